@@ -1,0 +1,101 @@
+//! The things that a site is made of. Ids index in-memory tables; only names are ever stored.
+
+macro_rules! ids {
+    ($($id:ident => $variant:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $id(u32);
+
+        impl $id {
+            /// Every table is bounded far below `u32::MAX` where it is filled.
+            pub fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl From<$id> for Entity {
+            fn from(id: $id) -> Self {
+                Self::$variant(id)
+            }
+        }
+    )*};
+}
+
+ids!(FeedId => Feed, LoopId => CoolingLoop, RackId => Rack, NodeId => Node, GpuId => Gpu, JobId => Job);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Entity {
+    Site,
+    Feed(FeedId),
+    CoolingLoop(LoopId),
+    Rack(RackId),
+    Node(NodeId),
+    Gpu(GpuId),
+    Job(JobId),
+}
+
+impl Entity {
+    pub fn kind(self) -> EntityKind {
+        self.parts().0
+    }
+
+    /// Its place among the entities of its kind.
+    pub fn index(self) -> usize {
+        self.parts().1
+    }
+
+    fn parts(self) -> (EntityKind, usize) {
+        match self {
+            Self::Site => (EntityKind::Site, 0),
+            Self::Feed(id) => (EntityKind::Feed, id.index()),
+            Self::CoolingLoop(id) => (EntityKind::CoolingLoop, id.index()),
+            Self::Rack(id) => (EntityKind::Rack, id.index()),
+            Self::Node(id) => (EntityKind::Node, id.index()),
+            Self::Gpu(id) => (EntityKind::Gpu, id.index()),
+            Self::Job(id) => (EntityKind::Job, id.index()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum EntityKind {
+    Site,
+    Feed,
+    CoolingLoop,
+    Rack,
+    Node,
+    Gpu,
+    Job,
+}
+
+impl EntityKind {
+    pub const ALL: [Self; 7] =
+        [Self::Site, Self::Feed, Self::CoolingLoop, Self::Rack, Self::Node, Self::Gpu, Self::Job];
+
+    pub fn entity(self, index: usize) -> Entity {
+        match self {
+            Self::Site => Entity::Site,
+            Self::Feed => FeedId::new(index).into(),
+            Self::CoolingLoop => LoopId::new(index).into(),
+            Self::Rack => RackId::new(index).into(),
+            Self::Node => NodeId::new(index).into(),
+            Self::Gpu => GpuId::new(index).into(),
+            Self::Job => JobId::new(index).into(),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Site => "site",
+            Self::Feed => "feed",
+            Self::CoolingLoop => "cooling loop",
+            Self::Rack => "rack",
+            Self::Node => "node",
+            Self::Gpu => "GPU",
+            Self::Job => "job",
+        }
+    }
+}

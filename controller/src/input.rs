@@ -1,0 +1,77 @@
+//! What crosses the controller's boundary: samples and jobs in, commands out.
+
+use serde::{Deserialize, Serialize};
+
+use crate::entity::{GpuId, NodeId};
+use crate::signal::SignalId;
+use crate::time::{Span, Time};
+
+/// One reading, in the signal's own unit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sample {
+    pub signal: SignalId,
+    pub time: Time,
+    pub value: Result<f64, Fault>,
+    /// How long the value stands if no other follows.
+    pub fresh_for: Span,
+}
+
+/// Why a point that answered gave no value. The store keeps these by position: add new ones last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Fault {
+    #[error("the value is not physically possible")]
+    Absurd,
+    #[error("the device marks the value as not available")]
+    NotAvailable,
+    #[error("the device refused the read")]
+    Refused,
+    #[error("the value is not a number")]
+    Unreadable,
+    #[error("the value is dated in the future; check both clocks")]
+    FromFuture,
+    #[error("a retained value of unknown age")]
+    UnknownAge,
+    #[error("the device does not offer this value")]
+    Unsupported,
+    #[error("the device is lost or does not answer")]
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    Waiting,
+    Running,
+    Ended,
+}
+
+/// A job as its scheduler last described it. Each description replaces the one before.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub id: String,
+    pub state: JobState,
+    /// Higher goes first when watts are short.
+    pub priority: i32,
+    /// Whether its GPUs advance together, so that the slowest sets the pace.
+    pub synchronous: bool,
+    pub gpus_requested: u32,
+    pub gpus: Vec<GpuId>,
+}
+
+/// Everything that arrived since the controller last looked.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inputs {
+    pub samples: Vec<Sample>,
+    pub jobs: Vec<Job>,
+}
+
+/// Something for a plant to do. Only the simulator receives these.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Command {
+    Set {
+        point: SignalId,
+        value: f64,
+    },
+    /// The order in which the scheduler should try nodes.
+    PreferNodes(Vec<NodeId>),
+}

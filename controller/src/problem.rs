@@ -1,0 +1,123 @@
+//! What is wrong with a user's file, and where.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use strsim::normalized_damerau_levenshtein as likeness;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    Key(String),
+    Index(usize),
+}
+
+/// The way from a YAML document's root to one value. Checks report these; `yaml` finds the line.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct KeyPath(pub(crate) Vec<Step>);
+
+impl KeyPath {
+    pub fn key(&self, key: &str) -> Self {
+        self.then(Step::Key(key.into()))
+    }
+
+    pub fn index(&self, index: usize) -> Self {
+        self.then(Step::Index(index))
+    }
+
+    pub fn problem(&self, message: impl Into<String>) -> Problem {
+        Problem { at: self.clone(), message: message.into() }
+    }
+
+    fn then(&self, step: Step) -> Self {
+        Self(self.0.iter().cloned().chain([step]).collect())
+    }
+}
+
+/// A fault in a YAML document. The message says what to do.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    pub at: KeyPath,
+    pub message: String,
+}
+
+/// A fault in any file, shown as `FILE:LINE: message`.
+#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+pub struct FileError {
+    pub file: String,
+    pub line: Option<usize>,
+    pub message: String,
+    #[serde(skip)]
+    excerpt: Option<String>,
+}
+
+impl FileError {
+    pub fn new(file: &Path, line: Option<usize>, message: impl Into<String>) -> Self {
+        Self { file: file.display().to_string(), line, message: message.into(), excerpt: None }
+    }
+
+    /// Adds the offending line of `text`, to be shown under the message.
+    pub fn quoting(mut self, text: &str) -> Self {
+        let line = self.line.and_then(|line| text.lines().nth(line.checked_sub(1)?));
+        self.excerpt = line.map(|line| printable(line.trim()).chars().take(160).collect());
+        self
+    }
+
+    /// The error without its excerpt, for logs.
+    pub fn one_line(&self) -> String {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        printable(&format!("{}{line}: {}", self.file, self.message))
+    }
+}
+
+impl fmt::Display for FileError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.one_line())?;
+        match (self.line, &self.excerpt) {
+            (Some(line), Some(excerpt)) if !excerpt.is_empty() => write!(f, "\n{line:>6} | {excerpt}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Every fault found, so that one edit can mend them all.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))]
+pub struct FileErrors(pub Vec<FileError>);
+
+impl From<FileError> for FileErrors {
+    fn from(error: FileError) -> Self {
+        Self(vec![error])
+    }
+}
+
+/// Outside text with its control characters blanked, so that it cannot drive a terminal or forge a log line.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// "did you mean" the nearest of `valid`, or else a list of the first few.
+pub fn suggest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
+    const LISTED: usize = 12;
+    let valid: Vec<_> = valid.into_iter().collect();
+    let wrong: String = wrong.chars().take(200).collect();
+    // Case only breaks ties.
+    let folded = wrong.to_lowercase();
+    let nearest = valid
+        .iter()
+        .map(|name| ((likeness(&folded, &name.to_lowercase()), likeness(&wrong, name)), name))
+        .reduce(|best, next| if next.0 > best.0 { next } else { best });
+    match nearest {
+        Some(((likeness, _), name)) if likeness >= 0.5 => format!("did you mean `{name}`?"),
+        Some(_) => {
+            let more = if valid.len() > LISTED { ", ..." } else { "" };
+            format!("use one of: {}{more}", valid[..valid.len().min(LISTED)].join(", "))
+        }
+        None => "there are none, so add one first".into(),
+    }
+}
+
+/// A path written in a file, which is relative to that file.
+pub fn beside(file: &Path, path: &Path) -> PathBuf {
+    file.parent().unwrap_or(Path::new("")).join(path)
+}

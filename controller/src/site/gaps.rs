@@ -1,0 +1,110 @@
+//! What the site file leaves out, and what that keeps the controller from judging.
+
+use indexmap::IndexMap;
+
+use super::{Medium, Site};
+use crate::entity::Entity;
+use crate::signal::{Signal, SignalId};
+
+impl Site {
+    /// Each gap's consequence, with the entities that it concerns.
+    pub fn gaps(&self, is_mapped: impl Fn(SignalId) -> bool) -> IndexMap<&'static str, Vec<&str>> {
+        let mut gaps: IndexMap<_, Vec<_>> = IndexMap::new();
+        let mut note = |entity: Entity, applies: bool, consequence: &'static str| {
+            if applies {
+                gaps.entry(consequence).or_default().push(self.name_of(entity));
+            }
+        };
+        let has =
+            |entity: Entity, signals: &[Signal]| signals.iter().all(|signal| is_mapped(signal.of(entity)));
+
+        let site = Entity::Site;
+        note(
+            site,
+            !has(site, &[Signal::Power, Signal::ItPower]),
+            "no `power` or no `it_power` point, so PUE is not measured",
+        );
+        note(
+            site,
+            self.contracted_power.is_none(),
+            "no `contracted_power`, so its unused share is not measured",
+        );
+        let reaches_racks =
+            self.cooling_loops.iter().any(|each| each.medium == Medium::Liquid && !each.racks.is_empty());
+        let has_dew_point = has(site, &[Signal::DewPoint]) || has(site, &[Signal::AirTemp, Signal::Humidity]);
+        note(
+            site,
+            reaches_racks && !has_dew_point,
+            "no `dew_point` point, so no rack's liquid is recommended below its safe temperature",
+        );
+
+        for id in self.feed_ids() {
+            let (feed, entity) = (&self[id], id.into());
+            let currents = &Signal::PHASE_CURRENTS[..usize::from(feed.phases)];
+            let metered =
+                has(entity, &[Signal::Power]) || (feed.phase_limit.is_some() && has(entity, currents));
+            note(
+                entity,
+                !metered && feed.other_load.is_none(),
+                "no `power` point and no `other_load`, so headroom is unknown on it, its partners and all below it",
+            );
+            note(
+                entity,
+                feed.parent.is_some()
+                    && feed.racks.is_empty()
+                    && feed.children.is_empty()
+                    && feed.other_load.is_none()
+                    && !self.gpus.is_empty(),
+                "no racks and no `other_load`, so caps are fitted as if it drew its whole limit",
+            );
+        }
+        for id in self.loop_ids() {
+            let (cooling, entity) = (&self[id], id.into());
+            note(
+                entity,
+                !has(entity, &[Signal::SupplyTemp]) || cooling.supply_temp.max.is_none(),
+                "no `supply_temp` point or no `supply_temp.max`, so its temperature is not judged",
+            );
+            let has_heat = has(entity, &[Signal::SupplyTemp, Signal::ReturnTemp, Signal::Flow]);
+            note(
+                entity,
+                !has_heat,
+                "lacks a `supply_temp`, `return_temp` or `flow` point, so its heat and flow are not judged",
+            );
+            let may_trim = cooling.medium == Medium::Liquid && cooling.children.is_empty();
+            note(
+                entity,
+                has_heat && may_trim && cooling.flow.min.is_none(),
+                "no `flow.min`, so less flow is never recommended",
+            );
+        }
+        for id in self.rack_ids() {
+            let rack = &self[id];
+            note(id.into(), rack.feeds.is_empty(), "no `feeds`, so its GPUs' caps are never raised");
+            note(
+                id.into(),
+                !rack.feeds.is_empty() && rack.nodes.is_empty() && rack.other_load.is_none(),
+                "no nodes and no `other_load`, so its load is unknown and no cap on its feeds is raised",
+            );
+        }
+        for id in self.node_ids() {
+            let node = &self[id];
+            note(
+                id.into(),
+                node.overhead.is_none(),
+                "no `overhead`, so its load is unknown and no cap on its feeds is raised",
+            );
+            let Some(&gpu) = node.gpus.first() else { continue };
+            let has_bounds = node.gpu_cap.min.and(node.gpu_cap.max).is_some()
+                || has(gpu.into(), &[Signal::PowerCapMin, Signal::PowerCapMax]);
+            note(id.into(), !has_bounds, "no `gpu_cap` min and max, so no cap is recommended");
+            let has_margin = node.gpu_temp.max.is_some() && has(gpu.into(), &[Signal::Temp, Signal::Power]);
+            note(
+                id.into(),
+                !has_margin,
+                "no `gpu_temp.max`, or no GPU `temp` and `power` points, so less cooling is never recommended on its loop",
+            );
+        }
+        gaps
+    }
+}

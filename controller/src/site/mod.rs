@@ -1,0 +1,294 @@
+//! The site model: what is installed, how it is connected, and its limits.
+
+mod act;
+mod build;
+mod file;
+mod gaps;
+pub mod id_ranges;
+mod plausible;
+mod redundancy;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::iter::successors;
+use std::ops::Index;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+pub use self::act::{Act, ActMode, ActionKind, Consent};
+pub use self::build::SiteFile;
+pub use self::file::{Coolant, Medium, Param, Retention};
+pub use self::redundancy::{Failure, Transfer};
+use crate::entity::{Entity, EntityKind, FeedId, GpuId, LoopId, NodeId, RackId};
+use crate::problem::suggest;
+use crate::signal::{Signal, SignalId};
+use crate::time::Span;
+use crate::units::{Amps, Celsius, Kelvin, LitresPerMinute, Volts, Watts};
+
+#[derive(Debug)]
+pub struct Site {
+    pub name: String,
+    pub tick: Span,
+    pub contracted_power: Option<Watts>,
+    pub dew_point_margin: Kelvin,
+    pub history: Retention,
+    pub feeds: Vec<Feed>,
+    /// Feeds that back each other up, and so share their spare watts. Every feed is in exactly one set.
+    pub redundant_sets: Vec<Vec<FeedId>>,
+    pub cooling_loops: Vec<CoolingLoop>,
+    pub racks: Vec<Rack>,
+    pub nodes: Vec<Node>,
+    pub gpus: Vec<Gpu>,
+    /// By policy, then by parameter.
+    pub params: IndexMap<String, IndexMap<String, Param>>,
+    pub act: Act,
+    names: HashMap<String, Entity>,
+}
+
+#[derive(Debug)]
+pub struct Feed {
+    pub id: String,
+    pub parent: Option<FeedId>,
+    pub children: Vec<FeedId>,
+    pub limit: Watts,
+    /// The limit of each phase, where the voltage is known.
+    pub phase_limit: Option<Amps>,
+    pub phases: u8,
+    pub voltage: Option<Volts>,
+    pub power_factor: Option<f64>,
+    pub static_cap: Option<Watts>,
+    pub other_load: Option<Watts>,
+    /// The racks plugged into this feed itself.
+    pub own_racks: Vec<RackId>,
+    /// The racks on it or anywhere below it.
+    pub racks: Vec<RackId>,
+    /// The losses elsewhere that would move load onto it.
+    pub failures: Vec<Failure>,
+}
+
+#[derive(Debug)]
+pub struct CoolingLoop {
+    pub id: String,
+    pub parent: Option<LoopId>,
+    pub children: Vec<LoopId>,
+    pub medium: Medium,
+    pub coolant: Coolant,
+    /// How much colder than this loop's supply its parent's must be.
+    pub approach: Kelvin,
+    pub supply_temp: Range<Celsius>,
+    pub return_temp: Range<Celsius>,
+    pub flow: Range<LitresPerMinute>,
+    pub partial: bool,
+    /// The racks that name it as their `cooling_loop` or `air_loop`.
+    pub racks: Vec<RackId>,
+}
+
+#[derive(Debug)]
+pub struct Rack {
+    pub id: String,
+    pub feeds: Vec<FeedId>,
+    pub cooling_loop: Option<LoopId>,
+    pub air_loop: Option<LoopId>,
+    pub zone: Option<String>,
+    pub other_load: Option<Watts>,
+    pub inlet_temp: Range<Celsius>,
+    pub nodes: Vec<NodeId>,
+}
+
+impl Rack {
+    /// The loop that carries its GPUs' heat.
+    pub fn gpu_loop(&self) -> Option<LoopId> {
+        self.cooling_loop.or(self.air_loop)
+    }
+}
+
+#[derive(Debug)]
+pub struct Node {
+    pub id: String,
+    pub rack: RackId,
+    pub gpus: Vec<GpuId>,
+    pub overhead: Option<Watts>,
+    pub gpu_cap: Range<Watts>,
+    pub gpu_temp: Range<Celsius>,
+}
+
+#[derive(Debug)]
+pub struct Gpu {
+    pub id: String,
+    pub node: NodeId,
+}
+
+/// The bounds of a value, and the value held when the controller is not in control.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Range<T> {
+    pub min: Option<T>,
+    pub max: Option<T>,
+    pub safe: Option<T>,
+}
+
+impl<T> Default for Range<T> {
+    fn default() -> Self {
+        Self { min: None, max: None, safe: None }
+    }
+}
+
+impl<T: crate::units::Measure> Range<T> {
+    /// The same range in plain numbers, for code that treats every kind of value alike.
+    pub fn plain(&self) -> Range<f64> {
+        Range { min: self.min.map(T::value), max: self.max.map(T::value), safe: self.safe.map(T::value) }
+    }
+}
+
+macro_rules! tables {
+    ($($id:ident => $table:ident: $item:ident, $all:ident;)*) => {$(
+        impl Index<$id> for Site {
+            type Output = $item;
+            fn index(&self, id: $id) -> &$item {
+                &self.$table[id.index()]
+            }
+        }
+
+        impl Site {
+            pub fn $all(&self) -> impl Iterator<Item = $id> + use<> {
+                (0..self.$table.len()).map($id::new)
+            }
+        }
+    )*};
+}
+
+tables! {
+    FeedId => feeds: Feed, feed_ids;
+    LoopId => cooling_loops: CoolingLoop, loop_ids;
+    RackId => racks: Rack, rack_ids;
+    NodeId => nodes: Node, node_ids;
+    GpuId => gpus: Gpu, gpu_ids;
+}
+
+impl Site {
+    /// How many entities of a kind the site file lists. Jobs are not among them.
+    pub fn count(&self, kind: EntityKind) -> usize {
+        match kind {
+            EntityKind::Site => 1,
+            EntityKind::Feed => self.feeds.len(),
+            EntityKind::CoolingLoop => self.cooling_loops.len(),
+            EntityKind::Rack => self.racks.len(),
+            EntityKind::Node => self.nodes.len(),
+            EntityKind::Gpu => self.gpus.len(),
+            EntityKind::Job => 0,
+        }
+    }
+
+    /// An entity's id. Only the state knows a job's.
+    pub fn name_of(&self, entity: impl Into<Entity>) -> &str {
+        match entity.into() {
+            Entity::Site => "site",
+            Entity::Feed(id) => &self[id].id,
+            Entity::CoolingLoop(id) => &self[id].id,
+            Entity::Rack(id) => &self[id].id,
+            Entity::Node(id) => &self[id].id,
+            Entity::Gpu(id) => &self[id].id,
+            Entity::Job(_) => "job",
+        }
+    }
+
+    pub fn signal_name(&self, id: SignalId) -> String {
+        format!("{}.{}", self.name_of(id.entity), id.signal.name())
+    }
+
+    pub fn entity(&self, name: &str) -> Option<Entity> {
+        self.names.get(name).copied()
+    }
+
+    /// The entity called `name` among `kinds`, or a message with the nearest valid name.
+    pub fn find(&self, name: &str, kinds: &[EntityKind]) -> Result<Entity, String> {
+        let wanted = if let [kind] = kinds { kind.name() } else { "fitting entity" };
+        match self.entity(name) {
+            Some(entity) if kinds.contains(&entity.kind()) => Ok(entity),
+            Some(entity) => Err(format!("`{name}` is a {}; name a {wanted} here", entity.kind().name())),
+            None => {
+                let entities =
+                    kinds.iter().flat_map(|&kind| (0..self.count(kind)).map(move |index| kind.entity(index)));
+                // Spelling is compared for one error after another, so a huge site offers only its first names.
+                let names = entities.take(2000).map(|entity| self.name_of(entity));
+                Err(format!(
+                    "no {} has the id `{name}`; {}",
+                    wanted.trim_start_matches("fitting "),
+                    suggest(name, names)
+                ))
+            }
+        }
+    }
+
+    /// The signal called `<entity>.<signal>` that a source may supply.
+    pub fn find_point(&self, name: &str) -> Result<SignalId, String> {
+        let (entity, signal) = name
+            .rsplit_once('.')
+            .ok_or_else(|| format!("write `{name}` as <entity>.<signal>, such as pdu-1.power"))?;
+        let entity = self.find(entity, &EntityKind::ALL)?;
+        let offered = entity.kind().signals();
+        match Signal::named(signal).filter(|signal| offered.contains(signal)) {
+            Some(found) => match found.made_from() {
+                Some(inputs) => Err(format!("`{signal}` is computed from {inputs}; map those instead")),
+                None => Ok(found.of(entity)),
+            },
+            None => {
+                let measured =
+                    offered.iter().filter(|signal| !signal.is_derived()).map(|signal| signal.name());
+                Err(format!(
+                    "a {} has no signal `{signal}`; {}",
+                    entity.kind().name(),
+                    suggest(signal, measured)
+                ))
+            }
+        }
+    }
+
+    /// Like [`Self::find_point`], without the cost of a message.
+    pub fn point(&self, name: &str) -> Option<SignalId> {
+        let (entity, signal) = name.rsplit_once('.')?;
+        let (entity, signal) = (self.entity(entity)?, Signal::named(signal)?);
+        entity.kind().signals().contains(&signal).then(|| signal.of(entity))
+    }
+
+    /// A feed, its parent, and so on to the root.
+    pub fn upstream(&self, feed: FeedId) -> impl Iterator<Item = FeedId> {
+        successors(Some(feed), |&feed| self[feed].parent)
+    }
+
+    /// Whether `feed` is `top` or lies below it.
+    pub fn is_under(&self, feed: FeedId, top: FeedId) -> bool {
+        self.upstream(feed).any(|above| above == top)
+    }
+
+    /// Every feed that carries some of a rack's load, once each.
+    pub fn feeds_above(&self, rack: RackId) -> Vec<FeedId> {
+        let mut feeds: Vec<_> = self[rack].feeds.iter().flat_map(|&feed| self.upstream(feed)).collect();
+        feeds.sort_unstable();
+        feeds.dedup();
+        feeds
+    }
+
+    pub fn node_of(&self, gpu: GpuId) -> &Node {
+        &self[self[gpu].node]
+    }
+
+    pub fn rack_of(&self, gpu: GpuId) -> RackId {
+        self.node_of(gpu).rack
+    }
+
+    pub fn gpus_in(&self, rack: RackId) -> impl Iterator<Item = GpuId> {
+        self[rack].nodes.iter().flat_map(|&node| self[node].gpus.iter().copied())
+    }
+
+    /// The racks whose GPUs give their heat to this loop itself.
+    pub fn racks_cooled_by(&self, cooling_loop: LoopId) -> impl Iterator<Item = RackId> {
+        self[cooling_loop]
+            .racks
+            .iter()
+            .copied()
+            .filter(move |&rack| self[rack].gpu_loop() == Some(cooling_loop))
+    }
+}

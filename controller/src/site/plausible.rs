@@ -1,0 +1,45 @@
+//! The values that each signal can physically take. Anything else is a fault, not a reading.
+
+use std::ops::RangeInclusive;
+
+use super::Site;
+use crate::entity::Entity;
+use crate::signal::{Signal, SignalId};
+
+pub(super) const LARGEST_GPU_WATTS: f64 = 5000.0;
+/// No breaker holds this multiple of its limit long enough for a meter to report it.
+const IMPOSSIBLE_OVERLOAD: f64 = 10.0;
+
+impl Site {
+    pub fn plausible(&self, id: SignalId) -> RangeInclusive<f64> {
+        use Signal::*;
+        match (id.signal, id.entity) {
+            (Power, Entity::Gpu(_)) => 0.0..=LARGEST_GPU_WATTS,
+            (Power, Entity::Node(_)) => 0.0..=1e6,
+            (Power, Entity::Rack(_)) => 0.0..=2e7,
+            (Power, Entity::Feed(feed)) => 0.0..=self[feed].limit.0 * IMPOSSIBLE_OVERLOAD,
+            (Power | ItPower | CoolingPower | PowerLimit, _) => 0.0..=1e10,
+            (PowerCap | PowerCapMax, _) => 1.0..=LARGEST_GPU_WATTS,
+            (PowerCapMin, _) => 0.0..=LARGEST_GPU_WATTS,
+            (CurrentL1 | CurrentL2 | CurrentL3, Entity::Feed(feed)) => {
+                0.0..=self[feed].phase_limit.map_or(5e4, |limit| limit.0 * IMPOSSIBLE_OVERLOAD)
+            }
+            // Drivers report an absent sensor as 0 °C.
+            (Temp, _) => 1.0..=130.0,
+            (SupplyTemp | ReturnTemp | SupplySetpoint | InletTemp, _) => -30.0..=100.0,
+            (WetBulb | DewPoint, _) => -60.0..=45.0,
+            (AirTemp, _) => -60.0..=70.0,
+            // No room is perfectly dry, and a dead sensor would otherwise remove the dew point floor.
+            (Humidity, _) => 0.005..=1.0,
+            (Util | FabricUtil | ThermalThrottle | PowerThrottle, _) => 0.0..=1.0,
+            (Flow | FlowSetpoint, Entity::CoolingLoop(id)) => {
+                0.0..=self[id].flow.max.map_or(1e8, |max| max.0 * IMPOSSIBLE_OVERLOAD)
+            }
+            (Flow, _) => 0.0..=1e6,
+            (Dp | DpSetpoint, _) => -100.0..=5000.0,
+            (Clock, _) => 0.0..=2e4,
+            (MemoryUsed, _) => 0.0..=1e13,
+            _ => f64::MIN..=f64::MAX,
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! The only module that knows `serde_yaml`: it reads documents, and maps key paths to lines.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::Deserialize;
+use serde::de::{
+    self, DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
+};
+use serde_path_to_error::Segment;
+use serde_yaml::Value;
+
+use crate::problem::{FileError, FileErrors, KeyPath, Problem, Step, suggest};
+use crate::text_file::{self, MIB};
+
+const SIZE_LIMIT: u64 = 16 * MIB;
+/// Finding a line costs a pass over the text, and nobody reads further than this.
+const PROBLEMS_SHOWN: usize = 20;
+
+/// A YAML file with valid syntax.
+pub struct Document {
+    path: PathBuf,
+    text: String,
+    root: Raw,
+}
+
+impl Document {
+    pub fn open(path: &Path) -> Result<Self, FileError> {
+        Self::parse(path, text_file::read(path, SIZE_LIMIT)?)
+    }
+
+    pub fn parse(path: &Path, text: String) -> Result<Self, FileError> {
+        let syntax_error = |error: serde_yaml::Error| {
+            let line = error.location().map(|at| at.line());
+            FileError::new(path, line, format!("this is not valid YAML: {error}")).quoting(&text)
+        };
+        let mut root: Value = serde_yaml::from_str(&text).map_err(syntax_error)?;
+        root.apply_merge().map_err(syntax_error)?;
+        Ok(Self { path: path.into(), text, root: Raw(root) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn root(&self) -> &Raw {
+        &self.root
+    }
+
+    /// Gives each problem its line.
+    pub fn locate(&self, problems: Vec<Problem>) -> FileErrors {
+        let unshown = problems.len().saturating_sub(PROBLEMS_SHOWN);
+        let mut errors: Vec<_> = (problems.into_iter().take(PROBLEMS_SHOWN))
+            .map(|Problem { at, message }| {
+                FileError::new(&self.path, Some(self.line_of(&at)), message).quoting(&self.text)
+            })
+            .collect();
+        errors.sort_by_key(|error| error.line);
+        if unshown > 0 {
+            errors.push(FileError::new(&self.path, None, format!("and {unshown} more")));
+        }
+        FileErrors(errors)
+    }
+
+    /// The line of `path`, or of its nearest ancestor that is written out.
+    fn line_of(&self, path: &KeyPath) -> usize {
+        // serde_yaml gives positions only to errors, so raise one on arrival.
+        (1..=path.0.len())
+            .rev()
+            .find_map(|depth| {
+                Seek(&path.0[..depth])
+                    .deserialize(serde_yaml::Deserializer::from_str(&self.text))
+                    .err()?
+                    .location()
+            })
+            .map_or(1, |at| at.line())
+    }
+}
+
+/// Part of a document whose type is not yet known.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(transparent)]
+pub struct Raw(Value);
+
+impl Raw {
+    /// Reads this value, which stands at `at`, as a `T`.
+    pub fn parse<T: DeserializeOwned>(&self, at: &KeyPath) -> Result<T, Problem> {
+        serde_path_to_error::deserialize(&self.0).map_err(|error| {
+            let at = error.path().iter().fold(at.clone(), |at, segment| match segment {
+                Segment::Seq { index } => at.index(*index),
+                Segment::Map { key } => at.key(key),
+                Segment::Enum { .. } | Segment::Unknown => at,
+            });
+            let message = plain_words(&error.inner().to_string(), &at);
+            at.problem(message)
+        })
+    }
+
+    /// Removes `key` from a map and reads its value, so that the rest can be read as another type.
+    pub fn take<T: DeserializeOwned>(&mut self, key: &str, at: &KeyPath) -> Result<T, Problem> {
+        let map = self.0.as_mapping_mut().ok_or_else(|| at.problem("keys and values belong here"))?;
+        if let Some(value) = map.shift_remove(key) {
+            return Self(value).parse(&at.key(key));
+        }
+        let misspelt = map
+            .keys()
+            .filter_map(Value::as_str)
+            .find(|written| strsim::osa_distance(&written.to_lowercase(), key) <= 1);
+        Err(match misspelt {
+            Some(written) => {
+                at.key(written).problem(format!("unknown key `{written}`; did you mean `{key}`?"))
+            }
+            None => at.problem(format!("`{key}` is required here; add it")),
+        })
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        self.0.as_str()
+    }
+
+    /// This map as YAML text, without one of its keys.
+    pub fn to_text_without(&self, key: &str) -> String {
+        let mut value = self.0.clone();
+        value.as_mapping_mut().map(|map| map.shift_remove(key));
+        // A value that was read from YAML can always be written as YAML.
+        serde_yaml::to_string(&value).unwrap_or_default()
+    }
+}
+
+/// Rewords serde's messages for operators, and adds the fix.
+fn plain_words(message: &str, at: &KeyPath) -> String {
+    static QUOTED: LazyLock<Regex> = LazyLock::new(|| crate::pattern("`([^`]*)`"));
+    static TYPES: LazyLock<Regex> =
+        LazyLock::new(|| crate::pattern(r"expected (struct \w+|[uif]\d+|usize|a sequence|a map)$"));
+
+    let mut quoted = QUOTED.captures_iter(message).map(|found| found.extract::<1>().1[0]);
+    let first = quoted.next().unwrap_or_default();
+    if message.starts_with("unknown field") {
+        return format!("unknown key `{first}`; {}", suggest(first, quoted));
+    } else if message.starts_with("unknown variant") {
+        return format!("unknown value `{first}`; {}", suggest(first, quoted));
+    } else if message.starts_with("missing field") {
+        return format!("`{first}` is required here; add it");
+    }
+    let message = TYPES.replace(message, |found: &regex::Captures| match &found[1] {
+        "u8" => "expected a whole number from 0 to 255",
+        "u16" => "expected a whole number from 0 to 65535",
+        "f64" => "expected a number",
+        "a sequence" => "expected a list, such as [a, b]",
+        other if other.starts_with(['u', 'i']) => "expected a whole number",
+        _ => "expected keys and values",
+    });
+    match at.0.last() {
+        Some(Step::Key(key)) => format!("{key}: {message}"),
+        _ => message.into(),
+    }
+}
+
+/// The text of a string or a number, since YAML reads `id: 101` as the latter.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Scalar(pub String);
+
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(text) => Ok(Self(text)),
+            Value::Number(number) => Ok(Self(number.to_string())),
+            Value::Bool(flag) => Ok(Self(flag.to_string())),
+            Value::Null => Err(de::Error::custom("the value is empty; fill it in, or remove the key")),
+            _ => Err(de::Error::custom(
+                "a single value belongs here; quote text that holds brackets or braces",
+            )),
+        }
+    }
+}
+
+/// Walks a document, and fails where the path ends.
+#[derive(Clone, Copy)]
+struct Seek<'a>(&'a [Step]);
+
+impl<'de> DeserializeSeed<'de> for Seek<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Seek<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("the end of the path")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        let [Step::Index(index), rest @ ..] = self.0 else { return Err(de::Error::custom("here")) };
+        for _ in 0..*index {
+            items.next_element::<IgnoredAny>()?;
+        }
+        items.next_element_seed(Seek(rest))?;
+        IgnoredAny.visit_seq(items).map(drop)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        let [Step::Key(key), rest @ ..] = self.0 else { return Err(de::Error::custom("here")) };
+        while let Some(matches) = entries.next_key_seed(SeekKey { key, is_last: rest.is_empty() })? {
+            if matches {
+                entries.next_value_seed(Seek(rest))?;
+            } else {
+                entries.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Tells whether a key is the one sought. The path's last key fails, since its value may start a line lower.
+struct SeekKey<'a> {
+    key: &'a str,
+    is_last: bool,
+}
+
+impl<'de> DeserializeSeed<'de> for SeekKey<'_> {
+    type Value = bool;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<bool, D::Error> {
+        deserializer.deserialize_str(self)
+    }
+}
+
+impl Visitor<'_> for SeekKey<'_> {
+    type Value = bool;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a key")
+    }
+
+    fn visit_str<E: de::Error>(self, key: &str) -> Result<bool, E> {
+        if key == self.key && self.is_last { Err(E::custom("here")) } else { Ok(key == self.key) }
+    }
+}
