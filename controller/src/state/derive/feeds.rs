@@ -1,0 +1,160 @@
+//! What each feed would carry with a partner lost, what that leaves, and whose it is to count.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Inputs;
+use crate::entity::{Entity, FeedId, RackId};
+use crate::signal::Signal;
+use crate::site::{Failure, Site, Transfer};
+use crate::state::State;
+use crate::time::Time;
+
+/// Below this share of its limit, a feed's phases say little about how a full load would divide.
+const LIGHT_LOAD: f64 = 0.25;
+
+/// A feed's limit less its failover power, and until when that holds.
+pub(super) type Room = Option<(f64, Time)>;
+
+/// Sets `failover_power` and `headroom`, and returns each feed's own room.
+pub(super) fn update_headroom(state: &mut State) -> Vec<Room> {
+    let site = state.site.clone();
+    let mut rooms = Vec::new();
+    for feed in site.feed_ids() {
+        let inputs = Inputs::new(state);
+        let power = failover_power(&inputs, feed);
+        let (imbalance, until) = (imbalance(state, feed), inputs.until());
+        rooms.push(power.map(|power| (site[feed].limit.0 - power, until)));
+        state.imbalance[feed.index()] = imbalance.unwrap_or(state.imbalance[feed.index()]);
+        state.set_derived(Signal::FailoverPower.of(feed), power, until);
+    }
+    for feed in site.feed_ids() {
+        let (headroom, until) = least_room(site.upstream(feed), &rooms).unzip();
+        state.set_derived(Signal::Headroom.of(feed), headroom, until.unwrap_or(state.now));
+    }
+    rooms
+}
+
+fn least_room(mut feeds: impl Iterator<Item = FeedId>, rooms: &[Room]) -> Room {
+    feeds.try_fold((f64::INFINITY, Time::FAR_AHEAD), |(least, first), feed| {
+        rooms[feed.index()].map(|(room, until)| (room.min(least), until.min(first)))
+    })
+}
+
+/// Sets `spare`: headroom divided so that no watt counts twice. The lowest feeds take theirs first,
+/// in proportion where a parent cannot serve them all, and a redundant set's goes to its first feed.
+pub(super) fn update_spare(state: &mut State, rooms: &[Room]) {
+    let site = state.site.clone();
+    let mut rooms = rooms.to_vec();
+    for mismatch in state.mismatches().iter().filter(|mismatch| mismatch.kind.overstates_headroom()) {
+        if let Entity::Feed(feed) = mismatch.entity {
+            rooms[feed.index()] = None;
+        }
+    }
+    let mut levels: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for set in &site.redundant_sets {
+        let loaded: BTreeSet<_> = set.iter().flat_map(|&feed| site.upstream(feed)).collect();
+        let depth = set.iter().map(|&feed| site.upstream(feed).count()).max();
+        levels.entry(Reverse(depth)).or_default().push((set, loaded));
+    }
+    let mut asked = vec![0.0; site.feeds.len()];
+    for sets in levels.into_values() {
+        let asks: Vec<_> =
+            sets.iter().map(|(_, loaded)| least_room(loaded.iter().copied(), &rooms)).collect();
+        asked.fill(0.0);
+        for ((_, loaded), ask) in sets.iter().zip(&asks) {
+            loaded
+                .iter()
+                .for_each(|feed| asked[feed.index()] += ask.map_or(0.0, |(watts, _)| watts.max(0.0)));
+        }
+        let granted: Vec<_> = (rooms.iter().zip(&asked))
+            .map(|(room, &asked)| {
+                room.filter(|_| asked > 0.0).map_or(0.0, |(room, _)| (room / asked).clamp(0.0, 1.0))
+            })
+            .collect();
+        for ((set, loaded), ask) in sets.iter().zip(asks) {
+            let share = loaded.iter().map(|feed| granted[feed.index()]).fold(1.0, f64::min);
+            let spare = ask.map(|(watts, _)| watts.max(0.0) * share);
+            for feed in loaded {
+                rooms[feed.index()].iter_mut().for_each(|(room, _)| *room -= spare.unwrap_or(0.0));
+            }
+            for (place, &feed) in set.iter().enumerate() {
+                let own = spare.map(|spare| if place == 0 { spare } else { 0.0 });
+                state.set_derived(Signal::Spare.of(feed), own, ask.map_or(state.now, |(_, until)| until));
+            }
+        }
+    }
+}
+
+fn failover_power(inputs: &Inputs, feed: FeedId) -> Option<f64> {
+    let failures = &inputs.state.site[feed].failures;
+    let worst_gain =
+        failures.iter().try_fold(0.0, |worst: f64, failure| Some(worst.max(gain(inputs, failure)?)))?;
+    Some(load(inputs, feed)? + worst_gain)
+}
+
+/// The load that a failure moves onto the survivor. It is never more than the lost feed carried.
+fn gain(inputs: &Inputs, failure: &Failure) -> Option<f64> {
+    let moved: Option<f64> = failure.transfers.iter().map(|transfer| moved(inputs, transfer)).sum();
+    moved.into_iter().chain(load(inputs, failure.lost)).reduce(f64::min)
+}
+
+fn moved(inputs: &Inputs, transfer: &Transfer) -> Option<f64> {
+    let site: &Site = &inputs.state.site;
+    let cord_load = |rack: RackId| Some(rack_load(inputs, rack)? / site[rack].feeds.len() as f64);
+    let on_all_racks: Option<f64> = site[transfer.from].own_racks.iter().map(|&rack| cord_load(rack)).sum();
+    // Rack meters tell how the dead feed's load divides. Without them, all of it may come this way.
+    let share = match on_all_racks.filter(|&total| total > 0.0) {
+        Some(total) => {
+            transfer.racks.iter().map(|&(rack, share)| Some(cord_load(rack)? * share)).sum::<Option<f64>>()?
+                / total
+        }
+        None => transfer.racks.iter().map(|&(_, share)| share).fold(0.0, f64::max),
+    };
+    Some(load(inputs, transfer.from)? * share)
+}
+
+/// A feed's draw, as if every phase carried what its worst one does.
+fn load(inputs: &Inputs, id: FeedId) -> Option<f64> {
+    let (state, feed) = (inputs.state, &inputs.state.site[id]);
+    let mapped_phases =
+        || Signal::PHASE_CURRENTS.iter().map(|signal| signal.of(id)).filter(|&phase| state.is_mapped(phase));
+    let currents: Vec<f64> = mapped_phases().map(|phase| inputs.peak(phase)).collect::<Option<_>>()?;
+    let worst_phase = currents.iter().copied().fold(0.0, f64::max);
+    let by_current = feed.phase_limit.map(|limit| feed.limit.0 * worst_phase / limit.0);
+
+    if state.is_mapped(Signal::Power.of(id)) {
+        let power = inputs.peak(Signal::Power.of(id))?;
+        let mean_phase = currents.iter().sum::<f64>() / 3.0;
+        let by_balance =
+            if currents.len() == 3 && mean_phase > 0.0 { power * worst_phase / mean_phase } else { power };
+        return Some(by_current.unwrap_or(0.0).max(by_balance));
+    }
+    if by_current.is_some() && currents.len() >= usize::from(feed.phases) {
+        return by_current;
+    }
+    // With no meter of its own, a feed is known only if the site file says what else it carries.
+    let children = feed.children.iter().map(|&child| load(inputs, child));
+    let racks =
+        feed.own_racks.iter().map(|&rack| Some(rack_load(inputs, rack)? * state.site.share(rack, id, None)));
+    Some(feed.other_load?.0 + children.chain(racks).sum::<Option<f64>>()?)
+}
+
+fn rack_load(inputs: &Inputs, id: RackId) -> Option<f64> {
+    let rack = &inputs.state.site[id];
+    if inputs.state.is_mapped(Signal::Power.of(id)) {
+        return inputs.value(Signal::Power.of(id));
+    }
+    let nodes: Option<f64> = rack.nodes.iter().map(|&node| inputs.value(Signal::Power.of(node))).sum();
+    match rack.other_load {
+        Some(other) => Some(nodes? + other.0),
+        None => nodes.filter(|_| !rack.nodes.is_empty()),
+    }
+}
+
+fn imbalance(state: &State, id: FeedId) -> Option<f64> {
+    let [a, b, c] = Signal::PHASE_CURRENTS.map(|signal| state.value(signal.of(id)));
+    let (worst, mean) = (a?.max(b?).max(c?), (a? + b? + c?) / 3.0);
+    let basis = state.site[id].phase_limit.map_or(mean, |limit| mean.max(LIGHT_LOAD * limit.0));
+    (basis > 0.0).then(|| 1.0 + (worst - mean) / basis)
+}

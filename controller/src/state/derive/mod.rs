@@ -1,0 +1,108 @@
+//! Signals computed from other signals.
+
+mod feeds;
+mod roll_ups;
+
+use std::cell::Cell;
+
+use super::{Reading, State};
+use crate::entity::{Entity, EntityKind, LoopId};
+use crate::input::JobState;
+use crate::signal::{Signal, SignalId};
+use crate::time::{Span, Time};
+use crate::units::{Kelvin, LitresPerMinute};
+
+/// Job updates come only on change, so the queue's length is trusted from one look to the next.
+const QUEUE_FRESH_FOR: Span = Span::minutes(60);
+
+pub(super) fn update(state: &mut State, elapsed: Span) {
+    let site = state.site.clone();
+    if !state.has_dew_point_sensor {
+        dew_point(state);
+    }
+    site.loop_ids().for_each(|id| heat(state, id));
+    if state.jobs.is_fed() {
+        let waiting = state.jobs.iter().filter(|(_, job)| job.state == JobState::Waiting);
+        let gpus = waiting.fold(0.0, |sum, (_, job)| sum + f64::from(job.gpus_requested));
+        state.set_derived(Signal::QueuedGpus.of(Entity::Site), Some(gpus), state.now + QUEUE_FRESH_FOR);
+    }
+
+    let mut heating = std::mem::take(&mut state.heating);
+    heating.update(state, elapsed);
+    state.heating = heating;
+    roll_ups::update(state);
+
+    let loads = feeds::update_headroom(state);
+    let mut checks = std::mem::take(&mut state.checks);
+    checks.update(state, elapsed);
+    state.checks = checks;
+    feeds::update_spare(state, &loads);
+
+    for signal in [Signal::Power, Signal::CurrentL1, Signal::CurrentL2, Signal::CurrentL3] {
+        state.table.column(EntityKind::Feed, signal).iter_mut().for_each(super::series::Series::forget_peak);
+    }
+}
+
+impl State {
+    fn set_derived(&mut self, id: SignalId, value: Option<f64>, until: Time) {
+        let Some(series) = self.table.get_mut(id) else { return };
+        match value {
+            Some(value) => series.record(Ok(value), self.now, until),
+            None => series.expire(self.now),
+        }
+    }
+}
+
+/// Reads a derived value's inputs, and notes when the first of them will go stale.
+struct Inputs<'a> {
+    state: &'a State,
+    until: Cell<Time>,
+}
+
+impl<'a> Inputs<'a> {
+    fn new(state: &'a State) -> Self {
+        Self { state, until: Cell::new(Time::FAR_AHEAD) }
+    }
+
+    fn value(&self, id: SignalId) -> Option<f64> {
+        let Reading::Good { value, until, .. } = self.state.reading(id) else { return None };
+        self.until.set(self.until.get().min(until));
+        Some(value)
+    }
+
+    /// Like [`Self::value`], but a spike between two looks is not missed.
+    fn peak(&self, id: SignalId) -> Option<f64> {
+        self.value(id)?;
+        self.state.table.get(id)?.peak(self.state.now)
+    }
+
+    fn until(&self) -> Time {
+        // A value made only of constants is made again at every look.
+        Some(self.until.get())
+            .filter(|&until| until < Time::FAR_AHEAD)
+            .unwrap_or(self.state.now + QUEUE_FRESH_FOR)
+    }
+}
+
+/// The Magnus formula.
+fn dew_point(state: &mut State) {
+    let inputs = Inputs::new(state);
+    let read = |signal: Signal| inputs.value(signal.of(Entity::Site));
+    let dew_point = read(Signal::AirTemp).zip(read(Signal::Humidity)).map(|(temp, humidity)| {
+        let gamma = humidity.ln() + 17.62 * temp / (243.12 + temp);
+        243.12 * gamma / (17.62 - gamma)
+    });
+    let until = inputs.until();
+    state.set_derived(Signal::DewPoint.of(Entity::Site), dew_point, until);
+}
+
+fn heat(state: &mut State, id: LoopId) {
+    let inputs = Inputs::new(state);
+    let read = |signal: Signal| inputs.value(signal.of(id));
+    let rise = read(Signal::ReturnTemp).zip(read(Signal::SupplyTemp)).map(|(back, out)| Kelvin(back - out));
+    let heat = read(Signal::Flow)
+        .zip(rise)
+        .map(|(flow, rise)| state.site[id].coolant.heat(LitresPerMinute(flow), rise).0);
+    let until = inputs.until();
+    state.set_derived(Signal::Heat.of(id), heat, until);
+}

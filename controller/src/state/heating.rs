@@ -1,0 +1,146 @@
+//! How hot each GPU would run at a given power, judged from how it has run under load.
+//!
+//! A die heats in seconds and a plant answers in minutes, so cooling is sized for the cap, not the draw.
+
+use super::State;
+use crate::entity::{GpuId, RackId};
+use crate::signal::Signal;
+use crate::site::{Medium, Site};
+use crate::time::Span;
+use crate::units::{Celsius, Kelvin, Watts};
+
+/// Far longer than a heat sink lags, so that the start or end of a job barely bends the estimate.
+const AVERAGING: Span = Span::minutes(10);
+/// Below this share of its cap, a GPU's rise is too small to tell from sensor error.
+const LOADED: f64 = 0.4;
+/// Stands in where no coolant temperature is mapped. A cold guess overstates the rise per watt.
+const UNMEASURED_COOLANT: Celsius = Celsius(15.0);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Heating {
+    /// The liquid or air that reaches the GPU.
+    pub coolant: Celsius,
+    pub kelvin_per_watt: f64,
+}
+
+impl Heating {
+    pub fn rise_at(self, power: Watts) -> Kelvin {
+        Kelvin(self.kelvin_per_watt * power.0)
+    }
+
+    pub fn temp_at(self, power: Watts) -> Celsius {
+        self.coolant + self.rise_at(power)
+    }
+
+    /// How much a die's rise grows when flow goes from `before` to `after`.
+    ///
+    /// Part of the rise is conduction, which flow does not change, so the square root errs hot.
+    /// More flow earns no credit until it has been measured.
+    pub fn flow_penalty(before: f64, after: f64) -> f64 {
+        if after < before { (before / after.max(before * 1e-4)).sqrt() } else { 1.0 }
+    }
+}
+
+/// One GPU's running averages, and what they last showed under load.
+#[derive(Clone, Copy, Debug, Default)]
+struct Fit {
+    samples: f64,
+    power: f64,
+    rise: f64,
+    /// Flow times power, since the loaded moments are the ones that count.
+    weighted_flow: f64,
+    learnt: Option<Learnt>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Learnt {
+    kelvin_per_watt: f64,
+    at_flow: f64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Estimator {
+    fits: Vec<Fit>,
+    now: Vec<Option<Heating>>,
+}
+
+impl Estimator {
+    pub fn new(site: &Site) -> Self {
+        Self { fits: vec![Fit::default(); site.gpus.len()], now: vec![None; site.gpus.len()] }
+    }
+
+    pub fn get(&self, gpu: GpuId) -> Option<Heating> {
+        self.now[gpu.index()]
+    }
+
+    pub fn update(&mut self, state: &State, elapsed: Span) {
+        let site = &state.site;
+        let weight = (elapsed.as_seconds() / AVERAGING.as_seconds()).min(1.0);
+        let conditions: Vec<_> = site.rack_ids().map(|rack| conditions(state, rack)).collect();
+        // A GPU that has never been loaded is taken to be as bad as the worst on its loop.
+        let mut worst_on_loop = vec![None; site.cooling_loops.len() + 1];
+        let loop_slot = |rack: RackId| site[rack].gpu_loop().map_or(0, |id| id.index() + 1);
+
+        for gpu in site.gpu_ids() {
+            let rack = site.rack_of(gpu);
+            self.now[gpu.index()] = conditions[rack.index()].and_then(|(coolant, flow)| {
+                let learnt = self.fits[gpu.index()].update(state, gpu, coolant, flow, weight)?;
+                let kelvin_per_watt = learnt.kelvin_per_watt * Heating::flow_penalty(learnt.at_flow, flow);
+                let worst: &mut Option<f64> = &mut worst_on_loop[loop_slot(rack)];
+                *worst = Some(worst.map_or(kelvin_per_watt, |worst| worst.max(kelvin_per_watt)));
+                Some(Heating { coolant, kelvin_per_watt })
+            });
+        }
+        for gpu in site.gpu_ids() {
+            let (rack, heating) = (site.rack_of(gpu), &mut self.now[gpu.index()]);
+            if state.value(Signal::Temp.of(gpu)).is_none() {
+                *heating = None;
+            } else if heating.is_none() {
+                let guess = conditions[rack.index()].zip(worst_on_loop[loop_slot(rack)]);
+                *heating = guess.map(|((coolant, _), kelvin_per_watt)| Heating { coolant, kelvin_per_watt });
+            }
+        }
+    }
+}
+
+impl Fit {
+    fn update(
+        &mut self,
+        state: &State,
+        gpu: GpuId,
+        coolant: Celsius,
+        flow: f64,
+        weight: f64,
+    ) -> Option<Learnt> {
+        let Some((power, temp)) = state.value(Signal::Power.of(gpu)).zip(state.value(Signal::Temp.of(gpu)))
+        else {
+            return self.learnt;
+        };
+        self.samples += 1.0;
+        let weight = weight.max(self.samples.recip());
+        self.power += weight * (power - self.power);
+        self.rise += weight * (temp - coolant.0 - self.rise);
+        self.weighted_flow += weight * (flow * power - self.weighted_flow);
+        // Not while it cools after a job: the heat sink's lag would then be learnt as resistance.
+        if self.rise > 0.0 && state.worst_cap(gpu).is_some_and(|cap| self.power.min(power) > LOADED * cap.0) {
+            self.learnt = Some(Learnt {
+                kelvin_per_watt: self.rise / self.power,
+                at_flow: self.weighted_flow / self.power,
+            });
+        }
+        self.learnt
+    }
+}
+
+/// The temperature of the coolant that reaches a rack's GPUs, and its loop's flow (1 where none is mapped).
+fn conditions(state: &State, rack: RackId) -> Option<(Celsius, f64)> {
+    let cooling = state.site[rack].gpu_loop();
+    let is_liquid = cooling.is_some_and(|id| state.site[id].medium == Medium::Liquid);
+    let at_rack = if is_liquid { Signal::SupplyTemp } else { Signal::InletTemp }.of(rack);
+    let mut sensors = [Some(at_rack), cooling.map(|id| Signal::SupplyTemp.of(id))].into_iter().flatten();
+    let coolant = sensors
+        .find(|&sensor| state.is_mapped(sensor))
+        .map_or(Some(UNMEASURED_COOLANT), |sensor| state.measure(sensor))?;
+    let flow_meter = cooling.map(|id| Signal::Flow.of(id)).filter(|&meter| state.is_mapped(meter));
+    Some((coolant, flow_meter.map_or(Some(1.0), |meter| state.value(meter))?))
+}

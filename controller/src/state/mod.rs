@@ -1,0 +1,304 @@
+//! Everything that the controller knows about the site at one moment.
+
+mod cross_check;
+mod derive;
+mod heating;
+mod jobs;
+mod series;
+mod table;
+#[cfg(test)]
+mod tests;
+mod window;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use self::cross_check::{Mismatch, MismatchKind};
+pub use self::heating::Heating;
+pub use self::jobs::Jobs;
+pub(crate) use self::series::last_gap;
+pub use self::series::{GAPS_UNTIL_STALE, Quality, Reading, Summary};
+pub use self::table::WindowSpec;
+use crate::entity::{Entity, EntityKind, FeedId, GpuId, JobId};
+use crate::input::{Fault, Inputs};
+use crate::signal::{Signal, SignalId};
+use crate::site::{ActionKind, Range, Site};
+use crate::time::{Span, Time};
+use crate::units::{Celsius, Measure, Watts};
+
+/// A window with less of its time covered by good readings gives no statistic.
+const LEAST_COVERAGE: f64 = 0.8;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Statistic {
+    Mean,
+    Min,
+    Max,
+    Stddev,
+    Quantile(f64),
+}
+
+impl fmt::Display for Statistic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Mean => f.write_str("mean"),
+            Self::Min => f.write_str("min"),
+            Self::Max => f.write_str("max"),
+            Self::Stddev => f.write_str("stddev"),
+            Self::Quantile(q) => write!(f, "quantile {q}"),
+        }
+    }
+}
+
+/// Why a window gave no statistic.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WindowGap {
+    NotGood(Quality),
+    TooLittleHistory,
+    NotKept(WindowSpec),
+}
+
+#[derive(Debug)]
+pub struct State {
+    site: Arc<Site>,
+    now: Time,
+    table: table::Table,
+    jobs: Jobs,
+    /// Slots given up since [`Self::take_ended_jobs`].
+    ended_jobs: Vec<JobId>,
+    heating: heating::Estimator,
+    /// Per feed, how much more its worst phase carries than the average one.
+    imbalance: Vec<f64>,
+    checks: cross_check::CrossChecks,
+    has_dew_point_sensor: bool,
+}
+
+impl State {
+    pub fn new(site: Arc<Site>) -> Self {
+        Self {
+            now: Time::LONG_AGO,
+            table: table::Table::new(&site),
+            jobs: Jobs::new(site.gpus.len()),
+            ended_jobs: Vec::new(),
+            heating: heating::Estimator::new(&site),
+            imbalance: vec![1.0; site.feeds.len()],
+            checks: cross_check::CrossChecks::default(),
+            has_dew_point_sensor: false,
+            site,
+        }
+    }
+
+    /// Notes that a source supplies this point, so that its silence counts as missing data.
+    pub fn expect(&mut self, point: SignalId) {
+        self.has_dew_point_sensor |= point.signal == Signal::DewPoint;
+        if let Some(series) = self.table.get_mut(point) {
+            series.is_mapped = true;
+        }
+    }
+
+    /// Takes in what has arrived, and brings derived signals up to `now`. Time never goes back.
+    pub fn observe(&mut self, inputs: &Inputs, now: Time) {
+        let elapsed = (now - self.now).max(Span::ZERO);
+        self.now = self.now.max(now);
+        for sample in &inputs.samples {
+            let value =
+                sample.value.and_then(|value| match self.site.plausible(sample.signal).contains(&value) {
+                    _ if sample.time > self.now => Err(Fault::FromFuture),
+                    true => Ok(value),
+                    false => Err(Fault::Absurd),
+                });
+            self.has_dew_point_sensor |= sample.signal.signal == Signal::DewPoint;
+            if let Some(series) = self.table.get_mut(sample.signal) {
+                series.record(value, sample.time.min(self.now), sample.time + sample.fresh_for);
+            }
+        }
+        for job in &inputs.jobs {
+            if let Some(slot) = self.jobs.update(job) {
+                self.table.clear(slot.into());
+                self.ended_jobs.push(slot);
+            }
+        }
+        derive::update(self, elapsed);
+    }
+
+    pub fn site(&self) -> &Arc<Site> {
+        &self.site
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    pub fn jobs(&self) -> &Jobs {
+        &self.jobs
+    }
+
+    pub(crate) fn take_ended_jobs(&mut self) -> Vec<JobId> {
+        std::mem::take(&mut self.ended_jobs)
+    }
+
+    pub fn entities(&self, kind: EntityKind) -> Vec<Entity> {
+        match kind {
+            EntityKind::Job => self.jobs.iter().map(|(id, _)| id.into()).collect(),
+            _ => (0..self.site.count(kind)).map(|index| kind.entity(index)).collect(),
+        }
+    }
+
+    pub fn name_of(&self, entity: Entity) -> &str {
+        match entity {
+            Entity::Job(id) => self.jobs.get(id).map_or("an ended job", |job| &job.id),
+            _ => self.site.name_of(entity),
+        }
+    }
+
+    /// `pdu-1.power`; a job's is `job/ID.gpu_power`, since a scheduler's ids may match the site's.
+    pub fn signal_name(&self, id: SignalId) -> String {
+        let prefix = if id.entity.kind() == EntityKind::Job { "job/" } else { "" };
+        format!("{prefix}{}.{}", self.name_of(id.entity), id.signal.name())
+    }
+
+    pub fn reading(&self, id: SignalId) -> Reading {
+        self.table.get(id).map_or(Reading::NeverSeen, |series| series.reading(self.now))
+    }
+
+    /// The signal's value, if it is good now.
+    pub fn value(&self, id: SignalId) -> Option<f64> {
+        self.reading(id).value()
+    }
+
+    pub fn measure<T: Measure>(&self, id: SignalId) -> Option<T> {
+        debug_assert_eq!(id.signal.dimension(), T::DIMENSION);
+        self.value(id).map(T::new)
+    }
+
+    /// Whether any source supplies the signal or what it is derived from, good or not.
+    pub fn is_mapped(&self, id: SignalId) -> bool {
+        self.table.get(id).is_some_and(|series| series.is_mapped)
+    }
+
+    /// Whether a signal that should have a good value has none.
+    pub fn is_silent(&self, id: SignalId) -> bool {
+        self.is_mapped(id) && self.value(id).is_none()
+    }
+
+    pub fn has_alarm(&self, entity: impl Into<Entity>) -> bool {
+        self.value(Signal::Alarm.of(entity)).is_some_and(|alarm| alarm != 0.0)
+    }
+
+    /// The share of a roll-up's GPUs that report; 1 or 0 for any other signal.
+    pub fn coverage(&self, id: SignalId) -> f64 {
+        self.table.get(id).filter(|_| self.value(id).is_some()).map_or(0.0, |series| series.coverage)
+    }
+
+    /// Every mapped signal.
+    pub fn readings(&self) -> impl Iterator<Item = (SignalId, Reading)> {
+        self.table
+            .iter()
+            .filter(|(_, series)| series.is_mapped)
+            .map(|(id, series)| (id, series.reading(self.now)))
+    }
+
+    pub fn statistic(&self, id: SignalId, statistic: Statistic, span: Span) -> Result<f64, WindowGap> {
+        let quantiles = matches!(statistic, Statistic::Quantile(_));
+        let not_good = || WindowGap::NotGood(self.reading(id).quality());
+        let series = self.table.get(id).filter(|_| self.value(id).is_some()).ok_or_else(not_good)?;
+        let latest = series.open_stretch(self.now).ok_or_else(not_good)?;
+        let window =
+            (series.windows.iter().find(|window| window.span == span && window.has_quantiles() == quantiles))
+                .ok_or(WindowGap::NotKept(WindowSpec {
+                    kind: id.entity.kind(),
+                    signal: id.signal,
+                    span,
+                    quantiles,
+                }))?;
+        let moments = window.moments(latest);
+        if moments.weight + 0.5 < LEAST_COVERAGE * span.0 as f64 {
+            return Err(WindowGap::TooLittleHistory);
+        }
+        Ok(match statistic {
+            Statistic::Mean => moments.mean,
+            Statistic::Min => moments.min,
+            Statistic::Max => moments.max,
+            Statistic::Stddev => moments.stddev(),
+            Statistic::Quantile(q) => window.quantile(latest, q),
+        })
+    }
+
+    pub fn windows(&self) -> &[WindowSpec] {
+        self.table.windows()
+    }
+
+    pub fn set_windows(&mut self, wanted: Vec<WindowSpec>) {
+        self.table.set_windows(wanted);
+    }
+
+    /// Fills windows from a state of the same site that has replayed history.
+    pub fn adopt_windows(&mut self, replayed: Self) {
+        self.table.adopt_windows(replayed.table);
+    }
+
+    /// Starts to keep what [`Self::summaries`] reports.
+    pub fn keep_summaries(&mut self) {
+        self.table.keep_totals();
+    }
+
+    pub fn summaries(&self) -> impl Iterator<Item = (SignalId, Summary)> {
+        self.table.iter().filter_map(|(id, series)| Some((id, series.summary()?)))
+    }
+
+    pub fn mismatches(&self) -> &[Mismatch] {
+        self.checks.mismatches()
+    }
+
+    pub fn heating(&self, gpu: GpuId) -> Option<Heating> {
+        self.heating.get(gpu)
+    }
+
+    /// What a feed may carry before its worst phase reaches the limit.
+    pub fn usable_limit(&self, feed: FeedId) -> Watts {
+        let partners = self.site[feed]
+            .failures
+            .iter()
+            .flat_map(|failure| &failure.transfers)
+            .map(|transfer| transfer.from);
+        let worst = partners.chain([feed]).map(|feed| self.imbalance[feed.index()]).fold(1.0, f64::max);
+        self.site[feed].limit * worst.recip()
+    }
+
+    /// The lowest supply temperature at which nothing condenses.
+    pub fn dew_floor(&self) -> Option<Celsius> {
+        Some(self.measure::<Celsius>(Signal::DewPoint.of(Entity::Site))? + self.site.dew_point_margin)
+    }
+
+    /// The bounds of an action: the site file's, narrowed for a cap to what the device accepts.
+    pub fn range(&self, kind: ActionKind, target: Entity) -> Range<f64> {
+        let mut range = self.site.range(kind, target);
+        if kind == ActionKind::PowerCap {
+            let device = |signal: Signal| self.value(signal.of(target));
+            let floor = device(Signal::PowerCapMin);
+            range.min = range.min.into_iter().chain(floor).reduce(f64::max);
+            range.max = range.max.into_iter().chain(device(Signal::PowerCapMax)).reduce(f64::min);
+            range.max = range.max.map(|max| range.min.map_or(max, |min| max.max(min)));
+        }
+        range
+    }
+
+    /// The value that an action would change: its setpoint, or the measurement where no setpoint is mapped.
+    pub fn present(&self, kind: ActionKind, target: Entity) -> Option<f64> {
+        let setpoint = kind.setpoint()?.of(target);
+        match kind {
+            ActionKind::SupplyTemp if !self.is_mapped(setpoint) => self.value(Signal::SupplyTemp.of(target)),
+            ActionKind::Flow if !self.is_mapped(setpoint) => self.value(Signal::Flow.of(target)),
+            _ => self.value(setpoint),
+        }
+    }
+
+    /// The most that a GPU can draw as things stand: its cap as read back, or else its maximum.
+    pub fn worst_cap(&self, gpu: GpuId) -> Option<Watts> {
+        self.measure(Signal::PowerCap.of(gpu)).or_else(|| self.measure(Signal::PowerCapMax.of(gpu))).or(self
+            .site
+            .node_of(gpu)
+            .gpu_cap
+            .max)
+    }
+}

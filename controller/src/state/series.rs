@@ -1,0 +1,180 @@
+//! One signal's latest reading, and the windows kept of it.
+
+use serde::Serialize;
+
+use super::window::{Moments, Stretch, Window};
+use crate::input::Fault;
+use crate::time::{Span, Time};
+
+/// What is known of a signal at some moment. Only `Good` has a number, so absence is never zero.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reading {
+    Good { value: f64, time: Time, until: Time },
+    Stale { last: f64, time: Time },
+    Faulty { fault: Fault, time: Time },
+    NeverSeen,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Quality {
+    Good,
+    Stale,
+    Bad,
+    Missing,
+}
+
+impl Quality {
+    pub const ALL: [Self; 4] = [Self::Good, Self::Stale, Self::Bad, Self::Missing];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Stale => "stale",
+            Self::Bad => "bad",
+            Self::Missing => "missing",
+        }
+    }
+}
+
+impl Reading {
+    pub fn value(self) -> Option<f64> {
+        if let Self::Good { value, .. } = self { Some(value) } else { None }
+    }
+
+    /// When it was taken, if that is known.
+    pub fn time(self) -> Option<Time> {
+        match self {
+            Self::NeverSeen | Self::Faulty { fault: Fault::UnknownAge, .. } => None,
+            Self::Good { time, .. } | Self::Stale { time, .. } | Self::Faulty { time, .. } => Some(time),
+        }
+    }
+
+    pub fn quality(self) -> Quality {
+        match self {
+            Self::Good { .. } => Quality::Good,
+            Self::Stale { .. } | Self::Faulty { fault: Fault::UnknownAge, .. } => Quality::Stale,
+            Self::NeverSeen | Self::Faulty { fault: Fault::Unsupported, .. } => Quality::Missing,
+            Self::Faulty { .. } => Quality::Bad,
+        }
+    }
+}
+
+/// A signal's good readings over a whole assessment. The mean weighs them by time.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Summary {
+    pub samples: u64,
+    pub min: f64,
+    pub mean: f64,
+    pub max: f64,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Series {
+    latest: Reading,
+    /// The time of the newest good reading. Older ones that arrive later are dropped.
+    newest_good: Time,
+    /// Windows hold everything up to here.
+    folded_to: Time,
+    /// The highest good value since [`Self::forget_peak`].
+    peak: f64,
+    pub is_mapped: bool,
+    /// For a roll-up, the share of its GPUs that reported.
+    pub coverage: f64,
+    pub windows: Vec<Window>,
+    pub totals: Option<Box<(u64, Moments)>>,
+}
+
+impl Default for Series {
+    fn default() -> Self {
+        Self {
+            latest: Reading::NeverSeen,
+            newest_good: Time::LONG_AGO,
+            folded_to: Time::LONG_AGO,
+            peak: f64::NEG_INFINITY,
+            is_mapped: false,
+            coverage: 1.0,
+            windows: Vec::new(),
+            totals: None,
+        }
+    }
+}
+
+impl Series {
+    pub fn reading(&self, now: Time) -> Reading {
+        match self.latest {
+            Reading::Good { value, time, until } if now > until => Reading::Stale { last: value, time },
+            latest => latest,
+        }
+    }
+
+    pub fn record(&mut self, value: Result<f64, Fault>, time: Time, until: Time) {
+        let outdated = match value {
+            // A broker's replay says nothing against a reading that is still fresh.
+            Err(Fault::UnknownAge) => self.reading(time).value().is_some(),
+            Err(_) => false,
+            Ok(_) => time < self.newest_good,
+        };
+        if outdated {
+            return;
+        }
+        self.close(time);
+        self.is_mapped = true;
+        self.latest = match value {
+            Ok(value) => {
+                self.newest_good = time;
+                self.peak = self.peak.max(value);
+                self.totals.iter_mut().for_each(|totals| totals.0 += 1);
+                Reading::Good { value, time, until }
+            }
+            Err(fault) => Reading::Faulty { fault, time },
+        };
+    }
+
+    /// Ends a derived value whose inputs are gone.
+    pub fn expire(&mut self, now: Time) {
+        if let Reading::Good { value, time, .. } = self.latest {
+            self.close(now);
+            self.latest = Reading::Stale { last: value, time };
+        }
+    }
+
+    /// Hands the latest value to the windows, as having held until `end` or until it went stale.
+    fn close(&mut self, end: Time) {
+        let Some(stretch) = self.open_stretch(end) else { return };
+        self.windows.iter_mut().for_each(|window| window.add(stretch));
+        self.totals.iter_mut().for_each(|totals| totals.1.merge(Moments::of(stretch)));
+        self.folded_to = stretch.to;
+    }
+
+    pub fn open_stretch(&self, end: Time) -> Option<Stretch> {
+        let Reading::Good { value, time, until } = self.latest else { return None };
+        let from = time.max(self.folded_to);
+        Some(Stretch { value, from, to: end.min(until).max(from) })
+    }
+
+    /// The present value, or a higher one that came and went since the last look.
+    pub fn peak(&self, now: Time) -> Option<f64> {
+        self.reading(now).value().map(|value| value.max(self.peak))
+    }
+
+    pub fn forget_peak(&mut self) {
+        self.peak = f64::NEG_INFINITY;
+    }
+
+    pub fn summary(&self) -> Option<Summary> {
+        let (samples, mut moments) = **self.totals.as_ref()?;
+        if let Reading::Good { time, until, .. } = self.latest {
+            moments.merge(Moments::of(self.open_stretch(time + last_gap(time, until))?));
+        }
+        (samples > 0).then_some(Summary { samples, min: moments.min, mean: moments.mean, max: moments.max })
+    }
+}
+
+/// A value from a file stays fresh for this many of its column's usual gaps.
+pub const GAPS_UNTIL_STALE: i64 = 3;
+
+/// How long the last reading of a period counts for: one usual gap, like those before it.
+pub(crate) fn last_gap(time: Time, until: Time) -> Span {
+    Span((until - time).0 / GAPS_UNTIL_STALE)
+}

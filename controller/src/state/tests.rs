@@ -1,0 +1,251 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::input::Sample;
+use crate::testing::{Bench, START, TICK, assert_near, seeded, site};
+
+const PAIR: &str =
+    "feeds: [{ id: a, limit: 56.5 kW }, { id: b, limit: 56.5 kW }]\nracks: [{ id: r, feeds: [a, b] }]";
+const NODE: &str = "feeds: [{ id: f, limit: 10 kW }]\nracks: [{ id: r, feeds: [f] }]
+nodes: [{ id: n, rack: r, gpus: 4, overhead: 1 kW, gpu_cap: { max: 700 W }, gpu_temp: { max: 85 C } }]";
+
+fn after(site: &str, values: &[(&str, f64)]) -> Bench {
+    let mut bench = Bench::new(site, "");
+    bench.set(values).tick();
+    bench
+}
+
+/// A state that keeps one window of one feed's power, and a way to send that at given seconds.
+fn metered(window: Span, fresh_for: Span, samples: &[(i64, f64)], now: i64) -> (State, SignalId) {
+    let mut state = State::new(site("feeds: [{ id: f, limit: 100 kW }]"));
+    let signal = state.site().point("f.power").unwrap();
+    state.set_windows(vec![WindowSpec {
+        kind: EntityKind::Feed,
+        signal: Signal::Power,
+        span: window,
+        quantiles: false,
+    }]);
+    let sample = |&(second, value): &(i64, f64)| Sample {
+        signal,
+        time: START + Span::seconds(second),
+        value: Ok(value),
+        fresh_for,
+    };
+    state.observe(
+        &Inputs { samples: samples.iter().map(sample).collect(), jobs: Vec::new() },
+        START + Span::seconds(now),
+    );
+    (state, signal)
+}
+
+#[test]
+fn a_redundant_pair_has_its_spare_watts_once() {
+    let bench = after(PAIR, &[("a.power", 28_700.0), ("b.power", 19_100.0)]);
+    for feed in ["a", "b"] {
+        assert_eq!(bench.value(&format!("{feed}.failover_power")), Some(47_800.0));
+        assert_eq!(bench.value(&format!("{feed}.headroom")), Some(8700.0));
+    }
+    assert_eq!((bench.value("a.spare"), bench.value("b.spare")), (Some(8700.0), Some(0.0)));
+}
+
+#[test]
+fn a_silent_partner_leaves_headroom_unknown() {
+    let mut bench = after(PAIR, &[("a.power", 28_700.0), ("b.power", 19_100.0)]);
+    bench.silence("b.power");
+    assert_eq!(bench.value("a.headroom"), None);
+}
+
+#[test]
+fn losing_a_whole_side_counts_and_its_spare_is_not_counted_again() {
+    let site = "feeds:
+  - { id: ups-a, limit: 100 kW }
+  - { id: ups-b, limit: 100 kW }
+  - { id: a1, parent: ups-a, limit: 70 kW }
+  - { id: b1, parent: ups-b, limit: 70 kW }
+  - { id: a2, parent: ups-a, limit: 70 kW }
+  - { id: b2, parent: ups-b, limit: 70 kW }
+racks: [{ id: r1, feeds: [a1, b1] }, { id: r2, feeds: [a2, b2] }]";
+    let pdus = ["a1.power", "b1.power", "a2.power", "b2.power"].map(|name| (name, 20e3));
+    let bench = after(site, &[&pdus[..], &[("ups-a.power", 40e3), ("ups-b.power", 40e3)]].concat());
+    assert_eq!((bench.value("ups-a.failover_power"), bench.value("a1.headroom")), (Some(80e3), Some(20e3)));
+    let spare =
+        ["ups-a", "ups-b", "a1", "b1", "a2", "b2"].map(|feed| bench.value(&format!("{feed}.spare")).unwrap());
+    assert_eq!(spare, [0.0, 0.0, 10e3, 0.0, 10e3, 0.0]);
+}
+
+#[test]
+fn rack_meters_tell_how_a_lost_feed_divides_among_several_partners() {
+    let site = "feeds: [{ id: a, limit: 40 kW }, { id: b, limit: 40 kW }, { id: c, limit: 40 kW }]
+racks: [{ id: ab, feeds: [a, b] }, { id: bc, feeds: [b, c] }, { id: ca, feeds: [c, a] }]";
+    let mut bench = after(site, &["a.power", "b.power", "c.power"].map(|name| (name, 20e3)));
+    assert_eq!(bench.value("a.failover_power"), Some(40e3));
+    bench.set(&["ab.power", "bc.power", "ca.power"].map(|name| (name, 20e3))).tick();
+    assert_eq!(bench.value("a.failover_power"), Some(30e3));
+}
+
+#[test]
+fn the_worst_phase_sets_the_headroom() {
+    let site = "feeds: [{ id: f, limit: 100 A, voltage: 400 V, phases: 3 }]";
+    let bench = after(
+        site,
+        &[("f.power", 41_569.0), ("f.current_l1", 90.0), ("f.current_l2", 45.0), ("f.current_l3", 45.0)],
+    );
+    assert_near(bench.value("f.headroom"), 0.1 * 69_282.0, 1.0);
+}
+
+#[test]
+fn an_unmetered_parent_is_unknown_until_its_other_load_is_declared() {
+    let site = |other| {
+        format!("feeds: [{{ id: ups, limit: 100 kW{other} }}, {{ id: pdu, parent: ups, limit: 80 kW }}]")
+    };
+    assert_eq!(after(&site(""), &[("pdu.power", 30e3)]).value("pdu.headroom"), None);
+    assert_eq!(after(&site(", other_load: 60 kW"), &[("pdu.power", 30e3)]).value("pdu.headroom"), Some(10e3));
+}
+
+#[test]
+fn a_spike_between_two_looks_reaches_headroom() {
+    let (state, signal) = metered(TICK, TICK, &[(0, 50e3), (1, 99e3), (2, 50e3)], 2);
+    assert_eq!(state.value(Signal::Headroom.of(signal.entity)), Some(1e3));
+}
+
+#[test]
+fn a_value_repeated_every_100_seconds_stays_fresh_and_means_weigh_time() {
+    let mut samples = vec![(0, 10e3), (100, 10e3), (200, 10e3)];
+    samples.extend((290..300).map(|second| (second, 40e3)));
+    let (state, signal) = metered(Span::minutes(5), Span::minutes(5), &samples, 300);
+    assert_near(state.statistic(signal, Statistic::Mean, Span::minutes(5)).ok(), 11e3, 1e-6);
+}
+
+#[test]
+fn a_window_needs_four_fifths_covered() {
+    let mean = |first: i64| {
+        let samples: Vec<_> = (first..=100).map(|second| (second, 5e3)).collect();
+        let (state, signal) = metered(Span::seconds(100), TICK, &samples, 100);
+        state.statistic(signal, Statistic::Mean, Span::seconds(100))
+    };
+    assert_eq!((mean(20), mean(21)), (Ok(5e3), Err(WindowGap::TooLittleHistory)));
+}
+
+#[test]
+fn a_sample_from_the_future_is_bad_and_a_late_one_changes_nothing() {
+    let (state, signal) = metered(TICK, TICK, &[(60, 5e3)], 0);
+    assert_eq!(state.reading(signal).quality(), Quality::Bad);
+    let (state, signal) = metered(TICK, TICK, &[(2, 5e3), (1, 7e3)], 2);
+    assert_eq!(state.value(signal), Some(5e3));
+}
+
+#[test]
+fn absurd_gpu_data_is_bad() {
+    let values = [
+        ("n/gpu0.util", 42_949_672.95),
+        ("n/gpu0.power", 1.4e14),
+        ("n/gpu0.memory_used", 1.4e14),
+        ("n/gpu0.temp", 0.0),
+        ("f.power", f64::NAN),
+    ];
+    let bench = after(NODE, &values);
+    for (name, _) in values {
+        assert_eq!(
+            bench.controller.state().reading(bench.site.point(name).unwrap()).quality(),
+            Quality::Bad,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn one_dead_gpu_neither_blinds_a_roll_up_nor_counts_as_zero() {
+    let mut bench = after(NODE, &[("gpus.temp", 60.0), ("n/gpu1.temp", 71.0), ("gpus.power", 500.0)]);
+    bench.silence("n/gpu3.temp");
+    bench.silence("n/gpu3.power");
+    assert_eq!((bench.value("r.gpu_temp"), bench.value("f.gpu_power")), (Some(71.0), Some(2000.0)));
+    assert_eq!(bench.controller.state().coverage(bench.site.point("r.gpu_temp").unwrap()), 0.75);
+}
+
+#[test]
+fn thermal_margin_is_judged_at_the_cap_and_outlasts_the_job() {
+    let mut bench = after(NODE, &[("r.inlet_temp", 25.0), ("gpus.power", 500.0), ("gpus.temp", 60.0)]);
+    assert_near(bench.value("r.thermal_margin"), 85.0 - 25.0 - 49.0, 1e-9);
+    bench.set(&[("gpus.power", 70.0), ("gpus.temp", 30.0)]).run(Span::minutes(30));
+    assert_near(bench.value("r.thermal_margin"), 11.0, 1e-9);
+}
+
+#[test]
+fn heat_and_dew_point_follow_the_physics() {
+    let site = "cooling_loops: [{ id: c, coolant: pg25 }]";
+    let bench = after(
+        site,
+        &[
+            ("c.flow", 149.0),
+            ("c.supply_temp", 30.0),
+            ("c.return_temp", 40.0),
+            ("site.air_temp", 25.0),
+            ("site.humidity", 0.5),
+        ],
+    );
+    assert_near(bench.value("c.heat"), 100e3, 400.0);
+    assert_near(bench.value("site.dew_point"), 13.9, 0.06);
+}
+
+#[test]
+fn meters_are_compared_with_their_parts_and_their_limit() {
+    let site = "feeds: [{ id: ups, limit: 100 kW }, { id: pdu, parent: ups, limit: 50 kW }]
+cooling_loops: [{ id: c }]\nracks: [{ id: r1, cooling_loop: c }, { id: r2, cooling_loop: c }]";
+    let agreeing = [
+        ("ups.power", 41e3),
+        ("pdu.power", 40e3),
+        ("c.flow", 100.0),
+        ("r1.flow", 48.0),
+        ("r2.flow", 50.0),
+        ("c.supply_temp", 25.0),
+        ("c.return_temp", 35.0),
+    ];
+    assert_eq!(after(site, &agreeing).controller.report().mismatches, []);
+    for (wrong, words) in [
+        (&[("ups.power", 20e3)][..], "ups reads 20.0 kW, but what it supplies takes 40.0 kW"),
+        (&[("ups.power", 80e3)], "declare `other_load`"),
+        (&[("ups.power", 60e3), ("pdu.power", 60e3)], "pdu reads 60.0 kW, over its limit of 50.0 kW"),
+        (&[("ups.power", 41.0), ("pdu.power", 40.0)], "next to nothing"),
+        (&[("c.flow", 26.4)], "c reads 26.4 L/min, but what it supplies takes 98.0 L/min"),
+        (&[("c.flow", 378.0)], "mark the loop `partial`"),
+        (&[("c.return_temp", 15.0)], "may be swapped"),
+    ] {
+        let mismatches = after(site, &[&agreeing, wrong].concat()).controller.report().mismatches;
+        assert!(
+            mismatches.iter().any(|mismatch| mismatch.message.contains(words)),
+            "{words}: {mismatches:?}"
+        );
+    }
+    assert_eq!(after(site, &[("ups.power", 20e3), ("pdu.power", 40e3)]).value("pdu.spare"), None);
+}
+
+#[test]
+fn a_step_that_two_meters_see_a_tick_apart_is_no_mismatch() {
+    let mut bench =
+        Bench::new("feeds: [{ id: ups, limit: 100 kW }, { id: pdu, parent: ups, limit: 90 kW }]", "");
+    bench.set(&[("ups.power", 40e3), ("pdu.power", 40e3)]).run(Span::minutes(3));
+    assert_eq!(bench.set(&[("pdu.power", 80e3)]).tick().mismatches, []);
+    assert_eq!(bench.run(Span::minutes(1)).mismatches.len(), 1);
+}
+
+proptest! {
+    #![proptest_config(seeded(128))]
+
+    #[test]
+    fn children_and_parent_together_never_claim_more_than_the_parent_has(
+        children in prop::collection::vec((10.0..100.0, 0.1..1.0), 1..6),
+        parent_room in 0.0..200.0f64,
+    ) {
+        let draw: f64 = children.iter().map(|(limit, share): &(f64, f64)| limit * share).sum();
+        let mut yaml = format!("feeds:\n  - {{ id: ups, limit: {} kW }}", draw + parent_room);
+        let mut values = vec![("ups.power".to_owned(), draw * 1e3)];
+        for (index, (limit, share)) in children.iter().enumerate() {
+            yaml += &format!("\n  - {{ id: p{index}, parent: ups, limit: {limit} kW }}");
+            values.push((format!("p{index}.power"), limit * share * 1e3));
+        }
+        let bench = after(&yaml, &values.iter().map(|(name, value)| (name.as_str(), *value)).collect::<Vec<_>>());
+        let of = |feed: &crate::site::Feed, signal| bench.value(&format!("{}.{signal}", feed.id)).unwrap();
+        prop_assert!(bench.site.feeds.iter().all(|feed| of(feed, "spare") <= of(feed, "headroom") + 1e-6));
+        prop_assert!((bench.site.feeds.iter().map(|feed| of(feed, "spare")).sum::<f64>() - parent_room * 1e3).abs() < 1e-3);
+    }
+}

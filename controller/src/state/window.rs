@@ -1,0 +1,232 @@
+//! Time-weighted statistics over a sliding window, in bounded memory.
+
+use std::collections::VecDeque;
+
+use crate::time::{Span, Time};
+
+/// Samples closer together than 1/32 of the window are merged, which keeps a window near 2 KB.
+const SLICES: i64 = 32;
+/// Neighbouring quantile bins differ by this factor, so a bin's centre is within 0.5% of its values.
+const BIN_GROWTH: f64 = 1.01;
+/// Smaller magnitudes share the bin of zero.
+const SMALLEST_BINNED: f64 = 1e-6;
+
+/// A value that held from one time to another.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stretch {
+    pub value: f64,
+    pub from: Time,
+    pub to: Time,
+}
+
+/// Weighted moments, merged by Chan's rule so that large steady values keep an exact spread.
+#[derive(Clone, Copy, Debug)]
+pub struct Moments {
+    /// In milliseconds.
+    pub weight: f64,
+    pub mean: f64,
+    squares: f64,
+    pub min: f64,
+    pub max: f64,
+}
+
+impl Moments {
+    pub(super) const EMPTY: Self =
+        Self { weight: 0.0, mean: 0.0, squares: 0.0, min: f64::INFINITY, max: f64::NEG_INFINITY };
+
+    pub(super) fn of(stretch: Stretch) -> Self {
+        let Stretch { value, from, to } = stretch;
+        Self { weight: (to - from).0.max(0) as f64, mean: value, squares: 0.0, min: value, max: value }
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        let weight = self.weight + other.weight;
+        let share = if weight > 0.0 { other.weight / weight } else { 1.0 };
+        let gap = other.mean - self.mean;
+        self.squares += other.squares + gap * gap * self.weight * share;
+        self.mean += gap * share;
+        self.weight = weight;
+        self.min = self.min.min(other.min);
+        self.max = self.max.max(other.max);
+    }
+
+    pub fn stddev(&self) -> f64 {
+        (self.squares / self.weight.max(1.0)).sqrt()
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Slice {
+    from: Time,
+    to: Time,
+    moments: Moments,
+}
+
+impl Slice {
+    /// The share of the slice that lies after `cutoff`.
+    fn share_after(&self, cutoff: Time) -> f64 {
+        if self.from >= cutoff {
+            1.0
+        } else {
+            (self.to - cutoff).0.max(0) as f64 / (self.to - self.from).0.max(1) as f64
+        }
+    }
+}
+
+/// Time spent in each bin, sorted by bin.
+type Histogram = Vec<(i32, f32)>;
+
+#[derive(Clone, Debug)]
+pub(super) struct Window {
+    pub span: Span,
+    slices: VecDeque<Slice>,
+    /// One per slice, and only where a policy asks for quantiles.
+    histograms: Option<VecDeque<Histogram>>,
+}
+
+impl Window {
+    pub fn new(span: Span, with_quantiles: bool) -> Self {
+        Self { span, slices: VecDeque::new(), histograms: with_quantiles.then(VecDeque::new) }
+    }
+
+    pub fn has_quantiles(&self) -> bool {
+        self.histograms.is_some()
+    }
+
+    /// Stretches must come in order of time.
+    pub fn add(&mut self, stretch: Stretch) {
+        let width = Span(self.span.0 / SLICES);
+        let moments = Moments::of(stretch);
+        match self.slices.back_mut() {
+            Some(last) if stretch.from - last.from <= width && stretch.to - stretch.from < width => {
+                last.to = stretch.to;
+                last.moments.merge(moments);
+            }
+            _ => self.open_slice(Slice { from: stretch.from, to: stretch.to, moments }),
+        }
+        if let Some(histogram) = self.histograms.as_mut().and_then(VecDeque::back_mut) {
+            let bin = bin_of(stretch.value);
+            match histogram.binary_search_by_key(&bin, |entry| entry.0) {
+                Ok(index) => histogram[index].1 += moments.weight as f32,
+                Err(index) => histogram.insert(index, (bin, moments.weight as f32)),
+            }
+        }
+    }
+
+    fn open_slice(&mut self, slice: Slice) {
+        let expired = self.slices.partition_point(|old| old.to <= slice.to - self.span);
+        self.slices.drain(..expired);
+        // Doubling would nearly waste as much again as a full window needs.
+        self.slices.reserve_exact(1);
+        self.slices.push_back(slice);
+        if let Some(histograms) = &mut self.histograms {
+            histograms.drain(..expired);
+            histograms.push_back(Histogram::new());
+        }
+    }
+
+    /// The window that ends with `latest`, the value that still holds.
+    pub fn moments(&self, latest: Stretch) -> Moments {
+        let cutoff = latest.to - self.span;
+        let mut total = Moments::EMPTY;
+        for slice in self.slices.iter().filter(|slice| slice.to > cutoff) {
+            let share = slice.share_after(cutoff);
+            total.merge(Moments {
+                weight: slice.moments.weight * share,
+                squares: slice.moments.squares * share,
+                ..slice.moments
+            });
+        }
+        total.merge(Moments::of(Stretch { from: latest.from.max(cutoff), ..latest }));
+        total
+    }
+
+    /// The value that the signal was at or below for the share `q` of the time.
+    pub fn quantile(&self, latest: Stretch, q: f64) -> f64 {
+        let (cutoff, total) = (latest.to - self.span, self.moments(latest));
+        if q <= 0.0 || q >= 1.0 {
+            return if q <= 0.0 { total.min } else { total.max };
+        }
+        let mut bins = vec![(bin_of(latest.value), (latest.to - latest.from.max(cutoff)).0 as f64)];
+        for (slice, histogram) in self.slices.iter().zip(self.histograms.iter().flatten()) {
+            bins.extend(
+                histogram.iter().map(|&(bin, weight)| (bin, f64::from(weight) * slice.share_after(cutoff))),
+            );
+        }
+        bins.sort_unstable_by_key(|entry| entry.0);
+        let mut below = 0.0;
+        let reached = bins.iter().find(|(_, weight)| {
+            below += weight;
+            below >= q * total.weight
+        });
+        reached.map_or(total.max, |&(bin, _)| centre_of(bin).max(total.min).min(total.max))
+    }
+}
+
+fn bin_of(value: f64) -> i32 {
+    let magnitude = (value.abs() / SMALLEST_BINNED).max(1.0).log(BIN_GROWTH).round();
+    magnitude.copysign(value) as i32
+}
+
+fn centre_of(bin: i32) -> f64 {
+    SMALLEST_BINNED * BIN_GROWTH.powi(bin.abs()) * f64::from(bin.signum())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// Feeds one value a second, and returns the last as the one that still holds.
+    fn filled(span: Span, values: &[f64]) -> (Window, Stretch) {
+        let stretch = |second: usize| Stretch {
+            value: values[second],
+            from: Time(second as i64 * 1000),
+            to: Time(second as i64 * 1000 + 1000),
+        };
+        let mut window = Window::new(span, true);
+        (0..values.len() - 1).for_each(|second| window.add(stretch(second)));
+        (window, stretch(values.len() - 1))
+    }
+
+    #[test]
+    fn a_dense_signal_stays_within_two_kilobytes() {
+        let (window, _) = filled(Span::minutes(60), &vec![1.0; 20_000]);
+        assert!(window.slices.capacity() * size_of::<Slice>() <= 2048);
+    }
+
+    #[test]
+    fn a_large_steady_value_has_no_spread() {
+        let (window, latest) = filled(Span::minutes(10), &vec![23_456_789.1; 900]);
+        assert!(window.moments(latest).stddev() < 1e-6);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(64))]
+
+        #[test]
+        fn a_full_window_agrees_with_plain_arithmetic(values in prop::collection::vec(-500.0..2000.0f64, 640), q in 0.01..0.99f64) {
+            let (window, latest) = filled(Span::seconds(640), &values);
+            let found = window.moments(latest);
+            let mean = values.iter().sum::<f64>() / 640.0;
+            let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / 640.0;
+            prop_assert!((found.mean - mean).abs() < 1e-6 && (found.stddev() - variance.sqrt()).abs() < 1e-6);
+
+            let mut sorted = values.clone();
+            sorted.sort_by(f64::total_cmp);
+            let exact = sorted[(q * 640.0).ceil() as usize - 1];
+            prop_assert_eq!((found.min, found.max), (sorted[0], sorted[639]));
+            prop_assert!((window.quantile(latest, q) - exact).abs() <= 0.01 * exact.abs());
+        }
+
+        #[test]
+        fn extremes_span_the_window_and_little_more(values in prop::collection::vec(0.0..100.0, 700..1500)) {
+            let (window, latest) = filled(Span::seconds(640), &values);
+            let peak = |seconds: usize| values[values.len() - seconds..].iter().copied().fold(0.0, f64::max);
+            let found = window.moments(latest);
+            prop_assert!(found.max >= peak(640) && found.max <= peak(640 + 21));
+            prop_assert!((found.weight - 640_000.0).abs() < 1.0);
+        }
+    }
+}
