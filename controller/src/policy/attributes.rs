@@ -1,0 +1,168 @@
+//! The site-file values and neighbours that scripts see on each kind of entity.
+
+use rhai::{Array, Dynamic, Map};
+
+use crate::entity::{Entity, EntityKind, GpuId, NodeId, RackId};
+use crate::input::JobState;
+use crate::site::{Medium, Range, Site};
+use crate::state::State;
+use crate::units::Measure;
+
+pub(super) fn names(kind: EntityKind) -> impl Iterator<Item = &'static str> {
+    let own: &[&str] = match kind {
+        EntityKind::Site => {
+            &["name", "tick", "contracted_power", "feeds", "cooling_loops", "racks", "nodes", "gpus", "jobs"]
+        }
+        EntityKind::Feed => &[
+            "limit",
+            "static_cap",
+            "other_load",
+            "voltage",
+            "phases",
+            "power_factor",
+            "parent",
+            "children",
+            "partners",
+            "racks",
+            "nodes",
+            "gpus",
+        ],
+        EntityKind::CoolingLoop => {
+            &["medium", "coolant", "partial", "approach", "parent", "children", "racks", "nodes", "gpus"]
+        }
+        EntityKind::Rack => &["zone", "other_load", "feeds", "cooling_loop", "air_loop", "nodes", "gpus"],
+        EntityKind::Node => &["overhead", "rack", "gpus"],
+        EntityKind::Gpu => &["node", "rack", "job"],
+        EntityKind::Job => &["state", "priority", "synchronous", "gpus_requested", "nodes", "gpus"],
+    };
+    ["id", "site", "gpu_count"].into_iter().chain(own.iter().copied())
+}
+
+/// The value of one of [`names`], or `None` where the site file leaves it out.
+pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic> {
+    let site: &Site = state.site();
+    match (entity, name) {
+        (_, "id") => Some(state.name_of(entity).into()),
+        (_, "site") => one(Entity::Site),
+        (_, "gpu_count") => Some((gpus(state, entity).len() as rhai::INT).into()),
+        (_, "racks") => list(racks(site, entity)),
+        (_, "nodes") => list(nodes(state, entity)),
+        (_, "gpus") => list(gpus(state, entity)),
+
+        (Entity::Site, "name") => Some(site.name.as_str().into()),
+        (Entity::Site, "tick") => Some(site.tick.as_seconds().into()),
+        (Entity::Site, "contracted_power") => measure(site.contracted_power),
+        (Entity::Site, "feeds") => list(site.feed_ids()),
+        (Entity::Site, "cooling_loops") => list(site.loop_ids()),
+        (Entity::Site, "jobs") => list(state.entities(EntityKind::Job)),
+
+        (Entity::Feed(id), "limit") => measure(Some(site[id].limit)),
+        (Entity::Feed(id), "static_cap") => measure(site[id].static_cap),
+        (Entity::Feed(id), "other_load") => measure(site[id].other_load),
+        (Entity::Feed(id), "voltage") => measure(site[id].voltage),
+        (Entity::Feed(id), "phases") => Some(rhai::INT::from(site[id].phases).into()),
+        (Entity::Feed(id), "power_factor") => site[id].power_factor.map(Dynamic::from),
+        (Entity::Feed(id), "parent") => one(site[id].parent?),
+        (Entity::Feed(id), "children") => list(site[id].children.iter().copied()),
+        (Entity::Feed(id), "partners") => list(site.partners(id)),
+
+        (Entity::CoolingLoop(id), "medium") => {
+            Some(if site[id].medium == Medium::Air { "air" } else { "liquid" }.into())
+        }
+        (Entity::CoolingLoop(id), "coolant") => {
+            let properties =
+                [("density", site[id].coolant.density), ("specific_heat", site[id].coolant.specific_heat)];
+            Some(
+                properties.into_iter().map(|(key, value)| (key.into(), value.into())).collect::<Map>().into(),
+            )
+        }
+        (Entity::CoolingLoop(id), "partial") => Some(site[id].partial.into()),
+        (Entity::CoolingLoop(id), "approach") => measure(Some(site[id].approach)),
+        (Entity::CoolingLoop(id), "parent") => one(site[id].parent?),
+        (Entity::CoolingLoop(id), "children") => list(site[id].children.iter().copied()),
+
+        (Entity::Rack(id), "zone") => site[id].zone.as_deref().map(Into::into),
+        (Entity::Rack(id), "other_load") => measure(site[id].other_load),
+        (Entity::Rack(id), "feeds") => list(site[id].feeds.iter().copied()),
+        (Entity::Rack(id), "cooling_loop") => one(site[id].cooling_loop?),
+        (Entity::Rack(id), "air_loop") => one(site[id].air_loop?),
+
+        (Entity::Node(id), "overhead") => measure(site[id].overhead),
+        (Entity::Node(id), "rack") => one(site[id].rack),
+
+        (Entity::Gpu(id), "node") => one(site[id].node),
+        (Entity::Gpu(id), "rack") => one(site.rack_of(id)),
+        (Entity::Gpu(id), "job") => one(state.jobs().on_gpu(id)?),
+
+        (Entity::Job(id), _) => state.jobs().get(id).map(|job| match name {
+            "state" => if job.state == JobState::Waiting { "waiting" } else { "running" }.into(),
+            "priority" => rhai::INT::from(job.priority).into(),
+            "synchronous" => job.synchronous.into(),
+            _ => rhai::INT::from(job.gpus_requested).into(),
+        }),
+        _ => None,
+    }
+}
+
+/// The ranges under `.limits`.
+pub(super) fn ranges(site: &Site, entity: Entity) -> Vec<(&'static str, Range<f64>)> {
+    match entity {
+        Entity::CoolingLoop(id) => vec![
+            ("supply_temp", site[id].supply_temp.plain()),
+            ("return_temp", site[id].return_temp.plain()),
+            ("flow", site[id].flow.plain()),
+        ],
+        Entity::Rack(id) => vec![("inlet_temp", site[id].inlet_temp.plain())],
+        Entity::Node(id) => {
+            vec![("gpu_cap", site[id].gpu_cap.plain()), ("gpu_temp", site[id].gpu_temp.plain())]
+        }
+        Entity::Gpu(id) => ranges(site, site[id].node.into()),
+        _ => Vec::new(),
+    }
+}
+
+fn racks(site: &Site, entity: Entity) -> Vec<RackId> {
+    match entity {
+        Entity::Site => site.rack_ids().collect(),
+        Entity::Feed(id) => site[id].racks.clone(),
+        Entity::CoolingLoop(id) => site[id].racks.clone(),
+        Entity::Rack(id) => vec![id],
+        _ => Vec::new(),
+    }
+}
+
+fn nodes(state: &State, entity: Entity) -> Vec<NodeId> {
+    let site = state.site();
+    match entity {
+        Entity::Node(id) => vec![id],
+        Entity::Job(_) => {
+            let nodes: std::collections::BTreeSet<_> =
+                gpus(state, entity).into_iter().map(|gpu| site[gpu].node).collect();
+            nodes.into_iter().collect()
+        }
+        _ => racks(site, entity).into_iter().flat_map(|rack| site[rack].nodes.iter().copied()).collect(),
+    }
+}
+
+fn gpus(state: &State, entity: Entity) -> Vec<GpuId> {
+    match entity {
+        Entity::Gpu(id) => vec![id],
+        Entity::Job(id) => state.jobs().get(id).map(|job| job.gpus.clone()).unwrap_or_default(),
+        _ => nodes(state, entity)
+            .into_iter()
+            .flat_map(|node| state.site()[node].gpus.iter().copied())
+            .collect(),
+    }
+}
+
+fn measure(quantity: Option<impl Measure>) -> Option<Dynamic> {
+    quantity.map(|quantity| quantity.value().into())
+}
+
+fn one(entity: impl Into<Entity>) -> Option<Dynamic> {
+    Some(Dynamic::from(entity.into()))
+}
+
+fn list<T: Into<Entity>>(entities: impl IntoIterator<Item = T>) -> Option<Dynamic> {
+    Some(entities.into_iter().filter_map(one).collect::<Array>().into())
+}

@@ -1,0 +1,181 @@
+//! The policy engine: it loads Rhai scripts, calls their hooks, and keeps what they conclude.
+
+mod api_entities;
+mod api_results;
+mod api_signals;
+mod attributes;
+mod call;
+mod sandbox;
+mod scan;
+mod script;
+mod source;
+#[cfg(test)]
+mod tests;
+mod verdicts;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub use self::call::{Need, Read};
+use self::script::{Ending, Script};
+pub use self::source::PolicyFile;
+pub use self::verdicts::{Outcome, Proposal, Verdict, Verdicts};
+use crate::entity::Entity;
+use crate::problem::{FileError, KeyPath, Problem, suggest};
+use crate::site::Site;
+use crate::state::{State, WindowSpec};
+use crate::time::{Span, Time};
+
+/// Per policy. A script that computes a new window on every call would otherwise grow without end.
+const MOST_WINDOWS: usize = 256;
+
+pub(crate) struct Policies {
+    engine: rhai::Engine,
+    context: Rc<call::Context>,
+    pub by_name: BTreeMap<Arc<str>, Policy>,
+}
+
+#[derive(Default)]
+pub(crate) struct Policy {
+    /// The file as last seen; `None` once it is removed, when only its proposals' fall-backs remain.
+    file: Option<PolicyFile>,
+    /// The last version that was good.
+    script: Option<Script>,
+    /// What is wrong with the latest version.
+    pub load_error: Option<FileError>,
+    last_run: Option<Time>,
+    pub verdicts: Verdicts,
+}
+
+impl Policy {
+    pub fn is_removed(&self) -> bool {
+        self.file.is_none()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.script.is_some()
+    }
+
+    /// Whether a hook covers the entity, or might once the file is mended.
+    pub fn may_judge(&self, entity: Entity) -> bool {
+        self.script.as_ref().is_none_or(|script| script.covers(entity))
+    }
+
+    fn has_failures(&self) -> bool {
+        self.verdicts.by_entity.values().any(|verdict| matches!(verdict.outcome, Outcome::Failed(_)))
+    }
+}
+
+impl Policies {
+    pub fn new(state: Rc<RefCell<State>>) -> Self {
+        let context = Rc::new(call::Context {
+            state,
+            params: RefCell::default(),
+            call: RefCell::default(),
+            operations: 0.into(),
+            missed_windows: RefCell::default(),
+        });
+        Self { engine: sandbox::engine(&context), context, by_name: BTreeMap::new() }
+    }
+
+    /// Makes `files` the set of policies. A broken edit leaves the last good version running.
+    pub fn load(&mut self, files: &[PolicyFile]) {
+        for (_, policy) in
+            self.by_name.iter_mut().filter(|(name, _)| !files.iter().any(|file| *file.name == ***name))
+        {
+            policy.verdicts.forget(|_| true);
+            *policy = Policy { verdicts: std::mem::take(&mut policy.verdicts), ..Policy::default() };
+        }
+        for file in files {
+            let policy = self.by_name.entry(file.name.as_str().into()).or_default();
+            if policy.file.replace(file.clone()).as_ref() == Some(file) {
+                continue;
+            }
+            let params =
+                self.context.state.borrow().site().params.get(&file.name).cloned().unwrap_or_default();
+            let mut compiled = Script::compile(&mut self.engine, file, params);
+            if policy.is_running() && !policy.has_failures() {
+                compiled = compiled.and_then(|script| rehearse(script, &self.engine, &self.context));
+            }
+            policy.load_error = compiled.as_ref().err().cloned();
+            if let Ok(script) = compiled {
+                policy.verdicts.forget(|entity| !script.covers(entity));
+                policy.verdicts.forgive_runaways();
+                (policy.script, policy.last_run) = (Some(script), None);
+            }
+        }
+        self.keep_windows();
+    }
+
+    /// Runs each policy that is due, or all of them.
+    pub fn run(&mut self, ignoring_every: bool) {
+        let ended = self.context.state.borrow_mut().take_ended_jobs();
+        let (now, tick) = (self.context.state.borrow().now(), self.context.state.borrow().site().tick);
+        let mut windows_grew = false;
+        for (name, policy) in &mut self.by_name {
+            if !ended.is_empty() {
+                policy.verdicts.forget(|entity| matches!(entity, Entity::Job(job) if ended.contains(&job)));
+            }
+            let Some(script) = &mut policy.script else { continue };
+            // Ticks jitter, and one that comes a little early should not put a run off to the next.
+            let is_due =
+                |every: Span| policy.last_run.is_none_or(|last| now - last >= Span(every.0 - tick.0 / 4));
+            if !ignoring_every && !script.every.is_none_or(is_due) {
+                continue;
+            }
+            policy.last_run = Some(now);
+            let endings =
+                script.run(&self.engine, &self.context, |entity| policy.verdicts.takes_turn(entity));
+            policy.verdicts.record(name, &self.context.state.borrow(), endings);
+            for window in self.context.missed_windows.take() {
+                windows_grew |= script.windows.len() < MOST_WINDOWS && script.windows.insert(window);
+            }
+        }
+        if windows_grew {
+            self.keep_windows();
+        }
+    }
+
+    fn keep_windows(&self) {
+        let scripts = self.by_name.values().filter_map(|policy| policy.script.as_ref());
+        let wanted: BTreeSet<WindowSpec> =
+            scripts.flat_map(|script| script.windows.iter().copied()).collect();
+        self.context.state.borrow_mut().set_windows(wanted.into_iter().collect());
+    }
+}
+
+/// Tries an edited script on the present state, to no effect, since many mistakes show only when run.
+fn rehearse(mut script: Script, engine: &rhai::Engine, context: &call::Context) -> Result<Script, FileError> {
+    let endings = script.run(engine, context, |_| true);
+    script.windows.extend(context.missed_windows.take().into_iter().take(MOST_WINDOWS));
+    let failure = endings
+        .into_iter()
+        .find_map(|(_, ending)| if let Ending::Failed { error, .. } = ending { Some(error) } else { None });
+    failure.map_or(Ok(script), Err)
+}
+
+/// The site file's `params` that no policy would read. Those of `also_known` policies may lie unused.
+pub fn param_problems(site: &Site, files: &[PolicyFile], also_known: &[&str]) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for (policy, params) in &site.params {
+        let at = KeyPath::default().key("params").key(policy);
+        let Some(file) = files.iter().find(|file| file.name == *policy) else {
+            if !also_known.contains(&policy.as_str()) {
+                let fix = suggest(policy, files.iter().map(|file| file.name.as_str()));
+                problems.push(at.problem(format!("no policy is called `{policy}`; {fix}")));
+            }
+            continue;
+        };
+        let Some(known) = file.param_names() else { continue };
+        for name in params.keys().filter(|name| !known.contains(&name.as_str())) {
+            let fix =
+                if known.is_empty() { "it takes none".into() } else { suggest(name, known.iter().copied()) };
+            problems.push(
+                at.key(name).problem(format!("the policy `{policy}` has no parameter `{name}`; {fix}")),
+            );
+        }
+    }
+    problems
+}

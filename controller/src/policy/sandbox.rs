@@ -1,0 +1,58 @@
+//! A Rhai engine that reaches no file, network or clock, and cannot run away.
+
+use std::rc::Rc;
+
+use rhai::Engine;
+
+use super::call::{Context, Fallible};
+use super::{api_entities, api_results, api_signals};
+use crate::problem::printable;
+
+pub(super) const OPERATIONS_PER_CALL: u64 = 500_000;
+/// Over all of one policy's calls in one tick.
+pub(super) const OPERATIONS_PER_RUN: u64 = 20_000_000;
+const LONGEST_STRING: usize = 16 * 1024;
+const LONGEST_COLLECTION: usize = 10_000;
+const LINES_LOGGED_PER_CALL: u32 = 20;
+
+/// Imports and the clock are left out by the crate's `no_module` and `no_time` features.
+pub(super) fn engine(context: &Rc<Context>) -> Engine {
+    let site = context.state.borrow().site().clone();
+    let mut engine = Engine::new();
+    engine
+        .set_max_operations(OPERATIONS_PER_CALL)
+        .set_max_call_levels(24)
+        .set_max_expr_depths(64, 64)
+        .set_max_variables(256)
+        .set_max_string_size(LONGEST_STRING)
+        .set_max_array_size(LONGEST_COLLECTION + site.gpus.len().max(site.nodes.len()))
+        .set_max_map_size(LONGEST_COLLECTION + site.nodes.len())
+        .disable_symbol("eval");
+
+    let refuse_sleep =
+        || -> Fallible<()> { Err("a policy cannot sleep; declare `const EVERY` instead".into()) };
+    engine
+        .register_fn("sleep", move |_: rhai::INT| refuse_sleep())
+        .register_fn("sleep", move |_: rhai::FLOAT| refuse_sleep());
+
+    let counted = context.clone();
+    engine.on_progress(move |operations| {
+        counted.operations.set(operations);
+        None
+    });
+    let (printer, debugger) = (context.clone(), context.clone());
+    engine.on_print(move |text| log(&printer, text)).on_debug(move |text, _, _| log(&debugger, text));
+
+    api_entities::register(&mut engine, context);
+    api_signals::register(&mut engine, context);
+    api_results::register(&mut engine, context);
+    engine
+}
+
+fn log(context: &Context, text: &str) {
+    let mut call = context.call.borrow_mut();
+    if call.lines_logged < LINES_LOGGED_PER_CALL {
+        call.lines_logged += 1;
+        tracing::info!(target: "policy", "{}", printable(text));
+    }
+}

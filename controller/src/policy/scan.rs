@@ -1,0 +1,62 @@
+//! Reads from a script's text which windows and parameters it will ask for.
+//!
+//! A window must be filling before the call that first needs it, and that call may lie in a rare branch.
+//! The scan may name too many windows, which costs only memory. One that it misses starts when first read.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::call::Params;
+use crate::entity::EntityKind;
+use crate::pattern;
+use crate::signal::Signal;
+use crate::site::Param;
+use crate::state::WindowSpec;
+use crate::time::Span;
+
+static STATISTIC: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(\w*)\s*\.\s*(mean|min|max|stddev|quantile)\s*\(\s*(?:"([^"]*)")?"#));
+/// Text that may be a window. `EVERY` and `hold` are lengths of time too, but no windows.
+static SPAN: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(EVERY\s*=\s*|hold\s*:\s*)?"(\d[\w .]*)""#));
+static PARAM: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\bparam\s*\(\s*(?:"([^"]*)"\s*[,)])?"#));
+static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:\.\s*|\bon_)(\w+)"));
+
+pub(super) fn windows(text: &str, params: &Params) -> BTreeSet<WindowSpec> {
+    let words: BTreeSet<_> = WORD.captures_iter(text).map(|found| found.extract::<1>().1[0]).collect();
+    let all_signals: Vec<_> = words.iter().filter_map(|word| Signal::named(word)).collect();
+    let written = SPAN
+        .captures_iter(text)
+        .filter(|found| found.get(1).is_none())
+        .filter_map(|found| Some(found.get(2)?.as_str()));
+    let set = params
+        .values()
+        .filter_map(|param| if let Param::Text(text) = param { Some(text.as_str()) } else { None });
+    let all_spans: BTreeSet<Span> = written.chain(set).filter_map(|text| text.parse().ok()).collect();
+    // Nodes and GPUs are many, so they get windows only from a script that can reach them.
+    let kinds = EntityKind::ALL.into_iter().filter(|kind| match kind {
+        EntityKind::Gpu => words.contains("gpus"),
+        EntityKind::Node => words.contains("node") || words.contains("nodes"),
+        _ => true,
+    });
+
+    let mut windows = BTreeSet::new();
+    for found in STATISTIC.captures_iter(text) {
+        let signals = Signal::named(&found[1]).map_or(all_signals.clone(), |signal| vec![signal]);
+        let spans =
+            found.get(3).map_or(all_spans.clone(), |span| span.as_str().parse().into_iter().collect());
+        let quantiles = &found[2] == "quantile";
+        for (kind, signal) in kinds.clone().flat_map(|kind| signals.iter().map(move |&signal| (kind, signal)))
+        {
+            if kind.signals().contains(&signal) && windows.len() < super::MOST_WINDOWS {
+                windows.extend(spans.iter().map(|&span| WindowSpec { kind, signal, span, quantiles }));
+            }
+        }
+    }
+    windows
+}
+
+pub(super) fn param_names(text: &str) -> Option<Vec<&str>> {
+    PARAM.captures_iter(text).map(|found| Some(found.get(1)?.as_str())).collect()
+}

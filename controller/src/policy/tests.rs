@@ -1,0 +1,297 @@
+use super::{PolicyFile, param_problems};
+use crate::input::JobState;
+use crate::site::ActionKind::{PowerCap, SupplyTemp};
+use crate::testing::{Bench, START, TICK, assert_near, site};
+use crate::time::Span;
+
+const SITE: &str = "feeds: [{ id: f, limit: 100 kW }, { id: g, limit: 100 kW, static_cap: 60 kW }]
+cooling_loops: [{ id: c, supply_temp: { min: 15 C, max: 32 C, safe: 22 C } }]
+racks: [{ id: r, feeds: [f], zone: east }]
+nodes: [{ id: 'n[1-2]', rack: r, gpus: 2, overhead: 1 kW, gpu_cap: { min: 200 W, max: 700 W, safe: 450 W } }]
+params: { test: { share: 1, window: 1m, floor: 5 kW } }";
+
+fn bench(policy: &str) -> Bench {
+    let mut bench = Bench::new(SITE, policy);
+    bench.set(&[("f.power", 2500.0), ("c.supply_temp", 20.0), ("gpus.power_cap", 600.0)]);
+    bench
+}
+
+/// What an expression gives in a hook, where `f` is the first feed.
+fn evaluate(expression: &str) -> String {
+    let mut bench =
+        bench(&format!("fn on_site(site) {{ let f = site.feeds[0]; finding(\"X\", `${{{expression}}}`); }}"));
+    let report = bench.run(Span::minutes(2));
+    report.findings.first().map_or_else(|| format!("{report:?}"), |finding| finding.message.clone())
+}
+
+#[test]
+fn scripts_see_values_neighbours_signals_and_parameters() {
+    for (expression, expected) in [
+        ("f.id", "f"),
+        ("f.limit", "100000.0"),
+        ("f.site.name", "test"),
+        ("f.nodes.len()", "2"),
+        ("f.nodes[1].gpus[1]", "n2/gpu1"),
+        ("f.racks[0].zone", "east"),
+        ("f.racks[0].feeds[0] == f", "true"),
+        ("site.cooling_loops[0].limits.supply_temp.max", "32.0"),
+        ("f.has(\"static_cap\")", "false"),
+        ("site.feeds[1].has(\"static_cap\")", "true"),
+        ("f.nodes[0].has(\"limits.gpu_cap.safe\")", "true"),
+        ("f.power.now", "2500.0"),
+        ("f.power.known", "true"),
+        ("site.power.known", "false"),
+        ("f.headroom.min(\"90s\")", "97500.0"),
+        ("f.power.stddev(\"1m\")", "0.0"),
+        ("f.power.quantile(\"1m\", 1)", "2500.0"),
+        ("f.power.max(param(\"window\", \"7d\"))", "2500.0"),
+        ("param(\"share\", 0.2) / 2", "0.5"),
+        ("param(\"floor\", 0)", "5000.0"),
+        ("param(\"unset\", 7)", "7"),
+        ("watts(32800)", "32.8 kW"),
+    ] {
+        assert_eq!(evaluate(expression), expected, "{expression}");
+    }
+}
+
+#[test]
+fn a_finding_carries_its_evidence_and_stays_one_finding() {
+    let mut bench = bench(
+        "const W = \"30s\";\nfn room(f) { f.headroom.min(W) }\nfn on_feed(f) { finding(\"IDLE\", f.id, room(f)); }",
+    );
+    let first = bench.run(Span::seconds(30)).findings;
+    let later = bench.run(Span::minutes(5)).findings;
+    assert_eq!((later.len(), later[0].since, later[0].stranded_watts), (1, first[0].since, Some(97_500.0)));
+    let evidence = &later[0].evidence[0];
+    assert_eq!(
+        (&*evidence.signal, &*evidence.statistic, evidence.value),
+        ("f.headroom", "min 30s", 97_500.0)
+    );
+}
+
+#[test]
+fn abstaining_neither_opens_nor_closes_and_cannot_be_caught() {
+    let mut bench = bench(
+        "fn on_feed(f) { finding(\"EARLY\", \"\"); try { if f.power.now < 3000 { finding(\"LOW\", \"\"); } } catch { finding(\"CAUGHT\", \"\"); } }",
+    );
+    let report = bench.tick();
+    assert!(report.findings.iter().all(|finding| finding.entity == "f") && report.findings.len() == 2);
+    assert_eq!(
+        (&*report.abstained[0].needs, &report.abstained[0].entities[..]),
+        ("power", &["g".to_owned()][..])
+    );
+
+    let report = bench.silence("f.power");
+    assert_eq!((report.findings.len(), report.abstained.len()), (2, 2));
+    assert!(report.findings[0].confirmed < bench.now);
+    assert_eq!(bench.set(&[("f.power", 4000.0)]).tick().findings.len(), 1);
+}
+
+#[test]
+fn an_unset_site_value_abstains() {
+    let report = bench("fn on_feed(f) { finding(\"X\", \"\", f.static_cap); }").tick();
+    assert_eq!((&*report.findings[0].entity, &*report.abstained[0].needs), ("g", "static_cap"));
+}
+
+#[test]
+fn a_held_finding_opens_only_after_lasting() {
+    let mut bench = bench(
+        "fn on_feed(f) { if f.power.now > 2000 { finding(\"X\", \"\", #{ wasted: 5, hold: \"1m\" }); } }",
+    );
+    assert_eq!(bench.run(Span::seconds(55)).findings, []);
+    bench.set(&[("f.power", 1500.0)]).tick();
+    assert_eq!(bench.set(&[("f.power", 2500.0)]).run(Span::seconds(60)).findings, []);
+    let found = bench.tick().findings;
+    assert_eq!((found[0].since, found[0].wasted_watts), (START + Span::seconds(65), Some(5.0)));
+}
+
+#[test]
+fn every_spaces_the_runs_and_the_result_stands_between() {
+    let mut bench = bench("const EVERY = \"1m\";\nfn on_feed(f) { finding(\"X\", \"\", f.power.now); }");
+    bench.tick();
+    assert_eq!(
+        bench.set(&[("f.power", 3000.0)]).run(Span::seconds(55)).findings[0].stranded_watts,
+        Some(2500.0)
+    );
+    assert_eq!(bench.tick().findings[0].stranded_watts, Some(3000.0));
+}
+
+#[test]
+fn a_window_in_a_rare_branch_is_full_when_first_read() {
+    let mut bench =
+        bench("fn on_feed(f) { if f.power.now > 3000 { finding(\"X\", \"\", f.power.mean(\"2m\")); } }");
+    bench.run(Span::minutes(3));
+    assert_near(bench.set(&[("f.power", 4000.0)]).tick().findings[0].stranded_watts, 2500.0, 1e-6);
+}
+
+#[test]
+fn a_computed_window_starts_when_first_read() {
+    let mut bench = bench("fn on_feed(f) { finding(\"X\", \"\", f.power.mean(`${1 + 1}m`)); }");
+    assert_eq!(bench.run(Span::minutes(1)).findings, []);
+    assert_eq!(bench.run(Span::minutes(1)).findings.len(), 1);
+}
+
+#[test]
+fn a_bad_script_costs_only_its_own_result_and_names_its_line() {
+    for (line_two, words) in [
+        ("let x = ;", "Unexpected"),
+        ("missing + 1;", "missing"),
+        ("throw \"broken\";", "broken"),
+        ("loop { }", "a loop that never ends"),
+        ("on_site(site);", "Stack overflow"),
+        ("let s = \"x\"; loop { s += s; }", "too large"),
+        ("site.powr.now;", "a site has no `powr`; did you mean `power`?"),
+        ("site.feeds[0].power.mean;", "give it a window"),
+        ("site.feeds[0].power.mean(\"soon\");", "not a length of time"),
+        ("site.feeds[0].power * 2;", "a signal has .now"),
+        ("site.feeds[0].limits.flow;", "has no `limits`"),
+        ("finding(\"X\", \"\", 0.0 / 0.0);", "NaN"),
+        ("finding(\"X\", \"\", site.power);", "not a signal"),
+        ("finding(\"X\", \"\", #{ strandd: 1 });", "did you mean `stranded`?"),
+        ("propose_flow(site, 1);", "takes a cooling loop"),
+        ("import \"other\" as other;", "import"),
+        ("sleep(60);", "cannot sleep"),
+        ("timestamp();", "timestamp"),
+        ("eval(\"1\");", "eval"),
+    ] {
+        let mut bench = bench("");
+        let bad =
+            PolicyFile::new("bad", &format!("fn on_site(site) {{ finding(\"BAD\", \"\");\n{line_two}\n}}"));
+        bench
+            .controller
+            .load_policies(&[bad, PolicyFile::new("good", "fn on_site(site) { finding(\"GOOD\", \"\"); }")]);
+        let report = bench.tick();
+        assert_eq!(
+            report.findings.iter().map(|finding| &*finding.pattern).collect::<Vec<_>>(),
+            ["GOOD"],
+            "{line_two}"
+        );
+        let error = report.policy_errors[0].error.one_line();
+        let is_a_limit = line_two.contains("loop") || line_two.contains("on_site");
+        let place = if is_a_limit { "bad.rhai:1: " } else { "bad.rhai:2: " };
+        assert!(error.starts_with(place) && error.contains(words), "{line_two}: {error}");
+    }
+}
+
+#[test]
+fn a_file_that_is_no_policy_is_refused() {
+    for (text, words) in [
+        ("fn on_fed(f) {}", "did you mean `on_feed`?"),
+        ("fn on_feed() {}", "one parameter"),
+        (" ", "defines no hook"),
+        ("const EVERY = 5; fn on_site(s) {}", "EVERY"),
+    ] {
+        assert!(bench(text).tick().policy_errors[0].error.message.contains(words), "{text}");
+    }
+}
+
+#[test]
+fn a_runaway_call_is_retried_ever_more_rarely() {
+    let mut bench = bench("fn on_site(site) { loop { } }");
+    let mut calls = std::collections::BTreeSet::new();
+    for _ in 0..100 {
+        assert_eq!(bench.tick().policy_errors.len(), 1);
+        calls.extend(bench.controller.verdicts().map(|(.., verdict)| verdict.called));
+    }
+    assert_eq!(calls.len(), 7);
+}
+
+#[test]
+fn a_policy_has_a_budget_for_the_whole_tick() {
+    let site = "racks: [{ id: r }]\nnodes: [{ id: 'n[1-200]', rack: r, gpus: 0 }]";
+    let report = Bench::new(
+        site,
+        "fn on_node(node) { let sum = 0; for i in 0..50000 { sum += i; } finding(\"X\", \"\"); }",
+    )
+    .tick();
+    assert!(report.policy_errors[0].error.message.contains("for this tick"));
+    assert!(
+        !report.findings.is_empty() && report.findings.len() + report.policy_errors[0].entities.len() == 200
+    );
+}
+
+#[test]
+fn a_broken_edit_keeps_the_last_good_version() {
+    let version = |body: &str| [PolicyFile::new("test", &format!("fn on_site(site) {{ {body} }}"))];
+    let mut bench = bench("fn on_site(site) { finding(\"X\", \"first\"); }");
+    let since = bench.tick().findings[0].since;
+    for broken in ["finding(", "finding(\"X\", site.nope);"] {
+        bench.controller.load_policies(&version(broken));
+        let report = bench.tick();
+        assert!(report.policy_errors[0].last_good_version_runs);
+        assert_eq!((&*report.findings[0].message, report.findings[0].confirmed), ("first", bench.now));
+    }
+    bench.controller.load_policies(&version("finding(\"X\", \"second\");"));
+    let report = bench.tick();
+    assert_eq!(
+        (&*report.findings[0].message, report.findings[0].since, report.policy_errors.len()),
+        ("second", since, 0)
+    );
+
+    bench.controller.load_policies(&[]);
+    assert_eq!(bench.tick().findings, []);
+}
+
+#[test]
+fn a_proposal_stands_until_replaced_and_the_safer_one_wins() {
+    let mut bench = bench(
+        "fn on_cooling_loop(c) { if c.supply_temp.now < 21 { propose_supply_temp(c, 30); propose_supply_temp(c, 28); } }",
+    );
+    assert_eq!(bench.tick().to(SupplyTemp, "c"), Some(28.0));
+    assert_eq!(bench.set(&[("c.supply_temp", 25.0)]).tick().to(SupplyTemp, "c"), Some(28.0));
+
+    let proposing = |name, celsius| {
+        PolicyFile::new(name, &format!("fn on_cooling_loop(c) {{ propose_supply_temp(c, {celsius}); }}"))
+    };
+    bench.controller.load_policies(&[proposing("test", 31), proposing("wary", 27)]);
+    assert_eq!(bench.tick().recommendations[0].policy, "wary");
+    bench.controller.load_policies(&[proposing("test", 31)]);
+    assert_eq!(bench.tick().to(SupplyTemp, "c"), Some(31.0));
+    bench.controller.load_policies(&[]);
+    assert_eq!(bench.tick().to(SupplyTemp, "c"), Some(22.0));
+}
+
+#[test]
+fn when_the_meter_goes_silent_caps_fall_to_safe_and_never_rise_to_it() {
+    let mut bench = bench(
+        "fn on_feed(f) { if f.power.now > 0 { for node in f.nodes { propose_power_cap(node, 700); } } }",
+    );
+    assert_eq!(bench.set(&[("n2/gpu0.power_cap", 250.0)]).tick().to(PowerCap, "n2/gpu0"), Some(700.0));
+    let report = bench.silence("f.power");
+    assert_eq!((report.to(PowerCap, "n1/gpu0"), report.to(PowerCap, "n2/gpu0")), (Some(450.0), None));
+    assert!(report.recommendations[0].reason.contains("falling back to safe"));
+}
+
+#[test]
+fn jobs_come_and_go_and_leave_nothing_to_the_next() {
+    let mut bench =
+        bench("fn on_job(job) { finding(\"JOB\", job.nodes[0].id, job.gpu_power.mean(\"30s\")); }");
+    let report =
+        bench.set(&[("gpus.power", 300.0)]).job("first", JobState::Running, 0, &["n2"]).run(Span::minutes(1));
+    let finding = &report.findings[0];
+    assert_eq!((&*finding.entity, &*finding.message, finding.stranded_watts), ("first", "n2", Some(600.0)));
+
+    let report = bench
+        .job("first", JobState::Ended, 0, &[])
+        .job("second", JobState::Running, 0, &["n1"])
+        .run(TICK * 2);
+    assert_eq!((report.findings.len(), &report.abstained[0].entities[..]), (0, &["second".to_owned()][..]));
+}
+
+#[test]
+fn a_parameter_that_no_policy_reads_is_an_error() {
+    let files = [PolicyFile::new("pds", "fn on_site(s) { param(\"margin\", 1); }")];
+    let problems = param_problems(
+        &site("params: { pds: { margn: 1, margin: 2 }, pdss: {}, sth: { any: 1 } }"),
+        &files,
+        &["sth"],
+    );
+    let messages: Vec<_> = problems.iter().map(|problem| &*problem.message).collect();
+    assert_eq!(
+        messages,
+        [
+            "the policy `pds` has no parameter `margn`; did you mean `margin`?",
+            "no policy is called `pdss`; did you mean `pds`?"
+        ]
+    );
+}

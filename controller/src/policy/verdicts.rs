@@ -1,0 +1,194 @@
+//! What one policy has concluded: its findings and its proposals, which outlive the calls that made them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::call::{Call, Need, Read};
+use super::script::Ending;
+use crate::entity::Entity;
+use crate::problem::FileError;
+use crate::report::{Evidence, Finding};
+use crate::site::ActionKind;
+use crate::state::State;
+use crate::time::Time;
+
+/// After each runaway call, an entity sits out twice as many runs, up to two to this power.
+const LONGEST_REST: u32 = 8;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Outcome {
+    /// Not called yet, or the hook returned without reading or saying anything.
+    #[default]
+    Passed,
+    Judged,
+    Abstained(Need),
+    Failed(FileError),
+}
+
+/// A policy's standing conclusion about one entity.
+#[derive(Debug, Default)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    /// When the hook was last called.
+    pub called: Option<Time>,
+    /// What its last finished call read.
+    pub reads: Vec<Read>,
+    pub open: Vec<Finding>,
+    /// Patterns that have not yet lasted their `hold`, and when they began.
+    pending: Vec<(String, Time)>,
+    runaways: u32,
+    runs_to_sit_out: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Proposal {
+    /// `None` once its author could no longer judge: the value then falls back to safe.
+    pub value: Option<f64>,
+    /// The watts won if the value is reached.
+    pub gain: Option<f64>,
+    pub reason: Arc<str>,
+    /// The entity whose hook proposed it.
+    pub author: Option<Entity>,
+}
+
+#[derive(Debug, Default)]
+pub struct Verdicts {
+    pub by_entity: BTreeMap<Entity, Verdict>,
+    pub proposals: BTreeMap<(ActionKind, Entity), Proposal>,
+}
+
+impl Verdicts {
+    /// Whether to call the hook for this entity now, or let it sit out a run after running away.
+    pub(super) fn takes_turn(&mut self, entity: Entity) -> bool {
+        let Some(verdict) = self.by_entity.get_mut(&entity) else { return true };
+        let resting = verdict.runs_to_sit_out > 0;
+        verdict.runs_to_sit_out -= u32::from(resting);
+        !resting
+    }
+
+    pub(super) fn forgive_runaways(&mut self) {
+        self.by_entity.values_mut().for_each(|verdict| (verdict.runaways, verdict.runs_to_sit_out) = (0, 0));
+    }
+
+    pub(super) fn record(&mut self, policy: &str, state: &State, endings: Vec<(Entity, Ending)>) {
+        let mut fresh = BTreeMap::new();
+        for (entity, ending) in endings {
+            let verdict = self.by_entity.entry(entity).or_default();
+            verdict.called = Some(state.now());
+            match ending {
+                Ending::Finished(call) => {
+                    collect_proposals(&mut fresh, entity, &call, state);
+                    verdict.conclude(policy, entity, call, state);
+                }
+                Ending::Abstained(need) => verdict.suspend(Outcome::Abstained(need)),
+                Ending::Failed { error, ran_away } => {
+                    verdict.suspend(Outcome::Failed(error));
+                    if ran_away {
+                        verdict.runs_to_sit_out = 1 << verdict.runaways.min(LONGEST_REST);
+                        verdict.runaways += 1;
+                    }
+                }
+            }
+        }
+        for (key, standing) in &mut self.proposals {
+            let author = standing.author.and_then(|author| self.by_entity.get(&author));
+            if author
+                .is_some_and(|verdict| matches!(verdict.outcome, Outcome::Abstained(_) | Outcome::Failed(_)))
+            {
+                standing.value = None;
+                fresh.remove(key);
+            }
+        }
+        self.proposals.extend(fresh);
+    }
+
+    /// Drops what was concluded about entities that are gone, or that no hook covers any longer.
+    pub(super) fn forget(&mut self, is_gone: impl Fn(Entity) -> bool) {
+        self.by_entity.retain(|&entity, _| !is_gone(entity));
+        for proposal in self.proposals.values_mut().filter(|proposal| proposal.author.is_some_and(&is_gone)) {
+            (proposal.value, proposal.author) = (None, None);
+        }
+    }
+}
+
+/// Adds a call's proposals to those of the same run. Of two for one target, the safer stays.
+fn collect_proposals(
+    run: &mut BTreeMap<(ActionKind, Entity), Proposal>,
+    author: Entity,
+    call: &Call,
+    state: &State,
+) {
+    if call.proposals.is_empty() {
+        return;
+    }
+    let reason: Arc<str> = match call.claims.first() {
+        Some(claim) => claim.message.as_str().into(),
+        None if call.reads.is_empty() => "the policy asks for it".into(),
+        None => {
+            call.reads.iter().take(3).map(|read| describe(read, state)).collect::<Vec<_>>().join(", ").into()
+        }
+    };
+    for proposed in &call.proposals {
+        let earlier = run.get(&(proposed.kind, proposed.target)).and_then(|proposal| proposal.value);
+        if earlier.is_none_or(|earlier| proposed.kind.loosens(proposed.value, earlier)) {
+            let proposal = Proposal {
+                value: Some(proposed.value),
+                gain: proposed.gain,
+                reason: reason.clone(),
+                author: Some(author),
+            };
+            run.insert((proposed.kind, proposed.target), proposal);
+        }
+    }
+}
+
+fn describe(read: &Read, state: &State) -> String {
+    let Evidence { signal, statistic, value } = evidence(read, state);
+    format!("{signal} ({statistic}) is {}", read.signal.signal.dimension().show(value))
+}
+
+fn evidence(read: &Read, state: &State) -> Evidence {
+    let statistic = read.window.map_or("now".into(), |(statistic, span)| format!("{statistic} {span}"));
+    Evidence { signal: state.signal_name(read.signal), statistic, value: read.value }
+}
+
+impl Verdict {
+    fn conclude(&mut self, policy: &str, entity: Entity, call: Call, state: &State) {
+        let now = state.now();
+        let is_empty = call.reads.is_empty() && call.claims.is_empty() && call.proposals.is_empty();
+        self.outcome = if is_empty { Outcome::Passed } else { Outcome::Judged };
+        self.runaways = 0;
+        let (was_open, was_pending) = (std::mem::take(&mut self.open), std::mem::take(&mut self.pending));
+        for claim in call.claims {
+            let opened =
+                was_open.iter().find(|finding| finding.pattern == claim.pattern).map(|finding| finding.since);
+            let began =
+                was_pending.iter().find(|pending| pending.0 == claim.pattern).map(|pending| pending.1);
+            let since = opened.or(began).unwrap_or(now);
+            if opened.is_none() && now - since < claim.hold {
+                self.pending.push((claim.pattern, since));
+                continue;
+            }
+            self.open.push(Finding {
+                pattern: claim.pattern,
+                entity: state.name_of(entity).into(),
+                policy: policy.into(),
+                message: claim.message,
+                since,
+                confirmed: now,
+                stranded_watts: claim.stranded,
+                wasted_watts: claim.wasted,
+                evidence: call.reads.iter().map(|read| evidence(read, state)).collect(),
+                share_of_period: None,
+                mean_stranded_watts: None,
+            });
+        }
+        self.reads = call.reads;
+    }
+
+    /// Leaves open findings as they are. A pattern that could not be watched has not been seen to last.
+    fn suspend(&mut self, outcome: Outcome) {
+        self.outcome = outcome;
+        self.pending.clear();
+    }
+}
