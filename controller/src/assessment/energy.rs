@@ -1,0 +1,35 @@
+//! PUE by energy.
+
+use crate::state::{Reading, last_gap};
+use crate::time::Time;
+
+/// The site's and the IT load's energy, over the time in which both were measured.
+#[derive(Default)]
+pub(super) struct Energy {
+    joules: [f64; 2],
+    /// The two powers, from when and until when.
+    standing: Option<([f64; 2], Time, Time)>,
+}
+
+impl Energy {
+    pub fn advance(&mut self, now: Time, readings: [Reading; 2]) {
+        if let Some((watts, from, until)) = self.standing.take() {
+            let seconds = (now.min(until) - from).as_seconds();
+            self.joules = [0, 1].map(|which| self.joules[which] + watts[which] * seconds);
+        }
+        if let [
+            Reading::Good { value: site, until: first, .. },
+            Reading::Good { value: it, until: second, .. },
+        ] = readings
+        {
+            self.standing = Some(([site, it], now, first.min(second)));
+        }
+    }
+
+    pub fn pue(mut self) -> Option<f64> {
+        if let Some((_, from, until)) = self.standing {
+            self.advance(from + last_gap(from, until), [Reading::NeverSeen; 2]);
+        }
+        (self.joules[1] > 0.0).then(|| self.joules[0] / self.joules[1])
+    }
+}

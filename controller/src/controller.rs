@@ -1,0 +1,205 @@
+//! The tick: state, then policies, then solvers, then the guard.
+
+use std::cell::{Ref, RefCell, RefMut};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::entity::{Entity, EntityKind};
+use crate::guard;
+use crate::input::Inputs;
+use crate::ledger::Ledger;
+use crate::plan::{Bound, Plan};
+use crate::policy::{Policies, PolicyFile, Proposal, Verdict};
+use crate::report::{self, FeedShortfall, Held, PolicyError, Recommendation, Report};
+use crate::site::Site;
+use crate::solve::{self, PowerTree};
+use crate::state::State;
+use crate::store::{Memory, StoredProposal};
+use crate::time::Time;
+
+pub struct Controller {
+    /// Shared with the policy engine, whose functions read it while a hook runs.
+    state: Rc<RefCell<State>>,
+    policies: Policies,
+    tree: PowerTree,
+    plan: Plan,
+    ledger: Ledger,
+    /// What stood before a restart, shown until the first tick.
+    recalled: Vec<Recommendation>,
+}
+
+impl Controller {
+    pub fn new(site: Arc<Site>, policies: &[PolicyFile]) -> Self {
+        let tree = PowerTree::new(&site);
+        let state = Rc::new(RefCell::new(State::new(site)));
+        let mut controller = Self {
+            policies: Policies::new(state.clone()),
+            state,
+            tree,
+            plan: Plan::default(),
+            ledger: Ledger::default(),
+            recalled: Vec::new(),
+        };
+        controller.load_policies(policies);
+        controller
+    }
+
+    /// Replaces the policies. One whose new version is broken keeps its last good one.
+    pub fn load_policies(&mut self, files: &[PolicyFile]) {
+        self.policies.load(files);
+    }
+
+    pub fn state(&self) -> Ref<'_, State> {
+        self.state.borrow()
+    }
+
+    pub fn state_mut(&mut self) -> RefMut<'_, State> {
+        self.state.borrow_mut()
+    }
+
+    /// Takes in what has arrived by `now`. It may be called more often than [`Self::tick`].
+    pub fn observe(&mut self, inputs: &Inputs, now: Time) {
+        self.state.borrow_mut().observe(inputs, now);
+    }
+
+    /// Decides on what has been observed.
+    pub fn tick(&mut self) {
+        self.policies.run(false);
+        self.replan();
+    }
+
+    /// A tick in which every policy runs, whatever its `EVERY`.
+    pub fn tick_all(&mut self) {
+        self.policies.run(true);
+        self.replan();
+    }
+
+    fn replan(&mut self) {
+        let state = self.state.borrow();
+        let mut plan = Plan::from_proposals(&state, &self.policies);
+        solve::solve(&state, &self.tree, &mut plan);
+        self.ledger.steady(&mut plan);
+        guard::check(&state, &mut plan);
+        self.ledger.commit(&plan, state.now());
+        self.plan = plan;
+        self.recalled.clear();
+    }
+
+    pub(crate) fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub(crate) fn verdicts(&self) -> impl Iterator<Item = (&Arc<str>, Entity, &Verdict)> {
+        let policies = self.policies.by_name.iter();
+        policies.flat_map(|(name, policy)| {
+            policy.verdicts.by_entity.iter().map(move |(&entity, verdict)| (name, entity, verdict))
+        })
+    }
+
+    /// The files that could not be loaded.
+    pub(crate) fn load_errors(&self) -> impl Iterator<Item = PolicyError> {
+        self.policies.by_name.iter().filter_map(|(name, policy)| {
+            let error = policy.load_error.clone()?;
+            Some(PolicyError {
+                policy: name.to_string(),
+                error,
+                entities: Vec::new(),
+                last_good_version_runs: policy.is_running(),
+            })
+        })
+    }
+
+    pub fn report(&self) -> Report {
+        let state = self.state();
+        let outcomes = self.verdicts().map(|(policy, entity, verdict)| (&**policy, entity, &verdict.outcome));
+        let (abstained, failures) = report::group_outcomes(&state, outcomes);
+        let name = |entity: Entity| state.name_of(entity).to_owned();
+        let mut held: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (&(kind, target), step) in self.plan.moves.iter().filter(|(_, step)| step.change().is_none()) {
+            // A value that stands at the edge of its range has nothing left to win.
+            if let Some(bound) = step.bound.filter(|&bound| bound != Bound::Range) {
+                held.entry((kind, bound)).or_default().push(name(target));
+            }
+        }
+        Report {
+            findings: self.verdicts().flat_map(|(.., verdict)| verdict.open.iter().cloned()).collect(),
+            abstained,
+            policy_errors: self.load_errors().chain(failures).collect(),
+            mismatches: report::mismatches(&state),
+            recommendations: [self.recalled.clone(), self.ledger.recommendations(&self.plan, &state)]
+                .concat(),
+            held: held
+                .into_iter()
+                .map(|((kind, bound), targets)| Held { kind, targets, by: bound.describe(&state) })
+                .collect(),
+            shortfalls: (self.plan.shortfalls.iter())
+                .map(|short| FeedShortfall {
+                    feed: name(short.feed.into()),
+                    lost: short.lost.map(|lost| name(lost.into())),
+                    watts: short.watts.0,
+                })
+                .collect(),
+            node_ranking: self.plan.ranking.iter().map(|&node| name(node.into())).collect(),
+        }
+    }
+
+    /// What a restart needs beside history, by name. `report` is this tick's.
+    pub fn memory(&self, report: &Report) -> Memory {
+        let state = self.state();
+        let mut proposals = Vec::new();
+        for (name, policy) in &self.policies.by_name {
+            proposals.extend(policy.verdicts.proposals.iter().map(|(&(kind, target), proposal)| {
+                StoredProposal {
+                    policy: name.to_string(),
+                    kind,
+                    target: state.name_of(target).into(),
+                    value: proposal.value,
+                    gain: proposal.gain,
+                    reason: proposal.reason.clone(),
+                    author: proposal
+                        .author
+                        .filter(|author| author.kind() != EntityKind::Job)
+                        .map(|author| state.name_of(author).into()),
+                }
+            }));
+        }
+        Memory {
+            findings: report.findings.clone(),
+            recommendations: report.recommendations.clone(),
+            proposals,
+        }
+    }
+
+    /// Takes up where an earlier run stopped. What concerns entities or policies that are gone is dropped.
+    pub fn recall(&mut self, memory: Memory) {
+        let site = self.state().site().clone();
+        for finding in memory.findings {
+            let policy = self.policies.by_name.get_mut(finding.policy.as_str());
+            if let Some((policy, entity)) =
+                policy.zip(site.entity(&finding.entity)).filter(|(policy, entity)| policy.may_judge(*entity))
+            {
+                policy.verdicts.by_entity.entry(entity).or_default().open.push(finding);
+            }
+        }
+        for StoredProposal { policy, kind, target, value, gain, reason, author } in memory.proposals {
+            let Some(target) = site.entity(&target).filter(|&target| kind.applies_to(target)) else {
+                continue;
+            };
+            let policy = self.policies.by_name.entry(policy.into()).or_default();
+            let author = author
+                .and_then(|author| site.entity(&author))
+                .filter(|&author| policy.is_running() && policy.may_judge(author));
+            policy
+                .verdicts
+                .proposals
+                .insert((kind, target), Proposal { value: author.and(value), gain, reason, author });
+        }
+        for stored in memory.recommendations {
+            if let Some(target) = site.entity(&stored.target) {
+                self.ledger.restore(target, &stored);
+                self.recalled.push(stored);
+            }
+        }
+    }
+}

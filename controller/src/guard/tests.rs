@@ -1,0 +1,128 @@
+//! The guard alone, handed moves that no solver would make.
+
+use crate::plan::{Bound, Move, Plan};
+use crate::policy::Proposal;
+use crate::site::ActionKind::{self, Flow, PowerCap, SupplyTemp};
+use crate::testing::Bench;
+
+const SITE: &str = "feeds: [{ id: a, limit: 2200 W }, { id: b, limit: 9 kW }]
+cooling_loops:
+  - { id: c, supply_temp: { min: 10 C, max: 60 C, safe: 18 C }, return_temp: { max: 80 C }, flow: { min: 5 L/min, max: 99 L/min } }
+  - { id: shared, partial: true, supply_temp: { min: 10 C, max: 30 C } }
+  - { id: bare, supply_temp: { min: 10 C, max: 30 C } }
+racks: [{ id: r, feeds: [a, b], cooling_loop: c }]
+nodes: [{ id: n, rack: r, gpus: 2, overhead: 1 kW, gpu_cap: { min: 200 W, max: 700 W, safe: 300 W }, gpu_temp: { max: 85 C } }]
+act: { supply_temp: { mode: dry-run, only: [bare], step: 0.5 C } }";
+
+fn bench(changes: &[(&str, f64)]) -> Bench {
+    let mut bench = Bench::new(SITE, "");
+    bench.set(&[
+        ("a.power", 900.0),
+        ("b.power", 900.0),
+        ("gpus.power_cap", 500.0),
+        ("gpus.power", 500.0),
+        ("gpus.temp", 50.0),
+        ("r.alarm", 0.0),
+    ]);
+    bench.set(&[("c.supply_temp", 20.0), ("c.return_temp", 21.0), ("c.flow", 80.0), ("site.dew_point", 9.0)]);
+    bench
+        .set(&[("shared.supply_temp", 20.0), ("bare.supply_temp", 20.0), ("bare.flow", 20.0)])
+        .set(changes)
+        .tick();
+    bench
+}
+
+/// What the guard makes of the first of some moves.
+fn guarded(bench: &Bench, moves: &[(ActionKind, &str, f64)]) -> (Option<f64>, Option<Bound>) {
+    let (state, mut plan) = (bench.controller.state(), Plan::default());
+    for &(kind, target, asked) in moves {
+        let target = bench.site.entity(target).unwrap();
+        let proposal = Proposal { value: Some(asked), gain: None, reason: "".into(), author: None };
+        let step = Move {
+            kind,
+            from: state.present(kind, target),
+            to: Some(asked),
+            asked,
+            bound: None,
+            policy: "".into(),
+            proposal,
+        };
+        plan.moves.insert((kind, target), step);
+    }
+    super::check(&state, &mut plan);
+    let step = plan.get(moves[0].0, bench.site.entity(moves[0].1).unwrap()).unwrap();
+    (step.to, step.bound)
+}
+
+#[test]
+fn a_sound_move_passes() {
+    for sound in [(PowerCap, "n/gpu0", 700.0), (SupplyTemp, "c", 50.0), (Flow, "c", 20.0)] {
+        assert_eq!(guarded(&bench(&[]), &[sound]), (Some(sound.2), None));
+    }
+}
+
+#[test]
+fn ranges_and_steps_hold() {
+    let bench = bench(&[]);
+    assert_eq!(guarded(&bench, &[(PowerCap, "n/gpu0", -5.0)]), (Some(200.0), Some(Bound::Range)));
+    assert_eq!(guarded(&bench, &[(Flow, "c", 1e9)]), (Some(99.0), Some(Bound::Range)));
+    assert_eq!(guarded(&bench, &[(Flow, "bare", 1.0)]), (Some(20.0), Some(Bound::NoRange)));
+    assert_eq!(guarded(&bench, &[(SupplyTemp, "bare", 29.0)]), (Some(20.5), Some(Bound::Step)));
+    assert_eq!(guarded(&bench, &[(SupplyTemp, "bare", 12.0)]), (Some(12.0), None));
+    assert_eq!(guarded(&bench, &[(SupplyTemp, "shared", 25.0)]), (Some(20.0), Some(Bound::PartialLoop)));
+}
+
+#[test]
+fn caps_must_fit_with_a_partner_lost() {
+    assert_eq!(
+        guarded(&bench(&[]), &[(PowerCap, "n/gpu0", 700.0), (PowerCap, "n/gpu1", 505.0)]).0,
+        Some(500.0)
+    );
+    assert_eq!(guarded(&bench(&[("gpus.power_cap", 700.0)]), &[(PowerCap, "n/gpu0", 700.0)]).0, Some(200.0));
+}
+
+#[test]
+fn moves_that_are_each_sound_are_refused_if_together_too_hot() {
+    let together = [(PowerCap, "n/gpu0", 700.0), (SupplyTemp, "c", 50.0)];
+    assert_eq!(guarded(&bench(&[]), &together).0, Some(500.0));
+    assert_eq!(guarded(&bench(&[]), &[(SupplyTemp, "c", 50.0), (Flow, "c", 20.0)]).0, Some(20.0));
+    assert_eq!(guarded(&bench(&[("c.return_temp", 45.0)]), &[(Flow, "c", 20.0)]).0, Some(80.0));
+}
+
+#[test]
+fn the_dew_point_holds_known_or_not() {
+    let mut bench = bench(&[]);
+    assert_eq!(guarded(&bench, &[(SupplyTemp, "c", 10.0)]), (Some(12.0), Some(Bound::DewPoint)));
+    bench.silence("site.dew_point");
+    assert_eq!(guarded(&bench, &[(SupplyTemp, "c", 10.0)]), (Some(18.0), Some(Bound::NoDewPoint)));
+}
+
+#[test]
+fn an_alarm_holds_safe_values() {
+    let bench = bench(&[("r.alarm", 1.0)]);
+    assert_eq!(guarded(&bench, &[(PowerCap, "n/gpu0", 600.0)]).0, Some(300.0));
+    assert_eq!(guarded(&bench, &[(SupplyTemp, "c", 25.0)]).0, Some(18.0));
+    assert_eq!(guarded(&bench, &[(Flow, "c", 50.0)]).0, Some(80.0));
+}
+
+#[test]
+fn doubtful_data_loosens_nothing_but_still_lets_margin_be_added() {
+    let silenced = |point| {
+        let mut bench = bench(&[]);
+        bench.silence(point);
+        bench
+    };
+    for bench in [
+        silenced("b.power"),
+        silenced("r.alarm"),
+        silenced("n/gpu0.temp"),
+        bench(&[("a.power", 1e12)]),
+        bench(&[("a.power", 100.0), ("b.power", 100.0)]),
+    ] {
+        assert_eq!(guarded(&bench, &[(PowerCap, "n/gpu0", 600.0)]).0, Some(500.0));
+        assert_eq!(guarded(&bench, &[(PowerCap, "n/gpu0", 400.0)]).0, Some(400.0));
+    }
+    for bench in [silenced("c.flow"), silenced("c.return_temp"), silenced("n/gpu1.temp")] {
+        assert_eq!(guarded(&bench, &[(SupplyTemp, "c", 25.0)]).0, Some(20.0));
+    }
+}

@@ -1,0 +1,184 @@
+//! The changes under consideration in one tick. Policies start them; solvers and the guard rein them in.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::entity::{Entity, FeedId, LoopId, NodeId};
+use crate::policy::{Policies, Proposal};
+use crate::signal::SignalId;
+use crate::site::ActionKind;
+use crate::state::State;
+use crate::units::Watts;
+
+/// The placement score of a rack or node that no policy has an opinion on.
+pub const NEUTRAL_SCORE: f64 = 0.5;
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub moves: BTreeMap<(ActionKind, Entity), Move>,
+    pub shortfalls: Vec<Shortfall>,
+    /// Nodes that can take work, best first. Empty while no policy proposes a placement.
+    pub ranking: Vec<NodeId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Move {
+    pub kind: ActionKind,
+    pub from: Option<f64>,
+    /// `None` where nothing can be said safely.
+    pub to: Option<f64>,
+    pub asked: f64,
+    /// What kept `to` from `asked`.
+    pub bound: Option<Bound>,
+    pub policy: Arc<str>,
+    pub proposal: Proposal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Bound {
+    Range,
+    NoRange,
+    Step,
+    Feed(FeedId),
+    InStep,
+    UnknownLoad(Entity),
+    Temperature(Entity),
+    NoTemperature(Entity),
+    DewPoint,
+    NoDewPoint,
+    ChildLoop(LoopId),
+    PartialLoop,
+    Silent(SignalId),
+    Mismatch(Entity),
+    Alarm(Entity),
+}
+
+/// A feed that would be over its limit even with every managed GPU at its minimum cap.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shortfall {
+    pub feed: FeedId,
+    pub lost: Option<FeedId>,
+    pub watts: Watts,
+}
+
+impl Move {
+    /// Makes the move no looser than `value`.
+    pub fn limit_to(&mut self, value: f64, bound: Bound) {
+        if self.to.is_some_and(|to| self.kind.loosens(value, to)) {
+            (self.to, self.bound) = (Some(value), Some(bound));
+        }
+    }
+
+    /// Lets the move add margin, but spend none.
+    pub fn hold(&mut self, bound: Bound) {
+        match self.from {
+            Some(from) => self.limit_to(from, bound),
+            None if self.to.is_some() => (self.to, self.bound) = (None, Some(bound)),
+            None => {}
+        }
+    }
+
+    /// Whether it may spend margin. From an unknown value, any move may.
+    pub fn loosens(&self) -> bool {
+        self.to.is_some_and(|to| self.from.is_none_or(|from| self.kind.loosens(from, to)))
+    }
+
+    /// The value to recommend, unless that is the present one.
+    pub fn change(&self) -> Option<f64> {
+        self.to.filter(|_| self.to != self.from)
+    }
+}
+
+impl Plan {
+    /// One move per proposed target. In a conflict the safer proposal wins.
+    pub(crate) fn from_proposals(state: &State, policies: &Policies) -> Self {
+        let mut plan = Self::default();
+        // A removed policy's fall-backs come last, and yield to any policy that still runs.
+        let (removed, running): (Vec<_>, Vec<_>) =
+            policies.by_name.iter().partition(|(_, policy)| policy.is_removed());
+        for (name, policy) in running.into_iter().chain(removed) {
+            for (&(kind, target), proposal) in &policy.verdicts.proposals {
+                let from = if kind == ActionKind::Placement {
+                    Some(NEUTRAL_SCORE)
+                } else {
+                    state.present(kind, target)
+                };
+                let Some(asked) = proposal.value.or_else(|| state.fall_back(kind, target, from)) else {
+                    continue;
+                };
+                let earlier = plan.moves.get(&(kind, target));
+                if earlier.is_none_or(|earlier| !policy.is_removed() && kind.loosens(asked, earlier.asked)) {
+                    let step = Move {
+                        kind,
+                        from,
+                        to: Some(asked),
+                        asked,
+                        bound: None,
+                        policy: name.clone(),
+                        proposal: proposal.clone(),
+                    };
+                    plan.moves.insert((kind, target), step);
+                }
+            }
+        }
+        plan
+    }
+
+    pub fn get(&self, kind: ActionKind, target: impl Into<Entity>) -> Option<&Move> {
+        self.moves.get(&(kind, target.into()))
+    }
+
+    pub fn get_mut(&mut self, kind: ActionKind, target: impl Into<Entity>) -> Option<&mut Move> {
+        self.moves.get_mut(&(kind, target.into()))
+    }
+
+    /// The value that the plan leads to, if it has a say in it.
+    pub fn planned(&self, kind: ActionKind, target: impl Into<Entity>) -> Option<f64> {
+        self.get(kind, target)?.to
+    }
+
+    pub fn has(&self, kind: ActionKind) -> bool {
+        self.moves.range((kind, Entity::Site)..).next().is_some_and(|(key, _)| key.0 == kind)
+    }
+}
+
+impl State {
+    /// The value to hold when not in control. Falling back never raises a cap.
+    pub(crate) fn fall_back(&self, kind: ActionKind, target: Entity, present: Option<f64>) -> Option<f64> {
+        let safe = self.site().range(kind, target).safe;
+        match kind {
+            ActionKind::PowerCap => safe.into_iter().chain(present).reduce(f64::min),
+            _ => safe.or(present),
+        }
+    }
+}
+
+impl Bound {
+    /// Completes "held by ...".
+    pub fn describe(self, state: &State) -> String {
+        let name = |entity: Entity| state.name_of(entity);
+        match self {
+            Self::Range => "its range".into(),
+            Self::NoRange => "the lack of a min or max in the site file".into(),
+            Self::Step => "the step that `act` allows".into(),
+            Self::Feed(feed) => format!("what {} can carry in the worst case", name(feed.into())),
+            Self::InStep => "the slowest GPU of its synchronous job".into(),
+            Self::UnknownLoad(entity) => {
+                format!("the unknown load of {}; `unstrand check` says what to add", name(entity))
+            }
+            Self::Temperature(entity) => format!("the temperature limit of {}", name(entity)),
+            Self::NoTemperature(entity) => {
+                format!("{}, which has no temperature limit or no reading under load", name(entity))
+            }
+            Self::DewPoint => "the dew point".into(),
+            Self::NoDewPoint => "the unknown dew point".into(),
+            Self::ChildLoop(child) => format!("the needs of {}", name(child.into())),
+            Self::PartialLoop => "the unlisted racks of a partial loop".into(),
+            Self::Silent(signal) => {
+                format!("{}, which is {}", state.signal_name(signal), state.reading(signal).quality().name())
+            }
+            Self::Mismatch(entity) => format!("the doubtful meter of {}", name(entity)),
+            Self::Alarm(entity) => format!("the alarm on {}", name(entity)),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! What the controller tells people and programs. These field names are public JSON: add, but never rename.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::entity::Entity;
+use crate::policy::Outcome;
+use crate::problem::FileError;
+use crate::site::ActionKind;
+use crate::state::State;
+use crate::time::Time;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Report {
+    pub findings: Vec<Finding>,
+    pub abstained: Vec<Abstention>,
+    pub policy_errors: Vec<PolicyError>,
+    pub mismatches: Vec<MeterMismatch>,
+    pub recommendations: Vec<Recommendation>,
+    pub held: Vec<Held>,
+    pub shortfalls: Vec<FeedShortfall>,
+    /// The order in which a scheduler should try nodes, while some policy proposes a placement.
+    pub node_ranking: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub pattern: String,
+    pub entity: String,
+    pub policy: String,
+    pub message: String,
+    pub since: Time,
+    /// When its policy last saw it. This falls behind while the policy abstains.
+    pub confirmed: Time,
+    pub stranded_watts: Option<f64>,
+    pub wasted_watts: Option<f64>,
+    pub evidence: Vec<Evidence>,
+    /// In an assessment, the share of the policy's judgements that found it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share_of_period: Option<f64>,
+    /// In an assessment, the mean over the period, where `stranded_watts` is the least.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mean_stranded_watts: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub signal: String,
+    pub statistic: String,
+    pub value: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Abstention {
+    pub policy: String,
+    pub entities: Vec<String>,
+    pub needs: String,
+    pub why: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PolicyError {
+    pub policy: String,
+    #[serde(flatten)]
+    pub error: FileError,
+    /// The entities whose calls failed; none if the file itself was refused.
+    pub entities: Vec<String>,
+    pub last_good_version_runs: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct MeterMismatch {
+    pub entity: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recommendation {
+    pub id: String,
+    pub kind: ActionKind,
+    pub target: String,
+    pub from: Option<f64>,
+    pub to: f64,
+    pub unit: String,
+    pub status: String,
+    pub policy: String,
+    pub reason: String,
+    pub gain: String,
+    pub gain_watts: Option<f64>,
+    /// For a placement, where the target's best node stands in `node_ranking`, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<usize>,
+    pub since: Time,
+}
+
+/// Proposals that led to no recommendation, and why.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Held {
+    pub kind: ActionKind,
+    pub targets: Vec<String>,
+    pub by: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct FeedShortfall {
+    pub feed: String,
+    /// The feed whose loss makes it worst, if any.
+    pub lost: Option<String>,
+    pub watts: f64,
+}
+
+/// Lists calls that abstained or failed, with those for the same cause together.
+pub(crate) fn group_outcomes<'a>(
+    state: &State,
+    outcomes: impl Iterator<Item = (&'a str, Entity, &'a Outcome)>,
+) -> (Vec<Abstention>, Vec<PolicyError>) {
+    let (mut abstained, mut failed) = (BTreeMap::new(), BTreeMap::new());
+    for (policy, entity, outcome) in outcomes {
+        let entities = match outcome {
+            Outcome::Passed | Outcome::Judged => continue,
+            Outcome::Abstained(need) => {
+                let new = || Abstention {
+                    policy: policy.into(),
+                    entities: Vec::new(),
+                    needs: need.name.clone(),
+                    why: need.why.clone(),
+                };
+                &mut abstained.entry((policy, need)).or_insert_with(new).entities
+            }
+            Outcome::Failed(error) => {
+                let new = || PolicyError {
+                    policy: policy.into(),
+                    error: error.clone(),
+                    entities: Vec::new(),
+                    last_good_version_runs: false,
+                };
+                &mut failed.entry((policy, error.line)).or_insert_with(new).entities
+            }
+        };
+        entities.push(state.name_of(entity).into());
+    }
+    (abstained.into_values().collect(), failed.into_values().collect())
+}
+
+pub fn mismatches(state: &State) -> Vec<MeterMismatch> {
+    let describe = |mismatch: &crate::state::Mismatch| MeterMismatch {
+        entity: state.name_of(mismatch.entity).into(),
+        message: mismatch.describe(state),
+    };
+    state.mismatches().iter().map(describe).collect()
+}

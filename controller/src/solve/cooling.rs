@@ -1,0 +1,137 @@
+//! Supply temperature and flow: trim while every rack has margin, and respond when one has none.
+
+use std::cmp::Reverse;
+use std::iter::successors;
+
+use super::thermal::{Budget, RESPOND_BELOW};
+use crate::entity::LoopId;
+use crate::plan::{Bound, Plan};
+use crate::signal::Signal;
+use crate::site::ActionKind::{Flow, SupplyTemp};
+use crate::site::Medium;
+use crate::state::State;
+use crate::units::{Celsius, Kelvin, LitresPerMinute};
+
+/// A loop this far above its setpoint is short of cooling from its parent.
+const OFF_SETPOINT: f64 = 1.0;
+
+pub(super) fn fit_setpoints(state: &State, caps: &Plan, plan: &mut Plan) {
+    let site = state.site();
+    let mut loops: Vec<_> =
+        site.loop_ids().filter(|&id| plan.get(SupplyTemp, id).or(plan.get(Flow, id)).is_some()).collect();
+    // Children first, since a parent serves what they settle on.
+    loops.sort_by_key(|&id| Reverse(successors(Some(id), |&id| site[id].parent).count()));
+    for id in loops {
+        serve_children(state, id, plan);
+        keep_above_dew_point(state, id, plan);
+        let budget = Budget::of(state, id, caps);
+        if let Some(bound) = budget.blind {
+            for kind in [SupplyTemp, Flow] {
+                plan.get_mut(kind, id).into_iter().for_each(|step| step.hold(bound));
+            }
+        }
+        spend(state, id, &budget, plan);
+        keep_above_dew_point(state, id, plan);
+    }
+}
+
+fn serve_children(state: &State, id: LoopId, plan: &mut Plan) {
+    let site = state.site();
+    for &child in &site[id].children {
+        let (sensor, bound) = (Signal::SupplyTemp.of(child), Bound::ChildLoop(child));
+        if !state.is_mapped(sensor) && site[child].racks.is_empty() && site[child].children.is_empty() {
+            continue;
+        }
+        // What less flow does to a heat exchanger is not modelled.
+        plan.get_mut(Flow, id).into_iter().for_each(|step| step.hold(bound));
+        let aims = state.present(SupplyTemp, child.into()).into_iter().chain(plan.planned(SupplyTemp, child));
+        let Some(step) = plan.get_mut(SupplyTemp, id) else { continue };
+        let Some(supply) = state.value(sensor) else {
+            step.hold(Bound::Silent(sensor));
+            continue;
+        };
+        let aim = aims.fold(supply, f64::min);
+        let needed = tenths_below(aim - site[child].approach.0)
+            .max(site[id].supply_temp.min.map_or(f64::MIN, |min| min.0));
+        let is_served = supply <= aim + OFF_SETPOINT;
+        step.limit_to(step.from.filter(|_| is_served).map_or(needed, |present| present.max(needed)), bound);
+    }
+}
+
+fn keep_above_dew_point(state: &State, id: LoopId, plan: &mut Plan) {
+    let cooling = &state.site()[id];
+    let reaches_racks = cooling.medium == Medium::Liquid && !cooling.racks.is_empty();
+    let Some(step) = plan.get_mut(SupplyTemp, id).filter(|_| reaches_racks) else { return };
+    let (floor, bound) = match state.dew_floor() {
+        Some(floor) => (Some(-tenths_below(-floor.0)), Bound::DewPoint),
+        None => (
+            cooling.supply_temp.safe.map(|safe| safe.0).into_iter().chain(step.from).reduce(f64::min),
+            Bound::NoDewPoint,
+        ),
+    };
+    let floor = floor.map(|floor| cooling.supply_temp.max.map_or(floor, |max| floor.min(max.0)));
+    if step.to.zip(floor).is_some_and(|(to, floor)| to < floor) {
+        (step.to, step.bound) = (floor, Some(bound));
+    }
+}
+
+/// One setpoint's way from the least that it will be loosened, at 0, to the most, at 1.
+#[derive(Clone, Copy)]
+struct Way {
+    start: f64,
+    end: f64,
+}
+
+impl Way {
+    fn at(self, share: f64) -> f64 {
+        self.start + share * (self.end - self.start)
+    }
+}
+
+/// Moves supply and flow toward what was asked by the same share of the way, as far as the budget reaches.
+fn spend(state: &State, id: LoopId, budget: &Budget, plan: &mut Plan) {
+    let way = |kind| {
+        let present = state.present(kind, id.into())?;
+        let end = plan.planned(kind, id).unwrap_or(present);
+        Some(Way { start: kind.safer(present, end), end })
+    };
+    let (supply, flow) = (way(SupplyTemp), way(Flow));
+    let measured = state.measure::<Celsius>(Signal::SupplyTemp.of(id));
+    let warmer = |share| {
+        supply.zip(measured).map_or(Kelvin::ZERO, |(supply, measured)| Celsius(supply.at(share)) - measured)
+    };
+    let flow_at = |share| flow.map(|flow| LitresPerMinute(flow.at(share)));
+
+    if budget.worst(warmer(0.0), flow_at(0.0), RESPOND_BELOW).is_some() {
+        let Some((part, excess)) = budget.worst(warmer(0.0), flow_at(0.0), 1.0) else { return };
+        let cooling = &state.site()[id];
+        if let Some((step, supply)) = plan.get_mut(SupplyTemp, id).zip(supply) {
+            let coldest = cooling.supply_temp.min.map_or(supply.start, |min| min.0);
+            step.limit_to(tenths_below(supply.start - excess.0).max(coldest), Bound::Temperature(part));
+        }
+        if let Some((step, flow)) = plan.get_mut(Flow, id).zip(flow) {
+            step.limit_to(cooling.flow.max.map_or(flow.start, |max| max.0), Bound::Temperature(part));
+        }
+        return;
+    }
+
+    // A colder supply pays for nothing until it has arrived.
+    let over_at = |share| budget.worst(warmer(share).max(Kelvin::ZERO), flow_at(share), 1.0);
+    let Some((part, _)) = over_at(1.0) else { return };
+    let (mut fits, mut too_far) = (0.0, 1.0);
+    for _ in 0..10 {
+        let middle = f64::midpoint(fits, too_far);
+        *(if over_at(middle).is_some() { &mut too_far } else { &mut fits }) = middle;
+    }
+    if let Some((step, supply)) = plan.get_mut(SupplyTemp, id).zip(supply) {
+        step.limit_to(tenths_below(supply.at(fits)).max(supply.start), Bound::Temperature(part));
+    }
+    if let Some((step, flow)) = plan.get_mut(Flow, id).zip(flow) {
+        step.limit_to(flow.at(fits).ceil().min(flow.start), Bound::Temperature(part));
+    }
+}
+
+fn tenths_below(celsius: f64) -> f64 {
+    // The nudge keeps 20.3, which is not exact in binary, from becoming 20.2.
+    (celsius * 10.0 + 1e-6).floor() / 10.0
+}

@@ -1,0 +1,67 @@
+//! Solvers: policies say what is wanted, and these work out what fits.
+
+mod cooling;
+mod placement;
+mod power;
+mod power_tree;
+mod thermal;
+
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::power_tree::PowerTree;
+use crate::entity::Entity;
+use crate::plan::{Bound, Move, Plan};
+use crate::signal::Signal;
+use crate::site::ActionKind;
+use crate::state::State;
+
+/// Warmer supply, lower flow and higher caps spend one thermal margin, so it is budgeted once:
+/// caps have the first claim, cooling trims what is left, and caps rise only as far as present cooling allows.
+pub(crate) fn solve(state: &State, tree: &PowerTree, plan: &mut Plan) {
+    plan.moves.iter_mut().for_each(|(&(_, target), step)| keep_in_range(state, target, step));
+    if plan.has(ActionKind::SupplyTemp) || plan.has(ActionKind::Flow) {
+        let mut wanted_caps = plan.clone();
+        power::fit_caps(state, tree, &mut wanted_caps);
+        cooling::fit_setpoints(state, &wanted_caps, plan);
+    }
+    thermal::limit_caps(state, plan);
+    power::fit_caps(state, tree, plan);
+    placement::rank_nodes(state, plan);
+
+    for step in plan.moves.values_mut() {
+        let Some((from, to)) = step.from.zip(step.to) else { continue };
+        // However small, a lower cap may be what makes a feed fit, and a warmer supply what stops condensation.
+        let is_needed =
+            (step.kind == ActionKind::PowerCap && to < from) || step.bound == Some(Bound::DewPoint);
+        if (to - from).abs() < dead_band(step.kind, from) && !is_needed {
+            step.to = step.from;
+        }
+    }
+}
+
+/// Changes smaller than this are sensor noise, or not worth an operator's attention.
+pub(crate) fn dead_band(kind: ActionKind, around: f64) -> f64 {
+    match kind {
+        ActionKind::PowerCap => 10.0,
+        ActionKind::SupplyTemp => 0.3,
+        ActionKind::Flow => 0.03 * around,
+        ActionKind::Placement => 0.02,
+    }
+}
+
+fn keep_in_range(state: &State, target: Entity, step: &mut Move) {
+    let range = state.range(step.kind, target);
+    let within =
+        step.asked.min(range.max.unwrap_or(f64::INFINITY)).max(range.min.unwrap_or(f64::NEG_INFINITY));
+    if within != step.asked {
+        (step.to, step.bound) = (Some(within), Some(Bound::Range));
+    }
+    // A cap that cannot be read back counts at its maximum, and is left alone.
+    let cap = Signal::PowerCap.of(target);
+    if step.kind == ActionKind::PowerCap && state.is_silent(cap) {
+        (step.to, step.bound) = (None, Some(Bound::Silent(cap)));
+    } else if step.kind == ActionKind::PowerCap && range.min.and(range.max).is_none() {
+        (step.to, step.bound) = (None, Some(Bound::NoRange));
+    }
+}

@@ -1,0 +1,3 @@
+mod cooling;
+mod placement;
+mod power;
