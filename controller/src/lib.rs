@@ -1,0 +1,35 @@
+//! The deciding half of unstrand. Internal: its API may change in any release.
+//!
+//! [`Controller`] takes inputs and a time, and gives findings and recommendations. It reads no clock,
+//! socket or disk, so the daemon, `assess` and the simulator differ only in who feeds it.
+
+pub mod assessment;
+mod controller;
+pub mod entity;
+mod guard;
+pub mod input;
+mod ledger;
+pub mod pacer;
+mod plan;
+pub mod policy;
+pub mod problem;
+pub mod report;
+pub mod signal;
+pub mod site;
+mod solve;
+pub mod state;
+pub mod store;
+pub mod text_file;
+pub mod time;
+pub mod units;
+pub mod yaml;
+
+#[cfg(test)]
+mod testing;
+
+pub use controller::Controller;
+
+/// Compiles a pattern that is written in our own source, so that a mistake in it fails the first test.
+pub fn pattern(source: &'static str) -> regex::Regex {
+    regex::Regex::new(source).expect("a pattern in the source is valid")
+}

@@ -1,0 +1,259 @@
+//! The inputs, recorded as the controller saw them, so that they replay to the same state.
+//!
+//! Tree `names` maps a number to a signal's or GPU's name. Tree `history` maps a [`Position`] to a [`Part`].
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{StoreError, failed};
+use crate::entity::Entity;
+use crate::input::{Fault, Inputs, Job, JobState, Sample};
+use crate::signal::SignalId;
+use crate::site::Site;
+use crate::state::State;
+use crate::time::{Span, Time};
+
+/// About 32 KiB a value. sled is slow with tiny values, and leaks disk with very large ones.
+const SAMPLES_PER_PART: usize = 2000;
+/// A longer gap between two records is time spent stopped, or a step of the clock, and ages nothing.
+const LONGEST_COUNTED_GAP: Span = Span::minutes(5);
+/// Replay starts this much before the longest window, so that averages have settled by then.
+const LEAD_IN: Span = Span::minutes(10);
+
+/// How much had been recorded up to and including a part. Retention counts in these, never by the clock.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    millis: u64,
+    bytes: u64,
+}
+
+impl Position {
+    fn key(self) -> [u8; 16] {
+        (u128::from(self.millis) << 64 | u128::from(self.bytes)).to_be_bytes()
+    }
+
+    fn from_key(key: &[u8]) -> Result<Self, StoreError> {
+        let both = u128::from_be_bytes(key.try_into().map_err(failed)?);
+        Ok(Self { millis: (both >> 64) as u64, bytes: both as u64 })
+    }
+}
+
+/// Encoded with postcard, so the order of fields is the format.
+#[derive(Serialize, Deserialize)]
+struct Part {
+    now: i64,
+    /// Whether it completes the inputs of its moment.
+    is_last: bool,
+    samples: Vec<StoredSample>,
+    jobs: Vec<StoredJob>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredSample {
+    name: u32,
+    age: i64,
+    fresh_for: i64,
+    value: Result<f64, Fault>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredJob {
+    id: String,
+    state: JobState,
+    priority: i32,
+    synchronous: bool,
+    gpus_requested: u32,
+    gpus: Vec<u32>,
+}
+
+#[derive(Clone)]
+pub struct History {
+    site: Arc<Site>,
+    names: sled::Tree,
+    parts: sled::Tree,
+}
+
+impl History {
+    pub(super) fn open(db: &sled::Db, site: Arc<Site>) -> Result<Self, StoreError> {
+        Ok(Self { site, names: db.open_tree("names")?, parts: db.open_tree("history")? })
+    }
+
+    fn names(&self) -> Result<Vec<String>, StoreError> {
+        self.names.iter().values().map(|name| String::from_utf8(name?.to_vec()).map_err(failed)).collect()
+    }
+
+    /// Replays enough history to fill the state's windows, for the points that it expects.
+    /// Jobs are left out, as they may have ended unseen.
+    pub fn fill_windows(&self, state: &mut State, now: Time) -> Result<(), StoreError> {
+        let longest = state.windows().iter().map(|window| window.span).max().unwrap_or(Span::ZERO);
+        self.replay(now - longest - LEAD_IN, now, |inputs, time| {
+            inputs.jobs.clear();
+            inputs.samples.retain(|sample| state.is_mapped(sample.signal));
+            state.observe(inputs, time);
+        })
+    }
+
+    /// Gives each recorded moment from `start` to `end`, in order. What the site no longer lists is left out.
+    pub fn replay(
+        &self,
+        start: Time,
+        end: Time,
+        mut observe: impl FnMut(&mut Inputs, Time),
+    ) -> Result<(), StoreError> {
+        let mut first = None;
+        for entry in self.parts.iter().rev() {
+            let (key, part) = entry?;
+            if Time(postcard::take_from_bytes(&part).map_err(failed)?.0) < start {
+                break;
+            }
+            first = Some(key);
+        }
+        let Some((first, (last, _))) = first.zip(self.parts.last()?) else { return Ok(()) };
+
+        let names = self.names()?;
+        let points: Vec<_> = names.iter().map(|name| self.site.point(name)).collect();
+        let gpu = |name: &u32| {
+            if let Entity::Gpu(gpu) = self.site.entity(names.get(*name as usize)?)? {
+                Some(gpu)
+            } else {
+                None
+            }
+        };
+        let (mut inputs, mut latest) = (Inputs::default(), Time::LONG_AGO);
+        for part in self.parts.range(first..=last).values() {
+            let part: Part = postcard::from_bytes(&part?).map_err(failed)?;
+            let now = Time(part.now);
+            // Records out of order were made before the clock was set back.
+            if now > end || now < latest {
+                continue;
+            }
+            latest = now;
+            inputs.samples.extend(part.samples.into_iter().filter_map(
+                |StoredSample { name, age, fresh_for, value }| {
+                    Some(Sample {
+                        signal: (*points.get(name as usize)?)?,
+                        time: now - Span(age),
+                        value,
+                        fresh_for: Span(fresh_for),
+                    })
+                },
+            ));
+            inputs.jobs.extend(part.jobs.into_iter().map(
+                |StoredJob { id, state, priority, synchronous, gpus_requested, gpus }| Job {
+                    id,
+                    state,
+                    priority,
+                    synchronous,
+                    gpus_requested,
+                    gpus: gpus.iter().filter_map(gpu).collect(),
+                },
+            ));
+            if part.is_last {
+                observe(&mut std::mem::take(&mut inputs), now);
+            }
+        }
+        Ok(())
+    }
+
+    /// There must be only one writer at a time.
+    pub fn writer(&self) -> Result<HistoryWriter, StoreError> {
+        let numbers = self.names()?.into_iter().zip(0..).collect();
+        let position =
+            self.parts.last()?.map(|(key, _)| Position::from_key(&key)).transpose()?.unwrap_or_default();
+        Ok(HistoryWriter {
+            history: self.clone(),
+            numbers,
+            by_signal: HashMap::new(),
+            position,
+            last_time: None,
+        })
+    }
+}
+
+pub struct HistoryWriter {
+    history: History,
+    numbers: HashMap<String, u32>,
+    by_signal: HashMap<SignalId, u32>,
+    position: Position,
+    last_time: Option<Time>,
+}
+
+impl HistoryWriter {
+    pub fn append(&mut self, inputs: &Inputs, now: Time) -> Result<(), StoreError> {
+        let gap = self
+            .last_time
+            .replace(now)
+            .map_or(Span::ZERO, |last| (now - last).clamp(Span::ZERO, LONGEST_COUNTED_GAP));
+        self.position.millis += gap.0.unsigned_abs();
+
+        let part_count = inputs.samples.len().div_ceil(SAMPLES_PER_PART).max(1);
+        let mut chunks = inputs.samples.chunks(SAMPLES_PER_PART);
+        for number in 1..=part_count {
+            let is_last = number == part_count;
+            let samples = chunks
+                .next()
+                .unwrap_or_default()
+                .iter()
+                .map(|sample| self.sample(sample, now))
+                .collect::<Result<_, _>>()?;
+            let jobs =
+                inputs.jobs.iter().filter(|_| is_last).map(|job| self.job(job)).collect::<Result<_, _>>()?;
+            let bytes = postcard::to_stdvec(&Part { now: now.0, is_last, samples, jobs }).map_err(failed)?;
+            self.position.bytes += (bytes.len() + size_of::<Position>()) as u64;
+            self.history.parts.insert(self.position.key(), bytes)?;
+        }
+        self.prune()
+    }
+
+    fn prune(&self) -> Result<(), StoreError> {
+        let retention = self.history.site.history;
+        while let Some((key, _)) = self.history.parts.first()? {
+            let oldest = Position::from_key(&key)?;
+            let (age, size) = (self.position.millis - oldest.millis, self.position.bytes - oldest.bytes);
+            if age <= retention.keep.0.unsigned_abs() && size as f64 <= retention.max_size.0 {
+                break;
+            }
+            self.history.parts.remove(key)?;
+        }
+        Ok(())
+    }
+
+    fn sample(&mut self, sample: &Sample, now: Time) -> Result<StoredSample, StoreError> {
+        let name = match self.by_signal.get(&sample.signal) {
+            Some(&number) => number,
+            None => {
+                let number = self.number(self.history.site.signal_name(sample.signal))?;
+                self.by_signal.insert(sample.signal, number);
+                number
+            }
+        };
+        Ok(StoredSample {
+            name,
+            age: (now - sample.time).0,
+            fresh_for: sample.fresh_for.0,
+            value: sample.value,
+        })
+    }
+
+    fn job(&mut self, job: &Job) -> Result<StoredJob, StoreError> {
+        let gpus = job
+            .gpus
+            .iter()
+            .map(|&gpu| self.number(self.history.site[gpu].id.clone()))
+            .collect::<Result<_, _>>()?;
+        let Job { state, priority, synchronous, gpus_requested, .. } = *job;
+        Ok(StoredJob { id: job.id.clone(), state, priority, synchronous, gpus_requested, gpus })
+    }
+
+    fn number(&mut self, name: String) -> Result<u32, StoreError> {
+        if let Some(&number) = self.numbers.get(&name) {
+            return Ok(number);
+        }
+        let number = self.numbers.len() as u32;
+        self.history.names.insert(number.to_be_bytes(), name.as_bytes())?;
+        self.numbers.insert(name, number);
+        Ok(number)
+    }
+}

@@ -1,0 +1,133 @@
+//! A controller on invented time, for this crate's tests.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::Controller;
+use crate::input::{Inputs, Job, JobState, Sample};
+use crate::policy::PolicyFile;
+use crate::problem::KeyPath;
+use crate::report::Report;
+use crate::site::{ActionKind, Site, SiteFile};
+use crate::time::{Span, Time};
+use crate::yaml::Document;
+
+pub const START: Time = Time(1_772_366_400_000);
+pub const TICK: Span = Span::seconds(5);
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+/// The site, or its errors as they would be shown. `name` is added as the last line.
+pub fn parse_site(yaml: &str) -> Result<Site, String> {
+    let document = Document::parse(Path::new("site.yaml"), format!("{yaml}\nname: test"))
+        .map_err(|error| error.to_string())?;
+    let file = SiteFile::from_yaml(document.root(), &KeyPath::default());
+    file.map(|file| file.site).map_err(|problems| document.locate(problems).to_string())
+}
+
+pub fn site(yaml: &str) -> Arc<Site> {
+    Arc::new(parse_site(yaml).unwrap())
+}
+
+pub fn inputs(site: &Site, now: Time, values: &[(&str, f64)]) -> Inputs {
+    let sample = |&(name, value): &(&str, f64)| Sample {
+        signal: site.find_point(name).unwrap(),
+        time: now,
+        value: Ok(value),
+        fresh_for: TICK * 3,
+    };
+    Inputs { samples: values.iter().map(sample).collect(), jobs: Vec::new() }
+}
+
+/// Repeats the values that it has been set to on every tick, as polled devices do.
+pub struct Bench {
+    pub site: Arc<Site>,
+    pub controller: Controller,
+    pub now: Time,
+    values: BTreeMap<String, f64>,
+}
+
+impl Bench {
+    pub fn new(site_yaml: &str, policy: &str) -> Self {
+        let policies = if policy.is_empty() { Vec::new() } else { vec![PolicyFile::new("test", policy)] };
+        let site = site(site_yaml);
+        Self {
+            controller: Controller::new(site.clone(), &policies),
+            site,
+            now: START,
+            values: BTreeMap::new(),
+        }
+    }
+
+    /// `gpus.power` sets that signal of every GPU.
+    pub fn set(&mut self, values: &[(&str, f64)]) -> &mut Self {
+        for &(name, value) in values {
+            match name.strip_prefix("gpus.") {
+                Some(signal) => self
+                    .values
+                    .extend(self.site.gpus.iter().map(|gpu| (format!("{}.{signal}", gpu.id), value))),
+                None => _ = self.values.insert(name.into(), value),
+            }
+        }
+        self
+    }
+
+    /// Stops sending a point, and waits until it is stale.
+    pub fn silence(&mut self, name: &str) -> Report {
+        self.values.remove(name).unwrap();
+        self.run(TICK * 4)
+    }
+
+    pub fn job(&mut self, id: &str, state: JobState, priority: i32, nodes: &[&str]) -> &mut Self {
+        let gpus: Vec<_> =
+            self.site.gpu_ids().filter(|&gpu| nodes.contains(&self.site.node_of(gpu).id.as_str())).collect();
+        let job = Job { id: id.into(), state, priority, synchronous: true, gpus_requested: 8, gpus };
+        self.controller.observe(&Inputs { samples: Vec::new(), jobs: vec![job] }, self.now);
+        self
+    }
+
+    pub fn tick(&mut self) -> Report {
+        self.run(TICK)
+    }
+
+    pub fn run(&mut self, span: Span) -> Report {
+        for _ in 0..span.0 / TICK.0 {
+            self.now = self.now + TICK;
+            let values: Vec<_> = self.values.iter().map(|(name, &value)| (name.as_str(), value)).collect();
+            self.controller.observe(&inputs(&self.site, self.now, &values), self.now);
+            self.controller.tick();
+        }
+        self.controller.report()
+    }
+
+    pub fn value(&self, name: &str) -> Option<f64> {
+        self.controller.state().value(self.site.point(name).unwrap())
+    }
+}
+
+impl Report {
+    /// The recommended value, if there is one.
+    pub fn to(&self, kind: ActionKind, target: &str) -> Option<f64> {
+        self.recommendations
+            .iter()
+            .find(|each| each.kind == kind && each.target == target)
+            .map(|each| each.to)
+    }
+
+    pub fn held_by(&self) -> String {
+        self.held.iter().map(|held| held.by.as_str()).collect::<Vec<_>>().join("; ")
+    }
+}
+
+#[track_caller]
+pub fn assert_near(found: Option<f64>, expected: f64, tolerance: f64) {
+    assert!(
+        found.is_some_and(|found| (found - expected).abs() <= tolerance),
+        "{found:?} is not within {tolerance} of {expected}"
+    );
+}
