@@ -1,0 +1,47 @@
+// NATS, non-aware thermal scheduling: jobs run in a hot rack while cool racks have idle GPUs.
+// Remedy: steer new jobs away from that rack.
+
+const EVERY = "1m";
+
+fn on_rack(rack) {
+    if rack.gpu_count == 0 {
+        return;
+    }
+    let window = param("window", "15m");
+    let cool = param("cool_margin", 5.0); // kelvin below the GPUs' limit, at their caps
+    let least = param("least", 0.25);     // share of the rack's GPUs that is worth a finding
+
+    let margin = rack.thermal_margin.mean(window);
+    if margin >= cool {
+        propose_placement(rack, 0.5); // no preference
+        return;
+    }
+    let busy = rack.gpu_count - rack.idle_gpus.mean(window);
+    if margin >= 0 || busy < least * rack.gpu_count {
+        return;
+    }
+
+    let free = 0.0;
+    for other in rack.site.racks {
+        if other.idle_gpus.known && other.thermal_margin.known && other.thermal_margin.now >= cool {
+            free += other.idle_gpus.mean(window);
+            if free >= busy { break; }
+        }
+    }
+    if free < least * rack.gpu_count {
+        return;
+    }
+
+    // Throttled GPUs cannot use their caps. Only the work that has somewhere to go counts.
+    let movable = min(free, busy);
+    let message = `${busy.round().to_int()} GPUs work here at up to ${celsius(rack.gpu_temp.max(window))}, `
+        + `and cool racks have room for ${movable.round().to_int()} of them`;
+    if rack.throttled_power.known {
+        let stranded = rack.throttled_power.mean(window) * movable / busy;
+        finding("NATS", message, stranded);
+        propose_placement(rack, 0, stranded);
+    } else {
+        finding("NATS", message);
+        propose_placement(rack, 0);
+    }
+}
