@@ -1,0 +1,8 @@
+//! A simulated hall, and trials of the controller against it. Internal: its API may change in any release.
+//!
+//! The [`plant`] takes commands and gives samples. It never looks at the controller's state, and the
+//! controller sees nothing of it but its sensors.
+
+pub mod plant;
+pub mod scenario;
+pub mod trial;

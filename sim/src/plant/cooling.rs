@@ -1,0 +1,156 @@
+//! Cooling loops: CDUs, room units and the facility's water, with their pumps and fans.
+
+use std::collections::VecDeque;
+
+use unstrand_controller::entity::LoopId;
+use unstrand_controller::site::{CoolingLoop, Medium, Site};
+use unstrand_controller::units::{Kelvin, LitresPerMinute, Watts};
+
+use super::chiller::{self, Duty};
+use crate::scenario::LoopSettings;
+
+/// Lags and delays, in seconds.
+const VALVE_LAG: f64 = 60.0;
+const CHILLER_LAG: f64 = 300.0;
+const PUMP_LAG: f64 = 8.0;
+const RETURN_LAG: f64 = 45.0;
+const DELAY_TO_RACKS: f64 = 20.0;
+const DELAY_TO_CHILDREN: f64 = 180.0;
+/// The share of the design pressure that a pump holds whatever the flow.
+const FIXED_PRESSURE: f64 = 0.3;
+const PUMP_EFFICIENCY: f64 = 0.65;
+/// A pump runs no slower than gives this share of the design flow.
+const LEAST_FLOW: f64 = 0.2;
+
+pub struct Loop {
+    pub supply_setpoint: f64,
+    pub flow_setpoint: f64,
+    design_flow: f64,
+    pub supply: f64,
+    pub flow: f64,
+    pub back: f64,
+    /// The supply as it arrives at what the loop serves.
+    pub delivered: f64,
+    /// Past supply temperatures, one a step, newest first.
+    pipe: VecDeque<f64>,
+    /// What it takes up, its pumps' own heat and its children's included.
+    pub heat: f64,
+}
+
+/// Watts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CoolingPower {
+    pub chiller: f64,
+    pub pumps: f64,
+    pub fans: f64,
+}
+
+impl Loop {
+    pub fn new(settings: LoopSettings) -> Self {
+        let (supply, flow) = (settings.supply_temp.0, settings.flow.0);
+        Self {
+            supply_setpoint: supply,
+            flow_setpoint: flow,
+            design_flow: settings.design_flow.0,
+            supply,
+            flow,
+            back: supply,
+            delivered: supply,
+            pipe: VecDeque::new(),
+            heat: 0.0,
+        }
+    }
+
+    pub fn flow_share(&self) -> f64 {
+        self.flow / self.design_flow
+    }
+
+    /// The pressure across the loop, in kPa.
+    pub fn pressure(&self, medium: Medium) -> f64 {
+        design_pressure(medium) * (FIXED_PRESSURE + (1.0 - FIXED_PRESSURE) * self.flow_share().powi(2))
+    }
+
+    fn pump_power(&self, medium: Medium) -> f64 {
+        let at_design = self.design_flow / 60.0 * design_pressure(medium) / PUMP_EFFICIENCY;
+        at_design * (0.05 + 0.95 * self.flow_share() * self.pressure(medium) / design_pressure(medium))
+    }
+
+    /// The heat that it is built for: a 10 K rise at the design flow.
+    fn rated_heat(&self, spec: &CoolingLoop) -> f64 {
+        spec.coolant.heat(LitresPerMinute(self.design_flow), Kelvin(10.0)).0
+    }
+
+    /// How far its exchanger keeps its supply above the water that cools it.
+    fn approach(&self, spec: &CoolingLoop) -> f64 {
+        let at_rated_heat = if spec.medium == Medium::Air { 7.0 } else { 4.0 };
+        at_rated_heat * self.heat / self.rated_heat(spec)
+    }
+
+    fn step(&mut self, spec: &CoolingLoop, parent_water: Option<f64>, seconds: f64) {
+        let follow =
+            |value: &mut f64, target: f64, lag: f64| *value += (target - *value) * (seconds / lag).min(1.0);
+        let reachable = parent_water.map_or(f64::MIN, |water| water + self.approach(spec));
+        follow(
+            &mut self.supply,
+            self.supply_setpoint.max(reachable),
+            if parent_water.is_some() { VALVE_LAG } else { CHILLER_LAG },
+        );
+        follow(
+            &mut self.flow,
+            self.flow_setpoint.clamp(LEAST_FLOW * self.design_flow, self.design_flow),
+            PUMP_LAG,
+        );
+
+        // The slower the flow, the longer the coolant spends in the pipe.
+        let delay = if spec.children.is_empty() { DELAY_TO_RACKS } else { DELAY_TO_CHILDREN } / seconds;
+        self.pipe.push_front(self.supply);
+        self.pipe.truncate((delay / LEAST_FLOW) as usize + 1);
+        self.delivered = self.pipe[((delay / self.flow_share()) as usize).min(self.pipe.len() - 1)];
+        follow(
+            &mut self.back,
+            self.delivered + spec.coolant.rise(LitresPerMinute(self.flow), Watts(self.heat)).0,
+            RETURN_LAG,
+        );
+    }
+}
+
+fn design_pressure(medium: Medium) -> f64 {
+    if medium == Medium::Air { 0.3 } else { 250.0 }
+}
+
+/// Advances every loop, given the heat that racks put into each, and returns what that costs.
+pub fn step(
+    site: &Site,
+    loops: &mut [Loop],
+    rack_heat: &[f64],
+    weather: (f64, bool),
+    seconds: f64,
+) -> CoolingPower {
+    loops.iter_mut().for_each(|each| each.heat = 0.0);
+    let mut power = CoolingPower::default();
+    for id in site.loop_ids() {
+        let pump = loops[id.index()].pump_power(site[id].medium);
+        *(if site[id].medium == Medium::Air { &mut power.fans } else { &mut power.pumps }) += pump;
+        for carrier in std::iter::successors(Some(id), |&id: &LoopId| site[id].parent) {
+            loops[carrier.index()].heat += rack_heat[id.index()] + pump;
+        }
+    }
+    for (index, spec) in site.cooling_loops.iter().enumerate() {
+        let parent_water = spec.parent.map(|parent| loops[parent.index()].delivered);
+        let cooling = &mut loops[index];
+        cooling.step(spec, parent_water, seconds);
+        if spec.parent.is_none() {
+            // Room units with no listed parent have chilled water of their own.
+            let supply = cooling.supply - if spec.medium == Medium::Air { 8.0 } else { 0.0 };
+            let duty = Duty {
+                heat: cooling.heat,
+                rated_heat: cooling.rated_heat(spec),
+                supply,
+                rise: cooling.back - cooling.supply,
+            };
+            power.chiller += chiller::power(duty, weather.0, weather.1);
+            power.fans += chiller::AUXILIARY_SHARE * cooling.heat;
+        }
+    }
+    power
+}

@@ -1,0 +1,155 @@
+//! The hall's true state: servers in racks, joined to the power tree and the cooling loops.
+
+use std::f64::consts::TAU;
+use std::sync::Arc;
+
+use unstrand_controller::entity::{LoopId, RackId};
+use unstrand_controller::site::{Medium, Site};
+
+use super::cooling::{self, CoolingPower, Loop};
+use super::dice::Dice;
+use super::electrical::{Grid, OTHER_LOAD_SHARE};
+use super::gpu::{Gpu, Sink};
+use super::job::Job;
+use crate::scenario::{RackSettings, Scenario, Weather};
+
+/// The share of a liquid-cooled server's heat that its cold plates take.
+const HEAT_TO_LIQUID: f64 = 0.75;
+/// Heat that reaches no listed loop goes to room units that keep this temperature, at this efficiency.
+const ROOM_AIR: f64 = 22.0;
+const ROOM_COP: f64 = 4.0;
+
+pub struct Hall {
+    pub site: Arc<Site>,
+    pub weather: Weather,
+    pub wet_bulb: f64,
+    pub gpus: Vec<Gpu>,
+    racks: Vec<RackSettings>,
+    pub rack_power: Vec<f64>,
+    pub loops: Vec<Loop>,
+    pub grid: Grid,
+    pub cooling: CoolingPower,
+    room_units: f64,
+}
+
+impl Hall {
+    pub fn new(scenario: &Scenario, mut dice: Dice) -> Self {
+        let site = scenario.site.clone();
+        let gpus = site.gpus.iter().map(|gpu| {
+            let node = scenario.nodes[gpu.node.index()];
+            Gpu::new(node.cap.0, node.min_cap.0, node.max_cap.0, 1.0 + dice.noise(0.06))
+        });
+        let gpus = gpus.collect();
+        let racks = scenario
+            .racks
+            .iter()
+            .map(|&rack| RackSettings { flow_share: rack.flow_share * (1.0 + dice.noise(0.08)), ..rack });
+        Self {
+            weather: scenario.weather,
+            wet_bulb: scenario.weather.wet_bulb.0,
+            gpus,
+            racks: racks.collect(),
+            rack_power: vec![0.0; site.racks.len()],
+            loops: scenario.loops.iter().map(|&settings| Loop::new(settings)).collect(),
+            grid: Grid::new(&site),
+            cooling: CoolingPower::default(),
+            room_units: 0.0,
+            site,
+        }
+    }
+
+    fn loop_of(&self, rack: RackId, medium: Medium) -> Option<LoopId> {
+        let rack = &self.site[rack];
+        [rack.cooling_loop, rack.air_loop].into_iter().flatten().find(|&id| self.site[id].medium == medium)
+    }
+
+    /// Less air lets more exhaust find its way back.
+    pub fn inlet(&self, rack: RackId) -> f64 {
+        let recirculation = self.racks[rack.index()].recirculation.0;
+        let air = self.loop_of(rack, Medium::Air).map(|id| &self.loops[id.index()]);
+        air.map_or(ROOM_AIR + recirculation, |air| air.delivered + recirculation / air.flow_share())
+    }
+
+    fn sink(&self, rack: RackId) -> Sink {
+        match self.loop_of(rack, Medium::Liquid).map(|id| &self.loops[id.index()]) {
+            Some(liquid) => {
+                Sink::cold_plate(liquid.delivered, liquid.flow_share() * self.racks[rack.index()].flow_share)
+            }
+            None => Sink::air(self.inlet(rack)),
+        }
+    }
+
+    fn has_power(&self, rack: RackId) -> bool {
+        let cords = &self.site[rack].feeds;
+        cords.is_empty() || cords.iter().any(|&cord| self.grid.is_live(&self.site, cord))
+    }
+
+    /// Advances everything by one step, and returns the work done, in GPU-seconds at full speed.
+    pub fn step<'a>(&mut self, jobs: impl Iterator<Item = &'a mut Job>, elapsed: f64, seconds: f64) -> f64 {
+        let site = self.site.clone();
+        self.wet_bulb = self.weather.wet_bulb.0 + self.weather.swing.0 * (TAU * elapsed / 86_400.0).sin();
+        let sinks: Vec<_> = site.rack_ids().map(|rack| self.sink(rack)).collect();
+        let has_power: Vec<_> = site.rack_ids().map(|rack| self.has_power(rack)).collect();
+
+        self.gpus.iter_mut().for_each(|gpu| gpu.activity = None);
+        let can_run = |job: &&mut Job| job.gpus.iter().all(|&gpu| has_power[site.rack_of(gpu).index()]);
+        let work = jobs
+            .filter(can_run)
+            .map(|job| job.run(&mut self.gpus, |gpu| sinks[site.rack_of(gpu).index()], seconds))
+            .sum();
+        for (id, gpu) in site.gpu_ids().zip(&mut self.gpus).filter(|(_, gpu)| gpu.activity.is_none()) {
+            let rack = site.rack_of(id).index();
+            gpu.draw_for(if has_power[rack] { gpu.idle_draw() } else { 0.0 }, sinks[rack], seconds);
+        }
+
+        self.rack_power = site
+            .rack_ids()
+            .map(|rack| if has_power[rack.index()] { self.rack_draw(rack) } else { 0.0 })
+            .collect();
+        self.grid.step(&site, &self.rack_power, seconds);
+        self.remove_heat(seconds);
+        work
+    }
+
+    /// An 8-GPU server's input, scaled by its number of GPUs. Fans make an air-cooled one's steeper.
+    fn rack_draw(&self, id: RackId) -> f64 {
+        let (base, slope) =
+            if self.loop_of(id, Medium::Liquid).is_some() { (900.0, 1.10) } else { (1100.0, 1.30) };
+        let servers: f64 =
+            self.site.gpus_in(id).map(|gpu| base / 8.0 + slope * self.gpus[gpu.index()].power).sum();
+        servers + self.site[id].other_load.map_or(0.0, |most| OTHER_LOAD_SHARE * most.0)
+    }
+
+    fn remove_heat(&mut self, seconds: f64) {
+        let (mut per_loop, mut to_room) = (vec![0.0; self.loops.len()], 0.0);
+        for (rack, &power) in self.site.rack_ids().zip(&self.rack_power) {
+            let liquid = self.loop_of(rack, Medium::Liquid);
+            let to_liquid = liquid.map_or(0.0, |_| HEAT_TO_LIQUID * power);
+            liquid.into_iter().for_each(|id| per_loop[id.index()] += to_liquid);
+            *self.loop_of(rack, Medium::Air).map_or(&mut to_room, |id| &mut per_loop[id.index()]) +=
+                power - to_liquid;
+        }
+        self.cooling = cooling::step(
+            &self.site,
+            &mut self.loops,
+            &per_loop,
+            (self.wet_bulb, self.weather.economiser),
+            seconds,
+        );
+        self.room_units = to_room / ROOM_COP;
+    }
+
+    pub fn it_power(&self) -> f64 {
+        let roots = self.site.feeds.iter().zip(&self.grid.loads).filter(|(feed, _)| feed.parent.is_none());
+        let unfed = self.site.racks.iter().zip(&self.rack_power).filter(|(rack, _)| rack.feeds.is_empty());
+        roots.map(|(_, load)| load).chain(unfed.map(|(_, power)| power)).sum()
+    }
+
+    pub fn cooling_power(&self) -> f64 {
+        self.cooling.chiller + self.cooling.pumps + self.cooling.fans + self.room_units
+    }
+
+    pub fn total_power(&self) -> f64 {
+        self.it_power() + self.grid.ups_losses(&self.site) + self.cooling_power()
+    }
+}

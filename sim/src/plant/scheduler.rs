@@ -1,0 +1,123 @@
+//! A queue of arriving jobs, and a first-fit scheduler over one set of nodes.
+
+use std::collections::VecDeque;
+use std::f64::consts::TAU;
+
+use unstrand_controller::entity::{GpuId, NodeId};
+use unstrand_controller::input::{self, JobState};
+use unstrand_controller::site::Site;
+
+use super::dice::Dice;
+use super::job::Job;
+use crate::scenario::Workload;
+
+/// Jobs that find the queue this long are turned away, which bounds an overloaded run.
+const LONGEST_QUEUE: usize = 200;
+
+pub struct Scheduler {
+    index: usize,
+    workload: Workload,
+    dice: Dice,
+    /// Each node with its free GPUs, in the order in which they are tried.
+    nodes: Vec<(NodeId, Vec<GpuId>)>,
+    node_size: usize,
+    gpu_count: usize,
+    arrivals: u64,
+    /// GPU-seconds of work that are due but have not yet arrived as jobs.
+    owed: f64,
+    queue: VecDeque<Job>,
+    pub running: Vec<Job>,
+}
+
+impl Scheduler {
+    /// Starts as if it had been running for a while, with jobs at every stage.
+    pub fn new(
+        index: usize,
+        site: &Site,
+        nodes: &[NodeId],
+        workload: Workload,
+        dice: Dice,
+        news: &mut Vec<input::Job>,
+    ) -> Self {
+        let sizes = nodes.iter().map(|&node| site[node].gpus.len());
+        let mut scheduler = Self {
+            index,
+            workload,
+            dice,
+            nodes: nodes.iter().map(|&node| (node, site[node].gpus.clone())).collect(),
+            node_size: sizes.clone().min().unwrap_or(1),
+            gpu_count: sizes.sum(),
+            arrivals: 0,
+            owed: 0.0,
+            queue: VecDeque::new(),
+            running: Vec::new(),
+        };
+        let mut wanted = scheduler.workload.load * scheduler.gpu_count as f64;
+        while wanted >= 1.0 {
+            let mut job = scheduler.next_job();
+            job.remaining *= scheduler.dice.between(0.05, 1.0);
+            wanted -= job.gpus_wanted as f64;
+            news.push(job.describe(JobState::Waiting));
+            scheduler.queue.push_back(job);
+        }
+        scheduler.start_jobs(news);
+        scheduler
+    }
+
+    fn next_job(&mut self) -> Job {
+        self.arrivals += 1;
+        let id = format!("job-{}-{}", self.index + 1, self.arrivals);
+        Job::draw(id, &self.workload, self.node_size, self.nodes.len(), &mut self.dice)
+    }
+
+    /// Ends finished jobs, admits new ones and starts those that fit. Each change is added to `news`.
+    pub fn step(&mut self, site: &Site, elapsed: f64, seconds: f64, news: &mut Vec<input::Job>) {
+        let news_before = news.len();
+        for job in self.running.extract_if(.., |job| job.remaining <= 0.0) {
+            for (node, free) in &mut self.nodes {
+                free.extend(job.gpus.iter().filter(|&&gpu| site[gpu].node == *node));
+                free.sort_unstable();
+            }
+            news.push(job.describe(JobState::Ended));
+        }
+        let Workload { load, swing, period, .. } = self.workload;
+        self.owed += (load + swing * (TAU * elapsed / period.as_seconds()).sin()).max(0.0)
+            * self.gpu_count as f64
+            * seconds;
+        while self.owed > 0.0 {
+            let job = self.next_job();
+            self.owed -= job.remaining * job.gpus_wanted as f64;
+            if self.queue.len() < LONGEST_QUEUE {
+                news.push(job.describe(JobState::Waiting));
+                self.queue.push_back(job);
+            }
+        }
+        if news.len() > news_before {
+            self.start_jobs(news);
+        }
+    }
+
+    /// Oldest first. A job that does not fit lets smaller ones pass.
+    fn start_jobs(&mut self, news: &mut Vec<input::Job>) {
+        for mut job in std::mem::take(&mut self.queue) {
+            let (per_node, node_count) =
+                (job.gpus_wanted.min(self.node_size), job.gpus_wanted.div_ceil(self.node_size));
+            let fitting: Vec<_> =
+                self.nodes.iter_mut().filter(|(_, free)| free.len() >= per_node).take(node_count).collect();
+            if fitting.len() < node_count {
+                self.queue.push_back(job);
+                continue;
+            }
+            job.gpus = fitting.into_iter().flat_map(|(_, free)| free.drain(..per_node)).collect();
+            news.push(job.describe(JobState::Running));
+            self.running.push(job);
+        }
+    }
+
+    /// Nodes that `order` leaves out are tried last, in the site's order.
+    pub fn prefer(&mut self, order: &[NodeId]) {
+        self.nodes.sort_by_cached_key(|(node, _)| {
+            (order.iter().position(|preferred| preferred == node).unwrap_or(usize::MAX), *node)
+        });
+    }
+}

@@ -1,0 +1,314 @@
+//! Scenario files: a site, how its plant is set today, and the work that it is given.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use unstrand_controller::entity::{Entity, EntityKind, NodeId};
+use unstrand_controller::problem::{FileError, FileErrors, KeyPath, Problem, beside, suggest};
+use unstrand_controller::site::{Site, SiteFile, id_ranges};
+use unstrand_controller::time::Span;
+use unstrand_controller::units::{Celsius, Kelvin, LitresPerMinute, Watts};
+use unstrand_controller::yaml::{Document, Raw, Scalar};
+
+pub const BUILT_IN: [(&str, &str); 6] = [
+    ("all", include_str!("../scenarios/all.yaml")),
+    ("lcfm", include_str!("../scenarios/lcfm.yaml")),
+    ("nats", include_str!("../scenarios/nats.yaml")),
+    ("pds", include_str!("../scenarios/pds.yaml")),
+    ("sth", include_str!("../scenarios/sth.yaml")),
+    ("tuned", include_str!("../scenarios/tuned.yaml")),
+];
+const LONGEST_RUN: Span = Span::minutes(90 * 24 * 60);
+
+#[derive(Debug)]
+pub struct Scenario {
+    pub description: String,
+    pub duration: Span,
+    pub site: Arc<Site>,
+    /// The site as written, so that a served plant can hand out a site file for it.
+    pub site_yaml: Raw,
+    pub weather: Weather,
+    /// The settings of each loop, rack and node, in the site's order.
+    pub loops: Vec<LoopSettings>,
+    pub racks: Vec<RackSettings>,
+    pub nodes: Vec<NodeSettings>,
+    pub workloads: Vec<(Vec<NodeId>, Workload)>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Weather {
+    pub wet_bulb: Celsius,
+    /// Half the difference between afternoon and night.
+    pub swing: Kelvin,
+    /// Indoors.
+    pub dew_point: Celsius,
+    pub economiser: bool,
+}
+
+impl Default for Weather {
+    fn default() -> Self {
+        Self { wet_bulb: Celsius(22.0), swing: Kelvin(2.0), dew_point: Celsius(10.0), economiser: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct LoopSettings {
+    pub supply_temp: Celsius,
+    pub flow: LitresPerMinute,
+    pub design_flow: LitresPerMinute,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RackSettings {
+    /// How far exhaust air lifts its inlet above the supply.
+    pub recirculation: Kelvin,
+    /// Its flow as a share of a clean rack's.
+    pub flow_share: f64,
+}
+
+impl Default for RackSettings {
+    fn default() -> Self {
+        Self { recirculation: Kelvin(1.0), flow_share: 1.0 }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct NodeSettings {
+    pub cap: Watts,
+    pub min_cap: Watts,
+    pub max_cap: Watts,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Workload {
+    nodes: Option<Scalar>,
+    /// The work offered, as a share of what the nodes could do at full speed. Above 1, jobs queue.
+    pub load: f64,
+    /// The load rises and falls by this much over `period`.
+    pub swing: f64,
+    pub period: Span,
+    /// The share of jobs that serve inference. The rest train.
+    pub inference: f64,
+    /// The usual length of a job at full speed.
+    pub job_length: Span,
+    /// The most nodes that a training job asks for.
+    pub largest_job: u8,
+}
+
+impl Default for Workload {
+    fn default() -> Self {
+        let (period, job_length) = (Span::minutes(120), Span::minutes(30));
+        Self { nodes: None, load: 1.2, swing: 0.0, period, inference: 0.2, job_length, largest_job: 2 }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default)]
+    description: String,
+    duration: Span,
+    site: Raw,
+    #[serde(default)]
+    weather: Weather,
+    #[serde(default)]
+    cooling_loops: IndexMap<Scalar, LoopFile>,
+    #[serde(default)]
+    racks: IndexMap<Scalar, RackSettings>,
+    #[serde(default)]
+    nodes: IndexMap<Scalar, NodeFile>,
+    workloads: Vec<Workload>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LoopFile {
+    supply_temp: Option<Celsius>,
+    flow: Option<LitresPerMinute>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NodeFile {
+    gpu_cap: Option<Watts>,
+}
+
+impl Scenario {
+    /// A built-in scenario by name, or else a file, whose path is relative to `neighbour`.
+    pub fn open(name: &str, neighbour: &Path) -> Result<Self, FileErrors> {
+        let path = beside(neighbour, Path::new(name));
+        let document = match BUILT_IN.iter().find(|built_in| built_in.0.eq_ignore_ascii_case(name)) {
+            Some((name, text)) => Document::parse(Path::new(&format!("{name}.yaml")), (*text).into())?,
+            None if path.exists() => Document::open(&path)?,
+            None => {
+                let fix = suggest(name, BUILT_IN.map(|built_in| built_in.0));
+                return Err(FileError::new(
+                    &path,
+                    None,
+                    format!("is neither a file nor a built-in scenario; {fix}"),
+                )
+                .into());
+            }
+        };
+        Self::from_document(&document)
+    }
+
+    pub fn from_document(document: &Document) -> Result<Self, FileErrors> {
+        let locate = |problem| document.locate(vec![problem]);
+        let root = KeyPath::default();
+        let file: File = document.root().parse(&root).map_err(locate)?;
+        let (site, site_yaml) = match file.site.as_text() {
+            Some(path) => {
+                let own = Document::open(&beside(document.path(), Path::new(path)))?;
+                (
+                    SiteFile::from_yaml(own.root(), &root).map_err(|problems| own.locate(problems))?,
+                    own.root().clone(),
+                )
+            }
+            None => (
+                SiteFile::from_yaml(&file.site, &root.key("site"))
+                    .map_err(|problems| document.locate(problems))?,
+                file.site.clone(),
+            ),
+        };
+        file.resolve(site.site, site_yaml).map_err(locate)
+    }
+}
+
+impl File {
+    fn resolve(self, site: Site, site_yaml: Raw) -> Result<Scenario, Problem> {
+        let root = KeyPath::default();
+        if self.duration > LONGEST_RUN {
+            return Err(root.key("duration").problem(format!("duration: must be at most {LONGEST_RUN}")));
+        } else if site.tick.0 % 1000 != 0 {
+            return Err(root
+                .key("site")
+                .key("tick")
+                .problem("tick: the simulator needs a whole number of seconds"));
+        }
+        let racks = per_entity(&site, EntityKind::Rack, self.racks, &root.key("racks"))?;
+        if racks
+            .iter()
+            .any(|rack| !(0.05..=2.0).contains(&rack.flow_share) || rack.recirculation > Kelvin(50.0))
+        {
+            return Err(root
+                .key("racks")
+                .problem("flow_share must lie between 0.05 and 2, and recirculation be at most 50 K"));
+        }
+        Ok(Scenario {
+            description: self.description,
+            duration: self.duration,
+            weather: self.weather,
+            loops: loop_settings(&site, self.cooling_loops, &root.key("cooling_loops"))?,
+            racks,
+            nodes: node_settings(&site, self.nodes, &root.key("nodes"))?,
+            workloads: workloads(&site, self.workloads, &root.key("workloads"))?,
+            site: Arc::new(site),
+            site_yaml,
+        })
+    }
+}
+
+fn find_all(site: &Site, kind: EntityKind, pattern: &str, at: &KeyPath) -> Result<Vec<Entity>, Problem> {
+    let found = id_ranges::expand(pattern)
+        .and_then(|names| names.iter().map(|name| site.find(name, &[kind])).collect());
+    found.map_err(|why| at.problem(why))
+}
+
+/// Spreads settings that are keyed by ranges of ids over every entity of a kind.
+fn per_entity<T: Clone + Default>(
+    site: &Site,
+    kind: EntityKind,
+    written: IndexMap<Scalar, T>,
+    at: &KeyPath,
+) -> Result<Vec<T>, Problem> {
+    let mut all = vec![T::default(); site.count(kind)];
+    for (Scalar(pattern), settings) in written {
+        find_all(site, kind, &pattern, &at.key(&pattern))?
+            .into_iter()
+            .for_each(|entity| all[entity.index()] = settings.clone());
+    }
+    Ok(all)
+}
+
+fn loop_settings(
+    site: &Site,
+    written: IndexMap<Scalar, LoopFile>,
+    at: &KeyPath,
+) -> Result<Vec<LoopSettings>, Problem> {
+    let written = per_entity(site, EntityKind::CoolingLoop, written, at)?;
+    let settings = site.cooling_loops.iter().zip(written).map(|(cooling, written)| {
+        let supply_temp = written.supply_temp.or(cooling.supply_temp.safe);
+        let flow = written.flow.or(cooling.flow.safe).or(cooling.flow.max).filter(|flow| flow.0 > 0.0);
+        let lacking = || {
+            at.problem(format!(
+                "{} needs a `supply_temp` and a `flow` here, or their `safe` values in the site",
+                cooling.id
+            ))
+        };
+        let (supply_temp, flow) = supply_temp.zip(flow).ok_or_else(lacking)?;
+        Ok(LoopSettings { supply_temp, flow, design_flow: cooling.flow.max.unwrap_or(flow).max(flow) })
+    });
+    settings.collect()
+}
+
+fn node_settings(
+    site: &Site,
+    written: IndexMap<Scalar, NodeFile>,
+    at: &KeyPath,
+) -> Result<Vec<NodeSettings>, Problem> {
+    let written = per_entity(site, EntityKind::Node, written, at)?;
+    let settings = site.nodes.iter().zip(written).map(|(node, written)| {
+        let max_cap = node.gpu_cap.max.unwrap_or(Watts(700.0));
+        let min_cap = node.gpu_cap.min.unwrap_or(max_cap * (2.0 / 7.0));
+        match written.gpu_cap.unwrap_or(max_cap) {
+            cap if cap >= min_cap && cap <= max_cap && cap.0 >= 10.0 => {
+                Ok(NodeSettings { cap, min_cap, max_cap })
+            }
+            _ => Err(at.problem(format!(
+                "the `gpu_cap` of {} must lie between {min_cap} and {max_cap}, and be at least 10 W",
+                node.id
+            ))),
+        }
+    });
+    settings.collect()
+}
+
+fn workloads(
+    site: &Site,
+    written: Vec<Workload>,
+    at: &KeyPath,
+) -> Result<Vec<(Vec<NodeId>, Workload)>, Problem> {
+    let mut is_taken = vec![false; site.nodes.len()];
+    let mut workloads = Vec::new();
+    for (index, workload) in written.into_iter().enumerate() {
+        let at = at.index(index);
+        let in_range = (0.0..=10.0).contains(&workload.load)
+            && (0.0..=10.0).contains(&workload.swing)
+            && (0.0..=1.0).contains(&workload.inference);
+        if !in_range || workload.largest_job == 0 || workload.job_length < Span::minutes(1) {
+            return Err(at.problem("load and swing lie between 0 and 10, inference between 0 and 1; a job takes at least one node and 1m"));
+        }
+        let mut nodes: Vec<_> = match &workload.nodes {
+            Some(Scalar(pattern)) => find_all(site, EntityKind::Node, pattern, &at.key("nodes"))?
+                .iter()
+                .map(|node| NodeId::new(node.index()))
+                .collect(),
+            None => site.node_ids().collect(),
+        };
+        if let Some(&node) = nodes.iter().find(|node| std::mem::replace(&mut is_taken[node.index()], true)) {
+            return Err(at.problem(format!(
+                "{} already belongs to a workload; give each its own `nodes`",
+                site[node].id
+            )));
+        }
+        nodes.retain(|&node| !site[node].gpus.is_empty());
+        workloads.extend((!nodes.is_empty()).then_some((nodes, workload)));
+    }
+    Ok(workloads)
+}
