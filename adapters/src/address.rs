@@ -1,0 +1,38 @@
+//! A device's `host:port`.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use unstrand_controller::problem::{KeyPath, Problem};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    /// A name or an address. An IPv6 address keeps its brackets.
+    pub host: String,
+    pub port: u16,
+}
+
+impl Address {
+    pub fn parse(text: &str, usual_port: u16, at: &KeyPath) -> Result<Self, Problem> {
+        static SHAPE: LazyLock<Regex> =
+            LazyLock::new(|| unstrand_controller::pattern(r"^([\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d+))?$"));
+        let address = SHAPE.captures(text.trim()).and_then(|parts| {
+            let port = parts
+                .get(2)
+                .map_or(Some(usual_port), |port| port.as_str().parse().ok().filter(|&port| port != 0))?;
+            Some(Self { host: parts[1].into(), port })
+        });
+        address.ok_or_else(|| {
+            at.key("address").problem(format!(
+                "`{text}` is not an address; write host:port, such as 127.0.0.1:{usual_port}"
+            ))
+        })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}

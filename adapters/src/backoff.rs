@@ -1,0 +1,22 @@
+//! Waits longer after each failure in a row, so that a dead device is not hammered.
+
+use std::time::Duration;
+
+const SHORTEST: Duration = Duration::from_millis(100);
+const LONGEST: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Backoff {
+    last: Duration,
+}
+
+impl Backoff {
+    pub fn reset(&mut self) {
+        self.last = Duration::ZERO;
+    }
+
+    pub async fn wait(&mut self) {
+        self.last = (self.last * 2).clamp(SHORTEST, LONGEST);
+        tokio::time::sleep(self.last).await;
+    }
+}

@@ -1,0 +1,59 @@
+//! The time that adapters and the daemon go by.
+
+use std::time::Instant;
+
+use tokio::sync::watch;
+use unstrand_controller::time::{Span, Time};
+
+#[derive(Clone, Debug)]
+pub enum Clock {
+    /// The date at the start plus monotonic time since, so a step of the system's clock ages nothing.
+    Steady { date: Time, started: Instant },
+    /// A simulated plant's time, which moves only when its [`ClockHand`] is moved.
+    Driven(watch::Receiver<Time>),
+}
+
+pub struct ClockHand(watch::Sender<Time>);
+
+impl ClockHand {
+    pub fn set(&self, now: Time) {
+        self.0.send_replace(now);
+    }
+}
+
+impl Clock {
+    pub fn steady() -> Self {
+        Self::Steady { date: jiff::Timestamp::now().into(), started: Instant::now() }
+    }
+
+    pub fn driven(start: Time) -> (Self, ClockHand) {
+        let (hand, face) = watch::channel(start);
+        (Self::Driven(face), ClockHand(hand))
+    }
+
+    pub fn now(&self) -> Time {
+        match self {
+            Self::Steady { date, started } => *date + Span(started.elapsed().as_millis() as i64),
+            Self::Driven(face) => *face.borrow(),
+        }
+    }
+
+    /// How long ago a device's own timestamp was. Devices keep the date, so this goes by the date too.
+    pub fn age_of(&self, timestamp: Time) -> Span {
+        match self {
+            Self::Steady { .. } => Time::from(jiff::Timestamp::now()) - timestamp,
+            Self::Driven(_) => self.now() - timestamp,
+        }
+    }
+
+    pub async fn sleep_until(&self, time: Time) {
+        match self {
+            Self::Steady { .. } => tokio::time::sleep((time - self.now()).into()).await,
+            Self::Driven(face) => {
+                if face.clone().wait_for(|&now| now >= time).await.is_err() {
+                    std::future::pending().await
+                }
+            }
+        }
+    }
+}

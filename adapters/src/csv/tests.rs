@@ -1,0 +1,177 @@
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use unstrand_controller::time::{Span, Time};
+
+use super::{Contents, in_order};
+use crate::testing::{START, parse};
+
+/// Reads a file whose `kW` column is a feed's power. `time` and `keys` add to the source's settings.
+fn contents(bytes: impl AsRef<[u8]>, time: &str, keys: &str) -> Result<Contents, String> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("f.csv"), bytes).unwrap();
+    let source = format!(
+        "  - {{ id: f, kind: csv, path: f.csv, time: {{ column: time, {time} }}, {keys} points: {{ a.power: {{ column: kW, unit: kW }} }} }}"
+    );
+    let (_, sources) = parse(&source, &folder.path().join("site.yaml"))?;
+    sources.0[0].file().unwrap().read().map_err(|error| error.one_line())
+}
+
+/// Each reading's minutes after noon on 1 March 2026, and its value in kW.
+fn readings(bytes: impl AsRef<[u8]>, time: &str, keys: &str) -> Result<Vec<(i64, Option<f64>)>, String> {
+    let samples = contents(bytes, time, keys)?.tracks[0].samples().collect::<Vec<_>>();
+    Ok(samples
+        .into_iter()
+        .map(|sample| ((sample.time - START).0 / 60_000, sample.value.ok().map(|watts| watts / 1e3)))
+        .collect())
+}
+
+#[test]
+fn ordinary_files_read_like_a_clean_one() {
+    let clean = "time,kW\n2026-03-01T12:00:00Z,1234.5\n2026-03-01T12:05:00Z,80\n";
+    let utf16: Vec<u8> =
+        "\u{feff}".encode_utf16().chain(clean.encode_utf16()).flat_map(u16::to_le_bytes).collect();
+    let texts = [
+        clean.into(),
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        clean.replace('\n', "\r"),
+        clean.replace(',', "\t"),
+        clean.replace(',', " | "),
+        clean.replace(',', ";").replace("1234.5", "1.234,5"),
+        clean.replace(',', ";").replace("1234.5", "1\u{a0}234,5"),
+        clean.replace("1234.5", "\"1,234.5\""),
+        clean.replace("1234.5", "1.2345E+03"),
+        clean.replace("1234.5", "1234.5 kW"),
+        clean.replace("time,kW", " TIME ,\"Kw\""),
+        format!(
+            "sep=,\nPower report, hall A\n\n{}Total,1314.5\nExported 2026-03-02\n",
+            clean.replace('\n', "\n,\n\n")
+        ),
+        "kW,note,time\n80,\"a, b\nc\",2026-03-01 12:05\n1234.5,,2026-03-01 12:00\n80,,2026-03-01 12:05\n"
+            .into(),
+    ];
+    for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
+        assert_eq!(
+            readings(&bytes, "", ""),
+            Ok(vec![(0, Some(1234.5)), (5, Some(80.0))]),
+            "{}",
+            String::from_utf8_lossy(&bytes)
+        );
+    }
+}
+
+#[test]
+fn dates_are_read_in_their_usual_spellings() {
+    for (date, time) in [
+        ("2026-03-01 12:00:00", ""),
+        ("2026/03/01 12:00:00.000", ""),
+        ("2026-03-01T05:00:00-07:00", ""),
+        ("2026-03-01 17:30 +0530", ""),
+        ("2026-03-01 12:00:00 UTC", "zone: Asia/Tokyo"),
+        ("2026-03-01 13:00", "zone: Europe/Berlin"),
+        ("2026-03-01 13:00 CET", "zone: '+01:00'"),
+        ("01.03.2026 12:00", ""),
+        ("1/3/26 12:00", "order: dmy"),
+        ("3/1/2026 12:00:00 PM", "order: mdy"),
+        ("01-Mar-26 12:00:00", ""),
+        ("\"Sunday, March 1st, 2026 at 12:00 p.m.\"", ""),
+        ("Sun Mar  1 12:00:00 UTC 2026", ""),
+        ("20260301T12:00:00Z", ""),
+        ("1772366400", "unit: s"),
+        ("1.7723664e15", "unit: us"),
+    ] {
+        assert_eq!(readings(format!("time,kW\n{date},1"), time, ""), Ok(vec![(0, Some(1.0))]), "{date}");
+    }
+    assert_eq!(
+        readings("time,kW\n3/1/2026 12:00 AM,1\n3/13/2026 12:00 PM,2", "", ""),
+        Ok(vec![(-720, Some(1.0)), (12 * 1440, Some(2.0))])
+    );
+}
+
+#[test]
+fn the_hour_that_a_clock_change_repeats_stays_in_order() {
+    let rows: String = ["01:30", "02:00", "02:30", "02:00", "02:30", "03:00"]
+        .map(|clock| format!("2026-10-25 {clock},1\n"))
+        .concat();
+    let minutes: Vec<_> = readings(format!("time,kW\n{rows}"), "zone: Europe/Berlin", "")
+        .unwrap()
+        .into_iter()
+        .map(|reading| reading.0)
+        .collect();
+    assert!(minutes.len() == 6 && minutes.windows(2).all(|pair| pair[1] - pair[0] == 30));
+}
+
+#[test]
+fn an_ambiguous_or_broken_file_gets_its_line_and_cause() {
+    for (text, line, words) in [
+        ("time,kW\r\n\r\n01/03/2026 12:00,1", 3, "`order: dmy`"),
+        ("time;kW\n2026-03-01;1.234", 2, "`decimal: point`"),
+        ("time,kW\n2026-03-01,\"1,234\"", 2, "`decimal: point`"),
+        ("time,kW\n2026-03-01,12,5", 2, "3 cells and the header 2"),
+        ("time,kW\n1772366400,1", 2, "add `unit: s`"),
+        ("time,kW\n2026-02-30,1", 2, "no valid date"),
+        ("time,kW\n2026-03-01 12:00 CST,1", 2, "add a `zone`"),
+        ("time,kW\n2026-03-01,5 W", 2, "not in the unit"),
+        ("Title\ntime,kWh\n2026-03-01,1", 2, "no column `kW`; did you mean `kWh`?"),
+        ("time,kW,kW\n2026-03-01,1,2", 1, "2 columns are called `kW`"),
+    ] {
+        let error = readings(text, "", "").unwrap_err();
+        assert!(error.contains(&format!("f.csv:{line}: ")) && error.contains(words), "{text}\n{error}");
+    }
+    assert_eq!(
+        readings("time;kW\n2026-03-01 12:00;1.234", "", "decimal: comma,"),
+        Ok(vec![(0, Some(1234.0))])
+    );
+    assert_eq!(
+        readings("time;kW\n2026-03-01 12:00;1,234\n2026-03-01 12:01;0,5", "", ""),
+        Ok(vec![(0, Some(1.234)), (1, Some(0.5))])
+    );
+}
+
+#[test]
+fn a_blank_cell_is_no_reading_and_text_is_a_bad_one() {
+    let rows: String = (0..)
+        .zip(["", "N/A", "-", "#VALUE!", "NaN", "inf", "false", "1.2.3", "4.5"])
+        .map(|(minute, cell)| format!("2026-03-01 12:0{minute},{cell}\n"))
+        .collect();
+    let expected = (1..8).map(|minute| (minute, None)).chain([(8, Some(4.5))]).collect();
+    assert_eq!(readings(format!("time,kW\n{rows}"), "", ""), Ok(expected));
+    assert!(
+        contents(format!("time,kW\n{rows}"), "", "").unwrap().warnings[0].message.contains("bad readings: 7")
+    );
+}
+
+#[test]
+fn a_value_goes_stale_after_three_usual_gaps_and_files_merge_in_order() {
+    let track = |rows: &str| contents(format!("time,kW\n{rows}"), "unit: s", "").unwrap().tracks.remove(0);
+    let tracks = [track("0,1\n60,1\n120,1\n9000,1"), track("30,2\n60,2")];
+    assert_eq!(tracks[0].samples().next().unwrap().fresh_for, Span::minutes(3));
+    let moments: Vec<_> = in_order(&tracks).map(|(now, inputs)| (now, inputs.samples.len())).collect();
+    assert_eq!(
+        moments,
+        [(0, 1), (30, 1), (60, 2), (120, 1), (9000, 1)].map(|(second, count)| (Time(second * 1000), count))
+    );
+}
+
+#[test]
+fn a_file_past_the_limit_is_refused_unread() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(super::SIZE_LIMIT + 1).unwrap();
+    let source = format!(
+        "  - {{ id: f, kind: csv, path: {:?}, time: {{ column: t }}, points: {{ a.power: {{ column: p, unit: W }} }} }}",
+        file.path()
+    );
+    let (_, sources) = parse(&source, "site.yaml".as_ref()).unwrap();
+    assert!(sources.0[0].file().unwrap().read().unwrap_err().message.contains("limit of 1024 MiB"));
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn any_text_gives_readings_or_an_error_that_names_the_file(body in "(2026-03-01|99:99|12:00|[0-9]{1,9}|[-+.,;:/ \"\r\neZ−٣é]|Mar|PM){0,24}") {
+        match readings(format!("time,kW\n{body},1\n2026-03-01,{body}"), "zone: Europe/Berlin", "") {
+            Ok(readings) => prop_assert!(readings.iter().all(|reading| reading.1.is_none_or(|value| !value.is_nan()))),
+            Err(error) => prop_assert!(error.contains("f.csv")),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Where sources leave what they read, and how they are faring.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use indexmap::IndexMap;
+use tokio::sync::watch;
+use unstrand_controller::input::{Inputs, Job, Sample};
+use unstrand_controller::problem::printable;
+use unstrand_controller::signal::SignalId;
+
+use crate::Clock;
+
+/// Past this many waiting samples the older half is dropped, since the newest matter most.
+const MOST_WAITING: usize = 4_000_000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SourceStatus {
+    Starting,
+    Up,
+    /// What went wrong, and what to check.
+    Down(String),
+}
+
+#[derive(Clone)]
+pub struct Inbox {
+    contents: Arc<Mutex<Contents>>,
+    changes: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Contents {
+    inputs: Inputs,
+    received: u64,
+    dropped: u64,
+    sources: IndexMap<String, SourceStatus>,
+    notes: HashMap<SignalId, String>,
+}
+
+impl Default for Inbox {
+    fn default() -> Self {
+        Self { contents: Arc::default(), changes: watch::Sender::new(()) }
+    }
+}
+
+impl Inbox {
+    fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Everything that has arrived since the last call.
+    pub fn take(&self) -> Inputs {
+        std::mem::take(&mut self.contents().inputs)
+    }
+
+    pub fn add_jobs(&self, jobs: Vec<Job>) {
+        self.contents().inputs.jobs.extend(jobs);
+    }
+
+    /// The samples ever received.
+    pub fn received(&self) -> u64 {
+        self.contents().received
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.contents().dropped
+    }
+
+    pub fn sources(&self) -> IndexMap<String, SourceStatus> {
+        self.contents().sources.clone()
+    }
+
+    /// What its source can say about each point that is in trouble.
+    pub fn notes(&self) -> HashMap<SignalId, String> {
+        self.contents().notes.clone()
+    }
+
+    /// Returns once `condition` holds, testing it whenever something arrives.
+    pub async fn wait_until(&self, mut condition: impl FnMut(&Self) -> bool) {
+        let mut changes = self.changes.subscribe();
+        while !condition(self) && changes.changed().await.is_ok() {}
+    }
+
+    pub(crate) fn outlet(&self, source: &str, clock: Clock) -> Outlet {
+        self.contents().sources.insert(source.into(), SourceStatus::Starting);
+        Outlet { inbox: self.clone(), source: source.into(), clock }
+    }
+}
+
+/// One source's way into the inbox.
+#[derive(Clone)]
+pub(crate) struct Outlet {
+    pub inbox: Inbox,
+    pub source: String,
+    pub clock: Clock,
+}
+
+impl Outlet {
+    /// Each sample comes with a note, or with none, which clears the point's last one.
+    pub fn send(&self, samples: impl IntoIterator<Item = (Sample, Option<String>)>) {
+        let mut contents = self.inbox.contents();
+        for (sample, note) in samples {
+            match note {
+                Some(note) => contents.notes.insert(sample.signal, printable(&note)),
+                None if contents.notes.is_empty() => None,
+                None => contents.notes.remove(&sample.signal),
+            };
+            contents.inputs.samples.push(sample);
+            contents.received += 1;
+        }
+        if contents.inputs.samples.len() > MOST_WAITING {
+            contents.inputs.samples.drain(..MOST_WAITING / 2);
+            contents.dropped += MOST_WAITING as u64 / 2;
+        }
+        drop(contents);
+        self.inbox.changes.send_replace(());
+    }
+
+    pub fn up(&self) {
+        if self.set_status(SourceStatus::Up) {
+            tracing::info!(source = self.source, "source is up");
+        }
+    }
+
+    pub fn down(&self, why: String) {
+        let why = printable(&why);
+        if self.set_status(SourceStatus::Down(why.clone())) {
+            tracing::warn!(source = self.source, "source is down: {why}");
+        }
+    }
+
+    /// Whether that is news.
+    fn set_status(&self, status: SourceStatus) -> bool {
+        let is_news =
+            self.inbox.contents().sources.insert(self.source.clone(), status.clone()) != Some(status);
+        if is_news {
+            self.inbox.changes.send_replace(());
+        }
+        is_news
+    }
+}

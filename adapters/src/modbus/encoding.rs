@@ -1,0 +1,107 @@
+//! How a number is laid out in registers.
+
+use serde::Deserialize;
+use unstrand_controller::input::Fault;
+
+/// No instrument resolves less. A smaller float is another number read in the wrong order.
+const SMALLEST_FLOAT: f64 = 1e-12;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Type {
+    #[serde(alias = "U16")]
+    U16,
+    #[serde(alias = "I16")]
+    I16,
+    #[serde(alias = "U32")]
+    U32,
+    #[serde(alias = "I32")]
+    I32,
+    #[serde(alias = "U64")]
+    U64,
+    #[serde(alias = "I64")]
+    I64,
+    #[serde(alias = "F32")]
+    F32,
+    #[serde(alias = "F64")]
+    F64,
+}
+
+impl Type {
+    pub fn registers(self) -> u16 {
+        match self {
+            Self::U16 | Self::I16 => 1,
+            Self::U32 | Self::I32 | Self::F32 => 2,
+            Self::U64 | Self::I64 | Self::F64 => 4,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Order {
+    #[default]
+    #[serde(alias = "abcd")]
+    Abcd,
+    #[serde(alias = "cdab")]
+    Cdab,
+    #[serde(alias = "badc")]
+    Badc,
+    #[serde(alias = "dcba")]
+    Dcba,
+}
+
+impl Order {
+    pub const ALL: [Self; 4] = [Self::Abcd, Self::Cdab, Self::Badc, Self::Dcba];
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_uppercase()
+    }
+
+    fn bits(self, words: &[u16]) -> u64 {
+        let swaps_bytes = matches!(self, Self::Badc | Self::Dcba);
+        let append = |bits: u64, word: &u16| {
+            bits << 16 | u64::from(if swaps_bytes { word.swap_bytes() } else { *word })
+        };
+        if matches!(self, Self::Cdab | Self::Dcba) {
+            words.iter().rev().fold(0, append)
+        } else {
+            words.iter().fold(0, append)
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Encoding {
+    pub r#type: Type,
+    pub order: Order,
+    /// The raw values that mean "no value", in place of the usual ones.
+    pub not_available: Option<Vec<f64>>,
+}
+
+impl Encoding {
+    /// The raw number in `words`, which are as many as the type takes.
+    pub fn decode(&self, words: &[u16]) -> Result<f64, Fault> {
+        let bits = self.order.bits(words);
+        let unused = 64 - 16 * u32::from(self.r#type.registers());
+        let (all_ones, top_bit) = (u64::MAX >> unused, 1 << (63 - unused));
+        let (number, is_signed) = match self.r#type {
+            Type::U16 | Type::U32 | Type::U64 => (bits as f64, false),
+            Type::I16 | Type::I32 | Type::I64 => ((bits.cast_signed() << unused >> unused) as f64, true),
+            // By way of its shortest decimal form, so that a meter's 81.2 is not 81.19999694824219.
+            Type::F32 => (f32::from_bits(bits as u32).to_string().parse().unwrap_or(f64::NAN), false),
+            Type::F64 => (f64::from_bits(bits), false),
+        };
+        let is_marked = match &self.not_available {
+            Some(marks) => marks.contains(&number),
+            None => bits == all_ones || bits == top_bit || (is_signed && bits == top_bit - 1),
+        };
+        if is_marked || number.is_nan() {
+            Err(Fault::NotAvailable)
+        } else if number.is_infinite() || (number != 0.0 && number.abs() < SMALLEST_FLOAT) {
+            Err(Fault::Absurd)
+        } else {
+            Ok(number)
+        }
+    }
+}

@@ -1,0 +1,283 @@
+use std::sync::{Arc, Mutex};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use unstrand_controller::input::Fault;
+use unstrand_controller::state::Quality;
+use unstrand_controller::time::Span;
+
+use super::encoding::{Encoding, Order, Type};
+use crate::testing::Rig;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Ask {
+    unit: u8,
+    function: u8,
+    start: u16,
+    count: u16,
+}
+
+enum Reply {
+    Words(Vec<u16>),
+    Exception(u8),
+    /// Sent only once another request has come on the same connection.
+    Late(Vec<u16>),
+    Never,
+    HangUp,
+}
+
+/// A device written from the protocol's frame layout, so that it can misbehave.
+struct Device {
+    port: u16,
+    asks: Arc<Mutex<Vec<Ask>>>,
+}
+
+impl Device {
+    /// `answer` also gets the number of requests before this one.
+    async fn start(answer: fn(Ask, usize) -> Reply) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let device = Self { port: listener.local_addr().unwrap().port(), asks: Arc::default() };
+        let asks = device.asks.clone();
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                tokio::spawn(serve(stream, answer, asks.clone()));
+            }
+        });
+        device
+    }
+
+    fn source(&self, id: &str, keys: &str, points: &str) -> String {
+        format!(
+            "  - {{ id: {id}, kind: modbus, address: '127.0.0.1:{}', {keys} points: {{ {points} }} }}\n",
+            self.port
+        )
+    }
+
+    fn asks(&self) -> Vec<(u8, u16, u16)> {
+        self.asks.lock().unwrap().iter().map(|ask| (ask.function, ask.start, ask.count)).collect()
+    }
+}
+
+async fn serve(
+    mut stream: TcpStream,
+    answer: fn(Ask, usize) -> Reply,
+    asks: Arc<Mutex<Vec<Ask>>>,
+) -> std::io::Result<()> {
+    let (mut frame, mut delayed) = ([0; 12], Vec::new());
+    loop {
+        stream.read_exact(&mut frame).await?;
+        stream.write_all(&std::mem::take(&mut delayed)).await?;
+        let word = |at: usize| u16::from_be_bytes([frame[at], frame[at + 1]]);
+        let ask = Ask { unit: frame[6], function: frame[7], start: word(8), count: word(10) };
+        let earlier = {
+            let mut asks = asks.lock().unwrap();
+            asks.push(ask);
+            asks.len() - 1
+        };
+        let framed = |body: Vec<u8>| {
+            [&frame[..4], &(body.len() as u16 + 1).to_be_bytes(), &[ask.unit], &body].concat()
+        };
+        let of_words = |words: Vec<u16>| {
+            framed(
+                [ask.function, 2 * words.len() as u8]
+                    .into_iter()
+                    .chain(words.into_iter().flat_map(u16::to_be_bytes))
+                    .collect(),
+            )
+        };
+        match answer(ask, earlier) {
+            Reply::Words(words) => stream.write_all(&of_words(words)).await?,
+            Reply::Exception(code) => stream.write_all(&framed(vec![ask.function | 0x80, code])).await?,
+            Reply::Late(words) => delayed = of_words(words),
+            Reply::Never => {}
+            Reply::HangUp => return Ok(()),
+        }
+    }
+}
+
+/// Each register holds 1000 more than its address.
+fn counting(ask: Ask) -> Reply {
+    Reply::Words((0..ask.count).map(|offset| 1000 + ask.start + offset).collect())
+}
+
+fn watts(feed: &str, place: &str) -> String {
+    format!("{feed}.power: {{ {place}, type: u16, unit: W }},")
+}
+
+fn decode(r#type: Type, order: Order, words: &[u16]) -> Result<f64, Fault> {
+    Encoding { r#type, order, not_available: None }.decode(words)
+}
+
+#[test]
+fn every_type_decodes_in_every_order() {
+    let cases: [(Type, &[u16], f64); 8] = [
+        (Type::U16, &[0xC350], 50_000.0),
+        (Type::I16, &[0xFFF3], -13.0),
+        (Type::U32, &[0xB2D0, 0x5E01], 3_000_000_001.0),
+        (Type::I32, &[0xFFFE, 0x1DC0], -123_456.0),
+        (Type::U64, &[0x0001, 0x0203, 0x0405, 0x0607], 283_686_952_306_183.0),
+        (Type::I64, &[0xFFFF, 0xFFFE, 0xD5FA, 0x0E00], -5_000_000_000.0),
+        (Type::F32, &[0x42A2, 0x6666], 81.2),
+        (Type::F64, &[0x4009, 0x21FB, 0x5444, 0x2D18], std::f64::consts::PI),
+    ];
+    for (r#type, words, expected) in cases {
+        let reversed: Vec<_> = words.iter().rev().copied().collect();
+        let swapped = |words: &[u16]| words.iter().map(|word| word.swap_bytes()).collect::<Vec<_>>();
+        for (order, wire) in [
+            (Order::Abcd, words.to_vec()),
+            (Order::Badc, swapped(words)),
+            (Order::Dcba, swapped(&reversed)),
+            (Order::Cdab, reversed),
+        ] {
+            assert_eq!(decode(r#type, order, &wire), Ok(expected), "{type:?} {order:?}");
+        }
+    }
+}
+
+#[test]
+fn marks_for_no_value_are_neither_huge_nor_zero() {
+    for r#type in [Type::U16, Type::I16, Type::U32, Type::I32, Type::U64, Type::I64, Type::F32, Type::F64] {
+        let count = r#type.registers().into();
+        for words in [&[0xFFFF; 4][..count], &[0x8000, 0, 0, 0][..count]] {
+            assert_eq!(decode(r#type, Order::Abcd, words), Err(Fault::NotAvailable), "{type:?} {words:X?}");
+        }
+    }
+    assert_eq!(decode(Type::F32, Order::Cdab, &[0, 0x7FC0]), Err(Fault::NotAvailable));
+    assert_eq!(decode(Type::I16, Order::Abcd, &[0x7FFF]), Err(Fault::NotAvailable));
+
+    let own_marks = Encoding { r#type: Type::I16, order: Order::Abcd, not_available: Some(vec![0.0]) };
+    assert_eq!((own_marks.decode(&[0]), own_marks.decode(&[0xFFFF])), (Err(Fault::NotAvailable), Ok(-1.0)));
+}
+
+#[tokio::test]
+async fn values_are_scaled_offset_and_converted() {
+    let device = Device::start(|_, _| Reply::Words(vec![0xFFF3, 0x42A2, 0x6666, 270])).await;
+    let points = "site.wet_bulb: { holding: 0, type: i16, scale: 0.1, unit: C }, a.power: { holding: 1, type: f32, unit: kW },
+      cdu.supply_temp: { holding: 3, type: u16, scale: 0.1, offset: 50, unit: F }";
+    let mut rig = Rig::start(&device.source("m", "", points));
+    rig.until_received(3).await;
+    assert_eq!(
+        ["site.wet_bulb", "a.power", "cdu.supply_temp"].map(|point| rig.value(point)),
+        [Some(-1.3), Some(81_200.0), Some(25.0)]
+    );
+}
+
+#[tokio::test]
+async fn neighbours_share_a_request_within_the_devices_limits() {
+    let device = Device::start(|ask, _| counting(ask)).await;
+    let mut points: String =
+        (1..=200).map(|node| watts(&format!("n{node}"), &format!("holding: {node}"))).collect();
+    points.extend([watts("a", "holding: 205"), watts("b", "holding: 300"), watts("c", "input: 300")]);
+    let mut rig = Rig::start(&device.source("m", "", &points));
+    rig.until_received(203).await;
+    assert_eq!(device.asks(), [(3, 1, 125), (3, 126, 80), (3, 300, 1), (4, 300, 1)]);
+    assert_eq!((rig.value("n126.power"), rig.value("a.power")), (Some(1126.0), Some(1205.0)));
+}
+
+#[tokio::test]
+async fn a_refused_address_or_gap_spoils_only_its_own_point() {
+    let device = Device::start(|ask, _| {
+        if [2, 5].iter().any(|hole| (ask.start..ask.start + ask.count).contains(hole)) {
+            Reply::Exception(2)
+        } else {
+            counting(ask)
+        }
+    })
+    .await;
+    let points = [
+        watts("a", "holding: 1"),
+        watts("b", "holding: 2"),
+        watts("c", "holding: 4"),
+        watts("r", "holding: 6"),
+    ]
+    .concat();
+    let mut rig = Rig::start(&device.source("m", "", &points));
+    rig.until_received(4).await;
+    assert_eq!(
+        ["a", "b", "c", "r"].map(|id| rig.value(&format!("{id}.power"))),
+        [Some(1001.0), None, Some(1004.0), Some(1006.0)]
+    );
+    assert!(rig.quality("b.power") == Quality::Bad && rig.note("b.power").starts_with("exception 2"));
+
+    let asked = device.asks().len();
+    rig.advance(Span::seconds(1));
+    rig.until_received(8).await;
+    assert_eq!(device.asks().len() - asked, 4);
+}
+
+#[tokio::test]
+async fn a_late_reply_is_never_taken_for_another_and_the_link_recovers() {
+    let device =
+        Device::start(|ask, earlier| if earlier == 0 { Reply::Late(vec![9999]) } else { counting(ask) })
+            .await;
+    let mut rig = Rig::start(&device.source(
+        "m",
+        "timeout: 300ms,",
+        &[watts("a", "holding: 1"), watts("b", "holding: 100")].concat(),
+    ));
+    rig.until(|rig| {
+        assert!(rig.value("a.power") != Some(9999.0) && rig.value("b.power") != Some(9999.0));
+        rig.value("a.power") == Some(1001.0) && rig.value("b.power") == Some(1100.0) && rig.is_up("m")
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_short_reply_or_a_hang_up_gives_no_value_and_the_link_recovers() {
+    let device = Device::start(|ask, earlier| match earlier {
+        0 => Reply::Words(vec![7]),
+        1 => Reply::HangUp,
+        _ => counting(ask),
+    })
+    .await;
+    let mut rig =
+        Rig::start(&device.source("m", "", &[watts("a", "holding: 1"), watts("b", "holding: 2")].concat()));
+    rig.until_received(2).await;
+    assert_eq!((rig.value("a.power"), rig.value("b.power")), (Some(1001.0), Some(1002.0)));
+}
+
+#[tokio::test]
+async fn dead_units_behind_a_gateway_do_not_slow_a_live_one() {
+    let device = Device::start(|ask, _| match ask.unit {
+        1 => Reply::Never,
+        2 => Reply::Exception(0x0B),
+        _ => counting(ask),
+    })
+    .await;
+    let source = |id, unit| {
+        device.source(
+            &format!("unit{unit}"),
+            &format!("unit_id: {unit}, timeout: 1h,"),
+            &watts(id, "holding: 1"),
+        )
+    };
+    let mut rig = Rig::start(&[source("a", 1), source("b", 2), source("c", 3)].concat());
+    for _ in 0..20 {
+        rig.until(|rig| rig.age("c.power") == Some(Span::ZERO)).await;
+        rig.advance(Span::seconds(1));
+    }
+    rig.until(|rig| rig.is_down("unit2", "cannot reach unit 2")).await;
+    assert_eq!((rig.quality("a.power"), rig.quality("b.power")), (Quality::Missing, Quality::Bad));
+}
+
+#[tokio::test]
+async fn an_absurd_value_gets_the_order_or_address_that_would_be_plausible() {
+    let device = Device::start(|ask, _| {
+        let register = |address| match address {
+            0 | 20 | 22 => 0x6666,
+            1 | 21 | 41 => 0x42A2,
+            _ => 0,
+        };
+        Reply::Words((ask.start..ask.start + ask.count).map(register).collect())
+    })
+    .await;
+    let point = |feed, address| format!("{feed}.power: {{ holding: {address}, type: f32, unit: kW }},");
+    let mut rig =
+        Rig::start(&device.source("m", "", &[point("a", 0), point("b", 20), point("c", 40)].concat()));
+    rig.until_received(3).await;
+    assert!(rig.note("a.power").contains("with order CDAB it would be 81.2 kW"), "{}", rig.note("a.power"));
+    assert!(rig.note("b.power").contains("at address 21 it would be 81.2 kW"));
+    assert!(
+        rig.quality("c.power") == Quality::Bad && rig.note("c.power").contains("CDAB it would be 81.0 kW")
+    );
+}

@@ -1,0 +1,115 @@
+//! MQTT 3.1.1.
+
+mod client;
+mod payload;
+#[cfg(test)]
+mod tests;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use unstrand_controller::problem::{KeyPath, Problem};
+use unstrand_controller::signal::SignalId;
+use unstrand_controller::site::Site;
+use unstrand_controller::time::Span;
+use unstrand_controller::units::Unit;
+use unstrand_controller::yaml::Scalar;
+
+pub(crate) use self::client::run;
+use crate::address::Address;
+use crate::point::{self, CommonKeys, Point};
+
+/// Building systems repeat an unchanged value only every 100 s, and one lost message is no outage.
+const USUAL_STALE_AFTER: Span = Span::minutes(5);
+const LONGEST_TOPIC: usize = 4096;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct File {
+    address: String,
+    stale_after: Option<Span>,
+    points: IndexMap<String, PointFile>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PointFile {
+    topic: Scalar,
+    json: Option<String>,
+    time: Option<String>,
+    scale: Option<f64>,
+    offset: Option<f64>,
+    unit: Option<Unit>,
+    #[serde(default)]
+    writable: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Config {
+    address: Address,
+    stale_after: Span,
+    topics: IndexMap<String, Vec<TopicPoint>>,
+}
+
+#[derive(Clone, Debug)]
+struct TopicPoint {
+    point: Point,
+    /// JSON pointers to the value and to its timestamp.
+    json: Option<String>,
+    time: Option<String>,
+}
+
+impl File {
+    pub fn resolve(self, site: &Site, at: &KeyPath) -> Result<Config, Vec<Problem>> {
+        let address = Address::parse(&self.address, 1883, at).map_err(|problem| vec![problem])?;
+        let mut topics: IndexMap<_, Vec<_>> = IndexMap::new();
+        for (topic, point) in point::resolve_all(self.points, site, at, resolve_point)? {
+            topics.entry(topic).or_default().push(point);
+        }
+        Ok(Config { address, stale_after: self.stale_after.unwrap_or(USUAL_STALE_AFTER), topics })
+    }
+}
+
+fn resolve_point(
+    signal: SignalId,
+    written: PointFile,
+    at: &KeyPath,
+) -> Result<(String, TopicPoint), Problem> {
+    let PointFile { topic: Scalar(topic), json, time, scale, offset, unit, writable } = written;
+    if topic.is_empty()
+        || topic.len() > LONGEST_TOPIC
+        || topic.contains(|c: char| c == '+' || c == '#' || c.is_control())
+    {
+        return Err(at.key("topic").problem(format!(
+            "topic: give one exact topic of at most {LONGEST_TOPIC} bytes, with no + or #"
+        )));
+    }
+    for (key, pointer) in [("json", &json), ("time", &time)] {
+        if let Some(pointer) =
+            pointer.as_ref().filter(|pointer| !pointer.is_empty() && !pointer.starts_with('/'))
+        {
+            let fixed = pointer.trim_start_matches(['$', '.']).replace('.', "/");
+            return Err(at
+                .key(key)
+                .problem(format!("{key}: a JSON pointer starts with a slash; did you mean `/{fixed}`?")));
+        }
+    }
+    if time.is_some() && json.is_none() {
+        return Err(at
+            .key("time")
+            .problem("time: needs a JSON payload; add `json`, the pointer to the value"));
+    }
+    Ok((
+        topic,
+        TopicPoint {
+            point: Point::new(signal, CommonKeys { scale, offset, unit, writable }, at)?,
+            json,
+            time,
+        },
+    ))
+}
+
+impl Config {
+    pub fn points(&self) -> Vec<Point> {
+        self.topics.values().flatten().map(|subscriber| subscriber.point).collect()
+    }
+}

@@ -1,0 +1,70 @@
+//! The GPUs of this machine, through NVIDIA's management library.
+
+mod fields;
+mod poll;
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use unstrand_controller::entity::{EntityKind, GpuId};
+use unstrand_controller::problem::{KeyPath, Problem, beside};
+use unstrand_controller::site::Site;
+use unstrand_controller::time::Span;
+use unstrand_controller::yaml::Scalar;
+
+pub(crate) use self::poll::run;
+use crate::point::Point;
+use crate::source::Polling;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct File {
+    node: Scalar,
+    library: Option<PathBuf>,
+    uuids: Option<Vec<String>>,
+    every: Option<Span>,
+    stale_after: Option<Span>,
+    timeout: Option<Span>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Config {
+    library: Option<PathBuf>,
+    /// Each of the node's GPUs, with the UUID that it is pinned to. Without one, it goes by index.
+    gpus: Vec<(GpuId, Option<String>)>,
+    polling: Polling,
+    timeout: Span,
+}
+
+impl File {
+    pub fn resolve(self, site: &Site, site_path: &Path, at: &KeyPath) -> Result<Config, Problem> {
+        let node = site.find(&self.node.0, &[EntityKind::Node]).map_err(|why| at.key("node").problem(why))?;
+        let gpus = &site.nodes[node.index()].gpus;
+        if self.uuids.as_ref().is_some_and(|uuids| uuids.len() != gpus.len()) {
+            return Err(at
+                .key("uuids")
+                .problem(format!("uuids: give one for each of the node's {} GPUs", gpus.len())));
+        }
+        let mut uuids = self.uuids.into_iter().flatten();
+        // A bare name that is no file beside the site file is left for the system's loader to find.
+        let locate = |library: PathBuf| match std::path::absolute(beside(site_path, &library)) {
+            Ok(path) if path.exists() || library.components().count() > 1 => path,
+            _ => library,
+        };
+        Ok(Config {
+            library: self.library.map(locate),
+            gpus: gpus.iter().map(|&gpu| (gpu, uuids.next())).collect(),
+            polling: Polling::new(self.every, self.stale_after, at)?,
+            timeout: self.timeout.unwrap_or(Span::seconds(2)),
+        })
+    }
+}
+
+impl Config {
+    pub fn points(&self) -> Vec<Point> {
+        self.gpus
+            .iter()
+            .flat_map(|&(gpu, _)| fields::SIGNALS.map(|signal| Point::plain(signal.of(gpu))))
+            .collect()
+    }
+}

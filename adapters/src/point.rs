@@ -1,0 +1,113 @@
+//! What every kind of point has in common: its signal, and the way from a raw number to a value.
+
+use indexmap::IndexMap;
+use unstrand_controller::problem::{KeyPath, Problem};
+use unstrand_controller::signal::{Signal, SignalId};
+use unstrand_controller::site::Site;
+use unstrand_controller::units::{Dimension, Unit};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Point {
+    pub signal: SignalId,
+    pub is_writable: bool,
+    scale: f64,
+    offset: f64,
+    pub(crate) unit: Unit,
+}
+
+/// The keys that any point may have.
+pub(crate) struct CommonKeys {
+    pub scale: Option<f64>,
+    pub offset: Option<f64>,
+    pub unit: Option<Unit>,
+    pub writable: bool,
+}
+
+impl Point {
+    /// A point that is read in the signal's own unit.
+    pub(crate) fn plain(signal: SignalId) -> Self {
+        Self {
+            signal,
+            is_writable: false,
+            scale: 1.0,
+            offset: 0.0,
+            unit: Unit::base(signal.signal.dimension()),
+        }
+    }
+
+    pub(crate) fn new(signal: SignalId, keys: CommonKeys, at: &KeyPath) -> Result<Self, Problem> {
+        let (name, wanted) = (signal.signal.name(), signal.signal.dimension());
+        let is_plain_number = |dimension| matches!(dimension, Dimension::Count | Dimension::Fraction);
+        let unit = match keys.unit {
+            Some(unit)
+                if unit.dimension == wanted
+                    || (is_plain_number(wanted) && is_plain_number(unit.dimension)) =>
+            {
+                unit
+            }
+            Some(unit) => {
+                let message = format!(
+                    "this unit is a {}, but `{name}` is a {}; use {}",
+                    unit.dimension.name(),
+                    wanted.name(),
+                    wanted.choices()
+                );
+                return Err(at.key("unit").problem(message));
+            }
+            None if is_plain_number(wanted) => Unit::base(wanted),
+            None => return Err(at.problem(format!("`{name}` needs a `unit`; add {}", wanted.choices()))),
+        };
+        let (scale, offset) = (keys.scale.unwrap_or(1.0), keys.offset.unwrap_or(0.0));
+        if !scale.is_normal() || !offset.is_finite() {
+            return Err(at
+                .key("scale")
+                .problem("`scale` must be a number other than zero, and `offset` a number"));
+        }
+        if keys.writable && !signal.signal.is_settable() {
+            return Err(at.key("writable").problem(format!(
+                "`{name}` is a measurement; only setpoints, caps and heartbeats are writable"
+            )));
+        }
+        Ok(Self { signal, is_writable: keys.writable, scale, offset, unit })
+    }
+
+    /// Whether `true` and `false` are values that it can take.
+    pub(crate) fn is_flag(&self) -> bool {
+        matches!(self.signal.signal, Signal::Alarm | Signal::ThermalThrottle | Signal::PowerThrottle)
+    }
+
+    /// `raw x scale + offset`, in the signal's own unit.
+    pub(crate) fn value(&self, raw: f64) -> f64 {
+        // 0.1 is not exact in binary but 10 is, so dividing makes 233 into 23.3 and not 23.300000000000001.
+        let divisor = self.scale.recip();
+        let scaled = if divisor.fract() == 0.0 && divisor != 0.0 { raw / divisor } else { raw * self.scale };
+        self.unit.to_base(scaled + self.offset)
+    }
+}
+
+/// Resolves a source's `points`, and gathers the problems of all of them.
+pub(crate) fn resolve_all<Written, Resolved>(
+    written: IndexMap<String, Written>,
+    site: &Site,
+    source: &KeyPath,
+    resolve: impl Fn(SignalId, Written, &KeyPath) -> Result<Resolved, Problem>,
+) -> Result<Vec<Resolved>, Vec<Problem>> {
+    if written.is_empty() {
+        return Err(vec![source.key("points").problem("points: add at least one, or remove the source")]);
+    }
+    let (mut points, mut problems) = (Vec::new(), Vec::new());
+    for (name, point) in written {
+        let at = source.key("points").key(&name);
+        match site
+            .find_point(&name)
+            .map_err(|why| at.problem(why))
+            .and_then(|signal| resolve(signal, point, &at))
+        {
+            Ok(point) => points.push(point),
+            // Each costs a search for the nearest name, and only the first are shown.
+            Err(_) if problems.len() > 20 => break,
+            Err(problem) => problems.push(problem),
+        }
+    }
+    if problems.is_empty() { Ok(points) } else { Err(problems) }
+}

@@ -1,0 +1,96 @@
+//! Sources on a driven clock, with a state that takes in what they read.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use unstrand_controller::problem::KeyPath;
+use unstrand_controller::site::{Site, SiteFile};
+use unstrand_controller::state::{Quality, State};
+use unstrand_controller::time::{Span, Time};
+use unstrand_controller::yaml::Document;
+
+use crate::{Clock, ClockHand, Inbox, SourceStatus, Sources};
+
+/// 2026-03-01T12:00:00Z.
+pub const START: Time = Time(1_772_366_400_000);
+/// Reached only by a test that has failed.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+const ENTITIES: &str = "name: test
+feeds: [{ id: a, limit: 120 kW }, { id: b, limit: 120 kW }, { id: c, limit: 120 kW }]
+cooling_loops: [{ id: cdu }]
+racks: [{ id: r }]
+nodes: [{ id: 'n[1-3000]', rack: r, gpus: 0 }]
+sources:";
+
+/// `sources` starts on line 7.
+pub fn parse(sources: &str, site_path: &Path) -> Result<(Arc<Site>, Sources), String> {
+    let document = Document::parse(site_path, format!("{ENTITIES}\n{sources}")).unwrap();
+    let SiteFile { site, sources } = SiteFile::from_yaml(document.root(), &KeyPath::default()).unwrap();
+    let sources = Sources::from_yaml(sources, &site, site_path)
+        .map_err(|problems| document.locate(problems).to_string())?;
+    Ok((Arc::new(site), sources))
+}
+
+pub struct Rig {
+    pub inbox: Inbox,
+    state: State,
+    clock: Clock,
+    hand: ClockHand,
+    _tasks: JoinSet<()>,
+}
+
+impl Rig {
+    pub fn start(sources: &str) -> Self {
+        let (site, sources) = parse(sources, Path::new("site.yaml")).unwrap();
+        let ((clock, hand), inbox) = (Clock::driven(START), Inbox::default());
+        Self { _tasks: sources.start(&site, &inbox, &clock), state: State::new(site), inbox, clock, hand }
+    }
+
+    pub fn advance(&mut self, span: Span) {
+        self.hand.set(self.clock.now() + span);
+        self.state.observe(&self.inbox.take(), self.clock.now());
+    }
+
+    pub async fn until(&mut self, condition: impl Fn(&Self) -> bool) {
+        let inbox = self.inbox.clone();
+        let waiting = inbox.wait_until(|inbox| {
+            self.state.observe(&inbox.take(), self.clock.now());
+            condition(self)
+        });
+        tokio::time::timeout(PATIENCE, waiting)
+            .await
+            .unwrap_or_else(|_| panic!("still waiting: {:?} {:?}", inbox.sources(), inbox.notes()));
+        self.advance(Span::ZERO);
+    }
+
+    pub async fn until_received(&mut self, count: u64) {
+        self.until(|rig| rig.inbox.received() >= count).await;
+    }
+
+    pub fn is_up(&self, source: &str) -> bool {
+        self.inbox.sources()[source] == SourceStatus::Up
+    }
+
+    pub fn is_down(&self, source: &str, words: &str) -> bool {
+        matches!(&self.inbox.sources()[source], SourceStatus::Down(why) if why.contains(words))
+    }
+
+    pub fn value(&self, point: &str) -> Option<f64> {
+        self.state.value(self.state.site().point(point).unwrap())
+    }
+
+    pub fn age(&self, point: &str) -> Option<Span> {
+        Some(self.clock.now() - self.state.reading(self.state.site().point(point).unwrap()).time()?)
+    }
+
+    pub fn quality(&self, point: &str) -> Quality {
+        self.state.reading(self.state.site().point(point).unwrap()).quality()
+    }
+
+    pub fn note(&self, point: &str) -> String {
+        self.inbox.notes().remove(&self.state.site().point(point).unwrap()).unwrap_or_default()
+    }
+}
