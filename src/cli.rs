@@ -1,0 +1,121 @@
+//! The command line. Commands and flags are public: add, but never rename.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use unstrand_controller::time::Span;
+
+/// Finds stranded power, cooling and GPU capacity, and recommends how to win it back.
+#[derive(Parser)]
+#[command(
+    name = "unstrand",
+    version,
+    after_help = "Exit status: 0 done; 1 the work failed; 2 bad usage or a bad file."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON document on stdout, with numbers unrounded
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Use this folder's *.rhai files instead of the built-in policies
+    #[arg(long, global = true, value_name = "DIR")]
+    pub policies: Option<PathBuf>,
+    /// How to write the log on stderr; RUST_LOG sets its level
+    #[arg(long, global = true, value_enum, default_value_t = LogFormat::Text, value_name = "FORMAT")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the controller on a simulated hall, over real Modbus and MQTT on loopback
+    Demo(Demo),
+    /// Validate a site file and the policies, without touching a device
+    Check { site: PathBuf },
+    /// Read every point once, and show its value and quality
+    Read {
+        site: PathBuf,
+        /// How long to wait for points that have not answered
+        #[arg(long, default_value = "5s")]
+        timeout: Span,
+    },
+    /// Run the daemon
+    Run(Run),
+    /// Replay the site's CSV files through the policies
+    Assess { site: PathBuf },
+    /// Run a scenario with and without control, and compare the two
+    Sim(Sim),
+    /// Work with policies
+    #[command(subcommand)]
+    Policy(Policy),
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// Keep the hall and the daemon running afterwards, until Ctrl-C
+    #[arg(long)]
+    pub serve: bool,
+    /// Where the daemon serves HTTP; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0", value_parser = socket_address)]
+    pub listen: SocketAddr,
+}
+
+#[derive(Args)]
+pub struct Run {
+    pub site: PathBuf,
+    /// The folder for history, findings and recommendations
+    #[arg(long, value_name = "DIR", default_value = "unstrand-data")]
+    pub data: PathBuf,
+    /// Where to serve HTTP; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9750", value_parser = socket_address)]
+    pub listen: SocketAddr,
+    /// Write nothing to any device, whatever the site file's `act` says
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct Sim {
+    /// A scenario file, or one of: all, lcfm, nats, pds, sth, tuned
+    pub scenario: String,
+    /// Decides the hardware's spread, the jobs and the sensors' noise
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub seed: u64,
+    /// Serve the plant over Modbus TCP and MQTT on loopback, in real time, until Ctrl-C
+    #[arg(long)]
+    pub serve: bool,
+    /// With --serve: the Modbus port; 0 takes a free one
+    #[arg(long, value_name = "PORT", default_value_t = 0, requires = "serve")]
+    pub modbus_port: u16,
+    /// With --serve: the MQTT port; 0 takes a free one
+    #[arg(long, value_name = "PORT", default_value_t = 0, requires = "serve")]
+    pub mqtt_port: u16,
+    /// With --serve: write the site file that reads the plant here, not in a temporary folder
+    #[arg(long, value_name = "FILE", requires = "serve")]
+    pub write_site: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Policy {
+    /// Write the built-in policies into a folder, for editing
+    Export {
+        dir: PathBuf,
+        /// Overwrite files that have been edited
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.to_socket_addrs()
+        .ok()
+        .and_then(|mut found| found.next())
+        .ok_or("write host:port, such as 127.0.0.1:9750")
+}

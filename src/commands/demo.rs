@@ -1,0 +1,151 @@
+//! `unstrand demo`: the real daemon against a simulated hall, in lock step on the plant's clock.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use unstrand_adapters::served::ServedPlant;
+use unstrand_adapters::{Clock, ClockHand, Inbox, SourceStatus};
+use unstrand_controller::input::Inputs;
+use unstrand_controller::store::Store;
+use unstrand_controller::time::Span;
+use unstrand_controller::yaml::Document;
+use unstrand_sim::plant::Plant;
+use unstrand_sim::scenario::Scenario;
+use unstrand_sim::trial::{START, Trial};
+
+use crate::cli::Demo;
+use crate::daemon::{Daemon, Pulse, StopSignal};
+use crate::failure::Failure;
+use crate::output::{self, Output};
+use crate::setup::Setup;
+use crate::show::account::account;
+use crate::show::comparison::comparison;
+
+const SEED: u64 = 1;
+/// Enough to fill the longest window of the built-in policies.
+const WARM_UP: Span = Span::minutes(60);
+const LIVE: Span = Span::minutes(10);
+/// A step takes milliseconds, so a wait this long means that something has broken.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub async fn demo(options: &Demo, policy_folder: Option<&Path>, output: Output) -> Result<(), Failure> {
+    let mut stop = StopSignal::listen()?;
+    // Dropping the work on Ctrl-C is what removes the temporary store.
+    tokio::select! {
+        () = stop.received() => Ok(()),
+        result = show(options, policy_folder, output) => result,
+    }
+}
+
+async fn show(options: &Demo, policy_folder: Option<&Path>, output: Output) -> Result<(), Failure> {
+    let scenario = Arc::new(Scenario::open("all", Path::new(""))?);
+    let data = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let mut hall = LockStep::start(&scenario, data.path(), options, policy_folder).await?;
+
+    output::note(format_args!(
+        "[3/4] Running the daemon for {LIVE} of the hall's time, at http://{}",
+        hall.daemon.address
+    ));
+    while hall.plant.now() < START + WARM_UP + LIVE {
+        hall.step().await?;
+    }
+    output::note(format_args!(
+        "[4/4] Simulating {} twice: as it is, and with the recommendations applied",
+        scenario.duration
+    ));
+    let (tried, policies) = (scenario.clone(), crate::policies::load(policy_folder)?);
+    let trial = move || Trial { scenario: &tried, policies: &policies, seed: SEED, start: START }.compare();
+    let mut compared = tokio::task::spawn_blocking(trial).await.context("the comparison failed")?;
+    compared.assessment.report = hall.daemon.snapshot().report.as_ref().clone();
+
+    output.result(&compared, || {
+        let site = &scenario.site;
+        let heading = format!("\n{}: {} simulated GPUs in a liquid-cooled and an air-cooled row. Dry run: nothing was written.\n", site.name, site.gpus.len());
+        [heading, account(&compared.assessment.report), comparison(&compared.runs, scenario.duration)].concat()
+    })?;
+
+    if options.serve {
+        output::note(format_args!("\nStill running at http://{}, until Ctrl-C.", hall.daemon.address));
+        loop {
+            tokio::time::sleep(scenario.site.tick.into()).await;
+            hall.step().await?;
+        }
+    }
+    Ok(hall.daemon.stop().await?)
+}
+
+struct LockStep {
+    plant: Plant,
+    served: ServedPlant,
+    hand: ClockHand,
+    daemon: Daemon,
+    /// The samples that the daemon's sources have been given to read.
+    offered: u64,
+}
+
+impl LockStep {
+    async fn start(
+        scenario: &Scenario,
+        data: &Path,
+        options: &Demo,
+        policy_folder: Option<&Path>,
+    ) -> Result<Self, Failure> {
+        let mut plant = Plant::new(scenario, SEED, START);
+        let served = ServedPlant::start(scenario, &plant.points(), 0, 0).await?;
+        output::note(format_args!(
+            "[1/4] Serving a simulated hall: Modbus TCP at {}, MQTT at {}",
+            served.modbus_address(),
+            served.mqtt_address()
+        ));
+        let setup = Setup::from_document(
+            &Document::parse(Path::new("demo.yaml"), served.site_file(scenario))?,
+            policy_folder,
+        )?;
+
+        output::note(format_args!("[2/4] Storing {WARM_UP} of history"));
+        let store = Store::open(data)?;
+        let mut history = store.history(scenario.site.clone())?.writer()?;
+        let (mut latest, mut jobs) = (Inputs::default(), Vec::new());
+        while plant.now() < START + WARM_UP {
+            latest = plant.advance();
+            history.append(&latest, plant.now())?;
+            jobs.append(&mut latest.jobs);
+        }
+        served.set_registers(&latest.samples);
+
+        let (clock, hand) = Clock::driven(plant.now());
+        let daemon = Daemon::start(setup, store, options.listen, clock).await?;
+        daemon.inbox.add_jobs(jobs);
+        // Modbus is polled once at the start. MQTT is silent until the next step.
+        let hall = Self { offered: served.register_points() as u64, plant, served, hand, daemon };
+        hall.wait_for_sources().await?;
+        hall.daemon.pulse(Pulse::Intake).await?;
+        Ok(hall)
+    }
+
+    /// Advance, publish, wait for every source, tick. So a busy machine gives the same answer.
+    async fn step(&mut self) -> anyhow::Result<()> {
+        let Inputs { samples, jobs } = self.plant.advance();
+        self.served.set_registers(&samples);
+        self.hand.set(self.plant.now());
+        self.served.publish(&samples)?;
+        self.daemon.inbox.add_jobs(jobs);
+        self.offered += samples.len() as u64;
+        self.wait_for_sources().await?;
+        self.daemon.pulse(Pulse::Tick).await
+    }
+
+    async fn wait_for_sources(&self) -> anyhow::Result<()> {
+        let inbox = &self.daemon.inbox;
+        let has_all = |inbox: &Inbox| {
+            inbox.received() >= self.offered
+                && inbox.sources().values().all(|status| *status == SourceStatus::Up)
+        };
+        let waited = tokio::time::timeout(PATIENCE, inbox.wait_until(has_all)).await;
+        waited.map_err(|_| {
+            anyhow!("the simulated hall's readings did not arrive over loopback: {:?}", inbox.sources())
+        })
+    }
+}

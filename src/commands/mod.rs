@@ -1,0 +1,41 @@
+//! One module per command.
+
+mod assess;
+mod check;
+mod demo;
+mod policy;
+mod read;
+mod run;
+mod serve_plant;
+mod sim;
+
+use anyhow::Context;
+
+use crate::cli::{Cli, Command, Policy};
+use crate::failure::Failure;
+use crate::output::Output;
+use crate::setup::Setup;
+
+pub fn dispatch(cli: Cli) -> Result<(), Failure> {
+    let (output, policies) = (Output { json: cli.json }, cli.policies.as_deref());
+    match cli.command {
+        Command::Check { site } => check::check(&Setup::open(&site, policies)?, output),
+        Command::Assess { site } => assess::assess(&Setup::open(&site, policies)?, &site, output),
+        Command::Read { site, timeout } => {
+            block_on(read::read(Setup::open(&site, policies)?, timeout, output))
+        }
+        Command::Run(options) => block_on(run::run(Setup::open(&options.site, policies)?, &options)),
+        Command::Sim(options) if options.serve => block_on(serve_plant::serve(&options, output)),
+        Command::Sim(options) => sim::compare(&options, policies, output),
+        Command::Demo(options) => block_on(demo::demo(&options, policies, output)),
+        Command::Policy(Policy::Export { dir, force }) => policy::export(&dir, force, output),
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    let result = runtime.block_on(command);
+    // A name look-up that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}

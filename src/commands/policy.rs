@@ -1,0 +1,39 @@
+//! `unstrand policy export`.
+
+use std::path::Path;
+
+use anyhow::Context;
+use serde_json::json;
+use unstrand_controller::problem::FileError;
+
+use crate::failure::Failure;
+use crate::output::Output;
+use crate::policies::BUILT_IN;
+
+pub fn export(folder: &Path, force: bool, output: Output) -> Result<(), Failure> {
+    let files = BUILT_IN.map(|(name, text)| (folder.join(format!("{name}.rhai")), text));
+    let edited =
+        files.iter().find(|(path, text)| std::fs::read(path).is_ok_and(|present| present != text.as_bytes()));
+    if let Some((path, _)) = edited.filter(|_| !force) {
+        return Err(FileError::new(
+            path,
+            None,
+            "has been edited, so nothing was written; export elsewhere, or overwrite it with --force",
+        )
+        .into());
+    }
+    std::fs::create_dir_all(folder)
+        .with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    for (path, text) in &files {
+        std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let paths = files.map(|(path, _)| path.display().to_string());
+    let text = || {
+        format!(
+            "Wrote {}.\nEdit them, and pass --policies {} to any command.",
+            paths.join(", "),
+            folder.display()
+        )
+    };
+    Ok(output.result(&json!({ "files": paths }), text)?)
+}

@@ -1,0 +1,135 @@
+//! `unstrand read`: every point once, for commissioning.
+
+use std::collections::HashSet;
+
+use anyhow::anyhow;
+use indexmap::IndexMap;
+use serde::Serialize;
+use unstrand_adapters::{Clock, Inbox};
+use unstrand_controller::input::{Fault, Inputs, Sample};
+use unstrand_controller::report::{self, MeterMismatch};
+use unstrand_controller::signal::{Signal, SignalId};
+use unstrand_controller::state::{Reading, State};
+use unstrand_controller::time::Span;
+use unstrand_controller::units::Dimension;
+
+use crate::daemon::SourceView;
+use crate::failure::Failure;
+use crate::output::Output;
+use crate::setup::Setup;
+use crate::show::{count, section, table};
+use crate::signals::{self, SignalView};
+
+#[derive(Serialize)]
+struct Readings {
+    signals: IndexMap<String, SignalView>,
+    sources: Vec<SourceView>,
+    mismatches: Vec<MeterMismatch>,
+}
+
+pub async fn read(setup: Setup, timeout: Span, output: Output) -> Result<(), Failure> {
+    let live: HashSet<_> = setup.sources.live_points().map(|point| point.signal).collect();
+    let (inbox, clock) = (Inbox::default(), Clock::steady());
+    let mut state = State::new(setup.site.clone());
+    setup.sources.0.iter().flat_map(|source| source.points()).for_each(|point| state.expect(point.signal));
+    let mut inputs = Inputs { samples: last_rows(&setup, &live)?, jobs: Vec::new() };
+
+    let _tasks = setup.sources.start(&setup.site, &inbox, &clock);
+    let mut awaited = live.clone();
+    let all_answered = inbox.wait_until(|inbox| {
+        for sample in inbox.take().samples {
+            // A broker's old value may yet be followed by a live one.
+            if sample.value != Err(Fault::UnknownAge) && sample.time + sample.fresh_for >= clock.now() {
+                awaited.remove(&sample.signal);
+            }
+            inputs.samples.push(sample);
+        }
+        awaited.is_empty()
+    });
+    // Whatever has not answered by then shows as missing.
+    _ = tokio::time::timeout(timeout.into(), all_answered).await;
+    state.observe(&inputs, clock.now());
+
+    let readings = Readings {
+        signals: signals::views(&state, &inbox.notes()),
+        sources: SourceView::all(&inbox),
+        mismatches: report::mismatches(&state),
+    };
+    output.result(&readings, || text(&readings))?;
+
+    let is_unread = |&id: &SignalId| match state.reading(id) {
+        Reading::Good { .. } | Reading::Faulty { fault: Fault::Unsupported, .. } => false,
+        // A file's last row is history, so it may well be old.
+        Reading::Stale { .. } => live.contains(&id),
+        _ => true,
+    };
+    let points: Vec<_> =
+        readings.signals.values().map(|view| view.id).filter(|id| !id.signal.is_derived()).collect();
+    match points.iter().filter(|id| is_unread(id)).count() {
+        0 if points.is_empty() => Err(anyhow!("the site has no point to read; add a source").into()),
+        0 => Ok(()),
+        unread => {
+            Err(anyhow!("{unread} of {} gave no good value", count(points.len(), "point", "points")).into())
+        }
+    }
+}
+
+/// The newest reading of each point that only files supply.
+fn last_rows(setup: &Setup, live: &HashSet<SignalId>) -> Result<Vec<Sample>, Failure> {
+    let mut samples = Vec::new();
+    let files = setup.sources.0.iter().filter_map(|source| source.file());
+    for file in files.filter(|file| file.points().iter().any(|point| !live.contains(&point.signal))) {
+        samples.extend(
+            file.read()?
+                .tracks
+                .iter()
+                .filter(|track| !live.contains(&track.signal))
+                .filter_map(|track| track.samples().next_back()),
+        );
+    }
+    Ok(samples)
+}
+
+fn text(readings: &Readings) -> String {
+    let is_shown = |view: &SignalView| {
+        !view.id.signal.is_derived() || matches!(view.id.signal, Signal::Headroom | Signal::Heat)
+    };
+    let rows = readings.signals.iter().filter(|(_, view)| is_shown(view)).map(|(name, view)| {
+        let (value, unit) = match (view.value, view.id.signal.dimension()) {
+            (Some(share), Dimension::Fraction) => (Some(share * 100.0), "%"),
+            (value, Dimension::Fraction | Dimension::Count) => (value, ""),
+            (value, _) => (value, view.unit),
+        };
+        let value = value.map_or("-".into(), |value| Dimension::Count.show(value));
+        let note =
+            view.note.clone().or(view.id.signal.is_derived().then(|| "derived".into())).unwrap_or_default();
+        [
+            name.clone(),
+            value,
+            unit.into(),
+            view.age_seconds.map_or("-".into(), age),
+            view.quality.name().into(),
+            note,
+        ]
+    });
+    let down = readings
+        .sources
+        .iter()
+        .filter(|source| !source.up)
+        .map(|source| format!("{}: {}", source.id, source.problem.as_deref().unwrap_or("no answer yet")));
+    [
+        table(["point", "value", "unit", "age", "quality", "note"], rows),
+        section("Sources that are down", down),
+        section("Meters that disagree", readings.mismatches.iter().map(|mismatch| mismatch.message.clone())),
+    ]
+    .concat()
+}
+
+fn age(seconds: f64) -> String {
+    match seconds {
+        ..120.0 => format!("{seconds:.1}s"),
+        ..7200.0 => format!("{:.0}m", seconds / 60.0),
+        ..172_800.0 => format!("{:.0}h", seconds / 3600.0),
+        _ => format!("{:.0}d", seconds / 86_400.0),
+    }
+}

@@ -1,0 +1,37 @@
+//! `unstrand sim`: one scenario, with and without control.
+
+use std::path::Path;
+
+use unstrand_controller::problem::printable;
+use unstrand_sim::scenario::Scenario;
+use unstrand_sim::trial::{START, Trial};
+
+use crate::cli::Sim;
+use crate::failure::Failure;
+use crate::output::Output;
+use crate::policies;
+use crate::show::account::account;
+use crate::show::comparison::comparison;
+use crate::show::wrapped;
+
+pub fn compare(options: &Sim, policy_folder: Option<&Path>, output: Output) -> Result<(), Failure> {
+    let scenario = Scenario::open(&options.scenario, Path::new(""))?;
+    let policies = policies::load(policy_folder)?;
+    let compared =
+        Trial { scenario: &scenario, policies: &policies, seed: options.seed, start: START }.compare();
+    output.result(&compared, || {
+        let heading = format!(
+            "{} (simulated, seed {}). {}",
+            scenario.site.name,
+            options.seed,
+            printable(&scenario.description)
+        );
+        [
+            wrapped("", "", &heading),
+            account(&compared.assessment.report),
+            comparison(&compared.runs, scenario.duration),
+        ]
+        .concat()
+    })?;
+    super::assess::conclude(&compared.assessment)
+}

@@ -1,0 +1,65 @@
+//! Logs what differs between two reports, so that a steady plant gives a quiet log.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+
+use tracing::{error, info, warn};
+use unstrand_controller::report::{Finding, Report};
+use unstrand_controller::site::ActionKind;
+
+use crate::show::account::policy_error;
+use crate::show::names;
+
+pub(super) fn log<'a>(before: &'a Report, after: &'a Report) {
+    let identity = |finding: &'a Finding| (&finding.policy, &finding.pattern, &finding.entity, finding.since);
+    for finding in added(&before.findings, &after.findings, identity) {
+        let Finding { pattern, entity, stranded_watts, wasted_watts, .. } = finding;
+        info!(pattern, entity, stranded_watts, wasted_watts, "finding open: {}", finding.message);
+    }
+    for Finding { pattern, entity, .. } in added(&after.findings, &before.findings, identity) {
+        info!(pattern, entity, "finding closed");
+    }
+    let new: Vec<_> = added(&before.recommendations, &after.recommendations, |each| &each.id).collect();
+    for kind in ActionKind::ALL {
+        let targets: Vec<_> = new.iter().filter(|each| each.kind == kind).map(|each| &each.target).collect();
+        if let Some(first) = new.iter().find(|each| each.kind == kind) {
+            info!(
+                kind = kind.name(),
+                targets = names(&targets),
+                from = first.from,
+                to = first.to,
+                "recommended: {}",
+                first.reason
+            );
+        }
+    }
+    for gap in added(&before.abstained, &after.abstained, |gap| (&gap.policy, &gap.needs, &gap.why)) {
+        info!(
+            policy = gap.policy,
+            entities = names(&gap.entities),
+            "not judged: needs {}; {}",
+            gap.needs,
+            gap.why
+        );
+    }
+    for failure in added(&before.policy_errors, &after.policy_errors, |failure| {
+        (&failure.policy, failure.error.line, failure.entities.is_empty())
+    }) {
+        error!(policy = failure.policy, "{}", policy_error(failure));
+    }
+    for mismatch in added(&before.mismatches, &after.mismatches, |mismatch| &mismatch.entity) {
+        warn!(entity = mismatch.entity, "{}", mismatch.message);
+    }
+    for short in added(&before.shortfalls, &after.shortfalls, |short| &short.feed) {
+        warn!(feed = short.feed, lost = short.lost, watts = short.watts, "even the lowest caps do not fit");
+    }
+}
+
+fn added<'a, T, K: Eq + Hash>(
+    before: &'a [T],
+    after: &'a [T],
+    key: impl Fn(&'a T) -> K,
+) -> impl Iterator<Item = &'a T> {
+    let known: HashSet<_> = before.iter().map(&key).collect();
+    after.iter().filter(move |&item| !known.contains(&key(item)))
+}

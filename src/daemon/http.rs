@@ -1,0 +1,124 @@
+//! The HTTP routes. They are public: add, but never rename.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use unstrand_adapters::Clock;
+use unstrand_controller::site::Site;
+use unstrand_controller::store::Store;
+use unstrand_controller::time::Span;
+
+use super::Snapshot;
+use super::metrics::Metrics;
+use crate::show::account::account;
+use crate::show::section;
+
+const ENDED_SHOWN: usize = 1000;
+/// A control loop that has published nothing for this long, and for three ticks, is stuck.
+const LONGEST_SILENCE: Span = Span::seconds(15);
+
+#[derive(Clone)]
+pub(super) struct Shared {
+    pub site: Arc<Site>,
+    pub snapshots: watch::Receiver<Arc<Snapshot>>,
+    pub store: Store,
+    pub metrics: Metrics,
+    pub clock: Clock,
+}
+
+impl Shared {
+    fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshots.borrow().clone()
+    }
+}
+
+pub(super) fn routes(shared: Shared) -> Router {
+    Router::new()
+        .route("/", get(overview))
+        .route("/healthz", get(health))
+        .route("/metrics", get(metrics))
+        .route("/api/v1/signals", get(signals))
+        .route("/api/v1/findings", get(findings))
+        .route("/api/v1/recommendations", get(recommendations))
+        .route("/api/v1/ended", get(ended))
+        .fallback(async || failure(StatusCode::NOT_FOUND, "no such route; the page at / lists them"))
+        .with_state(shared)
+}
+
+fn failure(status: StatusCode, why: impl ToString) -> Response {
+    (status, Json(json!({ "error": why.to_string() }))).into_response()
+}
+
+async fn overview(State(shared): State<Shared>) -> impl IntoResponse {
+    let snapshot = shared.snapshot();
+    let down = snapshot
+        .sources
+        .iter()
+        .filter_map(|source| Some(format!("{}: {}", source.id, source.problem.as_ref()?)));
+    let text = format!(
+        "{} at {}. Dry run: nothing is written.\n{}{}\nAlso: /healthz /metrics /api/v1/signals /api/v1/findings /api/v1/recommendations /api/v1/ended\n",
+        shared.site.name,
+        snapshot.time,
+        section("Sources that are down", down),
+        account(&snapshot.report),
+    );
+    ([(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::REFRESH, "5")], text)
+}
+
+/// Says whether the daemon itself works. A dead device is no reason to restart it.
+async fn health(State(shared): State<Shared>) -> Response {
+    let snapshot = shared.snapshot();
+    if shared.clock.now() - snapshot.time > LONGEST_SILENCE.max(shared.site.tick * 3) {
+        return failure(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("the control loop has been stuck since {}", snapshot.time),
+        );
+    }
+    Json(json!({ "status": "ok", "mode": "dry-run", "last_tick": snapshot.last_tick })).into_response()
+}
+
+async fn metrics(State(shared): State<Shared>) -> Response {
+    match shared.metrics.render(&shared.snapshot()) {
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Err(cause) => failure(StatusCode::INTERNAL_SERVER_ERROR, cause),
+    }
+}
+
+async fn signals(State(shared): State<Shared>) -> Json<Value> {
+    let snapshot = shared.snapshot();
+    Json(
+        json!({ "signals": snapshot.signals, "sources": snapshot.sources, "mismatches": snapshot.report.mismatches }),
+    )
+}
+
+async fn findings(State(shared): State<Shared>) -> Json<Value> {
+    let report = shared.snapshot().report.clone();
+    Json(
+        json!({ "findings": report.findings, "abstained": report.abstained, "policy_errors": report.policy_errors, "mismatches": report.mismatches }),
+    )
+}
+
+async fn recommendations(State(shared): State<Shared>) -> Json<Value> {
+    let report = shared.snapshot().report.clone();
+    Json(
+        json!({ "recommendations": report.recommendations, "held": report.held, "shortfalls": report.shortfalls, "node_ranking": report.node_ranking }),
+    )
+}
+
+async fn ended(State(Shared { store, .. }): State<Shared>) -> Response {
+    let read = move || {
+        anyhow::Ok(
+            json!({ "findings": store.ended_findings(ENDED_SHOWN)?, "recommendations": store.ended_recommendations(ENDED_SHOWN)? }),
+        )
+    };
+    match tokio::task::spawn_blocking(read).await.unwrap_or_else(|cause| Err(cause.into())) {
+        Ok(document) => Json(document).into_response(),
+        Err(cause) => failure(StatusCode::INTERNAL_SERVER_ERROR, cause),
+    }
+}

@@ -1,0 +1,127 @@
+//! Prometheus metrics. Their names and labels are public: add, but never rename.
+
+use prometheus::{
+    GaugeVec, Histogram, HistogramOpts, IntCounter, Opts, Registry, Result, TextEncoder, exponential_buckets,
+};
+use unstrand_controller::report::Finding;
+use unstrand_controller::site::ActionKind;
+use unstrand_controller::state::Quality;
+
+use super::Snapshot;
+
+/// What accumulates. Everything else is read off the snapshot at each scrape, so a closed finding leaves no series.
+#[derive(Clone)]
+pub(super) struct Metrics {
+    pub tick_seconds: Histogram,
+    pub store_failures: IntCounter,
+}
+
+impl Metrics {
+    pub fn new() -> Result<Self> {
+        let ticks = HistogramOpts::new("unstrand_tick_seconds", "Time taken by one tick.")
+            .buckets(exponential_buckets(0.0005, 2.0, 15)?);
+        Ok(Self {
+            tick_seconds: Histogram::with_opts(ticks)?,
+            store_failures: IntCounter::new(
+                "unstrand_store_failures_total",
+                "Writes to the store that failed or were dropped.",
+            )?,
+        })
+    }
+
+    pub fn render(&self, snapshot: &Snapshot) -> Result<String> {
+        let scrape = Scrape(Registry::new());
+        scrape.0.register(Box::new(self.tick_seconds.clone()))?;
+        scrape.0.register(Box::new(self.store_failures.clone()))?;
+        scrape.counter("unstrand_samples_total", "Samples received.", snapshot.samples_received)?;
+        scrape.counter(
+            "unstrand_samples_dropped_total",
+            "Samples dropped because they came too fast.",
+            snapshot.samples_dropped,
+        )?;
+        scrape.health(snapshot)?;
+        scrape.results(snapshot)?;
+        TextEncoder::new().encode_to_string(&scrape.0.gather())
+    }
+}
+
+struct Scrape(Registry);
+
+impl Scrape {
+    fn health(&self, snapshot: &Snapshot) -> Result<()> {
+        let report = &snapshot.report;
+        let last_tick = snapshot.last_tick.map(|time| ([], time.0 as f64 / 1000.0));
+        self.gauge("unstrand_last_tick_timestamp_seconds", "When the last tick ran.", [], last_tick)?;
+        let sources =
+            snapshot.sources.iter().map(|source| ([source.id.as_str()], f64::from(u8::from(source.up))));
+        self.gauge("unstrand_source_up", "Whether a source answers.", ["source"], sources)?;
+        let points = || snapshot.signals.values().filter(|view| !view.id.signal.is_derived());
+        let by_quality = Quality::ALL.map(|quality| {
+            ([quality.name()], points().filter(|view| view.quality == quality).count() as f64)
+        });
+        self.gauge("unstrand_points", "Points by the quality of their reading.", ["quality"], by_quality)?;
+        self.gauge(
+            "unstrand_meter_mismatches",
+            "Meters that fail a cross-check.",
+            [],
+            [([], report.mismatches.len() as f64)],
+        )?;
+        let abstentions =
+            report.abstained.iter().map(|gap| ([gap.policy.as_str()], gap.entities.len() as f64));
+        self.gauge("unstrand_abstentions", "Entities that a policy cannot judge.", ["policy"], abstentions)?;
+        let errors = report.policy_errors.iter().map(|failure| ([failure.policy.as_str()], 1.0));
+        self.gauge("unstrand_policy_errors", "Errors in a policy.", ["policy"], errors)
+    }
+
+    fn results(&self, snapshot: &Snapshot) -> Result<()> {
+        let report = &snapshot.report;
+        let per_finding = |name, help, value: fn(&Finding) -> Option<f64>| {
+            let values = report
+                .findings
+                .iter()
+                .filter_map(|each| Some(([&*each.pattern, &*each.entity, &*each.policy], value(each)?)));
+            self.gauge(name, help, ["pattern", "entity", "policy"], values)
+        };
+        per_finding("unstrand_finding", "1 for each open finding.", |_| Some(1.0))?;
+        per_finding("unstrand_stranded_watts", "Capacity that a finding shows to be unused.", |finding| {
+            finding.stranded_watts
+        })?;
+        per_finding(
+            "unstrand_wasted_watts",
+            "Power that a finding shows to be spent for nothing.",
+            |finding| finding.wasted_watts,
+        )?;
+        let by_kind = ActionKind::ALL.map(|kind| {
+            ([kind.name()], report.recommendations.iter().filter(|each| each.kind == kind).count() as f64)
+        });
+        self.gauge("unstrand_recommendations", "Standing recommendations.", ["kind"], by_kind)?;
+        let shortfalls = report.shortfalls.iter().map(|short| ([short.feed.as_str()], short.watts));
+        self.gauge(
+            "unstrand_shortfall_watts",
+            "How far a feed could exceed its limit at the lowest caps.",
+            ["feed"],
+            shortfalls,
+        )
+    }
+
+    /// Values with the same labels add up.
+    fn gauge<'a, const N: usize>(
+        &self,
+        name: &str,
+        help: &str,
+        labels: [&str; N],
+        values: impl IntoIterator<Item = ([&'a str; N], f64)>,
+    ) -> Result<()> {
+        let gauge = GaugeVec::new(Opts::new(name, help), &labels)?;
+        for (labels, value) in values {
+            gauge.get_metric_with_label_values(&labels)?.add(value);
+        }
+        self.0.register(Box::new(gauge))
+    }
+
+    fn counter(&self, name: &str, help: &str, value: u64) -> Result<()> {
+        let counter = IntCounter::new(name, help)?;
+        counter.inc_by(value);
+        self.0.register(Box::new(counter))
+    }
+}

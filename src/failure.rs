@@ -1,0 +1,54 @@
+//! Why a command did not succeed, and the exit status that says so.
+
+use std::process::ExitCode;
+
+use unstrand_controller::problem::{FileError, FileErrors};
+use unstrand_controller::store::StoreError;
+
+use crate::output;
+
+pub enum Failure {
+    /// The work failed: exit status 1.
+    Work(anyhow::Error),
+    /// Bad usage or a bad file: exit status 2.
+    Files(FileErrors),
+}
+
+impl Failure {
+    pub fn report(self) -> ExitCode {
+        match self {
+            Self::Work(error) => {
+                output::note(format_args!("error: {error:#}"));
+                ExitCode::from(1)
+            }
+            Self::Files(errors) => {
+                errors.0.iter().for_each(|error| output::note(format_args!("error: {error}")));
+                ExitCode::from(2)
+            }
+        }
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Work(error)
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::Work(error.into())
+    }
+}
+
+impl From<FileErrors> for Failure {
+    fn from(errors: FileErrors) -> Self {
+        Self::Files(errors)
+    }
+}
+
+impl From<FileError> for Failure {
+    fn from(error: FileError) -> Self {
+        Self::Files(error.into())
+    }
+}

@@ -1,0 +1,26 @@
+//! The `unstrand` program: its commands, the daemon's wiring, and what it prints.
+//! Internal: the program's behaviour is stable, and this library's API is not.
+
+mod cli;
+mod commands;
+mod daemon;
+mod failure;
+mod logging;
+mod output;
+pub mod policies;
+mod setup;
+mod show;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+pub fn main() -> ExitCode {
+    let cli = cli::Cli::parse();
+    logging::start(&cli);
+    match commands::dispatch(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}

@@ -1,0 +1,43 @@
+//! A site file and its policies, read and checked against each other.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use unstrand_adapters::Sources;
+use unstrand_controller::policy::{PolicyFile, param_problems};
+use unstrand_controller::problem::{FileErrors, KeyPath};
+use unstrand_controller::site::{Site, SiteFile};
+use unstrand_controller::yaml::Document;
+
+use crate::policies;
+
+pub struct Setup {
+    pub site: Arc<Site>,
+    pub sources: Sources,
+    pub policies: Vec<PolicyFile>,
+    pub policy_folder: Option<PathBuf>,
+}
+
+impl Setup {
+    pub fn open(site: &Path, policy_folder: Option<&Path>) -> Result<Self, FileErrors> {
+        Self::from_document(&Document::open(site)?, policy_folder)
+    }
+
+    pub fn from_document(document: &Document, policy_folder: Option<&Path>) -> Result<Self, FileErrors> {
+        let locate = |problems| document.locate(problems);
+        let SiteFile { site, sources } =
+            SiteFile::from_yaml(document.root(), &KeyPath::default()).map_err(locate)?;
+        let sources = Sources::from_yaml(sources, &site, document.path()).map_err(locate)?;
+        let policies = policies::load(policy_folder)?;
+
+        let writable: HashSet<_> =
+            sources.live_points().filter(|point| point.is_writable).map(|point| point.signal).collect();
+        let mut problems = site.act_problems(|point| writable.contains(&point));
+        problems.extend(param_problems(&site, &policies, &policies::BUILT_IN.map(|policy| policy.0)));
+        if !problems.is_empty() {
+            return Err(locate(problems));
+        }
+        Ok(Self { site: Arc::new(site), sources, policies, policy_folder: policy_folder.map(Into::into) })
+    }
+}

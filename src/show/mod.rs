@@ -1,0 +1,44 @@
+//! Text for people.
+
+pub mod account;
+pub mod comparison;
+
+use comfy_table::{Row, Table, presets};
+
+const WIDTH: usize = 100;
+const NAMES_SHOWN: usize = 4;
+
+/// Columns aligned by spaces.
+pub fn table(header: impl Into<Row>, rows: impl IntoIterator<Item = impl Into<Row>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((2, 0)));
+    table.trim_fmt() + "\n"
+}
+
+/// Lines that wrap, with every line but the first indented by `rest`.
+pub fn wrapped(first: &str, rest: &str, text: &str) -> String {
+    let options = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(rest);
+    textwrap::fill(text, options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation))
+        + "\n"
+}
+
+/// A titled list, or nothing if it is empty.
+pub fn section(title: &str, items: impl IntoIterator<Item = String>) -> String {
+    let body: String = items.into_iter().map(|item| wrapped("  ", "      ", &item)).collect();
+    if body.is_empty() { body } else { format!("\n{title}\n{body}") }
+}
+
+/// A few names in full, or the first of many.
+pub fn names(names: &[impl AsRef<str>]) -> String {
+    match names {
+        [first, rest @ ..] if names.len() > NAMES_SHOWN => {
+            format!("{} and {} more", first.as_ref(), rest.len())
+        }
+        _ => names.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", "),
+    }
+}
+
+pub fn count(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
