@@ -4,12 +4,12 @@ description: >-
 duration: 4h
 site:
   name: hall-a
-  contracted_power: 210 kW
+  contracted_power: 204 kW
   feeds:
     - { id: liquid-a, limit: 108 kW, static_cap: 72 kW }
     - { id: liquid-b, limit: 108 kW, static_cap: 72 kW }
-    - { id: air-a, limit: 102 kW }
-    - { id: air-b, limit: 102 kW }
+    - { id: air-a, limit: 96 kW }
+    - { id: air-b, limit: 96 kW }
   cooling_loops:
     - { id: facility, supply_temp: { min: 7 C, max: 24 C, safe: 12 C }, flow: { max: 130 L/min } }
     - id: cdu-1
@@ -30,7 +30,7 @@ site:
                      gpu_cap: { min: 200 W, max: 700 W, safe: 420 W }, gpu_temp: { max: 85 C } }
     - { <<: *cold_plates, id: "n[09-16]", rack: r02 }
     - &fans { id: "n[17-20]", rack: r03, gpus: 8, overhead: 2.8 kW,
-              gpu_cap: { min: 200 W, max: 700 W, safe: 700 W }, gpu_temp: { max: 85 C } }
+              gpu_cap: { min: 200 W, max: 700 W, safe: 650 W }, gpu_temp: { max: 85 C } }
     - { <<: *fans, id: "n[21-24]", rack: r04 }
     - { <<: *fans, id: "n[25-28]", rack: r05 }
 cooling_loops:

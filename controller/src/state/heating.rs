@@ -6,11 +6,13 @@ use super::State;
 use crate::entity::{GpuId, RackId};
 use crate::signal::Signal;
 use crate::site::{Medium, Site};
-use crate::time::Span;
+use crate::time::{Span, Time};
 use crate::units::{Celsius, Kelvin, Watts};
 
 /// Far longer than a heat sink lags, so that the start or end of a job barely bends the estimate.
 const AVERAGING: Span = Span::minutes(10);
+/// An estimate from less than this serves while the load lasts, but is too rough to remember.
+const SETTLING: Span = Span::minutes(3);
 /// Below this share of its cap, a GPU's rise is too small to tell from sensor error.
 const LOADED: f64 = 0.4;
 /// Stands in where no coolant temperature is mapped. A cold guess overstates the rise per watt.
@@ -44,6 +46,7 @@ impl Heating {
 /// One GPU's running averages, and what they last showed under load.
 #[derive(Clone, Copy, Debug, Default)]
 struct Fit {
+    since: Option<Time>,
     samples: f64,
     power: f64,
     rise: f64,
@@ -75,7 +78,6 @@ impl Estimator {
 
     pub fn update(&mut self, state: &State, elapsed: Span) {
         let site = &state.site;
-        let weight = (elapsed.as_seconds() / AVERAGING.as_seconds()).min(1.0);
         let conditions: Vec<_> = site.rack_ids().map(|rack| conditions(state, rack)).collect();
         // A GPU that has never been loaded is taken to be as bad as the worst on its loop.
         let mut worst_on_loop = vec![None; site.cooling_loops.len() + 1];
@@ -84,7 +86,7 @@ impl Estimator {
         for gpu in site.gpu_ids() {
             let rack = site.rack_of(gpu);
             self.now[gpu.index()] = conditions[rack.index()].and_then(|(coolant, flow)| {
-                let learnt = self.fits[gpu.index()].update(state, gpu, coolant, flow, weight)?;
+                let learnt = self.fits[gpu.index()].update(state, gpu, coolant, flow, elapsed)?;
                 let kelvin_per_watt = learnt.kelvin_per_watt * Heating::flow_penalty(learnt.at_flow, flow);
                 let worst: &mut Option<f64> = &mut worst_on_loop[loop_slot(rack)];
                 *worst = Some(worst.map_or(kelvin_per_watt, |worst| worst.max(kelvin_per_watt)));
@@ -110,25 +112,26 @@ impl Fit {
         gpu: GpuId,
         coolant: Celsius,
         flow: f64,
-        weight: f64,
+        elapsed: Span,
     ) -> Option<Learnt> {
         let Some((power, temp)) = state.value(Signal::Power.of(gpu)).zip(state.value(Signal::Temp.of(gpu)))
         else {
             return self.learnt;
         };
         self.samples += 1.0;
-        let weight = weight.max(self.samples.recip());
+        let weight = (elapsed.as_seconds() / AVERAGING.as_seconds()).clamp(self.samples.recip(), 1.0);
+        let is_settled = state.now - *self.since.get_or_insert(state.now) >= SETTLING;
         self.power += weight * (power - self.power);
         self.rise += weight * (temp - coolant.0 - self.rise);
         self.weighted_flow += weight * (flow * power - self.weighted_flow);
         // Not while it cools after a job: the heat sink's lag would then be learnt as resistance.
-        if self.rise > 0.0 && state.worst_cap(gpu).is_some_and(|cap| self.power.min(power) > LOADED * cap.0) {
-            self.learnt = Some(Learnt {
-                kelvin_per_watt: self.rise / self.power,
-                at_flow: self.weighted_flow / self.power,
-            });
-        }
-        self.learnt
+        let is_loaded = state.worst_cap(gpu).is_some_and(|cap| self.power.min(power) > LOADED * cap.0);
+        let latest = (is_loaded && self.rise > 0.0).then(|| Learnt {
+            kelvin_per_watt: self.rise / self.power,
+            at_flow: self.weighted_flow / self.power,
+        });
+        self.learnt = latest.filter(|_| is_settled).or(self.learnt);
+        latest.or(self.learnt)
     }
 }
 

@@ -166,6 +166,7 @@ fn one_dead_gpu_neither_blinds_a_roll_up_nor_counts_as_zero() {
 fn thermal_margin_is_judged_at_the_cap_and_outlasts_the_job() {
     let mut bench = after(NODE, &[("r.inlet_temp", 25.0), ("gpus.power", 500.0), ("gpus.temp", 60.0)]);
     assert_near(bench.value("r.thermal_margin"), 85.0 - 25.0 - 49.0, 1e-9);
+    bench.run(Span::minutes(5));
     bench.set(&[("gpus.power", 70.0), ("gpus.temp", 30.0)]).run(Span::minutes(30));
     assert_near(bench.value("r.thermal_margin"), 11.0, 1e-9);
 }
