@@ -1,0 +1,78 @@
+use crate::support::{Folder, assert_within, distinct};
+
+const PAIR: &str = "name: pair
+feeds: [{ id: a, limit: 56.5 kW }, { id: b, limit: 56.5 kW }]
+racks: [{ id: e05, feeds: [a, b] }]
+sources:
+  - { id: file, kind: csv, path: day.csv, time: { column: t, unit: s },
+      points: { a.power: { column: a, unit: kW }, b.power: { column: b, unit: kW } } }
+";
+
+/// Three hours of the same values, a minute apart.
+fn steady(header: &str, values: &str) -> String {
+    (0..180).fold(format!("t,{header}\n"), |rows, minute| format!("{rows}{},{values}\n", minute * 60))
+}
+
+fn pair(extra: &str, values: &str) -> Folder {
+    Folder::with(&[("site.yaml", &format!("{PAIR}{extra}")), ("day.csv", &steady("a,b", values))])
+}
+
+#[test]
+fn a_rack_on_two_feeds_has_its_spare_watts_counted_once() {
+    for (params, stranded) in [("", 8700.0 - 2825.0), ("params: { pds: { margin: 0 } }", 8700.0)] {
+        let result = pair(params, "28.7,19.1").run("assess site.yaml --json").json(0);
+        assert_eq!(result["findings"].as_array().unwrap().len(), 1);
+        assert_within(&result["findings"][0]["stranded_watts"], stranded, 1e-9);
+        assert_within(&result["signals"]["b.headroom"]["min"], 8700.0, 1e-9);
+        assert_eq!(result["signals"]["a.power"]["samples"], 180);
+    }
+}
+
+#[test]
+fn a_pair_at_half_its_limit_each_has_nothing_to_spare() {
+    assert_eq!(
+        distinct(&pair("", "28,28").run("assess site.yaml --json").json(0)["findings"], "pattern"),
+        [""; 0]
+    );
+}
+
+#[test]
+fn missing_or_wrongly_scaled_readings_are_no_headroom() {
+    for values in ["28.7,N/A", "28.7,", "0.0287,0.0191", "28.7,-19.1"] {
+        let result = pair("", values).run("assess site.yaml --json").json(1);
+        assert!(result["findings"][0].is_null() && result["abstained"][0]["policy"] == "pds", "{values}");
+    }
+}
+
+#[test]
+fn a_failing_policy_is_reported_and_the_others_still_judge() {
+    let folder = pair("", "10,10");
+    folder.run("policy export rules");
+    folder.write("rules/endless.rhai", "fn on_feed(feed) {\n  loop {}\n}");
+    folder.write("rules/typo.rhai", "fn on_feed(feed) {\n\n  let = 1;\n}");
+    let outcome = folder.run("assess site.yaml --policies rules --json");
+    assert_eq!(distinct(&outcome.json(0)["findings"], "pattern"), ["PDS"]);
+    assert!(
+        outcome.stderr.contains("endless.rhai:1: ") && outcome.stderr.contains("typo.rhai:3: "),
+        "{}",
+        outcome.stderr
+    );
+}
+
+#[test]
+fn a_loop_alone_is_judged_by_its_own_ranges() {
+    let site = "name: loop
+cooling_loops: [{ id: c, supply_temp: { min: 10 C, max: 27 C }, flow: { min: 60 L/min, max: 240 L/min } }]
+sources:
+  - { id: file, kind: csv, path: day.csv, time: { column: t, unit: s }, points: {
+      c.supply_temp: { column: out, unit: C }, c.return_temp: { column: back, unit: C }, c.flow: { column: flow, unit: L/min } } }";
+    let result = Folder::with(&[("site.yaml", site), ("day.csv", &steady("out,back,flow", "18,22,240"))])
+        .run("assess site.yaml --json")
+        .json(0);
+    assert_eq!(distinct(&result["findings"], "pattern"), ["LCFM", "STH"]);
+    assert_within(&result["signals"]["c.heat"]["mean"], 996.0 * 4180.0 * 0.004 * 4.0, 1e-9);
+    for (recommendation, to) in result["recommendations"].as_array().unwrap().iter().zip([27.0, 96.0]) {
+        assert_within(&recommendation["to"], to, 1e-9);
+        assert!(recommendation["gain_watts"].as_f64().unwrap() > 0.0);
+    }
+}

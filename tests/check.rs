@@ -1,0 +1,70 @@
+use crate::support::{Folder, distinct};
+
+const SITE: &str = "name: hall
+feeds: [{ id: pdu, limit: 100 kW }]
+cooling_loops: [{ id: cdu }]
+sources:
+  - id: plc
+    kind: modbus
+    address: 127.0.0.1:5020
+    points:
+      pdu.power: { holding: 0, type: f32, unit: kW }
+      cdu.supply_setpoint: { holding: 100, type: i16, scale: 0.1, unit: C, writable: true }
+";
+
+#[test]
+fn check_lists_writable_points_and_what_is_left_out() {
+    let folder = Folder::with(&[("site.yaml", SITE)]);
+    assert_eq!(
+        distinct(&folder.run("check site.yaml --json").json(0)["writable"], "point"),
+        ["cdu.supply_setpoint"]
+    );
+    let text = folder.run("check site.yaml").stdout;
+    assert!(
+        text.contains("cdu.supply_setpoint (source plc)") && text.contains("its temperature is not judged"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_bad_file_is_status_2_with_its_line_and_nothing_on_stdout() {
+    let folder = Folder::with(&[
+        ("site.yaml", SITE),
+        ("bad.yaml", &SITE.replace("unit: kW", "unit: gpm")),
+        ("rules/mine.rhai", "fn on_feed(feed) {\n  feed.powr.now\n}"),
+    ]);
+    for command in ["check", "read", "run", "assess"] {
+        let outcome = folder.run(&format!("{command} bad.yaml --json"));
+        outcome.assert_fails(2, "bad.yaml:9: ");
+        assert_eq!(outcome.stdout, "");
+    }
+    folder.run("check absent.yaml").assert_fails(2, "absent.yaml: cannot be read");
+    folder.run("check site.yaml --policies absent").assert_fails(2, "absent: cannot be listed");
+    folder
+        .run("check site.yaml --policies rules")
+        .assert_fails(2, "rules/mine.rhai:2: a feed has no `powr`; did you mean `power`?");
+    folder.run("assess site.yaml").assert_fails(2, "add a source with `kind: csv`");
+    folder.run("sim tunde").assert_fails(2, "did you mean `tuned`?");
+}
+
+#[test]
+fn files_past_their_limit_are_refused() {
+    let folder = Folder::with(&[
+        ("site.yaml", SITE),
+        ("big.yaml", &"#".repeat((16 << 20) + 1)),
+        ("rules/big.rhai", &" ".repeat((1 << 20) + 1)),
+    ]);
+    folder.run("check big.yaml").assert_fails(2, "limit of 16 MiB");
+    folder.run("check site.yaml --policies rules").assert_fails(2, "limit of 1 MiB");
+}
+
+#[test]
+fn export_keeps_an_edited_policy_unless_forced() {
+    let folder = Folder::with(&[("site.yaml", SITE)]);
+    assert_eq!(folder.run("policy export rules --json").json(0)["files"].as_array().unwrap().len(), 4);
+    assert_eq!(folder.run("check site.yaml --policies rules").status, 0);
+    folder.write("rules/pds.rhai", "// mine");
+    folder.run("policy export rules").assert_fails(2, "pds.rhai: has been edited");
+    assert_eq!(folder.run("policy export rules --force").status, 0);
+    assert!(std::fs::read_to_string(folder.path("rules/pds.rhai")).unwrap().contains("fn on_feed"));
+}

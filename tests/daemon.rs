@@ -1,0 +1,146 @@
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde_json::{Value, json};
+use unstrand_adapters::served::Broker;
+
+use crate::support::{Daemon, Folder, distinct, eventually, project_file};
+
+/// A daemon whose one feed is read from a broker that the test holds.
+struct Hall {
+    folder: Folder,
+    broker: Broker,
+}
+
+impl Hall {
+    fn new(feed: &str, policy: &str) -> Self {
+        let broker = tokio::runtime::Runtime::new().unwrap().block_on(Broker::start(0)).unwrap();
+        let site = json!({
+            "name": "hall", "tick": "100ms", "feeds": [{ "id": feed, "limit": "100 kW" }],
+            "sources": [{ "id": "bms", "kind": "mqtt", "address": broker.address, "stale_after": "1d",
+                "points": { format!("{feed}.power"): { "topic": "pdu", "json": "/kw", "time": "/at", "unit": "kW" } } }],
+        });
+        Self {
+            folder: Folder::with(&[("site.yaml", &site.to_string()), ("rules/peak.rhai", policy)]),
+            broker,
+        }
+    }
+
+    fn start(&self) -> Daemon {
+        let daemon = self.folder.daemon("--policies rules");
+        daemon.wait_for("signals", |signals| signals["sources"][0]["up"] == true);
+        daemon
+    }
+
+    /// A reading dated in the past fills a long window without a wait.
+    fn publish(&mut self, kw: f64, minutes_ago: u64) {
+        let at = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() - 60 * minutes_ago;
+        self.broker.publish("pdu", json!({ "kw": kw, "at": at }).to_string()).unwrap();
+    }
+}
+
+fn peak_over(window: &str) -> String {
+    format!("fn on_feed(feed) {{\n finding(\"PEAK\", \"over {window}\", feed.power.max(\"{window}\"));\n}}")
+}
+
+fn finding(daemon: &Daemon, condition: impl Fn(&Value) -> bool) -> Value {
+    daemon.wait_for("findings", |found| !found["findings"][0].is_null() && condition(&found["findings"][0]))["findings"][0].take()
+}
+
+#[test]
+fn after_kill_9_windows_and_open_findings_are_back() {
+    let mut hall = Hall::new("pdu", &peak_over("1h"));
+    let daemon = hall.start();
+    hall.publish(90.0, 55);
+    hall.publish(10.0, 30);
+    let before = finding(&daemon, |finding| finding["stranded_watts"] == 90e3);
+    // The store is written in order, so once a finding shows as ended there, the samples before it are in too.
+    hall.folder.write("rules/marker.rhai", "fn on_site(site) { finding(\"MARKER\", \"\"); }");
+    daemon.wait_for("findings", |found| distinct(&found["findings"], "pattern").len() == 2);
+    std::fs::remove_file(hall.folder.path("rules/marker.rhai")).unwrap();
+    daemon.wait_for("ended", |ended| ended["findings"][0]["pattern"] == "MARKER");
+    drop(daemon);
+
+    let daemon = hall.start();
+    let recalled = daemon.api("findings")["findings"][0].take();
+    assert_eq!((&recalled["pattern"], &recalled["since"]), (&json!("PEAK"), &before["since"]));
+    assert_eq!(daemon.api("signals")["signals"]["pdu.power"]["value"], 10e3);
+    let judged_again = finding(&daemon, |finding| finding["confirmed"] != recalled["confirmed"]);
+    assert_eq!((&judged_again["stranded_watts"], &judged_again["since"]), (&json!(90e3), &before["since"]));
+}
+
+#[test]
+fn an_edit_is_loaded_with_its_window_filled_and_a_broken_one_is_not() {
+    let mut hall = Hall::new("pdu", &peak_over("10m"));
+    let daemon = hall.start();
+    hall.publish(90.0, 115);
+    hall.publish(10.0, 30);
+    finding(&daemon, |finding| finding["stranded_watts"] == 10e3);
+
+    hall.folder.write("rules/peak.rhai", &peak_over("2h").replace("finding(", "finding(("));
+    let found = daemon.wait_for("findings", |found| !found["policy_errors"][0].is_null());
+    assert_eq!(
+        (&found["findings"][0]["message"], &found["policy_errors"][0]["line"]),
+        (&json!("over 10m"), &json!(2))
+    );
+    daemon.process.wait_for_output("rules/peak.rhai:2: ");
+
+    hall.folder.write("rules/peak.rhai", &peak_over("2h"));
+    assert_eq!(finding(&daemon, |finding| finding["message"] == "over 2h")["stranded_watts"], 90e3);
+}
+
+#[test]
+fn a_steady_plant_gives_a_quiet_log_and_ids_stay_text() {
+    let mut hall = Hall::new("<b>\"x\\</b>", &peak_over("1m"));
+    let daemon = hall.start();
+    hall.publish(50.0, 5);
+    daemon.process.wait_for_output("finding open");
+    let ticks = || {
+        daemon
+            .get("/metrics")
+            .lines()
+            .find_map(|line| line.strip_prefix("unstrand_tick_seconds_count ")?.parse::<u32>().ok())
+            .unwrap()
+    };
+    let (log, since) = (daemon.process.output(), ticks());
+    eventually(ticks, |&count| count > since + 10);
+    assert_eq!(daemon.process.output(), log);
+
+    let metrics = daemon.get("/metrics");
+    assert!(
+        metrics
+            .contains(r#"unstrand_stranded_watts{entity="<b>\"x\\</b>",pattern="PEAK",policy="peak"} 50000"#),
+        "{metrics}"
+    );
+    assert!(daemon.get("/").contains("PEAK on <b>\"x\\</b>") && daemon.get("/healthz").contains("\"ok\""));
+}
+
+#[test]
+fn a_taken_port_or_folder_is_a_clear_error_and_sigterm_a_clean_stop() {
+    let hall = Hall::new("pdu", &peak_over("1m"));
+    let mut daemon = hall.start();
+    hall.folder
+        .run(&format!("run site.yaml --data other --listen {}", daemon.address))
+        .assert_fails(1, &format!("cannot listen on {}", daemon.address));
+    hall.folder
+        .run("run site.yaml --listen 127.0.0.1:0")
+        .assert_fails(1, "unstrand-data is in use by another unstrand");
+    assert_eq!(daemon.process.terminate(), Some(0));
+    daemon.process.wait_for_output("stopped");
+}
+
+#[test]
+fn the_simulator_as_a_source_brings_readings_jobs_and_recommendations() {
+    let policy = "fn on_job(job) { finding(\"JOB\", job.state); for node in job.nodes { propose_power_cap(node, 700); } }";
+    let folder =
+        Folder::with(&[("site.yaml", &project_file("deploy/simulated.yaml")), ("rules/jobs.rhai", policy)]);
+    let daemon = folder.daemon("--policies rules");
+    let recommended =
+        daemon.wait_for("recommendations", |found| !found["recommendations"][0].is_null())["recommendations"]
+            [0]
+        .take();
+    assert_eq!(
+        (&recommended["kind"], &recommended["from"], &recommended["status"]),
+        (&json!("power_cap"), &json!(420.0), &json!("proposed"))
+    );
+    assert_eq!(distinct(&daemon.api("findings")["findings"], "message"), ["running", "waiting"]);
+}

@@ -1,0 +1,112 @@
+//! A stand-in for `libnvidia-ml.so.1`, so that the real wrapper can be tested without a GPU.
+//!
+//! `STAND_IN_GPUS` lists how each GPU behaves: `ok`, `mig`, `blank`, `lost` or `hangs`. Without it there is
+//! no driver. `--cfg old_driver` leaves out a function. Handles are indices plus one.
+
+#![allow(non_snake_case, unexpected_cfgs)]
+
+use std::ffi::{CStr, c_char};
+
+const SUCCESS: u32 = 0;
+const INVALID_ARGUMENT: u32 = 2;
+const NOT_SUPPORTED: u32 = 3;
+const NOT_FOUND: u32 = 6;
+const DRIVER_NOT_LOADED: u32 = 9;
+const GPU_IS_LOST: u32 = 15;
+
+fn behaviours() -> Vec<String> {
+    std::env::var("STAND_IN_GPUS").map(|list| list.split(',').map(Into::into).collect()).unwrap_or_default()
+}
+
+/// Stores a field's value, unless the GPU is in trouble.
+fn answer<T>(device: usize, out: &mut T, value: T) -> u32 {
+    match behaviours()[device - 1].as_str() {
+        "lost" => return GPU_IS_LOST,
+        "hangs" => loop {
+            std::thread::park();
+        },
+        _ => *out = value,
+    }
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlInit_v2() -> u32 {
+    if behaviours().is_empty() { DRIVER_NOT_LOADED } else { SUCCESS }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetHandleByIndex_v2(index: u32, device: &mut usize) -> u32 {
+    *device = index as usize + 1;
+    if *device <= behaviours().len() { SUCCESS } else { INVALID_ARGUMENT }
+}
+
+/// The UUIDs are `GPU-0`, `GPU-1` and so on.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nvmlDeviceGetHandleByUUID(uuid: *const c_char, device: &mut usize) -> u32 {
+    // SAFETY: NVML's callers pass a terminated string.
+    let uuid = unsafe { CStr::from_ptr(uuid) }.to_string_lossy();
+    uuid.strip_prefix("GPU-")
+        .and_then(|index| index.parse().ok())
+        .map_or(NOT_FOUND, |index| nvmlDeviceGetHandleByIndex_v2(index, device))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetPowerUsage(device: usize, milliwatts: &mut u32) -> u32 {
+    answer(device, milliwatts, 400_500 + 1000 * (device as u32 - 1))
+}
+
+/// The requested limit, which a reader must not take for the enforced one.
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetPowerManagementLimit(device: usize, milliwatts: &mut u32) -> u32 {
+    answer(device, milliwatts, 700_000)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetEnforcedPowerLimit(device: usize, milliwatts: &mut u32) -> u32 {
+    answer(device, milliwatts, 450_000)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetPowerManagementLimitConstraints(
+    device: usize,
+    min: &mut u32,
+    max: &mut u32,
+) -> u32 {
+    *min = 200_000;
+    answer(device, max, 700_000)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetTemperature(device: usize, _sensor: u32, celsius: &mut u32) -> u32 {
+    answer(device, celsius, 61)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetUtilizationRates(device: usize, gpu_and_memory: &mut [u32; 2]) -> u32 {
+    match behaviours()[device - 1].as_str() {
+        "mig" => NOT_SUPPORTED,
+        "blank" => answer(device, gpu_and_memory, [u32::MAX; 2]),
+        _ => answer(device, gpu_and_memory, [97, 40]),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetClockInfo(device: usize, clock: u32, megahertz: &mut u32) -> u32 {
+    const SM: u32 = 1;
+    answer(device, megahertz, if clock == SM { 1755 } else { 2619 })
+}
+
+/// The five words are the version, then total, reserved, free and used bytes.
+#[cfg(not(old_driver))]
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetMemoryInfo_v2(device: usize, memory: &mut [u64; 5]) -> u32 {
+    answer(device, memory, [0, 80 << 30, 1 << 30, 19 << 30, 60 << 30])
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetCurrentClocksThrottleReasons(device: usize, reasons: &mut u64) -> u32 {
+    const POWER_CAP: u64 = 0x4;
+    const NOT_YET_DEFINED: u64 = 1 << 40;
+    answer(device, reasons, POWER_CAP | NOT_YET_DEFINED)
+}

@@ -1,0 +1,102 @@
+//! The real NVML wrapper, against the stand-in library.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{Folder, Outcome, ROOT};
+
+/// A folder with the stand-in as `lib/libnvidia-ml.so.1`, and nothing under the unversioned name.
+fn with_library(rustc_flags: &[&str]) -> Folder {
+    let folder = Folder::with(&[("lib/.keep", "")]);
+    let mut rustc = Command::new(std::env::var("RUSTC").unwrap_or("rustc".into()));
+    rustc
+        .args(["--edition=2024", "--crate-type=cdylib", "tests/nvml-stand-in/lib.rs", "-o"])
+        .arg(folder.path("lib/libnvidia-ml.so.1"));
+    let built = Outcome::of(rustc.args(rustc_flags).current_dir(ROOT));
+    assert_eq!(built.status, 0, "{}", built.stderr);
+    folder
+}
+
+fn read(folder: &Folder, gpus: usize, keys: &str, behaviours: Option<&str>) -> Outcome {
+    let site = format!(
+        "name: n\nracks: [{{ id: r }}]\nnodes: [{{ id: n, rack: r, gpus: {gpus} }}]\nsources: [{{ id: g, kind: nvml, node: n, {keys} }}]"
+    );
+    folder.write("site.yaml", &site);
+    // Only a source that is down makes `read` wait that long.
+    let mut command = folder.command(&format!(
+        "read site.yaml --json --timeout {}",
+        if behaviours.is_some() { "60s" } else { "3s" }
+    ));
+    Outcome::of(
+        command
+            .env("LD_LIBRARY_PATH", folder.path("lib"))
+            .envs(behaviours.map(|list| ("STAND_IN_GPUS", list))),
+    )
+}
+
+fn field<'a>(result: &'a Value, gpu: usize, signal: &str, key: &str) -> &'a Value {
+    &result["signals"][format!("n/gpu{gpu}.{signal}")][key]
+}
+
+#[test]
+fn every_field_is_read_in_its_unit_and_the_cap_as_enforced() {
+    let result = read(&with_library(&[]), 2, "", Some("ok,ok")).json(0);
+    let expected = [
+        ("power", 401.5),
+        ("power_cap", 450.0),
+        ("power_cap_min", 200.0),
+        ("power_cap_max", 700.0),
+        ("temp", 61.0),
+        ("util", 0.97),
+        ("clock", 1755.0),
+        ("memory_used", 64_424_509_440.0),
+        ("thermal_throttle", 0.0),
+        ("power_throttle", 1.0),
+    ];
+    for (signal, value) in expected {
+        assert_eq!(field(&result, 1, signal, "value"), &json!(value), "{signal}");
+    }
+}
+
+#[test]
+fn gpus_can_be_pinned_by_uuid_and_the_library_by_path() {
+    let result =
+        read(&with_library(&[]), 2, "library: lib/libnvidia-ml.so.1, uuids: [GPU-1, GPU-0]", Some("ok,ok"))
+            .json(0);
+    assert_eq!([0, 1].map(|gpu| field(&result, gpu, "power", "value").as_f64()), [Some(401.5), Some(400.5)]);
+}
+
+#[test]
+fn what_an_older_driver_or_a_gpu_lacks_is_missing() {
+    let result = read(&with_library(&["--cfg", "old_driver"]), 1, "", Some("mig")).json(0);
+    assert_eq!(
+        ["memory_used", "util", "power"].map(|signal| field(&result, 0, signal, "quality")),
+        ["missing", "missing", "good"]
+    );
+}
+
+#[test]
+fn a_gpu_that_is_lost_hangs_or_talks_nonsense_is_flagged_and_the_others_are_served() {
+    let result = read(&with_library(&[]), 5, "", Some("hangs,lost,blank,ok")).json(1);
+    assert_eq!(
+        [0, 1, 2, 3, 4].map(|gpu| field(&result, gpu, "util", "quality")),
+        ["bad", "bad", "bad", "good", "bad"]
+    );
+    for (gpu, words) in [(0, "no answer"), (1, "lost"), (4, "no such GPU")] {
+        assert!(
+            field(&result, gpu, "power", "note").as_str().unwrap().contains(words)
+                && field(&result, gpu, "power", "value").is_null()
+        );
+    }
+}
+
+#[test]
+fn no_driver_or_no_library_is_a_clear_status() {
+    let folder = with_library(&[]);
+    for (keys, words) in [("", "NVML does not start"), ("library: ./absent.so", "cannot load")] {
+        let result = read(&folder, 1, keys, None).json(1);
+        assert!(result["sources"][0]["problem"].as_str().unwrap().contains(words));
+        assert_eq!(field(&result, 0, "power", "quality"), "missing");
+    }
+}

@@ -1,0 +1,94 @@
+//! The built-in policies against the built-in scenarios. `cargo bench` runs the full count of seeds.
+
+use unstrand_sim::scenario::Scenario;
+use unstrand_sim::trial::{Runs, START, Trial};
+
+use crate::planted::{PLANTED, found};
+use crate::support::{Folder, distinct, project_file};
+
+fn trial<T>(name: &str, seed: u64, run: impl Fn(Trial) -> T) -> T {
+    let (scenario, policies) =
+        (Scenario::open(name, "".as_ref()).unwrap(), unstrand::policies::load(None).unwrap());
+    run(Trial { scenario: &scenario, policies: &policies, seed, start: START })
+}
+
+fn runs(name: &str) -> Runs {
+    let runs = trial(name, 1, |trial| trial.compare().runs);
+    assert_eq!((runs.unchanged.violations, runs.controlled.violations), (0, 0));
+    runs
+}
+
+#[test]
+fn each_scenario_shows_exactly_what_is_planted_in_it() {
+    for (name, planted) in PLANTED {
+        for seed in 1..=4 {
+            let assessment = trial(name, seed, |trial| trial.watch().0);
+            assert_eq!(found(&assessment), planted, "{name}, seed {seed}");
+            let report = assessment.report;
+            assert!(
+                report.mismatches.is_empty()
+                    && report.policy_errors.is_empty()
+                    && report.abstained.is_empty(),
+                "{name}, seed {seed}"
+            );
+        }
+    }
+}
+
+#[test]
+fn with_a_policys_file_removed_its_finding_is_gone() {
+    for policy in ["lcfm", "nats", "pds", "sth"] {
+        let folder = Folder::with(&[]);
+        folder.run("policy export rules");
+        std::fs::remove_file(folder.path(&format!("rules/{policy}.rhai"))).unwrap();
+        let others: Vec<_> = ["LCFM", "NATS", "PDS", "STH"]
+            .into_iter()
+            .filter(|pattern| pattern.to_lowercase() != policy)
+            .collect();
+        assert_eq!(
+            distinct(&folder.run("sim all --policies rules --json").json(0)["findings"], "pattern"),
+            others
+        );
+    }
+}
+
+#[test]
+fn the_tuned_hall_is_left_alone() {
+    let runs = runs("tuned");
+    assert_eq!(runs.controlled, runs.unchanged);
+}
+
+#[test]
+fn each_remedy_wins_what_it_is_for() {
+    let Runs { unchanged, controlled } = runs("pds");
+    assert!(controlled.work > 1.1 * unchanged.work);
+    let Runs { unchanged, controlled } = runs("sth");
+    assert!(controlled.chiller_kwh < 0.8 * unchanged.chiller_kwh && controlled.throttled_gpu_hours == 0.0);
+    let Runs { unchanged, controlled } = runs("lcfm");
+    assert!(controlled.pump_kwh < 0.8 * unchanged.pump_kwh && controlled.throttled_gpu_hours == 0.0);
+    let Runs { unchanged, controlled } = runs("nats");
+    assert!(controlled.throttled_gpu_hours < 0.5 * unchanged.throttled_gpu_hours);
+}
+
+#[test]
+fn a_reckless_policy_does_no_harm() {
+    let reckless = "fn on_node(node) { propose_power_cap(node, 1e9); }
+fn on_cooling_loop(cooling) { propose_supply_temp(cooling, 500); propose_flow(cooling, 0); }";
+    let result =
+        Folder::with(&[("rules/reckless.rhai", reckless)]).run("sim pds --policies rules --json").json(0);
+    let controlled = &result["runs"]["unstrand"];
+    assert!(controlled["violations"] == 0 && controlled["throttled_gpu_hours"] == 0.0, "{controlled}");
+    assert!(controlled["work"].as_f64() > result["runs"]["static"]["work"].as_f64());
+}
+
+#[test]
+fn the_plant_counts_violations_by_its_own_physics_and_a_seed_replays() {
+    let overloaded = project_file("sim/scenarios/tuned.yaml")
+        .replace("gpu_cap: 590 W", "gpu_cap: 700 W")
+        .replace("duration: 4h", "duration: 40m");
+    let folder = Folder::with(&[("mine.yaml", &overloaded)]);
+    let [first, again, other] =
+        [7, 7, 8].map(|seed| folder.run(&format!("sim mine.yaml --seed {seed} --json")).json(0));
+    assert!(first["runs"]["static"]["violations"].as_u64() > Some(0));
+    assert!(first == again && first["runs"] != other["runs"]);
+}

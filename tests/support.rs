@@ -1,0 +1,198 @@
+//! Runs the program, in the foreground or as a server.
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// Reached only by a test that has failed.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// A temporary working folder.
+pub struct Folder(TempDir);
+
+pub struct Outcome {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Folder {
+    pub fn with(files: &[(&str, &str)]) -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        files.iter().for_each(|(name, text)| folder.write(name, text));
+        folder
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_unstrand"));
+        command.args(arguments.split(' ')).current_dir(self.0.path()).env_remove("RUST_LOG");
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Outcome {
+        Outcome::of(&mut self.command(arguments))
+    }
+
+    /// Starts `run` on `site.yaml` and a free port.
+    pub fn daemon(&self, flags: &str) -> Daemon {
+        let process =
+            Process::start(&mut self.command(format!("run site.yaml --listen 127.0.0.1:0 {flags}").trim()));
+        let address =
+            process.wait_for_output("listening on http://").split_whitespace().next().unwrap().to_owned();
+        Daemon { process, address }
+    }
+}
+
+impl Outcome {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap_or_else(|cause| panic!("{command:?}: {cause}"));
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            status: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+
+    /// The JSON that it printed, once its exit status is as expected.
+    #[track_caller]
+    pub fn json(&self, status: i32) -> Value {
+        assert_eq!(self.status, status, "{}", self.stderr);
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn assert_fails(&self, status: i32, words: &str) {
+        assert!(
+            self.status == status && self.stderr.contains(words),
+            "status {}: {}",
+            self.status,
+            self.stderr
+        );
+    }
+}
+
+/// A process that is killed when dropped. Its two outputs are gathered as one.
+pub struct Process {
+    child: Child,
+    output: Arc<Mutex<String>>,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let started = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child = started.unwrap_or_else(|cause| panic!("{command:?}: {cause}"));
+        let output = Arc::<Mutex<String>>::default();
+        let streams: [Box<dyn Read + Send>; 2] =
+            [Box::new(child.stdout.take().unwrap()), Box::new(child.stderr.take().unwrap())];
+        for stream in streams {
+            let output = output.clone();
+            std::thread::spawn(move || {
+                BufReader::new(stream)
+                    .lines()
+                    .map_while(Result::ok)
+                    .for_each(|line| output.lock().unwrap().push_str(&format!("{line}\n")))
+            });
+        }
+        Self { child, output }
+    }
+
+    pub fn output(&self) -> String {
+        self.output.lock().unwrap().clone()
+    }
+
+    /// Returns the rest of the line.
+    #[track_caller]
+    pub fn wait_for_output(&self, words: &str) -> String {
+        let output = eventually(|| self.output(), |output| output.contains(words));
+        output.split_once(words).unwrap().1.lines().next().unwrap().into()
+    }
+
+    /// Sends SIGTERM, and returns the exit status.
+    pub fn terminate(&mut self) -> Option<i32> {
+        Command::new("sh").args(["-c", &format!("kill -TERM {}", self.child.id())]).status().unwrap();
+        self.child.wait().unwrap().code()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+pub struct Daemon {
+    pub process: Process,
+    pub address: String,
+}
+
+impl Daemon {
+    pub fn get(&self, route: &str) -> String {
+        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+        agent
+            .get(format!("http://{}{route}", self.address))
+            .call()
+            .unwrap()
+            .body_mut()
+            .read_to_string()
+            .unwrap()
+    }
+
+    pub fn api(&self, name: &str) -> Value {
+        serde_json::from_str(&self.get(&format!("/api/v1/{name}"))).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, name: &str, condition: impl Fn(&Value) -> bool) -> Value {
+        eventually(|| self.api(name), condition)
+    }
+}
+
+/// Looks until the condition holds, and returns what it then saw.
+#[track_caller]
+pub fn eventually<T: std::fmt::Debug>(mut look: impl FnMut() -> T, condition: impl Fn(&T) -> bool) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let seen = look();
+        if condition(&seen) {
+            return seen;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting; last saw {seen:?}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// The distinct values of one field in a list of objects, sorted.
+pub fn distinct(list: &Value, field: &str) -> Vec<String> {
+    let values: std::collections::BTreeSet<_> =
+        list.as_array().unwrap().iter().map(|item| item[field].as_str().unwrap().to_owned()).collect();
+    values.into_iter().collect()
+}
+
+#[track_caller]
+pub fn assert_within(found: &Value, expected: f64, share: f64) {
+    assert!(
+        found.as_f64().is_some_and(|found| (found - expected).abs() <= share * expected.abs()),
+        "{found} is not near {expected}"
+    );
+}
+
+pub fn project_file(name: &str) -> String {
+    std::fs::read_to_string(Path::new(ROOT).join(name)).unwrap()
+}
