@@ -17,7 +17,10 @@ fn on_rack(rack) {
         return;
     }
     let busy = rack.gpu_count - rack.idle_gpus.mean(window);
-    if margin >= 0 || busy < least * rack.gpu_count {
+    // The margin is an estimate, so the thermometers must bear it out.
+    let hottest = rack.gpu_temp.max(window);
+    let is_hot = margin < 0 && hottest > rack.nodes[0].limits.gpu_temp.max - cool;
+    if !is_hot || busy < least * rack.gpu_count {
         return;
     }
 
@@ -34,7 +37,7 @@ fn on_rack(rack) {
 
     // Throttled GPUs cannot use their caps. Only the work that has somewhere to go counts.
     let movable = min(free, busy);
-    let message = `${busy.round().to_int()} GPUs work here at up to ${celsius(rack.gpu_temp.max(window))}, `
+    let message = `${busy.round().to_int()} GPUs work here at up to ${celsius(hottest)}, `
         + `and cool racks have room for ${movable.round().to_int()} of them`;
     if rack.throttled_power.known {
         let stranded = rack.throttled_power.mean(window) * movable / busy;

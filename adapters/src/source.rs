@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use unstrand_controller::problem::{KeyPath, Problem};
 use unstrand_controller::site::Site;
 use unstrand_controller::time::Span;
-use unstrand_controller::yaml::{Raw, Scalar};
+use unstrand_controller::yaml::{Raw, Scalar, any_case};
 
 use crate::{Clock, Inbox, Point, csv, modbus, mqtt, nvml, simulated};
 
@@ -22,6 +22,10 @@ enum Kind {
     Csv,
     Sim,
 }
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct WrittenKind(#[serde(deserialize_with = "any_case")] Kind);
 
 #[derive(Clone)]
 enum Adapter {
@@ -44,7 +48,7 @@ impl Source {
         if id.trim().is_empty() || id.contains(char::is_control) {
             return Err(one(at.key("id").problem("an id is one line of text")));
         }
-        let adapter = match raw.take("kind", at).map_err(one)? {
+        let adapter = match raw.take::<WrittenKind>("kind", at).map_err(one)?.0 {
             Kind::Modbus => Adapter::Modbus(raw.parse::<modbus::File>(at).map_err(one)?.resolve(site, at)?),
             Kind::Mqtt => Adapter::Mqtt(raw.parse::<mqtt::File>(at).map_err(one)?.resolve(site, at)?),
             Kind::Nvml => Adapter::Nvml(

@@ -176,6 +176,12 @@ impl<'de> Deserialize<'de> for Scalar {
     }
 }
 
+/// For `deserialize_with`: reads a choice that is named in lower case, however it is written.
+pub fn any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    let Scalar(text) = Scalar::deserialize(deserializer)?;
+    T::deserialize(Value::String(text.trim().to_lowercase())).map_err(de::Error::custom)
+}
+
 /// Walks a document, and fails where the path ends.
 #[derive(Clone, Copy)]
 struct Seek<'a>(&'a [Step]);

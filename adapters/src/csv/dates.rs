@@ -54,16 +54,23 @@ pub(super) enum TimeUnit {
     Ms,
     Us,
     Ns,
+    /// A spreadsheet's days since 1899-12-30, on the local clock.
+    Excel,
 }
 
 impl TimeUnit {
     /// The moment that lies `count` of this unit after 1970, if that is before the year 3000.
-    pub fn time(self, count: f64) -> Option<Time> {
+    pub fn time(self, count: f64, zone: &TimeZone) -> Option<Time> {
         let millis = match self {
             Self::S => count * 1e3,
             Self::Ms => count,
             Self::Us => count / 1e3,
             Self::Ns => count / 1e6,
+            Self::Excel => {
+                let seconds = ((count - 25_569.0) * 86_400.0).round() as i64;
+                let local = Offset::UTC.to_datetime(jiff::Timestamp::from_second(seconds).ok()?);
+                zone.to_timestamp(local).ok()?.as_millisecond() as f64
+            }
         };
         (millis.abs() < 3.25e13).then(|| Time(millis.round() as i64))
     }

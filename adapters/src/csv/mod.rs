@@ -17,7 +17,7 @@ use unstrand_controller::problem::{FileError, KeyPath, Problem, beside};
 use unstrand_controller::site::Site;
 use unstrand_controller::text_file::{self, MIB};
 use unstrand_controller::units::Unit;
-use unstrand_controller::yaml::Scalar;
+use unstrand_controller::yaml::{Scalar, any_case};
 
 use self::dates::{DateOrder, TimeUnit};
 use self::numbers::Decimal;
@@ -31,6 +31,7 @@ const SIZE_LIMIT: u64 = 1024 * MIB;
 pub(crate) struct File {
     path: PathBuf,
     time: TimeFile,
+    #[serde(default, deserialize_with = "any_case")]
     decimal: Option<Decimal>,
     points: IndexMap<String, PointFile>,
 }
@@ -39,8 +40,10 @@ pub(crate) struct File {
 #[serde(deny_unknown_fields)]
 struct TimeFile {
     column: Scalar,
+    #[serde(default, deserialize_with = "any_case")]
     unit: Option<TimeUnit>,
     zone: Option<String>,
+    #[serde(default, deserialize_with = "any_case")]
     order: Option<DateOrder>,
 }
 

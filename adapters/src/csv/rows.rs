@@ -131,6 +131,7 @@ impl Reader<'_> {
     /// `None` for a row that is no reading: a blank one, a row of units, a total or a footer.
     fn time(&self, row: &StringRecord, previous: Option<Time>) -> Result<Option<Time>, FileError> {
         let text = cell(row, self.layout.time_column);
+        let zone = &self.config.zone.clone().unwrap_or(TimeZone::UTC);
         let count = || self.decimal.read(text).filter(|(_, unit)| unit.is_empty()).map(|(count, _)| count);
         let result = match (
             self.config.time_unit,
@@ -138,7 +139,7 @@ impl Reader<'_> {
         ) {
             (Some(unit), _) => match count() {
                 Some(count) => {
-                    unit.time(count).ok_or("is out of range; check the `unit` of the source's `time`")
+                    unit.time(count, zone).ok_or("is out of range; check the `unit` of the source's `time`")
                 }
                 None => Err("is not a number; for dates, remove `unit` from the source's `time`"),
             },
@@ -146,13 +147,12 @@ impl Reader<'_> {
                 "names its zone by an abbreviation; add a `zone`, such as Europe/Berlin, to the source's `time`",
             ),
             (None, Some(spelling)) => {
-                let time =
-                    spelling.time(self.order, self.config.zone.as_ref().unwrap_or(&TimeZone::UTC), previous);
+                let time = spelling.time(self.order, zone, previous);
                 time.ok_or("is no valid date; correct it, or set the `order` of the source's `time`")
             }
-            (None, None) if count().is_some() => {
-                Err("is a number; add `unit: s`, `ms` or `us` to the source's `time`")
-            }
+            (None, None) if count().is_some() => Err(
+                "is a number; add `unit: s`, `ms`, `us`, or `excel` for a spreadsheet's days, to the source's `time`",
+            ),
             (None, None) => Err("is not a date; write it as 2026-03-01 12:00:00"),
         };
         match result {

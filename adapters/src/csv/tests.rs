@@ -77,6 +77,7 @@ fn dates_are_read_in_their_usual_spellings() {
         ("Sun Mar  1 12:00:00 UTC 2026", ""),
         ("20260301T12:00:00Z", ""),
         ("1772366400", "unit: s"),
+        ("46082.5416666667", "unit: Excel, zone: Europe/Berlin"),
         ("1.7723664e15", "unit: us"),
     ] {
         assert_eq!(readings(format!("time,kW\n{date},1"), time, ""), Ok(vec![(0, Some(1.0))]), "{date}");

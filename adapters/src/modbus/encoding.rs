@@ -9,21 +9,13 @@ const SMALLEST_FLOAT: f64 = 1e-12;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Type {
-    #[serde(alias = "U16")]
     U16,
-    #[serde(alias = "I16")]
     I16,
-    #[serde(alias = "U32")]
     U32,
-    #[serde(alias = "I32")]
     I32,
-    #[serde(alias = "U64")]
     U64,
-    #[serde(alias = "I64")]
     I64,
-    #[serde(alias = "F32")]
     F32,
-    #[serde(alias = "F64")]
     F64,
 }
 
@@ -38,16 +30,12 @@ impl Type {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
+#[serde(rename_all = "lowercase")]
 pub enum Order {
     #[default]
-    #[serde(alias = "abcd")]
     Abcd,
-    #[serde(alias = "cdab")]
     Cdab,
-    #[serde(alias = "badc")]
     Badc,
-    #[serde(alias = "dcba")]
     Dcba,
 }
 

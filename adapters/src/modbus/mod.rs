@@ -15,6 +15,7 @@ use unstrand_controller::signal::SignalId;
 use unstrand_controller::site::Site;
 use unstrand_controller::time::Span;
 use unstrand_controller::units::Unit;
+use unstrand_controller::yaml::any_case;
 
 use self::encoding::{Encoding, Order, Type};
 pub(crate) use self::poll::run;
@@ -43,8 +44,9 @@ pub(crate) struct File {
 struct PointFile {
     holding: Option<u16>,
     input: Option<u16>,
+    #[serde(deserialize_with = "any_case")]
     r#type: Type,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "any_case")]
     order: Order,
     not_available: Option<Vec<f64>>,
     scale: Option<f64>,

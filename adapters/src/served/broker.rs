@@ -26,7 +26,8 @@ impl Broker {
             .with_context(|| format!("cannot serve MQTT on port {port}; choose another"))?;
         let mut broker = rumqttd::Broker::new(config(address));
         let (link, _notifications) = broker.link("plant")?;
-        let server = std::thread::Builder::new().name("broker".into()).spawn(move || broker.start())?;
+        let server =
+            std::thread::Builder::new().name("broker".into()).spawn(move || broker.start().is_ok())?;
         while tokio::net::TcpStream::connect(address).await.is_err() {
             if server.is_finished() {
                 bail!("cannot serve MQTT on {address}; choose another port");

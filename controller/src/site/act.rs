@@ -8,7 +8,7 @@ use crate::problem::{KeyPath, Problem};
 use crate::signal::{Signal, SignalId};
 use crate::time::Span;
 use crate::units::{Kelvin, LitresPerMinute, Measure, Watts};
-use crate::yaml::Scalar;
+use crate::yaml::{Scalar, any_case};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -96,6 +96,7 @@ pub(super) struct ActFile {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ConsentFile<T> {
+    #[serde(deserialize_with = "any_case")]
     mode: ActMode,
     only: Option<Vec<Scalar>>,
     step: Option<T>,
@@ -106,6 +107,7 @@ struct ConsentFile<T> {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PlacementFile {
+    #[serde(deserialize_with = "any_case")]
     mode: ActMode,
     only: Option<Vec<Scalar>>,
 }

@@ -9,7 +9,7 @@ use super::act::ActFile;
 use crate::problem::{KeyPath, suggest};
 use crate::time::Span;
 use crate::units::{Bytes, Celsius, Kelvin, LitresPerMinute, Quantity, Volts, Watts};
-use crate::yaml::{Raw, Scalar};
+use crate::yaml::{Raw, Scalar, any_case};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -54,7 +54,7 @@ pub(super) struct Feed {
 pub(super) struct CoolingLoop {
     pub id: Scalar,
     pub parent: Option<Scalar>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "any_case")]
     pub medium: Medium,
     pub coolant: Option<Coolant>,
     pub approach: Option<Kelvin>,
@@ -99,9 +99,7 @@ pub(super) struct Node {
 #[serde(rename_all = "lowercase")]
 pub enum Medium {
     #[default]
-    #[serde(alias = "Liquid")]
     Liquid,
-    #[serde(alias = "Air")]
     Air,
 }
 

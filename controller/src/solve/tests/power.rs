@@ -188,10 +188,10 @@ proptest! {
         }
         // Doing nothing would fit too, so each rack must also be at its maximum or close to some limit.
         let bolder: Vec<_> = caps.iter().map(|cap| cap + 15.0).collect();
-        for rack in 0..tree.racks.len() {
-            prop_assert!((0..tree.racks[rack].1).all(|gpu| cap(rack, gpu) == caps[rack]) && (200.0..=700.0).contains(&caps[rack]));
+        for (rack, &level) in caps.iter().enumerate() {
+            prop_assert!((0..tree.racks[rack].1).all(|gpu| cap(rack, gpu) == level) && (200.0..=700.0).contains(&level));
             let is_full = |feed| racks_on(feed).contains(&rack) && tree.worst_load(feed, &bolder) > tree.feeds[feed].1;
-            prop_assert!(caps[rack] > 690.0 || (0..tree.feeds.len()).any(is_full), "r{rack} was left at {}", caps[rack]);
+            prop_assert!(level > 690.0 || (0..tree.feeds.len()).any(is_full), "r{rack} was left at {}", level);
         }
     }
 }
