@@ -19,13 +19,15 @@ fn on_cooling_loop(cooling) {
         finding("LCFM", message, #{ wasted: pump_saving(cooling, flow, needed) });
     }
 
-    // The setpoint follows the recent peak, down while there is much to spare and back up at once.
-    let present = cooling.flow.now;
+    // The setpoint follows the recent peak: down while there is much to spare, and back up to safe at once.
+    let present = if cooling.flow_setpoint.mapped { cooling.flow_setpoint.now } else { cooling.flow.now };
     let target = flow_for(cooling, cooling.heat.max(param("follow", "5m")));
     if target < present * (1 - least) {
         propose_flow(cooling, target, pump_saving(cooling, present, target));
     } else if target > present * 1.1 && cooling.limits.flow.has("safe") {
-        propose_flow(cooling, min(target, cooling.limits.flow.safe));
+        propose_flow(cooling, max(present, min(target, cooling.limits.flow.safe)));
+    } else {
+        propose_flow(cooling, present); // replaces what was proposed at a lighter load
     }
 }
 

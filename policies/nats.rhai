@@ -24,11 +24,16 @@ fn on_rack(rack) {
         return;
     }
 
+    // Every hot rack's work competes for the same cool GPUs.
     let free = 0.0;
+    let overheated = 0.0;
     for other in rack.site.racks {
-        if other.idle_gpus.known && other.thermal_margin.known && other.thermal_margin.now >= cool {
+        if !other.idle_gpus.known || !other.thermal_margin.known {
+            continue;
+        } else if other.thermal_margin.now >= cool {
             free += other.idle_gpus.mean(window);
-            if free >= busy { break; }
+        } else if other.thermal_margin.now < 0 {
+            overheated += other.gpu_count - other.idle_gpus.mean(window);
         }
     }
     if free < least * rack.gpu_count {
@@ -36,7 +41,7 @@ fn on_rack(rack) {
     }
 
     // Throttled GPUs cannot use their caps. Only the work that has somewhere to go counts.
-    let movable = min(free, busy);
+    let movable = min(free * busy / max(overheated, busy), busy);
     let message = `${busy.round().to_int()} GPUs work here at up to ${celsius(hottest)}, `
         + `and cool racks have room for ${movable.round().to_int()} of them`;
     if rack.throttled_power.known {

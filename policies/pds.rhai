@@ -7,6 +7,9 @@ fn on_feed(feed) {
     let window = param("window", "1h");
     let margin = param("margin", 0.05); // share of the limit that is never claimed
     let least = param("least", 0.10);   // share of the limit that is worth a finding
+    if margin < 0 || margin >= 1 {
+        throw "`margin` is a share of the limit; write 0.05 or 5%";
+    }
 
     let headroom = feed.headroom.min(window);
     // `spare` is the headroom that no partner or child feed has counted already.

@@ -19,6 +19,9 @@ fn on_cooling_loop(cooling) {
     if cooling.children.is_empty() && cooling.thermal_margin.mapped {
         room = min(room, cooling.thermal_margin.min(window) - reserve);
     }
+    if cooling.limits.return_temp.has("max") && cooling.return_temp.mapped {
+        room = min(room, cooling.limits.return_temp.max - cooling.return_temp.max(window) - 2);
+    }
     for rack in cooling.racks {
         if cooling.medium == "air" && rack.limits.inlet_temp.has("max") {
             room = min(room, rack.limits.inlet_temp.max - rack.inlet_temp.max(window) - 1);

@@ -8,6 +8,12 @@ sources:
       points: { a.power: { column: a, unit: kW }, b.power: { column: b, unit: kW } } }
 ";
 
+const LOOP: &str = "name: loop
+cooling_loops: [{ id: c, supply_temp: { min: 10 C, max: 27 C }, flow: { min: 60 L/min, max: 240 L/min, safe: 120 L/min } }]
+sources:
+  - { id: file, kind: csv, path: day.csv, time: { column: t, unit: s }, points: {
+      c.supply_temp: { column: out, unit: C }, c.return_temp: { column: back, unit: C }, c.flow: { column: flow, unit: L/min } } }";
+
 /// Three hours of the same values, a minute apart.
 fn steady(header: &str, values: &str) -> String {
     (0..180).fold(format!("t,{header}\n"), |rows, minute| format!("{rows}{},{values}\n", minute * 60))
@@ -61,12 +67,7 @@ fn a_failing_policy_is_reported_and_the_others_still_judge() {
 
 #[test]
 fn a_loop_alone_is_judged_by_its_own_ranges() {
-    let site = "name: loop
-cooling_loops: [{ id: c, supply_temp: { min: 10 C, max: 27 C }, flow: { min: 60 L/min, max: 240 L/min } }]
-sources:
-  - { id: file, kind: csv, path: day.csv, time: { column: t, unit: s }, points: {
-      c.supply_temp: { column: out, unit: C }, c.return_temp: { column: back, unit: C }, c.flow: { column: flow, unit: L/min } } }";
-    let result = Folder::with(&[("site.yaml", site), ("day.csv", &steady("out,back,flow", "18,22,240"))])
+    let result = Folder::with(&[("site.yaml", LOOP), ("day.csv", &steady("out,back,flow", "18,22,240"))])
         .run("assess site.yaml --json")
         .json(0);
     assert_eq!(distinct(&result["findings"], "pattern"), ["LCFM", "STH"]);
@@ -74,5 +75,33 @@ sources:
     for (recommendation, to) in result["recommendations"].as_array().unwrap().iter().zip([27.0, 96.0]) {
         assert_within(&recommendation["to"], to, 1e-9);
         assert!(recommendation["gain_watts"].as_f64().unwrap() > 0.0);
+    }
+}
+
+#[test]
+fn a_peak_while_the_partners_meter_is_blank_still_bounds_the_claim() {
+    for peak in ["50,N/A", "N/A,50"] {
+        let folder = pair("", "10,10");
+        folder.write("day.csv", &steady("a,b", "10,10").replace("\n6000,10,10", &format!("\n6000,{peak}")));
+        assert_within(
+            &folder.run("assess site.yaml --json").json(0)["findings"][0]["stranded_watts"],
+            6500.0 - 2825.0,
+            1e-9,
+        );
+    }
+}
+
+#[test]
+fn less_flow_is_no_longer_recommended_once_the_load_is_back() {
+    for (back, flow) in [(27.5, 240), (33.0, 200)] {
+        let busy: String = (180..300).map(|minute| format!("{},18,{back},{flow}\n", minute * 60)).collect();
+        let folder = Folder::with(&[
+            ("site.yaml", LOOP),
+            ("day.csv", &format!("{}{busy}", steady("out,back,flow", "18,20,240"))),
+        ]);
+        assert_eq!(
+            distinct(&folder.run("assess site.yaml --json").json(0)["recommendations"], "kind"),
+            ["supply_temp"]
+        );
     }
 }

@@ -78,6 +78,7 @@ impl Controller {
     fn replan(&mut self) {
         let state = self.state.borrow();
         let mut plan = Plan::from_proposals(&state, &self.policies);
+        guard::add_endangered(&state, &mut plan);
         solve::solve(&state, &self.tree, &mut plan);
         self.ledger.steady(&mut plan);
         guard::check(&state, &mut plan);
@@ -119,7 +120,7 @@ impl Controller {
         for (&(kind, target), step) in self.plan.moves.iter().filter(|(_, step)| step.change().is_none()) {
             // A value that stands at the edge of its range has nothing left to win.
             if let Some(bound) = step.bound.filter(|&bound| bound != Bound::Range) {
-                held.entry((kind, bound)).or_default().push(name(target));
+                held.entry((kind, bound.describe(&state, target))).or_default().push(name(target));
             }
         }
         Report {
@@ -129,10 +130,7 @@ impl Controller {
             mismatches: report::mismatches(&state),
             recommendations: [self.recalled.clone(), self.ledger.recommendations(&self.plan, &state)]
                 .concat(),
-            held: held
-                .into_iter()
-                .map(|((kind, bound), targets)| Held { kind, targets, by: bound.describe(&state) })
-                .collect(),
+            held: held.into_iter().map(|((kind, by), targets)| Held { kind, targets, by }).collect(),
             shortfalls: (self.plan.shortfalls.iter())
                 .map(|short| FeedShortfall {
                     feed: name(short.feed.into()),
@@ -149,7 +147,7 @@ impl Controller {
         let state = self.state();
         let mut proposals = Vec::new();
         for (name, policy) in &self.policies.by_name {
-            proposals.extend(policy.verdicts.proposals.iter().map(|(&(kind, target), proposal)| {
+            proposals.extend(policy.verdicts.proposals.iter().map(|(kind, target, proposal)| {
                 StoredProposal {
                     policy: name.to_string(),
                     kind,
@@ -190,10 +188,11 @@ impl Controller {
             let author = author
                 .and_then(|author| site.entity(&author))
                 .filter(|&author| policy.is_running() && policy.may_judge(author));
-            policy
-                .verdicts
-                .proposals
-                .insert((kind, target), Proposal { value: author.and(value), gain, reason, author });
+            let mut proposal = Proposal { value, gain, reason, author };
+            if author.is_none() {
+                proposal.withdraw();
+            }
+            policy.verdicts.proposals.add(kind, target, proposal);
         }
         for stored in memory.recommendations {
             if let Some(target) = site.entity(&stored.target) {

@@ -70,7 +70,7 @@ impl Ledger {
                 unit: kind.setpoint().map_or("score", |signal| signal.dimension().symbol()).into(),
                 status: "proposed".into(),
                 policy: step.policy.to_string(),
-                reason: reason(step, state),
+                reason: reason(step, entry.to, target, state),
                 gain: describe_gain(step, gain_watts),
                 gain_watts,
                 rank: (kind == ActionKind::Placement)
@@ -90,14 +90,15 @@ impl Entry {
     }
 }
 
-fn reason(step: &Move, state: &State) -> String {
-    let motive = match step.proposal.value {
-        Some(_) => &step.proposal.reason,
-        None => "falling back to safe, as the policy no longer judges it",
-    };
+fn reason(step: &Move, to: f64, target: Entity, state: &State) -> String {
+    let motive = &step.proposal.reason;
+    // A limit may send the value the other way than the policy asked, and then the policy's words would mislead.
+    let is_reversed =
+        step.proposal.value.zip(step.from).is_some_and(|(asked, from)| (to - from) * (asked - from) <= 0.0);
     match step.bound {
-        Some(Bound::Range) | None => motive.into(),
-        Some(bound) => format!("{motive}; set by {}", bound.describe(state)),
+        Some(bound) if is_reversed => format!("needed for {}", bound.describe(state, target)),
+        Some(Bound::Range) | None => motive.to_string(),
+        Some(bound) => format!("{motive}; set by {}", bound.describe(state, target)),
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Move {
     pub proposal: Proposal,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bound {
     Range,
     NoRange,
@@ -73,14 +73,15 @@ impl Move {
     pub fn hold(&mut self, bound: Bound) {
         match self.from {
             Some(from) => self.limit_to(from, bound),
-            None if self.to.is_some() => (self.to, self.bound) = (None, Some(bound)),
+            None if self.loosens() => (self.to, self.bound) = (None, Some(bound)),
             None => {}
         }
     }
 
-    /// Whether it may spend margin. From an unknown value, any move may.
+    /// Whether it may spend margin. From an unknown value any move may, but for cooling's return to safe.
     pub fn loosens(&self) -> bool {
-        self.to.is_some_and(|to| self.from.is_none_or(|from| self.kind.loosens(from, to)))
+        let is_return_to_safe = self.proposal.value.is_none() && self.kind != ActionKind::PowerCap;
+        self.to.is_some_and(|to| self.from.map_or(!is_return_to_safe, |from| self.kind.loosens(from, to)))
     }
 
     /// The value to recommend, unless that is the present one.
@@ -97,7 +98,7 @@ impl Plan {
         let (removed, running): (Vec<_>, Vec<_>) =
             policies.by_name.iter().partition(|(_, policy)| policy.is_removed());
         for (name, policy) in running.into_iter().chain(removed) {
-            for (&(kind, target), proposal) in &policy.verdicts.proposals {
+            for (kind, target, proposal) in policy.verdicts.proposals.iter() {
                 let from = if kind == ActionKind::Placement {
                     Some(NEUTRAL_SCORE)
                 } else {
@@ -154,10 +155,17 @@ impl State {
 }
 
 impl Bound {
-    /// Completes "held by ...".
-    pub fn describe(self, state: &State) -> String {
+    /// Completes "held by ...". It does not name `target` itself, so that like moves read alike.
+    pub fn describe(self, state: &State, target: Entity) -> String {
         let name = |entity: Entity| state.name_of(entity);
         match self {
+            Self::Temperature(Entity::Gpu(gpu)) if target == gpu.into() => "its own temperature limit".into(),
+            Self::NoTemperature(entity) if entity == target => {
+                "its lack of a temperature within its limit".into()
+            }
+            Self::Silent(id) if id.entity == target => {
+                format!("its {}, which is {}", id.signal.name(), state.reading(id).quality().name())
+            }
             Self::Range => "its range".into(),
             Self::NoRange => "the lack of a min or max in the site file".into(),
             Self::Step => "the step that `act` allows".into(),
@@ -177,7 +185,7 @@ impl Bound {
             Self::Silent(signal) => {
                 format!("{}, which is {}", state.signal_name(signal), state.reading(signal).quality().name())
             }
-            Self::Mismatch(entity) => format!("the doubtful meter of {}", name(entity)),
+            Self::Mismatch(entity) => format!("the doubtful or excessive reading of {}", name(entity)),
             Self::Alarm(entity) => format!("the alarm on {}", name(entity)),
         }
     }

@@ -39,6 +39,9 @@ pub struct Finding {
     /// In an assessment, the share of the policy's judgements that found it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub share_of_period: Option<f64>,
+    /// In an assessment, the share of the period that the policy could judge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share_judged: Option<f64>,
     /// In an assessment, the mean over the period, where `stranded_watts` is the least.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mean_stranded_watts: Option<f64>,

@@ -34,7 +34,8 @@ impl Document {
     pub fn parse(path: &Path, text: String) -> Result<Self, FileError> {
         let syntax_error = |error: serde_yaml::Error| {
             let line = error.location().map(|at| at.line());
-            FileError::new(path, line, format!("this is not valid YAML: {error}")).quoting(&text)
+            FileError::new(path, line, format!("this is not valid YAML: {error}{}", usual_fix(&text, line)))
+                .quoting(&text)
         };
         let mut root: Value = serde_yaml::from_str(&text).map_err(syntax_error)?;
         root.apply_merge().map_err(syntax_error)?;
@@ -126,6 +127,21 @@ impl Raw {
         value.as_mapping_mut().map(|map| map.shift_remove(key));
         // A value that was read from YAML can always be written as YAML.
         serde_yaml::to_string(&value).unwrap_or_default()
+    }
+}
+
+/// The fix for a syntax error's line, if it holds one of the mistakes that are hard to see.
+fn usual_fix(text: &str, line: Option<usize>) -> &'static str {
+    static BARE_RANGE: LazyLock<Regex> = LazyLock::new(|| crate::pattern(r"[\s\[,][\w.-]+\[\d"));
+    let line = line.and_then(|line| text.lines().nth(line.checked_sub(1)?)).unwrap_or_default();
+    if BARE_RANGE.is_match(line) {
+        "; put a range in quotes, as in \"n[01-04]\""
+    } else if line.contains('\t') {
+        "; indent with spaces, not tabs"
+    } else if text.contains('\u{a0}') {
+        "; replace the file's non-breaking spaces with plain ones"
+    } else {
+        ""
     }
 }
 

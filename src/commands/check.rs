@@ -78,12 +78,11 @@ fn warnings(setup: &Setup) -> Vec<String> {
     let overloads = overloads.map(|(feed, excess)| {
         format!("at their safe caps, the GPUs could overload {} by {excess}", site[feed].id)
     });
-    let files = setup.sources.0.iter().filter_map(|source| source.file()).filter(|file| !file.path.exists());
+    let files =
+        setup.sources.0.iter().filter_map(|source| source.file()).filter_map(|file| file.read().err());
     let acting = site.act.0.iter().filter(|consent| consent.mode != ActMode::DryRun);
     overloads
-        .chain(files.map(|file| {
-            format!("{} does not exist; paths are relative to the site file", file.path.display())
-        }))
+        .chain(files.map(|error| error.one_line()))
         .chain(
             acting.map(|consent| {
                 format!("`act` allows {}, but this version only recommends", consent.kind.name())

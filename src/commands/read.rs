@@ -120,7 +120,7 @@ fn text(readings: &Readings) -> String {
     [
         table(["point", "value", "unit", "age", "quality", "note"], rows),
         section("Sources that are down", down),
-        section("Meters that disagree", readings.mismatches.iter().map(|mismatch| mismatch.message.clone())),
+        section("Check these readings", readings.mismatches.iter().map(|mismatch| mismatch.message.clone())),
     ]
     .concat()
 }

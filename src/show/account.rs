@@ -24,7 +24,7 @@ pub fn account(report: &Report) -> String {
         .map(|gap| format!("{} on {}: needs {}; {}", gap.policy, names(&gap.entities), gap.needs, gap.why));
     [
         section(
-            "Check these meters first",
+            "Check these readings first",
             report.mismatches.iter().map(|mismatch| mismatch.message.clone()),
         ),
         findings(&report.findings),
@@ -66,9 +66,17 @@ fn findings(findings: &[Finding]) -> String {
             .share_of_period
             .filter(|&share| share < 0.995)
             .map(|share| format!("seen {} of the time", Dimension::Fraction.show(share)));
-        let amounts: Vec<_> = [stranded, wasted, share].into_iter().flatten().collect();
+        let judged = finding
+            .share_judged
+            .filter(|&share| share < 0.95)
+            .map(|share| format!("judged for only {} of the period", Dimension::Fraction.show(share)));
+        let amounts: Vec<_> = [stranded, wasted, share, judged].into_iter().flatten().collect();
         let colon = if amounts.is_empty() { "" } else { ": " };
-        text += &format!("  {} on {}{colon}{}\n", finding.pattern, finding.entity, amounts.join(", "));
+        text += &wrapped(
+            "  ",
+            DETAIL,
+            &format!("{} on {}{colon}{}", finding.pattern, finding.entity, amounts.join(", ")),
+        );
         text += &wrapped(DETAIL, DETAIL, &finding.message);
     }
     text

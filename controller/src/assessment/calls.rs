@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexMap;
-
+use super::period::Period;
 use crate::policy::{Outcome, Read, Verdict};
 use crate::report::Finding;
-use crate::signal::{Signal, SignalId};
-use crate::state::Summary;
+use crate::signal::Signal;
 use crate::time::Time;
 
 #[derive(Default)]
 pub(super) struct Calls {
     pub judged: u64,
     first_judged: Option<Time>,
+    /// The last call, if it came to a judgement, and the time between all such neighbours.
+    last_judged: Option<Time>,
+    seconds_judged: f64,
     pub passed: bool,
     pub last_abstention: Option<Outcome>,
     pub first_failure: Option<Outcome>,
@@ -34,11 +35,12 @@ struct Sightings {
 }
 
 impl Calls {
-    pub fn findings(&self, summaries: &IndexMap<SignalId, Summary>) -> impl Iterator<Item = Finding> {
-        self.patterns.values().map(|sightings| sightings.for_period(self.judged, summaries))
+    pub fn findings(&self, period: &Period) -> impl Iterator<Item = Finding> {
+        self.patterns.values().map(|sightings| sightings.for_period(self, period))
     }
 
     pub fn note(&mut self, verdict: &Verdict) {
+        let previous = self.last_judged.take();
         match &verdict.outcome {
             Outcome::Abstained(_) => {
                 self.last_abstention = Some(verdict.outcome.clone());
@@ -51,6 +53,9 @@ impl Calls {
             Outcome::Passed => self.passed = true,
             Outcome::Judged => self.judged += 1,
         }
+        self.last_judged = verdict.called;
+        self.seconds_judged +=
+            previous.zip(verdict.called).map_or(0.0, |(previous, now)| (now - previous).as_seconds());
         self.first_judged = self.first_judged.or(verdict.called);
         for (pattern, sightings) in &mut self.patterns {
             sightings.is_unbroken &= verdict.open.iter().any(|finding| finding.pattern == *pattern);
@@ -87,21 +92,28 @@ impl Calls {
 
 impl Sightings {
     /// Stranded watts are those spare throughout. Wasted watts are the mean, since energy adds up.
-    fn for_period(&self, judgements: u64, summaries: &IndexMap<SignalId, Summary>) -> Finding {
+    fn for_period(&self, calls: &Calls, period: &Period) -> Finding {
         // Headroom may have dipped while the policy could not judge, or found nothing. The claim falls by as much.
         let is_headroom = |read: &&Read| matches!(read.signal.signal, Signal::Headroom | Signal::Spare);
         let dip = self
             .reads
             .iter()
             .filter(is_headroom)
-            .filter_map(|read| Some(read.value - summaries.get(&read.signal)?.min))
+            .filter_map(|read| Some(read.value - period.least(read.signal)?))
             .reduce(f64::max);
         let dip_explains_breaks = dip > Some(0.0) && self.reads.iter().all(|read| is_headroom(&read));
         let throughout = |least: f64| {
             let after_dip = least - dip.unwrap_or(0.0).clamp(0.0, least.max(0.0));
             if self.is_unbroken || dip_explains_breaks { after_dip } else { 0.0 }
         };
-        let mean = |sum: f64| sum / judgements.max(1) as f64;
+        let mean = |sum: f64| sum / calls.judged.max(1) as f64;
+        // The first judgement speaks for the window before it.
+        let window = self
+            .reads
+            .iter()
+            .filter_map(|read| read.window)
+            .map(|(_, span)| span.as_seconds())
+            .fold(0.0, f64::max);
         Finding {
             since: self.first,
             confirmed: self.last,
@@ -109,6 +121,7 @@ impl Sightings {
             wasted_watts: self.least.wasted_watts.map(|_| mean(self.wasted_sum)),
             mean_stranded_watts: self.least.stranded_watts.map(|_| mean(self.stranded_sum)),
             share_of_period: Some(mean(self.count as f64)),
+            share_judged: Some(((calls.seconds_judged + window) / period.length.as_seconds()).min(1.0)),
             ..self.least.clone()
         }
     }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod energy;
+mod period;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use serde::Serialize;
 
 use self::calls::Calls;
 use self::energy::Energy;
+use self::period::Period;
 use crate::Controller;
 use crate::entity::Entity;
 use crate::input::Inputs;
@@ -127,8 +129,10 @@ impl Assessor {
         let outcomes =
             unjudged.chain(failed).map(|((policy, entity, _), outcome)| (&**policy, *entity, outcome));
         let (abstained, failures) = report::group_outcomes(&state, outcomes);
+        let length = state.now() - self.start.unwrap_or(state.now());
+        let period = Period { site: state.site(), length, summaries: &summaries };
         let mut findings = IndexMap::new();
-        for finding in self.calls.values().flat_map(|calls| calls.findings(&summaries)) {
+        for finding in self.calls.values().flat_map(|calls| calls.findings(&period)) {
             findings.entry((finding.pattern.clone(), finding.entity.clone())).or_insert(finding);
         }
         let report = Report {

@@ -1,9 +1,11 @@
 //! The last word on every plan. It shares no logic with the solvers, and no script can lift its limits.
 
 mod feeds;
+mod standing;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use self::standing::add_endangered;
 use crate::entity::{Entity, GpuId, LoopId};
 use crate::plan::{Bound, Move, Plan};
 use crate::signal::{Signal, SignalId};
@@ -91,6 +93,7 @@ fn doubt(state: &State, target: Entity) -> Option<Bound> {
             meters.extend(
                 feeds.into_iter().map(Entity::from).chain([site.rack_of(gpu).into(), site[gpu].node.into()]),
             );
+            meters.extend(site[site.rack_of(gpu)].gpu_loop().map(Entity::from));
         }
         Entity::CoolingLoop(id) if site[id].partial => return Some(Bound::PartialLoop),
         _ => {
@@ -135,13 +138,34 @@ fn hold_loop_temperatures(state: &State, id: LoopId, plan: &mut Plan) {
         .map(|&rack| (Signal::InletTemp.of(rack), site[rack].inlet_temp.max));
     let returning = Some((Signal::ReturnTemp.of(id), cooling.return_temp.max))
         .filter(|(sensor, _)| state.is_mapped(*sensor));
+    let gpus = || site.racks_cooled_by(id).flat_map(|rack| site.gpus_in(rack));
+    let raises = gpus()
+        .filter_map(|gpu| plan.get(PowerCap, gpu))
+        .filter_map(|step| Some((step.to? - step.from?).max(0.0)));
+    let added_heat = Watts(raises.sum());
     for (sensor, limit) in inlets.chain(returning).filter_map(|(sensor, limit)| Some((sensor, limit?))) {
         let expected = || {
             let ((warmer, cut), temp) = (loosening(state, id, plan)?, state.value(sensor)?);
-            Some(temp + warmer + (temp - state.value(Signal::SupplyTemp.of(id))?).max(0.0) * (cut - 1.0))
+            let flow = state
+                .measure(Signal::Flow.of(id))
+                .filter(|_| sensor.signal == Signal::ReturnTemp && added_heat.0 > 0.0);
+            let added_rise = flow.map_or(0.0, |flow| cooling.coolant.rise(flow, added_heat).0);
+            Some(
+                temp + warmer
+                    + added_rise * cut
+                    + (temp - state.value(Signal::SupplyTemp.of(id))?).max(0.0) * (cut - 1.0),
+            )
         };
         if !expected().is_some_and(|temp| temp <= limit.0) {
-            hold_loop(id, plan, Bound::Temperature(sensor.entity));
+            let bound = if state.value(sensor).is_some() {
+                Bound::Temperature(sensor.entity)
+            } else {
+                Bound::Silent(sensor)
+            };
+            hold_loop(id, plan, bound);
+            for gpu in gpus().filter(|_| sensor.signal == Signal::ReturnTemp) {
+                plan.get_mut(PowerCap, gpu).into_iter().for_each(|step| step.hold(bound));
+            }
         }
     }
 }

@@ -126,3 +126,27 @@ fn doubtful_data_loosens_nothing_but_still_lets_margin_be_added() {
         assert_eq!(guarded(&bench, &[(SupplyTemp, "c", 25.0)]).0, Some(20.0));
     }
 }
+
+#[test]
+fn higher_caps_must_not_overheat_the_return() {
+    let hot = bench(&[("c.flow", 5.0), ("c.return_temp", 79.7)]);
+    assert_eq!(guarded(&hot, &[(PowerCap, "n/gpu0", 700.0)]).0, Some(500.0));
+    assert_eq!(guarded(&hot, &[(PowerCap, "n/gpu0", 550.0)]).0, Some(550.0));
+}
+
+#[test]
+fn standing_values_are_checked_with_no_policy_at_all() {
+    assert_eq!(bench(&[]).tick().recommendations, []);
+
+    let report = bench(&[("r.alarm", 1.0)]).tick();
+    assert_eq!((report.to(PowerCap, "n/gpu1"), report.to(SupplyTemp, "c")), (Some(300.0), Some(18.0)));
+
+    let report = bench(&[("site.dew_point", 22.0), ("gpus.temp", 80.0)]).tick();
+    assert_eq!((report.to(SupplyTemp, "c"), report.to(PowerCap, "n/gpu1")), (Some(25.0), Some(475.0)));
+
+    let mut overloaded =
+        bench(&[("gpus.power_cap", 700.0), ("gpus.power", 690.0), ("a.power", 1150.0), ("b.power", 1150.0)]);
+    assert!(overloaded.tick().mismatches[0].message.contains("with a partner lost"));
+    let report = overloaded.set(&[("a.power", 1000.0)]).tick();
+    assert_eq!((report.to(PowerCap, "n/gpu0"), &*report.recommendations[0].policy), (Some(600.0), "guard"));
+}

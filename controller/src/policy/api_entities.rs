@@ -87,7 +87,10 @@ fn lookup(context: &Context, entity: Entity, name: &str) -> Fallible<Option<Dyna
     if !attributes::names(entity.kind()).any(|known| known == name) {
         return no_such(entity, name);
     }
-    Ok(attributes::value(&context.state.borrow(), entity, name))
+    let value = attributes::value(&context.state.borrow(), entity, name);
+    let listed = value.as_ref().and_then(|value| value.as_array_ref().ok().map(|list| list.len() as u64));
+    context.listed.update(|so_far| so_far + listed.unwrap_or(0));
+    Ok(value)
 }
 
 fn has(context: &Context, entity: Entity, name: &str) -> Fallible<bool> {

@@ -44,7 +44,7 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
     match (entity, name) {
         (_, "id") => Some(state.name_of(entity).into()),
         (_, "site") => one(Entity::Site),
-        (_, "gpu_count") => Some((gpus(state, entity).len() as rhai::INT).into()),
+        (_, "gpu_count") => Some((gpu_count(state, entity) as rhai::INT).into()),
         (_, "racks") => list(racks(site, entity)),
         (_, "nodes") => list(nodes(state, entity)),
         (_, "gpus") => list(gpus(state, entity)),
@@ -152,6 +152,14 @@ fn gpus(state: &State, entity: Entity) -> Vec<GpuId> {
             .into_iter()
             .flat_map(|node| state.site()[node].gpus.iter().copied())
             .collect(),
+    }
+}
+
+fn gpu_count(state: &State, entity: Entity) -> usize {
+    match entity {
+        Entity::Site => state.site().gpus.len(),
+        Entity::Gpu(_) | Entity::Job(_) => gpus(state, entity).len(),
+        _ => nodes(state, entity).into_iter().map(|node| state.site()[node].gpus.len()).sum(),
     }
 }
 

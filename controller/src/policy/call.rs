@@ -25,6 +25,8 @@ pub(super) struct Context {
     pub params: RefCell<Rc<Params>>,
     pub call: RefCell<Call>,
     pub operations: Cell<u64>,
+    /// The entities put into lists in this call. Each counts as an operation.
+    pub listed: Cell<u64>,
     /// Windows that a hook asked for and the scan had missed.
     pub missed_windows: RefCell<BTreeSet<WindowSpec>>,
 }

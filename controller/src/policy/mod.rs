@@ -5,6 +5,7 @@ mod api_results;
 mod api_signals;
 mod attributes;
 mod call;
+mod proposals;
 mod sandbox;
 mod scan;
 mod script;
@@ -19,9 +20,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub use self::call::{Need, Read};
+pub use self::proposals::Proposal;
 use self::script::{Ending, Script};
 pub use self::source::PolicyFile;
-pub use self::verdicts::{Outcome, Proposal, Verdict, Verdicts};
+pub use self::verdicts::{Outcome, Verdict, Verdicts};
 use crate::entity::Entity;
 use crate::problem::{FileError, KeyPath, Problem, suggest};
 use crate::site::Site;
@@ -75,6 +77,7 @@ impl Policies {
             params: RefCell::default(),
             call: RefCell::default(),
             operations: 0.into(),
+            listed: 0.into(),
             missed_windows: RefCell::default(),
         });
         Self { engine: sandbox::engine(&context), context, by_name: BTreeMap::new() }

@@ -20,14 +20,15 @@ pub(super) fn engine(context: &Rc<Context>) -> Engine {
     let site = context.state.borrow().site().clone();
     let mut engine = Engine::new();
     engine
-        .set_max_operations(OPERATIONS_PER_CALL)
         .set_max_call_levels(24)
         .set_max_expr_depths(64, 64)
         .set_max_variables(256)
         .set_max_string_size(LONGEST_STRING)
         .set_max_array_size(LONGEST_COLLECTION + site.gpus.len().max(site.nodes.len()))
         .set_max_map_size(LONGEST_COLLECTION + site.nodes.len())
-        .disable_symbol("eval");
+        .disable_symbol("eval")
+        // Curried arguments escape the limits on size.
+        .disable_symbol("curry");
 
     let refuse_sleep =
         || -> Fallible<()> { Err("a policy cannot sleep; declare `const EVERY` instead".into()) };
@@ -37,8 +38,8 @@ pub(super) fn engine(context: &Rc<Context>) -> Engine {
 
     let counted = context.clone();
     engine.on_progress(move |operations| {
-        counted.operations.set(operations);
-        None
+        counted.operations.set(operations + counted.listed.get());
+        (counted.operations.get() > OPERATIONS_PER_CALL).then_some(rhai::Dynamic::UNIT)
     });
     let (printer, debugger) = (context.clone(), context.clone());
     engine.on_print(move |text| log(&printer, text)).on_debug(move |text, _, _| log(&debugger, text));

@@ -136,6 +136,7 @@ impl Script {
             hook,
             (entity,),
         );
+        context.listed.set(0);
         let mut call = context.call.take();
         if let Some(need) = call.need.take() {
             return Ending::Abstained(need);
@@ -144,12 +145,12 @@ impl Script {
         let (line, mut cause) = innermost(*error);
         cause.clear_position();
         let ran_away =
-            matches!(cause, EvalAltResult::ErrorTooManyOperations(_) | EvalAltResult::ErrorDataTooLarge(..));
+            matches!(cause, EvalAltResult::ErrorTerminated(..) | EvalAltResult::ErrorDataTooLarge(..));
         let message = match cause {
             EvalAltResult::ErrorRuntime(thrown, _) => thrown.to_string(),
-            EvalAltResult::ErrorTooManyOperations(_) => {
+            EvalAltResult::ErrorTerminated(..) => {
                 format!(
-                    "{hook} was stopped after {OPERATIONS_PER_CALL} operations; look for a loop that never ends"
+                    "{hook} was stopped after {OPERATIONS_PER_CALL} operations; look for a loop that never ends, or a long list read in a loop"
                 )
             }
             EvalAltResult::ErrorFunctionNotFound(call, _) if call.contains("signal") => {

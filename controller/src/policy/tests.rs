@@ -32,6 +32,7 @@ fn scripts_see_values_neighbours_signals_and_parameters() {
         ("f.site.name", "test"),
         ("f.nodes.len()", "2"),
         ("f.nodes[1].gpus[1]", "n2/gpu1"),
+        ("site.nodes.filter(|node| node.rack.feeds[0] == f).len()", "2"),
         ("f.racks[0].zone", "east"),
         ("f.racks[0].feeds[0] == f", "true"),
         ("site.cooling_loops[0].limits.supply_temp.max", "32.0"),
@@ -152,6 +153,8 @@ fn a_bad_script_costs_only_its_own_result_and_names_its_line() {
         ("import \"other\" as other;", "import"),
         ("sleep(60);", "cannot sleep"),
         ("timestamp();", "timestamp"),
+        ("Fn(\"x\").curry(1);", "Expecting name of a property"),
+        ("curry(Fn(\"x\"), 1);", "curry"),
         ("eval(\"1\");", "eval"),
     ] {
         let mut bench = bench("");
@@ -294,4 +297,35 @@ fn a_parameter_that_no_policy_reads_is_an_error() {
             "no policy is called `pdss`; did you mean `pds`?"
         ]
     );
+}
+
+#[test]
+fn whichever_hook_loses_its_data_the_safer_outcome_wins() {
+    let reading = |low| {
+        format!(
+            "fn on_feed(f) {{ if f.power.now > 0 {{ propose_power_cap(f.site.nodes[0], 650); }} }}
+fn on_rack(r) {{ propose_power_cap(r.nodes[0], {low}); }}"
+        )
+    };
+    for (from_rack, silent, expected) in
+        [(700, "f.power", 450.0), (700, "g.power", 450.0), (200, "f.power", 200.0)]
+    {
+        let mut bench = bench(&reading(from_rack));
+        bench.set(&[("g.power", 2500.0)]).tick();
+        assert_eq!(bench.silence(silent).to(PowerCap, "n1/gpu0"), Some(expected), "{silent}");
+    }
+}
+
+#[test]
+fn a_fall_back_does_not_raise_a_cap_to_the_sites_minimum() {
+    let mut bench = bench("fn on_feed(f) { if f.power.now > 0 { propose_power_cap(f.nodes[0], 700); } }");
+    bench.set(&[("gpus.power_cap", 150.0)]).tick();
+    assert_eq!(bench.silence("f.power").recommendations, []);
+}
+
+#[test]
+fn long_lists_count_as_operations() {
+    let site = "racks: [{ id: r }]\nnodes: [{ id: 'n[1-500]', rack: r, gpus: 8 }]";
+    let report = Bench::new(site, "fn on_site(s) { for i in 0..200 { s.gpus.len(); } }").tick();
+    assert!(report.policy_errors[0].error.message.contains("a long list"));
 }

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::call::{Call, Need, Read};
+use super::proposals::{Proposal, Proposals};
 use super::script::Ending;
 use crate::entity::Entity;
 use crate::problem::FileError;
 use crate::report::{Evidence, Finding};
-use crate::site::ActionKind;
+use crate::signal::Signal;
 use crate::state::State;
 use crate::time::Time;
 
@@ -40,21 +41,10 @@ pub struct Verdict {
     runs_to_sit_out: u32,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Proposal {
-    /// `None` once its author could no longer judge: the value then falls back to safe.
-    pub value: Option<f64>,
-    /// The watts won if the value is reached.
-    pub gain: Option<f64>,
-    pub reason: Arc<str>,
-    /// The entity whose hook proposed it.
-    pub author: Option<Entity>,
-}
-
 #[derive(Debug, Default)]
 pub struct Verdicts {
     pub by_entity: BTreeMap<Entity, Verdict>,
-    pub proposals: BTreeMap<(ActionKind, Entity), Proposal>,
+    pub proposals: Proposals,
 }
 
 impl Verdicts {
@@ -71,7 +61,7 @@ impl Verdicts {
     }
 
     pub(super) fn record(&mut self, policy: &str, state: &State, endings: Vec<(Entity, Ending)>) {
-        let mut fresh = BTreeMap::new();
+        let mut fresh = Proposals::default();
         for (entity, ending) in endings {
             let verdict = self.by_entity.entry(entity).or_default();
             verdict.called = Some(state.now());
@@ -90,34 +80,19 @@ impl Verdicts {
                 }
             }
         }
-        for (key, standing) in &mut self.proposals {
-            let author = standing.author.and_then(|author| self.by_entity.get(&author));
-            if author
-                .is_some_and(|verdict| matches!(verdict.outcome, Outcome::Abstained(_) | Outcome::Failed(_)))
-            {
-                standing.value = None;
-                fresh.remove(key);
-            }
-        }
-        self.proposals.extend(fresh);
+        let cannot_judge =
+            |verdict: &Verdict| matches!(verdict.outcome, Outcome::Abstained(_) | Outcome::Failed(_));
+        self.proposals.renew(fresh, |author| self.by_entity.get(&author).is_some_and(cannot_judge));
     }
 
     /// Drops what was concluded about entities that are gone, or that no hook covers any longer.
     pub(super) fn forget(&mut self, is_gone: impl Fn(Entity) -> bool) {
         self.by_entity.retain(|&entity, _| !is_gone(entity));
-        for proposal in self.proposals.values_mut().filter(|proposal| proposal.author.is_some_and(&is_gone)) {
-            (proposal.value, proposal.author) = (None, None);
-        }
+        self.proposals.orphan(is_gone);
     }
 }
 
-/// Adds a call's proposals to those of the same run. Of two for one target, the safer stays.
-fn collect_proposals(
-    run: &mut BTreeMap<(ActionKind, Entity), Proposal>,
-    author: Entity,
-    call: &Call,
-    state: &State,
-) {
+fn collect_proposals(run: &mut Proposals, author: Entity, call: &Call, state: &State) {
     if call.proposals.is_empty() {
         return;
     }
@@ -129,22 +104,23 @@ fn collect_proposals(
         }
     };
     for proposed in &call.proposals {
-        let earlier = run.get(&(proposed.kind, proposed.target)).and_then(|proposal| proposal.value);
-        if earlier.is_none_or(|earlier| proposed.kind.loosens(proposed.value, earlier)) {
-            let proposal = Proposal {
-                value: Some(proposed.value),
-                gain: proposed.gain,
-                reason: reason.clone(),
-                author: Some(author),
-            };
-            run.insert((proposed.kind, proposed.target), proposal);
-        }
+        let proposal = Proposal {
+            value: Some(proposed.value),
+            gain: proposed.gain,
+            reason: reason.clone(),
+            author: Some(author),
+        };
+        run.add(proposed.kind, proposed.target, proposal);
     }
 }
 
 fn describe(read: &Read, state: &State) -> String {
     let Evidence { signal, statistic, value } = evidence(read, state);
-    format!("{signal} ({statistic}) is {}", read.signal.signal.dimension().show(value))
+    let shown = match read.signal.signal {
+        Signal::ThermalMargin => format!("{value:.1} K"),
+        other => other.dimension().show(value),
+    };
+    format!("{signal} ({statistic}) is {shown}")
 }
 
 fn evidence(read: &Read, state: &State) -> Evidence {
@@ -180,6 +156,7 @@ impl Verdict {
                 wasted_watts: claim.wasted,
                 evidence: call.reads.iter().map(|read| evidence(read, state)).collect(),
                 share_of_period: None,
+                share_judged: None,
                 mean_stranded_watts: None,
             });
         }

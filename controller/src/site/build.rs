@@ -164,8 +164,8 @@ impl Builder {
         if feed.power_factor.is_some_and(|factor| !(0.1..=1.0).contains(&factor)) {
             self.refuse(at, "power_factor", "power_factor: must lie between 0.1 and 1");
         }
-        if feed.voltage.is_some_and(|voltage| voltage.0 < 1.0) {
-            self.refuse(at, "voltage", "voltage: must be at least 1 V");
+        if feed.voltage.is_some_and(|voltage| !(1.0..=70e3).contains(&voltage.0)) {
+            self.refuse(at, "voltage", "voltage: must lie between 1 V and 70 kV; check the unit");
         }
         let watts_per_amp = feed.voltage.zip(feed.phases).map(|(voltage, phases)| {
             voltage.0 * if phases == 3 { 3f64.sqrt() } else { 1.0 } * feed.power_factor.unwrap_or(1.0)

@@ -95,6 +95,11 @@ impl Site {
                 "no `overhead`, so its load is unknown and no cap on its feeds is raised",
             );
             let Some(&gpu) = node.gpus.first() else { continue };
+            note(
+                id.into(),
+                node.gpu_temp.max.is_some_and(|max| max.0 < 40.0),
+                "a `gpu_temp.max` below 40 °C leaves no margin to judge; check its unit",
+            );
             let has_bounds = node.gpu_cap.min.and(node.gpu_cap.max).is_some()
                 || has(gpu.into(), &[Signal::PowerCapMin, Signal::PowerCapMax]);
             note(id.into(), !has_bounds, "no `gpu_cap` min and max, so no cap is recommended");

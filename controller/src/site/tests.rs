@@ -58,6 +58,7 @@ fn each_mistake_is_reported_at_its_line_with_a_fix() {
             "at most 1000000 entities",
         ),
         (format!("{feed}act:\n  flow: {{ mode: auto, only: [a] }}"), 4, "name a cooling loop"),
+        ("nodes:\n  - { id: n[1-2], rack: r, gpus: 8 }".into(), 2, "put a range in quotes"),
         ("feeds: [\n  { id: a".into(), 3, "not valid YAML"),
     ] {
         let error = parse_site(&yaml).unwrap_err();

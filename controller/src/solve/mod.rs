@@ -1,5 +1,6 @@
 //! Solvers: policies say what is wanted, and these work out what fits.
 
+mod cap_heat;
 mod cooling;
 mod placement;
 mod power;
@@ -25,7 +26,7 @@ pub(crate) fn solve(state: &State, tree: &PowerTree, plan: &mut Plan) {
         power::fit_caps(state, tree, &mut wanted_caps);
         cooling::fit_setpoints(state, &wanted_caps, plan);
     }
-    thermal::limit_caps(state, plan);
+    cap_heat::limit_caps(state, plan);
     power::fit_caps(state, tree, plan);
     placement::rank_nodes(state, plan);
 
@@ -56,6 +57,10 @@ fn keep_in_range(state: &State, target: Entity, step: &mut Move) {
         step.asked.min(range.max.unwrap_or(f64::INFINITY)).max(range.min.unwrap_or(f64::NEG_INFINITY));
     if within != step.asked {
         (step.to, step.bound) = (Some(within), Some(Bound::Range));
+    }
+    // Falling back never raises a cap, not even to the site file's minimum.
+    if step.kind == ActionKind::PowerCap && step.proposal.value.is_none() {
+        step.from.into_iter().for_each(|from| step.limit_to(from, Bound::Range));
     }
     // A cap that cannot be read back counts at its maximum, and is left alone.
     let cap = Signal::PowerCap.of(target);

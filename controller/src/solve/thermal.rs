@@ -8,9 +8,9 @@ use crate::state::{Heating, State};
 use crate::units::{Celsius, Kelvin, LitresPerMinute, Watts};
 
 /// Trimming stops this far below a limit.
-const GPU_RESERVE: Kelvin = Kelvin(5.0);
+pub(super) const GPU_RESERVE: Kelvin = Kelvin(5.0);
 const INLET_RESERVE: Kelvin = Kelvin(1.0);
-const RETURN_RESERVE: Kelvin = Kelvin(2.0);
+pub(super) const RETURN_RESERVE: Kelvin = Kelvin(2.0);
 /// Cooling responds once less than this share of a reserve is left. In between it rests, so it does not hunt.
 pub(super) const RESPOND_BELOW: f64 = 0.6;
 
@@ -38,7 +38,9 @@ impl Budget {
     pub fn of(state: &State, id: LoopId, caps: &Plan) -> Self {
         let (site, cooling) = (state.site(), &state.site()[id]);
         let mut budget = Self { parts: Vec::new(), flow: state.measure(Signal::Flow.of(id)), blind: None };
-        let mut full_load = Watts::ZERO;
+        let sensors = [Signal::SupplyTemp, Signal::Flow].map(|signal| signal.of(id));
+        budget.blind = sensors.into_iter().find(|&sensor| state.is_silent(sensor)).map(Bound::Silent);
+        let (mut full_load, mut raised) = (Watts::ZERO, Watts::ZERO);
         for gpu in site.racks_cooled_by(id).flat_map(|rack| site.gpus_in(rack)) {
             let cap = state
                 .worst_cap(gpu)
@@ -46,7 +48,14 @@ impl Budget {
                 .chain(caps.planned(ActionKind::PowerCap, gpu).map(Watts))
                 .reduce(Watts::max);
             full_load += cap.unwrap_or(Watts::ZERO);
-            budget.add(Part::die(state, gpu, cap), Bound::NoTemperature(gpu.into()));
+            raised += cap.zip(state.worst_cap(gpu)).map_or(Watts::ZERO, |(cap, present)| cap - present);
+            let sensor = Signal::Temp.of(gpu);
+            let lack = if state.is_silent(sensor) {
+                Bound::Silent(sensor)
+            } else {
+                Bound::NoTemperature(gpu.into())
+            };
+            budget.add(Part::die(state, gpu, cap), lack);
         }
         let supply = state.measure::<Celsius>(Signal::SupplyTemp.of(id));
         let stream = |sensor: SignalId, limit, reserve| {
@@ -64,7 +73,13 @@ impl Budget {
         if let Some(limit) = cooling.return_temp.max {
             let sensor = Signal::ReturnTemp.of(id);
             if state.is_mapped(sensor) {
-                budget.add(stream(sensor, limit, RETURN_RESERVE), Bound::Silent(sensor));
+                let added = budget
+                    .flow
+                    .filter(|flow| flow.0 > 0.0)
+                    .map_or(Kelvin::ZERO, |flow| cooling.coolant.rise(flow, raised));
+                let part = stream(sensor, limit, RETURN_RESERVE)
+                    .map(|part| Part { rise: part.rise + added, ..part });
+                budget.add(part, Bound::Silent(sensor));
             }
             // An idle loop returns cold, but every GPU may leap to its cap at once.
             if let Some((base, flow)) =
@@ -122,39 +137,5 @@ impl Part {
             limit,
             reserve: GPU_RESERVE,
         })
-    }
-}
-
-/// Lets a cap rise only as far as the worse of the present and the planned cooling allows.
-pub(super) fn limit_caps(state: &State, plan: &mut Plan) {
-    let site = state.site();
-    for rack in site.rack_ids() {
-        let change = |kind, sensor: Signal| {
-            let id = site[rack].gpu_loop()?;
-            Some((state.value(sensor.of(id))?, plan.planned(kind, id)?, plan.get(kind, id)?.bound))
-        };
-        let supply = change(ActionKind::SupplyTemp, Signal::SupplyTemp);
-        let warmer = Kelvin(supply.map_or(0.0, |(now, planned, _)| (planned - now).max(0.0)));
-        let penalty = change(ActionKind::Flow, Signal::Flow)
-            .map_or(1.0, |(now, planned, _)| Heating::flow_penalty(now, planned));
-        // The dew point outranks cooling, so there the caps give way instead.
-        let must_fall = supply.is_some_and(|(.., bound)| bound == Some(Bound::DewPoint));
-
-        for gpu in site.gpus_in(rack) {
-            let Some((step, limit)) =
-                plan.get_mut(ActionKind::PowerCap, gpu).zip(site.node_of(gpu).gpu_temp.max)
-            else {
-                continue;
-            };
-            let Some(heating) = state.heating(gpu) else { continue };
-            let room = limit - GPU_RESERVE * RESPOND_BELOW - warmer - heating.coolant;
-            let allowed = (room.0 / (heating.kelvin_per_watt * penalty) / 5.0).floor() * 5.0;
-            let least = state
-                .range(ActionKind::PowerCap, gpu.into())
-                .min
-                .into_iter()
-                .chain(step.from.filter(|_| !must_fall));
-            step.limit_to(least.fold(allowed, f64::max), Bound::Temperature(gpu.into()));
-        }
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::iter::Sum;
 
-use super::State;
+use super::{Mismatch, MismatchKind, State};
 use crate::entity::{Entity, FeedId, LoopId, NodeId, RackId};
-use crate::signal::Signal;
-use crate::time::Span;
-use crate::units::{Dimension, Watts};
+use crate::signal::{Signal, SignalId};
+use crate::time::{Span, Time};
+use crate::units::{Celsius, Watts};
 
 /// Meters are read at different moments, so a load that steps would set off a comparison of single readings.
 const AVERAGING: Span = Span::minutes(2);
@@ -17,82 +17,6 @@ const TOLERANCE: f64 = 0.1;
 const NEXT_TO_NOTHING: f64 = 0.002;
 /// Sensor error explains a return this much colder than the supply, in kelvin.
 const SENSOR_ERROR: f64 = 2.0;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum MismatchKind {
-    BelowParts,
-    AboveParts,
-    OverLimit,
-    NextToNothing,
-    ReturnBelowSupply,
-}
-
-impl MismatchKind {
-    pub(super) fn overstates_headroom(self) -> bool {
-        matches!(self, Self::BelowParts | Self::NextToNothing)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Mismatch {
-    pub entity: Entity,
-    pub kind: MismatchKind,
-    /// Whether the feed was compared together with its redundant partners.
-    with_partners: bool,
-    measured: f64,
-    expected: f64,
-}
-
-impl Mismatch {
-    /// What disagrees, and what to check.
-    pub fn describe(&self, state: &State) -> String {
-        let is_loop = matches!(self.entity, Entity::CoolingLoop(_));
-        let dimension = match self.kind {
-            MismatchKind::ReturnBelowSupply => Dimension::Temperature,
-            _ if is_loop => Dimension::Flow,
-            _ => Dimension::Power,
-        };
-        let (measured, expected) = (dimension.show(self.measured), dimension.show(self.expected));
-        let name = state.name_of(self.entity);
-        let reads = if self.with_partners {
-            format!("{name} and its partners read")
-        } else {
-            format!("{name} reads")
-        };
-        match self.kind {
-            MismatchKind::BelowParts => {
-                format!(
-                    "{reads} {measured}, but what it supplies takes {expected}; check the points' addresses and units"
-                )
-            }
-            MismatchKind::AboveParts => {
-                let remedy = match self.entity {
-                    Entity::CoolingLoop(_) => "mark the loop `partial`",
-                    Entity::Node(_) => "raise `overhead`",
-                    _ => "declare `other_load`",
-                };
-                format!(
-                    "{reads} {measured}, but what is listed on it takes at most {expected}; check the points, or {remedy}"
-                )
-            }
-            MismatchKind::OverLimit => {
-                format!(
-                    "{reads} {measured}, over its limit of {expected}: an overload, or a wrong address, unit or limit"
-                )
-            }
-            MismatchKind::NextToNothing => {
-                format!(
-                    "{reads} {measured}, next to nothing for a limit of {expected}; check the point's unit and scale"
-                )
-            }
-            MismatchKind::ReturnBelowSupply => {
-                format!(
-                    "{name} returns at {measured}, colder than its supply of {expected}; the two points may be swapped"
-                )
-            }
-        }
-    }
-}
 
 /// The least and the most that something draws or passes.
 #[derive(Clone, Copy, Debug)]
@@ -128,6 +52,8 @@ pub(super) struct CrossChecks {
     averages: HashMap<(Entity, MismatchKind, bool), Average>,
     mismatches: Vec<Mismatch>,
     weight: f64,
+    /// When each feed was last over its limit, or would have been with a partner lost.
+    pub overloads: HashMap<FeedId, Time>,
 }
 
 impl CrossChecks {
@@ -139,6 +65,12 @@ impl CrossChecks {
         let site = &state.site;
         self.weight = (elapsed.as_seconds() / AVERAGING.as_seconds()).min(1.0);
         self.mismatches.clear();
+        let it_power = || {
+            state
+                .value(Signal::ItPower.of(Entity::Site))
+                .map_or(Bounds::UNKNOWN, |watts| Bounds(watts, f64::INFINITY))
+        };
+        self.check_parts(Entity::Site, false, state.value(Signal::Power.of(Entity::Site)), it_power);
         site.feed_ids().for_each(|feed| self.check_feed(state, feed));
         for set in
             site.redundant_sets.iter().filter(|set| set.iter().any(|&feed| !site[feed].own_racks.is_empty()))
@@ -149,6 +81,7 @@ impl CrossChecks {
             }
         }
         for rack in site.rack_ids() {
+            self.check_temperature(state, Signal::InletTemp.of(rack), site[rack].inlet_temp.max);
             self.check_parts(rack.into(), false, state.value(Signal::Power.of(rack)), || {
                 in_rack(state, rack)
             });
@@ -173,6 +106,9 @@ impl CrossChecks {
         };
         // A standby feed may rightly carry nothing, so its partner's load counts here.
         let failover_power = state.value(Signal::FailoverPower.of(id));
+        if failover_power.or(power).is_some_and(|power| power > feed.limit.0) {
+            self.overloads.insert(id, state.now);
+        }
         match power {
             Some(power) if power > feed.limit.0 => {
                 self.mismatches.push(mismatch(MismatchKind::OverLimit, power))
@@ -180,7 +116,19 @@ impl CrossChecks {
             Some(power) if failover_power.unwrap_or(power) < NEXT_TO_NOTHING * feed.limit.0 => {
                 self.mismatches.push(mismatch(MismatchKind::NextToNothing, power));
             }
-            _ => {}
+            _ => {
+                let excessive = failover_power.filter(|&power| power > feed.limit.0);
+                self.mismatches
+                    .extend(excessive.map(|power| mismatch(MismatchKind::OverLimitOnFailover, power)));
+            }
+        }
+    }
+
+    fn check_temperature(&mut self, state: &State, sensor: SignalId, limit: Option<Celsius>) {
+        if let Some((temp, limit)) = state.value(sensor).zip(limit) {
+            self.compare((sensor.entity, MismatchKind::TooHot, false), temp, limit.0, |temp, limit| {
+                temp > limit
+            });
         }
     }
 
@@ -195,6 +143,7 @@ impl CrossChecks {
                 && site.racks_cooled_by(id).count() == cooling.racks.len().max(1);
             racks.chain((!serves_only_these).then_some(Bounds::UNKNOWN)).sum()
         });
+        self.check_temperature(state, Signal::ReturnTemp.of(id), cooling.return_temp.max);
         if let Some((back, out)) =
             state.value(Signal::ReturnTemp.of(id)).zip(state.value(Signal::SupplyTemp.of(id)))
         {

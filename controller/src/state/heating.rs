@@ -39,7 +39,7 @@ impl Heating {
     /// Part of the rise is conduction, which flow does not change, so the square root errs hot.
     /// More flow earns no credit until it has been measured.
     pub fn flow_penalty(before: f64, after: f64) -> f64 {
-        if after < before { (before / after.max(before * 1e-4)).sqrt() } else { 1.0 }
+        if after < before { (before / after.max(before * 0.01)).sqrt() } else { 1.0 }
     }
 }
 
@@ -52,6 +52,9 @@ struct Fit {
     rise: f64,
     /// Flow times power, since the loaded moments are the ones that count.
     weighted_flow: f64,
+    cap: f64,
+    /// The rise per watt that the latest reading proves, which catches a sudden fault before any average does.
+    least_now: f64,
     learnt: Option<Learnt>,
 }
 
@@ -86,8 +89,10 @@ impl Estimator {
         for gpu in site.gpu_ids() {
             let rack = site.rack_of(gpu);
             self.now[gpu.index()] = conditions[rack.index()].and_then(|(coolant, flow)| {
-                let learnt = self.fits[gpu.index()].update(state, gpu, coolant, flow, elapsed)?;
-                let kelvin_per_watt = learnt.kelvin_per_watt * Heating::flow_penalty(learnt.at_flow, flow);
+                let fit = &mut self.fits[gpu.index()];
+                let learnt = fit.update(state, gpu, coolant, flow, elapsed)?;
+                let averaged = learnt.kelvin_per_watt * Heating::flow_penalty(learnt.at_flow, flow);
+                let kelvin_per_watt = averaged.max(fit.least_now);
                 let worst: &mut Option<f64> = &mut worst_on_loop[loop_slot(rack)];
                 *worst = Some(worst.map_or(kelvin_per_watt, |worst| worst.max(kelvin_per_watt)));
                 Some(Heating { coolant, kelvin_per_watt })
@@ -124,6 +129,11 @@ impl Fit {
         self.power += weight * (power - self.power);
         self.rise += weight * (temp - coolant.0 - self.rise);
         self.weighted_flow += weight * (flow * power - self.weighted_flow);
+        if let Some(Watts(cap)) = state.worst_cap(gpu) {
+            // A die stays hot for a while after its cap is lowered.
+            self.cap = (self.cap + weight * (cap - self.cap)).max(cap);
+            self.least_now = (temp - coolant.0) / self.cap.max(power);
+        }
         // Not while it cools after a job: the heat sink's lag would then be learnt as resistance.
         let is_loaded = state.worst_cap(gpu).is_some_and(|cap| self.power.min(power) > LOADED * cap.0);
         let latest = (is_loaded && self.rise > 0.0).then(|| Learnt {

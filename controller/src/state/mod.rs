@@ -4,6 +4,7 @@ mod cross_check;
 mod derive;
 mod heating;
 mod jobs;
+mod mismatch;
 mod series;
 mod table;
 #[cfg(test)]
@@ -13,9 +14,9 @@ mod window;
 use std::fmt;
 use std::sync::Arc;
 
-pub use self::cross_check::{Mismatch, MismatchKind};
 pub use self::heating::Heating;
 pub use self::jobs::Jobs;
+pub use self::mismatch::{Mismatch, MismatchKind};
 pub(crate) use self::series::last_gap;
 pub use self::series::{GAPS_UNTIL_STALE, Quality, Reading, Summary};
 pub use self::table::WindowSpec;
@@ -28,6 +29,9 @@ use crate::units::{Celsius, Measure, Watts};
 
 /// A window with less of its time covered by good readings gives no statistic.
 const LEAST_COVERAGE: f64 = 0.8;
+
+/// A load that swings is over its limit only now and then, and the advice should not come and go with it.
+const OVERLOAD_REMEMBERED: Span = Span::minutes(60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Statistic {
@@ -248,6 +252,10 @@ impl State {
 
     pub fn mismatches(&self) -> &[Mismatch] {
         self.checks.mismatches()
+    }
+
+    pub fn was_lately_overloaded(&self, feed: FeedId) -> bool {
+        self.checks.overloads.get(&feed).is_some_and(|&when| self.now - when <= OVERLOAD_REMEMBERED)
     }
 
     pub fn heating(&self, gpu: GpuId) -> Option<Heating> {

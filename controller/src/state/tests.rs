@@ -229,6 +229,24 @@ fn a_step_that_two_meters_see_a_tick_apart_is_no_mismatch() {
     assert_eq!(bench.run(Span::minutes(1)).mismatches.len(), 1);
 }
 
+#[test]
+fn cords_that_share_unevenly_still_move_their_whole_load() {
+    let site = "feeds: [{ id: a, limit: 56.5 kW }, { id: b, limit: 80 kW }]\nracks: [{ id: both, feeds: [a, b] }, { id: one, feeds: [b] }]";
+    let bench = after(
+        site,
+        &[("a.power", 19_100.0), ("b.power", 48_700.0), ("both.power", 47_800.0), ("one.power", 20e3)],
+    );
+    assert_eq!(bench.value("a.headroom"), Some(8700.0));
+}
+
+#[test]
+fn a_silent_childs_spare_does_not_pass_to_its_parent() {
+    let site = "feeds: [{ id: ups, limit: 100 kW }, { id: pdu, parent: ups, limit: 100 kW }]";
+    let mut bench = after(site, &[("ups.power", 40e3), ("pdu.power", 40e3)]);
+    bench.silence("pdu.power");
+    assert_eq!((bench.value("pdu.spare"), bench.value("ups.spare")), (None, Some(0.0)));
+}
+
 proptest! {
     #![proptest_config(seeded(128))]
 

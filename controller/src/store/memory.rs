@@ -50,7 +50,8 @@ impl Record {
             }
             Self::Recommendation(recommendation) => format!("r\n{}", recommendation.id),
             Self::Proposal(proposal) => {
-                format!("p\n{}\n{}\n{}", proposal.policy, proposal.kind.name(), proposal.target)
+                let author = proposal.author.as_deref().unwrap_or_default();
+                format!("p\n{}\n{}\n{}\n{author}", proposal.policy, proposal.kind.name(), proposal.target)
             }
         }
     }

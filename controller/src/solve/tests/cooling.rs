@@ -111,3 +111,34 @@ racks: [{ id: r, air_loop: room, inlet_temp: { max: 27 C } }]";
     assert_near(report.to(SupplyTemp, "room"), 21.95, 0.06);
     assert_near(report.to(Flow, "water"), 50.5, 0.5);
 }
+
+#[test]
+fn a_gpu_that_has_just_turned_hot_gets_no_higher_cap() {
+    let mut bench = bench("propose_power_cap(r.nodes[0], 700);");
+    assert_eq!(bench.run(Span::minutes(30)).to(PowerCap, "n/gpu0"), Some(700.0));
+    assert_eq!(bench.set(&[("gpus.power", 495.0), ("gpus.temp", 82.0)]).tick().to(PowerCap, "n/gpu0"), None);
+}
+
+#[test]
+fn caps_rise_only_as_far_as_the_return_allows() {
+    let site = SITE.replace("parent: plant,", "return_temp: { max: 50 C },");
+    let mut bench = Bench::new(&site, "fn on_node(node) { propose_power_cap(node, 700); }");
+    bench.set(&[
+        ("c.supply_temp", 20.0),
+        ("c.return_temp", 47.0),
+        ("c.flow", 2.0),
+        ("gpus.power_cap", 500.0),
+        ("gpus.power", 490.0),
+        ("gpus.temp", 50.0),
+    ]);
+    // 1.8 K at 2 L/min carry 250 W, for two GPUs.
+    assert_eq!(bench.tick().to(PowerCap, "n/gpu0"), Some(620.0));
+}
+
+#[test]
+fn flow_returns_to_safe_when_its_only_meter_dies() {
+    let site = "cooling_loops: [{ id: c, flow: { min: 60 L/min, max: 240 L/min, safe: 200 L/min } }]";
+    let mut bench = Bench::new(site, "fn on_cooling_loop(c) { propose_flow(c, c.flow.now); }");
+    bench.set(&[("c.flow", 60.0)]).tick();
+    assert_eq!(bench.silence("c.flow").to(Flow, "c"), Some(200.0));
+}

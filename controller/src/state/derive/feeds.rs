@@ -59,30 +59,39 @@ pub(super) fn update_spare(state: &mut State, rooms: &[Room]) {
     }
     let mut asked = vec![0.0; site.feeds.len()];
     for sets in levels.into_values() {
-        let asks: Vec<_> =
-            sets.iter().map(|(_, loaded)| least_room(loaded.iter().copied(), &rooms)).collect();
+        let asks: Vec<_> = sets.iter().map(|(set, loaded)| ask(state, set, loaded, &rooms)).collect();
         asked.fill(0.0);
-        for ((_, loaded), ask) in sets.iter().zip(&asks) {
-            loaded
-                .iter()
-                .for_each(|feed| asked[feed.index()] += ask.map_or(0.0, |(watts, _)| watts.max(0.0)));
+        for ((_, loaded), (watts, _)) in sets.iter().zip(&asks) {
+            loaded.iter().for_each(|feed| asked[feed.index()] += watts);
         }
         let granted: Vec<_> = (rooms.iter().zip(&asked))
             .map(|(room, &asked)| {
                 room.filter(|_| asked > 0.0).map_or(0.0, |(room, _)| (room / asked).clamp(0.0, 1.0))
             })
             .collect();
-        for ((set, loaded), ask) in sets.iter().zip(asks) {
-            let share = loaded.iter().map(|feed| granted[feed.index()]).fold(1.0, f64::min);
-            let spare = ask.map(|(watts, _)| watts.max(0.0) * share);
+        for ((set, loaded), (watts, until)) in sets.iter().zip(asks) {
+            let known = loaded.iter().filter(|feed| rooms[feed.index()].is_some());
+            let spare = watts * known.map(|feed| granted[feed.index()]).fold(1.0, f64::min);
             for feed in loaded {
-                rooms[feed.index()].iter_mut().for_each(|(room, _)| *room -= spare.unwrap_or(0.0));
+                rooms[feed.index()].iter_mut().for_each(|(room, _)| *room -= spare);
             }
             for (place, &feed) in set.iter().enumerate() {
-                let own = spare.map(|spare| if place == 0 { spare } else { 0.0 });
-                state.set_derived(Signal::Spare.of(feed), own, ask.map_or(state.now, |(_, until)| until));
+                let own = until.map(|_| if place == 0 { spare } else { 0.0 });
+                state.set_derived(Signal::Spare.of(feed), own, until.unwrap_or(state.now));
             }
         }
+    }
+}
+
+/// The watts that a redundant set could take, and until when that is known.
+fn ask(state: &State, set: &[FeedId], loaded: &BTreeSet<FeedId>, rooms: &[Room]) -> (f64, Option<Time>) {
+    match least_room(loaded.iter().copied(), rooms) {
+        Some((watts, until)) => (watts.max(0.0), Some(until)),
+        // Its finding may still be open, so a silent feed's watts must not pass to its parent or its siblings.
+        None if set.iter().any(|&feed| state.is_silent(Signal::Power.of(feed))) => {
+            (set.iter().map(|&feed| state.site[feed].limit.0).fold(f64::INFINITY, f64::min), None)
+        }
+        None => (0.0, None),
     }
 }
 
@@ -101,17 +110,25 @@ fn gain(inputs: &Inputs, failure: &Failure) -> Option<f64> {
 
 fn moved(inputs: &Inputs, transfer: &Transfer) -> Option<f64> {
     let site: &Site = &inputs.state.site;
+    let racks = |are_redundant| {
+        site[transfer.from]
+            .own_racks
+            .iter()
+            .copied()
+            .filter(move |&rack| (site[rack].feeds.len() > 1) == are_redundant)
+    };
+    // A rack with no other cord goes dark, so its load stays behind.
+    let dark: f64 = racks(false).filter_map(|rack| rack_load(inputs, rack)).sum();
+    // Rack meters tell how the rest divides among several partners. Without them, all of it may come this way.
     let cord_load = |rack: RackId| Some(rack_load(inputs, rack)? / site[rack].feeds.len() as f64);
-    let on_all_racks: Option<f64> = site[transfer.from].own_racks.iter().map(|&rack| cord_load(rack)).sum();
-    // Rack meters tell how the dead feed's load divides. Without them, all of it may come this way.
-    let share = match on_all_racks.filter(|&total| total > 0.0) {
+    let share = match racks(true).map(cord_load).sum::<Option<f64>>().filter(|&total| total > 0.0) {
         Some(total) => {
             transfer.racks.iter().map(|&(rack, share)| Some(cord_load(rack)? * share)).sum::<Option<f64>>()?
                 / total
         }
         None => transfer.racks.iter().map(|&(_, share)| share).fold(0.0, f64::max),
     };
-    Some(load(inputs, transfer.from)? * share)
+    Some((load(inputs, transfer.from)? - dark).max(0.0) * share)
 }
 
 /// A feed's draw, as if every phase carried what its worst one does.

@@ -1,0 +1,75 @@
+//! Lets caps rise only as far as the worse of the present and the planned cooling allows.
+
+use super::thermal::{GPU_RESERVE, RESPOND_BELOW, RETURN_RESERVE};
+use crate::entity::LoopId;
+use crate::plan::{Bound, Plan};
+use crate::signal::Signal;
+use crate::site::ActionKind::{Flow, PowerCap, SupplyTemp};
+use crate::state::{Heating, State};
+use crate::units::{Celsius, Kelvin, LitresPerMinute};
+
+/// What a loop will leave its GPUs.
+#[derive(Clone, Copy)]
+struct Cooling {
+    warmer: Kelvin,
+    flow_penalty: f64,
+    /// The dew point outranks cooling, so there the caps give way instead.
+    caps_must_fall: bool,
+    /// The watts by which each cap may rise before the return is too hot.
+    raise_per_gpu: f64,
+}
+
+const UNCHANGED: Cooling =
+    Cooling { warmer: Kelvin::ZERO, flow_penalty: 1.0, caps_must_fall: false, raise_per_gpu: f64::INFINITY };
+
+pub(super) fn limit_caps(state: &State, plan: &mut Plan) {
+    let site = state.site();
+    let loops: Vec<_> = site.loop_ids().map(|id| Cooling::of(state, plan, id)).collect();
+    let in_fives = |watts: f64| (watts / 5.0).floor() * 5.0;
+    for gpu in site.gpu_ids() {
+        let Some(step) = plan.get_mut(PowerCap, gpu) else { continue };
+        let own_loop = site[site.rack_of(gpu)].gpu_loop();
+        let cooling = own_loop.map_or(UNCHANGED, |id| loops[id.index()]);
+        if let Some((id, from)) = own_loop.zip(step.from) {
+            step.limit_to(in_fives(from + cooling.raise_per_gpu).max(from), Bound::Temperature(id.into()));
+        }
+        let Some((heating, limit)) = state.heating(gpu).zip(site.node_of(gpu).gpu_temp.max) else { continue };
+        let room = limit - GPU_RESERVE * RESPOND_BELOW - cooling.warmer - heating.coolant;
+        let allowed = in_fives(room.0 / (heating.kelvin_per_watt * cooling.flow_penalty));
+        let least = state
+            .range(PowerCap, gpu.into())
+            .min
+            .into_iter()
+            .chain(step.from.filter(|_| !cooling.caps_must_fall));
+        step.limit_to(least.fold(allowed, f64::max), Bound::Temperature(gpu.into()));
+    }
+}
+
+impl Cooling {
+    fn of(state: &State, plan: &Plan, id: LoopId) -> Self {
+        let site = state.site();
+        let change = |kind, sensor: Signal| state.value(sensor.of(id)).zip(plan.planned(kind, id));
+        let warmer = Kelvin(
+            change(SupplyTemp, Signal::SupplyTemp).map_or(0.0, |(now, planned)| (planned - now).max(0.0)),
+        );
+        let flow_penalty =
+            change(Flow, Signal::Flow).map_or(1.0, |(now, planned)| Heating::flow_penalty(now, planned));
+        let raise_per_gpu = || {
+            let (supply, back) = (
+                state.measure::<Celsius>(Signal::SupplyTemp.of(id))?,
+                state.measure::<Celsius>(Signal::ReturnTemp.of(id))?,
+            );
+            let flow = state.measure::<LitresPerMinute>(Signal::Flow.of(id))?;
+            let room = site[id].return_temp.max? - RETURN_RESERVE * RESPOND_BELOW - warmer - supply;
+            let carried = site[id].coolant.heat(flow * flow_penalty.powi(-2), room);
+            let gpus = site.racks_cooled_by(id).flat_map(|rack| site.gpus_in(rack)).count();
+            Some((carried - site[id].coolant.heat(flow, back - supply)).0 / gpus.max(1) as f64)
+        };
+        Self {
+            warmer,
+            flow_penalty,
+            caps_must_fall: plan.get(SupplyTemp, id).is_some_and(|step| step.bound == Some(Bound::DewPoint)),
+            raise_per_gpu: raise_per_gpu().unwrap_or(f64::INFINITY),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! A reading that disagrees with others or with its limit.
+
+use super::State;
+use crate::entity::Entity;
+use crate::units::Dimension;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MismatchKind {
+    BelowParts,
+    AboveParts,
+    OverLimit,
+    OverLimitOnFailover,
+    NextToNothing,
+    ReturnBelowSupply,
+    TooHot,
+}
+
+impl MismatchKind {
+    pub(super) fn overstates_headroom(self) -> bool {
+        matches!(self, Self::BelowParts | Self::NextToNothing)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Mismatch {
+    pub entity: Entity,
+    pub kind: MismatchKind,
+    /// Whether the feed was compared together with its redundant partners.
+    pub(super) with_partners: bool,
+    pub(super) measured: f64,
+    pub(super) expected: f64,
+}
+
+impl Mismatch {
+    /// What disagrees, and what to check.
+    pub fn describe(&self, state: &State) -> String {
+        let is_loop = matches!(self.entity, Entity::CoolingLoop(_));
+        let dimension = match self.kind {
+            MismatchKind::ReturnBelowSupply | MismatchKind::TooHot => Dimension::Temperature,
+            _ if is_loop => Dimension::Flow,
+            _ => Dimension::Power,
+        };
+        let (measured, expected) = (dimension.show(self.measured), dimension.show(self.expected));
+        let name = state.name_of(self.entity);
+        let reads = if self.with_partners {
+            format!("{name} and its partners read")
+        } else {
+            format!("{name} reads")
+        };
+        match self.kind {
+            MismatchKind::BelowParts => {
+                format!(
+                    "{reads} {measured}, but what it supplies takes {expected}; check the points' addresses and units"
+                )
+            }
+            MismatchKind::AboveParts => {
+                let remedy = match self.entity {
+                    Entity::CoolingLoop(_) => "mark the loop `partial`",
+                    Entity::Node(_) => "raise `overhead`",
+                    _ => "declare `other_load`",
+                };
+                format!(
+                    "{reads} {measured}, but what is listed on it takes at most {expected}; check the points, or {remedy}"
+                )
+            }
+            MismatchKind::OverLimit => {
+                format!(
+                    "{reads} {measured}, over its limit of {expected}: an overload, or a wrong address, unit or limit"
+                )
+            }
+            MismatchKind::OverLimitOnFailover => {
+                format!(
+                    "{name} would carry {measured} on its worst phase with a partner lost, over its limit of {expected}; check the points, or shed load"
+                )
+            }
+            MismatchKind::TooHot => {
+                let stream = if is_loop { "returns" } else { "takes in air" };
+                format!(
+                    "{name} {stream} at {measured}, over its limit of {expected}; check its cooling and its sensor"
+                )
+            }
+            MismatchKind::NextToNothing => {
+                format!(
+                    "{reads} {measured}, next to nothing for a limit of {expected}; check the point's unit and scale"
+                )
+            }
+            MismatchKind::ReturnBelowSupply => {
+                format!(
+                    "{name} returns at {measured}, colder than its supply of {expected}; the two points may be swapped"
+                )
+            }
+        }
+    }
+}
