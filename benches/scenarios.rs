@@ -11,7 +11,7 @@ use unstrand_sim::scenario::Scenario;
 use unstrand_sim::trial::{Runs, START, Trial};
 
 /// The tests use others, as did the choice of the policies' defaults.
-const SEEDS: std::ops::RangeInclusive<u64> = 101..=120;
+const SEEDS: std::ops::RangeInclusive<u64> = 201..=220;
 
 fn main() -> anyhow::Result<()> {
     let policies = unstrand::policies::load(None)?;

@@ -17,7 +17,7 @@ fn on_feed(feed) {
     // Idle and throttled GPUs will draw their watts once they can, so those are not this pattern's.
     let at_the_plug = param("server_factor", 1.3); // what a server draws for each watt of its GPUs
     if feed.idle_power.mapped {
-        stranded -= feed.idle_power.min(window) * at_the_plug;
+        stranded -= feed.idle_power.mean(window) * at_the_plug;
     }
     if feed.throttled_power.mapped {
         stranded -= feed.throttled_power.mean(window) * at_the_plug;

@@ -161,7 +161,7 @@ impl Bound {
         match self {
             Self::Temperature(Entity::Gpu(gpu)) if target == gpu.into() => "its own temperature limit".into(),
             Self::NoTemperature(entity) if entity == target => {
-                "its lack of a temperature within its limit".into()
+                "its temperature, which is not known to be within its limit".into()
             }
             Self::Silent(id) if id.entity == target => {
                 format!("its {}, which is {}", id.signal.name(), state.reading(id).quality().name())

@@ -15,7 +15,7 @@ const LONGEST_STRING: usize = 16 * 1024;
 const LONGEST_COLLECTION: usize = 10_000;
 const LINES_LOGGED_PER_CALL: u32 = 20;
 
-/// Imports and the clock are left out by the crate's `no_module` and `no_time` features.
+/// The crate's features leave out imports, the clock, and captured variables, which escape the limits on size.
 pub(super) fn engine(context: &Rc<Context>) -> Engine {
     let site = context.state.borrow().site().clone();
     let mut engine = Engine::new();

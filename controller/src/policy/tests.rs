@@ -32,7 +32,7 @@ fn scripts_see_values_neighbours_signals_and_parameters() {
         ("f.site.name", "test"),
         ("f.nodes.len()", "2"),
         ("f.nodes[1].gpus[1]", "n2/gpu1"),
-        ("site.nodes.filter(|node| node.rack.feeds[0] == f).len()", "2"),
+        ("f.nodes.filter(|node| node.rack.feeds[0].id == \"f\").len()", "2"),
         ("f.racks[0].zone", "east"),
         ("f.racks[0].feeds[0] == f", "true"),
         ("site.cooling_loops[0].limits.supply_temp.max", "32.0"),
@@ -155,6 +155,7 @@ fn a_bad_script_costs_only_its_own_result_and_names_its_line() {
         ("timestamp();", "timestamp"),
         ("Fn(\"x\").curry(1);", "Expecting name of a property"),
         ("curry(Fn(\"x\"), 1);", "curry"),
+        ("let inner = || 1; let outer = || inner;", "inner"),
         ("eval(\"1\");", "eval"),
     ] {
         let mut bench = bench("");
