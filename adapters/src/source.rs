@@ -43,21 +43,16 @@ pub struct Source {
 
 impl Source {
     fn from_yaml(mut raw: Raw, site: &Site, site_path: &Path, at: &KeyPath) -> Result<Self, Vec<Problem>> {
-        let one = |problem| vec![problem];
-        let Scalar(id) = raw.take("id", at).map_err(one)?;
+        let Scalar(id) = raw.take("id", at)?;
         if id.trim().is_empty() || id.contains(char::is_control) {
-            return Err(one(at.key("id").problem("an id is one line of text")));
+            return Err(at.key("id").problem("an id is one line of text").into());
         }
-        let adapter = match raw.take::<WrittenKind>("kind", at).map_err(one)?.0 {
-            Kind::Modbus => Adapter::Modbus(raw.parse::<modbus::File>(at).map_err(one)?.resolve(site, at)?),
-            Kind::Mqtt => Adapter::Mqtt(raw.parse::<mqtt::File>(at).map_err(one)?.resolve(site, at)?),
-            Kind::Nvml => Adapter::Nvml(
-                raw.parse::<nvml::File>(at).map_err(one)?.resolve(site, site_path, at).map_err(one)?,
-            ),
-            Kind::Csv => Adapter::Csv(raw.parse::<csv::File>(at).map_err(one)?.resolve(site, site_path, at)?),
-            Kind::Sim => Adapter::Sim(
-                raw.parse::<simulated::File>(at).map_err(one)?.resolve(site, site_path, at).map_err(one)?,
-            ),
+        let adapter = match raw.take::<WrittenKind>("kind", at)?.0 {
+            Kind::Modbus => Adapter::Modbus(raw.parse::<modbus::File>(at)?.resolve(site, at)?),
+            Kind::Mqtt => Adapter::Mqtt(raw.parse::<mqtt::File>(at)?.resolve(site, at)?),
+            Kind::Nvml => Adapter::Nvml(raw.parse::<nvml::File>(at)?.resolve(site, site_path, at)?),
+            Kind::Csv => Adapter::Csv(raw.parse::<csv::File>(at)?.resolve(site, site_path, at)?),
+            Kind::Sim => Adapter::Sim(raw.parse::<simulated::File>(at)?.resolve(site, site_path, at)?),
         };
         Ok(Self { id, adapter })
     }
@@ -73,7 +68,7 @@ impl Source {
     }
 
     /// The file behind a source that is history, not live.
-    pub fn file(&self) -> Option<&csv::Config> {
+    fn file(&self) -> Option<&csv::Config> {
         if let Adapter::Csv(config) = &self.adapter { Some(config) } else { None }
     }
 }
@@ -113,6 +108,10 @@ impl Sources {
             sources.push(source);
         }
         if problems.is_empty() { Ok(Self(sources)) } else { Err(problems) }
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &csv::Config> {
+        self.0.iter().filter_map(Source::file)
     }
 
     pub fn live(&self) -> impl Iterator<Item = &Source> {

@@ -133,6 +133,18 @@ impl Plan {
         self.moves.get_mut(&(kind, target.into()))
     }
 
+    /// Holds a target's move, if it has one.
+    pub fn hold(&mut self, kind: ActionKind, target: impl Into<Entity>, bound: Bound) {
+        if let Some(step) = self.get_mut(kind, target) {
+            step.hold(bound);
+        }
+    }
+
+    pub fn hold_loop(&mut self, id: LoopId, bound: Bound) {
+        self.hold(ActionKind::SupplyTemp, id, bound);
+        self.hold(ActionKind::Flow, id, bound);
+    }
+
     /// The value that the plan leads to, if it has a say in it.
     pub fn planned(&self, kind: ActionKind, target: impl Into<Entity>) -> Option<f64> {
         self.get(kind, target)?.to

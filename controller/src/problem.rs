@@ -41,6 +41,12 @@ pub struct Problem {
     pub message: String,
 }
 
+impl From<Problem> for Vec<Problem> {
+    fn from(problem: Problem) -> Self {
+        vec![problem]
+    }
+}
+
 /// A fault in any file, shown as `FILE:LINE: message`.
 #[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
 pub struct FileError {

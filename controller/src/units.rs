@@ -7,7 +7,7 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::yaml::Scalar;
 
@@ -224,7 +224,7 @@ pub trait Measure: Copy + PartialOrd + fmt::Display {
 macro_rules! measure {
     ($(#[$doc:meta])* $name:ident, $dimension:ident, $convert:expr) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
         #[serde(try_from = "Scalar")]
         pub struct $name(pub f64);
 
@@ -348,7 +348,7 @@ measure!(
     Temperature,
     |quantity: Quantity| not_negative(quantity.number * quantity.unit.scale)
 );
-additive!(Watts, Amps, LitresPerMinute, Kelvin);
+additive!(Watts, LitresPerMinute, Kelvin);
 
 impl Sub for Celsius {
     type Output = Kelvin;

@@ -13,13 +13,13 @@ use crate::failure::Failure;
 use crate::output::{self, Output};
 use crate::setup::Setup;
 use crate::show::account::{account, policy_error};
-use crate::show::table;
+use crate::show::{is_listed, table};
 
 const SIGNALS_SHOWN: usize = 40;
 
 pub fn assess(setup: &Setup, site_path: &Path, output: Output) -> Result<(), Failure> {
     let mut tracks = Vec::new();
-    for file in setup.sources.0.iter().filter_map(|source| source.file()) {
+    for file in setup.sources.files() {
         let contents = file.read()?;
         contents
             .warnings
@@ -84,9 +84,7 @@ fn text(site: &str, assessment: &Assessment) -> String {
         .signals
         .iter()
         .filter_map(|(name, summary)| Some((name, Signal::named(name.rsplit('.').next()?)?, summary)));
-    let shown: Vec<_> = summaries
-        .filter(|(_, signal, _)| !signal.is_derived() || matches!(signal, Signal::Headroom | Signal::Heat))
-        .collect();
+    let shown: Vec<_> = summaries.filter(|(_, signal, _)| is_listed(*signal)).collect();
     let rows = shown.iter().take(SIGNALS_SHOWN).map(|&(name, signal, summary)| {
         let show = |value| Dimension::show(signal.dimension(), value);
         [name.clone(), summary.samples.to_string(), show(summary.min), show(summary.mean), show(summary.max)]

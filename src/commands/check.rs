@@ -6,7 +6,6 @@ use serde::Serialize;
 use unstrand_controller::Controller;
 use unstrand_controller::input::Inputs;
 use unstrand_controller::problem::FileErrors;
-use unstrand_controller::site::ActMode;
 use unstrand_controller::time::Time;
 
 use crate::failure::Failure;
@@ -78,9 +77,8 @@ fn warnings(setup: &Setup) -> Vec<String> {
     let overloads = overloads.map(|(feed, excess)| {
         format!("at their safe caps, the GPUs could overload {} by {excess}", site[feed].id)
     });
-    let files =
-        setup.sources.0.iter().filter_map(|source| source.file()).filter_map(|file| file.read().err());
-    let acting = site.act.0.iter().filter(|consent| consent.mode != ActMode::DryRun);
+    let files = setup.sources.files().filter_map(|file| file.read().err());
+    let acting = site.act.allowing_writes();
     overloads
         .chain(files.map(|error| error.one_line()))
         .chain(

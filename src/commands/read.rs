@@ -8,7 +8,7 @@ use serde::Serialize;
 use unstrand_adapters::{Clock, Inbox};
 use unstrand_controller::input::{Fault, Inputs, Sample};
 use unstrand_controller::report::{self, MeterMismatch};
-use unstrand_controller::signal::{Signal, SignalId};
+use unstrand_controller::signal::SignalId;
 use unstrand_controller::state::{Reading, State};
 use unstrand_controller::time::Span;
 use unstrand_controller::units::Dimension;
@@ -17,7 +17,7 @@ use crate::daemon::SourceView;
 use crate::failure::Failure;
 use crate::output::Output;
 use crate::setup::Setup;
-use crate::show::{count, section, table};
+use crate::show::{count, is_listed, section, table};
 use crate::signals::{self, SignalView};
 
 #[derive(Serialize)]
@@ -77,7 +77,7 @@ pub async fn read(setup: Setup, timeout: Span, output: Output) -> Result<(), Fai
 /// The newest reading of each point that only files supply.
 fn last_rows(setup: &Setup, live: &HashSet<SignalId>) -> Result<Vec<Sample>, Failure> {
     let mut samples = Vec::new();
-    let files = setup.sources.0.iter().filter_map(|source| source.file());
+    let files = setup.sources.files();
     for file in files.filter(|file| file.points().iter().any(|point| !live.contains(&point.signal))) {
         samples.extend(
             file.read()?
@@ -91,10 +91,7 @@ fn last_rows(setup: &Setup, live: &HashSet<SignalId>) -> Result<Vec<Sample>, Fai
 }
 
 fn text(readings: &Readings) -> String {
-    let is_shown = |view: &SignalView| {
-        !view.id.signal.is_derived() || matches!(view.id.signal, Signal::Headroom | Signal::Heat)
-    };
-    let rows = readings.signals.iter().filter(|(_, view)| is_shown(view)).map(|(name, view)| {
+    let rows = readings.signals.iter().filter(|(_, view)| is_listed(view.id.signal)).map(|(name, view)| {
         let (value, unit) = match (view.value, view.id.signal.dimension()) {
             (Some(share), Dimension::Fraction) => (Some(share * 100.0), "%"),
             (value, Dimension::Fraction | Dimension::Count) => (value, ""),

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use tokio::time::{Instant, MissedTickBehavior, interval};
 use unstrand_adapters::Clock;
-use unstrand_controller::site::ActMode;
 use unstrand_controller::store::Store;
 
 use crate::cli::Run;
@@ -18,7 +17,7 @@ const INTAKE: Duration = Duration::from_secs(1);
 pub async fn run(setup: Setup, options: &Run) -> Result<(), Failure> {
     let mut stop = StopSignal::listen()?;
     let tick = Duration::from(setup.site.tick);
-    if !options.dry_run && setup.site.act.0.iter().any(|consent| consent.mode != ActMode::DryRun) {
+    if !options.dry_run && setup.site.act.allowing_writes().next().is_some() {
         tracing::warn!("`act` allows writes, but this version only recommends");
     }
     if setup.sources.live().next().is_none() {

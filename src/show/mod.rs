@@ -4,9 +4,15 @@ pub mod account;
 pub mod comparison;
 
 use comfy_table::{Row, Table, presets};
+use unstrand_controller::signal::Signal;
 
 const WIDTH: usize = 100;
 const NAMES_SHOWN: usize = 4;
+
+/// Whether tables list a signal. The other derived ones are only in JSON.
+pub fn is_listed(signal: Signal) -> bool {
+    !signal.is_derived() || matches!(signal, Signal::Headroom | Signal::Heat)
+}
 
 /// Columns aligned by spaces.
 pub fn table(header: impl Into<Row>, rows: impl IntoIterator<Item = impl Into<Row>>) -> String {

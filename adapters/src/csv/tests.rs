@@ -13,7 +13,7 @@ fn contents(bytes: impl AsRef<[u8]>, time: &str, keys: &str) -> Result<Contents,
         "  - {{ id: f, kind: csv, path: f.csv, time: {{ column: time, {time} }}, {keys} points: {{ a.power: {{ column: kW, unit: kW }} }} }}"
     );
     let (_, sources) = parse(&source, &folder.path().join("site.yaml"))?;
-    sources.0[0].file().unwrap().read().map_err(|error| error.one_line())
+    sources.files().next().unwrap().read().map_err(|error| error.one_line())
 }
 
 /// Each reading's minutes after noon on 1 March 2026, and its value in kW.
@@ -162,7 +162,7 @@ fn a_file_past_the_limit_is_refused_unread() {
         file.path()
     );
     let (_, sources) = parse(&source, "site.yaml".as_ref()).unwrap();
-    assert!(sources.0[0].file().unwrap().read().unwrap_err().message.contains("limit of 1024 MiB"));
+    assert!(sources.files().next().unwrap().read().unwrap_err().message.contains("limit of 1024 MiB"));
 }
 
 proptest! {

@@ -1,7 +1,7 @@
 //! Modbus TCP.
 
 mod blocks;
-pub(crate) mod encoding;
+mod encoding;
 mod hints;
 mod link;
 mod poll;
@@ -91,9 +91,9 @@ impl File {
             ]);
         }
         Ok(Config {
-            address: Address::parse(&self.address, 502, at).map_err(|problem| vec![problem])?,
+            address: Address::parse(&self.address, 502, at)?,
             unit_id: self.unit_id.unwrap_or(1),
-            polling: Polling::new(self.every, self.stale_after, at).map_err(|problem| vec![problem])?,
+            polling: Polling::new(self.every, self.stale_after, at)?,
             timeout: self.timeout.unwrap_or(Span::seconds(2)),
             max_registers,
             max_gap: self.max_gap.unwrap_or(8),

@@ -60,7 +60,7 @@ struct TopicPoint {
 
 impl File {
     pub fn resolve(self, site: &Site, at: &KeyPath) -> Result<Config, Vec<Problem>> {
-        let address = Address::parse(&self.address, 1883, at).map_err(|problem| vec![problem])?;
+        let address = Address::parse(&self.address, 1883, at)?;
         let mut topics: IndexMap<_, Vec<_>> = IndexMap::new();
         for (topic, point) in point::resolve_all(self.points, site, at, resolve_point)? {
             topics.entry(topic).or_default().push(point);

@@ -62,9 +62,12 @@ fn alarm_sources(state: &State, target: Entity) -> Vec<Entity> {
     }
 }
 
+fn alarm_on(state: &State, target: Entity) -> Option<Entity> {
+    alarm_sources(state, target).into_iter().find(|&source| state.has_alarm(source))
+}
+
 fn hold_safe_under_alarm(state: &State, target: Entity, step: &mut Move) {
-    let Some(source) = alarm_sources(state, target).into_iter().find(|&source| state.has_alarm(source))
-    else {
+    let Some(source) = alarm_on(state, target) else {
         return;
     };
     let range = state.range(step.kind, target);
@@ -123,12 +126,6 @@ fn loosening(state: &State, id: LoopId, plan: &Plan) -> Option<(f64, f64)> {
     Some((warmer.max(0.0), cut.max(1.0)))
 }
 
-fn hold_loop(id: LoopId, plan: &mut Plan, bound: Bound) {
-    for kind in [SupplyTemp, Flow] {
-        plan.get_mut(kind, id).into_iter().for_each(|step| step.hold(bound));
-    }
-}
-
 fn hold_loop_temperatures(state: &State, id: LoopId, plan: &mut Plan) {
     let (site, cooling) = (state.site(), &state.site()[id]);
     let inlets = cooling
@@ -138,8 +135,8 @@ fn hold_loop_temperatures(state: &State, id: LoopId, plan: &mut Plan) {
         .map(|&rack| (Signal::InletTemp.of(rack), site[rack].inlet_temp.max));
     let returning = Some((Signal::ReturnTemp.of(id), cooling.return_temp.max))
         .filter(|(sensor, _)| state.is_mapped(*sensor));
-    let gpus = || site.racks_cooled_by(id).flat_map(|rack| site.gpus_in(rack));
-    let raises = gpus()
+    let raises = site
+        .gpus_cooled_by(id)
         .filter_map(|gpu| plan.get(PowerCap, gpu))
         .filter_map(|step| Some((step.to? - step.from?).max(0.0)));
     let added_heat = Watts(raises.sum());
@@ -162,9 +159,9 @@ fn hold_loop_temperatures(state: &State, id: LoopId, plan: &mut Plan) {
             } else {
                 Bound::Silent(sensor)
             };
-            hold_loop(id, plan, bound);
-            for gpu in gpus().filter(|_| sensor.signal == Signal::ReturnTemp) {
-                plan.get_mut(PowerCap, gpu).into_iter().for_each(|step| step.hold(bound));
+            plan.hold_loop(id, bound);
+            if sensor.signal == Signal::ReturnTemp {
+                site.gpus_cooled_by(id).for_each(|gpu| plan.hold(PowerCap, gpu, bound));
             }
         }
     }
@@ -194,14 +191,16 @@ fn hold_gpu_temperature(state: &State, gpu: GpuId, plan: &mut Plan) {
             limit.is_some_and(|limit| temp.is_none_or(|temp| temp >= limit.0)),
         ),
     };
-    cooling.into_iter().for_each(|id| hold_loop(id, plan, bound));
-    plan.get_mut(PowerCap, gpu).into_iter().filter(|_| holds_cap).for_each(|step| step.hold(bound));
+    cooling.into_iter().for_each(|id| plan.hold_loop(id, bound));
+    if holds_cap {
+        plan.hold(PowerCap, gpu, bound);
+    }
 }
 
 fn hold_dew_point(state: &State, id: LoopId, plan: &mut Plan) {
     let cooling = &state.site()[id];
     let Some(step) = plan.get_mut(SupplyTemp, id) else { return };
-    let Some(to) = step.to.filter(|_| cooling.medium == Medium::Liquid && !cooling.racks.is_empty()) else {
+    let Some(to) = step.to.filter(|_| cooling.can_condense()) else {
         return;
     };
     let range = cooling.supply_temp.plain();

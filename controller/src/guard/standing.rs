@@ -4,7 +4,6 @@ use crate::entity::Entity;
 use crate::plan::{Move, Plan};
 use crate::policy::Proposal;
 use crate::site::ActionKind::{self, Flow, PowerCap, SupplyTemp};
-use crate::site::Medium;
 use crate::state::State;
 
 /// Puts them in the plan at their present value, so that the solvers and the guard's rules reach them.
@@ -25,9 +24,7 @@ pub(crate) fn add_endangered(state: &State, plan: &mut Plan) {
             }
         });
     };
-    let has_alarm = |target: Entity| {
-        super::alarm_sources(state, target).into_iter().any(|source| state.has_alarm(source))
-    };
+    let has_alarm = |target: Entity| super::alarm_on(state, target).is_some();
 
     let mut rack_reasons: Vec<_> =
         site.rack_ids().map(|rack| has_alarm(rack.into()).then_some("an alarm is set")).collect();
@@ -45,7 +42,7 @@ pub(crate) fn add_endangered(state: &State, plan: &mut Plan) {
             .present(SupplyTemp, id.into())
             .zip(state.dew_floor())
             .is_some_and(|(supply, floor)| supply < floor.0);
-        if is_too_cold && site[id].medium == Medium::Liquid && !site[id].racks.is_empty() {
+        if is_too_cold && site[id].can_condense() {
             add(SupplyTemp, id.into(), "water could condense in its racks");
             site.racks_cooled_by(id)
                 .for_each(|rack| _ = rack_reasons[rack.index()].get_or_insert("its coolant must get warmer"));

@@ -82,7 +82,14 @@ pub struct Consent {
 }
 
 #[derive(Debug, Default)]
-pub struct Act(pub Vec<Consent>);
+pub struct Act(Vec<Consent>);
+
+impl Act {
+    /// The consents that go beyond a dry run.
+    pub fn allowing_writes(&self) -> impl Iterator<Item = &Consent> {
+        self.0.iter().filter(|consent| consent.mode != ActMode::DryRun)
+    }
+}
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -199,7 +206,7 @@ impl Site {
     /// What `act` asks for but the rest of the file does not support.
     pub fn act_problems(&self, is_writable: impl Fn(SignalId) -> bool) -> Vec<Problem> {
         let mut problems = Vec::new();
-        for consent in self.act.0.iter().filter(|consent| consent.mode != ActMode::DryRun) {
+        for consent in self.act.allowing_writes() {
             let kind = consent.kind;
             let at = KeyPath::default().key("act").key(kind.name());
             let mut refuse = |message: String| problems.push(at.problem(message));

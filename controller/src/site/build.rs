@@ -25,7 +25,7 @@ pub struct SiteFile {
 impl SiteFile {
     /// Reads the site that stands at `at` in a document.
     pub fn from_yaml(raw: &Raw, at: &KeyPath) -> Result<Self, Vec<Problem>> {
-        let top: file::Top = raw.parse(at).map_err(|problem| vec![problem])?;
+        let top: file::Top = raw.parse(at)?;
         let site = Site {
             name: top.name.0,
             tick: top.tick.unwrap_or(Span::seconds(5)),

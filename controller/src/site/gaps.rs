@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{Medium, Site};
+use super::{CoolingLoop, Medium, Site};
 use crate::entity::Entity;
 use crate::signal::{Signal, SignalId};
 
@@ -29,12 +29,11 @@ impl Site {
             self.contracted_power.is_none(),
             "no `contracted_power`, so its unused share is not measured",
         );
-        let reaches_racks =
-            self.cooling_loops.iter().any(|each| each.medium == Medium::Liquid && !each.racks.is_empty());
+        let can_condense = self.cooling_loops.iter().any(CoolingLoop::can_condense);
         let has_dew_point = has(site, &[Signal::DewPoint]) || has(site, &[Signal::AirTemp, Signal::Humidity]);
         note(
             site,
-            reaches_racks && !has_dew_point,
+            can_condense && !has_dew_point,
             "no `dew_point` point, so no rack's liquid is recommended below its safe temperature",
         );
 

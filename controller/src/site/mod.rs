@@ -15,7 +15,7 @@ use std::iter::successors;
 use std::ops::Index;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 pub use self::act::{Act, ActMode, ActionKind, Consent};
 pub use self::build::SiteFile;
@@ -85,6 +85,13 @@ pub struct CoolingLoop {
     pub racks: Vec<RackId>,
 }
 
+impl CoolingLoop {
+    /// Whether it is liquid that reaches racks, for which the dew point is a floor.
+    pub fn can_condense(&self) -> bool {
+        self.medium == Medium::Liquid && !self.racks.is_empty()
+    }
+}
+
 #[derive(Debug)]
 pub struct Rack {
     pub id: String,
@@ -121,7 +128,7 @@ pub struct Gpu {
 }
 
 /// The bounds of a value, and the value held when the controller is not in control.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Range<T> {
     pub min: Option<T>,
@@ -281,6 +288,10 @@ impl Site {
 
     pub fn gpus_in(&self, rack: RackId) -> impl Iterator<Item = GpuId> {
         self[rack].nodes.iter().flat_map(|&node| self[node].gpus.iter().copied())
+    }
+
+    pub fn gpus_cooled_by(&self, cooling_loop: LoopId) -> impl Iterator<Item = GpuId> {
+        self.racks_cooled_by(cooling_loop).flat_map(|rack| self.gpus_in(rack))
     }
 
     /// The racks whose GPUs give their heat to this loop itself.

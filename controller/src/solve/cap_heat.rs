@@ -62,7 +62,7 @@ impl Cooling {
             let flow = state.measure::<LitresPerMinute>(Signal::Flow.of(id))?;
             let room = site[id].return_temp.max? - RETURN_RESERVE * RESPOND_BELOW - warmer - supply;
             let carried = site[id].coolant.heat(flow * flow_penalty.powi(-2), room);
-            let gpus = site.racks_cooled_by(id).flat_map(|rack| site.gpus_in(rack)).count();
+            let gpus = site.gpus_cooled_by(id).count();
             Some((carried - site[id].coolant.heat(flow, back - supply)).0 / gpus.max(1) as f64)
         };
         Self {

@@ -8,7 +8,6 @@ use crate::entity::LoopId;
 use crate::plan::{Bound, Plan};
 use crate::signal::Signal;
 use crate::site::ActionKind::{Flow, SupplyTemp};
-use crate::site::Medium;
 use crate::state::State;
 use crate::units::{Celsius, Kelvin, LitresPerMinute};
 
@@ -26,9 +25,7 @@ pub(super) fn fit_setpoints(state: &State, caps: &Plan, plan: &mut Plan) {
         keep_above_dew_point(state, id, plan);
         let budget = Budget::of(state, id, caps);
         if let Some(bound) = budget.blind {
-            for kind in [SupplyTemp, Flow] {
-                plan.get_mut(kind, id).into_iter().for_each(|step| step.hold(bound));
-            }
+            plan.hold_loop(id, bound);
         }
         spend(state, id, &budget, plan);
         keep_above_dew_point(state, id, plan);
@@ -43,7 +40,7 @@ fn serve_children(state: &State, id: LoopId, plan: &mut Plan) {
             continue;
         }
         // What less flow does to a heat exchanger is not modelled.
-        plan.get_mut(Flow, id).into_iter().for_each(|step| step.hold(bound));
+        plan.hold(Flow, id, bound);
         let aims = state.present(SupplyTemp, child.into()).into_iter().chain(plan.planned(SupplyTemp, child));
         let Some(step) = plan.get_mut(SupplyTemp, id) else { continue };
         let Some(supply) = state.value(sensor) else {
@@ -60,8 +57,7 @@ fn serve_children(state: &State, id: LoopId, plan: &mut Plan) {
 
 fn keep_above_dew_point(state: &State, id: LoopId, plan: &mut Plan) {
     let cooling = &state.site()[id];
-    let reaches_racks = cooling.medium == Medium::Liquid && !cooling.racks.is_empty();
-    let Some(step) = plan.get_mut(SupplyTemp, id).filter(|_| reaches_racks) else { return };
+    let Some(step) = plan.get_mut(SupplyTemp, id).filter(|_| cooling.can_condense()) else { return };
     let (floor, bound) = match state.dew_floor() {
         Some(floor) => (Some(-tenths_below(-floor.0)), Bound::DewPoint),
         None => (

@@ -173,9 +173,7 @@ fn hold_beside_unknown_loads(state: &State, plan: &mut Plan) {
             continue;
         };
         for gpu in site.gpus_in(rack) {
-            plan.get_mut(ActionKind::PowerCap, gpu)
-                .into_iter()
-                .for_each(|step| step.hold(Bound::UnknownLoad(unknown)));
+            plan.hold(ActionKind::PowerCap, gpu, Bound::UnknownLoad(unknown));
         }
     }
 }

@@ -41,7 +41,7 @@ impl Budget {
         let sensors = [Signal::SupplyTemp, Signal::Flow].map(|signal| signal.of(id));
         budget.blind = sensors.into_iter().find(|&sensor| state.is_silent(sensor)).map(Bound::Silent);
         let (mut full_load, mut raised) = (Watts::ZERO, Watts::ZERO);
-        for gpu in site.racks_cooled_by(id).flat_map(|rack| site.gpus_in(rack)) {
+        for gpu in site.gpus_cooled_by(id) {
             let cap = state
                 .worst_cap(gpu)
                 .into_iter()
