@@ -2,6 +2,7 @@
 // Remedy: flow that follows the load, which spares the pumps.
 
 const EVERY = "1m";
+const REPLAY_EVERY = "2h";
 
 fn on_cooling_loop(cooling) {
     if cooling.medium != "liquid" || !cooling.children.is_empty() {

@@ -2,6 +2,7 @@
 // Remedy: steer new jobs away from that rack.
 
 const EVERY = "1m";
+const REPLAY_EVERY = "15m";
 
 fn on_rack(rack) {
     if rack.gpu_count == 0 {

@@ -2,6 +2,7 @@
 // Remedy: higher GPU caps, as far as the power tree allows.
 
 const EVERY = "1m";
+const REPLAY_EVERY = "2h";
 
 fn on_feed(feed) {
     let window = param("window", "1h");

@@ -2,6 +2,7 @@
 // Remedy: a warmer setpoint, which spares the chiller.
 
 const EVERY = "1m";
+const REPLAY_EVERY = "2h";
 
 fn on_cooling_loop(cooling) {
     let window = param("window", "30m");

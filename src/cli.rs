@@ -4,7 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use unstrand_controller::time::Span;
+use unstrand_controller::time::{Span, Time};
 
 /// Finds stranded power, cooling and GPU capacity, and recommends how to win it back.
 #[derive(Parser)]
@@ -48,8 +48,10 @@ pub enum Command {
     },
     /// Run the daemon
     Run(Run),
-    /// Replay the site's CSV files through the policies
-    Assess { site: PathBuf },
+    /// Draft a site file from exported files, and print it
+    Init(Init),
+    /// Measure what is stranded, from the site's exported files
+    Assess(Assess),
     /// Run a scenario with and without control, and compare the two
     Sim(Sim),
     /// Work with policies
@@ -65,6 +67,24 @@ pub struct Demo {
     /// Where the daemon serves HTTP; port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0", value_parser = socket_address)]
     pub listen: SocketAddr,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// CSV exports, nvidia-smi logs, job histories and node lists
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Assess {
+    pub site: PathBuf,
+    /// Leave out what is earlier, such as 2026-03-01 or 2026-03-01T06:00+01:00; UTC unless an offset is given
+    #[arg(long, value_name = "TIME")]
+    pub from: Option<Time>,
+    /// Leave out what is at this time or later
+    #[arg(long, value_name = "TIME")]
+    pub to: Option<Time>,
 }
 
 #[derive(Args)]

@@ -8,6 +8,7 @@ mod failure;
 mod logging;
 mod output;
 pub mod policies;
+mod replay;
 mod setup;
 mod show;
 mod signals;

@@ -6,6 +6,7 @@ mod assess;
 mod check;
 mod daemon;
 mod demo;
+mod exports;
 mod manual;
 mod nvml;
 mod peers;

@@ -16,7 +16,7 @@ use crate::site::Site;
 use crate::solve::{self, PowerTree};
 use crate::state::State;
 use crate::store::{Memory, StoredProposal};
-use crate::time::Time;
+use crate::time::{Span, Time};
 
 pub struct Controller {
     /// Shared with the policy engine, whose functions read it while a hook runs.
@@ -48,6 +48,11 @@ impl Controller {
     /// Replaces the policies. One whose new version is broken keeps its last good one.
     pub fn load_policies(&mut self, files: &[PolicyFile]) {
         self.policies.load(files);
+    }
+
+    /// Lets a policy wait this long between runs, as far as its `REPLAY_EVERY` allows.
+    pub(crate) fn thin_runs(&mut self, stride: Span) {
+        self.policies.stride = stride;
     }
 
     pub fn state(&self) -> Ref<'_, State> {

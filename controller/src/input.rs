@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::entity::{GpuId, NodeId};
+use crate::entity::NodeId;
+pub use crate::job::{Job, JobState, Phases, Progress};
 use crate::signal::SignalId;
 use crate::time::{Span, Time};
 
@@ -37,32 +38,27 @@ pub enum Fault {
     Lost,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum JobState {
-    Waiting,
-    Running,
-    Ended,
-}
-
-/// A job as its scheduler last described it. Each description replaces the one before.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Job {
-    pub id: String,
-    pub state: JobState,
-    /// Higher goes first when watts are short.
-    pub priority: i32,
-    /// Whether its GPUs advance together, so that the slowest sets the pace.
-    pub synchronous: bool,
-    pub gpus_requested: u32,
-    pub gpus: Vec<GpuId>,
-}
-
 /// Everything that arrived since the controller last looked.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inputs {
     pub samples: Vec<Sample>,
     pub jobs: Vec<Job>,
+    /// Whether `jobs` are all that there are, so that any other has ended.
+    pub has_every_job: bool,
+    pub progress: Vec<Progress>,
+}
+
+impl Inputs {
+    /// Adds what came after.
+    pub fn append(&mut self, mut later: Self) {
+        if later.has_every_job {
+            self.jobs.retain(|job| job.state == JobState::Ended);
+            self.has_every_job = true;
+        }
+        self.samples.append(&mut later.samples);
+        self.jobs.append(&mut later.jobs);
+        self.progress.append(&mut later.progress);
+    }
 }
 
 /// Something for a plant to do. Only the simulator receives these.

@@ -8,6 +8,7 @@ mod controller;
 pub mod entity;
 mod guard;
 pub mod input;
+mod job;
 mod ledger;
 pub mod pacer;
 mod plan;

@@ -41,7 +41,7 @@ pub fn inputs(site: &Site, now: Time, values: &[(&str, f64)]) -> Inputs {
         value: Ok(value),
         fresh_for: TICK * 3,
     };
-    Inputs { samples: values.iter().map(sample).collect(), jobs: Vec::new() }
+    Inputs { samples: values.iter().map(sample).collect(), ..Inputs::default() }
 }
 
 /// Repeats the values that it has been set to on every tick, as polled devices do.
@@ -86,8 +86,8 @@ impl Bench {
     pub fn job(&mut self, id: &str, state: JobState, priority: i32, nodes: &[&str]) -> &mut Self {
         let gpus: Vec<_> =
             self.site.gpu_ids().filter(|&gpu| nodes.contains(&self.site.node_of(gpu).id.as_str())).collect();
-        let job = Job { id: id.into(), state, priority, synchronous: true, gpus_requested: 8, gpus };
-        self.controller.observe(&Inputs { samples: Vec::new(), jobs: vec![job] }, self.now);
+        let job = Job { priority, gpus, ..Job::new(id, state, 8) };
+        self.controller.observe(&Inputs { jobs: vec![job], ..Inputs::default() }, self.now);
         self
     }
 

@@ -36,6 +36,18 @@ impl fmt::Display for Time {
     }
 }
 
+/// RFC 3339, or a date or a date and time in UTC.
+impl FromStr for Time {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let in_utc = |_| jiff::tz::Offset::UTC.to_timestamp(text.parse()?);
+        (text.parse::<Timestamp>().or_else(in_utc).map(Self::from)).map_err(|_| {
+            format!("`{text}` is not a time; write one such as 2026-03-01 or 2026-03-01T12:00:00Z")
+        })
+    }
+}
+
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)

@@ -22,6 +22,7 @@ pub enum Dimension {
     Pressure,
     Frequency,
     Bytes,
+    Duration,
     Fraction,
     Count,
 }
@@ -51,6 +52,7 @@ impl Dimension {
             Self::Pressure => ("pressure", "kPa", "kPa, Pa, bar or psi"),
             Self::Frequency => ("frequency", "MHz", "MHz or GHz"),
             Self::Bytes => ("memory", "bytes", "bytes, MiB or GiB"),
+            Self::Duration => ("length of time", "s", "s, ms, us or ns"),
             Self::Fraction => ("share", "1", "% or fraction"),
             Self::Count => ("plain number", "1", "no unit"),
         }
@@ -63,6 +65,11 @@ impl Dimension {
             Self::Power if value.abs() >= 1e3 => format!("{:.1} kW", value / 1e3),
             Self::Fraction => format!("{:.0}%", value * 100.0),
             Self::Bytes => format!("{:.1} GiB", value / GIB),
+            Self::Duration if value < 1e-3 => format!("{:.0} µs", value * 1e6),
+            Self::Duration if value < 1.0 => format!("{:.1} ms", value * 1e3),
+            Self::Duration if value < 120.0 => format!("{value:.0} s"),
+            Self::Duration if value < 7200.0 => format!("{:.0} min", value / 60.0),
+            Self::Duration => format!("{:.1} h", value / 3600.0),
             Self::Count => format!("{}", (value * 100.0).round() / 100.0),
             Self::Power | Self::Frequency | Self::Voltage => format!("{value:.0} {}", self.symbol()),
             Self::Flow if value.abs() >= 100.0 => format!("{value:.0} {}", self.symbol()),
@@ -139,6 +146,10 @@ impl FromStr for Unit {
             "gib" => (Bytes, 0.0, GIB),
             "mb" => (Bytes, 0.0, 1e6),
             "gb" => (Bytes, 0.0, 1e9),
+            "s" | "sec" | "seconds" => (Duration, 0.0, 1.0),
+            "ms" => (Duration, 0.0, 1e-3),
+            "us" | "µs" | "μs" => (Duration, 0.0, 1e-6),
+            "ns" => (Duration, 0.0, 1e-9),
             "%" | "percent" | "pct" | "%rh" => (Fraction, 0.0, 0.01),
             "1" | "fraction" => (Fraction, 0.0, 1.0),
             _ => {
@@ -340,6 +351,7 @@ measure!(Watts, Power, amount);
 measure!(Amps, Current, amount);
 measure!(Volts, Voltage, amount);
 measure!(LitresPerMinute, Flow, amount);
+measure!(Megahertz, Frequency, amount);
 measure!(Bytes, Bytes, amount);
 measure!(Celsius, Temperature, temperature);
 measure!(

@@ -127,7 +127,7 @@ impl LockStep {
 
     /// Advance, publish, wait for every source, tick. So a busy machine gives the same answer.
     async fn step(&mut self) -> anyhow::Result<()> {
-        let Inputs { samples, jobs } = self.plant.advance();
+        let Inputs { samples, jobs, .. } = self.plant.advance();
         self.served.set_registers(&samples);
         self.hand.set(self.plant.now());
         self.served.publish(&samples)?;

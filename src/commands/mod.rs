@@ -3,6 +3,7 @@
 mod assess;
 mod check;
 mod demo;
+mod init;
 mod policy;
 mod read;
 mod run;
@@ -20,7 +21,8 @@ pub fn dispatch(cli: Cli) -> Result<(), Failure> {
     let (output, policies) = (Output { json: cli.json }, cli.policies.as_deref());
     match cli.command {
         Command::Check { site } => check::check(&Setup::open(&site, policies)?, output),
-        Command::Assess { site } => assess::assess(&Setup::open(&site, policies)?, &site, output),
+        Command::Init(options) => init::init(&options.files, output),
+        Command::Assess(options) => assess::assess(&Setup::open(&options.site, policies)?, &options, output),
         Command::Read { site, timeout } => {
             block_on(read::read(Setup::open(&site, policies)?, timeout, output))
         }

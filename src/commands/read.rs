@@ -32,7 +32,7 @@ pub async fn read(setup: Setup, timeout: Span, output: Output) -> Result<(), Fai
     let (inbox, clock) = (Inbox::default(), Clock::steady());
     let mut state = State::new(setup.site.clone());
     setup.sources.0.iter().flat_map(|source| source.points()).for_each(|point| state.expect(point.signal));
-    let mut inputs = Inputs { samples: last_rows(&setup, &live)?, jobs: Vec::new() };
+    let mut inputs = Inputs { samples: last_rows(&setup, &live)?, ..Inputs::default() };
 
     let _tasks = setup.sources.start(&setup.site, &inbox, &clock);
     let mut awaited = live.clone();

@@ -23,7 +23,10 @@ use crate::report::{self, MeterMismatch, Report};
 use crate::signal::{Signal, SignalId};
 use crate::site::Site;
 use crate::state::{MismatchKind, Summary};
-use crate::time::Time;
+use crate::time::{Span, Time};
+
+/// However long the period, every policy runs at least this often in it, if its `EVERY` allows.
+const LEAST_RUNS: i64 = 360;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Assessment {
@@ -73,6 +76,11 @@ impl Assessor {
             mismatches: IndexMap::new(),
             energy: Energy::default(),
         }
+    }
+
+    /// Says how long the period will be, so that policies that allow it run less often in a long one.
+    pub fn expect_length(&mut self, length: Span) {
+        self.controller.thin_runs(Span(length.0 / LEAST_RUNS));
     }
 
     /// Takes the inputs of one moment. Moments come in order, and need not be evenly spaced.

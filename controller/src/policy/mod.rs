@@ -37,6 +37,8 @@ pub(crate) struct Policies {
     engine: rhai::Engine,
     context: Rc<call::Context>,
     pub by_name: BTreeMap<Arc<str>, Policy>,
+    /// In a long replay, how seldom a policy may run if it declares `REPLAY_EVERY`.
+    pub stride: Span,
 }
 
 #[derive(Default)]
@@ -80,7 +82,7 @@ impl Policies {
             listed: 0.into(),
             missed_windows: RefCell::default(),
         });
-        Self { engine: sandbox::engine(&context), context, by_name: BTreeMap::new() }
+        Self { engine: sandbox::engine(&context), context, by_name: BTreeMap::new(), stride: Span::ZERO }
     }
 
     /// Makes `files` the set of policies. A broken edit leaves the last good version running.
@@ -125,7 +127,8 @@ impl Policies {
             // Ticks jitter, and one that comes a little early should not put a run off to the next.
             let is_due =
                 |every: Span| policy.last_run.is_none_or(|last| now - last >= Span(every.0 - tick.0 / 4));
-            if !ignoring_every && !script.every.is_none_or(is_due) {
+            let every = script.every.max(script.replay_every.map(|seldom| seldom.min(self.stride)));
+            if !ignoring_every && !every.is_none_or(is_due) {
                 continue;
             }
             policy.last_run = Some(now);

@@ -31,6 +31,7 @@ pub(super) struct Script {
     params: Rc<Params>,
     hooks: Vec<(&'static str, EntityKind)>,
     pub every: Option<Span>,
+    pub replay_every: Option<Span>,
     pub windows: BTreeSet<WindowSpec>,
 }
 
@@ -59,9 +60,12 @@ impl Script {
         }
         let ast = engine.set_strict_variables(true).compile_with_scope(&constants, &text).map_err(syntax)?;
 
-        let every = constants.get("EVERY").map(|every| every.to_string().parse::<Span>());
-        let every =
-            every.transpose().map_err(|why| refuse(line_of(&text, "EVERY"), format!("EVERY: {why}")))?;
+        let interval = |name: &str| {
+            let span = constants.get(name).map(|span| span.to_string().parse::<Span>());
+            span.transpose()
+                .map_err(|why| refuse(line_of(&text, &format!(" {name}")), format!("{name}: {why}")))
+        };
+        let (every, replay_every) = (interval("EVERY")?, interval("REPLAY_EVERY")?);
         for function in ast.iter_functions().filter(|function| function.name.starts_with("on_")) {
             let (name, line) = (function.name, line_of(&text, &format!("fn {}", function.name)));
             if !HOOKS.iter().any(|hook| hook.0 == name) {
@@ -90,6 +94,7 @@ impl Script {
             params: Rc::new(params),
             hooks,
             every,
+            replay_every,
             windows,
         })
     }

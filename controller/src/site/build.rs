@@ -32,6 +32,7 @@ impl SiteFile {
             contracted_power: top.contracted_power,
             dew_point_margin: top.dew_point_margin.unwrap_or(Kelvin(3.0)),
             history: top.history,
+            prices: top.prices,
             feeds: Vec::new(),
             redundant_sets: Vec::new(),
             cooling_loops: Vec::new(),
@@ -79,6 +80,21 @@ impl Builder {
         }
         if self.site.contracted_power.is_some_and(|power| power < Watts(1.0)) {
             self.refuse(at, "contracted_power", "contracted_power: must be at least 1 W; check the unit");
+        }
+        let (prices, at) = (self.site.prices.clone(), at.key("prices"));
+        if prices.currency.is_some_and(|name| name.len() > 16 || name.contains(char::is_control)) {
+            self.refuse(&at, "currency", "currency: give a short name, such as USD");
+        }
+        for (key, price) in [
+            ("per_kwh", prices.per_kwh),
+            ("per_kw_month", prices.per_kw_month),
+            ("per_gpu_hour", prices.per_gpu_hour),
+            ("per_m3_water", prices.per_m3_water),
+            ("water_litres_per_kwh", prices.water_litres_per_kwh),
+        ] {
+            if price.is_some_and(|price| !(0.0..=1e12).contains(&price)) {
+                self.refuse(&at, key, format!("{key}: must lie between 0 and 1e12"));
+            }
         }
     }
 
@@ -236,6 +252,7 @@ impl Builder {
                 supply_temp: written.supply_temp,
                 return_temp: written.return_temp,
                 flow: written.flow,
+                capacity: written.capacity,
                 partial: written.partial,
                 racks: Vec::new(),
             });
@@ -327,6 +344,13 @@ impl Builder {
             if caps.into_iter().flatten().any(|cap| cap.0 > super::plausible::LARGEST_GPU_WATTS) {
                 self.refuse(&at, "gpu_cap", "gpu_cap: is for one GPU, so at most 5 kW; check the unit");
             }
+            if written.gpu_clock.is_some_and(|clock| !(100.0..=2e4).contains(&clock.0)) {
+                self.refuse(
+                    &at,
+                    "gpu_clock",
+                    "gpu_clock: must lie between 100 MHz and 20 GHz; check the unit",
+                );
+            }
             let Some(rack) =
                 self.reference(Some(&written.rack), EntityKind::Rack, &at, "rack").map(RackId::new)
             else {
@@ -362,7 +386,7 @@ impl Builder {
             self.site.gpus.push(Gpu { id, node });
         }
         self.site.racks[rack.index()].nodes.push(node);
-        let file::Node { overhead, gpu_cap, gpu_temp, .. } = *written;
-        self.site.nodes.push(Node { id, rack, gpus, overhead, gpu_cap, gpu_temp });
+        let file::Node { overhead, gpu_cap, gpu_temp, gpu_clock, .. } = *written;
+        self.site.nodes.push(Node { id, rack, gpus, overhead, gpu_cap, gpu_temp, gpu_clock });
     }
 }

@@ -8,7 +8,7 @@ use super::Range;
 use super::act::ActFile;
 use crate::problem::{KeyPath, suggest};
 use crate::time::Span;
-use crate::units::{Bytes, Celsius, Kelvin, LitresPerMinute, Quantity, Volts, Watts};
+use crate::units::{Bytes, Celsius, Kelvin, LitresPerMinute, Megahertz, Quantity, Volts, Watts};
 use crate::yaml::{Raw, Scalar, any_case};
 
 #[derive(Deserialize)]
@@ -20,6 +20,8 @@ pub(super) struct Top {
     pub dew_point_margin: Option<Kelvin>,
     #[serde(default)]
     pub history: Retention,
+    #[serde(default)]
+    pub prices: Prices,
     #[serde(default)]
     pub feeds: Vec<Feed>,
     #[serde(default)]
@@ -64,6 +66,7 @@ pub(super) struct CoolingLoop {
     pub return_temp: Range<Celsius>,
     #[serde(default)]
     pub flow: Range<LitresPerMinute>,
+    pub capacity: Option<Watts>,
     #[serde(default)]
     pub partial: bool,
 }
@@ -93,6 +96,7 @@ pub(super) struct Node {
     pub gpu_cap: Range<Watts>,
     #[serde(default)]
     pub gpu_temp: Range<Celsius>,
+    pub gpu_clock: Option<Megahertz>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -171,6 +175,18 @@ impl Default for Retention {
     fn default() -> Self {
         Self { keep: Span::minutes(8 * 24 * 60), max_size: Bytes(4.0 * 1024.0 * 1024.0 * 1024.0) }
     }
+}
+
+/// What capacity and resources cost here. A figure whose price is left out is not given in money.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Prices {
+    pub currency: Option<String>,
+    pub per_kwh: Option<f64>,
+    pub per_kw_month: Option<f64>,
+    pub per_gpu_hour: Option<f64>,
+    pub per_m3_water: Option<f64>,
+    pub water_litres_per_kwh: Option<f64>,
 }
 
 /// The value of a policy's parameter.

@@ -29,6 +29,23 @@ pub fn expand(pattern: &str) -> Result<Vec<String>, String> {
     Ok(ids.into_iter().map(|id| id + rest).collect())
 }
 
+/// Several patterns, with commas or spaces between them.
+pub fn expand_list(list: &str) -> Result<Vec<String>, String> {
+    let mut is_in_range = false;
+    let patterns = list.split(|c: char| {
+        is_in_range = c == '[' || (is_in_range && c != ']');
+        !is_in_range && (c == ',' || c.is_whitespace())
+    });
+    let mut ids = Vec::new();
+    for pattern in patterns.filter(|pattern| !pattern.is_empty()) {
+        ids.extend(expand(pattern)?);
+        if ids.len() as u64 > MOST_IDS {
+            return Err(format!("the list stands for more than the limit of {MOST_IDS} ids; check it"));
+        }
+    }
+    Ok(ids)
+}
+
 struct Run {
     first: u32,
     last: u32,

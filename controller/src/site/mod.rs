@@ -1,6 +1,7 @@
 //! The site model: what is installed, how it is connected, and its limits.
 
 mod act;
+mod allocation;
 mod build;
 mod file;
 mod gaps;
@@ -19,13 +20,13 @@ use serde::Deserialize;
 
 pub use self::act::{Act, ActMode, ActionKind, Consent};
 pub use self::build::SiteFile;
-pub use self::file::{Coolant, Medium, Param, Retention};
+pub use self::file::{Coolant, Medium, Param, Prices, Retention};
 pub use self::redundancy::{Failure, Transfer};
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, LoopId, NodeId, RackId};
 use crate::problem::suggest;
 use crate::signal::{Signal, SignalId};
 use crate::time::Span;
-use crate::units::{Amps, Celsius, Kelvin, LitresPerMinute, Volts, Watts};
+use crate::units::{Amps, Celsius, Kelvin, LitresPerMinute, Megahertz, Volts, Watts};
 
 #[derive(Debug)]
 pub struct Site {
@@ -34,6 +35,7 @@ pub struct Site {
     pub contracted_power: Option<Watts>,
     pub dew_point_margin: Kelvin,
     pub history: Retention,
+    pub prices: Prices,
     pub feeds: Vec<Feed>,
     /// Feeds that back each other up, and so share their spare watts. Every feed is in exactly one set.
     pub redundant_sets: Vec<Vec<FeedId>>,
@@ -80,6 +82,8 @@ pub struct CoolingLoop {
     pub supply_temp: Range<Celsius>,
     pub return_temp: Range<Celsius>,
     pub flow: Range<LitresPerMinute>,
+    /// The most heat that it can take up.
+    pub capacity: Option<Watts>,
     pub partial: bool,
     /// The racks that name it as their `cooling_loop` or `air_loop`.
     pub racks: Vec<RackId>,
@@ -119,6 +123,8 @@ pub struct Node {
     pub overhead: Option<Watts>,
     pub gpu_cap: Range<Watts>,
     pub gpu_temp: Range<Celsius>,
+    /// The clock at which its GPUs reach their peak FLOPS.
+    pub gpu_clock: Option<Megahertz>,
 }
 
 #[derive(Debug)]

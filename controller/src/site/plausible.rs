@@ -18,7 +18,7 @@ impl Site {
             (Power, Entity::Node(_)) => 0.0..=1e6,
             (Power, Entity::Rack(_)) => 0.0..=2e7,
             (Power, Entity::Feed(feed)) => 0.0..=self[feed].limit.0 * IMPOSSIBLE_OVERLOAD,
-            (Power | ItPower | CoolingPower | PowerLimit, _) => 0.0..=1e10,
+            (Power | ItPower | CoolingPower | ChillerPower | PowerLimit, _) => 0.0..=1e10,
             (PowerCap | PowerCapMax, _) => 1.0..=LARGEST_GPU_WATTS,
             (PowerCapMin, _) => 0.0..=LARGEST_GPU_WATTS,
             (CurrentL1 | CurrentL2 | CurrentL3, Entity::Feed(feed)) => {
@@ -31,7 +31,8 @@ impl Site {
             (AirTemp, _) => -60.0..=70.0,
             // No room is perfectly dry, and a dead sensor would otherwise remove the dew point floor.
             (Humidity, _) => 0.005..=1.0,
-            (Util | FabricUtil | ThermalThrottle | PowerThrottle, _) => 0.0..=1.0,
+            (FabricLatency, _) => 0.0..=60.0,
+            (Util | SmActive | TensorActive | FabricUtil | ThermalThrottle | PowerThrottle, _) => 0.0..=1.0,
             (Flow | FlowSetpoint, Entity::CoolingLoop(id)) => {
                 0.0..=self[id].flow.max.map_or(1e8, |max| max.0 * IMPOSSIBLE_OVERLOAD)
             }

@@ -32,7 +32,7 @@ fn metered(window: Span, fresh_for: Span, samples: &[(i64, f64)], now: i64) -> (
         fresh_for,
     };
     state.observe(
-        &Inputs { samples: samples.iter().map(sample).collect(), jobs: Vec::new() },
+        &Inputs { samples: samples.iter().map(sample).collect(), ..Inputs::default() },
         START + Span::seconds(now),
     );
     (state, signal)

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::job_records::{self, JobNews, StoredJob};
 use super::{StoreError, failed};
-use crate::entity::Entity;
-use crate::input::{Fault, Inputs, Job, JobState, Sample};
+use crate::input::{Fault, Inputs, Sample};
 use crate::signal::SignalId;
 use crate::site::Site;
 use crate::state::State;
@@ -58,16 +58,6 @@ struct StoredSample {
     value: Result<f64, Fault>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct StoredJob {
-    id: String,
-    state: JobState,
-    priority: i32,
-    synchronous: bool,
-    gpus_requested: u32,
-    gpus: Vec<u32>,
-}
-
 #[derive(Clone)]
 pub struct History {
     site: Arc<Site>,
@@ -85,11 +75,9 @@ impl History {
     }
 
     /// Replays enough history to fill the state's windows, for the points that it expects.
-    /// Jobs are left out, as they may have ended unseen.
     pub fn fill_windows(&self, state: &mut State, now: Time) -> Result<(), StoreError> {
         let longest = state.windows().iter().map(|window| window.span).max().unwrap_or(Span::ZERO);
         self.replay(now - longest - LEAD_IN, now, |inputs, time| {
-            inputs.jobs.clear();
             inputs.samples.retain(|sample| state.is_mapped(sample.signal));
             state.observe(inputs, time);
         })
@@ -114,16 +102,11 @@ impl History {
 
         let names = self.names()?;
         let points: Vec<_> = names.iter().map(|name| self.site.point(name)).collect();
-        let gpu = |name: &u32| {
-            if let Entity::Gpu(gpu) = self.site.entity(names.get(*name as usize)?)? {
-                Some(gpu)
-            } else {
-                None
-            }
-        };
+        let entity = |number: u32| self.site.entity(names.get(number as usize)?);
         let (mut inputs, mut latest) = (Inputs::default(), Time::LONG_AGO);
         for part in self.parts.range(first..=last).values() {
-            let part: Part = postcard::from_bytes(&part?).map_err(failed)?;
+            let bytes = part?;
+            let (part, rest): (Part, _) = postcard::take_from_bytes(&bytes).map_err(failed)?;
             let now = Time(part.now);
             // Records out of order were made before the clock was set back.
             if now > end || now < latest {
@@ -140,16 +123,12 @@ impl History {
                     })
                 },
             ));
-            inputs.jobs.extend(part.jobs.into_iter().map(
-                |StoredJob { id, state, priority, synchronous, gpus_requested, gpus }| Job {
-                    id,
-                    state,
-                    priority,
-                    synchronous,
-                    gpus_requested,
-                    gpus: gpus.iter().filter_map(gpu).collect(),
-                },
-            ));
+            let news = if rest.is_empty() {
+                JobNews::default()
+            } else {
+                postcard::from_bytes(rest).map_err(failed)?
+            };
+            inputs.append(job_records::decode(part.jobs, news, entity));
             if part.is_last {
                 observe(&mut std::mem::take(&mut inputs), now);
             }
@@ -198,9 +177,16 @@ impl HistoryWriter {
                 .iter()
                 .map(|sample| self.sample(sample, now))
                 .collect::<Result<_, _>>()?;
-            let jobs =
-                inputs.jobs.iter().filter(|_| is_last).map(|job| self.job(job)).collect::<Result<_, _>>()?;
-            let bytes = postcard::to_stdvec(&Part { now: now.0, is_last, samples, jobs }).map_err(failed)?;
+            let (jobs, news) = if is_last {
+                job_records::encode(inputs, |entity| self.number(self.history.site.name_of(entity).into()))?
+            } else {
+                (Vec::new(), None)
+            };
+            let mut bytes =
+                postcard::to_stdvec(&Part { now: now.0, is_last, samples, jobs }).map_err(failed)?;
+            if let Some(news) = news {
+                bytes = postcard::to_extend(&news, bytes).map_err(failed)?;
+            }
             self.position.bytes += (bytes.len() + size_of::<Position>()) as u64;
             self.history.parts.insert(self.position.key(), bytes)?;
         }
@@ -235,16 +221,6 @@ impl HistoryWriter {
             fresh_for: sample.fresh_for.0,
             value: sample.value,
         })
-    }
-
-    fn job(&mut self, job: &Job) -> Result<StoredJob, StoreError> {
-        let gpus = job
-            .gpus
-            .iter()
-            .map(|&gpu| self.number(self.history.site[gpu].id.clone()))
-            .collect::<Result<_, _>>()?;
-        let Job { state, priority, synchronous, gpus_requested, .. } = *job;
-        Ok(StoredJob { id: job.id.clone(), state, priority, synchronous, gpus_requested, gpus })
     }
 
     fn number(&mut self, name: String) -> Result<u32, StoreError> {

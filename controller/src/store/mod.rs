@@ -3,6 +3,7 @@
 //! A data folder holds `format`, a text file with the format's version, and `sled/`, the database.
 
 mod history;
+mod job_records;
 mod memory;
 #[cfg(test)]
 mod tests;

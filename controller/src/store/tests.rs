@@ -1,5 +1,5 @@
 use super::*;
-use crate::input::{Fault, Inputs, Job, JobState};
+use crate::input::{Fault, Inputs, Job, JobState, Phases, Progress};
 use crate::site::ActionKind::PowerCap;
 use crate::testing::{Bench, START, TICK, inputs, site};
 use crate::time::{Span, Time};
@@ -31,13 +31,17 @@ fn inputs_replay_exactly_even_if_the_site_is_reordered() {
     let mut large = inputs(&site, START - TICK, &[("f.power", 0.1 + 0.2); 4500]);
     large.samples[7].value = Err(Fault::Refused);
     large.jobs.push(Job {
-        id: "j".into(),
-        state: JobState::Running,
+        tenant: Some("vision".into()),
         priority: -3,
-        synchronous: true,
-        gpus_requested: 1,
         gpus: site.gpu_ids().collect(),
+        unnamed_gpus: site.node_ids().map(|node| (node, 1)).collect(),
+        started: Some(START),
+        ..Job::new("j", JobState::Running, 2)
     });
+    large.has_every_job = true;
+    let phases = Phases { compute: 50.0, redone: 4.5, ..Phases::default() };
+    let (job, step) = ("j".into(), Some(7));
+    large.progress.push(Progress { job, time: START, step, gpus: None, phases, checkpoints: 1, restarts: 0 });
     let store = Store::open(folder.path()).unwrap();
     store.history(site.clone()).unwrap().writer().unwrap().append(&large, START).unwrap();
     assert_eq!(recorded(&store.history(site).unwrap()), [(large, START)]);

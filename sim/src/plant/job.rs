@@ -81,12 +81,9 @@ impl Job {
     /// The job as a scheduler would report it.
     pub fn describe(&self, state: JobState) -> input::Job {
         input::Job {
-            id: self.id.clone(),
-            state,
-            priority: 0,
             synchronous: matches!(self.kind, Kind::Training { .. }),
-            gpus_requested: self.gpus_wanted as u32,
             gpus: self.gpus.clone(),
+            ..input::Job::new(&self.id, state, self.gpus_wanted as u32)
         }
     }
 

@@ -79,7 +79,11 @@ impl Plant {
     /// Runs for one of the site's ticks, and returns what has reached the controller by then.
     pub fn advance(&mut self) -> Inputs {
         self.run_until(self.now + self.hall.site.tick);
-        Inputs { samples: self.sensors.arrived(self.now), jobs: std::mem::take(&mut self.job_news) }
+        Inputs {
+            samples: self.sensors.arrived(self.now),
+            jobs: std::mem::take(&mut self.job_news),
+            ..Inputs::default()
+        }
     }
 
     fn run_until(&mut self, end: Time) {

@@ -35,15 +35,8 @@ fn among_equals_thermal_margin_and_power_decide() {
 fn a_part_used_node_fills_first_and_an_alarm_takes_a_rack_out() {
     let mut bench = Bench::new(SITE, NO_PREFERENCE);
     let gpus = vec![bench.site.nodes[3].gpus[0]];
-    let job = Job {
-        id: "small".into(),
-        state: JobState::Running,
-        priority: 0,
-        synchronous: false,
-        gpus_requested: 1,
-        gpus,
-    };
-    bench.controller.observe(&Inputs { samples: Vec::new(), jobs: vec![job] }, bench.now);
+    let job = Job { synchronous: false, gpus, ..Job::new("small", JobState::Running, 1) };
+    bench.controller.observe(&Inputs { jobs: vec![job], ..Inputs::default() }, bench.now);
     assert_eq!(bench.tick().node_ranking, ["b2", "a1", "a2", "b1"]);
     let report = bench.set(&[("r2.alarm", 1.0)]).tick();
     assert_eq!(

@@ -1,0 +1,1 @@
+//! Real exports, and the site files that `init` drafts from them.
