@@ -17,7 +17,8 @@ fn on_cooling_loop(cooling) {
     let has_margin = !cooling.thermal_margin.mapped || cooling.thermal_margin.min(window) > reserve;
     if has_margin && needed < flow * (1 - least) {
         let message = `pumps ${litres(flow)}, where its heat needs ${litres(needed)} on average`;
-        finding("LCFM", message, #{ wasted: pump_saving(cooling, flow, needed) });
+        let remedy = `Let the flow of ${cooling.id} follow its load, at about ${litres(needed)}`;
+        finding("LCFM", message, #{ wasted: pump_saving(cooling, flow, needed), remedy: remedy });
     }
 
     // The setpoint follows the recent peak: down while there is much to spare, and back up to safe at once.

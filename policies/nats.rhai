@@ -1,4 +1,4 @@
-// NATS, non-aware thermal scheduling: jobs run in a hot rack while cool racks have idle GPUs.
+// NATS, non-aware thermal scheduling: jobs run in a hot rack while cool racks have free GPUs.
 // Remedy: steer new jobs away from that rack.
 
 const EVERY = "1m";
@@ -29,10 +29,12 @@ fn on_rack(rack) {
     let free = 0.0;
     let overheated = 0.0;
     for other in rack.site.racks {
-        if !other.idle_gpus.known || !other.thermal_margin.known {
+        if !other.free_gpus.known || !other.thermal_margin.known {
             continue;
         } else if other.thermal_margin.now >= cool {
-            free += other.idle_gpus.mean(window);
+            // A few odd GPUs are left over in any full rack, and no job fits them.
+            let room = other.free_gpus.mean(window);
+            free += if room >= least * other.gpu_count { room } else { 0.0 };
         } else if other.thermal_margin.now < 0 {
             overheated += other.gpu_count - other.idle_gpus.mean(window);
         }
@@ -45,12 +47,12 @@ fn on_rack(rack) {
     let movable = min(free * busy / max(overheated, busy), busy);
     let message = `${busy.round().to_int()} GPUs work here at up to ${celsius(hottest)}, `
         + `and cool racks have room for ${movable.round().to_int()} of them`;
+    let result = #{ part_of: ["UTT", rack], remedy: `Have the scheduler fill the cool racks before ${rack.id}` };
     if rack.throttled_power.known {
-        let stranded = rack.throttled_power.mean(window) * movable / busy;
-        finding("NATS", message, stranded);
-        propose_placement(rack, 0, stranded);
+        result.stranded = rack.throttled_power.mean(window) * movable / busy;
+        propose_placement(rack, 0, result.stranded);
     } else {
-        finding("NATS", message);
         propose_placement(rack, 0);
     }
+    finding("NATS", message, result);
 }

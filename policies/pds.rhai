@@ -14,15 +14,7 @@ fn on_feed(feed) {
 
     let headroom = feed.headroom.min(window);
     // `spare` is the headroom that no partner or child feed has counted already.
-    let stranded = feed.spare.min(window) - margin * feed.limit;
-    // Idle and throttled GPUs will draw their watts once they can, so those are not this pattern's.
-    let at_the_plug = param("server_factor", 1.3); // what a server draws for each watt of its GPUs
-    if feed.idle_power.mapped {
-        stranded -= feed.idle_power.mean(window) * at_the_plug;
-    }
-    if feed.throttled_power.mapped {
-        stranded -= feed.throttled_power.mean(window) * at_the_plug;
-    }
+    let stranded = feed.spare.min(window) - margin * feed.limit - claimed(feed, window);
     if stranded < least * feed.limit {
         return;
     }
@@ -34,11 +26,29 @@ fn on_feed(feed) {
     if feed.has("static_cap") {
         message += `; its static cap is ${percent(feed.static_cap / feed.limit)}`;
     }
-    finding("PDS", message, stranded);
+    let remedy = `Give the spare power of ${feed.id} to higher GPU caps or to more machines`;
+    finding("PDS", message, #{ stranded: stranded, remedy: remedy });
 
     for node in feed.nodes {
         if node.limits.gpu_cap.has("max") {
             propose_power_cap(node, node.limits.gpu_cap.max);
         }
     }
+}
+
+// What idle and throttled GPUs will draw once they can, beyond the peak that the feed has seen.
+fn claimed(feed, window) {
+    let at_gpus = 0.0;
+    if feed.idle_power.mapped {
+        at_gpus += feed.idle_power.min(window);
+    }
+    if feed.throttled_power.mapped {
+        at_gpus += feed.throttled_power.mean(window);
+    }
+    // A server draws more than its GPUs do. Their swings show by how much.
+    let factor = param("server_factor", 1.3);
+    if at_gpus > 0 && feed.gpu_power.stddev(window) > 0.01 * feed.limit {
+        factor = min(factor, max(feed.failover_power.stddev(window) / feed.gpu_power.stddev(window), 1.0));
+    }
+    at_gpus * factor
 }

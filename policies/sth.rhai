@@ -8,8 +8,6 @@ fn on_cooling_loop(cooling) {
     let window = param("window", "30m");
     let least = param("least", 3.0);     // kelvin of room that are worth a finding
     let reserve = param("reserve", 5.0); // kelvin kept below the GPUs' limit, at their caps
-    let cop = param("chiller_cop", 6.0);
-    let saving = param("saving_per_kelvin", 0.025); // share of the chiller's power
 
     let supply = cooling.supply_temp.mean(window);
     let room = cooling.limits.supply_temp.max - supply;
@@ -33,18 +31,37 @@ fn on_cooling_loop(cooling) {
     }
 
     let message = `supplies at ${celsius(supply)}, where ${celsius(supply + room)} would do`;
-    if !cooling.heat.known {
-        finding("STH", message);
+    let result = #{ remedy: `Raise the supply of ${cooling.id} in small steps, toward ${celsius(supply + room)}` };
+    if cooling.heat.known {
+        // The chiller gains only as far as the parent loop can follow.
+        let warmer = room;
+        if cooling.has("parent") && cooling.parent.limits.supply_temp.has("max") {
+            warmer = min(room, cooling.parent.limits.supply_temp.max + cooling.approach - supply);
+        }
+        result.wasted = chiller_saving(cooling, max(warmer, 0.0), window);
+        propose_supply_temp(cooling, supply + room, result.wasted);
+    } else {
         propose_supply_temp(cooling, supply + room);
-        return;
     }
-    // The chiller gains only as far as the parent loop can follow.
-    let warmer = room;
-    if cooling.has("parent") && cooling.parent.limits.supply_temp.has("max") {
-        warmer = min(room, cooling.parent.limits.supply_temp.max + cooling.approach - supply);
+    finding("STH", message, result);
+}
+
+fn chiller_saving(cooling, warmer, window) {
+    let chilled = cooling;
+    while chilled.has("parent") {
+        chilled = chilled.parent;
     }
-    let chiller = max(cooling.heat.mean(window), 0) / cop;
-    let wasted = chiller * (1 - (1 - saving) ** max(warmer, 0));
-    finding("STH", message, #{ wasted: wasted });
-    propose_supply_temp(cooling, supply + room, wasted);
+    let heat = max(cooling.heat.mean(window), 0.0);
+    let power = heat / param("chiller_cop", 6.0);
+    if chilled.chiller_power.known && chilled.heat.known && heat > 0 {
+        power = chilled.chiller_power.mean(window) * heat / max(chilled.heat.mean(window), heat);
+    }
+    if !cooling.site.wet_bulb.known || !chilled.supply_temp.known {
+        return power * (1 - (1 - param("saving_per_kelvin", 0.025)) ** warmer);
+    }
+    // A chiller's power goes with its lift, over the absolute temperature of its water, and the lift has a floor.
+    let water = chilled.supply_temp.mean(window) - if chilled.medium == "air" { chilled.approach } else { 0.0 };
+    let lift = cooling.site.wet_bulb.mean(window) + param("approaches", 12.0) - water;
+    let least = param("least_lift", 12.0);
+    power * (1 - max(lift - warmer, least) / max(lift, least) * (water + 273) / (water + warmer + 273))
 }

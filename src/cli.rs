@@ -103,7 +103,7 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Sim {
-    /// A scenario file, or one of: all, lcfm, nats, pds, sth, tuned
+    /// A scenario file, or one of: all, bsi, lcfm, nats, opja, pcb, pds, sth, tuned, uib, utt
     pub scenario: String,
     /// Decides the hardware's spread, the jobs and the sensors' noise
     #[arg(long, value_name = "N", default_value_t = 1)]

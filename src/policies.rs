@@ -5,11 +5,16 @@ use std::path::Path;
 use unstrand_controller::policy::PolicyFile;
 use unstrand_controller::problem::FileError;
 
-pub const BUILT_IN: [(&str, &str); 4] = [
+pub const BUILT_IN: [(&str, &str); 9] = [
+    ("bsi", include_str!("../policies/bsi.rhai")),
     ("lcfm", include_str!("../policies/lcfm.rhai")),
     ("nats", include_str!("../policies/nats.rhai")),
+    ("opja", include_str!("../policies/opja.rhai")),
+    ("pcb", include_str!("../policies/pcb.rhai")),
     ("pds", include_str!("../policies/pds.rhai")),
     ("sth", include_str!("../policies/sth.rhai")),
+    ("uib", include_str!("../policies/uib.rhai")),
+    ("utt", include_str!("../policies/utt.rhai")),
 ];
 
 pub fn load(folder: Option<&Path>) -> Result<Vec<PolicyFile>, FileError> {

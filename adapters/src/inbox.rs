@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use indexmap::IndexMap;
 use tokio::sync::watch;
-use unstrand_controller::input::{Inputs, Job, Sample};
+use unstrand_controller::input::{Inputs, Sample};
 use unstrand_controller::problem::printable;
 use unstrand_controller::signal::SignalId;
 
@@ -13,6 +13,7 @@ use crate::Clock;
 
 /// Past this many waiting samples the older half is dropped, since the newest matter most.
 const MOST_WAITING: usize = 4_000_000;
+const MOST_JOB_NEWS: usize = 1_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SourceStatus {
@@ -53,8 +54,14 @@ impl Inbox {
         std::mem::take(&mut self.contents().inputs)
     }
 
-    pub fn add_jobs(&self, jobs: Vec<Job>) {
-        self.contents().inputs.jobs.extend(jobs);
+    /// Takes the jobs and their progress, and none of the samples. Returns whether there was room for them.
+    pub fn add_jobs(&self, news: Inputs) -> bool {
+        let inputs = &mut self.contents().inputs;
+        let has_room = inputs.jobs.len() + inputs.progress.len() < MOST_JOB_NEWS;
+        if has_room {
+            inputs.append(Inputs { samples: Vec::new(), ..news });
+        }
+        has_room
     }
 
     /// The samples ever received.

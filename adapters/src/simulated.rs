@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use unstrand_controller::entity::{Entity, GpuId};
-use unstrand_controller::input::{Job, Sample};
+use unstrand_controller::input::{Inputs, Job, Sample};
 use unstrand_controller::problem::{KeyPath, Problem};
 use unstrand_controller::signal::SignalId;
 use unstrand_controller::site::Site;
@@ -72,13 +72,9 @@ pub(crate) async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
     loop {
         let inputs = plant.advance();
         outlet.clock.sleep_until(plant.now()).await;
-        outlet.inbox.add_jobs(
-            inputs
-                .jobs
-                .into_iter()
-                .map(|job| Job { gpus: job.gpus.iter().filter_map(our_gpu).collect(), ..job })
-                .collect(),
-        );
+        let ours = |job: Job| Job { gpus: job.gpus.iter().filter_map(our_gpu).collect(), ..job };
+        let jobs = inputs.jobs.into_iter().map(ours).collect();
+        outlet.inbox.add_jobs(Inputs { samples: Vec::new(), jobs, ..inputs });
         outlet.send(
             inputs
                 .samples

@@ -9,6 +9,7 @@ use crate::entity::{Entity, EntityKind};
 use crate::guard;
 use crate::input::Inputs;
 use crate::ledger::Ledger;
+use crate::links;
 use crate::plan::{Bound, Plan};
 use crate::policy::{Policies, PolicyFile, Proposal, Verdict};
 use crate::report::{self, FeedShortfall, Held, PolicyError, Recommendation, Report};
@@ -74,6 +75,16 @@ impl Controller {
         self.replan();
     }
 
+    /// A tick for a replay, whose plan nobody reads in between: it is made anew only if a policy was due.
+    /// Returns whether one was.
+    pub(crate) fn tick_if_due(&mut self) -> bool {
+        let has_run = self.policies.run(false);
+        if has_run {
+            self.replan();
+        }
+        has_run
+    }
+
     /// A tick in which every policy runs, whatever its `EVERY`.
     pub fn tick_all(&mut self) {
         self.policies.run(true);
@@ -118,8 +129,10 @@ impl Controller {
 
     pub fn report(&self) -> Report {
         let state = self.state();
-        let outcomes = self.verdicts().map(|(policy, entity, verdict)| (&**policy, entity, &verdict.outcome));
-        let (abstained, failures) = report::group_outcomes(&state, outcomes);
+        let outcomes = self
+            .verdicts()
+            .map(|(policy, entity, verdict)| (&**policy, state.name_of(entity), &verdict.outcome));
+        let (abstained, failures) = report::group_outcomes(outcomes);
         let name = |entity: Entity| state.name_of(entity).to_owned();
         let mut held: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (&(kind, target), step) in self.plan.moves.iter().filter(|(_, step)| step.change().is_none()) {
@@ -128,8 +141,11 @@ impl Controller {
                 held.entry((kind, bound.describe(&state, target))).or_default().push(name(target));
             }
         }
+        let mut findings: Vec<_> =
+            self.verdicts().flat_map(|(.., verdict)| verdict.open.iter().cloned()).collect();
+        links::count_once(&mut findings, |finding| finding.stranded_watts);
         Report {
-            findings: self.verdicts().flat_map(|(.., verdict)| verdict.open.iter().cloned()).collect(),
+            findings,
             abstained,
             policy_errors: self.load_errors().chain(failures).collect(),
             mismatches: report::mismatches(&state),
@@ -177,7 +193,8 @@ impl Controller {
     /// Takes up where an earlier run stopped. What concerns entities or policies that are gone is dropped.
     pub fn recall(&mut self, memory: Memory) {
         let site = self.state().site().clone();
-        for finding in memory.findings {
+        // Jobs come and go, so their findings are made anew.
+        for finding in memory.findings.into_iter().filter(|finding| !finding.is_on(EntityKind::Job)) {
             let policy = self.policies.by_name.get_mut(finding.policy.as_str());
             if let Some((policy, entity)) =
                 policy.zip(site.entity(&finding.entity)).filter(|(policy, entity)| policy.may_judge(*entity))

@@ -87,6 +87,15 @@ impl EntityKind {
         }
     }
 
+    /// As JSON and the hooks spell it.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::CoolingLoop => "cooling_loop",
+            Self::Gpu => "gpu",
+            _ => self.name(),
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Site => "site",

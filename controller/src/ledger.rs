@@ -1,6 +1,7 @@
 //! Gives recommendations an identity that lasts, so that a steady plant makes a quiet log.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::entity::Entity;
 use crate::plan::{Bound, Move, Plan};
@@ -81,6 +82,18 @@ impl Ledger {
             })
         };
         self.standing.iter().filter_map(describe).collect()
+    }
+}
+
+impl Plan {
+    /// What each of its changes to the cooling would save, by policy. The solver has given them one thermal
+    /// margin to share.
+    pub(crate) fn cooling_gains(&self) -> impl Iterator<Item = (&Arc<str>, f64)> {
+        let cooling =
+            self.moves.values().filter(|step| matches!(step.kind, ActionKind::SupplyTemp | ActionKind::Flow));
+        cooling
+            .filter(|step| step.loosens())
+            .filter_map(|step| Some((&step.policy, gain_watts(step, step.to?)?)))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::entity::Entity;
+use crate::entity::EntityKind;
 use crate::policy::Outcome;
 use crate::problem::FileError;
 use crate::site::ActionKind;
@@ -28,13 +28,23 @@ pub struct Report {
 pub struct Finding {
     pub pattern: String,
     pub entity: String,
+    /// A job's id may match one of the site's.
+    #[serde(default)]
+    pub entity_kind: String,
     pub policy: String,
     pub message: String,
+    pub remedy: Option<String>,
     pub since: Time,
     /// When its policy last saw it. This falls behind while the policy abstains.
     pub confirmed: Time,
     pub stranded_watts: Option<f64>,
     pub wasted_watts: Option<f64>,
+    /// Its stranded watts less those that its `cause` has counted, so that these add up.
+    pub counted_watts: Option<f64>,
+    pub cause: Option<Cause>,
+    /// Whether it rests on peaks that the readings are too far apart to show.
+    #[serde(default)]
+    pub upper_bound: bool,
     pub evidence: Vec<Evidence>,
     /// In an assessment, the share of the policy's judgements that found it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -45,6 +55,21 @@ pub struct Finding {
     /// In an assessment, the mean over the period, where `stranded_watts` is the least.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mean_stranded_watts: Option<f64>,
+}
+
+impl Finding {
+    pub fn is_on(&self, kind: EntityKind) -> bool {
+        self.entity_kind == kind.key()
+    }
+}
+
+/// The finding that another one follows from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cause {
+    pub pattern: String,
+    pub entity: String,
+    /// Whether the cause's watts include the other's.
+    pub includes_this: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -115,8 +140,7 @@ pub struct FeedShortfall {
 
 /// Lists calls that abstained or failed, with those for the same cause together.
 pub(crate) fn group_outcomes<'a>(
-    state: &State,
-    outcomes: impl Iterator<Item = (&'a str, Entity, &'a Outcome)>,
+    outcomes: impl Iterator<Item = (&'a str, &'a str, &'a Outcome)>,
 ) -> (Vec<Abstention>, Vec<PolicyError>) {
     let (mut abstained, mut failed) = (BTreeMap::new(), BTreeMap::new());
     for (policy, entity, outcome) in outcomes {
@@ -141,7 +165,7 @@ pub(crate) fn group_outcomes<'a>(
                 &mut failed.entry((policy, error.line)).or_insert_with(new).entities
             }
         };
-        entities.push(state.name_of(entity).into());
+        entities.push(entity.into());
     }
     (abstained.into_values().collect(), failed.into_values().collect())
 }

@@ -79,11 +79,20 @@ signals! {
     ThrottledPower "throttled_power" Power,
     IdleGpus "idle_gpus" Count,
     IdlePower "idle_power" Power,
+    FreeGpus "free_gpus" Count,
+    PinnedGpus "pinned_gpus" Count,
+    PinnedPower "pinned_power" Power,
+    BusyClock "busy_clock" Frequency,
+    StragglerGpus "straggler_gpus" Count,
+    StragglerPower "straggler_power" Power,
+    FabricWaitGpus "fabric_wait_gpus" Count,
+    FabricWaitPower "fabric_wait_power" Power,
+    FabricBusyGpus "fabric_busy_gpus" Count,
 }
 
 impl Signal {
     /// Summaries of the GPUs under an entity.
-    pub const ROLL_UPS: [Self; 8] = [
+    pub const ROLL_UPS: [Self; 12] = [
         Self::GpuTemp,
         Self::GpuPower,
         Self::GpuUtil,
@@ -92,6 +101,10 @@ impl Signal {
         Self::ThrottledPower,
         Self::IdleGpus,
         Self::IdlePower,
+        Self::FreeGpus,
+        Self::PinnedGpus,
+        Self::PinnedPower,
+        Self::BusyClock,
     ];
     pub const PHASE_CURRENTS: [Self; 3] = [Self::CurrentL1, Self::CurrentL2, Self::CurrentL3];
 
@@ -108,11 +121,19 @@ impl Signal {
             Self::QueuedGpus => "jobs",
             Self::GpuTemp => "the GPUs' temp",
             Self::GpuPower => "the GPUs' power",
-            Self::GpuUtil | Self::IdleGpus => "the GPUs' util",
+            Self::GpuUtil | Self::IdleGpus | Self::FreeGpus => "the GPUs' util",
             Self::ThermalMargin => "gpu_temp.max in the site file, and the GPUs' temp and power under load",
             Self::ThrottledGpus => "the GPUs' thermal_throttle",
             Self::ThrottledPower => "the GPUs' thermal_throttle, power and power_cap",
             Self::IdlePower => "the GPUs' util, power and power_cap",
+            Self::PinnedGpus | Self::PinnedPower => {
+                "gpu_cap.max in the site file, and the GPUs' power_cap with power_throttle or power"
+            }
+            Self::BusyClock => "the GPUs' clock and util, while some are busy",
+            Self::StragglerGpus | Self::StragglerPower => "jobs, and the GPUs' util with sm_active or clock",
+            Self::FabricWaitGpus | Self::FabricWaitPower | Self::FabricBusyGpus => {
+                "jobs, the nodes' fabric_util, and the GPUs' util and sm_active"
+            }
             _ => return None,
         })
     }
@@ -173,8 +194,18 @@ impl EntityKind {
                 ChillerPower,
                 Heat,
             ],
-            Self::Rack => &[Power, InletTemp, SupplyTemp, ReturnTemp, Flow, Alarm],
-            Self::Node => &[Power, FabricUtil, FabricLatency],
+            Self::Rack => &[
+                Power,
+                InletTemp,
+                SupplyTemp,
+                ReturnTemp,
+                Flow,
+                Alarm,
+                FabricWaitGpus,
+                FabricWaitPower,
+                FabricBusyGpus,
+            ],
+            Self::Node => &[Power, FabricUtil, FabricLatency, StragglerGpus, StragglerPower],
             Self::Gpu => &[
                 Power,
                 PowerCap,

@@ -3,6 +3,7 @@ duration: 4h
 site:
   name: lcfm
   contracted_power: 100 kW
+  prices: { currency: USD, per_kwh: 0.10, per_kw_month: 150, per_gpu_hour: 2, per_m3_water: 3, water_litres_per_kwh: 1.8 }
   feeds:
     - { id: ups-a, limit: 100 kW }
     - { id: ups-b, limit: 100 kW }
@@ -26,7 +27,7 @@ site:
     - { id: r03, feeds: [pdu-2a, pdu-2b], cooling_loop: cdu-2 }
     - { id: r04, feeds: [pdu-2a, pdu-2b], cooling_loop: cdu-2 }
   nodes:
-    - &node { id: "n[01-04]", rack: r01, gpus: 8, overhead: 1.5 kW,
+    - &node { id: "n[01-04]", rack: r01, gpus: 8, overhead: 1.5 kW, gpu_clock: 1980 MHz,
               gpu_cap: { min: 200 W, max: 700 W, safe: 590 W }, gpu_temp: { max: 85 C } }
     - { <<: *node, id: "n[05-08]", rack: r02 }
     - { <<: *node, id: "n[09-12]", rack: r03 }

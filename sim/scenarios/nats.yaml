@@ -3,6 +3,7 @@ duration: 4h
 site:
   name: nats
   contracted_power: 135 kW
+  prices: { currency: USD, per_kwh: 0.10, per_kw_month: 150, per_gpu_hour: 2, per_m3_water: 3, water_litres_per_kwh: 1.8 }
   feeds:
     - { id: pdu-a, limit: 135 kW }
     - { id: pdu-b, limit: 135 kW }
@@ -14,7 +15,7 @@ site:
     - { <<: *rack, id: r03, zone: east }
     - { <<: *rack, id: r04, zone: east }
   nodes:
-    - &node { id: "n[01-04]", rack: r01, gpus: 8, overhead: 2.8 kW,
+    - &node { id: "n[01-04]", rack: r01, gpus: 8, overhead: 2.8 kW, gpu_clock: 1980 MHz,
               gpu_cap: { min: 200 W, max: 700 W, safe: 700 W }, gpu_temp: { max: 85 C } }
     - { <<: *node, id: "n[05-08]", rack: r02 }
     - { <<: *node, id: "n[09-12]", rack: r03 }

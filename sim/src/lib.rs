@@ -4,5 +4,7 @@
 //! controller sees nothing of it but its sensors.
 
 pub mod plant;
+pub mod random_hall;
 pub mod scenario;
+pub mod score;
 pub mod trial;

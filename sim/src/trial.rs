@@ -7,7 +7,7 @@ use unstrand_controller::pacer::Pacer;
 use unstrand_controller::policy::PolicyFile;
 use unstrand_controller::time::Time;
 
-use crate::plant::{Plant, Totals};
+use crate::plant::{Plant, Totals, Yields};
 use crate::scenario::Scenario;
 
 /// 2026-01-01, so that a run's output depends only on its scenario and seed.
@@ -19,6 +19,8 @@ pub struct Comparison {
     #[serde(flatten)]
     pub assessment: Assessment,
     pub runs: Runs,
+    /// The plant's true figures for the static run.
+    pub books: Yields,
     pub simulated: bool,
     pub seed: u64,
 }
@@ -42,21 +44,22 @@ pub struct Trial<'a> {
 impl Trial<'_> {
     /// Both runs, side by side, on the same hardware, jobs and weather.
     pub fn compare(self) -> Comparison {
-        let ((assessment, unchanged), controlled) = std::thread::scope(|scope| {
+        let ((assessment, watched), controlled) = std::thread::scope(|scope| {
             let controlled = scope.spawn(|| self.control());
             (self.watch(), controlled.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
-        Comparison { assessment, runs: Runs { unchanged, controlled }, simulated: true, seed: self.seed }
+        let runs = Runs { unchanged: watched.totals(), controlled };
+        Comparison { assessment, runs, books: watched.yields(), simulated: true, seed: self.seed }
     }
 
     /// The plant as the scenario sets it, watched in dry-run.
-    pub fn watch(self) -> (Assessment, Totals) {
+    pub fn watch(self) -> (Assessment, Plant) {
         let mut plant = Plant::new(self.scenario, self.seed, self.start);
         let mut assessor = Assessor::new(self.scenario.site.clone(), self.policies, plant.points());
         while plant.now() - self.start < self.scenario.duration {
             assessor.observe(&plant.advance(), plant.now());
         }
-        (assessor.finish(), plant.totals())
+        (assessor.finish(), plant)
     }
 
     /// The plant with every recommendation applied as a command.

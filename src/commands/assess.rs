@@ -39,9 +39,10 @@ fn text(site: &str, assessment: &Assessment) -> String {
         .start
         .zip(assessment.end)
         .map_or("with no readings".into(), |(start, end)| format!("from {start} to {end}"));
-    let pue = assessment.pue.map_or("not measured; it needs site.power and site.it_power".into(), |pue| {
-        format!("{pue:.3}, by energy")
-    });
+    let pue =
+        assessment.indices.pue.map_or("not measured; it needs site.power and site.it_power".into(), |pue| {
+            format!("{pue:.3}, by energy")
+        });
     let summaries = assessment
         .signals
         .iter()

@@ -107,17 +107,15 @@ impl LockStep {
         output::note(format_args!("[2/4] Storing {WARM_UP} of history"));
         let store = Store::open(data)?;
         let mut history = store.history(scenario.site.clone())?.writer()?;
-        let (mut latest, mut jobs) = (Inputs::default(), Vec::new());
+        let mut latest = Inputs::default();
         while plant.now() < START + WARM_UP {
             latest = plant.advance();
             history.append(&latest, plant.now())?;
-            jobs.append(&mut latest.jobs);
         }
         served.set_registers(&latest.samples);
 
         let (clock, hand) = Clock::driven(plant.now());
         let daemon = Daemon::start(setup, store, options.listen, clock).await?;
-        daemon.inbox.add_jobs(jobs);
         // Modbus is polled once at the start. MQTT is silent until the next step.
         let hall = Self { offered: served.register_points() as u64, plant, served, hand, daemon };
         hall.wait_for_sources().await?;
@@ -127,11 +125,12 @@ impl LockStep {
 
     /// Advance, publish, wait for every source, tick. So a busy machine gives the same answer.
     async fn step(&mut self) -> anyhow::Result<()> {
-        let Inputs { samples, jobs, .. } = self.plant.advance();
+        let mut news = self.plant.advance();
+        let samples = std::mem::take(&mut news.samples);
         self.served.set_registers(&samples);
         self.hand.set(self.plant.now());
         self.served.publish(&samples)?;
-        self.daemon.inbox.add_jobs(jobs);
+        self.daemon.inbox.add_jobs(news);
         self.offered += samples.len() as u64;
         self.wait_for_sources().await?;
         self.daemon.pulse(Pulse::Tick).await

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::period::Period;
+use crate::entity::{EntityKind, RackId};
 use crate::policy::{Outcome, Read, Verdict};
 use crate::report::Finding;
 use crate::signal::Signal;
+use crate::state::LEAST_COVERAGE;
 use crate::time::Time;
 
 #[derive(Default)]
@@ -14,10 +16,12 @@ pub(super) struct Calls {
     first_judged: Option<Time>,
     /// The last call, if it came to a judgement, and the time between all such neighbours.
     last_judged: Option<Time>,
-    seconds_judged: f64,
+    pub seconds_judged: f64,
     pub passed: bool,
     pub last_abstention: Option<Outcome>,
     pub first_failure: Option<Outcome>,
+    /// Where a job ran, which the state forgets when it ends.
+    pub racks: Vec<RackId>,
     patterns: BTreeMap<String, Sightings>,
 }
 
@@ -25,6 +29,8 @@ struct Sightings {
     /// The sighting that claimed the least, and what it read.
     least: Finding,
     reads: Vec<Read>,
+    /// One whose amount is near the mean, with the last cause that any of them named.
+    typical: Finding,
     first: Time,
     last: Time,
     count: u64,
@@ -64,6 +70,7 @@ impl Calls {
             let sightings = self.patterns.entry(finding.pattern.clone()).or_insert_with(|| Sightings {
                 least: finding.clone(),
                 reads: verdict.reads.clone(),
+                typical: finding.clone(),
                 first: finding.since,
                 last: finding.confirmed,
                 count: 0,
@@ -86,11 +93,23 @@ impl Calls {
             sightings.count += 1;
             sightings.stranded_sum += finding.stranded_watts.unwrap_or(0.0);
             sightings.wasted_sum += finding.wasted_watts.unwrap_or(0.0);
+            sightings.keep_typical(finding);
         }
     }
 }
 
 impl Sightings {
+    fn keep_typical(&mut self, finding: &Finding) {
+        let mean = (self.stranded_sum + self.wasted_sum) / self.count as f64;
+        let distance =
+            |each: &Finding| (each.stranded_watts.or(each.wasted_watts).unwrap_or(0.0) - mean).abs();
+        let cause = finding.cause.clone().or(self.typical.cause.take());
+        if distance(finding) < distance(&self.typical) {
+            self.typical.clone_from(finding);
+        }
+        self.typical.cause = cause;
+    }
+
     /// Stranded watts are those spare throughout. Wasted watts are the mean, since energy adds up.
     fn for_period(&self, calls: &Calls, period: &Period) -> Finding {
         // Headroom may have dipped while the policy could not judge, or found nothing. The claim falls by as much.
@@ -102,27 +121,37 @@ impl Sightings {
             .filter_map(|read| Some(read.value - period.least(read.signal)?))
             .reduce(f64::max);
         let dip_explains_breaks = dip > Some(0.0) && self.reads.iter().all(|read| is_headroom(&read));
+        // The first judgement speaks for the window before it.
+        let windows = self.reads.iter().filter_map(|read| read.window);
+        let window = windows.map(|(_, span)| span.as_seconds()).fold(0.0, f64::max);
+        let share_judged = ((calls.seconds_judged + window) / period.length.as_seconds()).min(1.0);
+        // A feed is there while nobody can judge it. A job is not.
+        let presence = if self.least.is_on(EntityKind::Job) { share_judged } else { 1.0 };
         let throughout = |least: f64| {
             let after_dip = least - dip.unwrap_or(0.0).clamp(0.0, least.max(0.0));
-            if self.is_unbroken || dip_explains_breaks { after_dip } else { 0.0 }
+            let has_lasted = (self.is_unbroken || dip_explains_breaks) && presence >= LEAST_COVERAGE;
+            if has_lasted { after_dip } else { 0.0 }
         };
         let mean = |sum: f64| sum / calls.judged.max(1) as f64;
-        // The first judgement speaks for the window before it.
-        let window = self
-            .reads
-            .iter()
-            .filter_map(|read| read.window)
-            .map(|(_, span)| span.as_seconds())
-            .fold(0.0, f64::max);
+        let (least, mean_stranded) = self
+            .least
+            .stranded_watts
+            .map(|watts| (throughout(watts), presence * mean(self.stranded_sum)))
+            .unzip();
+        // A feed's watts can be given away only if they are always there. Lost GPU time adds up.
+        let rests_on_peaks = dip.is_some() || self.least.is_on(EntityKind::Feed);
         Finding {
             since: self.first,
             confirmed: self.last,
-            stranded_watts: self.least.stranded_watts.map(throughout),
-            wasted_watts: self.least.wasted_watts.map(|_| mean(self.wasted_sum)),
-            mean_stranded_watts: self.least.stranded_watts.map(|_| mean(self.stranded_sum)),
-            share_of_period: Some(mean(self.count as f64)),
-            share_judged: Some(((calls.seconds_judged + window) / period.length.as_seconds()).min(1.0)),
-            ..self.least.clone()
+            stranded_watts: least,
+            wasted_watts: self.least.wasted_watts.map(|_| presence * mean(self.wasted_sum)),
+            mean_stranded_watts: mean_stranded,
+            counted_watts: if rests_on_peaks { least } else { mean_stranded },
+            share_of_period: Some(presence * mean(self.count as f64)),
+            share_judged: Some(share_judged),
+            upper_bound: dip.is_some() && period.peaks.upper_bound,
+            cause: self.typical.cause.clone(),
+            ..(if rests_on_peaks { &self.least } else { &self.typical }).clone()
         }
     }
 }

@@ -1,8 +1,9 @@
-//! Sums up a whole period: one finding per pattern and entity, and each signal's statistics.
+//! Sums up a whole period: one finding per pattern and entity, the indices, and what could be won back.
 
 mod calls;
-mod energy;
+mod claims;
 mod period;
+mod recoverable;
 #[cfg(test)]
 mod tests;
 
@@ -13,17 +14,20 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use self::calls::Calls;
-use self::energy::Energy;
 use self::period::Period;
-use crate::Controller;
-use crate::entity::Entity;
+pub use self::period::{FeedUse, Peaks};
+use self::recoverable::Share;
+pub use self::recoverable::{Action, HOURS_PER_YEAR, Recoverable, Stranded, Wasted};
+use crate::entity::{Entity, EntityKind};
+use crate::indices::{Indices, Meter};
 use crate::input::Inputs;
-use crate::policy::PolicyFile;
-use crate::report::{self, MeterMismatch, Report};
+use crate::policy::{Outcome, PolicyFile};
+use crate::report::{self, Finding, MeterMismatch, Report};
 use crate::signal::{Signal, SignalId};
 use crate::site::Site;
-use crate::state::{MismatchKind, Summary};
+use crate::state::{GAPS_UNTIL_STALE, MismatchKind, Summary};
 use crate::time::{Span, Time};
+use crate::{Controller, links};
 
 /// However long the period, every policy runs at least this often in it, if its `EVERY` allows.
 const LEAST_RUNS: i64 = 360;
@@ -36,20 +40,14 @@ pub struct Assessment {
     /// Its recommendations are those that stand at the end of the period.
     #[serde(flatten)]
     pub report: Report,
-    pub pue: Option<f64>,
-    pub psci: Psci,
+    #[serde(flatten)]
+    pub indices: Indices,
+    pub recoverable: Recoverable,
+    pub peaks: Peaks,
+    pub feeds: Vec<FeedUse>,
     /// Whether any policy came to a judgement, or at least none was kept from one.
     #[serde(skip)]
     pub could_judge: bool,
-}
-
-/// The stranded capacity index and its parts. `None` is "not measured".
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Psci {
-    pub total: Option<f64>,
-    pub facility: Option<f64>,
-    pub it: Option<f64>,
-    pub workload: Option<f64>,
 }
 
 /// Feeds a controller, and keeps the books of the period.
@@ -57,10 +55,16 @@ pub struct Assessor {
     controller: Controller,
     start: Option<Time>,
     last_tick: Option<Time>,
+    /// How long the last readings count for: one usual gap, like those before them.
+    last_step: Span,
+    /// The longest that any power reading stood.
+    longest_fresh: Span,
     /// By policy, and entity with its name, since a job's slot passes to other jobs.
     calls: BTreeMap<(Arc<str>, Entity, String), Calls>,
     mismatches: IndexMap<(Entity, MismatchKind), MeterMismatch>,
-    energy: Energy,
+    /// By policy, the joules that its advice on cooling would have saved.
+    savings: BTreeMap<Arc<str>, f64>,
+    meter: Meter,
 }
 
 impl Assessor {
@@ -72,9 +76,12 @@ impl Assessor {
             controller,
             start: None,
             last_tick: None,
+            last_step: Span::ZERO,
+            longest_fresh: Span::ZERO,
             calls: BTreeMap::new(),
             mismatches: IndexMap::new(),
-            energy: Energy::default(),
+            savings: BTreeMap::new(),
+            meter: Meter::default(),
         }
     }
 
@@ -83,15 +90,24 @@ impl Assessor {
         self.controller.thin_runs(Span(length.0 / LEAST_RUNS));
     }
 
+    /// Before a break in the history, in which any job may have ended unseen.
+    pub fn forget_jobs(&mut self) {
+        self.controller.state_mut().forget_jobs();
+    }
+
     /// Takes the inputs of one moment. Moments come in order, and need not be evenly spaced.
     pub fn observe(&mut self, inputs: &Inputs, now: Time) {
+        if self.start.is_some() {
+            self.meter.advance(&self.controller.state(), now);
+        }
         self.start.get_or_insert(now);
+        self.last_step =
+            Span(inputs.samples.last().map_or(0, |sample| sample.fresh_for.0 / GAPS_UNTIL_STALE));
+        let meters = inputs.samples.iter().filter(|sample| period::shows_peaks(sample.signal));
+        self.longest_fresh = meters.map(|sample| sample.fresh_for).fold(self.longest_fresh, Span::max);
         self.controller.observe(inputs, now);
         let state = self.controller.state();
-        self.energy.advance(
-            now,
-            [Signal::Power, Signal::ItPower].map(|signal| state.reading(signal.of(Entity::Site))),
-        );
+        self.meter.observe(&state, inputs);
         for mismatch in state.mismatches() {
             self.mismatches.entry((mismatch.entity, mismatch.kind)).or_insert_with(|| MeterMismatch {
                 entity: state.name_of(mismatch.entity).into(),
@@ -101,9 +117,13 @@ impl Assessor {
         let is_due = self.last_tick.is_none_or(|last| now - last >= state.site().tick);
         drop(state);
         if is_due {
-            self.last_tick = Some(now);
-            self.controller.tick();
-            self.note_verdicts();
+            let seconds = self.last_tick.replace(now).map_or(0.0, |last| (now - last).as_seconds());
+            for (policy, watts) in self.controller.plan().cooling_gains() {
+                *self.savings.entry(policy.clone()).or_default() += watts * seconds;
+            }
+            if self.controller.tick_if_due() {
+                self.note_verdicts();
+            }
         }
     }
 
@@ -112,61 +132,113 @@ impl Assessor {
         for (policy, entity, verdict) in
             self.controller.verdicts().filter(|(.., verdict)| verdict.called == Some(state.now()))
         {
-            self.calls
-                .entry((policy.clone(), entity, state.name_of(entity).into()))
-                .or_default()
-                .note(verdict);
+            let job = if let Entity::Job(id) = entity { state.jobs().get(id) } else { None };
+            // Most jobs come and go without a policy having anything to say.
+            if job.is_some() && verdict.outcome == Outcome::Passed {
+                continue;
+            }
+            let calls = self.calls.entry((policy.clone(), entity, state.name_of(entity).into())).or_default();
+            calls.note(verdict);
+            if let Some(job) = job.filter(|_| calls.racks.is_empty() && !verdict.open.is_empty()) {
+                calls.racks.extend(state.site().racks_of(job));
+            }
         }
     }
 
     pub fn finish(mut self) -> Assessment {
-        // The last readings must be judged too, though no policy may be due.
         if self.start.is_some() {
+            // The last readings must be judged too, though no policy may be due.
             self.controller.tick_all();
             self.note_verdicts();
+            let state = self.controller.state();
+            self.meter.advance(&state, state.now() + self.last_step);
         }
-        let state = self.controller.state();
+        let (meter, state) = (std::mem::take(&mut self.meter), self.controller.state());
         let summaries: IndexMap<_, _> = state.summaries().collect();
+        let (site, length) = (state.site(), state.now() - self.start.unwrap_or(state.now()));
+        let peaks = Peaks::of(&summaries, length, Span(self.longest_fresh.0 / GAPS_UNTIL_STALE));
+        let period = Period { site, length, peaks, summaries: &summaries };
 
-        let unjudged = self
-            .calls
-            .iter()
-            .filter(|(_, calls)| calls.judged == 0)
-            .filter_map(|(key, calls)| Some((key, calls.last_abstention.as_ref()?)));
-        let failed = self.calls.iter().filter_map(|(key, calls)| Some((key, calls.first_failure.as_ref()?)));
-        let outcomes =
-            unjudged.chain(failed).map(|((policy, entity, _), outcome)| (&**policy, *entity, outcome));
-        let (abstained, failures) = report::group_outcomes(&state, outcomes);
-        let length = state.now() - self.start.unwrap_or(state.now());
-        let period = Period { site: state.site(), length, summaries: &summaries };
-        let mut findings = IndexMap::new();
-        for finding in self.calls.values().flat_map(|calls| calls.findings(&period)) {
-            findings.entry((finding.pattern.clone(), finding.entity.clone())).or_insert(finding);
-        }
-        let report = Report {
-            findings: findings.into_values().collect(),
-            abstained,
-            policy_errors: self.controller.load_errors().chain(failures).collect(),
-            mismatches: self.mismatches.into_values().collect(),
-            ..self.controller.report()
-        };
-
+        let (findings, origins) = self.findings(&period);
+        let report = self.report(findings);
         let was_unhindered = report.abstained.is_empty() && report.policy_errors.is_empty();
-        let peak = summaries.get(&Signal::ItPower.of(Entity::Site)).map(|power| power.max);
-        let facility = peak
-            .zip(state.site().contracted_power)
-            .map(|(peak, contracted)| 1.0 - (peak / contracted.0).min(1.0));
+        let could_judge =
+            self.calls.values().any(|calls| calls.judged > 0 || (calls.passed && was_unhindered));
+        let mut indices =
+            meter.finish(&state, period.summary(Signal::ItPower, Entity::Site).map(|power| power.max));
+        let shares = self.shares(&period, &report.findings, &origins);
         Assessment {
             start: self.start,
             end: self.start.map(|_| state.now()),
+            recoverable: Recoverable::of(site, &shares, could_judge, &mut indices.not_measured),
+            feeds: site.feed_ids().map(|feed| period.feed_use(feed)).collect(),
             signals: summaries.into_iter().map(|(id, summary)| (state.signal_name(id), summary)).collect(),
-            could_judge: self
-                .calls
-                .values()
-                .any(|calls| calls.judged > 0 || (calls.passed && was_unhindered)),
             report,
-            pue: self.energy.pue(),
-            psci: Psci { facility, ..Psci::default() },
+            indices,
+            peaks,
+            could_judge,
         }
+    }
+
+    /// Each with its entity and the calls that it comes from.
+    fn findings(&self, period: &Period) -> (Vec<Finding>, Vec<(Entity, &Calls)>) {
+        let mut found = IndexMap::new();
+        for ((_, entity, name), calls) in &self.calls {
+            for finding in calls.findings(period) {
+                found
+                    .entry((finding.pattern.clone(), entity.kind(), name))
+                    .or_insert((finding, (*entity, calls)));
+            }
+        }
+        let (mut findings, origins): (Vec<_>, _) = found.into_values().unzip();
+        links::count_once(&mut findings, |finding| finding.counted_watts);
+        (findings, origins)
+    }
+
+    fn report(&self, findings: Vec<Finding>) -> Report {
+        let unjudged = self.calls.iter().filter(|(_, calls)| calls.judged == 0);
+        let unjudged = unjudged.filter_map(|(key, calls)| Some((key, calls.last_abstention.as_ref()?)));
+        let failed = self.calls.iter().filter_map(|(key, calls)| Some((key, calls.first_failure.as_ref()?)));
+        let outcomes =
+            unjudged.chain(failed).map(|((policy, _, name), outcome)| (&**policy, name.as_str(), outcome));
+        let (abstained, failures) = report::group_outcomes(outcomes);
+        Report {
+            findings,
+            abstained,
+            policy_errors: self.controller.load_errors().chain(failures).collect(),
+            mismatches: self.mismatches.values().cloned().collect(),
+            ..self.controller.report()
+        }
+    }
+
+    fn shares<'a>(
+        &self,
+        period: &Period,
+        findings: &'a [Finding],
+        origins: &[(Entity, &Calls)],
+    ) -> Vec<Share<'a>> {
+        let claims: Vec<_> = (findings.iter().zip(origins))
+            .map(|(finding, (entity, calls))| {
+                (*entity, &calls.racks[..], finding.counted_watts.unwrap_or(0.0))
+            })
+            .collect();
+        // Each policy judges waste as if it had the whole thermal margin. The solver has shared that out.
+        let mut claimed: BTreeMap<&str, f64> = BTreeMap::new();
+        for (finding, (_, calls)) in findings.iter().zip(origins) {
+            *claimed.entry(&finding.policy).or_default() +=
+                finding.wasted_watts.unwrap_or(0.0) * calls.seconds_judged;
+        }
+        let granted = |policy: &str| {
+            let saved = self.savings.get(policy).copied().unwrap_or(0.0);
+            if claimed[policy] > 0.0 { (saved / claimed[policy]).clamp(0.0, 1.0) } else { 0.0 }
+        };
+        let share = |(finding, fitted): (&'a Finding, f64)| Share {
+            finding,
+            stranded: finding.counted_watts.map(|_| fitted),
+            wasted: (finding.wasted_watts).map(|watts| {
+                if finding.is_on(EntityKind::CoolingLoop) { watts * granted(&finding.policy) } else { watts }
+            }),
+        };
+        findings.iter().zip(claims::fit(period, &claims)).map(share).collect()
     }
 }

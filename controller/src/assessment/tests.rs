@@ -49,14 +49,16 @@ fn any_other_pattern_that_lapses_strands_nothing_throughout() {
 fn pue_is_by_energy_and_means_weigh_time() {
     let row = |site, it| vec![("site.power", site), ("site.it_power", it)];
     let assessment = assess(ROOMY, [(0, row(150e3, 100e3)), (3, row(20e3, 10e3))]);
-    assert_near(assessment.pue, 470.0 / 310.0, 1e-12);
+    assert_near(assessment.indices.pue, 470.0 / 310.0, 1e-12);
     assert_near(Some(assessment.signals["site.it_power"].mean), 77_500.0, 1e-9);
-    assert_eq!((assessment.psci.facility, assessment.psci.total), (Some(0.5), None));
+    assert_eq!((assessment.indices.psci.facility, assessment.indices.psci.total), (Some(0.5), None));
     assert!(!assessment.could_judge && assessment.report.abstained[0].needs == "headroom");
 }
 
 #[test]
 fn a_warm_up_is_not_listed_as_an_abstention() {
     let assessment = assess(ROOMY, steady_but_for(0, 50e3));
-    assert!(assessment.could_judge && assessment.report.abstained.is_empty() && assessment.pue.is_none());
+    assert!(
+        assessment.could_judge && assessment.report.abstained.is_empty() && assessment.indices.pue.is_none()
+    );
 }

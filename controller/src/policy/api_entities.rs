@@ -133,7 +133,10 @@ fn bound(NamedRange(_, range): NamedRange, name: &str) -> Fallible<Option<f64>> 
 }
 
 fn unset<T>(context: &Context, name: &str) -> Fallible<T> {
-    context.abstain(name, "the site file does not set it".into())
+    context.abstain(
+        name,
+        if name == "tenant" { "the job has none" } else { "the site file does not set it" }.into(),
+    )
 }
 
 fn no_such<T>(entity: Entity, name: &str) -> Fallible<T> {

@@ -7,6 +7,7 @@ use rhai::{Dynamic, Engine, Map};
 use super::call::{Claim, Context, Fallible, Proposed, number};
 use crate::entity::Entity;
 use crate::problem::{printable, suggest};
+use crate::report::Cause;
 use crate::site::{ActionKind, Param};
 use crate::time::Span;
 use crate::units::{Dimension, Quantity};
@@ -46,12 +47,16 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
         ("litres", Dimension::Flow),
         ("celsius", Dimension::Temperature),
         ("percent", Dimension::Fraction),
+        ("megahertz", Dimension::Frequency),
+        ("duration", Dimension::Duration),
+        ("rounded", Dimension::Count),
     ];
     for (name, dimension) in formats {
         engine.register_fn(name, move |value: Dynamic| -> Fallible<String> {
             Ok(dimension.show(number(&value, "the value")?))
         });
     }
+    engine.register_fn("seconds", |span: &str| -> Fallible<f64> { Ok(span.parse::<Span>()?.as_seconds()) });
     engine.register_fn("kelvin", |value: Dynamic| -> Fallible<String> {
         Ok(format!("{:.1} K", number(&value, "the value")?))
     });
@@ -93,6 +98,8 @@ fn finding(context: &Context, pattern: &str, message: &str, amounts: Dynamic) ->
         stranded: None,
         wasted: None,
         hold: Span::ZERO,
+        remedy: None,
+        cause: None,
     };
     let amounts =
         amounts.try_cast_result::<Map>().unwrap_or_else(|watts| Map::from([("stranded".into(), watts)]));
@@ -101,10 +108,12 @@ fn finding(context: &Context, pattern: &str, message: &str, amounts: Dynamic) ->
             "stranded" => claim.stranded = Some(number(value, "`stranded`")?),
             "wasted" => claim.wasted = Some(number(value, "`wasted`")?),
             "hold" => claim.hold = value.to_string().parse()?,
+            "remedy" => claim.remedy = Some(printable(&value.to_string())),
+            "part_of" | "caused_by" => claim.cause = Some(cause(context, value, key == "part_of")?),
             other => {
                 return Err(format!(
                     "a finding has no `{other}`; {}",
-                    suggest(other, ["stranded", "wasted", "hold"])
+                    suggest(other, ["stranded", "wasted", "hold", "remedy", "part_of", "caused_by"])
                 )
                 .into());
             }
@@ -117,6 +126,22 @@ fn finding(context: &Context, pattern: &str, message: &str, amounts: Dynamic) ->
     }
     claims.push(claim);
     Ok(())
+}
+
+/// Another finding, named as `["UTT", rack]`.
+fn cause(context: &Context, value: &Dynamic, includes_this: bool) -> Fallible<Cause> {
+    let parts = value.as_array_ref().map(|parts| parts.clone()).unwrap_or_default();
+    let named = match &parts[..] {
+        [pattern, entity] => pattern.clone().into_string().ok().zip(entity.clone().try_cast::<Entity>()),
+        _ => None,
+    };
+    let (pattern, entity) =
+        named.ok_or("name the other finding by its pattern and entity, as in [\"UTT\", rack]")?;
+    Ok(Cause {
+        pattern: printable(&pattern),
+        entity: context.state.borrow().name_of(entity).into(),
+        includes_this,
+    })
 }
 
 fn propose(

@@ -1,5 +1,7 @@
 //! The site-file values and neighbours that scripts see on each kind of entity.
 
+use std::collections::BTreeSet;
+
 use rhai::{Array, Dynamic, Map};
 
 use crate::entity::{Entity, EntityKind, GpuId, NodeId, RackId};
@@ -27,13 +29,26 @@ pub(super) fn names(kind: EntityKind) -> impl Iterator<Item = &'static str> {
             "nodes",
             "gpus",
         ],
-        EntityKind::CoolingLoop => {
-            &["medium", "coolant", "partial", "approach", "parent", "children", "racks", "nodes", "gpus"]
+        EntityKind::CoolingLoop => &[
+            "medium", "coolant", "partial", "capacity", "approach", "parent", "children", "racks", "nodes",
+            "gpus",
+        ],
+        EntityKind::Rack => {
+            &["zone", "other_load", "feeds", "cooling_loop", "air_loop", "nodes", "gpus", "jobs"]
         }
-        EntityKind::Rack => &["zone", "other_load", "feeds", "cooling_loop", "air_loop", "nodes", "gpus"],
-        EntityKind::Node => &["overhead", "rack", "gpus"],
+        EntityKind::Node => &["overhead", "gpu_clock", "rack", "gpus", "jobs"],
         EntityKind::Gpu => &["node", "rack", "job"],
-        EntityKind::Job => &["state", "priority", "synchronous", "gpus_requested", "nodes", "gpus"],
+        EntityKind::Job => &[
+            "state",
+            "tenant",
+            "priority",
+            "synchronous",
+            "gpus_requested",
+            "running_for",
+            "racks",
+            "nodes",
+            "gpus",
+        ],
     };
     ["id", "site", "gpu_count"].into_iter().chain(own.iter().copied())
 }
@@ -45,6 +60,7 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
         (_, "id") => Some(state.name_of(entity).into()),
         (_, "site") => one(Entity::Site),
         (_, "gpu_count") => Some((gpu_count(state, entity) as rhai::INT).into()),
+        (Entity::Job(id), "racks") => list(site.racks_of(state.jobs().get(id)?)),
         (_, "racks") => list(racks(site, entity)),
         (_, "nodes") => list(nodes(state, entity)),
         (_, "gpus") => list(gpus(state, entity)),
@@ -77,6 +93,7 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
             )
         }
         (Entity::CoolingLoop(id), "partial") => Some(site[id].partial.into()),
+        (Entity::CoolingLoop(id), "capacity") => measure(site[id].capacity),
         (Entity::CoolingLoop(id), "approach") => measure(Some(site[id].approach)),
         (Entity::CoolingLoop(id), "parent") => one(site[id].parent?),
         (Entity::CoolingLoop(id), "children") => list(site[id].children.iter().copied()),
@@ -88,12 +105,23 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
         (Entity::Rack(id), "air_loop") => one(site[id].air_loop?),
 
         (Entity::Node(id), "overhead") => measure(site[id].overhead),
+        (Entity::Node(id), "gpu_clock") => measure(site[id].gpu_clock),
+        (Entity::Node(_) | Entity::Rack(_), "jobs") => list(
+            gpus(state, entity)
+                .into_iter()
+                .filter_map(|gpu| state.jobs().on_gpu(gpu))
+                .collect::<BTreeSet<_>>(),
+        ),
         (Entity::Node(id), "rack") => one(site[id].rack),
 
         (Entity::Gpu(id), "node") => one(site[id].node),
         (Entity::Gpu(id), "rack") => one(site.rack_of(id)),
         (Entity::Gpu(id), "job") => one(state.jobs().on_gpu(id)?),
 
+        (Entity::Job(id), "tenant") => state.jobs().get(id)?.tenant.as_deref().map(Into::into),
+        (Entity::Job(id), "running_for") => {
+            Some(state.jobs().seen_running(id).map_or(0.0, |since| (state.now() - since).as_seconds()).into())
+        }
         (Entity::Job(id), _) => state.jobs().get(id).map(|job| match name {
             "state" => if job.state == JobState::Waiting { "waiting" } else { "running" }.into(),
             "priority" => rhai::INT::from(job.priority).into(),
@@ -136,8 +164,7 @@ fn nodes(state: &State, entity: Entity) -> Vec<NodeId> {
     match entity {
         Entity::Node(id) => vec![id],
         Entity::Job(_) => {
-            let nodes: std::collections::BTreeSet<_> =
-                gpus(state, entity).into_iter().map(|gpu| site[gpu].node).collect();
+            let nodes: BTreeSet<_> = gpus(state, entity).into_iter().map(|gpu| site[gpu].node).collect();
             nodes.into_iter().collect()
         }
         _ => racks(site, entity).into_iter().flat_map(|rack| site[rack].nodes.iter().copied()).collect(),

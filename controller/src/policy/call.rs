@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use rhai::{Dynamic, EvalAltResult, Position};
 
 use crate::entity::Entity;
+use crate::report::Cause;
 use crate::signal::SignalId;
 use crate::site::{ActionKind, Param};
 use crate::state::{State, Statistic, WindowSpec};
@@ -54,6 +55,8 @@ pub(super) struct Claim {
     pub stranded: Option<f64>,
     pub wasted: Option<f64>,
     pub hold: Span,
+    pub remedy: Option<String>,
+    pub cause: Option<Cause>,
 }
 
 pub(super) struct Proposed {

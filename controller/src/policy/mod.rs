@@ -114,11 +114,11 @@ impl Policies {
         self.keep_windows();
     }
 
-    /// Runs each policy that is due, or all of them.
-    pub fn run(&mut self, ignoring_every: bool) {
+    /// Runs each policy that is due, or all of them, and returns whether any did run.
+    pub fn run(&mut self, ignoring_every: bool) -> bool {
         let ended = self.context.state.borrow_mut().take_ended_jobs();
         let (now, tick) = (self.context.state.borrow().now(), self.context.state.borrow().site().tick);
-        let mut windows_grew = false;
+        let (mut has_run, mut windows_grew) = (false, false);
         for (name, policy) in &mut self.by_name {
             if !ended.is_empty() {
                 policy.verdicts.forget(|entity| matches!(entity, Entity::Job(job) if ended.contains(&job)));
@@ -127,11 +127,14 @@ impl Policies {
             // Ticks jitter, and one that comes a little early should not put a run off to the next.
             let is_due =
                 |every: Span| policy.last_run.is_none_or(|last| now - last >= Span(every.0 - tick.0 / 4));
-            let every = script.every.max(script.replay_every.map(|seldom| seldom.min(self.stride)));
+            // Until it has judged anything, it most likely lacks its signals for good.
+            let thinned =
+                |seldom: Span| if policy.verdicts.has_judged { seldom.min(self.stride) } else { self.stride };
+            let every = script.every.max(script.replay_every.map(thinned));
             if !ignoring_every && !every.is_none_or(is_due) {
                 continue;
             }
-            policy.last_run = Some(now);
+            (policy.last_run, has_run) = (Some(now), true);
             let endings =
                 script.run(&self.engine, &self.context, |entity| policy.verdicts.takes_turn(entity));
             policy.verdicts.record(name, &self.context.state.borrow(), endings);
@@ -142,6 +145,7 @@ impl Policies {
         if windows_grew {
             self.keep_windows();
         }
+        has_run
     }
 
     fn keep_windows(&self) {

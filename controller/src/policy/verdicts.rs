@@ -45,6 +45,7 @@ pub struct Verdict {
 pub struct Verdicts {
     pub by_entity: BTreeMap<Entity, Verdict>,
     pub proposals: Proposals,
+    pub(super) has_judged: bool,
 }
 
 impl Verdicts {
@@ -69,6 +70,7 @@ impl Verdicts {
                 Ending::Finished(call) => {
                     collect_proposals(&mut fresh, entity, &call, state);
                     verdict.conclude(policy, entity, call, state);
+                    self.has_judged |= verdict.outcome == Outcome::Judged;
                 }
                 Ending::Abstained(need) => verdict.suspend(Outcome::Abstained(need)),
                 Ending::Failed { error, ran_away } => {
@@ -148,12 +150,17 @@ impl Verdict {
             self.open.push(Finding {
                 pattern: claim.pattern,
                 entity: state.name_of(entity).into(),
+                entity_kind: entity.kind().key().into(),
                 policy: policy.into(),
                 message: claim.message,
+                remedy: claim.remedy,
                 since,
                 confirmed: now,
                 stranded_watts: claim.stranded,
                 wasted_watts: claim.wasted,
+                counted_watts: None,
+                cause: claim.cause,
+                upper_bound: false,
                 evidence: call.reads.iter().map(|read| evidence(read, state)).collect(),
                 share_of_period: None,
                 share_judged: None,

@@ -1,7 +1,9 @@
 //! Turns a scheduler's list of nodes into the GPUs that a job holds.
 
+use std::collections::BTreeSet;
+
 use super::{Site, id_ranges};
-use crate::entity::Entity;
+use crate::entity::{Entity, RackId};
 use crate::input::Job;
 
 impl Site {
@@ -30,6 +32,12 @@ impl Site {
         job.gpus.sort_unstable();
         job.gpus.dedup();
         Ok(unknown)
+    }
+
+    pub fn racks_of(&self, job: &Job) -> BTreeSet<RackId> {
+        let nodes =
+            job.gpus.iter().map(|&gpu| self[gpu].node).chain(job.unnamed_gpus.iter().map(|held| held.0));
+        nodes.map(|node| self[node].rack).collect()
     }
 }
 

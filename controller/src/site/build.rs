@@ -39,6 +39,7 @@ impl SiteFile {
             racks: Vec::new(),
             nodes: Vec::new(),
             gpus: Vec::new(),
+            largest_node: top.nodes.iter().map(|node| u32::from(node.gpus)).max().unwrap_or(0),
             params: top.params,
             act: super::Act::default(),
             names: HashMap::from([("site".to_owned(), Entity::Site)]),

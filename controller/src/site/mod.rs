@@ -43,6 +43,8 @@ pub struct Site {
     pub racks: Vec<Rack>,
     pub nodes: Vec<Node>,
     pub gpus: Vec<Gpu>,
+    /// The most GPUs on one node.
+    pub largest_node: u32,
     /// By policy, then by parameter.
     pub params: IndexMap<String, IndexMap<String, Param>>,
     pub act: Act,

@@ -1,9 +1,10 @@
 //! The jobs that are waiting or running. Their slots are reused as they come and go.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::entity::{GpuId, JobId};
-use crate::input::{Job, JobState};
+use crate::input::{Inputs, Job, JobState};
+use crate::time::Time;
 
 /// Jobs past this many are ignored, so that a scheduler cannot exhaust memory.
 const MOST_JOBS: usize = 1_000_000;
@@ -11,6 +12,8 @@ const MOST_JOBS: usize = 1_000_000;
 #[derive(Debug, Default)]
 pub struct Jobs {
     slots: Vec<Option<Job>>,
+    /// Per slot, when its job was first seen running.
+    seen_running: Vec<Option<Time>>,
     free: Vec<JobId>,
     by_name: HashMap<String, JobId>,
     on_gpu: Vec<Option<JobId>>,
@@ -31,6 +34,10 @@ impl Jobs {
         self.slots.get(id.index())?.as_ref()
     }
 
+    pub fn find(&self, name: &str) -> Option<&Job> {
+        self.get(*self.by_name.get(name)?)
+    }
+
     pub fn on_gpu(&self, gpu: GpuId) -> Option<JobId> {
         self.on_gpu[gpu.index()]
     }
@@ -39,31 +46,67 @@ impl Jobs {
         self.slots.iter().enumerate().filter_map(|(index, job)| Some((JobId::new(index), job.as_ref()?)))
     }
 
-    /// Takes a job's latest description, and returns its slot if that has just been given up.
-    pub(super) fn update(&mut self, job: &Job) -> Option<JobId> {
-        self.is_fed = true;
-        let known = self.by_name.get(&job.id).copied();
-        if let Some(earlier) = known.and_then(|id| self.slots[id.index()].take()) {
-            for gpu in earlier.gpus {
-                self.on_gpu[gpu.index()].take_if(|holder| Some(*holder) == known);
+    pub fn seen_running(&self, id: JobId) -> Option<Time> {
+        *self.seen_running.get(id.index())?
+    }
+
+    /// Takes the latest descriptions, and returns the slots that have been given up.
+    pub(super) fn update(&mut self, inputs: &Inputs, now: Time) -> Vec<JobId> {
+        self.is_fed |= inputs.has_every_job || !inputs.jobs.is_empty();
+        let mut ended = Vec::new();
+        if inputs.has_every_job {
+            let listed: HashSet<_> = inputs.jobs.iter().map(|job| job.id.as_str()).collect();
+            ended.extend(self.iter().filter(|(_, job)| !listed.contains(job.id.as_str())).map(|(id, _)| id));
+            ended.iter().for_each(|&id| self.end(id));
+        }
+        for job in &inputs.jobs {
+            match (job.state, self.by_name.get(&job.id).copied()) {
+                (JobState::Ended, known) => ended.extend(known.inspect(|&id| self.end(id))),
+                (_, known) => {
+                    known.or_else(|| self.new_slot()).into_iter().for_each(|id| self.put(id, job, now))
+                }
             }
         }
-        if job.state == JobState::Ended {
-            self.by_name.remove(&job.id);
-            self.free.extend(known);
-            return known;
-        }
-        let id = known.or_else(|| self.new_slot())?;
+        ended
+    }
+
+    pub(super) fn forget(&mut self) -> Vec<JobId> {
+        let all: Vec<_> = self.iter().map(|(id, _)| id).collect();
+        all.iter().for_each(|&id| self.end(id));
+        self.is_fed = false;
+        all
+    }
+
+    fn put(&mut self, id: JobId, job: &Job, now: Time) {
+        self.vacate(id);
         self.by_name.insert(job.id.clone(), id);
+        let seen = &mut self.seen_running[id.index()];
+        *seen = seen.or(Some(now)).filter(|_| job.state == JobState::Running);
         job.gpus.iter().for_each(|gpu| self.on_gpu[gpu.index()] = Some(id));
         self.slots[id.index()] = Some(job.clone());
-        None
+    }
+
+    fn end(&mut self, id: JobId) {
+        if let Some(job) = self.vacate(id) {
+            self.by_name.remove(&job.id);
+            self.seen_running[id.index()] = None;
+            self.free.push(id);
+        }
+    }
+
+    fn vacate(&mut self, id: JobId) -> Option<Job> {
+        let job = self.slots[id.index()].take()?;
+        for gpu in &job.gpus {
+            self.on_gpu[gpu.index()].take_if(|holder| *holder == id);
+        }
+        Some(job)
     }
 
     fn new_slot(&mut self) -> Option<JobId> {
         self.free.pop().or_else(|| {
             (self.slots.len() < MOST_JOBS).then(|| {
                 self.slots.push(None);
+                self.seen_running.push(None);
                 JobId::new(self.slots.len() - 1)
             })
         })

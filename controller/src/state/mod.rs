@@ -28,7 +28,10 @@ use crate::time::{Span, Time};
 use crate::units::{Celsius, Measure, Watts};
 
 /// A window with less of its time covered by good readings gives no statistic.
-const LEAST_COVERAGE: f64 = 0.8;
+pub(crate) const LEAST_COVERAGE: f64 = 0.8;
+
+/// Below this utilisation a GPU counts as idle.
+pub(crate) const IDLE_UTIL: f64 = 0.05;
 
 /// A load that swings is over its limit only now and then, and the advice should not come and go with it.
 const OVERLOAD_REMEMBERED: Span = Span::minutes(60);
@@ -75,6 +78,7 @@ pub struct State {
     imbalance: Vec<f64>,
     checks: cross_check::CrossChecks,
     has_dew_point_sensor: bool,
+    has_gpu_points: bool,
 }
 
 impl State {
@@ -88,16 +92,22 @@ impl State {
             imbalance: vec![1.0; site.feeds.len()],
             checks: cross_check::CrossChecks::default(),
             has_dew_point_sensor: false,
+            has_gpu_points: false,
             site,
         }
     }
 
     /// Notes that a source supplies this point, so that its silence counts as missing data.
     pub fn expect(&mut self, point: SignalId) {
-        self.has_dew_point_sensor |= point.signal == Signal::DewPoint;
+        self.note_point(point);
         if let Some(series) = self.table.get_mut(point) {
             series.is_mapped = true;
         }
+    }
+
+    fn note_point(&mut self, point: SignalId) {
+        self.has_dew_point_sensor |= point.signal == Signal::DewPoint;
+        self.has_gpu_points |= point.entity.kind() == EntityKind::Gpu;
     }
 
     /// Takes in what has arrived, and brings derived signals up to `now`. Time never goes back.
@@ -111,18 +121,25 @@ impl State {
                     true => Ok(value),
                     false => Err(Fault::Absurd),
                 });
-            self.has_dew_point_sensor |= sample.signal.signal == Signal::DewPoint;
+            self.note_point(sample.signal);
             if let Some(series) = self.table.get_mut(sample.signal) {
                 series.record(value, sample.time.min(self.now), sample.time + sample.fresh_for);
             }
         }
-        for job in &inputs.jobs {
-            if let Some(slot) = self.jobs.update(job) {
-                self.table.clear(slot.into());
-                self.ended_jobs.push(slot);
-            }
-        }
+        let ended = self.jobs.update(inputs, self.now);
+        self.release(ended);
         derive::update(self, elapsed);
+    }
+
+    /// After a break in the news of jobs, in which any of them may have ended unseen.
+    pub fn forget_jobs(&mut self) {
+        let ended = self.jobs.forget();
+        self.release(ended);
+    }
+
+    fn release(&mut self, slots: Vec<JobId>) {
+        slots.iter().for_each(|&slot| self.table.clear(slot.into()));
+        self.ended_jobs.extend(slots);
     }
 
     pub fn site(&self) -> &Arc<Site> {

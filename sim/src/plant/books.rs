@@ -36,9 +36,7 @@ impl Books {
         totals.energy_kwh += hall.total_power() / 1000.0 * hours;
         totals.chiller_kwh += hall.cooling.chiller / 1000.0 * hours;
         totals.pump_kwh += hall.cooling.pumps / 1000.0 * hours;
-        totals.throttled_gpu_hours +=
-            hall.gpus.iter().filter(|gpu| gpu.activity.is_some_and(|(_, flat)| flat.is_hot)).count() as f64
-                * hours;
+        totals.throttled_gpu_hours += hall.gpus.iter().filter(|gpu| gpu.is_hot()).count() as f64 * hours;
 
         let in_violation = violations(hall);
         totals.violations += in_violation.difference(&self.in_violation).count() as u64;

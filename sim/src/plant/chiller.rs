@@ -8,6 +8,7 @@ const LEAST_LOAD: f64 = 0.2;
 /// Tower fans and condenser pumps, as a share of the heat.
 pub const AUXILIARY_SHARE: f64 = 0.04;
 
+#[derive(Clone, Copy)]
 pub struct Duty {
     pub heat: f64,
     pub rated_heat: f64,
@@ -15,14 +16,21 @@ pub struct Duty {
     pub rise: f64,
 }
 
+/// What takes the chiller's heat.
+#[derive(Clone, Copy)]
+pub struct Tower {
+    pub water: f64,
+    pub has_economiser: bool,
+}
+
 /// The compressor's power, in watts.
-pub fn power(duty: Duty, wet_bulb: f64, has_economiser: bool) -> f64 {
-    let share = if has_economiser {
-        ((wet_bulb + 5.5 - duty.supply) / duty.rise.max(0.1)).clamp(0.0, 1.0)
+pub fn power(duty: Duty, tower: Tower) -> f64 {
+    let share = if tower.has_economiser {
+        ((tower.water + 1.5 - duty.supply) / duty.rise.max(0.1)).clamp(0.0, 1.0)
     } else {
         1.0
     };
-    let (evaporating, condensing) = (duty.supply - 2.0, (wet_bulb + 4.0).max(15.0) + 6.0);
+    let (evaporating, condensing) = (duty.supply - 2.0, tower.water.max(15.0) + 6.0);
     let cop = CARNOT_SHARE * (evaporating + 273.15) / (condensing - evaporating).max(LEAST_LIFT);
     let load = (share * duty.heat / duty.rated_heat).max(0.0);
     let running = load.max(LEAST_LOAD);
@@ -34,7 +42,10 @@ mod tests {
     use super::*;
 
     fn at(supply: f64, wet_bulb: f64, has_economiser: bool) -> f64 {
-        power(Duty { heat: 1e6, rated_heat: 1e6, supply, rise: 8.0 }, wet_bulb, has_economiser)
+        power(
+            Duty { heat: 1e6, rated_heat: 1e6, supply, rise: 8.0 },
+            Tower { water: wet_bulb + 4.0, has_economiser },
+        )
     }
 
     #[test]

@@ -6,7 +6,7 @@ use unstrand_controller::entity::LoopId;
 use unstrand_controller::site::{CoolingLoop, Medium, Site};
 use unstrand_controller::units::{Kelvin, LitresPerMinute, Watts};
 
-use super::chiller::{self, Duty};
+use super::chiller::{self, Duty, Tower};
 use crate::scenario::LoopSettings;
 
 /// Lags and delays, in seconds.
@@ -35,6 +35,8 @@ pub struct Loop {
     pipe: VecDeque<f64>,
     /// What it takes up, its pumps' own heat and its children's included.
     pub heat: f64,
+    /// The power of its own chiller, if it has no parent.
+    pub chiller: f64,
 }
 
 /// Watts.
@@ -58,6 +60,7 @@ impl Loop {
             delivered: supply,
             pipe: VecDeque::new(),
             heat: 0.0,
+            chiller: 0.0,
         }
     }
 
@@ -67,12 +70,28 @@ impl Loop {
 
     /// The pressure across the loop, in kPa.
     pub fn pressure(&self, medium: Medium) -> f64 {
-        design_pressure(medium) * (FIXED_PRESSURE + (1.0 - FIXED_PRESSURE) * self.flow_share().powi(2))
+        design_pressure(medium) * pressure_share(self.flow_share())
     }
 
-    fn pump_power(&self, medium: Medium) -> f64 {
-        let at_design = self.design_flow / 60.0 * design_pressure(medium) / PUMP_EFFICIENCY;
-        at_design * (0.05 + 0.95 * self.flow_share() * self.pressure(medium) / design_pressure(medium))
+    pub fn pump_power(&self, medium: Medium, flow: f64) -> f64 {
+        let (at_design, share) =
+            (self.design_flow / 60.0 * design_pressure(medium) / PUMP_EFFICIENCY, flow / self.design_flow);
+        at_design * (0.05 + 0.95 * share * pressure_share(share))
+    }
+
+    /// What a chiller of its own would draw, were the supply so much warmer.
+    pub fn chiller_power(&self, spec: &CoolingLoop, tower: Tower, warmer: f64) -> f64 {
+        // Room units with no listed parent have chilled water of their own.
+        let supply = self.supply + warmer - if spec.medium == Medium::Air { 8.0 } else { 0.0 };
+        chiller::power(
+            Duty {
+                heat: self.heat,
+                rated_heat: self.rated_heat(spec),
+                supply,
+                rise: self.back - self.supply,
+            },
+            tower,
+        )
     }
 
     /// The heat that it is built for: a 10 K rise at the design flow.
@@ -114,22 +133,20 @@ impl Loop {
     }
 }
 
+fn pressure_share(flow_share: f64) -> f64 {
+    FIXED_PRESSURE + (1.0 - FIXED_PRESSURE) * flow_share * flow_share
+}
+
 fn design_pressure(medium: Medium) -> f64 {
     if medium == Medium::Air { 0.3 } else { 250.0 }
 }
 
 /// Advances every loop, given the heat that racks put into each, and returns what that costs.
-pub fn step(
-    site: &Site,
-    loops: &mut [Loop],
-    rack_heat: &[f64],
-    weather: (f64, bool),
-    seconds: f64,
-) -> CoolingPower {
+pub fn step(site: &Site, loops: &mut [Loop], rack_heat: &[f64], tower: Tower, seconds: f64) -> CoolingPower {
     loops.iter_mut().for_each(|each| each.heat = 0.0);
     let mut power = CoolingPower::default();
     for id in site.loop_ids() {
-        let pump = loops[id.index()].pump_power(site[id].medium);
+        let pump = loops[id.index()].pump_power(site[id].medium, loops[id.index()].flow);
         *(if site[id].medium == Medium::Air { &mut power.fans } else { &mut power.pumps }) += pump;
         for carrier in std::iter::successors(Some(id), |&id: &LoopId| site[id].parent) {
             loops[carrier.index()].heat += rack_heat[id.index()] + pump;
@@ -140,15 +157,8 @@ pub fn step(
         let cooling = &mut loops[index];
         cooling.step(spec, parent_water, seconds);
         if spec.parent.is_none() {
-            // Room units with no listed parent have chilled water of their own.
-            let supply = cooling.supply - if spec.medium == Medium::Air { 8.0 } else { 0.0 };
-            let duty = Duty {
-                heat: cooling.heat,
-                rated_heat: cooling.rated_heat(spec),
-                supply,
-                rise: cooling.back - cooling.supply,
-            };
-            power.chiller += chiller::power(duty, weather.0, weather.1);
+            cooling.chiller = cooling.chiller_power(spec, tower, 0.0);
+            power.chiller += cooling.chiller;
             power.fans += chiller::AUXILIARY_SHARE * cooling.heat;
         }
     }

@@ -10,6 +10,8 @@ pub enum Stream {
     Hardware,
     Sensors,
     Workload(usize),
+    /// Draws a random hall.
+    Design,
 }
 
 pub struct Dice(Xoshiro256PlusPlus);
@@ -19,6 +21,7 @@ impl Dice {
         let number = match stream {
             Stream::Hardware => 0,
             Stream::Sensors => 1,
+            Stream::Design => u64::MAX,
             Stream::Workload(index) => 2 + index as u64,
         };
         Self(Xoshiro256PlusPlus::seed_from_u64(seed ^ number.wrapping_mul(0x9e37_79b9_7f4a_7c15)))

@@ -85,13 +85,56 @@ pub struct Gpu {
     pub power: f64,
     /// Leakage at its temperature, less that at 65 °C.
     leakage: f64,
-    /// The share of the last step in which a kernel ran, and how it ran; `None` when idle.
-    pub activity: Option<(f64, Flat)>,
+    /// What it does in a cycle, as a share of what a healthy one does.
+    pub health: f64,
+    /// In the last step; `None` when no job used it.
+    pub activity: Option<Activity>,
+    /// Since the start.
+    pub counters: Counters,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Activity {
+    pub flat: Flat,
+    /// Shares of the step.
+    pub shares: Counters,
+    pub holds_memory: bool,
+}
+
+/// Time in which any kernel ran, in which it computed, in which its tensor cores did, and in which its link was full.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counters {
+    pub kernel: f64,
+    pub computing: f64,
+    pub tensor: f64,
+    pub link: f64,
+}
+
+impl Counters {
+    pub fn plus(self, other: Self, factor: f64) -> Self {
+        Self {
+            kernel: self.kernel + other.kernel * factor,
+            computing: self.computing + other.computing * factor,
+            tensor: self.tensor + other.tensor * factor,
+            link: self.link + other.link * factor,
+        }
+    }
 }
 
 impl Gpu {
     pub fn new(cap: f64, min_cap: f64, max_cap: f64, spread: f64) -> Self {
-        Self { cap, min_cap, max_cap, spread, temp: 30.0, power: 0.0, leakage: 0.0, activity: None }
+        Self {
+            cap,
+            min_cap,
+            max_cap,
+            spread,
+            temp: 30.0,
+            power: 0.0,
+            leakage: 0.0,
+            health: 1.0,
+            activity: None,
+            counters: Counters::default(),
+        }
     }
 
     fn resistance(&self, sink: Sink) -> f64 {
@@ -100,6 +143,24 @@ impl Gpu {
 
     fn capacity(&self, sink: Sink) -> f64 {
         sink.capacity * self.max_cap / REFERENCE_WATTS
+    }
+
+    pub fn is_hot(&self) -> bool {
+        self.activity.is_some_and(|activity| activity.flat.is_hot)
+    }
+
+    pub fn is_capped(&self) -> bool {
+        self.activity.is_some_and(|activity| activity.flat.is_capped)
+    }
+
+    /// The most that it draws for any length of time.
+    pub fn full_draw(&self) -> f64 {
+        DRAW_AT_CAP * self.cap
+    }
+
+    /// Where its die would settle at its cap, if nothing throttled it.
+    pub fn temp_at_cap(&self, sink: Sink) -> f64 {
+        sink.coolant + self.cap * self.resistance(sink)
     }
 
     pub fn idle_draw(&self) -> f64 {
@@ -111,7 +172,7 @@ impl Gpu {
         let coolable = (self.temp - sink.coolant) / self.resistance(sink)
             + (THROTTLE_AT - self.temp) * self.capacity(sink) / seconds;
         let wanted = curve.demand * self.max_cap + self.leakage;
-        let allowed = DRAW_AT_CAP * self.cap;
+        let allowed = self.full_draw();
         let is_hot = coolable < wanted.min(allowed);
         let cap = if is_hot { (coolable / DRAW_AT_CAP).max(self.min_cap.min(self.cap)) } else { self.cap };
         // Leakage takes its watts from the cap.

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use unstrand_controller::entity::{LoopId, RackId};
 use unstrand_controller::site::{Medium, Site};
 
+use super::chiller::Tower;
 use super::cooling::{self, CoolingPower, Loop};
 use super::dice::Dice;
 use super::electrical::{Grid, OTHER_LOAD_SHARE};
-use super::gpu::{Gpu, Sink};
-use super::job::Job;
+use super::gpu::{Counters, Gpu, Sink};
+use super::job::{Job, Surroundings};
 use crate::scenario::{RackSettings, Scenario, Weather};
 
 /// The share of a liquid-cooled server's heat that its cold plates take.
@@ -24,7 +25,9 @@ pub struct Hall {
     pub weather: Weather,
     pub wet_bulb: f64,
     pub gpus: Vec<Gpu>,
-    racks: Vec<RackSettings>,
+    pub racks: Vec<RackSettings>,
+    /// How far the tower's water stays above the wet bulb.
+    tower_approach: f64,
     pub rack_power: Vec<f64>,
     pub loops: Vec<Loop>,
     pub grid: Grid,
@@ -37,7 +40,9 @@ impl Hall {
         let site = scenario.site.clone();
         let gpus = site.gpus.iter().map(|gpu| {
             let node = scenario.nodes[gpu.node.index()];
-            Gpu::new(node.cap.0, node.min_cap.0, node.max_cap.0, 1.0 + dice.noise(0.06))
+            let mut gpu = Gpu::new(node.cap.0, node.min_cap.0, node.max_cap.0, 1.0 + dice.noise(0.06));
+            gpu.health = node.speed;
+            gpu
         });
         let gpus = gpus.collect();
         let racks = scenario
@@ -49,6 +54,7 @@ impl Hall {
             wet_bulb: scenario.weather.wet_bulb.0,
             gpus,
             racks: racks.collect(),
+            tower_approach: dice.between(3.0, 5.0),
             rack_power: vec![0.0; site.racks.len()],
             loops: scenario.loops.iter().map(|&settings| Loop::new(settings)).collect(),
             grid: Grid::new(&site),
@@ -70,7 +76,11 @@ impl Hall {
         air.map_or(ROOM_AIR + recirculation, |air| air.delivered + recirculation / air.flow_share())
     }
 
-    fn sink(&self, rack: RackId) -> Sink {
+    pub fn tower(&self) -> Tower {
+        Tower { water: self.wet_bulb + self.tower_approach, has_economiser: self.weather.economiser }
+    }
+
+    pub fn sink(&self, rack: RackId) -> Sink {
         match self.loop_of(rack, Medium::Liquid).map(|id| &self.loops[id.index()]) {
             Some(liquid) => {
                 Sink::cold_plate(liquid.delivered, liquid.flow_share() * self.racks[rack.index()].flow_share)
@@ -93,10 +103,13 @@ impl Hall {
 
         self.gpus.iter_mut().for_each(|gpu| gpu.activity = None);
         let can_run = |job: &&mut Job| job.gpus.iter().all(|&gpu| has_power[site.rack_of(gpu).index()]);
-        let work = jobs
-            .filter(can_run)
-            .map(|job| job.run(&mut self.gpus, |gpu| sinks[site.rack_of(gpu).index()], seconds))
-            .sum();
+        let around = Surroundings { site: &site, sinks: &sinks, racks: &self.racks, seconds };
+        let work = jobs.filter(can_run).map(|job| job.run(&mut self.gpus, around)).sum();
+        for gpu in &mut self.gpus {
+            gpu.counters = gpu
+                .counters
+                .plus(gpu.activity.map_or(Counters::default(), |activity| activity.shares), seconds);
+        }
         for (id, gpu) in site.gpu_ids().zip(&mut self.gpus).filter(|(_, gpu)| gpu.activity.is_none()) {
             let rack = site.rack_of(id).index();
             gpu.draw_for(if has_power[rack] { gpu.idle_draw() } else { 0.0 }, sinks[rack], seconds);
@@ -111,10 +124,13 @@ impl Hall {
         work
     }
 
-    /// An 8-GPU server's input, scaled by its number of GPUs. Fans make an air-cooled one's steeper.
+    /// An 8-GPU server's base load, and its input for each watt of its GPUs. Fans make an air-cooled one's steeper.
+    pub fn server(&self, rack: RackId) -> (f64, f64) {
+        if self.loop_of(rack, Medium::Liquid).is_some() { (900.0, 1.10) } else { (1100.0, 1.30) }
+    }
+
     fn rack_draw(&self, id: RackId) -> f64 {
-        let (base, slope) =
-            if self.loop_of(id, Medium::Liquid).is_some() { (900.0, 1.10) } else { (1100.0, 1.30) };
+        let (base, slope) = self.server(id);
         let servers: f64 =
             self.site.gpus_in(id).map(|gpu| base / 8.0 + slope * self.gpus[gpu.index()].power).sum();
         servers + self.site[id].other_load.map_or(0.0, |most| OTHER_LOAD_SHARE * most.0)
@@ -129,13 +145,8 @@ impl Hall {
             *self.loop_of(rack, Medium::Air).map_or(&mut to_room, |id| &mut per_loop[id.index()]) +=
                 power - to_liquid;
         }
-        self.cooling = cooling::step(
-            &self.site,
-            &mut self.loops,
-            &per_loop,
-            (self.wet_bulb, self.weather.economiser),
-            seconds,
-        );
+        let tower = self.tower();
+        self.cooling = cooling::step(&self.site, &mut self.loops, &per_loop, tower, seconds);
         self.room_units = to_room / ROOM_COP;
     }
 

@@ -2,54 +2,70 @@
 
 use std::f64::consts::TAU;
 
-use unstrand_controller::entity::GpuId;
+use unstrand_controller::entity::{GpuId, RackId};
 use unstrand_controller::input::{self, JobState};
+use unstrand_controller::site::Site;
+use unstrand_controller::time::Time;
 
 use super::dice::Dice;
-use super::gpu::{Curve, Flat, Gpu, Sink};
-use crate::scenario::Workload;
+use super::gpu::{Activity, Counters, Curve, Flat, Gpu, Sink};
+use super::training::Training;
+use crate::scenario::{RackSettings, Workload};
 
-/// A GPU that waits for its peers draws this share of its maximum cap.
-const WAITING_DRAW: f64 = 0.35;
+/// Jobs that share a node contend for its memory and buses, and keep this much of their throughput.
+const ON_SHARED_NODE: f64 = 0.82;
 
 pub struct Job {
-    id: String,
+    pub id: String,
+    tenant: String,
     pub gpus_wanted: usize,
     pub gpus: Vec<GpuId>,
+    pub submitted: Time,
+    pub started: Option<Time>,
     /// Seconds at full speed for training, and seconds on the clock for inference.
     pub remaining: f64,
-    curve: Curve,
-    kind: Kind,
+    pub profile: Profile,
+    pub kind: Kind,
     age: f64,
 }
 
-enum Kind {
-    /// All GPUs compute together, then wait together, and stop now and then for a checkpoint.
-    Training {
-        step: Pulse,
-        checkpoint: Pulse,
-    },
-    Inference {
-        offered: f64,
-        phase: f64,
-    },
-}
-
-/// Something that takes up the end of every period.
 #[derive(Clone, Copy)]
-struct Pulse {
-    period: f64,
-    length: f64,
+pub struct Profile {
+    pub curve: Curve,
+    /// The share of its computing cycles in which the tensor cores work.
+    pub intensity: f64,
 }
 
-impl Pulse {
-    /// The share of the time from `from` to `to` that it takes up.
-    fn share(self, from: f64, to: f64) -> f64 {
-        let so_far = |time: f64| {
-            (time / self.period).floor() * self.length
-                + (time % self.period - (self.period - self.length)).max(0.0)
-        };
-        ((so_far(to) - so_far(from)) / (to - from)).clamp(0.0, 1.0)
+pub enum Kind {
+    Training(Box<Training>),
+    Inference { offered: f64, phase: f64 },
+}
+
+/// What a job meets in one step of the plant.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    pub site: &'a Site,
+    /// By rack, as is the next.
+    pub sinks: &'a [Sink],
+    pub racks: &'a [RackSettings],
+    pub seconds: f64,
+}
+
+impl Surroundings<'_> {
+    pub fn sink(self, gpu: GpuId) -> Sink {
+        self.sinks[self.site.rack_of(gpu).index()]
+    }
+
+    pub fn flat_out(self, gpus: &[Gpu], id: GpuId, curve: Curve) -> Flat {
+        gpus[id.index()].flat_out(curve, self.sink(id), self.seconds)
+    }
+
+    /// The rack with the weakest uplinks, where the GPUs are in more than one.
+    pub fn bottleneck(self, gpus: &[GpuId]) -> Option<(RackId, f64)> {
+        let first = self.site.rack_of(*gpus.first()?);
+        let racks = gpus.iter().map(|&gpu| self.site.rack_of(gpu));
+        racks.clone().find(|&rack| rack != first)?;
+        racks.map(|rack| (rack, self.racks[rack.index()].uplink_share)).min_by(|a, b| a.1.total_cmp(&b.1))
     }
 }
 
@@ -58,70 +74,86 @@ impl Job {
     pub fn draw(
         id: String,
         workload: &Workload,
-        node_size: usize,
-        node_count: usize,
+        (node_size, node_count): (usize, usize),
+        now: Time,
         dice: &mut Dice,
     ) -> Self {
         let remaining = workload.job_length.as_seconds() * dice.between(0.5, 1.5);
+        let tenant = format!("team-{}", 1 + dice.between(0.0, f64::from(workload.tenants)) as u16);
         let (gpus_wanted, curve, kind) = if dice.chance(workload.inference) {
             let kind = Kind::Inference { offered: dice.between(0.8, 1.0), phase: dice.between(0.0, TAU) };
             (if dice.chance(0.5) { node_size } else { node_size.div_ceil(2) }, Curve::inference(), kind)
         } else {
-            let period = dice.between(0.5, 5.0);
-            let step = Pulse { period, length: period * dice.between(0.1, 0.3) };
-            let checkpoint = Pulse { period: dice.between(900.0, 3600.0), length: dice.between(10.0, 60.0) };
             let nodes =
                 1 + dice.between(0.0, usize::from(workload.largest_job).min(node_count) as f64) as usize;
             let curve = if dice.chance(0.7) { Curve::pre_training() } else { Curve::fine_tuning() };
-            (nodes * node_size, curve, Kind::Training { step, checkpoint })
+            (
+                nodes * node_size,
+                curve,
+                Kind::Training(Box::new(Training::draw(workload, nodes * node_size, dice))),
+            )
         };
-        Self { id, gpus_wanted, gpus: Vec::new(), remaining, curve, kind, age: 0.0 }
+        let intensity = dice.between(0.45, 0.65) * if gpus_wanted < node_size { ON_SHARED_NODE } else { 1.0 };
+        let profile = Profile { curve, intensity };
+        Self {
+            id,
+            tenant,
+            gpus_wanted,
+            gpus: Vec::new(),
+            submitted: now,
+            started: None,
+            remaining,
+            profile,
+            kind,
+            age: 0.0,
+        }
+    }
+
+    pub fn training(&self) -> Option<&Training> {
+        if let Kind::Training(training) = &self.kind { Some(training) } else { None }
     }
 
     /// The job as a scheduler would report it.
     pub fn describe(&self, state: JobState) -> input::Job {
         input::Job {
-            synchronous: matches!(self.kind, Kind::Training { .. }),
+            tenant: Some(self.tenant.clone()),
+            synchronous: self.training().is_some(),
             gpus: self.gpus.clone(),
+            submitted: Some(self.submitted),
+            started: self.started,
             ..input::Job::new(&self.id, state, self.gpus_wanted as u32)
         }
     }
 
     /// Runs for one step, and returns the work done, in GPU-seconds at full speed.
-    pub fn run(&mut self, gpus: &mut [Gpu], sink_of: impl Fn(GpuId) -> Sink, seconds: f64) -> f64 {
-        let flats: Vec<Flat> =
-            self.gpus.iter().map(|&id| gpus[id.index()].flat_out(self.curve, sink_of(id), seconds)).collect();
-        let slowest = flats.iter().map(|flat| flat.speed).fold(1.0, f64::min);
-        let (from, to) = (self.age, self.age + seconds);
-        self.age = to;
-
-        // The share of the step spent on the job at all, the share of that spent computing, and the speed asked for.
-        let (active, computing, pace) = match self.kind {
-            Kind::Training { step, checkpoint } => {
-                (1.0 - checkpoint.share(from, to), 1.0 - step.share(from, to), slowest)
+    pub fn run(&mut self, gpus: &mut [Gpu], around: Surroundings) -> f64 {
+        let age = self.age;
+        self.age += around.seconds;
+        match &mut self.kind {
+            Kind::Training(training) => {
+                let advance = training.run(&self.gpus, gpus, self.profile, around, age);
+                self.remaining -= advance;
+                advance * training.gpus_used as f64
             }
-            Kind::Inference { offered, phase } => {
-                (1.0, 1.0, offered + 0.1 * (phase + TAU * from / 600.0).sin())
+            &mut Kind::Inference { offered, phase } => {
+                self.remaining -= around.seconds;
+                let demand = offered + 0.1 * (phase + TAU * age / 600.0).sin();
+                self.gpus.iter().map(|&id| self.serve(id, gpus, demand, around)).sum()
             }
-        };
-        let is_training = matches!(self.kind, Kind::Training { .. });
-        self.remaining -= if is_training { active * slowest * seconds } else { seconds };
-
-        let mut work = 0.0;
-        for (&id, flat) in self.gpus.iter().zip(flats) {
-            let gpu = &mut gpus[id.index()];
-            let (speed, idle) = (pace.min(flat.speed), gpu.idle_draw());
-            let busy = computing * speed / flat.speed;
-            let resting = if is_training { (WAITING_DRAW * gpu.max_cap).min(flat.draw) } else { idle };
-            gpu.draw_for(
-                idle + active * (resting + busy * (flat.draw - resting) - idle),
-                sink_of(id),
-                seconds,
-            );
-            // Waiting in a collective is a kernel too, so it shows as utilisation.
-            gpu.activity = Some((if is_training { active } else { busy }, flat));
-            work += active * speed * seconds;
         }
-        work
+    }
+
+    fn serve(&self, id: GpuId, gpus: &mut [Gpu], demand: f64, around: Surroundings) -> f64 {
+        let (flat, gpu) = (around.flat_out(gpus, id, self.profile.curve), &mut gpus[id.index()]);
+        let (busy, idle) = ((demand / (flat.speed * gpu.health)).min(1.0), gpu.idle_draw());
+        gpu.draw_for(idle + busy * (flat.draw - idle), around.sink(id), around.seconds);
+        let shares = Counters {
+            kernel: busy,
+            computing: busy,
+            tensor: busy * self.profile.intensity * gpu.health,
+            link: 0.0,
+        };
+        gpu.activity = Some(Activity { flat, shares, holds_memory: true });
+        busy * flat.speed * gpu.health * around.seconds
     }
 }

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::f64::consts::TAU;
 
 use unstrand_controller::entity::{GpuId, NodeId};
-use unstrand_controller::input::{self, JobState};
+use unstrand_controller::input::{Inputs, JobState};
 use unstrand_controller::site::Site;
+use unstrand_controller::time::Time;
 
 use super::dice::Dice;
-use super::job::Job;
+use super::job::{Job, Kind};
 use crate::scenario::Workload;
 
 /// Jobs that find the queue this long are turned away, which bounds an overloaded run.
@@ -19,13 +20,13 @@ pub struct Scheduler {
     workload: Workload,
     dice: Dice,
     /// Each node with its free GPUs, in the order in which they are tried.
-    nodes: Vec<(NodeId, Vec<GpuId>)>,
-    node_size: usize,
+    pub nodes: Vec<(NodeId, Vec<GpuId>)>,
+    pub node_size: usize,
     gpu_count: usize,
     arrivals: u64,
     /// GPU-seconds of work that are due but have not yet arrived as jobs.
     owed: f64,
-    queue: VecDeque<Job>,
+    pub queue: VecDeque<Job>,
     pub running: Vec<Job>,
 }
 
@@ -37,7 +38,8 @@ impl Scheduler {
         nodes: &[NodeId],
         workload: Workload,
         dice: Dice,
-        news: &mut Vec<input::Job>,
+        now: Time,
+        news: &mut Inputs,
     ) -> Self {
         let sizes = nodes.iter().map(|&node| site[node].gpus.len());
         let mut scheduler = Self {
@@ -54,51 +56,56 @@ impl Scheduler {
         };
         let mut wanted = scheduler.workload.load * scheduler.gpu_count as f64;
         while wanted >= 1.0 {
-            let mut job = scheduler.next_job();
+            let mut job = scheduler.next_job(now);
             job.remaining *= scheduler.dice.between(0.05, 1.0);
             wanted -= job.gpus_wanted as f64;
-            news.push(job.describe(JobState::Waiting));
+            news.jobs.push(job.describe(JobState::Waiting));
             scheduler.queue.push_back(job);
         }
-        scheduler.start_jobs(news);
+        scheduler.start_jobs(now, news);
         scheduler
     }
 
-    fn next_job(&mut self) -> Job {
+    fn next_job(&mut self, now: Time) -> Job {
         self.arrivals += 1;
         let id = format!("job-{}-{}", self.index + 1, self.arrivals);
-        Job::draw(id, &self.workload, self.node_size, self.nodes.len(), &mut self.dice)
+        Job::draw(id, &self.workload, (self.node_size, self.nodes.len()), now, &mut self.dice)
     }
 
     /// Ends finished jobs, admits new ones and starts those that fit. Each change is added to `news`.
-    pub fn step(&mut self, site: &Site, elapsed: f64, seconds: f64, news: &mut Vec<input::Job>) {
-        let news_before = news.len();
+    pub fn step(&mut self, site: &Site, now: Time, elapsed: f64, seconds: f64, news: &mut Inputs) {
+        for job in &mut self.running {
+            if let Kind::Training(training) = &mut job.kind {
+                news.progress.extend(training.report(&job.id, now, job.remaining <= 0.0));
+            }
+        }
+        let news_before = news.jobs.len();
         for job in self.running.extract_if(.., |job| job.remaining <= 0.0) {
             for (node, free) in &mut self.nodes {
                 free.extend(job.gpus.iter().filter(|&&gpu| site[gpu].node == *node));
                 free.sort_unstable();
             }
-            news.push(job.describe(JobState::Ended));
+            news.jobs.push(job.describe(JobState::Ended));
         }
         let Workload { load, swing, period, .. } = self.workload;
         self.owed += (load + swing * (TAU * elapsed / period.as_seconds()).sin()).max(0.0)
             * self.gpu_count as f64
             * seconds;
         while self.owed > 0.0 {
-            let job = self.next_job();
+            let job = self.next_job(now);
             self.owed -= job.remaining * job.gpus_wanted as f64;
             if self.queue.len() < LONGEST_QUEUE {
-                news.push(job.describe(JobState::Waiting));
+                news.jobs.push(job.describe(JobState::Waiting));
                 self.queue.push_back(job);
             }
         }
-        if news.len() > news_before {
-            self.start_jobs(news);
+        if news.jobs.len() > news_before {
+            self.start_jobs(now, news);
         }
     }
 
     /// Oldest first. A job that does not fit lets smaller ones pass.
-    fn start_jobs(&mut self, news: &mut Vec<input::Job>) {
+    fn start_jobs(&mut self, now: Time, news: &mut Inputs) {
         for mut job in std::mem::take(&mut self.queue) {
             let (per_node, node_count) =
                 (job.gpus_wanted.min(self.node_size), job.gpus_wanted.div_ceil(self.node_size));
@@ -109,7 +116,8 @@ impl Scheduler {
                 continue;
             }
             job.gpus = fitting.into_iter().flat_map(|(_, free)| free.drain(..per_node)).collect();
-            news.push(job.describe(JobState::Running));
+            job.started = Some(now);
+            news.jobs.push(job.describe(JobState::Running));
             self.running.push(job);
         }
     }

@@ -10,6 +10,7 @@ use unstrand_controller::time::{Span, Time};
 
 use super::Hall;
 use super::dice::Dice;
+use super::gpu::Counters;
 
 /// From measurement to arrival.
 const DELAY: Span = Span::seconds(2);
@@ -18,18 +19,25 @@ const TICKS_UNTIL_STALE: i64 = 4;
 const METER_ERROR: f64 = 0.003;
 const FLOW_ERROR: f64 = 0.005;
 const PROBE_ERROR: f64 = 0.05;
+const COUNTER_ERROR: f64 = 0.003;
+const LATENCY_ERROR: f64 = 0.1;
+/// In seconds, across the fabric on a healthy path.
+const LATENCY: f64 = 5e-6;
+/// In MHz, where the site gives no `gpu_clock`.
 const TOP_CLOCK: f64 = 1980.0;
 const IDLE_CLOCK: f64 = 345.0;
 const MEMORY_IN_USE: f64 = 60.0 * 1024.0 * 1024.0 * 1024.0;
 
 pub struct Sensors {
     dice: Dice,
+    /// By GPU, as last read.
+    counters: Vec<Counters>,
     in_transit: VecDeque<(Time, Vec<Sample>)>,
 }
 
 impl Sensors {
-    pub fn new(dice: Dice) -> Self {
-        Self { dice, in_transit: VecDeque::new() }
+    pub fn new(hall: &Hall, dice: Dice) -> Self {
+        Self { dice, counters: vec![Counters::default(); hall.gpus.len()], in_transit: VecDeque::new() }
     }
 
     /// Measures at the moments that make readings arrive on the site's ticks, which start at `start`.
@@ -38,7 +46,7 @@ impl Sensors {
         if (arrival - start).0 % tick.0 == 0 {
             let mut samples = Vec::new();
             let fresh_for = Span(DELAY.0 + tick.0 * TICKS_UNTIL_STALE);
-            measure(hall, &mut self.dice, |signal, value| {
+            self.measure(hall, |signal, value| {
                 samples.push(Sample { signal, time: now, value: Ok(value), fresh_for })
             });
             self.in_transit.push_back((arrival, samples));
@@ -49,13 +57,27 @@ impl Sensors {
         let count = self.in_transit.partition_point(|(arrival, _)| *arrival <= now);
         self.in_transit.drain(..count).flat_map(|(_, samples)| samples).collect()
     }
+
+    /// Reads every sensor once, always in the same order. Counters give their mean since the last tick.
+    pub(super) fn measure(&mut self, hall: &Hall, mut emit: impl FnMut(SignalId, f64)) {
+        let per_second = hall.site.tick.as_seconds().recip();
+        let means = hall.gpus.iter().zip(&mut self.counters).map(|(gpu, last)| {
+            Counters::default()
+                .plus(gpu.counters.plus(std::mem::replace(last, gpu.counters), -1.0), per_second)
+        });
+        let means: Vec<_> = means.collect();
+        measure_building(hall, &mut self.dice, &mut emit);
+        measure_machines(hall, &means, &mut self.dice, &mut emit);
+    }
 }
 
-/// Reads every sensor once, always in the same order.
-pub(super) fn measure(hall: &Hall, dice: &mut Dice, mut emit: impl FnMut(SignalId, f64)) {
+fn metered(dice: &mut Dice, watts: f64) -> f64 {
+    watts * (1.0 + dice.noise(METER_ERROR))
+}
+
+fn measure_building(hall: &Hall, dice: &mut Dice, mut emit: impl FnMut(SignalId, f64)) {
     use Signal::*;
     let site = &hall.site;
-    let metered = |dice: &mut Dice, watts: f64| watts * (1.0 + dice.noise(METER_ERROR));
     let probed = |dice: &mut Dice, celsius: f64| celsius + dice.noise(PROBE_ERROR);
 
     emit(Power.of(Entity::Site), metered(dice, hall.total_power()));
@@ -72,6 +94,9 @@ pub(super) fn measure(hall: &Hall, dice: &mut Dice, mut emit: impl FnMut(SignalI
         emit(Flow.of(id), cooling.flow * (1.0 + dice.noise(FLOW_ERROR)));
         emit(SupplySetpoint.of(id), cooling.supply_setpoint);
         emit(FlowSetpoint.of(id), cooling.flow_setpoint);
+        if site[id].parent.is_none() {
+            emit(ChillerPower.of(id), metered(dice, cooling.chiller));
+        }
         if site[id].medium == Medium::Liquid {
             emit(Dp.of(id), cooling.pressure(Medium::Liquid) * (1.0 + dice.noise(FLOW_ERROR)));
         }
@@ -80,16 +105,37 @@ pub(super) fn measure(hall: &Hall, dice: &mut Dice, mut emit: impl FnMut(SignalI
         emit(Power.of(id), metered(dice, hall.rack_power[id.index()]));
         emit(InletTemp.of(id), probed(dice, hall.inlet(id)));
     }
-    for (id, gpu) in site.gpu_ids().zip(&hall.gpus) {
+}
+
+fn measure_machines(hall: &Hall, means: &[Counters], dice: &mut Dice, mut emit: impl FnMut(SignalId, f64)) {
+    use Signal::*;
+    let site = &hall.site;
+    let counted = |dice: &mut Dice, share: f64| (share * (1.0 + dice.noise(COUNTER_ERROR))).clamp(0.0, 1.0);
+    for (id, node) in site.node_ids().zip(&site.nodes).filter(|(_, node)| !node.gpus.is_empty()) {
+        let traffic =
+            node.gpus.iter().map(|gpu| means[gpu.index()].link).sum::<f64>() / node.gpus.len() as f64;
+        emit(FabricUtil.of(id), counted(dice, traffic));
+        let latency = LATENCY / hall.racks[node.rack.index()].uplink_share;
+        emit(FabricLatency.of(id), latency * (1.0 + dice.noise(LATENCY_ERROR)));
+    }
+    for ((id, gpu), mean) in site.gpu_ids().zip(&hall.gpus).zip(means) {
         let flag = |is_set: bool| f64::from(u8::from(is_set));
-        let (util, flat) = gpu.activity.unzip();
+        let top_clock = site.node_of(id).gpu_clock.map_or(TOP_CLOCK, |clock| clock.0);
         emit(Power.of(id), metered(dice, gpu.power));
         emit(PowerCap.of(id), gpu.cap);
         emit(Temp.of(id), (gpu.temp + dice.between(-0.3, 0.3)).round());
-        emit(Util.of(id), (util.unwrap_or(0.0) * 100.0).round() / 100.0);
-        emit(Clock.of(id), flat.map_or(IDLE_CLOCK, |flat| (TOP_CLOCK * flat.speed).round()));
-        emit(MemoryUsed.of(id), flag(flat.is_some()) * MEMORY_IN_USE);
-        emit(ThermalThrottle.of(id), flag(flat.is_some_and(|flat| flat.is_hot)));
-        emit(PowerThrottle.of(id), flag(flat.is_some_and(|flat| flat.is_capped)));
+        emit(Util.of(id), (mean.kernel.clamp(0.0, 1.0) * 100.0).round() / 100.0);
+        emit(SmActive.of(id), counted(dice, mean.computing));
+        emit(TensorActive.of(id), counted(dice, mean.tensor));
+        emit(
+            Clock.of(id),
+            gpu.activity.map_or(IDLE_CLOCK, |activity| (top_clock * activity.flat.speed).round()),
+        );
+        emit(
+            MemoryUsed.of(id),
+            flag(gpu.activity.is_some_and(|activity| activity.holds_memory)) * MEMORY_IN_USE,
+        );
+        emit(ThermalThrottle.of(id), flag(gpu.is_hot()));
+        emit(PowerThrottle.of(id), flag(gpu.is_capped()));
     }
 }

@@ -2,6 +2,7 @@
 
 mod feeds;
 mod roll_ups;
+mod waits;
 
 use std::cell::Cell;
 
@@ -23,14 +24,19 @@ pub(super) fn update(state: &mut State, elapsed: Span) {
     site.loop_ids().for_each(|id| heat(state, id));
     if state.jobs.is_fed() {
         let waiting = state.jobs.iter().filter(|(_, job)| job.state == JobState::Waiting);
-        let gpus = waiting.fold(0.0, |sum, (_, job)| sum + f64::from(job.gpus_requested));
+        let gpus = waiting.fold(0.0, |sum, (_, job)| sum + job.request());
         state.set_derived(Signal::QueuedGpus.of(Entity::Site), Some(gpus), state.now + QUEUE_FRESH_FOR);
+    } else {
+        state.set_derived(Signal::QueuedGpus.of(Entity::Site), None, state.now);
     }
 
-    let mut heating = std::mem::take(&mut state.heating);
-    heating.update(state, elapsed);
-    state.heating = heating;
-    roll_ups::update(state);
+    if state.has_gpu_points {
+        let mut heating = std::mem::take(&mut state.heating);
+        heating.update(state, elapsed);
+        state.heating = heating;
+        roll_ups::update(state);
+        waits::update(state);
+    }
 
     let loads = feeds::update_headroom(state);
     let mut checks = std::mem::take(&mut state.checks);

@@ -6,12 +6,13 @@ use std::iter::successors;
 use super::Inputs;
 use crate::entity::{Entity, GpuId};
 use crate::signal::Signal;
-use crate::state::State;
+use crate::site::ActionKind;
+use crate::state::{IDLE_UTIL, State};
 use crate::time::Time;
 use crate::units::Celsius;
 
-/// Below this utilisation a GPU counts as idle.
-const IDLE_UTIL: f64 = 0.05;
+/// Where no source tells that a GPU is held by its cap, a draw of this share of the cap does.
+const PINNED_DRAW: f64 = 0.95;
 
 /// One roll-up, over the GPUs seen so far.
 #[derive(Clone, Copy)]
@@ -35,7 +36,7 @@ impl Group {
     const EMPTY: Self = Self {
         gpus: 0,
         until: Time::LONG_AGO,
-        tallies: [Tally { reporting: 0, value: 0.0, is_mapped: false }; 8],
+        tallies: [Tally { reporting: 0, value: 0.0, is_mapped: false }; Signal::ROLL_UPS.len()],
     };
 
     fn of_gpu(state: &State, gpu: GpuId) -> Self {
@@ -50,6 +51,17 @@ impl Group {
         let idle = util.map(|util| if util < IDLE_UTIL { 1.0 } else { 0.0 });
         let unused = cap.zip(power).map(|(cap, power)| (cap.0 - power).max(0.0));
         let temp_at_cap = || Some(state.heating(gpu)?.temp_at(cap?).max(Celsius(temp?)));
+        let (enforced, most) = (read(Signal::PowerCap), state.range(ActionKind::PowerCap, gpu.into()).max);
+        let room = enforced.zip(most).map(|(cap, most)| (most - cap).max(0.0));
+        let at_cap = if mapped(Signal::PowerThrottle) {
+            read(Signal::PowerThrottle)
+        } else {
+            power.zip(enforced).map(|(power, cap)| f64::from(u8::from(power >= PINNED_DRAW * cap)))
+        };
+        let pinned = at_cap.zip(room).map(|(share, room)| if room > 0.0 { share } else { 0.0 });
+        let shows_pinned = mapped(Signal::PowerCap)
+            && most.is_some()
+            && (mapped(Signal::PowerThrottle) || mapped(Signal::Power));
         let part = |signal| match signal {
             Signal::GpuTemp => (temp, mapped(Signal::Temp)),
             Signal::GpuPower => (power, mapped(Signal::Power)),
@@ -63,12 +75,22 @@ impl Group {
                 (throttled.zip(unused).map(|(share, watts)| share * watts), mapped(Signal::ThermalThrottle))
             }
             Signal::IdleGpus => (idle, mapped(Signal::Util)),
+            Signal::FreeGpus => (
+                idle.map(|idle| if state.jobs.on_gpu(gpu).is_some() { 0.0 } else { idle }),
+                mapped(Signal::Util),
+            ),
+            Signal::PinnedGpus => (pinned, shows_pinned),
+            Signal::PinnedPower => (pinned.zip(room).map(|(share, watts)| share * watts), shows_pinned),
+            Signal::BusyClock => (
+                read(Signal::Clock).filter(|_| idle == Some(0.0)),
+                mapped(Signal::Clock) && mapped(Signal::Util),
+            ),
             _ => (
                 idle.zip(unused).map(|(share, watts)| share * watts),
                 mapped(Signal::Util) && mapped(Signal::Power) && cap.is_some(),
             ),
         };
-        let tallies: [_; 8] = array::from_fn(|index| {
+        let tallies: [_; Signal::ROLL_UPS.len()] = array::from_fn(|index| {
             let (value, is_mapped) = part(Signal::ROLL_UPS[index]);
             Tally { reporting: u32::from(value.is_some()), value: value.unwrap_or(0.0), is_mapped }
         });
@@ -99,7 +121,7 @@ impl Group {
             let coverage = f64::from(tally.reporting) / f64::from(self.gpus);
             let value = match signal {
                 Signal::GpuTemp | Signal::ThermalMargin => tally.value,
-                Signal::GpuUtil => tally.value / f64::from(tally.reporting),
+                Signal::GpuUtil | Signal::BusyClock => tally.value / f64::from(tally.reporting),
                 // A silent GPU is not zero: it counts as the average of the others.
                 _ => tally.value / coverage,
             };
@@ -117,9 +139,6 @@ fn merged(groups: &[Group], members: impl IntoIterator<Item = usize>) -> Group {
 
 pub(super) fn update(state: &mut State) {
     let site = state.site.clone();
-    if site.gpus.is_empty() {
-        return;
-    }
     let gpus: Vec<_> = site.gpu_ids().map(|gpu| Group::of_gpu(state, gpu)).collect();
     let of_gpus = |members: &[GpuId]| merged(&gpus, members.iter().map(|gpu| gpu.index()));
     let nodes: Vec<_> = site.nodes.iter().map(|node| of_gpus(&node.gpus)).collect();

@@ -1,5 +1,7 @@
 //! Scenario files: a site, how its plant is set today, and the work that it is given.
 
+mod workload;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,13 +14,20 @@ use unstrand_controller::time::Span;
 use unstrand_controller::units::{Celsius, Kelvin, LitresPerMinute, Watts};
 use unstrand_controller::yaml::{Document, Raw, Scalar};
 
-pub const BUILT_IN: [(&str, &str); 6] = [
-    ("all", include_str!("../scenarios/all.yaml")),
-    ("lcfm", include_str!("../scenarios/lcfm.yaml")),
-    ("nats", include_str!("../scenarios/nats.yaml")),
-    ("pds", include_str!("../scenarios/pds.yaml")),
-    ("sth", include_str!("../scenarios/sth.yaml")),
-    ("tuned", include_str!("../scenarios/tuned.yaml")),
+pub use self::workload::Workload;
+
+pub const BUILT_IN: [(&str, &str); 11] = [
+    ("all", include_str!("../../scenarios/all.yaml")),
+    ("bsi", include_str!("../../scenarios/bsi.yaml")),
+    ("lcfm", include_str!("../../scenarios/lcfm.yaml")),
+    ("nats", include_str!("../../scenarios/nats.yaml")),
+    ("opja", include_str!("../../scenarios/opja.yaml")),
+    ("pcb", include_str!("../../scenarios/pcb.yaml")),
+    ("pds", include_str!("../../scenarios/pds.yaml")),
+    ("sth", include_str!("../../scenarios/sth.yaml")),
+    ("tuned", include_str!("../../scenarios/tuned.yaml")),
+    ("uib", include_str!("../../scenarios/uib.yaml")),
+    ("utt", include_str!("../../scenarios/utt.yaml")),
 ];
 const LONGEST_RUN: Span = Span::minutes(90 * 24 * 60);
 
@@ -68,11 +77,13 @@ pub struct RackSettings {
     pub recirculation: Kelvin,
     /// Its flow as a share of a clean rack's.
     pub flow_share: f64,
+    /// The bandwidth of its uplinks as a share of healthy ones.
+    pub uplink_share: f64,
 }
 
 impl Default for RackSettings {
     fn default() -> Self {
-        Self { recirculation: Kelvin(1.0), flow_share: 1.0 }
+        Self { recirculation: Kelvin(1.0), flow_share: 1.0, uplink_share: 1.0 }
     }
 }
 
@@ -81,30 +92,8 @@ pub struct NodeSettings {
     pub cap: Watts,
     pub min_cap: Watts,
     pub max_cap: Watts,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Workload {
-    nodes: Option<Scalar>,
-    /// The work offered, as a share of what the nodes could do at full speed. Above 1, jobs queue.
-    pub load: f64,
-    /// The load rises and falls by this much over `period`.
-    pub swing: f64,
-    pub period: Span,
-    /// The share of jobs that serve inference. The rest train.
-    pub inference: f64,
-    /// The usual length of a job at full speed.
-    pub job_length: Span,
-    /// The most nodes that a training job asks for.
-    pub largest_job: u8,
-}
-
-impl Default for Workload {
-    fn default() -> Self {
-        let (period, job_length) = (Span::minutes(120), Span::minutes(30));
-        Self { nodes: None, load: 1.2, swing: 0.0, period, inference: 0.2, job_length, largest_job: 2 }
-    }
+    /// What its GPUs do in a cycle, as a share of what healthy ones do.
+    pub speed: f64,
 }
 
 #[derive(Deserialize)]
@@ -136,6 +125,7 @@ struct LoopFile {
 #[serde(deny_unknown_fields)]
 struct NodeFile {
     gpu_cap: Option<Watts>,
+    speed: Option<f64>,
 }
 
 impl Scenario {
@@ -192,13 +182,14 @@ impl File {
                 .problem("tick: the simulator needs a whole number of seconds"));
         }
         let racks = per_entity(&site, EntityKind::Rack, self.racks, &root.key("racks"))?;
-        if racks
-            .iter()
-            .any(|rack| !(0.05..=2.0).contains(&rack.flow_share) || rack.recirculation > Kelvin(50.0))
-        {
+        if racks.iter().any(|rack| {
+            !(0.05..=2.0).contains(&rack.flow_share)
+                || !(0.05..=1.0).contains(&rack.uplink_share)
+                || rack.recirculation > Kelvin(50.0)
+        }) {
             return Err(root
                 .key("racks")
-                .problem("flow_share must lie between 0.05 and 2, and recirculation be at most 50 K"));
+                .problem("flow_share must lie between 0.05 and 2, uplink_share between 0.05 and 1, and recirculation be at most 50 K"));
         }
         Ok(Scenario {
             description: self.description,
@@ -207,7 +198,7 @@ impl File {
             loops: loop_settings(&site, self.cooling_loops, &root.key("cooling_loops"))?,
             racks,
             nodes: node_settings(&site, self.nodes, &root.key("nodes"))?,
-            workloads: workloads(&site, self.workloads, &root.key("workloads"))?,
+            workloads: workload::resolve(&site, self.workloads, &root.key("workloads"))?,
             site: Arc::new(site),
             site_yaml,
         })
@@ -266,9 +257,13 @@ fn node_settings(
     let settings = site.nodes.iter().zip(written).map(|(node, written)| {
         let max_cap = node.gpu_cap.max.unwrap_or(Watts(700.0));
         let min_cap = node.gpu_cap.min.unwrap_or(max_cap * (2.0 / 7.0));
+        let speed = written.speed.unwrap_or(1.0);
         match written.gpu_cap.unwrap_or(max_cap) {
+            _ if !(0.05..=1.0).contains(&speed) => {
+                Err(at.problem(format!("the `speed` of {} must lie between 0.05 and 1", node.id)))
+            }
             cap if cap >= min_cap && cap <= max_cap && cap.0 >= 10.0 => {
-                Ok(NodeSettings { cap, min_cap, max_cap })
+                Ok(NodeSettings { cap, min_cap, max_cap, speed })
             }
             _ => Err(at.problem(format!(
                 "the `gpu_cap` of {} must lie between {min_cap} and {max_cap}, and be at least 10 W",
@@ -277,38 +272,4 @@ fn node_settings(
         }
     });
     settings.collect()
-}
-
-fn workloads(
-    site: &Site,
-    written: Vec<Workload>,
-    at: &KeyPath,
-) -> Result<Vec<(Vec<NodeId>, Workload)>, Problem> {
-    let mut is_taken = vec![false; site.nodes.len()];
-    let mut workloads = Vec::new();
-    for (index, workload) in written.into_iter().enumerate() {
-        let at = at.index(index);
-        let in_range = (0.0..=10.0).contains(&workload.load)
-            && (0.0..=10.0).contains(&workload.swing)
-            && (0.0..=1.0).contains(&workload.inference);
-        if !in_range || workload.largest_job == 0 || workload.job_length < Span::minutes(1) {
-            return Err(at.problem("load and swing lie between 0 and 10, inference between 0 and 1; a job takes at least one node and 1m"));
-        }
-        let mut nodes: Vec<_> = match &workload.nodes {
-            Some(Scalar(pattern)) => find_all(site, EntityKind::Node, pattern, &at.key("nodes"))?
-                .iter()
-                .map(|node| NodeId::new(node.index()))
-                .collect(),
-            None => site.node_ids().collect(),
-        };
-        if let Some(&node) = nodes.iter().find(|node| std::mem::replace(&mut is_taken[node.index()], true)) {
-            return Err(at.problem(format!(
-                "{} already belongs to a workload; give each its own `nodes`",
-                site[node].id
-            )));
-        }
-        nodes.retain(|&node| !site[node].gpus.is_empty());
-        workloads.extend((!nodes.is_empty()).then_some((nodes, workload)));
-    }
-    Ok(workloads)
 }

@@ -1,0 +1,63 @@
+//! The built-in policies and the indices on 100 random halls. It prints the tables of `docs/benchmarks.md`.
+//! Two numbers as arguments choose another first and last seed.
+
+use anyhow::{anyhow, ensure};
+use unstrand_sim::score::{PATTERNS, Score, error};
+
+/// The policies were tuned on seeds below 1,000.
+const SEEDS: [u64; 2] = [5001, 5100];
+const LEAST_PRECISION_AND_RECALL: f64 = 0.95;
+
+fn main() -> anyhow::Result<()> {
+    let chosen: Vec<u64> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
+    let [first, last] = chosen.try_into().unwrap_or(SEEDS);
+    let (policies, threads) = (&unstrand::policies::load(None)?, std::thread::available_parallelism()?.get());
+    let mut score = Score::default();
+    std::thread::scope(|scope| {
+        let share =
+            |offset| (first..=last).skip(offset).step_by(threads).map(|seed| Score::of_hall(seed, policies));
+        let workers: Vec<_> =
+            (0..threads).map(|offset| scope.spawn(move || share(offset).collect::<Vec<_>>())).collect();
+        for worker in workers {
+            for hall in worker.join().map_err(|_| anyhow!("a hall panicked"))? {
+                score.add(hall?);
+            }
+        }
+        anyhow::Ok(())
+    })?;
+    score.mistakes.iter().for_each(|mistake| eprintln!("{mistake}"));
+
+    const ERRORS: &str = "error of the sum | median error | worst error | within 10% |";
+    let mut worst: f64 = 1.0;
+    println!(
+        "| pattern | found | due | precision | recall | {ERRORS}\n|---|---|---|---|---|---|---|---|---|"
+    );
+    for (pattern, each) in PATTERNS.map(|pattern| (pattern, &score.patterns[pattern])) {
+        let found = each.right + each.false_alarms;
+        let (precision, recall) =
+            (each.right as f64 / found as f64, 1.0 - each.missed as f64 / each.due as f64);
+        worst = worst.min(precision).min(recall);
+        println!(
+            "| {pattern} | {found} | {} | {precision:.3} | {recall:.3} | {}",
+            each.due,
+            errors(&each.amounts)
+        );
+    }
+    println!("\n| index | true mean | {ERRORS}\n|---|---|---|---|---|---|");
+    for (name, pairs) in &score.indices {
+        let mean = pairs.iter().map(|pair| pair.1).sum::<f64>() / pairs.len() as f64;
+        println!("| {name} | {mean:.3} | {}", errors(pairs));
+    }
+    ensure!(worst >= LEAST_PRECISION_AND_RECALL, "a precision or a recall is only {worst:.3}");
+    Ok(())
+}
+
+fn errors(pairs: &[(f64, f64)]) -> String {
+    let mut errors: Vec<_> = pairs.iter().map(|&pair| 100.0 * error(pair)).collect();
+    errors.sort_by(f64::total_cmp);
+    let Some(worst) = errors.last() else { return "- | - | - | - |".into() };
+    let (measured, truth) = pairs.iter().fold((0.0, 0.0), |sum, pair| (sum.0 + pair.0, sum.1 + pair.1));
+    let (bias, within) =
+        (100.0 * (measured / truth - 1.0), errors.iter().filter(|&&error| error <= 10.0).count());
+    format!("{bias:+.1}% | {:.1}% | {worst:.1}% | {within} of {} |", errors[errors.len() / 2], errors.len())
+}

@@ -1,0 +1,185 @@
+//! What could be won back, what that is worth, and the actions that would win it.
+//!
+//! Stranded capacity and wasted electricity are never added together.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use crate::entity::EntityKind;
+use crate::indices::{Gaps, NotMeasured};
+use crate::report::Finding;
+use crate::site::Site;
+
+pub const HOURS_PER_YEAR: f64 = 8760.0;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Recoverable {
+    pub currency: Option<String>,
+    pub stranded: Option<Stranded>,
+    pub wasted: Option<Wasted>,
+    /// One for each pattern, the best first.
+    pub actions: Vec<Action>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Stranded {
+    pub watts: f64,
+    /// Of the contracted power.
+    pub share: Option<f64>,
+    /// At their highest cap.
+    pub gpus: Option<f64>,
+    /// The same capacity priced in two ways, which do not add up.
+    pub as_power_per_year: Option<f64>,
+    pub as_gpus_per_year: Option<f64>,
+    pub upper_bound: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Wasted {
+    pub watts: f64,
+    pub kwh_per_year: f64,
+    pub water_litres_per_year: Option<f64>,
+    /// The electricity, and the water if that has a price.
+    pub cost_per_year: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Action {
+    pub pattern: String,
+    /// The largest first. The remedy is that one's.
+    pub entities: Vec<String>,
+    pub remedy: Option<String>,
+    pub stranded: Option<Stranded>,
+    pub wasted: Option<Wasted>,
+}
+
+/// A finding, with the watts of it that fit beside all others.
+pub(super) struct Share<'a> {
+    pub finding: &'a Finding,
+    pub stranded: Option<f64>,
+    pub wasted: Option<f64>,
+}
+
+impl Recoverable {
+    /// Where no policy could judge, nothing is known. Otherwise no finding means nothing to recover.
+    pub(super) fn of(
+        site: &Site,
+        shares: &[Share],
+        could_judge: bool,
+        not_measured: &mut Vec<NotMeasured>,
+    ) -> Self {
+        let mut by_pattern: IndexMap<&str, Vec<&Share>> = IndexMap::new();
+        shares.iter().for_each(|share| by_pattern.entry(&share.finding.pattern).or_default().push(share));
+        let mut actions: Vec<_> = by_pattern.into_values().map(|shares| Action::of(site, shares)).collect();
+        let is_priced = actions.iter().all(|action| action.per_year().is_some() || action.watts() == 0.0);
+        let rank =
+            |action: &Action| if is_priced { action.per_year().unwrap_or(0.0) } else { action.watts() };
+        actions.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
+
+        let all: Vec<_> = shares.iter().collect();
+        let (stranded, wasted) = (Stranded::of(site, &all), Wasted::of(site, &all));
+        let mut gaps = Gaps::default();
+        if stranded.watts > 0.0 {
+            gaps.note(
+                "stranded GPUs",
+                stranded.gpus.ok_or("nodes with `gpu_cap.max` and `overhead` in the site file"),
+            );
+            let needs = "`prices.per_kw_month` or `prices.per_gpu_hour` in the site file";
+            gaps.note("worth of stranded capacity", stranded.per_year().ok_or(needs));
+        }
+        if wasted.watts > 0.0 {
+            gaps.note(
+                "cost of wasted energy",
+                wasted.cost_per_year.ok_or("`prices.per_kwh` in the site file"),
+            );
+            gaps.note(
+                "water",
+                wasted.water_litres_per_year.ok_or("`prices.water_litres_per_kwh` in the site file"),
+            );
+        }
+        not_measured.append(&mut gaps.0);
+        Self {
+            currency: site.prices.currency.clone(),
+            stranded: could_judge.then_some(stranded),
+            wasted: could_judge.then_some(wasted),
+            actions,
+        }
+    }
+}
+
+impl Stranded {
+    fn of(site: &Site, shares: &[&Share]) -> Self {
+        let sum = |on_feed: bool| {
+            let chosen = shares.iter().filter(|share| share.finding.is_on(EntityKind::Feed) == on_feed);
+            chosen.filter_map(|share| share.stranded).fold(0.0, |sum, watts| sum + watts)
+        };
+        let (at_feeds, at_gpus) = (sum(true), sum(false));
+        let watts = at_feeds + at_gpus;
+        let caps: Option<f64> =
+            site.nodes.iter().map(|node| Some(node.gpu_cap.max?.0 * node.gpus.len() as f64)).sum();
+        let overheads: Option<f64> = site.nodes.iter().map(|node| Some(node.overhead?.0)).sum();
+        // A feed's watts must carry the servers too. Other findings count the GPUs' own.
+        let gpus = caps.filter(|&caps| caps > 0.0).and_then(|caps| {
+            let from_feeds = if at_feeds > 0.0 { at_feeds / (caps + overheads?) } else { 0.0 };
+            Some((from_feeds + at_gpus / caps) * site.gpus.len() as f64)
+        });
+        Self {
+            watts,
+            share: site.contracted_power.map(|contracted| watts / contracted.0),
+            gpus,
+            as_power_per_year: site.prices.per_kw_month.map(|price| watts / 1000.0 * price * 12.0),
+            as_gpus_per_year: gpus
+                .zip(site.prices.per_gpu_hour)
+                .map(|(gpus, price)| gpus * price * HOURS_PER_YEAR),
+            upper_bound: shares.iter().any(|share| share.finding.upper_bound && share.stranded > Some(0.0)),
+        }
+    }
+
+    /// As GPUs where those have a price, and else as power.
+    pub fn per_year(&self) -> Option<f64> {
+        self.as_gpus_per_year.or(self.as_power_per_year)
+    }
+}
+
+impl Wasted {
+    fn of(site: &Site, shares: &[&Share]) -> Self {
+        let watts = shares.iter().filter_map(|share| share.wasted).fold(0.0, |sum, watts| sum + watts);
+        let (kwh, prices) = (watts / 1000.0 * HOURS_PER_YEAR, &site.prices);
+        let water = prices.water_litres_per_kwh.map(|litres| litres * kwh);
+        let water_cost =
+            water.zip(prices.per_m3_water).map_or(0.0, |(litres, price)| litres / 1000.0 * price);
+        Self {
+            watts,
+            kwh_per_year: kwh,
+            water_litres_per_year: water,
+            cost_per_year: prices.per_kwh.map(|price| kwh * price + water_cost),
+        }
+    }
+}
+
+impl Action {
+    fn of(site: &Site, mut shares: Vec<&Share>) -> Self {
+        let size = |share: &Share| share.stranded.or(share.wasted).unwrap_or(0.0);
+        shares.sort_by(|a, b| size(b).total_cmp(&size(a)));
+        Self {
+            pattern: shares[0].finding.pattern.clone(),
+            entities: shares.iter().map(|share| share.finding.entity.clone()).collect(),
+            remedy: shares[0].finding.remedy.clone(),
+            stranded: shares
+                .iter()
+                .any(|share| share.stranded.is_some())
+                .then(|| Stranded::of(site, &shares)),
+            wasted: shares.iter().any(|share| share.wasted.is_some()).then(|| Wasted::of(site, &shares)),
+        }
+    }
+
+    fn watts(&self) -> f64 {
+        self.stranded.map(|stranded| stranded.watts).or(self.wasted.map(|wasted| wasted.watts)).unwrap_or(0.0)
+    }
+
+    /// Of its stranded capacity, or where it has none, of its waste.
+    pub fn per_year(&self) -> Option<f64> {
+        self.stranded
+            .map_or(self.wasted.and_then(|wasted| wasted.cost_per_year), |stranded| stranded.per_year())
+    }
+}

@@ -1,0 +1,93 @@
+//! What a report draws of the period, in bounded memory.
+
+use std::collections::BTreeMap;
+
+use super::efficiency::Power;
+use super::timeline::{Series, Timeline};
+use super::usage::Usage;
+use crate::entity::Entity;
+use crate::signal::{Signal, SignalId};
+use crate::site::Site;
+use crate::state::{Reading, State};
+use crate::time::Time;
+
+/// What a rack's heat is shown by: the first of these that any rack has.
+const HEAT_SIGNALS: [Signal; 4] = [Signal::GpuTemp, Signal::InletTemp, Signal::ReturnTemp, Signal::Power];
+/// In MHz.
+const CLOCK_STEP: f64 = 15.0;
+
+#[derive(Clone, Debug, Default)]
+pub struct Charts {
+    /// In watts: the IT load, the part of it that computes, and the part that does so at peak FLOPS.
+    pub capacity: Series,
+    pub heat: Option<Heat>,
+    /// The GPU-seconds of busy GPUs, by whether they were throttled, their temperature and their clock.
+    pub clocks: BTreeMap<(bool, i32, i32), f64>,
+    pub steps: Option<Steps>,
+}
+
+/// One row per rack.
+#[derive(Clone, Debug)]
+pub struct Heat {
+    pub signal: Signal,
+    pub series: Series,
+}
+
+/// One job's time, with a row for each phase's share.
+#[derive(Clone, Debug)]
+pub struct Steps {
+    pub job: String,
+    pub series: Series,
+}
+
+#[derive(Default)]
+pub(super) struct Recorder {
+    capacity: Timeline<240>,
+    heat: [Timeline<96>; HEAT_SIGNALS.len()],
+    clocks: BTreeMap<(bool, i32, i32), f64>,
+}
+
+impl Recorder {
+    pub fn advance(&mut self, state: &State, end: Time, usages: &[Usage], all: Usage, power: Power) {
+        let (site, now) = (state.site(), state.now());
+        let standing = |id: SignalId| match state.reading(id) {
+            Reading::Good { value, until, .. } => Some((value, until.min(end))),
+            _ => None,
+        };
+        if let Some((watts, until)) = standing(Signal::ItPower.of(Entity::Site)) {
+            self.capacity.add(0, now, until, watts);
+        }
+        if let Some(watts) = power.mean(site, all) {
+            self.capacity.add(1, now, end, watts);
+            if let Ok(etr) =
+                all.throughput_ratio().or_else(|needs| if watts == 0.0 { Ok(0.0) } else { Err(needs) })
+            {
+                self.capacity.add(2, now, end, watts * etr);
+            }
+        }
+        for rack in site.rack_ids() {
+            let mut readings = HEAT_SIGNALS.iter().zip(&mut self.heat);
+            let first = readings.find_map(|(signal, timeline)| Some((standing(signal.of(rack))?, timeline)));
+            if let Some(((value, until), timeline)) = first {
+                timeline.add(rack.index(), now, until, value);
+            }
+        }
+        for (gpu, usage) in
+            site.gpu_ids().zip(usages).filter(|(_, usage)| usage.kernel > 0.5 * usage.measured)
+        {
+            let read = |signal: Signal| state.value(signal.of(gpu));
+            let Some((temp, clock)) = read(Signal::Temp).zip(read(Signal::Clock)) else { continue };
+            let is_throttled = read(Signal::ThermalThrottle).is_some_and(|share| share >= 0.5);
+            let clock = (clock / CLOCK_STEP).round() * CLOCK_STEP;
+            *self.clocks.entry((is_throttled, temp.round() as i32, clock as i32)).or_default() +=
+                usage.measured;
+        }
+    }
+
+    pub fn finish(self, site: &Site, steps: Option<Steps>) -> Charts {
+        let mut heat = (HEAT_SIGNALS.into_iter().zip(&self.heat))
+            .map(|(signal, timeline)| Heat { signal, series: timeline.series(site.racks.len()) });
+        let heat = heat.find(|heat| !heat.series.times.is_empty());
+        Charts { capacity: self.capacity.series(3), heat, clocks: self.clocks, steps }
+    }
+}

@@ -1,0 +1,178 @@
+//! PSCI and MFU: how much of the contracted power, and of the GPUs' peak FLOPS, became compute.
+
+use std::ops::AddAssign;
+
+use serde::Serialize;
+
+use super::usage::Usage;
+use super::{Gaps, ratio};
+use crate::entity::{Entity, GpuId, NodeId};
+use crate::signal::Signal;
+use crate::site::Site;
+use crate::state::{LEAST_COVERAGE, State};
+
+/// The stranded capacity index, and the three parts that add up to it.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Psci {
+    pub total: Option<f64>,
+    pub facility: Option<f64>,
+    pub it: Option<f64>,
+    pub workload: Option<f64>,
+    /// Whether `workload` rests on `util` alone, which counts waiting as computing.
+    pub workload_lower_bound: bool,
+    pub peak_it_watts: Option<f64>,
+    /// How far that peak passed the contracted power.
+    pub excess_watts: Option<f64>,
+}
+
+/// The energy of computing GPUs with their share of node overhead, and the GPU time that it is known for.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Power {
+    pub joules: f64,
+    pub gpu_seconds: f64,
+}
+
+impl AddAssign for Power {
+    fn add_assign(&mut self, other: Self) {
+        self.joules += other.joules;
+        self.gpu_seconds += other.gpu_seconds;
+    }
+}
+
+impl Power {
+    pub fn of(state: &State, usages: &[Usage]) -> Self {
+        let (site, mut sum) = (state.site(), Self::default());
+        for node in site
+            .node_ids()
+            .filter(|&node| site[node].gpus.iter().any(|gpu| usages[gpu.index()].measured > 0.0))
+        {
+            let Some(overhead) = overhead_per_gpu(state, node) else { continue };
+            for &gpu in &site[node].gpus {
+                let Some(watts) = state.value(Signal::Power.of(gpu)) else { continue };
+                let usage = &usages[gpu.index()];
+                sum += Self { joules: usage.computing * (watts + overhead), gpu_seconds: usage.measured };
+            }
+        }
+        sum
+    }
+
+    /// Over all of the site's GPUs. A silent one counts as the average.
+    pub fn mean(self, site: &Site, all: Usage) -> Option<f64> {
+        let per_gpu =
+            ratio(self.joules, self.gpu_seconds).filter(|_| self.gpu_seconds >= LEAST_COVERAGE * all.total);
+        Some(per_gpu? * site.gpus.len() as f64)
+    }
+}
+
+/// By the node's meter, else by the rack's, else as the site file gives it.
+fn overhead_per_gpu(state: &State, id: NodeId) -> Option<f64> {
+    let (site, node) = (state.site(), &state.site()[id]);
+    let beside_gpus = |entity: Entity, gpus: &mut dyn Iterator<Item = GpuId>, other_load: f64| {
+        let watts = state.value(Signal::Power.of(entity))? - state.value(Signal::GpuPower.of(entity))?;
+        Some((watts - other_load).max(0.0) / gpus.count() as f64)
+    };
+    let declared = node.overhead.map(|most| most.0 / node.gpus.len() as f64);
+    beside_gpus(id.into(), &mut node.gpus.iter().copied(), 0.0).or_else(|| {
+        let other_load = site[node.rack].other_load.map_or(0.0, |most| most.0);
+        let by_rack = beside_gpus(node.rack.into(), &mut site.gpus_in(node.rack), other_load);
+        by_rack.into_iter().chain(declared).reduce(f64::min)
+    })
+}
+
+impl Psci {
+    pub(super) fn of(site: &Site, peak: Option<f64>, power: Power, gpus: Usage, gaps: &mut Gaps) -> Self {
+        let contracted = site.contracted_power.map(|power| power.0);
+        let f = match (peak, contracted) {
+            (Some(peak), Some(contracted)) => Ok((peak / contracted).min(1.0)),
+            (Some(_), None) => Err("`contracted_power` in the site file"),
+            (None, Some(_)) => Err("site.it_power"),
+            (None, None) => Err("site.it_power, and `contracted_power` in the site file"),
+        };
+        let f = gaps.note("PSCI, facility part", f);
+        let w = gpus.check_coverage().and_then(|()| {
+            let computing =
+                power.mean(site, gpus).ok_or("the GPUs' power, and their nodes' `overhead` or power")?;
+            let share = peak.filter(|_| f.is_some()).and_then(|peak| ratio(computing, peak));
+            Ok(share.ok_or("the facility part")?.min(1.0))
+        });
+        let fw = f.zip(gaps.note("PSCI, workload part", w));
+        let h = gpus.throughput_ratio().and_then(|h| Ok(fw.map(|_| h).ok_or("the workload part")?));
+        let fwh = fw.zip(gaps.note("PSCI, IT part and total", h));
+        Self {
+            total: fwh.map(|((f, w), h)| 1.0 - f * w * h),
+            facility: f.map(|f| 1.0 - f),
+            it: fwh.map(|((f, w), h)| f * w * (1.0 - h)),
+            workload: fw.map(|(f, w)| f * (1.0 - w)),
+            workload_lower_bound: fw.is_some() && !gpus.is_profiled(),
+            peak_it_watts: peak,
+            excess_watts: peak.zip(contracted).map(|(peak, contracted)| (peak - contracted).max(0.0)),
+        }
+    }
+}
+
+/// Achieved FLOPS over the peak of every GPU, all the time.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Mfu {
+    pub value: Option<f64>,
+    /// Whether the clock is not known, and so taken to be the top one.
+    pub upper_bound: bool,
+    pub losses: MfuLosses,
+}
+
+/// With the MFU they add up to 1. One that is not measured lies within `memory`; `stalls`, within `scheduling`.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct MfuLosses {
+    pub scheduling: Option<f64>,
+    pub stalls: Option<f64>,
+    pub network: Option<f64>,
+    pub caps: Option<f64>,
+    pub heat: Option<f64>,
+    pub memory: Option<f64>,
+}
+
+impl MfuLosses {
+    pub fn named(self) -> [(&'static str, Option<f64>); 6] {
+        let Self { scheduling, stalls, network, caps, heat, memory } = self;
+        [
+            ("scheduling", scheduling),
+            ("stalls", stalls),
+            ("network", network),
+            ("caps", caps),
+            ("heat", heat),
+            ("memory", memory),
+        ]
+    }
+}
+
+impl Mfu {
+    pub(super) fn of(gpus: Usage, allocated: Option<Usage>, gaps: &mut Gaps) -> Self {
+        let etr = gaps.note("MFU", gpus.throughput_ratio());
+        if gpus.check_coverage().is_err() {
+            return Self::default();
+        }
+        let share = |gpu_seconds: f64| gpu_seconds / gpus.measured;
+        let no_kernel = 1.0 - share(gpus.kernel);
+        let stalls = allocated.map(|held| share(held.measured - held.kernel).clamp(0.0, no_kernel.max(0.0)));
+        let slowed = Some((share(gpus.caps), share(gpus.heat))).filter(|_| gpus.covers(gpus.explained));
+        let needs = "the GPUs' clock and thermal_throttle, and `gpu_clock` in the site file";
+        let (caps, heat) = gaps.note("MFU lost to caps and heat", slowed.ok_or(needs)).unzip();
+        let network = gpus.is_profiled().then(|| share(gpus.kernel - gpus.computing));
+        let network = gaps.note("MFU lost to the network", network.ok_or("the GPUs' sm_active"));
+
+        let value = etr.map(|etr| etr * share(gpus.computing));
+        let named: f64 = [network, caps, heat].into_iter().flatten().sum();
+        let memory = value.map(|value| (1.0 - no_kernel - named - value).max(0.0));
+        Self {
+            value,
+            upper_bound: value.is_some() && !gpus.covers(gpus.clocked),
+            losses: MfuLosses {
+                scheduling: Some(no_kernel - stalls.unwrap_or(0.0)),
+                stalls,
+                network,
+                caps,
+                heat,
+                memory,
+            },
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The GPU efficiency funnel: what is left of the GPUs after fragmentation, duty cycle and throughput.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::alpha::Alpha;
+use super::ett::Ett;
+use super::jobs::{Account, JobBooks};
+use super::usage::Usage;
+use super::{Gaps, ratio};
+use crate::site::Site;
+use crate::state::LEAST_COVERAGE;
+
+/// The most GPUs that the jobs of each class ask for, and its name.
+const SIZES: [(f64, &str); 7] = [
+    (1.0, "up to 1"),
+    (4.0, "2 to 4"),
+    (8.0, "5 to 8"),
+    (32.0, "9 to 32"),
+    (128.0, "33 to 128"),
+    (512.0, "129 to 512"),
+    (f64::INFINITY, "over 512"),
+];
+const NEEDS_JOBS: &str =
+    "jobs, from a `sacct` or `jobs` source or from /api/v1/jobs, and nodes in the site file";
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Funnel {
+    pub gpus: usize,
+    /// With `ftr` and `unasked`, a share of all GPUs. The three add up to 1.
+    pub allocated: Option<f64>,
+    pub ftr: Option<f64>,
+    pub unasked: Option<f64>,
+    pub udc: Option<f64>,
+    pub udc_upper_bound: bool,
+    pub etr: Option<f64>,
+    pub etr_upper_bound: bool,
+    pub effective_gpus: Option<f64>,
+    pub by_size: Vec<Group>,
+    pub by_tenant: Vec<Group>,
+    pub alpha: Option<Alpha>,
+    pub full_node: Option<FullNode>,
+    pub secondary: Secondary,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Group {
+    pub name: String,
+    pub jobs: usize,
+    pub gpu_hours: f64,
+    /// The share of all GPUs that was free but of no use to these jobs.
+    pub ftr: Option<f64>,
+    pub udc: Option<f64>,
+    pub etr: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct FullNode {
+    pub whole_etr: f64,
+    pub shared_etr: f64,
+    /// How much higher the first is.
+    pub premium: f64,
+    /// Shares of all GPUs: what giving every job whole nodes would win, and what it would leave idle.
+    pub gain: f64,
+    pub ftr_rise: f64,
+    pub pays: bool,
+}
+
+/// Shares of allocated GPU time. They lie within the losses of UDC and ETR.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Secondary {
+    pub io_starvation: Option<f64>,
+    pub thermal_throttling: Option<f64>,
+    pub redone_work: Option<f64>,
+}
+
+impl Funnel {
+    pub(super) fn of(site: &Site, all: Usage, books: &JobBooks, ett: &Ett, gaps: &mut Gaps) -> Self {
+        let (division, gpus) = (books.division, site.gpus.len());
+        let held = books.allocated().filter(|_| division.all > 0.0);
+        let allocated = ratio(division.allocated, division.all).map(|share| share.min(1.0));
+        let ftr = allocated.ok_or(NEEDS_JOBS).and_then(|allocated| {
+            let ftr = ratio(division.fragmented, division.located)
+                .filter(|_| division.located >= LEAST_COVERAGE * division.all);
+            Ok(ftr.ok_or("each running job's nodes")?.min(1.0 - allocated))
+        });
+        let ftr = gaps.note("FTR", ftr);
+        let udc = gaps.note("UDC", held.ok_or(NEEDS_JOBS.into()).and_then(Usage::duty_cycle));
+        let working = held.unwrap_or(all);
+        let etr = gaps.note("ETR", working.throughput_ratio());
+        let needs = "UDC while three different numbers of tenants ran jobs";
+        let alpha = gaps.note("alpha", Alpha::fit(&books.by_tenant_count).ok_or(needs));
+        let needs = "FTR, and the ETR of jobs on whole nodes and of jobs on part of one";
+        let full_node =
+            gaps.note("full-node premium", ftr.and_then(|ftr| FullNode::of(books, ftr)).ok_or(needs));
+
+        let of_allocated = |share: f64| ratio(share * ett.fleet.as_ref()?.gpu_hours * 3600.0, held?.total);
+        let shares = ett.fleet.as_ref().map(|fleet| fleet.shares);
+        let size_of = |job: &Account| SIZES.iter().position(|size| job.request <= size.0);
+        let mut by_tenant = groups(books, gpus, |job| job.tenant.clone(), |tenant| tenant);
+        by_tenant.sort_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
+        Self {
+            gpus,
+            allocated,
+            ftr,
+            unasked: allocated.zip(ftr).map(|(allocated, ftr)| 1.0 - allocated - ftr),
+            udc,
+            udc_upper_bound: udc.is_some() && !working.is_profiled(),
+            etr,
+            etr_upper_bound: etr.is_some() && !working.covers(working.clocked),
+            effective_gpus: allocated
+                .zip(udc.zip(etr))
+                .map(|(share, (udc, etr))| gpus as f64 * share * udc * etr),
+            by_size: groups(books, gpus, size_of, |size| SIZES[size].1.into()),
+            by_tenant,
+            alpha,
+            full_node,
+            secondary: Secondary {
+                io_starvation: shares.and_then(|shares| of_allocated(shares.data_loading)),
+                thermal_throttling: udc
+                    .filter(|_| working.covers(working.explained))
+                    .map(|_| working.heat / working.measured),
+                redone_work: shares.and_then(|shares| of_allocated(shares.redone)),
+            },
+        }
+    }
+}
+
+fn groups<K: Ord>(
+    books: &JobBooks,
+    gpus: usize,
+    key: impl Fn(&Account) -> Option<K>,
+    name: impl Fn(K) -> String,
+) -> Vec<Group> {
+    let mut members: BTreeMap<K, Vec<&Account>> = BTreeMap::new();
+    for job in books.accounts.values().filter(|job| job.request > 0.0) {
+        key(job).into_iter().for_each(|key| members.entry(key).or_default().push(job));
+    }
+    let is_located = books.division.located >= LEAST_COVERAGE * books.division.all;
+    let group = |(key, jobs): (K, Vec<&Account>)| {
+        let usage: Usage = jobs.iter().map(|job| job.usage).sum();
+        let (unusable, demand) =
+            jobs.iter().fold((0.0, 0.0), |sum, job| (sum.0 + job.unusable, sum.1 + job.demand));
+        Group {
+            name: name(key),
+            jobs: jobs.len(),
+            gpu_hours: usage.total / 3600.0,
+            ftr: ratio(unusable, demand * gpus as f64).filter(|_| is_located),
+            udc: usage.duty_cycle().ok(),
+            etr: usage.throughput_ratio().ok(),
+        }
+    };
+    members.into_iter().map(group).collect()
+}
+
+impl FullNode {
+    fn of(books: &JobBooks, ftr: f64) -> Option<Self> {
+        let usage = |is_whole| -> Usage {
+            books.accounts.values().filter(|job| job.is_whole == Some(is_whole)).map(|job| job.usage).sum()
+        };
+        let (whole_etr, shared_etr) =
+            (usage(true).throughput_ratio().ok()?, usage(false).throughput_ratio().ok()?);
+        let premium = ratio(whole_etr, shared_etr)? - 1.0;
+        let gain = premium * usage(false).total / books.division.all;
+        let ftr_rise = (books.division.padding / books.division.located - ftr).max(0.0);
+        Some(Self { whole_etr, shared_etr, premium, gain, ftr_rise, pays: gain > ftr_rise })
+    }
+}

@@ -1,0 +1,269 @@
+//! Each job's account over the period, and how the site's GPUs were divided among jobs.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::charts::Steps;
+use super::ett::{Source, Tally};
+use super::fragmentation::{FreeGpus, Shape};
+use super::phases_estimated::Estimator;
+use super::phases_reported::Reports;
+use super::pools::Pools;
+use super::ratio;
+use super::timeline::Timeline;
+use super::usage::Usage;
+use crate::input::{Inputs, Job, JobState, Phases};
+use crate::signal::Signal;
+use crate::site::Site;
+use crate::state::State;
+use crate::time::{Span, Time};
+
+/// With no job waiting, this many of the latest to start stand for the demand.
+const RECENT_JOBS: usize = 32;
+/// A job that is first seen so soon after its start has not begun to compute.
+const JUST_STARTED: Span = Span::minutes(10);
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct JobTotals {
+    pub count: usize,
+    pub requested_gpus: f64,
+    pub gpu_hours: f64,
+    pub mean_wait_seconds: Option<f64>,
+}
+
+#[derive(Default)]
+pub(super) struct Account {
+    pub tenant: Option<String>,
+    pub request: f64,
+    /// The GPUs that it last held.
+    pub gpus: f64,
+    shape: Shape,
+    /// Whether it held whole nodes, if that is known.
+    pub is_whole: Option<bool>,
+    waited: Option<f64>,
+    held_seconds: f64,
+    pub usage: Usage,
+    /// The seconds in which it stood for the demand, by its share of that; and those times the GPUs it could not use.
+    pub demand: f64,
+    pub unusable: f64,
+    estimated: Tally,
+    reports: Option<Reports>,
+    /// The times that a fault ended it.
+    pub failures: u64,
+    run: Option<Box<Run>>,
+}
+
+/// What is kept of a job only while it runs.
+struct Run {
+    estimator: Estimator,
+    /// As estimated, and as reported.
+    timelines: [Timeline<120>; 2],
+}
+
+impl Account {
+    pub fn training(&self) -> Option<(Tally, Source)> {
+        let estimate =
+            (self.estimated, if self.usage.is_profiled() { Source::Estimated } else { Source::UpperBound });
+        let (tally, source) =
+            self.reports.as_ref().map_or(estimate, |reports| (reports.tally, Source::Reported));
+        (tally.phases.total() > 0.0).then_some((tally, source))
+    }
+
+    fn run(&mut self, is_starting: bool) -> &mut Run {
+        self.run.get_or_insert_with(|| {
+            Box::new(Run { estimator: Estimator::new(is_starting), timelines: Default::default() })
+        })
+    }
+}
+
+/// In GPU-seconds, over the time in which the site's jobs were known.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Division {
+    pub all: f64,
+    pub allocated: f64,
+    /// Of `all`, while every running job's nodes were known. The two below cover that time.
+    pub located: f64,
+    pub fragmented: f64,
+    /// What jobs on part of a node would leave idle if each had whole nodes.
+    pub padding: f64,
+}
+
+#[derive(Default)]
+pub(super) struct JobBooks {
+    pub accounts: IndexMap<String, Account>,
+    pub division: Division,
+    /// By the number of tenants with a running job.
+    pub by_tenant_count: BTreeMap<usize, Usage>,
+    /// The accounts with a [`Run`] whose job the scheduler lists as running.
+    running: BTreeSet<usize>,
+    recent: VecDeque<usize>,
+    /// The job that lost the most GPU-seconds.
+    featured: Option<(f64, Steps)>,
+    is_fed: bool,
+}
+
+impl JobBooks {
+    pub fn observe(&mut self, state: &State, inputs: &Inputs) {
+        let site = state.site();
+        self.is_fed |= state.jobs().is_fed();
+        inputs.jobs.iter().for_each(|job| self.describe(site, job));
+        for report in &inputs.progress {
+            let account = self.accounts.entry(report.job.clone()).or_default();
+            account.gpus = account.gpus.max(report.gpus.map_or(0.0, f64::from));
+            let reports = account.reports.get_or_insert_default();
+            if let Some(phases) = reports.add(report, account.gpus, account.held_seconds) {
+                let from = report.time - Span((report.phases.total() * 1000.0) as i64);
+                draw(&mut account.run(false).timelines[1], from, report.time, phases);
+            }
+        }
+        for job in inputs
+            .jobs
+            .iter()
+            .filter(|job| job.state == JobState::Ended && state.jobs().find(&job.id).is_none())
+        {
+            self.accounts.get_index_of(&job.id).into_iter().for_each(|index| self.close(index));
+        }
+    }
+
+    fn describe(&mut self, site: &Site, job: &Job) {
+        let account = self.accounts.entry(job.id.clone()).or_default();
+        account.tenant = job.tenant.clone().or(account.tenant.take());
+        account.failures += u64::from(job.state == JobState::Ended && job.failed);
+        // The news of an end may be no more than the id.
+        if job.gpus_requested > 0 {
+            account.request = job.request();
+            account.shape = Shape::of(job, site.largest_node);
+        }
+        if job.state == JobState::Running {
+            account.gpus = job.held();
+            account.is_whole = job.is_located().then(|| padding(site, job) == 0.0);
+            account.waited =
+                job.started.zip(job.submitted).map(|(start, submit)| (start - submit).as_seconds().max(0.0));
+        }
+    }
+
+    pub fn advance(&mut self, state: &State, usages: &[Usage], seconds: f64) {
+        let listed =
+            state.jobs().iter().filter_map(|(_, job)| Some((self.accounts.get_index_of(&job.id)?, job)));
+        let (running, waiting): (Vec<_>, Vec<_>) =
+            listed.partition(|(_, job)| job.state == JobState::Running);
+        let before = std::mem::replace(&mut self.running, running.iter().map(|job| job.0).collect());
+        for index in before.difference(&self.running).copied().collect::<Vec<_>>() {
+            self.close(index);
+        }
+        self.recent.extend(self.running.difference(&before));
+        self.recent.drain(..self.recent.len().saturating_sub(RECENT_JOBS));
+        if !state.jobs().is_fed() {
+            return;
+        }
+
+        let (pools, mut allocated) = (Pools::new(state, usages, &running), Usage::default());
+        for &(index, job) in &running {
+            let usage = Usage { total: job.held() * seconds, ..pools.usage_of(job, usages) };
+            let account = &mut self.accounts[index];
+            account.usage += usage;
+            account.held_seconds += seconds;
+            allocated += usage;
+            estimate_phases(account, job, state, usages);
+        }
+        let tenants: BTreeSet<_> = running.iter().filter_map(|(_, job)| job.tenant.as_ref()).collect();
+        if !tenants.is_empty() {
+            *self.by_tenant_count.entry(tenants.len()).or_default() += allocated;
+        }
+        let site = state.site();
+        self.division.all += site.gpus.len() as f64 * seconds;
+        self.division.allocated += allocated.total;
+        if running.iter().all(|(_, job)| job.is_located()) {
+            self.division.padding += running.iter().map(|(_, job)| padding(site, job)).sum::<f64>() * seconds;
+            self.count_fragments(site, &pools.held, waiting.iter().map(|job| job.0), seconds);
+        }
+    }
+
+    fn count_fragments(
+        &mut self,
+        site: &Site,
+        held: &[f64],
+        waiting: impl Iterator<Item = usize>,
+        seconds: f64,
+    ) {
+        let (free, gpus) = (FreeGpus::new(site, held), site.gpus.len() as f64);
+        // A job that the whole site could not hold waits for some other reason.
+        let mut demand: Vec<_> = waiting.filter(|&index| self.accounts[index].request <= gpus).collect();
+        if demand.is_empty() {
+            demand.extend(&self.recent);
+        }
+        let asked: f64 = demand.iter().map(|&index| self.accounts[index].request).sum();
+        for index in demand {
+            let account = &mut self.accounts[index];
+            let weight = ratio(account.request, asked).unwrap_or(0.0) * seconds;
+            let unusable = weight * free.unusable(account.shape);
+            (account.demand, account.unusable) = (account.demand + weight, account.unusable + unusable);
+            self.division.fragmented += unusable;
+        }
+        self.division.located += gpus * seconds;
+    }
+
+    fn close(&mut self, index: usize) {
+        let Some((id, account)) = self.accounts.get_index_mut(index) else { return };
+        let Some(mut run) = account.run.take() else { return };
+        run.estimator.finish(&mut account.estimated);
+        let Some((tally, source)) = account.training() else { return };
+        let lost = tally.phases.total() - tally.phases.compute;
+        if self.featured.as_ref().is_none_or(|(most, _)| lost > *most) {
+            let series = run.timelines[usize::from(source == Source::Reported)].series(Phases::NAMES.len());
+            self.featured = Some((lost, Steps { job: id.clone(), series }));
+        }
+    }
+
+    pub fn close_all(&mut self) {
+        (0..self.accounts.len()).for_each(|index| self.close(index));
+    }
+
+    pub fn featured(&self) -> Option<Steps> {
+        self.featured.as_ref().map(|(_, steps)| steps.clone())
+    }
+
+    pub fn allocated(&self) -> Option<Usage> {
+        self.is_fed.then(|| self.accounts.values().map(|account| account.usage).sum())
+    }
+
+    pub fn totals(&self) -> Option<JobTotals> {
+        let waits: Vec<_> = self.accounts.values().filter_map(|account| account.waited).collect();
+        self.is_fed.then(|| JobTotals {
+            count: self.accounts.len(),
+            requested_gpus: self.accounts.values().fold(0.0, |sum, account| sum + account.request),
+            gpu_hours: self.division.allocated / 3600.0,
+            mean_wait_seconds: ratio(waits.iter().sum(), waits.len() as f64),
+        })
+    }
+}
+
+fn estimate_phases(account: &mut Account, job: &Job, state: &State, usages: &[Usage]) {
+    let own = || job.gpus.iter().map(|gpu| usages[gpu.index()]);
+    let seconds = own().map(|usage| usage.measured).fold(0.0, f64::max);
+    if !job.synchronous || job.gpu_share < 1.0 || seconds == 0.0 {
+        return;
+    }
+    let (all, active) = (own().sum(), own().filter(Usage::is_active).sum());
+    let memory = job.gpus.iter().filter_map(|&gpu| state.value(Signal::MemoryUsed.of(gpu))).reduce(f64::max);
+    let (now, mut tally) = (state.now(), account.estimated);
+    let run = account.run(job.started.is_none_or(|started| now - started < JUST_STARTED));
+    let phases = run.estimator.advance(&mut tally, all, active, seconds, memory);
+    draw(&mut run.timelines[0], now, now + Span((seconds * 1000.0) as i64), phases);
+    account.estimated = tally;
+}
+
+fn draw(timeline: &mut Timeline<120>, from: Time, to: Time, phases: Phases) {
+    for (row, part) in phases.parts().into_iter().enumerate() {
+        ratio(part, phases.total()).into_iter().for_each(|share| timeline.add(row, from, to, share));
+    }
+}
+
+/// The GPUs of a job's nodes that it does not hold.
+fn padding(site: &Site, job: &Job) -> f64 {
+    let named = job.gpus.chunk_by(|&a, &b| site[a].node == site[b].node).map(|gpus| site[gpus[0]].node);
+    let nodes: BTreeSet<_> = named.chain(job.unnamed_gpus.iter().map(|held| held.0)).collect();
+    (nodes.into_iter().map(|node| site[node].gpus.len() as f64).sum::<f64>() - job.held()).max(0.0)
+}

@@ -1,0 +1,148 @@
+//! A job's phases as its GPUs show them. Dips in `util` are stalls, and memory tells a restart from a checkpoint.
+
+use super::ett::Tally;
+use super::usage::Usage;
+use crate::input::Phases;
+
+/// A dip is at least this much below the job's usual utilisation.
+const DIP: f64 = 0.1;
+/// In seconds. Dips that come sooner after one another are a starved input, and a longer one is no checkpoint.
+const CLOSEST_CHECKPOINTS: f64 = 180.0;
+const LONGEST_CHECKPOINT: f64 = 900.0;
+/// A job that holds less than this share of its usual memory has lost its processes.
+const MEMORY_GONE: f64 = 0.1;
+const BINS: usize = 50;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Stall {
+    Startup,
+    Checkpoint,
+    Data,
+    Other,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Estimator {
+    /// The seconds spent with each share of time without a kernel.
+    gaps: [f32; BINS + 1],
+    /// The dip under way, with its seconds on the clock and its GPU-seconds. Its kind may yet change.
+    dip: Option<(Stall, f64, f64)>,
+    since_dip: f64,
+    most_memory: f64,
+    /// GPU-seconds of computing since the last checkpoint, and those that a restart has lost.
+    unsaved: f64,
+    to_redo: f64,
+}
+
+impl Estimator {
+    pub fn new(is_starting: bool) -> Self {
+        Self {
+            gaps: [0.0; BINS + 1],
+            dip: is_starting.then_some((Stall::Startup, 0.0, 0.0)),
+            since_dip: f64::INFINITY,
+            most_memory: 0.0,
+            unsaved: 0.0,
+            to_redo: 0.0,
+        }
+    }
+
+    /// Takes a stretch of `all` the job's GPUs and of the `active` ones, and returns how it looks so far.
+    pub fn advance(
+        &mut self,
+        tally: &mut Tally,
+        all: Usage,
+        active: Usage,
+        seconds: f64,
+        memory: Option<f64>,
+    ) -> Phases {
+        let gap = if active.measured > 0.0 { 1.0 - active.kernel / active.measured } else { 1.0 };
+        let usual = self.usual_gap();
+        let stalled = match gap {
+            1.0 => 1.0,
+            _ if gap > usual + DIP => (gap - usual) / (1.0 - usual),
+            _ => 0.0,
+        };
+        if gap < 1.0 {
+            self.gaps[(gap * BINS as f64).round() as usize] += seconds as f32;
+        }
+        self.notice_restart(tally, memory);
+
+        let redone = active.computing.min(self.to_redo);
+        self.to_redo -= redone;
+        self.unsaved += active.computing;
+        let data_loading = (active.measured * (gap - stalled)).max(0.0);
+        let unused = (all.measured - active.measured) * (1.0 - stalled);
+        let sync = active.kernel - active.computing + unused;
+        let mut phases =
+            Phases { compute: active.computing - redone, redone, data_loading, sync, ..Phases::default() };
+        tally.phases += phases;
+        tally.seconds += seconds;
+
+        if stalled > 0.0 {
+            let kind = if self.since_dip < CLOSEST_CHECKPOINTS { Stall::Data } else { Stall::Checkpoint };
+            let dip = self.dip.get_or_insert((kind, 0.0, 0.0));
+            (dip.1, dip.2) = (dip.1 + stalled * seconds, dip.2 + stalled * all.measured);
+            if dip.0 != Stall::Startup && dip.1 > LONGEST_CHECKPOINT {
+                dip.0 = Stall::Other;
+            }
+            *dip.0.part_of(&mut phases) += stalled * all.measured;
+        } else {
+            self.end_dip(tally);
+            self.since_dip += seconds;
+        }
+        phases
+    }
+
+    /// The median, which dips do not move.
+    fn usual_gap(&self) -> f64 {
+        let (half, mut below) = (self.gaps.iter().sum::<f32>() / 2.0, 0.0);
+        let median = self.gaps.iter().position(|seconds| {
+            below += seconds;
+            below >= half
+        });
+        median.unwrap_or(0) as f64 / BINS as f64
+    }
+
+    fn notice_restart(&mut self, tally: &mut Tally, memory: Option<f64>) {
+        let Some(memory) = memory else { return };
+        if memory < MEMORY_GONE * self.most_memory {
+            tally.restarts += 1;
+            self.to_redo += std::mem::take(&mut self.unsaved);
+            self.most_memory = 0.0;
+            self.dip.get_or_insert((Stall::Startup, 0.0, 0.0)).0 = Stall::Startup;
+        } else if self.dip.is_none() {
+            self.most_memory = self.most_memory.max(memory);
+        }
+    }
+
+    pub fn end_dip(&mut self, tally: &mut Tally) {
+        let Some((kind, seconds, gpu_seconds)) = self.dip.take() else { return };
+        *kind.part_of(&mut tally.phases) += gpu_seconds;
+        if kind == Stall::Checkpoint {
+            tally.checkpoints += 1;
+            tally.checkpoint_seconds += seconds;
+            self.unsaved = 0.0;
+        }
+        self.since_dip = if kind == Stall::Startup { f64::INFINITY } else { 0.0 };
+    }
+
+    /// A job that ends lets go of its memory, which is no restart.
+    pub fn finish(&mut self, tally: &mut Tally) {
+        if let Some((kind @ Stall::Startup, ..)) = self.dip.as_mut().filter(|_| tally.restarts > 0) {
+            *kind = Stall::Other;
+            tally.restarts -= 1;
+        }
+        self.end_dip(tally);
+    }
+}
+
+impl Stall {
+    fn part_of(self, phases: &mut Phases) -> &mut f64 {
+        match self {
+            Self::Startup => &mut phases.startup,
+            Self::Checkpoint => &mut phases.checkpoint,
+            Self::Data => &mut phases.data_loading,
+            Self::Other => &mut phases.sync,
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Credits jobs with the work of GPUs that they hold without naming them.
+
+use super::usage::Usage;
+use crate::input::Job;
+use crate::state::State;
+
+/// GPUs that no job names: their usage, their number, and how many of them jobs hold.
+#[derive(Clone, Copy, Default)]
+struct Pool {
+    usage: Usage,
+    size: f64,
+    held: f64,
+}
+
+impl Pool {
+    fn part(&self, gpus: f64) -> Usage {
+        if self.size == 0.0 || self.held == 0.0 {
+            return Usage::default();
+        }
+        self.usage.concentrated(self.size, self.held.min(self.size)) * (gpus / self.held)
+    }
+}
+
+pub(super) struct Pools {
+    /// By node, the GPUs that jobs hold, named or not.
+    pub held: Vec<f64>,
+    on_nodes: Vec<Pool>,
+    /// For jobs whose nodes are not known.
+    elsewhere: Pool,
+}
+
+impl Pools {
+    pub fn new(state: &State, usages: &[Usage], running: &[(usize, &Job)]) -> Self {
+        let (site, nodes) = (state.site(), state.site().nodes.len());
+        let mut pools = Self {
+            held: vec![0.0; nodes],
+            on_nodes: vec![Pool::default(); nodes],
+            elsewhere: Pool::default(),
+        };
+        for (_, job) in running {
+            job.gpus.iter().for_each(|&gpu| pools.held[site[gpu].node.index()] += job.gpu_share);
+            for &(node, count) in &job.unnamed_gpus {
+                pools.held[node.index()] += f64::from(count) * job.gpu_share;
+                pools.on_nodes[node.index()].held += f64::from(count) * job.gpu_share;
+            }
+            pools.elsewhere.held += if job.is_located() { 0.0 } else { job.held() };
+        }
+        for (gpu, usage) in site.gpu_ids().zip(usages).filter(|&(gpu, _)| state.jobs().on_gpu(gpu).is_none())
+        {
+            let on_node = &mut pools.on_nodes[site[gpu].node.index()];
+            let pool = if on_node.held > 0.0 { on_node } else { &mut pools.elsewhere };
+            pool.usage += *usage;
+            pool.size += 1.0;
+        }
+        pools
+    }
+
+    pub fn usage_of(&self, job: &Job, usages: &[Usage]) -> Usage {
+        if !job.is_located() {
+            return self.elsewhere.part(job.held());
+        }
+        let named = job.gpus.iter().map(|gpu| usages[gpu.index()] * job.gpu_share);
+        let unnamed = (job.unnamed_gpus.iter())
+            .map(|&(node, count)| self.on_nodes[node.index()].part(f64::from(count) * job.gpu_share));
+        named.chain(unnamed).sum()
+    }
+}

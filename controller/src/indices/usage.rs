@@ -1,0 +1,141 @@
+//! GPU time, by how much of it came to anything.
+
+use std::iter::Sum;
+use std::ops::{AddAssign, Mul};
+
+use super::ratio;
+use crate::entity::GpuId;
+use crate::signal::Signal;
+use crate::state::{IDLE_UTIL, LEAST_COVERAGE, Reading, State};
+use crate::time::Time;
+use crate::units::Dimension;
+
+macro_rules! usage {
+    ($($(#[$doc:meta])* $field:ident,)*) => {
+        /// In GPU-seconds.
+        #[derive(Clone, Copy, Debug, Default)]
+        pub(super) struct Usage {
+            $($(#[$doc])* pub $field: f64,)*
+        }
+
+        impl AddAssign for Usage {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$field += other.$field;)*
+            }
+        }
+
+        impl Mul<f64> for Usage {
+            type Output = Self;
+            fn mul(self, factor: f64) -> Self {
+                Self { $($field: self.$field * factor,)* }
+            }
+        }
+    };
+}
+
+usage! {
+    total,
+    /// With a reading of `util` or `sm_active`.
+    measured,
+    /// With a reading of `sm_active`, which tells computing from waiting in a kernel.
+    profiled,
+    /// While any kernel ran.
+    kernel,
+    computing,
+    /// Computing, with a reading of `tensor_active`.
+    rated,
+    /// At peak FLOPS.
+    achieved,
+    /// Computing, at a known share of the top clock.
+    clocked,
+    /// Computing, with a reading of `thermal_throttle` as well.
+    explained,
+    /// What a lower clock took, under thermal throttling and otherwise.
+    heat,
+    caps,
+}
+
+impl Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let mut sum = Self::default();
+        parts.for_each(|part| sum += part);
+        sum
+    }
+}
+
+impl Usage {
+    /// One GPU's, from the state's time until `end`.
+    pub fn of(state: &State, gpu: GpuId, end: Time) -> Self {
+        let read = |signal: Signal| state.value(signal.of(gpu));
+        let unmeasured = Self { total: (end - state.now()).as_seconds(), ..Self::default() };
+        let sm_active = read(Signal::SmActive);
+        let lead = if sm_active.is_some() { Signal::SmActive } else { Signal::Util };
+        let Reading::Good { value: computing, until, .. } = state.reading(lead.of(gpu)) else {
+            return unmeasured;
+        };
+
+        let top_clock = state.site().node_of(gpu).gpu_clock;
+        let speed = read(Signal::Clock).zip(top_clock).map(|(clock, top)| (clock / top.0).min(1.0));
+        let (tensor_active, throttled) = (read(Signal::TensorActive), read(Signal::ThermalThrottle));
+        let slowed = computing * (1.0 - speed.unwrap_or(1.0));
+        let heat = slowed * throttled.unwrap_or(0.0);
+        let computing_with = |reading: Option<f64>| if reading.is_some() { computing } else { 0.0 };
+        let shares = Self {
+            total: 0.0,
+            measured: 1.0,
+            profiled: f64::from(u8::from(sm_active.is_some())),
+            kernel: read(Signal::Util).map_or(computing, |util| util.max(computing)),
+            computing,
+            rated: computing_with(tensor_active),
+            // The counter is a share of cycles, so a slower clock does fewer FLOPS at the same reading.
+            achieved: tensor_active.map_or(0.0, |share| share.min(computing) * speed.unwrap_or(1.0)),
+            clocked: computing_with(speed),
+            explained: computing_with(speed.and(throttled)),
+            heat,
+            caps: slowed - heat,
+        };
+        Self { total: unmeasured.total, ..shares * (end.min(until) - state.now()).as_seconds() }
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.measured > 0.0 && self.kernel >= IDLE_UTIL * self.measured
+    }
+
+    /// What `held` GPUs did, of a pool of `size` in which the others were free. It is not known which they are.
+    pub fn concentrated(self, size: f64, held: f64) -> Self {
+        let time = self * (held / size);
+        let work = self * ratio(time.measured, self.kernel).map_or(1.0, |most| most.min(1.0));
+        Self { total: time.total, measured: time.measured, profiled: time.profiled, ..work }
+    }
+
+    /// Fails where so little was measured that it cannot stand for the rest.
+    pub fn check_coverage(self) -> Result<(), String> {
+        match ratio(self.measured, self.total) {
+            Some(share) if share >= LEAST_COVERAGE => Ok(()),
+            Some(share) if share > 0.0 => Err(format!(
+                "the GPUs' util or sm_active for 80% of their time, not {}; map more GPUs, or narrow the period",
+                Dimension::Fraction.show(share)
+            )),
+            _ => Err("the GPUs' util, or better their sm_active".into()),
+        }
+    }
+
+    pub fn duty_cycle(self) -> Result<f64, String> {
+        self.check_coverage().map(|()| self.computing / self.measured)
+    }
+
+    pub fn throughput_ratio(self) -> Result<f64, String> {
+        let etr = ratio(self.achieved, self.rated).filter(|_| self.covers(self.rated));
+        let etr = etr.ok_or("the GPUs' tensor_active while they compute, with their util or sm_active")?;
+        self.check_coverage().map(|()| etr)
+    }
+
+    /// Whether `part` is most of the computing time.
+    pub fn covers(self, part: f64) -> bool {
+        part >= LEAST_COVERAGE * self.computing
+    }
+
+    pub fn is_profiled(self) -> bool {
+        self.profiled >= 0.99 * self.measured
+    }
+}

@@ -1,0 +1,43 @@
+description: One rack's GPUs were left at 450 W, though the feeds that it shares with an uncapped rack could give it more.
+duration: 4h
+site:
+  name: pcb
+  contracted_power: 111 kW
+  prices: { currency: USD, per_kwh: 0.10, per_kw_month: 150, per_gpu_hour: 2, per_m3_water: 3, water_litres_per_kwh: 1.8 }
+  feeds:
+    - { id: ups-a, limit: 111 kW }
+    - { id: ups-b, limit: 111 kW }
+    - { id: pdu-1a, parent: ups-a, limit: 53 kW }
+    - { id: pdu-1b, parent: ups-b, limit: 53 kW }
+    - { id: pdu-2a, parent: ups-a, limit: 57 kW }
+    - { id: pdu-2b, parent: ups-b, limit: 57 kW }
+  cooling_loops:
+    - { id: facility, supply_temp: { min: 7 C, max: 24 C, safe: 12 C }, flow: { max: 130 L/min } }
+    - &cdu
+      id: cdu-1
+      parent: facility
+      coolant: pg25
+      supply_temp: { min: 17 C, max: 32 C, safe: 20 C }
+      return_temp: { max: 58 C }
+      flow: { min: 30 L/min, max: 75 L/min, safe: 75 L/min }
+    - { <<: *cdu, id: cdu-2 }
+  racks:
+    - { id: r01, feeds: [pdu-1a, pdu-1b], cooling_loop: cdu-1 }
+    - { id: r02, feeds: [pdu-1a, pdu-1b], cooling_loop: cdu-1 }
+    - { id: r03, feeds: [pdu-2a, pdu-2b], cooling_loop: cdu-2 }
+    - { id: r04, feeds: [pdu-2a, pdu-2b], cooling_loop: cdu-2 }
+  nodes:
+    - &node { id: "n[01-04]", rack: r01, gpus: 8, overhead: 1.5 kW, gpu_clock: 1980 MHz,
+              gpu_cap: { min: 200 W, max: 700 W, safe: 450 W }, gpu_temp: { max: 85 C } }
+    - { <<: *node, id: "n[05-08]", rack: r02 }
+    - { <<: *node, id: "n[09-12]", rack: r03 }
+    - { <<: *node, id: "n[13-16]", rack: r04 }
+cooling_loops:
+  facility: { supply_temp: 24 C }
+  "cdu-[1-2]": { supply_temp: 30 C, flow: 56 L/min }
+nodes:
+  "n[01-16]": { gpu_cap: 700 W }
+  "n[01-04]": { gpu_cap: 450 W }
+workloads:
+  - { nodes: "n[01-04]", load: 1.3 }
+  - { nodes: "n[05-16]", load: 1.3 }

@@ -1,0 +1,253 @@
+//! A training job: it starts up, then loads, computes and synchronises in step, saves checkpoints, and may fail.
+
+use unstrand_controller::entity::{GpuId, NodeId, RackId};
+use unstrand_controller::input::{Phases, Progress};
+use unstrand_controller::time::Time;
+
+use super::dice::Dice;
+use super::gpu::{Activity, Counters, Flat, Gpu};
+use super::job::{Profile, Surroundings};
+use crate::scenario::Workload;
+
+/// A GPU that waits for its peers draws this share of its maximum cap.
+const WAITING_DRAW: f64 = 0.35;
+const REPORT_EVERY: f64 = 60.0;
+
+/// Times are in seconds.
+pub struct Training {
+    /// The first so many of those that it holds.
+    pub gpus_used: usize,
+    period: f64,
+    /// Shares of a step at full speed. The wait for data comes on top of it.
+    collective: f64,
+    data_wait: f64,
+    /// How full a collective keeps healthy links.
+    link_use: f64,
+    startup: f64,
+    checkpoint_every: f64,
+    checkpoint_length: f64,
+    fails_at: f64,
+    stage: Stage,
+    /// At full speed: how far it is, its last checkpoint, and the furthest that it has been.
+    position: f64,
+    saved: f64,
+    furthest: f64,
+    /// What its script has counted since its last report, if it makes any.
+    unreported: Option<(Phases, u32)>,
+    pub last: Moment,
+}
+
+/// Each with the time left in it.
+#[derive(Clone, Copy)]
+enum Stage {
+    Startup(f64),
+    Steps(f64),
+    Checkpoint(f64),
+}
+
+/// What truly happened in one step of the plant.
+#[derive(Clone, Copy, Default)]
+pub struct Moment {
+    /// In GPU-seconds.
+    pub phases: Phases,
+    /// Who made the job wait, and the caps of the waiting GPUs that heat did not hold back anyway.
+    pub straggler: Option<(NodeId, f64)>,
+    pub bottleneck: Option<(RackId, f64)>,
+    /// Whether its script would send a report now.
+    is_milestone: bool,
+}
+
+/// How a training step divides, in shares of it.
+#[derive(Clone, Copy, Default)]
+struct Split {
+    computing: f64,
+    collective: f64,
+    data_wait: f64,
+    /// The part of `collective` that healthy links would take.
+    transfer: f64,
+    /// Against full speed.
+    pace: f64,
+}
+
+impl Training {
+    pub fn draw(workload: &Workload, gpus: usize, dice: &mut Dice) -> Self {
+        let (share_used, startup) = (dice.between(0.25, 0.6), dice.between(30.0, 120.0));
+        let between_failures = workload.gpu_hours_per_failure * 3600.0 / gpus as f64;
+        Self {
+            gpus_used: if dice.chance(workload.over_asking) {
+                (share_used * gpus as f64).ceil() as usize
+            } else {
+                gpus
+            },
+            period: dice.between(0.5, 5.0),
+            collective: dice.between(0.1, 0.3),
+            data_wait: workload.data_wait * dice.between(0.0, 2.0),
+            link_use: dice.between(0.72, 0.88),
+            startup,
+            checkpoint_every: dice.between(600.0, 1800.0),
+            checkpoint_length: dice.between(10.0, 60.0),
+            fails_at: -between_failures * dice.between(f64::MIN_POSITIVE, 1.0).ln(),
+            stage: Stage::Startup(startup),
+            position: 0.0,
+            saved: 0.0,
+            furthest: 0.0,
+            unreported: dice.chance(workload.reporting).then(Default::default),
+            last: Moment::default(),
+        }
+    }
+
+    /// Runs for one step, and returns how much further it is than ever before, in seconds at full speed.
+    pub fn run(
+        &mut self,
+        held: &[GpuId],
+        gpus: &mut [Gpu],
+        profile: Profile,
+        around: Surroundings,
+        age: f64,
+    ) -> f64 {
+        if age >= self.fails_at {
+            self.fail();
+        }
+        let (used, seconds) = (&held[..self.gpus_used], around.seconds);
+        let flats: Vec<Flat> = used.iter().map(|&id| around.flat_out(gpus, id, profile.curve)).collect();
+        let speeds: Vec<f64> =
+            used.iter().zip(&flats).map(|(id, flat)| flat.speed * gpus[id.index()].health).collect();
+        let (&straggler, &slowest) =
+            used.iter().zip(&speeds).min_by(|a, b| a.1.total_cmp(b.1)).unwrap_or((&held[0], &1.0));
+        let bottleneck = around.bottleneck(used);
+        let split = self.split(slowest, bottleneck.map_or(1.0, |(_, share)| share));
+        let spans_nodes = around.site[used[0]].node != around.site[used[used.len() - 1]].node;
+        // The counters are averages, but the power swings with every step.
+        let swing = if split.pace > 0.0 {
+            1.0 - self.share_at_end_of_steps(1.0 - split.computing, age, seconds)
+        } else {
+            0.0
+        };
+
+        let (mut computed, mut behind_straggler, mut caps) = (0.0, 0.0, 0.0);
+        for ((&id, flat), speed) in used.iter().zip(flats).zip(speeds) {
+            let gpu = &mut gpus[id.index()];
+            let resting =
+                if split.pace > 0.0 { (WAITING_DRAW * gpu.max_cap).min(flat.draw) } else { gpu.idle_draw() };
+            gpu.draw_for(resting + swing * slowest / speed * (flat.draw - resting), around.sink(id), seconds);
+            let computing = split.computing * slowest / speed;
+            let shares = Counters {
+                // Waiting in a collective is a kernel too.
+                kernel: split.computing + split.collective,
+                computing,
+                tensor: computing * profile.intensity * gpu.health,
+                link: if spans_nodes { split.transfer * self.link_use } else { 0.0 },
+            };
+            let flat = Flat {
+                is_hot: flat.is_hot && split.pace > 0.0,
+                is_capped: flat.is_capped && split.pace > 0.0,
+                ..flat
+            };
+            gpu.activity =
+                Some(Activity { flat, shares, holds_memory: !matches!(self.stage, Stage::Startup(_)) });
+            let cap = if flat.is_hot { 0.0 } else { gpu.cap };
+            computed += computing / used.len() as f64;
+            behind_straggler += (split.computing - computing) * cap;
+            caps += cap;
+        }
+
+        let furthest = self.furthest;
+        self.last = Moment {
+            phases: self.count(split, computed, held.len(), seconds),
+            straggler: Some((around.site[straggler].node, behind_straggler)),
+            bottleneck: bottleneck.map(|(rack, _)| (rack, (split.collective - split.transfer) * caps)),
+            is_milestone: self.advance(split.pace, seconds),
+        };
+        self.furthest - furthest
+    }
+
+    fn split(&self, slowest: f64, uplink_share: f64) -> Split {
+        if !matches!(self.stage, Stage::Steps(_)) {
+            return Split::default();
+        }
+        // The speed curves are of whole steps, so a collective slows with the clock too.
+        let (computing, transfer) = ((1.0 - self.collective) / slowest, self.collective / slowest);
+        let pace = (computing + transfer / uplink_share + self.data_wait).recip();
+        Split {
+            computing: computing * pace,
+            collective: transfer / uplink_share * pace,
+            data_wait: self.data_wait * pace,
+            transfer: transfer * pace,
+            pace,
+        }
+    }
+
+    /// Of the `seconds` from `age` on, the share that falls in the last `part` of a step.
+    fn share_at_end_of_steps(&self, part: f64, age: f64, seconds: f64) -> f64 {
+        let so_far = |time: f64| {
+            let steps = time / self.period;
+            (steps.floor() * part + (steps.fract() - (1.0 - part)).max(0.0)) * self.period
+        };
+        ((so_far(age + seconds) - so_far(age)) / seconds).clamp(0.0, 1.0)
+    }
+
+    /// Adds to what its script counts, and returns the true GPU-seconds.
+    fn count(&mut self, split: Split, compute: f64, held: usize, seconds: f64) -> Phases {
+        let clock = match self.stage {
+            Stage::Startup(_) => Phases { startup: 1.0, ..Phases::default() },
+            Stage::Checkpoint(_) => Phases { checkpoint: 1.0, ..Phases::default() },
+            Stage::Steps(_) => Phases {
+                compute,
+                data_loading: split.data_wait,
+                sync: 1.0 - compute - split.data_wait,
+                ..Phases::default()
+            },
+        } * seconds;
+        self.unreported.iter_mut().for_each(|(phases, _)| *phases += clock);
+        if split.pace == 0.0 {
+            return clock * held as f64;
+        }
+        let mut phases = clock * self.gpus_used as f64;
+        phases.sync += (held - self.gpus_used) as f64 * seconds;
+        if self.position < self.furthest {
+            phases.redone = std::mem::take(&mut phases.compute);
+        }
+        phases
+    }
+
+    /// Returns whether a start-up or a checkpoint has just ended.
+    fn advance(&mut self, pace: f64, seconds: f64) -> bool {
+        self.position += pace * seconds;
+        self.furthest = self.furthest.max(self.position);
+        let (Stage::Startup(left) | Stage::Steps(left) | Stage::Checkpoint(left)) = &mut self.stage;
+        *left -= seconds;
+        if *left > 0.0 {
+            return false;
+        }
+        if let Stage::Checkpoint(_) = self.stage {
+            self.saved = self.position;
+            self.unreported.iter_mut().for_each(|(_, checkpoints)| *checkpoints += 1);
+        }
+        let was_training = matches!(self.stage, Stage::Steps(_));
+        self.stage = if was_training {
+            Stage::Checkpoint(self.checkpoint_length)
+        } else {
+            Stage::Steps(self.checkpoint_every)
+        };
+        !was_training
+    }
+
+    /// It keeps its GPUs and starts again from its checkpoint. What its script had not yet reported is lost.
+    fn fail(&mut self) {
+        (self.fails_at, self.position, self.stage) =
+            (f64::INFINITY, self.saved, Stage::Startup(self.startup));
+        self.unreported = self.unreported.map(|_| Default::default());
+    }
+
+    /// Its script's report, if one is due.
+    pub fn report(&mut self, job: &str, now: Time, is_last: bool) -> Option<Progress> {
+        let is_training = matches!(self.stage, Stage::Steps(_));
+        let is_due = |phases: Phases| {
+            is_last || self.last.is_milestone || (is_training && phases.total() >= REPORT_EVERY)
+        };
+        let (phases, checkpoints) =
+            std::mem::take(self.unreported.as_mut().filter(|(phases, _)| is_due(*phases))?);
+        let (step, gpus) = (Some((self.position / self.period) as u64), Some(self.gpus_used as u32));
+        Some(Progress { job: job.into(), time: now, step, gpus, phases, checkpoints, restarts: 0 })
+    }
+}

@@ -1,0 +1,209 @@
+//! Halls drawn at random, with patterns planted at random, for measuring how well they are found.
+
+use std::path::Path;
+
+use unstrand_controller::problem::FileErrors;
+use unstrand_controller::yaml::Document;
+
+use crate::plant::dice::{Dice, Stream};
+use crate::scenario::Scenario;
+
+/// Of each cause, in each row where it can be.
+const CHANCE: f64 = 0.3;
+const MAX_CAP: f64 = 700.0;
+
+#[derive(Default)]
+pub struct RandomHall {
+    /// Each pattern with its entity. For OPJA, that is the start of its jobs' ids.
+    pub planted: Vec<(&'static str, String)>,
+    /// The entries of the scenario file's lists.
+    feeds: String,
+    loops: String,
+    racks: String,
+    nodes: String,
+    loop_settings: String,
+    rack_settings: String,
+    node_settings: String,
+    workloads: String,
+    contracted_kw: f64,
+    wet_bulb: f64,
+}
+
+/// Racks on one redundant pair of feeds and one cooling loop, with a queue of their own.
+struct Row {
+    number: usize,
+    racks: usize,
+    nodes_per_rack: usize,
+    is_liquid: bool,
+    is_busy: bool,
+    cap: f64,
+    has_hot_rack: bool,
+}
+
+impl RandomHall {
+    pub fn draw(seed: u64) -> Self {
+        let dice = &mut Dice::new(seed, Stream::Design);
+        let mut hall = Self { wet_bulb: dice.between(18.0, 27.0), ..Self::default() };
+        // The controller does not know which nodes a queue may use, so a hall is busy or half empty as a whole.
+        let is_busy = dice.chance(0.6);
+        for number in 1..=whole(dice, 2, 4) {
+            let (is_capped_low, has_hot_rack) = (dice.chance(CHANCE), dice.chance(CHANCE));
+            let row = Row {
+                number,
+                racks: whole(dice, 2, 3),
+                nodes_per_rack: whole(dice, 3, 4),
+                is_liquid: dice.chance(0.7),
+                is_busy,
+                cap: if is_capped_low { dice.between(380.0, 480.0) } else { dice.between(560.0, 660.0) }
+                    .round(),
+                has_hot_rack,
+            };
+            hall.add_power(&row, is_capped_low, dice);
+            hall.add_cooling(&row, dice);
+            hall.add_machines(&row, dice);
+            hall.add_work(&row, dice);
+        }
+        hall
+    }
+
+    pub fn scenario(&self) -> Result<Scenario, FileErrors> {
+        let Self {
+            feeds, loops, racks, nodes, loop_settings, rack_settings, node_settings, workloads, ..
+        } = self;
+        let text = format!(
+            "duration: 4h\nweather: {{ wet_bulb: {} C }}\nsite:\n  name: random\n  contracted_power: {} kW
+  feeds: [{feeds}]\n  cooling_loops: [{loops}]\n  racks: [{racks}]\n  nodes: [{nodes}]
+cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_settings}}}\nworkloads: [{workloads}]",
+            self.wet_bulb, self.contracted_kw
+        );
+        Scenario::from_document(&Document::parse(Path::new("random.yaml"), text)?)
+    }
+
+    /// A feed has a surplus where the caps are low, or where it was built too large for GPUs that no cap holds.
+    fn add_power(&mut self, row: &Row, is_capped_low: bool, dice: &mut Dice) {
+        let has_surplus = is_capped_low || row.is_oversized();
+        let worst = row.nodes() as f64 * (row.overhead() + 8.0 * row.cap) / 1000.0;
+        let limit = worst * if has_surplus { dice.between(1.25, 1.6) } else { dice.between(1.0, 1.03) };
+        self.contracted_kw += limit * dice.between(1.0, 1.3);
+        let n = row.number;
+        self.feeds += &format!("{{ id: pdu{n}a, limit: {limit} kW }}, {{ id: pdu{n}b, limit: {limit} kW }},");
+        self.planted.extend(has_surplus.then(|| ("PDS", format!("pdu{n}a"))));
+        self.planted.extend((1..=row.racks).filter(|_| is_capped_low).map(|rack| ("PCB", row.rack(rack))));
+    }
+
+    /// A loop with a hot rack has no margin to spend, so it gets neither of the other two.
+    fn add_cooling(&mut self, row: &Row, dice: &mut Dice) {
+        let id = format!("loop{}", row.number);
+        let is_cold = dice.chance(CHANCE) && !row.has_hot_rack;
+        let is_over_pumped = dice.chance(CHANCE) && !row.has_hot_rack && row.is_liquid;
+        let max = if row.is_liquid { dice.between(27.0, 32.0) } else { dice.between(24.0, 27.0) };
+        let supply = max
+            - if is_cold {
+                dice.between(5.0, if row.is_liquid { 12.0 } else { 8.0 })
+            } else {
+                dice.between(0.0, 2.0)
+            };
+        let (kind, flow, least, design);
+        if row.is_liquid {
+            // About what a busy row's heat needs, for a rise of 10 K.
+            let needed = row.nodes() as f64 * (900.0 + 7.2 * row.cap) * 0.75 / 680.0;
+            (kind, design) = ("coolant: pg25", needed * dice.between(1.6, 2.0));
+            least = needed * if row.is_busy { 0.7 } else { 0.9 };
+            flow = if is_over_pumped {
+                design * dice.between(0.9, 1.0)
+            } else {
+                needed * dice.between(0.9, 1.05)
+            };
+        } else {
+            (kind, design) = ("medium: air", row.nodes() as f64 * 42_000.0);
+            (least, flow) = (design, design);
+        }
+        self.loops += &format!(
+            "{{ id: {id}, {kind}, supply_temp: {{ min: 14 C, max: {max} C }}, flow: {{ min: {least} L/min, max: {design} L/min }} }},"
+        );
+        self.loop_settings += &format!("{id}: {{ supply_temp: {supply} C, flow: {flow} L/min }},");
+        self.planted.extend(is_cold.then(|| ("STH", id.clone())));
+        self.planted.extend(is_over_pumped.then_some(("LCFM", id)));
+    }
+
+    fn add_machines(&mut self, row: &Row, dice: &mut Dice) {
+        let n = row.number;
+        let hot = row.has_hot_rack.then(|| whole(dice, 1, row.racks));
+        let slow_path = dice.chance(CHANCE).then(|| whole(dice, 1, row.racks));
+        let max_cap = if row.is_oversized() { row.cap } else { MAX_CAP };
+        for rack in 1..=row.racks {
+            let (id, last) = (row.rack(rack), rack * row.nodes_per_rack);
+            self.racks += &format!("{{ id: {id}, feeds: [pdu{n}a, pdu{n}b], cooling_loop: loop{n} }},");
+            self.nodes += &format!(
+                "{{ id: 'n{n}-[{}-{last}]', rack: {id}, gpus: 8, overhead: {} W, gpu_clock: 1980 MHz,
+                   gpu_cap: {{ min: 200 W, max: {max_cap} W }}, gpu_temp: {{ max: 85 C }} }},",
+                last - row.nodes_per_rack + 1,
+                row.overhead()
+            );
+            let heat = match hot == Some(rack) {
+                true if row.is_liquid => {
+                    format!("flow_share: {}", dice.between(0.1, 0.2) * (row.cap / MAX_CAP))
+                }
+                true => format!("recirculation: {} K", dice.between(28.0, 36.0) + (MAX_CAP - row.cap) * 0.04),
+                false => format!("recirculation: {} K", dice.between(0.5, 2.0)),
+            };
+            let uplinks =
+                if slow_path == Some(rack) { dice.between(0.2, 0.45) } else { dice.between(0.95, 1.0) };
+            self.rack_settings += &format!("{id}: {{ {heat}, uplink_share: {uplinks} }},");
+        }
+        self.planted.extend(hot.map(|rack| ("UTT", row.rack(rack))));
+        self.planted.extend(hot.filter(|_| !row.is_busy).map(|rack| ("NATS", row.rack(rack))));
+        self.planted.extend(slow_path.map(|rack| ("UIB", row.rack(rack))));
+
+        self.node_settings += &format!("'n{n}-[1-{}]': {{ gpu_cap: {} W }},", row.nodes(), row.cap);
+        if dice.chance(CHANCE) {
+            let id = format!("n{n}-{}", whole(dice, 1, row.nodes()));
+            self.node_settings +=
+                &format!("{id}: {{ gpu_cap: {} W, speed: {} }},", row.cap, dice.between(0.6, 0.85));
+            self.planted.push(("BSI", id));
+        }
+    }
+
+    fn add_work(&mut self, row: &Row, dice: &mut Dice) {
+        let over_asks = dice.chance(CHANCE) && row.is_busy;
+        self.workloads += &format!(
+            "{{ nodes: 'n{}-[1-{}]', load: {}, largest_job: {}, job_length: {}m, inference: {}, data_wait: {},
+               gpu_hours_per_failure: {}, reporting: {}, over_asking: {} }},",
+            row.number,
+            row.nodes(),
+            if row.is_busy { dice.between(1.15, 1.5) } else { dice.between(0.35, 0.55) },
+            whole(dice, 2, 4),
+            whole(dice, 20, 60),
+            dice.between(0.0, 0.4),
+            dice.between(0.0, 0.2),
+            dice.between(30.0, 200.0),
+            whole(dice, 0, 2) as f64 / 2.0,
+            if over_asks { dice.between(0.1, 0.3) } else { 0.0 },
+        );
+        self.planted.extend(over_asks.then(|| ("OPJA", format!("job-{}-", row.number))));
+    }
+}
+
+impl Row {
+    fn nodes(&self) -> usize {
+        self.racks * self.nodes_per_rack
+    }
+
+    fn rack(&self, number: usize) -> String {
+        format!("r{}-{number}", self.number)
+    }
+
+    fn overhead(&self) -> f64 {
+        if self.is_liquid { 900.0 + 0.8 * self.cap } else { 1100.0 + 2.4 * self.cap }
+    }
+
+    /// The top fifth of the usual caps are GPUs' own maximum, on a feed built too large.
+    fn is_oversized(&self) -> bool {
+        self.cap > 640.0
+    }
+}
+
+/// From `least` to `most`, both included.
+fn whole(dice: &mut Dice, least: usize, most: usize) -> usize {
+    dice.between(least as f64, (most + 1) as f64) as usize
+}

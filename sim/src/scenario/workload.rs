@@ -1,0 +1,95 @@
+//! The work that a scenario gives to a set of nodes.
+
+use serde::Deserialize;
+use unstrand_controller::entity::{EntityKind, NodeId};
+use unstrand_controller::problem::{KeyPath, Problem};
+use unstrand_controller::site::Site;
+use unstrand_controller::time::Span;
+use unstrand_controller::yaml::Scalar;
+
+use super::find_all;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Workload {
+    nodes: Option<Scalar>,
+    /// The work offered, as a share of what the nodes could do at full speed. Above 1, jobs queue.
+    pub load: f64,
+    /// The load rises and falls by this much over `period`.
+    pub swing: f64,
+    pub period: Span,
+    /// The share of jobs that serve inference. The rest train.
+    pub inference: f64,
+    /// The usual length of a job at full speed.
+    pub job_length: Span,
+    /// The most nodes that a training job asks for.
+    pub largest_job: u8,
+    pub tenants: u16,
+    /// The usual wait for data, as a share of a training step.
+    pub data_wait: f64,
+    pub gpu_hours_per_failure: f64,
+    /// The shares of training jobs that use only some of their GPUs, and that report their phases.
+    pub over_asking: f64,
+    pub reporting: f64,
+}
+
+impl Default for Workload {
+    fn default() -> Self {
+        let (period, job_length) = (Span::minutes(120), Span::minutes(30));
+        Self {
+            nodes: None,
+            load: 1.2,
+            swing: 0.0,
+            period,
+            inference: 0.2,
+            job_length,
+            largest_job: 2,
+            tenants: 6,
+            data_wait: 0.04,
+            gpu_hours_per_failure: 100.0,
+            over_asking: 0.0,
+            reporting: 0.5,
+        }
+    }
+}
+
+pub(super) fn resolve(
+    site: &Site,
+    written: Vec<Workload>,
+    at: &KeyPath,
+) -> Result<Vec<(Vec<NodeId>, Workload)>, Problem> {
+    let mut is_taken = vec![false; site.nodes.len()];
+    let mut workloads = Vec::new();
+    for (index, workload) in written.into_iter().enumerate() {
+        let at = at.index(index);
+        let in_range = (0.0..=10.0).contains(&workload.load)
+            && (0.0..=10.0).contains(&workload.swing)
+            && (0.0..=1.0).contains(&workload.inference);
+        if !in_range || workload.largest_job == 0 || workload.job_length < Span::minutes(1) {
+            return Err(at.problem("load and swing lie between 0 and 10, inference between 0 and 1; a job takes at least one node and 1m"));
+        }
+        let shares = [workload.data_wait, workload.over_asking, workload.reporting];
+        if !shares.iter().all(|share| (0.0..=1.0).contains(share))
+            || workload.tenants == 0
+            || !(1.0..).contains(&workload.gpu_hours_per_failure)
+        {
+            return Err(at.problem("data_wait, over_asking and reporting lie between 0 and 1; tenants and gpu_hours_per_failure are at least 1"));
+        }
+        let mut nodes: Vec<_> = match &workload.nodes {
+            Some(Scalar(pattern)) => find_all(site, EntityKind::Node, pattern, &at.key("nodes"))?
+                .iter()
+                .map(|node| NodeId::new(node.index()))
+                .collect(),
+            None => site.node_ids().collect(),
+        };
+        if let Some(&node) = nodes.iter().find(|node| std::mem::replace(&mut is_taken[node.index()], true)) {
+            return Err(at.problem(format!(
+                "{} already belongs to a workload; give each its own `nodes`",
+                site[node].id
+            )));
+        }
+        nodes.retain(|&node| !site[node].gpus.is_empty());
+        workloads.extend((!nodes.is_empty()).then_some((nodes, workload)));
+    }
+    Ok(workloads)
+}

@@ -1,0 +1,150 @@
+//! Scores assessments of random halls against what was planted, and against the plant's own books.
+
+use std::collections::BTreeMap;
+
+use unstrand_controller::assessment::Assessment;
+use unstrand_controller::input::Phases;
+use unstrand_controller::policy::PolicyFile;
+use unstrand_controller::problem::FileErrors;
+use unstrand_controller::report::Finding;
+
+use crate::plant::{Loss, Losses, Yields};
+use crate::random_hall::RandomHall;
+use crate::trial::{START, Trial};
+
+pub const PATTERNS: [&str; 9] = ["STH", "PDS", "LCFM", "UTT", "UIB", "PCB", "NATS", "BSI", "OPJA"];
+/// A cause may be planted where no job meets it. It must be found once it has cost so many watts for so long.
+const LEAST_WATTS: f64 = 100.0;
+const LEAST_SECONDS: f64 = 720.0;
+
+#[derive(Clone, Debug, Default)]
+pub struct Score {
+    pub patterns: BTreeMap<&'static str, PatternScore>,
+    /// Each index as measured, and as it truly was, by hall.
+    pub indices: Vec<(&'static str, Vec<(f64, f64)>)>,
+    /// Each false and each missed finding, in words.
+    pub mistakes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PatternScore {
+    pub right: usize,
+    pub false_alarms: usize,
+    pub due: usize,
+    pub missed: usize,
+    /// For each that was due and found, the watts claimed and the true ones.
+    pub amounts: Vec<(f64, f64)>,
+}
+
+impl Score {
+    pub fn of_hall(seed: u64, policies: &[PolicyFile]) -> Result<Self, FileErrors> {
+        let hall = RandomHall::draw(seed);
+        let (assessment, plant) = Trial { scenario: &hall.scenario()?, policies, seed, start: START }.watch();
+        let mut score = Self { indices: indices(&assessment, plant.yields()), ..Self::default() };
+        let losses = plant.losses();
+        for pattern in PATTERNS {
+            score.judge(pattern, &hall, &assessment.report.findings, &losses);
+        }
+        score.mistakes.iter_mut().for_each(|mistake| *mistake = format!("seed {seed}: {mistake}"));
+        Ok(score)
+    }
+
+    fn judge(&mut self, pattern: &'static str, hall: &RandomHall, findings: &[Finding], losses: &Losses) {
+        let is_planted = |pattern: &str, entity: &str| {
+            let matches = |planted: &str| {
+                if pattern == "OPJA" { entity.starts_with(planted) } else { entity == planted }
+            };
+            hall.planted.iter().any(|planted| planted.0 == pattern && matches(&planted.1))
+        };
+        let loss = |entity: &str| losses.get(&(pattern, entity.to_owned())).copied().unwrap_or_default();
+        let (score, found) = (self.patterns.entry(pattern).or_default(), || {
+            findings.iter().filter(|each| each.pattern == pattern)
+        });
+        for finding in found() {
+            // A hot rack's nodes straggle. That is right where it names a cause that was planted.
+            let follows = pattern == "BSI"
+                && finding.cause.as_ref().is_some_and(|cause| is_planted(&cause.pattern, &cause.entity));
+            if (is_planted(pattern, &finding.entity) || follows) && loss(&finding.entity).watts > 0.0 {
+                score.right += 1;
+            } else {
+                score.false_alarms += 1;
+                self.mistakes.push(format!("false {pattern} on {}: {}", finding.entity, finding.message));
+            }
+        }
+        let is_felt = |loss: &Loss| {
+            loss.seconds >= LEAST_SECONDS
+                && (loss.watts >= LEAST_WATTS || matches!(pattern, "STH" | "LCFM" | "OPJA"))
+        };
+        for ((_, entity), loss) in losses
+            .iter()
+            .filter(|((each, entity), loss)| *each == pattern && is_planted(pattern, entity) && is_felt(loss))
+        {
+            score.due += 1;
+            let Some(finding) = found().find(|finding| finding.entity == *entity) else {
+                score.missed += 1;
+                self.mistakes.push(format!(
+                    "missed {pattern} on {entity}: {:.0} W for {} s",
+                    loss.watts, loss.seconds
+                ));
+                continue;
+            };
+            let stranded = if matches!(pattern, "PDS" | "PCB") {
+                finding.stranded_watts
+            } else {
+                finding.mean_stranded_watts
+            };
+            score.amounts.push((stranded.or(finding.wasted_watts).unwrap_or(f64::NAN), loss.watts));
+        }
+    }
+
+    pub fn add(&mut self, mut other: Self) {
+        for (pattern, mut theirs) in other.patterns {
+            let ours = self.patterns.entry(pattern).or_default();
+            ours.right += theirs.right;
+            ours.false_alarms += theirs.false_alarms;
+            ours.due += theirs.due;
+            ours.missed += theirs.missed;
+            ours.amounts.append(&mut theirs.amounts);
+        }
+        if self.indices.is_empty() {
+            self.indices = other.indices;
+        } else {
+            self.indices.iter_mut().zip(other.indices).for_each(|(ours, theirs)| ours.1.extend(theirs.1));
+        }
+        self.mistakes.append(&mut other.mistakes);
+    }
+}
+
+fn indices(assessment: &Assessment, truth: Yields) -> Vec<(&'static str, Vec<(f64, f64)>)> {
+    let (psci, funnel) = (assessment.indices.psci, &assessment.indices.funnel);
+    let shares = assessment.indices.ett.fleet.as_ref().map(|fleet| fleet.shares);
+    let phase = |part: fn(Phases) -> f64| (shares.map(part), Some(part(truth.training)));
+    let pairs = [
+        ("PSCI", (psci.total, truth.psci)),
+        ("PSCI, facility", (psci.facility, truth.psci_facility)),
+        ("PSCI, IT", (psci.it, truth.psci_it)),
+        ("PSCI, workload", (psci.workload, truth.psci_workload)),
+        ("MFU", (assessment.indices.mfu.value, Some(truth.mfu))),
+        ("FTR", (funnel.ftr, Some(truth.ftr))),
+        ("UDC", (funnel.udc, Some(truth.udc))),
+        ("ETR", (funnel.etr, Some(truth.etr))),
+        ("effective GPUs", (funnel.effective_gpus, Some(truth.effective_gpus))),
+        ("ETT", phase(|shares| shares.compute)),
+        ("ETT loss, start-up", phase(|shares| shares.startup)),
+        ("ETT loss, data loading", phase(|shares| shares.data_loading)),
+        ("ETT loss, checkpoints", phase(|shares| shares.checkpoint)),
+        ("ETT loss, synchronisation", phase(|shares| shares.sync)),
+        ("ETT loss, redone work", phase(|shares| shares.redone)),
+    ];
+    // One that is not measured is as wrong as can be.
+    pairs
+        .map(|(name, (measured, truth))| {
+            (name, vec![(measured.unwrap_or(f64::NAN), truth.unwrap_or(f64::NAN))])
+        })
+        .into()
+}
+
+/// The size of the error, as a share of the truth.
+pub fn error((measured, truth): (f64, f64)) -> f64 {
+    if measured == truth { 0.0 } else { (measured / truth - 1.0).abs() }
+}
