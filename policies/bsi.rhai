@@ -40,7 +40,7 @@ fn on_node(node) {
 
 // Its pinned GPUs are further below their maximum cap than the hall's are.
 fn has_lower_cap(node, window) {
-    if !node.pinned_power.known || node.pinned_gpus.mean(window) < 1 {
+    if !node.pinned_power.known || node.pinned_gpus.mean(window) < 1 || node.pinned_power.mean(window) <= 0 {
         return false;
     }
     let own = node.pinned_power.mean(window) / node.pinned_gpus.mean(window);

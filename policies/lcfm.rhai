@@ -13,12 +13,14 @@ fn on_cooling_loop(cooling) {
     let reserve = param("reserve", 5.0); // kelvin kept below the GPUs' limit, at their caps
 
     let flow = cooling.flow.mean(window);
-    let needed = flow_for(cooling, cooling.heat.mean(window));
+    let heat = cooling.heat.mean(window);
+    let needed = flow_for(cooling, heat);
     let has_margin = !cooling.thermal_margin.mapped || cooling.thermal_margin.min(window) > reserve;
-    if has_margin && needed < flow * (1 - least) {
+    let wasted = if needed < flow * (1 - least) { pump_saving(cooling, flow, needed) } else { 0.0 };
+    if has_margin && wasted > 0 && wasted >= param("least_saving", 0.005) * heat {
         let message = `pumps ${litres(flow)}, where its heat needs ${litres(needed)} on average`;
         let remedy = `Let the flow of ${cooling.id} follow its load, at about ${litres(needed)}`;
-        finding("LCFM", message, #{ wasted: pump_saving(cooling, flow, needed), remedy: remedy });
+        finding("LCFM", message, #{ wasted: wasted, remedy: remedy });
     }
 
     // The setpoint follows the recent peak: down while there is much to spare, and back up to safe at once.

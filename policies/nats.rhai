@@ -27,19 +27,21 @@ fn on_rack(rack) {
 
     // Every hot rack's work competes for the same cool GPUs.
     let free = 0.0;
+    let has_room = false;
     let overheated = 0.0;
     for other in rack.site.racks {
-        if !other.free_gpus.known || !other.thermal_margin.known {
+        if partition_of(other) != partition_of(rack) || !other.free_gpus.known || !other.thermal_margin.known {
             continue;
         } else if other.thermal_margin.now >= cool {
-            // A few odd GPUs are left over in any full rack, and no job fits them.
-            let room = other.free_gpus.mean(window);
-            free += if room >= least * other.gpu_count { room } else { 0.0 };
+            free += other.free_gpus.mean(window);
+            // Any full hall has a few odd GPUs left over, and others free between two jobs.
+            let lasting = other.free_gpus.min(window);
+            has_room = has_room || lasting > least * other.gpu_count;
         } else if other.thermal_margin.now < 0 {
             overheated += other.gpu_count - other.idle_gpus.mean(window);
         }
     }
-    if free < least * rack.gpu_count {
+    if !has_room || free < least * rack.gpu_count {
         return;
     }
 
@@ -55,4 +57,9 @@ fn on_rack(rack) {
         propose_placement(rack, 0);
     }
     finding("NATS", message, result);
+}
+
+// Work can move only within one.
+fn partition_of(rack) {
+    if rack.has("partition") { rack.partition } else { "" }
 }

@@ -11,7 +11,12 @@ fn on_rack(rack) {
     let window = param("window", "1h");
     let margin = param("margin", 0.05); // share of the feed's limit that is never claimed
     let pinned = rack.pinned_gpus.mean(window);
-    if pinned < param("pinned", 0.25) * rack.gpu_count || rack.feeds.is_empty() {
+    let busy = rack.gpu_count - rack.idle_gpus.mean(window);
+    if pinned < max(param("pinned", 0.25) * busy, 0.25) || rack.feeds.is_empty() {
+        return;
+    }
+    // GPUs with no thermal margin could not use more.
+    if rack.thermal_margin.known && rack.thermal_margin.mean(window) < 0 {
         return;
     }
 
@@ -22,17 +27,18 @@ fn on_rack(rack) {
             feed = partner;
         }
     }
-    let surplus = feed.spare.min(window) - margin * feed.limit - claimed(feed, window);
+    let factor = server_factor(feed, window);
+    let to_spare = spare_at_caps(feed, window, factor) - margin * feed.limit;
     // Every pinned GPU on the feed wants the same watts.
     let wanted = rack.pinned_power.mean(window);
-    let stranded = wanted * min(surplus / max(feed.pinned_power.mean(window), wanted), 1.0);
-    if stranded < param("least", 0.10) * rack.gpu_power.mean(window) {
+    let stranded = wanted * min(to_spare / factor / max(feed.pinned_power.mean(window), 1.0), 1.0);
+    if stranded < param("least", 25.0) * pinned { // watts for each pinned GPU
         return;
     }
 
-    let message = `${pinned.round().to_int()} of its ${rack.gpu_count} GPUs are held by their caps, `
-        + `while ${feed.id} has ${watts(surplus)} to spare`;
-    let remedy = `Raise the GPU caps of ${rack.id} by up to ${watts(stranded / rack.gpu_count)} each`;
+    let message = `on average ${pinned.ceiling().to_int()} of its ${rack.gpu_count} GPUs are held by their caps, `
+        + `while ${feed.id} has ${watts(to_spare)} to spare`;
+    let remedy = `Raise the GPU caps of ${rack.id} by up to ${watts(stranded / pinned)} each`;
     finding("PCB", message, #{ stranded: stranded, remedy: remedy, part_of: ["PDS", feed] });
     for node in rack.nodes {
         if node.limits.gpu_cap.has("max") {
@@ -41,19 +47,15 @@ fn on_rack(rack) {
     }
 }
 
-// What idle and throttled GPUs will draw once they can, beyond the peak that the feed has seen.
-fn claimed(feed, window) {
-    let at_gpus = 0.0;
-    if feed.idle_power.mapped {
-        at_gpus += feed.idle_power.min(window);
-    }
-    if feed.throttled_power.mapped {
-        at_gpus += feed.throttled_power.mean(window);
-    }
-    // A server draws more than its GPUs do. Their swings show by how much.
-    let factor = param("server_factor", 1.3);
-    if at_gpus > 0 && feed.gpu_power.stddev(window) > 0.01 * feed.limit {
-        factor = min(factor, max(feed.failover_power.stddev(window) / feed.gpu_power.stddev(window), 1.0));
-    }
-    at_gpus * factor
+// The watts that stay spare with every GPU at its cap. Either figure alone could be too high.
+fn spare_at_caps(feed, window, factor) {
+    let at_the_peak = feed.spare.min(window) - factor * feed.unused_power.min(window);
+    min(at_the_peak, feed.spare.mean(window) - factor * feed.unused_power.mean(window))
+}
+
+// A server draws more than its GPUs do. Their swings show by how much.
+fn server_factor(feed, window) {
+    let most = param("server_factor", 1.3);
+    let swing = feed.gpu_power.stddev(window);
+    if swing > 0.01 * feed.limit { min(most, max(feed.failover_power.stddev(window) / swing, 1.0)) } else { most }
 }

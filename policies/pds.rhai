@@ -13,8 +13,7 @@ fn on_feed(feed) {
     }
 
     let headroom = feed.headroom.min(window);
-    // `spare` is the headroom that no partner or child feed has counted already.
-    let stranded = feed.spare.min(window) - margin * feed.limit - claimed(feed, window);
+    let stranded = surplus(feed, window) - margin * feed.limit;
     if stranded < least * feed.limit {
         return;
     }
@@ -36,19 +35,36 @@ fn on_feed(feed) {
     }
 }
 
-// What idle and throttled GPUs will draw once they can, beyond the peak that the feed has seen.
-fn claimed(feed, window) {
-    let at_gpus = 0.0;
+// `spare` is the headroom that no partner or child feed has counted already.
+fn surplus(feed, window) {
+    let spare = feed.spare.min(window);
+    if !feed.unused_power.mapped {
+        return spare;
+    }
+    let factor = server_factor(feed, window);
+    // Where work reaches the caps, the next job may do so on any GPU.
+    if feed.pinned_gpus.mapped && feed.pinned_gpus.max(window) >= param("pinned", 0.1) * feed.gpu_count {
+        return spare_at_caps(feed, window, factor);
+    }
+    // Idle and throttled GPUs will draw their watts once they can, so those are not this pattern's.
     if feed.idle_power.mapped {
-        at_gpus += feed.idle_power.min(window);
+        spare -= factor * feed.idle_power.mean(window);
     }
     if feed.throttled_power.mapped {
-        at_gpus += feed.throttled_power.mean(window);
+        spare -= factor * feed.throttled_power.mean(window);
     }
-    // A server draws more than its GPUs do. Their swings show by how much.
-    let factor = param("server_factor", 1.3);
-    if at_gpus > 0 && feed.gpu_power.stddev(window) > 0.01 * feed.limit {
-        factor = min(factor, max(feed.failover_power.stddev(window) / feed.gpu_power.stddev(window), 1.0));
-    }
-    at_gpus * factor
+    spare
+}
+
+// The watts that stay spare with every GPU at its cap. Either figure alone could be too high.
+fn spare_at_caps(feed, window, factor) {
+    let at_the_peak = feed.spare.min(window) - factor * feed.unused_power.min(window);
+    min(at_the_peak, feed.spare.mean(window) - factor * feed.unused_power.mean(window))
+}
+
+// A server draws more than its GPUs do. Their swings show by how much.
+fn server_factor(feed, window) {
+    let most = param("server_factor", 1.3);
+    let swing = feed.gpu_power.stddev(window);
+    if swing > 0.01 * feed.limit { min(most, max(feed.failover_power.stddev(window) / swing, 1.0)) } else { most }
 }

@@ -10,8 +10,10 @@ use crate::output;
 pub enum Failure {
     /// The work failed: exit status 1.
     Work(anyhow::Error),
-    /// Bad usage or a bad file: exit status 2.
+    /// A bad file: exit status 2.
     Files(FileErrors),
+    /// Flags that cannot be met together: exit status 2.
+    Usage(String),
 }
 
 impl Failure {
@@ -20,6 +22,10 @@ impl Failure {
             Self::Work(error) => {
                 output::note(format_args!("error: {error:#}"));
                 ExitCode::from(1)
+            }
+            Self::Usage(why) => {
+                output::note(format_args!("error: {why}"));
+                ExitCode::from(2)
             }
             Self::Files(errors) => {
                 errors.0.iter().for_each(|error| output::note(format_args!("error: {error}")));

@@ -9,6 +9,7 @@ mod logging;
 mod output;
 pub mod policies;
 mod replay;
+mod report;
 mod setup;
 mod show;
 mod signals;

@@ -8,6 +8,7 @@ mod backoff;
 mod clock;
 pub mod csv;
 mod inbox;
+pub mod job_message;
 mod modbus;
 mod mqtt;
 mod nvml;

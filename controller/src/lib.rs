@@ -14,6 +14,7 @@ mod ledger;
 mod links;
 pub mod pacer;
 mod plan;
+pub mod planning;
 pub mod policy;
 pub mod problem;
 pub mod report;

@@ -79,6 +79,7 @@ signals! {
     ThrottledPower "throttled_power" Power,
     IdleGpus "idle_gpus" Count,
     IdlePower "idle_power" Power,
+    UnusedPower "unused_power" Power,
     FreeGpus "free_gpus" Count,
     PinnedGpus "pinned_gpus" Count,
     PinnedPower "pinned_power" Power,
@@ -92,7 +93,7 @@ signals! {
 
 impl Signal {
     /// Summaries of the GPUs under an entity.
-    pub const ROLL_UPS: [Self; 12] = [
+    pub const ROLL_UPS: [Self; 13] = [
         Self::GpuTemp,
         Self::GpuPower,
         Self::GpuUtil,
@@ -102,6 +103,7 @@ impl Signal {
         Self::IdleGpus,
         Self::IdlePower,
         Self::FreeGpus,
+        Self::UnusedPower,
         Self::PinnedGpus,
         Self::PinnedPower,
         Self::BusyClock,
@@ -125,6 +127,7 @@ impl Signal {
             Self::ThermalMargin => "gpu_temp.max in the site file, and the GPUs' temp and power under load",
             Self::ThrottledGpus => "the GPUs' thermal_throttle",
             Self::ThrottledPower => "the GPUs' thermal_throttle, power and power_cap",
+            Self::UnusedPower => "the GPUs' power and power_cap",
             Self::IdlePower => "the GPUs' util, power and power_cap",
             Self::PinnedGpus | Self::PinnedPower => {
                 "gpu_cap.max in the site file, and the GPUs' power_cap with power_throttle or power"

@@ -22,9 +22,9 @@ site:
       flow: { min: 60 L/min, max: 150 L/min, safe: 150 L/min }
     - { id: room, medium: air, supply_temp: { min: 18 C, max: 27 C, safe: 24 C }, flow: { max: 18000 cfm } }
   racks:
-    - &liquid { id: r01, feeds: [liquid-a, liquid-b], cooling_loop: cdu-1 }
+    - &liquid { id: r01, feeds: [liquid-a, liquid-b], cooling_loop: cdu-1, partition: liquid }
     - { <<: *liquid, id: r02 }
-    - &air { id: r03, feeds: [air-a, air-b], cooling_loop: room }
+    - &air { id: r03, feeds: [air-a, air-b], cooling_loop: room, partition: air }
     - { <<: *air, id: r04 }
     - { <<: *air, id: r05 }
   nodes:

@@ -37,26 +37,24 @@ struct Row {
     is_liquid: bool,
     is_busy: bool,
     cap: f64,
-    has_hot_rack: bool,
+    hot_rack: Option<usize>,
 }
 
 impl RandomHall {
     pub fn draw(seed: u64) -> Self {
         let dice = &mut Dice::new(seed, Stream::Design);
         let mut hall = Self { wet_bulb: dice.between(18.0, 27.0), ..Self::default() };
-        // The controller does not know which nodes a queue may use, so a hall is busy or half empty as a whole.
-        let is_busy = dice.chance(0.6);
         for number in 1..=whole(dice, 2, 4) {
-            let (is_capped_low, has_hot_rack) = (dice.chance(CHANCE), dice.chance(CHANCE));
+            let (is_capped_low, racks) = (dice.chance(CHANCE), whole(dice, 2, 3));
             let row = Row {
                 number,
-                racks: whole(dice, 2, 3),
+                racks,
                 nodes_per_rack: whole(dice, 3, 4),
                 is_liquid: dice.chance(0.7),
-                is_busy,
+                is_busy: dice.chance(0.6),
                 cap: if is_capped_low { dice.between(380.0, 480.0) } else { dice.between(560.0, 660.0) }
                     .round(),
-                has_hot_rack,
+                hot_rack: dice.chance(CHANCE).then(|| whole(dice, 1, racks)),
             };
             hall.add_power(&row, is_capped_low, dice);
             hall.add_cooling(&row, dice);
@@ -88,14 +86,18 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
         let n = row.number;
         self.feeds += &format!("{{ id: pdu{n}a, limit: {limit} kW }}, {{ id: pdu{n}b, limit: {limit} kW }},");
         self.planted.extend(has_surplus.then(|| ("PDS", format!("pdu{n}a"))));
-        self.planted.extend((1..=row.racks).filter(|_| is_capped_low).map(|rack| ("PCB", row.rack(rack))));
+        self.planted.extend(
+            (1..=row.racks)
+                .filter(|&rack| is_capped_low && row.hot_rack != Some(rack))
+                .map(|rack| ("PCB", row.rack(rack))),
+        );
     }
 
     /// A loop with a hot rack has no margin to spend, so it gets neither of the other two.
     fn add_cooling(&mut self, row: &Row, dice: &mut Dice) {
         let id = format!("loop{}", row.number);
-        let is_cold = dice.chance(CHANCE) && !row.has_hot_rack;
-        let is_over_pumped = dice.chance(CHANCE) && !row.has_hot_rack && row.is_liquid;
+        let is_cold = dice.chance(CHANCE) && row.hot_rack.is_none();
+        let is_over_pumped = dice.chance(CHANCE) && row.hot_rack.is_none() && row.is_liquid;
         let max = if row.is_liquid { dice.between(27.0, 32.0) } else { dice.between(24.0, 27.0) };
         let supply = max
             - if is_cold {
@@ -128,12 +130,14 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
 
     fn add_machines(&mut self, row: &Row, dice: &mut Dice) {
         let n = row.number;
-        let hot = row.has_hot_rack.then(|| whole(dice, 1, row.racks));
+        let hot = row.hot_rack;
         let slow_path = dice.chance(CHANCE).then(|| whole(dice, 1, row.racks));
         let max_cap = if row.is_oversized() { row.cap } else { MAX_CAP };
         for rack in 1..=row.racks {
             let (id, last) = (row.rack(rack), rack * row.nodes_per_rack);
-            self.racks += &format!("{{ id: {id}, feeds: [pdu{n}a, pdu{n}b], cooling_loop: loop{n} }},");
+            self.racks += &format!(
+                "{{ id: {id}, feeds: [pdu{n}a, pdu{n}b], cooling_loop: loop{n}, partition: row{n} }},"
+            );
             self.nodes += &format!(
                 "{{ id: 'n{n}-[{}-{last}]', rack: {id}, gpus: 8, overhead: {} W, gpu_clock: 1980 MHz,
                    gpu_cap: {{ min: 200 W, max: {max_cap} W }}, gpu_temp: {{ max: 85 C }} }},",

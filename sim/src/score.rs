@@ -88,11 +88,8 @@ impl Score {
                 ));
                 continue;
             };
-            let stranded = if matches!(pattern, "PDS" | "PCB") {
-                finding.stranded_watts
-            } else {
-                finding.mean_stranded_watts
-            };
+            let stranded =
+                if pattern == "PDS" { finding.stranded_watts } else { finding.mean_stranded_watts };
             score.amounts.push((stranded.or(finding.wasted_watts).unwrap_or(f64::NAN), loss.watts));
         }
     }

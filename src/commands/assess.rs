@@ -9,8 +9,11 @@ use crate::cli::Assess;
 use crate::failure::Failure;
 use crate::output::{self, Output};
 use crate::replay::replay;
+use crate::report::{Origin, Page};
 use crate::setup::Setup;
 use crate::show::account::{account, policy_error};
+use crate::show::indices::indices;
+use crate::show::worth::worth;
 use crate::show::{is_listed, table};
 
 const SIGNALS_SHOWN: usize = 40;
@@ -18,6 +21,9 @@ const SIGNALS_SHOWN: usize = 40;
 pub fn assess(setup: &Setup, options: &Assess, output: Output) -> Result<(), Failure> {
     let assessment = replay(setup, &options.site, options.from, options.to)?;
     output.result(&assessment, || text(&setup.site.name, &assessment))?;
+    if let Some(path) = &options.report {
+        Page { site: &setup.site, assessment: &assessment, origin: Origin::Exports }.write(path)?;
+    }
     conclude(&assessment)
 }
 
@@ -39,10 +45,6 @@ fn text(site: &str, assessment: &Assessment) -> String {
         .start
         .zip(assessment.end)
         .map_or("with no readings".into(), |(start, end)| format!("from {start} to {end}"));
-    let pue =
-        assessment.indices.pue.map_or("not measured; it needs site.power and site.it_power".into(), |pue| {
-            format!("{pue:.3}, by energy")
-        });
     let summaries = assessment
         .signals
         .iter()
@@ -58,5 +60,13 @@ fn text(site: &str, assessment: &Assessment) -> String {
         String::new()
     };
     let signals = table(["signal", "samples", "min", "mean", "max"], rows);
-    format!("{site}, {period}\nPUE: {pue}\n{}\nWhat was read\n{signals}{rest}", account(&assessment.report))
+    let read = if shown.is_empty() { String::new() } else { format!("\nWhat was read\n{signals}{rest}") };
+    [
+        format!("{site}, {period}\n"),
+        worth(assessment),
+        account(&assessment.report),
+        indices(&assessment.indices),
+        read,
+    ]
+    .concat()
 }

@@ -22,6 +22,7 @@ use crate::output::{self, Output};
 use crate::setup::Setup;
 use crate::show::account::account;
 use crate::show::comparison::comparison;
+use crate::show::worth::worth;
 
 const SEED: u64 = 1;
 /// Enough to fill the longest window of the built-in policies.
@@ -63,7 +64,7 @@ async fn show(options: &Demo, policy_folder: Option<&Path>, output: Output) -> R
     output.result(&compared, || {
         let site = &scenario.site;
         let heading = format!("\n{}: {} simulated GPUs in a liquid-cooled and an air-cooled row. Dry run: nothing was written.\n", site.name, site.gpus.len());
-        [heading, account(&compared.assessment.report), comparison(&compared.runs, scenario.duration)].concat()
+        [heading, account(&compared.assessment.report), worth(&compared.assessment), comparison(&compared.runs, scenario.duration)].concat()
     })?;
 
     if options.serve {

@@ -4,6 +4,7 @@ mod assess;
 mod check;
 mod demo;
 mod init;
+mod plan;
 mod policy;
 mod read;
 mod run;
@@ -30,6 +31,7 @@ pub fn dispatch(cli: Cli) -> Result<(), Failure> {
         Command::Sim(options) if options.serve => block_on(serve_plant::serve(&options, output)),
         Command::Sim(options) => sim::compare(&options, policies, output),
         Command::Demo(options) => block_on(demo::demo(&options, policies, output)),
+        Command::Plan(options) => plan::plan(&options, policies, output),
         Command::Policy(Policy::Export { dir, force }) => policy::export(&dir, force, output),
     }
 }

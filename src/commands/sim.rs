@@ -10,8 +10,11 @@ use crate::cli::Sim;
 use crate::failure::Failure;
 use crate::output::Output;
 use crate::policies;
+use crate::report::{Origin, Page};
 use crate::show::account::account;
 use crate::show::comparison::comparison;
+use crate::show::indices::indices;
+use crate::show::worth::worth;
 use crate::show::wrapped;
 
 pub fn compare(options: &Sim, policy_folder: Option<&Path>, output: Output) -> Result<(), Failure> {
@@ -28,10 +31,16 @@ pub fn compare(options: &Sim, policy_folder: Option<&Path>, output: Output) -> R
         );
         [
             wrapped("", "", &heading),
+            worth(&compared.assessment),
             account(&compared.assessment.report),
+            indices(&compared.assessment.indices),
             comparison(&compared.runs, scenario.duration),
         ]
         .concat()
     })?;
+    if let Some(path) = &options.report {
+        let origin = Origin::Simulation { seed: options.seed };
+        Page { site: &scenario.site, assessment: &compared.assessment, origin }.write(path)?;
+    }
     super::assess::conclude(&compared.assessment)
 }

@@ -5,10 +5,10 @@ use std::sync::{Arc, mpsc};
 use tokio::sync::{oneshot, watch};
 use unstrand_adapters::{Clock, Inbox};
 use unstrand_controller::Controller;
-use unstrand_controller::input::Inputs;
+use unstrand_controller::input::{Inputs, Job};
 use unstrand_controller::report::Report;
 use unstrand_controller::store::Store;
-use unstrand_controller::time::Time;
+use unstrand_controller::time::{Span, Time};
 
 use super::backfill::Backfill;
 use super::metrics::Metrics;
@@ -20,6 +20,9 @@ use crate::signals;
 
 /// As much as the main thread has, so that a script's depth limits mean the same in every command.
 pub(super) const STACK_BYTES: usize = 8 * 1024 * 1024;
+
+/// So that a replay that starts anywhere soon knows every job.
+pub(super) const JOBS_LISTED_EVERY: Span = Span::minutes(5);
 
 pub(super) struct Parts {
     pub setup: Setup,
@@ -39,6 +42,9 @@ pub(super) struct ControlLoop {
     policy_watch: Option<PolicyWatch>,
     report: Arc<Report>,
     last_tick: Option<Time>,
+    /// When every open job was last written to history.
+    jobs_listed: Time,
+    jobs: Option<Arc<[Job]>>,
     snapshots: watch::Sender<Arc<Snapshot>>,
 }
 
@@ -61,6 +67,8 @@ impl ControlLoop {
             policy_watch: setup.policy_folder.map(|folder| PolicyWatch::new(folder, setup.policies)),
             snapshots: watch::Sender::new(Arc::new(Snapshot::empty(now))),
             last_tick: None,
+            jobs_listed: Time::LONG_AGO,
+            jobs: None,
             controller,
             inbox,
             clock,
@@ -93,8 +101,17 @@ impl ControlLoop {
 
     fn take_in(&mut self) {
         // The clock is read second, so that no sample is from the future.
-        let (inputs, now) = (self.inbox.take(), self.clock.now());
+        let (mut inputs, now) = (self.inbox.take(), self.clock.now());
         self.controller.observe(&inputs, now);
+        let state = self.controller.state();
+        let open = || state.jobs().iter().map(|(_, job)| job.clone());
+        if state.jobs().is_fed() && (self.jobs.is_none() || inputs.has_every_job || !inputs.jobs.is_empty()) {
+            self.jobs = Some(open().collect());
+        }
+        if state.jobs().is_fed() && now - self.jobs_listed >= JOBS_LISTED_EVERY {
+            self.jobs_listed = now;
+            inputs.append(Inputs { jobs: open().collect(), has_every_job: true, ..Inputs::default() });
+        }
         self.recorder.record_inputs(inputs, now);
     }
 
@@ -120,6 +137,7 @@ impl ControlLoop {
             time: state.now(),
             last_tick: self.last_tick,
             report: self.report.clone(),
+            jobs: self.jobs.clone().unwrap_or_default(),
             signals: signals::views(&state, &self.inbox.notes()),
             sources: SourceView::all(&self.inbox),
             samples_received: self.inbox.received(),

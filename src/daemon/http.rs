@@ -2,39 +2,62 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{DefaultBodyLimit, Query, State};
 use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use unstrand_adapters::Clock;
+use unstrand_adapters::job_message::LARGEST_MESSAGE;
+use unstrand_adapters::{Clock, Inbox};
 use unstrand_controller::site::Site;
 use unstrand_controller::store::Store;
 use unstrand_controller::time::Span;
 
-use super::Snapshot;
 use super::metrics::Metrics;
+use super::review::{Request, Reviewer};
+use super::{Snapshot, jobs_api};
 use crate::show::account::account;
 use crate::show::section;
 
 const ENDED_SHOWN: usize = 1000;
 /// A control loop that has published nothing for this long, and for three ticks, is stuck.
 const LONGEST_SILENCE: Span = Span::seconds(15);
+const USUAL_PERIOD: Span = Span::minutes(24 * 60);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Period {
+    last: Option<String>,
+}
 
 #[derive(Clone)]
 pub(super) struct Shared {
     pub site: Arc<Site>,
     pub snapshots: watch::Receiver<Arc<Snapshot>>,
     pub store: Store,
+    pub inbox: Inbox,
+    pub reviewer: Reviewer,
     pub metrics: Metrics,
     pub clock: Clock,
 }
 
 impl Shared {
-    fn snapshot(&self) -> Arc<Snapshot> {
+    pub fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshots.borrow().clone()
+    }
+
+    fn request(&self, period: Result<Query<Period>, QueryRejection>) -> Result<Request, String> {
+        let last = period
+            .map_err(|refusal| refusal.body_text())?
+            .0
+            .last
+            .map_or(Ok(USUAL_PERIOD), |text| text.parse())?;
+        let end = self.clock.now();
+        Ok(Request { start: end - last, end, live: self.snapshot().report.clone() })
     }
 }
 
@@ -47,11 +70,17 @@ pub(super) fn routes(shared: Shared) -> Router {
         .route("/api/v1/findings", get(findings))
         .route("/api/v1/recommendations", get(recommendations))
         .route("/api/v1/ended", get(ended))
+        .route(
+            "/api/v1/jobs",
+            get(jobs_api::list).post(jobs_api::take).layer(DefaultBodyLimit::max(LARGEST_MESSAGE)),
+        )
+        .route("/api/v1/assessment", get(assessment))
+        .route("/report", get(report))
         .fallback(async || failure(StatusCode::NOT_FOUND, "no such route; the page at / lists them"))
         .with_state(shared)
 }
 
-fn failure(status: StatusCode, why: impl ToString) -> Response {
+pub(super) fn failure(status: StatusCode, why: impl ToString) -> Response {
     (status, Json(json!({ "error": why.to_string() }))).into_response()
 }
 
@@ -62,7 +91,7 @@ async fn overview(State(shared): State<Shared>) -> impl IntoResponse {
         .iter()
         .filter_map(|source| Some(format!("{}: {}", source.id, source.problem.as_ref()?)));
     let text = format!(
-        "{} at {}. Dry run: nothing is written.\n{}{}\nAlso: /healthz /metrics /api/v1/signals /api/v1/findings /api/v1/recommendations /api/v1/ended\n",
+        "{} at {}. Dry run: nothing is written.\n{}{}\nAlso: /report /healthz /metrics /api/v1/signals /api/v1/findings /api/v1/recommendations /api/v1/ended /api/v1/jobs /api/v1/assessment\n",
         shared.site.name,
         snapshot.time,
         section("Sources that are down", down),
@@ -121,4 +150,22 @@ async fn ended(State(Shared { store, .. }): State<Shared>) -> Response {
         Ok(document) => Json(document).into_response(),
         Err(cause) => failure(StatusCode::INTERNAL_SERVER_ERROR, cause),
     }
+}
+
+async fn assessment(State(shared): State<Shared>, period: Result<Query<Period>, QueryRejection>) -> Response {
+    match shared.request(period) {
+        Ok(request) => reviewed(shared.reviewer.assessment(request).await.map(Json)),
+        Err(why) => failure(StatusCode::BAD_REQUEST, why),
+    }
+}
+
+async fn report(State(shared): State<Shared>, period: Result<Query<Period>, QueryRejection>) -> Response {
+    match shared.request(period) {
+        Ok(request) => reviewed(shared.reviewer.page(request).await.map(Html)),
+        Err(why) => failure(StatusCode::BAD_REQUEST, why),
+    }
+}
+
+fn reviewed(result: anyhow::Result<impl IntoResponse>) -> Response {
+    result.map_or_else(|cause| failure(StatusCode::INTERNAL_SERVER_ERROR, cause), IntoResponse::into_response)
 }

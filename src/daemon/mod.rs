@@ -5,9 +5,11 @@ mod backfill;
 mod changes;
 mod control_loop;
 mod http;
+mod jobs_api;
 mod metrics;
 mod policy_watch;
 mod recorder;
+mod review;
 mod snapshot;
 mod stop_signal;
 
@@ -24,6 +26,7 @@ use unstrand_controller::store::Store;
 
 use self::control_loop::{ControlLoop, Parts};
 use self::metrics::Metrics;
+use self::review::Reviewer;
 pub use self::snapshot::{Snapshot, SourceView};
 pub use self::stop_signal::StopSignal;
 use crate::setup::Setup;
@@ -55,12 +58,13 @@ impl Daemon {
         let address = listener.local_addr()?;
         if !address.ip().is_loopback() {
             tracing::warn!(
-                "anyone who can reach {address} can read the site's data, as the API has no access control"
+                "anyone who can reach {address} can read the site's data and post jobs, as the API has no access control"
             );
         }
 
         let (site, inbox, metrics) = (setup.site.clone(), Inbox::default(), Metrics::new()?);
         let mut tasks = setup.sources.start(&site, &inbox, &clock);
+        let reviewer = Reviewer::new(&setup, store.clone());
         let parts = Parts {
             setup,
             store: store.clone(),
@@ -87,6 +91,8 @@ impl Daemon {
             site: site.clone(),
             snapshots: snapshots.clone(),
             store,
+            inbox: inbox.clone(),
+            reviewer,
             metrics,
             clock,
         });

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::Serialize;
 use unstrand_adapters::{Inbox, SourceStatus};
+use unstrand_controller::input::Job;
 use unstrand_controller::report::Report;
 use unstrand_controller::time::Time;
 
@@ -14,6 +15,7 @@ pub struct Snapshot {
     pub time: Time,
     pub last_tick: Option<Time>,
     pub report: Arc<Report>,
+    pub jobs: Arc<[Job]>,
     pub signals: IndexMap<String, SignalView>,
     pub sources: Vec<SourceView>,
     pub samples_received: u64,
@@ -26,6 +28,7 @@ impl Snapshot {
             time,
             last_tick: None,
             report: Arc::default(),
+            jobs: Arc::default(),
             signals: IndexMap::new(),
             sources: Vec::new(),
             samples_received: 0,

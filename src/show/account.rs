@@ -1,13 +1,12 @@
 //! The controller's report in words: what is stranded, what to do, and what could not be judged.
 
 use indexmap::IndexMap;
-use unstrand_controller::report::{Finding, PolicyError, Recommendation, Report};
+use unstrand_controller::report::{PolicyError, Recommendation, Report};
 use unstrand_controller::site::ActionKind;
-use unstrand_controller::units::{Dimension, Watts};
+use unstrand_controller::units::Watts;
 
-use super::{names, section, wrapped};
-
-const DETAIL: &str = "      ";
+use super::findings::findings;
+use super::{DETAIL, names, section, wrapped};
 
 pub fn account(report: &Report) -> String {
     let shortfalls = report.shortfalls.iter().map(|short| {
@@ -46,42 +45,6 @@ pub fn policy_error(failure: &PolicyError) -> String {
     format!("{} ({outcome})", failure.error.one_line())
 }
 
-fn findings(findings: &[Finding]) -> String {
-    if findings.is_empty() {
-        return "\nNo findings.\n".into();
-    }
-    let mut sorted: Vec<_> = findings.iter().collect();
-    let size =
-        |finding: &Finding| (finding.stranded_watts.unwrap_or(-1.0), finding.wasted_watts.unwrap_or(-1.0));
-    sorted.sort_by(|a, b| size(b).partial_cmp(&size(a)).unwrap_or(std::cmp::Ordering::Equal));
-
-    let mut text = String::from("\nWhat is stranded\n");
-    for finding in sorted {
-        let stranded = finding.stranded_watts.map(|watts| match finding.mean_stranded_watts {
-            Some(mean) => format!("{} stranded throughout, {} on average", Watts(watts), Watts(mean)),
-            None => format!("{} stranded", Watts(watts)),
-        });
-        let wasted = finding.wasted_watts.map(|watts| format!("{} wasted", Watts(watts)));
-        let share = finding
-            .share_of_period
-            .filter(|&share| share < 0.995)
-            .map(|share| format!("seen {} of the time", Dimension::Fraction.show(share)));
-        let judged = finding
-            .share_judged
-            .filter(|&share| share < 0.95)
-            .map(|share| format!("judged for only {} of the period", Dimension::Fraction.show(share)));
-        let amounts: Vec<_> = [stranded, wasted, share, judged].into_iter().flatten().collect();
-        let colon = if amounts.is_empty() { "" } else { ": " };
-        text += &wrapped(
-            "  ",
-            DETAIL,
-            &format!("{} on {}{colon}{}", finding.pattern, finding.entity, amounts.join(", ")),
-        );
-        text += &wrapped(DETAIL, DETAIL, &finding.message);
-    }
-    text
-}
-
 /// Those that differ only in their target are shown as one.
 fn recommendations(all: &[Recommendation]) -> String {
     let mut groups: IndexMap<_, Vec<&Recommendation>> = IndexMap::new();
@@ -103,7 +66,7 @@ fn recommendations(all: &[Recommendation]) -> String {
     text
 }
 
-fn change(recommendation: &Recommendation) -> String {
+pub fn change(recommendation: &Recommendation) -> String {
     let Recommendation { kind, from, to, .. } = *recommendation;
     match kind.setpoint().map(|signal| signal.dimension()) {
         Some(dimension) => format!(
@@ -122,7 +85,7 @@ fn change(recommendation: &Recommendation) -> String {
     }
 }
 
-fn label(kind: ActionKind) -> &'static str {
+pub fn label(kind: ActionKind) -> &'static str {
     match kind {
         ActionKind::PowerCap => "power cap",
         ActionKind::SupplyTemp => "supply temperature",

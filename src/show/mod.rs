@@ -2,11 +2,17 @@
 
 pub mod account;
 pub mod comparison;
+pub mod findings;
+pub mod indices;
+pub mod numbers;
+pub mod plan;
+pub mod worth;
 
 use comfy_table::{Row, Table, presets};
 use unstrand_controller::signal::Signal;
 
 const WIDTH: usize = 100;
+const DETAIL: &str = "      ";
 const NAMES_SHOWN: usize = 4;
 
 /// Whether tables list a signal. The other derived ones are only in JSON.

@@ -15,6 +15,7 @@ use super::Config;
 use super::payload::Message;
 use crate::backoff::Backoff;
 use crate::inbox::Outlet;
+use crate::job_message::JobMessage;
 
 /// The protocol's own limit. At any lower one, a large retained message would drop every new connection.
 const LARGEST_PACKET: usize = 256 * 1024 * 1024;
@@ -48,9 +49,14 @@ async fn session(
 
     let topics: Vec<&String> = config.topics.keys().collect();
     let mut unsubscribed: VecDeque<_> = topics.chunks(TOPICS_PER_SUBSCRIBE).collect();
+    let mut last_refusal = None;
     loop {
         match events.poll().await? {
             Event::Incoming(Packet::Publish(publish)) => {
+                // A retained message may be of any age, and would come again with every connection.
+                if config.jobs_topic.as_ref() == Some(&publish.topic) && !publish.retain {
+                    take_jobs(&publish.payload, site, outlet, &mut last_refusal);
+                }
                 if let Some(points) = config.topics.get(&publish.topic) {
                     let message = Message { payload: &publish.payload, is_retained: publish.retain };
                     outlet.send(message.samples(points, config.stale_after, site, &outlet.clock));
@@ -77,8 +83,24 @@ async fn session(
     }
 }
 
+/// MQTT has no answer to refuse with, so the log says why, once for each reason in a row.
+fn take_jobs(payload: &[u8], site: &Site, outlet: &Outlet, last_refusal: &mut Option<String>) {
+    match JobMessage::parse(payload, site, outlet.clock.now()) {
+        Ok(message) => _ = outlet.inbox.add_jobs(message.news),
+        Err(why) if last_refusal.as_ref() == Some(&why) => {}
+        Err(why) => tracing::warn!(
+            source = outlet.source,
+            "a message on `jobs_topic` was ignored: {}",
+            last_refusal.insert(why)
+        ),
+    }
+}
+
 fn report_refusal(config: &Config, topic: &str, outlet: &Outlet) {
     let note = format!("the broker refused the subscription to {topic}; check its access rules");
+    if config.jobs_topic.as_deref() == Some(topic) {
+        tracing::warn!(source = outlet.source, "{note}");
+    }
     outlet.send(config.topics.get(topic).into_iter().flatten().map(|subscriber| {
         let sample = Sample {
             signal: subscriber.point.signal,

@@ -27,7 +27,9 @@ const LONGEST_TOPIC: usize = 4096;
 pub(crate) struct File {
     address: String,
     stale_after: Option<Span>,
+    #[serde(default)]
     points: IndexMap<String, PointFile>,
+    jobs_topic: Option<Scalar>,
 }
 
 #[derive(Deserialize)]
@@ -48,6 +50,8 @@ pub(crate) struct Config {
     address: Address,
     stale_after: Span,
     topics: IndexMap<String, Vec<TopicPoint>>,
+    /// It is among `topics` too.
+    jobs_topic: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -62,11 +66,27 @@ impl File {
     pub fn resolve(self, site: &Site, at: &KeyPath) -> Result<Config, Vec<Problem>> {
         let address = Address::parse(&self.address, 1883, at)?;
         let mut topics: IndexMap<_, Vec<_>> = IndexMap::new();
-        for (topic, point) in point::resolve_all(self.points, site, at, resolve_point)? {
-            topics.entry(topic).or_default().push(point);
+        let jobs_topic = self.jobs_topic.map(|topic| exact_topic(topic, "jobs_topic", at)).transpose()?;
+        topics.extend(jobs_topic.clone().map(|topic| (topic, Vec::new())));
+        if jobs_topic.is_none() || !self.points.is_empty() {
+            for (topic, point) in point::resolve_all(self.points, site, at, resolve_point)? {
+                topics.entry(topic).or_default().push(point);
+            }
         }
-        Ok(Config { address, stale_after: self.stale_after.unwrap_or(USUAL_STALE_AFTER), topics })
+        Ok(Config { address, stale_after: self.stale_after.unwrap_or(USUAL_STALE_AFTER), topics, jobs_topic })
     }
+}
+
+fn exact_topic(Scalar(topic): Scalar, key: &str, at: &KeyPath) -> Result<String, Problem> {
+    if topic.is_empty()
+        || topic.len() > LONGEST_TOPIC
+        || topic.contains(|c: char| c == '+' || c == '#' || c.is_control())
+    {
+        return Err(at.key(key).problem(format!(
+            "{key}: give one exact topic of at most {LONGEST_TOPIC} bytes, with no + or #"
+        )));
+    }
+    Ok(topic)
 }
 
 fn resolve_point(
@@ -74,15 +94,8 @@ fn resolve_point(
     written: PointFile,
     at: &KeyPath,
 ) -> Result<(String, TopicPoint), Problem> {
-    let PointFile { topic: Scalar(topic), json, time, scale, offset, unit, writable } = written;
-    if topic.is_empty()
-        || topic.len() > LONGEST_TOPIC
-        || topic.contains(|c: char| c == '+' || c == '#' || c.is_control())
-    {
-        return Err(at.key("topic").problem(format!(
-            "topic: give one exact topic of at most {LONGEST_TOPIC} bytes, with no + or #"
-        )));
-    }
+    let PointFile { topic, json, time, scale, offset, unit, writable } = written;
+    let topic = exact_topic(topic, "topic", at)?;
     for (key, pointer) in [("json", &json), ("time", &time)] {
         if let Some(pointer) =
             pointer.as_ref().filter(|pointer| !pointer.is_empty() && !pointer.starts_with('/'))

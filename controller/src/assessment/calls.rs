@@ -6,7 +6,7 @@ use super::period::Period;
 use crate::entity::{EntityKind, RackId};
 use crate::policy::{Outcome, Read, Verdict};
 use crate::report::Finding;
-use crate::signal::Signal;
+use crate::signal::{Signal, SignalId};
 use crate::state::LEAST_COVERAGE;
 use crate::time::Time;
 
@@ -29,6 +29,8 @@ struct Sightings {
     /// The sighting that claimed the least, and what it read.
     least: Finding,
     reads: Vec<Read>,
+    /// The lowest that any sighting read of each headroom.
+    lowest: BTreeMap<SignalId, f64>,
     /// One whose amount is near the mean, with the last cause that any of them named.
     typical: Finding,
     first: Time,
@@ -70,6 +72,7 @@ impl Calls {
             let sightings = self.patterns.entry(finding.pattern.clone()).or_insert_with(|| Sightings {
                 least: finding.clone(),
                 reads: verdict.reads.clone(),
+                lowest: BTreeMap::new(),
                 typical: finding.clone(),
                 first: finding.since,
                 last: finding.confirmed,
@@ -94,8 +97,16 @@ impl Calls {
             sightings.stranded_sum += finding.stranded_watts.unwrap_or(0.0);
             sightings.wasted_sum += finding.wasted_watts.unwrap_or(0.0);
             sightings.keep_typical(finding);
+            for read in verdict.reads.iter().filter(|read| is_headroom(read)) {
+                let lowest = sightings.lowest.entry(read.signal).or_insert(read.value);
+                *lowest = lowest.min(read.value);
+            }
         }
     }
+}
+
+fn is_headroom(read: &Read) -> bool {
+    matches!(read.signal.signal, Signal::Headroom | Signal::Spare)
 }
 
 impl Sightings {
@@ -113,14 +124,12 @@ impl Sightings {
     /// Stranded watts are those spare throughout. Wasted watts are the mean, since energy adds up.
     fn for_period(&self, calls: &Calls, period: &Period) -> Finding {
         // Headroom may have dipped while the policy could not judge, or found nothing. The claim falls by as much.
-        let is_headroom = |read: &&Read| matches!(read.signal.signal, Signal::Headroom | Signal::Spare);
         let dip = self
-            .reads
+            .lowest
             .iter()
-            .filter(is_headroom)
-            .filter_map(|read| Some(read.value - period.least(read.signal)?))
+            .filter_map(|(&signal, seen)| Some(seen - period.least(signal)?))
             .reduce(f64::max);
-        let dip_explains_breaks = dip > Some(0.0) && self.reads.iter().all(|read| is_headroom(&read));
+        let dip_explains_breaks = dip > Some(0.0) && self.reads.iter().all(is_headroom);
         // The first judgement speaks for the window before it.
         let windows = self.reads.iter().filter_map(|read| read.window);
         let window = windows.map(|(_, span)| span.as_seconds()).fold(0.0, f64::max);
@@ -139,7 +148,7 @@ impl Sightings {
             .map(|watts| (throughout(watts), presence * mean(self.stranded_sum)))
             .unzip();
         // A feed's watts can be given away only if they are always there. Lost GPU time adds up.
-        let rests_on_peaks = dip.is_some() || self.least.is_on(EntityKind::Feed);
+        let rests_on_peaks = self.least.is_on(EntityKind::Feed);
         Finding {
             since: self.first,
             confirmed: self.last,

@@ -18,6 +18,8 @@ const CLOCK_STEP: f64 = 15.0;
 
 #[derive(Clone, Debug, Default)]
 pub struct Charts {
+    /// The contracted power, or else what the top feeds can carry with one of each redundant set lost.
+    pub provisioned: Option<f64>,
     /// In watts: the IT load, the part of it that computes, and the part that does so at peak FLOPS.
     pub capacity: Series,
     pub heat: Option<Heat>,
@@ -54,7 +56,16 @@ impl Recorder {
             Reading::Good { value, until, .. } => Some((value, until.min(end))),
             _ => None,
         };
-        if let Some((watts, until)) = standing(Signal::ItPower.of(Entity::Site)) {
+        let top_feeds = || {
+            let tops = site
+                .feed_ids()
+                .filter(|&feed| site[feed].parent.is_none())
+                .map(|feed| standing(Signal::Power.of(feed)));
+            tops.reduce(|sum, feed| Some((sum?.0 + feed?.0, sum?.1.min(feed?.1))))?
+        };
+        let it_power = Signal::ItPower.of(Entity::Site);
+        if let Some((watts, until)) = if state.is_mapped(it_power) { standing(it_power) } else { top_feeds() }
+        {
             self.capacity.add(0, now, until, watts);
         }
         if let Some(watts) = power.mean(site, all) {
@@ -88,6 +99,14 @@ impl Recorder {
         let mut heat = (HEAT_SIGNALS.into_iter().zip(&self.heat))
             .map(|(signal, timeline)| Heat { signal, series: timeline.series(site.racks.len()) });
         let heat = heat.find(|heat| !heat.series.times.is_empty());
-        Charts { capacity: self.capacity.series(3), heat, clocks: self.clocks, steps }
+        let tops =
+            site.redundant_sets.iter().filter(|set| set.iter().all(|&feed| site[feed].parent.is_none()));
+        let usable = tops.map(|set| {
+            let limits = set.iter().map(|&feed| site[feed].limit.0);
+            limits.clone().sum::<f64>() - if set.len() > 1 { limits.fold(0.0, f64::max) } else { 0.0 }
+        });
+        let provisioned =
+            site.contracted_power.map(|power| power.0).or(usable.reduce(|sum, watts| sum + watts));
+        Charts { provisioned, capacity: self.capacity.series(3), heat, clocks: self.clocks, steps }
     }
 }

@@ -11,6 +11,8 @@ const CLOSEST_CHECKPOINTS: f64 = 180.0;
 const LONGEST_CHECKPOINT: f64 = 900.0;
 /// A job that holds less than this share of its usual memory has lost its processes.
 const MEMORY_GONE: f64 = 0.1;
+/// In seconds. A new job's first readings may still be of the job before it.
+const READINGS_LAG: f64 = 20.0;
 const BINS: usize = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +29,7 @@ pub(super) struct Estimator {
     gaps: [f32; BINS + 1],
     /// The dip under way, with its seconds on the clock and its GPU-seconds. Its kind may yet change.
     dip: Option<(Stall, f64, f64)>,
+    age: f64,
     since_dip: f64,
     most_memory: f64,
     /// GPU-seconds of computing since the last checkpoint, and those that a restart has lost.
@@ -39,6 +42,7 @@ impl Estimator {
         Self {
             gaps: [0.0; BINS + 1],
             dip: is_starting.then_some((Stall::Startup, 0.0, 0.0)),
+            age: 0.0,
             since_dip: f64::INFINITY,
             most_memory: 0.0,
             unsaved: 0.0,
@@ -86,10 +90,11 @@ impl Estimator {
                 dip.0 = Stall::Other;
             }
             *dip.0.part_of(&mut phases) += stalled * all.measured;
-        } else {
+        } else if self.age >= READINGS_LAG {
             self.end_dip(tally);
             self.since_dip += seconds;
         }
+        self.age += seconds;
         phases
     }
 

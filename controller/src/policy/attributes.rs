@@ -34,7 +34,7 @@ pub(super) fn names(kind: EntityKind) -> impl Iterator<Item = &'static str> {
             "gpus",
         ],
         EntityKind::Rack => {
-            &["zone", "other_load", "feeds", "cooling_loop", "air_loop", "nodes", "gpus", "jobs"]
+            &["zone", "partition", "other_load", "feeds", "cooling_loop", "air_loop", "nodes", "gpus", "jobs"]
         }
         EntityKind::Node => &["overhead", "gpu_clock", "rack", "gpus", "jobs"],
         EntityKind::Gpu => &["node", "rack", "job"],
@@ -99,6 +99,7 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
         (Entity::CoolingLoop(id), "children") => list(site[id].children.iter().copied()),
 
         (Entity::Rack(id), "zone") => site[id].zone.as_deref().map(Into::into),
+        (Entity::Rack(id), "partition") => site[id].partition.as_deref().map(Into::into),
         (Entity::Rack(id), "other_load") => measure(site[id].other_load),
         (Entity::Rack(id), "feeds") => list(site[id].feeds.iter().copied()),
         (Entity::Rack(id), "cooling_loop") => one(site[id].cooling_loop?),

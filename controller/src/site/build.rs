@@ -288,6 +288,7 @@ impl Builder {
                 cooling_loop,
                 air_loop,
                 zone: written.zone.map(|zone| zone.0),
+                partition: written.partition.map(|partition| partition.0),
                 other_load: written.other_load,
                 inlet_temp: written.inlet_temp,
                 nodes: Vec::new(),

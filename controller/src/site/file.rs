@@ -80,6 +80,7 @@ pub(super) struct Rack {
     pub cooling_loop: Option<Scalar>,
     pub air_loop: Option<Scalar>,
     pub zone: Option<Scalar>,
+    pub partition: Option<Scalar>,
     pub other_load: Option<Watts>,
     #[serde(default)]
     pub inlet_temp: Range<Celsius>,

@@ -105,6 +105,8 @@ pub struct Rack {
     pub cooling_loop: Option<LoopId>,
     pub air_loop: Option<LoopId>,
     pub zone: Option<String>,
+    /// The scheduler moves work only between racks of the same one.
+    pub partition: Option<String>,
     pub other_load: Option<Watts>,
     pub inlet_temp: Range<Celsius>,
     pub nodes: Vec<NodeId>,

@@ -13,7 +13,7 @@ use crate::site::ActionKind;
 use crate::time::Time;
 
 /// Of each of the two kinds, so that a flood of caps cannot push findings out.
-const MOST_ENDED: u64 = 50_000;
+pub const MOST_ENDED: u64 = 50_000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Memory {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use self::history::{History, HistoryWriter};
-pub use self::memory::{Ended, Memory, MemoryWriter, StoredProposal};
+pub use self::memory::{Ended, MOST_ENDED, Memory, MemoryWriter, StoredProposal};
 use crate::site::Site;
 
 const FORMAT: u32 = 1;

@@ -153,11 +153,6 @@ impl Gpu {
         self.activity.is_some_and(|activity| activity.flat.is_capped)
     }
 
-    /// The most that it draws for any length of time.
-    pub fn full_draw(&self) -> f64 {
-        DRAW_AT_CAP * self.cap
-    }
-
     /// Where its die would settle at its cap, if nothing throttled it.
     pub fn temp_at_cap(&self, sink: Sink) -> f64 {
         sink.coolant + self.cap * self.resistance(sink)
@@ -172,7 +167,7 @@ impl Gpu {
         let coolable = (self.temp - sink.coolant) / self.resistance(sink)
             + (THROTTLE_AT - self.temp) * self.capacity(sink) / seconds;
         let wanted = curve.demand * self.max_cap + self.leakage;
-        let allowed = self.full_draw();
+        let allowed = DRAW_AT_CAP * self.cap;
         let is_hot = coolable < wanted.min(allowed);
         let cap = if is_hot { (coolable / DRAW_AT_CAP).max(self.min_cap.min(self.cap)) } else { self.cap };
         // Leakage takes its watts from the cap.

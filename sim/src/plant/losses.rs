@@ -21,7 +21,7 @@ pub type Losses = BTreeMap<(&'static str, String), Loss>;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Loss {
-    /// Throughout the run for PDS and PCB, and else the mean over it.
+    /// Throughout the run for PDS, and else the mean over it.
     pub watts: f64,
     /// For how long there was any.
     pub seconds: f64,
@@ -30,27 +30,41 @@ pub struct Loss {
 #[derive(Default)]
 pub struct LossBooks {
     seconds: f64,
-    /// Joules and seconds, by pattern and the entity's index.
-    sums: BTreeMap<(&'static str, EntityKind), Vec<(f64, f64)>>,
-    of_jobs: BTreeMap<String, (f64, f64)>,
-    /// By feed, the most that it would have carried alone, with no GPU idle or throttled.
+    /// By pattern and the entity's index.
+    sums: BTreeMap<(&'static str, EntityKind), Vec<Sum>>,
+    of_jobs: BTreeMap<String, Sum>,
+    /// By feed, the most that it would have carried alone, with every GPU at its cap.
     peaks: Vec<f64>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    joules: f64,
+    seconds: f64,
+    /// The end of the last step that added to it, since several may add in one.
+    until: f64,
+}
+
+impl Sum {
+    fn add(&mut self, watts: f64, seconds: f64, until: f64) {
+        if watts > 0.0 {
+            self.joules += watts * seconds;
+            self.seconds += if std::mem::replace(&mut self.until, until) < until { seconds } else { 0.0 };
+        }
+    }
 }
 
 impl LossBooks {
     fn add(&mut self, pattern: &'static str, entity: impl Into<Entity>, watts: f64, seconds: f64) {
         let entity = entity.into();
         let sums = self.sums.entry((pattern, entity.kind())).or_default();
-        sums.resize(sums.len().max(entity.index() + 1), (0.0, 0.0));
-        if watts > 0.0 {
-            let sum = &mut sums[entity.index()];
-            *sum = (sum.0 + watts * seconds, sum.1 + seconds);
-        }
+        sums.resize(sums.len().max(entity.index() + 1), Sum::default());
+        sums[entity.index()].add(watts, seconds, self.seconds);
     }
 
     pub(super) fn record(&mut self, hall: &Hall, schedulers: &[Scheduler], seconds: f64) {
         self.seconds += seconds;
-        self.record_racks(hall, schedulers, seconds);
+        schedulers.iter().for_each(|scheduler| self.record_racks(hall, scheduler, seconds));
         self.record_feeds(hall);
         hall.site.loop_ids().for_each(|id| self.record_loop(hall, id, seconds));
         let has_queue = schedulers.iter().any(|scheduler| !scheduler.queue.is_empty());
@@ -69,31 +83,35 @@ impl LossBooks {
             let unused = job.gpus[training.gpus_used..].iter().map(|gpu| &hall.gpus[gpu.index()]);
             let watts: f64 = unused.map(|gpu| gpu.cap - gpu.power).sum();
             if has_queue && watts > 0.0 {
-                let sum = self.of_jobs.entry(job.id.clone()).or_default();
-                *sum = (sum.0 + watts * seconds, sum.1 + seconds);
+                self.of_jobs.entry(job.id.clone()).or_default().add(watts, seconds, self.seconds);
             }
         }
     }
 
-    fn record_racks(&mut self, hall: &Hall, schedulers: &[Scheduler], seconds: f64) {
-        let site = &hall.site;
-        let margins: Vec<_> = site.rack_ids().map(|rack| margin(hall, rack)).collect();
-        let nodes = schedulers.iter().flat_map(|scheduler| &scheduler.nodes);
-        let free: usize = nodes
-            .filter(|(node, _)| margins[site[*node].rack.index()] >= DIE_RESERVE)
-            .map(|(_, free)| free.len())
-            .sum();
-        let hot = site.rack_ids().filter(|rack| margins[rack.index()] < 0.0);
-        let overheated: f64 =
-            hot.map(|rack| over(hall, rack, |gpu| f64::from(u8::from(gpu.activity.is_some())))).sum();
-        for rack in site.rack_ids() {
-            let throttled = over(hall, rack, |gpu| if gpu.is_hot() { gpu.cap - gpu.power } else { 0.0 });
-            self.add("UTT", rack, throttled, seconds);
-            self.add("NATS", rack, throttled * (free as f64 / overheated.max(1.0)).min(1.0), seconds);
+    /// Work can move only among the nodes of one scheduler.
+    fn record_racks(&mut self, hall: &Hall, scheduler: &Scheduler, seconds: f64) {
+        let mut racks: BTreeMap<RackId, (usize, usize)> = BTreeMap::new();
+        for (node, free) in &scheduler.nodes {
+            let (all_free, held) = racks.entry(hall.site[*node].rack).or_default();
+            (*all_free, *held) = (*all_free + free.len(), *held + hall.site[*node].gpus.len() - free.len());
+        }
+        let (mut room, mut overheated) = (0, 0);
+        for (&rack, &(free, held)) in &racks {
+            let margin = margin(hall, rack);
+            room += if margin >= DIE_RESERVE { free } else { 0 };
+            overheated += if margin < 0.0 { held } else { 0 };
+        }
+        let movable = (room as f64 / overheated.max(1) as f64).min(1.0);
+        for (node, _) in &scheduler.nodes {
+            let node = &hall.site[*node];
+            let gpus = || node.gpus.iter().map(|gpu| &hall.gpus[gpu.index()]);
+            let throttled: f64 = gpus().filter(|gpu| gpu.is_hot()).map(|gpu| gpu.cap - gpu.power).sum();
+            self.add("UTT", node.rack, throttled, seconds);
+            self.add("NATS", node.rack, throttled * movable, seconds);
             self.add(
                 "PCB",
-                rack,
-                over(hall, rack, |gpu| if gpu.is_capped() { gpu.max_cap - gpu.cap } else { 0.0 }),
+                node.rack,
+                gpus().filter(|gpu| gpu.is_capped()).map(|gpu| gpu.max_cap - gpu.cap).sum(),
                 seconds,
             );
         }
@@ -101,12 +119,11 @@ impl LossBooks {
 
     fn record_feeds(&mut self, hall: &Hall) {
         let site = &hall.site;
-        let held_back = |gpu: &Gpu| {
-            let is_idle = gpu.activity.is_none_or(|activity| activity.shares.kernel == 0.0);
-            if is_idle || gpu.is_hot() { gpu.full_draw() - gpu.power } else { 0.0 }
-        };
         let wanted: Vec<_> = (site.rack_ids())
-            .map(|rack| hall.rack_power[rack.index()] + hall.server(rack).1 * over(hall, rack, held_back))
+            .map(|rack| {
+                hall.rack_power[rack.index()]
+                    + hall.server(rack).1 * over(hall, rack, |gpu| gpu.cap - gpu.power)
+            })
             .collect();
         self.peaks.resize(site.feeds.len(), 0.0);
         for (peak, feed) in self.peaks.iter_mut().zip(&site.feeds) {
@@ -140,7 +157,7 @@ impl LossBooks {
 
     pub(super) fn close(&self, hall: &Hall) -> Losses {
         let (site, mut losses) = (&hall.site, Losses::new());
-        let mean = |&(joules, seconds): &(f64, f64)| Loss { watts: joules / self.seconds, seconds };
+        let mean = |&Sum { joules, seconds, .. }: &Sum| Loss { watts: joules / self.seconds, seconds };
         for (&(pattern, kind), sums) in &self.sums {
             let named = sums
                 .iter()
@@ -158,8 +175,9 @@ impl LossBooks {
             losses.insert(("PDS", site[feed].id.clone()), Loss { watts: surplus, seconds: self.seconds });
             let keys: Vec<_> = site[feed].racks.iter().map(|&rack| ("PCB", site[rack].id.clone())).collect();
             let wanted: f64 = keys.iter().filter_map(|key| losses.get(key)).map(|loss| loss.watts).sum();
-            for key in keys.into_iter().filter(|_| wanted > surplus) {
-                losses.entry(key).and_modify(|loss| loss.watts *= surplus / wanted);
+            let at_gpus = site[feed].racks.first().map_or(0.0, |&rack| surplus / hall.server(rack).1);
+            for key in keys.into_iter().filter(|_| wanted > at_gpus) {
+                losses.entry(key).and_modify(|loss| loss.watts *= at_gpus / wanted);
             }
         }
         losses

@@ -53,12 +53,11 @@ impl Group {
         let temp_at_cap = || Some(state.heating(gpu)?.temp_at(cap?).max(Celsius(temp?)));
         let (enforced, most) = (read(Signal::PowerCap), state.range(ActionKind::PowerCap, gpu.into()).max);
         let room = enforced.zip(most).map(|(cap, most)| (most - cap).max(0.0));
-        let at_cap = if mapped(Signal::PowerThrottle) {
+        let pinned = if mapped(Signal::PowerThrottle) {
             read(Signal::PowerThrottle)
         } else {
             power.zip(enforced).map(|(power, cap)| f64::from(u8::from(power >= PINNED_DRAW * cap)))
         };
-        let pinned = at_cap.zip(room).map(|(share, room)| if room > 0.0 { share } else { 0.0 });
         let shows_pinned = mapped(Signal::PowerCap)
             && most.is_some()
             && (mapped(Signal::PowerThrottle) || mapped(Signal::Power));
@@ -79,6 +78,7 @@ impl Group {
                 idle.map(|idle| if state.jobs.on_gpu(gpu).is_some() { 0.0 } else { idle }),
                 mapped(Signal::Util),
             ),
+            Signal::UnusedPower => (unused, mapped(Signal::Power) && cap.is_some()),
             Signal::PinnedGpus => (pinned, shows_pinned),
             Signal::PinnedPower => (pinned.zip(room).map(|(share, watts)| share * watts), shows_pinned),
             Signal::BusyClock => (

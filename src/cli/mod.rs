@@ -1,10 +1,14 @@
 //! The command line. Commands and flags are public: add, but never rename.
 
+mod plan;
+
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use unstrand_controller::time::{Span, Time};
+
+pub use self::plan::Plan;
 
 /// Finds stranded power, cooling and GPU capacity, and recommends how to win it back.
 #[derive(Parser)]
@@ -54,6 +58,8 @@ pub enum Command {
     Assess(Assess),
     /// Run a scenario with and without control, and compare the two
     Sim(Sim),
+    /// Work out yield, GPUs needed and costs, or how many more racks fit a site
+    Plan(Box<Plan>),
     /// Work with policies
     #[command(subcommand)]
     Policy(Policy),
@@ -85,6 +91,9 @@ pub struct Assess {
     /// Leave out what is at this time or later
     #[arg(long, value_name = "TIME")]
     pub to: Option<Time>,
+    /// Also write a report, as one HTML file
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -108,6 +117,9 @@ pub struct Sim {
     /// Decides the hardware's spread, the jobs and the sensors' noise
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
+    /// Also write a report on the static run, as one HTML file
+    #[arg(long, value_name = "FILE", conflicts_with = "serve")]
+    pub report: Option<PathBuf>,
     /// Serve the plant over Modbus TCP and MQTT on loopback, in real time, until Ctrl-C
     #[arg(long)]
     pub serve: bool,

@@ -1,0 +1,209 @@
+//! Jobs and their progress as JSON, the same over HTTP and MQTT. The keys are public: add, but never rename.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::Value;
+use unstrand_controller::input::{Inputs, Job, JobState, Phases, Progress};
+use unstrand_controller::problem::{printable, suggest};
+use unstrand_controller::site::Site;
+use unstrand_controller::time::{Span, Time};
+
+pub const LARGEST_MESSAGE: usize = 16 * 1024 * 1024;
+/// A few bytes of ranges can stand for a great many.
+const MOST_NAMES: usize = 2_000_000;
+const LONGEST_NAME: usize = 200;
+const MOST_GPUS: u32 = 10_000_000;
+const LONGEST_PHASE: Span = Span::minutes(366 * 24 * 60);
+const CLOCK_SKEW: Span = Span::minutes(1);
+/// Each with whether a fault ended the job.
+const STATES: [(&str, JobState, bool); 10] = [
+    ("waiting", JobState::Waiting, false),
+    ("running", JobState::Running, false),
+    ("ended", JobState::Ended, false),
+    ("pending", JobState::Waiting, false),
+    ("queued", JobState::Waiting, false),
+    ("completed", JobState::Ended, false),
+    ("cancelled", JobState::Ended, false),
+    ("timeout", JobState::Ended, false),
+    ("failed", JobState::Ended, false),
+    ("node_fail", JobState::Ended, true),
+];
+
+#[derive(Debug, Default)]
+pub struct JobMessage {
+    pub news: Inputs,
+    /// Nodes and GPUs that the site file does not list.
+    pub unknown: BTreeSet<String>,
+    names: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Envelope {
+    jobs: Vec<Value>,
+    #[serde(default)]
+    complete: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    id: Name,
+    state: Option<String>,
+    tenant: Option<Name>,
+    priority: Option<i64>,
+    training: Option<bool>,
+    gpus: Option<u32>,
+    gpu_share: Option<f64>,
+    node_count: Option<u32>,
+    nodes: Option<Nodes>,
+    submitted: Option<Time>,
+    started: Option<Time>,
+    failed: Option<bool>,
+    phases: Option<Phases>,
+    time: Option<Time>,
+    step: Option<u64>,
+    checkpoints: Option<u32>,
+    restarts: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "an id or a tenant is text or a whole number")]
+enum Name {
+    Text(String),
+    Number(u64),
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`nodes` is a list of ids, or text such as n[01-04]")]
+enum Nodes {
+    Text(String),
+    List(Vec<String>),
+}
+
+impl JobMessage {
+    /// One job, a list of jobs, or `{ "jobs": [...] }`. A mistake anywhere refuses all of it.
+    pub fn parse(bytes: &[u8], site: &Site, now: Time) -> Result<Self, String> {
+        if bytes.len() > LARGEST_MESSAGE {
+            return Err("the message is past the limit of 16 MiB; send fewer jobs at a time".into());
+        }
+        let envelope = match serde_json::from_slice(bytes)
+            .map_err(|cause| format!("the message is not JSON: {cause}"))?
+        {
+            Value::Array(jobs) => Envelope { jobs, complete: false },
+            whole if whole.get("jobs").is_some() => {
+                Envelope::deserialize(whole).map_err(|cause| printable(&cause.to_string()))?
+            }
+            job => Envelope { jobs: vec![job], complete: false },
+        };
+        let (mut message, count) = (Self::default(), envelope.jobs.len());
+        message.news.has_every_job = envelope.complete;
+        for (index, entry) in envelope.jobs.into_iter().enumerate() {
+            // A job's reports are told apart by their times, so those that arrive together get one each.
+            let arrival = now - Span((count - 1 - index) as i64);
+            let entry = serde_path_to_error::deserialize(entry).map_err(|cause| cause.to_string());
+            (entry.and_then(|entry| message.add(&entry, site, arrival))).map_err(|why| {
+                printable(&format!("job {}: {why}", index + 1)).chars().take(500).collect::<String>()
+            })?;
+        }
+        Ok(message)
+    }
+
+    fn add(&mut self, entry: &Entry, site: &Site, now: Time) -> Result<(), String> {
+        if entry.gpus > Some(MOST_GPUS) {
+            return Err(format!("gpus: must be at most {MOST_GPUS}"));
+        } else if entry.state.is_none() && entry.phases.is_none() {
+            return Err("give its `state` (waiting, running or ended), or its `phases`".into());
+        }
+        if let Some(phases) = entry.phases {
+            self.news.progress.push(entry.progress(phases, now)?);
+        }
+        if let Some(state) = &entry.state {
+            let mut job = entry.job(state)?;
+            self.locate(&mut job, entry, site)?;
+            self.news.jobs.push(job);
+        }
+        Ok(())
+    }
+
+    fn locate(&mut self, job: &mut Job, entry: &Entry, site: &Site) -> Result<(), String> {
+        let list = match &entry.nodes {
+            Some(Nodes::Text(text)) if job.state == JobState::Running => text.clone(),
+            Some(Nodes::List(list)) if job.state == JobState::Running => list.join(","),
+            _ => String::new(),
+        };
+        let unknown = site.allocate(job, &list, entry.gpus)?;
+        self.names += unknown.len() + job.gpus.len() + job.unnamed_gpus.len();
+        if self.names > MOST_NAMES {
+            return Err(format!(
+                "the message names more than the limit of {MOST_NAMES} nodes and GPUs; send fewer jobs at a time"
+            ));
+        }
+        if !job.is_located() && !unknown.is_empty() {
+            // It runs in some other hall, so for this one it is over.
+            job.state = JobState::Ended;
+        } else if entry.gpus.is_none() && job.state != JobState::Ended {
+            job.gpus_requested = Some(job.gpus.len() as u32)
+                .filter(|&gpus| gpus > 0)
+                .ok_or("give its `gpus`, or if it runs, its `nodes`")?;
+        }
+        self.unknown.extend(unknown.iter().map(|name| printable(name)));
+        Ok(())
+    }
+}
+
+impl Entry {
+    fn job(&self, state: &str) -> Result<Job, String> {
+        let known = STATES.iter().find(|known| known.0.eq_ignore_ascii_case(state.trim()));
+        let &(_, state, is_fault) = known.ok_or_else(|| {
+            format!("state: there is no `{state}`; {}", suggest(state, STATES.map(|known| known.0)))
+        })?;
+        let gpu_share = Some(self.gpu_share.unwrap_or(1.0)).filter(|&share| share > 0.0 && share <= 1.0);
+        Ok(Job {
+            tenant: self.tenant.as_ref().map(|tenant| tenant.checked("tenant")).transpose()?,
+            priority: self.priority.unwrap_or(0).clamp(i32::MIN.into(), i32::MAX.into()) as i32,
+            synchronous: self.training.unwrap_or(true),
+            gpu_share: gpu_share.ok_or("gpu_share: must be above 0 and at most 1")?,
+            nodes_requested: self.node_count,
+            submitted: self.submitted,
+            started: self.started,
+            failed: self.failed.unwrap_or(is_fault),
+            ..Job::new(self.id.checked("id")?, state, self.gpus.unwrap_or(0))
+        })
+    }
+
+    fn progress(&self, phases: Phases, now: Time) -> Result<Progress, String> {
+        if !phases.parts().iter().all(|seconds| (0.0..=LONGEST_PHASE.as_seconds()).contains(seconds)) {
+            return Err("phases: each is the seconds since the last report, from 0 to a year".into());
+        } else if self.time > Some(now + CLOCK_SKEW) {
+            return Err("time: is in the future; check both clocks, or leave it out".into());
+        }
+        Ok(Progress {
+            job: self.id.checked("id")?,
+            time: self.time.unwrap_or(now),
+            step: self.step,
+            gpus: self.gpus.filter(|&gpus| gpus > 0),
+            phases,
+            checkpoints: self.checkpoints.unwrap_or(0),
+            restarts: self.restarts.unwrap_or(0),
+        })
+    }
+}
+
+impl Name {
+    fn checked(&self, key: &str) -> Result<String, String> {
+        match self {
+            Self::Number(number) => Ok(number.to_string()),
+            Self::Text(text)
+                if text.trim().is_empty() || text.len() > LONGEST_NAME || text.contains(char::is_control) =>
+            {
+                Err(format!("{key}: is one line of 1 to {LONGEST_NAME} bytes"))
+            }
+            Self::Text(text) => Ok(text.clone()),
+        }
+    }
+}

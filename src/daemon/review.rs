@@ -1,0 +1,120 @@
+//! Assesses the daemon's own history, as `assess` does a site's exports.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use tokio::sync::{Mutex, oneshot};
+use unstrand_controller::assessment::{Assessment, Assessor};
+use unstrand_controller::input::{Inputs, JobState};
+use unstrand_controller::report::Report;
+use unstrand_controller::signal::SignalId;
+use unstrand_controller::site::Site;
+use unstrand_controller::store::{MOST_ENDED, Store};
+use unstrand_controller::time::Time;
+
+use super::control_loop::{JOBS_LISTED_EVERY, STACK_BYTES};
+use crate::policies;
+use crate::report::{Origin, Page, Writes};
+use crate::setup::Setup;
+
+#[derive(Clone)]
+pub(super) struct Reviewer {
+    site: Arc<Site>,
+    points: Arc<[SignalId]>,
+    policy_folder: Option<PathBuf>,
+    store: Store,
+    /// A replay takes a whole core, and the ticks need one too.
+    turn: Arc<Mutex<()>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Request {
+    pub start: Time,
+    pub end: Time,
+    /// What the daemon recommends now.
+    pub live: Arc<Report>,
+}
+
+impl Reviewer {
+    pub fn new(setup: &Setup, store: Store) -> Self {
+        Self {
+            site: setup.site.clone(),
+            points: setup.sources.live_points().map(|point| point.signal).collect(),
+            policy_folder: setup.policy_folder.clone(),
+            store,
+            turn: Arc::default(),
+        }
+    }
+
+    pub async fn assessment(self, request: Request) -> anyhow::Result<Assessment> {
+        self.in_turn(move |reviewer| reviewer.assess(&request)).await
+    }
+
+    pub async fn page(self, request: Request) -> anyhow::Result<String> {
+        self.in_turn(move |reviewer| {
+            let (assessment, writes) = (reviewer.assess(&request)?, reviewer.writes(&request)?);
+            Ok(Page { site: &reviewer.site, assessment: &assessment, origin: Origin::DryRun(writes) }.html())
+        })
+        .await
+    }
+
+    async fn in_turn<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&Self) -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let (turn, (done, result)) = (self.turn.clone().lock_owned().await, oneshot::channel());
+        std::thread::Builder::new().name("review".into()).stack_size(STACK_BYTES).spawn(move || {
+            drop(done.send(work(&self)));
+            drop(turn);
+        })?;
+        result.await.context("the assessment failed")?
+    }
+
+    fn assess(&self, &Request { start, end, ref live }: &Request) -> anyhow::Result<Assessment> {
+        let policies = policies::load(self.policy_folder.as_deref())?;
+        let mut assessor = Assessor::new(self.site.clone(), &policies, self.points.iter().copied());
+        let longest_silence = JOBS_LISTED_EVERY * 2;
+        let (mut carried, mut previous) = (Inputs::default(), None);
+        self.store.history(self.site.clone())?.replay(start - longest_silence, end, |inputs, now| {
+            if now < start {
+                let jobs = std::mem::take(&mut inputs.jobs);
+                carried.append(Inputs { jobs, has_every_job: inputs.has_every_job, ..Inputs::default() });
+                return;
+            }
+            match previous.replace(now) {
+                None => {
+                    assessor.expect_length(end - now);
+                    carried = still_open(std::mem::take(&mut carried));
+                }
+                Some(previous) if now - previous > longest_silence => assessor.forget_jobs(),
+                Some(_) => {}
+            }
+            carried.append(std::mem::take(inputs));
+            assessor.observe(&std::mem::take(&mut carried), now);
+        })?;
+        let mut assessment = assessor.finish();
+        assessment.report.recommendations.clone_from(&live.recommendations);
+        Ok(assessment)
+    }
+
+    fn writes(&self, request: &Request) -> anyhow::Result<Writes> {
+        let mut ended = self.store.ended_recommendations(MOST_ENDED as usize)?;
+        ended.retain(|each| each.ended >= request.start);
+        let is_cut_short = ended.len() as u64 == MOST_ENDED;
+        // The store may already list as ended what the snapshot still shows.
+        let ids: HashSet<_> = ended.iter().map(|each| &each.last.id).collect();
+        let standing = request.live.recommendations.iter().filter(|each| !ids.contains(&each.id));
+        let standing: Vec<_> = standing.map(|each| (each.clone(), None)).collect();
+        let all = ended.into_iter().rev().map(|each| (each.last, Some(each.ended))).chain(standing).collect();
+        Ok(Writes { all, is_cut_short })
+    }
+}
+
+/// Jobs that ended before the period are no part of it.
+fn still_open(mut news: Inputs) -> Inputs {
+    let latest: indexmap::IndexMap<_, _> = news.jobs.drain(..).map(|job| (job.id.clone(), job)).collect();
+    news.jobs.extend(latest.into_values().filter(|job| job.state != JobState::Ended));
+    news
+}

@@ -1,0 +1,120 @@
+//! The report: one HTML file that needs no network. All text goes through maud, which escapes it.
+//!
+//! `echarts/` holds Apache ECharts 6.1.0, unchanged from its npm package.
+
+mod charts;
+mod evidence;
+mod measures;
+mod summary;
+mod writes;
+
+use std::path::Path;
+
+use anyhow::Context;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use unstrand_controller::assessment::Assessment;
+use unstrand_controller::site::Site;
+use unstrand_controller::time::Time;
+
+pub use self::writes::Writes;
+use crate::output;
+
+/// Were any text to get past the escaping, it could still load and send nothing.
+const CONTENT_POLICY: &str =
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
+const CREDIT: &str =
+    concat!("<!--\n", include_str!("echarts/NOTICE"), "\n\n", include_str!("echarts/LICENSE-d3"), "-->");
+
+pub enum Origin {
+    Exports,
+    Simulation { seed: u64 },
+    DryRun(Writes),
+}
+
+pub struct Page<'a> {
+    pub site: &'a Site,
+    pub assessment: &'a Assessment,
+    pub origin: Origin,
+}
+
+impl Page<'_> {
+    pub fn write(&self, path: &Path) -> anyhow::Result<()> {
+        std::fs::write(path, self.html())
+            .with_context(|| format!("cannot write the report to {}; check its folder", path.display()))?;
+        output::note(format_args!("The report is in {}", path.display()));
+        Ok(())
+    }
+
+    pub fn html(&self) -> String {
+        let Self { site, assessment, origin } = self;
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta http-equiv="Content-Security-Policy" content=(CONTENT_POLICY);
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    link rel="icon" href="data:,";
+                    title { "Stranded capacity: " (site.name) }
+                    style { (PreEscaped(include_str!("report.css"))) }
+                }
+                body {
+                    header {
+                        p.kicker { "Stranded capacity" }
+                        h1 { (site.name) }
+                        p.muted { (self.period()) ". " (origin.describe()) }
+                    }
+                    main {
+                        (summary::summary(assessment))
+                        (measures::measures(site, assessment))
+                        (evidence::findings(&assessment.report))
+                        @match origin {
+                            Origin::DryRun(writes) => (writes::would_be(writes)),
+                            _ => (writes::standing(&assessment.report)),
+                        }
+                        (evidence::gaps(assessment))
+                    }
+                    footer.muted {
+                        "Made by unstrand " (env!("CARGO_PKG_VERSION")) ". The patterns and PSCI follow PhysaFlow's Stranded "
+                        "Capacity Index, the funnel follows Amogh Garg, and ETT follows Meta. Charts by Apache ECharts."
+                    }
+                    (PreEscaped(CREDIT))
+                    script { (PreEscaped(include_str!("echarts/echarts.min.js"))) }
+                    script { (PreEscaped(include_str!("report.js"))) }
+                }
+            }
+        };
+        page.into_string()
+    }
+
+    fn period(&self) -> String {
+        let period = self.assessment.start.zip(self.assessment.end);
+        period.map_or("No readings".into(), |(start, end)| format!("{} to {} UTC", clock(start), clock(end)))
+    }
+}
+
+impl Origin {
+    fn describe(&self) -> String {
+        match self {
+            Self::Exports => "From exported files.".into(),
+            Self::Simulation { seed } => {
+                format!("Simulated, with seed {seed}: no figure here is a measurement.")
+            }
+            Self::DryRun(_) => "From the history of a dry run: nothing was written to any device.".into(),
+        }
+    }
+}
+
+/// To the second, without the zone.
+fn clock(time: Time) -> String {
+    Time(time.0 - time.0.rem_euclid(1000)).to_string().replace('T', " ").replace('Z', "")
+}
+
+fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Markup {
+    html! {
+        table {
+            thead { tr { @for title in header { th { (title) } } } }
+            tbody { @for row in rows { tr { @for cell in row { td { (cell) } } } } }
+        }
+    }
+}

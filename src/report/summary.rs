@@ -1,0 +1,81 @@
+//! The report's opening: the loss, its worth and the best actions.
+
+use maud::{Markup, html};
+use unstrand_controller::assessment::{Assessment, Stranded, Wasted};
+use unstrand_controller::units::Watts;
+
+use crate::show::numbers::{about, money, percent};
+use crate::show::worth::{best_actions, gain, peaks, place_of, title, yearly_waste};
+
+pub fn summary(assessment: &Assessment) -> Markup {
+    let recoverable = &assessment.recoverable;
+    let currency = recoverable.currency.as_deref();
+    let actions: Vec<_> = best_actions(recoverable).collect();
+    html! {
+        @if let Some((stranded, wasted)) = recoverable.stranded.zip(recoverable.wasted) {
+            .cards { (capacity(stranded)) (worth(stranded, currency)) (waste(wasted, currency)) }
+            p.muted {
+                "Stranded capacity is paid for and unused; wasted electricity is burnt for nothing. Each watt is counted once, "
+                "and the two are never added. Yearly figures take this period as typical."
+                @if !assessment.report.abstained.is_empty() { " Some patterns could not be judged; the last section says why." }
+            }
+        } @else {
+            p.caution { "No pattern could be judged, so the loss is not known. The last section says what is missing." }
+        }
+        @if let Some(caution) = peaks(assessment.peaks) { p.caution { (caution) } }
+        @for mismatch in &assessment.report.mismatches { p.caution { "Check this reading first: " (mismatch.message) } }
+        @if !actions.is_empty() {
+            h2 { "The best actions" }
+            ol.actions {
+                @for action in actions {
+                    li {
+                        p { strong { (title(action)) } }
+                        p { (gain(action, currency)) }
+                        p.muted { (place_of(action)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn capacity(stranded: Stranded) -> Markup {
+    html! {
+        .card {
+            p { "Stranded, and recoverable" @if stranded.upper_bound { ": at most" } }
+            strong { (Watts(stranded.watts)) }
+            @if let Some(share) = stranded.share { p { (percent(share)) " of the contracted power" } }
+            @if let Some(gpus) = stranded.gpus { p { "as much as " (about(gpus)) " GPUs at full power" } }
+        }
+    }
+}
+
+fn worth(stranded: Stranded, currency: Option<&str>) -> Markup {
+    html! {
+        .card {
+            p { "Its worth a year" @if stranded.upper_bound && stranded.per_year().is_some() { ": at most" } }
+            @match (stranded.as_gpus_per_year, stranded.as_power_per_year) {
+                (Some(as_gpus), as_power) => {
+                    strong { (money(as_gpus, currency)) }
+                    p { "as GPU-hours" }
+                    @if let Some(as_power) = as_power { p { "or " (money(as_power, currency)) " as power" } }
+                }
+                (None, Some(as_power)) => { strong { (money(as_power, currency)) } p { "as power" } }
+                (None, None) => { strong { "Not priced" } p { "The site file's prices would give it." } }
+            }
+        }
+    }
+}
+
+fn waste(wasted: Wasted, currency: Option<&str>) -> Markup {
+    html! {
+        .card {
+            p { "Wasted, and avoidable" }
+            strong { (Watts(wasted.watts)) }
+            @if wasted.watts > 0.0 {
+                p { (yearly_waste(wasted)) }
+                @if let Some(cost) = wasted.cost_per_year { p { "which cost " (money(cost, currency)) } }
+            }
+        }
+    }
+}

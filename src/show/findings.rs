@@ -1,0 +1,84 @@
+//! Findings in words, for the terminal and the report alike.
+
+use indexmap::IndexMap;
+use unstrand_controller::entity::EntityKind;
+use unstrand_controller::report::Finding;
+use unstrand_controller::units::{Dimension, Watts};
+
+use super::{DETAIL, wrapped};
+
+const SHOWN_PER_PATTERN: usize = 4;
+
+/// The built-in patterns' full names.
+pub fn pattern_name(pattern: &str) -> Option<&'static str> {
+    Some(match pattern {
+        "STH" => "Static thermal headroom",
+        "PDS" => "Power distribution stranding",
+        "LCFM" => "Liquid cooling flow mismatch",
+        "UTT" => "Unbalanced thermal throttling",
+        "UIB" => "Underused interconnect",
+        "PCB" => "Power cap buffering",
+        "NATS" => "Non-aware thermal scheduling",
+        "BSI" => "Barrier synchronisation idle",
+        "OPJA" => "Over-provisioned job allocation",
+        _ => return None,
+    })
+}
+
+/// By pattern. The largest come first, and stranded before wasted.
+pub fn by_pattern(findings: &[Finding]) -> IndexMap<&str, Vec<&Finding>> {
+    let size = |each: &Finding| (each.mean_stranded_watts.or(each.stranded_watts), each.wasted_watts);
+    let mut sorted: Vec<_> = findings.iter().collect();
+    sorted.sort_by(|a, b| size(b).partial_cmp(&size(a)).unwrap_or(std::cmp::Ordering::Equal));
+    let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
+    sorted.into_iter().for_each(|each| groups.entry(each.pattern.as_str()).or_default().push(each));
+    groups
+}
+
+pub fn amounts(finding: &Finding) -> String {
+    let at_most = if finding.upper_bound { "at most " } else { "" };
+    let stranded = finding.stranded_watts.map(|watts| match finding.mean_stranded_watts {
+        Some(mean) if finding.is_on(EntityKind::Feed) => {
+            format!("{at_most}{} stranded throughout, {} on average", Watts(watts), Watts(mean))
+        }
+        Some(mean) => format!("{at_most}{} stranded on average", Watts(mean)),
+        None => format!("{} stranded", Watts(watts)),
+    });
+    let wasted = finding.wasted_watts.map(|watts| format!("{} wasted", Watts(watts)));
+    let show = |share: f64| if share < 0.005 { "under 1%".into() } else { Dimension::Fraction.show(share) };
+    let seen = finding
+        .share_of_period
+        .filter(|&share| share < 0.995)
+        .map(|share| format!("seen {} of the time", show(share)));
+    let judged = (finding.share_judged.filter(|&share| share < 0.95 && !finding.is_on(EntityKind::Job)))
+        .map(|share| format!("judged for only {} of the period", show(share)));
+    let link = finding.cause.as_ref().map(|cause| {
+        let relation = if cause.includes_this { "counted within" } else { "follows from" };
+        format!("{relation} {} on {}", cause.pattern, cause.entity)
+    });
+    [stranded, wasted, seen, judged, link].into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+pub fn findings(findings: &[Finding]) -> String {
+    if findings.is_empty() {
+        return "\nNo findings.\n".into();
+    }
+    let mut text = String::from("\nWhat is stranded\n");
+    for (pattern, group) in by_pattern(findings) {
+        for finding in group.iter().take(SHOWN_PER_PATTERN) {
+            let heading = format!("{pattern} on {}: {}", finding.entity, amounts(finding));
+            text += &wrapped("  ", DETAIL, heading.trim_end_matches([':', ' ']));
+            text += &wrapped(DETAIL, DETAIL, &finding.message);
+            text.extend(
+                finding.remedy.iter().map(|remedy| wrapped(DETAIL, DETAIL, &format!("remedy: {remedy}"))),
+            );
+        }
+        if group.len() > SHOWN_PER_PATTERN {
+            text += &format!(
+                "  {pattern} on {} more, which the JSON and the report list\n",
+                group.len() - SHOWN_PER_PATTERN
+            );
+        }
+    }
+    text
+}

@@ -1,0 +1,24 @@
+//! Numbers for people.
+
+use thousands::Separable;
+
+/// With at most so many decimals, and thousands set apart.
+pub fn decimals(value: f64, most: i32) -> String {
+    let scale = 10_f64.powi(most);
+    // Adding zero turns a negative zero into a plain one.
+    ((value * scale).round() / scale + 0.0).separate_with_commas()
+}
+
+/// To three digits, which is all that an estimate has.
+pub fn about(value: f64) -> String {
+    let rounded = format!("{value:.2e}").parse().unwrap_or(value);
+    decimals(rounded, if value.abs() < 1.0 { 2 } else { 1 })
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", (share * 1000.0).round() / 10.0 + 0.0)
+}
+
+pub fn money(amount: f64, currency: Option<&str>) -> String {
+    format!("{} {}", about(amount), currency.unwrap_or_default()).trim_end().into()
+}
