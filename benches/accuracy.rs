@@ -1,5 +1,5 @@
 //! The built-in policies and the indices on 100 random halls. It prints the tables of `docs/benchmarks.md`.
-//! Two numbers as arguments choose another first and last seed.
+//! Two numbers as arguments choose another first and last seed, and a folder other policies.
 
 use anyhow::{anyhow, ensure};
 use unstrand_sim::score::{PATTERNS, Score, error};
@@ -11,7 +11,9 @@ const LEAST_PRECISION_AND_RECALL: f64 = 0.95;
 fn main() -> anyhow::Result<()> {
     let chosen: Vec<u64> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
     let [first, last] = chosen.try_into().unwrap_or(SEEDS);
-    let (policies, threads) = (&unstrand::policies::load(None)?, std::thread::available_parallelism()?.get());
+    let folder = std::env::args().map(std::path::PathBuf::from).find(|path| path.is_dir());
+    let (policies, threads) =
+        (&unstrand::policies::load(folder.as_deref())?, std::thread::available_parallelism()?.get());
     let mut score = Score::default();
     std::thread::scope(|scope| {
         let share =
@@ -25,7 +27,7 @@ fn main() -> anyhow::Result<()> {
         }
         anyhow::Ok(())
     })?;
-    score.mistakes.iter().for_each(|mistake| eprintln!("{mistake}"));
+    score.mistakes.iter().chain(&score.outliers).for_each(|mistake| eprintln!("{mistake}"));
 
     const ERRORS: &str = "error of the sum | median error | worst error | within 10% |";
     let mut worst: f64 = 1.0;

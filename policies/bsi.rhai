@@ -35,7 +35,8 @@ fn on_node(node) {
         why = "neither heat nor its cap is seen to slow it";
         result.remedy = `Drain ${node.id} and test its GPUs, memory and links`;
     }
-    finding("BSI", `other GPUs wait for it at every step, which loses ${rounded(waiting)} GPUs' worth of time; ${why}`, result);
+    let message = `other GPUs wait for it at every step, which loses ${rounded(waiting)} GPUs' worth of time`;
+    finding("BSI", `${message}; ${why}`, result);
 }
 
 // Its pinned GPUs are further below their maximum cap than the hall's are.

@@ -10,7 +10,7 @@ fn on_rack(rack) {
     }
     let window = param("window", "15m");
     let cool = param("cool_margin", 5.0); // kelvin below the GPUs' limit, at their caps
-    let least = param("least", 0.25);     // share of the rack's GPUs that is worth a finding
+    let least = param("least", 0.1);      // share of the rack's GPUs that is worth a finding
 
     let margin = rack.thermal_margin.mean(window);
     if margin >= cool {
@@ -24,24 +24,24 @@ fn on_rack(rack) {
     if !is_hot || busy < least * rack.gpu_count {
         return;
     }
+    // What is free while jobs wait is in pieces that they cannot use.
+    if rack.queued_gpus.known && rack.queued_gpus.quantile(window, 0.5) > 0 {
+        return;
+    }
 
     // Every hot rack's work competes for the same cool GPUs.
     let free = 0.0;
-    let has_room = false;
     let overheated = 0.0;
     for other in rack.site.racks {
         if partition_of(other) != partition_of(rack) || !other.free_gpus.known || !other.thermal_margin.known {
             continue;
         } else if other.thermal_margin.now >= cool {
             free += other.free_gpus.mean(window);
-            // Any full hall has a few odd GPUs left over, and others free between two jobs.
-            let lasting = other.free_gpus.min(window);
-            has_room = has_room || lasting > least * other.gpu_count;
         } else if other.thermal_margin.now < 0 {
             overheated += other.gpu_count - other.idle_gpus.mean(window);
         }
     }
-    if !has_room || free < least * rack.gpu_count {
+    if free < least * rack.gpu_count {
         return;
     }
 

@@ -42,9 +42,10 @@ fn surplus(feed, window) {
         return spare;
     }
     let factor = server_factor(feed, window);
+    let at_caps = spare_at_caps(feed, window, factor);
     // Where work reaches the caps, the next job may do so on any GPU.
     if feed.pinned_gpus.mapped && feed.pinned_gpus.max(window) >= param("pinned", 0.1) * feed.gpu_count {
-        return spare_at_caps(feed, window, factor);
+        return at_caps;
     }
     // Idle and throttled GPUs will draw their watts once they can, so those are not this pattern's.
     if feed.idle_power.mapped {
@@ -53,7 +54,7 @@ fn surplus(feed, window) {
     if feed.throttled_power.mapped {
         spare -= factor * feed.throttled_power.mean(window);
     }
-    spare
+    max(spare, at_caps)
 }
 
 // The watts that stay spare with every GPU at its cap. Either figure alone could be too high.

@@ -20,7 +20,9 @@ fn on_rack(rack) {
     let hottest = rack.gpu_temp.max(window);
     let spread = 0.0;
     let coolest = rack;
-    for other in rack.site.racks {
+    let shares_loop = rack.has("cooling_loop") && rack.cooling_loop.racks.len() > 1;
+    let peers = if shares_loop { rack.cooling_loop.racks } else { rack.site.racks };
+    for other in peers {
         let cooler = cooler_by(other, rack, hottest, window);
         if cooler > spread {
             spread = cooler;
@@ -62,8 +64,11 @@ fn cooler_by(other, rack, hottest, window) {
     } else if other.idle_gpus.mean(window) < 0.75 * other.gpu_count {
         return hottest - other.gpu_temp.max(window);
     } else if other.thermal_margin.known && rack.thermal_margin.known {
-        let by_inlet = if other.inlet_temp.known && rack.inlet_temp.known { rack.inlet_temp.now - other.inlet_temp.now } else { 0.0 };
-        return max(other.thermal_margin.now - rack.thermal_margin.now, by_inlet);
+        let by_margin = other.thermal_margin.now - rack.thermal_margin.now;
+        if other.inlet_temp.known && rack.inlet_temp.known {
+            return max(by_margin, rack.inlet_temp.now - other.inlet_temp.now);
+        }
+        return by_margin;
     }
     0.0
 }

@@ -1,14 +1,20 @@
 use crate::support::{Folder, Process, distinct};
 
 #[test]
-fn the_demo_shows_every_pattern_and_remedy_and_the_same_answer_on_a_busy_machine() {
+fn the_demo_shows_its_patterns_and_remedies_and_the_same_answer_on_a_busy_machine() {
     let folder = Folder::with(&[]);
     let [first, second] = std::thread::scope(|scope| {
         [(); 2].map(|()| scope.spawn(|| folder.run("demo --json"))).map(|run| run.join().unwrap())
     });
     let result = first.json(0);
     assert!(first.stdout == second.stdout);
-    assert_eq!(distinct(&result["findings"], "pattern"), ["LCFM", "NATS", "PDS", "STH"]);
+    let found = distinct(&result["findings"], "pattern");
+    assert!(
+        ["BSI", "LCFM", "NATS", "PCB", "PDS", "STH", "UIB", "UTT"]
+            .iter()
+            .all(|&each| found.contains(&each.into())),
+        "{found:?}"
+    );
     assert_eq!(
         distinct(&result["recommendations"], "kind"),
         ["flow", "placement", "power_cap", "supply_temp"]

@@ -3,7 +3,7 @@
 use crate::support::{Folder, ROOT, project_file};
 
 /// The blocks of one language in the README and the manual.
-fn examples(language: &str) -> Vec<String> {
+pub fn examples(language: &str) -> Vec<String> {
     let pages = std::fs::read_dir(format!("{ROOT}/docs"))
         .unwrap()
         .map(|page| std::fs::read_to_string(page.unwrap().path()).unwrap());

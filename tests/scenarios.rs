@@ -1,10 +1,12 @@
 //! The built-in policies against the built-in scenarios. `cargo bench` runs the full count of seeds.
 
+use unstrand_controller::time::Span;
 use unstrand_sim::scenario::Scenario;
+use unstrand_sim::score::{PATTERNS, Score, error};
 use unstrand_sim::trial::{Runs, START, Trial};
 
 use crate::planted::{PLANTED, found};
-use crate::support::{Folder, distinct, project_file};
+use crate::support::{Folder, project_file};
 
 fn trial<T>(name: &str, seed: u64, run: impl Fn(Trial) -> T) -> T {
     let (scenario, policies) =
@@ -21,7 +23,7 @@ fn runs(name: &str) -> Runs {
 #[test]
 fn each_scenario_shows_exactly_what_is_planted_in_it() {
     for (name, planted) in PLANTED {
-        for seed in 1..=4 {
+        for seed in 1..=2 {
             let assessment = trial(name, seed, |trial| trial.watch().0);
             assert_eq!(found(&assessment), planted, "{name}, seed {seed}");
             let report = assessment.report;
@@ -37,18 +39,48 @@ fn each_scenario_shows_exactly_what_is_planted_in_it() {
 
 #[test]
 fn with_a_policys_file_removed_its_finding_is_gone() {
-    for policy in ["lcfm", "nats", "pds", "sth"] {
-        let folder = Folder::with(&[]);
-        folder.run("policy export rules");
-        std::fs::remove_file(folder.path(&format!("rules/{policy}.rhai"))).unwrap();
-        let others: Vec<_> = ["LCFM", "NATS", "PDS", "STH"]
-            .into_iter()
-            .filter(|pattern| pattern.to_lowercase() != policy)
-            .collect();
-        assert_eq!(
-            distinct(&folder.run("sim all --policies rules --json").json(0)["findings"], "pattern"),
-            others
-        );
+    let scenario = Scenario::open("all", "".as_ref()).unwrap();
+    let scenario = Scenario { duration: Span::minutes(150), ..scenario };
+    for removed in PATTERNS {
+        let mut policies = unstrand::policies::load(None).unwrap();
+        policies.retain(|policy| policy.name != removed.to_lowercase());
+        let (assessment, _) =
+            Trial { scenario: &scenario, policies: &policies, seed: 1, start: START }.watch();
+        let is_found =
+            |pattern: &str| assessment.report.findings.iter().any(|finding| finding.pattern == pattern);
+        assert!(PATTERNS.into_iter().all(|pattern| is_found(pattern) == (pattern != removed)), "{removed}");
+    }
+}
+
+#[test]
+fn a_hot_racks_patterns_are_linked_and_its_loss_counts_once() {
+    let assessment = trial("nats", 1, |trial| trial.watch().0);
+    let findings = &assessment.report.findings;
+    let sum = |pattern: &str| -> f64 {
+        findings
+            .iter()
+            .filter(|each| each.pattern == pattern)
+            .filter_map(|each| each.mean_stranded_watts)
+            .sum()
+    };
+    let mut followers = findings.iter().filter(|each| each.pattern != "UTT");
+    assert!(followers.all(|each| each.cause.as_ref().is_some_and(|cause| cause.pattern == "UTT")));
+    let recoverable = assessment.recoverable.stranded.unwrap().watts;
+    assert!(sum("NATS") > 0.5 * sum("UTT") && sum("BSI") > 0.0);
+    assert!((recoverable - sum("UTT") - sum("BSI")).abs() < 0.1 * sum("NATS"), "{recoverable}");
+}
+
+#[test]
+fn random_halls_are_judged_as_their_own_books_say() {
+    let (policies, mut score) = (unstrand::policies::load(None).unwrap(), Score::default());
+    (2..=7).for_each(|seed| score.add(Score::of_hall(seed, &policies).unwrap()));
+    assert_eq!(score.mistakes, [""; 0]);
+    for (pattern, each) in &score.patterns {
+        let sums = each.amounts.iter().fold((0.0, 0.0), |sum, pair| (sum.0 + pair.0, sum.1 + pair.1));
+        assert!(each.due > 0 && error(sums) < 0.1, "{pattern}: {sums:?}");
+    }
+    for (name, pairs) in score.indices.iter().filter(|(name, _)| !name.starts_with("ETT loss")) {
+        assert!(pairs.iter().all(|&pair| error(pair) < 0.1), "{name}: {pairs:?}");
     }
 }
 
@@ -68,6 +100,10 @@ fn each_remedy_wins_what_it_is_for() {
     assert!(controlled.pump_kwh < 0.8 * unchanged.pump_kwh && controlled.throttled_gpu_hours == 0.0);
     let Runs { unchanged, controlled } = runs("nats");
     assert!(controlled.throttled_gpu_hours < 0.5 * unchanged.throttled_gpu_hours);
+    for name in ["pcb", "bsi", "uib", "utt"] {
+        let Runs { unchanged, controlled } = runs(name);
+        assert!(controlled.work > 1.01 * unchanged.work, "{name}");
+    }
 }
 
 #[test]

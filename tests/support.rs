@@ -144,14 +144,23 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn get(&self, route: &str) -> String {
-        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
-        agent
+        agent()
             .get(format!("http://{}{route}", self.address))
             .call()
             .unwrap()
             .body_mut()
             .read_to_string()
             .unwrap()
+    }
+
+    /// The status and the answer.
+    pub fn post(&self, name: &str, media_type: &str, body: &str) -> (u16, Value) {
+        let request = agent().post(format!("http://{}/api/v1/{name}", self.address));
+        let mut response = request.content_type(media_type).send(body).unwrap();
+        (
+            response.status().as_u16(),
+            serde_json::from_str(&response.body_mut().read_to_string().unwrap()).unwrap(),
+        )
     }
 
     pub fn api(&self, name: &str) -> Value {
@@ -162,6 +171,10 @@ impl Daemon {
     pub fn wait_for(&self, name: &str, condition: impl Fn(&Value) -> bool) -> Value {
         eventually(|| self.api(name), condition)
     }
+}
+
+fn agent() -> ureq::Agent {
+    ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().into()
 }
 
 /// Looks until the condition holds, and returns what it then saw.

@@ -21,6 +21,8 @@ pub struct Job {
     pub id: String,
     pub state: JobState,
     pub tenant: Option<String>,
+    /// Those that it may run in, with commas between them.
+    pub partition: Option<String>,
     /// Higher goes first when watts are short.
     pub priority: i32,
     /// Whether it trains: its GPUs advance together, so that the slowest sets the pace.
@@ -45,6 +47,7 @@ impl Job {
             id: id.into(),
             state,
             tenant: None,
+            partition: None,
             priority: 0,
             synchronous: true,
             gpus_requested,
@@ -56,6 +59,12 @@ impl Job {
             started: None,
             failed: false,
         }
+    }
+
+    /// Where either side names no partition, it may.
+    pub fn may_run_in(&self, partition: Option<&str>) -> bool {
+        let both = self.partition.as_deref().zip(partition);
+        both.is_none_or(|(own, partition)| own.split(',').any(|each| each.trim() == partition))
     }
 
     /// In whole GPUs.

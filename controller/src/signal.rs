@@ -204,6 +204,7 @@ impl EntityKind {
                 ReturnTemp,
                 Flow,
                 Alarm,
+                QueuedGpus,
                 FabricWaitGpus,
                 FabricWaitPower,
                 FabricBusyGpus,

@@ -34,7 +34,7 @@ site:
     - { <<: *node, id: "n[13-16]", rack: r04 }
 cooling_loops:
   facility: { supply_temp: 24 C }
-  "cdu-[1-2]": { supply_temp: 30 C, flow: 56 L/min }
+  "cdu-[1-2]": { supply_temp: 30 C, flow: 46 L/min }
 racks:
   r02: { uplink_share: 0.25 }
 nodes:

@@ -156,7 +156,7 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
             self.rack_settings += &format!("{id}: {{ {heat}, uplink_share: {uplinks} }},");
         }
         self.planted.extend(hot.map(|rack| ("UTT", row.rack(rack))));
-        self.planted.extend(hot.filter(|_| !row.is_busy).map(|rack| ("NATS", row.rack(rack))));
+        self.planted.extend(hot.map(|rack| ("NATS", row.rack(rack))));
         self.planted.extend(slow_path.map(|rack| ("UIB", row.rack(rack))));
 
         self.node_settings += &format!("'n{n}-[1-{}]': {{ gpu_cap: {} W }},", row.nodes(), row.cap);

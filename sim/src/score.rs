@@ -24,6 +24,8 @@ pub struct Score {
     pub indices: Vec<(&'static str, Vec<(f64, f64)>)>,
     /// Each false and each missed finding, in words.
     pub mistakes: Vec<String>,
+    /// Each amount that is over 10% out.
+    pub outliers: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -45,7 +47,11 @@ impl Score {
         for pattern in PATTERNS {
             score.judge(pattern, &hall, &assessment.report.findings, &losses);
         }
-        score.mistakes.iter_mut().for_each(|mistake| *mistake = format!("seed {seed}: {mistake}"));
+        score
+            .mistakes
+            .iter_mut()
+            .chain(&mut score.outliers)
+            .for_each(|mistake| *mistake = format!("seed {seed}: {mistake}"));
         Ok(score)
     }
 
@@ -90,7 +96,14 @@ impl Score {
             };
             let stranded =
                 if pattern == "PDS" { finding.stranded_watts } else { finding.mean_stranded_watts };
-            score.amounts.push((stranded.or(finding.wasted_watts).unwrap_or(f64::NAN), loss.watts));
+            let (claimed, truth) = (stranded.or(finding.wasted_watts).unwrap_or(f64::NAN), loss.watts);
+            score.amounts.push((claimed, truth));
+            if error((claimed, truth)) > 0.1 {
+                self.outliers.push(format!(
+                    "{pattern} on {entity}: {claimed:.0} W, and truly {truth:.0} W: {}",
+                    finding.message
+                ));
+            }
         }
     }
 
@@ -109,6 +122,7 @@ impl Score {
             self.indices.iter_mut().zip(other.indices).for_each(|(ours, theirs)| ours.1.extend(theirs.1));
         }
         self.mistakes.append(&mut other.mistakes);
+        self.outliers.append(&mut other.outliers);
     }
 }
 

@@ -65,7 +65,7 @@ pub(super) async fn list(State(shared): State<Shared>) -> Json<Value> {
             .collect();
         json!({
             "id": job.id, "state": job.state, "tenant": job.tenant, "priority": job.priority, "training": job.synchronous,
-            "gpus": job.gpus_requested, "gpu_share": job.gpu_share, "node_count": job.nodes_requested,
+            "partition": job.partition, "gpus": job.gpus_requested, "gpu_share": job.gpu_share, "node_count": job.nodes_requested,
             "nodes": nodes.into_iter().map(|node| &site[node].id).collect::<Vec<_>>(),
             "submitted": job.submitted, "started": job.started,
         })

@@ -21,6 +21,10 @@ const GREEN: &str = "#3c9d78";
 const PURPLE: &str = "#8a6bbe";
 /// As many as fit a printed page.
 const MOST_ROWS: usize = 32;
+/// Of the largest dot's time. Rarer ones are a clock and a load that were read on either side of a change.
+const RAREST_DOT: f64 = 0.002;
+/// In kelvin, so that a hall of even temperatures is not painted from blue to red.
+const NARROWEST_SCALE: f64 = 15.0;
 
 pub struct Chart {
     pub name: &'static str,
@@ -107,7 +111,9 @@ pub fn capacity(charts: &Charts) -> Option<Chart> {
     } else {
         "Mean IT power against what is provisioned. How much of it is useful needs the GPUs' telemetry."
     };
-    let time_axis = json!({ "type": "time", "name": "UTC", "nameLocation": "middle", "nameGap": 26, "axisLabel": { "hideOverlap": true } });
+    let date = "{d} {MMM}";
+    let labels = json!({ "hideOverlap": true, "formatter": { "year": date, "month": date, "day": date } });
+    let time_axis = json!({ "type": "time", "name": "UTC", "nameLocation": "middle", "nameGap": 26, "axisLabel": labels });
     chart(
         "capacity",
         300,
@@ -218,6 +224,7 @@ pub fn heat(site: &Site, Heat { signal, series }: &Heat) -> Option<Chart> {
         cells.iter().map(|cell| cell.2).reduce(f64::min)?.floor(),
         cells.iter().map(|cell| cell.2).reduce(f64::max)?.floor() + 1.0,
     );
+    let most = if *signal == Signal::Power { most } else { most.max(least + NARROWEST_SCALE) };
     let option = json!({
         "tooltip": { "trigger": "item", "confine": true },
         "xAxis": step_axis(series),
@@ -239,7 +246,10 @@ pub fn heat(site: &Site, Heat { signal, series }: &Heat) -> Option<Chart> {
 pub fn clocks(charts: &Charts) -> Option<Chart> {
     let most = charts.clocks.values().copied().reduce(f64::max)?;
     let dots = |name: &str, colour: &str, is_throttled: bool| {
-        let cells = charts.clocks.iter().filter(|(key, _)| key.0 == is_throttled);
+        let cells = charts
+            .clocks
+            .iter()
+            .filter(|&(key, &seconds)| key.0 == is_throttled && seconds >= RAREST_DOT * most);
         let data: Vec<_> = cells.map(|(&(_, temp, clock), seconds)| json!({ "value": [temp, clock], "symbolSize": tenths(3.0 + 13.0 * (seconds / most).sqrt()) })).collect();
         (!data.is_empty()).then(|| json!({ "type": "scatter", "name": name, "color": colour, "progressive": 0, "itemStyle": { "opacity": 0.6 }, "data": data }))
     };

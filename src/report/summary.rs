@@ -12,8 +12,17 @@ pub fn summary(assessment: &Assessment) -> Markup {
     let currency = recoverable.currency.as_deref();
     let actions: Vec<_> = best_actions(recoverable).collect();
     html! {
-        @if let Some((stranded, wasted)) = recoverable.stranded.zip(recoverable.wasted) {
-            .cards { (capacity(stranded)) (worth(stranded, currency)) (waste(wasted, currency)) }
+        @if recoverable.stranded.is_some() || recoverable.wasted.is_some() {
+            .cards {
+                @match recoverable.stranded {
+                    Some(stranded) => { (capacity(stranded)) (worth(stranded, currency)) }
+                    None => .card { p { "Stranded capacity" } strong { "Not measured" } }
+                }
+                @match recoverable.wasted {
+                    Some(wasted) => (waste(wasted, currency)),
+                    None => .card { p { "Wasted electricity" } strong { "Not measured" } }
+                }
+            }
             p.muted {
                 "Stranded capacity is paid for and unused; wasted electricity is burnt for nothing. Each watt is counted once, "
                 "and the two are never added. Yearly figures take this period as typical."

@@ -48,7 +48,12 @@ pub fn funnel(plan: &FunnelPlan) -> String {
     if let Some(costs) = plan.costs {
         let lines = [
             Some(costs.owned.map_or("owned: there is none".into(), |cost| format!("owned:  {cost:.2}"))),
-            costs.rented.map(|cost| format!("rented: {cost:.2}")),
+            costs.rented.map(|cost| {
+                format!(
+                    "rented: {cost:.2}, if a rented GPU yields {} (--rented-yield)",
+                    percent(costs.rented_yield)
+                )
+            }),
             costs.break_even_yield.map(|share| match share {
                 ..=1.0 => format!("Owning is the cheaper above a yield of {}.", percent(share)),
                 _ => "Renting is the cheaper at any yield.".into(),

@@ -55,6 +55,7 @@ struct Entry {
     id: Name,
     state: Option<String>,
     tenant: Option<Name>,
+    partition: Option<Name>,
     priority: Option<i64>,
     training: Option<bool>,
     gpus: Option<u32>,
@@ -72,7 +73,7 @@ struct Entry {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "an id or a tenant is text or a whole number")]
+#[serde(untagged, expecting = "an id, a tenant or a partition is text or a whole number")]
 enum Name {
     Text(String),
     Number(u64),
@@ -165,6 +166,7 @@ impl Entry {
         let gpu_share = Some(self.gpu_share.unwrap_or(1.0)).filter(|&share| share > 0.0 && share <= 1.0);
         Ok(Job {
             tenant: self.tenant.as_ref().map(|tenant| tenant.checked("tenant")).transpose()?,
+            partition: self.partition.as_ref().map(|partition| partition.checked("partition")).transpose()?,
             priority: self.priority.unwrap_or(0).clamp(i32::MIN.into(), i32::MAX.into()) as i32,
             synchronous: self.training.unwrap_or(true),
             gpu_share: gpu_share.ok_or("gpu_share: must be above 0 and at most 1")?,

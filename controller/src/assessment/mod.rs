@@ -16,8 +16,8 @@ use serde::Serialize;
 use self::calls::Calls;
 use self::period::Period;
 pub use self::period::{FeedUse, Peaks};
-use self::recoverable::Share;
 pub use self::recoverable::{Action, HOURS_PER_YEAR, Recoverable, Stranded, Wasted};
+use self::recoverable::{Judged, Share};
 use crate::entity::{Entity, EntityKind};
 use crate::indices::{Indices, Meter};
 use crate::input::Inputs;
@@ -166,11 +166,16 @@ impl Assessor {
             self.calls.values().any(|calls| calls.judged > 0 || (calls.passed && was_unhindered));
         let mut indices =
             meter.finish(&state, period.summary(Signal::ItPower, Entity::Site).map(|power| power.max));
+        let has_judged = |on_loops: bool| {
+            let mut judged = self.calls.iter().filter(|(_, calls)| calls.judged > 0);
+            judged.any(|((_, entity, _), _)| (entity.kind() == EntityKind::CoolingLoop) == on_loops)
+        };
+        let judged = Judged { capacity: has_judged(false), cooling: has_judged(true) };
         let shares = self.shares(&period, &report.findings, &origins);
         Assessment {
             start: self.start,
             end: self.start.map(|_| state.now()),
-            recoverable: Recoverable::of(site, &shares, could_judge, &mut indices.not_measured),
+            recoverable: Recoverable::of(site, &shares, judged, &mut indices.not_measured),
             feeds: site.feed_ids().map(|feed| period.feed_use(feed)).collect(),
             signals: summaries.into_iter().map(|(id, summary)| (state.signal_name(id), summary)).collect(),
             report,

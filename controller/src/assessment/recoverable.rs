@@ -60,12 +60,19 @@ pub(super) struct Share<'a> {
     pub wasted: Option<f64>,
 }
 
+/// Where policies came to a judgement.
+#[derive(Clone, Copy)]
+pub(super) struct Judged {
+    pub capacity: bool,
+    pub cooling: bool,
+}
+
 impl Recoverable {
     /// Where no policy could judge, nothing is known. Otherwise no finding means nothing to recover.
     pub(super) fn of(
         site: &Site,
         shares: &[Share],
-        could_judge: bool,
+        judged: Judged,
         not_measured: &mut Vec<NotMeasured>,
     ) -> Self {
         let mut by_pattern: IndexMap<&str, Vec<&Share>> = IndexMap::new();
@@ -100,8 +107,8 @@ impl Recoverable {
         not_measured.append(&mut gaps.0);
         Self {
             currency: site.prices.currency.clone(),
-            stranded: could_judge.then_some(stranded),
-            wasted: could_judge.then_some(wasted),
+            stranded: (judged.capacity || stranded.watts > 0.0).then_some(stranded),
+            wasted: (judged.cooling || wasted.watts > 0.0).then_some(wasted),
             actions,
         }
     }

@@ -62,3 +62,46 @@ fn a_warm_up_is_not_listed_as_an_abstention() {
         assessment.could_judge && assessment.report.abstained.is_empty() && assessment.indices.pue.is_none()
     );
 }
+
+/// Ten ticks of a 100 kW pair that draws 60 kW in all.
+fn recoverable(prices: &str, policy: &str) -> super::Recoverable {
+    let site = site(&format!(
+        "{prices}
+feeds: [{{ id: a, limit: 100 kW }}, {{ id: b, limit: 100 kW }}]
+racks: [{{ id: r, feeds: [a, b] }}]
+nodes: [{{ id: n, rack: r, gpus: 8, overhead: 1.6 kW, gpu_cap: {{ max: 800 W }} }}]"
+    ));
+    let mut assessor = Assessor::new(site.clone(), &[PolicyFile::new("test", policy)], []);
+    for now in (0..10).map(|tick| START + TICK * tick) {
+        assessor.observe(&inputs(&site, now, &[("a.power", 30e3), ("b.power", 30e3)]), now);
+    }
+    assessor.finish().recoverable
+}
+
+#[test]
+fn claims_on_one_redundant_pair_share_its_room() {
+    let policy = "fn on_feed(f) { finding(\"FEED\", \"\", 30000); }
+fn on_rack(r) { finding(\"RACK\", \"\", 20000); }";
+    let recoverable = recoverable("", policy);
+    let stranded = recoverable.stranded.unwrap();
+    assert_eq!((stranded.watts, stranded.per_year()), (40e3, None));
+    let actions: Vec<_> =
+        recoverable.actions.iter().map(|each| (&*each.pattern, each.stranded.unwrap().watts)).collect();
+    assert_eq!(actions, [("FEED", 30e3), ("RACK", 10e3)]);
+    assert!(recoverable.wasted.is_none());
+}
+
+#[test]
+fn capacity_and_waste_are_priced_apart() {
+    let prices = "prices: { per_kwh: 0.1, per_kw_month: 100, per_gpu_hour: 2, per_m3_water: 5, water_litres_per_kwh: 2 }";
+    let policy = "fn on_feed(f) { if f.id == \"a\" { finding(\"FEED\", \"\", 10000); } }
+fn on_rack(r) { finding(\"RACK\", \"\", #{ stranded: 1600, wasted: 1000 }); }";
+    let recoverable = recoverable(prices, policy);
+    let (stranded, wasted) = (recoverable.stranded.unwrap(), recoverable.wasted.unwrap());
+    // Ten GPUs with their overhead from the feed, and two from the rack.
+    assert_near(stranded.gpus, 12.0, 1e-9);
+    assert_near(stranded.as_gpus_per_year, 12.0 * 2.0 * 8760.0, 1e-6);
+    assert_near(stranded.as_power_per_year, 11.6 * 100.0 * 12.0, 1e-6);
+    assert_near(wasted.water_litres_per_year, 17_520.0, 1e-6);
+    assert_near(wasted.cost_per_year, 876.0 + 87.6, 1e-6);
+}

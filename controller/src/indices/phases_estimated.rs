@@ -70,6 +70,10 @@ impl Estimator {
             self.gaps[(gap * BINS as f64).round() as usize] += seconds as f32;
         }
         self.notice_restart(tally, memory);
+        if stalled == 0.0 && self.age >= READINGS_LAG {
+            self.end_dip(tally);
+            self.since_dip += seconds;
+        }
 
         let redone = active.computing.min(self.to_redo);
         self.to_redo -= redone;
@@ -90,9 +94,6 @@ impl Estimator {
                 dip.0 = Stall::Other;
             }
             *dip.0.part_of(&mut phases) += stalled * all.measured;
-        } else if self.age >= READINGS_LAG {
-            self.end_dip(tally);
-            self.since_dip += seconds;
         }
         self.age += seconds;
         phases
@@ -120,7 +121,7 @@ impl Estimator {
         }
     }
 
-    pub fn end_dip(&mut self, tally: &mut Tally) {
+    fn end_dip(&mut self, tally: &mut Tally) {
         let Some((kind, seconds, gpu_seconds)) = self.dip.take() else { return };
         *kind.part_of(&mut tally.phases) += gpu_seconds;
         if kind == Stall::Checkpoint {

@@ -59,6 +59,7 @@ pub struct Better {
 pub struct Costs {
     pub owned: Option<f64>,
     pub rented: Option<f64>,
+    pub rented_yield: f64,
     /// The yield above which owning is the cheaper.
     pub break_even_yield: Option<f64>,
 }
@@ -101,6 +102,7 @@ impl Question {
         let costs = self.own_cost.map(|cost| Costs {
             owned: (share > 0.0).then(|| cost / share),
             rented,
+            rented_yield: self.rental_yield,
             break_even_yield: rented.filter(|&price| price > 0.0).map(|price| cost / price),
         });
         Some(FunnelPlan {

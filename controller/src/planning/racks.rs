@@ -214,7 +214,7 @@ fn fill(
         let counts = shares.iter().map(|(entity, share)| {
             (*entity, rooms[entity].map_or(f64::NEG_INFINITY, |room| room / (share * kind.watts)))
         });
-        let Some((bound, count)) = counts.rev().min_by(|a, b| a.1.total_cmp(&b.1)) else { continue };
+        let Some((bound, count)) = counts.min_by(|a, b| a.1.total_cmp(&b.1)) else { continue };
         let racks = (count + 1e-9).floor() as u64;
         for (entity, share) in shares {
             rooms

@@ -49,7 +49,6 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
         ("percent", Dimension::Fraction),
         ("megahertz", Dimension::Frequency),
         ("duration", Dimension::Duration),
-        ("rounded", Dimension::Count),
     ];
     for (name, dimension) in formats {
         engine.register_fn(name, move |value: Dynamic| -> Fallible<String> {
@@ -57,6 +56,9 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
         });
     }
     engine.register_fn("seconds", |span: &str| -> Fallible<f64> { Ok(span.parse::<Span>()?.as_seconds()) });
+    engine.register_fn("rounded", |value: Dynamic| -> Fallible<String> {
+        Ok(((number(&value, "the value")? * 10.0).round() / 10.0).to_string())
+    });
     engine.register_fn("kelvin", |value: Dynamic| -> Fallible<String> {
         Ok(format!("{:.1} K", number(&value, "the value")?))
     });

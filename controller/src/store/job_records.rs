@@ -29,6 +29,7 @@ pub(super) struct JobNews {
 #[derive(Serialize, Deserialize)]
 struct JobDetails {
     tenant: Option<String>,
+    partition: Option<String>,
     gpu_share: f64,
     nodes_requested: Option<u32>,
     unnamed_gpus: Vec<(u32, u32)>,
@@ -62,6 +63,7 @@ pub(super) fn encode(
         let unnamed = job.unnamed_gpus.iter().map(|&(node, count)| Ok((number(node.into())?, count)));
         details.push(JobDetails {
             tenant: job.tenant.clone(),
+            partition: job.partition.clone(),
             gpu_share,
             nodes_requested,
             unnamed_gpus: unnamed.collect::<Result<_, StoreError>>()?,
@@ -93,6 +95,7 @@ pub(super) fn decode(jobs: Vec<StoredJob>, news: JobNews, entity: impl Fn(u32) -
             let Some(details) = details.next() else { return job };
             Job {
                 tenant: details.tenant,
+                partition: details.partition,
                 gpu_share: details.gpu_share,
                 nodes_requested: details.nodes_requested,
                 unnamed_gpus: details.unnamed_gpus.into_iter().filter_map(node).collect(),

@@ -18,6 +18,7 @@ const ON_SHARED_NODE: f64 = 0.82;
 pub struct Job {
     pub id: String,
     tenant: String,
+    pub partition: Option<String>,
     pub gpus_wanted: usize,
     pub gpus: Vec<GpuId>,
     pub submitted: Time,
@@ -98,6 +99,7 @@ impl Job {
         Self {
             id,
             tenant,
+            partition: None,
             gpus_wanted,
             gpus: Vec::new(),
             submitted: now,
@@ -117,6 +119,7 @@ impl Job {
     pub fn describe(&self, state: JobState) -> input::Job {
         input::Job {
             tenant: Some(self.tenant.clone()),
+            partition: self.partition.clone(),
             synchronous: self.training().is_some(),
             gpus: self.gpus.clone(),
             submitted: Some(self.submitted),

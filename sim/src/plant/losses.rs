@@ -101,7 +101,9 @@ impl LossBooks {
             room += if margin >= DIE_RESERVE { free } else { 0 };
             overheated += if margin < 0.0 { held } else { 0 };
         }
-        let movable = (room as f64 / overheated.max(1) as f64).min(1.0);
+        // What is free while jobs wait is of no use to them, and moving one would only displace another.
+        let movable =
+            if scheduler.queue.is_empty() { (room as f64 / overheated.max(1) as f64).min(1.0) } else { 0.0 };
         for (node, _) in &scheduler.nodes {
             let node = &hall.site[*node];
             let gpus = || node.gpus.iter().map(|gpu| &hall.gpus[gpu.index()]);

@@ -18,6 +18,8 @@ const LONGEST_QUEUE: usize = 200;
 pub struct Scheduler {
     index: usize,
     workload: Workload,
+    /// That of its first node.
+    partition: Option<String>,
     dice: Dice,
     /// Each node with its free GPUs, in the order in which they are tried.
     pub nodes: Vec<(NodeId, Vec<GpuId>)>,
@@ -45,6 +47,7 @@ impl Scheduler {
         let mut scheduler = Self {
             index,
             workload,
+            partition: nodes.first().and_then(|&node| site[site[node].rack].partition.clone()),
             dice,
             nodes: nodes.iter().map(|&node| (node, site[node].gpus.clone())).collect(),
             node_size: sizes.clone().min().unwrap_or(1),
@@ -69,7 +72,9 @@ impl Scheduler {
     fn next_job(&mut self, now: Time) -> Job {
         self.arrivals += 1;
         let id = format!("job-{}-{}", self.index + 1, self.arrivals);
-        Job::draw(id, &self.workload, (self.node_size, self.nodes.len()), now, &mut self.dice)
+        let mut job = Job::draw(id, &self.workload, (self.node_size, self.nodes.len()), now, &mut self.dice);
+        job.partition.clone_from(&self.partition);
+        job
     }
 
     /// Ends finished jobs, admits new ones and starts those that fit. Each change is added to `news`.

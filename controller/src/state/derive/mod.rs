@@ -5,6 +5,7 @@ mod roll_ups;
 mod waits;
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 
 use super::{Reading, State};
 use crate::entity::{Entity, EntityKind, LoopId};
@@ -22,13 +23,7 @@ pub(super) fn update(state: &mut State, elapsed: Span) {
         dew_point(state);
     }
     site.loop_ids().for_each(|id| heat(state, id));
-    if state.jobs.is_fed() {
-        let waiting = state.jobs.iter().filter(|(_, job)| job.state == JobState::Waiting);
-        let gpus = waiting.fold(0.0, |sum, (_, job)| sum + job.request());
-        state.set_derived(Signal::QueuedGpus.of(Entity::Site), Some(gpus), state.now + QUEUE_FRESH_FOR);
-    } else {
-        state.set_derived(Signal::QueuedGpus.of(Entity::Site), None, state.now);
-    }
+    queues(state);
 
     if state.has_gpu_points {
         let mut heating = std::mem::take(&mut state.heating);
@@ -87,6 +82,27 @@ impl<'a> Inputs<'a> {
         Some(self.until.get())
             .filter(|&until| until < Time::FAR_AHEAD)
             .unwrap_or(self.state.now + QUEUE_FRESH_FOR)
+    }
+}
+
+/// A rack's is of the jobs that may run in its partition.
+fn queues(state: &mut State) {
+    let (site, until) = (state.site.clone(), state.now + QUEUE_FRESH_FOR);
+    let waiting = |state: &State, partition: Option<&str>| {
+        let jobs =
+            state.jobs.iter().filter(|(_, job)| job.state == JobState::Waiting && job.may_run_in(partition));
+        state.jobs.is_fed().then(|| jobs.fold(0.0, |sum, (_, job)| sum + job.request()))
+    };
+    let all = waiting(state, None);
+    state.set_derived(Signal::QueuedGpus.of(Entity::Site), all, until);
+    // Without the GPUs' readings no policy could use it.
+    if state.has_gpu_points {
+        let mut by_partition = BTreeMap::from([(None, all)]);
+        for rack in site.rack_ids() {
+            let partition = site[rack].partition.as_deref();
+            let gpus = *by_partition.entry(partition).or_insert_with(|| waiting(state, partition));
+            state.set_derived(Signal::QueuedGpus.of(rack), gpus, until);
+        }
     }
 }
 
