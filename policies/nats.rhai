@@ -29,34 +29,46 @@ fn on_rack(rack) {
         return;
     }
 
-    // Every hot rack's work competes for the same cool GPUs.
+    // Every hot rack's work competes for the same cool GPUs. Both change with each job, so the amount is recent.
+    let recent = param("recent", "3m");
+    let lasting = 0.0;
     let free = 0.0;
     let overheated = 0.0;
     for other in rack.site.racks {
         if partition_of(other) != partition_of(rack) || !other.free_gpus.known || !other.thermal_margin.known {
             continue;
-        } else if other.thermal_margin.now >= cool {
-            free += other.free_gpus.mean(window);
+        } else if is_cool(other, cool, window) {
+            lasting += other.free_gpus.mean(window);
+            free += other.free_gpus.mean(recent);
         } else if other.thermal_margin.now < 0 {
-            overheated += other.gpu_count - other.idle_gpus.mean(window);
+            overheated += other.gpu_count - other.idle_gpus.mean(recent);
         }
     }
-    if free < least * rack.gpu_count {
+    if lasting < least * rack.gpu_count {
         return;
     }
 
     // Throttled GPUs cannot use their caps. Only the work that has somewhere to go counts.
-    let movable = min(free * busy / max(overheated, busy), busy);
+    let movable = min(free / max(overheated, 1.0), 1.0);
     let message = `${busy.round().to_int()} GPUs work here at up to ${celsius(hottest)}, `
-        + `and cool racks have room for ${movable.round().to_int()} of them`;
+        + `and cool racks have room for ${min(lasting, busy).round().to_int()} of them`;
     let result = #{ part_of: ["UTT", rack], remedy: `Have the scheduler fill the cool racks before ${rack.id}` };
     if rack.throttled_power.known {
-        result.stranded = rack.throttled_power.mean(window) * movable / busy;
+        result.stranded = rack.throttled_power.mean(recent) * movable;
         propose_placement(rack, 0, result.stranded);
     } else {
         propose_placement(rack, 0);
     }
     finding("NATS", message, result);
+}
+
+// An untried GPU's margin is that of the worst on its loop. In liquid that may be another rack's fouled manifold.
+fn is_cool(rack, cool, window) {
+    if rack.thermal_margin.now >= cool {
+        return true;
+    }
+    let is_guess = rack.untried_gpus.now > 0 && rack.has("cooling_loop") && rack.cooling_loop.medium == "liquid";
+    is_guess && rack.gpu_temp.max(window) <= rack.nodes[0].limits.gpu_temp.max - cool
 }
 
 // Work can move only within one.

@@ -80,6 +80,7 @@ signals! {
     IdleGpus "idle_gpus" Count,
     IdlePower "idle_power" Power,
     UnusedPower "unused_power" Power,
+    UntriedGpus "untried_gpus" Count,
     FreeGpus "free_gpus" Count,
     PinnedGpus "pinned_gpus" Count,
     PinnedPower "pinned_power" Power,
@@ -93,7 +94,7 @@ signals! {
 
 impl Signal {
     /// Summaries of the GPUs under an entity.
-    pub const ROLL_UPS: [Self; 13] = [
+    pub const ROLL_UPS: [Self; 14] = [
         Self::GpuTemp,
         Self::GpuPower,
         Self::GpuUtil,
@@ -103,6 +104,7 @@ impl Signal {
         Self::IdleGpus,
         Self::IdlePower,
         Self::FreeGpus,
+        Self::UntriedGpus,
         Self::UnusedPower,
         Self::PinnedGpus,
         Self::PinnedPower,
@@ -121,7 +123,7 @@ impl Signal {
             Self::Spare => "headroom, on meters that pass the cross-checks",
             Self::Heat => "flow, supply_temp and return_temp",
             Self::QueuedGpus => "jobs",
-            Self::GpuTemp => "the GPUs' temp",
+            Self::GpuTemp | Self::UntriedGpus => "the GPUs' temp",
             Self::GpuPower => "the GPUs' power",
             Self::GpuUtil | Self::IdleGpus | Self::FreeGpus => "the GPUs' util",
             Self::ThermalMargin => "gpu_temp.max in the site file, and the GPUs' temp and power under load",

@@ -52,6 +52,7 @@ pub(super) struct Account {
     reports: Option<Reports>,
     /// The times that a fault ended it.
     pub failures: u64,
+    is_running: bool,
     run: Option<Box<Run>>,
 }
 
@@ -130,7 +131,9 @@ impl JobBooks {
     fn describe(&mut self, site: &Site, job: &Job) {
         let account = self.accounts.entry(job.id.clone()).or_default();
         account.tenant = job.tenant.clone().or(account.tenant.take());
-        account.failures += u64::from(job.state == JobState::Ended && job.failed);
+        // A scheduler may tell of the same end many times.
+        let was_running = std::mem::replace(&mut account.is_running, job.state == JobState::Running);
+        account.failures += u64::from(was_running && job.state == JobState::Ended && job.failed);
         // The news of an end may be no more than the id.
         if job.gpus_requested > 0 {
             account.request = job.request();

@@ -79,6 +79,11 @@ impl Estimator {
         self.now[gpu.index()]
     }
 
+    /// Whether its own heating has been measured.
+    pub fn is_tried(&self, gpu: GpuId) -> bool {
+        self.fits[gpu.index()].learnt.is_some()
+    }
+
     pub fn update(&mut self, state: &State, elapsed: Span) {
         let site = &state.site;
         let conditions: Vec<_> = site.rack_ids().map(|rack| conditions(state, rack)).collect();

@@ -79,6 +79,9 @@ impl Group {
                 mapped(Signal::Util),
             ),
             Signal::UnusedPower => (unused, mapped(Signal::Power) && cap.is_some()),
+            Signal::UntriedGpus => {
+                (temp.map(|_| f64::from(u8::from(!state.heating.is_tried(gpu)))), mapped(Signal::Temp))
+            }
             Signal::PinnedGpus => (pinned, shows_pinned),
             Signal::PinnedPower => (pinned.zip(room).map(|(share, watts)| share * watts), shows_pinned),
             Signal::BusyClock => (
