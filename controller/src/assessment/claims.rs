@@ -51,7 +51,7 @@ fn places(site: &Site, entity: Entity, job_racks: &[RackId]) -> Vec<BTreeSet<Fee
     let of_rack = |rack: RackId| site.feeds_above(rack).into_iter().collect();
     match entity {
         Entity::Feed(feed) => {
-            let set = site.partners(feed).into_iter().chain([feed]);
+            let set = site.partners(feed).chain([feed]);
             vec![set.flat_map(|feed| site.upstream(feed)).collect()]
         }
         Entity::Rack(rack) => vec![of_rack(rack)],
