@@ -8,6 +8,7 @@ mod failure;
 mod logging;
 mod output;
 pub mod policies;
+mod progress;
 mod replay;
 mod setup;
 mod show;

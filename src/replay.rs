@@ -2,56 +2,98 @@
 
 use std::path::Path;
 
-use unstrand_adapters::csv;
+use unstrand_adapters::files::{Contents, JobRecord, Period, Request, Timeline, Track};
 use unstrand_controller::assessment::{Assessment, Assessor};
 use unstrand_controller::problem::FileError;
-use unstrand_controller::time::Time;
+use unstrand_controller::time::{Span, Time};
 
 use crate::failure::Failure;
 use crate::output;
+use crate::progress::Progress;
 use crate::setup::Setup;
+
+/// Exports that were meant for one period still begin and end a little apart.
+const SAME_PERIOD_WITHIN: Span = Span::minutes(60);
 
 pub fn replay(
     setup: &Setup,
     site_path: &Path,
-    _from: Option<Time>,
-    _to: Option<Time>,
+    from: Option<Time>,
+    to: Option<Time>,
 ) -> Result<Assessment, Failure> {
-    let mut tracks = Vec::new();
-    for file in setup.sources.files() {
-        let contents = file.read()?;
-        contents
-            .warnings
-            .iter()
-            .for_each(|warning| output::note(format_args!("warning: {}", warning.one_line())));
-        tracks.extend(contents.tracks);
+    let refuse = |message: &str| Failure::from(FileError::new(site_path, None, message));
+    if setup.sources.files().next().is_none() {
+        return Err(refuse("has no history to assess; add a source of kind csv, nvidia-smi, sacct or jobs"));
     }
-    if tracks.is_empty() {
-        return Err(FileError::new(
-            site_path,
-            None,
-            "has no history to assess; add a source with `kind: csv`",
-        )
-        .into());
+    let wanted = Period { start: from.unwrap_or(Time::LONG_AGO), end: to.unwrap_or(Time::FAR_AHEAD) };
+    if wanted.start >= wanted.end {
+        return Err(refuse("has nothing to assess, since --from is not before --to; swap them"));
     }
-    for track in &tracks {
-        let plausible = setup.site.plausible(track.signal);
-        let mut absurd =
-            track.samples().filter_map(|sample| sample.value.ok()).filter(|value| !plausible.contains(value));
-        if let Some(first) = absurd.next() {
-            let (name, unit, count) = (
-                setup.site.signal_name(track.signal),
-                track.signal.signal.dimension().symbol(),
-                1 + absurd.count(),
-            );
-            output::note(format_args!(
-                "warning: {name}: impossible values, such as {first:?} {unit}, count as bad readings: {count}; check its unit"
-            ));
+    let Contents { tracks, mut jobs, warnings } = read(setup, wanted)?;
+    warnings.iter().for_each(|warning| output::note(format_args!("warning: {}", warning.one_line())));
+
+    let of_sensors = Period::covering(tracks.iter().filter_map(Track::period));
+    let of_jobs = JobRecord::period(&jobs);
+    let before_end = Period { end: wanted.end - Span(1), ..wanted };
+    let period = of_sensors.or_else(|| of_jobs?.overlap(before_end)).ok_or_else(|| match from.or(to) {
+        Some(_) => {
+            refuse("has no history between --from and --to; assess without them to see what it covers")
         }
+        None => refuse("has files without a single reading; check the export"),
+    })?;
+    match of_sensors.zip(of_jobs) {
+        Some((sensors, of_jobs)) if sensors.overlap(of_jobs).is_none() => {
+            output::note(format_args!(
+                "warning: the jobs ({of_jobs}) are left out, since the sensors cover another period ({sensors}); check each source's `time`"
+            ));
+            jobs.clear();
+        }
+        Some((sensors, of_jobs)) => tell_difference(sensors, of_jobs, wanted),
+        None if of_sensors.is_none() && from.is_none() => output::note(format_args!(
+            "note: the period begins with the first job, at {}; if the export leaves out jobs that ended before some date, give that as --from",
+            period.start
+        )),
+        None => {}
     }
 
-    let mut assessor =
-        Assessor::new(setup.site.clone(), &setup.policies, tracks.iter().map(|track| track.signal));
-    csv::in_order(&tracks).for_each(|(now, inputs)| assessor.observe(&inputs, now));
+    let mut assessor = Assessor::new(setup.site.clone(), &setup.policies, tracks.iter().map(Track::signal));
+    assessor.expect_length(period.length());
+    let (progress, mut reached) =
+        (Progress::new("assessing", period.length().0.unsigned_abs()), period.start);
+    Timeline { tracks: &tracks, jobs: &jobs, period }.play(|now, inputs| {
+        assessor.observe(inputs, now);
+        progress.advance((now - std::mem::replace(&mut reached, now)).0.unsigned_abs());
+    });
     Ok(assessor.finish())
+}
+
+fn read(setup: &Setup, wanted: Period) -> Result<Contents, FileError> {
+    let progress = Progress::new("reading", setup.sources.files().map(|export| export.size()).sum());
+    let on_progress = &|bytes| progress.advance(bytes);
+    let mut all = Contents::default();
+    for export in setup.sources.files() {
+        all.append(export.read(Request {
+            site: &setup.site,
+            from: wanted.start,
+            to: wanted.end,
+            on_progress,
+        })?);
+    }
+    Ok(all)
+}
+
+fn tell_difference(sensors: Period, jobs: Period, wanted: Period) {
+    let jobs = jobs.overlap(wanted).unwrap_or(jobs);
+    let is_apart = |a: Time, b: Time| (a - b).max(b - a) > SAME_PERIOD_WITHIN;
+    if is_apart(sensors.start, jobs.start) || is_apart(sensors.end, jobs.end) {
+        output::note(format_args!(
+            "note: the sensors' period is assessed ({sensors}), and the jobs cover another ({jobs}); jobs begun earlier enter at its start"
+        ));
+    }
+    if sensors.end - jobs.end > SAME_PERIOD_WITHIN {
+        output::note(format_args!(
+            "warning: no job comes or goes after {0}, so later GPUs count as they were then; if the export ends there, add --to {0}",
+            jobs.end
+        ));
+    }
 }

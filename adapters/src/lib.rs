@@ -6,7 +6,7 @@
 mod address;
 mod backoff;
 mod clock;
-pub mod csv;
+pub mod files;
 mod inbox;
 mod modbus;
 mod mqtt;

@@ -11,7 +11,8 @@ use unstrand_controller::site::Site;
 use unstrand_controller::time::Span;
 use unstrand_controller::yaml::{Raw, Scalar, any_case};
 
-use crate::{Clock, Inbox, Point, csv, modbus, mqtt, nvml, simulated};
+use crate::files::{Export, csv, jobs, nvidia_smi};
+use crate::{Clock, Inbox, Point, modbus, mqtt, nvml, simulated};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -20,6 +21,10 @@ enum Kind {
     Mqtt,
     Nvml,
     Csv,
+    #[serde(rename = "nvidia-smi")]
+    NvidiaSmi,
+    Sacct,
+    Jobs,
     Sim,
 }
 
@@ -32,7 +37,7 @@ enum Adapter {
     Modbus(modbus::Config),
     Mqtt(mqtt::Config),
     Nvml(nvml::Config),
-    Csv(csv::Config),
+    Export(Box<Export>),
     Sim(simulated::Config),
 }
 
@@ -47,11 +52,15 @@ impl Source {
         if id.trim().is_empty() || id.contains(char::is_control) {
             return Err(at.key("id").problem("an id is one line of text").into());
         }
+        let export = |export| Adapter::Export(Box::new(export));
         let adapter = match raw.take::<WrittenKind>("kind", at)?.0 {
             Kind::Modbus => Adapter::Modbus(raw.parse::<modbus::File>(at)?.resolve(site, at)?),
             Kind::Mqtt => Adapter::Mqtt(raw.parse::<mqtt::File>(at)?.resolve(site, at)?),
             Kind::Nvml => Adapter::Nvml(raw.parse::<nvml::File>(at)?.resolve(site, site_path, at)?),
-            Kind::Csv => Adapter::Csv(raw.parse::<csv::File>(at)?.resolve(site, site_path, at)?),
+            Kind::Csv => export(raw.parse::<csv::File>(at)?.resolve(site, site_path, at)?),
+            Kind::NvidiaSmi => export(raw.parse::<nvidia_smi::File>(at)?.resolve(site, site_path, at)?),
+            Kind::Sacct => export(raw.parse::<jobs::sacct::File>(at)?.resolve(site_path, at)?),
+            Kind::Jobs => export(raw.parse::<jobs::mapped::File>(at)?.resolve(site_path, at)?),
             Kind::Sim => Adapter::Sim(raw.parse::<simulated::File>(at)?.resolve(site, site_path, at)?),
         };
         Ok(Self { id, adapter })
@@ -62,14 +71,14 @@ impl Source {
             Adapter::Modbus(config) => config.points(),
             Adapter::Mqtt(config) => config.points(),
             Adapter::Nvml(config) => config.points(),
-            Adapter::Csv(config) => config.points(),
+            Adapter::Export(export) => export.points(),
             Adapter::Sim(config) => config.points(),
         }
     }
 
-    /// The file behind a source that is history, not live.
-    fn file(&self) -> Option<&csv::Config> {
-        if let Adapter::Csv(config) = &self.adapter { Some(config) } else { None }
+    /// The files behind a source that is history, not live.
+    fn file(&self) -> Option<&Export> {
+        if let Adapter::Export(export) = &self.adapter { Some(export) } else { None }
     }
 }
 
@@ -110,7 +119,7 @@ impl Sources {
         if problems.is_empty() { Ok(Self(sources)) } else { Err(problems) }
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &csv::Config> {
+    pub fn files(&self) -> impl Iterator<Item = &Export> {
         self.0.iter().filter_map(Source::file)
     }
 
@@ -132,7 +141,7 @@ impl Sources {
                 Adapter::Mqtt(config) => tasks.spawn(mqtt::run(config, site.clone(), outlet)),
                 Adapter::Nvml(config) => tasks.spawn(nvml::run(config, outlet)),
                 Adapter::Sim(config) => tasks.spawn(simulated::run(config, site.clone(), outlet)),
-                Adapter::Csv(_) => continue,
+                Adapter::Export(_) => continue,
             };
         }
         tasks

@@ -63,9 +63,14 @@ impl FileError {
     }
 
     /// Adds the offending line of `text`, to be shown under the message.
-    pub fn quoting(mut self, text: &str) -> Self {
+    pub fn quoting(self, text: &str) -> Self {
         let line = self.line.and_then(|line| text.lines().nth(line.checked_sub(1)?));
-        self.excerpt = line.map(|line| printable(line.trim()).chars().take(160).collect());
+        self.showing(line.unwrap_or_default())
+    }
+
+    /// Adds the offending line itself.
+    pub fn showing(mut self, line: &str) -> Self {
+        self.excerpt = Some(printable(line.trim()).chars().take(160).collect());
         self
     }
 

@@ -19,6 +19,9 @@ const SIZE_LIMIT: u64 = 16 * MIB;
 /// Finding a line costs a pass over the text, and nobody reads further than this.
 const PROBLEMS_SHOWN: usize = 20;
 
+/// What a draft holds where only the user knows the value.
+pub const PLACEHOLDER: &str = "FILL_IN";
+
 /// A YAML file with valid syntax.
 pub struct Document {
     path: PathBuf,
@@ -160,6 +163,8 @@ fn plain_words(message: &str, at: &KeyPath) -> String {
     } else if message.starts_with("missing field") {
         return format!("`{first}` is required here; add it");
     }
+    let unfilled = format!("replace {PLACEHOLDER} with the true value, which the draft could not know");
+    let message = if message.contains(PLACEHOLDER) { &unfilled } else { message };
     let message = TYPES.replace(message, |found: &regex::Captures| match &found[1] {
         "u8" => "expected a whole number from 0 to 255",
         "u16" => "expected a whole number from 0 to 65535",
@@ -189,6 +194,21 @@ impl<'de> Deserialize<'de> for Scalar {
                 "a single value belongs here; quote text that holds brackets or braces",
             )),
         }
+    }
+}
+
+/// A list of scalars, or one that is written without brackets.
+#[derive(Clone, Debug, Default)]
+pub struct Scalars(pub Vec<String>);
+
+impl<'de> Deserialize<'de> for Scalars {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let items = match Value::deserialize(deserializer)? {
+            Value::Sequence(items) => items,
+            one => vec![one],
+        };
+        let text = |item| Scalar::deserialize(item).map(|scalar| scalar.0).map_err(de::Error::custom);
+        items.into_iter().map(text).collect::<Result<_, _>>().map(Self)
     }
 }
 

@@ -3,13 +3,16 @@
 use std::collections::HashSet;
 
 use serde::Serialize;
+use unstrand_adapters::files::Request;
 use unstrand_controller::Controller;
 use unstrand_controller::input::Inputs;
 use unstrand_controller::problem::FileErrors;
+use unstrand_controller::signal::SignalId;
 use unstrand_controller::time::Time;
 
 use crate::failure::Failure;
 use crate::output::Output;
+use crate::progress::Progress;
 use crate::setup::Setup;
 use crate::show::{count, names, section};
 
@@ -52,12 +55,13 @@ pub fn check(setup: &Setup, output: Output) -> Result<(), Failure> {
         .iter()
         .flat_map(|source| source.points().into_iter().map(move |point| (source, point)))
         .collect();
-    let mapped: HashSet<_> = points.iter().map(|(_, point)| point.signal).collect();
+    let mut mapped: HashSet<_> = points.iter().map(|(_, point)| point.signal).collect();
+    let file_warnings = read_files(setup, &mut mapped);
     let writable = points.iter().filter(|(_, point)| point.is_writable);
     let checked = Checked {
         site: &site.name,
         policies: setup.policies.iter().map(|policy| policy.name.as_str()).collect(),
-        points: points.len(),
+        points: mapped.len(),
         writable: writable
             .map(|(source, point)| Writable { point: site.signal_name(point.signal), source: &source.id })
             .collect(),
@@ -66,9 +70,27 @@ pub fn check(setup: &Setup, output: Output) -> Result<(), Failure> {
             .into_iter()
             .map(|(message, entities)| Gap { entities, message })
             .collect(),
-        warnings: warnings(setup),
+        warnings: [warnings(setup), file_warnings].concat(),
     };
     Ok(output.result(&checked, || text(setup, &checked))?)
+}
+
+/// What is wrong or in doubt in the files. It adds the points that only their headers name to `mapped`.
+fn read_files(setup: &Setup, mapped: &mut HashSet<SignalId>) -> Vec<String> {
+    let progress = Progress::new("reading", setup.sources.files().map(|export| export.size()).sum());
+    let request =
+        Request { on_progress: &|bytes| progress.advance(bytes), ..Request::everything(&setup.site) };
+    let mut warnings = Vec::new();
+    for export in setup.sources.files() {
+        match export.read(request) {
+            Ok(contents) => {
+                mapped.extend(contents.tracks.iter().map(|track| track.signal()));
+                warnings.extend(contents.warnings);
+            }
+            Err(error) => warnings.push(error),
+        }
+    }
+    warnings.iter().map(|warning| warning.one_line()).collect()
 }
 
 fn warnings(setup: &Setup) -> Vec<String> {
@@ -77,10 +99,8 @@ fn warnings(setup: &Setup) -> Vec<String> {
     let overloads = overloads.map(|(feed, excess)| {
         format!("at their safe caps, the GPUs could overload {} by {excess}", site[feed].id)
     });
-    let files = setup.sources.files().filter_map(|file| file.read().err());
     let acting = site.act.allowing_writes();
     overloads
-        .chain(files.map(|error| error.one_line()))
         .chain(
             acting.map(|consent| {
                 format!("`act` allows {}, but this version only recommends", consent.kind.name())

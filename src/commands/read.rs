@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use anyhow::anyhow;
 use indexmap::IndexMap;
 use serde::Serialize;
+use unstrand_adapters::files::Request;
 use unstrand_adapters::{Clock, Inbox};
 use unstrand_controller::input::{Fault, Inputs, Sample};
 use unstrand_controller::report::{self, MeterMismatch};
@@ -77,15 +78,13 @@ pub async fn read(setup: Setup, timeout: Span, output: Output) -> Result<(), Fai
 /// The newest reading of each point that only files supply.
 fn last_rows(setup: &Setup, live: &HashSet<SignalId>) -> Result<Vec<Sample>, Failure> {
     let mut samples = Vec::new();
-    let files = setup.sources.files();
-    for file in files.filter(|file| file.points().iter().any(|point| !live.contains(&point.signal))) {
-        samples.extend(
-            file.read()?
-                .tracks
-                .iter()
-                .filter(|track| !live.contains(&track.signal))
-                .filter_map(|track| track.samples().next_back()),
-        );
+    for export in setup.sources.files().filter(|export| !export.has_jobs()) {
+        let named = export.points();
+        if named.is_empty() || named.iter().any(|point| !live.contains(&point.signal)) {
+            let tracks = export.read(Request::everything(&setup.site))?.tracks;
+            let tracks = tracks.iter().filter(|track| !live.contains(&track.signal()));
+            samples.extend(tracks.filter_map(|track| track.samples().last()));
+        }
     }
     Ok(samples)
 }

@@ -1,28 +1,22 @@
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
-use unstrand_controller::time::{Span, Time};
+use unstrand_controller::time::Time;
 
-use super::{Contents, in_order};
-use crate::testing::{START, parse};
+use super::{Contents, assert_warns, kilowatts, read, seeded};
+use crate::files::Request;
+use crate::files::table::SIZE_LIMIT;
+use crate::testing::parse;
 
 /// Reads a file whose `kW` column is a feed's power. `time` and `keys` add to the source's settings.
 fn contents(bytes: impl AsRef<[u8]>, time: &str, keys: &str) -> Result<Contents, String> {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("f.csv"), bytes).unwrap();
-    let source = format!(
-        "  - {{ id: f, kind: csv, path: f.csv, time: {{ column: time, {time} }}, {keys} points: {{ a.power: {{ column: kW, unit: kW }} }} }}"
-    );
-    let (_, sources) = parse(&source, &folder.path().join("site.yaml"))?;
-    sources.files().next().unwrap().read().map_err(|error| error.one_line())
+    let points = "points: { a.power: { column: kW, unit: kW } }";
+    read(
+        &format!("kind: csv, path: f.csv, time: {{ column: time, {time} }}, {keys} {points}"),
+        &[("f.csv", bytes)],
+    )
 }
 
-/// Each reading's minutes after noon on 1 March 2026, and its value in kW.
 fn readings(bytes: impl AsRef<[u8]>, time: &str, keys: &str) -> Result<Vec<(i64, Option<f64>)>, String> {
-    let samples = contents(bytes, time, keys)?.tracks[0].samples().collect::<Vec<_>>();
-    Ok(samples
-        .into_iter()
-        .map(|sample| ((sample.time - START).0 / 60_000, sample.value.ok().map(|watts| watts / 1e3)))
-        .collect())
+    Ok(kilowatts(&contents(bytes, time, keys)?.tracks[0]))
 }
 
 #[test]
@@ -76,6 +70,11 @@ fn dates_are_read_in_their_usual_spellings() {
         ("\"Sunday, March 1st, 2026 at 12:00 p.m.\"", ""),
         ("Sun Mar  1 12:00:00 UTC 2026", ""),
         ("20260301T12:00:00Z", ""),
+        ("20260301T120000Z", ""),
+        ("202603011200", ""),
+        ("1.3.2026 12.00.00", ""),
+        ("Mar 1 2026 12:00\u{202f}PM", ""),
+        ("2026-03-01T13:00:00+01:00[Europe/Berlin]", ""),
         ("1772366400", "unit: s"),
         ("46082.5416666667", "unit: Excel, zone: Europe/Berlin"),
         ("1.7723664e15", "unit: us"),
@@ -89,16 +88,32 @@ fn dates_are_read_in_their_usual_spellings() {
 }
 
 #[test]
-fn the_hour_that_a_clock_change_repeats_stays_in_order() {
-    let rows: String = ["01:30", "02:00", "02:30", "02:00", "02:30", "03:00"]
-        .map(|clock| format!("2026-10-25 {clock},1\n"))
-        .concat();
-    let minutes: Vec<_> = readings(format!("time,kW\n{rows}"), "zone: Europe/Berlin", "")
-        .unwrap()
-        .into_iter()
-        .map(|reading| reading.0)
-        .collect();
-    assert!(minutes.len() == 6 && minutes.windows(2).all(|pair| pair[1] - pair[0] == 30));
+fn the_hour_that_a_clock_change_repeats_is_read_in_any_order_of_rows() {
+    let clocks = ["01:30", "02:00", "02:30", "02:00", "02:30", "03:00"];
+    let first: Time = "2026-10-24T23:30:00Z".parse().unwrap();
+    let expected: Vec<_> = (0..6).map(|row| (first.0 + row * 1_800_000, Ok(row as f64 * 1e3))).collect();
+    // As they happened, newest first, sorted by the clock, and with a row doubled.
+    for rows in [&[0, 1, 2, 3, 4, 5][..], &[5, 4, 3, 2, 1, 0], &[0, 1, 3, 2, 4, 5], &[0, 1, 1, 2, 3, 4, 5]] {
+        let text: String = rows.iter().map(|&row| format!("2026-10-25 {},{row}\n", clocks[row])).collect();
+        let read = contents(format!("time,kW\n{text}"), "zone: Europe/Berlin", "").unwrap();
+        let found: Vec<_> = read.tracks[0].samples().map(|sample| (sample.time.0, sample.value)).collect();
+        assert_eq!(found, expected, "{rows:?}");
+    }
+}
+
+#[test]
+fn the_hour_that_a_clock_change_skips_leaves_no_gap_and_hides_no_peak() {
+    let day = |rows: &str| {
+        contents(format!("time,kW\n2026-03-29 01:30,1\n{rows}2026-03-29 03:00,2"), "zone: Europe/Berlin", "")
+            .unwrap()
+    };
+    let clean = kilowatts(&day("").tracks[0]);
+    assert_eq!(clean[1].0 - clean[0].0, 30);
+    assert_eq!(kilowatts(&day("2026-03-29 02:30,N/A\n").tracks[0]), clean);
+
+    let doubtful = day("2026-03-29 02:30,9\n");
+    assert_eq!(kilowatts(&doubtful.tracks[0])[2].1, Some(9.0));
+    assert_warns(&doubtful, &["f.csv:3: times in the hour that a clock change skipped"]);
 }
 
 #[test]
@@ -113,6 +128,8 @@ fn an_ambiguous_or_broken_file_gets_its_line_and_cause() {
         ("time,kW\n2026-03-01 12:00 CST,1", 2, "add a `zone`"),
         ("time,kW\n2026-03-01,5 W", 2, "not in the unit"),
         ("Title\ntime,kWh\n2026-03-01,1", 2, "no column `kW`; did you mean `kWh`?"),
+        ("time,kW,x\n2026-03-01,1,2\ntime,x,kW\n2026-03-02,2,1", 3, "another header"),
+        ("time,kW,note\n2026-03-01,1,\"5 inch\n2026-03-02,9,\n", 2, "not closed"),
         ("time,kW,kW\n2026-03-01,1,2", 1, "2 columns are called `kW`"),
     ] {
         let error = readings(text, "", "").unwrap_err();
@@ -142,31 +159,30 @@ fn a_blank_cell_is_no_reading_and_text_is_a_bad_one() {
 }
 
 #[test]
-fn a_value_goes_stale_after_three_usual_gaps_and_files_merge_in_order() {
-    let track = |rows: &str| contents(format!("time,kW\n{rows}"), "unit: s", "").unwrap().tracks.remove(0);
-    let tracks = [track("0,1\n60,1\n120,1\n9000,1"), track("30,2\n60,2")];
-    assert_eq!(tracks[0].samples().next().unwrap().fresh_for, Span::minutes(3));
-    let moments: Vec<_> = in_order(&tracks).map(|(now, inputs)| (now, inputs.samples.len())).collect();
-    assert_eq!(
-        moments,
-        [(0, 1), (30, 1), (60, 2), (120, 1), (9000, 1)].map(|(second, count)| (Time(second * 1000), count))
-    );
-}
-
-#[test]
 fn a_file_past_the_limit_is_refused_unread() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    file.as_file().set_len(super::SIZE_LIMIT + 1).unwrap();
+    file.as_file().set_len(SIZE_LIMIT + 1).unwrap();
     let source = format!(
         "  - {{ id: f, kind: csv, path: {:?}, time: {{ column: t }}, points: {{ a.power: {{ column: p, unit: W }} }} }}",
         file.path()
     );
-    let (_, sources) = parse(&source, "site.yaml".as_ref()).unwrap();
-    assert!(sources.files().next().unwrap().read().unwrap_err().message.contains("limit of 1024 MiB"));
+    let (site, sources) = parse(&source, "site.yaml".as_ref()).unwrap();
+    assert!(
+        sources
+            .files()
+            .next()
+            .unwrap()
+            .read(Request::everything(&site))
+            .unwrap_err()
+            .message
+            .contains("limit of 32768 MiB")
+    );
+    let endless = format!("time,kW\n2026-03-01,1\n2026-03-02,\"{}", "2\n".repeat(9 << 20));
+    assert!(readings(endless, "", "").unwrap_err().contains("f.csv:3: this row is longer than the limit"));
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(seeded(300))]
 
     #[test]
     fn any_text_gives_readings_or_an_error_that_names_the_file(body in "(2026-03-01|99:99|12:00|[0-9]{1,9}|[-+.,;:/ \"\r\neZ−٣é]|Mar|PM){0,24}") {

@@ -1,0 +1,62 @@
+//! Job histories: `kind: sacct` for Slurm's accounting, and `kind: jobs` for any CSV with a row for each job.
+
+pub(super) mod events;
+mod gather;
+pub(crate) mod mapped;
+pub(crate) mod sacct;
+
+use std::path::PathBuf;
+
+use unstrand_controller::input::{Job, Phases};
+use unstrand_controller::problem::FileError;
+use unstrand_controller::time::Time;
+
+use self::gather::Gatherer;
+use super::timeline::Period;
+use super::{Contents, Request};
+
+#[derive(Clone, Debug)]
+pub(super) enum Config {
+    Sacct(sacct::Config),
+    Mapped(Box<mapped::Config>),
+}
+
+/// One attempt of a job. A job that was requeued has several, with the same id.
+#[derive(Clone, Debug)]
+pub struct JobRecord {
+    /// With the GPUs that it held, if it ran.
+    pub job: Job,
+    /// When it joined the queue: its start if it did not wait, and later than its submission if it was held.
+    pub queued: Time,
+    pub ended: Option<Time>,
+    pub account: Option<Box<RunAccount>>,
+}
+
+/// How a job spent its whole run.
+#[derive(Clone, Debug)]
+pub struct RunAccount {
+    pub phases: Phases,
+    pub checkpoints: u32,
+    pub restarts: u32,
+}
+
+impl JobRecord {
+    /// From the first to the last time that any of `records` names.
+    pub fn period(records: &[Self]) -> Option<Period> {
+        let last = |record: &Self| record.ended.or(record.job.started).unwrap_or(record.queued);
+        Period::covering(records.iter().map(|record| Period { start: record.queued, end: last(record) }))
+    }
+}
+
+impl Config {
+    pub fn read(&self, files: &[PathBuf], request: Request) -> Result<Contents, FileError> {
+        let mut gatherer = Gatherer::new(request.site);
+        for file in files {
+            match self {
+                Self::Sacct(config) => config.read(file, request, &mut gatherer)?,
+                Self::Mapped(config) => config.read(file, request, &mut gatherer)?,
+            }
+        }
+        gatherer.finish(&files[0])
+    }
+}

@@ -1,0 +1,111 @@
+//! History that was exported to files: sensor readings, `nvidia-smi` logs and job histories.
+
+pub(crate) mod csv;
+mod dates;
+mod doubts;
+pub(crate) mod jobs;
+mod numbers;
+pub(crate) mod nvidia_smi;
+mod packed;
+mod paths;
+pub mod survey;
+mod table;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod times;
+mod track;
+
+use std::collections::HashSet;
+
+use unstrand_controller::problem::FileError;
+use unstrand_controller::site::Site;
+use unstrand_controller::time::Time;
+
+pub use self::jobs::JobRecord;
+use self::paths::Paths;
+pub use self::timeline::{Period, Timeline};
+pub use self::track::Track;
+use crate::point::Point;
+
+/// A source that is history, not live.
+#[derive(Clone, Debug)]
+pub struct Export {
+    paths: Paths,
+    format: Format,
+}
+
+#[derive(Clone, Debug)]
+enum Format {
+    Csv(csv::Config),
+    NvidiaSmi(nvidia_smi::Config),
+    Jobs(jobs::Config),
+}
+
+/// What to read, and whom to tell how far it has come.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub site: &'a Site,
+    /// Readings before this are left out.
+    pub from: Time,
+    /// Readings at this time or later are left out.
+    pub to: Time,
+    /// Called with the bytes read since its last call.
+    pub on_progress: &'a dyn Fn(u64),
+}
+
+impl<'a> Request<'a> {
+    pub fn everything(site: &'a Site) -> Self {
+        Self { site, from: Time::LONG_AGO, to: Time::FAR_AHEAD, on_progress: &|_| () }
+    }
+}
+
+/// What files hold.
+#[derive(Debug, Default)]
+pub struct Contents {
+    pub tracks: Vec<Track>,
+    pub jobs: Vec<JobRecord>,
+    /// What was passed over or is in doubt, for the user to check.
+    pub warnings: Vec<FileError>,
+}
+
+impl Contents {
+    /// Adds another source's. Two schedulers may well use the same ids, which then get a `'` in the later.
+    pub fn append(&mut self, mut other: Self) {
+        let taken: HashSet<_> = self.jobs.iter().map(|record| &record.job.id).collect();
+        for record in &mut other.jobs {
+            while taken.contains(&record.job.id) {
+                record.job.id.push('\'');
+            }
+        }
+        self.tracks.append(&mut other.tracks);
+        self.jobs.append(&mut other.jobs);
+        self.warnings.append(&mut other.warnings);
+    }
+}
+
+impl Export {
+    /// The points that the site file names. Only its header tells those of an `nvidia-smi` log.
+    pub fn points(&self) -> Vec<Point> {
+        if let Format::Csv(config) = &self.format { config.points() } else { Vec::new() }
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        matches!(self.format, Format::Jobs(_))
+    }
+
+    /// The bytes of those of its files that exist.
+    pub fn size(&self) -> u64 {
+        let files = self.paths.files().unwrap_or_default();
+        files.iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum()
+    }
+
+    pub fn read(&self, request: Request) -> Result<Contents, FileError> {
+        let files = self.paths.files()?;
+        match &self.format {
+            Format::Csv(config) => config.read(&files, request),
+            Format::NvidiaSmi(config) => config.read(&files, request),
+            Format::Jobs(config) => config.read(&files, request),
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! A file of separated values, read row by row: its separator, its header, and the line of each row.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use csv::{ReaderBuilder, StringRecord};
+use unstrand_controller::problem::{FileError, suggest};
+use unstrand_controller::text_file::{self, MIB};
+
+pub(super) const SIZE_LIMIT: u64 = 32 * 1024 * MIB;
+const LONGEST_ROW: u64 = 16 * MIB;
+const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
+const MOST_TITLE_ROWS: usize = 100;
+
+#[derive(Clone, Debug, Default)]
+pub struct Row(StringRecord);
+
+impl Row {
+    /// Empty where the row is too short.
+    #[inline]
+    pub fn cell(&self, column: usize) -> &str {
+        let cell = self.0.get(column).unwrap_or_default();
+        let is_bare = |byte: &u8| byte.is_ascii_alphanumeric();
+        if cell.as_bytes().first().is_some_and(is_bare) && cell.as_bytes().last().is_some_and(is_bare) {
+            return cell;
+        }
+        // A quote after a space is not the reader's to remove, and spreadsheets mark text with `'`.
+        cell.trim().trim_matches('"').trim_start_matches('\'').trim()
+    }
+
+    pub fn cells(&self) -> impl ExactSizeIterator<Item = &str> {
+        (0..self.0.len()).map(|column| self.cell(column))
+    }
+
+    /// How many bytes of text come before it.
+    fn offset(&self) -> u64 {
+        self.0.position().map_or(0, csv::Position::byte)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub(super) path: PathBuf,
+    pub(super) separator: u8,
+    /// Whether a quote is text like any other.
+    pub(super) ignores_quotes: bool,
+    pub header: Row,
+    /// The rows up to and including the header.
+    heading_rows: usize,
+    /// By plain name.
+    columns: HashMap<String, Vec<usize>>,
+}
+
+impl Table {
+    /// Takes for the header the row that has most of `names`.
+    pub(super) fn with_columns<'a>(
+        path: &Path,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Self, FileError> {
+        let names: HashSet<_> = names.into_iter().map(plain).collect();
+        Self::open(path, |rows| {
+            rows[0].cells().map(plain).collect::<HashSet<_>>().intersection(&names).count()
+        })
+    }
+
+    /// Takes for the header the row that scores highest. `score` sees it with the rows that follow it.
+    pub(super) fn open(path: &Path, score: impl Fn(&[Row]) -> usize) -> Result<Self, FileError> {
+        let mut table = Self {
+            path: path.into(),
+            separator: b',',
+            ignores_quotes: false,
+            header: Row::default(),
+            heading_rows: 0,
+            columns: HashMap::new(),
+        };
+        let (mut best, mut failure) = (None::<(_, u8, Row)>, None);
+        for separator in SEPARATORS {
+            table.separator = separator;
+            let mut rows = Vec::new();
+            let read = table.scan(|row| {
+                rows.push(row.clone());
+                Ok(rows.len() <= MOST_TITLE_ROWS && row.offset() < LONGEST_ROW)
+            });
+            failure = failure.or(read.err());
+            for (index, row) in rows.iter().enumerate() {
+                let rank = (
+                    score(&rows[index..]),
+                    row.cells().filter(|cell| !cell.is_empty()).count(),
+                    Reverse(index),
+                );
+                if best.as_ref().is_none_or(|(best, ..)| rank > *best) {
+                    best = Some((rank, separator, row.clone()));
+                }
+            }
+        }
+        let Some(((.., Reverse(index)), separator, header)) = best else {
+            return Err(failure.unwrap_or_else(|| table.file_error("is empty; export it again")));
+        };
+        if header.0.as_slice().contains('\0') {
+            return Err(table.file_error("is not plain text; unpack it, or save it as CSV in UTF-8"));
+        }
+        (table.separator, table.heading_rows) = (separator, index + 1);
+        Ok(table.headed(header))
+    }
+
+    /// For a file that was written without its header.
+    pub(super) fn named(mut self, names: &[String]) -> Self {
+        self.heading_rows = 0;
+        self.headed(Row(names.iter().collect()))
+    }
+
+    fn headed(mut self, header: Row) -> Self {
+        self.columns.clear();
+        for (column, name) in header.cells().enumerate() {
+            self.columns.entry(plain(name)).or_default().push(column);
+        }
+        Self { header, ..self }
+    }
+
+    /// A column's exact name settles between several that differ only in case or spacing.
+    pub(super) fn find(&self, name: &str) -> Result<Option<usize>, FileError> {
+        let Some(alike) = self.columns.get(&plain(name)) else { return Ok(None) };
+        let exact: Vec<_> = alike.iter().filter(|&&column| self.header.cell(column) == name.trim()).collect();
+        match (&alike[..], &exact[..]) {
+            (&[column], _) | (_, &[&column]) => Ok(Some(column)),
+            _ => Err(self.error(
+                &self.header,
+                format!("{} columns are called `{name}`; rename all but one", alike.len()),
+            )),
+        }
+    }
+
+    pub(super) fn column(&self, name: &str) -> Result<usize, FileError> {
+        self.find(name)?.ok_or_else(|| {
+            self.error(
+                &self.header,
+                format!("there is no column `{name}`; {}", suggest(name, self.header.cells())),
+            )
+        })
+    }
+
+    /// Visits each row after the header, until `visit` fails or says to stop.
+    pub fn scan(&self, mut visit: impl FnMut(&Row) -> Result<bool, FileError>) -> Result<(), FileError> {
+        let mut rows = ReaderBuilder::new()
+            .delimiter(self.separator)
+            .quoting(!self.ignores_quotes)
+            .has_headers(false)
+            .flexible(true)
+            .buffer_capacity(64 * 1024)
+            .from_reader(self.text()?.take(LONGEST_ROW));
+        let (mut row, mut count) = (Row::default(), 0);
+        while rows
+            .read_record(&mut row.0)
+            .map_err(|cause| self.file_error(format!("cannot be read: {cause}")))?
+        {
+            if rows.get_ref().limit() == 0 {
+                let message = format!(
+                    "this row is longer than the limit of {} MiB; look for a quote that is not closed",
+                    LONGEST_ROW / MIB
+                );
+                return Err(self.error(&row, message));
+            }
+            rows.get_mut().set_limit(LONGEST_ROW);
+            count += 1;
+            if count > self.heading_rows && !visit(&row)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Visits every row after the header, and reports the bytes read.
+    pub(super) fn read(
+        &self,
+        on_progress: &dyn Fn(u64),
+        mut visit: impl FnMut(&Row) -> Result<(), FileError>,
+    ) -> Result<(), FileError> {
+        let (mut reported, mut reached) = (0, 0);
+        self.scan(|row| {
+            reached = row.offset();
+            if reached - reported >= MIB {
+                on_progress(reached - std::mem::replace(&mut reported, reached));
+            }
+            visit(row).map(|()| true)
+        })?;
+        on_progress(reached - reported);
+        Ok(())
+    }
+
+    /// Refuses a row whose cells may stand under the wrong names, or that has swallowed other rows.
+    #[inline]
+    pub(super) fn check_shape(&self, row: &Row) -> Result<(), FileError> {
+        let (cells, width) = (row.0.len(), self.header.0.len());
+        if cells > width && row.cells().skip(width).any(|extra| !extra.is_empty()) {
+            let message = format!(
+                "this row has {cells} cells and the header {width}; quote cells that hold the separator"
+            );
+            return Err(self.error(row, message));
+        }
+        let is_unclosed = |last: &str| last.contains('\n') && last.contains(char::from(self.separator));
+        if row
+            .0
+            .iter()
+            .next_back()
+            .is_some_and(|last| (cells < width || last.ends_with('\n')) && is_unclosed(last))
+        {
+            return Err(self.error(row, "a quote in this row is not closed; close or remove it"));
+        }
+        Ok(())
+    }
+
+    /// Whether a row repeats the header, as where files were joined. `key` is a column that any header has.
+    pub(super) fn is_header(&self, row: &Row, key: usize) -> Result<bool, FileError> {
+        let names = |row: &Row| -> Vec<_> {
+            row.cells()
+                .map(|cell| plain(cell.trim_start_matches('\u{feff}')))
+                .filter(|name| !name.is_empty())
+                .collect()
+        };
+        let theirs = names(row);
+        if theirs.len() < 2 || !theirs.contains(&plain(self.header.cell(key))) {
+            return Ok(false);
+        }
+        let ours = names(&self.header);
+        if self.heading_rows > 0
+            && theirs != ours
+            && theirs.iter().filter(|name| ours.contains(name)).nth(1).is_some()
+        {
+            return Err(self
+                .error(row, "another header begins here, with other columns; split the file at this line"));
+        }
+        Ok(true)
+    }
+
+    pub(super) fn file_error(&self, message: impl Into<String>) -> FileError {
+        FileError::new(&self.path, None, message)
+    }
+
+    /// Reads the file again as far as the row, since the CSV reader's count of lines ignores blank ones.
+    pub fn error(&self, row: &Row, message: impl Into<String>) -> FileError {
+        let locate = || {
+            let mut text = BufReader::new(self.text().ok()?.take(row.offset() + 4096));
+            let (mut line, mut reached) = (Vec::new(), 0);
+            (1..).find_map(|number| {
+                line.clear();
+                reached += match text.read_until(b'\n', &mut line) {
+                    Ok(0) | Err(_) => return Some(None),
+                    Ok(length) => length as u64,
+                };
+                let content = line.trim_ascii_end();
+                let end = reached - (line.len() - content.len()) as u64;
+                (end > row.offset() && !content.is_empty())
+                    .then(|| Some((number, String::from_utf8_lossy(content).into_owned())))
+            })?
+        };
+        match locate() {
+            Some((number, line)) => FileError::new(&self.path, Some(number), message).showing(&line),
+            None => self.file_error(message),
+        }
+    }
+
+    fn text(&self) -> Result<impl Read + use<>, FileError> {
+        // It is read more than once, which a pipe does not allow.
+        if self.path.metadata().is_ok_and(|found| !found.is_file()) {
+            return Err(self.file_error("is not a plain file; name one, or a pattern such as logs/*.csv"));
+        }
+        text_file::open(&self.path, SIZE_LIMIT)
+    }
+}
+
+/// A name without what varies between exports: case, spacing and quotes.
+pub fn plain(name: &str) -> String {
+    name.chars()
+        .filter(|&c| !c.is_whitespace() && !matches!(c, '_' | '"'))
+        .flat_map(char::to_lowercase)
+        .collect()
+}

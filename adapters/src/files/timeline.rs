@@ -1,0 +1,130 @@
+//! Merges readings and job events into one sequence of moments.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::iter::Peekable;
+
+use unstrand_controller::input::{Inputs, Sample};
+use unstrand_controller::time::{Span, Time};
+
+use super::jobs::events::Events;
+use super::{JobRecord, Track};
+
+/// Readings of different points are taken together if they lie within this, and within half of any usual gap.
+/// Otherwise a thousand points that are each read at their own second would cost a thousand looks a minute.
+const WIDEST_MOMENT: Span = Span::seconds(30);
+/// Jobs are looked at this often between their events, so that policies run and the queue stays fresh.
+const LOOK_AT_JOBS_EVERY: Span = Span::minutes(30);
+/// But no more often than this, whatever period a wrong date makes.
+const MOST_IDLE_LOOKS: i64 = 100_000;
+
+/// Both ends belong to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Period {
+    pub start: Time,
+    pub end: Time,
+}
+
+impl Period {
+    pub fn covering(periods: impl Iterator<Item = Self>) -> Option<Self> {
+        periods.reduce(|a, b| Self { start: a.start.min(b.start), end: a.end.max(b.end) })
+    }
+
+    pub fn overlap(self, other: Self) -> Option<Self> {
+        Some(Self { start: self.start.max(other.start), end: self.end.min(other.end) })
+            .filter(|both| both.start <= both.end)
+    }
+
+    pub fn length(self) -> Span {
+        self.end - self.start
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} to {}", self.start, self.end)
+    }
+}
+
+pub struct Timeline<'a> {
+    pub tracks: &'a [Track],
+    pub jobs: &'a [JobRecord],
+    /// It covers every reading of the tracks.
+    pub period: Period,
+}
+
+impl Timeline<'_> {
+    /// Visits each moment of the period in order, with what happened since the one before.
+    pub fn play(&self, mut visit: impl FnMut(Time, &Inputs)) {
+        let mut readings = Readings::new(self.tracks.iter().map(Track::samples));
+        let mut events = Events::new(self.jobs, self.period);
+        let gaps = self.tracks.iter().filter_map(Track::shortest_gap);
+        let width = gaps.map(|gap| Span(gap.0 / 2)).fold(WIDEST_MOMENT, Span::min);
+        let idle_stride = LOOK_AT_JOBS_EVERY.max(Span(self.period.length().0 / MOST_IDLE_LOOKS));
+        let first_job = JobRecord::period(self.jobs).map(|jobs| jobs.start);
+
+        let (mut inputs, mut now) = (Inputs::default(), self.period.start);
+        // The history may show that no job is there, which is not the same as not knowing of any.
+        inputs.has_every_job = first_job.is_some_and(|first| first <= now);
+        readings.take(now, &mut inputs.samples);
+        loop {
+            events.tell(now, &mut inputs);
+            visit(now, &inputs);
+            if now >= self.period.end {
+                return;
+            }
+            inputs.samples.clear();
+            inputs = Inputs { samples: inputs.samples, ..Inputs::default() };
+            let idle_look = first_job.map(|_| now + idle_stride);
+            now = events.next_time().into_iter().chain(idle_look).fold(self.period.end, Time::min);
+            if let Some(first) = readings.next_time().filter(|&first| first <= now) {
+                now = readings
+                    .take(now.min(first + Span((width.0 - 1).max(0))), &mut inputs.samples)
+                    .unwrap_or(now);
+            }
+        }
+    }
+}
+
+struct Readings<I: Iterator<Item = Sample>> {
+    cursors: Vec<Peekable<I>>,
+    /// The cursors by the time of their next reading. Most share it, so this is cheaper than a heap.
+    due: BTreeMap<Time, Vec<usize>>,
+}
+
+impl<I: Iterator<Item = Sample>> Readings<I> {
+    fn new(tracks: impl Iterator<Item = I>) -> Self {
+        let mut readings = Self { cursors: tracks.map(Iterator::peekable).collect(), due: BTreeMap::new() };
+        readings.schedule(&(0..readings.cursors.len()).collect::<Vec<_>>());
+        readings
+    }
+
+    fn next_time(&self) -> Option<Time> {
+        self.due.keys().next().copied()
+    }
+
+    /// Adds the readings up to `end`, and returns the time of the last.
+    fn take(&mut self, end: Time, samples: &mut Vec<Sample>) -> Option<Time> {
+        let mut last = None;
+        while let Some(entry) = self.due.first_entry().filter(|entry| *entry.key() <= end) {
+            let (time, cursors) = entry.remove_entry();
+            samples.extend(cursors.iter().filter_map(|&cursor| self.cursors[cursor].next()));
+            self.schedule(&cursors);
+            last = Some(time);
+        }
+        last
+    }
+
+    fn schedule(&mut self, mut cursors: &[usize]) {
+        let mut time_of = |cursor: usize| self.cursors[cursor].peek().map(|sample| sample.time);
+        while let Some(&first) = cursors.first() {
+            let time = time_of(first);
+            let alike;
+            (alike, cursors) =
+                cursors.split_at(cursors.iter().take_while(|&&cursor| time_of(cursor) == time).count());
+            if let Some(time) = time {
+                self.due.entry(time).or_default().extend(alike);
+            }
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Shows on stderr how far a long task has come: a bar on a terminal, and a line now and then in a log.
+
+use std::cell::Cell;
+use std::io::{IsTerminal, stderr};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+use crate::output;
+
+/// A task that is done sooner shows nothing.
+const BAR_AFTER: Duration = Duration::from_secs(1);
+const LINE_EVERY: Duration = Duration::from_secs(5);
+
+pub struct Progress {
+    bar: ProgressBar,
+    is_on_terminal: bool,
+    /// How long after the start something is next shown.
+    due: Cell<Duration>,
+}
+
+impl Progress {
+    pub fn new(task: &'static str, total: u64) -> Self {
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left");
+        let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden())
+            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+            .with_message(task)
+            .with_finish(ProgressFinish::AndClear);
+        let is_on_terminal = stderr().is_terminal();
+        Self { bar, is_on_terminal, due: Cell::new(if is_on_terminal { BAR_AFTER } else { LINE_EVERY }) }
+    }
+
+    pub fn advance(&self, amount: u64) {
+        self.bar.inc(amount);
+        let elapsed = self.bar.elapsed();
+        if elapsed < self.due.get() {
+            return;
+        }
+        if self.is_on_terminal {
+            self.bar.set_draw_target(ProgressDrawTarget::stderr());
+            self.due.set(Duration::MAX);
+        } else {
+            let share = self.bar.position() as f64 / self.bar.length().unwrap_or(1).max(1) as f64;
+            output::note(format_args!("{}: {:.0}%", self.bar.message(), share.min(1.0) * 100.0));
+            self.due.set(elapsed + LINE_EVERY);
+        }
+    }
+}
