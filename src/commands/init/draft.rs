@@ -1,0 +1,193 @@
+//! The entities and sources that the files suggest, and their text. It holds no limit, since no export tells one.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use unstrand_controller::entity::EntityKind;
+use unstrand_controller::yaml::PLACEHOLDER;
+
+use super::meaning::id_from;
+use super::sample::Sample;
+use super::text::{Line, scalar, scalars};
+
+/// For nodes whose rack no file tells.
+const SOME_RACK: &str = "unplaced";
+const LONGEST_ID: usize = 120;
+
+#[derive(Default)]
+pub(super) struct Draft {
+    /// Feeds, loops, racks and nodes share one set of ids.
+    kinds: IndexMap<String, EntityKind>,
+    nodes: BTreeMap<String, Node>,
+    pub has_node_list: bool,
+    sources: Vec<Source>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct Node {
+    gpus: Option<u32>,
+    is_listed: bool,
+    rack: Option<String>,
+}
+
+struct Source {
+    id: String,
+    kind: &'static str,
+    paths: Vec<String>,
+    lines: Vec<Line>,
+}
+
+impl Draft {
+    /// Declares an entity, and returns its name in points. For a GPU, `id` is the node's.
+    pub fn entity(&mut self, kind: EntityKind, id: &str, gpu: Option<u8>) -> String {
+        match kind {
+            EntityKind::Site => return "site".into(),
+            EntityKind::Gpu => {
+                let (node, gpu) = (self.entity(EntityKind::Node, id, None), gpu.unwrap_or(0));
+                self.node_seen(&node, Some(u32::from(gpu) + 1));
+                return format!("{node}/gpu{gpu}");
+            }
+            _ => {}
+        }
+        // A site file would take brackets for a range.
+        let mut id: String = id
+            .replace(|c: char| c.is_control() || c == '[' || c == ']', "-")
+            .chars()
+            .take(LONGEST_ID)
+            .collect();
+        let is_bare_number = kind != EntityKind::Node && id.chars().all(|c| c.is_ascii_digit());
+        if id.is_empty() || is_bare_number {
+            id = id_from(&format!("{} {id}", kind.name()));
+        }
+        while id == "site" || self.kinds.get(&id).is_some_and(|&taken| taken != kind) {
+            id = format!("{id}-{}", id_from(kind.name()));
+        }
+        self.kinds.insert(id.clone(), kind);
+        if kind == EntityKind::Node {
+            self.nodes.entry(id.clone()).or_default();
+        }
+        id
+    }
+
+    /// Notes that a node has at least `gpus`.
+    pub fn node_seen(&mut self, id: &str, gpus: Option<u32>) {
+        let id = self.entity(EntityKind::Node, id, None);
+        if let Some(node) = self.nodes.get_mut(&id).filter(|node| !node.is_listed) {
+            node.gpus = node.gpus.max(gpus);
+        }
+    }
+
+    pub fn node_listed(&mut self, id: &str, gpus: Option<u32>, rack: &str) {
+        let rack = (!rack.is_empty()).then(|| self.entity(EntityKind::Rack, rack, None));
+        let id = self.entity(EntityKind::Node, id, None);
+        self.nodes.insert(id, Node { gpus, is_listed: true, rack });
+    }
+
+    /// The listed node that a file's name has among its words.
+    pub fn listed_node_in(&self, stem: &str) -> Option<String> {
+        let words = format!("-{}-", id_from(stem));
+        let listed = self
+            .nodes
+            .iter()
+            .filter(|(id, node)| node.is_listed && words.contains(&format!("-{}-", id_from(id))));
+        listed.map(|(id, _)| id.clone()).max_by_key(String::len)
+    }
+
+    /// Files that are read alike become one source.
+    pub fn add_source(&mut self, sample: &Sample, kind: &'static str, lines: Vec<Line>) {
+        match self.sources.iter_mut().find(|source| source.kind == kind && source.lines == lines) {
+            Some(source) => source.paths.push(sample.path.clone()),
+            None => {
+                let stem = Some(id_from(&sample.stem)).filter(|stem| !stem.is_empty()).unwrap_or(kind.into());
+                let mut ids =
+                    (1..).map(|number| if number == 1 { stem.clone() } else { format!("{stem}-{number}") });
+                let id =
+                    ids.find(|id| self.sources.iter().all(|source| source.id != *id)).unwrap_or_default();
+                self.sources.push(Source { id, kind, paths: vec![sample.path.clone()], lines });
+            }
+        }
+    }
+
+    pub fn lines(mut self) -> Vec<Line> {
+        if self.nodes.values().any(|node| node.rack.is_none()) {
+            let rack = self.entity(EntityKind::Rack, SOME_RACK, None);
+            self.nodes.values_mut().for_each(|node| _ = node.rack.get_or_insert_with(|| rack.clone()));
+        }
+        let of_kind = |kind, line: fn(String) -> Line| -> Vec<Line> {
+            self.kinds.iter().filter(|entity| *entity.1 == kind).map(|(id, _)| line(scalar(id))).collect()
+        };
+        let feeds = of_kind(EntityKind::Feed, |id| {
+            Line::new(format!("- {{ id: {id}, limit: {PLACEHOLDER} }}"))
+                .need("what it may carry continuously, in kW")
+        });
+        let bare = |id| Line::new(format!("- {{ id: {id} }}"));
+        let sections = [
+            ("feeds:   # give each its `parent`, or the same watts count twice", feeds),
+            (
+                "cooling_loops:   # to judge one, give its `supply_temp: { max }` and `flow: { min }`, and any `coolant` but water",
+                of_kind(EntityKind::CoolingLoop, bare),
+            ),
+            (
+                "racks:   # give each its `feeds` and `cooling_loop`; two feeds that back each other up must share a rack",
+                of_kind(EntityKind::Rack, bare),
+            ),
+            ("nodes:", self.node_lines()),
+            (
+                "sources:   # paths are relative to this file",
+                self.sources.iter().flat_map(Source::lines).collect(),
+            ),
+        ];
+        let mut lines = vec![
+            Line::new("name: my-site"),
+            Line::new("# contracted_power:   # usable IT power, with its unit"),
+        ];
+        for (title, items) in sections.into_iter().filter(|(_, items)| !items.is_empty()) {
+            lines.push(Line::new(title));
+            lines.extend(items.into_iter().map(|line| line.indented(2)));
+        }
+        lines
+    }
+
+    /// Nodes that are alike and numbered in a row share a line.
+    fn node_lines(&self) -> Vec<Line> {
+        let numbered = |id: &str| {
+            let stem = id.trim_end_matches(|c: char| c.is_ascii_digit());
+            Some((stem.to_owned(), id.len(), id[stem.len()..].parse::<u32>().ok()?))
+        };
+        let nodes: Vec<_> = self.nodes.iter().collect();
+        let runs = nodes.chunk_by(|a, b| {
+            let next =
+                numbered(a.0).and_then(|(stem, length, number)| Some((stem, length, number.checked_add(1)?)));
+            a.1 == b.1 && next.is_some() && next == numbered(b.0)
+        });
+        let line = |run: &[(&String, &Node)]| {
+            let ((first, node), last) = (run[0], run[run.len() - 1].0);
+            let id = match numbered(first).filter(|_| run.len() > 1) {
+                Some((stem, ..)) => format!("{stem}[{}-{}]", &first[stem.len()..], &last[stem.len()..]),
+                None => first.clone(),
+            };
+            let gpus = node.gpus.map_or(PLACEHOLDER.into(), |gpus| gpus.to_string());
+            let rack = scalar(node.rack.as_deref().unwrap_or(SOME_RACK));
+            let line = Line::new(format!("- {{ id: {}, rack: {rack}, gpus: {gpus} }}", scalar(&id)));
+            match node.gpus {
+                None => line.need("its number of GPUs"),
+                Some(_) if node.is_listed => line,
+                Some(_) => line.guess("the most GPUs that the files show on it"),
+            }
+        };
+        runs.map(line).collect()
+    }
+}
+
+impl Source {
+    fn lines(&self) -> Vec<Line> {
+        let path = Line::new(format!("path: {}", scalars(self.paths.iter().map(String::as_str))));
+        let path = if self.paths.len() > 1 { path.guess("these files continue each other") } else { path };
+        let keys =
+            [Line::new(format!("kind: {}", self.kind)), path].into_iter().chain(self.lines.iter().cloned());
+        [Line::new(format!("- id: {}", scalar(&self.id)))]
+            .into_iter()
+            .chain(keys.map(|line| line.indented(2)))
+            .collect()
+    }
+}

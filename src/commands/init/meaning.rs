@@ -1,0 +1,239 @@
+//! Guesses the entity, signal and unit from what a column or point is called.
+
+use unstrand_controller::entity::EntityKind;
+use unstrand_controller::signal::Signal;
+use unstrand_controller::units::{Dimension, Unit};
+
+/// Words that tell of a quantity that no signal takes, or of one that is not a measurement.
+const OTHER_QUANTITIES: &str = "heat energy kwh mwh wh voltage volts apparent reactive va kva kvar factor pf frequency hz limit capacity rated budget min pue delta deltat cost";
+/// Words that name the quantity, and so are no part of the entity's id.
+const QUANTITY_WORDS: &str = "power load demand draw active real measured util utilization utilisation usage value avg average mean max temp temperature supply return inlet outlet leaving entering flow rate flowrate dp differential diff pressure current amps phase l1 l2 l3 setpoint sp water coolant liquid air deg info";
+const SITE_WORDS: &str = "site total facility building utility dc datacenter datacentre hall it compute cooling mechanical accessory";
+const LONGEST_ID: usize = 60;
+
+#[derive(Clone)]
+pub(super) struct Meaning {
+    pub kind: EntityKind,
+    /// Empty where the name tells only the quantity. For a GPU, it is the node's.
+    pub entity: String,
+    pub gpu: Option<u8>,
+    pub signal: Signal,
+    /// As the name or the cells spell it.
+    pub unit: Option<String>,
+    /// Whether it is a share of some capacity, in place of the quantity itself.
+    pub is_relative: bool,
+}
+
+struct Words(Vec<String>);
+
+impl Words {
+    /// Splits at punctuation, and where a small letter meets a capital.
+    fn of(name: &str) -> Self {
+        let mut spaced = String::new();
+        for c in name.chars() {
+            if c.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+                spaced.push(' ');
+            }
+            spaced.push(if c.is_alphanumeric() { c } else { ' ' });
+        }
+        Self(spaced.split_whitespace().map(str::to_lowercase).collect())
+    }
+
+    fn has(&self, any_of: &str) -> bool {
+        self.0.iter().any(|word| is_among(word, any_of))
+    }
+
+    /// Whether any word is one of some stems, with or without a number after it.
+    fn names(&self, stems: &str) -> bool {
+        let numbered = |word: &String| is_among(word.trim_end_matches(|c: char| c.is_ascii_digit()), stems);
+        self.0.iter().filter(|word| word.len() > 1).any(numbered)
+    }
+
+    /// Removes `gpu3` or `gpu 3`, and returns the number.
+    fn take_gpu(&mut self) -> Option<u8> {
+        let place = self.0.iter().rposition(|word| word.starts_with("gpu"))?;
+        let joined = self.0[place]["gpu".len()..].parse().ok();
+        let index = joined.or_else(|| self.0.get(place + 1)?.parse().ok())?;
+        self.0.drain(place..=place + usize::from(joined.is_none()));
+        Some(index)
+    }
+}
+
+fn is_among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+/// Any text as an id.
+pub(super) fn id_from(text: &str) -> String {
+    let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    words.join("-").to_lowercase().chars().take(LONGEST_ID).collect()
+}
+
+/// A name without the unit at its end, and that unit.
+fn split_unit(name: &str) -> (&str, Option<&str>) {
+    let bracketed = name.trim_end().strip_suffix([')', ']']).and_then(|open| open.rsplit_once(['(', '[']));
+    let last_word =
+        || name.rsplit_once([' ', '_', '.', '-', ':']).or(name.rsplit_once('/')).or(Some(("", name)));
+    let is_unit = |&(rest, unit): &(&str, &str)| {
+        let words = Words::of(rest);
+        // A lone letter more often tells one feed or loop from another.
+        let is_likely = bracketed.is_some()
+            || match unit.to_lowercase().as_str() {
+                "a" => words.has("current amps phase l1 l2 l3"),
+                "c" | "f" | "k" => {
+                    words.has("temp temperature supply return inlet outlet bulb wetbulb dew dewpoint")
+                }
+                other => other == "w" || other == "%" || other.len() > 1,
+            };
+        is_likely && unit != "1" && (unit.parse::<Unit>().is_ok() || unit.eq_ignore_ascii_case("mw"))
+    };
+    let found = [bracketed, last_word(), name.rsplit_once('/')].into_iter().flatten().find(is_unit);
+    found.map_or((name, None), |(rest, unit)| (rest, Some(unit.trim())))
+}
+
+impl Meaning {
+    /// `known_unit` is one that the cells, or a column of units, give.
+    pub fn of(name: &str, known_unit: Option<&str>) -> Option<Self> {
+        let (name, unit) = split_unit(name);
+        // No hall is metered in milliwatts.
+        let unit = known_unit.or(unit).map(|unit| if unit == "mw" || unit == "Mw" { "MW" } else { unit });
+        let dimension = unit.map(|unit| unit.parse::<Unit>().map(|unit| unit.dimension)).transpose().ok()?;
+        let mut words = Words::of(name);
+        let gpu = words.take_gpu();
+        let signal = if gpu.is_some() { gpu_signal(&words, dimension) } else { signal(&words, dimension) }?;
+        let is_relative = signal.dimension() != Dimension::Fraction
+            && dimension.map_or(words.has("util utilization utilisation"), |dimension| {
+                dimension == Dimension::Fraction
+            });
+        if dimension.is_some_and(|dimension| dimension != signal.dimension()) && !is_relative {
+            return None;
+        }
+        let is_about_site = words.has(SITE_WORDS);
+        let signal_words = Words::of(signal.name());
+        let rest = Words(
+            words
+                .0
+                .iter()
+                .filter(|word| !is_among(word, QUANTITY_WORDS) && !signal_words.0.contains(word))
+                .cloned()
+                .collect(),
+        );
+        let is_only_site = is_about_site && rest.0.iter().all(|word| is_among(word, SITE_WORDS));
+        let (kind, signal) = match signal {
+            _ if gpu.is_some() => (EntityKind::Gpu, signal),
+            Signal::Power if is_only_site && words.has("it compute") => (EntityKind::Site, Signal::ItPower),
+            Signal::Power if is_only_site && words.has("cooling mechanical accessory") => {
+                (EntityKind::Site, Signal::CoolingPower)
+            }
+            Signal::Power if is_only_site => (EntityKind::Site, signal),
+            Signal::Power if rest.names("cdu pump fan chiller crah crac gpu cpu") => return None,
+            Signal::Power if rest.names("pdu ups feed bus busway rpp panel tap breaker circuit") => {
+                (EntityKind::Feed, signal)
+            }
+            Signal::Power if rest.names("node n server host") => (EntityKind::Node, signal),
+            Signal::WetBulb | Signal::DewPoint | Signal::Humidity | Signal::AirTemp => {
+                (EntityKind::Site, signal)
+            }
+            _ if rest.names("rack r cabinet cab") && EntityKind::Rack.signals().contains(&signal) => {
+                (EntityKind::Rack, signal)
+            }
+            Signal::InletTemp if rest.names("cdu loop") => return None,
+            Signal::InletTemp => (EntityKind::Rack, signal),
+            Signal::Power | Signal::CurrentL1 | Signal::CurrentL2 | Signal::CurrentL3 => {
+                (EntityKind::Feed, signal)
+            }
+            _ => (EntityKind::CoolingLoop, signal),
+        };
+        let entity =
+            id_from(&rest.0.iter().filter(|word| *word != "total").cloned().collect::<Vec<_>>().join("-"));
+        Some(Self {
+            kind,
+            entity,
+            gpu,
+            signal,
+            unit: unit.filter(|_| !is_relative).map(Into::into),
+            is_relative,
+        })
+    }
+
+    /// The unit that a typical value suggests. The cross-checks catch a power that is wrong by a thousand.
+    pub fn likely_unit(&self, typical: f64) -> Option<&'static str> {
+        let is_small = matches!(self.kind, EntityKind::Gpu | EntityKind::Node);
+        Some(match self.signal.dimension() {
+            _ if self.is_relative => return None,
+            Dimension::Power if typical >= if is_small { 30.0 } else { 5000.0 } => "W",
+            Dimension::Power => "kW",
+            Dimension::Temperature if self.kind == EntityKind::Gpu || typical < 45.0 => "C",
+            Dimension::Temperature if typical > 58.0 && typical < 150.0 => "F",
+            Dimension::Fraction if typical > 1.0 => "%",
+            Dimension::Current => "A",
+            Dimension::Frequency => "MHz",
+            _ => return None,
+        })
+    }
+}
+
+fn gpu_signal(words: &Words, dimension: Option<Dimension>) -> Option<Signal> {
+    Some(match dimension {
+        _ if words.has("throttle") => {
+            if words.has("thermal") {
+                Signal::ThermalThrottle
+            } else {
+                Signal::PowerThrottle
+            }
+        }
+        _ if words.has("memory mem") => return words.has("used").then_some(Signal::MemoryUsed),
+        _ if words.has("cap limit") => Signal::PowerCap,
+        _ if words.has("util utilization utilisation") => Signal::Util,
+        Some(Dimension::Power) => Signal::Power,
+        _ if words.has("power") => Signal::Power,
+        _ if words.has("temp temperature") => Signal::Temp,
+        _ if words.has("clock") => Signal::Clock,
+        _ => return None,
+    })
+}
+
+fn signal(words: &Words, dimension: Option<Dimension>) -> Option<Signal> {
+    let is_setpoint = words.has("setpoint sp");
+    let is = |wanted, any_of| dimension.map_or(words.has(any_of), |dimension| dimension == wanted);
+    Some(match dimension {
+        _ if words.has(OTHER_QUANTITIES) => return None,
+        _ if words.has("wetbulb bulb") && !words.has("dry") => Signal::WetBulb,
+        _ if words.has("outdoor outside oa") => return None,
+        _ if words.has("dew dewpoint") => Signal::DewPoint,
+        _ if words.has("humidity rh") => Signal::Humidity,
+        _ if is(Dimension::Flow, "flow flowrate") => {
+            if is_setpoint {
+                Signal::FlowSetpoint
+            } else {
+                Signal::Flow
+            }
+        }
+        _ if words.has("dp differential") => {
+            if is_setpoint {
+                Signal::DpSetpoint
+            } else {
+                Signal::Dp
+            }
+        }
+        _ if words.has("pressure") => return None,
+        _ if is(Dimension::Current, "current amps") => {
+            let phase = ["l1", "l2", "l3"].iter().position(|phase| words.has(phase))?;
+            Signal::PHASE_CURRENTS[phase]
+        }
+        Some(Dimension::Power) => Signal::Power,
+        _ if words.has("power load demand") => Signal::Power,
+        _ if words.has("supply") => {
+            if is_setpoint {
+                Signal::SupplySetpoint
+            } else {
+                Signal::SupplyTemp
+            }
+        }
+        _ if is_setpoint => return None,
+        _ if words.has("return") => Signal::ReturnTemp,
+        _ if words.has("inlet") => Signal::InletTemp,
+        _ if words.has("room air") && is(Dimension::Temperature, "temp temperature") => Signal::AirTemp,
+        _ => return None,
+    })
+}

@@ -1,0 +1,88 @@
+//! Drafts nodes, from lists of them and from their `nvidia-smi` logs.
+
+use std::collections::HashSet;
+
+use unstrand_adapters::files::survey;
+use unstrand_controller::entity::EntityKind;
+use unstrand_controller::problem::FileError;
+
+use super::draft::Draft;
+use super::jobs;
+use super::meaning::id_from;
+use super::sample::Sample;
+use super::text::{Line, scalar};
+
+const NODE_NAMES: &str = "node nodename hostname host sn server machine name id";
+const GPU_COUNTS: &str = "gpus gpu gpucount numgpu numgpus gpunum ngpus";
+
+pub(super) fn is_list(sample: &Sample) -> bool {
+    let has_times = sample.find("time timestamp date").is_some();
+    let is_of_jobs =
+        ["start", "submit", "gpu_share", "priority"].iter().any(|key| jobs::field(sample, key).is_some());
+    sample.find(NODE_NAMES).and(sample.find(GPU_COUNTS)).is_some() && !has_times && !is_of_jobs
+}
+
+pub(super) fn add_list(sample: &Sample, draft: &mut Draft) -> Result<(), FileError> {
+    let columns = [NODE_NAMES, GPU_COUNTS, "rack rackid cabinet"].map(|names| sample.find(names));
+    draft.has_node_list = true;
+    sample.table.scan(|row| {
+        let [id, gpus, rack] = columns.map(|column| column.map_or("", |column| row.cell(column)));
+        let is_node = !id.is_empty()
+            && !id.eq_ignore_ascii_case("total")
+            && columns[0].is_some_and(|column| id != sample.name(column));
+        if is_node && row.cells().filter(|cell| !cell.is_empty()).count() > 1 {
+            draft.node_listed(
+                id,
+                survey::number(gpus)
+                    .filter(|gpus| gpus.0.fract() == 0.0 && gpus.0 >= 0.0)
+                    .map(|gpus| gpus.0 as u32),
+                rack,
+            );
+        }
+        Ok(true)
+    })
+}
+
+pub(super) fn add_gpu_log(sample: &Sample, draft: &mut Draft) -> Result<Option<&'static str>, FileError> {
+    let Some(log) = survey::gpu_log(&sample.table.header) else { return Ok(None) };
+    let Some(time) = log.time else {
+        return Err(sample
+            .table
+            .error(&sample.table.header, "this log has no times; add `timestamp` to its --query-gpu"));
+    };
+    let gpus = match (log.index, log.identity) {
+        (Some(index), _) => sample.numbers(index).fold(0.0, f64::max) as u32 + 1,
+        (None, Some(identity)) => sample.cells(identity).collect::<HashSet<_>>().len() as u32,
+        (None, None) => rows_in_a_round(
+            &sample.cells(time).filter_map(survey::date).map(|date| date.time.0).collect::<Vec<_>>(),
+        ),
+    };
+    let node = draft.listed_node_in(&sample.stem).unwrap_or_else(|| {
+        // Logs are mostly named for their node, and then perhaps for the day.
+        let stem = id_from(&sample.stem);
+        let dated = stem
+            .match_indices("-20")
+            .map(|found| found.0)
+            .find(|&at| survey::date(&stem[at + 1..]).is_some());
+        stem[..dated.unwrap_or(stem.len())].into()
+    });
+    let node = draft.entity(EntityKind::Node, &node, None);
+    draft.node_seen(&node, Some(gpus));
+    let lines = vec![
+        Line::new(format!("node: {}", scalar(&node))).guess("from the file's name"),
+        sample.time_line(&[time], Vec::new())?,
+    ];
+    draft.add_source(sample, "nvidia-smi", lines);
+    Ok(Some("nvidia-smi"))
+}
+
+/// The rows of one round follow each other much more closely than the rounds do.
+fn rows_in_a_round(times: &[i64]) -> u32 {
+    let gaps: Vec<_> = times.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
+    let fits = |size: &usize| {
+        let mut rounds = gaps.chunks_exact(*size).peekable();
+        rounds.peek().is_some()
+            && rounds.all(|round| round[..size - 1].iter().all(|inner| inner * 2 < round[size - 1]))
+    };
+    (2..=16).find(fits).unwrap_or(1) as u32
+}

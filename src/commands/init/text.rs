@@ -1,0 +1,68 @@
+//! Lines of YAML with their comments. Text from a file enters one only through [`scalar`].
+
+use std::fmt::{self, Write};
+
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Line {
+    pub yaml: String,
+    pub guesses: Vec<String>,
+    /// What belongs in place of each placeholder.
+    pub needs: Vec<String>,
+}
+
+impl Line {
+    pub fn new(yaml: impl Into<String>) -> Self {
+        Self { yaml: yaml.into(), ..Self::default() }
+    }
+
+    pub fn guess(mut self, guess: impl Into<String>) -> Self {
+        self.guesses.push(guess.into());
+        self
+    }
+
+    pub fn need(mut self, need: impl Into<String>) -> Self {
+        self.needs.push(need.into());
+        self
+    }
+
+    pub fn indented(self, spaces: usize) -> Self {
+        Self { yaml: format!("{:spaces$}{}", "", self.yaml), ..self }
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.yaml)?;
+        let comments = [("fill in", &self.needs), ("guess", &self.guesses)];
+        let mut comments = comments.into_iter().filter(|(_, remarks)| !remarks.is_empty());
+        comments.try_for_each(|(kind, remarks)| write!(f, "   # {kind}: {}", remarks.join("; ")))
+    }
+}
+
+/// Any text as one YAML string on one line.
+pub(super) fn scalar(text: &str) -> String {
+    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.' | '/'))
+        && !["null", "true", "false"].iter().any(|keyword| keyword.eq_ignore_ascii_case(text));
+    if is_word {
+        return text.into();
+    }
+    let mut quoted = String::from('"');
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => quoted.extend(['\\', c]),
+            ' '..='~' | '°' => quoted.push(c),
+            _ if c.is_alphanumeric() => quoted.push(c),
+            _ => _ = write!(quoted, "\\U{:08X}", u32::from(c)),
+        }
+    }
+    quoted + "\""
+}
+
+/// One value, or a list of several.
+pub(super) fn scalars<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
+    match &texts.into_iter().map(scalar).collect::<Vec<_>>()[..] {
+        [one] => one.clone(),
+        several => format!("[{}]", several.join(", ")),
+    }
+}
