@@ -105,7 +105,7 @@ impl FromStr for Unit {
 
     fn from_str(text: &str) -> Result<Self, String> {
         use Dimension::*;
-        let plain = text.replace([' ', '°', 'º', '^'], "").replace('³', "3").replace('℃', "C");
+        let plain = text.replace([' ', '°', 'º', '^', '\u{fffd}'], "").replace('³', "3").replace('℃', "C");
         let (dimension, zero, scale) = match plain.to_lowercase().as_str() {
             "mw" if plain == "MW" => (Power, 0.0, 1e6),
             "mw" if plain == "mW" => (Power, 0.0, 1e-3),

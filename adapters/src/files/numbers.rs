@@ -1,6 +1,7 @@
 //! Numbers as spreadsheets write them.
 
 use serde::Deserialize;
+use unicode_normalization::UnicodeNormalization;
 
 use super::table::Table;
 
@@ -44,6 +45,12 @@ impl Decimal {
     }
 
     fn read_spelt(self, cell: &str) -> Option<(f64, &str)> {
+        if cell.starts_with(|c| ('０'..='９').contains(&c)) {
+            return self
+                .read(&cell.nfkc().collect::<String>())
+                .filter(|read| read.1.is_empty())
+                .map(|read| (read.0, ""));
+        }
         let (number, unit) = split(cell)?;
         let mut plain = String::with_capacity(number.len());
         plain.extend(number.chars().map(|c| match c {

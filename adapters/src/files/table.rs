@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use csv::{ReaderBuilder, StringRecord};
+use unicode_normalization::UnicodeNormalization;
 use unstrand_controller::problem::{FileError, suggest};
 use unstrand_controller::text_file::{self, MIB};
 
@@ -213,12 +214,8 @@ impl Table {
 
     /// Whether a row repeats the header, as where files were joined. `key` is a column that any header has.
     pub(super) fn is_header(&self, row: &Row, key: usize) -> Result<bool, FileError> {
-        let names = |row: &Row| -> Vec<_> {
-            row.cells()
-                .map(|cell| plain(cell.trim_start_matches('\u{feff}')))
-                .filter(|name| !name.is_empty())
-                .collect()
-        };
+        let names =
+            |row: &Row| -> Vec<_> { row.cells().map(plain).filter(|name| !name.is_empty()).collect() };
         let theirs = names(row);
         if theirs.len() < 2 || !theirs.contains(&plain(self.header.cell(key))) {
             return Ok(false);
@@ -270,10 +267,12 @@ impl Table {
     }
 }
 
-/// A name without what varies between exports: case, spacing and quotes.
+/// A name without what varies between exports: case, spacing, quotes, wide letters, and a degree sign or its ruin.
 pub fn plain(name: &str) -> String {
-    name.chars()
-        .filter(|&c| !c.is_whitespace() && !matches!(c, '_' | '"'))
+    name.nfkc()
+        .filter(|&c| {
+            !c.is_whitespace() && !c.is_control() && !matches!(c, '_' | '"' | '°' | '\u{fffd}' | '\u{feff}')
+        })
         .flat_map(char::to_lowercase)
         .collect()
 }

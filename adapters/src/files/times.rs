@@ -156,8 +156,10 @@ impl<'a> TimeReader<'a> {
         let refuse =
             |why: &str| format!("the time `{}` {why}", [date, clock.unwrap_or_default()].join(" ").trim());
         if let Some(unit) = self.format.unit {
-            let mut count = 0.0;
-            for cell in [Some(date), clock].into_iter().flatten() {
+            // A spreadsheet may keep the day as a number, and the clock as text.
+            let on_clock = clock.filter(|_| matches!(unit, TimeUnit::Excel)).and_then(share_of_day);
+            let mut count = on_clock.unwrap_or(0.0);
+            for cell in [Some(date), clock.filter(|_| on_clock.is_none())].into_iter().flatten() {
                 let Some((number, "")) = self.numbers.read(cell)? else {
                     return Err(refuse("is not a number; for dates, remove `unit` from the source's `time`"));
                 };
@@ -230,6 +232,12 @@ impl<'a> TimeReader<'a> {
         }
         self.order
     }
+}
+
+fn share_of_day(clock: &str) -> Option<f64> {
+    let (hour, minute, second, _) =
+        Spelling::parse(&format!("2000-01-01 {clock}")).filter(|_| clock.contains(':'))?.clock?;
+    Some((f64::from(hour) + f64::from(minute) / 60.0 + f64::from(second) / 3600.0) / 24.0)
 }
 
 fn without_midnight(date: &str) -> &str {

@@ -35,6 +35,7 @@ impl SiteFile {
             prices: top.prices,
             feeds: Vec::new(),
             redundant_sets: Vec::new(),
+            sharing_levels: Vec::new(),
             cooling_loops: Vec::new(),
             racks: Vec::new(),
             nodes: Vec::new(),

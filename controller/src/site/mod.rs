@@ -21,7 +21,7 @@ use serde::Deserialize;
 pub use self::act::{Act, ActMode, ActionKind, Consent};
 pub use self::build::SiteFile;
 pub use self::file::{Coolant, Medium, Param, Prices, Retention};
-pub use self::redundancy::{Failure, Transfer};
+pub use self::redundancy::{Failure, Sharer, Transfer};
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, LoopId, NodeId, RackId};
 use crate::problem::suggest;
 use crate::signal::{Signal, SignalId};
@@ -39,6 +39,8 @@ pub struct Site {
     pub feeds: Vec<Feed>,
     /// Feeds that back each other up, and so share their spare watts. Every feed is in exactly one set.
     pub redundant_sets: Vec<Vec<FeedId>>,
+    /// The redundant sets by their depth in the tree, the lowest first.
+    pub sharing_levels: Vec<Vec<Sharer>>,
     pub cooling_loops: Vec<CoolingLoop>,
     pub racks: Vec<Rack>,
     pub nodes: Vec<Node>,

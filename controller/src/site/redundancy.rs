@@ -1,5 +1,6 @@
 //! Works out, once, which loads move where when a feed is lost.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Site;
@@ -19,6 +20,15 @@ pub struct Transfer {
     pub from: FeedId,
     /// Those of its racks that the survivor also feeds, each with the survivor's share of what moves.
     pub racks: Vec<(RackId, f64)>,
+}
+
+/// A redundant set as it takes its share of the spare watts.
+#[derive(Debug)]
+pub struct Sharer {
+    /// Its place among the site's redundant sets.
+    pub set: usize,
+    /// Its feeds and all above them.
+    pub loaded: Vec<FeedId>,
 }
 
 impl Site {
@@ -46,6 +56,17 @@ pub(super) fn analyse(site: &mut Site) {
         site.feeds[feed.index()].failures = failures(site, feed);
     }
     site.redundant_sets = redundant_sets(site);
+    site.sharing_levels = sharing_levels(site);
+}
+
+fn sharing_levels(site: &Site) -> Vec<Vec<Sharer>> {
+    let mut levels: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (set, feeds) in site.redundant_sets.iter().enumerate() {
+        let loaded: BTreeSet<_> = feeds.iter().flat_map(|&feed| site.upstream(feed)).collect();
+        let depth = feeds.iter().map(|&feed| site.upstream(feed).count()).max();
+        levels.entry(Reverse(depth)).or_default().push(Sharer { set, loaded: loaded.into_iter().collect() });
+    }
+    levels.into_values().collect()
 }
 
 /// Losing more feeds only moves more load, so just the highest loss that spares `survivor` is listed.

@@ -1,7 +1,8 @@
 //! Compares each meter with what lies below it and with its limit, since a wrong map defeats all else.
 
-use std::collections::HashMap;
 use std::iter::Sum;
+
+use foldhash::HashMap;
 
 use super::{Mismatch, MismatchKind, State};
 use crate::entity::{Entity, FeedId, LoopId, NodeId, RackId};

@@ -35,6 +35,7 @@ fn ordinary_files_read_like_a_clean_one() {
         clean.replace("1234.5", "\"1,234.5\""),
         clean.replace("1234.5", "1.2345E+03"),
         clean.replace("1234.5", "1234.5 kW"),
+        clean.replace("1234.5", "１２３４．５").replace("kW", "ｋＷ"),
         clean.replace("time,kW", " TIME ,\"Kw\""),
         format!(
             "sep=,\nPower report, hall A\n\n{}Total,1314.5\nExported 2026-03-02\n",

@@ -51,6 +51,7 @@ fn a_date_and_a_clock_may_have_a_column_each() {
         ("order: mdy", "3/1/2026;12:05:00 PM"),
         ("", "2026-03-01 00:00:00;12:05:00"),
         ("", "20260301;1205"),
+        ("unit: excel", "46082;12:05"),
         ("unit: excel", "46082;0,503472222"),
     ] {
         let contents = read(

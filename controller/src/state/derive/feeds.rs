@@ -1,8 +1,5 @@
 //! What each feed would carry with a partner lost, what that leaves, and whose it is to count.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
-
 use super::Inputs;
 use crate::entity::{Entity, FeedId, RackId};
 use crate::signal::Signal;
@@ -19,7 +16,7 @@ pub(super) type Room = Option<(f64, Time)>;
 /// Sets `failover_power` and `headroom`, and returns each feed's own room.
 pub(super) fn update_headroom(state: &mut State) -> Vec<Room> {
     let site = state.site.clone();
-    let mut rooms = Vec::new();
+    let mut rooms = Vec::with_capacity(site.feeds.len());
     for feed in site.feed_ids() {
         let inputs = Inputs::new(state);
         let power = failover_power(&inputs, feed);
@@ -51,25 +48,18 @@ pub(super) fn update_spare(state: &mut State, rooms: &[Room]) {
             rooms[feed.index()] = None;
         }
     }
-    let mut levels: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for set in &site.redundant_sets {
-        let loaded: BTreeSet<_> = set.iter().flat_map(|&feed| site.upstream(feed)).collect();
-        let depth = set.iter().map(|&feed| site.upstream(feed).count()).max();
-        levels.entry(Reverse(depth)).or_default().push((set, loaded));
-    }
-    let mut asked = vec![0.0; site.feeds.len()];
-    for sets in levels.into_values() {
-        let asks: Vec<_> = sets.iter().map(|(set, loaded)| ask(state, set, loaded, &rooms)).collect();
+    let (mut asked, mut granted) = (vec![0.0; site.feeds.len()], vec![0.0; site.feeds.len()]);
+    for level in &site.sharing_levels {
+        let sets = || level.iter().map(|share| (&site.redundant_sets[share.set], &share.loaded));
+        let asks: Vec<_> = sets().map(|(set, loaded)| ask(state, set, loaded, &rooms)).collect();
         asked.fill(0.0);
-        for ((_, loaded), (watts, _)) in sets.iter().zip(&asks) {
+        for ((_, loaded), (watts, _)) in sets().zip(&asks) {
             loaded.iter().for_each(|feed| asked[feed.index()] += watts);
         }
-        let granted: Vec<_> = (rooms.iter().zip(&asked))
-            .map(|(room, &asked)| {
-                room.filter(|_| asked > 0.0).map_or(0.0, |(room, _)| (room / asked).clamp(0.0, 1.0))
-            })
-            .collect();
-        for ((set, loaded), (watts, until)) in sets.iter().zip(asks) {
+        for ((granted, room), &asked) in granted.iter_mut().zip(&rooms).zip(&asked) {
+            *granted = room.filter(|_| asked > 0.0).map_or(0.0, |(room, _)| (room / asked).clamp(0.0, 1.0));
+        }
+        for ((set, loaded), (watts, until)) in sets().zip(asks) {
             let known = loaded.iter().filter(|feed| rooms[feed.index()].is_some());
             let spare = watts * known.map(|feed| granted[feed.index()]).fold(1.0, f64::min);
             for feed in loaded {
@@ -84,7 +74,7 @@ pub(super) fn update_spare(state: &mut State, rooms: &[Room]) {
 }
 
 /// The watts that a redundant set could take, and until when that is known.
-fn ask(state: &State, set: &[FeedId], loaded: &BTreeSet<FeedId>, rooms: &[Room]) -> (f64, Option<Time>) {
+fn ask(state: &State, set: &[FeedId], loaded: &[FeedId], rooms: &[Room]) -> (f64, Option<Time>) {
     match least_room(loaded.iter().copied(), rooms) {
         Some((watts, until)) => (watts.max(0.0), Some(until)),
         // Its finding may still be open, so a silent feed's watts must not pass to its parent or its siblings.
@@ -134,20 +124,23 @@ fn moved(inputs: &Inputs, transfer: &Transfer) -> Option<f64> {
 /// A feed's draw, as if every phase carried what its worst one does.
 fn load(inputs: &Inputs, id: FeedId) -> Option<f64> {
     let (state, feed) = (inputs.state, &inputs.state.site[id]);
-    let mapped_phases =
-        || Signal::PHASE_CURRENTS.iter().map(|signal| signal.of(id)).filter(|&phase| state.is_mapped(phase));
-    let currents: Vec<f64> = mapped_phases().map(|phase| inputs.peak(phase)).collect::<Option<_>>()?;
-    let worst_phase = currents.iter().copied().fold(0.0, f64::max);
+    let (mut phases, mut all_phases, mut worst_phase) = (0, 0.0, 0.0_f64);
+    for phase in
+        Signal::PHASE_CURRENTS.map(|signal| signal.of(id)).into_iter().filter(|&phase| state.is_mapped(phase))
+    {
+        let current = inputs.peak(phase)?;
+        (phases, all_phases, worst_phase) = (phases + 1, all_phases + current, worst_phase.max(current));
+    }
     let by_current = feed.phase_limit.map(|limit| feed.limit.0 * worst_phase / limit.0);
 
     if state.is_mapped(Signal::Power.of(id)) {
         let power = inputs.peak(Signal::Power.of(id))?;
-        let mean_phase = currents.iter().sum::<f64>() / 3.0;
+        let mean_phase = all_phases / 3.0;
         let by_balance =
-            if currents.len() == 3 && mean_phase > 0.0 { power * worst_phase / mean_phase } else { power };
+            if phases == 3 && mean_phase > 0.0 { power * worst_phase / mean_phase } else { power };
         return Some(by_current.unwrap_or(0.0).max(by_balance));
     }
-    if by_current.is_some() && currents.len() >= usize::from(feed.phases) {
+    if by_current.is_some() && phases >= feed.phases {
         return by_current;
     }
     // With no meter of its own, a feed is known only if the site file says what else it carries.
@@ -170,8 +163,9 @@ fn rack_load(inputs: &Inputs, id: RackId) -> Option<f64> {
 }
 
 fn imbalance(state: &State, id: FeedId) -> Option<f64> {
-    let [a, b, c] = Signal::PHASE_CURRENTS.map(|signal| state.value(signal.of(id)));
-    let (worst, mean) = (a?.max(b?).max(c?), (a? + b? + c?) / 3.0);
+    let current = |phase: usize| state.value(Signal::PHASE_CURRENTS[phase].of(id));
+    let (a, b, c) = (current(0)?, current(1)?, current(2)?);
+    let (worst, mean) = (a.max(b).max(c), (a + b + c) / 3.0);
     let basis = state.site[id].phase_limit.map_or(mean, |limit| mean.max(LIGHT_LOAD * limit.0));
     (basis > 0.0).then(|| 1.0 + (worst - mean) / basis)
 }
