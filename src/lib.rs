@@ -10,6 +10,7 @@ mod output;
 pub mod policies;
 mod progress;
 mod replay;
+mod report;
 mod setup;
 mod show;
 mod signals;
