@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::iter::Peekable;
+use std::sync::mpsc::sync_channel;
 
 use unstrand_controller::input::{Inputs, Sample};
 use unstrand_controller::time::{Span, Time};
@@ -17,6 +18,9 @@ const WIDEST_MOMENT: Span = Span::seconds(30);
 const LOOK_AT_JOBS_EVERY: Span = Span::minutes(30);
 /// But no more often than this, whatever period a wrong date makes.
 const MOST_IDLE_LOOKS: i64 = 100_000;
+
+/// Readings and job events that are handed over at once.
+const BATCH_SIZE: usize = 32_000;
 
 /// Both ends belong to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +60,26 @@ pub struct Timeline<'a> {
 impl Timeline<'_> {
     /// Visits each moment of the period in order, with what happened since the one before.
     pub fn play(&self, mut visit: impl FnMut(Time, &Inputs)) {
+        // Unpacking and visiting each fill the processor's cache, so they go faster apart.
+        std::thread::scope(|scope| {
+            let (sender, receiver) = sync_channel(1);
+            scope.spawn(move || {
+                let (mut batch, mut size) = (Vec::new(), 0);
+                self.moments(|now, inputs| {
+                    size += 1 + inputs.samples.len() + inputs.jobs.len();
+                    batch.push((now, inputs));
+                    if size >= BATCH_SIZE || now >= self.period.end {
+                        size = 0;
+                        // Nobody receives only if the visitor has panicked, which the scope passes on.
+                        _ = sender.send(std::mem::take(&mut batch));
+                    }
+                });
+            });
+            receiver.into_iter().flatten().for_each(|(now, inputs)| visit(now, &inputs));
+        });
+    }
+
+    fn moments(&self, mut emit: impl FnMut(Time, Inputs)) {
         let mut readings = Readings::new(self.tracks.iter().map(Track::samples));
         let mut events = Events::new(self.jobs, self.period);
         let gaps = self.tracks.iter().filter_map(Track::shortest_gap);
@@ -69,12 +93,10 @@ impl Timeline<'_> {
         readings.take(now, &mut inputs.samples);
         loop {
             events.tell(now, &mut inputs);
-            visit(now, &inputs);
+            emit(now, std::mem::take(&mut inputs));
             if now >= self.period.end {
                 return;
             }
-            inputs.samples.clear();
-            inputs = Inputs { samples: inputs.samples, ..Inputs::default() };
             let idle_look = first_job.map(|_| now + idle_stride);
             now = events.next_time().into_iter().chain(idle_look).fold(self.period.end, Time::min);
             if let Some(first) = readings.next_time().filter(|&first| first <= now) {
@@ -108,6 +130,7 @@ impl<I: Iterator<Item = Sample>> Readings<I> {
         let mut last = None;
         while let Some(entry) = self.due.first_entry().filter(|entry| *entry.key() <= end) {
             let (time, cursors) = entry.remove_entry();
+            samples.reserve(cursors.len());
             samples.extend(cursors.iter().filter_map(|&cursor| self.cursors[cursor].next()));
             self.schedule(&cursors);
             last = Some(time);

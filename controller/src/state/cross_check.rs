@@ -1,11 +1,10 @@
 //! Compares each meter with what lies below it and with its limit, since a wrong map defeats all else.
 
+use std::collections::HashMap;
 use std::iter::Sum;
 
-use foldhash::HashMap;
-
 use super::{Mismatch, MismatchKind, State};
-use crate::entity::{Entity, FeedId, LoopId, NodeId, RackId};
+use crate::entity::{Entity, EntityKind, FeedId, LoopId, NodeId, RackId};
 use crate::signal::{Signal, SignalId};
 use crate::time::{Span, Time};
 use crate::units::{Celsius, Watts};
@@ -50,7 +49,8 @@ struct Average {
 
 #[derive(Debug, Default)]
 pub(super) struct CrossChecks {
-    averages: HashMap<(Entity, MismatchKind, bool), Average>,
+    /// By the kinds of entity and of comparison, and then by entity.
+    averages: [Vec<Vec<Average>>; EntityKind::ALL.len()],
     mismatches: Vec<Mismatch>,
     weight: f64,
     /// When each feed was last over its limit, or would have been with a partner lost.
@@ -180,17 +180,26 @@ impl CrossChecks {
         expected: f64,
         disagree: fn(f64, f64) -> bool,
     ) {
-        let average = self.averages.entry(key).or_default();
+        let (entity, kind, with_partners) = key;
+        let comparisons = &mut self.averages[entity.kind() as usize];
+        let average =
+            grown_to(grown_to(comparisons, 2 * kind as usize + usize::from(with_partners)), entity.index());
         average.samples += 1.0;
         let weight = self.weight.max(average.samples.recip());
         average.measured += weight * (measured - average.measured);
         average.expected += weight * (expected - average.expected);
-        let (entity, kind, with_partners) = key;
         let Average { measured, expected, .. } = *average;
         if disagree(measured, expected) {
             self.mismatches.push(Mismatch { entity, kind, with_partners, measured, expected });
         }
     }
+}
+
+fn grown_to<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
+    if list.len() <= index {
+        list.resize_with(index + 1, T::default);
+    }
+    &mut list[index]
 }
 
 /// An entity's own meter, or else what its parts add up to.

@@ -91,7 +91,10 @@ impl Table {
         }
         for spec in wanted.iter().filter(|spec| !before.contains(spec)) {
             let column = self.column(spec.kind, spec.signal);
-            column.iter_mut().for_each(|series| series.windows.push(Window::new(spec.span, spec.quantiles)));
+            for series in column {
+                series.windows.reserve_exact(1);
+                series.windows.push(Window::new(spec.span, spec.quantiles));
+            }
         }
     }
 

@@ -73,20 +73,30 @@ impl Slice {
     }
 }
 
-/// Time spent in each bin, sorted by bin.
-type Histogram = Vec<(i32, f32)>;
+/// Time spent in each bin.
+#[derive(Clone, Debug, Default)]
+struct Histograms {
+    /// That of the newest slice, sorted by bin.
+    newest: Vec<(i32, f32)>,
+    /// Those of the older slices, one after another, and how long each is.
+    older: VecDeque<(i32, f32)>,
+    lengths: VecDeque<usize>,
+}
 
+/// A replay adds to thousands of windows at every moment, so its time goes to fetching memory. Hence the newest
+/// slice lies in the window itself, and the older ones are touched only at their two ends.
 #[derive(Clone, Debug)]
 pub(super) struct Window {
     pub span: Span,
-    slices: VecDeque<Slice>,
-    /// One per slice, and only where a policy asks for quantiles.
-    histograms: Option<VecDeque<Histogram>>,
+    newest: Option<Slice>,
+    older: VecDeque<Slice>,
+    /// Only where a policy asks for quantiles.
+    histograms: Option<Box<Histograms>>,
 }
 
 impl Window {
     pub fn new(span: Span, with_quantiles: bool) -> Self {
-        Self { span, slices: VecDeque::new(), histograms: with_quantiles.then(VecDeque::new) }
+        Self { span, newest: None, older: VecDeque::new(), histograms: with_quantiles.then(Box::default) }
     }
 
     pub fn has_quantiles(&self) -> bool {
@@ -97,39 +107,50 @@ impl Window {
     pub fn add(&mut self, stretch: Stretch) {
         let width = Span(self.span.0 / SLICES);
         let moments = Moments::of(stretch);
-        match self.slices.back_mut() {
+        match &mut self.newest {
             Some(last) if stretch.from - last.from <= width && stretch.to - stretch.from < width => {
                 last.to = stretch.to;
                 last.moments.merge(moments);
             }
             _ => self.open_slice(Slice { from: stretch.from, to: stretch.to, moments }),
         }
-        if let Some(histogram) = self.histograms.as_mut().and_then(VecDeque::back_mut) {
+        if let Some(Histograms { newest, .. }) = self.histograms.as_deref_mut() {
             let bin = bin_of(stretch.value);
-            match histogram.binary_search_by_key(&bin, |entry| entry.0) {
-                Ok(index) => histogram[index].1 += moments.weight as f32,
-                Err(index) => histogram.insert(index, (bin, moments.weight as f32)),
+            match newest.binary_search_by_key(&bin, |entry| entry.0) {
+                Ok(index) => newest[index].1 += moments.weight as f32,
+                Err(index) => newest.insert(index, (bin, moments.weight as f32)),
             }
         }
     }
 
     fn open_slice(&mut self, slice: Slice) {
-        let expired = self.slices.partition_point(|old| old.to <= slice.to - self.span);
-        self.slices.drain(..expired);
-        // Doubling would nearly waste as much again as a full window needs.
-        self.slices.reserve_exact(1);
-        self.slices.push_back(slice);
-        if let Some(histograms) = &mut self.histograms {
-            histograms.drain(..expired);
-            histograms.push_back(Histogram::new());
+        let cutoff = slice.to - self.span;
+        let Some(closed) = self.newest.replace(slice) else { return };
+        if self.older.len() == self.older.capacity() {
+            if self.older.pop_front_if(|oldest| oldest.to <= cutoff).is_none() {
+                // Doubling would nearly waste as much again as a full window needs.
+                self.older.reserve_exact(1);
+            } else if let Some(Histograms { older, lengths, .. }) = self.histograms.as_deref_mut() {
+                older.drain(..lengths.pop_front().unwrap_or(0));
+            }
         }
+        self.older.push_back(closed);
+        if let Some(Histograms { newest, older, lengths }) = self.histograms.as_deref_mut() {
+            lengths.push_back(newest.len());
+            older.extend(newest.drain(..));
+        }
+    }
+
+    /// Oldest first. Some may lie wholly before the window.
+    fn slices(&self) -> impl Iterator<Item = &Slice> {
+        self.older.iter().chain(&self.newest)
     }
 
     /// The window that ends with `latest`, the value that still holds.
     pub fn moments(&self, latest: Stretch) -> Moments {
         let cutoff = latest.to - self.span;
         let mut total = Moments::EMPTY;
-        for slice in self.slices.iter().filter(|slice| slice.to > cutoff) {
+        for slice in self.slices().filter(|slice| slice.to > cutoff) {
             let share = slice.share_after(cutoff);
             total.merge(Moments {
                 weight: slice.moments.weight * share,
@@ -148,10 +169,14 @@ impl Window {
             return if q <= 0.0 { total.min } else { total.max };
         }
         let mut bins = vec![(bin_of(latest.value), (latest.to - latest.from.max(cutoff)).0 as f64)];
-        for (slice, histogram) in self.slices.iter().zip(self.histograms.iter().flatten()) {
-            bins.extend(
-                histogram.iter().map(|&(bin, weight)| (bin, f64::from(weight) * slice.share_after(cutoff))),
-            );
+        if let Some(Histograms { newest, older, lengths }) = self.histograms.as_deref() {
+            let mut entries = older.iter().chain(newest);
+            for (slice, &length) in self.slices().zip(lengths.iter().chain([&newest.len()])) {
+                let share = slice.share_after(cutoff);
+                bins.extend(
+                    entries.by_ref().take(length).map(|&(bin, weight)| (bin, f64::from(weight) * share)),
+                );
+            }
         }
         bins.sort_unstable_by_key(|entry| entry.0);
         let mut below = 0.0;
@@ -164,8 +189,8 @@ impl Window {
 }
 
 fn bin_of(value: f64) -> i32 {
-    let magnitude = (value.abs() / SMALLEST_BINNED).max(1.0).log(BIN_GROWTH).round();
-    magnitude.copysign(value) as i32
+    let magnitude = (value.abs() / SMALLEST_BINNED).max(1.0).log(BIN_GROWTH);
+    (magnitude + 0.5).copysign(value) as i32
 }
 
 fn centre_of(bin: i32) -> f64 {
@@ -193,7 +218,7 @@ mod tests {
     #[test]
     fn a_dense_signal_stays_within_two_kilobytes() {
         let (window, _) = filled(Span::minutes(60), &vec![1.0; 20_000]);
-        assert!(window.slices.capacity() * size_of::<Slice>() <= 2048);
+        assert!(window.older.capacity() * size_of::<Slice>() <= 2048);
     }
 
     #[test]

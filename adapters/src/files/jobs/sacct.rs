@@ -128,7 +128,7 @@ impl Config {
             // A step, such as `12.batch`, runs within its job's allocation.
             let is_job = id.starts_with(|c: char| c.is_ascii_digit())
                 && !id.split('[').next().unwrap_or(id).contains('.');
-            if !is_job || time_columns.iter().all(|&column| cell(column).is_empty()) {
+            if !is_job || id.contains(' ') {
                 return table.is_header(row, columns.id).map(drop);
             }
             table.check_shape(row)?;
@@ -145,7 +145,7 @@ impl Config {
             });
             let (eligible, end) = (eligible?, end?);
             // A job that is held, or waits for another, asks for nothing yet.
-            if columns.eligible.is_some() && eligible.or(start).is_none() {
+            if !cell(columns.eligible).is_empty() && eligible.or(start).is_none() {
                 return Ok(());
             }
             let resources = |column| Resources::parse(cell(column)).map_err(|why| table.error(row, why));
