@@ -6,6 +6,8 @@ use crate::time::{Span, Time};
 
 /// Samples closer together than 1/32 of the window are merged, which keeps a window near 2 KB.
 const SLICES: i64 = 32;
+/// Looking at an old slice is a cache miss, so several go together.
+const DROPPED_AT_ONCE: usize = 4;
 /// Neighbouring quantile bins differ by this factor, so a bin's centre is within 0.5% of its values.
 const BIN_GROWTH: f64 = 1.01;
 /// Smaller magnitudes share the bin of zero.
@@ -127,11 +129,14 @@ impl Window {
         let cutoff = slice.to - self.span;
         let Some(closed) = self.newest.replace(slice) else { return };
         if self.older.len() == self.older.capacity() {
-            if self.older.pop_front_if(|oldest| oldest.to <= cutoff).is_none() {
+            if self.older.get(DROPPED_AT_ONCE - 1).is_some_and(|old| old.to <= cutoff) {
+                self.older.drain(..DROPPED_AT_ONCE);
+                if let Some(Histograms { older, lengths, .. }) = self.histograms.as_deref_mut() {
+                    older.drain(..lengths.drain(..DROPPED_AT_ONCE).sum::<usize>());
+                }
+            } else {
                 // Doubling would nearly waste as much again as a full window needs.
                 self.older.reserve_exact(1);
-            } else if let Some(Histograms { older, lengths, .. }) = self.histograms.as_deref_mut() {
-                older.drain(..lengths.pop_front().unwrap_or(0));
             }
         }
         self.older.push_back(closed);
@@ -188,6 +193,8 @@ impl Window {
     }
 }
 
+// Inlined, its logarithm is worked out even for windows that keep no quantiles.
+#[inline(never)]
 fn bin_of(value: f64) -> i32 {
     let magnitude = (value.abs() / SMALLEST_BINNED).max(1.0).log(BIN_GROWTH);
     (magnitude + 0.5).copysign(value) as i32

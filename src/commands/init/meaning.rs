@@ -71,7 +71,8 @@ pub(super) fn id_from(text: &str) -> String {
 
 /// A name without the unit at its end, and that unit.
 fn split_unit(name: &str) -> (&str, Option<&str>) {
-    let bracketed = name.trim_end().strip_suffix([')', ']']).and_then(|open| open.rsplit_once(['(', '[']));
+    let bracketed =
+        name.trim_end().strip_suffix([')', ']', '）']).and_then(|open| open.rsplit_once(['(', '[', '（']));
     let last_word =
         || name.rsplit_once([' ', '_', '.', '-', ':']).or(name.rsplit_once('/')).or(Some(("", name)));
     let is_unit = |&(rest, unit): &(&str, &str)| {

@@ -65,18 +65,20 @@ impl Sample {
     /// A source's `time`, for the times in some columns. `keys` are those that the caller knows.
     pub fn time_line(&self, columns: &[usize], mut keys: Vec<String>) -> Result<Line, FileError> {
         let mut line = Line::default();
+        let mut is_on_local_clock = false;
         let dates: Vec<_> =
             columns.iter().flat_map(|&column| self.cells(column)).filter_map(survey::date).collect();
         if dates.is_empty() {
             let counts: Vec<_> = columns.iter().flat_map(|&column| self.numbers(column)).collect();
             let unit = time_unit(&counts);
             keys.push(format!("unit: {unit}"));
+            is_on_local_clock = unit == "excel";
             line = line.guess("the unit, from the size of the numbers");
         } else if dates.iter().any(|date| date.needs_order) && !self.settles_order(columns)? {
             keys.push(format!("order: {PLACEHOLDER}"));
             line = line.need("dmy if the day comes first, mdy if the month does");
         }
-        if dates.iter().any(|date| !date.has_offset) {
+        if is_on_local_clock || dates.iter().any(|date| !date.has_offset) {
             keys.push("zone: UTC".into());
             line = line.guess("the zone; write the clock's own, such as Europe/Berlin");
         }

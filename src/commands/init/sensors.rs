@@ -33,15 +33,20 @@ pub(super) fn add(sample: &Sample, draft: &mut Draft) -> Result<Option<&'static 
     let column_key = format!("column: {}", scalars(time.iter().map(|&column| sample.name(column))));
     let mut lines = vec![sample.time_line(&time[..1], vec![column_key])?];
 
-    let (unit, quality) = (sample.find("unit units uom engunit"), sample.find("quality"));
+    let says_good =
+        |&column: &usize| sample.mostly(column, |cell| ["good", "ok"].contains(&&*survey::plain(cell)));
+    let (unit, quality) = (
+        sample.find("unit units uom engunit"),
+        sample.find("quality").or(sample.find("status").filter(says_good)),
+    );
     let others =
         sample.columns().filter(|column| !time.contains(column) && ![unit, quality].contains(&Some(*column)));
     let (values, texts): (Vec<_>, Vec<_>) = others
         .partition(|&column| sample.numbers(column).next().is_some() || sample.cells(column).all(is_absence));
-    let is_long =
-        !texts.is_empty() && (has_repeated_times(sample, &time) || sample.find(VALUE_NAMES).is_some());
+    let is_long = !texts.is_empty() && (has_repeats(sample, &time) || sample.find(VALUE_NAMES).is_some());
     let named = sample.find(POINT_NAMES).filter(|column| texts.contains(column));
     let names: Vec<_> = match named {
+        Some(named) if !has_repeats(sample, &[&time[..], &[named]].concat()) => vec![named],
         _ if is_long => texts
             .into_iter()
             .filter(|&column| Some(column) != sample.find("status note comment description"))
@@ -91,9 +96,11 @@ fn time_columns(sample: &Sample) -> Option<Vec<usize>> {
     Some([date].into_iter().chain(clock).collect())
 }
 
-fn has_repeated_times(sample: &Sample, time: &[usize]) -> bool {
-    let times = sample.rows.iter().map(|row| time.iter().map(|&column| row.cell(column)).collect::<Vec<_>>());
-    times.collect::<HashSet<_>>().len() * 3 <= sample.rows.len() * 2
+/// Whether many rows are alike in some columns.
+fn has_repeats(sample: &Sample, columns: &[usize]) -> bool {
+    let keys =
+        sample.rows.iter().map(|row| columns.iter().map(|&column| row.cell(column)).collect::<Vec<_>>());
+    keys.collect::<HashSet<_>>().len() * 3 <= sample.rows.len() * 2
 }
 
 fn wide_series(sample: &Sample, column: usize) -> Series {
