@@ -23,7 +23,9 @@ pub fn replay(
 ) -> Result<Assessment, Failure> {
     let refuse = |message: &str| Failure::from(FileError::new(site_path, None, message));
     if setup.sources.files().next().is_none() {
-        return Err(refuse("has no history to assess; add a source of kind csv, nvidia-smi, sacct or jobs"));
+        return Err(refuse(
+            "has no history to assess; add a source with `kind: csv`, or nvidia-smi, sacct or jobs",
+        ));
     }
     let wanted = Period { start: from.unwrap_or(Time::LONG_AGO), end: to.unwrap_or(Time::FAR_AHEAD) };
     if wanted.start >= wanted.end {
@@ -64,7 +66,10 @@ pub fn replay(
         assessor.observe(inputs, now);
         progress.advance((now - std::mem::replace(&mut reached, now)).0.unsigned_abs());
     });
-    Ok(assessor.finish())
+    let mut assessment = assessor.finish();
+    // Policies judge sensors. Without any, the jobs' own figures are the whole result.
+    assessment.could_judge |= tracks.is_empty() && assessment.indices.jobs.is_some();
+    Ok(assessment)
 }
 
 fn read(setup: &Setup, wanted: Period) -> Result<Contents, FileError> {

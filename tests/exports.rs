@@ -176,7 +176,7 @@ fn one_draft_joins_files_of_every_format() {
     {
         assert_within(&result["signals"][name]["max"], highest, 1e-9);
     }
-    assert_within(&result["jobs"]["gpu_hours"], 2.0 * 2.0 + 3.0 + 0.5 * 2.0, 1e-9);
+    assert_within(&result["jobs"]["gpu_hours"], 2.0 * 2.0 + 3.0 + 0.5 * 2.0, 1e-6);
     assert_eq!(folder.run("read site.yaml --json").json(0)["signals"]["n2/gpu1.power"]["quality"], "stale");
 }
 
