@@ -25,6 +25,7 @@ pub struct Controller {
     policies: Policies,
     tree: PowerTree,
     plan: Plan,
+    planned: Time,
     ledger: Ledger,
     /// What stood before a restart, shown until the first tick.
     recalled: Vec<Recommendation>,
@@ -39,6 +40,7 @@ impl Controller {
             state,
             tree,
             plan: Plan::default(),
+            planned: Time::LONG_AGO,
             ledger: Ledger::default(),
             recalled: Vec::new(),
         };
@@ -75,11 +77,11 @@ impl Controller {
         self.replan();
     }
 
-    /// A tick for a replay, whose plan nobody reads in between: it is made anew only if a policy was due.
-    /// Returns whether one was.
+    /// A tick for a replay, whose plan is only sampled: it is made anew if a policy was due, and no more often than
+    /// the stride. Returns whether one was.
     pub(crate) fn tick_if_due(&mut self) -> bool {
         let has_run = self.policies.run(false);
-        if has_run {
+        if has_run && self.state().now() - self.planned >= self.policies.stride {
             self.replan();
         }
         has_run
@@ -99,7 +101,7 @@ impl Controller {
         self.ledger.steady(&mut plan);
         guard::check(&state, &mut plan);
         self.ledger.commit(&plan, state.now());
-        self.plan = plan;
+        (self.plan, self.planned) = (plan, state.now());
         self.recalled.clear();
     }
 
@@ -112,6 +114,13 @@ impl Controller {
         policies.flat_map(|(name, policy)| {
             policy.verdicts.by_entity.iter().map(move |(&entity, verdict)| (name, entity, verdict))
         })
+    }
+
+    /// Those of the policies that have just run.
+    pub(crate) fn fresh_verdicts(&self) -> impl Iterator<Item = (&Arc<str>, &BTreeMap<Entity, Verdict>)> {
+        let now = Some(self.state().now());
+        let policies = self.policies.by_name.iter().filter(move |(_, policy)| policy.last_run == now);
+        policies.map(|(name, policy)| (name, &policy.verdicts.by_entity))
     }
 
     /// The files that could not be loaded.

@@ -96,7 +96,7 @@ impl FromStr for Span {
 
     fn from_str(text: &str) -> Result<Self, String> {
         // Lower case, or `15M` would mean fifteen months.
-        let duration = humantime::parse_duration(text.to_lowercase().trim())
+        let duration = humantime::parse_duration(text.to_ascii_lowercase().trim())
             .map_err(|_| format!("`{text}` is not a length of time; write one such as 90s, 15m, 4h or 7d"))?;
         match i64::try_from(duration.as_millis()).map(Self) {
             Ok(span) if span > Self::ZERO && span <= Self::LONGEST => Ok(span),

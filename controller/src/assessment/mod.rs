@@ -50,6 +50,9 @@ pub struct Assessment {
     pub could_judge: bool,
 }
 
+/// An entity, with its name if it is a job, since a job's slot passes to other jobs.
+type Subject = (Entity, Option<String>);
+
 /// Feeds a controller, and keeps the books of the period.
 pub struct Assessor {
     controller: Controller,
@@ -59,8 +62,8 @@ pub struct Assessor {
     last_step: Span,
     /// The longest that any power reading stood.
     longest_fresh: Span,
-    /// By policy, and entity with its name, since a job's slot passes to other jobs.
-    calls: BTreeMap<(Arc<str>, Entity, String), Calls>,
+    /// By policy.
+    calls: BTreeMap<Arc<str>, BTreeMap<Subject, Calls>>,
     mismatches: IndexMap<(Entity, MismatchKind), MeterMismatch>,
     /// By policy, the joules that its advice on cooling would have saved.
     savings: BTreeMap<Arc<str>, f64>,
@@ -129,20 +132,35 @@ impl Assessor {
 
     fn note_verdicts(&mut self) {
         let state = self.controller.state();
-        for (policy, entity, verdict) in
-            self.controller.verdicts().filter(|(.., verdict)| verdict.called == Some(state.now()))
-        {
-            let job = if let Entity::Job(id) = entity { state.jobs().get(id) } else { None };
-            // Most jobs come and go without a policy having anything to say.
-            if job.is_some() && verdict.outcome == Outcome::Passed {
-                continue;
-            }
-            let calls = self.calls.entry((policy.clone(), entity, state.name_of(entity).into())).or_default();
-            calls.note(verdict);
-            if let Some(job) = job.filter(|_| calls.racks.is_empty() && !verdict.open.is_empty()) {
-                calls.racks.extend(state.site().racks_of(job));
+        for (policy, verdicts) in self.controller.fresh_verdicts() {
+            let of_policy = self.calls.entry(policy.clone()).or_default();
+            for (&entity, verdict) in
+                verdicts.iter().filter(|(_, verdict)| verdict.called == Some(state.now()))
+            {
+                let job = if let Entity::Job(id) = entity { state.jobs().get(id) } else { None };
+                // Most jobs come and go without a policy having anything to say.
+                if job.is_some() && verdict.outcome == Outcome::Passed {
+                    continue;
+                }
+                let calls = of_policy.entry((entity, job.map(|job| job.id.clone()))).or_default();
+                calls.note(verdict);
+                if let Some(job) = job.filter(|_| calls.racks.is_empty() && !verdict.open.is_empty()) {
+                    calls.racks.extend(state.site().racks_of(job));
+                }
             }
         }
+    }
+
+    /// Each with its policy, its entity and that one's name.
+    fn all_calls<'a>(
+        &'a self,
+        site: &'a Site,
+    ) -> impl Iterator<Item = ((&'a str, Entity, &'a str), &'a Calls)> {
+        self.calls.iter().flat_map(move |(policy, of_policy)| {
+            of_policy.iter().map(move |((entity, job), calls)| {
+                ((&**policy, *entity, job.as_deref().unwrap_or(site.name_of(*entity))), calls)
+            })
+        })
     }
 
     pub fn finish(mut self) -> Assessment {
@@ -160,14 +178,14 @@ impl Assessor {
         let period = Period { site, length, peaks, summaries: &summaries };
 
         let (findings, origins) = self.findings(&period);
-        let report = self.report(findings);
+        let report = self.report(site, findings);
         let was_unhindered = report.abstained.is_empty() && report.policy_errors.is_empty();
         let could_judge =
-            self.calls.values().any(|calls| calls.judged > 0 || (calls.passed && was_unhindered));
+            self.all_calls(site).any(|(_, calls)| calls.judged > 0 || (calls.passed && was_unhindered));
         let mut indices =
             meter.finish(&state, period.summary(Signal::ItPower, Entity::Site).map(|power| power.max));
         let has_judged = |on_loops: bool| {
-            let mut judged = self.calls.iter().filter(|(_, calls)| calls.judged > 0);
+            let mut judged = self.all_calls(site).filter(|(_, calls)| calls.judged > 0);
             judged.any(|((_, entity, _), _)| (entity.kind() == EntityKind::CoolingLoop) == on_loops)
         };
         let judged = Judged { capacity: has_judged(false), cooling: has_judged(true) };
@@ -186,13 +204,13 @@ impl Assessor {
     }
 
     /// Each with its entity and the calls that it comes from.
-    fn findings(&self, period: &Period) -> (Vec<Finding>, Vec<(Entity, &Calls)>) {
+    fn findings<'a>(&'a self, period: &Period<'a>) -> (Vec<Finding>, Vec<(Entity, &'a Calls)>) {
         let mut found = IndexMap::new();
-        for ((_, entity, name), calls) in &self.calls {
+        for ((_, entity, name), calls) in self.all_calls(period.site) {
             for finding in calls.findings(period) {
                 found
                     .entry((finding.pattern.clone(), entity.kind(), name))
-                    .or_insert((finding, (*entity, calls)));
+                    .or_insert((finding, (entity, calls)));
             }
         }
         let (mut findings, origins): (Vec<_>, _) = found.into_values().unzip();
@@ -200,12 +218,12 @@ impl Assessor {
         (findings, origins)
     }
 
-    fn report(&self, findings: Vec<Finding>) -> Report {
-        let unjudged = self.calls.iter().filter(|(_, calls)| calls.judged == 0);
+    fn report(&self, site: &Site, findings: Vec<Finding>) -> Report {
+        let unjudged = self.all_calls(site).filter(|(_, calls)| calls.judged == 0);
         let unjudged = unjudged.filter_map(|(key, calls)| Some((key, calls.last_abstention.as_ref()?)));
-        let failed = self.calls.iter().filter_map(|(key, calls)| Some((key, calls.first_failure.as_ref()?)));
-        let outcomes =
-            unjudged.chain(failed).map(|((policy, _, name), outcome)| (&**policy, name.as_str(), outcome));
+        let failed =
+            self.all_calls(site).filter_map(|(key, calls)| Some((key, calls.first_failure.as_ref()?)));
+        let outcomes = unjudged.chain(failed).map(|((policy, _, name), outcome)| (policy, name, outcome));
         let (abstained, failures) = report::group_outcomes(outcomes);
         Report {
             findings,

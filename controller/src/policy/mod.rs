@@ -49,7 +49,7 @@ pub(crate) struct Policy {
     script: Option<Script>,
     /// What is wrong with the latest version.
     pub load_error: Option<FileError>,
-    last_run: Option<Time>,
+    pub last_run: Option<Time>,
     pub verdicts: Verdicts,
 }
 

@@ -219,6 +219,7 @@ impl Builder {
             other_load: feed.other_load.map(|load| watts("other_load", load, 0.0)),
             own_racks: Vec::new(),
             racks: Vec::new(),
+            set: 0,
             failures: Vec::new(),
         }
     }

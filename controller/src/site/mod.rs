@@ -70,6 +70,8 @@ pub struct Feed {
     pub own_racks: Vec<RackId>,
     /// The racks on it or anywhere below it.
     pub racks: Vec<RackId>,
+    /// Its place in [`Site::redundant_sets`].
+    pub set: usize,
     /// The losses elsewhere that would move load onto it.
     pub failures: Vec<Failure>,
 }

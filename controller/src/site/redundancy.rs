@@ -41,8 +41,7 @@ impl Site {
 
     /// The other feeds of a feed's redundant set.
     pub fn partners(&self, feed: FeedId) -> impl Iterator<Item = FeedId> {
-        let set = self.redundant_sets.iter().find(|set| set.contains(&feed));
-        set.into_iter().flatten().copied().filter(move |&partner| partner != feed)
+        self.redundant_sets[self[feed].set].iter().copied().filter(move |&partner| partner != feed)
     }
 
     /// `feed` and its ancestors, as far as they do not also supply `other`.
@@ -56,6 +55,9 @@ pub(super) fn analyse(site: &mut Site) {
         site.feeds[feed.index()].failures = failures(site, feed);
     }
     site.redundant_sets = redundant_sets(site);
+    for (set, feeds) in site.redundant_sets.iter().enumerate() {
+        feeds.iter().for_each(|feed| site.feeds[feed.index()].set = set);
+    }
     site.sharing_levels = sharing_levels(site);
 }
 

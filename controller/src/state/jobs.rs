@@ -18,6 +18,7 @@ pub struct Jobs {
     by_name: HashMap<String, JobId>,
     on_gpu: Vec<Option<JobId>>,
     is_fed: bool,
+    was_ever_fed: bool,
 }
 
 impl Jobs {
@@ -28,6 +29,10 @@ impl Jobs {
     /// Whether any source reports jobs. Without one, a GPU with no job may well be busy.
     pub fn is_fed(&self) -> bool {
         self.is_fed
+    }
+
+    pub(super) fn was_ever_fed(&self) -> bool {
+        self.was_ever_fed
     }
 
     pub fn get(&self, id: JobId) -> Option<&Job> {
@@ -53,6 +58,7 @@ impl Jobs {
     /// Takes the latest descriptions, and returns the slots that have been given up.
     pub(super) fn update(&mut self, inputs: &Inputs, now: Time) -> Vec<JobId> {
         self.is_fed |= inputs.has_every_job || !inputs.jobs.is_empty();
+        self.was_ever_fed |= self.is_fed;
         let mut ended = Vec::new();
         if inputs.has_every_job {
             let listed: HashSet<_> = inputs.jobs.iter().map(|job| job.id.as_str()).collect();

@@ -82,7 +82,7 @@ pub(super) struct Series {
     /// For a roll-up, the share of its GPUs that reported.
     pub coverage: f64,
     pub windows: Vec<Window>,
-    pub totals: Option<Box<(u64, Moments)>>,
+    pub totals: Option<(u64, Moments)>,
 }
 
 impl Default for Series {
@@ -163,7 +163,7 @@ impl Series {
     }
 
     pub fn summary(&self) -> Option<Summary> {
-        let (samples, mut moments) = **self.totals.as_ref()?;
+        let (samples, mut moments) = self.totals?;
         if let Reading::Good { time, until, .. } = self.latest {
             moments.merge(Moments::of(self.open_stretch(time + last_gap(time, until))?));
         }

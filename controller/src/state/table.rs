@@ -74,7 +74,7 @@ impl Table {
             .iter_mut()
             .flatten()
             .flatten()
-            .for_each(|series| series.totals = Some(Box::new((0, Moments::EMPTY))));
+            .for_each(|series| series.totals = Some((0, Moments::EMPTY)));
     }
 
     pub fn windows(&self) -> &[WindowSpec] {

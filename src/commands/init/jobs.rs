@@ -10,9 +10,10 @@ use super::sample::Sample;
 use super::text::{Line, scalar};
 
 /// Each key of `columns`, and what exports call it, in plain spelling.
-const FIELDS: [(&str, &str); 20] = [
+const FIELDS: [(&str, &str); 21] = [
     ("id", "jobid id job name jobname podname pod uid"),
     ("tenant", "tenant account team project namespace vc group user username owner"),
+    ("partition", "partition queue"),
     ("priority", "priority qos"),
     ("gpus", "gpus numgpu numgpus gpunum gpucount ngpus gpusrequested requestedgpus gpu"),
     ("gpu_share", "gpushare gpumilli gpufraction"),

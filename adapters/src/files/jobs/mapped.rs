@@ -42,6 +42,7 @@ const UNKNOWN_PRIORITY: Doubt = Doubt {
 enum Field {
     Id,
     Tenant,
+    Partition,
     Priority,
     Gpus,
     GpuShare,
@@ -228,6 +229,7 @@ impl Reader<'_> {
         }
         let (state, (gpus, gpu_share)) = (plain(self.cell(row, State)), request.unwrap_or((0, 1.0)));
         let job = Job {
+            partition: Some(self.cell(row, Partition)).filter(|name| !name.is_empty()).map(Into::into),
             tenant: Some(self.cell(row, Tenant)).filter(|name| !name.is_empty()).map(Into::into),
             priority: priority.unwrap_or(0),
             synchronous: self.trains(row)?,

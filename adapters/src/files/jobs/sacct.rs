@@ -71,6 +71,7 @@ struct Columns {
     allocated: Option<usize>,
     nodes: Option<usize>,
     priority: Option<usize>,
+    partition: Option<usize>,
     /// The first that is not blank names the tenant.
     tenants: Vec<usize>,
     queues: Vec<usize>,
@@ -98,6 +99,7 @@ impl Columns {
             allocated: table.find("AllocTRES")?,
             nodes: table.find("NodeList")?,
             priority: table.find("Priority")?,
+            partition: table.find("Partition")?,
             tenants: tenant
                 .map_or_else(|| any_of(&["Account", "User"]), |name| Ok(vec![table.column(name)?]))?,
             queues: any_of(&["Partition", "QOS"])?,
@@ -186,6 +188,11 @@ impl Config {
                 .iter()
                 .map(|&column| row.cell(column))
                 .find(|name| !name.is_empty())
+                .map(Into::into),
+            partition: columns
+                .partition
+                .map(|column| row.cell(column))
+                .filter(|name| !name.is_empty())
                 .map(Into::into),
             priority: priority.map_or(0, |priority| priority as i32),
             synchronous: !columns.queues.iter().any(is_exempt),

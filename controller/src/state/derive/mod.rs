@@ -30,7 +30,9 @@ pub(super) fn update(state: &mut State, elapsed: Span) {
         heating.update(state, elapsed);
         state.heating = heating;
         roll_ups::update(state);
-        waits::update(state);
+        if state.jobs.was_ever_fed() {
+            waits::update(state);
+        }
     }
 
     let loads = feeds::update_headroom(state);
@@ -96,7 +98,7 @@ fn queues(state: &mut State) {
     let all = waiting(state, None);
     state.set_derived(Signal::QueuedGpus.of(Entity::Site), all, until);
     // Without the GPUs' readings no policy could use it.
-    if state.has_gpu_points {
+    if state.has_gpu_points && state.jobs.was_ever_fed() {
         let mut by_partition = BTreeMap::from([(None, all)]);
         for rack in site.rack_ids() {
             let partition = site[rack].partition.as_deref();

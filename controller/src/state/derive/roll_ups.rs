@@ -101,7 +101,10 @@ impl Group {
         Self { gpus: 1, until: if reports { inputs.until() } else { Time::LONG_AGO }, tallies }
     }
 
-    fn merge(mut self, other: &Self) -> Self {
+    fn merge(&mut self, other: &Self) {
+        if other.gpus == 0 {
+            return;
+        }
         self.gpus += other.gpus;
         self.until = self.until.max(other.until);
         for ((ours, theirs), signal) in self.tallies.iter_mut().zip(&other.tallies).zip(Signal::ROLL_UPS) {
@@ -115,10 +118,12 @@ impl Group {
             ours.reporting += theirs.reporting;
             ours.is_mapped |= theirs.is_mapped;
         }
-        self
     }
 
     fn publish(&self, state: &mut State, entity: Entity) {
+        if self.gpus == 0 {
+            return;
+        }
         for (tally, signal) in self.tallies.iter().zip(Signal::ROLL_UPS).filter(|(tally, _)| tally.is_mapped)
         {
             let coverage = f64::from(tally.reporting) / f64::from(self.gpus);
@@ -137,7 +142,9 @@ impl Group {
 }
 
 fn merged(groups: &[Group], members: impl IntoIterator<Item = usize>) -> Group {
-    members.into_iter().fold(Group::EMPTY, |group, member| group.merge(&groups[member]))
+    let mut group = Group::EMPTY;
+    members.into_iter().for_each(|member| group.merge(&groups[member]));
+    group
 }
 
 pub(super) fn update(state: &mut State) {
@@ -150,7 +157,7 @@ pub(super) fn update(state: &mut State) {
     let mut loops = vec![Group::EMPTY; site.cooling_loops.len()];
     for (rack, group) in site.racks.iter().zip(&racks) {
         for id in successors(rack.gpu_loop(), |&id| site[id].parent) {
-            loops[id.index()] = loops[id.index()].merge(group);
+            loops[id.index()].merge(group);
         }
     }
 
