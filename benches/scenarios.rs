@@ -3,8 +3,6 @@
 #[path = "../tests/planted.rs"]
 mod planted;
 
-use std::time::Instant;
-
 use anyhow::ensure;
 use unstrand_sim::plant::Totals;
 use unstrand_sim::scenario::Scenario;
@@ -17,16 +15,14 @@ fn main() -> anyhow::Result<()> {
     let policies = unstrand::policies::load(None)?;
     let mut wrong = 0;
     println!(
-        "| scenario | exact seeds | work | energy | energy per work | chiller | pumps | throttled GPU-hours | violations | slowest run |"
+        "| scenario | exact seeds | work | energy | energy per work | chiller | pumps | throttled GPU-hours | violations |"
     );
-    println!("|---|---|---|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|---|");
     for (name, planted) in planted::PLANTED {
         let scenario = Scenario::open(name, "".as_ref())?;
-        let (mut all_runs, mut exact, mut slowest) = (Vec::new(), 0, 0.0_f64);
+        let (mut all_runs, mut exact) = (Vec::new(), 0);
         for seed in SEEDS {
-            let started = Instant::now();
             let compared = Trial { scenario: &scenario, policies: &policies, seed, start: START }.compare();
-            slowest = slowest.max(started.elapsed().as_secs_f64());
             match planted::found(&compared.assessment) {
                 found if found == planted => exact += 1,
                 found => eprintln!("{name}, seed {seed}: found {found:?}"),
@@ -34,11 +30,7 @@ fn main() -> anyhow::Result<()> {
             all_runs.push(compared.runs);
         }
         wrong += all_runs.len() - exact;
-        println!(
-            "| `{name}` | {exact} of {} | {} | {slowest:.1} s |",
-            all_runs.len(),
-            changes(&all_runs).join(" | ")
-        );
+        println!("| `{name}` | {exact} of {} | {} |", all_runs.len(), changes(&all_runs).join(" | "));
     }
     ensure!(wrong == 0, "{wrong} runs did not find exactly what was planted");
     Ok(())

@@ -19,7 +19,7 @@ fn on_cooling_loop(cooling) {
     let wasted = if needed < flow * (1 - least) { pump_saving(cooling, flow, needed) } else { 0.0 };
     if has_margin && wasted > 0 && wasted >= param("least_saving", 0.005) * heat {
         let message = `pumps ${litres(flow)}, where its heat needs ${litres(needed)} on average`;
-        let remedy = `Let the flow of ${cooling.id} follow its load, at about ${litres(needed)}`;
+        let remedy = `Let the flow of ${cooling.id} follow its load, toward ${litres(needed)} as far as temperatures allow`;
         finding("LCFM", message, #{ wasted: wasted, remedy: remedy });
     }
 

@@ -57,5 +57,5 @@ fn spare_at_caps(feed, window, factor) {
 fn server_factor(feed, window) {
     let most = param("server_factor", 1.3);
     let swing = feed.gpu_power.stddev(window);
-    if swing > 0.01 * feed.limit { min(most, max(feed.failover_power.stddev(window) / swing, 1.0)) } else { most }
+    if swing > 0.01 * feed.limit { min(most, max(feed.headroom.stddev(window) / swing, 1.0)) } else { most }
 }

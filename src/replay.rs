@@ -59,7 +59,7 @@ pub fn replay(
     }
 
     let mut assessor = Assessor::new(setup.site.clone(), &setup.policies, tracks.iter().map(Track::signal));
-    assessor.expect_length(period.length());
+    assessor.expect_period(period.start, period.end);
     let (progress, mut reached) =
         (Progress::new("assessing", period.length().0.unsigned_abs()), period.start);
     Timeline { tracks: &tracks, jobs: &jobs, period }.play(|now, inputs| {

@@ -205,3 +205,21 @@ fn hostile_text_in_a_header_stays_text_in_the_draft() {
         [1e3, 2e3, 3e3, 4e3, 5e3]
     );
 }
+
+#[test]
+fn a_row_for_each_gpu_is_drafted_as_gpus() {
+    let header =
+        "timestamp,Hostname,gpu,DCGM_FI_DEV_GPU_UTIL,DCGM_FI_PROF_SM_ACTIVE,DCGM_FI_DEV_POWER_USAGE\n";
+    let rows = (0..40).map(|row| {
+        format!("2026-03-02 00:{:02}:00,n0{},{},90,0.8,{}\n", row / 4, row % 4 / 2, row % 2, 500 + row % 4)
+    });
+    let folder =
+        Folder::with(&[("dcgm.csv", &[header.to_owned()].into_iter().chain(rows).collect::<String>())]);
+    folder.write("site.yaml", &folder.run("init dcgm.csv").stdout);
+    let outcome = folder.run("assess site.yaml --json");
+    let result: Value =
+        serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{}", outcome.stderr));
+    for (signal, max) in [("n01/gpu1.power", 503.0), ("n00/gpu1.sm_active", 0.8), ("n01/gpu0.util", 0.9)] {
+        assert_eq!(result["signals"][signal]["max"], max, "{signal}");
+    }
+}

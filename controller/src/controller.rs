@@ -26,6 +26,7 @@ pub struct Controller {
     tree: PowerTree,
     plan: Plan,
     planned: Time,
+    replay_end: Option<Time>,
     ledger: Ledger,
     /// What stood before a restart, shown until the first tick.
     recalled: Vec<Recommendation>,
@@ -41,6 +42,7 @@ impl Controller {
             tree,
             plan: Plan::default(),
             planned: Time::LONG_AGO,
+            replay_end: None,
             ledger: Ledger::default(),
             recalled: Vec::new(),
         };
@@ -53,9 +55,9 @@ impl Controller {
         self.policies.load(files);
     }
 
-    /// Lets a policy wait this long between runs, as far as its `REPLAY_EVERY` allows.
-    pub(crate) fn thin_runs(&mut self, stride: Span) {
-        self.policies.stride = stride;
+    /// Lets a policy wait this long between runs, as far as its `REPLAY_EVERY` allows, in a replay that will `end`.
+    pub(crate) fn thin_runs(&mut self, stride: Span, end: Time) {
+        (self.policies.stride, self.replay_end) = (stride, Some(end));
     }
 
     pub fn state(&self) -> Ref<'_, State> {
@@ -83,6 +85,7 @@ impl Controller {
         let has_run = self.policies.run(false);
         if has_run && self.state().now() - self.planned >= self.policies.stride {
             self.replan();
+            self.replay_end.into_iter().for_each(|end| self.policies.rest_windows(end));
         }
         has_run
     }

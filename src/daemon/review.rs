@@ -76,24 +76,37 @@ impl Reviewer {
         let policies = policies::load(self.policy_folder.as_deref())?;
         let mut assessor = Assessor::new(self.site.clone(), &policies, self.points.iter().copied());
         let longest_silence = JOBS_LISTED_EVERY * 2;
-        let (mut carried, mut previous) = (Inputs::default(), None);
-        self.store.history(self.site.clone())?.replay(start - longest_silence, end, |inputs, now| {
-            if now < start {
-                let jobs = std::mem::take(&mut inputs.jobs);
-                carried.append(Inputs { jobs, has_every_job: inputs.has_every_job, ..Inputs::default() });
+        let (mut carried, mut last_record, mut has_begun) = (Inputs::default(), None, false);
+        let mut take = |inputs: Inputs, now: Time, is_record: bool| {
+            let is_unbroken = last_record.is_some_and(|last| now - last <= longest_silence);
+            if !is_record && !is_unbroken {
                 return;
             }
-            match previous.replace(now) {
-                None => {
-                    assessor.expect_length(end - now);
-                    carried = still_open(std::mem::take(&mut carried));
-                }
-                Some(previous) if now - previous > longest_silence => assessor.forget_jobs(),
-                Some(_) => {}
+            last_record = Some(now);
+            if now < start {
+                carried.append(Inputs {
+                    jobs: inputs.jobs,
+                    has_every_job: inputs.has_every_job,
+                    ..Inputs::default()
+                });
+                return;
             }
-            carried.append(std::mem::take(inputs));
-            assessor.observe(&std::mem::take(&mut carried), now);
-        })?;
+            if !std::mem::replace(&mut has_begun, true) {
+                // The last record may be a little older than the request.
+                assessor.expect_period(now, end - longest_silence);
+                if is_unbroken && carried != Inputs::default() {
+                    assessor.observe(&still_open(std::mem::take(&mut carried)), start);
+                }
+            } else if !is_unbroken {
+                assessor.forget_jobs();
+            }
+            assessor.observe(&inputs, now);
+        };
+        let history = self.store.history(self.site.clone())?;
+        history
+            .replay(start - longest_silence, end, |inputs, now| take(std::mem::take(inputs), now, true))?;
+        // Jobs run on while nothing is recorded of them.
+        take(Inputs::default(), end, false);
         let mut assessment = assessor.finish();
         assessment.report.recommendations.clone_from(&live.recommendations);
         Ok(assessment)

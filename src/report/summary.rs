@@ -5,7 +5,7 @@ use unstrand_controller::assessment::{Assessment, Stranded, Wasted};
 use unstrand_controller::units::Watts;
 
 use crate::show::numbers::{about, money, percent};
-use crate::show::worth::{best_actions, gain, peaks, place_of, title, yearly_waste};
+use crate::show::worth::{best_actions, gain, peaks, place_of, thin_coverage, title, yearly_waste};
 
 pub fn summary(assessment: &Assessment) -> Markup {
     let recoverable = &assessment.recoverable;
@@ -31,7 +31,7 @@ pub fn summary(assessment: &Assessment) -> Markup {
         } @else {
             p.caution { "No pattern could be judged, so the loss is not known. The last section says what is missing." }
         }
-        @if let Some(caution) = peaks(assessment.peaks) { p.caution { (caution) } }
+        @for caution in peaks(assessment.peaks).into_iter().chain(thin_coverage(assessment)) { p.caution { (caution) } }
         @for mismatch in &assessment.report.mismatches { p.caution { "Check this reading first: " (mismatch.message) } }
         @if !actions.is_empty() {
             h2 { "The best actions" }

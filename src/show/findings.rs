@@ -61,7 +61,7 @@ pub fn amounts(finding: &Finding) -> String {
 
 pub fn findings(findings: &[Finding]) -> String {
     if findings.is_empty() {
-        return "\nNo findings.\n".into();
+        return "\nNo findings in what could be judged.\n".into();
     }
     let mut text = String::from("\nWhat is stranded\n");
     for (pattern, group) in by_pattern(findings) {

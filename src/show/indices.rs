@@ -52,6 +52,14 @@ fn bounded(share: f64, is_upper_bound: bool) -> String {
     format!("{}{}", if is_upper_bound { "at most " } else { "" }, percent(share))
 }
 
+fn throughput(funnel: &Funnel, etr: f64) -> String {
+    match (funnel.etr_lower_bound, funnel.etr_upper_bound) {
+        (true, true) => format!("about {}", percent(etr)),
+        (true, false) => format!("at least {}", percent(etr)),
+        (false, is_upper_bound) => bounded(etr, is_upper_bound),
+    }
+}
+
 fn listed(parts: impl IntoIterator<Item = (&'static str, Option<f64>)>) -> String {
     let measured = parts.into_iter().filter_map(|(name, share)| Some(format!("{name} {}", percent(share?))));
     measured.collect::<Vec<_>>().join(", ")
@@ -97,7 +105,7 @@ pub fn funnel_figures(funnel: &Funnel) -> Vec<Figure> {
         funnel.ftr.map(|ftr| figure("FTR", percent(ftr), "were free, but in pieces that the jobs could not use")),
         funnel.unasked.map(|share| figure("Unasked", percent(share), "were free, and would have fitted the jobs")),
         funnel.udc.map(|udc| figure("UDC", bounded(udc, funnel.udc_upper_bound), "of the allocated time was spent computing")),
-        funnel.etr.map(|etr| figure("ETR", bounded(etr, funnel.etr_upper_bound), "of peak FLOPS while computing")),
+        funnel.etr.map(|etr| figure("ETR", throughput(funnel, etr), "of peak FLOPS while computing")),
         funnel.effective_gpus.map(|gpus| figure("Effective GPUs", about(gpus), format!("of {}", funnel.gpus))),
         (!secondary.is_empty()).then(|| figure("Secondary losses", String::new(), format!("of the allocated time: {secondary}"))),
         funnel.alpha.map(|alpha| {

@@ -1,6 +1,7 @@
 //! What could be won back and what that is worth, in words.
 
 use unstrand_controller::assessment::{Action, Assessment, Peaks, Recoverable, Stranded, Wasted};
+use unstrand_controller::entity::EntityKind;
 use unstrand_controller::units::{Dimension, Watts};
 
 use super::numbers::{about, money, percent};
@@ -13,6 +14,7 @@ pub fn worth(assessment: &Assessment) -> String {
         recoverable.stranded.filter(|each| each.watts > 0.0).map(|each| stranded(each, currency)),
         recoverable.wasted.filter(|each| each.watts > 0.0).map(|each| wasted(each, currency)),
         peaks(assessment.peaks).filter(|_| recoverable.stranded.is_some_and(|stranded| stranded.upper_bound)),
+        thin_coverage(assessment),
     ];
     let actions = best_actions(recoverable).enumerate().map(|(place, action)| {
         format!("{}. {} ({}). {}", place + 1, title(action), place_of(action), gain(action, currency))
@@ -84,6 +86,22 @@ pub fn peaks(peaks: Peaks) -> Option<String> {
     let interval = Dimension::Duration.show(peaks.interval_seconds.filter(|_| peaks.upper_bound)?);
     Some(format!(
         "The power readings are {interval} apart and most likely averages. The true peaks are higher, so this headroom is an upper bound."
+    ))
+}
+
+/// Where some of what can be won back rests on a small part of the period.
+pub fn thin_coverage(assessment: &Assessment) -> Option<String> {
+    let counted =
+        assessment.report.findings.iter().filter(|each| {
+            !each.is_on(EntityKind::Job) && each.counted_watts.or(each.wasted_watts) > Some(0.0)
+        });
+    let judged = counted.filter_map(|each| Some((each, each.share_judged.filter(|&share| share < 0.8)?)));
+    let (finding, share) = judged.min_by(|a, b| a.1.total_cmp(&b.1))?;
+    Some(format!(
+        "{} on {} could be judged for only {} of the period. Nothing is known of the rest.",
+        finding.pattern,
+        finding.entity,
+        percent(share)
     ))
 }
 

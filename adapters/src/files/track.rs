@@ -182,7 +182,8 @@ impl TrackBuilder {
         let mut impossible = values.filter(|value| !value.is_nan() && !plausible.contains(value));
         if let Some(first) = impossible.next() {
             let unit = point.signal.signal.dimension().symbol();
-            doubts.note(IMPOSSIBLE, 1 + impossible.count(), || at(format!("{first:?} {unit} for {name}")));
+            let shown = if unit == "1" { format!("{first:?}") } else { format!("{first:?} {unit}") };
+            doubts.note(IMPOSSIBLE, 1 + impossible.count(), || at(format!("{shown} for {name}")));
         }
         if !was_in_order || cells.len() != packed.len() {
             packed = Packed::default();

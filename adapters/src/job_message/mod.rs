@@ -20,7 +20,7 @@ const MOST_GPUS: u32 = 10_000_000;
 const LONGEST_PHASE: Span = Span::minutes(366 * 24 * 60);
 const CLOCK_SKEW: Span = Span::minutes(1);
 /// Each with whether a fault ended the job.
-const STATES: [(&str, JobState, bool); 10] = [
+const STATES: [(&str, JobState, bool); 18] = [
     ("waiting", JobState::Waiting, false),
     ("running", JobState::Running, false),
     ("ended", JobState::Ended, false),
@@ -31,6 +31,14 @@ const STATES: [(&str, JobState, bool); 10] = [
     ("timeout", JobState::Ended, false),
     ("failed", JobState::Ended, false),
     ("node_fail", JobState::Ended, true),
+    ("boot_fail", JobState::Ended, true),
+    ("out_of_memory", JobState::Ended, false),
+    ("deadline", JobState::Ended, false),
+    ("preempted", JobState::Ended, false),
+    ("configuring", JobState::Running, false),
+    ("completing", JobState::Running, false),
+    ("suspended", JobState::Running, false),
+    ("requeued", JobState::Waiting, false),
 ];
 
 #[derive(Debug, Default)]
@@ -146,7 +154,7 @@ impl JobMessage {
         }
         if !job.is_located() && !unknown.is_empty() {
             // It runs in some other hall, so for this one it is over.
-            job.state = JobState::Ended;
+            *job = Job::new(&job.id, JobState::Ended, 0);
         } else if entry.gpus.is_none() && job.state != JobState::Ended {
             job.gpus_requested = Some(job.gpus.len() as u32)
                 .filter(|&gpus| gpus > 0)

@@ -149,7 +149,16 @@ impl Sightings {
             .unzip();
         // A feed's watts can be given away only if they are always there. Lost GPU time adds up.
         let rests_on_peaks = self.least.is_on(EntityKind::Feed);
+        let shown = if rests_on_peaks { &self.least } else { &self.typical };
+        // Its remedy would hand out watts that the feed needed at other times.
+        let has_lapsed = rests_on_peaks && least == Some(0.0) && shown.stranded_watts > Some(0.0);
         Finding {
+            message: format!(
+                "{}{}",
+                shown.message,
+                if has_lapsed { "; at other times it had too little to give any away" } else { "" }
+            ),
+            remedy: shown.remedy.clone().filter(|_| !has_lapsed),
             since: self.first,
             confirmed: self.last,
             stranded_watts: least,
@@ -160,7 +169,7 @@ impl Sightings {
             share_judged: Some(share_judged),
             upper_bound: dip.is_some() && period.peaks.upper_bound,
             cause: self.typical.cause.clone(),
-            ..(if rests_on_peaks { &self.least } else { &self.typical }).clone()
+            ..shown.clone()
         }
     }
 }

@@ -20,7 +20,7 @@ pub use self::recoverable::{Action, HOURS_PER_YEAR, Recoverable, Stranded, Waste
 use self::recoverable::{Judged, Share};
 use crate::entity::{Entity, EntityKind};
 use crate::indices::{Indices, Meter};
-use crate::input::Inputs;
+use crate::input::{Inputs, JobState};
 use crate::policy::{Outcome, PolicyFile};
 use crate::report::{self, Finding, MeterMismatch, Report};
 use crate::signal::{Signal, SignalId};
@@ -88,9 +88,9 @@ impl Assessor {
         }
     }
 
-    /// Says how long the period will be, so that policies that allow it run less often in a long one.
-    pub fn expect_length(&mut self, length: Span) {
-        self.controller.thin_runs(Span(length.0 / LEAST_RUNS));
+    /// Says what the period will be, so that policies that allow it run less often in a long one.
+    pub fn expect_period(&mut self, start: Time, end: Time) {
+        self.controller.thin_runs(Span((end - start).0 / LEAST_RUNS), end);
     }
 
     /// Before a break in the history, in which any job may have ended unseen.
@@ -104,8 +104,10 @@ impl Assessor {
             self.meter.advance(&self.controller.state(), now);
         }
         self.start.get_or_insert(now);
-        self.last_step =
-            Span(inputs.samples.last().map_or(0, |sample| sample.fresh_for.0 / GAPS_UNTIL_STALE));
+        // Jobs that end with the export leave no idle time after them.
+        let last =
+            inputs.samples.last().filter(|_| inputs.jobs.iter().all(|job| job.state != JobState::Ended));
+        self.last_step = Span(last.map_or(0, |sample| sample.fresh_for.0 / GAPS_UNTIL_STALE));
         let meters = inputs.samples.iter().filter(|sample| period::shows_peaks(sample.signal));
         self.longest_fresh = meters.map(|sample| sample.fresh_for).fold(self.longest_fresh, Span::max);
         self.controller.observe(inputs, now);

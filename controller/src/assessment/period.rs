@@ -77,7 +77,9 @@ impl Period<'_> {
             static_cap: self.site[feed].static_cap.map(|cap| cap.0),
             mean: power.map(|power| power.mean),
             peak: power.map(|power| power.max),
-            failover_peak: self.summary(Signal::FailoverPower, feed).map(|power| power.max),
+            failover_peak: self
+                .summary(Signal::FailoverPower, feed)
+                .map(|power| power.max.max(self.least_peak(feed).unwrap_or(0.0))),
         }
     }
 

@@ -105,3 +105,20 @@ fn on_rack(r) { finding(\"RACK\", \"\", #{ stranded: 1600, wasted: 1000 }); }";
     assert_near(wasted.water_litres_per_year, 17_520.0, 1e-6);
     assert_near(wasted.cost_per_year, 876.0 + 87.6, 1e-6);
 }
+
+#[test]
+fn a_policy_that_runs_seldom_in_a_long_period_still_sees_whole_windows() {
+    // The power rises by a watt with every tick, so a whole window's least is known.
+    let policy = "const EVERY = \"5s\"; const REPLAY_EVERY = \"1h\";
+fn on_feed(f) { let rise = f.power.now - f.power.min(\"20s\"); if f.power.now > 1010 { finding(\"RISE\", \"\", rise); } }";
+    let (site, ticks) = (site("feeds: [{ id: f, limit: 100 kW }]"), 7210);
+    let mut assessor = Assessor::new(site.clone(), &[PolicyFile::new("test", policy)], []);
+    assessor.expect_period(START, START + TICK * ticks);
+    for tick in 0..=ticks {
+        let now = START + TICK * tick;
+        assessor.observe(&inputs(&site, now, &[("f.power", 1000.0 + tick as f64)]), now);
+    }
+    let finding = assessor.finish().report.findings.remove(0);
+    assert_eq!((finding.mean_stranded_watts, finding.confirmed), (Some(4.0), START + TICK * ticks));
+    assert!(finding.share_judged > Some(0.99));
+}

@@ -157,7 +157,7 @@ impl Mfu {
         let needs = "the GPUs' clock and thermal_throttle, and `gpu_clock` in the site file";
         let (caps, heat) = gaps.note("MFU lost to caps and heat", slowed.ok_or(needs)).unzip();
         let network = gpus.is_profiled().then(|| share(gpus.kernel - gpus.computing));
-        let network = gaps.note("MFU lost to the network", network.ok_or("the GPUs' sm_active"));
+        let network = gaps.note("MFU lost to the network", network.ok_or("every GPU's sm_active"));
 
         let value = etr.map(|etr| etr * share(gpus.computing));
         let named: f64 = [network, caps, heat].into_iter().flatten().sum();

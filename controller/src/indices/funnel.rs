@@ -36,6 +36,8 @@ pub struct Funnel {
     pub udc_upper_bound: bool,
     pub etr: Option<f64>,
     pub etr_upper_bound: bool,
+    /// Whether the time that it is taken over includes waiting.
+    pub etr_lower_bound: bool,
     pub effective_gpus: Option<f64>,
     pub by_size: Vec<Group>,
     pub by_tenant: Vec<Group>,
@@ -95,7 +97,9 @@ impl Funnel {
         let full_node =
             gaps.note("full-node premium", ftr.and_then(|ftr| FullNode::of(books, ftr)).ok_or(needs));
 
-        let of_allocated = |share: f64| ratio(share * ett.fleet.as_ref()?.gpu_hours * 3600.0, held?.total);
+        // A report may reach back to before the period.
+        let of_allocated =
+            |share: f64| Some(share * ratio(ett.fleet.as_ref()?.gpu_hours * 3600.0, held?.total)?.min(1.0));
         let shares = ett.fleet.as_ref().map(|fleet| fleet.shares);
         let size_of = |job: &Account| SIZES.iter().position(|size| job.request <= size.0);
         let mut by_tenant = groups(books, gpus, |job| job.tenant.clone(), |tenant| tenant);
@@ -109,6 +113,7 @@ impl Funnel {
             udc_upper_bound: udc.is_some() && !working.is_profiled(),
             etr,
             etr_upper_bound: etr.is_some() && !working.covers(working.clocked),
+            etr_lower_bound: etr.is_some() && !working.is_profiled(),
             effective_gpus: allocated
                 .zip(udc.zip(etr))
                 .map(|(share, (udc, etr))| gpus as f64 * share * udc * etr),

@@ -129,6 +129,12 @@ impl JobBooks {
     }
 
     fn describe(&mut self, site: &Site, job: &Job) {
+        let is_bare_end = job.state == JobState::Ended
+            && job.gpus_requested == 0
+            && job.submitted.or(job.started).is_none();
+        if is_bare_end && !self.accounts.contains_key(&job.id) {
+            return;
+        }
         let account = self.accounts.entry(job.id.clone()).or_default();
         account.tenant = job.tenant.clone().or(account.tenant.take());
         // A scheduler may tell of the same end many times.
@@ -164,7 +170,7 @@ impl JobBooks {
 
         let (pools, mut allocated) = (Pools::new(state, usages, &running), Usage::default());
         for &(index, job) in &running {
-            let usage = Usage { total: job.held() * seconds, ..pools.usage_of(job, usages) };
+            let usage = pools.usage_of(state.site(), job, usages, seconds);
             let account = &mut self.accounts[index];
             account.usage += usage;
             account.held_seconds += seconds;

@@ -2,6 +2,7 @@
 
 use super::usage::Usage;
 use crate::input::Job;
+use crate::site::Site;
 use crate::state::State;
 
 /// GPUs that no job names: their usage, their number, and how many of them jobs hold.
@@ -25,6 +26,8 @@ pub(super) struct Pools {
     /// By node, the GPUs that jobs hold, named or not.
     pub held: Vec<f64>,
     on_nodes: Vec<Pool>,
+    /// By node, under 1 where jobs together claim more GPUs than it has.
+    granted: Vec<f64>,
     /// For jobs whose nodes are not known.
     elsewhere: Pool,
 }
@@ -36,6 +39,7 @@ impl Pools {
             held: vec![0.0; nodes],
             on_nodes: vec![Pool::default(); nodes],
             elsewhere: Pool::default(),
+            granted: Vec::new(),
         };
         for (_, job) in running {
             job.gpus.iter().for_each(|&gpu| pools.held[site[gpu].node.index()] += job.gpu_share);
@@ -52,16 +56,27 @@ impl Pools {
             pool.usage += *usage;
             pool.size += 1.0;
         }
+        let granted =
+            site.nodes.iter().zip(&pools.held).map(|(node, held)| (node.gpus.len() as f64 / held).min(1.0));
+        pools.granted = granted.collect();
         pools
     }
 
-    pub fn usage_of(&self, job: &Job, usages: &[Usage]) -> Usage {
+    pub fn usage_of(&self, site: &Site, job: &Job, usages: &[Usage], seconds: f64) -> Usage {
         if !job.is_located() {
-            return self.elsewhere.part(job.held());
+            return Usage { total: job.held() * seconds, ..self.elsewhere.part(job.held()) };
         }
-        let named = job.gpus.iter().map(|gpu| usages[gpu.index()] * job.gpu_share);
-        let unnamed = (job.unnamed_gpus.iter())
-            .map(|&(node, count)| self.on_nodes[node.index()].part(f64::from(count) * job.gpu_share));
+        let named = job
+            .gpus
+            .iter()
+            .map(|&gpu| usages[gpu.index()] * (job.gpu_share * self.granted[site[gpu].node.index()]));
+        let unnamed = job.unnamed_gpus.iter().map(|&(node, count)| {
+            let gpus = f64::from(count) * job.gpu_share;
+            Usage {
+                total: gpus * self.granted[node.index()] * seconds,
+                ..self.on_nodes[node.index()].part(gpus)
+            }
+        });
         named.chain(unnamed).sum()
     }
 }

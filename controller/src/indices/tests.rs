@@ -222,3 +222,13 @@ fn a_step_that_falls_back_shows_a_restart_and_what_is_done_again() {
     }
     assert_eq!((fleet.source, fleet.gpus, ett.failures), (Source::Reported, 4.0, Some(1)));
 }
+
+#[test]
+fn gpus_that_two_jobs_claim_count_once() {
+    let mut replay = Replay::new();
+    replay.job("a", JobState::Running, 8, "n[1-2]").job("b", JobState::Running, 4, "n1");
+    replay.hold(4, &[("n1.util", 1.0), ("n2.util", 0.5)]);
+    let funnel = replay.finish().funnel;
+    assert_near(funnel.allocated, 0.5, EXACT);
+    assert_near(funnel.udc, 0.75, EXACT);
+}

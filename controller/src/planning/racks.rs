@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use crate::entity::{Entity, FeedId, LoopId, RackId};
-use crate::signal::Signal;
+use crate::signal::{Signal, SignalId};
 use crate::site::{Medium, Site};
 use crate::state::Summary;
 
@@ -76,7 +76,19 @@ impl RackPlan {
                 Entity::CoolingLoop(_) => Signal::Heat,
                 _ => Signal::ItPower,
             };
-            signals.get(&site.signal_name(signal.of(entity))).map(|summary| summary.max)
+            let highest = |id: SignalId| signals.get(&site.signal_name(id)).map(|summary| summary.max);
+            // While one meter of a pair is blank the two have no sum, but a peak on the other still counts.
+            let pair = if let Entity::Feed(feed) = entity {
+                site.partners(feed).chain([feed]).collect()
+            } else {
+                Vec::new()
+            };
+            let meters = pair.iter().filter(|&&meter| pair.len() == 2 || entity == meter.into());
+            Some(
+                meters
+                    .filter_map(|&meter| highest(Signal::Power.of(meter)))
+                    .fold(highest(signal.of(entity))?, f64::max),
+            )
         };
         let mut unchecked = IndexSet::new();
         for hookup in &hookups {

@@ -58,3 +58,9 @@ fn places_under_one_parent_share_its_room() {
     let places: Vec<_> = fit.places.iter().map(|place| (place.racks, place.bound_by.as_str())).collect();
     assert_eq!((fit.racks, places), (4, vec![(2, "b"), (2, "ups")]));
 }
+
+#[test]
+fn a_peak_while_the_partners_meter_is_blank_still_counts() {
+    let plan = plan(HALL, &[("a.failover_power", 9e3), ("b.failover_power", 9e3), ("a.power", 80e3)]);
+    assert_eq!(outcome(&plan.measured.unwrap()), (0, "b", Some(10e3)));
+}

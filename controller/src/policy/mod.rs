@@ -67,6 +67,15 @@ impl Policy {
         self.script.as_ref().is_none_or(|script| script.covers(entity))
     }
 
+    fn next_run(&self, stride: Span, tick: Span) -> Time {
+        let Some((script, last)) = self.script.as_ref().zip(self.last_run) else { return Time::LONG_AGO };
+        // Until it has judged anything, it most likely lacks its signals for good.
+        let thinned = |seldom: Span| if self.verdicts.has_judged { seldom.min(stride) } else { stride };
+        let every = script.every.max(script.replay_every.map(thinned));
+        // Ticks jitter, and one that comes a little early should not put a run off to the next.
+        every.map_or(Time::LONG_AGO, |every| last + every - Span(tick.0 / 4))
+    }
+
     fn has_failures(&self) -> bool {
         self.verdicts.by_entity.values().any(|verdict| matches!(verdict.outcome, Outcome::Failed(_)))
     }
@@ -123,17 +132,8 @@ impl Policies {
             if !ended.is_empty() {
                 policy.verdicts.forget(|entity| matches!(entity, Entity::Job(job) if ended.contains(&job)));
             }
-            let Some(script) = &mut policy.script else { continue };
-            // Ticks jitter, and one that comes a little early should not put a run off to the next.
-            let is_due =
-                |every: Span| policy.last_run.is_none_or(|last| now - last >= Span(every.0 - tick.0 / 4));
-            // Until it has judged anything, it most likely lacks its signals for good.
-            let thinned =
-                |seldom: Span| if policy.verdicts.has_judged { seldom.min(self.stride) } else { self.stride };
-            let every = script.every.max(script.replay_every.map(thinned));
-            if !ignoring_every && !every.is_none_or(is_due) {
-                continue;
-            }
+            let is_due = ignoring_every || policy.next_run(self.stride, tick) <= now;
+            let Some(script) = policy.script.as_mut().filter(|_| is_due) else { continue };
             (policy.last_run, has_run) = (Some(now), true);
             let endings =
                 script.run(&self.engine, &self.context, |entity| policy.verdicts.takes_turn(entity));
@@ -146,6 +146,22 @@ impl Policies {
             self.keep_windows();
         }
         has_run
+    }
+
+    /// In a long replay most readings are too old by the next run to be in any window. All policies run at `end`.
+    pub fn rest_windows(&self, end: Time) {
+        let mut state = self.context.state.borrow_mut();
+        let mut next_reads: BTreeMap<WindowSpec, Time> = BTreeMap::new();
+        for policy in self.by_name.values() {
+            let next = policy.next_run(self.stride, state.site().tick).min(end);
+            for &window in policy.script.iter().flat_map(|script| &script.windows) {
+                next_reads.entry(window).and_modify(|read| *read = next.min(*read)).or_insert(next);
+            }
+        }
+        let now = state.now();
+        for (window, next) in next_reads.into_iter().filter(|(window, next)| *next - window.span > now) {
+            state.rest_window(window, next);
+        }
     }
 
     fn keep_windows(&self) {

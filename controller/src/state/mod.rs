@@ -79,6 +79,7 @@ pub struct State {
     checks: cross_check::CrossChecks,
     has_dew_point_sensor: bool,
     has_gpu_points: bool,
+    has_phase_points: bool,
 }
 
 impl State {
@@ -93,6 +94,7 @@ impl State {
             checks: cross_check::CrossChecks::default(),
             has_dew_point_sensor: false,
             has_gpu_points: false,
+            has_phase_points: false,
             site,
         }
     }
@@ -107,6 +109,7 @@ impl State {
 
     fn note_point(&mut self, point: SignalId) {
         self.has_dew_point_sensor |= point.signal == Signal::DewPoint;
+        self.has_phase_points |= Signal::PHASE_CURRENTS.contains(&point.signal);
         self.has_gpu_points |= point.entity.kind() == EntityKind::Gpu;
     }
 
@@ -251,6 +254,11 @@ impl State {
 
     pub fn set_windows(&mut self, wanted: Vec<WindowSpec>) {
         self.table.set_windows(wanted);
+    }
+
+    /// Says that nothing will read the window before `next_read`, so that it may skip what is too old for then.
+    pub(crate) fn rest_window(&mut self, spec: WindowSpec, next_read: Time) {
+        self.table.rest_window(spec, next_read - spec.span);
     }
 
     /// Fills windows from a state of the same site that has replayed history.

@@ -5,7 +5,7 @@ use super::window::{Moments, Window};
 use crate::entity::{Entity, EntityKind};
 use crate::signal::{Signal, SignalId};
 use crate::site::Site;
-use crate::time::Span;
+use crate::time::{Span, Time};
 
 /// A window that some policy reads, kept for every entity of one kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -96,6 +96,11 @@ impl Table {
                 series.windows.push(Window::new(spec.span, spec.quantiles));
             }
         }
+    }
+
+    pub fn rest_window(&mut self, spec: WindowSpec, until: Time) {
+        let windows = self.column(spec.kind, spec.signal).iter_mut().flat_map(|series| &mut series.windows);
+        windows.filter(|window| is(window, &spec)).for_each(|window| window.wanted_from = until);
     }
 
     /// Takes the contents of every window that `other` keeps too.

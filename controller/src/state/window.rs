@@ -90,6 +90,8 @@ struct Histograms {
 #[derive(Clone, Debug)]
 pub(super) struct Window {
     pub span: Span,
+    /// Nothing will read what ends before this.
+    pub wanted_from: Time,
     newest: Option<Slice>,
     older: VecDeque<Slice>,
     /// Only where a policy asks for quantiles.
@@ -98,7 +100,13 @@ pub(super) struct Window {
 
 impl Window {
     pub fn new(span: Span, with_quantiles: bool) -> Self {
-        Self { span, newest: None, older: VecDeque::new(), histograms: with_quantiles.then(Box::default) }
+        Self {
+            span,
+            wanted_from: Time::LONG_AGO,
+            newest: None,
+            older: VecDeque::new(),
+            histograms: with_quantiles.then(Box::default),
+        }
     }
 
     pub fn has_quantiles(&self) -> bool {
@@ -107,6 +115,9 @@ impl Window {
 
     /// Stretches must come in order of time.
     pub fn add(&mut self, stretch: Stretch) {
+        if stretch.to < self.wanted_from {
+            return;
+        }
         let width = Span(self.span.0 / SLICES);
         let moments = Moments::of(stretch);
         match &mut self.newest {

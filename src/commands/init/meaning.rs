@@ -7,7 +7,7 @@ use unstrand_controller::units::{Dimension, Unit};
 /// Words that tell of a quantity that no signal takes, or of one that is not a measurement.
 const OTHER_QUANTITIES: &str = "heat energy kwh mwh wh voltage volts apparent reactive va kva kvar factor pf frequency hz limit capacity rated budget min pue delta deltat cost";
 /// Words that name the quantity, and so are no part of the entity's id.
-const QUANTITY_WORDS: &str = "power load demand draw active real measured util utilization utilisation usage value avg average mean max temp temperature supply return inlet outlet leaving entering flow rate flowrate dp differential diff pressure current amps phase l1 l2 l3 setpoint sp water coolant liquid air deg info";
+const QUANTITY_WORDS: &str = "power load demand draw active real measured util utilization utilisation usage value avg average mean max temp temperature supply return inlet outlet leaving entering flow rate flowrate dp differential diff pressure current amps phase l1 l2 l3 setpoint sp water coolant liquid air deg info sm";
 const SITE_WORDS: &str = "site total facility building utility dc datacenter datacentre hall it compute cooling mechanical accessory";
 const LONGEST_ID: usize = 60;
 
@@ -51,10 +51,16 @@ impl Words {
 
     /// Removes `gpu3` or `gpu 3`, and returns the number.
     fn take_gpu(&mut self) -> Option<u8> {
-        let place = self.0.iter().rposition(|word| word.starts_with("gpu"))?;
+        let is_number = |word: &str| word.parse::<u8>().is_ok();
+        let is_numbered = |&place: &usize| match self.0[place].strip_prefix("gpu") {
+            Some("") => self.0.get(place + 1).is_some_and(|next| is_number(next)),
+            rest => rest.is_some_and(is_number),
+        };
+        let place = (0..self.0.len()).rfind(is_numbered)?;
         let joined = self.0[place]["gpu".len()..].parse().ok();
         let index = joined.or_else(|| self.0.get(place + 1)?.parse().ok())?;
         self.0.drain(place..=place + usize::from(joined.is_none()));
+        self.0.retain(|word| !is_among(word, "gpu dcgm fi dev prof pipe fb"));
         Some(index)
     }
 }
@@ -167,6 +173,7 @@ impl Meaning {
             Dimension::Temperature if self.kind == EntityKind::Gpu || typical < 45.0 => "C",
             Dimension::Temperature if typical > 58.0 && typical < 150.0 => "F",
             Dimension::Fraction if typical > 1.0 => "%",
+            _ if matches!(self.signal, Signal::SmActive | Signal::TensorActive) => "fraction",
             Dimension::Current => "A",
             Dimension::Frequency => "MHz",
             _ => return None,
@@ -184,6 +191,8 @@ fn gpu_signal(words: &Words, dimension: Option<Dimension>) -> Option<Signal> {
             }
         }
         _ if words.has("memory mem") => return words.has("used").then_some(Signal::MemoryUsed),
+        _ if words.has("tensor") => Signal::TensorActive,
+        _ if words.has("sm") && words.has("active") => Signal::SmActive,
         _ if words.has("cap limit") => Signal::PowerCap,
         _ if words.has("util utilization utilisation") => Signal::Util,
         Some(Dimension::Power) => Signal::Power,

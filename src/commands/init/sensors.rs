@@ -18,6 +18,7 @@ use super::text::{Line, scalar, scalars};
 const MOST_POINTS: usize = 100_000;
 const TIME_NAMES: &str = "timestamp time datetime date ts t epoch unixtime times timems";
 const POINT_NAMES: &str = "point pointname pointid tag tagname sensor sensorid metric signal name series channel item topic device meter pdu rack id";
+const GPU_NAMES: &str = "gpu gpuindex gpuid";
 const VALUE_NAMES: &str = "value val reading presentvalue";
 
 /// A column of a wide file, or one name's rows in a column of a long one.
@@ -41,11 +42,11 @@ pub(super) fn add(sample: &Sample, draft: &mut Draft) -> Result<Option<&'static 
     );
     let others =
         sample.columns().filter(|column| !time.contains(column) && ![unit, quality].contains(&Some(*column)));
-    let (values, texts): (Vec<_>, Vec<_>) = others
+    let (mut values, texts): (Vec<_>, Vec<_>) = others
         .partition(|&column| sample.numbers(column).next().is_some() || sample.cells(column).all(is_absence));
     let is_long = !texts.is_empty() && (has_repeats(sample, &time) || sample.find(VALUE_NAMES).is_some());
     let named = sample.find(POINT_NAMES).filter(|column| texts.contains(column));
-    let names: Vec<_> = match named {
+    let mut names: Vec<_> = match named {
         Some(named) if !has_repeats(sample, &[&time[..], &[named]].concat()) => vec![named],
         _ if is_long => texts
             .into_iter()
@@ -53,6 +54,14 @@ pub(super) fn add(sample: &Sample, draft: &mut Draft) -> Result<Option<&'static 
             .collect(),
         named => named.into_iter().collect(),
     };
+    // Where a node has several rows for one time, a GPU's number is part of the name, and no reading.
+    if let Some(gpu) = sample
+        .find(GPU_NAMES)
+        .filter(|gpu| values.contains(gpu) && has_repeats(sample, &[&time[..], &names].concat()))
+    {
+        values.retain(|&column| column != gpu);
+        names.push(gpu);
+    }
     let mut series = if names.is_empty() {
         values.iter().map(|&column| wide_series(sample, column)).collect()
     } else {
@@ -144,6 +153,7 @@ fn long_series(
         Ok(true)
     })?;
     let has_value_column = sample.find(VALUE_NAMES).is_some();
+    let is_by_gpu = sample.find(GPU_NAMES).is_some_and(|gpu| names.last() == Some(&gpu));
     let series = first_rows.iter().flat_map(|(name, row)| {
         values.iter().map(move |&column| {
             let (typical, cell_unit) = survey::number(row.cell(column)).unwrap_or_default();
@@ -151,6 +161,9 @@ fn long_series(
                 .into_iter()
                 .find(|unit| !unit.is_empty());
             let (mut keys, mut label) = (format!("name: {}", scalar(name)), name.clone());
+            if is_by_gpu {
+                label.insert_str(name.rfind('/').map_or(0, |slash| slash + 1), "gpu");
+            }
             if !has_value_column {
                 keys += &format!(", column: {}", scalar(sample.name(column)));
                 label += &format!(" {}", sample.name(column));

@@ -20,7 +20,8 @@ pub(super) fn update_headroom(state: &mut State) -> Vec<Room> {
     for feed in site.feed_ids() {
         let inputs = Inputs::new(state);
         let power = failover_power(&inputs, feed);
-        let (imbalance, until) = (imbalance(state, feed), inputs.until());
+        let (imbalance, until) =
+            (state.has_phase_points.then(|| imbalance(state, feed)).flatten(), inputs.until());
         rooms.push(power.map(|power| (site[feed].limit.0 - power, until)));
         state.imbalance[feed.index()] = imbalance.unwrap_or(state.imbalance[feed.index()]);
         state.set_derived(Signal::FailoverPower.of(feed), power, until);
@@ -125,8 +126,10 @@ fn moved(inputs: &Inputs, transfer: &Transfer) -> Option<f64> {
 fn load(inputs: &Inputs, id: FeedId) -> Option<f64> {
     let (state, feed) = (inputs.state, &inputs.state.site[id]);
     let (mut phases, mut all_phases, mut worst_phase) = (0, 0.0, 0.0_f64);
-    for phase in
-        Signal::PHASE_CURRENTS.map(|signal| signal.of(id)).into_iter().filter(|&phase| state.is_mapped(phase))
+    for phase in Signal::PHASE_CURRENTS
+        .map(|signal| signal.of(id))
+        .into_iter()
+        .filter(|&phase| state.has_phase_points && state.is_mapped(phase))
     {
         let current = inputs.peak(phase)?;
         (phases, all_phases, worst_phase) = (phases + 1, all_phases + current, worst_phase.max(current));

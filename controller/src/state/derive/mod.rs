@@ -41,7 +41,8 @@ pub(super) fn update(state: &mut State, elapsed: Span) {
     state.checks = checks;
     feeds::update_spare(state, &loads);
 
-    for signal in [Signal::Power, Signal::CurrentL1, Signal::CurrentL2, Signal::CurrentL3] {
+    let phases = Signal::PHASE_CURRENTS.into_iter().take(if state.has_phase_points { 3 } else { 0 });
+    for signal in phases.chain([Signal::Power]) {
         state.table.column(EntityKind::Feed, signal).iter_mut().for_each(super::series::Series::forget_peak);
     }
 }

@@ -48,7 +48,9 @@ impl Group {
         let cap = state.worst_cap(gpu);
         let limit = state.site.node_of(gpu).gpu_temp.max;
 
-        let idle = util.map(|util| if util < IDLE_UTIL { 1.0 } else { 0.0 });
+        // A `util` in the wrong unit must not make a working GPU idle.
+        let idle = util
+            .map(|util| if util.max(read(Signal::SmActive).unwrap_or(0.0)) < IDLE_UTIL { 1.0 } else { 0.0 });
         let unused = cap.zip(power).map(|(cap, power)| (cap.0 - power).max(0.0));
         let temp_at_cap = || Some(state.heating(gpu)?.temp_at(cap?).max(Celsius(temp?)));
         let (enforced, most) = (read(Signal::PowerCap), state.range(ActionKind::PowerCap, gpu.into()).max);
