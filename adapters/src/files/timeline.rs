@@ -90,7 +90,7 @@ impl Timeline<'_> {
         let (mut inputs, mut now) = (Inputs::default(), self.period.start);
         // The history may show that no job is there, which is not the same as not knowing of any.
         inputs.has_every_job = first_job.is_some_and(|first| first <= now);
-        readings.take(now, &mut inputs.samples);
+        readings.take(now, width, &mut inputs.samples);
         loop {
             events.tell(now, &mut inputs);
             emit(now, std::mem::take(&mut inputs));
@@ -101,7 +101,7 @@ impl Timeline<'_> {
             now = events.next_time().into_iter().chain(idle_look).fold(self.period.end, Time::min);
             if let Some(first) = readings.next_time().filter(|&first| first <= now) {
                 now = readings
-                    .take(now.min(first + Span((width.0 - 1).max(0))), &mut inputs.samples)
+                    .take(now.min(first + Span((width.0 - 1).max(0))), width, &mut inputs.samples)
                     .unwrap_or(now);
             }
         }
@@ -125,10 +125,13 @@ impl<I: Iterator<Item = Sample>> Readings<I> {
         self.due.keys().next().copied()
     }
 
-    /// Adds the readings up to `end`, and returns the time of the last.
-    fn take(&mut self, end: Time, samples: &mut Vec<Sample>) -> Option<Time> {
-        let mut last = None;
-        while let Some(entry) = self.due.first_entry().filter(|entry| *entry.key() <= end) {
+    /// Adds the readings up to `end`, and returns the time of the last. A pause of half the `width` ends the moment
+    /// early, or two meters that are read together could be paired a round apart.
+    fn take(&mut self, end: Time, width: Span, samples: &mut Vec<Sample>) -> Option<Time> {
+        let mut last: Option<Time> = None;
+        let belongs =
+            |time: Time, last: Option<Time>| time <= end && last.is_none_or(|last| (time - last) * 2 < width);
+        while let Some(entry) = self.due.first_entry().filter(|entry| belongs(*entry.key(), last)) {
             let (time, cursors) = entry.remove_entry();
             samples.reserve(cursors.len());
             samples.extend(cursors.iter().filter_map(|&cursor| self.cursors[cursor].next()));

@@ -17,7 +17,9 @@ pub(super) struct Reports {
 impl Reports {
     /// Returns the report's GPU-seconds, unless it is one that has been seen.
     pub fn add(&mut self, report: &Progress, gpus_held: f64, held_seconds: f64) -> Option<Phases> {
-        if self.last_time.is_some_and(|last| report.time <= last) {
+        let is_repeat =
+            |last| report.time == last && report.step.is_none_or(|step| Some(step) == self.last_step);
+        if self.last_time.is_some_and(|last| report.time < last || is_repeat(last)) {
             return None;
         }
         let is_first = self.last_time.replace(report.time).is_none();
