@@ -30,7 +30,7 @@ fn on_job(job) {
     let used = (job.gpu_count - unused).round().to_int();
     let owner = if job.has("tenant") { job.tenant } else { "its owner" };
     let result = #{
-        remedy: if used > 0 { `Ask ${owner} to request ${used} GPUs for jobs like ${job.id}` }
+        remedy: if used > 0 { `Ask ${owner} to request ${used} GPUs next time, where job ${job.id} held ${job.gpu_count}` }
             else { `Ask ${owner} whether ${job.id} has hung` }
     };
     if job.idle_power.known {

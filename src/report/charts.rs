@@ -178,6 +178,7 @@ pub fn feeds(feeds: &[FeedUse], peaks: Peaks) -> Option<Chart> {
         series.push(json!({ "type": "scatter", "name": "static cap", "color": DARK, "symbol": "diamond", "z": 5, "data": static_caps }));
     }
     let mut share_axis = value_axis("% of the feed's limit");
+    share_axis["nameGap"] = 26.into();
     share_axis["max"] = ((highest / 20.0).ceil() * 20.0).into();
     let names = shown.iter().map(|(feed, _)| format!("{} ({})", feed.id, Watts(feed.limit)));
     let caption = format!(
