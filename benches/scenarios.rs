@@ -1,4 +1,5 @@
 //! Every built-in scenario over 20 seeds. It prints the tables of `docs/benchmarks.md`, and fails on a wrong finding.
+//! Two numbers as arguments choose another first and last seed.
 
 #[path = "../tests/planted.rs"]
 mod planted;
@@ -6,13 +7,16 @@ mod planted;
 use anyhow::ensure;
 use unstrand_sim::plant::Totals;
 use unstrand_sim::scenario::Scenario;
+use unstrand_sim::score::LEAST_WATTS;
 use unstrand_sim::trial::{Runs, START, Trial};
 
 /// The tests use others, as did the choice of the policies' defaults.
-const SEEDS: std::ops::RangeInclusive<u64> = 201..=220;
+const SEEDS: [u64; 2] = [201, 220];
 
 fn main() -> anyhow::Result<()> {
     let policies = unstrand::policies::load(None)?;
+    let chosen: Vec<u64> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
+    let [first, last] = chosen.try_into().unwrap_or(SEEDS);
     let mut wrong = 0;
     println!(
         "| scenario | exact seeds | work | energy | energy per work | chiller | pumps | throttled GPU-hours | violations |"
@@ -21,19 +25,34 @@ fn main() -> anyhow::Result<()> {
     for (name, planted) in planted::PLANTED {
         let scenario = Scenario::open(name, "".as_ref())?;
         let (mut all_runs, mut exact) = (Vec::new(), 0);
-        for seed in SEEDS {
-            let compared = Trial { scenario: &scenario, policies: &policies, seed, start: START }.compare();
+        for seed in first..=last {
+            let trial = Trial { scenario: &scenario, policies: &policies, seed, start: START };
+            let compared = trial.compare();
             match planted::found(&compared.assessment) {
                 found if found == planted => exact += 1,
-                found => eprintln!("{name}, seed {seed}: found {found:?}"),
+                found if is_only_short_of_unmet_causes(trial, planted, &found) => {}
+                found => {
+                    wrong += 1;
+                    eprintln!("{name}, seed {seed}: found {found:?}");
+                }
             }
             all_runs.push(compared.runs);
         }
-        wrong += all_runs.len() - exact;
         println!("| `{name}` | {exact} of {} | {} |", all_runs.len(), changes(&all_runs).join(" | "));
     }
     ensure!(wrong == 0, "{wrong} runs did not find exactly what was planted");
     Ok(())
+}
+
+/// On some seeds no job happens to span the slow node or the slow path, as the plant's books show.
+fn is_only_short_of_unmet_causes(trial: Trial, planted: &[&str], found: &[String]) -> bool {
+    let losses = trial.watch().1.losses();
+    let is_unmet = |name: &str| {
+        let mut own = losses.iter().filter(|((pattern, entity), _)| format!("{pattern} {entity}") == name);
+        (name.starts_with("BSI") || name.starts_with("UIB")) && own.all(|(_, loss)| loss.watts < LEAST_WATTS)
+    };
+    found.iter().all(|name| planted.contains(&name.as_str()))
+        && planted.iter().all(|&name| found.iter().any(|each| each == name) || is_unmet(name))
 }
 
 fn changes(all_runs: &[Runs]) -> [String; 7] {

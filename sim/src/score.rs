@@ -14,7 +14,7 @@ use crate::trial::{START, Trial};
 
 pub const PATTERNS: [&str; 9] = ["STH", "PDS", "LCFM", "UTT", "UIB", "PCB", "NATS", "BSI", "OPJA"];
 /// A cause may be planted where no job meets it. It must be found once it has cost so many watts for so long.
-const LEAST_WATTS: f64 = 100.0;
+pub const LEAST_WATTS: f64 = 100.0;
 const LEAST_SECONDS: f64 = 720.0;
 
 #[derive(Clone, Debug, Default)]
