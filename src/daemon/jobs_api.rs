@@ -1,7 +1,5 @@
 //! `/api/v1/jobs`: where schedulers describe jobs, and jobs report their phases.
 
-use std::collections::BTreeSet;
-
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::State;
@@ -57,16 +55,10 @@ pub(super) async fn take(
 pub(super) async fn list(State(shared): State<Shared>) -> Json<Value> {
     let site = &shared.site;
     let view = |job: &Job| {
-        let nodes: BTreeSet<_> = job
-            .gpus
-            .iter()
-            .map(|&gpu| site[gpu].node)
-            .chain(job.unnamed_gpus.iter().map(|held| held.0))
-            .collect();
         json!({
             "id": job.id, "state": job.state, "tenant": job.tenant, "priority": job.priority, "training": job.synchronous,
             "partition": job.partition, "gpus": job.gpus_requested, "gpu_share": job.gpu_share, "node_count": job.nodes_requested,
-            "nodes": nodes.into_iter().map(|node| &site[node].id).collect::<Vec<_>>(),
+            "nodes": site.nodes_of(job).into_iter().map(|node| &site[node].id).collect::<Vec<_>>(),
             "submitted": job.submitted, "started": job.started,
         })
     };

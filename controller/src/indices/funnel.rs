@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::alpha::Alpha;
 use super::ett::Ett;
-use super::jobs::{Account, JobBooks};
+use super::jobs::{Account, Division, JobBooks};
 use super::usage::Usage;
 use super::{Gaps, ratio};
 use crate::site::Site;
@@ -77,14 +77,18 @@ pub struct Secondary {
     pub redone_work: Option<f64>,
 }
 
+/// Whether the running jobs' nodes were known for long enough to judge fragmentation.
+fn is_located(division: &Division) -> bool {
+    division.located >= LEAST_COVERAGE * division.all
+}
+
 impl Funnel {
     pub(super) fn of(site: &Site, all: Usage, books: &JobBooks, ett: &Ett, gaps: &mut Gaps) -> Self {
         let (division, gpus) = (books.division, site.gpus.len());
         let held = books.allocated().filter(|_| division.all > 0.0);
         let allocated = ratio(division.allocated, division.all).map(|share| share.min(1.0));
         let ftr = allocated.ok_or(NEEDS_JOBS).and_then(|allocated| {
-            let ftr = ratio(division.fragmented, division.located)
-                .filter(|_| division.located >= LEAST_COVERAGE * division.all);
+            let ftr = ratio(division.fragmented, division.located).filter(|_| is_located(&division));
             Ok(ftr.ok_or("each running job's nodes")?.min(1.0 - allocated))
         });
         let ftr = gaps.note("FTR", ftr);
@@ -142,7 +146,7 @@ fn groups<K: Ord>(
     for job in books.accounts.values().filter(|job| job.request > 0.0) {
         key(job).into_iter().for_each(|key| members.entry(key).or_default().push(job));
     }
-    let is_located = books.division.located >= LEAST_COVERAGE * books.division.all;
+    let is_located = is_located(&books.division);
     let group = |(key, jobs): (K, Vec<&Account>)| {
         let usage: Usage = jobs.iter().map(|job| job.usage).sum();
         let (unusable, demand) =

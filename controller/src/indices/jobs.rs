@@ -272,7 +272,6 @@ fn draw(timeline: &mut Timeline<120>, from: Time, to: Time, phases: Phases) {
 
 /// The GPUs of a job's nodes that it does not hold.
 fn padding(site: &Site, job: &Job) -> f64 {
-    let named = job.gpus.chunk_by(|&a, &b| site[a].node == site[b].node).map(|gpus| site[gpus[0]].node);
-    let nodes: BTreeSet<_> = named.chain(job.unnamed_gpus.iter().map(|held| held.0)).collect();
-    (nodes.into_iter().map(|node| site[node].gpus.len() as f64).sum::<f64>() - job.held()).max(0.0)
+    (site.nodes_of(job).into_iter().map(|node| site[node].gpus.len() as f64).sum::<f64>() - job.held())
+        .max(0.0)
 }

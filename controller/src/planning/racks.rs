@@ -140,10 +140,7 @@ fn loaded(site: &Site, (cords, cooling, air): &Hookup, to_liquid: f64) -> BTreeM
     let mut shares = BTreeMap::from([(Entity::Site, 1.0)]);
     let above: BTreeSet<_> = cords.iter().flat_map(|&cord| site.upstream(cord)).collect();
     for &feed in &above {
-        let with_lost = |lost: Option<FeedId>| {
-            let live = || cords.iter().filter(|&&cord| lost.is_none_or(|lost| !site.is_under(cord, lost)));
-            live().filter(|&&cord| site.is_under(cord, feed)).count() as f64 / live().count().max(1) as f64
-        };
+        let with_lost = |lost| site.share_of_cords(cords, feed, lost);
         shares.insert(
             feed.into(),
             above.iter().map(|&lost| with_lost(Some(lost))).fold(with_lost(None), f64::max),

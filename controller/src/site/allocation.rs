@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Site, id_ranges};
-use crate::entity::{Entity, RackId};
+use crate::entity::{Entity, NodeId, RackId};
 use crate::input::Job;
 
 impl Site {
@@ -34,10 +34,13 @@ impl Site {
         Ok(unknown)
     }
 
+    pub fn nodes_of(&self, job: &Job) -> BTreeSet<NodeId> {
+        let named = job.gpus.chunk_by(|&a, &b| self[a].node == self[b].node).map(|gpus| self[gpus[0]].node);
+        named.chain(job.unnamed_gpus.iter().map(|held| held.0)).collect()
+    }
+
     pub fn racks_of(&self, job: &Job) -> BTreeSet<RackId> {
-        let nodes =
-            job.gpus.iter().map(|&gpu| self[gpu].node).chain(job.unnamed_gpus.iter().map(|held| held.0));
-        nodes.map(|node| self[node].rack).collect()
+        self.nodes_of(job).into_iter().map(|node| self[node].rack).collect()
     }
 }
 

@@ -32,10 +32,14 @@ pub struct Sharer {
 }
 
 impl Site {
-    /// The share of a rack's load that `feed` carries with `lost` dead. Live cords share equally.
+    /// The share of a rack's load that `feed` carries with `lost` dead.
     pub fn share(&self, rack: RackId, feed: FeedId, lost: Option<FeedId>) -> f64 {
-        let live =
-            || self[rack].feeds.iter().filter(|&&cord| lost.is_none_or(|lost| !self.is_under(cord, lost)));
+        self.share_of_cords(&self[rack].feeds, feed, lost)
+    }
+
+    /// The same for any load on `cords`. Live cords share equally.
+    pub fn share_of_cords(&self, cords: &[FeedId], feed: FeedId, lost: Option<FeedId>) -> f64 {
+        let live = || cords.iter().filter(|&&cord| lost.is_none_or(|lost| !self.is_under(cord, lost)));
         live().filter(|&&cord| self.is_under(cord, feed)).count() as f64 / live().count().max(1) as f64
     }
 
