@@ -28,7 +28,7 @@ fn on_node(node) {
         why = "its cap holds it back";
         result.remedy = `Give ${node.id} the same GPU cap as its peers`;
         result.caused_by = ["PCB", node.rack];
-        if node.limits.gpu_cap.has("max") {
+        if node.limits.gpu_cap.has("max") && !node.shares_power {
             propose_power_cap(node, node.limits.gpu_cap.max);
         }
     } else {

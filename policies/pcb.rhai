@@ -4,6 +4,13 @@
 const EVERY = "1m";
 const REPLAY_EVERY = "2h";
 
+// Where `act` shares power, every GPU asks for all that it can take, and the solver says what fits.
+fn on_node(node) {
+    if node.shares_power && node.limits.gpu_cap.has("max") {
+        propose_power_cap(node, node.limits.gpu_cap.max);
+    }
+}
+
 fn on_rack(rack) {
     if rack.gpu_count == 0 {
         return;
@@ -41,7 +48,7 @@ fn on_rack(rack) {
     let remedy = `Raise the GPU caps of ${rack.id} by up to ${watts(stranded / pinned)} each`;
     finding("PCB", message, #{ stranded: stranded, remedy: remedy, part_of: ["PDS", feed] });
     for node in rack.nodes {
-        if node.limits.gpu_cap.has("max") {
+        if node.limits.gpu_cap.has("max") && !node.shares_power {
             propose_power_cap(node, node.limits.gpu_cap.max);
         }
     }

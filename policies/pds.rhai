@@ -29,7 +29,7 @@ fn on_feed(feed) {
     finding("PDS", message, #{ stranded: stranded, remedy: remedy });
 
     for node in feed.nodes {
-        if node.limits.gpu_cap.has("max") {
+        if node.limits.gpu_cap.has("max") && !node.shares_power {
             propose_power_cap(node, node.limits.gpu_cap.max);
         }
     }

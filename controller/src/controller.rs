@@ -6,15 +6,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::entity::{Entity, EntityKind};
-use crate::guard;
+use crate::guard::{self, Rule};
 use crate::input::Inputs;
 use crate::ledger::Ledger;
 use crate::links;
 use crate::plan::{Bound, Plan};
 use crate::policy::{Policies, PolicyFile, Proposal, Verdict};
 use crate::report::{self, FeedShortfall, Held, PolicyError, Recommendation, Report};
-use crate::site::Site;
-use crate::solve::{self, PowerTree};
+use crate::site::{ActionKind, Site};
+use crate::solve;
 use crate::state::State;
 use crate::store::{Memory, StoredProposal};
 use crate::time::{Span, Time};
@@ -23,28 +23,35 @@ pub struct Controller {
     /// Shared with the policy engine, whose functions read it while a hook runs.
     state: Rc<RefCell<State>>,
     policies: Policies,
-    tree: PowerTree,
     plan: Plan,
     planned: Time,
     replay_end: Option<Time>,
     ledger: Ledger,
     /// What stood before a restart, shown until the first tick.
     recalled: Vec<Recommendation>,
+    pub sabotage: Sabotage,
+}
+
+/// Faults of the controller itself, which only the simulator sets.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sabotage {
+    pub without: Option<Rule>,
+    /// What policies ask for goes straight to the guard, as if the solvers had a bug.
+    pub skips_solvers: bool,
 }
 
 impl Controller {
     pub fn new(site: Arc<Site>, policies: &[PolicyFile]) -> Self {
-        let tree = PowerTree::new(&site);
         let state = Rc::new(RefCell::new(State::new(site)));
         let mut controller = Self {
             policies: Policies::new(state.clone()),
             state,
-            tree,
             plan: Plan::default(),
             planned: Time::LONG_AGO,
             replay_end: None,
             ledger: Ledger::default(),
             recalled: Vec::new(),
+            sabotage: Sabotage::default(),
         };
         controller.load_policies(policies);
         controller
@@ -73,6 +80,11 @@ impl Controller {
         self.state.borrow_mut().observe(inputs, now);
     }
 
+    /// Like [`Self::observe`], but only as far as protection needs, so that it can follow every arrival.
+    pub fn glance(&mut self, inputs: &Inputs, now: Time) {
+        self.state.borrow_mut().glance(inputs, now);
+    }
+
     /// Decides on what has been observed.
     pub fn tick(&mut self) {
         self.policies.run(false);
@@ -96,16 +108,45 @@ impl Controller {
         self.replan();
     }
 
+    /// What is carried out may not rest on advice that is not, so the two are planned apart.
     fn replan(&mut self) {
-        let state = self.state.borrow();
-        let mut plan = Plan::from_proposals(&state, &self.policies);
-        guard::add_endangered(&state, &mut plan);
-        solve::solve(&state, &self.tree, &mut plan);
-        self.ledger.steady(&mut plan);
-        guard::check(&state, &mut plan);
-        self.ledger.commit(&plan, state.now());
-        (self.plan, self.planned) = (plan, state.now());
+        let asked = Plan::from_proposals(&self.state(), &self.policies);
+        let plan = if self.state().control.is_acting {
+            let is_acted = |&(kind, target): &(ActionKind, Entity)| {
+                kind == ActionKind::Placement || self.state().control.reaches(kind, target)
+            };
+            let advice = (!asked.moves.keys().all(is_acted)).then(|| {
+                self.state.borrow_mut().control.is_acting = false;
+                let advice = self.settle(asked.clone(), |_| true);
+                self.state.borrow_mut().control.is_acting = true;
+                advice.moves
+            });
+            let mut plan = self.settle(asked, is_acted);
+            plan.moves.extend(advice.into_iter().flatten().filter(|(key, _)| !is_acted(key)));
+            plan
+        } else {
+            self.settle(asked, |_| true)
+        };
+        let now = self.state().now();
+        self.ledger.commit(&plan, now);
+        (self.plan, self.planned) = (plan, now);
         self.recalled.clear();
+    }
+
+    fn settle(&self, mut plan: Plan, is_included: impl Fn(&(ActionKind, Entity)) -> bool) -> Plan {
+        let state = self.state();
+        guard::add_endangered(&state, &mut plan);
+        plan.moves.retain(|key, _| is_included(key));
+        if !self.sabotage.skips_solvers {
+            solve::solve(&state, &mut plan);
+        }
+        self.ledger.steady(&mut plan);
+        guard::check(&state, &mut plan, self.sabotage.without);
+        plan
+    }
+
+    pub(crate) fn recommendations(&self) -> Vec<Recommendation> {
+        self.ledger.recommendations(&self.plan, &self.state())
     }
 
     pub(crate) fn plan(&self) -> &Plan {
@@ -161,12 +202,11 @@ impl Controller {
             abstained,
             policy_errors: self.load_errors().chain(failures).collect(),
             mismatches: report::mismatches(&state),
-            recommendations: [self.recalled.clone(), self.ledger.recommendations(&self.plan, &state)]
-                .concat(),
+            recommendations: [self.recalled.clone(), self.recommendations()].concat(),
             held: held.into_iter().map(|((kind, by), targets)| Held { kind, targets, by }).collect(),
             shortfalls: (self.plan.shortfalls.iter())
                 .map(|short| FeedShortfall {
-                    feed: name(short.feed.into()),
+                    feed: name(short.of.entity()),
                     lost: short.lost.map(|lost| name(lost.into())),
                     watts: short.watts.0,
                 })

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::agent::{AgentStatus, CapOrder};
 use crate::entity::NodeId;
 pub use crate::job::{Job, JobState, Phases, Progress};
 use crate::signal::SignalId;
@@ -61,13 +62,17 @@ impl Inputs {
     }
 }
 
-/// Something for a plant to do. Only the simulator receives these.
+/// What devices and agents say about commands. Unlike [`Inputs`], it is not recorded.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Feedback {
+    pub agents: Vec<(NodeId, AgentStatus)>,
+    /// The points whose write failed, each with why.
+    pub refusals: Vec<(SignalId, String)>,
+}
+
+/// Something for a plant to do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
-    Set {
-        point: SignalId,
-        value: f64,
-    },
-    /// The order in which the scheduler should try nodes.
-    PreferNodes(Vec<NodeId>),
+    Set { point: SignalId, value: f64 },
+    Agent { node: NodeId, order: CapOrder },
 }

@@ -89,8 +89,7 @@ impl Plan {
     /// What each of its changes to the cooling would save, by policy. The solver has given them one thermal
     /// margin to share.
     pub(crate) fn cooling_gains(&self) -> impl Iterator<Item = (&Arc<str>, f64)> {
-        let cooling =
-            self.moves.values().filter(|step| matches!(step.kind, ActionKind::SupplyTemp | ActionKind::Flow));
+        let cooling = self.moves.values().filter(|step| step.kind.is_cooling());
         cooling
             .filter(|step| step.loosens())
             .filter_map(|step| Some((&step.policy, gain_watts(step, step.to?)?)))
@@ -103,7 +102,7 @@ impl Entry {
     }
 }
 
-fn reason(step: &Move, to: f64, target: Entity, state: &State) -> String {
+pub(crate) fn reason(step: &Move, to: f64, target: Entity, state: &State) -> String {
     let motive = &step.proposal.reason;
     // A limit may send the value the other way than the policy asked, and then the policy's words would mislead.
     let is_reversed =

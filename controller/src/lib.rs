@@ -3,6 +3,8 @@
 //! [`Controller`] takes inputs and a time, and gives findings and recommendations. It reads no clock,
 //! socket or disk, so the daemon, `assess` and the simulator differ only in who feeds it.
 
+pub mod act;
+pub mod agent;
 pub mod assessment;
 mod controller;
 pub mod entity;
@@ -10,9 +12,9 @@ mod guard;
 pub mod indices;
 pub mod input;
 mod job;
+mod learn;
 mod ledger;
 mod links;
-pub mod pacer;
 mod plan;
 pub mod planning;
 pub mod policy;
@@ -31,7 +33,8 @@ pub mod yaml;
 #[cfg(test)]
 mod testing;
 
-pub use controller::Controller;
+pub use controller::{Controller, Sabotage};
+pub use guard::Rule;
 
 /// Compiles a pattern that is written in our own source, so that a mistake in it fails the first test.
 pub fn pattern(source: &'static str) -> regex::Regex {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::entity::{Entity, FeedId, LoopId, NodeId};
+use crate::entity::{Entity, FeedId, GpuId, LoopId, NodeId};
 use crate::policy::{Policies, Proposal};
 use crate::signal::SignalId;
-use crate::site::ActionKind;
+use crate::site::{ActionKind, Limited};
 use crate::state::State;
 use crate::units::Watts;
 
@@ -17,6 +17,8 @@ pub const NEUTRAL_SCORE: f64 = 0.5;
 pub struct Plan {
     pub moves: BTreeMap<(ActionKind, Entity), Move>,
     pub shortfalls: Vec<Shortfall>,
+    /// Where leased caps must end up below the safe cap, to make up for GPUs that do not follow.
+    pub fallbacks: BTreeMap<NodeId, f64>,
     /// Nodes that can take work, best first. Empty while no policy proposes a placement.
     pub ranking: Vec<NodeId>,
 }
@@ -39,7 +41,13 @@ pub enum Bound {
     Range,
     NoRange,
     Step,
-    Feed(FeedId),
+    Power(Limited),
+    NoLease(Limited),
+    Enough,
+    LeastEnergy,
+    Stuck,
+    Stopped,
+    Maintenance(Entity),
     InStep,
     UnknownLoad(Entity),
     Temperature(Entity),
@@ -53,10 +61,10 @@ pub enum Bound {
     Alarm(Entity),
 }
 
-/// A feed that would be over its limit even with every managed GPU at its minimum cap.
+/// A limit that would be exceeded even with every managed GPU at its minimum cap.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shortfall {
-    pub feed: FeedId,
+    pub of: Limited,
     pub lost: Option<FeedId>,
     pub watts: Watts,
 }
@@ -82,6 +90,11 @@ impl Move {
     pub fn loosens(&self) -> bool {
         let is_return_to_safe = self.proposal.value.is_none() && self.kind != ActionKind::PowerCap;
         self.to.is_some_and(|to| self.from.map_or(!is_return_to_safe, |from| self.kind.loosens(from, to)))
+    }
+
+    /// Whether `stop` or a hold sends it to its safe value.
+    pub fn is_ordered_to_safe(&self) -> bool {
+        matches!(self.bound, Some(Bound::Stopped | Bound::Maintenance(_)))
     }
 
     /// The value to recommend, unless that is the present one.
@@ -150,6 +163,12 @@ impl Plan {
         self.get(kind, target)?.to
     }
 
+    /// The most that a leased cap is once its lease has ended.
+    pub fn fallback(&self, state: &State, gpu: GpuId) -> Option<f64> {
+        let node = state.site()[gpu].node;
+        self.fallbacks.get(&node).copied().or(state.site()[node].gpu_cap.safe.map(|safe| safe.0))
+    }
+
     pub fn has(&self, kind: ActionKind) -> bool {
         self.moves.range((kind, Entity::Site)..).next().is_some_and(|(key, _)| key.0 == kind)
     }
@@ -181,7 +200,20 @@ impl Bound {
             Self::Range => "its range".into(),
             Self::NoRange => "the lack of a min or max in the site file".into(),
             Self::Step => "the step that `act` allows".into(),
-            Self::Feed(feed) => format!("what {} can carry in the worst case", name(feed.into())),
+            Self::Power(Limited::Feed(feed)) if matches!(target, Entity::Gpu(gpu) if state.grip(gpu).is_leased) =>
+            {
+                format!("what {} has to spare", name(feed.into()))
+            }
+            Self::Power(Limited::Feed(feed)) => {
+                format!("what {} can carry in the worst case", name(feed.into()))
+            }
+            Self::Power(of) => state.site().limit_name(of).into(),
+            Self::NoLease(of) => format!("the lack of a fresh reading of {}", state.site().limit_name(of)),
+            Self::Enough => "what its work can use".into(),
+            Self::LeastEnergy => "the leakage of warmer GPUs, which would cost more than it saves".into(),
+            Self::Stuck => "its failure to follow commands".into(),
+            Self::Stopped => "`unstrand stop`".into(),
+            Self::Maintenance(entity) => format!("the hold on {}", name(entity)),
             Self::InStep => "the slowest GPU of its synchronous job".into(),
             Self::UnknownLoad(entity) => {
                 format!("the unknown load of {}; `unstrand check` says what to add", name(entity))

@@ -53,6 +53,7 @@ signals! {
     DpSetpoint "dp_setpoint" Pressure,
     Heartbeat "heartbeat" Count,
     Alarm "alarm" Count,
+    Maintenance "maintenance" Count,
     FabricUtil "fabric_util" Fraction,
     FabricLatency "fabric_latency" Duration,
     PowerCap "power_cap" Power,
@@ -182,10 +183,21 @@ impl EntityKind {
     fn own_signals(self) -> &'static [Signal] {
         use Signal::*;
         match self {
-            Self::Site => {
-                &[Power, ItPower, CoolingPower, PowerLimit, WetBulb, DewPoint, AirTemp, Humidity, QueuedGpus]
+            Self::Site => &[
+                Power,
+                ItPower,
+                CoolingPower,
+                PowerLimit,
+                WetBulb,
+                DewPoint,
+                AirTemp,
+                Humidity,
+                Maintenance,
+                QueuedGpus,
+            ],
+            Self::Feed => {
+                &[Power, CurrentL1, CurrentL2, CurrentL3, Maintenance, FailoverPower, Headroom, Spare]
             }
-            Self::Feed => &[Power, CurrentL1, CurrentL2, CurrentL3, FailoverPower, Headroom, Spare],
             Self::CoolingLoop => &[
                 SupplyTemp,
                 ReturnTemp,
@@ -196,6 +208,7 @@ impl EntityKind {
                 DpSetpoint,
                 Heartbeat,
                 Alarm,
+                Maintenance,
                 ChillerPower,
                 Heat,
             ],
@@ -206,12 +219,13 @@ impl EntityKind {
                 ReturnTemp,
                 Flow,
                 Alarm,
+                Maintenance,
                 QueuedGpus,
                 FabricWaitGpus,
                 FabricWaitPower,
                 FabricBusyGpus,
             ],
-            Self::Node => &[Power, FabricUtil, FabricLatency, StragglerGpus, StragglerPower],
+            Self::Node => &[Power, FabricUtil, FabricLatency, Maintenance, StragglerGpus, StragglerPower],
             Self::Gpu => &[
                 Power,
                 PowerCap,

@@ -145,6 +145,13 @@ impl Sub for Time {
     }
 }
 
+impl Sub for Span {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
 impl Mul<i64> for Span {
     type Output = Self;
     fn mul(self, times: i64) -> Self {

@@ -351,6 +351,7 @@ measure!(Watts, Power, amount);
 measure!(Amps, Current, amount);
 measure!(Volts, Voltage, amount);
 measure!(LitresPerMinute, Flow, amount);
+measure!(Kilopascals, Pressure, amount);
 measure!(Megahertz, Frequency, amount);
 measure!(Bytes, Bytes, amount);
 measure!(Celsius, Temperature, temperature);

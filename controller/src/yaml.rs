@@ -124,10 +124,20 @@ impl Raw {
         self.0.as_str()
     }
 
-    /// This map as YAML text, without one of its keys.
-    pub fn to_text_without(&self, key: &str) -> String {
+    /// The items of a list, or else the value itself, each with its path.
+    pub fn one_or_many(self, at: &KeyPath) -> Vec<(Self, KeyPath)> {
+        match self.0 {
+            Value::Sequence(items) => {
+                items.into_iter().enumerate().map(|(index, item)| (Self(item), at.index(index))).collect()
+            }
+            value => vec![(Self(value), at.clone())],
+        }
+    }
+
+    /// This map as YAML text, without some of its keys.
+    pub fn to_text_without(&self, keys: &[&str]) -> String {
         let mut value = self.0.clone();
-        value.as_mapping_mut().map(|map| map.shift_remove(key));
+        keys.iter().for_each(|key| _ = value.as_mapping_mut().map(|map| map.shift_remove(key)));
         // A value that was read from YAML can always be written as YAML.
         serde_yaml::to_string(&value).unwrap_or_default()
     }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::entity::{FeedId, RackId};
+use crate::entity::{FeedId, GpuId, RackId};
 use crate::plan::{Bound, Plan};
 use crate::site::ActionKind::PowerCap;
-use crate::site::Site;
+use crate::site::{Limited, Site};
 use crate::state::State;
+use crate::units::Watts;
 
 /// Sums taken in another order differ by less than this, in watts.
 const ROUNDING: f64 = 1e-3;
@@ -15,26 +16,28 @@ const ROUNDING: f64 = 1e-3;
 pub(super) fn hold_limits(state: &State, plan: &mut Plan) {
     let site = state.site();
     for to_minimum in [false, true] {
-        let overloaded = if plan.has(PowerCap) { overloaded_feeds(state, plan) } else { Vec::new() };
+        let overloaded = if plan.has(PowerCap) { overloaded(state, plan) } else { Vec::new() };
         if overloaded.is_empty() {
             return;
         }
-        for (feed, load) in overloaded {
-            for gpu in site[feed].racks.iter().flat_map(|&rack| site.gpus_in(rack)) {
+        for (of, load) in overloaded {
+            let is_on =
+                |&rack: &RackId| !matches!(of, Limited::Feed(feed) if !site[feed].racks.contains(&rack));
+            for gpu in site.rack_ids().filter(is_on).flat_map(|rack| site.gpus_in(rack)) {
                 let Some(step) = plan.get_mut(PowerCap, gpu) else { continue };
                 match state.range(PowerCap, gpu.into()).min {
-                    Some(min) if to_minimum && load.is_finite() => step.limit_to(min, Bound::Feed(feed)),
+                    Some(min) if to_minimum && load.is_finite() => step.limit_to(min, Bound::Power(of)),
                     // From an unknown cap, which counts at the maximum, any move lowers the worst case.
                     _ if step.from.is_none() && load.is_finite() => {}
-                    _ => step.hold(Bound::Feed(feed)),
+                    _ => step.hold(Bound::Power(of)),
                 }
             }
         }
     }
 }
 
-/// Each feed that some loss would overload, with that load. An unknown load is infinite.
-fn overloaded_feeds(state: &State, plan: &Plan) -> Vec<(FeedId, f64)> {
+/// Each limit that some loss would exceed, with that load. An unknown load is infinite.
+fn overloaded(state: &State, plan: &Plan) -> Vec<(Limited, f64)> {
     let site = state.site();
     let racks: Vec<_> = site.rack_ids().map(|rack| worst_draw(state, plan, rack)).collect();
     let mut intact = vec![0.0; site.feeds.len()];
@@ -54,7 +57,12 @@ fn overloaded_feeds(state: &State, plan: &Plan) -> Vec<(FeedId, f64)> {
             worst[feed.index()] = worst[feed.index()].max(intact[feed.index()] + moved);
         }
     }
-    site.feed_ids().zip(worst).filter(|&(feed, load)| load > state.usable_limit(feed).0 + ROUNDING).collect()
+    // An unknown load holds only the caps on its own feeds.
+    let whole =
+        Some(site.root_feeds().map(|feed| intact[feed.index()]).sum::<f64>()).filter(|load| load.is_finite());
+    let loads =
+        site.feed_ids().map(Limited::Feed).zip(worst).chain(whole.map(|load| (Limited::Contract, load)));
+    loads.filter(|&(of, load)| state.ceiling(of).is_some_and(|most| load > most.0 + ROUNDING)).collect()
 }
 
 /// The change in each feed's load when `lost`, and all below it, goes dead.
@@ -76,8 +84,18 @@ fn worst_draw(state: &State, plan: &Plan, id: RackId) -> f64 {
     let (site, rack) = (state.site(), &state.site()[id]);
     let other_load =
         rack.other_load.map_or(if rack.nodes.is_empty() { f64::INFINITY } else { 0.0 }, |load| load.0);
-    let overheads = rack.nodes.iter().map(|&node| site[node].overhead.map(|overhead| overhead.0));
-    let caps =
-        site.gpus_in(id).map(|gpu| plan.planned(PowerCap, gpu).or(state.worst_cap(gpu).map(|cap| cap.0)));
-    other_load + overheads.chain(caps).map(|watts| watts.unwrap_or(f64::INFINITY)).sum::<f64>()
+    let nodes = rack.nodes.iter().map(|&node| {
+        let caps: Option<f64> = site[node].gpus.iter().map(|&gpu| lasting_cap(state, plan, gpu)).sum();
+        caps.and_then(|caps| site[node].draw(Watts(caps))).map_or(f64::INFINITY, |draw| draw.0)
+    });
+    other_load + nodes.sum::<f64>()
+}
+
+/// The cap that a GPU would keep if the controller died: a leased one falls back, unless its agent is out of touch.
+fn lasting_cap(state: &State, plan: &Plan, gpu: GpuId) -> Option<f64> {
+    let (grip, cap) =
+        (state.grip(gpu), plan.planned(PowerCap, gpu).or(state.counted_cap(gpu).map(|cap| cap.0))?);
+    let follows = !state.control.is_acting || (grip.is_in_reach && !grip.is_stuck);
+    let falls_back = grip.is_leased && follows && state.present(PowerCap, gpu.into()).is_some();
+    Some(if falls_back { cap.min(plan.fallback(state, gpu)?) } else { cap })
 }

@@ -1,33 +1,74 @@
 //! The last word on every plan. It shares no logic with the solvers, and no script can lift its limits.
 
 mod feeds;
+mod heat;
 mod standing;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use self::standing::add_endangered;
-use crate::entity::{Entity, GpuId, LoopId};
+use crate::entity::{Entity, LoopId, RackId};
 use crate::plan::{Bound, Move, Plan};
 use crate::signal::{Signal, SignalId};
-use crate::site::ActionKind::{Flow, Placement, PowerCap, SupplyTemp};
-use crate::site::Medium;
+use crate::site::ActionKind::{Flow, Placement, SupplyTemp};
 use crate::state::State;
-use crate::units::Watts;
 
-pub(crate) fn check(state: &State, plan: &mut Plan) {
+/// Each can be taken out in the simulator, to show that the fault campaign notices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    Ranges,
+    Steps,
+    Alarms,
+    Doubt,
+    Temperatures,
+    DewPoint,
+    Feeds,
+    /// These two are the dispatcher's, since they act between ticks.
+    Leases,
+    Overload,
+}
+
+impl Rule {
+    pub const NAMED: [(&str, Self); 9] = [
+        ("ranges", Self::Ranges),
+        ("steps", Self::Steps),
+        ("alarms", Self::Alarms),
+        ("doubt", Self::Doubt),
+        ("temperatures", Self::Temperatures),
+        ("dew-point", Self::DewPoint),
+        ("feeds", Self::Feeds),
+        ("leases", Self::Leases),
+        ("overload", Self::Overload),
+    ];
+}
+
+pub(crate) fn check(state: &State, plan: &mut Plan, without: Option<Rule>) {
+    let (site, applies) = (state.site(), |rule| without != Some(rule));
     for (&(_, target), step) in &mut plan.moves {
-        hold_range(state, target, step);
-        hold_safe_under_alarm(state, target, step);
-        if step.kind != Placement && step.loosens() {
+        if applies(Rule::Ranges) {
+            hold_range(state, target, step);
+        }
+        if applies(Rule::Alarms) {
+            hold_safe_under_restraint(state, target, step);
+        }
+        let spends_margin = step.kind != Placement && step.loosens() && !step.is_ordered_to_safe();
+        if spends_margin && applies(Rule::Steps) {
             hold_step(state, target, step);
+        }
+        if spends_margin && applies(Rule::Doubt) {
             doubt(state, target).into_iter().for_each(|bound| step.hold(bound));
         }
     }
-    state.site().loop_ids().for_each(|id| hold_loop_temperatures(state, id, plan));
-    state.site().gpu_ids().for_each(|gpu| hold_gpu_temperature(state, gpu, plan));
+    if applies(Rule::Temperatures) {
+        heat::hold_limits(state, plan);
+    }
     // After the temperatures, since condensation outranks them.
-    state.site().loop_ids().for_each(|id| hold_dew_point(state, id, plan));
-    feeds::hold_limits(state, plan);
+    if applies(Rule::DewPoint) {
+        site.loop_ids().for_each(|id| hold_dew_point(state, id, plan));
+    }
+    if applies(Rule::Feeds) {
+        feeds::hold_limits(state, plan);
+    }
 }
 
 fn hold_range(state: &State, target: Entity, step: &mut Move) {
@@ -51,40 +92,51 @@ fn hold_step(state: &State, target: Entity, step: &mut Move) {
 }
 
 /// The racks and loops whose alarm concerns a target.
-fn alarm_sources(state: &State, target: Entity) -> Vec<Entity> {
+fn alarm_sources(state: &State, target: Entity) -> impl Iterator<Item = Entity> {
     let site = state.site();
-    match target {
-        Entity::Gpu(gpu) => alarm_sources(state, site.rack_of(gpu).into()),
-        Entity::Node(node) => alarm_sources(state, site[node].rack.into()),
-        Entity::Rack(rack) => site[rack].gpu_loop().map(Entity::from).into_iter().chain([target]).collect(),
-        Entity::CoolingLoop(id) => site[id].racks.iter().map(|&rack| rack.into()).chain([target]).collect(),
-        _ => Vec::new(),
-    }
-}
-
-fn alarm_on(state: &State, target: Entity) -> Option<Entity> {
-    alarm_sources(state, target).into_iter().find(|&source| state.has_alarm(source))
-}
-
-fn hold_safe_under_alarm(state: &State, target: Entity, step: &mut Move) {
-    let Some(source) = alarm_on(state, target) else {
-        return;
+    let (rack, cooling, racks): (_, _, &[RackId]) = match target {
+        Entity::Gpu(gpu) => (Some(site.rack_of(gpu)), None, &[]),
+        Entity::Node(node) => (Some(site[node].rack), None, &[]),
+        Entity::Rack(rack) => (Some(rack), None, &[]),
+        Entity::CoolingLoop(id) => (None, Some(id), &site[id].racks),
+        _ => (None, None, &[]),
     };
+    let cooling = cooling.or_else(|| site[rack?].gpu_loop());
+    racks.iter().copied().map(Entity::from).chain(cooling.map(Entity::from)).chain(rack.map(Entity::from))
+}
+
+/// What keeps a target at its safe value: an alarm, a hold or `unstrand stop`.
+pub(crate) fn restraint(state: &State, target: Entity) -> Option<Bound> {
+    let is_stopped = state.control.is_stopped && state.control.is_acting && !Placement.applies_to(target);
+    let alarm = || alarm_sources(state, target).find(|&source| state.has_alarm(source));
+    (is_stopped.then_some(Bound::Stopped))
+        .or_else(|| state.hold_on(target).map(Bound::Maintenance))
+        .or_else(|| alarm().map(Bound::Alarm))
+}
+
+fn hold_safe_under_restraint(state: &State, target: Entity, step: &mut Move) {
+    let Some(bound) = restraint(state, target) else { return };
     let range = state.range(step.kind, target);
     let safe = if step.kind == Placement {
         Some(0.0)
     } else {
         range.safe.map(|safe| safe.max(range.min.unwrap_or(safe)))
     };
-    safe.into_iter().for_each(|safe| step.limit_to(safe, Bound::Alarm(source)));
-    step.hold(Bound::Alarm(source));
+    // On an operator's order we undo our own cooling changes, and leave the plant to them.
+    if step.kind.is_cooling() && state.control.is_acting && !matches!(bound, Bound::Alarm(_)) {
+        let is_ours = state.control.is_ours(step.kind, target);
+        (step.to, step.bound) = (if is_ours { safe } else { step.from }, Some(bound));
+        return;
+    }
+    safe.into_iter().for_each(|safe| step.limit_to(safe, bound));
+    step.hold(bound);
 }
 
 /// A reason not to trust the data that a loosening would rest on.
 fn doubt(state: &State, target: Entity) -> Option<Bound> {
     let site = state.site();
     let mut signals: Vec<SignalId> =
-        alarm_sources(state, target).into_iter().map(|source| Signal::Alarm.of(source)).collect();
+        alarm_sources(state, target).map(|source| Signal::Alarm.of(source)).collect();
     let mut meters = vec![target];
     match target {
         Entity::Gpu(gpu) => {
@@ -92,7 +144,11 @@ fn doubt(state: &State, target: Entity) -> Option<Bound> {
             for signal in [Signal::Power].into_iter().chain(Signal::PHASE_CURRENTS) {
                 signals.extend(feeds.iter().map(|&feed| signal.of(feed)));
             }
-            signals.extend([Signal::PowerCap.of(gpu), Signal::Temp.of(gpu)]);
+            signals.extend([
+                Signal::PowerCap.of(gpu),
+                Signal::Temp.of(gpu),
+                Signal::PowerLimit.of(Entity::Site),
+            ]);
             meters.extend(
                 feeds.into_iter().map(Entity::from).chain([site.rack_of(gpu).into(), site[gpu].node.into()]),
             );
@@ -106,6 +162,7 @@ fn doubt(state: &State, target: Entity) -> Option<Bound> {
                 Signal::Flow,
                 Signal::SupplySetpoint,
                 Signal::FlowSetpoint,
+                Signal::DpSetpoint,
             ];
             signals.extend(sensors.map(|signal| signal.of(target)));
         }
@@ -114,87 +171,6 @@ fn doubt(state: &State, target: Entity) -> Option<Bound> {
     silent.or_else(|| {
         Some(Bound::Mismatch(state.mismatches().iter().find(|doubt| meters.contains(&doubt.entity))?.entity))
     })
-}
-
-/// How much warmer the plan makes a loop's supply, and by what factor it cuts the flow.
-/// `None` if it loosens a value that is not measured.
-fn loosening(state: &State, id: LoopId, plan: &Plan) -> Option<(f64, f64)> {
-    let loosened = |kind| plan.get(kind, id).filter(|step| step.loosens()).and_then(|step| step.to);
-    let warmer =
-        loosened(SupplyTemp).map_or(Some(0.0), |to| Some(to - state.value(Signal::SupplyTemp.of(id))?))?;
-    let cut = loosened(Flow).map_or(Some(1.0), |to| Some(state.value(Signal::Flow.of(id))? / to))?;
-    Some((warmer.max(0.0), cut.max(1.0)))
-}
-
-fn hold_loop_temperatures(state: &State, id: LoopId, plan: &mut Plan) {
-    let (site, cooling) = (state.site(), &state.site()[id]);
-    let inlets = cooling
-        .racks
-        .iter()
-        .filter(|_| cooling.medium == Medium::Air)
-        .map(|&rack| (Signal::InletTemp.of(rack), site[rack].inlet_temp.max));
-    let returning = Some((Signal::ReturnTemp.of(id), cooling.return_temp.max))
-        .filter(|(sensor, _)| state.is_mapped(*sensor));
-    let raises = site
-        .gpus_cooled_by(id)
-        .filter_map(|gpu| plan.get(PowerCap, gpu))
-        .filter_map(|step| Some((step.to? - step.from?).max(0.0)));
-    let added_heat = Watts(raises.sum());
-    for (sensor, limit) in inlets.chain(returning).filter_map(|(sensor, limit)| Some((sensor, limit?))) {
-        let expected = || {
-            let ((warmer, cut), temp) = (loosening(state, id, plan)?, state.value(sensor)?);
-            let flow = state
-                .measure(Signal::Flow.of(id))
-                .filter(|_| sensor.signal == Signal::ReturnTemp && added_heat.0 > 0.0);
-            let added_rise = flow.map_or(0.0, |flow| cooling.coolant.rise(flow, added_heat).0);
-            Some(
-                temp + warmer
-                    + added_rise * cut
-                    + (temp - state.value(Signal::SupplyTemp.of(id))?).max(0.0) * (cut - 1.0),
-            )
-        };
-        if !expected().is_some_and(|temp| temp <= limit.0) {
-            let bound = if state.value(sensor).is_some() {
-                Bound::Temperature(sensor.entity)
-            } else {
-                Bound::Silent(sensor)
-            };
-            plan.hold_loop(id, bound);
-            if sensor.signal == Signal::ReturnTemp {
-                site.gpus_cooled_by(id).for_each(|gpu| plan.hold(PowerCap, gpu, bound));
-            }
-        }
-    }
-}
-
-/// Refuses every loosening that together would take a GPU past its limit at the cap in force.
-fn hold_gpu_temperature(state: &State, gpu: GpuId, plan: &mut Plan) {
-    let site = state.site();
-    let (cooling, limit) = (site[site.rack_of(gpu)].gpu_loop(), site.node_of(gpu).gpu_temp.max);
-    let raised = plan.get(PowerCap, gpu).filter(|step| step.loosens()).and_then(|step| step.to).map(Watts);
-    let change = cooling.map_or(Some((0.0, 1.0)), |id| loosening(state, id, plan));
-    if raised.is_none() && change == Some((0.0, 1.0)) {
-        return;
-    }
-    let temp = state.value(Signal::Temp.of(gpu));
-    let expected = || {
-        let ((warmer, cut), heating) = (change?, state.heating(gpu)?);
-        let rise = heating.rise_at(raised.or(state.worst_cap(gpu))?).0.max(temp? - heating.coolant.0);
-        Some(heating.coolant.0 + warmer + rise * cut.sqrt())
-    };
-    let (bound, holds_cap) = match expected().zip(limit) {
-        Some((expected, limit)) if expected <= limit.0 => return,
-        Some(_) => (Bound::Temperature(gpu.into()), true),
-        // A GPU that has not yet run under load may take a higher cap while it is within its limit.
-        None => (
-            Bound::NoTemperature(gpu.into()),
-            limit.is_some_and(|limit| temp.is_none_or(|temp| temp >= limit.0)),
-        ),
-    };
-    cooling.into_iter().for_each(|id| plan.hold_loop(id, bound));
-    if holds_cap {
-        plan.hold(PowerCap, gpu, bound);
-    }
 }
 
 fn hold_dew_point(state: &State, id: LoopId, plan: &mut Plan) {
@@ -209,6 +185,10 @@ fn hold_dew_point(state: &State, id: LoopId, plan: &mut Plan) {
             Some(((floor.0 * 10.0 - 1e-6).ceil() / 10.0).min(range.max.unwrap_or(f64::MAX))),
             Bound::DewPoint,
         ),
+        // Below its safe value, only a known dew point made our own setpoint safe.
+        (None, _, Some(safe)) if state.control.is_ours(SupplyTemp, id.into()) => {
+            (Some(safe), Bound::NoDewPoint)
+        }
         (None, Some(present), Some(safe)) => (Some(present.min(safe)), Bound::NoDewPoint),
         (None, present, safe) => (present.or(safe), Bound::NoDewPoint),
     };

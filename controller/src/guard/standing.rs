@@ -1,33 +1,45 @@
 //! Values that need attention though no policy has proposed anything for them.
 
+use std::sync::Arc;
+
 use crate::entity::Entity;
 use crate::plan::{Move, Plan};
 use crate::policy::Proposal;
 use crate::site::ActionKind::{self, Flow, PowerCap, SupplyTemp};
+use crate::site::Limited;
 use crate::state::State;
 
-/// Puts them in the plan at their present value, so that the solvers and the guard's rules reach them.
+/// Puts them in the plan, so that the solvers and the guard's rules reach them. When acting, that is every value
+/// in reach. They stay as they are, except that what protection took is asked back, and that our own
+/// setpoints return to safe once no policy stands behind them.
 pub(crate) fn add_endangered(state: &State, plan: &mut Plan) {
-    let site = state.site();
+    let (site, control, policy) = (state.site(), &state.control, Arc::<str>::from("guard"));
     let mut add = |kind: ActionKind, target: Entity, reason: &str| {
-        let Some(present) = state.present(kind, target) else { return };
-        plan.moves.entry((kind, target)).or_insert_with(|| {
-            let proposal = Proposal { value: None, gain: None, reason: reason.into(), author: None };
-            Move {
-                kind,
-                from: Some(present),
-                to: Some(present),
-                asked: present,
-                bound: None,
-                policy: "guard".into(),
-                proposal,
+        if plan.moves.contains_key(&(kind, target)) {
+            return;
+        }
+        let from = state.present(kind, target);
+        let (value, asked, reason) = match target {
+            Entity::Gpu(gpu) if let Some(&owed) = control.owed.get(&gpu) => {
+                (Some(owed), Some(owed), "giving back what protection took")
             }
-        });
+            _ if control.is_ours(kind, target) => {
+                (None, site.range(kind, target).safe, "no policy asks for another value")
+            }
+            _ => (None, from, reason),
+        };
+        let Some(asked) = asked else { return };
+        let proposal = Proposal { value, gain: None, reason: reason.into(), author: None };
+        let step = Move { kind, from, to: Some(asked), asked, bound: None, policy: policy.clone(), proposal };
+        plan.moves.insert((kind, target), step);
     };
-    let has_alarm = |target: Entity| super::alarm_on(state, target).is_some();
+    let restraint = |target: Entity| super::restraint(state, target).map(|_| "it must be at its safe value");
+    let in_reach = |kind, target| {
+        (control.is_acting && control.reaches(kind, target)).then_some("it must stay within its limits")
+    };
 
-    let mut rack_reasons: Vec<_> =
-        site.rack_ids().map(|rack| has_alarm(rack.into()).then_some("an alarm is set")).collect();
+    let is_limited = state.ceiling(Limited::Grid).is_some();
+    let mut rack_reasons = vec![is_limited.then_some("the site has a power limit"); site.racks.len()];
     for feed in site.feed_ids().filter(|&feed| state.was_lately_overloaded(feed)) {
         site[feed].racks.iter().for_each(|rack| {
             rack_reasons[rack.index()] =
@@ -35,9 +47,6 @@ pub(crate) fn add_endangered(state: &State, plan: &mut Plan) {
         });
     }
     for id in site.loop_ids() {
-        if has_alarm(id.into()) {
-            [SupplyTemp, Flow].into_iter().for_each(|kind| add(kind, id.into(), "an alarm is set"));
-        }
         let is_too_cold = state
             .present(SupplyTemp, id.into())
             .zip(state.dew_floor())
@@ -47,9 +56,20 @@ pub(crate) fn add_endangered(state: &State, plan: &mut Plan) {
             site.racks_cooled_by(id)
                 .for_each(|rack| _ = rack_reasons[rack.index()].get_or_insert("its coolant must get warmer"));
         }
+        for kind in [SupplyTemp, Flow] {
+            restraint(id.into())
+                .or(in_reach(kind, id.into()))
+                .into_iter()
+                .for_each(|reason| add(kind, id.into(), reason));
+        }
     }
-    for (rack, reason) in site.rack_ids().zip(rack_reasons).filter_map(|(rack, reason)| Some((rack, reason?)))
-    {
-        site.gpus_in(rack).for_each(|gpu| add(PowerCap, gpu.into(), reason));
+    for (id, node) in site.node_ids().zip(&site.nodes) {
+        let reason = rack_reasons[node.rack.index()].or_else(|| restraint(id.into()));
+        for &gpu in &node.gpus {
+            reason
+                .or(in_reach(PowerCap, gpu.into()))
+                .into_iter()
+                .for_each(|reason| add(PowerCap, gpu.into(), reason));
+        }
     }
 }

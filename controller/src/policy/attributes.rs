@@ -36,7 +36,7 @@ pub(super) fn names(kind: EntityKind) -> impl Iterator<Item = &'static str> {
         EntityKind::Rack => {
             &["zone", "partition", "other_load", "feeds", "cooling_loop", "air_loop", "nodes", "gpus", "jobs"]
         }
-        EntityKind::Node => &["overhead", "gpu_clock", "rack", "gpus", "jobs"],
+        EntityKind::Node => &["overhead", "gpu_clock", "shares_power", "rack", "gpus", "jobs"],
         EntityKind::Gpu => &["node", "rack", "job"],
         EntityKind::Job => &[
             "state",
@@ -113,6 +113,9 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
                 .filter_map(|gpu| state.jobs().on_gpu(gpu))
                 .collect::<BTreeSet<_>>(),
         ),
+        (Entity::Node(id), "shares_power") => {
+            Some(site[id].gpus.iter().any(|&gpu| state.grip(gpu).is_shared).into())
+        }
         (Entity::Node(id), "rack") => one(site[id].rack),
 
         (Entity::Gpu(id), "node") => one(site[id].node),

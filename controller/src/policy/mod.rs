@@ -135,8 +135,9 @@ impl Policies {
             let is_due = ignoring_every || policy.next_run(self.stride, tick) <= now;
             let Some(script) = policy.script.as_mut().filter(|_| is_due) else { continue };
             (policy.last_run, has_run) = (Some(now), true);
-            let endings =
+            let mut endings =
                 script.run(&self.engine, &self.context, |entity| policy.verdicts.takes_turn(entity));
+            set_aside_holds(&self.context.state.borrow(), &mut endings);
             policy.verdicts.record(name, &self.context.state.borrow(), endings);
             for window in self.context.missed_windows.take() {
                 windows_grew |= script.windows.len() < MOST_WINDOWS && script.windows.insert(window);
@@ -169,6 +170,16 @@ impl Policies {
         let wanted: BTreeSet<WindowSpec> =
             scripts.flat_map(|script| script.windows.iter().copied()).collect();
         self.context.state.borrow_mut().set_windows(wanted.into_iter().collect());
+    }
+}
+
+/// What happens during maintenance says nothing of how the site runs.
+fn set_aside_holds(state: &State, endings: &mut [(Entity, Ending)]) {
+    for (entity, ending) in endings {
+        if let Some(held) = state.hold_on(*entity) {
+            let why = format!("{} is on hold for maintenance", state.name_of(held));
+            *ending = Ending::Abstained(Need { name: "the hold to end".into(), why });
+        }
     }
 }
 

@@ -1,14 +1,15 @@
 //! The `act` block: which kinds of action the operator consents to, and where.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Range, Site};
 use crate::entity::{Entity, EntityKind};
 use crate::problem::{KeyPath, Problem};
-use crate::signal::{Signal, SignalId};
+use crate::signal::Signal;
 use crate::time::Span;
 use crate::units::{Kelvin, LitresPerMinute, Measure, Watts};
-use crate::yaml::{Scalar, any_case};
+use crate::yaml::{Raw, Scalar, any_case};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,6 +42,10 @@ impl ActionKind {
         }
     }
 
+    pub fn is_cooling(self) -> bool {
+        matches!(self, Self::SupplyTemp | Self::Flow)
+    }
+
     pub fn applies_to(self, target: Entity) -> bool {
         match self {
             Self::PowerCap => matches!(target, Entity::Gpu(_)),
@@ -60,12 +65,22 @@ impl ActionKind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ActMode {
     DryRun,
     Approve,
     Auto,
+}
+
+impl ActMode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DryRun => "dry-run",
+            Self::Approve => "approve",
+            Self::Auto => "auto",
+        }
+    }
 }
 
 /// The operator's consent to one kind of action.
@@ -74,30 +89,49 @@ pub struct Consent {
     pub kind: ActionKind,
     pub mode: ActMode,
     /// The parts of the site that it covers; `None` for all.
-    only: Option<Vec<Entity>>,
+    pub(super) only: Option<Vec<Entity>>,
     /// The most margin that one change may spend.
     pub step: Option<f64>,
     pub every: Option<Span>,
-    without_heartbeat: bool,
+    pub writes_per_day: u32,
+    pub approval_lasts: Span,
+    /// Whether caps move all the time, to where a watt buys most.
+    pub shares_power: bool,
+    /// Set in `measured` mode.
+    pub leasing: Option<Leasing>,
+    pub(super) without_heartbeat: bool,
+    pub(super) at: KeyPath,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Leasing {
+    pub lease: Span,
+    /// From setting a cap until it holds.
+    pub cap_delay: Span,
 }
 
 #[derive(Debug, Default)]
 pub struct Act(Vec<Consent>);
 
 impl Act {
+    pub fn consents(&self) -> &[Consent] {
+        &self.0
+    }
+
     /// The consents that go beyond a dry run.
     pub fn allowing_writes(&self) -> impl Iterator<Item = &Consent> {
         self.0.iter().filter(|consent| consent.mode != ActMode::DryRun)
     }
 }
 
+/// Each kind holds one consent, or a list of them for different parts of the site.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ActFile {
-    power_cap: Option<ConsentFile<Watts>>,
-    supply_temp: Option<ConsentFile<Kelvin>>,
-    flow: Option<ConsentFile<LitresPerMinute>>,
-    placement: Option<PlacementFile>,
+    power_cap: Option<Raw>,
+    supply_temp: Option<Raw>,
+    flow: Option<Raw>,
+    placement: Option<Raw>,
 }
 
 #[derive(Deserialize)]
@@ -108,15 +142,22 @@ struct ConsentFile<T> {
     only: Option<Vec<Scalar>>,
     step: Option<T>,
     every: Option<Span>,
+    writes_per_day: Option<u32>,
+    approval_lasts: Option<Span>,
     heartbeat: Option<NoHeartbeat>,
+    #[serde(default, deserialize_with = "any_case")]
+    power_mode: PowerMode,
+    share: Option<bool>,
+    lease: Option<Span>,
+    cap_delay: Option<Span>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct PlacementFile {
-    #[serde(deserialize_with = "any_case")]
-    mode: ActMode,
-    only: Option<Vec<Scalar>>,
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum PowerMode {
+    #[default]
+    Guaranteed,
+    Measured,
 }
 
 #[derive(Deserialize)]
@@ -127,68 +168,102 @@ enum NoHeartbeat {
 
 impl ActFile {
     pub(super) fn resolve(self, site: &Site, at: &KeyPath, problems: &mut Vec<Problem>) -> Act {
-        let placement = self.placement.map(|PlacementFile { mode, only }| ConsentFile::<Watts> {
-            mode,
-            only,
-            step: None,
-            every: None,
-            heartbeat: None,
-        });
-        let consents = [
-            self.power_cap.map(|file| file.resolve(ActionKind::PowerCap, site, at, problems)),
-            self.supply_temp.map(|file| file.resolve(ActionKind::SupplyTemp, site, at, problems)),
-            self.flow.map(|file| file.resolve(ActionKind::Flow, site, at, problems)),
-            placement.map(|file| file.resolve(ActionKind::Placement, site, at, problems)),
-        ];
-        Act(consents.into_iter().flatten().collect())
+        let mut consents = Vec::new();
+        let blocks = [self.power_cap, self.supply_temp, self.flow, self.placement];
+        for (kind, block) in ActionKind::ALL.into_iter().zip(blocks) {
+            for (raw, at) in block.into_iter().flat_map(|block| block.one_or_many(&at.key(kind.name()))) {
+                let consent = match kind {
+                    ActionKind::SupplyTemp => resolve::<Kelvin>(&raw, kind, site, at),
+                    ActionKind::Flow => resolve::<LitresPerMinute>(&raw, kind, site, at),
+                    _ => resolve::<Watts>(&raw, kind, site, at),
+                };
+                consents.extend(consent.map_err(|problem| problems.push(problem)).ok());
+            }
+        }
+        Act(consents)
     }
 }
 
-impl<T: Measure> ConsentFile<T> {
-    fn resolve(self, kind: ActionKind, site: &Site, act: &KeyPath, problems: &mut Vec<Problem>) -> Consent {
-        let at = act.key(kind.name());
-        let scopes: &[EntityKind] = match kind {
-            ActionKind::SupplyTemp | ActionKind::Flow => &[EntityKind::CoolingLoop],
-            _ => &[EntityKind::Feed, EntityKind::Rack, EntityKind::Node, EntityKind::Gpu],
-        };
-        let mut find = |name: &str| {
-            site.find(name, scopes).map_err(|why| problems.push(at.key("only").problem(why))).ok()
-        };
-        let only = self.only.map(|written| {
-            let names = written
-                .into_iter()
-                .flat_map(|name| super::id_ranges::expand(&name.0).unwrap_or(vec![name.0]));
-            names.filter_map(|name| find(&name)).collect()
-        });
-        let step = self.step.map(T::value);
-        if step == Some(0.0) {
-            problems.push(at.key("step").problem("step: must be above zero"));
-        }
-        Consent {
-            kind,
-            mode: self.mode,
-            only,
-            step,
-            every: self.every,
-            without_heartbeat: self.heartbeat.is_some(),
-        }
+fn resolve<T: Measure + DeserializeOwned>(
+    raw: &Raw,
+    kind: ActionKind,
+    site: &Site,
+    at: KeyPath,
+) -> Result<Consent, Problem> {
+    let file: ConsentFile<T> = raw.parse(&at)?;
+    let (is_cap, is_measured) = (kind == ActionKind::PowerCap, file.power_mode == PowerMode::Measured);
+    let is_written = kind != ActionKind::Placement;
+    let step = file.step.map(T::value);
+    let mistakes = [
+        ("step", step == Some(0.0), "must be above zero"),
+        ("writes_per_day", file.writes_per_day == Some(0), "must be above zero"),
+        ("step", step.is_some() && !is_written, "placement has none; remove it"),
+        ("every", file.every.is_some() && !is_written, "placement has none; remove it"),
+        ("heartbeat", file.heartbeat.is_some() && !kind.is_cooling(), "is for cooling; remove it"),
+        ("share", file.share.is_some() && !is_cap, "is for `power_cap`; remove it"),
+        ("power_mode", is_measured && !is_cap, "is for `power_cap`; remove it"),
+        ("lease", file.lease.is_some() && !is_measured, "needs `power_mode: measured`"),
+        ("cap_delay", file.cap_delay.is_some() && !is_measured, "needs `power_mode: measured`"),
+        ("share", is_measured && file.share == Some(false), "`measured` always shares; remove it"),
+        (
+            "mode",
+            is_measured && file.mode == ActMode::Approve,
+            "leases change too fast to approve; use `auto`, or `power_mode: guaranteed`",
+        ),
+    ];
+    if let Some((key, _, why)) = mistakes.into_iter().find(|mistake| mistake.1) {
+        return Err(at.key(key).problem(format!("{key}: {why}")));
     }
+    let scopes: &[EntityKind] = if kind.is_cooling() {
+        &[EntityKind::CoolingLoop]
+    } else {
+        &[EntityKind::Feed, EntityKind::Rack, EntityKind::Node, EntityKind::Gpu]
+    };
+    let only = file.only.map(|written| {
+        let names =
+            written.into_iter().flat_map(|name| super::id_ranges::expand(&name.0).unwrap_or(vec![name.0]));
+        names.map(|name| site.find(&name, scopes).map_err(|why| at.key("only").problem(why))).collect()
+    });
+    Ok(Consent {
+        kind,
+        mode: file.mode,
+        only: only.transpose()?,
+        step,
+        every: file.every,
+        writes_per_day: file.writes_per_day.unwrap_or(if is_cap { 10_000 } else { 500 }),
+        approval_lasts: file.approval_lasts.unwrap_or(Span::minutes(60)),
+        shares_power: is_measured || file.share == Some(true),
+        leasing: is_measured.then(|| Leasing {
+            lease: file.lease.unwrap_or(Span::seconds(5)),
+            cap_delay: file.cap_delay.unwrap_or(Span::seconds(1)),
+        }),
+        without_heartbeat: file.heartbeat.is_some(),
+        at,
+    })
 }
 
 impl Consent {
+    pub fn power_mode(&self) -> &'static str {
+        if self.leasing.is_some() { "measured" } else { "guaranteed" }
+    }
+
     fn covers(&self, site: &Site, target: Entity) -> bool {
         let Some(only) = &self.only else { return true };
-        let Entity::Gpu(gpu) = target else { return only.contains(&target) };
-        let rack = site.rack_of(gpu);
+        let (node, rack) = match target {
+            Entity::Gpu(gpu) => (Some(site[gpu].node), site.rack_of(gpu)),
+            Entity::Node(node) => (Some(node), site[node].rack),
+            Entity::Rack(rack) => (None, rack),
+            _ => return only.contains(&target),
+        };
         only.iter().any(|&scope| match scope {
             Entity::Feed(top) => site[rack].feeds.iter().any(|&feed| site.is_under(feed, top)),
-            _ => [target, site[gpu].node.into(), rack.into()].contains(&scope),
+            _ => [Some(target), node.map(Entity::from), Some(rack.into())].contains(&Some(scope)),
         })
     }
 }
 
 impl Site {
-    /// The consent that covers a kind of action on a GPU or a loop.
+    /// The first consent that covers a kind of action on a target.
     pub fn consent(&self, kind: ActionKind, target: Entity) -> Option<&Consent> {
         self.act.0.iter().find(|consent| consent.kind == kind && consent.covers(self, target))
     }
@@ -201,55 +276,5 @@ impl Site {
             (ActionKind::Flow, Entity::CoolingLoop(id)) => self[id].flow.plain(),
             _ => Range { min: Some(0.0), max: Some(1.0), safe: None },
         }
-    }
-
-    /// What `act` asks for but the rest of the file does not support.
-    pub fn act_problems(&self, is_writable: impl Fn(SignalId) -> bool) -> Vec<Problem> {
-        let mut problems = Vec::new();
-        for consent in self.act.allowing_writes() {
-            let kind = consent.kind;
-            let at = KeyPath::default().key("act").key(kind.name());
-            let mut refuse = |message: String| problems.push(at.problem(message));
-            match kind {
-                ActionKind::Placement => {}
-                ActionKind::PowerCap => {
-                    if let Some((&feed, excess)) = self.overloaded_at_safe_caps().first_key_value() {
-                        refuse(format!(
-                            "at their safe caps, the GPUs could overload {} by {excess}; lower `gpu_cap.safe`",
-                            self[feed].id
-                        ));
-                    }
-                    let mut covered = self.gpu_ids().filter(|&gpu| consent.covers(self, gpu.into()));
-                    if let Some(gpu) = covered.find(|&gpu| self.node_of(gpu).gpu_cap.safe.is_none()) {
-                        refuse(format!(
-                            "acting on caps needs `gpu_cap.safe` on node {}; add it",
-                            self.node_of(gpu).id
-                        ));
-                    }
-                }
-                ActionKind::SupplyTemp | ActionKind::Flow => {
-                    for id in self.loop_ids().filter(|&id| consent.covers(self, id.into())) {
-                        let name = &self[id].id;
-                        if self[id].partial {
-                            if consent.only.is_some() {
-                                refuse(format!(
-                                    "{name} is `partial`, so it is never written to; take it out of `only`"
-                                ));
-                            }
-                            continue;
-                        }
-                        if self.range(kind, id.into()).safe.is_none() {
-                            refuse(format!("acting on {name} needs its `{}.safe`; add it", kind.name()));
-                        }
-                        if !consent.without_heartbeat && !is_writable(Signal::Heartbeat.of(id)) {
-                            refuse(format!(
-                                "acting on {name} needs a writable {name}.heartbeat point, or `heartbeat: none`"
-                            ));
-                        }
-                    }
-                }
-            }
-        }
-        problems
     }
 }

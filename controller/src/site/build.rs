@@ -14,6 +14,7 @@ use crate::yaml::{Raw, Scalar};
 const LONGEST_ID: usize = 200;
 const DEEPEST_TREE: usize = 32;
 const MOST_FEEDS_PER_RACK: usize = 16;
+const USUAL_RIDE_THROUGH: Span = Span::seconds(10);
 const MOST_ENTITIES: usize = 1_000_000;
 
 /// A checked site, and its `sources`, which only the adapters can read.
@@ -217,6 +218,7 @@ impl Builder {
             power_factor: feed.power_factor,
             static_cap: feed.static_cap.map(|cap| watts("static_cap", cap, 0.0)),
             other_load: feed.other_load.map(|load| watts("other_load", load, 0.0)),
+            ride_through: feed.ride_through.unwrap_or(USUAL_RIDE_THROUGH),
             own_racks: Vec::new(),
             racks: Vec::new(),
             set: 0,
@@ -232,6 +234,7 @@ impl Builder {
             self.check_range(&written.supply_temp, &at, "supply_temp");
             self.check_range(&written.return_temp, &at, "return_temp");
             self.check_range(&written.flow, &at, "flow");
+            self.check_range(&written.dp, &at, "dp");
             let usual_coolant = if written.medium == Medium::Air { Coolant::AIR } else { Coolant::WATER };
             let coolant = written.coolant.unwrap_or(usual_coolant);
             if (coolant.density < 100.0) != (written.medium == Medium::Air) {
@@ -255,6 +258,7 @@ impl Builder {
                 supply_temp: written.supply_temp,
                 return_temp: written.return_temp,
                 flow: written.flow,
+                dp: written.dp,
                 capacity: written.capacity,
                 partial: written.partial,
                 racks: Vec::new(),
@@ -348,6 +352,13 @@ impl Builder {
             if caps.into_iter().flatten().any(|cap| cap.0 > super::plausible::LARGEST_GPU_WATTS) {
                 self.refuse(&at, "gpu_cap", "gpu_cap: is for one GPU, so at most 5 kW; check the unit");
             }
+            if let Some(idle) = written.idle_overhead {
+                let has_max = written.gpu_cap.max.is_some_and(|max| max.0 > 0.0) && written.gpus > 0;
+                if !has_max || written.overhead.is_none_or(|most| most < idle) {
+                    let why = "idle_overhead: needs GPUs with a `gpu_cap.max`, and an `overhead` that is no smaller";
+                    self.refuse(&at, "idle_overhead", why);
+                }
+            }
             if written.gpu_clock.is_some_and(|clock| !(100.0..=2e4).contains(&clock.0)) {
                 self.refuse(
                     &at,
@@ -390,7 +401,19 @@ impl Builder {
             self.site.gpus.push(Gpu { id, node });
         }
         self.site.racks[rack.index()].nodes.push(node);
-        let file::Node { overhead, gpu_cap, gpu_temp, gpu_clock, .. } = *written;
-        self.site.nodes.push(Node { id, rack, gpus, overhead, gpu_cap, gpu_temp, gpu_clock });
+        let file::Node { overhead, idle_overhead, gpu_cap, gpu_temp, gpu_clock, .. } = *written;
+        let growth = || Some((overhead? - idle_overhead?) / (gpu_cap.max? * gpus.len() as f64));
+        let (per_gpu_watt, base_load) = (1.0 + growth().unwrap_or(0.0), idle_overhead.or(overhead));
+        self.site.nodes.push(Node {
+            id,
+            rack,
+            gpus,
+            overhead,
+            per_gpu_watt,
+            base_load,
+            gpu_cap,
+            gpu_temp,
+            gpu_clock,
+        });
     }
 }

@@ -8,7 +8,7 @@ use super::Range;
 use super::act::ActFile;
 use crate::problem::{KeyPath, suggest};
 use crate::time::Span;
-use crate::units::{Bytes, Celsius, Kelvin, LitresPerMinute, Megahertz, Quantity, Volts, Watts};
+use crate::units::{Bytes, Celsius, Kelvin, Kilopascals, LitresPerMinute, Megahertz, Quantity, Volts, Watts};
 use crate::yaml::{Raw, Scalar, any_case};
 
 #[derive(Deserialize)]
@@ -49,6 +49,7 @@ pub(super) struct Feed {
     pub power_factor: Option<f64>,
     pub static_cap: Option<Quantity>,
     pub other_load: Option<Quantity>,
+    pub ride_through: Option<Span>,
 }
 
 #[derive(Deserialize)]
@@ -66,6 +67,8 @@ pub(super) struct CoolingLoop {
     pub return_temp: Range<Celsius>,
     #[serde(default)]
     pub flow: Range<LitresPerMinute>,
+    #[serde(default)]
+    pub dp: Range<Kilopascals>,
     pub capacity: Option<Watts>,
     #[serde(default)]
     pub partial: bool,
@@ -93,6 +96,7 @@ pub(super) struct Node {
     pub rack: Scalar,
     pub gpus: u8,
     pub overhead: Option<Watts>,
+    pub idle_overhead: Option<Watts>,
     #[serde(default)]
     pub gpu_cap: Range<Watts>,
     #[serde(default)]

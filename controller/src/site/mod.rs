@@ -1,12 +1,14 @@
 //! The site model: what is installed, how it is connected, and its limits.
 
 mod act;
+mod act_checks;
 mod allocation;
 mod build;
 mod file;
 mod gaps;
 pub mod id_ranges;
 mod plausible;
+mod power_tree;
 mod redundancy;
 #[cfg(test)]
 mod tests;
@@ -18,15 +20,17 @@ use std::ops::Index;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-pub use self::act::{Act, ActMode, ActionKind, Consent};
+pub use self::act::{Act, ActMode, ActionKind, Consent, Leasing};
 pub use self::build::SiteFile;
 pub use self::file::{Coolant, Medium, Param, Prices, Retention};
+pub use self::power_tree::Limited;
+pub(crate) use self::power_tree::PowerTree;
 pub use self::redundancy::{Failure, Sharer, Transfer};
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, LoopId, NodeId, RackId};
 use crate::problem::suggest;
 use crate::signal::{Signal, SignalId};
 use crate::time::Span;
-use crate::units::{Amps, Celsius, Kelvin, LitresPerMinute, Megahertz, Volts, Watts};
+use crate::units::{Amps, Celsius, Kelvin, Kilopascals, LitresPerMinute, Megahertz, Volts, Watts};
 
 #[derive(Debug)]
 pub struct Site {
@@ -66,6 +70,8 @@ pub struct Feed {
     pub power_factor: Option<f64>,
     pub static_cap: Option<Watts>,
     pub other_load: Option<Watts>,
+    /// For how long it may carry more than its limit.
+    pub ride_through: Span,
     /// The racks plugged into this feed itself.
     pub own_racks: Vec<RackId>,
     /// The racks on it or anywhere below it.
@@ -88,6 +94,8 @@ pub struct CoolingLoop {
     pub supply_temp: Range<Celsius>,
     pub return_temp: Range<Celsius>,
     pub flow: Range<LitresPerMinute>,
+    /// Where flow is set through the differential pressure.
+    pub dp: Range<Kilopascals>,
     /// The most heat that it can take up.
     pub capacity: Option<Watts>,
     pub partial: bool,
@@ -129,10 +137,21 @@ pub struct Node {
     pub rack: RackId,
     pub gpus: Vec<GpuId>,
     pub overhead: Option<Watts>,
+    /// What it draws for each watt of its GPUs, fans and conversion included.
+    pub per_gpu_watt: f64,
+    /// What it draws with its GPUs at nothing.
+    pub base_load: Option<Watts>,
     pub gpu_cap: Range<Watts>,
     pub gpu_temp: Range<Celsius>,
     /// The clock at which its GPUs reach their peak FLOPS.
     pub gpu_clock: Option<Megahertz>,
+}
+
+impl Node {
+    /// The most that it draws while its GPUs together draw `gpus`.
+    pub fn draw(&self, gpus: Watts) -> Option<Watts> {
+        Some(self.base_load? + gpus * self.per_gpu_watt)
+    }
 }
 
 #[derive(Debug)]

@@ -48,7 +48,9 @@ pub(super) fn limit_caps(state: &State, plan: &mut Plan) {
 impl Cooling {
     fn of(state: &State, plan: &Plan, id: LoopId) -> Self {
         let site = state.site();
-        let change = |kind, sensor: Signal| state.value(sensor.of(id)).zip(plan.planned(kind, id));
+        let change = |kind, sensor: Signal| {
+            state.value(sensor.of(id)).zip(plan.planned(kind, id).or(state.present(kind, id.into())))
+        };
         let warmer = Kelvin(
             change(SupplyTemp, Signal::SupplyTemp).map_or(0.0, |(now, planned)| (planned - now).max(0.0)),
         );

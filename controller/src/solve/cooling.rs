@@ -1,8 +1,10 @@
-//! Supply temperature and flow: trim while every rack has margin, and respond when one has none.
+//! Supply temperature and flow: trim while every rack has margin, and respond when one has none. While the learnt
+//! models hold, the trim goes for the least total energy.
 
 use std::cmp::Reverse;
 use std::iter::successors;
 
+use super::economy::Economy;
 use super::thermal::{Budget, RESPOND_BELOW};
 use crate::entity::LoopId;
 use crate::plan::{Bound, Plan};
@@ -13,6 +15,7 @@ use crate::units::{Celsius, Kelvin, LitresPerMinute};
 
 /// A loop this far above its setpoint is short of cooling from its parent.
 const OFF_SETPOINT: f64 = 1.0;
+const SEARCH_STEPS: u32 = 20;
 
 pub(super) fn fit_setpoints(state: &State, caps: &Plan, plan: &mut Plan) {
     let site = state.site();
@@ -27,7 +30,9 @@ pub(super) fn fit_setpoints(state: &State, caps: &Plan, plan: &mut Plan) {
         if let Some(bound) = budget.blind {
             plan.hold_loop(id, bound);
         }
-        spend(state, id, &budget, plan);
+        let economy = Economy::of(state, id, plan);
+        economy.iter().for_each(|economy| stop_at_least_energy(state, id, economy, plan));
+        spend(state, id, &budget, economy.as_ref(), plan);
         keep_above_dew_point(state, id, plan);
     }
 }
@@ -84,8 +89,53 @@ impl Way {
     }
 }
 
-/// Moves supply and flow toward what was asked by the same share of the way, as far as the budget reaches.
-fn spend(state: &State, id: LoopId, budget: &Budget, plan: &mut Plan) {
+/// The share from 0 to 1 that costs least.
+fn cheapest(cost: impl Fn(f64) -> f64) -> f64 {
+    let costs = (0..=SEARCH_STEPS)
+        .map(|step| f64::from(step) / f64::from(SEARCH_STEPS))
+        .map(|share| (cost(share), share));
+    costs.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(0.0, |(_, share)| share)
+}
+
+/// The largest share from 0 to 1 that fits.
+fn furthest(fits: impl Fn(f64) -> bool) -> f64 {
+    let (mut good, mut too_far) = (0.0, 1.0);
+    for _ in 0..10 {
+        let middle = f64::midpoint(good, too_far);
+        *(if fits(middle) { &mut good } else { &mut too_far }) = middle;
+    }
+    good
+}
+
+fn stop_at_least_energy(state: &State, id: LoopId, economy: &Economy, plan: &mut Plan) {
+    if let Some(step) =
+        plan.get_mut(SupplyTemp, id).filter(|step| step.loosens() && step.proposal.value.is_some())
+        && let Some((start, end)) = step.from.zip(step.to)
+    {
+        let way = Way { start, end };
+        let share = cheapest(|share| economy.supply_cost(way.at(share)));
+        step.limit_to(
+            if share < 1.0 { tenths_below(way.at(share)).max(start) } else { end },
+            Bound::LeastEnergy,
+        );
+    }
+    if let Some(step) = plan.get_mut(Flow, id)
+        && let Some((present, end)) = step.from.zip(step.to)
+    {
+        // Flow that we have cut comes back ahead of a load. One that the operator chose is not raised for economy.
+        let safe = state.site()[id].flow.safe.filter(|_| state.control.is_ours(Flow, id.into()));
+        let way = Way { start: safe.map_or(present, |safe| safe.0).max(end), end };
+        let share = cheapest(|share| economy.flow_cost(way.at(share)));
+        step.limit_to(
+            if share < 1.0 { way.at(share).ceil().min(way.start) } else { end },
+            Bound::LeastEnergy,
+        );
+    }
+}
+
+/// Moves supply and flow toward what was asked, as far as the budget reaches. The two divide it as is cheapest,
+/// or without an `economy` by the same share of the way.
+fn spend(state: &State, id: LoopId, budget: &Budget, economy: Option<&Economy>, plan: &mut Plan) {
     let way = |kind| {
         let present = state.present(kind, id.into())?;
         let end = plan.planned(kind, id).unwrap_or(present);
@@ -112,18 +162,30 @@ fn spend(state: &State, id: LoopId, budget: &Budget, plan: &mut Plan) {
     }
 
     // A colder supply pays for nothing until it has arrived.
-    let over_at = |share| budget.worst(warmer(share).max(Kelvin::ZERO), flow_at(share), 1.0);
-    let Some((part, _)) = over_at(1.0) else { return };
-    let (mut fits, mut too_far) = (0.0, 1.0);
-    for _ in 0..10 {
-        let middle = f64::midpoint(fits, too_far);
-        *(if over_at(middle).is_some() { &mut too_far } else { &mut fits }) = middle;
-    }
+    let over_at =
+        |of_supply, of_flow| budget.worst(warmer(of_supply).max(Kelvin::ZERO), flow_at(of_flow), 1.0);
+    let Some((part, _)) = over_at(1.0, 1.0) else { return };
+    let (of_supply, of_flow) = match economy.zip(supply.zip(flow)) {
+        Some((economy, (supply, flow))) => {
+            let most_flow = furthest(|share| over_at(0.0, share).is_none());
+            let split = |share: f64| {
+                (furthest(|of_supply| over_at(of_supply, share * most_flow).is_none()), share * most_flow)
+            };
+            split(cheapest(|share| {
+                let (of_supply, of_flow) = split(share);
+                economy.supply_cost(supply.at(of_supply)) + economy.flow_cost(flow.at(of_flow))
+            }))
+        }
+        None => {
+            let share = furthest(|share| over_at(share, share).is_none());
+            (share, share)
+        }
+    };
     if let Some((step, supply)) = plan.get_mut(SupplyTemp, id).zip(supply) {
-        step.limit_to(tenths_below(supply.at(fits)).max(supply.start), Bound::Temperature(part));
+        step.limit_to(tenths_below(supply.at(of_supply)).max(supply.start), Bound::Temperature(part));
     }
     if let Some((step, flow)) = plan.get_mut(Flow, id).zip(flow) {
-        step.limit_to(flow.at(fits).ceil().min(flow.start), Bound::Temperature(part));
+        step.limit_to(flow.at(of_flow).ceil().min(flow.start), Bound::Temperature(part));
     }
 }
 

@@ -2,15 +2,14 @@
 
 mod cap_heat;
 mod cooling;
+mod economy;
 mod placement;
 mod power;
-mod power_tree;
 mod thermal;
 
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::power_tree::PowerTree;
 use crate::entity::Entity;
 use crate::plan::{Bound, Move, Plan};
 use crate::signal::Signal;
@@ -19,15 +18,19 @@ use crate::state::State;
 
 /// Warmer supply, lower flow and higher caps spend one thermal margin, so it is budgeted once:
 /// caps have the first claim, cooling trims what is left, and caps rise only as far as present cooling allows.
-pub(crate) fn solve(state: &State, tree: &PowerTree, plan: &mut Plan) {
+pub(crate) fn solve(state: &State, plan: &mut Plan) {
     plan.moves.iter_mut().for_each(|(&(_, target), step)| keep_in_range(state, target, step));
     if plan.has(ActionKind::SupplyTemp) || plan.has(ActionKind::Flow) {
-        let mut wanted_caps = plan.clone();
-        power::fit_caps(state, tree, &mut wanted_caps);
+        // Cooling is sized for the maximum of shared caps, whatever they are given.
+        let mut wanted_caps = Plan::default();
+        if state.site().gpu_ids().any(|gpu| !state.grip(gpu).is_shared) {
+            wanted_caps = plan.clone();
+            power::fit_caps(state, &mut wanted_caps);
+        }
         cooling::fit_setpoints(state, &wanted_caps, plan);
     }
     cap_heat::limit_caps(state, plan);
-    power::fit_caps(state, tree, plan);
+    power::fit_caps(state, plan);
     placement::rank_nodes(state, plan);
 
     for step in plan.moves.values_mut() {
@@ -66,6 +69,8 @@ fn keep_in_range(state: &State, target: Entity, step: &mut Move) {
     let cap = Signal::PowerCap.of(target);
     if step.kind == ActionKind::PowerCap && state.is_silent(cap) {
         (step.to, step.bound) = (None, Some(Bound::Silent(cap)));
+    } else if matches!(target, Entity::Gpu(gpu) if state.control.is_acting && state.grip(gpu).is_stuck) {
+        (step.to, step.bound) = (None, Some(Bound::Stuck));
     } else if step.kind == ActionKind::PowerCap && range.min.and(range.max).is_none() {
         (step.to, step.bound) = (None, Some(Bound::NoRange));
     }

@@ -43,7 +43,7 @@ impl Budget {
         let (mut full_load, mut raised) = (Watts::ZERO, Watts::ZERO);
         for gpu in site.gpus_cooled_by(id) {
             let cap = state
-                .worst_cap(gpu)
+                .cap_to_cool(gpu)
                 .into_iter()
                 .chain(caps.planned(ActionKind::PowerCap, gpu).map(Watts))
                 .reduce(Watts::max);

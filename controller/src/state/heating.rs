@@ -124,7 +124,10 @@ impl Fit {
         flow: f64,
         elapsed: Span,
     ) -> Option<Learnt> {
-        let Some((power, temp)) = state.value(Signal::Power.of(gpu)).zip(state.value(Signal::Temp.of(gpu)))
+        let Some((power, temp)) = state
+            .value(Signal::Power.of(gpu))
+            .zip(state.value(Signal::Temp.of(gpu)))
+            .filter(|_| state.hold_on(gpu).is_none())
         else {
             return self.learnt;
         };

@@ -1,10 +1,15 @@
 //! Everything that the controller knows about the site at one moment.
 
+mod control;
 mod cross_check;
 mod derive;
 mod heating;
 mod jobs;
+mod learning;
+mod loads;
+mod maintenance;
 mod mismatch;
+mod power_limit;
 mod series;
 mod table;
 #[cfg(test)]
@@ -14,6 +19,7 @@ mod window;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use self::control::{Control, SetpointGrip};
 pub use self::heating::Heating;
 pub use self::jobs::Jobs;
 pub use self::mismatch::{Mismatch, MismatchKind};
@@ -23,7 +29,7 @@ pub use self::table::WindowSpec;
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, JobId};
 use crate::input::{Fault, Inputs};
 use crate::signal::{Signal, SignalId};
-use crate::site::{ActionKind, Range, Site};
+use crate::site::{ActionKind, PowerTree, Range, Site};
 use crate::time::{Span, Time};
 use crate::units::{Celsius, Measure, Watts};
 
@@ -68,7 +74,13 @@ pub enum WindowGap {
 #[derive(Debug)]
 pub struct State {
     site: Arc<Site>,
+    pub(crate) tree: PowerTree,
+    pub(crate) control: Control,
     now: Time,
+    /// When derived signals were last brought up to date.
+    derived: Time,
+    learning: learning::Learning,
+    maintenance: maintenance::Maintenance,
     table: table::Table,
     jobs: Jobs,
     /// Slots given up since [`Self::take_ended_jobs`].
@@ -84,7 +96,13 @@ pub struct State {
 
 impl State {
     pub fn new(site: Arc<Site>) -> Self {
+        let tree = PowerTree::new(&site);
         Self {
+            learning: learning::Learning::new(&site, &tree),
+            maintenance: maintenance::Maintenance::default(),
+            control: Control::new(&site),
+            tree,
+            derived: Time::LONG_AGO,
             now: Time::LONG_AGO,
             table: table::Table::new(&site),
             jobs: Jobs::new(site.gpus.len()),
@@ -110,12 +128,22 @@ impl State {
     fn note_point(&mut self, point: SignalId) {
         self.has_dew_point_sensor |= point.signal == Signal::DewPoint;
         self.has_phase_points |= Signal::PHASE_CURRENTS.contains(&point.signal);
+        if point.signal == Signal::Maintenance && !self.maintenance.flagged.contains(&point.entity) {
+            self.maintenance.flagged.push(point.entity);
+        }
         self.has_gpu_points |= point.entity.kind() == EntityKind::Gpu;
     }
 
-    /// Takes in what has arrived, and brings derived signals up to `now`. Time never goes back.
+    /// Takes in what has arrived, and brings derived signals up to `now`.
     pub fn observe(&mut self, inputs: &Inputs, now: Time) {
-        let elapsed = (now - self.now).max(Span::ZERO);
+        self.glance(inputs, now);
+        let elapsed = self.now - std::mem::replace(&mut self.derived, self.now);
+        derive::update(self, elapsed);
+        self.learn(elapsed);
+    }
+
+    /// Takes in what has arrived, and works out only what protection needs. Time never goes back.
+    pub fn glance(&mut self, inputs: &Inputs, now: Time) {
         self.now = self.now.max(now);
         for sample in &inputs.samples {
             let value =
@@ -131,7 +159,8 @@ impl State {
         }
         let ended = self.jobs.update(inputs, self.now);
         self.release(ended);
-        derive::update(self, elapsed);
+        self.update_maintenance();
+        self.follow_power();
     }
 
     /// After a break in the news of jobs, in which any of them may have ended unseen.
@@ -218,7 +247,9 @@ impl State {
     pub fn readings(&self) -> impl Iterator<Item = (SignalId, Reading)> {
         self.table
             .iter()
-            .filter(|(_, series)| series.is_mapped)
+            .filter(|(id, series)| {
+                series.is_mapped && (id.signal != Signal::Maintenance || self.hold_on(id.entity).is_some())
+            })
             .map(|(id, series)| (id, series.reading(self.now)))
     }
 
@@ -295,7 +326,8 @@ impl State {
             .flat_map(|failure| &failure.transfers)
             .map(|transfer| transfer.from);
         let worst = partners.chain([feed]).map(|feed| self.imbalance[feed.index()]).fold(1.0, f64::max);
-        self.site[feed].limit * worst.recip()
+        let held = self.control.limits.get(&feed.into()).copied();
+        held.into_iter().fold(self.site[feed].limit, Watts::min) * worst.recip()
     }
 
     /// The lowest supply temperature at which nothing condenses.
@@ -328,10 +360,6 @@ impl State {
 
     /// The most that a GPU can draw as things stand: its cap as read back, or else its maximum.
     pub fn worst_cap(&self, gpu: GpuId) -> Option<Watts> {
-        self.measure(Signal::PowerCap.of(gpu)).or_else(|| self.measure(Signal::PowerCapMax.of(gpu))).or(self
-            .site
-            .node_of(gpu)
-            .gpu_cap
-            .max)
+        self.measure(Signal::PowerCap.of(gpu)).or_else(|| self.highest_cap(gpu))
     }
 }

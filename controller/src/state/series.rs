@@ -79,6 +79,8 @@ pub(super) struct Series {
     /// The highest good value since [`Self::forget_peak`].
     peak: f64,
     pub is_mapped: bool,
+    /// While set, windows and totals take nothing in.
+    is_muted: bool,
     /// For a roll-up, the share of its GPUs that reported.
     pub coverage: f64,
     pub windows: Vec<Window>,
@@ -93,6 +95,7 @@ impl Default for Series {
             folded_to: Time::LONG_AGO,
             peak: f64::NEG_INFINITY,
             is_mapped: false,
+            is_muted: false,
             coverage: 1.0,
             windows: Vec::new(),
             totals: None,
@@ -142,9 +145,16 @@ impl Series {
     /// Hands the latest value to the windows, as having held until `end` or until it went stale.
     fn close(&mut self, end: Time) {
         let Some(stretch) = self.open_stretch(end) else { return };
-        self.windows.iter_mut().for_each(|window| window.add(stretch));
-        self.totals.iter_mut().for_each(|totals| totals.1.merge(Moments::of(stretch)));
+        if !self.is_muted {
+            self.windows.iter_mut().for_each(|window| window.add(stretch));
+            self.totals.iter_mut().for_each(|totals| totals.1.merge(Moments::of(stretch)));
+        }
         self.folded_to = stretch.to;
+    }
+
+    pub fn mute(&mut self, is_muted: bool, now: Time) {
+        self.close(now);
+        self.is_muted = is_muted;
     }
 
     pub fn open_stretch(&self, end: Time) -> Option<Stretch> {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::job_records::{self, JobNews, StoredJob};
 use super::{StoreError, failed};
 use crate::input::{Fault, Inputs, Sample};
-use crate::signal::SignalId;
+use crate::signal::{Signal, SignalId};
 use crate::site::Site;
 use crate::state::State;
 use crate::time::{Span, Time};
@@ -78,7 +78,9 @@ impl History {
     pub fn fill_windows(&self, state: &mut State, now: Time) -> Result<(), StoreError> {
         let longest = state.windows().iter().map(|window| window.span).max().unwrap_or(Span::ZERO);
         self.replay(now - longest - LEAD_IN, now, |inputs, time| {
-            inputs.samples.retain(|sample| state.is_mapped(sample.signal));
+            inputs.samples.retain(|sample| {
+                state.is_mapped(sample.signal) || sample.signal.signal == Signal::Maintenance
+            });
             state.observe(inputs, time);
         })
     }

@@ -4,6 +4,7 @@
 
 mod history;
 mod job_records;
+mod journal;
 mod memory;
 #[cfg(test)]
 mod tests;

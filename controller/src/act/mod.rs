@@ -1,0 +1,316 @@
+//! Acting, as a state machine: plans, readings and orders in; commands and journal batches out. It reads no
+//! clock, socket or disk, so the daemon and the simulator's fault campaign drive the same one.
+//!
+//! ```text
+//! loosening:   plan -> consent, pace, guard -> journal -> sent -> read back
+//! protective:  plan, overload or order -> sent -> read back, and journalled meanwhile
+//! ```
+
+mod agents;
+mod follow;
+mod heartbeat;
+mod journal;
+mod orders;
+mod point;
+mod protection;
+mod read_back;
+mod status;
+#[cfg(test)]
+mod tests;
+mod wiring;
+
+use std::collections::BTreeMap;
+
+use self::agents::Agents;
+use self::heartbeat::Heartbeats;
+use self::journal::Journal;
+pub use self::journal::{AuditEntry, Batch, Event, Hold, Orders, PointRecord, Recollection, Stop};
+use self::orders::Approval;
+pub use self::orders::Order;
+use self::point::{Point, Purpose, Stage};
+use self::protection::Protection;
+pub use self::status::{Alert, ControlStatus};
+pub use self::wiring::{Notches, Route, Wiring};
+use crate::entity::{Entity, GpuId, NodeId};
+use crate::input::{Command, Feedback};
+use crate::plan::Move;
+use crate::signal::Signal;
+use crate::site::ActionKind;
+use crate::solve::dead_band;
+use crate::state::{SetpointGrip, State};
+use crate::time::{Span, Time};
+use crate::{Controller, Rule};
+
+const UNSTRAND: &str = "unstrand";
+/// A write that has waited this long for the journal rests on readings that are no longer fresh.
+const LONGEST_JOURNALLING: Span = Span::seconds(5);
+/// A protective write that is not confirmed is repeated, ever more rarely, to spare the device's memory.
+const REPEATS: [Span; 2] = [Span::seconds(3), Span::minutes(5)];
+
+pub struct Dispatcher {
+    /// Sorted by kind and target. Without consent there are none, and so nothing can be written.
+    points: Vec<Point>,
+    started: Time,
+    orders: Orders,
+    has_new_orders: bool,
+    is_leaving: bool,
+    /// By point, as is the next.
+    approvals: BTreeMap<usize, Approval>,
+    /// The latest plan's loosenings that have not been written.
+    wanted: Vec<(usize, Move)>,
+    fallbacks: BTreeMap<NodeId, f64>,
+    /// Caps that protection has just lowered, with what they were.
+    owed: Vec<(GpuId, f64)>,
+    journal: Journal,
+    agents: Agents,
+    heartbeats: Heartbeats,
+    protection: Protection,
+    sabotaged: Option<Rule>,
+}
+
+impl Dispatcher {
+    /// The controller must have observed the present time. A dry run passes no wiring.
+    pub fn new(controller: &mut Controller, wiring: &Wiring, recollection: Recollection) -> Self {
+        let Recollection { mut orders, points: records } = recollection;
+        let (sabotaged, mut state) = (controller.sabotage.without, controller.state_mut());
+        let (site, now) = (state.site().clone(), state.now());
+        let point = |(_, consent, signal): (_, _, Option<_>)| {
+            let record = records.get(&site.signal_name(signal?)).copied().unwrap_or_default();
+            Some(Point::new(&site, consent, signal?, wiring.route(signal?)?, record, now))
+        };
+        let mut points: Vec<_> = wiring.consented(&site).filter_map(point).collect();
+        points.sort_by_key(|point| (point.kind, point.signal.entity));
+        let beating = site.loop_ids().filter(|&id| {
+            wiring.route(Signal::Heartbeat.of(id)).is_some()
+                && points.iter().any(|point| point.signal.entity == id.into())
+        });
+        // The date keeps the epoch rising even where the data folder was lost.
+        orders.epoch = (orders.epoch + 1).max((now.0 / 1000).max(0).unsigned_abs());
+        let mut dispatcher = Self {
+            heartbeats: Heartbeats::new(beating, now),
+            has_new_orders: !points.is_empty(),
+            points,
+            started: now,
+            orders,
+            is_leaving: false,
+            approvals: BTreeMap::new(),
+            wanted: Vec::new(),
+            fallbacks: BTreeMap::new(),
+            owed: Vec::new(),
+            journal: Journal::default(),
+            agents: Agents::new(site.nodes.len()),
+            protection: Protection::new(&state),
+            sabotaged,
+        };
+        dispatcher.tell(&mut state);
+        dispatcher
+    }
+
+    pub fn can_write(&self) -> bool {
+        !self.points.is_empty()
+    }
+
+    /// Follows whatever the controller has just taken in, and lets it decide if this `is_tick`. Protection comes
+    /// first. The batch must be stored, and [`Self::journalled`] told how that went.
+    pub fn step(
+        &mut self,
+        controller: &mut Controller,
+        feedback: &Feedback,
+        is_tick: bool,
+        send: &mut impl FnMut(Command),
+    ) -> Option<Batch> {
+        {
+            let state = &mut *controller.state_mut();
+            // Only an agent's first word counts, or two controllers would outbid each other for ever.
+            if let Some(epoch) =
+                self.agents.hear(&feedback.agents, state.now()).filter(|&epoch| epoch > self.orders.epoch)
+            {
+                (self.orders.epoch, self.has_new_orders) = (epoch.saturating_add(1), self.can_write());
+            }
+            self.read_back(state, &feedback.refusals);
+            self.tell(state);
+            self.protect_at_once(state);
+            self.expire_approvals(state);
+            self.send(state, send);
+            self.tell_owed(state);
+        }
+        if is_tick {
+            controller.tick();
+            self.follow(&controller.state(), controller.plan());
+        }
+        let state = &mut *controller.state_mut();
+        self.tell_owed(state);
+        self.spend(state);
+        self.send(state, send);
+        self.take_batch(state, is_tick)
+    }
+
+    /// Batches are answered in the order in which they were given out.
+    pub fn journalled(
+        &mut self,
+        controller: &Controller,
+        number: u64,
+        failure: Option<String>,
+        send: &mut impl FnMut(Command),
+    ) {
+        let state = controller.state();
+        for index in 0..self.points.len() {
+            let is_halted = self.is_halted();
+            let point = &mut self.points[index];
+            point.is_dirty |= failure.is_some();
+            let Some(pending) = &mut point.pending else { continue };
+            match pending.stage {
+                Stage::Journalling(batch, _) if batch == number && failure.is_some() => {
+                    point.settle(point.record.known)
+                }
+                Stage::Journalling(batch, since)
+                    if batch == number && (is_halted || state.now() - since > LONGEST_JOURNALLING) =>
+                {
+                    let value = pending.value;
+                    point.settle(point.record.known);
+                    self.audit(
+                        &state,
+                        index,
+                        Event::Cancelled,
+                        Some(value),
+                        UNSTRAND,
+                        "overtaken while it was being journalled",
+                    );
+                }
+                Stage::Journalling(batch, _) if batch == number => pending.stage = Stage::Due,
+                _ => {}
+            }
+        }
+        self.has_new_orders |= failure.is_some();
+        self.journal.settle(number, failure);
+        self.send(&state, send);
+    }
+
+    /// Before a clean exit: like a stop that is not remembered.
+    pub fn leave(&mut self) {
+        self.is_leaving = true;
+    }
+
+    /// Whether every write has been confirmed, or has failed.
+    pub fn is_settled(&self) -> bool {
+        self.points.iter().all(|point| point.pending.is_none_or(|pending| pending.has_failed))
+    }
+
+    /// Whether every order has been handed to the journal.
+    pub fn is_journalled(&self) -> bool {
+        !self.has_new_orders
+    }
+
+    fn is_halted(&self) -> bool {
+        self.is_leaving || self.orders.stopped.is_some()
+    }
+
+    fn index_of(&self, kind: ActionKind, target: Entity) -> Option<usize> {
+        self.points.binary_search_by_key(&(kind, target), |point| (point.kind, point.signal.entity)).ok()
+    }
+
+    fn is_stuck(&self, state: &State, point: &Point) -> bool {
+        let node = point.gpu().filter(|_| point.route == Route::Agent).map(|gpu| state.site()[gpu].node);
+        point.pending.is_some_and(|pending| pending.has_failed)
+            || node.is_some_and(|node| self.agent_fault(state, node).is_some())
+    }
+
+    fn audit(&mut self, state: &State, index: usize, event: Event, to: Option<f64>, by: &str, why: &str) {
+        self.journal.note(self.points[index].entry(state.site(), state.now(), event, to, by, why));
+    }
+
+    /// Waits for no journal, approval, step or budget.
+    fn protect(&mut self, state: &State, index: usize, value: f64, by: &str, why: &str) {
+        self.audit(state, index, Event::ProtectiveWrite, Some(value), by, why);
+        self.points[index].begin(value, Purpose::Protect, Stage::Due, state.now());
+        self.approvals.remove(&index);
+        self.wanted.retain(|(wanted, _)| *wanted != index);
+    }
+
+    fn owe(&mut self, index: usize) {
+        self.owed.extend(self.points[index].gpu().zip(self.points[index].record.known));
+    }
+
+    fn tell_owed(&mut self, state: &mut State) {
+        for (gpu, cap) in self.owed.drain(..) {
+            state.control.owed.entry(gpu).or_insert(cap);
+        }
+    }
+
+    /// Lets the solvers and the guard know what they may count on.
+    fn tell(&mut self, state: &mut State) {
+        let mut control = std::mem::take(&mut state.control);
+        (control.is_acting, control.is_stopped) = (self.can_write(), self.is_halted());
+        let limits = self.orders.holds.iter().filter(|hold| hold.until > state.now());
+        control.limits = limits
+            .filter_map(|hold| Some((state.site().entity(&hold.entity)?, crate::units::Watts(hold.limit?))))
+            .collect();
+        control.setpoints.clear();
+        for index in 0..self.points.len() {
+            let is_stuck = self.is_stuck(state, &self.points[index]);
+            let point = &mut self.points[index];
+            point
+                .trouble
+                .take_if(|_| point.pending.is_none() && point.rests_until + REPEATS[1] <= state.now());
+            match point.signal.entity {
+                Entity::Gpu(gpu) => {
+                    let grip = &mut control.caps[gpu.index()];
+                    (grip.is_in_reach, grip.is_stuck, grip.unconfirmed) =
+                        (true, is_stuck, point.record.unconfirmed);
+                    let is_repaid = |owed: &f64| {
+                        point.pending.is_none()
+                            && point.record.known.is_some_and(|cap| cap > owed - dead_band(point.kind, cap))
+                    };
+                    if control.owed.get(&gpu).is_some_and(is_repaid) {
+                        control.owed.remove(&gpu);
+                    }
+                }
+                Entity::CoolingLoop(id) if !point.record.is_yielded => {
+                    let grip = SetpointGrip {
+                        is_ours: point.record.is_ours,
+                        has_heartbeat: self.heartbeats.has(id),
+                    };
+                    control.setpoints.insert((point.kind, id), grip);
+                }
+                _ => {}
+            }
+        }
+        state.control = control;
+    }
+
+    fn send(&mut self, state: &State, send: &mut impl FnMut(Command)) {
+        let now = state.now();
+        for point in self.points.iter_mut().filter(|point| point.route != Route::Agent) {
+            let Some(pending) = &mut point.pending else { continue };
+            let first = match pending.stage {
+                Stage::Due => now,
+                Stage::Sent { first, last, .. }
+                    if pending.purpose == Purpose::Protect
+                        && now - last >= (last - first).clamp(REPEATS[0], REPEATS[1]) =>
+                {
+                    first
+                }
+                _ => continue,
+            };
+            pending.stage = Stage::Sent { first, last: now, sequence: 0 };
+            send(Command::Set { point: point.signal, value: pending.value });
+        }
+        self.send_orders(state, send);
+        let is_halted = self.is_halted();
+        self.heartbeats.beat(state, |id| !is_halted && state.hold_on(id).is_none(), send);
+    }
+
+    fn take_batch(&mut self, state: &State, is_tick: bool) -> Option<Batch> {
+        self.journal.trim();
+        // A journal that fails is tried again only once a tick.
+        if !self.journal.has_room() || (self.journal.failure.is_some() && !is_tick) {
+            return None;
+        }
+        let changed = self.points.iter_mut().filter_map(|point| {
+            std::mem::take(&mut point.is_dirty)
+                .then(|| (state.site().signal_name(point.signal), point.record))
+        });
+        let orders = std::mem::take(&mut self.has_new_orders).then(|| self.orders.clone());
+        self.journal.take_batch(changed.collect(), orders)
+    }
+}

@@ -1,0 +1,235 @@
+//! What operators tell the controller: stop, resume, hold and approve.
+
+use super::Dispatcher;
+use super::journal::{AuditEntry, Event, Hold, Stop};
+use crate::Controller;
+use crate::entity::{Entity, EntityKind};
+use crate::input::Sample;
+use crate::problem::printable;
+use crate::signal::Signal;
+use crate::site::ActMode;
+use crate::state::State;
+use crate::time::{Span, Time};
+use crate::units::Watts;
+
+const LONGEST_HOLD: Span = Span::minutes(90 * 24 * 60);
+/// A hold is said again at every look, so this only has to outlast a restart.
+const HOLD_STANDS: Span = Span::minutes(10);
+const HOLDABLE: [EntityKind; 5] =
+    [EntityKind::Site, EntityKind::Feed, EntityKind::CoolingLoop, EntityKind::Rack, EntityKind::Node];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    Stop,
+    /// Ends the stop, or else an entity's hold and our yielding of its setpoints.
+    Resume(Option<String>),
+    Hold {
+        entity: String,
+        span: Span,
+        limit: Option<Watts>,
+    },
+    /// Recommendations by id.
+    Approve(Vec<String>),
+}
+
+pub(super) struct Approval {
+    pub to: f64,
+    pub by: String,
+    pub expires: Time,
+}
+
+impl Dispatcher {
+    /// Returns what was done, or why nothing was. The next step must be a tick.
+    pub fn order(
+        &mut self,
+        controller: &Controller,
+        order: &Order,
+        by: &str,
+        why: &str,
+    ) -> Result<String, String> {
+        let (state, by) = (controller.state(), printable(by));
+        let (site, now) = (state.site(), state.now());
+        let mut entry = AuditEntry {
+            time: now,
+            event: Event::Resumed,
+            by: by.clone(),
+            kind: None,
+            targets: vec!["site".into()],
+            from: None,
+            to: None,
+            unit: None,
+            why: printable(why),
+        };
+        let done = match order {
+            Order::Approve(ids) => return self.approve(controller, ids, &by, &entry.why),
+            Order::Stop => {
+                entry.event = Event::Stopped;
+                self.orders.stopped.get_or_insert(Stop { since: now, by });
+                self.approvals.clear();
+                "Stopped: every value in reach goes to its safe one, until `unstrand resume`.".into()
+            }
+            Order::Resume(None) if self.orders.stopped.take().is_some() => "Resumed.".into(),
+            Order::Resume(None) => return Ok("It was not stopped. To end a hold, name its entity.".into()),
+            Order::Resume(Some(name)) => {
+                let entity = site.find(name, &HOLDABLE)?;
+                let was_held = self.orders.holds.iter().any(|hold| hold.entity == *name && hold.until > now);
+                if !self.release(entity) && !was_held {
+                    return Ok(format!("{name} was neither on hold nor taken over."));
+                }
+                self.orders
+                    .holds
+                    .iter_mut()
+                    .filter(|hold| hold.entity == *name)
+                    .for_each(|hold| hold.until = now);
+                entry.targets = vec![name.clone()];
+                format!("{name} is back under control.")
+            }
+            Order::Hold { entity: name, span, limit } => {
+                let entity = site.find(name, &HOLDABLE)?;
+                check_hold(&state, entity, *span, *limit)?;
+                self.orders.holds.retain(|hold| hold.entity != *name);
+                let (until, limit) = (now + *span, limit.map(|limit| limit.0));
+                self.orders.holds.push(Hold { entity: name.clone(), until, limit, by });
+                (entry.event, entry.targets, entry.to, entry.unit) =
+                    (Event::Held, vec![name.clone()], limit, limit.map(|_| "W".into()));
+                entry.why = format!("for {span}{}{}", if why.is_empty() { "" } else { ": " }, entry.why);
+                format!("{name} is on hold for {span}, with all that depends on it.")
+            }
+        };
+        self.journal.note(entry);
+        self.has_new_orders = true;
+        Ok(done)
+    }
+
+    /// Takes back the setpoints of a loop that someone else had changed. Returns whether there were any.
+    fn release(&mut self, entity: Entity) -> bool {
+        let yielded =
+            self.points.iter_mut().filter(|point| point.signal.entity == entity && point.record.is_yielded);
+        yielded.map(|point| (point.record.is_yielded, point.is_dirty) = (false, true)).count() > 0
+    }
+
+    fn approve(
+        &mut self,
+        controller: &Controller,
+        ids: &[String],
+        by: &str,
+        why: &str,
+    ) -> Result<String, String> {
+        let (state, standing) = (controller.state(), controller.recommendations());
+        if self.is_halted() {
+            return Err("unstrand is stopped; resume it first".into());
+        }
+        let by_id: std::collections::HashMap<_, _> = standing.iter().map(|each| (&each.id, each)).collect();
+        let find = |id: &String| {
+            let gone = || {
+                format!(
+                    "no recommendation has the id `{}` now; it may have changed, so look again",
+                    printable(id)
+                )
+            };
+            let recommendation = by_id.get(id).ok_or_else(gone)?;
+            let index = state
+                .site()
+                .entity(&recommendation.target)
+                .and_then(|target| self.index_of(recommendation.kind, target));
+            match index.filter(|&index| self.points[index].consent.mode == ActMode::Approve) {
+                Some(index) => Ok((index, *recommendation)),
+                None => Err(format!(
+                    "the {} of {} is not under `mode: approve`, or has no writable point",
+                    recommendation.kind.name(),
+                    recommendation.target
+                )),
+            }
+        };
+        let approved = ids.iter().map(find).collect::<Result<Vec<_>, String>>()?;
+        for &(index, recommendation) in &approved {
+            let (point, to) = (&self.points[index], recommendation.to);
+            let entry = point.entry(
+                state.site(),
+                state.now(),
+                Event::Approved,
+                Some(to),
+                by,
+                if why.is_empty() { &recommendation.reason } else { why },
+            );
+            self.journal.note(AuditEntry {
+                from: recommendation.from,
+                unit: Some(recommendation.unit.clone()),
+                ..entry
+            });
+            self.approvals.insert(
+                index,
+                Approval { to, by: by.into(), expires: state.now() + point.consent.approval_lasts },
+            );
+        }
+        Ok(format!("Approved {}. Each is judged by the guard again as it is applied.", approved.len()))
+    }
+
+    /// An approval is for one change: it ends once that is made, or protection has undone it.
+    pub(super) fn expire_approvals(&mut self, state: &State) {
+        for (index, approval) in std::mem::take(&mut self.approvals) {
+            let point = &self.points[index];
+            let present = state.present(point.kind, point.signal.entity);
+            if present.is_some_and(|present| {
+                point.is_same(present, approval.to) || !point.kind.loosens(present, approval.to)
+            }) {
+                continue;
+            } else if state.now() < approval.expires {
+                self.approvals.insert(index, approval);
+            } else {
+                self.audit(
+                    state,
+                    index,
+                    Event::Cancelled,
+                    Some(approval.to),
+                    super::UNSTRAND,
+                    "its approval expired",
+                );
+            }
+        }
+    }
+
+    /// Holds reach the controller as readings, so that history has them and a replay leaves the same time out.
+    pub fn hold_samples(&mut self, site: &crate::site::Site, now: Time) -> Vec<Sample> {
+        let sample = |hold: &Hold| {
+            let value = Ok(f64::from(u8::from(now < hold.until)));
+            Some(Sample {
+                signal: Signal::Maintenance.of(site.entity(&hold.entity)?),
+                time: now,
+                value,
+                fresh_for: HOLD_STANDS,
+            })
+        };
+        let samples = self.orders.holds.iter().filter_map(sample).collect();
+        let ended: Vec<_> = self.orders.holds.extract_if(.., |hold| now >= hold.until).collect();
+        self.has_new_orders |= !ended.is_empty();
+        // What a technician set during the hold was no takeover.
+        for entity in ended
+            .iter()
+            .filter_map(|hold| site.entity(&hold.entity))
+            .flat_map(|top| site.with_dependants(top))
+        {
+            if entity.kind() == EntityKind::CoolingLoop {
+                self.release(entity);
+            }
+        }
+        samples
+    }
+}
+
+fn check_hold(state: &State, entity: Entity, span: Span, limit: Option<Watts>) -> Result<(), String> {
+    let usual = match entity {
+        Entity::Feed(feed) => Some(state.site()[feed].limit),
+        _ => state.site().contracted_power,
+    };
+    match limit {
+        _ if span > LONGEST_HOLD => Err(format!("a hold lasts at most {LONGEST_HOLD}")),
+        Some(_) if !matches!(entity, Entity::Feed(_) | Entity::Site) => {
+            Err("only a feed or `site` takes a limit".into())
+        }
+        Some(limit) if let Some(usual) = usual.filter(|&usual| limit > usual) => {
+            Err(format!("{limit} is above its usual limit of {usual}; a hold can only lower that"))
+        }
+        _ => Ok(()),
+    }
+}

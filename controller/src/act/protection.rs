@@ -1,0 +1,116 @@
+//! What cannot wait for a tick: an overload, a meter that has gone silent, and an order to stop.
+
+use super::Dispatcher;
+use crate::Rule;
+use crate::entity::{FeedId, RackId};
+use crate::guard::restraint;
+use crate::plan::Bound;
+use crate::site::Limited;
+use crate::state::State;
+use crate::time::{Span, Time};
+
+/// An overload that outlasts this share of the ride-through has not been cured by safe caps.
+const LAST_RESORT: f64 = 0.45;
+
+pub(super) struct Protection {
+    /// By limit.
+    over_since: Vec<Option<Time>>,
+    /// By rack.
+    dangers: Vec<Option<Danger>>,
+}
+
+/// In rising order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Danger {
+    Unmetered(FeedId),
+    Overloaded(FeedId),
+    StillOverloaded(FeedId),
+}
+
+impl Protection {
+    pub fn new(state: &State) -> Self {
+        Self {
+            over_since: vec![None; state.tree.limits.len()],
+            dangers: vec![None; state.site().racks.len()],
+        }
+    }
+
+    /// Only while every feed above the rack has a fresh reading within its limit.
+    pub fn may_lease(&self, rack: RackId) -> bool {
+        self.dangers[rack.index()].is_none()
+    }
+
+    pub fn is_overloaded(&self, rack: RackId) -> bool {
+        matches!(self.dangers[rack.index()], Some(Danger::Overloaded(_) | Danger::StillOverloaded(_)))
+    }
+
+    fn look(&mut self, state: &State, heeds_overloads: bool) {
+        self.dangers.fill(None);
+        for ((limit, load), since) in state.tree.limits.iter().zip(state.loads()).zip(&mut self.over_since) {
+            let Limited::Feed(id) = limit.of else { continue };
+            let feed = &state.site()[id];
+            let is_over = heeds_overloads && load.now > state.usable_limit(id).0;
+            *since = is_over.then(|| since.unwrap_or(state.now()));
+            let patience = Span((feed.ride_through.0 as f64 * LAST_RESORT) as i64);
+            let danger = match *since {
+                Some(since) if state.now() - since >= patience => Danger::StillOverloaded(id),
+                Some(_) => Danger::Overloaded(id),
+                None if !load.is_metered || (heeds_overloads && load.at_worst > state.usable_limit(id).0) => {
+                    Danger::Unmetered(id)
+                }
+                None => continue,
+            };
+            feed.racks
+                .iter()
+                .for_each(|rack| self.dangers[rack.index()] = self.dangers[rack.index()].max(Some(danger)));
+        }
+    }
+}
+
+impl Dispatcher {
+    pub(super) fn protect_at_once(&mut self, state: &State) {
+        self.protection.look(state, self.sabotaged != Some(Rule::Overload));
+        let site = state.site();
+        for index in 0..self.points.len() {
+            let point = &self.points[index];
+            let Some(gpu) = point.gpu() else { continue };
+            let fallback = self.fallbacks.get(&site[gpu].node).copied().or(point.range.safe);
+            let danger = self.protection.dangers[site.rack_of(gpu).index()];
+            let is_ordered = self.is_halted() || state.hold_on(gpu).is_some();
+            let ceiling = match danger {
+                Some(Danger::StillOverloaded(_)) => state.range(point.kind, gpu.into()).min,
+                Some(Danger::Overloaded(_)) => fallback,
+                _ if is_ordered => fallback,
+                Some(Danger::Unmetered(_)) if point.consent.leasing.is_some() => fallback,
+                _ => continue,
+            };
+            let highest =
+                point.aim().into_iter().chain(point.pending.map(|pending| pending.value)).reduce(f64::max);
+            let Some((ceiling, _)) =
+                ceiling.zip(highest).filter(|&(ceiling, highest)| highest > ceiling + 0.5)
+            else {
+                continue;
+            };
+            let why = match danger {
+                Some(Danger::StillOverloaded(feed)) => format!("{} stayed over its limit", site[feed].id),
+                Some(Danger::Overloaded(feed)) => {
+                    format!("{} is over its limit, or would be with a partner lost", site[feed].id)
+                }
+                Some(Danger::Unmetered(feed)) if !is_ordered => {
+                    format!("{} has no fresh reading, or too many of its GPUs are silent", site[feed].id)
+                }
+                _ if self.is_leaving => "unstrand is exiting".into(),
+                _ => format!(
+                    "ordered by {}",
+                    restraint(state, gpu.into()).unwrap_or(Bound::Stopped).describe(state, gpu.into())
+                ),
+            };
+            // A raise that is on its way is undone, but nothing rises to the ceiling.
+            let value = point.record.known.map_or(ceiling, |known| known.min(ceiling));
+            if !is_ordered {
+                self.owe(index);
+            }
+            self.protect(state, index, value, "protection", &why);
+        }
+    }
+}

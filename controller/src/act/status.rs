@@ -1,0 +1,122 @@
+//! What the dispatcher tells people and programs. These field names are public JSON: add, but never rename.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::Dispatcher;
+use super::journal::{Event, Hold, Stop};
+use super::wiring::Route;
+use crate::Controller;
+use crate::report::Recommendation;
+use crate::site::ActMode;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ControlStatus {
+    /// `stopped`, or else the boldest mode of any point that can be written.
+    pub mode: String,
+    pub stopped: Option<Stop>,
+    pub holds: Vec<Hold>,
+    pub alerts: Vec<Alert>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    pub kind: String,
+    pub entities: Vec<String>,
+    pub message: String,
+}
+
+impl Alert {
+    pub const KINDS: [&str; 7] =
+        ["journal", "refused", "ignored", "overridden", "out_of_writes", "agent", "heartbeat"];
+}
+
+impl Dispatcher {
+    pub fn status(&self, controller: &Controller) -> ControlStatus {
+        let state = controller.state();
+        let (site, now) = (state.site(), state.now());
+        let mut alerts: IndexMap<(&str, String), Vec<String>> = IndexMap::new();
+        let mut raise = |kind, message: String, entity: &str| {
+            let entities = alerts.entry((kind, message)).or_default();
+            if entities.last().is_none_or(|last| last != entity) {
+                entities.push(entity.into());
+            }
+        };
+        if let Some(why) = &self.journal.failure {
+            raise("journal", format!("nothing is loosened, because {why}"), "site");
+        }
+        for point in &self.points {
+            let (name, what) = (site.name_of(point.signal.entity), point.signal.signal.name());
+            let node = point.gpu().filter(|_| point.route == Route::Agent).map(|gpu| site[gpu].node);
+            if let Some((node, fault)) = node.and_then(|node| Some((node, self.agent_fault(&state, node)?))) {
+                raise("agent", fault.into(), &site[node].id);
+                continue;
+            }
+            if point.record.is_yielded {
+                raise(
+                    "overridden",
+                    format!("someone else changed its {what}; `unstrand resume {name}` takes it back"),
+                    name,
+                );
+            }
+            match point.trouble.as_ref().map(|trouble| (trouble.event, &trouble.why)) {
+                Some((Event::Refused, why)) => {
+                    raise("refused", format!("a write of its {what} was refused: {why}"), name)
+                }
+                Some((Event::Ignored, why)) => {
+                    raise("ignored", format!("a write of its {what} had no effect: {why}"), name)
+                }
+                Some((_, why)) => raise("overridden", why.clone(), name),
+                None => {}
+            }
+            if point.writes_today(now) >= point.consent.writes_per_day {
+                raise(
+                    "out_of_writes",
+                    format!("its {what} has had its `writes_per_day`, so only protective ones are made"),
+                    name,
+                );
+            }
+        }
+        for id in self.heartbeats.unanswered(now) {
+            raise(
+                "heartbeat",
+                "its heartbeat is not read back; check that the point is writable".into(),
+                &site[id].id,
+            );
+        }
+        let boldest = self.points.iter().map(|point| point.consent.mode).max().unwrap_or(ActMode::DryRun);
+        ControlStatus {
+            mode: if self.orders.stopped.is_some() { "stopped" } else { boldest.name() }.into(),
+            stopped: self.orders.stopped.clone(),
+            holds: self.orders.holds.iter().filter(|hold| hold.until > now).cloned().collect(),
+            alerts: alerts
+                .into_iter()
+                .map(|((kind, message), entities)| Alert { kind: kind.into(), entities, message })
+                .collect(),
+        }
+    }
+
+    /// Says how far each recommendation has come. One that is out of reach stays `proposed`.
+    pub fn annotate(&self, controller: &Controller, recommendations: &mut [Recommendation]) {
+        let state = controller.state();
+        for recommendation in recommendations.iter_mut().filter(|_| !self.points.is_empty()) {
+            let index = state
+                .site()
+                .entity(&recommendation.target)
+                .and_then(|target| self.index_of(recommendation.kind, target));
+            let Some((index, point)) = index.map(|index| (index, &self.points[index])) else { continue };
+            let is_beyond_approval = self.approvals.get(&index).is_some_and(|approval| {
+                point.kind.loosens(approval.to, recommendation.to)
+                    && !point.is_same(approval.to, recommendation.to)
+            });
+            let status = match point.pending {
+                _ if point.record.is_yielded => "overridden",
+                Some(pending) if pending.has_failed => "failed",
+                Some(_) => "applying",
+                None if is_beyond_approval => "awaiting_approval",
+                None => self.obstacle(&state, index).unwrap_or("applying"),
+            };
+            recommendation.status = status.into();
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Refuses the loosenings that would take a GPU, an inlet or a return past its limit.
+
+use crate::entity::{GpuId, LoopId};
+use crate::plan::{Bound, Plan};
+use crate::signal::Signal;
+use crate::site::ActionKind::{Flow, PowerCap, SupplyTemp};
+use crate::site::Medium;
+use crate::state::State;
+use crate::units::Watts;
+
+/// Sensor error and rounding explain this much, in kelvin.
+const SLACK: f64 = 0.5;
+
+pub(super) fn hold_limits(state: &State, plan: &mut Plan) {
+    for id in state.site().loop_ids() {
+        hold_for_children(state, id, plan);
+        hold_loop_temperatures(state, id, plan);
+    }
+    state.site().gpu_ids().for_each(|gpu| hold_gpu_temperature(state, gpu, plan));
+}
+
+/// A parent that is too warm or too slow heats racks that no rule of its own watches.
+fn hold_for_children(state: &State, id: LoopId, plan: &mut Plan) {
+    let site = state.site();
+    for &child in site[id]
+        .children
+        .iter()
+        .filter(|&&child| !site[child].racks.is_empty() || !site[child].children.is_empty())
+    {
+        plan.hold(Flow, id, Bound::ChildLoop(child));
+        let needed = state.value(Signal::SupplyTemp.of(child)).map(|supply| supply - site[child].approach.0);
+        if plan.planned(SupplyTemp, id).is_some_and(|to| needed.is_none_or(|needed| to > needed + SLACK)) {
+            plan.hold(SupplyTemp, id, Bound::ChildLoop(child));
+        }
+    }
+}
+
+/// How much warmer the plan makes a loop's supply, and by what factor it cuts the flow.
+/// `None` if it loosens a value that is not measured.
+fn loosening(state: &State, id: LoopId, plan: &Plan) -> Option<(f64, f64)> {
+    let loosened = |kind| plan.get(kind, id).filter(|step| step.loosens()).and_then(|step| step.to);
+    let warmer =
+        loosened(SupplyTemp).map_or(Some(0.0), |to| Some(to - state.value(Signal::SupplyTemp.of(id))?))?;
+    let cut = loosened(Flow).map_or(Some(1.0), |to| Some(state.value(Signal::Flow.of(id))? / to))?;
+    Some((warmer.max(0.0), cut.max(1.0)))
+}
+
+fn hold_loop_temperatures(state: &State, id: LoopId, plan: &mut Plan) {
+    let (site, cooling) = (state.site(), &state.site()[id]);
+    let inlets = cooling
+        .racks
+        .iter()
+        .filter(|_| cooling.medium == Medium::Air)
+        .map(|&rack| (Signal::InletTemp.of(rack), site[rack].inlet_temp.max));
+    let returning = Some((Signal::ReturnTemp.of(id), cooling.return_temp.max))
+        .filter(|(sensor, _)| state.is_mapped(*sensor));
+    let raises = site
+        .gpus_cooled_by(id)
+        .filter_map(|gpu| plan.get(PowerCap, gpu))
+        .filter_map(|step| Some((step.to? - step.from?).max(0.0)));
+    let added_heat = Watts(raises.sum());
+    for (sensor, limit) in inlets.chain(returning).filter_map(|(sensor, limit)| Some((sensor, limit?))) {
+        let expected = || {
+            let ((warmer, cut), temp) = (loosening(state, id, plan)?, state.value(sensor)?);
+            let flow = state
+                .measure(Signal::Flow.of(id))
+                .filter(|_| sensor.signal == Signal::ReturnTemp && added_heat.0 > 0.0);
+            let added_rise = flow.map_or(0.0, |flow| cooling.coolant.rise(flow, added_heat).0);
+            Some(
+                temp + warmer
+                    + added_rise * cut
+                    + (temp - state.value(Signal::SupplyTemp.of(id))?).max(0.0) * (cut - 1.0),
+            )
+        };
+        if !expected().is_some_and(|temp| temp <= limit.0) {
+            let bound = if state.value(sensor).is_some() {
+                Bound::Temperature(sensor.entity)
+            } else {
+                Bound::Silent(sensor)
+            };
+            plan.hold_loop(id, bound);
+            if sensor.signal == Signal::ReturnTemp {
+                site.gpus_cooled_by(id).for_each(|gpu| plan.hold(PowerCap, gpu, bound));
+            }
+        }
+    }
+}
+
+/// Refuses every loosening that together would take a GPU past its limit at the cap in force.
+fn hold_gpu_temperature(state: &State, gpu: GpuId, plan: &mut Plan) {
+    let site = state.site();
+    let (cooling, limit) = (site[site.rack_of(gpu)].gpu_loop(), site.node_of(gpu).gpu_temp.max);
+    let raised = plan.get(PowerCap, gpu).filter(|step| step.loosens()).and_then(|step| step.to).map(Watts);
+    let change = cooling.map_or(Some((0.0, 1.0)), |id| loosening(state, id, plan));
+    if raised.is_none() && change == Some((0.0, 1.0)) {
+        return;
+    }
+    let temp = state.value(Signal::Temp.of(gpu));
+    let expected = || {
+        let ((warmer, cut), heating) = (change?, state.heating(gpu)?);
+        let standing = state.cap_to_cool(gpu).filter(|_| change != Some((0.0, 1.0)));
+        let rise = heating
+            .rise_at(raised.into_iter().chain(standing).reduce(Watts::max)?)
+            .0
+            .max(temp? - heating.coolant.0);
+        Some(heating.coolant.0 + warmer + rise * cut.sqrt())
+    };
+    let (bound, holds_cap) = match expected().zip(limit) {
+        Some((expected, limit)) if expected <= limit.0 => return,
+        Some(_) => (Bound::Temperature(gpu.into()), true),
+        // A GPU that has not yet run under load may take a higher cap while it is within its limit.
+        None => (
+            Bound::NoTemperature(gpu.into()),
+            limit.is_some_and(|limit| temp.is_none_or(|temp| temp >= limit.0)),
+        ),
+    };
+    cooling.into_iter().for_each(|id| plan.hold_loop(id, bound));
+    if holds_cap {
+        plan.hold(PowerCap, gpu, bound);
+    }
+}

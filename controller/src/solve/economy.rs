@@ -1,0 +1,108 @@
+//! What a loop's supply and flow cost in all: less cooling spares the pump and the chiller, but warmer GPUs leak more.
+
+use crate::entity::{GpuId, LoopId, RackId};
+use crate::input::JobState;
+use crate::plan::Plan;
+use crate::signal::Signal;
+use crate::site::ActionKind::SupplyTemp;
+use crate::site::Medium;
+use crate::state::{IDLE_UTIL, State};
+
+/// For each kelvin, as a share of a busy GPU's maximum cap.
+const LEAKAGE: f64 = 0.0014;
+/// At its cap a GPU pays for leakage in speed, and its last watts buy only this share of what the mean one does.
+const AT_CAP: f64 = 0.6;
+const PUMP_EFFICIENCY: f64 = 0.65;
+/// The share of a pump's pressure that does not fall with the flow.
+const FIXED_PRESSURE: f64 = 0.3;
+/// A pump's heat must be chilled too.
+const WITH_COOLING: f64 = 1.15;
+
+pub(super) struct Economy<'a> {
+    state: &'a State,
+    /// Each with the watts that its GPUs would leak for each further kelvin per watt.
+    racks: Vec<(RackId, f64)>,
+    leakage_per_kelvin: f64,
+    saving_per_kelvin: f64,
+    /// A supply warmer than this no longer lets the chiller's water rise.
+    warmest_useful: f64,
+    flow: f64,
+    pump: f64,
+}
+
+impl<'a> Economy<'a> {
+    /// `None` unless the loop's pump is measured, and the fit of every rack with work holds.
+    pub fn of(state: &'a State, id: LoopId, plan: &Plan) -> Option<Self> {
+        let (site, cooling) = (state.site(), &state.site()[id]);
+        let flow = state
+            .value(Signal::Flow.of(id))
+            .filter(|&flow| flow > 0.0 && cooling.medium == Medium::Liquid)?;
+        let pump = flow / 60.0 * state.value(Signal::Dp.of(id))? / PUMP_EFFICIENCY * WITH_COOLING;
+        let (mut racks, mut leakage_per_kelvin) = (Vec::new(), 0.0);
+        for rack in site.racks_cooled_by(id) {
+            let (mut weight, arriving) = (0.0, arriving_share(state, rack));
+            for gpu in site.gpus_in(rack) {
+                let (leakage, draw) = leakage_and_draw(state, gpu, arriving)?;
+                leakage_per_kelvin += leakage;
+                weight += leakage * draw;
+            }
+            if weight > 0.0 {
+                state.rack_heat(rack).kelvin_per_watt(flow)?;
+                racks.push((rack, weight));
+            }
+        }
+        let parents_limit = cooling.parent.and_then(|parent| site[parent].supply_temp.max);
+        let warmest_useful = parents_limit.map_or(f64::INFINITY, |max| (max + cooling.approach).0);
+        let saving = || {
+            let step = plan.get(SupplyTemp, id)?;
+            Some(step.proposal.gain? / (step.proposal.value?.min(warmest_useful) - step.from?).max(0.1))
+        };
+        // A policy that names no gain has its own reasons, so leakage does not count against it.
+        let (saving_per_kelvin, warmest_useful) =
+            saving().map_or((leakage_per_kelvin + 1.0, f64::INFINITY), |saving| (saving, warmest_useful));
+        (!racks.is_empty()).then_some(Self {
+            state,
+            racks,
+            leakage_per_kelvin,
+            saving_per_kelvin,
+            warmest_useful,
+            flow,
+            pump,
+        })
+    }
+
+    /// In watts, less a constant.
+    pub fn supply_cost(&self, supply: f64) -> f64 {
+        self.leakage_per_kelvin * supply - self.saving_per_kelvin * supply.min(self.warmest_useful)
+    }
+
+    pub fn flow_cost(&self, flow: f64) -> f64 {
+        let share = flow / self.flow;
+        let leakage = self
+            .racks
+            .iter()
+            .filter_map(|&(rack, weight)| Some(weight * self.state.rack_heat(rack).kelvin_per_watt(flow)?));
+        self.pump * share * (FIXED_PRESSURE + (1.0 - FIXED_PRESSURE) * share * share) + leakage.sum::<f64>()
+    }
+}
+
+/// The share of the free GPUs that waiting jobs are about to take.
+fn arriving_share(state: &State, rack: RackId) -> f64 {
+    let site = state.site();
+    let free = state.value(Signal::FreeGpus.of(crate::entity::Entity::Site)).unwrap_or(0.0);
+    let fitting = state.jobs().iter().filter(|(_, job)| {
+        job.state == JobState::Waiting
+            && job.request() <= free
+            && job.may_run_in(site[rack].partition.as_deref())
+    });
+    (fitting.map(|(_, job)| job.request()).sum::<f64>() / free.max(1.0)).min(1.0)
+}
+
+/// A GPU whose job is starting, or about to, counts as working already, so that its cooling comes first.
+fn leakage_and_draw(state: &State, gpu: GpuId, arriving: f64) -> Option<(f64, f64)> {
+    let (cap, highest) = (state.worst_cap(gpu)?, state.highest_cap(gpu)?);
+    let is_busy = state.jobs().on_gpu(gpu).is_some() || state.value(Signal::Util.of(gpu))? >= IDLE_UTIL;
+    let leakage = LEAKAGE * highest.0 * if cap < highest * 0.9 { AT_CAP } else { 1.0 };
+    let (base, duty) = state.appetite(gpu).draw(highest);
+    Some(if is_busy { (leakage, base.0 + duty * cap.0) } else { (leakage * arriving, cap.0) })
+}

@@ -1,0 +1,55 @@
+//! Caps fill like water: a GPU gains less from each further watt, so the most work comes where all gain alike.
+
+use super::budget::Budget;
+use super::groups::{Group, Member};
+use crate::site::PowerTree;
+use crate::units::Watts;
+
+/// A cap that a feed limits is a multiple of this.
+const FINEST_STEP: Watts = Watts(5.0);
+const COARSEST_STEP: Watts = Watts(160.0);
+
+/// Raises a tier's groups together, until each has reached its target or met a full limit.
+pub(super) fn fill(tree: &PowerTree, tier: &mut [Group], target: fn(&Group) -> Watts, budget: &mut Budget) {
+    let mut rising: Vec<_> =
+        tier.iter_mut().filter(|group| group.stopped_by.is_none() && group.cap < target(group)).collect();
+    let Some(mut level) = rising.iter().map(|group| group.level()).reduce(Watts::min) else { return };
+    let mut step = COARSEST_STEP;
+    while !rising.is_empty() {
+        let next_cap = |group: &Group| {
+            (FINEST_STEP * (group.cap_at(level + step) / FINEST_STEP).floor())
+                .min(target(group))
+                .max(group.cap)
+        };
+        let extra = |from: Watts, to: Watts, member: &Member| to.max(member.floor) - from.max(member.floor);
+
+        let mut worst = vec![Watts::ZERO; tree.loaded_by.len()];
+        let mut expected = worst.clone();
+        for group in &rising {
+            let to = next_cap(group);
+            for member in &group.members {
+                worst[member.rack.index()] += extra(group.cap, to, member) * member.worst;
+                expected[member.rack.index()] += extra(group.cap, to, member) * member.expected;
+            }
+        }
+        let asked = budget.spread(tree, &worst, &expected);
+        let is_full = |limit: usize| asked[limit] > Watts::ZERO && asked[limit] > budget.slack[limit];
+
+        if !(0..asked.len()).any(is_full) {
+            budget.slack.iter_mut().zip(&asked).for_each(|(slack, &asked)| *slack -= asked);
+            rising.iter_mut().for_each(|group| group.cap = next_cap(group));
+            level += step;
+            step = (step * 2.0).min(COARSEST_STEP);
+        } else if step > FINEST_STEP {
+            step = step * 0.5;
+        } else {
+            for group in &mut rising {
+                let (from, to) = (group.cap, next_cap(group));
+                let asking = group.members.iter().filter(|member| extra(from, to, member) > Watts::ZERO);
+                group.stopped_by =
+                    asking.flat_map(|member| tree.limits_on(member.rack)).find(|&limit| is_full(limit));
+            }
+        }
+        rising.retain(|group| group.stopped_by.is_none() && group.cap < target(group));
+    }
+}

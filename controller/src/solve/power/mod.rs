@@ -1,0 +1,94 @@
+//! Shares each limit among GPUs, by priority and then by what a watt buys, with any one feed lost.
+//!
+//! In `guaranteed` mode the worst-case draw under the caps must fit. In `measured` mode the expected draw must,
+//! with room for its swings, and the worst case must fit once every lease has ended.
+
+mod budget;
+mod fill;
+mod groups;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use self::budget::Budget;
+use self::fill::fill;
+use self::groups::Group;
+use crate::entity::{Entity, RackId};
+use crate::plan::{Bound, Plan, Shortfall};
+use crate::site::{ActionKind, Limited};
+use crate::state::State;
+use crate::units::Watts;
+
+pub(super) fn fit_caps(state: &State, plan: &mut Plan) {
+    if !plan.has(ActionKind::PowerCap) {
+        return;
+    }
+    hold_beside_unknown_loads(state, plan);
+    budget::settle_leases(state, plan);
+    let mut groups = groups::of(state, plan);
+    let mut budget = Budget::at_minimum(state, &groups);
+    plan.shortfalls = shortfalls(state, &groups, &budget.slack);
+
+    groups.sort_by_key(|group| Reverse(group.priority));
+    for target in Group::TARGETS {
+        for tier in groups.chunk_by_mut(|a, b| a.priority == b.priority) {
+            fill(&state.tree, tier, target, &mut budget);
+        }
+    }
+    for group in &groups {
+        let bound = match group.stopped_by {
+            Some(limit) => Bound::Power(state.tree.limits[limit].of),
+            None if group.cap < group.ceiling => Bound::Enough,
+            None => Bound::InStep,
+        };
+        for member in &group.members {
+            if let Some(step) = plan.get_mut(ActionKind::PowerCap, member.gpu) {
+                step.limit_to(group.cap.max(member.floor).0, bound);
+            }
+        }
+    }
+}
+
+/// An undeclared load is unknown, not zero, so no cap rises on a feed that carries one.
+fn hold_beside_unknown_loads(state: &State, plan: &mut Plan) {
+    let site = state.site();
+    let unknown_in = |id: RackId| -> Option<Entity> {
+        let rack = &site[id];
+        let is_bare = rack.feeds.is_empty() || (rack.nodes.is_empty() && rack.other_load.is_none());
+        let node = rack.nodes.iter().find(|&&node| site[node].overhead.is_none());
+        let gpu = || site.gpus_in(id).find(|&gpu| state.counted_cap(gpu).is_none());
+        is_bare.then(|| id.into()).or(node.map(|&node| node.into())).or_else(|| gpu().map(Entity::from))
+    };
+    let in_rack: Vec<_> = site.rack_ids().map(unknown_in).collect();
+    let on_feed: Vec<_> =
+        site.feeds.iter().map(|feed| feed.racks.iter().find_map(|rack| in_rack[rack.index()])).collect();
+    for rack in site.rack_ids() {
+        let mut above = site[rack].feeds.iter().flat_map(|&feed| site.upstream(feed));
+        let Some(unknown) = in_rack[rack.index()].or_else(|| above.find_map(|feed| on_feed[feed.index()]))
+        else {
+            continue;
+        };
+        for gpu in site.gpus_in(rack) {
+            plan.hold(ActionKind::PowerCap, gpu, Bound::UnknownLoad(unknown));
+        }
+    }
+}
+
+/// For each feed with managed GPUs on it, and for the site, the case in which it falls furthest short.
+fn shortfalls(state: &State, groups: &[Group], slack: &[Watts]) -> Vec<Shortfall> {
+    let mut worst: BTreeMap<Limited, Shortfall> = BTreeMap::new();
+    if slack.iter().all(|&slack| slack >= Watts::ZERO) {
+        return Vec::new();
+    }
+    let members = groups.iter().flat_map(|group| &group.members);
+    for index in members
+        .flat_map(|member| state.tree.limits_on(member.rack))
+        .filter(|&index| slack[index] < Watts::ZERO)
+    {
+        let (limit, watts) = (&state.tree.limits[index], Watts::ZERO - slack[index]);
+        if worst.get(&limit.of).is_none_or(|earlier| watts > earlier.watts) {
+            worst.insert(limit.of, Shortfall { of: limit.of, lost: limit.lost, watts });
+        }
+    }
+    worst.into_values().collect()
+}

@@ -1,0 +1,106 @@
+//! Keeps the learnt models and the live loads up to date, at sites whose control needs them.
+
+use super::loads::{self, Load};
+use super::{State, power_limit};
+use crate::entity::{Entity, GpuId, RackId};
+use crate::learn::{Appetite, RackHeat};
+use crate::signal::Signal;
+use crate::site::{Limited, PowerTree, Site};
+use crate::time::{Span, Time};
+use crate::units::Watts;
+
+/// Swings and draws are averaged over readings about a second apart, however often they come.
+const SAMPLING: Span = Span(900);
+
+#[derive(Debug, Default)]
+pub(super) struct Learning {
+    appetites: Vec<Appetite>,
+    racks: Vec<RackHeat>,
+    loads: Vec<Load>,
+    sampled: Option<Time>,
+    power_limit: Option<Watts>,
+}
+
+impl Learning {
+    pub fn new(site: &Site, tree: &PowerTree) -> Self {
+        Self {
+            appetites: vec![Appetite::default(); site.gpus.len()],
+            racks: vec![RackHeat::default(); site.racks.len()],
+            loads: vec![Load::default(); tree.limits.len()],
+            ..Self::default()
+        }
+    }
+}
+
+impl State {
+    pub(crate) fn appetite(&self, gpu: GpuId) -> &Appetite {
+        &self.learning.appetites[gpu.index()]
+    }
+
+    pub(crate) fn rack_heat(&self, rack: RackId) -> &RackHeat {
+        &self.learning.racks[rack.index()]
+    }
+
+    /// In the order of the power tree's limits.
+    pub(crate) fn loads(&self) -> &[Load] {
+        &self.learning.loads
+    }
+
+    /// The most that may be drawn there now, holds included.
+    pub fn ceiling(&self, of: Limited) -> Option<Watts> {
+        let held = || self.control.limits.get(&of.entity()).copied();
+        match of {
+            Limited::Feed(feed) => Some(self.usable_limit(feed)),
+            Limited::Contract => self.site.contracted_power.into_iter().chain(held()).reduce(Watts::min),
+            Limited::Grid => self.learning.power_limit,
+        }
+    }
+
+    fn is_controlled(&self) -> bool {
+        !self.site.act.consents().is_empty() || self.learning.power_limit.is_some()
+    }
+
+    /// From power readings alone, which is cheap enough for every arrival.
+    pub(super) fn follow_power(&mut self) {
+        let since = self.learning.sampled.map_or(SAMPLING, |sampled| self.now - sampled);
+        let elapsed = Some(since).filter(|&since| since >= SAMPLING);
+        let asked = self.measure(Signal::PowerLimit.of(Entity::Site));
+        self.learning.power_limit =
+            power_limit::follow(self.learning.power_limit, asked, elapsed.unwrap_or(Span::ZERO));
+        if !self.is_controlled() {
+            return;
+        }
+        let mut loads = std::mem::take(&mut self.learning.loads);
+        loads::update(self, &mut loads, elapsed);
+        self.learning.loads = loads;
+        if elapsed.is_some() {
+            self.learning.sampled = Some(self.now);
+            self.teach_gpus(|appetite, state, gpu| appetite.follow_draw(state, gpu));
+        }
+    }
+
+    pub(super) fn learn(&mut self, elapsed: Span) {
+        if !self.is_controlled() {
+            return;
+        }
+        let seconds = elapsed.as_seconds();
+        self.teach_gpus(|appetite, state, gpu| appetite.follow_speed(state, gpu, seconds));
+        let mut racks = std::mem::take(&mut self.learning.racks);
+        for (rack, heat) in
+            self.site.rack_ids().zip(&mut racks).filter(|(rack, _)| self.hold_on(*rack).is_none())
+        {
+            heat.follow(self, rack, seconds);
+        }
+        self.learning.racks = racks;
+    }
+
+    fn teach_gpus(&mut self, teach: impl Fn(&mut Appetite, &Self, GpuId) -> Option<()>) {
+        let mut appetites = std::mem::take(&mut self.learning.appetites);
+        for (gpu, appetite) in
+            self.site.gpu_ids().zip(&mut appetites).filter(|(gpu, _)| self.hold_on(*gpu).is_none())
+        {
+            teach(appetite, self, gpu);
+        }
+        self.learning.appetites = appetites;
+    }
+}

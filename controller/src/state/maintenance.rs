@@ -1,0 +1,73 @@
+//! The parts of the site that are on hold. Their readings stay out of windows and of learning.
+
+use std::collections::BTreeMap;
+
+use super::State;
+use crate::entity::{Entity, EntityKind};
+use crate::signal::Signal;
+use crate::site::Site;
+
+/// Each entity that is on hold, with the one that the hold names.
+#[derive(Debug, Default)]
+pub(super) struct Maintenance {
+    /// Those whose `maintenance` signal has ever had a sample.
+    pub flagged: Vec<Entity>,
+    named: Vec<Entity>,
+    held: BTreeMap<Entity, Entity>,
+}
+
+impl Site {
+    /// An entity with all that it supplies, cools or contains.
+    pub(crate) fn with_dependants(&self, entity: Entity) -> Vec<Entity> {
+        fn all<T: Copy + Into<Entity>>(ids: &[T]) -> Vec<Entity> {
+            ids.iter().map(|&id| id.into()).collect()
+        }
+        let (mut found, mut pending) = (Vec::new(), vec![entity]);
+        while let Some(entity) = pending.pop() {
+            found.push(entity);
+            pending.extend(match entity {
+                Entity::Site => {
+                    let every = |kind: EntityKind| (0..self.count(kind)).map(move |index| kind.entity(index));
+                    return EntityKind::ALL.into_iter().flat_map(every).collect();
+                }
+                Entity::Feed(id) => [all(&self[id].children), all(&self[id].own_racks)].concat(),
+                Entity::CoolingLoop(id) => [all(&self[id].children), all(&self[id].racks)].concat(),
+                Entity::Rack(id) => all(&self[id].nodes),
+                Entity::Node(id) => all(&self[id].gpus),
+                Entity::Gpu(_) | Entity::Job(_) => Vec::new(),
+            });
+        }
+        found
+    }
+}
+
+impl State {
+    /// The entity whose hold covers this one. A job is on hold with any of its GPUs.
+    pub fn hold_on(&self, entity: impl Into<Entity>) -> Option<Entity> {
+        let held = Some(&self.maintenance.held).filter(|held| !held.is_empty())?;
+        match entity.into() {
+            Entity::Job(id) => self.jobs.get(id)?.gpus.iter().find_map(|&gpu| held.get(&gpu.into()).copied()),
+            entity => held.get(&entity).copied(),
+        }
+    }
+
+    pub(super) fn update_maintenance(&mut self) {
+        let is_set =
+            |&entity: &Entity| self.value(Signal::Maintenance.of(entity)).is_some_and(|flag| flag != 0.0);
+        let named: Vec<_> = self.maintenance.flagged.iter().copied().filter(is_set).collect();
+        if named == self.maintenance.named {
+            return;
+        }
+        let covered =
+            |&top: &Entity| self.site.with_dependants(top).into_iter().map(move |entity| (entity, top));
+        let held: BTreeMap<_, _> = named.iter().flat_map(covered).collect();
+        for &entity in self.maintenance.held.keys().chain(held.keys()) {
+            for &signal in entity.kind().signals() {
+                if let Some(series) = self.table.get_mut(signal.of(entity)) {
+                    series.mute(held.contains_key(&entity), self.now);
+                }
+            }
+        }
+        (self.maintenance.named, self.maintenance.held) = (named, held);
+    }
+}
