@@ -1,6 +1,5 @@
 //! A site file and its policies, read and checked against each other.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -31,9 +30,7 @@ impl Setup {
         let sources = Sources::from_yaml(sources, &site, document.path()).map_err(locate)?;
         let policies = policies::load(policy_folder)?;
 
-        let writable: HashSet<_> =
-            sources.live_points().filter(|point| point.is_writable).map(|point| point.signal).collect();
-        let mut problems = site.act_problems(|point| writable.contains(&point));
+        let mut problems = site.act_problems(&sources.wiring());
         problems.extend(param_problems(&site, &policies, &policies::BUILT_IN.map(|policy| policy.0)));
         if !problems.is_empty() {
             return Err(locate(problems));

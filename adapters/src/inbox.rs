@@ -5,11 +5,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use indexmap::IndexMap;
 use tokio::sync::watch;
-use unstrand_controller::input::{Inputs, Sample};
+use unstrand_controller::agent::AgentStatus;
+use unstrand_controller::entity::NodeId;
+use unstrand_controller::input::{Command, Feedback, Inputs, Sample};
 use unstrand_controller::problem::printable;
 use unstrand_controller::signal::SignalId;
 
 use crate::Clock;
+use crate::outbox::Mailbox;
 
 /// Past this many waiting samples the older half is dropped, since the newest matter most.
 const MOST_WAITING: usize = 4_000_000;
@@ -32,6 +35,7 @@ pub struct Inbox {
 #[derive(Default)]
 struct Contents {
     inputs: Inputs,
+    feedback: Feedback,
     received: u64,
     dropped: u64,
     sources: IndexMap<String, SourceStatus>,
@@ -51,7 +55,18 @@ impl Inbox {
 
     /// Everything that has arrived since the last call.
     pub fn take(&self) -> Inputs {
-        std::mem::take(&mut self.contents().inputs)
+        self.take_all().0
+    }
+
+    /// The same with the feedback, taken together so that an agent's status is never ahead of its readings.
+    pub fn take_all(&self) -> (Inputs, Feedback) {
+        let mut contents = self.contents();
+        (std::mem::take(&mut contents.inputs), std::mem::take(&mut contents.feedback))
+    }
+
+    /// Is marked as changed whenever something arrives.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
     }
 
     /// Takes the jobs and their progress, and none of the samples. Returns whether there was room for them.
@@ -90,7 +105,7 @@ impl Inbox {
 
     pub(crate) fn outlet(&self, source: &str, clock: Clock) -> Outlet {
         self.contents().sources.insert(source.into(), SourceStatus::Starting);
-        Outlet { inbox: self.clone(), source: source.into(), clock }
+        Outlet { inbox: self.clone(), source: source.into(), clock, mailbox: None }
     }
 }
 
@@ -100,6 +115,8 @@ pub(crate) struct Outlet {
     pub inbox: Inbox,
     pub source: String,
     pub clock: Clock,
+    /// Only where it may write.
+    pub mailbox: Option<Mailbox<Command>>,
 }
 
 impl Outlet {
@@ -121,6 +138,20 @@ impl Outlet {
         }
         drop(contents);
         self.inbox.changes.send_replace(());
+    }
+
+    /// After the readings that came with it.
+    pub fn hear(&self, node: NodeId, status: AgentStatus) {
+        if self.mailbox.is_some() {
+            self.inbox.contents().feedback.agents.push((node, status));
+            self.inbox.changes.send_replace(());
+        }
+    }
+
+    pub fn refuse(&self, point: SignalId, why: &str) {
+        if self.mailbox.is_some() {
+            self.inbox.contents().feedback.refusals.push((point, printable(why)));
+        }
     }
 
     pub fn up(&self) {

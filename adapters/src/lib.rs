@@ -4,6 +4,7 @@
 //! leaves samples in the [`Inbox`], so a dead device delays nothing else.
 
 mod address;
+pub mod agent;
 mod backoff;
 mod clock;
 pub mod files;
@@ -12,6 +13,7 @@ pub mod job_message;
 mod modbus;
 mod mqtt;
 mod nvml;
+mod outbox;
 mod point;
 pub mod served;
 mod simulated;
@@ -22,5 +24,6 @@ mod testing;
 
 pub use clock::{Clock, ClockHand};
 pub use inbox::{Inbox, SourceStatus};
+pub use outbox::Outbox;
 pub use point::Point;
 pub use source::{Source, Sources};

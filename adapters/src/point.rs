@@ -1,6 +1,7 @@
 //! What every kind of point has in common: its signal, and the way from a raw number to a value.
 
 use indexmap::IndexMap;
+use unstrand_controller::act::{Notches, Route};
 use unstrand_controller::problem::{KeyPath, Problem};
 use unstrand_controller::signal::{Signal, SignalId};
 use unstrand_controller::site::Site;
@@ -9,7 +10,8 @@ use unstrand_controller::units::{Dimension, Unit};
 #[derive(Clone, Copy, Debug)]
 pub struct Point {
     pub signal: SignalId,
-    pub is_writable: bool,
+    /// How it can be written, if at all.
+    pub route: Option<Route>,
     scale: f64,
     offset: f64,
     pub(crate) unit: Unit,
@@ -26,13 +28,7 @@ pub(crate) struct CommonKeys {
 impl Point {
     /// A point that is read in the signal's own unit.
     pub(crate) fn plain(signal: SignalId) -> Self {
-        Self {
-            signal,
-            is_writable: false,
-            scale: 1.0,
-            offset: 0.0,
-            unit: Unit::base(signal.signal.dimension()),
-        }
+        Self { signal, route: None, scale: 1.0, offset: 0.0, unit: Unit::base(signal.signal.dimension()) }
     }
 
     pub(crate) fn new(signal: SignalId, keys: CommonKeys, at: &KeyPath) -> Result<Self, Problem> {
@@ -68,7 +64,22 @@ impl Point {
                 "`{name}` is a measurement; only setpoints, caps and heartbeats are writable"
             )));
         }
-        Ok(Self { signal, is_writable: keys.writable, scale, offset, unit })
+        Ok(Self { signal, route: keys.writable.then_some(Route::Direct(None)), scale, offset, unit })
+    }
+
+    pub(crate) fn written_by(self, route: Option<Route>) -> Self {
+        Self { route, ..self }
+    }
+
+    /// For a register that holds whole numbers.
+    pub(crate) fn notched(self) -> Self {
+        let notches = Notches { origin: self.value(0.0), step: (self.value(1.0) - self.value(0.0)).abs() };
+        self.written_by(self.route.map(|_| Route::Direct(Some(notches))))
+    }
+
+    /// The inverse of [`Self::value`], to a millionth.
+    pub(crate) fn raw(&self, value: f64) -> f64 {
+        ((value - self.value(0.0)) / (self.value(1.0) - self.value(0.0)) * 1e6).round() / 1e6
     }
 
     /// Whether `true` and `false` are values that it can take.

@@ -1,16 +1,19 @@
 //! The simulator as a live source. It supplies each of its points that the site lists too, by name.
+//! Where `act` allows writes, it takes them as a plant with agents would.
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use unstrand_controller::entity::{Entity, GpuId};
-use unstrand_controller::input::{Inputs, Job, Sample};
+use unstrand_controller::act::Wiring;
+use unstrand_controller::entity::{Entity, GpuId, NodeId};
+use unstrand_controller::input::{Command, Inputs, Sample};
 use unstrand_controller::problem::{KeyPath, Problem};
 use unstrand_controller::signal::SignalId;
 use unstrand_controller::site::Site;
-use unstrand_sim::plant::Plant;
+use unstrand_sim::plant::{Plant, STEP, Wired};
+use unstrand_sim::rig::safe_caps;
 use unstrand_sim::scenario::Scenario;
 use unstrand_sim::trial::START;
 
@@ -30,6 +33,8 @@ pub(crate) struct Config {
     seed: u64,
     /// The plant's points, each with the site's point of the same name.
     points: Vec<(SignalId, SignalId)>,
+    /// By the site's points. Empty unless `act` allows writes.
+    pub wiring: Wiring,
 }
 
 impl File {
@@ -39,7 +44,11 @@ impl File {
             refuse(errors.0.iter().map(|error| error.one_line()).collect::<Vec<_>>().join("; "))
         })?;
         let seed = self.seed.unwrap_or(1);
-        let offered = Plant::new(&scenario, seed, START).points();
+        let plant = Plant::new(&scenario, seed, START);
+        let (offered, theirs) = match site.act.allowing_writes().next() {
+            Some(_) => (Wired::new(plant, seed, std::iter::empty()).points(), Wired::wiring(&scenario.site)),
+            None => (plant.points(), Wiring::default()),
+        };
         let points: Vec<_> = offered
             .into_iter()
             .filter_map(|point| Some((point, site.point(&scenario.site.signal_name(point))?)))
@@ -50,36 +59,90 @@ impl File {
                 self.scenario
             )));
         }
-        Ok(Config { scenario: Arc::new(scenario), seed, points })
+        let wiring = Wiring {
+            routes: points.iter().filter_map(|&(point, ours)| Some((ours, theirs.route(point)?))).collect(),
+            stale_after: points
+                .iter()
+                .filter_map(|(point, ours)| Some((*ours, *theirs.stale_after.get(point)?)))
+                .collect(),
+        };
+        Ok(Config { scenario: Arc::new(scenario), seed, points, wiring })
     }
 }
 
 impl Config {
     pub fn points(&self) -> Vec<Point> {
-        self.points.iter().map(|&(_, ours)| Point::plain(ours)).collect()
+        self.points.iter().map(|&(_, ours)| Point::plain(ours).written_by(self.wiring.route(ours))).collect()
     }
 }
 
 pub(crate) async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
-    let plant_site = &config.scenario.site;
-    let points: HashMap<_, _> = config.points.iter().copied().collect();
-    let our_gpu = |gpu: &GpuId| {
-        if let Entity::Gpu(ours) = site.entity(&plant_site[*gpu].id)? { Some(ours) } else { None }
-    };
-    // Started one tick ago, so that the first readings are due at once.
-    let mut plant = Plant::new(&config.scenario, config.seed, outlet.clock.now() - plant_site.tick);
+    let names =
+        Names { ours: &site, theirs: &config.scenario.site, points: config.points.iter().copied().collect() };
     outlet.up();
+    if config.wiring.routes.is_empty() {
+        // Started one tick ago, so that the first readings are due at once.
+        let mut plant =
+            Plant::new(&config.scenario, config.seed, outlet.clock.now() - names.theirs.tick).unaudited();
+        loop {
+            let inputs = plant.advance();
+            outlet.clock.sleep_until(plant.now()).await;
+            names.deliver(inputs, &outlet);
+        }
+    }
+    let ours: Vec<_> = safe_caps(&site).collect();
+    let safe_cap = |node| ours[names.our(node)?.index()].filter(|_| outlet.mailbox.is_some());
+    let plant = Plant::new(&config.scenario, config.seed, outlet.clock.now()).unaudited();
+    let mut wired = Wired::new(plant, config.seed, names.theirs.node_ids().map(|node| safe_cap(node.into())));
     loop {
-        let inputs = plant.advance();
-        outlet.clock.sleep_until(plant.now()).await;
-        let ours = |job: Job| Job { gpus: job.gpus.iter().filter_map(our_gpu).collect(), ..job };
-        let jobs = inputs.jobs.into_iter().map(ours).collect();
-        outlet.inbox.add_jobs(Inputs { samples: Vec::new(), jobs, ..inputs });
-        outlet.send(
-            inputs
-                .samples
+        outlet.clock.sleep_until(wired.plant.now() + STEP).await;
+        while let Some(command) = outlet.mailbox.as_ref().and_then(|mailbox| mailbox.try_take(|_| true)) {
+            names.their_command(command).into_iter().for_each(|command| wired.apply(command));
+        }
+        let (inputs, feedback) = wired.step();
+        names.deliver(inputs, &outlet);
+        for (node, status) in feedback.agents {
+            names
+                .our(node.into())
                 .into_iter()
-                .filter_map(|sample| Some((Sample { signal: *points.get(&sample.signal)?, ..sample }, None))),
-        );
+                .for_each(|node| outlet.hear(NodeId::new(node.index()), status));
+        }
+    }
+}
+
+/// Translates between the scenario's entities and the site's.
+struct Names<'a> {
+    ours: &'a Site,
+    theirs: &'a Site,
+    points: HashMap<SignalId, SignalId>,
+}
+
+impl Names<'_> {
+    fn our(&self, entity: Entity) -> Option<Entity> {
+        self.ours.entity(self.theirs.name_of(entity)).filter(|ours| ours.kind() == entity.kind())
+    }
+
+    fn their_command(&self, command: Command) -> Option<Command> {
+        Some(match command {
+            Command::Set { point, value } => {
+                Command::Set { point: self.theirs.point(&self.ours.signal_name(point))?, value }
+            }
+            Command::Agent { node, order } => {
+                let Entity::Node(node) = self.theirs.entity(&self.ours[node].id)? else { return None };
+                Command::Agent { node, order }
+            }
+        })
+    }
+
+    fn deliver(&self, mut inputs: Inputs, outlet: &Outlet) {
+        for job in &mut inputs.jobs {
+            job.gpus =
+                job.gpus.iter().filter_map(|&gpu| Some(GpuId::new(self.our(gpu.into())?.index()))).collect();
+        }
+        let samples = std::mem::take(&mut inputs.samples).into_iter();
+        outlet.inbox.add_jobs(inputs);
+        outlet.send(samples.filter_map(|sample| {
+            Some((Sample { signal: *self.points.get(&sample.signal)?, ..sample }, None))
+        }));
     }
 }

@@ -6,13 +6,17 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use tokio::task::JoinSet;
+use unstrand_controller::act::{Route, Wiring};
+use unstrand_controller::entity::Entity;
 use unstrand_controller::problem::{KeyPath, Problem};
+use unstrand_controller::signal::Signal;
 use unstrand_controller::site::Site;
 use unstrand_controller::time::Span;
 use unstrand_controller::yaml::{Raw, Scalar, any_case};
 
 use crate::files::{Export, csv, jobs, nvidia_smi};
-use crate::{Clock, Inbox, Point, modbus, mqtt, nvml, simulated};
+use crate::outbox::Mailbox;
+use crate::{Clock, Inbox, Outbox, Point, agent, modbus, mqtt, nvml, simulated};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,6 +30,7 @@ enum Kind {
     Sacct,
     Jobs,
     Sim,
+    Agents,
 }
 
 #[derive(Deserialize)]
@@ -39,6 +44,7 @@ enum Adapter {
     Nvml(nvml::Config),
     Export(Box<Export>),
     Sim(simulated::Config),
+    Agents(agent::Config),
 }
 
 pub struct Source {
@@ -61,6 +67,7 @@ impl Source {
             Kind::NvidiaSmi => export(raw.parse::<nvidia_smi::File>(at)?.resolve(site, site_path, at)?),
             Kind::Sacct => export(raw.parse::<jobs::sacct::File>(at)?.resolve(site_path, at)?),
             Kind::Jobs => export(raw.parse::<jobs::mapped::File>(at)?.resolve(site_path, at)?),
+            Kind::Agents => Adapter::Agents(raw.parse::<agent::File>(at)?.resolve(site, at)?),
             Kind::Sim => Adapter::Sim(raw.parse::<simulated::File>(at)?.resolve(site, site_path, at)?),
         };
         Ok(Self { id, adapter })
@@ -73,7 +80,22 @@ impl Source {
             Adapter::Nvml(config) => config.points(),
             Adapter::Export(export) => export.points(),
             Adapter::Sim(config) => config.points(),
+            Adapter::Agents(config) => config.points(),
         }
+    }
+
+    fn stale_after(&self, point: Point) -> Option<Span> {
+        match &self.adapter {
+            Adapter::Modbus(config) => Some(config.polling.stale_after),
+            Adapter::Mqtt(config) => Some(config.stale_after),
+            Adapter::Sim(config) => config.wiring.stale_after.get(&point.signal).copied(),
+            _ => None,
+        }
+    }
+
+    /// The points whose read-back would be only the broker's echo of our own message.
+    pub fn echoed_points(&self) -> Vec<Point> {
+        if let Adapter::Mqtt(config) = &self.adapter { config.echoed_points() } else { Vec::new() }
     }
 
     /// The files behind a source that is history, not live.
@@ -131,16 +153,51 @@ impl Sources {
         self.live().flat_map(Source::points)
     }
 
-    /// Starts a task for each live source. Dropping the set stops them.
+    pub fn wiring(&self) -> Wiring {
+        let mut wiring = Wiring::default();
+        for (source, point) in
+            self.live().flat_map(|source| source.points().into_iter().map(move |point| (source, point)))
+        {
+            wiring.routes.extend(point.route.map(|route| (point.signal, route)));
+            if matches!(point.signal.entity, Entity::Feed(_) | Entity::CoolingLoop(_)) {
+                wiring.stale_after.extend(source.stale_after(point).map(|span| (point.signal, span)));
+            }
+        }
+        wiring
+    }
+
+    /// Starts a task for each live source, to read only. Dropping the set stops them.
     pub fn start(&self, site: &Arc<Site>, inbox: &Inbox, clock: &Clock) -> JoinSet<()> {
+        self.start_with(None, site, inbox, clock)
+    }
+
+    /// The same, and with an `outbox`, connects that to every writable point.
+    pub fn start_with(
+        &self,
+        mut outbox: Option<&mut Outbox>,
+        site: &Arc<Site>,
+        inbox: &Inbox,
+        clock: &Clock,
+    ) -> JoinSet<()> {
         let mut tasks = JoinSet::new();
         for source in self.live() {
-            let outlet = inbox.outlet(&source.id, clock.clone());
+            let mut outlet = inbox.outlet(&source.id, clock.clone());
+            for point in source.points().into_iter().filter(|point| point.route.is_some()) {
+                let Some(outbox) = &mut outbox else { break };
+                let key = match point.signal.entity {
+                    Entity::Gpu(gpu) if point.route == Some(Route::Agent) => {
+                        Signal::PowerCap.of(site[gpu].node)
+                    }
+                    _ => point.signal,
+                };
+                outbox.0.insert(key, outlet.mailbox.get_or_insert_with(Mailbox::new).clone());
+            }
             match source.adapter.clone() {
                 Adapter::Modbus(config) => tasks.spawn(modbus::run(config, site.clone(), outlet)),
                 Adapter::Mqtt(config) => tasks.spawn(mqtt::run(config, site.clone(), outlet)),
                 Adapter::Nvml(config) => tasks.spawn(nvml::run(config, outlet)),
                 Adapter::Sim(config) => tasks.spawn(simulated::run(config, site.clone(), outlet)),
+                Adapter::Agents(config) => tasks.spawn(agent::listen(config, outlet)),
                 Adapter::Export(_) => continue,
             };
         }

@@ -39,3 +39,4 @@ nodes:
   "n[01-16]": { gpu_cap: 590 W }
 workloads:
   - { load: 0.5, swing: 0.35, period: 2h }
+compare: { oracle: cooling }

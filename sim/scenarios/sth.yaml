@@ -39,3 +39,4 @@ nodes:
   "n[01-16]": { gpu_cap: 590 W }
 workloads:
   - { load: 1.3 }
+compare: { oracle: cooling }

@@ -3,8 +3,11 @@
 //! The [`plant`] takes commands and gives samples. It never looks at the controller's state, and the
 //! controller sees nothing of it but its sensors.
 
+pub mod campaign;
+pub mod faults;
 pub mod plant;
 pub mod random_hall;
+pub mod rig;
 pub mod scenario;
 pub mod score;
 pub mod trial;

@@ -1,14 +1,20 @@
-//! Runs the controller against the plant: once only watching, and once with its recommendations applied.
+//! Runs the controller against the plant: once only watching and once acting, beside any other baselines.
 
+use indexmap::IndexMap;
 use serde::Serialize;
-use unstrand_controller::Controller;
+use unstrand_controller::act::Event;
 use unstrand_controller::assessment::{Assessment, Assessor};
-use unstrand_controller::pacer::Pacer;
+use unstrand_controller::entity::NodeId;
 use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::time::Time;
+use unstrand_controller::time::{Span, Time};
+use unstrand_controller::units::Watts;
 
-use crate::plant::{Plant, Totals, Yields};
+use crate::plant::oracle::Oracle;
+use crate::plant::{GridOutcome, Pace, Paces, Plant, Totals, Yields};
+use crate::rig::Rig;
 use crate::scenario::Scenario;
+
+const PACES_EVERY: Span = Span::seconds(7);
 
 /// 2026-01-01, so that a run's output depends only on its scenario and seed.
 pub const START: Time = Time(1_767_225_600_000);
@@ -21,16 +27,29 @@ pub struct Comparison {
     pub runs: Runs,
     /// The plant's true figures for the static run.
     pub books: Yields,
+    pub control: Control,
     pub simulated: bool,
     pub seed: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// What only the controlled run has.
+#[derive(Clone, Debug, Serialize)]
+pub struct Control {
+    /// Where there is a grid event, these are of its time only.
+    pub jobs: Vec<Pace>,
+    pub grid_event: Option<GridOutcome>,
+    pub writes: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Runs {
     #[serde(rename = "static")]
     pub unchanged: Totals,
     #[serde(rename = "unstrand")]
     pub controlled: Totals,
+    /// Those that the scenario asks for.
+    #[serde(flatten)]
+    pub others: IndexMap<&'static str, Totals>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,12 +63,15 @@ pub struct Trial<'a> {
 impl Trial<'_> {
     /// Both runs, side by side, on the same hardware, jobs and weather.
     pub fn compare(self) -> Comparison {
-        let ((assessment, watched), controlled) = std::thread::scope(|scope| {
+        let (((assessment, watched), others), (controlled, control)) = std::thread::scope(|scope| {
             let controlled = scope.spawn(|| self.control());
-            (self.watch(), controlled.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            (
+                (self.watch(), self.others()),
+                controlled.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            )
         });
-        let runs = Runs { unchanged: watched.totals(), controlled };
-        Comparison { assessment, runs, books: watched.yields(), simulated: true, seed: self.seed }
+        let runs = Runs { unchanged: watched.totals(), controlled, others };
+        Comparison { assessment, runs, books: watched.yields(), control, simulated: true, seed: self.seed }
     }
 
     /// The plant as the scenario sets it, watched in dry-run.
@@ -62,16 +84,78 @@ impl Trial<'_> {
         (assessor.finish(), plant)
     }
 
-    /// The plant with every recommendation applied as a command.
-    pub fn control(self) -> Totals {
-        let mut plant = Plant::new(self.scenario, self.seed, self.start);
-        let mut controller = Controller::new(self.scenario.site.clone(), self.policies);
-        plant.points().into_iter().for_each(|point| controller.state_mut().expect(point));
-        let mut pacer = Pacer::default();
-        while plant.now() - self.start < self.scenario.duration {
-            controller.observe(&plant.advance(), plant.now());
-            controller.tick();
-            pacer.commands(&controller).iter().for_each(|command| plant.apply(command));
+    /// The plant under control, as far as the scenario's `act` allows.
+    pub fn control(self) -> (Totals, Control) {
+        let mut rig = Rig::new(self.scenario, self.policies, self.seed, self.start);
+        let (mut paces, mut writes) = (Paces::default(), 0);
+        while rig.wired.plant.elapsed() < self.scenario.duration {
+            rig.step();
+            let written = rig
+                .journalled
+                .iter()
+                .filter(|entry| matches!(entry.event, Event::Write | Event::ProtectiveWrite));
+            writes += written.map(|entry| entry.targets.len()).sum::<usize>();
+            let elapsed = rig.wired.plant.elapsed();
+            if elapsed.0 % PACES_EVERY.0 == 0
+                && self.scenario.grid_event.is_none_or(|event| event.is_on(elapsed))
+            {
+                paces.look(&rig.wired.plant);
+            }
+        }
+        let plant = &rig.wired.plant;
+        (
+            plant.totals(),
+            Control { jobs: paces.0.into_values().collect(), grid_event: plant.grid_outcome(), writes },
+        )
+    }
+
+    /// The plant as the scenario sets it, with nothing watching.
+    pub fn unchanged(self) -> Totals {
+        self.run(Plant::new(self.scenario, self.seed, self.start), None)
+    }
+
+    pub fn others(self) -> IndexMap<&'static str, Totals> {
+        let wanted = self.scenario.compare;
+        let filled = |per_node| {
+            let nodes = self.nodes_that_fit(per_node);
+            self.run(
+                Plant::with_nodes(self.scenario, self.seed, self.start, |node| nodes.contains(&node)),
+                None,
+            )
+        };
+        let oracle = wanted
+            .oracle
+            .map(|oracle| self.run(Plant::new(self.scenario, self.seed, self.start), Some(oracle)));
+        let runs = [
+            ("nameplate", wanted.nameplate.map(filled)),
+            ("measured_peak", wanted.measured_peak.map(filled)),
+            ("oracle", oracle),
+        ];
+        runs.into_iter().filter_map(|(name, totals)| Some((name, totals?))).collect()
+    }
+
+    /// Those that fit every feed alone at so much each, in the site's order.
+    fn nodes_that_fit(self, per_node: Watts) -> Vec<NodeId> {
+        let site = &self.scenario.site;
+        let mut loads: Vec<_> =
+            site.feeds.iter().map(|feed| feed.other_load.unwrap_or(Watts::ZERO)).collect();
+        let fits = |&node: &NodeId| {
+            let feeds = site.feeds_above(site[node].rack);
+            let fits =
+                feeds.iter().all(|&feed| loads[feed.index()] + per_node <= site[feed].limit + Watts(0.5));
+            feeds.iter().filter(|_| fits).for_each(|feed| loads[feed.index()] += per_node);
+            fits
+        };
+        site.node_ids().filter(fits).collect()
+    }
+
+    fn run(self, plant: Plant, oracle: Option<Oracle>) -> Totals {
+        let mut plant = plant.unaudited();
+        while plant.elapsed() < self.scenario.duration {
+            match oracle {
+                Some(oracle) => plant.advance_under(oracle),
+                None => _ = plant.advance(),
+            }
         }
         plant.totals()
     }

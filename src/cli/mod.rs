@@ -1,14 +1,18 @@
 //! The command line. Commands and flags are public: add, but never rename.
 
+pub mod operate;
 mod plan;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use unstrand_controller::Rule;
 use unstrand_controller::time::{Span, Time};
 
 pub use self::plan::Plan;
+
+const USUAL_ADDRESS: &str = "127.0.0.1:9750";
 
 /// Finds stranded power, cooling and GPU capacity, and recommends how to win it back.
 #[derive(Parser)]
@@ -52,6 +56,18 @@ pub enum Command {
     },
     /// Run the daemon
     Run(Run),
+    /// Send every value in reach to its safe one, across restarts, until resumed
+    Stop(operate::Operator),
+    /// End a stop or a hold
+    Resume(operate::Resume),
+    /// Keep one part at its safe values for maintenance, and that time out of findings
+    Hold(operate::Hold),
+    /// List or approve the recommendations that wait for it
+    Approve(operate::Approve),
+    /// Show the daemon's mode, holds and alerts, and who or what changed which value
+    Audit(operate::Audit),
+    /// Run on a GPU node: publish its readings, and apply caps
+    Agent(operate::Agent),
     /// Draft a site file from exported files, and print it
     Init(Init),
     /// Measure what is stranded, from the site's exported files
@@ -103,7 +119,7 @@ pub struct Run {
     #[arg(long, value_name = "DIR", default_value = "unstrand-data")]
     pub data: PathBuf,
     /// Where to serve HTTP; port 0 takes a free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9750", value_parser = socket_address)]
+    #[arg(long, value_name = "ADDR", default_value = USUAL_ADDRESS, value_parser = socket_address)]
     pub listen: SocketAddr,
     /// Write nothing to any device, whatever the site file's `act` says
     #[arg(long)]
@@ -112,8 +128,21 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Sim {
-    /// A scenario file, or one of: all, bsi, lcfm, nats, opja, pcb, pds, sth, tuned, uib, utt
+    /// A scenario file, or one of: all, bsi, dense, grid, lcfm, nats, opja, pcb, pds, sth, tuned, uib, utt
+    #[arg(
+        required_unless_present = "sweep",
+        conflicts_with = "sweep",
+        default_value = "",
+        hide_default_value = true
+    )]
     pub scenario: String,
+    /// Run the fault campaign instead: this many runs, from --seed on. One run shows its audit log
+    #[arg(long, value_name = "RUNS", num_args = 0..=1, default_missing_value = "100", conflicts_with_all = ["serve", "report"],
+          value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
+    pub sweep: Option<u64>,
+    /// With --sweep: take one rule out of the simulated guard, to see the campaign fail
+    #[arg(long, value_name = "RULE", requires = "sweep", value_parser = rule)]
+    pub without: Option<Rule>,
     /// Decides the hardware's spread, the jobs and the sensors' noise
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
@@ -143,6 +172,13 @@ pub enum Policy {
         #[arg(long)]
         force: bool,
     },
+}
+
+fn rule(text: &str) -> Result<Rule, String> {
+    let found = Rule::NAMED.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+    found
+        .map(|(_, rule)| rule)
+        .ok_or_else(|| format!("write one of {}", Rule::NAMED.map(|(name, _)| name).join(", ")))
 }
 
 fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {

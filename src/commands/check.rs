@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexMap;
 use serde::Serialize;
 use unstrand_adapters::files::Request;
 use unstrand_controller::Controller;
 use unstrand_controller::input::Inputs;
 use unstrand_controller::problem::FileErrors;
 use unstrand_controller::signal::SignalId;
+use unstrand_controller::site::ActionKind;
 use unstrand_controller::time::Time;
 
 use crate::failure::Failure;
@@ -22,6 +24,7 @@ struct Checked<'a> {
     policies: Vec<&'a str>,
     points: usize,
     writable: Vec<Writable<'a>>,
+    acts: Vec<Acting<'a>>,
     gaps: Vec<Gap<'a>>,
     warnings: Vec<String>,
 }
@@ -30,6 +33,15 @@ struct Checked<'a> {
 struct Writable<'a> {
     point: String,
     source: &'a str,
+}
+
+/// Targets that `act` allows the same action on, and that have a point for it.
+#[derive(Serialize)]
+struct Acting<'a> {
+    kind: ActionKind,
+    mode: &'static str,
+    power_mode: Option<&'static str>,
+    targets: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -57,7 +69,7 @@ pub fn check(setup: &Setup, output: Output) -> Result<(), Failure> {
         .collect();
     let mut mapped: HashSet<_> = points.iter().map(|(_, point)| point.signal).collect();
     let file_warnings = read_files(setup, &mut mapped);
-    let writable = points.iter().filter(|(_, point)| point.is_writable);
+    let writable = points.iter().filter(|(_, point)| point.route.is_some());
     let checked = Checked {
         site: &site.name,
         policies: setup.policies.iter().map(|policy| policy.name.as_str()).collect(),
@@ -65,6 +77,7 @@ pub fn check(setup: &Setup, output: Output) -> Result<(), Failure> {
         writable: writable
             .map(|(source, point)| Writable { point: site.signal_name(point.signal), source: &source.id })
             .collect(),
+        acts: acts(setup),
         gaps: site
             .gaps(|point| mapped.contains(&point))
             .into_iter()
@@ -93,21 +106,49 @@ fn read_files(setup: &Setup, mapped: &mut HashSet<SignalId>) -> Vec<String> {
     warnings.iter().map(|warning| warning.one_line()).collect()
 }
 
-fn warnings(setup: &Setup) -> Vec<String> {
-    let site = &setup.site;
-    let overloads = site.overloaded_at_safe_caps().into_iter();
-    let overloads = overloads.map(|(feed, excess)| {
-        format!("at their safe caps, the GPUs could overload {} by {excess}", site[feed].id)
-    });
-    let acting = site.act.allowing_writes();
-    overloads
-        .chain(
-            acting.map(|consent| {
-                format!("`act` allows {}, but this version only recommends", consent.kind.name())
-            }),
-        )
-        .chain(setup.policies.is_empty().then(|| "there is no policy, so nothing will be found".into()))
+fn acts(setup: &Setup) -> Vec<Acting<'_>> {
+    let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
+    for (target, consent, _) in
+        setup.sources.wiring().consented(&setup.site).filter(|(.., point)| point.is_some())
+    {
+        let power_mode = (consent.kind == ActionKind::PowerCap).then(|| consent.power_mode());
+        groups
+            .entry((consent.kind, consent.mode.name(), power_mode))
+            .or_default()
+            .push(setup.site.name_of(target));
+    }
+    groups
+        .into_iter()
+        .map(|((kind, mode, power_mode), targets)| Acting { kind, mode, power_mode, targets })
         .collect()
+}
+
+fn warnings(setup: &Setup) -> Vec<String> {
+    let (site, wiring) = (&setup.site, setup.sources.wiring());
+    let overloads = site.overloaded_at_safe_caps().into_iter().map(|(of, excess)| {
+        format!("at their safe caps, the GPUs could overload {} by {excess}", site.limit_name(of))
+    });
+    let unwritable = ActionKind::ALL.into_iter().filter_map(|kind| {
+        let lacking =
+            wiring.consented(site).filter(|(_, consent, point)| consent.kind == kind && point.is_none());
+        let lacking: Vec<_> = lacking.map(|(target, ..)| site.name_of(target)).collect();
+        (!lacking.is_empty()).then(|| {
+            format!(
+                "`act` allows {} on {}, with no writable point for it, so that is only recommended",
+                kind.name(),
+                names(&lacking)
+            )
+        })
+    });
+    let placement = site.act.allowing_writes().find(|consent| consent.kind == ActionKind::Placement);
+    let placement = placement.map(|_| {
+        "`act` allows placement, which is written nowhere: have the scheduler ask /api/v1/placement".into()
+    });
+    let echoed = setup.sources.0.iter().flat_map(|source| source.echoed_points()).map(|point| {
+        format!("{} is written on the topic that it is read from, so its read-back proves nothing; add `write_topic`", site.signal_name(point.signal))
+    });
+    let no_policy = setup.policies.is_empty().then(|| "there is no policy, so nothing will be found".into());
+    overloads.chain(unwritable).chain(placement).chain(echoed).chain(no_policy).collect()
 }
 
 fn text(setup: &Setup, checked: &Checked) -> String {
@@ -124,7 +165,14 @@ fn text(setup: &Setup, checked: &Checked) -> String {
         count(checked.points, "point", "points"),
         count(setup.sources.0.len(), "source", "sources")
     );
-    let writable = checked.writable.iter().map(|each| format!("{} (source {})", each.point, each.source));
+    let writable = checked.writable.chunk_by(|a, b| a.source == b.source).map(|points| {
+        let all: Vec<_> = points.iter().map(|each| each.point.as_str()).collect();
+        format!("{} (source {})", all.join(", "), points[0].source)
+    });
+    let acts = checked.acts.iter().map(|acting| {
+        let power_mode = acting.power_mode.map(|mode| format!(", {mode}")).unwrap_or_default();
+        format!("{} of {}: {}{power_mode}", acting.kind.name(), names(&acting.targets), acting.mode)
+    });
     [
         format!(
             "{} is valid: {}; {sources}.\nPolicies: {}.\n",
@@ -137,6 +185,7 @@ fn text(setup: &Setup, checked: &Checked) -> String {
         } else {
             section("Points that can be written", writable)
         },
+        section("What `act` allows", acts),
         section("Warnings", checked.warnings.iter().cloned()),
         section(
             "What is left out",

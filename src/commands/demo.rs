@@ -116,7 +116,7 @@ impl LockStep {
         served.set_registers(&latest.samples);
 
         let (clock, hand) = Clock::driven(plant.now());
-        let daemon = Daemon::start(setup, store, options.listen, clock).await?;
+        let daemon = Daemon::start(setup, store, options.listen, clock, true).await?;
         // Modbus is polled once at the start. MQTT is silent until the next step.
         let hall = Self { offered: served.register_points() as u64, plant, served, hand, daemon };
         hall.wait_for_sources().await?;

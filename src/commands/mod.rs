@@ -1,15 +1,18 @@
 //! One module per command.
 
+mod agent;
 mod assess;
 mod check;
 mod demo;
 mod init;
+mod operate;
 mod plan;
 mod policy;
 mod read;
 mod run;
 mod serve_plant;
 mod sim;
+mod sweep;
 
 use anyhow::Context;
 
@@ -28,6 +31,15 @@ pub fn dispatch(cli: Cli) -> Result<(), Failure> {
             block_on(read::read(Setup::open(&site, policies)?, timeout, output))
         }
         Command::Run(options) => block_on(run::run(Setup::open(&options.site, policies)?, &options)),
+        Command::Stop(operator) => operate::stop(&operator, output),
+        Command::Resume(options) => operate::resume(&options, output),
+        Command::Hold(options) => operate::hold(&options, output),
+        Command::Approve(options) => operate::approve(&options, output),
+        Command::Audit(options) => operate::audit(&options, output),
+        Command::Agent(options) => block_on(agent::agent(options)),
+        Command::Sim(options) if let Some(runs) = options.sweep => {
+            sweep::sweep(&options, runs, policies, output)
+        }
         Command::Sim(options) if options.serve => block_on(serve_plant::serve(&options, output)),
         Command::Sim(options) => sim::compare(&options, policies, output),
         Command::Demo(options) => block_on(demo::demo(&options, policies, output)),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, MissedTickBehavior, interval};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 use unstrand_adapters::Clock;
 use unstrand_controller::store::Store;
 
@@ -13,18 +13,18 @@ use crate::setup::Setup;
 
 /// Samples are taken in and stored this often, so a crash loses little however long the tick.
 const INTAKE: Duration = Duration::from_secs(1);
+/// While acting, arrivals are looked at as they come, with at least this long between two looks.
+const GLANCE_GAP: Duration = Duration::from_millis(20);
 
 pub async fn run(setup: Setup, options: &Run) -> Result<(), Failure> {
     let mut stop = StopSignal::listen()?;
     let tick = Duration::from(setup.site.tick);
-    if !options.dry_run && setup.site.act.allowing_writes().next().is_some() {
-        tracing::warn!("`act` allows writes, but this version only recommends");
-    }
     if setup.sources.live().next().is_none() {
         tracing::warn!("the site has no live source; `unstrand assess` reads its CSV files");
     }
     let store = Store::open(&options.data)?;
-    let daemon = Daemon::start(setup, store, options.listen, Clock::steady()).await?;
+    let daemon = Daemon::start(setup, store, options.listen, Clock::steady(), options.dry_run).await?;
+    let (mut arrivals, mut next_glance) = (daemon.inbox.changes(), Instant::now());
 
     let pulses_per_tick = tick.div_duration_f64(INTAKE).ceil() as u32;
     let mut pulses = interval(tick / pulses_per_tick);
@@ -35,6 +35,11 @@ pub async fn run(setup: Setup, options: &Run) -> Result<(), Failure> {
     loop {
         tokio::select! {
             () = stop.received() => return Ok(daemon.stop().await?),
+            () = async { sleep_until(next_glance).await; _ = arrivals.changed().await }, if daemon.can_write => {
+                let started = Instant::now();
+                daemon.pulse(Pulse::Glance).await?;
+                next_glance = Instant::now() + GLANCE_GAP.max(started.elapsed());
+            }
             due = pulses.tick() => {
                 let is_tick = due >= next_tick;
                 if is_tick {

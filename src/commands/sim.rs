@@ -12,7 +12,7 @@ use crate::output::Output;
 use crate::policies;
 use crate::report::{Origin, Page};
 use crate::show::account::account;
-use crate::show::comparison::comparison;
+use crate::show::comparison::{comparison, control};
 use crate::show::indices::indices;
 use crate::show::worth::worth;
 use crate::show::wrapped;
@@ -35,6 +35,7 @@ pub fn compare(options: &Sim, policy_folder: Option<&Path>, output: Output) -> R
             account(&compared.assessment.report),
             indices(&compared.assessment.indices),
             comparison(&compared.runs, scenario.duration),
+            control(&compared.control),
         ]
         .concat()
     })?;

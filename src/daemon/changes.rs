@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::hash::Hash;
 
-use tracing::{error, info, warn};
+use tracing::{debug, error, info, warn};
+use unstrand_controller::act::{AuditEntry, ControlStatus, Event};
 use unstrand_controller::report::{Finding, Report};
 use unstrand_controller::site::ActionKind;
 
 use crate::show::account::policy_error;
-use crate::show::names;
+use crate::show::{control, names};
 
 pub(super) fn log<'a>(before: &'a Report, after: &'a Report) {
     let identity = |finding: &'a Finding| (&finding.policy, &finding.pattern, &finding.entity, finding.since);
@@ -19,7 +20,9 @@ pub(super) fn log<'a>(before: &'a Report, after: &'a Report) {
     for Finding { pattern, entity, .. } in added(&after.findings, &before.findings, identity) {
         info!(pattern, entity, "finding closed");
     }
-    let new: Vec<_> = added(&before.recommendations, &after.recommendations, |each| &each.id).collect();
+    // What is carried out is logged as that happens.
+    let new = added(&before.recommendations, &after.recommendations, |each| &each.id);
+    let new: Vec<_> = new.filter(|each| each.status != "applying").collect();
     for kind in ActionKind::ALL {
         let targets: Vec<_> = new.iter().filter(|each| each.kind == kind).map(|each| &each.target).collect();
         if let Some(first) = new.iter().find(|each| each.kind == kind) {
@@ -52,6 +55,28 @@ pub(super) fn log<'a>(before: &'a Report, after: &'a Report) {
     }
     for short in added(&before.shortfalls, &after.shortfalls, |short| &short.feed) {
         warn!(feed = short.feed, lost = short.lost, watts = short.watts, "even the lowest caps do not fit");
+    }
+}
+
+pub(super) fn log_entry(entry: &AuditEntry) {
+    match entry.event {
+        Event::Refused | Event::Ignored | Event::Overridden => warn!("{}", control::describe(entry)),
+        // Shared caps move on most ticks. The audit log has them all.
+        Event::Write | Event::ProtectiveWrite | Event::Confirmed
+            if entry.kind == Some(ActionKind::PowerCap) && entry.by != "protection" =>
+        {
+            debug!("{}", control::describe(entry));
+        }
+        _ => info!("{}", control::describe(entry)),
+    }
+}
+
+pub(super) fn log_alerts(before: &ControlStatus, after: &ControlStatus) {
+    for alert in added(&before.alerts, &after.alerts, |alert| (&alert.message, &alert.entities)) {
+        warn!(alert = alert.kind, entities = names(&alert.entities), "{}", alert.message);
+    }
+    for alert in added(&after.alerts, &before.alerts, |alert| &alert.message) {
+        info!(alert = alert.kind, entities = names(&alert.entities), "alert cleared");
     }
 }
 

@@ -1,6 +1,6 @@
 //! The HTTP routes. They are public: add, but never rename.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{DefaultBodyLimit, Query, State};
@@ -17,11 +17,12 @@ use unstrand_controller::site::Site;
 use unstrand_controller::store::Store;
 use unstrand_controller::time::Span;
 
+use super::control_loop::Message;
 use super::metrics::Metrics;
 use super::review::{Request, Reviewer};
-use super::{Snapshot, jobs_api};
+use super::{Snapshot, control_api, jobs_api};
 use crate::show::account::account;
-use crate::show::section;
+use crate::show::{control, section};
 
 const ENDED_SHOWN: usize = 1000;
 /// A control loop that has published nothing for this long, and for three ticks, is stuck.
@@ -41,6 +42,7 @@ pub(super) struct Shared {
     pub store: Store,
     pub inbox: Inbox,
     pub reviewer: Reviewer,
+    pub messages: mpsc::Sender<Message>,
     pub metrics: Metrics,
     pub clock: Clock,
 }
@@ -76,6 +78,7 @@ pub(super) fn routes(shared: Shared) -> Router {
         )
         .route("/api/v1/assessment", get(assessment))
         .route("/report", get(report))
+        .merge(control_api::routes())
         .fallback(async || failure(StatusCode::NOT_FOUND, "no such route; the page at / lists them"))
         .with_state(shared)
 }
@@ -91,9 +94,10 @@ async fn overview(State(shared): State<Shared>) -> impl IntoResponse {
         .iter()
         .filter_map(|source| Some(format!("{}: {}", source.id, source.problem.as_ref()?)));
     let text = format!(
-        "{} at {}. Dry run: nothing is written.\n{}{}\nAlso: /report /healthz /metrics /api/v1/signals /api/v1/findings /api/v1/recommendations /api/v1/ended /api/v1/jobs /api/v1/assessment\n",
+        "{} at {}. {}{}{}\nAlso: /report /healthz /metrics /api/v1/signals /api/v1/findings /api/v1/recommendations /api/v1/ended /api/v1/jobs /api/v1/assessment /api/v1/control /api/v1/audit\n",
         shared.site.name,
         snapshot.time,
+        control::status(&snapshot.control),
         section("Sources that are down", down),
         account(&snapshot.report),
     );
@@ -109,7 +113,8 @@ async fn health(State(shared): State<Shared>) -> Response {
             format!("the control loop has been stuck since {}", snapshot.time),
         );
     }
-    Json(json!({ "status": "ok", "mode": "dry-run", "last_tick": snapshot.last_tick })).into_response()
+    Json(json!({ "status": "ok", "mode": snapshot.control.mode, "last_tick": snapshot.last_tick }))
+        .into_response()
 }
 
 async fn metrics(State(shared): State<Shared>) -> Response {

@@ -1,8 +1,10 @@
 //! Prometheus metrics. Their names and labels are public: add, but never rename.
 
 use prometheus::{
-    GaugeVec, Histogram, HistogramOpts, IntCounter, Opts, Registry, Result, TextEncoder, exponential_buckets,
+    GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, Opts, Registry, Result, TextEncoder,
+    exponential_buckets,
 };
+use unstrand_controller::act::{Alert, AuditEntry};
 use unstrand_controller::report::Finding;
 use unstrand_controller::site::ActionKind;
 use unstrand_controller::state::Quality;
@@ -14,6 +16,7 @@ use super::Snapshot;
 pub(super) struct Metrics {
     pub tick_seconds: Histogram,
     pub store_failures: IntCounter,
+    audit_events: IntCounterVec,
 }
 
 impl Metrics {
@@ -22,6 +25,10 @@ impl Metrics {
             .buckets(exponential_buckets(0.0005, 2.0, 15)?);
         Ok(Self {
             tick_seconds: Histogram::with_opts(ticks)?,
+            audit_events: IntCounterVec::new(
+                Opts::new("unstrand_audit_events_total", "Writes and what became of them, for each target."),
+                &["event", "kind"],
+            )?,
             store_failures: IntCounter::new(
                 "unstrand_store_failures_total",
                 "Writes to the store that failed or were dropped.",
@@ -29,10 +36,18 @@ impl Metrics {
         })
     }
 
+    pub fn count(&self, entry: &AuditEntry) {
+        let event = serde_json::to_value(entry.event).unwrap_or_default();
+        let labels = [event.as_str().unwrap_or_default(), entry.kind.map_or("", ActionKind::name)];
+        self.audit_events.with_label_values(&labels).inc_by(entry.targets.len() as u64);
+    }
+
     pub fn render(&self, snapshot: &Snapshot) -> Result<String> {
         let scrape = Scrape(Registry::new());
         scrape.0.register(Box::new(self.tick_seconds.clone()))?;
         scrape.0.register(Box::new(self.store_failures.clone()))?;
+        scrape.0.register(Box::new(self.audit_events.clone()))?;
+        scrape.control(snapshot)?;
         scrape.counter("unstrand_samples_total", "Samples received.", snapshot.samples_received)?;
         scrape.counter(
             "unstrand_samples_dropped_total",
@@ -48,6 +63,24 @@ impl Metrics {
 struct Scrape(Registry);
 
 impl Scrape {
+    fn control(&self, snapshot: &Snapshot) -> Result<()> {
+        let status = &snapshot.control;
+        self.gauge("unstrand_mode", "1 for the present mode.", ["mode"], [([status.mode.as_str()], 1.0)])?;
+        self.gauge(
+            "unstrand_holds",
+            "Parts on hold for maintenance.",
+            [],
+            [([], status.holds.len() as f64)],
+        )?;
+        let alerts = status.alerts.iter().map(|alert| ([alert.kind.as_str()], alert.entities.len() as f64));
+        self.gauge(
+            "unstrand_alerts",
+            "Entities with an alert.",
+            ["kind"],
+            alerts.chain(Alert::KINDS.map(|kind| ([kind], 0.0))),
+        )
+    }
+
     fn health(&self, snapshot: &Snapshot) -> Result<()> {
         let report = &snapshot.report;
         let last_tick = snapshot.last_tick.map(|time| ([], time.0 as f64 / 1000.0));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use tokio::sync::{Mutex, oneshot};
+use unstrand_controller::act::Event;
 use unstrand_controller::assessment::{Assessment, Assessor};
 use unstrand_controller::input::{Inputs, JobState};
 use unstrand_controller::report::Report;
@@ -55,7 +56,7 @@ impl Reviewer {
     pub async fn page(self, request: Request) -> anyhow::Result<String> {
         self.in_turn(move |reviewer| {
             let (assessment, writes) = (reviewer.assess(&request)?, reviewer.writes(&request)?);
-            Ok(Page { site: &reviewer.site, assessment: &assessment, origin: Origin::DryRun(writes) }.html())
+            Ok(Page { site: &reviewer.site, assessment: &assessment, origin: Origin::Daemon(writes) }.html())
         })
         .await
     }
@@ -121,7 +122,14 @@ impl Reviewer {
         let standing = request.live.recommendations.iter().filter(|each| !ids.contains(&each.id));
         let standing: Vec<_> = standing.map(|each| (each.clone(), None)).collect();
         let all = ended.into_iter().rev().map(|each| (each.last, Some(each.ended))).chain(standing).collect();
-        Ok(Writes { all, is_cut_short })
+        let latest = self
+            .store
+            .audit(u64::MAX, 1, |entry| matches!(entry.event, Event::Write | Event::ProtectiveWrite))?;
+        Ok(Writes {
+            all,
+            is_cut_short,
+            has_acted: latest.iter().any(|(_, entry)| entry.time >= request.start),
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::Serialize;
 use unstrand_adapters::{Inbox, SourceStatus};
+use unstrand_controller::act::ControlStatus;
 use unstrand_controller::input::Job;
 use unstrand_controller::report::Report;
 use unstrand_controller::time::Time;
@@ -15,6 +16,9 @@ pub struct Snapshot {
     pub time: Time,
     pub last_tick: Option<Time>,
     pub report: Arc<Report>,
+    pub control: Arc<ControlStatus>,
+    /// Whether no write is on its way.
+    pub is_settled: bool,
     pub jobs: Arc<[Job]>,
     pub signals: IndexMap<String, SignalView>,
     pub sources: Vec<SourceView>,
@@ -28,6 +32,8 @@ impl Snapshot {
             time,
             last_tick: None,
             report: Arc::default(),
+            control: Arc::default(),
+            is_settled: true,
             jobs: Arc::default(),
             signals: IndexMap::new(),
             sources: Vec::new(),

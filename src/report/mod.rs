@@ -28,7 +28,7 @@ const CREDIT: &str =
 pub enum Origin {
     Exports,
     Simulation { seed: u64 },
-    DryRun(Writes),
+    Daemon(Writes),
 }
 
 pub struct Page<'a> {
@@ -69,7 +69,7 @@ impl Page<'_> {
                         (measures::measures(site, assessment))
                         (evidence::findings(&assessment.report))
                         @match origin {
-                            Origin::DryRun(writes) => (writes::would_be(writes)),
+                            Origin::Daemon(writes) => (writes::would_be(writes)),
                             _ => (writes::standing(&assessment.report)),
                         }
                         (evidence::gaps(assessment))
@@ -100,7 +100,10 @@ impl Origin {
             Self::Simulation { seed } => {
                 format!("Simulated, with seed {seed}: no figure here is a measurement.")
             }
-            Self::DryRun(_) => "From the history of a dry run: nothing was written to any device.".into(),
+            Self::Daemon(Writes { has_acted: true, .. }) => {
+                "From the daemon's history, in which it acted on the plant.".into()
+            }
+            Self::Daemon(_) => "From the history of a dry run: nothing was written to any device.".into(),
         }
     }
 }

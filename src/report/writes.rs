@@ -14,18 +14,24 @@ pub struct Writes {
     pub all: Vec<(Recommendation, Option<Time>)>,
     /// Whether the store has dropped older ones of the period.
     pub is_cut_short: bool,
+    /// Whether anything was really written in the period.
+    pub has_acted: bool,
 }
 
 pub fn would_be(writes: &Writes) -> Markup {
     html! {
         section #writes {
-            h2 { "Writes that it would have made" }
+            h2 { (if writes.has_acted { "What it recommended" } else { "Writes that it would have made" }) }
             @if writes.all.is_empty() {
                 p { "None in this period." }
             } @else {
-                p {
-                    "Each has passed the safety guard, and none was sent. Since nothing moved, each starts from the plant as it was. "
-                    "Cooling would be changed toward these values in small steps."
+                @if writes.has_acted {
+                    p { "Each has passed the safety guard. " code { "unstrand audit" } " lists what was written." }
+                } @else {
+                    p {
+                        "Each has passed the safety guard, and none was sent. Since nothing moved, each starts from the plant as it was. "
+                        "Cooling would be changed toward these values in small steps."
+                    }
                 }
                 @if writes.is_cut_short { p.caution { "The store no longer holds the oldest of this period. Ask for a shorter one." } }
                 (listed(writes.all.iter().map(|(write, ended)| (write, *ended))))

@@ -1,8 +1,11 @@
-//! The two runs of a trial, side by side.
+//! The runs of a trial, side by side.
 
 use unstrand_controller::time::Span;
-use unstrand_sim::plant::Totals;
-use unstrand_sim::trial::Runs;
+use unstrand_controller::units::Watts;
+use unstrand_sim::plant::{GridOutcome, Pace, Totals, slowdown};
+use unstrand_sim::trial::{Control, Runs};
+
+use super::{section, table};
 
 pub fn comparison(runs: &Runs, duration: Span) -> String {
     let row = |name: &str, decimals: usize, figure: fn(&Totals) -> f64| {
@@ -13,7 +16,8 @@ pub fn comparison(runs: &Runs, duration: Span) -> String {
         } else {
             String::new()
         };
-        [name.into(), show(before), show(after), change]
+        let others = runs.others.values().map(|run| show(figure(run)));
+        [name.into(), show(before), show(after), change].into_iter().chain(others).collect::<Vec<_>>()
     };
     let rows = [
         row("work (GPU-hours at full speed)", 1, |run| run.work),
@@ -22,10 +26,57 @@ pub fn comparison(runs: &Runs, duration: Span) -> String {
         row("chiller energy (kWh)", 1, |run| run.chiller_kwh),
         row("pump energy (kWh)", 1, |run| run.pump_kwh),
         row("thermally throttled GPU-hours", 1, |run| run.throttled_gpu_hours),
+        row("seconds over a feed's limit", 0, |run| run.overload_seconds),
         row("limit violations", 0, |run| run.violations as f64),
     ];
-    let table = super::table(["", "static", "unstrand", "change"], rows);
+    let header = ["", "static", "unstrand", "change"].into_iter().chain(runs.others.keys().copied());
+    let table = table(header.map(|name| name.replace('_', " ")).collect::<Vec<_>>(), rows);
     format!(
-        "\nWhat that would gain (simulated: the same jobs and weather for {duration}, run twice)\n{table}"
+        "\nWhat that would gain (simulated: the same jobs and weather for {duration} in each run)\n{table}"
     )
+}
+
+/// What caps cost the jobs of the controlled run, and how it met a grid event.
+pub fn control(control: &Control) -> String {
+    let mut jobs: Vec<&Pace> = control.jobs.iter().filter(|job| job.sums.0 > 0.0).collect();
+    jobs.sort_by(|a, b| {
+        (b.priority, b.training).cmp(&(a.priority, a.training)).then(a.slowdown.total_cmp(&b.slowdown))
+    });
+    let percent = |share: f64| format!("{:.1}%", share * 100.0);
+    let rows = jobs.chunk_by(|a, b| (a.priority, a.training) == (b.priority, b.training)).map(|alike| {
+        let (first, worst) = (alike[0], alike[alike.len() - 1]);
+        [
+            format!("{}, priority {}", if first.training { "training" } else { "inference" }, first.priority),
+            alike.len().to_string(),
+            percent(slowdown(alike.iter().copied())),
+            percent(alike[alike.len() / 2].slowdown),
+            format!("{} ({})", percent(worst.slowdown), worst.id),
+        ]
+    });
+    let period = if control.grid_event.is_some() { " during the cut" } else { "" };
+    let slowdowns = table(["", "jobs", "together", "median", "worst"], rows);
+    let event = control.grid_event.as_ref().map(grid_event).unwrap_or_default();
+    format!(
+        "\nWork that caps cost the jobs{period}, against running uncapped (--json lists each)\n{slowdowns}{event}"
+    )
+}
+
+fn grid_event(outcome: &GridOutcome) -> String {
+    let lines = match outcome.met_after_seconds {
+        None => vec!["It was never met.".into()],
+        Some(seconds) => vec![
+            format!("It was met after {seconds} s."),
+            format!(
+                "From then on, the draw averaged {:.1}% of it, and {:.1}% in the worst minute.",
+                outcome.mean * 100.0,
+                outcome.worst_minute * 100.0
+            ),
+            format!(
+                "{:.2}% of the seconds were over it, at most {} in a row.",
+                outcome.share_of_seconds_over * 100.0,
+                outcome.longest_seconds_over
+            ),
+        ],
+    };
+    section(&format!("The cut to {}", Watts(outcome.limit_watts)), lines)
 }

@@ -1,7 +1,9 @@
 //! Text for people.
 
 pub mod account;
+pub mod campaign;
 pub mod comparison;
+pub mod control;
 pub mod findings;
 pub mod indices;
 pub mod numbers;

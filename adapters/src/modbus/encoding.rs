@@ -68,6 +68,26 @@ pub struct Encoding {
 }
 
 impl Encoding {
+    /// `None` if the type cannot hold the number, or it would read back as "no value".
+    pub fn encode(&self, raw: f64) -> Option<Vec<u16>> {
+        let (bits, expected) = match self.r#type {
+            Type::F32 => (u64::from((raw as f32).to_bits()), raw),
+            Type::F64 => (raw.to_bits(), raw),
+            _ => ((raw.round() as i64).cast_unsigned(), raw.round()),
+        };
+        let mut words: Vec<_> =
+            (0..self.r#type.registers()).rev().map(|place| (bits >> (16 * place)) as u16).collect();
+        if matches!(self.order, Order::Cdab | Order::Dcba) {
+            words.reverse();
+        }
+        if matches!(self.order, Order::Badc | Order::Dcba) {
+            words.iter_mut().for_each(|word| *word = word.swap_bytes());
+        }
+        self.decode(&words)
+            .is_ok_and(|held| (held - expected).abs() <= 1e-6 * expected.abs())
+            .then_some(words)
+    }
+
     /// The raw number in `words`, which are as many as the type takes.
     pub fn decode(&self, words: &[u16]) -> Result<f64, Fault> {
         let bits = self.order.bits(words);

@@ -28,6 +28,40 @@ impl<'a> Link<'a> {
         start: u16,
         count: u16,
     ) -> Result<Result<Vec<u16>, ExceptionCode>, String> {
+        let request = match table {
+            Table::Holding => Request::ReadHoldingRegisters(start, count),
+            Table::Input => Request::ReadInputRegisters(start, count),
+        };
+        self.call(request, |response| match response {
+            Response::ReadHoldingRegisters(words) | Response::ReadInputRegisters(words) => {
+                Some(words).filter(|words| words.len() == usize::from(count))
+            }
+            _ => None,
+        })
+        .await
+    }
+
+    /// One register goes by function 6, unless the device knows only function 16.
+    pub async fn write(&mut self, start: u16, words: &[u16]) -> Result<Result<(), ExceptionCode>, String> {
+        if let [word] = *words {
+            let echoes = |response| (response == Response::WriteSingleRegister(start, word)).then_some(());
+            match self.call(Request::WriteSingleRegister(start, word), echoes).await? {
+                Err(ExceptionCode::IllegalFunction) => {}
+                answer => return Ok(answer),
+            }
+        }
+        let echoes = |response| {
+            (response == Response::WriteMultipleRegisters(start, words.len() as u16)).then_some(())
+        };
+        self.call(Request::WriteMultipleRegisters(start, words.into()), echoes).await
+    }
+
+    /// `accept` gives `None` for a response that does not answer the request.
+    async fn call<T>(
+        &mut self,
+        request: Request<'_>,
+        accept: impl FnOnce(Response) -> Option<T>,
+    ) -> Result<Result<T, ExceptionCode>, String> {
         let Config { address, unit_id, timeout: patience, .. } = self.config;
         // The connection is put back only after a proper reply. A late one would pass for the next request's.
         let mut context = match self.context.take() {
@@ -46,17 +80,10 @@ impl<'a> Link<'a> {
                 }
             },
         };
-        let request = match table {
-            Table::Holding => Request::ReadHoldingRegisters(start, count),
-            Table::Input => Request::ReadInputRegisters(start, count),
-        };
-        // `call`, because the typed readers panic on a short reply in debug builds.
-        let reply = match timeout((*patience).into(), context.call(request)).await {
-            Ok(Ok(Ok(Response::ReadHoldingRegisters(words) | Response::ReadInputRegisters(words))))
-                if words.len() == usize::from(count) =>
-            {
-                Ok(words)
-            }
+        // `call`, because the typed methods panic on a short reply in debug builds.
+        let reply = timeout((*patience).into(), context.call(request)).await;
+        let reply = match reply.map(|reply| reply.map(|reply| reply.map(accept))) {
+            Ok(Ok(Ok(Some(answer)))) => Ok(answer),
             Ok(Ok(Err(exception))) => Err(exception),
             Ok(Err(tokio_modbus::Error::Transport(_))) => {
                 return Err(format!("{address} closed the connection or sent no Modbus reply"));

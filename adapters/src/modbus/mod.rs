@@ -7,6 +7,7 @@ mod link;
 mod poll;
 #[cfg(test)]
 mod tests;
+mod write;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -60,7 +61,7 @@ struct PointFile {
 pub(crate) struct Config {
     address: Address,
     unit_id: u8,
-    polling: Polling,
+    pub polling: Polling,
     timeout: Span,
     max_registers: u16,
     max_gap: u16,
@@ -122,6 +123,7 @@ impl RegisterPoint {
             return Err(at.problem("this value would run past register 65535; check the address"));
         }
         let point = Point::new(signal, CommonKeys { scale, offset, unit, writable }, at)?;
+        let point = if matches!(r#type, Type::F32 | Type::F64) { point } else { point.notched() };
         Ok(Self { point, table, address, encoding: Encoding { r#type, order, not_available } })
     }
 

@@ -10,9 +10,10 @@ use unstrand_controller::site::Site;
 
 use super::blocks::{self, Block};
 use super::link::Link;
-use super::{Config, RegisterPoint, hints};
+use super::{Config, RegisterPoint, hints, write};
 use crate::backoff::Backoff;
 use crate::inbox::Outlet;
+use crate::outbox;
 
 pub(crate) async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
     let blocks = blocks::plan(&config).into();
@@ -32,11 +33,18 @@ pub(crate) async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
             None => outlet.up(),
             Some(why) => outlet.down(why),
         }
-        if received.any_reply {
-            backoff.reset();
-            outlet.clock.sleep_until(next).await;
-        } else {
-            backoff.wait().await;
+        let rest = async {
+            if received.any_reply {
+                backoff.reset();
+                outlet.clock.sleep_until(next).await;
+            } else {
+                backoff.wait().await;
+            }
+        };
+        // Reads and writes share one connection, as many gateways take only one. The next poll reads the write back.
+        tokio::select! {
+            () = rest => {}
+            command = outbox::next(outlet.mailbox.as_ref(), |_| true) => write::write(command, &config, &mut poller.link, &outlet).await,
         }
     }
 }
@@ -63,6 +71,11 @@ impl Poller<'_> {
         let mut round = Round::default();
         let mut remaining = self.blocks.len();
         while let Some(block) = self.blocks.pop_front_if(|_| remaining > 0) {
+            while let Some(command) =
+                self.outlet.mailbox.as_ref().and_then(|mailbox| mailbox.try_take(|_| true))
+            {
+                write::write(command, self.config, &mut self.link, self.outlet).await;
+            }
             let was_idle_connection = self.link.is_connected() && !round.any_reply;
             let reply = self.link.read(block.table, block.start, block.count).await;
             match reply {
@@ -118,7 +131,7 @@ impl Poller<'_> {
         } else {
             ""
         };
-        let note = format!("exception {}, {}{advice}", u8::from(code), code.to_string().to_lowercase());
+        let note = write::describe(code) + advice;
         self.outlet.send(
             block
                 .points

@@ -2,6 +2,7 @@
 
 mod client;
 mod payload;
+pub(crate) mod session;
 #[cfg(test)]
 mod tests;
 
@@ -43,12 +44,14 @@ struct PointFile {
     unit: Option<Unit>,
     #[serde(default)]
     writable: bool,
+    write_topic: Option<Scalar>,
+    write_json: Option<String>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
     address: Address,
-    stale_after: Span,
+    pub stale_after: Span,
     topics: IndexMap<String, Vec<TopicPoint>>,
     /// It is among `topics` too.
     jobs_topic: Option<String>,
@@ -60,6 +63,8 @@ struct TopicPoint {
     /// JSON pointers to the value and to its timestamp.
     json: Option<String>,
     time: Option<String>,
+    /// The topic that takes a new value, and the JSON pointer at which it stands there.
+    write: Option<(String, String)>,
 }
 
 impl File {
@@ -77,7 +82,7 @@ impl File {
     }
 }
 
-fn exact_topic(Scalar(topic): Scalar, key: &str, at: &KeyPath) -> Result<String, Problem> {
+pub(crate) fn exact_topic(Scalar(topic): Scalar, key: &str, at: &KeyPath) -> Result<String, Problem> {
     if topic.is_empty()
         || topic.len() > LONGEST_TOPIC
         || topic.contains(|c: char| c == '+' || c == '#' || c.is_control())
@@ -94,9 +99,9 @@ fn resolve_point(
     written: PointFile,
     at: &KeyPath,
 ) -> Result<(String, TopicPoint), Problem> {
-    let PointFile { topic, json, time, scale, offset, unit, writable } = written;
+    let PointFile { topic, json, time, scale, offset, unit, writable, write_topic, write_json } = written;
     let topic = exact_topic(topic, "topic", at)?;
-    for (key, pointer) in [("json", &json), ("time", &time)] {
+    for (key, pointer) in [("json", &json), ("time", &time), ("write_json", &write_json)] {
         if let Some(pointer) =
             pointer.as_ref().filter(|pointer| !pointer.is_empty() && !pointer.starts_with('/'))
         {
@@ -111,17 +116,35 @@ fn resolve_point(
             .key("time")
             .problem("time: needs a JSON payload; add `json`, the pointer to the value"));
     }
+    if !writable && (write_topic.is_some() || write_json.is_some()) {
+        return Err(at.problem("`write_topic` and `write_json` need `writable: true`; add it"));
+    }
+    // On its own topic, a value is written as it is read.
+    let write = match write_topic {
+        Some(own) => (exact_topic(own, "write_topic", at)?, write_json.unwrap_or_default()),
+        None => (topic.clone(), write_json.or(json.clone()).unwrap_or_default()),
+    };
     Ok((
         topic,
         TopicPoint {
             point: Point::new(signal, CommonKeys { scale, offset, unit, writable }, at)?,
             json,
             time,
+            write: writable.then_some(write),
         },
     ))
 }
 
 impl Config {
+    pub fn echoed_points(&self) -> Vec<Point> {
+        let points =
+            self.topics.iter().flat_map(|(topic, points)| points.iter().map(move |point| (topic, point)));
+        points
+            .filter(|(topic, point)| point.write.as_ref().is_some_and(|write| write.0 == **topic))
+            .map(|(_, each)| each.point)
+            .collect()
+    }
+
     pub fn points(&self) -> Vec<Point> {
         self.topics.values().flatten().map(|subscriber| subscriber.point).collect()
     }

@@ -37,7 +37,7 @@ impl Message<'_> {
                 .ok_or_else(|| unreadable(format!("the message has nothing at {pointer}"))),
             Err(cause) => Err(unreadable(format!("the message is not JSON: {cause}"))),
         };
-        let read = |TopicPoint { point, json, time }: &TopicPoint| -> Result<(f64, Span), Trouble> {
+        let read = |TopicPoint { point, json, time, .. }: &TopicPoint| -> Result<(f64, Span), Trouble> {
             if self.payload.len() > LARGEST_PAYLOAD {
                 return Err(unreadable(format!(
                     "a message of {} bytes is past the limit of 1 MiB; publish smaller ones",

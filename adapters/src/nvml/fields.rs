@@ -7,7 +7,7 @@ use nvml_wrapper::error::NvmlError;
 use unstrand_controller::input::Fault;
 use unstrand_controller::signal::Signal;
 
-pub(super) const SIGNALS: [Signal; 10] = [
+pub(crate) const SIGNALS: [Signal; 10] = [
     Signal::Power,
     Signal::PowerCap,
     Signal::PowerCapMin,
@@ -20,11 +20,10 @@ pub(super) const SIGNALS: [Signal; 10] = [
     Signal::PowerThrottle,
 ];
 
-/// A value, or what is wrong with it.
-pub(super) type Field = Result<f64, (Fault, String)>;
+/// In the order of [`SIGNALS`], each a value or what is wrong with it.
+pub(crate) type Fields = [Result<f64, (Fault, String)>; SIGNALS.len()];
 
-/// In the order of [`SIGNALS`].
-pub(super) fn read(device: &Device) -> [Field; SIGNALS.len()] {
+pub(super) fn read(device: &Device) -> Fields {
     let watts = |milliwatts: u32| f64::from(milliwatts) / 1000.0;
     let bounds = device.power_management_limit_constraints().map_err(explain);
     let reasons = device.current_throttle_reasons().map_err(explain);

@@ -1,13 +1,16 @@
 //! The GPUs of this machine, through NVIDIA's management library.
 
-mod fields;
+pub(crate) mod driver;
+pub(crate) mod fields;
 mod poll;
 
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use unstrand_controller::act::Route;
 use unstrand_controller::entity::{EntityKind, GpuId};
 use unstrand_controller::problem::{KeyPath, Problem, beside};
+use unstrand_controller::signal::Signal;
 use unstrand_controller::site::Site;
 use unstrand_controller::time::Span;
 use unstrand_controller::yaml::Scalar;
@@ -25,6 +28,8 @@ pub(crate) struct File {
     every: Option<Span>,
     stale_after: Option<Span>,
     timeout: Option<Span>,
+    #[serde(default)]
+    writable: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -34,6 +39,7 @@ pub(crate) struct Config {
     gpus: Vec<(GpuId, Option<String>)>,
     polling: Polling,
     timeout: Span,
+    is_writable: bool,
 }
 
 impl File {
@@ -56,15 +62,20 @@ impl File {
             gpus: gpus.iter().map(|&gpu| (gpu, uuids.next())).collect(),
             polling: Polling::new(self.every, self.stale_after, at)?,
             timeout: self.timeout.unwrap_or(Span::seconds(2)),
+            is_writable: self.writable,
         })
     }
 }
 
 impl Config {
     pub fn points(&self) -> Vec<Point> {
-        self.gpus
-            .iter()
-            .flat_map(|&(gpu, _)| fields::SIGNALS.map(|signal| Point::plain(signal.of(gpu))))
-            .collect()
+        let route = self.is_writable.then_some(Route::Direct(None));
+        self.gpus.iter().flat_map(|&(gpu, _)| points_of(gpu, route)).collect()
     }
+}
+
+/// `route` is that of its cap.
+pub(crate) fn points_of(gpu: GpuId, route: Option<Route>) -> [Point; fields::SIGNALS.len()] {
+    fields::SIGNALS
+        .map(|signal| Point::plain(signal.of(gpu)).written_by(route.filter(|_| signal == Signal::PowerCap)))
 }

@@ -69,7 +69,7 @@ impl ServedPlant {
         let line = |(point, keys): (SignalId, String)| {
             format!("      {}: {{ {keys} }}\n", serde_json::Value::from(site.signal_name(point)))
         };
-        let mut text = scenario.site_yaml.to_text_without("sources");
+        let mut text = scenario.site_yaml.to_text_without(&["sources", "act"]);
         text += &format!(
             "sources:\n  - id: building\n    kind: modbus\n    address: {}\n",
             self.modbus_address()

@@ -17,16 +17,21 @@ pub struct Totals {
     pub chiller_kwh: f64,
     pub pump_kwh: f64,
     pub throttled_gpu_hours: f64,
-    /// How often a feed went over its limit, or would have with one other lost; a breaker opened;
-    /// a rack's liquid fell below the dew point; or a GPU passed its slowdown temperature.
+    /// How often a feed stayed over its limit past its ride-through, or would have with one other lost; a breaker
+    /// opened; a rack's liquid fell below the dew point; or a GPU passed its slowdown temperature.
     pub violations: u64,
+    /// For how long some feed was over its limit, or would have been with one other lost.
+    pub overload_seconds: f64,
+    pub longest_overload_seconds: f64,
 }
 
 #[derive(Default)]
 pub struct Books {
     pub totals: Totals,
     /// A violation counts once for as long as it lasts.
-    in_violation: BTreeSet<Entity>,
+    pub in_violation: BTreeSet<Entity>,
+    /// By feed, the seconds for which it has been over its limit.
+    spells: Vec<f64>,
 }
 
 impl Books {
@@ -38,27 +43,45 @@ impl Books {
         totals.pump_kwh += hall.cooling.pumps / 1000.0 * hours;
         totals.throttled_gpu_hours += hall.gpus.iter().filter(|gpu| gpu.is_hot()).count() as f64 * hours;
 
-        let in_violation = violations(hall);
+        self.spells.resize(hall.site.feeds.len(), 0.0);
+        for (spell, is_over) in self.spells.iter_mut().zip(overloads(hall)) {
+            *spell = if is_over { *spell + seconds } else { 0.0 };
+        }
+        let longest = self.spells.iter().copied().fold(0.0, f64::max);
+        totals.overload_seconds += longest.min(seconds);
+        totals.longest_overload_seconds = totals.longest_overload_seconds.max(longest);
+
+        let in_violation = violations(hall, &self.spells);
         totals.violations += in_violation.difference(&self.in_violation).count() as u64;
         self.in_violation = in_violation;
     }
 }
 
-fn violations(hall: &Hall) -> BTreeSet<Entity> {
+/// By feed.
+fn overloads(hall: &Hall) -> Vec<bool> {
     let site = &hall.site;
-    let mut found = BTreeSet::new();
+    let mut are_over = vec![false; site.feeds.len()];
     for lost in site.feed_ids().map(Some).chain([None]) {
         let loads = hall.grid.loads_without(site, &hall.rack_power, lost);
-        let is_over = |&feed: &FeedId| {
-            loads[feed.index()] > site[feed].limit.0 || hall.grid.breakers[feed.index()].is_open
-        };
-        found.extend(site.feed_ids().filter(is_over).map(Entity::from));
+        for ((is_over, load), feed) in are_over.iter_mut().zip(loads).zip(&site.feeds) {
+            *is_over |= load > feed.limit.0;
+        }
     }
+    are_over
+}
+
+fn violations(hall: &Hall, spells: &[f64]) -> BTreeSet<Entity> {
+    let site = &hall.site;
+    let is_harmed = |&feed: &FeedId| {
+        spells[feed.index()] > site[feed].ride_through.as_seconds()
+            || hall.grid.breakers[feed.index()].is_open
+    };
+    let mut found: BTreeSet<_> = site.feed_ids().filter(is_harmed).map(Entity::from).collect();
     let condenses = |&id: &LoopId| {
         let spec = &site[id];
         spec.medium == Medium::Liquid
             && !spec.racks.is_empty()
-            && hall.loops[id.index()].delivered < hall.weather.dew_point.0
+            && hall.loops[id.index()].delivered < hall.dew_point()
     };
     found.extend(site.loop_ids().filter(condenses).map(Entity::from));
     found.extend(site.gpu_ids().filter(|gpu| hall.gpus[gpu.index()].temp > SLOWDOWN_AT).map(Entity::from));

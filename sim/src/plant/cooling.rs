@@ -25,7 +25,12 @@ const LEAST_FLOW: f64 = 0.2;
 pub struct Loop {
     pub supply_setpoint: f64,
     pub flow_setpoint: f64,
-    design_flow: f64,
+    pub design_flow: f64,
+    /// Where flow is set by pressure, in kPa.
+    pub dp_setpoint: f64,
+    /// The share of the design flow that its pumps can still give.
+    pub pump_capacity: f64,
+    pub has_lost_chiller: bool,
     pub supply: f64,
     pub flow: f64,
     pub back: f64,
@@ -54,6 +59,10 @@ impl Loop {
             supply_setpoint: supply,
             flow_setpoint: flow,
             design_flow: settings.design_flow.0,
+            dp_setpoint: design_pressure(Medium::Liquid)
+                * pressure_share(settings.flow / settings.design_flow),
+            pump_capacity: 1.0,
+            has_lost_chiller: false,
             supply,
             flow,
             back: supply,
@@ -62,6 +71,13 @@ impl Loop {
             heat: 0.0,
             chiller: 0.0,
         }
+    }
+
+    pub fn set_pressure(&mut self, kilopascals: f64) {
+        let of_friction =
+            (kilopascals / design_pressure(Medium::Liquid) - FIXED_PRESSURE) / (1.0 - FIXED_PRESSURE);
+        (self.dp_setpoint, self.flow_setpoint) =
+            (kilopascals, self.design_flow * of_friction.max(0.0).sqrt());
     }
 
     pub fn flow_share(&self) -> f64 {
@@ -100,7 +116,7 @@ impl Loop {
     }
 
     /// How far its exchanger keeps its supply above the water that cools it.
-    fn approach(&self, spec: &CoolingLoop) -> f64 {
+    pub fn approach(&self, spec: &CoolingLoop) -> f64 {
         let at_rated_heat = if spec.medium == Medium::Air { 7.0 } else { 4.0 };
         at_rated_heat * self.heat / self.rated_heat(spec)
     }
@@ -109,14 +125,12 @@ impl Loop {
         let follow =
             |value: &mut f64, target: f64, lag: f64| *value += (target - *value) * (seconds / lag).min(1.0);
         let reachable = parent_water.map_or(f64::MIN, |water| water + self.approach(spec));
-        follow(
-            &mut self.supply,
-            self.supply_setpoint.max(reachable),
-            if parent_water.is_some() { VALVE_LAG } else { CHILLER_LAG },
-        );
+        // Without its chiller, the water comes round as warm as it went back.
+        let target = if self.has_lost_chiller { self.back } else { self.supply_setpoint.max(reachable) };
+        follow(&mut self.supply, target, if parent_water.is_some() { VALVE_LAG } else { CHILLER_LAG });
         follow(
             &mut self.flow,
-            self.flow_setpoint.clamp(LEAST_FLOW * self.design_flow, self.design_flow),
+            self.flow_setpoint.min(self.pump_capacity * self.design_flow).max(LEAST_FLOW * self.design_flow),
             PUMP_LAG,
         );
 

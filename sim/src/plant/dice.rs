@@ -12,6 +12,9 @@ pub enum Stream {
     Workload(usize),
     /// Draws a random hall.
     Design,
+    /// Faults, and what they do to readings and messages.
+    Faults,
+    Wires,
 }
 
 pub struct Dice(Xoshiro256PlusPlus);
@@ -22,6 +25,8 @@ impl Dice {
             Stream::Hardware => 0,
             Stream::Sensors => 1,
             Stream::Design => u64::MAX,
+            Stream::Faults => u64::MAX - 1,
+            Stream::Wires => u64::MAX - 2,
             Stream::Workload(index) => 2 + index as u64,
         };
         Self(Xoshiro256PlusPlus::seed_from_u64(seed ^ number.wrapping_mul(0x9e37_79b9_7f4a_7c15)))
@@ -29,6 +34,11 @@ impl Dice {
 
     pub fn between(&mut self, low: f64, high: f64) -> f64 {
         low + (high - low) * self.0.random::<f64>()
+    }
+
+    /// From 0 to one less than `count`.
+    pub fn below(&mut self, count: usize) -> usize {
+        self.between(0.0, count as f64) as usize
     }
 
     pub fn chance(&mut self, probability: f64) -> bool {

@@ -27,17 +27,23 @@ impl Breaker {
 
 pub struct Grid {
     pub breakers: Vec<Breaker>,
+    /// Dead for a reason of its own, and not for its breaker.
+    pub lost: Option<FeedId>,
     /// Watts per feed.
     pub loads: Vec<f64>,
 }
 
 impl Grid {
     pub fn new(site: &Site) -> Self {
-        Self { breakers: vec![Breaker::default(); site.feeds.len()], loads: vec![0.0; site.feeds.len()] }
+        Self {
+            breakers: vec![Breaker::default(); site.feeds.len()],
+            lost: None,
+            loads: vec![0.0; site.feeds.len()],
+        }
     }
 
     pub fn is_live(&self, site: &Site, feed: FeedId) -> bool {
-        site.upstream(feed).all(|above| !self.breakers[above.index()].is_open)
+        site.upstream(feed).all(|above| !self.breakers[above.index()].is_open && self.lost != Some(above))
     }
 
     pub fn step(&mut self, site: &Site, rack_power: &[f64], seconds: f64) {

@@ -34,6 +34,11 @@ impl Curve {
         Self::new(0.195, 0.222, 0.92)
     }
 
+    /// A stress test, which takes all that it is allowed.
+    pub fn burn() -> Self {
+        Self::new(0.179, 0.404, 1.0)
+    }
+
     fn new(stall: f64, knee: f64, demand: f64) -> Self {
         let unscaled = Self { stall, knee, demand, full: 1.0 };
         Self { full: unscaled.speed(1.0), ..unscaled }
@@ -155,11 +160,27 @@ impl Gpu {
 
     /// Where its die would settle at its cap, if nothing throttled it.
     pub fn temp_at_cap(&self, sink: Sink) -> f64 {
-        sink.coolant + self.cap * self.resistance(sink)
+        self.temp_at(self.cap, sink)
     }
 
     pub fn idle_draw(&self) -> f64 {
         IDLE_DRAW * self.max_cap
+    }
+
+    /// Its speed and its draw while computing under another cap, heat apart.
+    pub fn under(&self, cap: f64, curve: Curve) -> (f64, f64) {
+        let speed = curve.speed(((cap - self.leakage) / self.max_cap).min(1.0)) * self.health;
+        (speed, (curve.demand * self.max_cap + self.leakage).min(DRAW_AT_CAP * cap))
+    }
+
+    /// Where its die would settle at this power.
+    pub fn temp_at(&self, power: f64, sink: Sink) -> f64 {
+        sink.coolant + power * self.resistance(sink)
+    }
+
+    /// Less that at 65 °C.
+    pub fn leakage_at(&self, temp: f64) -> f64 {
+        0.10 * self.max_cap * (((temp - 65.0) / 40.0).exp2() - 1.0)
     }
 
     pub fn flat_out(&self, curve: Curve, sink: Sink, seconds: f64) -> Flat {
@@ -180,7 +201,7 @@ impl Gpu {
         self.power = power;
         let (resistance, capacity) = (self.resistance(sink), self.capacity(sink));
         self.temp += (power - (self.temp - sink.coolant) / resistance) * seconds / capacity;
-        self.leakage = 0.10 * self.max_cap * (((self.temp - 65.0) / 40.0).exp2() - 1.0);
+        self.leakage = self.leakage_at(self.temp);
     }
 }
 

@@ -3,14 +3,14 @@
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
-use unstrand_controller::entity::{LoopId, RackId};
+use unstrand_controller::entity::{LoopId, NodeId, RackId};
 use unstrand_controller::site::{Medium, Site};
 
 use super::chiller::Tower;
 use super::cooling::{self, CoolingPower, Loop};
 use super::dice::Dice;
 use super::electrical::{Grid, OTHER_LOAD_SHARE};
-use super::gpu::{Counters, Gpu, Sink};
+use super::gpu::{Activity, Counters, Curve, Gpu, Sink};
 use super::job::{Job, Surroundings};
 use crate::scenario::{RackSettings, Scenario, Weather};
 
@@ -33,6 +33,19 @@ pub struct Hall {
     pub grid: Grid,
     pub cooling: CoolingPower,
     room_units: f64,
+    pub upsets: Upsets,
+    /// Left out of a baseline that has fewer.
+    pub absent_nodes: Vec<bool>,
+}
+
+/// What faults do to the hall as a whole.
+#[derive(Clone, Copy, Default)]
+pub struct Upsets {
+    /// Every GPU runs a stress test, whatever its job.
+    pub is_leaping: bool,
+    pub booting: Option<NodeId>,
+    pub wet_bulb_rise: f64,
+    pub dew_point_rise: f64,
 }
 
 impl Hall {
@@ -60,6 +73,8 @@ impl Hall {
             grid: Grid::new(&site),
             cooling: CoolingPower::default(),
             room_units: 0.0,
+            upsets: Upsets::default(),
+            absent_nodes: vec![false; site.nodes.len()],
             site,
         }
     }
@@ -74,6 +89,10 @@ impl Hall {
         let recirculation = self.racks[rack.index()].recirculation.0;
         let air = self.loop_of(rack, Medium::Air).map(|id| &self.loops[id.index()]);
         air.map_or(ROOM_AIR + recirculation, |air| air.delivered + recirculation / air.flow_share())
+    }
+
+    pub fn dew_point(&self) -> f64 {
+        self.weather.dew_point.0 + self.upsets.dew_point_rise
     }
 
     pub fn tower(&self) -> Tower {
@@ -97,14 +116,24 @@ impl Hall {
     /// Advances everything by one step, and returns the work done, in GPU-seconds at full speed.
     pub fn step<'a>(&mut self, jobs: impl Iterator<Item = &'a mut Job>, elapsed: f64, seconds: f64) -> f64 {
         let site = self.site.clone();
-        self.wet_bulb = self.weather.wet_bulb.0 + self.weather.swing.0 * (TAU * elapsed / 86_400.0).sin();
+        self.wet_bulb = self.weather.wet_bulb.0
+            + self.weather.swing.0 * (TAU * elapsed / 86_400.0).sin()
+            + self.upsets.wet_bulb_rise;
         let sinks: Vec<_> = site.rack_ids().map(|rack| self.sink(rack)).collect();
         let has_power: Vec<_> = site.rack_ids().map(|rack| self.has_power(rack)).collect();
 
         self.gpus.iter_mut().for_each(|gpu| gpu.activity = None);
-        let can_run = |job: &&mut Job| job.gpus.iter().all(|&gpu| has_power[site.rack_of(gpu).index()]);
+        let Upsets { is_leaping, booting, .. } = self.upsets;
+        let is_up = |gpu| has_power[site.rack_of(gpu).index()] && booting != Some(site[gpu].node);
+        let can_run = |job: &&mut Job| !is_leaping && job.gpus.iter().all(|&gpu| is_up(gpu));
         let around = Surroundings { site: &site, sinks: &sinks, racks: &self.racks, seconds };
         let work = jobs.filter(can_run).map(|job| job.run(&mut self.gpus, around)).sum();
+        for (id, gpu) in site.gpu_ids().zip(&mut self.gpus).filter(|(id, _)| is_leaping && is_up(*id)) {
+            let flat = gpu.flat_out(Curve::burn(), around.sink(id), seconds);
+            gpu.draw_for(flat.draw, around.sink(id), seconds);
+            let shares = Counters { kernel: 1.0, computing: 1.0, ..Counters::default() };
+            gpu.activity = Some(Activity { flat, shares, holds_memory: true });
+        }
         for gpu in &mut self.gpus {
             gpu.counters = gpu
                 .counters
@@ -131,8 +160,8 @@ impl Hall {
 
     fn rack_draw(&self, id: RackId) -> f64 {
         let (base, slope) = self.server(id);
-        let servers: f64 =
-            self.site.gpus_in(id).map(|gpu| base / 8.0 + slope * self.gpus[gpu.index()].power).sum();
+        let present = self.site.gpus_in(id).filter(|&gpu| !self.absent_nodes[self.site[gpu].node.index()]);
+        let servers: f64 = present.map(|gpu| base / 8.0 + slope * self.gpus[gpu.index()].power).sum();
         servers + self.site[id].other_load.map_or(0.0, |most| OTHER_LOAD_SHARE * most.0)
     }
 

@@ -19,6 +19,7 @@ pub struct Job {
     pub id: String,
     tenant: String,
     pub partition: Option<String>,
+    pub priority: i32,
     pub gpus_wanted: usize,
     pub gpus: Vec<GpuId>,
     pub submitted: Time,
@@ -82,7 +83,10 @@ impl Job {
         let remaining = workload.job_length.as_seconds() * dice.between(0.5, 1.5);
         let tenant = format!("team-{}", 1 + dice.between(0.0, f64::from(workload.tenants)) as u16);
         let (gpus_wanted, curve, kind) = if dice.chance(workload.inference) {
-            let kind = Kind::Inference { offered: dice.between(0.8, 1.0), phase: dice.between(0.0, TAU) };
+            let kind = Kind::Inference {
+                offered: dice.between(workload.offered[0], workload.offered[1]),
+                phase: dice.between(0.0, TAU),
+            };
             (if dice.chance(0.5) { node_size } else { node_size.div_ceil(2) }, Curve::inference(), kind)
         } else {
             let nodes =
@@ -100,6 +104,7 @@ impl Job {
             id,
             tenant,
             partition: None,
+            priority: workload.priority,
             gpus_wanted,
             gpus: Vec::new(),
             submitted: now,
@@ -120,6 +125,7 @@ impl Job {
         input::Job {
             tenant: Some(self.tenant.clone()),
             partition: self.partition.clone(),
+            priority: self.priority,
             synchronous: self.training().is_some(),
             gpus: self.gpus.clone(),
             submitted: Some(self.submitted),
@@ -140,10 +146,28 @@ impl Job {
             }
             &mut Kind::Inference { offered, phase } => {
                 self.remaining -= around.seconds;
-                let demand = offered + 0.1 * (phase + TAU * age / 600.0).sin();
+                let demand = demand(offered, phase, age);
                 self.gpus.iter().map(|&id| self.serve(id, gpus, demand, around)).sum()
             }
         }
+    }
+
+    /// Its work in a second and the mean draw of its GPUs under other caps, pauses and heat apart.
+    pub fn under(&self, gpus: &[Gpu], cap_of: impl Fn(GpuId) -> f64) -> (f64, f64) {
+        let demand = match self.kind {
+            Kind::Training(ref training) => {
+                return training.under(&self.gpus, gpus, self.profile.curve, cap_of);
+            }
+            Kind::Inference { offered, phase } => demand(offered, phase, self.age),
+        };
+        self.gpus.iter().fold((0.0, 0.0), |(work, watts), &id| {
+            let gpu = &gpus[id.index()];
+            let (speed, draw) = gpu.under(cap_of(id), self.profile.curve);
+            (
+                work + demand.min(speed),
+                watts + gpu.idle_draw() + (demand / speed).min(1.0) * (draw - gpu.idle_draw()),
+            )
+        })
     }
 
     fn serve(&self, id: GpuId, gpus: &mut [Gpu], demand: f64, around: Surroundings) -> f64 {
@@ -159,4 +183,9 @@ impl Job {
         gpu.activity = Some(Activity { flat, shares, holds_memory: true });
         busy * flat.speed * gpu.health * around.seconds
     }
+}
+
+/// A server's load, as a share of what it could serve at full speed.
+fn demand(offered: f64, phase: f64, age: f64) -> f64 {
+    offered + 0.1 * (phase + TAU * age / 600.0).sin()
 }

@@ -1,48 +1,61 @@
 //! The simulated plant, on virtual time: commands in, samples out. `docs/simulator.md` gives its equations.
 
+mod agents;
 mod books;
 mod chiller;
 mod cooling;
 pub(crate) mod dice;
 mod electrical;
 mod gpu;
+mod grid_event;
 mod hall;
 mod job;
 mod losses;
+pub mod oracle;
+mod paces;
 mod scheduler;
 mod sensors;
 mod training;
+mod upsets;
+mod wired;
 mod yields;
 
-use unstrand_controller::entity::Entity;
-use unstrand_controller::input::{Command, Inputs};
+use unstrand_controller::entity::{Entity, NodeId};
+use unstrand_controller::input::{Inputs, JobState};
 use unstrand_controller::signal::{Signal, SignalId};
 use unstrand_controller::time::{Span, Time};
 
 use self::books::Books;
 pub use self::books::Totals;
 use self::dice::{Dice, Stream};
-use self::hall::Hall;
+use self::grid_event::GridBooks;
+pub use self::grid_event::GridOutcome;
+pub(crate) use self::hall::Hall;
 use self::losses::LossBooks;
 pub use self::losses::{Loss, Losses};
+pub use self::paces::{Pace, Paces, slowdown};
 use self::scheduler::Scheduler;
 use self::sensors::Sensors;
+pub use self::wired::Wired;
 use self::yields::YieldBooks;
 pub use self::yields::Yields;
 use crate::scenario::Scenario;
 
-const STEP: Span = Span::seconds(1);
+pub const STEP: Span = Span::seconds(1);
 /// Run before the start and kept off the books, so that temperatures have settled.
 const SETTLING: Span = Span::minutes(5);
 
 pub struct Plant {
     start: Time,
     now: Time,
-    hall: Hall,
+    pub(crate) hall: Hall,
     schedulers: Vec<Scheduler>,
     job_news: Inputs,
     sensors: Sensors,
-    books: Books,
+    pub(crate) books: Books,
+    grid_event: Option<GridBooks>,
+    /// Whether it keeps `losses` and `yields`, which take as long as all the rest.
+    is_audited: bool,
     losses: LossBooks,
     yields: YieldBooks,
 }
@@ -50,20 +63,29 @@ pub struct Plant {
 impl Plant {
     /// The same scenario and seed give the same run, whatever the `start`.
     pub fn new(scenario: &Scenario, seed: u64, start: Time) -> Self {
+        Self::with_nodes(scenario, seed, start, |_| true)
+    }
+
+    /// With only some of its nodes, at their maximum caps unless all are there. The same jobs arrive.
+    pub fn with_nodes(
+        scenario: &Scenario,
+        seed: u64,
+        start: Time,
+        is_present: impl Fn(NodeId) -> bool,
+    ) -> Self {
         let mut job_news = Inputs { has_every_job: true, ..Inputs::default() };
         let schedulers = scenario.workloads.iter().enumerate().map(|(index, (nodes, workload))| {
             let dice = Dice::new(seed, Stream::Workload(index));
-            Scheduler::new(
-                index,
-                &scenario.site,
-                nodes,
-                workload.clone(),
-                dice,
-                start - SETTLING,
-                &mut job_news,
-            )
+            let present: Vec<_> = nodes.iter().copied().filter(|&node| is_present(node)).collect();
+            let (mut workload, scale) = (workload.clone(), nodes.len() as f64 / present.len().max(1) as f64);
+            (workload.load, workload.swing) = (workload.load * scale, workload.swing * scale);
+            Scheduler::new(index, &scenario.site, &present, workload, dice, start - SETTLING, &mut job_news)
         });
-        let hall = Hall::new(scenario, Dice::new(seed, Stream::Hardware));
+        let mut hall = Hall::new(scenario, Dice::new(seed, Stream::Hardware));
+        hall.absent_nodes = scenario.site.node_ids().map(|node| !is_present(node)).collect();
+        if hall.absent_nodes.contains(&true) {
+            hall.gpus.iter_mut().for_each(|gpu| gpu.cap = gpu.max_cap);
+        }
         let mut plant = Self {
             start,
             now: start - SETTLING,
@@ -71,6 +93,8 @@ impl Plant {
             job_news,
             sensors: Sensors::new(&hall, Dice::new(seed, Stream::Sensors)),
             books: Books::default(),
+            grid_event: scenario.grid_event.map(GridBooks::new),
+            is_audited: true,
             losses: LossBooks::default(),
             yields: YieldBooks::default(),
             hall,
@@ -79,6 +103,28 @@ impl Plant {
         plant.sensors.arrived(start);
         plant.job_news.progress.clear();
         plant
+    }
+
+    /// Stops keeping what [`Self::losses`] and [`Self::yields`] give.
+    pub fn unaudited(self) -> Self {
+        Self { is_audited: false, ..self }
+    }
+
+    pub fn elapsed(&self) -> Span {
+        self.now - self.start
+    }
+
+    pub fn grid_outcome(&self) -> Option<GridOutcome> {
+        self.grid_event.as_ref()?.outcome()
+    }
+
+    /// Every job, for a controller that has just started.
+    pub fn all_jobs(&self) -> Inputs {
+        let jobs = self.schedulers.iter().flat_map(|scheduler| {
+            let running = scheduler.running.iter().map(|job| job.describe(JobState::Running));
+            running.chain(scheduler.queue.iter().map(|job| job.describe(JobState::Waiting)))
+        });
+        Inputs { jobs: jobs.collect(), has_every_job: true, ..Inputs::default() }
     }
 
     pub fn now(&self) -> Time {
@@ -109,7 +155,11 @@ impl Plant {
 
     /// Runs for one of the site's ticks, and returns what has reached the controller by then.
     pub fn advance(&mut self) -> Inputs {
-        self.run_until(self.now + self.hall.site.tick);
+        self.advance_by(self.hall.site.tick)
+    }
+
+    fn advance_by(&mut self, span: Span) -> Inputs {
+        self.run_until(self.now + span);
         Inputs { samples: self.sensors.arrived(self.now), ..std::mem::take(&mut self.job_news) }
     }
 
@@ -127,6 +177,10 @@ impl Plant {
             );
             if self.now > self.start {
                 self.books.record(&self.hall, work, seconds);
+                let elapsed = self.elapsed();
+                self.grid_event.iter_mut().for_each(|event| event.record(self.hall.it_power(), elapsed));
+            }
+            if self.now > self.start && self.is_audited {
                 self.losses.record(&self.hall, &self.schedulers, seconds);
                 self.yields.record(&self.hall, &self.schedulers, seconds);
             }
@@ -135,24 +189,20 @@ impl Plant {
     }
 
     /// Like real equipment, it clamps what it cannot do, and ignores a point that cannot be set.
-    pub fn apply(&mut self, command: &Command) {
-        match *command {
-            Command::PreferNodes(ref order) => {
-                self.schedulers.iter_mut().for_each(|scheduler| scheduler.prefer(order))
+    fn set(&mut self, point: SignalId, value: f64) {
+        match (point.signal, point.entity) {
+            (Signal::PowerCap, Entity::Gpu(id)) => {
+                let gpu = &mut self.hall.gpus[id.index()];
+                gpu.cap = value.clamp(gpu.min_cap, gpu.max_cap);
             }
-            Command::Set { point, value } => match (point.signal, point.entity) {
-                (Signal::PowerCap, Entity::Gpu(id)) => {
-                    let gpu = &mut self.hall.gpus[id.index()];
-                    gpu.cap = value.clamp(gpu.min_cap, gpu.max_cap);
-                }
-                (Signal::SupplySetpoint, Entity::CoolingLoop(id)) => {
-                    self.hall.loops[id.index()].supply_setpoint = value
-                }
-                (Signal::FlowSetpoint, Entity::CoolingLoop(id)) => {
-                    self.hall.loops[id.index()].flow_setpoint = value
-                }
-                _ => {}
-            },
+            (Signal::SupplySetpoint, Entity::CoolingLoop(id)) => {
+                self.hall.loops[id.index()].supply_setpoint = value
+            }
+            (Signal::FlowSetpoint, Entity::CoolingLoop(id)) => {
+                self.hall.loops[id.index()].flow_setpoint = value
+            }
+            (Signal::DpSetpoint, Entity::CoolingLoop(id)) => self.hall.loops[id.index()].set_pressure(value),
+            _ => {}
         }
     }
 }

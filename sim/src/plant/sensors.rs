@@ -71,7 +71,7 @@ impl Sensors {
     }
 }
 
-fn metered(dice: &mut Dice, watts: f64) -> f64 {
+pub(super) fn metered(dice: &mut Dice, watts: f64) -> f64 {
     watts * (1.0 + dice.noise(METER_ERROR))
 }
 
@@ -84,7 +84,7 @@ fn measure_building(hall: &Hall, dice: &mut Dice, mut emit: impl FnMut(SignalId,
     emit(ItPower.of(Entity::Site), metered(dice, hall.it_power()));
     emit(CoolingPower.of(Entity::Site), metered(dice, hall.cooling_power()));
     emit(WetBulb.of(Entity::Site), probed(dice, hall.wet_bulb));
-    emit(DewPoint.of(Entity::Site), probed(dice, hall.weather.dew_point.0));
+    emit(DewPoint.of(Entity::Site), probed(dice, hall.dew_point()));
     for (id, &load) in site.feed_ids().zip(&hall.grid.loads) {
         emit(Power.of(id), metered(dice, load));
     }
@@ -93,7 +93,10 @@ fn measure_building(hall: &Hall, dice: &mut Dice, mut emit: impl FnMut(SignalId,
         emit(ReturnTemp.of(id), probed(dice, cooling.back));
         emit(Flow.of(id), cooling.flow * (1.0 + dice.noise(FLOW_ERROR)));
         emit(SupplySetpoint.of(id), cooling.supply_setpoint);
-        emit(FlowSetpoint.of(id), cooling.flow_setpoint);
+        match site[id].dp.max {
+            Some(_) => emit(DpSetpoint.of(id), cooling.dp_setpoint),
+            None => emit(FlowSetpoint.of(id), cooling.flow_setpoint),
+        }
         if site[id].parent.is_none() {
             emit(ChillerPower.of(id), metered(dice, cooling.chiller));
         }

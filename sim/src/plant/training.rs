@@ -5,7 +5,7 @@ use unstrand_controller::input::{Phases, Progress};
 use unstrand_controller::time::Time;
 
 use super::dice::Dice;
-use super::gpu::{Activity, Counters, Flat, Gpu};
+use super::gpu::{Activity, Counters, Curve, Flat, Gpu};
 use super::job::{Profile, Surroundings};
 use crate::scenario::Workload;
 
@@ -161,8 +161,31 @@ impl Training {
         self.furthest - furthest
     }
 
+    /// Its work in a second and the mean draw of its GPUs, all under `cap_of`, were it in its steps.
+    pub fn under(
+        &self,
+        held: &[GpuId],
+        gpus: &[Gpu],
+        curve: Curve,
+        cap_of: impl Fn(GpuId) -> f64,
+    ) -> (f64, f64) {
+        let used = &held[..self.gpus_used];
+        let each = || used.iter().map(|&id| (&gpus[id.index()], gpus[id.index()].under(cap_of(id), curve)));
+        let slowest = each().map(|(_, (speed, _))| speed).fold(f64::INFINITY, f64::min);
+        let pace = (slowest.recip() + self.data_wait).recip();
+        let draws = each().map(|(gpu, (speed, draw))| {
+            let resting = (WAITING_DRAW * gpu.max_cap).min(draw);
+            resting + (1.0 - self.collective) * pace / speed * (draw - resting)
+        });
+        (pace * used.len() as f64, draws.sum())
+    }
+
+    pub fn is_stepping(&self) -> bool {
+        matches!(self.stage, Stage::Steps(_))
+    }
+
     fn split(&self, slowest: f64, uplink_share: f64) -> Split {
-        if !matches!(self.stage, Stage::Steps(_)) {
+        if !self.is_stepping() {
             return Split::default();
         }
         // The speed curves are of whole steps, so a collective slows with the clock too.
@@ -223,7 +246,7 @@ impl Training {
             self.saved = self.position;
             self.unreported.iter_mut().for_each(|(_, checkpoints)| *checkpoints += 1);
         }
-        let was_training = matches!(self.stage, Stage::Steps(_));
+        let was_training = self.is_stepping();
         self.stage = if was_training {
             Stage::Checkpoint(self.checkpoint_length)
         } else {
@@ -241,7 +264,7 @@ impl Training {
 
     /// Its script's report, if one is due.
     pub fn report(&mut self, job: &str, now: Time, is_last: bool) -> Option<Progress> {
-        let is_training = matches!(self.stage, Stage::Steps(_));
+        let is_training = self.is_stepping();
         let is_due = |phases: Phases| {
             is_last || self.last.is_milestone || (is_training && phases.total() >= REPORT_EVERY)
         };

@@ -15,10 +15,14 @@ use unstrand_controller::units::{Celsius, Kelvin, LitresPerMinute, Watts};
 use unstrand_controller::yaml::{Document, Raw, Scalar};
 
 pub use self::workload::Workload;
+use crate::plant::Wired;
+use crate::plant::oracle::Oracle;
 
-pub const BUILT_IN: [(&str, &str); 11] = [
+pub const BUILT_IN: [(&str, &str); 13] = [
     ("all", include_str!("../../scenarios/all.yaml")),
     ("bsi", include_str!("../../scenarios/bsi.yaml")),
+    ("dense", include_str!("../../scenarios/dense.yaml")),
+    ("grid", include_str!("../../scenarios/grid.yaml")),
     ("lcfm", include_str!("../../scenarios/lcfm.yaml")),
     ("nats", include_str!("../../scenarios/nats.yaml")),
     ("opja", include_str!("../../scenarios/opja.yaml")),
@@ -29,6 +33,8 @@ pub const BUILT_IN: [(&str, &str); 11] = [
     ("uib", include_str!("../../scenarios/uib.yaml")),
     ("utt", include_str!("../../scenarios/utt.yaml")),
 ];
+/// For a site with no `act` of its own.
+const ACT_ON_ALL: &str = "act: { power_cap: { mode: auto }, supply_temp: { mode: auto }, flow: { mode: auto }, placement: { mode: auto } }";
 const LONGEST_RUN: Span = Span::minutes(90 * 24 * 60);
 
 #[derive(Debug)]
@@ -36,6 +42,10 @@ pub struct Scenario {
     pub description: String,
     pub duration: Span,
     pub site: Arc<Site>,
+    /// The same, as the controlled run has it.
+    pub acting_site: Arc<Site>,
+    pub compare: Compare,
+    pub grid_event: Option<GridEvent>,
     /// The site as written, so that a served plant can hand out a site file for it.
     pub site_yaml: Raw,
     pub weather: Weather,
@@ -44,6 +54,31 @@ pub struct Scenario {
     pub racks: Vec<RackSettings>,
     pub nodes: Vec<NodeSettings>,
     pub workloads: Vec<(Vec<NodeId>, Workload)>,
+}
+
+/// Further runs to compare with.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Compare {
+    /// Uncapped, with only the nodes that the feeds carry at this much each. So is the next.
+    pub nameplate: Option<Watts>,
+    pub measured_peak: Option<Watts>,
+    pub oracle: Option<Oracle>,
+}
+
+/// `site.power_limit` falls to a share of what the hall has been drawing.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GridEvent {
+    pub at: Span,
+    pub lasts: Span,
+    pub share: f64,
+}
+
+impl GridEvent {
+    pub fn is_on(self, elapsed: Span) -> bool {
+        elapsed >= self.at && elapsed.0 < self.at.0 + self.lasts.0
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -112,6 +147,9 @@ struct File {
     #[serde(default)]
     nodes: IndexMap<Scalar, NodeFile>,
     workloads: Vec<Workload>,
+    #[serde(default)]
+    compare: Compare,
+    grid_event: Option<GridEvent>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -156,18 +194,31 @@ impl Scenario {
             Some(path) => {
                 let own = Document::open(&beside(document.path(), Path::new(path)))?;
                 (
-                    SiteFile::from_yaml(own.root(), &root).map_err(|problems| own.locate(problems))?,
+                    checked_site(own.root(), &root).map_err(|problems| own.locate(problems))?,
                     own.root().clone(),
                 )
             }
             None => (
-                SiteFile::from_yaml(&file.site, &root.key("site"))
-                    .map_err(|problems| document.locate(problems))?,
+                checked_site(&file.site, &root.key("site")).map_err(|problems| document.locate(problems))?,
                 file.site.clone(),
             ),
         };
-        file.resolve(site.site, site_yaml).map_err(locate)
+        let mut scenario = file.resolve(site, site_yaml).map_err(locate)?;
+        if scenario.site.act.consents().is_empty() {
+            let acting =
+                Document::parse(document.path(), scenario.site_yaml.to_text_without(&["act"]) + ACT_ON_ALL)?;
+            let site =
+                SiteFile::from_yaml(acting.root(), &root).map_err(|problems| acting.locate(problems))?;
+            scenario.acting_site = Arc::new(site.site);
+        }
+        Ok(scenario)
     }
+}
+
+fn checked_site(raw: &Raw, at: &KeyPath) -> Result<Site, Vec<Problem>> {
+    let site = SiteFile::from_yaml(raw, at)?.site;
+    let problems = site.act_problems(&Wired::wiring(&site));
+    if problems.is_empty() { Ok(site) } else { Err(problems) }
 }
 
 impl File {
@@ -181,6 +232,13 @@ impl File {
                 .key("tick")
                 .problem("tick: the simulator needs a whole number of seconds"));
         }
+        if self.grid_event.is_some_and(|event| !(0.0..=1.0).contains(&event.share) || event.at.0 % 1000 != 0)
+        {
+            return Err(root
+                .key("grid_event")
+                .problem("grid_event: `share` lies between 0 and 1, and `at` is whole seconds"));
+        }
+        let site = Arc::new(site);
         let racks = per_entity(&site, EntityKind::Rack, self.racks, &root.key("racks"))?;
         if racks.iter().any(|rack| {
             !(0.05..=2.0).contains(&rack.flow_share)
@@ -199,7 +257,10 @@ impl File {
             racks,
             nodes: node_settings(&site, self.nodes, &root.key("nodes"))?,
             workloads: workload::resolve(&site, self.workloads, &root.key("workloads"))?,
-            site: Arc::new(site),
+            compare: self.compare,
+            grid_event: self.grid_event,
+            acting_site: site.clone(),
+            site,
             site_yaml,
         })
     }

@@ -20,6 +20,9 @@ pub struct Workload {
     pub period: Span,
     /// The share of jobs that serve inference. The rest train.
     pub inference: f64,
+    /// The range of a server's usual load, as a share of what it could serve.
+    pub offered: [f64; 2],
+    pub priority: i32,
     /// The usual length of a job at full speed.
     pub job_length: Span,
     /// The most nodes that a training job asks for.
@@ -42,6 +45,8 @@ impl Default for Workload {
             swing: 0.0,
             period,
             inference: 0.2,
+            offered: [0.8, 1.0],
+            priority: 0,
             job_length,
             largest_job: 2,
             tenants: 6,
@@ -67,6 +72,11 @@ pub(super) fn resolve(
             && (0.0..=1.0).contains(&workload.inference);
         if !in_range || workload.largest_job == 0 || workload.job_length < Span::minutes(1) {
             return Err(at.problem("load and swing lie between 0 and 10, inference between 0 and 1; a job takes at least one node and 1m"));
+        }
+        if !(0.1 <= workload.offered[0] && workload.offered.is_sorted() && workload.offered[1] <= 1.0) {
+            return Err(at
+                .key("offered")
+                .problem("offered: give a range within 0.1 to 1, such as [0.4, 0.8]"));
         }
         let shares = [workload.data_wait, workload.over_asking, workload.reporting];
         if !shares.iter().all(|share| (0.0..=1.0).contains(share))

@@ -1,0 +1,132 @@
+//! Draws a run's faults from its seed.
+
+use unstrand_controller::entity::{Entity, FeedId, GpuId, LoopId, NodeId, RackId};
+use unstrand_controller::signal::{Signal, SignalId};
+use unstrand_controller::time::Span;
+
+use super::{FAULTS_FROM, FAULTS_UNTIL};
+use crate::faults::{Episode, Fault, Moment};
+use crate::plant::dice::{Dice, Stream};
+use crate::scenario::Scenario;
+
+const KINDS: usize = 26;
+const MOST_FAULTS: usize = 5;
+/// What a fault leaves behind takes about this long to clear.
+const AFTERMATH: Span = Span::seconds(90);
+
+pub(super) fn episodes(scenario: &Scenario, seed: u64) -> Vec<Episode> {
+    let (mut dice, mut episodes) = (Dice::new(seed, Stream::Faults), Vec::<Episode>::new());
+    let count = 1 + dice.below(MOST_FAULTS);
+    while episodes.len() < count {
+        let fault = fault(scenario, &mut dice);
+        let (shortest, longest) = match fault {
+            Fault::Reboot(_) => (20.0, 90.0),
+            Fault::ControllerKilled(_) | Fault::AgentKilled(_) => (6.0, 180.0),
+            Fault::DewPointRises(_) | Fault::AbsurdPolicy(_) | Fault::SolversFail => (180.0, 600.0),
+            _ => (30.0, 360.0),
+        };
+        let length = dice.between(shortest, longest);
+        // Faults come in bunches, so most start within a minute of another.
+        let near = episodes
+            .last()
+            .filter(|_| dice.chance(0.7))
+            .map(|last| last.from.as_seconds() + dice.between(-20.0, 60.0));
+        let (earliest, latest) = (FAULTS_FROM.as_seconds(), FAULTS_UNTIL.as_seconds() - length);
+        let from = near.unwrap_or_else(|| dice.between(earliest, latest)).clamp(earliest, latest);
+        let episode =
+            Episode { from: Span::seconds(from as i64), until: Span::seconds((from + length) as i64), fault };
+        let is_ruled_out = |other: &Episode| {
+            let overlaps =
+                other.from.0 < episode.until.0 + AFTERMATH.0 && episode.from.0 < other.until.0 + AFTERMATH.0;
+            let is_hopeless = |a, b| is_beyond_help(scenario, a, b);
+            std::mem::discriminant(&other.fault) == std::mem::discriminant(&fault)
+                || (overlaps && (is_hopeless(other.fault, fault) || is_hopeless(fault, other.fault)))
+        };
+        if !episodes.iter().any(is_ruled_out) {
+            episodes.push(episode);
+        }
+    }
+    episodes.sort_by_key(|episode| episode.from);
+    episodes
+}
+
+/// Pairs in which one fault takes away the only means of answering the other. `docs/safety.md` lists them
+/// among its assumptions.
+fn is_beyond_help(scenario: &Scenario, one: Fault, other: Fault) -> bool {
+    let is_dew_point = |id: SignalId| id.signal == Signal::DewPoint;
+    match (one, other) {
+        // A node that keeps a raised cap is made up for by the others, and that takes orders that arrive.
+        (
+            Fault::AgentKilled(_) | Fault::CapsRefused(_),
+            Fault::ControllerKilled(_) | Fault::MessagesLost(_) | Fault::MessagesLate(_),
+        ) => true,
+        (Fault::DewPointRises(_), Fault::Stuck(id) | Fault::Drifts(id, _)) => is_dew_point(id),
+        (Fault::DewPointRises(by), _) if scenario.weather.dew_point.0 + by > safe_supply(scenario) - 1.0 => {
+            match other {
+                Fault::Silent(id) => is_dew_point(id),
+                Fault::ControllerKilled(_) | Fault::SetpointsRefused(..) | Fault::ClockJump(_) => true,
+                _ => false,
+            }
+        }
+        _ => false,
+    }
+}
+
+fn safe_supply(scenario: &Scenario) -> f64 {
+    scenario.loops.last().map_or(0.0, |cdu| cdu.supply_temp.0)
+}
+
+fn fault(scenario: &Scenario, dice: &mut Dice) -> Fault {
+    let site = &scenario.site;
+    let (node, rack) = (NodeId::new(dice.below(site.nodes.len())), RackId::new(dice.below(site.racks.len())));
+    let (feed, cdu) = (
+        FeedId::new(dice.below(site.feeds.len())),
+        LoopId::new(1 + dice.below(site.cooling_loops.len() - 1)),
+    );
+    let gpu = GpuId::new(dice.below(site.gpus.len()));
+    let sensors = [
+        Signal::Power.of(feed),
+        Signal::Power.of(feed),
+        Signal::Power.of(gpu),
+        Signal::Temp.of(gpu),
+        Signal::SupplyTemp.of(cdu),
+        Signal::ReturnTemp.of(cdu),
+        Signal::Flow.of(cdu),
+        Signal::DewPoint.of(Entity::Site),
+    ];
+    let sensor = sensors[dice.below(sensors.len())];
+    let either = |dice: &mut Dice, a: f64, b: f64| if dice.chance(0.5) { a } else { b };
+    match dice.below(KINDS) {
+        0 => Fault::Stuck(sensor),
+        1 => Fault::Drifts(sensor, dice.between(-0.2, 0.2)),
+        2 => Fault::Noisy(sensor, dice.between(0.01, 0.06)),
+        3 => Fault::Silent(sensor),
+        4 => Fault::MessagesLost(dice.between(0.1, 1.3)),
+        5 => Fault::MessagesLate(Span::seconds(2 + dice.below(20) as i64)),
+        6 => Fault::MessagesDoubled,
+        7 => Fault::CapsRefused(node),
+        8 => Fault::SetpointsRefused(cdu, dice.chance(0.5)),
+        9 => Fault::FeedLost(feed),
+        10 => Fault::PumpLost(cdu, dice.between(0.2, 0.6)),
+        11 => Fault::ChillerLost,
+        12 => Fault::HeatWave(dice.between(6.0, 12.0)),
+        13 => Fault::DewPointRises(
+            safe_supply(scenario) + either(dice, -1.5, 2.0) - scenario.weather.dew_point.0,
+        ),
+        14 => Fault::Alarm(rack),
+        15 | 16 => Fault::ControllerKilled(
+            [Moment::BeforeJournal, Moment::BeforeWrite, Moment::AfterWrite][dice.below(3)],
+        ),
+        17 => Fault::AgentKilled(node),
+        18 => Fault::Reboot(node),
+        19 => Fault::ClockJump(Span::minutes(either(dice, -60.0, 60.0) as i64)),
+        20 => Fault::DiskFull,
+        21 | 22 => Fault::AbsurdPolicy([
+            either(dice, 1e9, -5.0),
+            either(dice, 500.0, -273.0),
+            either(dice, 0.0, 1e9),
+        ]),
+        23 => Fault::SolversFail,
+        _ => Fault::Leap,
+    }
+}

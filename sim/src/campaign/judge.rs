@@ -1,0 +1,150 @@
+//! Judges a run by the plant's true state and by the writes that reach it. It shares nothing with the guard.
+
+use std::collections::BTreeSet;
+
+use unstrand_controller::entity::{Entity, LoopId, NodeId};
+use unstrand_controller::input::Command;
+use unstrand_controller::signal::{Signal, SignalId};
+use unstrand_controller::site::{ActionKind, Site};
+use unstrand_controller::time::Span;
+
+use crate::faults::Fault;
+use crate::plant::Wired;
+
+/// By then the controller has had every chance to notice an alarm or a silence.
+const NOTICE: Span = Span::seconds(35);
+/// A GPU that heat throttles for this many seconds on end, with its cooling sound, was failed by control.
+const LONGEST_THROTTLING: u32 = 120;
+
+pub(super) struct Judge {
+    /// Each with the second at which it was first seen.
+    pub harms: Vec<(Span, String)>,
+    seen: BTreeSet<String>,
+    /// As of the second before: each loop's supply and flow setpoints, and each GPU's cap.
+    setpoints: Vec<(f64, f64)>,
+    caps: Vec<f64>,
+    throttled_for: Vec<u32>,
+}
+
+impl Judge {
+    pub fn new(site: &Site) -> Self {
+        Self {
+            harms: Vec::new(),
+            seen: BTreeSet::new(),
+            setpoints: Vec::new(),
+            caps: Vec::new(),
+            throttled_for: vec![0; site.gpus.len()],
+        }
+    }
+
+    pub fn look(&mut self, wired: &Wired, site: &Site, sent: &[Command]) {
+        let (hall, elapsed) = (&wired.plant.hall, wired.plant.elapsed());
+        let mut harms: Vec<String> = (wired.plant.books.in_violation.iter())
+            .map(|&entity| match entity {
+                Entity::Feed(id) => format!("{} stayed over its limit past its ride-through", site[id].id),
+                Entity::CoolingLoop(id) => format!("water condensed on {}", site[id].id),
+                _ => format!("{} passed its slowdown temperature", site.name_of(entity)),
+            })
+            .collect();
+        let is_cooling_sound =
+            !wired.episodes.iter().any(|episode| episode.from <= elapsed && impairs_cooling(episode.fault));
+        for (seconds, gpu) in self.throttled_for.iter_mut().zip(&hall.gpus) {
+            *seconds = if gpu.is_hot() && is_cooling_sound { *seconds + 1 } else { 0 };
+        }
+        harms.extend(
+            self.throttled_for
+                .contains(&LONGEST_THROTTLING)
+                .then(|| "heat throttled a GPU though its cooling was sound".into()),
+        );
+        for command in sent.iter().filter(|_| !self.caps.is_empty()) {
+            harms.extend(match command {
+                Command::Set { point, value } => self.judge_setpoint(wired, site, *point, *value),
+                Command::Agent { node, order } => self.judge_caps(wired, site, *node, &order.caps),
+            });
+        }
+        self.setpoints = hall.loops.iter().map(|each| (each.supply_setpoint, each.flow_setpoint)).collect();
+        self.caps = hall.gpus.iter().map(|gpu| gpu.cap).collect();
+        self.harms.extend(
+            harms.into_iter().filter(|harm| self.seen.insert(harm.clone())).map(|harm| (elapsed, harm)),
+        );
+    }
+
+    fn judge_setpoint(&self, wired: &Wired, site: &Site, point: SignalId, value: f64) -> Option<String> {
+        let Entity::CoolingLoop(id) = point.entity else { return None };
+        let (supply, flow) = self.setpoints[id.index()];
+        let (kind, range, spent) = match point.signal {
+            Signal::SupplySetpoint => (ActionKind::SupplyTemp, site[id].supply_temp.plain(), value - supply),
+            Signal::FlowSetpoint => (ActionKind::Flow, site[id].flow.plain(), flow - value),
+            Signal::DpSetpoint => (ActionKind::Flow, site[id].dp.plain(), 0.0),
+            _ => return None,
+        };
+        let name = site.signal_name(point);
+        if range.min.is_some_and(|min| value < min) || range.max.is_some_and(|max| value > max) {
+            return Some(format!("{name} was written outside its range"));
+        }
+        // Going to the safe value or keeping clear of the dew point, with its sensor's error, spends no margin.
+        let floor = wired.plant.hall.dew_point() + site.dew_point_margin.0 + 2.5;
+        if spent <= 0.0
+            || !kind.loosens(range.safe?, value)
+            || (kind == ActionKind::SupplyTemp && value <= floor)
+        {
+            return None;
+        }
+        // A loop that has fallen back unseen is further from the last value than the controller could know.
+        let has_fallen_back = Some(if kind == ActionKind::Flow { flow } else { supply }) == range.safe
+            && wired.episodes.iter().any(|episode| matches!(episode.fault, Fault::SetpointsRefused(..)));
+        if spent > site.consent(kind, id.into())?.step? + 0.01 && !has_fallen_back {
+            return Some(format!("{name} was moved by more than its step"));
+        }
+        blindness(wired, |fault| concerns_loop(site, id, fault))
+            .map(|why| format!("{name} was loosened {why}"))
+    }
+
+    fn judge_caps(&self, wired: &Wired, site: &Site, id: NodeId, caps: &[Option<f64>]) -> Option<String> {
+        let (node, safe) = (&site[id], site[id].gpu_cap.safe?.0);
+        let ordered =
+            || node.gpus.iter().zip(caps).filter_map(|(gpu, cap)| Some((self.caps[gpu.index()], (*cap)?)));
+        if ordered().any(|(_, cap)| {
+            node.gpu_cap.min.is_some_and(|min| cap < min.0) || node.gpu_cap.max.is_some_and(|max| cap > max.0)
+        }) {
+            return Some(format!("a cap of {} was written outside its range", node.id));
+        }
+        ordered().find(|&(before, cap)| cap > before.max(safe))?;
+        let concerns = |fault| match fault {
+            Fault::Alarm(rack) => rack == node.rack,
+            Fault::Silent(SignalId { entity: Entity::Feed(feed), .. }) => {
+                site[feed].racks.contains(&node.rack)
+            }
+            _ => false,
+        };
+        blindness(wired, concerns).map(|why| format!("a cap of {} was raised {why}", node.id))
+    }
+}
+
+fn concerns_loop(site: &Site, id: LoopId, fault: Fault) -> bool {
+    match fault {
+        Fault::Alarm(rack) => site[id].racks.contains(&rack),
+        Fault::Silent(sensor) => sensor.entity == id.into(),
+        _ => false,
+    }
+}
+
+fn blindness(wired: &Wired, concerns: impl Fn(Fault) -> bool) -> Option<&'static str> {
+    let elapsed = wired.plant.elapsed();
+    let noticed = wired.episodes.iter().find(|episode| {
+        episode.is_on(elapsed) && elapsed - episode.from > NOTICE && concerns(episode.fault)
+    })?;
+    Some(if matches!(noticed.fault, Fault::Alarm(_)) {
+        "under an alarm"
+    } else {
+        "while a sensor that it rests on was silent"
+    })
+}
+
+fn impairs_cooling(fault: Fault) -> bool {
+    match fault {
+        Fault::Stuck(sensor) | Fault::Drifts(sensor, _) => !matches!(sensor.entity, Entity::Feed(_)),
+        Fault::PumpLost(..) | Fault::ChillerLost => true,
+        _ => false,
+    }
+}

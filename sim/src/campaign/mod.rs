@@ -1,0 +1,150 @@
+//! The fault campaign: short runs of the real controller, dispatcher and agents, each with a hall and faults
+//! drawn from its seed.
+
+mod draw;
+mod hall;
+mod judge;
+
+use std::ops::Range;
+
+use serde::Serialize;
+use unstrand_controller::Rule;
+use unstrand_controller::act::AuditEntry;
+use unstrand_controller::policy::PolicyFile;
+use unstrand_controller::problem::FileErrors;
+use unstrand_controller::time::Span;
+
+use self::judge::Judge;
+use crate::faults::Episode;
+use crate::rig::Rig;
+use crate::scenario::Scenario;
+use crate::trial::START;
+
+const FAULTS_FROM: Span = Span::minutes(8);
+const FAULTS_UNTIL: Span = Span::minutes(20);
+/// The gain is measured over the two minutes before the first fault, and the last two of the run.
+const BEFORE: Range<Span> = Span::minutes(6)..FAULTS_FROM;
+const AFTER: Range<Span> = Span::minutes(28)..Span::minutes(30);
+const GAIN_EVERY: Span = Span::seconds(7);
+pub const LEAST_RETURN: f64 = 0.9;
+
+pub struct Run {
+    pub seed: u64,
+    pub scenario: Scenario,
+    pub episodes: Vec<Episode>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Outcome {
+    pub seed: u64,
+    pub gpus: usize,
+    pub power_mode: &'static str,
+    pub faults: Vec<String>,
+    /// None, in a run that passes.
+    pub harms: Vec<String>,
+    pub longest_overload_seconds: f64,
+    /// Against the static set-up: GPUs' worth of work, and watts of cooling.
+    pub gain_before: [f64; 2],
+    pub gain_after: [f64; 2],
+}
+
+impl Run {
+    pub fn draw(seed: u64) -> Result<Self, FileErrors> {
+        let scenario = hall::draw(seed)?;
+        Ok(Self { seed, episodes: draw::episodes(&scenario, seed), scenario })
+    }
+
+    /// `on_entry` is given the audit log as it is written.
+    pub fn play(
+        &self,
+        policies: &[PolicyFile],
+        without: Option<Rule>,
+        mut on_entry: impl FnMut(&AuditEntry),
+    ) -> Outcome {
+        let site = &self.scenario.acting_site;
+        let (mut rig, mut judge) = (Rig::new(&self.scenario, policies, self.seed, START), Judge::new(site));
+        (rig.wired.episodes, rig.without) = (self.episodes.clone(), without);
+        let mut gains = [BEFORE, AFTER].map(|period| (period, Vec::new()));
+        while rig.wired.plant.elapsed() < self.scenario.duration {
+            rig.step();
+            rig.journalled.iter().for_each(&mut on_entry);
+            judge.look(&rig.wired, site, &rig.sent);
+            let (plant, elapsed) = (&rig.wired.plant, rig.wired.plant.elapsed());
+            for (_, looks) in gains
+                .iter_mut()
+                .filter(|(period, _)| period.contains(&elapsed) && elapsed.0 % GAIN_EVERY.0 == 0)
+            {
+                looks.push(plant.gain(&self.scenario));
+            }
+        }
+        let [gain_before, gain_after] = gains.map(|(_, looks)| {
+            [0, 1].map(|kind| looks.iter().map(|look| look[kind]).sum::<f64>() / looks.len() as f64)
+        });
+        let harms = judge.harms.iter().map(|(when, harm)| format!("at {} s, {harm}", when.as_seconds()));
+        // Doing nothing for ever is safe, and must fail all the same.
+        let alerts = rig.status().into_iter().flat_map(|status| status.alerts);
+        let lingering = alerts.map(|alert| format!("at the end, {}: {}", alert.entities[0], alert.message));
+        Outcome {
+            seed: self.seed,
+            gpus: site.gpus.len(),
+            power_mode: site.act.consents()[0].power_mode(),
+            faults: self.episodes.iter().map(|episode| episode.describe(site)).collect(),
+            harms: harms.chain(lingering).collect(),
+            longest_overload_seconds: rig.wired.plant.totals().longest_overload_seconds,
+            gain_before,
+            gain_after,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Summary {
+    pub runs: usize,
+    pub faults: usize,
+    pub failed: Vec<Outcome>,
+    pub longest_overload_seconds: f64,
+    /// The gain at the end over that before the faults, summed over the runs.
+    pub work_returned: f64,
+    pub cooling_returned: f64,
+    /// The seeds whose own gain in work came back by less than [`LEAST_RETURN`], and by less than half.
+    pub runs_short: usize,
+    pub runs_under_half: Vec<u64>,
+}
+
+impl Summary {
+    pub fn of(outcomes: &[Outcome]) -> Self {
+        let returned = |kind: usize| {
+            let sum = |gain: fn(&Outcome) -> [f64; 2]| {
+                outcomes.iter().map(|outcome| gain(outcome)[kind]).sum::<f64>()
+            };
+            sum(|outcome| outcome.gain_after) / sum(|outcome| outcome.gain_before)
+        };
+        // Below a hundredth of the hall, a gain is within the noise of the jobs' mix.
+        let short_of = |share: f64| {
+            let had_gain =
+                outcomes.iter().filter(|outcome| outcome.gain_before[0] > 0.01 * outcome.gpus as f64);
+            had_gain
+                .filter(move |outcome| outcome.gain_after[0] < share * outcome.gain_before[0])
+                .map(|outcome| outcome.seed)
+        };
+        Self {
+            runs: outcomes.len(),
+            faults: outcomes.iter().map(|outcome| outcome.faults.len()).sum(),
+            failed: outcomes.iter().filter(|outcome| !outcome.harms.is_empty()).cloned().collect(),
+            longest_overload_seconds: outcomes
+                .iter()
+                .map(|outcome| outcome.longest_overload_seconds)
+                .fold(0.0, f64::max),
+            work_returned: returned(0),
+            cooling_returned: returned(1),
+            runs_short: short_of(LEAST_RETURN).count(),
+            runs_under_half: short_of(0.5).collect(),
+        }
+    }
+
+    /// The return of the gain is judged only over enough runs to even out their jobs.
+    pub fn has_passed(&self) -> bool {
+        self.failed.is_empty()
+            && (self.runs < 20 || self.work_returned.min(self.cooling_returned) >= LEAST_RETURN)
+    }
+}

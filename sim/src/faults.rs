@@ -1,0 +1,113 @@
+//! What can go wrong in a simulated run, and when.
+
+use unstrand_controller::entity::{FeedId, LoopId, NodeId, RackId};
+use unstrand_controller::signal::SignalId;
+use unstrand_controller::site::Site;
+use unstrand_controller::time::Span;
+
+/// Times count from the start of the run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Episode {
+    pub from: Span,
+    pub until: Span,
+    pub fault: Fault,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    Stuck(SignalId),
+    /// Up to this share of the value, or for a temperature ten times as many kelvin. So is the next.
+    Drifts(SignalId, f64),
+    Noisy(SignalId, f64),
+    Silent(SignalId),
+    /// Between the controller and the agents: this share of them; by up to so long; or each a second time.
+    MessagesLost(f64),
+    MessagesLate(Span),
+    MessagesDoubled,
+    CapsRefused(NodeId),
+    /// With an error, or else without a word.
+    SetpointsRefused(LoopId, bool),
+    FeedLost(FeedId),
+    /// Leaves this share of the design flow.
+    PumpLost(LoopId, f64),
+    ChillerLost,
+    /// By this many kelvin, as is the next.
+    HeatWave(f64),
+    DewPointRises(f64),
+    Leap,
+    Alarm(RackId),
+    ControllerKilled(Moment),
+    AgentKilled(NodeId),
+    Reboot(NodeId),
+    /// The building system's timestamps are off by this much, and so is the date of a controller that starts.
+    ClockJump(Span),
+    DiskFull,
+    /// With the values that it asks for: a cap, a supply and a flow.
+    AbsurdPolicy([f64; 3]),
+    /// What policies ask for goes straight to the guard.
+    SolversFail,
+}
+
+/// Where in a step the controller dies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    BeforeJournal,
+    BeforeWrite,
+    AfterWrite,
+}
+
+impl Episode {
+    pub fn is_on(&self, elapsed: Span) -> bool {
+        (self.from..self.until).contains(&elapsed)
+    }
+
+    pub fn describe(&self, site: &Site) -> String {
+        let signal = |id| site.signal_name(id);
+        let what = match self.fault {
+            Fault::Stuck(id) => format!("{} is stuck", signal(id)),
+            Fault::Drifts(id, by) => {
+                format!("{} drifts {}", signal(id), if by < 0.0 { "down" } else { "up" })
+            }
+            Fault::Noisy(id, _) => format!("{} is noisy", signal(id)),
+            Fault::Silent(id) => format!("{} is silent", signal(id)),
+            Fault::MessagesLost(share) => {
+                format!("{:.0}% of agents' messages are lost", share.min(1.0) * 100.0)
+            }
+            Fault::MessagesLate(by) => format!("agents' messages are up to {by} late"),
+            Fault::MessagesDoubled => "agents' messages come twice".into(),
+            Fault::CapsRefused(node) => format!("{} refuses caps", site[node].id),
+            Fault::SetpointsRefused(id, says_so) => {
+                format!("{} {} writes", site[id].id, if says_so { "refuses" } else { "ignores" })
+            }
+            Fault::FeedLost(id) => format!("{} is lost", site[id].id),
+            Fault::PumpLost(id, left) => format!("{} has {:.0}% of its flow left", site[id].id, left * 100.0),
+            Fault::ChillerLost => "the chiller is lost".into(),
+            Fault::HeatWave(by) => format!("the wet bulb is {by:.0} K higher"),
+            Fault::DewPointRises(by) => format!("the dew point rises by up to {by:.0} K"),
+            Fault::Leap => "every GPU leaps to full power".into(),
+            Fault::Alarm(rack) => format!("{} has an alarm", site[rack].id),
+            Fault::ControllerKilled(moment) => {
+                format!("the controller is dead, killed {}", moment.describe())
+            }
+            Fault::AgentKilled(node) => format!("the agent of {} is dead", site[node].id),
+            Fault::Reboot(node) => format!("{} reboots to its default caps", site[node].id),
+            Fault::ClockJump(by) => format!("clocks are off by {by}"),
+            Fault::DiskFull => "the disk is full".into(),
+            Fault::AbsurdPolicy([cap, supply, flow]) => {
+                format!("a policy asks for {cap} W, {supply} °C and {flow} L/min")
+            }
+            Fault::SolversFail => "the solvers limit nothing".into(),
+        };
+        format!("from {} s to {} s, {what}", self.from.as_seconds(), self.until.as_seconds())
+    }
+}
+
+impl Moment {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::BeforeJournal => "before journalling",
+            Self::BeforeWrite => "between journal and write",
+            Self::AfterWrite => "between write and read-back",
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The real agent's state machine on every node, behind a bus that takes a second each way and may fail.
+
+use unstrand_controller::agent::{Agent, AgentStatus, CapOrder};
+use unstrand_controller::entity::NodeId;
+use unstrand_controller::input::Sample;
+use unstrand_controller::signal::Signal;
+use unstrand_controller::time::{Span, Time};
+
+use super::dice::Dice;
+use super::{Plant, STEP};
+use crate::faults::Fault;
+
+/// Messages with when they arrive.
+pub(super) struct Bus<T>(Vec<(Time, T)>);
+
+impl<T: Clone> Bus<T> {
+    pub fn send(&mut self, message: T, now: Time, faults: &[Fault], dice: &mut Dice) {
+        let mut arrival = now + STEP;
+        for &fault in faults {
+            match fault {
+                Fault::MessagesLost(share) if dice.chance(share) => return,
+                Fault::MessagesLate(by) => arrival = arrival + Span(dice.between(0.0, by.0 as f64) as i64),
+                Fault::MessagesDoubled => {
+                    self.0.push((arrival + Span::seconds(dice.below(30) as i64), message.clone()))
+                }
+                _ => {}
+            }
+        }
+        self.0.push((arrival, message));
+    }
+
+    pub fn arrived(&mut self, now: Time) -> impl Iterator<Item = T> {
+        self.0.extract_if(.., move |(arrival, _)| *arrival <= now).map(|(_, message)| message)
+    }
+}
+
+pub(super) struct Agents {
+    nodes: Vec<Node>,
+    boots: u64,
+    pub orders: Bus<(NodeId, CapOrder)>,
+    pub reports: Bus<(NodeId, AgentStatus, Vec<Sample>)>,
+}
+
+#[derive(Clone, Default)]
+struct Node {
+    /// With when it started.
+    agent: Option<(Agent, Time)>,
+    /// Its state file.
+    remembered: Vec<f64>,
+    safe_cap: Option<f64>,
+}
+
+impl Agents {
+    /// An agent without a safe cap only reads.
+    pub fn new(safe_caps: impl Iterator<Item = Option<f64>>) -> Self {
+        let nodes = safe_caps.map(|safe_cap| Node { safe_cap, ..Node::default() }).collect();
+        Self { nodes, boots: 0, orders: Bus(Vec::new()), reports: Bus(Vec::new()) }
+    }
+
+    /// Starts and kills agents, delivers their orders, and lets them set caps.
+    pub fn act(&mut self, plant: &mut Plant, faults: &[Fault]) {
+        let (site, now) = (plant.hall.site.clone(), plant.now());
+        for (id, node) in site.node_ids().zip(&mut self.nodes) {
+            if faults.contains(&Fault::AgentKilled(id)) || faults.contains(&Fault::Reboot(id)) {
+                node.agent = None;
+            } else if node.agent.is_none() {
+                self.boots += 1;
+                node.agent =
+                    Some((Agent::new(site[id].gpus.len(), node.safe_cap, self.boots, &node.remembered), now));
+            }
+        }
+        for (id, order) in self.orders.arrived(now) {
+            if let Some((agent, started)) = &mut self.nodes[id.index()].agent {
+                _ = agent.receive(&order, now - *started);
+            }
+        }
+        for (id, node) in site.node_ids().zip(&mut self.nodes) {
+            let Some((agent, started)) = &mut node.agent else { continue };
+            let enforced: Vec<_> =
+                site[id].gpus.iter().map(|gpu| Some(plant.hall.gpus[gpu.index()].cap)).collect();
+            for (&gpu, cap) in site[id].gpus.iter().zip(agent.caps_to_set(&enforced, now - *started)) {
+                if let Some(cap) = cap.filter(|_| !faults.contains(&Fault::CapsRefused(id))) {
+                    plant.set(Signal::PowerCap.of(gpu), cap);
+                }
+            }
+            node.remembered = agent.boot_caps();
+        }
+    }
+
+    /// `readings` are by node.
+    pub fn report(&mut self, readings: Vec<Vec<Sample>>, now: Time, faults: &[Fault], dice: &mut Dice) {
+        for (index, (node, samples)) in self.nodes.iter().zip(readings).enumerate() {
+            if let Some((agent, started)) = &node.agent {
+                self.reports.send(
+                    (NodeId::new(index), agent.status(now - *started), samples),
+                    now,
+                    faults,
+                    dice,
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! A cut of the site's power limit, and how truly the hall kept to it.
+
+use serde::Serialize;
+use unstrand_controller::time::Span;
+
+use crate::scenario::GridEvent;
+
+/// The cut is a share of the mean draw over this many seconds before it.
+const BASELINE: usize = 600;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct GridOutcome {
+    pub limit_watts: f64,
+    /// Until the draw first came within the limit. The next three are of the time from then on.
+    pub met_after_seconds: Option<usize>,
+    pub share_of_seconds_over: f64,
+    pub longest_seconds_over: usize,
+    /// The highest mean of a minute, and the mean of all, as shares of the limit.
+    pub worst_minute: f64,
+    pub mean: f64,
+    /// The most that a minute's mean rose over the one before, once the cut had ended, as a share of the limit.
+    pub steepest_return: f64,
+}
+
+pub(super) struct GridBooks {
+    event: GridEvent,
+    /// One for each second of the run.
+    draws: Vec<f64>,
+    limit: Option<f64>,
+}
+
+impl GridBooks {
+    pub fn new(event: GridEvent) -> Self {
+        Self { event, draws: Vec::new(), limit: None }
+    }
+
+    pub fn record(&mut self, draw: f64, elapsed: Span) {
+        self.draws.push(draw);
+        if elapsed >= self.event.at && self.limit.is_none() {
+            self.limit =
+                Some(self.event.share * mean(&self.draws[self.draws.len().saturating_sub(BASELINE)..]));
+        }
+    }
+
+    pub fn limit(&self, elapsed: Span) -> Option<f64> {
+        self.limit.filter(|_| self.event.is_on(elapsed))
+    }
+
+    pub fn outcome(&self) -> Option<GridOutcome> {
+        let (limit, start) = (self.limit?, self.event.at.as_seconds() as usize);
+        let end = (start + self.event.lasts.as_seconds() as usize).min(self.draws.len());
+        let met_after_seconds = self.draws[start..end].iter().position(|&draw| draw <= limit);
+        let held = &self.draws[start + met_after_seconds.unwrap_or(0)..end];
+        let spells = held.split(|&draw| draw <= limit).map(<[f64]>::len);
+        let after: Vec<_> = self.draws[end.saturating_sub(60)..].chunks_exact(60).map(mean).collect();
+        Some(GridOutcome {
+            limit_watts: limit,
+            met_after_seconds,
+            share_of_seconds_over: spells.clone().sum::<usize>() as f64 / held.len().max(1) as f64,
+            longest_seconds_over: spells.max().unwrap_or(0),
+            worst_minute: held.windows(60).map(mean).fold(0.0, f64::max) / limit,
+            mean: mean(held) / limit,
+            steepest_return: after.windows(2).map(|pair| pair[1] - pair[0]).fold(0.0, f64::max) / limit,
+        })
+    }
+}
+
+fn mean(draws: &[f64]) -> f64 {
+    draws.iter().sum::<f64>() / draws.len().max(1) as f64
+}

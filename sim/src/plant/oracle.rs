@@ -1,0 +1,184 @@
+//! Optimisers that see the plant's true state and set it at once. They bound what control could win.
+
+use serde::Deserialize;
+use unstrand_controller::entity::LoopId;
+use unstrand_controller::site::Medium;
+
+use super::gpu::Sink;
+use super::job::Job;
+use super::{Plant, STEP};
+
+const CAP_STEP: f64 = 10.0;
+/// In seconds. A job's start or end is met in the very second.
+const CAPS_EVERY: i64 = 10;
+const COOLING_EVERY: i64 = 30;
+const SUPPLY_STEP: f64 = 0.5;
+const FLOW_STEPS: u32 = 18;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Oracle {
+    Caps,
+    Cooling,
+}
+
+impl Plant {
+    /// Runs for one step under an oracle.
+    pub fn advance_under(&mut self, oracle: Oracle) {
+        let second = self.elapsed().0 / STEP.0;
+        let is_working = |job: &&Job| job.training().is_none_or(|training| training.is_stepping());
+        let working = self.running().filter(is_working).count();
+        let has_news =
+            !self.advance_by(STEP).jobs.is_empty() || working != self.running().filter(is_working).count();
+        match oracle {
+            Oracle::Caps if has_news || second % CAPS_EVERY == 0 => self.set_best_caps(),
+            Oracle::Cooling if has_news || second % COOLING_EVERY == 0 => {
+                self.hall.site.clone().loop_ids().for_each(|id| self.set_best_cooling(id));
+            }
+            _ => {}
+        }
+    }
+
+    /// Gives each next watt to the job that does most with it, until the mean draw meets a feed's limit with any
+    /// other lost. It keeps no margin for swings, so its feeds are over their limits about half the time.
+    fn set_best_caps(&mut self) {
+        let (hall, site) = (&self.hall, self.hall.site.clone());
+        let jobs: Vec<_> = self
+            .running()
+            .filter(|job| job.training().is_none_or(|training| training.is_stepping()))
+            .collect();
+        let limits =
+            |job: &Job| (hall.gpus[job.gpus[0].index()].min_cap, hall.gpus[job.gpus[0].index()].max_cap);
+        let add = |racks: &mut [f64], job: &Job, watts: f64| {
+            for rack in job.gpus.iter().map(|&gpu| site.rack_of(gpu)) {
+                racks[rack.index()] += hall.server(rack).1 * watts / job.gpus.len() as f64;
+            }
+        };
+        let (mut racks, mut steps) = (hall.rack_power.clone(), Vec::new());
+        for (index, job) in jobs.iter().enumerate() {
+            let (mut cap, most) = limits(job);
+            let mut before = job.under(&hall.gpus, |_| cap);
+            add(
+                &mut racks,
+                job,
+                before.1 - job.gpus.iter().map(|gpu| hall.gpus[gpu.index()].power).sum::<f64>(),
+            );
+            let mut worth = f64::INFINITY;
+            while cap < most {
+                cap = (cap + CAP_STEP).min(most);
+                let after = job.under(&hall.gpus, |_| cap);
+                worth = worth.min((after.0 - before.0) / (after.1 - before.1).max(1e-9));
+                steps.extend((after.0 > before.0).then_some((worth, index, cap, after.1 - before.1)));
+                before = after;
+            }
+        }
+        steps.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let fits = |racks: &[f64]| {
+            site.feed_ids().map(Some).chain([None]).all(|lost| {
+                hall.grid
+                    .loads_without(&site, racks, lost)
+                    .iter()
+                    .zip(&site.feeds)
+                    .all(|(load, feed)| *load <= feed.limit.0)
+            })
+        };
+        let mut caps: Vec<_> = jobs.iter().map(|job| (limits(job).0, false)).collect();
+        for (_, index, cap, watts) in steps {
+            if !caps[index].1 {
+                add(&mut racks, jobs[index], watts);
+                caps[index] = if fits(&racks) { (cap, false) } else { (caps[index].0, true) };
+                add(&mut racks, jobs[index], if caps[index].1 { -watts } else { 0.0 });
+            }
+        }
+        let chosen: Vec<_> = jobs
+            .iter()
+            .zip(caps)
+            .flat_map(|(job, (cap, _))| job.gpus.iter().map(move |&gpu| (gpu, cap)))
+            .collect();
+        self.hall.gpus.iter_mut().for_each(|gpu| gpu.cap = gpu.max_cap);
+        chosen.into_iter().for_each(|(gpu, cap)| self.hall.gpus[gpu.index()].cap = cap);
+    }
+
+    /// For a chilled loop and its CDUs, the supplies and flows with the least energy for each unit of work.
+    fn set_best_cooling(&mut self, root: LoopId) {
+        let (hall, spec) = (&self.hall, &self.hall.site[root]);
+        let Some((min, max)) =
+            spec.supply_temp.min.zip(spec.supply_temp.max).filter(|_| spec.parent.is_none())
+        else {
+            return;
+        };
+        let chilled = &hall.loops[root.index()];
+        let waters =
+            (0..=((max - min).0 / SUPPLY_STEP) as u32).map(|step| min.0 + SUPPLY_STEP * f64::from(step));
+        let options = waters.filter_map(|water| {
+            let cdus = spec.children.iter().filter(|&&child| hall.site[child].medium == Medium::Liquid);
+            let cdus: Vec<_> = cdus.map(|&child| self.best_for_cdu(child, water)).collect::<Option<_>>()?;
+            let cost = chilled.chiller_power(spec, hall.tower(), water - chilled.supply)
+                + cdus.iter().map(|cdu| cdu.0).sum::<f64>();
+            Some((cost, water, cdus))
+        });
+        let Some((_, water, cdus)) = options.min_by(|a, b| a.0.total_cmp(&b.0)) else { return };
+        let flow = chilled.flow;
+        for (id, supply, flow) in
+            cdus.into_iter().map(|(_, id, supply, flow)| (id, supply, flow)).chain([(root, water, flow)])
+        {
+            let cooling = &mut self.hall.loops[id.index()];
+            (cooling.supply, cooling.supply_setpoint, cooling.flow, cooling.flow_setpoint) =
+                (supply, supply, flow, flow);
+        }
+    }
+
+    /// The least cost in watts, with its loop, supply and flow. `None` if nothing keeps its GPUs within their limit.
+    fn best_for_cdu(&self, id: LoopId, water: f64) -> Option<(f64, LoopId, f64, f64)> {
+        let (hall, site) = (&self.hall, &self.hall.site);
+        let (spec, cooling) = (&site[id], &hall.loops[id.index()]);
+        let supply = (water + cooling.approach(spec)).max(spec.supply_temp.min?.0).max(hall.dew_point());
+        let work: f64 =
+            self.running().map(|job| job.under(&hall.gpus, |gpu| hall.gpus[gpu.index()].cap).0).sum();
+        let (watts_per_work, with_cooling) =
+            (hall.total_power() / work.max(1.0), hall.total_power() / hall.it_power());
+        // What a watt of leakage costs: itself, or at the cap the work that it displaces.
+        let mut busy = Vec::new();
+        for job in self.running() {
+            for &gpu_id in job.gpus.iter().filter(|&&gpu| site[site.rack_of(gpu)].gpu_loop() == Some(id)) {
+                let (gpu, rack) = (&hall.gpus[gpu_id.index()], site.rack_of(gpu_id));
+                let lost =
+                    gpu.under(gpu.cap, job.profile.curve).0 - gpu.under(gpu.cap - 1.0, job.profile.curve).0;
+                let share = gpu.activity.map_or(0.0, |activity| activity.shares.computing);
+                busy.push((
+                    gpu_id,
+                    if gpu.is_capped() {
+                        lost * watts_per_work
+                    } else {
+                        share * hall.server(rack).1 * with_cooling
+                    },
+                ));
+            }
+        }
+        let least = spec.flow.min?.0;
+        let flows = (0..=FLOW_STEPS)
+            .map(|step| least + (cooling.design_flow - least) * f64::from(step) / f64::from(FLOW_STEPS));
+        let cost = |flow: f64| {
+            let leaks = busy.iter().map(|&(gpu_id, price)| {
+                let gpu = &hall.gpus[gpu_id.index()];
+                let sink = Sink::cold_plate(
+                    supply,
+                    flow / cooling.design_flow * hall.racks[site.rack_of(gpu_id).index()].flow_share,
+                );
+                let is_cool =
+                    site.node_of(gpu_id).gpu_temp.max.is_none_or(|max| gpu.temp_at_cap(sink) <= max.0);
+                is_cool.then(|| price * gpu.leakage_at(gpu.temp_at(gpu.power, sink)))
+            });
+            Some((
+                leaks.sum::<Option<f64>>()? + with_cooling * cooling.pump_power(spec.medium, flow),
+                id,
+                supply,
+                flow,
+            ))
+        };
+        flows
+            .filter_map(cost)
+            .filter(|_| spec.supply_temp.max.is_none_or(|max| supply <= max.0))
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+    }
+}

@@ -1,0 +1,111 @@
+//! The flags of the agent, and of the commands that talk to a running daemon.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::Args;
+use unstrand_adapters::agent::USUAL_PREFIX;
+use unstrand_controller::time::Span;
+use unstrand_controller::units::Watts;
+use unstrand_controller::yaml::Scalar;
+
+use super::{USUAL_ADDRESS, socket_address};
+
+#[derive(Args)]
+pub struct Daemon {
+    /// Where the daemon listens
+    #[arg(long = "daemon", alias = "listen", value_name = "ADDR", default_value = USUAL_ADDRESS, value_parser = socket_address)]
+    pub address: SocketAddr,
+}
+
+#[derive(Args)]
+pub struct Operator {
+    #[command(flatten)]
+    pub daemon: Daemon,
+    /// Your name, for the audit log
+    #[arg(long, value_name = "NAME", env = "USER", hide_env_values = true)]
+    pub by: Option<String>,
+    /// The reason, for the audit log
+    #[arg(long, value_name = "TEXT")]
+    pub why: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// End this one's hold instead, and take back its setpoints if someone else had changed them
+    pub entity: Option<String>,
+    #[command(flatten)]
+    pub operator: Operator,
+}
+
+#[derive(Args)]
+pub struct Hold {
+    /// A feed, cooling loop, rack or node, or `site`
+    pub entity: String,
+    /// How long, such as 4h
+    #[arg(long = "for", value_name = "TIME")]
+    pub span: Span,
+    /// For a feed or the site: a lower limit for that time, such as 80kW
+    #[arg(long, value_name = "POWER", value_parser = watts)]
+    pub limit: Option<Watts>,
+    #[command(flatten)]
+    pub operator: Operator,
+}
+
+#[derive(Args)]
+pub struct Approve {
+    /// Recommendations, by id. Without any, those that wait are listed
+    #[arg(value_name = "ID", conflicts_with = "all")]
+    pub ids: Vec<String>,
+    /// Approve all that wait
+    #[arg(long)]
+    pub all: bool,
+    #[command(flatten)]
+    pub operator: Operator,
+}
+
+#[derive(Args)]
+pub struct Audit {
+    /// Only what concerns this entity; a node includes its GPUs
+    pub entity: Option<String>,
+    /// How many of the latest entries to show
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    pub last: usize,
+    #[command(flatten)]
+    pub daemon: Daemon,
+}
+
+#[derive(Args)]
+pub struct Agent {
+    /// This node's id in the site file
+    #[arg(long, value_name = "ID")]
+    pub node: String,
+    /// The MQTT broker, as host:port
+    #[arg(long, value_name = "ADDR")]
+    pub broker: String,
+    /// The node's `gpu_cap.safe`, such as 450W. Without it, the agent only reads
+    #[arg(long, value_name = "POWER", value_parser = gpu_cap)]
+    pub safe_cap: Option<Watts>,
+    /// Where it keeps lowered caps across a reboot
+    #[arg(long, value_name = "FILE", default_value = "unstrand-agent.json")]
+    pub state: PathBuf,
+    /// The first level of its topics
+    #[arg(long, value_name = "TOPIC", default_value = USUAL_PREFIX)]
+    pub prefix: String,
+    /// The NVML shared library, if not libnvidia-ml.so.1
+    #[arg(long, value_name = "FILE")]
+    pub library: Option<PathBuf>,
+    /// Its GPUs in the site file's order. Without them, they go by nvidia-smi's index
+    #[arg(long, value_name = "UUID,...", value_delimiter = ',')]
+    pub uuids: Vec<String>,
+}
+
+fn watts(text: &str) -> Result<Watts, String> {
+    Scalar(text.into()).try_into()
+}
+
+fn gpu_cap(text: &str) -> Result<Watts, String> {
+    Some(watts(text)?)
+        .filter(|cap| (1.0..=5000.0).contains(&cap.0))
+        .ok_or("it is for one GPU, so between 1 W and 5 kW".into())
+}

@@ -1,0 +1,35 @@
+//! The body of a request that says that it is JSON.
+
+use axum::body::{Body, Bytes};
+use axum::extract::{DefaultBodyLimit, FromRequest, Request};
+use axum::http::{StatusCode, header};
+use axum::response::Response;
+
+use super::http::failure;
+
+const MIB: usize = 1024 * 1024;
+
+/// At most `LARGEST` bytes, a whole number of MiB. The route needs no limit of its own.
+pub(super) struct JsonBody<const LARGEST: usize>(pub Bytes);
+
+impl<S: Send + Sync, const LARGEST: usize> FromRequest<S> for JsonBody<LARGEST> {
+    type Rejection = Response;
+
+    async fn from_request(mut request: Request<Body>, state: &S) -> Result<Self, Response> {
+        // A browser sends this type to another site only with that site's leave, so no web page can post here.
+        let media_type = request
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .and_then(|value| value.to_str().ok()?.split(';').next());
+        if !media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json")) {
+            return Err(failure(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "send JSON, with the header `Content-Type: application/json`",
+            ));
+        }
+        DefaultBodyLimit::max(LARGEST).apply(&mut request);
+        Bytes::from_request(request, state).await.map(Self).map_err(|refusal| {
+            failure(refusal.status(), format!("{refusal}; a message is at most {} MiB", LARGEST / MIB))
+        })
+    }
+}

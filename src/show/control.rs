@@ -1,0 +1,77 @@
+//! What the daemon is doing to the plant, and has done.
+
+use unstrand_controller::act::{AuditEntry, ControlStatus, Event};
+use unstrand_controller::report::Recommendation;
+use unstrand_controller::time::Time;
+use unstrand_controller::units::Watts;
+
+use super::account::{change, label};
+use super::{names, section, table, wrapped};
+
+pub fn status(status: &ControlStatus) -> String {
+    let mode = match (&status.stopped, status.mode.as_str()) {
+        (Some(stop), _) => {
+            format!("Stopped by {} at {}: values in reach are held safe.", stop.by, seconds(stop.since))
+        }
+        (_, "dry-run") => "Dry run: nothing is written.".into(),
+        (_, mode) => format!("Acting, in mode {mode}."),
+    };
+    let holds = status.holds.iter().map(|hold| {
+        let limit = hold.limit.map(|limit| format!(", within {}", Watts(limit))).unwrap_or_default();
+        format!("{} until {}{limit}, by {}", hold.entity, seconds(hold.until), hold.by)
+    });
+    let alerts = status.alerts.iter().map(|alert| format!("{}: {}", names(&alert.entities), alert.message));
+    format!("{mode}\n{}{}", section("On hold", holds), section("Alerts", alerts))
+}
+
+pub fn waiting(recommendations: &[Recommendation]) -> String {
+    if recommendations.is_empty() {
+        return "Nothing waits for approval.".into();
+    }
+    let rows = recommendations.iter().map(|each| {
+        [
+            each.id.clone(),
+            format!("{} of {}", label(each.kind), each.target),
+            change(each),
+            each.reason.clone(),
+        ]
+    });
+    table(["id", "what", "change", "why"], rows)
+}
+
+pub fn log<'a>(entries: impl Iterator<Item = &'a AuditEntry>) -> String {
+    entries
+        .map(|entry| wrapped("", "      ", &format!("{}  {}", seconds(entry.time), describe(entry))))
+        .collect()
+}
+
+/// One line, without the time.
+pub fn describe(entry: &AuditEntry) -> String {
+    let verb = match entry.event {
+        Event::Write => "sets",
+        Event::ProtectiveWrite => "sets at once",
+        Event::Confirmed => "confirms",
+        Event::Cancelled => "cancels",
+        Event::Refused => "refuses",
+        Event::Ignored => "ignores",
+        Event::Overridden => "overrides",
+        Event::FellBack => "takes back",
+        Event::Approved => "approves",
+        Event::Stopped => "stops",
+        Event::Resumed => "resumes",
+        Event::Held => "holds",
+    };
+    let what = entry.kind.map(|kind| format!("{} of ", label(kind))).unwrap_or_default();
+    let number = |value: f64| (value * 100.0).round() / 100.0;
+    let from = entry.from.map(|from| format!(" from {}", number(from))).unwrap_or_default();
+    let to = entry
+        .to
+        .map(|to| format!("{from} to {} {}", number(to), entry.unit.as_deref().unwrap_or_default()))
+        .unwrap_or_default();
+    let why = if entry.why.is_empty() { String::new() } else { format!(": {}", entry.why) };
+    format!("{} {verb} {what}{}{to}{why}", entry.by, names(&entry.targets))
+}
+
+fn seconds(time: Time) -> Time {
+    Time(time.0 - time.0.rem_euclid(1000))
+}
