@@ -70,7 +70,7 @@ pub(crate) struct Appetite {
 
 impl Default for Appetite {
     fn default() -> Self {
-        let (curve, error) = (SpeedCurve::USUAL, 2.0 * TRUSTED_ERROR);
+        let (curve, error) = (SpeedCurve::USUAL, 0.0);
         Self { job: None, duty: USUAL_DUTY, samples: FRESH_AVERAGE, cap: 0.0, curve, error, demand: None }
     }
 }
