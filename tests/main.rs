@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod alibaba;
 mod assess;
 mod check;
 mod daemon;
@@ -11,6 +12,7 @@ mod jobs;
 mod manual;
 mod nvml;
 mod peers;
+mod placement;
 mod plan;
 mod planted;
 mod public_data;

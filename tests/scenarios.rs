@@ -1,6 +1,7 @@
 //! The built-in policies against the built-in scenarios. `cargo bench` runs the full count of seeds.
 
 use unstrand_controller::time::Span;
+use unstrand_sim::plant::Totals;
 use unstrand_sim::scenario::Scenario;
 use unstrand_sim::score::{PATTERNS, Score, error};
 use unstrand_sim::trial::{Runs, START, Trial};
@@ -86,8 +87,11 @@ fn random_halls_are_judged_as_their_own_books_say() {
 
 #[test]
 fn the_tuned_hall_is_left_alone() {
-    let runs = runs("tuned");
-    assert_eq!(runs.controlled, runs.unchanged);
+    let Runs { unchanged, controlled } = runs("tuned");
+    // Jobs land on other nodes, and no two GPUs are quite alike.
+    let figures = |run: Totals| [run.work, run.energy_kwh, run.chiller_kwh, run.pump_kwh, run.mean_wait];
+    let mut pairs = figures(controlled).into_iter().zip(figures(unchanged));
+    assert!(pairs.all(|pair| error(pair) < 0.001) && controlled.throttled_gpu_hours == 0.0, "{controlled:?}");
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod job;
 mod learn;
 mod ledger;
 mod links;
+pub mod placement;
 mod plan;
 pub mod planning;
 pub mod policy;

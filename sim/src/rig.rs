@@ -5,7 +5,8 @@ use std::sync::Arc;
 use unstrand_controller::act::{AuditEntry, ControlStatus, Dispatcher, Order, Recollection, Wiring};
 use unstrand_controller::input::Command;
 use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::site::{ActMode, ActionKind, Site};
+use unstrand_controller::report::Report;
+use unstrand_controller::site::{ActMode, ActionKind, Consent, Site};
 use unstrand_controller::time::{Span, Time};
 use unstrand_controller::{Controller, Rule, Sabotage};
 
@@ -65,6 +66,13 @@ impl<'a> Rig<'a> {
         self.daemon.as_ref().map(|daemon| daemon.dispatcher.status(&daemon.controller))
     }
 
+    pub fn report(&self) -> Option<Report> {
+        let Daemon { controller, dispatcher, .. } = self.daemon.as_ref()?;
+        let mut report = controller.report();
+        dispatcher.annotate(controller, &mut report.recommendations);
+        Some(report)
+    }
+
     pub fn order(&mut self, order: &Order) -> Result<String, String> {
         let daemon = self.daemon.as_mut().ok_or("the controller is not running")?;
         daemon.dispatcher.order(&daemon.controller, order, "operator", "")
@@ -117,6 +125,10 @@ impl<'a> Rig<'a> {
             }
         }
         self.sent.iter().for_each(|command| self.wired.apply(command.clone()));
+        let places = |consent: &Consent| consent.kind == ActionKind::Placement && consent.mode == ActMode::Auto;
+        if is_tick && self.site.act.consents().iter().any(places) {
+            self.wired.plant.advise(controller.hall_view());
+        }
         self.has_died = death.is_some();
         self.daemon = (!self.has_died).then_some(daemon);
     }

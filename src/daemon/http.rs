@@ -3,7 +3,7 @@
 use std::sync::{Arc, mpsc};
 
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{DefaultBodyLimit, Query, State};
+use axum::extract::{Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
@@ -11,7 +11,6 @@ use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use unstrand_adapters::job_message::LARGEST_MESSAGE;
 use unstrand_adapters::{Clock, Inbox};
 use unstrand_controller::site::Site;
 use unstrand_controller::store::Store;
@@ -20,7 +19,7 @@ use unstrand_controller::time::Span;
 use super::control_loop::Message;
 use super::metrics::Metrics;
 use super::review::{Request, Reviewer};
-use super::{Snapshot, control_api, jobs_api};
+use super::{Snapshot, control_api, jobs_api, placement_api};
 use crate::show::account::account;
 use crate::show::{control, section};
 
@@ -43,6 +42,7 @@ pub(super) struct Shared {
     pub inbox: Inbox,
     pub reviewer: Reviewer,
     pub messages: mpsc::Sender<Message>,
+    pub placer: placement_api::SharedPlacer,
     pub metrics: Metrics,
     pub clock: Clock,
 }
@@ -72,10 +72,8 @@ pub(super) fn routes(shared: Shared) -> Router {
         .route("/api/v1/findings", get(findings))
         .route("/api/v1/recommendations", get(recommendations))
         .route("/api/v1/ended", get(ended))
-        .route(
-            "/api/v1/jobs",
-            get(jobs_api::list).post(jobs_api::take).layer(DefaultBodyLimit::max(LARGEST_MESSAGE)),
-        )
+        .route("/api/v1/jobs", get(jobs_api::list).post(jobs_api::take))
+        .route("/api/v1/placement", placement_api::route())
         .route("/api/v1/assessment", get(assessment))
         .route("/report", get(report))
         .merge(control_api::routes())
@@ -94,7 +92,7 @@ async fn overview(State(shared): State<Shared>) -> impl IntoResponse {
         .iter()
         .filter_map(|source| Some(format!("{}: {}", source.id, source.problem.as_ref()?)));
     let text = format!(
-        "{} at {}. {}{}{}\nAlso: /report /healthz /metrics /api/v1/signals /api/v1/findings /api/v1/recommendations /api/v1/ended /api/v1/jobs /api/v1/assessment /api/v1/control /api/v1/audit\n",
+        "{} at {}. {}{}{}\nAlso: /report /healthz /metrics /api/v1/signals /api/v1/findings /api/v1/recommendations /api/v1/ended /api/v1/jobs /api/v1/placement /api/v1/assessment /api/v1/control /api/v1/audit\n",
         shared.site.name,
         snapshot.time,
         control::status(&snapshot.control),

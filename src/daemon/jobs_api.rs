@@ -1,37 +1,22 @@
 //! `/api/v1/jobs`: where schedulers describe jobs, and jobs report their phases.
 
 use axum::Json;
-use axum::body::Bytes;
 use axum::extract::State;
-use axum::extract::rejection::BytesRejection;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
-use unstrand_adapters::job_message::JobMessage;
+use unstrand_adapters::job_message::{JobMessage, LARGEST_MESSAGE};
 use unstrand_controller::input::Job;
 
 use super::http::{Shared, failure};
+use super::json_body::JsonBody;
 
 const UNKNOWN_SHOWN: usize = 20;
 
 pub(super) async fn take(
     State(shared): State<Shared>,
-    headers: HeaderMap,
-    body: Result<Bytes, BytesRejection>,
+    JsonBody(body): JsonBody<LARGEST_MESSAGE>,
 ) -> Response {
-    // A browser sends this type to another site only with that site's leave, so no web page can post jobs.
-    let media_type =
-        headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    if !media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json")) {
-        return failure(
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "send JSON, with the header `Content-Type: application/json`",
-        );
-    }
-    let body = match body {
-        Ok(body) => body,
-        Err(refusal) => return failure(refusal.status(), format!("{refusal}; a message is at most 16 MiB")),
-    };
     let (site, now) = (shared.site.clone(), shared.clock.now());
     let JobMessage { news, unknown, .. } =
         match tokio::task::spawn_blocking(move || JobMessage::parse(&body, &site, now)).await {

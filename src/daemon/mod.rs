@@ -10,6 +10,8 @@ mod jobs_api;
 mod journal;
 mod json_body;
 mod metrics;
+mod placement_api;
+mod placement_request;
 mod policy_watch;
 mod recorder;
 mod review;
@@ -119,6 +121,7 @@ impl Daemon {
             inbox: inbox.clone(),
             reviewer,
             messages: messages.clone(),
+            placer: Arc::default(),
             metrics,
             clock,
         });

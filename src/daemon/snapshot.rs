@@ -7,6 +7,7 @@ use serde::Serialize;
 use unstrand_adapters::{Inbox, SourceStatus};
 use unstrand_controller::act::ControlStatus;
 use unstrand_controller::input::Job;
+use unstrand_controller::placement::HallView;
 use unstrand_controller::report::Report;
 use unstrand_controller::time::Time;
 
@@ -20,6 +21,7 @@ pub struct Snapshot {
     /// Whether no write is on its way.
     pub is_settled: bool,
     pub jobs: Arc<[Job]>,
+    pub hall: HallView,
     pub signals: IndexMap<String, SignalView>,
     pub sources: Vec<SourceView>,
     pub samples_received: u64,
@@ -27,7 +29,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) fn empty(time: Time) -> Self {
+    pub(super) fn empty(time: Time, hall: HallView) -> Self {
         Self {
             time,
             last_tick: None,
@@ -35,6 +37,7 @@ impl Snapshot {
             control: Arc::default(),
             is_settled: true,
             jobs: Arc::default(),
+            hall,
             signals: IndexMap::new(),
             sources: Vec::new(),
             samples_received: 0,

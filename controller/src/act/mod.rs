@@ -31,7 +31,7 @@ use self::point::{Point, Purpose, Stage};
 use self::protection::Protection;
 pub use self::status::{Alert, ControlStatus};
 pub use self::wiring::{Notches, Route, Wiring};
-use crate::entity::{Entity, GpuId, NodeId};
+use crate::entity::{Entity, NodeId};
 use crate::input::{Command, Feedback};
 use crate::plan::Move;
 use crate::signal::Signal;
@@ -59,8 +59,8 @@ pub struct Dispatcher {
     /// The latest plan's loosenings that have not been written.
     wanted: Vec<(usize, Move)>,
     fallbacks: BTreeMap<NodeId, f64>,
-    /// Caps that protection has just lowered, with what they were.
-    owed: Vec<(GpuId, f64)>,
+    /// Values that protection has just changed, with what they were.
+    owed: Vec<((ActionKind, Entity), f64)>,
     journal: Journal,
     agents: Agents,
     heartbeats: Heartbeats,
@@ -227,14 +227,26 @@ impl Dispatcher {
         self.wanted.retain(|(wanted, _)| *wanted != index);
     }
 
-    fn owe(&mut self, index: usize) {
-        self.owed.extend(self.points[index].gpu().zip(self.points[index].record.known));
+    fn owe(&mut self, state: &State, index: usize) {
+        let (kind, target) = (self.points[index].kind, self.points[index].signal.entity);
+        self.owed.extend(state.present(kind, target).map(|value| ((kind, target), value)));
     }
 
+    /// A debt ends when it is repaid, and on an operator's order.
     fn tell_owed(&mut self, state: &mut State) {
-        for (gpu, cap) in self.owed.drain(..) {
-            state.control.owed.entry(gpu).or_insert(cap);
-        }
+        let mut owed = std::mem::take(&mut state.control.owed);
+        self.owed.drain(..).for_each(|(key, value)| _ = owed.entry(key).or_insert(value));
+        owed.retain(|&(kind, target), &mut value| {
+            let is_ordered = self.is_halted() || state.hold_on(target).is_some();
+            let Some(point) = self.index_of(kind, target).map(|index| &mut self.points[index]) else { return false };
+            let is_back = state.present(kind, target).is_some_and(|present| (present - value).abs() < dead_band(kind, value));
+            let is_repaid = is_back && point.pending.is_none();
+            // It is the operator's own value again.
+            point.is_dirty |= is_repaid;
+            point.record.is_ours &= !is_repaid;
+            !is_repaid && !is_ordered && !point.record.is_yielded
+        });
+        state.control.owed = owed;
     }
 
     /// Lets the solvers and the guard know what they may count on.
@@ -257,13 +269,6 @@ impl Dispatcher {
                     let grip = &mut control.caps[gpu.index()];
                     (grip.is_in_reach, grip.is_stuck, grip.unconfirmed) =
                         (true, is_stuck, point.record.unconfirmed);
-                    let is_repaid = |owed: &f64| {
-                        point.pending.is_none()
-                            && point.record.known.is_some_and(|cap| cap > owed - dead_band(point.kind, cap))
-                    };
-                    if control.owed.get(&gpu).is_some_and(is_repaid) {
-                        control.owed.remove(&gpu);
-                    }
                 }
                 Entity::CoolingLoop(id) if !point.record.is_yielded => {
                     let grip = SetpointGrip {

@@ -107,8 +107,9 @@ impl Dispatcher {
             };
             // A raise that is on its way is undone, but nothing rises to the ceiling.
             let value = point.record.known.map_or(ceiling, |known| known.min(ceiling));
-            if !is_ordered {
-                self.owe(index);
+            // Shared caps have a policy that asks for them again.
+            if !is_ordered && !point.consent.shares_power {
+                self.owe(state, index);
             }
             self.protect(state, index, value, "protection", &why);
         }

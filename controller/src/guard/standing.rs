@@ -19,10 +19,8 @@ pub(crate) fn add_endangered(state: &State, plan: &mut Plan) {
             return;
         }
         let from = state.present(kind, target);
-        let (value, asked, reason) = match target {
-            Entity::Gpu(gpu) if let Some(&owed) = control.owed.get(&gpu) => {
-                (Some(owed), Some(owed), "giving back what protection took")
-            }
+        let (value, asked, reason) = match control.owed.get(&(kind, target)) {
+            Some(&owed) => (Some(owed), Some(owed), "giving back what protection took"),
             _ if control.is_ours(kind, target) => {
                 (None, site.range(kind, target).safe, "no policy asks for another value")
             }

@@ -11,6 +11,8 @@ const IDLE_DRAW: f64 = 0.10;
 const TRAINING_DRAW: f64 = 0.18;
 /// A job that has not yet been seen to work is taken to be about as hungry as any.
 const USUAL_DUTY: f64 = 0.85;
+/// In seconds: about the longest step of a training job.
+const RECENT: f64 = 5.0;
 /// In samples, which come about once a second.
 const LONGEST_AVERAGE: f64 = 90.0;
 const FRESH_AVERAGE: f64 = 3.0;
@@ -62,6 +64,8 @@ pub(crate) struct Appetite {
     samples: f64,
     /// The cap that `duty` was mostly seen at.
     cap: f64,
+    /// Its draw over the last few seconds, with when that was last added to.
+    recent: Option<(f64, Time)>,
     curve: SpeedCurve,
     error: f64,
     /// For a server, the recent peak of its load, as a share of full speed.
@@ -71,7 +75,7 @@ pub(crate) struct Appetite {
 impl Default for Appetite {
     fn default() -> Self {
         let (curve, error) = (SpeedCurve::USUAL, 0.0);
-        Self { job: None, duty: USUAL_DUTY, samples: FRESH_AVERAGE, cap: 0.0, curve, error, demand: None }
+        Self { job: None, duty: USUAL_DUTY, samples: FRESH_AVERAGE, cap: 0.0, recent: None, curve, error, demand: None }
     }
 }
 
@@ -79,6 +83,10 @@ impl Appetite {
     /// Its mean draw is the first value, plus the second for each watt of its cap.
     pub fn draw(&self, highest_cap: Watts) -> (Watts, f64) {
         (highest_cap * IDLE_DRAW * (1.0 - self.duty), self.duty)
+    }
+
+    pub fn recent_draw(&self) -> Option<f64> {
+        self.recent.map(|recent| recent.0)
     }
 
     pub fn curve(&self) -> Option<SpeedCurve> {
@@ -95,10 +103,12 @@ impl Appetite {
         let jobs = state.jobs();
         let job = jobs.on_gpu(gpu).map(|id| (id, jobs.seen_running(id)));
         if job != self.job {
-            *self = Self { job, ..Self::default() };
+            *self = Self { job, recent: self.recent, ..Self::default() };
         }
-        let (power, cap) = (state.value(Signal::Power.of(gpu))?, state.value(Signal::PowerCap.of(gpu))?);
-        let highest = state.highest_cap(gpu)?.0;
+        let (power, now) = (state.value(Signal::Power.of(gpu))?, state.now());
+        let blend = |(mean, then): (f64, Time)| mean + ((now - then).as_seconds() / RECENT).min(1.0) * (power - mean);
+        self.recent = Some((self.recent.map_or(power, blend), now));
+        let (cap, highest) = (state.value(Signal::PowerCap.of(gpu))?, state.highest_cap(gpu)?.0);
         // A start-up or a checkpoint looks like free headroom, and is not.
         if self.is_training(state) && power < TRAINING_DRAW * highest {
             return None;

@@ -45,7 +45,7 @@ impl RackHeat {
         let (mut rises, mut watts, mut count) = (0.0, 0.0, 0.0);
         for gpu in state.site().gpus_in(rack) {
             rises += state.value(Signal::Temp.of(gpu))? - state.heating(gpu)?.coolant.0;
-            watts += state.value(Signal::Power.of(gpu))?;
+            watts += state.steady_power(gpu)?;
             count += 1.0;
         }
         (count > 0.0).then(|| self.add(rises / count, watts / count, flow, seconds))

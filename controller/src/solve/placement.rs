@@ -1,52 +1,47 @@
-//! Ranks the nodes that a scheduler should try first.
-
-use std::cmp::Reverse;
+//! Ranks the nodes that a scheduler should try first, by the losses that placement counts for any job.
 
 use crate::entity::NodeId;
-use crate::plan::{NEUTRAL_SCORE, Plan};
+use crate::placement::condition::{Condition, Headroom, heat_loss, power_loss};
+use crate::plan::Plan;
 use crate::signal::Signal;
 use crate::site::ActionKind;
 use crate::state::State;
 
-/// Margins within one band rank alike, so that noise does not reshuffle the order.
+/// Losses within one band rank alike, so that noise does not reshuffle the order.
+const LOSS_BAND: f64 = 0.01;
+/// In kelvin, for the same reason.
 const MARGIN_BAND: f64 = 5.0;
-/// More thermal margin than this, in kelvin, buys nothing.
-const AMPLE_MARGIN: f64 = 10.0;
 
 pub(super) fn rank_nodes(state: &State, plan: &mut Plan) {
     if !plan.has(ActionKind::Placement) {
         return;
     }
     let site = state.site();
-    let is_feasible = |&id: &NodeId| {
-        let rack = site[id].rack;
-        !site[id].gpus.is_empty()
-            && !state.has_alarm(rack)
-            && !site[rack].gpu_loop().is_some_and(|id| state.has_alarm(id))
-    };
-    let mut nodes: Vec<_> = site.node_ids().filter(is_feasible).collect();
-    nodes.sort_by_cached_key(|&id| {
-        let rack = site[id].rack;
-        let scores = plan
-            .planned(ActionKind::Placement, id)
-            .into_iter()
-            .chain(plan.planned(ActionKind::Placement, rack));
-        let score = (scores.reduce(f64::min).unwrap_or(NEUTRAL_SCORE) * 100.0).round() as i32;
-        // An unknown margin ranks below a good one, and above a bad one.
-        let margin = state
-            .value(Signal::ThermalMargin.of(rack))
-            .map_or(0, |margin| (margin.min(AMPLE_MARGIN) / MARGIN_BAND).floor() as i32);
+    let mut nodes = Vec::new();
+    for id in site.node_ids().filter(|&id| !site[id].gpus.is_empty()) {
+        let condition = Condition::of(state, plan, id);
         // Part-used nodes fill first, which leaves whole ones for large jobs. Rack order keeps a job's nodes close.
         let is_whole = site[id].gpus.iter().all(|&gpu| state.jobs().on_gpu(gpu).is_none());
-        (Reverse(score), would_overload(state, id), Reverse(margin), is_whole, rack, id)
-    });
-    plan.ranking = nodes;
+        if condition.closure.is_none() {
+            nodes.push((
+                (loss(state, id, condition) / LOSS_BAND).round() as i32,
+                is_whole,
+                site[id].rack,
+                id,
+            ));
+        }
+    }
+    nodes.sort_unstable();
+    plan.ranking = nodes.into_iter().map(|(.., id)| id).collect();
 }
 
-/// Whether work for the node's idle GPUs would take more than one of its feeds has left.
-fn would_overload(state: &State, id: NodeId) -> bool {
+/// Of work that fills the node's idle GPUs.
+fn loss(state: &State, id: NodeId, condition: Condition) -> f64 {
     let site = state.site();
-    let mut headrooms =
-        site[site[id].rack].feeds.iter().filter_map(|&feed| state.value(Signal::Headroom.of(feed)));
-    state.value(Signal::IdlePower.of(id)).is_some_and(|needed| headrooms.any(|headroom| headroom < needed))
+    let margin = state.value(Signal::ThermalMargin.of(id));
+    let idle = state.value(Signal::IdleGpus.of(id)).unwrap_or(site[id].gpus.len() as f64);
+    let headrooms = site[site[id].rack].feeds.iter().map(|&feed| Headroom::of(state, feed));
+    condition.policy_loss()
+        + heat_loss(margin.map(|margin| (margin / MARGIN_BAND).floor() * MARGIN_BAND))
+        + power_loss(headrooms, condition.watts_per_gpu.map(|watts| watts * idle))
 }

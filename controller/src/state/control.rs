@@ -19,8 +19,8 @@ pub(crate) struct Control {
     pub setpoints: BTreeMap<(ActionKind, LoopId), SetpointGrip>,
     /// Lower limits on feeds and on the site, for the time of a hold.
     pub limits: BTreeMap<Entity, Watts>,
-    /// The caps that GPUs had before protection lowered them, which they get back as soon as those fit.
-    pub owed: BTreeMap<GpuId, f64>,
+    /// The values from before protection changed them, which are asked back as soon as they fit.
+    pub owed: BTreeMap<(ActionKind, Entity), f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -41,6 +41,11 @@ impl State {
         &self.learning.racks[rack.index()]
     }
 
+    /// Where readings come faster than ticks, their recent mean: one that keeps landing in a job's pauses misleads.
+    pub(crate) fn steady_power(&self, gpu: GpuId) -> Option<f64> {
+        self.value(Signal::Power.of(gpu)).map(|latest| self.appetite(gpu).recent_draw().unwrap_or(latest))
+    }
+
     /// In the order of the power tree's limits.
     pub(crate) fn loads(&self) -> &[Load] {
         &self.learning.loads
@@ -56,7 +61,7 @@ impl State {
         }
     }
 
-    fn is_controlled(&self) -> bool {
+    pub(super) fn is_controlled(&self) -> bool {
         !self.site.act.consents().is_empty() || self.learning.power_limit.is_some()
     }
 

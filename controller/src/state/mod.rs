@@ -79,6 +79,8 @@ pub struct State {
     now: Time,
     /// When derived signals were last brought up to date.
     derived: Time,
+    /// Inputs that are renewed between two derivations do not lapse, so what is made of them stands until the next.
+    next_derived: Time,
     learning: learning::Learning,
     maintenance: maintenance::Maintenance,
     table: table::Table,
@@ -103,6 +105,7 @@ impl State {
             control: Control::new(&site),
             tree,
             derived: Time::LONG_AGO,
+            next_derived: Time::LONG_AGO,
             now: Time::LONG_AGO,
             table: table::Table::new(&site),
             jobs: Jobs::new(site.gpus.len()),
@@ -138,6 +141,9 @@ impl State {
     pub fn observe(&mut self, inputs: &Inputs, now: Time) {
         self.glance(inputs, now);
         let elapsed = self.now - std::mem::replace(&mut self.derived, self.now);
+        if self.is_controlled() {
+            self.next_derived = self.now + elapsed.min(self.site.tick);
+        }
         derive::update(self, elapsed);
         self.learn(elapsed);
     }

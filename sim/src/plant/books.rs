@@ -17,6 +17,8 @@ pub struct Totals {
     pub chiller_kwh: f64,
     pub pump_kwh: f64,
     pub throttled_gpu_hours: f64,
+    /// In seconds, from a job's arrival to its start.
+    pub mean_wait: f64,
     /// How often a feed stayed over its limit past its ride-through, or would have with one other lost; a breaker
     /// opened; a rack's liquid fell below the dew point; or a GPU passed its slowdown temperature.
     pub violations: u64,

@@ -1,5 +1,6 @@
 //! The simulated plant, on virtual time: commands in, samples out. `docs/simulator.md` gives its equations.
 
+mod advice;
 mod agents;
 mod books;
 mod chiller;
@@ -132,7 +133,7 @@ impl Plant {
     }
 
     pub fn totals(&self) -> Totals {
-        self.books.totals
+        Totals { mean_wait: self.mean_wait(), ..self.books.totals }
     }
 
     /// What each pattern truly cost so far.
@@ -189,7 +190,7 @@ impl Plant {
     }
 
     /// Like real equipment, it clamps what it cannot do, and ignores a point that cannot be set.
-    fn set(&mut self, point: SignalId, value: f64) {
+    pub fn set(&mut self, point: SignalId, value: f64) {
         match (point.signal, point.entity) {
             (Signal::PowerCap, Entity::Gpu(id)) => {
                 let gpu = &mut self.hall.gpus[id.index()];

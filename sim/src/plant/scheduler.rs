@@ -1,4 +1,4 @@
-//! A queue of arriving jobs, and a first-fit scheduler over one set of nodes.
+//! A queue of arriving jobs, and a scheduler over one set of nodes: first-fit, unless it is advised.
 
 use std::collections::VecDeque;
 use std::f64::consts::TAU;
@@ -8,6 +8,8 @@ use unstrand_controller::input::{Inputs, JobState};
 use unstrand_controller::site::Site;
 use unstrand_controller::time::Time;
 
+use super::Plant;
+use super::advice::Advisor;
 use super::dice::Dice;
 use super::job::{Job, Kind};
 use crate::scenario::Workload;
@@ -30,6 +32,10 @@ pub struct Scheduler {
     owed: f64,
     pub queue: VecDeque<Job>,
     pub running: Vec<Job>,
+    pub(super) advisor: Option<Advisor>,
+    /// Since the start of the books, as is the next.
+    jobs_started: usize,
+    seconds_waited: f64,
 }
 
 impl Scheduler {
@@ -56,6 +62,9 @@ impl Scheduler {
             owed: 0.0,
             queue: VecDeque::new(),
             running: Vec::new(),
+            advisor: None,
+            jobs_started: 0,
+            seconds_waited: 0.0,
         };
         let mut wanted = scheduler.workload.load * scheduler.gpu_count as f64;
         while wanted >= 1.0 {
@@ -104,33 +113,48 @@ impl Scheduler {
                 self.queue.push_back(job);
             }
         }
+        let queued = self.queue.len();
         if news.jobs.len() > news_before {
             self.start_jobs(now, news);
+        }
+        if elapsed > 0.0 {
+            self.jobs_started += queued - self.queue.len();
+            self.seconds_waited += self.queue.len() as f64 * seconds;
         }
     }
 
     /// Oldest first. A job that does not fit lets smaller ones pass.
     fn start_jobs(&mut self, now: Time, news: &mut Inputs) {
         for mut job in std::mem::take(&mut self.queue) {
-            let (per_node, node_count) =
-                (job.gpus_wanted.min(self.node_size), job.gpus_wanted.div_ceil(self.node_size));
-            let fitting: Vec<_> =
-                self.nodes.iter_mut().filter(|(_, free)| free.len() >= per_node).take(node_count).collect();
-            if fitting.len() < node_count {
+            let Some(gpus) = self.find_gpus(&job) else {
                 self.queue.push_back(job);
                 continue;
-            }
-            job.gpus = fitting.into_iter().flat_map(|(_, free)| free.drain(..per_node)).collect();
-            job.started = Some(now);
+            };
+            self.nodes.iter_mut().for_each(|(_, free)| free.retain(|gpu| !gpus.contains(gpu)));
+            (job.gpus, job.started) = (gpus, Some(now));
             news.jobs.push(job.describe(JobState::Running));
             self.running.push(job);
         }
     }
 
-    /// Nodes that `order` leaves out are tried last, in the site's order.
-    pub fn prefer(&mut self, order: &[NodeId]) {
-        self.nodes.sort_by_cached_key(|(node, _)| {
-            (order.iter().position(|preferred| preferred == node).unwrap_or(usize::MAX), *node)
-        });
+    fn find_gpus(&mut self, job: &Job) -> Option<Vec<GpuId>> {
+        let (per_node, node_count) =
+            (job.gpus_wanted.min(self.node_size), job.gpus_wanted.div_ceil(self.node_size));
+        let fitting: Vec<_> =
+            self.nodes.iter().filter(|(_, free)| free.len() >= per_node).take(node_count).collect();
+        match &mut self.advisor {
+            _ if fitting.len() < node_count => None,
+            Some(advisor) => advisor.place(job, node_count, &self.nodes),
+            None => Some(fitting.into_iter().flat_map(|(_, free)| &free[..per_node]).copied().collect()),
+        }
+    }
+}
+
+impl Plant {
+    /// The seconds spent in queues since the start, for each job that was in one. Those still waiting count too,
+    /// so holding a job back for good cannot shorten it.
+    pub(super) fn mean_wait(&self) -> f64 {
+        let sum = |part: fn(&Scheduler) -> f64| self.schedulers.iter().map(part).sum::<f64>();
+        sum(|each| each.seconds_waited) / sum(|each| (each.jobs_started + each.queue.len()) as f64).max(1.0)
     }
 }

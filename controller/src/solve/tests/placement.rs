@@ -26,7 +26,7 @@ fn among_equals_thermal_margin_and_power_decide() {
         ("gpus.temp", 55.0),
         ("a1/gpu0.temp", 80.0),
     ];
-    assert_eq!(Bench::new(SITE, NO_PREFERENCE).set(&hot).tick().node_ranking, ["b1", "b2", "a1", "a2"]);
+    assert_eq!(Bench::new(SITE, NO_PREFERENCE).set(&hot).tick().node_ranking, ["a2", "b1", "b2", "a1"]);
     let full = [("gpus.power", 70.0), ("gpus.util", 0.0), ("f.power", 8500.0), ("g.power", 1000.0)];
     assert_eq!(Bench::new(SITE, NO_PREFERENCE).set(&full).tick().node_ranking, ["b1", "b2", "a1", "a2"]);
 }

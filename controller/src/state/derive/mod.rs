@@ -51,7 +51,7 @@ impl State {
     fn set_derived(&mut self, id: SignalId, value: Option<f64>, until: Time) {
         let Some(series) = self.table.get_mut(id) else { return };
         match value {
-            Some(value) => series.record(Ok(value), self.now, until),
+            Some(value) => series.record(Ok(value), self.now, until.max(self.next_derived)),
             None => series.expire(self.now),
         }
     }

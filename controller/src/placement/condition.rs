@@ -1,0 +1,112 @@
+//! How a node stands whatever the job, and the share of a GPU's work that this is expected to lose.
+
+use crate::entity::{Entity, FeedId, NodeId};
+use crate::plan::{NEUTRAL_SCORE, Plan};
+use crate::signal::Signal;
+use crate::site::ActionKind::Placement;
+use crate::state::State;
+
+/// More thermal margin than this, in kelvin, buys nothing.
+const AMPLE_MARGIN: f64 = 10.0;
+/// The loss with no margin of heat or of power left, and so also where the margin is unknown: such a node ranks
+/// below one that is known to be good, and above one that is known to be bad.
+const LOSS_AT_LIMIT: f64 = 0.02;
+/// A kelvin past the limit takes about this share of a GPU's power.
+const LOSS_PER_KELVIN: f64 = 0.02;
+/// A feed is ample while this share of its limit stays free.
+const AMPLE_HEADROOM: f64 = 0.1;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Condition {
+    pub closure: Option<Closure>,
+    /// The lowest that policies give it or its rack.
+    pub score: f64,
+    /// What one of its GPUs adds to its feeds when it goes from idle to its cap.
+    pub watts_per_gpu: Option<f64>,
+}
+
+/// Why a node may take no work at all.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Closure {
+    Alarm(Entity),
+    Hold(Entity),
+}
+
+/// What a feed can still take, with a redundant partner lost.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Headroom {
+    pub watts: f64,
+    limit: f64,
+}
+
+/// May this node take work? `None` says that it may.
+fn closure(state: &State, node: NodeId) -> Option<Closure> {
+    let rack = state.site()[node].rack;
+    let sources = [Some(rack.into()), state.site()[rack].gpu_loop().map(Entity::from)];
+    let alarm = sources.into_iter().flatten().find(|&source| state.has_alarm(source));
+    // The hold on a feed or a loop limits its nodes, but closes none.
+    let hold = state.hold_on(node).filter(|held| matches!(held, Entity::Rack(_) | Entity::Node(_)));
+    alarm.map(Closure::Alarm).or(hold.map(Closure::Hold))
+}
+
+impl Condition {
+    pub(super) const UNKNOWN: Self = Self { closure: None, score: NEUTRAL_SCORE, watts_per_gpu: None };
+
+    pub(crate) fn of(state: &State, plan: &Plan, id: NodeId) -> Self {
+        let scores = [plan.planned(Placement, id), plan.planned(Placement, state.site()[id].rack)];
+        Self {
+            closure: closure(state, id),
+            score: scores.into_iter().flatten().reduce(f64::min).unwrap_or(NEUTRAL_SCORE),
+            watts_per_gpu: watts_per_gpu(state, id),
+        }
+    }
+
+    /// Negative where policies prefer the node.
+    pub(crate) fn policy_loss(self) -> f64 {
+        NEUTRAL_SCORE - self.score
+    }
+}
+
+/// It errs high: a GPU's share of the node's overhead counts in full, and one that cannot be read as drawing nothing yet.
+fn watts_per_gpu(state: &State, id: NodeId) -> Option<f64> {
+    let node = &state.site()[id];
+    let rise = |&gpu: &_| Some(state.worst_cap(gpu)?.0 - state.value(Signal::Power.of(gpu)).unwrap_or(0.0));
+    let most = node.gpus.iter().try_fold(0.0, |most: f64, gpu| Some(most.max(rise(gpu)?)))?;
+    Some(most + node.overhead.map_or(0.0, |overhead| overhead.0 / node.gpus.len().max(1) as f64))
+}
+
+impl Headroom {
+    /// A doubtful meter can prove an overload, but no room.
+    pub fn of(state: &State, feed: FeedId) -> Option<Self> {
+        // Only meters that pass the cross-checks give `spare`.
+        let is_doubted = state.value(Signal::Spare.of(feed)).is_none();
+        let watts = state.value(Signal::Headroom.of(feed)).filter(|&watts| !is_doubted || watts < 0.0)?;
+        Some(Self { watts, limit: state.site()[feed].limit.0 })
+    }
+
+    pub fn less(self, watts: f64) -> Self {
+        Self { watts: self.watts - watts, ..self }
+    }
+}
+
+/// `margin` is in kelvin below the limit, at the cap.
+pub(crate) fn heat_loss(margin: Option<f64>) -> f64 {
+    match margin {
+        None => LOSS_AT_LIMIT,
+        Some(margin) if margin >= 0.0 => LOSS_AT_LIMIT * (1.0 - margin / AMPLE_MARGIN).max(0.0),
+        Some(margin) => (LOSS_AT_LIMIT - LOSS_PER_KELVIN * margin).min(1.0),
+    }
+}
+
+/// By the tightest of the feeds that would carry `watts` more. What one cannot carry must be capped away.
+pub(crate) fn power_loss(feeds: impl Iterator<Item = Option<Headroom>>, watts: Option<f64>) -> f64 {
+    let loss = |headroom: Option<Headroom>| match headroom.zip(watts) {
+        Some((headroom, watts)) if headroom.watts >= watts => {
+            LOSS_AT_LIMIT * (1.0 - (headroom.watts - watts) / (AMPLE_HEADROOM * headroom.limit)).max(0.0)
+        }
+        Some((headroom, watts)) => LOSS_AT_LIMIT + ((watts - headroom.watts) / watts).min(1.0),
+        None if headroom.is_some_and(|headroom| headroom.watts < 0.0) => LOSS_AT_LIMIT + 1.0,
+        None => LOSS_AT_LIMIT,
+    };
+    feeds.map(loss).reduce(f64::max).unwrap_or(LOSS_AT_LIMIT)
+}
