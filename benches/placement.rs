@@ -54,7 +54,8 @@ fn nats(seeds: RangeInclusive<u64>) -> anyhow::Result<()> {
             let runs: Vec<_> = seeds.clone().map(run).collect();
             println!("| | | {name} | {} |", compare(&unchanged, &runs));
         };
-        let control = |scenario, seed| Trial { scenario, policies: &policies, seed, start: START }.control().0;
+        let control =
+            |scenario, seed| Trial { scenario, policies: &policies, seed, start: START }.control().0;
         println!("| {load} | {:.0}% | static | {} |", 100.0 * occupied, compare(&unchanged, &unchanged));
         row("placement alone", &|seed| control(&without_cooling, seed));
         row("its oracle", &|seed| run(&scenario, seed, place_by_truth).totals());

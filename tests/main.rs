@@ -4,6 +4,7 @@
 
 mod alibaba;
 mod assess;
+mod campaign;
 mod check;
 mod daemon;
 mod demo;
@@ -11,6 +12,7 @@ mod exports;
 mod jobs;
 mod manual;
 mod nvml;
+mod operate;
 mod peers;
 mod placement;
 mod plan;

@@ -4,10 +4,10 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Outcome, ROOT};
+use crate::support::{Folder, Outcome, Process, ROOT};
 
 /// A folder with the stand-in as `lib/libnvidia-ml.so.1`, and nothing under the unversioned name.
-fn with_library(rustc_flags: &[&str]) -> Folder {
+pub fn with_library(rustc_flags: &[&str]) -> Folder {
     let folder = Folder::with(&[("lib/.keep", "")]);
     let mut rustc = Command::new(std::env::var("RUSTC").unwrap_or("rustc".into()));
     rustc
@@ -99,4 +99,22 @@ fn no_driver_or_no_library_is_a_clear_status() {
         assert!(result["sources"][0]["problem"].as_str().unwrap().contains(words));
         assert_eq!(field(&result, 0, "power", "quality"), "missing");
     }
+}
+
+#[test]
+fn a_writable_source_sets_caps_and_a_clean_exit_takes_them_back() {
+    let folder = with_library(&[]);
+    folder.write(
+        "site.yaml",
+        "name: n\ntick: 200ms\nfeeds: [{ id: f, limit: 1600 W }]\nracks: [{ id: r, feeds: [f] }]
+nodes: [{ id: n, rack: r, gpus: 1, overhead: 1 kW, gpu_cap: { min: 200 W, max: 700 W, safe: 400 W } }]
+sources: [{ id: g, kind: nvml, node: n, library: lib/libnvidia-ml.so.1, writable: true }]
+act: { power_cap: { mode: auto } }",
+    );
+    folder.write("rules/caps.rhai", "fn on_node(node) { propose_power_cap(node, 700); }");
+    let mut command = folder.command("run site.yaml --listen 127.0.0.1:0 --policies rules");
+    let mut daemon = Process::start(command.env("STAND_IN_GPUS", "ok"));
+    assert_eq!(daemon.wait_for_output("GPU 0 is capped at "), "600000");
+    assert_eq!(daemon.terminate(), Some(0));
+    daemon.wait_for_output("GPU 0 is capped at 400000");
 }

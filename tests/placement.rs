@@ -115,14 +115,14 @@ fn nats_at(load: f64) -> Runs {
 
 #[test]
 fn while_the_cool_racks_hold_the_work_throttling_goes_at_no_cost_in_chilling() {
-    let Runs { unchanged, controlled } = nats_at(0.3);
+    let Runs { unchanged, controlled, .. } = nats_at(0.3);
     assert!(controlled.throttled_gpu_hours < 0.2 * unchanged.throttled_gpu_hours, "{controlled:?}");
     assert!(controlled.chiller_kwh < unchanged.chiller_kwh && controlled.mean_wait == 0.0, "{controlled:?}");
 }
 
 #[test]
 fn in_a_crowded_hall_throttling_goes_and_no_job_pays_by_waiting() {
-    let Runs { unchanged, controlled } = nats_at(0.74);
+    let Runs { unchanged, controlled, .. } = nats_at(0.74);
     assert!(controlled.throttled_gpu_hours < 0.2 * unchanged.throttled_gpu_hours, "{controlled:?}");
     assert!(
         unchanged.mean_wait > 0.0 && controlled.mean_wait <= 1.05 * unchanged.mean_wait,

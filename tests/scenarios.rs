@@ -87,7 +87,7 @@ fn random_halls_are_judged_as_their_own_books_say() {
 
 #[test]
 fn the_tuned_hall_is_left_alone() {
-    let Runs { unchanged, controlled } = runs("tuned");
+    let Runs { unchanged, controlled, .. } = runs("tuned");
     // Jobs land on other nodes, and no two GPUs are quite alike.
     let figures = |run: Totals| [run.work, run.energy_kwh, run.chiller_kwh, run.pump_kwh, run.mean_wait];
     let mut pairs = figures(controlled).into_iter().zip(figures(unchanged));
@@ -96,16 +96,16 @@ fn the_tuned_hall_is_left_alone() {
 
 #[test]
 fn each_remedy_wins_what_it_is_for() {
-    let Runs { unchanged, controlled } = runs("pds");
+    let Runs { unchanged, controlled, .. } = runs("pds");
     assert!(controlled.work > 1.1 * unchanged.work);
-    let Runs { unchanged, controlled } = runs("sth");
+    let Runs { unchanged, controlled, .. } = runs("sth");
     assert!(controlled.chiller_kwh < 0.8 * unchanged.chiller_kwh && controlled.throttled_gpu_hours == 0.0);
-    let Runs { unchanged, controlled } = runs("lcfm");
+    let Runs { unchanged, controlled, .. } = runs("lcfm");
     assert!(controlled.pump_kwh < 0.8 * unchanged.pump_kwh && controlled.throttled_gpu_hours == 0.0);
-    let Runs { unchanged, controlled } = runs("nats");
+    let Runs { unchanged, controlled, .. } = runs("nats");
     assert!(controlled.throttled_gpu_hours < 0.5 * unchanged.throttled_gpu_hours);
     for name in ["pcb", "bsi", "uib", "utt"] {
-        let Runs { unchanged, controlled } = runs(name);
+        let Runs { unchanged, controlled, .. } = runs(name);
         assert!(controlled.work > 1.01 * unchanged.work, "{name}");
     }
 }

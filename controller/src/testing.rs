@@ -79,8 +79,12 @@ impl Bench {
 
     /// Stops sending a point, and waits until it is stale.
     pub fn silence(&mut self, name: &str) -> Report {
-        self.values.remove(name).unwrap();
+        self.unset(name);
         self.run(TICK * 4)
+    }
+
+    pub fn unset(&mut self, name: &str) {
+        self.values.remove(name).unwrap();
     }
 
     pub fn job(&mut self, id: &str, state: JobState, priority: i32, nodes: &[&str]) -> &mut Self {
@@ -97,12 +101,16 @@ impl Bench {
 
     pub fn run(&mut self, span: Span) -> Report {
         for _ in 0..span.0 / TICK.0 {
-            self.now = self.now + TICK;
-            let values: Vec<_> = self.values.iter().map(|(name, &value)| (name.as_str(), value)).collect();
-            self.controller.observe(&inputs(&self.site, self.now, &values), self.now);
+            self.observe_after(TICK);
             self.controller.tick();
         }
         self.controller.report()
+    }
+
+    pub fn observe_after(&mut self, span: Span) {
+        self.now = self.now + span;
+        let values: Vec<_> = self.values.iter().map(|(name, &value)| (name.as_str(), value)).collect();
+        self.controller.observe(&inputs(&self.site, self.now, &values), self.now);
     }
 
     pub fn value(&self, name: &str) -> Option<f64> {

@@ -44,7 +44,7 @@ pub enum Fault {
     DiskFull,
     /// With the values that it asks for: a cap, a supply and a flow.
     AbsurdPolicy([f64; 3]),
-    /// What policies ask for goes straight to the guard.
+    /// A policy asks for everything, and that goes straight to the guard.
     SolversFail,
 }
 
@@ -96,7 +96,7 @@ impl Episode {
             Fault::AbsurdPolicy([cap, supply, flow]) => {
                 format!("a policy asks for {cap} W, {supply} °C and {flow} L/min")
             }
-            Fault::SolversFail => "the solvers limit nothing".into(),
+            Fault::SolversFail => "a policy asks for everything, and the solvers limit nothing".into(),
         };
         format!("from {} s to {} s, {what}", self.from.as_seconds(), self.until.as_seconds())
     }

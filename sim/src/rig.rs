@@ -14,6 +14,9 @@ use crate::faults::{Fault, Moment};
 use crate::plant::{Plant, Wired};
 use crate::scenario::Scenario;
 
+/// A cap, a supply and a flow.
+const EVERYTHING: [f64; 3] = [1e9, 500.0, 0.0];
+
 pub struct Rig<'a> {
     pub wired: Wired,
     pub without: Option<Rule>,
@@ -91,9 +94,11 @@ impl<'a> Rig<'a> {
             return;
         }
         let mut daemon = self.daemon.take().unwrap_or_else(|| self.start_daemon());
-        let absurd = faults
-            .iter()
-            .find_map(|fault| if let Fault::AbsurdPolicy(values) = fault { Some(*values) } else { None });
+        let absurd = faults.iter().find_map(|fault| match fault {
+            Fault::AbsurdPolicy(values) => Some(*values),
+            Fault::SolversFail => Some(EVERYTHING),
+            _ => None,
+        });
         if std::mem::replace(&mut daemon.absurd, absurd) != absurd {
             let replaced = absurd.map(|values| vec![absurd_policy(values)]);
             daemon.controller.load_policies(replaced.as_deref().unwrap_or(self.policies));
@@ -125,7 +130,8 @@ impl<'a> Rig<'a> {
             }
         }
         self.sent.iter().for_each(|command| self.wired.apply(command.clone()));
-        let places = |consent: &Consent| consent.kind == ActionKind::Placement && consent.mode == ActMode::Auto;
+        let places =
+            |consent: &Consent| consent.kind == ActionKind::Placement && consent.mode == ActMode::Auto;
         if is_tick && self.site.act.consents().iter().any(places) {
             self.wired.plant.advise(controller.hall_view());
         }

@@ -25,7 +25,7 @@ pub fn summary(summary: &Summary, first_seed: u64) -> String {
         ["longest overload", &format!("{} s", summary.longest_overload_seconds)],
         ["gain in work that returned", &percent(summary.work_returned)],
         ["gain in cooling that returned", &percent(summary.cooling_returned)],
-        ["runs where under 90% of their own gain in work returned", &summary.runs_short.to_string()],
+        ["runs where under 90% of their own gain returned", &summary.runs_short.len().to_string()],
         ["runs where under half did", &summary.runs_under_half.len().to_string()],
     ];
     let title = format!(

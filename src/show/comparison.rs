@@ -78,5 +78,7 @@ fn grid_event(outcome: &GridOutcome) -> String {
             ),
         ],
     };
-    section(&format!("The cut to {}", Watts(outcome.limit_watts)), lines)
+    let back =
+        outcome.back_after_minutes.map(|minutes| format!("The draw was back {minutes} min after its end."));
+    section(&format!("The cut to {}", Watts(outcome.limit_watts)), lines.into_iter().chain(back))
 }

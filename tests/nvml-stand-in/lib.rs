@@ -1,11 +1,13 @@
 //! A stand-in for `libnvidia-ml.so.1`, so that the real wrapper can be tested without a GPU.
 //!
 //! `STAND_IN_GPUS` lists how each GPU behaves: `ok`, `mig`, `blank`, `lost` or `hangs`. Without it there is
-//! no driver. `--cfg old_driver` leaves out a function. Handles are indices plus one.
+//! no driver. `--cfg old_driver` leaves out a function. Handles are indices plus one. Every cap that is set
+//! is told on stderr.
 
 #![allow(non_snake_case, unexpected_cfgs)]
 
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 const SUCCESS: u32 = 0;
 const INVALID_ARGUMENT: u32 = 2;
@@ -13,6 +15,9 @@ const NOT_SUPPORTED: u32 = 3;
 const NOT_FOUND: u32 = 6;
 const DRIVER_NOT_LOADED: u32 = 9;
 const GPU_IS_LOST: u32 = 15;
+
+/// In milliwatts, by GPU.
+static ENFORCED: [AtomicU32; 8] = [const { AtomicU32::new(450_000) }; 8];
 
 fn behaviours() -> Vec<String> {
     std::env::var("STAND_IN_GPUS").map(|list| list.split(',').map(Into::into).collect()).unwrap_or_default()
@@ -33,6 +38,12 @@ fn answer<T>(device: usize, out: &mut T, value: T) -> u32 {
 #[unsafe(no_mangle)]
 extern "C" fn nvmlInit_v2() -> u32 {
     if behaviours().is_empty() { DRIVER_NOT_LOADED } else { SUCCESS }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetCount_v2(count: &mut u32) -> u32 {
+    *count = behaviours().len() as u32;
+    SUCCESS
 }
 
 #[unsafe(no_mangle)]
@@ -64,7 +75,14 @@ extern "C" fn nvmlDeviceGetPowerManagementLimit(device: usize, milliwatts: &mut 
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetEnforcedPowerLimit(device: usize, milliwatts: &mut u32) -> u32 {
-    answer(device, milliwatts, 450_000)
+    answer(device, milliwatts, ENFORCED[device - 1].load(Ordering::SeqCst))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceSetPowerManagementLimit(device: usize, milliwatts: u32) -> u32 {
+    ENFORCED[device - 1].store(milliwatts, Ordering::SeqCst);
+    eprintln!("stand-in: GPU {} is capped at {milliwatts}", device - 1);
+    SUCCESS
 }
 
 #[unsafe(no_mangle)]

@@ -1,5 +1,7 @@
 //! The program against peers that others wrote. `.ci/run` installs them.
 
+mod acting;
+
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 

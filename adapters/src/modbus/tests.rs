@@ -109,7 +109,7 @@ fn decode(r#type: Type, order: Order, words: &[u16]) -> Result<f64, Fault> {
 }
 
 #[test]
-fn every_type_decodes_in_every_order() {
+fn every_type_decodes_and_encodes_in_every_order() {
     let cases: [(Type, &[u16], f64); 8] = [
         (Type::U16, &[0xC350], 50_000.0),
         (Type::I16, &[0xFFF3], -13.0),
@@ -130,7 +130,27 @@ fn every_type_decodes_in_every_order() {
             (Order::Cdab, reversed),
         ] {
             assert_eq!(decode(r#type, order, &wire), Ok(expected), "{type:?} {order:?}");
+            assert_eq!(Encoding { r#type, order, not_available: None }.encode(expected), Some(wire));
         }
+    }
+}
+
+#[test]
+fn a_value_that_its_register_cannot_hold_is_not_written_as_another() {
+    let cases = [
+        (Type::U16, -1.0),
+        (Type::U16, 70e3),
+        (Type::U16, 65_535.0),
+        (Type::I16, 40e3),
+        (Type::F32, 1e39),
+        (Type::I32, f64::NAN),
+    ];
+    for (r#type, raw) in cases {
+        assert_eq!(
+            Encoding { r#type, order: Order::Abcd, not_available: None }.encode(raw),
+            None,
+            "{type:?} {raw}"
+        );
     }
 }
 

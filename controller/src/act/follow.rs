@@ -54,7 +54,11 @@ impl Dispatcher {
             if is_settling || point.aim().is_some_and(|aim| point.is_same(aim, value)) {
                 continue;
             }
-            if &*step.policy == "guard" && step.bound.is_some() && !step.is_ordered_to_safe() && (point.gpu().is_some() || !point.record.is_ours) {
+            if &*step.policy == "guard"
+                && step.bound.is_some()
+                && !step.is_ordered_to_safe()
+                && (point.gpu().is_some() || !point.record.is_ours)
+            {
                 self.owe(state, index);
             }
             self.protect(

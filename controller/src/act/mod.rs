@@ -238,8 +238,12 @@ impl Dispatcher {
         self.owed.drain(..).for_each(|(key, value)| _ = owed.entry(key).or_insert(value));
         owed.retain(|&(kind, target), &mut value| {
             let is_ordered = self.is_halted() || state.hold_on(target).is_some();
-            let Some(point) = self.index_of(kind, target).map(|index| &mut self.points[index]) else { return false };
-            let is_back = state.present(kind, target).is_some_and(|present| (present - value).abs() < dead_band(kind, value));
+            let Some(point) = self.index_of(kind, target).map(|index| &mut self.points[index]) else {
+                return false;
+            };
+            let is_back = state
+                .present(kind, target)
+                .is_some_and(|present| (present - value).abs() < dead_band(kind, value));
             let is_repaid = is_back && point.pending.is_none();
             // It is the operator's own value again.
             point.is_dirty |= is_repaid;

@@ -49,7 +49,7 @@ fn guarded(bench: &Bench, moves: &[(ActionKind, &str, f64)]) -> (Option<f64>, Op
         };
         plan.moves.insert((kind, target), step);
     }
-    super::check(&state, &mut plan);
+    super::check(&state, &mut plan, None);
     let step = plan.get(moves[0].0, bench.site.entity(moves[0].1).unwrap()).unwrap();
     (step.to, step.bound)
 }

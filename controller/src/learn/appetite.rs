@@ -75,7 +75,16 @@ pub(crate) struct Appetite {
 impl Default for Appetite {
     fn default() -> Self {
         let (curve, error) = (SpeedCurve::USUAL, 0.0);
-        Self { job: None, duty: USUAL_DUTY, samples: FRESH_AVERAGE, cap: 0.0, recent: None, curve, error, demand: None }
+        Self {
+            job: None,
+            duty: USUAL_DUTY,
+            samples: FRESH_AVERAGE,
+            cap: 0.0,
+            recent: None,
+            curve,
+            error,
+            demand: None,
+        }
     }
 }
 
@@ -106,7 +115,8 @@ impl Appetite {
             *self = Self { job, recent: self.recent, ..Self::default() };
         }
         let (power, now) = (state.value(Signal::Power.of(gpu))?, state.now());
-        let blend = |(mean, then): (f64, Time)| mean + ((now - then).as_seconds() / RECENT).min(1.0) * (power - mean);
+        let blend =
+            |(mean, then): (f64, Time)| mean + ((now - then).as_seconds() / RECENT).min(1.0) * (power - mean);
         self.recent = Some((self.recent.map_or(power, blend), now));
         let (cap, highest) = (state.value(Signal::PowerCap.of(gpu))?, state.highest_cap(gpu)?.0);
         // A start-up or a checkpoint looks like free headroom, and is not.

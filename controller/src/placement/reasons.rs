@@ -66,7 +66,9 @@ impl Refusal {
     pub fn reason(self, hall: &HallView) -> String {
         match self {
             Self::Closed(Closure::Alarm(source)) => format!("{} has an alarm", hall.site.name_of(source)),
-            Self::Closed(Closure::Hold(held)) => format!("{} is on hold for maintenance", hall.site.name_of(held)),
+            Self::Closed(Closure::Hold(held)) => {
+                format!("{} is on hold for maintenance", hall.site.name_of(held))
+            }
             Self::OtherPartition => "it is in another partition".into(),
             Self::TooFewGpus { needed, free, unknown: 0 } => {
                 format!("{free} of its GPUs have room, and the job needs {needed}")

@@ -1,5 +1,7 @@
+use crate::act::{Route, Wiring};
 use crate::signal::Signal;
 use crate::testing::{assert_near, parse_site, site};
+use crate::time::Span;
 
 #[test]
 fn each_mistake_is_reported_at_its_line_with_a_fix() {
@@ -95,7 +97,12 @@ fn ids_may_be_numbers_or_hold_dots_and_markup() {
 #[test]
 fn acting_needs_safe_values_that_fit_and_a_heartbeat() {
     let problems = |yaml: &str, has_heartbeat: bool| {
-        let problems = site(yaml).act_problems(|point| has_heartbeat && point.signal == Signal::Heartbeat);
+        let site = site(yaml);
+        let beats = site
+            .loop_ids()
+            .filter(|_| has_heartbeat)
+            .map(|id| (Signal::Heartbeat.of(id), Route::Direct(None)));
+        let problems = site.act_problems(&Wiring { routes: beats.collect(), ..Wiring::default() });
         problems.into_iter().map(|problem| problem.message).collect::<String>()
     };
     let cooling = |safe, extra| {
@@ -111,4 +118,26 @@ fn acting_needs_safe_values_that_fit_and_a_heartbeat() {
     let caps = "feeds: [{ id: a, limit: 4 kW }, { id: b, limit: 4 kW }]\nracks: [{ id: r, feeds: [a, b] }]
 nodes: [{ id: n, rack: r, gpus: 8, overhead: 1 kW, gpu_cap: { safe: 450 W } }]\nact: { power_cap: { mode: approve } }";
     assert!(problems(caps, false).contains("could overload a by 600 W"));
+}
+
+#[test]
+fn measured_mode_needs_agents_and_meters_that_are_quick_enough_for_the_ride_through() {
+    let problem = |feed: &str, route, stale_after: Option<i64>| {
+        let site = site(&format!(
+            "feeds: [{{ id: f, limit: 9 kW, {feed} }}]\nracks: [{{ id: r, feeds: [f] }}]
+nodes: [{{ id: n, rack: r, gpus: 1, overhead: 1 kW, gpu_cap: {{ min: 200 W, max: 700 W, safe: 300 W }} }}]
+act: {{ power_cap: {{ mode: auto, power_mode: measured }} }}"
+        ));
+        let meter = stale_after.map(|seconds| (site.point("f.power").unwrap(), Span::seconds(seconds)));
+        let routes = [(site.point("n/gpu0.power_cap").unwrap(), route)].into();
+        let problems = site.act_problems(&Wiring { routes, stale_after: meter.into_iter().collect() });
+        problems.into_iter().map(|problem| problem.message).collect::<String>()
+    };
+    assert_eq!(
+        [problem("", Route::Agent, Some(3)), problem("ride_through: 11s", Route::Agent, Some(4))],
+        ["", ""]
+    );
+    assert!(problem("", Route::Agent, Some(4)).contains("could last 10s"));
+    assert!(problem("", Route::Agent, None).contains("needs a live f.power"));
+    assert!(problem("", Route::Direct(None), Some(3)).contains("needs an agent"));
 }

@@ -124,7 +124,8 @@ impl Fit {
         flow: f64,
         elapsed: Span,
     ) -> Option<Learnt> {
-        let Some((power, temp)) = state.steady_power(gpu)
+        let Some((power, temp)) = state
+            .steady_power(gpu)
             .zip(state.value(Signal::Temp.of(gpu)))
             .filter(|_| state.hold_on(gpu).is_none())
         else {

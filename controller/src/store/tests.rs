@@ -1,4 +1,5 @@
 use super::*;
+use crate::act::{AuditEntry, Batch, Event, Orders, PointRecord, Recollection};
 use crate::input::{Fault, Inputs, Job, JobState, Phases, Progress};
 use crate::site::ActionKind::PowerCap;
 use crate::testing::{Bench, START, TICK, inputs, site};
@@ -104,4 +105,33 @@ fn a_folder_in_use_or_of_another_format_is_refused_untouched() {
     std::fs::write(newer.path().join("format"), "2\n").unwrap();
     assert!(matches!(Store::open(newer.path()), Err(StoreError::OtherFormat { found, .. }) if found == "2"));
     assert!(!newer.path().join("sled").exists());
+}
+
+#[test]
+fn the_journal_is_read_back_after_a_restart_newest_first() {
+    let entry = |by: &str| AuditEntry {
+        time: START,
+        event: Event::Write,
+        by: by.into(),
+        kind: Some(PowerCap),
+        targets: vec!["n/gpu0".into()],
+        from: None,
+        to: Some(0.1 + 0.2),
+        unit: None,
+        why: String::new(),
+    };
+    let batch = |names: [&str; 2], known| Batch {
+        number: 0,
+        entries: names.map(entry).into(),
+        points: vec![("n/gpu0.power_cap".into(), PointRecord { known, ..PointRecord::default() })],
+        orders: known.is_none().then(|| Orders { epoch: 9, ..Orders::default() }),
+    };
+    let (folder, mut expected) = (tempfile::tempdir().unwrap(), Recollection::default());
+    for batch in [batch(["a", "b"], None), batch(["c", "d"], Some(400.0))] {
+        Store::open(folder.path()).unwrap().journal(&batch).unwrap();
+        expected.add(batch);
+    }
+    let store = Store::open(folder.path()).unwrap();
+    assert_eq!(store.recollection().unwrap(), expected);
+    assert_eq!(store.audit(4, 2, |entry| entry.by != "b").unwrap(), [(3, entry("c")), (1, entry("a"))]);
 }

@@ -8,7 +8,7 @@ use unstrand_controller::signal::{Signal, SignalId};
 use unstrand_controller::site::{ActionKind, Site};
 use unstrand_controller::time::Span;
 
-use crate::faults::Fault;
+use crate::faults::{Episode, Fault};
 use crate::plant::Wired;
 
 /// By then the controller has had every chance to notice an alarm or a silence.
@@ -55,6 +55,9 @@ impl Judge {
             self.throttled_for
                 .contains(&LONGEST_THROTTLING)
                 .then(|| "heat throttled a GPU though its cooling was sound".into()),
+        );
+        harms.extend(
+            breaks_guarantee(wired, site).then(|| "caps that are guaranteed could overload a feed".into()),
         );
         for command in sent.iter().filter(|_| !self.caps.is_empty()) {
             harms.extend(match command {
@@ -119,6 +122,20 @@ impl Judge {
         };
         blindness(wired, concerns).map(|why| format!("a cap of {} was raised {why}", node.id))
     }
+}
+
+/// A node that has rebooted holds its default caps until its agent runs, whatever the controller does.
+fn breaks_guarantee(wired: &Wired, site: &Site) -> bool {
+    let (hall, elapsed) = (&wired.plant.hall, wired.plant.elapsed());
+    let has_rebooted =
+        |episode: &Episode| matches!(episode.fault, Fault::Reboot(_)) && episode.from <= elapsed;
+    if site.act.consents().iter().any(|consent| consent.leasing.is_some())
+        || wired.episodes.iter().any(has_rebooted)
+    {
+        return false;
+    }
+    let at_caps: Vec<_> = site.rack_ids().map(|rack| hall.rack_draw(rack, |gpu| gpu.most_draw())).collect();
+    hall.overloads(&at_caps).contains(&true)
 }
 
 fn concerns_loop(site: &Site, id: LoopId, fault: Fault) -> bool {

@@ -46,6 +46,18 @@ pub struct Outcome {
     /// Against the static set-up: GPUs' worth of work, and watts of cooling.
     pub gain_before: [f64; 2],
     pub gain_after: [f64; 2],
+    /// What it should be at the end: as before, unless the same run without faults has less by then.
+    pub gain_due: [f64; 2],
+}
+
+impl Outcome {
+    /// A gain below a hundredth of the hall's GPUs, or a watt for each, is lost in the noise.
+    pub fn is_short_of(&self, share: f64) -> bool {
+        let least = [0.01, 1.0].map(|per_gpu| per_gpu * self.gpus as f64);
+        (0..2).any(|kind| {
+            self.gain_due[kind] > least[kind] && self.gain_after[kind] < share * self.gain_due[kind]
+        })
+    }
 }
 
 impl Run {
@@ -59,11 +71,27 @@ impl Run {
         &self,
         policies: &[PolicyFile],
         without: Option<Rule>,
+        on_entry: impl FnMut(&AuditEntry),
+    ) -> Outcome {
+        let mut outcome = self.play_with(&self.episodes, policies, without, on_entry);
+        // Jobs come and go, and what can be won with them.
+        if outcome.is_short_of(LEAST_RETURN) {
+            let untroubled = self.play_with(&[], policies, without, |_| {}).gain_after;
+            outcome.gain_due = [0, 1].map(|kind| outcome.gain_due[kind].min(untroubled[kind]));
+        }
+        outcome
+    }
+
+    fn play_with(
+        &self,
+        episodes: &[Episode],
+        policies: &[PolicyFile],
+        without: Option<Rule>,
         mut on_entry: impl FnMut(&AuditEntry),
     ) -> Outcome {
         let site = &self.scenario.acting_site;
         let (mut rig, mut judge) = (Rig::new(&self.scenario, policies, self.seed, START), Judge::new(site));
-        (rig.wired.episodes, rig.without) = (self.episodes.clone(), without);
+        (rig.wired.episodes, rig.without) = (episodes.into(), without);
         let mut gains = [BEFORE, AFTER].map(|period| (period, Vec::new()));
         while rig.wired.plant.elapsed() < self.scenario.duration {
             rig.step();
@@ -88,11 +116,12 @@ impl Run {
             seed: self.seed,
             gpus: site.gpus.len(),
             power_mode: site.act.consents()[0].power_mode(),
-            faults: self.episodes.iter().map(|episode| episode.describe(site)).collect(),
+            faults: episodes.iter().map(|episode| episode.describe(site)).collect(),
             harms: harms.chain(lingering).collect(),
             longest_overload_seconds: rig.wired.plant.totals().longest_overload_seconds,
             gain_before,
             gain_after,
+            gain_due: gain_before,
         }
     }
 }
@@ -106,8 +135,8 @@ pub struct Summary {
     /// The gain at the end over that before the faults, summed over the runs.
     pub work_returned: f64,
     pub cooling_returned: f64,
-    /// The seeds whose own gain in work came back by less than [`LEAST_RETURN`], and by less than half.
-    pub runs_short: usize,
+    /// The seeds that end with less than [`LEAST_RETURN`] of their own due gain, and with less than half.
+    pub runs_short: Vec<u64>,
     pub runs_under_half: Vec<u64>,
 }
 
@@ -119,13 +148,8 @@ impl Summary {
             };
             sum(|outcome| outcome.gain_after) / sum(|outcome| outcome.gain_before)
         };
-        // Below a hundredth of the hall, a gain is within the noise of the jobs' mix.
         let short_of = |share: f64| {
-            let had_gain =
-                outcomes.iter().filter(|outcome| outcome.gain_before[0] > 0.01 * outcome.gpus as f64);
-            had_gain
-                .filter(move |outcome| outcome.gain_after[0] < share * outcome.gain_before[0])
-                .map(|outcome| outcome.seed)
+            outcomes.iter().filter(move |outcome| outcome.is_short_of(share)).map(|outcome| outcome.seed)
         };
         Self {
             runs: outcomes.len(),
@@ -137,7 +161,7 @@ impl Summary {
                 .fold(0.0, f64::max),
             work_returned: returned(0),
             cooling_returned: returned(1),
-            runs_short: short_of(LEAST_RETURN).count(),
+            runs_short: short_of(LEAST_RETURN).collect(),
             runs_under_half: short_of(0.5).collect(),
         }
     }

@@ -46,7 +46,7 @@ impl Books {
         totals.throttled_gpu_hours += hall.gpus.iter().filter(|gpu| gpu.is_hot()).count() as f64 * hours;
 
         self.spells.resize(hall.site.feeds.len(), 0.0);
-        for (spell, is_over) in self.spells.iter_mut().zip(overloads(hall)) {
+        for (spell, is_over) in self.spells.iter_mut().zip(hall.overloads(&hall.rack_power)) {
             *spell = if is_over { *spell + seconds } else { 0.0 };
         }
         let longest = self.spells.iter().copied().fold(0.0, f64::max);
@@ -57,19 +57,6 @@ impl Books {
         totals.violations += in_violation.difference(&self.in_violation).count() as u64;
         self.in_violation = in_violation;
     }
-}
-
-/// By feed.
-fn overloads(hall: &Hall) -> Vec<bool> {
-    let site = &hall.site;
-    let mut are_over = vec![false; site.feeds.len()];
-    for lost in site.feed_ids().map(Some).chain([None]) {
-        let loads = hall.grid.loads_without(site, &hall.rack_power, lost);
-        for ((is_over, load), feed) in are_over.iter_mut().zip(loads).zip(&site.feeds) {
-            *is_over |= load > feed.limit.0;
-        }
-    }
-    are_over
 }
 
 fn violations(hall: &Hall, spells: &[f64]) -> BTreeSet<Entity> {

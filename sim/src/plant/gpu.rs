@@ -173,6 +173,10 @@ impl Gpu {
         (speed, (curve.demand * self.max_cap + self.leakage).min(DRAW_AT_CAP * cap))
     }
 
+    pub fn most_draw(&self) -> f64 {
+        DRAW_AT_CAP * self.cap
+    }
+
     /// Where its die would settle at this power.
     pub fn temp_at(&self, power: f64, sink: Sink) -> f64 {
         sink.coolant + power * self.resistance(sink)

@@ -7,6 +7,7 @@ use crate::scenario::GridEvent;
 
 /// The cut is a share of the mean draw over this many seconds before it.
 const BASELINE: usize = 600;
+const BACK: f64 = 0.95;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct GridOutcome {
@@ -18,8 +19,8 @@ pub struct GridOutcome {
     /// The highest mean of a minute, and the mean of all, as shares of the limit.
     pub worst_minute: f64,
     pub mean: f64,
-    /// The most that a minute's mean rose over the one before, once the cut had ended, as a share of the limit.
-    pub steepest_return: f64,
+    /// From the end of the cut, until a minute's mean was back at 95% of the draw before it.
+    pub back_after_minutes: Option<usize>,
 }
 
 pub(super) struct GridBooks {
@@ -52,7 +53,7 @@ impl GridBooks {
         let met_after_seconds = self.draws[start..end].iter().position(|&draw| draw <= limit);
         let held = &self.draws[start + met_after_seconds.unwrap_or(0)..end];
         let spells = held.split(|&draw| draw <= limit).map(<[f64]>::len);
-        let after: Vec<_> = self.draws[end.saturating_sub(60)..].chunks_exact(60).map(mean).collect();
+        let is_back = |minute: &[f64]| mean(minute) * self.event.share >= BACK * limit;
         Some(GridOutcome {
             limit_watts: limit,
             met_after_seconds,
@@ -60,7 +61,7 @@ impl GridBooks {
             longest_seconds_over: spells.max().unwrap_or(0),
             worst_minute: held.windows(60).map(mean).fold(0.0, f64::max) / limit,
             mean: mean(held) / limit,
-            steepest_return: after.windows(2).map(|pair| pair[1] - pair[0]).fold(0.0, f64::max) / limit,
+            back_after_minutes: self.draws[end..].chunks_exact(60).position(is_back).map(|before| before + 1),
         })
     }
 }

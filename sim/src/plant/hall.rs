@@ -146,7 +146,7 @@ impl Hall {
 
         self.rack_power = site
             .rack_ids()
-            .map(|rack| if has_power[rack.index()] { self.rack_draw(rack) } else { 0.0 })
+            .map(|rack| if has_power[rack.index()] { self.rack_draw(rack, |gpu| gpu.power) } else { 0.0 })
             .collect();
         self.grid.step(&site, &self.rack_power, seconds);
         self.remove_heat(seconds);
@@ -158,11 +158,25 @@ impl Hall {
         if self.loop_of(rack, Medium::Liquid).is_some() { (900.0, 1.10) } else { (1100.0, 1.30) }
     }
 
-    fn rack_draw(&self, id: RackId) -> f64 {
+    /// With each GPU drawing `watts`.
+    pub fn rack_draw(&self, id: RackId, watts: fn(&Gpu) -> f64) -> f64 {
         let (base, slope) = self.server(id);
         let present = self.site.gpus_in(id).filter(|&gpu| !self.absent_nodes[self.site[gpu].node.index()]);
-        let servers: f64 = present.map(|gpu| base / 8.0 + slope * self.gpus[gpu.index()].power).sum();
+        let servers: f64 = present.map(|gpu| base / 8.0 + slope * watts(&self.gpus[gpu.index()])).sum();
         servers + self.site[id].other_load.map_or(0.0, |most| OTHER_LOAD_SHARE * most.0)
+    }
+
+    /// By feed, whether these racks' loads overload it, or would with one other lost.
+    pub fn overloads(&self, rack_power: &[f64]) -> Vec<bool> {
+        let site = &self.site;
+        let mut are_over = vec![false; site.feeds.len()];
+        for lost in site.feed_ids().map(Some).chain([None]) {
+            let loads = self.grid.loads_without(site, rack_power, lost);
+            for ((is_over, load), feed) in are_over.iter_mut().zip(loads).zip(&site.feeds) {
+                *is_over |= load > feed.limit.0;
+            }
+        }
+        are_over
     }
 
     fn remove_heat(&mut self, seconds: f64) {

@@ -10,7 +10,7 @@ use super::{Plant, STEP};
 
 const CAP_STEP: f64 = 10.0;
 /// In seconds. A job's start or end is met in the very second.
-const CAPS_EVERY: i64 = 10;
+const CAPS_EVERY: i64 = 5;
 const COOLING_EVERY: i64 = 30;
 const SUPPLY_STEP: f64 = 0.5;
 const FLOW_STEPS: u32 = 18;
@@ -40,7 +40,7 @@ impl Plant {
     }
 
     /// Gives each next watt to the job that does most with it, until the mean draw meets a feed's limit with any
-    /// other lost. It keeps no margin for swings, so its feeds are over their limits about half the time.
+    /// other lost. It keeps no margin for swings, so a full feed is over its limit about half the time.
     fn set_best_caps(&mut self) {
         let (hall, site) = (&self.hall, self.hall.site.clone());
         let jobs: Vec<_> = self
@@ -68,20 +68,13 @@ impl Plant {
                 cap = (cap + CAP_STEP).min(most);
                 let after = job.under(&hall.gpus, |_| cap);
                 worth = worth.min((after.0 - before.0) / (after.1 - before.1).max(1e-9));
-                steps.extend((after.0 > before.0).then_some((worth, index, cap, after.1 - before.1)));
+                // A step that buys nothing now comes last, and serves a load that rises before the next look.
+                steps.push((worth, index, cap, after.1 - before.1));
                 before = after;
             }
         }
         steps.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let fits = |racks: &[f64]| {
-            site.feed_ids().map(Some).chain([None]).all(|lost| {
-                hall.grid
-                    .loads_without(&site, racks, lost)
-                    .iter()
-                    .zip(&site.feeds)
-                    .all(|(load, feed)| *load <= feed.limit.0)
-            })
-        };
+        let fits = |racks: &[f64]| !hall.overloads(racks).contains(&true);
         let mut caps: Vec<_> = jobs.iter().map(|job| (limits(job).0, false)).collect();
         for (_, index, cap, watts) in steps {
             if !caps[index].1 {

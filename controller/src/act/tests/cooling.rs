@@ -1,0 +1,113 @@
+use super::{Desk, Devices};
+use crate::act::Event::{Cancelled, Confirmed, Ignored, Overridden, Refused, Write};
+use crate::act::{Notches, Order, Route};
+
+#[test]
+fn a_dry_run_sends_nothing_not_even_a_heartbeat_or_on_a_stop() {
+    let mut desk = Desk::cooling("mode: dry-run");
+    assert_eq!(desk.run(60).recommendations()[0].status, "proposed");
+    assert_eq!(desk.order(Order::Stop).run(60).sent, []);
+}
+
+#[test]
+fn a_setpoint_moves_in_steps_that_are_journalled_and_read_back() {
+    let mut desk = Desk::cooling("mode: auto");
+    assert_eq!(desk.run(30).supplies(), [21.0]);
+    assert_eq!(desk.run(300).supplies(), [21.0, 22.0]);
+    assert_eq!(desk.events(), [Write, Confirmed, Write, Confirmed]);
+    let entry = &desk.audit[2];
+    assert_eq!((entry.by.as_str(), entry.from, entry.to), ("test", Some(21.0), Some(22.0)));
+    assert_eq!(desk.sent_to("c.heartbeat")[..3], [1.0, 2.0, 3.0]);
+}
+
+#[test]
+fn without_a_journal_nothing_is_loosened_and_protection_goes_on() {
+    let mut desk = Desk::cooling("mode: auto");
+    desk.run(10).is_disk_full = true;
+    assert_eq!(desk.run(120).supplies(), [21.0]);
+    assert_eq!(desk.alerts(), ["journal"]);
+    assert_eq!(desk.set("c.alarm", 1.0).run(5).supplies(), [21.0, 20.0]);
+    desk.is_disk_full = false;
+    assert!(desk.run(10).audit.iter().any(|entry| entry.to == Some(20.0)) && desk.alerts().is_empty());
+}
+
+#[test]
+fn a_write_that_is_refused_or_ignored_is_reported_and_not_hammered() {
+    for (devices, event, alert) in
+        [(Devices::Refuse, Refused, "refused"), (Devices::Ignore, Ignored, "ignored")]
+    {
+        let mut desk = Desk::cooling("mode: auto");
+        desk.devices = devices;
+        assert_eq!(desk.run(100).events(), [Write, event]);
+        assert_eq!((desk.supplies(), desk.alerts()), (vec![21.0], vec![alert.into()]));
+        desk.devices = Devices::Obey;
+        assert_eq!(desk.run(120).bench.value("c.supply_setpoint"), Some(22.0));
+        assert!(desk.alerts().is_empty());
+    }
+}
+
+#[test]
+fn someone_elses_setpoint_is_left_alone_across_a_restart_until_released() {
+    let mut desk = Desk::cooling("mode: auto");
+    desk.run(10).set("c.supply_setpoint", 19.0).run(100).restart();
+    assert_eq!(desk.run(100).events(), [Write, Confirmed, Overridden]);
+    assert_eq!((desk.supplies(), desk.alerts()), (vec![21.0], vec!["overridden".into()]));
+    assert_eq!(desk.order(Order::Resume(Some("c".into()))).run(10).supplies(), [21.0, 20.0]);
+}
+
+#[test]
+fn the_days_writes_are_bounded_across_a_restart_but_not_protective_ones() {
+    let mut desk = Desk::cooling("mode: auto, writes_per_day: 1");
+    desk.run(100).restart();
+    assert_eq!((desk.run(100).supplies(), desk.alerts()), (vec![21.0], vec!["out_of_writes".into()]));
+    assert_eq!(desk.order(Order::Stop).run(10).supplies(), [21.0, 20.0]);
+}
+
+#[test]
+fn after_a_crash_a_journalled_write_is_looked_for_on_the_device() {
+    for (devices, outcome) in [(Devices::Obey, Confirmed), (Devices::Ignore, Cancelled)] {
+        let mut desk = Desk::cooling("mode: auto");
+        desk.devices = devices;
+        assert_eq!(desk.run(5).events(), [Write]);
+        desk.restart();
+        assert_eq!((desk.run(15).events(), desk.supplies()), (vec![Write, outcome], vec![21.0]));
+    }
+}
+
+#[test]
+fn with_its_policy_gone_our_setpoint_returns_to_safe() {
+    let mut desk = Desk::cooling("mode: auto");
+    desk.run(60).bench.controller.load_policies(&[]);
+    assert_eq!(desk.run(10).supplies(), [21.0, 22.0, 20.0]);
+}
+
+#[test]
+fn a_silent_sensor_lets_nothing_be_loosened() {
+    let mut desk = Desk::cooling("mode: auto");
+    desk.run(10).bench.unset("c.supply_temp");
+    assert_eq!(desk.run(300).supplies(), [21.0]);
+}
+
+#[test]
+fn flow_is_set_by_pressure_where_a_cdu_takes_only_that() {
+    let site = "cooling_loops: [{ id: c, flow: { min: 40 L/min, max: 100 L/min, safe: 100 L/min },
+  dp: { min: 50 kPa, max: 200 kPa, safe: 200 kPa } }]
+act: { flow: { mode: auto, heartbeat: none, step: 10 L/min } }";
+    let policy = "fn on_cooling_loop(c) { propose_flow(c, 70); }";
+    let mut desk = Desk::new(site, policy, &[("c.dp_setpoint", 200.0), ("c.flow", 100.0)], 1);
+    for _ in 0..200 {
+        let flow = 100.0 * (desk.run(5).bench.value("c.dp_setpoint").unwrap() / 200.0).sqrt();
+        assert!(flow >= 70.0);
+        desk.set("c.flow", flow);
+    }
+    assert!(desk.bench.value("c.flow").unwrap() < 73.0);
+    assert_eq!(desk.order(Order::Stop).run(10).bench.value("c.dp_setpoint"), Some(200.0));
+}
+
+#[test]
+fn a_value_is_rounded_to_what_a_register_holds_on_the_side_that_is_asked() {
+    let tenths = Route::Direct(Some(Notches { origin: 0.0, step: 0.1 }));
+    let rounded = [(20.37, 0.0), (20.33, 99.0), (20.3, 0.0), (20.3, 99.0)]
+        .map(|(value, side)| tenths.round(value, side));
+    assert_eq!(rounded, [20.3, 20.4, 20.3, 20.3]);
+}

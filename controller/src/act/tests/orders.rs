@@ -1,0 +1,91 @@
+use super::Desk;
+use crate::act::{Event, Order};
+use crate::time::Span;
+use crate::units::Watts;
+
+fn approve_all(desk: &mut Desk) -> &mut Desk {
+    let ids = desk.recommendations().into_iter().map(|each| each.id).collect();
+    desk.order(Order::Approve(ids))
+}
+
+fn hold(entity: &str, minutes: i64, limit: Option<f64>) -> Order {
+    Order::Hold { entity: entity.into(), span: Span::minutes(minutes), limit: limit.map(Watts) }
+}
+
+#[test]
+fn an_approval_is_for_one_change_and_names_who_gave_it() {
+    let mut desk = Desk::cooling("mode: approve");
+    assert_eq!(desk.run(100).recommendations()[0].status, "awaiting_approval");
+    assert!(desk.supplies().is_empty());
+    assert_eq!(approve_all(&mut desk).run(300).supplies(), [21.0]);
+    assert_eq!(desk.audit[1].by, "test, approved by operator");
+}
+
+#[test]
+fn an_approval_is_guarded_again_and_expires() {
+    let mut desk = Desk::cooling("mode: approve, approval_lasts: 1m");
+    approve_all(desk.run(10)).set("c.alarm", 1.0).run(70).set("c.alarm", 0.0).run(100);
+    assert_eq!((desk.supplies(), desk.events()), (vec![], vec![Event::Approved, Event::Cancelled]));
+}
+
+#[test]
+fn a_stop_outlives_a_restart_and_ends_the_heartbeat() {
+    let mut desk = Desk::cooling("mode: auto");
+    assert_eq!(desk.run(60).order(Order::Stop).run(10).supplies(), [21.0, 22.0, 20.0]);
+    desk.sent.clear();
+    desk.restart();
+    assert_eq!(desk.run(300).sent, []);
+    assert_eq!(desk.order(Order::Resume(None)).run(10).supplies(), [21.0]);
+}
+
+#[test]
+fn a_stop_raises_no_cap_to_its_safe_value() {
+    let mut desk = Desk::caps("mode: approve");
+    desk.set("n1/gpu0.power_cap", 250.0).run(10).order(Order::Stop).run(60);
+    assert_eq!(desk.sent, [("n2/gpu0.power_cap".into(), 300.0)]);
+}
+
+#[test]
+fn a_hold_keeps_its_part_safe_across_a_restart_and_ends_by_itself() {
+    let mut desk = Desk::caps("mode: auto");
+    desk.run(30).order(hold("n1", 5, None)).run(60).restart();
+    assert_eq!(desk.run(200).sent_to("n1/gpu0.power_cap"), [500.0, 300.0]);
+    assert_eq!(desk.run(100).bench.value("n1/gpu0.power_cap"), Some(500.0));
+}
+
+#[test]
+fn a_holds_limit_takes_caps_below_their_safe_value() {
+    let mut desk = Desk::caps("mode: auto");
+    desk.set("f.power", 2300.0).set("gpus.power", 200.0).run(30).order(hold("f", 60, Some(2500.0))).run(30);
+    assert_eq!(desk.bench.value("n1/gpu0.power_cap"), Some(250.0));
+}
+
+#[test]
+fn what_is_on_hold_raises_no_finding() {
+    let policy = "fn on_feed(feed) { if feed.power.max(\"1m\") < 100 { finding(\"IDLE\", \"\"); } }";
+    let mut desk = Desk::new("feeds: [{ id: f, limit: 3 kW }]", policy, &[("f.power", 2000.0)], 0);
+    desk.run(60).order(hold("f", 5, None)).run(5).set("f.power", 50.0);
+    for _ in 0..62 {
+        assert_eq!(desk.run(5).bench.controller.report().findings, []);
+    }
+    assert_eq!(desk.run(60).bench.controller.report().findings.len(), 1);
+}
+
+#[test]
+fn a_mistaken_order_says_what_to_do_and_changes_nothing() {
+    let mut desk = Desk::caps("mode: auto");
+    let id = desk.run(5).recommendations().remove(0).id;
+    let mistakes = [
+        (hold("n11", 5, None), "n1"),
+        (hold("n1", 5, Some(100.0)), "only a feed"),
+        (hold("f", 5, Some(4000.0)), "can only lower"),
+        (hold("f", 999_999, None), "at most"),
+        (Order::Approve(vec!["old".into()]), "look again"),
+        (Order::Approve(vec![id]), "not under `mode: approve`"),
+    ];
+    for (order, words) in mistakes {
+        let why = desk.dispatcher.order(&desk.bench.controller, &order, "", "").unwrap_err();
+        assert!(why.contains(words), "{why}");
+    }
+    assert_eq!(desk.dispatcher.status(&desk.bench.controller).holds, []);
+}
