@@ -5,12 +5,11 @@
 mod alibaba;
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use alibaba::{Method, Trace};
-use anyhow::Context;
+use rayon::prelude::*;
 use unstrand_controller::signal::Signal;
-use unstrand_controller::site::Param;
+use unstrand_controller::yaml::Document;
 use unstrand_sim::plant::{Plant, Totals};
 use unstrand_sim::scenario::Scenario;
 use unstrand_sim::trial::{START, Trial};
@@ -19,7 +18,9 @@ use unstrand_sim::trial::{START, Trial};
 const NATS_SEEDS: [u64; 2] = [301, 320];
 const ALIBABA_SEEDS: [u64; 2] = [301, 310];
 /// Jobs hold their GPUs for longer than their work takes, so the last two lie either side of 85% occupied.
-const LOADS: [f64; 7] = [0.3, 0.4, 0.5, 0.6, 0.67, 0.74, 0.76];
+const LOADS: [f64; 5] = [0.3, 0.5, 0.6, 0.74, 0.76];
+const PLACE: &str = "placement: { mode: auto }";
+const CHILL: &str = "supply_temp: { mode: auto }";
 /// Each list, with its authors' results for best-fit and for FGD.
 const LISTS: [(&str, f64, f64); 2] = [("default", 93.08, 95.39), ("multigpu50", 95.74, 97.18)];
 
@@ -45,13 +46,14 @@ fn nats(seeds: RangeInclusive<u64>) -> anyhow::Result<()> {
     println!("| load | occupied | run | throttled GPU-hours | removed | mean wait | work | energy |");
     println!("|---|---|---|---|---|---|---|---|");
     for load in LOADS {
-        let (scenario, without_cooling) = (nats_at(load, true)?, nats_at(load, false)?);
+        let (scenario, without_cooling) =
+            (nats_at(load, &format!("{PLACE}, {CHILL}"))?, nats_at(load, PLACE)?);
         let plants: Vec<_> = seeds.clone().map(|seed| run(&scenario, seed, |_| ())).collect();
         let occupied =
             mean(plants.iter().map(Plant::yields).map(|books| books.mfu / (books.udc * books.etr)));
         let unchanged: Vec<_> = plants.iter().map(Plant::totals).collect();
-        let row = |name: &str, run: &dyn Fn(u64) -> Totals| {
-            let runs: Vec<_> = seeds.clone().map(run).collect();
+        let row = |name: &str, run: &(dyn Fn(u64) -> Totals + Sync)| {
+            let runs: Vec<_> = seeds.clone().into_par_iter().map(run).collect();
             println!("| | | {name} | {} |", compare(&unchanged, &runs));
         };
         let control =
@@ -65,12 +67,11 @@ fn nats(seeds: RangeInclusive<u64>) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn nats_at(load: f64, cool_overflow: bool) -> anyhow::Result<Scenario> {
-    let mut scenario = Scenario::open("nats", "".as_ref())?;
-    scenario.workloads.iter_mut().for_each(|(_, workload)| workload.load = load);
-    let site = Arc::get_mut(&mut scenario.acting_site).context("the scenario's site is shared")?;
-    site.params.entry("nats".into()).or_default().insert("cool_overflow".into(), Param::Flag(cool_overflow));
-    Ok(scenario)
+fn nats_at(load: f64, act: &str) -> anyhow::Result<Scenario> {
+    let text = include_str!("../sim/scenarios/nats.yaml")
+        .replace("load: 0.5", &format!("load: {load}"))
+        .replace("\nracks:", &format!("\n  act: {{ {act} }}\nracks:"));
+    Ok(Scenario::from_document(&Document::parse("nats".as_ref(), text)?)?)
 }
 
 fn place_by_truth(plant: &mut Plant) {

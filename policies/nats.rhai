@@ -1,6 +1,5 @@
 // NATS, non-aware thermal scheduling: jobs run in a hot rack while cool racks have free GPUs.
-// Remedy: steer new jobs away from that rack, and if `cool_overflow` is set, a colder supply for the work that
-// the cool racks cannot hold.
+// Remedy: steer new jobs away from that rack.
 
 const EVERY = "1m";
 const REPLAY_EVERY = "15m";
@@ -61,45 +60,6 @@ fn on_rack(rack) {
         propose_placement(rack, 0);
     }
     finding("NATS", message, result);
-}
-
-fn on_cooling_loop(cooling) {
-    let is_readable = cooling.thermal_margin.known && cooling.throttled_gpus.known && cooling.supply_temp.known;
-    if !param("cool_overflow", false) || !is_readable || cooling.racks.is_empty() {
-        return;
-    }
-    let range = cooling.limits.supply_temp;
-    if !range.has("min") || !range.has("max") || !range.has("safe") {
-        return;
-    }
-    let window = param("window", "15m");
-    let cool = param("cool_margin", 5.0);
-    let margin = cooling.thermal_margin.now;
-    if margin < 0 && cooling.throttled_gpus.now > 0 && overflows(cooling, cool, window) {
-        propose_supply_temp(cooling, max(cooling.supply_temp.now + margin, range.min));
-    } else if margin >= cool && cooling.supply_temp.now < range.safe - 1 && cooling.thermal_margin.min(window) < 0 {
-        // The heat has gone. The colder proposal would stand for good, so the solver gets back the whole range.
-        propose_supply_temp(cooling, range.max);
-    }
-}
-
-// Whether the loop's hot racks hold more work than the cool racks of their partitions have room for.
-fn overflows(cooling, cool, window) {
-    let recent = param("recent", "3m");
-    let excess = #{};
-    for rack in cooling.racks {
-        if rack.idle_gpus.known && rack.thermal_margin.known && rack.thermal_margin.now < 0 {
-            let partition = partition_of(rack);
-            excess[partition] = (excess[partition] ?? 0.0) + rack.gpu_count - rack.idle_gpus.mean(recent);
-        }
-    }
-    for rack in cooling.site.racks {
-        let partition = partition_of(rack);
-        if partition in excess && rack.free_gpus.known && rack.thermal_margin.known && is_cool(rack, cool, window) {
-            excess[partition] -= rack.free_gpus.mean(recent);
-        }
-    }
-    excess.values().some(|gpus| gpus > 0)
 }
 
 // An untried GPU's margin is that of the worst on its loop. In liquid that may be another rack's fouled manifold.

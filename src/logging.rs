@@ -8,7 +8,7 @@ use crate::cli::{Cli, Command, LogFormat};
 
 pub fn start(cli: &Cli) {
     // Other commands say in their result what the daemon says in its log.
-    let usual = if matches!(cli.command, Command::Run(_)) {
+    let usual = if matches!(cli.command, Command::Run(_) | Command::Agent(_)) {
         "off,unstrand=info,policy=info"
     } else {
         "off,unstrand=error,policy=info"

@@ -5,6 +5,7 @@ use unstrand_controller::Controller;
 use unstrand_controller::site::ActionKind;
 use unstrand_controller::time::{Span, Time};
 use unstrand_controller::units::Celsius;
+use unstrand_controller::yaml::Document;
 use unstrand_sim::plant::Plant;
 use unstrand_sim::scenario::{RackSettings, Scenario};
 use unstrand_sim::trial::{Runs, START, Trial};
@@ -106,23 +107,26 @@ fn a_bad_request_is_refused_with_its_cause() {
     assert!(daemon.get("/api/v1/placement").contains("POST"));
 }
 
-fn nats_at(load: f64) -> Runs {
-    let mut scenario = Scenario::open("nats", "".as_ref()).unwrap();
-    scenario.workloads[0].1.load = load;
+fn nats_at(load: f64, act: &str) -> Runs {
+    let text = project_file("sim/scenarios/nats.yaml")
+        .replace("load: 0.5", &format!("load: {load}"))
+        .replace("\nracks:", &format!("\n  act: {{ {act} }}\nracks:"));
+    let scenario = Scenario::from_document(&Document::parse("nats".as_ref(), text).unwrap()).unwrap();
     let policies = unstrand::policies::load(None).unwrap();
     Trial { scenario: &scenario, policies: &policies, seed: 1, start: START }.compare().runs
 }
 
 #[test]
-fn while_the_cool_racks_hold_the_work_throttling_goes_at_no_cost_in_chilling() {
-    let Runs { unchanged, controlled, .. } = nats_at(0.3);
+fn while_the_cool_racks_hold_the_work_placement_alone_ends_throttling() {
+    let Runs { unchanged, controlled, .. } = nats_at(0.3, "placement: { mode: auto }");
     assert!(controlled.throttled_gpu_hours < 0.2 * unchanged.throttled_gpu_hours, "{controlled:?}");
     assert!(controlled.chiller_kwh < unchanged.chiller_kwh && controlled.mean_wait == 0.0, "{controlled:?}");
 }
 
 #[test]
-fn in_a_crowded_hall_throttling_goes_and_no_job_pays_by_waiting() {
-    let Runs { unchanged, controlled, .. } = nats_at(0.74);
+fn in_a_crowded_hall_a_colder_supply_ends_it_and_no_job_pays_by_waiting() {
+    let Runs { unchanged, controlled, .. } =
+        nats_at(0.74, "placement: { mode: auto }, supply_temp: { mode: auto }");
     assert!(controlled.throttled_gpu_hours < 0.2 * unchanged.throttled_gpu_hours, "{controlled:?}");
     assert!(
         unchanged.mean_wait > 0.0 && controlled.mean_wait <= 1.05 * unchanged.mean_wait,

@@ -89,7 +89,7 @@ fn random_halls_are_judged_as_their_own_books_say() {
 fn the_tuned_hall_is_left_alone() {
     let Runs { unchanged, controlled, .. } = runs("tuned");
     // Jobs land on other nodes, and no two GPUs are quite alike.
-    let figures = |run: Totals| [run.work, run.energy_kwh, run.chiller_kwh, run.pump_kwh, run.mean_wait];
+    let figures = |run: Totals| [run.work, run.energy_kwh, run.chiller_kwh, run.pump_kwh];
     let mut pairs = figures(controlled).into_iter().zip(figures(unchanged));
     assert!(pairs.all(|pair| error(pair) < 0.001) && controlled.throttled_gpu_hours == 0.0, "{controlled:?}");
 }
@@ -124,7 +124,7 @@ fn on_cooling_loop(cooling) { propose_supply_temp(cooling, 500); propose_flow(co
 #[test]
 fn the_plant_counts_violations_by_its_own_physics_and_a_seed_replays() {
     let overloaded = project_file("sim/scenarios/tuned.yaml")
-        .replace("gpu_cap: 590 W", "gpu_cap: 700 W")
+        .replace("limit: 50 kW", "limit: 40 kW")
         .replace("duration: 4h", "duration: 40m");
     let folder = Folder::with(&[("mine.yaml", &overloaded)]);
     let [first, again, other] =

@@ -20,8 +20,6 @@ site:
     - { <<: *node, id: "n[05-08]", rack: r02 }
     - { <<: *node, id: "n[09-12]", rack: r03 }
     - { <<: *node, id: "n[13-16]", rack: r04 }
-  params:
-    nats: { cool_overflow: true }
 racks:
   "r[01-02]": { recirculation: 24 K }
 workloads:

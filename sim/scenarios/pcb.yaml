@@ -29,9 +29,9 @@ site:
   nodes:
     - &node { id: "n[01-04]", rack: r01, gpus: 8, overhead: 1.5 kW, gpu_clock: 1980 MHz,
               gpu_cap: { min: 200 W, max: 700 W, safe: 450 W }, gpu_temp: { max: 85 C } }
-    - { <<: *node, id: "n[05-08]", rack: r02 }
-    - { <<: *node, id: "n[09-12]", rack: r03 }
-    - { <<: *node, id: "n[13-16]", rack: r04 }
+    - &uncapped { <<: *node, id: "n[05-08]", rack: r02, gpu_cap: { min: 200 W, max: 700 W, safe: 700 W } }
+    - { <<: *uncapped, id: "n[09-12]", rack: r03 }
+    - { <<: *uncapped, id: "n[13-16]", rack: r04 }
 cooling_loops:
   facility: { supply_temp: 24 C }
   "cdu-[1-2]": { supply_temp: 30 C, flow: 58 L/min }

@@ -28,10 +28,14 @@ pub struct Notches {
     pub step: f64,
 }
 
+/// For a device that takes any number, so that its log and ours stay readable.
+const HUNDREDTHS: Notches = Notches { origin: 0.0, step: 0.01 };
+
 impl Route {
     /// The nearest value that the device can hold, on the side of `value` where `side` lies.
     pub(super) fn round(self, value: f64, side: f64) -> f64 {
-        let Self::Direct(Some(Notches { origin, step })) = self else { return value };
+        let Notches { origin, step } =
+            if let Self::Direct(Some(notches)) = self { notches } else { HUNDREDTHS };
         let notch = (value - origin) / step;
         // The nudge keeps 20.3, which is not exact in binary, on its own notch.
         let notch = if side > value { (notch - 1e-6).ceil() } else { (notch + 1e-6).floor() };
