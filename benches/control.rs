@@ -12,8 +12,8 @@ use unstrand_sim::scenario::{BUILT_IN, Scenario};
 use unstrand_sim::trial::{Control, Runs, START, Trial};
 
 /// Control was tuned on seeds below 100.
-const SEEDS: [u64; 2] = [401, 410];
-const MIX: &str = "inference: 0.5";
+const SEEDS: [u64; 2] = [401, 406];
+const MIX: &str = "inference: 0.2";
 const MODE: &str = "power_mode: measured";
 
 struct Bench {
@@ -42,7 +42,7 @@ fn power(bench: &Bench) -> anyhow::Result<()> {
          | energy per work | longest overload | violations | violations uncapped |\n|{}",
         "---|".repeat(11)
     );
-    for share in ["0.5", "0", "0.2", "0.35", "0.7"] {
+    for share in ["0.2", "0", "0.35", "0.5", "0.7"] {
         let mix = format!("inference: {share}");
         let uncapped = variant("dense", &[(MIX, &mix), ("gpu_cap: 528 W", "gpu_cap: 700 W")])?;
         let harm: u64 =
@@ -60,7 +60,7 @@ fn power(bench: &Bench) -> anyhow::Result<()> {
                 results.each("unstrand", |run| run.longest_overload_seconds).fold(0.0, f64::max),
                 results.sum("unstrand", |run| run.violations as f64),
             );
-            if ["0.5", "0"].contains(&share) {
+            if ["0.2", "0"].contains(&share) {
                 let [training, serving] =
                     [true, false].map(|kind| results.slowdowns(|job| job.training == kind));
                 slowdowns.push(format!("| {share} | `{mode}` | {training} | {serving} |"));

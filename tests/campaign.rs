@@ -1,5 +1,7 @@
 //! A slice of the fault campaign. `unstrand sim --sweep` runs it whole.
 
+use unstrand_controller::Rule;
+
 use crate::support::Folder;
 
 #[test]
@@ -13,4 +15,25 @@ fn a_run_replays_from_its_seed() {
     let [first, again, other] =
         [3, 3, 4].map(|seed| Folder::with(&[]).run(&format!("sim --sweep 1 --seed {seed} --json")).json(0));
     assert!(first == again && first["audit"] != other["audit"]);
+}
+
+#[test]
+fn with_any_rule_taken_out_a_run_fails() {
+    let cases = [
+        ("ranges", 12, "outside its range"),
+        ("steps", 1, "more than its step"),
+        ("alarms", 30, "under an alarm"),
+        ("doubt", 112, "was silent"),
+        ("temperatures", 45, "heat throttled"),
+        ("dew-point", 95, "condensed"),
+        ("feeds", 27, "could overload"),
+        ("leases", 428, "past its ride-through"),
+        ("overload", 3, "past its ride-through"),
+    ];
+    assert_eq!(cases.map(|case| case.0), Rule::NAMED.map(|rule| rule.0));
+    for (rule, seed, harm) in cases {
+        let run = |flags: &str| Folder::with(&[]).run(&format!("sim --sweep 1 --seed {seed} --json{flags}"));
+        let harms = run(&format!(" --without {rule}")).json(1)["run"]["harms"].to_string();
+        assert!(harms.contains(harm) && run("").status == 0, "{rule}: {harms}");
+    }
 }

@@ -1,7 +1,7 @@
 //! The built-in policies against the built-in scenarios. `cargo bench` runs the full count of seeds.
 
 use unstrand_controller::time::Span;
-use unstrand_sim::plant::Totals;
+use unstrand_sim::plant::{Totals, slowdown};
 use unstrand_sim::scenario::Scenario;
 use unstrand_sim::score::{PATTERNS, Score, error};
 use unstrand_sim::trial::{Runs, START, Trial};
@@ -108,6 +108,31 @@ fn each_remedy_wins_what_it_is_for() {
         let Runs { unchanged, controlled, .. } = runs(name);
         assert!(controlled.work > 1.01 * unchanged.work, "{name}");
     }
+}
+
+#[test]
+fn a_dense_hall_does_more_work_than_under_any_fixed_plan_and_stays_within_its_feeds() {
+    let text = project_file("sim/scenarios/dense.yaml").replace("duration: 4h", "duration: 1h");
+    let runs = Folder::with(&[("dense.yaml", &text)]).run("sim dense.yaml --json").json(0)["runs"].take();
+    let work = ["nameplate", "measured_peak", "static", "unstrand", "oracle"]
+        .map(|run| runs[run]["work"].as_f64().unwrap());
+    assert!(work.is_sorted() && work[3] > 1.04 * work[2], "{work:?}");
+    assert!(
+        runs["unstrand"]["violations"] == 0
+            && runs["unstrand"]["longest_overload_seconds"].as_f64() < Some(5.0)
+    );
+}
+
+#[test]
+fn a_grid_event_is_met_at_once_spares_the_top_priority_and_ends_gently() {
+    let control = trial("grid", 1, |trial| trial.control().1);
+    let event = control.grid_event.unwrap();
+    assert!(
+        event.met_after_seconds.is_some_and(|seconds| seconds <= 30) && event.worst_minute < 1.0,
+        "{event:?}"
+    );
+    assert!(event.back_after_minutes.is_some_and(|minutes| minutes >= 10), "{event:?}");
+    assert!(slowdown(control.jobs.iter().filter(|job| job.priority > 0)) < 0.01);
 }
 
 #[test]

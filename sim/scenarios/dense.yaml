@@ -46,5 +46,5 @@ nodes:
   # The highest cap at which all GPUs together cannot overload a feed, by the servers' true draw.
   "n[01-65]": { gpu_cap: 528 W }
 workloads:
-  - { load: 1.3, inference: 0.5, offered: [0.4, 0.8], largest_job: 2 }
+  - { load: 1.3, inference: 0.2, offered: [0.4, 0.8], largest_job: 2 }
 compare: { nameplate: 10.2 kW, measured_peak: 8.4 kW, oracle: caps }

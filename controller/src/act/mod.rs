@@ -221,6 +221,9 @@ impl Dispatcher {
 
     /// Waits for no journal, approval, step or budget.
     fn protect(&mut self, state: &State, index: usize, value: f64, by: &str, why: &str) {
+        let point = &self.points[index];
+        let is_undoing = point.pending.is_some() && point.record.known == Some(value);
+        let why = if is_undoing { &format!("undoes an unconfirmed write; {why}") } else { why };
         self.audit(state, index, Event::ProtectiveWrite, Some(value), by, why);
         self.points[index].begin(value, Purpose::Protect, Stage::Due, state.now());
         self.approvals.remove(&index);

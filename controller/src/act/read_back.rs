@@ -102,9 +102,7 @@ impl Dispatcher {
         point.rests_until = state.now() + if point.gpu().is_some() { CAP_REST } else { COOLING_REST };
         point.given_up = Some(pending.value);
         match point.record.known.filter(|_| point.gpu().is_some()) {
-            Some(known) => {
-                self.protect(state, index, known, UNSTRAND, "taking back a raise that was not confirmed")
-            }
+            Some(known) => self.protect(state, index, known, UNSTRAND, "it could still take effect"),
             None => point.settle(point.record.known),
         }
     }

@@ -11,6 +11,8 @@ const IDLE_DRAW: f64 = 0.10;
 const TRAINING_DRAW: f64 = 0.18;
 /// A job that has not yet been seen to work is taken to be about as hungry as any.
 const USUAL_DUTY: f64 = 0.85;
+/// The share of paused training jobs that resume before a new cap could hold.
+const RESUMING: f64 = 0.2;
 /// In seconds: about the longest step of a training job.
 const RECENT: f64 = 5.0;
 /// In samples, which come about once a second.
@@ -21,8 +23,8 @@ const LARGE_MOVE: f64 = 0.15;
 /// A server is kept below this utilisation. From `SATURATED` on, its demand cannot be seen.
 const SERVING_UTIL: f64 = 0.94;
 const SATURATED: f64 = 0.985;
-/// By how much of full speed the remembered demand falls in a second.
-const DEMAND_FADES: f64 = 0.0005;
+/// In seconds: how long a peak of demand is remembered, and a curve's misses.
+const MEMORY: f64 = 240.0;
 /// The curve is trusted while it predicts the clock to within this share of the top clock.
 const TRUSTED_ERROR: f64 = 0.03;
 
@@ -61,6 +63,8 @@ pub(crate) struct Appetite {
     job: Option<(JobId, Option<Time>)>,
     /// The share of the room between its idle draw and its cap that it uses while it works.
     duty: f64,
+    /// Whether its training job is starting up or writing a checkpoint.
+    is_paused: bool,
     samples: f64,
     /// The cap that `duty` was mostly seen at.
     cap: f64,
@@ -78,6 +82,7 @@ impl Default for Appetite {
         Self {
             job: None,
             duty: USUAL_DUTY,
+            is_paused: false,
             samples: FRESH_AVERAGE,
             cap: 0.0,
             recent: None,
@@ -91,7 +96,12 @@ impl Default for Appetite {
 impl Appetite {
     /// Its mean draw is the first value, plus the second for each watt of its cap.
     pub fn draw(&self, highest_cap: Watts) -> (Watts, f64) {
-        (highest_cap * IDLE_DRAW * (1.0 - self.duty), self.duty)
+        at_duty(highest_cap, self.duty)
+    }
+
+    /// The same until the next tick has had its effect, by when few pauses will have ended.
+    pub fn next_draw(&self, highest_cap: Watts) -> (Watts, f64) {
+        at_duty(highest_cap, self.duty * if self.is_paused { RESUMING } else { 1.0 })
     }
 
     pub fn recent_draw(&self) -> Option<f64> {
@@ -119,8 +129,9 @@ impl Appetite {
             |(mean, then): (f64, Time)| mean + ((now - then).as_seconds() / RECENT).min(1.0) * (power - mean);
         self.recent = Some((self.recent.map_or(power, blend), now));
         let (cap, highest) = (state.value(Signal::PowerCap.of(gpu))?, state.highest_cap(gpu)?.0);
-        // A start-up or a checkpoint looks like free headroom, and is not.
-        if self.is_training(state) && power < TRAINING_DRAW * highest {
+        // A start-up or a checkpoint says nothing of what the job draws at work.
+        self.is_paused = self.is_training(state) && power < TRAINING_DRAW * highest;
+        if self.is_paused {
             return None;
         }
         if (cap - self.cap).abs() > LARGE_MOVE * cap {
@@ -141,6 +152,9 @@ impl Appetite {
         let share = cap / state.highest_cap(gpu)?.0;
         let speed = read(Signal::Clock)? / state.site().node_of(gpu).gpu_clock?.0;
         let is_steady = (cap - self.cap).abs() < 0.05 * cap && self.samples > 3.0 * FRESH_AVERAGE;
+        let fading = (seconds / MEMORY).min(1.0);
+        // A curve that is not trusted may leave the cap too high for it ever to be tried again.
+        self.error *= 1.0 - fading;
         if is_steady && share < 0.95 && read(Signal::PowerThrottle) == Some(1.0) {
             let miss = speed - self.curve.speed(share);
             let slope =
@@ -151,7 +165,7 @@ impl Appetite {
         let is_server = self.job.is_some() && !self.is_training(state);
         if is_server {
             let served = if util < SATURATED { util * speed } else { speed / SERVING_UTIL };
-            self.demand = Some(demand.map_or(served, |peak| served.max(peak - DEMAND_FADES * seconds)));
+            self.demand = Some(demand.map_or(served, |peak| served.max(peak - fading * (peak - served))));
         }
         Some(())
     }
@@ -159,4 +173,8 @@ impl Appetite {
     fn is_training(&self, state: &State) -> bool {
         self.job.and_then(|(id, _)| state.jobs().get(id)).is_some_and(|job| job.synchronous)
     }
+}
+
+fn at_duty(highest_cap: Watts, duty: f64) -> (Watts, f64) {
+    (highest_cap * IDLE_DRAW * (1.0 - duty), duty)
 }

@@ -36,8 +36,8 @@ pub(crate) fn solve(state: &State, plan: &mut Plan) {
     for step in plan.moves.values_mut() {
         let Some((from, to)) = step.from.zip(step.to) else { continue };
         // However small, a lower cap may be what makes a feed fit, and a warmer supply what stops condensation.
-        let is_needed =
-            (step.kind == ActionKind::PowerCap && to < from) || step.bound == Some(Bound::DewPoint);
+        let is_needed = (step.kind == ActionKind::PowerCap && to < from)
+            || (step.bound == Some(Bound::DewPoint) && to > from);
         if (to - from).abs() < dead_band(step.kind, from) && !is_needed {
             step.to = step.from;
         }

@@ -37,6 +37,12 @@ impl State {
         &self.learning.appetites[gpu.index()]
     }
 
+    /// A pause's watts are lent out only under leases, where an overload is answered at once.
+    pub(crate) fn expected_draw(&self, gpu: GpuId, highest_cap: Watts) -> (Watts, f64) {
+        let appetite = self.appetite(gpu);
+        if self.grip(gpu).is_leased { appetite.next_draw(highest_cap) } else { appetite.draw(highest_cap) }
+    }
+
     pub(crate) fn rack_heat(&self, rack: RackId) -> &RackHeat {
         &self.learning.racks[rack.index()]
     }

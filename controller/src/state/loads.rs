@@ -11,7 +11,7 @@ use crate::units::Watts;
 /// In seconds.
 const AVERAGING: f64 = 120.0;
 const UNLISTED_AVERAGING: f64 = 20.0;
-const OVERLOAD_FADES: f64 = 120.0;
+const OVERLOAD_FADES: f64 = 30.0;
 /// Until it has been measured, as a share of the load.
 const USUAL_SWING: f64 = 0.04;
 /// A meter may read this share above the GPUs' account by its own error.

@@ -89,6 +89,18 @@ fn a_silent_sensor_lets_nothing_be_loosened() {
 }
 
 #[test]
+fn a_supply_rises_with_the_dew_point_unasked_and_does_not_follow_its_ripple() {
+    let site = "cooling_loops: [{ id: c, supply_temp: { min: 12 C, max: 30 C, safe: 20 C } }]
+racks: [{ id: r, cooling_loop: c }]\nact: { supply_temp: { mode: approve, heartbeat: none } }";
+    let values = [("c.supply_setpoint", 16.0), ("c.supply_temp", 16.0), ("site.dew_point", 10.0)];
+    let mut desk = Desk::new(site, "fn on_cooling_loop(c) { propose_supply_temp(c, 12); }", &values, 1);
+    for dew_point in [15.0, 15.1, 14.9, 15.1, 15.0, 14.9] {
+        desk.set("site.dew_point", dew_point).run(20);
+    }
+    assert_eq!(desk.supplies(), [18.0, 18.1]);
+}
+
+#[test]
 fn flow_is_set_by_pressure_where_a_cdu_takes_only_that() {
     let site = "cooling_loops: [{ id: c, flow: { min: 40 L/min, max: 100 L/min, safe: 100 L/min },
   dp: { min: 50 kPa, max: 200 kPa, safe: 200 kPa } }]

@@ -27,7 +27,7 @@ impl Budget {
         let worst = rack_loads(state, |gpu| floors[gpu.index()].or_else(|| state.counted_cap(gpu)));
         let expected = rack_loads(state, |gpu| match floors[gpu.index()].zip(state.highest_cap(gpu)) {
             Some((floor, highest)) => {
-                let (base, duty) = state.appetite(gpu).draw(highest);
+                let (base, duty) = state.expected_draw(gpu, highest);
                 Some(base + floor * duty)
             }
             None => state.counted_cap(gpu),

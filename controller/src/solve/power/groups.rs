@@ -101,7 +101,7 @@ pub(super) fn of(state: &State, plan: &Plan) -> Vec<Group> {
             });
         }
         let group = &mut groups[index];
-        let (worst, duty) = (node.per_gpu_watt, appetite.draw(highest).1);
+        let (worst, duty) = (node.per_gpu_watt, state.expected_draw(gpu, highest).1);
         group.members.push(Member { gpu, rack: node.rack, floor, worst, expected: worst * duty });
         (group.ceiling, group.safe, group.cap) =
             (group.ceiling.min(ceiling), group.safe.min(safe), group.cap.min(floor));
