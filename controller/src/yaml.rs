@@ -41,7 +41,10 @@ impl Document {
                 .quoting(&text)
         };
         let mut root: Value = serde_yaml::from_str(&text).map_err(syntax_error)?;
-        root.apply_merge().map_err(syntax_error)?;
+        // One pass leaves the `<<` of an anchor that has one itself.
+        while has_merge(&root) {
+            root.apply_merge().map_err(syntax_error)?;
+        }
         Ok(Self { path: path.into(), text, root: Raw(root) })
     }
 
@@ -140,6 +143,14 @@ impl Raw {
         keys.iter().for_each(|key| _ = value.as_mapping_mut().map(|map| map.shift_remove(key)));
         // A value that was read from YAML can always be written as YAML.
         serde_yaml::to_string(&value).unwrap_or_default()
+    }
+}
+
+fn has_merge(value: &Value) -> bool {
+    match value {
+        Value::Mapping(mapping) => mapping.contains_key("<<") || mapping.values().any(has_merge),
+        Value::Sequence(items) => items.iter().any(has_merge),
+        _ => false,
     }
 }
 
