@@ -10,6 +10,7 @@ use unstrand_controller::act::{Route, Wiring};
 use unstrand_controller::entity::Entity;
 use unstrand_controller::problem::{KeyPath, Problem};
 use unstrand_controller::signal::Signal;
+use unstrand_controller::signal::SignalId;
 use unstrand_controller::site::Site;
 use unstrand_controller::time::Span;
 use unstrand_controller::yaml::{Raw, Scalar, any_case};
@@ -93,6 +94,16 @@ impl Source {
         }
     }
 
+    /// Where on a device each writable point lands, in words.
+    fn written_places(&self) -> Vec<(SignalId, String)> {
+        match &self.adapter {
+            Adapter::Modbus(config) => config.written_places(),
+            Adapter::Mqtt(config) => config.written_places(),
+            Adapter::Nvml(config) => config.written_places(),
+            _ => Vec::new(),
+        }
+    }
+
     /// The points whose read-back would be only the broker's echo of our own message.
     pub fn echoed_points(&self) -> Vec<Point> {
         if let Adapter::Mqtt(config) = &self.adapter { config.echoed_points() } else { Vec::new() }
@@ -109,7 +120,7 @@ pub struct Sources(pub Vec<Source>);
 impl Sources {
     pub fn from_yaml(written: Vec<Raw>, site: &Site, site_path: &Path) -> Result<Self, Vec<Problem>> {
         let (mut sources, mut problems) = (Vec::<Source>::new(), Vec::new());
-        let mut suppliers = HashMap::new();
+        let (mut suppliers, mut writers) = (HashMap::new(), HashMap::new());
         for (index, raw) in written.into_iter().enumerate() {
             let at = KeyPath::default().key("sources").index(index);
             let Ok(source) =
@@ -136,6 +147,14 @@ impl Sources {
                         .problem(format!("`{name}` already comes from the source `{earlier}`; remove one")),
                 );
             }
+            let mut places = source.written_places().into_iter();
+            problems.extend(places.find_map(|(signal, place)| {
+                let earlier = site.signal_name(writers.insert(place.clone(), signal)?);
+                let name = site.signal_name(signal);
+                let message =
+                    format!("`{name}` and `{earlier}` would both be written to {place}; correct one");
+                Some(at.key("points").key(&name).problem(message))
+            }));
             sources.push(source);
         }
         if problems.is_empty() { Ok(Self(sources)) } else { Err(problems) }
@@ -264,6 +283,22 @@ mod tests {
                 format!("{modbus}{good}\n{}{good}", modbus.replace("id: m", "id: other")),
                 16,
                 "already comes from the source `m`",
+            ),
+            (
+                format!(
+                    "{modbus}cdu.supply_setpoint: {{ holding: 4, type: f32, unit: C, writable: true }}
+      cdu.heartbeat: {{ holding: 5, type: u16, writable: true }}"
+                ),
+                12,
+                "would both be written to register 5 of unit 1",
+            ),
+            (
+                format!(
+                    "{mqtt}cdu.supply_setpoint: {{ topic: a, unit: C, writable: true, write_topic: set }}
+      cdu.heartbeat: {{ topic: b, writable: true, write_topic: set }}"
+                ),
+                12,
+                "would both be written to the topic set",
             ),
             (format!("{mqtt}a.power: {{ topic: 'hall/#', unit: W }}"), 11, "one exact topic"),
             (

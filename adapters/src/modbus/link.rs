@@ -44,7 +44,10 @@ impl<'a> Link<'a> {
     /// One register goes by function 6, unless the device knows only function 16.
     pub async fn write(&mut self, start: u16, words: &[u16]) -> Result<Result<(), ExceptionCode>, String> {
         if let [word] = *words {
-            let echoes = |response| (response == Response::WriteSingleRegister(start, word)).then_some(());
+            // Some devices answer with what they now hold, which is for the read-back to judge.
+            let echoes = |response| {
+                matches!(response, Response::WriteSingleRegister(at, _) if at == start).then_some(())
+            };
             match self.call(Request::WriteSingleRegister(start, word), echoes).await? {
                 Err(ExceptionCode::IllegalFunction) => {}
                 answer => return Ok(answer),

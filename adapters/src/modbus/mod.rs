@@ -134,6 +134,15 @@ impl RegisterPoint {
 }
 
 impl Config {
+    pub fn written_places(&self) -> Vec<(SignalId, String)> {
+        let Self { address, unit_id, .. } = self;
+        let place = |word| format!("register {word} of unit {unit_id} at {address}");
+        let writable = self.points.iter().filter(|each| each.point.route.is_some());
+        writable
+            .flat_map(|each| (each.address.into()..each.end()).map(|word| (each.point.signal, place(word))))
+            .collect()
+    }
+
     pub fn points(&self) -> Vec<Point> {
         self.points.iter().map(|register| register.point).collect()
     }

@@ -136,6 +136,15 @@ fn resolve_point(
 }
 
 impl Config {
+    pub fn written_places(&self) -> Vec<(SignalId, String)> {
+        let place = |each: &TopicPoint| {
+            let (topic, pointer) = each.write.as_ref()?;
+            let key = if pointer.is_empty() { String::new() } else { format!("`{pointer}` of ") };
+            Some((each.point.signal, format!("{key}the topic {topic} at {}", self.address)))
+        };
+        self.topics.values().flatten().filter_map(place).collect()
+    }
+
     pub fn echoed_points(&self) -> Vec<Point> {
         let points =
             self.topics.iter().flat_map(|(topic, points)| points.iter().map(move |point| (topic, point)));

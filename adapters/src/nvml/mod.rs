@@ -10,7 +10,7 @@ use serde::Deserialize;
 use unstrand_controller::act::Route;
 use unstrand_controller::entity::{EntityKind, GpuId};
 use unstrand_controller::problem::{KeyPath, Problem, beside};
-use unstrand_controller::signal::Signal;
+use unstrand_controller::signal::{Signal, SignalId};
 use unstrand_controller::site::Site;
 use unstrand_controller::time::Span;
 use unstrand_controller::yaml::Scalar;
@@ -68,6 +68,16 @@ impl File {
 }
 
 impl Config {
+    pub fn written_places(&self) -> Vec<(SignalId, String)> {
+        let place = |(index, (gpu, uuid)): (usize, &(GpuId, Option<String>))| {
+            (
+                Signal::PowerCap.of(*gpu),
+                format!("GPU {} of this machine", uuid.clone().unwrap_or(index.to_string())),
+            )
+        };
+        self.gpus.iter().enumerate().filter(|_| self.is_writable).map(place).collect()
+    }
+
     pub fn points(&self) -> Vec<Point> {
         let route = self.is_writable.then_some(Route::Direct(None));
         self.gpus.iter().flat_map(|&(gpu, _)| points_of(gpu, route)).collect()

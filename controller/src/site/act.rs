@@ -1,7 +1,7 @@
 //! The `act` block: which kinds of action the operator consents to, and where.
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Range, Site};
 use crate::entity::{Entity, EntityKind};
@@ -83,6 +83,9 @@ impl ActMode {
     }
 }
 
+/// In kelvin, where `act` states none.
+pub(crate) const USUAL_SUPPLY_STEP: f64 = 0.5;
+
 /// The operator's consent to one kind of action.
 #[derive(Clone, Debug)]
 pub struct Consent {
@@ -139,6 +142,8 @@ pub(super) struct ActFile {
 struct ConsentFile<T> {
     #[serde(deserialize_with = "any_case")]
     mode: ActMode,
+    /// Left blank, it must not mean everywhere.
+    #[serde(default, deserialize_with = "stated")]
     only: Option<Vec<Scalar>>,
     step: Option<T>,
     every: Option<Span>,
@@ -150,6 +155,10 @@ struct ConsentFile<T> {
     share: Option<bool>,
     lease: Option<Span>,
     cap_delay: Option<Span>,
+}
+
+fn stated<'de, D: Deserializer<'de>>(list: D) -> Result<Option<Vec<Scalar>>, D::Error> {
+    Ok(Some(Option::deserialize(list)?.unwrap_or_default()))
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -195,6 +204,7 @@ fn resolve<T: Measure + DeserializeOwned>(
     let is_written = kind != ActionKind::Placement;
     let step = file.step.map(T::value);
     let mistakes = [
+        ("only", file.only.as_ref().is_some_and(Vec::is_empty), "is empty; list ids, or use `mode: dry-run`"),
         ("step", step == Some(0.0), "must be above zero"),
         ("writes_per_day", file.writes_per_day == Some(0), "must be above zero"),
         ("step", step.is_some() && !is_written, "placement has none; remove it"),
@@ -247,7 +257,7 @@ impl Consent {
         if self.leasing.is_some() { "measured" } else { "guaranteed" }
     }
 
-    fn covers(&self, site: &Site, target: Entity) -> bool {
+    pub(super) fn covers(&self, site: &Site, target: Entity) -> bool {
         let Some(only) = &self.only else { return true };
         let (node, rack) = match target {
             Entity::Gpu(gpu) => (Some(site[gpu].node), site.rack_of(gpu)),

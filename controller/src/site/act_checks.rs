@@ -1,8 +1,8 @@
 //! What `act` asks for, but the rest of the site file does not support.
 
-use super::{ActionKind, Consent, Leasing, Site};
-use crate::act::{Route, Wiring};
-use crate::entity::{GpuId, LoopId};
+use super::{ActionKind, Consent, Leasing, Site, USUAL_SUPPLY_STEP};
+use crate::act::{Notches, Route, Wiring};
+use crate::entity::{Entity, GpuId, LoopId};
 use crate::problem::Problem;
 use crate::signal::Signal;
 use crate::time::Span;
@@ -12,7 +12,8 @@ const SHORTEST_LEASE: Span = Span::seconds(3);
 
 impl Site {
     pub fn act_problems(&self, wiring: &Wiring) -> Vec<Problem> {
-        let mut problems = Vec::new();
+        let mut problems: Vec<_> =
+            self.act.consents().iter().filter_map(|consent| self.shadowing(consent)).collect();
         for consent in self.act.allowing_writes() {
             let is_covered =
                 |target| self.consent(consent.kind, target).is_some_and(|its| std::ptr::eq(its, consent));
@@ -32,6 +33,23 @@ impl Site {
             problems.extend(messages.into_iter().map(|message| consent.at.problem(message)));
         }
         problems
+    }
+
+    /// An exception that is listed after its rule would be passed over in silence.
+    fn shadowing(&self, consent: &Consent) -> Option<Problem> {
+        let targets: Vec<Entity> = match consent.kind {
+            ActionKind::PowerCap => self.gpu_ids().map(Entity::from).collect(),
+            ActionKind::Placement => self.node_ids().map(Entity::from).collect(),
+            _ => self.loop_ids().map(Entity::from).collect(),
+        };
+        let mut firsts = (targets.into_iter().filter(|&target| consent.covers(self, target)))
+            .filter_map(|target| self.consent(consent.kind, target))
+            .peekable();
+        (firsts.peek().is_some() && firsts.all(|first| !std::ptr::eq(first, consent))).then(|| {
+            consent
+                .at
+                .problem("this entry never applies, as earlier ones cover all that it does; put it first")
+        })
     }
 
     fn cap_problems(&self, gpus: &[GpuId]) -> impl Iterator<Item = String> {
@@ -91,7 +109,19 @@ impl Site {
         }
         let is_by_pressure =
             wiring.setpoint(kind, id.into()).is_some_and(|point| point.signal == Signal::DpSetpoint);
+        let step = consent.step.or((kind == ActionKind::SupplyTemp).then_some(USUAL_SUPPLY_STEP));
+        let notch = match wiring.setpoint(kind, id.into()).and_then(|point| wiring.route(point)) {
+            Some(Route::Direct(Some(Notches { step, .. }))) if !is_by_pressure => step,
+            _ => 0.0,
+        };
         let lacks = [
+            (
+                step.is_some_and(|step| step < notch - 1e-6),
+                format!(
+                    "a `step` of at least {}, the least that its register can change by",
+                    (notch * 1e3).ceil() / 1e3
+                ),
+            ),
             (self.range(kind, id.into()).safe.is_none(), format!("its `{}.safe`; add it", kind.name())),
             (
                 !consent.without_heartbeat && wiring.route(Signal::Heartbeat.of(id)).is_none(),

@@ -20,6 +20,7 @@ use std::ops::Index;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+pub(crate) use self::act::USUAL_SUPPLY_STEP;
 pub use self::act::{Act, ActMode, ActionKind, Consent, Leasing};
 pub use self::build::SiteFile;
 pub use self::file::{Coolant, Medium, Param, Prices, Retention};
@@ -244,7 +245,7 @@ impl Site {
 
     /// The entity called `name` among `kinds`, or a message with the nearest valid name.
     pub fn find(&self, name: &str, kinds: &[EntityKind]) -> Result<Entity, String> {
-        let wanted = if let [kind] = kinds { kind.name() } else { "fitting entity" };
+        let wanted = kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(" or ");
         match self.entity(name) {
             Some(entity) if kinds.contains(&entity.kind()) => Ok(entity),
             Some(entity) => Err(format!("`{name}` is a {}; name a {wanted} here", entity.kind().name())),
@@ -253,11 +254,8 @@ impl Site {
                     kinds.iter().flat_map(|&kind| (0..self.count(kind)).map(move |index| kind.entity(index)));
                 // Spelling is compared for one error after another, so a huge site offers only its first names.
                 let names = entities.take(2000).map(|entity| self.name_of(entity));
-                Err(format!(
-                    "no {} has the id `{name}`; {}",
-                    wanted.trim_start_matches("fitting "),
-                    suggest(name, names)
-                ))
+                let wanted = if kinds.len() == 1 { &wanted } else { "entity" };
+                Err(format!("no {wanted} has the id `{name}`; {}", suggest(name, names)))
             }
         }
     }

@@ -1,4 +1,4 @@
-use crate::act::{Route, Wiring};
+use crate::act::{Notches, Route, Wiring};
 use crate::signal::Signal;
 use crate::testing::{assert_near, parse_site, site};
 use crate::time::Span;
@@ -140,4 +140,32 @@ act: {{ power_cap: {{ mode: auto, power_mode: measured }} }}"
     assert!(problem("", Route::Agent, Some(4)).contains("could last 10s"));
     assert!(problem("", Route::Agent, None).contains("needs a live f.power"));
     assert!(problem("", Route::Direct(None), Some(3)).contains("needs an agent"));
+}
+
+#[test]
+fn no_slip_in_act_widens_consent_or_stalls_it() {
+    let hall = "cooling_loops: [{ id: a, supply_temp: { safe: 20 C } }, { id: b, supply_temp: { safe: 20 C } }]\nact:";
+    for only in ["only:", "only: []"] {
+        let error = parse_site(&format!("{hall}\n  supply_temp:\n    mode: auto\n    {only}")).err().unwrap();
+        assert!(error.contains("only: is empty"), "{error}");
+    }
+    let problems = |consents: &str| {
+        let site = site(&format!("{hall} {{ supply_temp: [{consents}] }}"));
+        let whole_degrees = Route::Direct(Some(Notches { origin: 0.0, step: 1.0 }));
+        let routes = [(site.point("a.supply_setpoint").unwrap(), whole_degrees)].into();
+        let problems = site.act_problems(&Wiring { routes, ..Wiring::default() });
+        problems.into_iter().map(|problem| problem.message).collect::<String>()
+    };
+    let (rule, exception) = ("{ mode: auto, step: 1 K, heartbeat: none }", "{ mode: dry-run, only: [b] }");
+    assert_eq!(problems(&format!("{exception}, {rule}")), "");
+    assert!(problems(&format!("{rule}, {exception}")).contains("never applies"));
+    assert!(problems("{ mode: auto, heartbeat: none }").contains("`step` of at least 1,"));
+}
+
+#[test]
+fn an_anchor_may_itself_be_a_merge() {
+    let site = site(
+        "feeds: [&a { id: a, limit: 7 kW }, &b { <<: *a, id: b }, &c { <<: *b, id: c }, { <<: *c, id: d }]",
+    );
+    assert_eq!((site.feeds[3].id.as_str(), site.feeds[3].limit.0), ("d", 7000.0));
 }
