@@ -29,7 +29,7 @@ fn main() -> anyhow::Result<()> {
     let chosen: Vec<u64> = arguments.iter().filter_map(|argument| argument.parse().ok()).collect();
     let [first, last] = chosen.try_into().unwrap_or(SEEDS);
     let bench = Bench { policies: unstrand::policies::load(None)?, seeds: (first..=last).collect() };
-    let parts: [(&str, fn(&Bench) -> _); 3] = [("power", power), ("cooling", cooling), ("grid", grid)];
+    let parts = [("power", power as fn(&Bench) -> _), ("cooling", cooling), ("grid", grid)];
     let is_named = |part: &str| arguments.iter().any(|argument| argument == part);
     let runs_all = !parts.iter().any(|part| is_named(part.0));
     parts.iter().filter(|part| runs_all || is_named(part.0)).try_for_each(|part| part.1(&bench))

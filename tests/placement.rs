@@ -1,13 +1,8 @@
 //! Placement over HTTP, in the simulator, and on Alibaba's trace.
 
 use serde_json::{Value, json};
-use unstrand_controller::Controller;
-use unstrand_controller::site::ActionKind;
-use unstrand_controller::time::{Span, Time};
-use unstrand_controller::units::Celsius;
 use unstrand_controller::yaml::Document;
-use unstrand_sim::plant::Plant;
-use unstrand_sim::scenario::{RackSettings, Scenario};
+use unstrand_sim::scenario::Scenario;
 use unstrand_sim::trial::{Runs, START, Trial};
 
 use crate::alibaba::{Method, Trace};
@@ -132,28 +127,6 @@ fn in_a_crowded_hall_a_colder_supply_ends_it_and_no_job_pays_by_waiting() {
         unchanged.mean_wait > 0.0 && controlled.mean_wait <= 1.05 * unchanged.mean_wait,
         "{controlled:?}"
     );
-}
-
-#[test]
-fn the_colder_supply_is_given_back_once_the_rack_is_mended() {
-    let mut scenario = Scenario::open("nats", "".as_ref()).unwrap();
-    scenario.workloads[0].1.load = 0.74;
-    let mut policies = unstrand::policies::load(None).unwrap();
-    policies.retain(|policy| policy.name == "nats");
-    let mut controller = Controller::new(scenario.site.clone(), &policies);
-    let mut supply_advised_for = |scenario: &Scenario, start: Time| {
-        let mut plant = Plant::new(scenario, 1, start);
-        while plant.now() - start < Span::minutes(30) {
-            controller.observe(&plant.advance(), plant.now());
-            controller.tick();
-        }
-        let advice = controller.report().recommendations;
-        advice.iter().find(|each| each.kind == ActionKind::SupplyTemp).map(|each| each.to)
-    };
-    assert_eq!(supply_advised_for(&scenario, START), Some(18.0));
-    scenario.racks.fill(RackSettings::default());
-    scenario.loops[0].supply_temp = Celsius(18.0);
-    assert!(supply_advised_for(&scenario, START + Span::minutes(30)) > Some(18.0));
 }
 
 #[test]

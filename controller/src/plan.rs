@@ -218,6 +218,11 @@ impl Bound {
             Self::UnknownLoad(entity) => {
                 format!("the unknown load of {}; `unstrand check` says what to add", name(entity))
             }
+            Self::Temperature(Entity::Gpu(gpu))
+                if let Some(cap) = state.cap_to_cool(gpu).filter(|&cap| Some(cap) > state.worst_cap(gpu)) =>
+            {
+                format!("the temperature limit of {}, should it draw {cap}", name(gpu.into()))
+            }
             Self::Temperature(entity) => format!("the temperature limit of {}", name(entity)),
             Self::NoTemperature(entity) => {
                 format!("{}, which has no temperature limit or no reading under load", name(entity))

@@ -54,7 +54,7 @@ pub struct Hold {
 
 #[derive(Args)]
 pub struct Approve {
-    /// Recommendations, by id. Without any, those that wait are listed
+    /// Recommendations by id, or the node, rack, feed or loop that they are in. Without any, those that wait are listed
     #[arg(value_name = "ID", conflicts_with = "all")]
     pub ids: Vec<String>,
     /// Approve all that wait

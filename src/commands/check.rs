@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use unstrand_adapters::files::Request;
 use unstrand_controller::Controller;
+use unstrand_controller::entity::Entity;
 use unstrand_controller::input::Inputs;
 use unstrand_controller::problem::FileErrors;
 use unstrand_controller::signal::SignalId;
@@ -171,7 +172,15 @@ fn text(setup: &Setup, checked: &Checked) -> String {
     });
     let acts = checked.acts.iter().map(|acting| {
         let power_mode = acting.power_mode.map(|mode| format!(", {mode}")).unwrap_or_default();
-        format!("{} of {}: {}{power_mode}", acting.kind.name(), names(&acting.targets), acting.mode)
+        let place = |&target: &&str| match site.entity(target)? {
+            Entity::Gpu(gpu) => Some(site.node_of(gpu).id.as_str()),
+            other => Some(site.name_of(other)),
+        };
+        let mut places: Vec<_> = acting.targets.iter().filter_map(place).collect();
+        places.dedup();
+        let gpus = acting.power_mode.map(|_| format!("{} in ", count(acting.targets.len(), "GPU", "GPUs")));
+        let (kind, gpus) = (acting.kind.name(), gpus.unwrap_or_default());
+        format!("{kind} ({}{power_mode}): {gpus}{}", acting.mode, places.join(", "))
     });
     [
         format!(

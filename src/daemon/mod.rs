@@ -148,19 +148,23 @@ impl Daemon {
         self.snapshots.borrow().clone()
     }
 
-    /// Returns the plant to its safe values, stops the sources, and returns once all that they read is in the store.
-    pub async fn stop(mut self) -> anyhow::Result<()> {
+    async fn leave(&self) -> anyhow::Result<()> {
         let (deadline, mut arrivals) = (Instant::now() + LEAVING, self.inbox.changes());
-        while self.can_write {
+        while Instant::now() < deadline {
             self.pulse(Pulse::Leave).await?;
             if self.snapshot().is_settled {
-                break;
-            } else if tokio::time::timeout_at(deadline.into(), arrivals.changed()).await.is_err()
-                || Instant::now() > deadline
-            {
-                tracing::warn!("not every safe value was confirmed; heartbeats and leases now lapse");
-                break;
+                return Ok(());
             }
+            _ = tokio::time::timeout_at(deadline.into(), arrivals.changed()).await;
+        }
+        tracing::warn!("not every safe value was confirmed; heartbeats and leases now lapse");
+        Ok(())
+    }
+
+    /// Returns the plant to its safe values, stops the sources, and returns once all that they read is in the store.
+    pub async fn stop(mut self) -> anyhow::Result<()> {
+        if self.can_write {
+            self.leave().await?;
         }
         self.tasks.shutdown().await;
         self.pulse(Pulse::Intake).await?;

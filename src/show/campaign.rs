@@ -13,9 +13,10 @@ pub fn run(outcome: &Outcome) -> String {
     };
     let harms = outcome.harms.iter().take(FAILURES_SHOWN).map(|harm| format!("FAILED: {harm}"));
     let gains = format!("gain: {} before; {} after", gain(outcome.gain_before), gain(outcome.gain_after));
+    let passed = outcome.harms.is_empty().then(|| "passed: no harm was done".into());
     let title =
         format!("Seed {} (simulated): {} GPUs in {} mode", outcome.seed, outcome.gpus, outcome.power_mode);
-    section(&title, outcome.faults.iter().cloned().chain(harms).chain([gains]))
+    section(&title, outcome.faults.iter().cloned().chain([gains]).chain(harms).chain(passed))
 }
 
 pub fn summary(summary: &Summary, first_seed: u64) -> String {

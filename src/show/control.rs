@@ -2,11 +2,12 @@
 
 use unstrand_controller::act::{AuditEntry, ControlStatus, Event};
 use unstrand_controller::report::Recommendation;
+use unstrand_controller::site::ActionKind;
 use unstrand_controller::time::Time;
 use unstrand_controller::units::Watts;
 
 use super::account::{change, label};
-use super::{names, section, table, wrapped};
+use super::{names, section, wrapped};
 
 pub fn status(status: &ControlStatus) -> String {
     let mode = match (&status.stopped, status.mode.as_str()) {
@@ -28,15 +29,22 @@ pub fn waiting(recommendations: &[Recommendation]) -> String {
     if recommendations.is_empty() {
         return "Nothing waits for approval.".into();
     }
-    let rows = recommendations.iter().map(|each| {
-        [
-            each.id.clone(),
-            format!("{} of {}", label(each.kind), each.target),
-            change(each),
-            each.reason.clone(),
-        ]
+    let is_alike = |a: &Recommendation, b: &Recommendation| {
+        a.kind == ActionKind::PowerCap
+            && (a.kind, a.from, a.to, &a.reason) == (b.kind, b.from, b.to, &b.reason)
+    };
+    let lines = recommendations.chunk_by(is_alike).map(|alike| {
+        let mut places: Vec<_> =
+            alike.iter().map(|each| each.target.split("/gpu").next().unwrap_or_default()).collect();
+        places.dedup();
+        let which = match alike {
+            [one] => format!("{} (id {})", one.target, one.id),
+            _ => format!("{} GPUs of {}", alike.len(), places.join(", ")),
+        };
+        format!("{} of {which}: {}; {}", label(alike[0].kind), change(&alike[0]), alike[0].reason)
     });
-    table(["id", "what", "change", "why"], rows)
+    section("Waiting for approval", lines)
+        + "\nName a node, rack, feed or loop to approve all that waits in it. --json has every id."
 }
 
 pub fn log<'a>(entries: impl Iterator<Item = &'a AuditEntry>) -> String {

@@ -1,19 +1,18 @@
 //! Turns a tick's plan into writes. Margin is restored at once, and spent only with consent, at a pace, and
 //! after the guard has judged exactly the writes that will be sent.
 
-use super::Dispatcher;
 use super::journal::Event;
 use super::point::{Point, Purpose, Stage};
+use super::{Dispatcher, EXITING, UNSTRAND};
 use crate::guard;
 use crate::ledger::reason;
 use crate::plan::{Bound, Move, Plan};
 use crate::signal::Signal;
-use crate::site::{ActMode, ActionKind};
+use crate::site::{ActMode, ActionKind, USUAL_SUPPLY_STEP};
 use crate::state::State;
 use crate::time::Span;
 
 /// Each wait outlasts the lag of what it changes, so a step is measured before the next is taken.
-const SUPPLY_STEP: f64 = 0.5;
 const SUPPLY_EVERY: Span = Span::minutes(2);
 const FLOW_STEP_SHARE: f64 = 0.05;
 const FLOW_EVERY: Span = Span::minutes(1);
@@ -61,13 +60,12 @@ impl Dispatcher {
             {
                 self.owe(state, index);
             }
-            self.protect(
-                state,
-                index,
-                value,
-                &step.policy,
-                &reason(step, to, self.points[index].signal.entity, state),
-            );
+            let (by, why) = match step.bound {
+                _ if least_warm.is_some() => ("guard", "needed for the dew point".into()),
+                Some(Bound::Stopped) if self.is_leaving => (UNSTRAND, EXITING.into()),
+                _ => (&*step.policy, reason(step, to, self.points[index].signal.entity, state)),
+            };
+            self.protect(state, index, value, by, &why);
         }
     }
 
@@ -157,7 +155,7 @@ impl Dispatcher {
         // The guard holds a step that the operator has set.
         match point.kind {
             _ if point.consent.step.is_some() => {}
-            ActionKind::SupplyTemp => step.limit_to(from + SUPPLY_STEP, Bound::Step),
+            ActionKind::SupplyTemp => step.limit_to(from + USUAL_SUPPLY_STEP, Bound::Step),
             ActionKind::Flow => step.limit_to(from * (1.0 - FLOW_STEP_SHARE), Bound::Step),
             _ => {}
         }

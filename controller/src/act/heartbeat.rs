@@ -13,8 +13,10 @@ const EVERY: Span = Span::seconds(5);
 const HIGHEST: u16 = 9999;
 /// A beat that has not been read back for this long may have been missed.
 const LAPSE: Span = Span::seconds(20);
-/// How long after a lapse a return to the safe value is taken for the plant's own doing.
-const AFTERMATH: Span = Span::minutes(3);
+/// A building system may publish a value only every 100 s.
+const UNANSWERED: Span = Span::minutes(3);
+/// From a lapse until its effect could be read.
+const FALLING_BACK: Span = Span::seconds(10);
 
 pub(super) struct Heartbeats(BTreeMap<LoopId, Heartbeat>);
 
@@ -39,15 +41,16 @@ impl Heartbeats {
         self.0.contains_key(&id)
     }
 
-    pub fn has_lapsed(&self, id: LoopId, now: Time) -> bool {
-        self.0.get(&id).is_some_and(|beat| now - beat.lapsed < AFTERMATH)
+    /// Whether the plant may have missed beats, in time to fall back after `since`.
+    pub fn has_lapsed(&self, id: LoopId, since: Time) -> bool {
+        self.0.get(&id).is_some_and(|beat| since - beat.lapsed < FALLING_BACK)
     }
 
     /// The loops that are sent beats, and show none.
     pub fn unanswered(&self, now: Time) -> impl Iterator<Item = LoopId> {
         self.0
             .iter()
-            .filter(move |(_, beat)| beat.sent - beat.seen.1 > AFTERMATH && now - beat.sent < LAPSE)
+            .filter(move |(_, beat)| beat.sent - beat.seen.1 > UNANSWERED && now - beat.sent < LAPSE)
             .map(|(&id, _)| id)
     }
 

@@ -42,6 +42,7 @@ use crate::time::{Span, Time};
 use crate::{Controller, Rule};
 
 const UNSTRAND: &str = "unstrand";
+const EXITING: &str = "unstrand is exiting";
 /// A write that has waited this long for the journal rests on readings that are no longer fresh.
 const LONGEST_JOURNALLING: Span = Span::seconds(5);
 /// A protective write that is not confirmed is repeated, ever more rarely, to spare the device's memory.

@@ -1,11 +1,14 @@
 //! What operators tell the controller: stop, resume, hold and approve.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
+
 use super::Dispatcher;
 use super::journal::{AuditEntry, Event, Hold, Stop};
 use crate::Controller;
 use crate::entity::{Entity, EntityKind};
 use crate::input::Sample;
 use crate::problem::printable;
+use crate::report::Recommendation;
 use crate::signal::Signal;
 use crate::site::ActMode;
 use crate::state::State;
@@ -15,6 +18,8 @@ use crate::units::Watts;
 const LONGEST_HOLD: Span = Span::minutes(90 * 24 * 60);
 /// A hold is said again at every look, so this only has to outlast a restart.
 const HOLD_STANDS: Span = Span::minutes(10);
+/// The end of a hold that an operator has lifted, which the audit log has already.
+const RESUMED: Time = Time(0);
 const HOLDABLE: [EntityKind; 5] =
     [EntityKind::Site, EntityKind::Feed, EntityKind::CoolingLoop, EntityKind::Rack, EntityKind::Node];
 
@@ -28,7 +33,7 @@ pub enum Order {
         span: Span,
         limit: Option<Watts>,
     },
-    /// Recommendations by id.
+    /// Recommendations by id, or all that wait in an entity by its id.
     Approve(Vec<String>),
 }
 
@@ -49,17 +54,7 @@ impl Dispatcher {
     ) -> Result<String, String> {
         let (state, by) = (controller.state(), printable(by));
         let (site, now) = (state.site(), state.now());
-        let mut entry = AuditEntry {
-            time: now,
-            event: Event::Resumed,
-            by: by.clone(),
-            kind: None,
-            targets: vec!["site".into()],
-            from: None,
-            to: None,
-            unit: None,
-            why: printable(why),
-        };
+        let mut entry = order_entry(now, "site", &by, why);
         let done = match order {
             Order::Approve(ids) => return self.approve(controller, ids, &by, &entry.why),
             Order::Stop => {
@@ -80,20 +75,24 @@ impl Dispatcher {
                     .holds
                     .iter_mut()
                     .filter(|hold| hold.entity == *name)
-                    .for_each(|hold| hold.until = now);
+                    .for_each(|hold| hold.until = RESUMED);
                 entry.targets = vec![name.clone()];
                 format!("{name} is back under control.")
             }
             Order::Hold { entity: name, span, limit } => {
                 let entity = site.find(name, &HOLDABLE)?;
                 check_hold(&state, entity, *span, *limit)?;
-                self.orders.holds.retain(|hold| hold.entity != *name);
-                let (until, limit) = (now + *span, limit.map(|limit| limit.0));
+                // To extend a hold must not lift its limit.
+                let earlier = self.orders.holds.extract_if(.., |hold| hold.entity == *name).last();
+                let (until, limit) =
+                    (now + *span, limit.map(|limit| limit.0).or(earlier.and_then(|hold| hold.limit)));
                 self.orders.holds.push(Hold { entity: name.clone(), until, limit, by });
                 (entry.event, entry.targets, entry.to, entry.unit) =
                     (Event::Held, vec![name.clone()], limit, limit.map(|_| "W".into()));
                 entry.why = format!("for {span}{}{}", if why.is_empty() { "" } else { ": " }, entry.why);
-                format!("{name} is on hold for {span}, with all that depends on it.")
+                let within =
+                    limit.map(|limit| format!(" Its limit is {}.", Watts(limit))).unwrap_or_default();
+                format!("{name} is on hold for {span}, with all that depends on it.{within}")
             }
         };
         self.journal.note(entry);
@@ -119,30 +118,41 @@ impl Dispatcher {
         if self.is_halted() {
             return Err("unstrand is stopped; resume it first".into());
         }
-        let by_id: std::collections::HashMap<_, _> = standing.iter().map(|each| (&each.id, each)).collect();
-        let find = |id: &String| {
-            let gone = || {
-                format!(
-                    "no recommendation has the id `{}` now; it may have changed, so look again",
-                    printable(id)
-                )
-            };
-            let recommendation = by_id.get(id).ok_or_else(gone)?;
-            let index = state
-                .site()
-                .entity(&recommendation.target)
-                .and_then(|target| self.index_of(recommendation.kind, target));
-            match index.filter(|&index| self.points[index].consent.mode == ActMode::Approve) {
-                Some(index) => Ok((index, *recommendation)),
-                None => Err(format!(
-                    "the {} of {} is not under `mode: approve`, or has no writable point",
-                    recommendation.kind.name(),
-                    recommendation.target
-                )),
-            }
+        let site = state.site();
+        let approvable = |recommendation: &Recommendation| {
+            let index = self.index_of(recommendation.kind, site.entity(&recommendation.target)?)?;
+            (self.points[index].consent.mode == ActMode::Approve).then_some(index)
         };
-        let approved = ids.iter().map(find).collect::<Result<Vec<_>, String>>()?;
-        for &(index, recommendation) in &approved {
+        let by_id: HashMap<_, _> = standing.iter().map(|each| (&each.id, each)).collect();
+        let mut approved = BTreeMap::new();
+        for id in ids {
+            let named: Vec<_> = match (by_id.get(id), site.entity(id)) {
+                (Some(&recommendation), _) => vec![recommendation],
+                (None, Some(Entity::CoolingLoop(_))) => {
+                    standing.iter().filter(|each| each.target == *id).collect()
+                }
+                (None, Some(entity)) => {
+                    let parts: HashSet<_> =
+                        site.with_dependants(entity).into_iter().map(|part| site.name_of(part)).collect();
+                    standing.iter().filter(|each| parts.contains(each.target.as_str())).collect()
+                }
+                (None, None) => {
+                    let id = printable(id);
+                    return Err(format!(
+                        "no recommendation has the id `{id}` now; it may have changed, so look again"
+                    ));
+                }
+            };
+            let found: Vec<_> =
+                named.into_iter().filter_map(|each| Some((approvable(each)?, each))).collect();
+            if found.is_empty() {
+                return Err(format!(
+                    "`{id}` has no recommendation, is not under `mode: approve`, or has no writable point"
+                ));
+            }
+            approved.extend(found);
+        }
+        for (&index, recommendation) in &approved {
             let (point, to) = (&self.points[index], recommendation.to);
             let entry = point.entry(
                 state.site(),
@@ -203,6 +213,9 @@ impl Dispatcher {
         let samples = self.orders.holds.iter().filter_map(sample).collect();
         let ended: Vec<_> = self.orders.holds.extract_if(.., |hold| now >= hold.until).collect();
         self.has_new_orders |= !ended.is_empty();
+        for hold in ended.iter().filter(|hold| hold.until != RESUMED) {
+            self.journal.note(order_entry(now, &hold.entity, super::UNSTRAND, "its hold has run out"));
+        }
         // What a technician set during the hold was no takeover.
         for entity in ended
             .iter()
@@ -215,6 +228,11 @@ impl Dispatcher {
         }
         samples
     }
+}
+
+fn order_entry(time: Time, target: &str, by: &str, why: &str) -> AuditEntry {
+    let (by, targets, why) = (by.into(), vec![target.into()], printable(why));
+    AuditEntry { time, event: Event::Resumed, by, kind: None, targets, from: None, to: None, unit: None, why }
 }
 
 fn check_hold(state: &State, entity: Entity, span: Span, limit: Option<Watts>) -> Result<(), String> {

@@ -19,6 +19,8 @@ pub(super) struct Point {
     pub record: PointRecord,
     /// Whether the record has changed since it was last stored.
     pub is_dirty: bool,
+    /// When it was last seen to hold what is known.
+    pub last_read: Time,
     pub pending: Option<Pending>,
     pub trouble: Option<Trouble>,
     /// After a failure, nothing is loosened before this.
@@ -96,6 +98,7 @@ impl Point {
             }),
             record,
             is_dirty: false,
+            last_read: Time::LONG_AGO,
             trouble: None,
             rests_until: Time::LONG_AGO,
             given_up: None,

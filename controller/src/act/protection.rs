@@ -1,6 +1,8 @@
 //! What cannot wait for a tick: an overload, a meter that has gone silent, and an order to stop.
 
-use super::Dispatcher;
+use std::collections::BTreeSet;
+
+use super::{Dispatcher, EXITING};
 use crate::Rule;
 use crate::entity::{FeedId, RackId};
 use crate::guard::restraint;
@@ -44,6 +46,16 @@ impl Protection {
         matches!(self.dangers[rack.index()], Some(Danger::Overloaded(_) | Danger::StillOverloaded(_)))
     }
 
+    /// The feeds that safe caps have not brought within their limits.
+    pub fn lasting_overloads(&self, state: &State) -> BTreeSet<FeedId> {
+        let limits = state.tree.limits.iter().zip(&self.over_since);
+        let lasting = limits.filter_map(|(limit, since)| match limit.of {
+            Limited::Feed(id) => (state.now() - (*since)? >= patience(state, id)).then_some(id),
+            _ => None,
+        });
+        lasting.collect()
+    }
+
     fn look(&mut self, state: &State, heeds_overloads: bool) {
         self.dangers.fill(None);
         for ((limit, load), since) in state.tree.limits.iter().zip(state.loads()).zip(&mut self.over_since) {
@@ -51,9 +63,8 @@ impl Protection {
             let feed = &state.site()[id];
             let is_over = heeds_overloads && load.now > state.usable_limit(id).0;
             *since = is_over.then(|| since.unwrap_or(state.now()));
-            let patience = Span((feed.ride_through.0 as f64 * LAST_RESORT) as i64);
             let danger = match *since {
-                Some(since) if state.now() - since >= patience => Danger::StillOverloaded(id),
+                Some(since) if state.now() - since >= patience(state, id) => Danger::StillOverloaded(id),
                 Some(_) => Danger::Overloaded(id),
                 None if !load.is_metered || (heeds_overloads && load.at_worst > state.usable_limit(id).0) => {
                     Danger::Unmetered(id)
@@ -65,6 +76,10 @@ impl Protection {
                 .for_each(|rack| self.dangers[rack.index()] = self.dangers[rack.index()].max(Some(danger)));
         }
     }
+}
+
+fn patience(state: &State, feed: FeedId) -> Span {
+    Span((state.site()[feed].ride_through.0 as f64 * LAST_RESORT) as i64)
 }
 
 impl Dispatcher {
@@ -99,7 +114,7 @@ impl Dispatcher {
                 Some(Danger::Unmetered(feed)) if !is_ordered => {
                     format!("{} has no fresh reading, or too many of its GPUs are silent", site[feed].id)
                 }
-                _ if self.is_leaving => "unstrand is exiting".into(),
+                _ if self.is_leaving => EXITING.into(),
                 _ => format!(
                     "ordered by {}",
                     restraint(state, gpu.into()).unwrap_or(Bound::Stopped).describe(state, gpu.into())

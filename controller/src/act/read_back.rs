@@ -36,6 +36,7 @@ impl Dispatcher {
                         && point.record.known.is_none_or(|known| !point.is_same(known, value))
                 });
                 changed.into_iter().for_each(|(value, _)| self.note_change(state, index, value));
+                reading.into_iter().for_each(|(_, time)| self.points[index].last_read = time);
                 continue;
             };
             let Stage::Sent { first, sequence, .. } = pending.stage else { continue };
@@ -84,7 +85,7 @@ impl Dispatcher {
         let point = &mut self.points[index];
         // Taking a failed raise back does not show that the next would work.
         point.trouble.take_if(|_| point.rests_until <= state.now());
-        point.given_up = None;
+        (point.given_up, point.last_read) = (None, state.now());
         point.settle(Some(value));
     }
 
@@ -115,7 +116,7 @@ impl Dispatcher {
         let (event, by, why) = match point.signal.entity {
             _ if is(point.given_up) => return self.confirm(state, index, value),
             Entity::CoolingLoop(id)
-                if is(point.range.safe) && self.heartbeats.has_lapsed(id, state.now()) =>
+                if is(point.range.safe) && self.heartbeats.has_lapsed(id, point.last_read) =>
             {
                 (Event::FellBack, DEVICE, "it missed our heartbeat")
             }

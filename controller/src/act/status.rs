@@ -7,8 +7,14 @@ use super::Dispatcher;
 use super::journal::{Event, Hold, Stop};
 use super::wiring::Route;
 use crate::Controller;
+use crate::agent::LATEST_ORDER;
+use crate::entity::{Entity, LoopId};
 use crate::report::Recommendation;
-use crate::site::ActMode;
+use crate::signal::Signal;
+use crate::site::{ActMode, ActionKind};
+
+/// In kelvin: what the dew point may gain while a write that follows it is on its way.
+const DEW_SLACK: f64 = 0.5;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ControlStatus {
@@ -27,8 +33,17 @@ pub struct Alert {
 }
 
 impl Alert {
-    pub const KINDS: [&str; 7] =
-        ["journal", "refused", "ignored", "overridden", "out_of_writes", "agent", "heartbeat"];
+    pub const KINDS: [&str; 9] = [
+        "journal",
+        "refused",
+        "ignored",
+        "overridden",
+        "out_of_writes",
+        "agent",
+        "heartbeat",
+        "limit",
+        "dew_point",
+    ];
 }
 
 impl Dispatcher {
@@ -49,7 +64,10 @@ impl Dispatcher {
             let (name, what) = (site.name_of(point.signal.entity), point.signal.signal.name());
             let node = point.gpu().filter(|_| point.route == Route::Agent).map(|gpu| site[gpu].node);
             if let Some((node, fault)) = node.and_then(|node| Some((node, self.agent_fault(&state, node)?))) {
-                raise("agent", fault.into(), &site[node].id);
+                // At a start, agents have yet to be heard.
+                if self.agents.status(node, now).is_some() || now - self.started >= LATEST_ORDER {
+                    raise("agent", fault.into(), &site[node].id);
+                }
                 continue;
             }
             if point.record.is_yielded {
@@ -84,6 +102,9 @@ impl Dispatcher {
                 &site[id].id,
             );
         }
+        for (kind, message, entity) in self.dangers(controller).into_iter().filter(|_| self.can_write()) {
+            raise(kind, message.into(), site.name_of(entity));
+        }
         let boldest = self.points.iter().map(|point| point.consent.mode).max().unwrap_or(ActMode::DryRun);
         ControlStatus {
             mode: if self.orders.stopped.is_some() { "stopped" } else { boldest.name() }.into(),
@@ -94,6 +115,33 @@ impl Dispatcher {
                 .map(|((kind, message), entities)| Alert { kind: kind.into(), entities, message })
                 .collect(),
         }
+    }
+
+    /// What our writes cannot mend. The words stay the same while it lasts, which keeps the log quiet.
+    fn dangers(&self, controller: &Controller) -> Vec<(&'static str, &'static str, Entity)> {
+        let state = controller.state();
+        let site = state.site();
+        let short = controller.plan().shortfalls.iter().map(|short| {
+            (
+                "limit",
+                "even the lowest caps in reach could exceed its limit; see `shortfalls`",
+                short.of.entity(),
+            )
+        });
+        let overloaded = self.protection.lasting_overloads(&state).into_iter().map(|feed| {
+            ("limit", "it stays over its limit, or would with a partner lost; shed load", feed.into())
+        });
+        let is_blind = state.is_silent(Signal::PowerLimit.of(Entity::Site))
+            && state.now() - self.started >= LATEST_ORDER;
+        let blind = ("limit", "its `power_limit` has no fresh value, so a cut would be missed", Entity::Site);
+        let is_too_cold = |&id: &LoopId| {
+            let supply = state.present(ActionKind::SupplyTemp, id.into()).zip(state.dew_floor());
+            site[id].can_condense() && supply.is_some_and(|(supply, floor)| supply < floor.0 - DEW_SLACK)
+        };
+        let cold = site.loop_ids().filter(is_too_cold).map(|id| {
+            ("dew_point", "its supply is within `dew_point_margin` of the dew point, or below it", id.into())
+        });
+        short.chain(overloaded).chain(is_blind.then_some(blind)).chain(cold).collect()
     }
 
     /// Says how far each recommendation has come. One that is out of reach stays `proposed`.

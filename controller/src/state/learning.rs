@@ -12,13 +12,15 @@ use crate::units::Watts;
 /// Swings and draws are averaged over readings about a second apart, however often they come.
 const SAMPLING: Span = Span(900);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Learning {
     appetites: Vec<Appetite>,
     racks: Vec<RackHeat>,
     loads: Vec<Load>,
     sampled: Option<Time>,
     power_limit: Option<Watts>,
+    /// What the nodes are declared to draw with their GPUs at nothing, and never nothing itself.
+    least_draw: Watts,
 }
 
 impl Learning {
@@ -27,7 +29,14 @@ impl Learning {
             appetites: vec![Appetite::default(); site.gpus.len()],
             racks: vec![RackHeat::default(); site.racks.len()],
             loads: vec![Load::default(); tree.limits.len()],
-            ..Self::default()
+            least_draw: site
+                .nodes
+                .iter()
+                .filter_map(|node| node.draw(Watts::ZERO))
+                .sum::<Watts>()
+                .max(Watts(1000.0)),
+            sampled: None,
+            power_limit: None,
         }
     }
 }
@@ -76,8 +85,12 @@ impl State {
         let since = self.learning.sampled.map_or(SAMPLING, |sampled| self.now - sampled);
         let elapsed = Some(since).filter(|&since| since >= SAMPLING);
         let asked = self.measure(Signal::PowerLimit.of(Entity::Site));
-        self.learning.power_limit =
-            power_limit::follow(self.learning.power_limit, asked, elapsed.unwrap_or(Span::ZERO));
+        self.learning.power_limit = power_limit::follow(
+            self.learning.power_limit,
+            asked,
+            self.learning.least_draw,
+            elapsed.unwrap_or(Span::ZERO),
+        );
         if !self.is_controlled() {
             return;
         }

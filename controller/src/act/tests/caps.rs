@@ -36,6 +36,7 @@ fn an_overload_is_answered_between_ticks_without_journal_or_approval() {
     desk.run(31).is_disk_full = true;
     assert_eq!(desk.set("f.power", 3100.0).run(1).sent_to("n1/gpu0.power_cap"), [300.0]);
     assert_eq!(caps(desk.run(7)), [200.0; 2]);
+    assert!(desk.alerts().contains(&"limit".into()));
 }
 
 #[test]
@@ -58,7 +59,8 @@ fn the_sites_limit_is_met_at_once_stands_when_silent_and_lifts_gently() {
     assert_eq!(caps(desk.run(30).set("site.power_limit", 2400.0).run(7)), [200.0; 2]);
     desk.bench.unset("site.power_limit");
     assert_eq!(caps(desk.run(600)), [200.0; 2]);
-    let after_two_minutes = caps(desk.set("site.power_limit", 9000.0).run(120));
+    assert!(desk.alerts().contains(&"limit".into()));
+    let after_two_minutes = caps(desk.set("site.power_limit", 1e6).run(120));
     assert!(after_two_minutes.iter().all(|&cap| cap < 300.0), "{after_two_minutes:?}");
     assert_eq!(caps(desk.run(1800)), [500.0; 2]);
 }

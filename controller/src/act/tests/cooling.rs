@@ -1,6 +1,7 @@
 use super::{Desk, Devices};
-use crate::act::Event::{Cancelled, Confirmed, Ignored, Overridden, Refused, Write};
+use crate::act::Event::{Cancelled, Confirmed, FellBack, Ignored, Overridden, Refused, Write};
 use crate::act::{Notches, Order, Route};
+use crate::input::JobState::{Running, Waiting};
 
 #[test]
 fn a_dry_run_sends_nothing_not_even_a_heartbeat_or_on_a_stop() {
@@ -56,6 +57,41 @@ fn someone_elses_setpoint_is_left_alone_across_a_restart_until_released() {
 }
 
 #[test]
+fn the_safe_value_is_a_fall_back_only_after_the_heartbeat_has_lapsed() {
+    for (has_crashed, event) in [(true, FellBack), (false, Overridden)] {
+        let mut desk = Desk::cooling("mode: auto");
+        desk.run(60).audit.clear();
+        if has_crashed {
+            desk.restart();
+        }
+        assert_eq!(desk.set("c.supply_setpoint", 20.0).run(60).events()[0], event);
+        assert_eq!(desk.bench.value("c.supply_setpoint"), Some(if has_crashed { 22.0 } else { 20.0 }));
+    }
+}
+
+#[test]
+fn a_hot_gpu_gets_a_colder_supply_which_is_given_back() {
+    let site = "cooling_loops: [{ id: c, supply_temp: { min: 18 C, max: 30 C, safe: 24 C } }]
+racks: [{ id: r, cooling_loop: c }]\nact: { supply_temp: { mode: auto, heartbeat: none } }
+nodes: [{ id: n, rack: r, gpus: 1, gpu_cap: { max: 700 W }, gpu_temp: { max: 85 C } }]";
+    let values = [
+        ("c.supply_setpoint", 24.0),
+        ("site.dew_point", 5.0),
+        ("gpus.power", 700.0),
+        ("gpus.power_cap", 700.0),
+    ];
+    let mut desk = Desk::new(site, "", &values, 1);
+    let supplies = [59.0, 45.0].map(|rise| {
+        for _ in 0..720 {
+            let supply = desk.bench.value("c.supply_setpoint").unwrap();
+            desk.set("c.supply_temp", supply).set("gpus.temp", supply + rise).run(5);
+        }
+        desk.bench.value("c.supply_setpoint").unwrap()
+    });
+    assert!(supplies[0] <= 21.0 && supplies[1] >= 23.7, "{supplies:?}");
+}
+
+#[test]
 fn the_days_writes_are_bounded_across_a_restart_but_not_protective_ones() {
     let mut desk = Desk::cooling("mode: auto, writes_per_day: 1");
     desk.run(100).restart();
@@ -97,7 +133,8 @@ racks: [{ id: r, cooling_loop: c }]\nact: { supply_temp: { mode: approve, heartb
     for dew_point in [15.0, 15.1, 14.9, 15.1, 15.0, 14.9] {
         desk.set("site.dew_point", dew_point).run(20);
     }
-    assert_eq!(desk.supplies(), [18.0, 18.1]);
+    assert_eq!((desk.supplies(), desk.alerts()), (vec![18.0, 18.1], vec![]));
+    assert_eq!(desk.set("site.dew_point", 29.0).run(20).alerts(), ["dew_point"]);
 }
 
 #[test]
@@ -114,6 +151,37 @@ act: { flow: { mode: auto, heartbeat: none, step: 10 L/min } }";
     }
     assert!(desk.bench.value("c.flow").unwrap() < 73.0);
     assert_eq!(desk.order(Order::Stop).run(10).bench.value("c.dp_setpoint"), Some(200.0));
+}
+
+#[test]
+fn flow_stops_at_the_least_energy_and_returns_before_a_job_lands() {
+    let site = "cooling_loops: [{ id: c, flow: { min: 5 L/min, max: 40 L/min, safe: 40 L/min } }]
+racks: [{ id: r, cooling_loop: c }]\nact: { flow: { mode: auto, step: 2 L/min, every: 20s } }
+nodes: [{ id: 'n[1-2]', rack: r, gpus: 8, gpu_cap: { max: 700 W }, gpu_temp: { max: 85 C } }]";
+    let values =
+        [("c.flow_setpoint", 40.0), ("c.heartbeat", 0.0), ("c.supply_temp", 20.0), ("gpus.power_cap", 700.0)];
+    let mut desk = Desk::new(site, "fn on_cooling_loop(c) { propose_flow(c, 5); }", &values, 2);
+    desk.bench.job("first", Running, 0, &["n1"]);
+    let settle = |desk: &mut Desk, seconds: usize| {
+        for _ in 0..seconds / 5 {
+            let share = desk.bench.value("c.flow_setpoint").unwrap() / 40.0;
+            desk.set("c.flow", 40.0 * share).set("c.dp", 250.0 * (0.3 + 0.7 * share * share));
+            for (gpu, node, watts, util) in
+                (0..8).flat_map(|gpu| [(gpu, "n1", 650.0, 1.0), (gpu, "n2", 70.0, 0.0)])
+            {
+                let temp = 20.0 + watts * 0.03 * share.powf(-0.35);
+                for (signal, value) in [("power", watts), ("util", util), ("temp", temp)] {
+                    desk.set(&format!("{node}/gpu{gpu}.{signal}"), value);
+                }
+            }
+            desk.run(5);
+        }
+        desk.bench.value("c.flow_setpoint").unwrap()
+    };
+    let half_idle = settle(&mut desk, 1800);
+    assert!((10.0..25.0).contains(&half_idle), "{half_idle}");
+    desk.bench.job("next", Waiting, 0, &[]);
+    assert!(settle(&mut desk, 10) > 1.1 * half_idle);
 }
 
 #[test]

@@ -22,6 +22,13 @@ fn an_approval_is_for_one_change_and_names_who_gave_it() {
 }
 
 #[test]
+fn an_entitys_name_approves_only_what_waits_in_it() {
+    let mut desk = Desk::caps("mode: approve");
+    desk.run(10).order(Order::Approve(vec!["n2".into()])).run(30);
+    assert_eq!(desk.sent, [("n2/gpu0.power_cap".into(), 500.0)]);
+}
+
+#[test]
 fn an_approval_is_guarded_again_and_expires() {
     let mut desk = Desk::cooling("mode: approve, approval_lasts: 1m");
     approve_all(desk.run(10)).set("c.alarm", 1.0).run(70).set("c.alarm", 0.0).run(100);
@@ -51,6 +58,7 @@ fn a_hold_keeps_its_part_safe_across_a_restart_and_ends_by_itself() {
     desk.run(30).order(hold("n1", 5, None)).run(60).restart();
     assert_eq!(desk.run(200).sent_to("n1/gpu0.power_cap"), [500.0, 300.0]);
     assert_eq!(desk.run(100).bench.value("n1/gpu0.power_cap"), Some(500.0));
+    assert!(desk.events().contains(&Event::Resumed));
 }
 
 #[test]
@@ -58,6 +66,7 @@ fn a_holds_limit_takes_caps_below_their_safe_value() {
     let mut desk = Desk::caps("mode: auto");
     desk.set("f.power", 2300.0).set("gpus.power", 200.0).run(30).order(hold("f", 60, Some(2500.0))).run(30);
     assert_eq!(desk.bench.value("n1/gpu0.power_cap"), Some(250.0));
+    assert_eq!(desk.order(hold("f", 120, None)).run(30).bench.value("n1/gpu0.power_cap"), Some(250.0));
 }
 
 #[test]
