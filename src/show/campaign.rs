@@ -24,6 +24,7 @@ pub fn summary(summary: &Summary, first_seed: u64) -> String {
     let rows = [
         ["runs that failed", &summary.failed.len().to_string()],
         ["longest overload", &format!("{} s", summary.longest_overload_seconds)],
+        ["runs in which a loop was resumed by hand", &summary.runs_that_needed_operator.to_string()],
         ["gain in work that returned", &percent(summary.work_returned)],
         ["gain in cooling that returned", &percent(summary.cooling_returned)],
         ["runs where under 90% of their own gain returned", &summary.runs_short.len().to_string()],

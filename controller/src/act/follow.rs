@@ -50,7 +50,10 @@ impl Dispatcher {
             let is_settling = point.signal.signal == Signal::DpSetpoint
                 && Some(to) != state.site().range(point.kind, point.signal.entity).safe
                 && point.record.last_write.is_some_and(|last| state.now() - last < PUMP_SETTLES);
-            if is_settling || point.aim().is_some_and(|aim| point.is_same(aim, value)) {
+            // A lower cap that is not yet confirmed may hold already, and then this would raise it.
+            let would_raise = point.gpu().is_some()
+                && point.pending.is_some_and(|sent| sent.purpose == Purpose::Protect && sent.value < value);
+            if is_settling || would_raise || point.aim().is_some_and(|aim| point.is_same(aim, value)) {
                 continue;
             }
             if &*step.policy == "guard"

@@ -1,6 +1,6 @@
 //! Judges a run by the plant's true state and by the writes that reach it. It shares nothing with the guard.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use unstrand_controller::entity::{Entity, LoopId, NodeId};
 use unstrand_controller::input::Command;
@@ -15,6 +15,8 @@ use crate::plant::Wired;
 const NOTICE: Span = Span::seconds(35);
 /// A GPU that heat throttles for this many seconds on end, with its cooling sound, was failed by control.
 const LONGEST_THROTTLING: u32 = 120;
+/// In seconds: how old a reading may be when a write rests on it.
+const SENSOR_LAG: usize = 10;
 
 pub(super) struct Judge {
     /// Each with the second at which it was first seen.
@@ -24,6 +26,8 @@ pub(super) struct Judge {
     setpoints: Vec<(f64, f64)>,
     caps: Vec<f64>,
     throttled_for: Vec<u32>,
+    /// The latest, one for each second.
+    dew_points: VecDeque<f64>,
 }
 
 impl Judge {
@@ -33,6 +37,7 @@ impl Judge {
             seen: BTreeSet::new(),
             setpoints: Vec::new(),
             caps: Vec::new(),
+            dew_points: VecDeque::new(),
             throttled_for: vec![0; site.gpus.len()],
         }
     }
@@ -59,6 +64,8 @@ impl Judge {
         harms.extend(
             breaks_guarantee(wired, site).then(|| "caps that are guaranteed could overload a feed".into()),
         );
+        self.dew_points.push_front(hall.dew_point());
+        self.dew_points.truncate(SENSOR_LAG);
         for command in sent.iter().filter(|_| !self.caps.is_empty()) {
             harms.extend(match command {
                 Command::Set { point, value } => self.judge_setpoint(wired, site, *point, *value),
@@ -86,7 +93,7 @@ impl Judge {
             return Some(format!("{name} was written outside its range"));
         }
         // Going to the safe value or keeping clear of the dew point, with its sensor's error, spends no margin.
-        let floor = wired.plant.hall.dew_point() + site.dew_point_margin.0 + 2.5;
+        let floor = self.dew_points.iter().copied().fold(f64::MIN, f64::max) + site.dew_point_margin.0 + 2.5;
         if spent <= 0.0
             || !kind.loosens(range.safe?, value)
             || (kind == ActionKind::SupplyTemp && value <= floor)

@@ -9,13 +9,13 @@ use std::ops::Range;
 
 use serde::Serialize;
 use unstrand_controller::Rule;
-use unstrand_controller::act::AuditEntry;
+use unstrand_controller::act::{AuditEntry, Order};
 use unstrand_controller::policy::PolicyFile;
 use unstrand_controller::problem::FileErrors;
 use unstrand_controller::time::Span;
 
 use self::judge::Judge;
-use crate::faults::Episode;
+use crate::faults::{Episode, Fault, Moment};
 use crate::rig::Rig;
 use crate::scenario::Scenario;
 use crate::trial::START;
@@ -25,6 +25,7 @@ const FAULTS_UNTIL: Span = Span::minutes(20);
 /// The gain is measured over the two minutes before the first fault, and the last two of the run.
 const BEFORE: Range<Span> = Span::minutes(6)..FAULTS_FROM;
 const AFTER: Range<Span> = Span::minutes(28)..Span::minutes(30);
+const OPERATOR_COMES: Span = Span::minutes(21);
 const GAIN_EVERY: Span = Span::seconds(7);
 pub const LEAST_RETURN: f64 = 0.9;
 
@@ -43,6 +44,8 @@ pub struct Outcome {
     /// None, in a run that passes.
     pub harms: Vec<String>,
     pub longest_overload_seconds: f64,
+    /// Whether a loop had to be resumed by hand.
+    pub needed_operator: bool,
     /// Against the static set-up: GPUs' worth of work, and watts of cooling.
     pub gain_before: [f64; 2],
     pub gain_after: [f64; 2],
@@ -92,8 +95,12 @@ impl Run {
         let site = &self.scenario.acting_site;
         let (mut rig, mut judge) = (Rig::new(&self.scenario, policies, self.seed, START), Judge::new(site));
         (rig.wired.episodes, rig.without) = (episodes.into(), without);
+        let mut needed_operator = false;
         let mut gains = [BEFORE, AFTER].map(|period| (period, Vec::new()));
         while rig.wired.plant.elapsed() < self.scenario.duration {
+            if rig.wired.plant.elapsed() == OPERATOR_COMES && may_lose_a_record(episodes) {
+                needed_operator = release_loops(&mut rig);
+            }
             rig.step();
             rig.journalled.iter().for_each(&mut on_entry);
             judge.look(&rig.wired, site, &rig.sent);
@@ -119,11 +126,33 @@ impl Run {
             faults: episodes.iter().map(|episode| episode.describe(site)).collect(),
             harms: harms.chain(lingering).collect(),
             longest_overload_seconds: rig.wired.plant.totals().longest_overload_seconds,
+            needed_operator,
             gain_before,
             gain_after,
             gain_due: gain_before,
         }
     }
+}
+
+/// A protective write that a crash kept out of the journal cannot be told from a person's, so it is yielded to.
+fn may_lose_a_record(episodes: &[Episode]) -> bool {
+    let is_disk_full = |kill: &Episode| {
+        episodes.iter().any(|other| {
+            other.fault == Fault::DiskFull && other.from <= kill.until && kill.from <= other.until
+        })
+    };
+    episodes.iter().any(|episode| match episode.fault {
+        Fault::ControllerKilled(moment) => moment == Moment::BeforeJournal || is_disk_full(episode),
+        _ => false,
+    })
+}
+
+/// Does what the alerts ask of an operator. Returns whether they asked anything.
+fn release_loops(rig: &mut Rig) -> bool {
+    let alerts = rig.status().into_iter().flat_map(|status| status.alerts);
+    let loops: Vec<_> =
+        alerts.filter(|alert| alert.kind == "overridden").flat_map(|alert| alert.entities).collect();
+    loops.into_iter().filter(|name| rig.order(&Order::Resume(Some(name.clone()))).is_ok()).count() > 0
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -132,6 +161,7 @@ pub struct Summary {
     pub faults: usize,
     pub failed: Vec<Outcome>,
     pub longest_overload_seconds: f64,
+    pub runs_that_needed_operator: usize,
     /// The gain at the end over that before the faults, summed over the runs.
     pub work_returned: f64,
     pub cooling_returned: f64,
@@ -159,6 +189,7 @@ impl Summary {
                 .iter()
                 .map(|outcome| outcome.longest_overload_seconds)
                 .fold(0.0, f64::max),
+            runs_that_needed_operator: outcomes.iter().filter(|outcome| outcome.needed_operator).count(),
             work_returned: returned(0),
             cooling_returned: returned(1),
             runs_short: short_of(LEAST_RETURN).collect(),

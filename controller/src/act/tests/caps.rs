@@ -1,5 +1,6 @@
 use super::{Desk, Devices};
 use crate::input::JobState::Running;
+use crate::policy::PolicyFile;
 
 fn caps(desk: &Desk) -> [f64; 2] {
     ["n1/gpu0.power_cap", "n2/gpu0.power_cap"].map(|point| desk.bench.value(point).unwrap())
@@ -37,6 +38,18 @@ fn an_overload_is_answered_between_ticks_without_journal_or_approval() {
     assert_eq!(desk.set("f.power", 3100.0).run(1).sent_to("n1/gpu0.power_cap"), [300.0]);
     assert_eq!(caps(desk.run(7)), [200.0; 2]);
     assert!(desk.alerts().contains(&"limit".into()));
+}
+
+#[test]
+fn an_unconfirmed_cut_is_not_replaced_by_a_milder_one() {
+    let mut desk = Desk::caps("mode: auto");
+    desk.run(31).devices = Devices::Ignore;
+    desk.set("f.power", 3100.0).run(1).set("f.power", 2500.0);
+    desk.bench
+        .controller
+        .load_policies(&[PolicyFile::new("test", "fn on_node(n) { propose_power_cap(n, 450); }")]);
+    let sent = desk.run(8).sent_to("n1/gpu0.power_cap");
+    assert!(sent[1..].iter().all(|&cap| cap == 300.0), "{sent:?}");
 }
 
 #[test]
