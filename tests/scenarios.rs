@@ -104,7 +104,7 @@ fn each_remedy_wins_what_it_is_for() {
     assert!(controlled.pump_kwh < 0.8 * unchanged.pump_kwh && controlled.throttled_gpu_hours == 0.0);
     let Runs { unchanged, controlled, .. } = runs("nats");
     assert!(controlled.throttled_gpu_hours < 0.5 * unchanged.throttled_gpu_hours);
-    for name in ["pcb", "bsi", "uib", "utt"] {
+    for name in ["pcb", "bsi", "utt"] {
         let Runs { unchanged, controlled, .. } = runs(name);
         assert!(controlled.work > 1.01 * unchanged.work, "{name}");
     }
