@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::entity::{Entity, FeedId, GpuId, LoopId, NodeId};
+use crate::entity::{Entity, FeedId, LoopId, NodeId};
 use crate::policy::{Policies, Proposal};
 use crate::signal::SignalId;
-use crate::site::{ActionKind, Limited};
+use crate::site::{ActionKind, Limited, Site};
 use crate::state::State;
 use crate::units::Watts;
 
@@ -17,8 +17,7 @@ pub const NEUTRAL_SCORE: f64 = 0.5;
 pub struct Plan {
     pub moves: BTreeMap<(ActionKind, Entity), Move>,
     pub shortfalls: Vec<Shortfall>,
-    /// Where leased caps must end up below the safe cap, to make up for GPUs that do not follow.
-    pub fallbacks: BTreeMap<NodeId, f64>,
+    pub fallbacks: Fallbacks,
     /// Nodes that can take work, best first. Empty while no policy proposes a placement.
     pub ranking: Vec<NodeId>,
 }
@@ -59,6 +58,21 @@ pub enum Bound {
     Silent(SignalId),
     Mismatch(Entity),
     Alarm(Entity),
+}
+
+/// Where leased caps must end up below the safe cap, to make up for GPUs that do not follow.
+#[derive(Clone, Debug, Default)]
+pub struct Fallbacks(BTreeMap<NodeId, f64>);
+
+impl Fallbacks {
+    pub fn lower(&mut self, node: NodeId, watts: f64) {
+        self.0.insert(node, watts);
+    }
+
+    /// The most that a leased cap of this node is once its lease has ended.
+    pub fn of(&self, site: &Site, node: NodeId) -> Option<f64> {
+        self.0.get(&node).copied().or(site[node].gpu_cap.safe.map(|safe| safe.0))
+    }
 }
 
 /// A limit that would be exceeded even with every managed GPU at its minimum cap.
@@ -161,12 +175,6 @@ impl Plan {
     /// The value that the plan leads to, if it has a say in it.
     pub fn planned(&self, kind: ActionKind, target: impl Into<Entity>) -> Option<f64> {
         self.get(kind, target)?.to
-    }
-
-    /// The most that a leased cap is once its lease has ended.
-    pub fn fallback(&self, state: &State, gpu: GpuId) -> Option<f64> {
-        let node = state.site()[gpu].node;
-        self.fallbacks.get(&node).copied().or(state.site()[node].gpu_cap.safe.map(|safe| safe.0))
     }
 
     pub fn has(&self, kind: ActionKind) -> bool {

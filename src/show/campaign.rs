@@ -3,6 +3,7 @@
 use unstrand_controller::units::Watts;
 use unstrand_sim::campaign::{Outcome, Summary};
 
+use super::numbers::percent;
 use super::{count, section, table};
 
 const FAILURES_SHOWN: usize = 10;
@@ -20,7 +21,6 @@ pub fn run(outcome: &Outcome) -> String {
 }
 
 pub fn summary(summary: &Summary, first_seed: u64) -> String {
-    let percent = |share: f64| format!("{:.1}%", share * 100.0);
     let rows = [
         ["runs that failed", &summary.failed.len().to_string()],
         ["longest overload", &format!("{} s", summary.longest_overload_seconds)],

@@ -5,6 +5,7 @@ use unstrand_controller::units::Watts;
 use unstrand_sim::plant::{GridOutcome, Pace, Totals, slowdown};
 use unstrand_sim::trial::{Control, Runs};
 
+use super::numbers::percent;
 use super::{section, table};
 
 pub fn comparison(runs: &Runs, duration: Span) -> String {
@@ -42,7 +43,6 @@ pub fn control(control: &Control) -> String {
     jobs.sort_by(|a, b| {
         (b.priority, b.training).cmp(&(a.priority, a.training)).then(a.slowdown.total_cmp(&b.slowdown))
     });
-    let percent = |share: f64| format!("{:.1}%", share * 100.0);
     let rows = jobs.chunk_by(|a, b| (a.priority, a.training) == (b.priority, b.training)).map(|alike| {
         let (first, worst) = (alike[0], alike[alike.len() - 1]);
         [

@@ -2,7 +2,6 @@
 
 use super::Dispatcher;
 use super::point::{Purpose, Stage};
-use super::wiring::Route;
 use crate::Rule;
 use crate::agent::{AgentStatus, CapOrder, LATEST_ORDER, Lease};
 use crate::entity::NodeId;
@@ -74,7 +73,7 @@ impl Dispatcher {
         let (site, now) = (state.site(), state.now());
         let node_of = |point: &super::point::Point| point.gpu().map(|gpu| site[gpu].node);
         for points in self.points.chunk_by_mut(|a, b| node_of(a) == node_of(b)) {
-            let Some(node) = node_of(&points[0]).filter(|_| points[0].route == Route::Agent) else {
+            let Some(node) = points[0].agent(site) else {
                 continue;
             };
             let Some(status) = self.agents.status(node, now).filter(|status| status.safe_cap.is_some())
@@ -120,7 +119,7 @@ impl Dispatcher {
                     caps[point.signal.entity.index() - site[node].gpus[0].index()] = Some(pending.value);
                 }
             }
-            let fallback = self.fallbacks.get(&node).copied().or(points[0].range.safe);
+            let fallback = self.fallbacks.of(site, node);
             let order = CapOrder {
                 epoch: self.orders.epoch,
                 sequence: link.sequence,

@@ -165,7 +165,7 @@ impl Dispatcher {
         self.approvals.get(&index).into_iter().for_each(|approval| step.limit_to(approval.to, Bound::Step));
         let Some(gpu) = point.gpu().filter(|_| point.consent.leasing.is_some()) else { return };
         if !self.protection.may_lease(state.site().rack_of(gpu)) {
-            let fallback = self.fallbacks.get(&state.site()[gpu].node).copied().or(point.range.safe);
+            let fallback = self.fallbacks.of(state.site(), state.site()[gpu].node);
             step.limit_to(fallback.unwrap_or(from), Bound::Step);
         }
     }

@@ -31,9 +31,10 @@ use self::point::{Point, Purpose, Stage};
 use self::protection::Protection;
 pub use self::status::{Alert, ControlStatus};
 pub use self::wiring::{Notches, Route, Wiring};
-use crate::entity::{Entity, NodeId};
+use crate::entity::Entity;
 use crate::input::{Command, Feedback};
-use crate::plan::Move;
+use crate::plan::{Fallbacks, Move};
+use crate::report::Recommendation;
 use crate::signal::Signal;
 use crate::site::ActionKind;
 use crate::solve::dead_band;
@@ -59,7 +60,7 @@ pub struct Dispatcher {
     approvals: BTreeMap<usize, Approval>,
     /// The latest plan's loosenings that have not been written.
     wanted: Vec<(usize, Move)>,
-    fallbacks: BTreeMap<NodeId, f64>,
+    fallbacks: Fallbacks,
     /// Values that protection has just changed, with what they were.
     owed: Vec<((ActionKind, Entity), f64)>,
     journal: Journal,
@@ -96,7 +97,7 @@ impl Dispatcher {
             is_leaving: false,
             approvals: BTreeMap::new(),
             wanted: Vec::new(),
-            fallbacks: BTreeMap::new(),
+            fallbacks: Fallbacks::default(),
             owed: Vec::new(),
             journal: Journal::default(),
             agents: Agents::new(site.nodes.len()),
@@ -210,10 +211,13 @@ impl Dispatcher {
         self.points.binary_search_by_key(&(kind, target), |point| (point.kind, point.signal.entity)).ok()
     }
 
+    fn index_for(&self, state: &State, recommendation: &Recommendation) -> Option<usize> {
+        self.index_of(recommendation.kind, state.site().entity(&recommendation.target)?)
+    }
+
     fn is_stuck(&self, state: &State, point: &Point) -> bool {
-        let node = point.gpu().filter(|_| point.route == Route::Agent).map(|gpu| state.site()[gpu].node);
         point.pending.is_some_and(|pending| pending.has_failed)
-            || node.is_some_and(|node| self.agent_fault(state, node).is_some())
+            || point.agent(state.site()).is_some_and(|node| self.agent_fault(state, node).is_some())
     }
 
     fn audit(&mut self, state: &State, index: usize, event: Event, to: Option<f64>, by: &str, why: &str) {

@@ -120,7 +120,7 @@ impl Dispatcher {
         }
         let site = state.site();
         let approvable = |recommendation: &Recommendation| {
-            let index = self.index_of(recommendation.kind, site.entity(&recommendation.target)?)?;
+            let index = self.index_for(&state, recommendation)?;
             (self.points[index].consent.mode == ActMode::Approve).then_some(index)
         };
         let by_id: HashMap<_, _> = standing.iter().map(|each| (&each.id, each)).collect();

@@ -2,7 +2,7 @@
 
 use super::journal::{AuditEntry, Event, PointRecord};
 use super::wiring::Route;
-use crate::entity::{Entity, GpuId};
+use crate::entity::{Entity, GpuId, NodeId};
 use crate::signal::{Signal, SignalId};
 use crate::site::{ActionKind, Consent, Range, Site};
 use crate::time::{Span, Time};
@@ -107,6 +107,11 @@ impl Point {
 
     pub fn gpu(&self) -> Option<GpuId> {
         if let Entity::Gpu(gpu) = self.signal.entity { Some(gpu) } else { None }
+    }
+
+    /// The node whose agent writes it, if one does.
+    pub fn agent(&self, site: &Site) -> Option<NodeId> {
+        self.gpu().filter(|_| self.route == Route::Agent).map(|gpu| site[gpu].node)
     }
 
     /// Whether two values are the same, as far as a device's rounding lets anyone tell.

@@ -89,7 +89,7 @@ impl Dispatcher {
         for index in 0..self.points.len() {
             let point = &self.points[index];
             let Some(gpu) = point.gpu() else { continue };
-            let fallback = self.fallbacks.get(&site[gpu].node).copied().or(point.range.safe);
+            let fallback = self.fallbacks.of(site, site[gpu].node);
             let danger = self.protection.dangers[site.rack_of(gpu).index()];
             let is_ordered = self.is_halted() || state.hold_on(gpu).is_some();
             let ceiling = match danger {

@@ -40,8 +40,8 @@ impl Dispatcher {
                 continue;
             };
             let Stage::Sent { first, sequence, .. } = pending.stage else { continue };
-            let has_arrived = match point.gpu().filter(|_| point.route == Route::Agent) {
-                Some(gpu) => self.agents.has_carried_out(state.site()[gpu].node, self.orders.epoch, sequence),
+            let has_arrived = match point.agent(state.site()) {
+                Some(node) => self.agents.has_carried_out(node, self.orders.epoch, sequence),
                 None => true,
             };
             let answer = reading.filter(|&(_, time)| has_arrived && time >= first);

@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Dispatcher;
 use super::journal::{Event, Hold, Stop};
-use super::wiring::Route;
 use crate::Controller;
 use crate::agent::LATEST_ORDER;
 use crate::entity::{Entity, LoopId};
@@ -62,7 +61,7 @@ impl Dispatcher {
         }
         for point in &self.points {
             let (name, what) = (site.name_of(point.signal.entity), point.signal.signal.name());
-            let node = point.gpu().filter(|_| point.route == Route::Agent).map(|gpu| site[gpu].node);
+            let node = point.agent(site);
             if let Some((node, fault)) = node.and_then(|node| Some((node, self.agent_fault(&state, node)?))) {
                 // At a start, agents have yet to be heard.
                 if self.agents.status(node, now).is_some() || now - self.started >= LATEST_ORDER {
@@ -102,8 +101,10 @@ impl Dispatcher {
                 &site[id].id,
             );
         }
-        for (kind, message, entity) in self.dangers(controller).into_iter().filter(|_| self.can_write()) {
-            raise(kind, message.into(), site.name_of(entity));
+        if self.can_write() {
+            for (kind, message, entity) in self.dangers(controller) {
+                raise(kind, message.into(), site.name_of(entity));
+            }
         }
         let boldest = self.points.iter().map(|point| point.consent.mode).max().unwrap_or(ActMode::DryRun);
         ControlStatus {
@@ -147,12 +148,9 @@ impl Dispatcher {
     /// Says how far each recommendation has come. One that is out of reach stays `proposed`.
     pub fn annotate(&self, controller: &Controller, recommendations: &mut [Recommendation]) {
         let state = controller.state();
-        for recommendation in recommendations.iter_mut().filter(|_| !self.points.is_empty()) {
-            let index = state
-                .site()
-                .entity(&recommendation.target)
-                .and_then(|target| self.index_of(recommendation.kind, target));
-            let Some((index, point)) = index.map(|index| (index, &self.points[index])) else { continue };
+        for recommendation in recommendations.iter_mut().filter(|_| self.can_write()) {
+            let Some(index) = self.index_for(&state, recommendation) else { continue };
+            let point = &self.points[index];
             let is_beyond_approval = self.approvals.get(&index).is_some_and(|approval| {
                 point.kind.loosens(approval.to, recommendation.to)
                     && !point.is_same(approval.to, recommendation.to)

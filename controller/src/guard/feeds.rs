@@ -97,5 +97,5 @@ fn lasting_cap(state: &State, plan: &Plan, gpu: GpuId) -> Option<f64> {
         (state.grip(gpu), plan.planned(PowerCap, gpu).or(state.counted_cap(gpu).map(|cap| cap.0))?);
     let follows = !state.control.is_acting || (grip.is_in_reach && !grip.is_stuck);
     let falls_back = grip.is_leased && follows && state.present(PowerCap, gpu.into()).is_some();
-    Some(if falls_back { cap.min(plan.fallback(state, gpu)?) } else { cap })
+    Some(if falls_back { cap.min(plan.fallbacks.of(state.site(), state.site()[gpu].node)?) } else { cap })
 }

@@ -126,7 +126,7 @@ pub(super) fn settle_leases(state: &State, plan: &mut Plan) {
                 safe
             };
             if fallback < safe {
-                plan.fallbacks.insert(site[gpu].node, fallback);
+                plan.fallbacks.lower(site[gpu].node, fallback);
             }
             let bound = match unmetered {
                 _ if !state.grip(gpu).is_leased => Bound::Power(tree.limits[tightest].of),
