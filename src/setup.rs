@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use unstrand_adapters::{Publisher, Sources};
 use unstrand_controller::policy::{PolicyFile, param_problems};
-use unstrand_controller::problem::{FileErrors, KeyPath};
+use unstrand_controller::problem::FileErrors;
 use unstrand_controller::site::{Site, SiteFile};
 use unstrand_controller::yaml::Document;
 
@@ -28,8 +28,7 @@ impl Setup {
 
     pub fn from_document(document: &Document, policy_folder: Option<&Path>) -> Result<Self, FileErrors> {
         let locate = |problems| document.locate(problems);
-        let SiteFile { site, sources, http, publish } =
-            SiteFile::from_yaml(document.root(), &KeyPath::default()).map_err(locate)?;
+        let SiteFile { site, sources, http, publish } = SiteFile::from_document(document)?;
         let sources = Sources::from_yaml(sources, &site, document.path()).map_err(locate)?;
         let http = http.map(|raw| HttpSettings::from_yaml(&raw, document.path())).transpose();
         let http = http.map_err(|problem| locate(problem.into()))?.unwrap_or_default();

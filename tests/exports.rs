@@ -64,7 +64,10 @@ fn every_layout_of_the_same_readings_gives_the_same_assessment() {
     for (name, part) in [("logs/a.csv", 0..100), ("logs/b.csv", 90..200), ("last.csv", 200..240)] {
         folder.write(name, &format!("Hall A\r\n\r\nDay;Clock;Tag;Value\r\n{}", long[part].concat()));
     }
-    assert_eq!(folder.run("assess site.yaml --json").json(0), expected.json(0));
+    let [mut found, expected] = [folder.run("assess site.yaml --json").json(0), expected.json(0)];
+    assert_ne!(found["findings"][0]["site_version"], expected["findings"][0]["site_version"]);
+    found["findings"][0]["site_version"] = expected["findings"][0]["site_version"].clone();
+    assert_eq!(found, expected);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::input::Inputs;
 use crate::ledger::Ledger;
 use crate::links;
 use crate::plan::{Bound, Plan};
-use crate::policy::{Policies, PolicyFile, Proposal, Verdict};
+use crate::policy::{Policies, PolicyFile, PolicyStatus, Proposal, Verdict, Why};
 use crate::report::{self, FeedShortfall, Held, PolicyError, Recommendation, Report};
 use crate::site::{ActionKind, Site};
 use crate::solve;
@@ -169,15 +169,20 @@ impl Controller {
 
     /// The files that could not be loaded.
     pub(crate) fn load_errors(&self) -> impl Iterator<Item = PolicyError> {
-        self.policies.by_name.iter().filter_map(|(name, policy)| {
-            let error = policy.load_error.clone()?;
-            Some(PolicyError {
-                policy: name.to_string(),
-                error,
-                entities: Vec::new(),
-                last_good_version_runs: policy.is_running(),
-            })
-        })
+        self.policies.by_name.iter().flat_map(|(name, policy)| policy.refusals(name))
+    }
+
+    pub fn policies(&self) -> Vec<PolicyStatus> {
+        self.policies.statuses()
+    }
+
+    /// The text of each policy as it runs.
+    pub fn policy_files(&self) -> Vec<PolicyFile> {
+        self.policies.running()
+    }
+
+    pub fn why(&self, policy: &str, entity: &str) -> Result<Why, String> {
+        self.policies.why(policy, entity)
     }
 
     pub fn report(&self) -> Report {
@@ -228,6 +233,7 @@ impl Controller {
                     value: proposal.value,
                     gain: proposal.gain,
                     reason: proposal.reason.clone(),
+                    version: proposal.version.clone(),
                     author: proposal
                         .author
                         .filter(|author| author.kind() != EntityKind::Job)
@@ -254,7 +260,8 @@ impl Controller {
                 policy.verdicts.by_entity.entry(entity).or_default().open.push(finding);
             }
         }
-        for StoredProposal { policy, kind, target, value, gain, reason, author } in memory.proposals {
+        for StoredProposal { policy, kind, target, value, gain, reason, author, version } in memory.proposals
+        {
             let Some(target) = site.entity(&target).filter(|&target| kind.applies_to(target)) else {
                 continue;
             };
@@ -262,7 +269,7 @@ impl Controller {
             let author = author
                 .and_then(|author| site.entity(&author))
                 .filter(|&author| policy.is_running() && policy.may_judge(author));
-            let mut proposal = Proposal { value, gain, reason, author };
+            let mut proposal = Proposal { value, gain, reason, author, version };
             if author.is_none() {
                 proposal.withdraw();
             }

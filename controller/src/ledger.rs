@@ -71,6 +71,8 @@ impl Ledger {
                 unit: kind.setpoint().map_or("score", |signal| signal.dimension().symbol()).into(),
                 status: "proposed".into(),
                 policy: step.policy.to_string(),
+                policy_version: step.proposal.version.clone(),
+                site_version: site.version.clone(),
                 reason: reason(step, entry.to, target, state),
                 gain: describe_gain(step, gain_watts),
                 gain_watts,
@@ -79,6 +81,7 @@ impl Ledger {
                     .flatten()
                     .map(|place| place + 1),
                 since: entry.since,
+                rejected: None,
             })
         };
         self.standing.iter().filter_map(describe).collect()

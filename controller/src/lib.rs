@@ -29,6 +29,7 @@ pub mod store;
 pub mod text_file;
 pub mod time;
 pub mod units;
+pub mod version;
 pub mod yaml;
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strsim::normalized_damerau_levenshtein as likeness;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,10 +51,12 @@ impl From<Problem> for Vec<Problem> {
 }
 
 /// A fault in any file, shown as `FILE:LINE: message`.
-#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error, JsonSchema)]
 pub struct FileError {
     pub file: String,
     pub line: Option<usize>,
+    /// In characters, from 1.
+    pub column: Option<usize>,
     pub message: String,
     #[serde(skip)]
     excerpt: Option<String>,
@@ -65,9 +67,15 @@ impl FileError {
         Self {
             file: file.display().to_string(),
             line,
+            column: None,
             message: without_login(&message.into()),
             excerpt: None,
         }
+    }
+
+    /// It must come before the line is quoted.
+    pub fn at_column(self, column: Option<usize>) -> Self {
+        Self { column, ..self }
     }
 
     /// Adds the offending line of `text`, to be shown under the message.
@@ -81,8 +89,10 @@ impl FileError {
         // A secret that was written into a file by mistake must not be copied to a log.
         static SECRET: LazyLock<Regex> =
             LazyLock::new(|| crate::pattern(r#"(?i)((?:pas|pwd|psw|tok|secr|key)\w*["']?\s*[:=]\s*).*"#));
-        let line = without_login(&SECRET.replace(line, "$1..."));
-        self.excerpt = Some(printable(line.trim()).chars().take(160).collect());
+        let shown = without_login(&SECRET.replace(line, "$1..."));
+        let shown: String = printable(shown.trim()).chars().take(160).collect();
+        let carets = self.column.and_then(|column| carets(line, column, &shown));
+        self.excerpt = Some(carets.map(|carets| format!("{shown}\n       | {carets}")).unwrap_or(shown));
         self
     }
 
@@ -91,6 +101,15 @@ impl FileError {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         printable(&format!("{}{line}: {}", self.file, self.message))
     }
+}
+
+/// Marks the word at a column of `line`, unless that is cut from what is `shown` of it.
+fn carets(line: &str, column: usize, shown: &str) -> Option<String> {
+    let before = column.checked_sub(1 + line.chars().take_while(|each| each.is_whitespace()).count())?;
+    let written = printable(line.trim());
+    let is_shown = written.chars().zip(shown.chars()).take_while(|(a, b)| a == b).count() > before;
+    let word = shown.chars().skip(before).take_while(|&each| each.is_alphanumeric() || each == '_').count();
+    is_shown.then(|| [" ".repeat(before), "^".repeat(word.max(1))].concat())
 }
 
 impl fmt::Display for FileError {

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 use crate::entity::EntityKind;
 use crate::policy::Outcome;
 use crate::problem::FileError;
+use crate::signal::Signal;
 use crate::site::ActionKind;
 use crate::state::State;
 use crate::time::Time;
+use crate::version::Version;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Report {
@@ -27,12 +29,19 @@ pub struct Report {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
+    /// The same whenever its policy finds this pattern on this entity.
+    #[serde(default)]
+    pub id: String,
     pub pattern: String,
     pub entity: String,
     /// A job's id may match one of the site's.
     #[serde(default)]
     pub entity_kind: String,
     pub policy: String,
+    pub policy_version: Option<Version>,
+    pub site_version: Option<Version>,
+    /// Where that version of its policy raised it.
+    pub line: Option<usize>,
     pub message: String,
     pub remedy: Option<String>,
     pub since: Time,
@@ -56,6 +65,20 @@ pub struct Finding {
     /// In an assessment, the mean over the period, where `stranded_watts` is the least.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mean_stranded_watts: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acknowledged: Option<Mark>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub silenced: Option<Mark>,
+}
+
+/// What an operator has said of a finding or a recommendation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Mark {
+    pub by: String,
+    pub note: String,
+    pub time: Time,
+    /// Without it, the mark lasts as long as the finding.
+    pub until: Option<Time>,
 }
 
 impl Finding {
@@ -78,9 +101,21 @@ pub struct Evidence {
     pub signal: String,
     pub statistic: String,
     pub value: f64,
+    /// Where the policy read it.
+    pub line: Option<usize>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+impl Evidence {
+    pub fn shown(&self) -> String {
+        Signal::ending(&self.signal).map_or(self.value.to_string(), |signal| signal.show(self.value))
+    }
+
+    pub fn describe(&self) -> String {
+        format!("{} ({}) is {}", self.signal, self.statistic, self.shown())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Abstention {
     pub policy: String,
     pub entities: Vec<String>,
@@ -88,7 +123,7 @@ pub struct Abstention {
     pub why: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PolicyError {
     pub policy: String,
     #[serde(flatten)]
@@ -98,7 +133,7 @@ pub struct PolicyError {
     pub last_good_version_runs: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MeterMismatch {
     pub entity: String,
     pub message: String,
@@ -114,6 +149,9 @@ pub struct Recommendation {
     pub unit: String,
     pub status: String,
     pub policy: String,
+    /// None for the guard's own.
+    pub policy_version: Option<Version>,
+    pub site_version: Option<Version>,
     pub reason: String,
     pub gain: String,
     pub gain_watts: Option<f64>,
@@ -121,6 +159,8 @@ pub struct Recommendation {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rank: Option<usize>,
     pub since: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<Mark>,
 }
 
 /// Proposals that led to no recommendation, and why.

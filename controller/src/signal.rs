@@ -6,7 +6,7 @@ use crate::entity::{Entity, EntityKind};
 use crate::units::Dimension;
 
 macro_rules! signals {
-    ($($variant:ident $name:literal $dimension:ident,)*) => {
+    ($($variant:ident $name:literal $dimension:ident $meaning:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Signal {
             $($variant,)*
@@ -21,6 +21,12 @@ macro_rules! signals {
                 }
             }
 
+            pub fn meaning(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $meaning,)*
+                }
+            }
+
             pub fn dimension(self) -> Dimension {
                 match self {
                     $(Self::$variant => Dimension::$dimension,)*
@@ -31,69 +37,69 @@ macro_rules! signals {
 }
 
 signals! {
-    Power "power" Power,
-    ItPower "it_power" Power,
-    CoolingPower "cooling_power" Power,
-    ChillerPower "chiller_power" Power,
-    PowerLimit "power_limit" Power,
-    WetBulb "wet_bulb" Temperature,
-    DewPoint "dew_point" Temperature,
-    AirTemp "air_temp" Temperature,
-    Humidity "humidity" Fraction,
-    CurrentL1 "current_l1" Current,
-    CurrentL2 "current_l2" Current,
-    CurrentL3 "current_l3" Current,
-    CurrentLimit "current_limit" Current,
-    LineVoltage "line_voltage" Voltage,
-    SupplyTemp "supply_temp" Temperature,
-    ReturnTemp "return_temp" Temperature,
-    InletTemp "inlet_temp" Temperature,
-    Flow "flow" Flow,
-    Dp "dp" Pressure,
-    SupplySetpoint "supply_setpoint" Temperature,
-    FlowSetpoint "flow_setpoint" Flow,
-    DpSetpoint "dp_setpoint" Pressure,
-    Heartbeat "heartbeat" Count,
-    Alarm "alarm" Count,
-    Maintenance "maintenance" Count,
-    Drained "drained" Count,
-    FabricUtil "fabric_util" Fraction,
-    FabricLatency "fabric_latency" Duration,
-    PowerCap "power_cap" Power,
-    PowerCapMin "power_cap_min" Power,
-    PowerCapMax "power_cap_max" Power,
-    Temp "temp" Temperature,
-    Util "util" Fraction,
-    SmActive "sm_active" Fraction,
-    TensorActive "tensor_active" Fraction,
-    Clock "clock" Frequency,
-    MemoryUsed "memory_used" Bytes,
-    ThermalThrottle "thermal_throttle" Fraction,
-    PowerThrottle "power_throttle" Fraction,
-    FailoverPower "failover_power" Power,
-    Headroom "headroom" Power,
-    Spare "spare" Power,
-    Heat "heat" Power,
-    QueuedGpus "queued_gpus" Count,
-    GpuTemp "gpu_temp" Temperature,
-    GpuPower "gpu_power" Power,
-    GpuUtil "gpu_util" Fraction,
-    ThermalMargin "thermal_margin" Temperature,
-    ThrottledGpus "throttled_gpus" Count,
-    ThrottledPower "throttled_power" Power,
-    IdleGpus "idle_gpus" Count,
-    IdlePower "idle_power" Power,
-    UnusedPower "unused_power" Power,
-    UntriedGpus "untried_gpus" Count,
-    FreeGpus "free_gpus" Count,
-    PinnedGpus "pinned_gpus" Count,
-    PinnedPower "pinned_power" Power,
-    BusyClock "busy_clock" Frequency,
-    StragglerGpus "straggler_gpus" Count,
-    StragglerPower "straggler_power" Power,
-    FabricWaitGpus "fabric_wait_gpus" Count,
-    FabricWaitPower "fabric_wait_power" Power,
-    FabricBusyGpus "fabric_busy_gpus" Count,
+    Power "power" Power "What it draws; for the site, with cooling.",
+    ItPower "it_power" Power "What the IT equipment draws.",
+    CoolingPower "cooling_power" Power "What the cooling plant draws.",
+    ChillerPower "chiller_power" Power "What its chiller draws.",
+    PowerLimit "power_limit" Power "The most that the grid or the operator lets the site draw now.",
+    WetBulb "wet_bulb" Temperature "The wet bulb temperature outdoors.",
+    DewPoint "dew_point" Temperature "The highest dew point indoors. Without a source, it is derived from `air_temp` and `humidity`.",
+    AirTemp "air_temp" Temperature "The air indoors.",
+    Humidity "humidity" Fraction "The relative humidity indoors.",
+    CurrentL1 "current_l1" Current "The current on the first phase.",
+    CurrentL2 "current_l2" Current "The current on the second phase.",
+    CurrentL3 "current_l3" Current "The current on the third phase.",
+    CurrentLimit "current_limit" Current "Its limit, as its meter states it.",
+    LineVoltage "line_voltage" Voltage "The mean voltage between lines.",
+    SupplyTemp "supply_temp" Temperature "The coolant or air on its way in.",
+    ReturnTemp "return_temp" Temperature "The coolant or air on its way back.",
+    InletTemp "inlet_temp" Temperature "The air that it takes in.",
+    Flow "flow" Flow "The flow of coolant or air.",
+    Dp "dp" Pressure "The differential pressure.",
+    SupplySetpoint "supply_setpoint" Temperature "The setpoint of the supply temperature.",
+    FlowSetpoint "flow_setpoint" Flow "The setpoint of the flow.",
+    DpSetpoint "dp_setpoint" Pressure "The setpoint of the differential pressure.",
+    Heartbeat "heartbeat" Count "The counter that shows the plant that unstrand is alive.",
+    Alarm "alarm" Count "Any value but 0 holds it at its safe values.",
+    Maintenance "maintenance" Count "1 during a hold.",
+    Drained "drained" Count "1 while its scheduler gives it no work.",
+    FabricUtil "fabric_util" Fraction "Its traffic over its links' capacity.",
+    FabricLatency "fabric_latency" Duration "Its tail latency to other racks.",
+    PowerCap "power_cap" Power "The cap, as enforced.",
+    PowerCapMin "power_cap_min" Power "The lowest cap that it accepts.",
+    PowerCapMax "power_cap_max" Power "The highest cap that it accepts.",
+    Temp "temp" Temperature "The temperature of the die.",
+    Util "util" Fraction "The share of time in which some kernel runs.",
+    SmActive "sm_active" Fraction "The share of time in which its multiprocessors compute.",
+    TensorActive "tensor_active" Fraction "The share of time in which its tensor cores compute.",
+    Clock "clock" Frequency "The clock of its multiprocessors.",
+    MemoryUsed "memory_used" Bytes "The memory in use.",
+    ThermalThrottle "thermal_throttle" Fraction "1 while heat slows it, else 0.",
+    PowerThrottle "power_throttle" Fraction "1 while its cap slows it, else 0.",
+    FailoverPower "failover_power" Power "What it would carry after the worst loss of one other feed, as if every phase carried what its worst does.",
+    Headroom "headroom" Power "The least of limit minus `failover_power`, over it and its ancestors.",
+    Spare "spare" Power "Its part of the headroom when each watt counts once.",
+    Heat "heat" Power "Flow times temperature rise.",
+    QueuedGpus "queued_gpus" Count "GPUs that waiting jobs ask for; for a rack, those that may run in its partition.",
+    GpuTemp "gpu_temp" Temperature "The hottest GPU.",
+    GpuPower "gpu_power" Power "The sum of the GPUs' power.",
+    GpuUtil "gpu_util" Fraction "The mean of the GPUs' `util`.",
+    ThermalMargin "thermal_margin" Temperature "The least distance to `gpu_temp.max`, if each GPU ran at its cap.",
+    ThrottledGpus "throttled_gpus" Count "GPUs that heat slows.",
+    ThrottledPower "throttled_power" Power "The part of their caps that thermally throttled GPUs leave unused.",
+    IdleGpus "idle_gpus" Count "GPUs under 5% utilisation.",
+    IdlePower "idle_power" Power "The part of their caps that idle GPUs leave unused.",
+    UnusedPower "unused_power" Power "The part of all caps that is not drawn.",
+    UntriedGpus "untried_gpus" Count "GPUs not yet seen under load, whose margin is a cautious guess.",
+    FreeGpus "free_gpus" Count "Idle GPUs that no job names.",
+    PinnedGpus "pinned_gpus" Count "GPUs that their cap holds back. Without `power_throttle`, those that draw 95% of it.",
+    PinnedPower "pinned_power" Power "How far the caps of pinned GPUs are below the maximum.",
+    BusyClock "busy_clock" Frequency "The mean clock of the GPUs that are not idle.",
+    StragglerGpus "straggler_gpus" Count "The GPU time that training jobs lose waiting for it, in GPUs.",
+    StragglerPower "straggler_power" Power "The caps of the GPUs that wait for it.",
+    FabricWaitGpus "fabric_wait_gpus" Count "The GPU time lost waiting for the fabric, in jobs whose highest latency is in this rack.",
+    FabricWaitPower "fabric_wait_power" Power "The caps of the GPUs that wait for the fabric.",
+    FabricBusyGpus "fabric_busy_gpus" Count "The sum of `fabric_util` over the GPUs of the jobs that `fabric_wait_gpus` counts.",
 }
 
 impl Signal {
@@ -118,6 +124,16 @@ impl Signal {
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|signal| signal.name() == name)
+    }
+
+    /// The signal of a name such as `pdu-1.power`.
+    pub fn ending(name: &str) -> Option<Self> {
+        Self::named(name.rsplit('.').next()?)
+    }
+
+    /// A value as people read it. A margin is a difference of temperatures.
+    pub fn show(self, value: f64) -> String {
+        if self == Self::ThermalMargin { format!("{value:.1} K") } else { self.dimension().show(value) }
     }
 
     /// What a derived signal is computed from; `None` for one that sources supply.

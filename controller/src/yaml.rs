@@ -10,7 +10,7 @@ use serde::de::{
     self, DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
 };
 use serde_path_to_error::Segment;
-use serde_yaml::Value;
+use serde_yaml::{Location, Value};
 
 use crate::problem::{FileError, FileErrors, KeyPath, Problem, Step, suggest};
 use crate::text_file::{self, MIB};
@@ -54,6 +54,10 @@ impl Document {
         &self.path
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn root(&self) -> &Raw {
         &self.root
     }
@@ -63,7 +67,10 @@ impl Document {
         let unshown = problems.len().saturating_sub(PROBLEMS_SHOWN);
         let mut errors: Vec<_> = (problems.into_iter().take(PROBLEMS_SHOWN))
             .map(|Problem { at, message }| {
-                FileError::new(&self.path, Some(self.line_of(&at)), message).quoting(&self.text)
+                let place = self.place_of(&at);
+                FileError::new(&self.path, Some(place.as_ref().map_or(1, Location::line)), message)
+                    .at_column(place.map(|place| place.column()))
+                    .quoting(&self.text)
             })
             .collect();
         errors.sort_by_key(|error| error.line);
@@ -73,18 +80,15 @@ impl Document {
         FileErrors(errors)
     }
 
-    /// The line of `path`, or of its nearest ancestor that is written out.
-    fn line_of(&self, path: &KeyPath) -> usize {
+    /// The place of `path`, or of its nearest ancestor that is written out.
+    fn place_of(&self, path: &KeyPath) -> Option<Location> {
         // serde_yaml gives positions only to errors, so raise one on arrival.
-        (1..=path.0.len())
-            .rev()
-            .find_map(|depth| {
-                Seek(&path.0[..depth])
-                    .deserialize(serde_yaml::Deserializer::from_str(&self.text))
-                    .err()?
-                    .location()
-            })
-            .map_or(1, |at| at.line())
+        (1..=path.0.len()).rev().find_map(|depth| {
+            Seek(&path.0[..depth])
+                .deserialize(serde_yaml::Deserializer::from_str(&self.text))
+                .err()?
+                .location()
+        })
     }
 }
 
@@ -101,6 +105,10 @@ struct Count {
 }
 
 impl Raw {
+    pub fn map_of(key: &str, text: &str) -> Self {
+        Self(Value::Mapping([(key.into(), text.into())].into_iter().collect()))
+    }
+
     /// Reads this value, which stands at `at`, as a `T`.
     pub fn parse<T: DeserializeOwned>(&self, at: &KeyPath) -> Result<T, Problem> {
         serde_path_to_error::deserialize(&self.0).map_err(|error| {
@@ -153,6 +161,17 @@ impl Raw {
         let Some((block, steps)) = found else { return Ok(()) };
         let at = KeyPath([block.0, steps].concat());
         Err(at.problem(plain_words(BLANK, &at)))
+    }
+
+    /// This map, with the keys of `other` in place of its own.
+    pub fn overlaid(&self, other: &Self) -> Self {
+        match (self.0.clone(), other.0.clone()) {
+            (Value::Mapping(mut keys), Value::Mapping(others)) => {
+                keys.extend(others);
+                Self(Value::Mapping(keys))
+            }
+            _ => other.clone(),
+        }
     }
 
     pub fn has(&self, key: &str) -> bool {

@@ -59,7 +59,11 @@ async fn show(options: &Demo, policy_folder: Option<&Path>, output: Output) -> R
     let (tried, policies) = (scenario.clone(), crate::policies::load(policy_folder)?);
     let trial = move || Trial { scenario: &tried, policies: &policies, seed: SEED, start: START }.compare();
     let mut compared = tokio::task::spawn_blocking(trial).await.context("the comparison failed")?;
-    compared.assessment.report = hall.daemon.snapshot().report.as_ref().clone();
+    let report = &mut compared.assessment.report;
+    report.clone_from(&hall.daemon.snapshot().report);
+    // The site file's version follows its free ports, and every run should print the same.
+    report.findings.iter_mut().for_each(|finding| finding.site_version = None);
+    report.recommendations.iter_mut().for_each(|advice| advice.site_version = None);
 
     output.result(&compared, || {
         let site = &scenario.site;

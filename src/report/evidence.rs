@@ -3,7 +3,6 @@
 use maud::{Markup, html};
 use unstrand_controller::assessment::Assessment;
 use unstrand_controller::report::{Evidence, Finding, Report};
-use unstrand_controller::signal::Signal;
 
 use super::table;
 use crate::show::account::policy_error;
@@ -45,13 +44,8 @@ fn finding(finding: &Finding) -> Markup {
     }
 }
 
-fn reading(Evidence { signal, statistic, value }: &Evidence) -> String {
-    let shown = match signal.rsplit('.').next().and_then(Signal::named) {
-        Some(Signal::ThermalMargin) => format!("{value:.1} K"),
-        Some(signal) => signal.dimension().show(*value),
-        None => value.to_string(),
-    };
-    format!("{signal} ({statistic}) {shown}")
+fn reading(evidence: &Evidence) -> String {
+    format!("{} ({}) {}", evidence.signal, evidence.statistic, evidence.shown())
 }
 
 pub fn gaps(assessment: &Assessment) -> Markup {

@@ -73,7 +73,8 @@ pub struct Assessor {
 
 impl Assessor {
     pub fn new(site: Arc<Site>, policies: &[PolicyFile], points: impl IntoIterator<Item = SignalId>) -> Self {
-        let mut controller = Controller::new(site, policies);
+        let active: Vec<_> = policies.iter().filter(|file| !file.is_shadow()).cloned().collect();
+        let mut controller = Controller::new(site, &active);
         points.into_iter().for_each(|point| controller.state_mut().expect(point));
         controller.state_mut().keep_summaries();
         Self {

@@ -27,7 +27,7 @@ pub(crate) fn add_endangered(state: &State, plan: &mut Plan) {
             _ => (None, from, reason),
         };
         let Some(asked) = asked else { return };
-        let proposal = Proposal { value, gain: None, reason: reason.into(), author: None };
+        let proposal = Proposal { value, gain: None, reason: reason.into(), author: None, version: None };
         let step = Move { kind, from, to: Some(asked), asked, bound: None, policy: policy.clone(), proposal };
         plan.moves.insert((kind, target), step);
     };

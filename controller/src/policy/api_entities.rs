@@ -1,15 +1,16 @@
 //! What scripts can do with an entity and its `.limits`.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rhai::{Dynamic, Engine};
 
+use super::api::define;
 use super::api_signals::SignalRef;
 use super::attributes;
 use super::call::{Context, Fallible};
+use super::shapes::{self, Shape};
 use crate::entity::{Entity, EntityKind};
-use crate::problem::suggest;
 use crate::signal::Signal;
 use crate::site::Range;
 
@@ -27,11 +28,29 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
 fn register_entity(engine: &mut Engine, context: &Rc<Context>) {
     engine.register_type_with_name::<Entity>("entity");
     for &signal in Signal::ALL {
-        engine.register_get(signal.name(), move |entity: &mut Entity| signal_of(*entity, signal));
+        let signature = format!("get {}(entity: entity) -> signal", signal.name());
+        define(engine, &signature, signal.meaning(), move |entity: &mut Entity| signal_of(*entity, signal));
     }
-    for name in EntityKind::ALL.into_iter().flat_map(attributes::names).collect::<BTreeSet<_>>() {
-        let cx = context.clone();
-        engine.register_get(name, move |entity: &mut Entity| attribute(&cx, *entity, name));
+    let mut meanings: BTreeMap<_, (_, Vec<_>)> = BTreeMap::new();
+    for kind in EntityKind::ALL {
+        for (name, shape, meaning) in shapes::attributes(kind) {
+            meanings
+                .entry(name)
+                .or_insert((shape, Vec::new()))
+                .1
+                .push(format!("Of a {}: {meaning}", kind.name()));
+        }
+    }
+    for (name, (shape, meanings)) in meanings {
+        let result = match shape {
+            Shape::Plain(name) => name,
+            Shape::Many(_) => "Array",
+            _ => "entity",
+        };
+        let (cx, signature) = (context.clone(), format!("get {name}(entity: entity) -> {result}"));
+        define(engine, &signature, &meanings.join("\n/// "), move |entity: &mut Entity| {
+            attribute(&cx, *entity, name)
+        });
     }
     // Rhai tries the indexer for a property that has no getter, which lets a misspelling get its fix.
     let cx = context.clone();
@@ -41,7 +60,12 @@ fn register_entity(engine: &mut Engine, context: &Rc<Context>) {
     });
 
     let cx = context.clone();
-    engine.register_fn("has", move |entity: Entity, name: &str| has(&cx, entity, name));
+    define(
+        engine,
+        "has(entity: entity, name: String) -> bool",
+        "Whether a value is set or a signal is good, as in `feed.has(\"static_cap\")`. It never abstains.",
+        move |entity: Entity, name: &str| has(&cx, entity, name),
+    );
     engine.register_fn("==", |a: Entity, b: Entity| a == b).register_fn("!=", |a: Entity, b: Entity| a != b);
     for function in ["to_string", "to_debug"] {
         let cx = context.clone();
@@ -52,40 +76,55 @@ fn register_entity(engine: &mut Engine, context: &Rc<Context>) {
 
 fn register_limits(engine: &mut Engine, context: &Rc<Context>) {
     engine.register_type_with_name::<Limits>("limits").register_type_with_name::<NamedRange>("range");
-    engine.register_get("limits", |entity: &mut Entity| Limits(*entity));
+    define(
+        engine,
+        "get limits(entity: entity) -> limits",
+        "Its ranges in the site file, each with `min`, `max` and `safe`.",
+        |entity: &mut Entity| Limits(*entity),
+    );
 
     let cx = context.clone();
     engine.register_indexer_get(move |limits: &mut Limits, name: &str| range(&cx, limits.0, name));
     let cx = context.clone();
-    engine.register_fn("has", move |limits: Limits, name: &str| has_limit(&cx, limits.0, name));
+    define(
+        engine,
+        "has(limits: limits, name: String) -> bool",
+        "Whether a range has any bound, as in `cooling.limits.has(\"flow\")`.",
+        move |limits: Limits, name: &str| has_limit(&cx, limits.0, name),
+    );
     let cx = context.clone();
-    engine.register_indexer_get(move |range: &mut NamedRange, name: &str| match bound(*range, name)? {
-        Some(value) => Ok(value),
-        None => unset(&cx, &format!("limits.{}.{name}", range.0)),
+    engine.register_indexer_get(move |range: &mut NamedRange, name: &str| {
+        let path = || format!("limits.{}.{name}", range.0);
+        let Some(value) = bound(*range, name)? else { return unset(&cx, &path()) };
+        cx.tell(|| format!("{} is {value}", path()));
+        Ok(value)
     });
-    engine.register_fn("has", |range: NamedRange, name: &str| -> Fallible<bool> {
-        Ok(bound(range, name)?.is_some())
-    });
+    define(
+        engine,
+        "has(range: range, name: String) -> bool",
+        "Whether a bound is set, as in `cooling.limits.flow.has(\"min\")`.",
+        |range: NamedRange, name: &str| -> Fallible<bool> { Ok(bound(range, name)?.is_some()) },
+    );
 }
 
 fn signal_of(entity: Entity, signal: Signal) -> Fallible<SignalRef> {
-    if entity.kind().signals().contains(&signal) {
-        Ok(SignalRef(signal.of(entity)))
-    } else {
-        no_such(entity, signal.name())
+    if !entity.kind().signals().contains(&signal) {
+        Shape::One(entity.kind()).property(signal.name())?;
     }
+    Ok(SignalRef(signal.of(entity)))
 }
 
 fn attribute(context: &Context, entity: Entity, name: &str) -> Fallible<Dynamic> {
-    match lookup(context, entity, name)? {
-        Some(value) => Ok(value),
-        None => unset(context, name),
+    let Some(value) = lookup(context, entity, name)? else { return unset(context, name) };
+    if value.is_float() || value.is_int() || value.is_bool() || (value.is_string() && name != "id") {
+        context.tell(|| format!("{}.{name} is {value:?}", context.state.borrow().name_of(entity)));
     }
+    Ok(value)
 }
 
 fn lookup(context: &Context, entity: Entity, name: &str) -> Fallible<Option<Dynamic>> {
-    if !attributes::names(entity.kind()).any(|known| known == name) {
-        return no_such(entity, name);
+    if !shapes::attributes(entity.kind()).any(|known| known.0 == name) {
+        Shape::One(entity.kind()).property(name)?;
     }
     let value = attributes::value(&context.state.borrow(), entity, name);
     let listed = value.as_ref().and_then(|value| value.as_array_ref().ok().map(|list| list.len() as u64));
@@ -112,24 +151,19 @@ fn has_limit(context: &Context, entity: Entity, name: &str) -> Fallible<bool> {
 }
 
 fn range(context: &Context, entity: Entity, name: &str) -> Fallible<NamedRange> {
-    let ranges = attributes::ranges(context.state.borrow().site(), entity);
-    match ranges.iter().find(|range| range.0 == name) {
-        Some(&(name, range)) => Ok(NamedRange(name, range)),
-        None if ranges.is_empty() => Err(format!("a {} has no `limits`", entity.kind().name()).into()),
-        None => {
-            let fix = suggest(name, ranges.iter().map(|range| range.0));
-            Err(format!("a {} has no `limits.{name}`; {fix}", entity.kind().name()).into())
-        }
-    }
+    Shape::Limits(entity.kind()).property(name)?;
+    let name =
+        shapes::range_names(entity.kind()).iter().copied().find(|known| *known == name).unwrap_or_default();
+    Ok(NamedRange(name, attributes::range(context.state.borrow().site(), entity, name)))
 }
 
 fn bound(NamedRange(_, range): NamedRange, name: &str) -> Fallible<Option<f64>> {
-    match name {
-        "min" => Ok(range.min),
-        "max" => Ok(range.max),
-        "safe" => Ok(range.safe),
-        _ => Err(format!("a range has no `{name}`; {}", suggest(name, ["min", "max", "safe"])).into()),
-    }
+    Shape::Range.property(name)?;
+    Ok(match name {
+        "min" => range.min,
+        "max" => range.max,
+        _ => range.safe,
+    })
 }
 
 fn unset<T>(context: &Context, name: &str) -> Fallible<T> {
@@ -137,11 +171,4 @@ fn unset<T>(context: &Context, name: &str) -> Fallible<T> {
         name,
         if name == "tenant" { "the job has none" } else { "the site file does not set it" }.into(),
     )
-}
-
-fn no_such<T>(entity: Entity, name: &str) -> Fallible<T> {
-    let kind = entity.kind();
-    let known =
-        kind.signals().iter().map(|signal| signal.name()).chain(attributes::names(kind)).chain(["limits"]);
-    Err(format!("a {} has no `{name}`; {}", kind.name(), suggest(name, known)).into())
 }

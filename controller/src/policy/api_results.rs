@@ -2,12 +2,14 @@
 
 use std::rc::Rc;
 
-use rhai::{Dynamic, Engine, Map};
+use rhai::{Dynamic, Engine, Map, NativeCallContext};
 
+use super::api::define;
 use super::call::{Claim, Context, Fallible, Proposed, number};
-use crate::entity::Entity;
+use crate::entity::{Entity, EntityKind};
 use crate::problem::{printable, suggest};
 use crate::report::Cause;
+use crate::signal::Signal;
 use crate::site::{ActionKind, Param};
 use crate::time::Span;
 use crate::units::{Dimension, Quantity};
@@ -16,52 +18,111 @@ use crate::yaml::Scalar;
 const MOST_FINDINGS_PER_CALL: usize = 100;
 const LONGEST_PATTERN: usize = 64;
 
+pub(super) const FINDING_KEYS: [&str; 6] = ["stranded", "wasted", "hold", "remedy", "part_of", "caused_by"];
+
 pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     let cx = context.clone();
-    engine.register_fn("param", move |name: &str, default: Dynamic| param(&cx, name, default));
+    define(
+        engine,
+        "param(name: String, default: ?) -> ?",
+        "The value under this policy's name in the site file's `params`, or else the default.",
+        move |name: &str, default: Dynamic| {
+            param(&cx, name, default)
+                .inspect(|value| cx.tell(|| format!("the parameter {name} is {value:?}")))
+        },
+    );
     let cx = context.clone();
-    engine.register_fn("finding", move |pattern: &str, message: &str| {
-        finding(&cx, pattern, message, Dynamic::UNIT)
-    });
+    define(
+        engine,
+        "finding(pattern: String, message: String)",
+        "Raises a finding on the hook's entity. It stays one finding until a call no longer raises it. What the call read becomes its evidence.",
+        move |at: NativeCallContext, pattern: &str, message: &str| {
+            finding(&cx, &at, pattern, message, Dynamic::UNIT)
+        },
+    );
     let cx = context.clone();
-    engine.register_fn("finding", move |pattern: &str, message: &str, amounts: Dynamic| {
-        finding(&cx, pattern, message, amounts)
-    });
+    define(
+        engine,
+        "finding(pattern: String, message: String, amounts: ?)",
+        "The same with its stranded watts, or with a map of any of these: `stranded` and `wasted` watts; `hold`, such as `\"10m\"`, for which the pattern must last before the finding opens; a `remedy`; and a link to another finding, such as `[\"UTT\", rack]`, as `part_of` if that one's watts include these, or as `caused_by` if they add up.",
+        move |at: NativeCallContext, pattern: &str, message: &str, amounts: Dynamic| {
+            finding(&cx, &at, pattern, message, amounts)
+        },
+    );
+    register_proposals(engine, context);
+    register_formats(engine);
+}
 
-    for kind in ActionKind::ALL {
-        let name = format!("propose_{}", kind.name());
-        let cx = context.clone();
-        engine.register_fn(&name, move |target: Entity, value: Dynamic| {
+fn register_proposals(engine: &mut Engine, context: &Rc<Context>) {
+    for (kind, parameters, meaning) in [
+        (ActionKind::PowerCap, "node_or_gpu: entity, watts_per_gpu: ?", "Asks for a cap."),
+        (ActionKind::SupplyTemp, "cooling_loop: entity, celsius: ?", "Asks for a supply temperature."),
+        (ActionKind::Flow, "cooling_loop: entity, litres_per_minute: ?", "Asks for a flow."),
+        (
+            ActionKind::Placement,
+            "rack_or_node: entity, score: ?",
+            "Scores a place for new jobs from 0 to 1, higher preferred. 0.5 is no preference.",
+        ),
+    ] {
+        let (cx, name) = (context.clone(), format!("propose_{}", kind.name()));
+        define(engine, &format!("{name}({parameters})"), meaning, move |target: Entity, value: Dynamic| {
             propose(&cx, kind, target, &value, None)
         });
         if kind != ActionKind::PowerCap {
             let cx = context.clone();
-            engine.register_fn(&name, move |target: Entity, value: Dynamic, gain: Dynamic| {
-                propose(&cx, kind, target, &value, Some(number(&gain, "the gain")?))
-            });
+            define(
+                engine,
+                &format!("{name}({parameters}, gain: ?)"),
+                "The same, with the watts won if the target is met, from which the recommendation's gain is scaled.",
+                move |target: Entity, value: Dynamic, gain: Dynamic| {
+                    propose(&cx, kind, target, &value, Some(number(&gain, "the gain")?))
+                },
+            );
         }
     }
+}
 
-    let formats = [
-        ("watts", Dimension::Power),
-        ("litres", Dimension::Flow),
-        ("celsius", Dimension::Temperature),
-        ("percent", Dimension::Fraction),
-        ("megahertz", Dimension::Frequency),
-        ("duration", Dimension::Duration),
-    ];
-    for (name, dimension) in formats {
-        engine.register_fn(name, move |value: Dynamic| -> Fallible<String> {
-            Ok(dimension.show(number(&value, "the value")?))
+fn register_formats(engine: &mut Engine) {
+    let mut format = |name: &str, example: f64, show: Box<dyn Fn(f64) -> String>| {
+        let meaning = format!("A number as text: `{name}({example})` is `\"{}\"`.", show(example));
+        define(engine, &format!("{name}(value: ?) -> String"), &meaning, move |value: Dynamic| {
+            number(&value, "the value").map(&show)
         });
+    };
+    for (name, example, dimension) in [
+        ("watts", 32_800.0, Dimension::Power),
+        ("litres", 62.5, Dimension::Flow),
+        ("celsius", 24.0, Dimension::Temperature),
+        ("percent", 0.65, Dimension::Fraction),
+        ("megahertz", 1980.0, Dimension::Frequency),
+        ("duration", 600.0, Dimension::Duration),
+    ] {
+        format(name, example, Box::new(move |value| dimension.show(value)));
     }
-    engine.register_fn("seconds", |span: &str| -> Fallible<f64> { Ok(span.parse::<Span>()?.as_seconds()) });
-    engine.register_fn("rounded", |value: Dynamic| -> Fallible<String> {
-        Ok(((number(&value, "the value")? * 10.0).round() / 10.0).to_string())
-    });
-    engine.register_fn("kelvin", |value: Dynamic| -> Fallible<String> {
-        Ok(format!("{:.1} K", number(&value, "the value")?))
-    });
+    format("rounded", 2.46, Box::new(|value| ((value * 10.0).round() / 10.0).to_string()));
+    format("kelvin", 3.0, Box::new(|value| Signal::ThermalMargin.show(value)));
+    define(
+        engine,
+        "seconds(span: String) -> float",
+        "A length of time such as `\"10m\"` as a number.",
+        |span: &str| -> Fallible<f64> { Ok(span.parse::<Span>()?.as_seconds()) },
+    );
+}
+
+pub(super) fn unknown_finding_key(key: &str) -> String {
+    format!("a finding has no `{key}`; {}", suggest(key, FINDING_KEYS))
+}
+
+/// Why an action cannot be proposed for this kind of entity, if so.
+pub(super) fn wrong_target(kind: ActionKind, target: EntityKind) -> Option<String> {
+    let takes = match kind {
+        ActionKind::PowerCap => "a node or a GPU",
+        ActionKind::Placement => "a rack or a node",
+        _ => "a cooling loop",
+    };
+    let is_right =
+        kind.applies_to(target.entity(0)) || (kind, target) == (ActionKind::PowerCap, EntityKind::Node);
+    (!is_right).then(|| format!("propose_{} takes {takes}, not a {}", kind.name(), target.name()))
 }
 
 /// The site file's value, which must be of the default's type.
@@ -87,7 +148,13 @@ fn param(context: &Context, name: &str, default: Dynamic) -> Fallible<Dynamic> {
     })
 }
 
-fn finding(context: &Context, pattern: &str, message: &str, amounts: Dynamic) -> Fallible<()> {
+fn finding(
+    context: &Context,
+    at: &NativeCallContext,
+    pattern: &str,
+    message: &str,
+    amounts: Dynamic,
+) -> Fallible<()> {
     if pattern.trim().is_empty() || pattern.len() > LONGEST_PATTERN {
         return Err(format!(
             "a finding's pattern is a name of 1 to {LONGEST_PATTERN} characters, such as \"PDS\""
@@ -102,6 +169,7 @@ fn finding(context: &Context, pattern: &str, message: &str, amounts: Dynamic) ->
         hold: Span::ZERO,
         remedy: None,
         cause: None,
+        line: at.call_position().line(),
     };
     let amounts =
         amounts.try_cast_result::<Map>().unwrap_or_else(|watts| Map::from([("stranded".into(), watts)]));
@@ -112,15 +180,10 @@ fn finding(context: &Context, pattern: &str, message: &str, amounts: Dynamic) ->
             "hold" => claim.hold = value.to_string().parse()?,
             "remedy" => claim.remedy = Some(printable(&value.to_string())),
             "part_of" | "caused_by" => claim.cause = Some(cause(context, value, key == "part_of")?),
-            other => {
-                return Err(format!(
-                    "a finding has no `{other}`; {}",
-                    suggest(other, ["stranded", "wasted", "hold", "remedy", "part_of", "caused_by"])
-                )
-                .into());
-            }
+            other => return Err(unknown_finding_key(other).into()),
         }
     }
+    context.tell(|| format!("raises {}: {}", claim.pattern, claim.message));
     let claims = &mut context.call.borrow_mut().claims;
     claims.retain(|earlier| earlier.pattern != claim.pattern);
     if claims.len() == MOST_FINDINGS_PER_CALL {
@@ -154,24 +217,18 @@ fn propose(
     gain: Option<f64>,
 ) -> Fallible<()> {
     let value = number(value, "the proposed value")?;
+    if let Some(why) = wrong_target(kind, target.kind()) {
+        return Err(why.into());
+    }
     let state = context.state.borrow();
+    context.tell(|| format!("proposes {} for {}", kind.show(value), state.name_of(target)));
     let proposals = &mut context.call.borrow_mut().proposals;
     let mut add = |target| proposals.push(Proposed { kind, target, value, gain });
     match (kind, target) {
         (ActionKind::PowerCap, Entity::Node(node)) => {
             state.site()[node].gpus.iter().for_each(|&gpu| add(gpu.into()))
         }
-        _ if kind.applies_to(target) => add(target),
-        _ => {
-            let takes = match kind {
-                ActionKind::PowerCap => "a node or a GPU",
-                ActionKind::Placement => "a rack or a node",
-                _ => "a cooling loop",
-            };
-            return Err(
-                format!("propose_{} takes {takes}, not a {}", kind.name(), target.kind().name()).into()
-            );
-        }
+        _ => add(target),
     }
     Ok(())
 }

@@ -2,10 +2,11 @@
 
 use std::rc::Rc;
 
-use rhai::{Dynamic, Engine};
+use rhai::{Dynamic, Engine, NativeCallContext};
 
+use super::api::define;
 use super::call::{Context, Fallible, Read, number};
-use crate::problem::suggest;
+use super::shapes::Shape;
 use crate::signal::SignalId;
 use crate::state::{Quality, Statistic, WindowGap};
 use crate::time::Span;
@@ -17,52 +18,97 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     engine.register_type_with_name::<SignalRef>("signal");
 
     let cx = context.clone();
-    engine.register_get("now", move |signal: &mut SignalRef| now(&cx, signal.0));
+    define(
+        engine,
+        "get now(signal: signal) -> float",
+        "The present value.",
+        move |at: NativeCallContext, signal: &mut SignalRef| now(&cx, &at, signal.0),
+    );
     let cx = context.clone();
-    engine.register_get("known", move |signal: &mut SignalRef| cx.state.borrow().value(signal.0).is_some());
+    define(
+        engine,
+        "get known(signal: signal) -> bool",
+        "Whether it has a good value now. It never abstains.",
+        move |signal: &mut SignalRef| {
+            let quality = cx.state.borrow().reading(signal.0).quality();
+            cx.tell(|| format!("{} is {}", cx.state.borrow().signal_name(signal.0), quality.name()));
+            quality == Quality::Good
+        },
+    );
     let cx = context.clone();
-    engine.register_get("mapped", move |signal: &mut SignalRef| cx.state.borrow().is_mapped(signal.0));
+    define(
+        engine,
+        "get mapped(signal: signal) -> bool",
+        "Whether a source supplies it, or the GPU signals of a roll-up. Test this for an optional signal, so that a dead sensor still makes the policy abstain.",
+        move |signal: &mut SignalRef| cx.state.borrow().is_mapped(signal.0),
+    );
     let cx = context.clone();
-    engine.register_get("coverage", move |signal: &mut SignalRef| cx.state.borrow().coverage(signal.0));
+    define(
+        engine,
+        "get coverage(signal: signal) -> float",
+        "The share of a roll-up's GPUs that report.",
+        move |signal: &mut SignalRef| cx.state.borrow().coverage(signal.0),
+    );
     // Rhai tries the indexer for a property that has no getter.
-    engine.register_indexer_get(|_: &mut SignalRef, name: &str| -> Fallible<Dynamic> {
-        let fix = match name {
-            "mean" | "min" | "max" | "stddev" | "quantile" => {
-                format!("give it a window, as in .{name}(\"15m\")")
-            }
-            _ => suggest(name, ["now", "known", "mapped", "coverage"]),
-        };
-        Err(format!("a signal has no `{name}`; {fix}").into())
+    engine.register_indexer_get(|_: &mut SignalRef, name: &str| -> Fallible<()> {
+        Shape::Signal.property(name)?;
+        Err(format!("write it as .{name}").into())
     });
 
-    for statistic in [Statistic::Mean, Statistic::Min, Statistic::Max, Statistic::Stddev] {
-        let cx = context.clone();
-        engine.register_fn(statistic.to_string(), move |signal: SignalRef, span: &str| {
-            over(&cx, signal.0, statistic, span)
+    for (statistic, meaning) in [
+        (
+            Statistic::Mean,
+            "The mean over a window such as `\"90s\"`, `\"15m\"` or `\"7d\"`, weighted by time.",
+        ),
+        (Statistic::Min, "The lowest value in the window."),
+        (Statistic::Max, "The highest value in the window."),
+        (Statistic::Stddev, "The standard deviation over the window."),
+    ] {
+        let (cx, signature) =
+            (context.clone(), format!("{statistic}(signal: signal, window: String) -> float"));
+        define(engine, &signature, meaning, move |at: NativeCallContext, signal: SignalRef, span: &str| {
+            over(&cx, &at, signal.0, statistic, span)
         });
     }
     let cx = context.clone();
-    engine.register_fn("quantile", move |signal: SignalRef, span: &str, q: Dynamic| {
-        match number(&q, "the quantile")? {
-            q @ 0.0..=1.0 => over(&cx, signal.0, Statistic::Quantile(q), span),
+    define(
+        engine,
+        "quantile(signal: signal, window: String, q: ?) -> float",
+        "The value that it stayed under for the share `q` of the window, from 0 to 1.",
+        move |at: NativeCallContext, signal: SignalRef, span: &str, q: Dynamic| match number(
+            &q,
+            "the quantile",
+        )? {
+            q @ 0.0..=1.0 => over(&cx, &at, signal.0, Statistic::Quantile(q), span),
             q => Err(format!("the quantile is {q}; give one from 0 to 1").into()),
-        }
-    });
+        },
+    );
 }
 
-fn now(context: &Context, signal: SignalId) -> Fallible<f64> {
+fn now(context: &Context, at: &NativeCallContext, signal: SignalId) -> Fallible<f64> {
     let reading = context.state.borrow().reading(signal);
     let Some(value) = reading.value() else { return abstain_for(context, signal, reading.quality()) };
-    context.note(Read { signal, window: None, value });
+    context.note(Read { signal, window: None, value, line: at.call_position().line() });
     Ok(value)
 }
 
-fn over(context: &Context, signal: SignalId, statistic: Statistic, span: &str) -> Fallible<f64> {
+fn over(
+    context: &Context,
+    at: &NativeCallContext,
+    signal: SignalId,
+    statistic: Statistic,
+    span: &str,
+) -> Fallible<f64> {
     let span: Span = span.parse()?;
     let result = context.state.borrow().statistic(signal, statistic, span);
     match result {
         Ok(value) => {
-            context.note(Read { signal, window: Some((statistic, span)), value });
+            context.note(Read {
+                signal,
+                window: Some((statistic, span)),
+                value,
+                line: at.call_position().line(),
+            });
             return Ok(value);
         }
         Err(WindowGap::NotGood(quality)) => return abstain_for(context, signal, quality),
@@ -73,6 +119,7 @@ fn over(context: &Context, signal: SignalId, statistic: Statistic, span: &str) -
 }
 
 fn abstain_for(context: &Context, id: SignalId, quality: Quality) -> Fallible<f64> {
+    context.tell(|| format!("{} is {}", context.state.borrow().signal_name(id), quality.name()));
     let why = match id.signal.made_from() {
         Some(inputs) => format!("it comes from {inputs}"),
         None => format!("it is {}", quality.name()),

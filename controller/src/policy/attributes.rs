@@ -10,50 +10,7 @@ use crate::site::{Medium, Range, Site};
 use crate::state::State;
 use crate::units::Measure;
 
-pub(super) fn names(kind: EntityKind) -> impl Iterator<Item = &'static str> {
-    let own: &[&str] = match kind {
-        EntityKind::Site => {
-            &["name", "tick", "contracted_power", "feeds", "cooling_loops", "racks", "nodes", "gpus", "jobs"]
-        }
-        EntityKind::Feed => &[
-            "limit",
-            "static_cap",
-            "other_load",
-            "voltage",
-            "phases",
-            "power_factor",
-            "parent",
-            "children",
-            "partners",
-            "racks",
-            "nodes",
-            "gpus",
-        ],
-        EntityKind::CoolingLoop => &[
-            "medium", "coolant", "partial", "capacity", "approach", "parent", "children", "racks", "nodes",
-            "gpus",
-        ],
-        EntityKind::Rack => {
-            &["zone", "partition", "other_load", "feeds", "cooling_loop", "air_loop", "nodes", "gpus", "jobs"]
-        }
-        EntityKind::Node => &["overhead", "gpu_clock", "shares_power", "rack", "gpus", "jobs"],
-        EntityKind::Gpu => &["node", "rack", "job"],
-        EntityKind::Job => &[
-            "state",
-            "tenant",
-            "priority",
-            "synchronous",
-            "gpus_requested",
-            "running_for",
-            "racks",
-            "nodes",
-            "gpus",
-        ],
-    };
-    ["id", "site", "gpu_count"].into_iter().chain(own.iter().copied())
-}
-
-/// The value of one of [`names`], or `None` where the site file leaves it out.
+/// The value of an attribute, or `None` where the site file leaves it out.
 pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic> {
     let site: &Site = state.site();
     match (entity, name) {
@@ -136,20 +93,17 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
     }
 }
 
-/// The ranges under `.limits`.
-pub(super) fn ranges(site: &Site, entity: Entity) -> Vec<(&'static str, Range<f64>)> {
-    match entity {
-        Entity::CoolingLoop(id) => vec![
-            ("supply_temp", site[id].supply_temp.plain()),
-            ("return_temp", site[id].return_temp.plain()),
-            ("flow", site[id].flow.plain()),
-        ],
-        Entity::Rack(id) => vec![("inlet_temp", site[id].inlet_temp.plain())],
-        Entity::Node(id) => {
-            vec![("gpu_cap", site[id].gpu_cap.plain()), ("gpu_temp", site[id].gpu_temp.plain())]
-        }
-        Entity::Gpu(id) => ranges(site, site[id].node.into()),
-        _ => Vec::new(),
+/// One of the ranges under `.limits`, by a name that the entity has.
+pub(super) fn range(site: &Site, entity: Entity, name: &str) -> Range<f64> {
+    match (entity, name) {
+        (Entity::CoolingLoop(id), "supply_temp") => site[id].supply_temp.plain(),
+        (Entity::CoolingLoop(id), "return_temp") => site[id].return_temp.plain(),
+        (Entity::CoolingLoop(id), "flow") => site[id].flow.plain(),
+        (Entity::Rack(id), "inlet_temp") => site[id].inlet_temp.plain(),
+        (Entity::Node(id), "gpu_cap") => site[id].gpu_cap.plain(),
+        (Entity::Node(id), "gpu_temp") => site[id].gpu_temp.plain(),
+        (Entity::Gpu(id), _) => range(site, site[id].node.into(), name),
+        _ => Range::default(),
     }
 }
 

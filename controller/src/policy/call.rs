@@ -7,8 +7,9 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use rhai::{Dynamic, EvalAltResult, Position};
 
+use super::trace::Trace;
 use crate::entity::Entity;
-use crate::report::Cause;
+use crate::report::{Cause, Evidence};
 use crate::signal::SignalId;
 use crate::site::{ActionKind, Param};
 use crate::state::{State, Statistic, WindowSpec};
@@ -30,6 +31,8 @@ pub(super) struct Context {
     pub listed: Cell<u64>,
     /// Windows that a hook asked for and the scan had missed.
     pub missed_windows: RefCell<BTreeSet<WindowSpec>>,
+    /// Only while a call is followed step by step.
+    pub trace: RefCell<Option<Trace>>,
 }
 
 #[derive(Default)]
@@ -46,6 +49,14 @@ pub struct Read {
     pub signal: SignalId,
     pub window: Option<(Statistic, Span)>,
     pub value: f64,
+    pub line: Option<usize>,
+}
+
+impl Read {
+    pub fn evidence(&self, state: &State) -> Evidence {
+        let statistic = self.window.map_or("now".into(), |(statistic, span)| format!("{statistic} {span}"));
+        Evidence { signal: state.signal_name(self.signal), statistic, value: self.value, line: self.line }
+    }
 }
 
 /// What `finding()` was given.
@@ -57,6 +68,7 @@ pub(super) struct Claim {
     pub hold: Span,
     pub remedy: Option<String>,
     pub cause: Option<Cause>,
+    pub line: Option<usize>,
 }
 
 pub(super) struct Proposed {
@@ -74,9 +86,18 @@ pub struct Need {
 }
 
 impl Context {
+    /// Says what has just happened, if anyone is following the call.
+    pub fn tell(&self, what: impl FnOnce() -> String) {
+        if let Some(trace) = self.trace.borrow_mut().as_mut() {
+            trace.note(what());
+        }
+    }
+
     pub fn note(&self, read: Read) {
+        self.tell(|| read.evidence(&self.state.borrow()).describe());
         let reads = &mut self.call.borrow_mut().reads;
-        if reads.len() < MOST_EVIDENCE && !reads.contains(&read) {
+        let is_same = |other: &Read| (other.signal, other.window) == (read.signal, read.window);
+        if reads.len() < MOST_EVIDENCE && !reads.iter().any(is_same) {
             reads.push(read);
         }
     }

@@ -1,31 +1,42 @@
 //! The policy engine: it loads Rhai scripts, calls their hooks, and keeps what they conclude.
 
+mod api;
 mod api_entities;
 mod api_results;
 mod api_signals;
 mod attributes;
 mod call;
+mod lint;
 mod proposals;
+mod reference;
 mod sandbox;
 mod scan;
 mod script;
+mod shapes;
 mod source;
+mod status;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod verdicts;
+mod why;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
 pub use self::call::{Need, Read};
 pub use self::proposals::Proposal;
+pub use self::reference::{definitions, reference};
 use self::script::{Ending, Script};
 pub use self::source::PolicyFile;
+pub use self::status::{PolicyStatus, Shadow};
 pub use self::verdicts::{Outcome, Verdict, Verdicts};
+pub use self::why::Why;
 use crate::entity::Entity;
-use crate::problem::{FileError, KeyPath, Problem, suggest};
+use crate::problem::{FileError, FileErrors, KeyPath, Problem, suggest};
+use crate::report::PolicyError;
 use crate::site::Site;
 use crate::state::{State, WindowSpec};
 use crate::time::{Span, Time};
@@ -35,8 +46,12 @@ const MOST_WINDOWS: usize = 256;
 
 pub(crate) struct Policies {
     engine: rhai::Engine,
+    /// Slower, and only for `why`.
+    tracer: OnceCell<rhai::Engine>,
     context: Rc<call::Context>,
     pub by_name: BTreeMap<Arc<str>, Policy>,
+    /// Kept apart, so that nothing that they conclude can reach a plan.
+    shadows: BTreeMap<Arc<str>, Policy>,
     /// In a long replay, how seldom a policy may run if it declares `REPLAY_EVERY`.
     pub stride: Span,
 }
@@ -48,7 +63,7 @@ pub(crate) struct Policy {
     /// The last version that was good.
     script: Option<Script>,
     /// What is wrong with the latest version.
-    pub load_error: Option<FileError>,
+    load_errors: Vec<FileError>,
     pub last_run: Option<Time>,
     pub verdicts: Verdicts,
 }
@@ -60,6 +75,16 @@ impl Policy {
 
     pub fn is_running(&self) -> bool {
         self.script.is_some()
+    }
+
+    /// What is wrong with its latest version.
+    pub fn refusals(&self, name: &str) -> impl Iterator<Item = PolicyError> {
+        self.load_errors.iter().map(move |error| PolicyError {
+            policy: name.into(),
+            error: error.clone(),
+            entities: Vec::new(),
+            last_good_version_runs: self.is_running(),
+        })
     }
 
     /// Whether a hook covers the entity, or might once the file is mended.
@@ -90,8 +115,32 @@ impl Policies {
             operations: 0.into(),
             listed: 0.into(),
             missed_windows: RefCell::default(),
+            trace: RefCell::default(),
         });
-        Self { engine: sandbox::engine(&context), context, by_name: BTreeMap::new(), stride: Span::ZERO }
+        Self {
+            engine: sandbox::engine(&context),
+            tracer: OnceCell::new(),
+            context,
+            by_name: BTreeMap::new(),
+            shadows: BTreeMap::new(),
+            stride: Span::ZERO,
+        }
+    }
+
+    fn all(&self) -> impl Iterator<Item = (&Arc<str>, &Policy)> {
+        self.by_name.iter().chain(&self.shadows)
+    }
+
+    /// Each file, with the text that runs in place of a broken edit.
+    pub fn running(&self) -> Vec<PolicyFile> {
+        let running = |policy: &Policy| {
+            let file = policy.file.clone()?;
+            Some(PolicyFile {
+                text: policy.script.as_ref().map_or(file.text, |script| Ok(script.text.clone())),
+                ..file
+            })
+        };
+        self.all().filter_map(|(_, policy)| running(policy)).collect()
     }
 
     /// Makes `files` the set of policies. A broken edit leaves the last good version running.
@@ -102,18 +151,27 @@ impl Policies {
             policy.verdicts.forget(|_| true);
             *policy = Policy { verdicts: std::mem::take(&mut policy.verdicts), ..Policy::default() };
         }
+        self.shadows.retain(|name, _| files.iter().any(|file| *file.name == **name));
         for file in files {
-            let policy = self.by_name.entry(file.name.as_str().into()).or_default();
+            let group = if file.is_shadow() { &mut self.shadows } else { &mut self.by_name };
+            let policy = group.entry(file.name.as_str().into()).or_default();
             if policy.file.replace(file.clone()).as_ref() == Some(file) {
                 continue;
             }
-            let params =
-                self.context.state.borrow().site().params.get(&file.name).cloned().unwrap_or_default();
+            let params = self
+                .context
+                .state
+                .borrow()
+                .site()
+                .params
+                .get(file.active_name())
+                .cloned()
+                .unwrap_or_default();
             let mut compiled = Script::compile(&mut self.engine, file, params);
             if policy.is_running() && !policy.has_failures() {
                 compiled = compiled.and_then(|script| rehearse(script, &self.engine, &self.context));
             }
-            policy.load_error = compiled.as_ref().err().cloned();
+            policy.load_errors = compiled.as_ref().err().map(|errors| errors.0.clone()).unwrap_or_default();
             if let Ok(script) = compiled {
                 policy.verdicts.forget(|entity| !script.covers(entity));
                 policy.verdicts.forgive_runaways();
@@ -128,7 +186,7 @@ impl Policies {
         let ended = self.context.state.borrow_mut().take_ended_jobs();
         let (now, tick) = (self.context.state.borrow().now(), self.context.state.borrow().site().tick);
         let (mut has_run, mut windows_grew) = (false, false);
-        for (name, policy) in &mut self.by_name {
+        for (name, policy) in self.by_name.iter_mut().chain(&mut self.shadows) {
             if !ended.is_empty() {
                 policy.verdicts.forget(|entity| matches!(entity, Entity::Job(job) if ended.contains(&job)));
             }
@@ -138,7 +196,7 @@ impl Policies {
             let mut endings =
                 script.run(&self.engine, &self.context, |entity| policy.verdicts.takes_turn(entity));
             set_aside_holds(&self.context.state.borrow(), &mut endings);
-            policy.verdicts.record(name, &self.context.state.borrow(), endings);
+            policy.verdicts.record((name, &script.version), &self.context.state.borrow(), endings);
             for window in self.context.missed_windows.take() {
                 windows_grew |= script.windows.len() < MOST_WINDOWS && script.windows.insert(window);
             }
@@ -166,7 +224,7 @@ impl Policies {
     }
 
     fn keep_windows(&self) {
-        let scripts = self.by_name.values().filter_map(|policy| policy.script.as_ref());
+        let scripts = self.all().filter_map(|(_, policy)| policy.script.as_ref());
         let wanted: BTreeSet<WindowSpec> =
             scripts.flat_map(|script| script.windows.iter().copied()).collect();
         self.context.state.borrow_mut().set_windows(wanted.into_iter().collect());
@@ -184,13 +242,17 @@ fn set_aside_holds(state: &State, endings: &mut [(Entity, Ending)]) {
 }
 
 /// Tries an edited script on the present state, to no effect, since many mistakes show only when run.
-fn rehearse(mut script: Script, engine: &rhai::Engine, context: &call::Context) -> Result<Script, FileError> {
+fn rehearse(
+    mut script: Script,
+    engine: &rhai::Engine,
+    context: &call::Context,
+) -> Result<Script, FileErrors> {
     let endings = script.run(engine, context, |_| true);
     script.windows.extend(context.missed_windows.take().into_iter().take(MOST_WINDOWS));
     let failure = endings
         .into_iter()
         .find_map(|(_, ending)| if let Ending::Failed { error, .. } = ending { Some(error) } else { None });
-    failure.map_or(Ok(script), Err)
+    failure.map_or(Ok(script), |error| Err(error.into()))
 }
 
 /// The site file's `params` that no policy would read. Those of `also_known` policies may lie unused.
@@ -198,14 +260,18 @@ pub fn param_problems(site: &Site, files: &[PolicyFile], also_known: &[&str]) ->
     let mut problems = Vec::new();
     for (policy, params) in &site.params {
         let at = KeyPath::default().key("params").key(policy);
-        let Some(file) = files.iter().find(|file| file.name == *policy) else {
+        let readers: Vec<_> = files.iter().filter(|file| file.active_name() == policy).collect();
+        if readers.is_empty() {
             if !also_known.contains(&policy.as_str()) {
-                let fix = suggest(policy, files.iter().map(|file| file.name.as_str()));
+                let fix = suggest(policy, files.iter().map(PolicyFile::active_name));
                 problems.push(at.problem(format!("no policy is called `{policy}`; {fix}")));
             }
             continue;
+        }
+        let Some(known) = readers.into_iter().map(PolicyFile::param_names).collect::<Option<Vec<_>>>() else {
+            continue;
         };
-        let Some(known) = file.param_names() else { continue };
+        let known = known.concat();
         for name in params.keys().filter(|name| !known.contains(&name.as_str())) {
             let fix =
                 if known.is_empty() { "it takes none".into() } else { suggest(name, known.iter().copied()) };

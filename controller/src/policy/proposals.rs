@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::entity::Entity;
 use crate::site::ActionKind;
+use crate::version::Version;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Proposal {
@@ -15,6 +16,8 @@ pub struct Proposal {
     pub reason: Arc<str>,
     /// The entity whose hook proposed it, while that exists.
     pub author: Option<Entity>,
+    /// Of the policy, when it proposed this.
+    pub version: Option<Version>,
 }
 
 impl Proposal {

@@ -4,13 +4,14 @@ use std::rc::Rc;
 
 use rhai::Engine;
 
+use super::api;
 use super::call::{Context, Fallible};
-use super::{api_entities, api_results, api_signals};
 use crate::problem::printable;
 
 pub(super) const OPERATIONS_PER_CALL: u64 = 500_000;
 /// Over all of one policy's calls in one tick.
 pub(super) const OPERATIONS_PER_RUN: u64 = 20_000_000;
+pub(super) const DEEPEST_CALL: usize = 24;
 const LONGEST_STRING: usize = 16 * 1024;
 const LONGEST_COLLECTION: usize = 10_000;
 const LINES_LOGGED_PER_CALL: u32 = 20;
@@ -20,7 +21,7 @@ pub(super) fn engine(context: &Rc<Context>) -> Engine {
     let site = context.state.borrow().site().clone();
     let mut engine = Engine::new();
     engine
-        .set_max_call_levels(24)
+        .set_max_call_levels(DEEPEST_CALL)
         .set_max_expr_depths(64, 64)
         .set_max_variables(256)
         .set_max_string_size(LONGEST_STRING)
@@ -44,15 +45,14 @@ pub(super) fn engine(context: &Rc<Context>) -> Engine {
     let (printer, debugger) = (context.clone(), context.clone());
     engine.on_print(move |text| log(&printer, text)).on_debug(move |text, _, _| log(&debugger, text));
 
-    api_entities::register(&mut engine, context);
-    api_signals::register(&mut engine, context);
-    api_results::register(&mut engine, context);
+    api::register(&mut engine, context);
     engine
 }
 
 fn log(context: &Context, text: &str) {
+    context.tell(|| format!("prints {}", printable(text)));
     let mut call = context.call.borrow_mut();
-    if call.lines_logged < LINES_LOGGED_PER_CALL {
+    if call.lines_logged < LINES_LOGGED_PER_CALL && context.trace.borrow().is_none() {
         call.lines_logged += 1;
         tracing::info!(target: "policy", "{}", printable(text));
     }

@@ -1,4 +1,4 @@
-//! Reads from a script's text which windows and parameters it will ask for.
+//! Reads from a script's text which windows and parameters it will ask for, and where it declares what.
 //!
 //! A window must be filling before the call that first needs it, and that call may lie in a rare branch.
 //! The scan may name too many windows, which costs only memory. One that it misses starts when first read.
@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use rhai::Position;
 
 use super::call::Params;
 use crate::entity::EntityKind;
@@ -59,4 +60,23 @@ pub(super) fn windows(text: &str, params: &Params) -> BTreeSet<WindowSpec> {
 
 pub(super) fn param_names(text: &str) -> Option<Vec<&str>> {
     PARAM.captures_iter(text).map(|found| Some(found.get(1)?.as_str())).collect()
+}
+
+/// The names that it gives to variables, constants and parameters.
+pub(super) fn variables(text: &str) -> impl Iterator<Item = &str> {
+    static DECLARED: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"\b(?:(?:let|const|for)\s+(\w+)|fn\s+\w+\s*\(([^)]*))"));
+    let lists = DECLARED.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2)));
+    lists.flat_map(|list| list.as_str().split(',')).map(str::trim).filter(|name| !name.is_empty())
+}
+
+/// Where `name` follows `keyword`, which Rhai does not keep for functions and constants.
+pub(super) fn place_of(text: &str, keyword: &str, name: &str) -> Position {
+    let declaration = format!("{keyword} {name}");
+    let code = (1..=u16::MAX).zip(text.lines()).filter(|(_, line)| !line.trim_start().starts_with("//"));
+    let mut places = code.filter_map(|(number, line)| {
+        let column = line[..line.find(&declaration)?].chars().count() + keyword.len() + 2;
+        Some(Position::new(number, column.try_into().ok()?))
+    });
+    places.next().unwrap_or(Position::START)
 }

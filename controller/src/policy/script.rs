@@ -1,20 +1,24 @@
 //! A compiled policy.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use rhai::{AST, CallFnOptions, Dynamic, Engine, EvalAltResult, Scope};
+use rhai::{
+    AST, CallFnOptions, Dynamic, Engine, EvalAltResult, OptimizationLevel, ParseError, ParseErrorType,
+    Position, Scope,
+};
 
 use super::call::{Call, Context, Need, Params};
 use super::sandbox::{OPERATIONS_PER_CALL, OPERATIONS_PER_RUN};
-use super::{PolicyFile, scan};
+use super::{PolicyFile, lint, scan};
 use crate::entity::{Entity, EntityKind};
-use crate::problem::{FileError, suggest};
+use crate::problem::{FileError, FileErrors, suggest};
 use crate::state::WindowSpec;
 use crate::time::Span;
+use crate::version::{self, Version};
 
-const HOOKS: [(&str, EntityKind); 6] = [
+pub(super) const HOOKS: [(&str, EntityKind); 6] = [
     ("on_site", EntityKind::Site),
     ("on_feed", EntityKind::Feed),
     ("on_cooling_loop", EntityKind::CoolingLoop),
@@ -23,9 +27,12 @@ const HOOKS: [(&str, EntityKind); 6] = [
     ("on_job", EntityKind::Job),
 ];
 
+const MISTAKES_SHOWN: usize = 20;
+
 pub(super) struct Script {
     path: PathBuf,
-    text: String,
+    pub text: String,
+    pub version: Version,
     ast: AST,
     constants: Scope<'static>,
     params: Rc<Params>,
@@ -43,10 +50,16 @@ pub(super) enum Ending {
 }
 
 impl Script {
-    pub fn compile(engine: &mut Engine, file: &PolicyFile, params: Params) -> Result<Self, FileError> {
+    pub fn compile(engine: &mut Engine, file: &PolicyFile, params: Params) -> Result<Self, FileErrors> {
         let text = file.text.clone()?;
-        let refuse = |line, message: String| FileError::new(&file.path, line, message).quoting(&text);
-        let syntax = |error: rhai::ParseError| refuse(error.position().line(), error.err_type().to_string());
+        let refuse = |at: Position, message: String| located(&file.path, &text, at, message);
+        let syntax = |error: ParseError| match error.err_type() {
+            ParseErrorType::VariableUndefined(name) => {
+                let fix = suggest(name, scan::variables(&text));
+                refuse(error.position(), format!("there is no variable `{name}` here; {fix}"))
+            }
+            other => refuse(error.position(), other.to_string()),
+        };
 
         // Rhai's functions do not see top-level constants, so a first pass collects them for the second.
         let mut constants = Scope::new();
@@ -60,34 +73,50 @@ impl Script {
         }
         let ast = engine.set_strict_variables(true).compile_with_scope(&constants, &text).map_err(syntax)?;
 
-        let interval = |name: &str| {
-            let span = constants.get(name).map(|span| span.to_string().parse::<Span>());
-            span.transpose()
-                .map_err(|why| refuse(line_of(&text, &format!(" {name}")), format!("{name}: {why}")))
+        // The checks must see what the optimiser would leave out.
+        let as_written =
+            engine.set_optimization_level(OptimizationLevel::None).compile_with_scope(&constants, &text);
+        engine.set_optimization_level(OptimizationLevel::Simple);
+        let mut mistakes = lint::mistakes(engine, &as_written.map_err(syntax)?);
+
+        let mut interval = |name: &str| {
+            let span = constants.get(name)?.to_string().parse::<Span>();
+            span.map_err(|why| {
+                mistakes.push((scan::place_of(&text, "const", name), format!("{name}: {why}")))
+            })
+            .ok()
         };
-        let (every, replay_every) = (interval("EVERY")?, interval("REPLAY_EVERY")?);
+        let (every, replay_every) = (interval("EVERY"), interval("REPLAY_EVERY"));
         for function in ast.iter_functions().filter(|function| function.name.starts_with("on_")) {
-            let (name, line) = (function.name, line_of(&text, &format!("fn {}", function.name)));
+            let (name, at) = (function.name, scan::place_of(&text, "fn", function.name));
             if !HOOKS.iter().any(|hook| hook.0 == name) {
-                return Err(refuse(
-                    line,
+                mistakes.push((
+                    at,
                     format!("`{name}` is not a hook; {}", suggest(name, HOOKS.map(|hook| hook.0))),
                 ));
             } else if function.params.len() != 1 {
-                return Err(refuse(line, format!("`{name}` takes exactly one parameter, the entity")));
+                mistakes.push((at, format!("`{name}` takes exactly one parameter, the entity")));
             }
         }
         let hooks: Vec<_> = HOOKS
             .into_iter()
             .filter(|hook| ast.iter_functions().any(|function| function.name == hook.0))
             .collect();
-        if hooks.is_empty() {
+        if hooks.is_empty() && mistakes.is_empty() {
             let names = HOOKS.map(|hook| hook.0).join(", ");
-            return Err(refuse(Some(1), format!("defines no hook; add one of {names}, or remove the file")));
+            mistakes
+                .push((Position::START, format!("defines no hook; add one of {names}, or remove the file")));
+        }
+        if !mistakes.is_empty() {
+            mistakes.sort();
+            mistakes.dedup();
+            let shown = mistakes.into_iter().take(MISTAKES_SHOWN);
+            return Err(FileErrors(shown.map(|(at, message)| refuse(at, message)).collect()));
         }
         let windows = scan::windows(&text, &params);
         Ok(Self {
             path: file.path.clone(),
+            version: version::of(&text),
             text,
             ast,
             constants,
@@ -100,7 +129,12 @@ impl Script {
     }
 
     pub fn covers(&self, entity: Entity) -> bool {
-        self.hooks.iter().any(|hook| hook.1 == entity.kind())
+        self.kinds().any(|kind| kind == entity.kind())
+    }
+
+    /// Those that it has a hook for.
+    pub fn kinds(&self) -> impl Iterator<Item = EntityKind> {
+        self.hooks.iter().map(|hook| hook.1)
     }
 
     /// Calls each hook once per entity that `wanted` accepts, within the run's budget.
@@ -124,7 +158,7 @@ impl Script {
                     let message = format!(
                         "used its {OPERATIONS_PER_RUN} operations for this tick; use roll-ups instead of loops"
                     );
-                    Ending::Failed { error: self.error(None, hook, message), ran_away: false }
+                    Ending::Failed { error: self.error(Position::NONE, hook, message), ran_away: false }
                 };
                 endings.push((entity, ending));
             }
@@ -147,7 +181,7 @@ impl Script {
             return Ending::Abstained(need);
         }
         let Err(error) = result else { return Ending::Finished(call) };
-        let (line, mut cause) = innermost(*error);
+        let (at, mut cause) = innermost(*error);
         cause.clear_position();
         let ran_away =
             matches!(cause, EvalAltResult::ErrorTerminated(..) | EvalAltResult::ErrorDataTooLarge(..));
@@ -163,25 +197,24 @@ impl Script {
             }
             other => other.to_string(),
         };
-        Ending::Failed { error: self.error(line, hook, message), ran_away }
+        Ending::Failed { error: self.error(at, hook, message), ran_away }
     }
 
     /// Rhai gives no line when it stops a script at a limit, so those errors get the hook's.
-    fn error(&self, line: Option<usize>, hook: &str, message: String) -> FileError {
-        FileError::new(&self.path, line.or_else(|| line_of(&self.text, &format!("fn {hook}"))), message)
-            .quoting(&self.text)
+    fn error(&self, at: Position, hook: &str, message: String) -> FileError {
+        let at = if at.is_none() { scan::place_of(&self.text, "fn", hook) } else { at };
+        located(&self.path, &self.text, at, message)
     }
 }
 
-/// The error beneath any function calls, and the deepest line that is known.
-fn innermost(error: EvalAltResult) -> (Option<usize>, EvalAltResult) {
-    let line = error.position().line();
-    let EvalAltResult::ErrorInFunctionCall(_, _, inner, _) = error else { return (line, error) };
-    let (deeper, cause) = innermost(*inner);
-    (deeper.or(line), cause)
+fn located(path: &Path, text: &str, at: Position, message: String) -> FileError {
+    FileError::new(path, at.line(), message).at_column(at.position()).quoting(text)
 }
 
-fn line_of(text: &str, needle: &str) -> Option<usize> {
-    let is_code = |line: &str| !line.trim_start().starts_with("//");
-    Some(text.lines().position(|line| is_code(line) && line.contains(needle)).map_or(1, |index| index + 1))
+/// The error beneath any function calls, and the deepest place that is known.
+fn innermost(error: EvalAltResult) -> (Position, EvalAltResult) {
+    let at = error.position();
+    let EvalAltResult::ErrorInFunctionCall(_, _, inner, _) = error else { return (at, error) };
+    let (deeper, cause) = innermost(*inner);
+    (deeper.or_else(at), cause)
 }

@@ -4,12 +4,15 @@ use std::path::{Path, PathBuf};
 
 use crate::problem::FileError;
 use crate::text_file::{self, MIB};
+use crate::version::{self, Version};
 
 const MOST_POLICIES: usize = 1000;
+/// The folder, within that of the policies, of those that run without effect. Their names begin with it.
+const SHADOW: &str = "shadow/";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PolicyFile {
-    /// The file's name without `.rhai`.
+    /// The file's path within the folder of policies, without `.rhai`.
     pub name: String,
     pub path: PathBuf,
     /// An unreadable file is a broken policy like any other, and costs only its own result.
@@ -21,8 +24,30 @@ impl PolicyFile {
         Self { name: name.into(), path: format!("{name}.rhai").into(), text: Ok(text.into()) }
     }
 
-    /// Every `*.rhai` in a folder, by name. Editors' hidden files are passed over.
+    /// Every `*.rhai` in a folder, by name, and then those in its `shadow`.
     pub fn read_folder(folder: &Path) -> Result<Vec<Self>, FileError> {
+        let (mut files, shadows) = (Self::list(folder, "")?, folder.join(SHADOW));
+        if shadows.is_dir() {
+            files.extend(Self::list(&shadows, SHADOW)?);
+        }
+        Ok(files)
+    }
+
+    pub fn is_shadow(&self) -> bool {
+        is_shadow(&self.name)
+    }
+
+    /// The name that it has, or would have, as an active policy. Its `params` go by that.
+    pub fn active_name(&self) -> &str {
+        active_name(&self.name)
+    }
+
+    pub fn version(&self) -> Option<Version> {
+        self.text.as_ref().ok().map(version::of)
+    }
+
+    /// Editors' hidden files and definitions are passed over.
+    fn list(folder: &Path, prefix: &str) -> Result<Vec<Self>, FileError> {
         let unreadable = |cause| {
             FileError::new(folder, None, format!("cannot be listed: {cause}; name a folder of .rhai files"))
         };
@@ -31,6 +56,7 @@ impl PolicyFile {
             let path = entry.map_err(unreadable)?.path();
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             if name.starts_with('.')
+                || name.ends_with(".d")
                 || !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rhai"))
             {
                 continue;
@@ -42,7 +68,7 @@ impl PolicyFile {
                     format!("holds more than the limit of {MOST_POLICIES} policies"),
                 ));
             }
-            files.push(Self { name, text: text_file::read(&path, MIB), path });
+            files.push(Self { name: format!("{prefix}{name}"), text: text_file::read(&path, MIB), path });
         }
         files.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(files)
@@ -52,4 +78,12 @@ impl PolicyFile {
     pub(super) fn param_names(&self) -> Option<Vec<&str>> {
         super::scan::param_names(self.text.as_ref().ok()?)
     }
+}
+
+pub(super) fn is_shadow(name: &str) -> bool {
+    name.starts_with(SHADOW)
+}
+
+pub(super) fn active_name(name: &str) -> &str {
+    name.strip_prefix(SHADOW).unwrap_or(name)
 }

@@ -147,7 +147,7 @@ fn a_bad_script_costs_only_its_own_result_and_names_its_line() {
         ("site.feeds[0].power * 2;", "a signal has .now"),
         ("site.feeds[0].limits.flow;", "has no `limits`"),
         ("finding(\"X\", \"\", 0.0 / 0.0);", "NaN"),
-        ("finding(\"X\", \"\", site.power);", "not a signal"),
+        ("finding(\"X\", \"\", site.power);", "a signal, not a number"),
         ("finding(\"X\", \"\", #{ strandd: 1 });", "did you mean `stranded`?"),
         ("propose_flow(site, 1);", "takes a cooling loop"),
         ("import \"other\" as other;", "import"),

@@ -8,10 +8,10 @@ use super::proposals::{Proposal, Proposals};
 use super::script::Ending;
 use crate::entity::Entity;
 use crate::problem::FileError;
-use crate::report::{Evidence, Finding};
-use crate::signal::Signal;
+use crate::report::Finding;
 use crate::state::State;
 use crate::time::Time;
+use crate::version::{self, Version};
 
 /// After each runaway call, an entity sits out twice as many runs, up to two to this power.
 const LONGEST_REST: u32 = 8;
@@ -36,7 +36,7 @@ pub struct Verdict {
     pub reads: Vec<Read>,
     pub open: Vec<Finding>,
     /// Patterns that have not yet lasted their `hold`, and when they began.
-    pending: Vec<(String, Time)>,
+    pub(super) pending: Vec<(String, Time)>,
     runaways: u32,
     runs_to_sit_out: u32,
 }
@@ -61,15 +61,20 @@ impl Verdicts {
         self.by_entity.values_mut().for_each(|verdict| (verdict.runaways, verdict.runs_to_sit_out) = (0, 0));
     }
 
-    pub(super) fn record(&mut self, policy: &str, state: &State, endings: Vec<(Entity, Ending)>) {
+    pub(super) fn record(
+        &mut self,
+        (policy, version): (&str, &Version),
+        state: &State,
+        endings: Vec<(Entity, Ending)>,
+    ) {
         let mut fresh = Proposals::default();
         for (entity, ending) in endings {
             let verdict = self.by_entity.entry(entity).or_default();
             verdict.called = Some(state.now());
             match ending {
                 Ending::Finished(call) => {
-                    collect_proposals(&mut fresh, entity, &call, state);
-                    verdict.conclude(policy, entity, call, state);
+                    collect_proposals(&mut fresh, (entity, version), &call, state);
+                    verdict.conclude((policy, version), entity, call, state);
                     self.has_judged |= verdict.outcome == Outcome::Judged;
                 }
                 Ending::Abstained(need) => verdict.suspend(Outcome::Abstained(need)),
@@ -94,16 +99,21 @@ impl Verdicts {
     }
 }
 
-fn collect_proposals(run: &mut Proposals, author: Entity, call: &Call, state: &State) {
+fn collect_proposals(run: &mut Proposals, (author, version): (Entity, &Version), call: &Call, state: &State) {
     if call.proposals.is_empty() {
         return;
     }
     let reason: Arc<str> = match call.claims.first() {
         Some(claim) => claim.message.as_str().into(),
         None if call.reads.is_empty() => "the policy asks for it".into(),
-        None => {
-            call.reads.iter().take(3).map(|read| describe(read, state)).collect::<Vec<_>>().join(", ").into()
-        }
+        None => call
+            .reads
+            .iter()
+            .take(3)
+            .map(|read| read.evidence(state).describe())
+            .collect::<Vec<_>>()
+            .join(", ")
+            .into(),
     };
     for proposed in &call.proposals {
         let proposal = Proposal {
@@ -111,27 +121,14 @@ fn collect_proposals(run: &mut Proposals, author: Entity, call: &Call, state: &S
             gain: proposed.gain,
             reason: reason.clone(),
             author: Some(author),
+            version: Some(version.clone()),
         };
         run.add(proposed.kind, proposed.target, proposal);
     }
 }
 
-fn describe(read: &Read, state: &State) -> String {
-    let Evidence { signal, statistic, value } = evidence(read, state);
-    let shown = match read.signal.signal {
-        Signal::ThermalMargin => format!("{value:.1} K"),
-        other => other.dimension().show(value),
-    };
-    format!("{signal} ({statistic}) is {shown}")
-}
-
-fn evidence(read: &Read, state: &State) -> Evidence {
-    let statistic = read.window.map_or("now".into(), |(statistic, span)| format!("{statistic} {span}"));
-    Evidence { signal: state.signal_name(read.signal), statistic, value: read.value }
-}
-
 impl Verdict {
-    fn conclude(&mut self, policy: &str, entity: Entity, call: Call, state: &State) {
+    fn conclude(&mut self, (policy, version): (&str, &Version), entity: Entity, call: Call, state: &State) {
         let now = state.now();
         let is_empty = call.reads.is_empty() && call.claims.is_empty() && call.proposals.is_empty();
         self.outcome = if is_empty { Outcome::Passed } else { Outcome::Judged };
@@ -148,6 +145,15 @@ impl Verdict {
                 continue;
             }
             self.open.push(Finding {
+                id: version::of(
+                    [policy, &claim.pattern, entity.kind().key(), state.name_of(entity)].join("\n"),
+                )
+                .to_string(),
+                policy_version: Some(version.clone()),
+                site_version: state.site().version.clone(),
+                line: claim.line,
+                acknowledged: None,
+                silenced: None,
                 pattern: claim.pattern,
                 entity: state.name_of(entity).into(),
                 entity_kind: entity.kind().key().into(),
@@ -161,7 +167,7 @@ impl Verdict {
                 counted_watts: None,
                 cause: claim.cause,
                 upper_bound: false,
-                evidence: call.reads.iter().map(|read| evidence(read, state)).collect(),
+                evidence: call.reads.iter().map(|read| read.evidence(state)).collect(),
                 share_of_period: None,
                 share_judged: None,
                 mean_stranded_watts: None,

@@ -43,6 +43,11 @@ impl ActionKind {
         }
     }
 
+    /// One of its values as people read it.
+    pub fn show(self, value: f64) -> String {
+        self.setpoint().map_or_else(|| format!("{value:.2}"), |signal| signal.show(value))
+    }
+
     pub fn is_cooling(self) -> bool {
         matches!(self, Self::SupplyTemp | Self::Flow)
     }

@@ -6,10 +6,11 @@ use std::iter::successors;
 use super::file::{self, Coolant, Medium};
 use super::{CoolingLoop, Feed, Gpu, Node, Rack, Range, Site, id_ranges, redundancy};
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, LoopId, NodeId, RackId};
-use crate::problem::{KeyPath, Problem};
+use crate::problem::{FileErrors, KeyPath, Problem};
 use crate::time::Span;
 use crate::units::{Amps, Dimension, Kelvin, Measure, Quantity, Watts};
-use crate::yaml::{Raw, Scalar};
+use crate::version;
+use crate::yaml::{Document, Raw, Scalar};
 
 const LONGEST_ID: usize = 200;
 const DEEPEST_TREE: usize = 32;
@@ -26,28 +27,28 @@ pub struct SiteFile {
 }
 
 impl SiteFile {
+    pub fn from_document(document: &Document) -> Result<Self, FileErrors> {
+        let mut file = Self::from_yaml(document.root(), &KeyPath::default())
+            .map_err(|problems| document.locate(problems))?;
+        file.site.version = Some(version::of(document.text()));
+        Ok(file)
+    }
+
     /// Reads the site that stands at `at` in a document.
     pub fn from_yaml(raw: &Raw, at: &KeyPath) -> Result<Self, Vec<Problem>> {
         let top: file::Top = raw.parse(at)?;
         raw.refuse_blanks_in(&["sources", "http", "publish"], at)?;
+        let usual = Site::blank();
         let site = Site {
             name: top.name.0,
-            tick: top.tick.unwrap_or(Span::seconds(5)),
+            tick: top.tick.unwrap_or(usual.tick),
             contracted_power: top.contracted_power,
-            dew_point_margin: top.dew_point_margin.unwrap_or(Kelvin(3.0)),
+            dew_point_margin: top.dew_point_margin.unwrap_or(usual.dew_point_margin),
             history: top.history,
             prices: top.prices,
-            feeds: Vec::new(),
-            redundant_sets: Vec::new(),
-            sharing_levels: Vec::new(),
-            cooling_loops: Vec::new(),
-            racks: Vec::new(),
-            nodes: Vec::new(),
-            gpus: Vec::new(),
             largest_node: top.nodes.iter().map(|node| u32::from(node.gpus)).max().unwrap_or(0),
             params: top.params,
-            act: super::Act::default(),
-            names: HashMap::from([("site".to_owned(), Entity::Site)]),
+            ..usual
         };
         let mut builder = Builder { site, problems: Vec::new() };
         builder.check_top(at);
@@ -67,6 +68,32 @@ impl SiteFile {
             Ok(Self { site, sources: top.sources, http: top.http, publish: top.publish })
         } else {
             Err(problems)
+        }
+    }
+}
+
+impl Site {
+    /// With nothing in it, and every default.
+    pub(crate) fn blank() -> Self {
+        Self {
+            name: String::new(),
+            version: None,
+            tick: Span::seconds(5),
+            contracted_power: None,
+            dew_point_margin: Kelvin(3.0),
+            history: Default::default(),
+            prices: Default::default(),
+            feeds: Vec::new(),
+            redundant_sets: Vec::new(),
+            sharing_levels: Vec::new(),
+            cooling_loops: Vec::new(),
+            racks: Vec::new(),
+            nodes: Vec::new(),
+            gpus: Vec::new(),
+            largest_node: 0,
+            params: Default::default(),
+            act: super::Act::default(),
+            names: HashMap::from([("site".to_owned(), Entity::Site)]),
         }
     }
 }

@@ -32,10 +32,13 @@ use crate::problem::suggest;
 use crate::signal::{Signal, SignalId};
 use crate::time::Span;
 use crate::units::{Amps, Celsius, Kelvin, Kilopascals, LitresPerMinute, Megahertz, Volts, Watts};
+use crate::version::Version;
 
 #[derive(Debug)]
 pub struct Site {
     pub name: String,
+    /// Of its file. A site within a scenario has none.
+    pub version: Option<Version>,
     pub tick: Span,
     pub contracted_power: Option<Watts>,
     pub dew_point_margin: Kelvin,

@@ -12,11 +12,12 @@ use super::{Store, StoreError, failed};
 use crate::report::{Finding, Recommendation};
 use crate::site::ActionKind;
 use crate::time::Time;
+use crate::version::Version;
 
 /// Of each of the two kinds, so that a flood of caps cannot push findings out.
 pub const MOST_ENDED: u64 = 50_000;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Memory {
     pub findings: Vec<Finding>,
     pub recommendations: Vec<Recommendation>,
@@ -32,6 +33,7 @@ pub struct StoredProposal {
     pub gain: Option<f64>,
     pub reason: Arc<str>,
     pub author: Option<String>,
+    pub version: Option<Version>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,0 +1,33 @@
+//! Gives the engine each function together with its description, from which the reference is made.
+
+use std::rc::Rc;
+
+use rhai::{Engine, FuncRegistration, RhaiNativeFunc, Variant};
+
+use super::call::Context;
+use super::{api_entities, api_results, api_signals};
+
+/// How Rhai begins the name of a property's getter.
+pub(super) const GETTER: &str = "get$";
+
+pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
+    api_entities::register(engine, context);
+    api_signals::register(engine, context);
+    api_results::register(engine, context);
+}
+
+/// `signature` reads `name(first: type, second: type) -> type`, and a property's begins with `get`.
+pub(super) fn define<A: 'static, const N: usize, const X: bool, R: Variant + Clone, const F: bool>(
+    engine: &mut Engine,
+    signature: &str,
+    meaning: &str,
+    function: impl RhaiNativeFunc<A, N, X, R, F> + 'static,
+) {
+    let (name, rest) = signature.split_once('(').unwrap_or((signature, ""));
+    let (parameters, result) = rest.split_once(") -> ").unwrap_or((rest.trim_end_matches(')'), "()"));
+    name.strip_prefix("get ")
+        .map_or_else(|| FuncRegistration::new(name), FuncRegistration::new_getter)
+        .with_params_info(parameters.split(", ").chain([result]))
+        .with_comments([format!("/// {meaning}")])
+        .register_into_engine(engine, function);
+}

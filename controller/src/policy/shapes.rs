@@ -1,0 +1,170 @@
+//! Which names may follow what in a script. The engine, the checks and the reference all go by these tables.
+
+use crate::entity::EntityKind;
+use crate::problem::suggest;
+use crate::signal::Signal;
+
+/// What an expression gives, as far as that decides which names may follow it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Shape {
+    One(EntityKind),
+    Many(EntityKind),
+    Signal,
+    Limits(EntityKind),
+    Range,
+    /// By Rhai's name for its type.
+    Plain(&'static str),
+    Unknown,
+}
+
+/// A name, what it gives, and what it means.
+pub(super) type Attribute = (&'static str, Shape, &'static str);
+
+pub(super) const SIGNAL_PROPERTIES: [&str; 4] = ["now", "known", "mapped", "coverage"];
+pub(super) const STATISTICS: [&str; 5] = ["mean", "min", "max", "stddev", "quantile"];
+pub(super) const BOUNDS: [&str; 3] = ["min", "max", "safe"];
+
+pub(super) fn attributes(kind: EntityKind) -> impl Iterator<Item = Attribute> {
+    use EntityKind::*;
+    use Shape::{Many, One, Plain};
+    const TEXT: Shape = Plain("String");
+    const NUMBER: Shape = Plain("float");
+    const WHOLE: Shape = Plain("int");
+    const FLAG: Shape = Plain("bool");
+    let own: &[Attribute] = match kind {
+        Site => &[
+            ("name", TEXT, "Its name."),
+            ("tick", NUMBER, "The seconds between two decisions."),
+            ("contracted_power", NUMBER, "The usable IT power, in watts."),
+            ("feeds", Many(Feed), "Every feed."),
+            ("cooling_loops", Many(CoolingLoop), "Every cooling loop."),
+            ("racks", Many(Rack), "Every rack."),
+            ("nodes", Many(Node), "Every node."),
+            ("gpus", Many(Gpu), "Every GPU."),
+            ("jobs", Many(Job), "The jobs that wait or run."),
+        ],
+        Feed => &[
+            ("limit", NUMBER, "The watts that it may carry continuously."),
+            ("static_cap", NUMBER, "Today's allowance, in watts."),
+            ("other_load", NUMBER, "The most watts that unlisted equipment draws."),
+            ("voltage", NUMBER, "In volts."),
+            ("phases", WHOLE, "1 or 3."),
+            ("power_factor", NUMBER, "From 0 to 1."),
+            ("parent", One(Feed), "The feed that supplies it."),
+            ("children", Many(Feed), "The feeds that it supplies."),
+            ("partners", Many(Feed), "The feeds that back it up."),
+            ("racks", Many(Rack), "The racks on or below it."),
+            ("nodes", Many(Node), "The nodes of those racks."),
+            ("gpus", Many(Gpu), "The GPUs of those racks."),
+        ],
+        CoolingLoop => &[
+            ("medium", TEXT, "`\"liquid\"` or `\"air\"`."),
+            ("coolant", Plain("Map"), "Its `density` in kg/m³, and its `specific_heat` in J/kg/K."),
+            ("partial", FLAG, "Whether it also serves racks that are not listed."),
+            ("capacity", NUMBER, "The most heat that it can take up, in watts."),
+            ("approach", NUMBER, "The kelvin by which its parent's supply must be colder."),
+            ("parent", One(CoolingLoop), "The loop that takes its heat."),
+            ("children", Many(CoolingLoop), "The loops whose heat it takes."),
+            ("racks", Many(Rack), "The racks that name it."),
+            ("nodes", Many(Node), "The nodes of those racks."),
+            ("gpus", Many(Gpu), "The GPUs of those racks."),
+        ],
+        Rack => &[
+            ("zone", TEXT, "Its zone."),
+            ("partition", TEXT, "Its partition in the scheduler."),
+            ("other_load", NUMBER, "The most watts that unlisted equipment draws."),
+            ("feeds", Many(Feed), "The feeds that it is plugged into."),
+            ("cooling_loop", One(CoolingLoop), "The loop that cools it."),
+            ("air_loop", One(CoolingLoop), "The loop that cools its air."),
+            ("nodes", Many(Node), "Its nodes."),
+            ("gpus", Many(Gpu), "Its GPUs."),
+            ("jobs", Many(Job), "The jobs that run in it."),
+        ],
+        Node => &[
+            ("overhead", NUMBER, "The most watts that it draws beside its GPUs."),
+            ("gpu_clock", NUMBER, "The MHz at which its GPUs reach their peak FLOPS."),
+            ("shares_power", FLAG, "Whether `act` moves its caps to where a watt buys most."),
+            ("rack", One(Rack), "Its rack."),
+            ("gpus", Many(Gpu), "Its GPUs."),
+            ("jobs", Many(Job), "The jobs that run on it."),
+        ],
+        Gpu => &[
+            ("node", One(Node), "Its node."),
+            ("rack", One(Rack), "Its rack."),
+            ("job", One(Job), "The job that holds it."),
+        ],
+        Job => &[
+            ("state", TEXT, "`\"waiting\"` or `\"running\"`."),
+            ("tenant", TEXT, "Its owner."),
+            ("priority", WHOLE, "Higher goes first when watts are short."),
+            ("synchronous", FLAG, "Whether it trains, so that its GPUs advance together."),
+            ("gpus_requested", WHOLE, "The GPUs that it asked for."),
+            ("running_for", NUMBER, "The seconds for which it has been seen to run."),
+            ("racks", Many(Rack), "The racks that it runs in."),
+            ("nodes", Many(Node), "The nodes of its GPUs."),
+            ("gpus", Many(Gpu), "The GPUs that it is known to hold."),
+        ],
+    };
+    let common = [
+        ("id", TEXT, "Its id."),
+        ("site", One(Site), "The site."),
+        ("gpu_count", WHOLE, "How many GPUs it has."),
+    ];
+    common.into_iter().chain(own.iter().copied())
+}
+
+/// The ranges under `.limits`.
+pub(super) fn range_names(kind: EntityKind) -> &'static [&'static str] {
+    match kind {
+        EntityKind::CoolingLoop => &["supply_temp", "return_temp", "flow"],
+        EntityKind::Rack => &["inlet_temp"],
+        EntityKind::Node | EntityKind::Gpu => &["gpu_cap", "gpu_temp"],
+        _ => &[],
+    }
+}
+
+impl Shape {
+    /// What its property `name` gives, or why it has none.
+    pub fn property(self, name: &str) -> Result<Self, String> {
+        let lacks = |what: &str, known: &[&str]| {
+            Err(format!("a {what} has no `{name}`; {}", suggest(name, known.iter().copied())))
+        };
+        match self {
+            Self::One(kind) if name == "limits" => Ok(Self::Limits(kind)),
+            Self::One(kind) if Signal::named(name).is_some_and(|signal| kind.signals().contains(&signal)) => {
+                Ok(Self::Signal)
+            }
+            Self::One(kind) => match attributes(kind).find(|attribute| attribute.0 == name) {
+                Some((_, shape, _)) => Ok(shape),
+                None => lacks(kind.name(), &properties(kind)),
+            },
+            Self::Signal if SIGNAL_PROPERTIES.contains(&name) => Ok(Self::Unknown),
+            Self::Signal if STATISTICS.contains(&name) => {
+                Err(format!("a signal has no `{name}`; give it a window, as in .{name}(\"15m\")"))
+            }
+            Self::Signal => lacks("signal", &SIGNAL_PROPERTIES),
+            Self::Limits(kind) => match range_names(kind) {
+                [] => Err(format!("a {} has no `limits`", kind.name())),
+                names if names.contains(&name) => Ok(Self::Range),
+                names => Err(format!(
+                    "a {} has no `limits.{name}`; {}",
+                    kind.name(),
+                    suggest(name, names.iter().copied())
+                )),
+            },
+            Self::Range if BOUNDS.contains(&name) => Ok(Self::Plain("float")),
+            Self::Range => lacks("range", &BOUNDS),
+            Self::Many(kind) if !["len", "is_empty"].contains(&name) => Err(format!(
+                "this is a list, which has no `{name}`; take one {} with [0], or each with `for`",
+                kind.name()
+            )),
+            _ => Ok(Self::Unknown),
+        }
+    }
+}
+
+/// Every name that may follow an entity of this kind.
+pub(super) fn properties(kind: EntityKind) -> Vec<&'static str> {
+    let signals = kind.signals().iter().map(|signal| signal.name());
+    signals.chain(attributes(kind).map(|attribute| attribute.0)).chain(["limits"]).collect()
+}

@@ -1,0 +1,129 @@
+//! Why a policy does or does not fire on an entity. These field names are public JSON: add, but never rename.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::call::{Call, Claim};
+use super::script::Ending;
+use super::trace::{self, Trace};
+use super::{Policies, Verdict, set_aside_holds};
+use crate::entity::{Entity, EntityKind};
+use crate::problem::suggest;
+use crate::report::Evidence;
+use crate::state::State;
+use crate::time::{Span, Time};
+use crate::version::Version;
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Why {
+    pub policy: String,
+    pub policy_version: Version,
+    pub entity: String,
+    pub time: Time,
+    /// `fires`, `holds` while a pattern has yet to last, `silent`, `abstains` or `fails`.
+    pub outcome: String,
+    pub summary: String,
+    pub reads: Vec<Evidence>,
+    /// The lines on which something was read or decided.
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Step {
+    pub line: usize,
+    pub source: String,
+    pub notes: Vec<String>,
+}
+
+impl Policies {
+    /// Calls one hook on the present readings, to no effect.
+    pub fn why(&self, name: &str, entity: &str) -> Result<Why, String> {
+        let mut policies = self.all().filter(|(_, policy)| !policy.is_removed());
+        let Some((_, policy)) = policies.find(|(its, _)| its.eq_ignore_ascii_case(name)) else {
+            let names = self.all().filter(|(_, policy)| !policy.is_removed()).map(|(name, _)| &**name);
+            return Err(format!("no policy is called `{name}`; {}", suggest(name, names)));
+        };
+        let Some(script) = &policy.script else {
+            let errors: Vec<_> = policy.load_errors.iter().map(|error| error.one_line()).collect();
+            return Err(format!("{name} does not run: {}", errors.join("; ")));
+        };
+        let subject = find(&self.context.state.borrow(), entity, &script.kinds().collect::<Vec<_>>())?;
+
+        self.context.trace.replace(Some(Trace::default()));
+        let tracer = self.tracer.get_or_init(|| trace::engine(&self.context));
+        let mut endings = script.run(tracer, &self.context, |each| each == subject);
+        let trace = self.context.trace.take().unwrap_or_default();
+        self.context.missed_windows.take();
+
+        let state = self.context.state.borrow();
+        let breaking_off = endings.first().and_then(|(_, ending)| match ending {
+            Ending::Finished(_) => None,
+            Ending::Abstained(_) => Some("so it abstains here".into()),
+            Ending::Failed { .. } => Some("it fails here".into()),
+        });
+        set_aside_holds(&state, &mut endings);
+        let (verdict, mut reads) = (policy.verdicts.by_entity.get(&subject), Vec::new());
+        let (outcome, mut summary) = match endings.pop().ok_or("the entity is gone")?.1 {
+            Ending::Finished(call) => {
+                reads.extend(call.reads.iter().map(|read| read.evidence(&state)));
+                conclusion(&call, verdict, state.now())
+            }
+            Ending::Abstained(need) => {
+                ("abstains", format!("It abstains, since it needs {}; {}.", need.name, need.why))
+            }
+            Ending::Failed { error, .. } => ("fails", format!("It fails: {}.", error.one_line())),
+        };
+        if outcome != "fires" && verdict.is_some_and(|verdict| !verdict.open.is_empty()) {
+            summary += " Its earlier finding stands until a run finishes without it.";
+        }
+        Ok(Why {
+            policy: name.into(),
+            policy_version: script.version.clone(),
+            entity: entity.into(),
+            time: state.now(),
+            outcome: outcome.into(),
+            summary,
+            reads,
+            steps: trace.steps(&script.text, breaking_off),
+        })
+    }
+}
+
+fn find(state: &State, name: &str, kinds: &[EntityKind]) -> Result<Entity, String> {
+    let mut jobs = state.jobs().iter().filter(|_| kinds.contains(&EntityKind::Job));
+    let job = jobs.find(|(_, job)| job.id == name.strip_prefix("job/").unwrap_or(name));
+    match (state.site().find(name, kinds), job) {
+        (Err(_), Some((id, _))) => Ok(id.into()),
+        (Err(_), None) if kinds.contains(&EntityKind::Job) && state.site().entity(name).is_none() => {
+            Err(format!("no job that waits or runs has the id `{name}`, and nothing in the site file"))
+        }
+        (found, _) => found,
+    }
+}
+
+fn conclusion(call: &Call, verdict: Option<&Verdict>, now: Time) -> (&'static str, String) {
+    let lasted = |claim: &Claim| {
+        let open = verdict.iter().flat_map(|verdict| &verdict.open).map(|each| (&each.pattern, each.since));
+        let pending = verdict.iter().flat_map(|verdict| &verdict.pending).map(|each| (&each.0, each.1));
+        open.chain(pending).find(|each| *each.0 == claim.pattern).map_or(Span::ZERO, |each| now - each.1)
+    };
+    let sentence = |claim: &Claim| match lasted(claim) {
+        lasted if lasted < claim.hold => {
+            format!(
+                "It sees {}, which must last for {} and has for {:.0} s.",
+                claim.pattern,
+                claim.hold,
+                lasted.as_seconds()
+            )
+        }
+        _ => format!("It raises {}: {}.", claim.pattern, claim.message),
+    };
+    match &call.claims[..] {
+        [] if call.proposals.is_empty() => ("silent", "It raises no finding, and proposes nothing.".into()),
+        [] => ("silent", "It raises no finding, but makes a proposal.".into()),
+        claims => (
+            if claims.iter().any(|claim| lasted(claim) >= claim.hold) { "fires" } else { "holds" },
+            claims.iter().map(sentence).collect::<Vec<_>>().join(" "),
+        ),
+    }
+}
