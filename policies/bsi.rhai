@@ -39,12 +39,12 @@ fn on_node(node) {
     finding("BSI", `${message}; ${why}`, result);
 }
 
-// Its pinned GPUs are further below their maximum cap than the hall's are.
+// Its pinned GPUs are further below their maximum cap than the hall's others are.
 fn has_lower_cap(node, window) {
     if !node.pinned_power.known || node.pinned_gpus.mean(window) < 1 || node.pinned_power.mean(window) <= 0 {
         return false;
     }
     let own = node.pinned_power.mean(window) / node.pinned_gpus.mean(window);
     let others = node.site.pinned_gpus.mean(window) - node.pinned_gpus.mean(window);
-    others < 1 || own > 1.2 * node.site.pinned_power.mean(window) / node.site.pinned_gpus.mean(window)
+    others < 1 || own > 1.2 * (node.site.pinned_power.mean(window) - node.pinned_power.mean(window)) / others
 }

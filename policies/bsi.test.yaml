@@ -34,6 +34,14 @@ cases:
       findings: [{ pattern: BSI, entity: n1, stranded: 400 W, message: neither heat nor its cap }] # 8 * 500 W * 0.1
       proposals: []
 
+  - name: a cap that is well below those of its pinned peers is the cause
+    series:
+      "n1/gpu[0-7].power_cap": 500 W
+      "n2/gpu[0-7].power_cap": 550 W
+      "n2/gpu[0-7].power": 550 W
+    expect:
+      findings: [{ pattern: BSI, entity: n1, stranded: 440 W, remedy: the same GPU cap }] # 8 * 550 W * 0.1
+
   - name: a loss under 4% of the node's GPU time is no finding
     series:
       "n2/gpu[0-7].sm_active": 86.2% for 20m, 85.8% for 20m
@@ -50,4 +58,9 @@ cases:
     series:
       "n1/gpu[0-7].power_cap": 500 W
       "n[1-2]/gpu[0-7].util": missing for 15m
+    expect: { findings: [], proposals: [], abstained: [n1, n2] }
+
+  - name: with neither a sign of computing nor a clock, it abstains
+    series:
+      "n[1-2]/gpu[0-7].sm_active": missing
     expect: { findings: [], proposals: [], abstained: [n1, n2] }

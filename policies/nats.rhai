@@ -45,6 +45,12 @@ fn on_rack(rack) {
         }
     }
     if lasting < least * rack.gpu_count {
+        // A silent rack may be the one with room, so reading it abstains.
+        for other in rack.site.racks {
+            if partition_of(other) == partition_of(rack) && other.gpu_temp.mapped && other.free_gpus.mapped {
+                other.gpu_temp.now + other.free_gpus.now;
+            }
+        }
         return;
     }
 

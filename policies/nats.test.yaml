@@ -74,3 +74,9 @@ cases:
     series:
       "n[1-8]/gpu[0-7].temp": missing
     expect: { findings: [], proposals: [], abstained: [r1, r2] }
+
+  - name: when the cool rack falls silent, it abstains and the finding stays
+    series:
+      "n[5-8]/gpu[0-7].temp": 79.8 C for 20m, missing for 5m
+      "n8/gpu[0-3].temp": 30 C for 20m, missing for 5m
+    expect: { findings: [{ pattern: NATS, entity: r1 }], abstained: [r1, r2] }

@@ -4,7 +4,7 @@
 const EVERY = "1m";
 const REPLAY_EVERY = "5m";
 
-// Says what is missing once for the site, and not for every job.
+// Says what is not mapped once for the site, and not for every job.
 fn on_site(site) {
     if site.gpu_count > 0 {
         site.queued_gpus.now + site.idle_gpus.now;
@@ -14,7 +14,7 @@ fn on_site(site) {
 fn on_job(job) {
     let window = param("window", "10m");
     let least = param("least", 0.25); // share of its GPUs that is worth a finding
-    if job.running_for < seconds(window) || !job.idle_gpus.known {
+    if job.running_for < seconds(window) || !job.idle_gpus.mapped {
         return;
     }
     // All of its GPUs rest during a checkpoint, so only those that rest throughout count.

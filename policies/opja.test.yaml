@@ -43,7 +43,8 @@ cases:
       - { at: 14m, findings: [{ pattern: OPJA, entity: train, stranded: 9.92 kW }] }
       - { at: 16m, findings: [] }
 
-  - name: without the GPUs' utilisation, it abstains once for the whole site
+  - name: when the GPUs' utilisation goes missing, it abstains and the finding stays
     series:
-      "n[1-8]/gpu[0-7].util": missing for 15m
-    expect: { findings: [], proposals: [], abstained: [site] }
+      "n[1-6]/gpu[0-7].util": 95% for 15m, missing for 5m
+      "n[7-8]/gpu[0-7].util": 0% for 15m, missing for 5m
+    expect: { findings: [{ pattern: OPJA, entity: train }], abstained: [site, train] }

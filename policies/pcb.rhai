@@ -23,7 +23,7 @@ fn on_rack(rack) {
         return;
     }
     // GPUs with no thermal margin could not use more.
-    if rack.thermal_margin.known && rack.thermal_margin.mean(window) < 0 {
+    if rack.thermal_margin.mapped && rack.thermal_margin.mean(window) < 0 {
         return;
     }
 

@@ -56,3 +56,8 @@ cases:
     series:
       pdu.power: missing for 1h
     expect: { findings: [], proposals: [], abstained: [r1] }
+
+  - name: with dead thermometers, it abstains
+    series:
+      "n[1-8]/gpu[0-7].temp": missing
+    expect: { findings: [], proposals: [], abstained: [r1] }

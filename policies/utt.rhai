@@ -30,6 +30,12 @@ fn on_rack(rack) {
         }
     }
     if spread < param("spread", 10.0) {
+        // A silent rack may be the cool one, so reading it abstains.
+        for other in peers {
+            if other.gpu_temp.mapped && other.idle_gpus.mapped {
+                other.gpu_temp.now + other.idle_gpus.now;
+            }
+        }
         return;
     }
 

@@ -8,22 +8,19 @@ series:
   "n[1-8]/gpu[0-7].util": 95% for 15m
   "n[1-8]/gpu[0-7].power": 700 W
   "n[1-8]/gpu[0-7].temp": 74.5 C
+  "n[1-8]/gpu[0-7].thermal_throttle": 0
+  "n1/gpu[0-1].thermal_throttle": 1
   "n1/gpu[0-1].power": 500 W
   "n1/gpu[0-1].temp": 85 C
 
 cases:
   - name: heat slows two GPUs, while another rack runs over 10 K cooler
-    series:
-      "n[1-8]/gpu[0-7].thermal_throttle": 0
-      "n1/gpu[0-1].thermal_throttle": 1
     expect:
       findings: [{ pattern: UTT, entity: r1, stranded: 400 W, message: r2 runs 10.5 K cooler }] # 2 * 200 W
       proposals: [{ kind: placement, target: r1, value: 0 }, { kind: placement, target: r2, value: 0.5 }]
 
   - name: a spread under 10 K is no imbalance
     series:
-      "n[1-8]/gpu[0-7].thermal_throttle": 0
-      "n1/gpu[0-1].thermal_throttle": 1
       "n[5-8]/gpu[0-7].temp": 75.5 C
     expect:
       findings: []
@@ -31,8 +28,6 @@ cases:
 
   - name: throttling in under 5% of a rack is no finding
     series:
-      "n[1-8]/gpu[0-7].thermal_throttle": 0
-      n1/gpu0.thermal_throttle: 1
       n1/gpu1.thermal_throttle: 0 for 7m, 1 for 10m
     expect:
       - { at: 15m, findings: [], proposals: [{ kind: placement, target: r2, value: 0.5 }] } # 1.53 GPUs, against 1.6
@@ -40,6 +35,7 @@ cases:
 
   - name: without the throttle flag, a hot rack's clocks must be 5% below the hall's
     series:
+      "n[1-8]/gpu[0-7].thermal_throttle": unmapped
       "n[1-4]/gpu[0-7].clock": 1800 MHz for 20m, 1780 MHz for 20m
       "n[5-8]/gpu[0-7].clock": 1980 MHz
     expect:
@@ -50,7 +46,6 @@ cases:
 
   - name: jobs are kept away after the throttling ends, until the rack has thermal margin again
     series:
-      "n[1-8]/gpu[0-7].thermal_throttle": 0
       "n1/gpu[0-1].thermal_throttle": 1 for 20m, 0
       r1.thermal_margin: -0.5 K for 45m, 0.5 K
     expect:
@@ -63,3 +58,8 @@ cases:
     series:
       "n[1-8]/gpu[0-7].thermal_throttle": missing
     expect: { findings: [], proposals: [], abstained: [r1, r2] }
+
+  - name: when the cooler rack falls silent, it abstains and the finding stays
+    series:
+      "n[5-8]/gpu[0-7].temp": 74.5 C for 20m, missing for 5m
+    expect: { findings: [{ pattern: UTT, entity: r1 }], abstained: [r1] }

@@ -35,6 +35,19 @@ impl Failure {
     }
 }
 
+/// On one line.
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Work(error) => write!(f, "{error:#}"),
+            Self::Usage(why) => f.write_str(why),
+            Self::Files(errors) => {
+                f.write_str(&errors.0.iter().map(FileError::one_line).collect::<Vec<_>>().join("; "))
+            }
+        }
+    }
+}
+
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
         Self::Work(error)

@@ -1,12 +1,16 @@
 //! The `unstrand` program: its commands, the daemon's wiring, and what it prints.
 //! Internal: the program's behaviour is stable, and this library's API is not.
 
+mod charts;
 mod cli;
 mod commands;
+mod console;
 mod daemon;
 mod failure;
+mod insight;
 mod logging;
 mod output;
+mod period;
 pub mod policies;
 mod progress;
 mod replay;

@@ -5,21 +5,30 @@ use std::path::Path;
 use unstrand_controller::policy::PolicyFile;
 use unstrand_controller::problem::FileError;
 
-pub const BUILT_IN: [(&str, &str); 9] = [
-    ("bsi", include_str!("../policies/bsi.rhai")),
-    ("lcfm", include_str!("../policies/lcfm.rhai")),
-    ("nats", include_str!("../policies/nats.rhai")),
-    ("opja", include_str!("../policies/opja.rhai")),
-    ("pcb", include_str!("../policies/pcb.rhai")),
-    ("pds", include_str!("../policies/pds.rhai")),
-    ("sth", include_str!("../policies/sth.rhai")),
-    ("uib", include_str!("../policies/uib.rhai")),
-    ("utt", include_str!("../policies/utt.rhai")),
-];
+/// What takes the place of `.rhai` in the name of a policy's file of cases.
+pub const CASES: &str = ".test.yaml";
+
+#[derive(Clone, Copy)]
+pub struct BuiltIn {
+    pub name: &'static str,
+    pub text: &'static str,
+    pub cases: &'static str,
+}
+
+macro_rules! built_in {
+    ($($name:literal),*) => {[$(BuiltIn {
+        name: $name,
+        text: include_str!(concat!("../policies/", $name, ".rhai")),
+        cases: include_str!(concat!("../policies/", $name, ".test.yaml")),
+    }),*]};
+}
+
+pub const BUILT_IN: [BuiltIn; 9] =
+    built_in!["bsi", "lcfm", "nats", "opja", "pcb", "pds", "sth", "uib", "utt"];
 
 pub fn load(folder: Option<&Path>) -> Result<Vec<PolicyFile>, FileError> {
     folder.map_or_else(
-        || Ok(BUILT_IN.map(|(name, text)| PolicyFile::new(name, text)).into()),
+        || Ok(BUILT_IN.map(|policy| PolicyFile::new(policy.name, policy.text)).into()),
         PolicyFile::read_folder,
     )
 }

@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use unstrand_adapters::{Publisher, Sources};
+use unstrand_controller::Controller;
 use unstrand_controller::policy::{PolicyFile, param_problems};
 use unstrand_controller::problem::FileErrors;
+use unstrand_controller::signal::SignalId;
 use unstrand_controller::site::{Site, SiteFile};
 use unstrand_controller::yaml::Document;
 
@@ -14,6 +16,7 @@ use crate::policies;
 
 pub struct Setup {
     pub site: Arc<Site>,
+    pub site_text: Arc<str>,
     pub sources: Sources,
     pub http: HttpSettings,
     pub publisher: Option<Publisher>,
@@ -37,12 +40,13 @@ impl Setup {
         let policies = policies::load(policy_folder)?;
 
         let mut problems = site.act_problems(&sources.wiring());
-        problems.extend(param_problems(&site, &policies, &policies::BUILT_IN.map(|policy| policy.0)));
+        problems.extend(param_problems(&site, &policies, &policies::BUILT_IN.map(|policy| policy.name)));
         if !problems.is_empty() {
             return Err(locate(problems));
         }
         Ok(Self {
             site: Arc::new(site),
+            site_text: document.text().into(),
             sources,
             http,
             publisher,
@@ -50,4 +54,27 @@ impl Setup {
             policy_folder: policy_folder.map(Into::into),
         })
     }
+
+    pub fn check_policies(&self) -> Result<(), FileErrors> {
+        let errors = Controller::mistakes(self.site.clone(), &self.policies);
+        if errors.is_empty() { Ok(()) } else { Err(FileErrors(errors)) }
+    }
+
+    /// Those that a live source is sure to supply.
+    pub fn points(&self) -> Arc<[SignalId]> {
+        self.sources.live_points().map(|point| point.signal).collect()
+    }
+}
+
+/// The JSON Schema of the site file, in the draft that editors read best.
+pub fn schema() -> serde_json::Value {
+    let mut schemas = schemars::generate::SchemaSettings::draft07().into_generator();
+    let mut site = unstrand_controller::schema::site(&mut schemas).to_value();
+    site["properties"]["sources"] = Sources::schema(&mut schemas).into();
+    site["properties"]["http"] = HttpSettings::schema(&mut schemas).into();
+    site["properties"]["publish"] = Publisher::schema(&mut schemas).into();
+    site["definitions"] = schemas.take_definitions(true).into();
+    (site["$schema"], site["title"]) =
+        ("http://json-schema.org/draft-07/schema#".into(), "unstrand site file".into());
+    site
 }

@@ -61,7 +61,7 @@ fn files_past_their_limit_are_refused() {
 #[test]
 fn export_keeps_an_edited_policy_unless_forced() {
     let folder = Folder::with(&[("site.yaml", SITE)]);
-    assert_eq!(folder.run("policy export rules --json").json(0)["files"].as_array().unwrap().len(), 9);
+    assert_eq!(folder.run("policy export rules --json").json(0)["files"].as_array().unwrap().len(), 18);
     assert_eq!(folder.run("check site.yaml --policies rules").status, 0);
     folder.write("rules/pds.rhai", "// mine");
     folder.run("policy export rules").assert_fails(2, "pds.rhai: has been edited");

@@ -1,50 +1,7 @@
-use std::time::{SystemTime, UNIX_EPOCH};
+use serde_json::json;
 
-use serde_json::{Value, json};
-use unstrand_adapters::served::Broker;
-
-use crate::support::{Daemon, Folder, distinct, eventually, project_file};
-
-/// A daemon whose one feed is read from a broker that the test holds.
-struct Hall {
-    folder: Folder,
-    broker: Broker,
-}
-
-impl Hall {
-    fn new(feed: &str, policy: &str) -> Self {
-        let broker = tokio::runtime::Runtime::new().unwrap().block_on(Broker::start(0)).unwrap();
-        let site = json!({
-            "name": "hall", "tick": "100ms", "feeds": [{ "id": feed, "limit": "100 kW" }],
-            "sources": [{ "id": "bms", "kind": "mqtt", "address": broker.address, "stale_after": "1d",
-                "points": { format!("{feed}.power"): { "topic": "pdu", "json": "/kw", "time": "/at", "unit": "kW" } } }],
-        });
-        Self {
-            folder: Folder::with(&[("site.yaml", &site.to_string()), ("rules/peak.rhai", policy)]),
-            broker,
-        }
-    }
-
-    fn start(&self) -> Daemon {
-        let daemon = self.folder.daemon("--policies rules");
-        daemon.wait_for("signals", |signals| signals["sources"][0]["up"] == true);
-        daemon
-    }
-
-    /// A reading dated in the past fills a long window without a wait.
-    fn publish(&mut self, kw: f64, minutes_ago: u64) {
-        let at = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() - 60 * minutes_ago;
-        self.broker.publish("pdu", json!({ "kw": kw, "at": at }).to_string()).unwrap();
-    }
-}
-
-fn peak_over(window: &str) -> String {
-    format!("fn on_feed(feed) {{\n finding(\"PEAK\", \"over {window}\", feed.power.max(\"{window}\"));\n}}")
-}
-
-fn finding(daemon: &Daemon, condition: impl Fn(&Value) -> bool) -> Value {
-    daemon.wait_for("findings", |found| !found["findings"][0].is_null() && condition(&found["findings"][0]))["findings"][0].take()
-}
+use crate::one_feed::{Hall, finding, peak_over};
+use crate::support::{Folder, distinct, project_file};
 
 #[test]
 fn after_kill_9_windows_and_open_findings_are_back() {
@@ -94,15 +51,8 @@ fn a_steady_plant_gives_a_quiet_log_and_ids_stay_text() {
     let daemon = hall.start();
     hall.publish(50.0, 5);
     daemon.process.wait_for_output("finding open");
-    let ticks = || {
-        daemon
-            .get("/metrics")
-            .lines()
-            .find_map(|line| line.strip_prefix("unstrand_tick_seconds_count ")?.parse::<u32>().ok())
-            .unwrap()
-    };
-    let (log, since) = (daemon.process.output(), ticks());
-    eventually(ticks, |&count| count > since + 10);
+    let log = daemon.process.output();
+    daemon.wait_for_ticks(10);
     assert_eq!(daemon.process.output(), log);
 
     let metrics = daemon.get("/metrics");
@@ -111,7 +61,7 @@ fn a_steady_plant_gives_a_quiet_log_and_ids_stay_text() {
             .contains(r#"unstrand_stranded_watts{entity="<b>\"x\\</b>",pattern="PEAK",policy="peak"} 50000"#),
         "{metrics}"
     );
-    assert!(daemon.get("/").contains("PEAK on <b>\"x\\</b>") && daemon.get("/healthz").contains("\"ok\""));
+    assert!(daemon.get("/healthz").contains("\"ok\""));
 }
 
 #[test]

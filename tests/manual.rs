@@ -20,9 +20,13 @@ fn blocks(text: &str, language: &str) -> Vec<String> {
 
 /// The first block of YAML on a page that holds these words.
 pub fn example(page: &str, words: &str) -> String {
-    let found = blocks(&project_file(&format!("docs/{page}.md")), "yaml")
+    block(page, "yaml", words)
+}
+
+pub fn block(page: &str, language: &str, words: &str) -> String {
+    let found = blocks(&project_file(&format!("docs/{page}.md")), language)
         .into_iter()
-        .find(|yaml| yaml.contains(words));
+        .find(|block| block.contains(words));
     found.unwrap_or_else(|| panic!("docs/{page}.md has no example with `{words}`"))
 }
 
@@ -46,15 +50,19 @@ fn each_integration_has_a_whole_site_as_its_example() {
     assert_eq!(folder.run("check site.yaml --json").json(0)["points"], 3);
 }
 
-#[test]
-fn every_example_site_passes_check() {
+/// Those of the manual, and those in `deploy`.
+pub fn example_sites() -> Vec<String> {
     let deployed = std::fs::read_dir(format!("{ROOT}/deploy"))
         .unwrap()
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.is_file())
         .map(|site| std::fs::read_to_string(site).unwrap());
-    let sites: Vec<_> =
-        examples("yaml").into_iter().filter(|yaml| yaml.starts_with("name:")).chain(deployed).collect();
+    examples("yaml").into_iter().filter(|yaml| yaml.starts_with("name:")).chain(deployed).collect()
+}
+
+#[test]
+fn every_example_site_passes_check() {
+    let sites = example_sites();
     assert!(sites.len() >= 3);
     for site in sites {
         Folder::with(&[("site.yaml", &site)]).run("check site.yaml --json").json(0);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Daemon, Folder, eventually, project_file};
 
-fn hall() -> Folder {
+pub fn hall() -> Folder {
     let site = project_file("deploy/acting.yaml") + "tick: 1s";
     Folder::with(&[
         ("site.yaml", &site),
@@ -13,12 +13,12 @@ fn hall() -> Folder {
 }
 
 fn ask(folder: &Folder, daemon: &Daemon, command: &str) -> Value {
-    folder.run(&format!("{command} --json --daemon {}", daemon.address)).json(0)
+    folder.ask(daemon, &format!("{command} --json")).json(0)
 }
 
 /// Of a node in the row that acts by itself, and of one in the row that waits for approval.
 #[track_caller]
-fn wait_for_caps(daemon: &Daemon, caps: [f64; 2]) {
+pub fn wait_for_caps(daemon: &Daemon, caps: [f64; 2]) {
     let read = || {
         let signals = daemon.api("signals");
         ["n01", "n09"].map(|node| signals["signals"][format!("{node}/gpu0.power_cap")]["value"].as_f64())

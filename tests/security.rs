@@ -9,21 +9,25 @@ use crate::support::{Folder, Outcome, answer, client, eventually};
 const SITE: &str = "name: hall\nfeeds: [{ id: f, limit: 1 kW }]\n";
 const ROLES: [&str; 3] = ["view", "jobs", "operate"];
 
-fn token(role: &str) -> String {
+pub fn token(role: &str) -> String {
     format!("secret-of-{role}-0123456789")
 }
 
-fn guarded() -> Folder {
+/// Adds `http` to the folder's site file, with a token of each role and these further keys.
+pub fn guarded_by_tokens(folder: Folder, keys: &str) -> Folder {
     let tokens = ROLES
         .map(|role| format!("{{ name: {role}-team, role: {role}, token: {{ file: {role}.token }} }}"))
         .join(", ");
-    let http = format!(
-        "http:\n  tls: {{ cert: server.pem, key: server.key, client_ca: ca.pem }}\n  tokens: [{tokens}]"
-    );
-    let folder = Folder::with(&[("site.yaml", &format!("{SITE}{http}"))]);
-    ROLES.iter().for_each(|role| folder.write(&format!("{role}.token"), &format!("{}\n", token(role))));
-    add_certificates(&folder);
     folder
+        .write("site.yaml", &format!("{}\nhttp:\n  {keys}\n  tokens: [{tokens}]", folder.read("site.yaml")));
+    ROLES.iter().for_each(|role| folder.write(&format!("{role}.token"), &format!("{}\n", token(role))));
+    folder
+}
+
+fn guarded() -> Folder {
+    let folder = Folder::with(&[("site.yaml", SITE)]);
+    add_certificates(&folder);
+    guarded_by_tokens(folder, "tls: { cert: server.pem, key: server.key, client_ca: ca.pem }")
 }
 
 /// Stated here anew, so that a slip in the list of routes cannot vouch for itself.

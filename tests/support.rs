@@ -57,6 +57,11 @@ impl Folder {
         Outcome::of(&mut self.command(arguments))
     }
 
+    /// Runs a command that talks to the daemon.
+    pub fn ask(&self, daemon: &Daemon, arguments: &str) -> Outcome {
+        self.run(&format!("{arguments} --daemon {}", daemon.address))
+    }
+
     /// Starts `run` on `site.yaml` and a free port.
     pub fn daemon(&self, flags: &str) -> Daemon {
         let process =
@@ -83,6 +88,12 @@ impl Outcome {
     pub fn json(&self, status: i32) -> Value {
         assert_eq!(self.status, status, "{}", self.stderr);
         serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn assert_prints(&self, status: i32, phrases: &[&str]) {
+        let has_all = phrases.iter().all(|words| self.stdout.contains(words));
+        assert!(self.status == status && has_all, "status {}: {}{}", self.status, self.stdout, self.stderr);
     }
 
     #[track_caller]
@@ -132,9 +143,13 @@ impl Process {
         output.split_once(words).unwrap().1.lines().next().unwrap().into()
     }
 
+    pub fn signal(&self, name: &str) {
+        Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]).status().unwrap();
+    }
+
     /// Sends SIGTERM, and returns the exit status.
     pub fn terminate(&mut self) -> Option<i32> {
-        Command::new("sh").args(["-c", &format!("kill -TERM {}", self.child.id())]).status().unwrap();
+        self.signal("TERM");
         self.child.wait().unwrap().code()
     }
 }
@@ -164,6 +179,18 @@ impl Daemon {
 
     pub fn api(&self, name: &str) -> Value {
         serde_json::from_str(&self.get(&format!("/api/v1/{name}"))).unwrap()
+    }
+
+    pub fn wait_for_ticks(&self, count: u32) {
+        let ticks = || {
+            let metrics = self.get("/metrics");
+            metrics
+                .lines()
+                .find_map(|line| line.strip_prefix("unstrand_tick_seconds_count ")?.parse::<u32>().ok())
+                .unwrap()
+        };
+        let since = ticks();
+        eventually(ticks, |&ticks| ticks >= since + count);
     }
 
     #[track_caller]

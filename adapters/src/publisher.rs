@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::entity::Entity;
 use unstrand_controller::problem::{KeyPath, Problem};
@@ -20,7 +21,7 @@ use crate::{Clock, Inbox};
 /// Its name among the sources, where its health is shown.
 pub(crate) const ID: &str = "publish";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct File {
     address: String,
@@ -43,6 +44,10 @@ pub struct Publisher {
 }
 
 impl Publisher {
+    pub fn schema(schemas: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        File::json_schema(schemas)
+    }
+
     pub fn from_yaml(raw: &Raw, site: &Site, site_path: &Path) -> Result<Self, Problem> {
         let at = &KeyPath::default().key(ID);
         let File { address, username, password, tls, prefix } = raw.parse(at)?;

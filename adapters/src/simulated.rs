@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::act::Wiring;
 use unstrand_controller::entity::{Entity, GpuId, NodeId};
@@ -20,7 +21,7 @@ use unstrand_sim::trial::START;
 use crate::inbox::Outlet;
 use crate::point::Point;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     scenario: String,

@@ -12,7 +12,9 @@ use crate::ledger::Ledger;
 use crate::links;
 use crate::plan::{Bound, Plan};
 use crate::policy::{Policies, PolicyFile, PolicyStatus, Proposal, Verdict, Why};
-use crate::report::{self, FeedShortfall, Held, PolicyError, Recommendation, Report};
+use crate::problem::FileError;
+use crate::replay::{Cue, Tape};
+use crate::report::{self, FeedShortfall, Finding, Held, PolicyError, Recommendation, Report};
 use crate::site::{ActionKind, Site};
 use crate::solve;
 use crate::state::State;
@@ -29,6 +31,8 @@ pub struct Controller {
     ledger: Ledger,
     /// What stood before a restart, shown until the first tick.
     recalled: Vec<Recommendation>,
+    /// Only in the daemon.
+    pub(crate) tape: Option<Tape>,
     pub sabotage: Sabotage,
 }
 
@@ -51,6 +55,7 @@ impl Controller {
             replay_end: None,
             ledger: Ledger::default(),
             recalled: Vec::new(),
+            tape: None,
             sabotage: Sabotage::default(),
         };
         controller.load_policies(policies);
@@ -59,6 +64,7 @@ impl Controller {
 
     /// Replaces the policies. One whose new version is broken keeps its last good one.
     pub fn load_policies(&mut self, files: &[PolicyFile]) {
+        self.tape_policies(files);
         self.policies.load(files);
     }
 
@@ -77,11 +83,13 @@ impl Controller {
 
     /// Takes in what has arrived by `now`. It may be called more often than [`Self::tick`].
     pub fn observe(&mut self, inputs: &Inputs, now: Time) {
+        self.cue(Cue::Observe);
         self.state.borrow_mut().observe(inputs, now);
     }
 
     /// Like [`Self::observe`], but only as far as protection needs, so that it can follow every arrival.
     pub fn glance(&mut self, inputs: &Inputs, now: Time) {
+        self.cue(Cue::Glance { time: now.0, samples: inputs.samples.len() });
         self.state.borrow_mut().glance(inputs, now);
     }
 
@@ -89,6 +97,9 @@ impl Controller {
     pub fn tick(&mut self) {
         self.policies.run(false);
         self.replan();
+        if self.tape.is_some() {
+            self.cue(Cue::Tick { decided: self.fingerprint() });
+        }
     }
 
     /// A tick for a replay, whose plan is only sampled: it is made anew if a policy was due, and no more often than
@@ -160,6 +171,15 @@ impl Controller {
         })
     }
 
+    pub(crate) fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.verdicts().flat_map(|(.., verdict)| &verdict.open)
+    }
+
+    /// As the policies make them, before the solvers.
+    pub(crate) fn proposals(&self) -> impl Iterator<Item = (ActionKind, Entity, &Proposal)> {
+        self.policies.by_name.values().flat_map(|policy| policy.verdicts.proposals.iter())
+    }
+
     /// Those of the policies that have just run.
     pub(crate) fn fresh_verdicts(&self) -> impl Iterator<Item = (&Arc<str>, &BTreeMap<Entity, Verdict>)> {
         let now = Some(self.state().now());
@@ -176,9 +196,32 @@ impl Controller {
         self.policies.statuses()
     }
 
+    /// The mistakes that show without readings: those of loading, and of one run up to each script's first read.
+    pub fn mistakes(site: Arc<Site>, policies: &[PolicyFile]) -> Vec<FileError> {
+        let mut controller = Self::new(site, policies);
+        controller.observe(&Inputs::default(), Time(0));
+        controller.tick();
+        let of_shadows = controller
+            .policies()
+            .into_iter()
+            .filter_map(|policy| policy.shadow)
+            .flat_map(|shadow| shadow.policy_errors);
+        controller.report().policy_errors.into_iter().chain(of_shadows).map(|failure| failure.error).collect()
+    }
+
     /// The text of each policy as it runs.
     pub fn policy_files(&self) -> Vec<PolicyFile> {
         self.policies.running()
+    }
+
+    /// The targets of the standing proposals that came with a finding.
+    pub fn proposed_with(&self, finding: &Finding) -> Vec<(ActionKind, String)> {
+        let (state, policy) = (self.state(), self.policies.by_name.get(finding.policy.as_str()));
+        let is_author =
+            |author: Entity| finding.is_on(author.kind()) && state.name_of(author) == finding.entity;
+        let proposals = policy.iter().flat_map(|policy| policy.verdicts.proposals.iter());
+        let own = proposals.filter(|(.., proposal)| proposal.author.is_some_and(is_author));
+        own.map(|(kind, target, _)| (kind, state.name_of(target).into())).collect()
     }
 
     pub fn why(&self, policy: &str, entity: &str) -> Result<Why, String> {
@@ -199,8 +242,7 @@ impl Controller {
                 held.entry((kind, bound.describe(&state, target))).or_default().push(name(target));
             }
         }
-        let mut findings: Vec<_> =
-            self.verdicts().flat_map(|(.., verdict)| verdict.open.iter().cloned()).collect();
+        let mut findings: Vec<_> = self.findings().cloned().collect();
         links::count_once(&mut findings, |finding| finding.stranded_watts);
         Report {
             findings,

@@ -28,6 +28,14 @@ impl KeyPath {
         self.then(Step::Index(index))
     }
 
+    pub(crate) fn first_key(&self) -> Option<&str> {
+        if let Step::Key(key) = self.0.first()? { Some(key) } else { None }
+    }
+
+    pub(crate) fn join(self, rest: Self) -> Self {
+        Self([self.0, rest.0].concat())
+    }
+
     pub fn problem(&self, message: impl Into<String>) -> Problem {
         Problem { at: self.clone(), message: message.into() }
     }
@@ -91,7 +99,8 @@ impl FileError {
             LazyLock::new(|| crate::pattern(r#"(?i)((?:pas|pwd|psw|tok|secr|key)\w*["']?\s*[:=]\s*).*"#));
         let shown = without_login(&SECRET.replace(line, "$1..."));
         let shown: String = printable(shown.trim()).chars().take(160).collect();
-        let carets = self.column.and_then(|column| carets(line, column, &shown));
+        let carets =
+            self.column.and_then(|column| carets(line, column, &shown, self.file.ends_with(".rhai")));
         self.excerpt = Some(carets.map(|carets| format!("{shown}\n       | {carets}")).unwrap_or(shown));
         self
     }
@@ -104,11 +113,18 @@ impl FileError {
 }
 
 /// Marks the word at a column of `line`, unless that is cut from what is `shown` of it.
-fn carets(line: &str, column: usize, shown: &str) -> Option<String> {
+fn carets(line: &str, column: usize, shown: &str, is_script: bool) -> Option<String> {
     let before = column.checked_sub(1 + line.chars().take_while(|each| each.is_whitespace()).count())?;
     let written = printable(line.trim());
     let is_shown = written.chars().zip(shown.chars()).take_while(|(a, b)| a == b).count() > before;
-    let word = shown.chars().skip(before).take_while(|&each| each.is_alphanumeric() || each == '_').count();
+    let marks = if is_script { "_" } else { "_./-" };
+    let rest: Vec<_> = shown.chars().skip(before).collect();
+    let word = match rest[..] {
+        [quote @ ('"' | '\''), ref inside @ ..] => {
+            inside.iter().position(|&each| each == quote).map_or(1, |end| end + 2)
+        }
+        _ => rest.iter().take_while(|&&each| each.is_alphanumeric() || marks.contains(each)).count(),
+    };
     is_shown.then(|| [" ".repeat(before), "^".repeat(word.max(1))].concat())
 }
 

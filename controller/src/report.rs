@@ -107,7 +107,20 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn shown(&self) -> String {
-        Signal::ending(&self.signal).map_or(self.value.to_string(), |signal| signal.show(self.value))
+        self.shown_as().map_or(self.value.to_string(), |signal| signal.show(self.value))
+    }
+
+    /// The signal whose unit it has. A spread of temperatures is a difference, as a margin is.
+    pub fn shown_as(&self) -> Option<Signal> {
+        let signal = Signal::ending(&self.signal)?;
+        let is_difference = signal.dimension() == crate::units::Dimension::Temperature
+            && self.statistic.starts_with("stddev");
+        Some(if is_difference { Signal::ThermalMargin } else { signal })
+    }
+
+    /// The span of its statistic, unless it is the present value.
+    pub fn window(&self) -> Option<crate::time::Span> {
+        self.statistic.rsplit_once(' ')?.1.parse().ok()
     }
 
     pub fn describe(&self) -> String {

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::entity::{Entity, EntityKind};
+use crate::problem::suggest;
 use crate::units::Dimension;
 
 macro_rules! signals {
@@ -37,7 +38,7 @@ macro_rules! signals {
 }
 
 signals! {
-    Power "power" Power "What it draws; for the site, with cooling.",
+    Power "power" Power "What it draws. A site's includes its cooling.",
     ItPower "it_power" Power "What the IT equipment draws.",
     CoolingPower "cooling_power" Power "What the cooling plant draws.",
     ChillerPower "chiller_power" Power "What its chiller draws.",
@@ -199,6 +200,14 @@ impl EntityKind {
             })
         });
         &SIGNALS[self as usize]
+    }
+
+    pub fn find_signal(self, name: &str, is_suggested: fn(Signal) -> bool) -> Result<Signal, String> {
+        let offered = self.signals().iter().copied();
+        offered.clone().find(|signal| signal.name() == name).ok_or_else(|| {
+            let names = offered.filter(|&signal| is_suggested(signal)).map(Signal::name);
+            format!("a {} has no signal `{name}`; {}", self.name(), suggest(name, names))
+        })
     }
 
     fn own_signals(self) -> &'static [Signal] {

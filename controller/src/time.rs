@@ -107,6 +107,12 @@ impl FromStr for Span {
     }
 }
 
+impl Serialize for Span {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 impl TryFrom<Scalar> for Span {
     type Error = String;
 

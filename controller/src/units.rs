@@ -189,6 +189,11 @@ impl Quantity {
         self.unit.to_base(self.number)
     }
 
+    /// In the base unit, of a scale whose zero does not matter.
+    pub(crate) fn as_difference(self) -> f64 {
+        self.number * self.unit.scale
+    }
+
     /// `choices` names the units that would do, should the text have none.
     fn parse(text: &str, choices: &str) -> Result<Self, String> {
         static SHAPE: LazyLock<Regex> =
@@ -208,7 +213,7 @@ impl Quantity {
         }
     }
 
-    fn of(text: &str, wanted: Dimension) -> Result<Self, String> {
+    pub(crate) fn of(text: &str, wanted: Dimension) -> Result<Self, String> {
         let quantity = Self::parse(text, wanted.choices())?;
         let found = quantity.unit.dimension;
         if found == wanted {
@@ -365,7 +370,7 @@ measure!(
     /// A difference of temperatures, so `1 F` is 0.56 and `2 K` is 2.
     Kelvin,
     Temperature,
-    |quantity: Quantity| not_negative(quantity.number * quantity.unit.scale)
+    |quantity: Quantity| not_negative(quantity.as_difference())
 );
 additive!(Watts, LitresPerMinute, Kelvin);
 

@@ -80,6 +80,10 @@ impl Document {
         FileErrors(errors)
     }
 
+    pub fn line_of(&self, path: &KeyPath) -> Option<usize> {
+        self.place_of(path).map(|place| place.line())
+    }
+
     /// The place of `path`, or of its nearest ancestor that is written out.
     fn place_of(&self, path: &KeyPath) -> Option<Location> {
         // serde_yaml gives positions only to errors, so raise one on arrival.

@@ -3,6 +3,7 @@
 mod broker;
 pub mod operate;
 mod plan;
+pub mod policy;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
@@ -55,8 +56,22 @@ pub enum Command {
         #[arg(long, default_value = "5s")]
         timeout: Span,
     },
-    /// Run the daemon
+    /// Run the daemon and its console; SIGHUP reloads the site file
     Run(Run),
+    /// Show the running daemon at a glance
+    Status(operate::Daemon),
+    /// List its open findings
+    Findings(operate::Findings),
+    /// Show a finding's evidence, its lines of policy and its recommendations
+    Explain(operate::Explain),
+    /// Print a signal's stored readings
+    History(operate::History),
+    /// Mark findings as seen
+    Acknowledge(operate::Mark),
+    /// Set findings aside for a time
+    Silence(operate::Mark),
+    /// Take an acknowledgement or a silence back
+    Reopen(operate::Reopen),
     /// Send every value in reach to its safe one, across restarts, until resumed
     Stop(operate::Operator),
     /// End a stop or a hold
@@ -65,6 +80,8 @@ pub enum Command {
     Hold(operate::Hold),
     /// List or approve the recommendations that wait for it
     Approve(operate::Approve),
+    /// Keep recommendations from being carried out for a time
+    Reject(operate::Reject),
     /// Show the daemon's mode, holds and alerts, and who or what changed which value
     Audit(operate::Audit),
     /// Run on a GPU node: publish its readings, and apply caps
@@ -79,6 +96,8 @@ pub enum Command {
     },
     /// Print the OpenAPI description of the daemon's routes
     Openapi,
+    /// Print the JSON Schema of the site file, for editors
+    Schema,
     /// Draft a site file from exported files, and print it
     Init(Init),
     /// Draft a site file from a building system on NVIDIA DSX Exchange, and print it
@@ -89,14 +108,14 @@ pub enum Command {
     Sim(Sim),
     /// Work out yield, GPUs needed and costs, or how many more racks fit a site
     Plan(Box<Plan>),
-    /// Work with policies
+    /// Export, test, backtest and question policies
     #[command(subcommand)]
-    Policy(Policy),
+    Policy(policy::Policy),
 }
 
 #[derive(Args)]
 pub struct Demo {
-    /// Keep the hall and the daemon running afterwards, until Ctrl-C
+    /// Keep the hall and its console running afterwards, with approvals allowed, until Ctrl-C
     #[arg(long)]
     pub serve: bool,
     /// Where the daemon serves HTTP; port 0 takes a free one
@@ -186,17 +205,6 @@ pub struct Sim {
     /// With --serve: write the site file that reads the plant here, not in a temporary folder
     #[arg(long, value_name = "FILE", requires = "serve")]
     pub write_site: Option<PathBuf>,
-}
-
-#[derive(Subcommand)]
-pub enum Policy {
-    /// Write the built-in policies into a folder, for editing
-    Export {
-        dir: PathBuf,
-        /// Overwrite files that have been edited
-        #[arg(long)]
-        force: bool,
-    },
 }
 
 fn rule(text: &str) -> Result<Rule, String> {

@@ -11,6 +11,7 @@ use unstrand_controller::yaml::Scalar;
 
 use super::USUAL_ADDRESS;
 use super::broker::BrokerFlags;
+use crate::period::Period;
 
 #[derive(Args)]
 pub struct Daemon {
@@ -32,8 +33,8 @@ pub struct Operator {
     /// Your name, for the audit log
     #[arg(long, value_name = "NAME", env = "USER", hide_env_values = true)]
     pub by: Option<String>,
-    /// The reason, for the audit log
-    #[arg(long, value_name = "TEXT")]
+    /// The reason or a note, for the audit log
+    #[arg(long, alias = "note", value_name = "TEXT")]
     pub why: Option<String>,
 }
 
@@ -69,6 +70,70 @@ pub struct Approve {
     pub all: bool,
     #[command(flatten)]
     pub operator: Operator,
+}
+
+#[derive(Args)]
+pub struct Reject {
+    /// Recommendations by id, or the node, rack, feed or loop that they are in
+    #[arg(value_name = "ID", required = true)]
+    pub ids: Vec<String>,
+    /// For how long, if not 24h
+    #[arg(long = "for", value_name = "TIME")]
+    pub span: Option<Span>,
+    #[command(flatten)]
+    pub operator: Operator,
+}
+
+#[derive(Args)]
+pub struct Mark {
+    #[command(flatten)]
+    pub findings: Reopen,
+    /// For how long, such as 4h. Without it, an acknowledgement lasts as long as the finding
+    #[arg(long = "for", value_name = "TIME")]
+    pub span: Option<Span>,
+}
+
+#[derive(Args)]
+pub struct Reopen {
+    /// As `unstrand findings` lists them
+    #[arg(value_name = "ID", required = true)]
+    pub ids: Vec<String>,
+    #[command(flatten)]
+    pub operator: Operator,
+}
+
+#[derive(Args)]
+pub struct Findings {
+    /// Also list those that are silenced, and those of shadow policies
+    #[arg(long)]
+    pub all: bool,
+    #[command(flatten)]
+    pub daemon: Daemon,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// As `unstrand findings` lists it
+    pub id: String,
+    #[command(flatten)]
+    pub daemon: Daemon,
+}
+
+#[derive(Args)]
+#[command(after_help = "Unless told otherwise, it looks back an hour.")]
+pub struct History {
+    /// Such as pdu-1.power, r01.gpu_temp or job/ID.gpu_power
+    pub signal: String,
+    #[command(flatten)]
+    pub period: Period,
+    /// Give the mean, least and most of each such step, instead of every reading
+    #[arg(long, value_name = "TIME")]
+    pub step: Option<Span>,
+    /// Print CSV, with numbers unrounded
+    #[arg(long, conflicts_with = "json")]
+    pub csv: bool,
+    #[command(flatten)]
+    pub daemon: Daemon,
 }
 
 #[derive(Args)]

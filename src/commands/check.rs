@@ -6,14 +6,10 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use unstrand_adapters::Publisher;
 use unstrand_adapters::files::Request;
-use unstrand_controller::Controller;
 use unstrand_controller::act::Wiring;
 use unstrand_controller::entity::Entity;
-use unstrand_controller::input::Inputs;
-use unstrand_controller::problem::FileErrors;
 use unstrand_controller::signal::SignalId;
 use unstrand_controller::site::{ActionKind, Site};
-use unstrand_controller::time::Time;
 
 use crate::failure::Failure;
 use crate::output::Output;
@@ -57,14 +53,7 @@ struct Gap<'a> {
 
 pub fn check(setup: &Setup, output: Output) -> Result<(), Failure> {
     let site = &setup.site;
-    // One run without readings finds whatever goes wrong before a script's first read.
-    let mut controller = Controller::new(site.clone(), &setup.policies);
-    controller.observe(&Inputs::default(), Time(0));
-    controller.tick();
-    let errors: Vec<_> = controller.report().policy_errors.into_iter().map(|failure| failure.error).collect();
-    if !errors.is_empty() {
-        return Err(FileErrors(errors).into());
-    }
+    setup.check_policies()?;
 
     let points: Vec<_> = setup
         .sources

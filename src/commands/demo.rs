@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow};
 use unstrand_adapters::served::ServedPlant;
 use unstrand_adapters::{Clock, ClockHand, Inbox, SourceStatus};
 use unstrand_controller::input::Inputs;
+use unstrand_controller::problem::FileErrors;
 use unstrand_controller::store::Store;
 use unstrand_controller::time::Span;
 use unstrand_controller::yaml::Document;
@@ -28,6 +29,12 @@ const SEED: u64 = 1;
 /// Enough to fill the longest window of the built-in policies.
 const WARM_UP: Span = Span::minutes(60);
 const LIVE: Span = Span::minutes(10);
+/// What `--serve` goes on with.
+const ACT: &str = "act:
+  power_cap: { mode: approve, only: [liquid-a] }
+  supply_temp: { mode: approve, only: [cdu-1], heartbeat: none }
+  flow: { mode: approve, only: [cdu-1], heartbeat: none }
+";
 /// A step takes milliseconds, so a wait this long means that something has broken.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -72,13 +79,21 @@ async fn show(options: &Demo, policy_folder: Option<&Path>, output: Output) -> R
     })?;
 
     if options.serve {
-        output::note(format_args!("\nStill running at http://{}, until Ctrl-C.", hall.daemon.address));
+        hall = hall.allow_writes(&scenario, policy_folder).await?;
+        output::note(format_args!(
+            "\nThe console is at http://{}, until Ctrl-C. What you approve there is written to the simulated hall.",
+            hall.daemon.address
+        ));
         loop {
             tokio::time::sleep(scenario.site.tick.into()).await;
             hall.step().await?;
         }
     }
     Ok(hall.daemon.stop().await?)
+}
+
+fn setup(site: String, policy_folder: Option<&Path>) -> Result<Setup, FileErrors> {
+    Setup::from_document(&Document::parse(Path::new("demo.yaml"), site)?, policy_folder)
 }
 
 struct LockStep {
@@ -98,16 +113,13 @@ impl LockStep {
         policy_folder: Option<&Path>,
     ) -> Result<Self, Failure> {
         let mut plant = Plant::new(scenario, SEED, START);
-        let served = ServedPlant::start(scenario, &plant.points(), 0, 0).await?;
+        let served = ServedPlant::start(scenario, &plant.points(), 0, 0, true).await?;
         output::note(format_args!(
             "[1/4] Serving a simulated hall: Modbus TCP at {}, MQTT at {}",
             served.modbus_address(),
             served.mqtt_address()
         ));
-        let setup = Setup::from_document(
-            &Document::parse(Path::new("demo.yaml"), served.site_file(scenario))?,
-            policy_folder,
-        )?;
+        let setup = setup(served.site_file(scenario, None), policy_folder)?;
 
         output::note(format_args!("[2/4] Storing {WARM_UP} of history"));
         let store = Store::open(data)?;
@@ -120,7 +132,7 @@ impl LockStep {
         served.set_registers(&latest.samples);
 
         let (clock, hand) = Clock::driven(plant.now());
-        let daemon = Daemon::start(setup, store, options.listen, clock, true).await?;
+        let daemon = Daemon::start(setup, store, options.listen, clock, false).await?;
         // Modbus is polled once at the start. MQTT is silent until the next step.
         let hall = Self { offered: served.register_points() as u64, plant, served, hand, daemon };
         hall.wait_for_sources().await?;
@@ -128,8 +140,22 @@ impl LockStep {
         Ok(hall)
     }
 
+    async fn allow_writes(
+        mut self,
+        scenario: &Scenario,
+        policy_folder: Option<&Path>,
+    ) -> Result<Self, Failure> {
+        let (text, folder) = (self.served.site_file(scenario, Some(ACT)), policy_folder.map(Path::to_owned));
+        let next = self.daemon.prepare(move || setup(text, folder.as_deref())).await?;
+        (self.daemon, self.offered) = (self.daemon.reload(next).await?, self.served.register_points() as u64);
+        self.wait_for_sources().await?;
+        self.step().await?;
+        Ok(self)
+    }
+
     /// Advance, publish, wait for every source, tick. So a busy machine gives the same answer.
     async fn step(&mut self) -> anyhow::Result<()> {
+        self.served.take_writes().into_iter().for_each(|(point, value)| self.plant.set(point, value));
         let mut news = self.plant.advance();
         let samples = std::mem::take(&mut news.samples);
         self.served.set_registers(&samples);

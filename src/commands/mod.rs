@@ -3,9 +3,11 @@
 mod agent;
 mod assess;
 mod check;
+mod client;
 mod demo;
 mod discover;
 mod init;
+mod inspect;
 mod operate;
 mod plan;
 mod policy;
@@ -17,7 +19,7 @@ mod sweep;
 
 use anyhow::Context;
 
-use crate::cli::{Cli, Command, Policy};
+use crate::cli::{Cli, Command};
 use crate::daemon::openapi;
 use crate::failure::Failure;
 use crate::output::Output;
@@ -29,10 +31,8 @@ pub fn dispatch(cli: Cli) -> Result<(), Failure> {
         Command::Check { site } => check::check(&Setup::open(&site, policies)?, output),
         Command::Init(options) => init::init(&options.files, output),
         Command::Discover(options) => block_on(discover::discover(options, output)),
-        Command::Openapi => {
-            let description = openapi();
-            Ok(output.result(&description, || format!("{description:#}"))?)
-        }
+        Command::Openapi => document(&openapi(), output),
+        Command::Schema => document(&crate::setup::schema(), output),
         Command::AgentKey { node, key_file } => agent::key(&node, key_file, output),
         Command::Assess(options) => assess::assess(&Setup::open(&options.site, policies)?, &options, output),
         Command::Read { site, timeout } => {
@@ -43,6 +43,18 @@ pub fn dispatch(cli: Cli) -> Result<(), Failure> {
         Command::Resume(options) => operate::resume(&options, output),
         Command::Hold(options) => operate::hold(&options, output),
         Command::Approve(options) => operate::approve(&options, output),
+        Command::Reject(options) => {
+            operate::name(&options.operator, "reject", &options.ids, options.span, output)
+        }
+        Command::Acknowledge(options) => {
+            operate::mark("acknowledge", &options.findings, options.span, output)
+        }
+        Command::Silence(options) => operate::mark("silence", &options.findings, options.span, output),
+        Command::Reopen(options) => operate::mark("reopen", &options, None, output),
+        Command::Status(daemon) => inspect::status(&daemon, output),
+        Command::Findings(options) => inspect::findings(&options, output),
+        Command::Explain(options) => inspect::explain(&options, output),
+        Command::History(options) => inspect::history(&options, output),
         Command::Audit(options) => operate::audit(&options, output),
         Command::Agent(options) => block_on(agent::agent(options)),
         Command::Sim(options) if let Some(runs) = options.sweep => {
@@ -52,8 +64,12 @@ pub fn dispatch(cli: Cli) -> Result<(), Failure> {
         Command::Sim(options) => sim::compare(&options, policies, output),
         Command::Demo(options) => block_on(demo::demo(&options, policies, output)),
         Command::Plan(options) => plan::plan(&options, policies, output),
-        Command::Policy(Policy::Export { dir, force }) => policy::export(&dir, force, output),
+        Command::Policy(command) => policy::dispatch(command, policies, output),
     }
+}
+
+fn document(document: &serde_json::Value, output: Output) -> Result<(), Failure> {
+    Ok(output.result(document, || format!("{document:#}"))?)
 }
 
 fn block_on<T>(command: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

@@ -21,13 +21,13 @@ pub async fn serve(options: &Sim, output: Output) -> Result<(), Failure> {
     // Started one tick ago, so that there are readings from the first moment.
     let mut plant = Plant::new(&scenario, options.seed, clock.now() - scenario.site.tick);
     let mut served =
-        ServedPlant::start(&scenario, &plant.points(), options.modbus_port, options.mqtt_port).await?;
+        ServedPlant::start(&scenario, &plant.points(), options.modbus_port, options.mqtt_port, false).await?;
     let mut samples = plant.advance().samples;
     served.set_registers(&samples);
 
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
     let site = options.write_site.clone().unwrap_or(scratch.path().join("site.yaml"));
-    std::fs::write(&site, served.site_file(&scenario))
+    std::fs::write(&site, served.site_file(&scenario, None))
         .with_context(|| format!("cannot write {}", site.display()))?;
     let (modbus, mqtt, site) = (served.modbus_address(), served.mqtt_address(), site.display().to_string());
     output.result(&json!({ "modbus": modbus, "mqtt": mqtt, "site": site }), || {

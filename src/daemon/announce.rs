@@ -49,8 +49,12 @@ pub(super) async fn run(
 }
 
 fn differ(a: &Snapshot, b: &Snapshot) -> bool {
-    let [findings, later_findings] =
-        [a, b].map(|each| each.report.findings.iter().map(|its| (&its.pattern, &its.entity, its.since)));
+    let [findings, later_findings] = [a, b].map(|each| {
+        each.report
+            .findings
+            .iter()
+            .map(|its| (&its.pattern, &its.entity, its.since, &its.acknowledged, &its.silenced))
+    });
     let [advice, later_advice] =
         [a, b].map(|each| each.report.recommendations.iter().map(|its| (&its.id, &its.status)));
     a.control != b.control || findings.ne(later_findings) || advice.ne(later_advice)

@@ -1,31 +1,34 @@
 //! Fills a window that an edited policy newly asks for from stored history, so that it need not wait that long.
 
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
+use unstrand_controller::Controller;
 use unstrand_controller::signal::SignalId;
 use unstrand_controller::state::{State, WindowSpec};
-use unstrand_controller::store::{History, StoreError};
+use unstrand_controller::store::{Fill, History, StoreError};
 
 pub(super) struct Backfill {
     history: History,
-    points: Vec<SignalId>,
+    points: Arc<[SignalId]>,
     /// The windows that are filled, or being filled.
     known: Vec<WindowSpec>,
-    replay: Option<JoinHandle<Result<State, StoreError>>>,
+    replay: Option<JoinHandle<Result<(State, Fill), StoreError>>>,
 }
 
 impl Backfill {
-    pub fn new(history: History, points: Vec<SignalId>, restored: &State) -> Self {
+    pub fn new(history: History, points: Arc<[SignalId]>, restored: &State) -> Self {
         Self { history, points, known: restored.windows().to_vec(), replay: None }
     }
 
     /// Never waits: the replay runs on its own thread, and a later call picks up its result.
-    pub fn advance(&mut self, state: &mut State) {
+    pub fn advance(&mut self, controller: &mut Controller) {
         match self.replay.take_if(|replay| replay.is_finished()).map(JoinHandle::join) {
-            Some(Ok(Ok(replayed))) => state.adopt_windows(replayed),
+            Some(Ok(Ok((replayed, fill)))) => controller.adopt_windows(replayed, fill),
             Some(Ok(Err(error))) => tracing::warn!("new windows start empty: {error}"),
             _ => {}
         }
+        let state = controller.state();
         if self.replay.is_some() || state.windows() == self.known {
             return;
         }
@@ -35,11 +38,9 @@ impl Backfill {
         if new.is_empty() {
             return;
         }
-        let (history, now, mut replayed) =
-            (self.history.clone(), state.now(), State::new(state.site().clone()));
-        self.points.iter().for_each(|&point| replayed.expect(point));
-        replayed.set_windows(new);
-        let replay = move || history.fill_windows(&mut replayed, now).map(|()| replayed);
+        let (history, now) = (self.history.clone(), state.now());
+        let mut replayed = State::keeping(state.site().clone(), &self.points, new);
+        let replay = move || history.fill_windows(&mut replayed, now).map(|fill| (replayed, fill));
         self.replay = std::thread::Builder::new().name("backfill".into()).spawn(replay).ok();
     }
 }

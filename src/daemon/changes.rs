@@ -5,8 +5,10 @@ use std::hash::Hash;
 
 use tracing::{debug, error, info, warn};
 use unstrand_controller::act::{AuditEntry, ControlStatus, Event};
+use unstrand_controller::policy::PolicyStatus;
 use unstrand_controller::report::{Finding, Report};
 use unstrand_controller::site::ActionKind;
+use unstrand_controller::version::Version;
 
 use crate::show::account::policy_error;
 use crate::show::{control, names};
@@ -55,6 +57,33 @@ pub(super) fn log<'a>(before: &'a Report, after: &'a Report) {
     }
     for short in added(&before.shortfalls, &after.shortfalls, |short| &short.feed) {
         warn!(feed = short.feed, lost = short.lost, watts = short.watts, "even the lowest caps do not fit");
+    }
+}
+
+/// Each policy that runs in another version than before, or no longer, with that version and what happened.
+pub(super) fn of_policies<'a>(
+    before: &'a [PolicyStatus],
+    after: &'a [PolicyStatus],
+) -> impl Iterator<Item = (&'a str, Option<Version>, &'static str)> {
+    let loaded = added(before, after, |policy| (&policy.name, &policy.version))
+        .filter(|policy| policy.version.is_some());
+    let removed = added(after, before, |policy| &policy.name)
+        .map(|policy| (&*policy.name, None, "the policy was removed"));
+    loaded.map(|policy| (&*policy.name, policy.version.clone(), "the policy is new or edited")).chain(removed)
+}
+
+pub(super) fn log_shadows(before: &[PolicyStatus], after: &[PolicyStatus]) {
+    let [before, after] = [before, after].map(|policies| {
+        policies
+            .iter()
+            .flat_map(|policy| &policy.shadow)
+            .flat_map(|shadow| &shadow.policy_errors)
+            .collect::<Vec<_>>()
+    });
+    for failure in
+        added(&before, &after, |failure| (&failure.policy, failure.error.line, failure.entities.is_empty()))
+    {
+        warn!(policy = failure.policy, "{}", policy_error(failure));
     }
 }
 

@@ -1,30 +1,31 @@
 //! The thread that owns the controller.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, mpsc};
 
 use tokio::sync::{oneshot, watch};
 use unstrand_adapters::{Clock, Inbox, Outbox};
 use unstrand_controller::Controller;
-use unstrand_controller::act::{AuditEntry, ControlStatus, Dispatcher, Order, Wiring};
-use unstrand_controller::input::{Feedback, Inputs, Job};
+use unstrand_controller::act::{Alert, AuditEntry, ControlStatus, Dispatcher, Gains, Order, Wiring};
+use unstrand_controller::entity::Entity;
+use unstrand_controller::input::Inputs;
+use unstrand_controller::policy::PolicyStatus;
 use unstrand_controller::report::Report;
 use unstrand_controller::store::Store;
-use unstrand_controller::time::{Span, Time};
+use unstrand_controller::time::Time;
 
 use super::backfill::Backfill;
+use super::intake::Intake;
 use super::journal::Journal;
 use super::metrics::Metrics;
 use super::policy_watch::PolicyWatch;
+use super::prepare::Warm;
 use super::recorder::Recorder;
 use super::{Pulse, Snapshot, SourceView, changes};
-use crate::setup::Setup;
 use crate::signals;
 
 /// As much as the main thread has, so that a script's depth limits mean the same in every command.
 pub(super) const STACK_BYTES: usize = 8 * 1024 * 1024;
-
-/// So that a replay that starts anywhere soon knows every job.
-pub(super) const JOBS_LISTED_EVERY: Span = Span::minutes(5);
 
 pub(super) enum Message {
     Pulse(Pulse, oneshot::Sender<()>),
@@ -38,6 +39,11 @@ pub(super) enum Message {
     Journalled(u64, Option<String>),
     /// What became of a scheduler's weights, and why they do not follow, if so.
     Steered(Vec<AuditEntry>, Option<String>),
+    Ask(Box<dyn FnOnce(&Controller) + Send>),
+    /// Before a reload.
+    LetGo(BTreeSet<Entity>),
+    /// That this is a reload, or why one was refused.
+    Reloaded(Result<(), String>),
     Exit,
 }
 
@@ -49,7 +55,6 @@ pub(super) enum Reply {
 }
 
 pub(super) struct Parts {
-    pub setup: Setup,
     pub store: Store,
     pub inbox: Inbox,
     pub clock: Clock,
@@ -66,8 +71,10 @@ pub(super) struct ControlLoop {
     journal: Journal,
     /// Orders that are answered once their batch is stored.
     unanswered: Vec<(u64, String, oneshot::Sender<Reply>)>,
-    /// What glances have taken in since history was last written.
-    unrecorded: Inputs,
+    intake: Intake,
+    refused_reload: Option<String>,
+    policies: Arc<[PolicyStatus]>,
+    gains: Arc<Gains>,
     status: Arc<ControlStatus>,
     inbox: Inbox,
     clock: Clock,
@@ -77,26 +84,22 @@ pub(super) struct ControlLoop {
     policy_watch: Option<PolicyWatch>,
     report: Arc<Report>,
     last_tick: Option<Time>,
-    /// When every open job was last written to history.
-    jobs_listed: Time,
-    jobs: Option<Arc<[Job]>>,
     snapshots: watch::Sender<Arc<Snapshot>>,
 }
 
 impl ControlLoop {
     pub fn restore(
-        Parts { setup, store, inbox, clock, metrics, wiring, outbox, messages }: Parts,
+        Warm { mut controller, history, fill, site_text, points, policy_watch }: Warm,
+        Parts { store, inbox, clock, metrics, wiring, outbox, messages }: Parts,
     ) -> anyhow::Result<Self> {
-        let (history, now) = (store.history(setup.site.clone())?, clock.now());
-        let points: Vec<_> = setup.sources.live_points().map(|point| point.signal).collect();
-        let mut controller = Controller::new(setup.site.clone(), &setup.policies);
-        points.iter().for_each(|&point| controller.state_mut().expect(point));
-        history.fill_windows(&mut controller.state_mut(), now)?;
-        controller.observe(&Inputs::default(), now);
-        controller.recall(store.memory()?);
+        let now = clock.now();
+        let fill = history.catch_up(&mut controller.state_mut(), fill, now)?;
+        controller.resume(site_text, &points, fill, store.memory()?, now);
 
         let dispatcher = Dispatcher::new(&mut controller, &wiring, store.recollection()?);
-        let report = Arc::new(controller.report());
+        let mut report = controller.report();
+        dispatcher.mark_findings(&mut report.findings, now);
+        let report = Arc::new(report);
         changes::log(&Report::default(), &report);
         let backfill = Backfill::new(history.clone(), points, &controller.state());
         let mut control = Self {
@@ -104,15 +107,16 @@ impl ControlLoop {
             dispatcher,
             outbox,
             unanswered: Vec::new(),
-            unrecorded: Inputs::default(),
+            intake: Intake::default(),
+            refused_reload: None,
+            policies: controller.policies().into(),
+            gains: Arc::default(),
             status: Arc::default(),
             recorder: Recorder::start(store, &history, metrics.store_failures.clone())?,
             backfill,
-            policy_watch: setup.policy_folder.map(|folder| PolicyWatch::new(folder, setup.policies)),
+            policy_watch,
             snapshots: watch::Sender::new(Arc::new(Snapshot::empty(now, controller.hall_view()))),
             last_tick: None,
-            jobs_listed: Time::LONG_AGO,
-            jobs: None,
             controller,
             inbox,
             clock,
@@ -156,6 +160,12 @@ impl ControlLoop {
                     self.dispatcher.journalled(&self.controller, number, failure, &mut send);
                 }
                 Message::Steered(entries, trouble) => self.dispatcher.note_steering(entries, trouble),
+                Message::Ask(question) => question(&self.controller),
+                Message::LetGo(entities) => self.dispatcher.let_go(entities),
+                Message::Reloaded(Ok(())) => {
+                    self.dispatcher.note_loaded(self.clock.now(), "site", None, "the site file was reloaded")
+                }
+                Message::Reloaded(Err(why)) => self.refused_reload = Some(why),
                 Message::Exit => break,
             }
         }
@@ -170,10 +180,17 @@ impl ControlLoop {
         if pulse == Pulse::Leave {
             self.dispatcher.leave();
         }
-        let feedback = self.take_in(pulse);
-        if pulse != Pulse::Glance {
-            self.reload_policies();
-        }
+        // The clock is read second, so that no sample is from the future.
+        let ((mut inputs, feedback), now) = (self.inbox.take_all(), self.clock.now());
+        let record = if pulse == Pulse::Glance {
+            self.intake.glance(&mut self.controller, inputs, now);
+            None
+        } else {
+            inputs.samples.extend(self.dispatcher.hold_samples(self.controller.state().site(), now));
+            let record = self.intake.observe(&mut self.controller, inputs, now);
+            self.reload_policies(now);
+            Some(record)
+        };
         let mut send = |command| self.outbox.as_ref().map_or((), |outbox| outbox.send(command));
         let batch = self.dispatcher.step(&mut self.controller, &feedback, is_tick, &mut send);
         let number = batch.map(|batch| {
@@ -183,6 +200,7 @@ impl ControlLoop {
             self.journal.store(batch);
             number
         });
+        record.into_iter().for_each(|inputs| self.record(inputs, now));
         if is_tick {
             self.report_tick();
         }
@@ -192,54 +210,43 @@ impl ControlLoop {
         number
     }
 
-    fn take_in(&mut self, pulse: Pulse) -> Feedback {
-        // The clock is read second, so that no sample is from the future.
-        let ((mut inputs, feedback), now) = (self.inbox.take_all(), self.clock.now());
-        if pulse == Pulse::Glance {
-            self.controller.glance(&inputs, now);
-            self.unrecorded.append(inputs);
-        } else {
-            let site = self.controller.state().site().clone();
-            inputs.samples.extend(self.dispatcher.hold_samples(&site, now));
-            self.controller.observe(&inputs, now);
-            self.unrecorded.append(inputs);
-            self.record(now);
+    fn record(&mut self, inputs: Inputs, now: Time) {
+        if !self.recorder.record_inputs(inputs, self.controller.take_cues(), now) {
+            self.controller.note_lost_record();
         }
-        feedback
     }
 
-    fn record(&mut self, now: Time) {
-        let mut inputs = std::mem::take(&mut self.unrecorded);
-        let state = self.controller.state();
-        let open = || state.jobs().iter().map(|(_, job)| job.clone());
-        if state.jobs().is_fed() && (self.jobs.is_none() || inputs.has_every_job || !inputs.jobs.is_empty()) {
-            self.jobs = Some(open().collect());
-        }
-        if state.jobs().is_fed() && now - self.jobs_listed >= JOBS_LISTED_EVERY {
-            self.jobs_listed = now;
-            inputs.append(Inputs { jobs: open().collect(), has_every_job: true, ..Inputs::default() });
-        }
-        self.recorder.record_inputs(inputs, now);
-    }
-
-    fn reload_policies(&mut self) {
+    fn reload_policies(&mut self, now: Time) {
         if let Some(files) = self.policy_watch.as_mut().and_then(PolicyWatch::changed) {
             tracing::info!("the policy files have changed");
+            let before = self.controller.policies();
             self.controller.load_policies(files);
+            for (name, version, what) in changes::of_policies(&before, &self.controller.policies()) {
+                self.dispatcher.note_loaded(now, name, version, what);
+            }
         }
-        self.backfill.advance(&mut self.controller.state_mut());
+        self.backfill.advance(&mut self.controller);
     }
 
     fn report_tick(&mut self) {
         let (mut report, now) = (self.controller.report(), self.controller.state().now());
         self.dispatcher.annotate(&self.controller, &mut report.recommendations);
+        self.dispatcher.mark_findings(&mut report.findings, now);
         changes::log(&self.report, &report);
+        let policies = self.controller.policies();
+        changes::log_shadows(&self.policies, &policies);
+        (self.policies, self.gains) = (policies.into(), Arc::new(self.dispatcher.gains(&self.controller)));
         self.recorder.record_memory(self.controller.memory(&report), now);
         (self.report, self.last_tick) = (Arc::new(report), Some(now));
     }
 
     fn publish(&mut self) {
-        let status = self.dispatcher.status(&self.controller);
+        let mut status = self.dispatcher.status(&self.controller);
+        status.alerts.extend(self.refused_reload.iter().map(|why| Alert {
+            kind: "reload".into(),
+            entities: vec!["site".into()],
+            message: format!("the site file was not reloaded, and the one before still runs: {why}"),
+        }));
         changes::log_alerts(&self.status, &status);
         self.status = Arc::new(status);
         let state = self.controller.state();
@@ -250,7 +257,10 @@ impl ControlLoop {
             control: self.status.clone(),
             steering: self.dispatcher.steering(&self.controller),
             is_settled: self.dispatcher.is_settled(),
-            jobs: self.jobs.clone().unwrap_or_default(),
+            jobs: self.intake.jobs(),
+            policies: self.policies.clone(),
+            gains: self.gains.clone(),
+            readings: state.readings().collect(),
             hall: self.controller.hall_view(),
             signals: signals::views(&state, &self.inbox.notes()),
             sources: SourceView::all(&self.inbox),

@@ -6,10 +6,14 @@ mod api;
 mod backfill;
 mod changes;
 mod control_loop;
+mod courses;
+mod intake;
 mod journal;
 mod metrics;
 mod policy_watch;
+mod prepare;
 mod recorder;
+mod reload;
 mod review;
 mod snapshot;
 mod stop_signal;
@@ -21,6 +25,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
+use tokio::net::TcpListener;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use unstrand_adapters::kubernetes::USUAL_RESOURCE;
@@ -29,9 +34,11 @@ use unstrand_controller::act::Wiring;
 use unstrand_controller::store::Store;
 
 use self::api::Server;
-pub use self::api::{Settings as HttpSettings, openapi};
-use self::control_loop::{ControlLoop, Message, Parts};
+pub use self::api::{Settings as HttpSettings, Trial, openapi};
+use self::control_loop::{Message, Parts};
+pub use self::courses::Course;
 use self::metrics::{Metrics, RecentIndices};
+pub use self::prepare::Prepared;
 use self::review::Reviewer;
 pub use self::snapshot::{Snapshot, SourceView};
 pub use self::stop_signal::StopSignal;
@@ -54,9 +61,22 @@ pub enum Pulse {
     Leave,
 }
 
+/// What a reload leaves as it is.
+#[derive(Clone)]
+struct Lasting {
+    address: SocketAddr,
+    listener: Arc<TcpListener>,
+    store: Store,
+    clock: Clock,
+    metrics: Metrics,
+    is_dry_run: bool,
+}
+
 /// A running daemon. It keeps no time of its own: whoever owns it sends the pulses.
 pub struct Daemon {
     pub address: SocketAddr,
+    pub setup: Setup,
+    lasting: Lasting,
     pub inbox: Inbox,
     snapshots: watch::Receiver<Arc<Snapshot>>,
     pub can_write: bool,
@@ -76,10 +96,16 @@ impl Daemon {
         clock: Clock,
         is_dry_run: bool,
     ) -> Result<Self, Failure> {
-        let server = Server::bind(listen, &setup.http).await?;
-        let (address, url) = (server.address, server.url());
-        let (site, inbox, metrics) =
-            (setup.site.clone(), Inbox::default(), Metrics::new().context("cannot set up the metrics")?);
+        let server = Server::new(listen, &setup.http)?;
+        let ((address, listener), metrics) =
+            (api::bind(listen).await?, Metrics::new().context("cannot set up the metrics")?);
+        let lasting = Lasting { address, listener: Arc::new(listener), store, clock, metrics, is_dry_run };
+        Self::launch(Prepared::new(setup, server, &lasting).await?, lasting).await
+    }
+
+    async fn launch(Prepared { setup, server, thread }: Prepared, lasting: Lasting) -> Result<Self, Failure> {
+        let Lasting { address, listener, store, clock, metrics, is_dry_run } = lasting.clone();
+        let (site, inbox, scheme) = (setup.site.clone(), Inbox::default(), server.scheme());
         let wiring = if is_dry_run { Wiring::default() } else { setup.sources.wiring() };
         let can_write = wiring.consented(&site).any(|(.., point)| point.is_some());
         let mut outbox = can_write.then(Outbox::default);
@@ -105,7 +131,6 @@ impl Daemon {
             setup.sources.kubernetes().map_or(USUAL_RESOURCE, |cluster| &cluster.gpu_resource).into();
         let publisher = setup.publisher.clone();
         let parts = Parts {
-            setup,
             store: store.clone(),
             inbox: inbox.clone(),
             clock: clock.clone(),
@@ -114,20 +139,7 @@ impl Daemon {
             outbox,
             messages: messages.clone(),
         };
-        let (ready, started) = oneshot::channel();
-        // The script engine cannot move between threads, so it is built on the one that runs it.
-        let control = std::thread::Builder::new()
-            .name("control".into())
-            .stack_size(control_loop::STACK_BYTES)
-            .spawn(move || match ControlLoop::restore(parts) {
-                Ok(control) => {
-                    drop(ready.send(Ok(control.snapshots())));
-                    control.serve(queue);
-                }
-                Err(error) => drop(ready.send(Err(error))),
-            })
-            .context("cannot start the control loop")?;
-        let snapshots = started.await.context("the control loop did not start")??;
+        let (snapshots, control) = thread.go(parts, queue).await?;
 
         let weigher = weigher.map(|weigher| {
             let (leave, told) = oneshot::channel();
@@ -136,22 +148,32 @@ impl Daemon {
         if let Some(publisher) = publisher {
             tasks.spawn(announce::run(publisher, snapshots.clone(), inbox.clone(), clock.clone()));
         }
-        tasks.spawn(server.serve(api::Shared {
-            site: site.clone(),
-            snapshots: snapshots.clone(),
-            store,
-            inbox: inbox.clone(),
-            indices: RecentIndices::new(reviewer.clone(), clock.clone()),
-            reviewer,
-            messages: messages.clone(),
-            placer: Arc::default(),
-            gpu_resource,
-            metrics,
-            clock,
-        }));
+        tasks.spawn(server.serve(
+            listener,
+            api::Shared {
+                site: site.clone(),
+                snapshots: snapshots.clone(),
+                store,
+                inbox: inbox.clone(),
+                indices: RecentIndices::new(reviewer.clone(), clock.clone()),
+                reviewer,
+                messages: messages.clone(),
+                placer: Arc::default(),
+                asking: Arc::default(),
+                courses: Default::default(),
+                gpu_resource,
+                metrics,
+                clock,
+            },
+        ));
         let mode = snapshots.borrow().control.mode.clone();
-        tracing::info!(site = site.name, mode, "listening on {url}");
-        Ok(Self { address, inbox, snapshots, can_write, messages, control, tasks, weigher })
+        tracing::info!(
+            site = site.name,
+            version = site.version.as_deref(),
+            mode,
+            "listening on {scheme}://{address}"
+        );
+        Ok(Self { address, setup, lasting, inbox, snapshots, can_write, messages, control, tasks, weigher })
     }
 
     /// Returns when the pulse has been handled.
@@ -165,10 +187,11 @@ impl Daemon {
         self.snapshots.borrow().clone()
     }
 
-    async fn leave(&self) -> anyhow::Result<()> {
+    /// Repeats a pulse until no write is on its way.
+    async fn settle(&self, pulse: Pulse) -> anyhow::Result<()> {
         let (deadline, mut arrivals) = (Instant::now() + LEAVING, self.inbox.changes());
         while Instant::now() < deadline {
-            self.pulse(Pulse::Leave).await?;
+            self.pulse(pulse).await?;
             if self.snapshot().is_settled {
                 return Ok(());
             }
@@ -179,10 +202,16 @@ impl Daemon {
     }
 
     /// Returns the plant to its safe values, stops the sources, and returns once all that they read is in the store.
-    pub async fn stop(mut self) -> anyhow::Result<()> {
+    pub async fn stop(self) -> anyhow::Result<()> {
         if self.can_write {
-            self.leave().await?;
+            self.settle(Pulse::Leave).await?;
         }
+        self.shut_down().await?;
+        tracing::info!("stopped");
+        Ok(())
+    }
+
+    async fn shut_down(mut self) -> anyhow::Result<()> {
         if let Some((leave, weigher)) = self.weigher.take() {
             drop(leave);
             weigher.await?;
@@ -191,8 +220,6 @@ impl Daemon {
         self.pulse(Pulse::Intake).await?;
         drop(self.messages.send(Message::Exit));
         let joined = tokio::task::spawn_blocking(|| self.control.join()).await?;
-        joined.map_err(|_| anyhow!("the control loop did not stop cleanly"))?;
-        tracing::info!("stopped");
-        Ok(())
+        joined.map_err(|_| anyhow!("the control loop did not stop cleanly"))
     }
 }

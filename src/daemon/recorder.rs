@@ -5,6 +5,7 @@ use std::thread::JoinHandle;
 
 use prometheus::IntCounter;
 use unstrand_controller::input::Inputs;
+use unstrand_controller::replay::Cues;
 use unstrand_controller::store::{History, HistoryWriter, Memory, MemoryWriter, Store, StoreError};
 use unstrand_controller::time::Time;
 
@@ -12,7 +13,7 @@ use unstrand_controller::time::Time;
 const QUEUE_LENGTH: usize = 64;
 
 enum Write {
-    Inputs(Inputs, Time),
+    Inputs(Inputs, Box<Cues>, Time),
     Memory(Memory, Time),
 }
 
@@ -36,10 +37,10 @@ impl Recorder {
         Ok(Self { queue, thread, failures, is_behind: false })
     }
 
-    pub fn record_inputs(&mut self, inputs: Inputs, now: Time) {
-        if inputs != Inputs::default() {
-            self.send(Write::Inputs(inputs, now));
-        }
+    /// Returns whether it was taken.
+    pub fn record_inputs(&mut self, inputs: Inputs, cues: Cues, now: Time) -> bool {
+        self.send(Write::Inputs(inputs, cues.into(), now));
+        !self.is_behind
     }
 
     pub fn record_memory(&mut self, memory: Memory, now: Time) {
@@ -89,7 +90,7 @@ impl Writer {
 
     fn write(&mut self, write: Write) -> Result<(), StoreError> {
         match write {
-            Write::Inputs(inputs, now) => self.history.append(&inputs, now),
+            Write::Inputs(inputs, cues, now) => self.history.append_with(&inputs, &cues, now),
             Write::Memory(memory, now) => self.memory.save(memory, now),
         }
     }

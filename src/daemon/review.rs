@@ -1,4 +1,4 @@
-//! Assesses the daemon's own history, as `assess` does a site's exports.
+//! Work on the daemon's own history, off the control loop. It is assessed as `assess` does a site's exports.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -9,13 +9,16 @@ use tokio::sync::{Mutex, oneshot};
 use unstrand_controller::act::Event;
 use unstrand_controller::assessment::{Assessment, Assessor};
 use unstrand_controller::input::{Inputs, JobState};
+use unstrand_controller::policy::PolicyFile;
+use unstrand_controller::replay::{Backtest, Backtester, ReplayError, SignalHistory, SignalQuery};
 use unstrand_controller::report::Report;
 use unstrand_controller::signal::SignalId;
-use unstrand_controller::site::Site;
+use unstrand_controller::site::{Params, Site};
 use unstrand_controller::store::{MOST_ENDED, Store};
 use unstrand_controller::time::{Span, Time};
 
-use super::control_loop::{JOBS_LISTED_EVERY, STACK_BYTES};
+use super::control_loop::STACK_BYTES;
+use super::intake::JOBS_LISTED_EVERY;
 use crate::policies;
 use crate::report::{Origin, Page, Writes};
 use crate::setup::Setup;
@@ -30,6 +33,8 @@ pub(super) struct Reviewer {
     store: Store,
     /// A replay takes a whole core, and the ticks need one too.
     turn: Arc<Mutex<()>>,
+    /// One signal takes far less, and should not wait for a whole day to be assessed.
+    short_turn: Arc<Mutex<()>>,
 }
 
 #[derive(Clone)]
@@ -44,35 +49,65 @@ impl Reviewer {
     pub fn new(setup: &Setup, store: Store) -> Self {
         Self {
             site: setup.site.clone(),
-            points: setup.sources.live_points().map(|point| point.signal).collect(),
+            points: setup.points(),
             policy_folder: setup.policy_folder.clone(),
             store,
             turn: Arc::default(),
+            short_turn: Arc::default(),
         }
     }
 
     pub async fn assessment(self, request: Request) -> anyhow::Result<Assessment> {
-        self.in_turn(move |reviewer| reviewer.assess(&request)).await
+        self.in_turn(&self.turn, move |reviewer, _| reviewer.assess(&request)).await
     }
 
     pub async fn page(self, request: Request) -> anyhow::Result<String> {
-        self.in_turn(move |reviewer| {
+        self.in_turn(&self.turn, move |reviewer, _| {
             let (assessment, writes) = (reviewer.assess(&request)?, reviewer.writes(&request)?);
             Ok(Page { site: &reviewer.site, assessment: &assessment, origin: Origin::Daemon(writes) }.html())
         })
         .await
     }
 
-    async fn in_turn<T: Send + 'static>(
+    pub async fn backtest(
         self,
-        work: impl FnOnce(&Self) -> anyhow::Result<T> + Send + 'static,
+        policies: Vec<PolicyFile>,
+        params: Option<Params>,
+        (start, end): (Time, Time),
+    ) -> anyhow::Result<Backtest> {
+        self.in_turn(&self.turn, move |reviewer, goes_on| {
+            Ok(Backtester { policies: &policies, params: params.as_ref(), start, end, goes_on }
+                .run(&reviewer.store)?)
+        })
+        .await
+    }
+
+    pub async fn history(
+        self,
+        signal: String,
+        (start, end): (Time, Time),
+        step: Option<Span>,
+    ) -> anyhow::Result<SignalHistory> {
+        SignalQuery::signal_of(&self.site, &signal).map_err(ReplayError::Refused)?;
+        self.in_turn(&self.short_turn, move |Self { site, points, store, .. }, goes_on| {
+            Ok(SignalQuery { site, points, signal: &signal, start, end, step, goes_on }.run(store)?)
+        })
+        .await
+    }
+
+    /// The work is given a way to ask whether anyone still waits for it.
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        turn: &Arc<Mutex<()>>,
+        work: impl FnOnce(&Self, &dyn Fn() -> bool) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
-        let (turn, (done, result)) = (self.turn.clone().lock_owned().await, oneshot::channel());
+        let (reviewer, turn, (done, result)) =
+            (self.clone(), turn.clone().lock_owned().await, oneshot::channel());
         std::thread::Builder::new().name("review".into()).stack_size(STACK_BYTES).spawn(move || {
-            drop(done.send(work(&self)));
-            drop(turn);
+            let outcome = work(&reviewer, &|| !done.is_closed());
+            drop((done.send(outcome), turn));
         })?;
-        result.await.context("the assessment failed")?
+        result.await.context("the replay failed")?
     }
 
     fn assess(&self, &Request { start, end, ref live }: &Request) -> anyhow::Result<Assessment> {

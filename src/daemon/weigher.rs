@@ -129,15 +129,17 @@ impl Weigher {
     fn entry(&self, event: Event, (from, to): (u32, u32), nodes: &[String], why: &str) -> AuditEntry {
         let is_ours = matches!(event, Event::Write | Event::ProtectiveWrite);
         AuditEntry {
-            time: self.clock.now(),
-            event,
-            by: if is_ours { "unstrand" } else { "Slurm" }.into(),
             kind: Some(ActionKind::Placement),
-            targets: nodes.into(),
             from: Some(from.into()),
             to: Some(to.into()),
             unit: Some("weight".into()),
-            why: printable(why),
+            ..AuditEntry::new(
+                self.clock.now(),
+                event,
+                if is_ours { "unstrand" } else { "Slurm" },
+                nodes.into(),
+                why,
+            )
         }
     }
 }

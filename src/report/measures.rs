@@ -6,8 +6,8 @@ use unstrand_controller::indices::{Ett, Funnel, Group, JobEtt, Source};
 use unstrand_controller::site::Site;
 use unstrand_controller::units::Dimension;
 
-use super::charts::{self, Chart};
 use super::table;
+use crate::charts::{self, figure};
 use crate::show::indices::{
     Figure, funnel_figures, largest_loss, site_figures, training_figures, training_time,
 };
@@ -35,17 +35,6 @@ pub fn measures(site: &Site, assessment: &Assessment) -> Markup {
     html! {
         @for (title, body) in sections.into_iter().filter(|(_, body)| !body.0.is_empty()) {
             section { h2 { (title) } (body) }
-        }
-    }
-}
-
-fn figure(chart: Option<Chart>) -> Markup {
-    html! {
-        @if let Some(Chart { name, option, height, caption }) = chart {
-            figure {
-                .chart #(name) role="img" aria-label=(caption) style={ "height:" (height) "px" } data-option=(option) {}
-                figcaption { (caption) }
-            }
         }
     }
 }

@@ -1,8 +1,5 @@
 //! The report: one HTML file that needs no network. All text goes through maud, which escapes it.
-//!
-//! `echarts/` holds Apache ECharts 6.1.0, unchanged from its npm package.
 
-mod charts;
 mod evidence;
 mod measures;
 mod summary;
@@ -14,16 +11,14 @@ use anyhow::Context;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use unstrand_controller::assessment::Assessment;
 use unstrand_controller::site::Site;
-use unstrand_controller::time::Time;
 
 pub use self::writes::Writes;
-use crate::output;
+use crate::show::clock;
+use crate::{charts, output};
 
 /// Were any text to get past the escaping, it could still load and send nothing.
 const CONTENT_POLICY: &str =
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
-const CREDIT: &str =
-    concat!("<!--\n", include_str!("echarts/NOTICE"), "\n\n", include_str!("echarts/LICENSE-d3"), "-->");
 
 pub enum Origin {
     Exports,
@@ -78,10 +73,7 @@ impl Page<'_> {
                         "Made by unstrand " (env!("CARGO_PKG_VERSION")) ". The patterns and PSCI follow PhysaFlow's Stranded "
                         "Capacity Index, the funnel follows Amogh Garg, and ETT follows Meta. Charts by Apache ECharts."
                     }
-                    (PreEscaped(CREDIT))
-                    script { (PreEscaped(include_str!("echarts/echarts.min.js"))) }
-                    script { (PreEscaped(include_str!("report.js"))) }
-                }
+                    script { (PreEscaped(charts::SCRIPT)) }}
             }
         };
         page.into_string()
@@ -106,11 +98,6 @@ impl Origin {
             Self::Daemon(_) => "From the history of a dry run: nothing was written to any device.".into(),
         }
     }
-}
-
-/// To the second, without the zone.
-fn clock(time: Time) -> String {
-    Time(time.0 - time.0.rem_euclid(1000)).to_string().replace('T', " ").replace('Z', "")
 }
 
 fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Markup {

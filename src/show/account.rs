@@ -1,7 +1,7 @@
 //! The controller's report in words: what is stranded, what to do, and what could not be judged.
 
 use indexmap::IndexMap;
-use unstrand_controller::report::{PolicyError, Recommendation, Report};
+use unstrand_controller::report::{Abstention, PolicyError, Recommendation, Report};
 use unstrand_controller::site::ActionKind;
 use unstrand_controller::units::Watts;
 
@@ -17,10 +17,6 @@ pub fn account(report: &Report) -> String {
         .held
         .iter()
         .map(|held| format!("{} of {}: held by {}", label(held.kind), names(&held.targets), held.by));
-    let abstained = report
-        .abstained
-        .iter()
-        .map(|gap| format!("{} on {}: needs {}; {}", gap.policy, names(&gap.entities), gap.needs, gap.why));
     [
         section(
             "Check these readings first",
@@ -30,10 +26,14 @@ pub fn account(report: &Report) -> String {
         recommendations(&report.recommendations),
         section("Even the lowest caps do not fit", shortfalls),
         section("Wanted, but not recommended", held),
-        section("Not judged", abstained),
+        section("Not judged", report.abstained.iter().map(abstention)),
         section("Policies that failed", report.policy_errors.iter().map(policy_error)),
     ]
     .concat()
+}
+
+pub fn abstention(gap: &Abstention) -> String {
+    format!("{} on {}: needs {}; {}", gap.policy, names(&gap.entities), gap.needs, gap.why)
 }
 
 pub fn policy_error(failure: &PolicyError) -> String {

@@ -53,9 +53,8 @@ pub fn log<'a>(entries: impl Iterator<Item = &'a AuditEntry>) -> String {
         .collect()
 }
 
-/// One line, without the time.
-pub fn describe(entry: &AuditEntry) -> String {
-    let verb = match entry.event {
+pub fn verb(event: Event) -> &'static str {
+    match event {
         Event::Write => "sets",
         Event::ProtectiveWrite => "sets at once",
         Event::Confirmed => "confirms",
@@ -68,7 +67,17 @@ pub fn describe(entry: &AuditEntry) -> String {
         Event::Stopped => "stops",
         Event::Resumed => "resumes",
         Event::Held => "holds",
-    };
+        Event::Rejected => "rejects",
+        Event::Acknowledged => "acknowledges a finding on",
+        Event::Silenced => "silences a finding on",
+        Event::Reopened => "reopens a finding on",
+        Event::Loaded => "loads",
+    }
+}
+
+/// One line, without the time.
+pub fn describe(entry: &AuditEntry) -> String {
+    let verb = verb(entry.event);
     let what = entry.kind.map(|kind| format!("{} of ", label(kind))).unwrap_or_default();
     let number = |value: f64| (value * 100.0).round() / 100.0;
     let from = entry.from.map(|from| format!(" from {}", number(from))).unwrap_or_default();

@@ -4,14 +4,19 @@ pub mod account;
 pub mod campaign;
 pub mod comparison;
 pub mod control;
+pub mod decisions;
 pub mod findings;
+pub mod history;
 pub mod indices;
+pub mod insight;
 pub mod numbers;
 pub mod plan;
+pub mod policy;
 pub mod worth;
 
 use comfy_table::{Row, Table, presets};
 use unstrand_controller::signal::Signal;
+use unstrand_controller::time::Time;
 
 const WIDTH: usize = 100;
 const DETAIL: &str = "      ";
@@ -55,4 +60,9 @@ pub fn names(names: &[impl AsRef<str>]) -> String {
 
 pub fn count(number: usize, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
+}
+
+/// To the second, in UTC, without the zone.
+pub fn clock(time: Time) -> String {
+    Time(time.0 - time.0.rem_euclid(1000)).to_string().replace('T', " ").replace('Z', "")
 }

@@ -6,6 +6,7 @@ mod kubernetes;
 mod mqtt_security;
 mod openapi;
 mod prometheus;
+mod schema;
 mod slurm;
 
 use std::net::{TcpListener, TcpStream};

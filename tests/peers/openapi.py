@@ -15,7 +15,10 @@ BODIES = {
     "prioritize": POD,
     "hold": {"entity": "site", "for": "1h"},
     "approve": {"ids": ["unknown"]},
+    "reject": {"ids": ["unknown"]},
+    "backtest": {"policies": {"other": 'fn on_site(site) { finding("OTHER", "text"); }'}},
 }
+QUERIES = {"why": "?policy=any&entity=n01", "history": "?signal=n01.gpu_power"}
 
 
 def ask(method, path, body=None):
@@ -32,15 +35,19 @@ def check(part, document):
 
 description = ask("get", "/api/v1/openapi.json")[1]
 validate(description)
+finding = ask("get", "/api/v1/findings")[1]["findings"][0]["id"]
+BODIES.update(acknowledge={"ids": [finding]}, silence={"ids": [finding], "for": "1h"}, reopen={"ids": [finding]})
+QUERIES.update(explain=f"?id={finding}")
 # The orders go first, so that the audit log and the holds are not empty.
 for method in ["post", "get"]:
     for path, operations in description["paths"].items():
         operation = operations.get(method)
         if operation and "application/json" in operation["responses"]["200"]["content"]:
-            body = BODIES.get(path.rsplit("/", 1)[1], {})
+            name = path.rsplit("/", 1)[1]
+            body, query = BODIES.get(name, {}), QUERIES.get(name, "")
             if method == "post":
                 check(operation["requestBody"], body)
-            status, answer = ask(method, path, json.dumps(body) if method == "post" else None)
-            assert status == (400 if path.endswith("approve") else 200), (path, answer)
+            status, answer = ask(method, path + query, json.dumps(body) if method == "post" else None)
+            assert status == (400 if name in ["approve", "reject"] else 200), (path, answer)
             check(operation["responses"]["200" if status == 200 else "default"], answer)
             print(method, path, status)

@@ -13,6 +13,7 @@ fn the_description_is_valid_and_every_answer_fits_it() {
         Folder::with(&[("site.yaml", &project_file("deploy/simulated.yaml")), ("rules/any.rhai", policy)]);
     let daemon = folder.daemon("--policies rules");
     daemon.wait_for("findings", |found| found["findings"][0].is_object());
+    daemon.wait_for_ticks(1);
     assert_eq!(daemon.api("openapi.json"), folder.run("openapi").json(0));
     let outcome = Outcome::of(
         Command::new("python3").args([&format!("{ROOT}/tests/peers/openapi.py"), &daemon.address]),

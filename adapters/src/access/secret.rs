@@ -15,6 +15,17 @@ pub enum Secret {
     Env(String),
 }
 
+unstrand_controller::schema! {
+    Secret => {
+        "type": "object",
+        "description": "Where the secret is. It is never written here.",
+        "properties": { "file": { "type": "string" }, "env": { "type": "string" } },
+        "additionalProperties": false,
+        "minProperties": 1,
+        "maxProperties": 1,
+    };
+}
+
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]

@@ -11,6 +11,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::problem::{KeyPath, Problem, beside};
 use unstrand_controller::text_file::{self, MIB};
@@ -18,7 +19,7 @@ use unstrand_controller::yaml::Scalars;
 
 use super::trust::{Trust, fingerprint};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
     /// Without it or `fingerprints`, the system's authorities are trusted.

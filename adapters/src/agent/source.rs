@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::act::Route;
 use unstrand_controller::entity::{EntityKind, GpuId, NodeId};
@@ -26,7 +27,7 @@ use crate::mqtt::session::{Broker, News, Session, refusal};
 use crate::nvml::fields::SIGNALS;
 use crate::{Point, nvml};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     address: String,

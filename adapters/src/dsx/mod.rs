@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::act::Route;
 use unstrand_controller::entity::{Entity, EntityKind};
@@ -38,7 +39,7 @@ const MOST_POINTS: usize = 1_000_000;
 const USUAL_STALE_AFTER: Span = Span::seconds(250);
 const NAMED_KINDS: [EntityKind; 3] = [EntityKind::Feed, EntityKind::CoolingLoop, EntityKind::Rack];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     address: String,

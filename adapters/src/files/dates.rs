@@ -2,6 +2,7 @@
 
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 const MONTHS: [&str; 12] = [
@@ -34,7 +35,7 @@ const IGNORED_WORDS: [&str; 13] = [
     "sunday",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum DateOrder {
     Dmy,

@@ -1,5 +1,6 @@
 //! Numbers as spreadsheets write them.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unicode_normalization::UnicodeNormalization;
 
@@ -8,7 +9,7 @@ use super::table::Table;
 /// After this many numbers such as `1.234` in a file without semicolons, the point is a decimal one.
 const ENOUGH_POINTS: usize = 100_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub(super) enum Decimal {
     #[serde(rename = "point", alias = ".")]
     Point,

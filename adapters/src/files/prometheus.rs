@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use indexmap::{IndexMap, IndexSet};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::entity::Entity;
 use unstrand_controller::problem::{FileError, KeyPath, Problem};
@@ -36,7 +37,7 @@ const UNKNOWN_GPU: Doubt = Doubt {
     advice: "if they are this hall's, set `node_label` to the label that holds a node's id",
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     url: String,
@@ -51,10 +52,11 @@ pub(crate) struct File {
     dcgm: bool,
     node_label: Option<String>,
     #[serde(default)]
+    #[schemars(schema_with = "unstrand_controller::schema::points::<PointFile>")]
     points: Points,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PointFile {
     query: String,

@@ -2,6 +2,7 @@
 
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::problem::{KeyPath, Problem};
 use unstrand_controller::time::Time;
@@ -17,7 +18,7 @@ pub(super) const SKIPPED_HOUR: Doubt = Doubt {
     advice: "if that clock keeps no summer time, give `zone` as an offset such as \"+01:00\"",
 };
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum TimeUnit {
     S,
@@ -29,7 +30,7 @@ pub(super) enum TimeUnit {
 }
 
 /// A source's `time`.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TimeFile {
     pub column: Option<Scalars>,

@@ -5,6 +5,7 @@ mod pods;
 use std::path::Path;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use unstrand_controller::entity::Entity;
@@ -29,7 +30,7 @@ const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const IN_CLUSTER: &str = "https://kubernetes.default.svc";
 pub const USUAL_RESOURCE: &str = "nvidia.com/gpu";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     url: Option<String>,

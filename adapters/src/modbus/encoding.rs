@@ -1,12 +1,13 @@
 //! How a number is laid out in registers.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::input::Fault;
 
 /// No instrument resolves less. A smaller float is another number read in the wrong order.
 const SMALLEST_FLOAT: f64 = 1e-12;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Type {
     U16,
@@ -29,7 +30,7 @@ impl Type {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Order {
     #[default]

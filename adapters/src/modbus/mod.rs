@@ -14,6 +14,7 @@ mod write;
 use std::cell::Cell;
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::entity::{Entity, EntityKind};
 use unstrand_controller::problem::{KeyPath, Problem};
@@ -35,7 +36,7 @@ use crate::template;
 /// The protocol's limit for one read.
 const MOST_REGISTERS: u16 = 125;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     address: String,
@@ -48,10 +49,11 @@ pub(crate) struct File {
     profile: Option<Scalar>,
     entity: Option<Scalar>,
     #[serde(default)]
+    #[schemars(schema_with = "unstrand_controller::schema::points::<PointFile>")]
     points: Points,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PointFile {
     unit_id: Option<u8>,

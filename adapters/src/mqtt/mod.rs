@@ -9,6 +9,7 @@ mod tests;
 use std::path::Path;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::problem::{KeyPath, Problem};
 use unstrand_controller::signal::SignalId;
@@ -26,7 +27,7 @@ use crate::point::{self, CommonKeys, Point, Points};
 const USUAL_STALE_AFTER: Span = Span::minutes(5);
 const LONGEST_TOPIC: usize = 4096;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     address: String,
@@ -35,11 +36,12 @@ pub(crate) struct File {
     tls: Option<Tls>,
     stale_after: Option<Span>,
     #[serde(default)]
+    #[schemars(schema_with = "unstrand_controller::schema::points::<PointFile>")]
     points: Points,
     jobs_topic: Option<Scalar>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PointFile {
     topic: Scalar,

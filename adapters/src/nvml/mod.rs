@@ -6,6 +6,7 @@ mod poll;
 
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::act::Route;
 use unstrand_controller::entity::{EntityKind, GpuId};
@@ -19,7 +20,7 @@ pub(crate) use self::poll::run;
 use crate::point::Point;
 use crate::polling::Polling;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     node: Scalar,

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::entity::{EntityKind, GpuId, NodeId};
 use unstrand_controller::input::Fault;
@@ -30,7 +31,7 @@ use crate::web::{Url, Web};
 const USUAL: [Signal; 2] = [Signal::Power, Signal::Temp];
 const LONGEST_LABEL: usize = 400;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     node: Scalar,

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use futures_util::future::join_all;
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::input::Fault;
 use unstrand_controller::problem::{KeyPath, Problem};
@@ -23,7 +24,7 @@ use crate::point::{self, CommonKeys, Point, Points};
 use crate::polling::Polling;
 use crate::web::{Url, Web, parse_url};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     url: Option<String>,
@@ -34,10 +35,11 @@ pub(crate) struct File {
     every: Option<Span>,
     stale_after: Option<Span>,
     timeout: Option<Span>,
+    #[schemars(schema_with = "unstrand_controller::schema::points::<PointFile>")]
     points: Points,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PointFile {
     metric: String,

@@ -8,6 +8,7 @@ mod walk;
 
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::act::{Notches, Route};
 use unstrand_controller::entity::{Entity, EntityKind};
@@ -30,7 +31,7 @@ use crate::web::{Url, Web};
 const LARGEST_RESOURCE: u64 = 4 * MIB;
 const WHOLE_WATTS: Route = Route::Direct(Some(Notches { origin: 0.0, step: 1.0 }));
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     entity: Scalar,
@@ -47,10 +48,11 @@ pub(crate) struct File {
     #[serde(default)]
     writable: bool,
     #[serde(default)]
+    #[schemars(schema_with = "unstrand_controller::schema::points::<PointFile>")]
     points: Points,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PointFile {
     path: String,
@@ -61,7 +63,7 @@ struct PointFile {
 }
 
 /// Which limit stands for the caps of a node's GPUs.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Limit {
     #[default]

@@ -2,19 +2,18 @@
 
 use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use rumqttd::local::{LinkRx, LinkTx};
-use rumqttd::{Config, ConnectionSettings, RouterConfig, ServerSettings};
+use rumqttd::{Config, ConnectionSettings, Notification, RouterConfig, ServerSettings};
 
 const LARGEST_MESSAGE: usize = 4 * 1024 * 1024;
 
 pub struct Broker {
     pub address: SocketAddr,
     link: LinkTx,
-    /// The broker drops a link whose other half is gone.
-    _notifications: LinkRx,
+    notifications: LinkRx,
 }
 
 impl Broker {
@@ -25,7 +24,7 @@ impl Broker {
             .and_then(|listener| listener.local_addr())
             .with_context(|| format!("cannot serve MQTT on port {port}; choose another"))?;
         let mut broker = rumqttd::Broker::new(config(address));
-        let (link, _notifications) = broker.link("plant")?;
+        let (link, notifications) = broker.link("plant")?;
         let server =
             std::thread::Builder::new().name("broker".into()).spawn(move || broker.start().is_ok())?;
         while tokio::net::TcpStream::connect(address).await.is_err() {
@@ -34,7 +33,27 @@ impl Broker {
             }
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
-        Ok(Self { address, link, _notifications })
+        Ok(Self { address, link, notifications })
+    }
+
+    pub(super) fn subscribe(&mut self, filter: &str) -> anyhow::Result<()> {
+        self.link.subscribe(filter).map(drop).context("the embedded broker has stopped")
+    }
+
+    /// The topics and payloads that have come for its subscriptions since the last call.
+    pub(super) fn take_messages(&mut self) -> Vec<(String, String)> {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let mut messages = Vec::new();
+        while let Ok(notification) = self.notifications.recv_deadline(Instant::now()) {
+            match notification {
+                Some(Notification::Forward(each)) => {
+                    messages.push((text(&each.publish.topic), text(&each.publish.payload)))
+                }
+                Some(Notification::Unschedule) => _ = self.notifications.ready(),
+                _ => {}
+            }
+        }
+        messages
     }
 
     pub fn publish(&mut self, topic: &str, payload: String) -> anyhow::Result<()> {

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value, json};
-use unstrand_controller::entity::Entity;
+use unstrand_controller::entity::{Entity, GpuId};
 use unstrand_controller::input::Sample;
-use unstrand_controller::signal::SignalId;
+use unstrand_controller::signal::{Signal, SignalId};
 use unstrand_controller::site::Site;
+
+/// Below it, each GPU takes its cap by its number.
+pub(super) const CAP_TOPICS: &str = "hall/caps";
 
 /// Per topic, each point with its GPU's key in the message.
 pub(super) struct GpuTopics(BTreeMap<String, Vec<(SignalId, String)>>);
@@ -38,12 +41,23 @@ impl GpuTopics {
     }
 
     /// Each point with its keys in a site file.
-    pub fn site_points(&self) -> impl Iterator<Item = (SignalId, String)> {
-        self.0.iter().flat_map(|(topic, points)| {
+    pub fn site_points(&self, is_writable: bool) -> impl Iterator<Item = (SignalId, String)> {
+        self.0.iter().flat_map(move |(topic, points)| {
             points.iter().map(move |(point, gpu)| {
                 let (name, unit) = (point.signal.name(), point.signal.dimension().symbol());
-                (*point, format!("topic: {topic}, json: /{gpu}/{name}, time: /time, unit: {unit}"))
+                let mut keys = format!("topic: {topic}, json: /{gpu}/{name}, time: /time, unit: {unit}");
+                if is_writable && point.signal == Signal::PowerCap {
+                    keys += &format!(", writable: true, write_topic: {CAP_TOPICS}/{}", point.entity.index());
+                }
+                (*point, keys)
             })
         })
+    }
+
+    /// The cap that a message sets.
+    pub fn written(&self, (topic, payload): (String, String)) -> Option<(SignalId, f64)> {
+        let cap = Signal::PowerCap.of(GpuId::new(topic.rsplit('/').next()?.parse().ok()?));
+        let watts = payload.parse().ok().filter(|watts: &f64| watts.is_finite())?;
+        self.0.values().flatten().any(|point| point.0 == cap).then_some((cap, watts))
     }
 }

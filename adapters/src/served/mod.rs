@@ -13,7 +13,7 @@ use unstrand_controller::signal::SignalId;
 use unstrand_sim::scenario::Scenario;
 
 pub use self::broker::Broker;
-use self::gpu_topics::GpuTopics;
+use self::gpu_topics::{CAP_TOPICS, GpuTopics};
 use self::registers::RegisterServer;
 
 /// Stops serving Modbus when dropped. The broker lives as long as the process.
@@ -24,19 +24,24 @@ pub struct ServedPlant {
 }
 
 impl ServedPlant {
-    /// Listens on loopback. A port of 0 takes a free one.
+    /// Listens on loopback. A port of 0 takes a free one. If it `takes_writes`, they must be taken from it.
     pub async fn start(
         scenario: &Scenario,
         points: &[SignalId],
         modbus_port: u16,
         mqtt_port: u16,
+        takes_writes: bool,
     ) -> anyhow::Result<Self> {
         let (on_gpus, in_building): (Vec<_>, Vec<_>) =
             points.iter().partition(|point| matches!(point.entity, Entity::Gpu(_)));
+        let mut broker = Broker::start(mqtt_port).await?;
+        if takes_writes {
+            broker.subscribe(&format!("{CAP_TOPICS}/+"))?;
+        }
         Ok(Self {
-            registers: RegisterServer::start(&in_building, modbus_port).await?,
+            registers: RegisterServer::start(&in_building, modbus_port, takes_writes).await?,
             topics: GpuTopics::new(&scenario.site, &on_gpus),
-            broker: Broker::start(mqtt_port).await?,
+            broker,
         })
     }
 
@@ -62,8 +67,13 @@ impl ServedPlant {
         self.topics.messages(&by_point).try_for_each(|(topic, payload)| self.broker.publish(topic, payload))
     }
 
-    /// A site file that reads this plant.
-    pub fn site_file(&self, scenario: &Scenario) -> String {
+    pub fn take_writes(&mut self) -> Vec<(SignalId, f64)> {
+        let caps = self.broker.take_messages().into_iter().filter_map(|message| self.topics.written(message));
+        caps.chain(self.registers.take_writes()).collect()
+    }
+
+    /// A site file that reads this plant, and with an `act` block, writes to it.
+    pub fn site_file(&self, scenario: &Scenario, act: Option<&str>) -> String {
         let (site, tick) = (&scenario.site, scenario.site.tick);
         // A JSON string is a YAML string too, whatever the id holds.
         let line = |(point, keys): (SignalId, String)| {
@@ -75,15 +85,15 @@ impl ServedPlant {
             self.modbus_address()
         );
         text += &format!("    every: {tick}\n    stale_after: {}\n    timeout: 10s\n    points:\n", tick * 4);
-        text.extend(self.registers.site_points().map(line));
+        text.extend(self.registers.site_points(act.is_some()).map(line));
         if !site.gpus.is_empty() {
             text += &format!(
                 "  - id: gpus\n    kind: mqtt\n    address: {}\n    stale_after: {}\n    points:\n",
                 self.mqtt_address(),
                 tick * 5
             );
-            text.extend(self.topics.site_points().map(line));
+            text.extend(self.topics.site_points(act.is_some()).map(line));
         }
-        text
+        text + act.unwrap_or_default()
     }
 }

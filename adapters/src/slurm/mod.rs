@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::entity::Entity;
 use unstrand_controller::problem::{KeyPath, Problem, beside};
@@ -28,7 +29,7 @@ const FLAT_TOPOLOGIES: [&str; 4] = ["topology/none", "topology/default", "topolo
 /// How the states begin in which a node takes no work.
 const CLOSED_STATES: [&str; 7] = ["down", "drain", "fail", "maint", "inval", "future", "reboot"];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     programs: Option<PathBuf>,

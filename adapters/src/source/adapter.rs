@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::task::JoinSet;
 use unstrand_controller::problem::{KeyPath, Problem};
@@ -16,7 +17,7 @@ use crate::inbox::Outlet;
 use crate::prometheus::{dcgm, exporter};
 use crate::{Point, agent, dsx, kubernetes, modbus, mqtt, nvml, redfish, simulated, slurm};
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Kind {
     Modbus,

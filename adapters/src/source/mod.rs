@@ -1,6 +1,7 @@
 //! The site file's `sources`, and which of them supplies each point.
 
 mod adapter;
+mod schema;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use unstrand_controller::entity::Entity;
 use unstrand_controller::problem::{KeyPath, Problem, suggest};
 use unstrand_controller::signal::{Signal, SignalId};
 use unstrand_controller::site::Site;
+use unstrand_controller::version::{self, Version};
 use unstrand_controller::yaml::{Raw, Scalar, Scalars};
 
 use self::adapter::{Adapter, Kind, WrittenKind};
@@ -28,6 +30,8 @@ pub struct Source {
     pub points: Vec<Point>,
     kind: Kind,
     adapter: Adapter,
+    /// Of its keys.
+    version: Version,
     /// What it may read, but is not to tell.
     left_out: HashSet<SignalId>,
 }
@@ -42,7 +46,14 @@ impl Source {
         let is_narrowed = kind.finds_its_points() && raw.has("signals");
         let signals = is_narrowed.then(|| raw.take::<Scalars>("signals", at)).transpose()?;
         let adapter = Adapter::new(kind, &raw, site, site_path, at)?;
-        let mut source = Self { id, points: adapter.points(site), kind, adapter, left_out: HashSet::new() };
+        let mut source = Self {
+            id,
+            points: adapter.points(site),
+            kind,
+            adapter,
+            version: version::of(raw.to_text_without(&[])),
+            left_out: HashSet::new(),
+        };
         if let Some(Scalars(names)) = signals {
             let offered: indexmap::IndexSet<_> =
                 source.points.iter().map(|point| point.signal.signal.name()).collect();
@@ -202,6 +213,16 @@ impl Sources {
             }
         }
         wiring
+    }
+
+    /// Each writable point, with what changes whenever its source's keys do.
+    pub fn writers(&self) -> HashMap<SignalId, &Version> {
+        let writable =
+            self.live().flat_map(|source| source.points.iter().map(move |point| (point, &source.version)));
+        writable
+            .filter(|(point, _)| point.route.is_some())
+            .map(|(point, keys)| (point.signal, keys))
+            .collect()
     }
 
     /// Starts a task for each live source, to read only. Dropping the set stops them.

@@ -3,7 +3,7 @@
 
 use super::journal::Event;
 use super::point::{Point, Purpose, Stage};
-use super::{Dispatcher, EXITING, UNSTRAND};
+use super::{Author, Dispatcher, UNSTRAND};
 use crate::guard;
 use crate::ledger::reason;
 use crate::plan::{Bound, Move, Plan};
@@ -63,10 +63,11 @@ impl Dispatcher {
             {
                 self.owe(state, index);
             }
+            let target = self.points[index].signal.entity;
             let (by, why) = match step.bound {
-                _ if least_warm.is_some() => ("guard", "needed for the dew point".into()),
-                Some(Bound::Stopped) if self.is_leaving => (UNSTRAND, EXITING.into()),
-                _ => (&*step.policy, reason(step, to, self.points[index].signal.entity, state)),
+                _ if least_warm.is_some() => ("guard".into(), "needed for the dew point".into()),
+                Some(Bound::Stopped) if let Some(why) = self.parting(target) => (UNSTRAND.into(), why.into()),
+                _ => (Author(&step.policy, step.proposal.version.as_ref()), reason(step, to, target, state)),
             };
             self.protect(state, index, value, by, &why);
         }
@@ -88,7 +89,8 @@ impl Dispatcher {
         let is_overloaded =
             point.gpu().is_some_and(|gpu| self.protection.is_overloaded(state.site().rack_of(gpu)));
         let obstacles = [
-            (self.is_halted(), "stopped"),
+            (state.control.stops(point.signal.entity) || self.is_halted(), "stopped"),
+            (self.rejection(point.kind, point.signal.entity, now).is_some(), "rejected"),
             (is_unapproved, "awaiting_approval"),
             (self.journal.failure.is_some() || !self.journal.has_room(), "journal_failed"),
             (point.writes_today(now) >= point.consent.writes_per_day, "out_of_writes"),
@@ -145,9 +147,10 @@ impl Dispatcher {
                 index,
                 Event::Write,
                 Some(value),
-                &by,
+                Author(&by, step.proposal.version.as_ref()),
                 &reason(&wanted, to, point.signal.entity, state),
             );
+            self.note_origin(state, index, Some(step));
             let stage = Stage::Journalling(self.journal.next_number(), state.now());
             self.points[index].begin(value, Purpose::Loosen, stage, state.now());
         }

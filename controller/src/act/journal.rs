@@ -5,8 +5,11 @@ use std::collections::{BTreeMap, VecDeque};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::gains::Origin;
+use super::marks::{MarkedFinding, Rejection};
 use crate::site::ActionKind;
 use crate::time::Time;
+use crate::version::Version;
 
 /// Past this many, the oldest entries that could not be stored are lost.
 const LONGEST_BACKLOG: usize = 10_000;
@@ -29,6 +32,12 @@ pub enum Event {
     Stopped,
     Resumed,
     Held,
+    Rejected,
+    Acknowledged,
+    Silenced,
+    Reopened,
+    /// An edited policy, or the site file.
+    Loaded,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,6 +52,37 @@ pub struct AuditEntry {
     pub to: Option<f64>,
     pub unit: Option<String>,
     pub why: String,
+    /// Of the policy that it follows from, if any.
+    pub policy_version: Option<Version>,
+    pub site_version: Option<Version>,
+}
+
+impl AuditEntry {
+    /// A node includes its GPUs.
+    pub fn concerns(&self, entity: &str) -> bool {
+        self.targets
+            .iter()
+            .filter_map(|target| target.strip_prefix(entity))
+            .any(|rest| rest.is_empty() || rest.starts_with("/gpu"))
+    }
+
+    /// One that concerns no value.
+    pub fn new(time: Time, event: Event, by: &str, targets: Vec<String>, why: &str) -> Self {
+        let (by, why) = (by.into(), crate::problem::printable(why));
+        Self {
+            time,
+            event,
+            by,
+            kind: None,
+            targets,
+            from: None,
+            to: None,
+            unit: None,
+            why,
+            policy_version: None,
+            site_version: None,
+        }
+    }
 }
 
 /// What operators have ordered, by name.
@@ -51,6 +91,10 @@ pub struct Orders {
     pub epoch: u64,
     pub stopped: Option<Stop>,
     pub holds: Vec<Hold>,
+    #[serde(default)]
+    pub(crate) rejections: Vec<Rejection>,
+    #[serde(default)]
+    pub(crate) findings: Vec<MarkedFinding>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -80,6 +124,8 @@ pub struct PointRecord {
     pub last_write: Option<Time>,
     /// When its present day of writes began, and how many that has had.
     pub day: Option<(Time, u32)>,
+    /// While it stands elsewhere because of us.
+    pub origin: Option<Origin>,
 }
 
 /// To be stored whole or not at all.
@@ -113,15 +159,22 @@ pub(super) struct Journal {
     next: u64,
     /// Why the last batch was not stored.
     pub failure: Option<String>,
+    site_version: Option<Version>,
 }
 
 impl Journal {
+    pub fn new(site_version: Option<Version>) -> Self {
+        Self { site_version, ..Self::default() }
+    }
+
     /// Entries that differ only in their target become one.
     pub fn note(&mut self, mut entry: AuditEntry) {
+        entry.site_version.clone_from(&self.site_version);
         let is_alike = |other: &&mut AuditEntry| {
             (other.time, other.event, other.kind, other.from, other.to)
                 == (entry.time, entry.event, entry.kind, entry.from, entry.to)
-                && (&other.by, &other.why) == (&entry.by, &entry.why)
+                && (&other.by, &other.why, &other.policy_version)
+                    == (&entry.by, &entry.why, &entry.policy_version)
         };
         match self.backlog.iter_mut().rev().take(64).find(is_alike) {
             Some(other) => other.targets.append(&mut entry.targets),

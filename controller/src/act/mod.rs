@@ -7,9 +7,12 @@
 //! ```
 
 mod agents;
+mod approval;
 mod follow;
+mod gains;
 mod heartbeat;
 mod journal;
+mod marks;
 mod orders;
 mod point;
 mod protection;
@@ -21,13 +24,16 @@ mod tests;
 mod weights;
 mod wiring;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use self::agents::Agents;
+use self::approval::Approval;
+use self::gains::Overhead;
+pub use self::gains::{Gain, GainTotal, Gains};
 use self::heartbeat::Heartbeats;
 use self::journal::Journal;
 pub use self::journal::{AuditEntry, Batch, Event, Hold, Orders, PointRecord, Recollection, Stop};
-use self::orders::Approval;
+pub use self::marks::Marking;
 pub use self::orders::Order;
 use self::point::{Point, Purpose, Stage};
 use self::protection::Protection;
@@ -39,16 +45,18 @@ pub use self::wiring::{Notches, Route, Wiring};
 use crate::entity::{Entity, LoopId};
 use crate::input::{Command, Feedback};
 use crate::plan::{Fallbacks, Move};
-use crate::report::Recommendation;
+use crate::report::{Mark, Recommendation};
 use crate::signal::Signal;
 use crate::site::ActionKind;
 use crate::solve::dead_band;
 use crate::state::{SetpointGrip, State};
 use crate::time::{Span, Time};
+use crate::version::Version;
 use crate::{Controller, Rule};
 
 const UNSTRAND: &str = "unstrand";
 const EXITING: &str = "unstrand is exiting";
+const LETTING_GO: &str = "the new site file reaches it no longer, or in another way";
 /// A write that has waited this long for the journal rests on readings that are no longer fresh.
 const LONGEST_JOURNALLING: Span = Span::seconds(5);
 /// A protective write that is not confirmed is repeated, ever more rarely, to spare the device's memory.
@@ -61,6 +69,10 @@ pub struct Dispatcher {
     orders: Orders,
     has_new_orders: bool,
     is_leaving: bool,
+    let_go: BTreeSet<Entity>,
+    /// Those of the orders, by target.
+    rejected: BTreeMap<(ActionKind, Entity), Mark>,
+    overhead: Overhead,
     /// By point, as is the next.
     approvals: BTreeMap<usize, Approval>,
     /// The latest plan's loosenings that have not been written.
@@ -74,6 +86,16 @@ pub struct Dispatcher {
     helm: Helm,
     protection: Protection,
     sabotaged: Option<Rule>,
+}
+
+/// Who asks for a write: a part of unstrand, a person, or one version of a policy.
+#[derive(Clone, Copy)]
+struct Author<'a>(&'a str, Option<&'a Version>);
+
+impl<'a> From<&'a str> for Author<'a> {
+    fn from(name: &'a str) -> Self {
+        Self(name, None)
+    }
 }
 
 impl Dispatcher {
@@ -102,15 +124,19 @@ impl Dispatcher {
             started: now,
             orders,
             is_leaving: false,
+            let_go: BTreeSet::new(),
+            rejected: BTreeMap::new(),
+            overhead: Overhead::default(),
             approvals: BTreeMap::new(),
             wanted: Vec::new(),
             fallbacks: Fallbacks::default(),
             owed: Vec::new(),
-            journal: Journal::default(),
+            journal: Journal::new(site.version.clone()),
             agents: Agents::new(site.nodes.len()),
             protection: Protection::new(&state),
             sabotaged,
         };
+        dispatcher.index_rejections(&site);
         dispatcher.tell(&mut state);
         dispatcher
     }
@@ -145,6 +171,7 @@ impl Dispatcher {
         }
         if is_tick {
             controller.tick();
+            self.review_gains(&controller.state());
             self.follow(&controller.state(), controller.plan());
         }
         let state = &mut *controller.state_mut();
@@ -164,7 +191,7 @@ impl Dispatcher {
     ) {
         let state = controller.state();
         for index in 0..self.points.len() {
-            let is_halted = self.is_halted();
+            let is_halted = self.is_barred(&state, index);
             let point = &mut self.points[index];
             point.is_dirty |= failure.is_some();
             let Some(pending) = &mut point.pending else { continue };
@@ -200,6 +227,17 @@ impl Dispatcher {
         self.is_leaving = true;
     }
 
+    /// Before a reload: the same, for these alone.
+    pub fn let_go(&mut self, entities: BTreeSet<Entity>) {
+        self.let_go = entities;
+    }
+
+    /// Adds to the audit log.
+    pub fn note_loaded(&mut self, now: Time, name: &str, version: Option<Version>, why: &str) {
+        let entry = AuditEntry::new(now, Event::Loaded, UNSTRAND, vec![name.into()], why);
+        self.journal.note(AuditEntry { policy_version: version, ..entry });
+    }
+
     /// Whether every write has been confirmed, or has failed.
     pub fn is_settled(&self) -> bool {
         self.points.iter().all(|point| point.pending.is_none_or(|pending| pending.has_failed))
@@ -212,6 +250,18 @@ impl Dispatcher {
 
     fn is_halted(&self) -> bool {
         self.is_leaving || self.orders.stopped.is_some()
+    }
+
+    /// Why unstrand itself gives a target up, if it does.
+    fn parting(&self, target: Entity) -> Option<&'static str> {
+        self.is_leaving.then_some(EXITING).or(self.let_go.contains(&target).then_some(LETTING_GO))
+    }
+
+    fn is_barred(&self, state: &State, index: usize) -> bool {
+        let Point { kind, signal, .. } = self.points[index];
+        self.is_halted()
+            || self.let_go.contains(&signal.entity)
+            || self.rejection(kind, signal.entity, state.now()).is_some()
     }
 
     fn index_of(&self, kind: ActionKind, target: Entity) -> Option<usize> {
@@ -227,12 +277,23 @@ impl Dispatcher {
             || point.agent(state.site()).is_some_and(|node| self.agent_fault(state, node).is_some())
     }
 
-    fn audit(&mut self, state: &State, index: usize, event: Event, to: Option<f64>, by: &str, why: &str) {
-        self.journal.note(self.points[index].entry(state.site(), state.now(), event, to, by, why));
+    fn audit<'a>(
+        &mut self,
+        state: &State,
+        index: usize,
+        event: Event,
+        to: Option<f64>,
+        by: impl Into<Author<'a>>,
+        why: &str,
+    ) {
+        let Author(by, version) = by.into();
+        let entry = self.points[index].entry(state.site(), state.now(), event, to, by, why);
+        self.journal.note(AuditEntry { policy_version: version.cloned(), ..entry });
     }
 
     /// Waits for no journal, approval, step or budget.
-    fn protect(&mut self, state: &State, index: usize, value: f64, by: &str, why: &str) {
+    fn protect<'a>(&mut self, state: &State, index: usize, value: f64, by: impl Into<Author<'a>>, why: &str) {
+        self.note_origin(state, index, None);
         let point = &self.points[index];
         let is_undoing = point.pending.is_some() && point.record.known == Some(value);
         let why = if is_undoing { &format!("undoes an unconfirmed write; {why}") } else { why };
@@ -252,7 +313,8 @@ impl Dispatcher {
         let mut owed = std::mem::take(&mut state.control.owed);
         self.owed.drain(..).for_each(|(key, value)| _ = owed.entry(key).or_insert(value));
         owed.retain(|&(kind, target), &mut value| {
-            let is_ordered = self.is_halted() || state.hold_on(target).is_some();
+            let is_ordered =
+                self.is_halted() || self.let_go.contains(&target) || state.hold_on(target).is_some();
             let Some(point) = self.index_of(kind, target).map(|index| &mut self.points[index]) else {
                 return false;
             };
@@ -272,6 +334,7 @@ impl Dispatcher {
     fn tell(&mut self, state: &mut State) {
         let mut control = std::mem::take(&mut state.control);
         (control.is_acting, control.is_stopped) = (self.can_write(), self.is_halted());
+        control.let_go.clone_from(&self.let_go);
         let limits = self.orders.holds.iter().filter(|hold| hold.until > state.now());
         control.limits = limits
             .filter_map(|hold| Some((state.site().entity(&hold.entity)?, crate::units::Watts(hold.limit?))))

@@ -1,21 +1,17 @@
-//! What operators tell the controller: stop, resume, hold and approve.
+//! What operators tell the controller: stop, resume and hold, and what they think of its results.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-
-use super::Dispatcher;
 use super::journal::{AuditEntry, Event, Hold, Stop};
+use super::{Dispatcher, Marking};
 use crate::Controller;
 use crate::entity::{Entity, EntityKind};
 use crate::input::Sample;
 use crate::problem::printable;
-use crate::report::Recommendation;
 use crate::signal::Signal;
-use crate::site::ActMode;
 use crate::state::State;
 use crate::time::{Span, Time};
 use crate::units::Watts;
 
-const LONGEST_HOLD: Span = Span::minutes(90 * 24 * 60);
+pub(super) const LONGEST_HOLD: Span = Span::minutes(90 * 24 * 60);
 /// A hold is said again at every look, so this only has to outlast a restart.
 const HOLD_STANDS: Span = Span::minutes(10);
 /// The end of a hold that an operator has lifted, which the audit log has already.
@@ -35,12 +31,10 @@ pub enum Order {
     },
     /// Recommendations by id, or all that wait in an entity by its id.
     Approve(Vec<String>),
-}
-
-pub(super) struct Approval {
-    pub to: f64,
-    pub by: String,
-    pub expires: Time,
+    /// The same, to keep their targets from being loosened for a time.
+    Reject(Vec<String>, Option<Span>),
+    /// Findings by id.
+    Mark(Marking, Vec<String>, Option<Span>),
 }
 
 impl Dispatcher {
@@ -54,9 +48,13 @@ impl Dispatcher {
     ) -> Result<String, String> {
         let (state, by) = (controller.state(), printable(by));
         let (site, now) = (state.site(), state.now());
-        let mut entry = order_entry(now, "site", &by, why);
+        let mut entry = AuditEntry::new(now, Event::Resumed, &by, vec!["site".into()], why);
         let done = match order {
             Order::Approve(ids) => return self.approve(controller, ids, &by, &entry.why),
+            Order::Reject(ids, span) => return self.reject(controller, ids, *span, &by, &entry.why),
+            Order::Mark(marking, ids, span) => {
+                return self.mark(controller, *marking, ids, *span, &by, &entry.why);
+            }
             Order::Stop => {
                 entry.event = Event::Stopped;
                 self.orders.stopped.get_or_insert(Stop { since: now, by });
@@ -108,106 +106,6 @@ impl Dispatcher {
         yielded.map(|point| (point.record.is_yielded, point.is_dirty) = (false, true)).count() > 0
     }
 
-    fn approve(
-        &mut self,
-        controller: &Controller,
-        ids: &[String],
-        by: &str,
-        why: &str,
-    ) -> Result<String, String> {
-        let (state, standing) = (controller.state(), controller.recommendations());
-        if self.is_halted() {
-            return Err("unstrand is stopped; resume it first".into());
-        }
-        let site = state.site();
-        let approvable = |recommendation: &Recommendation| {
-            let index = self.index_for(&state, recommendation)?;
-            (self.points[index].consent.mode == ActMode::Approve).then_some(index)
-        };
-        let by_id: HashMap<_, _> = standing.iter().map(|each| (&each.id, each)).collect();
-        let (mut approved, mut placements) = (BTreeMap::new(), BTreeSet::new());
-        for id in ids {
-            let named: Vec<_> = match (by_id.get(id), site.entity(id)) {
-                (Some(&recommendation), _) => vec![recommendation],
-                (None, Some(Entity::CoolingLoop(_))) => {
-                    standing.iter().filter(|each| each.target == *id).collect()
-                }
-                (None, Some(entity)) => {
-                    let parts: HashSet<_> =
-                        site.with_dependants(entity).into_iter().map(|part| site.name_of(part)).collect();
-                    standing.iter().filter(|each| parts.contains(each.target.as_str())).collect()
-                }
-                (None, None) => {
-                    let id = printable(id);
-                    return Err(format!(
-                        "no recommendation has the id `{id}` now; it may have changed, so look again"
-                    ));
-                }
-            };
-            let steered: Vec<_> = named
-                .iter()
-                .filter(|each| self.helm.takes_approval(site, each))
-                .map(|&each| &each.target)
-                .collect();
-            let found: Vec<_> =
-                named.into_iter().filter_map(|each| Some((approvable(each)?, each))).collect();
-            if found.is_empty() && steered.is_empty() {
-                return Err(format!(
-                    "`{id}` has no recommendation, is not under `mode: approve`, or has no writable point"
-                ));
-            }
-            approved.extend(found);
-            placements.extend(steered);
-        }
-        let count = approved.len() + placements.len();
-        self.approve_steering(state.now(), placements, by, why);
-        for (&index, recommendation) in &approved {
-            let (point, to) = (&self.points[index], recommendation.to);
-            let entry = point.entry(
-                state.site(),
-                state.now(),
-                Event::Approved,
-                Some(to),
-                by,
-                if why.is_empty() { &recommendation.reason } else { why },
-            );
-            self.journal.note(AuditEntry {
-                from: recommendation.from,
-                unit: Some(recommendation.unit.clone()),
-                ..entry
-            });
-            self.approvals.insert(
-                index,
-                Approval { to, by: by.into(), expires: state.now() + point.consent.approval_lasts },
-            );
-        }
-        Ok(format!("Approved {count}. Each is judged by the guard again as it is applied."))
-    }
-
-    /// An approval is for one change: it ends once that is made, or protection has undone it.
-    pub(super) fn expire_approvals(&mut self, state: &State) {
-        for (index, approval) in std::mem::take(&mut self.approvals) {
-            let point = &self.points[index];
-            let present = state.present(point.kind, point.signal.entity);
-            if present.is_some_and(|present| {
-                point.is_same(present, approval.to) || !point.kind.loosens(present, approval.to)
-            }) {
-                continue;
-            } else if state.now() < approval.expires {
-                self.approvals.insert(index, approval);
-            } else {
-                self.audit(
-                    state,
-                    index,
-                    Event::Cancelled,
-                    Some(approval.to),
-                    super::UNSTRAND,
-                    "its approval expired",
-                );
-            }
-        }
-    }
-
     /// Holds reach the controller as readings, so that history has them and a replay leaves the same time out.
     pub fn hold_samples(&mut self, site: &crate::site::Site, now: Time) -> Vec<Sample> {
         let sample = |hold: &Hold| {
@@ -223,7 +121,13 @@ impl Dispatcher {
         let ended: Vec<_> = self.orders.holds.extract_if(.., |hold| now >= hold.until).collect();
         self.has_new_orders |= !ended.is_empty();
         for hold in ended.iter().filter(|hold| hold.until != RESUMED) {
-            self.journal.note(order_entry(now, &hold.entity, super::UNSTRAND, "its hold has run out"));
+            self.journal.note(AuditEntry::new(
+                now,
+                Event::Resumed,
+                super::UNSTRAND,
+                vec![hold.entity.clone()],
+                "its hold has run out",
+            ));
         }
         // What a technician set during the hold was no takeover.
         for entity in ended
@@ -237,11 +141,6 @@ impl Dispatcher {
         }
         samples
     }
-}
-
-fn order_entry(time: Time, target: &str, by: &str, why: &str) -> AuditEntry {
-    let (by, targets, why) = (by.into(), vec![target.into()], printable(why));
-    AuditEntry { time, event: Event::Resumed, by, kind: None, targets, from: None, to: None, unit: None, why }
 }
 
 fn check_hold(state: &State, entity: Entity, span: Span, limit: Option<Watts>) -> Result<(), String> {

@@ -175,15 +175,11 @@ impl Point {
         why: &str,
     ) -> AuditEntry {
         AuditEntry {
-            time: now,
-            event,
-            by: by.into(),
             kind: Some(self.kind),
-            targets: vec![site.name_of(self.signal.entity).into()],
             from: self.record.known,
             to,
             unit: Some(self.signal.signal.dimension().symbol().into()),
-            why: why.into(),
+            ..AuditEntry::new(now, event, by, vec![site.name_of(self.signal.entity).into()], why)
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Dispatcher, EXITING};
+use super::Dispatcher;
 use crate::Rule;
 use crate::entity::{FeedId, RackId};
 use crate::guard::restraint;
@@ -91,7 +91,7 @@ impl Dispatcher {
             let Some(gpu) = point.gpu() else { continue };
             let fallback = self.fallbacks.of(site, site[gpu].node);
             let danger = self.protection.dangers[site.rack_of(gpu).index()];
-            let is_ordered = self.is_halted() || state.hold_on(gpu).is_some();
+            let is_ordered = state.control.stops(gpu.into()) || state.hold_on(gpu).is_some();
             let ceiling = match danger {
                 Some(Danger::StillOverloaded(_)) => state.range(point.kind, gpu.into()).min,
                 Some(Danger::Overloaded(_)) => fallback,
@@ -114,7 +114,7 @@ impl Dispatcher {
                 Some(Danger::Unmetered(feed)) if !is_ordered => {
                     format!("{} has no fresh reading, or too many of its GPUs are silent", site[feed].id)
                 }
-                _ if self.is_leaving => EXITING.into(),
+                _ if let Some(why) = self.parting(gpu.into()) => why.into(),
                 _ => format!(
                     "ordered by {}",
                     restraint(state, gpu.into()).unwrap_or(Bound::Stopped).describe(state, gpu.into())

@@ -135,6 +135,7 @@ impl Dispatcher {
         self.audit(state, index, event, Some(value), by, why);
         let point = &mut self.points[index];
         point.record.is_ours = false;
+        point.record.origin.take_if(|_| event == Event::Overridden);
         point.settle(Some(value));
         if event != Event::Overridden {
             return;

@@ -33,7 +33,7 @@ pub struct Alert {
 }
 
 impl Alert {
-    pub const KINDS: [&str; 10] = [
+    pub const KINDS: [&str; 11] = [
         "journal",
         "refused",
         "ignored",
@@ -44,6 +44,7 @@ impl Alert {
         "limit",
         "dew_point",
         "scheduler",
+        "reload",
     ];
 }
 
@@ -159,9 +160,14 @@ impl Dispatcher {
     /// Says how far each recommendation has come. One that is out of reach stays `proposed`.
     pub fn annotate(&self, controller: &Controller, recommendations: &mut [Recommendation]) {
         let state = controller.state();
-        for recommendation in recommendations.iter_mut().filter(|_| self.can_write() || self.helm.can_steer())
-        {
-            if let Some(status) = self.steering_status(&state, recommendation) {
+        for recommendation in recommendations {
+            recommendation.rejected = self.rejection_of(&state, recommendation).cloned();
+            if recommendation.rejected.is_some() {
+                recommendation.status = "rejected".into();
+                continue;
+            } else if !self.can_write() && !self.helm.can_steer() {
+                continue;
+            } else if let Some(status) = self.steering_status(&state, recommendation) {
                 recommendation.status = status.into();
             }
             let Some(index) = self.index_for(&state, recommendation) else { continue };
@@ -175,7 +181,9 @@ impl Dispatcher {
                 Some(pending) if pending.has_failed => "failed",
                 Some(_) => "applying",
                 None if is_beyond_approval => "awaiting_approval",
-                None => self.obstacle(&state, index).unwrap_or("applying"),
+                None => {
+                    self.obstacle(&state, index).filter(|&status| status != "rejected").unwrap_or("applying")
+                }
             };
             recommendation.status = status.into();
         }

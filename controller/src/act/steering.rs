@@ -1,6 +1,6 @@
 //! Placement under `act`: which nodes a scheduler may be steered on, and how they rank.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{AuditEntry, Dispatcher, Event, Wiring};
 use crate::Controller;
@@ -71,7 +71,11 @@ impl Helm {
 impl Dispatcher {
     pub fn steering(&self, controller: &Controller) -> Steering {
         let state = controller.state();
-        if !self.helm.can_steer() || self.is_halted() || state.hold_on(Entity::Site).is_some() {
+        if !self.helm.can_steer()
+            || self.is_halted()
+            || self.is_ranking_rejected(state.now())
+            || state.hold_on(Entity::Site).is_some()
+        {
             return Steering::default();
         }
         let ranked: BTreeMap<_, _> = controller.plan().ranking.iter().copied().collect();
@@ -99,20 +103,11 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn approve_steering(&mut self, now: Time, targets: BTreeSet<&String>, by: &str, why: &str) {
-        if !targets.is_empty() {
+    pub(super) fn approve_steering(&mut self, now: Time, advice: &[&Recommendation], by: &str, why: &str) {
+        for each in advice {
             self.helm.approve(Some(now));
-            self.journal.note(AuditEntry {
-                time: now,
-                event: Event::Approved,
-                by: by.into(),
-                kind: Some(ActionKind::Placement),
-                targets: targets.into_iter().cloned().collect(),
-                from: None,
-                to: None,
-                unit: None,
-                why: why.into(),
-            });
+            let entry = AuditEntry::about(each, now, Event::Approved, by, why);
+            self.journal.note(AuditEntry { from: None, to: None, unit: None, ..entry });
         }
     }
 }

@@ -107,7 +107,7 @@ fn alarm_sources(state: &State, target: Entity) -> impl Iterator<Item = Entity> 
 
 /// What keeps a target at its safe value: an alarm, a hold or `unstrand stop`.
 pub(crate) fn restraint(state: &State, target: Entity) -> Option<Bound> {
-    let is_stopped = state.control.is_stopped && state.control.is_acting && !Placement.applies_to(target);
+    let is_stopped = state.control.stops(target) && state.control.is_acting && !Placement.applies_to(target);
     let alarm = || alarm_sources(state, target).find(|&source| state.has_alarm(source));
     (is_stopped.then_some(Bound::Stopped))
         .or_else(|| state.hold_on(target).map(Bound::Maintenance))

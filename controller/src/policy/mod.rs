@@ -6,6 +6,7 @@ mod api_results;
 mod api_signals;
 mod attributes;
 mod call;
+pub mod cases;
 mod lint;
 mod proposals;
 mod reference;
@@ -125,6 +126,10 @@ impl Policies {
             shadows: BTreeMap::new(),
             stride: Span::ZERO,
         }
+    }
+
+    fn blank() -> Self {
+        Self::new(Rc::new(RefCell::new(State::new(Arc::new(Site::blank())))))
     }
 
     fn all(&self) -> impl Iterator<Item = (&Arc<str>, &Policy)> {
@@ -253,6 +258,13 @@ fn rehearse(
         .into_iter()
         .find_map(|(_, ending)| if let Ending::Failed { error, .. } = ending { Some(error) } else { None });
     failure.map_or(Ok(script), |error| Err(error.into()))
+}
+
+/// What is wrong with the files, on any site.
+pub fn load_errors(files: &[PolicyFile]) -> Vec<FileError> {
+    let mut policies = Policies::blank();
+    policies.load(files);
+    policies.all().flat_map(|(_, policy)| policy.load_errors.clone()).collect()
 }
 
 /// The site file's `params` that no policy would read. Those of `also_known` policies may lie unused.

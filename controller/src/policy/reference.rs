@@ -1,9 +1,5 @@
 //! The API's reference and its definitions for editors, both made from the engine itself.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-use std::sync::Arc;
-
 use rhai::FuncInfo;
 
 use super::Policies;
@@ -12,8 +8,6 @@ use super::script::HOOKS;
 use super::shapes::{self, Shape};
 use crate::entity::EntityKind;
 use crate::signal::Signal;
-use crate::site::Site;
-use crate::state::State;
 use crate::units::Dimension;
 
 const OPENING: &str = "# Policy API
@@ -22,18 +16,14 @@ const OPENING: &str = "# Policy API
 [standard functions](https://rhai.rs/book/ref/) are there too, and `print` writes to the log.
 ";
 
-fn engine() -> rhai::Engine {
-    Policies::new(Rc::new(RefCell::new(State::new(Arc::new(Site::blank()))))).engine
-}
-
 /// In the `.d.rhai` format of Rhai's language server.
 pub fn definitions() -> String {
-    engine().definitions().with_headers(true).include_standard_packages(false).single_file()
+    Policies::blank().engine.definitions().with_headers(true).include_standard_packages(false).single_file()
 }
 
 /// In Markdown.
 pub fn reference() -> String {
-    let mut described = engine().collect_fn_metadata(None, describe, false);
+    let mut described = Policies::blank().engine.collect_fn_metadata(None, describe, false);
     described.sort_by_key(|(.., call, _)| (call.split('(').next().map(str::to_owned), call.len()));
     let of = |receivers: &[&str]| {
         let chosen = described.iter().filter(|(receiver, ..)| receivers.contains(&receiver.as_str()));

@@ -71,7 +71,7 @@ impl ActionKind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ActMode {
     DryRun,
@@ -134,17 +134,26 @@ impl Act {
 }
 
 /// Each kind holds one consent, or a list of them for different parts of the site.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ActFile {
+    #[serde(default)]
+    #[schemars(schema_with = "crate::schema::one_or_many::<ConsentFile<Watts>>")]
     power_cap: Option<Raw>,
+    #[serde(default)]
+    #[schemars(schema_with = "crate::schema::one_or_many::<ConsentFile<Kelvin>>")]
     supply_temp: Option<Raw>,
+    #[serde(default)]
+    #[schemars(schema_with = "crate::schema::one_or_many::<ConsentFile<LitresPerMinute>>")]
     flow: Option<Raw>,
+    #[serde(default)]
+    #[schemars(schema_with = "crate::schema::one_or_many::<ConsentFile<Watts>>")]
     placement: Option<Raw>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(inline)]
 struct ConsentFile<T> {
     #[serde(deserialize_with = "any_case")]
     mode: ActMode,
@@ -167,7 +176,7 @@ fn stated<'de, D: Deserializer<'de>>(list: D) -> Result<Option<Vec<Scalar>>, D::
     Ok(Some(Option::deserialize(list)?.unwrap_or_default()))
 }
 
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum PowerMode {
     #[default]
@@ -175,7 +184,7 @@ enum PowerMode {
     Measured,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 enum NoHeartbeat {
     #[serde(rename = "none")]
     OnPurpose,

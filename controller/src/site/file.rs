@@ -1,8 +1,9 @@
 //! The site file's keys, exactly as users write them.
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Range;
 use super::act::ActFile;
@@ -11,9 +12,9 @@ use crate::time::Span;
 use crate::units::{Bytes, Celsius, Kelvin, Kilopascals, LitresPerMinute, Megahertz, Quantity, Volts, Watts};
 use crate::yaml::{Raw, Scalar, any_case};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Top {
+pub(crate) struct Top {
     pub name: Scalar,
     pub tick: Option<Span>,
     pub contracted_power: Option<Watts>,
@@ -23,24 +24,24 @@ pub(super) struct Top {
     #[serde(default)]
     pub prices: Prices,
     #[serde(default)]
-    pub feeds: Vec<Feed>,
+    pub(super) feeds: Vec<Feed>,
     #[serde(default)]
-    pub cooling_loops: Vec<CoolingLoop>,
+    pub(super) cooling_loops: Vec<CoolingLoop>,
     #[serde(default)]
-    pub racks: Vec<Rack>,
+    pub(super) racks: Vec<Rack>,
     #[serde(default)]
-    pub nodes: Vec<Node>,
+    pub(super) nodes: Vec<Node>,
     #[serde(default)]
     pub sources: Vec<Raw>,
     #[serde(default)]
-    pub params: IndexMap<String, IndexMap<String, Param>>,
+    pub params: Params,
     #[serde(default)]
-    pub act: ActFile,
+    pub(super) act: ActFile,
     pub http: Option<Raw>,
     pub publish: Option<Raw>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Feed {
     pub id: Scalar,
@@ -54,7 +55,7 @@ pub(super) struct Feed {
     pub ride_through: Option<Span>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct CoolingLoop {
     pub id: Scalar,
@@ -76,7 +77,7 @@ pub(super) struct CoolingLoop {
     pub partial: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Rack {
     pub id: Scalar,
@@ -91,7 +92,7 @@ pub(super) struct Rack {
     pub inlet_temp: Range<Celsius>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Node {
     pub id: Scalar,
@@ -106,7 +107,7 @@ pub(super) struct Node {
     pub gpu_clock: Option<Megahertz>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Medium {
     #[default]
@@ -171,7 +172,7 @@ impl<'de> Deserialize<'de> for Coolant {
 }
 
 /// How much history the store keeps. The tighter bound wins.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
     pub keep: Span,
@@ -185,7 +186,7 @@ impl Default for Retention {
 }
 
 /// What capacity and resources cost here. A figure whose price is left out is not given in money.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Prices {
     pub currency: Option<String>,
@@ -196,8 +197,11 @@ pub struct Prices {
     pub water_litres_per_kwh: Option<f64>,
 }
 
+/// By policy, then by parameter.
+pub type Params = IndexMap<String, IndexMap<String, Param>>;
+
 /// The value of a policy's parameter.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a parameter is a number, true, false or text")]
 pub enum Param {
     Flag(bool),

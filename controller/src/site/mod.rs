@@ -17,13 +17,14 @@ use std::collections::HashMap;
 use std::iter::successors;
 use std::ops::Index;
 
-use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub(crate) use self::act::USUAL_SUPPLY_STEP;
 pub use self::act::{Act, ActMode, ActionKind, Consent, Leasing};
 pub use self::build::SiteFile;
-pub use self::file::{Coolant, Medium, Param, Prices, Retention};
+pub(crate) use self::file::Top;
+pub use self::file::{Coolant, Medium, Param, Params, Prices, Retention};
 pub use self::power_tree::Limited;
 pub(crate) use self::power_tree::PowerTree;
 pub use self::redundancy::{Failure, Sharer, Transfer};
@@ -55,8 +56,7 @@ pub struct Site {
     pub gpus: Vec<Gpu>,
     /// The most GPUs on one node.
     pub largest_node: u32,
-    /// By policy, then by parameter.
-    pub params: IndexMap<String, IndexMap<String, Param>>,
+    pub params: Params,
     pub act: Act,
     names: HashMap<String, Entity>,
 }
@@ -165,8 +165,9 @@ pub struct Gpu {
 }
 
 /// The bounds of a value, and the value held when the controller is not in control.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(inline)]
 pub struct Range<T> {
     pub min: Option<T>,
     pub max: Option<T>,
@@ -196,7 +197,7 @@ macro_rules! tables {
         }
 
         impl Site {
-            pub fn $all(&self) -> impl Iterator<Item = $id> + use<> {
+            pub fn $all(&self) -> impl Iterator<Item = $id> + Clone + use<> {
                 (0..self.$table.len()).map($id::new)
             }
         }
@@ -265,26 +266,23 @@ impl Site {
 
     /// The signal called `<entity>.<signal>` that a source may supply.
     pub fn find_point(&self, name: &str) -> Result<SignalId, String> {
+        let id = self.find_among(name, |signal| !signal.is_derived())?;
+        let refuse =
+            |inputs| Err(format!("`{}` is computed from {inputs}; map those instead", id.signal.name()));
+        id.signal.made_from().map_or(Ok(id), refuse)
+    }
+
+    /// The same, derived or not.
+    pub fn find_signal(&self, name: &str) -> Result<SignalId, String> {
+        self.find_among(name, |_| true)
+    }
+
+    fn find_among(&self, name: &str, is_suggested: fn(Signal) -> bool) -> Result<SignalId, String> {
         let (entity, signal) = name
             .rsplit_once('.')
             .ok_or_else(|| format!("write `{name}` as <entity>.<signal>, such as pdu-1.power"))?;
         let entity = self.find(entity, &EntityKind::ALL)?;
-        let offered = entity.kind().signals();
-        match Signal::named(signal).filter(|signal| offered.contains(signal)) {
-            Some(found) => match found.made_from() {
-                Some(inputs) => Err(format!("`{signal}` is computed from {inputs}; map those instead")),
-                None => Ok(found.of(entity)),
-            },
-            None => {
-                let measured =
-                    offered.iter().filter(|signal| !signal.is_derived()).map(|signal| signal.name());
-                Err(format!(
-                    "a {} has no signal `{signal}`; {}",
-                    entity.kind().name(),
-                    suggest(signal, measured)
-                ))
-            }
-        }
+        Ok(entity.kind().find_signal(signal, is_suggested)?.of(entity))
     }
 
     /// Like [`Self::find_point`], without the cost of a message.

@@ -1,6 +1,8 @@
 //! What the controller has a hold on, as the dispatcher last found it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
 
 use super::State;
 use crate::entity::{Entity, GpuId, LoopId};
@@ -8,11 +10,13 @@ use crate::signal::Signal;
 use crate::site::{ActionKind, Site};
 use crate::units::Watts;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Control {
     /// Whether the plan being made will be carried out, so that it may count only on what can be written.
     pub is_acting: bool,
     pub is_stopped: bool,
+    /// Those that count as stopped, since the next site file will not reach them.
+    pub let_go: BTreeSet<Entity>,
     /// By GPU.
     pub caps: Vec<CapGrip>,
     /// Those that can be written, and that nobody else has taken over.
@@ -23,7 +27,8 @@ pub(crate) struct Control {
     pub owed: BTreeMap<(ActionKind, Entity), f64>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+/// History keeps the fields of both grips by position.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CapGrip {
     pub is_in_reach: bool,
     /// It does not follow commands at present.
@@ -35,7 +40,7 @@ pub(crate) struct CapGrip {
     pub is_leased: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SetpointGrip {
     /// Whether it stands away from its safe value because of us.
     pub is_ours: bool,
@@ -53,6 +58,10 @@ impl Control {
             }
         };
         Self { caps: site.gpu_ids().map(grip).collect(), ..Self::default() }
+    }
+
+    pub fn stops(&self, target: Entity) -> bool {
+        self.is_stopped || self.let_go.contains(&target)
     }
 
     pub fn reaches(&self, kind: ActionKind, target: Entity) -> bool {

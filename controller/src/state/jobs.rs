@@ -40,7 +40,11 @@ impl Jobs {
     }
 
     pub fn find(&self, name: &str) -> Option<&Job> {
-        self.get(*self.by_name.get(name)?)
+        self.get(self.slot_of(name)?)
+    }
+
+    pub fn slot_of(&self, name: &str) -> Option<JobId> {
+        self.by_name.get(name).copied()
     }
 
     pub fn on_gpu(&self, gpu: GpuId) -> Option<JobId> {

@@ -19,15 +19,16 @@ mod window;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use self::control::{Control, SetpointGrip};
+pub(crate) use self::control::{CapGrip, Control, SetpointGrip};
 pub use self::heating::Heating;
 pub use self::jobs::Jobs;
 pub use self::mismatch::{Mismatch, MismatchKind};
 pub(crate) use self::series::last_gap;
 pub use self::series::{GAPS_UNTIL_STALE, Quality, Reading, Summary};
 pub use self::table::WindowSpec;
+pub use self::window::Spread;
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, JobId};
-use crate::input::{Fault, Inputs};
+use crate::input::{Fault, Inputs, Sample};
 use crate::signal::{Signal, SignalId};
 use crate::site::{ActionKind, PowerTree, Range, Site};
 use crate::time::{Span, Time};
@@ -120,6 +121,23 @@ impl State {
         }
     }
 
+    /// One that expects these points, and keeps these windows.
+    pub fn keeping(site: Arc<Site>, points: &[SignalId], windows: Vec<WindowSpec>) -> Self {
+        let mut state = Self::new(site);
+        points.iter().for_each(|&point| state.expect(point));
+        state.set_windows(windows);
+        state
+    }
+
+    /// For a policy's tests: gives a derived signal a value that no derivation replaces.
+    pub(crate) fn pin(&mut self, sample: Sample) {
+        // A job has no series until something is derived for it.
+        if self.table.get(sample.signal).is_none() {
+            self.table.clear(sample.signal.entity);
+        }
+        self.table.get_mut(sample.signal).into_iter().for_each(|series| series.pin(sample));
+    }
+
     /// Notes that a source supplies this point, so that its silence counts as missing data.
     pub fn expect(&mut self, point: SignalId) {
         self.note_point(point);
@@ -150,6 +168,14 @@ impl State {
 
     /// Takes in what has arrived, and works out only what protection needs. Time never goes back.
     pub fn glance(&mut self, inputs: &Inputs, now: Time) {
+        self.take_samples(inputs, now);
+        let ended = self.jobs.update(inputs, self.now);
+        self.release(ended);
+        self.update_maintenance();
+        self.follow_power();
+    }
+
+    pub(crate) fn take_samples(&mut self, inputs: &Inputs, now: Time) {
         self.now = self.now.max(now);
         for sample in &inputs.samples {
             let value =
@@ -163,10 +189,6 @@ impl State {
                 series.record(value, sample.time.min(self.now), sample.time + sample.fresh_for);
             }
         }
-        let ended = self.jobs.update(inputs, self.now);
-        self.release(ended);
-        self.update_maintenance();
-        self.follow_power();
     }
 
     /// After a break in the news of jobs, in which any of them may have ended unseen.
@@ -214,6 +236,15 @@ impl State {
     pub fn signal_name(&self, id: SignalId) -> String {
         let prefix = if id.entity.kind() == EntityKind::Job { "job/" } else { "" };
         format!("{prefix}{}.{}", self.name_of(id.entity), id.signal.name())
+    }
+
+    /// The reverse of [`Self::signal_name`].
+    pub fn signal_named(&self, name: &str) -> Option<SignalId> {
+        let of_job = || {
+            let (job, signal) = name.strip_prefix("job/")?.rsplit_once('.')?;
+            Some(Signal::named(signal)?.of(self.jobs.slot_of(job)?))
+        };
+        self.site.point(name).or_else(of_job)
     }
 
     pub fn reading(&self, id: SignalId) -> Reading {
@@ -285,6 +316,13 @@ impl State {
         })
     }
 
+    /// What a window holds, oldest first: that of this span, or else the signal's longest.
+    pub fn course(&self, id: SignalId, span: Option<Span>) -> Vec<Spread> {
+        let Some(series) = self.table.get(id) else { return Vec::new() };
+        let window = series.windows.iter().max_by_key(|window| (Some(window.span) == span, window.span));
+        window.map_or(Vec::new(), |window| window.course(series.open_stretch(self.now), self.now))
+    }
+
     pub fn windows(&self) -> &[WindowSpec] {
         self.table.windows()
     }
@@ -299,7 +337,7 @@ impl State {
     }
 
     /// Fills windows from a state of the same site that has replayed history.
-    pub fn adopt_windows(&mut self, replayed: Self) {
+    pub(crate) fn adopt_windows(&mut self, replayed: Self) {
         self.table.adopt_windows(replayed.table);
     }
 

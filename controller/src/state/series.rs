@@ -1,10 +1,10 @@
 //! One signal's latest reading, and the windows kept of it.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::window::{Moments, Stretch, Window};
-use crate::input::Fault;
+use crate::input::{Fault, Sample};
 use crate::time::{Span, Time};
 
 /// What is known of a signal at some moment. Only `Good` has a number, so absence is never zero.
@@ -16,7 +16,7 @@ pub enum Reading {
     NeverSeen,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Quality {
     Good,
@@ -82,6 +82,8 @@ pub(super) struct Series {
     pub is_mapped: bool,
     /// While set, windows and totals take nothing in.
     is_muted: bool,
+    /// While set, only [`Self::pin`] changes it.
+    is_pinned: bool,
     /// For a roll-up, the share of its GPUs that reported.
     pub coverage: f64,
     pub windows: Vec<Window>,
@@ -97,6 +99,7 @@ impl Default for Series {
             peak: f64::NEG_INFINITY,
             is_mapped: false,
             is_muted: false,
+            is_pinned: false,
             coverage: 1.0,
             windows: Vec::new(),
             totals: None,
@@ -119,7 +122,7 @@ impl Series {
             Err(_) => false,
             Ok(_) => time < self.newest_good,
         };
-        if outdated {
+        if outdated || self.is_pinned {
             return;
         }
         self.close(time);
@@ -135,9 +138,15 @@ impl Series {
         };
     }
 
+    pub fn pin(&mut self, Sample { time, value, fresh_for, .. }: Sample) {
+        self.is_pinned = false;
+        self.record(value, time, time + fresh_for);
+        (self.is_pinned, self.coverage) = (true, 1.0);
+    }
+
     /// Ends a derived value whose inputs are gone.
     pub fn expire(&mut self, now: Time) {
-        if let Reading::Good { value, time, .. } = self.latest {
+        if let (Reading::Good { value, time, .. }, false) = (self.latest, self.is_pinned) {
             self.close(now);
             self.latest = Reading::Stale { last: value, time };
         }

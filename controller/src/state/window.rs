@@ -57,6 +57,16 @@ impl Moments {
     }
 }
 
+/// A signal's values over some time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spread {
+    pub from: Time,
+    pub to: Time,
+    pub min: f64,
+    pub mean: f64,
+    pub max: f64,
+}
+
 #[derive(Clone, Debug)]
 struct Slice {
     from: Time,
@@ -160,6 +170,20 @@ impl Window {
     /// Oldest first. Some may lie wholly before the window.
     fn slices(&self) -> impl Iterator<Item = &Slice> {
         self.older.iter().chain(&self.newest)
+    }
+
+    pub fn course(&self, latest: Option<Stretch>, now: Time) -> Vec<Spread> {
+        let cutoff = now - self.span;
+        let closed = self.slices().map(|slice| (slice.from, slice.to, slice.moments));
+        let all = closed.chain(latest.map(|open| (open.from, open.to, Moments::of(open))));
+        let spread = |(from, to, Moments { min, mean, max, .. })| Spread {
+            from: cutoff.max(from),
+            to,
+            min,
+            mean,
+            max,
+        };
+        all.filter(|slice| slice.1 > cutoff).map(spread).collect()
     }
 
     /// The window that ends with `latest`, the value that still holds.

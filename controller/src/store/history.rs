@@ -3,24 +3,32 @@
 //! Tree `names` maps a number to a signal's or GPU's name. Tree `history` maps a [`Position`] to a [`Part`].
 
 use std::collections::HashMap;
+use std::ops::Bound::{Excluded, Included};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::cues::CueTrees;
 use super::job_records::{self, JobNews, StoredJob};
-use super::{StoreError, failed};
+use super::{Store, StoreError, failed};
 use crate::input::{Fault, Inputs, Sample};
-use crate::signal::{Signal, SignalId};
+use crate::replay::Cues;
+use crate::signal::SignalId;
 use crate::site::Site;
-use crate::state::State;
 use crate::time::{Span, Time};
 
 /// About 32 KiB a value. sled is slow with tiny values, and leaks disk with very large ones.
 const SAMPLES_PER_PART: usize = 2000;
 /// A longer gap between two records is time spent stopped, or a step of the clock, and ages nothing.
 const LONGEST_COUNTED_GAP: Span = Span::minutes(5);
-/// Replay starts this much before the longest window, so that averages have settled by then.
-const LEAD_IN: Span = Span::minutes(10);
+
+/// A place between two records: the key of the part before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Bookmark(pub(super) [u8; 16]);
+
+impl Bookmark {
+    pub(crate) const END: Self = Self([u8::MAX; 16]);
+}
 
 /// How much had been recorded up to and including a part. Retention counts in these, never by the clock.
 #[derive(Clone, Copy, Default)]
@@ -63,57 +71,73 @@ pub struct History {
     site: Arc<Site>,
     names: sled::Tree,
     parts: sled::Tree,
+    pub(crate) cues: CueTrees,
+    /// It shows only the records between these two.
+    view: (Bookmark, Bookmark),
 }
 
 impl History {
     pub(super) fn open(db: &sled::Db, site: Arc<Site>) -> Result<Self, StoreError> {
-        Ok(Self { site, names: db.open_tree("names")?, parts: db.open_tree("history")? })
+        let (names, parts) = (db.open_tree("names")?, db.open_tree("history")?);
+        Ok(Self { site, names, parts, cues: CueTrees::open(db)?, view: (Bookmark::default(), Bookmark::END) })
+    }
+
+    pub(crate) fn between(&self, start: Bookmark, end: Bookmark) -> Self {
+        Self { view: (start.max(self.view.0), end.min(self.view.1)), ..self.clone() }
     }
 
     fn names(&self) -> Result<Vec<String>, StoreError> {
         self.names.iter().values().map(|name| String::from_utf8(name?.to_vec()).map_err(failed)).collect()
     }
 
-    /// Replays enough history to fill the state's windows, for the points that it expects.
-    pub fn fill_windows(&self, state: &mut State, now: Time) -> Result<(), StoreError> {
-        let longest = state.windows().iter().map(|window| window.span).max().unwrap_or(Span::ZERO);
-        self.replay(now - longest - LEAD_IN, now, |inputs, time| {
-            inputs.samples.retain(|sample| {
-                state.is_mapped(sample.signal) || sample.signal.signal == Signal::Maintenance
-            });
-            state.observe(inputs, time);
-        })
-    }
-
-    /// Gives each recorded moment from `start` to `end`, in order. What the site no longer lists is left out.
+    /// Gives each moment from `start` to `end` at which something arrived, in order. What the site no longer lists is
+    /// left out.
     pub fn replay(
         &self,
         start: Time,
         end: Time,
         mut observe: impl FnMut(&mut Inputs, Time),
     ) -> Result<(), StoreError> {
-        let mut first = None;
-        for entry in self.parts.iter().rev() {
+        self.records(start, end, |mut inputs, now, _| {
+            if inputs != Inputs::default() {
+                observe(&mut inputs, now);
+            }
+            Ok(true)
+        })
+    }
+
+    /// The same for every record, with the place after it, for as long as `take` wants more.
+    pub(crate) fn records(
+        &self,
+        start: Time,
+        end: Time,
+        mut take: impl FnMut(Inputs, Time, Bookmark) -> Result<bool, StoreError>,
+    ) -> Result<(), StoreError> {
+        if self.view.0 >= self.view.1 {
+            return Ok(());
+        }
+        let mut keys = None;
+        for entry in self.parts.range((Excluded(self.view.0.0), Included(self.view.1.0))).rev() {
             let (key, part) = entry?;
-            if Time(postcard::take_from_bytes(&part).map_err(failed)?.0) < start {
+            if time_of(&part)? < start {
                 break;
             }
-            first = Some(key);
+            keys.get_or_insert((key.clone(), key.clone())).0 = key.clone();
         }
-        let Some((first, (last, _))) = first.zip(self.parts.last()?) else { return Ok(()) };
+        let Some((first, last)) = keys else { return Ok(()) };
 
         let names = self.names()?;
         let points: Vec<_> = names.iter().map(|name| self.site.point(name)).collect();
         let entity = |number: u32| self.site.entity(names.get(number as usize)?);
         let (mut inputs, mut latest) = (Inputs::default(), Time::LONG_AGO);
-        for part in self.parts.range(first..=last).values() {
-            let bytes = part?;
-            let (part, rest): (Part, _) = postcard::take_from_bytes(&bytes).map_err(failed)?;
-            let now = Time(part.now);
+        for entry in self.parts.range(first..=last) {
+            let (key, bytes) = entry?;
             // Records out of order were made before the clock was set back.
-            if now > end || now < latest {
+            if !(latest..=end).contains(&time_of(&bytes)?) {
                 continue;
             }
+            let (part, rest): (Part, _) = postcard::take_from_bytes(&bytes).map_err(failed)?;
+            let now = Time(part.now);
             latest = now;
             inputs.samples.extend(part.samples.into_iter().filter_map(
                 |StoredSample { name, age, fresh_for, value }| {
@@ -131,8 +155,10 @@ impl History {
                 postcard::from_bytes(rest).map_err(failed)?
             };
             inputs.append(job_records::decode(part.jobs, news, entity));
-            if part.is_last {
-                observe(&mut std::mem::take(&mut inputs), now);
+            if part.is_last
+                && !take(std::mem::take(&mut inputs), now, Bookmark(Position::from_key(&key)?.key()))?
+            {
+                break;
             }
         }
         Ok(())
@@ -153,6 +179,17 @@ impl History {
     }
 }
 
+impl Store {
+    /// When the latest record was made.
+    pub fn last_recorded(&self) -> Result<Option<Time>, StoreError> {
+        self.db.open_tree("history")?.last()?.map(|(_, part)| time_of(&part)).transpose()
+    }
+}
+
+fn time_of(part: &[u8]) -> Result<Time, StoreError> {
+    Ok(Time(postcard::take_from_bytes(part).map_err(failed)?.0))
+}
+
 pub struct HistoryWriter {
     history: History,
     numbers: HashMap<String, u32>,
@@ -163,6 +200,11 @@ pub struct HistoryWriter {
 
 impl HistoryWriter {
     pub fn append(&mut self, inputs: &Inputs, now: Time) -> Result<(), StoreError> {
+        self.append_with(inputs, &Cues::default(), now)
+    }
+
+    pub fn append_with(&mut self, inputs: &Inputs, cues: &Cues, now: Time) -> Result<(), StoreError> {
+        self.position.bytes += self.history.cues.begin(Bookmark(self.position.key()), cues)?;
         let gap = self
             .last_time
             .replace(now)
@@ -190,6 +232,11 @@ impl HistoryWriter {
                 bytes = postcard::to_extend(&news, bytes).map_err(failed)?;
             }
             self.position.bytes += (bytes.len() + size_of::<Position>()) as u64;
+            if is_last {
+                let script = postcard::to_stdvec(&cues.script).map_err(failed)?;
+                self.position.bytes += script.len() as u64;
+                self.history.cues.end(Bookmark(self.position.key()), &script)?;
+            }
             self.history.parts.insert(self.position.key(), bytes)?;
         }
         self.prune()
@@ -204,6 +251,7 @@ impl HistoryWriter {
                 break;
             }
             self.history.parts.remove(key)?;
+            self.history.cues.prune(Bookmark(oldest.key()))?;
         }
         Ok(())
     }

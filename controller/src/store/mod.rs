@@ -2,6 +2,8 @@
 //!
 //! A data folder holds `format`, a text file with the format's version, and `sled/`, the database.
 
+mod cues;
+mod fill;
 mod history;
 mod job_records;
 mod journal;
@@ -14,7 +16,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use self::history::{History, HistoryWriter};
+pub(crate) use self::cues::Entrance;
+pub use self::fill::Fill;
+pub(crate) use self::fill::LEAD_IN;
+pub use self::history::{Bookmark, History, HistoryWriter};
 pub use self::memory::{Ended, MOST_ENDED, Memory, MemoryWriter, StoredProposal};
 use crate::site::Site;
 
@@ -92,6 +97,11 @@ impl Store {
             .open()
             .map_err(|cause| unopenable(&cause))?;
         Ok(Self { db, _lock: Arc::new(lock) })
+    }
+
+    /// `None` where there is no data folder. None is made.
+    pub fn open_existing(folder: &Path) -> Result<Option<Self>, StoreError> {
+        folder.join("format").exists().then(|| Self::open(folder)).transpose()
     }
 
     pub fn history(&self, site: Arc<Site>) -> Result<History, StoreError> {

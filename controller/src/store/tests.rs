@@ -110,15 +110,9 @@ fn a_folder_in_use_or_of_another_format_is_refused_untouched() {
 #[test]
 fn the_journal_is_read_back_after_a_restart_newest_first() {
     let entry = |by: &str| AuditEntry {
-        time: START,
-        event: Event::Write,
-        by: by.into(),
         kind: Some(PowerCap),
-        targets: vec!["n/gpu0".into()],
-        from: None,
         to: Some(0.1 + 0.2),
-        unit: None,
-        why: String::new(),
+        ..AuditEntry::new(START, Event::Write, by, vec!["n/gpu0".into()], "")
     };
     let batch = |names: [&str; 2], known| Batch {
         number: 0,

@@ -1,4 +1,4 @@
-//! The routes through which operators stop, resume, hold and approve, and read the audit log.
+//! The routes through which operators give orders, and read the audit log.
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
@@ -8,7 +8,7 @@ use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
-use unstrand_controller::act::{AuditEntry, ControlStatus, Order};
+use unstrand_controller::act::{AuditEntry, ControlStatus, Marking, Order};
 use unstrand_controller::entity::EntityKind;
 use unstrand_controller::time::Span;
 use unstrand_controller::units::Watts;
@@ -82,12 +82,17 @@ fn parse(verb: &str, body: &[u8]) -> Result<(Order, String, String), String> {
         ("resume", entity, None, None, None) => Order::Resume(entity),
         ("hold", Some(entity), Some(span), limit, None) => Order::Hold { entity, span, limit },
         ("approve", None, None, None, Some(ids)) => Order::Approve(ids),
+        ("reject", None, span, None, Some(ids)) => Order::Reject(ids, span),
+        ("acknowledge", None, span, None, Some(ids)) => Order::Mark(Marking::Acknowledge, ids, span),
+        ("silence", None, span, None, Some(ids)) => Order::Mark(Marking::Silence, ids, span),
+        ("reopen", None, None, None, Some(ids)) => Order::Mark(Marking::Reopen, ids, None),
         ("stop", ..) => return Err("a stop takes only `by` and `why`; to stop one part, hold it".into()),
         ("resume", ..) => return Err("a resume takes only `entity`, `by` and `why`".into()),
         ("hold", ..) => {
             return Err("a hold needs `entity` and `for`, and may have `limit`, `by` and `why`".into());
         }
-        _ => return Err("an approval needs `ids`, and may have `by` and `why`".into()),
+        ("approve" | "reopen", ..) => return Err("this needs `ids`, and may have `by` and `why`".into()),
+        _ => return Err("this needs `ids`, and may have `for`, `by` and `why`".into()),
     };
     Ok((
         order,
@@ -118,7 +123,7 @@ pub(super) async fn order(
             StatusCode::INSUFFICIENT_STORAGE,
             format!("the order is in force, but would not outlive a restart: {why}"),
         ),
-        Err(_) => failure(StatusCode::SERVICE_UNAVAILABLE, "the daemon is exiting"),
+        Err(_) => failure(StatusCode::SERVICE_UNAVAILABLE, super::EXITING),
     }
 }
 
@@ -139,14 +144,10 @@ pub(super) async fn audit(
     if let Some(Err(why)) = entity.as_ref().map(|name| site.find(name, &EntityKind::ALL)) {
         return failure(StatusCode::BAD_REQUEST, why);
     }
-    let concerns = move |entry: &AuditEntry| {
-        let is_part = |target: &str, name| {
-            target.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with("/gpu"))
-        };
-        entity.as_deref().is_none_or(|name| entry.targets.iter().any(|target| is_part(target, name)))
-    };
     let read = move || {
-        let entries = store.audit(before.unwrap_or(u64::MAX), last.unwrap_or(100), concerns)?;
+        let entries = store.audit(before.unwrap_or(u64::MAX), last.unwrap_or(100), |entry| {
+            entity.as_deref().is_none_or(|name| entry.concerns(name))
+        })?;
         Ok(Log {
             entries: entries.into_iter().map(|(number, entry)| NumberedEntry { entry, number }).collect(),
         })

@@ -110,19 +110,19 @@ pub(super) async fn guard(State(gate): State<Arc<Gate>>, mut request: Request, n
         }
         Err((status, why)) => failure(status, why),
     };
-    let particular = match response.status() {
-        StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, r#"Basic realm="unstrand", Bearer"#)),
-        StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
-        _ => None,
+    let particular: &[_] = match response.status() {
+        // Chromium reads only one challenge from each header.
+        StatusCode::UNAUTHORIZED => {
+            &[(header::WWW_AUTHENTICATE, r#"Basic realm="unstrand""#), (header::WWW_AUTHENTICATE, "Bearer")]
+        }
+        StatusCode::TOO_MANY_REQUESTS => &[(header::RETRY_AFTER, "1")],
+        _ => &[],
     };
-    let usual = [
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::X_FRAME_OPTIONS, "DENY"),
-        (header::CACHE_CONTROL, "no-store"),
-    ];
-    response.headers_mut().extend(
-        usual.into_iter().chain(particular).map(|(name, value)| (name, HeaderValue::from_static(value))),
-    );
+    let usual = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::X_FRAME_OPTIONS, "DENY")];
+    response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    for (name, value) in usual.iter().chain(particular) {
+        response.headers_mut().append(name, HeaderValue::from_static(value));
+    }
     response
 }
 

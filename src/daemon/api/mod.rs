@@ -1,11 +1,14 @@
 //! The daemon's HTTP.
 
+mod console;
 mod control;
 mod extender;
 mod gate;
+mod insight;
 mod jobs;
 mod json_body;
 mod openapi;
+mod past;
 mod placement;
 mod placement_request;
 mod routes;
@@ -20,15 +23,17 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, oneshot, watch};
 use unstrand_adapters::{Clock, Inbox};
+use unstrand_controller::Controller;
 use unstrand_controller::placement::Placer;
 use unstrand_controller::site::Site;
 use unstrand_controller::store::Store;
 use unstrand_controller::time::Span;
 
 pub use self::openapi::openapi;
-pub use self::server::Server;
+pub use self::past::Trial;
+pub use self::server::{Server, bind};
 pub use self::settings::Settings;
 use super::Snapshot;
 use super::control_loop::Message;
@@ -50,6 +55,9 @@ pub(super) struct Shared {
     pub placer: Arc<Mutex<Placer>>,
     /// What a pod calls a GPU.
     pub gpu_resource: Arc<str>,
+    /// One question to the control loop at a time, so that a pulse waits for one at most.
+    pub asking: Arc<Mutex<()>>,
+    pub courses: super::courses::Courses,
     pub metrics: Metrics,
     pub indices: RecentIndices,
     pub clock: Clock,
@@ -58,6 +66,20 @@ pub(super) struct Shared {
 impl Shared {
     fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshots.borrow().clone()
+    }
+
+    /// `None` once the daemon is exiting.
+    async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&Controller) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (turn, (reply, answer)) = (self.asking.clone().lock_owned().await, oneshot::channel());
+        drop(
+            self.messages.send(Message::Ask(Box::new(move |controller| {
+                drop((reply.send(question(controller)), turn))
+            }))),
+        );
+        answer.await.ok()
     }
 
     fn is_stuck(&self, snapshot: &Snapshot) -> bool {
@@ -73,6 +95,12 @@ struct Refusal {
 
 fn failure(status: StatusCode, why: impl ToString) -> Response {
     (status, Json(Refusal { error: why.to_string() })).into_response()
+}
+
+const EXITING: &str = "the daemon is exiting or reloading; try again";
+
+fn bad_request(why: impl ToString) -> Response {
+    failure(StatusCode::BAD_REQUEST, why)
 }
 
 fn or_failure(result: anyhow::Result<impl IntoResponse>) -> Response {

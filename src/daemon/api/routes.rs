@@ -5,11 +5,15 @@ use axum::handler::Handler;
 use axum::http::Method;
 use axum::routing::{self, MethodRouter};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use unstrand_controller::act::ControlStatus;
+use unstrand_controller::act::{ControlStatus, Gains};
 use unstrand_controller::assessment::Assessment;
+use unstrand_controller::policy::Why;
+use unstrand_controller::replay::{Backtest, SignalHistory};
 
 use super::settings::Role;
-use super::{Shared, control, extender, jobs, placement, placement_request, views};
+use super::{Shared, console, control, extender, insight, jobs, past, placement, placement_request, views};
+use crate::console::{ASSETS, View};
+use crate::insight::{Explanation, Status};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Need {
@@ -93,9 +97,16 @@ impl Route {
 
 pub(super) fn all() -> Vec<Route> {
     let (reports_jobs, extends) = (Need::Role(Role::Jobs), Need::Extender);
-    vec![
-        get::<String, _>("/", views::overview, "The mode, findings and recommendations, as text")
-            .of_type("text/plain"),
+    let pages = View::ALL.iter().map(|&view| {
+        let handler =
+            move |shared, query, headers, caller| console::page(view, shared, query, headers, caller);
+        get::<String, _>(view.path(), handler, view.summary()).of_type("text/html")
+    });
+    let assets = ASSETS.map(|asset| {
+        get::<String, _>(asset.path, move || console::asset(asset), "A part of the console")
+            .of_type(asset.media_type)
+    });
+    let others = [
         Route {
             need: Need::Nothing,
             ..get::<views::Health, _>("/healthz", views::health, "Whether the control loop runs")
@@ -126,6 +137,33 @@ pub(super) fn all() -> Vec<Route> {
         get::<ControlStatus, _>("/api/v1/control", control::status, "The mode, holds and alerts"),
         get::<control::Log, _>("/api/v1/audit", control::audit, "Who or what changed which value")
             .with_query::<control::Selection>(),
+        get::<Status, _>("/api/v1/status", insight::status, "The daemon at a glance"),
+        get::<Explanation, _>(
+            "/api/v1/explain",
+            insight::explain,
+            "A finding, with its lines of policy and its advice",
+        )
+        .with_query::<insight::Which>(),
+        get::<Gains, _>(
+            "/api/v1/gains",
+            insight::gains,
+            "What the standing changes were expected to win, and have",
+        ),
+        get::<insight::Policies, _>(
+            "/api/v1/policies",
+            insight::policies,
+            "Each policy as it runs, and what each shadow would change",
+        ),
+        get::<Why, _>("/api/v1/why", insight::why, "Why a policy does or does not fire on an entity")
+            .with_query::<insight::Call>(),
+        get::<SignalHistory, _>("/api/v1/history", past::history, "One signal's past")
+            .with_query::<past::Selection>(),
+        post::<past::Trial, Backtest, _>(
+            "/api/v1/backtest",
+            Need::Role(Role::Operate),
+            past::backtest,
+            "Replay history through other policies",
+        ),
         get::<jobs::List, _>("/api/v1/jobs", jobs::list, "The jobs that wait or run"),
         post::<jobs::Message, jobs::Receipt, _>(
             "/api/v1/jobs",
@@ -155,5 +193,10 @@ pub(super) fn all() -> Vec<Route> {
         order("resume", "/api/v1/resume", "End a stop, or an entity's hold"),
         order("hold", "/api/v1/hold", "Keep one part at its safe values"),
         order("approve", "/api/v1/approve", "Approve recommendations"),
-    ]
+        order("reject", "/api/v1/reject", "Keep recommendations from being carried out for a time"),
+        order("acknowledge", "/api/v1/acknowledge", "Mark findings as seen"),
+        order("silence", "/api/v1/silence", "Set findings aside for a time"),
+        order("reopen", "/api/v1/reopen", "Take an acknowledgement or a silence back"),
+    ];
+    pages.chain(assets).chain(others).collect()
 }

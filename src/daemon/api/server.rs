@@ -27,15 +27,23 @@ const LARGEST_HEAD: usize = 64 * 1024;
 const MOST_CONNECTIONS: usize = 512;
 const MOST_PER_ADDRESS: usize = 128;
 
+/// Who may come in. The listener is apart, since it outlives a reload.
 pub struct Server {
-    pub address: SocketAddr,
-    listener: TcpListener,
     tls: Option<TlsAcceptor>,
     gate: Gate,
 }
 
+pub async fn bind(listen: SocketAddr) -> anyhow::Result<(SocketAddr, TcpListener)> {
+    let bound = TcpListener::bind(listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
+    bound.map_err(|cause| {
+        anyhow!(
+            "cannot listen on {listen}: {cause}; stop what uses that port, or choose another with --listen"
+        )
+    })
+}
+
 impl Server {
-    pub async fn bind(listen: SocketAddr, settings: &Settings) -> Result<Self, Failure> {
+    pub fn new(listen: SocketAddr, settings: &Settings) -> Result<Self, Failure> {
         let refuse = |why| Failure::Usage(format!("http: {why}"));
         let (tokens, tls) = (settings.tokens().map_err(refuse)?, settings.acceptor().map_err(refuse)?);
         let is_open = !listen.ip().to_canonical().is_loopback();
@@ -46,20 +54,15 @@ impl Server {
         } else if is_open && tls.is_none() {
             tracing::warn!("tokens reach {listen} unencrypted; add `http.tls`, unless a proxy ends TLS");
         }
-        let bound =
-            TcpListener::bind(listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
-        let (address, listener) = bound.map_err(|cause| {
-            anyhow!("cannot listen on {listen}: {cause}; stop what uses that port, or choose another with --listen")
-        })?;
-        Ok(Self { address, listener, tls, gate: Gate::new(tokens, settings.rate(), &routes::all()) })
+        Ok(Self { tls, gate: Gate::new(tokens, settings.rate(), &routes::all()) })
     }
 
-    pub fn url(&self) -> String {
-        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
     }
 
     /// Dropping it ends every connection.
-    pub(in crate::daemon) async fn serve(self, shared: Shared) {
+    pub(in crate::daemon) async fn serve(self, listener: Arc<TcpListener>, shared: Shared) {
         let router = (routes::all()
             .into_iter()
             .fold(Router::new(), |router, route| router.route(route.path, route.handler)))
@@ -74,7 +77,7 @@ impl Server {
         .with_state(shared);
         let (mut connections, mut owners) = (JoinSet::new(), HashMap::<_, IpAddr>::new());
         loop {
-            let Ok((stream, peer)) = self.listener.accept().await else {
+            let Ok((stream, peer)) = listener.accept().await else {
                 // The process is out of files.
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;

@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_rustls::TlsAcceptor;
 use unstrand_adapters::access::{Secret, tls};
@@ -13,7 +14,7 @@ use unstrand_controller::yaml::{Raw, Scalar, any_case};
 const USUAL_RATE: NonZeroU32 = NonZeroU32::new(1000).expect("it is not zero");
 
 /// Each may do what those before it may.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Role {
     View,
@@ -31,15 +32,17 @@ impl Role {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct File {
     tls: Option<TlsFile>,
+    #[serde(default)]
+    #[schemars(schema_with = "unstrand_controller::schema::one_or_many::<TokenFile>")]
     tokens: Option<Raw>,
     requests_per_second: Option<NonZeroU32>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct TlsFile {
     cert: PathBuf,
@@ -47,7 +50,7 @@ struct TlsFile {
     client_ca: Option<PathBuf>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct TokenFile {
     name: Scalar,
@@ -75,6 +78,10 @@ pub(super) fn digest(token: &str) -> Vec<u8> {
 }
 
 impl Settings {
+    pub fn schema(schemas: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        File::json_schema(schemas)
+    }
+
     pub fn from_yaml(raw: &Raw, site_path: &Path) -> Result<Self, Problem> {
         let at = KeyPath::default().key("http");
         let File { tls, tokens, requests_per_second: rate } = raw.parse(&at)?;

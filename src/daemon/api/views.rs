@@ -17,8 +17,6 @@ use unstrand_controller::time::Time;
 use super::{Shared, failure, from_store, openapi, or_failure};
 use crate::daemon::SourceView;
 use crate::daemon::review::{Request, USUAL_PERIOD};
-use crate::show::account::account;
-use crate::show::{control, section};
 use crate::signals::SignalView;
 
 const ENDED_SHOWN: usize = 1000;
@@ -64,23 +62,6 @@ pub(super) struct Advice<'a> {
 pub(super) struct Past {
     findings: Vec<Ended<Finding>>,
     recommendations: Vec<Ended<Recommendation>>,
-}
-
-pub(super) async fn overview(State(shared): State<Shared>) -> impl IntoResponse {
-    let snapshot = shared.snapshot();
-    let down = snapshot
-        .sources
-        .iter()
-        .filter_map(|source| Some(format!("{}: {}", source.id, source.problem.as_ref()?)));
-    let text = format!(
-        "{} at {}. {}{}{}\nAlso: /report /healthz /metrics, and /api/v1/openapi.json for the rest.\n",
-        shared.site.name,
-        snapshot.time,
-        control::status(&snapshot.control),
-        section("Sources that are down", down),
-        account(&snapshot.report),
-    );
-    ([(header::REFRESH, "5")], text)
 }
 
 /// Says whether the daemon itself works. A dead device is no reason to restart it.

@@ -137,6 +137,9 @@ impl Scrape {
             self.gauge(name, help, ["pattern", "entity", "policy"], values)
         };
         per_finding("unstrand_finding", "1 for each open finding.", |_| Some(1.0))?;
+        per_finding("unstrand_finding_silenced", "1 for each open finding that is silenced.", |finding| {
+            finding.silenced.as_ref().map(|_| 1.0)
+        })?;
         per_finding("unstrand_stranded_watts", "Capacity that a finding shows to be unused.", |finding| {
             finding.stranded_watts
         })?;

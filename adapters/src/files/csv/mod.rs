@@ -5,6 +5,7 @@ mod rows;
 
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::problem::{KeyPath, Problem};
 use unstrand_controller::site::Site;
@@ -18,7 +19,7 @@ use super::times::{TimeFile, TimeFormat};
 use super::{Export, Format};
 use crate::point::{self, CommonKeys, Point, Points};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     path: Scalars,
@@ -27,11 +28,12 @@ pub(crate) struct File {
     #[serde(default, deserialize_with = "any_case")]
     decimal: Option<Decimal>,
     stale_after: Option<Span>,
+    #[schemars(schema_with = "unstrand_controller::schema::points::<PointFile>")]
     points: Points,
 }
 
 /// The columns of the long layout.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Long {
     /// Several make one name, with `/` between them.
@@ -42,7 +44,7 @@ struct Long {
     good: Option<Scalars>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PointFile {
     column: Option<Scalar>,

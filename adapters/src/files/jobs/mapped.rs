@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::input::{Job, JobState, Phases};
 use unstrand_controller::problem::{FileError, KeyPath, Problem};
@@ -37,7 +38,7 @@ const UNKNOWN_PRIORITY: Doubt = Doubt {
     advice: "give their numbers under `priorities`",
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Field {
     Id,
@@ -68,7 +69,7 @@ use Field::*;
 /// In the order of [`Phases::NAMES`].
 const PHASES: [Field; 6] = [Compute, Startup, DataLoading, Checkpoint, Sync, Redone];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     path: Scalars,
@@ -79,6 +80,7 @@ pub(crate) struct File {
     columns: IndexMap<Field, Scalar>,
     whole_gpu: Option<f64>,
     #[serde(default)]
+    #[schemars(with = "IndexMap<String, i32>")]
     priorities: IndexMap<Scalar, i32>,
     machine_faults: Option<Scalars>,
     training: Option<Scalars>,

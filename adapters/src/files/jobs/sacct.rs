@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::input::{Job, JobState};
 use unstrand_controller::problem::{FileError, KeyPath, Problem};
@@ -25,7 +26,7 @@ const UNCOUNTED_ARRAY: Doubt = Doubt {
     advice: "export with SLURM_BITSTR_LEN=0",
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     path: Scalars,

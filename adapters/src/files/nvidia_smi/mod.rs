@@ -6,6 +6,7 @@ mod turns;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::entity::{EntityKind, GpuId};
 use unstrand_controller::problem::{FileError, KeyPath, Problem};
@@ -30,7 +31,7 @@ const CUT_SHORT: Doubt =
     Doubt { what: "rows that are cut short are left out", advice: "a logger that is stopped leaves one" };
 const SILENT_GPU: Doubt = Doubt { what: "GPUs without a row", advice: "check the node's `gpus`" };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     path: Scalars,

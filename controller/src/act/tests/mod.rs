@@ -2,6 +2,8 @@
 
 mod caps;
 mod cooling;
+mod gains;
+mod marks;
 mod orders;
 mod steering;
 

@@ -49,7 +49,10 @@ pub(super) fn update(state: &mut State) {
     }
 
     for (id, wait) in site.node_ids().zip(on_node) {
-        let until = watched_until(state, id.into());
+        let is_blind = |&gpu: &GpuId| {
+            state.is_silent(Signal::SmActive.of(gpu)) && state.value(Signal::Clock.of(gpu)).is_none()
+        };
+        let until = watched_until(state, id.into()).filter(|_| !site[id].gpus.iter().all(is_blind));
         let values = [(Signal::StragglerGpus, Some(wait.gpus)), (Signal::StragglerPower, wait.watts())];
         publish(state, id.into(), until, values);
     }

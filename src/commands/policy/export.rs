@@ -8,10 +8,13 @@ use unstrand_controller::problem::FileError;
 
 use crate::failure::Failure;
 use crate::output::Output;
-use crate::policies::BUILT_IN;
+use crate::policies::{BUILT_IN, CASES};
 
 pub fn export(folder: &Path, force: bool, output: Output) -> Result<(), Failure> {
-    let files = BUILT_IN.map(|(name, text)| (folder.join(format!("{name}.rhai")), text));
+    let both = BUILT_IN.map(|policy| {
+        [(format!("{}.rhai", policy.name), policy.text), (format!("{}{CASES}", policy.name), policy.cases)]
+    });
+    let files: Vec<_> = both.into_iter().flatten().map(|(name, text)| (folder.join(name), text)).collect();
     let edited =
         files.iter().find(|(path, text)| std::fs::read(path).is_ok_and(|present| present != text.as_bytes()));
     if let Some((path, _)) = edited.filter(|_| !force) {
@@ -27,12 +30,12 @@ pub fn export(folder: &Path, force: bool, output: Output) -> Result<(), Failure>
     for (path, text) in &files {
         std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
     }
-    let paths = files.map(|(path, _)| path.display().to_string());
+    let paths: Vec<_> = files.iter().map(|(path, _)| path.display().to_string()).collect();
     let text = || {
         format!(
-            "Wrote {}.\nEdit them, and pass --policies {} to any command.",
-            paths.join(", "),
-            folder.display()
+            "Wrote the policies {} and their tests to {folder}.\nEdit them, and pass --policies {folder} to any command.",
+            BUILT_IN.map(|policy| policy.name).join(", "),
+            folder = folder.display()
         )
     };
     Ok(output.result(&json!({ "files": paths }), text)?)

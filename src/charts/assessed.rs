@@ -1,4 +1,4 @@
-//! Each chart as an ECharts option. Users' text appears only as data, never in a formatter.
+//! The charts of an assessment.
 
 use serde_json::{Value, json};
 use unstrand_controller::assessment::{FeedUse, Peaks};
@@ -7,52 +7,19 @@ use unstrand_controller::signal::Signal;
 use unstrand_controller::site::Site;
 use unstrand_controller::units::Watts;
 
-use super::clock;
+use super::{
+    AMBER, BLUE, Chart, DARK, GREEN, GREY, LIGHT, PALE, PURPLE, RED, chart, tenths, time_axis, value_axis,
+};
+use crate::show::clock;
 use crate::show::indices::PHASES;
 use crate::show::numbers::about;
 
-const GREY: &str = "#aab6c2";
-const LIGHT: &str = "#8fbbe0";
-const BLUE: &str = "#1f6fb2";
-const DARK: &str = "#1c2530";
-const RED: &str = "#c8412d";
-const AMBER: &str = "#e6a23c";
-const GREEN: &str = "#3c9d78";
-const PURPLE: &str = "#8a6bbe";
 /// As many as fit a printed page.
 const MOST_ROWS: usize = 32;
 /// Of the largest dot's time. Rarer ones are a clock and a load that were read on either side of a change.
 const RAREST_DOT: f64 = 0.002;
 /// In kelvin, so that a hall of even temperatures is not painted from blue to red.
 const NARROWEST_SCALE: f64 = 15.0;
-
-pub struct Chart {
-    pub name: &'static str,
-    pub option: String,
-    pub height: usize,
-    pub caption: String,
-}
-
-fn chart(name: &'static str, height: usize, caption: String, own: Value) -> Option<Chart> {
-    let mut option = json!({
-        "animation": false,
-        "useUTC": true,
-        "textStyle": { "fontFamily": "system-ui, sans-serif" },
-        "grid": { "left": 8, "right": 24, "top": 40, "bottom": 8, "outerBoundsMode": "same", "outerBoundsContain": "all" },
-        "legend": { "top": 0 },
-        "tooltip": { "trigger": "axis", "confine": true },
-    });
-    own.as_object()?.iter().for_each(|(key, value)| option[key] = value.clone());
-    Some(Chart { name, option: option.to_string(), height, caption })
-}
-
-fn tenths(value: f64) -> f64 {
-    (value * 10.0).round() / 10.0
-}
-
-fn value_axis(name: &str) -> Value {
-    json!({ "type": "value", "name": name, "nameLocation": "middle" })
-}
 
 fn name_axis(names: impl Iterator<Item = String>) -> Value {
     let label = json!({ "interval": 0, "width": 190, "overflow": "truncate" });
@@ -111,14 +78,11 @@ pub fn capacity(charts: &Charts) -> Option<Chart> {
     } else {
         "Mean IT power against what is provisioned. How much of it is useful needs the GPUs' telemetry."
     };
-    let date = "{d} {MMM}";
-    let labels = json!({ "hideOverlap": true, "formatter": { "year": date, "month": date, "day": date } });
-    let time_axis = json!({ "type": "time", "name": "UTC", "nameLocation": "middle", "nameGap": 26, "axisLabel": labels });
     chart(
         "capacity",
         300,
         caption.into(),
-        json!({ "xAxis": time_axis, "yAxis": value_axis(unit), "series": series }),
+        json!({ "xAxis": time_axis(), "yAxis": value_axis(unit), "series": series }),
     )
 }
 
@@ -169,7 +133,7 @@ pub fn feeds(feeds: &[FeedUse], peaks: Peaks) -> Option<Chart> {
         .chain(&shares(|feed| feed.peak))
         .flatten()
         .fold(100.0, |a, &b| b.max(a));
-    let mut series = vec![bar("allowed", "#e4e9ef", shares(|feed| Some(feed.limit)))];
+    let mut series = vec![bar("allowed", PALE, shares(|feed| Some(feed.limit)))];
     series.extend((worst != shares(|feed| feed.peak)).then(|| bar("peak in the worst case", AMBER, worst)));
     series
         .extend([bar("peak", LIGHT, shares(|feed| feed.peak)), bar("mean", BLUE, shares(|feed| feed.mean))]);

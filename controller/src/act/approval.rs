@@ -1,0 +1,125 @@
+//! An operator's consent to particular recommendations.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::{AuditEntry, Dispatcher, Event};
+use crate::Controller;
+use crate::entity::Entity;
+use crate::problem::printable;
+use crate::report::Recommendation;
+use crate::site::{ActMode, Site};
+use crate::state::State;
+use crate::time::Time;
+
+pub(super) struct Approval {
+    pub to: f64,
+    pub by: String,
+    pub expires: Time,
+}
+
+/// For each id, the recommendation that has it, or all within the entity that has it.
+pub(super) fn named<'a>(
+    site: &Site,
+    standing: &'a [Recommendation],
+    ids: &[String],
+) -> Result<Vec<Vec<&'a Recommendation>>, String> {
+    let by_id: HashMap<_, _> = standing.iter().map(|each| (&each.id, each)).collect();
+    let find = |id: &String| match (by_id.get(id), site.entity(id)) {
+        (Some(&recommendation), _) => Ok(vec![recommendation]),
+        (None, Some(Entity::CoolingLoop(_))) => {
+            Ok(standing.iter().filter(|each| each.target == *id).collect())
+        }
+        (None, Some(entity)) => {
+            let parts: HashSet<_> =
+                site.with_dependants(entity).into_iter().map(|part| site.name_of(part)).collect();
+            Ok(standing.iter().filter(|each| parts.contains(each.target.as_str())).collect())
+        }
+        (None, None) => Err(format!(
+            "no recommendation has the id `{}` now; it may have changed, so look again",
+            printable(id)
+        )),
+    };
+    ids.iter().map(find).collect()
+}
+
+impl AuditEntry {
+    pub(super) fn about(advice: &Recommendation, now: Time, event: Event, by: &str, why: &str) -> Self {
+        Self {
+            kind: Some(advice.kind),
+            from: advice.from,
+            to: Some(advice.to),
+            unit: Some(advice.unit.clone()),
+            policy_version: advice.policy_version.clone(),
+            ..Self::new(now, event, by, vec![advice.target.clone()], why)
+        }
+    }
+}
+
+impl Dispatcher {
+    pub(super) fn approve(
+        &mut self,
+        controller: &Controller,
+        ids: &[String],
+        by: &str,
+        why: &str,
+    ) -> Result<String, String> {
+        let (state, standing) = (controller.state(), controller.recommendations());
+        if self.is_halted() {
+            return Err("unstrand is stopped; resume it first".into());
+        }
+        let (site, now) = (state.site(), state.now());
+        let approvable = |recommendation: &Recommendation| {
+            let index = self.index_for(&state, recommendation)?;
+            (self.points[index].consent.mode == ActMode::Approve).then_some(index)
+        };
+        let (mut approved, mut placements) = (BTreeMap::new(), BTreeMap::new());
+        for (id, named) in ids.iter().zip(named(site, &standing, ids)?) {
+            let steered: Vec<_> = named.iter().filter(|each| self.helm.takes_approval(site, each)).collect();
+            let found: Vec<_> = named.iter().filter_map(|&each| Some((approvable(each)?, each))).collect();
+            if found.is_empty() && steered.is_empty() {
+                return Err(format!(
+                    "`{id}` has no recommendation, is not under `mode: approve`, or has no writable point"
+                ));
+            }
+            approved.extend(found);
+            placements.extend(steered.into_iter().map(|&each| (&each.target, each)));
+        }
+        let placements: Vec<_> = placements.into_values().collect();
+        self.lift_rejections(site, approved.values().chain(&placements).copied());
+        self.approve_steering(now, &placements, by, why);
+        for (&index, advice) in &approved {
+            let why = if why.is_empty() { &advice.reason } else { why };
+            self.journal.note(AuditEntry::about(advice, now, Event::Approved, by, why));
+            let expires = now + self.points[index].consent.approval_lasts;
+            self.approvals.insert(index, Approval { to: advice.to, by: by.into(), expires });
+        }
+        Ok(format!(
+            "Approved {}. Each is judged by the guard again as it is applied.",
+            approved.len() + placements.len()
+        ))
+    }
+
+    /// An approval is for one change: it ends once that is made, or protection has undone it.
+    pub(super) fn expire_approvals(&mut self, state: &State) {
+        for (index, approval) in std::mem::take(&mut self.approvals) {
+            let point = &self.points[index];
+            let present = state.present(point.kind, point.signal.entity);
+            if present.is_some_and(|present| {
+                point.is_same(present, approval.to) || !point.kind.loosens(present, approval.to)
+            }) {
+                continue;
+            } else if state.now() < approval.expires {
+                self.approvals.insert(index, approval);
+            } else {
+                self.audit(
+                    state,
+                    index,
+                    Event::Cancelled,
+                    Some(approval.to),
+                    super::UNSTRAND,
+                    "its approval expired",
+                );
+            }
+        }
+    }
+}

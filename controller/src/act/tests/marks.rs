@@ -1,0 +1,76 @@
+use super::Desk;
+use crate::act::{Event, Marking, Order};
+use crate::report::Finding;
+use crate::time::Span;
+
+fn reject(target: &str, minutes: i64) -> Order {
+    Order::Reject(vec![target.into()], Some(Span::minutes(minutes)))
+}
+
+#[test]
+fn a_rejection_holds_even_auto_back_across_a_restart_until_it_ends() {
+    let mut desk = Desk::cooling("mode: auto");
+    desk.run(10).order(reject("c", 5)).run(60).restart();
+    assert_eq!(desk.run(200).supplies(), [21.0]);
+    assert_eq!(desk.recommendations()[0].status, "rejected");
+    assert_eq!(desk.run(100).supplies(), [21.0, 22.0]);
+}
+
+#[test]
+fn a_rejection_ends_an_approval_and_an_approval_a_rejection() {
+    let mut desk = Desk::caps("mode: approve");
+    let approve = || Order::Approve(vec!["r".into()]);
+    desk.run(10).order(approve()).order(reject("n1", 60)).run(30);
+    assert_eq!(desk.sent, [("n2/gpu0.power_cap".into(), 500.0)]);
+    assert_eq!(desk.order(approve()).run(30).sent_to("n1/gpu0.power_cap"), [500.0]);
+    let rejected = desk.audit.iter().find(|entry| entry.event == Event::Rejected).unwrap();
+    assert_eq!(
+        (&*rejected.why, rejected.policy_version.clone()),
+        ("for 1h: a test", Some(crate::version::of(&desk.policy)))
+    );
+}
+
+#[test]
+fn a_rejection_never_stands_in_the_way_of_protection() {
+    let mut desk = Desk::cooling("mode: auto");
+    assert_eq!(desk.run(10).order(reject("c", 60)).set("c.alarm", 1.0).run(10).supplies(), [21.0, 20.0]);
+}
+
+#[test]
+fn what_is_let_go_returns_to_safe_and_the_rest_stays() {
+    let mut desk = Desk::caps("mode: auto");
+    let gpu = desk.run(30).bench.site.entity("n1/gpu0").unwrap();
+    desk.dispatcher.let_go([gpu].into());
+    assert_eq!(desk.run(5).sent_to("n1/gpu0.power_cap"), [500.0, 300.0]);
+    assert!(desk.run(60).bench.value("n2/gpu0.power_cap") >= Some(500.0));
+    assert_eq!(desk.bench.value("n1/gpu0.power_cap"), Some(300.0));
+}
+
+fn finding(desk: &mut Desk) -> Finding {
+    let mut findings = desk.run(10).bench.controller.report().findings;
+    desk.dispatcher.mark_findings(&mut findings, desk.bench.now);
+    findings.remove(0)
+}
+
+#[test]
+fn an_acknowledgement_ends_with_its_finding_and_a_silence_with_its_time() {
+    let policy = "fn on_feed(feed) { if feed.power.now < 100 { finding(\"IDLE\", \"\"); } }";
+    let mut desk = Desk::new("feeds: [{ id: f, limit: 3 kW }]", policy, &[("f.power", 50.0)], 0);
+    let ids = vec![finding(&mut desk).id];
+    let reopened = |desk: &mut Desk| finding(desk.set("f.power", 500.0).run(10).set("f.power", 50.0));
+
+    desk.order(Order::Mark(Marking::Acknowledge, ids.clone(), None));
+    assert_eq!(finding(&mut desk).acknowledged.unwrap().note, "a test");
+    assert_eq!(reopened(&mut desk).acknowledged, None);
+
+    desk.order(Order::Mark(Marking::Silence, ids.clone(), Some(Span::minutes(5)))).run(1).restart();
+    assert!(reopened(&mut desk).silenced.is_some());
+    assert_eq!(finding(desk.run(300)).silenced, None);
+
+    desk.order(Order::Mark(Marking::Silence, ids.clone(), Some(Span::minutes(5)))).order(Order::Mark(
+        Marking::Reopen,
+        ids,
+        None,
+    ));
+    assert_eq!(finding(&mut desk).silenced, None);
+}

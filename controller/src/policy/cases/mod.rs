@@ -1,0 +1,121 @@
+//! A policy's tests: each case feeds it series of readings on a small site, and says what it must conclude.
+
+mod expect;
+mod file;
+mod series;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use self::expect::Expectation;
+use self::series::Series;
+use super::{PolicyFile, Why};
+use crate::Controller;
+use crate::input::{Fault, Inputs, Job, Sample};
+use crate::problem::FileErrors;
+use crate::site::Site;
+use crate::time::{Span, Time};
+use crate::yaml::Document;
+
+/// Any would do.
+const START: Time = Time(1_767_225_600_000);
+/// Of the entities on which a case fails, this many are explained.
+const MOST_EXPLAINED: usize = 2;
+
+/// These field names are public JSON: add, but never rename.
+#[derive(Debug, Serialize)]
+pub struct CaseResult {
+    pub name: String,
+    pub line: Option<usize>,
+    /// Whether it expects any finding.
+    pub fires: bool,
+    pub failure: Option<CaseFailure>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CaseFailure {
+    pub at: String,
+    /// Each starts with `-` for what was expected, `+` for what came instead, or a space.
+    pub diff: Vec<String>,
+    pub why: Vec<Why>,
+}
+
+struct Case {
+    site: Arc<Site>,
+    step: Span,
+    series: Vec<Series>,
+    jobs: Vec<Job>,
+    /// In order of time.
+    expectations: Vec<Expectation>,
+}
+
+/// Fails where the policy or the file of cases has a mistake.
+pub fn run(policy: &PolicyFile, cases: &Document) -> Result<Vec<CaseResult>, FileErrors> {
+    let policy = PolicyFile { name: policy.active_name().into(), ..policy.clone() };
+    let mut results = Vec::new();
+    for written in file::read(cases, &policy).map_err(|problems| cases.locate(problems))? {
+        let (name, at, case) = written.map_err(|problems| cases.locate(problems))?;
+        let failure = case.run(&policy)?;
+        let line = failure.as_ref().and_then(|_| cases.line_of(&at));
+        results.push(CaseResult {
+            name,
+            line,
+            fires: case.expectations.iter().any(Expectation::has_findings),
+            failure,
+        });
+    }
+    Ok(results)
+}
+
+impl Case {
+    fn run(&self, policy: &PolicyFile) -> Result<Option<CaseFailure>, FileErrors> {
+        let mut controller = Controller::new(self.site.clone(), std::slice::from_ref(policy));
+        let errors: Vec<_> = controller.load_errors().map(|failure| failure.error).collect();
+        if !errors.is_empty() {
+            return Err(FileErrors(errors));
+        }
+        let jobs =
+            self.jobs.iter().map(|job| Job { started: job.is_located().then_some(START), ..job.clone() });
+        controller.state_mut().glance(&Inputs { jobs: jobs.collect(), ..Inputs::default() }, START);
+        let mut elapsed = Span::ZERO;
+        for expectation in &self.expectations {
+            while elapsed < expectation.at {
+                self.feed(&mut controller, elapsed);
+                controller.tick();
+                elapsed = Span((elapsed.0 + self.step.0).min(expectation.at.0));
+            }
+            self.feed(&mut controller, elapsed);
+            controller.tick_all();
+            let (diff, entities) = expectation.diff(&controller);
+            if diff.iter().any(|line| !line.starts_with(' ')) {
+                let why = entities.iter().filter_map(|entity| controller.why(&policy.name, entity).ok());
+                return Ok(Some(CaseFailure {
+                    at: elapsed.to_string(),
+                    diff,
+                    why: why.take(MOST_EXPLAINED).collect(),
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn feed(&self, controller: &mut Controller, elapsed: Span) {
+        let (mut inputs, time) = (Inputs::default(), START + elapsed);
+        for series in &self.series {
+            let value = series.at(elapsed).ok_or(Fault::Lost);
+            for name in &series.signals {
+                let Some(signal) = controller.state().signal_named(name) else { continue };
+                let sample = Sample { signal, time, value, fresh_for: self.step };
+                if signal.signal.is_derived() {
+                    controller.state_mut().pin(sample);
+                } else {
+                    inputs.samples.push(sample);
+                }
+            }
+        }
+        controller.observe(&inputs, time);
+    }
+}

@@ -1,0 +1,114 @@
+//! A signal's values over a case, such as `60 kW for 30m, missing for 5m, 40 kW to 80 kW for 25m`.
+
+use crate::entity::EntityKind;
+use crate::input::Job;
+use crate::signal::Signal;
+use crate::site::{Site, id_ranges};
+use crate::time::Span;
+use crate::units::{Dimension, Quantity};
+
+pub(super) struct Series {
+    pub signals: Vec<String>,
+    stretches: Vec<Stretch>,
+}
+
+struct Stretch {
+    /// At its start and at its end, unless it is missing.
+    values: Option<(f64, f64)>,
+    ends: Span,
+    span: Span,
+}
+
+impl Series {
+    /// `name` may hold ranges.
+    pub fn parse(name: &str, text: &str, site: &Site, jobs: &[Job]) -> Result<Self, String> {
+        let signals = if site.point(name).is_some() { vec![name.into()] } else { id_ranges::expand(name)? };
+        let mut found = Vec::new();
+        for name in &signals {
+            found.push(match name.strip_prefix("job/").and_then(|rest| rest.rsplit_once('.')) {
+                Some((id, signal)) if jobs.iter().any(|job| job.id == id) => {
+                    (EntityKind::Job.find_signal(signal, |_| true)?, None)
+                }
+                Some((id, _)) if site.point(name).is_none() => {
+                    return Err(format!("no job has the id `{id}`; add it to `jobs`"));
+                }
+                _ => site.find_signal(name).map(|id| (id.signal, Some(id)))?,
+            });
+        }
+        let (signal, id) = *found.first().ok_or("it names no signal")?;
+        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        if text.as_bytes().windows(3).any(|three| matches!(three, [b'0'..=b'9', b',', b'0'..=b'9'])) {
+            return Err(
+                "write numbers with a decimal point and no thousands separator, and a space after a comma"
+                    .into(),
+            );
+        }
+        if text.eq_ignore_ascii_case("unmapped") {
+            return Ok(Self { signals, stretches: Vec::new() });
+        }
+        let (parts, mut stretches): (Vec<_>, Vec<Stretch>) =
+            (text.trim_end_matches(',').split(',').map(str::trim).collect(), Vec::new());
+        for (index, &part) in parts.iter().enumerate() {
+            let (values, span) = match split(part, " for ") {
+                Some((values, span)) => (values, span.parse()?),
+                None if index + 1 == parts.len() && split(part, " to ").is_none() => (part, Span::ZERO),
+                None => return Err(format!("say how long `{part}` lasts, as in `{part} for 10m`")),
+            };
+            let (from, to) = split(values, " to ").unwrap_or((values, values));
+            let values = if values.eq_ignore_ascii_case("missing") {
+                None
+            } else {
+                Some((value(from, signal)?, value(to, signal)?))
+            };
+            let is_possible = |value| id.is_none_or(|id| site.plausible(id).contains(&value));
+            if values.is_some_and(|(from, to)| !is_possible(from) || !is_possible(to)) {
+                return Err(format!(
+                    "`{part}` is not physically possible here; correct it, or write `missing`"
+                ));
+            }
+            let ends = Span(stretches.last().map_or(0, |last| last.ends.0).saturating_add(span.0));
+            stretches.push(Stretch { values, ends, span });
+        }
+        Ok(Self { signals, stretches })
+    }
+
+    pub fn is_fed(&self) -> bool {
+        !self.signals.is_empty() && !self.stretches.is_empty()
+    }
+
+    /// The last value holds from then on.
+    pub fn end(&self) -> Span {
+        self.stretches.last().map_or(Span::ZERO, |last| last.ends)
+    }
+
+    pub fn at(&self, elapsed: Span) -> Option<f64> {
+        let stretch = self
+            .stretches
+            .get(self.stretches.partition_point(|each| each.ends <= elapsed))
+            .or(self.stretches.last())?;
+        let (from, to) = stretch.values?;
+        let left = (stretch.ends - elapsed).0.max(0) as f64 / stretch.span.0.max(1) as f64;
+        Some(to + (from - to) * left)
+    }
+}
+
+/// Around a word in any case.
+fn split<'a>(text: &'a str, word: &str) -> Option<(&'a str, &'a str)> {
+    let at = text.to_ascii_lowercase().find(word)?;
+    Some((&text[..at], &text[at + word.len()..]))
+}
+
+/// A value in the signal's own unit. Only shares and counts need none written.
+pub(super) fn value(text: &str, signal: Signal) -> Result<f64, String> {
+    match (signal.dimension(), text.trim().parse::<f64>()) {
+        (Dimension::Fraction, Ok(number)) if number > 1.0 => {
+            Err(format!("a share is at most 1; for a percentage, write `{number}%`"))
+        }
+        (Dimension::Count | Dimension::Fraction, Ok(number)) if number.is_finite() => Ok(number),
+        (Dimension::Count, _) => Err(format!("`{text}` is not a plain number")),
+        (dimension, _) if signal == Signal::ThermalMargin => {
+            Quantity::of(text, dimension).map(Quantity::as_difference)
+        }
+        (dimension, _) => Quantity::of(text, dimension).map(Quantity::in_base_unit),
+    }
+}

@@ -1,0 +1,180 @@
+//! One signal's past. These field names are public JSON: add, but never rename.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::ReplayError;
+use crate::entity::EntityKind;
+use crate::input::Inputs;
+use crate::signal::{Signal, SignalId};
+use crate::site::Site;
+use crate::state::{Quality, Reading, State};
+use crate::store::{LEAD_IN, Store};
+use crate::time::{Span, Time};
+
+const MOST_ROWS: usize = 1_000_000;
+
+pub struct SignalQuery<'a> {
+    pub site: &'a Arc<Site>,
+    pub points: &'a [SignalId],
+    pub signal: &'a str,
+    pub start: Time,
+    pub end: Time,
+    /// Without it, every reading is a row.
+    pub step: Option<Span>,
+    /// It may end the work.
+    pub goes_on: &'a dyn Fn() -> bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SignalHistory {
+    pub signal: String,
+    pub unit: String,
+    pub step_seconds: Option<f64>,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Row {
+    /// Of a reading, of its going stale, or of the start of a step.
+    pub time: Time,
+    /// For a step, the mean of its good readings, weighted by time.
+    pub value: Option<f64>,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+    pub quality: Quality,
+}
+
+impl SignalQuery<'_> {
+    pub fn signal_of(site: &Site, name: &str) -> Result<Signal, String> {
+        match name.strip_prefix("job/").and_then(|rest| rest.rsplit_once('.')) {
+            Some((_, signal)) if site.point(name).is_none() => EntityKind::Job.find_signal(signal, |_| true),
+            _ => site.find_signal(name).map(|id| id.signal),
+        }
+    }
+
+    pub fn run(&self, store: &Store) -> Result<SignalHistory, ReplayError> {
+        let signal = Self::signal_of(self.site, self.signal).map_err(ReplayError::Refused)?;
+        if self.step.is_some_and(|step| (self.end - self.start).0 / step.0 >= MOST_ROWS as i64) {
+            return Err(ReplayError::Refused(too_many()));
+        }
+        // A measured signal needs no other, and so none of the work of deriving.
+        let alone = self
+            .site
+            .point(self.signal)
+            .filter(|id| !signal.is_derived() && (signal != Signal::DewPoint || self.points.contains(id)));
+        let mut state =
+            State::keeping(self.site.clone(), if alone.is_some() { &[] } else { self.points }, Vec::new());
+        let mut rows = Rows::new(self.start, self.end, self.step);
+        store.history(self.site.clone())?.records(self.start - LEAD_IN, self.end, |inputs, now, _| {
+            if let Some(id) = alone {
+                for &sample in inputs.samples.iter().filter(|sample| sample.signal == id) {
+                    state.take_samples(&Inputs { samples: vec![sample], ..Inputs::default() }, now);
+                    rows.add(state.reading(id), sample.time + sample.fresh_for);
+                }
+            } else {
+                state.observe(&inputs, now);
+                match state.signal_named(self.signal).map(|id| state.reading(id)) {
+                    Some(reading @ Reading::Good { until, .. }) => rows.add(reading, until),
+                    _ => rows.cut(now),
+                }
+            }
+            Ok(rows.done.len() <= MOST_ROWS && (self.goes_on)())
+        })?;
+        let rows = Some(rows.finish())
+            .filter(|rows| rows.len() <= MOST_ROWS)
+            .ok_or_else(|| ReplayError::Refused(too_many()))?;
+        let unit = if signal == Signal::ThermalMargin { "K" } else { signal.dimension().symbol() };
+        Ok(SignalHistory {
+            signal: self.signal.into(),
+            unit: unit.into(),
+            step_seconds: self.step.map(Span::as_seconds),
+            rows,
+        })
+    }
+}
+
+fn too_many() -> String {
+    format!("that is more than the limit of {MOST_ROWS} rows; take a longer step, or a shorter period")
+}
+
+struct Rows {
+    start: Time,
+    end: Time,
+    step: Option<Span>,
+    /// The value that holds, from when and until when.
+    open: Option<(f64, Time, Time)>,
+    done: Vec<Row>,
+    /// By step, the milliseconds in its mean.
+    weights: Vec<f64>,
+}
+
+impl Rows {
+    fn new(start: Time, end: Time, step: Option<Span>) -> Self {
+        // Steps start on round times.
+        let start = step.map_or(start, |step| Time(start.0 + (-start.0).rem_euclid(step.0)));
+        let starts = step
+            .into_iter()
+            .flat_map(|step| (0..).map(move |count| start + step * count).take_while(|&time| time < end));
+        let done: Vec<_> = starts.map(|time| row(time, None, Quality::Missing)).collect();
+        Self { start, end, step, open: None, weights: vec![0.0; done.len()], done }
+    }
+
+    fn add(&mut self, reading: Reading, until: Time) {
+        let (time, value) = match reading {
+            Reading::Good { value, time, .. } | Reading::Stale { last: value, time } => (time, Some(value)),
+            Reading::Faulty { time, .. } => (time, None),
+            Reading::NeverSeen => return,
+        };
+        if value.is_some() && self.open.is_some_and(|open| (Some(open.0), open.1) == (value, time)) {
+            return;
+        }
+        self.close(time, false);
+        self.open = value.map(|value| (value, time, until));
+        self.note(row(time, value, if value.is_some() { Quality::Good } else { reading.quality() }));
+    }
+
+    /// Says that there is no value any longer.
+    fn cut(&mut self, now: Time) {
+        self.close(now, true);
+    }
+
+    fn note(&mut self, row: Row) {
+        if self.step.is_none() && row.time >= self.start {
+            self.done.push(row);
+        }
+    }
+
+    fn close(&mut self, now: Time, is_cut: bool) {
+        let Some((value, from, until)) = self.open.take() else { return };
+        let to = now.min(until);
+        if is_cut || until < now {
+            self.note(row(to, None, Quality::Stale));
+        }
+        let Some(step) = self.step else { return };
+        let first = usize::try_from((from - self.start).0 / step.0).unwrap_or(0);
+        for (row, weight) in
+            self.done.iter_mut().zip(&mut self.weights).skip(first).take_while(|(row, _)| row.time < to)
+        {
+            let held = (to.min(row.time + step) - from.max(row.time)).0 as f64;
+            if held > 0.0 {
+                *weight += held;
+                let mean = row.value.map_or(value, |mean| mean + (value - mean) * held / *weight);
+                let (min, max) = (row.min.unwrap_or(value).min(value), row.max.unwrap_or(value).max(value));
+                *row =
+                    Row { value: Some(mean), min: Some(min), max: Some(max), quality: Quality::Good, ..*row };
+            }
+        }
+    }
+
+    fn finish(mut self) -> Vec<Row> {
+        self.close(self.end, false);
+        self.done
+    }
+}
+
+fn row(time: Time, value: Option<f64>, quality: Quality) -> Row {
+    Row { time, value, min: value, max: value, quality }
+}

@@ -1,0 +1,217 @@
+//! Notes what is done to a controller. It is stored in postcard, so the order of fields and variants is the format.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ring::digest::{Context, SHA256};
+use serde::{Deserialize, Serialize};
+
+use super::control_change::ControlChange;
+use crate::Controller;
+use crate::entity::EntityKind;
+use crate::input::Inputs;
+use crate::policy::PolicyFile;
+use crate::signal::{Signal, SignalId};
+use crate::site::Site;
+use crate::state::{Control, State, WindowSpec};
+use crate::store::{Fill, Memory};
+use crate::time::{Span, Time};
+use crate::version::{self, Version};
+
+const SETTING_EVERY: Span = Span::minutes(5);
+
+/// Each file's name, with its version unless it could not be read.
+pub(super) type Versions = Vec<(String, Option<Version>)>;
+/// A kind of entity and one of its signals.
+pub(super) type Column = (u8, String);
+
+/// What goes with one record of history.
+#[derive(Default)]
+pub struct Cues {
+    /// As things stood before the record.
+    pub(crate) setting: Option<Setting>,
+    pub(crate) texts: Vec<Arc<str>>,
+    pub(crate) script: Vec<Cue>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Cue {
+    Control(ControlChange),
+    /// At the next so many of the record's samples.
+    Glance {
+        time: i64,
+        samples: usize,
+    },
+    /// The rest of the record.
+    Observe,
+    Policies(Versions),
+    /// Windows, each with its span and whether it has quantiles, were filled from history.
+    Filled(Vec<(Column, i64, bool)>, Fill),
+    Tick {
+        decided: u64,
+    },
+}
+
+/// All that a replay needs to begin. Entities go by their place in that version of the site file.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Setting {
+    pub time: i64,
+    pub is_break: bool,
+    pub site: Version,
+    pub(super) policies: Versions,
+    /// With runs of entities, each from its first to its last.
+    points: BTreeMap<Column, Vec<(usize, usize)>>,
+    pub(super) control: Option<ControlChange>,
+    /// Where the daemon started: how it filled its windows, and its memory as JSON.
+    pub(super) start: Option<(Fill, String)>,
+}
+
+pub(crate) struct Tape {
+    site_text: Arc<str>,
+    points: BTreeMap<Column, Vec<(usize, usize)>>,
+    /// As last noted.
+    control: Control,
+    cues: Cues,
+    set: Time,
+}
+
+impl Setting {
+    pub(super) fn points(&self, site: &Site) -> Vec<SignalId> {
+        let mut points = Vec::new();
+        for ((kind, signal), runs) in
+            self.points.iter().filter_map(|(column, runs)| Some((read(column)?, runs)))
+        {
+            let indices = runs.iter().flat_map(|&(first, last)| first..site.count(kind).min(last + 1));
+            points.extend(indices.map(|index| signal.of(kind.entity(index))));
+        }
+        points
+    }
+}
+
+fn column(kind: EntityKind, signal: Signal) -> Column {
+    (kind as u8, signal.name().into())
+}
+
+pub(super) fn read((kind, signal): &Column) -> Option<(EntityKind, Signal)> {
+    Some((*EntityKind::ALL.get(usize::from(*kind))?, Signal::named(signal)?))
+}
+
+impl Tape {
+    fn versions(&mut self, files: &[PolicyFile]) -> Versions {
+        self.cues.texts.extend(files.iter().filter_map(|file| file.text.as_deref().ok().map(Arc::from)));
+        files.iter().map(|file| (file.name.clone(), file.version())).collect()
+    }
+}
+
+impl Controller {
+    /// A controller whose sources supply these points.
+    pub fn expecting(site: Arc<Site>, policies: &[PolicyFile], points: &[SignalId]) -> Self {
+        let mut controller = Self::new(site, policies);
+        points.iter().for_each(|&point| controller.state_mut().expect(point));
+        controller
+    }
+
+    /// Takes up where an earlier run stopped, once its windows are filled, and starts the tape.
+    pub fn resume(
+        &mut self,
+        site_text: Arc<str>,
+        points: &[SignalId],
+        fill: Fill,
+        memory: Memory,
+        now: Time,
+    ) {
+        // Nothing in it is beyond JSON.
+        let start = (fill, serde_json::to_string(&memory).unwrap_or_default());
+        self.observe(&Inputs::default(), now);
+        self.recall(memory);
+
+        let (mut sorted, mut runs) = (points.to_vec(), BTreeMap::<_, Vec<(usize, usize)>>::new());
+        sorted.sort_unstable();
+        for SignalId { entity, signal } in sorted {
+            let runs = runs.entry(column(entity.kind(), signal)).or_default();
+            match runs.last_mut() {
+                Some(run) if entity.index() <= run.1 + 1 => run.1 = entity.index(),
+                _ => runs.push((entity.index(), entity.index())),
+            }
+        }
+        let control = self.state().control.clone();
+        self.tape = Some(Tape { site_text, points: runs, control, cues: Cues::default(), set: now });
+        self.set_scene(true, Some(start));
+    }
+
+    /// Those of the record that ends now.
+    pub fn take_cues(&mut self) -> Cues {
+        let now = self.state().now();
+        let Some(tape) = &mut self.tape else { return Cues::default() };
+        let cues = std::mem::take(&mut tape.cues);
+        if now - tape.set >= SETTING_EVERY {
+            self.set_scene(false, None);
+        }
+        cues
+    }
+
+    /// Says, between two records, that an earlier one was not stored.
+    pub fn note_lost_record(&mut self) {
+        self.set_scene(true, None);
+    }
+
+    /// Takes the windows of a state that `fill` has filled.
+    pub fn adopt_windows(&mut self, filled: State, fill: Fill) {
+        let stored = |spec: &WindowSpec| (column(spec.kind, spec.signal), spec.span.0, spec.quantiles);
+        self.cue(Cue::Filled(filled.windows().iter().map(stored).collect(), fill));
+        self.state_mut().adopt_windows(filled);
+    }
+
+    fn set_scene(&mut self, is_break: bool, start: Option<(Fill, String)>) {
+        let (files, now, blank) =
+            (self.policy_files(), self.state().now(), Control::new(self.state().site()));
+        let Some(tape) = &mut self.tape else { return };
+        tape.cues.texts.push(tape.site_text.clone());
+        tape.set = now;
+        tape.cues.setting = Some(Setting {
+            time: now.0,
+            is_break,
+            site: version::of(&*tape.site_text),
+            policies: tape.versions(&files),
+            points: tape.points.clone(),
+            control: ControlChange::between(&blank, &tape.control),
+            start,
+        });
+    }
+
+    pub(crate) fn tape_policies(&mut self, files: &[PolicyFile]) {
+        if let Some(versions) = self.tape.as_mut().map(|tape| tape.versions(files)) {
+            self.cue(Cue::Policies(versions));
+        }
+    }
+
+    pub(crate) fn cue(&mut self, cue: Cue) {
+        let Some(mut tape) = self.tape.take() else { return };
+        if let Some(change) = ControlChange::between(&tape.control, &self.state().control) {
+            change.apply(&mut tape.control);
+            tape.cues.script.push(Cue::Control(change));
+        }
+        tape.cues.script.push(cue);
+        self.tape = Some(tape);
+    }
+
+    /// Differs whenever a finding or a planned value does, down to the last bit.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let mut hash = Context::new(&SHA256);
+        let number = |value: Option<f64>| value.map_or(u64::MAX, f64::to_bits).to_le_bytes();
+        for finding in self.findings() {
+            let (watts, since) =
+                ([finding.stranded_watts, finding.wasted_watts].map(number), finding.since.0.to_le_bytes());
+            hash.update(
+                &[finding.id.as_bytes(), finding.message.as_bytes(), watts.as_flattened(), &since].concat(),
+            );
+        }
+        for (&(kind, target), step) in &self.plan().moves {
+            hash.update(&[kind as u8, target.kind() as u8]);
+            hash.update(
+                [(target.index() as u64).to_le_bytes(), number(step.from), number(step.to)].as_flattened(),
+            );
+        }
+        hash.finish().as_ref().first_chunk().copied().map_or(0, u64::from_le_bytes)
+    }
+}

@@ -1,0 +1,62 @@
+//! Requests to the running daemon.
+
+use anyhow::anyhow;
+use reqwest::Method;
+use reqwest::header::CONTENT_TYPE;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use unstrand_adapters::access::{Access, Secret, Tls};
+use unstrand_adapters::web::{Web, below};
+use unstrand_controller::problem::printable;
+use unstrand_controller::time::Span;
+
+use crate::cli::operate::Daemon;
+use crate::failure::Failure;
+
+const TOKEN_VARIABLE: &str = "UNSTRAND_TOKEN";
+const PATIENCE: Span = Span::seconds(60);
+/// For the routes that replay history.
+const LONG_PATIENCE: Span = Span::minutes(24 * 60);
+const LARGEST_ANSWER: u64 = 1 << 30;
+
+pub fn read<T: DeserializeOwned>(document: &Value) -> anyhow::Result<T> {
+    T::deserialize(document).map_err(|cause| anyhow!("the answer is not unstrand's: {cause}; check --daemon"))
+}
+
+/// With a `body` it posts.
+pub fn ask(
+    daemon: &Daemon,
+    route: &str,
+    query: &[(&str, String)],
+    body: Option<Value>,
+) -> Result<Value, Failure> {
+    let token = Secret::of_flag(daemon.token_file.clone(), TOKEN_VARIABLE);
+    token.as_ref().map(Secret::read).transpose().map_err(Failure::Usage)?;
+    if daemon.ca.is_some() && daemon.url.scheme() != "https" {
+        return Err(Failure::Usage("--ca is for TLS; start --daemon with https://".into()));
+    }
+    let access =
+        Access { token, tls: Some(Tls { ca: daemon.ca.clone(), ..Tls::default() }), ..Access::default() };
+    let patience = if ["history", "backtest"].contains(&route) { LONG_PATIENCE } else { PATIENCE };
+    let (web, address) = (Web::new(access, patience, LARGEST_ANSWER), daemon.url.authority());
+    let mut url = below(&daemon.url, &format!("/api/v1/{route}"));
+    url.query_pairs_mut().extend_pairs(query);
+    let sent = web.send(if body.is_some() { Method::POST } else { Method::GET }, url, |request| match body {
+        Some(body) => request.header(CONTENT_TYPE, "application/json").body(body.to_string()),
+        None => request,
+    });
+    let response = super::block_on(async {
+        sent.await.map_err(|why| anyhow!("no answer from the daemon: {why}. --daemon gives its address, with https:// for TLS, and --ca its authority").into())
+    })?;
+    let answer = serde_json::from_slice(&response.body).ok().filter(Value::is_object);
+    let answer = answer.ok_or_else(|| anyhow!("{address} is not an unstrand daemon; check --daemon"))?;
+    let why = || printable(answer["error"].as_str().unwrap_or("the daemon refused"));
+    match response.status.as_u16() {
+        200 => Ok(answer),
+        400 => Err(Failure::Usage(why())),
+        401 => {
+            Err(anyhow!("the token is missing or wrong; give --token-file, or set {TOKEN_VARIABLE}").into())
+        }
+        _ => Err(anyhow!(why()).into()),
+    }
+}

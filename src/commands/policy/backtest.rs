@@ -1,0 +1,84 @@
+//! `unstrand policy backtest`.
+
+use std::path::Path;
+
+use anyhow::anyhow;
+use serde_json::json;
+use unstrand_controller::policy::{self, PolicyFile};
+use unstrand_controller::problem::{FileError, FileErrors};
+use unstrand_controller::replay::{Backtest, Backtester, ReplayError};
+use unstrand_controller::site::Params;
+use unstrand_controller::store::{Store, StoreError};
+
+use crate::cli;
+use crate::commands::client::{ask, read};
+use crate::daemon::Trial;
+use crate::failure::Failure;
+use crate::output::{self, Output};
+use crate::period::{Period, USUAL_BACKTEST};
+use crate::setup::Setup;
+use crate::{policies, show};
+
+pub fn backtest(
+    options: &cli::policy::Backtest,
+    folder: Option<&Path>,
+    output: Output,
+) -> Result<(), Failure> {
+    let policies = policies::load(folder)?;
+    let mistakes = policy::load_errors(&policies);
+    if !mistakes.is_empty() {
+        return Err(FileErrors(mistakes).into());
+    }
+    let params = options
+        .site
+        .as_deref()
+        .map(|site| Setup::open(site, folder))
+        .transpose()?
+        .map(|setup| setup.site.params.clone());
+    output::note(match folder {
+        Some(folder) => format!("Replaying history as it ran, and with the policies in {}", folder.display()),
+        None => "Replaying history as it ran, and with the built-in policies; --policies names others".into(),
+    });
+    let result = match &options.data {
+        Some(data) => from_folder(data, &policies, params.as_ref(), options.period)?,
+        None => {
+            let (texts, Period { last, from, to }) =
+                (policies.into_iter().filter_map(|file| Some((file.name, file.text.ok()?))), options.period);
+            let trial = Trial { policies: texts.collect(), params, last, from, to };
+            read(&ask(&options.daemon, "backtest", &[], Some(json!(trial)))?)?
+        }
+    };
+    output.result(&result, || show::policy::backtest(&result))?;
+    if result.policy_errors.is_empty() {
+        Ok(())
+    } else {
+        Err(anyhow!("a policy failed during the replay").into())
+    }
+}
+
+fn from_folder(
+    data: &Path,
+    policies: &[PolicyFile],
+    params: Option<&Params>,
+    period: Period,
+) -> Result<Backtest, Failure> {
+    let empty =
+        || FileError::new(data, None, "holds no history; give the folder that `unstrand run` had as --data");
+    let store = match Store::open_existing(data) {
+        Err(StoreError::Taken(_)) => {
+            return Err(
+                anyhow!("a daemon is using {}; leave out --data to ask it instead", data.display()).into()
+            );
+        }
+        opened => opened?.ok_or_else(empty)?,
+    };
+    let (start, end) = period
+        .resolve(USUAL_BACKTEST, store.last_recorded()?.ok_or_else(empty)?)
+        .map_err(|why| Failure::Usage(why.into()))?;
+    (Backtester { policies, params, start, end, goes_on: &|| true }).run(&store).map_err(
+        |error| match error {
+            ReplayError::Refused(why) => Failure::Usage(why),
+            ReplayError::Store(error) => error.into(),
+        },
+    )
+}

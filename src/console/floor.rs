@@ -1,0 +1,273 @@
+//! The racks as a heat map, which opens to a rack's nodes and a node's GPUs.
+
+use indexmap::IndexMap;
+use maud::{Markup, html};
+use unstrand_controller::entity::{Entity, EntityKind, GpuId, NodeId, RackId};
+use unstrand_controller::signal::{Signal, SignalId};
+use unstrand_controller::state::Reading;
+
+use super::parts::{alarm, empty, panel, table, text, tile};
+use super::values::none;
+use super::{Drawn, Page, View};
+
+const SHADES: usize = 5;
+/// Past this many nodes, a rack is drawn without its own.
+const MOST_NODES: usize = 4000;
+/// Up to this many racks are drawn large.
+const FEW_RACKS: usize = 24;
+
+#[derive(Clone, Copy)]
+struct Measure {
+    key: &'static str,
+    label: &'static str,
+    of_many: Signal,
+    of_one: Signal,
+    /// So that a hall of even values is not shaded from end to end.
+    narrowest: f64,
+}
+
+const MEASURES: [Measure; 3] = [
+    Measure {
+        key: "temp",
+        label: "Hottest GPU",
+        of_many: Signal::GpuTemp,
+        of_one: Signal::Temp,
+        narrowest: 15.0,
+    },
+    Measure {
+        key: "power",
+        label: "GPU power",
+        of_many: Signal::GpuPower,
+        of_one: Signal::Power,
+        narrowest: 200.0,
+    },
+    Measure {
+        key: "util",
+        label: "Utilisation",
+        of_many: Signal::GpuUtil,
+        of_one: Signal::Util,
+        narrowest: 0.5,
+    },
+];
+/// For racks whose GPUs are not read.
+const OF_RACKS: [Measure; 2] = [
+    Measure {
+        key: "inlet",
+        label: "Inlet air",
+        of_many: Signal::InletTemp,
+        of_one: Signal::Temp,
+        narrowest: 10.0,
+    },
+    Measure {
+        key: "draw",
+        label: "Rack power",
+        of_many: Signal::Power,
+        of_one: Signal::Power,
+        narrowest: 2000.0,
+    },
+];
+
+/// From the least of some readings to the most.
+#[derive(Clone, Copy)]
+struct Scale(Signal, f64, f64);
+
+impl Scale {
+    fn of(page: &Page, signal: Signal, narrowest: f64, entities: impl Iterator<Item = Entity>) -> Self {
+        let values: Vec<_> = entities.filter_map(|entity| page.good(signal.of(entity))).collect();
+        let (least, most) =
+            (values.iter().copied().fold(f64::MAX, f64::min), values.into_iter().fold(f64::MIN, f64::max));
+        Self(signal, least.min(most - narrowest).max(least.min(0.0)), most.max(narrowest))
+    }
+
+    fn class(self, page: &Page, entity: impl Into<Entity>) -> String {
+        let Self(signal, least, most) = self;
+        let shade =
+            |value: f64| (((value - least) / (most - least) * SHADES as f64) as usize).min(SHADES - 1);
+        page.good(signal.of(entity)).map_or("unknown".into(), |value| format!("shade-{}", shade(value)))
+    }
+
+    fn legend(self, page: &Page) -> Markup {
+        let Self(signal, least, most) = self;
+        html! {
+            p.legend.muted {
+                @if least >= -273.0 && least < most {
+                    span { (page.look.show(signal, least)) @for shade in 0..SHADES { i class={ "key shade-" (shade) } {} } (page.look.show(signal, most)) }
+                }
+                span { i.key.unknown {} "no fresh reading" }
+            }
+        }
+    }
+}
+
+pub fn draw(page: &Page) -> Drawn {
+    let site = page.site();
+    let find = |key, kind| page.choice.get(key).map(|name| site.find(name, &[kind])).transpose();
+    match (find("node", EntityKind::Node)?, find("rack", EntityKind::Rack)?) {
+        (Some(Entity::Node(id)), _) => Ok((site[id].id.clone(), node(page, id))),
+        (_, Some(Entity::Rack(id))) => Ok((site[id].id.clone(), rack(page, id))),
+        _ => Ok(("Floor".into(), hall(page))),
+    }
+}
+
+/// The chosen one, and the switch between them.
+fn choose(page: &Page, offered: &[Measure]) -> (Measure, Markup) {
+    let chosen = offered
+        .iter()
+        .find(|each| Some(each.key) == page.choice.get("by"))
+        .or(offered.first())
+        .unwrap_or(&MEASURES[0]);
+    (
+        *chosen,
+        page.switch(
+            "Shade by",
+            "by",
+            chosen.key,
+            &offered.iter().map(|each| (each.key, each.label)).collect::<Vec<_>>(),
+        ),
+    )
+}
+
+fn short(page: &Page, id: SignalId) -> Markup {
+    match page.snapshot.reading(id) {
+        Some(Reading::Stale { last, .. }) => html! { s { (page.look.show(id.signal, last)) } " stale" },
+        Some(Reading::Good { value, .. }) => text(page.look.show(id.signal, value)),
+        Some(reading) => text(reading.quality().name()),
+        None => text("–"),
+    }
+}
+
+fn throttled(page: &Page, entity: impl Into<Entity>) -> Option<f64> {
+    let entity = entity.into();
+    let signal =
+        if entity.kind() == EntityKind::Gpu { Signal::ThermalThrottle } else { Signal::ThrottledGpus };
+    page.good(signal.of(entity)).map(f64::round).filter(|&count| count > 0.0)
+}
+
+fn hall(page: &Page) -> Markup {
+    let site = page.site();
+    let is_read = |measure: &Measure| {
+        site.rack_ids().any(|rack| page.snapshot.reading(measure.of_many.of(rack)).is_some())
+    };
+    let (measure, switch) =
+        choose(page, &MEASURES.into_iter().chain(OF_RACKS).filter(is_read).collect::<Vec<_>>());
+    // A rack draws many times what a node does, so only some measures share a scale.
+    let has_nodes = site.nodes.len() <= MOST_NODES && MEASURES.iter().any(|each| each.key == measure.key);
+    let parts: Vec<Entity> = if has_nodes {
+        site.node_ids().map(Into::into).collect()
+    } else {
+        site.rack_ids().map(Into::into).collect()
+    };
+    let scale = Scale::of(page, measure.of_many, measure.narrowest, parts.into_iter());
+    let mut zones = IndexMap::<_, Vec<_>>::new();
+    site.rack_ids().for_each(|id| {
+        zones.entry(site[id].zone.as_ref().or(site[id].partition.as_ref())).or_default().push(id)
+    });
+    let cabinet = |id: RackId| {
+        let (has_alarm, slowed) =
+            (page.good(Signal::Alarm.of(id)).is_some_and(|flag| flag != 0.0), throttled(page, id));
+        html! {
+            a.rack.alarm[has_alarm || slowed.is_some()] href=(View::Floor.link(&[("rack", &site[id].id), ("by", page.choice.get("by").unwrap_or_default())])) {
+                b { (site[id].id) }
+                span.slots {
+                    @if has_nodes && !site[id].nodes.is_empty() {
+                        @for &node in &site[id].nodes { i class=(scale.class(page, node)) {} }
+                    } @else { i class=(scale.class(page, id)) {} }
+                }
+                span { (short(page, measure.of_many.of(id))) }
+                @if has_alarm { (alarm("alarm")) } @else if let Some(count) = slowed { (alarm(html! { (count) " hot" })) }
+            }
+        }
+    };
+    html! {
+        .heading { h1 { "Floor" } (switch) (scale.legend(page)) }
+        @if site.racks.is_empty() { (empty("The site file lists no rack.")) }
+        .zones {
+            @for (zone, racks) in zones {
+                section.panel {
+                    h2 { (zone.map_or("Racks", String::as_str)) }
+                    .racks.large[site.racks.len() <= FEW_RACKS] { @for id in racks { (cabinet(id)) } }
+                }
+            }
+        }
+        p.muted { @if has_nodes { "Each stripe is a node. " } "A hot GPU is one that heat slows." }
+    }
+}
+
+fn facts(page: &Page, entity: Entity) -> Markup {
+    let facts = [
+        ("Draw", Signal::Power),
+        ("GPU power", Signal::GpuPower),
+        ("Utilisation", Signal::GpuUtil),
+        ("Hottest GPU", Signal::GpuTemp),
+        ("Margin at their caps", Signal::ThermalMargin),
+        ("Inlet air", Signal::InletTemp),
+    ];
+    let facts = facts
+        .map(|(name, signal)| (name, signal.of(entity)))
+        .into_iter()
+        .filter(|(_, id)| page.snapshot.reading(*id).is_some());
+    html! { .tiles { @for (name, id) in facts { (tile(name, page.value(id), "")) } } }
+}
+
+fn rack(page: &Page, id: RackId) -> Markup {
+    let (site, rack, (measure, switch)) = (page.site(), &page.site()[id], choose(page, &MEASURES));
+    let scale = Scale::of(page, measure.of_one, measure.narrowest, site.gpus_in(id).map(Into::into));
+    let cell = |gpu: GpuId| {
+        html! {
+            span class={ "gpu " (scale.class(page, gpu)) @if throttled(page, gpu).is_some() { " alarm" } } title=(site[gpu].id) {
+                (short(page, measure.of_one.of(gpu))) @if throttled(page, gpu).is_some() { " hot" }
+            }
+        }
+    };
+    let row = |&node: &NodeId| {
+        let gpus = html! { .gpus { @for &gpu in &site[node].gpus { (cell(gpu)) } } };
+        [page.entity(&site[node].id), gpus, page.value(Signal::GpuPower.of(node)), page.remarks(node.into())]
+    };
+    let (nodes, pager) = page.paged(&rack.nodes);
+    let supplies = rack
+        .feeds
+        .iter()
+        .map(|&feed| &site[feed].id)
+        .chain([rack.cooling_loop, rack.air_loop].into_iter().flatten().map(|id| &site[id].id));
+    html! {
+        .heading {
+            h1 { a href=(View::Floor.link(&[])) { "Floor" } " / " (rack.id) " " (page.remarks(id.into())) }
+            p.muted { (page.entities(&supplies.collect::<Vec<_>>())) }
+        }
+        (facts(page, id.into()))
+        section.panel {
+            .heading { h2 { "Nodes" } (switch) (scale.legend(page)) }
+            (table(["Node", "GPUs", ">GPU power", "Remarks"], nodes.iter().map(row), "The site file lists no node in it.")) (pager)
+        }
+    }
+}
+
+fn node(page: &Page, id: NodeId) -> Markup {
+    let (site, node) = (page.site(), &page.site()[id]);
+    let row = |&gpu: &GpuId| {
+        let value = |signal: Signal| page.value(signal.of(gpu));
+        let job = page.snapshot.jobs.iter().find(|job| job.gpus.contains(&gpu));
+        let is_capped = page.good(Signal::PowerThrottle.of(gpu)).is_some_and(|flag| flag >= 0.5);
+        [
+            text(&site[gpu].id),
+            value(Signal::Temp),
+            value(Signal::Power),
+            value(Signal::PowerCap),
+            value(Signal::Util),
+            value(Signal::SmActive),
+            value(Signal::Clock),
+            job.map_or_else(none, |job| text(&job.id)),
+            html! { @if throttled(page, gpu).is_some() { (alarm("heat slows it")) } @else if is_capped { "at its cap" } },
+        ]
+    };
+    let titles =
+        ["GPU", ">Temperature", ">Power", ">Cap", ">Utilisation", ">Computing", ">Clock", "Job", "Remarks"];
+    html! {
+        .heading {
+            h1 { a href=(View::Floor.link(&[])) { "Floor" } " / " (page.entity(&site[node.rack].id)) " / " (node.id) " " (page.remarks(id.into())) }
+            p { a href=(View::Audit.link(&[("entity", &node.id)])) { "Its audit log" } }
+        }
+        (facts(page, id.into()))
+        (panel("GPUs", table(titles, node.gpus.iter().map(row), "It has no GPU.")))
+    }
+}

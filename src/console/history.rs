@@ -1,0 +1,73 @@
+//! One signal's past.
+
+use maud::html;
+use unstrand_controller::replay::SignalQuery;
+use unstrand_controller::signal::Signal;
+use unstrand_controller::state::Spread;
+use unstrand_controller::time::Span;
+
+use super::parts::{empty, tile, working};
+use super::{Choice, Drawn, Page};
+use crate::charts::{Chart, Course, figure};
+use crate::period::USUAL_HISTORY;
+
+pub fn looks_back(choice: &Choice) -> Span {
+    choice.get("last").and_then(|span| span.parse().ok()).unwrap_or(USUAL_HISTORY)
+}
+
+pub fn draw(page: &Page) -> Drawn {
+    let name =
+        page.choice.get("signal").ok_or("Choose a signal: any value in the other views leads here.")?;
+    let (signal, last) = (SignalQuery::signal_of(page.site(), name)?, looks_back(page.choice).to_string());
+    let history = page.extra.course.clone().transpose()?;
+    let spreads = history.as_ref().map(|history| {
+        let step = Span((history.step_seconds.unwrap_or(0.0) * 1000.0).round() as i64);
+        let rows = history.rows.iter();
+        rows.filter_map(|row| {
+            Some(Spread {
+                from: row.time,
+                to: row.time + step,
+                min: row.min?,
+                mean: row.value?,
+                max: row.max?,
+            })
+        })
+        .collect::<Vec<_>>()
+    });
+    let all = || spreads.iter().flatten();
+    let extremes = [
+        ("Least", all().map(|each| each.min).reduce(f64::min)),
+        ("Most", all().map(|each| each.max).reduce(f64::max)),
+    ];
+    let body = html! {
+        .heading {
+            h1 { (name) }
+            (page.switch("Look back", "last", &last, &[("15m", "15 min"), ("1h", "1 h"), ("6h", "6 h"), ("1d", "1 day"), ("7d", "7 days")]))
+            p.muted { (signal.meaning().replace('`', "")) }
+        }
+        .tiles {
+            @if let Some(id) = page.site().point(name) { (tile("Now", page.value(id), "")) }
+            @for (title, value) in extremes { @if let Some(value) = value { (tile(title, page.look.show(signal, value), "")) } }
+        }
+        section.panel {
+            @match spreads.as_deref() {
+                None => (working()),
+                Some([]) => (empty("Nothing is stored of it in that period.")),
+                Some(spreads) => (figure(chart(page, name, spreads, Vec::new(), 380))),
+            }
+        }
+    };
+    Ok((name.into(), body))
+}
+
+pub fn chart(
+    page: &Page,
+    name: &str,
+    spreads: &[Spread],
+    levels: Vec<(String, f64)>,
+    height: usize,
+) -> Option<Chart> {
+    let largest = spreads.iter().map(|spread| spread.max.abs()).fold(0.0, f64::max);
+    let (unit, convert) = page.look.scale(Signal::ending(name)?, largest);
+    Course { spreads, unit, convert: &convert, levels, height, caption: name.into() }.chart()
+}

@@ -1,0 +1,142 @@
+//! What jobs lose: to their own overheads, to slow nodes, and by asking for too much.
+
+use std::collections::HashMap;
+
+use maud::{Markup, html};
+use unstrand_controller::entity::{Entity, EntityKind};
+use unstrand_controller::input::{Job, JobState};
+use unstrand_controller::signal::Signal;
+
+use super::parts::{figures, panel, table, text, tile, working};
+use super::values::{none, or_none};
+use super::{Drawn, Page, View, overview};
+use crate::charts::{self, figure};
+use crate::show::indices::{largest_loss, training_figures, training_time};
+use crate::show::numbers::about;
+
+const WORST_SHOWN: usize = 6;
+/// Of a node's or a job's GPUs.
+const NOTABLE_WAIT: f64 = 0.04;
+const NOTABLE_IDLE: f64 = 0.25;
+
+pub fn draw(page: &Page) -> Drawn {
+    let ett = page.extra.assessment.as_ref().map(|assessment| &assessment.indices.ett);
+    let times: HashMap<_, _> = ett.iter().flat_map(|ett| &ett.jobs).map(|job| (&job.id, &job.time)).collect();
+    let mut jobs: Vec<_> = page.snapshot.jobs.iter().collect();
+    jobs.sort_by_key(|job| (job.state != JobState::Running, std::cmp::Reverse(job.gpus_requested), &job.id));
+    let of = |state| jobs.iter().filter(move |job| job.state == state);
+    let row = |job: &&Job| {
+        let is_running = job.state == JobState::Running;
+        let since = if is_running { job.started } else { job.submitted }
+            .map(|time| format!(" for {}", page.age(time)));
+        [
+            html! { (job.id) " " (findings(page, job)) },
+            or_none(job.tenant.as_ref()),
+            html! { (if is_running { "running" } else { "waiting" }) (since.unwrap_or_default()) },
+            text(about(if is_running { job.held() } else { job.request() })),
+            value(page, job, Signal::GpuUtil),
+            value(page, job, Signal::GpuPower),
+            or_none(times.get(&job.id).map(|time| training_time(time))),
+            or_none(times.get(&job.id).and_then(|time| largest_loss(time))),
+        ]
+    };
+    let (shown, pager) = page.paged(&jobs);
+    let body = html! {
+        .heading { h1 { "Jobs" } p.muted { (overview::period(page)) } }
+        @if !jobs.is_empty() {
+            .tiles {
+                (tile("Running", of(JobState::Running).count(), html! { "on " (about(of(JobState::Running).map(|job| job.held()).sum())) " GPUs" }))
+                (tile("Waiting", of(JobState::Waiting).count(), html! { "for " (about(of(JobState::Waiting).map(|job| job.request()).sum())) " GPUs" }))
+                (tile("Free GPUs", page.value(Signal::FreeGpus.of(Entity::Site)), "idle, and held by no job"))
+                (tile("Effective training time", or_none(ett.and_then(|ett| ett.fleet.as_ref()).map(training_time)), "of the jobs' time advances a model"))
+            }
+        }
+        .columns {
+            (panel("Effective training time", page.extra.assessment.as_ref().map_or_else(working, |assessment| html! {
+                (figure(assessment.indices.charts.steps.as_ref().and_then(charts::steps)))
+                (figures(training_figures(&assessment.indices.ett)))
+                @if assessment.indices.ett.fleet.is_none() { p.muted { "Not measured: it needs jobs, with their phases or their GPUs' readings." } }
+            })))
+            .stack { (panel("Stragglers now", stragglers(page))) (panel("Over-asking now", over_asking(page, &jobs))) }
+        }
+        (panel("All jobs", html! {
+            (table(["Job", "Tenant", "State", ">GPUs", ">Utilisation", ">GPU power", ">ETT", "Loses most to"], shown.iter().map(row), "No job is known. A scheduler, or POST /api/v1/jobs, tells of them."))
+            (pager)
+        }))
+    };
+    Ok(("Jobs".into(), body))
+}
+
+fn signal_name(job: &Job, signal: Signal) -> String {
+    format!("job/{}.{}", job.id, signal.name())
+}
+
+fn good(page: &Page, job: &Job, signal: Signal) -> Option<f64> {
+    page.snapshot.signals.get(&signal_name(job, signal))?.value
+}
+
+fn value(page: &Page, job: &Job, signal: Signal) -> Markup {
+    let link = View::History.link(&[("signal", &signal_name(job, signal))]);
+    good(page, job, signal).map_or_else(none, |value| html! { a.value href=(link) { (signal.show(value)) } })
+}
+
+fn findings(page: &Page, job: &Job) -> Markup {
+    let own = page
+        .snapshot
+        .report
+        .findings
+        .iter()
+        .filter(|each| each.entity == job.id && each.is_on(EntityKind::Job));
+    html! { @for finding in own { a.tag href=(View::Finding.link(&[("id", &finding.id)])) { (finding.pattern) } " " } }
+}
+
+fn worst<T>(all: impl Iterator<Item = (T, f64)>) -> impl Iterator<Item = T> {
+    let mut all: Vec<_> = all.collect();
+    all.sort_by(|a, b| b.1.total_cmp(&a.1));
+    all.into_iter().take(WORST_SHOWN).map(|each| each.0)
+}
+
+fn stragglers(page: &Page) -> Markup {
+    let site = page.site();
+    let waits = site.node_ids().filter_map(|node| Some((node, page.good(Signal::StragglerGpus.of(node))?)));
+    let is_judged = waits.clone().next().is_some();
+    let rows =
+        worst(waits.filter(|&(node, gpus)| gpus > NOTABLE_WAIT * site[node].gpus.len() as f64)).map(|node| {
+            [
+                page.entity(&site[node].id),
+                page.value(Signal::StragglerGpus.of(node)),
+                page.value(Signal::BusyClock.of(node)),
+                page.remarks(node.into()),
+            ]
+        });
+    let instead = if is_judged {
+        "No job waits much for one node."
+    } else {
+        "Not measured: it needs jobs, and their GPUs' readings."
+    };
+    table(["Node", ">GPUs lost waiting for it", ">Clock", "Remarks"], rows, instead)
+}
+
+fn over_asking(page: &Page, jobs: &[&Job]) -> Markup {
+    let idle = jobs.iter().filter_map(|&job| Some((job, good(page, job, Signal::IdleGpus)?)));
+    let is_judged = idle.clone().next().is_some();
+    // With all of them at rest, it is starting or writing a checkpoint, unless a finding says otherwise.
+    let is_notable = |&(job, idle): &(&Job, f64)| {
+        idle >= NOTABLE_IDLE * job.held() && (idle < job.held() || !findings(page, job).0.is_empty())
+    };
+    let rows = worst(idle.filter(is_notable)).map(|job| {
+        [
+            text(&job.id),
+            or_none(job.tenant.as_ref()),
+            text(about(job.held())),
+            value(page, job, Signal::IdleGpus),
+            findings(page, job),
+        ]
+    });
+    let instead = if is_judged {
+        "No job leaves a quarter of its GPUs idle."
+    } else {
+        "Not measured: it needs jobs, and their GPUs' readings."
+    };
+    table(["Job", "Tenant", ">GPUs held", ">Idle", "Remarks"], rows, instead)
+}

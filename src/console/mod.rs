@@ -1,0 +1,143 @@
+//! The console: pages that the daemon draws, and that a small script fetches anew and patches in. All text goes
+//! through maud, which escapes it.
+//!
+//! `idiomorph/` holds Idiomorph 0.8.0, unchanged from its npm package.
+
+mod audit;
+mod choice;
+mod cooling;
+mod finding;
+mod findings;
+mod floor;
+mod frame;
+mod health;
+mod history;
+mod jobs;
+mod look;
+mod overview;
+mod parts;
+mod policies;
+mod power;
+mod recommendations;
+mod values;
+
+use std::sync::Arc;
+
+use maud::Markup;
+use unstrand_controller::act::AuditEntry;
+use unstrand_controller::assessment::Assessment;
+use unstrand_controller::policy::Why;
+use unstrand_controller::site::Site;
+use unstrand_controller::state::Spread;
+
+pub use self::choice::Choice;
+pub use self::history::looks_back;
+pub use self::look::Look;
+use crate::charts;
+use crate::daemon::{Course, Snapshot};
+use crate::insight::Explanation;
+
+/// On one page of a list.
+pub const ROWS: usize = 100;
+
+#[derive(Clone, Copy)]
+pub struct Asset {
+    pub path: &'static str,
+    pub media_type: &'static str,
+    pub text: &'static str,
+}
+
+pub const ASSETS: [Asset; 3] = [
+    Asset { path: "/console.css", media_type: "text/css", text: include_str!("console.css") },
+    Asset { path: "/charts.js", media_type: "text/javascript", text: charts::SCRIPT },
+    Asset {
+        path: "/console.js",
+        media_type: "text/javascript",
+        text: concat!(include_str!("idiomorph/idiomorph.min.js"), ";\n", include_str!("console.js")),
+    },
+];
+
+/// A page's title and contents, or what was asked for and is not there.
+type Drawn = Result<(String, Markup), String>;
+
+macro_rules! views {
+    ($($view:ident $path:literal $draw:path, $summary:literal;)*) => {
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        pub enum View {
+            $($view,)*
+        }
+
+        impl View {
+            pub const ALL: &[Self] = &[$(Self::$view,)*];
+
+            pub fn path(self) -> &'static str {
+                match self {
+                    $(Self::$view => $path,)*
+                }
+            }
+
+            pub fn summary(self) -> &'static str {
+                match self {
+                    $(Self::$view => concat!("The console: ", $summary),)*
+                }
+            }
+
+            fn draw(self, page: &Page) -> Drawn {
+                match self {
+                    $(Self::$view => $draw(page),)*
+                }
+            }
+        }
+    };
+}
+
+views! {
+    Overview "/" overview::draw, "the mode, the indices and the best actions";
+    Power "/power" power::draw, "the power tree";
+    Cooling "/cooling" cooling::draw, "each cooling loop";
+    Floor "/floor" floor::draw, "racks, nodes and GPUs";
+    Jobs "/jobs" jobs::draw, "jobs, stragglers and over-asking";
+    Findings "/findings" findings::draw, "the open findings";
+    Finding "/finding" finding::draw, "one finding";
+    Recommendations "/recommendations" recommendations::draw, "decisions and gains";
+    Audit "/audit" audit::draw, "the audit log";
+    Health "/health" health::draw, "sources, points and what cannot be judged";
+    Policies "/policies" policies::list, "the policies";
+    Policy "/policy" policies::one, "one policy";
+    History "/history" history::draw, "one signal's past";
+}
+
+/// What only some views need. Each is `None` too while it is being worked out.
+#[derive(Default)]
+pub struct Extra {
+    pub assessment: Option<Arc<Assessment>>,
+    pub explanation: Option<Explanation>,
+    /// One for each piece of its evidence.
+    pub windows: Vec<Vec<Spread>>,
+    pub policy_text: Option<String>,
+    pub why: Option<Result<Why, String>>,
+    pub course: Option<Course>,
+    pub audit: Option<Result<Vec<(u64, AuditEntry)>, String>>,
+}
+
+pub struct Page<'a> {
+    pub view: View,
+    pub snapshot: &'a Snapshot,
+    pub choice: &'a Choice,
+    pub extra: &'a Extra,
+    pub look: Look,
+    pub needs_token: bool,
+    pub is_stuck: bool,
+}
+
+impl Page<'_> {
+    /// With whether what it should show is there.
+    pub fn html(&self) -> (bool, String) {
+        let drawn = self.view.draw(self);
+        (drawn.is_ok(), frame::frame(self, drawn).into_string())
+    }
+
+    fn site(&self) -> &Site {
+        &self.snapshot.hall.site
+    }
+}

@@ -1,0 +1,142 @@
+//! What is lost, what can be won back, what has been, and what to do next.
+
+use maud::{Markup, html};
+use unstrand_controller::assessment::Assessment;
+use unstrand_controller::entity::Entity;
+use unstrand_controller::signal::Signal;
+use unstrand_controller::units::Watts;
+
+use super::parts::{empty, figures, panel, tile, warning, working};
+use super::recommendations::decision;
+use super::values::none;
+use super::{Drawn, Page, View};
+use crate::charts::{self, figure};
+use crate::show::decisions::decisions;
+use crate::show::indices::{funnel_figures, not_measured, site_figures};
+use crate::show::numbers::{about, money, percent};
+use crate::show::worth::{best_actions, gain, place_of, thin_coverage, title, yearly_waste};
+
+const DECISIONS_SHOWN: usize = 3;
+
+pub fn draw(page: &Page) -> Drawn {
+    let assessment = page.extra.assessment.as_deref();
+    let assessed = |draw: &dyn Fn(&Assessment) -> Markup| assessment.map_or_else(working, draw);
+    let all = decisions(&page.snapshot.report.recommendations);
+    let open: Vec<_> = all.iter().filter(|each| each.first.rejected.is_none()).collect();
+    let body = html! {
+        .heading { h1 { "Overview" } p.muted { (period(page)) } }
+        .tiles {
+            (it_power(page))
+            @match assessment {
+                Some(assessment) => (indices(assessment)),
+                None => @for name in ["PSCI", "Stranded, and recoverable", "Wasted, and avoidable"] { (tile(name, none(), "being worked out")) },
+            }
+            (recovered(page))
+        }
+        .columns {
+            (panel("The best next actions", assessed(&|assessment| actions(page, assessment))))
+            (panel("Recommended now", html! {
+                @if open.is_empty() { (empty("Nothing is recommended.")) }
+                @for each in open.iter().take(DECISIONS_SHOWN) { (decision(page, each, false)) }
+                @if open.len() > DECISIONS_SHOWN { p { a href=(View::Recommendations.link(&[])) { "All " (open.len()) " decisions" } } }
+            }))
+            (panel("Provisioned and useful capacity", assessed(&|assessment| html! {
+                (figure(charts::capacity(&assessment.indices.charts))) (figures(site_figures(&assessment.indices)))
+            })))
+            (panel("The GPU funnel", assessed(&|assessment| html! {
+                (figure(charts::funnel(&assessment.indices.funnel))) (figures(funnel_figures(&assessment.indices.funnel)))
+                @for (needs, figures) in not_measured(&assessment.indices) { p.muted { (figures) ": needs " (needs) "." } }
+            })))
+        }
+    };
+    Ok(("Overview".into(), body))
+}
+
+/// What the indices cover.
+pub fn period(page: &Page) -> Markup {
+    let period = page.extra.assessment.as_ref().and_then(|assessment| assessment.start.zip(assessment.end));
+    html! {
+        @if let Some((start, end)) = period {
+            "Indices cover " (unstrand_controller::units::Dimension::Duration.show((end - start).as_seconds())) ", up to " (page.ago(end)) ". "
+            a href="./report" { "Full report" }
+        }
+    }
+}
+
+fn it_power(page: &Page) -> Markup {
+    let (site, own) = (page.site(), Signal::ItPower.of(Entity::Site));
+    let of_feeds = site
+        .root_feeds()
+        .map(|feed| page.good(Signal::Power.of(feed)))
+        .sum::<Option<f64>>()
+        .filter(|_| !site.feeds.is_empty());
+    let (value, watts) = match (page.snapshot.reading(own), of_feeds) {
+        (Some(reading), _) => (page.value(own), reading.value()),
+        (None, Some(watts)) => (html! { (Watts(watts)) }, Some(watts)),
+        (None, None) => {
+            return tile(
+                "IT power now",
+                "Not measured",
+                "needs site.it_power, or fresh readings of every top feed",
+            );
+        }
+    };
+    let share = watts
+        .zip(site.contracted_power)
+        .map(|(watts, all)| format!("{} of the {all} contracted", percent(watts / all.0)));
+    tile("IT power now", value, share.unwrap_or_default())
+}
+
+fn indices(assessment: &Assessment) -> Markup {
+    let (recoverable, currency) = (&assessment.recoverable, assessment.recoverable.currency.as_deref());
+    html! {
+        @match assessment.indices.psci.total {
+            Some(total) => (tile("PSCI", percent(total), "of the contracted power yields no FLOPS")),
+            None => (tile("PSCI", "Not measured", "the funnel below says what it needs")),
+        }
+        @match recoverable.stranded {
+            Some(stranded) => (tile("Stranded, and recoverable", html! { @if stranded.upper_bound { "≤ " } (Watts(stranded.watts)) }, html! {
+                @if let Some(gpus) = stranded.gpus { (about(gpus)) " GPUs at full power" }
+                @if let Some(worth) = stranded.per_year() { @if stranded.gpus.is_some() { ", " } "worth " (money(worth, currency)) " a year" }
+            })),
+            None => (tile("Stranded, and recoverable", "Not measured", "no policy could judge it yet")),
+        }
+        @match recoverable.wasted {
+            Some(wasted) => (tile("Wasted, and avoidable", Watts(wasted.watts).to_string(), yearly_waste(wasted))),
+            None => (tile("Wasted, and avoidable", "Not measured", "no policy could judge it yet")),
+        }
+    }
+}
+
+fn recovered(page: &Page) -> Markup {
+    let (gains, show) = (&page.snapshot.gains, |watts: Option<f64>| {
+        watts.map_or("Not measured".into(), |watts| Watts(watts).to_string())
+    });
+    let expected = |watts: Option<f64>| {
+        watts.map(|watts| format!("measured, of {} expected", Watts(watts))).unwrap_or_default()
+    };
+    html! {
+        @if gains.changes.is_empty() { (tile("Recovered", "Nothing yet", "no change of ours stands")) }
+        @for (name, total) in [("Recovered for computing", gains.computing), ("Saved on cooling", gains.cooling)] {
+            @if let Some(total) = total { (tile(name, show(total.measured_watts), expected(total.expected_watts))) }
+        }
+    }
+}
+
+fn actions(page: &Page, assessment: &Assessment) -> Markup {
+    let actions: Vec<_> = best_actions(&assessment.recoverable).collect();
+    html! {
+        @if actions.is_empty() { (empty("There are none, in what could be judged.")) }
+        ol.actions {
+            @for action in actions {
+                li {
+                    a href=(View::Findings.link(&[("pattern", &action.pattern)])) { (page.look.text(&title(action))) }
+                    p { (gain(action, assessment.recoverable.currency.as_deref())) }
+                    p.muted { (place_of(action)) }
+                }
+            }
+        }
+        @if let Some(caution) = thin_coverage(assessment) { p.muted { (caution) } }
+        @if !page.snapshot.report.abstained.is_empty() { p { a href=(View::Health.link(&[])) { (warning("Some patterns cannot be judged now")) } } }
+    }
+}

@@ -1,0 +1,144 @@
+//! The decisions to take, and what those taken have won.
+
+use indexmap::IndexMap;
+use maud::{Markup, html};
+use unstrand_controller::act::Gain;
+use unstrand_controller::report::{Held, Recommendation};
+use unstrand_controller::site::ActionKind;
+use unstrand_controller::units::Watts;
+
+use super::parts::{empty, order, panel, table, text, warning};
+use super::values::or_none;
+use super::{Drawn, Page, ROWS, View};
+use crate::show::account::label;
+use crate::show::count;
+use crate::show::decisions::{Decision, decisions, status};
+use crate::show::insight::{gains, mark};
+
+const ROWS_SHOWN: usize = 24;
+
+pub fn draw(page: &Page) -> Drawn {
+    let report = &page.snapshot.report;
+    let all = decisions(&report.recommendations);
+    let (shown, pager) = page.paged(&all);
+    let held =
+        |held: &Held| [text(label(held.kind)), page.entities(&held.targets), text(page.look.text(&held.by))];
+    let body = html! {
+        .heading {
+            h1 { "Recommendations" }
+            p.muted { (count(report.recommendations.len(), "change", "changes")) " in " (count(all.len(), "decision", "decisions")) "." }
+        }
+        .columns {
+            (panel("Decisions", html! {
+                @if all.is_empty() { (empty("Nothing is recommended.")) }
+                @for each in shown { (decision(page, each, true)) }
+                (pager)
+            }))
+            .stack {
+                (panel("Expected against measured gain", won(page)))
+                (panel("Wanted, but not recommended", table(["Change", "Of", "Held by"], report.held.iter().take(ROWS_SHOWN).map(held), "No limit holds a proposal back.")))
+            }
+        }
+    };
+    Ok(("Recommendations".into(), body))
+}
+
+pub fn decision(page: &Page, decision: &Decision, in_full: bool) -> Markup {
+    let (first, title, change) = (decision.first, decision.title(), page.look.text(&decision.change()));
+    let ids: Vec<_> = decision.members.iter().map(|each| each.id.as_str()).collect();
+    let is_troubled =
+        ["failed", "overridden", "journal_failed", "out_of_writes"].contains(&first.status.as_str());
+    let is_protective =
+        first.status == "applying" && first.from.is_some_and(|from| !first.kind.loosens(from, first.to));
+    let reasons = decision.members.iter().map(|each| &each.reason).collect::<indexmap::IndexSet<_>>().len();
+    html! {
+        article.decision id={ "decision-" (decision.key()) } data-ids=(ids.join(" ")) {
+            div {
+                h3 { (title) }
+                p { strong { (change) } " · " (decision.gain()) }
+                p.muted { (page.look.text(&first.reason)) @if reasons > 1 { ", and " (count(reasons - 1, "other reason", "other reasons")) } }
+                @if let Some(rejected) = &first.rejected { p { (mark("Rejected", rejected)) } }
+            }
+            .buttons {
+                @if is_troubled { (warning(status(&first.status))) } @else { span.tag { (status(&first.status)) } }
+                @if decision.awaits_approval() || (first.rejected.is_some() && page.snapshot.control.mode == "approve") {
+                    (order("approve", "Approve", &format!("Approve: {title}, {change}?"), None))
+                }
+                @if first.rejected.is_none() && !is_protective { (order("reject", "Reject", &format!("Reject: {title}?"), Some("24h"))) }
+            }
+            @if in_full { details { summary { "Details" } (details(page, decision)) } }
+        }
+    }
+}
+
+/// A rack's GPUs that get the same for the same reason are one row.
+fn details(page: &Page, decision: &Decision) -> Markup {
+    let (site, first, mut rows) = (page.site(), decision.first, IndexMap::<_, Vec<&Recommendation>>::new());
+    for &each in &decision.members {
+        let place = match site.entity(&each.target) {
+            Some(unstrand_controller::entity::Entity::Gpu(gpu)) => &site[site.rack_of(gpu)].id,
+            _ => &each.target,
+        };
+        rows.entry((
+            place,
+            each.from.map(|from| first.kind.show(from)),
+            first.kind.show(each.to),
+            &each.reason,
+        ))
+        .or_default()
+        .push(each);
+    }
+    let row = |((place, from, to, reason), members): (
+        &(&String, Option<String>, String, &String),
+        &Vec<_>,
+    )| {
+        let gpus =
+            html! { @if first.kind == ActionKind::PowerCap { ", " (count(members.len(), "GPU", "GPUs")) } };
+        [
+            html! { (page.entity(place)) (gpus) },
+            or_none(from.as_ref().map(|from| page.look.text(from))),
+            text(page.look.text(to)),
+            text(page.look.text(reason)),
+        ]
+    };
+    html! {
+        (table(["Where", ">From", ">To", "Why"], rows.iter().take(ROWS_SHOWN).map(row), ""))
+        p.muted {
+            @if rows.len() > ROWS_SHOWN { "And " (rows.len() - ROWS_SHOWN) " more rows, which " a href="./api/v1/recommendations" { "the JSON" } " has. " }
+            "By "
+            @match &first.policy_version {
+                Some(version) => { a href=(View::Policy.link(&[("name", &first.policy), ("version", version)])) { (first.policy) } " " code { (version) } }
+                None => (first.policy),
+            }
+            ", with site file " code { (first.site_version.as_deref().unwrap_or_default()) } "."
+        }
+    }
+}
+
+fn won(page: &Page) -> Markup {
+    let (all, watts) = (&page.snapshot.gains, |watts: Option<f64>| or_none(watts.map(Watts)));
+    if all.changes.is_empty() {
+        return empty(
+            "No change of ours stands. Once one is made, its expected and its measured gain show here.",
+        );
+    }
+    let totals = gains(all).map(|(name, total)| {
+        [html! { strong { (name) } }, text(""), watts(total.expected_watts), watts(total.measured_watts)]
+    });
+    let change = |gain: &Gain| {
+        let to = gain.to.map_or("unknown".into(), |to| gain.kind.show(to));
+        [
+            html! { (label(gain.kind)) " of " @if gain.kind == ActionKind::PowerCap { (count(gain.targets, "GPU", "GPUs")) " in " } (page.entity(&gain.entity)) },
+            html! { (page.look.text(&format!("{} → {to}", gain.kind.show(gain.from)))) ", from " (page.ago(gain.since)) },
+            watts(gain.total.expected_watts),
+            watts(gain.total.measured_watts),
+        ]
+    };
+    html! {
+        (table(["What", "Change", ">Expected", ">Measured"], totals.chain(all.changes.iter().take(ROWS).map(change)), ""))
+        p.muted {
+            "For caps, the measure is what the GPUs draw now beyond their former caps. For cooling, it is the fall of the whole "
+            "site's cooling power for each watt of IT power, which the weather moves too."
+        }
+    }
+}

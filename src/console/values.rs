@@ -1,0 +1,54 @@
+//! Readings on a page. Only a good one looks like a number that can be relied on.
+
+use maud::{Markup, html};
+use unstrand_controller::signal::SignalId;
+use unstrand_controller::state::Reading;
+use unstrand_controller::time::Time;
+use unstrand_controller::units::Dimension;
+
+use super::{Page, View};
+use crate::show::clock;
+
+impl Page<'_> {
+    pub(super) fn good(&self, id: SignalId) -> Option<f64> {
+        self.snapshot.reading(id)?.value()
+    }
+
+    /// It leads to its history.
+    pub(super) fn value(&self, id: SignalId) -> Markup {
+        let Some(reading) = self.snapshot.reading(id) else { return none() };
+        html! {
+            a.value href=(View::History.link(&[("signal", &self.site().signal_name(id))])) { (self.reading(id, reading)) }
+        }
+    }
+
+    pub(super) fn reading(&self, id: SignalId, reading: Reading) -> Markup {
+        html! {
+            @match reading {
+                Reading::Good { value, .. } => (self.look.show(id.signal, value)),
+                Reading::Stale { last, time } => span.stale {
+                    s { (self.look.show(id.signal, last)) } " stale, " (self.age(time))
+                },
+                Reading::Faulty { fault, .. } => span.stale title=(fault) { (reading.quality().name()) " reading" },
+                Reading::NeverSeen => span.stale { "no reading" },
+            }
+        }
+    }
+
+    pub(super) fn age(&self, time: Time) -> String {
+        Dimension::Duration.show((self.snapshot.time - time).as_seconds().max(1.0))
+    }
+
+    pub(super) fn ago(&self, time: Time) -> Markup {
+        html! { time datetime=(time) title={ (clock(time)) " UTC" } { (self.age(time)) " ago" } }
+    }
+}
+
+/// What nothing supplies.
+pub fn none() -> Markup {
+    html! { span.muted { "–" } }
+}
+
+pub fn or_none(text: Option<impl ToString>) -> Markup {
+    text.map_or_else(none, |text| html! { (text.to_string()) })
+}

@@ -1,0 +1,126 @@
+//! Serves the console: gathers what a view needs beside the snapshot, and has it drawn.
+
+use axum::Extension;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{AppendHeaders, Html, IntoResponse, Response};
+use headers::{Cookie, HeaderMapExt};
+use unstrand_controller::act::{AuditEntry, Event};
+use unstrand_controller::state::Spread;
+
+use super::gate::Caller;
+use super::insight::{explanation, policy_text};
+use super::{Shared, bad_request, or_failure};
+use crate::console::{self, Asset, Choice, Extra, Look, Page, ROWS, View};
+use crate::daemon::Snapshot;
+
+/// Were any text to get past the escaping, it could still run, load and send nothing.
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; \
+    connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'";
+
+pub(super) async fn asset(asset: Asset) -> Response {
+    // Pages ask for it by its version.
+    (
+        [
+            (header::CONTENT_TYPE, format!("{}; charset=utf-8", asset.media_type)),
+            (header::CACHE_CONTROL, "private, max-age=86400".into()),
+        ],
+        asset.text,
+    )
+        .into_response()
+}
+
+pub(super) async fn page(
+    view: View,
+    State(shared): State<Shared>,
+    query: Result<Query<Choice>, QueryRejection>,
+    headers: HeaderMap,
+    Extension(Caller(token)): Extension<Caller>,
+) -> Response {
+    let choice = match query {
+        Ok(Query(choice)) => choice,
+        Err(refusal) => return bad_request(refusal.body_text()),
+    };
+    let (cookies, snapshot) = (headers.typed_get::<Cookie>(), shared.snapshot());
+    let look =
+        Look::chosen(|key| choice.get(key).or_else(|| cookies.as_ref()?.get(&format!("unstrand-{key}"))));
+    let kept = look.settings().into_iter().filter(|(key, _)| choice.get(key).is_some());
+    let kept = kept.map(|(key, value)| {
+        (header::SET_COOKIE, format!("unstrand-{key}={value}; Max-Age=31536000; SameSite=Lax"))
+    });
+    let (kept, is_stuck) = (AppendHeaders(kept.collect::<Vec<_>>()), shared.is_stuck(&snapshot));
+
+    let extra = gather(view, &choice, &shared, &snapshot).await;
+    let draw = move || {
+        Page {
+            view,
+            snapshot: &snapshot,
+            choice: &choice,
+            extra: &extra,
+            look,
+            needs_token: token.is_some(),
+            is_stuck,
+        }
+        .html()
+    };
+    or_failure(tokio::task::spawn_blocking(draw).await.map_err(Into::into).map(|(is_found, html)| {
+        let status = if is_found { StatusCode::OK } else { StatusCode::NOT_FOUND };
+        (status, kept, [(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY)], Html(html))
+    }))
+}
+
+async fn gather(view: View, choice: &Choice, shared: &Shared, snapshot: &Snapshot) -> Extra {
+    let mut extra = Extra::default();
+    match view {
+        View::Overview | View::Power | View::Jobs => extra.assessment = shared.indices.latest(snapshot),
+        View::Finding if let Some(finding) = choice.get("id").and_then(|id| snapshot.finding(id)) => {
+            let evidence = finding.evidence.clone();
+            let courses = shared.ask(move |controller| {
+                let state = controller.state();
+                let course = |read: &unstrand_controller::report::Evidence| -> Option<Vec<Spread>> {
+                    Some(state.course(state.signal_named(&read.signal)?, read.window()))
+                };
+                evidence.iter().map(|read| course(read).unwrap_or_default()).collect()
+            });
+            extra.windows = courses.await.unwrap_or_default();
+            extra.explanation = Some(explanation(shared, snapshot, finding).await);
+        }
+        View::Policy
+            if let Some(policy) =
+                snapshot.policies.iter().find(|policy| Some(&*policy.name) == choice.get("name")) =>
+        {
+            extra.policy_text =
+                policy_text(shared, choice.get("version").or(policy.version.as_deref())).await;
+            if let Some((name, entity)) =
+                choice.get("entity").map(|entity| (policy.name.clone(), entity.to_owned()))
+            {
+                extra.why = shared.ask(move |controller| controller.why(&name, &entity)).await;
+            }
+        }
+        View::History if let Some(signal) = choice.get("signal") => {
+            extra.course = shared
+                .courses
+                .latest(&shared.reviewer, signal, console::looks_back(choice), snapshot.time)
+                .await;
+        }
+        View::Audit => {
+            let (store, entity) = (shared.store.clone(), choice.get("entity").map(str::to_owned));
+            let (before, only_orders) = (
+                choice.get("before").and_then(|number| number.parse().ok()),
+                choice.get("show") == Some("orders"),
+            );
+            let is_wanted = move |entry: &AuditEntry| {
+                entity.as_deref().is_none_or(|name| entry.concerns(name))
+                    && !(only_orders
+                        && matches!(entry.event, Event::Write | Event::ProtectiveWrite | Event::Confirmed))
+            };
+            let read =
+                tokio::task::spawn_blocking(move || store.audit(before.unwrap_or(u64::MAX), ROWS, is_wanted))
+                    .await;
+            extra.audit = read.ok().map(|entries| entries.map_err(|error| error.to_string()));
+        }
+        _ => {}
+    }
+    extra
+}

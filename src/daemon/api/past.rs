@@ -1,0 +1,87 @@
+//! The routes that replay history.
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::response::Response;
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use unstrand_controller::policy::PolicyFile;
+use unstrand_controller::problem::printable;
+use unstrand_controller::replay::ReplayError;
+use unstrand_controller::site::Params;
+use unstrand_controller::time::{Span, Time};
+
+use super::json_body::JsonBody;
+use super::{Shared, bad_request, or_failure};
+use crate::period::{Period, USUAL_BACKTEST, USUAL_HISTORY};
+
+const LARGEST_TRIAL: usize = 16 * 1024 * 1024;
+const MOST_POLICIES: usize = 1000;
+const LARGEST_POLICY: usize = 1024 * 1024;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Selection {
+    /// Such as `pdu-1.power`, or `job/ID.gpu_power`.
+    signal: String,
+    /// `1h` unless given.
+    last: Option<Span>,
+    from: Option<Time>,
+    to: Option<Time>,
+    /// Without it, every reading is a row.
+    step: Option<Span>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Trial {
+    /// Each one's text, by name. They take the place of all that ran.
+    pub policies: IndexMap<String, String>,
+    /// In place of the site file's.
+    pub params: Option<Params>,
+    /// `6h` unless given.
+    pub last: Option<Span>,
+    pub from: Option<Time>,
+    pub to: Option<Time>,
+}
+
+pub(super) async fn history(
+    State(shared): State<Shared>,
+    selection: Result<Query<Selection>, QueryRejection>,
+) -> Response {
+    let Selection { signal, last, from, to, step } = match selection {
+        Ok(Query(selection)) => selection,
+        Err(refusal) => return bad_request(refusal.body_text()),
+    };
+    match (Period { last, from, to }).resolve(USUAL_HISTORY, shared.snapshot().time) {
+        Ok(period) => answer(shared.reviewer.history(signal, period, step).await),
+        Err(why) => bad_request(why),
+    }
+}
+
+pub(super) async fn backtest(
+    State(shared): State<Shared>,
+    JsonBody(body): JsonBody<LARGEST_TRIAL>,
+) -> Response {
+    let Trial { policies, params, last, from, to } = match serde_json::from_slice(&body) {
+        Ok(trial) => trial,
+        Err(cause) => return bad_request(cause),
+    };
+    if policies.len() > MOST_POLICIES || policies.values().any(|text| text.len() > LARGEST_POLICY) {
+        return bad_request(format!("send at most {MOST_POLICIES} policies, of at most 1 MiB each"));
+    }
+    let policies = policies.iter().map(|(name, text)| PolicyFile::new(&printable(name), text)).collect();
+    match (Period { last, from, to }).resolve(USUAL_BACKTEST, shared.snapshot().time) {
+        Ok(period) => answer(shared.reviewer.backtest(policies, params, period).await),
+        Err(why) => bad_request(why),
+    }
+}
+
+fn answer(result: anyhow::Result<impl Serialize>) -> Response {
+    match result.as_ref().err().and_then(anyhow::Error::downcast_ref) {
+        Some(ReplayError::Refused(why)) => bad_request(printable(why)),
+        _ => or_failure(result.map(Json)),
+    }
+}

@@ -1,0 +1,52 @@
+//! Hands arrivals to the controller, and gathers exactly those into the records of history.
+
+use std::sync::Arc;
+
+use unstrand_controller::Controller;
+use unstrand_controller::input::{Inputs, Job, Sample};
+use unstrand_controller::time::{Span, Time};
+
+/// So that a replay that starts anywhere soon knows every job.
+pub(super) const JOBS_LISTED_EVERY: Span = Span::minutes(5);
+
+#[derive(Default)]
+pub(super) struct Intake {
+    /// What glances have taken in since the last record.
+    glanced: Vec<Sample>,
+    /// News of jobs, which protection does not need.
+    waiting: Inputs,
+    jobs_listed: Option<Time>,
+    jobs: Option<Arc<[Job]>>,
+}
+
+impl Intake {
+    pub fn glance(&mut self, controller: &mut Controller, mut inputs: Inputs, now: Time) {
+        let mut seen = Inputs { samples: std::mem::take(&mut inputs.samples), ..Inputs::default() };
+        controller.glance(&seen, now);
+        self.glanced.append(&mut seen.samples);
+        self.waiting.append(inputs);
+    }
+
+    /// Returns the record that this completes.
+    pub fn observe(&mut self, controller: &mut Controller, arrived: Inputs, now: Time) -> Inputs {
+        let mut inputs = std::mem::take(&mut self.waiting);
+        inputs.append(arrived);
+        controller.observe(&inputs, now);
+        inputs.samples.splice(..0, self.glanced.drain(..));
+
+        let state = controller.state();
+        let open = || state.jobs().iter().map(|(_, job)| job.clone());
+        if state.jobs().is_fed() && (self.jobs.is_none() || inputs.has_every_job || !inputs.jobs.is_empty()) {
+            self.jobs = Some(open().collect());
+        }
+        if state.jobs().is_fed() && self.jobs_listed.is_none_or(|listed| now - listed >= JOBS_LISTED_EVERY) {
+            self.jobs_listed = Some(now);
+            self.waiting = Inputs { jobs: open().collect(), has_every_job: true, ..Inputs::default() };
+        }
+        inputs
+    }
+
+    pub fn jobs(&self) -> Arc<[Job]> {
+        self.jobs.clone().unwrap_or_default()
+    }
+}

@@ -1,0 +1,32 @@
+//! A stretch of the daemon's history, as flags and requests choose one.
+
+use clap::Args;
+use unstrand_controller::time::{Span, Time};
+
+pub const USUAL_HISTORY: Span = Span::minutes(60);
+pub const USUAL_BACKTEST: Span = Span::minutes(6 * 60);
+
+#[derive(Args, Clone, Copy)]
+pub struct Period {
+    /// How far to look back, such as 30m or 2d
+    #[arg(long, value_name = "TIME")]
+    pub last: Option<Span>,
+    /// Where to begin instead, such as 2026-03-01T06:00; UTC unless an offset is given
+    #[arg(long, value_name = "TIME")]
+    pub from: Option<Time>,
+    /// Where to end, if not now
+    #[arg(long, value_name = "TIME")]
+    pub to: Option<Time>,
+}
+
+impl Period {
+    /// Its start and its end.
+    pub fn resolve(self, usual: Span, now: Time) -> Result<(Time, Time), &'static str> {
+        let end = self.to.map_or(now, |to| to.min(now));
+        match (self.from, self.last) {
+            (Some(_), Some(_)) => Err("give `last` or `from`, but not both"),
+            (Some(from), None) if from >= end => Err("`from` must lie before `to`, and in the past"),
+            (from, last) => Ok((from.unwrap_or(end - last.unwrap_or(usual)), end)),
+        }
+    }
+}

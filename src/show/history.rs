@@ -1,0 +1,46 @@
+//! A signal's past, as a table or as CSV.
+
+use unstrand_controller::replay::{Row, SignalHistory};
+use unstrand_controller::signal::Signal;
+
+use super::{clock, table};
+
+fn cells(history: &SignalHistory, row: &Row, show: impl Fn(Option<f64>) -> String) -> Vec<String> {
+    let values = [row.value, row.min, row.max].into_iter().take(titles(history).len());
+    values.map(show).collect()
+}
+
+fn titles(history: &SignalHistory) -> &'static [&'static str] {
+    if history.step_seconds.is_some() { &["mean", "min", "max"] } else { &["value"] }
+}
+
+pub fn text(history: &SignalHistory) -> String {
+    let Some(signal) = Signal::ending(&history.signal).filter(|_| !history.rows.is_empty()) else {
+        return "Nothing is stored of it in that period. `unstrand read` shows what the sources supply."
+            .into();
+    };
+    let row = |row: &Row| {
+        let values = cells(history, row, |value| value.map_or("-".into(), |value| signal.show(value)));
+        [vec![clock(row.time)], values, vec![row.quality.name().into()]].concat()
+    };
+    table([&["time (UTC)"], titles(history), &["quality"]].concat(), history.rows.iter().map(row))
+}
+
+/// No cell holds anyone's text, so none needs quotes. What is missing is empty.
+pub fn csv(history: &SignalHistory) -> String {
+    let line = |row: &Row| {
+        let values = cells(history, row, |value| value.map_or(String::new(), |value| value.to_string()));
+        format!(
+            "{},{},{},{}\n",
+            row.time,
+            values.join(","),
+            history.unit.trim_start_matches('°'),
+            row.quality.name()
+        )
+    };
+    format!(
+        "time,{},unit,quality\n{}",
+        titles(history).join(","),
+        history.rows.iter().map(line).collect::<String>()
+    )
+}

@@ -1,0 +1,106 @@
+// Uses the console of a daemon on loopback as an operator would: node console.js WALK URL [TOKEN...]
+
+const assert = require("node:assert/strict");
+const axe = require("axe-core");
+const { chromium } = require("playwright-core");
+
+const [walk, origin, ...tokens] = process.argv.slice(2);
+const VIEWS = [
+  "/", "/power", "/power?feed=liquid-a", "/cooling", "/floor", "/floor?rack=r03", "/floor?node=n17", "/jobs", "/findings",
+  "/recommendations", "/audit", "/policies", "/policy?name=pds&entity=liquid-a", "/health", "/history?signal=r03.gpu_temp",
+];
+
+async function assertAccessible(page) {
+  await page.evaluate(axe.source);
+  const { violations, passes } = await page.evaluate("axe.run()");
+  const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
+  assert.ok(passes.length > 0);
+  assert.deepEqual(serious.map(({ id, nodes }) => `${page.url()} ${id}: ${nodes[0].html} ${nodes[0].failureSummary}`), []);
+}
+
+const panel = (page, name) => page.locator("section.panel", { has: page.getByRole("heading", { name, exact: true }) });
+
+/** By keyboard alone. */
+async function order(page, button, fields) {
+  await button.press("Enter");
+  for (const [label, text] of Object.entries({ "Your name": "night shift", ...fields })) {
+    await page.getByLabel(label).fill(text);
+  }
+  await assertAccessible(page);
+  await page.keyboard.press("Enter");
+}
+
+async function demo(page, problems) {
+  const button = (name) => page.getByRole("button", { name, exact: true });
+  await page.goto(origin);
+  await page.getByText("Acting on approval").waitFor();
+  await panel(page, "The GPU funnel").locator("svg").waitFor();
+  assert.match(await page.locator(".tile", { hasText: "PSCI" }).innerText(), /\d%/);
+  await assertAccessible(page);
+
+  await panel(page, "The best next actions").locator('a[href*="PDS"]').click();
+  await page.getByRole("link", { name: "PDS on liquid-a" }).click();
+  await panel(page, "Evidence").locator("svg").first().waitFor();
+  assert.match(await panel(page, "The lines that raised it").innerText(), /"PDS"[^]*raises the finding/);
+  await assertAccessible(page);
+  await order(page, button("Acknowledge"), { Note: "<b>seen</b>" });
+  await page.locator("dd", { hasText: "<b>seen</b>" }).waitFor();
+
+  assert.match(await panel(page, "Recommended").innerText(), /\d{2,} GPUs/);
+  await order(page, button("Approve").first(), { Note: "there is room" });
+  await page.getByRole("status").getByText(/approved/i).waitFor();
+  await page.keyboard.press("8");
+  await page.locator("tr", { hasText: "there is room" }).filter({ hasText: "night shift" }).first().waitFor();
+  await page.locator("tr", { hasText: "approved by night shift" }).filter({ hasText: "420 W →" }).first().waitFor();
+  await assertAccessible(page);
+  await page.keyboard.press("1");
+  await page.getByText("Recovered for computing").waitFor();
+
+  for (const [theme, unit, otherUnit] of [["light", "C", "°F"], ["dark", "F", "°C"]]) {
+    await page.goto(`${origin}/cooling?theme=${theme}&unit=${unit}`);
+    assert.match(await page.locator("main").innerText(), RegExp(`\\d °${unit}`));
+    for (const view of VIEWS) {
+      assert.equal((await page.goto(origin + view)).status(), 200, view);
+      assert.equal(await page.locator("html").getAttribute("data-theme"), theme);
+      assert.doesNotMatch(await page.locator("main").innerText(), RegExp(`NaN|\\d ${otherUnit}`), view);
+      await assertAccessible(page);
+    }
+  }
+
+  await order(page, button("Stop all"), {});
+  await page.getByText("Stopped by night shift").first().waitFor();
+  assert.deepEqual(problems, []);
+
+  await page.context().setOffline(true);
+  await page.getByText("No connection to unstrand").waitFor();
+  await page.context().setOffline(false);
+  await page.getByText("No connection to unstrand").waitFor({ state: "hidden" });
+}
+
+async function withTokens(page) {
+  await page.goto(origin);
+  await order(page, page.getByRole("button", { name: "Stop all" }), { Token: tokens[0] });
+  await page.getByRole("alert").getByText("needs the role `operate`").waitFor();
+  await page.getByLabel("Token").fill(tokens[1]);
+  await page.keyboard.press("Enter");
+  await page.getByText("Stopped by night shift (token operate-team)").first().waitFor();
+}
+
+async function main() {
+  // Chromium will not start as root with its sandbox.
+  const browser = await chromium.launch({ executablePath: "/usr/bin/chromium", chromiumSandbox: process.getuid() !== 0 });
+  try {
+    const page = await browser.newPage({ httpCredentials: tokens[0] && { username: "any", password: tokens[0] } });
+    const problems = [];
+    page.setDefaultTimeout(90_000);
+    page.on("console", (message) => ["error", "warning"].includes(message.type()) && problems.push(message.text()));
+    page.on("pageerror", (error) => problems.push(error.stack));
+    page.on("request", (request) => request.url().startsWith(origin) || problems.push(`asked for ${request.url()}`));
+    await { demo, tokens: withTokens }[walk](page, problems);
+    console.log("passed");
+  } finally {
+    await browser.close();
+  }
+}
+
+main();
