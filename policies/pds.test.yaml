@@ -33,11 +33,15 @@ cases:
     expect:
       findings: [{ pattern: PDS, entity: pdu, stranded: 40.64 kW }] # 100 - 45 - 5 - 1.3 * (16 * 0.4 + 8 * 0.1)
 
+  - name: under a tenth of the limit is no finding
+    series:
+      pdu.power: 85.5 kW for 1h # 100 - 85.5 - 5 is 9.5
+    expect: { findings: [], proposals: [] }
+
   - name: a tenth of the limit must stay unclaimed for a whole hour
     series:
       pdu.power: 85.5 kW for 1h, 84.5 kW for 65m
     expect:
-      - { at: 55m, findings: [], proposals: [] } # 100 - 85.5 - 5 is under 10
       - { at: 115m, findings: [], proposals: [] }
       - { at: 125m, findings: [{ pattern: PDS, entity: pdu, stranded: 10.5 kW }] }
 

@@ -37,11 +37,16 @@ cases:
 
   - name: a loss under 2% of the rack's GPU time is no finding
     series:
-      "n[1-4]/gpu[0-7].sm_active": 98.1% for 20m, 97.9% for 20m
+      "n[1-4]/gpu[0-7].sm_active": 98.1%
+      "n[1-4].fabric_util": 0.8%
+    expect: { findings: [] } # 32 * (0.019 - 0.01) = 0.29 GPUs, against 0.32
+
+  - name: one just over it is
+    series:
+      "n[1-4]/gpu[0-7].sm_active": 97.9%
       "n[1-4].fabric_util": 0.8%
     expect:
-      - { at: 15m, findings: [] } # 32 * (0.019 - 0.01) = 0.29 GPUs, against 0.32
-      - { at: 40m, findings: [{ pattern: UIB, entity: r2, stranded: 246 W }] } # 32 * 700 W * (0.021 - 0.01)
+      findings: [{ pattern: UIB, entity: r2, stranded: 246 W }] # 32 * 700 W * (0.021 - 0.01)
 
   - name: without the links' traffic, it abstains
     series:

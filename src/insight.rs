@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use unstrand_controller::act::{ControlStatus, Gains};
 use unstrand_controller::policy::PolicyStatus;
-use unstrand_controller::report::{Finding, PolicyError, Recommendation};
+use unstrand_controller::report::{Finding, MeterMismatch, PolicyError, Recommendation};
+use unstrand_controller::signal::Signal;
 use unstrand_controller::state::Quality;
 use unstrand_controller::time::Time;
 use unstrand_controller::version::Version;
@@ -32,6 +33,7 @@ pub struct Status {
     /// How many there are of each status.
     pub recommendations: IndexMap<String, usize>,
     pub gains: Gains,
+    pub mismatches: Vec<MeterMismatch>,
     pub policies: Vec<PolicyStatus>,
     pub policy_errors: Vec<PolicyError>,
 }
@@ -39,7 +41,10 @@ pub struct Status {
 impl Status {
     pub fn of(snapshot: &Snapshot) -> Self {
         let (site, report) = (&snapshot.hall.site, &snapshot.report);
-        let points = snapshot.signals.values().filter(|view| !view.id.signal.is_derived());
+        let points = snapshot
+            .signals
+            .values()
+            .filter(|view| !view.id.signal.is_derived() && view.id.signal != Signal::Maintenance);
         Self {
             site: site.name.clone(),
             site_version: site.version.clone(),
@@ -51,6 +56,7 @@ impl Status {
             findings: tally(&["new", "acknowledged", "silenced"], report.findings.iter().map(standing)),
             stranded_watts: report.findings.iter().filter_map(|each| each.counted_watts).reduce(|a, b| a + b),
             recommendations: tally(&[], report.recommendations.iter().map(|each| each.status.as_str())),
+            mismatches: report.mismatches.clone(),
             gains: snapshot.gains.as_ref().clone(),
             policies: snapshot.policies.to_vec(),
             policy_errors: snapshot.policy_errors().cloned().collect(),

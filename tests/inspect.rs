@@ -22,7 +22,7 @@ fn a_finding_is_listed_explained_and_silenced_across_a_restart() {
     explained.assert_prints(0, &[">    2 |  finding(\"PEAK\"", "pdu.power (max 1h) is 90.0 kW"]);
     folder.ask(&daemon, "explain 0000").assert_fails(2, "unstrand findings");
 
-    folder.ask(&daemon, &format!("silence {id}")).assert_fails(2, "how long");
+    folder.ask(&daemon, &format!("silence {id}")).assert_fails(2, "needs `for`");
     folder.ask(&daemon, &format!("silence {id} --for 8h --by night-shift --note known --json")).json(0);
     daemon.process.terminate();
     let daemon = hall.start();
@@ -55,7 +55,7 @@ fn history_gives_each_reading_and_leaves_an_absurd_one_empty() {
         ["value,unit,quality", "41250.5,W,good", ",W,bad", "60000,W,good"]
     );
     assert_eq!(columns("history pdu.headroom --csv").last().unwrap(), "40000,W,good");
-    hall.folder.ask(&daemon, "history pdu.power --step 1h").assert_prints(0, &["mean", "60.0 kW"]);
+    hall.folder.ask(&daemon, "history pdu.power --step 1d").assert_prints(0, &["mean", "60.0 kW"]);
     hall.folder.ask(&daemon, "history pdu.powr").assert_fails(2, "did you mean `power`?");
     hall.folder.ask(&daemon, "history pdu.power --last 90d --step 1s").assert_fails(2, "1000000 rows");
 }

@@ -85,3 +85,15 @@ fn caps_that_the_new_file_no_longer_allows_go_to_their_safe_values_first() {
         .collect();
     assert_eq!(Vec::from_iter(nodes), ["n01", "n02", "n03", "n04"]);
 }
+
+#[test]
+fn a_hold_on_an_id_that_is_gone_refuses_a_reload_and_stops_a_restart() {
+    let folder = hall();
+    let daemon = folder.daemon("--policies rules");
+    folder.ask(&daemon, "hold r01 --for 4h --json").json(0);
+    folder.write("site.yaml", &folder.read("site.yaml").replace("r01", "r01x"));
+    daemon.process.signal("HUP");
+    daemon.process.wait_for_output("r01 is on hold, and the new file has no such id");
+    drop(daemon);
+    assert_eq!(folder.daemon("--policies rules").api("control")["stopped"]["by"], "unstrand");
+}

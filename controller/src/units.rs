@@ -72,6 +72,7 @@ impl Dimension {
             Self::Duration => format!("{:.1} h", value / 3600.0),
             Self::Count => format!("{}", (value * 100.0).round() / 100.0),
             Self::Power | Self::Frequency | Self::Voltage => format!("{value:.0} {}", self.symbol()),
+            Self::Flow if value.abs() >= 6e4 => format!("{:.2} m³/s", value / 6e4),
             Self::Flow if value.abs() >= 100.0 => format!("{value:.0} {}", self.symbol()),
             _ => format!("{value:.1} {}", self.symbol()),
         }

@@ -1,3 +1,6 @@
+/** The keys of an option that are in pixels, and so grow with a wall display. */
+const LENGTHS = ["top", "right", "bottom", "left", "width", "barMaxWidth", "itemWidth", "itemHeight", "nameGap"];
+
 /** @type {Map<Element, { chart: Chart, drawn: string, observer: ResizeObserver }>} */
 const charts = new Map();
 
@@ -7,17 +10,28 @@ function drawCharts() {
   const probe = document.body.appendChild(document.createElement("span"));
   const colour = (/** @type {string} */ name) => ((probe.style.color = name), getComputedStyle(probe).color);
   const [text, line, back] = ["text", "pale", "back"].map((name) => colour(`var(--chart-${name})`));
-  const fontSize = Math.round(parseFloat(getComputedStyle(document.body).fontSize) * 0.86);
+  probe.style.fontSize = "calc(12 * var(--chart-pixel))";
+  const fontSize = parseFloat(getComputedStyle(probe).fontSize);
+  const pixel = fontSize / 12;
   const textStyle = { color: text, fontSize };
   const rule = { lineStyle: { color: line } };
-  const axis = { axisLabel: textStyle, nameTextStyle: textStyle, axisLine: rule, axisTick: rule, splitLine: rule };
+  const axisLabel = { ...textStyle, margin: 8 * pixel };
+  const axis = { axisLabel, nameGap: 15 * pixel, nameTextStyle: textStyle, axisLine: rule, axisTick: rule, splitLine: rule };
   const theme = {
     categoryAxis: axis,
     valueAxis: axis,
     timeAxis: axis,
-    legend: { textStyle },
+    legend: { textStyle, itemWidth: 25 * pixel, itemHeight: 14 * pixel, itemGap: 8 * pixel },
+    line: { lineStyle: { width: 2 * pixel } },
+    scatter: { symbolSize: 10 * pixel },
     bar: { label: textStyle },
     tooltip: { backgroundColor: back, borderColor: line, textStyle },
+  };
+  const resolve = (/** @type {string} */ key, /** @type {unknown} */ value) => {
+    if (typeof value === "number" && LENGTHS.includes(key)) {
+      return value * pixel;
+    }
+    return typeof value === "string" && /^var\(--chart-[a-z]+\)$/.test(value) ? colour(value) : value;
   };
   for (const [element, { chart, observer }] of charts) {
     if (!element.isConnected) {
@@ -37,9 +51,8 @@ function drawCharts() {
     }
     if (known.drawn !== `${text}${fontSize}${option}`) {
       known.drawn = `${text}${fontSize}${option}`;
-      const isColour = (/** @type {unknown} */ value) => /^var\(--chart-[a-z]+\)$/.test(String(value)) && typeof value === "string";
       known.chart.setTheme(theme);
-      known.chart.setOption(JSON.parse(option, (_, value) => (isColour(value) ? colour(value) : value)), true);
+      known.chart.setOption(JSON.parse(option, resolve), true);
     }
   }
   probe.remove();

@@ -43,8 +43,15 @@ impl Course<'_> {
             let data = [first, last].map(|time| json!([time.0, shown(*level)]));
             series.push(json!({ "type": "line", "name": name, "color": DARK, "symbol": "none", "lineStyle": { "width": 1.5, "type": dash }, "data": data }));
         }
+        let named = series.iter().map(|line| &line["name"]).filter(|&name| name != "most" && name != "least");
+        let legend = json!({ "top": 0, "data": named.collect::<Vec<_>>(), "itemStyle": { "opacity": 0 } });
         let (mut times, mut values) = (time_axis(), value_axis(self.unit));
-        (times["splitNumber"], values["scale"], values["splitNumber"]) = (4.into(), true.into(), 3.into());
-        chart("", self.height, self.caption, json!({ "xAxis": times, "yAxis": values, "series": series }))
+        (times["splitNumber"], values["scale"], values["splitNumber"]) = (3.into(), true.into(), 3.into());
+        chart(
+            "",
+            self.height,
+            self.caption,
+            json!({ "legend": legend, "xAxis": times, "yAxis": values, "series": series }),
+        )
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use unstrand_adapters::Publisher;
 use unstrand_adapters::files::Request;
@@ -173,7 +173,20 @@ fn text(setup: &Setup, checked: &Checked) -> String {
         },
     );
     let writable = checked.writable.chunk_by(|a, b| a.source == b.source).map(|points| {
-        let all: Vec<_> = points.iter().map(|each| each.point.as_str()).collect();
+        // GPUs are many, so theirs go by node.
+        let is_of_gpu =
+            |name: &&str| site.point(name).is_some_and(|point| matches!(point.entity, Entity::Gpu(_)));
+        let (of_gpus, others): (Vec<_>, Vec<_>) =
+            points.iter().map(|each| each.point.as_str()).partition(is_of_gpu);
+        let nodes: IndexSet<_> = of_gpus.iter().filter_map(|name| Some(name.rsplit_once('/')?.0)).collect();
+        let caps = (!nodes.is_empty()).then(|| {
+            format!(
+                "the power_cap of {} in {}",
+                count(of_gpus.len(), "GPU", "GPUs"),
+                Vec::from_iter(nodes).join(", ")
+            )
+        });
+        let all: Vec<_> = others.into_iter().chain(caps.as_deref()).collect();
         format!("{} (source {})", all.join(", "), points[0].source)
     });
     let acts = checked.acts.iter().map(|acting| {

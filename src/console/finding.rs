@@ -111,6 +111,7 @@ fn evidence(page: &Page, finding: &Finding) -> Markup {
         ]
     };
     html! {
+        @if !charts.is_empty() { p.muted { "The windows as they stand now. Pale lines are the least and the most." } }
         .cards { @for chart in charts { (figure(Some(chart))) } }
         (table(["Signal", "Statistic", ">Value", ">Line"], finding.evidence.iter().map(row), "The policy read no signal."))
     }

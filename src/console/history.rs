@@ -11,6 +11,8 @@ use super::{Choice, Drawn, Page};
 use crate::charts::{Chart, Course, figure};
 use crate::period::USUAL_HISTORY;
 
+const CAPTION: &str = "The mean of each step. Pale lines are its least and its most.";
+
 pub fn looks_back(choice: &Choice) -> Span {
     choice.get("last").and_then(|span| span.parse().ok()).unwrap_or(USUAL_HISTORY)
 }
@@ -53,7 +55,7 @@ pub fn draw(page: &Page) -> Drawn {
             @match spreads.as_deref() {
                 None => (working()),
                 Some([]) => (empty("Nothing is stored of it in that period.")),
-                Some(spreads) => (figure(chart(page, name, spreads, Vec::new(), 380))),
+                Some(spreads) => (figure(chart(page, name, spreads, Vec::new(), 380).map(|chart| Chart { caption: CAPTION.into(), ..chart }))),
             }
         }
     };

@@ -40,6 +40,7 @@ impl Look {
             (Dimension::Temperature, _) if self.is_fahrenheit => ("°F", |celsius| celsius * 1.8 + 32.0),
             (Dimension::Power, _) if largest >= 1e7 => ("MW", |watts| watts / 1e6),
             (Dimension::Power, _) if largest >= 2e3 => ("kW", |watts| watts / 1e3),
+            (Dimension::Flow, _) if largest >= 6e4 => ("m³/s", |litres| litres / 6e4),
             (Dimension::Fraction, _) => ("%", |share| share * 100.0),
             (Dimension::Bytes, _) => ("GiB", |bytes| bytes / f64::from(1 << 30)),
             (Dimension::Duration, _) => ("µs", |seconds| seconds * 1e6),

@@ -1,10 +1,11 @@
 //! What is lost, what can be won back, what has been, and what to do next.
 
 use maud::{Markup, html};
-use unstrand_controller::assessment::Assessment;
+use unstrand_controller::assessment::{Action, Assessment};
 use unstrand_controller::entity::Entity;
 use unstrand_controller::signal::Signal;
-use unstrand_controller::units::Watts;
+use unstrand_controller::time::Span;
+use unstrand_controller::units::{Dimension, Watts};
 
 use super::parts::{empty, figures, panel, tile, warning, working};
 use super::recommendations::decision;
@@ -17,6 +18,8 @@ use crate::show::numbers::{about, money, percent};
 use crate::show::worth::{best_actions, gain, place_of, thin_coverage, title, yearly_waste};
 
 const DECISIONS_SHOWN: usize = 3;
+const GAPS: &str = "but some patterns could not be judged";
+const INDICES_FRESH_FOR: Span = Span::minutes(15);
 
 pub fn draw(page: &Page) -> Drawn {
     let assessment = page.extra.assessment.as_deref();
@@ -33,8 +36,9 @@ pub fn draw(page: &Page) -> Drawn {
             }
             (recovered(page))
         }
+        @if let Some(caution) = assessment.and_then(thin_coverage) { p.muted { (caution) } }
         .columns {
-            (panel("The best next actions", assessed(&|assessment| actions(page, assessment))))
+            (panel("The best next actions", actions(page)))
             (panel("Recommended now", html! {
                 @if open.is_empty() { (empty("Nothing is recommended.")) }
                 @for each in open.iter().take(DECISIONS_SHOWN) { (decision(page, each, false)) }
@@ -57,7 +61,8 @@ pub fn period(page: &Page) -> Markup {
     let period = page.extra.assessment.as_ref().and_then(|assessment| assessment.start.zip(assessment.end));
     html! {
         @if let Some((start, end)) = period {
-            "Indices cover " (unstrand_controller::units::Dimension::Duration.show((end - start).as_seconds())) ", up to " (page.ago(end)) ". "
+            "Indices cover " (Dimension::Duration.show((end - start).as_seconds())) ", up to "
+            span.stale[page.snapshot.time - end > INDICES_FRESH_FOR] { (page.ago(end)) } ". "
             a href="./report" { "Full report" }
         }
     }
@@ -89,12 +94,14 @@ fn it_power(page: &Page) -> Markup {
 
 fn indices(assessment: &Assessment) -> Markup {
     let (recoverable, currency) = (&assessment.recoverable, assessment.recoverable.currency.as_deref());
+    let has_gaps = !assessment.report.abstained.is_empty();
     html! {
         @match assessment.indices.psci.total {
             Some(total) => (tile("PSCI", percent(total), "of the contracted power yields no FLOPS")),
             None => (tile("PSCI", "Not measured", "the funnel below says what it needs")),
         }
         @match recoverable.stranded {
+            Some(stranded) if stranded.watts <= 0.0 && has_gaps => (tile("Stranded, and recoverable", "None so far", GAPS)),
             Some(stranded) => (tile("Stranded, and recoverable", html! { @if stranded.upper_bound { "≤ " } (Watts(stranded.watts)) }, html! {
                 @if let Some(gpus) = stranded.gpus { (about(gpus)) " GPUs at full power" }
                 @if let Some(worth) = stranded.per_year() { @if stranded.gpus.is_some() { ", " } "worth " (money(worth, currency)) " a year" }
@@ -102,6 +109,7 @@ fn indices(assessment: &Assessment) -> Markup {
             None => (tile("Stranded, and recoverable", "Not measured", "no policy could judge it yet")),
         }
         @match recoverable.wasted {
+            Some(wasted) if wasted.watts <= 0.0 && has_gaps => (tile("Wasted, and avoidable", "None so far", GAPS)),
             Some(wasted) => (tile("Wasted, and avoidable", Watts(wasted.watts).to_string(), yearly_waste(wasted))),
             None => (tile("Wasted, and avoidable", "Not measured", "no policy could judge it yet")),
         }
@@ -123,20 +131,22 @@ fn recovered(page: &Page) -> Markup {
     }
 }
 
-fn actions(page: &Page, assessment: &Assessment) -> Markup {
-    let actions: Vec<_> = best_actions(&assessment.recoverable).collect();
+fn actions(page: &Page) -> Markup {
+    let site = page.site();
+    let all = Action::open(site, page.snapshot.report.findings.iter().filter(|each| each.silenced.is_none()));
+    let actions: Vec<_> = best_actions(&all).collect();
     html! {
         @if actions.is_empty() { (empty("There are none, in what could be judged.")) }
         ol.actions {
-            @for action in actions {
+            @for action in &actions {
                 li {
                     a href=(View::Findings.link(&[("pattern", &action.pattern)])) { (page.look.text(&title(action))) }
-                    p { (gain(action, assessment.recoverable.currency.as_deref())) }
+                    p { (gain(action, site.prices.currency.as_deref())) }
                     p.muted { (place_of(action)) }
                 }
             }
         }
-        @if let Some(caution) = thin_coverage(assessment) { p.muted { (caution) } }
+        @if actions.len() > 1 { p.muted { "These are from the findings that are open now. Their gains may overlap." } }
         @if !page.snapshot.report.abstained.is_empty() { p { a href=(View::Health.link(&[])) { (warning("Some patterns cannot be judged now")) } } }
     }
 }

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use maud::{Markup, html};
 use unstrand_controller::act::Gain;
+use unstrand_controller::entity::Entity;
 use unstrand_controller::report::{Held, Recommendation};
 use unstrand_controller::site::ActionKind;
 use unstrand_controller::units::Watts;
@@ -53,19 +54,17 @@ pub fn decision(page: &Page, decision: &Decision, in_full: bool) -> Markup {
     let reasons = decision.members.iter().map(|each| &each.reason).collect::<indexmap::IndexSet<_>>().len();
     html! {
         article.decision id={ "decision-" (decision.key()) } data-ids=(ids.join(" ")) {
-            div {
-                h3 { (title) }
-                p { strong { (change) } " · " (decision.gain()) }
-                p.muted { (page.look.text(&first.reason)) @if reasons > 1 { ", and " (count(reasons - 1, "other reason", "other reasons")) } }
-                @if let Some(rejected) = &first.rejected { p { (mark("Rejected", rejected)) } }
-            }
+            h3 { (title) }
             .buttons {
                 @if is_troubled { (warning(status(&first.status))) } @else { span.tag { (status(&first.status)) } }
-                @if decision.awaits_approval() || (first.rejected.is_some() && page.snapshot.control.mode == "approve") {
+                @if decision.awaits_approval() || first.rejected.is_some() {
                     (order("approve", "Approve", &format!("Approve: {title}, {change}?"), None))
                 }
                 @if first.rejected.is_none() && !is_protective { (order("reject", "Reject", &format!("Reject: {title}?"), Some("24h"))) }
             }
+            p { strong { (change) } " · " (decision.gain()) }
+            p.muted { (page.look.text(&first.reason)) @if reasons > 1 { ", and " (count(reasons - 1, "other reason", "other reasons")) } }
+            @if let Some(rejected) = &first.rejected { p { (mark("Rejected", rejected)) } }
             @if in_full { details { summary { "Details" } (details(page, decision)) } }
         }
     }
@@ -76,7 +75,7 @@ fn details(page: &Page, decision: &Decision) -> Markup {
     let (site, first, mut rows) = (page.site(), decision.first, IndexMap::<_, Vec<&Recommendation>>::new());
     for &each in &decision.members {
         let place = match site.entity(&each.target) {
-            Some(unstrand_controller::entity::Entity::Gpu(gpu)) => &site[site.rack_of(gpu)].id,
+            Some(Entity::Gpu(gpu)) => &site[site.rack_of(gpu)].id,
             _ => &each.target,
         };
         rows.entry((

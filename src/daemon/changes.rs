@@ -11,6 +11,7 @@ use unstrand_controller::site::ActionKind;
 use unstrand_controller::version::Version;
 
 use crate::show::account::policy_error;
+use crate::show::decisions::decisions;
 use crate::show::{control, names};
 
 pub(super) fn log<'a>(before: &'a Report, after: &'a Report) {
@@ -24,19 +25,11 @@ pub(super) fn log<'a>(before: &'a Report, after: &'a Report) {
     }
     // What is carried out is logged as that happens.
     let new = added(&before.recommendations, &after.recommendations, |each| &each.id);
-    let new: Vec<_> = new.filter(|each| each.status != "applying").collect();
-    for kind in ActionKind::ALL {
-        let targets: Vec<_> = new.iter().filter(|each| each.kind == kind).map(|each| &each.target).collect();
-        if let Some(first) = new.iter().find(|each| each.kind == kind) {
-            info!(
-                kind = kind.name(),
-                targets = names(&targets),
-                from = first.from,
-                to = first.to,
-                "recommended: {}",
-                first.reason
-            );
-        }
+    let new: Vec<_> = new.filter(|each| each.status != "applying").cloned().collect();
+    for decision in decisions(&new) {
+        let (first, targets) = (decision.first, decision.members.iter().map(|each| &each.target));
+        let (kind, targets) = (first.kind.name(), names(&targets.collect::<Vec<_>>()));
+        info!(kind, targets, change = decision.change(), "recommended: {}", first.reason);
     }
     for gap in added(&before.abstained, &after.abstained, |gap| (&gap.policy, &gap.needs, &gap.why)) {
         info!(
@@ -104,7 +97,9 @@ pub(super) fn log_alerts(before: &ControlStatus, after: &ControlStatus) {
     for alert in added(&before.alerts, &after.alerts, |alert| (&alert.message, &alert.entities)) {
         warn!(alert = alert.kind, entities = names(&alert.entities), "{}", alert.message);
     }
-    for alert in added(&after.alerts, &before.alerts, |alert| &alert.message) {
+    for alert in added(&after.alerts, &before.alerts, |alert| {
+        (&alert.kind, (alert.kind != "reload").then_some(&alert.message))
+    }) {
         info!(alert = alert.kind, entities = names(&alert.entities), "alert cleared");
     }
 }

@@ -11,6 +11,7 @@ use unstrand_controller::entity::Entity;
 use unstrand_controller::input::Inputs;
 use unstrand_controller::policy::PolicyStatus;
 use unstrand_controller::report::Report;
+use unstrand_controller::site::Site;
 use unstrand_controller::store::Store;
 use unstrand_controller::time::Time;
 
@@ -40,6 +41,8 @@ pub(super) enum Message {
     /// What became of a scheduler's weights, and why they do not follow, if so.
     Steered(Vec<AuditEntry>, Option<String>),
     Ask(Box<dyn FnOnce(&Controller) + Send>),
+    /// Is answered with why this site cannot take over, if so.
+    MayReload(Arc<Site>, oneshot::Sender<Option<String>>),
     /// Before a reload.
     LetGo(BTreeSet<Entity>),
     /// That this is a reload, or why one was refused.
@@ -161,6 +164,13 @@ impl ControlLoop {
                 }
                 Message::Steered(entries, trouble) => self.dispatcher.note_steering(entries, trouble),
                 Message::Ask(question) => question(&self.controller),
+                Message::MayReload(next, reply) => {
+                    self.pulse(Pulse::Intake);
+                    drop(
+                        reply
+                            .send(self.dispatcher.objection_to_reload(self.controller.state().site(), &next)),
+                    );
+                }
                 Message::LetGo(entities) => self.dispatcher.let_go(entities),
                 Message::Reloaded(Ok(())) => {
                     self.dispatcher.note_loaded(self.clock.now(), "site", None, "the site file was reloaded")

@@ -46,7 +46,8 @@ impl Courses {
         let (mut kept, key) =
             (self.0.lock().unwrap_or_else(PoisonError::into_inner), (signal.to_owned(), last));
         let new = || Entry { asked: Time::LONG_AGO, latest: watch::Sender::new(None), work: JoinSet::new() };
-        let (mut entry, step) = (kept.shift_remove(&key).unwrap_or_else(new), Span((last.0 / STEPS).max(1)));
+        let (mut entry, step) =
+            (kept.shift_remove(&key).unwrap_or_else(new), Span(last.0 / STEPS).max(Span::seconds(1)));
         entry.work.try_join_next();
         if entry.work.is_empty() && now - entry.asked >= step.max(SHORTEST_REST) {
             let (history, latest) = (

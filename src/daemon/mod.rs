@@ -42,7 +42,7 @@ pub use self::prepare::Prepared;
 use self::review::Reviewer;
 pub use self::snapshot::{Snapshot, SourceView};
 pub use self::stop_signal::StopSignal;
-use self::weigher::Weigher;
+use self::weigher::{Weigher, Weighing};
 use crate::failure::Failure;
 use crate::setup::Setup;
 
@@ -83,8 +83,7 @@ pub struct Daemon {
     messages: mpsc::Sender<Message>,
     control: JoinHandle<()>,
     tasks: JoinSet<()>,
-    /// With what tells it to leave.
-    weigher: Option<(oneshot::Sender<()>, tokio::task::JoinHandle<()>)>,
+    weighing: Option<Weighing>,
 }
 
 impl Daemon {
@@ -100,10 +99,14 @@ impl Daemon {
         let ((address, listener), metrics) =
             (api::bind(listen).await?, Metrics::new().context("cannot set up the metrics")?);
         let lasting = Lasting { address, listener: Arc::new(listener), store, clock, metrics, is_dry_run };
-        Self::launch(Prepared::new(setup, server, &lasting).await?, lasting).await
+        Self::launch(Prepared::new(setup, server, &lasting).await?, lasting, None).await
     }
 
-    async fn launch(Prepared { setup, server, thread }: Prepared, lasting: Lasting) -> Result<Self, Failure> {
+    async fn launch(
+        Prepared { setup, server, thread }: Prepared,
+        lasting: Lasting,
+        earlier: Option<Weighing>,
+    ) -> Result<Self, Failure> {
         let Lasting { address, listener, store, clock, metrics, is_dry_run } = lasting.clone();
         let (site, inbox, scheme) = (setup.site.clone(), Inbox::default(), server.scheme());
         let wiring = if is_dry_run { Wiring::default() } else { setup.sources.wiring() };
@@ -114,7 +117,7 @@ impl Daemon {
         let reviewer = Reviewer::new(&setup, store.clone());
         let (records, is_steering) = (store.weights()?, wiring.steered(&site).next().is_some());
         let slurm = setup.sources.slurm().filter(|_| is_steering).cloned();
-        if slurm.is_none() && !records.is_empty() {
+        if slurm.is_none() && earlier.is_none() && !records.is_empty() {
             tracing::warn!(
                 "Slurm may still have the weights of an earlier run; `scontrol reconfigure` gives it the site's own"
             );
@@ -141,10 +144,7 @@ impl Daemon {
         };
         let (snapshots, control) = thread.go(parts, queue).await?;
 
-        let weigher = weigher.map(|weigher| {
-            let (leave, told) = oneshot::channel();
-            (leave, tokio::spawn(weigher.run(snapshots.clone(), told)))
-        });
+        let weighing = Weighing::start(weigher, earlier, snapshots.clone(), &messages);
         if let Some(publisher) = publisher {
             tasks.spawn(announce::run(publisher, snapshots.clone(), inbox.clone(), clock.clone()));
         }
@@ -173,7 +173,7 @@ impl Daemon {
             mode,
             "listening on {scheme}://{address}"
         );
-        Ok(Self { address, setup, lasting, inbox, snapshots, can_write, messages, control, tasks, weigher })
+        Ok(Self { address, setup, lasting, inbox, snapshots, can_write, messages, control, tasks, weighing })
     }
 
     /// Returns when the pulse has been handled.
@@ -197,7 +197,7 @@ impl Daemon {
             }
             _ = tokio::time::timeout_at(deadline.into(), arrivals.changed()).await;
         }
-        tracing::warn!("not every safe value was confirmed; heartbeats and leases now lapse");
+        tracing::warn!("not every safe value was confirmed");
         Ok(())
     }
 
@@ -212,9 +212,8 @@ impl Daemon {
     }
 
     async fn shut_down(mut self) -> anyhow::Result<()> {
-        if let Some((leave, weigher)) = self.weigher.take() {
-            drop(leave);
-            weigher.await?;
+        if let Some(weighing) = self.weighing.take() {
+            weighing.finish().await?;
         }
         self.tasks.shutdown().await;
         self.pulse(Pulse::Intake).await?;

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
+use tokio::sync::oneshot;
 use unstrand_controller::entity::Entity;
 use unstrand_controller::problem::FileErrors;
 use unstrand_controller::version::Version;
@@ -14,46 +15,54 @@ use crate::failure::Failure;
 use crate::setup::Setup;
 
 impl Daemon {
-    /// Checks what `open` reads as `check` would, and fills its windows. Nothing has changed yet.
-    pub fn prepare<Open>(&self, open: Open) -> impl Future<Output = Result<Prepared, Failure>> + use<Open>
-    where
-        Open: FnOnce() -> Result<Setup, FileErrors> + Send + 'static,
-    {
-        let lasting = self.lasting.clone();
-        async move {
-            let (done, checked) = tokio::sync::oneshot::channel();
-            let check =
-                move || drop(done.send(open().and_then(|setup| setup.check_policies().map(|()| setup))));
-            std::thread::Builder::new()
-                .stack_size(STACK_BYTES)
-                .spawn(check)
-                .context("cannot start the check")?;
-            let setup = checked.await.context("the check failed")??;
-            let server = Server::new(lasting.address, &setup.http)?;
-            Prepared::new(setup, server, &lasting).await
-        }
-    }
+    /// Checks what `open` reads as `check` would, fills its windows, and sends to their safe values the parts that it
+    /// does not reach in the same way. Pulses should go on meanwhile.
+    pub async fn prepare(
+        &self,
+        open: impl FnOnce() -> Result<Setup, FileErrors> + Send + 'static,
+    ) -> Result<Prepared, Failure> {
+        let (done, checked) = oneshot::channel();
+        let check = move || drop(done.send(open().and_then(|setup| setup.check_policies().map(|()| setup))));
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(check).context("cannot start the check")?;
+        let setup = checked.await.context("the check failed")??;
+        let server = Server::new(self.lasting.address, &setup.http)?;
+        let next = Prepared::new(setup, server, &self.lasting).await?;
 
-    pub fn refuse_reload(&self, why: &Failure) {
-        drop(self.messages.send(Message::Reloaded(Err(why.to_string()))));
-    }
-
-    /// Values that both files reach in the same way stay where they are. The others go to their safe ones first.
-    pub async fn reload(self, next: Prepared) -> Result<Self, Failure> {
-        let (theirs, lasting) = (reach(&next.setup), self.lasting.clone());
-        let dropped = reach(&self.setup)
-            .into_iter()
-            .filter(|(point, (_, way))| theirs.get(point).is_none_or(|theirs| theirs.1 != *way));
-        let dropped: BTreeSet<_> = dropped.map(|(_, (target, _))| target).collect();
+        self.hear_objection(&next.setup).await?;
+        let dropped = dropped(&self.setup, &next.setup);
         if self.can_write && !dropped.is_empty() {
             drop(self.messages.send(Message::LetGo(dropped)));
             self.settle(Pulse::Tick).await?;
+            self.hear_objection(&next.setup).await?;
         }
+        Ok(next)
+    }
+
+    async fn hear_objection(&self, next: &Setup) -> anyhow::Result<()> {
+        let (reply, objection) = oneshot::channel();
+        drop(self.messages.send(Message::MayReload(next.site.clone(), reply)));
+        objection.await.context("the control loop has stopped")?.map_or(Ok(()), |why| Err(anyhow!(why)))
+    }
+
+    pub fn refuse_reload(&self, why: &Failure) {
+        drop(self.messages.send(Message::LetGo(BTreeSet::new())));
+        drop(self.messages.send(Message::Reloaded(Err(why.to_string()))));
+    }
+
+    pub async fn reload(mut self, next: Prepared) -> Result<Self, Failure> {
+        let (lasting, weighing) = (self.lasting.clone(), self.weighing.take());
         self.shut_down().await?;
-        let daemon = Self::launch(next, lasting).await?;
+        let daemon = Self::launch(next, lasting, weighing).await?;
         drop(daemon.messages.send(Message::Reloaded(Ok(()))));
         Ok(daemon)
     }
+}
+
+fn dropped(present: &Setup, next: &Setup) -> BTreeSet<Entity> {
+    let theirs = reach(next);
+    let ours = reach(present).into_iter();
+    let lost = ours.filter(|(point, (_, way))| theirs.get(point).is_none_or(|theirs| theirs.1 != *way));
+    lost.map(|(_, (target, _))| target).collect()
 }
 
 /// By name, each point that may be written, with its target and its source's version.

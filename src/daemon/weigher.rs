@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 
 use tokio::sync::{oneshot, watch};
+use tokio::task::{JoinError, JoinHandle};
 use unstrand_adapters::Clock;
 use unstrand_adapters::slurm::Slurm;
 use unstrand_controller::act::{AuditEntry, Event, Steering, WeightPlan, WeightRecords};
@@ -24,13 +25,54 @@ pub(super) struct Weigher {
     pub messages: mpsc::Sender<Message>,
 }
 
+/// A weigher at work.
+pub(super) struct Weighing {
+    /// After a reload, it takes the way to the new control loop.
+    leave: oneshot::Sender<mpsc::Sender<Message>>,
+    task: JoinHandle<Option<WeightRecords>>,
+}
+
+impl Weighing {
+    /// It waits for the one from before a reload to leave, so that a slow Slurm never holds up control.
+    pub fn start(
+        weigher: Option<Weigher>,
+        earlier: Option<Self>,
+        snapshots: watch::Receiver<Arc<Snapshot>>,
+        messages: &mpsc::Sender<Message>,
+    ) -> Option<Self> {
+        if weigher.is_none() && earlier.is_none() {
+            return None;
+        }
+        let earlier = earlier.map(|earlier| {
+            drop(earlier.leave.send(messages.clone()));
+            earlier.task
+        });
+        let (leave, told) = oneshot::channel();
+        let task = tokio::spawn(async move {
+            let left = match earlier {
+                Some(task) => task.await.ok().flatten(),
+                None => None,
+            };
+            let Some(mut weigher) = weigher else { return left };
+            weigher.records = left.unwrap_or(weigher.records);
+            Some(weigher.run(snapshots, told).await)
+        });
+        Some(Self { leave, task })
+    }
+
+    pub async fn finish(self) -> Result<(), JoinError> {
+        drop(self.leave);
+        self.task.await.map(drop)
+    }
+}
+
 impl Weigher {
     /// Once told to `leave`, it ends when the site has its own weights back.
-    pub async fn run(
+    async fn run(
         mut self,
         mut snapshots: watch::Receiver<Arc<Snapshot>>,
-        mut leave: oneshot::Receiver<()>,
-    ) {
+        mut leave: oneshot::Receiver<mpsc::Sender<Message>>,
+    ) -> WeightRecords {
         loop {
             let (steering, next) =
                 (snapshots.borrow().steering.clone(), self.clock.now() + self.slurm.every());
@@ -41,7 +83,11 @@ impl Weigher {
                     || prefers(&later.steering) != prefers(&steering)
             };
             tokio::select! {
-                _ = &mut leave => break,
+                biased;
+                told = &mut leave => {
+                    self.messages = told.unwrap_or(self.messages);
+                    break;
+                }
                 () = self.clock.sleep_until(next) => {}
                 true = async { snapshots.wait_for(is_urgent).await.is_ok() } => {}
             }
@@ -52,6 +98,7 @@ impl Weigher {
         {
             tracing::error!("Slurm may still have our weights, which `scontrol reconfigure` ends: {why}");
         }
+        self.records
     }
 
     /// Returns its trouble, which it has told the control loop with what it did.

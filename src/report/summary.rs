@@ -10,7 +10,7 @@ use crate::show::worth::{best_actions, gain, peaks, place_of, thin_coverage, tit
 pub fn summary(assessment: &Assessment) -> Markup {
     let recoverable = &assessment.recoverable;
     let currency = recoverable.currency.as_deref();
-    let actions: Vec<_> = best_actions(recoverable).collect();
+    let actions: Vec<_> = best_actions(&recoverable.actions).collect();
     html! {
         @if recoverable.stranded.is_some() || recoverable.wasted.is_some() {
             .cards {

@@ -64,7 +64,7 @@ impl Decision<'_> {
             let [least, most] = [values.clone().reduce(f64::min), values.reduce(f64::max)]
                 .map(|end| end.map(|end| self.first.kind.show(end)));
             least.zip(most).map_or("unknown".into(), |(least, most)| {
-                if least == most { least } else { format!("{least} to {most}") }
+                if least == most { least } else { format!("between {least} and {most}") }
             })
         };
         let score = if self.first.kind == ActionKind::Placement { "score " } else { "" };

@@ -51,6 +51,10 @@ pub fn status(status: &Status) -> String {
         figures.iter().map(|(name, text)| format!("  {name:<17}{text}\n")).collect(),
         section("Recovered", gains(&status.gains).map(|(what, total)| format!("{what}: {}", gain(total)))),
         section("Sources that are down", down),
+        section(
+            "Doubted readings, on which nothing is loosened",
+            status.mismatches.iter().map(|each| each.message.clone()),
+        ),
         format!(
             "\n{}",
             table(
@@ -84,14 +88,16 @@ pub fn findings(findings: &[Finding], silenced: usize, abstained: &[Abstention])
             finding.entity.clone(),
             state.into(),
             clock(finding.since),
-            amounts(finding),
+            Some(amounts(finding))
+                .filter(|_| finding.stranded_watts.or(finding.wasted_watts).is_some())
+                .unwrap_or(finding.message.clone()),
         ]
     };
     let rows = by_pattern(findings).into_values().flatten().map(row);
     [
         match findings {
             [] => "No findings in what could be judged.\n".into(),
-            _ => table(["id", "pattern", "on", "state", "since (UTC)", "amount"], rows),
+            _ => table(["id", "pattern", "on", "state", "since (UTC)", "amount, or what is seen"], rows),
         },
         if silenced > 0 {
             format!("{} silenced; --all lists them.\n", count(silenced, "more is", "more are"))

@@ -1,6 +1,6 @@
 //! What could be won back and what that is worth, in words.
 
-use unstrand_controller::assessment::{Action, Assessment, Peaks, Recoverable, Stranded, Wasted};
+use unstrand_controller::assessment::{Action, Assessment, Peaks, Stranded, Wasted};
 use unstrand_controller::entity::EntityKind;
 use unstrand_controller::units::{Dimension, Watts};
 
@@ -16,7 +16,7 @@ pub fn worth(assessment: &Assessment) -> String {
         peaks(assessment.peaks).filter(|_| recoverable.stranded.is_some_and(|stranded| stranded.upper_bound)),
         thin_coverage(assessment),
     ];
-    let actions = best_actions(recoverable).enumerate().map(|(place, action)| {
+    let actions = best_actions(&recoverable.actions).enumerate().map(|(place, action)| {
         format!("{}. {} ({}). {}", place + 1, title(action), place_of(action), gain(action, currency))
     });
     [section("What can be won back", totals.into_iter().flatten()), section("The best actions", actions)]
@@ -24,12 +24,12 @@ pub fn worth(assessment: &Assessment) -> String {
 }
 
 /// Up to three. One whose watts another has counted, or that no limit lets happen, wins nothing.
-pub fn best_actions(recoverable: &Recoverable) -> impl Iterator<Item = &Action> {
+pub fn best_actions(actions: &[Action]) -> impl Iterator<Item = &Action> {
     let wins = |action: &&Action| {
         let watts = [action.stranded.map(|each| each.watts), action.wasted.map(|each| each.watts)];
         watts == [None, None] || watts.iter().any(|&watts| watts >= Some(0.5))
     };
-    recoverable.actions.iter().filter(wins).take(3)
+    actions.iter().filter(wins).take(3)
 }
 
 pub fn title(action: &Action) -> String {

@@ -1,10 +1,11 @@
-// Uses the console of a daemon on loopback as an operator would: node console.js WALK URL [TOKEN...]
+// Uses the console of a daemon on loopback as an operator would: node console.js WALK URL [TOKEN... | VIEW...]
 
 const assert = require("node:assert/strict");
 const axe = require("axe-core");
 const { chromium } = require("playwright-core");
 
-const [walk, origin, ...tokens] = process.argv.slice(2);
+const [walk, origin, ...rest] = process.argv.slice(2);
+const tokens = walk === "tokens" ? rest : [];
 const VIEWS = [
   "/", "/power", "/power?feed=liquid-a", "/cooling", "/floor", "/floor?rack=r03", "/floor?node=n17", "/jobs", "/findings",
   "/recommendations", "/audit", "/policies", "/policy?name=pds&entity=liquid-a", "/health", "/history?signal=r03.gpu_temp",
@@ -86,6 +87,21 @@ async function withTokens(page) {
   await page.getByText("Stopped by night shift (token operate-team)").first().waitFor();
 }
 
+/** Each in a new profile, so that nothing is cached, up to the first frame after its charts are drawn. */
+async function time(first) {
+  for (const view of rest) {
+    const times = [];
+    while (times.length < 5) {
+      const page = await first.context().browser().newPage({ viewport: { width: 1440, height: 900 } });
+      assert.equal((await page.goto(origin + view)).status(), 200);
+      times.push(await page.evaluate("new Promise((end) => requestAnimationFrame(() => setTimeout(() => end(performance.now()))))"));
+      await page.close();
+    }
+    times.sort((a, b) => a - b);
+    console.log(`| \`${view}\` | ${times[2].toFixed()} ms | ${times[4].toFixed()} ms |`);
+  }
+}
+
 async function main() {
   // Chromium will not start as root with its sandbox.
   const browser = await chromium.launch({ executablePath: "/usr/bin/chromium", chromiumSandbox: process.getuid() !== 0 });
@@ -96,7 +112,7 @@ async function main() {
     page.on("console", (message) => ["error", "warning"].includes(message.type()) && problems.push(message.text()));
     page.on("pageerror", (error) => problems.push(error.stack));
     page.on("request", (request) => request.url().startsWith(origin) || problems.push(`asked for ${request.url()}`));
-    await { demo, tokens: withTokens }[walk](page, problems);
+    await { demo, time, tokens: withTokens }[walk](page, problems);
     console.log("passed");
   } finally {
     await browser.close();

@@ -1,6 +1,8 @@
 //! An operator's consent to particular recommendations.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
+
+use indexmap::{IndexMap, IndexSet};
 
 use super::{AuditEntry, Dispatcher, Event};
 use crate::Controller;
@@ -17,29 +19,28 @@ pub(super) struct Approval {
     pub expires: Time,
 }
 
-/// For each id, the recommendation that has it, or all within the entity that has it.
+/// Each id once, with the recommendation that has it, or all within the entity that has it.
 pub(super) fn named<'a>(
     site: &Site,
     standing: &'a [Recommendation],
-    ids: &[String],
-) -> Result<Vec<Vec<&'a Recommendation>>, String> {
+    ids: &'a [String],
+) -> Result<IndexMap<&'a String, Vec<&'a Recommendation>>, String> {
     let by_id: HashMap<_, _> = standing.iter().map(|each| (&each.id, each)).collect();
-    let find = |id: &String| match (by_id.get(id), site.entity(id)) {
-        (Some(&recommendation), _) => Ok(vec![recommendation]),
-        (None, Some(Entity::CoolingLoop(_))) => {
-            Ok(standing.iter().filter(|each| each.target == *id).collect())
-        }
-        (None, Some(entity)) => {
-            let parts: HashSet<_> =
-                site.with_dependants(entity).into_iter().map(|part| site.name_of(part)).collect();
-            Ok(standing.iter().filter(|each| parts.contains(each.target.as_str())).collect())
-        }
+    let mut by_target = HashMap::<_, Vec<_>>::new();
+    standing.iter().for_each(|each| by_target.entry(each.target.as_str()).or_default().push(each));
+    let within = |parts: Vec<Entity>| {
+        parts.into_iter().filter_map(|part| by_target.get(site.name_of(part))).flatten().copied().collect()
+    };
+    let find = |id: &'a String| match (by_id.get(id), site.entity(id)) {
+        (Some(&recommendation), _) => Ok((id, vec![recommendation])),
+        (None, Some(entity @ Entity::CoolingLoop(_))) => Ok((id, within(vec![entity]))),
+        (None, Some(entity)) => Ok((id, within(site.with_dependants(entity)))),
         (None, None) => Err(format!(
-            "no recommendation has the id `{}` now; it may have changed, so look again",
+            "`{}` is no entity, and no recommendation that stands now; one may have changed, so look again",
             printable(id)
         )),
     };
-    ids.iter().map(find).collect()
+    ids.iter().collect::<IndexSet<_>>().into_iter().map(find).collect()
 }
 
 impl AuditEntry {
@@ -72,20 +73,35 @@ impl Dispatcher {
             let index = self.index_for(&state, recommendation)?;
             (self.points[index].consent.mode == ActMode::Approve).then_some(index)
         };
-        let (mut approved, mut placements) = (BTreeMap::new(), BTreeMap::new());
-        for (id, named) in ids.iter().zip(named(site, &standing, ids)?) {
+        let (mut approved, mut placements, mut restored) =
+            (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        for (id, mut named) in named(site, &standing, ids)? {
+            // To approve a rack is not to overrule what someone has rejected in it.
+            let is_rejected = |each: &Recommendation| self.rejection_of(&state, each).is_some();
+            let is_meant = |each: &Recommendation| {
+                let is_its_node = each.target.strip_prefix(id).is_some_and(|rest| rest.starts_with("/gpu"));
+                [&each.id, &each.target].contains(&id) || is_its_node || self.was_rejected_whole(id, now)
+            };
+            named.retain(|each| !is_rejected(each) || is_meant(each));
+            let lifted: Vec<_> =
+                named.iter().filter(|each| is_rejected(each)).map(|&each| (&each.id, each)).collect();
             let steered: Vec<_> = named.iter().filter(|each| self.helm.takes_approval(site, each)).collect();
             let found: Vec<_> = named.iter().filter_map(|&each| Some((approvable(each)?, each))).collect();
-            if found.is_empty() && steered.is_empty() {
+            if found.is_empty() && steered.is_empty() && lifted.is_empty() {
                 return Err(format!(
-                    "`{id}` has no recommendation, is not under `mode: approve`, or has no writable point"
+                    "`{id}` has no recommendation but rejected ones, is not under `mode: approve`, or has no writable point"
                 ));
             }
+            restored.extend(lifted);
             approved.extend(found);
             placements.extend(steered.into_iter().map(|&each| (&each.target, each)));
         }
         let placements: Vec<_> = placements.into_values().collect();
-        self.lift_rejections(site, approved.values().chain(&placements).copied());
+        self.lift_rejections(site, restored.values().copied());
+        approved.values().chain(&placements).for_each(|each| _ = restored.remove(&each.id));
+        for advice in restored.values() {
+            self.journal.note(AuditEntry::about(advice, now, Event::Approved, by, why));
+        }
         self.approve_steering(now, &placements, by, why);
         for (&index, advice) in &approved {
             let why = if why.is_empty() { &advice.reason } else { why };
@@ -95,7 +111,7 @@ impl Dispatcher {
         }
         Ok(format!(
             "Approved {}. Each is judged by the guard again as it is applied.",
-            approved.len() + placements.len()
+            approved.len() + placements.len() + restored.len()
         ))
     }
 

@@ -1,7 +1,7 @@
 //! What operators say of results: findings acknowledged or silenced, and recommendations rejected.
 //! These field names are stored: add, but never rename.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +37,8 @@ pub(crate) struct MarkedFinding {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Rejection {
+    /// The entities that the order named.
+    parts: BTreeSet<String>,
     targets: Vec<(ActionKind, String)>,
     mark: Mark,
 }
@@ -140,7 +142,7 @@ impl Dispatcher {
             (controller.state(), controller.recommendations(), span.unwrap_or(USUAL_REJECTION));
         let (site, now) = (state.site(), state.now());
         let (mark, mut rejected) = (Mark::new(by, why, now, Some(span))?, BTreeMap::new());
-        for (id, mut named) in ids.iter().zip(named(site, &standing, ids)?) {
+        for (id, mut named) in named(site, &standing, ids)? {
             named.retain(|each| !self.is_protective(&state, each));
             if named.is_empty() {
                 return Err(format!(
@@ -156,7 +158,8 @@ impl Dispatcher {
             self.index_for(&state, advice).into_iter().for_each(|index| _ = self.approvals.remove(&index));
         }
         let targets = rejected.values().map(|each| (each.kind, each.target.clone())).collect();
-        self.orders.rejections.push(Rejection { targets, mark });
+        let parts: BTreeSet<_> = ids.iter().filter(|id| site.entity(id).is_some()).cloned().collect();
+        self.orders.rejections.push(Rejection { parts, targets, mark });
         self.index_rejections(site);
         self.has_new_orders = true;
         Ok(format!("Rejected {}. For {span}, these values are not loosened.", rejected.len()))
@@ -182,7 +185,7 @@ impl Dispatcher {
 
     pub(super) fn index_rejections(&mut self, site: &Site) {
         self.rejected.clear();
-        for Rejection { targets, mark } in &self.orders.rejections {
+        for Rejection { targets, mark, .. } in &self.orders.rejections {
             let keys = targets.iter().filter_map(|(kind, target)| Some(key(*kind, site.entity(target)?)));
             self.rejected.extend(keys.map(|key| (key, mark.clone())));
         }
@@ -190,6 +193,10 @@ impl Dispatcher {
 
     pub(super) fn rejection(&self, kind: ActionKind, target: Entity, now: Time) -> Option<&Mark> {
         self.rejected.get(&key(kind, target)).filter(|mark| mark.stands(now))
+    }
+
+    pub(super) fn was_rejected_whole(&self, id: &str, now: Time) -> bool {
+        self.orders.rejections.iter().any(|each| each.mark.stands(now) && each.parts.contains(id))
     }
 
     pub(super) fn is_ranking_rejected(&self, now: Time) -> bool {

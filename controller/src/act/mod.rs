@@ -10,6 +10,7 @@ mod agents;
 mod approval;
 mod follow;
 mod gains;
+mod handover;
 mod heartbeat;
 mod journal;
 mod marks;
@@ -137,6 +138,7 @@ impl Dispatcher {
             sabotaged,
         };
         dispatcher.index_rejections(&site);
+        dispatcher.stop_for_lost_holds(&site, now);
         dispatcher.tell(&mut state);
         dispatcher
     }
@@ -225,17 +227,6 @@ impl Dispatcher {
     /// Before a clean exit: like a stop that is not remembered.
     pub fn leave(&mut self) {
         self.is_leaving = true;
-    }
-
-    /// Before a reload: the same, for these alone.
-    pub fn let_go(&mut self, entities: BTreeSet<Entity>) {
-        self.let_go = entities;
-    }
-
-    /// Adds to the audit log.
-    pub fn note_loaded(&mut self, now: Time, name: &str, version: Option<Version>, why: &str) {
-        let entry = AuditEntry::new(now, Event::Loaded, UNSTRAND, vec![name.into()], why);
-        self.journal.note(AuditEntry { policy_version: version, ..entry });
     }
 
     /// Whether every write has been confirmed, or has failed.

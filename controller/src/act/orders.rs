@@ -65,9 +65,10 @@ impl Dispatcher {
             Order::Resume(None) if self.orders.stopped.take().is_some() => "Resumed.".into(),
             Order::Resume(None) => return Ok("It was not stopped. To end a hold, name its entity.".into()),
             Order::Resume(Some(name)) => {
-                let entity = site.find(name, &HOLDABLE)?;
                 let was_held = self.orders.holds.iter().any(|hold| hold.entity == *name && hold.until > now);
-                if !self.release(entity) && !was_held {
+                // A hold may have outlived its entity.
+                let entity = if was_held { site.entity(name) } else { Some(site.find(name, &HOLDABLE)?) };
+                if !entity.is_some_and(|entity| self.release(entity)) && !was_held {
                     return Ok(format!("{name} was neither on hold nor taken over."));
                 }
                 self.orders

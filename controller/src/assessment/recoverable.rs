@@ -76,14 +76,6 @@ impl Recoverable {
         judged: Judged,
         not_measured: &mut Vec<NotMeasured>,
     ) -> Self {
-        let mut by_pattern: IndexMap<&str, Vec<&Share>> = IndexMap::new();
-        shares.iter().for_each(|share| by_pattern.entry(&share.finding.pattern).or_default().push(share));
-        let mut actions: Vec<_> = by_pattern.into_values().map(|shares| Action::of(site, shares)).collect();
-        let is_priced = actions.iter().all(|action| action.per_year().is_some() || action.watts() == 0.0);
-        let rank =
-            |action: &Action| if is_priced { action.per_year().unwrap_or(0.0) } else { action.watts() };
-        actions.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
-
         let all: Vec<_> = shares.iter().collect();
         let (stranded, wasted) = (Stranded::of(site, &all), Wasted::of(site, &all));
         let mut gaps = Gaps::default();
@@ -110,7 +102,7 @@ impl Recoverable {
             currency: site.prices.currency.clone(),
             stranded: (judged.capacity || stranded.watts > 0.0).then_some(stranded),
             wasted: (judged.cooling || wasted.watts > 0.0).then_some(wasted),
-            actions,
+            actions: Action::ranked(site, shares),
         }
     }
 }
@@ -166,6 +158,23 @@ impl Wasted {
 }
 
 impl Action {
+    /// For the findings that are open now. Each pattern has its own watts, as if no other's remedy were applied.
+    pub fn open<'a>(site: &Site, findings: impl Iterator<Item = &'a Finding>) -> Vec<Self> {
+        let share =
+            |finding| Share { finding, stranded: finding.counted_watts, wasted: finding.wasted_watts };
+        Self::ranked(site, &findings.map(share).collect::<Vec<_>>())
+    }
+
+    fn ranked(site: &Site, shares: &[Share]) -> Vec<Self> {
+        let mut by_pattern: IndexMap<&str, Vec<&Share>> = IndexMap::new();
+        shares.iter().for_each(|share| by_pattern.entry(&share.finding.pattern).or_default().push(share));
+        let mut actions: Vec<_> = by_pattern.into_values().map(|shares| Self::of(site, shares)).collect();
+        let is_priced = actions.iter().all(|action| action.per_year().is_some() || action.watts() == 0.0);
+        let rank = |action: &Self| if is_priced { action.per_year().unwrap_or(0.0) } else { action.watts() };
+        actions.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
+        actions
+    }
+
     fn of(site: &Site, mut shares: Vec<&Share>) -> Self {
         let size = |share: &Share| share.stranded.or(share.wasted).unwrap_or(0.0);
         shares.sort_by(|a, b| size(b).total_cmp(&size(a)));

@@ -129,6 +129,10 @@ pub(super) fn wrong_target(kind: ActionKind, target: EntityKind) -> Option<Strin
 fn param(context: &Context, name: &str, default: Dynamic) -> Fallible<Dynamic> {
     let params = context.params.borrow();
     let Some(set) = params.get(name) else { return Ok(default) };
+    Ok(param_like(name, set, &default)?)
+}
+
+pub(super) fn param_like(name: &str, set: &Param, default: &Dynamic) -> Result<Dynamic, String> {
     let wants_number = default.is_float() || default.is_int();
     let value = match set {
         Param::Flag(flag) if default.is_bool() => Some((*flag).into()),
@@ -144,7 +148,6 @@ fn param(context: &Context, name: &str, default: Dynamic) -> Fallible<Dynamic> {
     };
     value.ok_or_else(|| {
         format!("the site file's `{name}` is of the wrong type; give a value like the default, {default:?}")
-            .into()
     })
 }
 

@@ -267,7 +267,7 @@ pub fn load_errors(files: &[PolicyFile]) -> Vec<FileError> {
     policies.all().flat_map(|(_, policy)| policy.load_errors.clone()).collect()
 }
 
-/// The site file's `params` that no policy would read. Those of `also_known` policies may lie unused.
+/// The site file's `params` that no policy would read or take. Those of `also_known` policies may lie unused.
 pub fn param_problems(site: &Site, files: &[PolicyFile], also_known: &[&str]) -> Vec<Problem> {
     let mut problems = Vec::new();
     for (policy, params) in &site.params {
@@ -279,6 +279,14 @@ pub fn param_problems(site: &Site, files: &[PolicyFile], also_known: &[&str]) ->
                 problems.push(at.problem(format!("no policy is called `{policy}`; {fix}")));
             }
             continue;
+        }
+        let defaults: BTreeMap<_, _> =
+            readers.iter().flat_map(|file| &file.text).flat_map(|text| scan::param_defaults(text)).collect();
+        for (name, set) in params {
+            let refusal = defaults
+                .get(name.as_str())
+                .and_then(|default| api_results::param_like(name, set, default).err());
+            problems.extend(refusal.map(|why| at.key(name).problem(why)));
         }
         let Some(known) = readers.into_iter().map(PolicyFile::param_names).collect::<Option<Vec<_>>>() else {
             continue;

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use rhai::Position;
+use rhai::{Dynamic, Position};
+use serde_json::Value;
 
 use super::call::Params;
 use crate::entity::EntityKind;
@@ -60,6 +61,22 @@ pub(super) fn windows(text: &str, params: &Params) -> BTreeSet<WindowSpec> {
 
 pub(super) fn param_names(text: &str) -> Option<Vec<&str>> {
     PARAM.captures_iter(text).map(|found| Some(found.get(1)?.as_str())).collect()
+}
+
+/// Each parameter whose default is written out, with that default.
+pub(super) fn param_defaults(text: &str) -> impl Iterator<Item = (&str, Dynamic)> {
+    static CALL: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"\bparam\s*\(\s*"([^"]*)"\s*,\s*("[^"]*"|[-\w.]+)\s*\)"#));
+    let calls = CALL.captures_iter(text).map(|found| found.extract().1);
+    calls.filter_map(|[name, default]| {
+        let value = match serde_json::from_str(default).ok()? {
+            Value::Bool(flag) => flag.into(),
+            Value::Number(number) => number.as_f64()?.into(),
+            Value::String(text) => text.into(),
+            _ => return None,
+        };
+        Some((name, value))
+    })
 }
 
 /// The names that it gives to variables, constants and parameters.

@@ -27,6 +27,7 @@ pub(super) const HOOKS: [(&str, EntityKind); 6] = [
     ("on_job", EntityKind::Job),
 ];
 
+const INTERVALS: [&str; 2] = ["EVERY", "REPLAY_EVERY"];
 const MISTAKES_SHOWN: usize = 20;
 
 pub(super) struct Script {
@@ -58,6 +59,10 @@ impl Script {
                 let fix = suggest(name, scan::variables(&text));
                 refuse(error.position(), format!("there is no variable `{name}` here; {fix}"))
             }
+            ParseErrorType::VariableExpected => refuse(
+                error.position(),
+                "a name belongs here, and not a word of Rhai's own such as `loop` or `default`".into(),
+            ),
             other => refuse(error.position(), other.to_string()),
         };
 
@@ -86,14 +91,22 @@ impl Script {
             })
             .ok()
         };
-        let (every, replay_every) = (interval("EVERY"), interval("REPLAY_EVERY"));
+        let [every, replay_every] = INTERVALS.map(&mut interval);
+        for (name, ..) in constants.iter_raw().filter(|(name, ..)| text.matches(name).count() == 1) {
+            let is_near = |meant: &&str| {
+                *meant != name && strsim::damerau_levenshtein(meant, &name.to_uppercase()) <= 1
+            };
+            if let Some(meant) = INTERVALS.into_iter().find(is_near) {
+                mistakes.push((
+                    scan::place_of(&text, "const", name),
+                    format!("nothing reads `{name}`; did you mean `{meant}`?"),
+                ));
+            }
+        }
         for function in ast.iter_functions().filter(|function| function.name.starts_with("on_")) {
             let (name, at) = (function.name, scan::place_of(&text, "fn", function.name));
             if !HOOKS.iter().any(|hook| hook.0 == name) {
-                mistakes.push((
-                    at,
-                    format!("`{name}` is not a hook; {}", suggest(name, HOOKS.map(|hook| hook.0))),
-                ));
+                mistakes.push((at, format!("`{name}` is not a hook; {}", hook_like(name))));
             } else if function.params.len() != 1 {
                 mistakes.push((at, format!("`{name}` takes exactly one parameter, the entity")));
             }
@@ -204,6 +217,16 @@ impl Script {
     fn error(&self, at: Position, hook: &str, message: String) -> FileError {
         let at = if at.is_none() { scan::place_of(&self.text, "fn", hook) } else { at };
         located(&self.path, &self.text, at, message)
+    }
+}
+
+fn hook_like(name: &str) -> String {
+    let kind = name.trim_start_matches("on_");
+    let holding = HOOKS.iter().find(|hook| hook.0.split('_').skip(1).any(|word| word == kind));
+    match holding {
+        Some((hook, _)) => format!("did you mean `{hook}`?"),
+        None if kind.starts_with("gpu") => "reach GPUs through `node.gpus` in `on_node`".into(),
+        None => suggest(name, HOOKS.map(|hook| hook.0)),
     }
 }
 

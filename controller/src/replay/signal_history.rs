@@ -15,6 +15,7 @@ use crate::store::{LEAD_IN, Store};
 use crate::time::{Span, Time};
 
 const MOST_ROWS: usize = 1_000_000;
+const SHORTEST_STEP: Span = Span::seconds(1);
 
 pub struct SignalQuery<'a> {
     pub site: &'a Arc<Site>,
@@ -57,7 +58,11 @@ impl SignalQuery<'_> {
 
     pub fn run(&self, store: &Store) -> Result<SignalHistory, ReplayError> {
         let signal = Self::signal_of(self.site, self.signal).map_err(ReplayError::Refused)?;
-        if self.step.is_some_and(|step| (self.end - self.start).0 / step.0 >= MOST_ROWS as i64) {
+        if self.step.is_some_and(|step| step < SHORTEST_STEP) {
+            return Err(ReplayError::Refused(format!(
+                "a step is at least {SHORTEST_STEP}; without one, every reading is a row"
+            )));
+        } else if self.step.is_some_and(|step| (self.end - self.start).0 / step.0 >= MOST_ROWS as i64) {
             return Err(ReplayError::Refused(too_many()));
         }
         // A measured signal needs no other, and so none of the work of deriving.
@@ -68,21 +73,26 @@ impl SignalQuery<'_> {
         let mut state =
             State::keeping(self.site.clone(), if alone.is_some() { &[] } else { self.points }, Vec::new());
         let mut rows = Rows::new(self.start, self.end, self.step);
-        store.history(self.site.clone())?.records(self.start - LEAD_IN, self.end, |inputs, now, _| {
-            if let Some(id) = alone {
-                for &sample in inputs.samples.iter().filter(|sample| sample.signal == id) {
-                    state.take_samples(&Inputs { samples: vec![sample], ..Inputs::default() }, now);
-                    rows.add(state.reading(id), sample.time + sample.fresh_for);
+        // A reading is stored some time after it was taken.
+        store.history(self.site.clone())?.records(
+            rows.start - LEAD_IN,
+            self.end + LEAD_IN,
+            |inputs, now, _| {
+                if let Some(id) = alone {
+                    for &sample in inputs.samples.iter().filter(|sample| sample.signal == id) {
+                        state.take_samples(&Inputs { samples: vec![sample], ..Inputs::default() }, now);
+                        rows.add(state.reading(id), sample.time + sample.fresh_for);
+                    }
+                } else {
+                    state.observe(&inputs, now);
+                    match state.signal_named(self.signal).map(|id| state.reading(id)) {
+                        Some(reading @ Reading::Good { until, .. }) => rows.add(reading, until),
+                        _ => rows.cut(now),
+                    }
                 }
-            } else {
-                state.observe(&inputs, now);
-                match state.signal_named(self.signal).map(|id| state.reading(id)) {
-                    Some(reading @ Reading::Good { until, .. }) => rows.add(reading, until),
-                    _ => rows.cut(now),
-                }
-            }
-            Ok(rows.done.len() <= MOST_ROWS && (self.goes_on)())
-        })?;
+                Ok((alone.is_some() || now < self.end) && rows.done.len() <= MOST_ROWS && (self.goes_on)())
+            },
+        )?;
         let rows = Some(rows.finish())
             .filter(|rows| rows.len() <= MOST_ROWS)
             .ok_or_else(|| ReplayError::Refused(too_many()))?;
@@ -114,7 +124,7 @@ struct Rows {
 impl Rows {
     fn new(start: Time, end: Time, step: Option<Span>) -> Self {
         // Steps start on round times.
-        let start = step.map_or(start, |step| Time(start.0 + (-start.0).rem_euclid(step.0)));
+        let start = step.map_or(start, |step| Time(start.0 - start.0.rem_euclid(step.0)));
         let starts = step
             .into_iter()
             .flat_map(|step| (0..).map(move |count| start + step * count).take_while(|&time| time < end));
@@ -128,7 +138,9 @@ impl Rows {
             Reading::Faulty { time, .. } => (time, None),
             Reading::NeverSeen => return,
         };
-        if value.is_some() && self.open.is_some_and(|open| (Some(open.0), open.1) == (value, time)) {
+        if time >= self.end
+            || value.is_some() && self.open.is_some_and(|open| (Some(open.0), open.1) == (value, time))
+        {
             return;
         }
         self.close(time, false);
@@ -142,14 +154,14 @@ impl Rows {
     }
 
     fn note(&mut self, row: Row) {
-        if self.step.is_none() && row.time >= self.start {
+        if self.step.is_none() && (self.start..self.end).contains(&row.time) {
             self.done.push(row);
         }
     }
 
     fn close(&mut self, now: Time, is_cut: bool) {
         let Some((value, from, until)) = self.open.take() else { return };
-        let to = now.min(until);
+        let to = now.min(until).min(self.end);
         if is_cut || until < now {
             self.note(row(to, None, Quality::Stale));
         }
@@ -171,7 +183,8 @@ impl Rows {
 
     fn finish(mut self) -> Vec<Row> {
         self.close(self.end, false);
-        self.done
+        let first = self.done.iter().position(|row| row.quality != Quality::Missing);
+        self.done.split_off(first.unwrap_or(self.done.len()))
     }
 }
 

@@ -200,11 +200,8 @@ impl Controller {
         let mut hash = Context::new(&SHA256);
         let number = |value: Option<f64>| value.map_or(u64::MAX, f64::to_bits).to_le_bytes();
         for finding in self.findings() {
-            let (watts, since) =
-                ([finding.stranded_watts, finding.wasted_watts].map(number), finding.since.0.to_le_bytes());
-            hash.update(
-                &[finding.id.as_bytes(), finding.message.as_bytes(), watts.as_flattened(), &since].concat(),
-            );
+            let watts = [finding.stranded_watts, finding.wasted_watts].map(number);
+            hash.update(&[finding.id.as_bytes(), finding.message.as_bytes(), watts.as_flattened()].concat());
         }
         for (&(kind, target), step) in &self.plan().moves {
             hash.update(&[kind as u8, target.kind() as u8]);

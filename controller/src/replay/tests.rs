@@ -153,9 +153,10 @@ fn a_signals_history_has_gaps_where_it_had_no_value_and_never_a_zero() {
     let mut recording = Recording::start();
     let site = recording.controller.state().site().clone();
     let at = |seconds| START + Span::seconds(seconds);
+    // The last is stored after the period has ended.
     for (seconds, watts) in [(0, 1000.0), (10, 2000.0), (60, 1e9), (70, 500.0)] {
         let record = inputs(&site, at(seconds), &[("f.power", watts)]);
-        recording.writer.append(&record, at(seconds)).unwrap();
+        recording.writer.append(&record, at(if seconds == 70 { 81 } else { seconds })).unwrap();
     }
     let points = [site.point("f.power").unwrap()];
     let rows = |signal, step| {
@@ -188,6 +189,6 @@ fn a_signals_history_has_gaps_where_it_had_no_value_and_never_a_zero() {
     );
     assert_eq!(
         rows("f.headroom", None),
-        [(0, Some(2000.0), Good), (10, Some(1000.0), Good), (25, None, Stale), (70, Some(2500.0), Good)]
+        [(0, Some(2000.0), Good), (10, Some(1000.0), Good), (25, None, Stale)]
     );
 }

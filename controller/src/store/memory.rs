@@ -39,7 +39,7 @@ pub struct StoredProposal {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Record {
-    Finding(Finding),
+    Finding(Box<Finding>),
     Recommendation(Recommendation),
     Proposal(StoredProposal),
 }
@@ -73,7 +73,7 @@ impl Store {
         let mut memory = Memory::default();
         for record in self.standing()?.into_values() {
             match record {
-                Record::Finding(finding) => memory.findings.push(finding),
+                Record::Finding(finding) => memory.findings.push(*finding),
                 Record::Recommendation(recommendation) => memory.recommendations.push(recommendation),
                 Record::Proposal(proposal) => memory.proposals.push(proposal),
             }
@@ -132,7 +132,7 @@ pub struct MemoryWriter {
 impl MemoryWriter {
     /// Makes `memory` what stands, writing only what changed, and all of that or none.
     pub fn save(&mut self, memory: Memory, now: Time) -> Result<(), StoreError> {
-        let records = (memory.findings.into_iter().map(Record::Finding))
+        let records = (memory.findings.into_iter().map(Box::new).map(Record::Finding))
             .chain(memory.recommendations.into_iter().map(Record::Recommendation))
             .chain(memory.proposals.into_iter().map(Record::Proposal));
         let standing: HashMap<_, _> = records.map(|record| (record.key(), record)).collect();

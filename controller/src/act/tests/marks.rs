@@ -22,7 +22,7 @@ fn a_rejection_ends_an_approval_and_an_approval_a_rejection() {
     let approve = || Order::Approve(vec!["r".into()]);
     desk.run(10).order(approve()).order(reject("n1", 60)).run(30);
     assert_eq!(desk.sent, [("n2/gpu0.power_cap".into(), 500.0)]);
-    assert_eq!(desk.order(approve()).run(30).sent_to("n1/gpu0.power_cap"), [500.0]);
+    assert_eq!(desk.order(Order::Approve(vec!["n1".into()])).run(30).sent_to("n1/gpu0.power_cap"), [500.0]);
     let rejected = desk.audit.iter().find(|entry| entry.event == Event::Rejected).unwrap();
     assert_eq!(
         (&*rejected.why, rejected.policy_version.clone()),
@@ -31,19 +31,28 @@ fn a_rejection_ends_an_approval_and_an_approval_a_rejection() {
 }
 
 #[test]
-fn a_rejection_never_stands_in_the_way_of_protection() {
-    let mut desk = Desk::cooling("mode: auto");
-    assert_eq!(desk.run(10).order(reject("c", 60)).set("c.alarm", 1.0).run(10).supplies(), [21.0, 20.0]);
+fn approving_a_rack_leaves_what_was_rejected_in_it() {
+    let mut desk = Desk::caps("mode: approve");
+    desk.run(10).order(reject("n1", 60)).order(Order::Approve(vec!["r".into()])).run(30);
+    assert_eq!(desk.sent, [("n2/gpu0.power_cap".into(), 500.0)]);
+    assert!(
+        desk.dispatcher.order(&desk.bench.controller, &Order::Approve(vec!["r".into()]), "", "").is_err()
+    );
+    desk.order(reject("r", 60)).order(Order::Approve(vec!["r".into()]));
+    assert_eq!(desk.run(30).sent_to("n1/gpu0.power_cap"), [500.0]);
 }
 
 #[test]
-fn what_is_let_go_returns_to_safe_and_the_rest_stays() {
-    let mut desk = Desk::caps("mode: auto");
-    let gpu = desk.run(30).bench.site.entity("n1/gpu0").unwrap();
-    desk.dispatcher.let_go([gpu].into());
-    assert_eq!(desk.run(5).sent_to("n1/gpu0.power_cap"), [500.0, 300.0]);
-    assert!(desk.run(60).bench.value("n2/gpu0.power_cap") >= Some(500.0));
-    assert_eq!(desk.bench.value("n1/gpu0.power_cap"), Some(300.0));
+fn under_auto_an_approval_takes_a_rejection_back() {
+    let mut desk = Desk::cooling("mode: auto");
+    assert_eq!(desk.run(10).order(reject("c", 600)).run(400).supplies(), [21.0]);
+    assert_eq!(desk.order(Order::Approve(vec!["c".into()])).run(10).supplies(), [21.0, 22.0]);
+}
+
+#[test]
+fn a_rejection_never_stands_in_the_way_of_protection() {
+    let mut desk = Desk::cooling("mode: auto");
+    assert_eq!(desk.run(10).order(reject("c", 60)).set("c.alarm", 1.0).run(10).supplies(), [21.0, 20.0]);
 }
 
 fn finding(desk: &mut Desk) -> Finding {

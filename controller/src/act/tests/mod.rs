@@ -3,6 +3,7 @@
 mod caps;
 mod cooling;
 mod gains;
+mod handover;
 mod marks;
 mod orders;
 mod steering;

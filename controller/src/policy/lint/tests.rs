@@ -87,3 +87,15 @@ fn what_could_work_is_not_refused() {
         assert_eq!(mistakes(body, rest), [""; 0], "{body}");
     }
 }
+
+#[test]
+fn hooks_and_intervals_that_would_never_count_are_refused() {
+    for (rest, words) in [
+        ("fn on_loop(cooling) {}", "did you mean `on_cooling_loop`?"),
+        ("fn on_gpu(gpu) {}", "through `node.gpus`"),
+        ("fn on_cooling_loop(loop) {}", "such as `loop`"),
+        ("const EVRY = \"1m\";", "did you mean `EVERY`?"),
+    ] {
+        assert!(mistakes("", rest)[0].contains(words), "{:?}", mistakes("", rest));
+    }
+}
