@@ -55,7 +55,8 @@ pub(super) async fn history(
         Ok(Query(selection)) => selection,
         Err(refusal) => return bad_request(refusal.body_text()),
     };
-    match (Period { last, from, to }).resolve(USUAL_HISTORY, shared.snapshot().time) {
+    // A period leaves its end out, and the latest values belong in it.
+    match (Period { last, from, to }).resolve(USUAL_HISTORY, shared.snapshot().time + Span(1)) {
         Ok(period) => answer(shared.reviewer.history(signal, period, step).await),
         Err(why) => bad_request(why),
     }
