@@ -58,7 +58,7 @@ fn measure(origin: &str) -> Result<()> {
     let findings = list("findings")?;
     let id = findings.iter().find(|each| each["pattern"] == "PDS").and_then(|each| each["id"].as_str());
     println!("{} findings, {} recommendations\n", findings.len(), list("recommendations")?.len());
-    println!("| view | median | slowest |\n|---|---|---|");
+    println!("| view | in an open tab | in a new profile |\n|---|---|---|");
     let views = format!(
         "/ /power /cooling /floor /floor?rack=r02-1 /floor?node=n0001 /jobs /findings /finding?id={} /recommendations \
          /audit /policies /policy?name=pds&entity=pdu-02a /health /history?signal=pdu-02a.power",

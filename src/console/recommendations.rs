@@ -1,20 +1,20 @@
 //! The decisions to take, and what those taken have won.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
 use unstrand_controller::act::Gain;
 use unstrand_controller::entity::Entity;
 use unstrand_controller::report::{Held, Recommendation};
-use unstrand_controller::site::ActionKind;
+use unstrand_controller::site::{ActionKind, Site};
 use unstrand_controller::units::Watts;
 
 use super::parts::{empty, order, panel, table, text, warning};
 use super::values::or_none;
 use super::{Drawn, Page, ROWS, View};
 use crate::show::account::label;
-use crate::show::count;
 use crate::show::decisions::{Decision, decisions, status};
 use crate::show::insight::{gains, mark};
+use crate::show::{count, names};
 
 const ROWS_SHOWN: usize = 24;
 
@@ -45,13 +45,13 @@ pub fn draw(page: &Page) -> Drawn {
 }
 
 pub fn decision(page: &Page, decision: &Decision, in_full: bool) -> Markup {
-    let (first, title, change) = (decision.first, decision.title(), page.look.text(&decision.change()));
+    let (first, title, change) = (decision.first, title(page, decision), page.look.text(&decision.change()));
     let ids: Vec<_> = decision.members.iter().map(|each| each.id.as_str()).collect();
     let is_troubled =
         ["failed", "overridden", "journal_failed", "out_of_writes"].contains(&first.status.as_str());
     let is_protective =
         first.status == "applying" && first.from.is_some_and(|from| !first.kind.loosens(from, first.to));
-    let reasons = decision.members.iter().map(|each| &each.reason).collect::<indexmap::IndexSet<_>>().len();
+    let reasons = decision.members.iter().map(|each| &each.reason).collect::<IndexSet<_>>().len();
     html! {
         article.decision id={ "decision-" (decision.key()) } data-ids=(ids.join(" ")) {
             h3 { (title) }
@@ -70,16 +70,28 @@ pub fn decision(page: &Page, decision: &Decision, in_full: bool) -> Markup {
     }
 }
 
+/// A GPU's is its rack.
+fn place<'a>(site: &'a Site, advice: &'a Recommendation) -> &'a String {
+    match site.entity(&advice.target) {
+        Some(Entity::Gpu(gpu)) => &site[site.rack_of(gpu)].id,
+        _ => &advice.target,
+    }
+}
+
+fn title(page: &Page, decision: &Decision) -> String {
+    if decision.first.kind != ActionKind::PowerCap {
+        return decision.title();
+    }
+    let racks: IndexSet<_> = decision.members.iter().map(|each| place(page.site(), each)).collect();
+    format!("{} in {}", decision.title(), names(&Vec::from_iter(racks)))
+}
+
 /// A rack's GPUs that get the same for the same reason are one row.
 fn details(page: &Page, decision: &Decision) -> Markup {
     let (site, first, mut rows) = (page.site(), decision.first, IndexMap::<_, Vec<&Recommendation>>::new());
     for &each in &decision.members {
-        let place = match site.entity(&each.target) {
-            Some(Entity::Gpu(gpu)) => &site[site.rack_of(gpu)].id,
-            _ => &each.target,
-        };
         rows.entry((
-            place,
+            place(site, each),
             each.from.map(|from| first.kind.show(from)),
             first.kind.show(each.to),
             &each.reason,

@@ -87,18 +87,26 @@ async function withTokens(page) {
   await page.getByText("Stopped by night shift (token operate-team)").first().waitFor();
 }
 
-/** Each in a new profile, so that nothing is cached, up to the first frame after its charts are drawn. */
-async function time(first) {
+/** The median and the slowest of five, up to the first frame after the charts are drawn. */
+async function opening(view, tab) {
+  const times = [];
+  while (times.length < 5) {
+    const page = await tab();
+    assert.equal((await page.goto(origin + view)).status(), 200);
+    times.push(await page.evaluate("new Promise((end) => requestAnimationFrame(() => setTimeout(() => end(performance.now()))))"));
+  }
+  times.sort((a, b) => a - b);
+  return `${times[2].toFixed()}, ${times[4].toFixed()}`;
+}
+
+async function time(page) {
+  let fresh;
+  const newProfile = async () => (await fresh?.close(), (fresh = await page.context().browser().newPage()));
+  await page.goto(origin);
   for (const view of rest) {
-    const times = [];
-    while (times.length < 5) {
-      const page = await first.context().browser().newPage({ viewport: { width: 1440, height: 900 } });
-      assert.equal((await page.goto(origin + view)).status(), 200);
-      times.push(await page.evaluate("new Promise((end) => requestAnimationFrame(() => setTimeout(() => end(performance.now()))))"));
-      await page.close();
-    }
-    times.sort((a, b) => a - b);
-    console.log(`| \`${view}\` | ${times[2].toFixed()} ms | ${times[4].toFixed()} ms |`);
+    const cached = await opening(view, () => page);
+    console.log(`| \`${view.split("=")[0]}\` | ${cached} | ${await opening(view, newProfile)} |`);
+    await fresh.close();
   }
 }
 

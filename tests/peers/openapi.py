@@ -36,7 +36,9 @@ def check(part, document):
 description = ask("get", "/api/v1/openapi.json")[1]
 validate(description)
 finding = ask("get", "/api/v1/findings")[1]["findings"][0]["id"]
-BODIES.update(acknowledge={"ids": [finding]}, silence={"ids": [finding], "for": "1h"}, reopen={"ids": [finding]})
+BODIES.update(
+    acknowledge={"ids": [finding]}, silence={"ids": [finding], "for": "1h"}, reopen={"ids": [finding]}
+)
 QUERIES.update(explain=f"?id={finding}")
 # The orders go first, so that the audit log and the holds are not empty.
 for method in ["post", "get"]:

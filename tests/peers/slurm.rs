@@ -111,6 +111,13 @@ fn a_job_lands_on_the_nodes_ranked_first_and_the_site_gets_its_weights_back() {
     drop(daemon);
     let mut daemon = cluster.daemon("");
     cluster.wait_for_weights(ours);
+    daemon.process.signal("HUP");
+    daemon.wait_for("audit", |audit| {
+        let latest =
+            |event| audit["entries"].as_array().unwrap().iter().position(|entry| entry["event"] == event);
+        latest("write").zip(latest("loaded")).is_some_and(|(write, loaded)| write < loaded)
+    });
+    cluster.wait_for_weights(ours);
     assert_eq!((daemon.process.terminate(), &*cluster.weights()), (Some(0), "10 10 30 30"));
 }
 
