@@ -6,7 +6,9 @@ use crate::support::{Folder, ROOT, project_file};
 pub fn examples(language: &str) -> Vec<String> {
     let pages = std::fs::read_dir(format!("{ROOT}/docs"))
         .unwrap()
-        .map(|page| std::fs::read_to_string(page.unwrap().path()).unwrap());
+        .map(|page| page.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|ending| ending == "md"))
+        .map(|path| std::fs::read_to_string(path).unwrap());
     let text: String = pages.chain([project_file("README.md")]).collect();
     blocks(&text, language)
 }
