@@ -20,8 +20,8 @@ fn main() -> Result<()> {
     site["sources"] = json!([{ "id": "plant", "kind": "sim", "scenario": "scenario.yaml" }]);
     site["act"] = json!({ "power_cap": { "mode": "approve" } });
     // So that the pages are full of findings within minutes.
-    for policy in ["bsi", "lcfm", "nats", "opja", "pcb", "pds", "sth", "uib", "utt"] {
-        site["params"][policy] = json!({ "window": "1m" });
+    for policy in unstrand::policies::BUILT_IN {
+        site["params"][policy.name] = json!({ "window": "1m" });
     }
     std::fs::write(folder.path().join("scenario.yaml"), scenario.to_string())?;
     std::fs::write(folder.path().join("site.yaml"), site.to_string())?;

@@ -41,9 +41,7 @@ impl std::fmt::Display for Failure {
         match self {
             Self::Work(error) => write!(f, "{error:#}"),
             Self::Usage(why) => f.write_str(why),
-            Self::Files(errors) => {
-                f.write_str(&errors.0.iter().map(FileError::one_line).collect::<Vec<_>>().join("; "))
-            }
+            Self::Files(errors) => f.write_str(&errors.one_line()),
         }
     }
 }

@@ -25,8 +25,12 @@ pub struct SignalView {
 }
 
 /// Every point, and each derived signal that has a value. `notes` are the sources' own.
-pub fn views(state: &State, notes: &HashMap<SignalId, String>) -> IndexMap<String, SignalView> {
-    let shown = state.readings().filter(|(id, reading)| !id.signal.is_derived() || reading.value().is_some());
+pub fn views(
+    state: &State,
+    readings: impl Iterator<Item = (SignalId, Reading)>,
+    notes: &HashMap<SignalId, String>,
+) -> IndexMap<String, SignalView> {
+    let shown = readings.filter(|(id, reading)| !id.signal.is_derived() || reading.value().is_some());
     let view = |(id, reading): (SignalId, Reading)| {
         let dimension = id.signal.dimension();
         let note = match reading {

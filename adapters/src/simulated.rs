@@ -41,9 +41,8 @@ pub(crate) struct Config {
 impl File {
     pub fn resolve(self, site: &Site, site_path: &Path, at: &KeyPath) -> Result<Config, Problem> {
         let refuse = |message: String| at.key("scenario").problem(message);
-        let scenario = Scenario::open(&self.scenario, site_path).map_err(|errors| {
-            refuse(errors.0.iter().map(|error| error.one_line()).collect::<Vec<_>>().join("; "))
-        })?;
+        let scenario =
+            Scenario::open(&self.scenario, site_path).map_err(|errors| refuse(errors.one_line()))?;
         let seed = self.seed.unwrap_or(1);
         let plant = Plant::new(&scenario, seed, START);
         let (offered, theirs) = match site.act.allowing_writes().next() {

@@ -143,6 +143,12 @@ impl fmt::Display for FileError {
 #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))]
 pub struct FileErrors(pub Vec<FileError>);
 
+impl FileErrors {
+    pub fn one_line(&self) -> String {
+        self.0.iter().map(FileError::one_line).collect::<Vec<_>>().join("; ")
+    }
+}
+
 impl From<FileError> for FileErrors {
     fn from(error: FileError) -> Self {
         Self(vec![error])

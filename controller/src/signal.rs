@@ -190,6 +190,11 @@ pub struct SignalId {
     pub signal: Signal,
 }
 
+/// The job and the signal in a name such as `job/ID.gpu_power`.
+pub(crate) fn split_job_signal(name: &str) -> Option<(&str, &str)> {
+    name.strip_prefix("job/")?.rsplit_once('.')
+}
+
 impl EntityKind {
     /// The signals that every entity of this kind has, derived ones included.
     pub fn signals(self) -> &'static [Signal] {

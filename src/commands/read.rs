@@ -58,7 +58,7 @@ pub async fn read(setup: Setup, timeout: Span, output: Output) -> Result<(), Fai
     state.observe(&inputs, clock.now());
 
     let readings = Readings {
-        signals: signals::views(&state, &inbox.notes()),
+        signals: signals::views(&state, state.readings(), &inbox.notes()),
         sources: SourceView::all(&inbox),
         mismatches: report::mismatches(&state),
     };

@@ -1,11 +1,12 @@
 //! Each cooling loop against its ranges.
 
 use maud::{Markup, html};
+use unstrand_controller::act::DEW_SLACK;
 use unstrand_controller::entity::{Entity, EntityKind, LoopId};
 use unstrand_controller::signal::Signal;
 use unstrand_controller::site::{Medium, Range};
 
-use super::parts::{alarm, at, empty, tile, warning};
+use super::parts::{alarm, at, empty, warning};
 use super::{Drawn, Page, View};
 
 /// A range fills this part of its gauge, so that a value beyond it shows.
@@ -32,11 +33,7 @@ pub fn draw(page: &Page) -> Drawn {
             @if chosen.is_some() { p { a href=(View::Cooling.link(&[])) { "All loops" } } }
             p.legend.muted { span { i.key.range {} "allowed range" } span { i.key.static {} "safe value" } span { i.key.now {} "now" } }
         }
-        .tiles {
-            @for (name, id) in facts.map(|(name, signal)| (name, signal.of(Entity::Site))) {
-                @if page.snapshot.reading(id).is_some() { (tile(name, page.value(id), "")) }
-            }
-        }
+        (page.tiles(Entity::Site, &facts))
         @if loops.is_empty() { (empty("The site file lists no cooling loop.")) }
         .cards { @for &id in shown { (card(page, id)) } }
         (pager)
@@ -82,7 +79,7 @@ fn card(page: &Page, id: LoopId) -> Markup {
                     dt { "Dew margin" } dd.number { (page.look.show(Signal::ThermalMargin, kelvin)) }
                     dd {
                         @if kelvin <= 0.0 { (alarm("condensing")) }
-                        @else if kelvin < site.dew_point_margin.0 - 0.5 { (warning("near the dew point")) }
+                        @else if kelvin < site.dew_point_margin.0 - DEW_SLACK { (warning("near the dew point")) }
                         @else { span.muted { "above the dew point" } }
                     }
                 }

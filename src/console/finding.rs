@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use unstrand_controller::entity::EntityKind;
+use unstrand_controller::policy::is_shadow;
 use unstrand_controller::report::{Evidence, Finding};
 use unstrand_controller::state::Spread;
 
@@ -38,7 +39,7 @@ pub fn draw(page: &Page) -> Drawn {
     let body = html! {
         .heading data-ids=(finding.id) {
             h1 { (title) }
-            @if !finding.policy.starts_with("shadow/") { .buttons { (buttons(finding, &title)) } } @else { p.muted { "From a shadow policy, so nothing follows from it." } }
+            @if !is_shadow(&finding.policy) { .buttons { (buttons(finding, &title)) } } @else { p.muted { "From a shadow policy, so nothing follows from it." } }
         }
         .columns {
             (panel(name(&finding.pattern), summary(page, finding)))

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use unstrand_controller::report::Finding;
 
-use super::parts::{empty, panel, table, text, warning};
+use super::parts::{empty, panel, table, text};
 use super::{Drawn, Page, View};
 use crate::insight::standing;
 use crate::show::findings::{amounts, by_pattern, pattern_name};
@@ -29,7 +29,7 @@ pub fn draw(page: &Page) -> Drawn {
             h1 { "Findings" }
             (page.switch("Show", "show", show, &labels.each_ref().map(|(key, label)| (*key, label.as_str()))))
             @if only.is_some() { p { a href=(page.with("pattern", "")) { "All patterns" } } }
-            @if !report.abstained.is_empty() { p { a href=(View::Health.link(&[])) { (warning("Some patterns cannot be judged now")) } } }
+            (page.unjudged())
         }
         @if groups.is_empty() { (empty("There are none now, in what could be judged.")) }
         @for (pattern, group) in groups {

@@ -6,7 +6,7 @@ use unstrand_controller::entity::{Entity, EntityKind, GpuId, NodeId, RackId};
 use unstrand_controller::signal::{Signal, SignalId};
 use unstrand_controller::state::Reading;
 
-use super::parts::{alarm, empty, panel, table, text, tile};
+use super::parts::{alarm, empty, panel, table, text};
 use super::values::none;
 use super::{Drawn, Page, View};
 
@@ -202,11 +202,7 @@ fn facts(page: &Page, entity: Entity) -> Markup {
         ("Margin at their caps", Signal::ThermalMargin),
         ("Inlet air", Signal::InletTemp),
     ];
-    let facts = facts
-        .map(|(name, signal)| (name, signal.of(entity)))
-        .into_iter()
-        .filter(|(_, id)| page.snapshot.reading(*id).is_some());
-    html! { .tiles { @for (name, id) in facts { (tile(name, page.value(id), "")) } } }
+    page.tiles(entity, &facts)
 }
 
 fn rack(page: &Page, id: RackId) -> Markup {

@@ -7,7 +7,7 @@ use unstrand_controller::entity::{Entity, EntityKind};
 use unstrand_controller::input::{Job, JobState};
 use unstrand_controller::signal::Signal;
 
-use super::parts::{figures, panel, table, text, tile, working};
+use super::parts::{figures, panel, table, tags, text, tile, working};
 use super::values::{none, or_none};
 use super::{Drawn, Page, View, overview};
 use crate::charts::{self, figure};
@@ -81,13 +81,8 @@ fn value(page: &Page, job: &Job, signal: Signal) -> Markup {
 }
 
 fn findings(page: &Page, job: &Job) -> Markup {
-    let own = page
-        .snapshot
-        .report
-        .findings
-        .iter()
-        .filter(|each| each.entity == job.id && each.is_on(EntityKind::Job));
-    html! { @for finding in own { a.tag href=(View::Finding.link(&[("id", &finding.id)])) { (finding.pattern) } " " } }
+    let all = page.snapshot.report.findings.iter();
+    tags(all.filter(|each| each.entity == job.id && each.is_on(EntityKind::Job)))
 }
 
 fn worst<T>(all: impl Iterator<Item = (T, f64)>) -> impl Iterator<Item = T> {

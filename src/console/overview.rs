@@ -7,7 +7,7 @@ use unstrand_controller::signal::Signal;
 use unstrand_controller::time::Span;
 use unstrand_controller::units::{Dimension, Watts};
 
-use super::parts::{empty, figures, panel, tile, warning, working};
+use super::parts::{empty, figures, panel, tile, working};
 use super::recommendations::decision;
 use super::values::none;
 use super::{Drawn, Page, View};
@@ -147,6 +147,6 @@ fn actions(page: &Page) -> Markup {
             }
         }
         @if actions.len() > 1 { p.muted { "These are from the findings that are open now. Their gains may overlap." } }
-        @if !page.snapshot.report.abstained.is_empty() { p { a href=(View::Health.link(&[])) { (warning("Some patterns cannot be judged now")) } } }
+        (page.unjudged())
     }
 }

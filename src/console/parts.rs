@@ -2,6 +2,7 @@
 
 use maud::{Markup, Render, html};
 use unstrand_controller::entity::Entity;
+use unstrand_controller::report::Finding;
 use unstrand_controller::signal::Signal;
 
 use super::{Page, ROWS, View};
@@ -113,6 +114,25 @@ impl Page<'_> {
         html! { @match link { Some(link) => a href=(link) { (name) }, None => (name) } }
     }
 
+    /// One for each of these signals that anything supplies.
+    pub(super) fn tiles(&self, entity: Entity, facts: &[(&str, Signal)]) -> Markup {
+        html! {
+            .tiles {
+                @for (name, id) in facts.iter().map(|(name, signal)| (name, signal.of(entity))) {
+                    @if self.snapshot.reading(id).is_some() { (tile(name, self.value(id), "")) }
+                }
+            }
+        }
+    }
+
+    pub(super) fn unjudged(&self) -> Markup {
+        html! {
+            @if !self.snapshot.report.abstained.is_empty() {
+                p { a href=(View::Health.link(&[])) { (warning("Some patterns cannot be judged now")) } }
+            }
+        }
+    }
+
     pub(super) fn entities(&self, names: &[impl AsRef<str>]) -> Markup {
         list(names, |name| self.entity(name))
     }
@@ -128,9 +148,13 @@ impl Page<'_> {
             @if self.good(Signal::Alarm.of(entity)).is_some_and(|flag| flag != 0.0) { (alarm("alarm")) " " }
             @if self.good(Signal::Maintenance.of(entity)).is_some_and(|flag| flag != 0.0) { (warning("on hold")) " " }
             @if report.mismatches.iter().any(|each| each.entity == name) { a href=(View::Health.link(&[])) { (warning("doubted reading")) } " " }
-            @for finding in findings { a.tag href=(View::Finding.link(&[("id", &finding.id)])) { (finding.pattern) } " " }
+            (tags(findings))
         }
     }
+}
+
+pub fn tags<'a>(findings: impl Iterator<Item = &'a Finding>) -> Markup {
+    html! { @for finding in findings { a.tag href=(View::Finding.link(&[("id", &finding.id)])) { (finding.pattern) } " " } }
 }
 
 /// The first few, and how many more.

@@ -260,6 +260,7 @@ impl ControlLoop {
         changes::log_alerts(&self.status, &status);
         self.status = Arc::new(status);
         let state = self.controller.state();
+        let readings: Vec<_> = state.readings().collect();
         self.snapshots.send_replace(Arc::new(Snapshot {
             time: state.now(),
             last_tick: self.last_tick,
@@ -270,9 +271,9 @@ impl ControlLoop {
             jobs: self.intake.jobs(),
             policies: self.policies.clone(),
             gains: self.gains.clone(),
-            readings: state.readings().collect(),
             hall: self.controller.hall_view(),
-            signals: signals::views(&state, &self.inbox.notes()),
+            signals: signals::views(&state, readings.iter().copied(), &self.inbox.notes()),
+            readings,
             sources: SourceView::all(&self.inbox),
             samples_received: self.inbox.received(),
             samples_dropped: self.inbox.dropped(),

@@ -55,7 +55,9 @@ impl Prepared {
         let run = move || match warm_up() {
             Ok(warm) => {
                 drop(tell.send(Ok(())));
-                wait.blocking_recv().into_iter().zip([warm]).for_each(|(go, warm)| serve(warm, go));
+                if let Ok(go) = wait.blocking_recv() {
+                    serve(warm, go);
+                }
             }
             Err(error) => drop(tell.send(Err(error))),
         };

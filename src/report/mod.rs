@@ -73,7 +73,8 @@ impl Page<'_> {
                         "Made by unstrand " (env!("CARGO_PKG_VERSION")) ". The patterns and PSCI follow PhysaFlow's Stranded "
                         "Capacity Index, the funnel follows Amogh Garg, and ETT follows Meta. Charts by Apache ECharts."
                     }
-                    script { (PreEscaped(charts::SCRIPT)) }}
+                    script { (PreEscaped(charts::SCRIPT)) }
+                }
             }
         };
         page.into_string()

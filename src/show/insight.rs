@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use unstrand_controller::act::{GainTotal, Gains};
-use unstrand_controller::policy::PolicyStatus;
+use unstrand_controller::policy::{PolicyStatus, is_shadow};
 use unstrand_controller::problem::printable;
 use unstrand_controller::report::{Abstention, Finding, Mark};
 use unstrand_controller::units::Watts;
@@ -81,7 +81,7 @@ fn gain(total: GainTotal) -> String {
 
 pub fn findings(findings: &[Finding], silenced: usize, abstained: &[Abstention]) -> String {
     let row = |finding: &Finding| {
-        let state = if finding.policy.starts_with("shadow/") { "shadow" } else { standing(finding) };
+        let state = if is_shadow(&finding.policy) { "shadow" } else { standing(finding) };
         [
             finding.id.clone(),
             finding.pattern.clone(),

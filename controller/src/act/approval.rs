@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::journal::is_part_of;
 use super::{AuditEntry, Dispatcher, Event};
 use crate::Controller;
 use crate::entity::Entity;
@@ -79,8 +80,7 @@ impl Dispatcher {
             // To approve a rack is not to overrule what someone has rejected in it.
             let is_rejected = |each: &Recommendation| self.rejection_of(&state, each).is_some();
             let is_meant = |each: &Recommendation| {
-                let is_its_node = each.target.strip_prefix(id).is_some_and(|rest| rest.starts_with("/gpu"));
-                [&each.id, &each.target].contains(&id) || is_its_node || self.was_rejected_whole(id, now)
+                each.id == *id || is_part_of(&each.target, id) || self.was_rejected_whole(id, now)
             };
             named.retain(|each| !is_rejected(each) || is_meant(each));
             let lifted: Vec<_> =

@@ -12,12 +12,10 @@ use crate::entity::{Entity, GpuId};
 use crate::plan::Move;
 use crate::signal::Signal;
 use crate::site::ActionKind;
-use crate::state::State;
+use crate::state::{PINNED_DRAW, State};
 use crate::time::Time;
 
 const AVERAGING_SECONDS: f64 = 300.0;
-/// A GPU that draws this share of its cap is held back by it.
-const PINNED: f64 = 0.95;
 
 /// How things stood before our first write to a point.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -179,7 +177,7 @@ impl Dispatcher {
 /// Where a lowered cap holds a GPU back, all of the cut counts as lost.
 fn drawn_beyond(state: &State, gpu: GpuId, former_cap: f64, cap: Option<f64>) -> Option<f64> {
     let (draw, cap) = (state.steady_power(gpu)?, cap?);
-    Some(if cap < former_cap && draw >= PINNED * cap {
+    Some(if cap < former_cap && draw >= PINNED_DRAW * cap {
         cap - former_cap
     } else {
         (draw.min(cap) - former_cap).max(0.0)

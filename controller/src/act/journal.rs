@@ -57,13 +57,14 @@ pub struct AuditEntry {
     pub site_version: Option<Version>,
 }
 
+/// A node includes its GPUs.
+pub(super) fn is_part_of(target: &str, entity: &str) -> bool {
+    target.strip_prefix(entity).is_some_and(|rest| rest.is_empty() || rest.starts_with("/gpu"))
+}
+
 impl AuditEntry {
-    /// A node includes its GPUs.
     pub fn concerns(&self, entity: &str) -> bool {
-        self.targets
-            .iter()
-            .filter_map(|target| target.strip_prefix(entity))
-            .any(|rest| rest.is_empty() || rest.starts_with("/gpu"))
+        self.targets.iter().any(|target| is_part_of(target, entity))
     }
 
     /// One that concerns no value.

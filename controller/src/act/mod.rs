@@ -38,7 +38,7 @@ pub use self::marks::Marking;
 pub use self::orders::Order;
 use self::point::{Point, Purpose, Stage};
 use self::protection::Protection;
-pub use self::status::{Alert, ControlStatus};
+pub use self::status::{Alert, ControlStatus, DEW_SLACK};
 use self::steering::Helm;
 pub use self::steering::Steering;
 pub use self::weights::{WeightPlan, WeightRecords};

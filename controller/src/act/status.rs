@@ -14,7 +14,7 @@ use crate::signal::Signal;
 use crate::site::{ActMode, ActionKind};
 
 /// In kelvin: what the dew point may gain while a write that follows it is on its way.
-const DEW_SLACK: f64 = 0.5;
+pub const DEW_SLACK: f64 = 0.5;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ControlStatus {

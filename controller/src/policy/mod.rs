@@ -31,7 +31,7 @@ pub use self::call::{Need, Read};
 pub use self::proposals::Proposal;
 pub use self::reference::{definitions, reference};
 use self::script::{Ending, Script};
-pub use self::source::PolicyFile;
+pub use self::source::{LARGEST_POLICY, MOST_POLICIES, PolicyFile, SHADOW, is_shadow};
 pub use self::status::{PolicyStatus, Shadow};
 pub use self::verdicts::{Outcome, Verdict, Verdicts};
 pub use self::why::Why;

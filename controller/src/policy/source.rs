@@ -6,9 +6,10 @@ use crate::problem::FileError;
 use crate::text_file::{self, MIB};
 use crate::version::{self, Version};
 
-const MOST_POLICIES: usize = 1000;
+pub const MOST_POLICIES: usize = 1000;
+pub const LARGEST_POLICY: u64 = MIB;
 /// The folder, within that of the policies, of those that run without effect. Their names begin with it.
-const SHADOW: &str = "shadow/";
+pub const SHADOW: &str = "shadow/";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PolicyFile {
@@ -68,7 +69,11 @@ impl PolicyFile {
                     format!("holds more than the limit of {MOST_POLICIES} policies"),
                 ));
             }
-            files.push(Self { name: format!("{prefix}{name}"), text: text_file::read(&path, MIB), path });
+            files.push(Self {
+                name: format!("{prefix}{name}"),
+                text: text_file::read(&path, LARGEST_POLICY),
+                path,
+            });
         }
         files.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(files)
@@ -80,7 +85,7 @@ impl PolicyFile {
     }
 }
 
-pub(super) fn is_shadow(name: &str) -> bool {
+pub fn is_shadow(name: &str) -> bool {
     name.starts_with(SHADOW)
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::ReplayError;
 use crate::entity::EntityKind;
 use crate::input::Inputs;
-use crate::signal::{Signal, SignalId};
+use crate::signal::{Signal, SignalId, split_job_signal};
 use crate::site::Site;
 use crate::state::{Quality, Reading, State};
 use crate::store::{LEAD_IN, Store};
@@ -50,7 +50,7 @@ pub struct Row {
 
 impl SignalQuery<'_> {
     pub fn signal_of(site: &Site, name: &str) -> Result<Signal, String> {
-        match name.strip_prefix("job/").and_then(|rest| rest.rsplit_once('.')) {
+        match split_job_signal(name) {
             Some((_, signal)) if site.point(name).is_none() => EntityKind::Job.find_signal(signal, |_| true),
             _ => site.find_signal(name).map(|id| id.signal),
         }

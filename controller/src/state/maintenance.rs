@@ -18,7 +18,7 @@ pub(super) struct Maintenance {
 
 impl Site {
     /// An entity with all that it supplies, cools or contains.
-    pub fn with_dependants(&self, entity: Entity) -> Vec<Entity> {
+    pub(crate) fn with_dependants(&self, entity: Entity) -> Vec<Entity> {
         fn all<T: Copy + Into<Entity>>(ids: &[T]) -> Vec<Entity> {
             ids.iter().map(|&id| id.into()).collect()
         }

@@ -29,7 +29,7 @@ pub use self::table::WindowSpec;
 pub use self::window::Spread;
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, JobId};
 use crate::input::{Fault, Inputs, Sample};
-use crate::signal::{Signal, SignalId};
+use crate::signal::{Signal, SignalId, split_job_signal};
 use crate::site::{ActionKind, PowerTree, Range, Site};
 use crate::time::{Span, Time};
 use crate::units::{Celsius, Measure, Watts};
@@ -39,6 +39,9 @@ pub(crate) const LEAST_COVERAGE: f64 = 0.8;
 
 /// Below this utilisation a GPU counts as idle.
 pub(crate) const IDLE_UTIL: f64 = 0.05;
+
+/// Where no source tells that a GPU is held by its cap, a draw of this share of the cap does.
+pub(crate) const PINNED_DRAW: f64 = 0.95;
 
 /// A load that swings is over its limit only now and then, and the advice should not come and go with it.
 const OVERLOAD_REMEMBERED: Span = Span::minutes(60);
@@ -241,7 +244,7 @@ impl State {
     /// The reverse of [`Self::signal_name`].
     pub fn signal_named(&self, name: &str) -> Option<SignalId> {
         let of_job = || {
-            let (job, signal) = name.strip_prefix("job/")?.rsplit_once('.')?;
+            let (job, signal) = split_job_signal(name)?;
             Some(Signal::named(signal)?.of(self.jobs.slot_of(job)?))
         };
         self.site.point(name).or_else(of_job)

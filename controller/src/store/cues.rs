@@ -47,7 +47,7 @@ impl Entrance {
 impl Store {
     /// A policy or site file as it once ran.
     pub fn text(&self, version: &str) -> Result<Option<String>, StoreError> {
-        CueTrees::open(&self.db)?.text(version)
+        self.cues()?.text(version)
     }
 
     pub(crate) fn cues(&self) -> Result<CueTrees, StoreError> {

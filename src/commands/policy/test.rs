@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
 use serde::Serialize;
-use unstrand_controller::policy::PolicyFile;
 use unstrand_controller::policy::cases::{self, CaseResult};
+use unstrand_controller::policy::{PolicyFile, SHADOW};
 use unstrand_controller::problem::{FileError, FileErrors, printable, suggest};
 use unstrand_controller::yaml::Document;
 
@@ -92,7 +92,7 @@ fn cases_of(policy: &PolicyFile, is_built_in: bool) -> Option<Result<Document, F
 /// Files of cases that would never run.
 fn orphans(folder: &Path, policies: &[PolicyFile]) -> Vec<FileError> {
     let entries =
-        [folder.into(), folder.join("shadow")].into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+        [folder.into(), folder.join(SHADOW)].into_iter().flat_map(std::fs::read_dir).flatten().flatten();
     let is_cases = |name: &str| {
         !name.starts_with('.') && [CASES, ".test.yml"].iter().any(|ending| name.ends_with(ending))
     };

@@ -1,8 +1,7 @@
 //! Serves the console: gathers what a view needs beside the snapshot, and has it drawn.
 
 use axum::Extension;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{AppendHeaders, Html, IntoResponse, Response};
 use headers::{Cookie, HeaderMapExt};
@@ -11,7 +10,8 @@ use unstrand_controller::state::Spread;
 
 use super::gate::Caller;
 use super::insight::{explanation, policy_text};
-use super::{Shared, bad_request, or_failure};
+use super::query::Query;
+use super::{Shared, or_failure};
 use crate::console::{self, Asset, Choice, Extra, Look, Page, ROWS, View};
 use crate::daemon::Snapshot;
 
@@ -34,14 +34,10 @@ pub(super) async fn asset(asset: Asset) -> Response {
 pub(super) async fn page(
     view: View,
     State(shared): State<Shared>,
-    query: Result<Query<Choice>, QueryRejection>,
+    Query(choice): Query<Choice>,
     headers: HeaderMap,
     Extension(Caller(token)): Extension<Caller>,
 ) -> Response {
-    let choice = match query {
-        Ok(Query(choice)) => choice,
-        Err(refusal) => return bad_request(refusal.body_text()),
-    };
     let (cookies, snapshot) = (headers.typed_get::<Cookie>(), shared.snapshot());
     let look =
         Look::chosen(|key| choice.get(key).or_else(|| cookies.as_ref()?.get(&format!("unstrand-{key}"))));

@@ -1,7 +1,6 @@
 //! The routes through which operators give orders, and read the audit log.
 
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
@@ -15,7 +14,8 @@ use unstrand_controller::units::Watts;
 
 use super::gate::Caller;
 use super::json_body::JsonBody;
-use super::{Shared, failure, from_store};
+use super::query::Query;
+use super::{Shared, bad_request, failure, from_store};
 use crate::daemon::control_loop::{Message, Reply};
 
 const LARGEST_REQUEST: usize = 16 * 1024 * 1024;
@@ -114,11 +114,11 @@ pub(super) async fn order(
             let by = token.map(|token| format!("{by} (token {token})")).unwrap_or(by);
             drop(shared.messages.send(Message::Order { order, by, why, reply }));
         }
-        Err(why) => return failure(StatusCode::BAD_REQUEST, why),
+        Err(why) => return bad_request(why),
     }
     match answer.await {
         Ok(Reply::Done(done)) => Json(Done { done, control: &shared.snapshot().control }).into_response(),
-        Ok(Reply::Refused(why)) => failure(StatusCode::BAD_REQUEST, why),
+        Ok(Reply::Refused(why)) => bad_request(why),
         Ok(Reply::NotStored(why)) => failure(
             StatusCode::INSUFFICIENT_STORAGE,
             format!("the order is in force, but would not outlive a restart: {why}"),
@@ -129,20 +129,13 @@ pub(super) async fn order(
 
 pub(super) async fn audit(
     State(Shared { site, store, .. }): State<Shared>,
-    selection: Result<Query<Selection>, QueryRejection>,
+    Query(Selection { entity, before, last }): Query<Selection>,
 ) -> Response {
-    let Selection { entity, before, last } = match selection {
-        Ok(Query(selection)) if selection.last.is_none_or(|last| last <= MOST_ENTRIES) => selection,
-        Ok(_) => {
-            return failure(
-                StatusCode::BAD_REQUEST,
-                format!("`last` is at most {MOST_ENTRIES}; page with `before`"),
-            );
-        }
-        Err(refusal) => return failure(StatusCode::BAD_REQUEST, refusal.body_text()),
-    };
+    if last > Some(MOST_ENTRIES) {
+        return bad_request(format!("`last` is at most {MOST_ENTRIES}; page with `before`"));
+    }
     if let Some(Err(why)) = entity.as_ref().map(|name| site.find(name, &EntityKind::ALL)) {
-        return failure(StatusCode::BAD_REQUEST, why);
+        return bad_request(why);
     }
     let read = move || {
         let entries = store.audit(before.unwrap_or(u64::MAX), last.unwrap_or(100), |entry| {

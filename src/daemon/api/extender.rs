@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,7 +14,7 @@ use unstrand_controller::entity::{Entity, NodeId};
 use unstrand_controller::placement::{Candidate, Closure, Offer, Refusal, Request};
 
 use super::json_body::JsonBody;
-use super::{Shared, failure};
+use super::{Shared, bad_request};
 use crate::daemon::Snapshot;
 
 /// Without `nodeCacheCapable`, the scheduler sends every node whole.
@@ -99,7 +98,7 @@ pub(super) async fn filter(
 ) -> Response {
     let (mut arguments, snapshot) = match Arguments::parse(&body) {
         Ok(arguments) => (arguments, shared.snapshot()),
-        Err(why) => return failure(StatusCode::BAD_REQUEST, why),
+        Err(why) => return bad_request(why),
     };
     let closed = |node: NodeId| {
         let closure = snapshot.hall.closure(node).filter(|&closure| closure != Closure::Drained)?;
@@ -124,7 +123,7 @@ pub(super) async fn prioritize(
 ) -> Response {
     let (arguments, snapshot) = match Arguments::parse(&body) {
         Ok(arguments) => (arguments, shared.snapshot()),
-        Err(why) => return failure(StatusCode::BAD_REQUEST, why),
+        Err(why) => return bad_request(why),
     };
     let candidates: Vec<_> = arguments.steered(&shared, &snapshot).into_iter().map(Candidate::new).collect();
     let is_judged = !candidates.is_empty();

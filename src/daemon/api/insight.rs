@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
@@ -13,6 +12,7 @@ use unstrand_controller::policy::PolicyStatus;
 use unstrand_controller::problem::printable;
 use unstrand_controller::report::Finding;
 
+use super::query::Query;
 use super::{EXITING, Shared, bad_request, failure};
 use crate::daemon::Snapshot;
 use crate::insight::{Explanation, Status};
@@ -48,11 +48,10 @@ pub(super) async fn policies(State(shared): State<Shared>) -> Response {
     Json(Policies { policies: &shared.snapshot().policies }).into_response()
 }
 
-pub(super) async fn why(State(shared): State<Shared>, call: Result<Query<Call>, QueryRejection>) -> Response {
-    let Call { policy, entity } = match call {
-        Ok(Query(call)) => call,
-        Err(refusal) => return bad_request(refusal.body_text()),
-    };
+pub(super) async fn why(
+    State(shared): State<Shared>,
+    Query(Call { policy, entity }): Query<Call>,
+) -> Response {
     match shared.ask(move |controller| controller.why(&policy, &entity)).await {
         Some(Ok(why)) => Json(why).into_response(),
         Some(Err(why)) => bad_request(printable(&why)),
@@ -60,18 +59,14 @@ pub(super) async fn why(State(shared): State<Shared>, call: Result<Query<Call>, 
     }
 }
 
-pub(super) async fn explain(
-    State(shared): State<Shared>,
-    which: Result<Query<Which>, QueryRejection>,
-) -> Response {
+pub(super) async fn explain(State(shared): State<Shared>, Query(Which { id }): Query<Which>) -> Response {
     let snapshot = shared.snapshot();
-    match which.map(|Query(Which { id })| (snapshot.finding(&id), id)) {
-        Ok((Some(finding), _)) => Json(explanation(&shared, &snapshot, finding).await).into_response(),
-        Ok((None, id)) => bad_request(format!(
+    match snapshot.finding(&id) {
+        Some(finding) => Json(explanation(&shared, &snapshot, finding).await).into_response(),
+        None => bad_request(format!(
             "no open finding has the id `{}`; `unstrand findings` lists them",
             printable(&id)
         )),
-        Err(refusal) => bad_request(refusal.body_text()),
     }
 }
 

@@ -12,7 +12,7 @@ use unstrand_controller::site::Site;
 use unstrand_controller::time::Time;
 
 use super::json_body::JsonBody;
-use super::{Shared, failure};
+use super::{Shared, bad_request, failure};
 
 const UNKNOWN_SHOWN: usize = 20;
 
@@ -62,7 +62,7 @@ pub(super) async fn take(
     let JobMessage { news, unknown, .. } =
         match tokio::task::spawn_blocking(move || JobMessage::parse(&body, &site, now)).await {
             Ok(Ok(message)) => message,
-            Ok(Err(why)) => return failure(StatusCode::BAD_REQUEST, why),
+            Ok(Err(why)) => return bad_request(why),
             Err(cause) => return failure(StatusCode::INTERNAL_SERVER_ERROR, cause),
         };
     let unknown: Vec<_> = unknown.into_iter().take(UNKNOWN_SHOWN).collect();

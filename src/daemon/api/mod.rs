@@ -11,6 +11,7 @@ mod openapi;
 mod past;
 mod placement;
 mod placement_request;
+mod query;
 mod routes;
 mod server;
 mod settings;

@@ -1,25 +1,23 @@
 //! The routes that replay history.
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::response::Response;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use unstrand_controller::policy::PolicyFile;
+use unstrand_controller::policy::{LARGEST_POLICY, MOST_POLICIES, PolicyFile};
 use unstrand_controller::problem::printable;
 use unstrand_controller::replay::ReplayError;
 use unstrand_controller::site::Params;
 use unstrand_controller::time::{Span, Time};
 
 use super::json_body::JsonBody;
+use super::query::Query;
 use super::{Shared, bad_request, or_failure};
 use crate::period::{Period, USUAL_BACKTEST, USUAL_HISTORY};
 
 const LARGEST_TRIAL: usize = 16 * 1024 * 1024;
-const MOST_POLICIES: usize = 1000;
-const LARGEST_POLICY: usize = 1024 * 1024;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -49,12 +47,8 @@ pub struct Trial {
 
 pub(super) async fn history(
     State(shared): State<Shared>,
-    selection: Result<Query<Selection>, QueryRejection>,
+    Query(Selection { signal, last, from, to, step }): Query<Selection>,
 ) -> Response {
-    let Selection { signal, last, from, to, step } = match selection {
-        Ok(Query(selection)) => selection,
-        Err(refusal) => return bad_request(refusal.body_text()),
-    };
     // A period leaves its end out, and the latest values belong in it.
     match (Period { last, from, to }).resolve(USUAL_HISTORY, shared.snapshot().time + Span(1)) {
         Ok(period) => answer(shared.reviewer.history(signal, period, step).await),
@@ -70,7 +64,7 @@ pub(super) async fn backtest(
         Ok(trial) => trial,
         Err(cause) => return bad_request(cause),
     };
-    if policies.len() > MOST_POLICIES || policies.values().any(|text| text.len() > LARGEST_POLICY) {
+    if policies.len() > MOST_POLICIES || policies.values().any(|text| text.len() as u64 > LARGEST_POLICY) {
         return bad_request(format!("send at most {MOST_POLICIES} policies, of at most 1 MiB each"));
     }
     let policies = policies.iter().map(|(name, text)| PolicyFile::new(&printable(name), text)).collect();

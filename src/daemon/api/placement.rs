@@ -11,7 +11,7 @@ use unstrand_controller::time::Time;
 
 use super::json_body::JsonBody;
 use super::placement_request::Question;
-use super::{Shared, failure};
+use super::{Shared, bad_request, failure};
 use crate::daemon::Snapshot;
 
 /// Room for every node of a hall of 100,000 GPUs as a candidate, twice over.
@@ -71,7 +71,7 @@ pub(super) async fn place(
         Ok(Question { request, limit }) => {
             Json(answer(&placer.place(&snapshot.hall, &request), &snapshot, limit)).into_response()
         }
-        Err(why) => failure(StatusCode::BAD_REQUEST, why),
+        Err(why) => bad_request(why),
     };
     let response = tokio::task::spawn_blocking(work).await;
     response.unwrap_or_else(|cause| failure(StatusCode::INTERNAL_SERVER_ERROR, cause))

@@ -1,8 +1,7 @@
 //! The routes that show what the daemon sees. Their keys are public: add, but never rename.
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use indexmap::IndexMap;
@@ -14,7 +13,8 @@ use unstrand_controller::report::{
 use unstrand_controller::store::Ended;
 use unstrand_controller::time::Time;
 
-use super::{Shared, failure, from_store, openapi, or_failure};
+use super::query::Query;
+use super::{Shared, bad_request, failure, from_store, openapi, or_failure};
 use crate::daemon::SourceView;
 use crate::daemon::review::{Request, USUAL_PERIOD};
 use crate::signals::SignalView;
@@ -128,28 +128,21 @@ pub(super) async fn ended(State(Shared { store, .. }): State<Shared>) -> Respons
     .await
 }
 
-pub(super) async fn assessment(
-    State(shared): State<Shared>,
-    period: Result<Query<Period>, QueryRejection>,
-) -> Response {
+pub(super) async fn assessment(State(shared): State<Shared>, Query(period): Query<Period>) -> Response {
     match request(&shared, period) {
         Ok(request) => or_failure(shared.reviewer.assessment(request).await.map(Json)),
-        Err(why) => failure(StatusCode::BAD_REQUEST, why),
+        Err(why) => bad_request(why),
     }
 }
 
-pub(super) async fn report(
-    State(shared): State<Shared>,
-    period: Result<Query<Period>, QueryRejection>,
-) -> Response {
+pub(super) async fn report(State(shared): State<Shared>, Query(period): Query<Period>) -> Response {
     match request(&shared, period) {
         Ok(request) => or_failure(shared.reviewer.page(request).await.map(Html)),
-        Err(why) => failure(StatusCode::BAD_REQUEST, why),
+        Err(why) => bad_request(why),
     }
 }
 
-fn request(shared: &Shared, period: Result<Query<Period>, QueryRejection>) -> Result<Request, String> {
-    let Query(Period { last }) = period.map_err(|refusal| refusal.body_text())?;
+fn request(shared: &Shared, Period { last }: Period) -> Result<Request, String> {
     let (last, end) = (last.map_or(Ok(USUAL_PERIOD), |text| text.parse())?, shared.clock.now());
     Ok(Request { start: end - last, end, live: shared.snapshot().report.clone() })
 }

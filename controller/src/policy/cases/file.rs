@@ -152,7 +152,7 @@ impl File {
             return Err(at.problem(message).into());
         }
         site.tick = step;
-        Ok(Case { site: Arc::new(site), step, series, jobs, expectations })
+        Ok(Case { site: Arc::new(site), series, jobs, expectations })
     }
 
     /// The case's keys take the place of the file's.

@@ -44,8 +44,8 @@ pub struct CaseFailure {
 }
 
 struct Case {
+    /// Its tick is the case's step.
     site: Arc<Site>,
-    step: Span,
     series: Vec<Series>,
     jobs: Vec<Job>,
     /// In order of time.
@@ -85,7 +85,7 @@ impl Case {
             while elapsed < expectation.at {
                 self.feed(&mut controller, elapsed);
                 controller.tick();
-                elapsed = Span((elapsed.0 + self.step.0).min(expectation.at.0));
+                elapsed = Span((elapsed.0 + self.site.tick.0).min(expectation.at.0));
             }
             self.feed(&mut controller, elapsed);
             controller.tick_all();
@@ -108,7 +108,7 @@ impl Case {
             let value = series.at(elapsed).ok_or(Fault::Lost);
             for name in &series.signals {
                 let Some(signal) = controller.state().signal_named(name) else { continue };
-                let sample = Sample { signal, time, value, fresh_for: self.step };
+                let sample = Sample { signal, time, value, fresh_for: self.site.tick };
                 if signal.signal.is_derived() {
                     controller.state_mut().pin(sample);
                 } else {

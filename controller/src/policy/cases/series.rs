@@ -2,7 +2,7 @@
 
 use crate::entity::EntityKind;
 use crate::input::Job;
-use crate::signal::Signal;
+use crate::signal::{Signal, split_job_signal};
 use crate::site::{Site, id_ranges};
 use crate::time::Span;
 use crate::units::{Dimension, Quantity};
@@ -25,7 +25,7 @@ impl Series {
         let signals = if site.point(name).is_some() { vec![name.into()] } else { id_ranges::expand(name)? };
         let mut found = Vec::new();
         for name in &signals {
-            found.push(match name.strip_prefix("job/").and_then(|rest| rest.rsplit_once('.')) {
+            found.push(match split_job_signal(name) {
                 Some((id, signal)) if jobs.iter().any(|job| job.id == id) => {
                     (EntityKind::Job.find_signal(signal, |_| true)?, None)
                 }

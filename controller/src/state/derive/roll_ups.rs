@@ -7,12 +7,9 @@ use super::Inputs;
 use crate::entity::{Entity, GpuId};
 use crate::signal::Signal;
 use crate::site::ActionKind;
-use crate::state::{IDLE_UTIL, State};
+use crate::state::{IDLE_UTIL, PINNED_DRAW, State};
 use crate::time::Time;
 use crate::units::Celsius;
-
-/// Where no source tells that a GPU is held by its cap, a draw of this share of the cap does.
-const PINNED_DRAW: f64 = 0.95;
 
 /// One roll-up, over the GPUs seen so far.
 #[derive(Clone, Copy)]
