@@ -1,5 +1,7 @@
 //! How soon the console's views open on a simulated hall of 10,240 GPUs. It needs the browser that `.ci/run` installs.
 
+mod hall;
+
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -9,13 +11,11 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const ROWS: usize = 20;
-const RACKS_IN_A_ROW: usize = 8;
-const NODES_IN_A_RACK: usize = 8;
+const GPUS: usize = 20 * hall::GPUS_IN_A_ROW;
 const PATIENCE: Duration = Duration::from_secs(600);
 
 fn main() -> Result<()> {
-    let (folder, scenario) = (tempfile::tempdir()?, scenario());
+    let (folder, scenario) = (tempfile::tempdir()?, hall::scenario(GPUS));
     let mut site = scenario["site"].clone();
     site["sources"] = json!([{ "id": "plant", "kind": "sim", "scenario": "scenario.yaml" }]);
     site["act"] = json!({ "power_cap": { "mode": "approve" } });
@@ -60,8 +60,8 @@ fn measure(origin: &str) -> Result<()> {
     println!("{} findings, {} recommendations\n", findings.len(), list("recommendations")?.len());
     println!("| view | in an open tab | in a new profile |\n|---|---|---|");
     let views = format!(
-        "/ /power /cooling /floor /floor?rack=r02-1 /floor?node=n0001 /jobs /findings /finding?id={} /recommendations \
-         /audit /policies /policy?name=pds&entity=pdu-02a /health /history?signal=pdu-02a.power",
+        "/ /power /cooling /floor /floor?rack=r002-1 /floor?node=n00001 /jobs /findings /finding?id={} /recommendations \
+         /audit /policies /policy?name=pds&entity=pdu-002a /health /history?signal=pdu-002a.power",
         id.context("no PDS finding")?
     );
     let status = Command::new("node")
@@ -71,42 +71,4 @@ fn measure(origin: &str) -> Result<()> {
         .status()?;
     ensure!(status.success(), "the browser failed");
     Ok(())
-}
-
-/// Each row has a pair of feeds and a cooling loop, and is capped low.
-fn scenario() -> Value {
-    let range = |min, max, safe| json!({ "min": min, "max": max, "safe": safe });
-    let (mut feeds, mut racks, mut nodes, mut workloads) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut loops = vec![
-        json!({ "id": "facility", "supply_temp": range("7 C", "24 C", "12 C"), "flow": { "max": "12000 L/min" } }),
-    ];
-    let node_ids = |first: usize, count: usize| format!("n[{:04}-{:04}]", first + 1, first + count);
-    for row in 0..ROWS {
-        let (name, first) = (format!("{:02}", row + 1), row * RACKS_IN_A_ROW * NODES_IN_A_RACK);
-        let (pair, cdu) = (["a", "b"].map(|side| format!("pdu-{name}{side}")), format!("cdu-{name}"));
-        feeds.extend(pair.iter().map(|id| json!({ "id": id, "limit": "432 kW", "static_cap": "290 kW" })));
-        loops.push(json!({
-            "id": cdu, "parent": "facility", "supply_temp": range("17 C", "32 C", "20 C"),
-            "flow": range("240 L/min", "600 L/min", "600 L/min"),
-        }));
-        for place in 0..RACKS_IN_A_ROW {
-            let rack = format!("r{name}-{}", place + 1);
-            racks.push(
-                json!({ "id": rack, "feeds": pair, "cooling_loop": cdu, "zone": format!("row {name}") }),
-            );
-            nodes.push(json!({
-                "id": node_ids(first + place * NODES_IN_A_RACK, NODES_IN_A_RACK), "rack": rack, "gpus": 8, "overhead": "1.5 kW",
-                "gpu_clock": "1980 MHz", "gpu_cap": range("200 W", "700 W", "420 W"), "gpu_temp": { "max": "85 C" },
-            }));
-        }
-        let ids = node_ids(first, RACKS_IN_A_ROW * NODES_IN_A_RACK);
-        workloads.push(json!({ "nodes": ids, "load": 1.3, "largest_job": 4, "over_asking": 0.1 }));
-    }
-    json!({
-        "description": "A large hall.", "duration": "4h", "workloads": workloads,
-        "nodes": { node_ids(0, ROWS * RACKS_IN_A_ROW * NODES_IN_A_RACK): { "gpu_cap": "420 W" } },
-        "site": {
-            "name": "hall", "contracted_power": "8640 kW", "feeds": feeds, "cooling_loops": loops, "racks": racks, "nodes": nodes,
-        },
-    })
 }

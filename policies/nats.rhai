@@ -29,43 +29,51 @@ fn on_rack(rack) {
         return;
     }
 
-    // Every hot rack's work competes for the same cool GPUs. Both change with each job, so the amount is recent.
-    let recent = param("recent", "3m");
-    let lasting = 0.0;
-    let free = 0.0;
-    let overheated = 0.0;
-    for other in rack.site.racks {
-        if partition_of(other) != partition_of(rack) || !other.free_gpus.known || !other.thermal_margin.known {
-            continue;
-        } else if is_cool(other, cool, window) {
-            lasting += other.free_gpus.mean(window);
-            free += other.free_gpus.mean(recent);
-        } else if other.thermal_margin.now < 0 {
-            overheated += other.gpu_count - other.idle_gpus.mean(recent);
-        }
-    }
-    if lasting < least * rack.gpu_count {
-        // A silent rack may be the one with room, so reading it abstains.
-        for other in rack.site.racks {
-            if partition_of(other) == partition_of(rack) && other.gpu_temp.mapped && other.free_gpus.mapped {
-                other.gpu_temp.now + other.free_gpus.now;
-            }
-        }
+    let room = once("room_in", rack.site, partition_of(rack));
+    if room.lasting < least * rack.gpu_count {
+        once("hear_all", rack.site, partition_of(rack));
         return;
     }
 
     // Throttled GPUs cannot use their caps. Only the work that has somewhere to go counts.
-    let movable = min(free / max(overheated, 1.0), 1.0);
+    let movable = min(room.free / max(room.overheated, 1.0), 1.0);
     let message = `${busy.round().to_int()} GPUs work here at up to ${celsius(hottest)}, `
-        + `and cool racks have room for ${min(lasting, busy).round().to_int()} of them`;
+        + `and cool racks have room for ${min(room.lasting, busy).round().to_int()} of them`;
     let result = #{ part_of: ["UTT", rack], remedy: `Have the scheduler fill the cool racks before ${rack.id}` };
     if rack.throttled_power.known {
-        result.stranded = rack.throttled_power.mean(recent) * movable;
+        result.stranded = rack.throttled_power.mean(param("recent", "3m")) * movable;
         propose_placement(rack, 0, result.stranded);
     } else {
         propose_placement(rack, 0);
     }
     finding("NATS", message, result);
+}
+
+// Every hot rack's work competes for the same cool GPUs. Both change with each job, so the amount is recent.
+fn room_in(site, partition) {
+    let window = param("window", "15m");
+    let recent = param("recent", "3m");
+    let room = #{ lasting: 0.0, free: 0.0, overheated: 0.0 };
+    for rack in site.racks {
+        if partition_of(rack) != partition || !rack.free_gpus.known || !rack.thermal_margin.known {
+            continue;
+        } else if is_cool(rack, param("cool_margin", 5.0), window) {
+            room.lasting += rack.free_gpus.mean(window);
+            room.free += rack.free_gpus.mean(recent);
+        } else if rack.thermal_margin.now < 0 {
+            room.overheated += rack.gpu_count - rack.idle_gpus.mean(recent);
+        }
+    }
+    room
+}
+
+// A silent rack may be the one with room, so reading it abstains.
+fn hear_all(site, partition) {
+    for rack in site.racks {
+        if partition_of(rack) == partition && rack.gpu_temp.mapped && rack.free_gpus.mapped {
+            rack.gpu_temp.now + rack.free_gpus.now;
+        }
+    }
 }
 
 // An untried GPU's margin is that of the worst on its loop. In liquid that may be another rack's fouled manifold.

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use unstrand_controller::act::{ControlStatus, Gains};
 use unstrand_controller::policy::PolicyStatus;
 use unstrand_controller::report::{Finding, MeterMismatch, PolicyError, Recommendation};
-use unstrand_controller::signal::Signal;
 use unstrand_controller::state::Quality;
 use unstrand_controller::time::Time;
 use unstrand_controller::version::Version;
@@ -41,10 +40,6 @@ pub struct Status {
 impl Status {
     pub fn of(snapshot: &Snapshot) -> Self {
         let (site, report) = (&snapshot.hall.site, &snapshot.report);
-        let points = snapshot
-            .signals
-            .values()
-            .filter(|view| !view.id.signal.is_derived() && view.id.signal != Signal::Maintenance);
         Self {
             site: site.name.clone(),
             site_version: site.version.clone(),
@@ -52,7 +47,11 @@ impl Status {
             last_tick: snapshot.last_tick,
             control: snapshot.control.as_ref().clone(),
             sources: snapshot.sources.clone(),
-            points: tally(&Quality::ALL.map(Quality::name), points.map(|view| view.quality.name())),
+            points: Quality::ALL
+                .map(|quality| quality.name().into())
+                .into_iter()
+                .zip(snapshot.qualities())
+                .collect(),
             findings: tally(&["new", "acknowledged", "silenced"], report.findings.iter().map(standing)),
             stranded_watts: report.findings.iter().filter_map(|each| each.counted_watts).reduce(|a, b| a + b),
             recommendations: tally(&[], report.recommendations.iter().map(|each| each.status.as_str())),

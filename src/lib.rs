@@ -5,8 +5,8 @@ mod charts;
 mod cli;
 mod commands;
 mod console;
-mod daemon;
-mod failure;
+pub mod daemon;
+pub mod failure;
 mod insight;
 mod logging;
 mod output;
@@ -15,7 +15,7 @@ pub mod policies;
 mod progress;
 mod replay;
 mod report;
-mod setup;
+pub mod setup;
 mod show;
 mod signals;
 mod yaml_lines;
@@ -24,10 +24,16 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// Each tick makes and drops lists of megabytes, which the system's allocator would fetch from the kernel every time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 pub fn main() -> ExitCode {
     let cli = cli::Cli::parse();
     logging::start(&cli);
-    match commands::dispatch(cli) {
+    let outcome = commands::dispatch(cli);
+    logging::finish();
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),
     }

@@ -1,10 +1,18 @@
 //! The log, on stderr.
 
 use std::io::{IsTerminal, stderr};
+use std::sync::{Mutex, PoisonError};
 
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
 
 use crate::cli::{Cli, Command, LogFormat};
+
+/// The daemon drops lines past these, so that a full pipe or a slow disk holds up no write.
+const LINES_WAITING: usize = 20_000;
+
+static WRITER: Mutex<Option<WorkerGuard>> = Mutex::new(None);
 
 pub fn start(cli: &Cli) {
     // Other commands say in their result what the daemon says in its log.
@@ -13,14 +21,27 @@ pub fn start(cli: &Cli) {
     } else {
         "off,unstrand=error,policy=info"
     };
+    let writer = if matches!(cli.command, Command::Run(_)) {
+        let (writer, guard) =
+            NonBlockingBuilder::default().buffered_lines_limit(LINES_WAITING).finish(stderr());
+        *WRITER.lock().unwrap_or_else(PoisonError::into_inner) = Some(guard);
+        BoxMakeWriter::new(writer)
+    } else {
+        BoxMakeWriter::new(stderr)
+    };
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(usual));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(stderr)
+        .with_writer(writer)
         .with_target(false)
         .log_internal_errors(false);
     match cli.log_format {
         LogFormat::Text => log.with_ansi(stderr().is_terminal()).init(),
         LogFormat::Json => log.json().flatten_event(true).init(),
     }
+}
+
+/// Writes the lines that still wait.
+pub fn finish() {
+    drop(WRITER.lock().unwrap_or_else(PoisonError::into_inner).take());
 }

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use unstrand_adapters::kubernetes::Standby;
 use unstrand_adapters::{Publisher, Sources};
 use unstrand_controller::Controller;
 use unstrand_controller::policy::{PolicyFile, param_problems};
-use unstrand_controller::problem::FileErrors;
+use unstrand_controller::problem::{FileErrors, KeyPath};
 use unstrand_controller::signal::SignalId;
 use unstrand_controller::site::{Site, SiteFile};
 use unstrand_controller::yaml::Document;
@@ -20,6 +21,7 @@ pub struct Setup {
     pub sources: Sources,
     pub http: HttpSettings,
     pub publisher: Option<Publisher>,
+    pub standby: Option<Standby>,
     pub policies: Vec<PolicyFile>,
     pub policy_folder: Option<PathBuf>,
 }
@@ -31,15 +33,22 @@ impl Setup {
 
     pub fn from_document(document: &Document, policy_folder: Option<&Path>) -> Result<Self, FileErrors> {
         let locate = |problems| document.locate(problems);
-        let SiteFile { site, sources, http, publish } = SiteFile::from_document(document)?;
+        let SiteFile { site, sources, http, publish, standby } = SiteFile::from_document(document)?;
         let sources = Sources::from_yaml(sources, &site, document.path()).map_err(locate)?;
         let http = http.map(|raw| HttpSettings::from_yaml(&raw, document.path())).transpose();
         let http = http.map_err(|problem| locate(problem.into()))?.unwrap_or_default();
         let publisher = publish.map(|raw| Publisher::from_yaml(&raw, &site, document.path())).transpose();
         let publisher = publisher.map_err(|problem| locate(problem.into()))?;
+        let standby = standby.map(|raw| Standby::from_yaml(&raw, document.path())).transpose();
+        let standby = standby.map_err(|problem| locate(problem.into()))?;
         let policies = policies::load(policy_folder)?;
 
-        let mut problems = site.act_problems(&sources.wiring());
+        let wiring = sources.wiring();
+        let mut problems = site.act_problems(&wiring);
+        if standby.is_some() && sources.slurm().is_some() && wiring.steered(&site).next().is_some() {
+            let why = "a standby would take our node weights for Slurm's own; remove `standby`, or `placement` from `act`";
+            problems.push(KeyPath::default().key("standby").problem(why));
+        }
         problems.extend(param_problems(&site, &policies, &policies::BUILT_IN.map(|policy| policy.name)));
         if !problems.is_empty() {
             return Err(locate(problems));
@@ -50,6 +59,7 @@ impl Setup {
             sources,
             http,
             publisher,
+            standby,
             policies,
             policy_folder: policy_folder.map(Into::into),
         })
@@ -73,6 +83,7 @@ pub fn schema() -> serde_json::Value {
     site["properties"]["sources"] = Sources::schema(&mut schemas).into();
     site["properties"]["http"] = HttpSettings::schema(&mut schemas).into();
     site["properties"]["publish"] = Publisher::schema(&mut schemas).into();
+    site["properties"]["standby"] = Standby::schema(&mut schemas).into();
     site["definitions"] = schemas.take_definitions(true).into();
     (site["$schema"], site["title"]) =
         ("http://json-schema.org/draft-07/schema#".into(), "unstrand site file".into());

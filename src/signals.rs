@@ -1,12 +1,9 @@
 //! Readings as `read` and the HTTP API give them.
 
-use std::collections::HashMap;
-
-use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::state::{Quality, Reading, State};
+use unstrand_controller::signal::{Signal, SignalId};
+use unstrand_controller::state::{Quality, Reading};
 use unstrand_controller::time::Time;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -24,28 +21,27 @@ pub struct SignalView {
     pub id: SignalId,
 }
 
-/// Every point, and each derived signal that has a value. `notes` are the sources' own.
-pub fn views(
-    state: &State,
-    readings: impl Iterator<Item = (SignalId, Reading)>,
-    notes: &HashMap<SignalId, String>,
-) -> IndexMap<String, SignalView> {
-    let shown = readings.filter(|(id, reading)| !id.signal.is_derived() || reading.value().is_some());
-    let view = |(id, reading): (SignalId, Reading)| {
+/// Whether a source supplies it.
+pub fn is_point(id: SignalId) -> bool {
+    !id.signal.is_derived() && id.signal != Signal::Maintenance
+}
+
+/// Every point is, and each derived signal that has a value.
+pub fn is_shown((id, reading): &(SignalId, Reading)) -> bool {
+    !id.signal.is_derived() || reading.value().is_some()
+}
+
+impl SignalView {
+    /// The `note` is its source's own.
+    pub fn new((id, reading): (SignalId, Reading), now: Time, note: Option<&String>) -> Self {
         let dimension = id.signal.dimension();
         let note = match reading {
             Reading::Good { .. } | Reading::NeverSeen => None,
             Reading::Stale { last, .. } => Some(format!("its last value was {}", dimension.show(last))),
-            Reading::Faulty { fault, .. } => {
-                Some(notes.get(&id).cloned().unwrap_or_else(|| fault.to_string()))
-            }
+            Reading::Faulty { fault, .. } => Some(note.cloned().unwrap_or_else(|| fault.to_string())),
         };
         let (value, quality, time) = (reading.value(), reading.quality(), reading.time());
-        let age_seconds = time.map(|time| (state.now() - time).as_seconds());
-        (
-            state.signal_name(id),
-            SignalView { value, unit: dimension.symbol(), quality, time, age_seconds, note, id },
-        )
-    };
-    shown.map(view).collect()
+        let age_seconds = time.map(|time| (now - time).as_seconds());
+        Self { value, unit: dimension.symbol(), quality, time, age_seconds, note, id }
+    }
 }

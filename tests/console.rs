@@ -75,3 +75,12 @@ fn in_a_browser_an_order_needs_the_token_of_an_operator() {
     let daemon = folder.daemon("");
     browse("tokens", &format!("http://{}", daemon.address), &["view", "operate"].map(token));
 }
+
+#[test]
+fn a_margin_that_is_not_known_has_no_caption_that_says_it_is_good() {
+    let site = "name: hall\ncooling_loops: [{ id: cdu }]\nracks: [{ id: r, cooling_loop: cdu }]
+nodes: [{ id: n, rack: r, gpus: 1, gpu_temp: { max: 85 C } }]
+sources: [{ id: gpus, kind: nvml, node: n, library: ./none.so }]";
+    let page = Folder::with(&[("site.yaml", site)]).daemon("").get("/cooling");
+    assert!(page.contains("GPU margin") && !page.contains("at their caps"), "{page}");
+}

@@ -4,6 +4,7 @@
 
 mod alibaba;
 mod assess;
+mod backup;
 mod campaign;
 mod certificates;
 mod check;

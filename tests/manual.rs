@@ -43,6 +43,7 @@ fn each_integration_has_a_whole_site_as_its_example() {
         ("redfish", "kind: redfish"),
         ("monitoring", "publish:"),
         ("security", "tokens:"),
+        ("standby", "standby:"),
     ] {
         assert!(example(page, words).starts_with("name:"), "{page}");
     }

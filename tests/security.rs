@@ -33,6 +33,7 @@ fn guarded() -> Folder {
 /// Stated here anew, so that a slip in the list of routes cannot vouch for itself.
 fn least_role(method: &str, path: &str) -> usize {
     match (method, path.rsplit('/').next().unwrap()) {
+        ("get", "backup") => 2,
         ("get", _) => 0,
         (_, "jobs" | "placement" | "filter" | "prioritize") => 1,
         _ => 2,
@@ -40,7 +41,7 @@ fn least_role(method: &str, path: &str) -> usize {
 }
 
 #[test]
-fn every_route_but_healthz_refuses_a_missing_token_and_a_lesser_role() {
+fn every_route_but_the_probes_refuses_a_missing_token_and_a_lesser_role() {
     let folder = guarded();
     let (daemon, description) = (folder.daemon(""), folder.run("openapi").json(0));
     let [plain, certified] = [None, Some("client")].map(|identity| tls_client(&folder, "ca.pem", identity));
@@ -57,7 +58,7 @@ fn every_route_but_healthz_refuses_a_missing_token_and_a_lesser_role() {
                 .header("Content-Type", "application/json")
         };
         let refusal = |request| Some(answer(request).0).filter(|status| [401, 403].contains(status));
-        let unknown = Some(401).filter(|_| path != "/healthz");
+        let unknown = Some(401).filter(|_| !["/healthz", "/readyz"].contains(&path));
         assert_eq!(refusal(request(&plain)), unknown, "{path}");
         assert_eq!(refusal(request(&plain).bearer_auth(token("guess"))), unknown, "{path}");
         assert_eq!(refusal(request(&certified)), unknown.filter(|_| !path.contains("extender")), "{path}");

@@ -1,10 +1,11 @@
 //! Where sources leave what they read, and how they are faring.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use tokio::sync::watch;
+use unstrand_controller::act::Reflex;
 use unstrand_controller::agent::AgentStatus;
 use unstrand_controller::entity::NodeId;
 use unstrand_controller::input::{Command, Fault, Feedback, Inputs, Sample};
@@ -12,12 +13,12 @@ use unstrand_controller::problem::printable;
 use unstrand_controller::signal::SignalId;
 use unstrand_controller::time::{Span, Time};
 
-use crate::Clock;
 use crate::job_board::JobBoard;
-use crate::outbox::Mailbox;
+use crate::mailbox::Mailbox;
+use crate::{Clock, Fence, Outbox};
 
-/// Past this many waiting samples the older half is dropped, since the newest matter most.
-const MOST_WAITING: usize = 4_000_000;
+/// Past this many waiting samples, or three for each signal, only each signal's newest is kept.
+const MOST_WAITING: usize = 500_000;
 const MOST_JOB_NEWS: usize = 1_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +32,8 @@ pub enum SourceStatus {
 #[derive(Clone)]
 pub struct Inbox {
     contents: Arc<Mutex<Contents>>,
+    /// Apart, since joining the jobs of a large site takes long.
+    board: Arc<Mutex<JobBoard>>,
     changes: watch::Sender<()>,
 }
 
@@ -42,12 +45,25 @@ struct Contents {
     dropped: u64,
     sources: IndexMap<String, SourceStatus>,
     notes: HashMap<SignalId, String>,
-    board: JobBoard,
+    /// How many had samples waiting when some were last dropped.
+    signals: usize,
+}
+
+impl Contents {
+    /// So a flood on one point costs no other its reading.
+    fn keep_the_newest(&mut self) {
+        let (samples, mut seen) = (&mut self.inputs.samples, HashSet::default());
+        let before = samples.len();
+        samples.reverse();
+        samples.retain(|sample| seen.insert(sample.signal));
+        samples.reverse();
+        (self.signals, self.dropped) = (samples.len(), self.dropped + (before - samples.len()) as u64);
+    }
 }
 
 impl Default for Inbox {
     fn default() -> Self {
-        Self { contents: Arc::default(), changes: watch::Sender::new(()) }
+        Self { contents: Arc::default(), board: Arc::default(), changes: watch::Sender::new(()) }
     }
 }
 
@@ -63,10 +79,15 @@ impl Inbox {
 
     /// The same with the feedback, taken together so that an agent's status is never ahead of its readings.
     pub fn take_all(&self) -> (Inputs, Feedback) {
+        let news = self.board.lock().unwrap_or_else(PoisonError::into_inner).news();
+        let (mut inputs, feedback) = self.take_arrivals();
+        inputs.append(news.unwrap_or_default());
+        (inputs, feedback)
+    }
+
+    /// The same without what has changed in the schedulers' lists.
+    pub fn take_arrivals(&self) -> (Inputs, Feedback) {
         let mut contents = self.contents();
-        if let Some(news) = contents.board.news() {
-            contents.inputs.append(news);
-        }
         (std::mem::take(&mut contents.inputs), std::mem::take(&mut contents.feedback))
     }
 
@@ -111,7 +132,14 @@ impl Inbox {
 
     pub(crate) fn outlet(&self, source: &str, clock: Clock) -> Outlet {
         self.contents().sources.insert(source.into(), SourceStatus::Starting);
-        Outlet { inbox: self.clone(), source: source.into(), clock, mailbox: None, left_out: Arc::default() }
+        Outlet {
+            inbox: self.clone(),
+            source: source.into(),
+            clock,
+            mailbox: None,
+            outbox: None,
+            left_out: Arc::default(),
+        }
     }
 }
 
@@ -140,6 +168,8 @@ pub(crate) struct Outlet {
     pub clock: Clock,
     /// Only where it may write.
     pub mailbox: Option<Mailbox<Command>>,
+    /// Only where any source may. Its reflex hears of each feed's power first.
+    pub outbox: Option<Outbox>,
     /// The signals that it may read, but that are not its to tell.
     pub left_out: Arc<HashSet<SignalId>>,
 }
@@ -151,6 +181,9 @@ impl Outlet {
         for (sample, note) in
             samples.into_iter().filter(|(sample, _)| !self.left_out.contains(&sample.signal))
         {
+            if let Some(outbox) = self.outbox.as_ref().filter(|_| Reflex::heeds(&sample)) {
+                outbox.hear(sample, self.clock.now());
+            }
             match note {
                 Some(note) => contents.notes.insert(sample.signal, printable(&note)),
                 None if contents.notes.is_empty() => None,
@@ -159,9 +192,8 @@ impl Outlet {
             contents.inputs.samples.push(sample);
             contents.received += 1;
         }
-        if contents.inputs.samples.len() > MOST_WAITING {
-            contents.inputs.samples.drain(..MOST_WAITING / 2);
-            contents.dropped += MOST_WAITING as u64 / 2;
+        if contents.inputs.samples.len() > MOST_WAITING.max(3 * contents.signals) {
+            contents.keep_the_newest();
         }
         drop(contents);
         self.inbox.changes.send_replace(());
@@ -175,14 +207,20 @@ impl Outlet {
         }));
     }
 
+    pub fn fence(&self) -> Fence {
+        self.mailbox.as_ref().map(|mailbox| mailbox.fence.clone()).unwrap_or_default()
+    }
+
     pub fn post(&self, change: impl FnOnce(&mut JobBoard)) {
-        change(&mut self.inbox.contents().board);
+        change(&mut self.inbox.board.lock().unwrap_or_else(PoisonError::into_inner));
     }
 
     /// After the readings that came with it.
     pub fn hear(&self, node: NodeId, status: AgentStatus) {
         if self.mailbox.is_some() {
-            self.inbox.contents().feedback.agents.push((node, status));
+            let statuses = &mut self.inbox.contents().feedback.agents;
+            statuses.drain(..if statuses.len() < MOST_WAITING { 0 } else { MOST_WAITING / 2 });
+            statuses.push((node, status));
             self.inbox.changes.send_replace(());
         }
     }
@@ -226,5 +264,25 @@ impl Outlet {
             self.inbox.changes.send_replace(());
         }
         is_news
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use unstrand_controller::entity::FeedId;
+    use unstrand_controller::signal::Signal;
+
+    use super::*;
+
+    #[test]
+    fn a_flood_on_one_point_keeps_the_newest_of_every_point_and_counts_the_rest() {
+        let (inbox, [quiet, loud]) =
+            (Inbox::default(), [0, 1].map(|feed| Signal::Power.of(FeedId::new(feed))));
+        let outlet = inbox.outlet("meters", Clock::driven(Time(0)).0);
+        outlet.send_now(Span::ZERO, [(quiet, Ok(7.0))]);
+        outlet.send_now(Span::ZERO, (1..=MOST_WAITING).map(|count| (loud, Ok(count as f64))));
+        let kept: Vec<_> = inbox.take().samples.iter().map(|sample| (sample.signal, sample.value)).collect();
+        assert_eq!(kept, [(quiet, Ok(7.0)), (loud, Ok(MOST_WAITING as f64))]);
+        assert_eq!((inbox.received(), inbox.dropped()), (MOST_WAITING as u64 + 1, MOST_WAITING as u64 - 1));
     }
 }

@@ -15,6 +15,7 @@ mod inbox;
 mod job_board;
 pub mod job_message;
 pub mod kubernetes;
+mod mailbox;
 mod modbus;
 mod mqtt;
 mod nvml;
@@ -36,6 +37,7 @@ mod testing;
 
 pub use clock::{Clock, ClockHand};
 pub use inbox::{Inbox, SourceStatus};
+pub use mailbox::Fence;
 pub use mqtt::session::Broker;
 pub use outbox::Outbox;
 pub use point::Point;

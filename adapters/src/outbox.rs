@@ -1,64 +1,66 @@
 //! The way from the controller to the sources that write. A dry run has none.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use indexmap::IndexMap;
-use tokio::sync::watch;
-use unstrand_controller::input::Command;
+use foldhash::HashMap;
+use unstrand_controller::act::{Arming, Reflex};
+use unstrand_controller::entity::FeedId;
+use unstrand_controller::input::{Command, Sample};
 use unstrand_controller::signal::{Signal, SignalId};
+use unstrand_controller::time::Time;
 
-/// What has waited longer rests on readings that are no longer fresh, and is dropped.
-const LONGEST_WAIT: Duration = Duration::from_secs(3);
+use crate::mailbox::Mailbox;
 
 /// By point, or for an agent by its node's `power_cap`.
 #[derive(Default)]
-pub struct Outbox(pub(crate) HashMap<SignalId, Mailbox<Command>>);
+pub(crate) struct Mailboxes(pub HashMap<SignalId, Mailbox<Command>>);
 
-impl Outbox {
-    /// Never waits.
-    pub fn send(&self, command: Command) {
+impl Mailboxes {
+    pub fn put(&self, command: Command, is_urgent: bool) {
         let key = match command {
             Command::Set { point, .. } => point,
             Command::Agent { node, .. } => Signal::PowerCap.of(node),
         };
-        self.0.get(&key).into_iter().for_each(|mailbox| mailbox.put(key, command.clone()));
-    }
-}
-
-/// Holds only the latest message for each point, so that an outage leaves no queue of old ones.
-#[derive(Clone)]
-pub(crate) struct Mailbox<T> {
-    waiting: Arc<Mutex<IndexMap<SignalId, (T, Instant)>>>,
-    bell: watch::Sender<()>,
-}
-
-impl<T> Mailbox<T> {
-    pub fn new() -> Self {
-        Self { waiting: Arc::default(), bell: watch::Sender::new(()) }
-    }
-
-    pub fn put(&self, key: SignalId, message: T) {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner).insert(key, (message, Instant::now()));
-        self.bell.send_replace(());
-    }
-
-    pub fn try_take(&self, is_mine: impl Fn(SignalId) -> bool) -> Option<T> {
-        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut mine = waiting.extract_if(.., |&key, _| is_mine(key)).map(|(_, message)| message);
-        mine.find(|(_, since)| since.elapsed() < LONGEST_WAIT).map(|(message, _)| message)
-    }
-}
-
-/// Waits for ever where there is no mailbox. Nothing is lost if it is cancelled.
-pub(crate) async fn next<T>(mailbox: Option<&Mailbox<T>>, is_mine: impl Fn(SignalId) -> bool) -> T {
-    let Some(mailbox) = mailbox else { return std::future::pending().await };
-    let mut bell = mailbox.bell.subscribe();
-    loop {
-        if let Some(message) = mailbox.try_take(&is_mine) {
-            return message;
+        match self.0.get(&key) {
+            Some(mailbox) if is_urgent => mailbox.put_first(key, command),
+            Some(mailbox) => mailbox.put(key, command),
+            None => {}
         }
-        _ = bell.changed().await;
+    }
+}
+
+/// Clones share it. Nothing here waits for a device.
+#[derive(Clone)]
+pub struct Outbox(Arc<(Mailboxes, Mutex<Reflex>)>);
+
+impl Outbox {
+    pub(crate) fn new(mailboxes: Mailboxes, reflex: Reflex) -> Self {
+        Self(Arc::new((mailboxes, reflex.into())))
+    }
+
+    fn reflex(&self) -> MutexGuard<'_, Reflex> {
+        self.0.1.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn send(&self, command: Command) {
+        // It stays locked, or a cut could slip in between and be overwritten.
+        let mut reflex = self.reflex();
+        if reflex.lets_pass(&command) {
+            self.0.0.put(command, false);
+        }
+    }
+
+    pub fn arm(&self, arming: Arming) {
+        let before = self.reflex().arm(arming);
+        drop(before);
+    }
+
+    /// The feeds whose overload has been answered since the last call.
+    pub fn take_overloads(&self) -> Vec<FeedId> {
+        self.reflex().take_overloads()
+    }
+
+    pub(crate) fn hear(&self, meter: Sample, now: Time) {
+        self.reflex().hear(meter, now, &mut |cut| self.0.0.put(cut, true));
     }
 }

@@ -13,9 +13,9 @@ use unstrand_controller::yaml::{Raw, Scalar};
 
 use crate::access::{Access, Secret, Tls};
 use crate::agent::{USUAL_PREFIX, topic};
+use crate::mailbox::Mailbox;
 use crate::mqtt::exact_topic;
 use crate::mqtt::session::{Broker, News, Session};
-use crate::outbox::Mailbox;
 use crate::{Clock, Inbox};
 
 /// Its name among the sources, where its health is shown.

@@ -1,6 +1,8 @@
 //! HTTP as a client: no proxy, no redirect, and a limit on the time and the size of each answer.
 
+use std::borrow::Cow;
 use std::fmt;
+use std::io::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -81,6 +83,21 @@ impl Web {
         url: Url,
         complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Answer, String> {
+        self.exchange(method, url, complete, None).await
+    }
+
+    /// The body of a success goes to the `file`, whatever its size.
+    pub async fn download(&self, url: Url, file: &mut (dyn Write + Send)) -> Result<Answer, String> {
+        self.exchange(Method::GET, url, |request| request, Some(file)).await
+    }
+
+    async fn exchange(
+        &self,
+        method: Method,
+        url: Url,
+        complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
+        file: Option<&mut (dyn Write + Send)>,
+    ) -> Result<Answer, String> {
         // Without the query, in which some exporters take a secret.
         let place = format!("{}{}", url.origin().ascii_serialization(), url.path());
         let mut request = self.client()?.request(method, url);
@@ -97,9 +114,14 @@ impl Web {
             ),
         };
         let mut response = complete(request).send().await.map_err(failed)?;
-        let mut body = Vec::new();
+        let (mut body, mut file) = (Vec::new(), file.filter(|_| response.status().is_success()));
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            body.extend(chunk);
+            match &mut file {
+                Some(file) => file
+                    .write_all(&chunk)
+                    .map_err(|cause| format!("what {place} sent cannot be written: {cause}"))?,
+                None => body.extend_from_slice(&chunk),
+            }
             if body.len() as u64 > self.largest_answer {
                 return Err(format!("{place} sent more than the limit of {} MiB", self.largest_answer / MIB));
             }
@@ -138,6 +160,11 @@ impl Answer {
             status: Some(self.status),
             why: format!("{} answered {}; {advice}", self.place, self.status),
         })
+    }
+
+    /// The standard library's lossy conversion is several times slower.
+    pub(crate) fn text(&self) -> Cow<'_, str> {
+        encoding_rs::UTF_8.decode_without_bom_handling(&self.body).0
     }
 
     /// Says what is wrong with its body.

@@ -5,32 +5,32 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::entity::{Entity, EntityKind};
+use crate::by_target::{ByTarget, Target};
+use crate::entity::Entity;
 use crate::guard::{self, Rule};
 use crate::input::Inputs;
 use crate::ledger::Ledger;
 use crate::links;
-use crate::plan::{Bound, Plan};
-use crate::policy::{Policies, PolicyFile, PolicyStatus, Proposal, Verdict, Why};
+use crate::plan::Plan;
+use crate::policy::{Effort, Policies, PolicyFile, PolicyStatus, Proposal, Verdict, Why};
 use crate::problem::FileError;
 use crate::replay::{Cue, Tape};
-use crate::report::{self, FeedShortfall, Finding, Held, PolicyError, Recommendation, Report};
+use crate::report::{self, FeedShortfall, Finding, PolicyError, Recommendation, Report};
 use crate::site::{ActionKind, Site};
 use crate::solve;
 use crate::state::State;
-use crate::store::{Memory, StoredProposal};
 use crate::time::{Span, Time};
 
 pub struct Controller {
     /// Shared with the policy engine, whose functions read it while a hook runs.
     state: Rc<RefCell<State>>,
-    policies: Policies,
+    pub(crate) policies: Policies,
     plan: Plan,
     planned: Time,
     replay_end: Option<Time>,
-    ledger: Ledger,
+    pub(crate) ledger: Ledger,
     /// What stood before a restart, shown until the first tick.
-    recalled: Vec<Recommendation>,
+    pub(crate) recalled: Vec<Recommendation>,
     /// Only in the daemon.
     pub(crate) tape: Option<Tape>,
     pub sabotage: Sabotage,
@@ -95,7 +95,7 @@ impl Controller {
 
     /// Decides on what has been observed.
     pub fn tick(&mut self) {
-        self.policies.run(false);
+        self.policies.run(Effort::Bounded);
         self.replan();
         if self.tape.is_some() {
             self.cue(Cue::Tick { decided: self.fingerprint() });
@@ -105,7 +105,7 @@ impl Controller {
     /// A tick for a replay, whose plan is only sampled: it is made anew if a policy was due, and no more often than
     /// the stride. Returns whether one was.
     pub(crate) fn tick_if_due(&mut self) -> bool {
-        let has_run = self.policies.run(false);
+        let has_run = self.policies.run(Effort::Due);
         if has_run && self.state().now() - self.planned >= self.policies.stride {
             self.replan();
             self.replay_end.into_iter().for_each(|end| self.policies.rest_windows(end));
@@ -115,7 +115,7 @@ impl Controller {
 
     /// A tick in which every policy runs, whatever its `EVERY`.
     pub fn tick_all(&mut self) {
-        self.policies.run(true);
+        self.policies.run(Effort::All);
         self.replan();
     }
 
@@ -123,17 +123,20 @@ impl Controller {
     fn replan(&mut self) {
         let asked = Plan::from_proposals(&self.state(), &self.policies);
         let plan = if self.state().control.is_acting {
-            let is_acted = |&(kind, target): &(ActionKind, Entity)| {
+            let is_acted = |(kind, target): Target| {
                 kind == ActionKind::Placement || self.state().control.reaches(kind, target)
             };
-            let advice = (!asked.moves.keys().all(is_acted)).then(|| {
+            let has_advice = asked.moves.iter().any(|(target, _)| !is_acted(target));
+            let advice = has_advice.then(|| {
                 self.state.borrow_mut().control.is_acting = false;
                 let advice = self.settle(asked.clone(), |_| true);
                 self.state.borrow_mut().control.is_acting = true;
                 advice.moves
             });
             let mut plan = self.settle(asked, is_acted);
-            plan.moves.extend(advice.into_iter().flatten().filter(|(key, _)| !is_acted(key)));
+            let advice =
+                advice.into_iter().flat_map(ByTarget::into_entries).filter(|&(target, _)| !is_acted(target));
+            advice.for_each(|(target, step)| plan.moves.insert(target, step));
             plan
         } else {
             self.settle(asked, |_| true)
@@ -144,10 +147,10 @@ impl Controller {
         self.recalled.clear();
     }
 
-    fn settle(&self, mut plan: Plan, is_included: impl Fn(&(ActionKind, Entity)) -> bool) -> Plan {
+    fn settle(&self, mut plan: Plan, is_included: impl Fn(Target) -> bool) -> Plan {
         let state = self.state();
         guard::add_endangered(&state, &mut plan);
-        plan.moves.retain(|key, _| is_included(key));
+        plan.moves.retain(is_included);
         if !self.sabotage.skips_solvers {
             solve::solve(&state, &mut plan);
         }
@@ -176,7 +179,7 @@ impl Controller {
     }
 
     /// As the policies make them, before the solvers.
-    pub(crate) fn proposals(&self) -> impl Iterator<Item = (ActionKind, Entity, &Proposal)> {
+    pub(crate) fn proposals(&self) -> impl Iterator<Item = (ActionKind, Entity, &Rc<Proposal>)> {
         self.policies.by_name.values().flat_map(|policy| policy.verdicts.proposals.iter())
     }
 
@@ -235,13 +238,6 @@ impl Controller {
             .map(|(policy, entity, verdict)| (&**policy, state.name_of(entity), &verdict.outcome));
         let (abstained, failures) = report::group_outcomes(outcomes);
         let name = |entity: Entity| state.name_of(entity).to_owned();
-        let mut held: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (&(kind, target), step) in self.plan.moves.iter().filter(|(_, step)| step.change().is_none()) {
-            // A value that stands at the edge of its range has nothing left to win.
-            if let Some(bound) = step.bound.filter(|&bound| bound != Bound::Range) {
-                held.entry((kind, bound.describe(&state, target))).or_default().push(name(target));
-            }
-        }
         let mut findings: Vec<_> = self.findings().cloned().collect();
         links::count_once(&mut findings, |finding| finding.stranded_watts);
         Report {
@@ -249,8 +245,12 @@ impl Controller {
             abstained,
             policy_errors: self.load_errors().chain(failures).collect(),
             mismatches: report::mismatches(&state),
-            recommendations: [self.recalled.clone(), self.recommendations()].concat(),
-            held: held.into_iter().map(|((kind, by), targets)| Held { kind, targets, by }).collect(),
+            recommendations: if self.recalled.is_empty() {
+                self.recommendations()
+            } else {
+                self.recalled.clone()
+            },
+            held: self.plan.held(&state),
             shortfalls: (self.plan.shortfalls.iter())
                 .map(|short| FeedShortfall {
                     feed: name(short.of.entity()),
@@ -258,70 +258,12 @@ impl Controller {
                     watts: short.watts.0,
                 })
                 .collect(),
-            node_ranking: self.plan.ranking.iter().map(|&(node, _)| name(node.into())).collect(),
-        }
-    }
-
-    /// What a restart needs beside history, by name. `report` is this tick's.
-    pub fn memory(&self, report: &Report) -> Memory {
-        let state = self.state();
-        let mut proposals = Vec::new();
-        for (name, policy) in &self.policies.by_name {
-            proposals.extend(policy.verdicts.proposals.iter().map(|(kind, target, proposal)| {
-                StoredProposal {
-                    policy: name.to_string(),
-                    kind,
-                    target: state.name_of(target).into(),
-                    value: proposal.value,
-                    gain: proposal.gain,
-                    reason: proposal.reason.clone(),
-                    version: proposal.version.clone(),
-                    author: proposal
-                        .author
-                        .filter(|author| author.kind() != EntityKind::Job)
-                        .map(|author| state.name_of(author).into()),
-                }
-            }));
-        }
-        Memory {
-            findings: report.findings.clone(),
-            recommendations: report.recommendations.clone(),
-            proposals,
-        }
-    }
-
-    /// Takes up where an earlier run stopped. What concerns entities or policies that are gone is dropped.
-    pub fn recall(&mut self, memory: Memory) {
-        let site = self.state().site().clone();
-        // Jobs come and go, so their findings are made anew.
-        for finding in memory.findings.into_iter().filter(|finding| !finding.is_on(EntityKind::Job)) {
-            let policy = self.policies.by_name.get_mut(finding.policy.as_str());
-            if let Some((policy, entity)) =
-                policy.zip(site.entity(&finding.entity)).filter(|(policy, entity)| policy.may_judge(*entity))
-            {
-                policy.verdicts.by_entity.entry(entity).or_default().open.push(finding);
-            }
-        }
-        for StoredProposal { policy, kind, target, value, gain, reason, author, version } in memory.proposals
-        {
-            let Some(target) = site.entity(&target).filter(|&target| kind.applies_to(target)) else {
-                continue;
-            };
-            let policy = self.policies.by_name.entry(policy.into()).or_default();
-            let author = author
-                .and_then(|author| site.entity(&author))
-                .filter(|&author| policy.is_running() && policy.may_judge(author));
-            let mut proposal = Proposal { value, gain, reason, author, version };
-            if author.is_none() {
-                proposal.withdraw();
-            }
-            policy.verdicts.proposals.add(kind, target, proposal);
-        }
-        for stored in memory.recommendations {
-            if let Some(target) = site.entity(&stored.target) {
-                self.ledger.restore(target, &stored);
-                self.recalled.push(stored);
-            }
+            node_ranking: self
+                .plan
+                .ranking
+                .iter()
+                .map(|&(node, _)| state.name_of(node.into()).into())
+                .collect(),
         }
     }
 }

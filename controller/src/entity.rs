@@ -1,8 +1,10 @@
 //! The things that a site is made of. Ids index in-memory tables; only names are ever stored.
 
+use serde::{Deserialize, Serialize};
+
 macro_rules! ids {
     ($($id:ident => $variant:ident),*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub struct $id(u32);
 
         impl $id {
@@ -38,15 +40,18 @@ pub enum Entity {
 }
 
 impl Entity {
+    #[inline]
     pub fn kind(self) -> EntityKind {
         self.parts().0
     }
 
     /// Its place among the entities of its kind.
+    #[inline]
     pub fn index(self) -> usize {
         self.parts().1
     }
 
+    #[inline]
     fn parts(self) -> (EntityKind, usize) {
         match self {
             Self::Site => (EntityKind::Site, 0),
@@ -60,7 +65,7 @@ impl Entity {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum EntityKind {
     Site,
     Feed,
@@ -75,6 +80,7 @@ impl EntityKind {
     pub const ALL: [Self; 7] =
         [Self::Site, Self::Feed, Self::CoolingLoop, Self::Rack, Self::Node, Self::Gpu, Self::Job];
 
+    #[inline]
     pub fn entity(self, index: usize) -> Entity {
         match self {
             Self::Site => Entity::Site,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{AgentStatus, CapOrder};
-use crate::entity::NodeId;
+use crate::entity::{FeedId, NodeId};
 pub use crate::job::{Job, JobState, Phases, Progress};
 use crate::signal::SignalId;
 use crate::time::{Span, Time};
@@ -72,6 +72,8 @@ pub struct Feedback {
     pub agents: Vec<(NodeId, AgentStatus)>,
     /// The points whose write failed, each with why.
     pub refusals: Vec<(SignalId, String)>,
+    /// The feeds whose overload the reflex has answered.
+    pub overloads: Vec<FeedId>,
 }
 
 /// Something for a plant to do.

@@ -17,7 +17,7 @@ pub enum JobState {
 }
 
 /// A job as its scheduler last described it. Each description replaces the one before.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub id: String,
     pub state: JobState,

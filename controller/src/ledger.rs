@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use smol_str::format_smolstr;
+
+use crate::by_target::ByTarget;
 use crate::entity::Entity;
 use crate::plan::{Bound, Move, Plan};
-use crate::report::Recommendation;
+use crate::report::{Held, Name, Recommendation};
 use crate::site::ActionKind;
 use crate::solve::dead_band;
 use crate::state::State;
@@ -14,20 +17,19 @@ use crate::units::Dimension;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
-    standing: BTreeMap<(ActionKind, Entity), Entry>,
+    standing: ByTarget<Entry>,
 }
 
 struct Entry {
+    id: Name,
     since: Time,
-    /// Its place among those made at the same moment.
-    serial: usize,
     to: f64,
 }
 
 impl Ledger {
     /// Keeps a standing value where the new one is only a little bolder.
     pub fn steady(&self, plan: &mut Plan) {
-        for (key, entry) in &self.standing {
+        for (key, entry) in self.standing.iter() {
             let Some((step, to)) =
                 plan.moves.get_mut(key).and_then(|step| step.change().map(|to| (step, to)))
             else {
@@ -41,61 +43,94 @@ impl Ledger {
     }
 
     pub fn commit(&mut self, plan: &Plan, now: Time) {
-        let mut before = std::mem::take(&mut self.standing);
-        for (serial, (key, step)) in plan.moves.iter().enumerate() {
+        self.standing.retain(|target| plan.moves.get(target).is_some_and(|step| step.change().is_some()));
+        for (serial, (target, step)) in plan.moves.iter().enumerate() {
             let Some(to) = step.change() else { continue };
-            let entry = before.remove(key).filter(|entry| entry.is_near(step.kind, to));
-            self.standing
-                .insert(*key, entry.map_or(Entry { since: now, serial, to }, |entry| Entry { to, ..entry }));
+            match self.standing.get_mut(target).filter(|entry| entry.is_near(step.kind, to)) {
+                Some(entry) => entry.to = to,
+                None => self
+                    .standing
+                    .insert(target, Entry { id: format_smolstr!("{:x}-{serial}", now.0), since: now, to }),
+            }
         }
     }
 
     pub fn restore(&mut self, target: Entity, stored: &Recommendation) {
-        let serial = stored.id.rsplit('-').next().and_then(|serial| serial.parse().ok()).unwrap_or_default();
-        self.standing.insert((stored.kind, target), Entry { since: stored.since, serial, to: stored.to });
+        self.standing.insert(
+            (stored.kind, target),
+            Entry { id: stored.id.clone(), since: stored.since, to: stored.to },
+        );
     }
 
     pub fn recommendations(&self, plan: &Plan, state: &State) -> Vec<Recommendation> {
-        let describe = |(&(kind, target), entry): (&(ActionKind, Entity), &Entry)| {
-            let step = plan.get(kind, target)?;
+        let (site, mut ranks) = (state.site(), ByTarget::default());
+        for (place, &(node, _)) in plan.ranking.iter().enumerate().rev() {
+            ranks.insert((ActionKind::Placement, node.into()), place + 1);
+            ranks.insert((ActionKind::Placement, site[node].rack.into()), place + 1);
+        }
+        let (mut all, mut last) =
+            (Vec::<Recommendation>::with_capacity(self.standing.values().count()), None);
+        for ((kind, target), entry) in self.standing.iter() {
+            let Some(step) = plan.get(kind, target) else { continue };
             let gain_watts = gain_watts(step, entry.to);
-            let site = state.site();
-            let is_target =
-                |&node: &_| target == Entity::Node(node) || target == Entity::Rack(site[node].rack);
-            Some(Recommendation {
-                id: format!("{:x}-{}", entry.since.0, entry.serial),
+            let is_alike =
+                last.replace((step, target)).is_some_and(|last| step.reads_like(target, last, state));
+            let (reason, gain) = match all.last().filter(|_| is_alike) {
+                Some(last) => (last.reason.clone(), last.gain.clone()),
+                None => {
+                    (reason(step, entry.to, target, state).into(), describe_gain(step, gain_watts).into())
+                }
+            };
+            all.push(Recommendation {
+                id: entry.id.clone(),
                 kind,
                 target: state.name_of(target).into(),
                 from: step.from,
                 to: entry.to,
-                unit: kind.setpoint().map_or("score", |signal| signal.dimension().symbol()).into(),
-                status: "proposed".into(),
-                policy: step.policy.to_string(),
+                unit: Name::new_static(kind.setpoint().map_or("score", |signal| signal.dimension().symbol())),
+                status: Name::new_static("proposed"),
+                policy: Name::new(&step.proposal.policy),
                 policy_version: step.proposal.version.clone(),
                 site_version: site.version.clone(),
-                reason: reason(step, entry.to, target, state),
-                gain: describe_gain(step, gain_watts),
+                reason,
+                gain,
                 gain_watts,
-                rank: (kind == ActionKind::Placement)
-                    .then(|| plan.ranking.iter().position(|(node, _)| is_target(node)))
-                    .flatten()
-                    .map(|place| place + 1),
+                rank: ranks.get((kind, target)).copied(),
                 since: entry.since,
                 rejected: None,
-            })
-        };
-        self.standing.iter().filter_map(describe).collect()
+            });
+        }
+        all
     }
 }
 
 impl Plan {
+    pub(crate) fn held(&self, state: &State) -> Vec<Held> {
+        // A value that stands at the edge of its range has nothing left to win.
+        let is_held = |step: &Move| step.change().is_none() && step.bound != Some(Bound::Range);
+        let moves: Vec<_> = self
+            .moves
+            .iter()
+            .filter(|(_, step)| is_held(step))
+            .map(|((_, target), step)| (step, target))
+            .collect();
+        let mut held: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for alike in moves.chunk_by(|&(step, target), &next| step.reads_like(target, next, state)) {
+            let (step, target) = alike[0];
+            let Some(bound) = step.bound else { continue };
+            let names = alike.iter().map(|&(_, target)| state.name_of(target).into());
+            held.entry((step.kind, bound.describe(state, target))).or_default().extend(names);
+        }
+        held.into_iter().map(|((kind, by), targets)| Held { kind, targets, by }).collect()
+    }
+
     /// What each of its changes to the cooling would save, by policy. The solver has given them one thermal
     /// margin to share.
     pub(crate) fn cooling_gains(&self) -> impl Iterator<Item = (&Arc<str>, f64)> {
         let cooling = self.moves.values().filter(|step| step.kind.is_cooling());
         cooling
             .filter(|step| step.loosens())
-            .filter_map(|step| Some((&step.policy, gain_watts(step, step.to?)?)))
+            .filter_map(|step| Some((&step.proposal.policy, gain_watts(step, step.to?)?)))
     }
 }
 

@@ -6,6 +6,7 @@
 pub mod act;
 pub mod agent;
 pub mod assessment;
+mod by_target;
 mod controller;
 pub mod entity;
 mod guard;
@@ -20,6 +21,7 @@ mod plan;
 pub mod planning;
 pub mod policy;
 pub mod problem;
+mod recall;
 pub mod replay;
 pub mod report;
 pub mod schema;
@@ -43,4 +45,12 @@ pub use guard::Rule;
 /// Compiles a pattern that is written in our own source, so that a mistake in it fails the first test.
 pub fn pattern(source: &'static str) -> regex::Regex {
     regex::Regex::new(source).expect("a pattern in the source is valid")
+}
+
+/// The item at `index`, once the list is long enough to have one.
+fn grown_to<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
+    if list.len() <= index {
+        list.resize_with(index + 1, T::default);
+    }
+    &mut list[index]
 }

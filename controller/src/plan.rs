@@ -1,8 +1,9 @@
 //! The changes under consideration in one tick. Policies start them; solvers and the guard rein them in.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::rc::Rc;
 
+use crate::by_target::ByTarget;
 use crate::entity::{Entity, FeedId, LoopId, NodeId};
 use crate::policy::{Policies, Proposal};
 use crate::signal::SignalId;
@@ -15,7 +16,7 @@ pub const NEUTRAL_SCORE: f64 = 0.5;
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
-    pub moves: BTreeMap<(ActionKind, Entity), Move>,
+    pub moves: ByTarget<Move>,
     pub shortfalls: Vec<Shortfall>,
     pub fallbacks: Fallbacks,
     /// Nodes that can take work, best first, each with its band of loss. Empty while no policy proposes a placement.
@@ -31,8 +32,7 @@ pub struct Move {
     pub asked: f64,
     /// What kept `to` from `asked`.
     pub bound: Option<Bound>,
-    pub policy: Arc<str>,
-    pub proposal: Proposal,
+    pub proposal: Rc<Proposal>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +84,23 @@ pub struct Shortfall {
 }
 
 impl Move {
+    /// Whether the same words serve both. A hall's caps come in long runs of such moves.
+    pub fn reads_like(&self, target: Entity, (other, its_target): (&Self, Entity), state: &State) -> bool {
+        let (Entity::Gpu(ours), Entity::Gpu(theirs)) = (target, its_target) else { return false };
+        let names_a_gpu = matches!(
+            self.bound,
+            Some(
+                Bound::Temperature(Entity::Gpu(_))
+                    | Bound::NoTemperature(Entity::Gpu(_))
+                    | Bound::Silent(SignalId { entity: Entity::Gpu(_), .. })
+            )
+        );
+        (self.from, self.to, self.bound) == (other.from, other.to, other.bound)
+            && Rc::ptr_eq(&self.proposal, &other.proposal)
+            && state.grip(ours).is_leased == state.grip(theirs).is_leased
+            && !names_a_gpu
+    }
+
     /// Makes the move no looser than `value`.
     pub fn limit_to(&mut self, value: f64, bound: Bound) {
         if self.to.is_some_and(|to| self.kind.loosens(value, to)) {
@@ -120,11 +137,11 @@ impl Move {
 impl Plan {
     /// One move per proposed target. In a conflict the safer proposal wins.
     pub(crate) fn from_proposals(state: &State, policies: &Policies) -> Self {
-        let mut plan = Self::default();
+        let mut plan = Self { moves: ByTarget::sized_for(state.site()), ..Self::default() };
         // A removed policy's fall-backs come last, and yield to any policy that still runs.
         let (removed, running): (Vec<_>, Vec<_>) =
             policies.by_name.iter().partition(|(_, policy)| policy.is_removed());
-        for (name, policy) in running.into_iter().chain(removed) {
+        for (_, policy) in running.into_iter().chain(removed) {
             for (kind, target, proposal) in policy.verdicts.proposals.iter() {
                 let from = if kind == ActionKind::Placement {
                     Some(NEUTRAL_SCORE)
@@ -134,17 +151,10 @@ impl Plan {
                 let Some(asked) = proposal.value.or_else(|| state.fall_back(kind, target, from)) else {
                     continue;
                 };
-                let earlier = plan.moves.get(&(kind, target));
+                let earlier = plan.moves.get((kind, target));
                 if earlier.is_none_or(|earlier| !policy.is_removed() && kind.loosens(asked, earlier.asked)) {
-                    let step = Move {
-                        kind,
-                        from,
-                        to: Some(asked),
-                        asked,
-                        bound: None,
-                        policy: name.clone(),
-                        proposal: proposal.clone(),
-                    };
+                    let step =
+                        Move { kind, from, to: Some(asked), asked, bound: None, proposal: proposal.clone() };
                     plan.moves.insert((kind, target), step);
                 }
             }
@@ -153,11 +163,11 @@ impl Plan {
     }
 
     pub fn get(&self, kind: ActionKind, target: impl Into<Entity>) -> Option<&Move> {
-        self.moves.get(&(kind, target.into()))
+        self.moves.get((kind, target.into()))
     }
 
     pub fn get_mut(&mut self, kind: ActionKind, target: impl Into<Entity>) -> Option<&mut Move> {
-        self.moves.get_mut(&(kind, target.into()))
+        self.moves.get_mut((kind, target.into()))
     }
 
     /// Holds a target's move, if it has one.
@@ -178,7 +188,7 @@ impl Plan {
     }
 
     pub fn has(&self, kind: ActionKind) -> bool {
-        self.moves.range((kind, Entity::Site)..).next().is_some_and(|(key, _)| key.0 == kind)
+        self.moves.has(kind)
     }
 }
 

@@ -14,6 +14,9 @@ use crate::state::State;
 use crate::time::Time;
 use crate::version::Version;
 
+/// Text of which a report may hold a million pieces. A short one needs no allocation, and a long one is shared.
+pub type Name = smol_str::SmolStr;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Report {
     pub findings: Vec<Finding>,
@@ -24,7 +27,7 @@ pub struct Report {
     pub held: Vec<Held>,
     pub shortfalls: Vec<FeedShortfall>,
     /// The order in which a scheduler should try nodes, while some policy proposes a placement.
-    pub node_ranking: Vec<String>,
+    pub node_ranking: Vec<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -154,19 +157,19 @@ pub struct MeterMismatch {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Recommendation {
-    pub id: String,
+    pub id: Name,
     pub kind: ActionKind,
-    pub target: String,
+    pub target: Name,
     pub from: Option<f64>,
     pub to: f64,
-    pub unit: String,
-    pub status: String,
-    pub policy: String,
+    pub unit: Name,
+    pub status: Name,
+    pub policy: Name,
     /// None for the guard's own.
     pub policy_version: Option<Version>,
     pub site_version: Option<Version>,
-    pub reason: String,
-    pub gain: String,
+    pub reason: Name,
+    pub gain: Name,
     pub gain_watts: Option<f64>,
     /// For a placement, where the target's best node stands in `node_ranking`, from 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -180,7 +183,7 @@ pub struct Recommendation {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Held {
     pub kind: ActionKind,
-    pub targets: Vec<String>,
+    pub targets: Vec<Name>,
     pub by: String,
 }
 

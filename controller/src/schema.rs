@@ -92,7 +92,7 @@ pub fn points<T: JsonSchema>(schemas: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "object", "description": "By <entity>.<signal>.", "additionalProperties": point })
 }
 
-/// That of the site file, with any value for `sources`, `http` and `publish`.
+/// That of the site file, with any value for `sources`, `http`, `publish` and `standby`.
 pub fn site(schemas: &mut SchemaGenerator) -> Schema {
     crate::site::Top::json_schema(schemas)
 }

@@ -2,13 +2,15 @@
 
 use std::sync::LazyLock;
 
+use serde::{Deserialize, Serialize};
+
 use crate::entity::{Entity, EntityKind};
 use crate::problem::suggest;
 use crate::units::Dimension;
 
 macro_rules! signals {
     ($($variant:ident $name:literal $dimension:ident $meaning:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub enum Signal {
             $($variant,)*
         }
@@ -176,6 +178,11 @@ impl Signal {
             self,
             Self::SupplySetpoint | Self::FlowSetpoint | Self::DpSetpoint | Self::Heartbeat | Self::PowerCap
         )
+    }
+
+    /// Its own prefix keeps a job apart, since a scheduler's ids may match the site's.
+    pub fn name_for_job(self, job: &str) -> String {
+        format!("job/{job}.{}", self.name())
     }
 
     pub fn of(self, entity: impl Into<Entity>) -> SignalId {

@@ -21,6 +21,11 @@ impl Time {
     pub const LONG_AGO: Self = Self(i64::MIN / 4);
     /// Later than any sample, yet safe to add to.
     pub const FAR_AHEAD: Self = Self(i64::MAX / 4);
+
+    /// The round time at which its step begins.
+    pub(crate) fn floor(self, step: Span) -> Self {
+        Self(self.0 - self.0.rem_euclid(step.0))
+    }
 }
 
 impl From<Timestamp> for Time {
@@ -52,12 +57,19 @@ impl FromStr for Time {
 
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            self.0.serialize(serializer)
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return i64::deserialize(deserializer).map(Self);
+        }
         String::deserialize(deserializer)?
             .parse::<Timestamp>()
             .map(Self::from)
@@ -66,8 +78,7 @@ impl<'de> Deserialize<'de> for Time {
 }
 
 /// A length of time, in milliseconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
-#[serde(try_from = "Scalar")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(pub i64);
 
 impl Span {
@@ -109,7 +120,20 @@ impl FromStr for Span {
 
 impl Serialize for Span {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            self.0.serialize(serializer)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return i64::deserialize(deserializer).map(Self);
+        }
+        Scalar::deserialize(deserializer)?.try_into().map_err(serde::de::Error::custom)
     }
 }
 

@@ -14,6 +14,7 @@ use unstrand_controller::time::{Span, Time};
 
 pub use self::plan::Plan;
 
+const USUAL_DATA: &str = "unstrand-data";
 const USUAL_ADDRESS: &str = "127.0.0.1:9750";
 
 /// Finds stranded power, cooling and GPU capacity, and recommends how to win it back.
@@ -84,6 +85,10 @@ pub enum Command {
     Reject(operate::Reject),
     /// Show the daemon's mode, holds and alerts, and who or what changed which value
     Audit(operate::Audit),
+    /// Write the running daemon's store to one file
+    Backup(operate::Backup),
+    /// Put a backup in the place of a store; a daemon that uses it restarts by itself
+    Restore(operate::Restore),
     /// Run on a GPU node: publish its readings, and apply caps
     Agent(operate::Agent),
     /// Print one node's key for its agent, with which it cannot pass for another
@@ -160,10 +165,10 @@ pub struct Assess {
 pub struct Run {
     pub site: PathBuf,
     /// The folder for history, findings and recommendations
-    #[arg(long, value_name = "DIR", default_value = "unstrand-data")]
+    #[arg(long, value_name = "DIR", default_value = USUAL_DATA)]
     pub data: PathBuf,
     /// Where to serve HTTP; port 0 takes a free one
-    #[arg(long, value_name = "ADDR", default_value = USUAL_ADDRESS, value_parser = socket_address)]
+    #[arg(long, value_name = "ADDR", default_value = USUAL_ADDRESS, value_parser = socket_address, overrides_with = "listen")]
     pub listen: SocketAddr,
     /// Write nothing to any device, whatever the site file's `act` says
     #[arg(long)]

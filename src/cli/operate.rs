@@ -9,8 +9,8 @@ use unstrand_controller::time::Span;
 use unstrand_controller::units::Watts;
 use unstrand_controller::yaml::Scalar;
 
-use super::USUAL_ADDRESS;
 use super::broker::BrokerFlags;
+use super::{USUAL_ADDRESS, USUAL_DATA};
 use crate::period::Period;
 
 #[derive(Args)]
@@ -148,6 +148,26 @@ pub struct Audit {
 }
 
 #[derive(Args)]
+pub struct Backup {
+    /// An earlier backup there is replaced, once the new one is whole
+    pub file: PathBuf,
+    /// Read this folder instead, which no daemon may be using
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["url", "token_file", "ca"])]
+    pub data: Option<PathBuf>,
+    #[command(flatten)]
+    pub daemon: Daemon,
+}
+
+#[derive(Args)]
+pub struct Restore {
+    /// As `unstrand backup` wrote it
+    pub file: PathBuf,
+    /// The data folder. What it holds is kept in a folder within it
+    #[arg(long, value_name = "DIR", default_value = USUAL_DATA)]
+    pub data: PathBuf,
+}
+
+#[derive(Args)]
 pub struct Agent {
     /// This node's id in the site file
     #[arg(long, value_name = "ID")]
@@ -163,6 +183,9 @@ pub struct Agent {
     /// Where it keeps lowered caps across a reboot
     #[arg(long, value_name = "FILE", default_value = "unstrand-agent.json")]
     pub state: PathBuf,
+    /// How often it reports, up to 5s. `measured` mode needs 1s; else give the source a `stale_after` of three reports
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = report_interval)]
+    pub every: Span,
     /// The first level of its topics
     #[arg(long, value_name = "TOPIC", default_value = USUAL_PREFIX)]
     pub prefix: String,
@@ -189,4 +212,11 @@ fn gpu_cap(text: &str) -> Result<Watts, String> {
     Some(watts(text)?)
         .filter(|cap| (1.0..=5000.0).contains(&cap.0))
         .ok_or("it is for one GPU, so between 1 W and 5 kW".into())
+}
+
+/// An order must rest on a report from the last ten seconds.
+fn report_interval(text: &str) -> Result<Span, String> {
+    Some(text.parse()?)
+        .filter(|every| (Span::seconds(1)..=Span::seconds(5)).contains(every))
+        .ok_or("give from 1s to 5s".into())
 }

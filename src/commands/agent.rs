@@ -15,7 +15,7 @@ pub async fn agent(options: Agent) -> Result<(), Failure> {
     let (broker, key) = (options.broker.resolve()?, options.key_file.map(Secret::File));
     let mut agent =
         NodeAgent::new(&options.node, broker, &options.prefix, key.as_ref()).map_err(Failure::Usage)?;
-    (agent.library, agent.uuids) = (options.library, options.uuids);
+    (agent.library, agent.uuids, agent.every) = (options.library, options.uuids, options.every);
     (agent.safe_cap, agent.state_file) = (options.safe_cap.map(|cap| cap.0), options.state);
     Ok(agent.run(stop.received()).await?)
 }

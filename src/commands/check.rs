@@ -149,7 +149,8 @@ fn warnings(setup: &Setup, wiring: &Wiring) -> Vec<String> {
         .sources
         .warnings(site)
         .chain(setup.http.warnings())
-        .chain(setup.publisher.iter().flat_map(Publisher::warnings));
+        .chain(setup.publisher.iter().flat_map(Publisher::warnings))
+        .chain(setup.standby.iter().flat_map(|standby| standby.warnings()));
     overloads.chain(unwritable).chain(placement).chain(echoed).chain(access).chain(no_policy).collect()
 }
 

@@ -1,12 +1,14 @@
 //! Requests to the running daemon.
 
+use std::io::Write;
+
 use anyhow::anyhow;
 use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use unstrand_adapters::access::{Access, Secret, Tls};
-use unstrand_adapters::web::{Web, below};
+use unstrand_adapters::web::{Answer, Url, Web, below};
 use unstrand_controller::problem::printable;
 use unstrand_controller::time::Span;
 
@@ -15,12 +17,24 @@ use crate::failure::Failure;
 
 const TOKEN_VARIABLE: &str = "UNSTRAND_TOKEN";
 const PATIENCE: Span = Span::seconds(60);
-/// For the routes that replay history.
+/// For the routes that go through history.
 const LONG_PATIENCE: Span = Span::minutes(24 * 60);
 const LARGEST_ANSWER: u64 = 1 << 30;
 
 pub fn read<T: DeserializeOwned>(document: &Value) -> anyhow::Result<T> {
     T::deserialize(document).map_err(|cause| anyhow!("the answer is not unstrand's: {cause}; check --daemon"))
+}
+
+fn connect(daemon: &Daemon, route: &str) -> Result<(Web, Url), Failure> {
+    let token = Secret::of_flag(daemon.token_file.clone(), TOKEN_VARIABLE);
+    token.as_ref().map(Secret::read).transpose().map_err(Failure::Usage)?;
+    if daemon.ca.is_some() && daemon.url.scheme() != "https" {
+        return Err(Failure::Usage("--ca is for TLS; start --daemon with https://".into()));
+    }
+    let access =
+        Access { token, tls: Some(Tls { ca: daemon.ca.clone(), ..Tls::default() }), ..Access::default() };
+    let patience = if ["history", "backtest", "backup"].contains(&route) { LONG_PATIENCE } else { PATIENCE };
+    Ok((Web::new(access, patience, LARGEST_ANSWER), below(&daemon.url, &format!("/api/v1/{route}"))))
 }
 
 /// With a `body` it posts.
@@ -30,24 +44,30 @@ pub fn ask(
     query: &[(&str, String)],
     body: Option<Value>,
 ) -> Result<Value, Failure> {
-    let token = Secret::of_flag(daemon.token_file.clone(), TOKEN_VARIABLE);
-    token.as_ref().map(Secret::read).transpose().map_err(Failure::Usage)?;
-    if daemon.ca.is_some() && daemon.url.scheme() != "https" {
-        return Err(Failure::Usage("--ca is for TLS; start --daemon with https://".into()));
-    }
-    let access =
-        Access { token, tls: Some(Tls { ca: daemon.ca.clone(), ..Tls::default() }), ..Access::default() };
-    let patience = if ["history", "backtest"].contains(&route) { LONG_PATIENCE } else { PATIENCE };
-    let (web, address) = (Web::new(access, patience, LARGEST_ANSWER), daemon.url.authority());
-    let mut url = below(&daemon.url, &format!("/api/v1/{route}"));
+    let (web, mut url) = connect(daemon, route)?;
     url.query_pairs_mut().extend_pairs(query);
     let sent = web.send(if body.is_some() { Method::POST } else { Method::GET }, url, |request| match body {
         Some(body) => request.header(CONTENT_TYPE, "application/json").body(body.to_string()),
         None => request,
     });
-    let response = super::block_on(async {
+    document(daemon, &wait_for(sent)?)
+}
+
+/// For an answer of any size.
+pub fn download(daemon: &Daemon, route: &str, file: &mut (impl Write + Send)) -> Result<(), Failure> {
+    let (web, url) = connect(daemon, route)?;
+    let response = wait_for(web.download(url, file))?;
+    if response.status.is_success() { Ok(()) } else { document(daemon, &response).map(drop) }
+}
+
+fn wait_for(sent: impl Future<Output = Result<Answer, String>>) -> Result<Answer, Failure> {
+    super::block_on(async {
         sent.await.map_err(|why| anyhow!("no answer from the daemon: {why}. --daemon gives its address, with https:// for TLS, and --ca its authority").into())
-    })?;
+    })
+}
+
+fn document(daemon: &Daemon, response: &Answer) -> Result<Value, Failure> {
+    let address = daemon.url.authority();
     let answer = serde_json::from_slice(&response.body).ok().filter(Value::is_object);
     let answer = answer.ok_or_else(|| anyhow!("{address} is not an unstrand daemon; check --daemon"))?;
     let why = || printable(answer["error"].as_str().unwrap_or("the daemon refused"));

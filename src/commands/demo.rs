@@ -123,7 +123,7 @@ impl LockStep {
 
         output::note(format_args!("[2/4] Storing {WARM_UP} of history"));
         let store = Store::open(data)?;
-        let mut history = store.history(scenario.site.clone())?.writer()?;
+        let mut history = store.history(scenario.site.clone()).writer()?;
         let mut latest = Inputs::default();
         while plant.now() < START + WARM_UP {
             latest = plant.advance();

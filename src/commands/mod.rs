@@ -2,6 +2,7 @@
 
 mod agent;
 mod assess;
+mod backup;
 mod check;
 mod client;
 mod demo;
@@ -56,6 +57,8 @@ pub fn dispatch(cli: Cli) -> Result<(), Failure> {
         Command::Explain(options) => inspect::explain(&options, output),
         Command::History(options) => inspect::history(&options, output),
         Command::Audit(options) => operate::audit(&options, output),
+        Command::Backup(options) => backup::backup(&options, output),
+        Command::Restore(options) => backup::restore(&options, output),
         Command::Agent(options) => block_on(agent::agent(options)),
         Command::Sim(options) if let Some(runs) = options.sweep => {
             sweep::sweep(&options, runs, policies, output)

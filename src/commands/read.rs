@@ -57,8 +57,11 @@ pub async fn read(setup: Setup, timeout: Span, output: Output) -> Result<(), Fai
     inputs.samples.extend(inbox.take().samples);
     state.observe(&inputs, clock.now());
 
+    let notes = inbox.notes();
+    let view =
+        |(id, reading)| (state.signal_name(id), SignalView::new((id, reading), state.now(), notes.get(&id)));
     let readings = Readings {
-        signals: signals::views(&state, state.readings(), &inbox.notes()),
+        signals: state.readings().iter().filter(signals::is_shown).map(view).collect(),
         sources: SourceView::all(&inbox),
         mismatches: report::mismatches(&state),
     };

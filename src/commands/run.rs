@@ -1,23 +1,30 @@
 //! `unstrand run`: the daemon, on the real clock.
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Context;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 use unstrand_adapters::Clock;
-use unstrand_controller::store::Store;
+use unstrand_controller::store::{Store, is_restore_waiting};
 
 use crate::cli::Run;
 use crate::daemon::{Daemon, Prepared, Pulse, StopSignal};
 use crate::failure::Failure;
 use crate::setup::Setup;
 
-/// Samples are taken in and stored this often, so a crash loses little however long the tick.
+/// Samples are taken in this often. They are stored as often, so a crash loses little however long the tick.
 const INTAKE: Duration = Duration::from_secs(1);
+/// A record costs a derivation and a snapshot, so larger sites make one for each so many GPUs' worth of intakes.
+const GPUS_PER_INTAKE: usize = 2000;
+const MOST_INTAKES_PER_RECORD: usize = 5;
 /// While acting, arrivals are looked at as they come, with at least this long between two looks.
 const GLANCE_GAP: Duration = Duration::from_millis(20);
+/// And at least this many times as long as a look takes.
+const GLANCE_REST: u32 = 9;
 
 pub async fn run(setup: Setup, options: &Run) -> Result<(), Failure> {
     let (mut stop, mut hangups) =
@@ -30,6 +37,7 @@ pub async fn run(setup: Setup, options: &Run) -> Result<(), Failure> {
     loop {
         let next = tokio::select! {
             () = stop.received() => None,
+            () = restore_arrives(&daemon, options) => return restart(daemon).await,
             next = next_site(&daemon, &options.site, &mut hangups) => Some(next),
             stopped = drive(&daemon) => return Ok(stopped?),
         };
@@ -38,6 +46,36 @@ pub async fn run(setup: Setup, options: &Run) -> Result<(), Failure> {
             None => return Ok(daemon.stop().await?),
         };
     }
+}
+
+/// Waits for a backup that `restore` has staged, and for files with which a new start would succeed.
+async fn restore_arrives(daemon: &Daemon, options: &Run) {
+    let mut has_warned = false;
+    loop {
+        tokio::time::sleep(INTAKE).await;
+        let (data, site, policies) =
+            (options.data.clone(), options.site.clone(), daemon.setup.policy_folder.clone());
+        let look =
+            move || is_restore_waiting(&data).then(|| Setup::open(&site, policies.as_deref()).map(drop));
+        match tokio::task::spawn_blocking(look).await.ok().flatten() {
+            Some(Ok(())) => return,
+            Some(Err(errors)) if !std::mem::replace(&mut has_warned, true) => {
+                tracing::error!("a restore waits until this is mended: {}", errors.one_line())
+            }
+            _ => {}
+        }
+    }
+}
+
+/// As a new program in the same process, which is sure to leave nothing holding the old store.
+async fn restart(daemon: Daemon) -> Result<(), Failure> {
+    tracing::info!("restarting on a restored store");
+    let address = daemon.address.to_string();
+    daemon.stop().await?;
+    crate::logging::finish();
+    let program = std::env::current_exe().context("cannot restart; start the daemon again")?;
+    let failure = Command::new(program).args(std::env::args_os().skip(1)).args(["--listen", &address]).exec();
+    Err(anyhow::Error::new(failure).context("cannot restart; start the daemon again").into())
 }
 
 /// Waits for a SIGHUP at which the files are good.
@@ -63,19 +101,23 @@ async fn drive(daemon: &Daemon) -> anyhow::Result<()> {
     pulses.set_missed_tick_behavior(MissedTickBehavior::Skip);
     // The first tick waits for the sources, or every policy would begin by abstaining.
     let mut next_tick = Instant::now() + INTAKE;
+    let intakes_per_record =
+        (daemon.setup.site.gpus.len() / GPUS_PER_INTAKE).clamp(1, MOST_INTAKES_PER_RECORD);
+    let mut intakes = 0;
     loop {
         tokio::select! {
             () = async { sleep_until(next_glance).await; _ = arrivals.changed().await }, if daemon.can_write => {
                 let started = Instant::now();
                 daemon.pulse(Pulse::Glance).await?;
-                next_glance = Instant::now() + GLANCE_GAP.max(started.elapsed());
+                next_glance = Instant::now() + GLANCE_GAP.max(started.elapsed() * GLANCE_REST);
             }
             due = pulses.tick() => {
                 let is_tick = due >= next_tick;
                 if is_tick {
                     next_tick = due + tick - pulses.period() / 2;
                 }
-                daemon.pulse(if is_tick { Pulse::Tick } else { Pulse::Intake }).await?;
+                intakes = if is_tick { 0 } else { (intakes + 1) % intakes_per_record };
+                daemon.pulse(if is_tick { Pulse::Tick } else if intakes == 0 { Pulse::Intake } else { Pulse::Glance }).await?;
             }
         }
     }

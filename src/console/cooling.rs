@@ -73,7 +73,11 @@ fn card(page: &Page, id: LoopId) -> Markup {
                 @for (name, signal, range) in gauges { dt { (name) } (gauge(page, id, signal, range)) }
                 @if page.snapshot.reading(margin).is_some() {
                     dt { "GPU margin" } dd.number { (page.value(margin)) }
-                    dd { @if page.good(margin).is_some_and(|kelvin| kelvin < 0.0) { (warning("too hot at their caps")) } @else { span.muted { "below their limit, at their caps" } } }
+                    dd { @match page.good(margin) {
+                        Some(..0.0) => (warning("too hot at their caps")),
+                        Some(_) => span.muted { "below their limit, at their caps" },
+                        None => {},
+                    } }
                 }
                 @if let Some(kelvin) = above_dew.filter(|_| cooling.can_condense()) {
                     dt { "Dew margin" } dd.number { (page.look.show(Signal::ThermalMargin, kelvin)) }

@@ -65,15 +65,16 @@ fn masthead(page: &Page) -> Markup {
             strong.site { (page.site().name) }
             span #mode {
                 @match (&control.stopped, control.mode.as_str()) {
+                    (_, "standby") => span.mode { "Standby: the other controller takes orders" },
                     (Some(stop), _) => (alarm(html! { "Stopped by " (stop.by) })),
                     (_, "dry-run") => span.mode { "Dry run: nothing is written" },
                     (_, "approve") => span.mode.acting { "Acting on approval" },
                     _ => span.mode.acting { "Acting automatically" },
                 }
             }
-            @if control.stopped.is_some() {
+            @if control.stopped.is_some() && control.mode != "standby" {
                 (order("resume", "Resume", "Resume acting?", None))
-            } @else if control.mode != "dry-run" {
+            } @else if !["dry-run", "standby"].contains(&&*control.mode) {
                 (order("stop", "Stop all", "Send every value in reach to its safe one, until someone resumes?", None))
             }
             time #clock.muted datetime=(page.snapshot.time) { (clock(page.snapshot.time)) " UTC" }
@@ -100,7 +101,7 @@ fn tabs(page: &Page) -> Markup {
             decisions(&report.recommendations).iter().filter(|each| each.awaits_approval()).count()
         }
         View::Health => {
-            let has_unsound_points = snapshot.signals.values().any(|view| view.quality != Quality::Good);
+            let has_unsound_points = snapshot.points().any(|(_, reading)| reading.quality() != Quality::Good);
             let down = snapshot.sources.iter().filter(|source| source.problem.is_some()).count();
             down + usize::from(has_unsound_points)
                 + report.mismatches.len()

@@ -80,24 +80,20 @@ fn points(page: &Page) -> Markup {
         page.choice.get("show").unwrap_or("all"),
         page.choice.get("find").unwrap_or_default().to_lowercase(),
     );
-    let is_found = |name: &str| words.is_empty() || name.to_lowercase().contains(&words);
-    let mut found: Vec<_> = page
-        .snapshot
-        .signals
-        .iter()
-        .filter(|(name, view)| !view.id.signal.is_derived() && is_found(name))
-        .collect();
-    let of_quality = Quality::ALL
-        .map(|quality| (quality.name(), found.iter().filter(|(_, view)| view.quality == quality).count()));
+    let is_found = |id| words.is_empty() || page.site().signal_name(id).to_lowercase().contains(&words);
+    let mut found: Vec<_> = page.snapshot.points().filter(|&(id, _)| is_found(id)).collect();
+    let of_quality = Quality::ALL.map(|quality| {
+        (quality.name(), found.iter().filter(|(_, reading)| reading.quality() == quality).count())
+    });
     let labels: Vec<_> = [("all", found.len())]
         .into_iter()
         .chain(of_quality)
         .map(|(key, count)| (key, format!("{key} {}", decimals(count as f64, 0))))
         .collect();
-    found.retain(|(_, view)| show == "all" || view.quality.name() == show);
-    found.sort_by_key(|(_, view)| view.quality == Quality::Good);
+    found.retain(|(_, reading)| show == "all" || reading.quality().name() == show);
+    found.sort_by_key(|(_, reading)| reading.quality() == Quality::Good);
     let (shown, pager) = page.paged(&found);
-    let row = |&(name, view): &(&String, &SignalView)| {
+    let row = |(name, view): (String, SignalView)| {
         [
             text(name),
             page.value(view.id),
@@ -113,7 +109,7 @@ fn points(page: &Page) -> Markup {
                 (page.switch("Quality", "show", show, &labels.iter().map(|(key, label)| (*key, label.as_str())).collect::<Vec<_>>()))
                 form action="./health" { label { "Name holds " input name="find" value=[page.choice.get("find")]; } button { "Find" } }
             }
-            (table(["Point", ">Value", "Quality", "Read", "Note"], shown.iter().map(row), "There is no such point.")) (pager)
+            (table(["Point", ">Value", "Quality", "Read", "Note"], page.snapshot.views(shown.iter().copied()).map(row), "There is no such point.")) (pager)
         }
     }
 }

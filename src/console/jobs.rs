@@ -68,11 +68,11 @@ pub fn draw(page: &Page) -> Drawn {
 }
 
 fn signal_name(job: &Job, signal: Signal) -> String {
-    format!("job/{}.{}", job.id, signal.name())
+    signal.name_for_job(&job.id)
 }
 
 fn good(page: &Page, job: &Job, signal: Signal) -> Option<f64> {
-    page.snapshot.signals.get(&signal_name(job, signal))?.value
+    page.good(signal.of(*page.snapshot.job_slots.get(&job.id)?))
 }
 
 fn value(page: &Page, job: &Job, signal: Signal) -> Markup {

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
 use unstrand_controller::act::Gain;
 use unstrand_controller::entity::Entity;
-use unstrand_controller::report::{Held, Recommendation};
+use unstrand_controller::report::{Held, Name, Recommendation};
 use unstrand_controller::site::{ActionKind, Site};
 use unstrand_controller::units::Watts;
 
@@ -71,7 +71,7 @@ pub fn decision(page: &Page, decision: &Decision, in_full: bool) -> Markup {
 }
 
 /// A GPU's is its rack.
-fn place<'a>(site: &'a Site, advice: &'a Recommendation) -> &'a String {
+fn place<'a>(site: &'a Site, advice: &'a Recommendation) -> &'a str {
     match site.entity(&advice.target) {
         Some(Entity::Gpu(gpu)) => &site[site.rack_of(gpu)].id,
         _ => &advice.target,
@@ -99,10 +99,7 @@ fn details(page: &Page, decision: &Decision) -> Markup {
         .or_default()
         .push(each);
     }
-    let row = |((place, from, to, reason), members): (
-        &(&String, Option<String>, String, &String),
-        &Vec<_>,
-    )| {
+    let row = |((place, from, to, reason), members): (&(&str, Option<String>, String, &Name), &Vec<_>)| {
         let gpus =
             html! { @if first.kind == ActionKind::PowerCap { ", " (count(members.len(), "GPU", "GPUs")) } };
         [

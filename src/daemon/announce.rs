@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::sync::watch;
 use unstrand_adapters::{Clock, Inbox, Publisher};
+use unstrand_controller::act::ControlStatus;
 use unstrand_controller::time::{Span, Time};
 
 use super::Snapshot;
@@ -17,8 +18,25 @@ const MOST_ALERTS: usize = 100;
 /// Watts and evidence move with every tick, and are sent this often.
 const REFRESH: Span = Span::minutes(1);
 
+/// A standby stays off the broker, since both controllers would have the same topics.
 pub(super) async fn run(
     publisher: Publisher,
+    mut snapshots: watch::Receiver<Arc<Snapshot>>,
+    inbox: Inbox,
+    clock: Clock,
+) {
+    let is_standby = |snapshot: &Arc<Snapshot>| snapshot.control.mode == ControlStatus::STANDBY;
+    while snapshots.wait_for(|snapshot| !is_standby(snapshot)).await.is_ok() {
+        let announcing = announce(&publisher, snapshots.clone(), inbox.clone(), clock.clone());
+        tokio::select! {
+            () = announcing => {}
+            has_ended = async { snapshots.wait_for(is_standby).await.is_err() } => if has_ended { return },
+        }
+    }
+}
+
+async fn announce(
+    publisher: &Publisher,
     mut snapshots: watch::Receiver<Arc<Snapshot>>,
     inbox: Inbox,
     clock: Clock,

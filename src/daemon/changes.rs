@@ -8,13 +8,15 @@ use unstrand_controller::act::{AuditEntry, ControlStatus, Event};
 use unstrand_controller::policy::PolicyStatus;
 use unstrand_controller::report::{Finding, Report};
 use unstrand_controller::site::ActionKind;
+use unstrand_controller::time::Time;
 use unstrand_controller::version::Version;
 
 use crate::show::account::policy_error;
 use crate::show::decisions::decisions;
 use crate::show::{control, names};
 
-pub(super) fn log<'a>(before: &'a Report, after: &'a Report) {
+/// The recommendations from `since` on are the new ones.
+pub(super) fn log<'a>(before: &'a Report, after: &'a Report, since: Time) {
     let identity = |finding: &'a Finding| (&finding.policy, &finding.pattern, &finding.entity, finding.since);
     for finding in added(&before.findings, &after.findings, identity) {
         let Finding { pattern, entity, stranded_watts, wasted_watts, .. } = finding;
@@ -24,7 +26,7 @@ pub(super) fn log<'a>(before: &'a Report, after: &'a Report) {
         info!(pattern, entity, "finding closed");
     }
     // What is carried out is logged as that happens.
-    let new = added(&before.recommendations, &after.recommendations, |each| &each.id);
+    let new = after.recommendations.iter().filter(|each| each.since >= since);
     let new: Vec<_> = new.filter(|each| each.status != "applying").cloned().collect();
     for decision in decisions(&new) {
         let (first, targets) = (decision.first, decision.members.iter().map(|each| &each.target));

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, mpsc};
+use std::time::Instant;
 
 use tokio::sync::{oneshot, watch};
+use unstrand_adapters::kubernetes::Election;
 use unstrand_adapters::{Clock, Inbox, Outbox};
 use unstrand_controller::Controller;
 use unstrand_controller::act::{Alert, AuditEntry, ControlStatus, Dispatcher, Gains, Order, Wiring};
 use unstrand_controller::entity::Entity;
-use unstrand_controller::input::Inputs;
 use unstrand_controller::policy::PolicyStatus;
 use unstrand_controller::report::Report;
 use unstrand_controller::site::Site;
@@ -22,8 +23,8 @@ use super::metrics::Metrics;
 use super::policy_watch::PolicyWatch;
 use super::prepare::Warm;
 use super::recorder::Recorder;
+use super::role::Role;
 use super::{Pulse, Snapshot, SourceView, changes};
-use crate::signals;
 
 /// As much as the main thread has, so that a script's depth limits mean the same in every command.
 pub(super) const STACK_BYTES: usize = 8 * 1024 * 1024;
@@ -55,6 +56,8 @@ pub(super) enum Reply {
     Refused(String),
     /// It holds until the daemon restarts.
     NotStored(String),
+    /// It is for the active controller, which this names.
+    Standby(String),
 }
 
 pub(super) struct Parts {
@@ -64,6 +67,8 @@ pub(super) struct Parts {
     pub metrics: Metrics,
     pub wiring: Wiring,
     pub outbox: Option<Outbox>,
+    /// With the term that a reload goes on in.
+    pub election: Option<(Election, Option<u64>)>,
     pub messages: mpsc::Sender<Message>,
 }
 
@@ -71,6 +76,7 @@ pub(super) struct ControlLoop {
     controller: Controller,
     dispatcher: Dispatcher,
     outbox: Option<Outbox>,
+    role: Option<Role>,
     journal: Journal,
     /// Orders that are answered once their batch is stored.
     unanswered: Vec<(u64, String, oneshot::Sender<Reply>)>,
@@ -93,20 +99,34 @@ pub(super) struct ControlLoop {
 impl ControlLoop {
     pub fn restore(
         Warm { mut controller, history, fill, site_text, points, policy_watch }: Warm,
-        Parts { store, inbox, clock, metrics, wiring, outbox, messages }: Parts,
+        Parts { store, inbox, clock, metrics, wiring, outbox, election, messages }: Parts,
     ) -> anyhow::Result<Self> {
         let now = clock.now();
         let fill = history.catch_up(&mut controller.state_mut(), fill, now)?;
-        controller.resume(site_text, &points, fill, store.memory()?, now);
+        let (memory, recollection, retention) =
+            (store.memory()?, store.recollection()?, controller.state().site().history);
+        controller.resume(site_text, &points, fill, memory.clone(), now);
 
-        let dispatcher = Dispatcher::new(&mut controller, &wiring, store.recollection()?);
+        let (role, dispatcher) = match election.clone() {
+            Some((election, term)) => {
+                let (role, dispatcher) = Role::begin(election, term, &mut controller, wiring, recollection);
+                (Some(role), dispatcher)
+            }
+            None => (None, Dispatcher::new(&mut controller, &wiring, recollection)),
+        };
         let mut report = controller.report();
         dispatcher.mark_findings(&mut report.findings, now);
         let report = Arc::new(report);
-        changes::log(&Report::default(), &report);
+        changes::log(&Report::default(), &report, Time::LONG_AGO);
         let backfill = Backfill::new(history.clone(), points, &controller.state());
         let mut control = Self {
-            journal: Journal::start(store.clone(), messages)?,
+            journal: Journal::start(
+                store.clone(),
+                retention,
+                election.map(|(election, _)| election),
+                messages,
+            )?,
+            role,
             dispatcher,
             outbox,
             unanswered: Vec::new(),
@@ -115,7 +135,7 @@ impl ControlLoop {
             policies: controller.policies().into(),
             gains: Arc::default(),
             status: Arc::default(),
-            recorder: Recorder::start(store, &history, metrics.store_failures.clone())?,
+            recorder: Recorder::start(store, &history, memory, fill, metrics.clone())?,
             backfill,
             policy_watch,
             snapshots: watch::Sender::new(Arc::new(Snapshot::empty(now, controller.hall_view()))),
@@ -126,7 +146,7 @@ impl ControlLoop {
             metrics,
             report,
         };
-        control.publish();
+        control.publish(false);
         Ok(control)
     }
 
@@ -140,20 +160,12 @@ impl ControlLoop {
             match message {
                 Message::Pulse(pulse, done) => {
                     self.pulse(pulse);
+                    if matches!(pulse, Pulse::Intake | Pulse::Tick) {
+                        self.recorder.keep_checkpoint(&mut self.controller);
+                    }
                     _ = done.send(());
                 }
-                Message::Order { order, by, why, reply } => {
-                    match self.dispatcher.order(&self.controller, &order, &by, &why) {
-                        Ok(done) => match self.pulse(Pulse::Tick) {
-                            Some(batch) => self.unanswered.push((batch, done, reply)),
-                            None if self.dispatcher.is_journalled() => _ = reply.send(Reply::Done(done)),
-                            None => {
-                                _ = reply.send(Reply::NotStored("the data folder's disk is too slow".into()))
-                            }
-                        },
-                        Err(why) => _ = reply.send(Reply::Refused(why)),
-                    }
-                }
+                Message::Order { order, by, why, reply } => self.take_order(&order, &by, &why, reply),
                 Message::Journalled(number, failure) => {
                     self.metrics.store_failures.inc_by(failure.is_some().into());
                     for (_, done, reply) in self.unanswered.extract_if(.., |(batch, ..)| *batch == number) {
@@ -180,18 +192,50 @@ impl ControlLoop {
             }
         }
         self.journal.finish();
-        self.recorder.finish();
+        self.recorder.finish(self.last_tick.map(|tick| (self.controller.memory(&self.report), tick)));
+    }
+
+    fn take_order(&mut self, order: &Order, by: &str, why: &str, reply: oneshot::Sender<Reply>) {
+        self.follow_role();
+        if let Some(notice) = self.standby_notice() {
+            return drop(reply.send(Reply::Standby(notice)));
+        }
+        let answer = match self.dispatcher.order(&self.controller, order, by, why) {
+            Err(why) => Reply::Refused(why),
+            Ok(done) => match self.step(Pulse::Tick) {
+                Some(batch) => return self.unanswered.push((batch, done, reply)),
+                None if self.dispatcher.is_journalled() => Reply::Done(done),
+                None => Reply::NotStored("the data folder's disk is too slow".into()),
+            },
+        };
+        drop(reply.send(answer));
+    }
+
+    fn standby_notice(&self) -> Option<String> {
+        let mut status = ControlStatus::default();
+        self.role.as_ref()?.describe(&mut status);
+        status.standby_notice()
+    }
+
+    fn follow_role(&mut self) {
+        self.role.iter_mut().for_each(|role| role.follow(&mut self.controller, &mut self.dispatcher));
+    }
+
+    fn pulse(&mut self, pulse: Pulse) {
+        self.follow_role();
+        self.step(pulse);
     }
 
     /// Returns the number of the journal's batch, if it made one.
-    fn pulse(&mut self, pulse: Pulse) -> Option<u64> {
-        let is_tick = matches!(pulse, Pulse::Tick | Pulse::Leave);
-        let _timer = is_tick.then(|| self.metrics.tick_seconds.start_timer());
+    fn step(&mut self, pulse: Pulse) -> Option<u64> {
+        let (is_tick, started) = (matches!(pulse, Pulse::Tick | Pulse::Leave), Instant::now());
         if pulse == Pulse::Leave {
             self.dispatcher.leave();
         }
         // The clock is read second, so that no sample is from the future.
-        let ((mut inputs, feedback), now) = (self.inbox.take_all(), self.clock.now());
+        let (mut inputs, mut feedback) =
+            if pulse == Pulse::Glance { self.inbox.take_arrivals() } else { self.inbox.take_all() };
+        let now = self.clock.now();
         let record = if pulse == Pulse::Glance {
             self.intake.glance(&mut self.controller, inputs, now);
             None
@@ -202,35 +246,36 @@ impl ControlLoop {
             Some(record)
         };
         let mut send = |command| self.outbox.as_ref().map_or((), |outbox| outbox.send(command));
+        feedback.overloads.extend(self.outbox.iter().flat_map(Outbox::take_overloads));
         let batch = self.dispatcher.step(&mut self.controller, &feedback, is_tick, &mut send);
+        self.outbox.iter().for_each(|outbox| outbox.arm(self.dispatcher.arming(&self.controller)));
         let number = batch.map(|batch| {
             batch.entries.iter().for_each(|entry| self.metrics.count(entry));
             batch.entries.iter().for_each(changes::log_entry);
             let number = batch.number;
-            self.journal.store(batch);
+            self.journal.store(batch, self.role.as_ref().and_then(Role::term));
             number
         });
-        record.into_iter().for_each(|inputs| self.record(inputs, now));
+        record.into_iter().for_each(|inputs| self.recorder.record_inputs(&mut self.controller, inputs, now));
         if is_tick {
             self.report_tick();
         }
+        let seconds = started.elapsed().as_secs_f64();
         if pulse != Pulse::Glance {
-            self.publish();
+            self.publish(is_tick);
+        }
+        if is_tick {
+            self.metrics.tick_seconds.observe(seconds);
+            tracing::debug!(seconds, with_snapshot = started.elapsed().as_secs_f64(), "tick");
         }
         number
     }
 
-    fn record(&mut self, inputs: Inputs, now: Time) {
-        if !self.recorder.record_inputs(inputs, self.controller.take_cues(), now) {
-            self.controller.note_lost_record();
-        }
-    }
-
     fn reload_policies(&mut self, now: Time) {
-        if let Some(files) = self.policy_watch.as_mut().and_then(PolicyWatch::changed) {
+        if let Some(files) = self.policy_watch.as_ref().and_then(PolicyWatch::changed) {
             tracing::info!("the policy files have changed");
             let before = self.controller.policies();
-            self.controller.load_policies(files);
+            self.controller.load_policies(&files);
             for (name, version, what) in changes::of_policies(&before, &self.controller.policies()) {
                 self.dispatcher.note_loaded(now, name, version, what);
             }
@@ -242,25 +287,28 @@ impl ControlLoop {
         let (mut report, now) = (self.controller.report(), self.controller.state().now());
         self.dispatcher.annotate(&self.controller, &mut report.recommendations);
         self.dispatcher.mark_findings(&mut report.findings, now);
-        changes::log(&self.report, &report);
-        let policies = self.controller.policies();
-        changes::log_shadows(&self.policies, &policies);
-        (self.policies, self.gains) = (policies.into(), Arc::new(self.dispatcher.gains(&self.controller)));
-        self.recorder.record_memory(self.controller.memory(&report), now);
+        changes::log(&self.report, &report, now);
+        self.recorder.record_memory(&self.controller, &report, now);
         (self.report, self.last_tick) = (Arc::new(report), Some(now));
     }
 
-    fn publish(&mut self) {
+    fn publish(&mut self, is_tick: bool) {
+        if is_tick {
+            let policies = self.controller.policies();
+            changes::log_shadows(&self.policies, &policies);
+            (self.policies, self.gains) =
+                (policies.into(), Arc::new(self.dispatcher.gains(&self.controller)));
+        }
         let mut status = self.dispatcher.status(&self.controller);
         status.alerts.extend(self.refused_reload.iter().map(|why| Alert {
             kind: "reload".into(),
             entities: vec!["site".into()],
             message: format!("the site file was not reloaded, and the one before still runs: {why}"),
         }));
+        self.role.iter().for_each(|role| role.describe(&mut status));
         changes::log_alerts(&self.status, &status);
         self.status = Arc::new(status);
         let state = self.controller.state();
-        let readings: Vec<_> = state.readings().collect();
         self.snapshots.send_replace(Arc::new(Snapshot {
             time: state.now(),
             last_tick: self.last_tick,
@@ -268,12 +316,14 @@ impl ControlLoop {
             control: self.status.clone(),
             steering: self.dispatcher.steering(&self.controller),
             is_settled: self.dispatcher.is_settled(),
-            jobs: self.intake.jobs(),
+            jobs: self.intake.jobs.clone(),
+            job_slots: self.intake.job_slots.clone(),
             policies: self.policies.clone(),
             gains: self.gains.clone(),
             hall: self.controller.hall_view(),
-            signals: signals::views(&state, readings.iter().copied(), &self.inbox.notes()),
-            readings,
+            readings: state.readings(),
+            inbox: self.inbox.clone(),
+            term: self.role.as_ref().and_then(Role::term),
             sources: SourceView::all(&self.inbox),
             samples_received: self.inbox.received(),
             samples_dropped: self.inbox.dropped(),

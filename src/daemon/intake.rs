@@ -1,8 +1,10 @@
 //! Hands arrivals to the controller, and gathers exactly those into the records of history.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use unstrand_controller::Controller;
+use unstrand_controller::entity::JobId;
 use unstrand_controller::input::{Inputs, Job, Sample};
 use unstrand_controller::time::{Span, Time};
 
@@ -16,7 +18,9 @@ pub(super) struct Intake {
     /// News of jobs, which protection does not need.
     waiting: Inputs,
     jobs_listed: Option<Time>,
-    jobs: Option<Arc<[Job]>>,
+    pub jobs: Arc<[Job]>,
+    pub job_slots: Arc<HashMap<String, JobId>>,
+    has_jobs: bool,
 }
 
 impl Intake {
@@ -32,21 +36,21 @@ impl Intake {
         let mut inputs = std::mem::take(&mut self.waiting);
         inputs.append(arrived);
         controller.observe(&inputs, now);
-        inputs.samples.splice(..0, self.glanced.drain(..));
+        let room = self.glanced.len();
+        self.glanced.append(&mut inputs.samples);
+        inputs.samples = std::mem::replace(&mut self.glanced, Vec::with_capacity(room + room / 2));
 
         let state = controller.state();
         let open = || state.jobs().iter().map(|(_, job)| job.clone());
-        if state.jobs().is_fed() && (self.jobs.is_none() || inputs.has_every_job || !inputs.jobs.is_empty()) {
-            self.jobs = Some(open().collect());
+        if state.jobs().is_fed() && (!self.has_jobs || inputs.has_every_job || !inputs.jobs.is_empty()) {
+            (self.jobs, self.has_jobs) = (open().collect(), true);
+            self.job_slots =
+                Arc::new(state.jobs().iter().map(|(slot, job)| (job.id.clone(), slot)).collect());
         }
         if state.jobs().is_fed() && self.jobs_listed.is_none_or(|listed| now - listed >= JOBS_LISTED_EVERY) {
             self.jobs_listed = Some(now);
             self.waiting = Inputs { jobs: open().collect(), has_every_job: true, ..Inputs::default() };
         }
         inputs
-    }
-
-    pub fn jobs(&self) -> Arc<[Job]> {
-        self.jobs.clone().unwrap_or_default()
     }
 }

@@ -1,5 +1,5 @@
-//! The daemon's wiring. Sources and HTTP are tasks; the controller, the journal and the history's writer have a thread each,
-//! so that neither a slow client nor a slow disk delays a tick.
+//! The daemon's wiring. Sources and HTTP are tasks on a runtime each; the controller, the journal and the history's writer
+//! have a thread each, so that neither a slow client nor a slow disk delays a tick or a write.
 
 mod announce;
 mod api;
@@ -15,6 +15,7 @@ mod prepare;
 mod recorder;
 mod reload;
 mod review;
+mod role;
 mod snapshot;
 mod stop_signal;
 mod weigher;
@@ -26,10 +27,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
-use unstrand_adapters::kubernetes::USUAL_RESOURCE;
-use unstrand_adapters::{Clock, Inbox, Outbox};
+use unstrand_adapters::kubernetes::{Election, USUAL_RESOURCE};
+use unstrand_adapters::{Clock, Inbox};
 use unstrand_controller::act::Wiring;
 use unstrand_controller::store::Store;
 
@@ -70,6 +72,9 @@ struct Lasting {
     clock: Clock,
     metrics: Metrics,
     is_dry_run: bool,
+    /// The runtime of the sources.
+    field: Handle,
+    election: Option<Election>,
 }
 
 /// A running daemon. It keeps no time of its own: whoever owns it sends the pulses.
@@ -98,21 +103,43 @@ impl Daemon {
         let server = Server::new(listen, &setup.http)?;
         let ((address, listener), metrics) =
             (api::bind(listen).await?, Metrics::new().context("cannot set up the metrics")?);
-        let lasting = Lasting { address, listener: Arc::new(listener), store, clock, metrics, is_dry_run };
-        Self::launch(Prepared::new(setup, server, &lasting).await?, lasting, None).await
+        let field = field_runtime().context("cannot start the sources' runtime")?;
+        let mut lasting = Lasting {
+            address,
+            listener: Arc::new(listener),
+            store,
+            clock,
+            metrics,
+            is_dry_run,
+            field,
+            election: None,
+        };
+        let prepared = Prepared::new(setup, server, &lasting).await?;
+        // Only now is it fit to act. A dry run must not take the place of one that is.
+        lasting.election = prepared.setup.standby.clone().filter(|_| !is_dry_run).map(|standby| {
+            let _field = lasting.field.enter();
+            Election::start(standby, &gethostname::gethostname().to_string_lossy())
+        });
+        Self::launch(prepared, lasting, None, None).await
     }
 
     async fn launch(
         Prepared { setup, server, thread }: Prepared,
         lasting: Lasting,
         earlier: Option<Weighing>,
+        term: Option<u64>,
     ) -> Result<Self, Failure> {
-        let Lasting { address, listener, store, clock, metrics, is_dry_run } = lasting.clone();
+        let Lasting { address, listener, store, clock, metrics, is_dry_run, field, election } =
+            lasting.clone();
         let (site, inbox, scheme) = (setup.site.clone(), Inbox::default(), server.scheme());
         let wiring = if is_dry_run { Wiring::default() } else { setup.sources.wiring() };
         let can_write = wiring.consented(&site).any(|(.., point)| point.is_some());
-        let mut outbox = can_write.then(Outbox::default);
-        let mut tasks = setup.sources.start_with(outbox.as_mut(), &site, &inbox, &clock);
+        let fence =
+            can_write.then(|| election.as_ref().map(|election| election.fence.clone()).unwrap_or_default());
+        let (mut tasks, outbox) = {
+            let _field = field.enter();
+            setup.sources.start_with(fence.as_ref(), &site, &inbox, &clock)
+        };
         let (messages, queue) = mpsc::channel();
         let reviewer = Reviewer::new(&setup, store.clone());
         let (records, is_steering) = (store.weights()?, wiring.steered(&site).next().is_some());
@@ -140,6 +167,7 @@ impl Daemon {
             metrics: metrics.clone(),
             wiring,
             outbox,
+            election: election.map(|election| (election, term)),
             messages: messages.clone(),
         };
         let (snapshots, control) = thread.go(parts, queue).await?;
@@ -206,7 +234,11 @@ impl Daemon {
         if self.can_write {
             self.settle(Pulse::Leave).await?;
         }
+        let election = self.lasting.election.clone();
         self.shut_down().await?;
+        if let Some(election) = election {
+            election.resign().await;
+        }
         tracing::info!("stopped");
         Ok(())
     }
@@ -221,4 +253,10 @@ impl Daemon {
         let joined = tokio::task::spawn_blocking(|| self.control.join()).await?;
         joined.map_err(|_| anyhow!("the control loop did not stop cleanly"))
     }
+}
+
+/// It lasts as long as the process.
+fn field_runtime() -> std::io::Result<Handle> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("sources").enable_all().build()?;
+    Ok(Box::leak(Box::new(runtime)).handle().clone())
 }

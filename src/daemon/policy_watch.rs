@@ -1,32 +1,45 @@
-//! Notices edits in the policy folder, by reading it at each pulse.
+//! Notices edits in the policy folder. It reads on a thread of its own, since that disk may be slow.
 
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::problem::FileError;
 
-pub(super) struct PolicyWatch {
-    folder: PathBuf,
-    loaded: Vec<PolicyFile>,
-    last_seen: Result<Vec<PolicyFile>, FileError>,
-}
+const EVERY: Duration = Duration::from_millis(500);
+
+/// The thread ends when this is dropped.
+pub(super) struct PolicyWatch(Arc<Mutex<Option<Vec<PolicyFile>>>>);
 
 impl PolicyWatch {
-    pub fn new(folder: PathBuf, loaded: Vec<PolicyFile>) -> Self {
-        Self { folder, last_seen: Ok(loaded.clone()), loaded }
+    pub fn start(folder: PathBuf, mut loaded: Vec<PolicyFile>) -> std::io::Result<Self> {
+        let watch = Self(Arc::default());
+        let (news, mut last_seen) = (Arc::downgrade(&watch.0), Ok(loaded.clone()));
+        let look = move || {
+            while let Some(news) = news.upgrade() {
+                match PolicyFile::read_folder(&folder) {
+                    seen if seen != last_seen => {
+                        seen.as_ref()
+                            .err()
+                            .into_iter()
+                            .for_each(|error| tracing::error!("{error} (the loaded policies still run)"));
+                        last_seen = seen;
+                    }
+                    Ok(files) if files != loaded => {
+                        loaded.clone_from(&files);
+                        *news.lock().unwrap_or_else(PoisonError::into_inner) = Some(files);
+                    }
+                    _ => {}
+                }
+                drop(news);
+                std::thread::sleep(EVERY);
+            }
+        };
+        std::thread::Builder::new().name("policies".into()).spawn(look).map(|_| watch)
     }
 
     /// The files, once they have changed and then held still, since an editor saves in several steps.
-    pub fn changed(&mut self) -> Option<&[PolicyFile]> {
-        let seen = PolicyFile::read_folder(&self.folder);
-        if seen != self.last_seen {
-            if let Err(error) = &seen {
-                tracing::error!("{error} (the loaded policies still run)");
-            }
-            self.last_seen = seen;
-            return None;
-        }
-        self.loaded = seen.ok().filter(|files| *files != self.loaded)?;
-        Some(&self.loaded)
+    pub fn changed(&self) -> Option<Vec<PolicyFile>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 }

@@ -43,11 +43,14 @@ impl Prepared {
         let (site, policies, folder) =
             (setup.site.clone(), setup.policies.clone(), setup.policy_folder.clone());
         let (site_text, points) = (setup.site_text.clone(), setup.points());
-        let (history, now) = (lasting.store.history(site.clone())?, lasting.clock.now());
+        let (history, now) = (
+            lasting.store.history(site.clone()).with_optional(setup.sources.optional_points().collect()),
+            lasting.clock.now(),
+        );
         let warm_up = move || -> Result<Warm, StoreError> {
             let mut controller = Controller::expecting(site, &policies, &points);
-            let fill = history.fill_windows(&mut controller.state_mut(), now)?;
-            let policy_watch = folder.map(|folder| PolicyWatch::new(folder, policies));
+            let fill = history.warm_up(&mut controller.state_mut(), now)?;
+            let policy_watch = folder.map(|folder| PolicyWatch::start(folder, policies)).transpose()?;
             Ok(Warm { controller, history, fill, site_text, points, policy_watch })
         };
         let ((tell, warmed), (go, wait)) = (oneshot::channel(), oneshot::channel());

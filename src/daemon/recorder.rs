@@ -1,63 +1,125 @@
 //! Writes to the store on a thread of its own. A slow or full disk loses history, and never a tick.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
-use prometheus::IntCounter;
+use unstrand_controller::Controller;
 use unstrand_controller::input::Inputs;
 use unstrand_controller::replay::Cues;
-use unstrand_controller::store::{History, HistoryWriter, Memory, MemoryWriter, Store, StoreError};
-use unstrand_controller::time::Time;
+use unstrand_controller::report::Report;
+use unstrand_controller::store::{
+    Checkpoint, Fill, History, HistoryWriter, Memory, MemoryWriter, Store, StoreError,
+};
+use unstrand_controller::time::{Span, Time};
 
-/// About a minute of writes.
+use super::metrics::Metrics;
+
+/// About a minute of writes, or at a large site some ticks' samples.
 const QUEUE_LENGTH: usize = 64;
+const MOST_SAMPLES_QUEUED: usize = 5_000_000;
+/// A start replays about this many samples at most, which takes a second or two.
+const SAMPLES_PER_CHECKPOINT: u64 = 20_000_000;
+/// Deriving a record takes as long as this many samples for each GPU.
+const DERIVING: u64 = 4;
+/// What stands is written whole, so the more there is of it, the more seldom.
+const REST_PER_RESULT: Span = Span(10);
+const LONGEST_REST: Span = Span::minutes(1);
+const MEASURED_EVERY: Span = Span::minutes(1);
 
 enum Write {
     Inputs(Inputs, Box<Cues>, Time),
     Memory(Memory, Time),
+    Checkpoint(Checkpoint),
 }
 
 pub(super) struct Recorder {
     queue: SyncSender<Write>,
+    samples_queued: Arc<AtomicUsize>,
     thread: JoinHandle<()>,
-    failures: IntCounter,
+    metrics: Metrics,
     is_behind: bool,
+    /// The work that a start would have, in samples.
+    since_checkpoint: u64,
+    next_memory: Time,
 }
 
 impl Recorder {
-    pub fn start(store: Store, history: &History, failures: IntCounter) -> anyhow::Result<Self> {
+    /// `memory` is what the store holds, and `fill` is that of this start.
+    pub fn start(
+        store: Store,
+        history: &History,
+        memory: Memory,
+        fill: Fill,
+        metrics: Metrics,
+    ) -> anyhow::Result<Self> {
+        let samples_queued = Arc::<AtomicUsize>::default();
         let writer = Writer {
             history: history.writer()?,
-            memory: store.memory_writer()?,
+            memory: store.memory_writer(memory)?,
             store,
-            failures: failures.clone(),
+            samples_queued: samples_queued.clone(),
+            metrics: metrics.clone(),
+            measured: Time::LONG_AGO,
         };
         let (queue, writes) = sync_channel(QUEUE_LENGTH);
         let thread = std::thread::Builder::new().name("store".into()).spawn(move || writer.run(&writes))?;
-        Ok(Self { queue, thread, failures, is_behind: false })
+        Ok(Self {
+            queue,
+            samples_queued,
+            thread,
+            metrics,
+            is_behind: false,
+            since_checkpoint: fill.samples,
+            next_memory: Time::LONG_AGO,
+        })
+    }
+
+    pub fn record_inputs(&mut self, controller: &mut Controller, inputs: Inputs, now: Time) {
+        let samples = inputs.samples.len();
+        self.since_checkpoint += samples as u64 + DERIVING * controller.state().site().gpus.len() as u64;
+        let has_room = self.samples_queued.fetch_add(samples, Ordering::Relaxed) < MOST_SAMPLES_QUEUED;
+        let write = Write::Inputs(inputs, controller.take_cues().into(), now);
+        if !self.send(has_room.then_some(write)) {
+            self.samples_queued.fetch_sub(samples, Ordering::Relaxed);
+            controller.note_lost_record();
+        }
+    }
+
+    /// `report` is this tick's.
+    pub fn record_memory(&mut self, controller: &Controller, report: &Report, now: Time) {
+        if now >= self.next_memory {
+            let results = report.findings.len() + report.recommendations.len();
+            self.next_memory = now + (REST_PER_RESULT * results as i64).min(LONGEST_REST);
+            self.send(Some(Write::Memory(controller.memory(report), now)));
+        }
+    }
+
+    /// If one is due. The controller must have taken in nothing since its last record.
+    pub fn keep_checkpoint(&mut self, controller: &mut Controller) {
+        if self.since_checkpoint >= SAMPLES_PER_CHECKPOINT && !self.is_behind {
+            self.since_checkpoint = 0;
+            let started = std::time::Instant::now();
+            self.send(Checkpoint::of(&mut controller.state_mut()).ok().map(Write::Checkpoint));
+            tracing::debug!(seconds = started.elapsed().as_secs_f64(), "checkpoint");
+        }
     }
 
     /// Returns whether it was taken.
-    pub fn record_inputs(&mut self, inputs: Inputs, cues: Cues, now: Time) -> bool {
-        self.send(Write::Inputs(inputs, cues.into(), now));
-        !self.is_behind
-    }
-
-    pub fn record_memory(&mut self, memory: Memory, now: Time) {
-        self.send(Write::Memory(memory, now));
-    }
-
-    fn send(&mut self, write: Write) {
-        let is_behind = self.queue.try_send(write).is_err();
-        self.failures.inc_by(is_behind.into());
+    fn send(&mut self, write: Option<Write>) -> bool {
+        let is_behind = write.is_none_or(|write| self.queue.try_send(write).is_err());
+        self.metrics.store_failures.inc_by(is_behind.into());
         if is_behind && !self.is_behind {
             tracing::warn!("the store cannot keep up, so history has gaps; check the data folder's disk");
         }
         self.is_behind = is_behind;
+        !is_behind
     }
 
-    /// Returns once everything queued is written.
-    pub fn finish(self) {
+    /// Returns once everything queued is written, and then what stands, if anything has been decided.
+    pub fn finish(self, last: Option<(Memory, Time)>) {
+        last.into_iter().for_each(|(memory, now)| drop(self.queue.send(Write::Memory(memory, now))));
         drop(self.queue);
         if self.thread.join().is_err() {
             tracing::error!("the store's writer did not stop cleanly");
@@ -69,29 +131,40 @@ struct Writer {
     store: Store,
     history: HistoryWriter,
     memory: MemoryWriter,
-    failures: IntCounter,
+    samples_queued: Arc<AtomicUsize>,
+    metrics: Metrics,
+    measured: Time,
 }
 
 impl Writer {
     fn run(mut self, writes: &Receiver<Write>) {
         let mut was_failing = false;
-        for first in writes {
-            let mut waiting = [first].into_iter().chain(writes.try_iter().take(QUEUE_LENGTH));
-            let written = waiting.try_for_each(|write| self.write(write)).and_then(|()| self.store.flush());
-            self.failures.inc_by(written.is_err().into());
+        for write in writes {
+            let is_history = matches!(write, Write::Inputs(..));
+            let written = self.write(write);
+            self.metrics.store_failures.inc_by(written.is_err().into());
             match &written {
                 Err(error) if !was_failing => tracing::error!("{error}"),
-                Ok(()) if was_failing => tracing::info!("the store can be written again"),
+                Ok(()) if was_failing && is_history => tracing::info!("the store can be written again"),
                 _ => {}
             }
-            was_failing = written.is_err();
+            was_failing = written.is_err() || (was_failing && !is_history);
         }
+        self.history.finish().unwrap_or_else(|error| tracing::error!("{error}"));
     }
 
     fn write(&mut self, write: Write) -> Result<(), StoreError> {
         match write {
-            Write::Inputs(inputs, cues, now) => self.history.append_with(&inputs, &cues, now),
+            Write::Inputs(inputs, cues, now) => {
+                self.samples_queued.fetch_sub(inputs.samples.len(), Ordering::Relaxed);
+                if now - self.measured >= MEASURED_EVERY {
+                    self.measured = now;
+                    self.metrics.store_bytes.set(self.store.bytes() as i64);
+                }
+                self.history.append_with(&inputs, &cues, now)
+            }
             Write::Memory(memory, now) => self.memory.save(memory, now),
+            Write::Checkpoint(checkpoint) => self.history.keep(checkpoint),
         }
     }
 }

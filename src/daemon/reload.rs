@@ -25,6 +25,10 @@ impl Daemon {
         let check = move || drop(done.send(open().and_then(|setup| setup.check_policies().map(|()| setup))));
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(check).context("cannot start the check")?;
         let setup = checked.await.context("the check failed")??;
+        let lease = |setup: &Setup| setup.standby.as_ref().map(|standby| standby.version.clone());
+        if lease(&setup) != lease(&self.setup) {
+            return Err(anyhow!("`standby` has changed, which takes a restart").into());
+        }
         let server = Server::new(self.lasting.address, &setup.http)?;
         let next = Prepared::new(setup, server, &self.lasting).await?;
 
@@ -51,8 +55,10 @@ impl Daemon {
 
     pub async fn reload(mut self, next: Prepared) -> Result<Self, Failure> {
         let (lasting, weighing) = (self.lasting.clone(), self.weighing.take());
+        let snapshots = self.snapshots.clone();
         self.shut_down().await?;
-        let daemon = Self::launch(next, lasting, weighing).await?;
+        let term = snapshots.borrow().term;
+        let daemon = Self::launch(next, lasting, weighing, term).await?;
         drop(daemon.messages.send(Message::Reloaded(Ok(()))));
         Ok(daemon)
     }

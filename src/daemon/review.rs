@@ -140,7 +140,7 @@ impl Reviewer {
             }
             assessor.observe(&inputs, now);
         };
-        let history = self.store.history(self.site.clone())?;
+        let history = self.store.history(self.site.clone());
         history
             .replay(start - longest_silence, end, |inputs, now| take(std::mem::take(inputs), now, true))?;
         // Jobs run on while nothing is recorded of them.

@@ -1,21 +1,22 @@
 //! What the control loop last published. HTTP reads this, so no slow client can hold up a tick.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use unstrand_adapters::{Inbox, SourceStatus};
 use unstrand_controller::act::{ControlStatus, Gains, Steering};
+use unstrand_controller::entity::{Entity, JobId};
 use unstrand_controller::input::Job;
 use unstrand_controller::placement::HallView;
 use unstrand_controller::policy::PolicyStatus;
 use unstrand_controller::report::{Finding, PolicyError, Report};
 use unstrand_controller::signal::SignalId;
-use unstrand_controller::state::Reading;
+use unstrand_controller::state::{Quality, Reading, Readings};
 use unstrand_controller::time::Time;
 
-use crate::signals::SignalView;
+use crate::signals::{self, SignalView};
 
 pub struct Snapshot {
     pub time: Time,
@@ -29,9 +30,12 @@ pub struct Snapshot {
     pub is_settled: bool,
     pub jobs: Arc<[Job]>,
     pub hall: HallView,
-    pub signals: IndexMap<String, SignalView>,
-    /// In the order of their entities.
-    pub(super) readings: Vec<(SignalId, Reading)>,
+    pub job_slots: Arc<HashMap<String, JobId>>,
+    pub readings: Readings,
+    /// For its sources' notes.
+    pub(super) inbox: Inbox,
+    /// While this is the active one of two controllers.
+    pub(super) term: Option<u64>,
     pub sources: Vec<SourceView>,
     pub samples_received: u64,
     pub samples_dropped: u64,
@@ -46,12 +50,14 @@ impl Snapshot {
             control: Arc::default(),
             policies: Arc::default(),
             gains: Arc::default(),
-            readings: Vec::new(),
+            readings: Readings::default(),
+            job_slots: Arc::default(),
+            inbox: Inbox::default(),
+            term: None,
             steering: Steering::default(),
             is_settled: true,
             jobs: Arc::default(),
             hall,
-            signals: IndexMap::new(),
             sources: Vec::new(),
             samples_received: 0,
             samples_dropped: 0,
@@ -60,8 +66,34 @@ impl Snapshot {
 
     /// `None` where nothing supplies it.
     pub fn reading(&self, id: SignalId) -> Option<Reading> {
-        let own = &self.readings[self.readings.partition_point(|each| each.0.entity < id.entity)..];
-        own.iter().take_while(|each| each.0.entity == id.entity).find(|each| each.0 == id).map(|each| each.1)
+        self.readings.get(id)
+    }
+
+    pub fn points(&self) -> impl Iterator<Item = (SignalId, Reading)> {
+        self.readings.iter().filter(|&(id, _)| signals::is_point(id))
+    }
+
+    /// How many points there are of each quality, in the order of [`Quality::ALL`].
+    pub fn qualities(&self) -> [usize; Quality::ALL.len()] {
+        let mut counts = [0; Quality::ALL.len()];
+        self.points().for_each(|(_, reading)| counts[reading.quality() as usize] += 1);
+        counts
+    }
+
+    /// Each with its name.
+    pub fn views(
+        &self,
+        readings: impl Iterator<Item = (SignalId, Reading)>,
+    ) -> impl Iterator<Item = (String, SignalView)> {
+        let jobs: HashMap<_, _> = self.job_slots.iter().map(|(name, &slot)| (slot, name)).collect();
+        let notes = self.inbox.notes();
+        readings.filter_map(move |(id, reading)| {
+            let name = match id.entity {
+                Entity::Job(slot) => id.signal.name_for_job(jobs.get(&slot)?),
+                _ => self.hall.site.signal_name(id),
+            };
+            Some((name, SignalView::new((id, reading), self.time, notes.get(&id))))
+        })
     }
 
     pub fn finding(&self, id: &str) -> Option<&Finding> {

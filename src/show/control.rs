@@ -17,6 +17,11 @@ pub fn status(status: &ControlStatus) -> String {
         (_, "dry-run") => "Dry run: nothing is written.".into(),
         (_, mode) => format!("Acting, in mode {mode}."),
     };
+    let standby = status.standby_notice().map(|notice| format!("Nothing is written: {notice}."));
+    let mode = match standby {
+        Some(standby) if status.stopped.is_some() => format!("{standby}\n{mode}"),
+        standby => standby.unwrap_or(mode),
+    };
     let holds = status.holds.iter().map(|hold| {
         let limit = hold.limit.map(|limit| format!(", within {}", Watts(limit))).unwrap_or_default();
         format!("{} until {}{limit}, by {}", hold.entity, seconds(hold.until), hold.by)

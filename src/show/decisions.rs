@@ -77,7 +77,7 @@ impl Decision<'_> {
 
     pub fn gain(&self) -> String {
         match (self.first.kind, self.watts()) {
-            (_, _) if self.members.len() == 1 => self.first.gain.clone(),
+            (_, _) if self.members.len() == 1 => self.first.gain.to_string(),
             (ActionKind::PowerCap, Some(watts)) if watts > 0.0 => {
                 format!("{} more for computing", Watts(watts))
             }

@@ -4,11 +4,11 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::{OPEN, broker, free_port, listening, mosquitto};
+use super::{OPEN, broker, free_port, listening, mosquitto, program};
 use crate::nvml::with_library;
 use crate::support::{Daemon, Folder, Outcome, Process, ROOT, eventually, value};
 
-const ACT: &str = "act:
+pub const ACT: &str = "act:
   power_cap: { mode: auto, power_mode: measured }
   supply_temp:
     - { mode: auto, only: [cdu], step: 0.5 C, every: 1s }
@@ -16,19 +16,20 @@ const ACT: &str = "act:
 const POLICY: &str = "fn on_node(node) { propose_power_cap(node, 700); }
 fn on_cooling_loop(cooling) { propose_supply_temp(cooling, 21); }";
 
-struct Hall {
-    folder: Folder,
+pub struct Hall {
+    pub folder: Folder,
     broker_port: u16,
-    cdu: Process,
-    agent: Process,
+    modbus_port: u16,
+    pub cdu: Process,
+    pub agent: Process,
     /// Prints every message that the broker passes on.
-    listener: Process,
+    pub listener: Process,
     _broker: Process,
 }
 
 impl Hall {
     /// The feed carries both GPUs at their safe 420 W, and not at 700 W.
-    fn start(act: &str) -> Self {
+    pub fn start(act: &str) -> Self {
         let (folder, modbus_port, broker_port) = (with_library(&[]), free_port(), free_port());
         let site = format!(
             "name: hall\ntick: 500ms\nfeeds: [{{ id: pdu, limit: 2300 W }}]\nracks: [{{ id: r, feeds: [pdu] }}]
@@ -71,31 +72,39 @@ sources:
         listener.wait_for_output("unstrand/n1/status");
         let mut cdu = Command::new("python3");
         cdu.arg(format!("{ROOT}/tests/peers/cdu.py")).arg(modbus_port.to_string());
-        Self { cdu: listening(modbus_port, &mut cdu), folder, broker_port, agent, listener, _broker: broker }
+        Self {
+            cdu: listening(modbus_port, &mut cdu),
+            folder,
+            broker_port,
+            modbus_port,
+            agent,
+            listener,
+            _broker: broker,
+        }
     }
 
-    fn daemon(&self, flags: &str) -> Daemon {
+    pub fn daemon(&self, flags: &str) -> Daemon {
         let daemon = self.folder.daemon(&format!("--policies rules {flags}"));
         daemon.wait_for("signals", |signals| signals["sources"][1]["up"] == true);
         self.publish("room/is", "68");
         daemon
     }
 
-    fn publish(&self, topic: &str, payload: &str) {
+    pub fn publish(&self, topic: &str, payload: &str) {
         assert_eq!(
             Outcome::of(&mut mosquitto("pub", self.broker_port, &["-t", topic, "-m", payload])).status,
             0
         );
     }
 
-    fn cap_in_watts(&self) -> f64 {
+    pub fn cap_in_watts(&self) -> f64 {
         let output = self.agent.output();
         let latest = output.rsplit_once("GPU 0 is capped at ").unwrap().1.lines().next().unwrap();
         latest.parse::<f64>().unwrap() / 1000.0
     }
 
     /// The agent reports once a second.
-    fn wait_for_reports(&self, count: usize) {
+    pub fn wait_for_reports(&self, count: usize) {
         let seen = || self.listener.output().matches("unstrand/n1/status").count();
         let before = seen();
         eventually(seen, |&now| now >= before + count);
@@ -186,4 +195,17 @@ fn another_client_of_the_broker_can_neither_command_an_agent_nor_speak_for_it() 
         (hall.cap_in_watts(), value(&daemon.api("signals"), "n1/gpu0.power_cap")),
         (420.0, Some(420.0))
     );
+}
+
+#[test]
+#[ignore = "needs mosquitto, its clients, mbpoll, and python3 with pymodbus"]
+fn an_overload_is_cut_as_its_reading_arrives_and_journalled_afterwards() {
+    let hall = Hall::start(ACT);
+    let daemon = hall.daemon("");
+    daemon.wait_for("audit?last=1000", |audit| is_confirmed(audit, "n1/gpu0", |to| to > 420.0));
+    let overload = format!("mbpoll -0 -r 0 -p {} 127.0.0.1 2400", hall.modbus_port);
+    assert_eq!(Outcome::of(&mut program(&hall.folder, &overload)).status, 0);
+    hall.listener.wait_for_output(r#""cut":420"#);
+    eventually(|| hall.cap_in_watts(), |&cap| cap <= 420.0);
+    daemon.wait_for("audit?last=1000", |audit| audit.to_string().contains("pdu is over its limit"));
 }

@@ -14,15 +14,15 @@ const OPERATOR: &str = "the-token-of-an-operator";
 const POLICY: &str =
     r#"fn on_node(node) { propose_placement(node, if node.id == "n5" { 0.9 } else { 0.5 }); }"#;
 
-struct Cluster {
-    _servers: [Process; 2],
-    folder: Folder,
-    url: String,
+pub struct Cluster {
+    pub servers: [Process; 2],
+    pub folder: Folder,
+    pub url: String,
     client: Client,
 }
 
 impl Cluster {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let users =
             format!("{ADMIN},admin,1,system:masters\n{READER},system:serviceaccount:unstrand:unstrand,2\n");
         let folder = Folder::with(&[
@@ -49,7 +49,7 @@ impl Cluster {
         let cluster = Self {
             client: tls_client(&folder, "ca.pem", None),
             url: format!("https://127.0.0.1:{port}"),
-            _servers: servers,
+            servers,
             folder,
         };
         eventually(
@@ -64,7 +64,7 @@ impl Cluster {
     }
 
     /// JSON is YAML too.
-    fn create(&self, path: &str, object: impl ToString) {
+    pub fn create(&self, path: &str, object: impl ToString) {
         let request =
             self.client.post(format!("{}{path}", self.url)).header("Content-Type", "application/yaml");
         let (status, reply) = answer(request.bearer_auth(ADMIN).body(object.to_string()));

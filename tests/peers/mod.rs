@@ -8,6 +8,7 @@ mod openapi;
 mod prometheus;
 mod schema;
 mod slurm;
+mod standby;
 
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;

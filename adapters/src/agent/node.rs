@@ -14,18 +14,19 @@ use unstrand_controller::signal::Signal;
 use unstrand_controller::time::Span;
 use unstrand_controller::yaml::Scalar;
 
+use super::report::{GpuReport, Reading, Readings, Report};
 use super::seal::{self, Seal};
-use super::{GpuReport, LARGEST_MESSAGE, Reading, Report, topic};
+use super::{LARGEST_MESSAGE, topic};
 use crate::Clock;
 use crate::access::Secret;
+use crate::mailbox::Mailbox;
 use crate::mqtt::exact_topic;
 use crate::mqtt::session::{Broker, News, Session, refusal};
 use crate::nvml::driver::{self, Gpu, Visit};
 use crate::nvml::fields::SIGNALS;
-use crate::outbox::Mailbox;
 
-/// Leases are renewed on each status, so this is no choice.
-const EVERY: Span = Span::seconds(1);
+/// Leases are renewed on each status, so `measured` mode needs this.
+const USUAL_EVERY: Span = Span::seconds(1);
 /// Well within that, so that a GPU which hangs delays no other's fall-back for long.
 const PATIENCE: Span = Span(700);
 const ORDERS_WAITING: usize = 16;
@@ -41,6 +42,7 @@ pub struct NodeAgent {
     /// In watts. Without it, nothing is ever set.
     pub safe_cap: Option<f64>,
     pub state_file: PathBuf,
+    pub every: Span,
 }
 
 impl NodeAgent {
@@ -55,6 +57,7 @@ impl NodeAgent {
             uuids: Vec::new(),
             safe_cap: None,
             state_file: PathBuf::new(),
+            every: USUAL_EVERY,
         })
     }
 
@@ -94,7 +97,7 @@ impl NodeAgent {
         let (reports, (arrivals, mut orders)) = (Mailbox::new(), mpsc::channel(ORDERS_WAITING));
         let keep = async {
             loop {
-                let next = keeper.uptime().0 + EVERY.0;
+                let next = keeper.uptime().0 + self.every.0;
                 reports.put(Signal::Power.of(Entity::Site), keeper.round().await);
                 let wake = keeper.agent.lease_end().map_or(next, |end| end.0.min(next));
                 tokio::select! {
@@ -189,7 +192,7 @@ impl Keeper<'_> {
     async fn await_caps(&mut self, orders: &mut mpsc::Receiver<CapOrder>) {
         while let Some(order) = orders.recv().await {
             match self.agent.receive(&order, self.uptime()) {
-                Ok(()) if order.caps.iter().any(Option::is_some) => return,
+                Ok(()) if order.cut.is_some() || order.caps.iter().any(Option::is_some) => return,
                 Ok(()) => {}
                 Err(why) => self.complaints.say(format!("an order was rejected: {why}")),
             }
@@ -241,11 +244,11 @@ impl Keeper<'_> {
 
 fn report(Visit { fields, refusal }: Visit) -> GpuReport {
     let readings = SIGNALS.into_iter().zip(fields).filter_map(|(signal, field)| match field {
-        Ok(value) => Some((signal.name().into(), Reading::Value(value))),
+        Ok(value) => Some((signal, Reading::Value(value))),
         Err((Fault::Unsupported, _)) => None,
-        Err((_, why)) => Some((signal.name().into(), Reading::Trouble(why))),
+        Err((_, why)) => Some((signal, Reading::Trouble(why))),
     });
-    GpuReport { readings: readings.collect(), refusal }
+    GpuReport { readings: Readings(readings.collect()), refusal }
 }
 
 /// Logs each complaint once a minute at most.

@@ -1,12 +1,13 @@
 //! The `agents` source: it hears each node's agent, and passes orders on to it.
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashMapExt};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::task::JoinSet;
 use unstrand_controller::act::Route;
 use unstrand_controller::entity::{EntityKind, GpuId, NodeId};
 use unstrand_controller::input::{Command, Fault, Sample};
@@ -17,11 +18,13 @@ use unstrand_controller::time::Span;
 use unstrand_controller::yaml::{Scalar, Scalars};
 
 use super::heard::Heard;
+use super::report::{Reading, Readings, Report};
 use super::seal::{self, Seal, site_key};
-use super::{LARGEST_MESSAGE, Reading, Report, USUAL_PREFIX, topic};
+use super::{LARGEST_MESSAGE, USUAL_PREFIX, topic};
 use crate::access::{Access, Secret, Tls};
 use crate::backoff::Backoff;
 use crate::inbox::Outlet;
+use crate::mailbox::Mailbox;
 use crate::mqtt::exact_topic;
 use crate::mqtt::session::{Broker, News, Session, refusal};
 use crate::nvml::fields::SIGNALS;
@@ -126,12 +129,16 @@ impl Config {
     fn take(&self, report: Report, node: NodeId, gpus: &[GpuId], outlet: &Outlet) {
         let (time, fresh_for) = (outlet.clock.now(), self.stale_after);
         let samples = gpus.iter().zip(&report.gpus).flat_map(|(&gpu, told)| {
-            SIGNALS.map(|signal| {
-                let (value, note) = match told.readings.get(signal.name()) {
-                    Some(&Reading::Value(value)) => (Ok(value), None),
-                    Some(Reading::Trouble(why)) => (Err(Fault::Lost), Some(why.clone())),
-                    None => (Err(Fault::Unsupported), None),
-                };
+            let Readings(told) = &told.readings;
+            let lacking = SIGNALS.into_iter().filter(|&signal| told.iter().all(|each| each.0 != signal));
+            let readings = told.iter().map(|(signal, reading)| match reading {
+                Reading::Value(value) => (*signal, Ok(*value), None),
+                Reading::Trouble(why) => (*signal, Err(Fault::Lost), Some(why.clone())),
+            });
+            let all = readings
+                .filter(|(signal, ..)| SIGNALS.contains(signal))
+                .chain(lacking.map(|signal| (signal, Err(Fault::Unsupported), None)));
+            all.map(move |(signal, value, note)| {
                 (Sample { signal: signal.of(gpu), time, value, fresh_for }, note)
             })
         });
@@ -146,17 +153,12 @@ impl Config {
 }
 
 pub(crate) async fn listen(config: Config, site: Arc<Site>, outlet: Outlet) {
-    let seals = config.seals(&site, &outlet).await;
-    let session = Session {
-        broker: &config.broker,
-        will: None,
-        topics: config.nodes.keys().map(String::as_str).collect(),
-        outgoing: outlet.mailbox.as_ref(),
-        encode: |command| {
-            let Command::Agent { node, order } = command else { return None };
-            seal::message(config.order_topics.get(&node)?.clone(), &order, Some(seals.get(&node)?))
-        },
-    };
+    let seals = Arc::new(config.seals(&site, &outlet).await);
+    let (topics, mut sender) = (config.nodes.keys().map(String::as_str).collect(), JoinSet::new());
+    if let Some(mailbox) = outlet.mailbox.clone() {
+        sender.spawn(send_orders(config.broker.clone(), config.order_topics.clone(), seals.clone(), mailbox));
+    }
+    let session = Session { broker: &config.broker, will: None, topics, outgoing: None, encode: |()| None };
     let mut latest: HashMap<NodeId, Heard> = HashMap::new();
     let listen = session.run(|news| match news {
         News::Up => outlet.up(),
@@ -204,6 +206,23 @@ pub(crate) async fn listen(config: Config, site: Arc<Site>, outlet: Outlet) {
         }
     });
     listen.await;
+}
+
+/// On a connection and a task of their own, so that none queues behind the reports of a large site.
+async fn send_orders(
+    broker: Broker,
+    topics: HashMap<NodeId, String>,
+    seals: Arc<HashMap<NodeId, Seal>>,
+    mailbox: Mailbox<Command>,
+) {
+    let encode = |command| {
+        let Command::Agent { node, order } = command else { return None };
+        seal::message(topics.get(&node)?.clone(), &order, Some(seals.get(&node)?))
+    };
+    // The other connection tells of the broker, and the read-back of orders that do not arrive.
+    Session { broker: &broker, will: None, topics: Vec::new(), outgoing: Some(&mailbox), encode }
+        .run(|_| {})
+        .await;
 }
 
 fn parse(payload: &[u8], gpus: usize) -> Result<Report, String> {

@@ -1,5 +1,7 @@
 //! Kubernetes: its nodes and GPU pods, listed from its API server.
 
+mod election;
+mod lease;
 mod pods;
 
 use std::path::Path;
@@ -16,6 +18,8 @@ use unstrand_controller::text_file::MIB;
 use unstrand_controller::time::Span;
 use unstrand_controller::yaml::Scalars;
 
+pub use self::election::{Election, Seat};
+pub use self::lease::Standby;
 use self::pods::Metadata;
 pub use self::pods::Pod;
 use crate::access::{Access, Secret, Tls};
@@ -90,17 +94,32 @@ struct Condition {
     status: String,
 }
 
+/// Without a `url`, that of the cluster in which we run, with our pod's service account.
+fn api_server(
+    url: Option<String>,
+    mut access: Access,
+    site_path: &Path,
+    at: &KeyPath,
+) -> Result<(Url, Access), Problem> {
+    if url.is_none() {
+        let account = Path::new(SERVICE_ACCOUNT);
+        access.token.get_or_insert(Secret::File(account.join("token")));
+        access.tls.get_or_insert(Tls { ca: Some(account.join("ca.crt")), ..Tls::default() });
+    }
+    let access = access.resolve(site_path, at)?;
+    Ok((parse_url(url.as_deref().unwrap_or(IN_CLUSTER), &access, at)?, access))
+}
+
 impl File {
     pub fn resolve(self, site_path: &Path, at: &KeyPath) -> Result<Kubernetes, Problem> {
-        let mut access = Access { token: self.token, tls: self.tls, ..Access::default() };
-        if self.url.is_none() {
-            let account = Path::new(SERVICE_ACCOUNT);
-            access.token.get_or_insert(Secret::File(account.join("token")));
-            access.tls.get_or_insert(Tls { ca: Some(account.join("ca.crt")), ..Tls::default() });
-        }
-        let access = access.resolve(site_path, at)?;
+        let (url, access) = api_server(
+            self.url,
+            Access { token: self.token, tls: self.tls, ..Access::default() },
+            site_path,
+            at,
+        )?;
         Ok(Kubernetes {
-            url: parse_url(self.url.as_deref().unwrap_or(IN_CLUSTER), &access, at)?,
+            url,
             web: Web::new(access, self.timeout.unwrap_or(Span::seconds(30)), LARGEST_PAGE),
             polling: Polling::new(self.every.unwrap_or(Span::seconds(15)), self.stale_after, at)?,
             gpu_resource: self.gpu_resource.unwrap_or(USUAL_RESOURCE.into()),

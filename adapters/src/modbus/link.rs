@@ -11,6 +11,7 @@ use tokio_modbus::{ExceptionCode, Request, Response, Slave};
 
 use super::gateway::{Gateway, Probe};
 use super::{Table, Unit};
+use crate::Fence;
 
 /// One in this many probes waits the whole timeout, in case the unit is merely slow.
 const PATIENT_PROBE: u32 = 10;
@@ -20,11 +21,16 @@ pub(super) struct Link<'a> {
     gateway: &'a Arc<Gateway>,
     /// The requests in a row that it has not answered.
     silences: u32,
+    fence: Fence,
 }
 
 impl<'a> Link<'a> {
     pub fn new(unit: &'a Unit, gateway: &'a Arc<Gateway>) -> Self {
-        Self { unit, gateway, silences: 0 }
+        Self { unit, gateway, silences: 0, fence: Fence::default() }
+    }
+
+    pub fn behind(self, fence: Fence) -> Self {
+        Self { fence, ..self }
     }
 
     /// Whether it is silent, and others need the connection.
@@ -109,6 +115,11 @@ impl<'a> Link<'a> {
                 Some(context) => context,
                 None => self.connect().await?,
             };
+            // The wait for the gateway and for a connection may have outlasted our lease.
+            if !self.fence.is_open() {
+                *connection = Some(context);
+                return Err("this controller is no longer the active one".into());
+            }
             context.set_slave(Slave(*unit_id));
             let started = Instant::now();
             // `call`, because the typed methods panic on a short reply in debug builds.

@@ -17,7 +17,7 @@ use super::{Config, RegisterPoint, Unit, hints, write};
 use crate::backoff::Backoff;
 use crate::fleet::Fleet;
 use crate::inbox::Outlet;
-use crate::outbox;
+use crate::mailbox;
 
 pub(crate) fn run(
     Config(units): Config,
@@ -60,11 +60,12 @@ async fn poll(unit: &Unit, index: usize, gateway: Arc<Gateway>, site: &Site, fle
     };
     // Apart from the reads, since a command would expire while they queue for a busy gateway. The next poll reads it back.
     let write = async {
-        let mut link = Link::new(unit, &gateway);
+        let mut link = Link::new(unit, &gateway).behind(outlet.fence());
         let mailbox =
             outlet.mailbox.as_ref().filter(|_| unit.points.iter().any(|each| each.point.route.is_some()));
         loop {
-            write::write(outbox::next(mailbox, |point| unit.has(point)).await, unit, &mut link, outlet).await;
+            write::write(mailbox::next(mailbox, |point| unit.has(point)).await, unit, &mut link, outlet)
+                .await;
             written.notify_one();
         }
     };

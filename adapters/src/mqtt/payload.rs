@@ -82,6 +82,7 @@ fn unreadable(note: String) -> Flaw {
 pub(crate) fn json_number(value: &Value, is_flag: bool) -> Result<f64, Flaw> {
     match value {
         Value::Null => Err((Fault::NotAvailable, "the value is null".into())),
+        Value::Number(number) if let Some(number) = number.as_f64() => Ok(number),
         Value::String(text) => text_number(text, is_flag),
         other => text_number(&other.to_string(), is_flag),
     }

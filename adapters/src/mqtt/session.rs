@@ -16,7 +16,7 @@ use unstrand_controller::problem::{KeyPath, Problem};
 use crate::access::{Access, tls};
 use crate::address::Address;
 use crate::backoff::Backoff;
-use crate::outbox::{self, Mailbox};
+use crate::mailbox::{self, Mailbox};
 
 /// The protocol's own limit. At any lower one, a large retained message would drop every new connection.
 const LARGEST_PACKET: usize = 256 * 1024 * 1024;
@@ -122,6 +122,8 @@ where
             options.set_last_will(LastWill::new(topic, payload, QoS::AtLeastOnce, true));
         }
         let ((client, mut events), subscribed) = (AsyncClient::new(options, 4), Notify::new());
+        // A cut must not wait for the acknowledgement of the one before.
+        events.network_options.set_tcp_nodelay(true);
 
         let listen = async {
             let mut unsubscribed: VecDeque<_> = self.topics.chunks(TOPICS_PER_SUBSCRIBE).collect();
@@ -156,7 +158,7 @@ where
         let publish = async {
             subscribed.notified().await;
             loop {
-                let messages = Vec::from_iter((self.encode)(outbox::next(self.outgoing, |_| true).await));
+                let messages = Vec::from_iter((self.encode)(mailbox::next(self.outgoing, |_| true).await));
                 for (topic, payload) in messages {
                     let sent = client.publish(topic, QoS::AtMostOnce, self.will.is_some(), payload);
                     sent.await.map_err(|_| ConnectionError::RequestsDone)?;

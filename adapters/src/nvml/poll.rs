@@ -9,7 +9,7 @@ use super::Config;
 use super::driver::{self, Gpu};
 use super::fields::SIGNALS;
 use crate::inbox::Outlet;
-use crate::outbox;
+use crate::mailbox;
 
 pub(crate) async fn run(config: Config, outlet: Outlet) {
     let nvml = driver::load(config.library.as_deref(), |why| outlet.down(why)).await;
@@ -33,7 +33,7 @@ async fn poll(mut gpu: Gpu, id: GpuId, config: Config, outlet: Outlet) {
         visit.refusal.iter().for_each(|why| outlet.refuse(own, why));
         tokio::select! {
             () = outlet.clock.sleep_until(next) => {}
-            Command::Set { value, .. } = outbox::next(outlet.mailbox.as_ref(), |point| point == own) => cap = Some(value),
+            Command::Set { value, .. } = mailbox::next(outlet.mailbox.as_ref(), |point| point == own) => cap = Some(value),
         }
     }
 }

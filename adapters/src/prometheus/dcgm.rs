@@ -1,6 +1,6 @@
 //! `kind: dcgm`: the page of NVIDIA's dcgm-exporter on each node.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -102,7 +102,7 @@ impl Config {
     async fn scrape(&self, node: NodeId, url: &Url, site: &Site, outlet: &Outlet) -> Result<(), String> {
         outlet.post(|board| board.miss(node, outlet.clock.now()));
         let answer = self.web.get(url.clone()).await?;
-        let page = read(&String::from_utf8_lossy(&answer.body), &site[node].id, &site[node].gpus);
+        let page = read(&answer.text(), &site[node].id, &site[node].gpus);
         let (readings, sightings) = page.map_err(|why| answer.fault(&why))?;
         if self.reads_jobs {
             outlet.post(|board| board.sight(node, sightings, outlet.clock.now() + self.polling.stale_after));
@@ -117,29 +117,32 @@ type Page = (Vec<(SignalId, Reading)>, Vec<Sighting>);
 fn read(page: &str, node: &str, gpus: &[GpuId]) -> Result<Page, String> {
     let mut lines = text::lines(page, |name| FIELDS.iter().any(|field| field.metrics.contains(&name)))?;
     // In a pod, the exporter's host name is not its node's, so it only counts where it tells nodes apart.
-    if lines.iter().any(|line| host(&line.series) != host(&lines[0].series)) {
+    let first_host = lines.first().map(|line| host(&line.series));
+    if lines.iter().any(|line| Some(host(&line.series)) != first_host) {
         lines.retain(|line| names_node(host(&line.series), node));
     }
     if lines.is_empty() {
         return Err(format!("it has no GPU of {node}; check that the `url` is that of its dcgm-exporter"));
     }
-    let mut by_gpu: HashMap<usize, Vec<&Line>> = HashMap::new();
+    let mut by_gpu: Vec<Vec<&Line>> = vec![Vec::new(); gpus.len()];
     for line in &lines {
         let index =
-            line.series.label("gpu").parse().ok().filter(|&index| index < gpus.len()).ok_or_else(|| {
-                format!(
-                    "it has a GPU `{:.20}`, and the site file gives {node} only {}; correct `gpus`",
-                    line.series.label("gpu"),
-                    gpus.len()
-                )
-            })?;
-        by_gpu.entry(index).or_default().push(line);
+            line.series.label("gpu").parse::<usize>().ok().filter(|&index| index < gpus.len()).ok_or_else(
+                || {
+                    format!(
+                        "it has a GPU `{:.20}`, and the site file gives {node} only {}; correct `gpus`",
+                        line.series.label("gpu"),
+                        gpus.len()
+                    )
+                },
+            )?;
+        by_gpu[index].push(line);
     }
     let (mut readings, mut sightings) = (Vec::new(), Vec::new());
-    for (index, &gpu) in gpus.iter().enumerate() {
-        let own = by_gpu.get(&index).map_or(&[][..], Vec::as_slice);
+    for (&gpu, own) in gpus.iter().zip(&by_gpu) {
         readings.extend(FIELDS.iter().filter_map(|field| Some((field.signal.of(gpu), reading(field, own)?))));
-        let labels: BTreeSet<_> = own.iter().filter_map(|line| job_label(&line.series)).collect();
+        let alike = own.chunk_by(|a, b| Arc::ptr_eq(&a.series.labels, &b.series.labels));
+        let labels: BTreeSet<_> = alike.filter_map(|lines| job_label(&lines[0].series)).collect();
         // A GPU that is shared is nobody's whole.
         sightings.extend(labels.first().filter(|_| labels.len() == 1).map(|label| (label.clone(), gpu)));
     }

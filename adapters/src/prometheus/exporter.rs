@@ -107,7 +107,7 @@ impl Config {
 
     async fn scrape(&self, url: &Url, points: &[Selected], outlet: &Outlet) -> Result<(), String> {
         let answer = self.web.get(url.clone()).await?;
-        let page = String::from_utf8_lossy(&answer.body);
+        let page = answer.text();
         let mut by_name: HashMap<&str, Vec<_>> =
             points.iter().map(|(_, selector)| (&*selector.name, Vec::new())).collect();
         let lines =

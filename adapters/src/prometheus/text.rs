@@ -1,11 +1,14 @@
 //! Prometheus's text format, and selectors of the form `name{label="value"}`.
 
 use std::borrow::Cow;
+use std::sync::Arc;
+
+type Labels<'a> = Arc<[(Cow<'a, str>, Cow<'a, str>)]>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Series<'a> {
     pub name: Cow<'a, str>,
-    pub labels: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+    pub labels: Labels<'a>,
 }
 
 pub(super) struct Line<'a> {
@@ -15,29 +18,13 @@ pub(super) struct Line<'a> {
     pub timestamp: Option<i64>,
 }
 
-impl<'a> Series<'a> {
-    /// Returns it with the text after it.
-    fn parse(text: &'a str) -> Option<(Self, &'a str)> {
-        let (name, rest) = word(text)?;
-        let mut series = Self { name: name.into(), labels: Vec::new() };
-        let Some(mut rest) = rest.trim_start().strip_prefix('{') else { return Some((series, rest)) };
-        loop {
-            rest = rest.trim_start_matches([',', ' ', '\t']);
-            if let Some(rest) = rest.strip_prefix('}') {
-                return Some((series, rest));
-            }
-            let (label, after) = word(rest)?;
-            let value;
-            (value, rest) = quoted(after.trim_start().strip_prefix('=')?.trim_start())?;
-            series.labels.push((label.into(), value));
-        }
-    }
-
+impl Series<'_> {
     pub fn selector(text: &str) -> Option<Series<'static>> {
-        let (series, _) = Series::parse(text.trim()).filter(|(_, rest)| rest.is_empty())?;
-        let owned = |text: Cow<str>| Cow::Owned(text.into_owned());
-        let labels = series.labels.into_iter().map(|(label, value)| (owned(label), owned(value))).collect();
-        Some(Series { name: owned(series.name), labels })
+        let (name, rest) = word(text.trim())?;
+        let (labels, _) = labels(rest).filter(|(_, rest)| rest.is_empty())?;
+        let owned = |text: &str| Cow::Owned(text.into());
+        let labels = labels.iter().map(|(label, value)| (owned(label), owned(value))).collect();
+        Some(Series { name: owned(name), labels })
     }
 
     /// As in Prometheus, a label that is absent is empty.
@@ -47,6 +34,48 @@ impl<'a> Series<'a> {
 
     pub(super) fn has_labels_of(&self, selector: &Series) -> bool {
         selector.labels.iter().all(|(label, value)| self.label(label) == value)
+    }
+}
+
+/// Those after a name, if any, with the text after them.
+fn labels(text: &str) -> Option<(Labels<'_>, &str)> {
+    let Some(mut rest) = text.trim_start().strip_prefix('{') else { return Some((Labels::default(), text)) };
+    let mut labels = Vec::new();
+    loop {
+        rest = rest.trim_start_matches([',', ' ', '\t']);
+        if let Some(rest) = rest.strip_prefix('}') {
+            return Some((labels.into(), rest));
+        }
+        let (label, after) = word(rest)?;
+        let value;
+        (value, rest) = quoted(after.trim_start().strip_prefix('=')?.trim_start())?;
+        labels.push((label.into(), value));
+    }
+}
+
+/// An exporter lists the same devices in the same order under each metric, so their labels are parsed once.
+#[derive(Default)]
+struct Devices<'a> {
+    /// Each with its labels as written.
+    known: Vec<(&'a str, Labels<'a>)>,
+    next: usize,
+}
+
+impl<'a> Devices<'a> {
+    fn labels(&mut self, text: &'a str) -> Option<(Labels<'a>, &'a str)> {
+        for guess in [self.next, 0] {
+            if let Some((written, labels)) = self.known.get(guess)
+                && let Some(rest) = text.strip_prefix(written)
+            {
+                self.next = guess + 1;
+                return Some((labels.clone(), rest));
+            }
+        }
+        let (labels, rest) = labels(text)?;
+        if !labels.is_empty() {
+            self.known.push((&text[..text.len() - rest.len()], labels.clone()));
+        }
+        Some((labels, rest))
     }
 }
 
@@ -71,18 +100,23 @@ fn quoted(text: &str) -> Option<(Cow<'_, str>, &str)> {
 
 /// The samples of the metrics that are wanted. Any other line costs only a look at its name.
 pub(super) fn lines<'a>(page: &'a str, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Line<'a>>, String> {
-    let parse = |text: &'a str| {
-        let (series, rest) = Series::parse(text)?;
+    let mut devices = Devices::default();
+    let mut parse = |name: &'a str, rest| {
+        let (labels, rest) = devices.labels(rest)?;
         let mut fields = rest.split_ascii_whitespace();
         let value = fields.next()?.parse().ok()?;
         let timestamp = fields.next().filter(|&field| field != "#").map(str::parse).transpose().ok()?;
-        Some(Line { series, value, timestamp })
+        Some(Line { series: Series { name: name.into(), labels }, value, timestamp })
     };
     let numbered = (1..).zip(page.trim_start_matches('\u{feff}').lines().map(str::trim));
     (numbered.filter(|(_, text)| !text.is_empty() && !text.starts_with('#')))
-        .filter(|(_, text)| word(text).map_or(text.starts_with('<'), |(name, _)| is_wanted(name)))
-        .map(|(number, text)| {
-            parse(text).ok_or_else(|| format!("its line {number} is not Prometheus text; check the `url`"))
+        .filter_map(|(number, text)| {
+            let line = match word(text) {
+                Some((name, rest)) if is_wanted(name) => parse(name, rest),
+                None if text.starts_with('<') => None,
+                _ => return None,
+            };
+            Some(line.ok_or_else(|| format!("its line {number} is not Prometheus text; check the `url`")))
         })
         .collect()
 }

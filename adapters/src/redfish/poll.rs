@@ -18,7 +18,8 @@ use super::walk::Layout;
 use super::{Config, Device};
 use crate::fleet::Fleet;
 use crate::inbox::{Outlet, Reading};
-use crate::outbox::{self, Mailbox, Outbox};
+use crate::mailbox::{self, Mailbox};
+use crate::outbox::Mailboxes;
 use crate::web::Trouble;
 
 /// A BMC locks an account after a few wrong logins.
@@ -38,10 +39,10 @@ pub(crate) async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
         poller.gpus.iter().map(|&gpu| (Signal::PowerCap.of(gpu), poller.commands.clone()))
     });
     // Each device has a mailbox of its own, or every command would wake them all.
-    let outbox = Outbox(by_gpu.collect());
+    let mailboxes = Mailboxes(by_gpu.collect());
     let forward = async {
         loop {
-            outbox.send(outbox::next(fleet.outlet.mailbox.as_ref(), |_| true).await);
+            mailboxes.put(mailbox::next(fleet.outlet.mailbox.as_ref(), |_| true).await, false);
         }
     };
     tokio::join!(
@@ -70,7 +71,7 @@ impl<'a> Poller<'a> {
         let node = if let Entity::Node(node) = device.entity { Some(&site[node]) } else { None };
         let (service, gpus) =
             (Service { web: &config.web, url: &device.url }, node.map_or(&[][..], |node| &node.gpus));
-        let (server, commands) = (node.map(ServerLimit::new), Mailbox::new());
+        let (server, commands) = (node.map(ServerLimit::new), Mailbox::behind(outlet.fence()));
         Self {
             config,
             device,
@@ -104,7 +105,7 @@ impl<'a> Poller<'a> {
             }
             tokio::select! {
                 () = outlet.clock.sleep_until(next) => {}
-                first = outbox::next(Some(&self.commands), |_| true) => command = Some(first),
+                first = mailbox::next(Some(&self.commands), |_| true) => command = Some(first),
             }
         }
     }

@@ -5,12 +5,12 @@ mod schema;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use tokio::task::JoinSet;
-use unstrand_controller::act::{Route, Wiring};
+use unstrand_controller::act::{Reflex, Route, Wiring};
 use unstrand_controller::entity::Entity;
 use unstrand_controller::problem::{KeyPath, Problem, suggest};
 use unstrand_controller::signal::{Signal, SignalId};
@@ -20,10 +20,12 @@ use unstrand_controller::yaml::{Raw, Scalar, Scalars};
 
 use self::adapter::{Adapter, Kind, WrittenKind};
 use crate::files::Export;
+use crate::inbox::Outlet;
 use crate::kubernetes::Kubernetes;
-use crate::outbox::Mailbox;
+use crate::mailbox::Mailbox;
+use crate::outbox::Mailboxes;
 use crate::slurm::Slurm;
-use crate::{Clock, Inbox, Outbox, Point, modbus, publisher};
+use crate::{Clock, Fence, Inbox, Outbox, Point, modbus, publisher};
 
 pub struct Source {
     pub id: String,
@@ -114,10 +116,11 @@ impl Sources {
                 source.export().is_none() && (!source.kind.finds_its_points() || point.route.is_some())
             };
             let doubled: Vec<_> = (source.points.iter().filter(is_claimed))
-                .filter_map(|point| Some((point.signal, suppliers.insert(point.signal, source.id.clone())?)))
+                .filter_map(|point| Some((point.signal, suppliers.insert(point.signal, sources.0.len())?)))
                 .collect();
-            if let Some((signal, earlier)) = doubled.first() {
-                let name = site.signal_name(*signal);
+            if let Some(&(signal, earlier)) = doubled.first() {
+                let (name, earlier) =
+                    (site.signal_name(signal), &sources.0.get(earlier).unwrap_or(&source).id);
                 let message = format!("`{name}` already comes from the source `{earlier}`; remove one");
                 problems.push(at.key("points").key(&name).problem(message));
             }
@@ -137,22 +140,27 @@ impl Sources {
 
     /// Gives each point that is not yet claimed to the first source that is sure to have it, or else to the first that may.
     /// One that names its entities comes before `dsx`, which would take those of any.
-    fn share_out(&mut self, mut suppliers: HashMap<SignalId, String>) {
-        if let Some(hygrometer) = suppliers.get(&Signal::Humidity.of(Entity::Site)).cloned() {
+    fn share_out(&mut self, mut suppliers: HashMap<SignalId, usize>) {
+        if let Some(&hygrometer) = suppliers.get(&Signal::Humidity.of(Entity::Site)) {
             suppliers.entry(Signal::DewPoint.of(Entity::Site)).or_insert(hygrometer);
         }
-        let finders =
-            self.0.iter().filter(|source| source.kind.finds_its_points() && !source.adapter.is_scheduler());
-        let mut offers: Vec<_> =
-            finders.flat_map(|source| source.points.iter().map(move |point| (source, point))).collect();
-        offers.sort_by_key(|(source, point)| (point.is_optional, matches!(source.kind, Kind::Dsx)));
-        for (source, point) in offers {
-            suppliers.entry(point.signal).or_insert_with(|| source.id.clone());
+        let finders = self
+            .0
+            .iter()
+            .enumerate()
+            .filter(|(_, source)| source.kind.finds_its_points() && !source.adapter.is_scheduler());
+        let mut offers: Vec<_> = finders
+            .flat_map(|(place, source)| source.points.iter().map(move |point| (place, point)))
+            .collect();
+        offers.sort_by_key(|&(place, point)| (point.is_optional, matches!(self.0[place].kind, Kind::Dsx)));
+        for (place, point) in offers {
+            suppliers.entry(point.signal).or_insert(place);
         }
         // Each scheduler has nodes of its own, which only it can tell.
-        for source in self.0.iter_mut().filter(|source| source.kind.finds_its_points()) {
-            let id = source.id.clone();
-            source.keep(|point| suppliers.get(&point.signal).is_none_or(|supplier| *supplier == id));
+        for (place, source) in
+            self.0.iter_mut().enumerate().filter(|(_, source)| source.kind.finds_its_points())
+        {
+            source.keep(|point| suppliers.get(&point.signal).is_none_or(|&supplier| supplier == place));
         }
     }
 
@@ -172,6 +180,13 @@ impl Sources {
     /// Those that are sure to be there.
     pub fn live_points(&self) -> impl Iterator<Item = Point> {
         self.live().flat_map(|source| source.points.iter().copied()).filter(|point| !point.is_optional)
+    }
+
+    pub fn optional_points(&self) -> impl Iterator<Item = SignalId> {
+        self.live()
+            .flat_map(|source| &source.points)
+            .filter(|point| point.is_optional)
+            .map(|point| point.signal)
     }
 
     pub fn slurm(&self) -> Option<&Slurm> {
@@ -227,18 +242,18 @@ impl Sources {
 
     /// Starts a task for each live source, to read only. Dropping the set stops them.
     pub fn start(&self, site: &Arc<Site>, inbox: &Inbox, clock: &Clock) -> JoinSet<()> {
-        self.start_with(None, site, inbox, clock)
+        self.start_with(None, site, inbox, clock).0
     }
 
-    /// The same, and with an `outbox`, connects that to every writable point.
+    /// The same, and with a `fence`, gives an outbox that reaches every writable point while that is open.
     pub fn start_with(
         &self,
-        mut outbox: Option<&mut Outbox>,
+        fence: Option<&Fence>,
         site: &Arc<Site>,
         inbox: &Inbox,
         clock: &Clock,
-    ) -> JoinSet<()> {
-        let mut outlets = Vec::new();
+    ) -> (JoinSet<()>, Option<Outbox>) {
+        let (mut outlets, mut mailboxes) = (Vec::new(), Mailboxes::default());
         for source in self.live() {
             let mut outlet = inbox.outlet(&source.id, clock.clone());
             outlet.left_out = Arc::new(source.left_out.clone());
@@ -246,21 +261,26 @@ impl Sources {
                 outlet.post(|board| board.expect_scheduler(&source.id));
             }
             for point in source.points.iter().filter(|point| point.route.is_some()) {
-                let Some(outbox) = &mut outbox else { break };
+                let Some(fence) = fence else { break };
                 let key = match point.signal.entity {
                     Entity::Gpu(gpu) if point.route == Some(Route::Agent) => {
                         Signal::PowerCap.of(site[gpu].node)
                     }
                     _ => point.signal,
                 };
-                outbox.0.insert(key, outlet.mailbox.get_or_insert_with(Mailbox::new).clone());
+                mailboxes.0.insert(
+                    key,
+                    outlet.mailbox.get_or_insert_with(|| Mailbox::behind(fence.clone())).clone(),
+                );
             }
             outlets.push(outlet);
         }
         let (mut tasks, mut gateways) = (JoinSet::new(), modbus::Gateways::new());
+        let outbox = fence.map(|_| Outbox::new(mailboxes, Reflex::new(site.clone())));
         for (source, outlet) in self.live().zip(outlets) {
+            let outlet = Outlet { outbox: outbox.clone(), ..outlet };
             source.adapter.clone().start(site.clone(), outlet, &mut gateways, &mut tasks);
         }
-        tasks
+        (tasks, outbox)
     }
 }

@@ -14,7 +14,7 @@ use unstrand_controller::state::{Quality, State};
 use unstrand_controller::time::{Span, Time};
 use unstrand_controller::yaml::Document;
 
-use crate::{Clock, ClockHand, Inbox, Outbox, SourceStatus, Sources};
+use crate::{Clock, ClockHand, Fence, Inbox, Outbox, SourceStatus, Sources};
 
 /// 2026-03-01T12:00:00Z.
 pub const START: Time = Time(1_772_366_400_000);
@@ -55,15 +55,8 @@ impl Rig {
     pub fn start(sources: &str) -> Self {
         let (site, sources) = parse(sources, Path::new("site.yaml")).unwrap();
         let ((clock, hand), inbox) = (Clock::driven(START), Inbox::default());
-        let mut outbox = Outbox::default();
-        Self {
-            _tasks: sources.start_with(Some(&mut outbox), &site, &inbox, &clock),
-            outbox,
-            state: State::new(site),
-            inbox,
-            clock,
-            hand,
-        }
+        let (tasks, outbox) = sources.start_with(Some(&Fence::default()), &site, &inbox, &clock);
+        Self { _tasks: tasks, outbox: outbox.unwrap(), state: State::new(site), inbox, clock, hand }
     }
 
     pub fn advance(&mut self, span: Span) {

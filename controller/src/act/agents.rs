@@ -2,6 +2,7 @@
 
 use super::Dispatcher;
 use super::point::{Purpose, Stage};
+use super::points::AgentPoints;
 use crate::Rule;
 use crate::agent::{AgentStatus, CapOrder, LATEST_ORDER, Lease};
 use crate::entity::NodeId;
@@ -39,6 +40,10 @@ impl Agents {
         highest
     }
 
+    pub fn highest_epoch(&self) -> u64 {
+        self.0.iter().filter_map(|link| Some(link.heard?.0.epoch)).max().unwrap_or(0)
+    }
+
     /// Unless it is too old for an order to rest on.
     pub fn status(&self, node: NodeId, now: Time) -> Option<AgentStatus> {
         self.0[node.index()].heard.filter(|&(_, time)| now - time < LATEST_ORDER).map(|heard| heard.0)
@@ -68,37 +73,59 @@ impl Dispatcher {
         }
     }
 
+    pub(super) fn cut_order(&self, node: NodeId, ceiling: f64, now: Time) -> Option<Command> {
+        let AgentStatus { boot, uptime_ms, .. } =
+            self.agents.status(node, now).filter(|status| status.safe_cap.is_some())?;
+        let (epoch, cut) = (self.orders.epoch, Some(ceiling));
+        Some(Command::Agent {
+            node,
+            order: CapOrder { epoch, sequence: 0, boot, uptime_ms, caps: Vec::new(), lease: None, cut },
+        })
+    }
+
+    /// After a takeover, whether an agent would still carry out an order of the controller before.
+    pub(super) fn has_unfenced_agents(&self, state: &State) -> bool {
+        let is_unfenced = |status: AgentStatus| status.safe_cap.is_some() && status.epoch < self.orders.epoch;
+        let mut nodes = self.points.agents.iter().map(|agent| agent.node);
+        self.is_fencing(state.now())
+            && nodes.any(|node| self.agents.status(node, state.now()).is_some_and(is_unfenced))
+    }
+
+    /// Later on, every order of the controller before is refused as too late.
+    fn is_fencing(&self, now: Time) -> bool {
+        self.is_successor && now - self.started < LATEST_ORDER
+    }
+
     /// An order carries every cap that is not yet confirmed, so that a lost one costs only a second.
     pub(super) fn send_orders(&mut self, state: &State, send: &mut impl FnMut(Command)) {
         let (site, now) = (state.site(), state.now());
-        let node_of = |point: &super::point::Point| point.gpu().map(|gpu| site[gpu].node);
-        for points in self.points.chunk_by_mut(|a, b| node_of(a) == node_of(b)) {
-            let Some(node) = points[0].agent(site) else {
+        let is_fencing = self.is_fencing(now);
+        for agent in 0..self.points.agents.len() {
+            let AgentPoints { node, places, leasing } = self.points.agents[agent].clone();
+            let stirred: Vec<_> = places.filter(|&place| self.points.calm(place).is_none()).collect();
+            if stirred.is_empty() && leasing.is_none() && !is_fencing {
                 continue;
-            };
+            }
             let Some(status) = self.agents.status(node, now).filter(|status| status.safe_cap.is_some())
             else {
                 // Unsent, it still runs out of patience, so that the GPU counts as stuck.
-                for pending in points
-                    .iter_mut()
-                    .flat_map(|point| &mut point.pending)
-                    .filter(|pending| pending.stage == Stage::Due)
-                {
-                    pending.stage = Stage::Sent {
-                        first: now,
-                        last: now,
-                        sequence: self.agents.0[node.index()].sequence + 1,
-                    };
+                let sequence = self.agents.0[node.index()].sequence + 1;
+                for place in stirred {
+                    let due =
+                        self.points[place].pending.as_mut().filter(|pending| pending.stage == Stage::Due);
+                    due.into_iter()
+                        .for_each(|pending| pending.stage = Stage::Sent { first: now, last: now, sequence });
                 }
                 continue;
             };
             let link = &mut self.agents.0[node.index()];
-            let leasing = points.iter().find_map(|point| point.consent.leasing);
             let lease = leasing.filter(|_| {
                 self.protection.may_lease(site[node].rack) && self.sabotaged != Some(Rule::Leases)
             });
-            let mut stages = points.iter().filter_map(|point| Some(point.pending?.stage));
-            let is_open = stages.clone().any(|stage| matches!(stage, Stage::Sent { .. }));
+            let mut stages = stirred.iter().filter_map(|&place| Some(self.points[place].pending?.stage));
+            // Even an empty order makes the agent refuse every older epoch.
+            let is_open = stages.clone().any(|stage| matches!(stage, Stage::Sent { .. }))
+                || (is_fencing && status.epoch < self.orders.epoch);
             if !stages.any(|stage| stage == Stage::Due)
                 && !((is_open || lease.is_some()) && now - link.sent >= REPEAT)
             {
@@ -106,7 +133,8 @@ impl Dispatcher {
             }
             (link.sent, link.sequence) = (now, link.sequence + 1);
             let mut caps = vec![None; site[node].gpus.len()];
-            for point in points.iter_mut() {
+            for place in stirred {
+                let point = &mut self.points[place];
                 let Some(pending) =
                     point.pending.as_mut().filter(|pending| pending.purpose != Purpose::Recover)
                 else {
@@ -127,6 +155,7 @@ impl Dispatcher {
                 uptime_ms: status.uptime_ms,
                 caps,
                 lease: lease.zip(fallback).map(|(leasing, fallback)| Lease { ms: leasing.lease.0, fallback }),
+                cut: None,
             };
             send(Command::Agent { node, order });
         }

@@ -26,13 +26,13 @@ pub(super) fn named<'a>(
     standing: &'a [Recommendation],
     ids: &'a [String],
 ) -> Result<IndexMap<&'a String, Vec<&'a Recommendation>>, String> {
-    let by_id: HashMap<_, _> = standing.iter().map(|each| (&each.id, each)).collect();
+    let by_id: HashMap<_, _> = standing.iter().map(|each| (&*each.id, each)).collect();
     let mut by_target = HashMap::<_, Vec<_>>::new();
     standing.iter().for_each(|each| by_target.entry(each.target.as_str()).or_default().push(each));
     let within = |parts: Vec<Entity>| {
         parts.into_iter().filter_map(|part| by_target.get(site.name_of(part))).flatten().copied().collect()
     };
-    let find = |id: &'a String| match (by_id.get(id), site.entity(id)) {
+    let find = |id: &'a String| match (by_id.get(&**id), site.entity(id)) {
         (Some(&recommendation), _) => Ok((id, vec![recommendation])),
         (None, Some(entity @ Entity::CoolingLoop(_))) => Ok((id, within(vec![entity]))),
         (None, Some(entity)) => Ok((id, within(site.with_dependants(entity)))),
@@ -50,9 +50,9 @@ impl AuditEntry {
             kind: Some(advice.kind),
             from: advice.from,
             to: Some(advice.to),
-            unit: Some(advice.unit.clone()),
+            unit: Some(advice.unit.to_string()),
             policy_version: advice.policy_version.clone(),
-            ..Self::new(now, event, by, vec![advice.target.clone()], why)
+            ..Self::new(now, event, by, vec![advice.target.to_string()], why)
         }
     }
 }

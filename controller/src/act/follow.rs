@@ -4,6 +4,7 @@
 use super::journal::Event;
 use super::point::{Point, Purpose, Stage};
 use super::{Author, Dispatcher, UNSTRAND};
+use crate::entity::GpuId;
 use crate::guard;
 use crate::ledger::reason;
 use crate::plan::{Bound, Move, Plan};
@@ -24,6 +25,11 @@ impl Dispatcher {
         self.fallbacks.clone_from(&plan.fallbacks);
         self.wanted.clear();
         for index in 0..self.points.len() {
+            let stays =
+                |(gpu, _): (GpuId, _)| plan.get(ActionKind::PowerCap, gpu).and_then(Move::change).is_none();
+            if self.points.calm(index).is_some_and(stays) {
+                continue;
+            }
             let point = &self.points[index];
             let Some(step) = plan.get(point.kind, point.signal.entity).filter(|_| !point.record.is_yielded)
             else {
@@ -56,7 +62,7 @@ impl Dispatcher {
             if is_settling || would_raise || point.aim().is_some_and(|aim| point.is_same(aim, value)) {
                 continue;
             }
-            if &*step.policy == "guard"
+            if &*step.proposal.policy == "guard"
                 && step.bound.is_some()
                 && !step.is_ordered_to_safe()
                 && (point.gpu().is_some() || !point.record.is_ours)
@@ -67,7 +73,10 @@ impl Dispatcher {
             let (by, why) = match step.bound {
                 _ if least_warm.is_some() => ("guard".into(), "needed for the dew point".into()),
                 Some(Bound::Stopped) if let Some(why) = self.parting(target) => (UNSTRAND.into(), why.into()),
-                _ => (Author(&step.policy, step.proposal.version.as_ref()), reason(step, to, target, state)),
+                _ => (
+                    Author(&step.proposal.policy, step.proposal.version.as_ref()),
+                    reason(step, to, target, state),
+                ),
             };
             self.protect(state, index, value, by, &why);
         }
@@ -108,8 +117,11 @@ impl Dispatcher {
                     .pending
                     .is_some_and(|pending| pending.purpose != Purpose::Loosen && !pending.has_failed)
         };
-        let is_lowering = !self.wanted.is_empty()
-            && self.points.iter().any(|point| is_lowering(point) && !self.is_stuck(state, point));
+        if self.wanted.is_empty() {
+            return;
+        }
+        let is_lowering = self.has_unfenced_agents(state)
+            || self.points.stirred_points().any(|point| is_lowering(point) && !self.is_stuck(state, point));
         let mut writes = Plan { fallbacks: self.fallbacks.clone(), ..Plan::default() };
         for (index, step) in &self.wanted {
             let point = &self.points[*index];
@@ -139,8 +151,8 @@ impl Dispatcher {
                 continue;
             };
             let by = match self.approvals.get(&index) {
-                Some(approval) => format!("{}, approved by {}", step.policy, approval.by),
-                None => step.policy.to_string(),
+                Some(approval) => format!("{}, approved by {}", step.proposal.policy, approval.by),
+                None => step.proposal.policy.to_string(),
             };
             self.audit(
                 state,

@@ -21,7 +21,7 @@ const AVERAGING_SECONDS: f64 = 300.0;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     time: Time,
-    value: f64,
+    pub(super) value: f64,
     /// The policy's estimate, for each unit of change.
     watts_per_unit: Option<f64>,
     /// Cooling power over IT power.
@@ -106,8 +106,10 @@ impl Dispatcher {
     /// Forgets the origin of what is back at it.
     pub(super) fn review_gains(&mut self, state: &State) {
         self.overhead.follow(state);
-        for point in self.points.iter_mut().filter(|point| point.pending.is_none()) {
-            let present = || state.present(point.kind, point.signal.entity);
+        for index in self.points.stirred() {
+            let point = &mut self.points[index];
+            let present =
+                || state.present(point.kind, point.signal.entity).filter(|_| point.pending.is_none());
             if point
                 .record
                 .origin

@@ -139,7 +139,7 @@ pub struct Batch {
 }
 
 /// What the stored batches add up to, entries apart.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recollection {
     pub orders: Orders,
     pub points: BTreeMap<String, PointRecord>,
@@ -181,6 +181,11 @@ impl Journal {
             Some(other) => other.targets.append(&mut entry.targets),
             None => self.backlog.push(entry),
         }
+    }
+
+    /// Takes the entries of one that has given out no batch.
+    pub fn adopt(&mut self, mut other: Self) {
+        self.backlog.append(&mut other.backlog);
     }
 
     /// The number of the batch that will hold what is noted now.

@@ -11,7 +11,7 @@ use super::{AuditEntry, Dispatcher, Event};
 use crate::Controller;
 use crate::entity::Entity;
 use crate::problem::printable;
-use crate::report::{Finding, Mark, Recommendation};
+use crate::report::{Finding, Mark, Name, Recommendation};
 use crate::site::{ActionKind, Site};
 use crate::state::State;
 use crate::time::{Span, Time};
@@ -39,7 +39,7 @@ pub(crate) struct MarkedFinding {
 pub(crate) struct Rejection {
     /// The entities that the order named.
     parts: BTreeSet<String>,
-    targets: Vec<(ActionKind, String)>,
+    targets: Vec<(ActionKind, Name)>,
     mark: Mark,
 }
 
@@ -174,7 +174,7 @@ impl Dispatcher {
         let lifted: HashSet<_> = advice.map(|each| (each.kind, &each.target)).collect();
         let lifts_ranking = lifted.iter().any(|each| each.0 == ActionKind::Placement);
         for rejection in &mut self.orders.rejections {
-            let is_lifted = |(kind, target): &mut (ActionKind, String)| {
+            let is_lifted = |(kind, target): &mut (ActionKind, Name)| {
                 lifted.contains(&(*kind, target)) || (lifts_ranking && *kind == ActionKind::Placement)
             };
             self.has_new_orders |= rejection.targets.extract_if(.., is_lifted).count() > 0;

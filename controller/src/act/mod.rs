@@ -16,16 +16,20 @@ mod journal;
 mod marks;
 mod orders;
 mod point;
+mod points;
 mod protection;
 mod read_back;
+mod reflex;
 mod status;
 mod steering;
+mod succession;
 #[cfg(test)]
 mod tests;
 mod weights;
 mod wiring;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use self::agents::Agents;
 use self::approval::Approval;
@@ -37,8 +41,10 @@ pub use self::journal::{AuditEntry, Batch, Event, Hold, Orders, PointRecord, Rec
 pub use self::marks::Marking;
 pub use self::orders::Order;
 use self::point::{Point, Purpose, Stage};
+use self::points::Points;
 use self::protection::Protection;
-pub use self::status::{Alert, ControlStatus, DEW_SLACK};
+pub use self::reflex::{Arming, Reflex};
+pub use self::status::{Alert, ControlStatus, DEW_SLACK, LeaseStatus};
 use self::steering::Helm;
 pub use self::steering::Steering;
 pub use self::weights::{WeightPlan, WeightRecords};
@@ -48,7 +54,7 @@ use crate::input::{Command, Feedback};
 use crate::plan::{Fallbacks, Move};
 use crate::report::{Mark, Recommendation};
 use crate::signal::Signal;
-use crate::site::ActionKind;
+use crate::site::{ActionKind, Consent};
 use crate::solve::dead_band;
 use crate::state::{SetpointGrip, State};
 use crate::time::{Span, Time};
@@ -64,12 +70,14 @@ const LONGEST_JOURNALLING: Span = Span::seconds(5);
 const REPEATS: [Span; 2] = [Span::seconds(3), Span::minutes(5)];
 
 pub struct Dispatcher {
-    /// Sorted by kind and target. Without consent there are none, and so nothing can be written.
-    points: Vec<Point>,
+    /// Without consent there are none, and so nothing can be written.
+    points: Points,
     started: Time,
     orders: Orders,
     has_new_orders: bool,
     is_leaving: bool,
+    /// Whether it has taken over from another controller.
+    is_successor: bool,
     let_go: BTreeSet<Entity>,
     /// Those of the orders, by target.
     rejected: BTreeMap<(ActionKind, Entity), Mark>,
@@ -105,15 +113,17 @@ impl Dispatcher {
         let Recollection { mut orders, points: records } = recollection;
         let (sabotaged, mut state) = (controller.sabotage.without, controller.state_mut());
         let (site, now) = (state.site().clone(), state.now());
-        let point = |(_, consent, signal): (_, _, Option<_>)| {
+        let consents: Vec<_> =
+            site.act.consents().iter().map(|consent| (consent, Rc::new(consent.clone()))).collect();
+        let point = |(_, consent, signal): (_, &Consent, Option<_>)| {
+            let (_, consent) = consents.iter().find(|shared| std::ptr::eq(shared.0, consent))?;
             let record = records.get(&site.signal_name(signal?)).copied().unwrap_or_default();
             Some(Point::new(&site, consent, signal?, wiring.route(signal?)?, record, now))
         };
-        let mut points: Vec<_> = wiring.consented(&site).filter_map(point).collect();
-        points.sort_by_key(|point| (point.kind, point.signal.entity));
+        let points = Points::new(&site, wiring.consented(&site).filter_map(point).collect());
         let beating = site.loop_ids().filter(|&id| {
             wiring.route(Signal::Heartbeat.of(id)).is_some()
-                && points.iter().any(|point| point.signal.entity == id.into())
+                && ActionKind::ALL.into_iter().any(|kind| points.place_of((kind, id.into())).is_some())
         });
         // The date keeps the epoch rising even where the data folder was lost.
         orders.epoch = (orders.epoch + 1).max((now.0 / 1000).max(0).unsigned_abs());
@@ -125,6 +135,7 @@ impl Dispatcher {
             started: now,
             orders,
             is_leaving: false,
+            is_successor: false,
             let_go: BTreeSet::new(),
             rejected: BTreeMap::new(),
             overhead: Overhead::default(),
@@ -164,9 +175,13 @@ impl Dispatcher {
             {
                 (self.orders.epoch, self.has_new_orders) = (epoch.saturating_add(1), self.can_write());
             }
+            // Before the read-back, which would take the reflex's cuts for someone else's.
+            if !feedback.overloads.is_empty() {
+                self.protect_at_once(state, &feedback.overloads);
+            }
             self.read_back(state, &feedback.refusals);
             self.tell(state);
-            self.protect_at_once(state);
+            self.protect_at_once(state, &feedback.overloads);
             self.expire_approvals(state);
             self.send(state, send);
             self.tell_owed(state);
@@ -192,7 +207,8 @@ impl Dispatcher {
         send: &mut impl FnMut(Command),
     ) {
         let state = controller.state();
-        for index in 0..self.points.len() {
+        for index in if failure.is_some() { (0..self.points.len()).collect() } else { self.points.stirred() }
+        {
             let is_halted = self.is_barred(&state, index);
             let point = &mut self.points[index];
             point.is_dirty |= failure.is_some();
@@ -231,7 +247,7 @@ impl Dispatcher {
 
     /// Whether every write has been confirmed, or has failed.
     pub fn is_settled(&self) -> bool {
-        self.points.iter().all(|point| point.pending.is_none_or(|pending| pending.has_failed))
+        self.points.stirred_points().all(|point| point.pending.is_none_or(|pending| pending.has_failed))
     }
 
     /// Whether every order has been handed to the journal.
@@ -256,7 +272,7 @@ impl Dispatcher {
     }
 
     fn index_of(&self, kind: ActionKind, target: Entity) -> Option<usize> {
-        self.points.binary_search_by_key(&(kind, target), |point| (point.kind, point.signal.entity)).ok()
+        self.points.place_of((kind, target))
     }
 
     fn index_for(&self, state: &State, recommendation: &Recommendation) -> Option<usize> {
@@ -331,7 +347,12 @@ impl Dispatcher {
             .filter_map(|hold| Some((state.site().entity(&hold.entity)?, crate::units::Watts(hold.limit?))))
             .collect();
         control.setpoints.clear();
-        for index in 0..self.points.len() {
+        for agent in &self.points.agents {
+            let is_stuck = self.agent_fault(state, agent.node).is_some();
+            let calm = agent.places.clone().filter_map(|place| self.points.calm(place));
+            calm.for_each(|(gpu, _)| control.caps[gpu.index()].is_stuck = is_stuck);
+        }
+        for index in self.points.stirred() {
             let is_stuck = self.is_stuck(state, &self.points[index]);
             let point = &mut self.points[index];
             point
@@ -358,8 +379,11 @@ impl Dispatcher {
 
     fn send(&mut self, state: &State, send: &mut impl FnMut(Command)) {
         let now = state.now();
-        for point in self.points.iter_mut().filter(|point| point.route != Route::Agent) {
-            let Some(pending) = &mut point.pending else { continue };
+        for index in self.points.stirred() {
+            let point = &mut self.points[index];
+            let Some(pending) = point.pending.as_mut().filter(|_| point.route != Route::Agent) else {
+                continue;
+            };
             let first = match pending.stage {
                 Stage::Due => now,
                 Stage::Sent { first, last, .. }
@@ -394,11 +418,14 @@ impl Dispatcher {
         if !self.journal.has_room() || (self.journal.failure.is_some() && !is_tick) {
             return None;
         }
-        let changed = self.points.iter_mut().filter_map(|point| {
-            std::mem::take(&mut point.is_dirty)
-                .then(|| (state.site().signal_name(point.signal), point.record))
+        let mut changed = Vec::new();
+        self.points.change_stirred(|point| {
+            if std::mem::take(&mut point.is_dirty) {
+                changed.push((state.site().signal_name(point.signal), point.record));
+            }
         });
+        self.points.calm_down(state.now());
         let orders = std::mem::take(&mut self.has_new_orders).then(|| self.orders.clone());
-        self.journal.take_batch(changed.collect(), orders)
+        self.journal.take_batch(changed, orders)
     }
 }

@@ -1,6 +1,6 @@
 //! What operators tell the controller: stop, resume and hold, and what they think of its results.
 
-use super::journal::{AuditEntry, Event, Hold, Stop};
+use super::journal::{AuditEntry, Event, Hold, Orders, Stop};
 use super::{Dispatcher, Marking};
 use crate::Controller;
 use crate::entity::{Entity, EntityKind};
@@ -102,9 +102,13 @@ impl Dispatcher {
 
     /// Takes back the setpoints of a loop that someone else had changed. Returns whether there were any.
     fn release(&mut self, entity: Entity) -> bool {
-        let yielded =
-            self.points.iter_mut().filter(|point| point.signal.entity == entity && point.record.is_yielded);
-        yielded.map(|point| (point.record.is_yielded, point.is_dirty) = (false, true)).count() > 0
+        let mut has_any = false;
+        self.points.change_stirred(|point| {
+            if point.signal.entity == entity && point.record.is_yielded {
+                (point.record.is_yielded, point.is_dirty, has_any) = (false, true, true);
+            }
+        });
+        has_any
     }
 
     /// Holds reach the controller as readings, so that history has them and a replay leaves the same time out.
@@ -141,6 +145,15 @@ impl Dispatcher {
             }
         }
         samples
+    }
+}
+
+impl Orders {
+    /// Our holds that `later` has no more, as lifted ones, so that the state hears of their end.
+    pub(super) fn lifted_in(&self, later: &Self) -> Vec<Hold> {
+        let lifted =
+            self.holds.iter().filter(|hold| later.holds.iter().all(|kept| kept.entity != hold.entity));
+        lifted.map(|hold| Hold { until: RESUMED, ..hold.clone() }).collect()
     }
 }
 

@@ -1,7 +1,10 @@
 //! One writable point: what it holds, and the write that is on its way.
 
+use std::rc::Rc;
+
 use super::journal::{AuditEntry, Event, PointRecord};
 use super::wiring::Route;
+use crate::agent::ROUNDING;
 use crate::entity::{Entity, GpuId, NodeId};
 use crate::signal::{Signal, SignalId};
 use crate::site::{ActionKind, Consent, Range, Site};
@@ -13,7 +16,7 @@ pub(super) struct Point {
     pub kind: ActionKind,
     pub signal: SignalId,
     pub route: Route,
-    pub consent: Consent,
+    pub consent: Rc<Consent>,
     /// In the unit of `signal`, as all values here are.
     pub range: Range<f64>,
     pub record: PointRecord,
@@ -27,6 +30,8 @@ pub(super) struct Point {
     pub rests_until: Time,
     /// The value of a write that was given up, in case the device takes it after all.
     pub given_up: Option<f64>,
+    /// The same of a write that the controller before a takeover had on its way.
+    pub inherited: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -67,7 +72,7 @@ pub(super) struct Trouble {
 impl Point {
     pub fn new(
         site: &Site,
-        consent: &Consent,
+        consent: &Rc<Consent>,
         signal: SignalId,
         route: Route,
         record: PointRecord,
@@ -102,22 +107,26 @@ impl Point {
             trouble: None,
             rests_until: Time::LONG_AGO,
             given_up: None,
+            inherited: None,
         }
     }
 
+    #[inline]
     pub fn gpu(&self) -> Option<GpuId> {
         if let Entity::Gpu(gpu) = self.signal.entity { Some(gpu) } else { None }
     }
 
     /// The node whose agent writes it, if one does.
+    #[inline]
     pub fn agent(&self, site: &Site) -> Option<NodeId> {
         self.gpu().filter(|_| self.route == Route::Agent).map(|gpu| site[gpu].node)
     }
 
     /// Whether two values are the same, as far as a device's rounding lets anyone tell.
+    #[inline]
     pub fn is_same(&self, a: f64, b: f64) -> bool {
         let tolerance = match self.kind {
-            ActionKind::PowerCap => 0.5,
+            ActionKind::PowerCap => ROUNDING,
             ActionKind::SupplyTemp => 0.06,
             _ => 0.006 * a.abs(),
         };
@@ -130,6 +139,14 @@ impl Point {
             .filter(|pending| pending.purpose != Purpose::Recover)
             .map(|pending| pending.value)
             .or(self.record.known)
+    }
+
+    /// The cap to write so that it ends no higher than `ceiling`, if one is needed. A raise that is on its way is
+    /// undone, but nothing rises to the ceiling.
+    pub fn lowered_to(&self, ceiling: f64) -> Option<f64> {
+        let highest =
+            self.aim().into_iter().chain(self.pending.map(|pending| pending.value)).reduce(f64::max)?;
+        (highest > ceiling + ROUNDING).then(|| self.record.known.map_or(ceiling, |known| known.min(ceiling)))
     }
 
     pub fn writes_today(&self, now: Time) -> u32 {

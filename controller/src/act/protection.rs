@@ -56,12 +56,12 @@ impl Protection {
         lasting.collect()
     }
 
-    fn look(&mut self, state: &State, heeds_overloads: bool) {
+    fn look(&mut self, state: &State, answered: &[FeedId], heeds_overloads: bool) {
         self.dangers.fill(None);
         for ((limit, load), since) in state.tree.limits.iter().zip(state.loads()).zip(&mut self.over_since) {
             let Limited::Feed(id) = limit.of else { continue };
             let feed = &state.site()[id];
-            let is_over = heeds_overloads && load.now > state.usable_limit(id).0;
+            let is_over = heeds_overloads && (load.now > state.usable_limit(id).0 || answered.contains(&id));
             *since = is_over.then(|| since.unwrap_or(state.now()));
             let danger = match *since {
                 Some(since) if state.now() - since >= patience(state, id) => Danger::StillOverloaded(id),
@@ -83,14 +83,22 @@ fn patience(state: &State, feed: FeedId) -> Span {
 }
 
 impl Dispatcher {
-    pub(super) fn protect_at_once(&mut self, state: &State) {
-        self.protection.look(state, self.sabotaged != Some(Rule::Overload));
-        let site = state.site();
+    /// An overload that the reflex has `answered` counts even if a later reading no longer shows it.
+    pub(super) fn protect_at_once(&mut self, state: &State, answered: &[FeedId]) {
+        self.protection.look(state, answered, self.sabotaged != Some(Rule::Overload));
+        let (site, control) = (state.site(), &state.control);
+        let has_orders = control.is_stopped || !control.let_go.is_empty() || state.has_holds();
+        if !has_orders && self.protection.dangers.iter().all(Option::is_none) {
+            return;
+        }
         for index in 0..self.points.len() {
             let point = &self.points[index];
             let Some(gpu) = point.gpu() else { continue };
-            let fallback = self.fallbacks.of(site, site[gpu].node);
             let danger = self.protection.dangers[site.rack_of(gpu).index()];
+            if danger.is_none() && !has_orders {
+                continue;
+            }
+            let fallback = self.fallbacks.of(site, site[gpu].node);
             let is_ordered = state.control.stops(gpu.into()) || state.hold_on(gpu).is_some();
             let ceiling = match danger {
                 Some(Danger::StillOverloaded(_)) => state.range(point.kind, gpu.into()).min,
@@ -99,13 +107,7 @@ impl Dispatcher {
                 Some(Danger::Unmetered(_)) if point.consent.leasing.is_some() => fallback,
                 _ => continue,
             };
-            let highest =
-                point.aim().into_iter().chain(point.pending.map(|pending| pending.value)).reduce(f64::max);
-            let Some((ceiling, _)) =
-                ceiling.zip(highest).filter(|&(ceiling, highest)| highest > ceiling + 0.5)
-            else {
-                continue;
-            };
+            let Some(value) = ceiling.and_then(|ceiling| point.lowered_to(ceiling)) else { continue };
             let why = match danger {
                 Some(Danger::StillOverloaded(feed)) => format!("{} stayed over its limit", site[feed].id),
                 Some(Danger::Overloaded(feed)) => {
@@ -120,8 +122,6 @@ impl Dispatcher {
                     restraint(state, gpu.into()).unwrap_or(Bound::Stopped).describe(state, gpu.into())
                 ),
             };
-            // A raise that is on its way is undone, but nothing rises to the ceiling.
-            let value = point.record.known.map_or(ceiling, |known| known.min(ceiling));
             // Shared caps have a policy that asks for them again.
             if !is_ordered && !point.consent.shares_power {
                 self.owe(state, index);

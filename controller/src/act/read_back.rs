@@ -6,6 +6,7 @@ use super::wiring::Route;
 use super::{Dispatcher, UNSTRAND};
 use crate::entity::Entity;
 use crate::signal::SignalId;
+use crate::site::ActionKind;
 use crate::state::{Reading, State};
 use crate::time::Span;
 
@@ -20,16 +21,27 @@ const DEVICE: &str = "the device";
 impl Dispatcher {
     pub(super) fn read_back(&mut self, state: &State, refusals: &[(SignalId, String)]) {
         for (signal, why) in refusals {
-            if let Some(index) = self.points.iter().position(|point| point.signal == *signal) {
+            if let Some(index) = self.index_of_signal(*signal) {
                 self.fail(state, index, Event::Refused, why);
             }
         }
         for index in 0..self.points.len() {
+            let is_as_known = |(gpu, known)| state.enforced_cap(gpu).is_none_or(|cap| cap == known);
+            if self.points.calm(index).is_some_and(is_as_known) {
+                continue;
+            }
             let point = &self.points[index];
             let reading = match state.reading(point.signal) {
                 Reading::Good { value, time, .. } => Some((value, time)),
                 _ => None,
             };
+            if let Some(late) = point
+                .inherited
+                .filter(|&late| reading.is_some_and(|(value, _)| point.shows_late(late, value)))
+            {
+                self.undo_inherited(state, index, late);
+                continue;
+            }
             let Some(pending) = point.pending else {
                 let changed = reading.filter(|&(value, time)| {
                     time >= self.started
@@ -78,6 +90,11 @@ impl Dispatcher {
                 None => self.fail(state, index, Event::Ignored, "no answer came"),
             }
         }
+    }
+
+    fn index_of_signal(&self, signal: SignalId) -> Option<usize> {
+        let mut indices = ActionKind::ALL.into_iter().filter_map(|kind| self.index_of(kind, signal.entity));
+        indices.find(|&index| self.points[index].signal == signal)
     }
 
     fn confirm(&mut self, state: &State, index: usize, value: f64) {

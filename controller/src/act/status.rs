@@ -18,11 +18,36 @@ pub const DEW_SLACK: f64 = 0.5;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ControlStatus {
-    /// `stopped`, or else the boldest mode of any point that can be written.
+    /// `standby`, `stopped`, or else the boldest mode of any point that can be written.
     pub mode: String,
     pub stopped: Option<Stop>,
     pub holds: Vec<Hold>,
     pub alerts: Vec<Alert>,
+    /// Where there are two controllers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<LeaseStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LeaseStatus {
+    /// This controller's: its host's name, and a number that is new at each start.
+    pub identity: String,
+    pub holder: Option<String>,
+}
+
+impl ControlStatus {
+    pub const STANDBY: &str = "standby";
+
+    /// That this is the standby, if so, and where to turn.
+    pub fn standby_notice(&self) -> Option<String> {
+        let lease = self.lease.as_ref().filter(|_| self.mode == Self::STANDBY)?;
+        Some(match lease.holder.as_ref().filter(|&holder| *holder != lease.identity) {
+            Some(holder) => {
+                format!("this controller is the standby, and {holder} holds the Lease; ask that one")
+            }
+            None => "this controller is the standby, and none is active now; see its alerts".into(),
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,7 +58,7 @@ pub struct Alert {
 }
 
 impl Alert {
-    pub const KINDS: [&str; 11] = [
+    pub const KINDS: [&str; 12] = [
         "journal",
         "refused",
         "ignored",
@@ -45,6 +70,7 @@ impl Alert {
         "dew_point",
         "scheduler",
         "reload",
+        "lease",
     ];
 }
 
@@ -65,14 +91,17 @@ impl Dispatcher {
         if let Some(why) = &self.helm.trouble {
             raise("scheduler", why.clone(), "site");
         }
-        for point in &self.points {
+        for node in self.points.agents.iter().map(|agent| agent.node) {
+            // At a start, agents have yet to be heard.
+            let is_due = self.agents.status(node, now).is_some() || now - self.started >= LATEST_ORDER;
+            self.agent_fault(&state, node)
+                .filter(|_| is_due)
+                .into_iter()
+                .for_each(|fault| raise("agent", fault.into(), &site[node].id));
+        }
+        for point in self.points.stirred_points() {
             let (name, what) = (site.name_of(point.signal.entity), point.signal.signal.name());
-            let node = point.agent(site);
-            if let Some((node, fault)) = node.and_then(|node| Some((node, self.agent_fault(&state, node)?))) {
-                // At a start, agents have yet to be heard.
-                if self.agents.status(node, now).is_some() || now - self.started >= LATEST_ORDER {
-                    raise("agent", fault.into(), &site[node].id);
-                }
+            if point.agent(site).is_some_and(|node| self.agent_fault(&state, node).is_some()) {
                 continue;
             }
             if point.record.is_yielded {
@@ -112,15 +141,10 @@ impl Dispatcher {
                 raise(kind, message.into(), site.name_of(entity));
             }
         }
-        let boldest = self
-            .points
-            .iter()
-            .map(|point| point.consent.mode)
-            .chain(self.helm.boldest())
-            .max()
-            .unwrap_or(ActMode::DryRun);
+        let boldest = self.points.boldest.max(self.helm.boldest()).unwrap_or(ActMode::DryRun);
         ControlStatus {
             mode: if self.orders.stopped.is_some() { "stopped" } else { boldest.name() }.into(),
+            lease: None,
             stopped: self.orders.stopped.clone(),
             holds: self.orders.holds.iter().filter(|hold| hold.until > now).cloned().collect(),
             alerts: alerts

@@ -14,7 +14,7 @@ use crate::time::Span;
 pub const LATEST_ORDER: Span = Span::seconds(10);
 const LONGEST_LEASE: Span = Span::minutes(10);
 /// In watts. Drivers round a limit by less.
-const ROUNDING: f64 = 0.5;
+pub(crate) const ROUNDING: f64 = 0.5;
 
 /// These field names travel over MQTT: add, but never rename.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,9 @@ pub struct CapOrder {
     /// In watts, by GPU. `None` leaves a cap as it is.
     pub caps: Vec<Option<f64>>,
     pub lease: Option<Lease>,
+    /// With it, the order only lowers every cap to this. That can do no harm, so it needs no place in the sequence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut: Option<f64>,
 }
 
 /// When it ends unrenewed, no cap stays above `fallback`.
@@ -104,7 +107,7 @@ impl Agent {
         let age = uptime.0.saturating_sub(order.uptime_ms);
         let is_watts = |watts: f64| (1.0..=1e4).contains(&watts);
         let is_fit = order.caps.len() <= self.gpus.len()
-            && order.caps.iter().flatten().copied().all(is_watts)
+            && order.caps.iter().flatten().copied().chain(order.cut).all(is_watts)
             && order
                 .lease
                 .is_none_or(|lease| is_watts(lease.fallback) && (1..=LONGEST_LEASE.0).contains(&lease.ms));
@@ -112,12 +115,19 @@ impl Agent {
             (safe_cap.is_none(), Rejection::OnlyReads),
             (order.boot != boot, Rejection::OtherBoot),
             (order.epoch < epoch, Rejection::OlderEpoch),
-            (order.epoch == epoch && order.sequence <= sequence, Rejection::OutOfOrder),
+            (
+                order.epoch == epoch && order.sequence <= sequence && order.cut.is_none(),
+                Rejection::OutOfOrder,
+            ),
             (!is_fit, Rejection::Unfit),
             (!(0..order.lease.map_or(LATEST_ORDER.0, |lease| lease.ms)).contains(&age), Rejection::Late),
         ];
         if let Some((_, rejection)) = objections.into_iter().find(|objection| objection.0) {
             return Err(rejection);
+        }
+        if let Some(cut) = order.cut {
+            self.lower_to(cut);
+            return Ok(());
         }
         // A renewal must not revive a lease that has ended unnoticed.
         self.end_lease(uptime);
@@ -134,9 +144,12 @@ impl Agent {
 
     fn end_lease(&mut self, uptime: Span) {
         let Some((_, fallback)) = self.lease.take_if(|(end, _)| uptime >= *end) else { return };
-        let fallback = self.status.safe_cap.map_or(fallback, |safe| safe.min(fallback));
-        for hold in self.gpus.iter_mut().filter(|hold| hold.ceiling > fallback) {
-            *hold = Hold { ceiling: fallback, is_due: false, was_held: Some(false) };
+        self.lower_to(self.status.safe_cap.map_or(fallback, |safe| safe.min(fallback)));
+    }
+
+    fn lower_to(&mut self, ceiling: f64) {
+        for hold in self.gpus.iter_mut().filter(|hold| hold.ceiling > ceiling) {
+            *hold = Hold { ceiling, is_due: false, was_held: Some(false) };
         }
     }
 

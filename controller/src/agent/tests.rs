@@ -31,7 +31,15 @@ impl Node {
 
 /// It rests on the status of `second`.
 fn order(sequence: u64, second: i64, cap: f64) -> CapOrder {
-    CapOrder { epoch: 2, sequence, boot: BOOT, uptime_ms: 1000 * second, caps: vec![Some(cap)], lease: None }
+    CapOrder {
+        epoch: 2,
+        sequence,
+        boot: BOOT,
+        uptime_ms: 1000 * second,
+        caps: vec![Some(cap)],
+        lease: None,
+        cut: None,
+    }
 }
 
 fn leased(sequence: u64, second: i64, cap: Option<f64>) -> CapOrder {
@@ -102,4 +110,14 @@ fn a_cap_without_a_lease_stands_until_the_driver_reloads_or_the_agent_exits() {
 fn without_a_safe_cap_it_only_reads() {
     let mut node = Node { agent: Agent::new(1, None, BOOT, &[200.0]), cap: 700.0 };
     assert_eq!((node.take(&order(1, 0, 300.0), 0), node.at(1)), (Err(Rejection::OnlyReads), 700.0));
+}
+
+#[test]
+fn a_cut_only_lowers_and_leaves_the_sequence_alone() {
+    let (mut node, cut) =
+        (Node::boot(700.0, &[]), |watts| CapOrder { cut: Some(watts), ..order(0, 1, 700.0) });
+    assert_eq!(node.take(&order(5, 1, 600.0), 1), Ok(600.0));
+    assert_eq!(node.take(&CapOrder { epoch: 1, ..cut(450.0) }, 2), Err(Rejection::OlderEpoch));
+    assert_eq!([450.0, 650.0].map(|watts| node.take(&cut(watts), 2)), [Ok(450.0); 2]);
+    assert_eq!(node.take(&order(5, 1, 600.0), 3), Err(Rejection::OutOfOrder));
 }

@@ -21,9 +21,12 @@ pub(super) fn hold_limits(state: &State, plan: &mut Plan) {
             return;
         }
         for (of, load) in overloaded {
-            let is_on =
-                |&rack: &RackId| !matches!(of, Limited::Feed(feed) if !site[feed].racks.contains(&rack));
-            for gpu in site.rack_ids().filter(is_on).flat_map(|rack| site.gpus_in(rack)) {
+            let racks = if let Limited::Feed(feed) = of {
+                site[feed].racks.clone()
+            } else {
+                site.rack_ids().collect()
+            };
+            for gpu in racks.into_iter().flat_map(|rack| site.gpus_in(rack)) {
                 let Some(step) = plan.get_mut(PowerCap, gpu) else { continue };
                 match state.range(PowerCap, gpu.into()).min {
                     Some(min) if to_minimum && load.is_finite() => step.limit_to(min, Bound::Power(of)),

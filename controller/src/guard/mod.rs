@@ -1,15 +1,16 @@
 //! The last word on every plan. It shares no logic with the solvers, and no script can lift its limits.
 
+mod doubt;
 mod feeds;
 mod heat;
 mod standing;
 #[cfg(test)]
 mod tests;
 
+use self::doubt::Doubts;
 pub(crate) use self::standing::add_endangered;
 use crate::entity::{Entity, LoopId, RackId};
 use crate::plan::{Bound, Move, Plan};
-use crate::signal::{Signal, SignalId};
 use crate::site::ActionKind::{Flow, Placement, SupplyTemp};
 use crate::state::State;
 
@@ -44,7 +45,8 @@ impl Rule {
 
 pub(crate) fn check(state: &State, plan: &mut Plan, without: Option<Rule>) {
     let (site, applies) = (state.site(), |rule| without != Some(rule));
-    for (&(_, target), step) in &mut plan.moves {
+    let mut doubts = Doubts::new(state);
+    for ((_, target), step) in plan.moves.iter_mut() {
         if applies(Rule::Ranges) {
             hold_range(state, target, step);
         }
@@ -56,7 +58,7 @@ pub(crate) fn check(state: &State, plan: &mut Plan, without: Option<Rule>) {
             hold_step(state, target, step);
         }
         if spends_margin && applies(Rule::Doubt) {
-            doubt(state, target).into_iter().for_each(|bound| step.hold(bound));
+            doubts.about(target).into_iter().for_each(|bound| step.hold(bound));
         }
     }
     if applies(Rule::Temperatures) {
@@ -130,47 +132,6 @@ fn hold_safe_under_restraint(state: &State, target: Entity, step: &mut Move) {
     }
     safe.into_iter().for_each(|safe| step.limit_to(safe, bound));
     step.hold(bound);
-}
-
-/// A reason not to trust the data that a loosening would rest on.
-fn doubt(state: &State, target: Entity) -> Option<Bound> {
-    let site = state.site();
-    let mut signals: Vec<SignalId> =
-        alarm_sources(state, target).map(|source| Signal::Alarm.of(source)).collect();
-    let mut meters = vec![target];
-    match target {
-        Entity::Gpu(gpu) => {
-            let feeds = site.feeds_above(site.rack_of(gpu));
-            for signal in [Signal::Power].into_iter().chain(Signal::PHASE_CURRENTS) {
-                signals.extend(feeds.iter().map(|&feed| signal.of(feed)));
-            }
-            signals.extend([
-                Signal::PowerCap.of(gpu),
-                Signal::Temp.of(gpu),
-                Signal::PowerLimit.of(Entity::Site),
-            ]);
-            meters.extend(
-                feeds.into_iter().map(Entity::from).chain([site.rack_of(gpu).into(), site[gpu].node.into()]),
-            );
-            meters.extend(site[site.rack_of(gpu)].gpu_loop().map(Entity::from));
-        }
-        Entity::CoolingLoop(id) if site[id].partial => return Some(Bound::PartialLoop),
-        _ => {
-            let sensors = [
-                Signal::SupplyTemp,
-                Signal::ReturnTemp,
-                Signal::Flow,
-                Signal::SupplySetpoint,
-                Signal::FlowSetpoint,
-                Signal::DpSetpoint,
-            ];
-            signals.extend(sensors.map(|signal| signal.of(target)));
-        }
-    }
-    let silent = signals.into_iter().find(|&signal| state.is_silent(signal)).map(Bound::Silent);
-    silent.or_else(|| {
-        Some(Bound::Mismatch(state.mismatches().iter().find(|doubt| meters.contains(&doubt.entity))?.entity))
-    })
 }
 
 fn hold_dew_point(state: &State, id: LoopId, plan: &mut Plan) {

@@ -1,6 +1,6 @@
 //! Values that need attention though no policy has proposed anything for them.
 
-use std::sync::Arc;
+use std::rc::Rc;
 
 use crate::entity::Entity;
 use crate::plan::{Move, Plan};
@@ -13,9 +13,9 @@ use crate::state::State;
 /// in reach. They stay as they are, except that what protection took is asked back, and that our own
 /// setpoints return to safe once no policy stands behind them.
 pub(crate) fn add_endangered(state: &State, plan: &mut Plan) {
-    let (site, control, policy) = (state.site(), &state.control, Arc::<str>::from("guard"));
+    let (site, control, mut shared) = (state.site(), &state.control, None::<Rc<Proposal>>);
     let mut add = |kind: ActionKind, target: Entity, reason: &str| {
-        if plan.moves.contains_key(&(kind, target)) {
+        if plan.get(kind, target).is_some() {
             return;
         }
         let from = state.present(kind, target);
@@ -27,8 +27,26 @@ pub(crate) fn add_endangered(state: &State, plan: &mut Plan) {
             _ => (None, from, reason),
         };
         let Some(asked) = asked else { return };
-        let proposal = Proposal { value, gain: None, reason: reason.into(), author: None, version: None };
-        let step = Move { kind, from, to: Some(asked), asked, bound: None, policy: policy.clone(), proposal };
+        shared.take_if(|last| (last.value, &*last.reason) != (value, reason));
+        let new = || {
+            Proposal {
+                policy: "guard".into(),
+                value,
+                gain: None,
+                reason: reason.into(),
+                author: None,
+                version: None,
+            }
+            .into()
+        };
+        let step = Move {
+            kind,
+            from,
+            to: Some(asked),
+            asked,
+            bound: None,
+            proposal: shared.get_or_insert_with(new).clone(),
+        };
         plan.moves.insert((kind, target), step);
     };
     let restraint = |target: Entity| super::restraint(state, target).map(|_| "it must be at its safe value");

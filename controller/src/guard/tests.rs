@@ -37,17 +37,17 @@ fn guarded(bench: &Bench, moves: &[(ActionKind, &str, f64)]) -> (Option<f64>, Op
     let (state, mut plan) = (bench.controller.state(), Plan::default());
     for &(kind, target, asked) in moves {
         let target = bench.site.entity(target).unwrap();
-        let proposal =
-            Proposal { value: Some(asked), gain: None, reason: "".into(), author: None, version: None };
-        let step = Move {
-            kind,
-            from: state.present(kind, target),
-            to: Some(asked),
-            asked,
-            bound: None,
+        let proposal = Proposal {
             policy: "".into(),
-            proposal,
-        };
+            value: Some(asked),
+            gain: None,
+            reason: "".into(),
+            author: None,
+            version: None,
+        }
+        .into();
+        let step =
+            Move { kind, from: state.present(kind, target), to: Some(asked), asked, bound: None, proposal };
         plan.moves.insert((kind, target), step);
     }
     super::check(&state, &mut plan, None);

@@ -128,7 +128,7 @@ impl Appetite {
         let blend =
             |(mean, then): (f64, Time)| mean + ((now - then).as_seconds() / RECENT).min(1.0) * (power - mean);
         self.recent = Some((self.recent.map_or(power, blend), now));
-        let (cap, highest) = (state.value(Signal::PowerCap.of(gpu))?, state.highest_cap(gpu)?.0);
+        let (cap, highest) = (state.enforced_cap(gpu)?, state.highest_cap(gpu)?.0);
         // A start-up or a checkpoint says nothing of what the job draws at work.
         self.is_paused = self.is_training(state) && power < TRAINING_DRAW * highest;
         if self.is_paused {
@@ -148,7 +148,7 @@ impl Appetite {
     pub fn follow_speed(&mut self, state: &State, gpu: GpuId, seconds: f64) -> Option<()> {
         let read = |signal: Signal| state.value(signal.of(gpu));
         let demand = self.demand.take();
-        let (cap, util) = (read(Signal::PowerCap)?, read(Signal::Util).filter(|&util| util >= IDLE_UTIL)?);
+        let (cap, util) = (state.enforced_cap(gpu)?, read(Signal::Util).filter(|&util| util >= IDLE_UTIL)?);
         let share = cap / state.highest_cap(gpu)?.0;
         let speed = read(Signal::Clock)? / state.site().node_of(gpu).gpu_clock?.0;
         let is_steady = (cap - self.cap).abs() < 0.05 * cap && self.samples > 3.0 * FRESH_AVERAGE;

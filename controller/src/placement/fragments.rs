@@ -3,18 +3,22 @@
 //! The measure follows Weng et al., "Beware of Fragmentation" (USENIX ATC 2023), which asks what the next job could
 //! reach. This one also asks whether the node's CPU and memory would last until its GPUs are full.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::request::{Shape, Share, WHOLE};
 
 /// The weight of that second question. Jobs come mixed, so a run of one shape overstates the shortage.
 const FORESIGHT: f64 = 0.25;
 
+/// A usual node's fit without an allocation, which counts when every node of a hall is priced.
+pub(super) type PerGpu<T> = SmallVec<[T; 8]>;
+
 /// What is free on one node. CPU or memory that is not known limits nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Room {
     /// Smallest first, and none empty.
-    pub shares: Vec<Share>,
+    pub shares: PerGpu<Share>,
     pub millicores: Option<u64>,
     pub memory: Option<u64>,
 }
@@ -29,7 +33,7 @@ impl Room {
     pub fn after(&self, shape: Shape, first: usize) -> Self {
         let mut shares = self.shares.clone();
         shares[first..first + shape.gpus].iter_mut().for_each(|share| *share -= shape.share);
-        shares.retain(|&share| share > 0);
+        shares.retain(|share| *share > 0);
         shares.sort_unstable();
         Self {
             shares,
@@ -65,7 +69,7 @@ pub(super) struct Fragments {
 
 impl Fragments {
     pub fn new(demand: Vec<(Shape, f64)>) -> Self {
-        Self { demand, judged: HashMap::new() }
+        Self { demand, judged: HashMap::default() }
     }
 
     /// In whole GPUs, on average over the demand.

@@ -45,21 +45,24 @@ struct Draft<'a> {
 /// Tries each rack, each zone and the whole site. `ranking` is best first.
 pub(super) fn cheapest(hall: &HallView, request: &Request, ranking: &[Offer], count: usize) -> Option<Group> {
     let mut offers: Vec<_> = ranking.iter().take(if count == 1 { 1 } else { usize::MAX }).collect();
-    let mut by_rack: BTreeMap<RackId, Vec<&Offer>> = BTreeMap::new();
+    let mut by_rack: Vec<Vec<&Offer>> = vec![Vec::new(); hall.site.racks.len()];
     let mut by_zone: BTreeMap<Option<&str>, Vec<&Offer>> = BTreeMap::new();
     let rack_of = |offer: &Offer| hall.site[offer.node].rack;
     if request.training {
-        offers.iter().for_each(|offer| by_rack.entry(rack_of(offer)).or_default().push(offer));
+        offers.iter().for_each(|offer| by_rack[rack_of(offer).index()].push(offer));
         // A rack's cost is shared by the nodes that it can give.
         offers.sort_by_cached_key(|offer| {
-            in_order(offer.costs.total() + COST_PER_RACK / by_rack[&rack_of(offer)].len().min(count) as f64)
+            in_order(
+                offer.costs.total() + COST_PER_RACK / by_rack[rack_of(offer).index()].len().min(count) as f64,
+            )
         });
         for offer in &offers {
             by_zone.entry(hall.site[rack_of(offer)].zone.as_deref()).or_default().push(offer);
         }
     }
     // Of racks that would do equally well, the one with the least to spare leaves the others for larger jobs.
-    let pools = by_rack.values().chain(by_zone.values()).chain([&offers]).filter(|pool| pool.len() >= count);
+    let pools =
+        by_rack.iter().chain(by_zone.values()).chain([&offers]).filter(|pool| pool.len() >= count.max(1));
     let drafts = pools.map(|pool| (Draft::fill(hall, pool, count), pool.len()));
     let (best, _) = drafts.min_by_key(|(draft, choice)| (in_order(draft.cost(request)), *choice))?;
     Some(best.finish(request))

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::condition::{Closure, heat_loss, power_loss};
-use super::fragments::{Fragments, Room};
+use super::fragments::{Fragments, PerGpu, Room};
 use super::request::{Candidate, Request, Shape, Share, WHOLE};
 use super::{HallView, in_order};
 use crate::entity::{GpuId, NodeId};
@@ -152,12 +152,12 @@ fn free_shares(hall: &HallView, candidate: &Candidate) -> impl Iterator<Item = (
 }
 
 /// The fullest first, and then the coolest.
-fn vacant_gpus(hall: &HallView, candidate: &Candidate) -> Vec<Vacant> {
+fn vacant_gpus(hall: &HallView, candidate: &Candidate) -> PerGpu<Vacant> {
     let vacant = |(gpu, share): (GpuId, Option<Share>)| {
         let share = share.filter(|&share| share > 0)?;
         Some(Vacant { gpu, share, heat_loss: heat_loss(hall.margins[gpu.index()]) })
     };
-    let mut gpus: Vec<_> = free_shares(hall, candidate).filter_map(vacant).collect();
+    let mut gpus: PerGpu<_> = free_shares(hall, candidate).filter_map(vacant).collect();
     gpus.sort_by(|a, b| a.share.cmp(&b.share).then(a.heat_loss.total_cmp(&b.heat_loss)));
     gpus
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rhai::{Engine, FuncRegistration, RhaiNativeFunc, Variant};
 
 use super::call::Context;
-use super::{api_entities, api_results, api_signals};
+use super::{api_entities, api_once, api_results, api_signals};
 
 /// How Rhai begins the name of a property's getter.
 pub(super) const GETTER: &str = "get$";
@@ -14,6 +14,7 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     api_entities::register(engine, context);
     api_signals::register(engine, context);
     api_results::register(engine, context);
+    api_once::register(engine, context);
 }
 
 /// `signature` reads `name(first: type, second: type) -> type`, and a property's begins with `get`.

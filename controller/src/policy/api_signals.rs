@@ -9,7 +9,6 @@ use super::call::{Context, Fallible, Read, number};
 use super::shapes::Shape;
 use crate::signal::SignalId;
 use crate::state::{Quality, Statistic, WindowGap};
-use crate::time::Span;
 
 #[derive(Clone, Copy)]
 pub(super) struct SignalRef(pub SignalId);
@@ -99,7 +98,7 @@ fn over(
     statistic: Statistic,
     span: &str,
 ) -> Fallible<f64> {
-    let span: Span = span.parse()?;
+    let span = context.span(span)?;
     let result = context.state.borrow().statistic(signal, statistic, span);
     match result {
         Ok(value) => {

@@ -1,15 +1,16 @@
 //! One call of one hook: what it may see, and what it has read and said.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use indexmap::IndexMap;
 use rhai::{Dynamic, EvalAltResult, Position};
 
+use super::api_once::Known;
 use super::trace::Trace;
 use crate::entity::Entity;
-use crate::report::{Cause, Evidence};
+use crate::report::{Cause, Evidence, Name};
 use crate::signal::SignalId;
 use crate::site::{ActionKind, Param};
 use crate::state::{State, Statistic, WindowSpec};
@@ -27,10 +28,13 @@ pub(super) struct Context {
     pub params: RefCell<Rc<Params>>,
     pub call: RefCell<Call>,
     pub operations: Cell<u64>,
-    /// The entities put into lists in this call. Each counts as an operation.
+    /// Operations of this call that the engine does not count: entities put into lists, and those within `once`.
     pub listed: Cell<u64>,
     /// Windows that a hook asked for and the scan had missed.
     pub missed_windows: RefCell<BTreeSet<WindowSpec>>,
+    /// What `once` has worked out in this tick, by function and arguments.
+    pub known: RefCell<HashMap<String, Known>>,
+    pub last_span: RefCell<(Option<Name>, Span)>,
     /// Only while a call is followed step by step.
     pub trace: RefCell<Option<Trace>>,
 }
@@ -86,6 +90,15 @@ pub struct Need {
 }
 
 impl Context {
+    /// A policy names the same few windows thousands of times.
+    pub fn span(&self, text: &str) -> Fallible<Span> {
+        let (last, span) = &mut *self.last_span.borrow_mut();
+        if last.as_deref() != Some(text) {
+            (*span, *last) = (text.parse()?, Some(text.into()));
+        }
+        Ok(*span)
+    }
+
     /// Says what has just happened, if anyone is following the call.
     pub fn tell(&self, what: impl FnOnce() -> String) {
         if let Some(trace) = self.trace.borrow_mut().as_mut() {
@@ -95,6 +108,10 @@ impl Context {
 
     pub fn note(&self, read: Read) {
         self.tell(|| read.evidence(&self.state.borrow()).describe());
+        self.add_evidence(read);
+    }
+
+    pub fn add_evidence(&self, read: Read) {
         let reads = &mut self.call.borrow_mut().reads;
         let is_same = |other: &Read| (other.signal, other.window) == (read.signal, read.window);
         if reads.len() < MOST_EVIDENCE && !reads.iter().any(is_same) {

@@ -2,6 +2,7 @@
 
 mod api;
 mod api_entities;
+mod api_once;
 mod api_results;
 mod api_signals;
 mod attributes;
@@ -30,12 +31,13 @@ use std::sync::Arc;
 pub use self::call::{Need, Read};
 pub use self::proposals::Proposal;
 pub use self::reference::{definitions, reference};
-use self::script::{Ending, Script};
+use self::sandbox::OPERATIONS_PER_TICK;
+use self::script::{Ending, Run, Script};
 pub use self::source::{LARGEST_POLICY, MOST_POLICIES, PolicyFile, SHADOW, is_shadow};
 pub use self::status::{PolicyStatus, Shadow};
 pub use self::verdicts::{Outcome, Verdict, Verdicts};
 pub use self::why::Why;
-use crate::entity::Entity;
+use crate::entity::{Entity, EntityKind};
 use crate::problem::{FileError, FileErrors, KeyPath, Problem, suggest};
 use crate::report::PolicyError;
 use crate::site::Site;
@@ -44,6 +46,15 @@ use crate::time::{Span, Time};
 
 /// Per policy. A script that computes a new window on every call would otherwise grow without end.
 const MOST_WINDOWS: usize = 256;
+
+/// Which policies run at a tick, and how far.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Effort {
+    /// Those that are due, within the tick's budget. The first tick has none.
+    Bounded,
+    Due,
+    All,
+}
 
 pub(crate) struct Policies {
     engine: rhai::Engine,
@@ -55,6 +66,7 @@ pub(crate) struct Policies {
     shadows: BTreeMap<Arc<str>, Policy>,
     /// In a long replay, how seldom a policy may run if it declares `REPLAY_EVERY`.
     pub stride: Span,
+    has_run: bool,
 }
 
 #[derive(Default)]
@@ -65,7 +77,9 @@ pub(crate) struct Policy {
     script: Option<Script>,
     /// What is wrong with the latest version.
     load_errors: Vec<FileError>,
+    /// When its latest run began.
     pub last_run: Option<Time>,
+    under_way: Option<Run>,
     pub verdicts: Verdicts,
 }
 
@@ -116,6 +130,8 @@ impl Policies {
             operations: 0.into(),
             listed: 0.into(),
             missed_windows: RefCell::default(),
+            known: RefCell::default(),
+            last_span: (None, Span::ZERO).into(),
             trace: RefCell::default(),
         });
         Self {
@@ -125,6 +141,7 @@ impl Policies {
             by_name: BTreeMap::new(),
             shadows: BTreeMap::new(),
             stride: Span::ZERO,
+            has_run: false,
         }
     }
 
@@ -180,36 +197,66 @@ impl Policies {
             if let Ok(script) = compiled {
                 policy.verdicts.forget(|entity| !script.covers(entity));
                 policy.verdicts.forgive_runaways();
-                (policy.script, policy.last_run) = (Some(script), None);
+                (policy.script, policy.under_way) = (Some(script), None);
+                policy.last_run = None;
             }
         }
         self.keep_windows();
     }
 
-    /// Runs each policy that is due, or all of them, and returns whether any did run.
-    pub fn run(&mut self, ignoring_every: bool) -> bool {
-        let ended = self.context.state.borrow_mut().take_ended_jobs();
-        let (now, tick) = (self.context.state.borrow().now(), self.context.state.borrow().site().tick);
-        let (mut has_run, mut windows_grew) = (false, false);
-        for (name, policy) in self.by_name.iter_mut().chain(&mut self.shadows) {
-            if !ended.is_empty() {
-                policy.verdicts.forget(|entity| matches!(entity, Entity::Job(job) if ended.contains(&job)));
+    /// Runs each policy that is due, or all of them, and returns whether any finished a run.
+    pub fn run(&mut self, effort: Effort) -> bool {
+        let ended: BTreeSet<_> = self.context.state.borrow_mut().take_ended_jobs().into_iter().collect();
+        let has_ended = |entity| matches!(entity, Entity::Job(job) if ended.contains(&job));
+        let (state, is_first) = (self.context.state.borrow(), !std::mem::replace(&mut self.has_run, true));
+        let mut policies: Vec<_> = self.by_name.iter_mut().chain(&mut self.shadows).collect();
+        for (_, policy) in &mut policies {
+            if !ended.is_empty()
+                && policy
+                    .script
+                    .as_ref()
+                    .is_some_and(|script| script.kinds().any(|kind| kind == EntityKind::Job))
+            {
+                policy.verdicts.forget(has_ended);
+                policy.under_way.iter_mut().for_each(|run| run.forget(has_ended));
             }
-            let is_due = ignoring_every || policy.next_run(self.stride, tick) <= now;
-            let Some(script) = policy.script.as_mut().filter(|_| is_due) else { continue };
-            (policy.last_run, has_run) = (Some(now), true);
-            let mut endings =
-                script.run(&self.engine, &self.context, |entity| policy.verdicts.takes_turn(entity));
-            set_aside_holds(&self.context.state.borrow(), &mut endings);
-            policy.verdicts.record((name, &script.version), &self.context.state.borrow(), endings);
-            for window in self.context.missed_windows.take() {
-                windows_grew |= script.windows.len() < MOST_WINDOWS && script.windows.insert(window);
+            let is_due = effort == Effort::All
+                || (policy.under_way.is_none()
+                    && policy.next_run(self.stride, state.site().tick) <= state.now());
+            if let Some(script) = policy.script.as_ref().filter(|_| is_due) {
+                policy.under_way = Some(script.begin(&state, |entity| policy.verdicts.takes_turn(entity)));
+                policy.last_run = Some(state.now());
             }
         }
+
+        // Each gets an equal share of what is left, so that a slow one starves no other.
+        let mut left = if effort == Effort::Bounded && !is_first { OPERATIONS_PER_TICK } else { u64::MAX };
+        let (mut has_finished, mut windows_grew) = (false, false);
+        loop {
+            policies.retain(|(_, policy)| policy.under_way.is_some());
+            let Some(share) = left.checked_div(policies.len() as u64).filter(|&share| share > 0) else {
+                break;
+            };
+            for (name, policy) in &mut policies {
+                let Some((script, run)) = policy.script.as_mut().zip(policy.under_way.as_mut()) else {
+                    continue;
+                };
+                left = left.saturating_sub(script.work(run, &self.engine, &self.context, share));
+                for window in self.context.missed_windows.take() {
+                    windows_grew |= script.windows.len() < MOST_WINDOWS && script.windows.insert(window);
+                }
+                if let Some(mut run) = policy.under_way.take_if(|run| run.is_done()) {
+                    set_aside_holds(&state, &mut run.endings);
+                    policy.verdicts.record((name, &script.version), &state, run.endings);
+                    has_finished = true;
+                }
+            }
+        }
+        drop(state);
         if windows_grew {
             self.keep_windows();
         }
-        has_run
+        has_finished
     }
 
     /// In a long replay most readings are too old by the next run to be in any window. All policies run at `end`.
@@ -252,9 +299,11 @@ fn rehearse(
     engine: &rhai::Engine,
     context: &call::Context,
 ) -> Result<Script, FileErrors> {
-    let endings = script.run(engine, context, |_| true);
+    let mut run = script.begin(&context.state.borrow(), |_| true);
+    script.work(&mut run, engine, context, OPERATIONS_PER_TICK);
     script.windows.extend(context.missed_windows.take().into_iter().take(MOST_WINDOWS));
-    let failure = endings
+    let failure = run
+        .endings
         .into_iter()
         .find_map(|(_, ending)| if let Ending::Failed { error, .. } = ending { Some(error) } else { None });
     failure.map_or(Ok(script), |error| Err(error.into()))

@@ -1,14 +1,19 @@
 //! One policy's standing proposals. Each hook that has a say in a target keeps its own.
 
-use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
+use crate::by_target::ByTarget;
 use crate::entity::Entity;
 use crate::site::ActionKind;
 use crate::version::Version;
 
+/// One call's targets share it, as far as they are asked the same.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Proposal {
+    pub policy: Arc<str>,
     /// `None` once its author could no longer judge: the value then falls back to safe.
     pub value: Option<f64>,
     /// The watts won if the value is reached.
@@ -21,20 +26,23 @@ pub struct Proposal {
 }
 
 impl Proposal {
-    pub(crate) fn withdraw(&mut self) {
-        if self.value.take().is_some() {
-            self.reason = "falling back to safe, as the policy no longer judges it".into();
-        }
+    pub(crate) fn withdrawn(&self) -> Self {
+        let reason = self.value.map_or(self.reason.clone(), |_| {
+            "falling back to safe, as the policy no longer judges it".into()
+        });
+        Self { value: None, reason, ..self.clone() }
     }
 }
 
 #[derive(Debug, Default)]
-pub struct Proposals(BTreeMap<(ActionKind, Entity), Vec<Proposal>>);
+pub struct Proposals(ByTarget<SmallVec<[Rc<Proposal>; 1]>>);
 
 impl Proposals {
     /// Of two from the same author for one target, the safer stays.
-    pub fn add(&mut self, kind: ActionKind, target: Entity, proposal: Proposal) {
-        let standing = self.0.entry((kind, target)).or_default();
+    pub fn add(&mut self, kind: ActionKind, target: Entity, proposal: Rc<Proposal>) {
+        let Some(standing) = self.0.get_mut((kind, target)) else {
+            return self.0.insert((kind, target), [proposal].into());
+        };
         match standing.last_mut().filter(|earlier| earlier.author == proposal.author) {
             Some(earlier)
                 if proposal.value.zip(earlier.value).is_some_and(|(new, old)| kind.loosens(new, old)) =>
@@ -50,24 +58,41 @@ impl Proposals {
     /// `cannot_judge` has its own withdrawn but not replaced, or missing data would loosen something.
     pub(super) fn renew(&mut self, fresh: Self, cannot_judge: impl Fn(Entity) -> bool) {
         let is_blind = |proposal: &Proposal| proposal.author.is_some_and(&cannot_judge);
-        self.0.values_mut().flatten().filter(|proposal| is_blind(proposal)).for_each(Proposal::withdraw);
-        for (key, proposals) in fresh.0 {
-            let standing = self.0.entry(key).or_default();
-            standing.retain(is_blind);
-            standing.extend(proposals);
+        self.change(|proposal| {
+            (proposal.value.is_some() && is_blind(proposal)).then(|| proposal.withdrawn())
+        });
+        for (target, proposals) in fresh.0.into_entries() {
+            match self.0.get_mut(target) {
+                Some(standing) => {
+                    standing.retain(|proposal| proposal.value.is_none() && is_blind(proposal));
+                    standing.extend(proposals);
+                }
+                None => self.0.insert(target, proposals),
+            }
         }
     }
 
     pub(super) fn orphan(&mut self, is_gone: impl Fn(Entity) -> bool) {
-        for proposal in self.0.values_mut().flatten().filter(|proposal| proposal.author.is_some_and(&is_gone))
-        {
-            proposal.withdraw();
-            proposal.author = None;
+        self.change(|proposal| {
+            proposal.author.is_some_and(&is_gone).then(|| Proposal { author: None, ..proposal.withdrawn() })
+        });
+    }
+
+    /// Neighbours that shared a proposal share what becomes of it.
+    fn change(&mut self, changed: impl Fn(&Proposal) -> Option<Proposal>) {
+        let mut last: Option<(Rc<Proposal>, Option<Rc<Proposal>>)> = None;
+        for proposal in self.0.values_mut().flatten() {
+            last.take_if(|(before, _)| !Rc::ptr_eq(before, proposal));
+            if let (_, Some(after)) =
+                last.get_or_insert_with(|| (proposal.clone(), changed(proposal).map(Rc::new)))
+            {
+                *proposal = after.clone();
+            }
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (ActionKind, Entity, &Proposal)> {
-        self.0.iter().flat_map(|(&(kind, target), proposals)| {
+    pub fn iter(&self) -> impl Iterator<Item = (ActionKind, Entity, &Rc<Proposal>)> {
+        self.0.iter().flat_map(|((kind, target), proposals)| {
             proposals.iter().map(move |proposal| (kind, target, proposal))
         })
     }

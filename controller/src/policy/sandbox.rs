@@ -9,8 +9,10 @@ use super::call::{Context, Fallible};
 use crate::problem::printable;
 
 pub(super) const OPERATIONS_PER_CALL: u64 = 500_000;
-/// Over all of one policy's calls in one tick.
+/// Over all of one policy's calls in one run.
 pub(super) const OPERATIONS_PER_RUN: u64 = 20_000_000;
+/// Over all policies. What is left waits for the next tick, so that no script can make one long.
+pub(super) const OPERATIONS_PER_TICK: u64 = 250_000;
 pub(super) const DEEPEST_CALL: usize = 24;
 const LONGEST_STRING: usize = 16 * 1024;
 const LONGEST_COLLECTION: usize = 10_000;

@@ -11,6 +11,7 @@ use rhai::{Dynamic, Position};
 use serde_json::Value;
 
 use super::call::Params;
+use super::lint::SignalsRead;
 use crate::entity::EntityKind;
 use crate::pattern;
 use crate::signal::Signal;
@@ -25,7 +26,7 @@ static SPAN: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(EVERY\s*=\s*|hold\s*
 static PARAM: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\bparam\s*\(\s*(?:"([^"]*)"\s*[,)])?"#));
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:\.\s*|\bon_)(\w+)"));
 
-pub(super) fn windows(text: &str, params: &Params) -> BTreeSet<WindowSpec> {
+pub(super) fn windows(text: &str, params: &Params, read: &SignalsRead) -> BTreeSet<WindowSpec> {
     let words: BTreeSet<_> = WORD.captures_iter(text).map(|found| found.extract::<1>().1[0]).collect();
     let all_signals: Vec<_> = words.iter().filter_map(|word| Signal::named(word)).collect();
     let written = SPAN
@@ -51,7 +52,8 @@ pub(super) fn windows(text: &str, params: &Params) -> BTreeSet<WindowSpec> {
         let quantiles = &found[2] == "quantile";
         for (kind, signal) in kinds.clone().flat_map(|kind| signals.iter().map(move |&signal| (kind, signal)))
         {
-            if kind.signals().contains(&signal) && windows.len() < super::MOST_WINDOWS {
+            let is_read = read.contains(&(Some(kind), signal)) || read.contains(&(None, signal));
+            if is_read && kind.signals().contains(&signal) && windows.len() < super::MOST_WINDOWS {
                 windows.extend(spans.iter().map(|&span| WindowSpec { kind, signal, span, quantiles }));
             }
         }

@@ -1,6 +1,6 @@
 //! A compiled policy.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -10,11 +10,12 @@ use rhai::{
 };
 
 use super::call::{Call, Context, Need, Params};
+use super::lint::Review;
 use super::sandbox::{OPERATIONS_PER_CALL, OPERATIONS_PER_RUN};
 use super::{PolicyFile, lint, scan};
 use crate::entity::{Entity, EntityKind};
 use crate::problem::{FileError, FileErrors, suggest};
-use crate::state::WindowSpec;
+use crate::state::{State, WindowSpec};
 use crate::time::Span;
 use crate::version::{self, Version};
 
@@ -29,6 +30,8 @@ pub(super) const HOOKS: [(&str, EntityKind); 6] = [
 
 const INTERVALS: [&str; 2] = ["EVERY", "REPLAY_EVERY"];
 const MISTAKES_SHOWN: usize = 20;
+/// Entering a hook takes about as long as this many operations.
+const COST_OF_A_CALL: u64 = 10;
 
 pub(super) struct Script {
     path: PathBuf,
@@ -41,6 +44,25 @@ pub(super) struct Script {
     pub every: Option<Span>,
     pub replay_every: Option<Span>,
     pub windows: BTreeSet<WindowSpec>,
+}
+
+/// One call of a hook for each entity, which may take several ticks.
+#[derive(Default)]
+pub(super) struct Run {
+    waiting: VecDeque<Entity>,
+    pub endings: Vec<(Entity, Ending)>,
+    operations: u64,
+}
+
+impl Run {
+    pub fn is_done(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub fn forget(&mut self, is_gone: impl Fn(Entity) -> bool) {
+        self.waiting.retain(|&entity| !is_gone(entity));
+        self.endings.retain(|&(entity, _)| !is_gone(entity));
+    }
 }
 
 /// How a call ended. Only a finished one contributes anything.
@@ -82,7 +104,7 @@ impl Script {
         let as_written =
             engine.set_optimization_level(OptimizationLevel::None).compile_with_scope(&constants, &text);
         engine.set_optimization_level(OptimizationLevel::Simple);
-        let mut mistakes = lint::mistakes(engine, &as_written.map_err(syntax)?);
+        let Review { mut mistakes, signals } = lint::review(engine, &as_written.map_err(syntax)?);
 
         let mut interval = |name: &str| {
             let span = constants.get(name)?.to_string().parse::<Span>();
@@ -126,7 +148,7 @@ impl Script {
             let shown = mistakes.into_iter().take(MISTAKES_SHOWN);
             return Err(FileErrors(shown.map(|(at, message)| refuse(at, message)).collect()));
         }
-        let windows = scan::windows(&text, &params);
+        let windows = scan::windows(&text, &params, &signals);
         Ok(Self {
             path: file.path.clone(),
             version: version::of(&text),
@@ -150,33 +172,33 @@ impl Script {
         self.hooks.iter().map(|hook| hook.1)
     }
 
-    /// Calls each hook once per entity that `wanted` accepts, within the run's budget.
-    pub fn run(
-        &self,
-        engine: &Engine,
-        context: &Context,
-        mut wanted: impl FnMut(Entity) -> bool,
-    ) -> Vec<(Entity, Ending)> {
+    /// One that is to call the hook for each entity that `wanted` accepts.
+    pub fn begin(&self, state: &State, mut wanted: impl FnMut(Entity) -> bool) -> Run {
+        let entities = self.kinds().flat_map(|kind| state.entities(kind));
+        Run { waiting: entities.filter(|&entity| wanted(entity)).collect(), ..Run::default() }
+    }
+
+    /// Goes on with a run until it is done, or has cost more than `budget`. Returns what it cost, in operations.
+    pub fn work(&self, run: &mut Run, engine: &Engine, context: &Context, budget: u64) -> u64 {
         context.params.replace(self.params.clone());
-        let mut endings = Vec::new();
-        let mut operations = 0;
-        for &(hook, kind) in &self.hooks {
-            let entities = context.state.borrow().entities(kind);
-            for entity in entities.into_iter().filter(|&entity| wanted(entity)) {
-                let ending = if operations < OPERATIONS_PER_RUN {
-                    let ending = self.call(engine, context, hook, entity);
-                    operations += context.operations.take();
-                    ending
-                } else {
-                    let message = format!(
-                        "used its {OPERATIONS_PER_RUN} operations for this tick; use roll-ups instead of loops"
-                    );
-                    Ending::Failed { error: self.error(Position::NONE, hook, message), ran_away: false }
-                };
-                endings.push((entity, ending));
-            }
+        context.known.take();
+        let mut cost = 0;
+        while let Some(entity) = run.waiting.pop_front_if(|_| cost <= budget) {
+            let hook = HOOKS.iter().find(|hook| hook.1 == entity.kind()).map_or("", |hook| hook.0);
+            let ending = if run.operations < OPERATIONS_PER_RUN {
+                self.call(engine, context, hook, entity)
+            } else {
+                let message = format!(
+                    "used its {OPERATIONS_PER_RUN} operations for this run; use roll-ups or `once` instead of loops"
+                );
+                Ending::Failed { error: self.error(Position::NONE, hook, message), ran_away: false }
+            };
+            let operations = context.operations.take();
+            run.operations += operations;
+            cost += operations + COST_OF_A_CALL;
+            run.endings.push((entity, ending));
         }
-        endings
+        cost
     }
 
     fn call(&self, engine: &Engine, context: &Context, hook: &str, entity: Entity) -> Ending {

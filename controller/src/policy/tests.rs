@@ -201,14 +201,14 @@ fn a_runaway_call_is_retried_ever_more_rarely() {
 }
 
 #[test]
-fn a_policy_has_a_budget_for_the_whole_tick() {
+fn a_policy_has_a_budget_for_the_whole_run() {
     let site = "racks: [{ id: r }]\nnodes: [{ id: 'n[1-200]', rack: r, gpus: 0 }]";
     let report = Bench::new(
         site,
         "fn on_node(node) { let sum = 0; for i in 0..50000 { sum += i; } finding(\"X\", \"\"); }",
     )
     .tick();
-    assert!(report.policy_errors[0].error.message.contains("for this tick"));
+    assert!(report.policy_errors[0].error.message.contains("for this run"));
     assert!(
         !report.findings.is_empty() && report.findings.len() + report.policy_errors[0].entities.len() == 200
     );
@@ -329,4 +329,58 @@ fn long_lists_count_as_operations() {
     let site = "racks: [{ id: r }]\nnodes: [{ id: 'n[1-500]', rack: r, gpus: 8 }]";
     let report = Bench::new(site, "fn on_site(s) { for i in 0..200 { s.gpus.len(); } }").tick();
     assert!(report.policy_errors[0].error.message.contains("a long list"));
+}
+
+#[test]
+fn a_slow_policy_is_spread_over_ticks_and_holds_no_other_up() {
+    let slow = "fn on_node(node) { let sum = 0; for i in 0..10000 { sum += i; } finding(\"SLOW\", \"\"); }";
+    let mut bench = Bench::new("racks: [{ id: r }]\nnodes: [{ id: 'n[1-40]', rack: r, gpus: 0 }]", "");
+    bench.controller.load_policies(&[
+        PolicyFile::new("a", slow),
+        PolicyFile::new("b", "fn on_site(site) { finding(\"QUICK\", \"\"); }"),
+    ]);
+    let mut slow_runs = std::collections::BTreeSet::new();
+    for _ in 0..30 {
+        let findings = bench.tick().findings;
+        assert_eq!((findings.len(), findings[40].confirmed), (41, bench.now));
+        slow_runs.insert(findings[0].confirmed);
+    }
+    assert!((3..10).contains(&slow_runs.len()), "{slow_runs:?}");
+}
+
+#[test]
+fn once_shares_a_result_with_its_evidence_and_its_abstaining() {
+    let policy = "fn on_node(node) { finding(\"X\", `${once(\"drawn\", node.site)}`); }
+        fn drawn(site) { let sum = 0; for i in 0..20000 { sum += 1; } site.feeds[0].power.now + sum }";
+    let mut bench = Bench::new(
+        "feeds: [{ id: f, limit: 9 kW }]\nracks: [{ id: r }]\nnodes: [{ id: 'n[1-200]', rack: r, gpus: 0 }]",
+        policy,
+    );
+    let findings = bench.set(&[("f.power", 5.0)]).tick().findings;
+    assert_eq!(
+        (findings.len(), &*findings[199].message, &*findings[199].evidence[0].signal),
+        (200, "20005.0", "f.power")
+    );
+    bench.silence("f.power");
+    assert_eq!(bench.run(Span::minutes(1)).abstained[0].entities.len(), 200);
+}
+
+#[test]
+fn once_escapes_no_limit_and_raises_nothing() {
+    for (policy, words) in [
+        (
+            "fn on_site(s) { for i in 0..9999 { once(\"work\", i); } } fn work(n) { for i in 0..9999 { n += i; } }",
+            "was stopped",
+        ),
+        ("fn on_site(s) { try { once(\"work\", 1); } catch {} } fn work(n) { loop {} }", "was stopped"),
+        ("fn on_site(s) { once(\"work\", 1); } fn work(n) { once(\"work\", n) }", "overflow"),
+        (
+            "fn on_site(s) { once(\"work\", 1); } fn work(n) { finding(\"X\", \"\"); }",
+            "may raise and propose nothing",
+        ),
+        ("fn on_site(s) { once(\"wrok\", 1); } fn work(n) { n }", "did you mean `work`"),
+    ] {
+        let errors = bench(policy).tick().policy_errors;
+        assert!(errors[0].error.message.contains(words), "{errors:?}");
+    }
 }

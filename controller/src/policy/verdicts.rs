@@ -1,6 +1,7 @@
 //! What one policy has concluded: its findings and its proposals, which outlive the calls that made them.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::call::{Call, Need, Read};
@@ -63,7 +64,7 @@ impl Verdicts {
 
     pub(super) fn record(
         &mut self,
-        (policy, version): (&str, &Version),
+        (policy, version): (&Arc<str>, &Version),
         state: &State,
         endings: Vec<(Entity, Ending)>,
     ) {
@@ -73,7 +74,7 @@ impl Verdicts {
             verdict.called = Some(state.now());
             match ending {
                 Ending::Finished(call) => {
-                    collect_proposals(&mut fresh, (entity, version), &call, state);
+                    collect_proposals(&mut fresh, (policy, version), entity, &call, state);
                     verdict.conclude((policy, version), entity, call, state);
                     self.has_judged |= verdict.outcome == Outcome::Judged;
                 }
@@ -99,7 +100,13 @@ impl Verdicts {
     }
 }
 
-fn collect_proposals(run: &mut Proposals, (author, version): (Entity, &Version), call: &Call, state: &State) {
+fn collect_proposals(
+    run: &mut Proposals,
+    (policy, version): (&Arc<str>, &Version),
+    author: Entity,
+    call: &Call,
+    state: &State,
+) {
     if call.proposals.is_empty() {
         return;
     }
@@ -115,15 +122,16 @@ fn collect_proposals(run: &mut Proposals, (author, version): (Entity, &Version),
             .join(", ")
             .into(),
     };
-    for proposed in &call.proposals {
-        let proposal = Proposal {
-            value: Some(proposed.value),
-            gain: proposed.gain,
+    for alike in call.proposals.chunk_by(|a, b| (a.value, a.gain) == (b.value, b.gain)) {
+        let proposal = Rc::new(Proposal {
+            policy: policy.clone(),
+            value: Some(alike[0].value),
+            gain: alike[0].gain,
             reason: reason.clone(),
             author: Some(author),
             version: Some(version.clone()),
-        };
-        run.add(proposed.kind, proposed.target, proposal);
+        });
+        alike.iter().for_each(|proposed| run.add(proposed.kind, proposed.target, proposal.clone()));
     }
 }
 

@@ -51,7 +51,9 @@ impl Policies {
 
         self.context.trace.replace(Some(Trace::default()));
         let tracer = self.tracer.get_or_init(|| trace::engine(&self.context));
-        let mut endings = script.run(tracer, &self.context, |each| each == subject);
+        let mut run = script.begin(&self.context.state.borrow(), |each| each == subject);
+        script.work(&mut run, tracer, &self.context, u64::MAX);
+        let mut endings = run.endings;
         let trace = self.context.trace.take().unwrap_or_default();
         self.context.missed_windows.take();
 

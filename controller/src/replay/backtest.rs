@@ -11,7 +11,7 @@ use crate::input::Inputs;
 use crate::policy::PolicyFile;
 use crate::report::{Abstention, PolicyError};
 use crate::site::Params;
-use crate::store::{Bookmark, Entrance, Store};
+use crate::store::{Bookmark, Entrance, Record, Store};
 use crate::time::Time;
 
 pub struct Backtester<'a> {
@@ -55,13 +55,13 @@ pub struct PolicyChange {
 
 impl Backtester<'_> {
     pub fn run(&self, store: &Store) -> Result<Backtest, ReplayError> {
-        let (policies, trees) = (promoted(self.policies), store.cues()?);
+        let policies = promoted(self.policies);
         let (mut result, mut differences) = (Backtest::default(), Differences::default());
-        let entrances = self.entrances(trees.entrances()?);
-        for (index, &entrance) in
+        let entrances = self.entrances(store.entrances()?);
+        for (index, entrance) in
             entrances.iter().enumerate().filter(|(_, entrance)| entrance.time <= self.end)
         {
-            let Some(setting) = trees.setting(entrance)? else { continue };
+            let Some(setting) = entrance.setting()? else { continue };
             let edit = Edit { policies: &policies, params: self.params };
             let mut recorded = Rerun::begin(store, entrance.place, &setting, None)?;
             let mut edited = Rerun::begin(store, entrance.place, &setting, Some(edit))?;
@@ -69,36 +69,31 @@ impl Backtester<'_> {
             differences.break_off();
 
             let exit = entrances.get(index + 1).map_or(Bookmark::END, |next| next.place);
-            recorded.history.between(entrance.place, exit).records(
-                entrance.time,
-                self.end,
-                |mut record, now, place| {
-                    let mut samples = std::mem::take(&mut record.samples).into_iter();
-                    for cue in trees.script(place)? {
-                        let inputs = match cue {
-                            Cue::Glance { samples: count, .. } => Inputs {
-                                samples: samples.by_ref().take(count).collect(),
-                                ..Inputs::default()
-                            },
-                            Cue::Observe => {
-                                Inputs { samples: samples.by_ref().collect(), ..std::mem::take(&mut record) }
-                            }
-                            _ => Inputs::default(),
-                        };
-                        recorded.play(&cue, &inputs, now)?;
-                        edited.play(&cue, &inputs, now)?;
-                        let Cue::Tick { decided } = cue else { continue };
-                        edited.fill_beyond(&recorded, place)?;
-                        if now >= self.start {
-                            let differs = result.count(now, decided, &recorded, &edited);
-                            differences
-                                .add(now, differs.then_some([&recorded.controller, &edited.controller]));
-                            differences.add_failures(&edited.controller);
+            recorded.history.between(entrance.place, exit).records(entrance.time, self.end, |record| {
+                let (script, Record { inputs: mut record, now, place, .. }) = (record.script()?, record);
+                let mut samples = std::mem::take(&mut record.samples).into_iter();
+                for cue in script {
+                    let inputs = match cue {
+                        Cue::Glance { samples: count, .. } => {
+                            Inputs { samples: samples.by_ref().take(count).collect(), ..Inputs::default() }
                         }
+                        Cue::Observe => {
+                            Inputs { samples: samples.by_ref().collect(), ..std::mem::take(&mut record) }
+                        }
+                        _ => Inputs::default(),
+                    };
+                    recorded.play(&cue, &inputs, now)?;
+                    edited.play(&cue, &inputs, now)?;
+                    let Cue::Tick { decided } = cue else { continue };
+                    edited.fill_beyond(&recorded, place)?;
+                    if now >= self.start {
+                        let differs = result.count(now, decided, &recorded, &edited);
+                        differences.add(now, differs.then_some([&recorded.controller, &edited.controller]));
+                        differences.add_failures(&edited.controller);
                     }
-                    Ok((self.goes_on)())
-                },
-            )?;
+                }
+                Ok((self.goes_on)())
+            })?;
             result.policies = changes(&recorded, &policies);
             result.abstained = edited.controller.report().abstained;
         }

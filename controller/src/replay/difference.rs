@@ -127,8 +127,9 @@ impl Differences {
     }
 
     fn add_recommendations(&mut self, when: When, pair: [&Controller; 2]) {
-        let keys: BTreeSet<_> = pair.iter().flat_map(|each| each.plan().moves.keys()).collect();
-        for &(kind, target) in keys {
+        let keys: BTreeSet<_> =
+            pair.iter().flat_map(|each| each.plan().moves.iter().map(|(target, _)| target)).collect();
+        for (kind, target) in keys {
             let [recorded, edited] = pair.map(|each| each.plan().get(kind, target).and_then(Move::change));
             if recorded.map(|value| kind.show(value)) != edited.map(|value| kind.show(value)) {
                 let key = (kind, pair[0].state().name_of(target).to_owned());

@@ -54,7 +54,10 @@ impl Rerun {
         edit.and_then(|edit| edit.params).into_iter().for_each(|params| site.params.clone_from(params));
 
         let (site, now) = (Arc::new(site), Time(setting.time));
-        let (history, points) = (store.history(site.clone())?, setting.points(&site));
+        let (history, points) = (
+            store.history(site.clone()).with_optional(setting.optional.of(&site).into()),
+            setting.points.of(&site),
+        );
         let recorded = files(&history, &setting.policies)?;
         let mut controller =
             Controller::expecting(site, edit.map_or(&recorded, |edit| edit.policies), &points);
@@ -120,7 +123,7 @@ impl Rerun {
 
 fn files(history: &History, versions: &Versions) -> Result<Vec<PolicyFile>, StoreError> {
     let file = |(name, version): &(String, Option<Arc<str>>)| {
-        let text = version.as_ref().map(|version| history.cues.text(version)).transpose()?.flatten();
+        let text = version.as_ref().map(|version| history.store.text(version)).transpose()?.flatten();
         let file = PolicyFile::new(name, "");
         Ok(PolicyFile {
             text: text.ok_or_else(|| FileError::new(&file.path, None, "could not be read")),

@@ -10,11 +10,12 @@ use crate::entity::EntityKind;
 use crate::input::Inputs;
 use crate::signal::{Signal, SignalId, split_job_signal};
 use crate::site::Site;
-use crate::state::{Quality, Reading, State};
-use crate::store::{LEAD_IN, Store};
+use crate::state::{Quality, Reading, Spread, State};
+use crate::store::{History, LEAD_IN, Record, Store, StoreError, Tier};
 use crate::time::{Span, Time};
 
 const MOST_ROWS: usize = 1_000_000;
+const LONGEST_REPLAYED: Span = Span::minutes(6 * 60);
 const SHORTEST_STEP: Span = Span::seconds(1);
 
 pub struct SignalQuery<'a> {
@@ -73,13 +74,15 @@ impl SignalQuery<'_> {
         let mut state =
             State::keeping(self.site.clone(), if alone.is_some() { &[] } else { self.points }, Vec::new());
         let mut rows = Rows::new(self.start, self.end, self.step);
+        let history = store.history(self.site.clone());
+        self.add_thinned(&history, &mut rows)?;
         // A reading is stored some time after it was taken.
-        store.history(self.site.clone())?.records(
-            rows.start - LEAD_IN,
+        history.of_signal(alone).records(
+            rows.thinned_to - LEAD_IN,
             self.end + LEAD_IN,
-            |inputs, now, _| {
+            |Record { inputs, now, .. }| {
                 if let Some(id) = alone {
-                    for &sample in inputs.samples.iter().filter(|sample| sample.signal == id) {
+                    for &sample in &inputs.samples {
                         state.take_samples(&Inputs { samples: vec![sample], ..Inputs::default() }, now);
                         rows.add(state.reading(id), sample.time + sample.fresh_for);
                     }
@@ -104,6 +107,23 @@ impl SignalQuery<'_> {
             rows,
         })
     }
+
+    /// For the time before history begins, and for all of a long period in steps that need no more.
+    fn add_thinned(&self, history: &History, rows: &mut Rows) -> Result<(), StoreError> {
+        let Some(id) = self.site.point(self.signal) else { return Ok(()) };
+        let is_coarse = self.step.is_some_and(|step| step.0 % Tier::of(id.entity).step().0 == 0);
+        let end = match history.cut_off()? {
+            _ if is_coarse && self.end - self.start > LONGEST_REPLAYED => self.end,
+            cut_off => self.end.min(cut_off.unwrap_or(Time::LONG_AGO)),
+        };
+        if rows.start >= end {
+            return Ok(());
+        }
+        history.thinned(id, (rows.start, end), |spread, good_for| {
+            rows.add_thinned(spread, good_for);
+            rows.done.len() <= MOST_ROWS && (self.goes_on)()
+        })
+    }
 }
 
 fn too_many() -> String {
@@ -114,6 +134,8 @@ struct Rows {
     start: Time,
     end: Time,
     step: Option<Span>,
+    /// Readings count from here on.
+    thinned_to: Time,
     /// The value that holds, from when and until when.
     open: Option<(f64, Time, Time)>,
     done: Vec<Row>,
@@ -124,12 +146,12 @@ struct Rows {
 impl Rows {
     fn new(start: Time, end: Time, step: Option<Span>) -> Self {
         // Steps start on round times.
-        let start = step.map_or(start, |step| Time(start.0 - start.0.rem_euclid(step.0)));
+        let start = step.map_or(start, |step| start.floor(step));
         let starts = step
             .into_iter()
             .flat_map(|step| (0..).map(move |count| start + step * count).take_while(|&time| time < end));
         let done: Vec<_> = starts.map(|time| row(time, None, Quality::Missing)).collect();
-        Self { start, end, step, open: None, weights: vec![0.0; done.len()], done }
+        Self { start, end, step, thinned_to: start, open: None, weights: vec![0.0; done.len()], done }
     }
 
     fn add(&mut self, reading: Reading, until: Time) {
@@ -154,7 +176,7 @@ impl Rows {
     }
 
     fn note(&mut self, row: Row) {
-        if self.step.is_none() && (self.start..self.end).contains(&row.time) {
+        if self.step.is_none() && (self.thinned_to..self.end).contains(&row.time) {
             self.done.push(row);
         }
     }
@@ -165,16 +187,28 @@ impl Rows {
         if is_cut || until < now {
             self.note(row(to, None, Quality::Stale));
         }
+        self.weigh(Spread { from: from.max(self.thinned_to), to, min: value, mean: value, max: value }, 1.0);
+    }
+
+    fn add_thinned(&mut self, spread: Spread, good_for: Span) {
+        let Spread { from, to, min, mean, max } = spread;
+        self.note(Row { min: Some(min), max: Some(max), ..row(from, Some(mean), Quality::Good) });
+        self.weigh(spread, good_for.as_seconds() / (to - from).as_seconds());
+        self.thinned_to = to;
+    }
+
+    /// Adds to each step that it overlaps. It was good for this `share` of its time.
+    fn weigh(&mut self, Spread { from, to, min, mean, max }: Spread, share: f64) {
         let Some(step) = self.step else { return };
         let first = usize::try_from((from - self.start).0 / step.0).unwrap_or(0);
         for (row, weight) in
             self.done.iter_mut().zip(&mut self.weights).skip(first).take_while(|(row, _)| row.time < to)
         {
-            let held = (to.min(row.time + step) - from.max(row.time)).0 as f64;
+            let held = (to.min(row.time + step) - from.max(row.time)).0 as f64 * share;
             if held > 0.0 {
                 *weight += held;
-                let mean = row.value.map_or(value, |mean| mean + (value - mean) * held / *weight);
-                let (min, max) = (row.min.unwrap_or(value).min(value), row.max.unwrap_or(value).max(value));
+                let mean = row.value.map_or(mean, |so_far| so_far + (mean - so_far) * held / *weight);
+                let (min, max) = (row.min.unwrap_or(min).min(min), row.max.unwrap_or(max).max(max));
                 *row =
                     Row { value: Some(mean), min: Some(min), max: Some(max), quality: Quality::Good, ..*row };
             }

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ring::digest::{Context, SHA256};
+use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 use super::control_change::ControlChange;
 use crate::Controller;
 use crate::entity::EntityKind;
-use crate::input::Inputs;
+use crate::input::{Inputs, Sample};
 use crate::policy::PolicyFile;
 use crate::signal::{Signal, SignalId};
 use crate::site::Site;
@@ -32,6 +32,8 @@ pub struct Cues {
     pub(crate) setting: Option<Setting>,
     pub(crate) texts: Vec<Arc<str>>,
     pub(crate) script: Vec<Cue>,
+    /// The building's derived signals. Only thinned history keeps them, as it has no inputs to derive them from.
+    pub(crate) derived: Vec<Sample>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,8 +61,8 @@ pub(crate) struct Setting {
     pub is_break: bool,
     pub site: Version,
     pub(super) policies: Versions,
-    /// With runs of entities, each from its first to its last.
-    points: BTreeMap<Column, Vec<(usize, usize)>>,
+    pub(super) points: Points,
+    pub(super) optional: Points,
     pub(super) control: Option<ControlChange>,
     /// Where the daemon started: how it filled its windows, and its memory as JSON.
     pub(super) start: Option<(Fill, String)>,
@@ -68,19 +70,35 @@ pub(crate) struct Setting {
 
 pub(crate) struct Tape {
     site_text: Arc<str>,
-    points: BTreeMap<Column, Vec<(usize, usize)>>,
+    points: Points,
+    optional: Points,
     /// As last noted.
     control: Control,
     cues: Cues,
     set: Time,
 }
 
-impl Setting {
-    pub(super) fn points(&self, site: &Site) -> Vec<SignalId> {
+/// With runs of entities, each from its first to its last.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Points(BTreeMap<Column, Vec<(usize, usize)>>);
+
+impl Points {
+    fn new(points: &[SignalId]) -> Self {
+        let (mut sorted, mut runs) = (points.to_vec(), BTreeMap::<_, Vec<(usize, usize)>>::new());
+        sorted.sort_unstable();
+        for SignalId { entity, signal } in sorted {
+            let runs = runs.entry((entity.kind(), signal)).or_default();
+            match runs.last_mut() {
+                Some(run) if entity.index() <= run.1 + 1 => run.1 = entity.index(),
+                _ => runs.push((entity.index(), entity.index())),
+            }
+        }
+        Self(runs.into_iter().map(|((kind, signal), runs)| (column(kind, signal), runs)).collect())
+    }
+
+    pub fn of(&self, site: &Site) -> Vec<SignalId> {
         let mut points = Vec::new();
-        for ((kind, signal), runs) in
-            self.points.iter().filter_map(|(column, runs)| Some((read(column)?, runs)))
-        {
+        for ((kind, signal), runs) in self.0.iter().filter_map(|(column, runs)| Some((read(column)?, runs))) {
             let indices = runs.iter().flat_map(|&(first, last)| first..site.count(kind).min(last + 1));
             points.extend(indices.map(|index| signal.of(kind.entity(index))));
         }
@@ -125,17 +143,9 @@ impl Controller {
         self.observe(&Inputs::default(), now);
         self.recall(memory);
 
-        let (mut sorted, mut runs) = (points.to_vec(), BTreeMap::<_, Vec<(usize, usize)>>::new());
-        sorted.sort_unstable();
-        for SignalId { entity, signal } in sorted {
-            let runs = runs.entry(column(entity.kind(), signal)).or_default();
-            match runs.last_mut() {
-                Some(run) if entity.index() <= run.1 + 1 => run.1 = entity.index(),
-                _ => runs.push((entity.index(), entity.index())),
-            }
-        }
+        let (points, optional) = (Points::new(points), Points::new(&self.state().allowed()));
         let control = self.state().control.clone();
-        self.tape = Some(Tape { site_text, points: runs, control, cues: Cues::default(), set: now });
+        self.tape = Some(Tape { site_text, points, optional, control, cues: Cues::default(), set: now });
         self.set_scene(true, Some(start));
     }
 
@@ -147,7 +157,7 @@ impl Controller {
         if now - tape.set >= SETTING_EVERY {
             self.set_scene(false, None);
         }
-        cues
+        Cues { derived: self.state().derived_samples(), ..cues }
     }
 
     /// Says, between two records, that an earlier one was not stored.
@@ -174,6 +184,7 @@ impl Controller {
             site: version::of(&*tape.site_text),
             policies: tape.versions(&files),
             points: tape.points.clone(),
+            optional: tape.optional.clone(),
             control: ControlChange::between(&blank, &tape.control),
             start,
         });
@@ -197,18 +208,20 @@ impl Controller {
 
     /// Differs whenever a finding or a planned value does, down to the last bit.
     pub(crate) fn fingerprint(&self) -> u64 {
-        let mut hash = Context::new(&SHA256);
+        let mut bytes = Vec::new();
         let number = |value: Option<f64>| value.map_or(u64::MAX, f64::to_bits).to_le_bytes();
         for finding in self.findings() {
             let watts = [finding.stranded_watts, finding.wasted_watts].map(number);
-            hash.update(&[finding.id.as_bytes(), finding.message.as_bytes(), watts.as_flattened()].concat());
+            [finding.id.as_bytes(), finding.message.as_bytes(), watts.as_flattened()]
+                .into_iter()
+                .for_each(|part| bytes.extend(part));
         }
-        for (&(kind, target), step) in &self.plan().moves {
-            hash.update(&[kind as u8, target.kind() as u8]);
-            hash.update(
+        for ((kind, target), step) in self.plan().moves.iter() {
+            bytes.extend([kind as u8, target.kind() as u8]);
+            bytes.extend(
                 [(target.index() as u64).to_le_bytes(), number(step.from), number(step.to)].as_flattened(),
             );
         }
-        hash.finish().as_ref().first_chunk().copied().map_or(0, u64::from_le_bytes)
+        digest(&SHA256, &bytes).as_ref().first_chunk().copied().map_or(0, u64::from_le_bytes)
     }
 }

@@ -41,7 +41,7 @@ impl Recording {
             SiteFile::from_document(&Document::parse(Path::new(""), SITE.into()).unwrap()).unwrap().site;
         let (points, site) = ([site.point("f.power").unwrap()], std::sync::Arc::new(site));
         let (history, mut controller) =
-            (store.history(site.clone()).unwrap(), Controller::expecting(site, &policy(ROOMY), &points));
+            (store.history(site.clone()), Controller::expecting(site, &policy(ROOMY), &points));
         let fill = history.fill_windows(&mut controller.state_mut(), START).unwrap();
         controller.resume(SITE.into(), &points, fill, Memory::default(), START);
         Self { store, writer: history.writer().unwrap(), controller, now: START, _folder: folder }

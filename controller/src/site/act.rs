@@ -61,11 +61,13 @@ impl ActionKind {
     }
 
     /// Of two values, the one that leaves more margin: more flow, and less of everything else.
+    #[inline]
     pub fn safer(self, a: f64, b: f64) -> f64 {
         if self == Self::Flow { a.max(b) } else { a.min(b) }
     }
 
     /// Whether going from `from` to `to` spends margin.
+    #[inline]
     pub fn loosens(self, from: f64, to: f64) -> bool {
         self.safer(from, to) != to
     }
@@ -294,6 +296,7 @@ impl Site {
     }
 
     /// The site file's bounds for a kind of action on a GPU or a loop.
+    #[inline]
     pub fn range(&self, kind: ActionKind, target: Entity) -> Range<f64> {
         match (kind, target) {
             (ActionKind::PowerCap, Entity::Gpu(gpu)) => self.node_of(gpu).gpu_cap.plain(),

@@ -1,6 +1,5 @@
 //! Turns a site file into a [`Site`], and checks that it makes sense.
 
-use std::collections::HashMap;
 use std::iter::successors;
 
 use super::file::{self, Coolant, Medium};
@@ -24,6 +23,7 @@ pub struct SiteFile {
     pub sources: Vec<Raw>,
     pub http: Option<Raw>,
     pub publish: Option<Raw>,
+    pub standby: Option<Raw>,
 }
 
 impl SiteFile {
@@ -37,7 +37,7 @@ impl SiteFile {
     /// Reads the site that stands at `at` in a document.
     pub fn from_yaml(raw: &Raw, at: &KeyPath) -> Result<Self, Vec<Problem>> {
         let top: file::Top = raw.parse(at)?;
-        raw.refuse_blanks_in(&["sources", "http", "publish"], at)?;
+        raw.refuse_blanks_in(&["sources", "http", "publish", "standby"], at)?;
         let usual = Site::blank();
         let site = Site {
             name: top.name.0,
@@ -65,7 +65,13 @@ impl SiteFile {
             redundancy::analyse(&mut site);
         }
         if problems.is_empty() {
-            Ok(Self { site, sources: top.sources, http: top.http, publish: top.publish })
+            Ok(Self {
+                site,
+                sources: top.sources,
+                http: top.http,
+                publish: top.publish,
+                standby: top.standby,
+            })
         } else {
             Err(problems)
         }
@@ -93,7 +99,7 @@ impl Site {
             largest_node: 0,
             params: Default::default(),
             act: super::Act::default(),
-            names: HashMap::from([("site".to_owned(), Entity::Site)]),
+            names: [("site".to_owned(), Entity::Site)].into_iter().collect(),
         }
     }
 }
@@ -432,7 +438,7 @@ impl Builder {
         for (slot, &gpu) in gpus.iter().enumerate() {
             let id = format!("{id}/gpu{slot}");
             self.declare(&id, gpu, at);
-            self.site.gpus.push(Gpu { id, node });
+            self.site.gpus.push(Gpu { id, node, rack });
         }
         self.site.racks[rack.index()].nodes.push(node);
         let file::Node { overhead, idle_overhead, gpu_cap, gpu_temp, gpu_clock, .. } = *written;

@@ -39,6 +39,7 @@ pub(crate) struct Top {
     pub(super) act: ActFile,
     pub http: Option<Raw>,
     pub publish: Option<Raw>,
+    pub standby: Option<Raw>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -171,7 +172,7 @@ impl<'de> Deserialize<'de> for Coolant {
     }
 }
 
-/// How much history the store keeps. The tighter bound wins.
+/// For how long the store keeps every sample, and the budget of the whole data folder.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {

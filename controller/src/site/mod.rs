@@ -13,10 +13,10 @@ mod redundancy;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
 use std::iter::successors;
 use std::ops::Index;
 
+use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -162,6 +162,8 @@ impl Node {
 pub struct Gpu {
     pub id: String,
     pub node: NodeId,
+    /// Its node's, at hand.
+    rack: RackId,
 }
 
 /// The bounds of a value, and the value held when the controller is not in control.
@@ -310,12 +312,14 @@ impl Site {
         feeds
     }
 
+    #[inline]
     pub fn node_of(&self, gpu: GpuId) -> &Node {
         &self[self[gpu].node]
     }
 
+    #[inline]
     pub fn rack_of(&self, gpu: GpuId) -> RackId {
-        self.node_of(gpu).rack
+        self[gpu].rack
     }
 
     pub fn gpus_in(&self, rack: RackId) -> impl Iterator<Item = GpuId> {

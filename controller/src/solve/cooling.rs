@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::iter::successors;
 
-use super::economy::Economy;
+use super::economy::{Arrivals, Economy};
 use super::thermal::{Budget, RESPOND_BELOW};
 use crate::entity::LoopId;
 use crate::plan::{Bound, Plan};
@@ -23,6 +23,7 @@ pub(super) fn fit_setpoints(state: &State, caps: &Plan, plan: &mut Plan) {
         site.loop_ids().filter(|&id| plan.get(SupplyTemp, id).or(plan.get(Flow, id)).is_some()).collect();
     // Children first, since a parent serves what they settle on.
     loops.sort_by_key(|&id| Reverse(successors(Some(id), |&id| site[id].parent).count()));
+    let mut arrivals = Arrivals::new();
     for id in loops {
         serve_children(state, id, plan);
         keep_above_dew_point(state, id, plan);
@@ -30,7 +31,7 @@ pub(super) fn fit_setpoints(state: &State, caps: &Plan, plan: &mut Plan) {
         if let Some(bound) = budget.blind {
             plan.hold_loop(id, bound);
         }
-        let economy = Economy::of(state, id, plan);
+        let economy = Economy::of(state, id, plan, &mut arrivals);
         economy.iter().for_each(|economy| stop_at_least_energy(state, id, economy, plan));
         spend(state, id, &budget, economy.as_ref(), plan);
         keep_above_dew_point(state, id, plan);

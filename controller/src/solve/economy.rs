@@ -1,5 +1,7 @@
 //! What a loop's supply and flow cost in all: less cooling spares the pump and the chiller, but warmer GPUs leak more.
 
+use std::collections::BTreeMap;
+
 use crate::entity::{GpuId, LoopId, RackId};
 use crate::input::JobState;
 use crate::plan::Plan;
@@ -18,6 +20,9 @@ const FIXED_PRESSURE: f64 = 0.3;
 /// A pump's heat must be chilled too.
 const WITH_COOLING: f64 = 1.15;
 
+/// By partition, what [`arriving_share`] has given so far.
+pub(super) type Arrivals<'a> = BTreeMap<Option<&'a str>, f64>;
+
 pub(super) struct Economy<'a> {
     state: &'a State,
     /// Each with the watts that its GPUs would leak for each further kelvin per watt.
@@ -32,7 +37,7 @@ pub(super) struct Economy<'a> {
 
 impl<'a> Economy<'a> {
     /// `None` unless the loop's pump is measured, and the fit of every rack with work holds.
-    pub fn of(state: &'a State, id: LoopId, plan: &Plan) -> Option<Self> {
+    pub fn of(state: &'a State, id: LoopId, plan: &Plan, arrivals: &mut Arrivals<'a>) -> Option<Self> {
         let (site, cooling) = (state.site(), &state.site()[id]);
         let flow = state
             .value(Signal::Flow.of(id))
@@ -40,7 +45,9 @@ impl<'a> Economy<'a> {
         let pump = flow / 60.0 * state.value(Signal::Dp.of(id))? / PUMP_EFFICIENCY * WITH_COOLING;
         let (mut racks, mut leakage_per_kelvin) = (Vec::new(), 0.0);
         for rack in site.racks_cooled_by(id) {
-            let (mut weight, arriving) = (0.0, arriving_share(state, rack));
+            let partition = site[rack].partition.as_deref();
+            let (mut weight, arriving) =
+                (0.0, *arrivals.entry(partition).or_insert_with(|| arriving_share(state, partition)));
             for gpu in site.gpus_in(rack) {
                 let (leakage, draw) = leakage_and_draw(state, gpu, arriving)?;
                 leakage_per_kelvin += leakage;
@@ -87,13 +94,10 @@ impl<'a> Economy<'a> {
 }
 
 /// The share of the free GPUs that waiting jobs are about to take.
-fn arriving_share(state: &State, rack: RackId) -> f64 {
-    let site = state.site();
+fn arriving_share(state: &State, partition: Option<&str>) -> f64 {
     let free = state.value(Signal::FreeGpus.of(crate::entity::Entity::Site)).unwrap_or(0.0);
     let fitting = state.jobs().iter().filter(|(_, job)| {
-        job.state == JobState::Waiting
-            && job.request() <= free
-            && job.may_run_in(site[rack].partition.as_deref())
+        job.state == JobState::Waiting && job.request() <= free && job.may_run_in(partition)
     });
     (fitting.map(|(_, job)| job.request()).sum::<f64>() / free.max(1.0)).min(1.0)
 }

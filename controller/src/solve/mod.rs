@@ -19,7 +19,7 @@ use crate::state::State;
 /// Warmer supply, lower flow and higher caps spend one thermal margin, so it is budgeted once:
 /// caps have the first claim, cooling trims what is left, and caps rise only as far as present cooling allows.
 pub(crate) fn solve(state: &State, plan: &mut Plan) {
-    plan.moves.iter_mut().for_each(|(&(_, target), step)| keep_in_range(state, target, step));
+    plan.moves.iter_mut().for_each(|((_, target), step)| keep_in_range(state, target, step));
     if plan.has(ActionKind::SupplyTemp) || plan.has(ActionKind::Flow) {
         // Cooling is sized for the maximum of shared caps, whatever they are given.
         let mut wanted_caps = Plan::default();
@@ -67,7 +67,7 @@ fn keep_in_range(state: &State, target: Entity, step: &mut Move) {
     }
     // A cap that cannot be read back counts at its maximum, and is left alone.
     let cap = Signal::PowerCap.of(target);
-    if step.kind == ActionKind::PowerCap && state.is_silent(cap) {
+    if step.kind == ActionKind::PowerCap && step.from.is_none() && state.is_silent(cap) {
         (step.to, step.bound) = (None, Some(Bound::Silent(cap)));
     } else if matches!(target, Entity::Gpu(gpu) if state.control.is_acting && state.grip(gpu).is_stuck) {
         (step.to, step.bound) = (None, Some(Bound::Stuck));

@@ -101,6 +101,12 @@ impl Budget {
 
     fn add(&mut self, part: Option<Part>, otherwise: Bound) {
         match part {
+            // Of a rack's dies, only the hottest can ever be the worst.
+            Some(part) if let Some(last) = self.parts.last_mut().filter(|last| last.is_die_beside(&part)) => {
+                if part.rise >= last.rise {
+                    *last = part;
+                }
+            }
             Some(part) => self.parts.push(part),
             None => self.blind = self.blind.or(Some(otherwise)),
         }
@@ -124,6 +130,10 @@ impl Budget {
 }
 
 impl Part {
+    fn is_die_beside(&self, other: &Self) -> bool {
+        self.is_die && other.is_die && (self.base, self.limit) == (other.base, other.limit)
+    }
+
     fn die(state: &State, gpu: GpuId, cap: Option<Watts>) -> Option<Self> {
         let heating = state.heating(gpu)?;
         let rise =

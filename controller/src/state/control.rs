@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::State;
 use crate::entity::{Entity, GpuId, LoopId};
-use crate::signal::Signal;
 use crate::site::{ActionKind, Site};
 use crate::units::Watts;
 
@@ -87,12 +86,9 @@ impl State {
         self.control.caps[gpu.index()]
     }
 
-    pub fn highest_cap(&self, gpu: GpuId) -> Option<Watts> {
-        self.measure(Signal::PowerCapMax.of(gpu)).or(self.site.node_of(gpu).gpu_cap.max)
-    }
-
     /// The cap that a plan must reckon with where it leaves a GPU alone. When acting, that is the highest of its
     /// read-back and any unconfirmed command, and for a GPU outside `act` its maximum.
+    #[inline]
     pub(crate) fn counted_cap(&self, gpu: GpuId) -> Option<Watts> {
         let (grip, present) = (self.grip(gpu), self.worst_cap(gpu));
         match grip.unconfirmed {

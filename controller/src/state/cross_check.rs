@@ -5,6 +5,7 @@ use std::iter::Sum;
 
 use super::{Mismatch, MismatchKind, State};
 use crate::entity::{Entity, EntityKind, FeedId, LoopId, NodeId, RackId};
+use crate::grown_to;
 use crate::signal::{Signal, SignalId};
 use crate::time::{Span, Time};
 use crate::units::{Celsius, Watts};
@@ -213,13 +214,6 @@ impl CrossChecks {
             self.mismatches.push(Mismatch { entity, kind, with_partners, measured, expected });
         }
     }
-}
-
-fn grown_to<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
-    if list.len() <= index {
-        list.resize_with(index + 1, T::default);
-    }
-    &mut list[index]
 }
 
 /// An entity's own meter, or else what its parts add up to.

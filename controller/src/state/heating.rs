@@ -2,6 +2,8 @@
 //!
 //! A die heats in seconds and a plant answers in minutes, so cooling is sized for the cap, not the draw.
 
+use serde::{Deserialize, Serialize};
+
 use super::State;
 use crate::entity::{GpuId, RackId};
 use crate::signal::Signal;
@@ -44,8 +46,8 @@ impl Heating {
 }
 
 /// One GPU's running averages, and what they last showed under load.
-#[derive(Clone, Copy, Debug, Default)]
-struct Fit {
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Fit {
     since: Option<Time>,
     samples: f64,
     power: f64,
@@ -58,7 +60,7 @@ struct Fit {
     learnt: Option<Learnt>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Learnt {
     kelvin_per_watt: f64,
     at_flow: f64,
@@ -66,7 +68,7 @@ struct Learnt {
 
 #[derive(Debug, Default)]
 pub(super) struct Estimator {
-    fits: Vec<Fit>,
+    pub fits: Vec<Fit>,
     now: Vec<Option<Heating>>,
 }
 

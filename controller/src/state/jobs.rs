@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use serde::{Deserialize, Serialize};
+
 use crate::entity::{GpuId, JobId};
 use crate::input::{Inputs, Job, JobState};
 use crate::time::Time;
@@ -9,7 +11,7 @@ use crate::time::Time;
 /// Jobs past this many are ignored, so that a scheduler cannot exhaust memory.
 const MOST_JOBS: usize = 1_000_000;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Jobs {
     slots: Vec<Option<Job>>,
     /// Per slot, when its job was first seen running.

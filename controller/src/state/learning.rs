@@ -18,7 +18,7 @@ pub(super) struct Learning {
     racks: Vec<RackHeat>,
     loads: Vec<Load>,
     sampled: Option<Time>,
-    power_limit: Option<Watts>,
+    pub power_limit: Option<Watts>,
     /// What the nodes are declared to draw with their GPUs at nothing, and never nothing itself.
     least_draw: Watts,
 }

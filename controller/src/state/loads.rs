@@ -23,6 +23,8 @@ pub(crate) struct Load {
     pub now: f64,
     /// The same, if its silent GPUs drew all they could.
     pub at_worst: f64,
+    /// For a feed, the most that its meter and that of a lost partner may read together before it is over its limit.
+    pub most_metered: f64,
     /// Whether its meters are fresh.
     pub is_metered: bool,
     /// The usual excess of the meter over what is listed.
@@ -68,21 +70,24 @@ pub(super) fn update(state: &State, loads: &mut [Load], elapsed: Option<Span>) {
     let silent = tree.spread(&silent);
 
     let meter = |feed: FeedId| state.value(Signal::Power.of(feed));
-    let mut beyond_listed = vec![None; site.feeds.len()];
+    let mut on_feed = vec![0.0; site.feeds.len()];
     for (limit, listed) in tree.limits.iter().zip(&listed) {
         if let (Limited::Feed(feed), None) = (limit.of, limit.lost) {
-            beyond_listed[feed.index()] = meter(feed).map(|watts| watts - listed.0);
+            on_feed[feed.index()] = listed.0;
         }
     }
+    let beyond_listed = |feed: FeedId| Some(meter(feed)? - on_feed[feed.index()]);
     let it_power = state.value(Signal::ItPower.of(Entity::Site));
     let at_roots = site.root_feeds().map(meter).sum::<Option<f64>>().filter(|_| !site.feeds.is_empty());
 
     for (index, (limit, load)) in tree.limits.iter().zip(loads).enumerate() {
         let beyond = match limit.of {
             Limited::Feed(feed) => {
-                let partner = limit.lost.map(|lost| beyond_listed[lost.index()]);
-                load.is_metered = beyond_listed[feed.index()].is_some() && partner != Some(None);
-                beyond_listed[feed.index()].unwrap_or(0.0) + partner.flatten().unwrap_or(0.0)
+                let (own, partner) = (beyond_listed(feed), limit.lost.map(beyond_listed));
+                load.is_metered = own.is_some() && partner != Some(None);
+                let metered = on_feed[feed.index()] + limit.lost.map_or(0.0, |lost| on_feed[lost.index()]);
+                load.most_metered = state.usable_limit(feed).0 - listed[index].0 + metered;
+                own.unwrap_or(0.0) + partner.flatten().unwrap_or(0.0)
             }
             _ => {
                 load.is_metered = at_roots.or(it_power).is_some();

@@ -42,7 +42,12 @@ impl Site {
 }
 
 impl State {
+    pub(crate) fn has_holds(&self) -> bool {
+        !self.maintenance.held.is_empty()
+    }
+
     /// The entity whose hold covers this one. A job is on hold with any of its GPUs.
+    #[inline]
     pub fn hold_on(&self, entity: impl Into<Entity>) -> Option<Entity> {
         let held = Some(&self.maintenance.held).filter(|held| !held.is_empty())?;
         match entity.into() {

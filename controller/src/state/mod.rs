@@ -1,15 +1,18 @@
 //! Everything that the controller knows about the site at one moment.
 
+mod caps;
 mod control;
 mod cross_check;
 mod derive;
 mod heating;
 mod jobs;
 mod learning;
+mod learnt;
 mod loads;
 mod maintenance;
 mod mismatch;
 mod power_limit;
+mod readings;
 mod series;
 mod table;
 #[cfg(test)]
@@ -22,7 +25,9 @@ use std::sync::Arc;
 pub(crate) use self::control::{CapGrip, Control, SetpointGrip};
 pub use self::heating::Heating;
 pub use self::jobs::Jobs;
+pub(crate) use self::learnt::Learnt;
 pub use self::mismatch::{Mismatch, MismatchKind};
+pub use self::readings::Readings;
 pub(crate) use self::series::last_gap;
 pub use self::series::{GAPS_UNTIL_STALE, Quality, Reading, Summary};
 pub use self::table::WindowSpec;
@@ -88,6 +93,8 @@ pub struct State {
     learning: learning::Learning,
     maintenance: maintenance::Maintenance,
     table: table::Table,
+    /// By GPU.
+    caps: Vec<caps::CapReadings>,
     jobs: Jobs,
     /// Slots given up since [`Self::take_ended_jobs`].
     ended_jobs: Vec<JobId>,
@@ -103,7 +110,8 @@ pub struct State {
 impl State {
     pub fn new(site: Arc<Site>) -> Self {
         let tree = PowerTree::new(&site);
-        Self {
+        let mut state = Self {
+            caps: Vec::new(),
             learning: learning::Learning::new(&site, &tree),
             maintenance: maintenance::Maintenance::default(),
             control: Control::new(&site),
@@ -121,7 +129,9 @@ impl State {
             has_gpu_points: false,
             has_phase_points: false,
             site,
-        }
+        };
+        state.gather_caps();
+        state
     }
 
     /// One that expects these points, and keeps these windows.
@@ -149,6 +159,21 @@ impl State {
         }
     }
 
+    /// Notes that a source may supply this point, so that its history counts though it has not been seen yet.
+    pub(crate) fn allow(&mut self, point: SignalId) {
+        self.table.get_mut(point).into_iter().for_each(|series| series.is_allowed = true);
+    }
+
+    pub(crate) fn may_have(&self, id: SignalId) -> bool {
+        id.signal == Signal::Maintenance
+            || self.table.get(id).is_some_and(|series| series.is_mapped || series.is_allowed)
+    }
+
+    pub(crate) fn allowed(&self) -> Vec<SignalId> {
+        self.table.iter().filter(|(_, series)| series.is_allowed).map(|(id, _)| id).collect()
+    }
+
+    #[inline]
     fn note_point(&mut self, point: SignalId) {
         self.has_dew_point_sensor |= point.signal == Signal::DewPoint;
         self.has_phase_points |= Signal::PHASE_CURRENTS.contains(&point.signal);
@@ -172,6 +197,9 @@ impl State {
     /// Takes in what has arrived, and works out only what protection needs. Time never goes back.
     pub fn glance(&mut self, inputs: &Inputs, now: Time) {
         self.take_samples(inputs, now);
+        if self.has_gpu_points {
+            self.gather_caps();
+        }
         let ended = self.jobs.update(inputs, self.now);
         self.release(ended);
         self.update_maintenance();
@@ -187,9 +215,12 @@ impl State {
                     true => Ok(value),
                     false => Err(Fault::Absurd),
                 });
-            self.note_point(sample.signal);
-            if let Some(series) = self.table.get_mut(sample.signal) {
-                series.record(value, sample.time.min(self.now), sample.time + sample.fresh_for);
+            let Some(series) = self.table.get_mut(sample.signal) else { continue };
+            // The site's dew point may be mapped only by having been derived.
+            let is_new = !series.is_mapped || sample.signal.entity == Entity::Site;
+            series.record(value, sample.time.min(self.now), sample.time + sample.fresh_for);
+            if is_new {
+                self.note_point(sample.signal);
             }
         }
     }
@@ -235,10 +266,11 @@ impl State {
         }
     }
 
-    /// `pdu-1.power`; a job's is `job/ID.gpu_power`, since a scheduler's ids may match the site's.
     pub fn signal_name(&self, id: SignalId) -> String {
-        let prefix = if id.entity.kind() == EntityKind::Job { "job/" } else { "" };
-        format!("{prefix}{}.{}", self.name_of(id.entity), id.signal.name())
+        match id.entity {
+            Entity::Job(_) => id.signal.name_for_job(self.name_of(id.entity)),
+            _ => self.site.signal_name(id),
+        }
     }
 
     /// The reverse of [`Self::signal_name`].
@@ -250,21 +282,25 @@ impl State {
         self.site.point(name).or_else(of_job)
     }
 
+    #[inline]
     pub fn reading(&self, id: SignalId) -> Reading {
         self.table.get(id).map_or(Reading::NeverSeen, |series| series.reading(self.now))
     }
 
     /// The signal's value, if it is good now.
+    #[inline]
     pub fn value(&self, id: SignalId) -> Option<f64> {
         self.reading(id).value()
     }
 
+    #[inline]
     pub fn measure<T: Measure>(&self, id: SignalId) -> Option<T> {
         debug_assert_eq!(id.signal.dimension(), T::DIMENSION);
         self.value(id).map(T::new)
     }
 
     /// Whether any source supplies the signal or what it is derived from, good or not.
+    #[inline]
     pub fn is_mapped(&self, id: SignalId) -> bool {
         self.table.get(id).is_some_and(|series| series.is_mapped)
     }
@@ -280,17 +316,38 @@ impl State {
 
     /// The share of a roll-up's GPUs that report; 1 or 0 for any other signal.
     pub fn coverage(&self, id: SignalId) -> f64 {
-        self.table.get(id).filter(|_| self.value(id).is_some()).map_or(0.0, |series| series.coverage)
+        self.table.get(id).filter(|_| self.value(id).is_some()).map_or(0.0, |series| series.coverage())
     }
 
-    /// Every mapped signal.
-    pub fn readings(&self) -> impl Iterator<Item = (SignalId, Reading)> {
-        self.table
-            .iter()
-            .filter(|(id, series)| {
-                series.is_mapped && (id.signal != Signal::Maintenance || self.hold_on(id.entity).is_some())
-            })
-            .map(|(id, series)| (id, series.reading(self.now)))
+    /// Of every mapped signal. A hold's flag counts as one only while that lasts.
+    pub fn readings(&self) -> Readings {
+        let mut readings = self.table.readings(self.now);
+        let lifted = self.maintenance.flagged.iter().filter(|&&entity| self.hold_on(entity).is_none());
+        lifted.for_each(|&entity| readings.remove(Signal::Maintenance.of(entity)));
+        readings
+    }
+
+    /// The good derived readings of the site, its feeds, loops and racks.
+    pub(crate) fn derived_samples(&self) -> Vec<Sample> {
+        let mut samples = Vec::new();
+        for kind in EntityKind::ALL.into_iter().filter(|&kind| kind < EntityKind::Node) {
+            let is_derived = |signal: &&Signal| {
+                signal.is_derived() || (**signal == Signal::DewPoint && !self.has_dew_point_sensor)
+            };
+            for signal in kind.signals().iter().filter(is_derived) {
+                samples.extend(
+                    (0..self.site.count(kind)).map(|index| signal.of(kind.entity(index))).filter_map(
+                        |signal| {
+                            let Reading::Good { value, time, until } = self.reading(signal) else {
+                                return None;
+                            };
+                            Some(Sample { signal, time, value: Ok(value), fresh_for: until - time })
+                        },
+                    ),
+                );
+            }
+        }
+        samples
     }
 
     pub fn statistic(&self, id: SignalId, statistic: Statistic, span: Span) -> Result<f64, WindowGap> {
@@ -298,14 +355,16 @@ impl State {
         let not_good = || WindowGap::NotGood(self.reading(id).quality());
         let series = self.table.get(id).filter(|_| self.value(id).is_some()).ok_or_else(not_good)?;
         let latest = series.open_stretch(self.now).ok_or_else(not_good)?;
-        let window =
-            (series.windows.iter().find(|window| window.span == span && window.has_quantiles() == quantiles))
-                .ok_or(WindowGap::NotKept(WindowSpec {
-                    kind: id.entity.kind(),
-                    signal: id.signal,
-                    span,
-                    quantiles,
-                }))?;
+        let window = (series
+            .windows()
+            .iter()
+            .find(|window| window.span == span && window.has_quantiles() == quantiles))
+        .ok_or(WindowGap::NotKept(WindowSpec {
+            kind: id.entity.kind(),
+            signal: id.signal,
+            span,
+            quantiles,
+        }))?;
         let moments = window.moments(latest);
         if moments.weight + 0.5 < LEAST_COVERAGE * span.0 as f64 {
             return Err(WindowGap::TooLittleHistory);
@@ -322,7 +381,7 @@ impl State {
     /// What a window holds, oldest first: that of this span, or else the signal's longest.
     pub fn course(&self, id: SignalId, span: Option<Span>) -> Vec<Spread> {
         let Some(series) = self.table.get(id) else { return Vec::new() };
-        let window = series.windows.iter().max_by_key(|window| (Some(window.span) == span, window.span));
+        let window = series.windows().iter().max_by_key(|window| (Some(window.span) == span, window.span));
         window.map_or(Vec::new(), |window| window.course(series.open_stretch(self.now), self.now))
     }
 
@@ -383,30 +442,23 @@ impl State {
     }
 
     /// The bounds of an action: the site file's, narrowed for a cap to what the device accepts.
+    #[inline]
     pub fn range(&self, kind: ActionKind, target: Entity) -> Range<f64> {
-        let mut range = self.site.range(kind, target);
-        if kind == ActionKind::PowerCap {
-            let device = |signal: Signal| self.value(signal.of(target));
-            let floor = device(Signal::PowerCapMin);
-            range.min = range.min.into_iter().chain(floor).reduce(f64::max);
-            range.max = range.max.into_iter().chain(device(Signal::PowerCapMax)).reduce(f64::min);
-            range.max = range.max.map(|max| range.min.map_or(max, |min| max.max(min)));
+        match (kind, target) {
+            (ActionKind::PowerCap, Entity::Gpu(gpu)) => self.cap_range(gpu),
+            _ => self.site.range(kind, target),
         }
-        range
     }
 
     /// The value that an action would change: its setpoint, or the measurement where no setpoint is mapped.
+    #[inline]
     pub fn present(&self, kind: ActionKind, target: Entity) -> Option<f64> {
         let setpoint = kind.setpoint()?.of(target);
         match kind {
+            ActionKind::PowerCap if let Entity::Gpu(gpu) = target => self.enforced_cap(gpu),
             ActionKind::SupplyTemp if !self.is_mapped(setpoint) => self.value(Signal::SupplyTemp.of(target)),
             ActionKind::Flow if !self.is_mapped(setpoint) => self.value(Signal::Flow.of(target)),
             _ => self.value(setpoint),
         }
-    }
-
-    /// The most that a GPU can draw as things stand: its cap as read back, or else its maximum.
-    pub fn worst_cap(&self, gpu: GpuId) -> Option<Watts> {
-        self.measure(Signal::PowerCap.of(gpu)).or_else(|| self.highest_cap(gpu))
     }
 }

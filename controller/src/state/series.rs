@@ -8,7 +8,7 @@ use crate::input::{Fault, Sample};
 use crate::time::{Span, Time};
 
 /// What is known of a signal at some moment. Only `Good` has a number, so absence is never zero.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reading {
     Good { value: f64, time: Time, until: Time },
     Stale { last: f64, time: Time },
@@ -70,22 +70,31 @@ pub struct Summary {
     pub max: f64,
 }
 
-#[derive(Clone, Debug)]
+/// There may be a million, so it fits one line of the processor's cache.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[repr(align(64))]
 pub(super) struct Series {
     latest: Reading,
     /// The time of the newest good reading. Older ones that arrive later are dropped.
     newest_good: Time,
-    /// Windows hold everything up to here.
-    folded_to: Time,
     /// The highest good value since [`Self::forget_peak`].
     peak: f64,
     pub is_mapped: bool,
+    pub is_allowed: bool,
     /// While set, windows and totals take nothing in.
-    is_muted: bool,
+    pub is_muted: bool,
     /// While set, only [`Self::pin`] changes it.
     is_pinned: bool,
+    kept: Option<Box<Kept>>,
+}
+
+/// What only some series have.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Kept {
+    /// Windows hold everything up to here.
+    folded_to: Time,
     /// For a roll-up, the share of its GPUs that reported.
-    pub coverage: f64,
+    coverage: f64,
     pub windows: Vec<Window>,
     pub totals: Option<(u64, Moments)>,
 }
@@ -95,19 +104,38 @@ impl Default for Series {
         Self {
             latest: Reading::NeverSeen,
             newest_good: Time::LONG_AGO,
-            folded_to: Time::LONG_AGO,
             peak: f64::NEG_INFINITY,
             is_mapped: false,
+            is_allowed: false,
             is_muted: false,
             is_pinned: false,
-            coverage: 1.0,
-            windows: Vec::new(),
-            totals: None,
+            kept: None,
         }
     }
 }
 
 impl Series {
+    pub fn kept(&mut self) -> &mut Kept {
+        self.kept.get_or_insert_with(|| {
+            Kept { folded_to: Time::LONG_AGO, coverage: 1.0, windows: Vec::new(), totals: None }.into()
+        })
+    }
+
+    pub fn windows(&self) -> &[Window] {
+        self.kept.as_ref().map_or(&[], |kept| &kept.windows)
+    }
+
+    pub fn coverage(&self) -> f64 {
+        self.kept.as_ref().map_or(1.0, |kept| kept.coverage)
+    }
+
+    pub fn set_coverage(&mut self, share: f64) {
+        if share != self.coverage() {
+            self.kept().coverage = share;
+        }
+    }
+
+    #[inline]
     pub fn reading(&self, now: Time) -> Reading {
         match self.latest {
             Reading::Good { value, time, until } if now > until => Reading::Stale { last: value, time },
@@ -115,6 +143,7 @@ impl Series {
         }
     }
 
+    #[inline]
     pub fn record(&mut self, value: Result<f64, Fault>, time: Time, until: Time) {
         let outdated = match value {
             // A broker's replay says nothing against a reading that is still fresh.
@@ -131,7 +160,7 @@ impl Series {
             Ok(value) => {
                 self.newest_good = time;
                 self.peak = self.peak.max(value);
-                self.totals.iter_mut().for_each(|totals| totals.0 += 1);
+                self.kept.iter_mut().flat_map(|kept| &mut kept.totals).for_each(|totals| totals.0 += 1);
                 Reading::Good { value, time, until }
             }
             Err(fault) => Reading::Faulty { fault, time },
@@ -141,7 +170,8 @@ impl Series {
     pub fn pin(&mut self, Sample { time, value, fresh_for, .. }: Sample) {
         self.is_pinned = false;
         self.record(value, time, time + fresh_for);
-        (self.is_pinned, self.coverage) = (true, 1.0);
+        self.is_pinned = true;
+        self.set_coverage(1.0);
     }
 
     /// Ends a derived value whose inputs are gone.
@@ -153,13 +183,17 @@ impl Series {
     }
 
     /// Hands the latest value to the windows, as having held until `end` or until it went stale.
+    #[inline]
     fn close(&mut self, end: Time) {
-        let Some(stretch) = self.open_stretch(end) else { return };
-        if !self.is_muted {
-            self.windows.iter_mut().for_each(|window| window.add(stretch));
-            self.totals.iter_mut().for_each(|totals| totals.1.merge(Moments::of(stretch)));
+        if self.kept.is_some()
+            && let Some((stretch, kept)) = self.open_stretch(end).zip(self.kept.as_mut())
+        {
+            if !self.is_muted {
+                kept.windows.iter_mut().for_each(|window| window.add(stretch));
+                kept.totals.iter_mut().for_each(|totals| totals.1.merge(Moments::of(stretch)));
+            }
+            kept.folded_to = stretch.to;
         }
-        self.folded_to = stretch.to;
     }
 
     pub fn mute(&mut self, is_muted: bool, now: Time) {
@@ -167,9 +201,10 @@ impl Series {
         self.is_muted = is_muted;
     }
 
+    #[inline]
     pub fn open_stretch(&self, end: Time) -> Option<Stretch> {
         let Reading::Good { value, time, until } = self.latest else { return None };
-        let from = time.max(self.folded_to);
+        let from = self.kept.as_ref().map_or(time, |kept| time.max(kept.folded_to));
         Some(Stretch { value, from, to: end.min(until).max(from) })
     }
 
@@ -183,7 +218,7 @@ impl Series {
     }
 
     pub fn summary(&self) -> Option<Summary> {
-        let (samples, mut moments) = self.totals?;
+        let (samples, mut moments) = self.kept.as_ref()?.totals?;
         if let Reading::Good { time, until, .. } = self.latest {
             moments.merge(Moments::of(self.open_stretch(time + last_gap(time, until))?));
         }

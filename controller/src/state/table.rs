@@ -1,5 +1,8 @@
 //! The table of every signal's series. It grows as jobs arrive.
 
+use serde::{Deserialize, Serialize};
+
+use super::Readings;
 use super::series::Series;
 use super::window::{Moments, Window};
 use crate::entity::{Entity, EntityKind};
@@ -8,7 +11,7 @@ use crate::site::Site;
 use crate::time::{Span, Time};
 
 /// A window that some policy reads, kept for every entity of one kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct WindowSpec {
     pub kind: EntityKind,
     pub signal: Signal,
@@ -17,37 +20,44 @@ pub struct WindowSpec {
 }
 
 /// Per kind of entity, one column of series for each of its signals.
-#[derive(Debug)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Table {
-    columns: [Vec<Vec<Series>>; EntityKind::ALL.len()],
+    columns: Vec<Vec<Series>>,
     windows: Vec<WindowSpec>,
 }
 
 impl Table {
     pub fn new(site: &Site) -> Self {
-        let columns = EntityKind::ALL.map(|kind| {
-            let rows = |signal| if kind.signals().contains(signal) { site.count(kind) } else { 0 };
-            Signal::ALL.iter().map(|signal| vec![Series::default(); rows(signal)]).collect()
+        let columns = EntityKind::ALL.into_iter().flat_map(|kind| {
+            let rows = move |signal| if kind.signals().contains(signal) { site.count(kind) } else { 0 };
+            Signal::ALL.iter().map(move |signal| vec![Series::default(); rows(signal)])
         });
-        Self { columns, windows: Vec::new() }
+        Self { columns: columns.collect(), windows: Vec::new() }
     }
 
+    #[inline]
     pub fn get(&self, id: SignalId) -> Option<&Series> {
-        self.columns[id.entity.kind() as usize][id.signal as usize].get(id.entity.index())
+        self.columns[place(id.entity.kind(), id.signal)].get(id.entity.index())
     }
 
+    #[inline]
     pub fn get_mut(&mut self, id: SignalId) -> Option<&mut Series> {
         self.column(id.entity.kind(), id.signal).get_mut(id.entity.index())
     }
 
+    #[inline]
     pub fn column(&mut self, kind: EntityKind, signal: Signal) -> &mut Vec<Series> {
-        &mut self.columns[kind as usize][signal as usize]
+        &mut self.columns[place(kind, signal)]
+    }
+
+    pub fn of_gpus(&self, signal: Signal) -> &[Series] {
+        &self.columns[place(EntityKind::Gpu, signal)]
     }
 
     /// Entity by entity, in the order of the site file.
     pub fn iter(&self) -> impl Iterator<Item = (SignalId, &Series)> {
         EntityKind::ALL.into_iter().flat_map(move |kind| {
-            let rows = self.columns[kind as usize][kind.signals()[0] as usize].len();
+            let rows = self.columns[place(kind, kind.signals()[0])].len();
             let ids = (0..rows)
                 .flat_map(move |row| kind.signals().iter().map(move |signal| signal.of(kind.entity(row))));
             ids.filter_map(|id| Some((id, self.get(id)?)))
@@ -60,7 +70,7 @@ impl Table {
         for &signal in kind.signals() {
             let mut blank = Series::default();
             let specs = self.windows.iter().filter(|spec| spec.kind == kind && spec.signal == signal);
-            blank.windows = specs.map(|spec| Window::new(spec.span, spec.quantiles)).collect();
+            specs.for_each(|spec| blank.kept().windows.push(Window::new(spec.span, spec.quantiles)));
             let column = self.column(kind, signal);
             if column.len() <= entity.index() {
                 column.resize(entity.index() + 1, blank.clone());
@@ -69,12 +79,31 @@ impl Table {
         }
     }
 
-    pub fn keep_totals(&mut self) {
+    pub fn readings(&self, now: Time) -> Readings {
+        let column = |column: &Vec<Series>| {
+            let is_used = column.iter().any(|series| series.is_mapped);
+            column
+                .iter()
+                .take(if is_used { usize::MAX } else { 0 })
+                .map(|series| series.is_mapped.then(|| series.reading(now)))
+                .collect()
+        };
+        Readings(EntityKind::ALL.map(|kind| {
+            Signal::ALL.iter().map(|&signal| column(&self.columns[place(kind, signal)])).collect()
+        }))
+    }
+
+    /// For holds that are about to be worked out anew.
+    pub fn unmute(&mut self, now: Time) {
         self.columns
             .iter_mut()
             .flatten()
-            .flatten()
-            .for_each(|series| series.totals = Some((0, Moments::EMPTY)));
+            .filter(|series| series.is_muted)
+            .for_each(|series| series.mute(false, now));
+    }
+
+    pub fn keep_totals(&mut self) {
+        self.columns.iter_mut().flatten().for_each(|series| series.kept().totals = Some((0, Moments::EMPTY)));
     }
 
     pub fn windows(&self) -> &[WindowSpec] {
@@ -87,19 +116,20 @@ impl Table {
         for spec in before.iter().filter(|spec| !wanted.contains(spec)) {
             self.column(spec.kind, spec.signal)
                 .iter_mut()
-                .for_each(|series| series.windows.retain(|window| !is(window, spec)));
+                .for_each(|series| series.kept().windows.retain(|window| !is(window, spec)));
         }
         for spec in wanted.iter().filter(|spec| !before.contains(spec)) {
             let column = self.column(spec.kind, spec.signal);
             for series in column {
-                series.windows.reserve_exact(1);
-                series.windows.push(Window::new(spec.span, spec.quantiles));
+                series.kept().windows.reserve_exact(1);
+                series.kept().windows.push(Window::new(spec.span, spec.quantiles));
             }
         }
     }
 
     pub fn rest_window(&mut self, spec: WindowSpec, until: Time) {
-        let windows = self.column(spec.kind, spec.signal).iter_mut().flat_map(|series| &mut series.windows);
+        let windows =
+            self.column(spec.kind, spec.signal).iter_mut().flat_map(|series| &mut series.kept().windows);
         windows.filter(|window| is(window, &spec)).for_each(|window| window.wanted_from = until);
     }
 
@@ -109,14 +139,18 @@ impl Table {
             for (ours, theirs) in
                 self.column(spec.kind, spec.signal).iter_mut().zip(other.column(spec.kind, spec.signal))
             {
-                let mut windows =
-                    [ours, theirs].map(|series| series.windows.iter_mut().find(|window| is(window, &spec)));
+                let mut windows = [ours, theirs]
+                    .map(|series| series.kept().windows.iter_mut().find(|window| is(window, &spec)));
                 if let [Some(ours), Some(theirs)] = &mut windows {
                     std::mem::swap(*ours, *theirs);
                 }
             }
         }
     }
+}
+
+fn place(kind: EntityKind, signal: Signal) -> usize {
+    kind as usize * Signal::ALL.len() + signal as usize
 }
 
 fn is(window: &Window, spec: &WindowSpec) -> bool {

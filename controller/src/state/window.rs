@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use crate::time::{Span, Time};
 
 /// Samples closer together than 1/32 of the window are merged, which keeps a window near 2 KB.
@@ -22,7 +24,7 @@ pub(super) struct Stretch {
 }
 
 /// Weighted moments, merged by Chan's rule so that large steady values keep an exact spread.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Moments {
     /// In milliseconds.
     pub weight: f64,
@@ -67,7 +69,7 @@ pub struct Spread {
     pub max: f64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Slice {
     from: Time,
     to: Time,
@@ -86,7 +88,7 @@ impl Slice {
 }
 
 /// Time spent in each bin.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Histograms {
     /// That of the newest slice, sorted by bin.
     newest: Vec<(i32, f32)>,
@@ -97,7 +99,7 @@ struct Histograms {
 
 /// A replay adds to thousands of windows at every moment, so its time goes to fetching memory. Hence the newest
 /// slice lies in the window itself, and the older ones are touched only at their two ends.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Window {
     pub span: Span,
     /// Nothing will read what ends before this.
@@ -157,7 +159,7 @@ impl Window {
                 }
             } else {
                 // Doubling would nearly waste as much again as a full window needs.
-                self.older.reserve_exact(1);
+                self.older.reserve_exact(DROPPED_AT_ONCE);
             }
         }
         self.older.push_back(closed);

@@ -1,70 +1,61 @@
-//! Tree `journal` holds the audit log by sequence number, and tree `acting` the operators' orders and each
-//! writable point's record, and the scheduler's own node weights. All values are JSON.
+//! The audit log, the operators' orders, each writable point's record, and the scheduler's own node weights, in JSON.
 
-use sled::Transactional;
-use sled::transaction::TransactionError;
+use std::sync::PoisonError;
 
-use super::{Store, StoreError, failed};
+use super::database::Changes;
+use super::{JOURNAL, Store, StoreError, failed, log};
 use crate::act::{AuditEntry, Batch, Recollection, WeightRecords};
+use crate::site::Retention;
 
-pub const MOST_AUDIT_ENTRIES: u64 = 1_000_000;
-/// No point's name holds a line break.
-const ORDERS: &str = "\norders";
-const WEIGHTS: &str = "\nweights";
+/// Of `max_size`.
+const SHARE: f64 = 1.0 / 16.0;
+const LEAST_BYTES: u64 = 4 * 1024 * 1024;
+const ORDERS: &str = "orders";
+const WEIGHTS: &str = "weights";
+const POINT: &str = "point/";
+/// How many entries the audit log had at least, so that a lost file of it is noticed.
+pub(super) const AUDITED: &str = "audited";
 
 impl Store {
     pub fn recollection(&self) -> Result<Recollection, StoreError> {
-        let mut recollection = Recollection::default();
-        for record in &self.db.open_tree("acting")? {
-            let (key, value) = record?;
-            match std::str::from_utf8(&key).map_err(failed)? {
-                ORDERS => recollection.orders = serde_json::from_slice(&value).map_err(failed)?,
-                WEIGHTS => {}
-                name => {
-                    _ = recollection
-                        .points
-                        .insert(name.into(), serde_json::from_slice(&value).map_err(failed)?)
-                }
-            }
-        }
-        Ok(recollection)
+        let point = |(key, json): (Vec<u8>, Vec<u8>)| {
+            Ok((
+                String::from_utf8_lossy(&key[POINT.len()..]).into(),
+                serde_json::from_slice(&json).map_err(failed)?,
+            ))
+        };
+        let points = self.0.database.starting_with(POINT).map(|entry| point(entry?));
+        Ok(Recollection {
+            orders: self.json(ORDERS)?.unwrap_or_default(),
+            points: points.collect::<Result<_, StoreError>>()?,
+        })
     }
 
-    /// Returns once the batch would survive the end of the process. There must be only one writer at a time.
-    pub fn journal(&self, batch: &Batch) -> Result<(), StoreError> {
-        let (journal, acting) = (self.db.open_tree("journal")?, self.db.open_tree("acting")?);
-        let next = journal.last()?.map(|(key, _)| number(&key)).transpose()?.map_or(1, |last| last + 1);
-        let (mut entries, mut records) = (sled::Batch::default(), sled::Batch::default());
-        for (number, entry) in (next..).zip(&batch.entries) {
-            entries.insert(&number.to_be_bytes(), serde_json::to_vec(entry).map_err(failed)?);
-            number
-                .checked_sub(MOST_AUDIT_ENTRIES)
-                .into_iter()
-                .for_each(|oldest| entries.remove(&oldest.to_be_bytes()));
-        }
+    /// Returns once the batch is on the disk. The records go first: with them alone, a write is looked for on its
+    /// device and found not to have been made.
+    pub fn journal(&self, batch: &Batch, retention: Retention) -> Result<(), StoreError> {
+        let (mut log, mut changes) =
+            (self.0.journal.lock().unwrap_or_else(PoisonError::into_inner), Changes::default());
         for (name, record) in &batch.points {
-            records.insert(name.as_bytes(), serde_json::to_vec(record).map_err(failed)?);
+            changes.set(format!("{POINT}{name}"), serde_json::to_vec(record).map_err(failed)?);
         }
         if let Some(orders) = &batch.orders {
-            records.insert(ORDERS, serde_json::to_vec(orders).map_err(failed)?);
+            changes.set(ORDERS, serde_json::to_vec(orders).map_err(failed)?);
         }
-        (&journal, &acting)
-            .transaction(|(journal, acting)| {
-                Ok(journal.apply_batch(&entries).and_then(|()| acting.apply_batch(&records))?)
-            })
-            .map_err(|error: TransactionError<StoreError>| failed(error))?;
-        self.flush()
+        changes.set(AUDITED, log.count.to_string());
+        self.0.database.commit(changes)?;
+        log.append(&batch.entries, LEAST_BYTES.max((retention.max_size.0 * SHARE) as u64), u64::MAX)
     }
 
     pub fn weights(&self) -> Result<WeightRecords, StoreError> {
-        let stored = self.db.open_tree("acting")?.get(WEIGHTS)?;
-        stored.map_or(Ok(WeightRecords::new()), |json| serde_json::from_slice(&json).map_err(failed))
+        Ok(self.json(WEIGHTS)?.unwrap_or_default())
     }
 
-    /// Returns once they would survive the end of the process.
+    /// Returns once they are on the disk.
     pub fn keep_weights(&self, records: &WeightRecords) -> Result<(), StoreError> {
-        self.db.open_tree("acting")?.insert(WEIGHTS, serde_json::to_vec(records).map_err(failed)?)?;
-        self.flush()
+        let mut changes = Changes::default();
+        changes.set(WEIGHTS, serde_json::to_vec(records).map_err(failed)?);
+        self.0.database.commit(changes)
     }
 
     /// The latest `count` that are wanted and numbered below `before`, newest first, each with its number.
@@ -74,18 +65,6 @@ impl Store {
         count: usize,
         is_wanted: impl Fn(&AuditEntry) -> bool,
     ) -> Result<Vec<(u64, AuditEntry)>, StoreError> {
-        let read = |record: sled::Result<(sled::IVec, sled::IVec)>| {
-            let (key, value) = record?;
-            Ok((number(&key)?, serde_json::from_slice(&value).map_err(failed)?))
-        };
-        let entries = self.db.open_tree("journal")?.range(..before.to_be_bytes()).rev().map(read);
-        entries
-            .filter(|entry| entry.as_ref().map_or(true, |(_, entry)| is_wanted(entry)))
-            .take(count)
-            .collect()
+        log::latest(&self.shelf(JOURNAL), before, count, is_wanted)
     }
-}
-
-fn number(key: &[u8]) -> Result<u64, StoreError> {
-    key.try_into().map(u64::from_be_bytes).map_err(failed)
 }

@@ -1,32 +1,64 @@
-//! The controller's only I/O, and the only module that knows sled.
-//!
-//! A data folder holds `format`, a text file with the format's version, and `sled/`, the database.
+//! The controller's only I/O: a data folder. `docs/architecture.md` lists what is in it.
 
-mod cues;
+mod backup;
+mod checkpoint;
+mod database;
 mod fill;
+mod frames;
 mod history;
 mod job_records;
 mod journal;
+mod log;
 mod memory;
+mod packing;
+mod recording;
+mod restore;
+mod shelf;
 #[cfg(test)]
 mod tests;
+mod texts;
+mod thinning;
 
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
 
-pub(crate) use self::cues::Entrance;
+use serde::de::DeserializeOwned;
+
+pub use self::backup::is_backup;
+pub use self::checkpoint::Checkpoint;
+use self::database::Database;
 pub use self::fill::Fill;
 pub(crate) use self::fill::LEAD_IN;
-pub use self::history::{Bookmark, History, HistoryWriter};
+use self::frames::Frames;
+pub use self::history::{Bookmark, History};
+pub(crate) use self::history::{Entrance, Record};
+use self::log::LogWriter;
 pub use self::memory::{Ended, MOST_ENDED, Memory, MemoryWriter, StoredProposal};
-use crate::site::Site;
+pub use self::recording::HistoryWriter;
+pub use self::restore::{is_restore_waiting, stage_restore};
+use self::shelf::Shelf;
+pub(crate) use self::thinning::Tier;
 
-const FORMAT: u32 = 1;
-/// sled would otherwise take 1 GiB, and history is read back only at a restart.
-const CACHE_BYTES: u64 = 16 * 1024 * 1024;
-const LONGEST_RELEASE: Duration = Duration::from_secs(10);
+const FORMAT: u32 = 2;
+
+const FORMAT_FILE: &str = "format";
+const DATABASE: &str = "sled";
+const COMMITS: &str = "commits";
+const TRIAL: &str = "trial";
+const CHECKPOINT: &str = "checkpoint";
+const HISTORY: &str = "history";
+const JOURNAL: &str = "journal";
+const THINNED_BUILDING: &str = "thinned-building";
+const THINNED_MACHINES: &str = "thinned-machines";
+const ENDED_FINDINGS: &str = "ended-findings";
+const ENDED_RECOMMENDATIONS: &str = "ended-recommendations";
+const SHELVES: [&str; 6] =
+    [JOURNAL, HISTORY, THINNED_BUILDING, THINNED_MACHINES, ENDED_FINDINGS, ENDED_RECOMMENDATIONS];
+
+/// A start checks this much of the newest on each shelf. The rest is checked as it is read, and by a backup.
+const BYTES_CHECKED: u64 = 128 * 1024 * 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -35,97 +67,169 @@ pub enum StoreError {
     )]
     Taken(PathBuf),
     #[error(
-        "the data folder {folder} has format `{found}`, and this unstrand reads only {FORMAT}; upgrade it, or use another --data"
+        "{place} has format {found}, and this unstrand reads only {FORMAT}; nothing was changed. Use the unstrand that wrote it, or a newer one"
     )]
-    OtherFormat { folder: PathBuf, found: String },
+    OtherFormat { place: PathBuf, found: u64 },
     #[error(
         "the data folder {folder} cannot be opened: {cause}; check its permissions and free space, or use another --data"
     )]
     Unopenable { folder: PathBuf, cause: String },
+    #[error(
+        "{file} is damaged: {why}; nothing was changed. Bring back a backup with `unstrand restore`, or use another --data"
+    )]
+    Damaged { file: PathBuf, why: String },
     #[error("the store cannot be used: {0}; check the data folder's disk")]
     Failed(String),
 }
 
-impl From<sled::Error> for StoreError {
-    fn from(error: sled::Error) -> Self {
-        Self::Failed(error.to_string())
+impl StoreError {
+    fn damaged(file: &Path, why: impl ToString) -> Self {
+        Self::Damaged { file: file.into(), why: why.to_string() }
     }
-}
 
-/// An open data folder. Clones share it.
-#[derive(Clone)]
-pub struct Store {
-    db: sled::Db,
-    /// Held for as long as the store is open, and released by the system however the process ends.
-    _lock: Arc<std::fs::File>,
-}
-
-impl Store {
-    pub fn open(folder: &Path) -> Result<Self, StoreError> {
-        let unopenable = |cause: &dyn std::error::Error| StoreError::Unopenable {
-            folder: folder.into(),
-            cause: cause.to_string(),
-        };
-        std::fs::create_dir_all(folder).map_err(|cause| unopenable(&cause))?;
-        let lock = std::fs::File::create(folder.join("lock")).map_err(|cause| unopenable(&cause))?;
-        lock.try_lock().map_err(|error| match error {
-            std::fs::TryLockError::WouldBlock => StoreError::Taken(folder.into()),
-            std::fs::TryLockError::Error(cause) => unopenable(&cause),
-        })?;
-
-        // The version is outside the database, since merely opening that writes to it.
-        let (format, draft) = (folder.join("format"), folder.join("format.new"));
-        match std::fs::read_to_string(&format) {
-            Ok(found) if found.trim() == FORMAT.to_string() => {}
-            Ok(found) => {
-                return Err(StoreError::OtherFormat {
-                    folder: folder.into(),
-                    found: found.trim().chars().take(20).collect(),
-                });
-            }
-            Err(cause) if cause.kind() == ErrorKind::NotFound => {
-                std::fs::write(&draft, format!("{FORMAT}\n"))
-                    .and_then(|()| std::fs::rename(&draft, &format))
-                    .map_err(|cause| unopenable(&cause))?
-            }
-            Err(cause) => return Err(unopenable(&cause)),
+    /// Without the advice.
+    fn cause(self) -> String {
+        match self {
+            Self::Failed(cause) | Self::Unopenable { cause, .. } | Self::Damaged { why: cause, .. } => cause,
+            other => other.to_string(),
         }
-        await_release(&folder.join("sled/db"));
-        let db = sled::Config::new()
-            .path(folder.join("sled"))
-            .cache_capacity(CACHE_BYTES)
-            .open()
-            .map_err(|cause| unopenable(&cause))?;
-        Ok(Self { db, _lock: Arc::new(lock) })
-    }
-
-    /// `None` where there is no data folder. None is made.
-    pub fn open_existing(folder: &Path) -> Result<Option<Self>, StoreError> {
-        folder.join("format").exists().then(|| Self::open(folder)).transpose()
-    }
-
-    pub fn history(&self, site: Arc<Site>) -> Result<History, StoreError> {
-        History::open(&self.db, site)
-    }
-
-    /// Hands everything written so far to the operating system, where it survives the process.
-    pub fn flush(&self) -> Result<(), StoreError> {
-        Ok(self.db.flush().map(drop)?)
     }
 }
 
-/// sled's own threads keep its file locked for a moment after the last handle has been dropped.
-fn await_release(database: &Path) {
-    let is_locked = || {
-        std::fs::File::open(database)
-            .is_ok_and(|file| matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)))
-    };
-    let deadline = Instant::now() + LONGEST_RELEASE;
-    while is_locked() && Instant::now() < deadline {
-        std::thread::sleep(Duration::from_millis(5));
+impl From<io::Error> for StoreError {
+    fn from(error: io::Error) -> Self {
+        failed(error)
     }
 }
 
 fn failed(cause: impl std::error::Error) -> StoreError {
     StoreError::Failed(cause.to_string())
+}
+
+/// An open data folder. Clones share it.
+#[derive(Clone)]
+pub struct Store(Arc<Open>);
+
+struct Open {
+    folder: PathBuf,
+    database: Database,
+    journal: Mutex<LogWriter>,
+    /// Held for as long as the store is open, and released by the system however the process ends.
+    _lock: File,
+}
+
+impl Store {
+    /// A backup that [`stage_restore`] has left takes the place of what is there.
+    pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        let opened = || {
+            // Not even the lock is made in a folder that is not ours to change.
+            match read_format(folder) {
+                Err(StoreError::Damaged { .. }) if is_restore_waiting(folder) => {}
+                format => format?,
+            }
+            let lock = lock(folder)?;
+            restore::swap(folder)?;
+            let store = Self::open_locked(folder, lock)?;
+            restore::carry_over(&store).map(|()| store)
+        };
+        opened().map_err(|error| match error {
+            StoreError::Failed(cause) => StoreError::Unopenable { folder: folder.into(), cause },
+            other => other,
+        })
+    }
+
+    /// Nothing is written before all has been checked.
+    fn open_locked(folder: &Path, lock: File) -> Result<Self, StoreError> {
+        read_format(folder)?;
+        for shelf in SHELVES {
+            let mut checked = 0;
+            for segment in Shelf(folder.join(shelf)).segments()?.iter().rev().take_while(|segment| {
+                checked += segment.bytes;
+                checked - segment.bytes < BYTES_CHECKED
+            }) {
+                Frames::verify(&segment.path)?;
+            }
+        }
+        let journal = LogWriter::open(Shelf(folder.join(JOURNAL)))?;
+        if folder.join(FORMAT_FILE).exists() {
+            Database::try_out(folder, |copy| match copy.number(journal::AUDITED)? {
+                audited if audited > journal.count => Err(StoreError::damaged(
+                    &folder.join(JOURNAL),
+                    format!("it ends at entry {} of {audited}", journal.count),
+                )),
+                _ => Ok(()),
+            })?;
+        } else {
+            replace_file(&folder.join(FORMAT_FILE), format!("{FORMAT}\n").as_bytes())?;
+        }
+        let database = Database::open(folder)?;
+        // So that even a store which has been told nothing shows damage.
+        database.commit(Default::default())?;
+        Ok(Self(Arc::new(Open { folder: folder.into(), database, journal: journal.into(), _lock: lock })))
+    }
+
+    /// `None` where there is no data folder. None is made.
+    pub fn open_existing(folder: &Path) -> Result<Option<Self>, StoreError> {
+        folder.join(FORMAT_FILE).exists().then(|| Self::open(folder)).transpose()
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.0.folder
+    }
+
+    /// All that it takes on the disk.
+    pub fn bytes(&self) -> u64 {
+        SHELVES
+            .into_iter()
+            .chain([DATABASE, CHECKPOINT])
+            .map(|name| shelf::size_of(&self.folder().join(name)))
+            .sum()
+    }
+
+    fn shelf(&self, name: &str) -> Shelf {
+        Shelf(self.folder().join(name))
+    }
+
+    fn json<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
+        self.0.database.get(key)?.map(|json| serde_json::from_slice(&json).map_err(failed)).transpose()
+    }
+}
+
+fn lock(folder: &Path) -> Result<File, StoreError> {
+    std::fs::create_dir_all(folder)?;
+    let lock = File::options().create(true).truncate(false).write(true).open(folder.join("lock"))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(std::fs::TryLockError::WouldBlock) => Err(StoreError::Taken(folder.into())),
+        Err(std::fs::TryLockError::Error(cause)) => Err(cause.into()),
+    }
+}
+
+/// A folder with nothing of ours in it passes too.
+fn read_format(folder: &Path) -> Result<(), StoreError> {
+    let file = folder.join(FORMAT_FILE);
+    match std::fs::read(&file) {
+        Ok(text) => check_format(&text, &file, folder),
+        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(cause.into()),
+        Err(_) if [DATABASE, COMMITS].iter().any(|name| folder.join(name).exists()) => {
+            Err(StoreError::damaged(&file, "it is missing"))
+        }
+        Err(_) => Ok(()),
+    }
+}
+
+fn check_format(text: &[u8], file: &Path, place: &Path) -> Result<(), StoreError> {
+    match serde_json::from_slice(text) {
+        Ok(found) if found == u64::from(FORMAT) => Ok(()),
+        Ok(found) => Err(StoreError::OtherFormat { place: place.into(), found }),
+        Err(_) => Err(StoreError::damaged(file, "it holds no format's number")),
+    }
+}
+
+/// Whole or not at all.
+fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let draft = path.with_extension("new");
+    std::fs::write(&draft, contents)?;
+    File::open(&draft)?.sync_data()?;
+    std::fs::rename(&draft, path)
 }

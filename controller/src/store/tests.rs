@@ -1,7 +1,12 @@
+use std::collections::BTreeMap;
+
 use super::*;
-use crate::act::{AuditEntry, Batch, Event, Orders, PointRecord, Recollection};
+use crate::act::{AuditEntry, Batch, Event, Orders, PointRecord, Recollection, Stop};
 use crate::input::{Fault, Inputs, Job, JobState, Phases, Progress};
+use crate::replay::{Row, SignalQuery};
 use crate::site::ActionKind::PowerCap;
+use crate::site::Retention;
+use crate::state::{State, Statistic, WindowGap, WindowSpec};
 use crate::testing::{Bench, START, TICK, inputs, site};
 use crate::time::{Span, Time};
 
@@ -20,7 +25,7 @@ fn recorded(history: &History) -> Vec<(Inputs, Time)> {
 fn kept(retention: &str, times: impl Iterator<Item = Time>) -> usize {
     let (folder, site) = (tempfile::tempdir().unwrap(), site(&format!("{SITE}\nhistory: {{ {retention} }}")));
     let store = Store::open(folder.path()).unwrap();
-    let history = store.history(site.clone()).unwrap();
+    let history = store.history(site.clone());
     let mut writer = history.writer().unwrap();
     times.for_each(|now| writer.append(&inputs(&site, now, &[("f.power", 1.0)]), now).unwrap());
     recorded(&history).len()
@@ -44,19 +49,21 @@ fn inputs_replay_exactly_even_if_the_site_is_reordered() {
     let (job, step) = ("j".into(), Some(7));
     large.progress.push(Progress { job, time: START, step, gpus: None, phases, checkpoints: 1, restarts: 0 });
     let store = Store::open(folder.path()).unwrap();
-    store.history(site.clone()).unwrap().writer().unwrap().append(&large, START).unwrap();
-    assert_eq!(recorded(&store.history(site).unwrap()), [(large, START)]);
+    store.history(site.clone()).writer().unwrap().append(&large, START).unwrap();
+    assert_eq!(recorded(&store.history(site)), [(large, START)]);
 
     let reordered = crate::testing::site("feeds: [{ id: new, limit: 1 kW }, { id: f, limit: 100 kW }]");
-    let moments = recorded(&store.history(reordered.clone()).unwrap());
+    let moments = recorded(&store.history(reordered.clone()));
     assert_eq!(reordered.signal_name(moments[0].0.samples[0].signal), "f.power");
 }
 
 #[test]
 fn history_is_bounded_by_age_and_by_size() {
     let ticks = || (0..1000).map(|tick| START + TICK * tick);
-    assert_eq!(kept("keep: 10m", ticks()), 121);
-    assert!((100..400).contains(&kept("max_size: 10 KiB", ticks())));
+    // Files of six minutes go whole.
+    assert!((121..121 + 2 * 72).contains(&kept("keep: 10m", ticks())));
+    let [small, large] = ["max_size: 20 KiB", "max_size: 40 KiB"].map(|limit| kept(limit, ticks()));
+    assert!(20 < small && small < large && large < 1000, "{small} and {large}");
 }
 
 #[test]
@@ -75,7 +82,11 @@ fn findings_proposals_and_recommendations_come_back() {
     let store = Store::open(folder.path()).unwrap();
     let mut before = Bench::new(SITE, policy);
     let report = before.set(&[("f.power", 2000.0), ("gpus.power_cap", 400.0)]).tick();
-    store.memory_writer().unwrap().save(before.controller.memory(&report), before.now).unwrap();
+    store
+        .memory_writer(store.memory().unwrap())
+        .unwrap()
+        .save(before.controller.memory(&report), before.now)
+        .unwrap();
 
     let mut after = Bench::new(SITE, policy);
     after.now = before.now + Span::minutes(1);
@@ -84,7 +95,11 @@ fn findings_proposals_and_recommendations_come_back() {
     let later = after.set(&[("f.power", 4000.0), ("gpus.power_cap", 400.0)]).tick();
     assert_eq!((later.findings.len(), &later.recommendations[0].id), (0, &report.recommendations[0].id));
 
-    store.memory_writer().unwrap().save(after.controller.memory(&later), after.now).unwrap();
+    store
+        .memory_writer(store.memory().unwrap())
+        .unwrap()
+        .save(after.controller.memory(&later), after.now)
+        .unwrap();
     assert_eq!(
         store.ended_findings(9).unwrap(),
         [Ended { ended: after.now, last: report.findings[0].clone() }]
@@ -102,9 +117,9 @@ fn a_folder_in_use_or_of_another_format_is_refused_untouched() {
     assert!(matches!(Store::open(folder.path()), Err(StoreError::Taken(_))));
 
     let newer = tempfile::tempdir().unwrap();
-    std::fs::write(newer.path().join("format"), "2\n").unwrap();
-    assert!(matches!(Store::open(newer.path()), Err(StoreError::OtherFormat { found, .. }) if found == "2"));
-    assert!(!newer.path().join("sled").exists());
+    std::fs::write(newer.path().join("format"), "3\n").unwrap();
+    assert!(matches!(Store::open(newer.path()), Err(StoreError::OtherFormat { found: 3, .. })));
+    assert_eq!(contents(newer.path()).len(), 1);
 }
 
 #[test]
@@ -122,10 +137,179 @@ fn the_journal_is_read_back_after_a_restart_newest_first() {
     };
     let (folder, mut expected) = (tempfile::tempdir().unwrap(), Recollection::default());
     for batch in [batch(["a", "b"], None), batch(["c", "d"], Some(400.0))] {
-        Store::open(folder.path()).unwrap().journal(&batch).unwrap();
+        Store::open(folder.path()).unwrap().journal(&batch, Retention::default()).unwrap();
         expected.add(batch);
     }
     let store = Store::open(folder.path()).unwrap();
     assert_eq!(store.recollection().unwrap(), expected);
     assert_eq!(store.audit(4, 2, |entry| entry.by != "b").unwrap(), [(3, entry("c")), (1, entry("a"))]);
+}
+
+fn contents(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| contents(&entry.unwrap().path())).collect(),
+        Err(_) => [(path.into(), std::fs::read(path).unwrap())].into(),
+    }
+}
+
+/// With a minute of history, and two batches that concern a point.
+fn used_store(folder: &Path, orders: Orders) -> Store {
+    let (store, site) = (Store::open(folder).unwrap(), site(SITE));
+    let mut writer = store.history(site.clone()).writer().unwrap();
+    for now in (0..12).map(|tick| START + TICK * tick) {
+        writer.append(&inputs(&site, now, &[("f.power", 1.0)]), now).unwrap();
+    }
+    for number in 0..2 {
+        let entries = vec![AuditEntry::new(START, Event::Write, "a", Vec::new(), "")];
+        let points = vec![("n/gpu0.power_cap".into(), PointRecord::default())];
+        store
+            .journal(&Batch { number, entries, points, orders: Some(orders.clone()) }, Retention::default())
+            .unwrap();
+    }
+    store
+}
+
+fn first_file(folder: &Path, shelf: &str) -> PathBuf {
+    Shelf(folder.join(shelf)).segments().unwrap().remove(0).path
+}
+
+fn rewrite(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = std::fs::read(file).unwrap();
+    change(&mut bytes);
+    std::fs::write(file, bytes).unwrap();
+}
+
+#[test]
+fn damage_is_named_and_nothing_is_touched() {
+    type Damage = fn(&Path);
+    let damages: [(&str, Damage); 9] = [
+        ("sled", |folder| rewrite(&folder.join("sled/db"), |bytes| bytes.fill(0xA5))),
+        ("sled", |folder| rewrite(&folder.join("sled/db"), |bytes| bytes[100..].fill(0))),
+        ("sled", |folder| std::fs::remove_dir_all(folder.join("sled")).unwrap()),
+        ("format", |folder| std::fs::remove_file(folder.join("format")).unwrap()),
+        ("format", |folder| std::fs::write(folder.join("format"), "two").unwrap()),
+        ("journal", |folder| rewrite(&first_file(folder, JOURNAL), |bytes| bytes[20] ^= 1)),
+        ("journal", |folder| rewrite(&first_file(folder, JOURNAL), |bytes| bytes[3] ^= 1)),
+        ("journal", |folder| std::fs::remove_dir_all(folder.join(JOURNAL)).unwrap()),
+        ("history", |folder| rewrite(&first_file(folder, HISTORY), |bytes| bytes[50] ^= 1)),
+    ];
+    for (place, damage) in damages {
+        let folder = tempfile::tempdir().unwrap();
+        drop(used_store(folder.path(), Orders::default()));
+        database::await_release(&folder.path().join(DATABASE));
+        damage(folder.path());
+        let (before, outcome) = (contents(folder.path()), Store::open(folder.path()).map(drop));
+        assert!(
+            matches!(&outcome, Err(StoreError::Damaged { file, .. }) if file.starts_with(folder.path().join(place))),
+            "{place}: {outcome:?}"
+        );
+        assert!(contents(folder.path()) == before, "{place}");
+    }
+}
+
+#[test]
+fn a_record_that_a_crash_cut_short_is_no_damage() {
+    type Cut = fn(&mut Vec<u8>);
+    let cuts: [(Cut, usize); 2] =
+        [(|bytes| bytes.truncate(bytes.len() - 3), 11), (|bytes| bytes.extend([0; 99]), 12)];
+    for (cut, records) in cuts {
+        let folder = tempfile::tempdir().unwrap();
+        drop(used_store(folder.path(), Orders::default()));
+        rewrite(&first_file(folder.path(), HISTORY), cut);
+        assert_eq!(recorded(&Store::open(folder.path()).unwrap().history(site(SITE))).len(), records);
+    }
+}
+
+#[test]
+fn a_restore_brings_the_past_back_and_lifts_no_stop() {
+    let root = tempfile::tempdir().unwrap();
+    let [original, file, fresh, stopped] =
+        ["original", "backup", "fresh", "stopped"].map(|name| root.path().join(name));
+    let store = used_store(&original, Orders::default());
+    store.back_up(File::create(&file).unwrap()).unwrap();
+    assert!(is_backup(&file));
+
+    let stop = Some(Stop { since: START, by: "since the backup".into() });
+    let running = used_store(&stopped, Orders { stopped: stop, ..Orders::default() });
+    stage_restore(&file, &stopped).unwrap();
+    drop(running);
+    stage_restore(&file, &fresh).unwrap();
+    for (folder, by) in [(&fresh, "restore"), (&stopped, "since the backup")] {
+        let restored = Store::open(folder).unwrap();
+        assert_eq!(recorded(&restored.history(site(SITE))), recorded(&store.history(site(SITE))));
+        assert_eq!(restored.audit(3, 9, |_| true).unwrap(), store.audit(3, 9, |_| true).unwrap());
+        assert_eq!(restored.recollection().unwrap().orders.stopped.unwrap().by, by);
+        assert!(!is_restore_waiting(folder));
+    }
+    assert!(stopped.join("replaced-1/history").exists() && !fresh.join("replaced-1").exists());
+
+    let (whole, before) = (std::fs::read(&file).unwrap(), contents(&fresh));
+    for (length, flipped) in [(0, 0), (700, 0), (whole.len() - 2048, 0), (whole.len(), 1560)] {
+        let spoilt = whole[..length]
+            .iter()
+            .enumerate()
+            .map(|(place, byte)| byte ^ u8::from(place == flipped && place > 0));
+        std::fs::write(&file, spoilt.collect::<Vec<_>>()).unwrap();
+        assert!(matches!(stage_restore(&file, &fresh), Err(StoreError::Damaged { .. })), "{length}");
+        assert!(contents(&fresh) == before);
+    }
+}
+
+#[test]
+fn what_is_past_keep_is_thinned_and_no_absurd_reading_counts() {
+    let (folder, site) = (tempfile::tempdir().unwrap(), site(&format!("{SITE}\nhistory: {{ keep: 10m }}")));
+    let (store, start) = (Store::open(folder.path()).unwrap(), START.floor(Span::minutes(60)));
+    let mut writer = store.history(site.clone()).writer().unwrap();
+    for tick in 0..=12 * 120 {
+        // Each minute: 15 s at 4 kW, 30 s at 1 kW, and 15 s of nonsense.
+        let (now, watts) = (start + TICK * tick, [4000.0, 1000.0, 1000.0, 1e9][tick as usize % 12 / 3]);
+        writer.append(&inputs(&site, now, &[("f.power", watts)]), now).unwrap();
+    }
+    assert!(recorded(&store.history(site.clone()))[0].1 > start + Span::minutes(90));
+    let (end, step) = (start + Span::minutes(120), Some(Span::minutes(10)));
+    let query =
+        SignalQuery { site: &site, points: &[], signal: "f.power", start, end, step, goes_on: &|| true };
+    let rows = query.run(&store).unwrap().rows;
+    let summary = |row: &Row| [row.min, row.value, row.max].map(|value| value.unwrap().round());
+    assert_eq!(rows.iter().map(summary).collect::<Vec<_>>(), [[1000.0, 2000.0, 4000.0]; 12]);
+}
+
+#[test]
+fn a_fill_takes_a_point_that_may_be_there_and_none_that_no_source_has_any_longer() {
+    let (folder, site) = (tempfile::tempdir().unwrap(), site(SITE));
+    let (history, power) =
+        (used_store(folder.path(), Orders::default()).history(site.clone()), site.point("f.power").unwrap());
+    for (optional, value) in [(vec![power], Some(1.0)), (Vec::new(), None)] {
+        let mut state = State::new(site.clone());
+        history.clone().with_optional(optional.into()).fill_windows(&mut state, START + TICK * 12).unwrap();
+        assert_eq!(state.value(power), value);
+    }
+}
+
+#[test]
+fn a_checkpoint_and_the_records_after_it_give_the_windows_of_a_whole_replay() {
+    let (folder, site) = (tempfile::tempdir().unwrap(), site(SITE));
+    let history = Store::open(folder.path()).unwrap().history(site.clone());
+    let (power, span) = (site.point("f.power").unwrap(), Span::minutes(10));
+    let state = |span| {
+        let window = WindowSpec { kind: power.entity.kind(), signal: power.signal, span, quantiles: false };
+        State::keeping(site.clone(), &[power], vec![window])
+    };
+    let (mut live, mut writer, end) = (state(span), history.writer().unwrap(), START + TICK * 150);
+    for tick in 0..=150 {
+        let (now, record) =
+            (START + TICK * tick, inputs(&site, START + TICK * tick, &[("f.power", tick as f64)]));
+        live.observe(&record, now);
+        writer.append(&record, now).unwrap();
+        if tick == 140 {
+            writer.keep(Checkpoint::of(&mut live).unwrap()).unwrap();
+        }
+    }
+    std::fs::remove_file(first_file(folder.path(), HISTORY)).unwrap();
+    let mean = |state: &State, span| state.statistic(power, Statistic::Mean, span);
+    let (mut resumed, mut longer) = (state(span), state(span * 2));
+    history.warm_up(&mut resumed, end).unwrap();
+    history.warm_up(&mut longer, end).unwrap();
+    assert_eq!(mean(&resumed, span).unwrap(), mean(&live, span).unwrap());
+    assert_eq!(mean(&longer, span * 2), Err(WindowGap::TooLittleHistory));
 }

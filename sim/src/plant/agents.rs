@@ -62,7 +62,7 @@ impl Agents {
         let (site, now) = (plant.hall.site.clone(), plant.now());
         for (id, node) in site.node_ids().zip(&mut self.nodes) {
             if faults.contains(&Fault::AgentKilled(id)) || faults.contains(&Fault::Reboot(id)) {
-                node.agent = None;
+                node.agent.take().into_iter().for_each(|(agent, _)| node.remembered = agent.boot_caps());
             } else if node.agent.is_none() {
                 self.boots += 1;
                 node.agent =
@@ -74,17 +74,21 @@ impl Agents {
                 _ = agent.receive(&order, now - *started);
             }
         }
+        let mut enforced = Vec::new();
         for (id, node) in site.node_ids().zip(&mut self.nodes) {
             let Some((agent, started)) = &mut node.agent else { continue };
-            let enforced: Vec<_> =
-                site[id].gpus.iter().map(|gpu| Some(plant.hall.gpus[gpu.index()].cap)).collect();
+            enforced.clear();
+            enforced.extend(site[id].gpus.iter().map(|gpu| Some(plant.hall.gpus[gpu.index()].cap)));
             for (&gpu, cap) in site[id].gpus.iter().zip(agent.caps_to_set(&enforced, now - *started)) {
                 if let Some(cap) = cap.filter(|_| !faults.contains(&Fault::CapsRefused(id))) {
                     plant.set(Signal::PowerCap.of(gpu), cap);
                 }
             }
-            node.remembered = agent.boot_caps();
         }
+    }
+
+    pub fn samples_in_transit(&self) -> usize {
+        self.reports.0.iter().map(|(_, (.., samples))| samples.len()).sum()
     }
 
     /// `readings` are by node.

@@ -47,16 +47,15 @@ impl Grid {
     }
 
     pub fn step(&mut self, site: &Site, rack_power: &[f64], seconds: f64) {
-        self.loads = self.loads_without(site, rack_power, None);
+        self.loads = self.loads_of(site, rack_power);
         for ((breaker, load), feed) in self.breakers.iter_mut().zip(&self.loads).zip(&site.feeds) {
             breaker.carry(load * DERATING / feed.limit.0, seconds);
         }
     }
 
-    /// Each feed's load if `lost` were dead too. A rack's live cords share equally.
-    pub fn loads_without(&self, site: &Site, rack_power: &[f64], lost: Option<FeedId>) -> Vec<f64> {
-        let is_live =
-            |feed: &FeedId| self.is_live(site, *feed) && lost.is_none_or(|lost| !site.is_under(*feed, lost));
+    /// A rack's live cords share equally.
+    fn loads_of(&self, site: &Site, rack_power: &[f64]) -> Vec<f64> {
+        let is_live = |feed: &FeedId| self.is_live(site, *feed);
         let mut loads = vec![0.0; site.feeds.len()];
         let mut add =
             |feed: FeedId, watts: f64| site.upstream(feed).for_each(|above| loads[above.index()] += watts);
@@ -68,6 +67,30 @@ impl Grid {
             cords.clone().for_each(|cord| add(cord, power / cords.clone().count() as f64));
         }
         loads
+    }
+
+    /// By feed, the most that it would carry with any one other lost, or with none.
+    pub fn worst_loads(&self, site: &Site, rack_power: &[f64]) -> Vec<f64> {
+        let intact = self.loads_of(site, rack_power);
+        let (mut worst, mut gains, mut gainers) = (intact.clone(), vec![0.0; intact.len()], Vec::new());
+        for lost in site.feed_ids() {
+            for &rack in &site[lost].racks {
+                let cords = site[rack].feeds.iter().copied().filter(|&cord| self.is_live(site, cord));
+                let survives = |cord: &FeedId| !site.is_under(*cord, lost);
+                let [before, after] = [cords.clone().count(), cords.clone().filter(survives).count()]
+                    .map(|count| rack_power[rack.index()] / count as f64);
+                for cord in cords {
+                    for feed in site.upstream(cord) {
+                        gains[feed.index()] += if survives(&cord) { after - before } else { -before };
+                        gainers.push(feed.index());
+                    }
+                }
+            }
+            gainers.drain(..).for_each(|feed| {
+                worst[feed] = worst[feed].max(intact[feed] + std::mem::take(&mut gains[feed]))
+            });
+        }
+        worst
     }
 
     /// What the feeds at the top of the tree, taken as UPSs, turn into heat.

@@ -168,15 +168,8 @@ impl Hall {
 
     /// By feed, whether these racks' loads overload it, or would with one other lost.
     pub fn overloads(&self, rack_power: &[f64]) -> Vec<bool> {
-        let site = &self.site;
-        let mut are_over = vec![false; site.feeds.len()];
-        for lost in site.feed_ids().map(Some).chain([None]) {
-            let loads = self.grid.loads_without(site, rack_power, lost);
-            for ((is_over, load), feed) in are_over.iter_mut().zip(loads).zip(&site.feeds) {
-                *is_over |= load > feed.limit.0;
-            }
-        }
-        are_over
+        let worst = self.grid.worst_loads(&self.site, rack_power);
+        worst.into_iter().zip(&self.site.feeds).map(|(load, feed)| load > feed.limit.0).collect()
     }
 
     fn remove_heat(&mut self, seconds: f64) {

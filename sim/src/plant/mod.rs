@@ -100,8 +100,10 @@ impl Plant {
             yields: YieldBooks::default(),
             hall,
         };
-        plant.run_until(start);
-        plant.sensors.arrived(start);
+        while plant.now < start {
+            plant.run_until(plant.now + STEP);
+            plant.sensors.arrived(plant.now);
+        }
         plant.job_news.progress.clear();
         plant
     }

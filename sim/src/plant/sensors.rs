@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use unstrand_controller::entity::Entity;
+use unstrand_controller::entity::{Entity, EntityKind};
 use unstrand_controller::input::Sample;
 use unstrand_controller::signal::{Signal, SignalId};
 use unstrand_controller::site::Medium;
@@ -44,7 +44,7 @@ impl Sensors {
     pub(super) fn step(&mut self, hall: &Hall, start: Time, now: Time) {
         let (arrival, tick) = (now + DELAY, hall.site.tick);
         if (arrival - start).0 % tick.0 == 0 {
-            let mut samples = Vec::new();
+            let mut samples = Vec::with_capacity(hall.gpus.len() * (EntityKind::Gpu.signals().len() - 1));
             let fresh_for = Span(DELAY.0 + tick.0 * TICKS_UNTIL_STALE);
             self.measure(hall, |signal, value| {
                 samples.push(Sample { signal, time: now, value: Ok(value), fresh_for })
@@ -55,7 +55,8 @@ impl Sensors {
 
     pub fn arrived(&mut self, now: Time) -> Vec<Sample> {
         let count = self.in_transit.partition_point(|(arrival, _)| *arrival <= now);
-        self.in_transit.drain(..count).flat_map(|(_, samples)| samples).collect()
+        let arrived = self.in_transit.drain(..count).map(|(_, samples)| samples);
+        arrived.reduce(|earlier, later| [earlier, later].concat()).unwrap_or_default()
     }
 
     /// Reads every sensor once, always in the same order. Counters give their mean since the last tick.

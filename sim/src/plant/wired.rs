@@ -89,7 +89,7 @@ impl Wired {
         let (site, now) = (self.plant.hall.site.clone(), self.plant.now());
 
         // What is read every second replaces its slower reading, and all of a GPU's go through its agent.
-        let mut by_node = self.read_gpus();
+        let mut by_node = self.read_gpus(2 + inputs.samples.len() / site.gpus.len().max(1));
         inputs.samples.retain(|sample| match (sample.signal.entity, sample.signal.signal) {
             (Entity::Gpu(_), Signal::Power | Signal::PowerCap) | (Entity::Feed(_), Signal::Power) => false,
             (Entity::Gpu(gpu), _) => {
@@ -98,9 +98,10 @@ impl Wired {
             }
             _ => true,
         });
-        let mut feedback = Feedback { refusals: std::mem::take(&mut self.refusals), agents: Vec::new() };
+        let mut feedback = Feedback { refusals: std::mem::take(&mut self.refusals), ..Feedback::default() };
         let meters = self.read_meters();
         inputs.samples.append(&mut std::mem::replace(&mut self.meters, meters));
+        inputs.samples.reserve(self.agents.samples_in_transit());
         for (node, status, samples) in self.agents.reports.arrived(now) {
             feedback.agents.push((node, status));
             inputs.samples.extend(samples);
@@ -110,18 +111,18 @@ impl Wired {
         (inputs, feedback)
     }
 
-    fn read_gpus(&mut self) -> Vec<Vec<Sample>> {
+    /// With room for `per_gpu` readings in all.
+    fn read_gpus(&mut self, per_gpu: usize) -> Vec<Vec<Sample>> {
         let (hall, time) = (&self.plant.hall, self.plant.now());
         let sample = |signal, value| Sample { signal, time, value: Ok(value), fresh_for: AGENT_STALE_AFTER };
         let nodes = hall.site.nodes.iter().map(|node| {
-            let both = node.gpus.iter().flat_map(|&id| {
+            let mut samples = Vec::with_capacity(node.gpus.len() * per_gpu);
+            for &id in &node.gpus {
                 let gpu = &hall.gpus[id.index()];
-                [
-                    sample(Signal::Power.of(id), metered(&mut self.dice, gpu.power)),
-                    sample(Signal::PowerCap.of(id), gpu.cap),
-                ]
-            });
-            both.collect()
+                samples.push(sample(Signal::Power.of(id), metered(&mut self.dice, gpu.power)));
+                samples.push(sample(Signal::PowerCap.of(id), gpu.cap));
+            }
+            samples
         });
         nodes.collect()
     }

@@ -5,12 +5,12 @@ use std::path::Path;
 use anyhow::anyhow;
 use serde_json::json;
 use unstrand_controller::policy::{self, PolicyFile};
-use unstrand_controller::problem::{FileError, FileErrors};
+use unstrand_controller::problem::FileErrors;
 use unstrand_controller::replay::{Backtest, Backtester, ReplayError};
 use unstrand_controller::site::Params;
-use unstrand_controller::store::{Store, StoreError};
 
 use crate::cli;
+use crate::commands::backup::{no_history, open_stopped};
 use crate::commands::client::{ask, read};
 use crate::daemon::Trial;
 use crate::failure::Failure;
@@ -62,18 +62,9 @@ fn from_folder(
     params: Option<&Params>,
     period: Period,
 ) -> Result<Backtest, Failure> {
-    let empty =
-        || FileError::new(data, None, "holds no history; give the folder that `unstrand run` had as --data");
-    let store = match Store::open_existing(data) {
-        Err(StoreError::Taken(_)) => {
-            return Err(
-                anyhow!("a daemon is using {}; leave out --data to ask it instead", data.display()).into()
-            );
-        }
-        opened => opened?.ok_or_else(empty)?,
-    };
+    let store = open_stopped(data)?;
     let (start, end) = period
-        .resolve(USUAL_BACKTEST, store.last_recorded()?.ok_or_else(empty)?)
+        .resolve(USUAL_BACKTEST, store.last_recorded()?.ok_or_else(|| no_history(data))?)
         .map_err(|why| Failure::Usage(why.into()))?;
     (Backtester { policies, params, start, end, goes_on: &|| true }).run(&store).map_err(
         |error| match error {

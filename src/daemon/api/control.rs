@@ -119,9 +119,12 @@ pub(super) async fn order(
     match answer.await {
         Ok(Reply::Done(done)) => Json(Done { done, control: &shared.snapshot().control }).into_response(),
         Ok(Reply::Refused(why)) => bad_request(why),
+        Ok(Reply::Standby(notice)) => {
+            failure(StatusCode::CONFLICT, format!("the order was not taken: {notice}"))
+        }
         Ok(Reply::NotStored(why)) => failure(
             StatusCode::INSUFFICIENT_STORAGE,
-            format!("the order is in force, but would not outlive a restart: {why}"),
+            format!("the order is in force, but might not outlive a restart or a takeover: {why}"),
         ),
         Err(_) => failure(StatusCode::SERVICE_UNAVAILABLE, super::EXITING),
     }

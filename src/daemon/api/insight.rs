@@ -73,9 +73,9 @@ pub(super) async fn explain(State(shared): State<Shared>, Query(Which { id }): Q
 pub(super) async fn explanation(shared: &Shared, snapshot: &Snapshot, finding: &Finding) -> Explanation {
     let asked = finding.clone();
     let proposed = shared.ask(move |controller| controller.proposed_with(&asked)).await.unwrap_or_default();
-    let proposed: HashSet<_> = proposed.iter().map(|(kind, target)| (*kind, target)).collect();
+    let proposed: HashSet<_> = proposed.iter().map(|(kind, target)| (*kind, target.as_str())).collect();
     let advice =
-        snapshot.report.recommendations.iter().filter(|each| proposed.contains(&(each.kind, &each.target)));
+        snapshot.report.recommendations.iter().filter(|each| proposed.contains(&(each.kind, &*each.target)));
     let text = policy_text(shared, finding.policy_version.as_deref()).await;
     Explanation::new(finding.clone(), text.as_deref(), advice.cloned().collect())
 }

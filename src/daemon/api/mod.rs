@@ -1,5 +1,6 @@
 //! The daemon's HTTP.
 
+mod backup;
 mod console;
 mod control;
 mod extender;

@@ -11,7 +11,9 @@ use unstrand_controller::policy::Why;
 use unstrand_controller::replay::{Backtest, SignalHistory};
 
 use super::settings::Role;
-use super::{Shared, console, control, extender, insight, jobs, past, placement, placement_request, views};
+use super::{
+    Shared, backup, console, control, extender, insight, jobs, past, placement, placement_request, views,
+};
 use crate::console::{ASSETS, View};
 use crate::insight::{Explanation, Status};
 
@@ -110,6 +112,15 @@ pub(super) fn all() -> Vec<Route> {
         Route {
             need: Need::Nothing,
             ..get::<views::Health, _>("/healthz", views::health, "Whether the control loop runs")
+        },
+        Route {
+            need: Need::Nothing,
+            ..get::<views::Health, _>("/readyz", views::readiness, "The same, and whether it is no standby")
+        },
+        Route {
+            need: Need::Role(Role::Operate),
+            ..get::<String, _>("/api/v1/backup", backup::download, "A backup of the store")
+                .of_type("application/x-tar")
         },
         get::<String, _>("/metrics", views::metrics, "Prometheus metrics").of_type("text/plain"),
         get::<String, _>("/report", views::report, "The report on the daemon's history")

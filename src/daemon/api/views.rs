@@ -6,18 +6,19 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use unstrand_controller::report::{
-    Abstention, FeedShortfall, Finding, Held, MeterMismatch, PolicyError, Recommendation,
+    Abstention, FeedShortfall, Finding, Held, MeterMismatch, Name, PolicyError, Recommendation,
 };
 use unstrand_controller::store::Ended;
 use unstrand_controller::time::Time;
 
 use super::query::Query;
 use super::{Shared, bad_request, failure, from_store, openapi, or_failure};
+use crate::daemon::Snapshot;
 use crate::daemon::SourceView;
 use crate::daemon::review::{Request, USUAL_PERIOD};
-use crate::signals::SignalView;
+use crate::signals::{self, SignalView};
 
 const ENDED_SHOWN: usize = 1000;
 
@@ -37,7 +38,9 @@ pub(super) struct Health<'a> {
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Signals<'a> {
-    signals: &'a IndexMap<String, SignalView>,
+    #[schemars(with = "IndexMap<String, SignalView>")]
+    #[serde(serialize_with = "each_signal")]
+    signals: &'a Snapshot,
     sources: &'a [SourceView],
     mismatches: &'a [MeterMismatch],
 }
@@ -55,7 +58,7 @@ pub(super) struct Advice<'a> {
     recommendations: &'a [Recommendation],
     held: &'a [Held],
     shortfalls: &'a [FeedShortfall],
-    node_ranking: &'a [String],
+    node_ranking: &'a [Name],
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -76,6 +79,14 @@ pub(super) async fn health(State(shared): State<Shared>) -> Response {
     Json(Health { status: "ok", mode: &snapshot.control.mode, last_tick: snapshot.last_tick }).into_response()
 }
 
+/// So that a Service leads only to the active one of two controllers.
+pub(super) async fn readiness(shared: State<Shared>) -> Response {
+    match shared.snapshot().control.standby_notice() {
+        Some(notice) => failure(StatusCode::SERVICE_UNAVAILABLE, notice),
+        None => health(shared).await,
+    }
+}
+
 pub(super) async fn metrics(State(shared): State<Shared>) -> Response {
     let snapshot = shared.snapshot();
     let text = shared.metrics.render(&snapshot, shared.indices.latest(&snapshot).as_deref());
@@ -88,12 +99,13 @@ pub(super) async fn description() -> impl IntoResponse {
 
 pub(super) async fn signals(State(shared): State<Shared>) -> Response {
     let snapshot = shared.snapshot();
-    Json(Signals {
-        signals: &snapshot.signals,
-        sources: &snapshot.sources,
-        mismatches: &snapshot.report.mismatches,
-    })
-    .into_response()
+    let (sources, mismatches) = (&snapshot.sources, &snapshot.report.mismatches);
+    tokio::task::block_in_place(|| Json(Signals { signals: &snapshot, sources, mismatches }).into_response())
+}
+
+/// One by one, since there may be a million.
+fn each_signal<S: Serializer>(snapshot: &Snapshot, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(snapshot.views(snapshot.readings.iter().filter(signals::is_shown)))
 }
 
 pub(super) async fn findings(State(shared): State<Shared>) -> Response {

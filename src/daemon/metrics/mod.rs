@@ -4,8 +4,8 @@ mod indices;
 mod readings;
 
 use prometheus::{
-    GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, Opts, Registry, Result, TextEncoder,
-    exponential_buckets,
+    GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry, Result,
+    TextEncoder, exponential_buckets,
 };
 use unstrand_controller::act::{Alert, AuditEntry};
 use unstrand_controller::assessment::Assessment;
@@ -21,19 +21,24 @@ use super::Snapshot;
 pub(super) struct Metrics {
     pub tick_seconds: Histogram,
     pub store_failures: IntCounter,
+    pub store_bytes: IntGauge,
     audit_events: IntCounterVec,
 }
 
 impl Metrics {
     pub fn new() -> Result<Self> {
-        let ticks = HistogramOpts::new("unstrand_tick_seconds", "Time taken by one tick.")
-            .buckets(exponential_buckets(0.0005, 2.0, 15)?);
+        let ticks = HistogramOpts::new(
+            "unstrand_tick_seconds",
+            "Time taken by one tick, from its inputs to its writes and its report.",
+        )
+        .buckets(exponential_buckets(0.0005, 2.0, 15)?);
         Ok(Self {
             tick_seconds: Histogram::with_opts(ticks)?,
             audit_events: IntCounterVec::new(
                 Opts::new("unstrand_audit_events_total", "Writes and what became of them, for each target."),
                 &["event", "kind"],
             )?,
+            store_bytes: IntGauge::new("unstrand_store_bytes", "What the data folder takes on the disk.")?,
             store_failures: IntCounter::new(
                 "unstrand_store_failures_total",
                 "Writes to the store that failed or were dropped.",
@@ -52,6 +57,7 @@ impl Metrics {
         scrape.0.register(Box::new(self.tick_seconds.clone()))?;
         scrape.0.register(Box::new(self.store_failures.clone()))?;
         scrape.0.register(Box::new(self.audit_events.clone()))?;
+        scrape.0.register(Box::new(self.store_bytes.clone()))?;
         scrape.control(snapshot)?;
         scrape.counter("unstrand_samples_total", "Samples received.", snapshot.samples_received)?;
         scrape.counter(
@@ -102,10 +108,10 @@ impl Scrape {
         let sources =
             snapshot.sources.iter().map(|source| ([source.id.as_str()], f64::from(u8::from(source.up))));
         self.gauge("unstrand_source_up", "Whether a source answers.", ["source"], sources)?;
-        let points = || snapshot.signals.values().filter(|view| !view.id.signal.is_derived());
-        let by_quality = Quality::ALL.map(|quality| {
-            ([quality.name()], points().filter(|view| view.quality == quality).count() as f64)
-        });
+        let by_quality = Quality::ALL
+            .map(|quality| [quality.name()])
+            .into_iter()
+            .zip(snapshot.qualities().map(|count| count as f64));
         self.gauge("unstrand_points", "Points by the quality of their reading.", ["quality"], by_quality)?;
         self.gauge(
             "unstrand_meter_mismatches",

@@ -15,20 +15,14 @@ impl Scrape {
     /// A reading that is not good has no series.
     pub(super) fn readings(&self, snapshot: &Snapshot) -> Result<()> {
         let (site, mut families) = (&snapshot.hall.site, BTreeMap::<_, Vec<_>>::new());
-        for view in snapshot.signals.values() {
-            let (kind, signal) = (view.id.entity.kind(), view.id.signal);
-            let is_shown = is_listed(signal)
-                || matches!(signal, Signal::GpuTemp | Signal::GpuPower | Signal::ThermalMargin);
-            if is_shown
-                && matches!(
-                    kind,
-                    EntityKind::Site | EntityKind::Feed | EntityKind::CoolingLoop | EntityKind::Rack
-                )
-            {
-                families
-                    .entry((kind.key(), signal))
-                    .or_default()
-                    .extend(view.value.map(|value| (site.name_of(view.id.entity), value)));
+        for kind in [EntityKind::Site, EntityKind::Feed, EntityKind::CoolingLoop, EntityKind::Rack] {
+            let is_shown = |signal| {
+                is_listed(signal)
+                    || matches!(signal, Signal::GpuTemp | Signal::GpuPower | Signal::ThermalMargin)
+            };
+            for (id, reading) in snapshot.readings.of_kind(kind).filter(|(id, _)| is_shown(id.signal)) {
+                let value = reading.value().map(|value| (site.name_of(id.entity), value));
+                families.entry((kind.key(), id.signal)).or_default().extend(value);
             }
         }
         for ((kind, signal), values) in families {

@@ -6,7 +6,9 @@ mod gains;
 mod handover;
 mod marks;
 mod orders;
+mod reflex;
 mod steering;
+mod succession;
 
 use super::{AuditEntry, Dispatcher, Event, Order, Recollection, Route, Wiring};
 use crate::Controller;

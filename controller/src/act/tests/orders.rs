@@ -4,7 +4,7 @@ use crate::time::Span;
 use crate::units::Watts;
 
 fn approve_all(desk: &mut Desk) -> &mut Desk {
-    let ids = desk.recommendations().into_iter().map(|each| each.id).collect();
+    let ids = desk.recommendations().into_iter().map(|each| each.id.into()).collect();
     desk.order(Order::Approve(ids))
 }
 
@@ -90,7 +90,7 @@ fn a_mistaken_order_says_what_to_do_and_changes_nothing() {
         (hold("f", 5, Some(4000.0)), "can only lower"),
         (hold("f", 999_999, None), "at most"),
         (Order::Approve(vec!["old".into()]), "look again"),
-        (Order::Approve(vec![id]), "not under `mode: approve`"),
+        (Order::Approve(vec![id.into()]), "not under `mode: approve`"),
     ];
     for (order, words) in mistakes {
         let why = desk.dispatcher.order(&desk.bench.controller, &order, "", "").unwrap_err();

@@ -23,9 +23,17 @@ impl Lint {
         given.extend(written.iter().map(|argument| self.expression(argument)));
 
         // A script's own function takes its receiver as `this`.
-        let own = (name.to_owned(), written.len());
+        let mut own = (name.to_owned(), written.len());
+        if let ("once", [Expr::StringConstant(function, at), rest @ ..], false) =
+            (name, written, self.own.contains(&own))
+        {
+            own = (function.to_string(), rest.len());
+            self.check(*at, |lint| {
+                (!lint.own.contains(&own)).then(|| lint.unknown_function(function, rest.len(), None))?
+            });
+        }
         if self.own.contains(&own) {
-            let given = &given[given.len() - written.len()..];
+            let given = &given[given.len() - own.1..];
             for (known, &shape) in
                 self.arguments.entry(own).or_insert_with(|| given.into()).iter_mut().zip(given)
             {

@@ -16,6 +16,7 @@ use super::script::HOOKS;
 use super::shapes::{self, Shape};
 use crate::entity::EntityKind;
 use crate::problem::suggest;
+use crate::signal::Signal;
 
 /// Past this many, no more names are looked for, as each costs a search for the nearest.
 const MOST_MISTAKES: usize = 100;
@@ -36,9 +37,18 @@ struct Lint {
     scope: Vec<(String, Position, Shape)>,
     /// Only the last pass, which knows all of the above, reports.
     mistakes: Option<Vec<(Position, String)>>,
+    signals: SignalsRead,
 }
 
-pub(super) fn mistakes(engine: &Engine, ast: &AST) -> Vec<(Position, String)> {
+/// Each with the kind of entity that it is read of, where that is certain.
+pub(super) type SignalsRead = BTreeSet<(Option<EntityKind>, Signal)>;
+
+pub(super) struct Review {
+    pub mistakes: Vec<(Position, String)>,
+    pub signals: SignalsRead,
+}
+
+pub(super) fn review(engine: &Engine, ast: &AST) -> Review {
     let native = |info: rhai::FuncInfo| Some((info.metadata.name.to_string(), info.metadata.num_params));
     let signature = |function: &ScriptFuncDef| (function.name.to_string(), function.params.len());
     let functions: Vec<_> = ast.iter_fn_def().map(|function| (&**function, body(function))).collect();
@@ -67,9 +77,9 @@ pub(super) fn mistakes(engine: &Engine, ast: &AST) -> Vec<(Position, String)> {
     for with_uncalled in [false, true] {
         (0..super::sandbox::DEEPEST_CALL).take_while(|_| pass(&mut lint, with_uncalled)).for_each(drop);
     }
-    lint.mistakes = Some(Vec::new());
+    (lint.mistakes, lint.signals) = (Some(Vec::new()), SignalsRead::new());
     pass(&mut lint, true);
-    lint.mistakes.unwrap_or_default()
+    Review { mistakes: lint.mistakes.unwrap_or_default(), signals: lint.signals }
 }
 
 /// Rhai shows a function's statements only to a walk.
@@ -221,6 +231,8 @@ impl Lint {
     }
 
     fn property(&mut self, of: Shape, name: &str, at: Position) -> Shape {
+        let kind = if let Shape::One(kind) = of { Some(kind) } else { None };
+        self.signals.extend(Signal::named(name).map(|signal| (kind, signal)));
         if matches!(of, Shape::Unknown | Shape::Plain(_)) {
             self.check(at, |lint| lint.unknown_property(name));
         }

@@ -23,20 +23,22 @@ impl Budget {
         groups
             .iter()
             .flat_map(|group| &group.members)
-            .for_each(|member| floors[member.gpu.index()] = Some(member.floor));
+            .for_each(|member| member.gpus().for_each(|gpu| floors[gpu.index()] = Some(member.floor)));
         let worst = rack_loads(state, |gpu| floors[gpu.index()].or_else(|| state.counted_cap(gpu)));
-        let expected = rack_loads(state, |gpu| match floors[gpu.index()].zip(state.highest_cap(gpu)) {
+        let mut is_expected = limits_with_leases(state);
+        for (index, _) in state.tree.limits.iter().enumerate().filter(|(_, limit)| limit.of == Limited::Grid)
+        {
+            is_expected[index] = state.loads()[index].is_metered && state.ceiling(Limited::Grid).is_some();
+        }
+        let expected_draw = |gpu: GpuId| match floors[gpu.index()].zip(state.highest_cap(gpu)) {
             Some((floor, highest)) => {
                 let (base, duty) = state.expected_draw(gpu, highest);
                 Some(base + floor * duty)
             }
             None => state.counted_cap(gpu),
-        });
-        let mut is_expected = limits_with_leases(state);
-        for (index, _) in state.tree.limits.iter().enumerate().filter(|(_, limit)| limit.of == Limited::Grid)
-        {
-            is_expected[index] = state.loads()[index].is_metered;
-        }
+        };
+        let expected =
+            if is_expected.contains(&true) { rack_loads(state, expected_draw) } else { Vec::new() };
         let mut budget = Self { slack: Vec::new(), is_expected };
         budget.slack = budget.spread(&state.tree, &worst, &expected);
         for (index, slack) in budget.slack.iter_mut().enumerate() {
@@ -50,6 +52,9 @@ impl Budget {
 
     /// What each limit sees of the racks' loads, by its own reckoning.
     pub fn spread(&self, tree: &PowerTree, worst: &[Watts], expected: &[Watts]) -> Vec<Watts> {
+        if !self.is_expected.contains(&true) {
+            return tree.spread(worst);
+        }
         let both = tree.spread(worst).into_iter().zip(tree.spread(expected));
         both.zip(&self.is_expected)
             .map(|((worst, expected), &is_expected)| if is_expected { expected } else { worst })

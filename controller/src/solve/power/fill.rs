@@ -16,8 +16,9 @@ pub(super) fn fill(tree: &PowerTree, tier: &mut [Group], target: fn(&Group) -> W
     let Some(mut level) = rising.iter().map(|group| group.level()).reduce(Watts::min) else { return };
     let mut step = COARSEST_STEP;
     while !rising.is_empty() {
+        // Below zero this rounds up, but no cap is that low.
         let next_cap = |group: &Group| {
-            (FINEST_STEP * (group.cap_at(level + step) / FINEST_STEP).floor())
+            (FINEST_STEP * ((group.cap_at(level + step) / FINEST_STEP) as i64 as f64))
                 .min(target(group))
                 .max(group.cap)
         };

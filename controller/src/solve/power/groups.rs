@@ -1,6 +1,8 @@
 //! The GPUs that get one cap together, and what each group would do with more.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
 
 use crate::entity::{GpuId, JobId, RackId};
 use crate::learn::SpeedCurve;
@@ -13,7 +15,7 @@ use crate::units::Watts;
 /// What a server needs is rounded up to this, so that its cap does not follow every ripple of its load.
 const SERVER_STEP: f64 = 25.0;
 
-/// A synchronous job, whose slowest GPU sets its pace, or else a single GPU.
+/// A synchronous job, whose slowest GPU sets its pace, or else neighbours in a rack that are alike in every way.
 pub(super) struct Group {
     pub members: Vec<Member>,
     /// `None` for idle GPUs, which come last.
@@ -22,6 +24,7 @@ pub(super) struct Group {
     pub cap: Watts,
     /// The limit that stopped it.
     pub stopped_by: Option<usize>,
+    is_one_job: bool,
     safe: Watts,
     /// Where power is shared, the cap beyond which it does no more work.
     enough: Option<Watts>,
@@ -29,13 +32,24 @@ pub(super) struct Group {
     line: (Watts, f64),
 }
 
+/// GPUs with numbers in a row, in one rack.
 pub(super) struct Member {
-    pub gpu: GpuId,
+    gpus: Range<usize>,
     pub rack: RackId,
     pub floor: Watts,
-    /// What a watt of its cap adds at the feeds: at worst, and on average.
+    /// What a watt of each one's cap adds at the feeds: at worst, and on average.
     pub worst: f64,
     pub expected: f64,
+}
+
+impl Member {
+    pub fn gpus(&self) -> impl Iterator<Item = GpuId> {
+        self.gpus.clone().map(GpuId::new)
+    }
+
+    fn is_followed_by(&self, next: &Self) -> bool {
+        (self.gpus.end, self.rack, self.floor) == (next.gpus.start, next.rack, next.floor)
+    }
 }
 
 impl Group {
@@ -46,6 +60,23 @@ impl Group {
         |group| group.enough.map_or(group.ceiling, |enough| enough.min(group.ceiling)),
         |group| group.safe.min(group.ceiling),
     ];
+
+    fn is_like(&self, other: &Self) -> bool {
+        let terms = |group: &Self| {
+            (group.is_one_job, group.priority, group.ceiling, group.safe, group.enough, group.line)
+        };
+        terms(self) == terms(other)
+    }
+
+    fn add(&mut self, member: Member) {
+        match self.members.last_mut().filter(|last| last.is_followed_by(&member)) {
+            Some(last) => {
+                (last.gpus.end, last.worst, last.expected) =
+                    (member.gpus.end, last.worst + member.worst, last.expected + member.expected)
+            }
+            None => self.members.push(member),
+        }
+    }
 
     /// At one level of the water, a further watt buys every group the same.
     pub fn cap_at(&self, level: Watts) -> Watts {
@@ -60,20 +91,27 @@ impl Group {
 pub(super) fn of(state: &State, plan: &Plan) -> Vec<Group> {
     let (site, jobs) = (state.site(), state.jobs());
     let mut groups: Vec<Group> = Vec::new();
-    let mut of_job: BTreeMap<JobId, usize> = BTreeMap::new();
+    let mut of_job: HashMap<JobId, usize> = HashMap::default();
     let is_grid_limited = state.ceiling(Limited::Grid).is_some();
-    for (&(_, target), step) in plan.moves.iter().filter(|(key, _)| key.0 == ActionKind::PowerCap) {
-        let gpu = GpuId::new(target.index());
-        let range = state.range(ActionKind::PowerCap, target);
+    for (gpu, step) in site.gpu_ids().filter_map(|gpu| Some((gpu, plan.get(ActionKind::PowerCap, gpu)?))) {
+        let range = state.range(ActionKind::PowerCap, gpu.into());
         let Some((min, ceiling)) = range.min.zip(step.to) else { continue };
         let (floor, ceiling, node) = (Watts(min.min(ceiling)), Watts(ceiling), site.node_of(gpu));
         let job = jobs.on_gpu(gpu).and_then(|id| Some((id, jobs.get(id)?)));
         let safe = node.gpu_cap.safe.unwrap_or(floor);
-        let index = match job.filter(|(_, job)| job.synchronous) {
+        let mut index = match job.filter(|(_, job)| job.synchronous) {
             Some((id, _)) => *of_job.entry(id).or_insert(groups.len()),
             None => groups.len(),
         };
         let (appetite, highest) = (state.appetite(gpu), state.highest_cap(gpu).unwrap_or(ceiling));
+        let (worst, duty) = (node.per_gpu_watt, state.expected_draw(gpu, highest).1);
+        let member = Member {
+            gpus: gpu.index()..gpu.index() + 1,
+            rack: node.rack,
+            floor,
+            worst,
+            expected: worst * duty,
+        };
         if index == groups.len() {
             let is_idle =
                 job.is_none() && state.value(Signal::Util.of(gpu)).is_some_and(|util| util < IDLE_UTIL);
@@ -84,8 +122,9 @@ pub(super) fn of(state: &State, plan: &Plan) -> Vec<Group> {
                 _ => highest,
             };
             let curve = appetite.curve().unwrap_or(SpeedCurve::USUAL);
-            groups.push(Group {
+            let group = Group {
                 members: Vec::new(),
+                is_one_job: job.is_some_and(|(_, job)| job.synchronous),
                 priority: job.map(|(_, job)| job.priority).or((is_shared && !is_idle).then_some(0)),
                 ceiling,
                 cap: floor,
@@ -98,11 +137,14 @@ pub(super) fn of(state: &State, plan: &Plan) -> Vec<Group> {
                 } else {
                     (Watts::ZERO, 1.0)
                 },
-            });
+            };
+            let joins = |last: &Group| {
+                !group.is_one_job && last.is_like(&group) && last.members[0].is_followed_by(&member)
+            };
+            if groups.last().is_some_and(joins) { index -= 1 } else { groups.push(group) }
         }
         let group = &mut groups[index];
-        let (worst, duty) = (node.per_gpu_watt, state.expected_draw(gpu, highest).1);
-        group.members.push(Member { gpu, rack: node.rack, floor, worst, expected: worst * duty });
+        group.add(member);
         (group.ceiling, group.safe, group.cap) =
             (group.ceiling.min(ceiling), group.safe.min(safe), group.cap.min(floor));
     }

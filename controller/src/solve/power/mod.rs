@@ -42,8 +42,10 @@ pub(super) fn fit_caps(state: &State, plan: &mut Plan) {
             None => Bound::InStep,
         };
         for member in &group.members {
-            if let Some(step) = plan.get_mut(ActionKind::PowerCap, member.gpu) {
-                step.limit_to(group.cap.max(member.floor).0, bound);
+            for gpu in member.gpus() {
+                plan.get_mut(ActionKind::PowerCap, gpu)
+                    .into_iter()
+                    .for_each(|step| step.limit_to(group.cap.max(member.floor).0, bound));
             }
         }
     }

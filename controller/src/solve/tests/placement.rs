@@ -41,6 +41,6 @@ fn a_part_used_node_fills_first_and_an_alarm_takes_a_rack_out() {
     let report = bench.set(&[("r2.alarm", 1.0)]).tick();
     assert_eq!(
         (report.to(Placement, "r2"), report.node_ranking),
-        (Some(0.0), vec!["a1".to_owned(), "a2".to_owned()])
+        (Some(0.0), vec!["a1".into(), "a2".into()])
     );
 }

@@ -48,6 +48,7 @@ pub(super) fn update(state: &mut State, elapsed: Span) {
 }
 
 impl State {
+    #[inline]
     fn set_derived(&mut self, id: SignalId, value: Option<f64>, until: Time) {
         let Some(series) = self.table.get_mut(id) else { return };
         match value {
@@ -68,6 +69,7 @@ impl<'a> Inputs<'a> {
         Self { state, until: Cell::new(Time::FAR_AHEAD) }
     }
 
+    #[inline]
     fn value(&self, id: SignalId) -> Option<f64> {
         let Reading::Good { value, until, .. } = self.state.reading(id) else { return None };
         self.until.set(self.until.get().min(until));

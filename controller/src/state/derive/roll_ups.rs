@@ -4,36 +4,39 @@ use std::array;
 use std::iter::successors;
 
 use super::Inputs;
-use crate::entity::{Entity, GpuId};
+use crate::entity::{EntityKind, GpuId};
 use crate::signal::Signal;
 use crate::site::ActionKind;
 use crate::state::{IDLE_UTIL, PINNED_DRAW, State};
 use crate::time::Time;
 use crate::units::Celsius;
 
-/// One roll-up, over the GPUs seen so far.
-#[derive(Clone, Copy)]
-struct Tally {
-    reporting: u32,
-    /// A sum, or an extreme for the two temperatures.
-    value: f64,
-    is_mapped: bool,
-}
+const COUNT: usize = Signal::ROLL_UPS.len();
+/// The places of the two roll-ups that are extremes. All others are sums.
+const HOTTEST: usize = 0;
+const LEAST_MARGIN: usize = 3;
+const _: () = assert!(matches!(
+    (Signal::ROLL_UPS[HOTTEST], Signal::ROLL_UPS[LEAST_MARGIN]),
+    (Signal::GpuTemp, Signal::ThermalMargin)
+));
 
+/// The GPUs seen so far. Its lists are in the order of [`Signal::ROLL_UPS`].
 #[derive(Clone, Copy)]
 struct Group {
     gpus: u32,
     /// When the last of its GPUs goes stale.
     until: Time,
-    /// In the order of [`Signal::ROLL_UPS`].
-    tallies: [Tally; Signal::ROLL_UPS.len()],
+    values: [f64; COUNT],
+    reporting: [u32; COUNT],
+    /// One bit for each.
+    mapped: u16,
 }
 
 impl Group {
-    const EMPTY: Self = Self {
-        gpus: 0,
-        until: Time::LONG_AGO,
-        tallies: [Tally { reporting: 0, value: 0.0, is_mapped: false }; Signal::ROLL_UPS.len()],
+    const EMPTY: Self = {
+        let mut values = [0.0; COUNT];
+        (values[HOTTEST], values[LEAST_MARGIN]) = (f64::NEG_INFINITY, f64::INFINITY);
+        Self { gpus: 0, until: Time::LONG_AGO, values, reporting: [0; COUNT], mapped: 0 }
     };
 
     fn of_gpu(state: &State, gpu: GpuId) -> Self {
@@ -60,82 +63,83 @@ impl Group {
         let shows_pinned = mapped(Signal::PowerCap)
             && most.is_some()
             && (mapped(Signal::PowerThrottle) || mapped(Signal::Power));
-        let part = |signal| match signal {
-            Signal::GpuTemp => (temp, mapped(Signal::Temp)),
-            Signal::GpuPower => (power, mapped(Signal::Power)),
-            Signal::GpuUtil => (util, mapped(Signal::Util)),
-            Signal::ThermalMargin => (
+        // In the order of `ROLL_UPS`.
+        let parts: [_; COUNT] = [
+            (temp, mapped(Signal::Temp)),
+            (power, mapped(Signal::Power)),
+            (util, mapped(Signal::Util)),
+            (
                 limit.zip(temp_at_cap()).map(|(limit, temp)| (limit - temp).0),
                 limit.is_some() && mapped(Signal::Temp),
             ),
-            Signal::ThrottledGpus => (throttled, mapped(Signal::ThermalThrottle)),
-            Signal::ThrottledPower => {
-                (throttled.zip(unused).map(|(share, watts)| share * watts), mapped(Signal::ThermalThrottle))
-            }
-            Signal::IdleGpus => (idle, mapped(Signal::Util)),
-            Signal::FreeGpus => (
-                idle.map(|idle| if state.jobs.on_gpu(gpu).is_some() { 0.0 } else { idle }),
-                mapped(Signal::Util),
-            ),
-            Signal::UnusedPower => (unused, mapped(Signal::Power) && cap.is_some()),
-            Signal::UntriedGpus => {
-                (temp.map(|_| f64::from(u8::from(!state.heating.is_tried(gpu)))), mapped(Signal::Temp))
-            }
-            Signal::PinnedGpus => (pinned, shows_pinned),
-            Signal::PinnedPower => (pinned.zip(room).map(|(share, watts)| share * watts), shows_pinned),
-            Signal::BusyClock => (
-                read(Signal::Clock).filter(|_| idle == Some(0.0)),
-                mapped(Signal::Clock) && mapped(Signal::Util),
-            ),
-            _ => (
+            (throttled, mapped(Signal::ThermalThrottle)),
+            (throttled.zip(unused).map(|(share, watts)| share * watts), mapped(Signal::ThermalThrottle)),
+            (idle, mapped(Signal::Util)),
+            (
                 idle.zip(unused).map(|(share, watts)| share * watts),
                 mapped(Signal::Util) && mapped(Signal::Power) && cap.is_some(),
             ),
-        };
-        let tallies: [_; Signal::ROLL_UPS.len()] = array::from_fn(|index| {
-            let (value, is_mapped) = part(Signal::ROLL_UPS[index]);
-            Tally { reporting: u32::from(value.is_some()), value: value.unwrap_or(0.0), is_mapped }
-        });
-        let reports = tallies.iter().any(|tally| tally.reporting > 0);
-        Self { gpus: 1, until: if reports { inputs.until() } else { Time::LONG_AGO }, tallies }
+            (
+                idle.map(|idle| if state.jobs.on_gpu(gpu).is_some() { 0.0 } else { idle }),
+                mapped(Signal::Util),
+            ),
+            (temp.map(|_| f64::from(u8::from(!state.heating.is_tried(gpu)))), mapped(Signal::Temp)),
+            (unused, mapped(Signal::Power) && cap.is_some()),
+            (pinned, shows_pinned),
+            (pinned.zip(room).map(|(share, watts)| share * watts), shows_pinned),
+            (
+                read(Signal::Clock).filter(|_| idle == Some(0.0)),
+                mapped(Signal::Clock) && mapped(Signal::Util),
+            ),
+        ];
+        Self {
+            gpus: 1,
+            until: if parts.iter().any(|part| part.0.is_some()) { inputs.until() } else { Time::LONG_AGO },
+            values: array::from_fn(|index| parts[index].0.unwrap_or(Self::EMPTY.values[index])),
+            reporting: parts.map(|part| part.0.is_some().into()),
+            mapped: parts.iter().rfold(0, |bits, part| bits << 1 | u16::from(part.1)),
+        }
+    }
+
+    fn of_gpus(state: &State, gpus: &[GpuId]) -> Self {
+        let mut group = Self::EMPTY;
+        gpus.iter().for_each(|&gpu| group.merge(&Self::of_gpu(state, gpu)));
+        group
     }
 
     fn merge(&mut self, other: &Self) {
-        if other.gpus == 0 {
-            return;
-        }
-        self.gpus += other.gpus;
-        self.until = self.until.max(other.until);
-        for ((ours, theirs), signal) in self.tallies.iter_mut().zip(&other.tallies).zip(Signal::ROLL_UPS) {
-            ours.value = match signal {
-                _ if theirs.reporting == 0 => ours.value,
-                _ if ours.reporting == 0 => theirs.value,
-                Signal::GpuTemp => ours.value.max(theirs.value),
-                Signal::ThermalMargin => ours.value.min(theirs.value),
-                _ => ours.value + theirs.value,
-            };
-            ours.reporting += theirs.reporting;
-            ours.is_mapped |= theirs.is_mapped;
-        }
+        let hottest = self.values[HOTTEST].max(other.values[HOTTEST]);
+        let least_margin = self.values[LEAST_MARGIN].min(other.values[LEAST_MARGIN]);
+        self.values.iter_mut().zip(other.values).for_each(|(ours, theirs)| *ours += theirs);
+        (self.values[HOTTEST], self.values[LEAST_MARGIN]) = (hottest, least_margin);
+        self.reporting.iter_mut().zip(other.reporting).for_each(|(ours, theirs)| *ours += theirs);
+        (self.gpus, self.until, self.mapped) =
+            (self.gpus + other.gpus, self.until.max(other.until), self.mapped | other.mapped);
     }
+}
 
-    fn publish(&self, state: &mut State, entity: Entity) {
-        if self.gpus == 0 {
-            return;
-        }
-        for (tally, signal) in self.tallies.iter().zip(Signal::ROLL_UPS).filter(|(tally, _)| tally.is_mapped)
-        {
-            let coverage = f64::from(tally.reporting) / f64::from(self.gpus);
+/// Signal by signal, which is the order in which the table has them.
+fn publish(state: &mut State, kind: EntityKind, groups: &[Group]) {
+    let (now, next_derived) = (state.now, state.next_derived);
+    for (index, signal) in Signal::ROLL_UPS.into_iter().enumerate() {
+        let column = state.table.column(kind, signal).iter_mut().zip(groups);
+        for (series, group) in column.filter(|(_, group)| group.mapped >> index & 1 == 1) {
+            let (sum, reporting) = (group.values[index], group.reporting[index]);
+            let coverage =
+                if reporting == group.gpus { 1.0 } else { f64::from(reporting) / f64::from(group.gpus) };
             let value = match signal {
-                Signal::GpuTemp | Signal::ThermalMargin => tally.value,
-                Signal::GpuUtil | Signal::BusyClock => tally.value / f64::from(tally.reporting),
+                Signal::GpuTemp | Signal::ThermalMargin => sum,
+                Signal::GpuUtil | Signal::BusyClock => sum / f64::from(reporting),
                 // A silent GPU is not zero: it counts as the average of the others.
-                _ => tally.value / coverage,
+                _ => sum / coverage,
             };
-            state.set_derived(signal.of(entity), (tally.reporting > 0).then_some(value), self.until);
-            if let Some(series) = state.table.get_mut(signal.of(entity)) {
-                (series.is_mapped, series.coverage) = (true, coverage);
+            if reporting > 0 {
+                series.record(Ok(value), now, group.until.max(next_derived))
+            } else {
+                series.expire(now)
             }
+            series.is_mapped = true;
+            series.set_coverage(coverage);
         }
     }
 }
@@ -148,9 +152,7 @@ fn merged(groups: &[Group], members: impl IntoIterator<Item = usize>) -> Group {
 
 pub(super) fn update(state: &mut State) {
     let site = state.site.clone();
-    let gpus: Vec<_> = site.gpu_ids().map(|gpu| Group::of_gpu(state, gpu)).collect();
-    let of_gpus = |members: &[GpuId]| merged(&gpus, members.iter().map(|gpu| gpu.index()));
-    let nodes: Vec<_> = site.nodes.iter().map(|node| of_gpus(&node.gpus)).collect();
+    let nodes: Vec<_> = site.nodes.iter().map(|node| Group::of_gpus(state, &node.gpus)).collect();
     let racks: Vec<_> =
         site.racks.iter().map(|rack| merged(&nodes, rack.nodes.iter().map(|node| node.index()))).collect();
     let mut loops = vec![Group::EMPTY; site.cooling_loops.len()];
@@ -160,19 +162,35 @@ pub(super) fn update(state: &mut State) {
         }
     }
 
-    merged(&racks, 0..racks.len()).publish(state, Entity::Site);
-    site.node_ids().for_each(|id| nodes[id.index()].publish(state, id.into()));
-    site.rack_ids().for_each(|id| racks[id.index()].publish(state, id.into()));
-    site.loop_ids().for_each(|id| loops[id.index()].publish(state, id.into()));
-    site.feed_ids().for_each(|id| {
-        merged(&racks, site[id].racks.iter().map(|rack| rack.index())).publish(state, id.into())
-    });
+    let feeds: Vec<_> =
+        site.feeds.iter().map(|feed| merged(&racks, feed.racks.iter().map(|rack| rack.index()))).collect();
 
-    let jobs: Vec<_> = state.jobs.iter().map(|(id, job)| (id, of_gpus(&job.gpus))).collect();
-    for (id, group) in jobs {
-        if state.table.get(Signal::GpuTemp.of(id)).is_none() {
-            state.table.clear(id.into());
+    let of_job = |gpus: &[GpuId]| {
+        let mut group = Group::EMPTY;
+        for on_node in gpus.chunk_by(|&a, &b| site[a].node == site[b].node) {
+            let node = site[on_node[0]].node;
+            group.merge(&if on_node == site[node].gpus {
+                nodes[node.index()]
+            } else {
+                Group::of_gpus(state, on_node)
+            });
         }
-        group.publish(state, id.into());
+        group
+    };
+    let mut jobs = Vec::new();
+    for (id, job) in state.jobs.iter() {
+        jobs.resize(id.index(), Group::EMPTY);
+        jobs.push(of_job(&job.gpus));
     }
+    for slot in state.table.column(EntityKind::Job, Signal::GpuTemp).len()..jobs.len() {
+        state.table.clear(EntityKind::Job.entity(slot));
+    }
+
+    publish(state, EntityKind::Site, &[merged(&racks, 0..racks.len())]);
+    let kinds =
+        [EntityKind::Feed, EntityKind::CoolingLoop, EntityKind::Rack, EntityKind::Node, EntityKind::Job];
+    kinds
+        .into_iter()
+        .zip([feeds, loops, racks, nodes, jobs])
+        .for_each(|(kind, groups)| publish(state, kind, &groups));
 }

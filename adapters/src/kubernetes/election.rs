@@ -1,0 +1,233 @@
+//! Decides by the Lease which controller is active, and carries in it what the next one must know.
+//!
+//! No two clocks are compared. The holder counts from before it asked for a renewal, and stops writing early. The other
+//! counts from when it saw that renewal, and waits for the whole duration.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot, watch};
+use unstrand_controller::act::{Batch, Orders, Recollection, Stop};
+
+use super::lease::{Lease, Standby};
+use crate::Fence;
+
+/// Shares of the Lease's duration. What follows the writing time is for writes that are on their way.
+const WRITING_TIME: f64 = 0.7;
+const ROUND: f64 = 0.1;
+/// Kubernetes takes 256 KiB of annotations.
+const LARGEST_SHARED: usize = 240 * 1024;
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Seat {
+    /// While we are the active one: a number that rises whenever we become it.
+    pub term: Option<u64>,
+    pub holder: Option<String>,
+    /// `None` until the Lease has been seen to carry anything.
+    pub shared: Option<Arc<Recollection>>,
+    /// Why the API server cannot be used.
+    pub trouble: Option<String>,
+}
+
+enum Request {
+    Share(u64, Box<Batch>),
+    Resign,
+}
+
+type Asked = (Request, oneshot::Sender<Result<(), String>>);
+
+/// Clones share it. It ends when the last is dropped.
+#[derive(Clone)]
+pub struct Election {
+    pub identity: String,
+    pub fence: Fence,
+    pub seat: watch::Receiver<Seat>,
+    requests: mpsc::UnboundedSender<Asked>,
+}
+
+impl Election {
+    /// `host` only helps people to tell the controllers apart.
+    pub fn start(standby: Standby, host: &str) -> Self {
+        let identity = format!("{host}_{:08x}", RandomState::new().hash_one(()) >> 32);
+        let (fence, (seat, seats), (requests, asked)) =
+            (Fence::default(), watch::channel(Seat::default()), mpsc::unbounded_channel());
+        fence.close_at(Instant::now());
+        let candidate = Candidate {
+            standby,
+            identity: identity.clone(),
+            fence: fence.clone(),
+            seat,
+            terms: 0,
+            held: None,
+            seen: None,
+            is_unshared: false,
+        };
+        tokio::spawn(candidate.run(asked));
+        Self { identity, fence, seat: seats, requests }
+    }
+
+    /// Blocks until the Lease has whatever a successor needs of a batch from that term.
+    pub fn share(&self, term: u64, batch: &Batch) -> Result<(), String> {
+        let (reply, answer) = oneshot::channel();
+        drop(self.requests.send((Request::Share(term, Recollection::shared_part(batch).into()), reply)));
+        answer.blocking_recv().unwrap_or(Err(NOT_ACTIVE.into()))
+    }
+
+    /// Lets the standby take over at once. No write may be on its way.
+    pub async fn resign(&self) {
+        let (reply, answer) = oneshot::channel();
+        drop(self.requests.send((Request::Resign, reply)));
+        if let Ok(Err(why)) = answer.await {
+            tracing::warn!("the standby must wait for the Lease to run out: {why}");
+        }
+    }
+}
+
+const NOT_ACTIVE: &str = "this controller is no longer the active one";
+
+struct Candidate {
+    standby: Standby,
+    identity: String,
+    fence: Fence,
+    seat: watch::Sender<Seat>,
+    terms: u64,
+    /// As we last wrote it.
+    held: Option<Lease>,
+    /// Another's hold on it, and since when that has not changed.
+    seen: Option<(Value, Instant)>,
+    is_unshared: bool,
+}
+
+impl Candidate {
+    async fn run(mut self, mut asked: mpsc::UnboundedReceiver<Asked>) {
+        let mut next_round = Instant::now();
+        loop {
+            let request = match tokio::time::timeout_at(next_round.into(), asked.recv()).await {
+                Ok(Some(request)) => Some(request),
+                Ok(None) => return,
+                Err(_) => None,
+            };
+            match request {
+                Some((Request::Resign, reply)) => return drop(reply.send(self.resign().await)),
+                Some((Request::Share(term, batch), reply)) => {
+                    drop(reply.send(self.share(term, *batch).await))
+                }
+                None => {}
+            }
+            if Instant::now() >= next_round {
+                next_round = Instant::now() + self.standby.duration.mul_f64(ROUND);
+                _ = self.round().await;
+            }
+        }
+    }
+
+    async fn share(&mut self, term: u64, batch: Batch) -> Result<(), String> {
+        let seat = self.seat.borrow().clone();
+        if seat.term != Some(term) {
+            return Err(NOT_ACTIVE.into());
+        }
+        let mut shared = seat.shared.as_deref().cloned().unwrap_or_default();
+        shared.add_shared(batch);
+        if text_of(&shared).len() > LARGEST_SHARED {
+            shared.orders.forget_findings();
+        }
+        if text_of(&shared).len() > LARGEST_SHARED {
+            return Err(
+                "the orders and setpoints no longer fit the Lease; end some holds or rejections".into()
+            );
+        }
+        self.is_unshared |= seat.shared.as_deref() != Some(&shared);
+        self.seat.send_modify(|seat| seat.shared = Some(shared.into()));
+        if self.is_unshared {
+            self.round().await.map_err(|why| format!("the Lease cannot be written: {why}"))?;
+        }
+        if self.is_unshared || self.seat.borrow().term != Some(term) {
+            Err(NOT_ACTIVE.into())
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn round(&mut self) -> Result<(), String> {
+        // After a pause, it may have been another's in between.
+        self.step_down_if_fenced();
+        let outcome = self.contend().await;
+        self.step_down_if_fenced();
+        self.seat.send_if_modified(|seat| {
+            std::mem::replace(&mut seat.trouble, outcome.clone().err()) != seat.trouble
+        });
+        outcome
+    }
+
+    fn step_down_if_fenced(&mut self) {
+        if !self.fence.is_open() {
+            self.seat.send_if_modified(|seat| seat.term.take().is_some());
+        }
+    }
+
+    async fn contend(&mut self) -> Result<(), String> {
+        let (asked, is_active) = (Instant::now(), self.seat.borrow().term.is_some());
+        let mut lease = match self.held.take().filter(|_| is_active) {
+            Some(lease) => lease,
+            None => self.standby.read().await?,
+        };
+        let is_ours = lease.holder().as_ref() == Some(&self.identity) || (is_active && !lease.exists());
+        if !is_ours {
+            self.fence.close_at(asked);
+            self.follow(&lease);
+            if !self.is_free(&lease) {
+                return Ok(());
+            }
+        }
+        lease.hold(&self.identity, self.standby.duration);
+        self.seat.borrow().shared.iter().for_each(|shared| lease.share(text_of(shared)));
+        self.held = self.standby.write(&lease).await?;
+        if self.held.is_some() {
+            self.fence.close_at(asked + self.standby.duration.mul_f64(WRITING_TIME));
+            (self.is_unshared, self.terms) = (false, self.terms + u64::from(!(is_active && is_ours)));
+            self.seat.send_modify(|seat| {
+                (seat.term, seat.holder) = (Some(self.terms), Some(self.identity.clone()))
+            });
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, lease: &Lease) {
+        // What cannot be read may have held a stop.
+        let unreadable = |_| {
+            let stopped = Some(Stop {
+                since: jiff::Timestamp::now().into(),
+                by: "unstrand, as the Lease's orders cannot be read".into(),
+            });
+            Recollection { orders: Orders::stopped(stopped), ..Recollection::default() }
+        };
+        let shared = lease.shared().map(|text| serde_json::from_str(text).unwrap_or_else(unreadable).into());
+        self.seat.send_modify(|seat| {
+            (seat.term, seat.holder, seat.shared) = (None, lease.holder(), shared.or(seat.shared.take()))
+        });
+    }
+
+    /// One that was deleted under its holder is waited out like one that is not renewed.
+    fn is_free(&mut self, lease: &Lease) -> bool {
+        if lease.holder().is_none() && (lease.exists() || self.seen.is_none()) {
+            return true;
+        }
+        self.seen.take_if(|(spec, _)| spec != lease.spec());
+        let (_, since) = self.seen.get_or_insert_with(|| (lease.spec().clone(), Instant::now()));
+        since.elapsed() >= lease.duration().unwrap_or(Duration::ZERO).max(self.standby.duration)
+    }
+
+    async fn resign(&mut self) -> Result<(), String> {
+        self.fence.close_at(Instant::now());
+        let Some(mut lease) = self.held.take() else { return Ok(()) };
+        lease.hold("", self.standby.duration);
+        self.standby.write(&lease).await.map(drop)
+    }
+}
+
+fn text_of(shared: &Recollection) -> String {
+    // Nothing in it is beyond JSON.
+    serde_json::to_string(shared).unwrap_or_default()
+}

@@ -1,0 +1,142 @@
+//! The daemon with all nine policies and caps under `auto`: its ticks, its answers, its memory and its restart.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rumqttc::QoS;
+use serde_json::{Value, json};
+use unstrand_controller::entity::FeedId;
+use unstrand_controller::time::Time;
+
+use crate::live::LiveHall;
+use crate::process::{Daemon, cores, locked, wait_for};
+use crate::{figure, measured, spread};
+
+const ARGUMENTS: &str = "acting.yaml --data data";
+const MEASURED: Duration = Duration::from_secs(505);
+const BETWEEN_TRIALS: Duration = Duration::from_millis(450);
+/// By then the daemon has read a raised cap back, and has not yet been sent anything newer.
+const RAISED_FOR: Duration = Duration::from_secs(1);
+const LONGEST_ANSWER: Duration = Duration::from_secs(5);
+
+pub fn measure(hall: &LiveHall) -> Result<()> {
+    let gpus = hall.site.gpus.len();
+    hall.write_site(
+        "acting",
+        &json!({ "sources": hall.sources, "act": { "power_cap": { "mode": "auto" } } }),
+    )?;
+    let daemon = Daemon::start(hall.folder.path(), ARGUMENTS)?;
+    figure(
+        gpus,
+        "a start that replays all history",
+        format!("{:.1} s", daemon.process.started.elapsed().as_secs_f64()),
+    );
+    wait_for("every policy to judge", || judges_all(&daemon).ok())?;
+    wait_for("raised caps", || overloadable(hall, 0))?;
+
+    let (began, mut cuts, mut placements) = (Instant::now(), Vec::new(), Vec::new());
+    let job = json!({ "gpus": (gpus / 16).min(1024) });
+    let cores = cores([&daemon.process], || {
+        let mut dice = fastrand::Rng::with_seed(2);
+        while began.elapsed() < measured(MEASURED) {
+            std::thread::sleep(BETWEEN_TRIALS.mul_f64(dice.f64()));
+            if let Some((feed, nodes)) = overloadable(hall, dice.usize(..hall.site.feeds.len())) {
+                cuts.push(overload(hall, feed, &nodes)?);
+            }
+            std::thread::sleep(BETWEEN_TRIALS.mul_f64(dice.f64()));
+            let asked = Instant::now();
+            let answer = daemon.post("placement", &job)?;
+            placements.push(asked.elapsed().as_secs_f64());
+            ensure!(serde_json::from_slice::<Value>(&answer)?["placed"] == true, "the job found no place");
+        }
+        Ok(())
+    })?;
+    let times = |message, field: &str, is_measured: bool| {
+        let events = daemon.events(message).into_iter().filter(|(time, _)| (*time >= began) == is_measured);
+        spread(events.filter_map(|(_, event)| event[field].as_f64()).collect())
+    };
+    figure(gpus, "a tick", times("tick", "seconds", true));
+    figure(gpus, "a tick and the snapshot after it", times("tick", "with_snapshot", true));
+    figure(gpus, "the first ticks, which raise most caps", times("tick", "seconds", false));
+    figure(gpus, "a checkpoint", times("checkpoint", "seconds", true));
+    figure(gpus, "an overload published, to its feed's last cut received", spread(cuts));
+    figure(gpus, &format!("placing {} GPUs", job["gpus"]), spread(placements));
+    figure(
+        gpus,
+        "CPU and peak memory",
+        format!("{:.3} cores, {:.0} MB", cores[0], daemon.process.peak_megabytes()?),
+    );
+    figure(gpus, "findings by policy", judges_all(&daemon)?);
+    restart(hall, daemon)
+}
+
+/// Fails unless all nine have judged in the last two minutes, with next to no abstention and no failure.
+fn judges_all(daemon: &Daemon) -> Result<String> {
+    let (answer, now) = (daemon.get("policies")?, unstrand_adapters::Clock::steady().now());
+    let describe = |policy: &Value| {
+        let count = |key: &str| policy[key].as_u64().unwrap_or(0);
+        let age = now - serde_json::from_value::<Time>(policy["last_run"].clone())?;
+        ensure!(
+            age.as_seconds() < 120.0 && count("failed") == 0 && count("judged") > 10 * count("abstained"),
+            "{policy}"
+        );
+        Ok(format!("{} {}", policy["name"].as_str().unwrap_or_default(), count("found")))
+    };
+    let all: Vec<_> =
+        answer["policies"].as_array().context("no policies")?.iter().map(describe).collect::<Result<_>>()?;
+    ensure!(all.len() == 9, "not all policies run");
+    Ok(all.join(", "))
+}
+
+/// The first row's feed from this one on that has nodes with raised caps, and those.
+fn overloadable(hall: &LiveHall, first: usize) -> Option<(FeedId, Vec<usize>)> {
+    let (site, count) = (&hall.site, hall.site.feeds.len());
+    let feeds = (first..first + count).map(|index| FeedId::new(index % count));
+    feeds.filter(|&feed| site[feed].children.is_empty()).find_map(|feed| {
+        let nodes = site[feed].racks.iter().flat_map(|&rack| &site[rack].nodes).map(|node| node.index());
+        let is_raised = |&node: &usize| {
+            locked(&hall.shared.nodes[node]).raised.is_some_and(|since| since.elapsed() > RAISED_FOR)
+        };
+        let raised: Vec<_> = nodes.filter(is_raised).collect();
+        (raised.len() >= 32).then_some((feed, raised))
+    })
+}
+
+/// In seconds. A cut that never comes counts as [`LONGEST_ANSWER`].
+fn overload(hall: &LiveHall, feed: FeedId, nodes: &[usize]) -> Result<f64> {
+    let feed = &hall.site[feed];
+    let read = |watts: f64| {
+        hall.client.publish(
+            format!("hall/{}", feed.id),
+            QoS::AtMostOnce,
+            false,
+            json!({ "power": watts }).to_string(),
+        )
+    };
+    let published = Instant::now();
+    read(feed.limit.0 * 1.1)?;
+    let answered = wait_for("the cuts", || {
+        let cuts =
+            nodes.iter().map(|&node| locked(&hall.shared.nodes[node]).cut.filter(|&cut| cut > published));
+        let last = cuts.collect::<Option<Vec<_>>>().and_then(|cuts| cuts.into_iter().max());
+        last.map(|last| last - published).or((published.elapsed() > LONGEST_ANSWER).then_some(LONGEST_ANSWER))
+    })?;
+    Ok(answered.as_secs_f64())
+}
+
+/// Where checkpoints come within minutes, it is killed just before the next, when the most is left to replay.
+fn restart(hall: &LiveHall, daemon: Daemon) -> Result<()> {
+    daemon.check_kept_up()?;
+    if let [_, .., (earlier, _), (last, _)] = daemon.events("checkpoint")[..] {
+        std::thread::sleep(
+            (last + (last - earlier) - Duration::from_secs(6)).saturating_duration_since(Instant::now()),
+        );
+    }
+    drop(daemon);
+    let daemon = Daemon::start(hall.folder.path(), ARGUMENTS)?;
+    let seconds = daemon.process.started.elapsed().as_secs_f64();
+    let judged = judges_all(&daemon)
+        .map_or_else(|why| format!("but not with every policy: {why}"), |_| "with every policy".into());
+    figure(hall.site.gpus.len(), "from `kill -9` to the first tick", format!("{seconds:.1} s, {judged}"));
+    Ok(())
+}

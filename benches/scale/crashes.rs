@@ -1,0 +1,71 @@
+//! `kill -9` at random moments of a daemon that acts and takes orders, from its first instant on.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+
+use crate::process::{Daemon, Process};
+use crate::{SMALLEST, figure, site};
+
+const ROUNDS: usize = 200;
+const LONGEST_LIFE: Duration = Duration::from_millis(2500);
+const ARGUMENTS: &str = "site.yaml --data data --policies rules";
+const RESTLESS: &str = "fn on_node(node) { propose_power_cap(node, 300 + node.gpu_power.now % 200); }";
+
+pub fn measure() -> Result<()> {
+    let (folder, mut dice) = (tempfile::tempdir()?, fastrand::Rng::with_seed(3));
+    site::write_simulated(SMALLEST, folder.path(), "1s")?;
+    std::fs::create_dir(folder.path().join("rules"))?;
+    std::fs::write(folder.path().join("rules/restless.rhai"), RESTLESS)?;
+    // What the daemon has shown in its audit log by number, and the orders that it has confirmed.
+    let (mut shown, mut confirmed) = (BTreeMap::new(), Vec::new());
+    for round in 0..ROUNDS {
+        let (mut daemon, life) = (Daemon::spawn(folder.path(), ARGUMENTS)?, LONGEST_LIFE.mul_f64(dice.f64()));
+        let process = daemon.process.id();
+        std::thread::scope(|scope| {
+            let killer = scope.spawn(|| Process::kill_after(process, life));
+            for count in (0..).take_while(|_| !killer.is_finished()) {
+                let why = format!("order {count} of round {round}");
+                let order = json!({ "entity": "r001-1", "for": "1s", "why": why });
+                confirmed.extend(daemon.post("hold", &order).ok().map(|_| why));
+                shown.extend(entries(&daemon, u64::MAX, 20).unwrap_or_default());
+                std::thread::sleep(Duration::from_millis(dice.u64(..100)));
+            }
+        });
+        if let Some(ending) = daemon.process.has_ended()?.filter(|ending| !ending.starts_with("signal: 9")) {
+            bail!("in round {round} the daemon ended by itself: {ending}");
+        }
+    }
+
+    let (daemon, mut stored) = (Daemon::start(folder.path(), ARGUMENTS)?, BTreeMap::new());
+    while let page @ [_, ..] =
+        &entries(&daemon, stored.keys().next().copied().unwrap_or(u64::MAX), 10_000)?[..]
+    {
+        stored.extend(page.iter().cloned());
+    }
+    let whys: std::collections::HashSet<_> =
+        stored.values().filter_map(|entry| entry["why"].as_str()).collect();
+    let lost = shown.iter().filter(|&(number, entry)| stored.get(number) != Some(entry)).count()
+        + confirmed.iter().filter(|why| !whys.contains(why.as_str())).count();
+    let writes = shown.values().filter(|entry| entry["event"] == "write").count();
+    let outcome = format!(
+        "{lost} lost of {} confirmed orders and {} entries shown, {writes} of them writes",
+        confirmed.len(),
+        shown.len()
+    );
+    figure(SMALLEST, &format!("{ROUNDS} times `kill -9`"), outcome);
+    ensure!(lost == 0 && writes > 0, "the journal has lost something, or was not tried");
+    Ok(())
+}
+
+fn entries(daemon: &Daemon, before: u64, last: usize) -> Result<Vec<(u64, Value)>> {
+    let log = daemon.get(&format!("audit?before={before}&last={last}"))?;
+    log["entries"]
+        .as_array()
+        .context("no entries")?
+        .iter()
+        .map(|entry| Ok((entry["number"].as_u64().context("no number")?, entry.clone())))
+        .collect()
+}

@@ -1,0 +1,62 @@
+//! The same two hours of the GPUs' readings in our store, and in one compacted block of Prometheus.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, ensure};
+use unstrand_controller::entity::Entity;
+use unstrand_controller::input::Inputs;
+use unstrand_controller::store::Store;
+use unstrand_controller::time::Span;
+use unstrand_sim::plant::Plant;
+use unstrand_sim::trial::START;
+
+use crate::readings::{self, EVERY};
+use crate::{SMALLEST, figure, site};
+
+const BLOCK: Span = Span::minutes(120);
+
+pub fn measure() -> Result<()> {
+    let (folder, mut dice) = (tempfile::tempdir()?, fastrand::Rng::with_seed(1));
+    let (scenario, store) =
+        (site::scenario(SMALLEST, folder.path())?, Store::open(&folder.path().join("data"))?);
+    let (mut plant, mut history) =
+        (Plant::new(&scenario, 1, START).unaudited(), store.history(scenario.site.clone()).writer()?);
+    let (mut text, mut count) = (BufWriter::new(File::create(folder.path().join("samples"))?), 0);
+    while plant.elapsed() < BLOCK {
+        let mut samples = readings::next(&mut plant, &scenario.site, &mut dice).samples;
+        samples.retain(|sample| matches!(sample.signal.entity, Entity::Gpu(_)));
+        // Prometheus aligns its scrapes, and has the shortest labels here that tell the series apart.
+        for sample in &samples {
+            let (name, gpu, seconds) =
+                (sample.signal.signal.name(), sample.signal.entity.index(), (plant.now() - EVERY).0 / 1000);
+            writeln!(text, r#"{name}{{gpu="{gpu}"}} {} {seconds}"#, sample.value?)?;
+        }
+        count += samples.len();
+        history.append(&Inputs { samples, ..Inputs::default() }, plant.now())?;
+    }
+    history.finish()?;
+    writeln!(text, "# EOF").and_then(|()| text.flush())?;
+    let mut promtool = Command::new("promtool");
+    promtool.args(["tsdb", "create-blocks-from", "openmetrics", "samples", "blocks"]).current_dir(&folder);
+    ensure!(promtool.stdout(Stdio::null()).status()?.success(), "promtool failed");
+
+    let [ours, theirs] =
+        [store.bytes(), bytes_in(&folder.path().join("blocks"))?].map(|bytes| bytes as f64 / count as f64);
+    figure(
+        SMALLEST,
+        "disk for each sample",
+        format!("{ours:.2} bytes; Prometheus {theirs:.2}; ratio {:.2}", ours / theirs),
+    );
+    Ok(())
+}
+
+fn bytes_in(path: &Path) -> Result<u64> {
+    if path.is_file() {
+        Ok(path.metadata()?.len())
+    } else {
+        path.read_dir()?.map(|entry| bytes_in(&entry?.path())).sum()
+    }
+}

@@ -1,0 +1,267 @@
+//! The simulated hall in real time, behind mosquitto and a page for each node, with an hour of history in a store.
+//!
+//! Each node has the real agent's state machine, and reports every five seconds.
+
+use std::fmt::Write;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use ring::hmac;
+use rumqttc::{Client, Event, MqttOptions, Packet, QoS};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use unstrand_adapters::Clock;
+use unstrand_adapters::agent::node_key;
+use unstrand_controller::agent::{Agent, CapOrder};
+use unstrand_controller::entity::{Entity, NodeId};
+use unstrand_controller::input::{Inputs, Job, Sample};
+use unstrand_controller::signal::{Signal, SignalId};
+use unstrand_controller::site::Site;
+use unstrand_controller::store::Store;
+use unstrand_controller::time::Span;
+use unstrand_sim::plant::Plant;
+
+use crate::process::{Process, free_port, locked};
+use crate::readings::{self, EVERY, is_of_building};
+use crate::{exporters, site};
+
+pub const SAFE_CAP: f64 = 420.0;
+/// The longest window, and what a start replays before it.
+const HISTORY: Span = Span::minutes(70);
+const SLICES: usize = 100;
+const ROUNDS_PER_JOB_LIST: usize = 12;
+
+pub struct LiveHall {
+    pub site: Arc<Site>,
+    pub folder: TempDir,
+    pub port: u16,
+    pub sources: Value,
+    pub shared: Arc<Shared>,
+    pub client: Client,
+    _broker: Process,
+}
+
+pub struct Shared {
+    pub nodes: Vec<Mutex<Node>>,
+    /// Whether it renews the nodes' pages, in place of publishing.
+    pub is_scraped: AtomicBool,
+    started: Instant,
+}
+
+pub struct Node {
+    agent: Agent,
+    pub caps: Vec<Option<f64>>,
+    /// Since when it has reported a cap above the safe one, with no order in between.
+    pub raised: Option<Instant>,
+    /// When the latest cut came.
+    pub cut: Option<Instant>,
+    pub page: String,
+}
+
+impl Shared {
+    fn uptime(&self) -> Span {
+        Span(self.started.elapsed().as_millis() as i64)
+    }
+}
+
+pub fn connect(port: u16, name: &str) -> (Client, rumqttc::Connection) {
+    let mut options = MqttOptions::new(name, "127.0.0.1", port);
+    options.set_max_packet_size(1 << 26, 1 << 26);
+    let (client, mut connection) = Client::new(options, 1000);
+    connection.eventloop.network_options.set_tcp_nodelay(true);
+    (client, connection)
+}
+
+impl LiveHall {
+    pub fn start(gpus: usize) -> Result<Self> {
+        let (folder, port, clock) = (tempfile::tempdir()?, free_port()?, Clock::steady());
+        let scenario = site::scenario(gpus, folder.path())?;
+        let (site, mut dice) = (scenario.site.clone(), fastrand::Rng::with_seed(1));
+        let mut plant = Plant::new(&scenario, 1, clock.now() - HISTORY).unaudited();
+        let mut history = Store::open(&folder.path().join("data"))?.history(site.clone()).writer()?;
+        while plant.now() < clock.now() {
+            let inputs = readings::next(&mut plant, &site, &mut dice);
+            history.append(&inputs, plant.now())?;
+        }
+        history.finish()?;
+
+        let settings = format!(
+            "listener {port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\nmax_queued_messages 0\n"
+        );
+        std::fs::write(folder.path().join("broker.conf"), settings)?;
+        let broker = Process::listening(
+            Command::new("mosquitto").args(["-c", "broker.conf"]).current_dir(&folder),
+            port,
+        )?;
+        let node = |_| Node {
+            agent: Agent::new(8, Some(SAFE_CAP), 1, &[]),
+            caps: vec![Some(SAFE_CAP); 8],
+            raised: None,
+            cut: None,
+            page: String::new(),
+        };
+        let shared = Arc::new(Shared {
+            nodes: site.node_ids().map(node).map(Mutex::new).collect(),
+            is_scraped: false.into(),
+            started: Instant::now(),
+        });
+        let building: Vec<_> = plant.points().into_iter().filter(|id| is_of_building(id.entity)).collect();
+
+        let ((client, mut orders), (publisher, mut published)) =
+            (connect(port, "nodes"), connect(port, "hall"));
+        client.subscribe("unstrand/+/order", QoS::AtMostOnce)?;
+        let (for_orders, for_readings, named) =
+            (Arc::downgrade(&shared), Arc::downgrade(&shared), site.clone());
+        std::thread::spawn(move || {
+            orders.iter().map_while(Result::ok).for_each(|event| _ = obey(event, &named, &for_orders))
+        });
+        std::thread::spawn(move || published.iter().map_while(Result::ok).count());
+        let keys = site
+            .nodes
+            .iter()
+            .map(|node| hmac::Key::new(hmac::HMAC_SHA256, node_key(site::KEY, &node.id).as_bytes()));
+        let devices =
+            Devices { plant, keys: keys.collect(), site: site.clone(), client: publisher, clock, dice };
+        std::thread::spawn(move || devices.run(&for_readings));
+        Ok(Self {
+            sources: site::on_broker(&site, &building, port),
+            site,
+            folder,
+            port,
+            shared,
+            client,
+            _broker: broker,
+        })
+    }
+
+    /// Writes `NAME.yaml`.
+    pub fn write_site(&self, name: &str, keys: &Value) -> Result<()> {
+        site::write(self.site.gpus.len(), self.folder.path(), name, keys)
+    }
+}
+
+fn obey(event: Event, site: &Site, shared: &Weak<Shared>) -> Option<()> {
+    let (Event::Incoming(Packet::Publish(message)), shared) = (event, shared.upgrade()?) else { return None };
+    let order: CapOrder = serde_json::from_slice(&message.payload).ok()?;
+    let mut node = locked(&shared.nodes[site.entity(message.topic.split('/').nth(1)?)?.index()]);
+    node.agent.receive(&order, shared.uptime()).ok()?;
+    (node.raised, node.cut) = (None, order.cut.map(|_| Instant::now()).or(node.cut));
+    Some(())
+}
+
+struct Devices {
+    plant: Plant,
+    site: Arc<Site>,
+    /// By node.
+    keys: Vec<hmac::Key>,
+    client: Client,
+    clock: Clock,
+    dice: fastrand::Rng,
+}
+
+impl Devices {
+    fn run(mut self, shared: &Weak<Shared>) -> Result<()> {
+        for round in 0.. {
+            let shared = shared.upgrade().context("the measurement has ended")?;
+            let mut inputs = readings::next(&mut self.plant, &self.site, &mut self.dice);
+            let samples = std::mem::take(&mut inputs.samples);
+            let [of_nodes, of_gpus] = [
+                |sample: &Sample| is_of_building(sample.signal.entity),
+                |sample: &Sample| !matches!(sample.signal.entity, Entity::Gpu(_)),
+            ]
+            .map(|is_before| samples.partition_point(is_before));
+            for (index, own) in
+                samples[of_gpus..].chunks((samples.len() - of_gpus) / self.keys.len()).enumerate()
+            {
+                let slice = (index * SLICES / self.keys.len()) as i64;
+                std::thread::sleep(Duration::from(
+                    self.plant.now() + Span(slice * EVERY.0 / SLICES as i64) - self.clock.now(),
+                ));
+                let id = NodeId::new(index);
+                if shared.is_scraped.load(Ordering::Relaxed) {
+                    locked(&shared.nodes[index]).page = exporters::page(&self.site[id].id, own)?;
+                    continue;
+                } else if index == 0 {
+                    self.publish_building(&samples[..of_nodes])?;
+                    self.publish_jobs(&if round % ROUNDS_PER_JOB_LIST == 0 {
+                        self.plant.all_jobs()
+                    } else {
+                        std::mem::take(&mut inputs)
+                    })?;
+                }
+                self.report(id, own, &shared)?;
+                let busy: Vec<_> = own
+                    .iter()
+                    .filter(|each| each.signal.signal == Signal::SmActive)
+                    .flat_map(|each| each.value)
+                    .collect();
+                self.publish(
+                    (index + 1).to_string(),
+                    json!({ "fabric_util": samples[of_nodes + index].value?, "sm_active": busy }).to_string(),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn publish(&self, topic: String, payload: String) -> Result<()> {
+        Ok(self.client.publish(topic, QoS::AtMostOnce, false, payload)?)
+    }
+
+    fn publish_building(&self, samples: &[Sample]) -> Result<()> {
+        for own in samples.chunk_by(|a, b| a.signal.entity == b.signal.entity) {
+            let values: Value =
+                own.iter().map(|sample| (sample.signal.signal.name(), sample.value.ok())).collect();
+            self.publish(format!("hall/{}", self.site.name_of(own[0].signal.entity)), values.to_string())?;
+        }
+        Ok(())
+    }
+
+    fn publish_jobs(&self, news: &Inputs) -> Result<()> {
+        let describe = |job: &Job| {
+            let gpus: Vec<_> = job.gpus.iter().map(|&gpu| &self.site[gpu].id).collect();
+            let mut told = json!({ "id": job.id, "state": job.state, "tenant": job.tenant, "partition": job.partition, "training": job.synchronous });
+            if gpus.is_empty() {
+                told["gpus"] = job.gpus_requested.into()
+            } else {
+                told["nodes"] = json!(gpus)
+            }
+            told
+        };
+        let jobs: Vec<_> = news.jobs.iter().map(describe).collect();
+        self.publish("hall/jobs".into(), json!({ "complete": news.has_every_job, "jobs": jobs }).to_string())
+    }
+
+    fn report(&mut self, id: NodeId, samples: &[Sample], shared: &Shared) -> Result<()> {
+        let node = &mut *locked(&shared.nodes[id.index()]);
+        let changes = node.agent.caps_to_set(&node.caps, shared.uptime());
+        let mut body =
+            serde_json::to_string(&node.agent.status(shared.uptime()))?.replace('}', r#","gpus":["#);
+        for ((cap, change), own) in
+            node.caps.iter_mut().zip(changes).zip(samples.chunk_by(|a, b| a.signal.entity == b.signal.entity))
+        {
+            let point = SignalId { signal: Signal::PowerCap, ..own[0].signal };
+            change.into_iter().for_each(|watts| self.plant.set(point, watts));
+            *cap = change.or(*cap);
+            write!(body, r#"{{"readings":{{"power_cap":{:?}"#, cap.unwrap_or(SAFE_CAP))?;
+            for sample in own
+                .iter()
+                .filter(|sample| ![Signal::PowerCap, Signal::SmActive].contains(&sample.signal.signal))
+            {
+                write!(body, r#","{}":{:?}"#, sample.signal.signal.name(), sample.value?)?;
+            }
+            body += "}},";
+        }
+        body.replace_range(body.len() - 1.., "]");
+        node.raised = node
+            .raised
+            .or(Some(Instant::now()))
+            .filter(|_| node.caps.iter().any(|&cap| cap > Some(SAFE_CAP)));
+        let topic = format!("unstrand/{}/status", self.site[id].id);
+        let mac = hex::encode(hmac::sign(&self.keys[id.index()], format!("{topic}\n{body}").as_bytes()));
+        self.publish(topic, format!(r#"{body},"mac":"{mac}"}}"#))
+    }
+}

@@ -1,0 +1,94 @@
+//! The daemon at 1,000, 10,000 and 100,000 GPUs, beside its peers. It needs Linux, mosquitto and Prometheus.
+//!
+//! Words on the command line pick parts: `1k`, `10k`, `100k`, `disk`, `simulator`, `crashes` and `month`.
+//! With `quick`, each measurement takes a fifth of its time, which serves for profiling.
+
+mod acting;
+mod crashes;
+mod disk;
+mod exporters;
+#[path = "../hall/mod.rs"]
+mod hall;
+mod intake;
+mod live;
+mod month;
+mod process;
+mod readings;
+mod site;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use unstrand_sim::trial::{START, Trial};
+
+use self::hall::GPUS_IN_A_ROW;
+use self::live::LiveHall;
+
+const SMALLEST: usize = 2 * GPUS_IN_A_ROW;
+
+fn measured(usually: Duration) -> Duration {
+    if std::env::args().any(|word| word == "quick") { usually / 5 } else { usually }
+}
+
+/// Prints one figure as a row of a table.
+fn figure(gpus: usize, what: &str, value: impl std::fmt::Display) {
+    println!("| {gpus} | {what} | {value} |");
+}
+
+/// The median, the 99th percentile and the most, in milliseconds.
+fn spread(mut seconds: Vec<f64>) -> String {
+    seconds.sort_by(f64::total_cmp);
+    let at = |share: f64| {
+        seconds
+            .get((share * seconds.len() as f64).ceil().max(1.0) as usize - 1)
+            .map_or(f64::NAN, |each| each * 1e3)
+    };
+    format!("{:.1}, {:.1}, {:.1} ms of {}", at(0.5), at(0.99), at(1.0), seconds.len())
+}
+
+fn main() -> Result<()> {
+    let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    if let [role, port] = &words[..]
+        && role == intake::BARE_CLIENT
+    {
+        return intake::parse_and_discard(port.parse()?);
+    }
+    rlimit::increase_nofile_limit(u64::MAX)?;
+    let is_wanted = |part: &str| words.is_empty() || words.iter().any(|word| word == part);
+    println!("| GPUs | measure | result |\n|---|---|---|");
+    for (name, gpus) in [("1k", SMALLEST), ("10k", 10 * SMALLEST), ("100k", 100 * SMALLEST)] {
+        if is_wanted(name) {
+            let hall = LiveHall::start(gpus)?;
+            acting::measure(&hall)?;
+            exporters::measure(&hall)?;
+            intake::measure(&hall)?;
+        }
+    }
+    type Part = fn() -> Result<()>;
+    let parts: [(&str, Part); 4] = [
+        ("disk", disk::measure),
+        ("simulator", simulator),
+        ("crashes", crashes::measure),
+        ("month", month::measure),
+    ];
+    parts.into_iter().filter(|(name, _)| is_wanted(name)).try_for_each(|(_, measure)| measure())
+}
+
+fn simulator() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (scenario, policies) = (
+        site::scenario(SMALLEST, folder.path())?,
+        unstrand::policies::load(None).map_err(anyhow::Error::msg)?,
+    );
+    let started = Instant::now();
+    let (totals, control) =
+        Trial { scenario: &scenario, policies: &policies, seed: 1, start: START }.control();
+    let outcome = format!(
+        "{:.1} s, with {} writes and {} violations",
+        started.elapsed().as_secs_f64(),
+        control.writes,
+        totals.violations
+    );
+    figure(SMALLEST, &format!("simulating {} under control", scenario.duration), outcome);
+    Ok(())
+}

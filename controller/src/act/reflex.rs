@@ -1,0 +1,154 @@
+//! The first answer to an overload: orders made ready beforehand, which go out as the meter's reading comes in.
+//!
+//! It runs on the thread of the meter's source, so no tick, policy or disk is ever in its way. It only lowers caps.
+//! The dispatcher is told at its next step, and then journals, repeats and reads back as for any overload.
+
+use std::sync::Arc;
+
+use super::{Dispatcher, Route};
+use crate::Controller;
+use crate::agent::ROUNDING;
+use crate::entity::{Entity, FeedId, NodeId};
+use crate::input::{Command, Sample};
+use crate::signal::Signal;
+use crate::site::{Limited, Site};
+use crate::time::Time;
+
+/// What the dispatcher would do about an overload, as of its latest step.
+#[derive(Default)]
+pub struct Arming {
+    /// By feed, the limits that its meter bears on.
+    tripwires: Vec<Vec<Tripwire>>,
+    /// By node.
+    cuts: Vec<Cut>,
+}
+
+#[derive(Clone, Copy)]
+struct Tripwire {
+    feed: FeedId,
+    lost: Option<FeedId>,
+    most_metered: f64,
+}
+
+#[derive(Clone, Default)]
+struct Cut {
+    ceiling: Option<f64>,
+    commands: Vec<Command>,
+}
+
+pub struct Reflex {
+    site: Arc<Site>,
+    arming: Arming,
+    /// By feed, its latest good reading.
+    meters: Vec<Option<Sample>>,
+    /// These two last until the dispatcher has been told.
+    overloads: Vec<FeedId>,
+    is_cut: Vec<bool>,
+}
+
+impl Dispatcher {
+    pub fn arming(&self, controller: &Controller) -> Arming {
+        let state = controller.state();
+        let site = state.site();
+        if !self.can_write() {
+            return Arming::default();
+        }
+        let mut tripwires = vec![Vec::new(); site.feeds.len()];
+        for (limit, load) in state.tree.limits.iter().zip(state.loads()) {
+            if let Limited::Feed(feed) = limit.of {
+                let tripwire = Tripwire { feed, lost: limit.lost, most_metered: load.most_metered };
+                limit
+                    .lost
+                    .into_iter()
+                    .chain([feed])
+                    .for_each(|meter| tripwires[meter.index()].push(tripwire));
+            }
+        }
+        let mut cuts: Vec<_> = site
+            .node_ids()
+            .map(|node| Cut { ceiling: self.fallbacks.of(site, node), commands: Vec::new() })
+            .collect();
+        for point in self.points.stirred_points().filter(|point| point.route != Route::Agent) {
+            let Some(cut) = point.gpu().map(|gpu| &mut cuts[site[gpu].node.index()]) else { continue };
+            let value = cut.ceiling.and_then(|ceiling| point.lowered_to(ceiling));
+            cut.commands.extend(value.map(|value| Command::Set { point: point.signal, value }));
+        }
+        for agent in &self.points.agents {
+            let cut = &mut cuts[agent.node.index()];
+            let is_above = |ceiling, place| match self.points.calm(place) {
+                Some((_, known)) => known > ceiling + ROUNDING,
+                None => self.points[place].lowered_to(ceiling).is_some(),
+            };
+            let ceiling =
+                cut.ceiling.filter(|&ceiling| agent.places.clone().any(|place| is_above(ceiling, place)));
+            cut.commands.extend(ceiling.and_then(|ceiling| self.cut_order(agent.node, ceiling, state.now())));
+        }
+        Arming { tripwires, cuts }
+    }
+}
+
+impl Reflex {
+    pub fn new(site: Arc<Site>) -> Self {
+        let (meters, is_cut) = (vec![None; site.feeds.len()], vec![false; site.nodes.len()]);
+        Self { site, arming: Arming::default(), meters, overloads: Vec::new(), is_cut }
+    }
+
+    /// Returns the one before, for the caller to drop where nothing waits for it.
+    pub fn arm(&mut self, arming: Arming) -> Arming {
+        std::mem::replace(&mut self.arming, arming)
+    }
+
+    pub fn heeds(sample: &Sample) -> bool {
+        sample.signal.signal == Signal::Power && matches!(sample.signal.entity, Entity::Feed(_))
+    }
+
+    /// Like the state, it does nothing on a reading that is absurd, stale, overtaken or from the future.
+    pub fn hear(&mut self, sample: Sample, now: Time, send: &mut impl FnMut(Command)) {
+        let (site, meter) = (&self.site, sample.signal.entity.index());
+        let is_good = sample.value.is_ok_and(|watts| site.plausible(sample.signal).contains(&watts))
+            && sample.time <= now;
+        if is_good && self.meters[meter].is_some_and(|latest| sample.time < latest.time) {
+            return;
+        }
+        self.meters[meter] = is_good.then_some(sample);
+        let read = |feed: FeedId| {
+            self.meters[feed.index()].filter(|last| now <= last.time + last.fresh_for)?.value.ok()
+        };
+        for &Tripwire { feed, lost, most_metered } in self.arming.tripwires.get(meter).into_iter().flatten() {
+            let metered: Option<f64> = lost.into_iter().chain([feed]).map(read).sum();
+            if metered.is_none_or(|watts| watts <= most_metered) || self.overloads.contains(&feed) {
+                continue;
+            }
+            self.overloads.push(feed);
+            for node in site[feed].racks.iter().flat_map(|&rack| &site[rack].nodes) {
+                self.is_cut[node.index()] = true;
+                self.arming.cuts[node.index()].commands.drain(..).for_each(&mut *send);
+            }
+        }
+    }
+
+    /// Whether a command of the dispatcher may go out. One that knows nothing of a cut must not undo it.
+    pub fn lets_pass(&mut self, command: &Command) -> bool {
+        let cut_of = |node: NodeId| (self.is_cut[node.index()], node.index());
+        match *command {
+            Command::Agent { node, .. } => !cut_of(node).0,
+            Command::Set { point, value } => {
+                let Entity::Gpu(gpu) = point.entity else { return true };
+                let (is_cut, node) = cut_of(self.site[gpu].node);
+                let Some(cut) = self.arming.cuts.get_mut(node) else { return true };
+                let is_low = cut.ceiling.is_some_and(|ceiling| value <= ceiling);
+                // Nor may a cut that is ready raise what has gone lower since.
+                cut.commands.retain(|ready| {
+                    !is_low || !matches!(*ready, Command::Set { point: its, .. } if its == point)
+                });
+                is_low || !is_cut
+            }
+        }
+    }
+
+    /// For [`crate::input::Feedback`]. The dispatcher's next commands must follow from it.
+    pub fn take_overloads(&mut self) -> Vec<FeedId> {
+        self.is_cut.fill(false);
+        std::mem::take(&mut self.overloads)
+    }
+}

@@ -1,0 +1,51 @@
+use super::{Desk, Devices};
+use crate::act::{Event, Order, Orders, Recollection};
+use crate::time::Span;
+
+/// The standby has no policy, and takes over while the other's write of 21 °C is on its way.
+fn after_a_takeover() -> Desk {
+    let mut active = Desk::cooling("mode: auto");
+    active.devices = Devices::Ignore;
+    assert_eq!(active.run(7).supplies(), [21.0]);
+
+    let mut standby = Desk::cooling("mode: auto");
+    standby.bench.controller.load_policies(&[]);
+    standby.dispatcher.stand_by(&mut standby.bench.controller, Orders::default());
+    assert_eq!(standby.run(30).sent, []);
+    standby.dispatcher.take_over(&mut standby.bench.controller, &standby.wiring, active.disk);
+    standby
+}
+
+#[test]
+fn a_late_write_of_the_controller_before_is_undone_and_only_once() {
+    let mut desk = after_a_takeover();
+    assert_eq!(desk.run(600).set("c.supply_setpoint", 21.0).run(1).supplies(), [20.0]);
+    assert!(desk.run(30).alerts().is_empty() && !desk.events().contains(&Event::Overridden));
+    assert_eq!(desk.set("c.supply_setpoint", 21.0).run(30).alerts(), ["overridden"]);
+}
+
+#[test]
+fn after_a_takeover_an_operators_setpoint_is_still_yielded_to() {
+    let mut desk = after_a_takeover();
+    assert_eq!(desk.run(5).set("c.supply_setpoint", 23.0).run(30).alerts(), ["overridden"]);
+    assert!(desk.supplies().is_empty());
+}
+
+#[test]
+fn the_standby_follows_holds_and_their_end_and_takes_over_stopped() {
+    let (mut active, mut standby) = (Desk::caps("mode: auto"), Desk::caps("mode: auto"));
+    let mut follow = |order: Order| {
+        let shared: Recollection = active.order(order).run(5).disk.clone();
+        standby.dispatcher.stand_by(&mut standby.bench.controller, shared.orders);
+        let rack = standby.bench.site.entity("r").unwrap();
+        standby.run(5).bench.controller.state().hold_on(rack).is_some()
+    };
+    assert!(follow(Order::Hold { entity: "r".into(), span: Span::minutes(60), limit: None }));
+    assert!(!follow(Order::Resume(Some("r".into()))));
+    follow(Order::Stop);
+    assert_eq!(standby.sent, []);
+
+    standby.dispatcher.take_over(&mut standby.bench.controller, &standby.wiring, active.disk.clone());
+    assert_eq!(standby.run(30).sent_to("n1/gpu0.power_cap"), [300.0]);
+    assert!(standby.disk.orders.epoch > active.disk.orders.epoch);
+}

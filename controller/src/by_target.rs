@@ -1,0 +1,108 @@
+//! A map from a kind of action and its target. Those run into the hundred thousands, so it is made of lists.
+
+use crate::entity::{Entity, EntityKind};
+use crate::site::{ActionKind, Site};
+
+pub type Target = (ActionKind, Entity);
+
+/// In the order in which targets sort.
+const COLUMNS: [(ActionKind, EntityKind); 5] = [
+    (ActionKind::PowerCap, EntityKind::Gpu),
+    (ActionKind::SupplyTemp, EntityKind::CoolingLoop),
+    (ActionKind::Flow, EntityKind::CoolingLoop),
+    (ActionKind::Placement, EntityKind::Rack),
+    (ActionKind::Placement, EntityKind::Node),
+];
+
+#[derive(Clone, Debug)]
+pub struct ByTarget<T>([Vec<Option<T>>; COLUMNS.len()]);
+
+impl<T> Default for ByTarget<T> {
+    fn default() -> Self {
+        Self(Default::default())
+    }
+}
+
+fn column((kind, entity): Target) -> Option<usize> {
+    COLUMNS.iter().position(|&column| column == (kind, entity.kind()))
+}
+
+fn target(column: usize, index: usize) -> Target {
+    (COLUMNS[column].0, COLUMNS[column].1.entity(index))
+}
+
+impl<T> ByTarget<T> {
+    /// With room for every GPU, so that it is never copied as it grows.
+    pub fn sized_for(site: &Site) -> Self {
+        Self(
+            COLUMNS.map(|(_, kind)| {
+                Vec::with_capacity(if kind == EntityKind::Gpu { site.gpus.len() } else { 0 })
+            }),
+        )
+    }
+
+    pub fn get(&self, target: Target) -> Option<&T> {
+        self.0[column(target)?].get(target.1.index())?.as_ref()
+    }
+
+    pub fn get_mut(&mut self, target: Target) -> Option<&mut T> {
+        self.0[column(target)?].get_mut(target.1.index())?.as_mut()
+    }
+
+    /// An action that does not apply to its target is left out.
+    pub fn insert(&mut self, target: Target, value: T) {
+        match column(target).map(|column| &mut self.0[column]) {
+            Some(slots) if slots.len() == target.1.index() => slots.push(Some(value)),
+            Some(slots) => *crate::grown_to(slots, target.1.index()) = Some(value),
+            None => {}
+        }
+    }
+
+    pub fn retain(&mut self, is_kept: impl Fn(Target) -> bool) {
+        for (column, slots) in self.0.iter_mut().enumerate() {
+            slots
+                .iter_mut()
+                .enumerate()
+                .for_each(|(index, slot)| drop(slot.take_if(|_| !is_kept(target(column, index)))));
+        }
+    }
+
+    pub fn has(&self, kind: ActionKind) -> bool {
+        COLUMNS
+            .iter()
+            .zip(&self.0)
+            .any(|(column, slots)| column.0 == kind && slots.iter().any(Option::is_some))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values().next().is_none()
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().flatten().flatten()
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.iter_mut().flatten().flatten()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Target, &T)> {
+        keyed(self.0.iter().map(|slots| slots.iter().map(Option::as_ref)))
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Target, &mut T)> {
+        keyed(self.0.iter_mut().map(|slots| slots.iter_mut().map(Option::as_mut)))
+    }
+
+    pub fn into_entries(self) -> impl Iterator<Item = (Target, T)> {
+        keyed(self.0.into_iter().map(Vec::into_iter))
+    }
+}
+
+fn keyed<T>(
+    columns: impl Iterator<Item = impl Iterator<Item = Option<T>>>,
+) -> impl Iterator<Item = (Target, T)> {
+    columns.enumerate().flat_map(|(column, slots)| {
+        slots.enumerate().filter_map(move |(index, slot)| Some((target(column, index), slot?)))
+    })
+}

@@ -1,0 +1,82 @@
+//! Reasons not to trust the data that a loosening would rest on.
+
+use std::collections::BTreeMap;
+
+use super::alarm_sources;
+use crate::entity::{Entity, GpuId, RackId};
+use crate::plan::Bound;
+use crate::signal::{Signal, SignalId};
+use crate::state::State;
+
+const LOOP_SENSORS: [Signal; 6] = [
+    Signal::SupplyTemp,
+    Signal::ReturnTemp,
+    Signal::Flow,
+    Signal::SupplySetpoint,
+    Signal::FlowSetpoint,
+    Signal::DpSetpoint,
+];
+
+pub(super) struct Doubts<'a> {
+    state: &'a State,
+    /// Each entity that fails a cross-check, with its first place among those.
+    mismatched: BTreeMap<Entity, usize>,
+    /// Of the rack last asked about: a silent signal, and the place of a mismatch. They hold for all of its GPUs.
+    rack: Option<(RackId, Option<Bound>, Option<usize>)>,
+}
+
+impl<'a> Doubts<'a> {
+    pub fn new(state: &'a State) -> Self {
+        let places = state.mismatches().iter().enumerate().rev();
+        Self {
+            state,
+            mismatched: places.map(|(place, mismatch)| (mismatch.entity, place)).collect(),
+            rack: None,
+        }
+    }
+
+    pub fn about(&mut self, target: Entity) -> Option<Bound> {
+        let (silent, mismatch) = match target {
+            Entity::Gpu(gpu) => self.about_gpu(gpu),
+            Entity::CoolingLoop(id) if self.state.site()[id].partial => return Some(Bound::PartialLoop),
+            _ => (
+                self.silent(self.alarms(target).chain(LOOP_SENSORS.map(|signal| signal.of(target)))),
+                self.mismatch([target]),
+            ),
+        };
+        silent.or(mismatch.map(|place| Bound::Mismatch(self.state.mismatches()[place].entity)))
+    }
+
+    fn about_gpu(&mut self, gpu: GpuId) -> (Option<Bound>, Option<usize>) {
+        let (site, rack) = (self.state.site(), self.state.site().rack_of(gpu));
+        let (_, silent, mismatch) = self.rack.filter(|known| known.0 == rack).unwrap_or_else(|| {
+            let feeds = site.feeds_above(rack);
+            let signals = [Signal::Power].into_iter().chain(Signal::PHASE_CURRENTS);
+            let meters = signals.flat_map(|signal| feeds.iter().map(move |&feed| signal.of(feed)));
+            let above = feeds
+                .iter()
+                .map(|&feed| feed.into())
+                .chain([rack.into()])
+                .chain(site[rack].gpu_loop().map(Entity::from));
+            (rack, self.silent(self.alarms(rack.into()).chain(meters)), self.mismatch(above))
+        });
+        self.rack = Some((rack, silent, mismatch));
+        let own = [Signal::PowerCap.of(gpu), Signal::Temp.of(gpu), Signal::PowerLimit.of(Entity::Site)];
+        (
+            silent.or_else(|| self.silent(own)),
+            mismatch.into_iter().chain(self.mismatch([gpu.into(), site[gpu].node.into()])).min(),
+        )
+    }
+
+    fn alarms(&self, target: Entity) -> impl Iterator<Item = SignalId> {
+        alarm_sources(self.state, target).map(|source| Signal::Alarm.of(source))
+    }
+
+    fn silent(&self, signals: impl IntoIterator<Item = SignalId>) -> Option<Bound> {
+        signals.into_iter().find(|&signal| self.state.is_silent(signal)).map(Bound::Silent)
+    }
+
+    fn mismatch(&self, meters: impl IntoIterator<Item = Entity>) -> Option<usize> {
+        meters.into_iter().filter_map(|meter| self.mismatched.get(&meter).copied()).min()
+    }
+}

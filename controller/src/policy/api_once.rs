@@ -1,0 +1,102 @@
+//! `once`: work that many calls of a hook would repeat, such as a loop over all racks from each rack.
+
+use std::rc::Rc;
+
+use rhai::{Dynamic, Engine, EvalAltResult, NativeCallContext};
+
+use super::api::define;
+use super::call::{Call, Context, Fallible, Need, Read};
+use crate::entity::Entity;
+
+const MOST_KNOWN: usize = 100;
+
+#[derive(Clone)]
+pub(super) struct Known {
+    result: Result<Dynamic, Need>,
+    reads: Vec<Read>,
+}
+
+pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
+    let cx = context.clone();
+    define(
+        engine,
+        "once(function: String, first: ?) -> ?",
+        "Calls a function of the policy, unless a hook has done so in this tick with the same entity, text or number. Its evidence and its abstaining count for each caller. It may raise and propose nothing.",
+        move |at: NativeCallContext, function: &str, first: Dynamic| once(&cx, &at, function, vec![first]),
+    );
+    let cx = context.clone();
+    define(
+        engine,
+        "once(function: String, first: ?, second: ?) -> ?",
+        "The same with two arguments.",
+        move |at: NativeCallContext, function: &str, first: Dynamic, second: Dynamic| {
+            once(&cx, &at, function, vec![first, second])
+        },
+    );
+}
+
+fn once(
+    context: &Context,
+    at: &NativeCallContext,
+    function: &str,
+    arguments: Vec<Dynamic>,
+) -> Fallible<Dynamic> {
+    let name = |argument: &Dynamic| match argument.read_lock::<Entity>() {
+        Some(entity) => Ok(format!("{:?}", *entity)),
+        None if argument.is_string() || argument.is_int() || argument.is_float() || argument.is_bool() => {
+            Ok(format!("{argument:?}"))
+        }
+        None => Err("once takes entities, texts and numbers as arguments"),
+    };
+    let key =
+        format!("{function}({})", arguments.iter().map(name).collect::<Result<Vec<_>, _>>()?.join(", "));
+    let known = context.known.borrow().get(&key).cloned();
+    let Known { result, reads } = match known {
+        Some(known) => known,
+        None => {
+            let known = work_out(context, at, function, arguments)?;
+            if context.known.borrow().len() < MOST_KNOWN {
+                context.known.borrow_mut().insert(key, known.clone());
+            }
+            known
+        }
+    };
+    reads.into_iter().for_each(|read| context.add_evidence(read));
+    result.or_else(|need| context.abstain(&need.name, need.why))
+}
+
+fn work_out(
+    context: &Context,
+    at: &NativeCallContext,
+    function: &str,
+    arguments: Vec<Dynamic>,
+) -> Fallible<Known> {
+    let counted = || context.operations.get().saturating_sub(context.listed.get());
+    let (lines_logged, before) = (context.call.borrow().lines_logged, counted());
+    let outer = context.call.replace(Call { lines_logged, ..Call::default() });
+    let result = at.call_fn::<Dynamic>(function, arguments);
+    // The engine forgets what a call from here has cost.
+    let inner_operations = counted().saturating_sub(before);
+    context.listed.update(|so_far| so_far + inner_operations);
+    let inner = context.call.replace(outer);
+    context.call.borrow_mut().lines_logged = inner.lines_logged;
+    if !inner.claims.is_empty() || !inner.proposals.is_empty() {
+        return Err(
+            format!("`{function}` is called through once, so it may raise and propose nothing").into()
+        );
+    }
+    let result = match (inner.need, result) {
+        (Some(need), _) => Err(need),
+        (None, Ok(value)) => Ok(value),
+        // Unwrapped, no `try` can catch it.
+        (None, Err(error)) => {
+            let is_stopped = matches!(error.unwrap_inner(), EvalAltResult::ErrorTerminated(..));
+            return Err(if is_stopped {
+                EvalAltResult::ErrorTerminated(Dynamic::UNIT, error.position()).into()
+            } else {
+                error
+            });
+        }
+    };
+    Ok(Known { result, reads: inner.reads })
+}

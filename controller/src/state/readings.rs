@@ -1,0 +1,32 @@
+//! A copy of the latest readings, which any thread may keep.
+
+use super::Reading;
+use crate::entity::EntityKind;
+use crate::signal::SignalId;
+
+/// By kind of entity, signal and entity. `None` where nothing supplies it.
+#[derive(Clone, Debug, Default)]
+pub struct Readings(pub(super) [Vec<Vec<Option<Reading>>>; EntityKind::ALL.len()]);
+
+impl Readings {
+    pub fn get(&self, id: SignalId) -> Option<Reading> {
+        *self.0[id.entity.kind() as usize].get(id.signal as usize)?.get(id.entity.index())?
+    }
+
+    /// Entity by entity, in the order of the site file.
+    pub fn iter(&self) -> impl Iterator<Item = (SignalId, Reading)> {
+        EntityKind::ALL.into_iter().flat_map(|kind| self.of_kind(kind))
+    }
+
+    pub fn of_kind(&self, kind: EntityKind) -> impl Iterator<Item = (SignalId, Reading)> {
+        let entities = self.0[kind as usize].iter().map(Vec::len).max().unwrap_or(0);
+        let ids = (0..entities)
+            .flat_map(move |index| kind.signals().iter().map(move |signal| signal.of(kind.entity(index))));
+        ids.filter_map(|id| Some((id, self.get(id)?)))
+    }
+
+    pub(super) fn remove(&mut self, id: SignalId) {
+        let column = &mut self.0[id.entity.kind() as usize][id.signal as usize];
+        column.get_mut(id.entity.index()).into_iter().for_each(|reading| *reading = None);
+    }
+}

@@ -1,0 +1,54 @@
+//! A store as one tar file: `format`, `state` with all of the database, each shelf's files, and an empty `end`.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read, Write};
+use std::path::Path;
+
+use super::frames::{self, Frames};
+use super::{FORMAT, FORMAT_FILE, SHELVES, Store, StoreError, failed};
+
+pub(super) const STATE: &str = "state";
+pub(super) const END: &str = "end";
+
+impl Store {
+    /// It may be written to meanwhile. The database goes first, so that the audit log is not behind it.
+    pub fn back_up(&self, destination: impl Write) -> Result<(), StoreError> {
+        let mut archive = tar::Builder::new(destination);
+        let mut add = |name: &Path, bytes: u64, contents: &mut dyn Read| {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(bytes);
+            header.set_mode(0o600);
+            archive.append_data(&mut header, name, contents.take(bytes))
+        };
+        let (format, mut state) = (format!("{FORMAT}\n"), Vec::new());
+        frames::append(&mut state, &postcard::to_stdvec(&self.0.database.everything()?).map_err(failed)?)?;
+        add(FORMAT_FILE.as_ref(), format.len() as u64, &mut format.as_bytes())?;
+        add(STATE.as_ref(), state.len() as u64, &mut &state[..])?;
+        for shelf in SHELVES {
+            for segment in self.shelf(shelf).segments()? {
+                Frames::verify(&segment.path)?;
+                match File::open(&segment.path) {
+                    Err(cause) if cause.kind() == ErrorKind::NotFound => {}
+                    file => add(
+                        segment.path.strip_prefix(self.folder()).map_err(failed)?,
+                        segment.bytes,
+                        &mut file?,
+                    )?,
+                }
+            }
+        }
+        add(END.as_ref(), 0, &mut std::io::empty())?;
+        Ok(archive.into_inner()?.flush()?)
+    }
+}
+
+/// Whether the file is one, from its beginning to its end. Only a restore checks what lies between.
+pub fn is_backup(path: &Path) -> bool {
+    let names = || {
+        let mut archive = tar::Archive::new(File::open(path).ok()?);
+        let entries = archive.entries_with_seek().ok()?;
+        entries.map(|entry| Some(entry.ok()?.path().ok()?.into_owned())).collect::<Option<Vec<_>>>()
+    };
+    names()
+        .is_some_and(|names| matches!(&names[..], [first, .., last] if first == FORMAT_FILE && last == END))
+}

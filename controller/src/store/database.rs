@@ -1,0 +1,178 @@
+//! What changes in place. This is the only module that knows sled.
+//!
+//! sled takes damage for the end of its log, and drops all that follows without a word. So each commit is counted
+//! both in it and in a file beside it, and it is first opened as a copy.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::{COMMITS, DATABASE, StoreError, TRIAL, frames};
+
+/// sled would otherwise take 1 GiB.
+const CACHE_BYTES: u64 = 4 * 1024 * 1024;
+/// Sixteen make a page, and sled leaks disk with very large pages.
+const CHUNK_BYTES: usize = 4 * 1024;
+const LONGEST_RELEASE: Duration = Duration::from_secs(10);
+const COMMIT_COUNT: &str = "commits";
+
+pub(super) type Entry = (Vec<u8>, Vec<u8>);
+
+pub(super) struct Database {
+    db: sled::Db,
+    folder: PathBuf,
+    /// Held while writing.
+    commits: Mutex<u64>,
+}
+
+/// To be made whole or not at all.
+#[derive(Default)]
+pub(super) struct Changes(sled::Batch);
+
+impl Changes {
+    pub fn set(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
+        self.0.insert(key.as_ref(), value.as_ref());
+    }
+
+    pub fn remove(&mut self, key: impl AsRef<[u8]>) {
+        self.0.remove(key.as_ref());
+    }
+}
+
+impl Database {
+    /// Reads all of a copy, and lets `check` look at that. Where there is no room for one, it finds no fault.
+    pub fn try_out(folder: &Path, check: impl Fn(&Self) -> Result<(), StoreError>) -> Result<(), StoreError> {
+        let (original, trial) = (folder.join(DATABASE), folder.join(TRIAL));
+        let expected = match std::fs::read_to_string(folder.join(COMMITS)) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Some(0),
+            text => text.ok().and_then(|text| {
+                text.trim_matches('\0').trim().parse().ok().or(text.is_empty().then_some(0))
+            }),
+        };
+        let expected: u64 =
+            expected.ok_or_else(|| StoreError::damaged(&folder.join(COMMITS), "it holds no number"))?;
+        let read = || {
+            let copy = Self::open(&trial).map_err(|error| StoreError::damaged(&original, error.cause()))?;
+            copy.db
+                .iter()
+                .try_for_each(|entry| entry.map(drop))
+                .map_err(|cause| StoreError::damaged(&original, cause))?;
+            match copy.number(COMMIT_COUNT)? {
+                found if found < expected => {
+                    Err(StoreError::damaged(&original, format!("it holds {found} of its {expected} commits")))
+                }
+                _ => check(&copy),
+            }
+        };
+        await_release(&original);
+        _ = std::fs::remove_dir_all(&trial);
+        let verdict = match copy_folder(&original, &trial.join(DATABASE)) {
+            // Some damage makes sled panic.
+            Ok(()) => std::panic::catch_unwind(std::panic::AssertUnwindSafe(read))
+                .unwrap_or_else(|_| Err(StoreError::damaged(&original, "it cannot be read"))),
+            Err(cause) => {
+                tracing::warn!(
+                    "{} is not checked for damage, as it cannot be copied: {cause}",
+                    original.display()
+                );
+                Ok(())
+            }
+        };
+        await_release(&trial.join(DATABASE));
+        _ = std::fs::remove_dir_all(&trial);
+        verdict
+    }
+
+    pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        await_release(&folder.join(DATABASE));
+        let config = sled::Config::new().path(folder.join(DATABASE)).cache_capacity(CACHE_BYTES);
+        let mut database =
+            Self { db: config.open().map_err(super::failed)?, folder: folder.into(), commits: Mutex::new(0) };
+        database.commits = database.number(COMMIT_COUNT)?.into();
+        Ok(database)
+    }
+
+    /// Returns once they are on the disk.
+    pub fn commit(&self, mut changes: Changes) -> Result<(), StoreError> {
+        let mut commits = self.commits.lock().unwrap_or_else(PoisonError::into_inner);
+        *commits += 1;
+        changes.set(COMMIT_COUNT, commits.to_string());
+        self.db.apply_batch(changes.0).and_then(|()| self.db.flush()).map_err(super::failed)?;
+        // On Linux, sled's own flush leaves the file's size and the disk's cache unsynced.
+        File::open(self.folder.join(DATABASE).join("db"))?.sync_data()?;
+        let count =
+            File::options().create(true).truncate(false).write(true).open(self.folder.join(COMMITS))?;
+        Ok(count.write_all_at(format!("{commits:020}\n").as_bytes(), 0)?)
+    }
+
+    pub fn get(&self, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.db.get(key).map_err(super::failed)?.map(|value| value.to_vec()))
+    }
+
+    /// 0 where there is none.
+    pub fn number(&self, key: &str) -> Result<u64, StoreError> {
+        self.get(key)?.map_or(Ok(0), |digits| serde_json::from_slice(&digits).map_err(super::failed))
+    }
+
+    pub fn starting_with(&self, prefix: &str) -> impl Iterator<Item = Result<Entry, StoreError>> {
+        self.db
+            .scan_prefix(prefix)
+            .map(|entry| entry.map(|(key, value)| (key.to_vec(), value.to_vec())).map_err(super::failed))
+    }
+
+    /// As of one moment.
+    pub fn everything(&self) -> Result<Vec<Entry>, StoreError> {
+        let _no_writes = self.commits.lock().unwrap_or_else(PoisonError::into_inner);
+        self.starting_with("").collect()
+    }
+
+    /// A long value is compressed, and split over the keys that are `prefix` and a count.
+    pub fn set_long(
+        &self,
+        changes: &mut Changes,
+        prefix: &str,
+        value: Option<&[u8]>,
+    ) -> Result<(), StoreError> {
+        for entry in self.starting_with(prefix) {
+            changes.remove(entry?.0);
+        }
+        let packed = value.map(frames::compress).transpose()?.unwrap_or_default();
+        packed
+            .chunks(CHUNK_BYTES)
+            .enumerate()
+            .for_each(|(count, chunk)| changes.set(format!("{prefix}{count:08}"), chunk));
+        Ok(())
+    }
+
+    pub fn long(&self, prefix: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        let chunks: Vec<_> =
+            self.starting_with(prefix).map(|entry| Ok(entry?.1)).collect::<Result<_, StoreError>>()?;
+        Ok((!chunks.is_empty()).then(|| frames::expand(&chunks.concat())).transpose()?)
+    }
+}
+
+/// One that is not there gives an empty copy.
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(to)?;
+    for entry in std::fs::read_dir(from).into_iter().flatten() {
+        let entry = entry?;
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if from.is_dir() { copy_folder(&from, &to)? } else { _ = std::fs::copy(from, to)? }
+    }
+    Ok(())
+}
+
+/// sled's own threads keep its file locked for a moment after the last handle has been dropped.
+pub(super) fn await_release(database: &Path) {
+    let is_locked = || {
+        File::open(database.join("db"))
+            .is_ok_and(|file| matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)))
+    };
+    let deadline = Instant::now() + LONGEST_RELEASE;
+    while is_locked() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}

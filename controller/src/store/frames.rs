@@ -1,0 +1,102 @@
+//! Files that only grow, by one compressed and checksummed frame at a time.
+//!
+//! A frame is its length, the CRC-32 of that length, the CRC-32 of its body, each in four bytes with the lowest
+//! first, and then the body in zstd. A crash leaves the last frame cut short, which is no damage.
+
+use std::fs::File;
+use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+use super::StoreError;
+
+const HEAD: usize = 12;
+const LARGEST_BODY: u64 = 2 << 30;
+/// Higher levels save a few percent, for twice the work.
+const LEVEL: i32 = 1;
+
+pub(super) fn compress(body: &[u8]) -> io::Result<Vec<u8>> {
+    zstd::bulk::compress(body, LEVEL)
+}
+
+pub(super) fn expand(packed: &[u8]) -> io::Result<Vec<u8>> {
+    let size =
+        zstd::zstd_safe::get_frame_content_size(packed).ok().flatten().filter(|&size| size <= LARGEST_BODY);
+    zstd::bulk::decompress(packed, size.ok_or(ErrorKind::InvalidData)? as usize)
+}
+
+/// Returns how many bytes it took.
+pub(super) fn append(file: &mut impl Write, body: &[u8]) -> io::Result<u64> {
+    let packed = compress(body)?;
+    let length = u32::try_from(packed.len()).map_err(io::Error::other)?.to_le_bytes();
+    let head = [length, crc32fast::hash(&length).to_le_bytes(), crc32fast::hash(&packed).to_le_bytes()];
+    file.write_all(&[head.as_flattened(), &packed].concat())?;
+    Ok((HEAD + packed.len()) as u64)
+}
+
+pub(super) struct Frames {
+    path: PathBuf,
+    /// It ends where the file did when it was opened.
+    rest: io::Take<BufReader<File>>,
+}
+
+impl Frames {
+    /// `None` for a file that retention has just taken.
+    pub fn open(path: &Path) -> Result<Option<Self>, StoreError> {
+        match File::open(path).and_then(|file| Ok((file.metadata()?.len(), file))) {
+            Ok((length, file)) => {
+                Ok(Some(Self { path: path.into(), rest: BufReader::new(file).take(length) }))
+            }
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+            Err(cause) => Err(StoreError::damaged(path, cause)),
+        }
+    }
+
+    pub fn verify(path: &Path) -> Result<(), StoreError> {
+        let Some(mut frames) = Self::open(path)? else { return Ok(()) };
+        while frames.next_packed()?.is_some() {}
+        Ok(())
+    }
+
+    pub fn next(&mut self) -> Result<Option<Vec<u8>>, StoreError> {
+        self.next_packed()?.map(|packed| expand(&packed).map_err(|cause| self.damage(cause))).transpose()
+    }
+
+    /// Passes over all others.
+    pub fn last(&mut self) -> Result<Option<Vec<u8>>, StoreError> {
+        let mut last = None;
+        while let Some(packed) = self.next_packed()? {
+            last = Some(packed);
+        }
+        last.map(|packed| expand(&packed).map_err(|cause| self.damage(cause))).transpose()
+    }
+
+    pub fn damage(&self, why: impl ToString) -> StoreError {
+        StoreError::damaged(&self.path, why)
+    }
+
+    fn next_packed(&mut self) -> Result<Option<Vec<u8>>, StoreError> {
+        let Some(head) = self.take(HEAD as u64)? else { return Ok(None) };
+        let word = |place: usize| u32::from_le_bytes(head.as_chunks().0[place]);
+        if word(1) != crc32fast::hash(&head[..4]) {
+            // After a power cut, a file may end in zeros that were never written.
+            let rest = self.take(self.rest.limit())?.unwrap_or_default();
+            let is_blank = head.iter().chain(&rest).all(|&byte| byte == 0);
+            return if is_blank { Ok(None) } else { Err(self.damage("a length fails its checksum")) };
+        }
+        match self.take(word(0).into())? {
+            Some(packed) if word(2) != crc32fast::hash(&packed) => {
+                Err(self.damage("a record fails its checksum"))
+            }
+            packed => Ok(packed),
+        }
+    }
+
+    fn take(&mut self, count: u64) -> Result<Option<Vec<u8>>, StoreError> {
+        if count > self.rest.limit() {
+            return Ok(None);
+        }
+        let mut bytes = vec![0; count as usize];
+        self.rest.read_exact(&mut bytes).map_err(|cause| self.damage(cause))?;
+        Ok(Some(bytes))
+    }
+}
