@@ -28,7 +28,13 @@ use clap::Parser;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// They speed up the work on a large site, and would nearly double the memory of a small one.
+fn use_huge_pages(are_wanted: bool) {
+    _ = rustix::thread::disable_transparent_huge_pages(!are_wanted);
+}
+
 pub fn main() -> ExitCode {
+    use_huge_pages(false);
     let cli = cli::Cli::parse();
     logging::start(&cli);
     let outcome = commands::dispatch(cli);

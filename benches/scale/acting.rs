@@ -66,7 +66,8 @@ pub fn measure(hall: &LiveHall) -> Result<()> {
         "CPU and peak memory",
         format!("{:.3} cores, {:.0} MB", cores[0], daemon.process.peak_megabytes()?),
     );
-    figure(gpus, "findings by policy", judges_all(&daemon)?);
+    // The false readings have made the daemon doubt some meters for a while.
+    figure(gpus, "findings by policy", wait_for("every policy to judge", || judges_all(&daemon).ok())?);
     restart(hall, daemon)
 }
 
@@ -121,6 +122,12 @@ fn overload(hall: &LiveHall, feed: FeedId, nodes: &[usize]) -> Result<f64> {
         let last = cuts.collect::<Option<Vec<_>>>().and_then(|cuts| cuts.into_iter().max());
         last.map(|last| last - published).or((published.elapsed() > LONGEST_ANSWER).then_some(LONGEST_ANSWER))
     })?;
+    if answered == LONGEST_ANSWER {
+        for &node in nodes.iter().filter(|&&node| locked(&hall.shared.nodes[node]).cut < Some(published)) {
+            let caps = locked(&hall.shared.nodes[node]).caps.clone();
+            eprintln!("no cut for {} under {}, whose caps are {caps:?}", hall.site.nodes[node].id, feed.id);
+        }
+    }
     Ok(answered.as_secs_f64())
 }
 

@@ -25,6 +25,7 @@ const MOST_INTAKES_PER_RECORD: usize = 5;
 const GLANCE_GAP: Duration = Duration::from_millis(20);
 /// And at least this many times as long as a look takes.
 const GLANCE_REST: u32 = 9;
+const GPUS_FOR_HUGE_PAGES: usize = 5_000;
 
 pub async fn run(setup: Setup, options: &Run) -> Result<(), Failure> {
     let (mut stop, mut hangups) =
@@ -32,6 +33,7 @@ pub async fn run(setup: Setup, options: &Run) -> Result<(), Failure> {
     if setup.sources.live().next().is_none() {
         tracing::warn!("the site has no live source; `unstrand assess` reads its CSV files");
     }
+    crate::use_huge_pages(setup.site.gpus.len() >= GPUS_FOR_HUGE_PAGES);
     let store = Store::open(&options.data)?;
     let mut daemon = Daemon::start(setup, store, options.listen, Clock::steady(), options.dry_run).await?;
     loop {

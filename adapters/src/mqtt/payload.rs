@@ -31,8 +31,7 @@ impl Message<'_> {
         let now = clock.now();
         let document = LazyCell::new(|| serde_json::from_slice::<Value>(self.payload));
         let find = |pointer: &str| match &*document {
-            Ok(document) => document
-                .pointer(pointer)
+            Ok(document) => pointed_at(document, pointer)
                 .ok_or_else(|| unreadable(format!("the message has nothing at {pointer}"))),
             Err(cause) => Err(unreadable(format!("the message is not JSON: {cause}"))),
         };
@@ -65,6 +64,17 @@ impl Message<'_> {
         };
         points.iter().map(|each| noted(each.point.signal, read(each), now, fresh_for)).collect()
     }
+}
+
+/// `Value::pointer` copies each key twice to undo its escapes, which costs more than parsing the message.
+fn pointed_at<'a>(document: &'a Value, pointer: &str) -> Option<&'a Value> {
+    let quickly = pointer.strip_prefix('/').filter(|keys| !keys.contains('~')).and_then(|keys| {
+        keys.split('/').try_fold(document, |value, key| match value {
+            Value::Array(items) => items.get(key.parse::<usize>().ok()?),
+            _ => value.get(key),
+        })
+    });
+    quickly.or_else(|| document.pointer(pointer))
 }
 
 /// Of a reading with this timestamp.

@@ -19,6 +19,8 @@ const FLOW_STEP_SHARE: f64 = 0.05;
 const FLOW_EVERY: Span = Span::minutes(1);
 /// A pump needs this long to show what a new pressure does to the flow.
 const PUMP_SETTLES: Span = Span::seconds(30);
+/// More wait for the next step, so that raising every cap of a large site makes no tick long and no batch huge.
+const MOST_WRITES_AT_ONCE: usize = 4096;
 
 impl Dispatcher {
     pub(super) fn follow(&mut self, state: &State, plan: &Plan) {
@@ -38,7 +40,7 @@ impl Dispatcher {
             let Some(to) = step.to else { continue };
             let least_warm = dew_floor(state, point, step);
             if step.loosens() && !step.is_ordered_to_safe() && least_warm.is_none() {
-                self.wanted.push((index, step.clone()));
+                self.wanted.insert(index, step.clone());
             }
             // A write on its way that is now too bold is overtaken, even where the device still shows a good value.
             let is_too_bold = point.signal.signal != Signal::DpSetpoint
@@ -123,7 +125,13 @@ impl Dispatcher {
         let is_lowering = self.has_unfenced_agents(state)
             || self.points.stirred_points().any(|point| is_lowering(point) && !self.is_stuck(state, point));
         let mut writes = Plan { fallbacks: self.fallbacks.clone(), ..Plan::default() };
-        for (index, step) in &self.wanted {
+        let mut tried = Vec::new();
+        let in_turn = self.wanted.range(self.next_turn..).chain(self.wanted.range(..self.next_turn));
+        for (index, step) in in_turn {
+            if tried.len() == MOST_WRITES_AT_ONCE {
+                self.next_turn = *index;
+                break;
+            }
             let point = &self.points[*index];
             if self.obstacle(state, *index).is_some() || (point.gpu().is_some() && is_lowering) {
                 continue;
@@ -133,19 +141,21 @@ impl Dispatcher {
             self.pace(state, *index, &mut step);
             if from.is_some() && step.loosens() {
                 writes.moves.insert((point.kind, point.signal.entity), step);
+                tried.push(*index);
             }
         }
         if writes.moves.is_empty() {
             return;
         }
         guard::check(state, &mut writes, self.sabotaged);
-        for (index, wanted) in std::mem::take(&mut self.wanted) {
+        tried.sort_unstable();
+        for index in tried {
             let point = &self.points[index];
             let step = writes.get(point.kind, point.signal.entity).filter(|step| step.loosens());
             let Some((step, (from, to))) = step.and_then(|step| Some((step, step.from.zip(step.to)?))) else {
-                self.wanted.push((index, wanted));
                 continue;
             };
+            let Some(wanted) = self.wanted.remove(&index) else { continue };
             let is_new = |value: &f64| point.record.known.is_some_and(|known| !point.is_same(known, *value));
             let Some(value) = point.device_value(state, Some(from), to, from).filter(is_new) else {
                 continue;

@@ -82,10 +82,12 @@ pub struct Dispatcher {
     /// Those of the orders, by target.
     rejected: BTreeMap<(ActionKind, Entity), Mark>,
     overhead: Overhead,
-    /// By point, as is the next.
+    /// By point, as are the next.
     approvals: BTreeMap<usize, Approval>,
     /// The latest plan's loosenings that have not been written.
-    wanted: Vec<(usize, Move)>,
+    wanted: BTreeMap<usize, Move>,
+    /// Where those go on, so that some that the guard refuses cannot keep the rest waiting.
+    next_turn: usize,
     fallbacks: Fallbacks,
     /// Values that protection has just changed, with what they were.
     owed: Vec<((ActionKind, Entity), f64)>,
@@ -140,7 +142,8 @@ impl Dispatcher {
             rejected: BTreeMap::new(),
             overhead: Overhead::default(),
             approvals: BTreeMap::new(),
-            wanted: Vec::new(),
+            wanted: BTreeMap::new(),
+            next_turn: 0,
             fallbacks: Fallbacks::default(),
             owed: Vec::new(),
             journal: Journal::new(site.version.clone()),
@@ -307,7 +310,7 @@ impl Dispatcher {
         self.audit(state, index, Event::ProtectiveWrite, Some(value), by, why);
         self.points[index].begin(value, Purpose::Protect, Stage::Due, state.now());
         self.approvals.remove(&index);
-        self.wanted.retain(|(wanted, _)| *wanted != index);
+        self.wanted.remove(&index);
     }
 
     fn owe(&mut self, state: &State, index: usize) {

@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{Dispatcher, Route};
 use crate::Controller;
 use crate::agent::ROUNDING;
@@ -33,7 +35,7 @@ struct Tripwire {
 #[derive(Clone, Default)]
 struct Cut {
     ceiling: Option<f64>,
-    commands: Vec<Command>,
+    commands: SmallVec<[Command; 1]>,
 }
 
 pub struct Reflex {
@@ -66,7 +68,7 @@ impl Dispatcher {
         }
         let mut cuts: Vec<_> = site
             .node_ids()
-            .map(|node| Cut { ceiling: self.fallbacks.of(site, node), commands: Vec::new() })
+            .map(|node| Cut { ceiling: self.fallbacks.of(site, node), commands: SmallVec::new() })
             .collect();
         for point in self.points.stirred_points().filter(|point| point.route != Route::Agent) {
             let Some(cut) = point.gpu().map(|gpu| &mut cuts[site[gpu].node.index()]) else { continue };

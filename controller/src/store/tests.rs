@@ -313,3 +313,18 @@ fn a_checkpoint_and_the_records_after_it_give_the_windows_of_a_whole_replay() {
     assert_eq!(mean(&resumed, span).unwrap(), mean(&live, span).unwrap());
     assert_eq!(mean(&longer, span * 2), Err(WindowGap::TooLittleHistory));
 }
+
+#[test]
+fn each_points_latest_record_outlasts_every_merge() {
+    let (folder, mut expected) = (tempfile::tempdir().unwrap(), Recollection::default());
+    let store = Store::open(folder.path()).unwrap();
+    for round in 0..30_u32 {
+        let record = PointRecord { known: Some(round.into()), ..PointRecord::default() };
+        let points =
+            (0..=round % 7).map(|gpu| (format!("n{}/gpu{gpu}.power_cap", round % 3), record)).collect();
+        let batch = Batch { points, ..Batch::default() };
+        store.journal(&batch, Retention::default()).unwrap();
+        expected.add(batch);
+        assert_eq!(store.recollection().unwrap(), expected);
+    }
+}
