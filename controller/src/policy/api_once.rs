@@ -21,7 +21,7 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     define(
         engine,
         "once(function: String, first: ?) -> ?",
-        "Calls a function of the policy, unless a hook has done so in this tick with the same entity, text or number. Its evidence and its abstaining count for each caller. It may raise and propose nothing.",
+        "Calls a function of the policy, unless a hook has done so in this run of the policy with the same entity, text or number. Its evidence and its abstaining count for each caller. It may raise and propose nothing.",
         move |at: NativeCallContext, function: &str, first: Dynamic| once(&cx, &at, function, vec![first]),
     );
     let cx = context.clone();

@@ -1,6 +1,6 @@
 //! A compiled policy.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -9,6 +9,7 @@ use rhai::{
     Position, Scope,
 };
 
+use super::api_once::Known;
 use super::call::{Call, Context, Need, Params};
 use super::lint::Review;
 use super::sandbox::{OPERATIONS_PER_CALL, OPERATIONS_PER_RUN};
@@ -52,6 +53,8 @@ pub(super) struct Run {
     waiting: VecDeque<Entity>,
     pub endings: Vec<(Entity, Ending)>,
     operations: u64,
+    /// What `once` has worked out. Doing that anew in each tick could take the whole of each.
+    known: HashMap<String, Known>,
 }
 
 impl Run {
@@ -60,6 +63,7 @@ impl Run {
     }
 
     pub fn forget(&mut self, is_gone: impl Fn(Entity) -> bool) {
+        self.known.clear();
         self.waiting.retain(|&entity| !is_gone(entity));
         self.endings.retain(|&(entity, _)| !is_gone(entity));
     }
@@ -181,7 +185,7 @@ impl Script {
     /// Goes on with a run until it is done, or has cost more than `budget`. Returns what it cost, in operations.
     pub fn work(&self, run: &mut Run, engine: &Engine, context: &Context, budget: u64) -> u64 {
         context.params.replace(self.params.clone());
-        context.known.take();
+        context.known.replace(std::mem::take(&mut run.known));
         let mut cost = 0;
         while let Some(entity) = run.waiting.pop_front_if(|_| cost <= budget) {
             let hook = HOOKS.iter().find(|hook| hook.1 == entity.kind()).map_or("", |hook| hook.0);
@@ -198,6 +202,7 @@ impl Script {
             cost += operations + COST_OF_A_CALL;
             run.endings.push((entity, ending));
         }
+        run.known = context.known.take();
         cost
     }
 

@@ -351,7 +351,7 @@ fn a_slow_policy_is_spread_over_ticks_and_holds_no_other_up() {
 #[test]
 fn once_shares_a_result_with_its_evidence_and_its_abstaining() {
     let policy = "fn on_node(node) { finding(\"X\", `${once(\"drawn\", node.site)}`); }
-        fn drawn(site) { let sum = 0; for i in 0..20000 { sum += 1; } site.feeds[0].power.now + sum }";
+        fn drawn(site) { let sum = 0; for i in 0..100000 { sum += 1; } site.feeds[0].power.now + sum }";
     let mut bench = Bench::new(
         "feeds: [{ id: f, limit: 9 kW }]\nracks: [{ id: r }]\nnodes: [{ id: 'n[1-200]', rack: r, gpus: 0 }]",
         policy,
@@ -359,7 +359,7 @@ fn once_shares_a_result_with_its_evidence_and_its_abstaining() {
     let findings = bench.set(&[("f.power", 5.0)]).tick().findings;
     assert_eq!(
         (findings.len(), &*findings[199].message, &*findings[199].evidence[0].signal),
-        (200, "20005.0", "f.power")
+        (200, "100005.0", "f.power")
     );
     bench.silence("f.power");
     assert_eq!(bench.run(Span::minutes(1)).abstained[0].entities.len(), 200);
