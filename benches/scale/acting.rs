@@ -1,5 +1,6 @@
 //! The daemon with all nine policies and caps under `auto`: its ticks, its answers, its memory and its restart.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -13,8 +14,9 @@ use crate::process::{Daemon, cores, locked, wait_for};
 use crate::{figure, measured, spread};
 
 const ARGUMENTS: &str = "acting.yaml --data data";
-const MEASURED: Duration = Duration::from_secs(505);
-const BETWEEN_TRIALS: Duration = Duration::from_millis(450);
+const CALM: Duration = Duration::from_secs(300);
+const OVERLOADED: Duration = Duration::from_secs(100);
+const BETWEEN_TRIALS: Duration = Duration::from_millis(900);
 /// By then the daemon has read a raised cap back, and has not yet been sent anything newer.
 const RAISED_FOR: Duration = Duration::from_secs(1);
 const LONGEST_ANSWER: Duration = Duration::from_secs(5);
@@ -35,14 +37,9 @@ pub fn measure(hall: &LiveHall) -> Result<()> {
     wait_for("raised caps", || overloadable(hall, 0))?;
 
     let (began, mut cuts, mut placements) = (Instant::now(), Vec::new(), Vec::new());
-    let job = json!({ "gpus": (gpus / 16).min(1024) });
+    let (job, mut dice) = (json!({ "gpus": (gpus / 16).min(1024) }), fastrand::Rng::with_seed(2));
     let cores = cores([&daemon.process], || {
-        let mut dice = fastrand::Rng::with_seed(2);
-        while began.elapsed() < measured(MEASURED) {
-            std::thread::sleep(BETWEEN_TRIALS.mul_f64(dice.f64()));
-            if let Some((feed, nodes)) = overloadable(hall, dice.usize(..hall.site.feeds.len())) {
-                cuts.push(overload(hall, feed, &nodes)?);
-            }
+        while began.elapsed() < measured(CALM) {
             std::thread::sleep(BETWEEN_TRIALS.mul_f64(dice.f64()));
             let asked = Instant::now();
             let answer = daemon.post("placement", &job)?;
@@ -51,14 +48,26 @@ pub fn measure(hall: &LiveHall) -> Result<()> {
         }
         Ok(())
     })?;
-    let times = |message, field: &str, is_measured: bool| {
-        let events = daemon.events(message).into_iter().filter(|(time, _)| (*time >= began) == is_measured);
+    let troubled = Instant::now();
+    while troubled.elapsed() < measured(OVERLOADED) {
+        std::thread::sleep(BETWEEN_TRIALS.mul_f64(dice.f64()));
+        if let Some((feed, nodes)) = overloadable(hall, dice.usize(..hall.site.feeds.len())) {
+            cuts.push(overload(hall, feed, &nodes)?);
+        }
+    }
+    let times = |message, field: &str, period: Range<Instant>| {
+        let events = daemon.events(message).into_iter().filter(|(time, _)| period.contains(time));
         spread(events.filter_map(|(_, event)| event[field].as_f64()).collect())
     };
-    figure(gpus, "a tick", times("tick", "seconds", true));
-    figure(gpus, "a tick and the snapshot after it", times("tick", "with_snapshot", true));
-    figure(gpus, "the first ticks, which raise most caps", times("tick", "seconds", false));
-    figure(gpus, "a checkpoint", times("checkpoint", "seconds", true));
+    figure(gpus, "a tick", times("tick", "seconds", began..troubled));
+    figure(gpus, "a tick and the snapshot after it", times("tick", "with_snapshot", began..troubled));
+    figure(
+        gpus,
+        "the first ticks, which raise most caps",
+        times("tick", "seconds", daemon.process.started..began),
+    );
+    figure(gpus, "a tick among overloads", times("tick", "seconds", troubled..Instant::now()));
+    figure(gpus, "a checkpoint", times("checkpoint", "seconds", began..Instant::now()));
     figure(gpus, "an overload published, to its feed's last cut received", spread(cuts));
     figure(gpus, &format!("placing {} GPUs", job["gpus"]), spread(placements));
     figure(

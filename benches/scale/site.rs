@@ -30,11 +30,12 @@ pub fn write_simulated(gpus: usize, folder: &Path, tick: &str) -> Result<()> {
     scenario(gpus, folder)?;
     let (sources, auto) =
         (json!([{ "id": "plant", "kind": "sim", "scenario": "scenario.yaml" }]), json!({ "mode": "auto" }));
+    let flow = json!({ "mode": "auto", "only": [format!("cdu-[001-{:03}]", gpus / hall::GPUS_IN_A_ROW)] });
     write(
         gpus,
         folder,
         "site",
-        &json!({ "tick": tick, "sources": sources, "act": { "power_cap": auto, "supply_temp": auto, "flow": auto } }),
+        &json!({ "tick": tick, "sources": sources, "act": { "power_cap": auto, "supply_temp": auto, "flow": flow } }),
     )
 }
 

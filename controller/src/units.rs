@@ -161,7 +161,7 @@ impl FromStr for Unit {
             "1" | "fraction" => (Fraction, 0.0, 1.0),
             _ => {
                 return Err(format!(
-                    "`{text}` is not a known unit; use one such as kW, A, C, L/min, kPa or %"
+                    "`{text}` is not a known unit; use one such as kW, A, C, L/min, kPa, GiB or %"
                 ));
             }
         };

@@ -8,7 +8,6 @@ use anyhow::{Context, anyhow};
 use serde_json::json;
 use unstrand_controller::problem::FileError;
 use unstrand_controller::store::{Store, StoreError, is_backup, is_restore_waiting, stage_restore};
-use unstrand_controller::units::Dimension;
 
 use super::client;
 use crate::cli::operate::{Backup, Restore};
@@ -41,7 +40,7 @@ pub fn backup(Backup { file, data, daemon }: &Backup, output: Output) -> Result<
         .with_context(unwritable)?
         .len();
     Ok(output.result(&json!({ "file": file.to_string_lossy(), "bytes": bytes }), || {
-        format!("Wrote {}, {}.", file.display(), Dimension::Bytes.show(bytes as f64))
+        format!("Wrote {}, {}.", file.display(), indicatif::HumanBytes(bytes))
     })?)
 }
 
@@ -82,7 +81,7 @@ pub fn restore(Restore { file, data }: &Restore, output: Output) -> Result<(), F
     Ok(output.result(&json!({ "data": data.to_string_lossy(), "daemon_restarted": is_running }), || {
         let daemon = if is_running { ", and the daemon is starting on it" } else { "" };
         format!(
-            "Restored {} to {}{daemon}. `unstrand status` shows any stop or hold in force.",
+            "Restored {} to {}{daemon}. Once it runs, `unstrand status` shows any stop or hold.",
             file.display(),
             data.display()
         )

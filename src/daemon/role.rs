@@ -9,7 +9,7 @@ pub(super) struct Role {
     wiring: Wiring,
     /// As last followed.
     seat: Seat,
-    /// What this controller's own store held. It counts until the Lease carries anything.
+    /// What this controller's own store held at its start.
     own: Recollection,
 }
 
@@ -35,7 +35,7 @@ impl Role {
     /// Makes the dispatcher what the Lease says.
     pub fn follow(&mut self, controller: &mut Controller, dispatcher: &mut Dispatcher) {
         let seat = self.election.seat.borrow().clone();
-        let shared = || seat.shared.as_deref().unwrap_or(&self.own).clone();
+        let shared = || self.own.under(seat.shared.as_deref());
         if seat.term.is_some() && seat.term != self.seat.term {
             tracing::info!(identity = self.election.identity, "this controller is the active one");
             dispatcher.take_over(controller, &self.wiring, shared());

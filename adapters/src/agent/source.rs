@@ -14,7 +14,7 @@ use unstrand_controller::input::{Command, Fault, Sample};
 use unstrand_controller::problem::{KeyPath, Problem};
 use unstrand_controller::signal::Signal;
 use unstrand_controller::site::{Site, id_ranges};
-use unstrand_controller::time::Span;
+use unstrand_controller::time::{Span, Time};
 use unstrand_controller::yaml::{Scalar, Scalars};
 
 use super::heard::Heard;
@@ -29,6 +29,11 @@ use crate::mqtt::exact_topic;
 use crate::mqtt::session::{Broker, News, Session, refusal};
 use crate::nvml::fields::SIGNALS;
 use crate::{Point, nvml};
+
+/// What a GPU does not offer stays so, and telling it with every report would make a third of all samples.
+const LACKS_TOLD_EVERY: Span = Span::minutes(1);
+/// By node: when that was last done, after how many readings that report had.
+type LacksTold = HashMap<NodeId, (usize, Time)>;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -126,11 +131,16 @@ impl Config {
         outlet.send_now(self.stale_after, points.map(|signal| (signal, Err((fault, why.into())))));
     }
 
-    fn take(&self, report: Report, node: NodeId, gpus: &[GpuId], outlet: &Outlet) {
+    fn take(&self, report: Report, node: NodeId, gpus: &[GpuId], lacks: &mut LacksTold, outlet: &Outlet) {
         let (time, fresh_for) = (outlet.clock.now(), self.stale_after);
+        let count = report.gpus.iter().map(|gpu| gpu.readings.0.len()).sum();
+        let is_due =
+            lacks.get(&node).is_none_or(|&(before, told)| before != count || time - told >= LACKS_TOLD_EVERY);
+        lacks.extend(is_due.then_some((node, (count, time))));
         let samples = gpus.iter().zip(&report.gpus).flat_map(|(&gpu, told)| {
             let Readings(told) = &told.readings;
-            let lacking = SIGNALS.into_iter().filter(|&signal| told.iter().all(|each| each.0 != signal));
+            let lacking =
+                SIGNALS.into_iter().filter(move |&signal| is_due && told.iter().all(|each| each.0 != signal));
             let readings = told.iter().map(|(signal, reading)| match reading {
                 Reading::Value(value) => (*signal, Ok(*value), None),
                 Reading::Trouble(why) => (*signal, Err(Fault::Lost), Some(why.clone())),
@@ -159,9 +169,12 @@ pub(crate) async fn listen(config: Config, site: Arc<Site>, outlet: Outlet) {
         sender.spawn(send_orders(config.broker.clone(), config.order_topics.clone(), seals.clone(), mailbox));
     }
     let session = Session { broker: &config.broker, will: None, topics, outgoing: None, encode: |()| None };
-    let mut latest: HashMap<NodeId, Heard> = HashMap::new();
+    let (mut latest, mut lacks) = (HashMap::<NodeId, Heard>::new(), LacksTold::new());
     let listen = session.run(|news| match news {
-        News::Up => outlet.up(),
+        News::Up => {
+            lacks.clear();
+            outlet.up();
+        }
         News::Down(why) => outlet.down(why),
         News::Refused(topic) => {
             let why = refusal(topic);
@@ -181,6 +194,7 @@ pub(crate) async fn listen(config: Config, site: Arc<Site>, outlet: Outlet) {
                     .get(node)
                     .is_none_or(|heard| heard.is_silent(outlet.clock.now(), config.stale_after))
                 {
+                    lacks.remove(node);
                     config.fail(
                         gpus,
                         Fault::Distrusted,
@@ -198,10 +212,13 @@ pub(crate) async fn listen(config: Config, site: Arc<Site>, outlet: Outlet) {
                         config.stale_after,
                     ) =>
                 {
-                    config.take(report, *node, gpus, &outlet);
+                    config.take(report, *node, gpus, &mut lacks, &outlet);
                 }
                 Ok(_) => {}
-                Err(why) => config.fail(gpus, Fault::Unreadable, &why, &outlet),
+                Err(why) => {
+                    lacks.remove(node);
+                    config.fail(gpus, Fault::Unreadable, &why, &outlet);
+                }
             }
         }
     });

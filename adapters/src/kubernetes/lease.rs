@@ -115,6 +115,8 @@ impl Standby {
             .await?;
         if answer.status == StatusCode::CONFLICT {
             Ok(None)
+        } else if answer.status == StatusCode::NOT_FOUND && !lease.exists() {
+            Err("it cannot be created; check that its `namespace` exists, and the `url`".to_owned().into())
         } else {
             Lease::checked(answer.accepted()?.json()?).map(Some)
         }

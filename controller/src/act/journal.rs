@@ -222,6 +222,7 @@ impl Journal {
         if failure.is_some() {
             entries.append(&mut self.backlog);
             self.backlog = entries;
+            self.trim();
         }
         self.failure = failure;
     }

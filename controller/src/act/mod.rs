@@ -416,9 +416,9 @@ impl Dispatcher {
     }
 
     fn take_batch(&mut self, state: &State, is_tick: bool) -> Option<Batch> {
-        self.journal.trim();
         // A journal that fails is tried again only once a tick.
         if !self.journal.has_room() || (self.journal.failure.is_some() && !is_tick) {
+            self.journal.trim();
             return None;
         }
         let mut changed = Vec::new();

@@ -79,7 +79,10 @@ impl Dispatcher {
             let cut = &mut cuts[agent.node.index()];
             let is_above = |ceiling, place| match self.points.calm(place) {
                 Some((_, known)) => known > ceiling + ROUNDING,
-                None => self.points[place].lowered_to(ceiling).is_some(),
+                // As after a takeover, a cap that is not known yet may be high.
+                None => {
+                    self.points[place].aim().is_none() || self.points[place].lowered_to(ceiling).is_some()
+                }
             };
             let ceiling =
                 cut.ceiling.filter(|&ceiling| agent.places.clone().any(|place| is_above(ceiling, place)));
@@ -123,8 +126,10 @@ impl Reflex {
             }
             self.overloads.push(feed);
             for node in site[feed].racks.iter().flat_map(|&rack| &site[rack].nodes) {
-                self.is_cut[node.index()] = true;
-                self.arming.cuts[node.index()].commands.drain(..).for_each(&mut *send);
+                let commands = &mut self.arming.cuts[node.index()].commands;
+                // With nothing to cut, the dispatcher's orders must pass: they may go lower still.
+                self.is_cut[node.index()] |= !commands.is_empty();
+                commands.drain(..).for_each(&mut *send);
             }
         }
     }

@@ -86,7 +86,11 @@ impl Dispatcher {
             }
         };
         if let Some(why) = &self.journal.failure {
-            raise("journal", format!("nothing is loosened, because {why}"), "site");
+            raise(
+                "journal",
+                format!("nothing is loosened, because {why}. If this stays once that is mended, restart"),
+                "site",
+            );
         }
         if let Some(why) = &self.helm.trouble {
             raise("scheduler", why.clone(), "site");

@@ -18,6 +18,15 @@ impl Recollection {
         Batch { points: setpoints.cloned().collect(), orders: batch.orders.clone(), ..Batch::default() }
     }
 
+    /// What counts, given what is `shared`. With the later epoch, this one's controller has run alone since.
+    pub fn under(&self, shared: Option<&Self>) -> Self {
+        let mut counted = shared.unwrap_or(self).clone();
+        if self.orders.epoch > counted.orders.epoch {
+            counted.orders.keep_restraints_of(self.orders.clone());
+        }
+        counted
+    }
+
     pub fn add_shared(&mut self, batch: Batch) {
         self.add(batch);
         self.points.retain(|_, record| record.is_ours || record.is_yielded || record.unconfirmed.is_some());
@@ -36,8 +45,13 @@ impl Orders {
 
     /// Where two accounts differ, whatever either of them holds back stays held back.
     pub fn keep_restraints_of(&mut self, other: Self) {
-        self.holds.retain(|hold| other.holds.iter().all(|theirs| theirs.entity != hold.entity));
-        self.holds.extend(other.holds);
+        for mut hold in other.holds {
+            for own in self.holds.extract_if(.., |own| own.entity == hold.entity) {
+                hold.until = hold.until.max(own.until);
+                hold.limit = hold.limit.into_iter().chain(own.limit).reduce(f64::min);
+            }
+            self.holds.push(hold);
+        }
         self.rejections.retain(|rejection| !other.rejections.contains(rejection));
         self.rejections.extend(other.rejections);
         (self.stopped, self.epoch) = (other.stopped.or(self.stopped.take()), self.epoch.max(other.epoch));

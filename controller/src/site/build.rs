@@ -38,6 +38,13 @@ impl SiteFile {
     pub fn from_yaml(raw: &Raw, at: &KeyPath) -> Result<Self, Vec<Problem>> {
         let top: file::Top = raw.parse(at)?;
         raw.refuse_blanks_in(&["sources", "http", "publish", "standby"], at)?;
+        if top.history.max_size.0 <= 0.0 {
+            return Err(at
+                .key("history")
+                .key("max_size")
+                .problem("max_size: would keep nothing; give the room that the store may take")
+                .into());
+        }
         let usual = Site::blank();
         let site = Site {
             name: top.name.0,

@@ -11,6 +11,8 @@ use crate::time::Time;
 
 /// Raise it with any change to what [`Learnt`] holds or means.
 const LAYOUT: u32 = 1;
+/// Room that is not used costs nothing, and growing into it would copy hundreds of megabytes.
+const ROOM_PER_GPU: usize = 8 * 1024;
 
 pub struct Checkpoint {
     now: Time,
@@ -28,7 +30,11 @@ struct Label {
 impl Checkpoint {
     /// It must be stored right after the record that the state has last taken in.
     pub fn of(state: &mut State) -> Result<Self, StoreError> {
-        Ok(Self { now: state.now(), learnt: state.lend_learnt(postcard::to_stdvec).map_err(failed)? })
+        let room = Vec::with_capacity(ROOM_PER_GPU * state.site().gpus.len());
+        Ok(Self {
+            now: state.now(),
+            learnt: state.lend_learnt(|learnt| postcard::to_io(learnt, room)).map_err(failed)?,
+        })
     }
 }
 

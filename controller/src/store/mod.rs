@@ -75,7 +75,7 @@ pub enum StoreError {
     )]
     Unopenable { folder: PathBuf, cause: String },
     #[error(
-        "{file} is damaged: {why}; nothing was changed. Bring back a backup with `unstrand restore`, or use another --data"
+        "{file} is damaged: {why}; nothing was changed. Bring back a backup with `unstrand restore`, or use another --data and renew any stop and holds"
     )]
     Damaged { file: PathBuf, why: String },
     #[error("the store cannot be used: {0}; check the data folder's disk")]
@@ -129,7 +129,7 @@ impl Store {
             }
             let lock = lock(folder)?;
             restore::swap(folder)?;
-            let store = Self::open_locked(folder, lock)?;
+            let store = Self::open_locked(folder, lock, &SHELVES)?;
             restore::carry_over(&store).map(|()| store)
         };
         opened().map_err(|error| match error {
@@ -138,16 +138,22 @@ impl Store {
         })
     }
 
-    /// Nothing is written before all has been checked.
-    fn open_locked(folder: &Path, lock: File) -> Result<Self, StoreError> {
+    /// Nothing is written before the database and these `shelves` have been checked.
+    fn open_locked(folder: &Path, lock: File, shelves: &[&str]) -> Result<Self, StoreError> {
         read_format(folder)?;
-        for shelf in SHELVES {
+        for &shelf in shelves {
             let mut checked = 0;
             for segment in Shelf(folder.join(shelf)).segments()?.iter().rev().take_while(|segment| {
                 checked += segment.bytes;
                 checked - segment.bytes < BYTES_CHECKED
             }) {
-                Frames::verify(&segment.path)?;
+                Frames::verify(&segment.path).map_err(|error| match error {
+                    StoreError::Damaged { file, why } if shelf != JOURNAL => StoreError::Damaged {
+                        file,
+                        why: format!("{why} (deleting it loses only the past that it holds)"),
+                    },
+                    other => other,
+                })?;
             }
         }
         let journal = LogWriter::open(Shelf(folder.join(JOURNAL)))?;
@@ -157,6 +163,9 @@ impl Store {
                     &folder.join(JOURNAL),
                     format!("it ends at entry {} of {audited}", journal.count),
                 )),
+                _ if journal.count > 0 && copy.get(journal::AUDITED)?.is_none() => {
+                    Err(StoreError::damaged(&folder.join(DATABASE), "it is empty, and the audit log is not"))
+                }
                 _ => Ok(()),
             })?;
         } else {

@@ -5,15 +5,15 @@
 
 use std::fs::File;
 use std::io::{BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::backup::{END, STATE};
 use super::database::{Changes, Database, Entry, await_release};
 use super::frames::Frames;
 use super::shelf::Segment;
 use super::{
-    CHECKPOINT, COMMITS, DATABASE, FORMAT_FILE, SHELVES, Store, StoreError, check_format, history, lock,
-    read_format,
+    CHECKPOINT, COMMITS, DATABASE, FORMAT_FILE, JOURNAL, SHELVES, Store, StoreError, check_format, history,
+    lock, read_format,
 };
 use crate::act::{AuditEntry, Batch, Event, Recollection, Stop};
 use crate::site::Retention;
@@ -95,15 +95,23 @@ fn build_database(draft: &Path) -> Result<(), StoreError> {
 /// The folder's lock must be held.
 pub(super) fn swap(folder: &Path) -> Result<(), StoreError> {
     let [restored, restoring, replacing] = [RESTORED, RESTORING, REPLACING].map(|name| folder.join(name));
-    if restored.exists() && !restoring.exists() {
-        move_store(folder, &replacing)?;
-        std::fs::rename(restored, &restoring)?;
-    }
+    let move_up = || move_store(&restoring, folder).and_then(|()| std::fs::remove_dir_all(&restoring));
     if restoring.exists() {
-        move_store(&restoring, folder)?;
-        std::fs::remove_dir_all(restoring)?;
+        move_up()?;
+    }
+    if restored.exists() {
+        // After a restore that was broken off, the orders to carry over are still those in `replacing`.
+        let is_repeated = [folder, &replacing].iter().all(|store| store.join(FORMAT_FILE).exists());
+        move_store(folder, &if is_repeated { free_name(folder) } else { replacing })?;
+        std::fs::rename(restored, &restoring)?;
+        move_up()?;
     }
     Ok(())
+}
+
+fn free_name(folder: &Path) -> PathBuf {
+    let mut names = (1..).map(|number: u64| folder.join(format!("replaced-{number}")));
+    names.find(|name| !name.exists()).unwrap_or_default()
 }
 
 fn move_store(from: &Path, to: &Path) -> std::io::Result<()> {
@@ -122,10 +130,12 @@ pub(super) fn carry_over(store: &Store) -> Result<(), StoreError> {
     }
     let had_store = std::fs::read_dir(&replacing)?.next().is_some();
     let read = || {
-        let old = Store::open_locked(&replacing, lock(&replacing)?)?;
+        let old = Store::open_locked(&replacing, lock(&replacing)?, &[JOURNAL])?;
         Ok::<_, StoreError>((old.recollection()?, old.weights()?))
     };
-    let (since, weights) = had_store.then(read).and_then(Result::ok).unwrap_or_default();
+    let old = had_store.then(read);
+    let is_unreadable = matches!(old, Some(Err(_)));
+    let (since, weights) = old.and_then(Result::ok).unwrap_or_default();
     let (Recollection { mut orders, points }, now) =
         (store.recollection()?, Time::from(jiff::Timestamp::now()));
     let mut entries = vec![AuditEntry::new(
@@ -136,7 +146,7 @@ pub(super) fn carry_over(store: &Store) -> Result<(), StoreError> {
         "the store was restored from a backup",
     )];
     orders.keep_restraints_of(since.orders);
-    if since.points.is_empty() && !points.is_empty() && orders.stopped.is_none() {
+    if (is_unreadable || (since.points.is_empty() && !points.is_empty())) && orders.stopped.is_none() {
         orders.stopped = Some(Stop { since: now, by: BY.into() });
         let why = "what was ordered since the backup is not known; renew any holds, and resume";
         entries.push(AuditEntry::new(now, Event::Stopped, BY, vec!["site".into()], why));
@@ -149,9 +159,9 @@ pub(super) fn carry_over(store: &Store) -> Result<(), StoreError> {
     store.journal(&batch, Retention { max_size: Bytes(f64::MAX), ..Retention::default() })?;
 
     await_release(&replacing.join(DATABASE));
-    let mut names = (1..).map(|number| store.folder().join(format!("replaced-{number}")));
-    match names.find(|name| !name.exists()).filter(|_| had_store) {
-        Some(free) => Ok(std::fs::rename(replacing, free)?),
-        None => Ok(std::fs::remove_dir(replacing)?),
-    }
+    Ok(if had_store {
+        std::fs::rename(replacing, free_name(store.folder()))
+    } else {
+        std::fs::remove_dir(replacing)
+    }?)
 }

@@ -328,3 +328,43 @@ fn each_points_latest_record_outlasts_every_merge() {
         assert_eq!(store.recollection().unwrap(), expected);
     }
 }
+
+#[test]
+fn a_restore_keeps_the_stop_of_a_store_with_damaged_history_and_after_one_that_was_broken_off() {
+    let place = tempfile::tempdir().unwrap();
+    let [source, data, file] = ["source", "data", "backup.tar"].map(|name| place.path().join(name));
+    Store::open(&source).unwrap().back_up(std::fs::File::create(&file).unwrap()).unwrap();
+    let (store, site) = (Store::open(&data).unwrap(), site(SITE));
+    let orders = Orders::stopped(Some(Stop { since: START, by: "since the backup".into() }));
+    store.journal(&Batch { orders: Some(orders), ..Batch::default() }, Retention::default()).unwrap();
+    store
+        .history(site.clone())
+        .writer()
+        .unwrap()
+        .append(&inputs(&site, START, &[("f.power", 1.0)]), START)
+        .unwrap();
+    std::fs::write(&store.shelf(HISTORY).segments().unwrap()[0].path, [7; 99]).unwrap();
+    drop(store);
+    assert!(matches!(Store::open(&data), Err(StoreError::Damaged { .. })));
+
+    stage_restore(&file, &data).unwrap();
+    restore::swap(&data).unwrap();
+    stage_restore(&file, &data).unwrap();
+    assert_eq!(
+        Store::open(&data).unwrap().recollection().unwrap().orders.stopped.unwrap().by,
+        "since the backup"
+    );
+}
+
+#[test]
+fn a_store_that_has_lost_its_whole_database_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let entries = vec![AuditEntry::new(START, Event::Stopped, "an operator", Vec::new(), "")];
+    Store::open(folder.path())
+        .unwrap()
+        .journal(&Batch { entries, ..Batch::default() }, Retention::default())
+        .unwrap();
+    std::fs::remove_dir_all(folder.path().join(DATABASE)).unwrap();
+    std::fs::remove_file(folder.path().join(COMMITS)).unwrap();
+    assert!(matches!(Store::open(folder.path()), Err(StoreError::Damaged { .. })));
+}

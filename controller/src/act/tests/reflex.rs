@@ -1,5 +1,7 @@
 use super::Desk;
 use crate::act::{Event, Reflex};
+use crate::agent::CapOrder;
+use crate::entity::NodeId;
 use crate::input::{Command, Sample};
 use crate::testing::inputs;
 use crate::time::Span;
@@ -63,4 +65,24 @@ fn a_tick_under_way_undoes_no_cut_and_a_cut_raises_no_cap() {
     assert!(!reflex.lets_pass(&cap(&desk, "n2", 600.0)) && reflex.lets_pass(&cap(&desk, "n2", 200.0)));
     reflex.take_overloads();
     assert!(reflex.lets_pass(&cap(&desk, "n2", 600.0)));
+}
+
+#[test]
+fn with_nothing_left_to_cut_it_holds_back_no_order_to_an_agent() {
+    let mut desk = Desk::caps("mode: auto");
+    let (mut reflex, node) = (Reflex::new(desk.run(60).bench.site.clone()), NodeId::new(0));
+    reflex.arm(desk.dispatcher.arming(&desk.bench.controller));
+    reflex.lets_pass(&cap(&desk, "n1", 250.0));
+    cuts(&desk, &mut reflex, reading(&desk, 3500.0));
+    let order = CapOrder {
+        epoch: 1,
+        sequence: 1,
+        boot: 1,
+        uptime_ms: 0,
+        caps: vec![Some(200.0)],
+        lease: None,
+        cut: None,
+    };
+    assert!(reflex.lets_pass(&Command::Agent { node, order: order.clone() }));
+    assert!(!reflex.lets_pass(&Command::Agent { node: NodeId::new(1), order }));
 }

@@ -49,3 +49,20 @@ fn the_standby_follows_holds_and_their_end_and_takes_over_stopped() {
     assert_eq!(standby.run(30).sent_to("n1/gpu0.power_cap"), [300.0]);
     assert!(standby.disk.orders.epoch > active.disk.orders.epoch);
 }
+
+#[test]
+fn orders_given_while_running_alone_are_added_to_the_leases_and_older_ones_are_not() {
+    use crate::act::{Hold, Orders, Recollection, Stop};
+    use crate::time::Time;
+    let account = |epoch, stopped, until, limit| {
+        let holds =
+            vec![Hold { entity: "f".into(), until: Time(until), limit: Some(limit), by: String::new() }];
+        Recollection {
+            orders: Orders { epoch, stopped, holds, ..Orders::default() },
+            ..Recollection::default()
+        }
+    };
+    let (stop, lease) = (Some(Stop { since: Time(0), by: String::new() }), account(5, None, 20, 50.0));
+    assert_eq!(account(5, stop.clone(), 10, 40.0).under(Some(&lease)), lease);
+    assert_eq!(account(6, stop.clone(), 10, 40.0).under(Some(&lease)), account(6, stop, 20, 40.0));
+}
