@@ -67,7 +67,9 @@ pub fn measure(hall: &LiveHall) -> Result<()> {
         times("tick", "seconds", daemon.process.started..began),
     );
     figure(gpus, "a tick among overloads", times("tick", "seconds", troubled..Instant::now()));
-    figure(gpus, "a checkpoint", times("checkpoint", "seconds", began..Instant::now()));
+    for pause in ["checkpoint", "piece of a checkpoint"] {
+        figure(gpus, &format!("a pause for a {pause}"), times(pause, "seconds", began..Instant::now()));
+    }
     figure(gpus, "an overload published, to its feed's last cut received", spread(cuts));
     figure(gpus, &format!("placing {} GPUs", job["gpus"]), spread(placements));
     figure(

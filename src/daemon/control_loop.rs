@@ -124,7 +124,7 @@ impl ControlLoop {
                 store.clone(),
                 retention,
                 election.map(|(election, _)| election),
-                messages,
+                messages.clone(),
             )?,
             role,
             dispatcher,
@@ -135,7 +135,7 @@ impl ControlLoop {
             policies: controller.policies().into(),
             gains: Arc::default(),
             status: Arc::default(),
-            recorder: Recorder::start(store, &history, memory, fill, metrics.clone())?,
+            recorder: Recorder::start(store, &history, memory, fill, metrics.clone(), messages)?,
             backfill,
             policy_watch,
             snapshots: watch::Sender::new(Arc::new(Snapshot::empty(now, controller.hall_view()))),
@@ -161,7 +161,7 @@ impl ControlLoop {
                 Message::Pulse(pulse, done) => {
                     self.pulse(pulse);
                     if matches!(pulse, Pulse::Intake | Pulse::Tick) {
-                        self.recorder.keep_checkpoint(&mut self.controller);
+                        self.recorder.keep_checkpoint(&self.controller);
                     }
                     _ = done.send(());
                 }

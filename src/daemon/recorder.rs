@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, Sender, SyncSender, sync_channel};
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use unstrand_controller::Controller;
 use unstrand_controller::input::Inputs;
 use unstrand_controller::replay::Cues;
 use unstrand_controller::report::Report;
 use unstrand_controller::store::{
-    Checkpoint, Fill, History, HistoryWriter, Memory, MemoryWriter, Store, StoreError,
+    Checkpoint, Fill, History, HistoryWriter, Memory, MemoryWriter, Piece, Store, StoreError,
 };
 use unstrand_controller::time::{Span, Time};
 
+use super::control_loop::Message;
 use super::metrics::Metrics;
 
 /// About a minute of writes, or at a large site some ticks' samples.
@@ -31,7 +33,7 @@ const MEASURED_EVERY: Span = Span::minutes(1);
 enum Write {
     Inputs(Inputs, Box<Cues>, Time),
     Memory(Memory, Time),
-    Checkpoint(Checkpoint),
+    Checkpoint(Box<Checkpoint>),
 }
 
 pub(super) struct Recorder {
@@ -53,6 +55,7 @@ impl Recorder {
         memory: Memory,
         fill: Fill,
         metrics: Metrics,
+        control: Sender<Message>,
     ) -> anyhow::Result<Self> {
         let samples_queued = Arc::<AtomicUsize>::default();
         let writer = Writer {
@@ -62,6 +65,7 @@ impl Recorder {
             samples_queued: samples_queued.clone(),
             metrics: metrics.clone(),
             measured: Time::LONG_AGO,
+            control,
         };
         let (queue, writes) = sync_channel(QUEUE_LENGTH);
         let thread = std::thread::Builder::new().name("store".into()).spawn(move || writer.run(&writes))?;
@@ -97,11 +101,11 @@ impl Recorder {
     }
 
     /// If one is due. The controller must have taken in nothing since its last record.
-    pub fn keep_checkpoint(&mut self, controller: &mut Controller) {
+    pub fn keep_checkpoint(&mut self, controller: &Controller) {
         if self.since_checkpoint >= SAMPLES_PER_CHECKPOINT && !self.is_behind {
             self.since_checkpoint = 0;
-            let started = std::time::Instant::now();
-            self.send(Checkpoint::of(&mut controller.state_mut()).ok().map(Write::Checkpoint));
+            let started = Instant::now();
+            self.send(Some(Write::Checkpoint(Checkpoint::of(&controller.state()).into())));
             tracing::debug!(seconds = started.elapsed().as_secs_f64(), "checkpoint");
         }
     }
@@ -134,6 +138,7 @@ struct Writer {
     samples_queued: Arc<AtomicUsize>,
     metrics: Metrics,
     measured: Time,
+    control: Sender<Message>,
 }
 
 impl Writer {
@@ -164,7 +169,19 @@ impl Writer {
                 self.history.append_with(&inputs, &cues, now)
             }
             Write::Memory(memory, now) => self.memory.save(memory, now),
-            Write::Checkpoint(checkpoint) => self.history.keep(checkpoint),
+            Write::Checkpoint(checkpoint) => self.history.keep(*checkpoint, |piece| self.fetch(piece)),
         }
+    }
+
+    /// A control loop that exits drops the question, which ends the wait.
+    fn fetch(&self, piece: Piece) -> Option<Vec<u8>> {
+        let (answer, copied) = sync_channel(1);
+        let copy = move |controller: &Controller| {
+            let started = Instant::now();
+            _ = answer.send(piece.copy(&controller.state()));
+            tracing::debug!(seconds = started.elapsed().as_secs_f64(), "piece of a checkpoint");
+        };
+        self.control.send(Message::Ask(Box::new(copy))).ok()?;
+        copied.recv().ok()?
     }
 }

@@ -116,7 +116,7 @@ impl Standby {
         if answer.status == StatusCode::CONFLICT {
             Ok(None)
         } else if answer.status == StatusCode::NOT_FOUND && !lease.exists() {
-            Err("it cannot be created; check that its `namespace` exists, and the `url`".to_owned().into())
+            Err("it cannot be created; check that its `namespace` exists, and the `url`".into())
         } else {
             Lease::checked(answer.accepted()?.json()?).map(Some)
         }

@@ -1,7 +1,7 @@
 //! What is known of each GPU's cap. A tick asks for it a dozen times, so it is gathered once for each look.
 
 use super::State;
-use crate::entity::GpuId;
+use crate::entity::{EntityKind, GpuId};
 use crate::signal::Signal;
 use crate::site::Range;
 use crate::units::Watts;
@@ -25,7 +25,7 @@ impl State {
         let mut caps = std::mem::take(&mut self.caps);
         caps.clear();
         let [enforced, lowest, highest] = [Signal::PowerCap, Signal::PowerCapMin, Signal::PowerCapMax]
-            .map(|signal| self.table.of_gpus(signal));
+            .map(|signal| self.table.of_all(EntityKind::Gpu, signal));
         for node in &self.site.nodes {
             let [min, max] =
                 [node.gpu_cap.min, node.gpu_cap.max].map(|end| end.map_or(f64::NAN, |end| end.0));

@@ -11,7 +11,7 @@ use crate::time::Time;
 /// Jobs past this many are ignored, so that a scheduler cannot exhaust memory.
 const MOST_JOBS: usize = 1_000_000;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Jobs {
     slots: Vec<Option<Job>>,
     /// Per slot, when its job was first seen running.

@@ -1,67 +1,95 @@
 //! What a state has gathered from history, as a checkpoint keeps it.
 
-use std::mem::{swap, take};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::series::Series;
 use super::table::Table;
-use super::{Jobs, State, heating};
+use super::{Jobs, State, WindowSpec, heating};
+use crate::entity::{EntityKind, JobId};
 use crate::signal::{Signal, SignalId};
 use crate::time::Time;
 use crate::units::Watts;
 
-/// All else settles within minutes, or within the records that follow.
+/// That many take some milliseconds to copy.
+const ROWS_AT_ONCE: usize = 512;
+
+/// Without the series, which follow as [`Rows`]. All else settles within minutes, or within the records that follow.
 #[derive(Serialize, Deserialize)]
-pub struct Learnt {
-    now: Time,
-    table: Table,
+pub(crate) struct Learnt {
+    pub now: Time,
+    pub windows: Vec<WindowSpec>,
+    pub rows: Vec<Rows>,
     jobs: Jobs,
     fits: Vec<heating::Fit>,
     imbalance: Vec<f64>,
     power_limit: Option<f64>,
 }
 
+/// Some entities of one kind.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Rows(EntityKind, Range<usize>);
+
+/// Their series, by signal.
+#[derive(Deserialize)]
+pub(crate) struct RowsCopied(Vec<Vec<Series>>);
+
 impl State {
-    /// It is lent and not copied, as it may take hundreds of megabytes.
-    pub(crate) fn lend_learnt<T>(&mut self, borrower: impl FnOnce(&Learnt) -> T) -> T {
-        let mut learnt = Learnt {
+    pub(crate) fn learnt(&self) -> Learnt {
+        let of_kind = |kind| {
+            let count = self.table.rows(kind);
+            (0..count)
+                .step_by(ROWS_AT_ONCE)
+                .map(move |first| Rows(kind, first..count.min(first + ROWS_AT_ONCE)))
+        };
+        Learnt {
             now: self.now,
-            table: take(&mut self.table),
-            jobs: take(&mut self.jobs),
-            fits: take(&mut self.heating.fits),
+            windows: self.windows().to_vec(),
+            rows: EntityKind::ALL.into_iter().flat_map(of_kind).collect(),
+            jobs: self.jobs.clone(),
+            fits: self.heating.fits.clone(),
             imbalance: self.imbalance.clone(),
             power_limit: self.learning.power_limit.map(|limit| limit.0),
-        };
-        let result = borrower(&learnt);
-        self.swap_learnt(&mut learnt);
-        result
+        }
     }
 
-    /// For a new state of the same site file. Returns whether it had every window that is wanted.
-    pub(crate) fn adopt_learnt(&mut self, mut learnt: Learnt) -> bool {
+    /// It reads back as [`RowsCopied`].
+    pub(crate) fn series_in(&self, Rows(kind, rows): &Rows) -> impl Serialize {
+        Vec::from_iter(kind.signals().iter().map(|&signal| &self.table.of_all(*kind, signal)[rows.clone()]))
+    }
+
+    /// For a new state of the same site file. It stays as it is if a window that is wanted, or any rows, are missing.
+    pub(crate) fn adopt_learnt(
+        &mut self,
+        learnt: Learnt,
+        mut next: impl FnMut() -> Option<RowsCopied>,
+    ) -> Option<()> {
         let wanted = self.windows().to_vec();
-        if !wanted.iter().all(|window| learnt.table.windows().contains(window)) {
-            return false;
+        if !wanted.iter().all(|window| learnt.windows.contains(window)) {
+            return None;
         }
-        self.swap_learnt(&mut learnt);
+        let mut table = Table::without_rows(learnt.windows);
+        for Rows(kind, _) in learnt.rows {
+            for (&signal, series) in kind.signals().iter().zip(next()?.0) {
+                let column = table.column(kind, signal);
+                column.reserve_exact(self.site.count(kind).saturating_sub(column.len()));
+                column.extend(series);
+            }
+        }
+        // A job that began while the rows were being copied comes again with its record.
+        let slots = (0..table.rows(EntityKind::Job)).map(JobId::new);
+        slots.filter(|&slot| learnt.jobs.get(slot).is_none()).for_each(|slot| table.clear(slot.into()));
+
+        (self.table, self.jobs, self.heating.fits) = (table, learnt.jobs, learnt.fits);
         (self.now, self.derived, self.imbalance) = (learnt.now, learnt.now, learnt.imbalance);
         self.learning.power_limit = learnt.power_limit.map(Watts);
         self.set_windows(wanted);
         let points = self.table.iter().filter(|(id, series)| series.is_mapped && !id.signal.is_derived());
         let is_measured = |id: &SignalId| id.signal != Signal::DewPoint;
-        points
-            .map(|(id, _)| id)
-            .filter(is_measured)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|id| self.note_point(id));
+        let measured: Vec<_> = points.map(|(id, _)| id).filter(is_measured).collect();
+        measured.into_iter().for_each(|id| self.note_point(id));
         self.table.unmute(self.now);
-        true
-    }
-
-    fn swap_learnt(&mut self, learnt: &mut Learnt) {
-        swap(&mut self.table, &mut learnt.table);
-        swap(&mut self.jobs, &mut learnt.jobs);
-        swap(&mut self.heating.fits, &mut learnt.fits);
+        Some(())
     }
 }

@@ -25,7 +25,7 @@ use std::sync::Arc;
 pub(crate) use self::control::{CapGrip, Control, SetpointGrip};
 pub use self::heating::Heating;
 pub use self::jobs::Jobs;
-pub(crate) use self::learnt::Learnt;
+pub(crate) use self::learnt::{Learnt, Rows};
 pub use self::mismatch::{Mismatch, MismatchKind};
 pub use self::readings::Readings;
 pub(crate) use self::series::last_gap;

@@ -20,7 +20,7 @@ pub struct WindowSpec {
 }
 
 /// Per kind of entity, one column of series for each of its signals.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(super) struct Table {
     columns: Vec<Vec<Series>>,
     windows: Vec<WindowSpec>,
@@ -33,6 +33,11 @@ impl Table {
             Signal::ALL.iter().map(move |signal| vec![Series::default(); rows(signal)])
         });
         Self { columns: columns.collect(), windows: Vec::new() }
+    }
+
+    /// For a checkpoint to fill.
+    pub fn without_rows(windows: Vec<WindowSpec>) -> Self {
+        Self { columns: vec![Vec::new(); EntityKind::ALL.len() * Signal::ALL.len()], windows }
     }
 
     #[inline]
@@ -50,15 +55,18 @@ impl Table {
         &mut self.columns[place(kind, signal)]
     }
 
-    pub fn of_gpus(&self, signal: Signal) -> &[Series] {
-        &self.columns[place(EntityKind::Gpu, signal)]
+    pub fn of_all(&self, kind: EntityKind, signal: Signal) -> &[Series] {
+        &self.columns[place(kind, signal)]
+    }
+
+    pub fn rows(&self, kind: EntityKind) -> usize {
+        self.of_all(kind, kind.signals()[0]).len()
     }
 
     /// Entity by entity, in the order of the site file.
     pub fn iter(&self) -> impl Iterator<Item = (SignalId, &Series)> {
         EntityKind::ALL.into_iter().flat_map(move |kind| {
-            let rows = self.columns[place(kind, kind.signals()[0])].len();
-            let ids = (0..rows)
+            let ids = (0..self.rows(kind))
                 .flat_map(move |row| kind.signals().iter().map(move |signal| signal.of(kind.entity(row))));
             ids.filter_map(|id| Some((id, self.get(id)?)))
         })

@@ -1,52 +1,75 @@
 //! A copy of the state's windows, which spares a large site most of its replay at a start.
 //!
 //! It is a cache and no part of the format: one that does not suit this build, site file and policies is passed over.
+//!
+//! The series are copied a piece at a time while the state moves on, so that control never waits for long. A replay
+//! begins where the copying did, and a series passes over the samples that it already has.
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::frames::{self, Frames};
-use super::{Bookmark, CHECKPOINT, History, HistoryWriter, StoreError, failed, history, replace_file};
-use crate::state::{Learnt, State};
-use crate::time::Time;
+use super::{Bookmark, CHECKPOINT, Draft, History, HistoryWriter, StoreError, failed, history};
+use crate::state::{Learnt, Rows, State, WindowSpec};
+use crate::time::{Span, Time};
 
-/// Raise it with any change to what [`Learnt`] holds or means.
-const LAYOUT: u32 = 1;
-/// Room that is not used costs nothing, and growing into it would copy hundreds of megabytes.
-const ROOM_PER_GPU: usize = 8 * 1024;
+/// Raise it with any change to what [`Learnt`] or a series holds or means.
+const LAYOUT: u32 = 2;
+/// For this long, a replay would derive signals from readings that are ahead of it.
+const LONGEST_COPYING: Span = Span::minutes(1);
 
-pub struct Checkpoint {
-    now: Time,
-    learnt: Vec<u8>,
+pub struct Checkpoint(Learnt);
+
+/// One that has yet to be copied.
+pub struct Piece {
+    rows: Rows,
+    began: Time,
+    windows: Arc<[WindowSpec]>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Label {
     made_by: (u32, String, Option<String>),
     now: Time,
-    /// After the last record that went into it.
+    /// After the last record that went into all of it.
     place: Bookmark,
 }
 
 impl Checkpoint {
-    /// It must be stored right after the record that the state has last taken in.
-    pub fn of(state: &mut State) -> Result<Self, StoreError> {
-        let room = Vec::with_capacity(ROOM_PER_GPU * state.site().gpus.len());
-        Ok(Self {
-            now: state.now(),
-            learnt: state.lend_learnt(|learnt| postcard::to_io(learnt, room)).map_err(failed)?,
-        })
+    /// It must be kept right after the record that the state has last taken in.
+    pub fn of(state: &State) -> Self {
+        Self(state.learnt())
+    }
+}
+
+impl Piece {
+    /// `None` if it would not fit the pieces before it.
+    pub fn copy(&self, state: &State) -> Option<Vec<u8>> {
+        let fits = state.now() - self.began <= LONGEST_COPYING && state.windows() == &*self.windows;
+        fits.then(|| postcard::to_io(&state.series_in(&self.rows), Vec::new()).ok())?
     }
 }
 
 impl HistoryWriter {
-    pub fn keep(&self, Checkpoint { now, learnt }: Checkpoint) -> Result<(), StoreError> {
-        let (Some((history, place)), mut file) = (self.place(), Vec::new()) else { return Ok(()) };
-        frames::append(
-            &mut file,
-            &postcard::to_stdvec(&Label { made_by: history.maker(), now, place }).map_err(failed)?,
-        )?;
-        frames::append(&mut file, &learnt)?;
-        Ok(replace_file(&history.store.folder().join(CHECKPOINT), &file)?)
+    /// Where `copy` fails to give a piece, the checkpoint before stays.
+    pub fn keep(
+        &self,
+        Checkpoint(learnt): Checkpoint,
+        mut copy: impl FnMut(Piece) -> Option<Vec<u8>>,
+    ) -> Result<(), StoreError> {
+        let Some((history, place)) = self.place() else { return Ok(()) };
+        let mut draft = Draft::of(history.store.folder().join(CHECKPOINT))?;
+        let label = Label { made_by: history.maker(), now: learnt.now, place };
+        for body in [postcard::to_stdvec(&label), postcard::to_stdvec(&learnt)] {
+            frames::append(&mut draft.file, &body.map_err(failed)?)?;
+        }
+        let (began, windows) = (learnt.now, Arc::<[_]>::from(learnt.windows));
+        for rows in learnt.rows {
+            let Some(body) = copy(Piece { rows, began, windows: windows.clone() }) else { return Ok(()) };
+            frames::append(&mut draft.file, &body)?;
+        }
+        Ok(draft.replace_original()?)
     }
 }
 
@@ -62,6 +85,7 @@ impl History {
         if made_by != self.maker() || !(start..=end).contains(&now) {
             return None;
         }
-        state.adopt_learnt(history::next::<Learnt>(&mut frames).ok()??).then_some(place)
+        let learnt = history::next(&mut frames).ok()??;
+        state.adopt_learnt(learnt, || history::next(&mut frames).ok()?).map(|()| place)
     }
 }

@@ -20,14 +20,14 @@ mod texts;
 mod thinning;
 
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
 
 pub use self::backup::is_backup;
-pub use self::checkpoint::Checkpoint;
+pub use self::checkpoint::{Checkpoint, Piece};
 use self::database::Database;
 pub use self::fill::Fill;
 pub(crate) use self::fill::LEAD_IN;
@@ -169,7 +169,9 @@ impl Store {
                 _ => Ok(()),
             })?;
         } else {
-            replace_file(&folder.join(FORMAT_FILE), format!("{FORMAT}\n").as_bytes())?;
+            let mut draft = Draft::of(folder.join(FORMAT_FILE))?;
+            writeln!(draft.file, "{FORMAT}")?;
+            draft.replace_original()?;
         }
         let database = Database::open(folder)?;
         // So that even a store which has been told nothing shows damage.
@@ -235,10 +237,19 @@ fn check_format(text: &[u8], file: &Path, place: &Path) -> Result<(), StoreError
     }
 }
 
-/// Whole or not at all.
-fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let draft = path.with_extension("new");
-    std::fs::write(&draft, contents)?;
-    File::open(&draft)?.sync_data()?;
-    std::fs::rename(&draft, path)
+/// The next version of a file, so that a crash leaves one of the two whole.
+struct Draft {
+    file: File,
+    original: PathBuf,
+}
+
+impl Draft {
+    fn of(original: PathBuf) -> io::Result<Self> {
+        Ok(Self { file: File::create(original.with_extension("new"))?, original })
+    }
+
+    fn replace_original(self) -> io::Result<()> {
+        self.file.sync_data()?;
+        std::fs::rename(self.original.with_extension("new"), self.original)
+    }
 }

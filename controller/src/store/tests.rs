@@ -287,31 +287,45 @@ fn a_fill_takes_a_point_that_may_be_there_and_none_that_no_source_has_any_longer
 }
 
 #[test]
-fn a_checkpoint_and_the_records_after_it_give_the_windows_of_a_whole_replay() {
+fn a_checkpoint_that_is_copied_while_readings_go_on_gives_the_windows_of_a_whole_replay() {
     let (folder, site) = (tempfile::tempdir().unwrap(), site(SITE));
     let history = Store::open(folder.path()).unwrap().history(site.clone());
-    let (power, span) = (site.point("f.power").unwrap(), Span::minutes(10));
+    let names = ["f.power", "n/gpu0.power"];
+    let (points, span) = (names.map(|name| site.point(name).unwrap()), Span::minutes(10));
     let state = |span| {
-        let window = WindowSpec { kind: power.entity.kind(), signal: power.signal, span, quantiles: false };
-        State::keeping(site.clone(), &[power], vec![window])
+        let windows =
+            points.map(|id| WindowSpec { kind: id.entity.kind(), signal: id.signal, span, quantiles: false });
+        State::keeping(site.clone(), &points, windows.into())
     };
     let (mut live, mut writer, end) = (state(span), history.writer().unwrap(), START + TICK * 150);
-    for tick in 0..=150 {
-        let (now, record) =
-            (START + TICK * tick, inputs(&site, START + TICK * tick, &[("f.power", tick as f64)]));
-        live.observe(&record, now);
-        writer.append(&record, now).unwrap();
+    let record = |tick: i64| {
+        (inputs(&site, START + TICK * tick, &names.map(|name| (name, tick as f64))), START + TICK * tick)
+    };
+    for (tick, (inputs, now)) in (0..=150).map(|tick| (tick, record(tick))) {
+        if now > live.now() {
+            live.observe(&inputs, now);
+        }
+        writer.append(&inputs, now).unwrap();
         if tick == 140 {
-            writer.keep(Checkpoint::of(&mut live).unwrap()).unwrap();
+            let mut later = (141..).map(record);
+            let checkpoint = Checkpoint::of(&live);
+            let copy = |piece: Piece| {
+                later.next().into_iter().for_each(|(inputs, now)| live.observe(&inputs, now));
+                piece.copy(&live)
+            };
+            writer.keep(checkpoint, copy).unwrap();
+            assert_eq!(live.now(), START + TICK * 145);
         }
     }
+    // One that is broken off leaves the one before.
+    writer.keep(Checkpoint::of(&live), |piece| piece.copy(&state(span * 2))).unwrap();
     std::fs::remove_file(first_file(folder.path(), HISTORY)).unwrap();
-    let mean = |state: &State, span| state.statistic(power, Statistic::Mean, span);
+    let means = |state: &State, span| points.map(|id| state.statistic(id, Statistic::Mean, span));
     let (mut resumed, mut longer) = (state(span), state(span * 2));
     history.warm_up(&mut resumed, end).unwrap();
     history.warm_up(&mut longer, end).unwrap();
-    assert_eq!(mean(&resumed, span).unwrap(), mean(&live, span).unwrap());
-    assert_eq!(mean(&longer, span * 2), Err(WindowGap::TooLittleHistory));
+    assert_eq!(means(&resumed, span).map(Result::unwrap), means(&live, span).map(Result::unwrap));
+    assert_eq!(means(&longer, span * 2), [Err(WindowGap::TooLittleHistory); 2]);
 }
 
 #[test]

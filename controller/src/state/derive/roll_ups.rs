@@ -182,7 +182,7 @@ pub(super) fn update(state: &mut State) {
         jobs.resize(id.index(), Group::EMPTY);
         jobs.push(of_job(&job.gpus));
     }
-    for slot in state.table.column(EntityKind::Job, Signal::GpuTemp).len()..jobs.len() {
+    for slot in state.table.rows(EntityKind::Job)..jobs.len() {
         state.table.clear(EntityKind::Job.entity(slot));
     }
 
