@@ -28,7 +28,7 @@ pub struct Arming {
 #[derive(Clone, Copy)]
 struct Tripwire {
     feed: FeedId,
-    lost: Option<FeedId>,
+    partner: Option<FeedId>,
     most_metered: f64,
 }
 
@@ -58,9 +58,9 @@ impl Dispatcher {
         let mut tripwires = vec![Vec::new(); site.feeds.len()];
         for (limit, load) in state.tree.limits.iter().zip(state.loads()) {
             if let Limited::Feed(feed) = limit.of {
-                let tripwire = Tripwire { feed, lost: limit.lost, most_metered: load.most_metered };
+                let tripwire = Tripwire { feed, partner: limit.partner, most_metered: load.most_metered };
                 limit
-                    .lost
+                    .partner
                     .into_iter()
                     .chain([feed])
                     .for_each(|meter| tripwires[meter.index()].push(tripwire));
@@ -119,8 +119,10 @@ impl Reflex {
         let read = |feed: FeedId| {
             self.meters[feed.index()].filter(|last| now <= last.time + last.fresh_for)?.value.ok()
         };
-        for &Tripwire { feed, lost, most_metered } in self.arming.tripwires.get(meter).into_iter().flatten() {
-            let metered: Option<f64> = lost.into_iter().chain([feed]).map(read).sum();
+        for &Tripwire { feed, partner, most_metered } in
+            self.arming.tripwires.get(meter).into_iter().flatten()
+        {
+            let metered: Option<f64> = partner.into_iter().chain([feed]).map(read).sum();
             if metered.is_none_or(|watts| watts <= most_metered) || self.overloads.contains(&feed) {
                 continue;
             }

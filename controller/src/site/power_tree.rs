@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::Site;
+use super::redundancy::Failure;
 use crate::entity::{Entity, FeedId, NodeId, RackId};
 use crate::units::Watts;
 
@@ -18,6 +19,8 @@ pub(crate) struct PowerTree {
 pub(crate) struct Limit {
     pub of: Limited,
     pub lost: Option<FeedId>,
+    /// The lost feed, or one below it, whose meter shows the load that would move here.
+    pub partner: Option<FeedId>,
     /// The most that unlisted equipment draws, on the feed and below it.
     pub other_load: Watts,
 }
@@ -42,17 +45,19 @@ impl PowerTree {
         let mut tree = Self { limits: Vec::new(), loaded_by: vec![Vec::new(); site.racks.len()] };
         for feed in site.feed_ids() {
             let other_load = other_load(site, feed);
-            for lost in site[feed].failures.iter().map(|failure| Some(failure.lost)).chain([None]) {
+            for failure in site[feed].failures.iter().map(Some).chain([None]) {
+                let (lost, partner) =
+                    failure.map(|failure| (failure.lost, partner(site, feed, failure))).unzip();
                 for &rack in &site[feed].racks {
                     tree.loaded_by[rack.index()].push((tree.limits.len(), site.share(rack, feed, lost)));
                 }
-                tree.limits.push(Limit { of: Limited::Feed(feed), lost, other_load });
+                tree.limits.push(Limit { of: Limited::Feed(feed), lost, partner, other_load });
             }
         }
         let other_load = site.root_feeds().map(|feed| other_load(site, feed)).sum();
         for of in [Limited::Contract, Limited::Grid] {
             tree.loaded_by.iter_mut().for_each(|limits| limits.push((tree.limits.len(), 1.0)));
-            tree.limits.push(Limit { of, lost: None, other_load });
+            tree.limits.push(Limit { of, lost: None, partner: None, other_load });
         }
         tree
     }
@@ -112,6 +117,17 @@ impl Site {
         }
         excesses
     }
+}
+
+/// A lost UPS takes many PDUs down, and only one of them leaves its load to `survivor`.
+fn partner(site: &Site, survivor: FeedId, Failure { lost, transfers }: &Failure) -> FeedId {
+    let shows_all = |&partner: &FeedId| {
+        site.is_under(partner, *lost)
+            && transfers.iter().all(|transfer| site.is_under(transfer.from, partner))
+    };
+    let highest =
+        site.partners(survivor).filter(shows_all).min_by_key(|&partner| site.upstream(partner).count());
+    highest.unwrap_or(*lost)
 }
 
 fn other_load(site: &Site, id: FeedId) -> Watts {

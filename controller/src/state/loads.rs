@@ -83,9 +83,9 @@ pub(super) fn update(state: &State, loads: &mut [Load], elapsed: Option<Span>) {
     for (index, (limit, load)) in tree.limits.iter().zip(loads).enumerate() {
         let beyond = match limit.of {
             Limited::Feed(feed) => {
-                let (own, partner) = (beyond_listed(feed), limit.lost.map(beyond_listed));
+                let (own, partner) = (beyond_listed(feed), limit.partner.map(beyond_listed));
                 load.is_metered = own.is_some() && partner != Some(None);
-                let metered = on_feed[feed.index()] + limit.lost.map_or(0.0, |lost| on_feed[lost.index()]);
+                let metered = on_feed[feed.index()] + limit.partner.map_or(0.0, |its| on_feed[its.index()]);
                 load.most_metered = state.usable_limit(feed).0 - listed[index].0 + metered;
                 own.unwrap_or(0.0) + partner.flatten().unwrap_or(0.0)
             }

@@ -86,3 +86,39 @@ fn with_nothing_left_to_cut_it_holds_back_no_order_to_an_agent() {
     assert!(reflex.lets_pass(&Command::Agent { node, order: order.clone() }));
     assert!(!reflex.lets_pass(&Command::Agent { node: NodeId::new(1), order }));
 }
+
+#[test]
+fn only_the_load_that_would_move_to_a_feed_overloads_it() {
+    let site = "feeds: [{ id: ua, limit: 20 kW }, { id: ub, limit: 20 kW },
+  { id: a1, parent: ua, limit: 3 kW }, { id: b1, parent: ub, limit: 3 kW },
+  { id: a2, parent: ua, limit: 3 kW }, { id: b2, parent: ub, limit: 3 kW }]
+racks: [{ id: r1, feeds: [a1, b1] }, { id: r2, feeds: [a2, b2], other_load: 1 kW }]
+nodes: [{ id: n1, rack: r1, gpus: 1, overhead: 2 kW, gpu_cap: { min: 200 W, max: 700 W, safe: 300 W } }]
+act: { power_cap: { mode: auto } }";
+    let values = [
+        ("n1/gpu0.power_cap", 500.0),
+        ("n1/gpu0.power", 400.0),
+        ("ua.power", 1700.0),
+        ("ub.power", 1700.0),
+        ("a1.power", 1200.0),
+        ("b1.power", 1200.0),
+        ("a2.power", 500.0),
+        ("b2.power", 500.0),
+    ];
+    for (meter, watts, is_cut) in
+        [("ua.power", 6000.0, false), ("a1.power", 1900.0, true), ("ua.power", 19_000.0, true)]
+    {
+        let mut desk = Desk::new(site, "", &values, 1);
+        let mut reflex = Reflex::new(desk.run(10).bench.site.clone());
+        reflex.arm(desk.dispatcher.arming(&desk.bench.controller));
+        let heard =
+            inputs(&desk.bench.site, desk.bench.now, &[&values[2..], &[(meter, watts)]].concat()).samples;
+        let cut: Vec<_> = heard.into_iter().flat_map(|sample| cuts(&desk, &mut reflex, sample)).collect();
+        assert_eq!(!cut.is_empty(), is_cut, "the reflex, at {meter} {watts}");
+        assert_eq!(
+            !desk.set(meter, watts).run(30).sent_to(values[0].0).is_empty(),
+            is_cut,
+            "the dispatcher, at {meter} {watts}"
+        );
+    }
+}
