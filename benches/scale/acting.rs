@@ -133,12 +133,6 @@ fn overload(hall: &LiveHall, feed: FeedId, nodes: &[usize]) -> Result<f64> {
         let last = cuts.collect::<Option<Vec<_>>>().and_then(|cuts| cuts.into_iter().max());
         last.map(|last| last - published).or((published.elapsed() > LONGEST_ANSWER).then_some(LONGEST_ANSWER))
     })?;
-    if answered == LONGEST_ANSWER {
-        for &node in nodes.iter().filter(|&&node| locked(&hall.shared.nodes[node]).cut < Some(published)) {
-            let caps = locked(&hall.shared.nodes[node]).caps.clone();
-            eprintln!("no cut for {} under {}, whose caps are {caps:?}", hall.site.nodes[node].id, feed.id);
-        }
-    }
     Ok(answered.as_secs_f64())
 }
 

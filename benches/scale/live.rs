@@ -56,7 +56,7 @@ pub struct Node {
     pub caps: Vec<Option<f64>>,
     /// Since when it has reported a cap above the safe one, with no order in between.
     pub raised: Option<Instant>,
-    /// When the latest cut came.
+    /// When the latest order came that leaves no cap above the safe one.
     pub cut: Option<Instant>,
     pub page: String,
 }
@@ -148,7 +148,11 @@ fn obey(event: Event, site: &Site, shared: &Weak<Shared>) -> Option<()> {
     let order: CapOrder = serde_json::from_slice(&message.payload).ok()?;
     let mut node = locked(&shared.nodes[site.entity(message.topic.split('/').nth(1)?)?.index()]);
     node.agent.receive(&order, shared.uptime()).ok()?;
-    (node.raised, node.cut) = (None, order.cut.map(|_| Instant::now()).or(node.cut));
+    // The control loop's own order takes the place of a cut that has not yet gone out.
+    let lowers_all = order.cut.is_some()
+        || !order.caps.is_empty()
+            && (node.caps.iter().zip(&order.caps)).all(|(&cap, new)| new.or(cap) <= Some(SAFE_CAP));
+    (node.raised, node.cut) = (None, lowers_all.then(Instant::now).or(node.cut));
     Some(())
 }
 

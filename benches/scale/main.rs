@@ -37,12 +37,11 @@ fn figure(gpus: usize, what: &str, value: impl std::fmt::Display) {
 
 /// The median, the 99th percentile and the most, in milliseconds.
 fn spread(mut seconds: Vec<f64>) -> String {
+    if seconds.is_empty() {
+        return "none".into();
+    }
     seconds.sort_by(f64::total_cmp);
-    let at = |share: f64| {
-        seconds
-            .get((share * seconds.len() as f64).ceil().max(1.0) as usize - 1)
-            .map_or(f64::NAN, |each| each * 1e3)
-    };
+    let at = |share: f64| seconds[(share * seconds.len() as f64).ceil() as usize - 1] * 1e3;
     format!("{:.1}, {:.1}, {:.1} ms of {}", at(0.5), at(0.99), at(1.0), seconds.len())
 }
 
