@@ -1,6 +1,7 @@
 //! The `unstrand` program: its commands, the daemon's wiring, and what it prints.
 //! Internal: the program's behaviour is stable, and this library's API is not.
 
+mod allocator;
 mod charts;
 mod cli;
 mod commands;
@@ -24,17 +25,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Each tick makes and drops lists of megabytes, which the system's allocator would fetch from the kernel every time.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// They speed up the work on a large site, and would nearly double the memory of a small one.
-fn use_huge_pages(are_wanted: bool) {
-    _ = rustix::thread::disable_transparent_huge_pages(!are_wanted);
-}
-
 pub fn main() -> ExitCode {
-    use_huge_pages(false);
+    allocator::set_up();
     let cli = cli::Cli::parse();
     logging::start(&cli);
     let outcome = commands::dispatch(cli);

@@ -67,6 +67,12 @@ impl<T> ByTarget<T> {
         }
     }
 
+    pub fn take(&mut self, kind: ActionKind) -> Self {
+        Self(std::array::from_fn(|column| {
+            if COLUMNS[column].0 == kind { std::mem::take(&mut self.0[column]) } else { Vec::new() }
+        }))
+    }
+
     pub fn has(&self, kind: ActionKind) -> bool {
         COLUMNS
             .iter()

@@ -129,17 +129,18 @@ impl Controller {
             let has_advice = asked.moves.iter().any(|(target, _)| !is_acted(target));
             let advice = has_advice.then(|| {
                 self.state.borrow_mut().control.is_acting = false;
-                let advice = self.settle(asked.clone(), |_| true);
+                let advises_caps = self.state().control.caps.iter().any(|grip| !grip.is_in_reach);
+                let advice = self.settle(asked.clone(), |_| true, advises_caps);
                 self.state.borrow_mut().control.is_acting = true;
                 advice.moves
             });
-            let mut plan = self.settle(asked, is_acted);
+            let mut plan = self.settle(asked, is_acted, true);
             let advice =
                 advice.into_iter().flat_map(ByTarget::into_entries).filter(|&(target, _)| !is_acted(target));
             advice.for_each(|(target, step)| plan.moves.insert(target, step));
             plan
         } else {
-            self.settle(asked, |_| true)
+            self.settle(asked, |_| true, true)
         };
         let now = self.state().now();
         self.ledger.commit(&plan, now);
@@ -147,12 +148,12 @@ impl Controller {
         self.recalled.clear();
     }
 
-    fn settle(&self, mut plan: Plan, is_included: impl Fn(Target) -> bool) -> Plan {
+    fn settle(&self, mut plan: Plan, is_included: impl Fn(Target) -> bool, keeps_caps: bool) -> Plan {
         let state = self.state();
         guard::add_endangered(&state, &mut plan);
         plan.moves.retain(is_included);
         if !self.sabotage.skips_solvers {
-            solve::solve(&state, &mut plan);
+            solve::solve(&state, &mut plan, keeps_caps);
         }
         self.ledger.steady(&mut plan);
         guard::check(&state, &mut plan, self.sabotage.without);

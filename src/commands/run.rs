@@ -33,7 +33,7 @@ pub async fn run(setup: Setup, options: &Run) -> Result<(), Failure> {
     if setup.sources.live().next().is_none() {
         tracing::warn!("the site has no live source; `unstrand assess` reads its CSV files");
     }
-    crate::use_huge_pages(setup.site.gpus.len() >= GPUS_FOR_HUGE_PAGES);
+    crate::allocator::use_huge_pages(setup.site.gpus.len() >= GPUS_FOR_HUGE_PAGES);
     let store = Store::open(&options.data)?;
     let mut daemon = Daemon::start(setup, store, options.listen, Clock::steady(), options.dry_run).await?;
     loop {

@@ -4,6 +4,7 @@
 use super::journal::Event;
 use super::point::{Point, Purpose, Stage};
 use super::{Author, Dispatcher, UNSTRAND};
+use crate::by_target::ByTarget;
 use crate::entity::GpuId;
 use crate::guard;
 use crate::ledger::reason;
@@ -124,7 +125,11 @@ impl Dispatcher {
         }
         let is_lowering = self.has_unfenced_agents(state)
             || self.points.stirred_points().any(|point| is_lowering(point) && !self.is_stuck(state, point));
-        let mut writes = Plan { fallbacks: self.fallbacks.clone(), ..Plan::default() };
+        let mut writes = Plan {
+            moves: ByTarget::sized_for(state.site()),
+            fallbacks: self.fallbacks.clone(),
+            ..Plan::default()
+        };
         let mut tried = Vec::new();
         let in_turn = self.wanted.range(self.next_turn..).chain(self.wanted.range(..self.next_turn));
         for (index, step) in in_turn {

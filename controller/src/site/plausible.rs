@@ -11,7 +11,7 @@ pub(super) const LARGEST_GPU_WATTS: f64 = 5000.0;
 const IMPOSSIBLE_OVERLOAD: f64 = 10.0;
 
 impl Site {
-    #[inline]
+    /// It is the same for every GPU.
     pub fn plausible(&self, id: SignalId) -> RangeInclusive<f64> {
         use Signal::*;
         match (id.signal, id.entity) {

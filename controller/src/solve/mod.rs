@@ -18,13 +18,16 @@ use crate::state::State;
 
 /// Warmer supply, lower flow and higher caps spend one thermal margin, so it is budgeted once:
 /// caps have the first claim, cooling trims what is left, and caps rise only as far as present cooling allows.
-pub(crate) fn solve(state: &State, plan: &mut Plan) {
+/// Unless the plan `keeps_caps`, they only size its cooling, which spares a large site a third of the work.
+pub(crate) fn solve(state: &State, plan: &mut Plan, keeps_caps: bool) {
     plan.moves.iter_mut().for_each(|((_, target), step)| keep_in_range(state, target, step));
+    let given_up =
+        (!keeps_caps).then(|| Plan { moves: plan.moves.take(ActionKind::PowerCap), ..Plan::default() });
     if plan.has(ActionKind::SupplyTemp) || plan.has(ActionKind::Flow) {
         // Cooling is sized for the maximum of shared caps, whatever they are given.
         let mut wanted_caps = Plan::default();
         if state.site().gpu_ids().any(|gpu| !state.grip(gpu).is_shared) {
-            wanted_caps = plan.clone();
+            wanted_caps = given_up.unwrap_or_else(|| plan.clone());
             power::fit_caps(state, &mut wanted_caps);
         }
         cooling::fit_setpoints(state, &wanted_caps, plan);

@@ -95,6 +95,8 @@ pub struct State {
     table: table::Table,
     /// By GPU.
     caps: Vec<caps::CapReadings>,
+    /// By signal, the least and the most that any GPU can read. Nearly all samples are of GPUs.
+    plausible_for_gpus: Vec<(f64, f64)>,
     jobs: Jobs,
     /// Slots given up since [`Self::take_ended_jobs`].
     ended_jobs: Vec<JobId>,
@@ -112,6 +114,10 @@ impl State {
         let tree = PowerTree::new(&site);
         let mut state = Self {
             caps: Vec::new(),
+            plausible_for_gpus: Signal::ALL
+                .iter()
+                .map(|signal| site.plausible(signal.of(GpuId::new(0))).into_inner())
+                .collect(),
             learning: learning::Learning::new(&site, &tree),
             maintenance: maintenance::Maintenance::default(),
             control: Control::new(&site),
@@ -209,12 +215,15 @@ impl State {
     pub(crate) fn take_samples(&mut self, inputs: &Inputs, now: Time) {
         self.now = self.now.max(now);
         for sample in &inputs.samples {
-            let value =
-                sample.value.and_then(|value| match self.site.plausible(sample.signal).contains(&value) {
-                    _ if sample.time > self.now => Err(Fault::FromFuture),
-                    true => Ok(value),
-                    false => Err(Fault::Absurd),
-                });
+            let (least, most) = match sample.signal.entity {
+                Entity::Gpu(_) => self.plausible_for_gpus[sample.signal.signal as usize],
+                _ => self.site.plausible(sample.signal).into_inner(),
+            };
+            let value = sample.value.and_then(|value| match least <= value && value <= most {
+                _ if sample.time > self.now => Err(Fault::FromFuture),
+                true => Ok(value),
+                false => Err(Fault::Absurd),
+            });
             let Some(series) = self.table.get_mut(sample.signal) else { continue };
             // The site's dew point may be mapped only by having been derived.
             let is_new = !series.is_mapped || sample.signal.entity == Entity::Site;

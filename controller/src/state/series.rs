@@ -143,7 +143,7 @@ impl Series {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, value: Result<f64, Fault>, time: Time, until: Time) {
         let outdated = match value {
             // A broker's replay says nothing against a reading that is still fresh.
