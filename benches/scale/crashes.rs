@@ -16,7 +16,9 @@ const RESTLESS: &str = "fn on_node(node) { propose_power_cap(node, 300 + node.gp
 
 pub fn measure() -> Result<()> {
     let (folder, mut dice) = (tempfile::tempdir()?, fastrand::Rng::with_seed(3));
-    site::write_simulated(SMALLEST, folder.path(), "1s")?;
+    let (auto, flow) = (json!({ "mode": "auto" }), json!({ "mode": "auto", "only": ["cdu-[001-002]"] }));
+    let keys = json!({ "tick": "1s", "act": { "power_cap": auto, "supply_temp": auto, "flow": flow } });
+    site::write_simulated(SMALLEST, folder.path(), keys)?;
     std::fs::create_dir(folder.path().join("rules"))?;
     std::fs::write(folder.path().join("rules/restless.rhai"), RESTLESS)?;
     // What the daemon has shown in its audit log by number, and the orders that it has confirmed.

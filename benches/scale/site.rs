@@ -25,18 +25,11 @@ pub fn write(gpus: usize, folder: &Path, name: &str, keys: &Value) -> Result<()>
     Ok(std::fs::write(folder.join(format!("{name}.yaml")), site.to_string())?)
 }
 
-/// The hall under control, as its own source.
-pub fn write_simulated(gpus: usize, folder: &Path, tick: &str) -> Result<()> {
+/// The hall as its own source, with these further keys.
+pub fn write_simulated(gpus: usize, folder: &Path, mut keys: Value) -> Result<()> {
     scenario(gpus, folder)?;
-    let (sources, auto) =
-        (json!([{ "id": "plant", "kind": "sim", "scenario": "scenario.yaml" }]), json!({ "mode": "auto" }));
-    let flow = json!({ "mode": "auto", "only": [format!("cdu-[001-{:03}]", gpus / hall::GPUS_IN_A_ROW)] });
-    write(
-        gpus,
-        folder,
-        "site",
-        &json!({ "tick": tick, "sources": sources, "act": { "power_cap": auto, "supply_temp": auto, "flow": flow } }),
-    )
+    keys["sources"] = json!([{ "id": "plant", "kind": "sim", "scenario": "scenario.yaml" }]);
+    write(gpus, folder, "site", &keys)
 }
 
 pub fn all_nodes(site: &Site) -> String {
