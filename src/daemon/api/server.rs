@@ -13,6 +13,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tower_layer::Layer;
@@ -23,6 +24,8 @@ use crate::failure::Failure;
 
 /// For a handshake, and for each request's headers, which is also how long an idle connection is kept.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// So that a reload breaks off no request that is under way.
+const GRACE: Duration = Duration::from_secs(1);
 const LARGEST_HEAD: usize = 64 * 1024;
 const MOST_CONNECTIONS: usize = 512;
 const MOST_PER_ADDRESS: usize = 128;
@@ -61,7 +64,7 @@ impl Server {
         if self.tls.is_some() { "https" } else { "http" }
     }
 
-    /// Dropping it ends every connection.
+    /// Dropping it ends every connection, after [`GRACE`].
     pub(in crate::daemon) async fn serve(self, listener: Arc<TcpListener>, shared: Shared) {
         let router = (routes::all()
             .into_iter()
@@ -76,6 +79,7 @@ impl Server {
         .layer(middleware::from_fn_with_state(Arc::new(self.gate), gate::guard))
         .with_state(shared);
         let (mut connections, mut owners) = (JoinSet::new(), HashMap::<_, IpAddr>::new());
+        let serving = watch::Sender::new(());
         loop {
             let Ok((stream, peer)) = listener.accept().await else {
                 // The process is out of files.
@@ -89,12 +93,19 @@ impl Server {
             // However busy the network keeps it, an operator on this machine gets through.
             let has_room = owners.len() < MOST_CONNECTIONS || address.is_loopback();
             if has_room && owners.values().filter(|&&owner| owner == address).count() < MOST_PER_ADDRESS {
-                owners.insert(
-                    connections.spawn(greet(stream, address, self.tls.clone(), router.clone())).id(),
-                    address,
-                );
+                let connection = greet(stream, address, self.tls.clone(), router.clone());
+                // A task of its own outlives the set, which only counts it.
+                let task = tokio::spawn(with_grace(connection, serving.subscribe()));
+                owners.insert(connections.spawn(async { _ = task.await }).id(), address);
             }
         }
+    }
+}
+
+async fn with_grace(connection: impl Future<Output = ()>, mut serving: watch::Receiver<()>) {
+    tokio::select! {
+        () = connection => {}
+        () = async { _ = serving.changed().await; tokio::time::sleep(GRACE).await } => {}
     }
 }
 
