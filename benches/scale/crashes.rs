@@ -10,9 +10,9 @@ use crate::process::{Daemon, Process};
 use crate::{SMALLEST, figure, site};
 
 const ROUNDS: usize = 200;
-const LONGEST_LIFE: Duration = Duration::from_millis(2500);
+const LONGEST_LIFE: Duration = Duration::from_secs(6);
 const ARGUMENTS: &str = "site.yaml --data data --policies rules";
-const RESTLESS: &str = "fn on_node(node) { propose_power_cap(node, 300 + node.gpu_power.now % 200); }";
+const RESTLESS: &str = "fn on_node(node) { propose_power_cap(node, 430 + node.gpu_power.now % 70); }";
 
 pub fn measure() -> Result<()> {
     let (folder, mut dice) = (tempfile::tempdir()?, fastrand::Rng::with_seed(3));
@@ -32,7 +32,7 @@ pub fn measure() -> Result<()> {
                 let why = format!("order {count} of round {round}");
                 let order = json!({ "entity": "r001-1", "for": "1s", "why": why });
                 confirmed.extend(daemon.post("hold", &order).ok().map(|_| why));
-                shown.extend(entries(&daemon, u64::MAX, 20).unwrap_or_default());
+                shown.extend(entries(&daemon, u64::MAX, 200).unwrap_or_default());
                 std::thread::sleep(Duration::from_millis(dice.u64(..100)));
             }
         });
@@ -48,10 +48,13 @@ pub fn measure() -> Result<()> {
         stored.extend(page.iter().cloned());
     }
     let whys: std::collections::HashSet<_> =
-        stored.values().filter_map(|entry| entry["why"].as_str()).collect();
+        stored.values().filter_map(|entry| entry["why"].as_str()?.strip_prefix("for 1s: ")).collect();
     let lost = shown.iter().filter(|&(number, entry)| stored.get(number) != Some(entry)).count()
         + confirmed.iter().filter(|why| !whys.contains(why.as_str())).count();
-    let writes = shown.values().filter(|entry| entry["event"] == "write").count();
+    let writes = shown
+        .values()
+        .filter(|entry| entry["event"] == "write" || entry["event"] == "protective_write")
+        .count();
     let outcome = format!(
         "{lost} lost of {} confirmed orders and {} entries shown, {writes} of them writes",
         confirmed.len(),
