@@ -1,6 +1,8 @@
 //! The whole daemon on a driven clock, watching the simulated hall for 30 days, with the usual `history`.
 
-use anyhow::{Result, anyhow};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
 use unstrand::daemon::{Daemon, Pulse};
 use unstrand::setup::Setup;
@@ -14,6 +16,8 @@ use crate::{SMALLEST, figure, site};
 
 const DAYS: i64 = 30;
 const DAY: Span = Span::minutes(24 * 60);
+/// About ten ticks' worth. A driven clock could outrun the disk, and the daemon would then drop history.
+const MOST_WAITING: i64 = 100_000;
 
 pub fn measure() -> Result<()> {
     let folder = tempfile::tempdir()?;
@@ -31,7 +35,11 @@ pub fn measure() -> Result<()> {
                 hand.set(clock.now() + tick);
                 daemon.inbox.wait_until(|inbox| inbox.received() > before).await;
                 daemon.pulse(Pulse::Tick).await?;
+                while daemon.metrics().store_waiting.get() > MOST_WAITING {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
             }
+            ensure!(daemon.metrics().store_failures.get() == 0, "not everything was stored");
             let (memory, disk) = (megabytes("self", "VmRSS")?, store.bytes() as f64 / 1e6);
             let findings = daemon.snapshot().report.findings.len();
             let outcome = format!("{memory:.0} MB of memory, {disk:.0} MB of disk, {findings} findings");

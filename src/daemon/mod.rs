@@ -39,7 +39,8 @@ use self::api::Server;
 pub use self::api::{Settings as HttpSettings, Trial, openapi};
 use self::control_loop::{Message, Parts};
 pub use self::courses::Course;
-use self::metrics::{Metrics, RecentIndices};
+pub use self::metrics::Metrics;
+use self::metrics::RecentIndices;
 pub use self::prepare::Prepared;
 use self::review::Reviewer;
 pub use self::snapshot::{Snapshot, SourceView};
@@ -213,6 +214,10 @@ impl Daemon {
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshots.borrow().clone()
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.lasting.metrics
     }
 
     /// Repeats a pulse until no write is on its way.

@@ -1,7 +1,5 @@
 //! Writes to the store on a thread of its own. A slow or full disk loses history, and never a tick.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, Sender, SyncSender, sync_channel};
 use std::thread::JoinHandle;
 use std::time::Instant;
@@ -20,7 +18,7 @@ use super::metrics::Metrics;
 
 /// About a minute of writes, or at a large site some ticks' samples.
 const QUEUE_LENGTH: usize = 64;
-const MOST_SAMPLES_QUEUED: usize = 5_000_000;
+const MOST_SAMPLES_QUEUED: i64 = 5_000_000;
 /// A start replays about this many samples at most, which takes a second or two.
 const SAMPLES_PER_CHECKPOINT: u64 = 20_000_000;
 /// Deriving a record takes as long as this many samples for each GPU.
@@ -38,7 +36,6 @@ enum Write {
 
 pub(super) struct Recorder {
     queue: SyncSender<Write>,
-    samples_queued: Arc<AtomicUsize>,
     thread: JoinHandle<()>,
     metrics: Metrics,
     is_behind: bool,
@@ -57,12 +54,10 @@ impl Recorder {
         metrics: Metrics,
         control: Sender<Message>,
     ) -> anyhow::Result<Self> {
-        let samples_queued = Arc::<AtomicUsize>::default();
         let writer = Writer {
             history: history.writer()?,
             memory: store.memory_writer(memory)?,
             store,
-            samples_queued: samples_queued.clone(),
             metrics: metrics.clone(),
             measured: Time::LONG_AGO,
             control,
@@ -71,7 +66,6 @@ impl Recorder {
         let thread = std::thread::Builder::new().name("store".into()).spawn(move || writer.run(&writes))?;
         Ok(Self {
             queue,
-            samples_queued,
             thread,
             metrics,
             is_behind: false,
@@ -83,10 +77,11 @@ impl Recorder {
     pub fn record_inputs(&mut self, controller: &mut Controller, inputs: Inputs, now: Time) {
         let samples = inputs.samples.len();
         self.since_checkpoint += samples as u64 + DERIVING * controller.state().site().gpus.len() as u64;
-        let has_room = self.samples_queued.fetch_add(samples, Ordering::Relaxed) < MOST_SAMPLES_QUEUED;
+        let has_room = self.metrics.store_waiting.get() < MOST_SAMPLES_QUEUED;
+        self.metrics.store_waiting.add(samples as i64);
         let write = Write::Inputs(inputs, controller.take_cues().into(), now);
         if !self.send(has_room.then_some(write)) {
-            self.samples_queued.fetch_sub(samples, Ordering::Relaxed);
+            self.metrics.store_waiting.sub(samples as i64);
             controller.note_lost_record();
         }
     }
@@ -135,7 +130,6 @@ struct Writer {
     store: Store,
     history: HistoryWriter,
     memory: MemoryWriter,
-    samples_queued: Arc<AtomicUsize>,
     metrics: Metrics,
     measured: Time,
     control: Sender<Message>,
@@ -161,7 +155,7 @@ impl Writer {
     fn write(&mut self, write: Write) -> Result<(), StoreError> {
         match write {
             Write::Inputs(inputs, cues, now) => {
-                self.samples_queued.fetch_sub(inputs.samples.len(), Ordering::Relaxed);
+                self.metrics.store_waiting.sub(inputs.samples.len() as i64);
                 if now - self.measured >= MEASURED_EVERY {
                     self.measured = now;
                     self.metrics.store_bytes.set(self.store.bytes() as i64);

@@ -18,10 +18,11 @@ use super::Snapshot;
 
 /// What accumulates. Everything else is read off the snapshot at each scrape, so a closed finding leaves no series.
 #[derive(Clone)]
-pub(super) struct Metrics {
+pub struct Metrics {
     pub tick_seconds: Histogram,
     pub store_failures: IntCounter,
     pub store_bytes: IntGauge,
+    pub store_waiting: IntGauge,
     audit_events: IntCounterVec,
 }
 
@@ -39,6 +40,10 @@ impl Metrics {
                 &["event", "kind"],
             )?,
             store_bytes: IntGauge::new("unstrand_store_bytes", "What the data folder takes on the disk.")?,
+            store_waiting: IntGauge::new(
+                "unstrand_store_waiting_samples",
+                "Samples that wait for the disk.",
+            )?,
             store_failures: IntCounter::new(
                 "unstrand_store_failures_total",
                 "Writes to the store that failed or were dropped.",
@@ -58,6 +63,7 @@ impl Metrics {
         scrape.0.register(Box::new(self.store_failures.clone()))?;
         scrape.0.register(Box::new(self.audit_events.clone()))?;
         scrape.0.register(Box::new(self.store_bytes.clone()))?;
+        scrape.0.register(Box::new(self.store_waiting.clone()))?;
         scrape.control(snapshot)?;
         scrape.counter("unstrand_samples_total", "Samples received.", snapshot.samples_received)?;
         scrape.counter(
