@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::process::{Daemon, Process};
-use crate::{SMALLEST, figure, site};
+use crate::{SMALLEST, figure, hall, site};
 
 const ROUNDS: usize = 200;
 const LONGEST_LIFE: Duration = Duration::from_secs(6);
@@ -19,6 +19,10 @@ pub fn measure() -> Result<()> {
     let (auto, flow) = (json!({ "mode": "auto" }), json!({ "mode": "auto", "only": ["cdu-[001-002]"] }));
     let keys = json!({ "tick": "1s", "act": { "power_cap": auto, "supply_temp": auto, "flow": flow } });
     site::write_simulated(SMALLEST, folder.path(), keys)?;
+    // Its sensors report once a tick, and nothing is written before they have.
+    let mut scenario = hall::scenario(SMALLEST);
+    scenario["site"]["tick"] = "1s".into();
+    std::fs::write(folder.path().join("scenario.yaml"), scenario.to_string())?;
     std::fs::create_dir(folder.path().join("rules"))?;
     std::fs::write(folder.path().join("rules/restless.rhai"), RESTLESS)?;
     // What the daemon has shown in its audit log by number, and the orders that it has confirmed.
