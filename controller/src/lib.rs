@@ -9,6 +9,7 @@ pub mod assessment;
 mod by_target;
 mod controller;
 pub mod entity;
+mod explain;
 mod guard;
 pub mod indices;
 pub mod input;

@@ -8,6 +8,8 @@
 
 mod agents;
 mod approval;
+mod batches;
+mod control;
 mod follow;
 mod gains;
 mod handover;
@@ -55,8 +57,7 @@ use crate::plan::{Fallbacks, Move};
 use crate::report::{Mark, Recommendation};
 use crate::signal::Signal;
 use crate::site::{ActionKind, Consent};
-use crate::solve::dead_band;
-use crate::state::{SetpointGrip, State};
+use crate::state::State;
 use crate::time::{Span, Time};
 use crate::version::Version;
 use crate::{Controller, Rule};
@@ -64,8 +65,6 @@ use crate::{Controller, Rule};
 const UNSTRAND: &str = "unstrand";
 const EXITING: &str = "unstrand is exiting";
 const LETTING_GO: &str = "the new site file reaches it no longer, or in another way";
-/// A write that has waited this long for the journal rests on readings that are no longer fresh.
-const LONGEST_JOURNALLING: Span = Span::seconds(5);
 /// A protective write that is not confirmed is repeated, ever more rarely, to spare the device's memory.
 const REPEATS: [Span; 2] = [Span::seconds(3), Span::minutes(5)];
 
@@ -201,48 +200,6 @@ impl Dispatcher {
         self.take_batch(state, is_tick)
     }
 
-    /// Batches are answered in the order in which they were given out.
-    pub fn journalled(
-        &mut self,
-        controller: &Controller,
-        number: u64,
-        failure: Option<String>,
-        send: &mut impl FnMut(Command),
-    ) {
-        let state = controller.state();
-        for index in if failure.is_some() { (0..self.points.len()).collect() } else { self.points.stirred() }
-        {
-            let is_halted = self.is_barred(&state, index);
-            let point = &mut self.points[index];
-            point.is_dirty |= failure.is_some();
-            let Some(pending) = &mut point.pending else { continue };
-            match pending.stage {
-                Stage::Journalling(batch, _) if batch == number && failure.is_some() => {
-                    point.settle(point.record.known)
-                }
-                Stage::Journalling(batch, since)
-                    if batch == number && (is_halted || state.now() - since > LONGEST_JOURNALLING) =>
-                {
-                    let value = pending.value;
-                    point.settle(point.record.known);
-                    self.audit(
-                        &state,
-                        index,
-                        Event::Cancelled,
-                        Some(value),
-                        UNSTRAND,
-                        "overtaken while it was being journalled",
-                    );
-                }
-                Stage::Journalling(batch, _) if batch == number => pending.stage = Stage::Due,
-                _ => {}
-            }
-        }
-        self.has_new_orders |= failure.is_some();
-        self.journal.settle(number, failure);
-        self.send(&state, send);
-    }
-
     /// Before a clean exit: like a stop that is not remembered.
     pub fn leave(&mut self) {
         self.is_leaving = true;
@@ -253,11 +210,6 @@ impl Dispatcher {
         self.points.stirred_points().all(|point| point.pending.is_none_or(|pending| pending.has_failed))
     }
 
-    /// Whether every order has been handed to the journal.
-    pub fn is_journalled(&self) -> bool {
-        !self.has_new_orders
-    }
-
     fn is_halted(&self) -> bool {
         self.is_leaving || self.orders.stopped.is_some()
     }
@@ -265,13 +217,6 @@ impl Dispatcher {
     /// Why unstrand itself gives a target up, if it does.
     fn parting(&self, target: Entity) -> Option<&'static str> {
         self.is_leaving.then_some(EXITING).or(self.let_go.contains(&target).then_some(LETTING_GO))
-    }
-
-    fn is_barred(&self, state: &State, index: usize) -> bool {
-        let Point { kind, signal, .. } = self.points[index];
-        self.is_halted()
-            || self.let_go.contains(&signal.entity)
-            || self.rejection(kind, signal.entity, state.now()).is_some()
     }
 
     fn index_of(&self, kind: ActionKind, target: Entity) -> Option<usize> {
@@ -313,73 +258,6 @@ impl Dispatcher {
         self.wanted.remove(&index);
     }
 
-    fn owe(&mut self, state: &State, index: usize) {
-        let (kind, target) = (self.points[index].kind, self.points[index].signal.entity);
-        self.owed.extend(state.present(kind, target).map(|value| ((kind, target), value)));
-    }
-
-    /// A debt ends when it is repaid, and on an operator's order.
-    fn tell_owed(&mut self, state: &mut State) {
-        let mut owed = std::mem::take(&mut state.control.owed);
-        self.owed.drain(..).for_each(|(key, value)| _ = owed.entry(key).or_insert(value));
-        owed.retain(|&(kind, target), &mut value| {
-            let is_ordered =
-                self.is_halted() || self.let_go.contains(&target) || state.hold_on(target).is_some();
-            let Some(point) = self.index_of(kind, target).map(|index| &mut self.points[index]) else {
-                return false;
-            };
-            let is_back = state
-                .present(kind, target)
-                .is_some_and(|present| (present - value).abs() < dead_band(kind, value));
-            let is_repaid = is_back && point.pending.is_none();
-            // It is the operator's own value again.
-            point.is_dirty |= is_repaid;
-            point.record.is_ours &= !is_repaid;
-            !is_repaid && !is_ordered && !point.record.is_yielded
-        });
-        state.control.owed = owed;
-    }
-
-    /// Lets the solvers and the guard know what they may count on.
-    fn tell(&mut self, state: &mut State) {
-        let mut control = std::mem::take(&mut state.control);
-        (control.is_acting, control.is_stopped) = (self.can_write(), self.is_halted());
-        control.let_go.clone_from(&self.let_go);
-        let limits = self.orders.holds.iter().filter(|hold| hold.until > state.now());
-        control.limits = limits
-            .filter_map(|hold| Some((state.site().entity(&hold.entity)?, crate::units::Watts(hold.limit?))))
-            .collect();
-        control.setpoints.clear();
-        for agent in &self.points.agents {
-            let is_stuck = self.agent_fault(state, agent.node).is_some();
-            let calm = agent.places.clone().filter_map(|place| self.points.calm(place));
-            calm.for_each(|(gpu, _)| control.caps[gpu.index()].is_stuck = is_stuck);
-        }
-        for index in self.points.stirred() {
-            let is_stuck = self.is_stuck(state, &self.points[index]);
-            let point = &mut self.points[index];
-            point
-                .trouble
-                .take_if(|_| point.pending.is_none() && point.rests_until + REPEATS[1] <= state.now());
-            match point.signal.entity {
-                Entity::Gpu(gpu) => {
-                    let grip = &mut control.caps[gpu.index()];
-                    (grip.is_in_reach, grip.is_stuck, grip.unconfirmed) =
-                        (true, is_stuck, point.record.unconfirmed);
-                }
-                Entity::CoolingLoop(id) if !point.record.is_yielded => {
-                    let grip = SetpointGrip {
-                        is_ours: point.record.is_ours,
-                        has_heartbeat: self.heartbeats.has(id),
-                    };
-                    control.setpoints.insert((point.kind, id), grip);
-                }
-                _ => {}
-            }
-        }
-        state.control = control;
-    }
-
     fn send(&mut self, state: &State, send: &mut impl FnMut(Command)) {
         let now = state.now();
         for index in self.points.stirred() {
@@ -413,22 +291,5 @@ impl Dispatcher {
             |id| (!is_halted && state.hold_on(id).is_none()) || would_condense(id),
             send,
         );
-    }
-
-    fn take_batch(&mut self, state: &State, is_tick: bool) -> Option<Batch> {
-        // A journal that fails is tried again only once a tick.
-        if !self.journal.has_room() || (self.journal.failure.is_some() && !is_tick) {
-            self.journal.trim();
-            return None;
-        }
-        let mut changed = Vec::new();
-        self.points.change_stirred(|point| {
-            if std::mem::take(&mut point.is_dirty) {
-                changed.push((state.site().signal_name(point.signal), point.record));
-            }
-        });
-        self.points.calm_down(state.now());
-        let orders = std::mem::take(&mut self.has_new_orders).then(|| self.orders.clone());
-        self.journal.take_batch(changed, orders)
     }
 }

@@ -6,14 +6,14 @@ use rhai::{Dynamic, Engine, Map, NativeCallContext};
 
 use super::api::define;
 use super::call::{Claim, Context, Fallible, Proposed, number};
+use super::params::param_like;
 use crate::entity::{Entity, EntityKind};
 use crate::problem::{printable, suggest};
 use crate::report::Cause;
 use crate::signal::Signal;
-use crate::site::{ActionKind, Param};
+use crate::site::ActionKind;
 use crate::time::Span;
-use crate::units::{Dimension, Quantity};
-use crate::yaml::Scalar;
+use crate::units::Dimension;
 
 const MOST_FINDINGS_PER_CALL: usize = 100;
 const LONGEST_PATTERN: usize = 64;
@@ -130,25 +130,6 @@ fn param(context: &Context, name: &str, default: Dynamic) -> Fallible<Dynamic> {
     let params = context.params.borrow();
     let Some(set) = params.get(name) else { return Ok(default) };
     Ok(param_like(name, set, &default)?)
-}
-
-pub(super) fn param_like(name: &str, set: &Param, default: &Dynamic) -> Result<Dynamic, String> {
-    let wants_number = default.is_float() || default.is_int();
-    let value = match set {
-        Param::Flag(flag) if default.is_bool() => Some((*flag).into()),
-        Param::Whole(whole) if default.is_int() => Some((*whole).into()),
-        Param::Whole(whole) if wants_number => Some((*whole as f64).into()),
-        Param::Number(number) if wants_number => Some((*number).into()),
-        Param::Text(text) if default.is_string() => Some(text.into()),
-        // Only the script knows whether `3 F` is a temperature or a difference.
-        Param::Text(text) if wants_number => (Quantity::try_from(Scalar(text.clone())).ok())
-            .filter(|quantity| quantity.unit.dimension != Dimension::Temperature)
-            .map(|quantity| quantity.in_base_unit().into()),
-        _ => None,
-    };
-    value.ok_or_else(|| {
-        format!("the site file's `{name}` is of the wrong type; give a value like the default, {default:?}")
-    })
 }
 
 fn finding(

@@ -9,6 +9,8 @@ mod attributes;
 mod call;
 pub mod cases;
 mod lint;
+mod load;
+mod params;
 mod proposals;
 mod reference;
 mod sandbox;
@@ -29,6 +31,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub use self::call::{Need, Read};
+pub use self::load::load_errors;
+pub use self::params::param_problems;
 pub use self::proposals::Proposal;
 pub use self::reference::{definitions, reference};
 use self::sandbox::OPERATIONS_PER_TICK;
@@ -38,7 +42,7 @@ pub use self::status::{PolicyStatus, Shadow};
 pub use self::verdicts::{Outcome, Verdict, Verdicts};
 pub use self::why::Why;
 use crate::entity::{Entity, EntityKind};
-use crate::problem::{FileError, FileErrors, KeyPath, Problem, suggest};
+use crate::problem::FileError;
 use crate::report::PolicyError;
 use crate::site::Site;
 use crate::state::{State, WindowSpec};
@@ -153,57 +157,6 @@ impl Policies {
         self.by_name.iter().chain(&self.shadows)
     }
 
-    /// Each file, with the text that runs in place of a broken edit.
-    pub fn running(&self) -> Vec<PolicyFile> {
-        let running = |policy: &Policy| {
-            let file = policy.file.clone()?;
-            Some(PolicyFile {
-                text: policy.script.as_ref().map_or(file.text, |script| Ok(script.text.clone())),
-                ..file
-            })
-        };
-        self.all().filter_map(|(_, policy)| running(policy)).collect()
-    }
-
-    /// Makes `files` the set of policies. A broken edit leaves the last good version running.
-    pub fn load(&mut self, files: &[PolicyFile]) {
-        for (_, policy) in
-            self.by_name.iter_mut().filter(|(name, _)| !files.iter().any(|file| *file.name == ***name))
-        {
-            policy.verdicts.forget(|_| true);
-            *policy = Policy { verdicts: std::mem::take(&mut policy.verdicts), ..Policy::default() };
-        }
-        self.shadows.retain(|name, _| files.iter().any(|file| *file.name == **name));
-        for file in files {
-            let group = if file.is_shadow() { &mut self.shadows } else { &mut self.by_name };
-            let policy = group.entry(file.name.as_str().into()).or_default();
-            if policy.file.replace(file.clone()).as_ref() == Some(file) {
-                continue;
-            }
-            let params = self
-                .context
-                .state
-                .borrow()
-                .site()
-                .params
-                .get(file.active_name())
-                .cloned()
-                .unwrap_or_default();
-            let mut compiled = Script::compile(&mut self.engine, file, params);
-            if policy.is_running() && !policy.has_failures() {
-                compiled = compiled.and_then(|script| rehearse(script, &self.engine, &self.context));
-            }
-            policy.load_errors = compiled.as_ref().err().map(|errors| errors.0.clone()).unwrap_or_default();
-            if let Ok(script) = compiled {
-                policy.verdicts.forget(|entity| !script.covers(entity));
-                policy.verdicts.forgive_runaways();
-                (policy.script, policy.under_way) = (Some(script), None);
-                policy.last_run = None;
-            }
-        }
-        self.keep_windows();
-    }
-
     /// Runs each policy that is due, or all of them, and returns whether any finished a run.
     pub fn run(&mut self, effort: Effort) -> bool {
         let ended: BTreeSet<_> = self.context.state.borrow_mut().take_ended_jobs().into_iter().collect();
@@ -291,63 +244,4 @@ fn set_aside_holds(state: &State, endings: &mut [(Entity, Ending)]) {
             *ending = Ending::Abstained(Need { name: "the hold to end".into(), why });
         }
     }
-}
-
-/// Tries an edited script on the present state, to no effect, since many mistakes show only when run.
-fn rehearse(
-    mut script: Script,
-    engine: &rhai::Engine,
-    context: &call::Context,
-) -> Result<Script, FileErrors> {
-    let mut run = script.begin(&context.state.borrow(), |_| true);
-    script.work(&mut run, engine, context, OPERATIONS_PER_TICK);
-    script.windows.extend(context.missed_windows.take().into_iter().take(MOST_WINDOWS));
-    let failure = run
-        .endings
-        .into_iter()
-        .find_map(|(_, ending)| if let Ending::Failed { error, .. } = ending { Some(error) } else { None });
-    failure.map_or(Ok(script), |error| Err(error.into()))
-}
-
-/// What is wrong with the files, on any site.
-pub fn load_errors(files: &[PolicyFile]) -> Vec<FileError> {
-    let mut policies = Policies::blank();
-    policies.load(files);
-    policies.all().flat_map(|(_, policy)| policy.load_errors.clone()).collect()
-}
-
-/// The site file's `params` that no policy would read or take. Those of `also_known` policies may lie unused.
-pub fn param_problems(site: &Site, files: &[PolicyFile], also_known: &[&str]) -> Vec<Problem> {
-    let mut problems = Vec::new();
-    for (policy, params) in &site.params {
-        let at = KeyPath::default().key("params").key(policy);
-        let readers: Vec<_> = files.iter().filter(|file| file.active_name() == policy).collect();
-        if readers.is_empty() {
-            if !also_known.contains(&policy.as_str()) {
-                let fix = suggest(policy, files.iter().map(PolicyFile::active_name));
-                problems.push(at.problem(format!("no policy is called `{policy}`; {fix}")));
-            }
-            continue;
-        }
-        let defaults: BTreeMap<_, _> =
-            readers.iter().flat_map(|file| &file.text).flat_map(|text| scan::param_defaults(text)).collect();
-        for (name, set) in params {
-            let refusal = defaults
-                .get(name.as_str())
-                .and_then(|default| api_results::param_like(name, set, default).err());
-            problems.extend(refusal.map(|why| at.key(name).problem(why)));
-        }
-        let Some(known) = readers.into_iter().map(PolicyFile::param_names).collect::<Option<Vec<_>>>() else {
-            continue;
-        };
-        let known = known.concat();
-        for name in params.keys().filter(|name| !known.contains(&name.as_str())) {
-            let fix =
-                if known.is_empty() { "it takes none".into() } else { suggest(name, known.iter().copied()) };
-            problems.push(
-                at.key(name).problem(format!("the policy `{policy}` has no parameter `{name}`; {fix}")),
-            );
-        }
-    }
-    problems
 }

@@ -5,7 +5,7 @@ use super::{State, power_limit};
 use crate::entity::{Entity, GpuId, RackId};
 use crate::learn::{Appetite, RackHeat};
 use crate::signal::Signal;
-use crate::site::{Limited, PowerTree, Site};
+use crate::site::{PowerTree, Site};
 use crate::time::{Span, Time};
 use crate::units::Watts;
 
@@ -64,16 +64,6 @@ impl State {
     /// In the order of the power tree's limits.
     pub(crate) fn loads(&self) -> &[Load] {
         &self.learning.loads
-    }
-
-    /// The most that may be drawn there now, holds included.
-    pub fn ceiling(&self, of: Limited) -> Option<Watts> {
-        let held = || self.control.limits.get(&of.entity()).copied();
-        match of {
-            Limited::Feed(feed) => Some(self.usable_limit(feed)),
-            Limited::Contract => self.site.contracted_power.into_iter().chain(held()).reduce(Watts::min),
-            Limited::Grid => self.learning.power_limit,
-        }
     }
 
     pub(super) fn is_controlled(&self) -> bool {

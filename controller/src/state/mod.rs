@@ -8,18 +8,19 @@ mod heating;
 mod jobs;
 mod learning;
 mod learnt;
+mod limits;
 mod loads;
 mod maintenance;
 mod mismatch;
 mod power_limit;
 mod readings;
 mod series;
+mod statistics;
 mod table;
 #[cfg(test)]
 mod tests;
 mod window;
 
-use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use self::control::{CapGrip, Control, SetpointGrip};
@@ -30,14 +31,15 @@ pub use self::mismatch::{Mismatch, MismatchKind};
 pub use self::readings::Readings;
 pub(crate) use self::series::last_gap;
 pub use self::series::{GAPS_UNTIL_STALE, Quality, Reading, Summary};
+pub use self::statistics::{Statistic, WindowGap};
 pub use self::table::WindowSpec;
 pub use self::window::Spread;
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, JobId};
 use crate::input::{Fault, Inputs, Sample};
 use crate::signal::{Signal, SignalId, split_job_signal};
-use crate::site::{ActionKind, PowerTree, Range, Site};
+use crate::site::{PowerTree, Site};
 use crate::time::{Span, Time};
-use crate::units::{Celsius, Measure, Watts};
+use crate::units::Measure;
 
 /// A window with less of its time covered by good readings gives no statistic.
 pub(crate) const LEAST_COVERAGE: f64 = 0.8;
@@ -50,35 +52,6 @@ pub(crate) const PINNED_DRAW: f64 = 0.95;
 
 /// A load that swings is over its limit only now and then, and the advice should not come and go with it.
 const OVERLOAD_REMEMBERED: Span = Span::minutes(60);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Statistic {
-    Mean,
-    Min,
-    Max,
-    Stddev,
-    Quantile(f64),
-}
-
-impl fmt::Display for Statistic {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Mean => f.write_str("mean"),
-            Self::Min => f.write_str("min"),
-            Self::Max => f.write_str("max"),
-            Self::Stddev => f.write_str("stddev"),
-            Self::Quantile(q) => write!(f, "quantile {q}"),
-        }
-    }
-}
-
-/// Why a window gave no statistic.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum WindowGap {
-    NotGood(Quality),
-    TooLittleHistory,
-    NotKept(WindowSpec),
-}
 
 #[derive(Debug)]
 pub struct State {
@@ -359,68 +332,6 @@ impl State {
         samples
     }
 
-    pub fn statistic(&self, id: SignalId, statistic: Statistic, span: Span) -> Result<f64, WindowGap> {
-        let quantiles = matches!(statistic, Statistic::Quantile(_));
-        let not_good = || WindowGap::NotGood(self.reading(id).quality());
-        let series = self.table.get(id).filter(|_| self.value(id).is_some()).ok_or_else(not_good)?;
-        let latest = series.open_stretch(self.now).ok_or_else(not_good)?;
-        let window = (series
-            .windows()
-            .iter()
-            .find(|window| window.span == span && window.has_quantiles() == quantiles))
-        .ok_or(WindowGap::NotKept(WindowSpec {
-            kind: id.entity.kind(),
-            signal: id.signal,
-            span,
-            quantiles,
-        }))?;
-        let moments = window.moments(latest);
-        if moments.weight + 0.5 < LEAST_COVERAGE * span.0 as f64 {
-            return Err(WindowGap::TooLittleHistory);
-        }
-        Ok(match statistic {
-            Statistic::Mean => moments.mean,
-            Statistic::Min => moments.min,
-            Statistic::Max => moments.max,
-            Statistic::Stddev => moments.stddev(),
-            Statistic::Quantile(q) => window.quantile(latest, q),
-        })
-    }
-
-    /// What a window holds, oldest first: that of this span, or else the signal's longest.
-    pub fn course(&self, id: SignalId, span: Option<Span>) -> Vec<Spread> {
-        let Some(series) = self.table.get(id) else { return Vec::new() };
-        let window = series.windows().iter().max_by_key(|window| (Some(window.span) == span, window.span));
-        window.map_or(Vec::new(), |window| window.course(series.open_stretch(self.now), self.now))
-    }
-
-    pub fn windows(&self) -> &[WindowSpec] {
-        self.table.windows()
-    }
-
-    pub fn set_windows(&mut self, wanted: Vec<WindowSpec>) {
-        self.table.set_windows(wanted);
-    }
-
-    /// Says that nothing will read the window before `next_read`, so that it may skip what is too old for then.
-    pub(crate) fn rest_window(&mut self, spec: WindowSpec, next_read: Time) {
-        self.table.rest_window(spec, next_read - spec.span);
-    }
-
-    /// Fills windows from a state of the same site that has replayed history.
-    pub(crate) fn adopt_windows(&mut self, replayed: Self) {
-        self.table.adopt_windows(replayed.table);
-    }
-
-    /// Starts to keep what [`Self::summaries`] reports.
-    pub fn keep_summaries(&mut self) {
-        self.table.keep_totals();
-    }
-
-    pub fn summaries(&self) -> impl Iterator<Item = (SignalId, Summary)> {
-        self.table.iter().filter_map(|(id, series)| Some((id, series.summary()?)))
-    }
-
     pub fn mismatches(&self) -> &[Mismatch] {
         self.checks.mismatches()
     }
@@ -431,43 +342,5 @@ impl State {
 
     pub fn heating(&self, gpu: GpuId) -> Option<Heating> {
         self.heating.get(gpu)
-    }
-
-    /// What a feed may carry before its worst phase reaches the limit.
-    pub fn usable_limit(&self, feed: FeedId) -> Watts {
-        let partners = self.site[feed]
-            .failures
-            .iter()
-            .flat_map(|failure| &failure.transfers)
-            .map(|transfer| transfer.from);
-        let worst = partners.chain([feed]).map(|feed| self.imbalance[feed.index()]).fold(1.0, f64::max);
-        let held = self.control.limits.get(&feed.into()).copied();
-        held.into_iter().fold(self.site[feed].limit, Watts::min) * worst.recip()
-    }
-
-    /// The lowest supply temperature at which nothing condenses.
-    pub fn dew_floor(&self) -> Option<Celsius> {
-        Some(self.measure::<Celsius>(Signal::DewPoint.of(Entity::Site))? + self.site.dew_point_margin)
-    }
-
-    /// The bounds of an action: the site file's, narrowed for a cap to what the device accepts.
-    #[inline]
-    pub fn range(&self, kind: ActionKind, target: Entity) -> Range<f64> {
-        match (kind, target) {
-            (ActionKind::PowerCap, Entity::Gpu(gpu)) => self.cap_range(gpu),
-            _ => self.site.range(kind, target),
-        }
-    }
-
-    /// The value that an action would change: its setpoint, or the measurement where no setpoint is mapped.
-    #[inline]
-    pub fn present(&self, kind: ActionKind, target: Entity) -> Option<f64> {
-        let setpoint = kind.setpoint()?.of(target);
-        match kind {
-            ActionKind::PowerCap if let Entity::Gpu(gpu) = target => self.enforced_cap(gpu),
-            ActionKind::SupplyTemp if !self.is_mapped(setpoint) => self.value(Signal::SupplyTemp.of(target)),
-            ActionKind::Flow if !self.is_mapped(setpoint) => self.value(Signal::Flow.of(target)),
-            _ => self.value(setpoint),
-        }
     }
 }

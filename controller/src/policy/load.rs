@@ -1,0 +1,82 @@
+//! Replaces the set of policies, so that a broken edit changes nothing.
+
+use super::sandbox::OPERATIONS_PER_TICK;
+use super::script::{Ending, Script};
+use super::{MOST_WINDOWS, Policies, Policy, PolicyFile, call};
+use crate::problem::{FileError, FileErrors};
+
+impl Policies {
+    /// Makes `files` the set of policies. A broken edit leaves the last good version running.
+    pub fn load(&mut self, files: &[PolicyFile]) {
+        for (_, policy) in
+            self.by_name.iter_mut().filter(|(name, _)| !files.iter().any(|file| *file.name == ***name))
+        {
+            policy.verdicts.forget(|_| true);
+            *policy = Policy { verdicts: std::mem::take(&mut policy.verdicts), ..Policy::default() };
+        }
+        self.shadows.retain(|name, _| files.iter().any(|file| *file.name == **name));
+        for file in files {
+            let group = if file.is_shadow() { &mut self.shadows } else { &mut self.by_name };
+            let policy = group.entry(file.name.as_str().into()).or_default();
+            if policy.file.replace(file.clone()).as_ref() == Some(file) {
+                continue;
+            }
+            let params = self
+                .context
+                .state
+                .borrow()
+                .site()
+                .params
+                .get(file.active_name())
+                .cloned()
+                .unwrap_or_default();
+            let mut compiled = Script::compile(&mut self.engine, file, params);
+            if policy.is_running() && !policy.has_failures() {
+                compiled = compiled.and_then(|script| rehearse(script, &self.engine, &self.context));
+            }
+            policy.load_errors = compiled.as_ref().err().map(|errors| errors.0.clone()).unwrap_or_default();
+            if let Ok(script) = compiled {
+                policy.verdicts.forget(|entity| !script.covers(entity));
+                policy.verdicts.forgive_runaways();
+                (policy.script, policy.under_way) = (Some(script), None);
+                policy.last_run = None;
+            }
+        }
+        self.keep_windows();
+    }
+
+    /// Each file, with the text that runs in place of a broken edit.
+    pub fn running(&self) -> Vec<PolicyFile> {
+        let running = |policy: &Policy| {
+            let file = policy.file.clone()?;
+            Some(PolicyFile {
+                text: policy.script.as_ref().map_or(file.text, |script| Ok(script.text.clone())),
+                ..file
+            })
+        };
+        self.all().filter_map(|(_, policy)| running(policy)).collect()
+    }
+}
+
+/// Tries an edited script on the present state, to no effect, since many mistakes show only when run.
+fn rehearse(
+    mut script: Script,
+    engine: &rhai::Engine,
+    context: &call::Context,
+) -> Result<Script, FileErrors> {
+    let mut run = script.begin(&context.state.borrow(), |_| true);
+    script.work(&mut run, engine, context, OPERATIONS_PER_TICK);
+    script.windows.extend(context.missed_windows.take().into_iter().take(MOST_WINDOWS));
+    let failure = run
+        .endings
+        .into_iter()
+        .find_map(|(_, ending)| if let Ending::Failed { error, .. } = ending { Some(error) } else { None });
+    failure.map_or(Ok(script), |error| Err(error.into()))
+}
+
+/// What is wrong with the files, on any site.
+pub fn load_errors(files: &[PolicyFile]) -> Vec<FileError> {
+    let mut policies = Policies::blank();
+    policies.load(files);
+    policies.all().flat_map(|(_, policy)| policy.load_errors.clone()).collect()
+}

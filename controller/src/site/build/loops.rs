@@ -1,0 +1,54 @@
+//! The site file's `cooling_loops`.
+
+use super::Builder;
+use crate::entity::{EntityKind, LoopId};
+use crate::problem::KeyPath;
+use crate::site::{Coolant, CoolingLoop, Medium, file};
+use crate::units::Kelvin;
+
+impl Builder {
+    pub(super) fn add_loops(&mut self, loops: Vec<file::CoolingLoop>, at: &KeyPath) {
+        let parents = loops.iter().map(|written| written.parent.clone()).collect();
+        for (index, written) in loops.into_iter().enumerate() {
+            let at = at.index(index);
+            self.declare(&written.id.0, LoopId::new(index), &at);
+            self.check_range(&written.supply_temp, &at, "supply_temp");
+            self.check_range(&written.return_temp, &at, "return_temp");
+            self.check_range(&written.flow, &at, "flow");
+            self.check_range(&written.dp, &at, "dp");
+            let usual_coolant = if written.medium == Medium::Air { Coolant::AIR } else { Coolant::WATER };
+            let coolant = written.coolant.unwrap_or(usual_coolant);
+            if (coolant.density < 100.0) != (written.medium == Medium::Air) {
+                self.refuse(
+                    &at,
+                    "coolant",
+                    "coolant: does not suit the loop's `medium`; density is in kg/m3",
+                );
+            }
+            self.site.cooling_loops.push(CoolingLoop {
+                id: written.id.0,
+                parent: None,
+                children: Vec::new(),
+                medium: written.medium,
+                coolant,
+                approach: written.approach.unwrap_or(Kelvin(if written.medium == Medium::Air {
+                    8.0
+                } else {
+                    5.0
+                })),
+                supply_temp: written.supply_temp,
+                return_temp: written.return_temp,
+                flow: written.flow,
+                dp: written.dp,
+                capacity: written.capacity,
+                partial: written.partial,
+                racks: Vec::new(),
+            });
+        }
+        for (index, parent) in self.tree(parents, EntityKind::CoolingLoop, at).into_iter().enumerate() {
+            let Some(parent) = parent else { continue };
+            self.site.cooling_loops[index].parent = Some(LoopId::new(parent));
+            self.site.cooling_loops[parent].children.push(LoopId::new(index));
+        }
+    }
+}

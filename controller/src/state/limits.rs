@@ -1,0 +1,66 @@
+//! The limits that hold now, and where the value of an action stands within them.
+
+use super::State;
+use crate::entity::{Entity, FeedId};
+use crate::signal::Signal;
+use crate::site::{ActionKind, Limited, Range};
+use crate::units::{Celsius, Watts};
+
+impl State {
+    /// The most that may be drawn there now, holds included.
+    pub fn ceiling(&self, of: Limited) -> Option<Watts> {
+        let held = || self.control.limits.get(&of.entity()).copied();
+        match of {
+            Limited::Feed(feed) => Some(self.usable_limit(feed)),
+            Limited::Contract => self.site.contracted_power.into_iter().chain(held()).reduce(Watts::min),
+            Limited::Grid => self.learning.power_limit,
+        }
+    }
+
+    /// What a feed may carry before its worst phase reaches the limit.
+    pub fn usable_limit(&self, feed: FeedId) -> Watts {
+        let partners = self.site[feed]
+            .failures
+            .iter()
+            .flat_map(|failure| &failure.transfers)
+            .map(|transfer| transfer.from);
+        let worst = partners.chain([feed]).map(|feed| self.imbalance[feed.index()]).fold(1.0, f64::max);
+        let held = self.control.limits.get(&feed.into()).copied();
+        held.into_iter().fold(self.site[feed].limit, Watts::min) * worst.recip()
+    }
+
+    /// The lowest supply temperature at which nothing condenses.
+    pub fn dew_floor(&self) -> Option<Celsius> {
+        Some(self.measure::<Celsius>(Signal::DewPoint.of(Entity::Site))? + self.site.dew_point_margin)
+    }
+
+    /// The bounds of an action: the site file's, narrowed for a cap to what the device accepts.
+    #[inline]
+    pub fn range(&self, kind: ActionKind, target: Entity) -> Range<f64> {
+        match (kind, target) {
+            (ActionKind::PowerCap, Entity::Gpu(gpu)) => self.cap_range(gpu),
+            _ => self.site.range(kind, target),
+        }
+    }
+
+    /// The value that an action would change: its setpoint, or the measurement where no setpoint is mapped.
+    #[inline]
+    pub fn present(&self, kind: ActionKind, target: Entity) -> Option<f64> {
+        let setpoint = kind.setpoint()?.of(target);
+        match kind {
+            ActionKind::PowerCap if let Entity::Gpu(gpu) = target => self.enforced_cap(gpu),
+            ActionKind::SupplyTemp if !self.is_mapped(setpoint) => self.value(Signal::SupplyTemp.of(target)),
+            ActionKind::Flow if !self.is_mapped(setpoint) => self.value(Signal::Flow.of(target)),
+            _ => self.value(setpoint),
+        }
+    }
+
+    /// The value to hold when not in control. Falling back never raises a cap.
+    pub(crate) fn fall_back(&self, kind: ActionKind, target: Entity, present: Option<f64>) -> Option<f64> {
+        let safe = self.site().range(kind, target).safe;
+        match kind {
+            ActionKind::PowerCap => safe.into_iter().chain(present).reduce(f64::min),
+            _ => safe.or(present),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! What windows and totals tell of a signal's past.
+
+use std::fmt;
+
+use super::{LEAST_COVERAGE, Quality, Spread, State, Summary, WindowSpec};
+use crate::signal::SignalId;
+use crate::time::{Span, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Statistic {
+    Mean,
+    Min,
+    Max,
+    Stddev,
+    Quantile(f64),
+}
+
+impl fmt::Display for Statistic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Mean => f.write_str("mean"),
+            Self::Min => f.write_str("min"),
+            Self::Max => f.write_str("max"),
+            Self::Stddev => f.write_str("stddev"),
+            Self::Quantile(q) => write!(f, "quantile {q}"),
+        }
+    }
+}
+
+/// Why a window gave no statistic.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WindowGap {
+    NotGood(Quality),
+    TooLittleHistory,
+    NotKept(WindowSpec),
+}
+
+impl State {
+    pub fn statistic(&self, id: SignalId, statistic: Statistic, span: Span) -> Result<f64, WindowGap> {
+        let quantiles = matches!(statistic, Statistic::Quantile(_));
+        let not_good = || WindowGap::NotGood(self.reading(id).quality());
+        let series = self.table.get(id).filter(|_| self.value(id).is_some()).ok_or_else(not_good)?;
+        let latest = series.open_stretch(self.now).ok_or_else(not_good)?;
+        let window = (series
+            .windows()
+            .iter()
+            .find(|window| window.span == span && window.has_quantiles() == quantiles))
+        .ok_or(WindowGap::NotKept(WindowSpec {
+            kind: id.entity.kind(),
+            signal: id.signal,
+            span,
+            quantiles,
+        }))?;
+        let moments = window.moments(latest);
+        if moments.weight + 0.5 < LEAST_COVERAGE * span.0 as f64 {
+            return Err(WindowGap::TooLittleHistory);
+        }
+        Ok(match statistic {
+            Statistic::Mean => moments.mean,
+            Statistic::Min => moments.min,
+            Statistic::Max => moments.max,
+            Statistic::Stddev => moments.stddev(),
+            Statistic::Quantile(q) => window.quantile(latest, q),
+        })
+    }
+
+    /// What a window holds, oldest first: that of this span, or else the signal's longest.
+    pub fn course(&self, id: SignalId, span: Option<Span>) -> Vec<Spread> {
+        let Some(series) = self.table.get(id) else { return Vec::new() };
+        let window = series.windows().iter().max_by_key(|window| (Some(window.span) == span, window.span));
+        window.map_or(Vec::new(), |window| window.course(series.open_stretch(self.now), self.now))
+    }
+
+    pub fn windows(&self) -> &[WindowSpec] {
+        self.table.windows()
+    }
+
+    pub fn set_windows(&mut self, wanted: Vec<WindowSpec>) {
+        self.table.set_windows(wanted);
+    }
+
+    /// Says that nothing will read the window before `next_read`, so that it may skip what is too old for then.
+    pub(crate) fn rest_window(&mut self, spec: WindowSpec, next_read: Time) {
+        self.table.rest_window(spec, next_read - spec.span);
+    }
+
+    /// Fills windows from a state of the same site that has replayed history.
+    pub(crate) fn adopt_windows(&mut self, replayed: Self) {
+        self.table.adopt_windows(replayed.table);
+    }
+
+    /// Starts to keep what [`Self::summaries`] reports.
+    pub fn keep_summaries(&mut self) {
+        self.table.keep_totals();
+    }
+
+    pub fn summaries(&self) -> impl Iterator<Item = (SignalId, Summary)> {
+        self.table.iter().filter_map(|(id, series)| Some((id, series.summary()?)))
+    }
+}
