@@ -101,8 +101,8 @@ impl Dispatcher {
         let (site, now) = (state.site(), state.now());
         let is_fencing = self.is_fencing(now);
         for agent in 0..self.points.agents.len() {
-            let AgentPoints { node, places, leasing } = self.points.agents[agent].clone();
-            let stirred: Vec<_> = places.filter(|&place| self.points.calm(place).is_none()).collect();
+            let AgentPoints { node, indices, leasing } = self.points.agents[agent].clone();
+            let stirred: Vec<_> = indices.filter(|&index| self.points.calm(index).is_none()).collect();
             if stirred.is_empty() && leasing.is_none() && !is_fencing {
                 continue;
             }
@@ -110,9 +110,9 @@ impl Dispatcher {
             else {
                 // Unsent, it still runs out of patience, so that the GPU counts as stuck.
                 let sequence = self.agents.0[node.index()].sequence + 1;
-                for place in stirred {
+                for index in stirred {
                     let due =
-                        self.points[place].pending.as_mut().filter(|pending| pending.stage == Stage::Due);
+                        self.points[index].pending.as_mut().filter(|pending| pending.stage == Stage::Due);
                     due.into_iter()
                         .for_each(|pending| pending.stage = Stage::Sent { first: now, last: now, sequence });
                 }
@@ -122,7 +122,7 @@ impl Dispatcher {
             let lease = leasing.filter(|_| {
                 self.protection.may_lease(site[node].rack) && self.sabotaged != Some(Rule::Leases)
             });
-            let mut stages = stirred.iter().filter_map(|&place| Some(self.points[place].pending?.stage));
+            let mut stages = stirred.iter().filter_map(|&index| Some(self.points[index].pending?.stage));
             // Even an empty order makes the agent refuse every older epoch.
             let is_open = stages.clone().any(|stage| matches!(stage, Stage::Sent { .. }))
                 || (is_fencing && status.epoch < self.orders.epoch);
@@ -133,8 +133,8 @@ impl Dispatcher {
             }
             (link.sent, link.sequence) = (now, link.sequence + 1);
             let mut caps = vec![None; site[node].gpus.len()];
-            for place in stirred {
-                let point = &mut self.points[place];
+            for index in stirred {
+                let point = &mut self.points[index];
                 let Some(pending) =
                     point.pending.as_mut().filter(|pending| pending.purpose != Purpose::Recover)
                 else {

@@ -39,7 +39,7 @@ impl Dispatcher {
         let state = controller.state();
         for index in if failure.is_some() { (0..self.points.len()).collect() } else { self.points.stirred() }
         {
-            let is_halted = self.is_barred(&state, index);
+            let is_barred = self.is_barred(&state, index);
             let point = &mut self.points[index];
             point.is_dirty |= failure.is_some();
             let Some(pending) = &mut point.pending else { continue };
@@ -48,7 +48,7 @@ impl Dispatcher {
                     point.settle(point.record.known)
                 }
                 Stage::Journalling(batch, since)
-                    if batch == number && (is_halted || state.now() - since > LONGEST_JOURNALLING) =>
+                    if batch == number && (is_barred || state.now() - since > LONGEST_JOURNALLING) =>
                 {
                     let value = pending.value;
                     point.settle(point.record.known);

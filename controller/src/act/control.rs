@@ -19,7 +19,7 @@ impl Dispatcher {
         control.setpoints.clear();
         for agent in &self.points.agents {
             let is_stuck = self.agent_fault(state, agent.node).is_some();
-            let calm = agent.places.clone().filter_map(|place| self.points.calm(place));
+            let calm = agent.indices.clone().filter_map(|index| self.points.calm(index));
             calm.for_each(|(gpu, _)| control.caps[gpu.index()].is_stuck = is_stuck);
         }
         for index in self.points.stirred() {

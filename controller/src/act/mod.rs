@@ -124,7 +124,7 @@ impl Dispatcher {
         let points = Points::new(&site, wiring.consented(&site).filter_map(point).collect());
         let beating = site.loop_ids().filter(|&id| {
             wiring.route(Signal::Heartbeat.of(id)).is_some()
-                && ActionKind::ALL.into_iter().any(|kind| points.place_of((kind, id.into())).is_some())
+                && ActionKind::ALL.into_iter().any(|kind| points.index_of((kind, id.into())).is_some())
         });
         // The date keeps the epoch rising even where the data folder was lost.
         orders.epoch = (orders.epoch + 1).max((now.0 / 1000).max(0).unsigned_abs());
@@ -220,7 +220,7 @@ impl Dispatcher {
     }
 
     fn index_of(&self, kind: ActionKind, target: Entity) -> Option<usize> {
-        self.points.place_of((kind, target))
+        self.points.index_of((kind, target))
     }
 
     fn index_for(&self, state: &State, recommendation: &Recommendation) -> Option<usize> {

@@ -13,10 +13,10 @@ use crate::time::Time;
 pub(super) struct Points {
     /// Sorted by kind and target.
     list: Vec<Point>,
-    places: ByTarget<usize>,
+    indices: ByTarget<usize>,
     /// For an agent's cap with no write, trouble or news: its GPU, and what that is known to hold.
     calm: Vec<Option<(GpuId, f64)>>,
-    /// The places of all others, in no order.
+    /// The indices of all others, in no order.
     stirred: Vec<usize>,
     pub agents: Vec<AgentPoints>,
     pub boldest: Option<ActMode>,
@@ -26,23 +26,23 @@ pub(super) struct Points {
 #[derive(Clone)]
 pub(super) struct AgentPoints {
     pub node: NodeId,
-    pub places: Range<usize>,
+    pub indices: Range<usize>,
     pub leasing: Option<Leasing>,
 }
 
 impl Points {
     pub fn new(site: &Site, mut list: Vec<Point>) -> Self {
         list.sort_by_key(|point| (point.kind, point.signal.entity));
-        let (mut places, mut agents) = (ByTarget::default(), Vec::<AgentPoints>::new());
-        for (place, point) in list.iter().enumerate() {
-            places.insert((point.kind, point.signal.entity), place);
+        let (mut indices, mut agents) = (ByTarget::default(), Vec::<AgentPoints>::new());
+        for (index, point) in list.iter().enumerate() {
+            indices.insert((point.kind, point.signal.entity), index);
             match (point.agent(site), agents.last_mut()) {
                 (Some(node), Some(last)) if last.node == node => {
-                    (last.places.end, last.leasing) = (place + 1, last.leasing.or(point.consent.leasing))
+                    (last.indices.end, last.leasing) = (index + 1, last.leasing.or(point.consent.leasing))
                 }
                 (Some(node), _) => agents.push(AgentPoints {
                     node,
-                    places: place..place + 1,
+                    indices: index..index + 1,
                     leasing: point.consent.leasing,
                 }),
                 (None, _) => {}
@@ -54,7 +54,7 @@ impl Points {
             calm: vec![None; list.len()],
             stirred: (0..list.len()).collect(),
             list,
-            places,
+            indices,
             agents,
         }
     }
@@ -67,38 +67,38 @@ impl Points {
         self.list.is_empty()
     }
 
-    pub fn place_of(&self, target: Target) -> Option<usize> {
-        self.places.get(target).copied()
+    pub fn index_of(&self, target: Target) -> Option<usize> {
+        self.indices.get(target).copied()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Point> {
         self.list.iter()
     }
 
-    pub fn calm(&self, place: usize) -> Option<(GpuId, f64)> {
-        self.calm[place]
+    pub fn calm(&self, index: usize) -> Option<(GpuId, f64)> {
+        self.calm[index]
     }
 
-    /// The places of those that are not calm, in order.
+    /// The indices of those that are not calm, in order.
     pub fn stirred(&self) -> Vec<usize> {
-        let mut places = self.stirred.clone();
-        places.sort();
-        places
+        let mut indices = self.stirred.clone();
+        indices.sort();
+        indices
     }
 
     pub fn stirred_points(&self) -> impl Iterator<Item = &Point> {
-        self.stirred().into_iter().map(|place| &self.list[place])
+        self.stirred().into_iter().map(|index| &self.list[index])
     }
 
     /// Setpoints are always among them.
     pub fn change_stirred(&mut self, mut change: impl FnMut(&mut Point)) {
-        self.stirred().into_iter().for_each(|place| change(&mut self.list[place]));
+        self.stirred().into_iter().for_each(|index| change(&mut self.list[index]));
     }
 
     /// The state must have been told of every change by now.
     pub fn calm_down(&mut self, now: Time) {
-        self.stirred.retain(|&place| {
-            let point = &self.list[place];
+        self.stirred.retain(|&index| {
+            let point = &self.list[index];
             let is_calm = point.route == Route::Agent
                 && (point.pending.is_none() && point.trouble.is_none() && !point.is_dirty)
                 && !point
@@ -108,8 +108,8 @@ impl Points {
                     .is_some_and(|(known, origin)| point.is_same(known, origin.value))
                 && (point.record.unconfirmed.is_none()
                     && point.writes_today(now) < point.consent.writes_per_day);
-            self.calm[place] = point.gpu().zip(point.record.known).filter(|_| is_calm);
-            self.calm[place].is_none()
+            self.calm[index] = point.gpu().zip(point.record.known).filter(|_| is_calm);
+            self.calm[index].is_none()
         });
     }
 }
@@ -117,14 +117,14 @@ impl Points {
 impl Index<usize> for Points {
     type Output = Point;
 
-    fn index(&self, place: usize) -> &Point {
-        &self.list[place]
+    fn index(&self, index: usize) -> &Point {
+        &self.list[index]
     }
 }
 
 impl IndexMut<usize> for Points {
-    fn index_mut(&mut self, place: usize) -> &mut Point {
-        self.stirred.extend(self.calm[place].take().map(|_| place));
-        &mut self.list[place]
+    fn index_mut(&mut self, index: usize) -> &mut Point {
+        self.stirred.extend(self.calm[index].take().map(|_| index));
+        &mut self.list[index]
     }
 }

@@ -77,15 +77,15 @@ impl Dispatcher {
         }
         for agent in &self.points.agents {
             let cut = &mut cuts[agent.node.index()];
-            let is_above = |ceiling, place| match self.points.calm(place) {
+            let is_above = |ceiling, index| match self.points.calm(index) {
                 Some((_, known)) => known > ceiling + ROUNDING,
                 // As after a takeover, a cap that is not known yet may be high.
                 None => {
-                    self.points[place].aim().is_none() || self.points[place].lowered_to(ceiling).is_some()
+                    self.points[index].aim().is_none() || self.points[index].lowered_to(ceiling).is_some()
                 }
             };
             let ceiling =
-                cut.ceiling.filter(|&ceiling| agent.places.clone().any(|place| is_above(ceiling, place)));
+                cut.ceiling.filter(|&ceiling| agent.indices.clone().any(|index| is_above(ceiling, index)));
             cut.commands.extend(ceiling.and_then(|ceiling| self.cut_order(agent.node, ceiling, state.now())));
         }
         Arming { tripwires, cuts }

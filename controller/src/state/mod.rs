@@ -1,13 +1,13 @@
 //! Everything that the controller knows about the site at one moment.
 
 mod caps;
+mod checkpoint;
 mod control;
 mod cross_check;
 mod derive;
 mod heating;
 mod jobs;
 mod learning;
-mod learnt;
 mod limits;
 mod loads;
 mod maintenance;
@@ -23,10 +23,10 @@ mod window;
 
 use std::sync::Arc;
 
+pub(crate) use self::checkpoint::{Gathered, Rows};
 pub(crate) use self::control::{CapGrip, Control, SetpointGrip};
 pub use self::heating::Heating;
 pub use self::jobs::Jobs;
-pub(crate) use self::learnt::{Learnt, Rows};
 pub use self::mismatch::{Mismatch, MismatchKind};
 pub use self::readings::Readings;
 pub(crate) use self::series::last_gap;

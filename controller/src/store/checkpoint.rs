@@ -11,15 +11,15 @@ use serde::{Deserialize, Serialize};
 
 use super::frames::{self, Frames};
 use super::{Bookmark, CHECKPOINT, Draft, History, HistoryWriter, StoreError, failed, history};
-use crate::state::{Learnt, Rows, State, WindowSpec};
+use crate::state::{Gathered, Rows, State, WindowSpec};
 use crate::time::{Span, Time};
 
-/// Raise it with any change to what [`Learnt`] or a series holds or means.
+/// Raise it with any change to what [`Gathered`] or a series holds or means.
 const LAYOUT: u32 = 2;
 /// For this long, a replay would derive signals from readings that are ahead of it.
 const LONGEST_COPYING: Span = Span::minutes(1);
 
-pub struct Checkpoint(Learnt);
+pub struct Checkpoint(Gathered);
 
 /// One that has yet to be copied.
 pub struct Piece {
@@ -39,7 +39,7 @@ struct Label {
 impl Checkpoint {
     /// It must be kept right after the record that the state has last taken in.
     pub fn of(state: &State) -> Self {
-        Self(state.learnt())
+        Self(state.gathered())
     }
 }
 
@@ -55,17 +55,17 @@ impl HistoryWriter {
     /// Where `copy` fails to give a piece, the checkpoint before stays.
     pub fn keep(
         &self,
-        Checkpoint(learnt): Checkpoint,
+        Checkpoint(gathered): Checkpoint,
         mut copy: impl FnMut(Piece) -> Option<Vec<u8>>,
     ) -> Result<(), StoreError> {
         let Some((history, place)) = self.place() else { return Ok(()) };
         let mut draft = Draft::of(history.store.folder().join(CHECKPOINT))?;
-        let label = Label { made_by: history.maker(), now: learnt.now, place };
-        for body in [postcard::to_stdvec(&label), postcard::to_stdvec(&learnt)] {
+        let label = Label { made_by: history.maker(), now: gathered.now, place };
+        for body in [postcard::to_stdvec(&label), postcard::to_stdvec(&gathered)] {
             frames::append(&mut draft.file, &body.map_err(failed)?)?;
         }
-        let (began, windows) = (learnt.now, Arc::<[_]>::from(learnt.windows));
-        for rows in learnt.rows {
+        let (began, windows) = (gathered.now, Arc::<[_]>::from(gathered.windows));
+        for rows in gathered.rows {
             let Some(body) = copy(Piece { rows, began, windows: windows.clone() }) else { return Ok(()) };
             frames::append(&mut draft.file, &body)?;
         }
@@ -85,7 +85,7 @@ impl History {
         if made_by != self.maker() || !(start..=end).contains(&now) {
             return None;
         }
-        let learnt = history::next(&mut frames).ok()??;
-        state.adopt_learnt(learnt, || history::next(&mut frames).ok()?).map(|()| place)
+        let gathered = history::next(&mut frames).ok()??;
+        state.adopt_gathered(gathered, || history::next(&mut frames).ok()?).map(|()| place)
     }
 }

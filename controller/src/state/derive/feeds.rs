@@ -1,6 +1,6 @@
 //! What each feed would carry with a partner lost, what that leaves, and whose it is to count.
 
-use super::Inputs;
+use super::InputReader;
 use crate::entity::{Entity, FeedId, RackId};
 use crate::signal::Signal;
 use crate::site::{Failure, Site, Transfer};
@@ -18,7 +18,7 @@ pub(super) fn update_headroom(state: &mut State) -> Vec<Room> {
     let site = state.site.clone();
     let mut rooms = Vec::with_capacity(site.feeds.len());
     for feed in site.feed_ids() {
-        let inputs = Inputs::new(state);
+        let inputs = InputReader::new(state);
         let power = failover_power(&inputs, feed);
         let (imbalance, until) =
             (state.has_phase_points.then(|| imbalance(state, feed)).flatten(), inputs.until());
@@ -92,7 +92,7 @@ fn ask(state: &State, set: &[FeedId], loaded: &[FeedId], rooms: &[Room]) -> (f64
     }
 }
 
-fn failover_power(inputs: &Inputs, feed: FeedId) -> Option<f64> {
+fn failover_power(inputs: &InputReader, feed: FeedId) -> Option<f64> {
     let failures = &inputs.state.site[feed].failures;
     let worst_gain =
         failures.iter().try_fold(0.0, |worst: f64, failure| Some(worst.max(gain(inputs, failure)?)))?;
@@ -100,12 +100,12 @@ fn failover_power(inputs: &Inputs, feed: FeedId) -> Option<f64> {
 }
 
 /// The load that a failure moves onto the survivor. It is never more than the lost feed carried.
-fn gain(inputs: &Inputs, failure: &Failure) -> Option<f64> {
+fn gain(inputs: &InputReader, failure: &Failure) -> Option<f64> {
     let moved: Option<f64> = failure.transfers.iter().map(|transfer| moved(inputs, transfer)).sum();
     moved.into_iter().chain(load(inputs, failure.lost)).reduce(f64::min)
 }
 
-fn moved(inputs: &Inputs, transfer: &Transfer) -> Option<f64> {
+fn moved(inputs: &InputReader, transfer: &Transfer) -> Option<f64> {
     let site: &Site = &inputs.state.site;
     let racks = |are_redundant| {
         site[transfer.from]
@@ -129,7 +129,7 @@ fn moved(inputs: &Inputs, transfer: &Transfer) -> Option<f64> {
 }
 
 /// A feed's draw, as if every phase carried what its worst one does.
-fn load(inputs: &Inputs, id: FeedId) -> Option<f64> {
+fn load(inputs: &InputReader, id: FeedId) -> Option<f64> {
     let (state, feed) = (inputs.state, &inputs.state.site[id]);
     let (mut phases, mut all_phases, mut worst_phase) = (0, 0.0, 0.0_f64);
     for phase in Signal::PHASE_CURRENTS
@@ -159,7 +159,7 @@ fn load(inputs: &Inputs, id: FeedId) -> Option<f64> {
     Some(feed.other_load?.0 + children.chain(racks).sum::<Option<f64>>()?)
 }
 
-fn rack_load(inputs: &Inputs, id: RackId) -> Option<f64> {
+fn rack_load(inputs: &InputReader, id: RackId) -> Option<f64> {
     let rack = &inputs.state.site[id];
     if inputs.state.is_mapped(Signal::Power.of(id)) {
         return inputs.value(Signal::Power.of(id));

@@ -35,11 +35,11 @@ pub(super) fn update(state: &mut State, elapsed: Span) {
         }
     }
 
-    let loads = feeds::update_headroom(state);
+    let rooms = feeds::update_headroom(state);
     let mut checks = std::mem::take(&mut state.checks);
     checks.update(state, elapsed);
     state.checks = checks;
-    feeds::update_spare(state, &loads);
+    feeds::update_spare(state, &rooms);
 
     let phases = Signal::PHASE_CURRENTS.into_iter().take(if state.has_phase_points { 3 } else { 0 });
     for signal in phases.chain([Signal::Power]) {
@@ -59,12 +59,12 @@ impl State {
 }
 
 /// Reads a derived value's inputs, and notes when the first of them will go stale.
-struct Inputs<'a> {
+struct InputReader<'a> {
     state: &'a State,
     until: Cell<Time>,
 }
 
-impl<'a> Inputs<'a> {
+impl<'a> InputReader<'a> {
     fn new(state: &'a State) -> Self {
         Self { state, until: Cell::new(Time::FAR_AHEAD) }
     }
@@ -111,9 +111,8 @@ fn queues(state: &mut State) {
     }
 }
 
-/// The Magnus formula.
 fn dew_point(state: &mut State) {
-    let inputs = Inputs::new(state);
+    let inputs = InputReader::new(state);
     let read = |signal: Signal| inputs.value(signal.of(Entity::Site));
     let dew_point = read(Signal::AirTemp)
         .zip(read(Signal::Humidity))
@@ -123,7 +122,7 @@ fn dew_point(state: &mut State) {
 }
 
 fn heat(state: &mut State, id: LoopId) {
-    let inputs = Inputs::new(state);
+    let inputs = InputReader::new(state);
     let read = |signal: Signal| inputs.value(signal.of(id));
     let rise = read(Signal::ReturnTemp).zip(read(Signal::SupplyTemp)).map(|(back, out)| Kelvin(back - out));
     let heat = read(Signal::Flow)

@@ -3,7 +3,7 @@
 use std::array;
 use std::iter::successors;
 
-use super::Inputs;
+use super::InputReader;
 use crate::entity::{EntityKind, GpuId};
 use crate::signal::Signal;
 use crate::site::ActionKind;
@@ -40,7 +40,7 @@ impl Group {
     };
 
     fn of_gpu(state: &State, gpu: GpuId) -> Self {
-        let inputs = Inputs::new(state);
+        let inputs = InputReader::new(state);
         let read = |signal: Signal| inputs.value(signal.of(gpu));
         let mapped = |signal: Signal| state.is_mapped(signal.of(gpu));
         let (temp, power, util, throttled) =

@@ -17,7 +17,7 @@ const ROWS_AT_ONCE: usize = 512;
 
 /// Without the series, which follow as [`Rows`]. All else settles within minutes, or within the records that follow.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Learnt {
+pub(crate) struct Gathered {
     pub now: Time,
     pub windows: Vec<WindowSpec>,
     pub rows: Vec<Rows>,
@@ -36,14 +36,14 @@ pub(crate) struct Rows(EntityKind, Range<usize>);
 pub(crate) struct RowsCopied(Vec<Vec<Series>>);
 
 impl State {
-    pub(crate) fn learnt(&self) -> Learnt {
+    pub(crate) fn gathered(&self) -> Gathered {
         let of_kind = |kind| {
             let count = self.table.rows(kind);
             (0..count)
                 .step_by(ROWS_AT_ONCE)
                 .map(move |first| Rows(kind, first..count.min(first + ROWS_AT_ONCE)))
         };
-        Learnt {
+        Gathered {
             now: self.now,
             windows: self.windows().to_vec(),
             rows: EntityKind::ALL.into_iter().flat_map(of_kind).collect(),
@@ -60,17 +60,17 @@ impl State {
     }
 
     /// For a new state of the same site file. It stays as it is if a window that is wanted, or any rows, are missing.
-    pub(crate) fn adopt_learnt(
+    pub(crate) fn adopt_gathered(
         &mut self,
-        learnt: Learnt,
+        gathered: Gathered,
         mut next: impl FnMut() -> Option<RowsCopied>,
     ) -> Option<()> {
         let wanted = self.windows().to_vec();
-        if !wanted.iter().all(|window| learnt.windows.contains(window)) {
+        if !wanted.iter().all(|window| gathered.windows.contains(window)) {
             return None;
         }
-        let mut table = Table::without_rows(learnt.windows);
-        for Rows(kind, _) in learnt.rows {
+        let mut table = Table::without_rows(gathered.windows);
+        for Rows(kind, _) in gathered.rows {
             for (&signal, series) in kind.signals().iter().zip(next()?.0) {
                 let column = table.column(kind, signal);
                 column.reserve_exact(self.site.count(kind).saturating_sub(column.len()));
@@ -79,11 +79,11 @@ impl State {
         }
         // A job that began while the rows were being copied comes again with its record.
         let slots = (0..table.rows(EntityKind::Job)).map(JobId::new);
-        slots.filter(|&slot| learnt.jobs.get(slot).is_none()).for_each(|slot| table.clear(slot.into()));
+        slots.filter(|&slot| gathered.jobs.get(slot).is_none()).for_each(|slot| table.clear(slot.into()));
 
-        (self.table, self.jobs, self.heating.fits) = (table, learnt.jobs, learnt.fits);
-        (self.now, self.derived, self.imbalance) = (learnt.now, learnt.now, learnt.imbalance);
-        self.learning.power_limit = learnt.power_limit.map(Watts);
+        (self.table, self.jobs, self.heating.fits) = (table, gathered.jobs, gathered.fits);
+        (self.now, self.derived, self.imbalance) = (gathered.now, gathered.now, gathered.imbalance);
+        self.learning.power_limit = gathered.power_limit.map(Watts);
         self.set_windows(wanted);
         let points = self.table.iter().filter(|(id, series)| series.is_mapped && !id.signal.is_derived());
         let is_measured = |id: &SignalId| id.signal != Signal::DewPoint;
