@@ -62,10 +62,8 @@ impl Job {
         }
     }
 
-    /// Where either side names no partition, it may.
     pub fn may_run_in(&self, partition: Option<&str>) -> bool {
-        let both = self.partition.as_deref().zip(partition);
-        both.is_none_or(|(own, partition)| own.split(',').any(|each| each.trim() == partition))
+        may_run_in(self.partition.as_deref(), partition)
     }
 
     /// In whole GPUs.
@@ -87,6 +85,12 @@ impl Job {
             _ => 0.0,
         }
     }
+}
+
+/// Whether `partition` is among the `allowed`, which have commas between them. Where either is not named, it is.
+pub(crate) fn may_run_in(allowed: Option<&str>, partition: Option<&str>) -> bool {
+    let both = allowed.zip(partition);
+    both.is_none_or(|(allowed, partition)| allowed.split(',').any(|each| each.trim() == partition))
 }
 
 /// A job's own account of the time since its last one.

@@ -7,7 +7,7 @@ use ring::digest::{SHA256, digest};
 /// The first hex digits of a SHA-256, as `sha256sum` prints them.
 pub type Version = Arc<str>;
 
-pub const DIGITS: usize = 12;
+const DIGITS: usize = 12;
 
 pub fn of(content: impl AsRef<[u8]>) -> Version {
     digest(&SHA256, content.as_ref()).as_ref()[..DIGITS / 2]

@@ -57,10 +57,7 @@ impl Recorder {
             _ => None,
         };
         let top_feeds = || {
-            let tops = site
-                .feed_ids()
-                .filter(|&feed| site[feed].parent.is_none())
-                .map(|feed| standing(Signal::Power.of(feed)));
+            let tops = site.root_feeds().map(|feed| standing(Signal::Power.of(feed)));
             tops.reduce(|sum, feed| Some((sum?.0 + feed?.0, sum?.1.min(feed?.1))))?
         };
         let it_power = Signal::ItPower.of(Entity::Site);

@@ -28,7 +28,7 @@ impl<const STEPS: usize> Default for Timeline<STEPS> {
 
 impl<const STEPS: usize> Timeline<STEPS> {
     pub fn add(&mut self, row: usize, from: Time, to: Time, value: f64) {
-        let start = *self.start.get_or_insert(Time(from.0 - from.0.rem_euclid(60_000)));
+        let start = *self.start.get_or_insert(from.floor(Span::minutes(1)));
         while to - start > self.width * STEPS as i64 {
             self.widen();
         }

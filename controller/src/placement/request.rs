@@ -1,7 +1,7 @@
 //! What a scheduler asks for.
 
 use crate::entity::NodeId;
-use crate::input::Job;
+use crate::job::{Job, may_run_in};
 use crate::site::Site;
 
 /// A part of one GPU, in thousandths, so that parts add up exactly.
@@ -65,10 +65,8 @@ impl Request {
         }
     }
 
-    /// Where either side names no partition, it may.
     pub(super) fn may_run_on(&self, site: &Site, node: NodeId) -> bool {
-        let both = self.partition.as_deref().zip(site[site[node].rack].partition.as_deref());
-        both.is_none_or(|(own, partition)| own.split(',').any(|each| each.trim() == partition))
+        may_run_in(self.partition.as_deref(), site[site[node].rack].partition.as_deref())
     }
 }
 

@@ -121,8 +121,7 @@ fn hookups(site: &Site, kind: RackKind) -> IndexSet<Hookup> {
         .rack_ids()
         .map(|rack| hookup(site, rack))
         .filter(|(cords, cooling, _)| !cords.is_empty() && suits(*cooling));
-    let bare =
-        site.feed_ids().filter(|&feed| site[feed].children.is_empty() && site[feed].own_racks.is_empty());
+    let bare = site.feed_ids().filter(|&feed| site[feed].is_bare());
     of_racks.chain(bare.map(|feed| (vec![feed], None, None))).collect()
 }
 
@@ -183,8 +182,7 @@ fn worst_load(site: &Site, entity: Entity, to_liquid: f64) -> Option<f64> {
             .feed_ids()
             .filter(|&feed| top.is_none_or(|top| site.is_under(feed, top)))
             .map(|feed| &site[feed]);
-        let is_bare = |feed: &crate::site::Feed| feed.children.is_empty() && feed.own_racks.is_empty();
-        feeds.map(|feed| feed.other_load.map(|load| load.0).or((!is_bare(feed)).then_some(0.0))).sum()
+        feeds.map(|feed| feed.other_load.map(|load| load.0).or((!feed.is_bare()).then_some(0.0))).sum()
     };
     let of_racks = |share: &dyn Fn(RackId) -> f64| -> Option<f64> {
         let shares = site.rack_ids().map(|rack| (rack, share(rack))).filter(|(_, share)| *share > 0.0);

@@ -86,6 +86,13 @@ pub struct Feed {
     pub failures: Vec<Failure>,
 }
 
+impl Feed {
+    /// Whether the site file lists no feed and no rack on it.
+    pub(crate) fn is_bare(&self) -> bool {
+        self.children.is_empty() && self.own_racks.is_empty()
+    }
+}
+
 #[derive(Debug)]
 pub struct CoolingLoop {
     pub id: String,
@@ -228,6 +235,10 @@ impl Site {
         }
     }
 
+    pub(crate) fn entities(&self, kind: EntityKind) -> impl Iterator<Item = Entity> + use<> {
+        (0..self.count(kind)).map(move |index| kind.entity(index))
+    }
+
     /// An entity's id. Only the state knows a job's.
     pub fn name_of(&self, entity: impl Into<Entity>) -> &str {
         match entity.into() {
@@ -256,8 +267,7 @@ impl Site {
             Some(entity) if kinds.contains(&entity.kind()) => Ok(entity),
             Some(entity) => Err(format!("`{name}` is a {}; name a {wanted} here", entity.kind().name())),
             None => {
-                let entities =
-                    kinds.iter().flat_map(|&kind| (0..self.count(kind)).map(move |index| kind.entity(index)));
+                let entities = kinds.iter().flat_map(|&kind| self.entities(kind));
                 // Spelling is compared for one error after another, so a huge site offers only its first names.
                 let names = entities.take(2000).map(|entity| self.name_of(entity));
                 let wanted = if kinds.len() == 1 { &wanted } else { "entity" };

@@ -133,7 +133,6 @@ fn partner(site: &Site, survivor: FeedId, Failure { lost, transfers }: &Failure)
 fn other_load(site: &Site, id: FeedId) -> Watts {
     let feed = &site[id];
     // A feed with nothing listed on it is not empty but unknown, so it may draw all it can.
-    let undeclared =
-        if feed.children.is_empty() && feed.own_racks.is_empty() { feed.limit } else { Watts::ZERO };
+    let undeclared = if feed.is_bare() { feed.limit } else { Watts::ZERO };
     feed.other_load.unwrap_or(undeclared) + feed.children.iter().map(|&child| other_load(site, child)).sum()
 }

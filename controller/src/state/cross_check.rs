@@ -246,7 +246,7 @@ fn on_feeds(state: &State, feeds: &[FeedId]) -> Bounds {
     let site = &state.site;
     let own_parts = feeds.iter().map(|&id| {
         let feed = &site[id];
-        if feed.children.is_empty() && feed.own_racks.is_empty() && feed.other_load.is_none() {
+        if feed.is_bare() && feed.other_load.is_none() {
             return Bounds::UNKNOWN;
         }
         let children = feed.children.iter().map(|&child| draw(state, child, || on_feeds(state, &[child])));

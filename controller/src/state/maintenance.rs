@@ -27,8 +27,7 @@ impl Site {
             found.push(entity);
             pending.extend(match entity {
                 Entity::Site => {
-                    let every = |kind: EntityKind| (0..self.count(kind)).map(move |index| kind.entity(index));
-                    return EntityKind::ALL.into_iter().flat_map(every).collect();
+                    return EntityKind::ALL.into_iter().flat_map(|kind| self.entities(kind)).collect();
                 }
                 Entity::Feed(id) => [all(&self[id].children), all(&self[id].own_racks)].concat(),
                 Entity::CoolingLoop(id) => [all(&self[id].children), all(&self[id].racks)].concat(),

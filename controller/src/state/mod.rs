@@ -237,7 +237,7 @@ impl State {
     pub fn entities(&self, kind: EntityKind) -> Vec<Entity> {
         match kind {
             EntityKind::Job => self.jobs.iter().map(|(id, _)| id.into()).collect(),
-            _ => (0..self.site.count(kind)).map(|index| kind.entity(index)).collect(),
+            _ => self.site.entities(kind).collect(),
         }
     }
 
@@ -317,16 +317,11 @@ impl State {
                 signal.is_derived() || (**signal == Signal::DewPoint && !self.has_dew_point_sensor)
             };
             for signal in kind.signals().iter().filter(is_derived) {
-                samples.extend(
-                    (0..self.site.count(kind)).map(|index| signal.of(kind.entity(index))).filter_map(
-                        |signal| {
-                            let Reading::Good { value, time, until } = self.reading(signal) else {
-                                return None;
-                            };
-                            Some(Sample { signal, time, value: Ok(value), fresh_for: until - time })
-                        },
-                    ),
-                );
+                for signal in self.site.entities(kind).map(|entity| signal.of(entity)) {
+                    if let Reading::Good { value, time, until } = self.reading(signal) {
+                        samples.push(Sample { signal, time, value: Ok(value), fresh_for: until - time });
+                    }
+                }
             }
         }
         samples

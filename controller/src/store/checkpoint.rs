@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::frames::{self, Frames};
-use super::{Bookmark, CHECKPOINT, Draft, History, HistoryWriter, StoreError, failed, history};
+use super::{Bookmark, CHECKPOINT, Draft, History, HistoryWriter, StoreError, failed};
 use crate::state::{Gathered, Rows, State, WindowSpec};
 use crate::time::{Span, Time};
 
@@ -81,11 +81,11 @@ impl History {
     /// Brings the state up to a checkpoint from that period, if there is one that has all of its windows.
     pub(super) fn resume(&self, state: &mut State, start: Time, end: Time) -> Option<Bookmark> {
         let mut frames = Frames::open(&self.store.folder().join(CHECKPOINT)).ok()??;
-        let Label { made_by, now, place } = history::next(&mut frames).ok()??;
+        let Label { made_by, now, place } = frames.next_value().ok()??;
         if made_by != self.maker() || !(start..=end).contains(&now) {
             return None;
         }
-        let gathered = history::next(&mut frames).ok()??;
-        state.adopt_gathered(gathered, || history::next(&mut frames).ok()?).map(|()| place)
+        let gathered = frames.next_value().ok()??;
+        state.adopt_gathered(gathered, || frames.next_value().ok()?).map(|()| place)
     }
 }

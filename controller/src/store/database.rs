@@ -117,7 +117,7 @@ impl Database {
         self.get(key)?.map_or(Ok(0), |digits| serde_json::from_slice(&digits).map_err(super::failed))
     }
 
-    pub fn starting_with(&self, prefix: &str) -> impl Iterator<Item = Result<Entry, StoreError>> {
+    fn starting_with(&self, prefix: &str) -> impl Iterator<Item = Result<Entry, StoreError>> {
         self.db
             .scan_prefix(prefix)
             .map(|entry| entry.map(|(key, value)| (key.to_vec(), value.to_vec())).map_err(super::failed))

@@ -7,6 +7,8 @@ use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
+
 use super::StoreError;
 
 const HEAD: usize = 12;
@@ -59,6 +61,11 @@ impl Frames {
 
     pub fn next(&mut self) -> Result<Option<Vec<u8>>, StoreError> {
         self.next_packed()?.map(|packed| expand(&packed).map_err(|cause| self.damage(cause))).transpose()
+    }
+
+    /// The next, of a file whose frames are in postcard.
+    pub fn next_value<T: DeserializeOwned>(&mut self) -> Result<Option<T>, StoreError> {
+        self.next()?.map(|bytes| postcard::from_bytes(&bytes).map_err(|cause| self.damage(cause))).transpose()
     }
 
     /// Passes over all others.

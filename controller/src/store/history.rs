@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -76,15 +75,11 @@ pub(crate) struct Entrance {
 impl Entrance {
     pub fn setting(&self) -> Result<Option<Setting>, StoreError> {
         let Some(mut frames) = Frames::open(&self.segment.path)? else { return Ok(None) };
-        let heading = next::<Heading>(&mut frames)?;
+        let heading = frames.next_value::<Heading>()?;
         heading
             .map(|heading| postcard::from_bytes(&heading.setting).map_err(|cause| frames.damage(cause)))
             .transpose()
     }
-}
-
-pub(super) fn next<T: DeserializeOwned>(frames: &mut Frames) -> Result<Option<T>, StoreError> {
-    frames.next()?.map(|bytes| postcard::from_bytes(&bytes).map_err(|cause| frames.damage(cause))).transpose()
 }
 
 #[derive(Clone)]
@@ -197,12 +192,12 @@ impl History {
         let mut latest = start;
         for segment in Shelf::during(segments, start, end) {
             let Some(mut frames) = Frames::open(&segment.path)? else { continue };
-            let Some(Heading { legend, .. }) = next(&mut frames)? else { continue };
+            let Some(Heading { legend, .. }) = frames.next_value()? else { continue };
             let mut unpacker = Unpacker::new(&legend, &self.site, self.only);
             for place in
                 (1..).map(|count| Bookmark(segment.number, count)).take_while(|&place| place <= up_to)
             {
-                let record = next::<StoredRecord>(&mut frames)?.filter(|record| Time(record.now) <= end);
+                let record = frames.next_value::<StoredRecord>()?.filter(|record| Time(record.now) <= end);
                 let Some(StoredRecord { now, samples, jobs, script }) = record else { break };
                 let now = Time(now);
                 let samples =

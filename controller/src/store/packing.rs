@@ -45,9 +45,7 @@ impl Numbering {
 
 impl Legend {
     pub fn of(site: &Site) -> Self {
-        let entities = EntityKind::ALL
-            .into_iter()
-            .flat_map(|kind| (0..site.count(kind)).map(move |index| kind.entity(index)));
+        let entities = EntityKind::ALL.into_iter().flat_map(|kind| site.entities(kind));
         Self {
             entities: entities.map(|entity| site.name_of(entity).into()).collect(),
             signals: Signal::ALL.iter().map(|signal| signal.name().into()).collect(),

@@ -12,8 +12,8 @@ use super::database::{Changes, Database, Entry, await_release};
 use super::frames::Frames;
 use super::shelf::Segment;
 use super::{
-    CHECKPOINT, COMMITS, DATABASE, FORMAT_FILE, JOURNAL, SHELVES, Store, StoreError, check_format, history,
-    lock, read_format,
+    CHECKPOINT, COMMITS, DATABASE, FORMAT_FILE, JOURNAL, SHELVES, Store, StoreError, check_format, lock,
+    read_format,
 };
 use crate::act::{AuditEntry, Batch, Event, Recollection, Stop};
 use crate::site::Retention;
@@ -81,10 +81,8 @@ fn unpack(backup: &Path, draft: &Path) -> Result<(), StoreError> {
 
 fn build_database(draft: &Path) -> Result<(), StoreError> {
     let (state, mut changes) = (draft.join(STATE), Changes::default());
-    let entries = Frames::open(&state)?
-        .map(|mut frames| history::next::<Vec<Entry>>(&mut frames))
-        .transpose()?
-        .flatten();
+    let entries =
+        Frames::open(&state)?.map(|mut frames| frames.next_value::<Vec<Entry>>()).transpose()?.flatten();
     let entries = entries.ok_or_else(|| StoreError::damaged(&state, "it is cut short"))?;
     entries.iter().for_each(|(key, value)| changes.set(key, value));
     Database::open(draft)?.commit(changes)?;

@@ -5,7 +5,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::frames::Frames;
-use super::history::next;
 use super::packing::{Grid, Legend, Numbering, Packed, Packer, Unpacker};
 use super::shelf::{Growing, Shelf};
 use super::{History, StoreError, THINNED_BUILDING, THINNED_MACHINES, failed};
@@ -192,10 +191,10 @@ impl History {
         let mut latest = start;
         for segment in Shelf::during(Tier::of(id.entity).shelf(self).segments()?, start, end) {
             let Some(mut frames) = Frames::open(&segment.path)? else { continue };
-            let Some(legend) = next(&mut frames)? else { continue };
+            let Some(legend) = frames.next_value()? else { continue };
             let mut unpacker = Unpacker::new(&legend, &self.site, Some(id));
             while let Some(Step { from, to, statistics }) =
-                next::<Step>(&mut frames)?.filter(|step| Time(step.from) < end)
+                frames.next_value::<Step>()?.filter(|step| Time(step.from) < end)
             {
                 let (from, to) = (Time(from), Time(to));
                 let samples: Option<Vec<_>> =
