@@ -30,6 +30,7 @@ mod simulated;
 pub mod slurm;
 mod source;
 mod template;
+mod values;
 pub mod web;
 
 #[cfg(test)]

@@ -13,7 +13,8 @@ use unstrand_controller::units::Unit;
 use super::merge::{Member, merge};
 use super::{Config, MOST_POINTS, Meaning, Metadata};
 use crate::inbox::{Flaw, Outlet, Reading};
-use crate::mqtt::payload::{LARGEST_PAYLOAD, age, json_number};
+use crate::mqtt::payload::LARGEST_PAYLOAD;
+use crate::values::{age, json_number};
 
 const GOOD_QUALITY: f64 = 1.0;
 const NO_VALUE_YET: &str = "no value yet; the building system repeats each every 100 s";

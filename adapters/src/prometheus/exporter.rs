@@ -19,9 +19,9 @@ use super::{LARGEST_PAGE, USUAL_EVERY, USUAL_TIMEOUT};
 use crate::access::{Access, Secret, Tls};
 use crate::fleet::Fleet;
 use crate::inbox::{Flaw, Outlet, noted};
-use crate::mqtt::payload::age;
 use crate::point::{self, CommonKeys, Point, Points};
 use crate::polling::Polling;
+use crate::values::age;
 use crate::web::{Url, Web, parse_url};
 
 #[derive(Deserialize, JsonSchema)]

@@ -6,8 +6,8 @@ use unstrand_controller::signal::Signal;
 
 use super::limit;
 use crate::inbox::Reading;
-use crate::mqtt::payload::json_number;
 use crate::point::Point;
+use crate::values::json_number;
 
 #[derive(Clone)]
 pub(super) struct Binding {

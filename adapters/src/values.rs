@@ -1,0 +1,61 @@
+//! Numbers and timestamps as live sources send them, in JSON or as plain text.
+
+use serde_json::Value;
+use unstrand_controller::input::Fault;
+use unstrand_controller::time::{Span, Time};
+
+use crate::Clock;
+use crate::inbox::Flaw;
+
+/// Clocks that differ by no more than this are taken to agree.
+const CLOCK_SKEW: Span = Span::seconds(5);
+
+/// Of a reading with this timestamp.
+pub(crate) fn age(stamp: &Value, clock: &Clock) -> Result<Span, Flaw> {
+    match clock.date() - timestamp(stamp)? {
+        age if age.0 < -CLOCK_SKEW.0 => Err((Fault::FromFuture, Fault::FromFuture.to_string())),
+        age => Ok(age.max(Span::ZERO)),
+    }
+}
+
+pub(crate) fn unreadable(note: String) -> Flaw {
+    (Fault::Unreadable, note)
+}
+
+pub(crate) fn json_number(value: &Value, is_flag: bool) -> Result<f64, Flaw> {
+    match value {
+        Value::Null => Err((Fault::NotAvailable, "the value is null".into())),
+        Value::Number(number) if let Some(number) = number.as_f64() => Ok(number),
+        Value::String(text) => text_number(text, is_flag),
+        other => text_number(&other.to_string(), is_flag),
+    }
+}
+
+pub(crate) fn text_number(text: &str, is_flag: bool) -> Result<f64, Flaw> {
+    let text = text.trim().trim_matches('"');
+    let flag = || {
+        ["false", "true"]
+            .iter()
+            .position(|flag| is_flag && text.eq_ignore_ascii_case(flag))
+            .map(|flag| flag as f64)
+    };
+    text.parse().ok().filter(|number: &f64| number.is_finite()).or_else(flag).ok_or_else(|| {
+        let advice = if text.starts_with(['{', '[']) { "; point `json` at the number" } else { "" };
+        unreadable(format!("`{}` is not a number{advice}", text.chars().take(40).collect::<String>()))
+    })
+}
+
+/// RFC 3339, or a count since 1970. From 2001 to 2286, a count's size tells its unit.
+fn timestamp(value: &Value) -> Result<Time, Flaw> {
+    if let Some(timestamp) = value.as_str().and_then(|text| text.parse::<jiff::Timestamp>().ok()) {
+        return Ok(timestamp.into());
+    }
+    let count = json_number(value, false).ok();
+    let millis = [1e3, 1.0, 1e-3, 1e-6]
+        .into_iter()
+        .filter_map(|unit| Some(count? * unit))
+        .find(|millis| (1e12..1e13).contains(millis));
+    let not_a_time =
+        || unreadable("the timestamp is neither RFC 3339 with an offset nor a count since 1970".into());
+    millis.map(|millis| Time(millis as i64)).ok_or_else(not_a_time)
+}
