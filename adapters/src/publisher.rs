@@ -12,9 +12,8 @@ use unstrand_controller::site::Site;
 use unstrand_controller::yaml::{Raw, Scalar};
 
 use crate::access::{Access, Secret, Tls};
-use crate::agent::{USUAL_PREFIX, topic};
+use crate::agent::{resolve_prefix, topic};
 use crate::mailbox::Mailbox;
-use crate::mqtt::exact_topic;
 use crate::mqtt::session::{Broker, News, Session};
 use crate::{Clock, Inbox};
 
@@ -51,7 +50,7 @@ impl Publisher {
     pub fn from_yaml(raw: &Raw, site: &Site, site_path: &Path) -> Result<Self, Problem> {
         let at = &KeyPath::default().key(ID);
         let File { address, username, password, tls, prefix } = raw.parse(at)?;
-        let prefix = prefix.map_or(Ok(USUAL_PREFIX.into()), |prefix| exact_topic(prefix, "prefix", at))?;
+        let prefix = resolve_prefix(prefix, at)?;
         Ok(Self {
             broker: Broker::new(&address, Access { username, password, token: None, tls }, site_path, at)?,
             // No node is called `site`, so these topics are no agent's.

@@ -7,15 +7,22 @@ mod seal;
 mod source;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use unstrand_controller::problem::{KeyPath, Problem};
+use unstrand_controller::yaml::Scalar;
 
 pub use self::node::NodeAgent;
 pub use self::seal::{node_key, site_key};
 pub(crate) use self::source::{Config, File, listen};
+use crate::mqtt::exact_topic;
 
 pub const USUAL_PREFIX: &str = "unstrand";
 const LARGEST_MESSAGE: usize = 1024 * 1024;
 /// What would mean something in a topic.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'/').add(b'+').add(b'#').add(b'%').add(b' ');
+
+pub(crate) fn resolve_prefix(written: Option<Scalar>, at: &KeyPath) -> Result<String, Problem> {
+    written.map_or(Ok(USUAL_PREFIX.into()), |prefix| exact_topic(prefix, "prefix", at))
+}
 
 pub(crate) fn topic(prefix: &str, node: &str, leaf: &str) -> String {
     format!("{prefix}/{}/{leaf}", utf8_percent_encode(node, ESCAPED))

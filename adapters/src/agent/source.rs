@@ -20,12 +20,11 @@ use unstrand_controller::yaml::{Scalar, Scalars};
 use super::heard::Heard;
 use super::report::{Reading, Readings, Report};
 use super::seal::{self, Seal, site_key};
-use super::{LARGEST_MESSAGE, USUAL_PREFIX, topic};
+use super::{LARGEST_MESSAGE, resolve_prefix, topic};
 use crate::access::{Access, Secret, Tls};
 use crate::backoff::Backoff;
 use crate::inbox::Outlet;
 use crate::mailbox::Mailbox;
-use crate::mqtt::exact_topic;
 use crate::mqtt::session::{Broker, News, Session, refusal};
 use crate::nvml::fields::SIGNALS;
 use crate::{Point, nvml};
@@ -61,8 +60,7 @@ pub(crate) struct Config {
 
 impl File {
     pub fn resolve(self, site: &Site, site_path: &Path, at: &KeyPath) -> Result<Config, Problem> {
-        let prefix =
-            self.prefix.map_or(Ok(USUAL_PREFIX.into()), |prefix| exact_topic(prefix, "prefix", at))?;
+        let prefix = resolve_prefix(self.prefix, at)?;
         let find = |Scalars(patterns)| -> Result<Vec<NodeId>, String> {
             let names = id_ranges::expand_list(&patterns.join(","))?;
             names.iter().map(|name| Ok(NodeId::new(site.find(name, &[EntityKind::Node])?.index()))).collect()

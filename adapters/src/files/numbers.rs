@@ -160,9 +160,13 @@ impl<'a> NumberReader<'a> {
     }
 }
 
-/// Whether a cell begins with a number, under either decimal mark.
+/// The number that a cell begins with, under whichever decimal mark fits, and any unit after it.
+pub(super) fn read_either(cell: &str) -> Option<(f64, &str)> {
+    Decimal::Point.read(cell).or_else(|| Decimal::Comma.read(cell))
+}
+
 pub(super) fn is_number(cell: &str) -> bool {
-    Decimal::Point.read(cell).or_else(|| Decimal::Comma.read(cell)).is_some()
+    read_either(cell).is_some()
 }
 
 /// A cell that says yes or no.

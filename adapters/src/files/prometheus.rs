@@ -204,7 +204,7 @@ impl Reader<'_> {
                 if cells.windows(2).filter(|pair| pair[0].0 == pair[1].0).count() >= found.len().max(2) {
                     return Err("its query gives several series; add labels, or use sum() or max()".into());
                 }
-                cells.into_iter().for_each(|(time, raw)| builder.push(stamp(time), raw));
+                cells.into_iter().for_each(|(time, raw)| builder.push(Stamp::exactly(time), raw));
                 Ok(())
             });
             read.await.map_err(|why| format!("{}: {why}", site.signal_name(point.signal)))?;
@@ -241,8 +241,9 @@ impl Reader<'_> {
                 let builder = builders
                     .entry(gpu)
                     .or_insert_with(|| TrackBuilder::new(Point::plain(field.signal.of(gpu))));
-                cells(series)
-                    .for_each(|(time, raw)| builder.push(stamp(time), field.value(raw).unwrap_or(f64::NAN)));
+                cells(series).for_each(|(time, raw)| {
+                    builder.push(Stamp::exactly(time), field.value(raw).unwrap_or(f64::NAN))
+                });
             }
             Ok(())
         });
@@ -276,10 +277,6 @@ impl Reader<'_> {
         }
         Ok(())
     }
-}
-
-fn stamp(time: Time) -> Stamp {
-    Stamp { time, again: None, is_skipped: false }
 }
 
 /// NaN marks a value that is no number.

@@ -9,7 +9,7 @@ use unstrand_controller::units::Unit;
 
 use super::dates::{DateOrder, Spelling};
 pub use super::jobs::sacct::{FIELDS as SACCT_FIELDS, Resources};
-use super::numbers::Decimal;
+use super::numbers::read_either;
 use super::nvidia_smi::fields::Columns;
 pub use super::table::{Row, Table, plain};
 
@@ -34,8 +34,7 @@ pub fn open(path: &Path) -> Result<Table, FileError> {
 
 /// A cell's number, under whichever decimal mark fits, and the text after it if that is short enough for a unit.
 pub fn number(cell: &str) -> Option<(f64, &str)> {
-    let read = Decimal::Point.read(cell).or_else(|| Decimal::Comma.read(cell));
-    read.filter(|(_, unit)| unit.is_empty() || unit.parse::<Unit>().is_ok())
+    read_either(cell).filter(|(_, unit)| unit.is_empty() || unit.parse::<Unit>().is_ok())
 }
 
 /// What a date shows of itself.

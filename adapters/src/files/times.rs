@@ -80,7 +80,7 @@ pub(super) struct Stamp {
 }
 
 impl Stamp {
-    fn exactly(time: Time) -> Self {
+    pub fn exactly(time: Time) -> Self {
         Self { time, again: None, is_skipped: false }
     }
 

@@ -145,7 +145,7 @@ impl Kubernetes {
                 site.entity(&node.metadata.name).filter(|entity| matches!(entity, Entity::Node(_)))?;
             let is_unready =
                 node.status.conditions.iter().any(|each| each.r#type == "Ready" && each.status != "True");
-            Some((Signal::Drained.of(entity), Ok(f64::from(u8::from(node.spec.unschedulable || is_unready)))))
+            Some((Signal::Drained.of(entity), Ok(f64::from(node.spec.unschedulable || is_unready))))
         };
         let nodes = self.list("nodes", "", drained).await?;
         if nodes.is_empty() && !site.nodes.is_empty() {

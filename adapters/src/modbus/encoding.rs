@@ -47,16 +47,19 @@ impl Order {
         format!("{self:?}").to_uppercase()
     }
 
+    fn swaps_words(self) -> bool {
+        matches!(self, Self::Cdab | Self::Dcba)
+    }
+
+    fn swaps_bytes(self) -> bool {
+        matches!(self, Self::Badc | Self::Dcba)
+    }
+
     fn bits(self, words: &[u16]) -> u64 {
-        let swaps_bytes = matches!(self, Self::Badc | Self::Dcba);
         let append = |bits: u64, word: &u16| {
-            bits << 16 | u64::from(if swaps_bytes { word.swap_bytes() } else { *word })
+            bits << 16 | u64::from(if self.swaps_bytes() { word.swap_bytes() } else { *word })
         };
-        if matches!(self, Self::Cdab | Self::Dcba) {
-            words.iter().rev().fold(0, append)
-        } else {
-            words.iter().fold(0, append)
-        }
+        if self.swaps_words() { words.iter().rev().fold(0, append) } else { words.iter().fold(0, append) }
     }
 }
 
@@ -78,10 +81,10 @@ impl Encoding {
         };
         let mut words: Vec<_> =
             (0..self.r#type.registers()).rev().map(|place| (bits >> (16 * place)) as u16).collect();
-        if matches!(self.order, Order::Cdab | Order::Dcba) {
+        if self.order.swaps_words() {
             words.reverse();
         }
-        if matches!(self.order, Order::Badc | Order::Dcba) {
+        if self.order.swaps_bytes() {
             words.iter_mut().for_each(|word| *word = word.swap_bytes());
         }
         self.decode(&words)

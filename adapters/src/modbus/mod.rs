@@ -33,6 +33,7 @@ use crate::point::{self, CommonKeys, Point, Points};
 use crate::polling::Polling;
 use crate::template;
 
+const USUAL_PORT: u16 = 502;
 /// The protocol's limit for one read.
 const MOST_REGISTERS: u16 = 125;
 
@@ -113,7 +114,7 @@ impl File {
             return Err(at.key("max_registers").problem(message).into());
         }
         let first = Unit {
-            address: Address::parse(&template::fill(&self.address, "0"), 502, at)?,
+            address: Address::parse(&template::fill(&self.address, "0"), USUAL_PORT, at)?,
             unit_id: self.unit_id.unwrap_or(1),
             polling: Polling::new(self.every.unwrap_or(Span::seconds(1)), self.stale_after, at)?,
             timeout: self.timeout.unwrap_or(Span::seconds(2)),
@@ -170,7 +171,7 @@ impl File {
                 return Err(refuse(format!("the profile has no signal of a {}", entity.kind().name())));
             }
             Ok(Unit {
-                address: Address::parse(&address, 502, at)?,
+                address: Address::parse(&address, USUAL_PORT, at)?,
                 unit_id: unit_id
                     .try_into()
                     .map_err(|_| refuse("the unit ids would run past 255; shorten the range".into()))?,

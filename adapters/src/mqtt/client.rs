@@ -41,9 +41,9 @@ pub(crate) async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
 
 fn encode(config: &Config, command: Command) -> Option<(String, String)> {
     let Command::Set { point, value } = command else { return None };
-    let subscriber = config.topics.values().flatten().find(|subscriber| subscriber.point.signal == point)?;
-    let (topic, pointer) = subscriber.write.as_ref()?;
-    let raw = subscriber.point.raw(value);
+    let target = config.topics.values().flatten().find(|target| target.point.signal == point)?;
+    let (topic, pointer) = target.write.as_ref()?;
+    let raw = target.point.raw(value);
     let number = if raw.fract() == 0.0 { Value::from(raw as i64) } else { raw.into() };
     let keys = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
     let payload = keys.collect::<Vec<_>>().into_iter().rfold(number, |inner, key| json!({ key: inner }));

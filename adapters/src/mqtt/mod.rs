@@ -164,6 +164,6 @@ impl Config {
     }
 
     pub fn points(&self) -> Vec<Point> {
-        self.topics.values().flatten().map(|subscriber| subscriber.point).collect()
+        self.topics.values().flatten().map(|each| each.point).collect()
     }
 }

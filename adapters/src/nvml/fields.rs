@@ -22,21 +22,20 @@ pub(crate) const SIGNALS: [Signal; 10] = [
     Signal::PowerThrottle,
 ];
 
-/// In the order of [`SIGNALS`], each a value or what is wrong with it.
 /// DCGM and `nvidia-smi` give the same bits.
 pub(crate) const THERMAL_REASONS: ThrottleReasons =
     ThrottleReasons::SW_THERMAL_SLOWDOWN.union(ThrottleReasons::HW_THERMAL_SLOWDOWN);
 pub(crate) const POWER_REASONS: ThrottleReasons =
     ThrottleReasons::SW_POWER_CAP.union(ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN);
 
+/// In the order of [`SIGNALS`], each a value or what is wrong with it.
 pub(crate) type Fields = [Reading; SIGNALS.len()];
 
 pub(super) fn read(device: &Device) -> Fields {
     let watts = |milliwatts: u32| f64::from(milliwatts) / 1000.0;
     let bounds = device.power_management_limit_constraints().map_err(explain);
     let reasons = device.current_throttle_reasons().map_err(explain);
-    let is_throttled =
-        |causes| reasons.clone().map(|reasons| f64::from(u8::from(reasons.intersects(causes))));
+    let is_throttled = |causes| reasons.clone().map(|reasons| f64::from(reasons.intersects(causes)));
     [
         device.power_usage().map(watts).map_err(explain),
         // The lowest of all limiters, which may be below the limit that was requested.

@@ -57,7 +57,7 @@ impl Field {
             // Dividing makes 57% into 0.57, and not 0.5700000000000001.
             Rule::Times(factor) if factor < 1.0 => raw / factor.recip(),
             Rule::Times(factor) => raw * factor,
-            Rule::AnyBit(bits) => f64::from(u8::from(raw as u64 & bits != 0)),
+            Rule::AnyBit(bits) => f64::from(raw as u64 & bits != 0),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Prometheus as a source: exporters that we scrape ourselves, and a server's history.
+//! Prometheus exporters that we scrape ourselves. A server's history is read by `files::prometheus`.
 
 pub(crate) mod dcgm;
 pub(crate) mod dcgm_fields;

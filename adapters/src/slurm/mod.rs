@@ -82,9 +82,7 @@ impl Slurm {
     async fn poll(&self, site: &Site, outlet: &Outlet) -> Result<(), String> {
         let nodes = self.nodes().await?;
         let drained = nodes.iter().filter_map(|(name, node)| match site.entity(name)? {
-            entity @ Entity::Node(_) => {
-                Some((Signal::Drained.of(entity), Ok(f64::from(u8::from(node.is_closed)))))
-            }
+            entity @ Entity::Node(_) => Some((Signal::Drained.of(entity), Ok(f64::from(node.is_closed)))),
             _ => None,
         });
         let drained: Vec<_> = drained.collect();
