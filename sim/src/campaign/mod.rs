@@ -4,6 +4,7 @@
 mod draw;
 mod hall;
 mod judge;
+mod summary;
 
 use std::ops::Range;
 
@@ -15,6 +16,7 @@ use unstrand_controller::problem::FileErrors;
 use unstrand_controller::time::Span;
 
 use self::judge::Judge;
+pub use self::summary::Summary;
 use crate::faults::{Episode, Fault, Moment};
 use crate::rig::Rig;
 use crate::scenario::Scenario;
@@ -55,7 +57,7 @@ pub struct Outcome {
 
 impl Outcome {
     /// A gain below a hundredth of the hall's GPUs, or a watt for each, is lost in the noise.
-    pub fn is_short_of(&self, share: f64) -> bool {
+    fn is_short_of(&self, share: f64) -> bool {
         let least = [0.01, 1.0].map(|per_gpu| per_gpu * self.gpus as f64);
         (0..2).any(|kind| {
             self.gain_due[kind] > least[kind] && self.gain_after[kind] < share * self.gain_due[kind]
@@ -153,53 +155,4 @@ fn release_loops(rig: &mut Rig) -> bool {
     let loops: Vec<_> =
         alerts.filter(|alert| alert.kind == "overridden").flat_map(|alert| alert.entities).collect();
     loops.into_iter().filter(|name| rig.order(&Order::Resume(Some(name.clone()))).is_ok()).count() > 0
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Summary {
-    pub runs: usize,
-    pub faults: usize,
-    pub failed: Vec<Outcome>,
-    pub longest_overload_seconds: f64,
-    pub runs_that_needed_operator: usize,
-    /// The gain at the end over that before the faults, summed over the runs.
-    pub work_returned: f64,
-    pub cooling_returned: f64,
-    /// The seeds that end with less than [`LEAST_RETURN`] of their own due gain, and with less than half.
-    pub runs_short: Vec<u64>,
-    pub runs_under_half: Vec<u64>,
-}
-
-impl Summary {
-    pub fn of(outcomes: &[Outcome]) -> Self {
-        let returned = |kind: usize| {
-            let sum = |gain: fn(&Outcome) -> [f64; 2]| {
-                outcomes.iter().map(|outcome| gain(outcome)[kind]).sum::<f64>()
-            };
-            sum(|outcome| outcome.gain_after) / sum(|outcome| outcome.gain_before)
-        };
-        let short_of = |share: f64| {
-            outcomes.iter().filter(move |outcome| outcome.is_short_of(share)).map(|outcome| outcome.seed)
-        };
-        Self {
-            runs: outcomes.len(),
-            faults: outcomes.iter().map(|outcome| outcome.faults.len()).sum(),
-            failed: outcomes.iter().filter(|outcome| !outcome.harms.is_empty()).cloned().collect(),
-            longest_overload_seconds: outcomes
-                .iter()
-                .map(|outcome| outcome.longest_overload_seconds)
-                .fold(0.0, f64::max),
-            runs_that_needed_operator: outcomes.iter().filter(|outcome| outcome.needed_operator).count(),
-            work_returned: returned(0),
-            cooling_returned: returned(1),
-            runs_short: short_of(LEAST_RETURN).collect(),
-            runs_under_half: short_of(0.5).collect(),
-        }
-    }
-
-    /// The return of the gain is judged only over enough runs to even out their jobs.
-    pub fn has_passed(&self) -> bool {
-        self.failed.is_empty()
-            && (self.runs < 20 || self.work_returned.min(self.cooling_returned) >= LEAST_RETURN)
-    }
 }

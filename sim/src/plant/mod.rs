@@ -7,6 +7,7 @@ mod chiller;
 mod cooling;
 pub(crate) mod dice;
 mod electrical;
+mod gain;
 mod gpu;
 mod grid_event;
 mod hall;
@@ -32,6 +33,7 @@ use self::dice::{Dice, Stream};
 use self::grid_event::GridBooks;
 pub use self::grid_event::GridOutcome;
 pub(crate) use self::hall::Hall;
+use self::job::Job;
 use self::losses::LossBooks;
 pub use self::losses::{Loss, Losses};
 pub use self::paces::{Pace, Paces, slowdown};
@@ -119,6 +121,10 @@ impl Plant {
 
     pub fn grid_outcome(&self) -> Option<GridOutcome> {
         self.grid_event.as_ref()?.outcome()
+    }
+
+    fn running(&self) -> impl Iterator<Item = &Job> {
+        self.schedulers.iter().flat_map(|scheduler| &scheduler.running)
     }
 
     /// Every job, for a controller that has just started.

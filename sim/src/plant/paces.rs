@@ -1,12 +1,9 @@
-//! How much caps slow each job, and what control is winning at one moment.
+//! How much caps slow each job.
 
 use indexmap::IndexMap;
 use serde::Serialize;
-use unstrand_controller::site::Medium;
 
 use super::Plant;
-use super::job::Job;
-use crate::scenario::Scenario;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Pace {
@@ -50,31 +47,4 @@ pub fn slowdown<'a>(paces: impl IntoIterator<Item = &'a Pace>) -> f64 {
     let (uncapped, capped) =
         paces.into_iter().fold((0.0, 0.0), |sum, pace| (sum.0 + pace.sums.0, sum.1 + pace.sums.1));
     1.0 - capped / uncapped
-}
-
-impl Plant {
-    pub(super) fn running(&self) -> impl Iterator<Item = &Job> {
-        self.schedulers.iter().flat_map(|scheduler| &scheduler.running)
-    }
-
-    /// Against the scenario's own settings, for the jobs that run now: GPUs' worth of work, and watts of pumps
-    /// and chillers.
-    pub fn gain(&self, scenario: &Scenario) -> [f64; 2] {
-        let (hall, site) = (&self.hall, &self.hall.site);
-        let work = self.running().map(|job| {
-            let fixed = job.under(&hall.gpus, |id| scenario.nodes[site[id].node.index()].cap.0).0;
-            job.under(&hall.gpus, |id| hall.gpus[id.index()].cap).0 - fixed
-        });
-        let cooling =
-            site.cooling_loops.iter().zip(&hall.loops).zip(&scenario.loops).map(|((spec, now), fixed)| {
-                let pump = |flow| {
-                    if spec.medium == Medium::Liquid { now.pump_power(spec.medium, flow) } else { 0.0 }
-                };
-                let chiller = |warmer| {
-                    if spec.parent.is_none() { now.chiller_power(spec, hall.tower(), warmer) } else { 0.0 }
-                };
-                pump(fixed.flow.0) - pump(now.flow) + chiller(fixed.supply_temp.0 - now.supply) - chiller(0.0)
-            });
-        [work.sum(), cooling.sum()]
-    }
 }

@@ -1,5 +1,6 @@
 //! Scenario files: a site, how its plant is set today, and the work that it is given.
 
+mod settings;
 mod workload;
 
 use std::path::Path;
@@ -11,9 +12,11 @@ use unstrand_controller::entity::{Entity, EntityKind, NodeId};
 use unstrand_controller::problem::{FileError, FileErrors, KeyPath, Problem, beside, suggest};
 use unstrand_controller::site::{Site, SiteFile, id_ranges};
 use unstrand_controller::time::Span;
-use unstrand_controller::units::{Celsius, Kelvin, LitresPerMinute, Watts};
+use unstrand_controller::units::{Celsius, Kelvin, Watts};
 use unstrand_controller::yaml::{Document, Raw, Scalar};
 
+use self::settings::{LoopFile, NodeFile};
+pub use self::settings::{LoopSettings, NodeSettings, RackSettings};
 pub use self::workload::Workload;
 use crate::plant::Wired;
 use crate::plant::oracle::Oracle;
@@ -98,39 +101,6 @@ impl Default for Weather {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct LoopSettings {
-    pub supply_temp: Celsius,
-    pub flow: LitresPerMinute,
-    pub design_flow: LitresPerMinute,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct RackSettings {
-    /// How far exhaust air lifts its inlet above the supply.
-    pub recirculation: Kelvin,
-    /// Its flow as a share of a clean rack's.
-    pub flow_share: f64,
-    /// The bandwidth of its uplinks as a share of healthy ones.
-    pub uplink_share: f64,
-}
-
-impl Default for RackSettings {
-    fn default() -> Self {
-        Self { recirculation: Kelvin(1.0), flow_share: 1.0, uplink_share: 1.0 }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct NodeSettings {
-    pub cap: Watts,
-    pub min_cap: Watts,
-    pub max_cap: Watts,
-    /// What its GPUs do in a cycle, as a share of what healthy ones do.
-    pub speed: f64,
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
@@ -150,20 +120,6 @@ struct File {
     #[serde(default)]
     compare: Compare,
     grid_event: Option<GridEvent>,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct LoopFile {
-    supply_temp: Option<Celsius>,
-    flow: Option<LitresPerMinute>,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NodeFile {
-    gpu_cap: Option<Watts>,
-    speed: Option<f64>,
 }
 
 impl Scenario {
@@ -239,23 +195,14 @@ impl File {
                 .problem("grid_event: `share` lies between 0 and 1, and `at` is whole seconds"));
         }
         let site = Arc::new(site);
-        let racks = per_entity(&site, EntityKind::Rack, self.racks, &root.key("racks"))?;
-        if racks.iter().any(|rack| {
-            !(0.05..=2.0).contains(&rack.flow_share)
-                || !(0.05..=1.0).contains(&rack.uplink_share)
-                || rack.recirculation > Kelvin(50.0)
-        }) {
-            return Err(root
-                .key("racks")
-                .problem("flow_share must lie between 0.05 and 2, uplink_share between 0.05 and 1, and recirculation be at most 50 K"));
-        }
+        let racks = settings::racks(&site, self.racks, &root.key("racks"))?;
         Ok(Scenario {
             description: self.description,
             duration: self.duration,
             weather: self.weather,
-            loops: loop_settings(&site, self.cooling_loops, &root.key("cooling_loops"))?,
+            loops: settings::loops(&site, self.cooling_loops, &root.key("cooling_loops"))?,
             racks,
-            nodes: node_settings(&site, self.nodes, &root.key("nodes"))?,
+            nodes: settings::nodes(&site, self.nodes, &root.key("nodes"))?,
             workloads: workload::resolve(&site, self.workloads, &root.key("workloads"))?,
             compare: self.compare,
             grid_event: self.grid_event,
@@ -270,67 +217,4 @@ fn find_all(site: &Site, kind: EntityKind, pattern: &str, at: &KeyPath) -> Resul
     let found = id_ranges::expand(pattern)
         .and_then(|names| names.iter().map(|name| site.find(name, &[kind])).collect());
     found.map_err(|why| at.problem(why))
-}
-
-/// Spreads settings that are keyed by ranges of ids over every entity of a kind.
-fn per_entity<T: Clone + Default>(
-    site: &Site,
-    kind: EntityKind,
-    written: IndexMap<Scalar, T>,
-    at: &KeyPath,
-) -> Result<Vec<T>, Problem> {
-    let mut all = vec![T::default(); site.count(kind)];
-    for (Scalar(pattern), settings) in written {
-        find_all(site, kind, &pattern, &at.key(&pattern))?
-            .into_iter()
-            .for_each(|entity| all[entity.index()] = settings.clone());
-    }
-    Ok(all)
-}
-
-fn loop_settings(
-    site: &Site,
-    written: IndexMap<Scalar, LoopFile>,
-    at: &KeyPath,
-) -> Result<Vec<LoopSettings>, Problem> {
-    let written = per_entity(site, EntityKind::CoolingLoop, written, at)?;
-    let settings = site.cooling_loops.iter().zip(written).map(|(cooling, written)| {
-        let supply_temp = written.supply_temp.or(cooling.supply_temp.safe);
-        let flow = written.flow.or(cooling.flow.safe).or(cooling.flow.max).filter(|flow| flow.0 > 0.0);
-        let lacking = || {
-            at.problem(format!(
-                "{} needs a `supply_temp` and a `flow` here, or their `safe` values in the site",
-                cooling.id
-            ))
-        };
-        let (supply_temp, flow) = supply_temp.zip(flow).ok_or_else(lacking)?;
-        Ok(LoopSettings { supply_temp, flow, design_flow: cooling.flow.max.unwrap_or(flow).max(flow) })
-    });
-    settings.collect()
-}
-
-fn node_settings(
-    site: &Site,
-    written: IndexMap<Scalar, NodeFile>,
-    at: &KeyPath,
-) -> Result<Vec<NodeSettings>, Problem> {
-    let written = per_entity(site, EntityKind::Node, written, at)?;
-    let settings = site.nodes.iter().zip(written).map(|(node, written)| {
-        let max_cap = node.gpu_cap.max.unwrap_or(Watts(700.0));
-        let min_cap = node.gpu_cap.min.unwrap_or(max_cap * (2.0 / 7.0));
-        let speed = written.speed.unwrap_or(1.0);
-        match written.gpu_cap.unwrap_or(max_cap) {
-            _ if !(0.05..=1.0).contains(&speed) => {
-                Err(at.problem(format!("the `speed` of {} must lie between 0.05 and 1", node.id)))
-            }
-            cap if cap >= min_cap && cap <= max_cap && cap.0 >= 10.0 => {
-                Ok(NodeSettings { cap, min_cap, max_cap, speed })
-            }
-            _ => Err(at.problem(format!(
-                "the `gpu_cap` of {} must lie between {min_cap} and {max_cap}, and be at least 10 W",
-                node.id
-            ))),
-        }
-    });
-    settings.collect()
 }

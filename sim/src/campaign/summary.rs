@@ -1,0 +1,54 @@
+//! A campaign's runs taken together, and whether it has passed.
+
+use serde::Serialize;
+
+use super::{LEAST_RETURN, Outcome};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Summary {
+    pub runs: usize,
+    pub faults: usize,
+    pub failed: Vec<Outcome>,
+    pub longest_overload_seconds: f64,
+    pub runs_that_needed_operator: usize,
+    /// The gain at the end over that before the faults, summed over the runs.
+    pub work_returned: f64,
+    pub cooling_returned: f64,
+    /// The seeds that end with less than [`LEAST_RETURN`] of their own due gain, and with less than half.
+    pub runs_short: Vec<u64>,
+    pub runs_under_half: Vec<u64>,
+}
+
+impl Summary {
+    pub fn of(outcomes: &[Outcome]) -> Self {
+        let returned = |kind: usize| {
+            let sum = |gain: fn(&Outcome) -> [f64; 2]| {
+                outcomes.iter().map(|outcome| gain(outcome)[kind]).sum::<f64>()
+            };
+            sum(|outcome| outcome.gain_after) / sum(|outcome| outcome.gain_before)
+        };
+        let short_of = |share: f64| {
+            outcomes.iter().filter(move |outcome| outcome.is_short_of(share)).map(|outcome| outcome.seed)
+        };
+        Self {
+            runs: outcomes.len(),
+            faults: outcomes.iter().map(|outcome| outcome.faults.len()).sum(),
+            failed: outcomes.iter().filter(|outcome| !outcome.harms.is_empty()).cloned().collect(),
+            longest_overload_seconds: outcomes
+                .iter()
+                .map(|outcome| outcome.longest_overload_seconds)
+                .fold(0.0, f64::max),
+            runs_that_needed_operator: outcomes.iter().filter(|outcome| outcome.needed_operator).count(),
+            work_returned: returned(0),
+            cooling_returned: returned(1),
+            runs_short: short_of(LEAST_RETURN).collect(),
+            runs_under_half: short_of(0.5).collect(),
+        }
+    }
+
+    /// The return of the gain is judged only over enough runs to even out their jobs.
+    pub fn has_passed(&self) -> bool {
+        self.failed.is_empty()
+            && (self.runs < 20 || self.work_returned.min(self.cooling_returned) >= LEAST_RETURN)
+    }
+}

@@ -1,0 +1,29 @@
+//! What control is winning at one moment.
+
+use unstrand_controller::site::Medium;
+
+use super::Plant;
+use crate::scenario::Scenario;
+
+impl Plant {
+    /// Against the scenario's own settings, for the jobs that run now: GPUs' worth of work, and watts of pumps
+    /// and chillers.
+    pub fn gain(&self, scenario: &Scenario) -> [f64; 2] {
+        let (hall, site) = (&self.hall, &self.hall.site);
+        let work = self.running().map(|job| {
+            let fixed = job.under(&hall.gpus, |id| scenario.nodes[site[id].node.index()].cap.0).0;
+            job.under(&hall.gpus, |id| hall.gpus[id.index()].cap).0 - fixed
+        });
+        let cooling =
+            site.cooling_loops.iter().zip(&hall.loops).zip(&scenario.loops).map(|((spec, now), fixed)| {
+                let pump = |flow| {
+                    if spec.medium == Medium::Liquid { now.pump_power(spec.medium, flow) } else { 0.0 }
+                };
+                let chiller = |warmer| {
+                    if spec.parent.is_none() { now.chiller_power(spec, hall.tower(), warmer) } else { 0.0 }
+                };
+                pump(fixed.flow.0) - pump(now.flow) + chiller(fixed.supply_temp.0 - now.supply) - chiller(0.0)
+            });
+        [work.sum(), cooling.sum()]
+    }
+}
