@@ -63,7 +63,7 @@ fn violations(hall: &Hall, spells: &[f64]) -> BTreeSet<Entity> {
     let site = &hall.site;
     let is_harmed = |&feed: &FeedId| {
         spells[feed.index()] > site[feed].ride_through.as_seconds()
-            || hall.grid.breakers[feed.index()].is_open
+            || hall.power_tree.breakers[feed.index()].is_open
     };
     let mut found: BTreeSet<_> = site.feed_ids().filter(is_harmed).map(Entity::from).collect();
     let condenses = |&id: &LoopId| {

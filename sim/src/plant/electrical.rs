@@ -25,7 +25,7 @@ impl Breaker {
     }
 }
 
-pub struct Grid {
+pub struct PowerTree {
     pub breakers: Vec<Breaker>,
     /// Dead for a reason of its own, and not for its breaker.
     pub lost: Option<FeedId>,
@@ -33,7 +33,7 @@ pub struct Grid {
     pub loads: Vec<f64>,
 }
 
-impl Grid {
+impl PowerTree {
     pub fn new(site: &Site) -> Self {
         Self {
             breakers: vec![Breaker::default(); site.feeds.len()],

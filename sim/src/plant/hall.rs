@@ -9,7 +9,7 @@ use unstrand_controller::site::{Medium, Site};
 use super::chiller::Tower;
 use super::cooling::{self, CoolingPower, Loop};
 use super::dice::Dice;
-use super::electrical::{Grid, OTHER_LOAD_SHARE};
+use super::electrical::{OTHER_LOAD_SHARE, PowerTree};
 use super::gpu::{Activity, Counters, Curve, Gpu, Sink};
 use super::job::{Job, Surroundings};
 use crate::scenario::{RackSettings, Scenario, Weather};
@@ -30,12 +30,20 @@ pub struct Hall {
     tower_approach: f64,
     pub rack_power: Vec<f64>,
     pub loops: Vec<Loop>,
-    pub grid: Grid,
+    pub power_tree: PowerTree,
     pub cooling: CoolingPower,
     room_units: f64,
     pub upsets: Upsets,
     /// Left out of a baseline that has fewer.
     pub absent_nodes: Vec<bool>,
+}
+
+/// What an 8-GPU server draws.
+pub struct Server {
+    /// In watts, without its GPUs.
+    pub base: f64,
+    /// Its input for each watt of its GPUs.
+    pub slope: f64,
 }
 
 /// What faults do to the hall as a whole.
@@ -70,7 +78,7 @@ impl Hall {
             tower_approach: dice.between(3.0, 5.0),
             rack_power: vec![0.0; site.racks.len()],
             loops: scenario.loops.iter().map(|&settings| Loop::new(settings)).collect(),
-            grid: Grid::new(&site),
+            power_tree: PowerTree::new(&site),
             cooling: CoolingPower::default(),
             room_units: 0.0,
             upsets: Upsets::default(),
@@ -110,7 +118,7 @@ impl Hall {
 
     fn has_power(&self, rack: RackId) -> bool {
         let cords = &self.site[rack].feeds;
-        cords.is_empty() || cords.iter().any(|&cord| self.grid.is_live(&self.site, cord))
+        cords.is_empty() || cords.iter().any(|&cord| self.power_tree.is_live(&self.site, cord))
     }
 
     /// Advances everything by one step, and returns the work done, in GPU-seconds at full speed.
@@ -148,19 +156,22 @@ impl Hall {
             .rack_ids()
             .map(|rack| if has_power[rack.index()] { self.rack_draw(rack, |gpu| gpu.power) } else { 0.0 })
             .collect();
-        self.grid.step(&site, &self.rack_power, seconds);
+        self.power_tree.step(&site, &self.rack_power, seconds);
         self.remove_heat(seconds);
         work
     }
 
-    /// An 8-GPU server's base load, and its input for each watt of its GPUs. Fans make an air-cooled one's steeper.
-    pub fn server(&self, rack: RackId) -> (f64, f64) {
-        if self.loop_of(rack, Medium::Liquid).is_some() { (900.0, 1.10) } else { (1100.0, 1.30) }
+    /// Fans make an air-cooled one's slope steeper.
+    pub fn server(&self, rack: RackId) -> Server {
+        match self.loop_of(rack, Medium::Liquid) {
+            Some(_) => Server { base: 900.0, slope: 1.10 },
+            None => Server { base: 1100.0, slope: 1.30 },
+        }
     }
 
     /// With each GPU drawing `watts`.
     pub fn rack_draw(&self, id: RackId, watts: fn(&Gpu) -> f64) -> f64 {
-        let (base, slope) = self.server(id);
+        let Server { base, slope } = self.server(id);
         let present = self.site.gpus_in(id).filter(|&gpu| !self.absent_nodes[self.site[gpu].node.index()]);
         let servers: f64 = present.map(|gpu| base / 8.0 + slope * watts(&self.gpus[gpu.index()])).sum();
         servers + self.site[id].other_load.map_or(0.0, |most| OTHER_LOAD_SHARE * most.0)
@@ -168,7 +179,7 @@ impl Hall {
 
     /// By feed, whether these racks' loads overload it, or would with one other lost.
     pub fn overloads(&self, rack_power: &[f64]) -> Vec<bool> {
-        let worst = self.grid.worst_loads(&self.site, rack_power);
+        let worst = self.power_tree.worst_loads(&self.site, rack_power);
         worst.into_iter().zip(&self.site.feeds).map(|(load, feed)| load > feed.limit.0).collect()
     }
 
@@ -187,7 +198,8 @@ impl Hall {
     }
 
     pub fn it_power(&self) -> f64 {
-        let roots = self.site.feeds.iter().zip(&self.grid.loads).filter(|(feed, _)| feed.parent.is_none());
+        let roots =
+            self.site.feeds.iter().zip(&self.power_tree.loads).filter(|(feed, _)| feed.parent.is_none());
         let unfed = self.site.racks.iter().zip(&self.rack_power).filter(|(rack, _)| rack.feeds.is_empty());
         roots.map(|(_, load)| load).chain(unfed.map(|(_, power)| power)).sum()
     }
@@ -197,6 +209,6 @@ impl Hall {
     }
 
     pub fn total_power(&self) -> f64 {
-        self.it_power() + self.grid.ups_losses(&self.site) + self.cooling_power()
+        self.it_power() + self.power_tree.ups_losses(&self.site) + self.cooling_power()
     }
 }

@@ -81,7 +81,7 @@ impl Job {
         dice: &mut Dice,
     ) -> Self {
         let remaining = workload.job_length.as_seconds() * dice.between(0.5, 1.5);
-        let tenant = format!("team-{}", 1 + dice.between(0.0, f64::from(workload.tenants)) as u16);
+        let tenant = format!("team-{}", 1 + dice.below(workload.tenants.into()));
         let (gpus_wanted, curve, kind) = if dice.chance(workload.inference) {
             let kind = Kind::Inference {
                 offered: dice.between(workload.offered[0], workload.offered[1]),
@@ -89,8 +89,7 @@ impl Job {
             };
             (if dice.chance(0.5) { node_size } else { node_size.div_ceil(2) }, Curve::inference(), kind)
         } else {
-            let nodes =
-                1 + dice.between(0.0, usize::from(workload.largest_job).min(node_count) as f64) as usize;
+            let nodes = 1 + dice.below(usize::from(workload.largest_job).min(node_count));
             let curve = if dice.chance(0.7) { Curve::pre_training() } else { Curve::fine_tuning() };
             (
                 nodes * node_size,
@@ -118,6 +117,11 @@ impl Job {
 
     pub fn training(&self) -> Option<&Training> {
         if let Kind::Training(training) = &self.kind { Some(training) } else { None }
+    }
+
+    /// Not while it starts up or saves a checkpoint.
+    pub fn is_working(&self) -> bool {
+        self.training().is_none_or(Training::is_stepping)
     }
 
     /// The job as a scheduler would report it.

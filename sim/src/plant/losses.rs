@@ -124,7 +124,7 @@ impl LossBooks {
         let wanted: Vec<_> = (site.rack_ids())
             .map(|rack| {
                 hall.rack_power[rack.index()]
-                    + hall.server(rack).1 * over(hall, rack, |gpu| gpu.cap - gpu.power)
+                    + hall.server(rack).slope * over(hall, rack, |gpu| gpu.cap - gpu.power)
             })
             .collect();
         self.peaks.resize(site.feeds.len(), 0.0);
@@ -177,7 +177,7 @@ impl LossBooks {
             losses.insert(("PDS", site[feed].id.clone()), Loss { watts: surplus, seconds: self.seconds });
             let keys: Vec<_> = site[feed].racks.iter().map(|&rack| ("PCB", site[rack].id.clone())).collect();
             let wanted: f64 = keys.iter().filter_map(|key| losses.get(key)).map(|loss| loss.watts).sum();
-            let at_gpus = site[feed].racks.first().map_or(0.0, |&rack| surplus / hall.server(rack).1);
+            let at_gpus = site[feed].racks.first().map_or(0.0, |&rack| surplus / hall.server(rack).slope);
             for key in keys.into_iter().filter(|_| wanted > at_gpus) {
                 losses.entry(key).and_modify(|loss| loss.watts *= at_gpus / wanted);
             }

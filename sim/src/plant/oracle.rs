@@ -26,7 +26,7 @@ impl Plant {
     /// Runs for one step under an oracle.
     pub fn advance_under(&mut self, oracle: Oracle) {
         let second = self.elapsed().0 / STEP.0;
-        let is_working = |job: &&Job| job.training().is_none_or(|training| training.is_stepping());
+        let is_working = |job: &&Job| job.is_working();
         let working = self.running().filter(is_working).count();
         let has_news =
             !self.advance_by(STEP).jobs.is_empty() || working != self.running().filter(is_working).count();
@@ -43,15 +43,12 @@ impl Plant {
     /// other lost. It keeps no margin for swings, so a full feed is over its limit about half the time.
     fn set_best_caps(&mut self) {
         let (hall, site) = (&self.hall, self.hall.site.clone());
-        let jobs: Vec<_> = self
-            .running()
-            .filter(|job| job.training().is_none_or(|training| training.is_stepping()))
-            .collect();
+        let jobs: Vec<_> = self.running().filter(|job| job.is_working()).collect();
         let limits =
             |job: &Job| (hall.gpus[job.gpus[0].index()].min_cap, hall.gpus[job.gpus[0].index()].max_cap);
         let add = |racks: &mut [f64], job: &Job, watts: f64| {
             for rack in job.gpus.iter().map(|&gpu| site.rack_of(gpu)) {
-                racks[rack.index()] += hall.server(rack).1 * watts / job.gpus.len() as f64;
+                racks[rack.index()] += hall.server(rack).slope * watts / job.gpus.len() as f64;
             }
         };
         let (mut racks, mut steps) = (hall.rack_power.clone(), Vec::new());
@@ -143,7 +140,7 @@ impl Plant {
                     if gpu.is_capped() {
                         lost * watts_per_work
                     } else {
-                        share * hall.server(rack).1 * with_cooling
+                        share * hall.server(rack).slope * with_cooling
                     },
                 ));
             }

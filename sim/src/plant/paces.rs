@@ -33,7 +33,7 @@ impl Paces {
                 slowdown: 0.0,
                 sums: (0.0, 0.0),
             });
-            if job.training().is_none_or(|training| training.is_stepping()) {
+            if job.is_working() {
                 pace.sums.0 += job.under(gpus, |id| gpus[id.index()].max_cap).0;
                 pace.sums.1 += job.under(gpus, |id| gpus[id.index()].cap).0;
                 pace.slowdown = 1.0 - pace.sums.1 / pace.sums.0;

@@ -86,7 +86,7 @@ fn measure_building(hall: &Hall, dice: &mut Dice, mut emit: impl FnMut(SignalId,
     emit(CoolingPower.of(Entity::Site), metered(dice, hall.cooling_power()));
     emit(WetBulb.of(Entity::Site), probed(dice, hall.wet_bulb));
     emit(DewPoint.of(Entity::Site), probed(dice, hall.dew_point()));
-    for (id, &load) in site.feed_ids().zip(&hall.grid.loads) {
+    for (id, &load) in site.feed_ids().zip(&hall.power_tree.loads) {
         emit(Power.of(id), metered(dice, load));
     }
     for (id, cooling) in site.loop_ids().zip(&hall.loops) {
@@ -123,7 +123,6 @@ fn measure_machines(hall: &Hall, means: &[Counters], dice: &mut Dice, mut emit: 
         emit(FabricLatency.of(id), latency * (1.0 + dice.noise(LATENCY_ERROR)));
     }
     for ((id, gpu), mean) in site.gpu_ids().zip(&hall.gpus).zip(means) {
-        let flag = |is_set: bool| f64::from(u8::from(is_set));
         let top_clock = site.node_of(id).gpu_clock.map_or(TOP_CLOCK, |clock| clock.0);
         emit(Power.of(id), metered(dice, gpu.power));
         emit(PowerCap.of(id), gpu.cap);
@@ -137,9 +136,9 @@ fn measure_machines(hall: &Hall, means: &[Counters], dice: &mut Dice, mut emit: 
         );
         emit(
             MemoryUsed.of(id),
-            flag(gpu.activity.is_some_and(|activity| activity.holds_memory)) * MEMORY_IN_USE,
+            f64::from(gpu.activity.is_some_and(|activity| activity.holds_memory)) * MEMORY_IN_USE,
         );
-        emit(ThermalThrottle.of(id), flag(gpu.is_hot()));
-        emit(PowerThrottle.of(id), flag(gpu.is_capped()));
+        emit(ThermalThrottle.of(id), f64::from(gpu.is_hot()));
+        emit(PowerThrottle.of(id), f64::from(gpu.is_capped()));
     }
 }

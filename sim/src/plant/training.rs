@@ -34,7 +34,7 @@ pub struct Training {
     furthest: f64,
     /// What its script has counted since its last report, if it makes any.
     unreported: Option<(Phases, u32)>,
-    pub last: Moment,
+    pub last: StepTruth,
 }
 
 /// Each with the time left in it.
@@ -47,7 +47,7 @@ enum Stage {
 
 /// What truly happened in one step of the plant.
 #[derive(Clone, Copy, Default)]
-pub struct Moment {
+pub struct StepTruth {
     /// In GPU-seconds.
     pub phases: Phases,
     /// Who made the job wait, and the caps of the waiting GPUs that heat did not hold back anyway.
@@ -92,7 +92,7 @@ impl Training {
             saved: 0.0,
             furthest: 0.0,
             unreported: dice.chance(workload.reporting).then(Default::default),
-            last: Moment::default(),
+            last: StepTruth::default(),
         }
     }
 
@@ -152,7 +152,7 @@ impl Training {
         }
 
         let furthest = self.furthest;
-        self.last = Moment {
+        self.last = StepTruth {
             phases: self.count(split, computed, held.len(), seconds),
             straggler: Some((around.site[straggler].node, behind_straggler)),
             bottleneck: bottleneck.map(|(rack, _)| (rack, (split.collective - split.transfer) * caps)),
@@ -246,13 +246,13 @@ impl Training {
             self.saved = self.position;
             self.unreported.iter_mut().for_each(|(_, checkpoints)| *checkpoints += 1);
         }
-        let was_training = self.is_stepping();
-        self.stage = if was_training {
+        let was_stepping = self.is_stepping();
+        self.stage = if was_stepping {
             Stage::Checkpoint(self.checkpoint_length)
         } else {
             Stage::Steps(self.checkpoint_every)
         };
-        !was_training
+        !was_stepping
     }
 
     /// It keeps its GPUs and starts again from its checkpoint. What its script had not yet reported is lost.
@@ -264,9 +264,9 @@ impl Training {
 
     /// Its script's report, if one is due.
     pub fn report(&mut self, job: &str, now: Time, is_last: bool) -> Option<Progress> {
-        let is_training = self.is_stepping();
+        let is_stepping = self.is_stepping();
         let is_due = |phases: Phases| {
-            is_last || self.last.is_milestone || (is_training && phases.total() >= REPORT_EVERY)
+            is_last || self.last.is_milestone || (is_stepping && phases.total() >= REPORT_EVERY)
         };
         let (phases, checkpoints) =
             std::mem::take(self.unreported.as_mut().filter(|(phases, _)| is_due(*phases))?);

@@ -19,11 +19,11 @@ const DEW_POINT_RATE: f64 = 1.0;
 const FULL_DRIFT_AFTER: f64 = 120.0;
 
 pub(super) fn upset(hall: &mut Hall, episodes: &[Episode], elapsed: Span) {
-    (hall.upsets, hall.grid.lost) = (Upsets::default(), None);
+    (hall.upsets, hall.power_tree.lost) = (Upsets::default(), None);
     hall.loops.iter_mut().for_each(|each| (each.pump_capacity, each.has_lost_chiller) = (1.0, false));
     for episode in episodes.iter().filter(|episode| episode.is_on(elapsed)) {
         match episode.fault {
-            Fault::FeedLost(feed) => hall.grid.lost = Some(feed),
+            Fault::FeedLost(feed) => hall.power_tree.lost = Some(feed),
             Fault::PumpLost(id, left) => hall.loops[id.index()].pump_capacity = left,
             Fault::ChillerLost => {
                 hall.loops

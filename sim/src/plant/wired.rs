@@ -35,7 +35,7 @@ pub struct Wired {
 }
 
 impl Wired {
-    /// `safe_cap` says what each node's agent is started with.
+    /// `safe_caps` says what each node's agent is started with.
     pub fn new(plant: Plant, seed: u64, safe_caps: impl Iterator<Item = Option<f64>>) -> Self {
         Self {
             episodes: Vec::new(),
@@ -132,13 +132,13 @@ impl Wired {
         let site = &hall.site;
         let feeds = site
             .feed_ids()
-            .zip(&hall.grid.loads)
+            .zip(&hall.power_tree.loads)
             .map(|(id, &load)| (Signal::Power.of(id), metered(&mut self.dice, load)));
         let heartbeats =
             site.loop_ids().zip(&self.heartbeats).map(|(id, beat)| (Signal::Heartbeat.of(id), beat.0));
         let alarms = site
             .rack_ids()
-            .map(|id| (Signal::Alarm.of(id), f64::from(u8::from(self.faults.contains(&Fault::Alarm(id))))));
+            .map(|id| (Signal::Alarm.of(id), f64::from(self.faults.contains(&Fault::Alarm(id)))));
         let limit = self.plant.grid_event.as_ref().map(|event| {
             let usual = site.contracted_power.unwrap_or(site.root_feeds().map(|feed| site[feed].limit).sum());
             (Signal::PowerLimit.of(Entity::Site), event.limit(self.plant.elapsed()).unwrap_or(usual.0))

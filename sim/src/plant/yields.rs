@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::Serialize;
 use unstrand_controller::input::Phases;
 use unstrand_controller::site::Site;
+use unstrand_controller::time::Time;
 
 use super::Hall;
+use super::hall::Server;
 use super::job::Job;
 use super::scheduler::Scheduler;
 
@@ -40,7 +42,7 @@ pub struct YieldBooks {
     training: Phases,
     /// Of the latest jobs to start: the nodes that each needs, and the GPUs on each.
     recent: VecDeque<(usize, usize)>,
-    latest_start: Option<unstrand_controller::time::Time>,
+    latest_start: Option<Time>,
 }
 
 impl YieldBooks {
@@ -48,7 +50,7 @@ impl YieldBooks {
         self.seconds += seconds;
         self.peak_watts = self.peak_watts.max(hall.it_power());
         for rack in hall.site.rack_ids() {
-            let (base, slope) = hall.server(rack);
+            let Server { base, slope } = hall.server(rack);
             for gpu in hall.site.gpus_in(rack).map(|gpu| &hall.gpus[gpu.index()]) {
                 let Some(activity) = gpu.activity else { continue };
                 self.computing += activity.shares.computing * seconds;
