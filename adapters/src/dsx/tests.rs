@@ -1,10 +1,16 @@
+use std::path::Path;
+
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+use unstrand_controller::problem::KeyPath;
 use unstrand_controller::state::Quality;
 use unstrand_controller::time::Span;
 
-use crate::testing::Rig;
+use super::bus::Bus;
+use super::{File, Metadata};
 use crate::testing::broker::Session;
+use crate::testing::{Rig, START, site_with_gpus};
+use crate::{Clock, Inbox};
 
 struct Bms {
     rig: Rig,
@@ -219,4 +225,25 @@ async fn a_misspelt_id_or_integration_takes_the_source_down() {
         bms.rig.advance(Span::seconds(5));
         bms.rig.until(|rig| rig.is_down("bms", words)).await;
     }
+}
+
+#[test]
+fn the_millionth_point_is_followed_and_the_next_is_not() {
+    let site = site_with_gpus();
+    let file: File = serde_json::from_value(json!({ "address": "127.0.0.1" })).unwrap();
+    let config = file.resolve(&site, Path::new("site.yaml"), &KeyPath::default()).unwrap();
+    let outlet = Inbox::default().outlet("bms", Clock::driven(START).0);
+    let mut bus = Bus::new(&config, &site, &outlet);
+    (1..1_000_000).for_each(|number: u32| bus.describe(&number.to_string(), None));
+
+    let mut power_after_message = |tag: &str, feed: &str| {
+        let metadata = json!({ "objectType": "PowerMeter", "pointType": "ActivePower", "objectId": feed, "engUnit": "W" });
+        bus.describe(tag, Metadata::parse(metadata.to_string().as_bytes()));
+        bus.take(tag, json!({ "value": 7, "timestamp": START.0, "quality": 1 }).to_string().as_bytes());
+        bus.value(site.point(&format!("{feed}.power")).unwrap())
+    };
+    assert_eq!(power_after_message("last", "a"), Some(7.0));
+    assert_eq!(power_after_message("one too many", "b"), None);
+    // One that was heard of in time is still followed.
+    assert_eq!(power_after_message("1", "c"), Some(7.0));
 }

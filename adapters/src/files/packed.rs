@@ -111,7 +111,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::files::tests::seeded(32))]
+        #![proptest_config(crate::testing::seeded(32))]
 
         #[test]
         fn every_time_and_number_comes_back_as_it_was(

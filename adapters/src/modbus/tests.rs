@@ -2,6 +2,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
+use proptest::prelude::*;
+use proptest::sample::select;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use unstrand_controller::input::Fault;
@@ -10,7 +12,10 @@ use unstrand_controller::time::Span;
 
 use super::encoding::{Encoding, Order, Type};
 use super::profile::BUILT_IN;
-use crate::testing::{Rig, parse};
+use crate::testing::{Rig, parse, seeded};
+
+const TYPES: [Type; 8] =
+    [Type::U16, Type::I16, Type::U32, Type::I32, Type::U64, Type::I64, Type::F32, Type::F64];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Ask {
@@ -165,7 +170,7 @@ fn a_value_that_its_register_cannot_hold_is_not_written_as_another() {
 
 #[test]
 fn marks_for_no_value_are_neither_huge_nor_zero() {
-    for r#type in [Type::U16, Type::I16, Type::U32, Type::I32, Type::U64, Type::I64, Type::F32, Type::F64] {
+    for r#type in TYPES {
         let count = r#type.registers().into();
         for words in [&[0xFFFF; 4][..count], &[0x8000, 0, 0, 0][..count]] {
             assert_eq!(decode(r#type, Order::Abcd, words), Err(Fault::NotAvailable), "{type:?} {words:X?}");
@@ -176,6 +181,37 @@ fn marks_for_no_value_are_neither_huge_nor_zero() {
 
     let own_marks = Encoding { r#type: Type::I16, order: Order::Abcd, not_available: Some(vec![0.0]) };
     assert_eq!((own_marks.decode(&[0]), own_marks.decode(&[0xFFFF])), (Err(Fault::NotAvailable), Ok(-1.0)));
+}
+
+fn any_encoding() -> impl Strategy<Value = Encoding> {
+    (select(TYPES.to_vec()), select(Order::ALL.to_vec())).prop_map(|(r#type, order)| Encoding {
+        r#type,
+        order,
+        not_available: None,
+    })
+}
+
+/// Chance alone would seldom make an infinity, or a mark for no value.
+fn any_word() -> impl Strategy<Value = u16> {
+    prop_oneof![any::<u16>(), select(vec![0_u16, 0x7F80, 0x7FF0, 0x7FFF, 0x8000, 0xFFFF])]
+}
+
+proptest! {
+    #![proptest_config(seeded(5000))]
+
+    #[test]
+    fn any_words_give_a_fault_or_a_finite_value_that_can_be_written_back(
+        encoding in any_encoding(),
+        words in prop::array::uniform4(any_word()),
+    ) {
+        if let Ok(value) = encoding.decode(&words[..encoding.r#type.registers().into()]) {
+            prop_assert!(value.is_finite());
+            // Whole numbers are written by way of an `i64`.
+            if matches!(encoding.r#type, Type::F32 | Type::F64) || value.abs() < i64::MAX as f64 {
+                prop_assert_eq!(encoding.encode(value).map(|words| encoding.decode(&words)), Some(Ok(value)));
+            }
+        }
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::text::{Series, lines};
+use crate::testing::seeded;
 
 #[test]
 fn labels_may_hold_anything_and_other_metrics_are_passed_over() {
@@ -24,7 +25,7 @@ fn a_page_that_is_cut_off_or_is_html_is_refused() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded(256))]
 
     #[test]
     fn any_label_survives_quoting_and_no_cut_panics(label in r#"[a"\\\n,{}= é]{0,12}"#, length in 0..30_usize) {

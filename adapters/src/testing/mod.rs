@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use proptest::test_runner::{Config, RngSeed};
 use tokio::task::JoinSet;
 use unstrand_controller::input::Command;
 use unstrand_controller::problem::KeyPath;
@@ -40,6 +41,11 @@ pub fn parse(sources: &str, site_path: &Path) -> Result<(Arc<Site>, Sources), St
 
 pub fn site_with_gpus() -> Arc<Site> {
     parse("  []", Path::new("site.yaml")).unwrap().0
+}
+
+/// The same cases on every run.
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
 pub struct Rig {

@@ -3,23 +3,18 @@ mod csv_layouts;
 mod jobs;
 mod nvidia_smi;
 
-use proptest::test_runner::{Config, RngSeed};
 use unstrand_controller::problem::KeyPath;
 use unstrand_controller::site::SiteFile;
 use unstrand_controller::yaml::Document;
 
 use super::{Contents, Request, Track};
 use crate::Sources;
-use crate::testing::START;
+use crate::testing::{START, seeded};
 
 const SITE: &str = "name: test
 feeds: [{ id: a, limit: 900 kW }, { id: b, limit: 900 kW }]
 racks: [{ id: r }]
 nodes: [{ id: 'n[1-3]', rack: r, gpus: 2 }]";
-
-pub(super) fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
 
 /// Reads some files through a source with these keys.
 fn read(keys: &str, files: &[(&str, impl AsRef<[u8]>)]) -> Result<Contents, String> {
