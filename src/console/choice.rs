@@ -1,10 +1,11 @@
-//! What a link says: a view, and what is chosen within it.
+//! What a link says: a view, and what is chosen within it. Switches and pagers are made of such links.
 
 use indexmap::IndexMap;
+use maud::{Markup, html};
 use serde::Deserialize;
 use unstrand_adapters::web::Url;
 
-use super::{Page, View};
+use super::{Page, ROWS, View};
 
 /// A query's keys and values. Those that a view does not know are passed over.
 #[derive(Deserialize)]
@@ -43,5 +44,34 @@ impl Page<'_> {
                 .chain([(key, value)])
                 .collect::<Vec<_>>(),
         )
+    }
+
+    /// Each option is a value and its label.
+    pub(super) fn switch(&self, name: &str, key: &str, chosen: &str, options: &[(&str, &str)]) -> Markup {
+        html! {
+            .switch role="group" aria-label=(name) {
+                @for &(value, label) in options {
+                    a href=(self.with(key, value)) aria-current=[(value == chosen).then_some("true")] { (label) }
+                }
+            }
+        }
+    }
+
+    /// The chosen page of a list, and the links to its neighbours.
+    pub(super) fn paged<'a, T>(&self, all: &'a [T]) -> (&'a [T], Markup) {
+        let last = all.len().div_ceil(ROWS).max(1);
+        let page =
+            self.choice.get("page").and_then(|page| page.parse().ok()).unwrap_or(1_usize).clamp(1, last);
+        let (start, end) = ((page - 1) * ROWS, all.len().min(page * ROWS));
+        let links = html! {
+            @if last > 1 {
+                p.pager {
+                    span.muted { (start + 1) " to " (end) " of " (all.len()) }
+                    @if page > 1 { a href=(self.with("page", &(page - 1).to_string())) { "Previous" } }
+                    @if page < last { a href=(self.with("page", &(page + 1).to_string())) { "Next" } }
+                }
+            }
+        };
+        (&all[start..end], links)
     }
 }

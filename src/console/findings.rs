@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use unstrand_controller::report::Finding;
 
 use super::parts::{empty, panel, table, text};
-use super::{Drawn, Page, View};
+use super::{Drawn, Page, View, health};
 use crate::insight::standing;
 use crate::show::findings::{amounts, by_pattern, pattern_name};
 
@@ -29,7 +29,7 @@ pub fn draw(page: &Page) -> Drawn {
             h1 { "Findings" }
             (page.switch("Show", "show", show, &labels.each_ref().map(|(key, label)| (*key, label.as_str()))))
             @if only.is_some() { p { a href=(page.with("pattern", "")) { "All patterns" } } }
-            (page.unjudged())
+            (health::unjudged(page))
         }
         @if groups.is_empty() { (empty("There are none now, in what could be judged.")) }
         @for (pattern, group) in groups {

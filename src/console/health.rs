@@ -49,6 +49,15 @@ pub fn draw(page: &Page) -> Drawn {
     Ok(("Health".into(), body))
 }
 
+/// A link to this view, while a policy abstains.
+pub fn unjudged(page: &Page) -> Markup {
+    html! {
+        @if !page.snapshot.report.abstained.is_empty() {
+            p { a href=(View::Health.link(&[])) { (warning("Some patterns cannot be judged now")) } }
+        }
+    }
+}
+
 /// Each entity leads to the policy's trace on it.
 fn traces(policy: &str, entities: &[String]) -> Markup {
     list(

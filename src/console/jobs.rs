@@ -7,7 +7,8 @@ use unstrand_controller::entity::{Entity, EntityKind};
 use unstrand_controller::input::{Job, JobState};
 use unstrand_controller::signal::Signal;
 
-use super::parts::{figures, panel, table, tags, text, tile, working};
+use super::entities::tags;
+use super::parts::{figures, panel, table, text, tile, working};
 use super::values::{none, or_none};
 use super::{Drawn, Page, View, overview};
 use crate::charts::{self, figure};

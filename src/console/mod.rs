@@ -6,6 +6,7 @@
 mod audit;
 mod choice;
 mod cooling;
+mod entities;
 mod finding;
 mod findings;
 mod floor;

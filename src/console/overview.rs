@@ -10,7 +10,7 @@ use unstrand_controller::units::{Dimension, Watts};
 use super::parts::{empty, figures, panel, tile, working};
 use super::recommendations::decision;
 use super::values::none;
-use super::{Drawn, Page, View};
+use super::{Drawn, Page, View, health};
 use crate::charts::{self, figure};
 use crate::show::decisions::decisions;
 use crate::show::indices::{funnel_figures, not_measured, site_figures};
@@ -147,6 +147,6 @@ fn actions(page: &Page) -> Markup {
             }
         }
         @if actions.len() > 1 { p.muted { "These are from the findings that are open now. Their gains may overlap." } }
-        (page.unjudged())
+        (health::unjudged(page))
     }
 }

@@ -1,11 +1,13 @@
 //! Readings on a page. Only a good one looks like a number that can be relied on.
 
 use maud::{Markup, html};
-use unstrand_controller::signal::SignalId;
+use unstrand_controller::entity::Entity;
+use unstrand_controller::signal::{Signal, SignalId};
 use unstrand_controller::state::Reading;
 use unstrand_controller::time::Time;
 use unstrand_controller::units::Dimension;
 
+use super::parts::tile;
 use super::{Page, View};
 use crate::show::clock;
 
@@ -22,7 +24,7 @@ impl Page<'_> {
         }
     }
 
-    pub(super) fn reading(&self, id: SignalId, reading: Reading) -> Markup {
+    fn reading(&self, id: SignalId, reading: Reading) -> Markup {
         html! {
             @match reading {
                 Reading::Good { value, .. } => (self.look.show(id.signal, value)),
@@ -41,6 +43,17 @@ impl Page<'_> {
 
     pub(super) fn ago(&self, time: Time) -> Markup {
         html! { time datetime=(time) title={ (clock(time)) " UTC" } { (self.age(time)) " ago" } }
+    }
+
+    /// One for each of these signals that anything supplies.
+    pub(super) fn tiles(&self, entity: Entity, facts: &[(&str, Signal)]) -> Markup {
+        html! {
+            .tiles {
+                @for (name, id) in facts.iter().map(|(name, signal)| (name, signal.of(entity))) {
+                    @if self.snapshot.reading(id).is_some() { (tile(name, self.value(id), "")) }
+                }
+            }
+        }
     }
 }
 

@@ -39,7 +39,9 @@ pub use self::server::{Server, bind};
 pub use self::settings::Settings;
 use super::Snapshot;
 use super::control_loop::Message;
-use super::metrics::{Metrics, RecentIndices};
+use super::courses::Courses;
+use super::metrics::Metrics;
+use super::recent_indices::RecentIndices;
 use super::review::Reviewer;
 
 /// A control loop that has published nothing for this long, and for three ticks, is stuck.
@@ -59,7 +61,7 @@ pub(super) struct Shared {
     pub gpu_resource: Arc<str>,
     /// One question to the control loop at a time, so that a pulse waits for one at most.
     pub asking: Arc<Mutex<()>>,
-    pub courses: super::courses::Courses,
+    pub courses: Courses,
     pub metrics: Metrics,
     pub indices: RecentIndices,
     pub clock: Clock,

@@ -1,53 +1,11 @@
-//! The indices of the last day. They take a replay, so a scrape gets the latest that is done.
-
-use std::sync::{Arc, Mutex, PoisonError};
+//! The indices of an assessment, as gauges.
 
 use prometheus::Result;
-use unstrand_adapters::Clock;
 use unstrand_controller::assessment::Assessment;
 use unstrand_controller::indices::{Funnel, Indices, Mfu, Psci, Source};
 use unstrand_controller::input::Phases;
-use unstrand_controller::time::Time;
 
 use super::Scrape;
-use crate::daemon::Snapshot;
-use crate::daemon::review::{Request, Reviewer, USUAL_PERIOD};
-
-const TICKS_BETWEEN: i64 = 12;
-/// A replay is followed by a rest of this many times its length.
-const REST: i64 = 20;
-
-#[derive(Clone)]
-pub(in crate::daemon) struct RecentIndices {
-    reviewer: Reviewer,
-    clock: Clock,
-    /// With when the next is due.
-    latest: Arc<Mutex<(Option<Arc<Assessment>>, Time)>>,
-}
-
-impl RecentIndices {
-    pub fn new(reviewer: Reviewer, clock: Clock) -> Self {
-        Self { reviewer, clock, latest: Arc::new(Mutex::new((None, Time::LONG_AGO))) }
-    }
-
-    /// Starts the next if it is due, so that nothing is replayed where nobody scrapes.
-    pub fn latest(&self, snapshot: &Snapshot) -> Option<Arc<Assessment>> {
-        let (latest, due) = &mut *self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        let (end, tick) = (self.clock.now(), snapshot.hall.site.tick);
-        if end >= *due {
-            *due = Time::FAR_AHEAD;
-            let (Self { reviewer, clock, latest }, live) = (self.clone(), snapshot.report.clone());
-            tokio::spawn(async move {
-                let assessment = reviewer.assessment(Request { start: end - USUAL_PERIOD, end, live }).await;
-                let assessment = assessment
-                    .map_err(|cause| tracing::warn!("the indices are left out of /metrics: {cause}"));
-                let due = clock.now() + ((clock.now() - end) * REST).max(tick * TICKS_BETWEEN);
-                *latest.lock().unwrap_or_else(PoisonError::into_inner) = (assessment.ok().map(Arc::new), due);
-            });
-        }
-        latest.clone()
-    }
-}
 
 impl Scrape {
     /// What is not measured has no series.

@@ -13,7 +13,6 @@ use unstrand_controller::report::Finding;
 use unstrand_controller::site::ActionKind;
 use unstrand_controller::state::Quality;
 
-pub(super) use self::indices::RecentIndices;
 use super::Snapshot;
 
 /// What accumulates. Everything else is read off the snapshot at each scrape, so a closed finding leaves no series.

@@ -1,0 +1,48 @@
+//! Entities on a page: the links to them, and what is said beside them.
+
+use maud::{Markup, html};
+use unstrand_controller::entity::Entity;
+use unstrand_controller::report::Finding;
+use unstrand_controller::signal::Signal;
+
+use super::parts::{alarm, list, warning};
+use super::{Page, View};
+
+impl Page<'_> {
+    /// An id, which leads to where its entity is shown.
+    pub(super) fn entity(&self, name: &str) -> Markup {
+        let site = self.site();
+        let link = site.entity(name).map(|entity| match entity {
+            Entity::Feed(_) => View::Power.link(&[("feed", name)]),
+            Entity::CoolingLoop(_) => View::Cooling.link(&[("loop", name)]),
+            Entity::Rack(_) => View::Floor.link(&[("rack", name)]),
+            Entity::Node(_) => View::Floor.link(&[("node", name)]),
+            Entity::Gpu(gpu) => View::Floor.link(&[("node", &site.node_of(gpu).id)]),
+            Entity::Site | Entity::Job(_) => View::Overview.link(&[]),
+        });
+        html! { @match link { Some(link) => a href=(link) { (name) }, None => (name) } }
+    }
+
+    pub(super) fn entities(&self, names: &[impl AsRef<str>]) -> Markup {
+        list(names, |name| self.entity(name))
+    }
+
+    /// What an operator should know of an entity beside its readings: alarms, holds, doubts and findings.
+    pub(super) fn remarks(&self, entity: Entity) -> Markup {
+        let (name, report) = (self.site().name_of(entity), &self.snapshot.report);
+        let findings = report
+            .findings
+            .iter()
+            .filter(|each| each.entity == name && each.is_on(entity.kind()) && each.silenced.is_none());
+        html! {
+            @if self.good(Signal::Alarm.of(entity)).is_some_and(|flag| flag != 0.0) { (alarm("alarm")) " " }
+            @if self.good(Signal::Maintenance.of(entity)).is_some_and(|flag| flag != 0.0) { (warning("on hold")) " " }
+            @if report.mismatches.iter().any(|each| each.entity == name) { a href=(View::Health.link(&[])) { (warning("doubted reading")) } " " }
+            (tags(findings))
+        }
+    }
+}
+
+pub fn tags<'a>(findings: impl Iterator<Item = &'a Finding>) -> Markup {
+    html! { @for finding in findings { a.tag href=(View::Finding.link(&[("id", &finding.id)])) { (finding.pattern) } " " } }
+}
