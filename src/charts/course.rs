@@ -5,7 +5,7 @@ use unstrand_controller::state::Spread;
 
 use super::{BLUE, Chart, DARK, GREY, chart, time_axis, value_axis};
 
-pub struct Course<'a> {
+pub struct CourseChart<'a> {
     pub spreads: &'a [Spread],
     pub unit: &'a str,
     /// From the signal's own unit to `unit`.
@@ -16,8 +16,8 @@ pub struct Course<'a> {
     pub caption: String,
 }
 
-impl Course<'_> {
-    pub fn chart(self) -> Option<Chart> {
+impl CourseChart<'_> {
+    pub fn build(self) -> Option<Chart> {
         let (first, last) = (self.spreads.first()?.from, self.spreads.last()?.to);
         let shown = |value: f64| ((self.convert)(value) * 100.0).round() / 100.0;
         let line = |name: &str, colour: &str, width: f64, value: fn(&Spread) -> f64| {

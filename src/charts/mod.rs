@@ -10,7 +10,7 @@ use maud::{Markup, html};
 use serde_json::{Value, json};
 
 pub use self::assessed::{capacity, clocks, feeds, funnel, heat, steps};
-pub use self::course::Course;
+pub use self::course::CourseChart;
 
 /// ECharts with its notices, and `drawCharts`.
 pub const SCRIPT: &str = concat!(

@@ -8,7 +8,7 @@ use unstrand_controller::time::Span;
 
 use super::parts::{empty, tile, working};
 use super::{Choice, Drawn, Page};
-use crate::charts::{Chart, Course, figure};
+use crate::charts::{Chart, CourseChart, figure};
 use crate::period::USUAL_HISTORY;
 
 const CAPTION: &str = "The mean of each step. Pale lines are its least and its most.";
@@ -71,5 +71,5 @@ pub fn chart(
 ) -> Option<Chart> {
     let largest = spreads.iter().map(|spread| spread.max.abs()).fold(0.0, f64::max);
     let (unit, convert) = page.look.scale(Signal::ending(name)?, largest);
-    Course { spreads, unit, convert: &convert, levels, height, caption: name.into() }.chart()
+    CourseChart { spreads, unit, convert: &convert, levels, height, caption: name.into() }.build()
 }

@@ -12,7 +12,7 @@ use super::parts::{empty, order, panel, table, text, warning};
 use super::values::or_none;
 use super::{Drawn, Page, ROWS, View};
 use crate::show::account::label;
-use crate::show::decisions::{Decision, decisions, status};
+use crate::show::decisions::{Decision, decisions, status_label};
 use crate::show::insight::{gains, mark};
 use crate::show::{count, names};
 
@@ -56,7 +56,7 @@ pub fn decision(page: &Page, decision: &Decision, in_full: bool) -> Markup {
         article.decision id={ "decision-" (decision.key()) } data-ids=(ids.join(" ")) {
             h3 { (title) }
             .buttons {
-                @if is_troubled { (warning(status(&first.status))) } @else { span.tag { (status(&first.status)) } }
+                @if is_troubled { (warning(status_label(&first.status))) } @else { span.tag { (status_label(&first.status)) } }
                 @if decision.awaits_approval() || first.rejected.is_some() {
                     (order("approve", "Approve", &format!("Approve: {title}, {change}?"), None))
                 }

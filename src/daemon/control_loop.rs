@@ -17,13 +17,13 @@ use unstrand_controller::store::Store;
 use unstrand_controller::time::Time;
 
 use super::backfill::Backfill;
+use super::duty::Duty;
 use super::intake::Intake;
 use super::journal::Journal;
 use super::metrics::Metrics;
 use super::policy_watch::PolicyWatch;
 use super::prepare::Warm;
 use super::recorder::Recorder;
-use super::role::Role;
 use super::{Pulse, Snapshot, SourceView, changes};
 
 /// As much as the main thread has, so that a script's depth limits mean the same in every command.
@@ -76,7 +76,7 @@ pub(super) struct ControlLoop {
     controller: Controller,
     dispatcher: Dispatcher,
     outbox: Option<Outbox>,
-    role: Option<Role>,
+    duty: Option<Duty>,
     journal: Journal,
     /// Orders that are answered once their batch is stored.
     unanswered: Vec<(u64, String, oneshot::Sender<Reply>)>,
@@ -107,10 +107,10 @@ impl ControlLoop {
             (store.memory()?, store.recollection()?, controller.state().site().history);
         controller.resume(site_text, &points, fill, memory.clone(), now);
 
-        let (role, dispatcher) = match election.clone() {
+        let (duty, dispatcher) = match election.clone() {
             Some((election, term)) => {
-                let (role, dispatcher) = Role::begin(election, term, &mut controller, wiring, recollection);
-                (Some(role), dispatcher)
+                let (duty, dispatcher) = Duty::begin(election, term, &mut controller, wiring, recollection);
+                (Some(duty), dispatcher)
             }
             None => (None, Dispatcher::new(&mut controller, &wiring, recollection)),
         };
@@ -126,7 +126,7 @@ impl ControlLoop {
                 election.map(|(election, _)| election),
                 messages.clone(),
             )?,
-            role,
+            duty,
             dispatcher,
             outbox,
             unanswered: Vec::new(),
@@ -196,7 +196,7 @@ impl ControlLoop {
     }
 
     fn take_order(&mut self, order: &Order, by: &str, why: &str, reply: oneshot::Sender<Reply>) {
-        self.follow_role();
+        self.follow_duty();
         if let Some(notice) = self.standby_notice() {
             return drop(reply.send(Reply::Standby(notice)));
         }
@@ -213,16 +213,16 @@ impl ControlLoop {
 
     fn standby_notice(&self) -> Option<String> {
         let mut status = ControlStatus::default();
-        self.role.as_ref()?.describe(&mut status);
+        self.duty.as_ref()?.describe(&mut status);
         status.standby_notice()
     }
 
-    fn follow_role(&mut self) {
-        self.role.iter_mut().for_each(|role| role.follow(&mut self.controller, &mut self.dispatcher));
+    fn follow_duty(&mut self) {
+        self.duty.iter_mut().for_each(|duty| duty.follow(&mut self.controller, &mut self.dispatcher));
     }
 
     fn pulse(&mut self, pulse: Pulse) {
-        self.follow_role();
+        self.follow_duty();
         self.step(pulse);
     }
 
@@ -253,7 +253,7 @@ impl ControlLoop {
             batch.entries.iter().for_each(|entry| self.metrics.count(entry));
             batch.entries.iter().for_each(changes::log_entry);
             let number = batch.number;
-            self.journal.store(batch, self.role.as_ref().and_then(Role::term));
+            self.journal.store(batch, self.duty.as_ref().and_then(Duty::term));
             number
         });
         record.into_iter().for_each(|inputs| self.recorder.record_inputs(&mut self.controller, inputs, now));
@@ -305,7 +305,7 @@ impl ControlLoop {
             entities: vec!["site".into()],
             message: format!("the site file was not reloaded, and the one before still runs: {why}"),
         }));
-        self.role.iter().for_each(|role| role.describe(&mut status));
+        self.duty.iter().for_each(|duty| duty.describe(&mut status));
         changes::log_alerts(&self.status, &status);
         self.status = Arc::new(status);
         let state = self.controller.state();
@@ -323,7 +323,7 @@ impl ControlLoop {
             hall: self.controller.hall_view(),
             readings: state.readings(),
             inbox: self.inbox.clone(),
-            term: self.role.as_ref().and_then(Role::term),
+            term: self.duty.as_ref().and_then(Duty::term),
             sources: SourceView::all(&self.inbox),
             samples_received: self.inbox.received(),
             samples_dropped: self.inbox.dropped(),

@@ -7,6 +7,7 @@ mod backfill;
 mod changes;
 mod control_loop;
 mod courses;
+mod duty;
 mod intake;
 mod journal;
 mod metrics;
@@ -16,7 +17,6 @@ mod recent_indices;
 mod recorder;
 mod reload;
 mod review;
-mod role;
 mod snapshot;
 mod stop_signal;
 mod weigher;
@@ -74,8 +74,7 @@ struct Lasting {
     clock: Clock,
     metrics: Metrics,
     is_dry_run: bool,
-    /// The runtime of the sources.
-    field: Handle,
+    source_runtime: Handle,
     election: Option<Election>,
 }
 
@@ -105,7 +104,7 @@ impl Daemon {
         let server = Server::new(listen, &setup.http)?;
         let ((address, listener), metrics) =
             (api::bind(listen).await?, Metrics::new().context("cannot set up the metrics")?);
-        let field = field_runtime().context("cannot start the sources' runtime")?;
+        let source_runtime = start_source_runtime().context("cannot start the sources' runtime")?;
         let mut lasting = Lasting {
             address,
             listener: Arc::new(listener),
@@ -113,13 +112,13 @@ impl Daemon {
             clock,
             metrics,
             is_dry_run,
-            field,
+            source_runtime,
             election: None,
         };
         let prepared = Prepared::new(setup, server, &lasting).await?;
         // Only now is it fit to act. A dry run must not take the place of one that is.
         lasting.election = prepared.setup.standby.clone().filter(|_| !is_dry_run).map(|standby| {
-            let _field = lasting.field.enter();
+            let _entered = lasting.source_runtime.enter();
             Election::start(standby, &gethostname::gethostname().to_string_lossy())
         });
         Self::launch(prepared, lasting, None, None).await
@@ -131,7 +130,7 @@ impl Daemon {
         earlier: Option<Weighing>,
         term: Option<u64>,
     ) -> Result<Self, Failure> {
-        let Lasting { address, listener, store, clock, metrics, is_dry_run, field, election } =
+        let Lasting { address, listener, store, clock, metrics, is_dry_run, source_runtime, election } =
             lasting.clone();
         let (site, inbox, scheme) = (setup.site.clone(), Inbox::default(), server.scheme());
         let wiring = if is_dry_run { Wiring::default() } else { setup.sources.wiring() };
@@ -139,7 +138,7 @@ impl Daemon {
         let fence =
             can_write.then(|| election.as_ref().map(|election| election.fence.clone()).unwrap_or_default());
         let (mut tasks, outbox) = {
-            let _field = field.enter();
+            let _entered = source_runtime.enter();
             setup.sources.start_with(fence.as_ref(), &site, &inbox, &clock)
         };
         let (messages, queue) = mpsc::channel();
@@ -262,7 +261,7 @@ impl Daemon {
 }
 
 /// It lasts as long as the process.
-fn field_runtime() -> std::io::Result<Handle> {
+fn start_source_runtime() -> std::io::Result<Handle> {
     let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("sources").enable_all().build()?;
     Ok(Box::leak(Box::new(runtime)).handle().clone())
 }

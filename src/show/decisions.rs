@@ -88,6 +88,6 @@ impl Decision<'_> {
     }
 }
 
-pub fn status(status: &str) -> String {
+pub fn status_label(status: &str) -> String {
     status.replace('_', " ")
 }

@@ -8,7 +8,7 @@ use unstrand_controller::report::{Abstention, Finding, Mark};
 use unstrand_controller::units::Watts;
 
 use super::account::{abstention, policy_error};
-use super::decisions::{self, decisions};
+use super::decisions::{decisions, status_label};
 use super::findings::{amounts, by_pattern};
 use super::{DETAIL, clock, control, count, section, table, wrapped};
 use crate::insight::{Explanation, Status, standing};
@@ -18,7 +18,7 @@ pub fn status(status: &Status) -> String {
         let parts = counts
             .iter()
             .filter(|(_, count)| **count > 0)
-            .map(|(name, count)| format!("{count} {}", decisions::status(name)));
+            .map(|(name, count)| format!("{count} {}", status_label(name)));
         parts.reduce(|all, next| format!("{all}, {next}")).unwrap_or("none".into())
     };
     let stranded =
@@ -144,13 +144,7 @@ pub fn explanation(Explanation { finding, lines, recommendations }: &Explanation
     }
     let advice = decisions(recommendations);
     let advice = advice.iter().map(|each| {
-        format!(
-            "{}: {}; {} ({})",
-            each.title(),
-            each.change(),
-            each.gain(),
-            decisions::status(&each.first.status)
-        )
+        format!("{}: {}; {} ({})", each.title(), each.change(), each.gain(), status_label(&each.first.status))
     });
     text + section("Recommended", advice).as_str()
 }

@@ -102,7 +102,7 @@ impl Gate {
     }
 }
 
-pub(super) async fn guard(State(gate): State<Arc<Gate>>, mut request: Request, next: Next) -> Response {
+pub(super) async fn admit(State(gate): State<Arc<Gate>>, mut request: Request, next: Next) -> Response {
     let mut response = match gate.judge(&request) {
         Ok(caller) => {
             request.extensions_mut().insert(caller);

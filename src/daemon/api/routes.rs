@@ -125,7 +125,7 @@ pub(super) fn all() -> Vec<Route> {
         get::<String, _>("/metrics", views::metrics, "Prometheus metrics").of_type("text/plain"),
         get::<String, _>("/report", views::report, "The report on the daemon's history")
             .of_type("text/html")
-            .with_query::<views::Period>(),
+            .with_query::<views::LookBack>(),
         get::<serde_json::Value, _>("/api/v1/openapi.json", views::description, "This description"),
         get::<views::Signals, _>(
             "/api/v1/signals",
@@ -144,7 +144,7 @@ pub(super) fn all() -> Vec<Route> {
             "Findings and recommendations that no longer stand",
         ),
         get::<Assessment, _>("/api/v1/assessment", views::assessment, "The indices of the daemon's history")
-            .with_query::<views::Period>(),
+            .with_query::<views::LookBack>(),
         get::<ControlStatus, _>("/api/v1/control", control::status, "The mode, holds and alerts"),
         get::<control::Log, _>("/api/v1/audit", control::audit, "Who or what changed which value")
             .with_query::<control::Selection>(),

@@ -76,7 +76,7 @@ impl Server {
                 "this route takes another method, such as POST; see /api/v1/openapi.json",
             )
         })
-        .layer(middleware::from_fn_with_state(Arc::new(self.gate), gate::guard))
+        .layer(middleware::from_fn_with_state(Arc::new(self.gate), gate::admit))
         .with_state(shared);
         let (mut connections, mut owners) = (JoinSet::new(), HashMap::<_, IpAddr>::new());
         let serving = watch::Sender::new(());

@@ -24,7 +24,7 @@ const ENDED_SHOWN: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Period {
+pub(super) struct LookBack {
     /// How far to look back; `24h` unless given.
     last: Option<String>,
 }
@@ -140,21 +140,21 @@ pub(super) async fn ended(State(Shared { store, .. }): State<Shared>) -> Respons
     .await
 }
 
-pub(super) async fn assessment(State(shared): State<Shared>, Query(period): Query<Period>) -> Response {
-    match request(&shared, period) {
+pub(super) async fn assessment(State(shared): State<Shared>, Query(look_back): Query<LookBack>) -> Response {
+    match request(&shared, look_back) {
         Ok(request) => or_failure(shared.reviewer.assessment(request).await.map(Json)),
         Err(why) => bad_request(why),
     }
 }
 
-pub(super) async fn report(State(shared): State<Shared>, Query(period): Query<Period>) -> Response {
-    match request(&shared, period) {
+pub(super) async fn report(State(shared): State<Shared>, Query(look_back): Query<LookBack>) -> Response {
+    match request(&shared, look_back) {
         Ok(request) => or_failure(shared.reviewer.page(request).await.map(Html)),
         Err(why) => bad_request(why),
     }
 }
 
-fn request(shared: &Shared, Period { last }: Period) -> Result<Request, String> {
+fn request(shared: &Shared, LookBack { last }: LookBack) -> Result<Request, String> {
     let (last, end) = (last.map_or(Ok(USUAL_PERIOD), |text| text.parse())?, shared.clock.now());
     Ok(Request { start: end - last, end, live: shared.snapshot().report.clone() })
 }

@@ -4,7 +4,7 @@ use unstrand_adapters::kubernetes::{Election, Seat};
 use unstrand_controller::Controller;
 use unstrand_controller::act::{Alert, ControlStatus, Dispatcher, LeaseStatus, Recollection, Wiring};
 
-pub(super) struct Role {
+pub(super) struct Duty {
     election: Election,
     wiring: Wiring,
     /// As last followed.
@@ -13,7 +13,7 @@ pub(super) struct Role {
     own: Recollection,
 }
 
-impl Role {
+impl Duty {
     /// After a reload, the `term` from before it goes on.
     pub fn begin(
         election: Election,
