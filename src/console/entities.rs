@@ -35,8 +35,8 @@ impl Page<'_> {
             .iter()
             .filter(|each| each.entity == name && each.is_on(entity.kind()) && each.silenced.is_none());
         html! {
-            @if self.good(Signal::Alarm.of(entity)).is_some_and(|flag| flag != 0.0) { (alarm("alarm")) " " }
-            @if self.good(Signal::Maintenance.of(entity)).is_some_and(|flag| flag != 0.0) { (warning("on hold")) " " }
+            @if self.is_set(Signal::Alarm.of(entity)) { (alarm("alarm")) " " }
+            @if self.is_set(Signal::Maintenance.of(entity)) { (warning("on hold")) " " }
             @if report.mismatches.iter().any(|each| each.entity == name) { a href=(View::Health.link(&[])) { (warning("doubted reading")) } " " }
             (tags(findings))
         }

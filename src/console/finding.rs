@@ -6,7 +6,7 @@ use unstrand_controller::policy::is_shadow;
 use unstrand_controller::report::{Evidence, Finding};
 use unstrand_controller::state::Spread;
 
-use super::findings::{name, unconfirmed};
+use super::findings::unconfirmed;
 use super::parts::{empty, order, panel, table, text};
 use super::policies::source;
 use super::recommendations::decision;
@@ -15,7 +15,7 @@ use super::{Drawn, Page, View, history};
 use crate::charts::figure;
 use crate::insight::Explanation;
 use crate::show::decisions::decisions;
-use crate::show::findings::amounts;
+use crate::show::findings::{amounts, pattern_title};
 use crate::show::insight::marks;
 
 const MOST_CHARTS: usize = 6;
@@ -42,7 +42,7 @@ pub fn draw(page: &Page) -> Drawn {
             @if !is_shadow(&finding.policy) { .buttons { (buttons(finding, &title)) } } @else { p.muted { "From a shadow policy, so nothing follows from it." } }
         }
         .columns {
-            (panel(name(&finding.pattern), summary(page, finding)))
+            (panel(pattern_title(&finding.pattern), summary(page, finding)))
             (panel("Recommended", html! {
                 @if recommendations.is_empty() { (empty("No change to the plant is recommended for it now.")) }
                 @for each in decisions(recommendations) { (decision(page, &each, false)) }

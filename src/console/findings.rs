@@ -6,7 +6,7 @@ use unstrand_controller::report::Finding;
 use super::parts::{empty, panel, table, text};
 use super::{Drawn, Page, View, health};
 use crate::insight::standing;
-use crate::show::findings::{amounts, by_pattern, pattern_name};
+use crate::show::findings::{amounts, by_pattern, pattern_title};
 
 const SHOWN_PER_PATTERN: usize = 6;
 
@@ -33,7 +33,7 @@ pub fn draw(page: &Page) -> Drawn {
         }
         @if groups.is_empty() { (empty("There are none now, in what could be judged.")) }
         @for (pattern, group) in groups {
-            (panel(name(pattern), if only.is_some() {
+            (panel(pattern_title(pattern), if only.is_some() {
                 let (shown, pager) = page.paged(&group);
                 html! { (list(page, shown)) (pager) }
             } else {
@@ -45,10 +45,6 @@ pub fn draw(page: &Page) -> Drawn {
         }
     };
     Ok(("Findings".into(), body))
-}
-
-pub fn name(pattern: &str) -> String {
-    pattern_name(pattern).map_or(pattern.into(), |name| format!("{pattern}: {name}"))
 }
 
 pub fn list(page: &Page, findings: &[&Finding]) -> Markup {

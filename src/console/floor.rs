@@ -163,8 +163,7 @@ fn hall(page: &Page) -> Markup {
         zones.entry(site[id].zone.as_ref().or(site[id].partition.as_ref())).or_default().push(id)
     });
     let cabinet = |id: RackId| {
-        let (has_alarm, slowed) =
-            (page.good(Signal::Alarm.of(id)).is_some_and(|flag| flag != 0.0), throttled(page, id));
+        let (has_alarm, slowed) = (page.is_set(Signal::Alarm.of(id)), throttled(page, id));
         html! {
             a.rack.alarm[has_alarm || slowed.is_some()] href=(View::Floor.link(&[("rack", &site[id].id), ("by", page.choice.get("by").unwrap_or_default())])) {
                 b { (site[id].id) }

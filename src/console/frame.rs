@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use maud::{DOCTYPE, Markup, html};
+use unstrand_controller::act::ControlStatus;
 use unstrand_controller::state::Quality;
 use unstrand_controller::units::Watts;
 use unstrand_controller::version::{self, Version};
@@ -65,16 +66,16 @@ fn masthead(page: &Page) -> Markup {
             strong.site { (page.site().name) }
             span #mode {
                 @match (&control.stopped, control.mode.as_str()) {
-                    (_, "standby") => span.mode { "Standby: the other controller takes orders" },
+                    (_, ControlStatus::STANDBY) => span.mode { "Standby: the other controller takes orders" },
                     (Some(stop), _) => (alarm(html! { "Stopped by " (stop.by) })),
                     (_, "dry-run") => span.mode { "Dry run: nothing is written" },
                     (_, "approve") => span.mode.acting { "Acting on approval" },
                     _ => span.mode.acting { "Acting automatically" },
                 }
             }
-            @if control.stopped.is_some() && control.mode != "standby" {
+            @if control.stopped.is_some() && control.mode != ControlStatus::STANDBY {
                 (order("resume", "Resume", "Resume acting?", None))
-            } @else if !["dry-run", "standby"].contains(&&*control.mode) {
+            } @else if !["dry-run", ControlStatus::STANDBY].contains(&&*control.mode) {
                 (order("stop", "Stop all", "Send every value in reach to its safe one, until someone resumes?", None))
             }
             time #clock.muted datetime=(page.snapshot.time) { (clock(page.snapshot.time)) " UTC" }

@@ -19,6 +19,7 @@ const WORST_SHOWN: usize = 6;
 /// Of a node's or a job's GPUs.
 const NOTABLE_WAIT: f64 = 0.04;
 const NOTABLE_IDLE: f64 = 0.25;
+const NOT_MEASURED: &str = "Not measured: it needs jobs, and their GPUs' readings.";
 
 pub fn draw(page: &Page) -> Drawn {
     let ett = page.extra.assessment.as_ref().map(|assessment| &assessment.indices.ett);
@@ -68,16 +69,12 @@ pub fn draw(page: &Page) -> Drawn {
     Ok(("Jobs".into(), body))
 }
 
-fn signal_name(job: &Job, signal: Signal) -> String {
-    signal.name_for_job(&job.id)
-}
-
 fn good(page: &Page, job: &Job, signal: Signal) -> Option<f64> {
     page.good(signal.of(*page.snapshot.job_slots.get(&job.id)?))
 }
 
 fn value(page: &Page, job: &Job, signal: Signal) -> Markup {
-    let link = View::History.link(&[("signal", &signal_name(job, signal))]);
+    let link = View::History.link(&[("signal", &signal.name_for_job(&job.id))]);
     good(page, job, signal).map_or_else(none, |value| html! { a.value href=(link) { (signal.show(value)) } })
 }
 
@@ -105,11 +102,7 @@ fn stragglers(page: &Page) -> Markup {
                 page.remarks(node.into()),
             ]
         });
-    let instead = if is_judged {
-        "No job waits much for one node."
-    } else {
-        "Not measured: it needs jobs, and their GPUs' readings."
-    };
+    let instead = if is_judged { "No job waits much for one node." } else { NOT_MEASURED };
     table(["Node", ">GPUs lost waiting for it", ">Clock", "Remarks"], rows, instead)
 }
 
@@ -129,10 +122,6 @@ fn over_asking(page: &Page, jobs: &[&Job]) -> Markup {
             findings(page, job),
         ]
     });
-    let instead = if is_judged {
-        "No job leaves a quarter of its GPUs idle."
-    } else {
-        "Not measured: it needs jobs, and their GPUs' readings."
-    };
+    let instead = if is_judged { "No job leaves a quarter of its GPUs idle." } else { NOT_MEASURED };
     table(["Job", "Tenant", ">GPUs held", ">Idle", "Remarks"], rows, instead)
 }

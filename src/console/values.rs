@@ -16,6 +16,10 @@ impl Page<'_> {
         self.snapshot.reading(id)?.value()
     }
 
+    pub(super) fn is_set(&self, flag: SignalId) -> bool {
+        self.good(flag).is_some_and(|value| value != 0.0)
+    }
+
     /// It leads to its history.
     pub(super) fn value(&self, id: SignalId) -> Markup {
         let Some(reading) = self.snapshot.reading(id) else { return none() };

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use tracing::{debug, error, info, warn};
 use unstrand_controller::act::{AuditEntry, ControlStatus, Event};
 use unstrand_controller::policy::PolicyStatus;
-use unstrand_controller::report::{Finding, Report};
+use unstrand_controller::report::{Finding, PolicyError, Report};
 use unstrand_controller::site::ActionKind;
 use unstrand_controller::time::Time;
 use unstrand_controller::version::Version;
@@ -42,9 +42,7 @@ pub(super) fn log<'a>(before: &'a Report, after: &'a Report, since: Time) {
             gap.why
         );
     }
-    for failure in added(&before.policy_errors, &after.policy_errors, |failure| {
-        (&failure.policy, failure.error.line, failure.entities.is_empty())
-    }) {
+    for failure in added(&before.policy_errors, &after.policy_errors, error_identity) {
         error!(policy = failure.policy, "{}", policy_error(failure));
     }
     for mismatch in added(&before.mismatches, &after.mismatches, |mismatch| &mismatch.entity) {
@@ -75,9 +73,7 @@ pub(super) fn log_shadows(before: &[PolicyStatus], after: &[PolicyStatus]) {
             .flat_map(|shadow| &shadow.policy_errors)
             .collect::<Vec<_>>()
     });
-    for failure in
-        added(&before, &after, |failure| (&failure.policy, failure.error.line, failure.entities.is_empty()))
-    {
+    for failure in added(&before, &after, |&failure| error_identity(failure)) {
         warn!(policy = failure.policy, "{}", policy_error(failure));
     }
 }
@@ -104,6 +100,11 @@ pub(super) fn log_alerts(before: &ControlStatus, after: &ControlStatus) {
     }) {
         info!(alert = alert.kind, entities = names(&alert.entities), "alert cleared");
     }
+}
+
+/// It leaves out the message and the entities, so that an error is logged once while those vary.
+fn error_identity(failure: &PolicyError) -> impl Eq + Hash {
+    (&failure.policy, failure.error.line, failure.entities.is_empty())
 }
 
 fn added<'a, T, K: Eq + Hash>(

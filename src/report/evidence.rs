@@ -6,7 +6,7 @@ use unstrand_controller::report::{Evidence, Finding, Report};
 
 use super::table;
 use crate::show::account::policy_error;
-use crate::show::findings::{amounts, by_pattern, pattern_name};
+use crate::show::findings::{amounts, by_pattern, pattern_title};
 use crate::show::indices::not_measured;
 use crate::show::names;
 
@@ -19,7 +19,7 @@ pub fn findings(report: &Report) -> Markup {
             h2 { "Findings" }
             @if report.findings.is_empty() { p { "There are none, in what could be judged." } }
             @for (pattern, group) in by_pattern(&report.findings) {
-                h3 { (pattern) @if let Some(name) = pattern_name(pattern) { ": " (name) } }
+                h3 { (pattern_title(pattern)) }
                 @for each in group.iter().take(UNFOLDED) { (finding(each)) }
                 @if group.len() > UNFOLDED {
                     details {

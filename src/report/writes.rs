@@ -5,9 +5,8 @@ use maud::{Markup, html};
 use unstrand_controller::report::{Recommendation, Report};
 use unstrand_controller::time::Time;
 
-use super::clock;
 use crate::show::account::{change, label};
-use crate::show::names;
+use crate::show::{clock, names};
 
 pub struct Writes {
     /// Each with when it ended, unless it still stands.

@@ -3,16 +3,15 @@
 use unstrand_controller::act::{AuditEntry, ControlStatus, Event};
 use unstrand_controller::report::Recommendation;
 use unstrand_controller::site::ActionKind;
-use unstrand_controller::time::Time;
 use unstrand_controller::units::Watts;
 
 use super::account::{change, label};
-use super::{names, section, wrapped};
+use super::{DETAIL, names, section, to_the_second, wrapped};
 
 pub fn status(status: &ControlStatus) -> String {
     let mode = match (&status.stopped, status.mode.as_str()) {
         (Some(stop), _) => {
-            format!("Stopped by {} at {}: values in reach are held safe.", stop.by, seconds(stop.since))
+            format!("Stopped by {} at {}: values in reach are held safe.", stop.by, to_the_second(stop.since))
         }
         (_, "dry-run") => "Dry run: nothing is written.".into(),
         (_, mode) => format!("Acting, in mode {mode}."),
@@ -24,7 +23,7 @@ pub fn status(status: &ControlStatus) -> String {
     };
     let holds = status.holds.iter().map(|hold| {
         let limit = hold.limit.map(|limit| format!(", within {}", Watts(limit))).unwrap_or_default();
-        format!("{} until {}{limit}, by {}", hold.entity, seconds(hold.until), hold.by)
+        format!("{} until {}{limit}, by {}", hold.entity, to_the_second(hold.until), hold.by)
     });
     let alerts = status.alerts.iter().map(|alert| format!("{}: {}", names(&alert.entities), alert.message));
     format!("{mode}\n{}{}", section("On hold", holds), section("Alerts", alerts))
@@ -54,7 +53,7 @@ pub fn waiting(recommendations: &[Recommendation]) -> String {
 
 pub fn log<'a>(entries: impl Iterator<Item = &'a AuditEntry>) -> String {
     entries
-        .map(|entry| wrapped("", "      ", &format!("{}  {}", seconds(entry.time), describe(entry))))
+        .map(|entry| wrapped("", DETAIL, &format!("{}  {}", to_the_second(entry.time), describe(entry))))
         .collect()
 }
 
@@ -92,8 +91,4 @@ pub fn describe(entry: &AuditEntry) -> String {
         .unwrap_or_default();
     let why = if entry.why.is_empty() { String::new() } else { format!(": {}", entry.why) };
     format!("{} {verb} {what}{}{to}{why}", entry.by, names(&entry.targets))
-}
-
-fn seconds(time: Time) -> Time {
-    Time(time.0 - time.0.rem_euclid(1000))
 }

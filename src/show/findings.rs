@@ -1,4 +1,4 @@
-//! Findings in words, for the terminal and the report alike.
+//! Findings in words, for the terminal, the console and the report alike.
 
 use indexmap::IndexMap;
 use unstrand_controller::entity::EntityKind;
@@ -9,8 +9,12 @@ use super::{DETAIL, wrapped};
 
 const SHOWN_PER_PATTERN: usize = 4;
 
-/// The built-in patterns' full names.
-pub fn pattern_name(pattern: &str) -> Option<&'static str> {
+/// With its full name, if it is built in.
+pub fn pattern_title(pattern: &str) -> String {
+    pattern_name(pattern).map_or(pattern.into(), |name| format!("{pattern}: {name}"))
+}
+
+fn pattern_name(pattern: &str) -> Option<&'static str> {
     Some(match pattern {
         "STH" => "Static thermal headroom",
         "PDS" => "Power distribution stranding",
@@ -59,6 +63,11 @@ pub fn amounts(finding: &Finding) -> String {
     [stranded, wasted, seen, judged, link].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
+pub(super) fn heading(finding: &Finding) -> String {
+    let heading = format!("{} on {}: {}", finding.pattern, finding.entity, amounts(finding));
+    heading.trim_end_matches([':', ' ']).into()
+}
+
 pub fn findings(findings: &[Finding]) -> String {
     if findings.is_empty() {
         return "\nNo findings in what could be judged.\n".into();
@@ -66,8 +75,7 @@ pub fn findings(findings: &[Finding]) -> String {
     let mut text = String::from("\nWhat is stranded\n");
     for (pattern, group) in by_pattern(findings) {
         for finding in group.iter().take(SHOWN_PER_PATTERN) {
-            let heading = format!("{pattern} on {}: {}", finding.entity, amounts(finding));
-            text += &wrapped("  ", DETAIL, heading.trim_end_matches([':', ' ']));
+            text += &wrapped("  ", DETAIL, &heading(finding));
             text += &wrapped(DETAIL, DETAIL, &finding.message);
             text.extend(
                 finding.remedy.iter().map(|remedy| wrapped(DETAIL, DETAIL, &format!("remedy: {remedy}"))),

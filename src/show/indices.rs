@@ -1,4 +1,4 @@
-//! The indices in words, for the terminal and the report alike.
+//! The indices in words, for the terminal, the console and the report alike.
 
 use indexmap::IndexMap;
 use unstrand_controller::indices::{CheckpointAdvice, Ett, Funnel, Indices, Mfu, Psci, Source, TrainingTime};

@@ -9,7 +9,7 @@ use unstrand_controller::units::Watts;
 
 use super::account::{abstention, policy_error};
 use super::decisions::{decisions, status_label};
-use super::findings::{amounts, by_pattern};
+use super::findings::{amounts, by_pattern, heading};
 use super::{DETAIL, clock, control, count, section, table, wrapped};
 use crate::insight::{Explanation, Status, standing};
 
@@ -120,7 +120,6 @@ pub fn mark(what: &str, Mark { by, note, until, .. }: &Mark) -> String {
 }
 
 pub fn explanation(Explanation { finding, lines, recommendations }: &Explanation) -> String {
-    let heading = format!("{} on {}: {}", finding.pattern, finding.entity, amounts(finding));
     let facts = [finding.message.clone()]
         .into_iter()
         .chain(finding.remedy.iter().map(|remedy| format!("remedy: {remedy}")));
@@ -128,7 +127,7 @@ pub fn explanation(Explanation { finding, lines, recommendations }: &Explanation
         format!("open since {}, and last seen at {} UTC", clock(finding.since), clock(finding.confirmed));
     let [policy, site] = [&finding.policy_version, &finding.site_version]
         .map(|version| version.as_deref().unwrap_or("unknown"));
-    let mut text = wrapped("", DETAIL, heading.trim_end_matches([':', ' ']));
+    let mut text = wrapped("", DETAIL, &heading(finding));
     text.extend(facts.chain([times]).chain(marks(finding)).map(|fact| wrapped("  ", DETAIL, &fact)));
     text += &section("Evidence", finding.evidence.iter().map(|read| read.describe()));
     text += &format!(

@@ -44,7 +44,7 @@ pub fn wrapped(first: &str, rest: &str, text: &str) -> String {
 
 /// A titled list, or nothing if it is empty.
 pub fn section(title: &str, items: impl IntoIterator<Item = String>) -> String {
-    let body: String = items.into_iter().map(|item| wrapped("  ", "      ", &item)).collect();
+    let body: String = items.into_iter().map(|item| wrapped("  ", DETAIL, &item)).collect();
     if body.is_empty() { body } else { format!("\n{title}\n{body}") }
 }
 
@@ -64,5 +64,9 @@ pub fn count(number: usize, one: &str, many: &str) -> String {
 
 /// To the second, in UTC, without the zone.
 pub fn clock(time: Time) -> String {
-    Time(time.0 - time.0.rem_euclid(1000)).to_string().replace('T', " ").replace('Z', "")
+    to_the_second(time).to_string().replace('T', " ").replace('Z', "")
+}
+
+fn to_the_second(time: Time) -> Time {
+    Time(time.0 - time.0.rem_euclid(1000))
 }
