@@ -117,9 +117,8 @@ fn indices(assessment: &Assessment) -> Markup {
 }
 
 fn recovered(page: &Page) -> Markup {
-    let (gains, show) = (&page.snapshot.gains, |watts: Option<f64>| {
-        watts.map_or("Not measured".into(), |watts| Watts(watts).to_string())
-    });
+    let gains = &page.snapshot.gains;
+    let show = |watts: Option<f64>| watts.map_or("Not measured".into(), |watts| Watts(watts).to_string());
     let expected = |watts: Option<f64>| {
         watts.map(|watts| format!("measured, of {} expected", Watts(watts))).unwrap_or_default()
     };

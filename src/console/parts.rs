@@ -37,8 +37,8 @@ pub fn table<const N: usize>(
     rows: impl IntoIterator<Item = [Markup; N]>,
     instead: &str,
 ) -> Markup {
-    let (mut rows, class) =
-        (rows.into_iter().peekable(), |column: usize| titles[column].starts_with('>').then_some("number"));
+    let mut rows = rows.into_iter().peekable();
+    let class = |column: usize| titles[column].starts_with('>').then_some("number");
     if rows.peek().is_none() {
         return empty(instead);
     }

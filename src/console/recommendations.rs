@@ -124,7 +124,8 @@ fn details(page: &Page, decision: &Decision) -> Markup {
 }
 
 fn won(page: &Page) -> Markup {
-    let (all, watts) = (&page.snapshot.gains, |watts: Option<f64>| or_none(watts.map(Watts)));
+    let all = &page.snapshot.gains;
+    let watts = |watts: Option<f64>| or_none(watts.map(Watts));
     if all.changes.is_empty() {
         return empty(
             "No change of ours stands. Once one is made, its expected and its measured gain show here.",

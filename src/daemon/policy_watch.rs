@@ -19,10 +19,9 @@ impl PolicyWatch {
             while let Some(news) = news.upgrade() {
                 match PolicyFile::read_folder(&folder) {
                     seen if seen != last_seen => {
-                        seen.as_ref()
-                            .err()
-                            .into_iter()
-                            .for_each(|error| tracing::error!("{error} (the loaded policies still run)"));
+                        if let Err(error) = &seen {
+                            tracing::error!("{error} (the loaded policies still run)");
+                        }
                         last_seen = seen;
                     }
                     Ok(files) if files != loaded => {

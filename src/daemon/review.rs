@@ -101,11 +101,14 @@ impl Reviewer {
         turn: &Arc<Mutex<()>>,
         work: impl FnOnce(&Self, &dyn Fn() -> bool) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
-        let (reviewer, turn, (done, result)) =
-            (self.clone(), turn.clone().lock_owned().await, oneshot::channel());
+        let reviewer = self.clone();
+        let turn = turn.clone().lock_owned().await;
+        let (done, result) = oneshot::channel();
         std::thread::Builder::new().name("review".into()).stack_size(STACK_BYTES).spawn(move || {
             let outcome = work(&reviewer, &|| !done.is_closed());
-            drop((done.send(outcome), turn));
+            drop(done.send(outcome));
+            // Only now, even if the request has been given up.
+            drop(turn);
         })?;
         result.await.context("the replay failed")?
     }

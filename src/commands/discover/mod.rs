@@ -63,7 +63,7 @@ pub async fn discover(options: Discover, output: Output) -> Result<(), Failure> 
             scalar(first)
         ));
     }
-    output::note(format_args!("{}", drafted.next_steps()));
+    output::note(drafted.next_steps());
     Ok(())
 }
 

@@ -25,16 +25,9 @@ pub(super) struct Plant<'a> {
 
 impl<'a> Plant<'a> {
     pub fn of(points: impl Iterator<Item = &'a Metadata>) -> Self {
-        let (mut plant, is_id) = (Self::default(), |id: &&str| {
-            !id.trim().is_empty()
-                && id.len() <= LONGEST_ID
-                && !id.contains(|c: char| {
-                    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}')
-                })
-        });
-        let mut equipment = Objects::new();
-        for point in points.filter(|point| is_id(&point.id())) {
-            let served = point.serves().filter(is_id);
+        let (mut plant, mut equipment) = (Self::default(), Objects::new());
+        for point in points.filter(|point| is_id(point.id())) {
+            let served = point.serves().filter(|id| is_id(id));
             plant.described.insert(point.id());
             match point.object_type.as_str() {
                 "PowerMeter" => plant.meters.entry(point.id()).or_default().extend(served),
@@ -178,6 +171,14 @@ impl<'a> Plant<'a> {
             .filter(|(applies, _)| *applies)
             .fold(line, |line, (_, remark): (_, String)| line.guess(remark))
     }
+}
+
+fn is_id(id: &str) -> bool {
+    !id.trim().is_empty()
+        && id.len() <= LONGEST_ID
+        && !id.contains(|c: char| {
+            c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}')
+        })
 }
 
 /// Replaces a UPS, a valve or the like with what that serves in turn.

@@ -33,7 +33,12 @@ struct Recognised {
 
 pub fn init(files: &[PathBuf], output: Output) -> Result<(), Failure> {
     let (mut samples, mut errors) = (Vec::new(), Vec::new());
-    files.iter().for_each(|path| samples.extend(Sample::of(path).map_err(|error| errors.push(error))));
+    for path in files {
+        match Sample::of(path) {
+            Ok(sample) => samples.push(sample),
+            Err(error) => errors.push(error),
+        }
+    }
     // Node lists come first, since what they say stands against any guess.
     samples.sort_by_key(|sample| !nodes::is_list(sample));
     let (mut draft, mut recognised) = (Draft::default(), Vec::new());
@@ -49,7 +54,7 @@ pub fn init(files: &[PathBuf], output: Output) -> Result<(), Failure> {
 
     let outcome = Outcome { drafted: Drafted::of(&draft.lines()), files: recognised };
     output.result(&outcome, || outcome.drafted.site_file.clone())?;
-    output::note(format_args!("{}", outcome.drafted.next_steps()));
+    output::note(outcome.drafted.next_steps());
     Ok(())
 }
 

@@ -119,8 +119,8 @@ fn wide_series(sample: &Sample, column: usize) -> Series {
     let by_file = || {
         Meaning::of(&format!("{} {}", sample.name(column), sample.stem), unit)
             .filter(|_| sample.columns().count() == 2)
+            .map(|meaning| Meaning { entity: String::new(), ..meaning })
     };
-    let by_file = || by_file().map(|meaning| Meaning { entity: String::new(), ..meaning });
     Series {
         keys: format!("column: {}", scalar(sample.name(column))),
         meaning: Meaning::of(sample.name(column), unit).or_else(by_file),

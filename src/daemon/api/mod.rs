@@ -77,12 +77,14 @@ impl Shared {
         &self,
         question: impl FnOnce(&Controller) -> T + Send + 'static,
     ) -> Option<T> {
-        let (turn, (reply, answer)) = (self.asking.clone().lock_owned().await, oneshot::channel());
-        drop(
-            self.messages.send(Message::Ask(Box::new(move |controller| {
-                drop((reply.send(question(controller)), turn))
-            }))),
-        );
+        let turn = self.asking.clone().lock_owned().await;
+        let (reply, answer) = oneshot::channel();
+        let ask = move |controller: &Controller| {
+            drop(reply.send(question(controller)));
+            // Only now, even if the request has been given up.
+            drop(turn);
+        };
+        drop(self.messages.send(Message::Ask(Box::new(ask))));
         answer.await.ok()
     }
 
