@@ -88,7 +88,7 @@ impl Encoding {
             words.iter_mut().for_each(|word| *word = word.swap_bytes());
         }
         self.decode(&words)
-            .is_ok_and(|held| (held - expected).abs() <= 1e-6 * expected.abs())
+            .is_ok_and(|held| raw.is_finite() && (held - expected).abs() <= 1e-6 * expected.abs())
             .then_some(words)
     }
 

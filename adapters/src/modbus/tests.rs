@@ -158,6 +158,8 @@ fn a_value_that_its_register_cannot_hold_is_not_written_as_another() {
         (Type::I16, 40e3),
         (Type::F32, 1e39),
         (Type::I32, f64::NAN),
+        (Type::U16, f64::NEG_INFINITY),
+        (Type::U64, f64::INFINITY),
     ];
     for (r#type, raw) in cases {
         assert_eq!(
