@@ -226,3 +226,11 @@ fn a_row_for_each_gpu_is_drafted_as_gpus() {
         assert_eq!(result["signals"][signal]["max"], max, "{signal}");
     }
 }
+
+#[test]
+fn a_draft_from_a_log_with_an_absurd_index_is_refused_by_check() {
+    let log = "timestamp, index, power.draw [W]\n2026/03/01 12:00:00.001, 4294967296, 69.85 W\n";
+    let folder = Folder::with(&[("n1.csv", log)]);
+    init(&folder, "n1.csv");
+    folder.run("check site.yaml").assert_fails(2, "gpus");
+}

@@ -115,15 +115,22 @@ impl Web {
         };
         let mut response = complete(request).send().await.map_err(failed)?;
         let (mut body, mut file) = (Vec::new(), file.filter(|_| response.status().is_success()));
+        let check_length = |length: u64| {
+            let is_within = length <= self.largest_answer;
+            is_within.then_some(()).ok_or_else(|| {
+                format!("{place} sent more than the limit of {} MiB", self.largest_answer / MIB)
+            })
+        };
+        response.content_length().filter(|_| file.is_none()).map_or(Ok(()), check_length)?;
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             match &mut file {
                 Some(file) => file
                     .write_all(&chunk)
                     .map_err(|cause| format!("what {place} sent cannot be written: {cause}"))?,
-                None => body.extend_from_slice(&chunk),
-            }
-            if body.len() as u64 > self.largest_answer {
-                return Err(format!("{place} sent more than the limit of {} MiB", self.largest_answer / MIB));
+                None => {
+                    check_length((body.len() + chunk.len()) as u64)?;
+                    body.extend_from_slice(&chunk);
+                }
             }
         }
         let etag = response.headers().get(ETAG).and_then(|tag| Some(tag.to_str().ok()?.to_owned()));

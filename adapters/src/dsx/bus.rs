@@ -30,7 +30,7 @@ pub(super) struct Bus<'a> {
 
 #[derive(Default)]
 struct Tag {
-    metadata: Option<Metadata>,
+    metadata: Option<Box<Metadata>>,
     /// The signal that it goes into, and what it measures itself.
     target: Option<(SignalId, Signal)>,
     /// As sent. It is kept even before its metadata has come, since the next may be 100 s away.
@@ -63,6 +63,7 @@ impl<'a> Bus<'a> {
             Meaning::Air(signal) => Some((Signal::DewPoint.of(Entity::Site), signal)),
             _ => None,
         });
+        let metadata = metadata.map(Box::new);
         let Some(tag) = self.tag(key).filter(|tag| tag.metadata != metadata) else { return };
         tag.metadata = metadata;
         if let Some((earlier, _)) = std::mem::replace(&mut tag.target, target) {
@@ -89,7 +90,7 @@ impl<'a> Bus<'a> {
         let value = read.as_ref().ok().filter(|(_, age)| *age < stale_after).map(|&(value, _)| value);
         tag.latest = Some((time, read.map(|(value, _)| value)));
         tag.target.into_iter().for_each(|(id, _)| self.tell(id));
-        self.tags.get(key)?.metadata.as_ref().zip(value)
+        self.tags.get(key)?.metadata.as_deref().zip(value)
     }
 
     pub fn value(&self, id: SignalId) -> Option<f64> {
@@ -108,7 +109,7 @@ impl<'a> Bus<'a> {
             match self
                 .tags
                 .values()
-                .filter_map(|tag| tag.metadata.as_ref())
+                .filter_map(|tag| tag.metadata.as_deref())
                 .filter(is_reading)
                 .map(Metadata::id)
                 .min()

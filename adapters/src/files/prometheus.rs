@@ -273,7 +273,13 @@ impl Reader<'_> {
                 ("end", seconds(end)),
                 ("step", seconds(step.0)),
             ]);
-            take(&web.get(url).await?.json::<Answer>()?.data.result)?;
+            let mut found = web.get(url).await?.json::<Answer>()?.data.result;
+            // A time that was not asked for may be any number at all.
+            let period = self.start.0 as f64..=self.end.0 as f64;
+            for series in &mut found {
+                series.values.retain(|(seconds, _)| period.contains(&(seconds * 1000.0).round()));
+            }
+            take(&found)?;
         }
         Ok(())
     }

@@ -135,10 +135,13 @@ impl Table {
 
     pub(super) fn column(&self, name: &str) -> Result<usize, FileError> {
         self.find(name)?.ok_or_else(|| {
-            self.error(
-                &self.header,
-                format!("there is no column `{name}`; {}", suggest(name, self.header.cells())),
-            )
+            let fix = match self.columns.len() {
+                1 => format!(
+                    "this looks like a title, and the header must follow within {MOST_TITLE_ROWS} rows"
+                ),
+                _ => suggest(name, self.header.cells()),
+            };
+            self.error(&self.header, format!("there is no column `{name}`; {fix}"))
         })
     }
 
@@ -156,7 +159,8 @@ impl Table {
             .read_record(&mut row.0)
             .map_err(|cause| self.file_error(format!("cannot be read: {cause}")))?
         {
-            if rows.get_ref().limit() == 0 {
+            // The first keeps a row from filling memory, but lets it have what was buffered before.
+            if rows.get_ref().limit() == 0 || rows.position().byte() - row.offset() > LONGEST_ROW {
                 let message = format!(
                     "this row is longer than the limit of {} MiB; look for a quote that is not closed",
                     LONGEST_ROW / MIB

@@ -51,7 +51,7 @@ pub(super) fn add_gpu_log(sample: &Sample, draft: &mut Draft) -> Result<Option<&
             .error(&sample.table.header, "this log has no times; add `timestamp` to its --query-gpu"));
     };
     let gpus = match (log.index, log.identity) {
-        (Some(index), _) => sample.numbers(index).fold(0.0, f64::max) as u32 + 1,
+        (Some(index), _) => (sample.numbers(index).fold(0.0, f64::max) + 1.0) as u32,
         (None, Some(identity)) => sample.cells(identity).collect::<HashSet<_>>().len() as u32,
         (None, None) => rows_in_a_round(
             &sample.cells(time).filter_map(survey::date).map(|date| date.time.0).collect::<Vec<_>>(),

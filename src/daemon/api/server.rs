@@ -127,6 +127,6 @@ async fn greet(stream: TcpStream, address: IpAddr, tls: Option<TlsAcceptor>, rou
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, router: Router) {
     let service = TowerToHyperService::new(Extension(peer).layer(router));
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LARGEST_HEAD);
+    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_header_size(LARGEST_HEAD);
     _ = builder.serve_connection(TokioIo::new(stream), service).await;
 }

@@ -21,6 +21,8 @@ use crate::slurm::states;
 pub const FIELDS: &str =
     "JobID,Account,User,Partition,QOS,Priority,State,Submit,Eligible,Start,End,ReqTRES,AllocTRES,NodeList";
 
+/// In one file, beyond the first of each array. A few rows could otherwise fill memory.
+const MOST_ARRAY_TASKS: usize = 1_000_000;
 const UNCOUNTED_ARRAY: Doubt = Doubt {
     what: "waiting arrays whose range cannot be read count as one job",
     advice: "export with SLURM_BITSTR_LEN=0",
@@ -118,6 +120,7 @@ impl Config {
         let mut times =
             TimeReader::new(&self.time, &table, time_columns.into_iter().flatten().collect(), None);
 
+        let mut array_tasks = 0;
         table.read(request.on_progress, |row| {
             let cell = |column: Option<usize>| column.map_or("", |column| row.cell(column));
             let id = row.cell(columns.id);
@@ -164,6 +167,14 @@ impl Config {
                 gatherer.doubts.note(UNCOUNTED_ARRAY, 1, || table.error(row, format!("`{id}`")));
                 return gatherer.add(attempt, &table, row);
             };
+            array_tasks += tasks.len().saturating_sub(1);
+            if array_tasks > MOST_ARRAY_TASKS {
+                let advice = "leave them out of the export";
+                return Err(table.error(
+                    row,
+                    format!("waiting arrays add more than the limit of {MOST_ARRAY_TASKS} jobs; {advice}"),
+                ));
+            }
             tasks.into_iter().try_for_each(|task| {
                 attempt.job.id = task;
                 gatherer.add(attempt.clone(), &table, row)
