@@ -12,7 +12,7 @@ use rhai::{
 use super::api_once::Known;
 use super::call::{Call, Context, Need, Params};
 use super::lint::Review;
-use super::sandbox::{OPERATIONS_PER_CALL, OPERATIONS_PER_RUN};
+use super::sandbox::{DEEPEST_CALL, OPERATIONS_PER_CALL, OPERATIONS_PER_RUN};
 use super::{PolicyFile, lint, scan};
 use crate::entity::{Entity, EntityKind};
 use crate::problem::{FileError, FileErrors, suggest};
@@ -230,6 +230,11 @@ impl Script {
             EvalAltResult::ErrorTerminated(..) => {
                 format!(
                     "{hook} was stopped after {OPERATIONS_PER_CALL} operations; look for a loop that never ends, or a long list read in a loop"
+                )
+            }
+            EvalAltResult::ErrorStackOverflow(_) => {
+                format!(
+                    "calls go deeper than the limit of {DEEPEST_CALL}; look for a function that calls itself"
                 )
             }
             EvalAltResult::ErrorFunctionNotFound(call, _) if call.contains("signal") => {

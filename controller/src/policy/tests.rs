@@ -139,7 +139,7 @@ fn a_bad_script_costs_only_its_own_result_and_names_its_line() {
         ("missing + 1;", "missing"),
         ("throw \"broken\";", "broken"),
         ("loop { }", "a loop that never ends"),
-        ("on_site(site);", "Stack overflow"),
+        ("on_site(site);", "deeper than the limit"),
         ("let s = \"x\"; loop { s += s; }", "too large"),
         ("site.powr.now;", "a site has no `powr`; did you mean `power`?"),
         ("site.feeds[0].power.mean;", "give it a window"),
@@ -373,7 +373,7 @@ fn once_escapes_no_limit_and_raises_nothing() {
             "was stopped",
         ),
         ("fn on_site(s) { try { once(\"work\", 1); } catch {} } fn work(n) { loop {} }", "was stopped"),
-        ("fn on_site(s) { once(\"work\", 1); } fn work(n) { once(\"work\", n) }", "overflow"),
+        ("fn on_site(s) { once(\"work\", 1); } fn work(n) { once(\"work\", n) }", "deeper than the limit"),
         (
             "fn on_site(s) { once(\"work\", 1); } fn work(n) { finding(\"X\", \"\"); }",
             "may raise and propose nothing",

@@ -39,7 +39,7 @@ impl Policies {
     /// Calls one hook on the present readings, to no effect.
     pub fn why(&self, name: &str, entity: &str) -> Result<Why, String> {
         let mut policies = self.all().filter(|(_, policy)| !policy.is_removed());
-        let Some((_, policy)) = policies.find(|(its, _)| its.eq_ignore_ascii_case(name)) else {
+        let Some((name, policy)) = policies.find(|(its, _)| its.eq_ignore_ascii_case(name)) else {
             let names = self.all().filter(|(_, policy)| !policy.is_removed()).map(|(name, _)| &**name);
             return Err(format!("no policy is called `{name}`; {}", suggest(name, names)));
         };
@@ -79,7 +79,7 @@ impl Policies {
             summary += " Its earlier finding stands until a run finishes without it.";
         }
         Ok(Why {
-            policy: name.into(),
+            policy: name.to_string(),
             policy_version: script.version.clone(),
             entity: entity.into(),
             time: state.now(),
