@@ -40,6 +40,11 @@ fn an_edit_is_loaded_with_its_window_filled_and_a_broken_one_is_not() {
         (&json!("over 10m"), &json!(2))
     );
     daemon.process.wait_for_output("rules/peak.rhai:2: ");
+    let assessed = daemon.api("assessment");
+    assert!(
+        assessed["policy_errors"][0].is_null() && assessed["findings"][0]["pattern"] == "PEAK",
+        "{assessed}"
+    );
 
     hall.folder.write("rules/peak.rhai", &peak_over("2h"));
     assert_eq!(finding(&daemon, |finding| finding["message"] == "over 2h")["stranded_watts"], 90e3);

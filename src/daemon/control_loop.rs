@@ -10,7 +10,7 @@ use unstrand_adapters::{Clock, Inbox, Outbox};
 use unstrand_controller::Controller;
 use unstrand_controller::act::{Alert, AuditEntry, ControlStatus, Dispatcher, Gains, Order, Wiring};
 use unstrand_controller::entity::Entity;
-use unstrand_controller::policy::PolicyStatus;
+use unstrand_controller::policy::{PolicyFile, PolicyStatus};
 use unstrand_controller::report::Report;
 use unstrand_controller::site::Site;
 use unstrand_controller::store::Store;
@@ -83,6 +83,7 @@ pub(super) struct ControlLoop {
     intake: Intake,
     refused_reload: Option<String>,
     policies: Arc<[PolicyStatus]>,
+    policy_files: Arc<[PolicyFile]>,
     gains: Arc<Gains>,
     status: Arc<ControlStatus>,
     inbox: Inbox,
@@ -133,6 +134,7 @@ impl ControlLoop {
             intake: Intake::default(),
             refused_reload: None,
             policies: controller.policies().into(),
+            policy_files: controller.policy_files().into(),
             gains: Arc::default(),
             status: Arc::default(),
             recorder: Recorder::start(store, &history, memory, fill, metrics.clone(), messages)?,
@@ -276,6 +278,7 @@ impl ControlLoop {
             tracing::info!("the policy files have changed");
             let before = self.controller.policies();
             self.controller.load_policies(&files);
+            self.policy_files = self.controller.policy_files().into();
             for (name, version, what) in changes::of_policies(&before, &self.controller.policies()) {
                 self.dispatcher.note_loaded(now, name, version, what);
             }
@@ -319,6 +322,7 @@ impl ControlLoop {
             jobs: self.intake.jobs.clone(),
             job_slots: self.intake.job_slots.clone(),
             policies: self.policies.clone(),
+            policy_files: self.policy_files.clone(),
             gains: self.gains.clone(),
             hall: self.controller.hall_view(),
             readings: state.readings(),

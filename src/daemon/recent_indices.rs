@@ -32,9 +32,10 @@ impl RecentIndices {
         let (end, tick) = (self.clock.now(), snapshot.hall.site.tick);
         if end >= *due {
             *due = Time::FAR_AHEAD;
-            let (Self { reviewer, clock, latest }, live) = (self.clone(), snapshot.report.clone());
+            let Self { reviewer, clock, latest } = self.clone();
+            let request = Request::new(snapshot, USUAL_PERIOD, end);
             tokio::spawn(async move {
-                let assessment = reviewer.assessment(Request { start: end - USUAL_PERIOD, end, live }).await;
+                let assessment = reviewer.assessment(request).await;
                 let assessment = assessment
                     .map_err(|cause| tracing::warn!("the indices are left out of /metrics: {cause}"));
                 let due = clock.now() + ((clock.now() - end) * REST).max(tick * TICKS_BETWEEN);

@@ -1,7 +1,6 @@
 //! Work on the daemon's own history, off the control loop. It is assessed as `assess` does a site's exports.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -17,9 +16,9 @@ use unstrand_controller::site::{Params, Site};
 use unstrand_controller::store::{MOST_ENDED, Store};
 use unstrand_controller::time::{Span, Time};
 
+use super::Snapshot;
 use super::control_loop::STACK_BYTES;
 use super::intake::JOBS_LISTED_EVERY;
-use crate::policies;
 use crate::report::{Origin, Page, Writes};
 use crate::setup::Setup;
 
@@ -29,7 +28,6 @@ pub(super) const USUAL_PERIOD: Span = Span::minutes(24 * 60);
 pub(super) struct Reviewer {
     site: Arc<Site>,
     points: Arc<[SignalId]>,
-    policy_folder: Option<PathBuf>,
     store: Store,
     /// A replay takes a whole core, and the ticks need one too.
     turn: Arc<Mutex<()>>,
@@ -43,6 +41,19 @@ pub(super) struct Request {
     pub end: Time,
     /// What the daemon recommends now.
     pub live: Arc<Report>,
+    /// As they run, which after a broken edit is not as their files are.
+    pub policies: Arc<[PolicyFile]>,
+}
+
+impl Request {
+    pub fn new(snapshot: &Snapshot, last: Span, end: Time) -> Self {
+        Self {
+            start: end - last,
+            end,
+            live: snapshot.report.clone(),
+            policies: snapshot.policy_files.clone(),
+        }
+    }
 }
 
 impl Reviewer {
@@ -50,7 +61,6 @@ impl Reviewer {
         Self {
             site: setup.site.clone(),
             points: setup.points(),
-            policy_folder: setup.policy_folder.clone(),
             store,
             turn: Arc::default(),
             short_turn: Arc::default(),
@@ -113,9 +123,11 @@ impl Reviewer {
         result.await.context("the replay failed")?
     }
 
-    fn assess(&self, &Request { start, end, ref live }: &Request) -> anyhow::Result<Assessment> {
-        let policies = policies::load(self.policy_folder.as_deref())?;
-        let mut assessor = Assessor::new(self.site.clone(), &policies, self.points.iter().copied());
+    fn assess(
+        &self,
+        &Request { start, end, ref live, ref policies }: &Request,
+    ) -> anyhow::Result<Assessment> {
+        let mut assessor = Assessor::new(self.site.clone(), policies, self.points.iter().copied());
         let longest_silence = JOBS_LISTED_EVERY * 2;
         let (mut carried, mut last_record, mut has_begun) = (Inputs::default(), None, false);
         let mut take = |inputs: Inputs, now: Time, is_record: bool| {

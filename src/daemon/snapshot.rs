@@ -10,7 +10,7 @@ use unstrand_controller::act::{ControlStatus, Gains, Steering};
 use unstrand_controller::entity::{Entity, JobId};
 use unstrand_controller::input::Job;
 use unstrand_controller::placement::HallView;
-use unstrand_controller::policy::PolicyStatus;
+use unstrand_controller::policy::{PolicyFile, PolicyStatus};
 use unstrand_controller::report::{Finding, PolicyError, Report};
 use unstrand_controller::signal::SignalId;
 use unstrand_controller::state::{Quality, Reading, Readings};
@@ -24,6 +24,7 @@ pub struct Snapshot {
     pub report: Arc<Report>,
     pub control: Arc<ControlStatus>,
     pub policies: Arc<[PolicyStatus]>,
+    pub policy_files: Arc<[PolicyFile]>,
     pub gains: Arc<Gains>,
     pub steering: Steering,
     /// Whether no write is on its way.
@@ -49,6 +50,7 @@ impl Snapshot {
             report: Arc::default(),
             control: Arc::default(),
             policies: Arc::default(),
+            policy_files: Arc::default(),
             gains: Arc::default(),
             readings: Readings::default(),
             job_slots: Arc::default(),

@@ -156,5 +156,5 @@ pub(super) async fn report(State(shared): State<Shared>, Query(look_back): Query
 
 fn request(shared: &Shared, LookBack { last }: LookBack) -> Result<Request, String> {
     let (last, end) = (last.map_or(Ok(USUAL_PERIOD), |text| text.parse())?, shared.clock.now());
-    Ok(Request { start: end - last, end, live: shared.snapshot().report.clone() })
+    Ok(Request::new(&shared.snapshot(), last, end))
 }
