@@ -84,3 +84,13 @@ sources: [{ id: gpus, kind: nvml, node: n, library: ./none.so }]";
     let page = Folder::with(&[("site.yaml", site)]).daemon("").get("/cooling");
     assert!(page.contains("GPU margin") && !page.contains("at their caps"), "{page}");
 }
+
+#[test]
+fn a_floor_without_a_good_reading_has_no_scale() {
+    let folder = Folder::with(&[(
+        "site.yaml",
+        "name: hall\nracks: [{ id: r }]\nnodes: [{ id: n, rack: r, gpus: 1 }]",
+    )]);
+    let page = folder.daemon("").get("/floor");
+    assert!(page.contains("no fresh reading") && !page.contains("key shade-"));
+}

@@ -66,7 +66,7 @@ fn racks(options: &Plan, path: &Path, policy_folder: Option<&Path>) -> Result<Ra
     if setup.site.feeds.is_empty() {
         return Err(refuse("lists no feed to put a rack on; add `feeds`".into()).into());
     }
-    let has_history = setup.sources.files().next().is_some();
+    let has_history = setup.sources.exports().next().is_some();
     let assessment = has_history.then(|| replay(&setup, path, None, None)).transpose()?;
     Ok(RackPlan::new(&setup.site, kind, assessment.as_ref().map(|assessment| &assessment.signals)))
 }

@@ -67,30 +67,35 @@ const OF_RACKS: [Measure; 2] = [
     },
 ];
 
-/// From the least of some readings to the most.
 #[derive(Clone, Copy)]
-struct Scale(Signal, f64, f64);
+struct Scale {
+    signal: Signal,
+    /// From the least of some readings to the most, if any is good.
+    range: Option<(f64, f64)>,
+}
 
 impl Scale {
     fn of(page: &Page, signal: Signal, narrowest: f64, entities: impl Iterator<Item = Entity>) -> Self {
         let values: Vec<_> = entities.filter_map(|entity| page.good(signal.of(entity))).collect();
-        let (least, most) =
-            (values.iter().copied().fold(f64::MAX, f64::min), values.into_iter().fold(f64::MIN, f64::max));
-        Self(signal, least.min(most - narrowest).max(least.min(0.0)), most.max(narrowest))
+        let extremes = values.iter().copied().reduce(f64::min).zip(values.into_iter().reduce(f64::max));
+        let widened = |(least, most): (f64, f64)| {
+            (least.min(most - narrowest).max(least.min(0.0)), most.max(narrowest))
+        };
+        Self { signal, range: extremes.map(widened) }
     }
 
     fn class(self, page: &Page, entity: impl Into<Entity>) -> String {
-        let Self(signal, least, most) = self;
-        let shade =
-            |value: f64| (((value - least) / (most - least) * SHADES as f64) as usize).min(SHADES - 1);
-        page.good(signal.of(entity)).map_or("unknown".into(), |value| format!("shade-{}", shade(value)))
+        let Some((value, (least, most))) = page.good(self.signal.of(entity)).zip(self.range) else {
+            return "unknown".into();
+        };
+        format!("shade-{}", (((value - least) / (most - least) * SHADES as f64) as usize).min(SHADES - 1))
     }
 
     fn legend(self, page: &Page) -> Markup {
-        let Self(signal, least, most) = self;
+        let Self { signal, range } = self;
         html! {
             p.legend.muted {
-                @if least >= -273.0 && least < most {
+                @if let Some((least, most)) = range {
                     span { (page.look.show(signal, least)) @for shade in 0..SHADES { i class={ "key shade-" (shade) } {} } (page.look.show(signal, most)) }
                 }
                 span { i.key.unknown {} "no fresh reading" }
