@@ -3,7 +3,7 @@
 
 mod allocator;
 mod charts;
-mod cli;
+pub mod cli;
 mod commands;
 mod console;
 pub mod daemon;
@@ -19,6 +19,7 @@ mod report;
 pub mod setup;
 mod show;
 mod signals;
+mod supervisor;
 mod yaml_lines;
 
 use std::process::ExitCode;

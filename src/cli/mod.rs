@@ -49,9 +49,13 @@ pub enum Command {
     /// Run the controller on a simulated hall, over real Modbus and MQTT on loopback
     Demo(Demo),
     /// Validate a site file and the policies, without touching a device
-    Check { site: PathBuf },
+    Check {
+        /// The site file
+        site: PathBuf,
+    },
     /// Read every point once, and show its value and quality
     Read {
+        /// The site file
         site: PathBuf,
         /// How long to wait for points that have not answered
         #[arg(long, default_value = "5s")]
@@ -116,6 +120,16 @@ pub enum Command {
     /// Export, test, backtest and question policies
     #[command(subcommand)]
     Policy(policy::Policy),
+    /// Print the script that completes these commands in a shell
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
+    /// Write a man page for each command into a folder
+    Man {
+        /// It is made if it does not exist
+        dir: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -149,6 +163,7 @@ pub struct Discover {
 
 #[derive(Args)]
 pub struct Assess {
+    /// The site file
     pub site: PathBuf,
     /// Leave out what is earlier, such as 2026-03-01 or 2026-03-01T06:00+01:00; UTC unless an offset is given
     #[arg(long, value_name = "TIME")]
@@ -163,6 +178,7 @@ pub struct Assess {
 
 #[derive(Args)]
 pub struct Run {
+    /// The site file
     pub site: PathBuf,
     /// The folder for history, findings and recommendations
     #[arg(long, value_name = "DIR", default_value = USUAL_DATA)]

@@ -183,6 +183,9 @@ pub struct Agent {
     /// Where it keeps lowered caps across a reboot
     #[arg(long, value_name = "FILE", default_value = "unstrand-agent.json")]
     pub state: PathBuf,
+    /// Rewritten after each report, for a container's probe
+    #[arg(long, value_name = "FILE")]
+    pub alive_file: Option<PathBuf>,
     /// How often it reports, up to 5s. `measured` mode needs 1s; else give the source a `stale_after` of three reports
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = report_interval)]
     pub every: Span,

@@ -11,6 +11,7 @@ use crate::period::Period;
 pub enum Policy {
     /// Write the built-in policies and their tests into a folder, for editing
     Export {
+        /// It is made if it does not exist
         dir: PathBuf,
         /// Overwrite files that have been edited
         #[arg(long)]
@@ -26,7 +27,9 @@ pub enum Policy {
     Backtest(Backtest),
     /// Ask the running daemon why a policy does or does not fire on an entity
     Why {
+        /// Its file's name, without .rhai
         policy: String,
+        /// An id from the site file, or job/ID
         entity: String,
         #[command(flatten)]
         daemon: Daemon,

@@ -1,6 +1,7 @@
 //! `unstrand agent`: runs on a GPU node until it is told to end. `agent-key` makes its key.
 
 use std::path::PathBuf;
+use std::sync::Once;
 
 use unstrand_adapters::access::Secret;
 use unstrand_adapters::agent::{NodeAgent, node_key, site_key};
@@ -9,6 +10,7 @@ use crate::cli::operate::Agent;
 use crate::daemon::StopSignal;
 use crate::failure::Failure;
 use crate::output::Output;
+use crate::supervisor::{self, Watchdog};
 
 pub async fn agent(options: Agent) -> Result<(), Failure> {
     let mut stop = StopSignal::listen()?;
@@ -17,7 +19,12 @@ pub async fn agent(options: Agent) -> Result<(), Failure> {
         NodeAgent::new(&options.node, broker, &options.prefix, key.as_ref()).map_err(Failure::Usage)?;
     (agent.library, agent.uuids, agent.every) = (options.library, options.uuids, options.every);
     (agent.safe_cap, agent.state_file) = (options.safe_cap.map(|cap| cap.0), options.state);
-    Ok(agent.run(stop.received()).await?)
+    let (watchdog, first) = (Watchdog::start(options.alive_file)?, Once::new());
+    let on_round = || {
+        first.call_once(supervisor::ready);
+        watchdog.feed();
+    };
+    Ok(agent.run(stop.received(), on_round).await?)
 }
 
 pub fn key(node: &str, key_file: PathBuf, output: Output) -> Result<(), Failure> {

@@ -15,6 +15,7 @@ mod policy;
 mod read;
 mod run;
 mod serve_plant;
+mod shell_help;
 mod sim;
 mod sweep;
 
@@ -68,6 +69,8 @@ pub fn dispatch(cli: Cli) -> Result<(), Failure> {
         Command::Demo(options) => block_on(demo::demo(&options, policies, output)),
         Command::Plan(options) => plan::plan(&options, policies, output),
         Command::Policy(command) => policy::dispatch(command, policies, output),
+        Command::Completions { shell } => shell_help::completions(shell, output),
+        Command::Man { dir } => shell_help::man(&dir, output),
     }
 }
 

@@ -15,6 +15,7 @@ use crate::cli::Run;
 use crate::daemon::{Daemon, Prepared, Pulse, StopSignal};
 use crate::failure::Failure;
 use crate::setup::Setup;
+use crate::supervisor::{self, Watchdog};
 
 /// Samples are taken in this often. They are stored as often, so a crash loses little however long the tick.
 const INTAKE: Duration = Duration::from_secs(1);
@@ -36,16 +37,21 @@ pub async fn run(setup: Setup, options: &Run) -> Result<(), Failure> {
     crate::allocator::use_huge_pages(setup.site.gpus.len() >= GPUS_FOR_HUGE_PAGES);
     let store = Store::open(&options.data)?;
     let mut daemon = Daemon::start(setup, store, options.listen, Clock::steady(), options.dry_run).await?;
+    let watchdog = Watchdog::start(None)?;
     loop {
+        supervisor::ready();
         let next = tokio::select! {
             () = stop.received() => None,
             () = restore_arrives(&daemon, options) => return restart(daemon).await,
             next = next_site(&daemon, &options.site, &mut hangups) => Some(next),
-            stopped = drive(&daemon) => return Ok(stopped?),
+            stopped = drive(&daemon, &watchdog) => return Ok(stopped?),
         };
         daemon = match next {
             Some(next) => daemon.reload(next).await?,
-            None => return Ok(daemon.stop().await?),
+            None => {
+                supervisor::stopping();
+                return Ok(daemon.stop().await?);
+            }
         };
     }
 }
@@ -72,6 +78,7 @@ async fn restore_arrives(daemon: &Daemon, options: &Run) {
 /// As a new program in the same process, which is sure to leave nothing holding the old store.
 async fn restart(daemon: Daemon) -> Result<(), Failure> {
     tracing::info!("restarting on a restored store");
+    supervisor::restarting();
     let address = daemon.address.to_string();
     daemon.stop().await?;
     crate::logging::finish();
@@ -85,16 +92,18 @@ async fn next_site(daemon: &Daemon, site: &Path, hangups: &mut Signal) -> Prepar
     loop {
         hangups.recv().await;
         tracing::info!("reloading {}", site.display());
+        supervisor::reloading();
         let (site, policies) = (site.to_owned(), daemon.setup.policy_folder.clone());
         match daemon.prepare(move || Setup::open(&site, policies.as_deref())).await {
             Ok(prepared) => return prepared,
             Err(why) => daemon.refuse_reload(&why),
         }
+        supervisor::ready();
     }
 }
 
 /// Sends the pulses. It returns only if the control loop has stopped.
-async fn drive(daemon: &Daemon) -> anyhow::Result<()> {
+async fn drive(daemon: &Daemon, watchdog: &Watchdog) -> anyhow::Result<()> {
     let tick = Duration::from(daemon.setup.site.tick);
     let (mut arrivals, mut next_glance) = (daemon.inbox.changes(), Instant::now());
     let pulses_per_tick = tick.div_duration_f64(INTAKE).ceil() as u32;
@@ -120,6 +129,7 @@ async fn drive(daemon: &Daemon) -> anyhow::Result<()> {
                 }
                 intakes = if is_tick { 0 } else { (intakes + 1) % intakes_per_record };
                 daemon.pulse(if is_tick { Pulse::Tick } else if intakes == 0 { Pulse::Intake } else { Pulse::Glance }).await?;
+                watchdog.feed();
             }
         }
     }

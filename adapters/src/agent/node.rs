@@ -61,8 +61,8 @@ impl NodeAgent {
         })
     }
 
-    /// Runs until `stop`, and then takes back every cap above the safe one.
-    pub async fn run(self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+    /// Runs until `stop`, and then takes back every cap above the safe one. By the first `on_round`, it has set that.
+    pub async fn run(self, stop: impl Future<Output = ()>, mut on_round: impl FnMut()) -> anyhow::Result<()> {
         tokio::pin!(stop);
         let mut complaints = Complaints::default();
         let nvml = tokio::select! {
@@ -99,6 +99,7 @@ impl NodeAgent {
             loop {
                 let next = keeper.uptime().0 + self.every.0;
                 reports.put(Signal::Power.of(Entity::Site), keeper.round().await);
+                on_round();
                 let wake = keeper.agent.lease_end().map_or(next, |end| end.0.min(next));
                 tokio::select! {
                     () = &mut stop => return,
