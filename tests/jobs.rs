@@ -3,10 +3,9 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use unstrand_adapters::served::Broker;
 
 use crate::manual::examples;
-use crate::support::{Daemon, Folder, Outcome, assert_within, distinct, eventually, project_file};
+use crate::support::{Daemon, Folder, Outcome, assert_within, broker, distinct, eventually, project_file};
 
 const HALL: &str =
     "name: hall\ntick: 100ms\nracks: [{ id: r }]\nnodes: [{ id: 'n[1-2]', rack: r, gpus: 8 }]\n";
@@ -59,7 +58,7 @@ fn a_bad_request_is_refused_with_its_cause() {
 
 #[test]
 fn a_job_reports_its_phases_over_mqtt() {
-    let mut broker = tokio::runtime::Runtime::new().unwrap().block_on(Broker::start(0)).unwrap();
+    let mut broker = broker();
     let source =
         format!("sources: [{{ id: bus, kind: mqtt, address: '{}', jobs_topic: hall/jobs }}]", broker.address);
     let folder = Folder::with(&[("site.yaml", &format!("{HALL}{source}"))]);

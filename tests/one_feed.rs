@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde_json::{Value, json};
 use unstrand_adapters::served::Broker;
 
-use crate::support::{Daemon, Folder};
+use crate::support::{Daemon, Folder, broker};
 
 pub struct Hall {
     pub folder: Folder,
@@ -14,7 +14,7 @@ pub struct Hall {
 
 impl Hall {
     pub fn new(feed: &str, policy: &str) -> Self {
-        let broker = tokio::runtime::Runtime::new().unwrap().block_on(Broker::start(0)).unwrap();
+        let broker = broker();
         let site = json!({
             "name": "hall", "tick": "100ms", "feeds": [{ "id": feed, "limit": "100 kW" }],
             "sources": [{ "id": "bms", "kind": "mqtt", "address": broker.address, "stale_after": "1d",

@@ -1,6 +1,7 @@
 //! Runs the program, in the foreground or as a server.
 
 use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, LazyLock, Mutex};
@@ -9,10 +10,13 @@ use std::time::{Duration, Instant};
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::Value;
 use tempfile::TempDir;
+use unstrand_adapters::served::Broker;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_unstrand");
+pub const RUN: &str = "run site.yaml --listen 127.0.0.1:0";
 /// Reached only by a test that has failed.
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// A temporary working folder.
 pub struct Folder(TempDir);
@@ -30,11 +34,20 @@ impl Folder {
         folder
     }
 
+    /// With a copy of what one of the project's folders holds.
+    pub fn copy_of(folder: &str) -> Self {
+        let copy = Self::with(&[]);
+        let copied =
+            Outcome::of(Command::new("cp").arg("-R").arg(format!("{ROOT}/{folder}/.")).arg(copy.path("")));
+        copied.assert_prints(0, &[]);
+        copy
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
-    pub fn write(&self, name: &str, text: &str) {
+    pub fn write(&self, name: &str, text: &(impl AsRef<[u8]> + ?Sized)) {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), text).unwrap();
     }
@@ -44,7 +57,7 @@ impl Folder {
     }
 
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_unstrand"));
+        let mut command = Command::new(PROGRAM);
         command
             .args(arguments.split(' '))
             .current_dir(self.0.path())
@@ -64,11 +77,7 @@ impl Folder {
 
     /// Starts `run` on `site.yaml` and a free port.
     pub fn daemon(&self, flags: &str) -> Daemon {
-        let process =
-            Process::start(&mut self.command(format!("run site.yaml --listen 127.0.0.1:0 {flags}").trim()));
-        let address =
-            process.wait_for_output("listening on http").split(['/', ' ']).nth(2).unwrap().to_owned();
-        Daemon { process, address }
+        Daemon::start(&mut self.command(format!("{RUN} {flags}").trim()))
     }
 }
 
@@ -77,7 +86,8 @@ impl Outcome {
         let output = command.output().unwrap_or_else(|cause| panic!("{command:?}: {cause}"));
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self {
-            status: output.status.code().unwrap(),
+            // As a shell shows it.
+            status: output.status.code().or(output.status.signal().map(|signal| 128 + signal)).unwrap(),
             stdout: text(output.stdout),
             stderr: text(output.stderr),
         }
@@ -167,6 +177,13 @@ pub struct Daemon {
 }
 
 impl Daemon {
+    pub fn start(command: &mut Command) -> Self {
+        let process = Process::start(command);
+        let address =
+            process.wait_for_output("listening on http").split(['/', ' ']).nth(2).unwrap().to_owned();
+        Self { process, address }
+    }
+
     pub fn get(&self, route: &str) -> String {
         client().get(format!("http://{}{route}", self.address)).send().unwrap().text().unwrap()
     }
@@ -250,4 +267,17 @@ pub fn value(document: &Value, point: &str) -> Option<f64> {
 
 pub fn project_file(name: &str) -> String {
     std::fs::read_to_string(Path::new(ROOT).join(name)).unwrap()
+}
+
+/// What one of the project's folders holds, by path from the root, sorted.
+pub fn project_folder(name: &str) -> Vec<String> {
+    let entries = std::fs::read_dir(Path::new(ROOT).join(name)).unwrap();
+    let mut paths: Vec<_> =
+        entries.map(|entry| format!("{name}/{}", entry.unwrap().file_name().display())).collect();
+    paths.sort();
+    paths
+}
+
+pub fn broker() -> Broker {
+    tokio::runtime::Runtime::new().unwrap().block_on(Broker::start(0)).unwrap()
 }

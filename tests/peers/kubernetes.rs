@@ -46,12 +46,15 @@ impl Cluster {
         );
         let servers =
             [listening(store, &mut program(&folder, &etcd)), listening(port, &mut program(&folder, &api))];
-        let cluster = Self {
-            client: tls_client(&folder, "ca.pem", None),
-            url: format!("https://127.0.0.1:{port}"),
-            servers,
-            folder,
-        };
+        let url = format!("https://127.0.0.1:{port}");
+        let kubeconfig = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "test",
+            "clusters": [{ "name": "test", "cluster": { "server": url, "certificate-authority": "ca.pem" } }],
+            "users": [{ "name": "test", "user": { "token": ADMIN } }],
+            "contexts": [{ "name": "test", "context": { "cluster": "test", "user": "test" } }],
+        });
+        folder.write("kubeconfig", &kubeconfig.to_string());
+        let cluster = Self { client: tls_client(&folder, "ca.pem", None), url, servers, folder };
         eventually(
             || cluster.get("/api/v1/namespaces/default"),
             |namespace| namespace["kind"] == "Namespace",
@@ -59,7 +62,7 @@ impl Cluster {
         cluster
     }
 
-    fn get(&self, path: &str) -> Value {
+    pub fn get(&self, path: &str) -> Value {
         answer(self.client.get(format!("{}{path}", self.url)).bearer_auth(ADMIN)).1
     }
 
@@ -119,13 +122,6 @@ http:\n  tls: {{ cert: server.pem, key: server.key, client_ca: ca.pem }}\n  toke
     };
     eventually(first, |node| node == "n5");
 
-    let kubeconfig = json!({
-        "apiVersion": "v1", "kind": "Config", "current-context": "test",
-        "clusters": [{ "name": "test", "cluster": { "server": url, "certificate-authority": "ca.pem" } }],
-        "users": [{ "name": "test", "user": { "token": ADMIN } }],
-        "contexts": [{ "name": "test", "context": { "cluster": "test", "user": "test" } }],
-    });
-    folder.write("kubeconfig", &kubeconfig.to_string());
     let settings = example("kubernetes", "kind: KubeSchedulerConfiguration")
         .replace("unstrand.example:9750", &daemon.address)
         .replace("/etc/unstrand/", "");

@@ -1,10 +1,12 @@
 //! The program against peers that others wrote. `.ci/run` installs them.
 
 mod acting;
+mod chart;
 mod dsx;
 mod kubernetes;
 mod mqtt_security;
 mod openapi;
+mod packages;
 mod prometheus;
 mod schema;
 mod slurm;

@@ -1,0 +1,100 @@
+//! The files that the manual shows.
+
+use std::path::Path;
+
+use unstrand::setup::Setup;
+use unstrand_controller::yaml::Document;
+
+use super::{block, example, example_sites, examples, page, pages};
+use crate::support::Folder;
+
+#[test]
+fn each_integration_has_a_whole_site_as_its_example() {
+    for (page, words) in [
+        ("dsx", "kind: dsx"),
+        ("profiles", "profile:"),
+        ("prometheus", "kind: dcgm"),
+        ("slurm", "kind: slurm"),
+        ("kubernetes", "kind: kubernetes"),
+        ("redfish", "kind: redfish"),
+        ("monitoring", "publish:"),
+        ("security", "tokens:"),
+        ("standby", "standby:"),
+    ] {
+        assert!(example(page, words).starts_with("name:"), "{page}");
+    }
+    let site = "name: hall\ncooling_loops: [{ id: cdu }]\nsources: [{ id: m, kind: modbus, address: x, profile: my-cdu, entity: cdu }]";
+    let folder =
+        Folder::with(&[("site.yaml", site), ("profiles/my-cdu.yaml", &example("profiles", "device:"))]);
+    assert_eq!(folder.run("check site.yaml --json").json(0)["points"], 3);
+}
+
+#[test]
+fn every_example_site_passes_check() {
+    let sites = example_sites();
+    assert!(sites.len() >= 3);
+    for site in sites {
+        Folder::with(&[("site.yaml", &site)]).run("check site.yaml --json").json(0);
+    }
+}
+
+#[test]
+fn every_example_policy_and_scenario_runs() {
+    let scenario = examples("yaml").into_iter().find(|yaml| yaml.starts_with("description:")).unwrap();
+    let policies = examples("rhai");
+    assert!(!policies.is_empty());
+    for policy in policies {
+        let result = Folder::with(&[("mine.yaml", &scenario), ("rules/mine.rhai", &policy)])
+            .run("sim mine.yaml --policies rules --json")
+            .json(0);
+        assert!(result["policy_errors"][0].is_null() && !result["findings"][0].is_null(), "{policy}");
+    }
+}
+
+#[test]
+fn every_part_of_a_site_file_fits_into_one() {
+    let hall = "name: hall\nfeeds: [{ id: pdu-1, limit: 1 MW }]\ncooling_loops: [{ id: cdu-1 }]\nracks: [{ id: r01 }]
+nodes: [{ id: n01, rack: r01, gpus: 8 }]\n";
+    // Each of these has a test of its own.
+    let others = ["name:", "description:", "device:", "site:", "apiVersion:", "rule_files:"];
+    for part in
+        examples("yaml").into_iter().filter(|yaml| !others.iter().any(|start| yaml.starts_with(start)))
+    {
+        let site = format!("{hall}{}{part}", if part.starts_with("- ") { "sources:\n" } else { "" });
+        let document = Document::parse(Path::new("site.yaml"), site).unwrap();
+        assert_eq!(Setup::from_document(&document, None).err().map(|errors| errors.one_line()), None);
+    }
+}
+
+#[test]
+fn no_block_is_of_a_kind_that_goes_unchecked() {
+    for (path, text) in pages() {
+        for language in text.split("```").skip(1).step_by(2).map(|block| block.lines().next().unwrap()) {
+            assert!(
+                ["sh", "yaml", "rhai", "python", "ini", "csv", "text"].contains(&language),
+                "{path}: {language}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_first_steps_print_what_they_show() {
+    let folder = Folder::with(&[
+        ("site.yaml", &example("first-steps", "name:")),
+        ("export.csv", &block("first-steps", "csv", ",")),
+    ]);
+    folder.run("assess site.yaml").assert_prints(0, &[&block("first-steps", "text", "PDS")]);
+}
+
+#[test]
+fn each_question_of_planning_gets_its_answer() {
+    let (page, number) = (page("plan"), unstrand_controller::pattern(r"\d([\d,.]*\d)?"));
+    let rows: Vec<_> =
+        page.lines().filter_map(|line| line.split_once("? | `")?.1.split_once("` |")).collect();
+    assert!(!rows.is_empty());
+    for (flags, answer) in rows {
+        let numbers: Vec<_> = number.find_iter(answer).map(|found| found.as_str()).collect();
+        Folder::with(&[]).run(&format!("plan {flags}")).assert_prints(0, &numbers);
+    }
+}

@@ -1,0 +1,41 @@
+// OPJA, over-provisioned job allocation: a job holds GPUs that it never uses, while others queue.
+// Remedy: a request of the size that it uses.
+
+const EVERY = "1m";
+const REPLAY_EVERY = "5m";
+
+// Says what is not mapped once for the site, and not for every job.
+fn on_site(site) {
+    if site.gpu_count > 0 {
+        site.queued_gpus.now + site.idle_gpus.now;
+    }
+}
+
+fn on_job(job) {
+    let window = param("window", "10m");
+    let least = param("least", 0.25); // share of its GPUs that is worth a finding
+    if job.running_for < seconds(window) || !job.idle_gpus.mapped {
+        return;
+    }
+    // All of its GPUs rest during a checkpoint, so only those that rest throughout count.
+    let unused = job.idle_gpus.min(window);
+    if unused < max(least * job.gpu_count, 1.0) {
+        return;
+    }
+    let queued = job.site.queued_gpus.mean(window);
+    if queued <= 0 {
+        return;
+    }
+
+    let used = (job.gpu_count - unused).round().to_int();
+    let owner = if job.has("tenant") { job.tenant } else { "its owner" };
+    let result = #{
+        remedy: if used > 0 { `Ask ${owner} to request ${used} GPUs next time, where job ${job.id} held ${job.gpu_count}` }
+            else { `Ask ${owner} whether ${job.id} has hung` }
+    };
+    if job.idle_power.known {
+        result.stranded = job.idle_power.min(window);
+    }
+    let message = `holds ${job.gpu_count} GPUs and uses ${used}, while jobs that ask for ${queued.ceiling().to_int()} wait`;
+    finding("OPJA", message, result);
+}

@@ -1,0 +1,1 @@
+fn on_node(node) { if node.gpus[0].power_cap.now < 450 { finding("LOW_CAP", "it is low"); } }

@@ -1,0 +1,2 @@
+name: hall-a
+publish: { address: "broker.example:8883", tls: {}, username: unstrand, password: { file: broker.password } }

@@ -1,0 +1,2 @@
+name: hall-a
+standby: { lease: hall-a, namespace: unstrand }

@@ -1,0 +1,35 @@
+# A hall with no hardware behind it: the simulator supplies its readings and jobs.
+#   unstrand run deploy/simulated.yaml
+# It runs in real time, so the first finding comes once its window has filled, after 48 minutes.
+name: simulated
+contracted_power: 108 kW
+feeds:
+  - { id: ups-a, limit: 108 kW }
+  - { id: ups-b, limit: 108 kW }
+  - { id: pdu-1a, parent: ups-a, limit: 54 kW, static_cap: 36 kW }
+  - { id: pdu-1b, parent: ups-b, limit: 54 kW, static_cap: 36 kW }
+  - { id: pdu-2a, parent: ups-a, limit: 54 kW, static_cap: 36 kW }
+  - { id: pdu-2b, parent: ups-b, limit: 54 kW, static_cap: 36 kW }
+cooling_loops:
+  - { id: facility, supply_temp: { min: 7 C, max: 24 C, safe: 12 C } }
+  - &cdu
+    id: cdu-1
+    parent: facility
+    coolant: pg25
+    supply_temp: { min: 17 C, max: 32 C, safe: 20 C }
+    return_temp: { max: 58 C }
+    flow: { min: 30 L/min, max: 75 L/min, safe: 75 L/min }
+  - { <<: *cdu, id: cdu-2 }
+racks:
+  - { id: r01, feeds: [pdu-1a, pdu-1b], cooling_loop: cdu-1 }
+  - { id: r02, feeds: [pdu-1a, pdu-1b], cooling_loop: cdu-1 }
+  - { id: r03, feeds: [pdu-2a, pdu-2b], cooling_loop: cdu-2 }
+  - { id: r04, feeds: [pdu-2a, pdu-2b], cooling_loop: cdu-2 }
+nodes:
+  - &node { id: "n[01-04]", rack: r01, gpus: 8, overhead: 1.5 kW,
+            gpu_cap: { min: 200 W, max: 700 W, safe: 420 W }, gpu_temp: { max: 85 C } }
+  - { <<: *node, id: "n[05-08]", rack: r02 }
+  - { <<: *node, id: "n[09-12]", rack: r03 }
+  - { <<: *node, id: "n[13-16]", rack: r04 }
+sources:
+  - { id: plant, kind: sim, scenario: pds }
