@@ -52,7 +52,7 @@ lay_out() {
     "$program" completions fish >"$share/fish/vendor_completions.d/unstrand.fish"
     "$program" man "$share/man/man1" >/dev/null
     "$program" policy export "$share/unstrand/policies" >/dev/null
-    cp -r deploy/{sites,monitoring,acting.yaml,simulated.yaml} "$share/unstrand"
+    cp -r deploy/{sites,monitoring,acting.yaml,simulated.yaml} profiles "$share/unstrand"
     cp -r README.md CONTRIBUTING.md SECURITY.md docs "$share/doc/unstrand"
     licences >"$share/doc/unstrand/third-party-licences.txt"
 }

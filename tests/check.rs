@@ -72,3 +72,10 @@ fn export_keeps_an_edited_policy_unless_forced() {
     assert_eq!(folder.run("policy export rules --force").status, 0);
     assert!(std::fs::read_to_string(folder.path("rules/pds.rhai")).unwrap().contains("fn on_feed"));
 }
+
+#[test]
+fn a_folder_with_only_a_shadow_gets_a_warning() {
+    let folder =
+        Folder::with(&[("site.yaml", "name: hall"), ("rules/shadow/new.rhai", "fn on_site(site) {}")]);
+    folder.run("check site.yaml --policies rules").assert_prints(0, &["no active policy"]);
+}

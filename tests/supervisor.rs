@@ -51,7 +51,7 @@ fn the_daemon_is_ready_again_after_any_reload_and_pauses_the_watchdog_for_a_rest
 }
 
 #[test]
-fn the_agent_is_ready_once_it_has_set_the_safe_cap() {
+fn the_agent_is_ready_once_it_has_set_the_safe_cap_and_outlives_a_hangup() {
     let (folder, broker) = (with_library(&[]), broker().address);
     let flags = "--node n1 --safe-cap 420W --library lib/libnvidia-ml.so.1 --alive-file alive";
     let mut command = folder.command(&format!("agent --broker {broker} {flags}"));
@@ -61,8 +61,8 @@ fn the_agent_is_ready_once_it_has_set_the_safe_cap() {
     // Whatever it prints from here on, it had done before.
     agent.signal("STOP");
     agent.wait_for_output("GPU 1 is capped at 420000");
-    agent.signal("CONT");
-    for _ in 0..2 {
+    ["CONT", "HUP"].iter().for_each(|name| agent.signal(name));
+    for _ in 0..3 {
         assert_eq!(systemd.next(), ALIVE);
         eventually(|| std::fs::remove_file(folder.path("alive")).is_ok(), |&was_there| was_there);
     }

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Once;
 
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
 use unstrand_adapters::access::Secret;
 use unstrand_adapters::agent::{NodeAgent, node_key, site_key};
 
@@ -14,6 +16,8 @@ use crate::supervisor::{self, Watchdog};
 
 pub async fn agent(options: Agent) -> Result<(), Failure> {
     let mut stop = StopSignal::listen()?;
+    // It has nothing to reload, and must not die with its caps raised.
+    let _hangups = signal(SignalKind::hangup()).context("cannot listen for signals")?;
     let (broker, key) = (options.broker.resolve()?, options.key_file.map(Secret::File));
     let mut agent =
         NodeAgent::new(&options.node, broker, &options.prefix, key.as_ref()).map_err(Failure::Usage)?;

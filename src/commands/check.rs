@@ -8,6 +8,7 @@ use unstrand_adapters::Publisher;
 use unstrand_adapters::files::Request;
 use unstrand_controller::act::Wiring;
 use unstrand_controller::entity::Entity;
+use unstrand_controller::policy::PolicyFile;
 use unstrand_controller::signal::SignalId;
 use unstrand_controller::site::{ActionKind, Site};
 
@@ -16,6 +17,9 @@ use crate::output::Output;
 use crate::progress::Progress;
 use crate::setup::Setup;
 use crate::show::{count, names, section};
+
+const NO_POLICY: &str =
+    "there is no active policy, so nothing will be found; `unstrand policy export` writes the built-in ones";
 
 #[derive(Serialize)]
 struct Checked<'a> {
@@ -144,7 +148,7 @@ fn warnings(setup: &Setup, wiring: &Wiring) -> Vec<String> {
     let echoed = setup.sources.0.iter().flat_map(|source| source.echoed_points()).map(|point| {
         format!("{} is written on the topic that it is read from, so its read-back proves nothing; add `write_topic`", site.signal_name(point.signal))
     });
-    let no_policy = setup.policies.is_empty().then(|| "there is no policy, so nothing will be found".into());
+    let no_policy = setup.policies.iter().all(PolicyFile::is_shadow).then(|| NO_POLICY.into());
     let access = setup
         .sources
         .warnings(site)

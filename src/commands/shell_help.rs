@@ -20,7 +20,7 @@ pub fn completions(shell: Shell, output: Output) -> Result<(), Failure> {
 
 pub fn man(folder: &Path, output: Output) -> Result<(), Failure> {
     std::fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
+        .and_then(|()| clap_mangen::generate_to(Cli::command().propagate_version(true), folder))
         .with_context(|| format!("cannot write the man pages to {}", folder.display()))?;
     let folder = folder.display().to_string();
     Ok(output.result(&json!({ "folder": folder }), || format!("Wrote the man pages to {folder}."))?)

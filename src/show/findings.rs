@@ -57,7 +57,11 @@ pub fn amounts(finding: &Finding) -> String {
     let judged = (finding.share_judged.filter(|&share| share < 0.95 && !finding.is_on(EntityKind::Job)))
         .map(|share| format!("judged for only {} of the period", show(share)));
     let link = finding.cause.as_ref().map(|cause| {
-        let relation = if cause.includes_this { "counted within" } else { "follows from" };
+        let relation = match cause.includes_this {
+            true if finding.counted_watts >= Some(1.0) => "partly within",
+            true => "counted within",
+            false => "follows from",
+        };
         format!("{relation} {} on {}", cause.pattern, cause.entity)
     });
     [stranded, wasted, seen, judged, link].into_iter().flatten().collect::<Vec<_>>().join(", ")

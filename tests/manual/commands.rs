@@ -52,6 +52,7 @@ fn check(words: &[&str]) -> Result<(), String> {
             require(project_file("tests/main.rs").contains(&format!("mod {module};")))
         }
         ["sudo", "-u", "unstrand", ref rest @ ..] | ["sudo", ref rest @ ..] => check(rest),
+        ["kubectl", "-n", _, "exec", _, "--", "unstrand", ..] => check(&words[6..]),
         ["systemctl", .., unit] | ["journalctl", "-u", unit] => {
             require(project_file(&format!("deploy/systemd/{unit}.service")).contains("[Service]"))
         }

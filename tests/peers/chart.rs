@@ -39,10 +39,22 @@ fn the_api_server_takes_the_chart_and_grants_only_what_the_site_needs() {
     shell(&format!("helm lint --strict {ROOT}/{CHART} -f values.yaml --set-file site=site.yaml"))
         .assert_prints(0, &[]);
     shell(&block("install", "sh", "helm install")).assert_prints(0, &["deployed"]);
+    let get = |path: &str| cluster.get(&path.replace('*', "/namespaces/unstrand/"));
+    let cautious =
+        [get("/apis/apps/v1*statefulsets/unstrand"), get("/apis/apps/v1*daemonsets/unstrand-agent-gpu")];
+    let [controller, agent] = cautious.each_ref().map(|workload| container(workload)["args"].to_string());
+    assert!(
+        cautious[0]["spec"]["replicas"] == 1
+            && controller.contains("--dry-run")
+            && !agent.contains("--safe-cap")
+    );
+
+    folder.write(
+        "values.yaml",
+        &folder.read("values.yaml").replace("dryRun: true", "dryRun: false").replace("# safeCap", "safeCap"),
+    );
     shell(block("install", "sh", "helm upgrade").split("kubectl").next().unwrap())
         .assert_prints(0, &["deployed"]);
-
-    let get = |path: &str| cluster.get(&path.replace('*', "/namespaces/unstrand/"));
     assert_eq!(get("/api/v1*configmaps/unstrand")["data"]["site.yaml"], folder.read("site.yaml"));
     let (controllers, agents) =
         (get("/apis/apps/v1*statefulsets/unstrand"), get("/apis/apps/v1*daemonsets/unstrand-agent-gpu"));
@@ -87,6 +99,8 @@ fn a_plain_site_gets_one_controller_and_no_rights_and_a_mistake_is_refused() {
             .iter()
             .all(|words| !plain.stdout.contains(words))
     );
+    render("--set-file site=plain.yaml --set files.policies/shadow/new=text")
+        .assert_fails(1, "beside a shadow");
     render("").assert_fails(1, "--set-file site=");
     render("--set-file site=open.yaml").assert_fails(1, "add `http.tokens`");
     render("--set-file site=plain.yaml --set controller.dryrun=true").assert_fails(1, "dryrun");

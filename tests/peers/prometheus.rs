@@ -63,7 +63,7 @@ fn it_scrapes_us_as_the_manual_says_and_assess_reads_that_back() {
     let daemon = folder.daemon("");
     let scraping = example("monitoring", "scrape_configs")
         .replace("unstrand.example:9750", &daemon.address)
-        .replace("/etc/unstrand/", "");
+        .replace("/etc/prometheus/", "");
     folder.write("alerts.yml", &project_file("deploy/monitoring/alerts.yml"));
     folder.write("prometheus.yml", &format!("global: {{ scrape_interval: 1s }}\n{scraping}"));
     let (_server, url) = server(&folder);

@@ -12,7 +12,10 @@ image:
   pullSecrets: []
 
 controller:
+  # Overrides the site file's `act`. A dry run has one controller.
   dryRun: false
+  # As for any container, for secrets that the site file takes from the environment.
+  env: []
   # For each controller. Leave room beyond the site file's `history.max_size` for a restore, which takes as much again.
   storage: 10Gi
   storageClass: ""
@@ -31,6 +34,7 @@ agent:
   # Such as [--key-file, /etc/unstrand/agents.key, --ca, /etc/unstrand/ca.pem].
   flags: []
   # One DaemonSet for each kind of node. No node may be in two. Without `safeCap`, such as 450W, its agents only read.
+  # With it, they lower any higher cap as they start, even in a dry run.
   pools:
     - name: gpu
       safeCap: ""

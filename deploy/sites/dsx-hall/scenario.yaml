@@ -1,4 +1,4 @@
-description: A busy hall whose GPUs are held at 450 W, on coolant far colder than they need.
+description: A busy hall whose GPUs are held at 450 W, on feeds that could carry far more.
 duration: 4h
 site: site.yaml
 nodes:

@@ -1,5 +1,5 @@
 # A liquid-cooled hall: its building system on DSX Exchange, its jobs on Kubernetes, and two controllers in that cluster.
-# Caps rise by themselves, a warmer supply waits for approval, and the scheduler is steered.
+# Caps rise by themselves, a change of supply waits for approval, and the scheduler is steered.
 name: dsx-hall
 contracted_power: 108 kW
 prices: { currency: USD, per_kwh: 0.10, per_kw_month: 150, per_gpu_hour: 2 }

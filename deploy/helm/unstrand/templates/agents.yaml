@@ -1,7 +1,10 @@
 {{- $own := .Values.agent }}
 {{- $alive := list "sh" "-c" "find /tmp/alive -newermt '-20 seconds' | grep -q ." | toJson }}
 {{- if $own.broker }}
+{{- $names := dict }}
 {{- range $own.pools }}
+{{- if hasKey $names .name }}{{ fail (printf "two of agent.pools are called %s" .name) }}{{ end }}
+{{- $_ := set $names .name true }}
 {{- $selector := include "unstrand.selector" (list $ (printf "agent-%s" .name)) }}
 ---
 apiVersion: apps/v1

@@ -1,8 +1,12 @@
 {{- $site := include "unstrand.site" . | fromYaml }}
 {{- $selector := include "unstrand.selector" (list . "controller") }}
 {{- $own := .Values.controller }}
-{{- $hasPolicies := false }}
-{{- range keys .Values.files }}{{ if hasPrefix "policies/" . }}{{ $hasPolicies = true }}{{ end }}{{ end }}
+{{- $isPair := and $site.hasStandby (not $own.dryRun) }}
+{{- $paths := keys .Values.files | join "\n" }}
+{{- $hasPolicies := regexMatch `(?m)^policies/[^/]+$` $paths }}
+{{- if and (regexMatch `(?m)^policies/` $paths) (not $hasPolicies) }}
+  {{- fail "policies/ replaces the built-in policies, so give the active ones beside a shadow" }}
+{{- end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -10,11 +14,11 @@ metadata:
   labels: {{- $selector | nindent 4 }}
 spec:
   serviceName: {{ .Release.Name }}-each
-  replicas: {{ if $site.hasStandby }}2{{ else }}1{{ end }}
+  replicas: {{ if $isPair }}2{{ else }}1{{ end }}
   # A standby is never ready, so neither a start nor an update may wait for that.
   podManagementPolicy: Parallel
   updateStrategy:
-    type: {{ if $site.hasStandby }}OnDelete{{ else }}RollingUpdate{{ end }}
+    type: {{ if $isPair }}OnDelete{{ else }}RollingUpdate{{ end }}
   selector:
     matchLabels: {{- $selector | nindent 6 }}
   template:
@@ -55,6 +59,7 @@ spec:
             {{- if $own.dryRun }}
             - --dry-run
             {{- end }}
+          env: {{ toJson $own.env }}
           ports:
             - { name: web, containerPort: 9750 }
           # A large site replays its history for minutes.
@@ -88,6 +93,8 @@ spec:
             sources:
               - configMap:
                   name: {{ .Release.Name | quote }}
+                  # Or a file that was removed would keep all others from reaching a running pod.
+                  optional: true
                   items:
                     - { key: site.yaml, path: site.yaml }
                     {{- range $path, $_ := .Values.files }}
