@@ -6,6 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 
 use axum::response::Response;
 use serde_json::json;
+use unstrand_controller::input::{Inputs, Job, JobState};
+use unstrand_controller::site::SiteFile;
+use unstrand_controller::state::State;
+use unstrand_controller::time::Time;
 
 use super::{MOST_SECONDS, capped, capped_at};
 use crate::mock::Mock;
@@ -159,6 +163,13 @@ fn of_policies_and_their_cases() {
             words,
         );
     }
+    let folder = Folder::with(&[
+        ("p.rhai", &hook(r#"for n in 1..=21 { print(`line ${n}`); }"#)),
+        ("p.test.yaml", &one),
+    ]);
+    let log = Outcome::of(&mut capped(&folder, "policy test --policies .")).stderr;
+    assert!(log.contains("line 20") && !log.contains("line 21"), "{log}");
+
     let folder = Folder::with(&[("site.yaml", HALL)]);
     (0..=1000).for_each(|policy| folder.write(&format!("{policy}.rhai"), ""));
     assert_refused(&folder, "check site.yaml --policies .", "1000");
@@ -235,6 +246,8 @@ fn of_requests() {
         ("placement", r#"{ "gpus": 10000001 }"#.into(), 400, "10000000"),
         ("jobs", job(&format!(r#""gpus": 1, "id": "{}""#, "j".repeat(201))), 400, "200"),
         ("jobs", format!("[{spread}{}]", job(r#""id": "last", "nodes": "n""#)), 400, "2000000"),
+        ("jobs", job(&format!(r#""gpus": 1, "id": 1, "tenant": "{}""#, "t".repeat(201))), 400, "200"),
+        ("jobs", job(r#""gpus": 10000001, "id": 1"#), 400, "10000000"),
         ("hold", r#"{ "entity": "pdu", "for": "90d 1s" }"#.into(), 400, "90d"),
     ] {
         let (found, answer) = daemon.post(route, "application/json", &body);
@@ -254,4 +267,28 @@ fn of_requests() {
     let mut open: Vec<_> = (0..128).map(|_| connect()).collect();
     assert_eq!(status_line(connect(), "x"), None);
     assert_eq!(status_line(open.swap_remove(0), "x").as_deref(), Some("200"));
+}
+
+#[test]
+fn of_the_time_that_a_request_may_take() {
+    let folder = Folder::with(&[("site.yaml", HALL)]);
+    let daemon = Daemon::start(&mut capped(&folder, RUN));
+    let head = "POST /api/v1/stop HTTP/1.0\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: 2\r\n";
+    let unfinished = [head, &format!("{head}\r\n{{")].map(|request| {
+        let mut stream = TcpStream::connect(&daemon.address).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
+        stream
+    });
+    let [without_headers, without_body] = unfinished.map(|stream| std::io::read_to_string(stream).unwrap());
+    assert!(without_headers.is_empty() && without_body.contains(" 408 "), "{without_headers}{without_body}");
+}
+
+#[test]
+fn of_jobs_that_wait_or_run() {
+    let site = unstrand_controller::yaml::Document::parse("site.yaml".as_ref(), HALL.into()).unwrap();
+    let mut state = State::new(SiteFile::from_document(&site).unwrap().site.into());
+    let jobs = (0..=1_000_000).map(|id: u32| Job::new(&id.to_string(), JobState::Waiting, 1)).collect();
+    state.observe(&Inputs { jobs, ..Inputs::default() }, Time(0));
+    assert_eq!(state.jobs().iter().count(), 1_000_000);
 }
