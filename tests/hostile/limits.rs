@@ -288,7 +288,7 @@ fn of_the_time_that_a_request_may_take() {
 fn of_jobs_that_wait_or_run() {
     let site = unstrand_controller::yaml::Document::parse("site.yaml".as_ref(), HALL.into()).unwrap();
     let mut state = State::new(SiteFile::from_document(&site).unwrap().site.into());
-    let jobs = (0..=1_000_000).map(|id: u32| Job::new(&id.to_string(), JobState::Waiting, 1)).collect();
+    let jobs = (0..=1_000_000).map(|id: u32| Job::new(id.to_string(), JobState::Waiting, 1)).collect();
     state.observe(&Inputs { jobs, ..Inputs::default() }, Time(0));
     assert_eq!(state.jobs().iter().count(), 1_000_000);
 }
