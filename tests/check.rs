@@ -52,6 +52,22 @@ fn a_bad_file_is_status_2_with_its_line_and_nothing_on_stdout() {
 }
 
 #[test]
+fn a_table_in_the_place_of_yaml_is_not_printed_back() {
+    let table = format!("time,power{}", "\n  2026-03-01T00:00:00Z,71.2".repeat(1000));
+    let folder =
+        Folder::with(&[("export.csv", &table), ("site.yaml", &format!("name: hall\nfeeds: {table}"))]);
+    for (command, advice) in [
+        ("assess export.csv", "export.csv:1: expected YAML's `key: value` lines; if this is an export"),
+        ("sim export.csv", "`unstrand init` drafts a site file"),
+        ("check site.yaml", "...\", expected a list"),
+    ] {
+        let refusal = folder.run(command);
+        assert_eq!(refusal.status, 2);
+        assert!(refusal.stderr.contains(advice) && refusal.stderr.len() < 300, "{}", refusal.stderr);
+    }
+}
+
+#[test]
 fn files_past_their_limit_are_refused() {
     let folder = Folder::with(&[
         ("site.yaml", SITE),

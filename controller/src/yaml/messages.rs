@@ -8,6 +8,9 @@ use super::PLACEHOLDER;
 use crate::problem::{KeyPath, Step, suggest};
 
 pub(super) const BLANK: &str = "the value is empty; fill it in, or remove the key";
+/// To YAML, a table is one long text.
+pub(super) const ONLY_TEXT: &str =
+    "expected YAML's `key: value` lines; if this is an export, `unstrand init` drafts a site file for it";
 
 /// The fix for a syntax error's line, if it holds one of the mistakes that are hard to see.
 pub(super) fn usual_fix(text: &str, line: Option<usize>) -> &'static str {
@@ -31,7 +34,8 @@ pub(super) fn plain_words(message: &str, at: &KeyPath) -> String {
     static QUOTED: LazyLock<Regex> = LazyLock::new(|| crate::pattern("`([^`]*)`"));
     static TYPES: LazyLock<Regex> =
         LazyLock::new(|| crate::pattern(r"expected (struct \w+|[uif]\d+|usize|a sequence|a map)$"));
-
+    static LONG_TEXT: LazyLock<Regex> =
+        LazyLock::new(|| crate::pattern(r#"(string ".{80}).+(", expected )"#));
     static QUOTED_NUMBER: LazyLock<Regex> =
         LazyLock::new(|| crate::pattern(r#"string "[\d.]+", expected a (whole )?number.*"#));
 
@@ -51,7 +55,8 @@ pub(super) fn plain_words(message: &str, at: &KeyPath) -> String {
         return format!("`{first}` is required here; add it");
     }
 
-    let message = TYPES.replace(message, |found: &regex::Captures| match &found[1] {
+    let message = LONG_TEXT.replace(message, "$1...$2");
+    let message = TYPES.replace(&message, |found: &regex::Captures| match &found[1] {
         "u8" => "expected a whole number from 0 to 255",
         "u16" => "expected a whole number from 0 to 65535",
         "f64" => "expected a number",

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeSeed;
 use serde_yaml::{Location, Value};
 
-use self::messages::usual_fix;
+use self::messages::{ONLY_TEXT, usual_fix};
 pub use self::raw::Raw;
 pub use self::scalar::{Scalar, Scalars, any_case};
 use self::seek::Seek;
@@ -43,6 +43,9 @@ impl Document {
                 .quoting(&text)
         };
         let mut root: Value = serde_yaml::from_str(&text).map_err(syntax_error)?;
+        if root.is_string() {
+            return Err(FileError::new(path, Some(1), ONLY_TEXT));
+        }
         // One pass leaves the `<<` of an anchor that has one itself.
         while has_merge(&root) {
             root.apply_merge().map_err(syntax_error)?;
