@@ -3,13 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Once;
 
-use anyhow::Context;
-use tokio::signal::unix::{SignalKind, signal};
 use unstrand_adapters::access::Secret;
 use unstrand_adapters::agent::{NodeAgent, node_key, site_key};
 
 use crate::cli::operate::Agent;
-use crate::daemon::StopSignal;
+use crate::daemon::{StopSignal, listen_for_hangups};
 use crate::failure::Failure;
 use crate::output::Output;
 use crate::supervisor::{self, Watchdog};
@@ -17,7 +15,7 @@ use crate::supervisor::{self, Watchdog};
 pub async fn agent(options: Agent) -> Result<(), Failure> {
     let mut stop = StopSignal::listen()?;
     // It has nothing to reload, and must not die with its caps raised.
-    let _hangups = signal(SignalKind::hangup()).context("cannot listen for signals")?;
+    let _hangups = listen_for_hangups()?;
     let (broker, key) = (options.broker.resolve()?, options.key_file.map(Secret::File));
     let mut agent =
         NodeAgent::new(&options.node, broker, &options.prefix, key.as_ref()).map_err(Failure::Usage)?;

@@ -6,13 +6,13 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::Signal;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 use unstrand_adapters::Clock;
 use unstrand_controller::store::{Store, is_restore_waiting};
 
 use crate::cli::Run;
-use crate::daemon::{Daemon, Prepared, Pulse, StopSignal};
+use crate::daemon::{Daemon, Prepared, Pulse, StopSignal, listen_for_hangups};
 use crate::failure::Failure;
 use crate::setup::Setup;
 use crate::supervisor::{self, Watchdog};
@@ -29,8 +29,7 @@ const GLANCE_REST: u32 = 9;
 const GPUS_FOR_HUGE_PAGES: usize = 5_000;
 
 pub async fn run(setup: Setup, options: &Run) -> Result<(), Failure> {
-    let (mut stop, mut hangups) =
-        (StopSignal::listen()?, signal(SignalKind::hangup()).context("cannot listen for signals")?);
+    let (mut stop, mut hangups) = (StopSignal::listen()?, listen_for_hangups()?);
     if setup.sources.live().next().is_none() {
         tracing::warn!("the site has no live source; `unstrand assess` reads its CSV files");
     }
