@@ -62,8 +62,8 @@ fn a_table_in_the_place_of_yaml_is_not_printed_back() {
         ("check site.yaml", "...\", expected a list"),
     ] {
         let refusal = folder.run(command);
-        assert_eq!(refusal.status, 2);
-        assert!(refusal.stderr.contains(advice) && refusal.stderr.len() < 300, "{}", refusal.stderr);
+        refusal.assert_fails(2, advice);
+        assert!(refusal.stderr.len() < 300, "{}", refusal.stderr);
     }
 }
 
