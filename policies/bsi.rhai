@@ -20,7 +20,7 @@ fn on_node(node) {
         result.stranded = node.straggler_power.mean(window);
     }
     let why = "";
-    if node.throttled_gpus.known && node.throttled_gpus.mean(window) > 0.1 {
+    if is_slowed_by_heat(node, window) {
         why = "heat throttles it";
         result.remedy = `Restore the cooling of ${node.id}`;
         result.caused_by = ["UTT", node.rack];
@@ -37,6 +37,15 @@ fn on_node(node) {
     }
     let message = `other GPUs wait for it at every step, which loses ${rounded(waiting)} GPUs' worth of time`;
     finding("BSI", `${message}; ${why}`, result);
+}
+
+// Without the throttle flag, a slow node near its temperature limit is taken to be slowed by that.
+fn is_slowed_by_heat(node, window) {
+    if node.throttled_gpus.known {
+        return node.throttled_gpus.mean(window) > 0.1;
+    }
+    node.gpu_temp.known && node.limits.gpu_temp.has("max")
+        && node.gpu_temp.max(window) >= node.limits.gpu_temp.max - param("near", 3.0)
 }
 
 // Its pinned GPUs are further below their maximum cap than the hall's others are.

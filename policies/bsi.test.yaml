@@ -42,6 +42,16 @@ cases:
     expect:
       findings: [{ pattern: BSI, entity: n1, stranded: 440 W, remedy: the same GPU cap }] # 8 * 550 W * 0.1
 
+  - name: without the throttle flag, a slow node near its temperature limit is not one to drain
+    site:
+      nodes: [{ id: "n[1-2]", rack: r1, gpus: 8, gpu_cap: { max: 700 W }, gpu_temp: { max: 85 C } }]
+    series:
+      "n[1-2]/gpu[0-7].thermal_throttle": unmapped
+      "n1/gpu[0-7].temp": 83 C
+      "n2/gpu[0-7].temp": 65 C
+    expect:
+      findings: [{ pattern: BSI, entity: n1, remedy: Restore the cooling of n1 }]
+
   - name: a loss under 4% of the node's GPU time is no finding
     series:
       "n2/gpu[0-7].sm_active": 86.2% for 20m, 85.8% for 20m

@@ -55,6 +55,27 @@ cases:
     expect:
       findings: [{ pattern: PDS, entity: pdu, stranded: 55 kW, message: even with a partner lost }] # 100 - 2 * 20 - 5
 
+  - name: the contract limits the room as a feed does
+    site:
+      contracted_power: 80 kW
+    expect:
+      findings: [{ pattern: PDS, entity: pdu, stranded: 31 kW }] # 80 - 45 - 4
+
+  - name: with a catcher behind them, two feeds each strand all of their own room
+    site:
+      feeds: [{ id: pdu, limit: 100 kW }, { id: pdu-b, limit: 100 kW }, { id: spare, limit: 100 kW, catcher: true }]
+      racks: [{ id: r1, feeds: [pdu, spare] }, { id: r2, feeds: [pdu-b, spare] }]
+    series:
+      pdu-b.power: 45 kW
+      spare.power: 0 kW
+    expect:
+      findings: [{ pattern: PDS, entity: pdu, stranded: 100 kW }] # 2 * (100 - 45 - 5)
+
+  - name: while a feed is on battery, it offers nothing
+    series:
+      pdu.on_battery: 1
+    expect: { findings: [], proposals: [] }
+
   - name: when the meter dies, the finding stays open and the higher caps are withdrawn
     series:
       pdu.power: 45 kW for 1h, missing for 5m

@@ -67,3 +67,16 @@ cases:
     series:
       "n[1-8]/gpu[0-7].temp": missing
     expect: { findings: [], proposals: [], abstained: [cdu] }
+
+  - name: a loop saves nothing while another on the same chiller needs the water cold
+    site:
+      cooling_loops:
+        - { id: plant, supply_temp: { max: 30 C } }
+        - { id: cdu, parent: plant, approach: 4 K, supply_temp: { max: 32 C } }
+        - { id: cold, parent: plant, approach: 4 K, supply_temp: { max: 20 C } }
+    series:
+      plant.supply_temp: 16 C
+      cold.supply_temp: 20 C
+    expect:
+      findings: [{ pattern: STH, entity: cdu, wasted: 0 W, message: the limit of cold keeps the chiller's water at 16.0 °C }]
+      proposals: []

@@ -51,13 +51,14 @@ fn on_rack(rack) {
     finding("UTT", message, result);
 }
 
-// Without the throttle flag, a hot rack whose clocks are well below the hall's counts as throttled.
+// Without the throttle flag, a rack near its limit whose clocks are well below the hall's counts as throttled.
 fn throttled_gpus(rack, window) {
     if rack.throttled_gpus.mapped || !rack.busy_clock.mapped {
         return rack.throttled_gpus.mean(window);
     }
-    let is_hot = rack.gpu_temp.max(window) >= rack.nodes[0].limits.gpu_temp.max;
-    if is_hot && rack.busy_clock.mean(window) < 0.95 * rack.site.busy_clock.mean(window) {
+    // A GPU that slows itself holds its temperature a little under its limit.
+    let is_hot = rack.gpu_temp.max(window) >= rack.nodes[0].limits.gpu_temp.max - param("near", 3.0);
+    if is_hot && rack.busy_clock.mean(window) < (1 - param("slower", 0.03)) * rack.site.busy_clock.mean(window) {
         return rack.gpu_count - rack.idle_gpus.mean(window);
     }
     0.0

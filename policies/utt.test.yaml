@@ -33,16 +33,19 @@ cases:
       - { at: 15m, findings: [], proposals: [{ kind: placement, target: r2, value: 0.5 }] } # 1.53 GPUs, against 1.6
       - { at: 17m, findings: [{ pattern: UTT, entity: r1 }] } # 1.67
 
-  - name: without the throttle flag, a hot rack's clocks must be 5% below the hall's
+  - name: without the throttle flag, a rack within 3 K of its limit must have clocks 3% below the hall's
     series:
       "n[1-8]/gpu[0-7].thermal_throttle": unmapped
-      "n[1-4]/gpu[0-7].clock": 1800 MHz for 20m, 1780 MHz for 20m
+      "n1/gpu[0-1].temp": 82.5 C for 40m, 81.5 C for 50m
+      "n[5-8]/gpu[0-7].temp": 70 C
+      "n[1-4]/gpu[0-7].clock": 1870 MHz for 20m, 1860 MHz
       "n[5-8]/gpu[0-7].clock": 1980 MHz
     expect:
-      - { at: 15m, findings: [] } # 1800 is 95.2% of 1890
-      - at: 40m # 1780 is 94.7% of 1880
+      - { at: 15m, findings: [] } # 1870 is 97.1% of 1925
+      - at: 40m # 1860 is 96.9% of 1920
         findings: [{ pattern: UTT, entity: r1 }]
         proposals: [{ kind: placement, target: r1, value: 0 }, { kind: placement, target: r2, value: 0.5 }]
+      - { at: 90m, findings: [] }
 
   - name: jobs are kept away after the throttling ends, until the rack has thermal margin again
     series:

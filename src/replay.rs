@@ -4,9 +4,13 @@ use std::path::Path;
 
 use unstrand_adapters::files::{Contents, JobRecord, Period, Request, Timeline, Track};
 use unstrand_controller::assessment::{Assessment, Assessor};
+use unstrand_controller::entity::EntityKind;
+use unstrand_controller::planning::RackKind;
 use unstrand_controller::problem::FileError;
+use unstrand_controller::signal::Signal;
 use unstrand_controller::time::{Span, Time};
 
+use crate::cli::Selection;
 use crate::failure::Failure;
 use crate::output;
 use crate::progress::Progress;
@@ -15,12 +19,22 @@ use crate::setup::Setup;
 /// Exports that were meant for one period still begin and end a little apart.
 const SAME_PERIOD_WITHIN: Span = Span::minutes(60);
 
+/// What is wanted of a replay.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    Everything,
+    /// Only the assessment's `loads` and what it set aside, which need no policy, no job and few signals.
+    Loads,
+}
+
 pub fn replay(
     setup: &Setup,
     site_path: &Path,
-    from: Option<Time>,
-    to: Option<Time>,
+    selection: &Selection,
+    racks: Option<&RackKind>,
+    scope: Scope,
 ) -> Result<Assessment, Failure> {
+    let Selection { from, to, ref exclude } = *selection;
     let refuse = |message: &str| Failure::from(FileError::new(site_path, None, message));
     if setup.sources.exports().next().is_none() {
         return Err(refuse(
@@ -31,7 +45,7 @@ pub fn replay(
     if wanted.start >= wanted.end {
         return Err(refuse("has nothing to assess, since --from is not before --to; swap them"));
     }
-    let Contents { tracks, mut jobs, warnings } = read(setup, wanted)?;
+    let Contents { mut tracks, mut jobs, warnings } = read(setup, wanted)?;
     warnings.iter().for_each(|warning| output::note(format_args!("warning: {}", warning.one_line())));
 
     let of_sensors = Period::covering(tracks.iter().filter_map(Track::period));
@@ -58,7 +72,22 @@ pub fn replay(
         None => {}
     }
 
-    let mut assessor = Assessor::new(setup.site.clone(), &setup.policies, tracks.iter().map(Track::signal));
+    if exclude.iter().any(|&(from, to)| from <= period.start && period.end < to) {
+        return Err(refuse("has no history outside --exclude; shorten that period"));
+    }
+    let mut policies = &setup.policies[..];
+    if scope == Scope::Loads {
+        tracks.retain(|track| {
+            track.signal().entity.kind() != EntityKind::Gpu || track.signal().signal == Signal::Power
+        });
+        (jobs, policies) = (Vec::new(), &[]);
+    }
+    let mut assessor = Assessor::new(setup.site.clone(), policies, tracks.iter().map(Track::signal));
+    if scope == Scope::Loads {
+        assessor.skip_indices();
+    }
+    racks.into_iter().for_each(|kind| assessor.ask_about_racks(kind.question(&setup.site)));
+    assessor.exclude(exclude.clone());
     assessor.expect_period(period.start, period.end);
     let (progress, mut reached) =
         (Progress::new("assessing", period.length().0.unsigned_abs()), period.start);

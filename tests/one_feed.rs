@@ -16,7 +16,7 @@ impl Hall {
     pub fn new(feed: &str, policy: &str) -> Self {
         let broker = broker();
         let site = json!({
-            "name": "hall", "tick": "100ms", "feeds": [{ "id": feed, "limit": "100 kW" }],
+            "name": "hall", "tick": "100ms", "feeds": [{ "id": feed, "limit": "1 MW" }],
             "sources": [{ "id": "bms", "kind": "mqtt", "address": broker.address, "stale_after": "1d",
                 "points": { format!("{feed}.power"): { "topic": "pdu", "json": "/kw", "time": "/at", "unit": "kW" } } }],
         });

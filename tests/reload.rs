@@ -59,7 +59,7 @@ fn a_file_with_any_mistake_changes_nothing_and_stands_as_an_alert() {
         assert_eq!([&status["site"], &status["site_version"]], [&json!("hall"), &json!(version::of(&good))]);
     }
     folder.write("site.yaml", &good);
-    reload(folder, &daemon, "100 kW", "90 kW");
+    reload(folder, &daemon, "1 MW", "900 kW");
     assert_eq!(daemon.api("control")["alerts"], json!([]));
 }
 

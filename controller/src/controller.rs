@@ -10,7 +10,6 @@ use crate::entity::Entity;
 use crate::guard::{self, Rule};
 use crate::input::Inputs;
 use crate::ledger::Ledger;
-use crate::links;
 use crate::plan::Plan;
 use crate::policy::{Effort, Policies, PolicyFile, PolicyStatus, Proposal, Verdict, Why};
 use crate::problem::FileError;
@@ -20,6 +19,7 @@ use crate::site::{ActionKind, Site};
 use crate::solve;
 use crate::state::State;
 use crate::time::{Span, Time};
+use crate::{finding_limits, links};
 
 pub struct Controller {
     /// Shared with the policy engine, whose functions read it while a hook runs.
@@ -232,6 +232,11 @@ impl Controller {
         self.policies.why(policy, entity)
     }
 
+    /// As the policies gave them.
+    pub(crate) fn open_findings(&self) -> impl Iterator<Item = (&report::Finding, Entity)> {
+        self.verdicts().flat_map(|(_, entity, verdict)| verdict.open.iter().map(move |each| (each, entity)))
+    }
+
     pub fn report(&self) -> Report {
         let state = self.state();
         let outcomes = self
@@ -239,8 +244,16 @@ impl Controller {
             .map(|(policy, entity, verdict)| (&**policy, state.name_of(entity), &verdict.outcome));
         let (abstained, failures) = report::group_outcomes(outcomes);
         let name = |entity: Entity| state.name_of(entity).to_owned();
-        let mut findings: Vec<_> = self.findings().cloned().collect();
+        let origin = |entity: Entity| {
+            let job = if let Entity::Job(id) = entity { state.jobs().get(id) } else { None };
+            (entity, job.map_or(Vec::new(), |job| state.site().racks_of(job).into_iter().collect()))
+        };
+        let (mut findings, origins): (Vec<_>, Vec<_>) =
+            self.open_findings().map(|(each, entity)| (each.clone(), origin(entity))).unzip();
         links::count_once(&mut findings, |finding| finding.stranded_watts);
+        let (room, places) = state.room();
+        finding_limits::limit_stranded(&mut findings, &origins, &room, places);
+        finding_limits::limit_wasted(&mut findings, &origins, |id| state.value(id));
         Report {
             findings,
             abstained,

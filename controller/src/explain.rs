@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use crate::entity::Entity;
 use crate::plan::{Bound, Move, Plan};
+use crate::power::Limited;
 use crate::report::Held;
-use crate::site::{ActionKind, Limited};
+use crate::site::ActionKind;
 use crate::state::State;
 use crate::units::Dimension;
 
@@ -130,6 +131,14 @@ impl Bound {
             }
             Self::Mismatch(entity) => format!("the doubtful or excessive reading of {}", name(entity)),
             Self::Alarm(entity) => format!("the alarm on {}", name(entity)),
+            Self::AbnormalFeed(feed) => {
+                let its = state.abnormal_feeds().iter().find(|each| each.0 == feed);
+                format!(
+                    "{}, which is {}",
+                    name(feed.into()),
+                    its.map_or("not normal", |each| each.1.describe())
+                )
+            }
         }
     }
 }

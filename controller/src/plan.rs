@@ -6,8 +6,9 @@ use std::rc::Rc;
 use crate::by_target::ByTarget;
 use crate::entity::{Entity, FeedId, LoopId, NodeId};
 use crate::policy::{Policies, Proposal};
+use crate::power::Limited;
 use crate::signal::SignalId;
-use crate::site::{ActionKind, Limited, Site};
+use crate::site::{ActionKind, Site};
 use crate::state::State;
 use crate::units::Watts;
 
@@ -58,6 +59,7 @@ pub enum Bound {
     Silent(SignalId),
     Mismatch(Entity),
     Alarm(Entity),
+    AbnormalFeed(FeedId),
 }
 
 /// Where leased caps must end up below the safe cap, to make up for GPUs that do not follow.

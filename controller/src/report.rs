@@ -10,7 +10,7 @@ use crate::policy::Outcome;
 use crate::problem::FileError;
 use crate::signal::Signal;
 use crate::site::ActionKind;
-use crate::state::State;
+use crate::state::{Mismatch, MismatchKind, State};
 use crate::time::Time;
 use crate::version::Version;
 
@@ -52,8 +52,14 @@ pub struct Finding {
     pub confirmed: Time,
     pub stranded_watts: Option<f64>,
     pub wasted_watts: Option<f64>,
-    /// Its stranded watts less those that its `cause` has counted, so that these add up.
+    /// Its stranded watts less those that its `cause` has counted, as far as they fit beside all others. These add up.
     pub counted_watts: Option<f64>,
+    /// Further watts that are unused, but that its policy leaves to GPUs that may still draw them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_back_watts: Option<f64>,
+    /// For a finding that claims a feed's room, the share of every limit that it leaves free.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub margin: Option<f64>,
     pub cause: Option<Cause>,
     /// Whether it rests on peaks that the readings are too far apart to show.
     #[serde(default)]
@@ -152,7 +158,22 @@ pub struct PolicyError {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MeterMismatch {
     pub entity: String,
+    pub kind: MismatchKind,
     pub message: String,
+    /// In an assessment: when it was first and last seen, and for how long in all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
+}
+
+impl MeterMismatch {
+    pub(crate) fn new(mismatch: &Mismatch, state: &State) -> Self {
+        let (entity, message) = (state.name_of(mismatch.entity).into(), mismatch.describe(state));
+        Self { entity, kind: mismatch.kind, message, since: None, until: None, seconds: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -228,9 +249,5 @@ pub(crate) fn group_outcomes<'a>(
 }
 
 pub fn mismatches(state: &State) -> Vec<MeterMismatch> {
-    let describe = |mismatch: &crate::state::Mismatch| MeterMismatch {
-        entity: state.name_of(mismatch.entity).into(),
-        message: mismatch.describe(state),
-    };
-    state.mismatches().iter().map(describe).collect()
+    state.mismatches().iter().map(|mismatch| MeterMismatch::new(mismatch, state)).collect()
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::site::Coolant;
 use crate::time::Span;
 use crate::units::{
-    Bytes, Celsius, Kelvin, Kilopascals, LitresPerMinute, Megahertz, Quantity, Unit, Volts, Watts,
+    Bytes, Celsius, Fraction, Kelvin, Kilopascals, LitresPerMinute, Megahertz, Rating, Unit, Volts, Watts,
 };
 use crate::yaml::{Raw, Scalar, Scalars};
 
@@ -28,6 +28,10 @@ macro_rules! schema {
 
 const WITH_UNIT: &str = r"^\s*[-+]?[0-9.]+([eE][-+]?[0-9]+)?\s*[^0-9\s.,]";
 
+schema! {
+    Fraction => { "type": ["number", "string"], "description": "A share of 1, such as 0.96 or 96%." };
+}
+
 macro_rules! quantities {
     ($($name:ident $description:literal,)*) => {
         schema! { $($name => { "type": "string", "pattern": WITH_UNIT, "description": $description };)* }
@@ -37,7 +41,7 @@ macro_rules! quantities {
 quantities! {
     Span "A length of time, such as 90s, 15m, 4h or 7d.",
     Watts "A power with its unit, such as 450 W or 54 kW.",
-    Quantity "A power or a current with its unit, such as 54 kW or 63 A.",
+    Rating "A power, an apparent power or a current with its unit, such as 54 kW, 500 kVA or 63 A.",
     Volts "A voltage with its unit, such as 400 V.",
     Celsius "A temperature with its unit, such as 32 C or 90 F.",
     Kelvin "A difference of temperatures with its unit, such as 3 K.",

@@ -54,6 +54,10 @@ signals! {
     CurrentL3 "current_l3" Current "The current on the third phase.",
     CurrentLimit "current_limit" Current "Its limit, as its meter states it.",
     LineVoltage "line_voltage" Voltage "The mean voltage between lines.",
+    Off "off" Count "1 while it is switched off or has failed.",
+    OnBattery "on_battery" Count "1 while it runs on its battery.",
+    OnBypass "on_bypass" Count "1 while its load is on the bypass.",
+    OnGenerator "on_generator" Count "1 while a generator supplies it.",
     SupplyTemp "supply_temp" Temperature "The coolant or air on its way in.",
     ReturnTemp "return_temp" Temperature "The coolant or air on its way back.",
     InletTemp "inlet_temp" Temperature "The air that it takes in.",
@@ -82,6 +86,7 @@ signals! {
     FailoverPower "failover_power" Power "What it would carry after the worst loss of one other feed, as if every phase carried what its worst does.",
     Headroom "headroom" Power "The least of limit minus `failover_power`, over it and its ancestors.",
     Spare "spare" Power "Its part of the headroom when each watt counts once.",
+    Room "room" Power "The new load that fits in the group of feeds that it heads, within the contract and with any one feed lost.",
     Heat "heat" Power "Flow times temperature rise.",
     QueuedGpus "queued_gpus" Count "GPUs that waiting jobs ask for; for a rack, those that may run in its partition.",
     GpuTemp "gpu_temp" Temperature "The hottest GPU.",
@@ -143,7 +148,7 @@ impl Signal {
     pub fn made_from(self) -> Option<&'static str> {
         Some(match self {
             Self::FailoverPower | Self::Headroom => "the power of the feed, its partners and its parents",
-            Self::Spare => {
+            Self::Spare | Self::Room => {
                 "headroom, on meters that pass the cross-checks; where feeds are redundant, every rack's `feeds`"
             }
             Self::Heat => "flow, supply_temp and return_temp",
@@ -244,10 +249,15 @@ impl EntityKind {
                 CurrentL3,
                 CurrentLimit,
                 LineVoltage,
+                Off,
+                OnBattery,
+                OnBypass,
+                OnGenerator,
                 Maintenance,
                 FailoverPower,
                 Headroom,
                 Spare,
+                Room,
             ],
             Self::CoolingLoop => &[
                 SupplyTemp,

@@ -9,5 +9,6 @@ pub mod plant;
 pub mod random_hall;
 pub mod rig;
 pub mod scenario;
+mod scheme;
 pub mod score;
 pub mod trial;

@@ -7,6 +7,7 @@ use unstrand_controller::yaml::Document;
 
 use crate::plant::dice::{Dice, Stream};
 use crate::scenario::Scenario;
+use crate::scheme::{Scheme, letter};
 
 /// Of each cause, in each row where it can be.
 const CHANCE: f64 = 0.3;
@@ -29,7 +30,7 @@ pub struct RandomHall {
     wet_bulb: f64,
 }
 
-/// Racks on one redundant pair of feeds and one cooling loop, with a queue of their own.
+/// Racks on one group of feeds and one cooling loop, with a queue of their own.
 struct Row {
     number: usize,
     racks: usize,
@@ -38,11 +39,13 @@ struct Row {
     is_busy: bool,
     cap: f64,
     hot_rack: Option<usize>,
+    scheme: Scheme,
 }
 
 impl RandomHall {
     pub fn draw(seed: u64) -> Self {
         let dice = &mut Dice::new(seed, Stream::Design);
+        let wiring = &mut Dice::new(seed, Stream::Scheme);
         let mut hall = Self { wet_bulb: dice.between(18.0, 27.0), ..Self::default() };
         for number in 1..=whole(dice, 2, 4) {
             let (is_capped_low, racks) = (dice.chance(CHANCE), whole(dice, 2, 3));
@@ -55,6 +58,9 @@ impl RandomHall {
                 cap: if is_capped_low { dice.between(380.0, 480.0) } else { dice.between(560.0, 660.0) }
                     .round(),
                 hot_rack: dice.chance(CHANCE).then(|| whole(dice, 1, racks)),
+                // Three racks on three feeds are the smallest distributed scheme.
+                scheme: [Scheme::Single, Scheme::Catcher, Scheme::Pair, Scheme::Distributed(3)]
+                    [wiring.below(racks + 1)],
             };
             hall.add_power(&row, is_capped_low, dice);
             hall.add_cooling(&row, dice);
@@ -84,7 +90,11 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
         let limit = worst * if has_surplus { dice.between(1.25, 1.6) } else { dice.between(1.0, 1.03) };
         self.contracted_kw += limit * dice.between(1.0, 1.3);
         let n = row.number;
-        self.feeds += &format!("{{ id: pdu{n}a, limit: {limit} kW }}, {{ id: pdu{n}b, limit: {limit} kW }},");
+        let cords = row.scheme.blocks(row.racks);
+        for (unit, racks) in row.scheme.worst_loads(&cords).into_iter().enumerate() {
+            let (limit, role) = (limit * racks / row.racks as f64, row.scheme.role(unit, &cords));
+            self.feeds += &format!("{{ id: pdu{n}{}, limit: {limit} kW{role} }},", letter(unit));
+        }
         self.planted.extend(has_surplus.then(|| ("PDS", format!("pdu{n}a"))));
         self.planted.extend(
             (1..=row.racks)
@@ -135,8 +145,13 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
         let max_cap = if row.is_oversized() { row.cap } else { MAX_CAP };
         for rack in 1..=row.racks {
             let (id, last) = (row.rack(rack), rack * row.nodes_per_rack);
+            let cords: Vec<_> = row.scheme.blocks(row.racks)[rack - 1]
+                .iter()
+                .map(|&unit| format!("pdu{n}{}", letter(unit)))
+                .collect();
             self.racks += &format!(
-                "{{ id: {id}, feeds: [pdu{n}a, pdu{n}b], cooling_loop: loop{n}, partition: row{n} }},"
+                "{{ id: {id}, feeds: [{}], cooling_loop: loop{n}, partition: row{n} }},",
+                cords.join(", ")
             );
             self.nodes += &format!(
                 "{{ id: 'n{n}-[{}-{last}]', rack: {id}, gpus: 8, overhead: {} W, gpu_clock: 1980 MHz,

@@ -115,11 +115,11 @@ pub fn funnel(funnel: &Funnel) -> Option<Chart> {
 pub fn feeds(feeds: &[FeedUse], peaks: Peaks) -> Option<Chart> {
     let mut shown: Vec<_> = feeds
         .iter()
-        .filter_map(|feed| Some((feed, feed.limit - feed.failover_peak.or(feed.peak)?)))
+        .filter_map(|feed| Some((feed, feed.failover_peak.or(feed.peak)? / feed.limit)))
         .collect();
     let count = Some(shown.len()).filter(|&count| count > 0)?;
     if count > MOST_ROWS {
-        shown.sort_by(|a, b| b.1.total_cmp(&a.1));
+        shown.sort_by(|a, b| b.0.limit.total_cmp(&a.0.limit).then(b.1.total_cmp(&a.1)));
         shown.truncate(MOST_ROWS);
     }
     let shares = |watts: fn(&FeedUse) -> Option<f64>| -> Vec<_> {
@@ -152,7 +152,7 @@ pub fn feeds(feeds: &[FeedUse], peaks: Peaks) -> Option<Chart> {
         } else {
             ""
         },
-        of_many(count, "feeds with the most room")
+        of_many(count, "feeds that are the largest, and then the fullest")
     );
     chart(
         "feeds",

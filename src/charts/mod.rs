@@ -5,12 +5,14 @@
 
 mod assessed;
 mod course;
+mod what_if;
 
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
 pub use self::assessed::{capacity, clocks, feeds, funnel, heat, steps};
 pub use self::course::CourseChart;
+pub use self::what_if::what_if;
 
 /// ECharts with its notices, and `drawCharts`.
 pub const SCRIPT: &str = concat!(

@@ -4,15 +4,17 @@ mod broker;
 pub mod operate;
 mod plan;
 pub mod policy;
+mod selection;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use unstrand_controller::Rule;
-use unstrand_controller::time::{Span, Time};
+use unstrand_controller::time::Span;
 
 pub use self::plan::Plan;
+pub use self::selection::Selection;
 
 const USUAL_DATA: &str = "unstrand-data";
 const USUAL_ADDRESS: &str = "127.0.0.1:9750";
@@ -165,12 +167,14 @@ pub struct Discover {
 pub struct Assess {
     /// The site file
     pub site: PathBuf,
-    /// Leave out what is earlier, such as 2026-03-01 or 2026-03-01T06:00+01:00; UTC unless an offset is given
-    #[arg(long, value_name = "TIME")]
-    pub from: Option<Time>,
-    /// Leave out what is at this time or later
-    #[arg(long, value_name = "TIME")]
-    pub to: Option<Time>,
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Count the further racks that are like this one, and not like the most common
+    #[arg(long, value_name = "RACK")]
+    pub like: Option<String>,
+    /// Also write the tenants and jobs, ranked by what they wasted, as CSV
+    #[arg(long, value_name = "FILE")]
+    pub waste: Option<PathBuf>,
     /// Also write a report, as one HTML file
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,

@@ -6,6 +6,9 @@ use clap::{ArgGroup, Args, value_parser};
 use unstrand_controller::units::Watts;
 use unstrand_controller::yaml::Scalar;
 
+use super::Selection;
+
+const MAX_ADDED_RACKS: u64 = 2000;
 const LARGEST: f64 = 1e12;
 
 #[derive(Args)]
@@ -16,6 +19,7 @@ const LARGEST: f64 = 1e12;
     group(ArgGroup::new("factors").multiple(true).requires("size").args([
         "ftr", "udc", "tenants", "etr", "better_ftr", "better_udc", "better_alpha", "better_etr", "price", "cost"
     ])),
+    group(ArgGroup::new("history").multiple(true).requires("site").args(["add", "from", "to", "exclude"])),
     after_help = "A share is written as 0.3 or 30%. An omitted factor loses nothing."
 )]
 pub struct Plan {
@@ -73,6 +77,11 @@ pub struct Plan {
     /// The share of its heat that a rack with an air_loop gives to its cooling_loop
     #[arg(long, value_name = "X", value_parser = share, default_value = "0.75")]
     pub to_liquid: f64,
+    /// Replay the site's exports with up to this many more racks
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_ADDED_RACKS))]
+    pub add: Option<u64>,
+    #[command(flatten)]
+    pub selection: Selection,
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {

@@ -1,28 +1,49 @@
 //! `unstrand assess`: the site's files, replayed through the policies.
 
-use anyhow::anyhow;
-use unstrand_controller::assessment::Assessment;
+use anyhow::{Context, anyhow};
+use unstrand_controller::assessment::{Assessment, RackQuestion};
+use unstrand_controller::planning::{RackKind, RackPlan};
+use unstrand_controller::problem::FileError;
 use unstrand_controller::signal::Signal;
 use unstrand_controller::units::Dimension;
 
 use crate::cli::Assess;
 use crate::failure::Failure;
 use crate::output::{self, Output};
-use crate::replay::replay;
+use crate::replay::{Scope, replay};
 use crate::report::{Origin, Page};
 use crate::setup::Setup;
 use crate::show::account::{account, policy_error};
 use crate::show::indices::indices;
+use crate::show::room::{room, set_aside};
 use crate::show::worth::worth;
-use crate::show::{is_listed, table};
+use crate::show::{is_listed, table, waste};
 
 const SIGNALS_SHOWN: usize = 40;
 
 pub fn assess(setup: &Setup, options: &Assess, output: Output) -> Result<(), Failure> {
-    let assessment = replay(setup, &options.site, options.from, options.to)?;
-    output.result(&assessment, || text(&setup.site.name, &assessment))?;
+    let site = &setup.site;
+    let kind = match &options.like {
+        Some(rack) => Some(
+            RackKind::like(site, rack, RackQuestion::DEFAULT_TO_LIQUID)
+                .map_err(|why| FileError::new(&options.site, None, why))?,
+        ),
+        None => RackKind::usual(site),
+    };
+    let assessment = replay(setup, &options.site, &options.selection, kind.as_ref(), Scope::Everything)?;
+    let racks = kind
+        .filter(|_| !output.json || options.report.is_some())
+        .and_then(|kind| RackPlan::for_report(site, kind, &assessment));
+    output.result(&assessment, || text(&site.name, &assessment, racks.as_ref()))?;
     if let Some(path) = &options.report {
-        Page { site: &setup.site, assessment: &assessment, origin: Origin::Exports }.write(path)?;
+        Page { site, assessment: &assessment, racks, origin: Origin::Exports }.write(path)?;
+    }
+    if let Some(path) = &options.waste {
+        let csv = waste::csv(&assessment.indices.waste, site.prices.currency.as_deref())
+            .map_err(anyhow::Error::from)?;
+        std::fs::write(path, csv)
+            .with_context(|| format!("cannot write the ranking to {}; check its folder", path.display()))?;
+        output::note(format_args!("The ranking is in {}", path.display()));
     }
     conclude(&assessment)
 }
@@ -40,7 +61,7 @@ pub fn conclude(assessment: &Assessment) -> Result<(), Failure> {
     Err(anyhow!("no policy could judge anything; the result lists what each one needs").into())
 }
 
-fn text(site: &str, assessment: &Assessment) -> String {
+fn text(site: &str, assessment: &Assessment, racks: Option<&RackPlan>) -> String {
     let period = assessment
         .start
         .zip(assessment.end)
@@ -64,7 +85,10 @@ fn text(site: &str, assessment: &Assessment) -> String {
     [
         format!("{site}, {period}\n"),
         worth(assessment),
+        room(assessment, racks),
         account(&assessment.report),
+        set_aside(&assessment.set_aside),
+        waste::waste(&assessment.indices.waste, assessment.recoverable.currency.as_deref()),
         indices(&assessment.indices),
         read,
     ]

@@ -3,15 +3,17 @@
 use std::path::Path;
 
 use serde::Serialize;
+use unstrand_controller::assessment::{Assessment, SetAside};
 use unstrand_controller::planning::{
-    Factors, FunnelPlan, Question, RackKind, RackPlan, Size, udc_with_tenants,
+    Factors, FunnelPlan, Question, RackKind, RackPlan, Size, WhatIf, udc_with_tenants,
 };
 use unstrand_controller::problem::FileError;
+use unstrand_controller::report::MeterMismatch;
 
-use crate::cli::Plan;
+use crate::cli::{Plan, Selection};
 use crate::failure::Failure;
 use crate::output::Output;
-use crate::replay::replay;
+use crate::replay::{Scope, replay};
 use crate::setup::Setup;
 use crate::show;
 
@@ -21,18 +23,32 @@ struct Answer {
     funnel: Option<FunnelPlan>,
     #[serde(skip_serializing_if = "Option::is_none")]
     racks: Option<RackPlan>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    what_if: Vec<WhatIf>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    set_aside: Vec<SetAside>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    mismatches: Vec<MeterMismatch>,
 }
 
 pub fn plan(options: &Plan, policy_folder: Option<&Path>, output: Output) -> Result<(), Failure> {
     let size = options.gpus.map(Size::Installed).or(options.need.map(Size::Needed));
-    let answer = Answer {
-        funnel: size.map(|size| funnel(options, size)).transpose()?,
-        racks: options.site.as_deref().map(|site| racks(options, site, policy_folder)).transpose()?,
-    };
+    let funnel = size.map(|size| funnel(options, size)).transpose()?;
+    let (racks, assessment) =
+        options.site.as_deref().map(|site| racks(options, site, policy_folder)).transpose()?.unzip();
+    let (set_aside, mismatches) =
+        assessment.flatten().map(|each| (each.set_aside, each.report.mismatches)).unwrap_or_default();
+    let what_if = racks.as_ref().map_or(Vec::new(), |plan| plan.what_if.clone());
+    let answer = Answer { funnel, racks, what_if, set_aside, mismatches };
     Ok(output.result(&answer, || {
         let parts =
             answer.funnel.iter().map(show::plan::funnel).chain(answer.racks.iter().map(show::plan::racks));
-        parts.collect::<Vec<_>>().join("\n")
+        [
+            parts.collect::<Vec<_>>().join("\n"),
+            show::room::set_aside(&answer.set_aside),
+            show::account::mismatches(&answer.mismatches),
+        ]
+        .concat()
     })?)
 }
 
@@ -55,18 +71,33 @@ fn funnel(options: &Plan, size: Size) -> Result<FunnelPlan, Failure> {
     question.answer().ok_or_else(|| Failure::Usage(hopeless.into()))
 }
 
-fn racks(options: &Plan, path: &Path, policy_folder: Option<&Path>) -> Result<RackPlan, Failure> {
+fn racks(
+    options: &Plan,
+    path: &Path,
+    policy_folder: Option<&Path>,
+) -> Result<(RackPlan, Option<Assessment>), Failure> {
     let setup = Setup::open(path, policy_folder)?;
     let refuse = |why: String| FileError::new(path, None, why);
     let kind = match options.rack_power {
-        Some(power) => RackKind { watts: power.0, medium: None, to_liquid: options.to_liquid },
+        Some(power) => RackKind { watts: power.0, like: None, medium: None, to_liquid: options.to_liquid },
         None => RackKind::like(&setup.site, options.like.as_deref().unwrap_or_default(), options.to_liquid)
             .map_err(refuse)?,
     };
     if setup.site.feeds.is_empty() {
         return Err(refuse("lists no feed to put a rack on; add `feeds`".into()).into());
     }
-    let has_history = setup.sources.exports().next().is_some();
-    let assessment = has_history.then(|| replay(&setup, path, None, None)).transpose()?;
-    Ok(RackPlan::new(&setup.site, kind, assessment.as_ref().map(|assessment| &assessment.signals)))
+    let Selection { from, to, exclude } = &options.selection;
+    let needs_history = options.add.is_some() || from.or(*to).is_some() || !exclude.is_empty();
+    let assessment = (needs_history || setup.sources.exports().next().is_some())
+        .then(|| replay(&setup, path, &options.selection, Some(&kind), Scope::Loads))
+        .transpose()?;
+    let history = assessment.as_ref().map(|assessment| &assessment.loads);
+    let plan = RackPlan::new(&setup.site, kind, history, |_| options.add.unwrap_or(0));
+    if options.add.is_some() && plan.what_if.len() < 2 {
+        return Err(refuse(
+            "has no place for a new rack whose load is known; `unstrand check` says what to add".into(),
+        )
+        .into());
+    }
+    Ok((plan, assessment))
 }

@@ -41,7 +41,7 @@ pub fn compare(options: &Sim, policy_folder: Option<&Path>, output: Output) -> R
     })?;
     if let Some(path) = &options.report {
         let origin = Origin::Simulation { seed: options.seed };
-        Page { site: &scenario.site, assessment: &compared.assessment, origin }.write(path)?;
+        Page::new(&scenario.site, &compared.assessment, origin).write(path)?;
     }
     super::assess::conclude(&compared.assessment)
 }

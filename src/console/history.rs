@@ -21,7 +21,7 @@ pub fn draw(page: &Page) -> Drawn {
     let name =
         page.choice.get("signal").ok_or("Choose a signal: any value in the other views leads here.")?;
     let (signal, last) = (SignalQuery::signal_of(page.site(), name)?, looks_back(page.choice).to_string());
-    let history = page.extra.course.clone().transpose()?;
+    let (history, up_to) = page.extra.course.clone().transpose()?.unzip();
     let spreads = history.as_ref().map(|history| {
         let step = Span((history.step_seconds.unwrap_or(0.0) * 1000.0).round() as i64);
         let rows = history.rows.iter();
@@ -36,16 +36,21 @@ pub fn draw(page: &Page) -> Drawn {
         })
         .collect::<Vec<_>>()
     });
+    // The chart is worked out only now and then, so the present value may lie outside it.
+    let now = page.site().point(name).and_then(|id| page.good(id)).filter(|_| spreads.is_some());
     let all = || spreads.iter().flatten();
     let extremes = [
-        ("Least", all().map(|each| each.min).reduce(f64::min)),
-        ("Most", all().map(|each| each.max).reduce(f64::max)),
+        ("Least", all().map(|each| each.min).chain(now).reduce(f64::min)),
+        ("Most", all().map(|each| each.max).chain(now).reduce(f64::max)),
     ];
     let body = html! {
         .heading {
             h1 { (name) }
             (page.switch("Look back", "last", &last, &[("15m", "15 min"), ("1h", "1 h"), ("6h", "6 h"), ("1d", "1 day"), ("7d", "7 days")]))
-            p.muted { (signal.meaning().replace('`', "")) }
+            p.muted {
+                (signal.meaning().replace('`', ""))
+                @if let Some(end) = up_to { " The chart runs up to " (page.ago(end)) "." }
+            }
         }
         .tiles {
             @if let Some(id) = page.site().point(name) { (tile("Now", page.value(id), "")) }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use maud::{Markup, html};
 use unstrand_controller::entity::{Entity, EntityKind};
+use unstrand_controller::indices::{JobEtt, WasteRow};
 use unstrand_controller::input::{Job, JobState};
 use unstrand_controller::signal::Signal;
 
@@ -14,6 +15,7 @@ use super::{Drawn, Page, View, overview};
 use crate::charts::{self, figure};
 use crate::show::indices::{largest_loss, training_figures, training_time};
 use crate::show::numbers::about;
+use crate::show::waste;
 
 const WORST_SHOWN: usize = 6;
 /// Of a node's or a job's GPUs.
@@ -56,10 +58,15 @@ pub fn draw(page: &Page) -> Drawn {
         .columns {
             (panel("Effective training time", page.extra.assessment.as_ref().map_or_else(working, |assessment| html! {
                 (figure(assessment.indices.charts.steps.as_ref().and_then(charts::steps)))
+                @if let Some(worst) = assessment.indices.ett.jobs.first() { (worst_job(worst)) }
+                @if assessment.indices.ett.fleet.is_some() { h3 { "All training jobs together" } }
                 (figures(training_figures(&assessment.indices.ett)))
                 @if assessment.indices.ett.fleet.is_none() { p.muted { "Not measured: it needs jobs, with their phases or their GPUs' readings." } }
             })))
             .stack { (panel("Stragglers now", stragglers(page))) (panel("Over-asking now", over_asking(page, &jobs))) }
+        }
+        @if let Some(assessment) = page.extra.assessment.as_ref().filter(|each| !waste::measured(&each.indices.waste.jobs).is_empty()) {
+            (panel("The jobs that wasted most, ended ones too", wasters(page, &assessment.indices.waste.jobs)))
         }
         (panel("All jobs", html! {
             (table(["Job", "Tenant", "State", ">GPUs", ">Utilisation", ">GPU power", ">ETT", "Loses most to"], shown.iter().map(row), "No job is known. A scheduler, or POST /api/v1/jobs, tells of them."))
@@ -67,6 +74,34 @@ pub fn draw(page: &Page) -> Drawn {
         }))
     };
     Ok(("Jobs".into(), body))
+}
+
+fn worst_job(JobEtt { id, time, .. }: &JobEtt) -> Markup {
+    html! {
+        p {
+            "The ETT of " strong { (id) } " is " (training_time(time)) ", and it lost " (about(time.lost_gpu_hours())) " GPU-hours."
+            @if let Some((loss, remedy)) = largest_loss(time).zip(time.remedy) { " Its largest loss is " (loss) ". " (remedy) }
+        }
+    }
+}
+
+fn wasters(page: &Page, jobs: &[WasteRow]) -> Markup {
+    let currency = page.site().prices.currency.as_deref();
+    let titles = [
+        "Job",
+        "Tenant",
+        ">GPU-hours held",
+        ">GPU-hours lost",
+        ">Share",
+        ">kWh lost",
+        ">As GPU-hours",
+        ">As energy",
+    ];
+    let rows = waste::measured(jobs)
+        .iter()
+        .take(WORST_SHOWN)
+        .map(|row| waste::cells(row, false, currency).map(text));
+    table(titles, rows, NOT_MEASURED)
 }
 
 fn good(page: &Page, job: &Job, signal: Signal) -> Option<f64> {

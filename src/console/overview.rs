@@ -14,8 +14,12 @@ use super::{Drawn, Page, View, health};
 use crate::charts::{self, figure};
 use crate::show::decisions::decisions;
 use crate::show::indices::{funnel_figures, not_measured, site_figures};
+use crate::show::names;
 use crate::show::numbers::{about, money, percent};
-use crate::show::worth::{best_actions, gain, place_of, thin_coverage, title, yearly_waste};
+use crate::show::worth::{
+    best_actions, gain, held_back_for_gpus, held_back_in_cooling, place_of, thin_coverage, title,
+    yearly_basis, yearly_waste,
+};
 
 const DECISIONS_SHOWN: usize = 3;
 const GAPS: &str = "but some patterns could not be judged";
@@ -36,7 +40,11 @@ pub fn draw(page: &Page) -> Drawn {
             }
             (recovered(page))
         }
-        @if let Some(caution) = assessment.and_then(thin_coverage) { p.muted { (caution) } }
+        @if !page.snapshot.closed_feeds.is_empty() {
+            @let closed: Vec<_> = page.snapshot.closed_feeds.iter().map(|&feed| &page.site()[feed].id).collect();
+            p.muted { "No room is offered on " (names(&closed)) " during a hold, or while a feed of their group is not normal." }
+        }
+        @for note in assessment.into_iter().flat_map(notes) { p.muted { (note) } }
         .columns {
             (panel("The best next actions", actions(page)))
             (panel("Recommended now", html! {
@@ -54,6 +62,18 @@ pub fn draw(page: &Page) -> Drawn {
         }
     };
     Ok(("Overview".into(), body))
+}
+
+fn notes(assessment: &Assessment) -> impl Iterator<Item = String> {
+    let recoverable = &assessment.recoverable;
+    [
+        held_back_for_gpus(recoverable),
+        held_back_in_cooling(recoverable),
+        yearly_basis(recoverable),
+        thin_coverage(assessment),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// What the indices cover.
@@ -104,7 +124,7 @@ fn indices(assessment: &Assessment) -> Markup {
             Some(stranded) if stranded.watts <= 0.0 && has_gaps => (tile("Stranded, and recoverable", "None so far", GAPS)),
             Some(stranded) => (tile("Stranded, and recoverable", html! { @if stranded.upper_bound { "≤ " } (Watts(stranded.watts)) }, html! {
                 @if let Some(gpus) = stranded.gpus { (about(gpus)) " GPUs at full power" }
-                @if let Some(worth) = stranded.per_year() { @if stranded.gpus.is_some() { ", " } "worth " (money(worth, currency)) " a year" }
+                @if let Some(worth) = stranded.per_year() { @if stranded.gpus.is_some() { ", " } "worth at most " (money(worth, currency)) " a year" }
             })),
             None => (tile("Stranded, and recoverable", "Not measured", "no policy could judge it yet")),
         }
@@ -145,7 +165,7 @@ fn actions(page: &Page) -> Markup {
                 }
             }
         }
-        @if actions.len() > 1 { p.muted { "These are from the findings that are open now. Their gains may overlap." } }
+        @if !actions.is_empty() { p.muted { "These are from the findings that are open now, scaled up to a year." } }
         (health::unjudged(page))
     }
 }

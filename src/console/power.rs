@@ -75,6 +75,8 @@ fn row(page: &Page, id: FeedId, depth: usize) -> [Markup; 8] {
     let limit = held.map_or(feed.limit, Watts);
     let [draw, worst] = [Signal::Power, Signal::FailoverPower].map(|signal| page.good(signal.of(id)));
     let (is_over, is_at_risk) = (draw > Some(limit.0), worst > Some(limit.0));
+    let abnormal =
+        page.snapshot.abnormal_feeds.iter().find(|each| each.0 == id).map(|each| each.1.describe());
     let marks = [
         ("worst", worst),
         ("drawn", draw),
@@ -94,6 +96,7 @@ fn row(page: &Page, id: FeedId, depth: usize) -> [Markup; 8] {
         html! { (limit) @if held.is_some() { " (held)" } },
         page.value(Signal::Headroom.of(id)),
         html! {
+            @if let Some(state) = abnormal { (alarm(state)) " " }
             @if is_over { (alarm("over its limit")) " " } @else if is_at_risk { (warning("over in the worst case")) " " }
             (page.remarks(id.into()))
         },

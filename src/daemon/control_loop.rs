@@ -325,6 +325,8 @@ impl ControlLoop {
             policy_files: self.policy_files.clone(),
             gains: self.gains.clone(),
             hall: self.controller.hall_view(),
+            closed_feeds: state.site().feed_ids().filter(|&feed| state.is_closed_to_new_load(feed)).collect(),
+            abnormal_feeds: state.abnormal_feeds().into(),
             readings: state.readings(),
             inbox: self.inbox.clone(),
             term: self.duty.as_ref().and_then(Duty::term),

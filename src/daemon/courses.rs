@@ -18,7 +18,8 @@ const SHORTEST_REST: Span = Span::seconds(30);
 /// A page waits this long, and else opens without its chart.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-pub type Course = Result<Arc<SignalHistory>, String>;
+/// With the time that it runs up to.
+pub type Course = Result<(Arc<SignalHistory>, Time), String>;
 
 struct Entry {
     asked: Time,
@@ -56,9 +57,9 @@ impl Courses {
             );
             entry.asked = now;
             entry.work.spawn(async move {
-                drop(
-                    latest.send_replace(Some(history.await.map(Arc::new).map_err(|error| error.to_string()))),
-                )
+                drop(latest.send_replace(Some(
+                    history.await.map(|history| (Arc::new(history), now)).map_err(|error| error.to_string()),
+                )))
             });
         }
         let (latest, surplus) = (entry.latest.subscribe(), kept.len().saturating_sub(MOST_KEPT - 1));

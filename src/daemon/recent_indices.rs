@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use unstrand_adapters::Clock;
 use unstrand_controller::assessment::Assessment;
+use unstrand_controller::entity::FeedId;
 use unstrand_controller::time::Time;
 
 use super::Snapshot;
@@ -17,31 +18,45 @@ const REST: i64 = 20;
 pub(super) struct RecentIndices {
     reviewer: Reviewer,
     clock: Clock,
-    /// With when the next is due.
-    latest: Arc<Mutex<(Option<Arc<Assessment>>, Time)>>,
+    latest: Arc<Mutex<Latest>>,
+}
+
+struct Latest {
+    assessment: Option<Arc<Assessment>>,
+    /// The feeds that were closed to new load when it was asked for.
+    closed_feeds: Vec<FeedId>,
+    /// When the next is due. It is `None` while that is being worked out.
+    due: Option<Time>,
 }
 
 impl RecentIndices {
     pub fn new(reviewer: Reviewer, clock: Clock) -> Self {
-        Self { reviewer, clock, latest: Arc::new(Mutex::new((None, Time::LONG_AGO))) }
+        let latest = Latest { assessment: None, closed_feeds: Vec::new(), due: Some(Time::LONG_AGO) };
+        Self { reviewer, clock, latest: Arc::new(Mutex::new(latest)) }
     }
 
-    /// Starts the next if it is due, so that nothing is replayed where nobody looks.
+    /// Starts the next if it is due, so that nothing is replayed where nobody looks. One from before a hold or an outage
+    /// would offer room that is no longer there, and is not given.
     pub fn latest(&self, snapshot: &Snapshot) -> Option<Arc<Assessment>> {
-        let (latest, due) = &mut *self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let latest = &mut *self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         let (end, tick) = (self.clock.now(), snapshot.hall.site.tick);
-        if end >= *due {
-            *due = Time::FAR_AHEAD;
+        let is_outdated = latest.closed_feeds != snapshot.closed_feeds;
+        if latest.due.take_if(|due| end >= *due || is_outdated).is_some() {
             let Self { reviewer, clock, latest } = self.clone();
             let request = Request::new(snapshot, USUAL_PERIOD, end);
             tokio::spawn(async move {
-                let assessment = reviewer.assessment(request).await;
-                let assessment = assessment
-                    .map_err(|cause| tracing::warn!("the indices are left out of /metrics: {cause}"));
-                let due = clock.now() + ((clock.now() - end) * REST).max(tick * TICKS_BETWEEN);
-                *latest.lock().unwrap_or_else(PoisonError::into_inner) = (assessment.ok().map(Arc::new), due);
+                let closed_feeds = request.closed_feeds.clone();
+                let mut assessment = (reviewer.assessment(request).await)
+                    .map_err(|cause| tracing::warn!("the indices are left out of /metrics: {cause}"))
+                    .ok();
+                assessment.iter_mut().for_each(|each| each.loads.forget_series());
+                let due = Some(clock.now() + ((clock.now() - end) * REST).max(tick * TICKS_BETWEEN));
+                *latest.lock().unwrap_or_else(PoisonError::into_inner) =
+                    Latest { assessment: assessment.map(Arc::new), closed_feeds, due };
             });
         }
-        latest.clone()
+        latest.assessment.clone().filter(|_| {
+            snapshot.closed_feeds.iter().all(|feed| latest.closed_feeds.binary_search(feed).is_ok())
+        })
     }
 }

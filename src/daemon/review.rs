@@ -7,6 +7,7 @@ use anyhow::Context;
 use tokio::sync::{Mutex, oneshot};
 use unstrand_controller::act::Event;
 use unstrand_controller::assessment::{Assessment, Assessor};
+use unstrand_controller::entity::FeedId;
 use unstrand_controller::input::{Inputs, JobState};
 use unstrand_controller::policy::PolicyFile;
 use unstrand_controller::replay::{Backtest, Backtester, ReplayError, SignalHistory, SignalQuery};
@@ -43,6 +44,7 @@ pub(super) struct Request {
     pub live: Arc<Report>,
     /// As they run, which after a broken edit is not as their files are.
     pub policies: Arc<[PolicyFile]>,
+    pub closed_feeds: Vec<FeedId>,
 }
 
 impl Request {
@@ -52,6 +54,7 @@ impl Request {
             end,
             live: snapshot.report.clone(),
             policies: snapshot.policy_files.clone(),
+            closed_feeds: snapshot.closed_feeds.clone(),
         }
     }
 }
@@ -74,7 +77,7 @@ impl Reviewer {
     pub async fn page(self, request: Request) -> anyhow::Result<String> {
         self.in_turn(&self.turn, move |reviewer, _| {
             let (assessment, writes) = (reviewer.assess(&request)?, reviewer.writes(&request)?);
-            Ok(Page { site: &reviewer.site, assessment: &assessment, origin: Origin::Daemon(writes) }.html())
+            Ok(Page::new(&reviewer.site, &assessment, Origin::Daemon(writes)).html())
         })
         .await
     }
@@ -125,7 +128,7 @@ impl Reviewer {
 
     fn assess(
         &self,
-        &Request { start, end, ref live, ref policies }: &Request,
+        &Request { start, end, ref live, ref policies, ref closed_feeds }: &Request,
     ) -> anyhow::Result<Assessment> {
         let mut assessor = Assessor::new(self.site.clone(), policies, self.points.iter().copied());
         let longest_silence = JOBS_LISTED_EVERY * 2;
@@ -160,7 +163,7 @@ impl Reviewer {
             .replay(start - longest_silence, end, |inputs, now| take(std::mem::take(inputs), now, true))?;
         // Jobs run on while nothing is recorded of them.
         take(Inputs::default(), end, false);
-        let mut assessment = assessor.finish();
+        let mut assessment = assessor.finish_without_room_on(closed_feeds);
         assessment.report.recommendations.clone_from(&live.recommendations);
         Ok(assessment)
     }

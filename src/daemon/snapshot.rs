@@ -7,13 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use unstrand_adapters::{Inbox, SourceStatus};
 use unstrand_controller::act::{ControlStatus, Gains, Steering};
-use unstrand_controller::entity::{Entity, JobId};
+use unstrand_controller::entity::{Entity, FeedId, JobId};
 use unstrand_controller::input::Job;
 use unstrand_controller::placement::HallView;
 use unstrand_controller::policy::{PolicyFile, PolicyStatus};
 use unstrand_controller::report::{Finding, PolicyError, Report};
 use unstrand_controller::signal::SignalId;
-use unstrand_controller::state::{Quality, Reading, Readings};
+use unstrand_controller::state::{FeedState, Quality, Reading, Readings};
 use unstrand_controller::time::Time;
 
 use crate::signals::{self, SignalView};
@@ -31,6 +31,9 @@ pub struct Snapshot {
     pub is_settled: bool,
     pub jobs: Arc<[Job]>,
     pub hall: HallView,
+    /// Those on which no room is offered for now, sorted.
+    pub closed_feeds: Vec<FeedId>,
+    pub abnormal_feeds: Vec<(FeedId, FeedState)>,
     pub job_slots: Arc<HashMap<String, JobId>>,
     pub readings: Readings,
     /// For its sources' notes.
@@ -60,6 +63,8 @@ impl Snapshot {
             is_settled: true,
             jobs: Arc::default(),
             hall,
+            closed_feeds: Vec::new(),
+            abnormal_feeds: Vec::new(),
             sources: Vec::new(),
             samples_received: 0,
             samples_dropped: 0,

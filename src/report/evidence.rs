@@ -8,7 +8,9 @@ use super::table;
 use crate::show::account::policy_error;
 use crate::show::findings::{amounts, by_pattern, pattern_title};
 use crate::show::indices::not_measured;
+use crate::show::mismatches::grouped;
 use crate::show::names;
+use crate::show::room::set_aside_lines;
 
 /// The others of a pattern are folded away, and so stay off paper.
 const UNFOLDED: usize = 4;
@@ -46,6 +48,18 @@ fn finding(finding: &Finding) -> Markup {
 
 fn reading(evidence: &Evidence) -> String {
     format!("{} ({}) {}", evidence.signal, evidence.statistic, evidence.shown())
+}
+
+pub fn readings(assessment: &Assessment) -> Markup {
+    let sections = [
+        ("Set aside", set_aside_lines(&assessment.set_aside)),
+        ("Check these readings", grouped(&assessment.report.mismatches)),
+    ];
+    html! {
+        @for (title, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
+            section { h2 { (title) } @for line in lines { p { (line) } } }
+        }
+    }
 }
 
 pub fn gaps(assessment: &Assessment) -> Markup {

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use unstrand_controller::assessment::Assessment;
-use unstrand_controller::indices::{Ett, Funnel, Group, JobEtt, Source};
+use unstrand_controller::indices::{Ett, Funnel, Group, JobEtt, Source, Waste};
 use unstrand_controller::site::Site;
 use unstrand_controller::units::Dimension;
 
@@ -12,6 +12,7 @@ use crate::show::indices::{
     Figure, funnel_figures, largest_loss, site_figures, training_figures, training_time,
 };
 use crate::show::numbers::{about, percent};
+use crate::show::waste;
 
 const ROWS_SHOWN: usize = 12;
 
@@ -24,6 +25,7 @@ pub fn measures(site: &Site, assessment: &Assessment) -> Markup {
             html! { (figure(charts::capacity(drawn))) (figures(site_figures(indices))) },
         ),
         ("The GPU funnel", funnel(&indices.funnel)),
+        ("Who wastes most", wasters(&indices.waste, site.prices.currency.as_deref())),
         ("Used and allowed power", figure(charts::feeds(&assessment.feeds, assessment.peaks))),
         ("Heat by rack", figure(drawn.heat.as_ref().and_then(|heat| charts::heat(site, heat)))),
         ("Clock and temperature", figure(charts::clocks(drawn))),
@@ -72,6 +74,19 @@ fn funnel(funnel: &Funnel) -> Markup {
                 @if groups.len() > ROWS_SHOWN { p.muted { "These are the largest of " (groups.len()) "." } }
             }
         }
+    }
+}
+
+fn wasters(all: &Waste, currency: Option<&str>) -> Markup {
+    let lists = [
+        (waste::titles("tenant", "jobs"), &all.tenants, true),
+        (waste::titles("job", "tenant"), &all.jobs, false),
+    ];
+    html! {
+        @for (titles, rows, is_tenant) in lists.into_iter().filter(|(_, rows, _)| !waste::measured(rows).is_empty()) {
+            (table(titles, waste::measured(rows).iter().take(ROWS_SHOWN).map(|row| waste::cells(row, is_tenant, currency))))
+        }
+        @if all.jobs.iter().any(|row| row.lower_bound) { p.muted { (waste::LOWER_BOUND.replace('`', "")) } }
     }
 }
 

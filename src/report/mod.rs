@@ -2,14 +2,16 @@
 
 mod evidence;
 mod measures;
+mod room;
 mod summary;
 mod writes;
 
 use std::path::Path;
 
 use anyhow::Context;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 use unstrand_controller::assessment::Assessment;
+use unstrand_controller::planning::{RackKind, RackPlan};
 use unstrand_controller::site::Site;
 
 pub use self::writes::Writes;
@@ -29,10 +31,17 @@ pub enum Origin {
 pub struct Page<'a> {
     pub site: &'a Site,
     pub assessment: &'a Assessment,
+    pub racks: Option<RackPlan>,
     pub origin: Origin,
 }
 
-impl Page<'_> {
+impl<'a> Page<'a> {
+    /// It plans for more of the site's most common rack.
+    pub fn new(site: &'a Site, assessment: &'a Assessment, origin: Origin) -> Self {
+        let racks = RackKind::usual(site).and_then(|kind| RackPlan::for_report(site, kind, assessment));
+        Self { site, assessment, racks, origin }
+    }
+
     pub fn write(&self, path: &Path) -> anyhow::Result<()> {
         std::fs::write(path, self.html())
             .with_context(|| format!("cannot write the report to {}; check its folder", path.display()))?;
@@ -41,7 +50,7 @@ impl Page<'_> {
     }
 
     pub fn html(&self) -> String {
-        let Self { site, assessment, origin } = self;
+        let Self { site, assessment, racks, origin } = self;
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -61,12 +70,16 @@ impl Page<'_> {
                     }
                     main {
                         (summary::summary(assessment))
+                        @if let Some(plan) = racks { (room::racks(plan)) }
+                        (summary::actions(assessment))
+                        (room::room(assessment))
                         (measures::measures(site, assessment))
                         (evidence::findings(&assessment.report))
                         @match origin {
                             Origin::Daemon(writes) => (writes::would_be(writes)),
                             _ => (writes::standing(&assessment.report)),
                         }
+                        (evidence::readings(assessment))
                         (evidence::gaps(assessment))
                     }
                     footer.muted {
@@ -101,7 +114,10 @@ impl Origin {
     }
 }
 
-fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Markup {
+fn table(
+    header: impl IntoIterator<Item: Render>,
+    rows: impl IntoIterator<Item: IntoIterator<Item = String>>,
+) -> Markup {
     html! {
         table {
             thead { tr { @for title in header { th { (title) } } } }

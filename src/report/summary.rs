@@ -5,12 +5,14 @@ use unstrand_controller::assessment::{Assessment, Stranded, Wasted};
 use unstrand_controller::units::Watts;
 
 use crate::show::numbers::{about, money, percent};
-use crate::show::worth::{best_actions, gain, peaks, place_of, thin_coverage, title, yearly_waste};
+use crate::show::worth::{
+    best_actions, doubts, gain, held_back_for_gpus, held_back_in_cooling, peaks, place_of, thin_coverage,
+    title, yearly_basis, yearly_waste,
+};
 
 pub fn summary(assessment: &Assessment) -> Markup {
     let recoverable = &assessment.recoverable;
     let currency = recoverable.currency.as_deref();
-    let actions: Vec<_> = best_actions(&recoverable.actions).collect();
     html! {
         @if recoverable.stranded.is_some() || recoverable.wasted.is_some() {
             .cards {
@@ -25,14 +27,22 @@ pub fn summary(assessment: &Assessment) -> Markup {
             }
             p.muted {
                 "Stranded capacity is paid for and unused; wasted electricity is burnt for nothing. Each watt is counted once, "
-                "and the two are never added. Yearly figures take this period as typical."
+                "and the two are never added."
+                @if let Some(basis) = yearly_basis(recoverable) { " " (basis) }
                 @if !assessment.report.abstained.is_empty() { " Some patterns could not be judged; the last section says why." }
             }
         } @else {
             p.caution { "No pattern could be judged, so the loss is not known. The last section says what is missing." }
         }
-        @for caution in peaks(assessment.peaks).into_iter().chain(thin_coverage(assessment)) { p.caution { (caution) } }
-        @for mismatch in &assessment.report.mismatches { p.caution { "Check this reading first: " (mismatch.message) } }
+        @for line in held_back_for_gpus(recoverable).into_iter().chain(held_back_in_cooling(recoverable)) { p { (line) } }
+        @for caution in peaks(assessment.peaks).into_iter().chain(thin_coverage(assessment)).chain(doubts(assessment)) { p.caution { (caution) } }
+    }
+}
+
+pub fn actions(assessment: &Assessment) -> Markup {
+    let currency = assessment.recoverable.currency.as_deref();
+    let actions: Vec<_> = best_actions(&assessment.recoverable.actions).collect();
+    html! {
         @if !actions.is_empty() {
             h2 { "The best actions" }
             ol.actions {
@@ -62,7 +72,7 @@ fn capacity(stranded: Stranded) -> Markup {
 fn worth(stranded: Stranded, currency: Option<&str>) -> Markup {
     html! {
         .card {
-            p { "Its worth a year" @if stranded.upper_bound && stranded.per_year().is_some() { ": at most" } }
+            p { "Its worth a year" @if stranded.per_year().is_some() { ": at most" } }
             @match (stranded.as_gpus_per_year, stranded.as_power_per_year) {
                 (Some(as_gpus), as_power) => {
                     strong { (money(as_gpus, currency)) }
@@ -83,7 +93,7 @@ fn waste(wasted: Wasted, currency: Option<&str>) -> Markup {
             strong { (Watts(wasted.watts)) }
             @if wasted.watts > 0.0 {
                 p { (yearly_waste(wasted)) }
-                @if let Some(cost) = wasted.cost_per_year { p { "which cost " (money(cost, currency)) } }
+                @if let Some(cost) = wasted.cost_per_year { p { "which cost at most " (money(cost, currency)) } }
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The controller's report in words: what is stranded, what to do, and what could not be judged.
 
 use indexmap::IndexMap;
-use unstrand_controller::report::{Abstention, PolicyError, Recommendation, Report};
+use unstrand_controller::report::{Abstention, MeterMismatch, PolicyError, Recommendation, Report};
 use unstrand_controller::site::ActionKind;
 use unstrand_controller::units::Watts;
 
@@ -18,18 +18,19 @@ pub fn account(report: &Report) -> String {
         .iter()
         .map(|held| format!("{} of {}: held by {}", label(held.kind), names(&held.targets), held.by));
     [
-        section(
-            "Check these readings first",
-            report.mismatches.iter().map(|mismatch| mismatch.message.clone()),
-        ),
         findings(&report.findings),
         recommendations(&report.recommendations),
         section("Even the lowest caps do not fit", shortfalls),
         section("Wanted, but not recommended", held),
         section("Not judged", report.abstained.iter().map(abstention)),
         section("Policies that failed", report.policy_errors.iter().map(policy_error)),
+        mismatches(&report.mismatches),
     ]
     .concat()
+}
+
+pub fn mismatches(all: &[MeterMismatch]) -> String {
+    section("Check these readings", super::mismatches::grouped(all))
 }
 
 pub fn abstention(gap: &Abstention) -> String {

@@ -48,6 +48,10 @@ pub fn amounts(finding: &Finding) -> String {
         Some(mean) => format!("{at_most}{} stranded on average", Watts(mean)),
         None => format!("{} stranded", Watts(watts)),
     });
+    let held_back = finding
+        .held_back_watts
+        .filter(|&watts| watts >= 0.5)
+        .map(|watts| format!("{} more held back for GPUs", Watts(watts)));
     let wasted = finding.wasted_watts.map(|watts| format!("{} wasted", Watts(watts)));
     let show = |share: f64| if share < 0.005 { "under 1%".into() } else { Dimension::Fraction.show(share) };
     let seen = finding
@@ -64,7 +68,7 @@ pub fn amounts(finding: &Finding) -> String {
         };
         format!("{relation} {} on {}", cause.pattern, cause.entity)
     });
-    [stranded, wasted, seen, judged, link].into_iter().flatten().collect::<Vec<_>>().join(", ")
+    [stranded, held_back, wasted, seen, judged, link].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 pub(super) fn heading(finding: &Finding) -> String {

@@ -102,6 +102,7 @@ pub fn funnel_figures(funnel: &Funnel) -> Vec<Figure> {
     ]);
     let figures = [
         funnel.allocated.map(|share| figure("Allocated", percent(share), "of the GPUs were held by jobs")),
+        funnel.unscheduled.filter(|&share| share >= 0.0005).map(|share| figure("Unscheduled", percent(share), "were busy with work that the scheduler does not know")),
         funnel.ftr.map(|ftr| figure("FTR", percent(ftr), "were free, but in pieces that the jobs could not use")),
         funnel.unasked.map(|share| figure("Unasked", percent(share), "were free, and would have fitted the jobs")),
         funnel.udc.map(|udc| figure("UDC", bounded(udc, funnel.udc_upper_bound), "of the allocated time was spent computing")),

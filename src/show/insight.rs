@@ -53,7 +53,7 @@ pub fn status(status: &Status) -> String {
         section("Sources that are down", down),
         section(
             "Doubted readings, on which nothing is loosened",
-            status.mismatches.iter().map(|each| each.message.clone()),
+            super::mismatches::grouped(&status.mismatches),
         ),
         format!(
             "\n{}",

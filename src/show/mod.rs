@@ -9,9 +9,12 @@ pub mod findings;
 pub mod history;
 pub mod indices;
 pub mod insight;
+pub mod mismatches;
 pub mod numbers;
 pub mod plan;
 pub mod policy;
+pub mod room;
+pub mod waste;
 pub mod worth;
 
 use comfy_table::{Row, Table, presets};

@@ -1,10 +1,13 @@
 //! A plan in words.
 
-use unstrand_controller::planning::{Factors, Fit, FunnelPlan, Place, RackPlan};
+use unstrand_controller::planning::{Factors, Fit, FunnelPlan, Place, RackPlan, Upgrade, WhatIf};
 use unstrand_controller::units::Watts;
 
-use super::numbers::{decimals, percent};
-use super::{count, section, table, wrapped};
+use super::numbers::{about, decimals, percent};
+use super::room::{binding, kilowatts};
+use super::{DETAIL, count, names, section, table, wrapped};
+
+const PLACES_SHOWN: usize = 12;
 
 pub fn funnel(plan: &FunnelPlan) -> String {
     let Factors { ftr, udc, etr } = plan.factors;
@@ -69,30 +72,131 @@ pub fn racks(plan: &RackPlan) -> String {
         fit("Above the measured peaks", measured)
             + "  This is an upper bound: it counts on those peaks never being passed.\n"
     });
+    let more_unchecked = (plan.unchecked.len() > PLACES_SHOWN).then(|| "and more, which --json lists".into());
+    let what_if = (!plan.what_if.is_empty()).then(|| {
+        let notes: String = basis_of_what_if(plan).iter().map(|note| wrapped("  ", DETAIL, note)).collect();
+        format!(
+            "\nThe history, replayed with more racks\n{}{notes}",
+            table(WHAT_IF_TITLES, what_if_rows(plan, 12))
+        )
+    });
     [
-        format!("Further racks of {}\n", Watts(plan.rack_watts)),
+        wrapped("", "", &racks_that_fit(plan)),
         fit("With everything installed at its worst, at the safe caps", &plan.guaranteed),
         measured.unwrap_or_default(),
-        section("Not checked", plan.unchecked.iter().cloned()),
+        what_if.unwrap_or_default(),
+        section("The upgrade that frees the most", plan.upgrade.iter().map(upgrade)),
+        section("Not checked", plan.unchecked.iter().take(PLACES_SHOWN).cloned().chain(more_unchecked)),
     ]
     .concat()
 }
 
+pub fn racks_that_fit(plan: &RackPlan) -> String {
+    let like = plan.like.as_ref().map(|rack| format!(", like {rack}")).unwrap_or_default();
+    let measured = plan.measured.as_ref().map(|fit| format!(", and {} above the measured peaks", fit.racks));
+    format!(
+        "More racks of {}{like}: {} guaranteed{}.",
+        Watts(plan.rack_watts),
+        plan.guaranteed.racks,
+        measured.unwrap_or_default()
+    )
+}
+
+/// It lists the places that take racks, or where none does, what stops the first few.
 fn fit(basis: &str, fit: &Fit) -> String {
-    let row = |place: &Place| {
+    let row = |place: &&Place| {
         let left = match place.watts_left {
             Some(watts) if watts < -0.5 => format!("{} over already", Watts(-watts)),
             Some(watts) => format!("{} left", Watts(watts.max(0.0))),
             None => "its load is not known; `unstrand check` says what to add".into(),
         };
-        let cooling = place.cooling_loop.clone().unwrap_or("-".into());
-        [place.feeds.join(" + "), cooling, place.racks.to_string(), format!("{}: {left}", place.bound_by)]
+        let feeds =
+            format!("{}{}", place.feeds.join(" + "), if place.own_pdus { ", with own PDUs" } else { "" });
+        [
+            feeds,
+            place.cooling_loop.clone().unwrap_or("-".into()),
+            place.racks.to_string(),
+            format!("{}: {left}", place.bound_by),
+        ]
     };
+    let places: Vec<_> = fit.places.iter().filter(|place| place.racks > 0 || fit.racks == 0).collect();
     let binds = fit.binds_first.as_ref().map(|bound| format!("; {bound} binds first")).unwrap_or_default();
     let heading = format!("{basis}: {}{binds}", count(fit.racks as usize, "rack fits", "racks fit"));
-    format!(
-        "\n{}{}",
-        wrapped("", "", &heading),
-        table(["feeds", "loop", "racks", "bound by"], fit.places.iter().map(row))
-    )
+    let rest = places
+        .len()
+        .checked_sub(PLACES_SHOWN + 1)
+        .map(|rest| format!("and {} more places, which --json lists", rest + 1));
+    let notes: String = rest
+        .into_iter()
+        .chain(fit.binds.iter().map(binding))
+        .map(|note| wrapped("  ", DETAIL, &note))
+        .collect();
+    let rows = table(["feeds", "loop", "racks", "bound by"], places.iter().take(PLACES_SHOWN).map(row));
+    format!("\n{}{rows}{notes}", wrapped("", "", &heading))
+}
+
+pub const WHAT_IF_TITLES: [&str; 7] =
+    ["racks", "worst feed", "its load", "minutes over", "cap that fits", "GPU-hours gained", "lost to caps"];
+
+/// About `most` steps at even intervals, and the last.
+pub fn what_if_rows(plan: &RackPlan, most: u64) -> Vec<[String; 7]> {
+    let last = plan.what_if.last().map_or(0, |step| step.racks);
+    let row = |step: &WhatIf| {
+        let or_dash = |text: Option<String>| text.unwrap_or("-".into());
+        let lost = step.lost.as_ref().map(|lost| format!(", {lost} lost")).unwrap_or_default();
+        [
+            format!("+{}", step.racks),
+            or_dash(step.worst_feed.as_ref().map(|feed| format!("{feed}{lost}"))),
+            or_dash(
+                step.worst_watts
+                    .zip(step.limit)
+                    .map(|(watts, limit)| format!("{} ({:.0}%)", kilowatts(watts), 100.0 * watts / limit)),
+            ),
+            decimals(step.minutes_over.ceil(), 0),
+            or_dash(step.cap_watts.map(|cap| format!("{cap:.0} W"))),
+            or_dash(step.gpu_hours_gained.map(about)),
+            or_dash(step.gpu_hours_lost.map(about)),
+        ]
+    };
+    let stride = last.div_ceil(most).max(1);
+    plan.what_if
+        .iter()
+        .filter(|step| step.racks.is_multiple_of(stride) || step.racks == last)
+        .map(row)
+        .collect()
+}
+
+pub fn basis_of_what_if(plan: &RackPlan) -> Vec<String> {
+    let draw = match &plan.like {
+        Some(rack) => {
+            format!("Each new rack draws what the racks built like {rack} drew on average, at each moment.")
+        }
+        None => format!("Each new rack draws {} all the time.", Watts(plan.rack_watts)),
+    };
+    let over = "In the minutes over, a feed would have passed its limit had another been lost, or the site its contract.";
+    let caps = plan.what_if.iter().any(|step| step.gpu_hours_lost.is_some()).then(|| {
+        "The cap fits whatever those racks' GPUs do. The hours lost are an estimate for capping them in those minutes only.".into()
+    });
+    let cooling = plan.what_if.iter().find(|step| !step.loops_over.is_empty()).map(|step| {
+        format!(
+            "From {} on, the peak would also pass the cooling capacity of {}.",
+            count(step.racks as usize, "rack", "racks"),
+            names(&step.loops_over)
+        )
+    });
+    [draw, over.into()].into_iter().chain(caps).chain(cooling).collect()
+}
+
+pub fn upgrade(Upgrade { of, more_racks, then_binds }: &Upgrade) -> String {
+    let name = |id: &str| if id == "contracted_power" { "the contract".into() } else { id.to_owned() };
+    let what = format!("More capacity on {}", names(&of.iter().map(|id| name(id)).collect::<Vec<_>>()));
+    let next = then_binds.as_deref().map_or("another limit".into(), name);
+    match more_racks {
+        Some(0) => format!("No one upgrade lets another rack in. {what} would need more on {next} too."),
+        Some(more) => format!(
+            "{what} would let {} in, until {next} binds.",
+            count(*more as usize, "more rack", "more racks")
+        ),
+        None => format!("{what} would let more racks in, and the site file gives no other limit."),
+    }
 }

@@ -1,26 +1,74 @@
 //! What could be won back and what that is worth, in words.
 
-use unstrand_controller::assessment::{Action, Assessment, Peaks, Stranded, Wasted};
+use unstrand_controller::assessment::{Action, Assessment, Peaks, Recoverable, Stranded, Wasted};
 use unstrand_controller::entity::EntityKind;
 use unstrand_controller::units::{Dimension, Watts};
 
 use super::numbers::{about, money, percent};
-use super::{names, section};
+use super::{count, names, section};
 
 pub fn worth(assessment: &Assessment) -> String {
     let recoverable = &assessment.recoverable;
     let currency = recoverable.currency.as_deref();
     let totals = [
         recoverable.stranded.filter(|each| each.watts > 0.0).map(|each| stranded(each, currency)),
+        held_back_for_gpus(recoverable),
         recoverable.wasted.filter(|each| each.watts > 0.0).map(|each| wasted(each, currency)),
+        held_back_in_cooling(recoverable),
+        yearly_basis(recoverable),
         peaks(assessment.peaks).filter(|_| recoverable.stranded.is_some_and(|stranded| stranded.upper_bound)),
         thin_coverage(assessment),
+        doubts(assessment),
     ];
     let actions = best_actions(&recoverable.actions).enumerate().map(|(place, action)| {
         format!("{}. {} ({}). {}", place + 1, title(action), place_of(action), gain(action, currency))
     });
     [section("What can be won back", totals.into_iter().flatten()), section("The best actions", actions)]
         .concat()
+}
+
+pub fn held_back_for_gpus(recoverable: &Recoverable) -> Option<String> {
+    let watts = Watts(recoverable.stranded.map(|each| each.held_back_watts).filter(|&watts| watts >= 0.5)?);
+    Some(format!(
+        "Held back: {watts} more were unused, but are left to installed GPUs that were idle, throttled or below their caps."
+    ))
+}
+
+pub fn held_back_in_cooling(recoverable: &Recoverable) -> Option<String> {
+    let wasted = recoverable.wasted.filter(|each| each.held_back_watts >= 0.5_f64.max(0.05 * each.watts))?;
+    let by = match &recoverable.cooling_held_by[..] {
+        [] => "the temperature limits, which all changes to the cooling share".into(),
+        reasons => reasons[..reasons.len().min(3)].join("; and by "),
+    };
+    Some(format!(
+        "The findings on cooling name {} more of waste, which are held back by {by}.",
+        Watts(wasted.held_back_watts)
+    ))
+}
+
+/// Where any money is given for a year.
+pub fn yearly_basis(recoverable: &Recoverable) -> Option<String> {
+    let amounts = [
+        recoverable.stranded.and_then(|each| each.per_year()),
+        recoverable.wasted.and_then(|each| each.cost_per_year),
+    ];
+    let period = match recoverable.period_hours {
+        hours if hours >= 48.0 => format!("{:.0} days", hours / 24.0),
+        hours => Dimension::Duration.show(hours * 3600.0),
+    };
+    amounts.into_iter().flatten().any(|amount| amount > 0.0).then(|| {
+        format!("Money for a year is an upper bound: it is scaled up from these {period}, and takes all of this to be won back and used.")
+    })
+}
+
+pub fn doubts(assessment: &Assessment) -> Option<String> {
+    let number = Some(assessment.report.mismatches.len()).filter(|&number| number > 0)?;
+    let subject = count(
+        number,
+        "reading disagrees with others or with its limit",
+        "readings disagree with others or with their limits",
+    );
+    Some(format!("{subject}; see \"Check these readings\" below."))
 }
 
 /// Up to three. One whose watts another has counted, or that no limit lets happen, wins nothing.
@@ -55,7 +103,7 @@ fn stranded(stranded: Stranded, currency: Option<&str>) -> String {
         Some(format!("Stranded: {at_most}{}", Watts(stranded.watts))),
         stranded.share.map(|share| format!("{} of the contracted power", percent(share))),
         stranded.gpus.map(|gpus| format!("or {} GPUs", about(gpus))),
-        prices(stranded, currency).map(|prices| format!("worth {prices}")),
+        prices(stranded, currency).map(|prices| format!("worth at most {prices}")),
     ];
     sentence(parts)
 }
@@ -72,7 +120,7 @@ fn wasted(wasted: Wasted, currency: Option<&str>) -> String {
     sentence([
         Some(format!("Wasted: {}", Watts(wasted.watts))),
         Some(yearly_waste(wasted)),
-        wasted.cost_per_year.map(|cost| format!("which cost {}", money(cost, currency))),
+        wasted.cost_per_year.map(|cost| format!("which cost at most {}", money(cost, currency))),
     ])
 }
 

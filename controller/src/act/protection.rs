@@ -7,7 +7,7 @@ use crate::Rule;
 use crate::entity::{FeedId, RackId};
 use crate::guard::restraint;
 use crate::plan::Bound;
-use crate::site::Limited;
+use crate::power::Limited;
 use crate::state::State;
 use crate::time::{Span, Time};
 
@@ -32,7 +32,7 @@ enum Danger {
 impl Protection {
     pub fn new(state: &State) -> Self {
         Self {
-            over_since: vec![None; state.tree.limits.len()],
+            over_since: vec![None; state.site().power.constraints.len()],
             dangers: vec![None; state.site().racks.len()],
         }
     }
@@ -48,7 +48,7 @@ impl Protection {
 
     /// The feeds that safe caps have not brought within their limits.
     pub fn lasting_overloads(&self, state: &State) -> BTreeSet<FeedId> {
-        let limits = state.tree.limits.iter().zip(&self.over_since);
+        let limits = state.site().power.constraints.iter().zip(&self.over_since);
         let lasting = limits.filter_map(|(limit, since)| match limit.of {
             Limited::Feed(id) => (state.now() - (*since)? >= patience(state, id)).then_some(id),
             _ => None,
@@ -57,23 +57,23 @@ impl Protection {
     }
 
     fn look(&mut self, state: &State, answered: &[FeedId], heeds_overloads: bool) {
-        self.dangers.fill(None);
-        for ((limit, load), since) in state.tree.limits.iter().zip(state.loads()).zip(&mut self.over_since) {
-            let Limited::Feed(id) = limit.of else { continue };
-            let feed = &state.site()[id];
-            let is_over = heeds_overloads && (load.now > state.usable_limit(id).0 || answered.contains(&id));
+        let (site, mut dangers) = (state.site(), vec![None; self.over_since.len()]);
+        for (index, (constraint, load)) in site.power.constraints.iter().zip(state.loads()).enumerate() {
+            let Limited::Feed(id) = constraint.of else { continue };
+            let (since, limit) = (&mut self.over_since[index], state.feed_limit(id).0);
+            let is_over = heeds_overloads && (load.now > limit || answered.contains(&id));
             *since = is_over.then(|| since.unwrap_or(state.now()));
-            let danger = match *since {
-                Some(since) if state.now() - since >= patience(state, id) => Danger::StillOverloaded(id),
-                Some(_) => Danger::Overloaded(id),
-                None if !load.is_metered || (heeds_overloads && load.at_worst > state.usable_limit(id).0) => {
-                    Danger::Unmetered(id)
+            dangers[index] = match *since {
+                Some(since) if state.now() - since >= patience(state, id) => {
+                    Some(Danger::StillOverloaded(id))
                 }
-                None => continue,
+                Some(_) => Some(Danger::Overloaded(id)),
+                None => (!load.is_metered || (heeds_overloads && load.at_worst > limit))
+                    .then_some(Danger::Unmetered(id)),
             };
-            feed.racks
-                .iter()
-                .for_each(|rack| self.dangers[rack.index()] = self.dangers[rack.index()].max(Some(danger)));
+        }
+        for (rack, danger) in site.rack_ids().zip(&mut self.dangers) {
+            *danger = state.weights().constraints_on(rack).map(|index| dangers[index]).max().flatten();
         }
     }
 }

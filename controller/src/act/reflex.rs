@@ -3,6 +3,7 @@
 //! It runs on the thread of the meter's source, so no tick, policy or disk is ever in its way. It only lowers caps.
 //! The dispatcher is told at its next step, and then journals, repeats and reads back as for any overload.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -12,8 +13,9 @@ use crate::Controller;
 use crate::agent::ROUNDING;
 use crate::entity::{Entity, FeedId, NodeId};
 use crate::input::{Command, Sample};
+use crate::power::OutageDetector;
 use crate::signal::Signal;
-use crate::site::{Limited, Site};
+use crate::site::Site;
 use crate::time::Time;
 
 /// What the dispatcher would do about an overload, as of its latest step.
@@ -29,7 +31,9 @@ pub struct Arming {
 struct Tripwire {
     feed: FeedId,
     partner: Option<FeedId>,
-    most_metered: f64,
+    /// What the feed carries for each watt on its own meter and on its partner's.
+    per_metered_watt: [f64; 2],
+    limit: f64,
 }
 
 #[derive(Clone, Default)]
@@ -43,6 +47,7 @@ pub struct Reflex {
     arming: Arming,
     /// By feed, its latest good reading.
     meters: Vec<Option<Sample>>,
+    outages: OutageDetector,
     /// These two last until the dispatcher has been told.
     overloads: Vec<FeedId>,
     is_cut: Vec<bool>,
@@ -56,14 +61,20 @@ impl Dispatcher {
             return Arming::default();
         }
         let mut tripwires = vec![Vec::new(); site.feeds.len()];
-        for (limit, load) in state.tree.limits.iter().zip(state.loads()) {
-            if let Limited::Feed(feed) = limit.of {
-                let tripwire = Tripwire { feed, partner: limit.partner, most_metered: load.most_metered };
-                limit
-                    .partner
-                    .into_iter()
-                    .chain([feed])
-                    .for_each(|meter| tripwires[meter.index()].push(tripwire));
+        for (constraint, load) in site.power.constraints.iter().zip(state.loads()) {
+            let Some((feed, per_metered_watt)) = constraint.of.feed().zip(load.per_metered_watt) else {
+                continue;
+            };
+            let tripwire = Tripwire {
+                feed,
+                partner: constraint.partner,
+                per_metered_watt,
+                limit: state.feed_limit(feed).0,
+            };
+            // Any backup's reading may show that a rise was no transfer.
+            let backups = site[feed].backups.iter().copied().filter(|_| constraint.partner.is_some());
+            for meter in backups.chain(constraint.partner).chain([feed]).collect::<BTreeSet<_>>() {
+                tripwires[meter.index()].push(tripwire);
             }
         }
         let mut cuts: Vec<_> = site
@@ -95,7 +106,14 @@ impl Dispatcher {
 impl Reflex {
     pub fn new(site: Arc<Site>) -> Self {
         let (meters, is_cut) = (vec![None; site.feeds.len()], vec![false; site.nodes.len()]);
-        Self { site, arming: Arming::default(), meters, overloads: Vec::new(), is_cut }
+        Self {
+            outages: OutageDetector::new(&site),
+            site,
+            arming: Arming::default(),
+            meters,
+            overloads: Vec::new(),
+            is_cut,
+        }
     }
 
     /// Returns the one before, for the caller to drop where nothing waits for it.
@@ -116,14 +134,25 @@ impl Reflex {
             return;
         }
         self.meters[meter] = is_good.then_some(sample);
+        if let (true, Ok(watts)) = (is_good, sample.value) {
+            self.outages.record(site, FeedId::new(meter), watts, sample.time, sample.time + sample.fresh_for);
+        }
         let read = |feed: FeedId| {
             self.meters[feed.index()].filter(|last| now <= last.time + last.fresh_for)?.value.ok()
         };
-        for &Tripwire { feed, partner, most_metered } in
+        for &Tripwire { feed, partner, per_metered_watt, limit } in
             self.arming.tripwires.get(meter).into_iter().flatten()
         {
-            let metered: Option<f64> = partner.into_iter().chain([feed]).map(read).sum();
-            if metered.is_none_or(|watts| watts <= most_metered) || self.overloads.contains(&feed) {
+            let meters = [feed].into_iter().chain(partner).zip(per_metered_watt);
+            let load: Option<f64> = meters.map(|(meter, factor)| Some(read(meter)? * factor)).sum();
+            if load.is_none_or(|watts| watts <= limit) || self.overloads.contains(&feed) {
+                continue;
+            }
+            // A feed that is being lost is the loss that was budgeted for, and is not followed by another.
+            if partner.is_some()
+                && (self.outages.is_taking_over(site, feed, now)
+                    || self.outages.has_idle_backup(site, feed, now))
+            {
                 continue;
             }
             self.overloads.push(feed);

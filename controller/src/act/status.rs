@@ -12,6 +12,7 @@ use crate::entity::{Entity, LoopId};
 use crate::report::Recommendation;
 use crate::signal::Signal;
 use crate::site::{ActMode, ActionKind};
+use crate::state::FeedState;
 
 /// In kelvin: what the dew point may gain while a write that follows it is on its way.
 pub const DEW_SLACK: f64 = 0.5;
@@ -58,7 +59,7 @@ pub struct Alert {
 }
 
 impl Alert {
-    pub const KINDS: [&str; 12] = [
+    pub const KINDS: [&str; 13] = [
         "journal",
         "refused",
         "ignored",
@@ -71,6 +72,7 @@ impl Alert {
         "scheduler",
         "reload",
         "lease",
+        "redundancy",
     ];
 }
 
@@ -139,6 +141,18 @@ impl Dispatcher {
                 "its heartbeat is not read back; check that the point is writable".into(),
                 &site[id].id,
             );
+        }
+        for &(feed, its_state) in state.abnormal_feeds() {
+            let consequence = if its_state == FeedState::Off && !site[feed].backups.is_empty() {
+                "redundancy is lost, and one more failure could drop load"
+            } else {
+                "its supply is not normal"
+            };
+            let message = format!(
+                "it is {}, so {consequence}. Until it is back, no cap in its redundant group rises and no room is offered there",
+                its_state.describe()
+            );
+            raise("redundancy", message, &site[feed].id);
         }
         if self.can_write() {
             for (kind, message, entity) in self.dangers(controller) {

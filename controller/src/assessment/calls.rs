@@ -22,6 +22,10 @@ pub(super) struct Calls {
     pub first_failure: Option<Outcome>,
     /// Where a job ran, which the state forgets when it ends.
     pub racks: Vec<RackId>,
+    /// Of the calls that claimed a feed's room: their margin; and of those that held some back, the one that was left with
+    /// the least, with what it held back.
+    pub margin: Option<f64>,
+    pub least_with_held_back: Option<(f64, f64)>,
     patterns: BTreeMap<String, Sightings>,
 }
 
@@ -60,6 +64,14 @@ impl Calls {
             }
             Outcome::Passed => self.passed = true,
             Outcome::Judged => self.judged += 1,
+        }
+        if let Some(claim) = verdict.room_claim {
+            self.margin = Some(claim.margin);
+            if claim.held_back > 0.0
+                && self.least_with_held_back.is_none_or(|(least, _)| claim.stranded < least)
+            {
+                self.least_with_held_back = Some((claim.stranded, claim.held_back));
+            }
         }
         self.last_judged = verdict.called;
         self.seconds_judged +=
@@ -106,7 +118,7 @@ impl Calls {
 }
 
 fn is_headroom(read: &Read) -> bool {
-    matches!(read.signal.signal, Signal::Headroom | Signal::Spare)
+    matches!(read.signal.signal, Signal::Headroom | Signal::Spare | Signal::Room)
 }
 
 impl Sightings {
@@ -129,7 +141,8 @@ impl Sightings {
             .iter()
             .filter_map(|(&signal, seen)| Some(seen - period.least(signal)?))
             .reduce(f64::max);
-        let dip_explains_breaks = dip > Some(0.0) && self.reads.iter().all(is_headroom);
+        let dip_explains_breaks =
+            (dip > Some(0.0) || period.had_abnormal_feeds) && self.reads.iter().all(is_headroom);
         // The first judgement speaks for the window before it.
         let windows = self.reads.iter().filter_map(|read| read.window);
         let window = windows.map(|(_, span)| span.as_seconds()).fold(0.0, f64::max);

@@ -1,12 +1,19 @@
 //! Sums up a whole period: one finding per pattern and entity, the indices, and what could be won back.
 
+mod bad_samples;
 mod calls;
-mod claims;
+mod findings;
+mod load_history;
+mod load_series;
+mod mismatches;
 mod period;
 mod recoverable;
+mod room;
+mod set_aside;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -14,21 +21,30 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use self::bad_samples::Screen;
 use self::calls::Calls;
+use self::findings::PeriodFindings;
+use self::load_history::LoadRecorder;
+pub use self::load_history::{LoadHistory, RackQuestion};
+use self::mismatches::MismatchLog;
 use self::period::Period;
 pub use self::period::{FeedUse, Peaks};
 pub use self::recoverable::{Action, HOURS_PER_YEAR, Recoverable, Stranded, Wasted};
 use self::recoverable::{Judged, Share};
-use crate::entity::{Entity, EntityKind};
+use self::room::PeriodRoom;
+pub use self::room::{Binding, RoomAt, RoomSummary};
+use self::set_aside::SetAsideLog;
+pub use self::set_aside::{SetAside, SetAsideKind};
+use crate::Controller;
+use crate::entity::{Entity, EntityKind, FeedId};
 use crate::indices::{Indices, Meter};
 use crate::input::{Inputs, JobState};
 use crate::policy::{Outcome, PolicyFile};
-use crate::report::{self, Finding, MeterMismatch, Report};
+use crate::report::{self, Finding, Report};
 use crate::signal::{Signal, SignalId};
 use crate::site::Site;
-use crate::state::{GAPS_UNTIL_STALE, MismatchKind, Summary};
+use crate::state::{GAPS_UNTIL_STALE, Summary};
 use crate::time::{Span, Time};
-use crate::{Controller, links};
 
 /// However long the period, every policy runs at least this often in it, if its `EVERY` allows.
 const LEAST_RUNS: i64 = 360;
@@ -44,6 +60,11 @@ pub struct Assessment {
     #[serde(flatten)]
     pub indices: Indices,
     pub recoverable: Recoverable,
+    /// The new load that the feeds and the contract could take.
+    pub room: Option<RoomSummary>,
+    pub set_aside: Vec<SetAside>,
+    #[serde(skip)]
+    pub loads: LoadHistory,
     pub peaks: Peaks,
     pub feeds: Vec<FeedUse>,
     /// Whether any policy came to a judgement, or at least none was kept from one.
@@ -65,7 +86,14 @@ pub struct Assessor {
     longest_fresh: Span,
     /// By policy.
     calls: BTreeMap<Arc<str>, BTreeMap<Subject, Calls>>,
-    mismatches: IndexMap<(Entity, MismatchKind), MeterMismatch>,
+    mismatches: MismatchLog,
+    screen: Screen,
+    loads: LoadRecorder,
+    set_aside: SetAsideLog,
+    /// Each up to just before its end. They are sorted and do not overlap.
+    excluded: Vec<(Time, Time)>,
+    /// Unless only the loads are wanted.
+    keeps_indices: bool,
     /// By policy, the joules that its advice on cooling would have saved.
     savings: BTreeMap<Arc<str>, f64>,
     meter: Meter,
@@ -74,7 +102,7 @@ pub struct Assessor {
 impl Assessor {
     pub fn new(site: Arc<Site>, policies: &[PolicyFile], points: impl IntoIterator<Item = SignalId>) -> Self {
         let active: Vec<_> = policies.iter().filter(|file| !file.is_shadow()).cloned().collect();
-        let mut controller = Controller::new(site, &active);
+        let mut controller = Controller::new(site.clone(), &active);
         points.into_iter().for_each(|point| controller.state_mut().expect(point));
         controller.state_mut().keep_summaries();
         Self {
@@ -84,10 +112,60 @@ impl Assessor {
             last_step: Span::ZERO,
             longest_fresh: Span::ZERO,
             calls: BTreeMap::new(),
-            mismatches: IndexMap::new(),
+            mismatches: MismatchLog::default(),
+            screen: Screen::new(&site),
+            loads: LoadRecorder::new(&site, RackQuestion::usual(&site)),
+            set_aside: SetAsideLog::default(),
+            excluded: Vec::new(),
+            keeps_indices: true,
             savings: BTreeMap::new(),
             meter: Meter::default(),
         }
+    }
+
+    /// Before the first readings.
+    pub fn ask_about_racks(&mut self, question: RackQuestion) {
+        self.loads = LoadRecorder::new(self.controller.state().site(), question);
+    }
+
+    /// Spares the work of the indices, where only [`Assessment::loads`] is wanted.
+    pub fn skip_indices(&mut self) {
+        self.keeps_indices = false;
+    }
+
+    /// Leaves out the readings and the time of these periods, each up to just before its end.
+    pub fn exclude(&mut self, mut periods: Vec<(Time, Time)>) {
+        periods.sort_unstable();
+        periods.dedup_by(|later, earlier| {
+            let overlaps = later.0 <= earlier.1;
+            earlier.1 = if overlaps { earlier.1.max(later.1) } else { earlier.1 };
+            overlaps
+        });
+        self.excluded = periods;
+    }
+
+    fn is_excluded(&self, time: Time) -> bool {
+        self.excluded.iter().any(|&(from, to)| (from..to).contains(&time))
+    }
+
+    /// Counts what has been observed as standing until `end`, or until an excluded period begins.
+    fn advance(&mut self, end: Time) {
+        let state = self.controller.state();
+        if self.is_excluded(state.now()) {
+            return;
+        }
+        let end = self
+            .excluded
+            .iter()
+            .map(|period| period.0)
+            .filter(|&from| from > state.now())
+            .fold(end, Time::min);
+        if self.keeps_indices {
+            self.meter.advance(&state, end);
+        }
+        let seconds = (end - state.now()).as_seconds();
+        self.loads.stood_for(seconds.min(self.longest_fresh.as_seconds()));
+        self.mismatches.stood_for(seconds.min(self.longest_fresh.max(self.last_step).as_seconds()));
     }
 
     /// Says what the period will be, so that policies that allow it run less often in a long one.
@@ -103,9 +181,15 @@ impl Assessor {
     /// Takes the inputs of one moment. Moments come in order, and need not be evenly spaced.
     pub fn observe(&mut self, inputs: &Inputs, now: Time) {
         if self.start.is_some() {
-            self.meter.advance(&self.controller.state(), now);
+            self.advance(now);
         }
         self.start.get_or_insert(now);
+        let mut inputs = Cow::Borrowed(inputs);
+        if !self.excluded.is_empty() && inputs.samples.iter().any(|sample| self.is_excluded(sample.time)) {
+            inputs.to_mut().samples.retain(|sample| !self.is_excluded(sample.time));
+        }
+        let site = self.controller.state().site().clone();
+        let inputs = &*self.screen.pass(&site, &inputs);
         // Jobs that end with the export leave no idle time after them.
         let last =
             inputs.samples.last().filter(|_| inputs.jobs.iter().all(|job| job.state != JobState::Ended));
@@ -115,12 +199,12 @@ impl Assessor {
         self.controller.observe(inputs, now);
         let state = self.controller.state();
         self.meter.observe(&state, inputs);
-        for mismatch in state.mismatches() {
-            self.mismatches.entry((mismatch.entity, mismatch.kind)).or_insert_with(|| MeterMismatch {
-                entity: state.name_of(mismatch.entity).into(),
-                message: format!("at {now}, {}", mismatch.describe(&state)),
-            });
+        if self.is_excluded(now) {
+            return;
         }
+        self.mismatches.observe(&state);
+        self.set_aside.observe(&state);
+        self.loads.observe(&state, |feed| self.screen.confirms(&site, feed));
         let is_due = self.last_tick.is_none_or(|last| now - last >= state.site().tick);
         drop(state);
         if is_due {
@@ -167,21 +251,38 @@ impl Assessor {
         })
     }
 
-    pub fn finish(mut self) -> Assessment {
+    pub fn finish(self) -> Assessment {
+        self.finish_without_room_on(&[])
+    }
+
+    /// For a daemon's own history: no room is offered on the feeds that are `closed` to new load now. They are sorted.
+    pub fn finish_without_room_on(mut self, closed: &[FeedId]) -> Assessment {
         if self.start.is_some() {
             // The last readings must be judged too, though no policy may be due.
             self.controller.tick_all();
             self.note_verdicts();
-            let state = self.controller.state();
-            self.meter.advance(&state, state.now() + self.last_step);
+            let end = self.controller.state().now() + self.last_step;
+            self.advance(end);
         }
+        self.screen.finish();
         let (meter, state) = (std::mem::take(&mut self.meter), self.controller.state());
         let summaries: IndexMap<_, _> = state.summaries().collect();
-        let (site, length) = (state.site(), state.now() - self.start.unwrap_or(state.now()));
+        let (site, start, end) = (state.site(), self.start.unwrap_or(state.now()), state.now());
+        self.excluded.retain(|&(from, to)| from <= end && to > start);
+        let length = self
+            .excluded
+            .iter()
+            .fold(end - start, |length, &(from, to)| length - (to.min(end) - from.max(start)));
+        let loads = std::mem::replace(&mut self.loads, LoadRecorder::new(site, RackQuestion::usual(site)))
+            .finish(site, closed);
+        let set_aside =
+            std::mem::take(&mut self.set_aside).finish(site, end, &self.excluded, &self.screen.found);
         let peaks = Peaks::of(&summaries, length, Span(self.longest_fresh.0 / GAPS_UNTIL_STALE));
-        let period = Period { site, length, peaks, summaries: &summaries };
+        let mut period = Period::new(site, length, peaks, &summaries, PeriodRoom::new(site, &loads));
+        period.had_abnormal_feeds = set_aside.iter().any(|each| each.kind == SetAsideKind::FeedNotNormal);
 
-        let (findings, origins) = self.findings(&period);
+        let all_calls = self.all_calls(site).map(|((_, entity, name), calls)| (entity, name, calls));
+        let PeriodFindings { findings, calls, margin } = PeriodFindings::new(&period, all_calls);
         let report = self.report(site, findings);
         let was_unhindered = report.abstained.is_empty() && report.policy_errors.is_empty();
         let could_judge =
@@ -193,33 +294,24 @@ impl Assessor {
             judged.any(|((_, entity, _), _)| (entity.kind() == EntityKind::CoolingLoop) == on_loops)
         };
         let judged = Judged { capacity: has_judged(false), cooling: has_judged(true) };
-        let shares = self.shares(&period, &report.findings, &origins);
+        let shares = self.shares(&report.findings, &calls);
+        let recoverable = Recoverable::of(site, &shares, &report.held, judged, &mut indices.not_measured);
+        let (room, feeds) =
+            (period.room.summary(margin), site.feed_ids().map(|feed| period.feed_use(feed)).collect());
         Assessment {
             start: self.start,
-            end: self.start.map(|_| state.now()),
-            recoverable: Recoverable::of(site, &shares, judged, &mut indices.not_measured),
-            feeds: site.feed_ids().map(|feed| period.feed_use(feed)).collect(),
-            signals: summaries.into_iter().map(|(id, summary)| (state.signal_name(id), summary)).collect(),
+            end: self.start.map(|_| end),
+            recoverable: Recoverable { period_hours: length.as_seconds() / 3600.0, ..recoverable },
+            room,
+            set_aside,
+            feeds,
+            signals: summaries.iter().map(|(&id, &summary)| (state.signal_name(id), summary)).collect(),
+            loads,
             report,
             indices,
             peaks,
             could_judge,
         }
-    }
-
-    /// Each with its entity and the calls that it comes from.
-    fn findings<'a>(&'a self, period: &Period<'a>) -> (Vec<Finding>, Vec<(Entity, &'a Calls)>) {
-        let mut found = IndexMap::new();
-        for ((_, entity, name), calls) in self.all_calls(period.site) {
-            for finding in calls.findings(period) {
-                found
-                    .entry((finding.pattern.clone(), entity.kind(), name))
-                    .or_insert((finding, (entity, calls)));
-            }
-        }
-        let (mut findings, origins): (Vec<_>, _) = found.into_values().unzip();
-        links::count_once(&mut findings, |finding| finding.counted_watts);
-        (findings, origins)
     }
 
     fn report(&self, site: &Site, findings: Vec<Finding>) -> Report {
@@ -233,25 +325,15 @@ impl Assessor {
             findings,
             abstained,
             policy_errors: self.controller.load_errors().chain(failures).collect(),
-            mismatches: self.mismatches.values().cloned().collect(),
+            mismatches: self.mismatches.list(),
             ..self.controller.report()
         }
     }
 
-    fn shares<'a>(
-        &self,
-        period: &Period,
-        findings: &'a [Finding],
-        origins: &[(Entity, &Calls)],
-    ) -> Vec<Share<'a>> {
-        let claims: Vec<_> = (findings.iter().zip(origins))
-            .map(|(finding, (entity, calls))| {
-                (*entity, &calls.racks[..], finding.counted_watts.unwrap_or(0.0))
-            })
-            .collect();
+    fn shares<'a>(&self, findings: &'a [Finding], calls: &[&Calls]) -> Vec<Share<'a>> {
         // Each policy judges waste as if it had the whole thermal margin. The solver has shared that out.
         let mut claimed: BTreeMap<&str, f64> = BTreeMap::new();
-        for (finding, (_, calls)) in findings.iter().zip(origins) {
+        for (finding, calls) in findings.iter().zip(calls) {
             *claimed.entry(&finding.policy).or_default() +=
                 finding.wasted_watts.unwrap_or(0.0) * calls.seconds_judged;
         }
@@ -259,13 +341,13 @@ impl Assessor {
             let saved = self.savings.get(policy).copied().unwrap_or(0.0);
             if claimed[policy] > 0.0 { (saved / claimed[policy]).clamp(0.0, 1.0) } else { 0.0 }
         };
-        let share = |(finding, fitted): (&'a Finding, f64)| Share {
+        let share = |finding: &'a Finding| Share {
             finding,
-            stranded: finding.counted_watts.map(|_| fitted),
+            stranded: finding.counted_watts,
             wasted: (finding.wasted_watts).map(|watts| {
                 if finding.is_on(EntityKind::CoolingLoop) { watts * granted(&finding.policy) } else { watts }
             }),
         };
-        findings.iter().zip(claims::fit(period, &claims)).map(share).collect()
+        findings.iter().map(share).collect()
     }
 }

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::room::PeriodRoom;
 use crate::entity::{Entity, FeedId};
 use crate::signal::{Signal, SignalId};
 use crate::site::Site;
@@ -63,9 +64,28 @@ pub(super) struct Period<'a> {
     pub length: Span,
     pub peaks: Peaks,
     pub summaries: &'a IndexMap<SignalId, Summary>,
+    pub room: PeriodRoom<'a>,
+    /// No room is offered meanwhile, which closes findings on feeds.
+    pub had_abnormal_feeds: bool,
+    /// By feed, at the peaks.
+    spare: Vec<Option<f64>>,
+    rooms: Vec<Option<f64>>,
 }
 
-impl Period<'_> {
+impl<'a> Period<'a> {
+    pub fn new(
+        site: &'a Site,
+        length: Span,
+        peaks: Peaks,
+        summaries: &'a IndexMap<SignalId, Summary>,
+        room: PeriodRoom<'a>,
+    ) -> Self {
+        let at_peaks = room.at(&room.peaks, 0.0);
+        let places = at_peaks.share_out();
+        let (spare, rooms) = (at_peaks.spare_by_feed(&places), at_peaks.by_head(&places));
+        Self { site, length, peaks, summaries, room, had_abnormal_feeds: false, spare, rooms }
+    }
+
     pub fn summary(&self, signal: Signal, entity: impl Into<Entity>) -> Option<Summary> {
         self.summaries.get(&signal.of(entity)).copied()
     }
@@ -78,30 +98,19 @@ impl Period<'_> {
             static_cap: self.site[feed].static_cap.map(|cap| cap.0),
             mean: power.map(|power| power.mean),
             peak: power.map(|power| power.max),
-            failover_peak: self
-                .summary(Signal::FailoverPower, feed)
-                .map(|power| power.max.max(self.least_peak(feed).unwrap_or(0.0))),
+            failover_peak: self.room.history.worst_of(self.site, feed),
         }
     }
 
-    /// The least that a feed's headroom or spare can have been. While one meter was blank these had no value,
-    /// but a peak on any other meter that counts still bounds them.
+    /// What a feed's `headroom`, `spare` or `room` comes to with every limit at its peak.
     pub fn least(&self, id: SignalId) -> Option<f64> {
         let Entity::Feed(feed) = id.entity else { return None };
-        let bounds = self
-            .site
-            .upstream(feed)
-            .filter_map(|above| Some(self.site[above].limit.0 - self.least_peak(above)?));
-        Some(bounds.fold(self.summaries.get(&id)?.min, f64::min))
-    }
-
-    /// The highest reading of a feed, or of a partner whose whole load would move to it.
-    fn least_peak(&self, feed: FeedId) -> Option<f64> {
-        let transfers = self.site[feed].failures.iter().flat_map(|failure| &failure.transfers);
-        let whole = transfers.filter(|transfer| {
-            transfer.racks.iter().filter(|rack| rack.1 == 1.0).count() == self.site[transfer.from].racks.len()
-        });
-        let meters = whole.map(|transfer| transfer.from).chain([feed]);
-        meters.filter_map(|meter| Some(self.summaries.get(&Signal::Power.of(meter))?.max)).reduce(f64::max)
+        match id.signal {
+            Signal::Spare => self.spare[feed.index()],
+            Signal::Room => self.rooms[feed.index()],
+            _ => self.site.upstream(feed).try_fold(f64::INFINITY, |least, above| {
+                Some(least.min(self.site[above].limit.0 - self.room.history.worst_of(self.site, above)?))
+            }),
+        }
     }
 }

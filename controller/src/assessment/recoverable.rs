@@ -2,13 +2,13 @@
 //!
 //! Stranded capacity and wasted electricity are never added together.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::entity::EntityKind;
 use crate::indices::{Gaps, NotMeasured};
-use crate::report::Finding;
+use crate::report::{Finding, Held};
 use crate::site::Site;
 
 pub const HOURS_PER_YEAR: f64 = 8760.0;
@@ -18,6 +18,10 @@ pub struct Recoverable {
     pub currency: Option<String>,
     pub stranded: Option<Stranded>,
     pub wasted: Option<Wasted>,
+    /// Every figure for a year is scaled up from this many hours, and takes all that was found to be won back. It is an upper bound.
+    pub period_hours: f64,
+    /// What keeps the cooling from the savings in `wasted.held_back_watts`.
+    pub cooling_held_by: Vec<String>,
     /// One for each pattern, the best first.
     pub actions: Vec<Action>,
 }
@@ -25,6 +29,8 @@ pub struct Recoverable {
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 pub struct Stranded {
     pub watts: f64,
+    /// Further watts that were unused, but are left to GPUs that were idle, throttled or below their caps.
+    pub held_back_watts: f64,
     /// Of the contracted power.
     pub share: Option<f64>,
     /// At their highest cap.
@@ -38,6 +44,8 @@ pub struct Stranded {
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 pub struct Wasted {
     pub watts: f64,
+    /// Further watts that findings name, but that the limits would not let the cooling save.
+    pub held_back_watts: f64,
     pub kwh_per_year: f64,
     pub water_litres_per_year: Option<f64>,
     /// The electricity, and the water if that has a price.
@@ -73,6 +81,7 @@ impl Recoverable {
     pub(super) fn of(
         site: &Site,
         shares: &[Share],
+        held: &[Held],
         judged: Judged,
         not_measured: &mut Vec<NotMeasured>,
     ) -> Self {
@@ -102,6 +111,12 @@ impl Recoverable {
             currency: site.prices.currency.clone(),
             stranded: (judged.capacity || stranded.watts > 0.0).then_some(stranded),
             wasted: (judged.cooling || wasted.watts > 0.0).then_some(wasted),
+            period_hours: 0.0,
+            cooling_held_by: {
+                let reasons =
+                    held.iter().filter(|held| held.kind.is_cooling() && wasted.held_back_watts > 0.0);
+                reasons.map(|held| held.by.clone()).collect::<IndexSet<_>>().into_iter().collect()
+            },
             actions: Action::ranked(site, shares),
         }
     }
@@ -125,6 +140,10 @@ impl Stranded {
         });
         Self {
             watts,
+            held_back_watts: shares
+                .iter()
+                .filter_map(|share| share.finding.held_back_watts)
+                .fold(0.0, |sum, watts| sum + watts),
             share: site.contracted_power.map(|contracted| watts / contracted.0),
             gpus,
             as_power_per_year: site.prices.per_kw_month.map(|price| watts / 1000.0 * price * 12.0),
@@ -150,6 +169,11 @@ impl Wasted {
             water.zip(prices.per_m3_water).map_or(0.0, |(litres, price)| litres / 1000.0 * price);
         Self {
             watts,
+            held_back_watts: shares
+                .iter()
+                .filter_map(|share| share.finding.wasted_watts)
+                .fold(-watts, |sum, found| sum + found)
+                .max(0.0),
             kwh_per_year: kwh,
             water_litres_per_year: water,
             cost_per_year: prices.per_kwh.map(|price| kwh * price + water_cost),
@@ -158,7 +182,7 @@ impl Wasted {
 }
 
 impl Action {
-    /// For the findings that are open now. Each pattern has its own watts, as if no other's remedy were applied.
+    /// For the findings that are open now.
     pub fn open<'a>(site: &Site, findings: impl Iterator<Item = &'a Finding>) -> Vec<Self> {
         let share =
             |finding| Share { finding, stranded: finding.counted_watts, wasted: finding.wasted_watts };

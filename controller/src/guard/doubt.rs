@@ -6,7 +6,7 @@ use super::alarm_sources;
 use crate::entity::{Entity, GpuId, RackId};
 use crate::plan::Bound;
 use crate::signal::{Signal, SignalId};
-use crate::state::State;
+use crate::state::{FeedState, State};
 
 const LOOP_SENSORS: [Signal; 6] = [
     Signal::SupplyTemp,
@@ -21,7 +21,7 @@ pub(super) struct Doubts<'a> {
     state: &'a State,
     /// Each entity that fails a cross-check, with its first place among those.
     mismatched: BTreeMap<Entity, usize>,
-    /// Of the rack last asked about: a silent signal, and the place of a mismatch. They hold for all of its GPUs.
+    /// Of the rack last asked about: a feed that is not normal or a silent signal, and the place of a mismatch. They hold for all of its GPUs.
     rack: Option<(RackId, Option<Bound>, Option<usize>)>,
 }
 
@@ -51,14 +51,20 @@ impl<'a> Doubts<'a> {
         let (site, rack) = (self.state.site(), self.state.site().rack_of(gpu));
         let (_, silent, mismatch) = self.rack.filter(|known| known.0 == rack).unwrap_or_else(|| {
             let feeds = site.feeds_above(rack);
-            let signals = [Signal::Power].into_iter().chain(Signal::PHASE_CURRENTS);
+            let statuses = FeedState::SIGNALS.map(|status| status.0);
+            let signals = [Signal::Power].into_iter().chain(Signal::PHASE_CURRENTS).chain(statuses);
             let meters = signals.flat_map(|signal| feeds.iter().map(move |&feed| signal.of(feed)));
             let above = feeds
                 .iter()
                 .map(|&feed| feed.into())
                 .chain([rack.into()])
                 .chain(site[rack].gpu_loop().map(Entity::from));
-            (rack, self.silent(self.alarms(rack.into()).chain(meters)), self.mismatch(above))
+            let abnormal = self.state.abnormal_feed_of(rack).map(Bound::AbnormalFeed);
+            (
+                rack,
+                abnormal.or_else(|| self.silent(self.alarms(rack.into()).chain(meters))),
+                self.mismatch(above),
+            )
         });
         self.rack = Some((rack, silent, mismatch));
         let own = [Signal::PowerCap.of(gpu), Signal::Temp.of(gpu), Signal::PowerLimit.of(Entity::Site)];

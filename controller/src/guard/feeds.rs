@@ -1,16 +1,20 @@
-//! Checks the planned caps against every feed by plain addition, losing each feed in turn.
+//! Checks the planned caps against every feed by plain addition, phase by phase, losing each feed in turn.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::entity::{FeedId, GpuId, RackId};
 use crate::plan::{Bound, Plan};
+use crate::power::Limited;
 use crate::site::ActionKind::PowerCap;
-use crate::site::{Limited, Site};
+use crate::site::Site;
 use crate::state::State;
 use crate::units::Watts;
 
 /// Sums taken in another order differ by less than this, in watts.
 const ROUNDING: f64 = 1e-3;
+
+/// By feed, three times the watts on each phase.
+type Loads = BTreeMap<FeedId, [f64; 3]>;
 
 /// On a feed that would be over its limit, no cap rises. If that is not enough, they all go to their minimum.
 pub(super) fn hold_limits(state: &State, plan: &mut Plan) {
@@ -42,56 +46,65 @@ pub(super) fn hold_limits(state: &State, plan: &mut Plan) {
 /// Each limit that some loss would exceed, with that load. An unknown load is infinite.
 fn overloaded(state: &State, plan: &Plan) -> Vec<(Limited, f64)> {
     let site = state.site();
-    let racks: Vec<_> = site.rack_ids().map(|rack| worst_draw(state, plan, rack)).collect();
-    let mut intact = vec![0.0; site.feeds.len()];
-    for id in site.feed_ids() {
-        let feed = &site[id];
+    let draws: Vec<_> = site.rack_ids().map(|rack| worst_draw(state, plan, rack)).collect();
+    let add_rack = |loads: &mut Loads, rack: RackId, sign: f64, is_lost: &dyn Fn(FeedId) -> bool| {
+        let live = || site[rack].feeds.iter().copied().filter(|&cord| !is_lost(cord));
+        let needs_catcher = live().all(|cord| site[cord].is_standby);
+        let carrying = || live().filter(|&cord| needs_catcher || !site[cord].is_standby);
+        let watts = sign * draws[rack.index()].unwrap_or(0.0) / carrying().count() as f64;
+        let phases = state.weights().corrections().phases[rack.index()].0;
+        carrying().for_each(|cord| add(site, loads, cord, watts, phases));
+    };
+
+    let (mut intact, mut on_site) = (Loads::new(), draws.iter().flatten().sum::<f64>());
+    for (id, feed) in site.feed_ids().zip(&site.feeds) {
         let has_listed_load = !feed.children.is_empty() || !feed.own_racks.is_empty();
         let other_load =
             feed.other_load.map_or(if has_listed_load { 0.0 } else { feed.limit.0 }, |load| load.0);
-        let on_racks: f64 =
-            feed.own_racks.iter().map(|&rack| racks[rack.index()] / site[rack].feeds.len() as f64).sum();
-        site.upstream(id).for_each(|above| intact[above.index()] += other_load + on_racks);
+        add(site, &mut intact, id, other_load, [1.0; 3]);
+        on_site += other_load;
     }
-    let mut worst = intact.clone();
-    for lost in site.feed_ids() {
-        for (feed, moved) in moved_by_losing(site, lost, &racks) {
-            // An unknown load has made the feed's intact load infinite already, and `max` passes over NaN.
-            worst[feed.index()] = worst[feed.index()].max(intact[feed.index()] + moved);
+    site.rack_ids().for_each(|rack| add_rack(&mut intact, rack, 1.0, &|_| false));
+
+    let mut worst: Vec<_> =
+        intact.values().map(|phases| phases.iter().copied().fold(0.0, f64::max)).collect();
+    let out_now: Vec<_> = site.feed_ids().filter(|&feed| state.is_dead(feed)).collect();
+    for lost in site.feed_ids().map(|feed| vec![feed]).chain([out_now]) {
+        let mut changes = Loads::new();
+        for &rack in lost.iter().flat_map(|&feed| &site[feed].racks).collect::<BTreeSet<_>>() {
+            add_rack(&mut changes, rack, -1.0, &|_| false);
+            add_rack(&mut changes, rack, 1.0, &|cord| site.upstream(cord).any(|above| lost.contains(&above)));
+        }
+        for (feed, change) in changes {
+            let after = intact[&feed].iter().zip(change).map(|(before, change)| before + change);
+            worst[feed.index()] = after.fold(worst[feed.index()], f64::max);
         }
     }
     // An unknown load holds only the caps on its own feeds.
-    let whole =
-        Some(site.root_feeds().map(|feed| intact[feed.index()]).sum::<f64>()).filter(|load| load.is_finite());
-    let loads =
-        site.feed_ids().map(Limited::Feed).zip(worst).chain(whole.map(|load| (Limited::Contract, load)));
+    let unknown = site.rack_ids().filter(|rack| draws[rack.index()].is_none());
+    unknown.flat_map(|rack| site.feeds_above(rack)).for_each(|feed| worst[feed.index()] = f64::INFINITY);
+    let loads = site.feed_ids().map(Limited::Feed).zip(worst).chain([(Limited::Contract, on_site)]);
     loads.filter(|&(of, load)| state.ceiling(of).is_some_and(|most| load > most.0 + ROUNDING)).collect()
 }
 
-/// The change in each feed's load when `lost`, and all below it, goes dead.
-fn moved_by_losing(site: &Site, lost: FeedId, rack_loads: &[f64]) -> BTreeMap<FeedId, f64> {
-    let mut changes = BTreeMap::new();
-    for &rack in &site[lost].racks {
-        let (cords, load) = (&site[rack].feeds, rack_loads[rack.index()]);
-        let live = cords.iter().filter(|&&cord| !site.is_under(cord, lost)).count();
-        for &cord in cords {
-            let after = if site.is_under(cord, lost) { 0.0 } else { load / live as f64 };
-            site.upstream(cord)
-                .for_each(|above| *changes.entry(above).or_default() += after - load / cords.len() as f64);
+/// Adds a load to a feed and to all above it, with the losses on the way.
+fn add(site: &Site, loads: &mut Loads, feed: FeedId, mut watts: f64, phases: [f64; 3]) {
+    for above in site.upstream(feed) {
+        for (load, share) in loads.entry(above).or_default().iter_mut().zip(phases) {
+            *load += if site[above].phases == 3 { watts * share } else { watts };
         }
+        watts /= site[above].efficiency;
     }
-    changes
 }
 
-fn worst_draw(state: &State, plan: &Plan, id: RackId) -> f64 {
+fn worst_draw(state: &State, plan: &Plan, id: RackId) -> Option<f64> {
     let (site, rack) = (state.site(), &state.site()[id]);
-    let other_load =
-        rack.other_load.map_or(if rack.nodes.is_empty() { f64::INFINITY } else { 0.0 }, |load| load.0);
+    let other_load = rack.other_load.or((!rack.nodes.is_empty()).then_some(Watts::ZERO));
     let nodes = rack.nodes.iter().map(|&node| {
         let caps: Option<f64> = site[node].gpus.iter().map(|&gpu| lasting_cap(state, plan, gpu)).sum();
-        caps.and_then(|caps| site[node].draw(Watts(caps))).map_or(f64::INFINITY, |draw| draw.0)
+        site[node].draw(Watts(caps?))
     });
-    other_load + nodes.sum::<f64>()
+    Some(nodes.chain([other_load]).sum::<Option<Watts>>()?.0)
 }
 
 /// The cap that a GPU would keep if the controller died: a leased one falls back, unless its agent is out of touch.

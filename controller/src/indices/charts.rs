@@ -18,7 +18,7 @@ const CLOCK_STEP: f64 = 15.0;
 
 #[derive(Clone, Debug, Default)]
 pub struct Charts {
-    /// The contracted power, or else what the top feeds can carry with one of each redundant set lost.
+    /// The contracted power, or else what the feeds can carry with any one lost.
     pub provisioned: Option<f64>,
     /// In watts: the IT load, the part of it that computes, and the part that does so at peak FLOPS.
     pub capacity: Series,
@@ -96,14 +96,10 @@ impl Recorder {
         let mut heat = (HEAT_SIGNALS.into_iter().zip(&self.heat))
             .map(|(signal, timeline)| Heat { signal, series: timeline.series(site.racks.len()) });
         let heat = heat.find(|heat| !heat.series.times.is_empty());
-        let tops =
-            site.redundant_sets.iter().filter(|set| set.iter().all(|&feed| site[feed].parent.is_none()));
-        let usable = tops.map(|set| {
-            let limits = set.iter().map(|&feed| site[feed].limit.0);
-            limits.clone().sum::<f64>() - if set.len() > 1 { limits.fold(0.0, f64::max) } else { 0.0 }
-        });
-        let provisioned =
-            site.contracted_power.map(|power| power.0).or(usable.reduce(|sum, watts| sum + watts));
+        let provisioned = site
+            .contracted_power
+            .or((!site.feeds.is_empty()).then(|| site.power.total_capacity()))
+            .map(|power| power.0);
         Charts { provisioned, capacity: self.capacity.series(3), heat, clocks: self.clocks, steps }
     }
 }

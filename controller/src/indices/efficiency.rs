@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::usage::Usage;
 use super::{Gaps, ratio};
 use crate::entity::{Entity, GpuId, NodeId};
+use crate::learn::IDLE_DRAW;
 use crate::signal::Signal;
 use crate::site::Site;
 use crate::state::{LEAST_COVERAGE, State};
@@ -41,16 +42,26 @@ impl AddAssign for Power {
 }
 
 impl Power {
-    pub fn of(state: &State, usages: &[Usage]) -> Self {
+    /// It also books each GPU's draw in its usage.
+    pub fn of(state: &State, usages: &mut [Usage]) -> Self {
         let (site, mut sum) = (state.site(), Self::default());
-        for node in site
-            .node_ids()
-            .filter(|&node| site[node].gpus.iter().any(|gpu| usages[gpu.index()].measured > 0.0))
-        {
-            let Some(overhead) = overhead_per_gpu(state, node) else { continue };
-            for &gpu in &site[node].gpus {
+        for (id, node) in site.node_ids().zip(&site.nodes) {
+            if node.gpus.iter().all(|gpu| usages[gpu.index()].measured == 0.0) {
+                continue;
+            }
+            let overhead = overhead_per_gpu(state, id);
+            for &gpu in &node.gpus {
                 let Some(watts) = state.value(Signal::Power.of(gpu)) else { continue };
-                let usage = &usages[gpu.index()];
+                let usage = &mut usages[gpu.index()];
+                // The declared overhead is that of a busy node, so `idle_overhead` is nearer the truth for a resting GPU.
+                let resting_overhead =
+                    overhead.into_iter().chain(node.base_load.map(|base| base.0 / node.gpus.len() as f64));
+                let beside =
+                    if usage.is_active() { overhead } else { resting_overhead.clone().reduce(f64::min) };
+                let idle = IDLE_DRAW * node.gpu_cap.max.map_or(watts, |cap| cap.0)
+                    + resting_overhead.reduce(f64::min).unwrap_or(0.0);
+                usage.add_draw(watts + beside.unwrap_or(0.0), idle);
+                let Some(overhead) = overhead else { continue };
                 sum += Self { joules: usage.computing * (watts + overhead), gpu_seconds: usage.measured };
             }
         }

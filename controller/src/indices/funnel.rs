@@ -29,8 +29,10 @@ const NEEDS_JOBS: &str =
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Funnel {
     pub gpus: usize,
-    /// With `ftr` and `unasked`, a share of all GPUs. The three add up to 1.
+    /// With the next three, a share of all GPUs. The four add up to 1.
     pub allocated: Option<f64>,
+    /// Busy with work that the scheduler does not know.
+    pub unscheduled: Option<f64>,
     pub ftr: Option<f64>,
     pub unasked: Option<f64>,
     pub udc: Option<f64>,
@@ -88,9 +90,12 @@ impl Funnel {
         let (division, gpus) = (books.division, site.gpus.len());
         let held = books.allocated().filter(|_| division.all > 0.0);
         let allocated = ratio(division.allocated, division.all).map(|share| share.min(1.0));
-        let ftr = allocated.ok_or(NEEDS_JOBS).and_then(|allocated| {
+        let unscheduled =
+            allocated.map(|allocated| (division.unscheduled / division.all).min(1.0 - allocated));
+        let taken = allocated.zip(unscheduled).map(|(allocated, unscheduled)| allocated + unscheduled);
+        let ftr = taken.ok_or(NEEDS_JOBS).and_then(|taken| {
             let ftr = ratio(division.fragmented, division.located).filter(|_| is_located(&division));
-            Ok(ftr.ok_or("each running job's nodes")?.min(1.0 - allocated))
+            Ok(ftr.ok_or("each running job's nodes")?.min(1.0 - taken))
         });
         let ftr = gaps.note("FTR", ftr);
         let udc = gaps.note("UDC", held.ok_or(NEEDS_JOBS.into()).and_then(Usage::duty_cycle));
@@ -112,8 +117,9 @@ impl Funnel {
         Self {
             gpus,
             allocated,
+            unscheduled,
             ftr,
-            unasked: allocated.zip(ftr).map(|(allocated, ftr)| 1.0 - allocated - ftr),
+            unasked: taken.zip(ftr).map(|(taken, ftr)| 1.0 - taken - ftr),
             udc,
             udc_upper_bound: udc.is_some() && !working.is_profiled(),
             etr,

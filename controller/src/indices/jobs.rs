@@ -85,6 +85,8 @@ impl Account {
 pub(super) struct Division {
     pub all: f64,
     pub allocated: f64,
+    /// Computing, though no known job held them.
+    pub unscheduled: f64,
     /// Of `all`, while every running job's nodes were known. The two below cover that time.
     pub located: f64,
     pub fragmented: f64,
@@ -185,9 +187,12 @@ impl JobBooks {
         let site = state.site();
         self.division.all += site.gpus.len() as f64 * seconds;
         self.division.allocated += allocated.total;
+        self.division.unscheduled += pools.unscheduled.iter().sum::<f64>() * seconds;
         if running.iter().all(|(_, job)| job.is_located()) {
             self.division.padding += running.iter().map(|(_, job)| padding(site, job)).sum::<f64>() * seconds;
-            self.count_fragments(site, &pools.held, waiting.iter().map(|job| job.0), seconds);
+            let taken: Vec<_> =
+                pools.held.iter().zip(&pools.unscheduled).map(|(held, busy)| held + busy).collect();
+            self.count_fragments(site, &taken, waiting.iter().map(|job| job.0), seconds);
         }
     }
 

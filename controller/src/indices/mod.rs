@@ -17,6 +17,7 @@ mod pools;
 mod tests;
 mod timeline;
 mod usage;
+mod waste;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -32,6 +33,7 @@ use self::jobs::JobBooks;
 pub use self::jobs::JobTotals;
 pub use self::timeline::Series;
 use self::usage::Usage;
+pub use self::waste::{Waste, WasteRow};
 use crate::entity::Entity;
 use crate::input::Inputs;
 use crate::signal::Signal;
@@ -46,6 +48,7 @@ pub struct Indices {
     pub funnel: Funnel,
     pub ett: Ett,
     pub jobs: Option<JobTotals>,
+    pub waste: Waste,
     pub not_measured: Vec<NotMeasured>,
     #[serde(skip)]
     pub charts: Charts,
@@ -85,10 +88,10 @@ impl Meter {
         if seconds <= 0.0 {
             return;
         }
-        let usages: Vec<_> = state.site().gpu_ids().map(|gpu| Usage::of(state, gpu, end)).collect();
+        let mut usages: Vec<_> = state.site().gpu_ids().map(|gpu| Usage::of(state, gpu, end)).collect();
         let all = usages.iter().copied().sum();
         self.gpus += all;
-        let power = Power::of(state, &usages);
+        let power = Power::of(state, &mut usages);
         self.power += power;
         self.jobs.advance(state, &usages, seconds);
         self.charts.advance(state, end, &usages, all, power);
@@ -110,7 +113,8 @@ impl Meter {
         let ett = Ett::of(&self.jobs, &mut gaps);
         let funnel = Funnel::of(site, self.gpus, &self.jobs, &ett, &mut gaps);
         let charts = self.charts.finish(site, self.jobs.featured());
-        Indices { pue, psci, mfu, funnel, ett, jobs: self.jobs.totals(), not_measured: gaps.0, charts }
+        let waste = Waste::of(&self.jobs, &site.prices);
+        Indices { pue, psci, mfu, funnel, ett, jobs: self.jobs.totals(), waste, not_measured: gaps.0, charts }
     }
 }
 

@@ -11,6 +11,8 @@ struct Pool {
     usage: Usage,
     size: f64,
     held: f64,
+    /// How many of them compute.
+    busy: f64,
 }
 
 impl Pool {
@@ -25,6 +27,8 @@ impl Pool {
 pub(super) struct Pools {
     /// By node, the GPUs that jobs hold, named or not.
     pub held: Vec<f64>,
+    /// By node, the GPUs that compute though no known job holds them.
+    pub unscheduled: Vec<f64>,
     on_nodes: Vec<Pool>,
     /// By node, under 1 where jobs together claim more GPUs than it has.
     granted: Vec<f64>,
@@ -37,6 +41,7 @@ impl Pools {
         let (site, nodes) = (state.site(), state.site().nodes.len());
         let mut pools = Self {
             held: vec![0.0; nodes],
+            unscheduled: vec![0.0; nodes],
             on_nodes: vec![Pool::default(); nodes],
             elsewhere: Pool::default(),
             granted: Vec::new(),
@@ -55,6 +60,16 @@ impl Pools {
             let pool = if on_node.held > 0.0 { on_node } else { &mut pools.elsewhere };
             pool.usage += *usage;
             pool.size += 1.0;
+            if usage.is_active() {
+                pool.busy += 1.0;
+                pools.unscheduled[site[gpu].node.index()] += 1.0;
+            }
+        }
+        // Jobs that do not name their GPUs are taken to be on the busy ones.
+        let beyond_jobs =
+            |pool: &Pool| super::ratio((pool.busy - pool.held.ceil()).max(0.0), pool.busy).unwrap_or(0.0);
+        for (gpus, on_node) in pools.unscheduled.iter_mut().zip(&pools.on_nodes) {
+            *gpus *= beyond_jobs(if on_node.held > 0.0 { on_node } else { &pools.elsewhere });
         }
         let granted =
             site.nodes.iter().zip(&pools.held).map(|(node, held)| (node.gpus.len() as f64 / held).min(1.0));

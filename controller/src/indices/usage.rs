@@ -53,6 +53,10 @@ usage! {
     /// What a lower clock took, under thermal throttling and otherwise.
     heat,
     caps,
+    /// With a known draw; that draw's energy, with a share of the node's; and the part of it that was spent not computing.
+    powered,
+    joules,
+    resting_joules,
 }
 
 impl Sum for Usage {
@@ -93,8 +97,17 @@ impl Usage {
             explained: computing_with(speed.and(throttled)),
             heat,
             caps: slowed - heat,
+            ..Self::default()
         };
         Self { total: unmeasured.total, ..shares * (end.min(until) - state.now()).as_seconds() }
+    }
+
+    /// Books one GPU's draw for its measured time. A GPU that computes part of the time is taken to draw `idle` in
+    /// the rest.
+    pub fn add_draw(&mut self, watts: f64, idle: f64) {
+        (self.powered, self.joules) = (self.measured, self.measured * watts);
+        let resting = self.measured - self.computing;
+        self.resting_joules = resting * if self.is_active() { watts.min(idle) } else { watts };
     }
 
     pub fn is_active(&self) -> bool {
@@ -105,7 +118,18 @@ impl Usage {
     pub fn concentrated(self, size: f64, held: f64) -> Self {
         let time = self * (held / size);
         let work = self * ratio(time.measured, self.kernel).map_or(1.0, |most| most.min(1.0));
-        Self { total: time.total, measured: time.measured, profiled: time.profiled, ..work }
+        let resting_watts = ratio(self.resting_joules, self.measured - self.computing).unwrap_or(0.0);
+        let resting_joules = resting_watts * (time.measured - work.computing).max(0.0);
+        let joules = work.joules - work.resting_joules + resting_joules;
+        Self {
+            total: time.total,
+            measured: time.measured,
+            profiled: time.profiled,
+            powered: time.powered,
+            joules,
+            resting_joules,
+            ..work
+        }
     }
 
     /// Fails where so little was measured that it cannot stand for the rest.

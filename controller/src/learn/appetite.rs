@@ -7,7 +7,7 @@ use crate::time::Time;
 use crate::units::Watts;
 
 /// Shares of the maximum cap: what an idle GPU draws, and the least that a training one does.
-const IDLE_DRAW: f64 = 0.10;
+pub(crate) const IDLE_DRAW: f64 = 0.10;
 const TRAINING_DRAW: f64 = 0.18;
 /// A job that has not yet been seen to work is taken to be about as hungry as any.
 const USUAL_DUTY: f64 = 0.85;

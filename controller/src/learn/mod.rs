@@ -5,5 +5,5 @@ mod rack_heat;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::appetite::{Appetite, SpeedCurve};
+pub(crate) use self::appetite::{Appetite, IDLE_DRAW, SpeedCurve};
 pub(crate) use self::rack_heat::RackHeat;

@@ -3,9 +3,12 @@
 //! The field names are public JSON: add, but never rename.
 
 mod funnel;
+mod hookups;
 mod racks;
 #[cfg(test)]
 mod tests;
+mod what_if;
 
 pub use self::funnel::{Better, Costs, Factors, FunnelPlan, Question, Size, udc_with_tenants};
-pub use self::racks::{Fit, Place, RackKind, RackPlan};
+pub use self::racks::{Fit, Place, RackKind, RackPlan, Upgrade};
+pub use self::what_if::WhatIf;

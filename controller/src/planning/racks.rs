@@ -1,19 +1,25 @@
-//! How many more racks fit under the feeds, the loops and the contract, and which of those binds.
+//! How many more racks fit under the feeds, the loops and the contract, which of those binds, and what to upgrade.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::iter::successors;
-
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::entity::{Entity, FeedId, LoopId, RackId};
-use crate::signal::{Signal, SignalId};
+use super::hookups::Hookups;
+use super::what_if::{self, WhatIf};
+use crate::assessment::{Assessment, Binding, LoadHistory, RackQuestion};
+use crate::entity::{EntityKind, RackId};
+use crate::power::{Demand, Share, Weights, most_whole_units};
 use crate::site::{Medium, Site};
-use crate::state::Summary;
+use crate::units::Watts;
+
+/// Each takes an integer programme. The largest limits are tried, since they free the most.
+const MAX_UPGRADES_TRIED: usize = 12;
+const MAX_RACKS_IN_REPORT: u64 = 2000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct RackKind {
     pub watts: f64,
+    /// The listed rack that new ones are like, and so the racks whose history stands for theirs.
+    pub like: Option<RackId>,
     /// Where it is known, the rack goes only where that takes its GPUs' heat.
     pub medium: Option<Medium>,
     /// Of a rack's heat, what its `cooling_loop` takes where it has an `air_loop` too.
@@ -23,12 +29,18 @@ pub struct RackKind {
 #[derive(Clone, Debug, Serialize)]
 pub struct RackPlan {
     pub rack_watts: f64,
+    pub like: Option<String>,
     /// With everything that is installed at its worst, at the safe caps.
     pub guaranteed: Fit,
     /// With everything that is installed at its measured peak.
     pub measured: Option<Fit>,
+    /// Above the measured peaks where there are any.
+    pub upgrade: Option<Upgrade>,
     /// Limits that the site file does not give, and that may allow fewer.
     pub unchecked: Vec<String>,
+    /// From no more racks up to as many as were asked for.
+    #[serde(skip)]
+    pub what_if: Vec<WhatIf>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -36,13 +48,17 @@ pub struct Fit {
     pub racks: u64,
     /// What stops the place that takes the most.
     pub binds_first: Option<String>,
+    /// For a feed or the contract: its load before any rack is added, the loss that gives it that, and when.
+    pub binds: Option<Binding>,
     pub places: Vec<Place>,
 }
 
-/// A set of feeds with its cooling. Places fill in the order of the site file.
+/// A set of feeds with its cooling.
 #[derive(Clone, Debug, Serialize)]
 pub struct Place {
     pub feeds: Vec<String>,
+    /// Whether each rack brings PDUs of its own, and hangs them on these feeds.
+    pub own_pdus: bool,
     pub cooling_loop: Option<String>,
     pub racks: u64,
     /// A feed, a loop or `contracted_power`.
@@ -51,193 +67,239 @@ pub struct Place {
     pub watts_left: Option<f64>,
 }
 
-/// The cords, the cooling loop and the air loop.
-type Hookup = (Vec<FeedId>, Option<LoopId>, Option<LoopId>);
+/// The one limit whose removal would let the most racks in.
+#[derive(Clone, Debug, Serialize)]
+pub struct Upgrade {
+    /// Redundant feeds that must grow together; or a loop, or `contracted_power`.
+    pub of: Vec<String>,
+    /// `None` if the site file gives no other limit.
+    pub more_racks: Option<u64>,
+    pub then_binds: Option<String>,
+}
 
 impl RackKind {
     /// Fails with what the site file lacks.
     pub fn like(site: &Site, name: &str, to_liquid: f64) -> Result<Self, String> {
-        let rack = RackId::new(site.find(name, &[crate::entity::EntityKind::Rack])?.index());
-        let watts = worst_draw(site, rack).filter(|&watts| watts > 0.0).ok_or_else(|| {
+        let rack = RackId::new(site.find(name, &[EntityKind::Rack])?.index());
+        let watts = site.guaranteed_rack_draw(rack).filter(|watts| watts.0 >= 1.0).ok_or_else(|| {
             format!("the draw of `{name}` is not known; give its nodes `overhead` and `gpu_cap`, or give the rack's power")
         })?;
-        Ok(Self { watts, medium: site[rack].gpu_loop().map(|id| site[id].medium), to_liquid })
+        Ok(Self {
+            watts: watts.0,
+            like: Some(rack),
+            medium: site[rack].gpu_loop().map(|id| site[id].medium),
+            to_liquid,
+        })
+    }
+
+    /// Like the site's most common rack, if it has any whose draw is declared.
+    pub fn usual(site: &Site) -> Option<Self> {
+        Self::like(site, &site[site.most_common_rack()?].id, RackQuestion::DEFAULT_TO_LIQUID).ok()
+    }
+
+    /// What an assessment must keep to plan for such racks.
+    pub fn question(&self, site: &Site) -> RackQuestion {
+        RackQuestion {
+            models: self.like.map_or(Vec::new(), |rack| site.racks_built_like(rack)),
+            to_liquid: self.to_liquid,
+        }
     }
 }
 
 impl RackPlan {
-    /// `signals` are those of an assessment of the site.
-    pub fn new(site: &Site, kind: RackKind, signals: Option<&IndexMap<String, Summary>>) -> Self {
-        let hookups = hookups(site, kind);
-        let fit = |load: &dyn Fn(Entity) -> Option<f64>| fill(site, kind, &hookups, load);
-        let peak = |signals: &IndexMap<String, Summary>, entity: Entity| {
-            let signal = match entity {
-                Entity::Feed(_) => Signal::FailoverPower,
-                Entity::CoolingLoop(_) => Signal::Heat,
-                _ => Signal::ItPower,
-            };
-            let highest = |id: SignalId| signals.get(&site.signal_name(id)).map(|summary| summary.max);
-            // While one meter of a pair is blank the two have no sum, but a peak on the other still counts.
-            let pair = if let Entity::Feed(feed) = entity {
-                site.partners(feed).chain([feed]).collect()
-            } else {
-                Vec::new()
-            };
-            let meters = pair.iter().filter(|&&meter| pair.len() == 2 || entity == meter.into());
-            Some(
-                meters
-                    .filter_map(|&meter| highest(Signal::Power.of(meter)))
-                    .fold(highest(signal.of(entity))?, f64::max),
-            )
+    /// It replays the period with half as many racks again as fit, so that the limit shows. `None` where no room is known.
+    pub fn for_report(site: &Site, kind: RackKind, assessment: &Assessment) -> Option<Self> {
+        let add = |fit: u64| {
+            Some(fit.saturating_add((fit / 2).max(4)))
+                .filter(|&most| most <= MAX_RACKS_IN_REPORT)
+                .unwrap_or(0)
         };
-        let mut unchecked = IndexSet::new();
-        for hookup in &hookups {
-            let unlimited = loaded(site, hookup, kind.to_liquid)
-                .into_keys()
-                .filter(|&entity| limit(site, entity).is_none());
-            unchecked.extend(unlimited.map(|entity| match entity {
-                Entity::Site => "the contract, as there is no `contracted_power`".into(),
-                _ => format!("{}, which has no `capacity`", site.name_of(entity)),
-            }));
-            unchecked.extend(hookup.1.is_none().then(|| format!("the cooling on {}", site[hookup.0[0]].id)));
-        }
+        assessment.room.as_ref().map(|_| Self::new(site, kind, Some(&assessment.loads), add))
+    }
+
+    /// `add` is given the number of racks that fit, and says up to how many to replay the history with.
+    pub fn new(
+        site: &Site,
+        kind: RackKind,
+        history: Option<&LoadHistory>,
+        add: impl FnOnce(u64) -> u64,
+    ) -> Self {
+        let uncorrected = Weights::new(site);
+        let weights = history.map_or(&uncorrected, |history| &history.weights);
+        let hookups = Hookups::new(site, &kind, weights, history.map_or(&[], |history| &history.closed));
+        let mut declared =
+            declared_loads(site, weights, kind.to_liquid, |rack| site.guaranteed_rack_draw(rack));
+        let measured = history.map(|history| {
+            let uncapped = declared_loads(site, weights, kind.to_liquid, |rack| {
+                site.rack_draw_at(rack, |node| node.gpu_cap.max.or(node.gpu_cap.safe))
+            });
+            let peaks = measured_loads(site, history, &declared, &uncapped);
+            // What the meters showed beyond all that is declared is there at the safe caps too.
+            for ((declared, &peak), uncapped) in declared.iter_mut().zip(&peaks).zip(uncapped) {
+                *declared = declared.map(|load| load + beyond(peak, uncapped));
+            }
+            peaks
+        });
+        let loads = measured.as_ref().unwrap_or(&declared);
+        let racks = count(&hookups, &hookups.slack(loads));
+        let fit = |loads, racks: &[u64], history| Fit::new(site, &hookups, loads, racks, history);
+        let steps = history.map(|history| (history, add(racks.iter().sum()))).filter(|&(_, most)| most > 0);
         Self {
             rack_watts: kind.watts,
-            guaranteed: fit(&|entity| worst_load(site, entity, kind.to_liquid)),
-            measured: signals.map(|signals| {
-                fit(&|entity| peak(signals, entity).or_else(|| worst_load(site, entity, kind.to_liquid)))
+            like: kind.like.map(|rack| site[rack].id.clone()),
+            guaranteed: fit(&declared, &count(&hookups, &hookups.slack(&declared)), None),
+            measured: measured.as_ref().map(|loads| fit(loads, &racks, history)),
+            upgrade: Upgrade::best(site, &hookups, loads, &racks),
+            unchecked: hookups.unchecked(site, kind.to_liquid),
+            what_if: steps.map_or(Vec::new(), |(history, most)| {
+                what_if::replay(site, &kind, &hookups, history, (loads, &racks), most)
             }),
-            unchecked: unchecked.into_iter().collect(),
         }
     }
 }
 
-/// Every way in which a rack is connected today, and every feed that has nothing listed on it.
-fn hookups(site: &Site, kind: RackKind) -> IndexSet<Hookup> {
-    let suits = |cooling: Option<LoopId>| {
-        cooling.zip(kind.medium).is_none_or(|(id, medium)| site[id].medium == medium)
-    };
-    let of_racks = site
-        .rack_ids()
-        .map(|rack| hookup(site, rack))
-        .filter(|(cords, cooling, _)| !cords.is_empty() && suits(*cooling));
-    let bare = site.feed_ids().filter(|&feed| site[feed].is_bare());
-    of_racks.chain(bare.map(|feed| (vec![feed], None, None))).collect()
-}
-
-fn hookup(site: &Site, rack: RackId) -> Hookup {
-    let cords: BTreeSet<_> = site[rack].feeds.iter().copied().collect();
-    (
-        cords.into_iter().collect(),
-        site[rack].gpu_loop(),
-        site[rack].air_loop.filter(|_| site[rack].cooling_loop.is_some()),
-    )
-}
-
-/// What a rack there loads, each with the largest share of its draw that it may have to take.
-fn loaded(site: &Site, (cords, cooling, air): &Hookup, to_liquid: f64) -> BTreeMap<Entity, f64> {
-    let mut shares = BTreeMap::from([(Entity::Site, 1.0)]);
-    let above: BTreeSet<_> = cords.iter().flat_map(|&cord| site.upstream(cord)).collect();
-    for &feed in &above {
-        let with_lost = |lost| site.share_of_cords(cords, feed, lost);
-        shares.insert(
-            feed.into(),
-            above.iter().map(|&lost| with_lost(Some(lost))).fold(with_lost(None), f64::max),
-        );
-    }
-    for (first, share) in [(*cooling, if air.is_some() { to_liquid } else { 1.0 }), (*air, 1.0 - to_liquid)] {
-        successors(first, |&id| site[id].parent)
-            .for_each(|id| *shares.entry(id.into()).or_default() += share);
-    }
-    shares.retain(|_, share| *share > 0.0);
-    shares
-}
-
-fn limit(site: &Site, entity: Entity) -> Option<f64> {
-    match entity {
-        Entity::Feed(id) => Some(site[id].limit.0),
-        Entity::CoolingLoop(id) => site[id].capacity.map(|capacity| capacity.0),
-        _ => site.contracted_power.map(|power| power.0),
-    }
-}
-
-fn worst_draw(site: &Site, id: RackId) -> Option<f64> {
-    let nodes = site[id].nodes.iter().map(|&node| {
-        let node = &site[node];
-        let gpus = if node.gpus.is_empty() {
-            0.0
-        } else {
-            node.gpu_cap.safe.or(node.gpu_cap.max)?.0 * node.gpus.len() as f64
-        };
-        Some(gpus + node.overhead?.0)
-    });
-    let other = site[id].other_load.map(|load| load.0).or((!site[id].nodes.is_empty()).then_some(0.0));
-    nodes.chain([other]).sum()
-}
-
-/// An undeclared load is unknown, not zero.
-fn worst_load(site: &Site, entity: Entity, to_liquid: f64) -> Option<f64> {
-    let other_load = |top: Option<FeedId>| -> Option<f64> {
-        let feeds = site
-            .feed_ids()
-            .filter(|&feed| top.is_none_or(|top| site.is_under(feed, top)))
-            .map(|feed| &site[feed]);
-        feeds.map(|feed| feed.other_load.map(|load| load.0).or((!feed.is_bare()).then_some(0.0))).sum()
-    };
-    let of_racks = |share: &dyn Fn(RackId) -> f64| -> Option<f64> {
-        let shares = site.rack_ids().map(|rack| (rack, share(rack))).filter(|(_, share)| *share > 0.0);
-        shares.map(|(rack, share)| Some(worst_draw(site, rack)? * share)).sum()
-    };
-    match entity {
-        Entity::Feed(feed) => {
-            let mut losses = site[feed].failures.iter().map(|failure| Some(failure.lost)).chain([None]);
-            let worst = losses.try_fold(0.0, |worst: f64, lost| {
-                Some(worst.max(of_racks(&|rack| site.share(rack, feed, lost))?))
-            });
-            Some(worst? + other_load(Some(feed))?)
-        }
-        Entity::CoolingLoop(id) if site[id].partial => None,
-        Entity::CoolingLoop(_) => of_racks(&|rack| {
-            let (_, cooling, air) = hookup(site, rack);
-            loaded(site, &(Vec::new(), cooling, air), to_liquid).get(&entity).copied().unwrap_or(0.0)
-        }),
-        _ => Some(of_racks(&|_| 1.0)? + other_load(None)?),
-    }
-}
-
-fn fill(
+/// By limit, with each rack at that draw. An undeclared load is unknown, not zero.
+fn declared_loads(
     site: &Site,
-    kind: RackKind,
-    hookups: &IndexSet<Hookup>,
-    load: &dyn Fn(Entity) -> Option<f64>,
-) -> Fit {
-    let (mut rooms, mut fit) = (BTreeMap::new(), Fit::default());
-    for hookup in hookups {
-        let mut shares = loaded(site, hookup, kind.to_liquid);
-        shares.retain(|&entity, _| limit(site, entity).is_some());
-        for &entity in shares.keys() {
-            rooms.entry(entity).or_insert_with(|| Some(limit(site, entity)? - load(entity)?));
+    weights: &Weights,
+    to_liquid: f64,
+    draw: impl Fn(RackId) -> Option<Watts>,
+) -> Vec<Option<f64>> {
+    let mut heat: Vec<_> = site.cooling_loops.iter().map(|each| (!each.partial).then_some(0.0)).collect();
+    for rack in site.rack_ids() {
+        for (id, share) in site.heat_shares(site[rack].gpu_loop(), site.second_loop(rack), to_liquid) {
+            heat[id.index()] = heat[id.index()].zip(draw(rack)).map(|(sum, draw)| sum + share * draw.0);
         }
-        let counts = shares.iter().map(|(entity, share)| {
-            (*entity, rooms[entity].map_or(f64::NEG_INFINITY, |room| room / (share * kind.watts)))
-        });
-        let Some((bound, count)) = counts.min_by(|a, b| a.1.total_cmp(&b.1)) else { continue };
-        let racks = (count + 1e-9).floor() as u64;
-        for (entity, share) in shares {
-            rooms
-                .entry(entity)
-                .and_modify(|room| *room = room.map(|room| room - racks as f64 * share * kind.watts));
-        }
-        fit.racks = fit.racks.saturating_add(racks);
-        fit.places.push(Place {
-            feeds: hookup.0.iter().map(|&feed| site[feed].id.clone()).collect(),
-            cooling_loop: hookup.1.map(|id| site[id].id.clone()),
-            racks,
-            bound_by: if bound == Entity::Site { "contracted_power" } else { site.name_of(bound) }.into(),
-            watts_left: rooms[&bound],
-        });
     }
-    fit.binds_first =
-        fit.places.iter().rev().max_by_key(|place| place.racks).map(|place| place.bound_by.clone());
-    fit
+    [weights.declared_loads(site, draw), heat].concat()
+}
+
+/// By limit, its peak, or what is declared where it has none.
+fn measured_loads(
+    site: &Site,
+    history: &LoadHistory,
+    declared: &[Option<f64>],
+    uncapped: &[Option<f64>],
+) -> Vec<Option<f64>> {
+    let peaks = history
+        .peaks
+        .iter()
+        .map(|peak| peak.map(|peak| peak.watts))
+        .chain(history.loop_peaks.iter().copied());
+    let mut peaks: Vec<_> = peaks.zip(declared).map(|(peak, &declared)| peak.or(declared)).collect();
+    let contract = site.power.contract();
+    if let Some(most) = uncapped[contract].filter(|_| !history.has_it_power) {
+        let undeclared = |feed| {
+            site.power.of_feed(feed).map(|case| beyond(peaks[case], uncapped[case])).fold(0.0, f64::max)
+        };
+        let most = most + site.root_feeds().map(undeclared).sum::<f64>();
+        peaks[contract] = peaks[contract].map(|peak| peak.min(most));
+    }
+    peaks
+}
+
+fn beyond(peak: Option<f64>, declared: Option<f64>) -> f64 {
+    peak.zip(declared).map_or(0.0, |(peak, declared)| (peak - declared).max(0.0))
+}
+
+/// By hookup, the most racks that fit together. A rack goes as low in the tree as it can.
+fn count(hookups: &Hookups, slack: &[f64]) -> Vec<u64> {
+    let mut racks = most_whole_units(slack, &hookups.columns());
+    let depth = |index: usize| hookups.all[index].depth;
+    let Some(first_high) = (0..racks.len()).find(|&index| depth(index) < depth(0)) else { return racks };
+    let on_lowest = most_whole_units(slack, &hookups.columns()[..first_high]);
+    if on_lowest.iter().sum::<u64>() >= racks.iter().sum() {
+        racks.fill(0);
+        racks[..first_high].copy_from_slice(&on_lowest);
+    }
+    racks
+}
+
+/// By hookup, the limit with the least room for one more rack. One whose load is not known has none at all.
+fn tightest(hookups: &Hookups, loads: &[Option<f64>], added: &[f64]) -> Vec<Option<usize>> {
+    let racks_left = |limit: usize, weight: f64| {
+        loads[limit].map_or(f64::NEG_INFINITY, |load| (hookups.limits[limit] - load - added[limit]) / weight)
+    };
+    let least = |shares: &Vec<Share>| {
+        let all = shares.iter().map(|share| (share.constraint, racks_left(share.constraint, share.weight)));
+        all.min_by(|a, b| a.1.total_cmp(&b.1)).map(|each| each.0)
+    };
+    hookups.shares.iter().map(least).collect()
+}
+
+impl Fit {
+    fn new(
+        site: &Site,
+        hookups: &Hookups,
+        loads: &[Option<f64>],
+        racks: &[u64],
+        history: Option<&LoadHistory>,
+    ) -> Self {
+        let added = hookups.added(racks);
+        let bounds = tightest(hookups, loads, &added);
+        let place = |index: usize| {
+            let (hookup, bound) = (&hookups.all[index], bounds[index]?);
+            Some(Place {
+                feeds: hookup.connection.feeds().iter().map(|&feed| site[feed].id.clone()).collect(),
+                own_pdus: hookup.has_own_pdus,
+                cooling_loop: hookup.cooling.map(|id| site[id].id.clone()),
+                racks: racks[index],
+                bound_by: Hookups::name(site, bound).into(),
+                watts_left: loads[bound].map(|load| hookups.limits[bound] - load - added[bound]),
+            })
+        };
+        let first = (0..racks.len()).rev().max_by_key(|&index| racks[index]).and_then(|index| bounds[index]);
+        let binding = |limit: usize| {
+            let time = history.and_then(|history| history.peaks[limit]).map(|peak| peak.time);
+            loads[limit].map(|watts| Binding::new(site, limit, watts, time))
+        };
+        Self {
+            racks: racks.iter().fold(0, |sum, &count| sum.saturating_add(count)),
+            binds_first: first.map(|limit| Hookups::name(site, limit).into()),
+            binds: first.filter(|&limit| Hookups::cooling_loop(site, limit).is_none()).and_then(binding),
+            places: (0..racks.len()).filter_map(place).collect(),
+        }
+    }
+}
+
+impl Upgrade {
+    fn best(site: &Site, hookups: &Hookups, loads: &[Option<f64>], racks: &[u64]) -> Option<Self> {
+        let (slack, added) = (hookups.slack(loads), hookups.added(racks));
+        let mut candidates: IndexMap<Vec<usize>, f64> = IndexMap::new();
+        for share in hookups.shares.iter().flatten().filter(|share| loads[share.constraint].is_some()) {
+            if slack[share.constraint] - added[share.constraint] < share.weight {
+                let feed = site.power.constraints.get(share.constraint).and_then(|each| each.of.feed());
+                let of_set = |feed| {
+                    site.redundant_set(feed).iter().flat_map(|&member| site.power.of_feed(member)).collect()
+                };
+                candidates
+                    .insert(feed.map_or(vec![share.constraint], of_set), hookups.limits[share.constraint]);
+            }
+        }
+        candidates.sort_by(|_, a, _, b| b.total_cmp(a));
+        let upgrade = |limits: &Vec<usize>| {
+            let (mut slack, mut loads) = (slack.clone(), loads.to_vec());
+            limits
+                .iter()
+                .for_each(|&limit| (slack[limit], loads[limit]) = (f64::INFINITY, Some(f64::NEG_INFINITY)));
+            let is_unbounded = hookups
+                .shares
+                .iter()
+                .any(|shares| Demand { shares, most: f64::INFINITY }.alone(&slack).is_infinite());
+            let then = most_whole_units(&slack, &hookups.columns());
+            let most = (0..then.len()).rev().max_by_key(|&index| then[index].saturating_sub(racks[index]))?;
+            let mut of: Vec<String> = limits.iter().map(|&limit| Hookups::name(site, limit).into()).collect();
+            of.dedup();
+            Some(Self {
+                of,
+                more_racks: (!is_unbounded)
+                    .then(|| then.iter().sum::<u64>().saturating_sub(racks.iter().sum())),
+                then_binds: tightest(hookups, &loads, &hookups.added(&then))[most]
+                    .filter(|_| !is_unbounded)
+                    .map(|limit| Hookups::name(site, limit).into()),
+            })
+        };
+        let upgrades: Vec<_> = candidates.keys().take(MAX_UPGRADES_TRIED).filter_map(upgrade).collect();
+        upgrades.into_iter().rev().max_by_key(|each| each.more_racks.unwrap_or(u64::MAX))
+    }
 }

@@ -18,7 +18,8 @@ use crate::units::Dimension;
 const MOST_FINDINGS_PER_CALL: usize = 100;
 const LONGEST_PATTERN: usize = 64;
 
-pub(super) const FINDING_KEYS: [&str; 6] = ["stranded", "wasted", "hold", "remedy", "part_of", "caused_by"];
+pub(super) const FINDING_KEYS: [&str; 9] =
+    ["stranded", "wasted", "hold", "remedy", "part_of", "caused_by", "least", "margin", "held_back"];
 
 pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     let cx = context.clone();
@@ -44,7 +45,7 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     define(
         engine,
         "finding(pattern: String, message: String, amounts: ?)",
-        "The same with its stranded watts, or with a map of any of these: `stranded` and `wasted` watts; `hold`, such as `\"10m\"`, for which the pattern must last before the finding opens; a `remedy`; and a link to another finding, such as `[\"UTT\", rack]`, as `part_of` if that one's watts include these, or as `caused_by` if they add up.",
+        "The same with its stranded watts, or with a map of any of these: `stranded` and `wasted` watts; `hold`, such as `\"10m\"`, for which the pattern must last before the finding opens; a `remedy`; and a link to another finding, such as `[\"UTT\", rack]`, as `part_of` if that one's watts include these, or as `caused_by` if they add up. One that claims a feed's `room` adds the `margin` that it leaves of every limit, the watts that it has `held_back`, and the `least` stranded watts at which it opens.",
         move |at: NativeCallContext, pattern: &str, message: &str, amounts: Dynamic| {
             finding(&cx, &at, pattern, message, amounts)
         },
@@ -150,6 +151,9 @@ fn finding(
         message: printable(message),
         stranded: None,
         wasted: None,
+        held_back: None,
+        margin: None,
+        least: None,
         hold: Span::ZERO,
         remedy: None,
         cause: None,
@@ -161,13 +165,20 @@ fn finding(
         match key.as_str() {
             "stranded" => claim.stranded = Some(number(value, "`stranded`")?),
             "wasted" => claim.wasted = Some(number(value, "`wasted`")?),
+            "held_back" => claim.held_back = Some(number(value, "`held_back`")?.max(0.0)),
+            "least" => claim.least = Some(number(value, "`least`")?),
+            "margin" => {
+                let share = Some(number(value, "`margin`")?).filter(|share| (0.0..1.0).contains(share));
+                claim.margin = Some(share.ok_or("`margin` is a share of the limit; write 0.05 or 5%")?)
+            }
             "hold" => claim.hold = value.to_string().parse()?,
             "remedy" => claim.remedy = Some(printable(&value.to_string())),
             "part_of" | "caused_by" => claim.cause = Some(cause(context, value, key == "part_of")?),
             other => return Err(unknown_finding_key(other).into()),
         }
     }
-    context.tell(|| format!("raises {}: {}", claim.pattern, claim.message));
+    let verb = if claim.is_too_small() { "finds too little to raise" } else { "raises" };
+    context.tell(|| format!("{verb} {}: {}", claim.pattern, claim.message));
     let claims = &mut context.call.borrow_mut().claims;
     claims.retain(|earlier| earlier.pattern != claim.pattern);
     if claims.len() == MOST_FINDINGS_PER_CALL {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rhai::{Array, Dynamic, Map};
 
-use crate::entity::{Entity, EntityKind, GpuId, NodeId, RackId};
+use crate::entity::{Entity, EntityKind, FeedId, GpuId, NodeId, RackId};
 use crate::input::JobState;
 use crate::site::{Medium, Range, Site};
 use crate::state::State;
@@ -38,6 +38,14 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
         (Entity::Feed(id), "parent") => one(site[id].parent?),
         (Entity::Feed(id), "children") => list(site[id].children.iter().copied()),
         (Entity::Feed(id), "partners") => list(site.partners(id)),
+        (Entity::Feed(id), "efficiency") => Some(site[id].efficiency.into()),
+        (Entity::Feed(id), "catcher") => Some(site[id].is_standby.into()),
+        (Entity::Feed(id), "head") => one(site.power.head_of(site, id)),
+        (Entity::Feed(id), "capacity") => measure(Some(site.power.capacity(site, id))),
+        (Entity::Feed(id), "group_nodes") => list(group_nodes(site, id)),
+        (Entity::Feed(id), "group_gpu_count") => {
+            Some((group_nodes(site, id).map(|node| site[node].gpus.len()).sum::<usize>() as rhai::INT).into())
+        }
 
         (Entity::CoolingLoop(id), "medium") => {
             Some(if site[id].medium == Medium::Air { "air" } else { "liquid" }.into())
@@ -105,6 +113,12 @@ pub(super) fn range(site: &Site, entity: Entity, name: &str) -> Range<f64> {
         (Entity::Gpu(id), _) => range(site, site[id].node.into(), name),
         _ => Range::default(),
     }
+}
+
+fn group_nodes(site: &Site, feed: FeedId) -> impl Iterator<Item = NodeId> {
+    let racks: BTreeSet<_> =
+        site.redundant_set(feed).iter().flat_map(|&member| &site[member].racks).collect();
+    racks.into_iter().flat_map(|&rack| site[rack].nodes.iter().copied())
 }
 
 fn racks(site: &Site, entity: Entity) -> Vec<RackId> {

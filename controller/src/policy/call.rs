@@ -69,10 +69,20 @@ pub(super) struct Claim {
     pub message: String,
     pub stranded: Option<f64>,
     pub wasted: Option<f64>,
+    pub held_back: Option<f64>,
+    pub margin: Option<f64>,
+    /// With fewer stranded watts it is not open.
+    pub least: Option<f64>,
     pub hold: Span,
     pub remedy: Option<String>,
     pub cause: Option<Cause>,
     pub line: Option<usize>,
+}
+
+impl Claim {
+    pub fn is_too_small(&self) -> bool {
+        self.stranded.zip(self.least).is_some_and(|(stranded, least)| stranded < least)
+    }
 }
 
 pub(super) struct Proposed {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::call::{Call, Need, Read};
 use super::proposals::{Proposal, Proposals};
 use super::script::Ending;
-use crate::entity::Entity;
+use crate::entity::{Entity, EntityKind};
 use crate::problem::FileError;
 use crate::report::Finding;
 use crate::state::State;
@@ -36,10 +36,19 @@ pub struct Verdict {
     /// What its last finished call read.
     pub reads: Vec<Read>,
     pub open: Vec<Finding>,
+    /// What its last finished call claimed of a feed's room, even if that was too little for a finding.
+    pub room_claim: Option<RoomClaim>,
     /// Patterns that have not yet lasted their `hold`, and when they began.
     pub(super) pending: Vec<(String, Time)>,
     runaways: u32,
     runs_to_sit_out: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RoomClaim {
+    pub stranded: f64,
+    pub held_back: f64,
+    pub margin: f64,
 }
 
 #[derive(Debug, Default)]
@@ -110,7 +119,7 @@ fn collect_proposals(
     if call.proposals.is_empty() {
         return;
     }
-    let reason: Arc<str> = match call.claims.first() {
+    let reason: Arc<str> = match call.claims.iter().find(|claim| !claim.is_too_small()) {
         Some(claim) => claim.message.as_str().into(),
         None if call.reads.is_empty() => "the policy asks for it".into(),
         None => call
@@ -142,7 +151,14 @@ impl Verdict {
         self.outcome = if is_empty { Outcome::Passed } else { Outcome::Judged };
         self.runaways = 0;
         let (was_open, was_pending) = (std::mem::take(&mut self.open), std::mem::take(&mut self.pending));
-        for claim in call.claims {
+        self.room_claim = call.claims.iter().find_map(|claim| {
+            Some(RoomClaim {
+                stranded: claim.stranded?,
+                held_back: claim.held_back.unwrap_or(0.0),
+                margin: claim.margin?,
+            })
+        });
+        for claim in call.claims.into_iter().filter(|claim| !claim.is_too_small()) {
             let opened =
                 was_open.iter().find(|finding| finding.pattern == claim.pattern).map(|finding| finding.since);
             let began =
@@ -173,6 +189,8 @@ impl Verdict {
                 stranded_watts: claim.stranded,
                 wasted_watts: claim.wasted,
                 counted_watts: None,
+                held_back_watts: claim.held_back.filter(|&watts| watts > 0.0),
+                margin: claim.margin.filter(|_| entity.kind() == EntityKind::Feed),
                 cause: claim.cause,
                 upper_bound: false,
                 evidence: call.reads.iter().map(|read| read.evidence(state)).collect(),

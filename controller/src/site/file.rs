@@ -9,7 +9,9 @@ use super::Range;
 use super::act::ActFile;
 use crate::problem::{KeyPath, suggest};
 use crate::time::Span;
-use crate::units::{Bytes, Celsius, Kelvin, Kilopascals, LitresPerMinute, Megahertz, Quantity, Volts, Watts};
+use crate::units::{
+    Bytes, Celsius, Fraction, Kelvin, Kilopascals, LitresPerMinute, Megahertz, Rating, Volts, Watts,
+};
 use crate::yaml::{Raw, Scalar, any_case};
 
 #[derive(Deserialize, JsonSchema)]
@@ -47,13 +49,27 @@ pub(crate) struct Top {
 pub(super) struct Feed {
     pub id: Scalar,
     pub parent: Option<Scalar>,
-    pub limit: Quantity,
+    pub limit: Rating,
     pub voltage: Option<Volts>,
     pub phases: Option<u8>,
+    pub phase: Option<Phase>,
     pub power_factor: Option<f64>,
-    pub static_cap: Option<Quantity>,
-    pub other_load: Option<Quantity>,
+    pub efficiency: Option<Fraction>,
+    #[serde(default)]
+    pub catcher: bool,
+    pub static_cap: Option<Rating>,
+    pub other_load: Option<Rating>,
     pub ride_through: Option<Span>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+pub(super) enum Phase {
+    #[serde(alias = "l1")]
+    L1,
+    #[serde(alias = "l2")]
+    L2,
+    #[serde(alias = "l3")]
+    L3,
 }
 
 #[derive(Deserialize, JsonSchema)]

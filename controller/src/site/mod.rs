@@ -4,11 +4,12 @@ mod act;
 mod act_checks;
 mod allocation;
 mod build;
+mod builds;
 mod file;
 mod gaps;
+mod heat_shares;
 pub mod id_ranges;
 mod plausible;
-mod power_tree;
 mod redundancy;
 #[cfg(test)]
 mod tests;
@@ -25,10 +26,8 @@ pub use self::act::{Act, ActMode, ActionKind, Consent, Leasing};
 pub use self::build::SiteFile;
 pub(crate) use self::file::Top;
 pub use self::file::{Coolant, Medium, Param, Params, Prices, Retention};
-pub use self::power_tree::Limited;
-pub(crate) use self::power_tree::PowerTree;
-pub use self::redundancy::{Failure, Sharer, Transfer};
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, LoopId, NodeId, RackId};
+use crate::power::{Limited, PowerModel};
 use crate::problem::suggest;
 use crate::signal::{Signal, SignalId};
 use crate::time::Span;
@@ -48,8 +47,7 @@ pub struct Site {
     pub feeds: Vec<Feed>,
     /// Feeds that back each other up, and so share their spare watts. Every feed is in exactly one set.
     pub redundant_sets: Vec<Vec<FeedId>>,
-    /// The redundant sets by their depth in the tree, the lowest first.
-    pub sharing_levels: Vec<Vec<Sharer>>,
+    pub power: PowerModel,
     pub cooling_loops: Vec<CoolingLoop>,
     pub racks: Vec<Rack>,
     pub nodes: Vec<Node>,
@@ -70,6 +68,14 @@ pub struct Feed {
     /// The limit of each phase, where the voltage is known.
     pub phase_limit: Option<Amps>,
     pub phases: u8,
+    /// For a single-phase feed, the phase of its parent that it is on, from 0.
+    pub phase: Option<usize>,
+    /// Whether its limit is one of current or apparent power, which a poor power factor uses up sooner.
+    pub limits_current: bool,
+    /// Its output over its input.
+    pub efficiency: f64,
+    /// Whether it is a catcher or lies below one, and so carries a rack only when the rack's other feeds are lost.
+    pub is_standby: bool,
     pub voltage: Option<Volts>,
     pub power_factor: Option<f64>,
     pub static_cap: Option<Watts>,
@@ -82,8 +88,8 @@ pub struct Feed {
     pub racks: Vec<RackId>,
     /// Its place in [`Site::redundant_sets`].
     pub set: usize,
-    /// The losses elsewhere that would move load onto it.
-    pub failures: Vec<Failure>,
+    /// The feeds at its own level that take over some of its load when it is lost.
+    pub backups: Vec<FeedId>,
 }
 
 impl Feed {
@@ -304,6 +310,27 @@ impl Site {
         entity.kind().signals().contains(&signal).then(|| signal.of(entity))
     }
 
+    pub fn root_feeds(&self) -> impl Iterator<Item = FeedId> {
+        self.feed_ids().filter(|&feed| self[feed].parent.is_none())
+    }
+
+    pub fn limit_name(&self, of: Limited) -> &str {
+        match of {
+            Limited::Feed(feed) => &self[feed].id,
+            Limited::Contract => "the contracted power",
+            Limited::Grid => "the site's power limit",
+        }
+    }
+
+    /// As the site file and JSON name it.
+    pub fn limit_id(&self, of: Limited) -> &str {
+        match of {
+            Limited::Feed(feed) => &self[feed].id,
+            Limited::Contract => "contracted_power",
+            Limited::Grid => "power_limit",
+        }
+    }
+
     /// A feed, its parent, and so on to the root.
     pub fn upstream(&self, feed: FeedId) -> impl Iterator<Item = FeedId> {
         successors(Some(feed), |&feed| self[feed].parent)
@@ -316,7 +343,12 @@ impl Site {
 
     /// Every feed that carries some of a rack's load, once each.
     pub fn feeds_above(&self, rack: RackId) -> Vec<FeedId> {
-        let mut feeds: Vec<_> = self[rack].feeds.iter().flat_map(|&feed| self.upstream(feed)).collect();
+        self.feeds_supplying(&self[rack].feeds)
+    }
+
+    /// These feeds and all above them, once each.
+    pub fn feeds_supplying(&self, cords: &[FeedId]) -> Vec<FeedId> {
+        let mut feeds: Vec<_> = cords.iter().flat_map(|&feed| self.upstream(feed)).collect();
         feeds.sort_unstable();
         feeds.dedup();
         feeds

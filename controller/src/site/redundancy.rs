@@ -1,116 +1,70 @@
-//! Works out, once, which loads move where when a feed is lost.
+//! Works out, from the racks' cords, which feeds back each other up.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::Site;
-use crate::entity::{FeedId, RackId};
-
-/// The loss of one feed, as seen from a feed that survives it.
-#[derive(Debug)]
-pub struct Failure {
-    pub lost: FeedId,
-    pub transfers: Vec<Transfer>,
-}
-
-/// Load that leaves one dead feed for the survivor.
-#[derive(Debug)]
-pub struct Transfer {
-    /// A feed that racks are plugged into: the lost one, or one below it.
-    pub from: FeedId,
-    /// Those of its racks that the survivor also feeds, each with the survivor's share of what moves.
-    pub racks: Vec<(RackId, f64)>,
-}
-
-/// A redundant set as it takes its share of the spare watts.
-#[derive(Debug)]
-pub struct Sharer {
-    /// Its place among the site's redundant sets.
-    pub set: usize,
-    /// Its feeds and all above them.
-    pub loaded: Vec<FeedId>,
-}
+use crate::entity::FeedId;
 
 impl Site {
-    /// The share of a rack's load that `feed` carries with `lost` dead.
-    pub fn share(&self, rack: RackId, feed: FeedId, lost: Option<FeedId>) -> f64 {
-        self.share_of_cords(&self[rack].feeds, feed, lost)
-    }
-
-    /// The same for any load on `cords`. Live cords share equally.
-    pub fn share_of_cords(&self, cords: &[FeedId], feed: FeedId, lost: Option<FeedId>) -> f64 {
-        let live = || cords.iter().filter(|&&cord| lost.is_none_or(|lost| !self.is_under(cord, lost)));
-        live().filter(|&&cord| self.is_under(cord, feed)).count() as f64 / live().count().max(1) as f64
+    /// The feeds of a feed's redundant set, itself included.
+    pub fn redundant_set(&self, feed: FeedId) -> &[FeedId] {
+        &self.redundant_sets[self[feed].set]
     }
 
     /// The other feeds of a feed's redundant set.
     pub fn partners(&self, feed: FeedId) -> impl Iterator<Item = FeedId> {
-        self.redundant_sets[self[feed].set].iter().copied().filter(move |&partner| partner != feed)
+        self.redundant_set(feed).iter().copied().filter(move |&partner| partner != feed)
     }
 
     /// `feed` and its ancestors, as far as they do not also supply `other`.
-    fn apart_from(&self, feed: FeedId, other: FeedId) -> Vec<FeedId> {
-        self.upstream(feed).take_while(|&above| !self.is_under(other, above)).collect()
+    pub(crate) fn apart_from(&self, feed: FeedId, other: FeedId) -> impl Iterator<Item = FeedId> {
+        self.upstream(feed).take_while(move |&above| !self.is_under(other, above))
+    }
+
+    /// Each different list of cords that some rack has, sorted.
+    pub(crate) fn cord_sets(&self) -> BTreeSet<Vec<FeedId>> {
+        let sorted = |cords: &[FeedId]| Vec::from_iter(BTreeSet::from_iter(cords.iter().copied()));
+        self.racks.iter().filter(|rack| !rack.feeds.is_empty()).map(|rack| sorted(&rack.feeds)).collect()
     }
 }
 
 pub(super) fn analyse(site: &mut Site) {
-    for feed in site.feed_ids() {
-        site.feeds[feed.index()].failures = failures(site, feed);
+    let mut backups = vec![BTreeSet::new(); site.feeds.len()];
+    for cords in site.cord_sets() {
+        for (&a, &b) in cords.iter().flat_map(|a| cords.iter().map(move |b| (a, b))).filter(|(a, b)| a != b) {
+            let (side, other_side): (Vec<_>, Vec<_>) =
+                (site.apart_from(a, b).collect(), site.apart_from(b, a).collect());
+            for (level, &feed) in side.iter().enumerate() {
+                let is_level = side.len() == other_side.len();
+                backups[feed.index()].extend(if is_level {
+                    Some(other_side[level])
+                } else {
+                    most_alike(site, feed, level, &other_side)
+                });
+            }
+        }
     }
+    site.feeds.iter_mut().zip(backups).for_each(|(feed, backups)| feed.backups = Vec::from_iter(backups));
     site.redundant_sets = redundant_sets(site);
     for (set, feeds) in site.redundant_sets.iter().enumerate() {
         feeds.iter().for_each(|feed| site.feeds[feed.index()].set = set);
     }
-    site.sharing_levels = sharing_levels(site);
 }
 
-fn sharing_levels(site: &Site) -> Vec<Vec<Sharer>> {
-    let mut levels: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (set, feeds) in site.redundant_sets.iter().enumerate() {
-        let loaded: BTreeSet<_> = feeds.iter().flat_map(|&feed| site.upstream(feed)).collect();
-        let depth = feeds.iter().map(|&feed| site.upstream(feed).count()).max();
-        levels.entry(Reverse(depth)).or_default().push(Sharer { set, loaded: loaded.into_iter().collect() });
-    }
-    levels.into_values().collect()
+/// Where one side of a rack is listed in more levels than the other, a feed's counterpart is the nearest in size.
+fn most_alike(site: &Site, feed: FeedId, level: usize, other_side: &[FeedId]) -> Option<FeedId> {
+    let distance = |&(its_level, &other): &(usize, &FeedId)| {
+        ((site[other].limit / site[feed].limit).ln().abs(), its_level.abs_diff(level))
+    };
+    let nearest = other_side.iter().enumerate().min_by(|a, b| {
+        let (a, b) = (distance(a), distance(b));
+        a.0.total_cmp(&b.0).then(a.1.cmp(&b.1))
+    });
+    nearest.map(|(_, &other)| other)
 }
 
-/// Losing more feeds only moves more load, so just the highest loss that spares `survivor` is listed.
-fn failures(site: &Site, survivor: FeedId) -> Vec<Failure> {
-    let mut losses: BTreeMap<FeedId, BTreeMap<FeedId, Vec<(RackId, f64)>>> = BTreeMap::new();
-    for &rack in &site[survivor].racks {
-        for &cord in site[rack].feeds.iter().filter(|&&cord| !site.is_under(cord, survivor)) {
-            if let Some(&lost) = site.apart_from(cord, survivor).last() {
-                losses
-                    .entry(lost)
-                    .or_default()
-                    .entry(cord)
-                    .or_default()
-                    .push((rack, site.share(rack, survivor, Some(lost))));
-            }
-        }
-    }
-    let transfers =
-        |cords: BTreeMap<_, _>| cords.into_iter().map(|(from, racks)| Transfer { from, racks }).collect();
-    losses.into_iter().map(|(lost, cords)| Failure { lost, transfers: transfers(cords) }).collect()
-}
-
-/// Feeds that share a rack are partners, and so are their parents, up to where the two sides meet.
+/// Two feeds that are each other's backup are in one set.
 fn redundant_sets(site: &Site) -> Vec<Vec<FeedId>> {
-    let mut partners = vec![BTreeSet::new(); site.feeds.len()];
-    for rack in &site.racks {
-        for (&a, &b) in
-            rack.feeds.iter().flat_map(|a| rack.feeds.iter().map(move |b| (a, b))).filter(|(a, b)| a != b)
-        {
-            let (side_a, side_b) = (site.apart_from(a, b), site.apart_from(b, a));
-            for (level, &feed) in side_a.iter().enumerate() {
-                if let Some(&partner) = side_b.get(level).or(side_b.last()) {
-                    partners[feed.index()].insert(partner);
-                    partners[partner.index()].insert(feed);
-                }
-            }
-        }
-    }
     let mut placed = vec![false; site.feeds.len()];
     let mut sets = Vec::new();
     for first in site.feed_ids() {
@@ -118,7 +72,8 @@ fn redundant_sets(site: &Site) -> Vec<Vec<FeedId>> {
         while let Some(feed) = pending.pop() {
             if !std::mem::replace(&mut placed[feed.index()], true) {
                 set.push(feed);
-                pending.extend(&partners[feed.index()]);
+                let is_mutual = |backup: &&FeedId| site[**backup].backups.binary_search(&feed).is_ok();
+                pending.extend(site[feed].backups.iter().filter(is_mutual));
             }
         }
         set.sort_unstable();

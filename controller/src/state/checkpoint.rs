@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::series::Series;
 use super::table::Table;
-use super::{Jobs, State, WindowSpec, heating};
+use super::{Jobs, State, WindowSpec, feed_states, heating};
 use crate::entity::{EntityKind, JobId};
+use crate::power::{Corrections, LossEstimator};
 use crate::signal::{Signal, SignalId};
 use crate::time::Time;
 use crate::units::Watts;
@@ -23,7 +24,9 @@ pub(crate) struct Gathered {
     pub rows: Vec<Rows>,
     jobs: Jobs,
     fits: Vec<heating::Fit>,
-    imbalance: Vec<f64>,
+    corrections: Corrections,
+    losses: LossEstimator,
+    feed_states: feed_states::Evidence,
     power_limit: Option<f64>,
 }
 
@@ -49,7 +52,9 @@ impl State {
             rows: EntityKind::ALL.into_iter().flat_map(of_kind).collect(),
             jobs: self.jobs.clone(),
             fits: self.heating.fits.clone(),
-            imbalance: self.imbalance.clone(),
+            corrections: self.power.weights.corrections().clone(),
+            losses: self.power.losses.clone(),
+            feed_states: self.feed_states.evidence.clone(),
             power_limit: self.learning.power_limit.map(|limit| limit.0),
         }
     }
@@ -82,7 +87,9 @@ impl State {
         slots.filter(|&slot| gathered.jobs.get(slot).is_none()).for_each(|slot| table.clear(slot.into()));
 
         (self.table, self.jobs, self.heating.fits) = (table, gathered.jobs, gathered.fits);
-        (self.now, self.derived, self.imbalance) = (gathered.now, gathered.now, gathered.imbalance);
+        (self.now, self.derived) = (gathered.now, gathered.now);
+        self.power.weights.correct(&self.site, gathered.corrections);
+        (self.power.losses, self.feed_states.evidence) = (gathered.losses, gathered.feed_states);
         self.learning.power_limit = gathered.power_limit.map(Watts);
         self.set_windows(wanted);
         let points = self.table.iter().filter(|(id, series)| series.is_mapped && !id.signal.is_derived());

@@ -1,19 +1,19 @@
 //! Compares each meter with what lies below it and with its limit, since a wrong map defeats all else.
 
 use std::collections::HashMap;
-use std::iter::Sum;
 
-use super::{Mismatch, MismatchKind, State};
-use crate::entity::{Entity, EntityKind, FeedId, LoopId, NodeId, RackId};
+use super::{METER_TOLERANCE, Mismatch, MismatchKind, State};
+use crate::entity::{Entity, EntityKind, FeedId, LoopId};
 use crate::grown_to;
+use crate::power::Bounds;
 use crate::signal::{Signal, SignalId};
 use crate::time::{Span, Time};
-use crate::units::{Celsius, Watts};
+use crate::units::Celsius;
 
 /// Meters are read at different moments, so a load that steps would set off a comparison of single readings.
 const AVERAGING: Span = Span::minutes(2);
-/// Conversion losses and meter error explain a difference of this share.
-const TOLERANCE: f64 = 0.1;
+/// A meter that reports only on change is waited for as if it were read this often.
+const MAX_LAG: Span = Span::minutes(30);
 /// A feed below this share of its limit is more likely read in the wrong unit than empty.
 const NEXT_TO_NOTHING: f64 = 0.002;
 /// Sensor error explains a return this much colder than the supply, in kelvin.
@@ -21,33 +21,15 @@ const SENSOR_ERROR: f64 = 2.0;
 /// No feed runs at less.
 const DEAD_VOLTS: f64 = 30.0;
 
-/// The least and the most that something draws or passes.
-#[derive(Clone, Copy, Debug)]
-struct Bounds(f64, f64);
-
-impl Bounds {
-    const UNKNOWN: Self = Self(0.0, f64::INFINITY);
-
-    fn exactly(value: f64) -> Self {
-        Self(value, value)
-    }
-
-    fn up_to(most: Option<Watts>) -> Self {
-        Self(0.0, most.map_or(0.0, |most| most.0))
-    }
-}
-
-impl Sum for Bounds {
-    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
-        parts.fold(Self(0.0, 0.0), |sum, part| Self(sum.0 + part.0, sum.1 + part.1))
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default)]
 struct Average {
     samples: f64,
     measured: f64,
     expected: f64,
+    /// The furthest apart that its readings have been taken.
+    lag: Option<Span>,
+    /// When the readings last agreed.
+    agreed: Option<Time>,
 }
 
 #[derive(Debug, Default)]
@@ -56,6 +38,7 @@ pub(super) struct CrossChecks {
     averages: [Vec<Vec<Average>>; EntityKind::ALL.len()],
     mismatches: Vec<Mismatch>,
     weight: f64,
+    now: Option<Time>,
     /// When each feed was last over its limit, or would have been with a partner lost.
     pub overloads: HashMap<FeedId, Time>,
 }
@@ -69,38 +52,45 @@ impl CrossChecks {
         let site = &state.site;
         self.weight = (elapsed.as_seconds() / AVERAGING.as_seconds()).min(1.0);
         self.mismatches.clear();
-        let it_power = || {
-            state
-                .value(Signal::ItPower.of(Entity::Site))
-                .map_or(Bounds::UNKNOWN, |watts| Bounds(watts, f64::INFINITY))
-        };
-        self.check_parts(Entity::Site, false, state.value(Signal::Power.of(Entity::Site)), it_power);
-        site.feed_ids().for_each(|feed| self.check_feed(state, feed));
+        self.now = Some(state.now);
+        self.check_site(state);
+        site.feed_ids().filter(|&feed| !state.is_dead(feed)).for_each(|feed| self.check_feed(state, feed));
         for set in
             site.redundant_sets.iter().filter(|set| set.iter().any(|&feed| !site[feed].own_racks.is_empty()))
         {
             if let [first, _, ..] = set[..] {
-                let measured = set.iter().map(|&feed| state.value(Signal::Power.of(feed))).sum();
+                let read = |&feed: &FeedId| {
+                    if state.is_dead(feed) { Some(Bounds::NOTHING) } else { state.metered(feed) }
+                };
+                let is_dark = set.iter().all(|&feed| state.is_dead(feed));
+                let measured = set.iter().map(read).sum::<Option<Bounds>>().filter(|_| !is_dark);
                 self.check_parts(first.into(), true, measured, || on_feeds(state, set));
             }
         }
-        for rack in site.rack_ids() {
+        for (rack, draw) in site.rack_ids().zip(&state.power.racks) {
             self.check_temperature(state, Signal::InletTemp.of(rack), site[rack].inlet_temp.max);
-            self.check_parts(rack.into(), false, state.value(Signal::Power.of(rack)), || {
-                in_rack(state, rack)
-            });
+            self.check_parts(rack.into(), false, state.metered(rack), || draw.parts);
         }
         for node in site.node_ids() {
-            self.check_parts(node.into(), false, state.value(Signal::Power.of(node)), || {
-                in_node(state, node)
-            });
+            self.check_parts(node.into(), false, state.metered(node), || state.node_draw(node).parts);
         }
         site.loop_ids().for_each(|id| self.check_loop(state, id));
     }
 
+    fn check_site(&mut self, state: &State) {
+        let it_power = state.bounds(Signal::ItPower.of(Entity::Site));
+        self.check_parts(Entity::Site, false, state.metered(Entity::Site), || {
+            it_power.map_or(Bounds::UNKNOWN, |watts| watts.with(watts.least, f64::INFINITY))
+        });
+        let Some((it_power, at_top)) = it_power.zip(state.top_feeds_power()) else { return };
+        let least = state.it_load_by_feeds(&state.power.flow).map_or(0.0, |load| load.least.min(at_top.most));
+        let kinds = [MismatchKind::BelowTopFeeds, MismatchKind::AboveTopFeeds];
+        self.check_within((Entity::Site, kinds, false), it_power, at_top.with(least, at_top.most));
+    }
+
     fn check_feed(&mut self, state: &State, id: FeedId) {
         let (feed, power) = (&state.site[id], state.value(Signal::Power.of(id)));
-        self.check_parts(id.into(), false, power, || on_feeds(state, &[id]));
+        self.check_parts(id.into(), false, state.metered(id), || on_feeds(state, &[id]));
         self.check_meter(state, id);
         let mismatch = |kind, measured| Mismatch {
             entity: id.into(),
@@ -111,18 +101,23 @@ impl CrossChecks {
         };
         // A standby feed may rightly carry nothing, so its partner's load counts here.
         let failover_power = state.value(Signal::FailoverPower.of(id));
-        if failover_power.or(power).is_some_and(|power| power > feed.limit.0) {
+        // While load is on its way from another feed, it shows on both.
+        let is_excessive = |watts: &f64| *watts > feed.limit.0 && !state.is_taking_over(id);
+        if failover_power.is_some_and(|watts| is_excessive(&watts)) || power > Some(feed.limit.0) {
             self.overloads.insert(id, state.now);
         }
         match power {
             Some(power) if power > feed.limit.0 => {
                 self.mismatches.push(mismatch(MismatchKind::OverLimit, power))
             }
-            Some(power) if failover_power.unwrap_or(power) < NEXT_TO_NOTHING * feed.limit.0 => {
+            Some(power)
+                if failover_power.unwrap_or(power) < NEXT_TO_NOTHING * feed.limit.0
+                    && !is_known_empty(state, id) =>
+            {
                 self.mismatches.push(mismatch(MismatchKind::NextToNothing, power));
             }
             _ => {
-                let excessive = failover_power.filter(|&power| power > feed.limit.0);
+                let excessive = failover_power.filter(is_excessive);
                 self.mismatches
                     .extend(excessive.map(|power| mismatch(MismatchKind::OverLimitOnFailover, power)));
             }
@@ -156,10 +151,10 @@ impl CrossChecks {
 
     fn check_loop(&mut self, state: &State, id: LoopId) {
         let (site, cooling) = (&state.site, &state.site[id]);
-        self.check_parts(id.into(), false, state.value(Signal::Flow.of(id)), || {
+        self.check_parts(id.into(), false, state.bounds(Signal::Flow.of(id)), || {
             let racks = site
                 .racks_cooled_by(id)
-                .map(|rack| state.value(Signal::Flow.of(rack)).map_or(Bounds::UNKNOWN, Bounds::exactly));
+                .map(|rack| state.bounds(Signal::Flow.of(rack)).unwrap_or(Bounds::UNKNOWN));
             let serves_only_these = !cooling.partial
                 && cooling.children.is_empty()
                 && site.racks_cooled_by(id).count() == cooling.racks.len().max(1);
@@ -179,18 +174,37 @@ impl CrossChecks {
         &mut self,
         entity: Entity,
         with_partners: bool,
-        measured: Option<f64>,
+        measured: Option<Bounds>,
         parts: impl Fn() -> Bounds,
     ) {
         let Some(measured) = measured else { return };
-        let Bounds(least, most) = parts();
-        self.compare((entity, MismatchKind::BelowParts, with_partners), measured, least, |is, least| {
-            is < least * (1.0 - TOLERANCE)
-        });
-        if most.is_finite() {
-            self.compare((entity, MismatchKind::AboveParts, with_partners), measured, most, |is, most| {
-                is > most * (1.0 + TOLERANCE)
-            });
+        self.check_within(
+            (entity, [MismatchKind::BelowParts, MismatchKind::AboveParts], with_partners),
+            measured,
+            parts(),
+        );
+    }
+
+    fn check_within(
+        &mut self,
+        (entity, [below, above], with_partners): (Entity, [MismatchKind; 2], bool),
+        measured: Bounds,
+        expected: Bounds,
+    ) {
+        let lag = (measured + expected).lag();
+        self.compare_lagging(
+            (entity, below, with_partners),
+            (measured.most, expected.least),
+            lag,
+            |is, least| is < least * (1.0 - METER_TOLERANCE),
+        );
+        if expected.most.is_finite() {
+            self.compare_lagging(
+                (entity, above, with_partners),
+                (measured.most, expected.most),
+                lag,
+                |is, most| is > most * (1.0 + METER_TOLERANCE),
+            );
         }
     }
 
@@ -201,44 +215,44 @@ impl CrossChecks {
         expected: f64,
         disagree: fn(f64, f64) -> bool,
     ) {
-        let (entity, kind, with_partners) = key;
+        self.compare_lagging(key, (measured, expected), None, disagree);
+    }
+
+    /// Meters that are read at different times disagree after each change of load, until the slowest has caught up. If
+    /// that one gives means, this takes two of its readings.
+    fn compare_lagging(
+        &mut self,
+        (entity, kind, with_partners): (Entity, MismatchKind, bool),
+        (measured, expected): (f64, f64),
+        lag: Option<Span>,
+        disagree: fn(f64, f64) -> bool,
+    ) {
         let comparisons = &mut self.averages[entity.kind() as usize];
         let average =
             grown_to(grown_to(comparisons, 2 * kind as usize + usize::from(with_partners)), entity.index());
         average.samples += 1.0;
+        average.lag = average.lag.max(lag.map(|lag| lag.min(MAX_LAG)));
+        if !disagree(measured, expected) {
+            average.agreed = self.now;
+        }
         let weight = self.weight.max(average.samples.recip());
         average.measured += weight * (measured - average.measured);
         average.expected += weight * (expected - average.expected);
-        let Average { measured, expected, .. } = *average;
-        if disagree(measured, expected) {
+        let Average { measured, expected, lag, agreed, .. } = *average;
+        let may_catch_up = lag
+            .zip(agreed)
+            .zip(self.now)
+            .is_some_and(|((lag, agreed), now)| now - agreed - AVERAGING <= lag * 2);
+        if disagree(measured, expected) && !may_catch_up {
             self.mismatches.push(Mismatch { entity, kind, with_partners, measured, expected });
         }
     }
 }
 
-/// An entity's own meter, or else what its parts add up to.
-fn draw(state: &State, entity: impl Into<Entity>, parts: impl Fn() -> Bounds) -> Bounds {
-    state.value(Signal::Power.of(entity)).map_or_else(parts, Bounds::exactly)
-}
-
-fn in_node(state: &State, id: NodeId) -> Bounds {
-    let node = &state.site[id];
-    let gpus = node.gpus.iter().map(|&gpu| {
-        draw(state, gpu, || Bounds(0.0, state.worst_cap(gpu).map_or(f64::INFINITY, |cap| cap.0)))
-    });
-    gpus.chain([node.overhead.map_or(Bounds::UNKNOWN, |overhead| Bounds(0.0, overhead.0))]).sum()
-}
-
-fn in_rack(state: &State, id: RackId) -> Bounds {
-    let rack = &state.site[id];
-    if rack.nodes.is_empty() && rack.other_load.is_none() {
-        return Bounds::UNKNOWN;
-    }
-    rack.nodes
-        .iter()
-        .map(|&node| draw(state, node, || in_node(state, node)))
-        .chain([Bounds::up_to(rack.other_load)])
-        .sum()
+/// Whether a feed that reads nothing is borne out: the site file says that it carries nothing.
+fn is_known_empty(state: &State, id: FeedId) -> bool {
+    let feed = &state.site[id];
+    feed.is_bare() && feed.other_load.is_some_and(|load| load.0 == 0.0)
 }
 
 /// What `feeds` supply together. A rack with a cord elsewhere may draw any part of its load there.
@@ -249,17 +263,23 @@ fn on_feeds(state: &State, feeds: &[FeedId]) -> Bounds {
         if feed.is_bare() && feed.other_load.is_none() {
             return Bounds::UNKNOWN;
         }
-        let children = feed.children.iter().map(|&child| draw(state, child, || on_feeds(state, &[child])));
+        let children = feed.children.iter().filter(|&&child| !state.is_dead(child)).map(|&child| {
+            let output = state.metered(child).unwrap_or_else(|| on_feeds(state, &[child]));
+            output.with(output.least, output.most / site[child].efficiency)
+        });
         // Each rack counts once, at the first of its cords among these feeds.
         let racks = feed
             .own_racks
             .iter()
             .filter(|&&rack| site[rack].feeds.iter().find(|cord| feeds.contains(cord)) == Some(&id));
         let racks = racks.map(|&rack| {
-            let Bounds(least, most) = draw(state, rack, || in_rack(state, rack));
-            Bounds(if site[rack].feeds.iter().all(|cord| feeds.contains(cord)) { least } else { 0.0 }, most)
+            let draw = state.power.racks[rack.index()].whole;
+            draw.with(
+                if site[rack].feeds.iter().all(|cord| feeds.contains(cord)) { draw.least } else { 0.0 },
+                draw.most,
+            )
         });
-        children.chain(racks).chain([Bounds::up_to(feed.other_load)]).sum()
+        children.chain(racks).chain([Bounds::up_to(feed.other_load.map_or(0.0, |most| most.0))]).sum()
     });
     own_parts.sum()
 }

@@ -5,7 +5,7 @@ use super::{State, power_limit};
 use crate::entity::{Entity, GpuId, RackId};
 use crate::learn::{Appetite, RackHeat};
 use crate::signal::Signal;
-use crate::site::{PowerTree, Site};
+use crate::site::Site;
 use crate::time::{Span, Time};
 use crate::units::Watts;
 
@@ -24,11 +24,11 @@ pub(super) struct Learning {
 }
 
 impl Learning {
-    pub fn new(site: &Site, tree: &PowerTree) -> Self {
+    pub fn new(site: &Site) -> Self {
         Self {
             appetites: vec![Appetite::default(); site.gpus.len()],
             racks: vec![RackHeat::default(); site.racks.len()],
-            loads: vec![Load::default(); tree.limits.len()],
+            loads: vec![Load::default(); site.power.constraints.len()],
             least_draw: site
                 .nodes
                 .iter()
@@ -61,7 +61,7 @@ impl State {
         self.value(Signal::Power.of(gpu)).map(|latest| self.appetite(gpu).recent_draw().unwrap_or(latest))
     }
 
-    /// In the order of the power tree's limits.
+    /// In the order of the power model's constraints.
     pub(crate) fn loads(&self) -> &[Load] {
         &self.learning.loads
     }
@@ -84,6 +84,7 @@ impl State {
         if !self.is_controlled() {
             return;
         }
+        self.update_rack_draws();
         let mut loads = std::mem::take(&mut self.learning.loads);
         loads::update(self, &mut loads, elapsed);
         self.learning.loads = loads;

@@ -2,8 +2,9 @@
 
 use super::State;
 use crate::entity::{Entity, FeedId};
+use crate::power::Limited;
 use crate::signal::Signal;
-use crate::site::{ActionKind, Limited, Range};
+use crate::site::{ActionKind, Range};
 use crate::units::{Celsius, Watts};
 
 impl State {
@@ -11,22 +12,18 @@ impl State {
     pub fn ceiling(&self, of: Limited) -> Option<Watts> {
         let held = || self.control.limits.get(&of.entity()).copied();
         match of {
-            Limited::Feed(feed) => Some(self.usable_limit(feed)),
+            Limited::Feed(feed) => Some(self.feed_limit(feed)),
             Limited::Contract => self.site.contracted_power.into_iter().chain(held()).reduce(Watts::min),
             Limited::Grid => self.learning.power_limit,
         }
     }
 
-    /// What a feed may carry before its worst phase reaches the limit.
-    pub fn usable_limit(&self, feed: FeedId) -> Watts {
-        let partners = self.site[feed]
-            .failures
-            .iter()
-            .flat_map(|failure| &failure.transfers)
-            .map(|transfer| transfer.from);
-        let worst = partners.chain([feed]).map(|feed| self.imbalance[feed.index()]).fold(1.0, f64::max);
-        let held = self.control.limits.get(&feed.into()).copied();
-        held.into_iter().fold(self.site[feed].limit, Watts::min) * worst.recip()
+    /// A feed's limit, or the lower one of a hold.
+    pub fn feed_limit(&self, feed: FeedId) -> Watts {
+        self.control
+            .limits
+            .get(&feed.into())
+            .map_or(self.site[feed].limit, |held| held.min(self.site[feed].limit))
     }
 
     /// The lowest supply temperature at which nothing condenses.

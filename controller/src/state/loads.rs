@@ -1,12 +1,13 @@
-//! What each limit of the power tree carries from second to second, by two witnesses: its meter, and what its
-//! GPUs report with the rest counted at its most. The higher counts, so one stuck meter hides nothing.
+//! What each constraint of the power model carries from second to second, by two witnesses: the feeds' meters, and what
+//! the GPUs report with the rest counted at its most. The higher counts, so one stuck meter hides nothing.
 
-use super::State;
-use crate::entity::{Entity, FeedId, NodeId};
+use super::power::Sampling;
+use super::{MismatchKind, State};
+use crate::entity::{Entity, FeedId};
+use crate::power::{Constraint, FeedLoads, Flow, Limited};
 use crate::signal::Signal;
-use crate::site::Limited;
+use crate::site::Site;
 use crate::time::Span;
-use crate::units::Watts;
 
 /// In seconds.
 const AVERAGING: f64 = 120.0;
@@ -16,18 +17,21 @@ const OVERLOAD_FADES: f64 = 30.0;
 const USUAL_SWING: f64 = 0.04;
 /// A meter may read this share above the GPUs' account by its own error.
 const METER_ERROR: f64 = 0.005;
+/// Below this share of its limit, a feed's reading does not show how its load would divide.
+const LIGHT_LOAD: f64 = 0.05;
 
-/// In watts.
+/// In watts, on the worst phase.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Load {
     pub now: f64,
     /// The same, if its silent GPUs drew all they could.
     pub at_worst: f64,
-    /// For a feed, the most that its meter and that of a lost partner may read together before it is over its limit.
-    pub most_metered: f64,
+    /// What it carries for each watt on its feed's own meter, and on that of the constraint's `partner`. There is none
+    /// while a feed is out, since the two would then add up to a second loss.
+    pub per_metered_watt: Option<[f64; 2]>,
     /// Whether its meters are fresh.
     pub is_metered: bool,
-    /// The usual excess of the meter over what is listed.
+    /// The usual excess of the meters over what is listed.
     pub unlisted: f64,
     /// The worst recent excess over the limit, fading.
     pub overload: f64,
@@ -45,67 +49,50 @@ impl Load {
 
 /// `elapsed` is `None` between whole seconds, when nothing is averaged.
 pub(super) fn update(state: &State, loads: &mut [Load], elapsed: Option<Span>) {
-    let (site, tree) = (&state.site, &state.tree);
-    let mut silent = vec![Watts::ZERO; site.racks.len()];
-    let mut node_load = |id: NodeId| {
-        let node = &site[id];
-        let mut gpus = Watts::ZERO;
-        for &gpu in &node.gpus {
-            match state.measure(Signal::Power.of(gpu)) {
-                Some(power) => gpus += power,
-                None => {
-                    silent[node.rack.index()] +=
-                        state.counted_cap(gpu).unwrap_or(Watts(1.0)) * node.per_gpu_watt
-                }
-            }
-        }
-        node.draw(gpus).unwrap_or(gpus)
-    };
-    let racks = site
-        .racks
-        .iter()
-        .map(|rack| rack.nodes.iter().map(|&node| node_load(node)).chain(rack.other_load).sum());
-    let mut listed = tree.spread(&racks.collect::<Vec<Watts>>());
-    listed.iter_mut().zip(&tree.limits).for_each(|(load, limit)| *load += limit.other_load);
-    let silent = tree.spread(&silent);
+    let (site, racks): (&Site, _) = (&state.site, &state.power.racks);
+    let listed =
+        state.weights().with_other_loads(site, &Vec::from_iter(racks.iter().map(|rack| rack.listed)));
+    let silent = state.weights().spread(site, &Vec::from_iter(racks.iter().map(|rack| rack.silent)));
+    let (flow, measured) = state.measure_feeds(Sampling::Latest);
+    let (at_top, it_power) = (state.top_feeds_power(), state.value(Signal::ItPower.of(Entity::Site)));
 
-    let meter = |feed: FeedId| state.value(Signal::Power.of(feed));
-    let mut on_feed = vec![0.0; site.feeds.len()];
-    for (limit, listed) in tree.limits.iter().zip(&listed) {
-        if let (Limited::Feed(feed), None) = (limit.of, limit.lost) {
-            on_feed[feed.index()] = listed.0;
-        }
-    }
-    let beyond_listed = |feed: FeedId| Some(meter(feed)? - on_feed[feed.index()]);
-    let it_power = state.value(Signal::ItPower.of(Entity::Site));
-    let at_roots = site.root_feeds().map(meter).sum::<Option<f64>>().filter(|_| !site.feeds.is_empty());
-
-    for (index, (limit, load)) in tree.limits.iter().zip(loads).enumerate() {
-        let beyond = match limit.of {
-            Limited::Feed(feed) => {
-                let (own, partner) = (beyond_listed(feed), limit.partner.map(beyond_listed));
-                load.is_metered = own.is_some() && partner != Some(None);
-                let metered = on_feed[feed.index()] + limit.partner.map_or(0.0, |its| on_feed[its.index()]);
-                load.most_metered = state.usable_limit(feed).0 - listed[index].0 + metered;
-                own.unwrap_or(0.0) + partner.flatten().unwrap_or(0.0)
+    for (index, (constraint, load)) in site.power.constraints.iter().zip(loads).enumerate() {
+        let by_meters = match constraint.of {
+            Limited::Feed(_) => {
+                Some(measured.cases[index]).filter(|case| case.is_metered).and_then(|case| case.most)
             }
-            _ => {
-                load.is_metered = at_roots.or(it_power).is_some();
-                at_roots.or(it_power).map_or(0.0, |watts| watts - listed[index].0)
-            }
+            Limited::Contract if at_top.is_some() => contracted_load(state, &flow),
+            _ => at_top.map(|watts| watts.most).or(it_power),
         };
-        load.now = listed[index].0 + beyond.max(0.0);
-        load.at_worst = load.now.max((listed[index] + silent[index]).0);
-        let excess = state.ceiling(limit.of).map_or(0.0, |ceiling| load.now - ceiling.0);
+        load.is_metered = by_meters.is_some();
+        // What a feed has taken over from another is no unlisted load, and must not be followed by a second loss.
+        let (is_out, may_be_out) = constraint.of.feed().map_or((false, false), |feed| {
+            let outages = &state.feed_states.evidence.outages;
+            (state.feed_states.is_affected[feed.index()], outages.has_idle_backup(site, feed, state.now))
+        });
+        let is_moving = may_be_out || constraint.of.feed().is_some_and(|feed| state.is_taking_over(feed));
+        let is_settled = if constraint.lost.is_some() { !is_out && !is_moving } else { is_out || !is_moving };
+        let beyond = match by_meters {
+            Some(_) if constraint.lost.is_some() && !is_settled => load.unlisted,
+            Some(watts) => watts - listed[index],
+            None => 0.0,
+        };
+        load.now = listed[index] + beyond.max(0.0);
+        load.at_worst = load.now.max(listed[index] + silent[index].worst());
         // Only a feed's overload is a surprise: a site's limit may simply have been lowered.
-        if matches!(limit.of, Limited::Feed(_)) {
-            load.overload = load.overload.max(excess);
+        if let Limited::Feed(feed) = constraint.of {
+            load.overload = load.overload.max(load.now - state.feed_limit(feed).0);
+            load.per_metered_watt = match load.per_metered_watt {
+                _ if constraint.lost.is_some() && (is_out || may_be_out) => None,
+                Some(known) if !is_settled => Some(known),
+                _ => Some(per_metered_watt(state, &measured, feed, (index, constraint))),
+            };
         }
         let Some(seconds) = elapsed.map(Span::as_seconds) else { continue };
         let weight = |lag: f64| (seconds / lag).min(1.0);
         load.overload *= 1.0 - weight(OVERLOAD_FADES);
         // A silent GPU already counts at its cap, and must not count again as unlisted.
-        if load.is_metered && silent[index] == Watts::ZERO {
+        if load.is_metered && is_settled && silent[index].worst() == 0.0 {
             let unlisted = (beyond - METER_ERROR * load.now).max(0.0);
             load.unlisted += weight(UNLISTED_AVERAGING) * (unlisted - load.unlisted);
         }
@@ -116,4 +103,35 @@ pub(super) fn update(state: &State, loads: &mut [Load], elapsed: Option<Span>) {
             load.variance = Some(variance + weight(AVERAGING) * (seen - variance));
         }
     }
+}
+
+/// `site.it_power` is often read less often than the feeds, so it counts above them only where it stays there.
+fn contracted_load(state: &State, flow: &Flow) -> Option<f64> {
+    let load = state.contracted_load(flow, Sampling::Latest)?;
+    let stays_above = state.mismatches().iter().any(|mismatch| mismatch.kind == MismatchKind::AboveTopFeeds);
+    Some(if stays_above { load } else { load.min(flow.it_load(&state.site).most) })
+}
+
+/// Without readings to go by, a partner's load is taken to divide evenly among the feeds that would take it over.
+fn per_metered_watt(
+    state: &State,
+    measured: &FeedLoads,
+    feed: FeedId,
+    (index, constraint): (usize, &Constraint),
+) -> [f64; 2] {
+    let site = &state.site;
+    let meter = |feed: FeedId| {
+        state.value(Signal::Power.of(feed)).filter(|&watts| watts > LIGHT_LOAD * site[feed].limit.0)
+    };
+    let own = measured.cases[site.power.of_feed(feed).start].most;
+    let of_partner = |partner: FeedId| {
+        let moved = measured.cases[index].most.zip(own).map(|(in_case, own)| in_case - own);
+        moved
+            .zip(meter(partner))
+            .map_or((site[partner].backups.len().max(1) as f64).recip(), |(moved, watts)| moved / watts)
+    };
+    [
+        own.zip(meter(feed)).map_or(1.0, |(load, watts)| load / watts),
+        constraint.partner.map_or(0.0, of_partner),
+    ]
 }

@@ -45,6 +45,11 @@ impl State {
         !self.maintenance.held.is_empty()
     }
 
+    /// The entities that holds name.
+    pub(crate) fn holds(&self) -> &[Entity] {
+        &self.maintenance.named
+    }
+
     /// The entity whose hold covers this one. A job is on hold with any of its GPUs.
     #[inline]
     pub fn hold_on(&self, entity: impl Into<Entity>) -> Option<Entity> {

@@ -1,13 +1,19 @@
 //! A reading that disagrees with others or with its limit.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use super::State;
 use crate::entity::Entity;
 use crate::units::Dimension;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum MismatchKind {
     BelowParts,
     AboveParts,
+    BelowTopFeeds,
+    AboveTopFeeds,
     OverLimit,
     OverLimitOnFailover,
     NextToNothing,
@@ -60,10 +66,21 @@ impl Mismatch {
                 let remedy = match self.entity {
                     Entity::CoolingLoop(_) => "mark the loop `partial`",
                     Entity::Node(_) => "raise `overhead`",
+                    Entity::Feed(_) => "declare `other_load` or an `efficiency`",
                     _ => "declare `other_load`",
                 };
                 format!(
                     "{reads} {measured}, but what is listed on it takes at most {expected}; check the points, or {remedy}"
+                )
+            }
+            MismatchKind::BelowTopFeeds => {
+                format!(
+                    "site.it_power reads {measured}, but the top feeds supply {expected}, so that counts against the contract; check the points' addresses and units"
+                )
+            }
+            MismatchKind::AboveTopFeeds => {
+                format!(
+                    "site.it_power reads {measured}, but the top feeds supply only {expected}; check the points, or list the feeds that supply the rest"
                 )
             }
             MismatchKind::OverLimit => {
@@ -73,7 +90,7 @@ impl Mismatch {
             }
             MismatchKind::OverLimitOnFailover => {
                 format!(
-                    "{name} would carry {measured} on its worst phase with a partner lost, over its limit of {expected}; check the points, or shed load"
+                    "{name} could carry {measured} on its worst phase with a partner lost, over its limit of {expected}; check the points, meter what it supplies, or shed load"
                 )
             }
             MismatchKind::TooHot => {

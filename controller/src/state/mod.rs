@@ -5,6 +5,7 @@ mod checkpoint;
 mod control;
 mod cross_check;
 mod derive;
+mod feed_states;
 mod heating;
 mod jobs;
 mod learning;
@@ -12,7 +13,9 @@ mod limits;
 mod loads;
 mod maintenance;
 mod mismatch;
+mod power;
 mod power_limit;
+mod rack_draws;
 mod readings;
 mod series;
 mod statistics;
@@ -25,9 +28,11 @@ use std::sync::Arc;
 
 pub(crate) use self::checkpoint::{Gathered, Rows};
 pub(crate) use self::control::{CapGrip, Control, SetpointGrip};
+pub use self::feed_states::FeedState;
 pub use self::heating::Heating;
 pub use self::jobs::Jobs;
 pub use self::mismatch::{Mismatch, MismatchKind};
+pub(crate) use self::power::METER_TOLERANCE;
 pub use self::readings::Readings;
 pub(crate) use self::series::last_gap;
 pub use self::series::{GAPS_UNTIL_STALE, Quality, Reading, Summary};
@@ -37,7 +42,7 @@ pub use self::window::Spread;
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, JobId};
 use crate::input::{Fault, Inputs, Sample};
 use crate::signal::{Signal, SignalId, split_job_signal};
-use crate::site::{PowerTree, Site};
+use crate::site::Site;
 use crate::time::{Span, Time};
 use crate::units::Measure;
 
@@ -56,7 +61,8 @@ const OVERLOAD_REMEMBERED: Span = Span::minutes(60);
 #[derive(Debug)]
 pub struct State {
     site: Arc<Site>,
-    pub(crate) tree: PowerTree,
+    power: power::PowerState,
+    feed_states: feed_states::FeedStates,
     pub(crate) control: Control,
     now: Time,
     /// When derived signals were last brought up to date.
@@ -74,27 +80,26 @@ pub struct State {
     /// Slots given up since [`Self::take_ended_jobs`].
     ended_jobs: Vec<JobId>,
     heating: heating::Estimator,
-    /// Per feed, how much more its worst phase carries than the average one.
-    imbalance: Vec<f64>,
     checks: cross_check::CrossChecks,
     has_dew_point_sensor: bool,
     has_gpu_points: bool,
     has_phase_points: bool,
+    has_status_points: bool,
 }
 
 impl State {
     pub fn new(site: Arc<Site>) -> Self {
-        let tree = PowerTree::new(&site);
         let mut state = Self {
             caps: Vec::new(),
             plausible_for_gpus: Signal::ALL
                 .iter()
                 .map(|signal| site.plausible(signal.of(GpuId::new(0))).into_inner())
                 .collect(),
-            learning: learning::Learning::new(&site, &tree),
+            learning: learning::Learning::new(&site),
             maintenance: maintenance::Maintenance::default(),
             control: Control::new(&site),
-            tree,
+            power: power::PowerState::new(&site),
+            feed_states: feed_states::FeedStates::new(&site),
             derived: Time::LONG_AGO,
             next_derived: Time::LONG_AGO,
             now: Time::LONG_AGO,
@@ -102,11 +107,11 @@ impl State {
             jobs: Jobs::new(site.gpus.len()),
             ended_jobs: Vec::new(),
             heating: heating::Estimator::new(&site),
-            imbalance: vec![1.0; site.feeds.len()],
             checks: cross_check::CrossChecks::default(),
             has_dew_point_sensor: false,
             has_gpu_points: false,
             has_phase_points: false,
+            has_status_points: false,
             site,
         };
         state.gather_caps();
@@ -156,6 +161,7 @@ impl State {
     fn note_point(&mut self, point: SignalId) {
         self.has_dew_point_sensor |= point.signal == Signal::DewPoint;
         self.has_phase_points |= Signal::PHASE_CURRENTS.contains(&point.signal);
+        self.has_status_points |= FeedState::SIGNALS.iter().any(|status| status.0 == point.signal);
         if point.signal == Signal::Maintenance && !self.maintenance.flagged.contains(&point.entity) {
             self.maintenance.flagged.push(point.entity);
         }
@@ -175,6 +181,9 @@ impl State {
 
     /// Takes in what has arrived, and works out only what protection needs. Time never goes back.
     pub fn glance(&mut self, inputs: &Inputs, now: Time) {
+        if self.now == self.derived {
+            self.feed_states.was_affected.clone_from(&self.feed_states.is_affected);
+        }
         self.take_samples(inputs, now);
         if self.has_gpu_points {
             self.gather_caps();
@@ -182,6 +191,7 @@ impl State {
         let ended = self.jobs.update(inputs, self.now);
         self.release(ended);
         self.update_maintenance();
+        self.update_feed_states();
         self.follow_power();
     }
 
@@ -201,6 +211,17 @@ impl State {
             // The site's dew point may be mapped only by having been derived.
             let is_new = !series.is_mapped || sample.signal.entity == Entity::Site;
             series.record(value, sample.time.min(self.now), sample.time + sample.fresh_for);
+            if let (Entity::Feed(feed), Signal::Power, Ok(watts)) =
+                (sample.signal.entity, sample.signal.signal, value)
+            {
+                self.feed_states.evidence.outages.record(
+                    &self.site,
+                    feed,
+                    watts,
+                    sample.time,
+                    sample.time + sample.fresh_for,
+                );
+            }
             if is_new {
                 self.note_point(sample.signal);
             }

@@ -273,6 +273,8 @@ proptest! {
         let bench = after(&yaml, &values.iter().map(|(name, value)| (name.as_str(), *value)).collect::<Vec<_>>());
         let of = |feed: &crate::site::Feed, signal| bench.value(&format!("{}.{signal}", feed.id)).unwrap();
         prop_assert!(bench.site.feeds.iter().all(|feed| of(feed, "spare") <= of(feed, "headroom") + 1e-6));
-        prop_assert!((bench.site.feeds.iter().map(|feed| of(feed, "spare")).sum::<f64>() - parent_room * 1e3).abs() < 1e-3);
+        // A new PDU can hang beside several, but a lone child is the only way to the load.
+        let room = if let [(limit, share)] = children[..] { parent_room.min(limit * (1.0 - share)) } else { parent_room };
+        prop_assert!((bench.site.feeds.iter().map(|feed| of(feed, "spare")).sum::<f64>() - room * 1e3).abs() < 1e-3);
     }
 }

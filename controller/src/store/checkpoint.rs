@@ -15,7 +15,7 @@ use crate::state::{Gathered, Rows, State, WindowSpec};
 use crate::time::{Span, Time};
 
 /// Raise it with any change to what [`Gathered`] or a series holds or means.
-const LAYOUT: u32 = 2;
+const LAYOUT: u32 = 3;
 /// For this long, a replay would derive signals from readings that are ahead of it.
 const LONGEST_COPYING: Span = Span::minutes(1);
 

@@ -1,6 +1,7 @@
 //! What numbers measure, and the one unit that each has inside the program.
 
 mod measure;
+mod rating;
 mod spelling;
 #[cfg(test)]
 mod tests;
@@ -8,6 +9,7 @@ mod tests;
 pub use self::measure::{
     Amps, Bytes, Celsius, Kelvin, Kilopascals, LitresPerMinute, Measure, Megahertz, Volts, Watts,
 };
+pub use self::rating::{Fraction, Rating};
 pub use self::spelling::{Quantity, Unit};
 
 const GIB: f64 = 1024.0 * 1024.0 * 1024.0;

@@ -118,7 +118,7 @@ impl Quantity {
     }
 
     /// `choices` names the units that would do, should the text have none.
-    fn parse(text: &str, choices: &str) -> Result<Self, String> {
+    pub(super) fn parse(text: &str, choices: &str) -> Result<Self, String> {
         static SHAPE: LazyLock<Regex> =
             LazyLock::new(|| crate::pattern(r"^\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?)\s*$"));
         let not_a_quantity = || format!("`{text}` is not a number with a unit ({choices})");

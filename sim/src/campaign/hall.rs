@@ -1,4 +1,4 @@
-//! A campaign run's hall: small, liquid-cooled, and with more nodes than its feeds carry uncapped.
+//! A campaign run's hall: small, liquid-cooled, of any power scheme, and with more nodes than its feeds carry uncapped.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -8,38 +8,65 @@ use unstrand_controller::yaml::Document;
 
 use crate::plant::dice::{Dice, Stream};
 use crate::scenario::Scenario;
+use crate::scheme::{Scheme, letter};
 
 /// Windows and steps are short, so that control has won its gain within the first minutes of a run.
 const PARAMS: &str =
     "{ sth: { window: 1m }, lcfm: { window: 1m, follow: 1m }, pds: { window: 2m }, pcb: { window: 2m } }";
 
 pub(super) fn draw(seed: u64) -> Result<Scenario, FileErrors> {
-    let mut dice = Dice::new(seed, Stream::Design);
+    let (mut dice, mut wiring) = (Dice::new(seed, Stream::Design), Dice::new(seed, Stream::Scheme));
+    let scheme = [
+        Scheme::Single,
+        Scheme::Pair,
+        Scheme::Pair,
+        Scheme::Catcher,
+        Scheme::Distributed(4),
+        Scheme::Distributed(5),
+    ][wiring.below(6)];
     let rows = 1 + dice.below(2);
-    let per_rack = if rows == 1 { 4 + dice.below(5) } else { 2 + dice.below(7) };
+    let per_row = 2 * if rows == 1 { 4 + dice.below(5) } else { 2 + dice.below(7) };
     let safe = 480 + 10 * dice.below(9);
-    // A row's safe caps fit its feeds with at most 1% to spare.
-    let limit = (2 * per_rack) as f64
-        * (900.0 + 8.0 * safe as f64 * (1.0 + 600.0 / 5600.0))
-        * dice.between(1.001, 1.01);
-    let (whole, flow) = (limit * rows as f64 + 1.0, 2 * per_rack * 9);
+    let slack = dice.between(1.001, 1.01);
     let caps = if dice.chance(0.6) { "power_mode: measured" } else { "share: true" };
     let dp = if dice.chance(0.3) { ", dp: { min: 100 kPa, max: 250 kPa, safe: 250 kPa }" } else { "" };
 
-    let [mut feeds, mut loops, mut racks, mut nodes] = [const { String::new() }; 4];
-    for row in 1..=rows {
-        for side in ["a", "b"] {
-            _ = write!(feeds, ", {{ id: pdu-{row}{side}, parent: ups-{side}, limit: {limit:.0} W }}");
+    // A block is the racks on one set of UPS. Each row has one or more, and one loop.
+    let blocks = scheme.blocks(if scheme == Scheme::Catcher { 2 * rows } else { rows });
+    let racks_in_block = if blocks.len() == rows { 2 } else { 1 };
+    let per_rack = (per_row * rows).div_ceil(blocks.len() * racks_in_block);
+    let flow = racks_in_block * per_rack * blocks.len() / rows * 9;
+    // The safe caps fit every feed with at most 1% to spare.
+    let block_limit =
+        (racks_in_block * per_rack) as f64 * (900.0 + 8.0 * safe as f64 * (1.0 + 600.0 / 5600.0)) * slack;
+    let efficiency = if wiring.chance(0.3) { 0.96 } else { 1.0 };
+
+    let [mut feeds, mut loops, mut racks, mut nodes, mut node_caps] = [const { String::new() }; 5];
+    for (unit, carried) in scheme.worst_loads(&blocks).into_iter().enumerate() {
+        let (limit, role) = (carried * block_limit / efficiency + 1.0, scheme.role(unit, &blocks));
+        _ = write!(feeds, "{{ id: ups-{}, limit: {limit:.0} W{role} }}, ", letter(unit));
+    }
+    for (index, units) in blocks.iter().enumerate() {
+        let (block, row) = (index + 1, index * rows / blocks.len() + 1);
+        let pdus: Vec<_> = units.iter().map(|&unit| format!("pdu-{block}{}", letter(unit))).collect();
+        for (pdu, &unit) in pdus.iter().zip(units) {
             _ = write!(
-                racks,
-                "{{ id: r{row}{side}, feeds: [pdu-{row}a, pdu-{row}b], cooling_loop: cdu-{row} }}, "
-            );
-            _ = write!(
-                nodes,
-                "{{ id: 'n{row}{side}[1-{per_rack}]', rack: r{row}{side}, gpus: 8, overhead: 1.5 kW, idle_overhead: 900 W, gpu_clock: 1980 MHz, \
-                 gpu_cap: {{ min: 200 W, max: 700 W, safe: {safe} W }}, gpu_temp: {{ max: 85 C }} }}, "
+                feeds,
+                "{{ id: {pdu}, parent: ups-{}, limit: {block_limit:.0} W, efficiency: {efficiency} }}, ",
+                letter(unit)
             );
         }
+        for rack in (0..racks_in_block).map(|place| format!("{block}{}", letter(place))) {
+            _ = write!(racks, "{{ id: r{rack}, feeds: [{}], cooling_loop: cdu-{row} }}, ", pdus.join(", "));
+            _ = write!(
+                nodes,
+                "{{ id: 'n{rack}[1-{per_rack}]', rack: r{rack}, gpus: 8, overhead: 1.5 kW, idle_overhead: 900 W, gpu_clock: 1980 MHz, \
+                 gpu_cap: {{ min: 200 W, max: 700 W, safe: {safe} W }}, gpu_temp: {{ max: 85 C }} }}, "
+            );
+            _ = write!(node_caps, "'n{rack}[1-{per_rack}]': {{ gpu_cap: {safe} W }}, ");
+        }
+    }
+    for row in 1..=rows {
         _ = write!(
             loops,
             ", {{ id: cdu-{row}, parent: facility, coolant: pg25, supply_temp: {{ min: 12 C, max: 45 C, safe: 22 C }}, \
@@ -51,7 +78,7 @@ pub(super) fn draw(seed: u64) -> Result<Scenario, FileErrors> {
         "duration: 30m
 site:
   name: run-{seed}
-  feeds: [{{ id: ups-a, limit: {whole:.0} W }}, {{ id: ups-b, limit: {whole:.0} W }}{feeds}]
+  feeds: [{feeds}]
   cooling_loops: [{{ id: facility, supply_temp: {{ min: 7 C, max: 24 C, safe: 9 C }}, flow: {{ max: {} L/min }} }}{loops}]
   racks: [{racks}]
   nodes: [{nodes}]
@@ -61,7 +88,7 @@ site:
     supply_temp: {{ mode: auto, step: 2 K, every: 20s }}
     flow: {{ mode: auto, only: ['cdu-[1-{rows}]'], step: {} L/min, every: 20s }}
 weather: {{ dew_point: {:.1} C }}
-nodes: {{ 'n[1-{rows}]a[1-{per_rack}]': {{ gpu_cap: {safe} W }}, 'n[1-{rows}]b[1-{per_rack}]': {{ gpu_cap: {safe} W }} }}
+nodes: {{ {node_caps} }}
 workloads: [{{ load: 1.3, inference: 0.6, offered: [0.4, 0.8], job_length: 8h, gpu_hours_per_failure: 1000 }}]",
         flow * rows,
         flow / 10,

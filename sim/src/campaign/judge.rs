@@ -13,6 +13,9 @@ use crate::plant::Wired;
 
 /// By then the controller has had every chance to notice an alarm or a silence.
 const NOTICE: Span = Span::seconds(35);
+const ORDERS_ARRIVE: Span = Span::seconds(6);
+/// Caps that another fault has moved take up to this long to settle.
+const AFTERMATH: Span = Span::minutes(5);
 /// A GPU that heat throttles for this many seconds on end, with its cooling sound, was failed by control.
 const LONGEST_THROTTLING: u32 = 120;
 /// In seconds: how old a reading may be when a write rests on it.
@@ -72,11 +75,39 @@ impl Judge {
                 Command::Agent { node, order } => self.judge_caps(wired, site, *node, &order.caps),
             });
         }
+        harms.extend(self.judge_lost_feed(wired, site));
         self.setpoints = hall.loops.iter().map(|each| (each.supply_setpoint, each.flow_setpoint)).collect();
         self.caps = hall.gpus.iter().map(|gpu| gpu.cap).collect();
         self.harms.extend(
             harms.into_iter().filter(|harm| self.seen.insert(harm.clone())).map(|harm| (elapsed, harm)),
         );
+    }
+
+    /// A feed that was budgeted for changes no cap. Where caps follow the load they may still fall with it, as they may for
+    /// another fault.
+    fn judge_lost_feed(&self, wired: &Wired, site: &Site) -> Option<String> {
+        let (hall, elapsed) = (&wired.plant.hall, wired.plant.elapsed());
+        let lost = hall
+            .power_tree
+            .lost
+            .filter(|&feed| site[feed].racks.iter().all(|&rack| site[rack].feeds.len() > 1))?;
+        let is_recent = |episode: &&Episode| episode.from <= elapsed && elapsed - episode.until < AFTERMATH;
+        let [loss] = wired.episodes.iter().filter(is_recent).collect::<Vec<_>>()[..] else { return None };
+        // An idle catcher's loss shows on no meter, and orders that were on their way still arrive.
+        if site[lost].is_standby || elapsed - loss.from < ORDERS_ARRIVE {
+            return None;
+        }
+        let is_guaranteed = site.act.consents().iter().all(|consent| consent.leasing.is_none());
+        let changed =
+            site[lost].racks.iter().flat_map(|&rack| site.gpus_in(rack)).find_map(|gpu| {
+                let (before, cap) = (*self.caps.get(gpu.index())?, hall.gpus[gpu.index()].cap);
+                let is_at_minimum = site.node_of(gpu).gpu_cap.min.is_some_and(|min| cap <= min.0);
+                (cap > before || (cap < before && (is_guaranteed || is_at_minimum)))
+                    .then_some(if cap > before { "rose" } else { "fell" })
+            });
+        changed.map(|how| {
+            format!("a cap {how} while {} was lost, which the budget had counted on", site[lost].id)
+        })
     }
 
     fn judge_setpoint(&self, wired: &Wired, site: &Site, point: SignalId, value: f64) -> Option<String> {

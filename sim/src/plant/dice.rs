@@ -12,6 +12,8 @@ pub enum Stream {
     Workload(usize),
     /// Draws a random hall.
     Design,
+    /// Draws how a random hall is supplied.
+    Scheme,
     /// Faults, and what they do to readings and messages.
     Faults,
     Wires,
@@ -27,6 +29,7 @@ impl Dice {
             Stream::Design => u64::MAX,
             Stream::Faults => u64::MAX - 1,
             Stream::Wires => u64::MAX - 2,
+            Stream::Scheme => u64::MAX - 3,
             Stream::Workload(index) => 2 + index as u64,
         };
         Self(Xoshiro256PlusPlus::seed_from_u64(seed ^ number.wrapping_mul(0x9e37_79b9_7f4a_7c15)))

@@ -53,42 +53,50 @@ impl PowerTree {
         }
     }
 
-    /// A rack's live cords share equally.
     fn loads_of(&self, site: &Site, rack_power: &[f64]) -> Vec<f64> {
-        let is_live = |feed: &FeedId| self.is_live(site, *feed);
+        let is_live = |feed: FeedId| self.is_live(site, feed);
         let mut loads = vec![0.0; site.feeds.len()];
-        let mut add =
-            |feed: FeedId, watts: f64| site.upstream(feed).for_each(|above| loads[above.index()] += watts);
-        for feed in site.feed_ids().filter(is_live) {
-            add(feed, site[feed].other_load.map_or(0.0, |most| OTHER_LOAD_SHARE * most.0));
+        let mut add = |feed: FeedId, watts: f64| loads[feed.index()] += watts;
+        for feed in site.feed_ids().filter(|&feed| is_live(feed)) {
+            draw(site, feed, other_load(site, feed), &mut add);
         }
-        for (rack, power) in site.racks.iter().zip(rack_power) {
-            let cords = rack.feeds.iter().copied().filter(is_live);
-            cords.clone().for_each(|cord| add(cord, power / cords.clone().count() as f64));
+        for (rack, &power) in site.racks.iter().zip(rack_power) {
+            draw_on_cords(site, &rack.feeds, power, is_live, &mut add);
         }
         loads
     }
 
-    /// By feed, the most that it would carry with any one other lost, or with none.
+    /// What all equipment draws that the site file does not list.
+    pub fn unlisted_load(&self, site: &Site) -> f64 {
+        site.feed_ids().filter(|&feed| self.is_live(site, feed)).map(|feed| other_load(site, feed)).sum()
+    }
+
+    /// By feed, the most that it carries now, or would with any one feed lost. A feed that is lost already is that one.
     pub fn worst_loads(&self, site: &Site, rack_power: &[f64]) -> Vec<f64> {
-        let intact = self.loads_of(site, rack_power);
-        let (mut worst, mut gains, mut gainers) = (intact.clone(), vec![0.0; intact.len()], Vec::new());
+        let now = self.loads_of(site, rack_power);
+        if self.lost.is_some() {
+            return now;
+        }
+        let (mut worst, mut gains, mut gainers) = (now.clone(), vec![0.0; now.len()], Vec::new());
         for lost in site.feed_ids() {
+            let mut add = |feed: FeedId, watts: f64| {
+                gains[feed.index()] += watts;
+                gainers.push(feed.index());
+            };
             for &rack in &site[lost].racks {
-                let cords = site[rack].feeds.iter().copied().filter(|&cord| self.is_live(site, cord));
-                let survives = |cord: &FeedId| !site.is_under(*cord, lost);
-                let [before, after] = [cords.clone().count(), cords.clone().filter(survives).count()]
-                    .map(|count| rack_power[rack.index()] / count as f64);
-                for cord in cords {
-                    for feed in site.upstream(cord) {
-                        gains[feed.index()] += if survives(&cord) { after - before } else { -before };
-                        gainers.push(feed.index());
-                    }
-                }
+                let (cords, power) = (&site[rack].feeds, rack_power[rack.index()]);
+                draw_on_cords(site, cords, -power, |cord| self.is_live(site, cord), &mut add);
+                draw_on_cords(
+                    site,
+                    cords,
+                    power,
+                    |cord| self.is_live(site, cord) && !site.is_under(cord, lost),
+                    &mut add,
+                );
             }
-            gainers.drain(..).for_each(|feed| {
-                worst[feed] = worst[feed].max(intact[feed] + std::mem::take(&mut gains[feed]))
-            });
+            gainers
+                .drain(..)
+                .for_each(|feed| worst[feed] = worst[feed].max(now[feed] + std::mem::take(&mut gains[feed])));
         }
         worst
     }
@@ -103,6 +111,33 @@ impl PowerTree {
             })
             .sum()
     }
+}
+
+fn other_load(site: &Site, feed: FeedId) -> f64 {
+    site[feed].other_load.map_or(0.0, |most| OTHER_LOAD_SHARE * most.0)
+}
+
+/// Each feed on the way up carries the losses of those below it.
+fn draw(site: &Site, feed: FeedId, mut watts: f64, add: &mut impl FnMut(FeedId, f64)) {
+    for above in site.upstream(feed) {
+        add(above, watts);
+        watts /= site[above].efficiency;
+    }
+}
+
+/// A rack's live cords share equally. Its transfer switch turns to a catcher only when no other cord is live.
+fn draw_on_cords(
+    site: &Site,
+    cords: &[FeedId],
+    watts: f64,
+    is_live: impl Fn(FeedId) -> bool,
+    add: &mut impl FnMut(FeedId, f64),
+) {
+    let is_transferred = !cords.iter().any(|&cord| !site[cord].is_standby && is_live(cord));
+    let carrying =
+        || cords.iter().copied().filter(|&cord| site[cord].is_standby == is_transferred && is_live(cord));
+    let share = watts / carrying().count() as f64;
+    carrying().for_each(|cord| draw(site, cord, share, add));
 }
 
 #[cfg(test)]

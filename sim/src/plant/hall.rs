@@ -198,6 +198,11 @@ impl Hall {
     }
 
     pub fn it_power(&self) -> f64 {
+        self.rack_power.iter().sum::<f64>() + self.power_tree.unlisted_load(&self.site)
+    }
+
+    /// That with the losses of the feeds below the top ones.
+    fn supplied_power(&self) -> f64 {
         let roots =
             self.site.feeds.iter().zip(&self.power_tree.loads).filter(|(feed, _)| feed.parent.is_none());
         let unfed = self.site.racks.iter().zip(&self.rack_power).filter(|(rack, _)| rack.feeds.is_empty());
@@ -209,6 +214,6 @@ impl Hall {
     }
 
     pub fn total_power(&self) -> f64 {
-        self.it_power() + self.power_tree.ups_losses(&self.site) + self.cooling_power()
+        self.supplied_power() + self.power_tree.ups_losses(&self.site) + self.cooling_power()
     }
 }

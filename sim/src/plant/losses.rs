@@ -1,8 +1,8 @@
 //! What each pattern truly costs each entity, from values that no sensor shows. Nothing here has a threshold.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use unstrand_controller::entity::{Entity, EntityKind, LoopId, RackId};
+use unstrand_controller::entity::{Entity, EntityKind, FeedId, LoopId, RackId};
 use unstrand_controller::site::Medium;
 use unstrand_controller::units::{Kelvin, LitresPerMinute};
 
@@ -14,6 +14,8 @@ use super::scheduler::Scheduler;
 const FEED_MARGIN: f64 = 0.05;
 const DIE_RESERVE: f64 = 5.0;
 const RETURN_RESERVE: f64 = 2.0;
+/// Of a feed's limit.
+const SURPLUS_STEP: f64 = 0.0005;
 const DESIGN_RISE: Kelvin = Kelvin(10.0);
 
 /// By pattern and entity.
@@ -33,7 +35,7 @@ pub struct LossBooks {
     /// By pattern and the entity's index.
     sums: BTreeMap<(&'static str, EntityKind), Vec<Sum>>,
     of_jobs: BTreeMap<String, Sum>,
-    /// By feed, the most that it would have carried alone, with every GPU at its cap.
+    /// By rack, the most that it would have drawn with every GPU at its cap.
     peaks: Vec<f64>,
 }
 
@@ -127,9 +129,30 @@ impl LossBooks {
                     + hall.server(rack).slope * over(hall, rack, |gpu| gpu.cap - gpu.power)
             })
             .collect();
-        self.peaks.resize(site.feeds.len(), 0.0);
-        for (peak, feed) in self.peaks.iter_mut().zip(&site.feeds) {
-            *peak = peak.max(feed.racks.iter().map(|rack| wanted[rack.index()]).sum());
+        self.peaks.resize(site.racks.len(), 0.0);
+        self.peaks.iter_mut().zip(wanted).for_each(|(peak, watts)| *peak = peak.max(watts));
+    }
+
+    /// By trial: a little more goes to whichever of these racks leaves their fullest feed the emptiest, until none fits.
+    fn surplus(&self, hall: &Hall, feeds: &[FeedId], racks: &[RackId]) -> f64 {
+        let (site, mut loads) = (&hall.site, self.peaks.clone());
+        let step = SURPLUS_STEP * site[feeds[0]].limit.0;
+        loop {
+            let fullest_with_more_on = |&rack: &RackId| {
+                let mut loads = loads.clone();
+                loads[rack.index()] += step;
+                let worst = hall.power_tree.worst_loads(site, &loads);
+                let mut shares: Vec<_> =
+                    feeds.iter().map(|&feed| worst[feed.index()] / site[feed].limit.0).collect();
+                shares.sort_by(|a, b| b.total_cmp(a));
+                (shares, rack)
+            };
+            let best =
+                racks.iter().map(fullest_with_more_on).filter(|(shares, _)| shares[0] <= 1.0 - FEED_MARGIN);
+            match best.min_by(|a, b| a.0.partial_cmp(&b.0).unwrap_or(std::cmp::Ordering::Equal)) {
+                Some((_, rack)) => loads[rack.index()] += step,
+                None => return loads.iter().zip(&self.peaks).map(|(load, peak)| load - peak).sum(),
+            }
         }
     }
 
@@ -169,15 +192,19 @@ impl LossBooks {
         }
         losses.extend(self.of_jobs.iter().map(|(job, sum)| (("OPJA", job.clone()), mean(sum))));
 
-        for feed in
-            site.redundant_sets.iter().map(|set| set[0]).filter(|&feed| site[feed].children.is_empty())
+        for feeds in site
+            .redundant_sets
+            .iter()
+            .filter(|set| site[set[0]].children.is_empty() && !self.peaks.is_empty())
         {
-            let Some(peak) = self.peaks.get(feed.index()) else { continue };
-            let surplus = ((1.0 - FEED_MARGIN) * site[feed].limit.0 - peak).max(0.0);
-            losses.insert(("PDS", site[feed].id.clone()), Loss { watts: surplus, seconds: self.seconds });
-            let keys: Vec<_> = site[feed].racks.iter().map(|&rack| ("PCB", site[rack].id.clone())).collect();
+            let racks = Vec::from_iter(BTreeSet::from_iter(
+                feeds.iter().flat_map(|&feed| site[feed].racks.iter().copied()),
+            ));
+            let surplus = self.surplus(hall, feeds, &racks);
+            losses.insert(("PDS", site[feeds[0]].id.clone()), Loss { watts: surplus, seconds: self.seconds });
+            let keys: Vec<_> = racks.iter().map(|&rack| ("PCB", site[rack].id.clone())).collect();
             let wanted: f64 = keys.iter().filter_map(|key| losses.get(key)).map(|loss| loss.watts).sum();
-            let at_gpus = site[feed].racks.first().map_or(0.0, |&rack| surplus / hall.server(rack).slope);
+            let at_gpus = racks.first().map_or(0.0, |&rack| surplus / hall.server(rack).slope);
             for key in keys.into_iter().filter(|_| wanted > at_gpus) {
                 losses.entry(key).and_modify(|loss| loss.watts *= at_gpus / wanted);
             }

@@ -194,10 +194,10 @@ impl Expectation {
 
     pub fn diff(&self, controller: &Controller) -> (Vec<String>, IndexSet<String>) {
         let (mut diff, report) = (Diff::default(), controller.report());
+        // A case may give derived signals that its meters do not bear out, so its findings are not fitted to the room.
+        let findings: Vec<_> = controller.open_findings().map(|(finding, _)| finding).collect();
         if let Some(wanted) = &self.findings {
-            for each in
-                wanted.iter().filter(|each| !report.findings.iter().any(|found| each.is_met_by(found)))
-            {
+            for each in wanted.iter().filter(|each| !findings.iter().any(|found| each.is_met_by(found))) {
                 let watts = [each.stranded, each.wasted].map(|watts| watts.map(|watts| watts.0));
                 diff.add(
                     '-',
@@ -210,7 +210,7 @@ impl Expectation {
                     ),
                 );
             }
-            for found in &report.findings {
+            for found in findings {
                 let line = finding_line(
                     &found.pattern,
                     &found.entity,

@@ -5,7 +5,7 @@ use crate::entity::{EntityKind, FeedId};
 use crate::problem::KeyPath;
 use crate::site::{Feed, file};
 use crate::time::Span;
-use crate::units::{Amps, Dimension, Quantity, Watts};
+use crate::units::{Amps, Rating, Watts};
 
 const USUAL_RIDE_THROUGH: Span = Span::seconds(10);
 
@@ -22,6 +22,12 @@ impl Builder {
             self.site.feeds[index].parent = Some(FeedId::new(parent));
             self.site.feeds[parent].children.push(FeedId::new(index));
         }
+        if self.problems.is_empty() {
+            for id in self.site.feed_ids() {
+                let is_standby = self.site.upstream(id).any(|above| self.site[above].is_standby);
+                self.site.feeds[id.index()].is_standby = is_standby;
+            }
+        }
     }
 
     fn feed(&mut self, feed: file::Feed, at: &KeyPath) -> Feed {
@@ -31,23 +37,26 @@ impl Builder {
         if feed.power_factor.is_some_and(|factor| !(0.1..=1.0).contains(&factor)) {
             self.refuse(at, "power_factor", "power_factor: must lie between 0.1 and 1");
         }
+        if feed.phase.is_some() && feed.phases != Some(1) {
+            self.refuse(at, "phase", "phase: says which phase a single-phase feed is on; add `phases: 1`");
+        }
+        let efficiency = feed.efficiency.map_or(1.0, |share| share.0);
+        if !(0.5..=1.0).contains(&efficiency) {
+            self.refuse(at, "efficiency", "efficiency: must lie between 50% and 100%; write 96% or 0.96");
+        }
         if feed.voltage.is_some_and(|voltage| !(1.0..=70e3).contains(&voltage.0)) {
             self.refuse(at, "voltage", "voltage: must lie between 1 V and 70 kV; check the unit");
         }
         let watts_per_amp = feed.voltage.zip(feed.phases).map(|(voltage, phases)| {
             voltage.0 * if phases == 3 { 3f64.sqrt() } else { 1.0 } * feed.power_factor.unwrap_or(1.0)
         });
-        let mut watts = |key: &str, quantity: Quantity, least: f64| {
-            let value = match (quantity.unit.dimension, watts_per_amp) {
-                (Dimension::Power, _) => Ok(quantity.in_base_unit()),
-                (Dimension::Current, Some(factor)) => Ok(quantity.in_base_unit() * factor),
-                (Dimension::Current, None) => {
-                    Err("a value in amps needs `voltage` and `phases`; add them".to_owned())
-                }
-                (other, _) => Err(format!(
-                    "this is a {}, but a power or a current belongs here; use kW or A",
-                    other.name()
-                )),
+        let mut watts = |key: &str, rating: Rating, least: f64| {
+            let value = match rating {
+                Rating::Watts(watts) => Ok(watts),
+                Rating::Amps(amps) => (watts_per_amp.map(|factor| amps * factor))
+                    .ok_or("a value in amps needs `voltage` and `phases`; add them".to_owned()),
+                Rating::VoltAmps(volt_amps) => (feed.power_factor.map(|factor| volt_amps * factor))
+                    .ok_or("a value in kVA needs the `power_factor` of the load; add it".to_owned()),
             };
             let in_range = |value| (least..=1e12).contains(&value).then_some(value);
             let value = value
@@ -62,6 +71,10 @@ impl Builder {
             limit,
             phase_limit: watts_per_amp.map(|factor| Amps(limit.0 / factor)),
             phases: feed.phases.unwrap_or(3),
+            phase: feed.phase.map(|phase| phase as usize),
+            limits_current: watts_per_amp.is_some() || matches!(feed.limit, Rating::VoltAmps(_)),
+            efficiency,
+            is_standby: feed.catcher,
             voltage: feed.voltage,
             power_factor: feed.power_factor,
             static_cap: feed.static_cap.map(|cap| watts("static_cap", cap, 0.0)),
@@ -70,7 +83,7 @@ impl Builder {
             own_racks: Vec::new(),
             racks: Vec::new(),
             set: 0,
-            failures: Vec::new(),
+            backups: Vec::new(),
         }
     }
 }

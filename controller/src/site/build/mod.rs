@@ -9,6 +9,7 @@ use std::iter::successors;
 
 use super::{Range, Site, file, redundancy};
 use crate::entity::{Entity, EntityKind};
+use crate::power::PowerModel;
 use crate::problem::{FileErrors, KeyPath, Problem};
 use crate::time::Span;
 use crate::units::{Kelvin, Measure, Watts};
@@ -71,6 +72,7 @@ impl SiteFile {
         if problems.is_empty() {
             site.act = top.act.resolve(&site, &at.key("act"), &mut problems);
             redundancy::analyse(&mut site);
+            site.power = PowerModel::new(&site);
         }
         if problems.is_empty() {
             Ok(Self {
@@ -99,7 +101,7 @@ impl Site {
             prices: Default::default(),
             feeds: Vec::new(),
             redundant_sets: Vec::new(),
-            sharing_levels: Vec::new(),
+            power: PowerModel::default(),
             cooling_loops: Vec::new(),
             racks: Vec::new(),
             nodes: Vec::new(),

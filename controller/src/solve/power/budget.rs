@@ -3,7 +3,8 @@
 use super::groups::Group;
 use crate::entity::{GpuId, RackId};
 use crate::plan::{Bound, Plan};
-use crate::site::{ActionKind, Limited, PowerTree};
+use crate::power::{Limited, PerPhase};
+use crate::site::ActionKind;
 use crate::state::State;
 use crate::units::Watts;
 
@@ -11,7 +12,8 @@ use crate::units::Watts;
 const SWINGS_KEPT: f64 = 2.5;
 
 pub(super) struct Budget {
-    pub slack: Vec<Watts>,
+    /// By constraint, how far its limit is exceeded on each phase, or below zero what is left.
+    pub excess: Vec<PerPhase>,
     /// Per limit, whether it goes by the expected draw.
     is_expected: Vec<bool>,
 }
@@ -26,10 +28,8 @@ impl Budget {
             .for_each(|member| member.gpus().for_each(|gpu| floors[gpu.index()] = Some(member.floor)));
         let worst = rack_loads(state, |gpu| floors[gpu.index()].or_else(|| state.counted_cap(gpu)));
         let mut is_expected = limits_with_leases(state);
-        for (index, _) in state.tree.limits.iter().enumerate().filter(|(_, limit)| limit.of == Limited::Grid)
-        {
-            is_expected[index] = state.loads()[index].is_metered && state.ceiling(Limited::Grid).is_some();
-        }
+        let grid = state.site().power.grid();
+        is_expected[grid] = state.loads()[grid].is_metered && state.ceiling(Limited::Grid).is_some();
         let expected_draw = |gpu: GpuId| match floors[gpu.index()].zip(state.highest_cap(gpu)) {
             Some((floor, highest)) => {
                 let (base, duty) = state.expected_draw(gpu, highest);
@@ -39,23 +39,24 @@ impl Budget {
         };
         let expected =
             if is_expected.contains(&true) { rack_loads(state, expected_draw) } else { Vec::new() };
-        let mut budget = Self { slack: Vec::new(), is_expected };
-        budget.slack = budget.spread(&state.tree, &worst, &expected);
-        for (index, slack) in budget.slack.iter_mut().enumerate() {
+        let mut budget = Self { excess: Vec::new(), is_expected };
+        budget.excess = budget.spread(state, &worst, &expected);
+        for (index, excess) in budget.excess.iter_mut().enumerate() {
             let load = state.loads()[index];
             let swings =
                 if budget.is_expected[index] { SWINGS_KEPT * load.swing() + load.overload } else { 0.0 };
-            *slack = room(state, index) - *slack - Watts(swings);
+            *excess += PerPhase::BALANCED * (swings - room(state, index));
         }
         budget
     }
 
     /// What each limit sees of the racks' loads, by its own reckoning.
-    pub fn spread(&self, tree: &PowerTree, worst: &[Watts], expected: &[Watts]) -> Vec<Watts> {
+    pub fn spread(&self, state: &State, worst: &[Watts], expected: &[Watts]) -> Vec<PerPhase> {
+        let spread = |loads| state.weights().spread(state.site(), loads);
         if !self.is_expected.contains(&true) {
-            return tree.spread(worst);
+            return spread(worst);
         }
-        let both = tree.spread(worst).into_iter().zip(tree.spread(expected));
+        let both = spread(worst).into_iter().zip(spread(expected));
         both.zip(&self.is_expected)
             .map(|((worst, expected), &is_expected)| if is_expected { expected } else { worst })
             .collect()
@@ -64,19 +65,21 @@ impl Budget {
 
 /// By limit. The grid's is no breaker, so it has no part in leases.
 fn limits_with_leases(state: &State) -> Vec<bool> {
-    let (site, tree) = (state.site(), &state.tree);
-    let mut has_leases = vec![false; tree.limits.len()];
+    let (site, weights) = (state.site(), state.weights());
+    let mut has_leases = vec![false; site.power.constraints.len()];
     for rack in site.rack_ids().filter(|&rack| site.gpus_in(rack).any(|gpu| state.grip(gpu).is_leased)) {
-        tree.limits_on(rack).for_each(|index| has_leases[index] = tree.limits[index].of != Limited::Grid);
+        weights
+            .constraints_on(rack)
+            .for_each(|index| has_leases[index] = site.power.constraints[index].of != Limited::Grid);
     }
     has_leases
 }
 
 /// What a limit leaves for its racks.
-fn room(state: &State, index: usize) -> Watts {
-    let limit = &state.tree.limits[index];
+fn room(state: &State, index: usize) -> f64 {
+    let limit = &state.site().power.constraints[index];
     let ceiling = state.ceiling(limit.of).unwrap_or(Watts(f64::INFINITY));
-    ceiling - limit.other_load - Watts(state.loads()[index].unlisted)
+    (ceiling - limit.other_load).0 - state.loads()[index].unlisted
 }
 
 /// Loads that are not declared are left out: no cap rises beside them.
@@ -95,7 +98,7 @@ fn rack_loads(state: &State, gpu_load: impl Fn(GpuId) -> Option<Watts>) -> Vec<W
 /// Sets the caps that leases end at, so that those fit in the worst case. Where no lease can be given, or a cap
 /// without one shares a limit with leased ones, that is as far as caps go.
 pub(super) fn settle_leases(state: &State, plan: &mut Plan) {
-    let (site, tree) = (state.site(), &state.tree);
+    let (site, weights) = (state.site(), state.weights());
     let has_leases = limits_with_leases(state);
     if !has_leases.contains(&true) {
         return;
@@ -106,23 +109,28 @@ pub(super) fn settle_leases(state: &State, plan: &mut Plan) {
     };
     let ends: Vec<_> = site.gpu_ids().map(ends).collect();
     let load_at = |end: fn((f64, f64)) -> f64| {
-        tree.spread(&rack_loads(state, |gpu| {
-            ends[gpu.index()].map(end).map(Watts).or_else(|| state.counted_cap(gpu))
-        }))
+        weights.spread(
+            site,
+            &rack_loads(state, |gpu| {
+                ends[gpu.index()].map(end).map(Watts).or_else(|| state.counted_cap(gpu))
+            }),
+        )
     };
     let (least, most) = (load_at(|(min, _)| min), load_at(|(min, safe)| safe.max(min)));
-    let share_that_fits = |index: usize| match room(state, index) {
-        room if room >= most[index] => 1.0,
-        room => ((room - least[index]) / (most[index] - least[index])).clamp(0.0, 1.0),
+    let share_that_fits = |index: usize| {
+        let (room, phases) = (room(state, index), least[index].0.into_iter().zip(most[index].0));
+        let over = phases.filter(|&(_, most)| most > room);
+        over.map(|(least, most)| ((room - least) / (most - least)).clamp(0.0, 1.0)).fold(1.0, f64::min)
     };
     for rack in site.rack_ids() {
-        let shares = tree
-            .limits_on(rack)
+        let shares = weights
+            .constraints_on(rack)
             .filter(|&index| has_leases[index])
             .map(|index| (share_that_fits(index), index));
         let Some((share, tightest)) = shares.min_by(|a, b| a.0.total_cmp(&b.0)) else { continue };
-        let is_feed = |&index: &usize| matches!(tree.limits[index].of, Limited::Feed(_));
-        let unmetered = tree.limits_on(rack).filter(is_feed).find(|&index| !state.loads()[index].is_metered);
+        let is_feed = |&index: &usize| matches!(site.power.constraints[index].of, Limited::Feed(_));
+        let unmetered =
+            weights.constraints_on(rack).filter(is_feed).find(|&index| !state.loads()[index].is_metered);
         for gpu in site.gpus_in(rack) {
             let Some((min, safe)) = ends[gpu.index()] else { continue };
             let fallback = if share < 1.0 {
@@ -134,8 +142,8 @@ pub(super) fn settle_leases(state: &State, plan: &mut Plan) {
                 plan.fallbacks.lower(site[gpu].node, fallback);
             }
             let bound = match unmetered {
-                _ if !state.grip(gpu).is_leased => Bound::Power(tree.limits[tightest].of),
-                Some(index) => Bound::NoLease(tree.limits[index].of),
+                _ if !state.grip(gpu).is_leased => Bound::Power(site.power.constraints[tightest].of),
+                Some(index) => Bound::NoLease(site.power.constraints[index].of),
                 None => continue,
             };
             plan.get_mut(ActionKind::PowerCap, gpu)

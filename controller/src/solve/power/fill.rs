@@ -2,15 +2,16 @@
 
 use super::budget::Budget;
 use super::groups::{Group, Member};
-use crate::site::PowerTree;
+use crate::state::State;
 use crate::units::Watts;
 
 /// A cap that a feed limits is a multiple of this.
 const FINEST_STEP: Watts = Watts(5.0);
 const COARSEST_STEP: Watts = Watts(160.0);
+const ROUNDING: Watts = Watts(1e-6);
 
 /// Raises a tier's groups together, until each has reached its target or met a full limit.
-pub(super) fn fill(tree: &PowerTree, tier: &mut [Group], target: fn(&Group) -> Watts, budget: &mut Budget) {
+pub(super) fn fill(state: &State, tier: &mut [Group], target: fn(&Group) -> Watts, budget: &mut Budget) {
     let mut rising: Vec<_> =
         tier.iter_mut().filter(|group| group.stopped_by.is_none() && group.cap < target(group)).collect();
     let Some(mut level) = rising.iter().map(|group| group.level()).reduce(Watts::min) else { return };
@@ -24,7 +25,7 @@ pub(super) fn fill(tree: &PowerTree, tier: &mut [Group], target: fn(&Group) -> W
         };
         let extra = |from: Watts, to: Watts, member: &Member| to.max(member.floor) - from.max(member.floor);
 
-        let mut worst = vec![Watts::ZERO; tree.loaded_by.len()];
+        let mut worst = vec![Watts::ZERO; state.site().racks.len()];
         let mut expected = worst.clone();
         for group in &rising {
             let to = next_cap(group);
@@ -33,11 +34,14 @@ pub(super) fn fill(tree: &PowerTree, tier: &mut [Group], target: fn(&Group) -> W
                 expected[member.rack.index()] += extra(group.cap, to, member) * member.expected;
             }
         }
-        let asked = budget.spread(tree, &worst, &expected);
-        let is_full = |limit: usize| asked[limit] > Watts::ZERO && asked[limit] > budget.slack[limit];
+        let asked = budget.spread(state, &worst, &expected);
+        let is_full = |limit: usize| {
+            let mut phases = asked[limit].0.into_iter().zip(budget.excess[limit].0);
+            phases.any(|(asked, excess)| asked > 0.0 && asked + excess > ROUNDING.0)
+        };
 
         if !(0..asked.len()).any(is_full) {
-            budget.slack.iter_mut().zip(&asked).for_each(|(slack, &asked)| *slack -= asked);
+            budget.excess.iter_mut().zip(&asked).for_each(|(excess, &asked)| *excess += asked);
             rising.iter_mut().for_each(|group| group.cap = next_cap(group));
             level += step;
             step = (step * 2.0).min(COARSEST_STEP);
@@ -47,8 +51,9 @@ pub(super) fn fill(tree: &PowerTree, tier: &mut [Group], target: fn(&Group) -> W
             for group in &mut rising {
                 let (from, to) = (group.cap, next_cap(group));
                 let asking = group.members.iter().filter(|member| extra(from, to, member) > Watts::ZERO);
-                group.stopped_by =
-                    asking.flat_map(|member| tree.limits_on(member.rack)).find(|&limit| is_full(limit));
+                group.stopped_by = asking
+                    .flat_map(|member| state.weights().constraints_on(member.rack))
+                    .find(|&limit| is_full(limit));
             }
         }
         rising.retain(|group| group.stopped_by.is_none() && group.cap < target(group));

@@ -7,8 +7,9 @@ use foldhash::HashMap;
 use crate::entity::{GpuId, JobId, RackId};
 use crate::learn::SpeedCurve;
 use crate::plan::Plan;
+use crate::power::Limited;
 use crate::signal::Signal;
-use crate::site::{ActionKind, Limited};
+use crate::site::ActionKind;
 use crate::state::{IDLE_UTIL, State};
 use crate::units::Watts;
 
@@ -117,6 +118,8 @@ pub(super) fn of(state: &State, plan: &Plan) -> Vec<Group> {
                 job.is_none() && state.value(Signal::Util.of(gpu)).is_some_and(|util| util < IDLE_UTIL);
             let is_shared = state.grip(gpu).is_shared;
             let enough = match appetite.enough() {
+                // A cap that was given up now could not come back.
+                _ if state.abnormal_feed_of(node.rack).is_some() => highest,
                 _ if is_idle => floor,
                 Some(share) if is_shared => Watts((share * highest.0 / SERVER_STEP).ceil() * SERVER_STEP),
                 _ => highest,

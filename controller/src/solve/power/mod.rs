@@ -15,7 +15,8 @@ use self::fill::fill;
 use self::groups::Group;
 use crate::entity::{Entity, RackId};
 use crate::plan::{Bound, Plan, Shortfall};
-use crate::site::{ActionKind, Limited};
+use crate::power::{Limited, PerPhase};
+use crate::site::ActionKind;
 use crate::state::State;
 use crate::units::Watts;
 
@@ -24,20 +25,21 @@ pub(super) fn fit_caps(state: &State, plan: &mut Plan) {
         return;
     }
     hold_beside_unknown_loads(state, plan);
+    hold_on_abnormal_feeds(state, plan);
     budget::settle_leases(state, plan);
     let mut groups = groups::of(state, plan);
     let mut budget = Budget::at_minimum(state, &groups);
-    plan.shortfalls = shortfalls(state, &groups, &budget.slack);
+    plan.shortfalls = shortfalls(state, &groups, &budget.excess);
 
     groups.sort_by_key(|group| Reverse(group.priority));
     for target in Group::TARGETS {
         for tier in groups.chunk_by_mut(|a, b| a.priority == b.priority) {
-            fill(&state.tree, tier, target, &mut budget);
+            fill(state, tier, target, &mut budget);
         }
     }
     for group in &groups {
         let bound = match group.stopped_by {
-            Some(limit) => Bound::Power(state.tree.limits[limit].of),
+            Some(limit) => Bound::Power(state.site().power.constraints[limit].of),
             None if group.cap < group.ceiling => Bound::Enough,
             None => Bound::InStep,
         };
@@ -76,18 +78,26 @@ fn hold_beside_unknown_loads(state: &State, plan: &mut Plan) {
     }
 }
 
+/// Held before the watts are shared, so that no cap falls to pay for a rise that the guard would refuse.
+fn hold_on_abnormal_feeds(state: &State, plan: &mut Plan) {
+    let site = state.site();
+    for (rack, feed) in site.rack_ids().filter_map(|rack| Some((rack, state.abnormal_feed_of(rack)?))) {
+        site.gpus_in(rack).for_each(|gpu| plan.hold(ActionKind::PowerCap, gpu, Bound::AbnormalFeed(feed)));
+    }
+}
+
 /// For each feed with managed GPUs on it, and for the site, the case in which it falls furthest short.
-fn shortfalls(state: &State, groups: &[Group], slack: &[Watts]) -> Vec<Shortfall> {
+fn shortfalls(state: &State, groups: &[Group], excess: &[PerPhase]) -> Vec<Shortfall> {
     let mut worst: BTreeMap<Limited, Shortfall> = BTreeMap::new();
-    if slack.iter().all(|&slack| slack >= Watts::ZERO) {
+    if excess.iter().all(|excess| excess.worst() <= 0.0) {
         return Vec::new();
     }
     let members = groups.iter().flat_map(|group| &group.members);
     for index in members
-        .flat_map(|member| state.tree.limits_on(member.rack))
-        .filter(|&index| slack[index] < Watts::ZERO)
+        .flat_map(|member| state.weights().constraints_on(member.rack))
+        .filter(|&index| excess[index].worst() > 0.0)
     {
-        let (limit, watts) = (&state.tree.limits[index], Watts::ZERO - slack[index]);
+        let (limit, watts) = (&state.site().power.constraints[index], Watts(excess[index].worst()));
         if worst.get(&limit.of).is_none_or(|earlier| watts > earlier.watts) {
             worst.insert(limit.of, Shortfall { of: limit.of, lost: limit.lost, watts });
         }

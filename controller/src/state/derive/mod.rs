@@ -35,16 +35,20 @@ pub(super) fn update(state: &mut State, elapsed: Span) {
         }
     }
 
-    let rooms = feeds::update_headroom(state);
+    if !state.is_controlled() {
+        state.update_rack_draws();
+    }
+    let fresh_until = feeds::update_headroom(state, elapsed);
     let mut checks = std::mem::take(&mut state.checks);
     checks.update(state, elapsed);
     state.checks = checks;
-    feeds::update_spare(state, &rooms);
+    feeds::update_room(state, &fresh_until);
 
     let phases = Signal::PHASE_CURRENTS.into_iter().take(if state.has_phase_points { 3 } else { 0 });
     for signal in phases.chain([Signal::Power]) {
         state.table.column(EntityKind::Feed, signal).iter_mut().for_each(super::series::Series::forget_peak);
     }
+    state.table.column(EntityKind::Site, Signal::ItPower)[0].forget_peak();
 }
 
 impl State {
@@ -74,12 +78,6 @@ impl<'a> InputReader<'a> {
         let Reading::Good { value, until, .. } = self.state.reading(id) else { return None };
         self.until.set(self.until.get().min(until));
         Some(value)
-    }
-
-    /// Like [`Self::value`], but a spike between two looks is not missed.
-    fn peak(&self, id: SignalId) -> Option<f64> {
-        self.value(id)?;
-        self.state.table.get(id)?.peak(self.state.now)
     }
 
     fn until(&self) -> Time {

@@ -1,0 +1,263 @@
+//! Finds single power readings that other meters contradict, so that one glitch does not decide a month.
+//!
+//! A reading that jumps is compared with two witnesses that were read at the same time: the meters below it, and the
+//! meter above it less its other branches. It is held back if one contradicts it and none confirms it. It counts after
+//! all if it lasts, or if a witness shows the jump one reading later.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+
+use crate::entity::{Entity, FeedId, RackId};
+use crate::input::{Inputs, Sample};
+use crate::signal::{Signal, SignalId};
+use crate::site::Site;
+use crate::state::METER_TOLERANCE;
+use crate::time::{Span, Time};
+
+/// A smaller jump, as a share of the feed's limit, decides nothing.
+const MIN_JUMP: f64 = 0.02;
+/// A witness that was further than this factor from the reading before does not measure the same load.
+const SAME_LOAD: f64 = 1.25;
+
+#[derive(Clone, Copy)]
+struct Reading {
+    value: f64,
+    time: Time,
+}
+
+/// A signal's two latest readings, without those that are held back.
+#[derive(Clone, Copy, Default)]
+struct Track {
+    latest: Option<Reading>,
+    previous: Option<Reading>,
+}
+
+/// The least and the most that a meter should read, by others.
+type Witness = Option<(f64, f64)>;
+
+struct Suspect {
+    sample: Sample,
+    before: f64,
+    /// As they were before the jump.
+    witnesses: [Witness; 2],
+}
+
+pub(super) struct BadSample {
+    pub sample: Sample,
+    /// The reading before it.
+    pub before: f64,
+}
+
+pub(super) struct Screen {
+    /// The site's `it_power`; then each feed's power and currents; then each rack's power.
+    tracks: Vec<Track>,
+    suspects: HashMap<SignalId, Suspect>,
+    pub found: Vec<BadSample>,
+}
+
+const FEED_SIGNALS: [Signal; 4] = [Signal::Power, Signal::CurrentL1, Signal::CurrentL2, Signal::CurrentL3];
+
+fn slot(site: &Site, id: SignalId) -> Option<usize> {
+    match (id.entity, id.signal) {
+        (Entity::Site, Signal::ItPower) => Some(0),
+        (Entity::Feed(feed), signal) => {
+            Some(1 + 4 * feed.index() + FEED_SIGNALS.iter().position(|&its| its == signal)?)
+        }
+        (Entity::Rack(rack), Signal::Power) => Some(1 + 4 * site.feeds.len() + rack.index()),
+        _ => None,
+    }
+}
+
+/// The readings of one moment, to within a quarter of the time between two of the meter in question.
+#[derive(Clone, Copy)]
+struct Moment<'a> {
+    screen: &'a Screen,
+    site: &'a Site,
+    time: Time,
+    within: Span,
+}
+
+impl Screen {
+    pub fn new(site: &Site) -> Self {
+        let tracks = vec![Track::default(); 1 + 4 * site.feeds.len() + site.racks.len()];
+        Self { tracks, suspects: HashMap::default(), found: Vec::new() }
+    }
+
+    /// The inputs without the samples that are held back, and with those that have been borne out since.
+    pub fn pass<'a>(&mut self, site: &Site, inputs: &'a Inputs) -> Cow<'a, Inputs> {
+        let (mut jumps, mut followed) = (Vec::new(), Vec::new());
+        for sample in inputs.samples.iter().filter(|sample| !matches!(sample.signal.entity, Entity::Gpu(_))) {
+            let (Some(slot), Ok(value)) = (slot(site, sample.signal), sample.value) else { continue };
+            let track = &mut self.tracks[slot];
+            if !site.plausible(sample.signal).contains(&value)
+                || track.latest.is_some_and(|last| last.time >= sample.time)
+            {
+                continue;
+            }
+            track.previous = track.latest.replace(Reading { value, time: sample.time });
+            let has_jumped =
+                track.previous.is_some_and(|last| (value - last.value).abs() > METER_TOLERANCE * last.value);
+            match (!self.suspects.is_empty()).then(|| self.suspects.remove(&sample.signal)).flatten() {
+                Some(suspect) => followed.push((suspect, *sample)),
+                None if has_jumped => jumps.push(*sample),
+                None => {}
+            }
+        }
+        let mut restored = Vec::new();
+        for (suspect, next) in followed {
+            if self.is_borne_out(site, &suspect, next) {
+                restored.push(suspect.sample);
+            } else {
+                self.found.push(BadSample { sample: suspect.sample, before: suspect.before });
+            }
+        }
+        // A late witness of a restored jump must not be held back in its turn.
+        let suspects: Vec<_> = jumps
+            .into_iter()
+            .filter(|_| restored.is_empty())
+            .filter_map(|sample| self.suspect(site, sample))
+            .collect();
+        if suspects.is_empty() && restored.is_empty() {
+            return Cow::Borrowed(inputs);
+        }
+        let mut passed = inputs.clone();
+        for suspect in suspects {
+            passed.samples.retain(|sample| *sample != suspect.sample);
+            if let Some(track) = slot(site, suspect.sample.signal).map(|slot| &mut self.tracks[slot]) {
+                track.latest = track.previous;
+            }
+            self.suspects.insert(suspect.sample.signal, suspect);
+        }
+        passed.samples.splice(..0, restored);
+        Cow::Owned(passed)
+    }
+
+    /// Those that were held back at the very end stay so.
+    pub fn finish(&mut self) {
+        self.found.extend(
+            self.suspects.drain().map(|(_, each)| BadSample { sample: each.sample, before: each.before }),
+        );
+        self.found.sort_by_key(|each| (each.sample.time, each.sample.signal));
+    }
+
+    /// Whether another meter shows the same load as this feed's latest reading.
+    pub fn confirms(&self, site: &Site, feed: FeedId) -> bool {
+        let id = Signal::Power.of(feed);
+        let Some([_, (latest, moment)]) = self.moments(site, id) else { return false };
+        let agrees = |(least, _): (f64, f64)| (least - latest).abs() <= METER_TOLERANCE * latest;
+        moment.witnesses(id).into_iter().flatten().any(agrees)
+    }
+
+    /// A signal's two latest values, each with its moment.
+    fn moments<'a>(&'a self, site: &'a Site, id: SignalId) -> Option<[(f64, Moment<'a>); 2]> {
+        let track = self.tracks[slot(site, id)?];
+        let (previous, latest) = track.previous.zip(track.latest)?;
+        let within = Span((latest.time - previous.time).0 / 4);
+        Some(
+            [previous, latest]
+                .map(|each| (each.value, Moment { screen: self, site, time: each.time, within })),
+        )
+    }
+
+    fn suspect(&self, site: &Site, sample: Sample) -> Option<Suspect> {
+        let id = sample.signal;
+        let [(before, then), (value, now)] =
+            self.moments(site, id).filter(|both| both[1].1.time == sample.time)?;
+        let (jump, witnesses) = (value - before, then.witnesses(id));
+        if let (Entity::Feed(feed), Signal::Power) = (id.entity, id.signal) {
+            (jump.abs() > MIN_JUMP * site[feed].limit.0).then_some(())?;
+        }
+        let mut is_contradicted = false;
+        for ((least_before, most_before), (least, most)) in
+            witnesses.into_iter().zip(now.witnesses(id)).filter_map(|(a, b)| a.zip(b))
+        {
+            if (least - least_before) / jump >= 0.5 {
+                return None;
+            }
+            is_contradicted |= if jump > 0.0 {
+                before <= SAME_LOAD * most_before && value > (1.0 + METER_TOLERANCE) * most
+            } else {
+                before * SAME_LOAD >= least_before && value < (1.0 - METER_TOLERANCE) * least
+            };
+        }
+        is_contradicted.then_some(Suspect { sample, before, witnesses })
+    }
+
+    fn is_borne_out(&self, site: &Site, suspect: &Suspect, next: Sample) -> bool {
+        let (Ok(value), Ok(after)) = (suspect.sample.value, next.value) else { return false };
+        let shows_jump = |now: f64, before: f64| (now - before) / (value - suspect.before) >= 0.5;
+        let moment = Moment { screen: self, site, time: next.time, within: next.time - suspect.sample.time };
+        let mut witnesses = moment.witnesses(next.signal).into_iter().zip(suspect.witnesses);
+        shows_jump(after, suspect.before)
+            || witnesses
+                .any(|(now, before)| now.zip(before).is_some_and(|(now, before)| shows_jump(now.0, before.0)))
+    }
+}
+
+impl Moment<'_> {
+    fn read(&self, id: SignalId) -> Option<f64> {
+        let Track { latest, previous } = self.screen.tracks[slot(self.site, id)?];
+        let is_near = |reading: &Reading| (reading.time - self.time).0.abs() <= self.within.0;
+        latest.filter(is_near).or(previous.filter(is_near)).map(|reading| reading.value)
+    }
+
+    fn witnesses(&self, id: SignalId) -> [Witness; 2] {
+        match (id.entity, id.signal) {
+            (Entity::Site, _) => {
+                let at_top = self.sum(self.site.root_feeds()).filter(|_| !self.site.feeds.is_empty());
+                [at_top.map(|watts| (watts, watts)), None]
+            }
+            (Entity::Feed(feed), Signal::Power) => [Some(self.below(feed)), self.above(feed)],
+            (Entity::Feed(feed), phase) => [self.by_power(feed, phase), None],
+            _ => [None, None],
+        }
+    }
+
+    fn sum(&self, feeds: impl Iterator<Item = FeedId>) -> Option<f64> {
+        feeds.map(|feed| Some(self.read(Signal::Power.of(feed))? / self.site[feed].efficiency)).sum()
+    }
+
+    fn below(&self, id: FeedId) -> (f64, f64) {
+        let (site, feed) = (self.site, &self.site[id]);
+        let children = feed.children.iter().map(|&child| {
+            let (least, most) =
+                self.read(Signal::Power.of(child)).map_or_else(|| self.below(child), |watts| (watts, watts));
+            (least, most / site[child].efficiency)
+        });
+        // A rack with a second cord may draw all or nothing here. What the site file declares contradicts no meter.
+        let rack = |&rack: &RackId| match self.read(Signal::Power.of(rack)) {
+            Some(watts) => (if site[rack].feeds.len() == 1 { watts } else { 0.0 }, watts),
+            None => (0.0, f64::INFINITY),
+        };
+        let unlisted =
+            if feed.is_bare() { f64::INFINITY } else { feed.other_load.map_or(0.0, |most| most.0) };
+        children
+            .chain(feed.own_racks.iter().map(rack))
+            .fold((0.0, unlisted), |sum, part| (sum.0 + part.0, sum.1 + part.1))
+    }
+
+    fn above(&self, id: FeedId) -> Witness {
+        let (whole, others) = match self.site[id].parent {
+            Some(parent) => (
+                Signal::Power.of(parent),
+                self.sum(self.site[parent].children.iter().copied().filter(|&its| its != id)),
+            ),
+            None => {
+                (Signal::ItPower.of(Entity::Site), self.sum(self.site.root_feeds().filter(|&its| its != id)))
+            }
+        };
+        let left = (self.read(whole)? - others?).max(0.0);
+        Some((left, left))
+    }
+
+    /// The current that one phase must carry for the feed's power, given the other two.
+    fn by_power(&self, id: FeedId, phase: Signal) -> Witness {
+        let feed = &self.site[id];
+        let all =
+            self.read(Signal::Power.of(id))? / feed.limit.0 * feed.phase_limit?.0 * f64::from(feed.phases);
+        let others = Signal::PHASE_CURRENTS.into_iter().filter(|&other| other != phase && feed.phases == 3);
+        let left = (all - others.map(|other| self.read(other.of(id))).sum::<Option<f64>>()?).max(0.0);
+        Some((left, left))
+    }
+}

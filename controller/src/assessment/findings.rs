@@ -1,0 +1,108 @@
+//! Turns the calls of a period into its findings, each within the room that the period left.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+
+use super::calls::Calls;
+use super::period::Period;
+use crate::entity::{Entity, FeedId};
+use crate::finding_limits::{Origin, fitted, limit_stranded, limit_wasted};
+use crate::links;
+use crate::report::Finding;
+use crate::units::Watts;
+
+pub(super) struct PeriodFindings<'a> {
+    pub findings: Vec<Finding>,
+    /// By finding, the calls that it comes from.
+    pub calls: Vec<&'a Calls>,
+    /// The largest that any finding keeps free of the limits.
+    pub margin: f64,
+}
+
+impl<'a> PeriodFindings<'a> {
+    /// `all` has each entity with its name, and one policy's calls for it.
+    pub fn new(period: &Period, all: impl Iterator<Item = (Entity, &'a str, &'a Calls)>) -> Self {
+        let (mut found, mut margin) = (IndexMap::new(), 0.0_f64);
+        for (entity, name, calls) in all {
+            margin = margin.max(calls.margin.unwrap_or(0.0));
+            for finding in calls.findings(period) {
+                found
+                    .entry((finding.pattern.clone(), entity.kind(), name))
+                    .or_insert((finding, (entity, calls)));
+            }
+        }
+        let (mut findings, sources): (Vec<_>, Vec<_>) = found.into_values().unzip();
+        let origins: Vec<Origin> =
+            sources.iter().map(|&(entity, calls)| (entity, calls.racks.clone())).collect();
+        let calls: Vec<_> = sources.into_iter().map(|source| source.1).collect();
+
+        let places = claim_room(period, &mut findings, &origins, &calls, margin);
+        links::count_once(&mut findings, |finding| finding.counted_watts);
+        let at_mean = period.room.at(&period.room.means, 0.0);
+        let rooms_at_mean = fitted(&findings, &origins, &at_mean, &at_mean.share_out());
+        for (finding, fitted) in findings.iter_mut().zip(rooms_at_mean) {
+            finding.mean_stranded_watts =
+                finding.mean_stranded_watts.zip(fitted).map(|(mean, fitted)| mean.min(fitted.room));
+        }
+        limit_stranded(&mut findings, &origins, &period.room.at(&period.room.peaks, 0.0), &places);
+        limit_wasted(&mut findings, &origins, |id| period.summaries.get(&id).map(|summary| summary.mean));
+        Self { findings, calls, margin }
+    }
+}
+
+/// A finding with a `margin` claims the room of its feed's group, which one linear programme over the period's peaks
+/// gives. Returns how the room divides among the places.
+fn claim_room(
+    period: &Period,
+    findings: &mut [Finding],
+    origins: &[Origin],
+    calls: &[&Calls],
+    margin: f64,
+) -> Vec<Option<f64>> {
+    let head_of = |finding: &Finding, origin: &Origin| match origin.0 {
+        Entity::Feed(feed) if finding.margin.is_some() => Some(feed),
+        _ => None,
+    };
+    let heads: BTreeSet<_> =
+        findings.iter().zip(origins).filter_map(|(finding, origin)| head_of(finding, origin)).collect();
+    if heads.is_empty() {
+        return period.room.at(&period.room.peaks, 0.0).best(|_| true);
+    }
+    let room = period.room.at(&period.room.peaks, margin);
+    let places = room.best(|head| heads.contains(&head));
+    let by_head = room.by_head(&places);
+    for ((finding, origin), calls) in findings.iter_mut().zip(origins).zip(calls) {
+        let Some(head) = head_of(finding, origin) else { continue };
+        let free = by_head[head.index()].unwrap_or(0.0);
+        // What was held back while the load was lower than at its peak was not there to hold back at the peak.
+        let held_back =
+            calls.least_with_held_back.map(|(claim, held_back)| held_back.min(free - claim).clamp(0.0, free));
+        let stranded = free - held_back.unwrap_or(0.0);
+        (finding.stranded_watts, finding.counted_watts) = (Some(stranded), Some(stranded));
+        finding.mean_stranded_watts = finding.mean_stranded_watts.map(|mean| mean.max(stranded));
+        finding.held_back_watts = held_back.filter(|&watts| watts > 0.0);
+        finding.upper_bound = period.peaks.upper_bound;
+        finding.message = describe(period, head, free);
+        finding.remedy.take_if(|_| stranded <= 0.0);
+    }
+    places
+}
+
+fn describe(period: &Period, head: FeedId, free: f64) -> String {
+    let (site, feed) = (period.site, &period.site[head]);
+    let case = if feed.backups.is_empty() { "" } else { ", even with a partner lost" };
+    let capacity = site.power.capacity(site, head);
+    let cap = feed.static_cap.map(|cap| format!("; its static cap is {:.0}%", 100.0 * (cap / feed.limit)));
+    if free > 0.0 {
+        format!(
+            "{} of its {capacity} stayed unused throughout, beyond the margin{case}{}",
+            Watts(free),
+            cap.unwrap_or_default()
+        )
+    } else {
+        format!(
+            "part of its {capacity} was unused at times, but at its peak it had too little to give any away"
+        )
+    }
+}

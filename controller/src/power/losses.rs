@@ -1,0 +1,83 @@
+//! Tells the losses between a feed and those that it supplies, from the meters on both sides.
+
+use serde::{Deserialize, Serialize};
+
+use super::flow::Flow;
+use crate::entity::FeedId;
+use crate::site::Site;
+use crate::time::Span;
+
+const AVERAGING: Span = Span::minutes(2);
+/// Where meters are read at different times, the average spans this many of their lags.
+const LAGS_AVERAGED: i64 = 8;
+/// Meters differ by less than the first through their own error. No UPS or transformer loses more than the second.
+const LOSS_RATIOS: std::ops::RangeInclusive<f64> = 1.01..=1.25;
+/// Below this share of its limit, a feed's fixed losses hide those that grow with the load.
+const MIN_LOAD: f64 = 0.02;
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Average {
+    samples: f64,
+    meter: f64,
+    /// The most that everything listed below the meter accounts for.
+    listed: f64,
+    seconds: f64,
+}
+
+/// By feed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct LossEstimator(Vec<Average>);
+
+impl LossEstimator {
+    pub fn new(site: &Site) -> Self {
+        Self(vec![Average { seconds: AVERAGING.as_seconds(), ..Average::default() }; site.feeds.len()])
+    }
+
+    pub fn update(&mut self, site: &Site, flow: &Flow, elapsed: Span) {
+        for (feed, average) in site.feed_ids().zip(&mut self.0) {
+            let section = &flow.sections[feed.index()];
+            let listed = section.meters + section.cords;
+            let is_loaded = |meter: &super::Bounds| meter.most > MIN_LOAD * site[feed].limit.0;
+            let Some(meter) = flow.meter(site, feed).filter(is_loaded).filter(|_| listed.most.is_finite())
+            else {
+                continue;
+            };
+            let lag = (meter + listed).lag().unwrap_or(Span::ZERO).min(Span::minutes(30));
+            average.seconds = average.seconds.max((lag * LAGS_AVERAGED).as_seconds());
+            average.samples += 1.0;
+            let weight = (elapsed.as_seconds() / average.seconds).max(average.samples.recip()).min(1.0);
+            average.meter += weight * (meter.most - average.meter);
+            average.listed += weight * (listed.most - average.listed);
+        }
+    }
+
+    /// What its meter usually reads beyond all that is listed on it.
+    pub(super) fn usual_excess(&self, feed: FeedId) -> Option<f64> {
+        let average = self.0[feed.index()];
+        (average.samples > 0.0).then(|| (average.meter - average.listed).max(0.0))
+    }
+
+    /// What a feed carries for each watt of its children, beyond their declared efficiency.
+    pub(super) fn ratio(&self, site: &Site, feed: FeedId) -> f64 {
+        let Average { meter, listed, .. } = self.0[feed.index()];
+        Some(meter / listed)
+            .filter(|ratio| !site[feed].children.is_empty() && LOSS_RATIOS.contains(ratio))
+            .unwrap_or(1.0)
+    }
+
+    /// By feed, the product of the ratios above it.
+    pub(super) fn up_to_top(&self, site: &Site) -> Vec<f64> {
+        let mut products = vec![1.0; site.feeds.len()];
+        for &feed in &site.power.top_down {
+            if let Some(parent) = site[feed].parent {
+                products[feed.index()] = products[parent.index()] * self.ratio(site, parent);
+            }
+        }
+        products
+    }
+
+    /// By feed, whether its meter shows more than any loss could explain.
+    pub(super) fn unlisted_loads(&self) -> Vec<bool> {
+        self.0.iter().map(|average| average.meter > LOSS_RATIOS.end() * average.listed).collect()
+    }
+}

@@ -1,0 +1,166 @@
+//! Tells from the meters alone that a feed is out: it reads near zero, and its backups rose by its former load.
+//!
+//! Meters are not read at the same instant, so a backup may show the load before the lost feed shows its loss. Until
+//! both have been read, the load may be on its way from one to the other, and must not be counted on both.
+
+use serde::{Deserialize, Serialize};
+
+use crate::entity::FeedId;
+use crate::site::Site;
+use crate::time::{Span, Time};
+
+/// Shares of its former load, and of its limit.
+const NEAR_ZERO: f64 = 0.05;
+const IDLE: f64 = 0.01;
+/// The share of the former load that must show on the backups. Single-corded load goes dark, and all load swings.
+const TAKEN_OVER: f64 = 0.6;
+/// A change by this share between two readings may be load that moves.
+const STEP: f64 = 0.1;
+/// If the backups have not risen within this time and within two readings each, the load did not go to them.
+const DECIDED_AFTER: Span = Span::seconds(60);
+/// A meter that reports only on change is waited for no longer.
+const MAX_WAIT: Span = Span::minutes(15);
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Reading {
+    watts: f64,
+    time: Time,
+    until: Time,
+}
+
+/// A feed's load, and that of its backups at the same time.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Baseline {
+    own: f64,
+    backups: f64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Watch {
+    latest: Option<Reading>,
+    previous: Option<Reading>,
+    /// At its last reading under load, and at the last one before it began to fall.
+    baselines: [Option<Baseline>; 2],
+    rose_at: Option<Time>,
+    is_out: bool,
+}
+
+impl Watch {
+    /// Its latest reading over the one before.
+    fn change(&self) -> f64 {
+        let both = self.latest.zip(self.previous);
+        both.map_or(1.0, |(latest, previous)| latest.watts.max(1.0) / previous.watts.max(1.0))
+    }
+
+    fn is_near_zero(&self) -> bool {
+        self.latest
+            .zip(self.baselines[1])
+            .is_some_and(|(latest, former)| latest.watts <= NEAR_ZERO * former.own)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct OutageDetector {
+    /// By feed.
+    feeds: Vec<Watch>,
+    /// Those that have fallen to near zero, and when, of which it is not yet clear whether they are out.
+    undecided: Vec<(FeedId, Time)>,
+}
+
+impl OutageDetector {
+    pub fn new(site: &Site) -> Self {
+        Self { feeds: vec![Watch::default(); site.feeds.len()], undecided: Vec::new() }
+    }
+
+    pub fn is_out(&self, feed: FeedId) -> bool {
+        self.feeds[feed.index()].is_out
+    }
+
+    /// Takes a good reading of a feed's power.
+    pub fn record(&mut self, site: &Site, feed: FeedId, watts: f64, time: Time, until: Time) {
+        let watch = &mut self.feeds[feed.index()];
+        let is_watched = !site[feed].backups.is_empty();
+        if !is_watched || watch.latest.is_some_and(|latest| time <= latest.time) {
+            return;
+        }
+        let was_near_zero = watch.is_near_zero();
+        watch.previous = watch.latest.replace(Reading { watts, time, until: until.min(time + MAX_WAIT) });
+        let change = watch.change();
+        if change > 1.0 + STEP {
+            watch.rose_at = Some(time);
+        }
+        if watch.is_near_zero() {
+            if !was_near_zero && !watch.is_out && !site[feed].is_standby {
+                self.undecided.push((feed, time));
+            }
+        } else if !watch.is_out || change <= 1.0 + STEP {
+            // A feed that comes back is out until it has taken all of its load again.
+            watch.is_out = false;
+            let is_loaded = watts > 2.0 * IDLE * site[feed].limit.0;
+            let baseline =
+                is_loaded.then(|| Baseline { own: watts, backups: self.on_backups(site, feed, time) });
+            let baselines = &mut self.feeds[feed.index()].baselines;
+            *baselines = [baseline, if change < 1.0 - STEP { baselines[1].or(baseline) } else { baseline }];
+        }
+        if !self.undecided.is_empty() {
+            self.decide(site, time);
+        }
+    }
+
+    /// What a feed's backups read at that time.
+    fn on_backups(&self, site: &Site, feed: FeedId, time: Time) -> f64 {
+        let at_that_time = |backup: &FeedId| {
+            let Watch { latest, previous, .. } = self.feeds[backup.index()];
+            latest.filter(|latest| latest.time <= time).or(previous).or(latest).map(|reading| reading.watts)
+        };
+        site[feed].backups.iter().filter_map(at_that_time).sum()
+    }
+
+    fn decide(&mut self, site: &Site, now: Time) {
+        for (feed, since) in std::mem::take(&mut self.undecided) {
+            let on_backups = self.on_backups(site, feed, Time::FAR_AHEAD);
+            let backups = || site[feed].backups.iter().map(|backup| &self.feeds[backup.index()]);
+            let is_late = now - since > DECIDED_AFTER
+                && backups()
+                    .all(|each| each.previous.is_none_or(|old| old.time >= since) || !is_fresh(each, now));
+            // A backup that had not been read before has not been seen to rise.
+            let is_comparable = backups().all(|each| each.latest.is_none() || each.previous.is_some());
+            let watch = &mut self.feeds[feed.index()];
+            let has_moved = |former: &Baseline| on_backups - former.backups >= TAKEN_OVER * former.own;
+            if watch.is_near_zero() && is_comparable && watch.baselines.iter().flatten().any(has_moved) {
+                watch.is_out = true;
+            } else if watch.is_near_zero() && !is_late {
+                self.undecided.push((feed, since));
+            }
+        }
+    }
+
+    /// Whether load may be on its way to this feed from another that is being lost.
+    pub fn is_taking_over(&self, site: &Site, feed: FeedId, now: Time) -> bool {
+        let own = &self.feeds[feed.index()];
+        site[feed].backups.iter().any(|&backup| {
+            let other = &self.feeds[backup.index()];
+            let is_unread = other.latest.zip(own.rose_at).is_some_and(|(latest, rose)| latest.time < rose);
+            let is_giving_way = other.change() < 1.0 - STEP && own.change() > 1.0 + STEP / 5.0;
+            let is_undecided = self.undecided.iter().any(|each| each.0 == backup);
+            !other.is_out
+                && !site[backup].is_standby
+                && is_fresh(other, now)
+                && (is_unread || is_giving_way || is_undecided)
+        })
+    }
+
+    /// Whether a feed that should share this one's load carries next to nothing. After a start during an outage, that
+    /// is all that the meters show of it.
+    pub fn has_idle_backup(&self, site: &Site, feed: FeedId, now: Time) -> bool {
+        site[feed].backups.iter().filter(|&&backup| !site[backup].is_standby).any(|&backup| {
+            let other = &self.feeds[backup.index()];
+            is_fresh(other, now)
+                && other.latest.is_some_and(|latest| latest.watts < IDLE * site[backup].limit.0)
+        })
+    }
+}
+
+fn is_fresh(watch: &Watch, now: Time) -> bool {
+    watch.latest.is_some_and(|latest| now <= latest.until)
+}

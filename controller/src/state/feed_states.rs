@@ -1,0 +1,161 @@
+//! Which feeds are not running normally, by their status signals or by their meters.
+
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use crate::entity::{FeedId, RackId};
+use crate::power::OutageDetector;
+use crate::signal::Signal;
+use crate::site::Site;
+
+/// A feed that is said to be off, but carries more than this share of its limit, still counts as carrying it.
+const MAX_LOAD_WHEN_OFF: f64 = 0.02;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FeedState {
+    Off,
+    OnBattery,
+    OnBypass,
+    OnGenerator,
+}
+
+impl FeedState {
+    pub(crate) const SIGNALS: [(Signal, Self); 4] = [
+        (Signal::Off, Self::Off),
+        (Signal::OnBattery, Self::OnBattery),
+        (Signal::OnBypass, Self::OnBypass),
+        (Signal::OnGenerator, Self::OnGenerator),
+    ];
+
+    /// Completes "it is ...".
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Off => "out of service",
+            Self::OnBattery => "on battery",
+            Self::OnBypass => "on bypass",
+            Self::OnGenerator => "on generator",
+        }
+    }
+}
+
+/// What outlasts a restart.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Evidence {
+    pub outages: OutageDetector,
+    /// By feed and status signal, its last good value. One that goes silent stands.
+    flags: Vec<[bool; FeedState::SIGNALS.len()]>,
+}
+
+#[derive(Debug)]
+pub(super) struct FeedStates {
+    pub evidence: Evidence,
+    /// A feed below one that is out is not listed again.
+    abnormal: Vec<(FeedId, FeedState)>,
+    /// By feed, whether it or one above it is out.
+    pub is_dead: Vec<bool>,
+    /// By feed, whether an outage has changed what it carries; and whether that was so at any time since the signals
+    /// were last derived, whose peaks may still show it.
+    pub is_affected: Vec<bool>,
+    pub was_affected: Vec<bool>,
+    /// By feed and by rack, a feed of its redundant group that is not normal.
+    of_group: Vec<Option<FeedId>>,
+    of_rack: Vec<Option<FeedId>>,
+}
+
+impl FeedStates {
+    pub fn new(site: &Site) -> Self {
+        let count = site.feeds.len();
+        Self {
+            evidence: Evidence { outages: OutageDetector::new(site), flags: vec![Default::default(); count] },
+            abnormal: Vec::new(),
+            is_dead: vec![false; count],
+            is_affected: vec![false; count],
+            was_affected: vec![false; count],
+            of_group: vec![None; count],
+            of_rack: vec![None; site.racks.len()],
+        }
+    }
+
+    fn set(&mut self, site: &Site, abnormal: Vec<(FeedId, FeedState)>, is_dead: Vec<bool>) {
+        self.is_affected.clone_from(&is_dead);
+        self.of_group.fill(None);
+        self.of_rack.fill(None);
+        for &(feed, _) in &abnormal {
+            for &member in site.redundant_set(feed).iter().chain(&site[feed].backups) {
+                self.of_group[member.index()].get_or_insert(feed);
+                site[member].racks.iter().for_each(|rack| _ = self.of_rack[rack.index()].get_or_insert(feed));
+            }
+            let moved =
+                site[feed].racks.iter().filter(|&&rack| is_dead[feed.index()] && site[rack].feeds.len() > 1);
+            for above in moved.flat_map(|&rack| site.feeds_above(rack)) {
+                // A feed that supplies both cords carries what it did before.
+                self.is_affected[above.index()] |= !site[above].backups.is_empty();
+            }
+        }
+        self.was_affected.iter_mut().zip(&self.is_affected).for_each(|(was, is)| *was |= is);
+        (self.abnormal, self.is_dead) = (abnormal, is_dead);
+    }
+}
+
+impl State {
+    pub(super) fn update_feed_states(&mut self) {
+        let site = self.site.clone();
+        let mut abnormal = Vec::new();
+        let mut is_out = vec![false; site.feeds.len()];
+        for feed in site.feed_ids() {
+            let mut flags = self.feed_states.evidence.flags[feed.index()];
+            for (flag, (signal, _)) in
+                flags.iter_mut().zip(FeedState::SIGNALS).filter(|_| self.has_status_points)
+            {
+                *flag = self.value(signal.of(feed)).map_or(*flag, |value| value != 0.0);
+            }
+            self.feed_states.evidence.flags[feed.index()] = flags;
+            flags[FeedState::Off as usize] |= self.feed_states.evidence.outages.is_out(feed);
+            let Some(first) = flags.iter().position(|&flag| flag) else { continue };
+            let is_loaded = self.value(Signal::Power.of(feed)) > Some(MAX_LOAD_WHEN_OFF * site[feed].limit.0);
+            is_out[feed.index()] = self.feed_states.evidence.outages.is_out(feed)
+                || (first == FeedState::Off as usize && !is_loaded);
+            abnormal.push((feed, FeedState::SIGNALS[first].1));
+        }
+        if abnormal.is_empty() && self.feed_states.abnormal.is_empty() {
+            return;
+        }
+        let is_dead: Vec<_> =
+            site.feed_ids().map(|feed| site.upstream(feed).any(|above| is_out[above.index()])).collect();
+        abnormal.retain(|&(feed, _)| site[feed].parent.is_none_or(|parent| !is_dead[parent.index()]));
+        if (&abnormal, &is_dead) != (&self.feed_states.abnormal, &self.feed_states.is_dead) {
+            self.power.weights.set_dead_feeds(&site, &|feed| is_dead[feed.index()]);
+            self.feed_states.set(&site, abnormal, is_dead);
+        }
+    }
+
+    pub fn abnormal_feeds(&self) -> &[(FeedId, FeedState)] {
+        &self.feed_states.abnormal
+    }
+
+    /// A feed that is not normal, and so keeps the caps of this rack from rising.
+    pub(crate) fn abnormal_feed_of(&self, rack: RackId) -> Option<FeedId> {
+        self.feed_states.of_rack[rack.index()]
+    }
+
+    pub(crate) fn is_dead(&self, feed: FeedId) -> bool {
+        self.feed_states.is_dead[feed.index()]
+    }
+
+    /// Whether it is out, or carries load of a feed that is.
+    pub(crate) fn is_affected_by_outage(&self, feed: FeedId) -> bool {
+        self.feed_states.was_affected[feed.index()]
+    }
+
+    /// Whether load may be on its way to it from a feed whose loss the meters do not show in full yet.
+    pub(crate) fn is_taking_over(&self, feed: FeedId) -> bool {
+        self.feed_states.evidence.outages.is_taking_over(&self.site, feed, self.now)
+    }
+
+    /// Whether no room is offered on it for now: its redundant group is not normal, or it is on hold.
+    pub fn is_closed_to_new_load(&self, feed: FeedId) -> bool {
+        self.feed_states.of_group[feed.index()].is_some()
+            || self.is_affected_by_outage(feed)
+            || self.hold_on(feed).is_some()
+    }
+}

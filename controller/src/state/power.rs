@@ -1,0 +1,173 @@
+//! The power model, fed with the present readings.
+
+use super::rack_draws::RackDraw;
+use super::{Reading, State};
+use crate::entity::{Entity, FeedId, RackId};
+use crate::power::{Bounds, FeedLoads, Flow, LossEstimator, Meter, MeterReading, PerPhase, Room, Weights};
+use crate::signal::{Signal, SignalId};
+use crate::site::Site;
+use crate::units::Watts;
+
+/// Conversion losses and meter error explain a difference of this share.
+pub(crate) const METER_TOLERANCE: f64 = 0.1;
+/// Top feeds that read within this share of `site.power` supply the whole building.
+const SAME_READING: f64 = 0.03;
+
+#[derive(Debug)]
+pub(super) struct PowerState {
+    pub weights: Weights,
+    pub losses: LossEstimator,
+    /// By rack, the most that the site file lets it draw.
+    rack_maxima: Vec<f64>,
+    pub racks: Vec<RackDraw>,
+    /// The rest is as of when the signals were last derived.
+    pub flow: Flow,
+    /// By constraint, its load on the worst phase, and what that leaves for new load.
+    pub loads: Vec<Option<f64>>,
+    pub slack: Vec<Option<f64>>,
+    /// By place, its share of the room.
+    pub places: Vec<Option<f64>>,
+    /// By feed, whether its meter fails a cross-check in a way that would overstate its room.
+    pub is_doubted: Vec<bool>,
+}
+
+impl PowerState {
+    pub fn new(site: &Site) -> Self {
+        let most =
+            |rack| site.rack_draw_at(rack, |node| node.gpu_cap.max).map_or(f64::INFINITY, |most| most.0);
+        Self {
+            weights: Weights::new(site),
+            losses: LossEstimator::new(site),
+            rack_maxima: site.rack_ids().map(most).collect(),
+            racks: Vec::new(),
+            flow: Flow::default(),
+            loads: vec![None; site.power.constraints.len()],
+            slack: vec![None; site.power.constraints.len()],
+            places: site.power.place_feeds().map(|_| None).collect(),
+            is_doubted: vec![false; site.feeds.len()],
+        }
+    }
+}
+
+/// Which of a meter's readings since the signals were last derived counts.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sampling {
+    Latest,
+    Highest,
+}
+
+impl State {
+    pub(crate) fn weights(&self) -> &Weights {
+        &self.power.weights
+    }
+
+    /// A constraint's load on its worst phase, unless that is unknown or rests on a doubted meter.
+    pub(crate) fn trusted_load(&self, constraint: usize) -> Option<f64> {
+        let feed = self.site.power.constraints[constraint].of.feed();
+        self.power.loads[constraint].filter(|_| feed.is_none_or(|feed| !self.power.is_doubted[feed.index()]))
+    }
+
+    /// By constraint, what the loads that can be seen would put on it in the intact tree.
+    pub(crate) fn rebuilt_loads(&self) -> Vec<f64> {
+        FeedLoads::rebuilt(&self.site, &self.power.flow, &self.power.weights)
+    }
+
+    /// By rack, its likeliest draw, where there is anything to go by.
+    pub(crate) fn likely_rack_draws(&self) -> Vec<Option<Watts>> {
+        let by_cords = self.power.flow.rack_draws(&self.site).into_iter();
+        let draw = |((watts, is_known), own): ((Watts, bool), &RackDraw)| match own.whole {
+            Bounds { least, most, .. } if least == most => Some(Watts(most)),
+            _ if is_known => Some(watts),
+            Bounds { most, .. } => most.is_finite().then_some(Watts(most)),
+        };
+        by_cords.zip(&self.power.racks).map(draw).collect()
+    }
+
+    /// The room for new load now, and each place's share of it.
+    pub(crate) fn room(&self) -> (Room<'_>, &[Option<f64>]) {
+        (Room::new(&self.site, &self.power.weights, self.power.slack.clone()), &self.power.places)
+    }
+
+    pub(super) fn update_rack_draws(&mut self) {
+        self.power.racks = self.site.rack_ids().map(|rack: RackId| self.rack_draw(rack)).collect();
+    }
+
+    /// After [`Self::update_rack_draws`].
+    pub(super) fn measure_feeds(&self, sampling: Sampling) -> (Flow, FeedLoads) {
+        let (site, power) = (&self.site, &self.power);
+        let meters = site.feed_ids().map(|feed| self.meter(feed, sampling)).collect();
+        let racks: Vec<_> = power.racks.iter().map(|rack| rack.whole).collect();
+        let flow = Flow::new(site, meters, &racks, &self.feed_states.is_dead, &power.losses);
+        let loads =
+            FeedLoads::new(site, &flow, &power.rack_maxima, &power.losses, power.weights.corrections());
+        (flow, loads)
+    }
+
+    fn sampled(&self, id: SignalId, sampling: Sampling) -> Option<Bounds> {
+        let series = self.table.get(id)?;
+        let Reading::Good { value, time, until } = series.reading(self.now) else { return None };
+        Some(Bounds::read(
+            if sampling == Sampling::Highest { series.peak(self.now)? } else { value },
+            time,
+            until,
+        ))
+    }
+
+    fn meter(&self, id: FeedId, sampling: Sampling) -> Meter {
+        // The meter of a feed that is out often has no power to answer with.
+        if self.is_dead(id) {
+            return Meter::DEAD;
+        }
+        let feed = &self.site[id];
+        let (mut amps, mut count, mut all_amps) = ([0.0; 3], 0, Bounds::NOTHING);
+        for phase in Signal::PHASE_CURRENTS.map(|signal| signal.of(id)) {
+            if self.has_phase_points && self.is_mapped(phase) {
+                let Some(current) = self.sampled(phase, sampling) else { return Meter::Silent };
+                (amps[count], count, all_amps) = (current.most, count + 1, all_amps + current);
+            }
+        }
+        // Phases without a reading are taken to carry what the worst with one does.
+        let typical = if count == 3 { all_amps.most / 3.0 } else { PerPhase(amps).worst() };
+        let by_current = feed.phase_limit.filter(|_| count > 0).map(|limit| feed.limit.0 * typical / limit.0);
+        let phases =
+            (count == 3 && feed.phases == 3 && typical > 0.0).then(|| PerPhase(amps) * typical.recip());
+        let watts = match by_current {
+            _ if self.is_mapped(Signal::Power.of(id)) => self.sampled(Signal::Power.of(id), sampling),
+            Some(watts) if count >= feed.phases.into() => Some(all_amps.with(watts, watts)),
+            _ => return Meter::Absent { phases },
+        };
+        watts.map_or(Meter::Silent, |watts| {
+            Meter::Good(MeterReading {
+                watts,
+                phases,
+                volt_amps: by_current.map(|watts| watts / feed.power_factor.unwrap_or(1.0)),
+            })
+        })
+    }
+
+    pub(super) fn top_feeds_power(&self) -> Option<Bounds> {
+        let read = |feed: FeedId| if self.is_dead(feed) { Some(Bounds::NOTHING) } else { self.metered(feed) };
+        self.site.root_feeds().map(read).sum::<Option<Bounds>>().filter(|_| !self.site.feeds.is_empty())
+    }
+
+    /// What the feeds say of the IT load. Feeds that supply the cooling too set it no lower bound.
+    pub(super) fn it_load_by_feeds(&self, flow: &Flow) -> Option<Bounds> {
+        let load = (!self.site.feeds.is_empty()).then(|| flow.it_load(&self.site))?;
+        let read = |signal: Signal| self.value(signal.of(Entity::Site));
+        let both = self.top_feeds_power().zip(read(Signal::Power));
+        let is_whole_building =
+            both.is_some_and(|(feeds, site)| (feeds.most - site).abs() <= SAME_READING * site);
+        let cooling =
+            if is_whole_building { f64::INFINITY } else { read(Signal::CoolingPower).unwrap_or(0.0) };
+        Some(load.with((load.least - cooling).max(0.0), load.most))
+    }
+
+    /// What counts against the contract: `site.it_power`, unless the feeds show clearly more.
+    pub(super) fn contracted_load(&self, flow: &Flow, sampling: Sampling) -> Option<f64> {
+        let own = self.sampled(Signal::ItPower.of(Entity::Site), sampling).map(|watts| watts.most);
+        match (own, self.it_load_by_feeds(flow)) {
+            (Some(own), Some(feeds)) if own < (1.0 - METER_TOLERANCE) * feeds.least => Some(feeds.least),
+            (own, feeds) => own.or(feeds.map(|feeds| feeds.most)),
+        }
+    }
+}

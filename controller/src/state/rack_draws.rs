@@ -1,0 +1,77 @@
+//! What each rack and node draws, as far as its own readings and the site file tell.
+
+use super::{Reading, State};
+use crate::entity::{Entity, NodeId, RackId};
+use crate::power::Bounds;
+use crate::signal::{Signal, SignalId};
+use crate::units::Watts;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RackDraw {
+    /// By its nodes' meters, or else by their GPUs.
+    pub parts: Bounds,
+    /// By its own meter, or else as above.
+    pub whole: Bounds,
+    /// What the GPUs that report draw, with the declared overheads at their most.
+    pub listed: Watts,
+    /// What its other GPUs could add to that.
+    pub silent: Watts,
+}
+
+pub(super) struct NodeDraw {
+    pub parts: Bounds,
+    listed: Watts,
+    silent: Watts,
+}
+
+impl State {
+    /// A signal's value with its times, if it is good now.
+    #[inline]
+    pub(super) fn bounds(&self, id: SignalId) -> Option<Bounds> {
+        let Reading::Good { value, time, until } = self.reading(id) else { return None };
+        Some(Bounds::read(value, time, until))
+    }
+
+    pub(super) fn metered(&self, entity: impl Into<Entity>) -> Option<Bounds> {
+        self.bounds(Signal::Power.of(entity))
+    }
+
+    pub(super) fn node_draw(&self, id: NodeId) -> NodeDraw {
+        let node = &self.site[id];
+        let (mut reported, mut at_caps, mut silent) = (Bounds::NOTHING, 0.0, Watts::ZERO);
+        if self.has_gpu_points {
+            for &gpu in &node.gpus {
+                match self.metered(gpu) {
+                    Some(watts) => reported = reported + watts,
+                    None => {
+                        at_caps += self.worst_cap(gpu).map_or(f64::INFINITY, |cap| cap.0);
+                        silent += self.counted_cap(gpu).unwrap_or(Watts(1.0));
+                    }
+                }
+            }
+        } else if !node.gpus.is_empty() {
+            at_caps = node.gpu_cap.max.map_or(f64::INFINITY, |cap| cap.0) * node.gpus.len() as f64;
+            silent = node.gpu_cap.max.unwrap_or(Watts(1.0)) * node.gpus.len() as f64;
+        }
+        let most = node.draw(Watts(reported.most + at_caps)).map_or(f64::INFINITY, |most| most.0);
+        NodeDraw {
+            parts: reported.with(reported.least, most),
+            listed: node.draw(Watts(reported.most)).unwrap_or(Watts(reported.most)),
+            silent: silent * node.per_gpu_watt,
+        }
+    }
+
+    pub(super) fn rack_draw(&self, id: RackId) -> RackDraw {
+        let rack = &self.site[id];
+        let mut listed = rack.other_load.unwrap_or(Watts::ZERO);
+        let is_unknown = rack.nodes.is_empty() && rack.other_load.is_none();
+        let (mut parts, mut silent) =
+            (if is_unknown { Bounds::UNKNOWN } else { Bounds::up_to(listed.0) }, Watts::ZERO);
+        for &node in &rack.nodes {
+            let draw = self.node_draw(node);
+            parts = parts + self.metered(node).unwrap_or(draw.parts);
+            (listed, silent) = (listed + draw.listed, silent + draw.silent);
+        }
+        RackDraw { parts, whole: self.metered(id).unwrap_or(parts), listed, silent }
+    }
+}
