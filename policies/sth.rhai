@@ -75,11 +75,11 @@ fn room_in_racks(cooling, window) {
 fn warmest_supply(cooling) {
     let bounds = [#{ celsius: 100.0, held_by: "nothing" }];
     if cooling.limits.supply_temp.has("max") {
-        bounds.push(#{ celsius: cooling.limits.supply_temp.max, held_by: `the limit of ${cooling.id}` });
+        bounds.push(#{ celsius: cooling.limits.supply_temp.max, held_by: `the temperature limit of ${cooling.id}` });
     }
     if cooling.supply_temp.known && cooling.children.is_empty() && cooling.thermal_margin.known {
         let room = max(cooling.thermal_margin.now - param("reserve", 5.0), 0.0);
-        bounds.push(#{ celsius: cooling.supply_temp.now + room, held_by: `the hottest GPU on ${cooling.id}` });
+        bounds.push(#{ celsius: cooling.supply_temp.now + room, held_by: `the hottest GPU that ${cooling.id} cools` });
     }
     if cooling.supply_temp.known && cooling.medium == "air" {
         for rack in cooling.racks {

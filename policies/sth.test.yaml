@@ -78,5 +78,5 @@ cases:
       plant.supply_temp: 16 C
       cold.supply_temp: 20 C
     expect:
-      findings: [{ pattern: STH, entity: cdu, wasted: 0 W, message: the limit of cold keeps the chiller's water at 16.0 °C }]
+      findings: [{ pattern: STH, entity: cdu, wasted: 0 W, message: the temperature limit of cold keeps the chiller's water at 16.0 °C }]
       proposals: []

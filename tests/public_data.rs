@@ -183,3 +183,17 @@ sources: [{{ id: bms, kind: csv, path: long.csv, time: {{ column: seconds, unit:
     }
     assert_eq!(result["mismatches"].as_array().unwrap().len(), 0);
 }
+
+#[test]
+#[ignore = "needs Frontier's CDUs in ../shared/data"]
+fn what_frontiers_cdus_strand_fits_under_its_contract() {
+    let folder = drafted(&["frontier-cdus/input_04-07-24.csv"], "1.6 MW");
+    folder.write("site.yaml", &format!("contracted_power: 28 MW\n{}", folder.read("site.yaml")));
+    let result = folder.run("assess site.yaml --json").json(0);
+    let findings = result["findings"].as_array().unwrap().iter();
+    let of_findings = findings.filter_map(|finding| finding["stranded_watts"].as_f64()).sum();
+    for watts in [of_findings, result["recoverable"]["stranded"]["watts"].as_f64().unwrap()] {
+        assert!((0.0..=28e6 - 26.606e6).contains(&watts), "{watts}");
+    }
+    assert_within(&result["room"]["peak"]["watts_without_margin"], 28e6 - 26.606e6, 1e-3);
+}

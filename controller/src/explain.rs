@@ -92,6 +92,9 @@ impl Bound {
             Self::Silent(id) if id.entity == target => {
                 format!("its {}, which is {}", id.signal.name(), state.reading(id).quality().name())
             }
+            Self::UnreadCap => {
+                "its present cap, which is not read, so no gain is known; map the GPUs' `power_cap`".into()
+            }
             Self::Range => "its range".into(),
             Self::NoRange => "the lack of a min or max in the site file".into(),
             Self::Step => "the step that `act` allows".into(),

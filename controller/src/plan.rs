@@ -60,6 +60,7 @@ pub enum Bound {
     Mismatch(Entity),
     Alarm(Entity),
     AbnormalFeed(FeedId),
+    UnreadCap,
 }
 
 /// Where leased caps must end up below the safe cap, to make up for GPUs that do not follow.

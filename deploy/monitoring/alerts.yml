@@ -46,6 +46,7 @@ groups:
             {{- else if eq $labels.kind "out_of_writes" }}A point has used its `writes_per_day`. Lengthen `every`, or allow more if the device can take it.
             {{- else if eq $labels.kind "agent" }}Check the broker and the node's agent.
             {{- else if eq $labels.kind "scheduler" }}The scheduler does not follow. Check that it answers and lets unstrand set node weights.
+            {{- else if eq $labels.kind "redundancy" }}A feed is out, on battery, on bypass or on generator. No cap in its group rises until it is back.
             {{- else }}Writes do not take effect. Check that the device answers and allows remote control.
             {{- end }} `unstrand audit` says where and why.
 

@@ -4,10 +4,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use unstrand_controller::act::Event;
 use unstrand_controller::assessment::{Assessment, Assessor};
-use unstrand_controller::entity::NodeId;
 use unstrand_controller::policy::PolicyFile;
 use unstrand_controller::time::{Span, Time};
-use unstrand_controller::units::Watts;
 
 use crate::plant::oracle::Oracle;
 use crate::plant::{GridOutcome, Pace, Paces, Plant, Totals, Yields};
@@ -117,7 +115,7 @@ impl Trial<'_> {
     pub fn others(self) -> IndexMap<&'static str, Totals> {
         let wanted = self.scenario.compare;
         let filled = |per_node| {
-            let nodes = self.nodes_that_fit(per_node);
+            let nodes = self.scenario.site.nodes_that_fit(per_node);
             self.run(
                 Plant::with_nodes(self.scenario, self.seed, self.start, |node| nodes.contains(&node)),
                 None,
@@ -132,21 +130,6 @@ impl Trial<'_> {
             ("oracle", oracle),
         ];
         runs.into_iter().filter_map(|(name, totals)| Some((name, totals?))).collect()
-    }
-
-    /// Those that fit every feed alone at so much each, in the site's order.
-    fn nodes_that_fit(self, per_node: Watts) -> Vec<NodeId> {
-        let site = &self.scenario.site;
-        let mut loads: Vec<_> =
-            site.feeds.iter().map(|feed| feed.other_load.unwrap_or(Watts::ZERO)).collect();
-        let fits = |&node: &NodeId| {
-            let feeds = site.feeds_above(site[node].rack);
-            let fits =
-                feeds.iter().all(|&feed| loads[feed.index()] + per_node <= site[feed].limit + Watts(0.5));
-            feeds.iter().filter(|_| fits).for_each(|feed| loads[feed.index()] += per_node);
-            fits
-        };
-        site.node_ids().filter(fits).collect()
     }
 
     fn run(self, plant: Plant, oracle: Option<Oracle>) -> Totals {

@@ -95,7 +95,7 @@ pub fn racks_that_fit(plan: &RackPlan) -> String {
     let like = plan.like.as_ref().map(|rack| format!(", like {rack}")).unwrap_or_default();
     let measured = plan.measured.as_ref().map(|fit| format!(", and {} above the measured peaks", fit.racks));
     format!(
-        "More racks of {}{like}: {} guaranteed{}.",
+        "More racks of {}{like}: {} guaranteed{}, up to the limits.",
         Watts(plan.rack_watts),
         plan.guaranteed.racks,
         measured.unwrap_or_default()

@@ -16,7 +16,7 @@ pub fn measured(rows: &[WasteRow]) -> &[WasteRow] {
 }
 
 pub fn titles(first: &'static str, second: &'static str) -> [&'static str; 8] {
-    [first, second, "GPU-hours held", "wasted", "share", "kWh wasted", "as GPU-hours", "as energy"]
+    [first, second, "GPU-hours held", "wasted", "share", "its kWh", "as GPU-hours", "as energy"]
 }
 
 /// The second cell is a tenant's number of jobs, or a job's tenant.

@@ -36,14 +36,11 @@ pub fn held_back_for_gpus(recoverable: &Recoverable) -> Option<String> {
 
 pub fn held_back_in_cooling(recoverable: &Recoverable) -> Option<String> {
     let wasted = recoverable.wasted.filter(|each| each.held_back_watts >= 0.5_f64.max(0.05 * each.watts))?;
-    let by = match &recoverable.cooling_held_by[..] {
-        [] => "the temperature limits, which all changes to the cooling share".into(),
-        reasons => reasons[..reasons.len().min(3)].join("; and by "),
+    let why = match &recoverable.cooling_held_by[..] {
+        [] => "the safety checks allowed no change that would save it".into(),
+        reasons => format!("the changes are held by {}", reasons[..reasons.len().min(3)].join("; and by ")),
     };
-    Some(format!(
-        "The findings on cooling name {} more of waste, which are held back by {by}.",
-        Watts(wasted.held_back_watts)
-    ))
+    Some(format!("Not counted: {} of waste in the cooling, since {why}.", Watts(wasted.held_back_watts)))
 }
 
 /// Where any money is given for a year.

@@ -88,6 +88,21 @@ fn the_first_steps_print_what_they_show() {
 }
 
 #[test]
+fn each_power_scheme_takes_the_racks_that_its_page_says() {
+    let page = page("power-schemes");
+    let example =
+        unstrand_controller::pattern(r"(?s)```yaml\n(name:.*?)```\s+[^#]*?(\d+) more racks? of (\d+) kW");
+    let examples: Vec<_> = example.captures_iter(&page).collect();
+    assert_eq!(examples.len(), page.matches("```yaml\nname:").count());
+    for example in examples {
+        let folder = Folder::with(&[("site.yaml", &example[1])]);
+        let plan =
+            folder.run(&format!("plan --site site.yaml --rack-power {}kW --json", &example[3])).json(0);
+        assert_eq!(plan["racks"]["guaranteed"]["racks"].to_string(), example[2], "{}", &example[1]);
+    }
+}
+
+#[test]
 fn each_question_of_planning_gets_its_answer() {
     let (page, number) = (page("plan"), unstrand_controller::pattern(r"\d([\d,.]*\d)?"));
     let rows: Vec<_> =

@@ -8,7 +8,7 @@ use crate::support::{project_file, project_folder};
 
 /// Each one's path and text.
 fn pages() -> Vec<(String, String)> {
-    let paths = ["README.md", "CONTRIBUTING.md", "SECURITY.md"]
+    let paths = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md"]
         .map(String::from)
         .into_iter()
         .chain(project_folder("docs"));

@@ -76,6 +76,8 @@ struct Moment<'a> {
     site: &'a Site,
     time: Time,
     within: Span,
+    /// Whether a meter that was not read then counts with its last reading before.
+    takes_earlier: bool,
 }
 
 impl Screen {
@@ -154,16 +156,17 @@ impl Screen {
         let track = self.tracks[slot(site, id)?];
         let (previous, latest) = track.previous.zip(track.latest)?;
         let within = Span((latest.time - previous.time).0 / 4);
-        Some(
-            [previous, latest]
-                .map(|each| (each.value, Moment { screen: self, site, time: each.time, within })),
-        )
+        Some([previous, latest].map(|each| {
+            (each.value, Moment { screen: self, site, time: each.time, within, takes_earlier: false })
+        }))
     }
 
     fn suspect(&self, site: &Site, sample: Sample) -> Option<Suspect> {
         let id = sample.signal;
         let [(before, then), (value, now)] =
             self.moments(site, id).filter(|both| both[1].1.time == sample.time)?;
+        // A slower witness was last read earlier than that.
+        let then = Moment { takes_earlier: true, ..then };
         let (jump, witnesses) = (value - before, then.witnesses(id));
         if let (Entity::Feed(feed), Signal::Power) = (id.entity, id.signal) {
             (jump.abs() > MIN_JUMP * site[feed].limit.0).then_some(())?;
@@ -187,7 +190,13 @@ impl Screen {
     fn is_borne_out(&self, site: &Site, suspect: &Suspect, next: Sample) -> bool {
         let (Ok(value), Ok(after)) = (suspect.sample.value, next.value) else { return false };
         let shows_jump = |now: f64, before: f64| (now - before) / (value - suspect.before) >= 0.5;
-        let moment = Moment { screen: self, site, time: next.time, within: next.time - suspect.sample.time };
+        let moment = Moment {
+            screen: self,
+            site,
+            time: next.time,
+            within: next.time - suspect.sample.time,
+            takes_earlier: false,
+        };
         let mut witnesses = moment.witnesses(next.signal).into_iter().zip(suspect.witnesses);
         shows_jump(after, suspect.before)
             || witnesses
@@ -198,7 +207,10 @@ impl Screen {
 impl Moment<'_> {
     fn read(&self, id: SignalId) -> Option<f64> {
         let Track { latest, previous } = self.screen.tracks[slot(self.site, id)?];
-        let is_near = |reading: &Reading| (reading.time - self.time).0.abs() <= self.within.0;
+        let is_near = |reading: &Reading| {
+            reading.time <= self.time + self.within
+                && (self.takes_earlier || reading.time + self.within >= self.time)
+        };
         latest.filter(is_near).or(previous.filter(is_near)).map(|reading| reading.value)
     }
 

@@ -163,8 +163,11 @@ impl Sightings {
         // A feed's watts can be given away only if they are always there. Lost GPU time adds up.
         let rests_on_peaks = self.least.is_on(EntityKind::Feed);
         let shown = if rests_on_peaks { &self.least } else { &self.typical };
-        // Its remedy would hand out watts that the feed needed at other times.
-        let has_lapsed = rests_on_peaks && least == Some(0.0) && shown.stranded_watts > Some(0.0);
+        // Its remedy would hand out watts that the feed needed at other times. One with a margin is sized again later.
+        let has_lapsed = rests_on_peaks
+            && shown.margin.is_none()
+            && least == Some(0.0)
+            && shown.stranded_watts > Some(0.0);
         Finding {
             message: format!(
                 "{}{}",

@@ -1,12 +1,12 @@
 //! What an assessment did not take at face value. These field names are public JSON: add, but never rename.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::bad_samples::BadSample;
-use crate::entity::Entity;
+use crate::entity::{Entity, FeedId};
 use crate::signal::Signal;
 use crate::site::Site;
 use crate::state::{FeedState, State};
@@ -39,14 +39,29 @@ pub enum SetAsideKind {
 pub(super) struct SetAsideLog {
     /// Each with the time at which it began. A hold has no feed state.
     open: BTreeMap<(Entity, Option<FeedState>), Time>,
+    lagging: BTreeSet<(Entity, Option<FeedState>)>,
     ended: Vec<SetAside>,
 }
 
 impl SetAsideLog {
     pub fn observe(&mut self, state: &State) {
         let feeds = state.abnormal_feeds().iter().map(|&(feed, its)| (feed.into(), Some(its)));
-        let present: Vec<_> = feeds.chain(state.holds().iter().map(|&entity| (entity, None))).collect();
-        self.close(state.site(), state.now(), |key| !present.contains(key));
+        let mut present: Vec<_> = feeds.chain(state.holds().iter().map(|&entity| (entity, None))).collect();
+        // A feed with a slow meter shows its return later than the feed above it does, but had no outage of its own.
+        let site = state.site();
+        let is_below_outage = |feed: FeedId| {
+            site.upstream(feed)
+                .skip(1)
+                .any(|above| self.open.contains_key(&(above.into(), Some(FeedState::Off))))
+        };
+        self.lagging.retain(|key| present.contains(key));
+        self.lagging.extend(
+            present.iter().filter(
+                |key| matches!(key.0, Entity::Feed(feed) if key.1.is_some() && is_below_outage(feed)),
+            ),
+        );
+        present.retain(|key| !self.lagging.contains(key));
+        self.close(site, state.now(), |key| !present.contains(key));
         present.into_iter().for_each(|key| _ = self.open.entry(key).or_insert(state.now()));
     }
 

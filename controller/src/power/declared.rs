@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::model::{Limited, PowerModel};
 use super::weights::Weights;
-use crate::entity::RackId;
+use crate::entity::{NodeId, RackId};
 use crate::site::{Node, Site};
 use crate::units::Watts;
 
@@ -34,6 +34,21 @@ impl Site {
     /// The same at the safe caps, or the highest where there is no safe one.
     pub fn guaranteed_rack_draw(&self, rack: RackId) -> Option<Watts> {
         self.rack_draw_at(rack, |node| node.gpu_cap.safe.or(node.gpu_cap.max))
+    }
+
+    /// Taken in the site's order, the nodes that every feed can carry at so much each, with any one feed lost.
+    pub fn nodes_that_fit(&self, per_node: Watts) -> Vec<NodeId> {
+        let (weights, limits) = (Weights::new(self), self.power.declared_limits(self));
+        let mut loads = weights.with_other_loads(self, &[]);
+        let fits = |&node: &NodeId| {
+            let shares = weights.of_rack(self[node].rack).iter();
+            let fits = shares.clone().all(|share| {
+                loads[share.constraint] + share.weight * per_node.0 <= limits[share.constraint] + 0.5
+            });
+            shares.filter(|_| fits).for_each(|share| loads[share.constraint] += share.weight * per_node.0);
+            fits
+        };
+        self.node_ids().filter(fits).collect()
     }
 
     /// Each limit that the safe caps alone could exceed, with its worst excess. Undeclared loads are left out.

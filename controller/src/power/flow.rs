@@ -54,6 +54,8 @@ pub(super) struct Section {
     /// The sums of the next meters down, and of the section's own cords.
     pub meters: Bounds,
     pub cords: Bounds,
+    /// Whether one of those meters is of a feed that counts as out, and may be back without having shown it yet.
+    pub has_dead_feed: bool,
     /// Load beyond the cords' least, which may be on any of them.
     pub unassigned: f64,
     /// Load beyond the cords' most, in three parts. This one is unlisted load.
@@ -68,6 +70,7 @@ impl Section {
     const EMPTY: Self = Self {
         meters: Bounds::NOTHING,
         cords: Bounds::NOTHING,
+        has_dead_feed: false,
         unassigned: 0.0,
         unlisted: 0.0,
         maybe_loss: 0.0,
@@ -114,7 +117,9 @@ impl Flow {
             let own = flow.meter(site, feed);
             flow.section_of[feed.index()] = own.map(|_| feed).or(above);
             if let Some((watts, above)) = own.zip(above) {
-                flow.sections[above.index()].meters = flow.sections[above.index()].meters + watts;
+                let section = &mut flow.sections[above.index()];
+                section.meters = section.meters + watts;
+                section.has_dead_feed |= is_dead[feed.index()];
             }
             is_blind[feed.index()] = matches!(flow.meters[feed.index()], Meter::Silent)
                 || site[feed].parent.is_some_and(|parent| is_blind[parent.index()]);
@@ -180,7 +185,8 @@ impl Flow {
             if excess == 0.0 {
                 continue;
             }
-            let is_lagging = (meter + section.meters + section.cords).lag().is_some();
+            let is_lagging =
+                section.has_dead_feed || (meter + section.meters + section.cords).lag().is_some();
             let lasting =
                 losses.usual_excess(feed).filter(|_| is_lagging).map_or(excess, |usual| usual.min(excess));
             let loss_share = losses.ratio(site, feed) - 1.0;

@@ -9,11 +9,13 @@ use crate::time::Span;
 
 const AVERAGING: Span = Span::minutes(2);
 /// Where meters are read at different times, the average spans this many of their lags.
-const LAGS_AVERAGED: i64 = 8;
+const LAGS_AVERAGED: f64 = 8.0;
 /// Meters differ by less than the first through their own error. No UPS or transformer loses more than the second.
 const LOSS_RATIOS: std::ops::RangeInclusive<f64> = 1.01..=1.25;
 /// Below this share of its limit, a feed's fixed losses hide those that grow with the load.
 const MIN_LOAD: f64 = 0.02;
+/// Readings of different times whose ratio is further than this from the usual one saw different loads.
+const MAX_RATIO_CHANGE: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Average {
@@ -21,46 +23,68 @@ struct Average {
     meter: f64,
     /// The most that everything listed below the meter accounts for.
     listed: f64,
-    seconds: f64,
+}
+
+impl Average {
+    fn add(&mut self, meter: f64, listed: f64, weight: f64) {
+        self.samples += 1.0;
+        let weight = weight.max(self.samples.recip()).min(1.0);
+        self.meter += weight * (meter - self.meter);
+        self.listed += weight * (listed - self.listed);
+    }
+
+    fn ratio(self) -> f64 {
+        self.meter / self.listed
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Comparison {
+    all: Average,
+    /// Without the readings between which the load changed.
+    steady: Average,
+    longest_lag: f64,
 }
 
 /// By feed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct LossEstimator(Vec<Average>);
+pub(crate) struct LossEstimator(Vec<Comparison>);
 
 impl LossEstimator {
     pub fn new(site: &Site) -> Self {
-        Self(vec![Average { seconds: AVERAGING.as_seconds(), ..Average::default() }; site.feeds.len()])
+        Self(vec![Comparison::default(); site.feeds.len()])
     }
 
     pub fn update(&mut self, site: &Site, flow: &Flow, elapsed: Span) {
-        for (feed, average) in site.feed_ids().zip(&mut self.0) {
+        for (feed, comparison) in site.feed_ids().zip(&mut self.0) {
             let section = &flow.sections[feed.index()];
             let listed = section.meters + section.cords;
             let is_loaded = |meter: &super::Bounds| meter.most > MIN_LOAD * site[feed].limit.0;
-            let Some(meter) = flow.meter(site, feed).filter(is_loaded).filter(|_| listed.most.is_finite())
-            else {
+            let is_comparable = listed.most.is_finite() && !section.has_dead_feed;
+            let Some(meter) = flow.meter(site, feed).filter(is_loaded).filter(|_| is_comparable) else {
                 continue;
             };
-            let lag = (meter + listed).lag().unwrap_or(Span::ZERO).min(Span::minutes(30));
-            average.seconds = average.seconds.max((lag * LAGS_AVERAGED).as_seconds());
-            average.samples += 1.0;
-            let weight = (elapsed.as_seconds() / average.seconds).max(average.samples.recip()).min(1.0);
-            average.meter += weight * (meter.most - average.meter);
-            average.listed += weight * (listed.most - average.listed);
+            let lag = (meter + listed).lag().map(|lag| lag.min(Span::minutes(30)).as_seconds());
+            comparison.longest_lag = comparison.longest_lag.max(lag.unwrap_or(0.0));
+            let weight =
+                elapsed.as_seconds() / AVERAGING.as_seconds().max(LAGS_AVERAGED * comparison.longest_lag);
+            comparison.all.add(meter.most, listed.most, weight);
+            if lag.is_none() || (meter.most / listed.most - comparison.all.ratio()).abs() <= MAX_RATIO_CHANGE
+            {
+                comparison.steady.add(meter.most, listed.most, weight);
+            }
         }
     }
 
     /// What its meter usually reads beyond all that is listed on it.
     pub(super) fn usual_excess(&self, feed: FeedId) -> Option<f64> {
-        let average = self.0[feed.index()];
+        let average = self.0[feed.index()].all;
         (average.samples > 0.0).then(|| (average.meter - average.listed).max(0.0))
     }
 
     /// What a feed carries for each watt of its children, beyond their declared efficiency.
     pub(super) fn ratio(&self, site: &Site, feed: FeedId) -> f64 {
-        let Average { meter, listed, .. } = self.0[feed.index()];
-        Some(meter / listed)
+        Some(self.0[feed.index()].steady.ratio())
             .filter(|ratio| !site[feed].children.is_empty() && LOSS_RATIOS.contains(ratio))
             .unwrap_or(1.0)
     }
@@ -78,6 +102,6 @@ impl LossEstimator {
 
     /// By feed, whether its meter shows more than any loss could explain.
     pub(super) fn unlisted_loads(&self) -> Vec<bool> {
-        self.0.iter().map(|average| average.meter > LOSS_RATIOS.end() * average.listed).collect()
+        self.0.iter().map(|each| each.steady.ratio() > *LOSS_RATIOS.end()).collect()
     }
 }

@@ -43,6 +43,8 @@ struct Watch {
     baselines: [Option<Baseline>; 2],
     rose_at: Option<Time>,
     is_out: bool,
+    /// When it last rose on coming back from an outage.
+    back_at: Option<Time>,
 }
 
 impl Watch {
@@ -72,8 +74,14 @@ impl OutageDetector {
         Self { feeds: vec![Watch::default(); site.feeds.len()], undecided: Vec::new() }
     }
 
-    pub fn is_out(&self, feed: FeedId) -> bool {
-        self.feeds[feed.index()].is_out
+    /// A feed that comes back still counts as out while a backup's reading dates from before, and so holds its load too.
+    pub fn is_out(&self, site: &Site, feed: FeedId, now: Time) -> bool {
+        let Watch { is_out, back_at, .. } = self.feeds[feed.index()];
+        let is_outdated = |backup: &FeedId| {
+            let other = &self.feeds[backup.index()];
+            is_fresh(other, now) && other.latest.map(|latest| latest.time) < back_at
+        };
+        is_out || (back_at.is_some() && site[feed].backups.iter().any(is_outdated))
     }
 
     /// Takes a good reading of a feed's power.
@@ -93,9 +101,12 @@ impl OutageDetector {
             if !was_near_zero && !watch.is_out && !site[feed].is_standby {
                 self.undecided.push((feed, time));
             }
-        } else if !watch.is_out || change <= 1.0 + STEP {
-            // A feed that comes back is out until it has taken all of its load again.
-            watch.is_out = false;
+        } else {
+            let is_coming_back =
+                watch.back_at.is_some() && watch.back_at == watch.previous.map(|last| last.time);
+            if std::mem::take(&mut watch.is_out) || (is_coming_back && change > 1.0 + STEP) {
+                watch.back_at = Some(time);
+            }
             let is_loaded = watts > 2.0 * IDLE * site[feed].limit.0;
             let baseline =
                 is_loaded.then(|| Baseline { own: watts, backups: self.on_backups(site, feed, time) });
@@ -140,6 +151,13 @@ impl OutageDetector {
         let own = &self.feeds[feed.index()];
         site[feed].backups.iter().any(|&backup| {
             let other = &self.feeds[backup.index()];
+            // The reflex knows of outages only through this, so load that is on its way back counts too.
+            if !own.is_out
+                && !other.is_out
+                && (self.is_out(site, feed, now) || self.is_out(site, backup, now))
+            {
+                return true;
+            }
             let is_unread = other.latest.zip(own.rose_at).is_some_and(|(latest, rose)| latest.time < rose);
             let is_giving_way = other.change() < 1.0 - STEP && own.change() > 1.0 + STEP / 5.0;
             let is_undecided = self.undecided.iter().any(|each| each.0 == backup);

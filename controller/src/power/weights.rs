@@ -61,7 +61,8 @@ impl Corrections {
                 * match site.power.constraints[share.constraint].of {
                     Limited::Feed(feed) => {
                         // A feed above several cords may come to carry all of the load through any of them.
-                        let cord = if site.is_under(lossiest, feed) { lossiest } else { cord };
+                        let takes_lossiest = losses(cord) < losses(lossiest) && site.is_under(lossiest, feed);
+                        let cord = if takes_lossiest { lossiest } else { cord };
                         losses(cord) / losses(feed) * self.current[feed.index()]
                     }
                     _ => losses(lossiest),

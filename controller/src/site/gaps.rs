@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::{CoolingLoop, Medium, Site};
-use crate::entity::Entity;
+use crate::entity::{Entity, FeedId};
 use crate::signal::{Signal, SignalId};
 
 impl Site {
@@ -37,15 +37,30 @@ impl Site {
             "no `dew_point` point, so no rack's liquid is recommended below its safe temperature",
         );
 
+        let is_metered = |id: FeedId| {
+            let currents = &Signal::PHASE_CURRENTS[..usize::from(self[id].phases)];
+            has(id.into(), &[Signal::Power]) || (self[id].phase_limit.is_some() && has(id.into(), currents))
+        };
         for id in self.feed_ids() {
             let (feed, entity) = (&self[id], id.into());
-            let currents = &Signal::PHASE_CURRENTS[..usize::from(feed.phases)];
-            let metered =
-                has(entity, &[Signal::Power]) || (feed.phase_limit.is_some() && has(entity, currents));
             note(
                 entity,
-                !metered && feed.other_load.is_none(),
-                "no `power` point and no `other_load`, so headroom is unknown on it, its partners and all below it",
+                !self.upstream(id).any(is_metered) && feed.other_load.is_none(),
+                "no `power` point on it or above it and no `other_load`, so headroom is unknown on it, its partners and all below it",
+            );
+            note(
+                entity,
+                feed.limits_current && feed.phase_limit.is_none() && feed.power_factor.is_none(),
+                "a `limit` in kVA and no `power_factor`, so each kVA counts as a kW, which may be too much",
+            );
+            note(
+                entity,
+                feed.phases == 1
+                    && feed.phase.is_none()
+                    && feed.parent.is_some_and(|parent| {
+                        self[parent].phases == 3 && !has(parent.into(), &Signal::PHASE_CURRENTS)
+                    }),
+                "no `phase`, so its load counts as spread over the three phases above it",
             );
             note(
                 entity,

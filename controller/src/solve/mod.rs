@@ -33,7 +33,16 @@ pub(crate) fn solve(state: &State, plan: &mut Plan, keeps_caps: bool) {
         cooling::fit_setpoints(state, &wanted_caps, plan);
     }
     cap_heat::limit_caps(state, plan);
+    // A cap that is not read counts at its maximum. A request to raise it gains nothing, and is no reason to lower it.
+    for (_, step) in raises_of_unread_caps(state, plan)
+        .filter(|(_, step)| matches!(step.bound, Some(Bound::Temperature(_))))
+    {
+        step.to = None;
+    }
     power::fit_caps(state, plan);
+    for (_, step) in raises_of_unread_caps(state, plan).filter(|(most, step)| step.to == Some(*most)) {
+        (step.to, step.bound) = (None, Some(Bound::UnreadCap));
+    }
     placement::rank_nodes(state, plan);
 
     for step in plan.moves.values_mut() {
@@ -45,6 +54,18 @@ pub(crate) fn solve(state: &State, plan: &mut Plan, keeps_caps: bool) {
             step.to = step.from;
         }
     }
+}
+
+/// Each with its GPU's highest cap. While acting there are none, since a cap that is written becomes known.
+fn raises_of_unread_caps<'a>(
+    state: &'a State,
+    plan: &'a mut Plan,
+) -> impl Iterator<Item = (f64, &'a mut Move)> {
+    plan.moves.iter_mut().filter_map(|((kind, target), step)| {
+        let is_unread = kind == ActionKind::PowerCap && step.from.is_none() && !state.control.is_acting;
+        let most = is_unread.then(|| state.range(kind, target).max)??;
+        (step.proposal.value? >= most).then_some((most, step))
+    })
 }
 
 /// Changes smaller than this are sensor noise, or not worth an operator's attention.

@@ -263,7 +263,11 @@ fn on_feeds(state: &State, feeds: &[FeedId]) -> Bounds {
         if feed.is_bare() && feed.other_load.is_none() {
             return Bounds::UNKNOWN;
         }
-        let children = feed.children.iter().filter(|&&child| !state.is_dead(child)).map(|&child| {
+        let children = feed.children.iter().map(|&child| {
+            // One that counts as out may be back without having shown it yet.
+            if state.is_dead(child) {
+                return Bounds::up_to(site[child].limit.0);
+            }
             let output = state.metered(child).unwrap_or_else(|| on_feeds(state, &[child]));
             output.with(output.least, output.most / site[child].efficiency)
         });

@@ -110,11 +110,11 @@ impl State {
                 *flag = self.value(signal.of(feed)).map_or(*flag, |value| value != 0.0);
             }
             self.feed_states.evidence.flags[feed.index()] = flags;
-            flags[FeedState::Off as usize] |= self.feed_states.evidence.outages.is_out(feed);
+            let is_seen_out = self.feed_states.evidence.outages.is_out(&site, feed, self.now);
+            flags[FeedState::Off as usize] |= is_seen_out;
             let Some(first) = flags.iter().position(|&flag| flag) else { continue };
             let is_loaded = self.value(Signal::Power.of(feed)) > Some(MAX_LOAD_WHEN_OFF * site[feed].limit.0);
-            is_out[feed.index()] = self.feed_states.evidence.outages.is_out(feed)
-                || (first == FeedState::Off as usize && !is_loaded);
+            is_out[feed.index()] = is_seen_out || (first == FeedState::Off as usize && !is_loaded);
             abnormal.push((feed, FeedState::SIGNALS[first].1));
         }
         if abnormal.is_empty() && self.feed_states.abnormal.is_empty() {

@@ -1,7 +1,7 @@
 //! What feeds carry, and the room that leaves, in halls that can be worked out by hand.
 
 use super::{after, room};
-use crate::testing::{assert_near, parse_site};
+use crate::testing::assert_near;
 
 #[test]
 fn a_catcher_lets_each_ups_run_full() {
@@ -52,12 +52,10 @@ fn new_load_brings_its_losses_whether_they_are_declared_or_measured() {
 }
 
 #[test]
-fn a_rating_in_kva_needs_a_power_factor() {
-    let bench = after("feeds: [{ id: f, limit: 500 kVA, power_factor: 0.9 }]", &[("f.power", 400e3)]);
-    assert_eq!(bench.value("f.headroom"), Some(50e3));
-    assert!(
-        parse_site("feeds: [{ id: f, limit: 500 kVA }]").unwrap_err().contains("needs the `power_factor`")
-    );
+fn a_rating_in_kva_counts_at_its_own_power_factor_or_else_at_the_sites_lowest() {
+    let site = "feeds: [{ id: f, limit: 500 kVA, power_factor: 0.9 }, { id: g, limit: 500 kVA }]";
+    let bench = after(site, &[("f.power", 400e3), ("g.power", 400e3)]);
+    assert_eq!((bench.value("f.headroom"), bench.value("g.headroom")), (Some(50e3), Some(50e3)));
 }
 
 #[test]

@@ -59,6 +59,17 @@ fn meters_that_show_a_loss_one_after_another_cut_no_cap() {
 }
 
 #[test]
+fn a_feed_that_is_back_counts_as_out_until_its_partners_have_been_read_again() {
+    let mut bench = three_make_two();
+    bench.set(&[("a.power", 0.0), ("b.power", 7.5e3), ("c.power", 7.5e3)]).run(Span::minutes(1));
+    ["b.power", "c.power"].into_iter().for_each(|name| bench.unset(name));
+    let report = bench.set(&[("a.power", 5e3)]).run(TICK * 2);
+    assert_eq!((abnormal(&bench).len(), report.recommendations.len()), (1, 0));
+    bench.set(&[("b.power", 5e3), ("c.power", 5e3)]).tick();
+    assert_eq!(abnormal(&bench), []);
+}
+
+#[test]
 fn a_meter_that_reads_zero_alone_or_goes_silent_is_no_outage() {
     let mut bench = three_make_two();
     bench.set(&[("a.power", 0.0)]).run(Span::minutes(5));

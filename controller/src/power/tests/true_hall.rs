@@ -350,7 +350,8 @@ impl TrueHall {
     /// Whether a loss can relieve the transformer of some load while it moves other load to a less efficient UPS.
     pub fn has_opposite_effects_on_transformer(&self) -> bool {
         let efficiencies = Vec::from_iter(self.feeds.iter().filter(|feed| feed.declares_efficiency));
-        efficiencies.len() > 2 || (efficiencies.len() == 2 && self.racks.iter().any(|rack| rack.load.cords.len() == 1))
+        efficiencies.len() > 2
+            || (efficiencies.len() == 2 && self.racks.iter().any(|rack| rack.load.cords.len() == 1))
     }
 
     /// The most balanced load that the rows could take on their busways.

@@ -8,11 +8,19 @@ use crate::time::Span;
 use crate::units::{Amps, Rating, Watts};
 
 const USUAL_RIDE_THROUGH: Span = Span::seconds(10);
+const POWER_FACTORS: std::ops::RangeInclusive<f64> = 0.1..=1.0;
 
 impl Builder {
     pub(super) fn add_feeds(&mut self, feeds: Vec<file::Feed>, at: &KeyPath) {
         let parents = feeds.iter().map(|feed| feed.parent.clone()).collect();
-        for (index, feed) in feeds.into_iter().enumerate() {
+        let factors =
+            feeds.iter().filter_map(|feed| feed.power_factor).filter(|factor| POWER_FACTORS.contains(factor));
+        let lowest_factor = factors.reduce(f64::min);
+        for (index, mut feed) in feeds.into_iter().enumerate() {
+            // The power factor is the load's, and a UPS carries the same kind of load as the other feeds do.
+            if matches!(feed.limit, Rating::VoltAmps(_)) {
+                feed.power_factor = feed.power_factor.or(lowest_factor);
+            }
             self.declare(&feed.id.0, FeedId::new(index), &at.index(index));
             let feed = self.feed(feed, &at.index(index));
             self.site.feeds.push(feed);
@@ -34,7 +42,7 @@ impl Builder {
         if feed.phases.is_some_and(|phases| phases != 1 && phases != 3) {
             self.refuse(at, "phases", "phases: must be 1 or 3");
         }
-        if feed.power_factor.is_some_and(|factor| !(0.1..=1.0).contains(&factor)) {
+        if feed.power_factor.is_some_and(|factor| !POWER_FACTORS.contains(&factor)) {
             self.refuse(at, "power_factor", "power_factor: must lie between 0.1 and 1");
         }
         if feed.phase.is_some() && feed.phases != Some(1) {
@@ -55,8 +63,7 @@ impl Builder {
                 Rating::Watts(watts) => Ok(watts),
                 Rating::Amps(amps) => (watts_per_amp.map(|factor| amps * factor))
                     .ok_or("a value in amps needs `voltage` and `phases`; add them".to_owned()),
-                Rating::VoltAmps(volt_amps) => (feed.power_factor.map(|factor| volt_amps * factor))
-                    .ok_or("a value in kVA needs the `power_factor` of the load; add it".to_owned()),
+                Rating::VoltAmps(volt_amps) => Ok(volt_amps * feed.power_factor.unwrap_or(1.0)),
             };
             let in_range = |value| (least..=1e12).contains(&value).then_some(value);
             let value = value
