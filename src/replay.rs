@@ -75,6 +75,11 @@ pub fn replay(
     if exclude.iter().any(|&(from, to)| from <= period.start && period.end < to) {
         return Err(refuse("has no history outside --exclude; shorten that period"));
     }
+    for (from, to) in exclude.iter().filter(|&&(from, to)| to <= period.start || from > period.end) {
+        output::note(format_args!(
+            "warning: --exclude {from}..{to} lies outside the period ({period}); check its dates"
+        ));
+    }
     let mut policies = &setup.policies[..];
     if scope == Scope::Loads {
         tracks.retain(|track| {

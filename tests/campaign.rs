@@ -1,6 +1,12 @@
 //! A slice of the fault campaign. `unstrand sim --sweep` runs it whole.
 
+use std::collections::BTreeSet;
+
 use unstrand_controller::Rule;
+use unstrand_controller::entity::FeedId;
+use unstrand_controller::time::Span;
+use unstrand_sim::campaign::Run;
+use unstrand_sim::faults::{Episode, Fault};
 
 use crate::support::Folder;
 
@@ -22,7 +28,7 @@ fn with_any_rule_taken_out_a_run_fails() {
     let cases = [
         ("ranges", 12, "outside its range"),
         ("steps", 1, "more than its step"),
-        ("alarms", 30, "under an alarm"),
+        ("alarms", 35, "under an alarm"),
         ("doubt", 112, "was silent"),
         ("temperatures", 45, "heat throttled"),
         ("dew-point", 95, "condensed"),
@@ -36,4 +42,24 @@ fn with_any_rule_taken_out_a_run_fails() {
         let harms = run(&format!(" --without {rule}")).json(1)["run"]["harms"].to_string();
         assert!(harms.contains(harm) && run("").status == 0, "{rule}: {harms}");
     }
+}
+
+#[test]
+fn on_every_scheme_a_lost_ups_changes_no_cap() {
+    let (policies, mut schemes) = (unstrand::policies::load(None).unwrap(), BTreeSet::new());
+    for seed in 1..=60 {
+        let mut run = Run::draw(seed).unwrap();
+        let site = &run.scenario.acting_site;
+        let has_catcher = site.feeds.iter().any(|feed| feed.is_standby);
+        let scheme = if has_catcher { 0 } else { site.root_feeds().count() };
+        let mode = site.act.consents()[0].power_mode();
+        if scheme == 1 || !schemes.insert((scheme, mode)) {
+            continue;
+        }
+        let (from, until) = (Span::minutes(10), Span::minutes(15));
+        run.episodes = vec![Episode { fault: Fault::FeedLost(FeedId::new(0)), from, until }];
+        assert_eq!(run.play(&policies, None, |_| {}).harms, [""; 0], "seed {seed}");
+    }
+    // A catcher, 2N, 4-to-make-3 and 5-to-make-4, each in both power modes.
+    assert_eq!(schemes.len(), 8, "{schemes:?}");
 }

@@ -54,7 +54,7 @@ fn history_gives_each_reading_and_leaves_an_absurd_one_empty() {
         columns("history pdu.power --csv"),
         ["value,unit,quality", "41250.5,W,good", ",W,bad", "60000,W,good"]
     );
-    assert_eq!(columns("history pdu.headroom --csv").last().unwrap(), "40000,W,good");
+    assert_eq!(columns("history pdu.headroom --csv").last().unwrap(), "940000,W,good");
     hall.folder.ask(&daemon, "history pdu.power --step 1d").assert_prints(0, &["mean", "60.0 kW"]);
     hall.folder.ask(&daemon, "history pdu.powr").assert_fails(2, "did you mean `power`?");
     hall.folder.ask(&daemon, "history pdu.power --last 90d --step 1s").assert_fails(2, "1000000 rows");

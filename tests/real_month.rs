@@ -27,13 +27,29 @@ fn peak_at_500(minute: i64) -> [f64; 2] {
     if minute == 500 { [400.0; 2] } else { usual(minute) }
 }
 
-/// The UPS are read every minute, and the PDUs every five.
-fn hall(at_ups: impl Fn(i64) -> [f64; 2], at_pdus: impl Fn(i64) -> [f64; 2]) -> Folder {
+/// Minutes between two readings of the UPS, and of the PDUs.
+type Steps = [usize; 2];
+const SLOW_PDUS: Steps = [1, 5];
+
+/// A reading that is not a number is left blank.
+fn hall_read_every(
+    [ups, pdus]: Steps,
+    at_ups: impl Fn(i64) -> [f64; 2],
+    at_pdus: impl Fn(i64) -> [f64; 2],
+) -> Folder {
     let table = |step: usize, load: &dyn Fn(i64) -> [f64; 2]| {
         let row = |minute: i64| format!("{},{},{}\n", 60 * minute, load(minute)[0], load(minute)[1]);
-        format!("t,a,b\n{}", (0..MINUTES).step_by(step).map(row).collect::<String>())
+        format!("t,a,b\n{}", (0..MINUTES).step_by(step).map(row).collect::<String>().replace("NaN", ""))
     };
-    Folder::with(&[("site.yaml", SITE), ("ups.csv", &table(1, &at_ups)), ("pdus.csv", &table(5, &at_pdus))])
+    Folder::with(&[
+        ("site.yaml", SITE),
+        ("ups.csv", &table(ups, &at_ups)),
+        ("pdus.csv", &table(pdus, &at_pdus)),
+    ])
+}
+
+fn hall(at_ups: impl Fn(i64) -> [f64; 2], at_pdus: impl Fn(i64) -> [f64; 2]) -> Folder {
+    hall_read_every(SLOW_PDUS, at_ups, at_pdus)
 }
 
 /// Checks the answers of both commands against the pair's peak, and returns the assessment.
@@ -87,7 +103,10 @@ fn a_feed_that_is_switched_off_for_two_hours_changes_no_answer_whenever_the_mete
 fn a_sample_that_other_meters_contradict_is_set_aside_and_a_peak_that_they_confirm_is_not() {
     let doubled =
         |minute| if minute == 500 { [2.0 * usual(minute)[0], usual(minute)[1]] } else { usual(minute) };
-    assert_eq!(set_aside(&assert_peak(&hall(doubled, usual), "", 600.0)), [["sample", "a"]]);
+    assert_eq!(
+        set_aside(&assert_peak(&hall_read_every([1, 1], doubled, usual), "", 600.0)),
+        [["sample", "a"]]
+    );
 
     let assessment = assert_peak(&hall(peak_at_500, peak_at_500), "", 800.0);
     assert!(set_aside(&assessment).is_empty());
@@ -100,9 +119,46 @@ fn a_sample_that_other_meters_contradict_is_set_aside_and_a_peak_that_they_confi
 }
 
 #[test]
-fn a_peak_between_two_readings_of_the_slow_meters_counts() {
+fn a_peak_that_only_the_fast_meters_saw_counts() {
     let load = |minute| peak_at_500(minute - 2);
-    assert_peak(&hall(load, load), "", 800.0);
+    for steps in [SLOW_PDUS, [5, 1], [15, 1]] {
+        assert_peak(&hall_read_every(steps, load, load), "", 800.0);
+    }
+    // Slow meters may give means, and two meters do not go wrong together.
+    assert_peak(&hall(peak_at_500, usual), "", 800.0);
+    assert!(
+        set_aside(&hall_read_every([1, 1], peak_at_500, usual).run("assess site.yaml --json").json(0))
+            .is_empty()
+    );
+}
+
+#[test]
+fn while_one_side_is_not_read_it_counts_as_carrying_what_the_other_does() {
+    let load = |minute| {
+        [peak_at_500(minute)[0], if (440..560).contains(&minute) { f64::NAN } else { usual(minute)[1] }]
+    };
+    let folder = hall_read_every([1, 1], load, load);
+    assert_peak(&folder, "", 800.0);
+    let steps =
+        folder.run("plan --site site.yaml --rack-power 50kW --add 5 --json").json(0)["what_if"].take();
+    assert_eq!((&steps[5]["worst_watts"], &steps[5]["minutes_over"]), (&json!(1050e3), &json!(1.0)));
+}
+
+#[test]
+fn a_side_whose_meters_go_blank_as_its_partner_takes_over_does_not_count_twice() {
+    let load = |minute| {
+        if (300..420).contains(&minute) { [2.0 * usual(minute)[0], f64::NAN] } else { usual(minute) }
+    };
+    assert_peak(&hall_read_every([1, 1], load, load), "", 600.0);
+}
+
+#[test]
+fn no_result_is_written_over_an_input() {
+    let folder = hall(usual, usual);
+    for flag in ["--waste ./ups.csv", "--report site.yaml"] {
+        folder.run(&format!("assess site.yaml {flag}")).assert_fails(2, "write to another");
+    }
+    assert_peak(&folder, "", 600.0);
 }
 
 #[test]

@@ -22,6 +22,7 @@ use crate::show::{is_listed, table, waste};
 const SIGNALS_SHOWN: usize = 40;
 
 pub fn assess(setup: &Setup, options: &Assess, output: Output) -> Result<(), Failure> {
+    refuse_to_overwrite_inputs(setup, options)?;
     let site = &setup.site;
     let kind = match &options.like {
         Some(rack) => Some(
@@ -46,6 +47,22 @@ pub fn assess(setup: &Setup, options: &Assess, output: Output) -> Result<(), Fai
         output::note(format_args!("The ranking is in {}", path.display()));
     }
     conclude(&assessment)
+}
+
+fn refuse_to_overwrite_inputs(setup: &Setup, options: &Assess) -> Result<(), Failure> {
+    let inputs = || setup.sources.exports().flat_map(|export| export.paths()).chain([options.site.clone()]);
+    for output in [&options.report, &options.waste].into_iter().flatten() {
+        if output
+            .canonicalize()
+            .is_ok_and(|path| inputs().any(|input| input.canonicalize().is_ok_and(|its| its == path)))
+        {
+            return Err(Failure::Usage(format!(
+                "{} is one of the files to assess; write to another",
+                output.display()
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Reports failed policies, and fails if nothing at all could be judged.

@@ -93,9 +93,10 @@ pub fn racks(plan: &RackPlan) -> String {
 
 pub fn racks_that_fit(plan: &RackPlan) -> String {
     let like = plan.like.as_ref().map(|rack| format!(", like {rack}")).unwrap_or_default();
-    let measured = plan.measured.as_ref().map(|fit| format!(", and {} above the measured peaks", fit.racks));
+    let measured =
+        plan.measured.as_ref().map(|fit| format!(", or {} going by the measured peaks", fit.racks));
     format!(
-        "More racks of {}{like}: {} guaranteed{}, up to the limits.",
+        "More racks of {}{like}: {} guaranteed{}. That keeps no margin.",
         Watts(plan.rack_watts),
         plan.guaranteed.racks,
         measured.unwrap_or_default()
@@ -143,7 +144,7 @@ pub fn what_if_rows(plan: &RackPlan, most: u64) -> Vec<[String; 7]> {
     let last = plan.what_if.last().map_or(0, |step| step.racks);
     let row = |step: &WhatIf| {
         let or_dash = |text: Option<String>| text.unwrap_or("-".into());
-        let lost = step.lost.as_ref().map(|lost| format!(", {lost} lost")).unwrap_or_default();
+        let lost = step.lost.as_ref().map(|lost| format!(" without {lost}")).unwrap_or_default();
         [
             format!("+{}", step.racks),
             or_dash(step.worst_feed.as_ref().map(|feed| format!("{feed}{lost}"))),

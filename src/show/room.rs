@@ -50,10 +50,12 @@ pub fn binding(Binding { feed, lost, time, watts, limit }: &Binding) -> String {
     let (watts, limit) = (kilowatts(*watts), kilowatts(*limit));
     match lost {
         _ if feed == "contracted_power" => {
-            format!("The contract binds: the load is {watts} of its {limit}{when}.")
+            format!("The contract binds: the present load is {watts} of its {limit}{when}.")
         }
-        Some(lost) => format!("{feed} binds: with {lost} lost, it would carry {watts} of its {limit}{when}."),
-        None => format!("{feed} binds: it carries {watts} of its {limit}{when}."),
+        Some(lost) => {
+            format!("{feed} binds: with {lost} lost, the present load takes {watts} of its {limit}{when}.")
+        }
+        None => format!("{feed} binds: the present load takes {watts} of its {limit}{when}."),
     }
 }
 

@@ -113,10 +113,15 @@ impl Export {
         if let Self::Server(config) = self { config.warnings() } else { Vec::new() }
     }
 
+    /// Empty where a pattern is bad, which reading reports.
+    pub fn paths(&self) -> Vec<std::path::PathBuf> {
+        let Self::Files(Files { paths, .. }) = self else { return Vec::new() };
+        paths.files().unwrap_or_default()
+    }
+
     /// The bytes of those of its files that exist.
     pub fn size(&self) -> u64 {
-        let Self::Files(Files { paths, .. }) = self else { return 0 };
-        paths.files().unwrap_or_default().iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum()
+        self.paths().iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum()
     }
 
     pub fn read(&self, request: Request) -> Result<Contents, FileError> {

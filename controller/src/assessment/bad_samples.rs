@@ -1,6 +1,6 @@
 //! Finds single power readings that other meters contradict, so that one glitch does not decide a month.
 //!
-//! A reading that jumps is compared with two witnesses that were read at the same time: the meters below it, and the
+//! A reading that jumps is compared with two witnesses that are read as often, and at the same time: the meters below it, and the
 //! meter above it less its other branches. It is held back if one contradicts it and none confirms it. It counts after
 //! all if it lasts, or if a witness shows the jump one reading later.
 
@@ -19,6 +19,8 @@ use crate::time::{Span, Time};
 const MIN_JUMP: f64 = 0.02;
 /// A witness that was further than this factor from the reading before does not measure the same load.
 const SAME_LOAD: f64 = 1.25;
+/// The longest time between a witness's readings, in quarters of that of the meter in question.
+const SLOWEST_WITNESS: i64 = 6;
 
 #[derive(Clone, Copy)]
 struct Reading {
@@ -76,8 +78,6 @@ struct Moment<'a> {
     site: &'a Site,
     time: Time,
     within: Span,
-    /// Whether a meter that was not read then counts with its last reading before.
-    takes_earlier: bool,
 }
 
 impl Screen {
@@ -120,6 +120,10 @@ impl Screen {
             .filter(|_| restored.is_empty())
             .filter_map(|sample| self.suspect(site, sample))
             .collect();
+        // Two meters do not go wrong in the same moment.
+        let is_alone =
+            suspects.windows(2).all(|pair| pair[0].sample.signal.entity == pair[1].sample.signal.entity);
+        let suspects = if is_alone { suspects } else { Vec::new() };
         if suspects.is_empty() && restored.is_empty() {
             return Cow::Borrowed(inputs);
         }
@@ -156,17 +160,16 @@ impl Screen {
         let track = self.tracks[slot(site, id)?];
         let (previous, latest) = track.previous.zip(track.latest)?;
         let within = Span((latest.time - previous.time).0 / 4);
-        Some([previous, latest].map(|each| {
-            (each.value, Moment { screen: self, site, time: each.time, within, takes_earlier: false })
-        }))
+        Some(
+            [previous, latest]
+                .map(|each| (each.value, Moment { screen: self, site, time: each.time, within })),
+        )
     }
 
     fn suspect(&self, site: &Site, sample: Sample) -> Option<Suspect> {
         let id = sample.signal;
         let [(before, then), (value, now)] =
             self.moments(site, id).filter(|both| both[1].1.time == sample.time)?;
-        // A slower witness was last read earlier than that.
-        let then = Moment { takes_earlier: true, ..then };
         let (jump, witnesses) = (value - before, then.witnesses(id));
         if let (Entity::Feed(feed), Signal::Power) = (id.entity, id.signal) {
             (jump.abs() > MIN_JUMP * site[feed].limit.0).then_some(())?;
@@ -190,13 +193,7 @@ impl Screen {
     fn is_borne_out(&self, site: &Site, suspect: &Suspect, next: Sample) -> bool {
         let (Ok(value), Ok(after)) = (suspect.sample.value, next.value) else { return false };
         let shows_jump = |now: f64, before: f64| (now - before) / (value - suspect.before) >= 0.5;
-        let moment = Moment {
-            screen: self,
-            site,
-            time: next.time,
-            within: next.time - suspect.sample.time,
-            takes_earlier: false,
-        };
+        let moment = Moment { screen: self, site, time: next.time, within: next.time - suspect.sample.time };
         let mut witnesses = moment.witnesses(next.signal).into_iter().zip(suspect.witnesses);
         shows_jump(after, suspect.before)
             || witnesses
@@ -207,10 +204,11 @@ impl Screen {
 impl Moment<'_> {
     fn read(&self, id: SignalId) -> Option<f64> {
         let Track { latest, previous } = self.screen.tracks[slot(self.site, id)?];
-        let is_near = |reading: &Reading| {
-            reading.time <= self.time + self.within
-                && (self.takes_earlier || reading.time + self.within >= self.time)
-        };
+        // A slower meter may give means, in which a short peak hardly shows.
+        latest
+            .zip(previous)
+            .filter(|(latest, previous)| latest.time - previous.time <= self.within * SLOWEST_WITNESS)?;
+        let is_near = |reading: &Reading| (reading.time - self.time).0.abs() <= self.within.0;
         latest.filter(is_near).or(previous.filter(is_near)).map(|reading| reading.value)
     }
 

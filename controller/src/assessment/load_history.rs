@@ -76,7 +76,7 @@ enum Standing {
     Known(f64),
     /// It counts unless a feed turns out to have been failing, whose load then showed on two meters at once.
     Provisional(f64),
-    /// It may still raise the peak.
+    /// It is the best that is known, and counts unless the load is never known better.
     AtLeast(f64),
 }
 
@@ -167,10 +167,9 @@ impl LoadRecorder {
         for (column, &index) in self.columns.iter().enumerate() {
             let (peak, provisional) = (&mut self.peaks[column], &mut self.provisional[column]);
             if provisional.is_some()
-                && site.power.constraints[index]
-                    .of
-                    .feed()
-                    .is_some_and(|feed| state.is_affected_by_outage(feed))
+                && site.power.constraints[index].of.feed().is_some_and(|feed| {
+                    state.is_affected_by_outage(feed) || state.has_taken_over_unseen(feed)
+                })
             {
                 *provisional = None;
             }
@@ -182,7 +181,10 @@ impl LoadRecorder {
                     (row[column], self.was_known[column]) = (highest.watts as f32, true);
                 }
                 Standing::Provisional(watts) => Peak::raise(provisional, Peak { watts, time }),
-                Standing::AtLeast(watts) => Peak::raise(peak, Peak { watts, time }),
+                Standing::AtLeast(watts) => {
+                    Peak::raise(peak, Peak { watts, time });
+                    row[column] = if watts > 0.0 { watts as f32 } else { f32::NAN };
+                }
             }
         }
         row[self.columns.len()] = self.observe_racks(state).map_or(f32::NAN, |watts| watts.0 as f32);

@@ -62,7 +62,7 @@ fn overloaded(state: &State, plan: &Plan) -> Vec<(Limited, f64)> {
         let other_load =
             feed.other_load.map_or(if has_listed_load { 0.0 } else { feed.limit.0 }, |load| load.0);
         add(site, &mut intact, id, other_load, [1.0; 3]);
-        on_site += other_load;
+        on_site += if feed.is_it { other_load } else { 0.0 };
     }
     site.rack_ids().for_each(|rack| add_rack(&mut intact, rack, 1.0, &|_| false));
 

@@ -98,5 +98,6 @@ fn the_upgrade_is_of_a_whole_redundant_set_and_says_what_binds_next() {
 fn a_peak_while_the_partners_meter_is_blank_still_counts() {
     let (both, only_a) = (&[("a.power", 4e3), ("b.power", 5e3)][..], &[("a.power", 80e3)][..]);
     let plan = plan_after(HALL, &[both, &[], &[], &[], only_a], 0);
-    assert_eq!(outcome(&plan.measured.unwrap()), (0, "b", Some(10e3)));
+    // Its other cord is taken to carry as much.
+    assert_eq!(outcome(&plan.measured.unwrap()), (0, "b", Some(90e3 - 160e3)));
 }

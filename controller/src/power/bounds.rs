@@ -40,6 +40,13 @@ impl Bounds {
         if factor == 0.0 { Self::NOTHING } else { self.with(self.least * factor, self.most * factor) }
     }
 
+    /// Whether any of its readings was taken clearly after all of the other's.
+    pub fn is_newer_than(self, other: Self) -> bool {
+        self.newest > Time::LONG_AGO
+            && other.newest > Time::LONG_AGO
+            && self.newest - other.newest > SIMULTANEOUS
+    }
+
     /// How far apart the readings were taken, if that is far enough for the load to have changed between them.
     pub fn lag(self) -> Option<Span> {
         Some(self.newest - self.oldest).filter(|&lag| lag > SIMULTANEOUS)

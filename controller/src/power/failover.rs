@@ -5,9 +5,10 @@
 use super::bounds::Bounds;
 use super::flow::{Flow, Meter};
 use super::losses::LossEstimator;
+use super::outages::OutageDetector;
 use super::phases::{Imbalance, ImbalanceSum, LIGHT_LOAD, PerPhase};
 use super::weights::{Corrections, Weights};
-use crate::entity::FeedId;
+use crate::entity::{FeedId, RackId};
 use crate::site::Site;
 use crate::time::Time;
 
@@ -128,8 +129,8 @@ impl FeedLoads {
 
     /// By constraint, what the loads that are seen now would put on it in the intact tree. It stands in where the
     /// meters' own sums cannot: while a feed is out, or a meter is silent.
-    pub fn rebuilt(site: &Site, flow: &Flow, weights: &Weights) -> Vec<f64> {
-        let racks: Vec<_> = flow.rack_draws(site).into_iter().map(|draw| draw.0).collect();
+    pub fn rebuilt(site: &Site, flow: &Flow, weights: &Weights, outages: &OutageDetector) -> Vec<f64> {
+        let racks = flow.rack_draws_if_shared(site, |feed| outages.has_handed_over(feed));
         let mut loads: Vec<_> = weights.spread(site, &racks).into_iter().map(PerPhase::worst).collect();
         for (feed, unlisted) in site.feed_ids().zip(&flow.estimates) {
             for above in site.upstream(feed) {
@@ -237,8 +238,7 @@ impl Failover<'_> {
                 imbalances.add(&imbalance.cords[transfer.cord], weight, sure, watts - sure);
             }
             if let Some(rack) = cord.rack {
-                let cords = site[rack].feeds.iter().filter(|&&cord| !site[cord].is_standby).count().max(1);
-                let left = self.rack_maxima[rack.index()] * at_top / cords as f64 - watts;
+                let left = self.most_on_a_cord(rack) * at_top - watts;
                 // A rack that reads more than the site file allows it may draw anything.
                 racks_could_add += if left < -1.0 { f64::INFINITY } else { weight * left.max(0.0) };
             }
@@ -246,6 +246,11 @@ impl Failover<'_> {
         // It is never more than the lost feed carries.
         let most_weight = first.gain / model.at_top[model.cords[first.cord].feed.index()];
         let most = most_weight * self.totals[lost.index()].watts.most;
+        if maybe_lag > racks_could_add {
+            // The rest is on other racks, but only as far as the site file lets those draw it.
+            racks_could_add +=
+                most_weight * (self.totals[lost.index()].watts.most - self.declared_most(lost)).max(0.0);
+        }
         let as_load = (gain.watts + maybe_lag.min(racks_could_add)).min(most);
         gain.watts = (as_load + its_losses).max((as_load + maybe_loss).min(most));
         if let Some(imbalance) = self.imbalance {
@@ -256,6 +261,18 @@ impl Failover<'_> {
             gain.imbalance = moved.with_losses(1.0 + its_losses / as_load.max(1.0));
         }
         gain
+    }
+
+    fn most_on_a_cord(&self, rack: RackId) -> f64 {
+        let cords = self.site[rack].feeds.iter().filter(|&&cord| !self.site[cord].is_standby);
+        self.rack_maxima[rack.index()] / cords.count().max(1) as f64
+    }
+
+    /// What the site file lets a feed carry in normal running, in the watts of [`Flow`].
+    fn declared_most(&self, feed: FeedId) -> f64 {
+        let (site, model) = (self.site, &self.site.power);
+        let racks: f64 = site[feed].racks.iter().map(|&rack| self.most_on_a_cord(rack)).sum();
+        (racks + model.constraints[model.of_feed(feed).start].other_load.0) * model.at_top[feed.index()]
     }
 
     /// A feed's `other_load` holds also while a partner is lost, so only what it has not drawn yet can move onto it.

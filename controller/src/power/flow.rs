@@ -56,6 +56,8 @@ pub(super) struct Section {
     pub cords: Bounds,
     /// Whether one of those meters is of a feed that counts as out, and may be back without having shown it yet.
     pub has_dead_feed: bool,
+    /// How far newer readings from below show the load to have risen since its own meter was read.
+    pub risen: f64,
     /// Load beyond the cords' least, which may be on any of them.
     pub unassigned: f64,
     /// Load beyond the cords' most, in three parts. This one is unlisted load.
@@ -71,6 +73,7 @@ impl Section {
         meters: Bounds::NOTHING,
         cords: Bounds::NOTHING,
         has_dead_feed: false,
+        risen: 0.0,
         unassigned: 0.0,
         unlisted: 0.0,
         maybe_loss: 0.0,
@@ -114,13 +117,7 @@ impl Flow {
         let mut is_blind = vec![false; site.feeds.len()];
         for &feed in &model.top_down {
             let above = site[feed].parent.and_then(|parent| flow.section_of[parent.index()]);
-            let own = flow.meter(site, feed);
-            flow.section_of[feed.index()] = own.map(|_| feed).or(above);
-            if let Some((watts, above)) = own.zip(above) {
-                let section = &mut flow.sections[above.index()];
-                section.meters = section.meters + watts;
-                section.has_dead_feed |= is_dead[feed.index()];
-            }
+            flow.section_of[feed.index()] = flow.meters[feed.index()].reading().map(|_| feed).or(above);
             is_blind[feed.index()] = matches!(flow.meters[feed.index()], Meter::Silent)
                 || site[feed].parent.is_some_and(|parent| is_blind[parent.index()]);
         }
@@ -147,26 +144,57 @@ impl Flow {
                 shares.push(share);
             }
         }
+        flow.add_up(site, is_dead, losses);
         flow.balance(site, losses);
         flow.estimate(site, &shares, &is_blind);
         flow
     }
 
-    pub(super) fn meter(&self, site: &Site, feed: FeedId) -> Option<Bounds> {
+    /// A feed's reading as it was taken.
+    pub(super) fn reading(&self, site: &Site, feed: FeedId) -> Option<Bounds> {
         Some(self.meters[feed.index()].reading()?.watts.times(site.power.at_top[feed.index()]))
+    }
+
+    /// The same with any rise since.
+    pub(super) fn meter(&self, site: &Site, feed: FeedId) -> Option<Bounds> {
+        let (reading, section) = (self.reading(site, feed)?, &self.sections[feed.index()]);
+        let watts = reading.most + section.risen;
+        Some(if section.risen > 0.0 {
+            (reading + section.meters + section.cords).with(watts, watts)
+        } else {
+            reading
+        })
     }
 
     pub(super) fn section_of_cord(&self, site: &Site, cord: usize) -> Option<FeedId> {
         self.section_of[site.power.cords[cord].feed.index()]
     }
 
-    /// Sets each section's meter against what lies in it.
-    fn balance(&mut self, site: &Site, losses: &LossEstimator) {
+    /// Sums what lies in each section. A slow meter must not hide a peak that faster ones below it have seen.
+    fn add_up(&mut self, site: &Site, is_dead: &[bool], losses: &LossEstimator) {
         for cord in 0..self.cords.len() {
             if let Some(top) = self.section_of_cord(site, cord) {
                 self.sections[top.index()].cords = self.sections[top.index()].cords + self.cords[cord];
             }
         }
+        for &feed in site.power.top_down.iter().rev() {
+            let Some(reading) = self.reading(site, feed) else { continue };
+            let section = &mut self.sections[feed.index()];
+            let below = section.meters + section.cords;
+            if below.is_newer_than(reading) {
+                section.risen = (below.least + losses.steady_excess(feed) - reading.most).max(0.0);
+            }
+            let above = site[feed].parent.and_then(|parent| self.section_of[parent.index()]);
+            if let Some((watts, above)) = self.meter(site, feed).zip(above) {
+                let section = &mut self.sections[above.index()];
+                section.meters = section.meters + watts;
+                section.has_dead_feed |= is_dead[feed.index()];
+            }
+        }
+    }
+
+    /// Sets each section's meter against what lies in it.
+    fn balance(&mut self, site: &Site, losses: &LossEstimator) {
         let mut is_all_declared = vec![true; self.sections.len()];
         for (feed, top) in site.feeds.iter().zip(&self.section_of) {
             top.iter().for_each(|top| is_all_declared[top.index()] &= feed.other_load.is_some());
@@ -261,6 +289,23 @@ impl Flow {
         draws
     }
 
+    /// The same, with a cord of unknown load taken to carry what the rack's others do, unless it `has_handed_over`.
+    pub fn rack_draws_if_shared(&self, site: &Site, has_handed_over: impl Fn(FeedId) -> bool) -> Vec<Watts> {
+        // By rack, the load of its known cords, their number, and the number of all that share.
+        let mut racks = vec![(0.0, 0.0, 0.0); site.racks.len()];
+        for (feed, rack, watts, is_known) in self.cord_loads(site) {
+            let Some((load, known, all)) = rack.map(|rack| &mut racks[rack.index()]) else { continue };
+            let shares = !site[feed].is_standby && (is_known || !site.upstream(feed).any(&has_handed_over));
+            *load += watts;
+            *known += f64::from(u8::from(shares && is_known));
+            *all += f64::from(u8::from(shares));
+        }
+        racks
+            .into_iter()
+            .map(|(load, known, all)| Watts(if known > 0.0 { load * all / known } else { load }))
+            .collect()
+    }
+
     /// The IT load behind the feeds, without their known losses. Its least leaves out unlisted load on the feeds that supply
     /// others, which may be cooling. A feed of which nothing is known counts as anything up to its limit.
     pub fn it_load(&self, site: &Site) -> Bounds {
@@ -271,6 +316,9 @@ impl Flow {
         let mut most_efficient = vec![f64::INFINITY; site.feeds.len()];
         for (bounds, (feed, rack, watts, is_known)) in self.cords.iter().zip(self.cord_loads(site)) {
             let (top, at_top) = (self.section_of[feed.index()], site.power.at_top[feed.index()]);
+            if !site[feed].is_it {
+                continue;
+            }
             let is_it = rack.is_some() || site[feed].children.is_empty();
             total.least += if top.is_some() && is_it { watts } else { 0.0 };
             total.most += if top.is_some() { bounds.least / at_top } else { watts };
@@ -279,7 +327,7 @@ impl Flow {
                 most_efficient[top.index()] = most_efficient[top.index()].min(at_top);
             }
         }
-        for &feed in &site.power.top_down {
+        for &feed in site.power.top_down.iter().filter(|&&feed| site[feed].is_it) {
             let is_counted = site[feed].parent.is_some_and(|parent| unknown[parent.index()]);
             total.most += if unknown[feed.index()] && !is_counted { site[feed].limit.0 } else { 0.0 };
             unknown[feed.index()] |= is_counted;

@@ -14,7 +14,7 @@ const LAGS_AVERAGED: f64 = 8.0;
 const LOSS_RATIOS: std::ops::RangeInclusive<f64> = 1.01..=1.25;
 /// Below this share of its limit, a feed's fixed losses hide those that grow with the load.
 const MIN_LOAD: f64 = 0.02;
-/// Readings of different times whose ratio is further than this from the usual one saw different loads.
+/// Readings whose ratio is further than this from the usual one saw different loads.
 const MAX_RATIO_CHANGE: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -61,7 +61,7 @@ impl LossEstimator {
             let listed = section.meters + section.cords;
             let is_loaded = |meter: &super::Bounds| meter.most > MIN_LOAD * site[feed].limit.0;
             let is_comparable = listed.most.is_finite() && !section.has_dead_feed;
-            let Some(meter) = flow.meter(site, feed).filter(is_loaded).filter(|_| is_comparable) else {
+            let Some(meter) = flow.reading(site, feed).filter(is_loaded).filter(|_| is_comparable) else {
                 continue;
             };
             let lag = (meter + listed).lag().map(|lag| lag.min(Span::minutes(30)).as_seconds());
@@ -69,8 +69,7 @@ impl LossEstimator {
             let weight =
                 elapsed.as_seconds() / AVERAGING.as_seconds().max(LAGS_AVERAGED * comparison.longest_lag);
             comparison.all.add(meter.most, listed.most, weight);
-            if lag.is_none() || (meter.most / listed.most - comparison.all.ratio()).abs() <= MAX_RATIO_CHANGE
-            {
+            if (meter.most / listed.most - comparison.all.ratio()).abs() <= MAX_RATIO_CHANGE {
                 comparison.steady.add(meter.most, listed.most, weight);
             }
         }
@@ -80,6 +79,14 @@ impl LossEstimator {
     pub(super) fn usual_excess(&self, feed: FeedId) -> Option<f64> {
         let average = self.0[feed.index()].all;
         (average.samples > 0.0).then(|| (average.meter - average.listed).max(0.0))
+    }
+
+    /// The same, by only the readings between which the load did not change.
+    pub(super) fn steady_excess(&self, feed: FeedId) -> f64 {
+        let average = self.0[feed.index()].steady;
+        Some(average.meter - average.listed)
+            .filter(|_| average.ratio() >= *LOSS_RATIOS.start())
+            .unwrap_or(0.0)
     }
 
     /// What a feed carries for each watt of its children, beyond their declared efficiency.

@@ -118,7 +118,9 @@ impl PowerModel {
         let mut losses = vec![BTreeSet::new(); site.feeds.len()];
         for cords in site.cord_sets() {
             for (&own, &other) in cords.iter().flat_map(|a| cords.iter().map(move |b| (a, b))) {
-                for survivor in site.upstream(own) {
+                // Losing a catcher moves nothing.
+                for survivor in site.upstream(own).filter(|_| site[own].is_standby || !site[other].is_standby)
+                {
                     // Losing more feeds only moves more load, so just the highest loss that spares it is listed.
                     // A feed above both cords gains only where the load moves to a less efficient path.
                     let spared = if self.at_top[own.index()] != self.at_top[other.index()]
@@ -135,7 +137,7 @@ impl PowerModel {
             }
         }
         let mut other_loads: Vec<_> = site.feeds.iter().map(declared_other_load).collect();
-        let on_site: Watts = other_loads.iter().copied().sum();
+        let on_site: Watts = site.feeds.iter().filter(|feed| feed.is_it).map(declared_other_load).sum();
         for &feed in self.top_down.iter().rev() {
             let input = other_loads[feed.index()] * site[feed].efficiency.recip();
             site[feed].parent.into_iter().for_each(|parent| other_loads[parent.index()] += input);

@@ -35,6 +35,12 @@ struct Baseline {
     backups: f64,
 }
 
+impl Baseline {
+    fn has_moved(self, on_backups: f64) -> bool {
+        on_backups - self.backups >= TAKEN_OVER * self.own
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Watch {
     latest: Option<Reading>,
@@ -45,6 +51,8 @@ struct Watch {
     is_out: bool,
     /// When it last rose on coming back from an outage.
     back_at: Option<Time>,
+    /// Whether its backups rose by its load right after its latest reading.
+    has_handed_over: bool,
 }
 
 impl Watch {
@@ -84,6 +92,16 @@ impl OutageDetector {
         is_out || (back_at.is_some() && site[feed].backups.iter().any(is_outdated))
     }
 
+    /// If its meter is silent, this is no proof of an outage, but its backups' readings then hold its load already.
+    pub fn has_handed_over(&self, feed: FeedId) -> bool {
+        self.feeds[feed.index()].has_handed_over
+    }
+
+    /// For a feed whose status signal says that it is back.
+    pub fn record_return(&mut self, feed: FeedId, time: Time) {
+        self.feeds[feed.index()].back_at = Some(time);
+    }
+
     /// Takes a good reading of a feed's power.
     pub fn record(&mut self, site: &Site, feed: FeedId, watts: f64, time: Time, until: Time) {
         let watch = &mut self.feeds[feed.index()];
@@ -93,6 +111,7 @@ impl OutageDetector {
         }
         let was_near_zero = watch.is_near_zero();
         watch.previous = watch.latest.replace(Reading { watts, time, until: until.min(time + MAX_WAIT) });
+        watch.has_handed_over = false;
         let change = watch.change();
         if change > 1.0 + STEP {
             watch.rose_at = Some(time);
@@ -112,6 +131,12 @@ impl OutageDetector {
                 is_loaded.then(|| Baseline { own: watts, backups: self.on_backups(site, feed, time) });
             let baselines = &mut self.feeds[feed.index()].baselines;
             *baselines = [baseline, if change < 1.0 - STEP { baselines[1].or(baseline) } else { baseline }];
+        }
+        for &backup in site[feed].backups.iter().filter(|_| change > 1.0 + STEP) {
+            let (on_backups, other) = (self.on_backups(site, backup, time), &mut self.feeds[backup.index()]);
+            other.has_handed_over |= is_fresh(other, time)
+                && other.latest.is_some_and(|latest| latest.time < time)
+                && other.baselines[0].is_some_and(|former| former.has_moved(on_backups));
         }
         if !self.undecided.is_empty() {
             self.decide(site, time);
@@ -137,7 +162,7 @@ impl OutageDetector {
             // A backup that had not been read before has not been seen to rise.
             let is_comparable = backups().all(|each| each.latest.is_none() || each.previous.is_some());
             let watch = &mut self.feeds[feed.index()];
-            let has_moved = |former: &Baseline| on_backups - former.backups >= TAKEN_OVER * former.own;
+            let has_moved = |former: &Baseline| former.has_moved(on_backups);
             if watch.is_near_zero() && is_comparable && watch.baselines.iter().flatten().any(has_moved) {
                 watch.is_out = true;
             } else if watch.is_near_zero() && !is_late {

@@ -102,7 +102,7 @@ impl Connection {
 
 impl Places {
     pub fn new(site: &Site, model: &PowerModel) -> Self {
-        let in_use = || site.feed_ids().filter(|&feed| !site[feed].is_standby);
+        let in_use = || site.feed_ids().filter(|&feed| site[feed].is_it && !site[feed].is_standby);
         let declared =
             in_use().filter(|&feed| Connection::is_declared_on(site, feed)).map(Connection::Unlisted);
         let mut connections: std::collections::BTreeSet<_> =

@@ -69,14 +69,16 @@ fn left_after(slack: &[f64], columns: &[&[Share]], units: &[f64]) -> Vec<f64> {
 fn solve(slack: &[f64], columns: &[&[Share]], is_whole: bool) -> Option<Vec<f64>> {
     let mut users = vec![0; slack.len()];
     columns.iter().copied().flatten().for_each(|share| users[share.constraint] += 1);
-    let mut alike: BTreeMap<Vec<(usize, u64)>, Vec<(usize, f64)>> = BTreeMap::new();
+    // By their shared constraints and weights, the columns that are alike, each with its bound.
+    let mut alike = BTreeMap::<Vec<_>, Vec<_>>::new();
     for (index, &shares) in columns.iter().enumerate() {
         let alone = Demand { shares, most: f64::INFINITY }.alone(slack);
         let bound = if is_whole { (alone + ROUNDING).floor() } else { alone };
         if bound > 0.0 && bound.is_finite() {
             let shared =
                 shares.iter().filter(|each| users[each.constraint] > 1 && slack[each.constraint].is_finite());
-            let key = shared.map(|share| (share.constraint, share.weight.to_bits())).collect();
+            let key: Vec<(usize, u64)> =
+                shared.map(|share| (share.constraint, share.weight.to_bits())).collect();
             alike.entry(key).or_default().push((index, bound));
         }
     }

@@ -53,23 +53,30 @@ pub(super) struct Feed {
     pub voltage: Option<Volts>,
     pub phases: Option<u8>,
     pub phase: Option<Phase>,
-    pub power_factor: Option<f64>,
+    pub power_factor: Option<Fraction>,
     pub efficiency: Option<Fraction>,
     #[serde(default)]
     pub catcher: bool,
+    #[serde(default)]
+    pub mechanical: bool,
     pub static_cap: Option<Rating>,
     pub other_load: Option<Rating>,
     pub ride_through: Option<Span>,
 }
 
+/// From 0 for L1.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
-pub(super) enum Phase {
-    #[serde(alias = "l1")]
-    L1,
-    #[serde(alias = "l2")]
-    L2,
-    #[serde(alias = "l3")]
-    L3,
+#[serde(try_from = "Scalar")]
+#[schemars(extend("enum" = ["L1", "L2", "L3", "l1", "l2", "l3", 1, 2, 3]))]
+pub(super) struct Phase(pub usize);
+
+impl TryFrom<Scalar> for Phase {
+    type Error = &'static str;
+
+    fn try_from(Scalar(text): Scalar) -> Result<Self, Self::Error> {
+        let number = text.strip_prefix(['L', 'l']).unwrap_or(&text);
+        ["1", "2", "3"].iter().position(|&its| its == number).map(Self).ok_or("write L1, L2 or L3")
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -65,11 +65,15 @@ impl Site {
             note(
                 entity,
                 feed.parent.is_some()
-                    && feed.racks.is_empty()
-                    && feed.children.is_empty()
+                    && feed.is_bare()
                     && feed.other_load.is_none()
-                    && !self.gpus.is_empty(),
-                "no racks and no `other_load`, so caps are fitted as if it drew its whole limit",
+                    && !self.racks.is_empty(),
+                "no racks and no `other_load`, so for caps and guaranteed racks it counts as drawing its whole limit",
+            );
+            note(
+                entity,
+                feed.is_standby && feed.racks.is_empty(),
+                "a catcher that is in no rack's `feeds`, so it backs up nothing",
             );
         }
         for id in self.loop_ids() {

@@ -76,6 +76,8 @@ pub struct Feed {
     pub efficiency: f64,
     /// Whether it is a catcher or lies below one, and so carries a rack only when the rack's other feeds are lost.
     pub is_standby: bool,
+    /// False if it or a feed above it supplies the building's plant.
+    pub is_it: bool,
     pub voltage: Option<Volts>,
     pub power_factor: Option<f64>,
     pub static_cap: Option<Watts>,

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::State;
+use super::{Reading, State};
 use crate::entity::{FeedId, RackId};
 use crate::power::OutageDetector;
 use crate::signal::Signal;
 use crate::site::Site;
+use crate::time::Time;
 
 /// A feed that is said to be off, but carries more than this share of its limit, still counts as carrying it.
 const MAX_LOAD_WHEN_OFF: f64 = 0.02;
@@ -42,8 +43,8 @@ impl FeedState {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Evidence {
     pub outages: OutageDetector,
-    /// By feed and status signal, its last good value. One that goes silent stands.
-    flags: Vec<[bool; FeedState::SIGNALS.len()]>,
+    /// By feed and status signal, since when it has been 1. One that goes silent stands.
+    flags: Vec<[Option<Time>; FeedState::SIGNALS.len()]>,
 }
 
 #[derive(Debug)]
@@ -103,18 +104,20 @@ impl State {
         let mut abnormal = Vec::new();
         let mut is_out = vec![false; site.feeds.len()];
         for feed in site.feed_ids() {
-            let mut flags = self.feed_states.evidence.flags[feed.index()];
-            for (flag, (signal, _)) in
-                flags.iter_mut().zip(FeedState::SIGNALS).filter(|_| self.has_status_points)
-            {
-                *flag = self.value(signal.of(feed)).map_or(*flag, |value| value != 0.0);
+            if self.has_status_points {
+                self.read_flags(feed);
             }
-            self.feed_states.evidence.flags[feed.index()] = flags;
+            let since = self.feed_states.evidence.flags[feed.index()];
             let is_seen_out = self.feed_states.evidence.outages.is_out(&site, feed, self.now);
-            flags[FeedState::Off as usize] |= is_seen_out;
-            let Some(first) = flags.iter().position(|&flag| flag) else { continue };
-            let is_loaded = self.value(Signal::Power.of(feed)) > Some(MAX_LOAD_WHEN_OFF * site[feed].limit.0);
-            is_out[feed.index()] = is_seen_out || (first == FeedState::Off as usize && !is_loaded);
+            let Some(first) = is_seen_out.then_some(0).or(since.iter().position(Option::is_some)) else {
+                continue;
+            };
+            let is_loaded_since = |since: Time| {
+                matches!(self.reading(Signal::Power.of(feed)), Reading::Good { value, time, .. }
+                    if time >= since && value > MAX_LOAD_WHEN_OFF * site[feed].limit.0)
+            };
+            is_out[feed.index()] =
+                is_seen_out || since[FeedState::Off as usize].is_some_and(|since| !is_loaded_since(since));
             abnormal.push((feed, FeedState::SIGNALS[first].1));
         }
         if abnormal.is_empty() && self.feed_states.abnormal.is_empty() {
@@ -127,6 +130,26 @@ impl State {
             self.power.weights.set_dead_feeds(&site, &|feed| is_dead[feed.index()]);
             self.feed_states.set(&site, abnormal, is_dead);
         }
+    }
+
+    fn read_flags(&mut self, feed: FeedId) {
+        for (signal, its_state) in FeedState::SIGNALS {
+            let Reading::Good { value, time, .. } = self.reading(signal.of(feed)) else { continue };
+            let evidence = &mut self.feed_states.evidence;
+            let since = &mut evidence.flags[feed.index()][its_state as usize];
+            if value != 0.0 {
+                since.get_or_insert(time);
+            } else if since.take().is_some() && its_state == FeedState::Off {
+                evidence.outages.record_return(feed, time);
+            }
+        }
+    }
+
+    /// Whether a partner's meter fell silent just as this feed took its load over.
+    pub(crate) fn has_taken_over_unseen(&self, feed: FeedId) -> bool {
+        self.site[feed].backups.iter().any(|&backup| {
+            self.feed_states.evidence.outages.has_handed_over(backup) && self.metered(backup).is_none()
+        })
     }
 
     pub fn abnormal_feeds(&self) -> &[(FeedId, FeedState)] {

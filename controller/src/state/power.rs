@@ -69,7 +69,12 @@ impl State {
 
     /// By constraint, what the loads that can be seen would put on it in the intact tree.
     pub(crate) fn rebuilt_loads(&self) -> Vec<f64> {
-        FeedLoads::rebuilt(&self.site, &self.power.flow, &self.power.weights)
+        FeedLoads::rebuilt(
+            &self.site,
+            &self.power.flow,
+            &self.power.weights,
+            &self.feed_states.evidence.outages,
+        )
     }
 
     /// By rack, its likeliest draw, where there is anything to go by.

@@ -78,6 +78,17 @@ fn the_contract_is_a_limit_like_a_feeds() {
 }
 
 #[test]
+fn a_mechanical_board_loads_its_transformer_but_takes_no_racks_and_none_of_the_contract() {
+    let site = "contracted_power: 400 kW
+feeds: [{ id: t, limit: 1 MW }, { id: ups, parent: t, limit: 600 kW }, { id: mech, parent: t, limit: 900 kW, mechanical: true }]
+racks: [{ id: r, feeds: [ups] }]";
+    let room_beside = |mech: f64| {
+        room(&after(site, &[("t.power", 300e3 + mech), ("ups.power", 300e3), ("mech.power", mech)]))
+    };
+    assert_eq!((room_beside(200e3), room_beside(650e3)), (100e3, 50e3));
+}
+
+#[test]
 fn listing_a_halls_pdus_does_not_lessen_its_room() {
     let ups = "{ id: a, limit: 500 kW }, { id: b, limit: 500 kW }";
     let plain = format!("feeds: [{ups}]\nracks: [{{ id: r, feeds: [a, b] }}]");

@@ -70,6 +70,14 @@ fn a_feed_that_is_back_counts_as_out_until_its_partners_have_been_read_again() {
 }
 
 #[test]
+fn a_reading_from_before_a_feed_was_switched_off_does_not_count() {
+    let mut bench = three_make_two();
+    bench.unset("a.power");
+    let report = bench.set(&[("a.off", 1.0), ("b.power", 7.5e3), ("c.power", 7.5e3)]).tick();
+    assert_eq!((bench.value("b.failover_power"), report.recommendations.len()), (Some(7.5e3), 0));
+}
+
+#[test]
 fn a_meter_that_reads_zero_alone_or_goes_silent_is_no_outage() {
     let mut bench = three_make_two();
     bench.set(&[("a.power", 0.0)]).run(Span::minutes(5));

@@ -5,7 +5,7 @@ use crate::entity::{EntityKind, FeedId};
 use crate::problem::KeyPath;
 use crate::site::{Feed, file};
 use crate::time::Span;
-use crate::units::{Amps, Rating, Watts};
+use crate::units::{Amps, Fraction, Rating, Watts};
 
 const USUAL_RIDE_THROUGH: Span = Span::seconds(10);
 const POWER_FACTORS: std::ops::RangeInclusive<f64> = 0.1..=1.0;
@@ -13,13 +13,15 @@ const POWER_FACTORS: std::ops::RangeInclusive<f64> = 0.1..=1.0;
 impl Builder {
     pub(super) fn add_feeds(&mut self, feeds: Vec<file::Feed>, at: &KeyPath) {
         let parents = feeds.iter().map(|feed| feed.parent.clone()).collect();
-        let factors =
-            feeds.iter().filter_map(|feed| feed.power_factor).filter(|factor| POWER_FACTORS.contains(factor));
+        let factors = feeds
+            .iter()
+            .filter_map(|feed| Some(feed.power_factor?.0))
+            .filter(|factor| POWER_FACTORS.contains(factor));
         let lowest_factor = factors.reduce(f64::min);
         for (index, mut feed) in feeds.into_iter().enumerate() {
             // The power factor is the load's, and a UPS carries the same kind of load as the other feeds do.
             if matches!(feed.limit, Rating::VoltAmps(_)) {
-                feed.power_factor = feed.power_factor.or(lowest_factor);
+                feed.power_factor = feed.power_factor.or(lowest_factor.map(Fraction));
             }
             self.declare(&feed.id.0, FeedId::new(index), &at.index(index));
             let feed = self.feed(feed, &at.index(index));
@@ -33,16 +35,19 @@ impl Builder {
         if self.problems.is_empty() {
             for id in self.site.feed_ids() {
                 let is_standby = self.site.upstream(id).any(|above| self.site[above].is_standby);
-                self.site.feeds[id.index()].is_standby = is_standby;
+                let is_it = self.site.upstream(id).all(|above| self.site[above].is_it);
+                let feed = &mut self.site.feeds[id.index()];
+                (feed.is_standby, feed.is_it) = (is_standby, is_it);
             }
         }
     }
 
     fn feed(&mut self, feed: file::Feed, at: &KeyPath) -> Feed {
+        let power_factor = feed.power_factor.map(|share| share.0);
         if feed.phases.is_some_and(|phases| phases != 1 && phases != 3) {
             self.refuse(at, "phases", "phases: must be 1 or 3");
         }
-        if feed.power_factor.is_some_and(|factor| !POWER_FACTORS.contains(&factor)) {
+        if power_factor.is_some_and(|factor| !POWER_FACTORS.contains(&factor)) {
             self.refuse(at, "power_factor", "power_factor: must lie between 0.1 and 1");
         }
         if feed.phase.is_some() && feed.phases != Some(1) {
@@ -56,14 +61,14 @@ impl Builder {
             self.refuse(at, "voltage", "voltage: must lie between 1 V and 70 kV; check the unit");
         }
         let watts_per_amp = feed.voltage.zip(feed.phases).map(|(voltage, phases)| {
-            voltage.0 * if phases == 3 { 3f64.sqrt() } else { 1.0 } * feed.power_factor.unwrap_or(1.0)
+            voltage.0 * if phases == 3 { 3f64.sqrt() } else { 1.0 } * power_factor.unwrap_or(1.0)
         });
         let mut watts = |key: &str, rating: Rating, least: f64| {
             let value = match rating {
                 Rating::Watts(watts) => Ok(watts),
                 Rating::Amps(amps) => (watts_per_amp.map(|factor| amps * factor))
                     .ok_or("a value in amps needs `voltage` and `phases`; add them".to_owned()),
-                Rating::VoltAmps(volt_amps) => Ok(volt_amps * feed.power_factor.unwrap_or(1.0)),
+                Rating::VoltAmps(volt_amps) => Ok(volt_amps * power_factor.unwrap_or(1.0)),
             };
             let in_range = |value| (least..=1e12).contains(&value).then_some(value);
             let value = value
@@ -78,12 +83,13 @@ impl Builder {
             limit,
             phase_limit: watts_per_amp.map(|factor| Amps(limit.0 / factor)),
             phases: feed.phases.unwrap_or(3),
-            phase: feed.phase.map(|phase| phase as usize),
+            phase: feed.phase.map(|phase| phase.0),
             limits_current: watts_per_amp.is_some() || matches!(feed.limit, Rating::VoltAmps(_)),
             efficiency,
             is_standby: feed.catcher,
+            is_it: !feed.mechanical,
             voltage: feed.voltage,
-            power_factor: feed.power_factor,
+            power_factor,
             static_cap: feed.static_cap.map(|cap| watts("static_cap", cap, 0.0)),
             other_load: feed.other_load.map(|load| watts("other_load", load, 0.0)),
             ride_through: feed.ride_through.unwrap_or(USUAL_RIDE_THROUGH),

@@ -75,6 +75,13 @@ impl Builder {
                     );
                     self.refuse(at, "feeds", message);
                 }
+                None if !self.site[feed].is_it => {
+                    let message = format!(
+                        "feeds: `{}` is `mechanical` or lies below such a feed, so it supplies no rack",
+                        name.0
+                    );
+                    self.refuse(at, "feeds", message);
+                }
                 None => feeds.push(feed),
             }
         }
