@@ -1,6 +1,8 @@
 //! The power tree: feeds, their breakers, and racks that fail over between them.
 
-use unstrand_controller::entity::FeedId;
+use std::collections::BTreeMap;
+
+use unstrand_controller::entity::{FeedId, RackId};
 use unstrand_controller::site::Site;
 
 /// A feed's limit is this share of its breaker's rating.
@@ -31,14 +33,48 @@ pub struct PowerTree {
     pub lost: Option<FeedId>,
     /// Watts per feed.
     pub loads: Vec<f64>,
+    /// One for each feed and each loss that would load it further, with the breakers as they are.
+    transfers: Vec<Transfer>,
+}
+
+struct Transfer {
+    onto: FeedId,
+    /// What the feed gains for each watt of a rack.
+    gains: Vec<(RackId, f64)>,
 }
 
 impl PowerTree {
     pub fn new(site: &Site) -> Self {
-        Self {
-            breakers: vec![Breaker::default(); site.feeds.len()],
+        let count = site.feeds.len();
+        let mut tree = Self {
+            breakers: vec![Breaker::default(); count],
             lost: None,
-            loads: vec![0.0; site.feeds.len()],
+            loads: vec![0.0; count],
+            transfers: Vec::new(),
+        };
+        tree.find_transfers(site);
+        tree
+    }
+
+    fn find_transfers(&mut self, site: &Site) {
+        let is_closed = |cord: FeedId| site.upstream(cord).all(|above| !self.breakers[above.index()].is_open);
+        self.transfers.clear();
+        for lost in site.feed_ids() {
+            let mut gains: BTreeMap<FeedId, BTreeMap<RackId, f64>> = BTreeMap::new();
+            for &rack in &site[lost].racks {
+                let mut add = |feed, watts| *gains.entry(feed).or_default().entry(rack).or_default() += watts;
+                draw_on_cords(site, &site[rack].feeds, -1.0, is_closed, &mut add);
+                draw_on_cords(
+                    site,
+                    &site[rack].feeds,
+                    1.0,
+                    |cord| is_closed(cord) && !site.is_under(cord, lost),
+                    &mut add,
+                );
+            }
+            let gainers = gains.into_iter().filter(|(_, gains)| gains.values().any(|&gain| gain > 0.0));
+            self.transfers
+                .extend(gainers.map(|(onto, gains)| Transfer { onto, gains: gains.into_iter().collect() }));
         }
     }
 
@@ -48,8 +84,14 @@ impl PowerTree {
 
     pub fn step(&mut self, site: &Site, rack_power: &[f64], seconds: f64) {
         self.loads = self.loads_of(site, rack_power);
+        let mut has_tripped = false;
         for ((breaker, load), feed) in self.breakers.iter_mut().zip(&self.loads).zip(&site.feeds) {
+            let was_open = breaker.is_open;
             breaker.carry(load * DERATING / feed.limit.0, seconds);
+            has_tripped |= breaker.is_open != was_open;
+        }
+        if has_tripped {
+            self.find_transfers(site);
         }
     }
 
@@ -77,26 +119,10 @@ impl PowerTree {
         if self.lost.is_some() {
             return now;
         }
-        let (mut worst, mut gains, mut gainers) = (now.clone(), vec![0.0; now.len()], Vec::new());
-        for lost in site.feed_ids() {
-            let mut add = |feed: FeedId, watts: f64| {
-                gains[feed.index()] += watts;
-                gainers.push(feed.index());
-            };
-            for &rack in &site[lost].racks {
-                let (cords, power) = (&site[rack].feeds, rack_power[rack.index()]);
-                draw_on_cords(site, cords, -power, |cord| self.is_live(site, cord), &mut add);
-                draw_on_cords(
-                    site,
-                    cords,
-                    power,
-                    |cord| self.is_live(site, cord) && !site.is_under(cord, lost),
-                    &mut add,
-                );
-            }
-            gainers
-                .drain(..)
-                .for_each(|feed| worst[feed] = worst[feed].max(now[feed] + std::mem::take(&mut gains[feed])));
+        let mut worst = now.clone();
+        for Transfer { onto, gains } in &self.transfers {
+            let gained: f64 = gains.iter().map(|&(rack, gain)| gain * rack_power[rack.index()]).sum();
+            worst[onto.index()] = worst[onto.index()].max(now[onto.index()] + gained);
         }
         worst
     }
