@@ -61,3 +61,13 @@ cases:
     series:
       "n[1-8]/gpu[0-7].temp": missing
     expect: { findings: [], proposals: [], abstained: [r1] }
+
+  - name: behind a catcher, a full feed borrows nothing from an emptier one
+    site:
+      feeds: [{ id: pdu, limit: 52 kW }, { id: pdu-b, limit: 100 kW }, { id: spare, limit: 100 kW, catcher: true }]
+      racks: [{ id: r1, feeds: [pdu, spare] }, { id: r2, feeds: [pdu-b, spare] }]
+    series:
+      pdu.power: 48 kW for 1h
+      pdu-b.power: 10 kW
+      spare.power: 0 kW
+    expect: { findings: [], proposals: [] }

@@ -56,8 +56,8 @@ fn held_for_gpus(feed, window, room) {
     }
     // A server draws more than its GPUs do. Their swings show by how much.
     let factor = param("server_factor", 1.3);
-    if gpus.swing > 0.01 * feed.capacity {
-        factor = min(factor, max(feed.room.stddev(window) / gpus.swing, 1.0));
+    if gpus.metered_swing > 0 && gpus.swing > 0.01 * feed.capacity {
+        factor = min(factor, max(gpus.metered_swing / gpus.swing, 1.0));
     }
     // With every GPU at its cap. Either figure alone could be too low.
     let to_caps = max(factor * gpus.least_unused, room - feed.room.mean(window) + factor * gpus.unused);
@@ -68,8 +68,12 @@ fn held_for_gpus(feed, window, room) {
 // Sums over the GPUs of the feed and its partners. A GPU is on several of them, so the sums are scaled to count it once.
 fn group_gpus(feed, window) {
     let sums = #{ count: 0, unused: 0.0, least_unused: 0.0, swing: 0.0, pinned: 0.0, waiting: 0.0 };
+    let metered_swing = 0.0;
+    let is_metered = true;
     for member in [feed] + feed.partners {
-        if member.unused_power.mapped {
+        if member.unused_power.mapped && !member.catcher {
+            is_metered = is_metered && member.power.mapped;
+            metered_swing += if is_metered { member.power.stddev(window) } else { 0.0 };
             sums.count += member.gpu_count;
             sums.unused += member.unused_power.mean(window);
             sums.least_unused += member.unused_power.min(window);
@@ -83,5 +87,6 @@ fn group_gpus(feed, window) {
     for key in sums.keys() {
         sums[key] *= scale;
     }
+    sums.metered_swing = if is_metered { metered_swing } else { 0.0 };
     sums
 }
