@@ -82,7 +82,7 @@ fn the_api_server_takes_the_chart_and_grants_only_what_the_site_needs() {
         let asked = shell(&format!(
             "kubectl auth can-i {request} -n unstrand --as system:serviceaccount:unstrand:unstrand"
         ));
-        assert_eq!(asked.stdout.trim(), answer, "{request}");
+        assert_eq!(asked.stdout.trim(), answer, "{request}: {}", asked.stderr);
     }
 }
 
