@@ -183,3 +183,9 @@ fn no_figure_passes_the_contract() {
         assert_within(watts, 760e3 - 600e3, 1e-6);
     }
 }
+
+#[test]
+fn a_hall_with_no_room_at_its_peak_is_told_so() {
+    let load = |minute| if minute == 500 { [490.0; 2] } else { usual(minute) };
+    hall(load, load).run("assess site.yaml").assert_prints(0, &["Stranded: nothing."]);
+}

@@ -242,7 +242,7 @@ pub fn steps(Steps { job, series }: &Steps) -> Option<Chart> {
     });
     let mut shares = value_axis("% of its GPU time");
     shares["max"] = 100.into();
-    let caption = format!("The steps of job {job}, which lost the most GPU time.");
+    let caption = format!("The steps of the job that lost the most GPU time, {job}.");
     chart(
         "steps",
         280,

@@ -12,6 +12,7 @@ pub fn worth(assessment: &Assessment) -> String {
     let currency = recoverable.currency.as_deref();
     let totals = [
         recoverable.stranded.filter(|each| each.watts > 0.0).map(|each| stranded(each, currency)),
+        nothing_stranded(assessment),
         held_back_for_gpus(recoverable),
         recoverable.wasted.filter(|each| each.watts > 0.0).map(|each| wasted(each, currency)),
         held_back_in_cooling(recoverable),
@@ -25,6 +26,13 @@ pub fn worth(assessment: &Assessment) -> String {
     });
     [section("What can be won back", totals.into_iter().flatten()), section("The best actions", actions)]
         .concat()
+}
+
+/// Where findings are listed as stranded, and their total is still zero.
+fn nothing_stranded(assessment: &Assessment) -> Option<String> {
+    assessment.recoverable.stranded.filter(|each| each.watts <= 0.0)?;
+    let has_findings = assessment.report.findings.iter().any(|each| each.stranded_watts.is_some());
+    has_findings.then(|| "Stranded: nothing. No power was spare throughout the period.".into())
 }
 
 pub fn held_back_for_gpus(recoverable: &Recoverable) -> Option<String> {

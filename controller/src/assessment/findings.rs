@@ -102,7 +102,7 @@ fn describe(period: &Period, head: FeedId, free: f64) -> String {
         )
     } else {
         format!(
-            "part of its {capacity} was unused at times, but at its peak it had too little to give any away"
+            "part of its {capacity} was unused at times, but at the peak it or a limit above it left too little to give any away"
         )
     }
 }
