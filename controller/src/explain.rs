@@ -139,7 +139,7 @@ impl Bound {
                 format!(
                     "{}, which is {}",
                     name(feed.into()),
-                    its.map_or("not normal", |each| each.1.describe())
+                    its.map_or("at zero and may be out", |each| each.1.describe())
                 )
             }
         }

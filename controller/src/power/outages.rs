@@ -92,6 +92,12 @@ impl OutageDetector {
         is_out || (back_at.is_some() && site[feed].backups.iter().any(is_outdated))
     }
 
+    /// Whether it has fallen to near zero, whatever its backups did. It may be out all the same, since the work can drop
+    /// in the same moment and hide their rise.
+    pub fn has_fallen_to_zero(&self, site: &Site, feed: FeedId) -> bool {
+        self.feeds[feed.index()].is_near_zero() && !site[feed].is_standby
+    }
+
     /// If its meter is silent, this is no proof of an outage, but its backups' readings then hold its load already.
     pub fn has_handed_over(&self, feed: FeedId) -> bool {
         self.feeds[feed.index()].has_handed_over

@@ -52,6 +52,8 @@ pub(super) struct FeedStates {
     pub evidence: Evidence,
     /// A feed below one that is out is not listed again.
     abnormal: Vec<(FeedId, FeedState)>,
+    /// Those whose meters have fallen to near zero, also where that proves no outage.
+    at_zero: Vec<FeedId>,
     /// By feed, whether it or one above it is out.
     pub is_dead: Vec<bool>,
     /// By feed, whether an outage has changed what it carries; and whether that was so at any time since the signals
@@ -69,6 +71,7 @@ impl FeedStates {
         Self {
             evidence: Evidence { outages: OutageDetector::new(site), flags: vec![Default::default(); count] },
             abnormal: Vec::new(),
+            at_zero: Vec::new(),
             is_dead: vec![false; count],
             is_affected: vec![false; count],
             was_affected: vec![false; count],
@@ -101,6 +104,9 @@ impl FeedStates {
 impl State {
     pub(super) fn update_feed_states(&mut self) {
         let site = self.site.clone();
+        let outages = &self.feed_states.evidence.outages;
+        self.feed_states.at_zero =
+            site.feed_ids().filter(|&feed| outages.has_fallen_to_zero(&site, feed)).collect();
         let mut abnormal = Vec::new();
         let mut is_out = vec![false; site.feeds.len()];
         for feed in site.feed_ids() {
@@ -156,9 +162,11 @@ impl State {
         &self.feed_states.abnormal
     }
 
-    /// A feed that is not normal, and so keeps the caps of this rack from rising.
+    /// A feed that is not normal or may be out, and so keeps the caps of this rack from rising.
     pub(crate) fn abnormal_feed_of(&self, rack: RackId) -> Option<FeedId> {
-        self.feed_states.of_rack[rack.index()]
+        let FeedStates { of_rack, at_zero, .. } = &self.feed_states;
+        of_rack[rack.index()]
+            .or_else(|| at_zero.iter().copied().find(|&feed| self.site[feed].racks.contains(&rack)))
     }
 
     pub(crate) fn is_dead(&self, feed: FeedId) -> bool {

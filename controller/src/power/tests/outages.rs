@@ -89,6 +89,16 @@ fn a_meter_that_reads_zero_alone_or_goes_silent_is_no_outage() {
 }
 
 #[test]
+fn no_cap_rises_on_a_feed_that_fell_to_zero_as_its_work_dropped() {
+    let mut bench = three_make_two();
+    bench.set(&[("gpus.power", 250.0), ("a.power", 0.0), ("b.power", 4.5e3), ("c.power", 4.5e3)]);
+    let report = bench.run(Span::minutes(5));
+    let caps = ["n1/gpu0", "n2/gpu0", "n3/gpu0"].map(|gpu| report.to(PowerCap, gpu));
+    // With `c` lost, `b` carries half of the 5 kW that `ab` may draw, which leaves 6.5 kW for `bc`.
+    assert_eq!((abnormal(&bench), caps), (vec![], [None, Some(685.0), None]));
+}
+
+#[test]
 fn an_idle_catcher_is_no_outage() {
     let site = "feeds: [{ id: a, limit: 100 kW }, { id: c, limit: 100 kW, catcher: true }]\nracks: [{ id: r, feeds: [a, c] }]";
     let mut bench = Bench::new(site, "");
