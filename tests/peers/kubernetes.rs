@@ -57,7 +57,7 @@ impl Cluster {
         let cluster = Self { client: tls_client(&folder, "ca.pem", None), url, servers, folder };
         // It answers before it has made its built-in roles, and is ready only after that.
         let readiness = || cluster.client.get(format!("{}/readyz", cluster.url)).bearer_auth(ADMIN).send();
-        eventually(readiness, |reply| reply.as_ref().is_ok_and(|reply| reply.status().is_success()));
+        eventually(|| readiness().is_ok_and(|reply| reply.status().is_success()), |&is_ready| is_ready);
         eventually(
             || cluster.get("/api/v1/namespaces/default"),
             |namespace| namespace["kind"] == "Namespace",
