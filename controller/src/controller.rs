@@ -176,7 +176,7 @@ impl Controller {
     }
 
     pub(crate) fn findings(&self) -> impl Iterator<Item = &Finding> {
-        self.verdicts().flat_map(|(.., verdict)| &verdict.open)
+        self.open_findings().map(|(finding, _)| finding)
     }
 
     /// As the policies make them, before the solvers.
@@ -233,7 +233,7 @@ impl Controller {
     }
 
     /// As the policies gave them.
-    pub(crate) fn open_findings(&self) -> impl Iterator<Item = (&report::Finding, Entity)> {
+    fn open_findings(&self) -> impl Iterator<Item = (&report::Finding, Entity)> {
         self.verdicts().flat_map(|(_, entity, verdict)| verdict.open.iter().map(move |each| (each, entity)))
     }
 

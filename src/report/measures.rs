@@ -78,14 +78,8 @@ fn funnel(funnel: &Funnel) -> Markup {
 }
 
 fn wasters(all: &Waste, currency: Option<&str>) -> Markup {
-    let lists = [
-        (waste::titles("tenant", "jobs"), &all.tenants, true),
-        (waste::titles("job", "tenant"), &all.jobs, false),
-    ];
     html! {
-        @for (titles, rows, is_tenant) in lists.into_iter().filter(|(_, rows, _)| !waste::measured(rows).is_empty()) {
-            (table(titles, waste::measured(rows).iter().take(ROWS_SHOWN).map(|row| waste::cells(row, is_tenant, currency))))
-        }
+        @for (titles, rows) in waste::tables(all, currency, ROWS_SHOWN) { (table(titles, rows)) }
         @if all.jobs.iter().any(|row| row.lower_bound) { p.muted { (waste::LOWER_BOUND.replace('`', "")) } }
     }
 }

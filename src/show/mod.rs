@@ -61,6 +61,10 @@ pub fn names(names: &[impl AsRef<str>]) -> String {
     }
 }
 
+pub fn or_dash(cell: Option<String>) -> String {
+    cell.unwrap_or("-".into())
+}
+
 pub fn count(number: usize, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
 }

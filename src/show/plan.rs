@@ -5,7 +5,7 @@ use unstrand_controller::units::Watts;
 
 use super::numbers::{about, decimals, percent};
 use super::room::{binding, kilowatts};
-use super::{DETAIL, count, names, section, table, wrapped};
+use super::{DETAIL, count, names, or_dash, section, table, wrapped};
 
 const PLACES_SHOWN: usize = 12;
 
@@ -115,7 +115,7 @@ fn fit(basis: &str, fit: &Fit) -> String {
             format!("{}{}", place.feeds.join(" + "), if place.own_pdus { ", with own PDUs" } else { "" });
         [
             feeds,
-            place.cooling_loop.clone().unwrap_or("-".into()),
+            or_dash(place.cooling_loop.clone()),
             place.racks.to_string(),
             format!("{}: {left}", place.bound_by),
         ]
@@ -123,10 +123,8 @@ fn fit(basis: &str, fit: &Fit) -> String {
     let places: Vec<_> = fit.places.iter().filter(|place| place.racks > 0 || fit.racks == 0).collect();
     let binds = fit.binds_first.as_ref().map(|bound| format!("; {bound} binds first")).unwrap_or_default();
     let heading = format!("{basis}: {}{binds}", count(fit.racks as usize, "rack fits", "racks fit"));
-    let rest = places
-        .len()
-        .checked_sub(PLACES_SHOWN + 1)
-        .map(|rest| format!("and {} more places, which --json lists", rest + 1));
+    let rest = (places.len() > PLACES_SHOWN)
+        .then(|| format!("and {} more places, which --json lists", places.len() - PLACES_SHOWN));
     let notes: String = rest
         .into_iter()
         .chain(fit.binds.iter().map(binding))
@@ -143,7 +141,6 @@ pub const WHAT_IF_TITLES: [&str; 7] =
 pub fn what_if_rows(plan: &RackPlan, most: u64) -> Vec<[String; 7]> {
     let last = plan.what_if.last().map_or(0, |step| step.racks);
     let row = |step: &WhatIf| {
-        let or_dash = |text: Option<String>| text.unwrap_or("-".into());
         let lost = step.lost.as_ref().map(|lost| format!(" without {lost}")).unwrap_or_default();
         [
             format!("+{}", step.racks),

@@ -81,10 +81,8 @@ pub fn set_aside_lines(all: &[SetAside]) -> Vec<String> {
     let mut sorted: Vec<_> = all.iter().collect();
     sorted.sort_by_key(|each| each.kind);
     let of_kind = |alike: &[&SetAside]| {
-        let rest = alike
-            .len()
-            .checked_sub(SET_ASIDE_SHOWN + 1)
-            .map(|rest| format!("and {} more such, which the JSON lists.", rest + 1));
+        let rest = (alike.len() > SET_ASIDE_SHOWN)
+            .then(|| format!("and {} more such, which the JSON lists.", alike.len() - SET_ASIDE_SHOWN));
         alike.iter().take(SET_ASIDE_SHOWN).map(|each| line(each)).chain(rest).collect::<Vec<_>>()
     };
     sorted.chunk_by(|a, b| a.kind == b.kind).flat_map(of_kind).collect()

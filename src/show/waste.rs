@@ -3,7 +3,7 @@
 use unstrand_controller::indices::{Waste, WasteRow};
 
 use super::numbers::{about, money, percent};
-use super::{DETAIL, table, wrapped};
+use super::{DETAIL, or_dash, table, wrapped};
 
 const ROWS_SHOWN: usize = 5;
 
@@ -15,13 +15,12 @@ pub fn measured(rows: &[WasteRow]) -> &[WasteRow] {
     &rows[..rows.partition_point(|row| row.wasted_gpu_hours.is_some())]
 }
 
-pub fn titles(first: &'static str, second: &'static str) -> [&'static str; 8] {
+fn titles(first: &'static str, second: &'static str) -> [&'static str; 8] {
     [first, second, "GPU-hours held", "wasted", "share", "its kWh", "as GPU-hours", "as energy"]
 }
 
 /// The second cell is a tenant's number of jobs, or a job's tenant.
 pub fn cells(row: &WasteRow, is_tenant: bool, currency: Option<&str>) -> [String; 8] {
-    let or_dash = |text: Option<String>| text.unwrap_or("-".into());
     [
         row.name.clone(),
         if is_tenant { row.jobs.to_string() } else { or_dash(row.tenant.clone()) },
@@ -34,14 +33,25 @@ pub fn cells(row: &WasteRow, is_tenant: bool, currency: Option<&str>) -> [String
     ]
 }
 
-pub fn waste(waste: &Waste, currency: Option<&str>) -> String {
+/// The titles and the first rows of the tenants' table and of the jobs', without one in which nothing was measured.
+pub fn tables(
+    waste: &Waste,
+    currency: Option<&str>,
+    most_rows: usize,
+) -> Vec<([&'static str; 8], Vec<[String; 8]>)> {
     let lists =
         [(titles("tenant", "jobs"), &waste.tenants, true), (titles("job", "tenant"), &waste.jobs, false)];
-    let tables = lists.into_iter().filter(|(_, rows, _)| !measured(rows).is_empty()).map(
-        |(titles, rows, is_tenant)| {
-            table(titles, measured(rows).iter().take(ROWS_SHOWN).map(|row| cells(row, is_tenant, currency)))
-        },
-    );
+    let tables = lists.map(|(titles, rows, is_tenant)| {
+        (
+            titles,
+            Vec::from_iter(measured(rows).iter().take(most_rows).map(|row| cells(row, is_tenant, currency))),
+        )
+    });
+    tables.into_iter().filter(|(_, rows)| !rows.is_empty()).collect()
+}
+
+pub fn waste(waste: &Waste, currency: Option<&str>) -> String {
+    let tables = tables(waste, currency, ROWS_SHOWN).into_iter().map(|(titles, rows)| table(titles, rows));
     let Some(tables) = tables.reduce(|first, second| format!("{first}\n{second}")) else {
         return String::new();
     };

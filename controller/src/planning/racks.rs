@@ -7,7 +7,7 @@ use super::hookups::Hookups;
 use super::what_if::{self, WhatIf};
 use crate::assessment::{Assessment, Binding, LoadHistory, RackQuestion};
 use crate::entity::{EntityKind, RackId};
-use crate::power::{Demand, Share, Weights, most_whole_units};
+use crate::power::{Share, Weights, most_whole_units, units_that_fit};
 use crate::site::{Medium, Site};
 use crate::units::Watts;
 
@@ -282,10 +282,8 @@ impl Upgrade {
             limits
                 .iter()
                 .for_each(|&limit| (slack[limit], loads[limit]) = (f64::INFINITY, Some(f64::NEG_INFINITY)));
-            let is_unbounded = hookups
-                .shares
-                .iter()
-                .any(|shares| Demand { shares, most: f64::INFINITY }.alone(&slack).is_infinite());
+            let is_unbounded =
+                hookups.shares.iter().any(|shares| units_that_fit(shares, &slack).is_infinite());
             let then = most_whole_units(&slack, &hookups.columns());
             let most = (0..then.len()).rev().max_by_key(|&index| then[index].saturating_sub(racks[index]))?;
             let mut of: Vec<String> = limits.iter().map(|&limit| Hookups::name(site, limit).into()).collect();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::programme::Demand;
+use super::programme::{Demand, units_that_fit};
 use super::room::{Room, fill};
 use super::weights::Share;
 use crate::entity::{Entity, FeedId, RackId};
@@ -56,7 +56,7 @@ impl Room<'_> {
 
         let limits = self.slack.iter().zip(site.power.declared_limits(site));
         let mut slack: Vec<_> = limits.map(|(slack, limit)| slack.unwrap_or(limit).max(0.0)).collect();
-        let rooms: Vec<_> = demands.iter().map(|demand| demand.alone(&slack)).collect();
+        let rooms: Vec<_> = columns.iter().map(|shares| units_that_fit(shares, &slack)).collect();
         let granted = fill(&mut slack, &demands);
         let fitted = |(claim, index): (&Claim, usize)| {
             let share = if granted[index] < (1.0 - 1e-9) * asked[index] {

@@ -36,6 +36,6 @@ pub use self::model::{Constraint, Limited, PowerModel};
 pub(crate) use self::outages::OutageDetector;
 pub(crate) use self::phases::PerPhase;
 pub(crate) use self::places::Connection;
-pub(crate) use self::programme::{Demand, most_whole_units};
+pub(crate) use self::programme::{most_whole_units, units_that_fit};
 pub(crate) use self::room::Room;
 pub(crate) use self::weights::{Corrections, Share, Weights};

@@ -117,8 +117,7 @@ impl Places {
         let possible = in_use().filter(|&feed| !site[feed].children.is_empty()).map(Connection::Unlisted);
         let possible: Vec<_> = possible.filter(|connection| !connections.contains(connection)).collect();
         let place = |connection: &Connection, needs_unlisted_load| {
-            let feeds = connection.feeds();
-            let feed = feeds.iter().copied().find(|&feed| !site[feed].is_standby).unwrap_or(feeds[0]);
+            let feed = first_in_use(site, connection.feeds());
             let depth =
                 2 * site.upstream(feed).count() + usize::from(matches!(connection, Connection::Cords(_)));
             Place { connection: connection.clone(), feed, needs_unlisted_load, level: Reverse(depth) }
@@ -146,13 +145,15 @@ impl Places {
     }
 }
 
+/// The first of these feeds that is no catcher, or else the first of all.
+fn first_in_use(site: &Site, feeds: &[FeedId]) -> FeedId {
+    feeds.iter().copied().find(|&feed| !site[feed].is_standby).unwrap_or(feeds[0])
+}
+
 /// Feeds that could together draw more than their parents supply compete for the same room, so it is reported once,
 /// on the highest such parent.
 fn heads(site: &Site, reports_in_parent: &[bool]) -> Vec<FeedId> {
-    let first = |set: usize| {
-        let feeds = &site.redundant_sets[set];
-        feeds.iter().copied().find(|&feed| !site[feed].is_standby).unwrap_or(feeds[0])
-    };
+    let first = |set: usize| first_in_use(site, &site.redundant_sets[set]);
     let parent =
         |set: usize| site[first(set)].parent.map(|parent| site[parent].set).filter(|&above| above != set);
     let usable: Vec<_> = site.redundant_sets.iter().map(|set| usable_power(site, set)).collect();

@@ -13,17 +13,15 @@ const MAX_BRANCHES: u64 = 5000;
 const ROUNDING: f64 = 1e-9;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Demand<'a> {
+pub(super) struct Demand<'a> {
     /// What each unit of it takes of each constraint.
     pub shares: &'a [Share],
     pub most: f64,
 }
 
-impl Demand<'_> {
-    /// The units that fit if nothing else is added.
-    pub fn alone(&self, slack: &[f64]) -> f64 {
-        self.shares.iter().map(|share| slack[share.constraint] / share.weight).fold(f64::INFINITY, f64::min)
-    }
+/// How many units with these shares fit if nothing else is added.
+pub(crate) fn units_that_fit(shares: &[Share], slack: &[f64]) -> f64 {
+    shares.iter().map(|share| slack[share.constraint] / share.weight).fold(f64::INFINITY, f64::min)
 }
 
 /// By column, units that fit together and have the largest sum. A column without shares gets none.
@@ -39,7 +37,7 @@ pub(crate) fn most_whole_units(slack: &[f64], columns: &[&[Share]]) -> Vec<u64> 
     let mut left = left_after(slack, columns, &even);
     // Rounding down has cost each column less than one unit.
     for _ in 0..columns.len() {
-        let roomiest = (demands.iter().map(|demand| demand.alone(&left)).enumerate().rev())
+        let roomiest = (columns.iter().map(|shares| units_that_fit(shares, &left)).enumerate().rev())
             .filter(|&(_, units)| units + ROUNDING >= 1.0 && units.is_finite())
             .max_by(|a, b| a.1.total_cmp(&b.1));
         let Some((index, _)) = roomiest else { break };
@@ -72,7 +70,7 @@ fn solve(slack: &[f64], columns: &[&[Share]], is_whole: bool) -> Option<Vec<f64>
     // By their shared constraints and weights, the columns that are alike, each with its bound.
     let mut alike = BTreeMap::<Vec<_>, Vec<_>>::new();
     for (index, &shares) in columns.iter().enumerate() {
-        let alone = Demand { shares, most: f64::INFINITY }.alone(slack);
+        let alone = units_that_fit(shares, slack);
         let bound = if is_whole { (alone + ROUNDING).floor() } else { alone };
         if bound > 0.0 && bound.is_finite() {
             let shared =

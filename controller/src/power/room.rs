@@ -1,7 +1,7 @@
 //! How much new load fits, and where.
 
 use super::places::Place;
-use super::programme::{Demand, most_units};
+use super::programme::{Demand, most_units, units_that_fit};
 use super::weights::{Share, Weights};
 use crate::entity::FeedId;
 use crate::site::Site;
@@ -134,7 +134,7 @@ pub(super) fn fill(slack: &mut [f64], demands: &[Demand]) -> Vec<f64> {
     let mut open: Vec<(usize, f64)> = (0..demands.len()).map(|index| (index, 0.0)).collect();
     for _ in 0..MAX_ROUNDS {
         open.retain_mut(|(index, ask)| {
-            *ask = demands[*index].alone(slack).min(demands[*index].most - granted[*index]);
+            *ask = units_that_fit(demands[*index].shares, slack).min(demands[*index].most - granted[*index]);
             *ask > NOTHING_LEFT && ask.is_finite()
         });
         let shares = |index: usize| demands[index].shares.iter();

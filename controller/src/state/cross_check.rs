@@ -59,11 +59,8 @@ impl CrossChecks {
             site.redundant_sets.iter().filter(|set| set.iter().any(|&feed| !site[feed].own_racks.is_empty()))
         {
             if let [first, _, ..] = set[..] {
-                let read = |&feed: &FeedId| {
-                    if state.is_dead(feed) { Some(Bounds::NOTHING) } else { state.metered(feed) }
-                };
                 let is_dark = set.iter().all(|&feed| state.is_dead(feed));
-                let measured = set.iter().map(read).sum::<Option<Bounds>>().filter(|_| !is_dark);
+                let measured = state.feeds_power(set.iter().copied()).filter(|_| !is_dark);
                 self.check_parts(first.into(), true, measured, || on_feeds(state, set));
             }
         }

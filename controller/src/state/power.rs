@@ -1,7 +1,7 @@
 //! The power model, fed with the present readings.
 
+use super::State;
 use super::rack_draws::RackDraw;
-use super::{Reading, State};
 use crate::entity::{Entity, FeedId, RackId};
 use crate::power::{Bounds, FeedLoads, Flow, LossEstimator, Meter, MeterReading, PerPhase, Room, Weights};
 use crate::signal::{Signal, SignalId};
@@ -109,13 +109,10 @@ impl State {
     }
 
     fn sampled(&self, id: SignalId, sampling: Sampling) -> Option<Bounds> {
-        let series = self.table.get(id)?;
-        let Reading::Good { value, time, until } = series.reading(self.now) else { return None };
-        Some(Bounds::read(
-            if sampling == Sampling::Highest { series.peak(self.now)? } else { value },
-            time,
-            until,
-        ))
+        let latest = self.bounds(id)?;
+        let value =
+            if sampling == Sampling::Highest { self.table.get(id)?.peak(self.now)? } else { latest.most };
+        Some(latest.with(value, value))
     }
 
     fn meter(&self, id: FeedId, sampling: Sampling) -> Meter {
@@ -150,9 +147,13 @@ impl State {
         })
     }
 
+    /// The sum of these feeds' meters. A feed that is out carries nothing, whatever its meter last said.
+    pub(super) fn feeds_power(&self, feeds: impl Iterator<Item = FeedId>) -> Option<Bounds> {
+        feeds.map(|feed| if self.is_dead(feed) { Some(Bounds::NOTHING) } else { self.metered(feed) }).sum()
+    }
+
     pub(super) fn top_feeds_power(&self) -> Option<Bounds> {
-        let read = |feed: FeedId| if self.is_dead(feed) { Some(Bounds::NOTHING) } else { self.metered(feed) };
-        self.site.root_feeds().map(read).sum::<Option<Bounds>>().filter(|_| !self.site.feeds.is_empty())
+        self.feeds_power(self.site.root_feeds()).filter(|_| !self.site.feeds.is_empty())
     }
 
     /// What the feeds say of the IT load. Feeds that supply the cooling too set it no lower bound.

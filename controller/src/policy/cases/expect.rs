@@ -195,7 +195,7 @@ impl Expectation {
     pub fn diff(&self, controller: &Controller) -> (Vec<String>, IndexSet<String>) {
         let (mut diff, report) = (Diff::default(), controller.report());
         // A case may give derived signals that its meters do not bear out, so its findings are not fitted to the room.
-        let findings: Vec<_> = controller.open_findings().map(|(finding, _)| finding).collect();
+        let findings: Vec<_> = controller.findings().collect();
         if let Some(wanted) = &self.findings {
             for each in wanted.iter().filter(|each| !findings.iter().any(|found| each.is_met_by(found))) {
                 let watts = [each.stranded, each.wasted].map(|watts| watts.map(|watts| watts.0));

@@ -7,9 +7,6 @@ use crate::state::State;
 use crate::state::power::Sampling;
 use crate::time::{Span, Time};
 
-/// A value made only of constants is made again at every look.
-const CONSTANT_FRESH_FOR: Span = Span::minutes(60);
-
 /// Sets `failover_power` and `headroom`, and returns until when each feed's hold.
 pub(super) fn update_headroom(state: &mut State, elapsed: Span) -> Vec<Time> {
     let site = state.site.clone();
@@ -27,12 +24,9 @@ pub(super) fn update_headroom(state: &mut State, elapsed: Span) -> Vec<Time> {
     for feed in site.feed_ids() {
         let power =
             model.of_feed(feed).try_fold(0.0, |worst: f64, case| Some(worst.max(state.power.loads[case]?)));
-        let until = model
-            .of_feed(feed)
-            .map(|case| measured.cases[case].until)
-            .min()
-            .filter(|&until| until < Time::FAR_AHEAD);
-        let until = until.unwrap_or(state.now + CONSTANT_FRESH_FOR);
+        let until =
+            model.of_feed(feed).map(|case| measured.cases[case].until).fold(Time::FAR_AHEAD, Time::min);
+        let until = super::fresh_until(state, until);
         rooms.push((power.map(|power| state.feed_limit(feed).0 - power), until));
         state.set_derived(Signal::FailoverPower.of(feed), power, until);
     }

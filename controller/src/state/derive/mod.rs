@@ -81,11 +81,13 @@ impl<'a> InputReader<'a> {
     }
 
     fn until(&self) -> Time {
-        // A value made only of constants is made again at every look.
-        Some(self.until.get())
-            .filter(|&until| until < Time::FAR_AHEAD)
-            .unwrap_or(self.state.now + QUEUE_FRESH_FOR)
+        fresh_until(self.state, self.until.get())
     }
+}
+
+/// From when the first of a derived value's inputs goes stale. A value made only of constants is made again at every look.
+fn fresh_until(state: &State, first_stale: Time) -> Time {
+    if first_stale < Time::FAR_AHEAD { first_stale } else { state.now + QUEUE_FRESH_FOR }
 }
 
 /// A rack's is of the jobs that may run in its partition.
