@@ -235,31 +235,25 @@ impl LoadRecorder {
             .for_each(|(count, &has)| *count += f64::from(u8::from(has)));
     }
 
-    pub fn finish(mut self, site: &Site, closed: &[FeedId]) -> LoadHistory {
-        let mut peaks: Vec<Option<Peak>> = vec![None; site.power.constraints.len()];
+    /// It hands over the series, and records nothing afterwards.
+    pub fn finish(&mut self, site: &Site, closed: &[FeedId]) -> LoadHistory {
+        // A constraint that cannot bind has no column.
+        let mut peaks = vec![Some(Peak { watts: 0.0, time: Time::LONG_AGO }); site.power.constraints.len()];
         for (column, &index) in self.columns.iter().enumerate() {
             self.provisional[column].into_iter().for_each(|last| Peak::raise(&mut self.peaks[column], last));
             peaks[index] = self.peaks[column].filter(|_| self.was_known[column]);
         }
-        // A constraint that cannot bind has no column.
-        let mut is_column = vec![false; peaks.len()];
-        self.columns.iter().for_each(|&index| is_column[index] = true);
-        for (peak, _) in peaks.iter_mut().zip(is_column).filter(|(_, is_column)| !is_column) {
-            *peak = Some(Peak { watts: 0.0, time: Time::LONG_AGO });
-        }
-        self.corrections.has_unlisted_load =
+        let has_unlisted_load =
             self.unlisted_moments.iter().map(|count| *count > self.moments / 2.0).collect();
         let mut weights = Weights::new(site);
-        weights.correct(site, self.corrections);
-        let loop_peaks =
-            self.loop_peaks.into_iter().map(|[metered, of_racks]| metered.or(of_racks)).collect();
+        weights.correct(site, Corrections { has_unlisted_load, ..self.corrections.clone() });
         LoadHistory {
             weights,
             peaks,
             has_it_power: self.has_it_power,
-            loop_peaks,
-            columns: self.columns,
-            series: self.series,
+            loop_peaks: self.loop_peaks.iter().map(|&[metered, of_racks]| metered.or(of_racks)).collect(),
+            columns: std::mem::take(&mut self.columns),
+            series: std::mem::take(&mut self.series),
             closed: closed.into(),
         }
     }

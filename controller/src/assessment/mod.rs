@@ -273,8 +273,7 @@ impl Assessor {
             .excluded
             .iter()
             .fold(end - start, |length, &(from, to)| length - (to.min(end) - from.max(start)));
-        let loads = std::mem::replace(&mut self.loads, LoadRecorder::new(site, RackQuestion::usual(site)))
-            .finish(site, closed);
+        let loads = self.loads.finish(site, closed);
         let set_aside =
             std::mem::take(&mut self.set_aside).finish(site, end, &self.excluded, &self.screen.found);
         let peaks = Peaks::of(&summaries, length, Span(self.longest_fresh.0 / GAPS_UNTIL_STALE));
@@ -295,13 +294,14 @@ impl Assessor {
         };
         let judged = Judged { capacity: has_judged(false), cooling: has_judged(true) };
         let shares = self.shares(&report.findings, &calls);
-        let recoverable = Recoverable::of(site, &shares, &report.held, judged, &mut indices.not_measured);
+        let recoverable =
+            Recoverable::of(site, length, &shares, &report.held, judged, &mut indices.not_measured);
         let (room, feeds) =
             (period.room.summary(margin), site.feed_ids().map(|feed| period.feed_use(feed)).collect());
         Assessment {
             start: self.start,
             end: self.start.map(|_| end),
-            recoverable: Recoverable { period_hours: length.as_seconds() / 3600.0, ..recoverable },
+            recoverable,
             room,
             set_aside,
             feeds,

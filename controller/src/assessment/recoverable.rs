@@ -10,6 +10,7 @@ use crate::entity::EntityKind;
 use crate::indices::{Gaps, NotMeasured};
 use crate::report::{Finding, Held};
 use crate::site::Site;
+use crate::time::Span;
 
 pub const HOURS_PER_YEAR: f64 = 8760.0;
 
@@ -80,6 +81,7 @@ impl Recoverable {
     /// Where no policy could judge, nothing is known. Otherwise no finding means nothing to recover.
     pub(super) fn of(
         site: &Site,
+        period: Span,
         shares: &[Share],
         held: &[Held],
         judged: Judged,
@@ -111,7 +113,7 @@ impl Recoverable {
             currency: site.prices.currency.clone(),
             stranded: (judged.capacity || stranded.watts > 0.0).then_some(stranded),
             wasted: (judged.cooling || wasted.watts > 0.0).then_some(wasted),
-            period_hours: 0.0,
+            period_hours: period.as_seconds() / 3600.0,
             cooling_held_by: {
                 let reasons =
                     held.iter().filter(|held| held.kind.is_cooling() && wasted.held_back_watts > 0.0);

@@ -89,8 +89,8 @@ impl<'a> PeriodRoom<'a> {
         let heads = || site.feed_ids().filter(|&feed| site.power.capacity(site, feed).0 > 0.0);
         let by_head = room.by_head(&places);
         heads().find(|head| by_head[head.index()].is_some())?;
-        let total =
-            |loads, margin| self.at(loads, margin).best(|_| true).into_iter().flatten().sum::<f64>() + 0.0;
+        let sum = |places: &[Option<f64>]| places.iter().flatten().sum::<f64>() + 0.0;
+        let total = |loads, margin| sum(&self.at(loads, margin).best(|_| true));
         let at = |loads| RoomAt { watts: total(loads, margin), watts_without_margin: total(loads, 0.0) };
         let binding = |index: usize| {
             self.history.peaks[index].map(|peak| Binding::new(site, index, peak.watts, Some(peak.time)))
@@ -98,7 +98,7 @@ impl<'a> PeriodRoom<'a> {
         let unknown = site.feed_ids().filter(|&feed| self.history.worst_of(site, feed).is_none());
         Some(RoomSummary {
             margin,
-            peak: at(&self.peaks),
+            peak: RoomAt { watts: sum(&places), watts_without_margin: total(&self.peaks, 0.0) },
             p99_9: at(&self.percentiles[0]),
             p99: at(&self.percentiles[1]),
             binds: room.binding(&places).and_then(binding),

@@ -124,8 +124,10 @@ impl RackPlan {
         history: Option<&LoadHistory>,
         add: impl FnOnce(u64) -> u64,
     ) -> Self {
-        let uncorrected = Weights::new(site);
-        let weights = history.map_or(&uncorrected, |history| &history.weights);
+        let weights = match history {
+            Some(history) => &history.weights,
+            None => &Weights::new(site),
+        };
         let hookups = Hookups::new(site, &kind, weights, history.map_or(&[], |history| &history.closed));
         let mut declared =
             declared_loads(site, weights, kind.to_liquid, |rack| site.guaranteed_rack_draw(rack));
@@ -141,13 +143,16 @@ impl RackPlan {
             peaks
         });
         let loads = measured.as_ref().unwrap_or(&declared);
-        let racks = count(&hookups, &hookups.slack(loads));
+        let guaranteed = count(&hookups, &hookups.slack(&declared));
+        let racks = measured
+            .as_ref()
+            .map_or_else(|| guaranteed.clone(), |loads| count(&hookups, &hookups.slack(loads)));
         let fit = |loads, racks: &[u64], history| Fit::new(site, &hookups, loads, racks, history);
         let steps = history.map(|history| (history, add(racks.iter().sum()))).filter(|&(_, most)| most > 0);
         Self {
             rack_watts: kind.watts,
             like: kind.like.map(|rack| site[rack].id.clone()),
-            guaranteed: fit(&declared, &count(&hookups, &hookups.slack(&declared)), None),
+            guaranteed: fit(&declared, &guaranteed, None),
             measured: measured.as_ref().map(|loads| fit(loads, &racks, history)),
             upgrade: Upgrade::best(site, &hookups, loads, &racks),
             unchecked: hookups.unchecked(site, kind.to_liquid),

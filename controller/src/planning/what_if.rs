@@ -76,6 +76,7 @@ struct Replay<'a> {
     without_gpus: Vec<Option<f64>>,
     /// By row of the series, what a new rack draws.
     draws: Vec<f64>,
+    highest_draw: f64,
     /// By limit, whether a new rack could load it.
     is_loaded: Vec<bool>,
 }
@@ -120,12 +121,14 @@ impl<'a> Replay<'a> {
         let draw = |(_, row): (f64, &[f32])| {
             row.last().copied().filter(|watts| !watts.is_nan()).map_or(kind.watts, f64::from)
         };
+        let draws: Vec<_> = history.series.rows().map(draw).collect();
         let mut is_loaded = vec![false; hookups.limits.len()];
         hookups.shares.iter().flatten().for_each(|share| is_loaded[share.constraint] = true);
         Self {
             build: kind.like.and_then(|rack| Build::of(site, rack)),
             present: history.weights.spread(site, &one_each).into_iter().map(|load| load.worst()).collect(),
-            draws: history.series.rows().map(draw).collect(),
+            highest_draw: draws.iter().copied().fold(0.0, f64::max),
+            draws,
             site,
             kind,
             hookups,
@@ -164,8 +167,8 @@ impl<'a> Replay<'a> {
         // By limit, how many of the new racks it carries.
         let new: Vec<_> =
             self.hookups.added(racks).into_iter().map(|watts| watts / self.kind.watts).collect();
-        let highest_draw = self.draws.iter().copied().fold(0.0, f64::max);
-        let at_most = |limit: usize| self.peaks[limit].map_or(0.0, |peak| peak + new[limit] * highest_draw);
+        let at_most =
+            |limit: usize| self.peaks[limit].map_or(0.0, |peak| peak + new[limit] * self.highest_draw);
         let columns = || self.history.columns.iter().copied().enumerate();
         let may_be_over: Vec<_> = columns().filter(|&(_, limit)| at_most(limit) > limits[limit]).collect();
 
