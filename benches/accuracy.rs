@@ -4,7 +4,7 @@
 use anyhow::{anyhow, ensure};
 use unstrand_sim::score::{PATTERNS, Score, error};
 
-/// The policies were tuned on seeds below 1,000.
+/// The policies were tuned on other seeds.
 const SEEDS: [u64; 2] = [6001, 6100];
 const LEAST_PRECISION_AND_RECALL: f64 = 0.95;
 

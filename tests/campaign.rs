@@ -50,7 +50,7 @@ fn on_every_scheme_a_lost_ups_changes_no_cap() {
     for seed in 1..=60 {
         let mut run = Run::draw(seed).unwrap();
         let site = &run.scenario.acting_site;
-        let has_catcher = site.feeds.iter().any(|feed| feed.is_standby);
+        let has_catcher = site.feeds.iter().any(|feed| feed.is_catcher);
         let scheme = if has_catcher { 0 } else { site.root_feeds().count() };
         let mode = site.act.consents()[0].power_mode();
         if scheme == 1 || !schemes.insert((scheme, mode)) {

@@ -152,7 +152,7 @@ pub fn feeds(feeds: &[FeedUse], peaks: Peaks) -> Option<Chart> {
         } else {
             ""
         },
-        of_many(count, "feeds that are the largest, and then the fullest")
+        of_many(count, "feeds with the highest limits; among equal limits, the fullest")
     );
     chart(
         "feeds",

@@ -169,7 +169,7 @@ pub struct Assess {
     pub site: PathBuf,
     #[command(flatten)]
     pub selection: Selection,
-    /// Count the further racks that are like this one, and not like the most common
+    /// Count how many more racks like this one fit; the default is the most common rack
     #[arg(long, value_name = "RACK")]
     pub like: Option<String>,
     /// Also write the tenants and jobs, ranked by what they wasted, as CSV

@@ -96,7 +96,7 @@ pub fn racks_that_fit(plan: &RackPlan) -> String {
     let measured =
         plan.measured.as_ref().map(|fit| format!(", or {} going by the measured peaks", fit.racks));
     format!(
-        "More racks of {}{like}: {} guaranteed{}. That keeps no margin.",
+        "More racks of {}{like}: {} guaranteed{}. These counts leave no safety margin.",
         Watts(plan.rack_watts),
         plan.guaranteed.racks,
         measured.unwrap_or_default()
@@ -171,7 +171,7 @@ pub fn basis_of_what_if(plan: &RackPlan) -> Vec<String> {
         }
         None => format!("Each new rack draws {} all the time.", Watts(plan.rack_watts)),
     };
-    let over = "In the minutes over, a feed would have passed its limit had another been lost, or the site its contract.";
+    let over = "The minutes over are those in which a feed would have passed its limit with another lost, or the site would have passed its contract.";
     let caps = plan.what_if.iter().any(|step| step.gpu_hours_lost.is_some()).then(|| {
         "The cap fits whatever those racks' GPUs do. The hours lost are an estimate for capping them in those minutes only.".into()
     });
@@ -190,7 +190,7 @@ pub fn upgrade(Upgrade { of, more_racks, then_binds }: &Upgrade) -> String {
     let what = format!("More capacity on {}", names(&of.iter().map(|id| name(id)).collect::<Vec<_>>()));
     let next = then_binds.as_deref().map_or("another limit".into(), name);
     match more_racks {
-        Some(0) => format!("No one upgrade lets another rack in. {what} would need more on {next} too."),
+        Some(0) => format!("No single upgrade lets another rack in. {what} would need more on {next} too."),
         Some(more) => format!(
             "{what} would let {} in, until {next} binds.",
             count(*more as usize, "more rack", "more racks")

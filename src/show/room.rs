@@ -32,7 +32,7 @@ pub fn room_table(room: &RoomSummary) -> (Vec<String>, Vec<Vec<String>>) {
     let margin = format!("keeping {} of every limit free", Dimension::Fraction.show(room.margin));
     let rows =
         vec![row("peak", room.peak), row("99.9th percentile", room.p99_9), row("99th percentile", room.p99)];
-    (line("above the load's", "up to the limits".into(), margin), rows)
+    (line("with the load at its", "up to the limits".into(), margin), rows)
 }
 
 pub fn remarks(room: &RoomSummary) -> Vec<String> {
@@ -81,8 +81,9 @@ pub fn set_aside_lines(all: &[SetAside]) -> Vec<String> {
     let mut sorted: Vec<_> = all.iter().collect();
     sorted.sort_by_key(|each| each.kind);
     let of_kind = |alike: &[&SetAside]| {
-        let rest = (alike.len() > SET_ASIDE_SHOWN)
-            .then(|| format!("and {} more such, which the JSON lists.", alike.len() - SET_ASIDE_SHOWN));
+        let rest = (alike.len() > SET_ASIDE_SHOWN).then(|| {
+            format!("and {} more of this kind, which the JSON lists.", alike.len() - SET_ASIDE_SHOWN)
+        });
         alike.iter().take(SET_ASIDE_SHOWN).map(|each| line(each)).chain(rest).collect::<Vec<_>>()
     };
     sorted.chunk_by(|a, b| a.kind == b.kind).flat_map(of_kind).collect()

@@ -51,7 +51,7 @@ pub(super) struct BadSample {
     pub before: f64,
 }
 
-pub(super) struct Screen {
+pub(super) struct SampleFilter {
     /// The site's `it_power`; then each feed's power and currents; then each rack's power.
     tracks: Vec<Track>,
     suspects: HashMap<SignalId, Suspect>,
@@ -74,13 +74,13 @@ fn slot(site: &Site, id: SignalId) -> Option<usize> {
 /// The readings of one moment, to within a quarter of the time between two of the meter in question.
 #[derive(Clone, Copy)]
 struct Moment<'a> {
-    screen: &'a Screen,
+    filter: &'a SampleFilter,
     site: &'a Site,
     time: Time,
     within: Span,
 }
 
-impl Screen {
+impl SampleFilter {
     pub fn new(site: &Site) -> Self {
         let tracks = vec![Track::default(); 1 + 4 * site.feeds.len() + site.racks.len()];
         Self { tracks, suspects: HashMap::default(), found: Vec::new() }
@@ -162,7 +162,7 @@ impl Screen {
         let within = Span((latest.time - previous.time).0 / 4);
         Some(
             [previous, latest]
-                .map(|each| (each.value, Moment { screen: self, site, time: each.time, within })),
+                .map(|each| (each.value, Moment { filter: self, site, time: each.time, within })),
         )
     }
 
@@ -193,7 +193,7 @@ impl Screen {
     fn is_borne_out(&self, site: &Site, suspect: &Suspect, next: Sample) -> bool {
         let (Ok(value), Ok(after)) = (suspect.sample.value, next.value) else { return false };
         let shows_jump = |now: f64, before: f64| (now - before) / (value - suspect.before) >= 0.5;
-        let moment = Moment { screen: self, site, time: next.time, within: next.time - suspect.sample.time };
+        let moment = Moment { filter: self, site, time: next.time, within: next.time - suspect.sample.time };
         let mut witnesses = moment.witnesses(next.signal).into_iter().zip(suspect.witnesses);
         shows_jump(after, suspect.before)
             || witnesses
@@ -203,7 +203,7 @@ impl Screen {
 
 impl Moment<'_> {
     fn read(&self, id: SignalId) -> Option<f64> {
-        let Track { latest, previous } = self.screen.tracks[slot(self.site, id)?];
+        let Track { latest, previous } = self.filter.tracks[slot(self.site, id)?];
         // A slower meter may give means, in which a short peak hardly shows.
         latest
             .zip(previous)

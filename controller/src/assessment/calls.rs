@@ -22,9 +22,9 @@ pub(super) struct Calls {
     pub first_failure: Option<Outcome>,
     /// Where a job ran, which the state forgets when it ends.
     pub racks: Vec<RackId>,
-    /// Of the calls that claimed a feed's room: their margin; and of those that held some back, the one that was left with
-    /// the least, with what it held back.
+    /// The margin of the calls that claimed a feed's room.
     pub margin: Option<f64>,
+    /// The stranded and the held-back watts of the call with the fewest stranded, among those that held any back.
     pub least_with_held_back: Option<(f64, f64)>,
     patterns: BTreeMap<String, Sightings>,
 }

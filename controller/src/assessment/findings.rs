@@ -75,7 +75,7 @@ fn claim_room(
     for ((finding, origin), calls) in findings.iter_mut().zip(origins).zip(calls) {
         let Some(head) = head_of(finding, origin) else { continue };
         let free = by_head[head.index()].unwrap_or(0.0);
-        // What was held back while the load was lower than at its peak was not there to hold back at the peak.
+        // The call saw one window, which may have had more room than the period's peak left. Only what the peak left is held back.
         let held_back =
             calls.least_with_held_back.map(|(claim, held_back)| held_back.min(free - claim).clamp(0.0, free));
         let stranded = free - held_back.unwrap_or(0.0);
@@ -102,7 +102,7 @@ fn describe(period: &Period, head: FeedId, free: f64) -> String {
         )
     } else {
         format!(
-            "part of its {capacity} was unused at times, but at the peak it or a limit above it left too little to give any away"
+            "part of its {capacity} was unused at times, but at the peak nothing was spare, on it or on a limit above it"
         )
     }
 }

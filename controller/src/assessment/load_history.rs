@@ -72,7 +72,7 @@ impl LoadHistory {
 }
 
 /// How far one moment's load of a constraint can be relied on.
-enum Standing {
+enum Reliability {
     Known(f64),
     /// It counts unless a feed turns out to have been failing, whose load then showed on two meters at once.
     Provisional(f64),
@@ -140,10 +140,10 @@ impl LoadRecorder {
         let rebuilt = std::cell::LazyCell::new(|| state.rebuilt_loads());
         let is_set_aside =
             |feed: FeedId| state.hold_on(feed).is_some() && !state.is_dead(feed) && !is_confirmed(feed);
-        let standing = |index: usize| {
+        let reliability = |index: usize| {
             let load = state.trusted_load(index);
             let Limited::Feed(feed) = site.power.constraints[index].of else {
-                return load.map_or(Standing::AtLeast(0.0), Standing::Known);
+                return load.map_or(Reliability::AtLeast(0.0), Reliability::Known);
             };
             let present = || {
                 state
@@ -152,15 +152,15 @@ impl LoadRecorder {
                     .unwrap_or(0.0)
             };
             match load {
-                _ if state.has_holds() && is_set_aside(feed) => Standing::AtLeast(0.0),
+                _ if state.has_holds() && is_set_aside(feed) => Reliability::AtLeast(0.0),
                 _ if state.has_holds() && site[feed].backups.iter().any(|&its| is_set_aside(its)) => {
-                    Standing::AtLeast(present())
+                    Reliability::AtLeast(present())
                 }
                 Some(watts) if state.is_taking_over(feed) && !state.is_affected_by_outage(feed) => {
-                    Standing::Provisional(watts)
+                    Reliability::Provisional(watts)
                 }
-                Some(watts) => Standing::Known(watts),
-                None => Standing::AtLeast(present().max(rebuilt[index])),
+                Some(watts) => Reliability::Known(watts),
+                None => Reliability::AtLeast(present().max(rebuilt[index])),
             }
         };
         let mut row = vec![f32::NAN; self.columns.len() + 1];
@@ -173,15 +173,15 @@ impl LoadRecorder {
             {
                 *provisional = None;
             }
-            match standing(index) {
-                Standing::Known(watts) => {
+            match reliability(index) {
+                Reliability::Known(watts) => {
                     let highest =
                         provisional.take().filter(|each| each.watts > watts).unwrap_or(Peak { watts, time });
                     Peak::raise(peak, highest);
                     (row[column], self.was_known[column]) = (highest.watts as f32, true);
                 }
-                Standing::Provisional(watts) => Peak::raise(provisional, Peak { watts, time }),
-                Standing::AtLeast(watts) => {
+                Reliability::Provisional(watts) => Peak::raise(provisional, Peak { watts, time }),
+                Reliability::AtLeast(watts) => {
                     Peak::raise(peak, Peak { watts, time });
                     row[column] = if watts > 0.0 { watts as f32 } else { f32::NAN };
                 }

@@ -21,7 +21,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use self::bad_samples::Screen;
+use self::bad_samples::SampleFilter;
 use self::calls::Calls;
 use self::findings::PeriodFindings;
 use self::load_history::LoadRecorder;
@@ -87,7 +87,7 @@ pub struct Assessor {
     /// By policy.
     calls: BTreeMap<Arc<str>, BTreeMap<Subject, Calls>>,
     mismatches: MismatchLog,
-    screen: Screen,
+    sample_filter: SampleFilter,
     loads: LoadRecorder,
     set_aside: SetAsideLog,
     /// Each up to just before its end. They are sorted and do not overlap.
@@ -113,7 +113,7 @@ impl Assessor {
             longest_fresh: Span::ZERO,
             calls: BTreeMap::new(),
             mismatches: MismatchLog::default(),
-            screen: Screen::new(&site),
+            sample_filter: SampleFilter::new(&site),
             loads: LoadRecorder::new(&site, RackQuestion::usual(&site)),
             set_aside: SetAsideLog::default(),
             excluded: Vec::new(),
@@ -189,7 +189,7 @@ impl Assessor {
             inputs.to_mut().samples.retain(|sample| !self.is_excluded(sample.time));
         }
         let site = self.controller.state().site().clone();
-        let inputs = &*self.screen.pass(&site, &inputs);
+        let inputs = &*self.sample_filter.pass(&site, &inputs);
         // Jobs that end with the export leave no idle time after them.
         let last =
             inputs.samples.last().filter(|_| inputs.jobs.iter().all(|job| job.state != JobState::Ended));
@@ -204,7 +204,7 @@ impl Assessor {
         }
         self.mismatches.observe(&state);
         self.set_aside.observe(&state);
-        self.loads.observe(&state, |feed| self.screen.confirms(&site, feed));
+        self.loads.observe(&state, |feed| self.sample_filter.confirms(&site, feed));
         let is_due = self.last_tick.is_none_or(|last| now - last >= state.site().tick);
         drop(state);
         if is_due {
@@ -264,7 +264,7 @@ impl Assessor {
             let end = self.controller.state().now() + self.last_step;
             self.advance(end);
         }
-        self.screen.finish();
+        self.sample_filter.finish();
         let (meter, state) = (std::mem::take(&mut self.meter), self.controller.state());
         let summaries: IndexMap<_, _> = state.summaries().collect();
         let (site, start, end) = (state.site(), self.start.unwrap_or(state.now()), state.now());
@@ -275,7 +275,7 @@ impl Assessor {
             .fold(end - start, |length, &(from, to)| length - (to.min(end) - from.max(start)));
         let loads = self.loads.finish(site, closed);
         let set_aside =
-            std::mem::take(&mut self.set_aside).finish(site, end, &self.excluded, &self.screen.found);
+            std::mem::take(&mut self.set_aside).finish(site, end, &self.excluded, &self.sample_filter.found);
         let peaks = Peaks::of(&summaries, length, Span(self.longest_fresh.0 / GAPS_UNTIL_STALE));
         let mut period = Period::new(site, length, peaks, &summaries, PeriodRoom::new(site, &loads));
         period.had_abnormal_feeds = set_aside.iter().any(|each| each.kind == SetAsideKind::FeedNotNormal);

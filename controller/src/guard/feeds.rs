@@ -49,8 +49,8 @@ fn overloaded(state: &State, plan: &Plan) -> Vec<(Limited, f64)> {
     let draws: Vec<_> = site.rack_ids().map(|rack| worst_draw(state, plan, rack)).collect();
     let add_rack = |loads: &mut Loads, rack: RackId, sign: f64, is_lost: &dyn Fn(FeedId) -> bool| {
         let live = || site[rack].feeds.iter().copied().filter(|&cord| !is_lost(cord));
-        let needs_catcher = live().all(|cord| site[cord].is_standby);
-        let carrying = || live().filter(|&cord| needs_catcher || !site[cord].is_standby);
+        let needs_catcher = live().all(|cord| site[cord].is_catcher);
+        let carrying = || live().filter(|&cord| needs_catcher || !site[cord].is_catcher);
         let watts = sign * draws[rack.index()].unwrap_or(0.0) / carrying().count() as f64;
         let phases = state.weights().corrections().phases[rack.index()].0;
         carrying().for_each(|cord| add(site, loads, cord, watts, phases));
@@ -62,7 +62,7 @@ fn overloaded(state: &State, plan: &Plan) -> Vec<(Limited, f64)> {
         let other_load =
             feed.other_load.map_or(if has_listed_load { 0.0 } else { feed.limit.0 }, |load| load.0);
         add(site, &mut intact, id, other_load, [1.0; 3]);
-        on_site += if feed.is_it { other_load } else { 0.0 };
+        on_site += if feed.is_mechanical { 0.0 } else { other_load };
     }
     site.rack_ids().for_each(|rack| add_rack(&mut intact, rack, 1.0, &|_| false));
 

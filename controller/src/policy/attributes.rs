@@ -39,7 +39,7 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
         (Entity::Feed(id), "children") => list(site[id].children.iter().copied()),
         (Entity::Feed(id), "partners") => list(site.partners(id)),
         (Entity::Feed(id), "efficiency") => Some(site[id].efficiency.into()),
-        (Entity::Feed(id), "catcher") => Some(site[id].is_standby.into()),
+        (Entity::Feed(id), "catcher") => Some(site[id].is_catcher.into()),
         (Entity::Feed(id), "head") => one(site.power.head_of(site, id)),
         (Entity::Feed(id), "capacity") => measure(Some(site.power.capacity(site, id))),
         (Entity::Feed(id), "group_nodes") => list(group_nodes(site, id)),

@@ -114,11 +114,11 @@ impl FeedLoads {
                     * corrections.current[id.index()];
                 let is_bounded =
                     total.watts.most.is_finite() && gain.watts.is_finite() && !matches!(meter, Meter::Silent);
-                // That racks without any reading might overload a feed is no news of an overload.
-                let is_telling =
+                // A load over the limit counts as unknown if it rests on what racks without readings might draw.
+                let is_conclusive =
                     |watts: &f64| *watts <= feed.limit.0 || total.unmeasured * to_own < 0.01 * feed.limit.0;
                 cases.push(CaseLoad {
-                    most: is_bounded.then(|| (own + gained).worst()).filter(is_telling),
+                    most: is_bounded.then(|| (own + gained).worst()).filter(is_conclusive),
                     is_metered: meter.reading().is_some() && gain.is_metered,
                     until: total.watts.until.min(gain.until),
                 });
@@ -264,7 +264,7 @@ impl Failover<'_> {
     }
 
     fn most_on_a_cord(&self, rack: RackId) -> f64 {
-        let cords = self.site[rack].feeds.iter().filter(|&&cord| !self.site[cord].is_standby);
+        let cords = self.site[rack].feeds.iter().filter(|&&cord| !self.site[cord].is_catcher);
         self.rack_maxima[rack.index()] / cords.count().max(1) as f64
     }
 

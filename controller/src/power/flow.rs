@@ -131,7 +131,7 @@ impl Flow {
             let most = if is_unknown { f64::INFINITY } else { feed.other_load.map_or(0.0, |load| load.0) };
             flow.cords.push(Bounds::up_to(most * model.at_top[id.index()]));
         }
-        let is_plain = !is_dead.contains(&true) && site.feeds.iter().all(|feed| !feed.is_standby);
+        let is_plain = !is_dead.contains(&true) && site.feeds.iter().all(|feed| !feed.is_catcher);
         for (rack, draw) in site.racks.iter().zip(racks) {
             let live = if is_plain {
                 &rack.feeds
@@ -295,7 +295,7 @@ impl Flow {
         let mut racks = vec![(0.0, 0.0, 0.0); site.racks.len()];
         for (feed, rack, watts, is_known) in self.cord_loads(site) {
             let Some((load, known, all)) = rack.map(|rack| &mut racks[rack.index()]) else { continue };
-            let shares = !site[feed].is_standby && (is_known || !site.upstream(feed).any(&has_handed_over));
+            let shares = !site[feed].is_catcher && (is_known || !site.upstream(feed).any(&has_handed_over));
             *load += watts;
             *known += f64::from(u8::from(shares && is_known));
             *all += f64::from(u8::from(shares));
@@ -316,18 +316,18 @@ impl Flow {
         let mut most_efficient = vec![f64::INFINITY; site.feeds.len()];
         for (bounds, (feed, rack, watts, is_known)) in self.cords.iter().zip(self.cord_loads(site)) {
             let (top, at_top) = (self.section_of[feed.index()], site.power.at_top[feed.index()]);
-            if !site[feed].is_it {
+            if site[feed].is_mechanical {
                 continue;
             }
-            let is_it = rack.is_some() || site[feed].children.is_empty();
-            total.least += if top.is_some() && is_it { watts } else { 0.0 };
+            let is_it_load = rack.is_some() || site[feed].children.is_empty();
+            total.least += if top.is_some() && is_it_load { watts } else { 0.0 };
             total.most += if top.is_some() { bounds.least / at_top } else { watts };
             unknown[feed.index()] |= !is_known;
             if let Some(top) = top.filter(|_| bounds.most > bounds.least) {
                 most_efficient[top.index()] = most_efficient[top.index()].min(at_top);
             }
         }
-        for &feed in site.power.top_down.iter().filter(|&&feed| site[feed].is_it) {
+        for &feed in site.power.top_down.iter().filter(|&&feed| !site[feed].is_mechanical) {
             let is_counted = site[feed].parent.is_some_and(|parent| unknown[parent.index()]);
             total.most += if unknown[feed.index()] && !is_counted { site[feed].limit.0 } else { 0.0 };
             unknown[feed.index()] |= is_counted;

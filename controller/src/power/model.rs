@@ -119,7 +119,7 @@ impl PowerModel {
         for cords in site.cord_sets() {
             for (&own, &other) in cords.iter().flat_map(|a| cords.iter().map(move |b| (a, b))) {
                 // Losing a catcher moves nothing.
-                for survivor in site.upstream(own).filter(|_| site[own].is_standby || !site[other].is_standby)
+                for survivor in site.upstream(own).filter(|_| site[own].is_catcher || !site[other].is_catcher)
                 {
                     // Losing more feeds only moves more load, so just the highest loss that spares it is listed.
                     // A feed above both cords gains only where the load moves to a less efficient path.
@@ -137,7 +137,8 @@ impl PowerModel {
             }
         }
         let mut other_loads: Vec<_> = site.feeds.iter().map(declared_other_load).collect();
-        let on_site: Watts = site.feeds.iter().filter(|feed| feed.is_it).map(declared_other_load).sum();
+        let on_site: Watts =
+            site.feeds.iter().filter(|feed| !feed.is_mechanical).map(declared_other_load).sum();
         for &feed in self.top_down.iter().rev() {
             let input = other_loads[feed.index()] * site[feed].efficiency.recip();
             site[feed].parent.into_iter().for_each(|parent| other_loads[parent.index()] += input);
@@ -285,8 +286,8 @@ impl PowerModel {
 /// The cords that share a load equally: the live ones, and a catcher's only when no other is live.
 pub(super) fn carrying(site: &Site, cords: &[FeedId], is_dead: impl Fn(FeedId) -> bool) -> Vec<FeedId> {
     let mut live: Vec<_> = cords.iter().copied().filter(|&cord| !is_dead(cord)).collect();
-    if live.iter().any(|&cord| !site[cord].is_standby) {
-        live.retain(|&cord| !site[cord].is_standby);
+    if live.iter().any(|&cord| !site[cord].is_catcher) {
+        live.retain(|&cord| !site[cord].is_catcher);
     }
     live
 }

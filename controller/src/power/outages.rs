@@ -95,7 +95,7 @@ impl OutageDetector {
     /// Whether it has fallen to near zero, whatever its backups did. It may be out all the same, since the work can drop
     /// in the same moment and hide their rise.
     pub fn has_fallen_to_zero(&self, site: &Site, feed: FeedId) -> bool {
-        self.feeds[feed.index()].is_near_zero() && !site[feed].is_standby
+        self.feeds[feed.index()].is_near_zero() && !site[feed].is_catcher
     }
 
     /// If its meter is silent, this is no proof of an outage, but its backups' readings then hold its load already.
@@ -123,7 +123,7 @@ impl OutageDetector {
             watch.rose_at = Some(time);
         }
         if watch.is_near_zero() {
-            if !was_near_zero && !watch.is_out && !site[feed].is_standby {
+            if !was_near_zero && !watch.is_out && !site[feed].is_catcher {
                 self.undecided.push((feed, time));
             }
         } else {
@@ -193,7 +193,7 @@ impl OutageDetector {
             let is_giving_way = other.change() < 1.0 - STEP && own.change() > 1.0 + STEP / 5.0;
             let is_undecided = self.undecided.iter().any(|each| each.0 == backup);
             !other.is_out
-                && !site[backup].is_standby
+                && !site[backup].is_catcher
                 && is_fresh(other, now)
                 && (is_unread || is_giving_way || is_undecided)
         })
@@ -202,7 +202,7 @@ impl OutageDetector {
     /// Whether a feed that should share this one's load carries next to nothing. After a start during an outage, that
     /// is all that the meters show of it.
     pub fn has_idle_backup(&self, site: &Site, feed: FeedId, now: Time) -> bool {
-        site[feed].backups.iter().filter(|&&backup| !site[backup].is_standby).any(|&backup| {
+        site[feed].backups.iter().filter(|&&backup| !site[backup].is_catcher).any(|&backup| {
             let other = &self.feeds[backup.index()];
             is_fresh(other, now)
                 && other.latest.is_some_and(|latest| latest.watts < IDLE * site[backup].limit.0)

@@ -57,13 +57,14 @@ impl Connection {
     pub fn with_own_pdus(&self, site: &Site, rack: Watts) -> Option<Self> {
         let is_small =
             |feed: FeedId| site[feed].children.is_empty() && site[feed].limit < MAX_RACK_PDU.max(rack * 2.0);
-        let is_catcher = |feed: FeedId| {
-            site[feed].is_standby && site[feed].parent.is_none_or(|parent| !site[parent].is_standby)
+        let is_catcher_itself = |feed: FeedId| {
+            site[feed].is_catcher && site[feed].parent.is_none_or(|parent| !site[parent].is_catcher)
         };
         let lifted = match self {
             Self::Cords(cords) => {
-                let is_rack_pdu =
-                    |cord: FeedId| is_small(cord) && site[cord].own_racks.len() == 1 && !is_catcher(cord);
+                let is_rack_pdu = |cord: FeedId| {
+                    is_small(cord) && site[cord].own_racks.len() == 1 && !is_catcher_itself(cord)
+                };
                 let mut above: Vec<_> = cords
                     .iter()
                     .map(|&cord| site[cord].parent.filter(|_| is_rack_pdu(cord)).unwrap_or(cord))
@@ -102,7 +103,7 @@ impl Connection {
 
 impl Places {
     pub fn new(site: &Site, model: &PowerModel) -> Self {
-        let in_use = || site.feed_ids().filter(|&feed| site[feed].is_it && !site[feed].is_standby);
+        let in_use = || site.feed_ids().filter(|&feed| !site[feed].is_mechanical && !site[feed].is_catcher);
         let declared =
             in_use().filter(|&feed| Connection::is_declared_on(site, feed)).map(Connection::Unlisted);
         let mut connections: std::collections::BTreeSet<_> =
@@ -147,9 +148,11 @@ impl Places {
 
 /// The first of these feeds that is no catcher, or else the first of all.
 fn first_in_use(site: &Site, feeds: &[FeedId]) -> FeedId {
-    feeds.iter().copied().find(|&feed| !site[feed].is_standby).unwrap_or(feeds[0])
+    feeds.iter().copied().find(|&feed| !site[feed].is_catcher).unwrap_or(feeds[0])
 }
 
+/// By redundant set, the feed that reports its room.
+///
 /// Feeds that could together draw more than their parents supply compete for the same room, so it is reported once,
 /// on the highest such parent.
 fn heads(site: &Site, reports_in_parent: &[bool]) -> Vec<FeedId> {
@@ -179,7 +182,7 @@ fn heads(site: &Site, reports_in_parent: &[bool]) -> Vec<FeedId> {
 
 /// What a redundant set carries with its largest member lost, or with its catchers standing by.
 fn usable_power(site: &Site, set: &[FeedId]) -> f64 {
-    let limits = set.iter().filter(|&&feed| !site[feed].is_standby).map(|&feed| site[feed].limit.0);
+    let limits = set.iter().filter(|&&feed| !site[feed].is_catcher).map(|&feed| site[feed].limit.0);
     let keeps_one_spare = set.len() > 1 && limits.clone().count() == set.len();
     limits.clone().sum::<f64>() - if keeps_one_spare { limits.fold(0.0, f64::max) } else { 0.0 }
 }

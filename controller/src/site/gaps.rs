@@ -72,7 +72,7 @@ impl Site {
             );
             note(
                 entity,
-                feed.is_standby && feed.racks.is_empty(),
+                feed.is_catcher && feed.racks.is_empty(),
                 "a catcher that is in no rack's `feeds`, so it backs up nothing",
             );
         }

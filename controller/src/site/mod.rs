@@ -4,12 +4,12 @@ mod act;
 mod act_checks;
 mod allocation;
 mod build;
-mod builds;
 mod file;
 mod gaps;
 mod heat_shares;
 pub mod id_ranges;
 mod plausible;
+mod rack_types;
 mod redundancy;
 #[cfg(test)]
 mod tests;
@@ -75,9 +75,9 @@ pub struct Feed {
     /// Its output over its input.
     pub efficiency: f64,
     /// Whether it is a catcher or lies below one, and so carries a rack only when the rack's other feeds are lost.
-    pub is_standby: bool,
-    /// False if it or a feed above it supplies the building's plant.
-    pub is_it: bool,
+    pub is_catcher: bool,
+    /// Whether it or a feed above it supplies the building's plant, and not IT equipment.
+    pub is_mechanical: bool,
     pub voltage: Option<Volts>,
     pub power_factor: Option<f64>,
     pub static_cap: Option<Watts>,

@@ -17,8 +17,8 @@ const OVERLOAD_FADES: f64 = 30.0;
 const USUAL_SWING: f64 = 0.04;
 /// A meter may read this share above the GPUs' account by its own error.
 const METER_ERROR: f64 = 0.005;
-/// Below this share of its limit, a feed's reading does not show how its load would divide.
-const LIGHT_LOAD: f64 = 0.05;
+/// Below this share of its limit, a feed's reading is too small to give the load for each metered watt.
+const MIN_LOAD_FOR_RATIO: f64 = 0.05;
 
 /// In watts, on the worst phase.
 #[derive(Clone, Copy, Debug, Default)]
@@ -121,7 +121,7 @@ fn per_metered_watt(
 ) -> [f64; 2] {
     let site = &state.site;
     let meter = |feed: FeedId| {
-        state.value(Signal::Power.of(feed)).filter(|&watts| watts > LIGHT_LOAD * site[feed].limit.0)
+        state.value(Signal::Power.of(feed)).filter(|&watts| watts > MIN_LOAD_FOR_RATIO * site[feed].limit.0)
     };
     let own = measured.cases[site.power.of_feed(feed).start].most;
     let of_partner = |partner: FeedId| {

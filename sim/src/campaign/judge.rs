@@ -94,7 +94,7 @@ impl Judge {
         let is_recent = |episode: &&Episode| episode.from <= elapsed && elapsed - episode.until < AFTERMATH;
         let [loss] = wired.episodes.iter().filter(is_recent).collect::<Vec<_>>()[..] else { return None };
         // An idle catcher's loss shows on no meter, and orders that were on their way still arrive.
-        if site[lost].is_standby || elapsed - loss.from < ORDERS_ARRIVE {
+        if site[lost].is_catcher || elapsed - loss.from < ORDERS_ARRIVE {
             return None;
         }
         let is_guaranteed = site.act.consents().iter().all(|consent| consent.leasing.is_none());

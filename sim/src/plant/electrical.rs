@@ -159,9 +159,9 @@ fn draw_on_cords(
     is_live: impl Fn(FeedId) -> bool,
     add: &mut impl FnMut(FeedId, f64),
 ) {
-    let is_transferred = !cords.iter().any(|&cord| !site[cord].is_standby && is_live(cord));
+    let is_transferred = !cords.iter().any(|&cord| !site[cord].is_catcher && is_live(cord));
     let carrying =
-        || cords.iter().copied().filter(|&cord| site[cord].is_standby == is_transferred && is_live(cord));
+        || cords.iter().copied().filter(|&cord| site[cord].is_catcher == is_transferred && is_live(cord));
     let share = watts / carrying().count() as f64;
     carrying().for_each(|cord| draw(site, cord, share, add));
 }

@@ -34,10 +34,10 @@ impl Builder {
         }
         if self.problems.is_empty() {
             for id in self.site.feed_ids() {
-                let is_standby = self.site.upstream(id).any(|above| self.site[above].is_standby);
-                let is_it = self.site.upstream(id).all(|above| self.site[above].is_it);
+                let is_catcher = self.site.upstream(id).any(|above| self.site[above].is_catcher);
+                let is_mechanical = self.site.upstream(id).any(|above| self.site[above].is_mechanical);
                 let feed = &mut self.site.feeds[id.index()];
-                (feed.is_standby, feed.is_it) = (is_standby, is_it);
+                (feed.is_catcher, feed.is_mechanical) = (is_catcher, is_mechanical);
             }
         }
     }
@@ -86,8 +86,8 @@ impl Builder {
             phase: feed.phase.map(|phase| phase.0),
             limits_current: watts_per_amp.is_some() || matches!(feed.limit, Rating::VoltAmps(_)),
             efficiency,
-            is_standby: feed.catcher,
-            is_it: !feed.mechanical,
+            is_catcher: feed.catcher,
+            is_mechanical: feed.mechanical,
             voltage: feed.voltage,
             power_factor,
             static_cap: feed.static_cap.map(|cap| watts("static_cap", cap, 0.0)),

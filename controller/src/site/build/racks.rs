@@ -75,7 +75,7 @@ impl Builder {
                     );
                     self.refuse(at, "feeds", message);
                 }
-                None if !self.site[feed].is_it => {
+                None if self.site[feed].is_mechanical => {
                     let message = format!(
                         "feeds: `{}` is `mechanical` or lies below such a feed, so it supplies no rack",
                         name.0

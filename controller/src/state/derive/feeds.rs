@@ -7,7 +7,7 @@ use crate::state::State;
 use crate::state::power::Sampling;
 use crate::time::{Span, Time};
 
-/// Sets `failover_power` and `headroom`, and returns until when each feed's hold.
+/// Sets `failover_power` and `headroom`, and returns by feed until when they are fresh.
 pub(super) fn update_headroom(state: &mut State, elapsed: Span) -> Vec<Time> {
     let site = state.site.clone();
     let model = &site.power;
