@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use rayon::prelude::*;
 use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::yaml::Document;
+use unstrand_model::yaml::Document;
 use unstrand_sim::plant::{GridOutcome, Pace, Totals, slowdown};
 use unstrand_sim::scenario::{BUILT_IN, Scenario};
 use unstrand_sim::trial::{Control, Runs, START, Trial};

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::time::{Span, Time};
 use wait4::Wait4;
 
 /// 2026-03-01T00:00:00Z.

@@ -8,8 +8,8 @@ use std::ops::RangeInclusive;
 
 use alibaba::{Method, Trace};
 use rayon::prelude::*;
-use unstrand_controller::signal::Signal;
-use unstrand_controller::yaml::Document;
+use unstrand_model::signal::Signal;
+use unstrand_model::yaml::Document;
 use unstrand_sim::plant::{Plant, Totals};
 use unstrand_sim::scenario::Scenario;
 use unstrand_sim::trial::{START, Trial};

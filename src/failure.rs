@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use unstrand_controller::problem::{FileError, FileErrors};
-use unstrand_controller::store::StoreError;
+use unstrand_model::problem::{FileError, FileErrors};
+use unstrand_store::StoreError;
 
 use crate::output;
 

@@ -3,12 +3,13 @@
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use unstrand_controller::act::{ControlStatus, Gains};
+use unstrand_controller::act::Gains;
 use unstrand_controller::policy::PolicyStatus;
-use unstrand_controller::report::{Finding, MeterMismatch, PolicyError, Recommendation};
-use unstrand_controller::state::Quality;
-use unstrand_controller::time::Time;
-use unstrand_controller::version::Version;
+use unstrand_model::reading::Quality;
+use unstrand_model::report::{Finding, MeterMismatch, PolicyError, Recommendation};
+use unstrand_model::status::ControlStatus;
+use unstrand_model::time::Time;
+use unstrand_model::version::Version;
 
 use crate::daemon::{Snapshot, SourceView};
 

@@ -1,7 +1,7 @@
 //! A stretch of the daemon's history, as flags and requests choose one.
 
 use clap::Args;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::time::{Span, Time};
 
 pub const USUAL_HISTORY: Span = Span::minutes(60);
 pub const USUAL_BACKTEST: Span = Span::minutes(6 * 60);

@@ -2,9 +2,12 @@
 
 use std::path::Path;
 
-use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::problem::FileError;
+use unstrand_controller::policy::{PolicyFile, SHADOW};
+use unstrand_model::problem::FileError;
+use unstrand_model::text_file::{self, MIB};
 
+pub const MOST_POLICIES: usize = 1000;
+pub const LARGEST_POLICY: u64 = MIB;
 /// What takes the place of `.rhai` in the name of a policy's file of cases.
 pub const CASES: &str = ".test.yaml";
 
@@ -29,6 +32,47 @@ pub const BUILT_IN: [BuiltIn; 9] =
 pub fn load(folder: Option<&Path>) -> Result<Vec<PolicyFile>, FileError> {
     folder.map_or_else(
         || Ok(BUILT_IN.map(|policy| PolicyFile::new(policy.name, policy.text)).into()),
-        PolicyFile::read_folder,
+        read_folder,
     )
+}
+
+/// Every `*.rhai` in a folder, by name, and then those in its `shadow`.
+pub fn read_folder(folder: &Path) -> Result<Vec<PolicyFile>, FileError> {
+    let (mut files, shadows) = (list(folder, "")?, folder.join(SHADOW));
+    if shadows.is_dir() {
+        files.extend(list(&shadows, SHADOW)?);
+    }
+    Ok(files)
+}
+
+/// Editors' hidden files and definitions are passed over.
+fn list(folder: &Path, prefix: &str) -> Result<Vec<PolicyFile>, FileError> {
+    let unreadable = |cause| {
+        FileError::new(folder, None, format!("cannot be listed: {cause}; name a folder of .rhai files"))
+    };
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(folder).map_err(unreadable)? {
+        let path = entry.map_err(unreadable)?.path();
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        if name.starts_with('.')
+            || name.ends_with(".d")
+            || !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rhai"))
+        {
+            continue;
+        }
+        if files.len() == MOST_POLICIES {
+            return Err(FileError::new(
+                folder,
+                None,
+                format!("holds more than the limit of {MOST_POLICIES} policies"),
+            ));
+        }
+        files.push(PolicyFile {
+            name: format!("{prefix}{name}"),
+            text: text_file::read(&path, LARGEST_POLICY),
+            path,
+        });
+    }
+    files.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(files)
 }

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use unstrand_adapters::files::{Contents, JobRecord, Period, Request, Timeline, Track};
 use unstrand_controller::assessment::{Assessment, Assessor};
-use unstrand_controller::entity::EntityKind;
 use unstrand_controller::planning::RackKind;
-use unstrand_controller::problem::FileError;
-use unstrand_controller::signal::Signal;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::entity::EntityKind;
+use unstrand_model::problem::FileError;
+use unstrand_model::signal::Signal;
+use unstrand_model::time::{Span, Time};
 
 use crate::cli::Selection;
 use crate::failure::Failure;

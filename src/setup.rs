@@ -7,10 +7,10 @@ use unstrand_adapters::kubernetes::Standby;
 use unstrand_adapters::{Publisher, Sources};
 use unstrand_controller::Controller;
 use unstrand_controller::policy::{PolicyFile, param_problems};
-use unstrand_controller::problem::{FileErrors, KeyPath};
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::site::{Site, SiteFile};
-use unstrand_controller::yaml::Document;
+use unstrand_model::problem::{FileErrors, KeyPath};
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::{Site, SiteFile};
+use unstrand_model::yaml::Document;
 
 use crate::daemon::HttpSettings;
 use crate::policies;
@@ -79,7 +79,7 @@ impl Setup {
 /// The JSON Schema of the site file, in the draft that editors read best.
 pub fn schema() -> serde_json::Value {
     let mut schemas = schemars::generate::SchemaSettings::draft07().into_generator();
-    let mut site = unstrand_controller::schema::site(&mut schemas).to_value();
+    let mut site = unstrand_model::site::schema(&mut schemas).to_value();
     site["properties"]["sources"] = Sources::schema(&mut schemas).into();
     site["properties"]["http"] = HttpSettings::schema(&mut schemas).into();
     site["properties"]["publish"] = Publisher::schema(&mut schemas).into();

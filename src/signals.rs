@@ -2,9 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::state::{Quality, Reading};
-use unstrand_controller::time::Time;
+use unstrand_model::reading::{Quality, Reading};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::time::Time;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct SignalView {

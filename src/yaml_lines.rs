@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use serde::Serialize;
-use unstrand_controller::yaml::PLACEHOLDER;
+use unstrand_model::yaml::PLACEHOLDER;
 
 use crate::show::count;
 

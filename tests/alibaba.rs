@@ -5,11 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
-use unstrand_controller::entity::NodeId;
 use unstrand_controller::placement::{Candidate, HallView, Placer, Request, Share, WHOLE};
-use unstrand_controller::problem::KeyPath;
-use unstrand_controller::site::{Site, SiteFile};
-use unstrand_controller::yaml::Document;
+use unstrand_model::entity::NodeId;
+use unstrand_model::problem::KeyPath;
+use unstrand_model::site::{Site, SiteFile};
+use unstrand_model::yaml::Document;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data/alibaba-gpu");
 const MIB: u64 = 1024 * 1024;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use unstrand_controller::Rule;
-use unstrand_controller::entity::FeedId;
-use unstrand_controller::time::Span;
+use unstrand_model::entity::FeedId;
+use unstrand_model::time::Span;
 use unstrand_sim::campaign::Run;
 use unstrand_sim::faults::{Episode, Fault};
 

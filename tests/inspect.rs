@@ -1,7 +1,7 @@
 //! `status`, `findings`, `explain` and `history`, and the marks on findings.
 
 use serde_json::json;
-use unstrand_controller::version;
+use unstrand_model::version;
 
 use crate::one_feed::{Hall, finding, peak_over};
 

@@ -3,7 +3,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
-use unstrand_adapters::served::Broker;
+use unstrand_sim::served::Broker;
 
 use crate::support::{Daemon, Folder, broker};
 

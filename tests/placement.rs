@@ -1,7 +1,7 @@
 //! Placement over HTTP, in the simulator, and on Alibaba's trace.
 
 use serde_json::{Value, json};
-use unstrand_controller::yaml::Document;
+use unstrand_model::yaml::Document;
 use unstrand_sim::scenario::Scenario;
 use unstrand_sim::trial::{Runs, START, Trial};
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use unstrand_controller::assessment::Assessment;
-use unstrand_controller::entity::EntityKind;
-use unstrand_controller::report::Finding;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::report::Finding;
 
 /// By scenario, each pattern with its entity, sorted.
 pub const PLANTED: [(&str, &[&str]); 11] = [

@@ -1,7 +1,7 @@
 //! SIGHUP.
 
 use serde_json::json;
-use unstrand_controller::version;
+use unstrand_model::version;
 
 use crate::one_feed::{Hall, finding, peak_over};
 use crate::operate::{hall, wait_for_caps};

@@ -1,6 +1,6 @@
 //! The built-in policies against the built-in scenarios. `cargo bench` runs the full count of seeds.
 
-use unstrand_controller::time::Span;
+use unstrand_model::time::Span;
 use unstrand_sim::plant::{Totals, slowdown};
 use unstrand_sim::scenario::Scenario;
 use unstrand_sim::score::{PATTERNS, Score, error};

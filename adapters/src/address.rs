@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use unstrand_controller::problem::{KeyPath, Problem};
+use unstrand_model::problem::{KeyPath, Problem};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
@@ -17,7 +17,7 @@ pub struct Address {
 impl Address {
     pub fn parse(text: &str, usual_port: u16, at: &KeyPath) -> Result<Self, Problem> {
         static SHAPE: LazyLock<Regex> =
-            LazyLock::new(|| unstrand_controller::pattern(r"^([\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d+))?$"));
+            LazyLock::new(|| unstrand_model::pattern(r"^([\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d+))?$"));
         let address = SHAPE.captures(text.trim()).and_then(|parts| {
             let port = parts
                 .get(2)

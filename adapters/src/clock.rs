@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use tokio::sync::watch;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::time::{Span, Time};
 
 #[derive(Clone, Debug)]
 pub enum Clock {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-use unstrand_controller::time::Span;
+use unstrand_model::time::Span;
 
 use crate::backoff::Backoff;
 use crate::inbox::Outlet;

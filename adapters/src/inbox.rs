@@ -6,12 +6,12 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use tokio::sync::watch;
 use unstrand_controller::act::Reflex;
-use unstrand_controller::agent::AgentStatus;
-use unstrand_controller::entity::NodeId;
-use unstrand_controller::input::{Command, Fault, Feedback, Inputs, Sample};
-use unstrand_controller::problem::printable;
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::agent::AgentStatus;
+use unstrand_model::entity::NodeId;
+use unstrand_model::message::{Command, Fault, Feedback, Inputs, Sample};
+use unstrand_model::problem::printable;
+use unstrand_model::signal::SignalId;
+use unstrand_model::time::{Span, Time};
 
 use crate::job_board::JobBoard;
 use crate::mailbox::Mailbox;
@@ -269,8 +269,8 @@ impl Outlet {
 
 #[cfg(test)]
 mod tests {
-    use unstrand_controller::entity::FeedId;
-    use unstrand_controller::signal::Signal;
+    use unstrand_model::entity::FeedId;
+    use unstrand_model::signal::Signal;
 
     use super::*;
 

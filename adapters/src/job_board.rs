@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use indexmap::IndexMap;
-use unstrand_controller::entity::{GpuId, NodeId};
-use unstrand_controller::input::{Inputs, Job, JobState};
-use unstrand_controller::time::Time;
+use unstrand_model::entity::{GpuId, NodeId};
+use unstrand_model::message::{Inputs, Job, JobState};
+use unstrand_model::time::Time;
 
 /// A job as its scheduler lists it.
 #[derive(Clone, Debug, PartialEq)]

@@ -25,7 +25,6 @@ mod polling;
 mod prometheus;
 mod publisher;
 mod redfish;
-pub mod served;
 mod simulated;
 pub mod slurm;
 mod source;

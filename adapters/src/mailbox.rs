@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use tokio::sync::watch;
-use unstrand_controller::signal::SignalId;
+use unstrand_model::signal::SignalId;
 
 /// What has waited longer rests on readings that are no longer fresh, and is dropped.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
@@ -97,8 +97,8 @@ pub(crate) async fn next<T>(mailbox: Option<&Mailbox<T>>, is_mine: impl Fn(Signa
 
 #[cfg(test)]
 mod tests {
-    use unstrand_controller::entity::GpuId;
-    use unstrand_controller::signal::Signal;
+    use unstrand_model::entity::GpuId;
+    use unstrand_model::signal::Signal;
 
     use super::*;
 

@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
 use unstrand_controller::act::{Arming, Reflex};
-use unstrand_controller::entity::FeedId;
-use unstrand_controller::input::{Command, Sample};
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::time::Time;
+use unstrand_model::entity::FeedId;
+use unstrand_model::message::{Command, Sample};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::time::Time;
 
 use crate::mailbox::Mailbox;
 

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
-use unstrand_controller::act::{Notches, Route};
-use unstrand_controller::entity::EntityKind;
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::site::Site;
-use unstrand_controller::units::{Dimension, Unit};
-use unstrand_controller::yaml::Raw;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::units::{Dimension, Unit};
+use unstrand_model::wiring::{Notches, Route};
+use unstrand_model::yaml::Raw;
 
 use crate::template;
 

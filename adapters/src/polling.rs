@@ -1,7 +1,7 @@
 //! How often a polled source is read, and how long each reading stands.
 
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::time::Span;
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::time::Span;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Polling {

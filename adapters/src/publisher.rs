@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::entity::Entity;
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::signal::Signal;
-use unstrand_controller::site::Site;
-use unstrand_controller::yaml::{Raw, Scalar};
+use unstrand_model::entity::Entity;
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::yaml::{Raw, Scalar};
 
 use crate::access::{Access, Secret, Tls};
 use crate::agent::{resolve_prefix, topic};

@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::act::Wiring;
-use unstrand_controller::entity::{Entity, GpuId, NodeId};
-use unstrand_controller::input::{Command, Inputs, Sample};
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::site::Site;
+use unstrand_model::entity::{Entity, GpuId, NodeId};
+use unstrand_model::message::{Command, Inputs, Sample};
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::Site;
+use unstrand_model::wiring::Wiring;
 use unstrand_sim::plant::{Plant, STEP, Wired};
 use unstrand_sim::rig::safe_caps;
 use unstrand_sim::scenario::Scenario;

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use unstrand_controller::entity::{Entity, EntityKind};
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::site::{Site, id_ranges};
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::site::{Site, id_ranges};
 
 use crate::access::Access;
 use crate::web::{Url, parse_url};

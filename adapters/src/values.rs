@@ -1,8 +1,8 @@
 //! Numbers and timestamps as live sources send them, in JSON or as plain text.
 
 use serde_json::Value;
-use unstrand_controller::input::Fault;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::message::Fault;
+use unstrand_model::time::{Span, Time};
 
 use crate::Clock;
 use crate::inbox::Flaw;

@@ -10,9 +10,9 @@ pub use reqwest::Url;
 use reqwest::header::ETAG;
 use reqwest::{Client, Method, RequestBuilder, StatusCode, redirect};
 use serde::de::DeserializeOwned;
-use unstrand_controller::problem::{KeyPath, Problem, printable};
-use unstrand_controller::text_file::MIB;
-use unstrand_controller::time::Span;
+use unstrand_model::problem::{KeyPath, Problem, printable};
+use unstrand_model::text_file::MIB;
+use unstrand_model::time::Span;
 
 use crate::access::{Access, tls};
 

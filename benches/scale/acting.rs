@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use rumqttc::QoS;
 use serde_json::{Value, json};
-use unstrand_controller::entity::FeedId;
-use unstrand_controller::time::Time;
+use unstrand_model::entity::FeedId;
+use unstrand_model::time::Time;
 
 use crate::live::LiveHall;
 use crate::process::{Daemon, cores, locked, wait_for};

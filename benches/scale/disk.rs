@@ -6,12 +6,12 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
-use unstrand_controller::entity::Entity;
-use unstrand_controller::input::Inputs;
-use unstrand_controller::store::Store;
-use unstrand_controller::time::Span;
+use unstrand_model::entity::Entity;
+use unstrand_model::message::Inputs;
+use unstrand_model::time::Span;
 use unstrand_sim::plant::Plant;
 use unstrand_sim::trial::START;
+use unstrand_store::Store;
 
 use crate::readings::{self, EVERY};
 use crate::{SMALLEST, figure, site};

@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use axum::extract::Path;
 use serde_json::{Value, json};
-use unstrand_controller::input::Sample;
-use unstrand_controller::signal::Signal;
+use unstrand_model::message::Sample;
+use unstrand_model::signal::Signal;
 
 use crate::live::LiveHall;
 use crate::process::{Daemon, Process, cores, free_port, locked, wait_for};
@@ -119,7 +119,7 @@ fn unstrand(hall: &LiveHall, address: &str) -> Result<(f64, f64)> {
 /// With the share of the scrapes that it has made in that time.
 fn prometheus(hall: &LiveHall, address: &str) -> Result<(f64, f64, f64)> {
     let (site, folder, port) = (&hall.site, hall.folder.path(), free_port()?);
-    let target = |id: unstrand_controller::entity::NodeId| {
+    let target = |id: unstrand_model::entity::NodeId| {
         let rack = &site[site[id].rack];
         let path = format!("/{}", id.index() + 1);
         json!({ "targets": [address], "labels": { "__metrics_path__": path, "instance": site[id].id, "rack": rack.id, "row": rack.zone } })

@@ -7,9 +7,9 @@ use serde_json::json;
 use unstrand::daemon::{Daemon, Pulse};
 use unstrand::setup::Setup;
 use unstrand_adapters::Clock;
-use unstrand_controller::store::Store;
-use unstrand_controller::time::Span;
+use unstrand_model::time::Span;
 use unstrand_sim::trial::START;
+use unstrand_store::Store;
 
 use crate::process::megabytes;
 use crate::{SMALLEST, figure, site};

@@ -1,10 +1,10 @@
 //! The plant's readings as devices would give them: eight for each GPU, in their own resolution, node after node.
 
-use unstrand_controller::entity::{Entity, EntityKind};
-use unstrand_controller::input::{Inputs, Sample};
-use unstrand_controller::signal::Signal;
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Span;
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::message::{Inputs, Sample};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
 use unstrand_sim::plant::Plant;
 
 pub const EVERY: Span = Span::seconds(5);

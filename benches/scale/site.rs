@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::site::Site;
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::Site;
 use unstrand_sim::scenario::Scenario;
 
 use crate::hall;

@@ -1,7 +1,7 @@
 //! A map from a kind of action and its target. Those run into the hundred thousands, so it is made of lists.
 
-use crate::entity::{Entity, EntityKind};
-use crate::site::{ActionKind, Site};
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::site::{ActionKind, Site};
 
 pub type Target = (ActionKind, Entity);
 

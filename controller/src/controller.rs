@@ -5,21 +5,21 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use unstrand_model::entity::Entity;
+use unstrand_model::message::Inputs;
+use unstrand_model::problem::FileError;
+use unstrand_model::report::{self, FeedShortfall, Finding, PolicyError, Recommendation, Report};
+use unstrand_model::site::{ActionKind, Site};
+use unstrand_model::time::{Span, Time};
+
 use crate::by_target::{ByTarget, Target};
-use crate::entity::Entity;
 use crate::guard::{self, Rule};
-use crate::input::Inputs;
 use crate::ledger::Ledger;
 use crate::plan::Plan;
 use crate::policy::{Effort, Policies, PolicyFile, PolicyStatus, Proposal, Verdict, Why};
-use crate::problem::FileError;
-use crate::replay::{Cue, Tape};
-use crate::report::{self, FeedShortfall, Finding, PolicyError, Recommendation, Report};
-use crate::site::{ActionKind, Site};
-use crate::solve;
+use crate::recording::{Cue, Tape};
 use crate::state::State;
-use crate::time::{Span, Time};
-use crate::{finding_limits, links};
+use crate::{finding_limits, links, solve};
 
 pub struct Controller {
     /// Shared with the policy engine, whose functions read it while a hook runs.
@@ -164,18 +164,18 @@ impl Controller {
         self.ledger.recommendations(&self.plan, &self.state())
     }
 
-    pub(crate) fn plan(&self) -> &Plan {
+    pub fn plan(&self) -> &Plan {
         &self.plan
     }
 
-    pub(crate) fn verdicts(&self) -> impl Iterator<Item = (&Arc<str>, Entity, &Verdict)> {
+    pub fn verdicts(&self) -> impl Iterator<Item = (&Arc<str>, Entity, &Verdict)> {
         let policies = self.policies.by_name.iter();
         policies.flat_map(|(name, policy)| {
             policy.verdicts.by_entity.iter().map(move |(&entity, verdict)| (name, entity, verdict))
         })
     }
 
-    pub(crate) fn findings(&self) -> impl Iterator<Item = &Finding> {
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.open_findings().map(|(finding, _)| finding)
     }
 
@@ -192,7 +192,7 @@ impl Controller {
     }
 
     /// The files that could not be loaded.
-    pub(crate) fn load_errors(&self) -> impl Iterator<Item = PolicyError> {
+    pub fn load_errors(&self) -> impl Iterator<Item = PolicyError> {
         self.policies.by_name.iter().flat_map(|(name, policy)| policy.refusals(name))
     }
 
@@ -242,7 +242,7 @@ impl Controller {
         let outcomes = self
             .verdicts()
             .map(|(policy, entity, verdict)| (&**policy, state.name_of(entity), &verdict.outcome));
-        let (abstained, failures) = report::group_outcomes(outcomes);
+        let (abstained, failures) = crate::policy::group_outcomes(outcomes);
         let name = |entity: Entity| state.name_of(entity).to_owned();
         let origin = |entity: Entity| {
             let job = if let Entity::Job(id) = entity { state.jobs().get(id) } else { None };
@@ -258,7 +258,7 @@ impl Controller {
             findings,
             abstained,
             policy_errors: self.load_errors().chain(failures).collect(),
-            mismatches: report::mismatches(&state),
+            mismatches: state.mismatches().iter().map(|each| each.reported(&state)).collect(),
             recommendations: if self.recalled.is_empty() {
                 self.recommendations()
             } else {

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::entity::Entity;
+use unstrand_model::entity::Entity;
+use unstrand_model::report::Held;
+use unstrand_model::site::ActionKind;
+use unstrand_model::site::power::Limited;
+use unstrand_model::units::Dimension;
+
 use crate::plan::{Bound, Move, Plan};
-use crate::power::Limited;
-use crate::report::Held;
-use crate::site::ActionKind;
 use crate::state::State;
-use crate::units::Dimension;
 
 impl Plan {
     pub(crate) fn held(&self, state: &State) -> Vec<Held> {

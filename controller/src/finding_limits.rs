@@ -1,10 +1,10 @@
 //! Keeps findings to figures that can be true: stranded watts within the room that the power model gives, and wasted
 //! watts within the meter of what wastes them.
 
-use crate::entity::{Entity, EntityKind, RackId};
-use crate::power::{Claim, Fitted, Room};
-use crate::report::Finding;
-use crate::signal::{Signal, SignalId};
+use unstrand_model::entity::{Entity, EntityKind, RackId};
+use unstrand_model::report::Finding;
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::power::{Claim, Fitted, Room};
 
 /// What a finding is on, and for a job where it runs.
 pub(crate) type Origin = (Entity, Vec<RackId>);

@@ -1,16 +1,16 @@
 //! Gives recommendations an identity that lasts, so that a steady plant makes a quiet log.
 
 use smol_str::format_smolstr;
+use unstrand_model::entity::Entity;
+use unstrand_model::report::{Name, Recommendation};
+use unstrand_model::site::ActionKind;
+use unstrand_model::time::Time;
 
 use crate::by_target::ByTarget;
-use crate::entity::Entity;
 use crate::explain::{describe_gain, gain_watts, reason};
 use crate::plan::Plan;
-use crate::report::{Name, Recommendation};
-use crate::site::ActionKind;
 use crate::solve::dead_band;
 use crate::state::State;
-use crate::time::Time;
 
 #[derive(Default)]
 pub(crate) struct Ledger {

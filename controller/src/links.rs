@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::report::Finding;
+use unstrand_model::report::Finding;
 
 /// Drops each link to a finding that is not there, and sets `counted_watts` from each finding's `own` watts.
 pub(crate) fn count_once(findings: &mut [Finding], own: impl Fn(&Finding) -> Option<f64>) {

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use unstrand_model::entity::{Entity, FeedId, LoopId, NodeId};
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::power::Limited;
+use unstrand_model::site::{ActionKind, Site};
+use unstrand_model::units::Watts;
+
 use crate::by_target::ByTarget;
-use crate::entity::{Entity, FeedId, LoopId, NodeId};
 use crate::policy::{Policies, Proposal};
-use crate::power::Limited;
-use crate::signal::SignalId;
-use crate::site::{ActionKind, Site};
 use crate::state::State;
-use crate::units::Watts;
 
 /// The placement score of a rack or node that no policy has an opinion on.
 pub const NEUTRAL_SCORE: f64 = 0.5;

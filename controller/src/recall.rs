@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
+use unstrand_model::entity::EntityKind;
+use unstrand_model::report::Report;
+
 use crate::Controller;
-use crate::entity::EntityKind;
 use crate::policy::Proposal;
-use crate::report::Report;
-use crate::store::{Memory, StoredProposal};
+use crate::recording::{Memory, StoredProposal};
 
 impl Controller {
     /// `report` is this tick's.

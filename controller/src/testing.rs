@@ -1,38 +1,21 @@
 //! A controller on invented time, for this crate's tests.
 
+#![allow(clippy::unwrap_used, reason = "only tests use this")]
+
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
-use proptest::test_runner::{Config, RngSeed};
+use unstrand_model::message::{Inputs, Job, JobState, Sample};
+use unstrand_model::report::Report;
+use unstrand_model::site::Site;
+pub use unstrand_model::testing::{assert_near, parse_site, seeded, site};
+use unstrand_model::time::{Span, Time};
 
 use crate::Controller;
-use crate::input::{Inputs, Job, JobState, Sample};
 use crate::policy::PolicyFile;
-use crate::problem::KeyPath;
-use crate::report::Report;
-use crate::site::{ActionKind, Site, SiteFile};
-use crate::time::{Span, Time};
-use crate::yaml::Document;
 
 pub const START: Time = Time(1_772_366_400_000);
 pub const TICK: Span = Span::seconds(5);
-
-pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
-
-/// The site, or its errors as they would be shown. `name` is added as the last line.
-pub fn parse_site(yaml: &str) -> Result<Site, String> {
-    let document = Document::parse(Path::new("site.yaml"), format!("{yaml}\nname: test"))
-        .map_err(|error| error.to_string())?;
-    let file = SiteFile::from_yaml(document.root(), &KeyPath::default());
-    file.map(|file| file.site).map_err(|problems| document.locate(problems).to_string())
-}
-
-pub fn site(yaml: &str) -> Arc<Site> {
-    Arc::new(parse_site(yaml).unwrap())
-}
 
 pub fn inputs(site: &Site, now: Time, values: &[(&str, f64)]) -> Inputs {
     let sample = |&(name, value): &(&str, f64)| Sample {
@@ -116,26 +99,4 @@ impl Bench {
     pub fn value(&self, name: &str) -> Option<f64> {
         self.controller.state().value(self.site.point(name).unwrap())
     }
-}
-
-impl Report {
-    /// The recommended value, if there is one.
-    pub fn to(&self, kind: ActionKind, target: &str) -> Option<f64> {
-        self.recommendations
-            .iter()
-            .find(|each| each.kind == kind && each.target == target)
-            .map(|each| each.to)
-    }
-
-    pub fn held_by(&self) -> String {
-        self.held.iter().map(|held| held.by.as_str()).collect::<Vec<_>>().join("; ")
-    }
-}
-
-#[track_caller]
-pub fn assert_near(found: Option<f64>, expected: f64, tolerance: f64) {
-    assert!(
-        found.is_some_and(|found| (found - expected).abs() <= tolerance),
-        "{found:?} is not within {tolerance} of {expected}"
-    );
 }

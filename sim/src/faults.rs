@@ -1,9 +1,9 @@
 //! What can go wrong in a simulated run, and when.
 
-use unstrand_controller::entity::{FeedId, LoopId, NodeId, RackId};
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Span;
+use unstrand_model::entity::{FeedId, LoopId, NodeId, RackId};
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
 
 /// Times count from the start of the run.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -11,4 +11,5 @@ pub mod rig;
 pub mod scenario;
 mod scheme;
 pub mod score;
+pub mod served;
 pub mod trial;

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use unstrand_controller::problem::FileErrors;
-use unstrand_controller::yaml::Document;
+use unstrand_model::problem::FileErrors;
+use unstrand_model::yaml::Document;
 
 use crate::plant::dice::{Dice, Stream};
 use crate::scenario::Scenario;

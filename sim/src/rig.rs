@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use unstrand_controller::act::{AuditEntry, ControlStatus, Dispatcher, Order, Recollection, Wiring};
-use unstrand_controller::input::Command;
+use unstrand_controller::act::{Dispatcher, Order};
 use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::report::Report;
-use unstrand_controller::site::{ActMode, ActionKind, Consent, Site};
-use unstrand_controller::time::{Span, Time};
 use unstrand_controller::{Controller, Rule, Sabotage};
+use unstrand_model::journal::{AuditEntry, Recollection};
+use unstrand_model::message::Command;
+use unstrand_model::report::Report;
+use unstrand_model::site::{ActMode, ActionKind, Consent, Site};
+use unstrand_model::status::ControlStatus;
+use unstrand_model::time::{Span, Time};
+use unstrand_model::wiring::Wiring;
 
 use crate::faults::{Fault, Moment};
 use crate::plant::{Plant, Wired};

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use unstrand_controller::assessment::Assessment;
-use unstrand_controller::input::Phases;
 use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::problem::FileErrors;
-use unstrand_controller::report::Finding;
+use unstrand_model::message::Phases;
+use unstrand_model::problem::FileErrors;
+use unstrand_model::report::Finding;
 
 use crate::plant::{Loss, Losses, Yields};
 use crate::random_hall::RandomHall;

@@ -2,10 +2,10 @@
 
 use indexmap::IndexMap;
 use serde::Serialize;
-use unstrand_controller::act::Event;
 use unstrand_controller::assessment::{Assessment, Assessor};
 use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::journal::Event;
+use unstrand_model::time::{Span, Time};
 
 use crate::plant::oracle::Oracle;
 use crate::plant::{GridOutcome, Pace, Paces, Plant, Totals, Yields};

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use unstrand_controller::assessment::{FeedUse, Peaks};
 use unstrand_controller::indices::{Charts, Funnel, Heat, Series, Steps};
-use unstrand_controller::signal::Signal;
-use unstrand_controller::site::Site;
-use unstrand_controller::units::Watts;
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::units::Watts;
 
 use super::{
     AMBER, BLUE, Chart, DARK, GREEN, GREY, LIGHT, PALE, PURPLE, RED, chart, tenths, time_axis, value_axis,

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use unstrand_adapters::Broker;
 use unstrand_adapters::access::{Access, Secret, Tls};
-use unstrand_controller::problem::{KeyPath, without_login};
-use unstrand_controller::yaml::Scalar;
+use unstrand_model::problem::{KeyPath, without_login};
+use unstrand_model::yaml::Scalar;
 
 use crate::failure::Failure;
 

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use unstrand_controller::Rule;
-use unstrand_controller::time::Span;
+use unstrand_model::time::Span;
 
 pub use self::plan::Plan;
 pub use self::selection::Selection;

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use unstrand_adapters::agent::USUAL_PREFIX;
 use unstrand_adapters::web::Url;
-use unstrand_controller::time::Span;
-use unstrand_controller::units::Watts;
-use unstrand_controller::yaml::Scalar;
+use unstrand_model::time::Span;
+use unstrand_model::units::Watts;
+use unstrand_model::yaml::Scalar;
 
 use super::broker::BrokerFlags;
 use super::{USUAL_ADDRESS, USUAL_DATA};

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, value_parser};
 use unstrand_controller::assessment::RackQuestion;
-use unstrand_controller::units::Watts;
-use unstrand_controller::yaml::Scalar;
+use unstrand_model::units::Watts;
+use unstrand_model::yaml::Scalar;
 
 use super::Selection;
 

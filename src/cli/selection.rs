@@ -1,7 +1,7 @@
 //! The flags that choose a part of a site's exports, for `assess` and `plan`.
 
 use clap::Args;
-use unstrand_controller::time::Time;
+use unstrand_model::time::Time;
 
 #[derive(Args, Clone, Default)]
 pub struct Selection {

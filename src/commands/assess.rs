@@ -3,9 +3,9 @@
 use anyhow::{Context, anyhow};
 use unstrand_controller::assessment::{Assessment, RackQuestion};
 use unstrand_controller::planning::{RackKind, RackPlan};
-use unstrand_controller::problem::FileError;
-use unstrand_controller::signal::Signal;
-use unstrand_controller::units::Dimension;
+use unstrand_model::problem::FileError;
+use unstrand_model::signal::Signal;
+use unstrand_model::units::Dimension;
 
 use crate::cli::Assess;
 use crate::failure::Failure;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use serde_json::json;
-use unstrand_controller::problem::FileError;
-use unstrand_controller::store::{Store, StoreError, is_backup, is_restore_waiting, stage_restore};
+use unstrand_model::problem::FileError;
+use unstrand_store::{Store, StoreError, is_backup, is_restore_waiting, stage_restore};
 
 use super::client;
 use crate::cli::operate::{Backup, Restore};

@@ -6,11 +6,11 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use unstrand_adapters::Publisher;
 use unstrand_adapters::files::Request;
-use unstrand_controller::act::Wiring;
-use unstrand_controller::entity::Entity;
 use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::site::{ActionKind, Site};
+use unstrand_model::entity::Entity;
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::{ActionKind, Site};
+use unstrand_model::wiring::Wiring;
 
 use crate::failure::Failure;
 use crate::output::Output;

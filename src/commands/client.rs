@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use unstrand_adapters::access::{Access, Secret, Tls};
 use unstrand_adapters::web::{Answer, Url, Web, below};
-use unstrand_controller::problem::printable;
-use unstrand_controller::time::Span;
+use unstrand_model::problem::printable;
+use unstrand_model::time::Span;
 
 use crate::cli::operate::Daemon;
 use crate::failure::Failure;

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use unstrand_adapters::served::ServedPlant;
 use unstrand_adapters::{Clock, ClockHand, Inbox, SourceStatus};
-use unstrand_controller::input::Inputs;
-use unstrand_controller::problem::FileErrors;
-use unstrand_controller::store::Store;
-use unstrand_controller::time::Span;
-use unstrand_controller::yaml::Document;
+use unstrand_model::message::Inputs;
+use unstrand_model::problem::FileErrors;
+use unstrand_model::time::Span;
+use unstrand_model::yaml::Document;
 use unstrand_sim::plant::Plant;
 use unstrand_sim::scenario::Scenario;
+use unstrand_sim::served::ServedPlant;
 use unstrand_sim::trial::{START, Trial};
+use unstrand_store::Store;
 
 use crate::cli::Demo;
 use crate::daemon::{Daemon, Pulse, StopSignal};

@@ -1,8 +1,8 @@
 //! `status`, `findings`, `explain` and `history`: the console's views, for a terminal.
 
 use unstrand_controller::policy::PolicyStatus;
-use unstrand_controller::replay::SignalHistory;
-use unstrand_controller::report::Finding;
+use unstrand_model::report::Finding;
+use unstrand_store::replay::SignalHistory;
 
 use super::client::{ask, read};
 use crate::cli::operate::{Daemon, Explain, Findings, History};

@@ -1,9 +1,10 @@
 //! The orders that operators give the running daemon, and its log of them.
 
 use serde_json::{Value, json};
-use unstrand_controller::act::{AuditEntry, ControlStatus};
-use unstrand_controller::report::Recommendation;
-use unstrand_controller::time::Span;
+use unstrand_model::journal::AuditEntry;
+use unstrand_model::report::Recommendation;
+use unstrand_model::status::ControlStatus;
+use unstrand_model::time::Span;
 
 use super::client::{ask, read};
 use crate::cli::operate::{Approve, Audit, Hold, Operator, Reopen, Resume};

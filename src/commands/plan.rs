@@ -7,8 +7,8 @@ use unstrand_controller::assessment::{Assessment, SetAside};
 use unstrand_controller::planning::{
     Factors, FunnelPlan, Question, RackKind, RackPlan, Size, WhatIf, udc_with_tenants,
 };
-use unstrand_controller::problem::FileError;
-use unstrand_controller::report::MeterMismatch;
+use unstrand_model::problem::FileError;
+use unstrand_model::report::MeterMismatch;
 
 use crate::cli::{Plan, Selection};
 use crate::failure::Failure;

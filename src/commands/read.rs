@@ -7,12 +7,13 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use unstrand_adapters::files::Request;
 use unstrand_adapters::{Clock, Inbox, Source, SourceStatus};
-use unstrand_controller::input::{Fault, Inputs, Sample};
-use unstrand_controller::report::{self, MeterMismatch};
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::state::{Reading, State};
-use unstrand_controller::time::Span;
-use unstrand_controller::units::Dimension;
+use unstrand_controller::state::State;
+use unstrand_model::message::{Fault, Inputs, Sample};
+use unstrand_model::reading::Reading;
+use unstrand_model::report::MeterMismatch;
+use unstrand_model::signal::SignalId;
+use unstrand_model::time::Span;
+use unstrand_model::units::Dimension;
 
 use crate::daemon::SourceView;
 use crate::failure::Failure;
@@ -63,7 +64,7 @@ pub async fn read(setup: Setup, timeout: Span, output: Output) -> Result<(), Fai
     let readings = Readings {
         signals: state.readings().iter().filter(signals::is_shown).map(view).collect(),
         sources: SourceView::all(&inbox),
-        mismatches: report::mismatches(&state),
+        mismatches: state.mismatches().iter().map(|each| each.reported(&state)).collect(),
     };
     output.result(&readings, || text(&readings))?;
 

@@ -9,7 +9,7 @@ use anyhow::Context;
 use tokio::signal::unix::Signal;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 use unstrand_adapters::Clock;
-use unstrand_controller::store::{Store, is_restore_waiting};
+use unstrand_store::{Store, is_restore_waiting};
 
 use crate::cli::Run;
 use crate::daemon::{Daemon, Prepared, Pulse, StopSignal, listen_for_hangups};

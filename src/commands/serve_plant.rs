@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::Context;
 use serde_json::json;
 use unstrand_adapters::Clock;
-use unstrand_adapters::served::ServedPlant;
 use unstrand_sim::plant::Plant;
 use unstrand_sim::scenario::Scenario;
+use unstrand_sim::served::ServedPlant;
 
 use crate::cli::Sim;
 use crate::daemon::StopSignal;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use unstrand_controller::problem::printable;
+use unstrand_model::problem::printable;
 use unstrand_sim::scenario::Scenario;
 use unstrand_sim::trial::{START, Trial};
 

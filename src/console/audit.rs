@@ -1,7 +1,7 @@
 //! Who or what changed which value.
 
 use maud::html;
-use unstrand_controller::act::{AuditEntry, Event};
+use unstrand_model::journal::{AuditEntry, Event};
 
 use super::parts::{table, text, warning};
 use super::{Drawn, Page, ROWS};
@@ -52,7 +52,7 @@ pub fn draw(page: &Page) -> Drawn {
 
 fn change(page: &Page, entry: &AuditEntry) -> String {
     let show = |value: f64| match entry.unit.as_deref().unwrap_or_default() {
-        "°C" => page.look.show(unstrand_controller::signal::Signal::SupplyTemp, value),
+        "°C" => page.look.show(unstrand_model::signal::Signal::SupplyTemp, value),
         unit => format!("{} {unit}", decimals(value, 1)),
     };
     [entry.from, entry.to].into_iter().flatten().map(show).collect::<Vec<_>>().join(" → ")

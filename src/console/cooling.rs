@@ -2,9 +2,9 @@
 
 use maud::{Markup, html};
 use unstrand_controller::act::DEW_SLACK;
-use unstrand_controller::entity::{Entity, EntityKind, LoopId};
-use unstrand_controller::signal::Signal;
-use unstrand_controller::site::{Medium, Range};
+use unstrand_model::entity::{Entity, EntityKind, LoopId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::{Medium, Range};
 
 use super::parts::{alarm, at, empty, warning};
 use super::{Drawn, Page, View};

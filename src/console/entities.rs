@@ -1,9 +1,9 @@
 //! Entities on a page: the links to them, and what is said beside them.
 
 use maud::{Markup, html};
-use unstrand_controller::entity::Entity;
-use unstrand_controller::report::Finding;
-use unstrand_controller::signal::Signal;
+use unstrand_model::entity::Entity;
+use unstrand_model::report::Finding;
+use unstrand_model::signal::Signal;
 
 use super::parts::{alarm, list, warning};
 use super::{Page, View};

@@ -1,10 +1,10 @@
 //! One finding: its evidence as charts, the lines of policy that raised it, and what follows from it.
 
 use maud::{Markup, html};
-use unstrand_controller::entity::EntityKind;
 use unstrand_controller::policy::is_shadow;
-use unstrand_controller::report::{Evidence, Finding};
 use unstrand_controller::state::Spread;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::report::{Evidence, Finding};
 
 use super::findings::unconfirmed;
 use super::parts::{empty, order, panel, table, text};

@@ -1,7 +1,7 @@
 //! The open findings, by pattern.
 
 use maud::{Markup, html};
-use unstrand_controller::report::Finding;
+use unstrand_model::report::Finding;
 
 use super::parts::{empty, panel, table, text};
 use super::{Drawn, Page, View, health};

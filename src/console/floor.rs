@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 use maud::{Markup, html};
-use unstrand_controller::entity::{Entity, EntityKind, GpuId, NodeId, RackId};
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::state::Reading;
+use unstrand_model::entity::{Entity, EntityKind, GpuId, NodeId, RackId};
+use unstrand_model::reading::Reading;
+use unstrand_model::signal::{Signal, SignalId};
 
 use super::parts::{alarm, empty, panel, table, text};
 use super::values::none;

@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 
 use maud::{DOCTYPE, Markup, html};
-use unstrand_controller::act::ControlStatus;
-use unstrand_controller::state::Quality;
-use unstrand_controller::units::Watts;
-use unstrand_controller::version::{self, Version};
+use unstrand_model::reading::Quality;
+use unstrand_model::status::ControlStatus;
+use unstrand_model::units::Watts;
+use unstrand_model::version::{self, Version};
 
 use super::parts::{alarm, order, warning};
 use super::{ASSETS, Drawn, Page, View};

@@ -1,8 +1,8 @@
 //! Every source and point, and what the policies cannot judge.
 
 use maud::{Markup, html};
-use unstrand_controller::report::{Abstention, PolicyError};
-use unstrand_controller::state::Quality;
+use unstrand_model::reading::Quality;
+use unstrand_model::report::{Abstention, PolicyError};
 
 use super::parts::{alarm, list, panel, table, text, tile, warning};
 use super::values::none;

@@ -1,10 +1,10 @@
 //! One signal's past.
 
 use maud::html;
-use unstrand_controller::replay::SignalQuery;
-use unstrand_controller::signal::Signal;
 use unstrand_controller::state::Spread;
-use unstrand_controller::time::Span;
+use unstrand_model::signal::Signal;
+use unstrand_model::time::Span;
+use unstrand_store::replay::SignalQuery;
 
 use super::parts::{empty, tile, working};
 use super::{Choice, Drawn, Page};

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use maud::{Markup, html};
-use unstrand_controller::entity::{Entity, EntityKind};
 use unstrand_controller::indices::{JobEtt, WasteRow};
-use unstrand_controller::input::{Job, JobState};
-use unstrand_controller::signal::Signal;
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::message::{Job, JobState};
+use unstrand_model::signal::Signal;
 
 use super::entities::tags;
 use super::parts::{figures, panel, table, text, tile, working};

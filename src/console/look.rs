@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use unstrand_controller::signal::Signal;
-use unstrand_controller::units::Dimension;
+use unstrand_model::signal::Signal;
+use unstrand_model::units::Dimension;
 
 #[derive(Clone, Copy)]
 pub struct Look {
@@ -52,7 +52,7 @@ impl Look {
     /// A sentence, with the temperatures that `celsius()` and `kelvin()` have written into it.
     pub(super) fn text(self, text: &str) -> String {
         static TEMPERATURE: LazyLock<Regex> =
-            LazyLock::new(|| unstrand_controller::pattern(r"(^|[\s(])(-?\d+\.\d+) (°C|K)\b"));
+            LazyLock::new(|| unstrand_model::pattern(r"(^|[\s(])(-?\d+\.\d+) (°C|K)\b"));
         if !self.is_fahrenheit {
             return text.into();
         }

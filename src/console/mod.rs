@@ -25,11 +25,11 @@ mod values;
 use std::sync::Arc;
 
 use maud::Markup;
-use unstrand_controller::act::AuditEntry;
 use unstrand_controller::assessment::Assessment;
 use unstrand_controller::policy::Why;
-use unstrand_controller::site::Site;
 use unstrand_controller::state::Spread;
+use unstrand_model::journal::AuditEntry;
+use unstrand_model::site::Site;
 
 pub use self::choice::Choice;
 pub use self::history::looks_back;

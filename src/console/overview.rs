@@ -2,10 +2,10 @@
 
 use maud::{Markup, html};
 use unstrand_controller::assessment::{Action, Assessment};
-use unstrand_controller::entity::Entity;
-use unstrand_controller::signal::Signal;
-use unstrand_controller::time::Span;
-use unstrand_controller::units::{Dimension, Watts};
+use unstrand_model::entity::Entity;
+use unstrand_model::signal::Signal;
+use unstrand_model::time::Span;
+use unstrand_model::units::{Dimension, Watts};
 
 use super::parts::{empty, figures, panel, tile, working};
 use super::recommendations::decision;

@@ -1,10 +1,10 @@
 //! The power tree.
 
 use maud::{Markup, html};
-use unstrand_controller::entity::{Entity, EntityKind, FeedId};
-use unstrand_controller::signal::Signal;
-use unstrand_controller::site::Site;
-use unstrand_controller::units::Watts;
+use unstrand_model::entity::{Entity, EntityKind, FeedId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::units::Watts;
 
 use super::parts::{alarm, at, panel, table, warning};
 use super::values::or_none;

@@ -3,10 +3,10 @@
 use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
 use unstrand_controller::act::Gain;
-use unstrand_controller::entity::Entity;
-use unstrand_controller::report::{Held, Name, Recommendation};
-use unstrand_controller::site::{ActionKind, Site};
-use unstrand_controller::units::Watts;
+use unstrand_model::entity::Entity;
+use unstrand_model::report::{Held, Name, Recommendation};
+use unstrand_model::site::{ActionKind, Site};
+use unstrand_model::units::Watts;
 
 use super::parts::{empty, order, panel, table, text, warning};
 use super::values::or_none;

@@ -1,11 +1,11 @@
 //! Readings on a page. Only a good one looks like a number that can be relied on.
 
 use maud::{Markup, html};
-use unstrand_controller::entity::Entity;
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::state::Reading;
-use unstrand_controller::time::Time;
-use unstrand_controller::units::Dimension;
+use unstrand_model::entity::Entity;
+use unstrand_model::reading::Reading;
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::time::Time;
+use unstrand_model::units::Dimension;
 
 use super::parts::tile;
 use super::{Page, View};

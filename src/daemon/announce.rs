@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::sync::watch;
 use unstrand_adapters::{Clock, Inbox, Publisher};
-use unstrand_controller::act::ControlStatus;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::status::ControlStatus;
+use unstrand_model::time::{Span, Time};
 
 use super::Snapshot;
 

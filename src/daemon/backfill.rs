@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use unstrand_controller::Controller;
-use unstrand_controller::signal::SignalId;
+use unstrand_controller::recording::Fill;
 use unstrand_controller::state::{State, WindowSpec};
-use unstrand_controller::store::{Fill, History, StoreError};
+use unstrand_model::signal::SignalId;
+use unstrand_store::{History, StoreError};
 
 pub(super) struct Backfill {
     history: History,

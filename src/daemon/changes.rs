@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 use tracing::{debug, error, info, warn};
-use unstrand_controller::act::{AuditEntry, ControlStatus, Event};
 use unstrand_controller::policy::PolicyStatus;
-use unstrand_controller::report::{Finding, PolicyError, Report};
-use unstrand_controller::site::ActionKind;
-use unstrand_controller::time::Time;
-use unstrand_controller::version::Version;
+use unstrand_model::journal::{AuditEntry, Event};
+use unstrand_model::report::{Finding, PolicyError, Report};
+use unstrand_model::site::ActionKind;
+use unstrand_model::status::ControlStatus;
+use unstrand_model::time::Time;
+use unstrand_model::version::Version;
 
 use crate::show::account::policy_error;
 use crate::show::decisions::decisions;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use unstrand_controller::replay::SignalHistory;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::time::{Span, Time};
+use unstrand_store::replay::SignalHistory;
 
 use super::review::Reviewer;
 

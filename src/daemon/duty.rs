@@ -2,7 +2,10 @@
 
 use unstrand_adapters::kubernetes::{Election, Seat};
 use unstrand_controller::Controller;
-use unstrand_controller::act::{Alert, ControlStatus, Dispatcher, LeaseStatus, Recollection, Wiring};
+use unstrand_controller::act::Dispatcher;
+use unstrand_model::journal::Recollection;
+use unstrand_model::status::{Alert, ControlStatus, LeaseStatus};
+use unstrand_model::wiring::Wiring;
 
 pub(super) struct Duty {
     election: Election,

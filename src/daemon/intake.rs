@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use unstrand_controller::Controller;
-use unstrand_controller::entity::JobId;
-use unstrand_controller::input::{Inputs, Job, Sample};
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::entity::JobId;
+use unstrand_model::message::{Inputs, Job, Sample};
+use unstrand_model::time::{Span, Time};
 
 /// So that a replay that starts anywhere soon knows every job.
 pub(super) const JOBS_LISTED_EVERY: Span = Span::minutes(5);

@@ -4,9 +4,9 @@ use std::sync::mpsc::{Sender, channel};
 use std::thread::JoinHandle;
 
 use unstrand_adapters::kubernetes::Election;
-use unstrand_controller::act::Batch;
-use unstrand_controller::site::Retention;
-use unstrand_controller::store::Store;
+use unstrand_model::journal::Batch;
+use unstrand_model::site::Retention;
+use unstrand_store::Store;
 
 use super::control_loop::Message;
 

@@ -33,8 +33,8 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use unstrand_adapters::kubernetes::{Election, USUAL_RESOURCE};
 use unstrand_adapters::{Clock, Inbox};
-use unstrand_controller::act::Wiring;
-use unstrand_controller::store::Store;
+use unstrand_model::wiring::Wiring;
+use unstrand_store::Store;
 
 use self::api::Server;
 pub use self::api::{Settings as HttpSettings, Trial, openapi};

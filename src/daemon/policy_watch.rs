@@ -17,7 +17,7 @@ impl PolicyWatch {
         let (news, mut last_seen) = (Arc::downgrade(&watch.0), Ok(loaded.clone()));
         let look = move || {
             while let Some(news) = news.upgrade() {
-                match PolicyFile::read_folder(&folder) {
+                match crate::policies::read_folder(&folder) {
                     seen if seen != last_seen => {
                         if let Err(error) = &seen {
                             tracing::error!("{error} (the loaded policies still run)");

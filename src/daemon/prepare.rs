@@ -6,8 +6,9 @@ use std::thread::JoinHandle;
 use anyhow::Context;
 use tokio::sync::{oneshot, watch};
 use unstrand_controller::Controller;
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::store::{Fill, History, StoreError};
+use unstrand_controller::recording::Fill;
+use unstrand_model::signal::SignalId;
+use unstrand_store::{History, StoreError};
 
 use super::api::Server;
 use super::control_loop::{ControlLoop, Message, Parts, STACK_BYTES};

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use unstrand_adapters::Clock;
 use unstrand_controller::assessment::Assessment;
-use unstrand_controller::entity::FeedId;
-use unstrand_controller::time::Time;
+use unstrand_model::entity::FeedId;
+use unstrand_model::time::Time;
 
 use super::Snapshot;
 use super::review::{Request, Reviewer, USUAL_PERIOD};

@@ -5,13 +5,11 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use unstrand_controller::Controller;
-use unstrand_controller::input::Inputs;
-use unstrand_controller::replay::Cues;
-use unstrand_controller::report::Report;
-use unstrand_controller::store::{
-    Checkpoint, Fill, History, HistoryWriter, Memory, MemoryWriter, Piece, Store, StoreError,
-};
-use unstrand_controller::time::{Span, Time};
+use unstrand_controller::recording::{Cues, Fill, Memory};
+use unstrand_model::message::Inputs;
+use unstrand_model::report::Report;
+use unstrand_model::time::{Span, Time};
+use unstrand_store::{Checkpoint, History, HistoryWriter, MemoryWriter, Piece, Store, StoreError};
 
 use super::control_loop::Message;
 use super::metrics::Metrics;

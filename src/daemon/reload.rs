@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, anyhow};
 use tokio::sync::oneshot;
-use unstrand_controller::entity::Entity;
-use unstrand_controller::problem::FileErrors;
-use unstrand_controller::version::Version;
+use unstrand_model::entity::Entity;
+use unstrand_model::problem::FileErrors;
+use unstrand_model::version::Version;
 
 use super::api::Server;
 use super::control_loop::{Message, STACK_BYTES};

@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use tokio::sync::{Mutex, oneshot};
-use unstrand_controller::act::Event;
 use unstrand_controller::assessment::{Assessment, Assessor};
-use unstrand_controller::entity::FeedId;
-use unstrand_controller::input::{Inputs, JobState};
 use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::replay::{Backtest, Backtester, ReplayError, SignalHistory, SignalQuery};
-use unstrand_controller::report::Report;
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::site::{Params, Site};
-use unstrand_controller::store::{MOST_ENDED, Store};
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::entity::FeedId;
+use unstrand_model::journal::Event;
+use unstrand_model::message::{Inputs, JobState};
+use unstrand_model::report::Report;
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::{Params, Site};
+use unstrand_model::time::{Span, Time};
+use unstrand_store::replay::{Backtest, Backtester, ReplayError, SignalHistory, SignalQuery};
+use unstrand_store::{MOST_ENDED, Store};
 
 use super::Snapshot;
 use super::control_loop::STACK_BYTES;

@@ -6,15 +6,17 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use unstrand_adapters::{Inbox, SourceStatus};
-use unstrand_controller::act::{ControlStatus, Gains, Steering};
-use unstrand_controller::entity::{Entity, FeedId, JobId};
-use unstrand_controller::input::Job;
+use unstrand_controller::act::{Gains, Steering};
 use unstrand_controller::placement::HallView;
 use unstrand_controller::policy::{PolicyFile, PolicyStatus};
-use unstrand_controller::report::{Finding, PolicyError, Report};
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::state::{FeedState, Quality, Reading, Readings};
-use unstrand_controller::time::Time;
+use unstrand_controller::state::{FeedState, Readings};
+use unstrand_model::entity::{Entity, FeedId, JobId};
+use unstrand_model::message::Job;
+use unstrand_model::reading::{Quality, Reading};
+use unstrand_model::report::{Finding, PolicyError, Report};
+use unstrand_model::signal::SignalId;
+use unstrand_model::status::ControlStatus;
+use unstrand_model::time::Time;
 
 use crate::signals::{self, SignalView};
 

@@ -7,10 +7,11 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::{JoinError, JoinHandle};
 use unstrand_adapters::Clock;
 use unstrand_adapters::slurm::Slurm;
-use unstrand_controller::act::{AuditEntry, Event, Steering, WeightPlan, WeightRecords};
-use unstrand_controller::problem::printable;
-use unstrand_controller::site::{ActionKind, Site};
-use unstrand_controller::store::Store;
+use unstrand_controller::act::{Steering, WeightPlan, WeightRecords};
+use unstrand_model::journal::{AuditEntry, Event};
+use unstrand_model::problem::printable;
+use unstrand_model::site::{ActionKind, Site};
+use unstrand_store::Store;
 
 use super::Snapshot;
 use super::control_loop::Message;

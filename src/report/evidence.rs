@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use unstrand_controller::assessment::Assessment;
-use unstrand_controller::report::{Evidence, Finding, Report};
+use unstrand_model::report::{Evidence, Finding, Report};
 
 use super::table;
 use crate::show::account::policy_error;

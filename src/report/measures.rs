@@ -3,8 +3,8 @@
 use maud::{Markup, html};
 use unstrand_controller::assessment::Assessment;
 use unstrand_controller::indices::{Ett, Funnel, Group, JobEtt, Source, Waste};
-use unstrand_controller::site::Site;
-use unstrand_controller::units::Dimension;
+use unstrand_model::site::Site;
+use unstrand_model::units::Dimension;
 
 use super::table;
 use crate::charts::{self, figure};

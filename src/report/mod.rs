@@ -12,7 +12,7 @@ use anyhow::Context;
 use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 use unstrand_controller::assessment::Assessment;
 use unstrand_controller::planning::{RackKind, RackPlan};
-use unstrand_controller::site::Site;
+use unstrand_model::site::Site;
 
 pub use self::writes::Writes;
 use crate::show::clock;

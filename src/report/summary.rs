@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use unstrand_controller::assessment::{Assessment, Stranded, Wasted};
-use unstrand_controller::units::Watts;
+use unstrand_model::units::Watts;
 
 use crate::show::numbers::{about, money, percent};
 use crate::show::worth::{

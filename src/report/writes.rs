@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 use maud::{Markup, html};
-use unstrand_controller::report::{Recommendation, Report};
-use unstrand_controller::time::Time;
+use unstrand_model::report::{Recommendation, Report};
+use unstrand_model::time::Time;
 
 use crate::show::account::{change, label};
 use crate::show::{clock, names};

@@ -1,9 +1,9 @@
 //! The controller's report in words: what is stranded, what to do, and what could not be judged.
 
 use indexmap::IndexMap;
-use unstrand_controller::report::{Abstention, MeterMismatch, PolicyError, Recommendation, Report};
-use unstrand_controller::site::ActionKind;
-use unstrand_controller::units::Watts;
+use unstrand_model::report::{Abstention, MeterMismatch, PolicyError, Recommendation, Report};
+use unstrand_model::site::ActionKind;
+use unstrand_model::units::Watts;
 
 use super::findings::findings;
 use super::{DETAIL, names, section, wrapped};

@@ -1,6 +1,6 @@
 //! The fault campaign's results.
 
-use unstrand_controller::units::Watts;
+use unstrand_model::units::Watts;
 use unstrand_sim::campaign::{Outcome, Summary};
 
 use super::numbers::percent;

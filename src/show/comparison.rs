@@ -1,7 +1,7 @@
 //! The runs of a trial, side by side.
 
-use unstrand_controller::time::Span;
-use unstrand_controller::units::Watts;
+use unstrand_model::time::Span;
+use unstrand_model::units::Watts;
 use unstrand_sim::plant::{GridOutcome, Pace, Totals, slowdown};
 use unstrand_sim::trial::{Control, Runs};
 

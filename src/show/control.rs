@@ -1,9 +1,10 @@
 //! What the daemon is doing to the plant, and has done.
 
-use unstrand_controller::act::{AuditEntry, ControlStatus, Event};
-use unstrand_controller::report::Recommendation;
-use unstrand_controller::site::ActionKind;
-use unstrand_controller::units::Watts;
+use unstrand_model::journal::{AuditEntry, Event};
+use unstrand_model::report::Recommendation;
+use unstrand_model::site::ActionKind;
+use unstrand_model::status::ControlStatus;
+use unstrand_model::units::Watts;
 
 use super::account::{change, label};
 use super::{DETAIL, names, section, to_the_second, wrapped};

@@ -1,9 +1,9 @@
 //! Recommendations as an operator decides on them: all that one policy wants of one kind, together.
 
 use indexmap::IndexMap;
-use unstrand_controller::report::Recommendation;
-use unstrand_controller::site::ActionKind;
-use unstrand_controller::units::Watts;
+use unstrand_model::report::Recommendation;
+use unstrand_model::site::ActionKind;
+use unstrand_model::units::Watts;
 
 use super::{count, names};
 
@@ -39,7 +39,7 @@ impl Decision<'_> {
     pub fn key(&self) -> String {
         let Recommendation { kind, policy, status, target, .. } = self.first;
         let target = if kind.is_cooling() { target.as_str() } else { "" };
-        unstrand_controller::version::of(format!("{kind:?}\n{policy}\n{status}\n{}\n{target}", self.rises))
+        unstrand_model::version::of(format!("{kind:?}\n{policy}\n{status}\n{}\n{target}", self.rises))
             .to_string()
     }
 

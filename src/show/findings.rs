@@ -1,9 +1,9 @@
 //! Findings in words, for the terminal, the console and the report alike.
 
 use indexmap::IndexMap;
-use unstrand_controller::entity::EntityKind;
-use unstrand_controller::report::Finding;
-use unstrand_controller::units::{Dimension, Watts};
+use unstrand_model::entity::EntityKind;
+use unstrand_model::report::Finding;
+use unstrand_model::units::{Dimension, Watts};
 
 use super::{DETAIL, wrapped};
 

@@ -1,7 +1,7 @@
 //! A signal's past, as a table or as CSV.
 
-use unstrand_controller::replay::{Row, SignalHistory};
-use unstrand_controller::signal::Signal;
+use unstrand_model::signal::Signal;
+use unstrand_store::replay::{Row, SignalHistory};
 
 use super::{clock, table};
 

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use unstrand_controller::indices::{CheckpointAdvice, Ett, Funnel, Indices, Mfu, Psci, Source, TrainingTime};
-use unstrand_controller::units::{Dimension, Watts};
+use unstrand_model::units::{Dimension, Watts};
 
 use super::numbers::{about, percent};
 use super::{section, wrapped};
@@ -162,7 +162,7 @@ pub fn training_time(time: &TrainingTime) -> String {
 }
 
 pub fn largest_loss(time: &TrainingTime) -> Option<&'static str> {
-    let names = unstrand_controller::input::Phases::NAMES;
+    let names = unstrand_model::message::Phases::NAMES;
     Some(PHASES[names.iter().position(|&name| Some(name) == time.largest_loss)?])
 }
 

@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 use unstrand_controller::act::{GainTotal, Gains};
 use unstrand_controller::policy::{PolicyStatus, is_shadow};
-use unstrand_controller::problem::printable;
-use unstrand_controller::report::{Abstention, Finding, Mark};
-use unstrand_controller::units::Watts;
+use unstrand_model::problem::printable;
+use unstrand_model::report::{Abstention, Finding, Mark};
+use unstrand_model::units::Watts;
 
 use super::account::{abstention, policy_error};
 use super::decisions::{decisions, status_label};

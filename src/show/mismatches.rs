@@ -1,8 +1,8 @@
 //! Readings that fail a cross-check, with those of one kind together.
 
 use indexmap::IndexMap;
-use unstrand_controller::report::MeterMismatch;
-use unstrand_controller::units::Dimension;
+use unstrand_model::report::MeterMismatch;
+use unstrand_model::units::Dimension;
 
 use super::names;
 

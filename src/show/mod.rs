@@ -18,8 +18,8 @@ pub mod waste;
 pub mod worth;
 
 use comfy_table::{Row, Table, presets};
-use unstrand_controller::signal::Signal;
-use unstrand_controller::time::Time;
+use unstrand_model::signal::Signal;
+use unstrand_model::time::Time;
 
 const WIDTH: usize = 100;
 const DETAIL: &str = "      ";

@@ -1,7 +1,7 @@
 //! A plan in words.
 
 use unstrand_controller::planning::{Factors, Fit, FunnelPlan, Place, RackPlan, Upgrade, WhatIf};
-use unstrand_controller::units::Watts;
+use unstrand_model::units::Watts;
 
 use super::numbers::{about, decimals, percent};
 use super::room::{binding, kilowatts};

@@ -1,9 +1,9 @@
 //! Why a policy fired, and what an edit would have changed.
 
 use unstrand_controller::policy::Why;
-use unstrand_controller::problem::printable;
-use unstrand_controller::replay::{Backtest, FindingChange, RecommendationChange, When};
-use unstrand_controller::units::{Dimension, Watts};
+use unstrand_model::problem::printable;
+use unstrand_model::units::{Dimension, Watts};
+use unstrand_store::replay::{Backtest, FindingChange, RecommendationChange, When};
 
 use super::account::{abstention, label, policy_error};
 use super::{clock, count, names, section, wrapped};

@@ -2,7 +2,7 @@
 
 use unstrand_controller::assessment::{Assessment, Binding, RoomAt, RoomSummary, SetAside, SetAsideKind};
 use unstrand_controller::planning::RackPlan;
-use unstrand_controller::units::{Dimension, Watts};
+use unstrand_model::units::{Dimension, Watts};
 
 use super::plan::racks_that_fit;
 use super::{DETAIL, clock, names, section, table, wrapped};

@@ -1,8 +1,8 @@
 //! What could be won back and what that is worth, in words.
 
 use unstrand_controller::assessment::{Action, Assessment, Peaks, Recoverable, Stranded, Wasted};
-use unstrand_controller::entity::EntityKind;
-use unstrand_controller::units::{Dimension, Watts};
+use unstrand_model::entity::EntityKind;
+use unstrand_model::units::{Dimension, Watts};
 
 use super::numbers::{about, money, percent};
 use super::{count, names, section};

@@ -6,10 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 
 use axum::response::Response;
 use serde_json::json;
-use unstrand_controller::input::{Inputs, Job, JobState};
-use unstrand_controller::site::SiteFile;
 use unstrand_controller::state::State;
-use unstrand_controller::time::Time;
+use unstrand_model::message::{Inputs, Job, JobState};
+use unstrand_model::site::SiteFile;
+use unstrand_model::time::Time;
 
 use super::{MOST_SECONDS, capped, capped_at};
 use crate::mock::Mock;
@@ -286,7 +286,7 @@ fn of_the_time_that_a_request_may_take() {
 
 #[test]
 fn of_jobs_that_wait_or_run() {
-    let site = unstrand_controller::yaml::Document::parse("site.yaml".as_ref(), HALL.into()).unwrap();
+    let site = unstrand_model::yaml::Document::parse("site.yaml".as_ref(), HALL.into()).unwrap();
     let mut state = State::new(SiteFile::from_document(&site).unwrap().site.into());
     let jobs = (0..=1_000_000).map(|id: u32| Job::new(id.to_string(), JobState::Waiting, 1)).collect();
     state.observe(&Inputs { jobs, ..Inputs::default() }, Time(0));

@@ -5,7 +5,7 @@ use std::process::Command;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use unstrand::cli::Cli;
-use unstrand_controller::pattern;
+use unstrand_model::pattern;
 
 use super::{block, blocks, example, examples, page, pages};
 use crate::support::{Folder, Outcome, PROGRAM, ROOT, project_file};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use unstrand::setup::Setup;
-use unstrand_controller::yaml::Document;
+use unstrand_model::yaml::Document;
 
 use super::{block, example, example_sites, examples, page, pages};
 use crate::support::Folder;
@@ -91,7 +91,7 @@ fn the_first_steps_print_what_they_show() {
 fn each_power_scheme_takes_the_racks_that_its_page_says() {
     let page = page("power-schemes");
     let example =
-        unstrand_controller::pattern(r"(?s)```yaml\n(name:.*?)```\s+[^#]*?(\d+) more racks? of (\d+) kW");
+        unstrand_model::pattern(r"(?s)```yaml\n(name:.*?)```\s+[^#]*?(\d+) more racks? of (\d+) kW");
     let examples: Vec<_> = example.captures_iter(&page).collect();
     assert_eq!(examples.len(), page.matches("```yaml\nname:").count());
     for example in examples {
@@ -104,7 +104,7 @@ fn each_power_scheme_takes_the_racks_that_its_page_says() {
 
 #[test]
 fn each_question_of_planning_gets_its_answer() {
-    let (page, number) = (page("plan"), unstrand_controller::pattern(r"\d([\d,.]*\d)?"));
+    let (page, number) = (page("plan"), unstrand_model::pattern(r"\d([\d,.]*\d)?"));
     let rows: Vec<_> =
         page.lines().filter_map(|line| line.split_once("? | `")?.1.split_once("` |")).collect();
     assert!(!rows.is_empty());

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use unstrand_controller::pattern;
+use unstrand_model::pattern;
 
 use super::pages;
 use crate::support::{ROOT, project_file};

@@ -44,7 +44,7 @@ fn the_debian_package_runs_away_from_the_checkout_and_its_services_are_sound() {
             .iter()
             .all(|words| notices.contains(words))
     );
-    let paths = unstrand_controller::pattern(r"/(usr/share|etc/default)/[\w/.-]*\w");
+    let paths = unstrand_model::pattern(r"/(usr/share|etc/default)/[\w/.-]*\w");
     for path in paths.find_iter(&page("install")) {
         assert!(folder.path(&format!("root{}", path.as_str())).exists(), "{}", path.as_str());
     }

@@ -29,7 +29,7 @@ fn wait_for_mode(daemon: &Daemon, mode: &str) -> Value {
 }
 
 fn time(text: &Value) -> f64 {
-    text.as_str().unwrap().parse::<unstrand_controller::time::Time>().unwrap().0 as f64 / 1000.0
+    text.as_str().unwrap().parse::<unstrand_model::time::Time>().unwrap().0 as f64 / 1000.0
 }
 
 /// Of the latest entry with these words.

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use unstrand::daemon::{Daemon, Pulse};
 use unstrand::setup::Setup;
 use unstrand_adapters::Clock;
-use unstrand_controller::store::Store;
-use unstrand_controller::time::Span;
+use unstrand_model::time::Span;
 use unstrand_sim::trial::START;
+use unstrand_store::Store;
 
 use crate::nvml::with_library;
 use crate::support::{Folder, Process, answer, broker, client, eventually};
@@ -123,7 +123,7 @@ fn listen(broker: std::net::SocketAddr) -> Arc<Mutex<Value>> {
 
 /// Each one's labels, by its name.
 fn metrics(page: &str) -> Value {
-    let label = unstrand_controller::pattern(r#"[{,](\w+)=""#);
+    let label = unstrand_model::pattern(r#"[{,](\w+)=""#);
     let series = page.lines().filter(|line| !line.starts_with('#'));
     let labels =
         |line| label.captures_iter(line).map(|found| (found[1].to_owned(), Value::Null)).collect::<Value>();

@@ -6,8 +6,8 @@ mod trust;
 
 use std::path::Path;
 
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::yaml::Scalar;
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::yaml::Scalar;
 
 pub use self::secret::Secret;
 pub use self::tls::Tls;

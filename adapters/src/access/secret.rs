@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
-use unstrand_controller::problem::{KeyPath, beside};
-use unstrand_controller::text_file::{self, MIB};
-use unstrand_controller::yaml::Raw;
+use unstrand_model::problem::{KeyPath, beside};
+use unstrand_model::text_file::{self, MIB};
+use unstrand_model::yaml::Raw;
 
 #[derive(Clone, Debug)]
 pub enum Secret {
@@ -15,7 +15,7 @@ pub enum Secret {
     Env(String),
 }
 
-unstrand_controller::schema! {
+unstrand_model::schema! {
     Secret => {
         "type": "object",
         "description": "Where the secret is. It is never written here.",

@@ -13,9 +13,9 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::problem::{KeyPath, Problem, beside};
-use unstrand_controller::text_file::{self, MIB};
-use unstrand_controller::yaml::Scalars;
+use unstrand_model::problem::{KeyPath, Problem, beside};
+use unstrand_model::text_file::{self, MIB};
+use unstrand_model::yaml::Scalars;
 
 use super::trust::{Trust, fingerprint};
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use unstrand_controller::agent::AgentStatus;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::agent::AgentStatus;
+use unstrand_model::time::{Span, Time};
 
 const BOOTS_REMEMBERED: usize = 64;
 

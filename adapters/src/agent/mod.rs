@@ -7,8 +7,8 @@ mod seal;
 mod source;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::yaml::Scalar;
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::yaml::Scalar;
 
 pub use self::node::NodeAgent;
 pub use self::seal::{node_key, site_key};

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, ensure};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use unstrand_controller::agent::{Agent, CapOrder};
-use unstrand_controller::entity::Entity;
-use unstrand_controller::input::Fault;
-use unstrand_controller::problem::KeyPath;
-use unstrand_controller::signal::Signal;
-use unstrand_controller::time::Span;
-use unstrand_controller::yaml::Scalar;
+use unstrand_model::agent::{Agent, CapOrder};
+use unstrand_model::entity::Entity;
+use unstrand_model::message::Fault;
+use unstrand_model::problem::KeyPath;
+use unstrand_model::signal::Signal;
+use unstrand_model::time::Span;
+use unstrand_model::yaml::Scalar;
 
 use super::report::{GpuReport, Reading, Readings, Report};
 use super::seal::{self, Seal};
@@ -260,7 +260,7 @@ impl Complaints {
     fn say(&mut self, why: String) {
         self.0.retain(|(_, said)| said.elapsed() < Duration::from_secs(60));
         if self.0.len() < 20 && self.0.iter().all(|(earlier, _)| *earlier != why) {
-            tracing::warn!("{}", unstrand_controller::problem::printable(&why));
+            tracing::warn!("{}", unstrand_model::problem::printable(&why));
             self.0.push((why, Instant::now()));
         }
     }

@@ -6,9 +6,9 @@ use std::fmt;
 
 use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use unstrand_controller::agent::AgentStatus;
-use unstrand_controller::entity::EntityKind;
-use unstrand_controller::signal::Signal;
+use unstrand_model::agent::AgentStatus;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::signal::Signal;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Report {

@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
-use unstrand_controller::entity::Entity;
-use unstrand_controller::input::{Fault, Sample};
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::{Span, Time};
-use unstrand_controller::units::Unit;
+use unstrand_model::entity::Entity;
+use unstrand_model::message::{Fault, Sample};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
+use unstrand_model::units::Unit;
 
 use super::merge::{Member, merge};
 use super::{Config, MOST_POINTS, Meaning, Metadata};

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use unstrand_controller::input::Fault;
-use unstrand_controller::signal::Signal;
-use unstrand_controller::time::Time;
-use unstrand_controller::units::{Dimension, dew_point};
+use unstrand_model::message::Fault;
+use unstrand_model::signal::Signal;
+use unstrand_model::time::Time;
+use unstrand_model::units::{Dimension, dew_point};
 
 use super::Metadata;
 use crate::inbox::{Flaw, Reading};

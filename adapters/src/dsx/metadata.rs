@@ -1,9 +1,9 @@
 //! What the building system says of each point, and what that makes it here. A topic's own path is never parsed.
 
 use serde::Deserialize;
-use unstrand_controller::entity::EntityKind;
-use unstrand_controller::signal::Signal;
-use unstrand_controller::yaml::Scalar;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::signal::Signal;
+use unstrand_model::yaml::Scalar;
 
 use crate::mqtt::payload::LARGEST_PAYLOAD;
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value, json};
-use unstrand_controller::entity::{Entity, EntityKind};
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::time::{Span, Time};
 
 use super::bus::{Bus, unit};
 use super::{Config, Meaning, Metadata};

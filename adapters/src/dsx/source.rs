@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use unstrand_controller::input::Command;
-use unstrand_controller::signal::Signal;
-use unstrand_controller::site::Site;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::message::Command;
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
 
 use super::bus::Bus;
 use super::requests::Requests;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
-use unstrand_controller::time::Span;
+use unstrand_model::time::Span;
 
 use super::{METADATA, MOST_POINTS, Metadata, TOPICS};
 use crate::mqtt::session::{Broker, News, Session, refusal};

@@ -2,9 +2,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
-use unstrand_controller::problem::KeyPath;
-use unstrand_controller::state::Quality;
-use unstrand_controller::time::Span;
+use unstrand_model::problem::KeyPath;
+use unstrand_model::reading::Quality;
+use unstrand_model::time::Span;
 
 use super::bus::Bus;
 use super::{File, Metadata};

@@ -1,7 +1,7 @@
 //! What is in doubt in a source's files. Each kind is told once, with a count and its first case.
 
 use indexmap::IndexMap;
-use unstrand_controller::problem::FileError;
+use unstrand_model::problem::FileError;
 
 #[derive(Default)]
 pub(super) struct Doubts(IndexMap<Doubt, (usize, FileError)>);

@@ -19,9 +19,9 @@ mod track;
 
 use std::collections::HashSet;
 
-use unstrand_controller::problem::FileError;
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Time;
+use unstrand_model::problem::FileError;
+use unstrand_model::site::Site;
+use unstrand_model::time::Time;
 
 pub use self::jobs::JobRecord;
 use self::paths::Paths;

@@ -1,7 +1,7 @@
 //! Timed numbers in about four bytes each, without loss, so that a month of a whole site fits in memory.
 
 use integer_encoding::VarInt;
-use unstrand_controller::time::Time;
+use unstrand_model::time::Time;
 
 /// Exports round to a few decimals. A number that has more is kept in its full eight bytes.
 const STEPS_PER_UNIT: f64 = 1e4;

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
-use unstrand_controller::problem::{FileError, KeyPath, Problem, beside};
-use unstrand_controller::yaml::Scalars;
+use unstrand_model::problem::{FileError, KeyPath, Problem, beside};
+use unstrand_model::yaml::Scalars;
 
 const MOST_FILES: usize = 100_000;
 

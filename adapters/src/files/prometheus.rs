@@ -6,14 +6,14 @@ use std::rc::Rc;
 use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::entity::Entity;
-use unstrand_controller::problem::{FileError, KeyPath, Problem};
-use unstrand_controller::signal::Signal;
-use unstrand_controller::site::Site;
-use unstrand_controller::text_file::MIB;
-use unstrand_controller::time::{Span, Time};
-use unstrand_controller::units::Unit;
-use unstrand_controller::yaml::Scalar;
+use unstrand_model::entity::Entity;
+use unstrand_model::problem::{FileError, KeyPath, Problem};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::text_file::MIB;
+use unstrand_model::time::{Span, Time};
+use unstrand_model::units::Unit;
+use unstrand_model::yaml::Scalar;
 
 use super::doubts::{Doubt, Doubts};
 use super::times::Stamp;
@@ -52,7 +52,7 @@ pub(crate) struct File {
     dcgm: bool,
     node_label: Option<String>,
     #[serde(default)]
-    #[schemars(schema_with = "unstrand_controller::schema::points::<PointFile>")]
+    #[schemars(schema_with = "unstrand_model::schema::points::<PointFile>")]
     points: Points,
 }
 

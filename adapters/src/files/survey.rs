@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use jiff::tz::Offset;
-use unstrand_controller::problem::FileError;
-use unstrand_controller::time::Time;
-use unstrand_controller::units::Unit;
+use unstrand_model::problem::FileError;
+use unstrand_model::time::Time;
+use unstrand_model::units::Unit;
 
 use super::dates::{DateOrder, Spelling};
 pub use super::jobs::sacct::{FIELDS as SACCT_FIELDS, Resources};

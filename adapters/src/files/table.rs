@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use csv::{ReaderBuilder, StringRecord};
 use unicode_normalization::UnicodeNormalization;
-use unstrand_controller::problem::{FileError, suggest};
-use unstrand_controller::text_file::{self, MIB};
+use unstrand_model::problem::{FileError, suggest};
+use unstrand_model::text_file::{self, MIB};
 
 pub(super) const SIZE_LIMIT: u64 = 32 * 1024 * MIB;
 const LONGEST_ROW: u64 = 16 * MIB;

@@ -5,8 +5,8 @@ use std::fmt;
 use std::iter::Peekable;
 use std::sync::mpsc::sync_channel;
 
-use unstrand_controller::input::{Inputs, Sample};
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::message::{Inputs, Sample};
+use unstrand_model::time::{Span, Time};
 
 use super::jobs::events::Events;
 use super::{JobRecord, Track};

@@ -4,9 +4,9 @@ use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::time::Time;
-use unstrand_controller::yaml::{Scalars, any_case};
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::time::Time;
+use unstrand_model::yaml::{Scalars, any_case};
 
 use super::dates::{DateOrder, Spelling};
 use super::doubts::Doubt;

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use unstrand_controller::input::{Fault, Sample};
-use unstrand_controller::problem::FileError;
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::state::GAPS_UNTIL_STALE;
-use unstrand_controller::time::{Span, Time};
-use unstrand_controller::units::Unit;
+use unstrand_model::message::{Fault, Sample};
+use unstrand_model::problem::FileError;
+use unstrand_model::reading::GAPS_UNTIL_STALE;
+use unstrand_model::signal::SignalId;
+use unstrand_model::time::{Span, Time};
+use unstrand_model::units::Unit;
 
 use super::Request;
 use super::doubts::{Doubt, Doubts};

@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use unstrand_controller::input::{Inputs, Job, JobState, Phases, Progress};
-use unstrand_controller::problem::{printable, suggest};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::message::{Inputs, Job, JobState, Phases, Progress};
+use unstrand_model::problem::{printable, suggest};
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
 
 use crate::slurm::states;
 

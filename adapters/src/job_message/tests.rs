@@ -1,10 +1,10 @@
 use std::path::Path;
 
-use unstrand_controller::input::JobState;
-use unstrand_controller::problem::KeyPath;
-use unstrand_controller::site::SiteFile;
-use unstrand_controller::time::Time;
-use unstrand_controller::yaml::Document;
+use unstrand_model::message::JobState;
+use unstrand_model::problem::KeyPath;
+use unstrand_model::site::SiteFile;
+use unstrand_model::time::Time;
+use unstrand_model::yaml::Document;
 
 use super::JobMessage;
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
-use unstrand_controller::act::{Batch, Orders, Recollection, Stop};
+use unstrand_model::journal::{Batch, Orders, Recollection, Stop};
 
 use super::lease::{Lease, Standby};
 use crate::Fence;

@@ -8,11 +8,11 @@ use reqwest::{Method, StatusCode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use unstrand_controller::problem::{KeyPath, Problem, printable};
-use unstrand_controller::text_file::MIB;
-use unstrand_controller::time::Span;
-use unstrand_controller::version::{self, Version};
-use unstrand_controller::yaml::{Raw, Scalar};
+use unstrand_model::problem::{KeyPath, Problem, printable};
+use unstrand_model::text_file::MIB;
+use unstrand_model::time::Span;
+use unstrand_model::version::{self, Version};
+use unstrand_model::yaml::{Raw, Scalar};
 
 use super::api_server;
 use crate::access::{Access, Secret, Tls};
@@ -56,8 +56,7 @@ impl Standby {
         let at = &KeyPath::default().key("standby");
         let File { lease, namespace, duration, url, token, tls } = raw.parse(at)?;
         let checked = |key: &str, Scalar(name)| {
-            let is_name =
-                unstrand_controller::pattern("^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$").is_match(&name);
+            let is_name = unstrand_model::pattern("^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$").is_match(&name);
             is_name.then_some(name).ok_or_else(|| {
                 at.key(key).problem(format!("{key}: a name has up to 63 small letters, digits and hyphens"))
             })

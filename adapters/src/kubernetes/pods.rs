@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use unstrand_controller::entity::{Entity, NodeId};
-use unstrand_controller::input::{Job, JobState};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Time;
+use unstrand_model::entity::{Entity, NodeId};
+use unstrand_model::message::{Job, JobState};
+use unstrand_model::site::Site;
+use unstrand_model::time::Time;
 
 use crate::job_board::Listed;
 

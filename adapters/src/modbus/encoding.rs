@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::input::Fault;
+use unstrand_model::message::Fault;
 
 /// No instrument resolves less. A smaller float is another number read in the wrong order.
 const SMALLEST_FLOAT: f64 = 1e-12;

@@ -1,6 +1,6 @@
 //! When a value is absurd, looks for the usual mistakes in a register map.
 
-use unstrand_controller::site::Site;
+use unstrand_model::site::Site;
 
 use super::RegisterPoint;
 use super::encoding::{Encoding, Order};

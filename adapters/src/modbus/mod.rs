@@ -16,13 +16,13 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::entity::{Entity, EntityKind};
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Span;
-use unstrand_controller::units;
-use unstrand_controller::yaml::{Scalar, any_case};
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
+use unstrand_model::units;
+use unstrand_model::yaml::{Scalar, any_case};
 
 use self::encoding::{Encoding, Order, Type};
 pub(crate) use self::gateway::Gateways;
@@ -50,7 +50,7 @@ pub(crate) struct File {
     profile: Option<Scalar>,
     entity: Option<Scalar>,
     #[serde(default)]
-    #[schemars(schema_with = "unstrand_controller::schema::points::<PointFile>")]
+    #[schemars(schema_with = "unstrand_model::schema::points::<PointFile>")]
     points: Points,
 }
 

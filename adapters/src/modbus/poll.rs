@@ -6,9 +6,9 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use tokio::sync::Notify;
 use tokio_modbus::ExceptionCode;
-use unstrand_controller::input::{Fault, Sample};
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::site::Site;
+use unstrand_model::message::{Fault, Sample};
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::Site;
 
 use super::blocks::{self, Block};
 use super::gateway::{Gateway, Gateways, Probe};

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
-use unstrand_controller::entity::Entity;
-use unstrand_controller::problem::{KeyPath, Problem, beside, suggest};
-use unstrand_controller::signal::Signal;
-use unstrand_controller::yaml::Document;
+use unstrand_model::entity::Entity;
+use unstrand_model::problem::{KeyPath, Problem, beside, suggest};
+use unstrand_model::signal::Signal;
+use unstrand_model::yaml::Document;
 
 use super::{PointFile, RegisterPoint};
 

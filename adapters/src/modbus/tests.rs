@@ -6,9 +6,9 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use unstrand_controller::input::Fault;
-use unstrand_controller::state::Quality;
-use unstrand_controller::time::Span;
+use unstrand_model::message::Fault;
+use unstrand_model::reading::Quality;
+use unstrand_model::time::Span;
 
 use super::encoding::{Encoding, Order, Type};
 use super::profile::BUILT_IN;

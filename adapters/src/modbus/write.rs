@@ -1,7 +1,7 @@
 //! Writes one value, and reports a refusal. Only a later poll shows whether the device took it.
 
 use tokio_modbus::ExceptionCode;
-use unstrand_controller::input::Command;
+use unstrand_model::message::Command;
 
 use super::Unit;
 use super::link::Link;

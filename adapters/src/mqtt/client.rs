@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use unstrand_controller::input::{Command, Fault};
-use unstrand_controller::site::Site;
+use unstrand_model::message::{Command, Fault};
+use unstrand_model::site::Site;
 
 use super::Config;
 use super::payload::Message;

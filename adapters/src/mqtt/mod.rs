@@ -11,12 +11,12 @@ use std::path::Path;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Span;
-use unstrand_controller::units::Unit;
-use unstrand_controller::yaml::Scalar;
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
+use unstrand_model::units::Unit;
+use unstrand_model::yaml::Scalar;
 
 pub(crate) use self::client::run;
 use self::session::Broker;
@@ -36,7 +36,7 @@ pub(crate) struct File {
     tls: Option<Tls>,
     stale_after: Option<Span>,
     #[serde(default)]
-    #[schemars(schema_with = "unstrand_controller::schema::points::<PointFile>")]
+    #[schemars(schema_with = "unstrand_model::schema::points::<PointFile>")]
     points: Points,
     jobs_topic: Option<Scalar>,
 }

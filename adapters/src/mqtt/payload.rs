@@ -3,9 +3,9 @@
 use std::cell::LazyCell;
 
 use serde_json::Value;
-use unstrand_controller::input::{Fault, Sample};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Span;
+use unstrand_model::message::{Fault, Sample};
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
 
 use super::TopicPoint;
 use crate::Clock;

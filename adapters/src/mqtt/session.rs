@@ -11,7 +11,7 @@ use rumqttc::{
     SubscribeFilter, SubscribeReasonCode, Transport,
 };
 use tokio::sync::Notify;
-use unstrand_controller::problem::{KeyPath, Problem};
+use unstrand_model::problem::{KeyPath, Problem};
 
 use crate::access::{Access, tls};
 use crate::address::Address;

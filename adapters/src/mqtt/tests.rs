@@ -1,6 +1,6 @@
 use tokio::net::{TcpListener, TcpSocket};
-use unstrand_controller::state::Quality;
-use unstrand_controller::time::Span;
+use unstrand_model::reading::Quality;
+use unstrand_model::time::Span;
 
 use crate::testing::broker::Session;
 use crate::testing::{Rig, START};

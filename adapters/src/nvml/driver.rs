@@ -8,8 +8,8 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
-use unstrand_controller::input::Fault;
-use unstrand_controller::time::Span;
+use unstrand_model::message::Fault;
+use unstrand_model::time::Span;
 
 use super::fields::{self, Fields};
 use crate::backoff::Backoff;

@@ -4,8 +4,8 @@ use nvml_wrapper::Device;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
 use nvml_wrapper::error::NvmlError;
-use unstrand_controller::input::Fault;
-use unstrand_controller::signal::Signal;
+use unstrand_model::message::Fault;
+use unstrand_model::signal::Signal;
 
 use crate::inbox::{Flaw, Reading};
 

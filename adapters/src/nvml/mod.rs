@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::act::Route;
-use unstrand_controller::entity::{EntityKind, GpuId};
-use unstrand_controller::problem::{KeyPath, Problem, beside};
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Span;
-use unstrand_controller::yaml::Scalar;
+use unstrand_model::entity::{EntityKind, GpuId};
+use unstrand_model::problem::{KeyPath, Problem, beside};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
+use unstrand_model::wiring::Route;
+use unstrand_model::yaml::Scalar;
 
 pub(crate) use self::poll::run;
 use crate::point::Point;

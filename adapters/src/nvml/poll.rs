@@ -1,9 +1,9 @@
 //! Polls each GPU of an `nvml` source, and sets its cap where that is allowed.
 
 use tokio::task::JoinSet;
-use unstrand_controller::entity::GpuId;
-use unstrand_controller::input::Command;
-use unstrand_controller::signal::Signal;
+use unstrand_model::entity::GpuId;
+use unstrand_model::message::Command;
+use unstrand_model::signal::Signal;
 
 use super::Config;
 use super::driver::{self, Gpu};

@@ -1,6 +1,6 @@
 //! DCGM's fields as GPU signals.
 
-use unstrand_controller::signal::Signal;
+use unstrand_model::signal::Signal;
 
 use crate::nvml::fields::{POWER_REASONS, THERMAL_REASONS};
 

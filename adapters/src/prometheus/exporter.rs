@@ -7,12 +7,12 @@ use futures_util::future::join_all;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::input::Fault;
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Span;
-use unstrand_controller::units::Unit;
-use unstrand_controller::yaml::Scalar;
+use unstrand_model::message::Fault;
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
+use unstrand_model::units::Unit;
+use unstrand_model::yaml::Scalar;
 
 use super::text::{self, Line, Series};
 use super::{LARGEST_PAGE, USUAL_EVERY, USUAL_TIMEOUT};
@@ -35,7 +35,7 @@ pub(crate) struct File {
     every: Option<Span>,
     stale_after: Option<Span>,
     timeout: Option<Span>,
-    #[schemars(schema_with = "unstrand_controller::schema::points::<PointFile>")]
+    #[schemars(schema_with = "unstrand_model::schema::points::<PointFile>")]
     points: Points,
 }
 

@@ -7,8 +7,8 @@ pub(crate) mod exporter;
 mod tests;
 pub(crate) mod text;
 
-use unstrand_controller::text_file::MIB;
-use unstrand_controller::time::Span;
+use unstrand_model::text_file::MIB;
+use unstrand_model::time::Span;
 
 const LARGEST_PAGE: u64 = 64 * MIB;
 const USUAL_EVERY: Span = Span::seconds(10);

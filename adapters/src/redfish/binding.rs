@@ -1,8 +1,8 @@
 //! Where a point's value is in a device's resources, and how to read it there.
 
 use serde_json::Value;
-use unstrand_controller::input::Fault;
-use unstrand_controller::signal::Signal;
+use unstrand_model::message::Fault;
+use unstrand_model::signal::Signal;
 
 use super::limit;
 use crate::inbox::Reading;

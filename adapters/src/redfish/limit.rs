@@ -1,9 +1,9 @@
 //! A GPU's own power limit, or the whole server's in its place.
 
 use serde_json::{Value, json};
-use unstrand_controller::input::Fault;
-use unstrand_controller::site::Node;
-use unstrand_controller::units::Watts;
+use unstrand_model::message::Fault;
+use unstrand_model::site::Node;
+use unstrand_model::units::Watts;
 
 use super::service::Service;
 use super::walk::SERVER_LIMIT;

@@ -10,15 +10,15 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::act::{Notches, Route};
-use unstrand_controller::entity::{Entity, EntityKind};
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::site::Site;
-use unstrand_controller::text_file::MIB;
-use unstrand_controller::time::Span;
-use unstrand_controller::units::Unit;
-use unstrand_controller::yaml::{Scalar, any_case};
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::text_file::MIB;
+use unstrand_model::time::Span;
+use unstrand_model::units::Unit;
+use unstrand_model::wiring::{Notches, Route};
+use unstrand_model::yaml::{Scalar, any_case};
 
 use self::binding::Binding;
 pub(crate) use self::poll::run;
@@ -48,7 +48,7 @@ pub(crate) struct File {
     #[serde(default)]
     writable: bool,
     #[serde(default)]
-    #[schemars(schema_with = "unstrand_controller::schema::points::<PointFile>")]
+    #[schemars(schema_with = "unstrand_model::schema::points::<PointFile>")]
     points: Points,
 }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use reqwest::StatusCode;
-use unstrand_controller::entity::{Entity, GpuId};
-use unstrand_controller::input::{Command, Fault};
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::entity::{Entity, GpuId};
+use unstrand_model::message::{Command, Fault};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
 
 use super::binding::{Binding, read};
 use super::limit::{self, ServerLimit};

@@ -1,9 +1,9 @@
 //! Finds where a device keeps each value, since every maker names its resources differently.
 
-use unstrand_controller::entity::{Entity, GpuId};
-use unstrand_controller::signal::Signal::{self, *};
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::site::Site;
+use unstrand_model::entity::{Entity, GpuId};
+use unstrand_model::signal::Signal::{self, *};
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::Site;
 
 use super::binding::Binding;
 use super::service::{ROOT, Resource, Service};

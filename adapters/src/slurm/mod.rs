@@ -11,12 +11,12 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::entity::Entity;
-use unstrand_controller::problem::{KeyPath, Problem, beside};
-use unstrand_controller::signal::Signal;
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Span;
-use unstrand_controller::yaml::Scalars;
+use unstrand_model::entity::Entity;
+use unstrand_model::problem::{KeyPath, Problem, beside};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
+use unstrand_model::yaml::Scalars;
 
 use self::programs::Programs;
 use crate::inbox::Outlet;

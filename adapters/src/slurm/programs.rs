@@ -5,8 +5,8 @@ use std::process::Stdio;
 
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
-use unstrand_controller::text_file::MIB;
-use unstrand_controller::time::Span;
+use unstrand_model::text_file::MIB;
+use unstrand_model::time::Span;
 
 const LARGEST_OUTPUT: u64 = 256 * MIB;
 

@@ -1,9 +1,9 @@
 //! What `squeue` prints, as jobs.
 
 use indexmap::IndexMap;
-use unstrand_controller::input::{Job, JobState};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Time;
+use unstrand_model::message::{Job, JobState};
+use unstrand_model::site::Site;
+use unstrand_model::time::Time;
 
 use super::{cells, states, unexpected};
 use crate::files::jobs::sacct::Resources;

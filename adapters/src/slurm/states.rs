@@ -1,6 +1,6 @@
 //! The states of a job, as Slurm names them.
 
-use unstrand_controller::input::JobState::{self, Ended, Running, Waiting};
+use unstrand_model::message::JobState::{self, Ended, Running, Waiting};
 
 /// The ends that the machines are to blame for.
 pub(crate) const MACHINE_FAULTS: [&str; 2] = ["node_fail", "boot_fail"];

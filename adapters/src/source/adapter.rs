@@ -6,11 +6,11 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::task::JoinSet;
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Span;
-use unstrand_controller::yaml::{Raw, any_case};
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
+use unstrand_model::yaml::{Raw, any_case};
 
 use crate::files::{self, Export, csv, jobs, nvidia_smi};
 use crate::inbox::Outlet;

@@ -10,13 +10,14 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use tokio::task::JoinSet;
-use unstrand_controller::act::{Reflex, Route, Wiring};
-use unstrand_controller::entity::Entity;
-use unstrand_controller::problem::{KeyPath, Problem, suggest};
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::site::Site;
-use unstrand_controller::version::{self, Version};
-use unstrand_controller::yaml::{Raw, Scalar, Scalars};
+use unstrand_controller::act::Reflex;
+use unstrand_model::entity::Entity;
+use unstrand_model::problem::{KeyPath, Problem, suggest};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::version::{self, Version};
+use unstrand_model::wiring::{Route, Wiring};
+use unstrand_model::yaml::{Raw, Scalar, Scalars};
 
 use self::adapter::{Adapter, Kind, WrittenKind};
 use crate::files::Export;

@@ -2,7 +2,7 @@
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
-use unstrand_controller::yaml::{Scalar, Scalars};
+use unstrand_model::yaml::{Scalar, Scalars};
 
 use super::Sources;
 use super::adapter::Kind;

@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use proptest::test_runner::{Config, RngSeed};
 use tokio::task::JoinSet;
-use unstrand_controller::input::Command;
-use unstrand_controller::problem::KeyPath;
-use unstrand_controller::site::{Site, SiteFile};
-use unstrand_controller::state::{Quality, State};
-use unstrand_controller::time::{Span, Time};
-use unstrand_controller::yaml::Document;
+use unstrand_controller::state::State;
+use unstrand_model::message::Command;
+use unstrand_model::problem::KeyPath;
+use unstrand_model::reading::Quality;
+use unstrand_model::site::{Site, SiteFile};
+use unstrand_model::time::{Span, Time};
+use unstrand_model::yaml::Document;
 
 use crate::{Clock, ClockHand, Fence, Inbox, Outbox, SourceStatus, Sources};
 

@@ -1,14 +1,15 @@
 //! The controller's side of each agent: what it last said, and the orders that it is sent.
 
+use unstrand_model::agent::{AgentStatus, CapOrder, LATEST_ORDER, Lease};
+use unstrand_model::entity::NodeId;
+use unstrand_model::message::Command;
+use unstrand_model::time::{Span, Time};
+
 use super::Dispatcher;
 use super::point::{Purpose, Stage};
 use super::points::AgentPoints;
 use crate::Rule;
-use crate::agent::{AgentStatus, CapOrder, LATEST_ORDER, Lease};
-use crate::entity::NodeId;
-use crate::input::Command;
 use crate::state::State;
-use crate::time::{Span, Time};
 
 /// A little under the second between pulses, which jitter.
 const REPEAT: Span = Span(900);

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 
 use indexmap::{IndexMap, IndexSet};
+use unstrand_model::entity::Entity;
+use unstrand_model::journal::{AuditEntry, Event, is_part_of};
+use unstrand_model::problem::printable;
+use unstrand_model::report::Recommendation;
+use unstrand_model::site::{ActMode, Site};
+use unstrand_model::time::Time;
 
-use super::journal::is_part_of;
-use super::{AuditEntry, Dispatcher, Event};
+use super::Dispatcher;
 use crate::Controller;
-use crate::entity::Entity;
-use crate::problem::printable;
-use crate::report::Recommendation;
-use crate::site::{ActMode, Site};
 use crate::state::State;
-use crate::time::Time;
 
 pub(super) struct Approval {
     pub to: f64,
@@ -42,19 +42,6 @@ pub(super) fn named<'a>(
         )),
     };
     ids.iter().collect::<IndexSet<_>>().into_iter().map(find).collect()
-}
-
-impl AuditEntry {
-    pub(super) fn about(advice: &Recommendation, now: Time, event: Event, by: &str, why: &str) -> Self {
-        Self {
-            kind: Some(advice.kind),
-            from: advice.from,
-            to: Some(advice.to),
-            unit: Some(advice.unit.to_string()),
-            policy_version: advice.policy_version.clone(),
-            ..Self::new(now, event, by, vec![advice.target.to_string()], why)
-        }
-    }
 }
 
 impl Dispatcher {

@@ -1,11 +1,13 @@
 //! Hands out the journal's batches, and lets the writes that waited for one go once it is stored.
 
+use unstrand_model::journal::{Batch, Event};
+use unstrand_model::message::Command;
+use unstrand_model::time::Span;
+
 use super::point::{Point, Stage};
-use super::{Batch, Dispatcher, Event, UNSTRAND};
+use super::{Dispatcher, UNSTRAND};
 use crate::Controller;
-use crate::input::Command;
 use crate::state::State;
-use crate::time::Span;
 
 /// A write that has waited this long for the journal rests on readings that are no longer fresh.
 const LONGEST_JOURNALLING: Span = Span::seconds(5);

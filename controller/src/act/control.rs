@@ -1,10 +1,11 @@
 //! Keeps the state's `Control` up to date: what is in reach, and what protection has taken and owes back.
 
+use unstrand_model::entity::Entity;
+use unstrand_model::units::Watts;
+
 use super::{Dispatcher, REPEATS};
-use crate::entity::Entity;
 use crate::solve::dead_band;
 use crate::state::{SetpointGrip, State};
-use crate::units::Watts;
 
 impl Dispatcher {
     /// Lets the solvers and the guard know what they may count on.

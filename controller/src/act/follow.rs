@@ -1,18 +1,19 @@
 //! Turns a tick's plan into writes. Margin is restored at once, and spent only with consent, at a pace, and
 //! after the guard has judged exactly the writes that will be sent.
 
-use super::journal::Event;
+use unstrand_model::entity::GpuId;
+use unstrand_model::journal::Event;
+use unstrand_model::signal::Signal;
+use unstrand_model::site::{ActMode, ActionKind, USUAL_SUPPLY_STEP};
+use unstrand_model::time::Span;
+
 use super::point::{Point, Purpose, Stage};
 use super::{Author, Dispatcher, UNSTRAND};
 use crate::by_target::ByTarget;
-use crate::entity::GpuId;
 use crate::explain::reason;
 use crate::guard;
 use crate::plan::{Bound, Move, Plan};
-use crate::signal::Signal;
-use crate::site::{ActMode, ActionKind, USUAL_SUPPLY_STEP};
 use crate::state::State;
-use crate::time::Span;
 
 /// Each wait outlasts the lag of what it changes, so a step is measured before the next is taken.
 const SUPPLY_EVERY: Span = Span::minutes(2);
@@ -203,7 +204,7 @@ impl Dispatcher {
 
 /// How warm a supply must get at once, where it is too cold for the dew point and the plan makes it warmer.
 fn dew_floor(state: &State, point: &Point, step: &Move) -> Option<f64> {
-    let crate::entity::Entity::CoolingLoop(id) = point.signal.entity else { return None };
+    let unstrand_model::entity::Entity::CoolingLoop(id) = point.signal.entity else { return None };
     let is_at_risk =
         point.kind == ActionKind::SupplyTemp && state.site()[id].can_condense() && step.loosens();
     let floor = match state.dew_floor() {

@@ -5,28 +5,18 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use unstrand_model::entity::{Entity, GpuId};
+use unstrand_model::journal::Origin;
+use unstrand_model::signal::Signal;
+use unstrand_model::site::ActionKind;
+use unstrand_model::time::Time;
 
 use super::Dispatcher;
 use crate::Controller;
-use crate::entity::{Entity, GpuId};
 use crate::plan::Move;
-use crate::signal::Signal;
-use crate::site::ActionKind;
 use crate::state::{PINNED_DRAW, State};
-use crate::time::Time;
 
 const AVERAGING_SECONDS: f64 = 300.0;
-
-/// How things stood before our first write to a point.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
-    time: Time,
-    pub(super) value: f64,
-    /// The policy's estimate, for each unit of change.
-    watts_per_unit: Option<f64>,
-    /// Cooling power over IT power.
-    cooling_share: Option<f64>,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Gains {

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::{AuditEntry, Dispatcher, Event, Route, Stop, UNSTRAND};
-use crate::entity::Entity;
-use crate::site::Site;
-use crate::time::Time;
-use crate::version::Version;
+use unstrand_model::entity::Entity;
+use unstrand_model::journal::{AuditEntry, Event, Stop};
+use unstrand_model::site::Site;
+use unstrand_model::time::Time;
+use unstrand_model::version::Version;
+use unstrand_model::wiring::Route;
+
+use super::{Dispatcher, UNSTRAND};
 
 impl Dispatcher {
     /// Before a reload: like a stop that is not remembered, for these alone.

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::entity::LoopId;
-use crate::input::Command;
-use crate::signal::Signal;
+use unstrand_model::entity::LoopId;
+use unstrand_model::message::Command;
+use unstrand_model::signal::Signal;
+use unstrand_model::time::{Span, Time};
+
 use crate::state::State;
-use crate::time::{Span, Time};
 
 const EVERY: Span = Span::seconds(5);
 /// It counts from 1 to this, which fits any register and is no mark for "not available".

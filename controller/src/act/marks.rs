@@ -3,18 +3,18 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use serde::{Deserialize, Serialize};
+use unstrand_model::entity::Entity;
+use unstrand_model::journal::{AuditEntry, Event, MarkedFinding, Rejection};
+use unstrand_model::problem::printable;
+use unstrand_model::report::{Finding, Mark, Name, Recommendation};
+use unstrand_model::site::{ActionKind, Site};
+use unstrand_model::time::{Span, Time};
 
+use super::Dispatcher;
 use super::approval::named;
 use super::orders::LONGEST_HOLD;
-use super::{AuditEntry, Dispatcher, Event};
 use crate::Controller;
-use crate::entity::Entity;
-use crate::problem::printable;
-use crate::report::{Finding, Mark, Name, Recommendation};
-use crate::site::{ActionKind, Site};
 use crate::state::State;
-use crate::time::{Span, Time};
 
 const USUAL_REJECTION: Span = Span::minutes(24 * 60);
 
@@ -26,49 +26,20 @@ pub enum Marking {
     Reopen,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct MarkedFinding {
-    id: String,
-    /// When the finding opened. An acknowledgement does not pass to a later one.
-    since: Time,
-    is_silenced: bool,
-    mark: Mark,
+fn new_mark(by: &str, note: &str, now: Time, span: Option<Span>) -> Result<Mark, String> {
+    if span > Some(LONGEST_HOLD) {
+        return Err(format!("that lasts at most {LONGEST_HOLD}"));
+    }
+    Ok(Mark { by: by.into(), note: note.into(), time: now, until: span.map(|span| now + span) })
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Rejection {
-    /// The entities that the order named.
-    parts: BTreeSet<String>,
-    targets: Vec<(ActionKind, Name)>,
-    mark: Mark,
-}
-
-impl Mark {
-    fn new(by: &str, note: &str, now: Time, span: Option<Span>) -> Result<Self, String> {
-        if span > Some(LONGEST_HOLD) {
-            return Err(format!("that lasts at most {LONGEST_HOLD}"));
-        }
-        Ok(Self { by: by.into(), note: note.into(), time: now, until: span.map(|span| now + span) })
-    }
-
-    fn stands(&self, now: Time) -> bool {
-        self.until.is_none_or(|until| now < until)
-    }
-
-    /// For the audit log.
-    fn describe(&self) -> String {
-        let span = self.until.map(|until| format!("for {}", until - self.time));
-        span.into_iter()
-            .chain(Some(self.note.clone()).filter(|note| !note.is_empty()))
-            .collect::<Vec<_>>()
-            .join(": ")
-    }
-}
-
-impl MarkedFinding {
-    fn applies(&self, finding: &Finding, now: Time) -> bool {
-        self.mark.stands(now) && (self.is_silenced || self.since == finding.since)
-    }
+/// For the audit log.
+fn describe(mark: &Mark) -> String {
+    let span = mark.until.map(|until| format!("for {}", until - mark.time));
+    span.into_iter()
+        .chain(Some(mark.note.clone()).filter(|note| !note.is_empty()))
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 impl Dispatcher {
@@ -83,7 +54,7 @@ impl Dispatcher {
     ) -> Result<String, String> {
         let now = controller.state().now();
         let (open, mark): (HashMap<_, _>, _) =
-            (controller.findings().map(|each| (&each.id, each)).collect(), Mark::new(by, why, now, span)?);
+            (controller.findings().map(|each| (&each.id, each)).collect(), new_mark(by, why, now, span)?);
         let unknown = |id: &String| {
             format!("no open finding has the id `{}`; `unstrand findings` lists them", printable(id))
         };
@@ -104,7 +75,7 @@ impl Dispatcher {
             is_in_use && !named.contains_key(&marked.id)
         });
         for finding in named.values() {
-            let why = format!("{} {}", finding.pattern, mark.describe());
+            let why = format!("{} {}", finding.pattern, describe(&mark));
             let entry = AuditEntry::new(now, event, by, vec![finding.entity.clone()], why.trim());
             self.journal.note(AuditEntry { policy_version: finding.policy_version.clone(), ..entry });
             let (id, since, is_silenced) = (finding.id.clone(), finding.since, marking == Marking::Silence);
@@ -141,7 +112,7 @@ impl Dispatcher {
         let (state, standing, span) =
             (controller.state(), controller.recommendations(), span.unwrap_or(USUAL_REJECTION));
         let (site, now) = (state.site(), state.now());
-        let (mark, mut rejected) = (Mark::new(by, why, now, Some(span))?, BTreeMap::new());
+        let (mark, mut rejected) = (new_mark(by, why, now, Some(span))?, BTreeMap::new());
         for (id, mut named) in named(site, &standing, ids)? {
             named.retain(|each| !self.is_protective(&state, each));
             if named.is_empty() {
@@ -154,7 +125,7 @@ impl Dispatcher {
         self.lift_rejections(site, rejected.values().copied());
         self.orders.rejections.retain(|rejection| rejection.mark.stands(now));
         for advice in rejected.values() {
-            self.journal.note(AuditEntry::about(advice, now, Event::Rejected, by, &mark.describe()));
+            self.journal.note(AuditEntry::about(advice, now, Event::Rejected, by, &describe(&mark)));
             self.index_for(&state, advice).into_iter().for_each(|index| _ = self.approvals.remove(&index));
         }
         let targets = rejected.values().map(|each| (each.kind, each.target.clone())).collect();

@@ -28,10 +28,19 @@ mod succession;
 #[cfg(test)]
 mod tests;
 mod weights;
-mod wiring;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+
+use unstrand_model::entity::{Entity, LoopId};
+use unstrand_model::journal::{AuditEntry, Batch, Event, Orders, Recollection};
+use unstrand_model::message::{Command, Feedback};
+use unstrand_model::report::{Mark, Recommendation};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::{ActionKind, Consent};
+use unstrand_model::time::{Span, Time};
+use unstrand_model::version::Version;
+use unstrand_model::wiring::{Route, Wiring};
 
 use self::agents::Agents;
 use self::approval::Approval;
@@ -39,27 +48,18 @@ use self::gains::Overhead;
 pub use self::gains::{Gain, GainTotal, Gains};
 use self::heartbeat::Heartbeats;
 use self::journal::Journal;
-pub use self::journal::{AuditEntry, Batch, Event, Hold, Orders, PointRecord, Recollection, Stop};
 pub use self::marks::Marking;
 pub use self::orders::Order;
 use self::point::{Point, Purpose, Stage};
 use self::points::Points;
 use self::protection::Protection;
 pub use self::reflex::{Arming, Reflex};
-pub use self::status::{Alert, ControlStatus, DEW_SLACK, LeaseStatus};
+pub use self::status::DEW_SLACK;
 use self::steering::Helm;
 pub use self::steering::Steering;
 pub use self::weights::{WeightPlan, WeightRecords};
-pub use self::wiring::{Notches, Route, Wiring};
-use crate::entity::{Entity, LoopId};
-use crate::input::{Command, Feedback};
 use crate::plan::{Fallbacks, Move};
-use crate::report::{Mark, Recommendation};
-use crate::signal::Signal;
-use crate::site::{ActionKind, Consent};
 use crate::state::State;
-use crate::time::{Span, Time};
-use crate::version::Version;
 use crate::{Controller, Rule};
 
 const UNSTRAND: &str = "unstrand";

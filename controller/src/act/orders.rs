@@ -1,15 +1,16 @@
 //! What operators tell the controller: stop, resume and hold, and what they think of its results.
 
-use super::journal::{AuditEntry, Event, Hold, Orders, Stop};
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::journal::{AuditEntry, Event, Hold, Orders, Stop};
+use unstrand_model::message::Sample;
+use unstrand_model::problem::printable;
+use unstrand_model::signal::Signal;
+use unstrand_model::time::{Span, Time};
+use unstrand_model::units::Watts;
+
 use super::{Dispatcher, Marking};
 use crate::Controller;
-use crate::entity::{Entity, EntityKind};
-use crate::input::Sample;
-use crate::problem::printable;
-use crate::signal::Signal;
 use crate::state::State;
-use crate::time::{Span, Time};
-use crate::units::Watts;
 
 pub(super) const LONGEST_HOLD: Span = Span::minutes(90 * 24 * 60);
 /// A hold is said again at every look, so this only has to outlast a restart.
@@ -112,7 +113,7 @@ impl Dispatcher {
     }
 
     /// Holds reach the controller as readings, so that history has them and a replay leaves the same time out.
-    pub fn hold_samples(&mut self, site: &crate::site::Site, now: Time) -> Vec<Sample> {
+    pub fn hold_samples(&mut self, site: &unstrand_model::site::Site, now: Time) -> Vec<Sample> {
         let sample = |hold: &Hold| {
             let value = Ok(f64::from(u8::from(now < hold.until)));
             Some(Sample {
@@ -148,15 +149,6 @@ impl Dispatcher {
     }
 }
 
-impl Orders {
-    /// Our holds that `later` has no more, as lifted ones, so that the state hears of their end.
-    pub(super) fn lifted_in(&self, later: &Self) -> Vec<Hold> {
-        let lifted =
-            self.holds.iter().filter(|hold| later.holds.iter().all(|kept| kept.entity != hold.entity));
-        lifted.map(|hold| Hold { until: RESUMED, ..hold.clone() }).collect()
-    }
-}
-
 fn check_hold(state: &State, entity: Entity, span: Span, limit: Option<Watts>) -> Result<(), String> {
     let usual = match entity {
         Entity::Feed(feed) => Some(state.site()[feed].limit),
@@ -172,4 +164,10 @@ fn check_hold(state: &State, entity: Entity, span: Span, limit: Option<Watts>) -
         }
         _ => Ok(()),
     }
+}
+
+/// Our holds that `later` has no more, as lifted ones, so that the state hears of their end.
+pub(super) fn lifted_holds(ours: &Orders, later: &Orders) -> Vec<Hold> {
+    let lifted = ours.holds.iter().filter(|hold| later.holds.iter().all(|kept| kept.entity != hold.entity));
+    lifted.map(|hold| Hold { until: RESUMED, ..hold.clone() }).collect()
 }

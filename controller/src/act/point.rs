@@ -2,13 +2,13 @@
 
 use std::rc::Rc;
 
-use super::journal::{AuditEntry, Event, PointRecord};
-use super::wiring::Route;
-use crate::agent::ROUNDING;
-use crate::entity::{Entity, GpuId, NodeId};
-use crate::signal::{Signal, SignalId};
-use crate::site::{ActionKind, Consent, Range, Site};
-use crate::time::{Span, Time};
+use unstrand_model::agent::ROUNDING;
+use unstrand_model::entity::{Entity, GpuId, NodeId};
+use unstrand_model::journal::{AuditEntry, Event, PointRecord};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::{ActionKind, Consent, Range, Site};
+use unstrand_model::time::{Span, Time};
+use unstrand_model::wiring::Route;
 
 const DAY: Span = Span::minutes(24 * 60);
 

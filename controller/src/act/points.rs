@@ -3,12 +3,13 @@
 
 use std::ops::{Index, IndexMut, Range};
 
+use unstrand_model::entity::{GpuId, NodeId};
+use unstrand_model::site::{ActMode, Leasing, Site};
+use unstrand_model::time::Time;
+use unstrand_model::wiring::Route;
+
 use super::point::Point;
-use super::wiring::Route;
 use crate::by_target::{ByTarget, Target};
-use crate::entity::{GpuId, NodeId};
-use crate::site::{ActMode, Leasing, Site};
-use crate::time::Time;
 
 pub(super) struct Points {
     /// Sorted by kind and target.

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use unstrand_model::entity::{FeedId, RackId};
+use unstrand_model::site::power::Limited;
+use unstrand_model::time::{Span, Time};
+
 use super::Dispatcher;
 use crate::Rule;
-use crate::entity::{FeedId, RackId};
 use crate::guard::restraint;
 use crate::plan::Bound;
-use crate::power::Limited;
 use crate::state::State;
-use crate::time::{Span, Time};
 
 /// An overload that outlasts this share of the ride-through has not been cured by safe caps.
 const LAST_RESORT: f64 = 0.45;

@@ -1,14 +1,16 @@
 //! Compares each point with what was written to it, and notices what was refused, ignored or overridden.
 
-use super::journal::Event;
+use unstrand_model::entity::Entity;
+use unstrand_model::journal::Event;
+use unstrand_model::reading::Reading;
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::ActionKind;
+use unstrand_model::time::Span;
+use unstrand_model::wiring::Route;
+
 use super::point::{Pending, Point, Purpose, Stage, Trouble};
-use super::wiring::Route;
 use super::{Dispatcher, UNSTRAND};
-use crate::entity::Entity;
-use crate::signal::SignalId;
-use crate::site::ActionKind;
-use crate::state::{Reading, State};
-use crate::time::Span;
+use crate::state::State;
 
 /// A device that still shows another value this long after a write has ignored it.
 const PATIENCE: Span = Span::seconds(10);

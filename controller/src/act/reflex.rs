@@ -7,16 +7,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use unstrand_model::agent::ROUNDING;
+use unstrand_model::entity::{Entity, FeedId, NodeId};
+use unstrand_model::message::{Command, Sample};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::site::power::OutageDetector;
+use unstrand_model::time::Time;
+use unstrand_model::wiring::Route;
 
-use super::{Dispatcher, Route};
+use super::Dispatcher;
 use crate::Controller;
-use crate::agent::ROUNDING;
-use crate::entity::{Entity, FeedId, NodeId};
-use crate::input::{Command, Sample};
-use crate::power::OutageDetector;
-use crate::signal::Signal;
-use crate::site::Site;
-use crate::time::Time;
 
 /// What the dispatcher would do about an overload, as of its latest step.
 #[derive(Default)]
@@ -184,7 +185,7 @@ impl Reflex {
         }
     }
 
-    /// For [`crate::input::Feedback`]. The dispatcher's next commands must follow from it.
+    /// For [`unstrand_model::message::Feedback`]. The dispatcher's next commands must follow from it.
     pub fn take_overloads(&mut self) -> Vec<FeedId> {
         self.is_cut.fill(false);
         std::mem::take(&mut self.overloads)

@@ -1,80 +1,20 @@
 //! What the dispatcher tells people and programs. These field names are public JSON: add, but never rename.
 
 use indexmap::IndexMap;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use unstrand_model::agent::LATEST_ORDER;
+use unstrand_model::entity::{Entity, LoopId};
+use unstrand_model::journal::Event;
+use unstrand_model::report::Recommendation;
+use unstrand_model::signal::Signal;
+use unstrand_model::site::{ActMode, ActionKind};
+use unstrand_model::status::{Alert, ControlStatus};
 
 use super::Dispatcher;
-use super::journal::{Event, Hold, Stop};
 use crate::Controller;
-use crate::agent::LATEST_ORDER;
-use crate::entity::{Entity, LoopId};
-use crate::report::Recommendation;
-use crate::signal::Signal;
-use crate::site::{ActMode, ActionKind};
 use crate::state::FeedState;
 
 /// In kelvin: what the dew point may gain while a write that follows it is on its way.
 pub const DEW_SLACK: f64 = 0.5;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ControlStatus {
-    /// `standby`, `stopped`, or else the boldest mode of any point that can be written.
-    pub mode: String,
-    pub stopped: Option<Stop>,
-    pub holds: Vec<Hold>,
-    pub alerts: Vec<Alert>,
-    /// Where there are two controllers.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub lease: Option<LeaseStatus>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct LeaseStatus {
-    /// This controller's: its host's name, and a number that is new at each start.
-    pub identity: String,
-    pub holder: Option<String>,
-}
-
-impl ControlStatus {
-    pub const STANDBY: &str = "standby";
-
-    /// That this is the standby, if so, and where to turn.
-    pub fn standby_notice(&self) -> Option<String> {
-        let lease = self.lease.as_ref().filter(|_| self.mode == Self::STANDBY)?;
-        Some(match lease.holder.as_ref().filter(|&holder| *holder != lease.identity) {
-            Some(holder) => {
-                format!("this controller is the standby, and {holder} holds the Lease; ask that one")
-            }
-            None => "this controller is the standby, and none is active now; see its alerts".into(),
-        })
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Alert {
-    pub kind: String,
-    pub entities: Vec<String>,
-    pub message: String,
-}
-
-impl Alert {
-    pub const KINDS: [&str; 13] = [
-        "journal",
-        "refused",
-        "ignored",
-        "overridden",
-        "out_of_writes",
-        "agent",
-        "heartbeat",
-        "limit",
-        "dew_point",
-        "scheduler",
-        "reload",
-        "lease",
-        "redundancy",
-    ];
-}
 
 impl Dispatcher {
     pub fn status(&self, controller: &Controller) -> ControlStatus {

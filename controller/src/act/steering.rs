@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::{AuditEntry, Dispatcher, Event, Wiring};
+use unstrand_model::entity::{Entity, NodeId};
+use unstrand_model::journal::{AuditEntry, Event};
+use unstrand_model::report::Recommendation;
+use unstrand_model::site::{ActMode, ActionKind, Site};
+use unstrand_model::time::{Span, Time};
+use unstrand_model::wiring::Wiring;
+
+use super::Dispatcher;
 use crate::Controller;
-use crate::entity::{Entity, NodeId};
-use crate::report::Recommendation;
-use crate::site::{ActMode, ActionKind, Site};
 use crate::state::State;
-use crate::time::{Span, Time};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Steering {

@@ -1,62 +1,14 @@
 //! From one controller to another: the standby follows the orders, and takes over with what the active one shared.
 
-use super::journal::{AuditEntry, Batch, Event, Orders, Recollection, Stop};
+use unstrand_model::journal::{AuditEntry, Event, Orders, Recollection};
+use unstrand_model::wiring::Wiring;
+
 use super::point::{Point, Purpose};
-use super::{Dispatcher, UNSTRAND, Wiring};
+use super::{Dispatcher, UNSTRAND};
 use crate::Controller;
-use crate::signal::Signal;
 use crate::state::{Control, State};
 
 const PREDECESSOR: &str = "the controller before";
-
-impl Recollection {
-    /// What another controller would need of a batch. Caps are too many to share, and need not be: they are read
-    /// back, and agents refuse an older epoch.
-    pub fn shared_part(batch: &Batch) -> Batch {
-        let setpoints =
-            batch.points.iter().filter(|(name, _)| Signal::ending(name) != Some(Signal::PowerCap));
-        Batch { points: setpoints.cloned().collect(), orders: batch.orders.clone(), ..Batch::default() }
-    }
-
-    /// What counts, given what is `shared`. With the later epoch, this one's controller has run alone since.
-    pub fn under(&self, shared: Option<&Self>) -> Self {
-        let mut counted = shared.unwrap_or(self).clone();
-        if self.orders.epoch > counted.orders.epoch {
-            counted.orders.keep_restraints_of(self.orders.clone());
-        }
-        counted
-    }
-
-    pub fn add_shared(&mut self, batch: Batch) {
-        self.add(batch);
-        self.points.retain(|_, record| record.is_ours || record.is_yielded || record.unconfirmed.is_some());
-    }
-}
-
-impl Orders {
-    pub fn stopped(stopped: Option<Stop>) -> Self {
-        Self { stopped, ..Self::default() }
-    }
-
-    /// Their marks are the only orders that hold nothing back.
-    pub fn forget_findings(&mut self) {
-        self.findings.clear();
-    }
-
-    /// Where two accounts differ, whatever either of them holds back stays held back.
-    pub fn keep_restraints_of(&mut self, other: Self) {
-        for mut hold in other.holds {
-            for own in self.holds.extract_if(.., |own| own.entity == hold.entity) {
-                hold.until = hold.until.max(own.until);
-                hold.limit = hold.limit.into_iter().chain(own.limit).reduce(f64::min);
-            }
-            self.holds.push(hold);
-        }
-        self.rejections.retain(|rejection| !other.rejections.contains(rejection));
-        self.rejections.extend(other.rejections);
-        (self.stopped, self.epoch) = (other.stopped.or(self.stopped.take()), self.epoch.max(other.epoch));
-    }
-}
 
 impl Dispatcher {
     /// From now on it can write nothing, and has no say in the orders.
@@ -69,7 +21,8 @@ impl Dispatcher {
                 "this controller is now the standby",
             );
         }
-        let (mut state, lifted) = (controller.state_mut(), self.orders.lifted_in(&orders));
+        let (mut state, lifted) =
+            (controller.state_mut(), super::orders::lifted_holds(&self.orders, &orders));
         (self.orders, self.has_new_orders) = (orders, true);
         self.orders.holds.extend(lifted);
         self.index_rejections(state.site());
@@ -77,7 +30,7 @@ impl Dispatcher {
     }
 
     pub fn take_over(&mut self, controller: &mut Controller, wiring: &Wiring, mut shared: Recollection) {
-        shared.orders.holds.extend(self.orders.lifted_in(&shared.orders));
+        shared.orders.holds.extend(super::orders::lifted_holds(&self.orders, &shared.orders));
         self.begin_anew(controller, wiring, shared, "this controller is now the active one");
         (self.is_successor, self.has_new_orders) = (true, true);
         self.points.change_stirred(|point| {

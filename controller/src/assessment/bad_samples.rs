@@ -7,13 +7,13 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
+use unstrand_model::entity::{Entity, FeedId, RackId};
+use unstrand_model::message::{Inputs, Sample};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
 
-use crate::entity::{Entity, FeedId, RackId};
-use crate::input::{Inputs, Sample};
-use crate::signal::{Signal, SignalId};
-use crate::site::Site;
 use crate::state::METER_TOLERANCE;
-use crate::time::{Span, Time};
 
 /// A smaller jump, as a share of the feed's limit, decides nothing.
 const MIN_JUMP: f64 = 0.02;

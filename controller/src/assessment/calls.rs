@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use unstrand_model::entity::{EntityKind, RackId};
+use unstrand_model::report::Finding;
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::time::Time;
+
 use super::period::Period;
-use crate::entity::{EntityKind, RackId};
 use crate::policy::{Outcome, Read, Verdict};
-use crate::report::Finding;
-use crate::signal::{Signal, SignalId};
 use crate::state::LEAST_COVERAGE;
-use crate::time::Time;
 
 #[derive(Default)]
 pub(super) struct Calls {

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
+use unstrand_model::entity::{Entity, FeedId};
+use unstrand_model::report::Finding;
+use unstrand_model::units::Watts;
 
 use super::calls::Calls;
 use super::period::Period;
-use crate::entity::{Entity, FeedId};
 use crate::finding_limits::{Origin, fitted, limit_stranded, limit_wasted};
 use crate::links;
-use crate::report::Finding;
-use crate::units::Watts;
 
 pub(super) struct PeriodFindings<'a> {
     pub findings: Vec<Finding>,

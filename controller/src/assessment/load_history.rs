@@ -1,13 +1,14 @@
 //! What each limit of the power model carried over a period: its peak, and its load from moment to moment.
 
+use unstrand_model::entity::{Entity, FeedId, RackId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::site::power::{Corrections, Limited, PerPhase, Weights};
+use unstrand_model::time::Time;
+use unstrand_model::units::Watts;
+
 use super::load_series::LoadSeries;
-use crate::entity::{Entity, FeedId, RackId};
-use crate::power::{Corrections, Limited, PerPhase, Weights};
-use crate::signal::Signal;
-use crate::site::Site;
 use crate::state::State;
-use crate::time::Time;
-use crate::units::Watts;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Peak {

@@ -1,10 +1,10 @@
 //! Each reading that failed a cross-check in a period, with for how long it did.
 
 use indexmap::IndexMap;
+use unstrand_model::entity::Entity;
+use unstrand_model::report::{MeterMismatch, MismatchKind};
 
-use crate::entity::Entity;
-use crate::report::MeterMismatch;
-use crate::state::{MismatchKind, State};
+use crate::state::State;
 
 #[derive(Default)]
 pub(super) struct MismatchLog {
@@ -20,7 +20,7 @@ impl MismatchLog {
             let entry = self.all.entry((mismatch.entity, mismatch.kind));
             self.standing.push(entry.index());
             let kept = entry.or_insert_with(|| {
-                let first = MeterMismatch::new(mismatch, state);
+                let first = mismatch.reported(state);
                 let message = format!("at {}, {}", state.now(), first.message);
                 MeterMismatch { message, since: Some(state.now()), seconds: Some(0.0), ..first }
             });

@@ -20,6 +20,13 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
+use unstrand_model::entity::{Entity, EntityKind, FeedId};
+use unstrand_model::message::{Inputs, JobState};
+use unstrand_model::reading::GAPS_UNTIL_STALE;
+use unstrand_model::report::{Finding, Report};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
 
 use self::bad_samples::SampleFilter;
 use self::calls::Calls;
@@ -36,15 +43,9 @@ pub use self::room::{Binding, RoomAt, RoomSummary};
 use self::set_aside::SetAsideLog;
 pub use self::set_aside::{SetAside, SetAsideKind};
 use crate::Controller;
-use crate::entity::{Entity, EntityKind, FeedId};
 use crate::indices::{Indices, Meter};
-use crate::input::{Inputs, JobState};
 use crate::policy::{Outcome, PolicyFile};
-use crate::report::{self, Finding, Report};
-use crate::signal::{Signal, SignalId};
-use crate::site::Site;
-use crate::state::{GAPS_UNTIL_STALE, Summary};
-use crate::time::{Span, Time};
+use crate::state::Summary;
 
 /// However long the period, every policy runs at least this often in it, if its `EVERY` allows.
 const LEAST_RUNS: i64 = 360;
@@ -320,7 +321,7 @@ impl Assessor {
         let failed =
             self.all_calls(site).filter_map(|(key, calls)| Some((key, calls.first_failure.as_ref()?)));
         let outcomes = unjudged.chain(failed).map(|((policy, _, name), outcome)| (policy, name, outcome));
-        let (abstained, failures) = report::group_outcomes(outcomes);
+        let (abstained, failures) = crate::policy::group_outcomes(outcomes);
         Report {
             findings,
             abstained,

@@ -3,13 +3,13 @@
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
+use unstrand_model::entity::{Entity, FeedId};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
 
 use super::room::PeriodRoom;
-use crate::entity::{Entity, FeedId};
-use crate::signal::{Signal, SignalId};
-use crate::site::Site;
 use crate::state::Summary;
-use crate::time::Span;
 
 /// A breaker rides through an overload this short, so readings that come as often miss no peak that matters.
 const PEAKS_SEEN_WITHIN: Span = Span::seconds(10);

@@ -5,12 +5,12 @@
 use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::Serialize;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::report::{Finding, Held};
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
 
-use crate::entity::EntityKind;
 use crate::indices::{Gaps, NotMeasured};
-use crate::report::{Finding, Held};
-use crate::site::Site;
-use crate::time::Span;
 
 pub const HOURS_PER_YEAR: f64 = 8760.0;
 

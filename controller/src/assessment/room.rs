@@ -2,11 +2,11 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use unstrand_model::site::Site;
+use unstrand_model::site::power::{Limited, Room};
+use unstrand_model::time::Time;
 
 use super::load_history::LoadHistory;
-use crate::power::{Limited, Room};
-use crate::site::Site;
-use crate::time::Time;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct RoomSummary {

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use unstrand_model::entity::{Entity, FeedId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::time::Time;
 
 use super::bad_samples::BadSample;
-use crate::entity::{Entity, FeedId};
-use crate::signal::Signal;
-use crate::site::Site;
 use crate::state::{FeedState, State};
-use crate::time::Time;
 
 /// A signal that flaps would otherwise fill the memory.
 const MAX_PERIODS: usize = 10_000;

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use unstrand_model::entity::{Entity, GpuId, RackId};
+use unstrand_model::signal::{Signal, SignalId};
+
 use super::alarm_sources;
-use crate::entity::{Entity, GpuId, RackId};
 use crate::plan::Bound;
-use crate::signal::{Signal, SignalId};
 use crate::state::{FeedState, State};
 
 const LOOP_SENSORS: [Signal; 6] = [

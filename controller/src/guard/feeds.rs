@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::entity::{FeedId, GpuId, RackId};
+use unstrand_model::entity::{FeedId, GpuId, RackId};
+use unstrand_model::site::ActionKind::PowerCap;
+use unstrand_model::site::Site;
+use unstrand_model::site::power::Limited;
+use unstrand_model::units::Watts;
+
 use crate::plan::{Bound, Plan};
-use crate::power::Limited;
-use crate::site::ActionKind::PowerCap;
-use crate::site::Site;
 use crate::state::State;
-use crate::units::Watts;
 
 /// Sums taken in another order differ by less than this, in watts.
 const ROUNDING: f64 = 1e-3;

@@ -1,12 +1,13 @@
 //! Refuses the loosenings that would take a GPU, an inlet or a return past its limit.
 
-use crate::entity::{GpuId, LoopId};
+use unstrand_model::entity::{GpuId, LoopId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::ActionKind::{Flow, PowerCap, SupplyTemp};
+use unstrand_model::site::Medium;
+use unstrand_model::units::Watts;
+
 use crate::plan::{Bound, Plan};
-use crate::signal::Signal;
-use crate::site::ActionKind::{Flow, PowerCap, SupplyTemp};
-use crate::site::Medium;
 use crate::state::State;
-use crate::units::Watts;
 
 /// Sensor error and rounding explain this much, in kelvin.
 const SLACK: f64 = 0.5;

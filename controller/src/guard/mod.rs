@@ -7,11 +7,12 @@ mod standing;
 #[cfg(test)]
 mod tests;
 
+use unstrand_model::entity::{Entity, LoopId, RackId};
+use unstrand_model::site::ActionKind::{Flow, Placement, SupplyTemp};
+
 use self::doubt::Doubts;
 pub(crate) use self::standing::add_endangered;
-use crate::entity::{Entity, LoopId, RackId};
 use crate::plan::{Bound, Move, Plan};
-use crate::site::ActionKind::{Flow, Placement, SupplyTemp};
 use crate::state::State;
 
 /// Each can be taken out in the simulator, to show that the fault campaign notices.

@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
-use crate::entity::Entity;
+use unstrand_model::entity::Entity;
+use unstrand_model::site::ActionKind::{self, Flow, PowerCap, SupplyTemp};
+use unstrand_model::site::power::Limited;
+
 use crate::plan::{Move, Plan};
 use crate::policy::Proposal;
-use crate::power::Limited;
-use crate::site::ActionKind::{self, Flow, PowerCap, SupplyTemp};
 use crate::state::State;
 
 /// Puts them in the plan, so that the solvers and the guard's rules reach them. When acting, that is every value

@@ -1,8 +1,9 @@
 //! The guard alone, handed moves that no solver would make.
 
+use unstrand_model::site::ActionKind::{self, Flow, PowerCap, SupplyTemp};
+
 use crate::plan::{Bound, Move, Plan};
 use crate::policy::Proposal;
-use crate::site::ActionKind::{self, Flow, PowerCap, SupplyTemp};
 use crate::testing::Bench;
 
 const SITE: &str = "feeds: [{ id: a, limit: 2200 W }, { id: b, limit: 9 kW }]

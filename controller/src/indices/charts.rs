@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use unstrand_model::entity::Entity;
+use unstrand_model::reading::Reading;
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::time::Time;
+
 use super::efficiency::Power;
 use super::timeline::{Series, Timeline};
 use super::usage::Usage;
-use crate::entity::Entity;
-use crate::signal::{Signal, SignalId};
-use crate::site::Site;
-use crate::state::{Reading, State};
-use crate::time::Time;
+use crate::state::State;
 
 /// What a rack's heat is shown by: the first of these that any rack has.
 const HEAT_SIGNALS: [Signal; 4] = [Signal::GpuTemp, Signal::InletTemp, Signal::ReturnTemp, Signal::Power];

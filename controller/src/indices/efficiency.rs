@@ -4,13 +4,13 @@ use std::ops::AddAssign;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use unstrand_model::entity::{Entity, GpuId, NodeId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
 
 use super::usage::Usage;
 use super::{Gaps, ratio};
-use crate::entity::{Entity, GpuId, NodeId};
-use crate::learn::IDLE_DRAW;
-use crate::signal::Signal;
-use crate::site::Site;
+use crate::state::estimates::IDLE_DRAW;
 use crate::state::{LEAST_COVERAGE, State};
 
 /// The stranded capacity index, and the three parts that add up to it.

@@ -1,7 +1,9 @@
 //! PUE by energy.
 
-use crate::state::{Reading, last_gap};
-use crate::time::Time;
+use unstrand_model::reading::Reading;
+use unstrand_model::time::Time;
+
+use crate::state::last_gap;
 
 /// The site's and the IT load's energy, over the time in which both were measured.
 #[derive(Default)]

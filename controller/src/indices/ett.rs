@@ -4,10 +4,10 @@ use std::ops::AddAssign;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use unstrand_model::message::Phases;
 
 use super::jobs::JobBooks;
 use super::{Gaps, ratio};
-use crate::input::Phases;
 
 /// By phase, in the order of [`Phases::NAMES`].
 const REMEDIES: [&str; 6] = [

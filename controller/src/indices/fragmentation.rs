@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::input::Job;
-use crate::site::Site;
+use unstrand_model::message::Job;
+use unstrand_model::site::Site;
 
 /// What a job needs: so many nodes, each with so many free GPUs.
 #[derive(Clone, Copy, Debug, Default)]

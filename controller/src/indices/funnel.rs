@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use unstrand_model::site::Site;
 
 use super::alpha::Alpha;
 use super::ett::Ett;
 use super::jobs::{Account, Division, JobBooks};
 use super::usage::Usage;
 use super::{Gaps, ratio};
-use crate::site::Site;
 use crate::state::LEAST_COVERAGE;
 
 /// The most GPUs that the jobs of each class ask for, and its name.

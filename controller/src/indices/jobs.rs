@@ -5,6 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
+use unstrand_model::message::{Inputs, Job, JobState, Phases};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
 
 use super::charts::Steps;
 use super::ett::{Source, Tally};
@@ -15,11 +19,7 @@ use super::pools::Pools;
 use super::ratio;
 use super::timeline::Timeline;
 use super::usage::Usage;
-use crate::input::{Inputs, Job, JobState, Phases};
-use crate::signal::Signal;
-use crate::site::Site;
 use crate::state::State;
-use crate::time::{Span, Time};
 
 /// With no job waiting, this many of the latest to start stand for the demand.
 const RECENT_JOBS: usize = 32;

@@ -21,6 +21,10 @@ mod waste;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use unstrand_model::entity::Entity;
+use unstrand_model::message::Inputs;
+use unstrand_model::signal::Signal;
+use unstrand_model::time::Time;
 
 pub use self::alpha::{Alpha, UDC_ALONE};
 pub use self::charts::{Charts, Heat, Steps};
@@ -34,11 +38,7 @@ pub use self::jobs::JobTotals;
 pub use self::timeline::Series;
 use self::usage::Usage;
 pub use self::waste::{Waste, WasteRow};
-use crate::entity::Entity;
-use crate::input::Inputs;
-use crate::signal::Signal;
 use crate::state::State;
-use crate::time::Time;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Indices {

@@ -1,8 +1,9 @@
 //! A job's phases as its GPUs show them. Dips in `util` are stalls, and memory tells a restart from a checkpoint.
 
+use unstrand_model::message::Phases;
+
 use super::ett::Tally;
 use super::usage::Usage;
-use crate::input::Phases;
 
 /// A dip is at least this much below the job's usual utilisation.
 const DIP: f64 = 0.1;

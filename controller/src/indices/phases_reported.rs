@@ -1,8 +1,9 @@
 //! A job's phases as it reports them. Its step numbers show restarts and redone work, so it need remember nothing.
 
+use unstrand_model::message::{Phases, Progress};
+use unstrand_model::time::Time;
+
 use super::ett::Tally;
-use crate::input::{Phases, Progress};
-use crate::time::Time;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Reports {

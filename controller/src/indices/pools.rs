@@ -1,8 +1,9 @@
 //! Credits jobs with the work of GPUs that they hold without naming them.
 
+use unstrand_model::message::Job;
+use unstrand_model::site::Site;
+
 use super::usage::Usage;
-use crate::input::Job;
-use crate::site::Site;
 use crate::state::State;
 
 /// GPUs that no job names: their usage, their number, and how many of them jobs hold.

@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
+use unstrand_model::message::{Inputs, Job, JobState, Phases, Progress};
+use unstrand_model::site::Site;
+use unstrand_model::time::Time;
+
 use super::{Indices, Source};
 use crate::assessment::Assessor;
-use crate::input::{Inputs, Job, JobState, Phases, Progress};
-use crate::site::Site;
 use crate::testing::{START, TICK, assert_near, inputs, site};
-use crate::time::Time;
 
 const HALL: &str = "contracted_power: 10 kW
 racks: [{ id: r }]

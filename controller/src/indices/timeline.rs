@@ -1,6 +1,6 @@
 //! Means over time, in a bounded number of equal steps that widen as the period grows.
 
-use crate::time::{Span, Time};
+use unstrand_model::time::{Span, Time};
 
 const FIRST_WIDTH: Span = Span::seconds(15);
 

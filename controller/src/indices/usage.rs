@@ -3,12 +3,14 @@
 use std::iter::Sum;
 use std::ops::{AddAssign, Mul};
 
+use unstrand_model::entity::GpuId;
+use unstrand_model::reading::Reading;
+use unstrand_model::signal::Signal;
+use unstrand_model::time::Time;
+use unstrand_model::units::Dimension;
+
 use super::ratio;
-use crate::entity::GpuId;
-use crate::signal::Signal;
-use crate::state::{IDLE_UTIL, LEAST_COVERAGE, Reading, State};
-use crate::time::Time;
-use crate::units::Dimension;
+use crate::state::{IDLE_UTIL, LEAST_COVERAGE, State};
 
 macro_rules! usage {
     ($($(#[$doc:meta])* $field:ident,)*) => {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use unstrand_model::site::Prices;
 
 use super::jobs::{Account, JobBooks};
 use super::ratio;
-use crate::site::Prices;
 use crate::state::LEAST_COVERAGE;
 
 const JOULES_PER_KWH: f64 = 3.6e6;

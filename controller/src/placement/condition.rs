@@ -1,9 +1,10 @@
 //! How a node stands whatever the job, and the share of a GPU's work that this is expected to lose.
 
-use crate::entity::{Entity, FeedId, NodeId};
+use unstrand_model::entity::{Entity, FeedId, NodeId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::ActionKind::Placement;
+
 use crate::plan::{NEUTRAL_SCORE, Plan};
-use crate::signal::Signal;
-use crate::site::ActionKind::Placement;
 use crate::state::State;
 
 /// More thermal margin than this, in kelvin, buys nothing.

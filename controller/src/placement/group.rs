@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use unstrand_model::entity::{FeedId, RackId};
 
 use super::condition::{Headroom, power_loss};
 use super::{HallView, Offer, Request, in_order};
-use crate::entity::{FeedId, RackId};
 
 /// The share of a training job's work that is lost to each further tier of switches that its traffic crosses.
 const LOSS_PER_TIER: f64 = 0.03;

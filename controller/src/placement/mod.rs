@@ -17,6 +17,8 @@ mod view;
 #[cfg(test)]
 mod tests;
 
+use unstrand_model::entity::NodeId;
+
 pub use self::condition::{Closure, Condition};
 use self::demand::RecentRequests;
 use self::fragments::Fragments;
@@ -25,7 +27,6 @@ pub use self::offer::{Costs, Offer, Refusal};
 use self::request::Shape;
 pub use self::request::{Candidate, Request, Share, WHOLE, share_of};
 pub use self::view::HallView;
-use crate::entity::NodeId;
 
 /// Answers requests, and learns from them which sizes are worth leaving room for.
 #[derive(Debug, Default)]

@@ -2,12 +2,12 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use unstrand_model::entity::{GpuId, NodeId};
 
 use super::condition::{Closure, heat_loss, power_loss};
 use super::fragments::{Fragments, PerGpu, Room};
 use super::request::{Candidate, Request, Shape, Share, WHOLE};
 use super::{HallView, in_order};
-use crate::entity::{GpuId, NodeId};
 
 /// How much more a job gets from GPUs on a node of its own. The GPU Efficiency Funnel gives 15 to 30%.
 const FULL_NODE_PREMIUM: f64 = 0.2;

@@ -1,8 +1,9 @@
 //! Offers and refusals in words. They are made only for the nodes that are shown.
 
+use unstrand_model::units::Dimension;
+
 use super::{Closure, HallView, Offer, Refusal};
 use crate::plan::NEUTRAL_SCORE;
-use crate::units::Dimension;
 
 /// In GPUs. A smaller change in the fragments is not worth a line.
 const LEAST_FRAGMENT: f64 = 0.005;

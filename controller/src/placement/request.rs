@@ -1,8 +1,8 @@
 //! What a scheduler asks for.
 
-use crate::entity::NodeId;
-use crate::job::{Job, may_run_in};
-use crate::site::Site;
+use unstrand_model::entity::NodeId;
+use unstrand_model::job::{Job, may_run_in};
+use unstrand_model::site::Site;
 
 /// A part of one GPU, in thousandths, so that parts add up exactly.
 pub type Share = u16;

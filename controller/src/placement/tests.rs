@@ -1,7 +1,7 @@
 use proptest::prelude::*;
+use unstrand_model::message::{Inputs, Job, JobState};
 
 use super::*;
-use crate::input::{Inputs, Job, JobState};
 use crate::testing::{Bench, seeded};
 
 const SITE: &str = "feeds: [{ id: f, limit: 90 kW }, { id: g, limit: 90 kW }, { id: h, limit: 90 kW }]

@@ -1,9 +1,10 @@
 //! How much of each GPU is free, as far as jobs and readings tell.
 
+use unstrand_model::entity::GpuId;
+use unstrand_model::message::JobState;
+use unstrand_model::signal::Signal;
+
 use super::request::{Share, WHOLE, share_of};
-use crate::entity::GpuId;
-use crate::input::JobState;
-use crate::signal::Signal;
 use crate::state::{IDLE_UTIL, State};
 
 /// By GPU; `None` where nothing tells.

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use unstrand_model::entity::{FeedId, GpuId, NodeId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::units::Celsius;
+
 use super::condition::{Closure, Condition, Headroom};
 use super::demand::Tally;
 use super::request::{Shape, Share};
 use super::vacancy;
 use crate::Controller;
-use crate::entity::{FeedId, GpuId, NodeId};
 use crate::plan::Plan;
-use crate::signal::Signal;
-use crate::site::Site;
 use crate::state::State;
-use crate::units::Celsius;
 
 /// Throughout, `None` is a value that is not known.
 #[derive(Clone, Debug)]

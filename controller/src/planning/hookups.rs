@@ -1,12 +1,12 @@
 //! Where a new rack can go, and what it would load there: feeds, the contract and cooling loops.
 
 use indexmap::IndexSet;
+use unstrand_model::entity::{FeedId, LoopId, RackId};
+use unstrand_model::site::Site;
+use unstrand_model::site::power::{Connection, Share, Weights};
+use unstrand_model::units::Watts;
 
 use super::racks::RackKind;
-use crate::entity::{FeedId, LoopId, RackId};
-use crate::power::{Connection, Share, Weights};
-use crate::site::Site;
-use crate::units::Watts;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Hookup {

@@ -2,14 +2,14 @@
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use unstrand_model::entity::{EntityKind, RackId};
+use unstrand_model::site::power::{Share, Weights, most_whole_units, units_that_fit};
+use unstrand_model::site::{Medium, Site};
+use unstrand_model::units::Watts;
 
 use super::hookups::Hookups;
 use super::what_if::{self, WhatIf};
 use crate::assessment::{Assessment, Binding, LoadHistory, RackQuestion};
-use crate::entity::{EntityKind, RackId};
-use crate::power::{Share, Weights, most_whole_units, units_that_fit};
-use crate::site::{Medium, Site};
-use crate::units::Watts;
 
 /// Each takes an integer programme. The largest limits are tried, since they free the most.
 const MAX_UPGRADES_TRIED: usize = 12;

@@ -1,14 +1,14 @@
 //! Replays a site's own history with more racks, which draw what the present ones of their build drew on average.
 
 use serde::Serialize;
+use unstrand_model::entity::RackId;
+use unstrand_model::site::Site;
+use unstrand_model::units::Watts;
 
 use super::hookups::Hookups;
 use super::racks::RackKind;
 use crate::assessment::LoadHistory;
-use crate::entity::RackId;
-use crate::learn::SpeedCurve;
-use crate::site::Site;
-use crate::units::Watts;
+use crate::state::estimates::SpeedCurve;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct WhatIf {

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rhai::{Dynamic, Engine};
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Range;
 
 use super::api::define;
 use super::api_signals::SignalRef;
 use super::attributes;
 use super::call::{Context, Fallible};
 use super::shapes::{self, Shape};
-use crate::entity::{Entity, EntityKind};
-use crate::signal::Signal;
-use crate::site::Range;
 
 #[derive(Clone, Copy)]
 struct Limits(Entity);

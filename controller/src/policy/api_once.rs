@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use rhai::{Dynamic, Engine, EvalAltResult, NativeCallContext};
+use unstrand_model::entity::Entity;
 
 use super::api::define;
 use super::call::{Call, Context, Fallible, Need, Read};
-use crate::entity::Entity;
 
 const MOST_KNOWN: usize = 100;
 

@@ -3,17 +3,17 @@
 use std::rc::Rc;
 
 use rhai::{Dynamic, Engine, Map, NativeCallContext};
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::problem::{printable, suggest};
+use unstrand_model::report::Cause;
+use unstrand_model::signal::Signal;
+use unstrand_model::site::ActionKind;
+use unstrand_model::time::Span;
+use unstrand_model::units::Dimension;
 
 use super::api::define;
 use super::call::{Claim, Context, Fallible, Proposed, number};
 use super::params::param_like;
-use crate::entity::{Entity, EntityKind};
-use crate::problem::{printable, suggest};
-use crate::report::Cause;
-use crate::signal::Signal;
-use crate::site::ActionKind;
-use crate::time::Span;
-use crate::units::Dimension;
 
 const MOST_FINDINGS_PER_CALL: usize = 100;
 const LONGEST_PATTERN: usize = 64;

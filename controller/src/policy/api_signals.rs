@@ -3,12 +3,13 @@
 use std::rc::Rc;
 
 use rhai::{Dynamic, Engine, NativeCallContext};
+use unstrand_model::reading::Quality;
+use unstrand_model::signal::SignalId;
 
 use super::api::define;
 use super::call::{Context, Fallible, Read, number};
 use super::shapes::Shape;
-use crate::signal::SignalId;
-use crate::state::{Quality, Statistic, WindowGap};
+use crate::state::{Statistic, WindowGap};
 
 #[derive(Clone, Copy)]
 pub(super) struct SignalRef(pub SignalId);

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use rhai::{Array, Dynamic, Map};
+use unstrand_model::entity::{Entity, EntityKind, FeedId, GpuId, NodeId, RackId};
+use unstrand_model::message::JobState;
+use unstrand_model::site::{Medium, Range, Site};
+use unstrand_model::units::Measure;
 
-use crate::entity::{Entity, EntityKind, FeedId, GpuId, NodeId, RackId};
-use crate::input::JobState;
-use crate::site::{Medium, Range, Site};
 use crate::state::State;
-use crate::units::Measure;
 
 /// The value of an attribute, or `None` where the site file leaves it out.
 pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic> {

@@ -6,15 +6,15 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use rhai::{Dynamic, EvalAltResult, Position};
+use unstrand_model::entity::Entity;
+use unstrand_model::report::{Cause, Evidence, Name};
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::{ActionKind, Param};
+use unstrand_model::time::Span;
 
 use super::api_once::Known;
 use super::trace::Trace;
-use crate::entity::Entity;
-use crate::report::{Cause, Evidence, Name};
-use crate::signal::SignalId;
-use crate::site::{ActionKind, Param};
 use crate::state::{State, Statistic, WindowSpec};
-use crate::time::Span;
 
 /// A hook that reads a whole site would otherwise bury its finding in evidence.
 const MOST_EVIDENCE: usize = 32;

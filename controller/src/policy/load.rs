@@ -1,9 +1,10 @@
 //! Replaces the set of policies, so that a broken edit changes nothing.
 
+use unstrand_model::problem::{FileError, FileErrors};
+
 use super::sandbox::OPERATIONS_PER_TICK;
 use super::script::{Ending, Script};
 use super::{MOST_WINDOWS, Policies, Policy, PolicyFile, call};
-use crate::problem::{FileError, FileErrors};
 
 impl Policies {
     /// Makes `files` the set of policies. A broken edit leaves the last good version running.

@@ -10,6 +10,7 @@ mod call;
 pub mod cases;
 mod lint;
 mod load;
+mod outcomes;
 mod params;
 mod proposals;
 mod reference;
@@ -30,23 +31,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::problem::FileError;
+use unstrand_model::report::PolicyError;
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
+
 pub use self::call::{Need, Read};
 pub use self::load::load_errors;
+pub use self::outcomes::group_outcomes;
 pub use self::params::param_problems;
 pub use self::proposals::Proposal;
 pub use self::reference::{definitions, reference};
 use self::sandbox::OPERATIONS_PER_TICK;
 use self::script::{Ending, Run, Script};
-pub use self::source::{LARGEST_POLICY, MOST_POLICIES, PolicyFile, SHADOW, is_shadow};
+pub use self::source::{PolicyFile, SHADOW, is_shadow};
 pub use self::status::{PolicyStatus, Shadow};
 pub use self::verdicts::{Outcome, Verdict, Verdicts};
 pub use self::why::Why;
-use crate::entity::{Entity, EntityKind};
-use crate::problem::FileError;
-use crate::report::PolicyError;
-use crate::site::Site;
 use crate::state::{State, WindowSpec};
-use crate::time::{Span, Time};
 
 /// Per policy. A script that computes a new window on every call would otherwise grow without end.
 const MOST_WINDOWS: usize = 256;

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use rhai::Dynamic;
+use unstrand_model::problem::{KeyPath, Problem, suggest};
+use unstrand_model::site::{Param, Site};
+use unstrand_model::units::{Dimension, Quantity};
+use unstrand_model::yaml::Scalar;
 
 use super::{PolicyFile, scan};
-use crate::problem::{KeyPath, Problem, suggest};
-use crate::site::{Param, Site};
-use crate::units::{Dimension, Quantity};
-use crate::yaml::Scalar;
 
 /// The site file's `params` that no policy would read or take. Those of `also_known` policies may lie unused.
 pub fn param_problems(site: &Site, files: &[PolicyFile], also_known: &[&str]) -> Vec<Problem> {

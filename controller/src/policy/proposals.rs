@@ -4,11 +4,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use unstrand_model::entity::Entity;
+use unstrand_model::site::ActionKind;
+use unstrand_model::version::Version;
 
 use crate::by_target::ByTarget;
-use crate::entity::Entity;
-use crate::site::ActionKind;
-use crate::version::Version;
 
 /// One call's targets share it, as far as they are asked the same.
 #[derive(Clone, Debug, PartialEq)]

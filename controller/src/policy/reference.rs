@@ -1,14 +1,14 @@
 //! The API's reference and its definitions for editors, both made from the engine itself.
 
 use rhai::FuncInfo;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::signal::Signal;
+use unstrand_model::units::Dimension;
 
 use super::Policies;
 use super::api::GETTER;
 use super::script::HOOKS;
 use super::shapes::{self, Shape};
-use crate::entity::EntityKind;
-use crate::signal::Signal;
-use crate::units::Dimension;
 
 const OPENING: &str = "# Policy API
 

@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use rhai::Engine;
+use unstrand_model::problem::printable;
 
 use super::api;
 use super::call::{Context, Fallible};
-use crate::problem::printable;
 
 pub(super) const OPERATIONS_PER_CALL: u64 = 500_000;
 /// Over all of one policy's calls in one run.

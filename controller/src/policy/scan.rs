@@ -9,15 +9,15 @@ use std::sync::LazyLock;
 use regex::Regex;
 use rhai::{Dynamic, Position};
 use serde_json::Value;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::pattern;
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Param;
+use unstrand_model::time::Span;
 
 use super::call::Params;
 use super::lint::SignalsRead;
-use crate::entity::EntityKind;
-use crate::pattern;
-use crate::signal::Signal;
-use crate::site::Param;
 use crate::state::WindowSpec;
-use crate::time::Span;
 
 static STATISTIC: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(\w*)\s*\.\s*(mean|min|max|stddev|quantile)\s*\(\s*(?:"([^"]*)")?"#));

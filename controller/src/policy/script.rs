@@ -8,17 +8,17 @@ use rhai::{
     AST, CallFnOptions, Dynamic, Engine, EvalAltResult, OptimizationLevel, ParseError, ParseErrorType,
     Position, Scope,
 };
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::problem::{FileError, FileErrors, suggest};
+use unstrand_model::time::Span;
+use unstrand_model::version::{self, Version};
 
 use super::api_once::Known;
 use super::call::{Call, Context, Need, Params};
 use super::lint::Review;
 use super::sandbox::{DEEPEST_CALL, OPERATIONS_PER_CALL, OPERATIONS_PER_RUN};
 use super::{PolicyFile, lint, scan};
-use crate::entity::{Entity, EntityKind};
-use crate::problem::{FileError, FileErrors, suggest};
 use crate::state::{State, WindowSpec};
-use crate::time::Span;
-use crate::version::{self, Version};
 
 pub(super) const HOOKS: [(&str, EntityKind); 6] = [
     ("on_site", EntityKind::Site),

@@ -1,8 +1,8 @@
 //! Which names may follow what in a script. The engine, the checks and the reference all go by these tables.
 
-use crate::entity::EntityKind;
-use crate::problem::suggest;
-use crate::signal::Signal;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::problem::suggest;
+use unstrand_model::signal::Signal;
 
 /// What an expression gives, as far as that decides which names may follow it.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,13 +1,10 @@
 //! Policy files, before they are compiled.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::problem::FileError;
-use crate::text_file::{self, MIB};
-use crate::version::{self, Version};
+use unstrand_model::problem::FileError;
+use unstrand_model::version::{self, Version};
 
-pub const MOST_POLICIES: usize = 1000;
-pub const LARGEST_POLICY: u64 = MIB;
 /// The folder, within that of the policies, of those that run without effect. Their names begin with it.
 pub const SHADOW: &str = "shadow/";
 
@@ -25,15 +22,6 @@ impl PolicyFile {
         Self { name: name.into(), path: format!("{name}.rhai").into(), text: Ok(text.into()) }
     }
 
-    /// Every `*.rhai` in a folder, by name, and then those in its `shadow`.
-    pub fn read_folder(folder: &Path) -> Result<Vec<Self>, FileError> {
-        let (mut files, shadows) = (Self::list(folder, "")?, folder.join(SHADOW));
-        if shadows.is_dir() {
-            files.extend(Self::list(&shadows, SHADOW)?);
-        }
-        Ok(files)
-    }
-
     pub fn is_shadow(&self) -> bool {
         is_shadow(&self.name)
     }
@@ -45,38 +33,6 @@ impl PolicyFile {
 
     pub fn version(&self) -> Option<Version> {
         self.text.as_ref().ok().map(version::of)
-    }
-
-    /// Editors' hidden files and definitions are passed over.
-    fn list(folder: &Path, prefix: &str) -> Result<Vec<Self>, FileError> {
-        let unreadable = |cause| {
-            FileError::new(folder, None, format!("cannot be listed: {cause}; name a folder of .rhai files"))
-        };
-        let mut files = Vec::new();
-        for entry in std::fs::read_dir(folder).map_err(unreadable)? {
-            let path = entry.map_err(unreadable)?.path();
-            let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            if name.starts_with('.')
-                || name.ends_with(".d")
-                || !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rhai"))
-            {
-                continue;
-            }
-            if files.len() == MOST_POLICIES {
-                return Err(FileError::new(
-                    folder,
-                    None,
-                    format!("holds more than the limit of {MOST_POLICIES} policies"),
-                ));
-            }
-            files.push(Self {
-                name: format!("{prefix}{name}"),
-                text: text_file::read(&path, LARGEST_POLICY),
-                path,
-            });
-        }
-        files.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(files)
     }
 
     /// The parameters that it asks for, unless it computes their names or cannot be read.

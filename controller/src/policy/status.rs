@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use unstrand_model::report::{Abstention, Finding, PolicyError};
+use unstrand_model::site::ActionKind;
+use unstrand_model::time::Time;
+use unstrand_model::version::Version;
 
 use super::{Outcome, Policies, Policy, source};
-use crate::report::{self, Abstention, Finding, PolicyError};
-use crate::site::ActionKind;
 use crate::state::State;
-use crate::time::Time;
-use crate::version::Version;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PolicyStatus {
@@ -91,7 +91,7 @@ impl Policies {
             }
         }
         let verdicts = policy.verdicts.by_entity.iter();
-        let (abstained, failures) = report::group_outcomes(
+        let (abstained, failures) = crate::policy::group_outcomes(
             verdicts.map(|(&entity, verdict)| (name, state.name_of(entity), &verdict.outcome)),
         );
         Shadow {

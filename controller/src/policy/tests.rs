@@ -1,8 +1,9 @@
+use unstrand_model::message::JobState;
+use unstrand_model::site::ActionKind::{PowerCap, SupplyTemp};
+use unstrand_model::time::Span;
+
 use super::{PolicyFile, param_problems};
-use crate::input::JobState;
-use crate::site::ActionKind::{PowerCap, SupplyTemp};
 use crate::testing::{Bench, START, TICK, assert_near, site};
-use crate::time::Span;
 
 const SITE: &str = "feeds: [{ id: f, limit: 100 kW }, { id: g, limit: 100 kW, static_cap: 60 kW }]
 cooling_loops: [{ id: c, supply_temp: { min: 15 C, max: 32 C, safe: 22 C } }]

@@ -5,11 +5,11 @@ use std::rc::Rc;
 use indexmap::{IndexMap, IndexSet};
 use rhai::debugger::{DebuggerCommand, DebuggerEvent};
 use rhai::{ASTNode, Dynamic, Engine, Expr, FlowControl, Position, Scope, Stmt};
+use unstrand_model::problem::printable;
 
 use super::call::Context;
 use super::sandbox;
 use super::why::Step;
-use crate::problem::printable;
 
 /// A loop would otherwise bury the rest.
 const NOTES_PER_LINE: usize = 6;

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::problem::FileError;
+use unstrand_model::report::Finding;
+use unstrand_model::time::Time;
+use unstrand_model::version::{self, Version};
+
 use super::call::{Call, Need, Read};
 use super::proposals::{Proposal, Proposals};
 use super::script::Ending;
-use crate::entity::{Entity, EntityKind};
-use crate::problem::FileError;
-use crate::report::Finding;
 use crate::state::State;
-use crate::time::Time;
-use crate::version::{self, Version};
 
 /// After each runaway call, an entity sits out twice as many runs, up to two to this power.
 const LONGEST_REST: u32 = 8;

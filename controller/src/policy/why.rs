@@ -2,17 +2,17 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::problem::suggest;
+use unstrand_model::report::Evidence;
+use unstrand_model::time::{Span, Time};
+use unstrand_model::version::Version;
 
 use super::call::{Call, Claim};
 use super::script::Ending;
 use super::trace::{self, Trace};
 use super::{Policies, Verdict, set_aside_holds};
-use crate::entity::{Entity, EntityKind};
-use crate::problem::suggest;
-use crate::report::Evidence;
 use crate::state::State;
-use crate::time::{Span, Time};
-use crate::version::Version;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Why {

@@ -1,12 +1,13 @@
 //! Lets caps rise only as far as the worse of the present and the planned cooling allows.
 
+use unstrand_model::entity::LoopId;
+use unstrand_model::signal::Signal;
+use unstrand_model::site::ActionKind::{Flow, PowerCap, SupplyTemp};
+use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute};
+
 use super::thermal::{GPU_RESERVE, RESPOND_BELOW, RETURN_RESERVE};
-use crate::entity::LoopId;
 use crate::plan::{Bound, Plan};
-use crate::signal::Signal;
-use crate::site::ActionKind::{Flow, PowerCap, SupplyTemp};
 use crate::state::{Heating, State};
-use crate::units::{Celsius, Kelvin, LitresPerMinute};
 
 /// What a loop will leave its GPUs.
 #[derive(Clone, Copy)]

@@ -4,14 +4,15 @@
 use std::cmp::Reverse;
 use std::iter::successors;
 
+use unstrand_model::entity::LoopId;
+use unstrand_model::signal::Signal;
+use unstrand_model::site::ActionKind::{Flow, SupplyTemp};
+use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute};
+
 use super::economy::{Arrivals, Economy};
 use super::thermal::{Budget, RESPOND_BELOW};
-use crate::entity::LoopId;
 use crate::plan::{Bound, Plan};
-use crate::signal::Signal;
-use crate::site::ActionKind::{Flow, SupplyTemp};
 use crate::state::State;
-use crate::units::{Celsius, Kelvin, LitresPerMinute};
 
 /// A loop this far above its setpoint is short of cooling from its parent.
 const OFF_SETPOINT: f64 = 1.0;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::entity::{GpuId, LoopId, RackId};
-use crate::input::JobState;
+use unstrand_model::entity::{GpuId, LoopId, RackId};
+use unstrand_model::message::JobState;
+use unstrand_model::signal::Signal;
+use unstrand_model::site::ActionKind::SupplyTemp;
+use unstrand_model::site::Medium;
+
 use crate::plan::Plan;
-use crate::signal::Signal;
-use crate::site::ActionKind::SupplyTemp;
-use crate::site::Medium;
 use crate::state::{IDLE_UTIL, State};
 
 /// For each kelvin, as a share of a busy GPU's maximum cap.
@@ -95,7 +96,7 @@ impl<'a> Economy<'a> {
 
 /// The share of the free GPUs that waiting jobs are about to take.
 fn arriving_share(state: &State, partition: Option<&str>) -> f64 {
-    let free = state.value(Signal::FreeGpus.of(crate::entity::Entity::Site)).unwrap_or(0.0);
+    let free = state.value(Signal::FreeGpus.of(unstrand_model::entity::Entity::Site)).unwrap_or(0.0);
     let fitting = state.jobs().iter().filter(|(_, job)| {
         job.state == JobState::Waiting && job.request() <= free && job.may_run_in(partition)
     });

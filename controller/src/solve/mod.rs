@@ -10,10 +10,11 @@ mod thermal;
 #[cfg(test)]
 mod tests;
 
-use crate::entity::Entity;
+use unstrand_model::entity::Entity;
+use unstrand_model::signal::Signal;
+use unstrand_model::site::ActionKind;
+
 use crate::plan::{Bound, Move, Plan};
-use crate::signal::Signal;
-use crate::site::ActionKind;
 use crate::state::State;
 
 /// Warmer supply, lower flow and higher caps spend one thermal margin, so it is budgeted once:

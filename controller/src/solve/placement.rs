@@ -1,10 +1,11 @@
 //! Ranks the nodes that a scheduler should try first, by the losses that placement counts for any job.
 
-use crate::entity::NodeId;
+use unstrand_model::entity::NodeId;
+use unstrand_model::signal::Signal;
+use unstrand_model::site::ActionKind;
+
 use crate::placement::condition::{Condition, Headroom, heat_loss, power_loss};
 use crate::plan::Plan;
-use crate::signal::Signal;
-use crate::site::ActionKind;
 use crate::state::State;
 
 /// Losses within one band rank alike, so that noise does not reshuffle the order.

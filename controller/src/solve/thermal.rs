@@ -1,11 +1,12 @@
 //! The thermal budget: which temperatures a loop must keep in bounds, and what a change would do to them.
 
-use crate::entity::{Entity, GpuId, LoopId};
+use unstrand_model::entity::{Entity, GpuId, LoopId};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::{ActionKind, Medium};
+use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute, Watts};
+
 use crate::plan::{Bound, Plan};
-use crate::signal::{Signal, SignalId};
-use crate::site::{ActionKind, Medium};
 use crate::state::{Heating, State};
-use crate::units::{Celsius, Kelvin, LitresPerMinute, Watts};
 
 /// Trimming stops this far below a limit.
 pub(super) const GPU_RESERVE: Kelvin = Kelvin(5.0);

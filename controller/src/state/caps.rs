@@ -1,10 +1,11 @@
 //! What is known of each GPU's cap. A tick asks for it a dozen times, so it is gathered once for each look.
 
+use unstrand_model::entity::{EntityKind, GpuId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Range;
+use unstrand_model::units::Watts;
+
 use super::State;
-use crate::entity::{EntityKind, GpuId};
-use crate::signal::Signal;
-use crate::site::Range;
-use crate::units::Watts;
 
 /// In watts. NaN is not known, which halves its size.
 #[derive(Clone, Copy, Debug)]

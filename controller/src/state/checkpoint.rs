@@ -3,22 +3,22 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use unstrand_model::entity::{EntityKind, JobId};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::power::{Corrections, LossEstimator};
+use unstrand_model::time::Time;
+use unstrand_model::units::Watts;
 
 use super::series::Series;
 use super::table::Table;
 use super::{Jobs, State, WindowSpec, feed_states, heating};
-use crate::entity::{EntityKind, JobId};
-use crate::power::{Corrections, LossEstimator};
-use crate::signal::{Signal, SignalId};
-use crate::time::Time;
-use crate::units::Watts;
 
 /// That many take some milliseconds to copy.
 const ROWS_AT_ONCE: usize = 512;
 
 /// Without the series, which follow as [`Rows`]. All else settles within minutes, or within the records that follow.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Gathered {
+pub struct Gathered {
     pub now: Time,
     pub windows: Vec<WindowSpec>,
     pub rows: Vec<Rows>,
@@ -32,14 +32,14 @@ pub(crate) struct Gathered {
 
 /// Some entities of one kind.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Rows(EntityKind, Range<usize>);
+pub struct Rows(EntityKind, Range<usize>);
 
 /// Their series, by signal.
 #[derive(Deserialize)]
-pub(crate) struct RowsCopied(Vec<Vec<Series>>);
+pub struct RowsCopied(Vec<Vec<Series>>);
 
 impl State {
-    pub(crate) fn gathered(&self) -> Gathered {
+    pub fn gathered(&self) -> Gathered {
         let of_kind = |kind| {
             let count = self.table.rows(kind);
             (0..count)
@@ -60,12 +60,12 @@ impl State {
     }
 
     /// It reads back as [`RowsCopied`].
-    pub(crate) fn series_in(&self, Rows(kind, rows): &Rows) -> impl Serialize {
+    pub fn series_in(&self, Rows(kind, rows): &Rows) -> impl Serialize {
         Vec::from_iter(kind.signals().iter().map(|&signal| &self.table.of_all(*kind, signal)[rows.clone()]))
     }
 
     /// For a new state of the same site file. It stays as it is if a window that is wanted, or any rows, are missing.
-    pub(crate) fn adopt_gathered(
+    pub fn adopt_gathered(
         &mut self,
         gathered: Gathered,
         mut next: impl FnMut() -> Option<RowsCopied>,

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use unstrand_model::entity::{Entity, GpuId, LoopId};
+use unstrand_model::site::{ActionKind, Site};
+use unstrand_model::units::Watts;
 
 use super::State;
-use crate::entity::{Entity, GpuId, LoopId};
-use crate::site::{ActionKind, Site};
-use crate::units::Watts;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Control {
+pub struct Control {
     /// Whether the plan being made will be carried out, so that it may count only on what can be written.
     pub is_acting: bool,
     pub is_stopped: bool,
@@ -28,7 +28,7 @@ pub(crate) struct Control {
 
 /// History keeps the fields of both grips by position.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct CapGrip {
+pub struct CapGrip {
     pub is_in_reach: bool,
     /// It does not follow commands at present.
     pub is_stuck: bool,
@@ -40,7 +40,7 @@ pub(crate) struct CapGrip {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct SetpointGrip {
+pub struct SetpointGrip {
     /// Whether it stands away from its safe value because of us.
     pub is_ours: bool,
     pub has_heartbeat: bool,
@@ -82,14 +82,14 @@ impl Control {
 }
 
 impl State {
-    pub(crate) fn grip(&self, gpu: GpuId) -> CapGrip {
+    pub fn grip(&self, gpu: GpuId) -> CapGrip {
         self.control.caps[gpu.index()]
     }
 
     /// The cap that a plan must reckon with where it leaves a GPU alone. When acting, that is the highest of its
     /// read-back and any unconfirmed command, and for a GPU outside `act` its maximum.
     #[inline]
-    pub(crate) fn counted_cap(&self, gpu: GpuId) -> Option<Watts> {
+    pub fn counted_cap(&self, gpu: GpuId) -> Option<Watts> {
         let (grip, present) = (self.grip(gpu), self.worst_cap(gpu));
         match grip.unconfirmed {
             _ if !self.control.is_acting => present,
@@ -101,7 +101,7 @@ impl State {
 
     /// The cap that cooling is sized for. It is the maximum where caps move faster than cooling can, and where
     /// no heartbeat would bring cooling back once nobody watches the caps.
-    pub(crate) fn cap_to_cool(&self, gpu: GpuId) -> Option<Watts> {
+    pub fn cap_to_cool(&self, gpu: GpuId) -> Option<Watts> {
         let lacks_heartbeat = self.site[self.site.rack_of(gpu)].gpu_loop().is_some_and(|id| {
             let grips =
                 [ActionKind::SupplyTemp, ActionKind::Flow].map(|kind| self.control.setpoint(kind, id.into()));

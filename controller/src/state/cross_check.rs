@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 
-use super::{METER_TOLERANCE, Mismatch, MismatchKind, State};
-use crate::entity::{Entity, EntityKind, FeedId, LoopId};
+use unstrand_model::entity::{Entity, EntityKind, FeedId, LoopId};
+use unstrand_model::report::MismatchKind;
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::power::Bounds;
+use unstrand_model::time::{Span, Time};
+use unstrand_model::units::Celsius;
+
+use super::{METER_TOLERANCE, Mismatch, State};
 use crate::grown_to;
-use crate::power::Bounds;
-use crate::signal::{Signal, SignalId};
-use crate::time::{Span, Time};
-use crate::units::Celsius;
 
 /// Meters are read at different moments, so a load that steps would set off a comparison of single readings.
 const AVERAGING: Span = Span::minutes(2);

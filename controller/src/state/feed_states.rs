@@ -1,13 +1,14 @@
 //! Which feeds are not running normally, by their status signals or by their meters.
 
 use serde::{Deserialize, Serialize};
+use unstrand_model::entity::{FeedId, RackId};
+use unstrand_model::reading::Reading;
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::site::power::OutageDetector;
+use unstrand_model::time::Time;
 
-use super::{Reading, State};
-use crate::entity::{FeedId, RackId};
-use crate::power::OutageDetector;
-use crate::signal::Signal;
-use crate::site::Site;
-use crate::time::Time;
+use super::State;
 
 /// A feed that is said to be off, but carries more than this share of its limit, still counts as carrying it.
 const MAX_LOAD_WHEN_OFF: f64 = 0.02;

@@ -3,13 +3,13 @@
 //! A die heats in seconds and a plant answers in minutes, so cooling is sized for the cap, not the draw.
 
 use serde::{Deserialize, Serialize};
+use unstrand_model::entity::{GpuId, RackId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::{Medium, Site};
+use unstrand_model::time::{Span, Time};
+use unstrand_model::units::{Celsius, Kelvin, Watts};
 
 use super::State;
-use crate::entity::{GpuId, RackId};
-use crate::signal::Signal;
-use crate::site::{Medium, Site};
-use crate::time::{Span, Time};
-use crate::units::{Celsius, Kelvin, Watts};
 
 /// Far longer than a heat sink lags, so that the start or end of a job barely bends the estimate.
 const AVERAGING: Span = Span::minutes(10);

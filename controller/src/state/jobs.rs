@@ -3,10 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
-
-use crate::entity::{GpuId, JobId};
-use crate::input::{Inputs, Job, JobState};
-use crate::time::Time;
+use unstrand_model::entity::{GpuId, JobId};
+use unstrand_model::message::{Inputs, Job, JobState};
+use unstrand_model::time::Time;
 
 /// Jobs past this many are ignored, so that a scheduler cannot exhaust memory.
 const MOST_JOBS: usize = 1_000_000;

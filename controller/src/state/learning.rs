@@ -1,13 +1,14 @@
 //! Keeps the learnt models and the live loads up to date, at sites whose control needs them.
 
+use unstrand_model::entity::{Entity, GpuId, RackId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
+use unstrand_model::units::Watts;
+
 use super::loads::{self, Load};
 use super::{State, power_limit};
-use crate::entity::{Entity, GpuId, RackId};
-use crate::learn::{Appetite, RackHeat};
-use crate::signal::Signal;
-use crate::site::Site;
-use crate::time::{Span, Time};
-use crate::units::Watts;
+use crate::state::estimates::{Appetite, RackHeat};
 
 /// Swings and draws are averaged over readings about a second apart, however often they come.
 const SAMPLING: Span = Span(900);

@@ -1,11 +1,12 @@
 //! The limits that hold now, and where the value of an action stands within them.
 
+use unstrand_model::entity::{Entity, FeedId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::power::Limited;
+use unstrand_model::site::{ActionKind, Range};
+use unstrand_model::units::{Celsius, Watts};
+
 use super::State;
-use crate::entity::{Entity, FeedId};
-use crate::power::Limited;
-use crate::signal::Signal;
-use crate::site::{ActionKind, Range};
-use crate::units::{Celsius, Watts};
 
 impl State {
     /// The most that may be drawn there now, holds included.

@@ -1,13 +1,15 @@
 //! What each constraint of the power model carries from second to second, by two witnesses: the feeds' meters, and what
 //! the GPUs report with the rest counted at its most. The higher counts, so one stuck meter hides nothing.
 
+use unstrand_model::entity::{Entity, FeedId};
+use unstrand_model::report::MismatchKind;
+use unstrand_model::signal::Signal;
+use unstrand_model::site::Site;
+use unstrand_model::site::power::{Constraint, FeedLoads, Flow, Limited};
+use unstrand_model::time::Span;
+
+use super::State;
 use super::power::Sampling;
-use super::{MismatchKind, State};
-use crate::entity::{Entity, FeedId};
-use crate::power::{Constraint, FeedLoads, Flow, Limited};
-use crate::signal::Signal;
-use crate::site::Site;
-use crate::time::Span;
 
 /// In seconds.
 const AVERAGING: f64 = 120.0;

@@ -1,33 +1,10 @@
 //! A reading that disagrees with others or with its limit.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use unstrand_model::entity::Entity;
+use unstrand_model::report::{MeterMismatch, MismatchKind};
+use unstrand_model::units::Dimension;
 
 use super::State;
-use crate::entity::Entity;
-use crate::units::Dimension;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum MismatchKind {
-    BelowParts,
-    AboveParts,
-    BelowTopFeeds,
-    AboveTopFeeds,
-    OverLimit,
-    OverLimitOnFailover,
-    NextToNothing,
-    ReturnBelowSupply,
-    TooHot,
-    OverCurrentLimit,
-    NoVoltage,
-}
-
-impl MismatchKind {
-    pub(super) fn overstates_headroom(self) -> bool {
-        matches!(self, Self::BelowParts | Self::NextToNothing | Self::OverCurrentLimit | Self::NoVoltage)
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Mismatch {
@@ -118,5 +95,12 @@ impl Mismatch {
                 )
             }
         }
+    }
+}
+
+impl Mismatch {
+    pub fn reported(&self, state: &State) -> MeterMismatch {
+        let (entity, message) = (state.name_of(self.entity).into(), self.describe(state));
+        MeterMismatch { entity, kind: self.kind, message, since: None, until: None, seconds: None }
     }
 }

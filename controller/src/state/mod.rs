@@ -5,6 +5,7 @@ mod checkpoint;
 mod control;
 mod cross_check;
 mod derive;
+pub(crate) mod estimates;
 mod feed_states;
 mod heating;
 mod jobs;
@@ -15,6 +16,8 @@ mod maintenance;
 mod mismatch;
 mod power;
 mod power_limit;
+#[cfg(test)]
+mod power_tests;
 mod rack_draws;
 mod readings;
 mod series;
@@ -26,25 +29,27 @@ mod window;
 
 use std::sync::Arc;
 
-pub(crate) use self::checkpoint::{Gathered, Rows};
-pub(crate) use self::control::{CapGrip, Control, SetpointGrip};
+use unstrand_model::entity::{Entity, EntityKind, FeedId, GpuId, JobId};
+use unstrand_model::message::{Fault, Inputs, Sample};
+use unstrand_model::reading::Reading;
+use unstrand_model::signal::{Signal, SignalId, split_job_signal};
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
+use unstrand_model::units::Measure;
+
+pub use self::checkpoint::{Gathered, Rows};
+pub use self::control::{CapGrip, Control, SetpointGrip};
 pub use self::feed_states::FeedState;
 pub use self::heating::Heating;
 pub use self::jobs::Jobs;
-pub use self::mismatch::{Mismatch, MismatchKind};
+pub use self::mismatch::Mismatch;
 pub(crate) use self::power::METER_TOLERANCE;
 pub use self::readings::Readings;
+pub use self::series::Summary;
 pub(crate) use self::series::last_gap;
-pub use self::series::{GAPS_UNTIL_STALE, Quality, Reading, Summary};
 pub use self::statistics::{Statistic, WindowGap};
 pub use self::table::WindowSpec;
 pub use self::window::Spread;
-use crate::entity::{Entity, EntityKind, FeedId, GpuId, JobId};
-use crate::input::{Fault, Inputs, Sample};
-use crate::signal::{Signal, SignalId, split_job_signal};
-use crate::site::Site;
-use crate::time::{Span, Time};
-use crate::units::Measure;
 
 /// A window with less of its time covered by good readings gives no statistic.
 pub(crate) const LEAST_COVERAGE: f64 = 0.8;
@@ -63,7 +68,7 @@ pub struct State {
     site: Arc<Site>,
     power: power::PowerState,
     feed_states: feed_states::FeedStates,
-    pub(crate) control: Control,
+    pub control: Control,
     now: Time,
     /// When derived signals were last brought up to date.
     derived: Time,
@@ -144,11 +149,11 @@ impl State {
     }
 
     /// Notes that a source may supply this point, so that its history counts though it has not been seen yet.
-    pub(crate) fn allow(&mut self, point: SignalId) {
+    pub fn allow(&mut self, point: SignalId) {
         self.table.get_mut(point).into_iter().for_each(|series| series.is_allowed = true);
     }
 
-    pub(crate) fn may_have(&self, id: SignalId) -> bool {
+    pub fn may_have(&self, id: SignalId) -> bool {
         id.signal == Signal::Maintenance
             || self.table.get(id).is_some_and(|series| series.is_mapped || series.is_allowed)
     }
@@ -195,7 +200,7 @@ impl State {
         self.follow_power();
     }
 
-    pub(crate) fn take_samples(&mut self, inputs: &Inputs, now: Time) {
+    pub fn take_samples(&mut self, inputs: &Inputs, now: Time) {
         self.now = self.now.max(now);
         for sample in &inputs.samples {
             let (least, most) = match sample.signal.entity {

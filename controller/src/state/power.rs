@@ -1,12 +1,15 @@
 //! The power model, fed with the present readings.
 
+use unstrand_model::entity::{Entity, FeedId, RackId};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::site::power::{
+    Bounds, FeedLoads, Flow, LossEstimator, Meter, MeterReading, PerPhase, Room, Weights,
+};
+use unstrand_model::units::Watts;
+
 use super::State;
 use super::rack_draws::RackDraw;
-use crate::entity::{Entity, FeedId, RackId};
-use crate::power::{Bounds, FeedLoads, Flow, LossEstimator, Meter, MeterReading, PerPhase, Room, Weights};
-use crate::signal::{Signal, SignalId};
-use crate::site::Site;
-use crate::units::Watts;
 
 /// Conversion losses and meter error explain a difference of this share.
 pub(crate) const METER_TOLERANCE: f64 = 0.1;

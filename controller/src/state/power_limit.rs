@@ -1,7 +1,7 @@
 //! `site.power_limit` as it is followed: down at once, and up gently.
 
-use crate::time::Span;
-use crate::units::Watts;
+use unstrand_model::time::Span;
+use unstrand_model::units::Watts;
 
 /// The share of itself by which the limit may rise in a minute.
 const RAMP: f64 = 0.02;

@@ -1,10 +1,12 @@
 //! What each rack and node draws, as far as its own readings and the site file tell.
 
-use super::{Reading, State};
-use crate::entity::{Entity, NodeId, RackId};
-use crate::power::Bounds;
-use crate::signal::{Signal, SignalId};
-use crate::units::Watts;
+use unstrand_model::entity::{Entity, NodeId, RackId};
+use unstrand_model::reading::Reading;
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::power::Bounds;
+use unstrand_model::units::Watts;
+
+use super::State;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RackDraw {

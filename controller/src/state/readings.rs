@@ -1,8 +1,8 @@
 //! A copy of the latest readings, which any thread may keep.
 
-use super::Reading;
-use crate::entity::EntityKind;
-use crate::signal::SignalId;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::reading::Reading;
+use unstrand_model::signal::SignalId;
 
 /// By kind of entity, signal and entity. `None` where nothing supplies it.
 #[derive(Clone, Debug, Default)]

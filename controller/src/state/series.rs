@@ -2,64 +2,11 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use unstrand_model::message::{Fault, Sample};
+use unstrand_model::reading::{GAPS_UNTIL_STALE, Reading};
+use unstrand_model::time::{Span, Time};
 
 use super::window::{Moments, Stretch, Window};
-use crate::input::{Fault, Sample};
-use crate::time::{Span, Time};
-
-/// What is known of a signal at some moment. Only `Good` has a number, so absence is never zero.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Reading {
-    Good { value: f64, time: Time, until: Time },
-    Stale { last: f64, time: Time },
-    Faulty { fault: Fault, time: Time },
-    NeverSeen,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Quality {
-    Good,
-    Stale,
-    Bad,
-    Missing,
-}
-
-impl Quality {
-    pub const ALL: [Self; 4] = [Self::Good, Self::Stale, Self::Bad, Self::Missing];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Good => "good",
-            Self::Stale => "stale",
-            Self::Bad => "bad",
-            Self::Missing => "missing",
-        }
-    }
-}
-
-impl Reading {
-    pub fn value(self) -> Option<f64> {
-        if let Self::Good { value, .. } = self { Some(value) } else { None }
-    }
-
-    /// When it was taken, if that is known.
-    pub fn time(self) -> Option<Time> {
-        match self {
-            Self::NeverSeen | Self::Faulty { fault: Fault::UnknownAge, .. } => None,
-            Self::Good { time, .. } | Self::Stale { time, .. } | Self::Faulty { time, .. } => Some(time),
-        }
-    }
-
-    pub fn quality(self) -> Quality {
-        match self {
-            Self::Good { .. } => Quality::Good,
-            Self::Stale { .. } | Self::Faulty { fault: Fault::UnknownAge, .. } => Quality::Stale,
-            Self::NeverSeen | Self::Faulty { fault: Fault::Unsupported, .. } => Quality::Missing,
-            Self::Faulty { .. } => Quality::Bad,
-        }
-    }
-}
 
 /// A signal's good readings over a whole assessment. The mean weighs them by time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
@@ -225,9 +172,6 @@ impl Series {
         (samples > 0).then_some(Summary { samples, min: moments.min, mean: moments.mean, max: moments.max })
     }
 }
-
-/// A value from a file stays fresh for this many of its column's usual gaps.
-pub const GAPS_UNTIL_STALE: i64 = 3;
 
 /// How long the last reading of a period counts for: one usual gap, like those before it.
 pub(crate) fn last_gap(time: Time, until: Time) -> Span {

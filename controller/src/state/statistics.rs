@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-use super::{LEAST_COVERAGE, Quality, Spread, State, Summary, WindowSpec};
-use crate::signal::SignalId;
-use crate::time::{Span, Time};
+use unstrand_model::reading::Quality;
+use unstrand_model::signal::SignalId;
+use unstrand_model::time::{Span, Time};
+
+use super::{LEAST_COVERAGE, Spread, State, Summary, WindowSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Statistic {

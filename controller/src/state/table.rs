@@ -1,14 +1,14 @@
 //! The table of every signal's series. It grows as jobs arrive.
 
 use serde::{Deserialize, Serialize};
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
 
 use super::Readings;
 use super::series::Series;
 use super::window::{Moments, Window};
-use crate::entity::{Entity, EntityKind};
-use crate::signal::{Signal, SignalId};
-use crate::site::Site;
-use crate::time::{Span, Time};
 
 /// A window that some policy reads, kept for every entity of one kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

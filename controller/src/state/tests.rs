@@ -1,7 +1,8 @@
 use proptest::prelude::*;
+use unstrand_model::message::Sample;
+use unstrand_model::reading::Quality;
 
 use super::*;
-use crate::input::Sample;
 use crate::testing::{Bench, START, TICK, assert_near, seeded, site};
 
 const PAIR: &str =
@@ -271,7 +272,7 @@ proptest! {
             values.push((format!("p{index}.power"), limit * share * 1e3));
         }
         let bench = after(&yaml, &values.iter().map(|(name, value)| (name.as_str(), *value)).collect::<Vec<_>>());
-        let of = |feed: &crate::site::Feed, signal| bench.value(&format!("{}.{signal}", feed.id)).unwrap();
+        let of = |feed: &unstrand_model::site::Feed, signal| bench.value(&format!("{}.{signal}", feed.id)).unwrap();
         prop_assert!(bench.site.feeds.iter().all(|feed| of(feed, "spare") <= of(feed, "headroom") + 1e-6));
         // A new PDU can hang beside several, but a lone child is the only way to the load.
         let room = if let [(limit, share)] = children[..] { parent_room.min(limit * (1.0 - share)) } else { parent_room };

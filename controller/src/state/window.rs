@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
-
-use crate::time::{Span, Time};
+use unstrand_model::time::{Span, Time};
 
 /// Samples closer together than 1/32 of the window are merged, which keeps a window near 2 KB.
 const SLICES: i64 = 32;

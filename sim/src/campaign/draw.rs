@@ -1,8 +1,8 @@
 //! Draws a run's faults from its seed.
 
-use unstrand_controller::entity::{Entity, FeedId, GpuId, LoopId, NodeId, RackId};
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::time::Span;
+use unstrand_model::entity::{Entity, FeedId, GpuId, LoopId, NodeId, RackId};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::time::Span;
 
 use super::{FAULTS_FROM, FAULTS_UNTIL};
 use crate::faults::{Episode, Fault, Moment};

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use unstrand_controller::entity::{Entity, LoopId, NodeId};
-use unstrand_controller::input::Command;
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::site::{ActionKind, Site};
-use unstrand_controller::time::Span;
+use unstrand_model::entity::{Entity, LoopId, NodeId};
+use unstrand_model::message::Command;
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::{ActionKind, Site};
+use unstrand_model::time::Span;
 
 use crate::faults::{Episode, Fault};
 use crate::plant::Wired;

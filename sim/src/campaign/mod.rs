@@ -10,10 +10,11 @@ use std::ops::Range;
 
 use serde::Serialize;
 use unstrand_controller::Rule;
-use unstrand_controller::act::{AuditEntry, Order};
+use unstrand_controller::act::Order;
 use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::problem::FileErrors;
-use unstrand_controller::time::Span;
+use unstrand_model::journal::AuditEntry;
+use unstrand_model::problem::FileErrors;
+use unstrand_model::time::Span;
 
 use self::judge::Judge;
 pub use self::summary::Summary;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use unstrand_controller::entity::{GpuId, NodeId};
 use unstrand_controller::placement::{Candidate, HallView, Placer, Request, WHOLE};
+use unstrand_model::entity::{GpuId, NodeId};
 
 use super::Plant;
 use super::job::Job;

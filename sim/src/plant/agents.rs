@@ -1,10 +1,10 @@
 //! The real agent's state machine on every node, behind a bus that takes a second each way and may fail.
 
-use unstrand_controller::agent::{Agent, AgentStatus, CapOrder};
-use unstrand_controller::entity::NodeId;
-use unstrand_controller::input::Sample;
-use unstrand_controller::signal::Signal;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::agent::{Agent, AgentStatus, CapOrder};
+use unstrand_model::entity::NodeId;
+use unstrand_model::message::Sample;
+use unstrand_model::signal::Signal;
+use unstrand_model::time::{Span, Time};
 
 use super::dice::Dice;
 use super::{Plant, STEP};

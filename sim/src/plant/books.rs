@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use unstrand_controller::entity::{Entity, FeedId, LoopId};
-use unstrand_controller::site::Medium;
+use unstrand_model::entity::{Entity, FeedId, LoopId};
+use unstrand_model::site::Medium;
 
 use super::Hall;
 use super::gpu::SLOWDOWN_AT;

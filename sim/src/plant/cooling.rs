@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use unstrand_controller::entity::LoopId;
-use unstrand_controller::site::{CoolingLoop, Medium, Site};
-use unstrand_controller::units::{Kelvin, LitresPerMinute, Watts};
+use unstrand_model::entity::LoopId;
+use unstrand_model::site::{CoolingLoop, Medium, Site};
+use unstrand_model::units::{Kelvin, LitresPerMinute, Watts};
 
 use super::chiller::{self, Duty, Tower};
 use crate::scenario::LoopSettings;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use unstrand_controller::entity::{FeedId, RackId};
-use unstrand_controller::site::Site;
+use unstrand_model::entity::{FeedId, RackId};
+use unstrand_model::site::Site;
 
 /// A feed's limit is this share of its breaker's rating.
 const DERATING: f64 = 0.8;

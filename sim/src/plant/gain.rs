@@ -1,6 +1,6 @@
 //! What control is winning at one moment.
 
-use unstrand_controller::site::Medium;
+use unstrand_model::site::Medium;
 
 use super::Plant;
 use crate::scenario::Scenario;

@@ -1,7 +1,7 @@
 //! A cut of the site's power limit, and how truly the hall kept to it.
 
 use serde::Serialize;
-use unstrand_controller::time::Span;
+use unstrand_model::time::Span;
 
 use crate::scenario::GridEvent;
 

@@ -3,8 +3,8 @@
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
-use unstrand_controller::entity::{LoopId, NodeId, RackId};
-use unstrand_controller::site::{Medium, Site};
+use unstrand_model::entity::{LoopId, NodeId, RackId};
+use unstrand_model::site::{Medium, Site};
 
 use super::chiller::Tower;
 use super::cooling::{self, CoolingPower, Loop};

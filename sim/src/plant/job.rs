@@ -2,10 +2,10 @@
 
 use std::f64::consts::TAU;
 
-use unstrand_controller::entity::{GpuId, RackId};
-use unstrand_controller::input::{self, JobState};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Time;
+use unstrand_model::entity::{GpuId, RackId};
+use unstrand_model::message::{self, JobState};
+use unstrand_model::site::Site;
+use unstrand_model::time::Time;
 
 use super::dice::Dice;
 use super::gpu::{Activity, Counters, Curve, Flat, Gpu, Sink};
@@ -125,8 +125,8 @@ impl Job {
     }
 
     /// The job as a scheduler would report it.
-    pub fn describe(&self, state: JobState) -> input::Job {
-        input::Job {
+    pub fn describe(&self, state: JobState) -> message::Job {
+        message::Job {
             tenant: Some(self.tenant.clone()),
             partition: self.partition.clone(),
             priority: self.priority,
@@ -134,7 +134,7 @@ impl Job {
             gpus: self.gpus.clone(),
             submitted: Some(self.submitted),
             started: self.started,
-            ..input::Job::new(&self.id, state, self.gpus_wanted as u32)
+            ..message::Job::new(&self.id, state, self.gpus_wanted as u32)
         }
     }
 

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use unstrand_controller::entity::{Entity, EntityKind, FeedId, LoopId, RackId};
-use unstrand_controller::site::Medium;
-use unstrand_controller::units::{Kelvin, LitresPerMinute};
+use unstrand_model::entity::{Entity, EntityKind, FeedId, LoopId, RackId};
+use unstrand_model::site::Medium;
+use unstrand_model::units::{Kelvin, LitresPerMinute};
 
 use super::Hall;
 use super::gpu::Gpu;

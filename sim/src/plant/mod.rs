@@ -22,10 +22,10 @@ mod upsets;
 mod wired;
 mod yields;
 
-use unstrand_controller::entity::{Entity, NodeId};
-use unstrand_controller::input::{Inputs, JobState};
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::entity::{Entity, NodeId};
+use unstrand_model::message::{Inputs, JobState};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::time::{Span, Time};
 
 use self::books::Books;
 pub use self::books::Totals;

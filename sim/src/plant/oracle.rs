@@ -1,8 +1,8 @@
 //! Optimisers that see the plant's true state and set it at once. They bound what control could win.
 
 use serde::Deserialize;
-use unstrand_controller::entity::LoopId;
-use unstrand_controller::site::Medium;
+use unstrand_model::entity::LoopId;
+use unstrand_model::site::Medium;
 
 use super::gpu::Sink;
 use super::job::Job;

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::f64::consts::TAU;
 
-use unstrand_controller::entity::{GpuId, NodeId};
-use unstrand_controller::input::{Inputs, JobState};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Time;
+use unstrand_model::entity::{GpuId, NodeId};
+use unstrand_model::message::{Inputs, JobState};
+use unstrand_model::site::Site;
+use unstrand_model::time::Time;
 
 use super::Plant;
 use super::advice::Advisor;

@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use unstrand_controller::entity::{Entity, EntityKind};
-use unstrand_controller::input::Sample;
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::site::Medium;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::message::Sample;
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Medium;
+use unstrand_model::time::{Span, Time};
 
 use super::Hall;
 use super::dice::Dice;

@@ -1,8 +1,8 @@
 //! A training job: it starts up, then loads, computes and synchronises in step, saves checkpoints, and may fail.
 
-use unstrand_controller::entity::{GpuId, NodeId, RackId};
-use unstrand_controller::input::{Phases, Progress};
-use unstrand_controller::time::Time;
+use unstrand_model::entity::{GpuId, NodeId, RackId};
+use unstrand_model::message::{Phases, Progress};
+use unstrand_model::time::Time;
 
 use super::dice::Dice;
 use super::gpu::{Activity, Counters, Curve, Flat, Gpu};

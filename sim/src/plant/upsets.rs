@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use unstrand_controller::entity::Entity;
-use unstrand_controller::input::Sample;
-use unstrand_controller::signal::SignalId;
-use unstrand_controller::time::Span;
-use unstrand_controller::units::Dimension;
+use unstrand_model::entity::Entity;
+use unstrand_model::message::Sample;
+use unstrand_model::signal::SignalId;
+use unstrand_model::time::Span;
+use unstrand_model::units::Dimension;
 
 use super::Hall;
 use super::dice::Dice;

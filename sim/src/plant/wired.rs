@@ -1,12 +1,12 @@
 //! The plant as an acting controller meets it: feed meters and agents that report every second, setpoints that
 //! can be written, and loops that fall back when the heartbeat stops.
 
-use unstrand_controller::act::{Route, Wiring};
-use unstrand_controller::entity::Entity;
-use unstrand_controller::input::{Command, Feedback, Inputs, Sample};
-use unstrand_controller::signal::{Signal, SignalId};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::entity::Entity;
+use unstrand_model::message::{Command, Feedback, Inputs, Sample};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
+use unstrand_model::wiring::{Route, Wiring};
 
 use super::agents::Agents;
 use super::dice::{Dice, Stream};

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use serde::Serialize;
-use unstrand_controller::input::Phases;
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Time;
+use unstrand_model::message::Phases;
+use unstrand_model::site::Site;
+use unstrand_model::time::Time;
 
 use super::Hall;
 use super::hall::Server;

@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
-use unstrand_controller::entity::{Entity, EntityKind, NodeId};
-use unstrand_controller::problem::{FileError, FileErrors, KeyPath, Problem, beside, suggest};
-use unstrand_controller::site::{Site, SiteFile, id_ranges};
-use unstrand_controller::time::Span;
-use unstrand_controller::units::{Celsius, Kelvin, Watts};
-use unstrand_controller::yaml::{Document, Raw, Scalar};
+use unstrand_model::entity::{Entity, EntityKind, NodeId};
+use unstrand_model::problem::{FileError, FileErrors, KeyPath, Problem, beside, suggest};
+use unstrand_model::site::{Site, SiteFile, id_ranges};
+use unstrand_model::time::Span;
+use unstrand_model::units::{Celsius, Kelvin, Watts};
+use unstrand_model::yaml::{Document, Raw, Scalar};
 
 use self::settings::{LoopFile, NodeFile};
 pub use self::settings::{LoopSettings, NodeSettings, RackSettings};

@@ -2,11 +2,11 @@
 
 use indexmap::IndexMap;
 use serde::Deserialize;
-use unstrand_controller::entity::EntityKind;
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::site::Site;
-use unstrand_controller::units::{Celsius, Kelvin, LitresPerMinute, Watts};
-use unstrand_controller::yaml::Scalar;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::site::Site;
+use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute, Watts};
+use unstrand_model::yaml::Scalar;
 
 use super::find_all;
 

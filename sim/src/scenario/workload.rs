@@ -1,11 +1,11 @@
 //! The work that a scenario gives to a set of nodes.
 
 use serde::Deserialize;
-use unstrand_controller::entity::{EntityKind, NodeId};
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Span;
-use unstrand_controller::yaml::Scalar;
+use unstrand_model::entity::{EntityKind, NodeId};
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
+use unstrand_model::yaml::Scalar;
 
 use super::find_all;
 

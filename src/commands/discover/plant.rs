@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use unstrand_adapters::dsx::Metadata;
-use unstrand_controller::yaml::PLACEHOLDER;
+use unstrand_model::yaml::PLACEHOLDER;
 
 use crate::show::names;
 use crate::yaml_lines::{Line, scalar};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use unstrand_controller::entity::EntityKind;
-use unstrand_controller::yaml::PLACEHOLDER;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::yaml::PLACEHOLDER;
 
 use super::meaning::id_from;
 use super::sample::Sample;

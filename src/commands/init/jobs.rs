@@ -2,8 +2,8 @@
 
 use indexmap::IndexSet;
 use unstrand_adapters::files::survey::{self, Resources};
-use unstrand_controller::problem::FileError;
-use unstrand_controller::site::id_ranges;
+use unstrand_model::problem::FileError;
+use unstrand_model::site::id_ranges;
 
 use super::draft::Draft;
 use super::sample::Sample;

@@ -1,8 +1,8 @@
 //! Guesses the entity, signal and unit from what a column or point is called.
 
-use unstrand_controller::entity::EntityKind;
-use unstrand_controller::signal::Signal;
-use unstrand_controller::units::{Dimension, Unit};
+use unstrand_model::entity::EntityKind;
+use unstrand_model::signal::Signal;
+use unstrand_model::units::{Dimension, Unit};
 
 /// Words that tell of a quantity that no signal takes, or of one that is not a measurement.
 const OTHER_QUANTITIES: &str = "heat energy kwh mwh wh voltage volts apparent reactive va kva kvar factor pf frequency hz limit capacity rated budget min pue delta deltat cost";

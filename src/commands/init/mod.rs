@@ -10,7 +10,7 @@ mod sensors;
 use std::path::PathBuf;
 
 use serde::Serialize;
-use unstrand_controller::problem::{FileError, FileErrors};
+use unstrand_model::problem::{FileError, FileErrors};
 
 use self::draft::Draft;
 use self::sample::Sample;

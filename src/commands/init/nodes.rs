@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use unstrand_adapters::files::survey;
-use unstrand_controller::entity::EntityKind;
-use unstrand_controller::problem::FileError;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::problem::FileError;
 
 use super::draft::Draft;
 use super::jobs;

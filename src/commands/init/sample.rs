@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use unstrand_adapters::files::survey::{self, Row, Table, plain};
-use unstrand_controller::problem::FileError;
-use unstrand_controller::yaml::PLACEHOLDER;
+use unstrand_model::problem::FileError;
+use unstrand_model::yaml::PLACEHOLDER;
 
 use crate::yaml_lines::Line;
 

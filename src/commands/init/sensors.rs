@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use unstrand_adapters::files::survey::{self, Row};
-use unstrand_controller::entity::EntityKind;
-use unstrand_controller::problem::FileError;
-use unstrand_controller::signal::Signal;
-use unstrand_controller::units::Dimension;
-use unstrand_controller::yaml::PLACEHOLDER;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::problem::FileError;
+use unstrand_model::signal::Signal;
+use unstrand_model::units::Dimension;
+use unstrand_model::yaml::PLACEHOLDER;
 
 use super::draft::Draft;
 use super::meaning::{Meaning, id_from};

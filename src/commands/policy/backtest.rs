@@ -5,11 +5,10 @@ use std::path::Path;
 use anyhow::anyhow;
 use serde_json::json;
 use unstrand_controller::policy::{self, PolicyFile};
-use unstrand_controller::problem::FileErrors;
-use unstrand_controller::replay::{Backtest, Backtester, ReplayError};
-use unstrand_controller::site::Params;
+use unstrand_model::problem::FileErrors;
+use unstrand_model::site::Params;
+use unstrand_store::replay::{Backtest, Backtester, ReplayError};
 
-use crate::cli;
 use crate::commands::backup::{no_history, open_stopped};
 use crate::commands::client::{ask, read};
 use crate::daemon::Trial;
@@ -17,7 +16,7 @@ use crate::failure::Failure;
 use crate::output::{self, Output};
 use crate::period::{Period, USUAL_BACKTEST};
 use crate::setup::Setup;
-use crate::{policies, show};
+use crate::{cli, policies, show};
 
 pub fn backtest(
     options: &cli::policy::Backtest,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use serde_json::json;
-use unstrand_controller::problem::FileError;
+use unstrand_model::problem::FileError;
 
 use crate::failure::Failure;
 use crate::output::Output;

@@ -6,8 +6,8 @@ use anyhow::anyhow;
 use serde::Serialize;
 use unstrand_controller::policy::cases::{self, CaseResult};
 use unstrand_controller::policy::{PolicyFile, SHADOW};
-use unstrand_controller::problem::{FileError, FileErrors, printable, suggest};
-use unstrand_controller::yaml::Document;
+use unstrand_model::problem::{FileError, FileErrors, printable, suggest};
+use unstrand_model::yaml::Document;
 
 use crate::failure::Failure;
 use crate::output::Output;

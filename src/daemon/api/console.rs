@@ -5,8 +5,8 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{AppendHeaders, Html, IntoResponse, Response};
 use headers::{Cookie, HeaderMapExt};
-use unstrand_controller::act::{AuditEntry, Event};
 use unstrand_controller::state::Spread;
+use unstrand_model::journal::{AuditEntry, Event};
 
 use super::gate::Caller;
 use super::insight::{explanation, policy_text};
@@ -74,7 +74,7 @@ async fn gather(view: View, choice: &Choice, shared: &Shared, snapshot: &Snapsho
             let evidence = finding.evidence.clone();
             let courses = shared.ask(move |controller| {
                 let state = controller.state();
-                let course = |read: &unstrand_controller::report::Evidence| -> Option<Vec<Spread>> {
+                let course = |read: &unstrand_model::report::Evidence| -> Option<Vec<Spread>> {
                     Some(state.course(state.signal_named(&read.signal)?, read.window()))
                 };
                 evidence.iter().map(|read| course(read).unwrap_or_default()).collect()

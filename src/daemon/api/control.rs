@@ -7,10 +7,12 @@ use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
-use unstrand_controller::act::{AuditEntry, ControlStatus, Marking, Order};
-use unstrand_controller::entity::EntityKind;
-use unstrand_controller::time::Span;
-use unstrand_controller::units::Watts;
+use unstrand_controller::act::{Marking, Order};
+use unstrand_model::entity::EntityKind;
+use unstrand_model::journal::AuditEntry;
+use unstrand_model::status::ControlStatus;
+use unstrand_model::time::Span;
+use unstrand_model::units::Watts;
 
 use super::gate::Caller;
 use super::json_body::JsonBody;

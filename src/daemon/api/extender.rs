@@ -10,8 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use unstrand_adapters::kubernetes::Pod;
-use unstrand_controller::entity::{Entity, NodeId};
 use unstrand_controller::placement::{Candidate, Closure, Offer, Refusal, Request};
+use unstrand_model::entity::{Entity, NodeId};
 
 use super::json_body::JsonBody;
 use super::{Shared, bad_request};

@@ -9,8 +9,8 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use unstrand_controller::policy::PolicyStatus;
-use unstrand_controller::problem::printable;
-use unstrand_controller::report::Finding;
+use unstrand_model::problem::printable;
+use unstrand_model::report::Finding;
 
 use super::query::Query;
 use super::{EXITING, Shared, bad_request, failure};

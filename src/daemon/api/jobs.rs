@@ -7,9 +7,9 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
 use unstrand_adapters::job_message::{Entry, Envelope, JobMessage, LARGEST_MESSAGE};
-use unstrand_controller::input::{Job, JobState};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Time;
+use unstrand_model::message::{Job, JobState};
+use unstrand_model::site::Site;
+use unstrand_model::time::Time;
 
 use super::json_body::JsonBody;
 use super::{Shared, bad_request, failure};

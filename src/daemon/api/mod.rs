@@ -29,9 +29,9 @@ use tokio::sync::{Mutex, oneshot, watch};
 use unstrand_adapters::{Clock, Inbox};
 use unstrand_controller::Controller;
 use unstrand_controller::placement::Placer;
-use unstrand_controller::site::Site;
-use unstrand_controller::store::Store;
-use unstrand_controller::time::Span;
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
+use unstrand_store::Store;
 
 pub use self::openapi::openapi;
 pub use self::past::Trial;

@@ -6,16 +6,17 @@ use axum::response::Response;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use unstrand_controller::policy::{LARGEST_POLICY, MOST_POLICIES, PolicyFile};
-use unstrand_controller::problem::printable;
-use unstrand_controller::replay::ReplayError;
-use unstrand_controller::site::Params;
-use unstrand_controller::time::{Span, Time};
+use unstrand_controller::policy::PolicyFile;
+use unstrand_model::problem::printable;
+use unstrand_model::site::Params;
+use unstrand_model::time::{Span, Time};
+use unstrand_store::replay::ReplayError;
 
 use super::json_body::JsonBody;
 use super::query::Query;
 use super::{Shared, bad_request, or_failure};
 use crate::period::{Period, USUAL_BACKTEST, USUAL_HISTORY};
+use crate::policies::{LARGEST_POLICY, MOST_POLICIES};
 
 const LARGEST_TRIAL: usize = 16 * 1024 * 1024;
 

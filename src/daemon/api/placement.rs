@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
 use unstrand_controller::placement::{Costs, HallView, Offer, Placement, Spread};
-use unstrand_controller::time::Time;
+use unstrand_model::time::Time;
 
 use super::json_body::JsonBody;
 use super::placement_request::Question;

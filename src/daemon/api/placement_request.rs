@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::entity::{EntityKind, NodeId};
 use unstrand_controller::placement::{Candidate, Request, share_of};
-use unstrand_controller::problem::{KeyPath, printable, suggest};
-use unstrand_controller::site::{Site, id_ranges};
-use unstrand_controller::yaml::{Raw, Scalar};
+use unstrand_model::entity::{EntityKind, NodeId};
+use unstrand_model::problem::{KeyPath, printable, suggest};
+use unstrand_model::site::{Site, id_ranges};
+use unstrand_model::yaml::{Raw, Scalar};
 
 const MOST_GPUS: u32 = 10_000_000;
 const USUAL_LIMIT: usize = 20;

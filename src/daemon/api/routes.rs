@@ -5,10 +5,11 @@ use axum::handler::Handler;
 use axum::http::Method;
 use axum::routing::{self, MethodRouter};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use unstrand_controller::act::{ControlStatus, Gains};
+use unstrand_controller::act::Gains;
 use unstrand_controller::assessment::Assessment;
 use unstrand_controller::policy::Why;
-use unstrand_controller::replay::{Backtest, SignalHistory};
+use unstrand_model::status::ControlStatus;
+use unstrand_store::replay::{Backtest, SignalHistory};
 
 use super::settings::Role;
 use super::{

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_rustls::TlsAcceptor;
 use unstrand_adapters::access::{Secret, tls};
-use unstrand_controller::problem::{KeyPath, Problem, beside, printable};
-use unstrand_controller::yaml::{Raw, Scalar, any_case};
+use unstrand_model::problem::{KeyPath, Problem, beside, printable};
+use unstrand_model::yaml::{Raw, Scalar, any_case};
 
 const USUAL_RATE: NonZeroU32 = NonZeroU32::new(1000).expect("it is not zero");
 
@@ -37,7 +37,7 @@ impl Role {
 struct File {
     tls: Option<TlsFile>,
     #[serde(default)]
-    #[schemars(schema_with = "unstrand_controller::schema::one_or_many::<TokenFile>")]
+    #[schemars(schema_with = "unstrand_model::schema::one_or_many::<TokenFile>")]
     tokens: Option<Raw>,
     requests_per_second: Option<NonZeroU32>,
 }

@@ -7,17 +7,16 @@ use axum::response::{Html, IntoResponse, Response};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
-use unstrand_controller::report::{
+use unstrand_model::report::{
     Abstention, FeedShortfall, Finding, Held, MeterMismatch, Name, PolicyError, Recommendation,
 };
-use unstrand_controller::store::Ended;
-use unstrand_controller::time::Time;
+use unstrand_model::time::Time;
+use unstrand_store::Ended;
 
 use super::query::Query;
 use super::{Shared, bad_request, failure, from_store, openapi, or_failure};
-use crate::daemon::Snapshot;
-use crate::daemon::SourceView;
 use crate::daemon::review::{Request, USUAL_PERIOD};
+use crate::daemon::{Snapshot, SourceView};
 use crate::signals::{self, SignalView};
 
 const ENDED_SHOWN: usize = 1000;

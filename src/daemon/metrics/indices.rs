@@ -3,7 +3,7 @@
 use prometheus::Result;
 use unstrand_controller::assessment::Assessment;
 use unstrand_controller::indices::{Funnel, Indices, Mfu, Psci, Source};
-use unstrand_controller::input::Phases;
+use unstrand_model::message::Phases;
 
 use super::Scrape;
 

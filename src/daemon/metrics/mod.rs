@@ -7,11 +7,12 @@ use prometheus::{
     GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry, Result,
     TextEncoder, exponential_buckets,
 };
-use unstrand_controller::act::{Alert, AuditEntry};
 use unstrand_controller::assessment::Assessment;
-use unstrand_controller::report::Finding;
-use unstrand_controller::site::ActionKind;
-use unstrand_controller::state::Quality;
+use unstrand_model::journal::AuditEntry;
+use unstrand_model::reading::Quality;
+use unstrand_model::report::Finding;
+use unstrand_model::site::ActionKind;
+use unstrand_model::status::Alert;
 
 use super::Snapshot;
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use prometheus::Result;
-use unstrand_controller::entity::EntityKind;
-use unstrand_controller::signal::Signal;
-use unstrand_controller::units::Dimension;
+use unstrand_model::entity::EntityKind;
+use unstrand_model::signal::Signal;
+use unstrand_model::units::Dimension;
 
 use super::Scrape;
 use crate::daemon::Snapshot;

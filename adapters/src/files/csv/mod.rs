@@ -7,11 +7,11 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::problem::{KeyPath, Problem};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Span;
-use unstrand_controller::units::Unit;
-use unstrand_controller::yaml::{Scalar, Scalars, any_case};
+use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
+use unstrand_model::units::Unit;
+use unstrand_model::yaml::{Scalar, Scalars, any_case};
 
 use super::numbers::Decimal;
 use super::paths::Paths;
@@ -28,7 +28,7 @@ pub(crate) struct File {
     #[serde(default, deserialize_with = "any_case")]
     decimal: Option<Decimal>,
     stale_after: Option<Span>,
-    #[schemars(schema_with = "unstrand_controller::schema::points::<PointFile>")]
+    #[schemars(schema_with = "unstrand_model::schema::points::<PointFile>")]
     points: Points,
 }
 

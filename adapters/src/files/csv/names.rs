@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashMapExt};
 use indexmap::IndexMap;
-use unstrand_controller::problem::suggest;
+use unstrand_model::problem::suggest;
 
 use super::Mapping;
 use crate::files::table::{Row, plain};

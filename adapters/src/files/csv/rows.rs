@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use unstrand_controller::problem::FileError;
+use unstrand_model::problem::FileError;
 
 use super::Config;
 use super::names::Names;

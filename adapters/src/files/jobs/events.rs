@@ -1,7 +1,7 @@
 //! Turns job records into what a scheduler would have said as it happened.
 
-use unstrand_controller::input::{Inputs, Job, JobState, Progress};
-use unstrand_controller::time::Time;
+use unstrand_model::message::{Inputs, Job, JobState, Progress};
+use unstrand_model::time::Time;
 
 use super::JobRecord;
 use crate::files::timeline::Period;

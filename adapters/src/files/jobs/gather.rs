@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use unstrand_controller::input::Job;
-use unstrand_controller::problem::FileError;
-use unstrand_controller::site::Site;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::message::Job;
+use unstrand_model::problem::FileError;
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
 
 use super::{JobRecord, RunAccount};
 use crate::files::Contents;

@@ -5,9 +5,9 @@ use std::path::Path;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::input::{Job, JobState, Phases};
-use unstrand_controller::problem::{FileError, KeyPath, Problem};
-use unstrand_controller::yaml::{Scalar, Scalars, any_case};
+use unstrand_model::message::{Job, JobState, Phases};
+use unstrand_model::problem::{FileError, KeyPath, Problem};
+use unstrand_model::yaml::{Scalar, Scalars, any_case};
 
 use super::RunAccount;
 use super::gather::{Attempt, Gatherer, NO_GPU_COUNT, ODD_PHASES};

@@ -7,9 +7,9 @@ pub(crate) mod sacct;
 
 use std::path::PathBuf;
 
-use unstrand_controller::input::{Job, Phases};
-use unstrand_controller::problem::FileError;
-use unstrand_controller::time::Time;
+use unstrand_model::message::{Job, Phases};
+use unstrand_model::problem::FileError;
+use unstrand_model::time::Time;
 
 use self::gather::Gatherer;
 use super::timeline::Period;

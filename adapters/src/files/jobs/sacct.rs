@@ -4,10 +4,10 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::input::{Job, JobState};
-use unstrand_controller::problem::{FileError, KeyPath, Problem};
-use unstrand_controller::site::id_ranges;
-use unstrand_controller::yaml::{Scalar, Scalars};
+use unstrand_model::message::{Job, JobState};
+use unstrand_model::problem::{FileError, KeyPath, Problem};
+use unstrand_model::site::id_ranges;
+use unstrand_model::yaml::{Scalar, Scalars};
 
 use super::gather::{Attempt, Gatherer};
 use crate::files::doubts::Doubt;

@@ -1,6 +1,6 @@
 //! The fields of `nvidia-smi --query-gpu` that are signals, and their columns in one log.
 
-use unstrand_controller::signal::Signal;
+use unstrand_model::signal::Signal;
 
 use crate::files::numbers::flag;
 use crate::files::table::{Row, plain};

@@ -8,11 +8,11 @@ use std::rc::Rc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use unstrand_controller::entity::{EntityKind, GpuId};
-use unstrand_controller::problem::{FileError, KeyPath, Problem};
-use unstrand_controller::site::Site;
-use unstrand_controller::time::Span;
-use unstrand_controller::yaml::{Scalar, Scalars, any_case};
+use unstrand_model::entity::{EntityKind, GpuId};
+use unstrand_model::problem::{FileError, KeyPath, Problem};
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
+use unstrand_model::yaml::{Scalar, Scalars, any_case};
 
 use self::fields::{Columns, MEASURES, THROTTLES};
 use self::turns::Turns;

@@ -1,7 +1,7 @@
 //! Tells which of a node's GPUs a row of the log is about.
 
 use indexmap::IndexSet;
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::time::{Span, Time};
 
 use super::fields::Columns;
 use crate::files::table::Row;

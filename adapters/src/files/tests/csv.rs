@@ -1,5 +1,5 @@
 use proptest::prelude::*;
-use unstrand_controller::time::Time;
+use unstrand_model::time::Time;
 
 use super::{Contents, assert_warns, kilowatts, read, seeded};
 use crate::files::Request;

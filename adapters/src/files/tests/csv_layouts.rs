@@ -1,4 +1,4 @@
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::time::{Span, Time};
 
 use super::{assert_refused, assert_warns, kilowatts, read};
 use crate::files::{Period, Timeline, Track};

@@ -1,6 +1,6 @@
 use proptest::prelude::*;
-use unstrand_controller::input::{Inputs, JobState, Phases};
-use unstrand_controller::time::{Span, Time};
+use unstrand_model::message::{Inputs, JobState, Phases};
+use unstrand_model::time::{Span, Time};
 
 use super::{Contents, assert_refused, assert_warns, read, seeded};
 use crate::files::{JobRecord, Period, Timeline};

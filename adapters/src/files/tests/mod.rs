@@ -3,9 +3,9 @@ mod csv_layouts;
 mod jobs;
 mod nvidia_smi;
 
-use unstrand_controller::problem::KeyPath;
-use unstrand_controller::site::SiteFile;
-use unstrand_controller::yaml::Document;
+use unstrand_model::problem::KeyPath;
+use unstrand_model::site::SiteFile;
+use unstrand_model::yaml::Document;
 
 use super::{Contents, Request, Track};
 use crate::Sources;

@@ -1,4 +1,4 @@
-use unstrand_controller::signal::Signal;
+use unstrand_model::signal::Signal;
 
 use super::{Contents, assert_refused, assert_warns, read};
 

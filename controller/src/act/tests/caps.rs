@@ -1,5 +1,6 @@
+use unstrand_model::message::JobState::Running;
+
 use super::{Desk, Devices};
-use crate::input::JobState::Running;
 use crate::policy::PolicyFile;
 
 fn caps(desk: &Desk) -> [f64; 2] {

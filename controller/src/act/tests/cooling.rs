@@ -1,7 +1,9 @@
+use unstrand_model::journal::Event::{Cancelled, Confirmed, FellBack, Ignored, Overridden, Refused, Write};
+use unstrand_model::message::JobState::{Running, Waiting};
+use unstrand_model::wiring::{Notches, Route};
+
 use super::{Desk, Devices};
-use crate::act::Event::{Cancelled, Confirmed, FellBack, Ignored, Overridden, Refused, Write};
-use crate::act::{Notches, Order, Route};
-use crate::input::JobState::{Running, Waiting};
+use crate::act::Order;
 
 #[test]
 fn a_dry_run_sends_nothing_not_even_a_heartbeat_or_on_a_stop() {

@@ -1,7 +1,9 @@
+use unstrand_model::journal::Event;
+use unstrand_model::report::Finding;
+use unstrand_model::time::Span;
+
 use super::Desk;
-use crate::act::{Event, Marking, Order};
-use crate::report::Finding;
-use crate::time::Span;
+use crate::act::{Marking, Order};
 
 fn reject(target: &str, minutes: i64) -> Order {
     Order::Reject(vec![target.into()], Some(Span::minutes(minutes)))
@@ -26,7 +28,7 @@ fn a_rejection_ends_an_approval_and_an_approval_a_rejection() {
     let rejected = desk.audit.iter().find(|entry| entry.event == Event::Rejected).unwrap();
     assert_eq!(
         (&*rejected.why, rejected.policy_version.clone()),
-        ("for 1h: a test", Some(crate::version::of(&desk.policy)))
+        ("for 1h: a test", Some(unstrand_model::version::of(&desk.policy)))
     );
 }
 

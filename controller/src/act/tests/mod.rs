@@ -10,13 +10,16 @@ mod reflex;
 mod steering;
 mod succession;
 
-use super::{AuditEntry, Dispatcher, Event, Order, Recollection, Route, Wiring};
+use unstrand_model::journal::{AuditEntry, Event, Recollection};
+use unstrand_model::message::{Command, Feedback, Inputs};
+use unstrand_model::report::Recommendation;
+use unstrand_model::time::Span;
+use unstrand_model::wiring::{Route, Wiring};
+
+use super::{Dispatcher, Order};
 use crate::Controller;
-use crate::input::{Command, Feedback, Inputs};
 use crate::policy::PolicyFile;
-use crate::report::Recommendation;
 use crate::testing::{Bench, TICK};
-use crate::time::Span;
 
 const SECOND: Span = Span::seconds(1);
 

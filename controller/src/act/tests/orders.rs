@@ -1,7 +1,9 @@
+use unstrand_model::journal::Event;
+use unstrand_model::time::Span;
+use unstrand_model::units::Watts;
+
 use super::Desk;
-use crate::act::{Event, Order};
-use crate::time::Span;
-use crate::units::Watts;
+use crate::act::Order;
 
 fn approve_all(desk: &mut Desk) -> &mut Desk {
     let ids = desk.recommendations().into_iter().map(|each| each.id.into()).collect();

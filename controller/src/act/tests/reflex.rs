@@ -1,10 +1,12 @@
+use unstrand_model::agent::CapOrder;
+use unstrand_model::entity::NodeId;
+use unstrand_model::journal::Event;
+use unstrand_model::message::{Command, Sample};
+use unstrand_model::time::Span;
+
 use super::Desk;
-use crate::act::{Event, Reflex};
-use crate::agent::CapOrder;
-use crate::entity::NodeId;
-use crate::input::{Command, Sample};
+use crate::act::Reflex;
 use crate::testing::inputs;
-use crate::time::Span;
 
 /// Both caps stand at 500 W, above their safe 300 W.
 fn armed() -> (Desk, Reflex) {

@@ -1,5 +1,6 @@
+use unstrand_model::time::Span;
+
 use super::{Desk, Order};
-use crate::time::Span;
 
 fn desk(consent: &str) -> Desk {
     let site = format!(

@@ -1,6 +1,8 @@
+use unstrand_model::journal::{Event, Orders, Recollection};
+use unstrand_model::time::Span;
+
 use super::{Desk, Devices};
-use crate::act::{Event, Order, Orders, Recollection};
-use crate::time::Span;
+use crate::act::Order;
 
 /// The standby has no policy, and takes over while the other's write of 21 °C is on its way.
 fn after_a_takeover() -> Desk {
@@ -52,8 +54,8 @@ fn the_standby_follows_holds_and_their_end_and_takes_over_stopped() {
 
 #[test]
 fn orders_given_while_running_alone_are_added_to_the_leases_and_older_ones_are_not() {
-    use crate::act::{Hold, Orders, Recollection, Stop};
-    use crate::time::Time;
+    use unstrand_model::journal::{Hold, Orders, Recollection, Stop};
+    use unstrand_model::time::Time;
     let account = |epoch, stopped, until, limit| {
         let holds =
             vec![Hold { entity: "f".into(), until: Time(until), limit: Some(limit), by: String::new() }];

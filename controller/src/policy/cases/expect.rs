@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Deserialize;
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::message::Job;
+use unstrand_model::problem::{KeyPath, Problem, printable};
+use unstrand_model::report::Finding;
+use unstrand_model::site::{ActionKind, Site, id_ranges};
+use unstrand_model::time::Span;
+use unstrand_model::units::Watts;
+use unstrand_model::yaml::{Scalar, Scalars, any_case};
 
 use super::series;
 use crate::Controller;
-use crate::entity::{Entity, EntityKind};
-use crate::input::Job;
-use crate::problem::{KeyPath, Problem, printable};
-use crate::report::Finding;
-use crate::site::{ActionKind, Site, id_ranges};
-use crate::time::Span;
-use crate::units::Watts;
-use crate::yaml::{Scalar, Scalars, any_case};
 
 /// Of watts and flows. A temperature may be 0.1 K off, and a score 0.01.
 const TOLERANCE: f64 = 0.01;

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::message::{Job, JobState};
+use unstrand_model::problem::{KeyPath, Problem, printable, suggest};
+use unstrand_model::site::{Param, Site, SiteFile, id_ranges};
+use unstrand_model::time::Span;
+use unstrand_model::yaml::{Document, Raw, Scalar, Scalars};
 
 use super::Case;
 use super::expect::{ExpectFile, Expectation};
 use super::series::Series;
-use crate::entity::{Entity, EntityKind};
-use crate::input::{Job, JobState};
 use crate::policy::PolicyFile;
-use crate::problem::{KeyPath, Problem, printable, suggest};
-use crate::site::{Param, Site, SiteFile, id_ranges};
-use crate::time::Span;
-use crate::yaml::{Document, Raw, Scalar, Scalars};
 
 const USUAL_STEP: Span = Span::minutes(1);
 const MOST_CASES: usize = 1000;

@@ -9,16 +9,16 @@ mod tests;
 use std::sync::Arc;
 
 use serde::Serialize;
+use unstrand_model::message::{Fault, Inputs, Job, Sample};
+use unstrand_model::problem::FileErrors;
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
+use unstrand_model::yaml::Document;
 
 use self::expect::Expectation;
 use self::series::Series;
 use super::{PolicyFile, Why};
 use crate::Controller;
-use crate::input::{Fault, Inputs, Job, Sample};
-use crate::problem::FileErrors;
-use crate::site::Site;
-use crate::time::{Span, Time};
-use crate::yaml::Document;
 
 /// Any would do.
 const START: Time = Time(1_767_225_600_000);

@@ -1,11 +1,11 @@
 //! A signal's values over a case, such as `60 kW for 30m, missing for 5m, 40 kW to 80 kW for 25m`.
 
-use crate::entity::EntityKind;
-use crate::input::Job;
-use crate::signal::{Signal, split_job_signal};
-use crate::site::{Site, id_ranges};
-use crate::time::Span;
-use crate::units::{Dimension, Quantity};
+use unstrand_model::entity::EntityKind;
+use unstrand_model::message::Job;
+use unstrand_model::signal::{Signal, split_job_signal};
+use unstrand_model::site::{Site, id_ranges};
+use unstrand_model::time::Span;
+use unstrand_model::units::{Dimension, Quantity};
 
 pub(super) struct Series {
     pub signals: Vec<String>,

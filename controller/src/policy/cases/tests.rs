@@ -1,8 +1,9 @@
 use std::path::Path;
 
+use unstrand_model::yaml::Document;
+
 use super::{CaseResult, run};
 use crate::policy::PolicyFile;
-use crate::yaml::Document;
 
 const POLICY: &str = r#"fn on_feed(feed) {
     let spare = feed.headroom.min(param("window", "10m"));

@@ -1,13 +1,13 @@
 //! The checks on a call: that its function exists, and can take what it is given.
 
 use rhai::{Expr, FnCallExpr, Position};
+use unstrand_model::problem::suggest;
+use unstrand_model::site::ActionKind;
+use unstrand_model::time::Span;
 
 use super::Lint;
 use crate::policy::api_results::{FINDING_KEYS, unknown_finding_key, wrong_target};
 use crate::policy::shapes::{SIGNAL_PROPERTIES, STATISTICS, Shape};
-use crate::problem::suggest;
-use crate::site::ActionKind;
-use crate::time::Span;
 
 /// Rhai handles these itself.
 const KEYWORDS: [&str; 7] = ["print", "debug", "type_of", "Fn", "call", "is_def_var", "is_def_fn"];

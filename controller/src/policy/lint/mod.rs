@@ -10,13 +10,13 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use rhai::{AST, ASTNode, Engine, Expr, Module, Position, ScriptFuncDef, Shared, Stmt};
+use unstrand_model::entity::EntityKind;
+use unstrand_model::problem::suggest;
+use unstrand_model::signal::Signal;
 
 use super::api::GETTER;
 use super::script::HOOKS;
 use super::shapes::{self, Shape};
-use crate::entity::EntityKind;
-use crate::problem::suggest;
-use crate::signal::Signal;
 
 /// Past this many, no more names are looked for, as each costs a search for the nearest.
 const MOST_MISTAKES: usize = 100;

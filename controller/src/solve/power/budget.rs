@@ -1,12 +1,13 @@
 //! What each limit has left to give out, by the worst case or by the expected draw.
 
+use unstrand_model::entity::{GpuId, RackId};
+use unstrand_model::site::ActionKind;
+use unstrand_model::site::power::{Limited, PerPhase};
+use unstrand_model::units::Watts;
+
 use super::groups::Group;
-use crate::entity::{GpuId, RackId};
 use crate::plan::{Bound, Plan};
-use crate::power::{Limited, PerPhase};
-use crate::site::ActionKind;
 use crate::state::State;
-use crate::units::Watts;
 
 /// How many standard deviations of its swings an expected draw stays below its limit.
 const SWINGS_KEPT: f64 = 2.5;

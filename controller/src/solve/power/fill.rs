@@ -1,9 +1,10 @@
 //! Caps fill like water: a GPU gains less from each further watt, so the most work comes where all gain alike.
 
+use unstrand_model::units::Watts;
+
 use super::budget::Budget;
 use super::groups::{Group, Member};
 use crate::state::State;
-use crate::units::Watts;
 
 /// A cap that a feed limits is a multiple of this.
 const FINEST_STEP: Watts = Watts(5.0);

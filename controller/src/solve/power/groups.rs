@@ -3,15 +3,15 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
+use unstrand_model::entity::{GpuId, JobId, RackId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::ActionKind;
+use unstrand_model::site::power::Limited;
+use unstrand_model::units::Watts;
 
-use crate::entity::{GpuId, JobId, RackId};
-use crate::learn::SpeedCurve;
 use crate::plan::Plan;
-use crate::power::Limited;
-use crate::signal::Signal;
-use crate::site::ActionKind;
+use crate::state::estimates::SpeedCurve;
 use crate::state::{IDLE_UTIL, State};
-use crate::units::Watts;
 
 /// What a server needs is rounded up to this, so that its cap does not follow every ripple of its load.
 const SERVER_STEP: f64 = 25.0;

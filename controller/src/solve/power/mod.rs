@@ -10,15 +10,16 @@ mod groups;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use unstrand_model::entity::{Entity, RackId};
+use unstrand_model::site::ActionKind;
+use unstrand_model::site::power::{Limited, PerPhase};
+use unstrand_model::units::Watts;
+
 use self::budget::Budget;
 use self::fill::fill;
 use self::groups::Group;
-use crate::entity::{Entity, RackId};
 use crate::plan::{Bound, Plan, Shortfall};
-use crate::power::{Limited, PerPhase};
-use crate::site::ActionKind;
 use crate::state::State;
-use crate::units::Watts;
 
 pub(super) fn fit_caps(state: &State, plan: &mut Plan) {
     if !plan.has(ActionKind::PowerCap) {

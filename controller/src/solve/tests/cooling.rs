@@ -1,6 +1,7 @@
-use crate::site::ActionKind::{Flow, PowerCap, SupplyTemp};
+use unstrand_model::site::ActionKind::{Flow, PowerCap, SupplyTemp};
+use unstrand_model::time::Span;
+
 use crate::testing::{Bench, assert_near};
-use crate::time::Span;
 
 const SITE: &str = "feeds: [{ id: f, limit: 100 kW }]
 cooling_loops:

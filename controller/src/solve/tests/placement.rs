@@ -1,5 +1,6 @@
-use crate::input::{Inputs, Job, JobState};
-use crate::site::ActionKind::Placement;
+use unstrand_model::message::{Inputs, Job, JobState};
+use unstrand_model::site::ActionKind::Placement;
+
 use crate::testing::Bench;
 
 const SITE: &str = "feeds: [{ id: f, limit: 9 kW }, { id: g, limit: 9 kW }]

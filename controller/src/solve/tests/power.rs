@@ -1,7 +1,7 @@
 use proptest::prelude::*;
+use unstrand_model::message::JobState::Running;
+use unstrand_model::site::ActionKind::PowerCap;
 
-use crate::input::JobState::Running;
-use crate::site::ActionKind::PowerCap;
 use crate::testing::{Bench, seeded};
 
 const ALL_THE_WAY: &str = "fn on_node(node) { propose_power_cap(node, 9999); }";

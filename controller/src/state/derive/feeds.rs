@@ -1,11 +1,12 @@
 //! The feeds' derived signals, from the power model.
 
-use crate::entity::{Entity, FeedId};
-use crate::power::{Limited, Room};
-use crate::signal::Signal;
+use unstrand_model::entity::{Entity, FeedId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::power::{Limited, Room};
+use unstrand_model::time::{Span, Time};
+
 use crate::state::State;
 use crate::state::power::Sampling;
-use crate::time::{Span, Time};
 
 /// Sets `failover_power` and `headroom`, and returns by feed until when they are fresh.
 pub(super) fn update_headroom(state: &mut State, elapsed: Span) -> Vec<Time> {
@@ -76,7 +77,7 @@ pub(super) fn update_room(state: &mut State, fresh_until: &[Time]) {
         }
     }
     state.power.is_doubted = is_doubted;
-    let slack = |(index, constraint): (usize, &crate::power::Constraint)| match constraint.of {
+    let slack = |(index, constraint): (usize, &unstrand_model::site::power::Constraint)| match constraint.of {
         Limited::Feed(feed) if state.is_closed_to_new_load(feed) => Some(0.0),
         of => {
             state.ceiling(of).map_or(Some(f64::INFINITY), |limit| Some(limit.0 - state.trusted_load(index)?))

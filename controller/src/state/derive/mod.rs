@@ -7,12 +7,14 @@ mod waits;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use super::{Reading, State};
-use crate::entity::{Entity, EntityKind, LoopId};
-use crate::input::JobState;
-use crate::signal::{Signal, SignalId};
-use crate::time::{Span, Time};
-use crate::units::{Kelvin, LitresPerMinute};
+use unstrand_model::entity::{Entity, EntityKind, LoopId};
+use unstrand_model::message::JobState;
+use unstrand_model::reading::Reading;
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::time::{Span, Time};
+use unstrand_model::units::{Kelvin, LitresPerMinute};
+
+use super::State;
 
 /// Job updates come only on change, so the queue's length is trusted from one look to the next.
 const QUEUE_FRESH_FOR: Span = Span::minutes(60);
@@ -116,7 +118,7 @@ fn dew_point(state: &mut State) {
     let read = |signal: Signal| inputs.value(signal.of(Entity::Site));
     let dew_point = read(Signal::AirTemp)
         .zip(read(Signal::Humidity))
-        .map(|(temp, humidity)| crate::units::dew_point(temp, humidity));
+        .map(|(temp, humidity)| unstrand_model::units::dew_point(temp, humidity));
     let until = inputs.until();
     state.set_derived(Signal::DewPoint.of(Entity::Site), dew_point, until);
 }

@@ -3,13 +3,14 @@
 use std::array;
 use std::iter::successors;
 
+use unstrand_model::entity::{EntityKind, GpuId};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::ActionKind;
+use unstrand_model::time::Time;
+use unstrand_model::units::Celsius;
+
 use super::InputReader;
-use crate::entity::{EntityKind, GpuId};
-use crate::signal::Signal;
-use crate::site::ActionKind;
 use crate::state::{IDLE_UTIL, PINNED_DRAW, State};
-use crate::time::Time;
-use crate::units::Celsius;
 
 const COUNT: usize = Signal::ROLL_UPS.len();
 /// The places of the two roll-ups that are extremes. All others are sums.

@@ -1,9 +1,11 @@
 //! What synchronous jobs wait for, laid at the door of the node or the rack that they wait on.
 
-use crate::entity::{Entity, GpuId, RackId};
-use crate::signal::Signal;
-use crate::state::{IDLE_UTIL, Reading, State};
-use crate::time::Time;
+use unstrand_model::entity::{Entity, GpuId, RackId};
+use unstrand_model::reading::Reading;
+use unstrand_model::signal::Signal;
+use unstrand_model::time::Time;
+
+use crate::state::{IDLE_UTIL, State};
 
 /// The counters of GPUs that are in step still differ by this much.
 const IN_STEP: f64 = 0.02;

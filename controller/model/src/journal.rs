@@ -1,0 +1,245 @@
+//! The audit log, and what must outlive a crash. These field names are stored and public: add, but never rename.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::report::{Finding, Mark, Name, Recommendation};
+use crate::signal::Signal;
+use crate::site::ActionKind;
+use crate::time::Time;
+use crate::version::Version;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// Spends margin, so it is stored before it is sent.
+    Write,
+    /// Sent at once, and stored afterwards.
+    ProtectiveWrite,
+    Confirmed,
+    Cancelled,
+    Refused,
+    Ignored,
+    Overridden,
+    FellBack,
+    Approved,
+    Stopped,
+    Resumed,
+    Held,
+    Rejected,
+    Acknowledged,
+    Silenced,
+    Reopened,
+    /// An edited policy, or the site file.
+    Loaded,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AuditEntry {
+    pub time: Time,
+    pub event: Event,
+    /// A policy, a person, or a part of unstrand.
+    pub by: String,
+    pub kind: Option<ActionKind>,
+    pub targets: Vec<String>,
+    pub from: Option<f64>,
+    pub to: Option<f64>,
+    pub unit: Option<String>,
+    pub why: String,
+    /// Of the policy that it follows from, if any.
+    pub policy_version: Option<Version>,
+    pub site_version: Option<Version>,
+}
+
+/// A node includes its GPUs.
+pub fn is_part_of(target: &str, entity: &str) -> bool {
+    target.strip_prefix(entity).is_some_and(|rest| rest.is_empty() || rest.starts_with("/gpu"))
+}
+
+impl AuditEntry {
+    pub fn concerns(&self, entity: &str) -> bool {
+        self.targets.iter().any(|target| is_part_of(target, entity))
+    }
+
+    /// One that concerns no value.
+    pub fn new(time: Time, event: Event, by: &str, targets: Vec<String>, why: &str) -> Self {
+        let (by, why) = (by.into(), crate::problem::printable(why));
+        Self {
+            time,
+            event,
+            by,
+            kind: None,
+            targets,
+            from: None,
+            to: None,
+            unit: None,
+            why,
+            policy_version: None,
+            site_version: None,
+        }
+    }
+}
+
+/// What operators have ordered, by name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Orders {
+    pub epoch: u64,
+    pub stopped: Option<Stop>,
+    pub holds: Vec<Hold>,
+    #[serde(default)]
+    pub rejections: Vec<Rejection>,
+    #[serde(default)]
+    pub findings: Vec<MarkedFinding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Stop {
+    pub since: Time,
+    pub by: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Hold {
+    pub entity: String,
+    pub until: Time,
+    /// In watts.
+    pub limit: Option<f64>,
+    pub by: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MarkedFinding {
+    pub id: String,
+    /// When the finding opened. An acknowledgement does not pass to a later one.
+    pub since: Time,
+    pub is_silenced: bool,
+    pub mark: Mark,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rejection {
+    /// The entities that the order named.
+    pub parts: BTreeSet<String>,
+    pub targets: Vec<(ActionKind, Name)>,
+    pub mark: Mark,
+}
+
+/// How things stood before our first write to a point.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub time: Time,
+    pub value: f64,
+    /// The policy's estimate, for each unit of change.
+    pub watts_per_unit: Option<f64>,
+    /// Cooling power over IT power.
+    pub cooling_share: Option<f64>,
+}
+
+/// One writable point.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PointRecord {
+    /// What the device was last known to hold.
+    pub known: Option<f64>,
+    /// The highest write that it has not confirmed.
+    pub unconfirmed: Option<f64>,
+    pub is_ours: bool,
+    pub is_yielded: bool,
+    pub last_write: Option<Time>,
+    /// When its present day of writes began, and how many that has had.
+    pub day: Option<(Time, u32)>,
+    /// While it stands elsewhere because of us.
+    pub origin: Option<Origin>,
+}
+
+/// To be stored whole or not at all.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Batch {
+    pub number: u64,
+    pub entries: Vec<AuditEntry>,
+    pub points: Vec<(String, PointRecord)>,
+    pub orders: Option<Orders>,
+}
+
+/// What the stored batches add up to, entries apart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Recollection {
+    pub orders: Orders,
+    pub points: BTreeMap<String, PointRecord>,
+}
+
+impl Recollection {
+    pub fn add(&mut self, batch: Batch) {
+        self.points.extend(batch.points);
+        batch.orders.into_iter().for_each(|orders| self.orders = orders);
+    }
+}
+
+impl Recollection {
+    /// What another controller would need of a batch. Caps are too many to share, and need not be: they are read
+    /// back, and agents refuse an older epoch.
+    pub fn shared_part(batch: &Batch) -> Batch {
+        let setpoints =
+            batch.points.iter().filter(|(name, _)| Signal::ending(name) != Some(Signal::PowerCap));
+        Batch { points: setpoints.cloned().collect(), orders: batch.orders.clone(), ..Batch::default() }
+    }
+
+    /// What counts, given what is `shared`. With the later epoch, this one's controller has run alone since.
+    pub fn under(&self, shared: Option<&Self>) -> Self {
+        let mut counted = shared.unwrap_or(self).clone();
+        if self.orders.epoch > counted.orders.epoch {
+            counted.orders.keep_restraints_of(self.orders.clone());
+        }
+        counted
+    }
+
+    pub fn add_shared(&mut self, batch: Batch) {
+        self.add(batch);
+        self.points.retain(|_, record| record.is_ours || record.is_yielded || record.unconfirmed.is_some());
+    }
+}
+
+impl Orders {
+    pub fn stopped(stopped: Option<Stop>) -> Self {
+        Self { stopped, ..Self::default() }
+    }
+
+    /// Their marks are the only orders that hold nothing back.
+    pub fn forget_findings(&mut self) {
+        self.findings.clear();
+    }
+
+    /// Where two accounts differ, whatever either of them holds back stays held back.
+    pub fn keep_restraints_of(&mut self, other: Self) {
+        for mut hold in other.holds {
+            for own in self.holds.extract_if(.., |own| own.entity == hold.entity) {
+                hold.until = hold.until.max(own.until);
+                hold.limit = hold.limit.into_iter().chain(own.limit).reduce(f64::min);
+            }
+            self.holds.push(hold);
+        }
+        self.rejections.retain(|rejection| !other.rejections.contains(rejection));
+        self.rejections.extend(other.rejections);
+        (self.stopped, self.epoch) = (other.stopped.or(self.stopped.take()), self.epoch.max(other.epoch));
+    }
+}
+
+impl MarkedFinding {
+    pub fn applies(&self, finding: &Finding, now: Time) -> bool {
+        self.mark.stands(now) && (self.is_silenced || self.since == finding.since)
+    }
+}
+
+impl AuditEntry {
+    pub fn about(advice: &Recommendation, now: Time, event: Event, by: &str, why: &str) -> Self {
+        Self {
+            kind: Some(advice.kind),
+            from: advice.from,
+            to: Some(advice.to),
+            unit: Some(advice.unit.to_string()),
+            policy_version: advice.policy_version.clone(),
+            ..Self::new(now, event, by, vec![advice.target.to_string()], why)
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What is known of one signal at one moment.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::message::Fault;
+use crate::time::Time;
+
+/// A value from a file stays fresh for this many of its column's usual gaps.
+pub const GAPS_UNTIL_STALE: i64 = 3;
+
+/// What is known of a signal at some moment. Only `Good` has a number, so absence is never zero.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reading {
+    Good { value: f64, time: Time, until: Time },
+    Stale { last: f64, time: Time },
+    Faulty { fault: Fault, time: Time },
+    NeverSeen,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Quality {
+    Good,
+    Stale,
+    Bad,
+    Missing,
+}
+
+impl Quality {
+    pub const ALL: [Self; 4] = [Self::Good, Self::Stale, Self::Bad, Self::Missing];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Stale => "stale",
+            Self::Bad => "bad",
+            Self::Missing => "missing",
+        }
+    }
+}
+
+impl Reading {
+    #[inline]
+    pub fn value(self) -> Option<f64> {
+        if let Self::Good { value, .. } = self { Some(value) } else { None }
+    }
+
+    /// When it was taken, if that is known.
+    pub fn time(self) -> Option<Time> {
+        match self {
+            Self::NeverSeen | Self::Faulty { fault: Fault::UnknownAge, .. } => None,
+            Self::Good { time, .. } | Self::Stale { time, .. } | Self::Faulty { time, .. } => Some(time),
+        }
+    }
+
+    #[inline]
+    pub fn quality(self) -> Quality {
+        match self {
+            Self::Good { .. } => Quality::Good,
+            Self::Stale { .. } | Self::Faulty { fault: Fault::UnknownAge, .. } => Quality::Stale,
+            Self::NeverSeen | Self::Faulty { fault: Fault::Unsupported, .. } => Quality::Missing,
+            Self::Faulty { .. } => Quality::Bad,
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! What the controller tells people and programs. These field names are public JSON: add, but never rename.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::entity::EntityKind;
+use crate::problem::FileError;
+use crate::signal::Signal;
+use crate::site::ActionKind;
+use crate::time::Time;
+use crate::version::Version;
+
+/// Text of which a report may hold a million pieces. A short one needs no allocation, and a long one is shared.
+pub type Name = smol_str::SmolStr;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub struct Report {
+    pub findings: Vec<Finding>,
+    pub abstained: Vec<Abstention>,
+    pub policy_errors: Vec<PolicyError>,
+    pub mismatches: Vec<MeterMismatch>,
+    pub recommendations: Vec<Recommendation>,
+    pub held: Vec<Held>,
+    pub shortfalls: Vec<FeedShortfall>,
+    /// The order in which a scheduler should try nodes, while some policy proposes a placement.
+    pub node_ranking: Vec<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// The same whenever its policy finds this pattern on this entity.
+    #[serde(default)]
+    pub id: String,
+    pub pattern: String,
+    pub entity: String,
+    /// A job's id may match one of the site's.
+    #[serde(default)]
+    pub entity_kind: String,
+    pub policy: String,
+    pub policy_version: Option<Version>,
+    pub site_version: Option<Version>,
+    /// Where that version of its policy raised it.
+    pub line: Option<usize>,
+    pub message: String,
+    pub remedy: Option<String>,
+    pub since: Time,
+    /// When its policy last saw it. This falls behind while the policy abstains.
+    pub confirmed: Time,
+    pub stranded_watts: Option<f64>,
+    pub wasted_watts: Option<f64>,
+    /// Its stranded watts less those that its `cause` has counted, as far as they fit beside all others. These add up.
+    pub counted_watts: Option<f64>,
+    /// Further watts that are unused, but that its policy leaves to GPUs that may still draw them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_back_watts: Option<f64>,
+    /// For a finding that claims a feed's room, the share of every limit that it leaves free.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub margin: Option<f64>,
+    pub cause: Option<Cause>,
+    /// Whether it rests on peaks that the readings are too far apart to show.
+    #[serde(default)]
+    pub upper_bound: bool,
+    pub evidence: Vec<Evidence>,
+    /// In an assessment, the share of the policy's judgements that found it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share_of_period: Option<f64>,
+    /// In an assessment, the share of the period that the policy could judge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share_judged: Option<f64>,
+    /// In an assessment, the mean over the period, where `stranded_watts` is the least.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mean_stranded_watts: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acknowledged: Option<Mark>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub silenced: Option<Mark>,
+}
+
+/// What an operator has said of a finding or a recommendation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Mark {
+    pub by: String,
+    pub note: String,
+    pub time: Time,
+    /// Without it, the mark lasts as long as the finding.
+    pub until: Option<Time>,
+}
+
+impl Mark {
+    pub fn stands(&self, now: Time) -> bool {
+        self.until.is_none_or(|until| now < until)
+    }
+}
+
+impl Finding {
+    pub fn is_on(&self, kind: EntityKind) -> bool {
+        self.entity_kind == kind.key()
+    }
+}
+
+/// The finding that another one follows from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Cause {
+    pub pattern: String,
+    pub entity: String,
+    /// Whether the cause's watts include the other's.
+    pub includes_this: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Evidence {
+    pub signal: String,
+    pub statistic: String,
+    pub value: f64,
+    /// Where the policy read it.
+    pub line: Option<usize>,
+}
+
+impl Evidence {
+    pub fn shown(&self) -> String {
+        self.shown_as().map_or(self.value.to_string(), |signal| signal.show(self.value))
+    }
+
+    /// The signal whose unit it has. A spread of temperatures is a difference, as a margin is.
+    pub fn shown_as(&self) -> Option<Signal> {
+        let signal = Signal::ending(&self.signal)?;
+        let is_difference = signal.dimension() == crate::units::Dimension::Temperature
+            && self.statistic.starts_with("stddev");
+        Some(if is_difference { Signal::ThermalMargin } else { signal })
+    }
+
+    /// The span of its statistic, unless it is the present value.
+    pub fn window(&self) -> Option<crate::time::Span> {
+        self.statistic.rsplit_once(' ')?.1.parse().ok()
+    }
+
+    pub fn describe(&self) -> String {
+        format!("{} ({}) is {}", self.signal, self.statistic, self.shown())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Abstention {
+    pub policy: String,
+    pub entities: Vec<String>,
+    pub needs: String,
+    pub why: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PolicyError {
+    pub policy: String,
+    #[serde(flatten)]
+    pub error: FileError,
+    /// The entities whose calls failed; none if the file itself was refused.
+    pub entities: Vec<String>,
+    pub last_good_version_runs: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MismatchKind {
+    BelowParts,
+    AboveParts,
+    BelowTopFeeds,
+    AboveTopFeeds,
+    OverLimit,
+    OverLimitOnFailover,
+    NextToNothing,
+    ReturnBelowSupply,
+    TooHot,
+    OverCurrentLimit,
+    NoVoltage,
+}
+
+impl MismatchKind {
+    pub fn overstates_headroom(self) -> bool {
+        matches!(self, Self::BelowParts | Self::NextToNothing | Self::OverCurrentLimit | Self::NoVoltage)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MeterMismatch {
+    pub entity: String,
+    pub kind: MismatchKind,
+    pub message: String,
+    /// In an assessment: when it was first and last seen, and for how long in all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Recommendation {
+    pub id: Name,
+    pub kind: ActionKind,
+    pub target: Name,
+    pub from: Option<f64>,
+    pub to: f64,
+    pub unit: Name,
+    pub status: Name,
+    pub policy: Name,
+    /// None for the guard's own.
+    pub policy_version: Option<Version>,
+    pub site_version: Option<Version>,
+    pub reason: Name,
+    pub gain: Name,
+    pub gain_watts: Option<f64>,
+    /// For a placement, where the target's best node stands in `node_ranking`, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<usize>,
+    pub since: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<Mark>,
+}
+
+/// Proposals that led to no recommendation, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Held {
+    pub kind: ActionKind,
+    pub targets: Vec<Name>,
+    pub by: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct FeedShortfall {
+    pub feed: String,
+    /// The feed whose loss makes it worst, if any.
+    pub lost: Option<String>,
+    pub watts: f64,
+}

@@ -1,0 +1,308 @@
+//! The `act` block: which kinds of action the operator consents to, and where.
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{Range, Site};
+use crate::entity::{Entity, EntityKind};
+use crate::problem::{KeyPath, Problem};
+use crate::signal::Signal;
+use crate::time::Span;
+use crate::units::{Kelvin, LitresPerMinute, Measure, Watts};
+use crate::yaml::{Raw, Scalar, any_case};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ActionKind {
+    PowerCap,
+    SupplyTemp,
+    Flow,
+    Placement,
+}
+
+impl ActionKind {
+    pub const ALL: [Self; 4] = [Self::PowerCap, Self::SupplyTemp, Self::Flow, Self::Placement];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PowerCap => "power_cap",
+            Self::SupplyTemp => "supply_temp",
+            Self::Flow => "flow",
+            Self::Placement => "placement",
+        }
+    }
+
+    /// The signal that holds the value that this action sets.
+    pub fn setpoint(self) -> Option<Signal> {
+        match self {
+            Self::PowerCap => Some(Signal::PowerCap),
+            Self::SupplyTemp => Some(Signal::SupplySetpoint),
+            Self::Flow => Some(Signal::FlowSetpoint),
+            Self::Placement => None,
+        }
+    }
+
+    /// One of its values as people read it.
+    pub fn show(self, value: f64) -> String {
+        self.setpoint().map_or_else(|| format!("{value:.2}"), |signal| signal.show(value))
+    }
+
+    pub fn is_cooling(self) -> bool {
+        matches!(self, Self::SupplyTemp | Self::Flow)
+    }
+
+    pub fn applies_to(self, target: Entity) -> bool {
+        match self {
+            Self::PowerCap => matches!(target, Entity::Gpu(_)),
+            Self::SupplyTemp | Self::Flow => matches!(target, Entity::CoolingLoop(_)),
+            Self::Placement => matches!(target, Entity::Rack(_) | Entity::Node(_)),
+        }
+    }
+
+    /// Of two values, the one that leaves more margin: more flow, and less of everything else.
+    #[inline]
+    pub fn safer(self, a: f64, b: f64) -> f64 {
+        if self == Self::Flow { a.max(b) } else { a.min(b) }
+    }
+
+    /// Whether going from `from` to `to` spends margin.
+    #[inline]
+    pub fn loosens(self, from: f64, to: f64) -> bool {
+        self.safer(from, to) != to
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ActMode {
+    DryRun,
+    Approve,
+    Auto,
+}
+
+impl ActMode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DryRun => "dry-run",
+            Self::Approve => "approve",
+            Self::Auto => "auto",
+        }
+    }
+}
+
+/// In kelvin, where `act` states none.
+pub const USUAL_SUPPLY_STEP: f64 = 0.5;
+
+/// The operator's consent to one kind of action.
+#[derive(Clone, Debug)]
+pub struct Consent {
+    pub kind: ActionKind,
+    pub mode: ActMode,
+    /// The parts of the site that it covers; `None` for all.
+    pub only: Option<Vec<Entity>>,
+    /// The most margin that one change may spend.
+    pub step: Option<f64>,
+    pub every: Option<Span>,
+    pub writes_per_day: u32,
+    pub approval_lasts: Span,
+    /// Whether caps move all the time, to where a watt buys most.
+    pub shares_power: bool,
+    /// Set in `measured` mode.
+    pub leasing: Option<Leasing>,
+    pub without_heartbeat: bool,
+    pub at: KeyPath,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Leasing {
+    pub lease: Span,
+    /// From setting a cap until it holds.
+    pub cap_delay: Span,
+}
+
+#[derive(Debug, Default)]
+pub struct Act(Vec<Consent>);
+
+impl Act {
+    pub fn consents(&self) -> &[Consent] {
+        &self.0
+    }
+
+    /// The consents that go beyond a dry run.
+    pub fn allowing_writes(&self) -> impl Iterator<Item = &Consent> {
+        self.0.iter().filter(|consent| consent.mode != ActMode::DryRun)
+    }
+}
+
+/// Each kind holds one consent, or a list of them for different parts of the site.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ActFile {
+    #[serde(default)]
+    #[schemars(schema_with = "crate::schema::one_or_many::<ConsentFile<Watts>>")]
+    power_cap: Option<Raw>,
+    #[serde(default)]
+    #[schemars(schema_with = "crate::schema::one_or_many::<ConsentFile<Kelvin>>")]
+    supply_temp: Option<Raw>,
+    #[serde(default)]
+    #[schemars(schema_with = "crate::schema::one_or_many::<ConsentFile<LitresPerMinute>>")]
+    flow: Option<Raw>,
+    #[serde(default)]
+    #[schemars(schema_with = "crate::schema::one_or_many::<ConsentFile<Watts>>")]
+    placement: Option<Raw>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline)]
+struct ConsentFile<T> {
+    #[serde(deserialize_with = "any_case")]
+    mode: ActMode,
+    /// Left blank, it must not mean everywhere.
+    #[serde(default, deserialize_with = "stated")]
+    only: Option<Vec<Scalar>>,
+    step: Option<T>,
+    every: Option<Span>,
+    writes_per_day: Option<u32>,
+    approval_lasts: Option<Span>,
+    heartbeat: Option<NoHeartbeat>,
+    #[serde(default, deserialize_with = "any_case")]
+    power_mode: PowerMode,
+    share: Option<bool>,
+    lease: Option<Span>,
+    cap_delay: Option<Span>,
+}
+
+fn stated<'de, D: Deserializer<'de>>(list: D) -> Result<Option<Vec<Scalar>>, D::Error> {
+    Ok(Some(Option::deserialize(list)?.unwrap_or_default()))
+}
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum PowerMode {
+    #[default]
+    Guaranteed,
+    Measured,
+}
+
+#[derive(Deserialize, JsonSchema)]
+enum NoHeartbeat {
+    #[serde(rename = "none")]
+    OnPurpose,
+}
+
+impl ActFile {
+    pub(super) fn resolve(self, site: &Site, at: &KeyPath, problems: &mut Vec<Problem>) -> Act {
+        let mut consents = Vec::new();
+        let blocks = [self.power_cap, self.supply_temp, self.flow, self.placement];
+        for (kind, block) in ActionKind::ALL.into_iter().zip(blocks) {
+            for (raw, at) in block.into_iter().flat_map(|block| block.one_or_many(&at.key(kind.name()))) {
+                let consent = match kind {
+                    ActionKind::SupplyTemp => resolve::<Kelvin>(&raw, kind, site, at),
+                    ActionKind::Flow => resolve::<LitresPerMinute>(&raw, kind, site, at),
+                    _ => resolve::<Watts>(&raw, kind, site, at),
+                };
+                consents.extend(consent.map_err(|problem| problems.push(problem)).ok());
+            }
+        }
+        Act(consents)
+    }
+}
+
+fn resolve<T: Measure + DeserializeOwned>(
+    raw: &Raw,
+    kind: ActionKind,
+    site: &Site,
+    at: KeyPath,
+) -> Result<Consent, Problem> {
+    let file: ConsentFile<T> = raw.parse(&at)?;
+    let (is_cap, is_measured) = (kind == ActionKind::PowerCap, file.power_mode == PowerMode::Measured);
+    let is_written = kind != ActionKind::Placement;
+    let step = file.step.map(T::value);
+    let mistakes = [
+        ("only", file.only.as_ref().is_some_and(Vec::is_empty), "is empty; list ids, or use `mode: dry-run`"),
+        ("step", step == Some(0.0), "must be above zero"),
+        ("writes_per_day", file.writes_per_day == Some(0), "must be above zero"),
+        ("step", step.is_some() && !is_written, "placement has none; remove it"),
+        ("every", file.every.is_some() && !is_written, "placement has none; remove it"),
+        ("heartbeat", file.heartbeat.is_some() && !kind.is_cooling(), "is for cooling; remove it"),
+        ("share", file.share.is_some() && !is_cap, "is for `power_cap`; remove it"),
+        ("power_mode", is_measured && !is_cap, "is for `power_cap`; remove it"),
+        ("lease", file.lease.is_some() && !is_measured, "needs `power_mode: measured`"),
+        ("cap_delay", file.cap_delay.is_some() && !is_measured, "needs `power_mode: measured`"),
+        ("share", is_measured && file.share == Some(false), "`measured` always shares; remove it"),
+        (
+            "mode",
+            is_measured && file.mode == ActMode::Approve,
+            "leases change too fast to approve; use `auto`, or `power_mode: guaranteed`",
+        ),
+    ];
+    if let Some((key, _, why)) = mistakes.into_iter().find(|mistake| mistake.1) {
+        return Err(at.key(key).problem(format!("{key}: {why}")));
+    }
+    let scopes: &[EntityKind] = if kind.is_cooling() {
+        &[EntityKind::CoolingLoop]
+    } else {
+        &[EntityKind::Feed, EntityKind::Rack, EntityKind::Node, EntityKind::Gpu]
+    };
+    let only = file.only.map(|written| {
+        let names =
+            written.into_iter().flat_map(|name| super::id_ranges::expand(&name.0).unwrap_or(vec![name.0]));
+        names.map(|name| site.find(&name, scopes).map_err(|why| at.key("only").problem(why))).collect()
+    });
+    Ok(Consent {
+        kind,
+        mode: file.mode,
+        only: only.transpose()?,
+        step,
+        every: file.every,
+        writes_per_day: file.writes_per_day.unwrap_or(if is_cap { 10_000 } else { 500 }),
+        approval_lasts: file.approval_lasts.unwrap_or(Span::minutes(60)),
+        shares_power: is_measured || file.share == Some(true),
+        leasing: is_measured.then(|| Leasing {
+            lease: file.lease.unwrap_or(Span::seconds(5)),
+            cap_delay: file.cap_delay.unwrap_or(Span::seconds(1)),
+        }),
+        without_heartbeat: file.heartbeat.is_some(),
+        at,
+    })
+}
+
+impl Consent {
+    pub fn power_mode(&self) -> &'static str {
+        if self.leasing.is_some() { "measured" } else { "guaranteed" }
+    }
+
+    pub fn covers(&self, site: &Site, target: Entity) -> bool {
+        let Some(only) = &self.only else { return true };
+        let (node, rack) = match target {
+            Entity::Gpu(gpu) => (Some(site[gpu].node), site.rack_of(gpu)),
+            Entity::Node(node) => (Some(node), site[node].rack),
+            Entity::Rack(rack) => (None, rack),
+            _ => return only.contains(&target),
+        };
+        only.iter().any(|&scope| match scope {
+            Entity::Feed(top) => site[rack].feeds.iter().any(|&feed| site.is_under(feed, top)),
+            _ => [Some(target), node.map(Entity::from), Some(rack.into())].contains(&Some(scope)),
+        })
+    }
+}
+
+impl Site {
+    /// The first consent that covers a kind of action on a target.
+    pub fn consent(&self, kind: ActionKind, target: Entity) -> Option<&Consent> {
+        self.act.0.iter().find(|consent| consent.kind == kind && consent.covers(self, target))
+    }
+
+    /// The site file's bounds for a kind of action on a GPU or a loop.
+    #[inline]
+    pub fn range(&self, kind: ActionKind, target: Entity) -> Range<f64> {
+        match (kind, target) {
+            (ActionKind::PowerCap, Entity::Gpu(gpu)) => self.node_of(gpu).gpu_cap.plain(),
+            (ActionKind::SupplyTemp, Entity::CoolingLoop(id)) => self[id].supply_temp.plain(),
+            (ActionKind::Flow, Entity::CoolingLoop(id)) => self[id].flow.plain(),
+            _ => Range { min: Some(0.0), max: Some(1.0), safe: None },
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The limits and the worst loads that the site file declares.
+
+use std::collections::BTreeMap;
+
+use super::model::{Limited, PowerModel};
+use super::weights::Weights;
+use crate::entity::{NodeId, RackId};
+use crate::site::{Node, Site};
+use crate::units::Watts;
+
+impl PowerModel {
+    /// By constraint. A limit that is not given is infinite.
+    pub fn declared_limits(&self, site: &Site) -> Vec<f64> {
+        let limit = |of: Limited| match of {
+            Limited::Feed(feed) => Some(site[feed].limit),
+            Limited::Contract => site.contracted_power,
+            Limited::Grid => None,
+        };
+        self.constraints.iter().map(|each| limit(each.of).map_or(f64::INFINITY, |limit| limit.0)).collect()
+    }
+}
+
+impl Site {
+    /// The most that a rack draws with each GPU at `cap`, if the site file tells.
+    pub fn rack_draw_at(&self, rack: RackId, cap: impl Fn(&Node) -> Option<Watts>) -> Option<Watts> {
+        let rack = &self[rack];
+        let nodes = rack.nodes.iter().map(|&node| {
+            let node = &self[node];
+            node.draw(if node.gpus.is_empty() { Watts::ZERO } else { cap(node)? * node.gpus.len() as f64 })
+        });
+        nodes.chain([rack.other_load.or((!rack.nodes.is_empty()).then_some(Watts::ZERO))]).sum()
+    }
+
+    /// The same at the safe caps, or the highest where there is no safe one.
+    pub fn guaranteed_rack_draw(&self, rack: RackId) -> Option<Watts> {
+        self.rack_draw_at(rack, |node| node.gpu_cap.safe.or(node.gpu_cap.max))
+    }
+
+    /// Taken in the site's order, the nodes that every feed can carry at so much each, with any one feed lost.
+    pub fn nodes_that_fit(&self, per_node: Watts) -> Vec<NodeId> {
+        let (weights, limits) = (Weights::new(self), self.power.declared_limits(self));
+        let mut loads = weights.with_other_loads(self, &[]);
+        let fits = |&node: &NodeId| {
+            let shares = weights.of_rack(self[node].rack).iter();
+            let fits = shares.clone().all(|share| {
+                loads[share.constraint] + share.weight * per_node.0 <= limits[share.constraint] + 0.5
+            });
+            shares.filter(|_| fits).for_each(|share| loads[share.constraint] += share.weight * per_node.0);
+            fits
+        };
+        self.node_ids().filter(fits).collect()
+    }
+
+    /// Each limit that the safe caps alone could exceed, with its worst excess. Undeclared loads are left out.
+    pub fn overloaded_at_safe_caps(&self) -> BTreeMap<Limited, Watts> {
+        let node_load = |node: &Node| {
+            let gpus = node.gpu_cap.safe.unwrap_or(Watts::ZERO) * node.gpus.len() as f64;
+            node.draw(gpus).unwrap_or(gpus)
+        };
+        let rack_loads: Vec<Watts> = (self.racks.iter())
+            .map(|rack| rack.nodes.iter().map(|&node| node_load(&self[node])).chain(rack.other_load).sum())
+            .collect();
+        let loads = Weights::new(self).with_other_loads(self, &rack_loads);
+        let mut excesses = BTreeMap::new();
+        for ((constraint, load), limit) in
+            self.power.constraints.iter().zip(loads).zip(self.power.declared_limits(self))
+        {
+            if load > constraint.other_load.0 && load - limit > 0.5 {
+                let worst = excesses.entry(constraint.of).or_insert(Watts::ZERO);
+                *worst = worst.max(Watts(load - limit));
+            }
+        }
+        excesses
+    }
+}
+
+impl Weights {
+    /// By constraint, its worst phase with each rack at this draw. It is unknown where any load on it is not declared.
+    pub fn declared_loads(&self, site: &Site, draw: impl Fn(RackId) -> Option<Watts>) -> Vec<Option<f64>> {
+        let draws: Vec<_> = site.rack_ids().map(draw).collect();
+        let known: Vec<_> = draws.iter().map(|draw| draw.unwrap_or(Watts::ZERO)).collect();
+        let mut loads: Vec<_> = self.with_other_loads(site, &known).into_iter().map(Some).collect();
+        for rack in site.rack_ids().filter(|rack| draws[rack.index()].is_none()) {
+            self.constraints_on(rack).for_each(|index| loads[index] = None);
+        }
+        for feed in site.feed_ids().filter(|&feed| site[feed].is_bare() && site[feed].other_load.is_none()) {
+            site.power.of_feed(feed).for_each(|index| loads[index] = None);
+        }
+        loads
+    }
+}

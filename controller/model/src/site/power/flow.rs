@@ -1,0 +1,340 @@
+//! Attributes the power that the feeds' meters show to the cords below them.
+//!
+//! The meters divide the tree into sections: a metered feed, with everything below it down to the next meters. A
+//! section's own load is its meter less those. Racks' readings and declared maxima bound each cord's part of that, and
+//! what no cord can account for is unlisted load, or a loss.
+//!
+//! Watts here are as the top feed sees them, by the declared efficiencies, so that they add up across levels.
+
+use super::bounds::Bounds;
+use super::losses::LossEstimator;
+use super::model::carrying;
+use super::phases::PerPhase;
+use crate::entity::{FeedId, RackId};
+use crate::site::Site;
+use crate::units::Watts;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Meter {
+    /// Its currents may still show the phases.
+    Absent {
+        phases: Option<PerPhase>,
+    },
+    /// It is mapped, but has no good reading.
+    Silent,
+    Good(MeterReading),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct MeterReading {
+    pub watts: Bounds,
+    /// Each phase's current over their mean, where all three are measured.
+    pub phases: Option<PerPhase>,
+    /// Where current and voltage are known.
+    pub volt_amps: Option<f64>,
+}
+
+impl Meter {
+    pub const DEAD: Self = Self::Good(MeterReading { watts: Bounds::NOTHING, phases: None, volt_amps: None });
+
+    pub fn phases(&self) -> Option<PerPhase> {
+        match *self {
+            Self::Absent { phases } | Self::Good(MeterReading { phases, .. }) => phases,
+            Self::Silent => None,
+        }
+    }
+
+    pub fn reading(&self) -> Option<&MeterReading> {
+        if let Self::Good(reading) = self { Some(reading) } else { None }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Section {
+    /// The sums of the next meters down, and of the section's own cords.
+    pub meters: Bounds,
+    pub cords: Bounds,
+    /// Whether one of those meters is of a feed that counts as out, and may be back without having shown it yet.
+    pub has_dead_feed: bool,
+    /// How far newer readings from below show the load to have risen since its own meter was read.
+    pub risen: f64,
+    /// Load beyond the cords' least, which may be on any of them.
+    pub unassigned: f64,
+    /// Load beyond the cords' most, in three parts. This one is unlisted load.
+    pub unlisted: f64,
+    /// This one may be a loss instead.
+    pub maybe_loss: f64,
+    /// This one may be listed load that the slower meters have not shown yet.
+    pub maybe_lag: f64,
+}
+
+impl Section {
+    const EMPTY: Self = Self {
+        meters: Bounds::NOTHING,
+        cords: Bounds::NOTHING,
+        has_dead_feed: false,
+        risen: 0.0,
+        unassigned: 0.0,
+        unlisted: 0.0,
+        maybe_loss: 0.0,
+        maybe_lag: 0.0,
+    };
+
+    pub fn excess(&self) -> f64 {
+        self.unlisted + self.maybe_loss + self.maybe_lag
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Flow {
+    pub(super) meters: Vec<Meter>,
+    /// By feed, the metered feed at or above it. There is none above the highest meters.
+    pub(super) section_of: Vec<Option<FeedId>>,
+    /// By metered feed.
+    pub(super) sections: Vec<Section>,
+    /// By cord.
+    pub(super) cords: Vec<Bounds>,
+    /// By cord, its likeliest load, where there is anything to go by.
+    pub(super) estimates: Vec<Option<f64>>,
+}
+
+impl Flow {
+    /// `racks` has what each rack draws by its own readings and the site file. A dead feed has [`Meter::DEAD`].
+    pub fn new(
+        site: &Site,
+        meters: Vec<Meter>,
+        racks: &[Bounds],
+        is_dead: &[bool],
+        losses: &LossEstimator,
+    ) -> Self {
+        let model = &site.power;
+        let mut flow = Self {
+            section_of: vec![None; meters.len()],
+            sections: vec![Section::EMPTY; meters.len()],
+            meters,
+            ..Self::default()
+        };
+        let mut is_blind = vec![false; site.feeds.len()];
+        for &feed in &model.top_down {
+            let above = site[feed].parent.and_then(|parent| flow.section_of[parent.index()]);
+            flow.section_of[feed.index()] = flow.meters[feed.index()].reading().map(|_| feed).or(above);
+            is_blind[feed.index()] = matches!(flow.meters[feed.index()], Meter::Silent)
+                || site[feed].parent.is_some_and(|parent| is_blind[parent.index()]);
+        }
+
+        let mut shares = vec![1.0; site.feeds.len()];
+        for (id, feed) in site.feed_ids().zip(&site.feeds) {
+            let is_unknown = match flow.section_of[id.index()] {
+                Some(_) => feed.other_load.is_none() && feed.is_bare(),
+                None => feed.other_load.is_none() || is_blind[id.index()],
+            };
+            let most = if is_unknown { f64::INFINITY } else { feed.other_load.map_or(0.0, |load| load.0) };
+            flow.cords.push(Bounds::up_to(most * model.at_top[id.index()]));
+        }
+        let is_plain = !is_dead.contains(&true) && site.feeds.iter().all(|feed| !feed.is_catcher);
+        for (rack, draw) in site.racks.iter().zip(racks) {
+            let live = if is_plain {
+                &rack.feeds
+            } else {
+                &carrying(site, &rack.feeds, |cord| is_dead[cord.index()])
+            };
+            for cord in &rack.feeds {
+                let share = if live.contains(cord) { (live.len() as f64).recip() } else { 0.0 };
+                flow.cords.push(draw.times(share * model.at_top[cord.index()]));
+                shares.push(share);
+            }
+        }
+        flow.add_up(site, is_dead, losses);
+        flow.balance(site, losses);
+        flow.estimate(site, &shares, &is_blind);
+        flow
+    }
+
+    /// A feed's reading as it was taken.
+    pub(super) fn reading(&self, site: &Site, feed: FeedId) -> Option<Bounds> {
+        Some(self.meters[feed.index()].reading()?.watts.times(site.power.at_top[feed.index()]))
+    }
+
+    /// The same with any rise since.
+    pub(super) fn meter(&self, site: &Site, feed: FeedId) -> Option<Bounds> {
+        let (reading, section) = (self.reading(site, feed)?, &self.sections[feed.index()]);
+        let watts = reading.most + section.risen;
+        Some(if section.risen > 0.0 {
+            (reading + section.meters + section.cords).with(watts, watts)
+        } else {
+            reading
+        })
+    }
+
+    pub(super) fn section_of_cord(&self, site: &Site, cord: usize) -> Option<FeedId> {
+        self.section_of[site.power.cords[cord].feed.index()]
+    }
+
+    /// Sums what lies in each section. A slow meter must not hide a peak that faster ones below it have seen.
+    fn add_up(&mut self, site: &Site, is_dead: &[bool], losses: &LossEstimator) {
+        for cord in 0..self.cords.len() {
+            if let Some(top) = self.section_of_cord(site, cord) {
+                self.sections[top.index()].cords = self.sections[top.index()].cords + self.cords[cord];
+            }
+        }
+        for &feed in site.power.top_down.iter().rev() {
+            let Some(reading) = self.reading(site, feed) else { continue };
+            let section = &mut self.sections[feed.index()];
+            let below = section.meters + section.cords;
+            if below.is_newer_than(reading) {
+                section.risen = (below.least + losses.steady_excess(feed) - reading.most).max(0.0);
+            }
+            let above = site[feed].parent.and_then(|parent| self.section_of[parent.index()]);
+            if let Some((watts, above)) = self.meter(site, feed).zip(above) {
+                let section = &mut self.sections[above.index()];
+                section.meters = section.meters + watts;
+                section.has_dead_feed |= is_dead[feed.index()];
+            }
+        }
+    }
+
+    /// Sets each section's meter against what lies in it.
+    fn balance(&mut self, site: &Site, losses: &LossEstimator) {
+        let mut is_all_declared = vec![true; self.sections.len()];
+        for (feed, top) in site.feeds.iter().zip(&self.section_of) {
+            top.iter().for_each(|top| is_all_declared[top.index()] &= feed.other_load.is_some());
+        }
+        let mut scales = vec![1.0; self.sections.len()];
+        for feed in site.feed_ids() {
+            let Some(meter) = self.meter(site, feed) else { continue };
+            let section = &mut self.sections[feed.index()];
+            let own_load = (meter.most - section.meters.most).max(0.0);
+            // Cords seldom share quite equally, so a meter outranks the racks' own readings.
+            if section.cords.least > own_load {
+                scales[feed.index()] = own_load / section.cords.least;
+            }
+            section.unassigned = (own_load.min(section.cords.most) - section.cords.least).max(0.0);
+            let excess = (own_load - section.cords.most).max(0.0);
+            if excess == 0.0 {
+                continue;
+            }
+            let is_lagging =
+                section.has_dead_feed || (meter + section.meters + section.cords).lag().is_some();
+            let lasting =
+                losses.usual_excess(feed).filter(|_| is_lagging).map_or(excess, |usual| usual.min(excess));
+            let loss_share = losses.ratio(site, feed) - 1.0;
+            let loss = lasting.min(loss_share * (section.meters.most + section.cords.most));
+            // Where the site file bounds the unlisted load, what the next meters lack can only be a loss.
+            let sure_loss =
+                if is_all_declared[feed.index()] { loss.min(loss_share * section.meters.most) } else { 0.0 };
+            (section.unlisted, section.maybe_loss, section.maybe_lag) =
+                (lasting - loss, loss - sure_loss, excess - lasting);
+        }
+        for cord in 0..self.cords.len() {
+            let scale = self.section_of_cord(site, cord).map_or(1.0, |top| scales[top.index()]);
+            self.cords[cord].least *= scale;
+        }
+    }
+
+    /// Unassigned load goes to the cords without a known maximum, or else to all in proportion to their range.
+    fn estimate(&mut self, site: &Site, shares: &[f64], is_blind: &[bool]) {
+        let part = |flow: &Self, cord: usize, top: FeedId| match flow.cords[cord] {
+            Bounds { most: f64::INFINITY, .. } => shares[cord],
+            _ if flow.sections[top.index()].cords.most.is_infinite() => 0.0,
+            Bounds { least, most, .. } => most - least,
+        };
+        // A feed with only racks on it has no other taker for its excess.
+        let is_racks_excess =
+            |feed: FeedId| site[feed].children.is_empty() && site[feed].other_load.is_none();
+        let mut totals = vec![(0.0, 0.0); self.sections.len()];
+        for (index, cord) in site.power.cords.iter().enumerate() {
+            let Some(top) = self.section_of_cord(site, index) else { continue };
+            totals[top.index()].0 += part(self, index, top);
+            totals[top.index()].1 += cord.rack.map_or(0.0, |_| shares[index]);
+        }
+        for (index, cord) in site.power.cords.iter().enumerate() {
+            let bounds = self.cords[index];
+            let estimate = match self.section_of_cord(site, index) {
+                Some(top) => {
+                    let (section, (parts, rack_shares)) = (&self.sections[top.index()], totals[top.index()]);
+                    let unassigned =
+                        if parts > 0.0 { section.unassigned * part(self, index, top) / parts } else { 0.0 };
+                    let excess = match (cord.rack, is_racks_excess(top) && rack_shares > 0.0) {
+                        (Some(_), true) => section.excess() * shares[index] / rack_shares,
+                        (None, false) if cord.feed == top => section.unlisted,
+                        _ => 0.0,
+                    };
+                    Some(bounds.least + unassigned + excess)
+                }
+                None if is_blind[cord.feed.index()] => {
+                    Some(bounds.least).filter(|&least| least == bounds.most)
+                }
+                None => Some(bounds.most).filter(|most| most.is_finite()),
+            };
+            self.estimates.push(estimate);
+        }
+    }
+
+    /// By cord, its likeliest load in its own feed's watts, or else the least that it can be; and which of the two.
+    fn cord_loads<'a>(&'a self, site: &'a Site) -> impl Iterator<Item = (FeedId, Option<RackId>, f64, bool)> {
+        site.power.cords.iter().zip(&self.estimates).zip(&self.cords).map(|((cord, estimate), bounds)| {
+            let watts = estimate.unwrap_or(bounds.least) / site.power.at_top[cord.feed.index()];
+            (cord.feed, cord.rack, watts, estimate.is_some())
+        })
+    }
+
+    /// By rack, what it draws through its cords, and whether all of those could be estimated.
+    pub fn rack_draws(&self, site: &Site) -> Vec<(Watts, bool)> {
+        let mut draws: Vec<_> = site.racks.iter().map(|rack| (Watts::ZERO, !rack.feeds.is_empty())).collect();
+        for (_, rack, watts, is_known) in self.cord_loads(site) {
+            if let Some(draw) = rack.map(|rack| &mut draws[rack.index()]) {
+                *draw = (draw.0 + Watts(watts), draw.1 && is_known);
+            }
+        }
+        draws
+    }
+
+    /// The same, with a cord of unknown load taken to carry what the rack's others do, unless it `has_handed_over`.
+    pub fn rack_draws_if_shared(&self, site: &Site, has_handed_over: impl Fn(FeedId) -> bool) -> Vec<Watts> {
+        // By rack, the load of its known cords, their number, and the number of all that share.
+        let mut racks = vec![(0.0, 0.0, 0.0); site.racks.len()];
+        for (feed, rack, watts, is_known) in self.cord_loads(site) {
+            let Some((load, known, all)) = rack.map(|rack| &mut racks[rack.index()]) else { continue };
+            let shares = !site[feed].is_catcher && (is_known || !site.upstream(feed).any(&has_handed_over));
+            *load += watts;
+            *known += f64::from(u8::from(shares && is_known));
+            *all += f64::from(u8::from(shares));
+        }
+        racks
+            .into_iter()
+            .map(|(load, known, all)| Watts(if known > 0.0 { load * all / known } else { load }))
+            .collect()
+    }
+
+    /// The IT load behind the feeds, without their known losses. Its least leaves out unlisted load on the feeds that supply
+    /// others, which may be cooling. A feed of which nothing is known counts as anything up to its limit.
+    pub fn it_load(&self, site: &Site) -> Bounds {
+        let mut total: Bounds = site.root_feeds().filter_map(|feed| self.meter(site, feed)).sum();
+        (total.least, total.most) = (0.0, 0.0);
+        let mut unknown = vec![false; site.feeds.len()];
+        // By section, the least of its cords' factors to the top, of those that may carry its unassigned load.
+        let mut most_efficient = vec![f64::INFINITY; site.feeds.len()];
+        for (bounds, (feed, rack, watts, is_known)) in self.cords.iter().zip(self.cord_loads(site)) {
+            let (top, at_top) = (self.section_of[feed.index()], site.power.at_top[feed.index()]);
+            if site[feed].is_mechanical {
+                continue;
+            }
+            let is_it_load = rack.is_some() || site[feed].children.is_empty();
+            total.least += if top.is_some() && is_it_load { watts } else { 0.0 };
+            total.most += if top.is_some() { bounds.least / at_top } else { watts };
+            unknown[feed.index()] |= !is_known;
+            if let Some(top) = top.filter(|_| bounds.most > bounds.least) {
+                most_efficient[top.index()] = most_efficient[top.index()].min(at_top);
+            }
+        }
+        for &feed in site.power.top_down.iter().filter(|&&feed| !site[feed].is_mechanical) {
+            let is_counted = site[feed].parent.is_some_and(|parent| unknown[parent.index()]);
+            total.most += if unknown[feed.index()] && !is_counted { site[feed].limit.0 } else { 0.0 };
+            unknown[feed.index()] |= is_counted;
+            let section = &self.sections[feed.index()];
+            total.most += section.unassigned / most_efficient[feed.index()];
+            total.most += section.excess() / site.power.at_top[feed.index()];
+        }
+        total
+    }
+}

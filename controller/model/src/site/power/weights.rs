@@ -1,0 +1,153 @@
+//! What one watt of a rack, or of new load, adds to each constraint.
+
+use super::model::Limited;
+use super::phases::PerPhase;
+use super::places::Connection;
+use crate::entity::{FeedId, RackId};
+use crate::site::Site;
+use crate::units::Watts;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Share {
+    pub constraint: usize,
+    /// With the [`Corrections`] applied.
+    pub weight: f64,
+    /// By the site file alone.
+    pub(super) declared: f64,
+    /// A cord through which the load reaches the constraint's feed.
+    pub(super) cord: Option<FeedId>,
+}
+
+impl Share {
+    pub fn new(constraint: usize, cord: Option<FeedId>, declared: f64) -> Self {
+        Self { constraint, weight: declared, declared, cord }
+    }
+}
+
+/// What the meters show that the site file does not say.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Corrections {
+    /// By rack, how its load divides among the phases.
+    pub phases: Vec<PerPhase>,
+    /// By feed, what its top feed carries for each of its watts, beyond the declared efficiencies.
+    pub losses: Vec<f64>,
+    /// By feed, how much more current it carries than its watts imply at the declared power factor.
+    pub current: Vec<f64>,
+    /// By feed, whether it carries far more than is listed on it.
+    pub has_unlisted_load: Vec<bool>,
+}
+
+impl Corrections {
+    pub fn none(site: &Site) -> Self {
+        let of_rack = |rack: RackId| {
+            let wired = site[rack].feeds.iter().filter_map(|&cord| PerPhase::as_wired(site, cord));
+            wired.reduce(PerPhase::max).unwrap_or(PerPhase::BALANCED)
+        };
+        Self {
+            phases: site.rack_ids().map(of_rack).collect(),
+            losses: vec![1.0; site.feeds.len()],
+            current: vec![1.0; site.feeds.len()],
+            has_unlisted_load: vec![false; site.feeds.len()],
+        }
+    }
+
+    fn apply(&self, site: &Site, shares: &mut [Share]) {
+        let losses = |cord: FeedId| self.losses[cord.index()];
+        let cords = shares.iter().filter_map(|share| share.cord);
+        let Some(lossiest) = cords.max_by(|&a, &b| losses(a).total_cmp(&losses(b))) else { return };
+        for share in shares {
+            let Some(cord) = share.cord else { continue };
+            share.weight = share.declared
+                * match site.power.constraints[share.constraint].of {
+                    Limited::Feed(feed) => {
+                        // A feed above several cords may come to carry all of the load through any of them.
+                        let takes_lossiest = losses(cord) < losses(lossiest) && site.is_under(lossiest, feed);
+                        let cord = if takes_lossiest { lossiest } else { cord };
+                        losses(cord) / losses(feed) * self.current[feed.index()]
+                    }
+                    _ => losses(lossiest),
+                };
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Weights {
+    corrections: Corrections,
+    racks: Vec<Vec<Share>>,
+    places: Vec<Vec<Share>>,
+}
+
+impl Weights {
+    /// With every feed in service, and no corrections.
+    pub fn new(site: &Site) -> Self {
+        let places =
+            site.power.places.all.iter().map(|place| place.connection.shares(site, &site.power)).collect();
+        let mut weights = Self { corrections: Corrections::none(site), racks: Vec::new(), places };
+        weights.set_dead_feeds(site, &|_| false);
+        weights
+    }
+
+    /// Normal running becomes running without these feeds. The cases of failure stay those of the intact tree, so that
+    /// a feed that is out is not followed by a second.
+    pub fn set_dead_feeds(&mut self, site: &Site, is_dead: &dyn Fn(FeedId) -> bool) {
+        self.racks = site.racks.iter().map(|rack| site.power.shares(site, &rack.feeds, is_dead)).collect();
+        self.racks.iter_mut().for_each(|shares| self.corrections.apply(site, shares));
+    }
+
+    pub fn corrections(&self) -> &Corrections {
+        &self.corrections
+    }
+
+    pub fn correct(&mut self, site: &Site, corrections: Corrections) {
+        if (&corrections.losses, &corrections.current)
+            != (&self.corrections.losses, &self.corrections.current)
+        {
+            self.racks.iter_mut().chain(&mut self.places).for_each(|shares| corrections.apply(site, shares));
+        }
+        self.corrections = corrections;
+    }
+
+    pub fn of_rack(&self, rack: RackId) -> &[Share] {
+        &self.racks[rack.index()]
+    }
+
+    /// The constraints that a rack loads.
+    pub fn constraints_on(&self, rack: RackId) -> impl Iterator<Item = usize> {
+        self.of_rack(rack).iter().map(|share| share.constraint)
+    }
+
+    /// `None` for a place that does not exist, by what the meters show.
+    pub(super) fn of_place(&self, site: &Site, index: usize) -> Option<&[Share]> {
+        let place = &site.power.places.all[index];
+        let exists = !place.needs_unlisted_load || self.corrections.has_unlisted_load[place.feed.index()];
+        exists.then(|| &self.places[index][..])
+    }
+
+    /// For new load, which is taken to be balanced over the phases.
+    pub fn of_connection(&self, site: &Site, connection: &Connection) -> Vec<Share> {
+        let mut shares = connection.shares(site, &site.power);
+        self.corrections.apply(site, &mut shares);
+        shares
+    }
+
+    /// What each constraint sees of the racks' loads.
+    pub fn spread(&self, site: &Site, rack_loads: &[Watts]) -> Vec<PerPhase> {
+        let mut loads = vec![PerPhase::ZERO; site.power.constraints.len()];
+        let racks = self.racks.iter().zip(&self.corrections.phases).zip(rack_loads);
+        for ((shares, &phases), load) in racks.filter(|(_, load)| load.0 != 0.0) {
+            for share in shares {
+                let is_by_phase = site.power.constraints[share.constraint].is_by_phase;
+                loads[share.constraint] +=
+                    if is_by_phase { phases } else { PerPhase::BALANCED } * (load.0 * share.weight);
+            }
+        }
+        loads
+    }
+
+    /// The same on the worst phase, with unlisted equipment at its declared most.
+    pub fn with_other_loads(&self, site: &Site, rack_loads: &[Watts]) -> Vec<f64> {
+        let loads = self.spread(site, rack_loads).into_iter().zip(&site.power.constraints);
+        loads.map(|(load, constraint)| load.worst() + constraint.other_load.0).collect()
+    }
+}

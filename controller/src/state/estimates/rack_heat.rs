@@ -1,0 +1,77 @@
+//! How far a rack's GPUs run above their supply for each watt, and how that grows as flow falls.
+
+use unstrand_model::entity::RackId;
+use unstrand_model::signal::Signal;
+
+use crate::state::State;
+
+/// In seconds: longer than a die lags; the memory of the fit; and how long it must have been tried.
+const SMOOTHING: f64 = 45.0;
+const MEMORY: f64 = 7200.0;
+const TRIAL: f64 = 120.0;
+/// The exponent that stands until flow has varied, and the variance of its logarithm that outweighs it.
+const USUAL_EXPONENT: f64 = 0.35;
+const USUAL_WEIGHT: f64 = 0.005;
+/// The fit is trusted while it predicts the rise to within this share.
+const TRUSTED_ERROR: f64 = 0.08;
+/// Below this mean rise, in kelvin, whole-degree sensors tell nothing.
+const LEAST_RISE: f64 = 3.0;
+
+/// A line through the logarithms of flow and of rise per watt.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RackHeat {
+    smooth: Option<[f64; 3]>,
+    seconds: f64,
+    log_flow: f64,
+    log_rise: f64,
+    flow_variance: f64,
+    covariance: f64,
+    error: f64,
+}
+
+impl RackHeat {
+    /// At this flow of its loop, while the fit holds.
+    pub fn kelvin_per_watt(&self, flow: f64) -> Option<f64> {
+        (self.seconds >= TRIAL && self.error < TRUSTED_ERROR).then(|| self.predict(flow.ln()).exp())
+    }
+
+    fn predict(&self, log_flow: f64) -> f64 {
+        let exponent =
+            (USUAL_EXPONENT * USUAL_WEIGHT - self.covariance) / (USUAL_WEIGHT + self.flow_variance);
+        self.log_rise - exponent.clamp(0.1, 1.0) * (log_flow - self.log_flow)
+    }
+
+    pub fn follow(&mut self, state: &State, rack: RackId, seconds: f64) -> Option<()> {
+        let flow = state.value(Signal::Flow.of(state.site()[rack].gpu_loop()?)).filter(|&flow| flow > 0.0)?;
+        let (mut rises, mut watts, mut count) = (0.0, 0.0, 0.0);
+        for gpu in state.site().gpus_in(rack) {
+            rises += state.value(Signal::Temp.of(gpu))? - state.heating(gpu)?.coolant.0;
+            watts += state.steady_power(gpu)?;
+            count += 1.0;
+        }
+        (count > 0.0).then(|| self.add(rises / count, watts / count, flow, seconds))
+    }
+
+    pub(super) fn add(&mut self, rise: f64, watts: f64, flow: f64, seconds: f64) {
+        let seconds = seconds.min(SMOOTHING);
+        let smooth = self.smooth.get_or_insert([rise, watts, flow]);
+        for (mean, value) in smooth.iter_mut().zip([rise, watts, flow]) {
+            *mean += seconds / SMOOTHING * (value - *mean);
+        }
+        let [rise, watts, flow] = *smooth;
+        if rise < LEAST_RISE || watts <= 0.0 || seconds <= 0.0 {
+            return;
+        }
+        let (log_flow, log_rise) = (flow.ln(), (rise / watts).ln());
+        if self.seconds > 0.0 {
+            self.error += seconds / TRIAL * ((log_rise - self.predict(log_flow)).abs() - self.error);
+        }
+        self.seconds += seconds;
+        let weight = seconds / self.seconds.min(MEMORY);
+        let (across, up) = (log_flow - self.log_flow, log_rise - self.log_rise);
+        self.log_flow += weight * across;
+        self.log_rise += weight * up;
+        self.flow_variance = (1.0 - weight) * (self.flow_variance + weight * across * across);
+        self.covariance = (1.0 - weight) * (self.covariance + weight * across * up);
+    }
+}

@@ -1,0 +1,209 @@
+//! The inputs, recorded as the controller saw them, so that they replay to the same state.
+//!
+//! Each file begins with a [`Heading`], and goes on with [`StoredRecord`]s. Both are in postcard, so the order of
+//! fields is the format.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use unstrand_controller::recording::{Bookmark, Cue, Setting};
+use unstrand_model::message::Inputs;
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::Site;
+use unstrand_model::time::Time;
+
+use super::frames::Frames;
+use super::job_records::StoredJobs;
+use super::packing::{Legend, Packed, Unpacker};
+use super::shelf::{Segment, Shelf};
+use super::{HISTORY, Store, StoreError, failed};
+
+/// The marks of a file: a replay can begin with it; must begin anew with it; or only runs through it.
+pub(super) const ENTRANCE: &str = "entrance";
+pub(super) const BREAK: &str = "break";
+pub(super) const SEQUEL: &str = "sequel";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Heading {
+    pub legend: Legend,
+    /// A [`Setting`], unless the file is a sequel.
+    pub setting: ByteBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredRecord {
+    pub now: i64,
+    pub samples: Packed,
+    pub jobs: StoredJobs,
+    /// A list of [`Cue`]s.
+    pub script: ByteBuf,
+}
+
+pub(crate) struct Record {
+    pub inputs: Inputs,
+    pub now: Time,
+    /// The place after it.
+    pub place: Bookmark,
+    script: ByteBuf,
+}
+
+impl Record {
+    pub fn script(&self) -> Result<Vec<Cue>, StoreError> {
+        postcard::from_bytes(&self.script).map_err(failed)
+    }
+}
+
+/// Where a replay can begin.
+#[derive(Clone)]
+pub(crate) struct Entrance {
+    pub place: Bookmark,
+    pub time: Time,
+    /// Whether a replay cannot run through it: the daemon started here, or records before it were lost.
+    pub is_break: bool,
+    segment: Segment,
+}
+
+impl Entrance {
+    pub fn setting(&self) -> Result<Option<Setting>, StoreError> {
+        let Some(mut frames) = Frames::open(&self.segment.path)? else { return Ok(None) };
+        let heading = frames.next_value::<Heading>()?;
+        heading
+            .map(|heading| postcard::from_bytes(&heading.setting).map_err(|cause| frames.damage(cause)))
+            .transpose()
+    }
+}
+
+#[derive(Clone)]
+pub struct History {
+    pub(super) site: Arc<Site>,
+    pub(crate) store: Store,
+    /// The points that a source may or may not have.
+    pub(super) optional: Arc<[SignalId]>,
+    /// It shows only the records between these two.
+    view: (Bookmark, Bookmark),
+    /// And of their samples, only this signal's.
+    only: Option<SignalId>,
+}
+
+impl Store {
+    pub fn history(&self, site: Arc<Site>) -> History {
+        History {
+            site,
+            store: self.clone(),
+            optional: Arc::default(),
+            view: (Bookmark::default(), Bookmark::END),
+            only: None,
+        }
+    }
+
+    /// The oldest first.
+    pub(crate) fn entrances(&self) -> Result<Vec<Entrance>, StoreError> {
+        let entrance = |segment: Segment| Entrance {
+            place: Bookmark(segment.number, 0),
+            time: segment.time,
+            is_break: segment.mark == BREAK,
+            segment,
+        };
+        Ok(self
+            .shelf(HISTORY)
+            .segments()?
+            .into_iter()
+            .filter(|segment| segment.mark != SEQUEL)
+            .map(entrance)
+            .collect())
+    }
+
+    /// When the latest record was made.
+    pub fn last_recorded(&self) -> Result<Option<Time>, StoreError> {
+        for segment in self.shelf(HISTORY).segments()?.iter().rev() {
+            if let Some(time) = last_time(segment)? {
+                return Ok(Some(time));
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub(super) fn last_time(segment: &Segment) -> Result<Option<Time>, StoreError> {
+    let Some(mut frames) = Frames::open(&segment.path)? else { return Ok(None) };
+    frames.next()?;
+    frames.last()?.map(|bytes| Ok(Time(postcard::from_bytes(&bytes).map_err(failed)?))).transpose()
+}
+
+impl History {
+    /// Fills take these too, beside the points that a state expects.
+    pub fn with_optional(self, optional: Arc<[SignalId]>) -> Self {
+        Self { optional, ..self }
+    }
+
+    pub(crate) fn between(&self, start: Bookmark, end: Bookmark) -> Self {
+        Self { view: (start.max(self.view.0), end.min(self.view.1)), ..self.clone() }
+    }
+
+    pub(crate) fn of_signal(&self, only: Option<SignalId>) -> Self {
+        Self { only, ..self.clone() }
+    }
+
+    /// Where history begins, if retention has taken any before.
+    pub(crate) fn cut_off(&self) -> Result<Option<Time>, StoreError> {
+        Ok(self
+            .store
+            .shelf(HISTORY)
+            .segments()?
+            .first()
+            .filter(|first| first.number > 1)
+            .map(|first| first.time))
+    }
+
+    /// Gives each moment from `start` to `end` at which something arrived, in order. What the site no longer lists is
+    /// left out.
+    pub fn replay(
+        &self,
+        start: Time,
+        end: Time,
+        mut observe: impl FnMut(&mut Inputs, Time),
+    ) -> Result<(), StoreError> {
+        self.records(start, end, |Record { mut inputs, now, .. }| {
+            if inputs != Inputs::default() {
+                observe(&mut inputs, now);
+            }
+            Ok(true)
+        })
+    }
+
+    /// The same for every record, for as long as `take` wants more.
+    pub(crate) fn records(
+        &self,
+        start: Time,
+        end: Time,
+        mut take: impl FnMut(Record) -> Result<bool, StoreError>,
+    ) -> Result<(), StoreError> {
+        let (mut segments, (after, up_to)) = (self.store.shelf(HISTORY).segments()?, self.view);
+        segments.retain(|segment| segment.number >= after.0 && Bookmark(segment.number, 0) < up_to);
+        let mut latest = start;
+        for segment in Shelf::during(segments, start, end) {
+            let Some(mut frames) = Frames::open(&segment.path)? else { continue };
+            let Some(Heading { legend, .. }) = frames.next_value()? else { continue };
+            let mut unpacker = Unpacker::new(&legend, &self.site, self.only);
+            for place in
+                (1..).map(|count| Bookmark(segment.number, count)).take_while(|&place| place <= up_to)
+            {
+                let record = frames.next_value::<StoredRecord>()?.filter(|record| Time(record.now) <= end);
+                let Some(StoredRecord { now, samples, jobs, script }) = record else { break };
+                let now = Time(now);
+                let samples =
+                    unpacker.unpack(&samples, now).ok_or_else(|| frames.damage("a record makes no sense"))?;
+                // Records out of order were made after the clock was set back.
+                if place > after && now >= latest {
+                    latest = now;
+                    let inputs = Inputs { samples, ..jobs.decode(|number| unpacker.entity(number)) };
+                    if !take(Record { inputs, now, place, script })? {
+                        return Ok(());
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

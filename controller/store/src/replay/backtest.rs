@@ -1,0 +1,161 @@
+//! Replays a period twice, as it ran and with edited policies. These field names are public JSON: add, but never rename.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use unstrand_controller::policy::PolicyFile;
+use unstrand_controller::recording::{Bookmark, Cue};
+use unstrand_model::message::Inputs;
+use unstrand_model::report::{Abstention, PolicyError};
+use unstrand_model::site::Params;
+use unstrand_model::time::Time;
+
+use super::ReplayError;
+use super::difference::{Differences, FindingChange, RecommendationChange};
+use super::rerun::{Edit, Rerun};
+use crate::{Entrance, Record, Store};
+
+pub struct Backtester<'a> {
+    /// A shadow among them is tried as if it were active.
+    pub policies: &'a [PolicyFile],
+    /// In place of the recorded site file's.
+    pub params: Option<&'a Params>,
+    pub start: Time,
+    pub end: Time,
+    /// It may end the work.
+    pub goes_on: &'a dyn Fn() -> bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Backtest {
+    /// Of the first tick and the last.
+    pub start: Option<Time>,
+    pub end: Option<Time>,
+    pub ticks: u64,
+    /// Those whose replay began where the daemon did, so that it must decide as the daemon did.
+    pub checked_ticks: u64,
+    /// Those of them in which it did.
+    pub reproduced_ticks: u64,
+    /// Those in which the edited policies lead to anything else, a finding's words included.
+    pub differing_ticks: u64,
+    /// Against the policies that ran last.
+    pub policies: Vec<PolicyChange>,
+    pub findings: Vec<FindingChange>,
+    pub recommendations: Vec<RecommendationChange>,
+    /// Of the changed policies, at the end.
+    pub abstained: Vec<Abstention>,
+    pub policy_errors: Vec<PolicyError>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PolicyChange {
+    pub policy: String,
+    /// `added`, `edited` or `removed`.
+    pub change: String,
+}
+
+impl Backtester<'_> {
+    pub fn run(&self, store: &Store) -> Result<Backtest, ReplayError> {
+        let policies = promoted(self.policies);
+        let (mut result, mut differences) = (Backtest::default(), Differences::default());
+        let entrances = self.entrances(store.entrances()?);
+        for (index, entrance) in
+            entrances.iter().enumerate().filter(|(_, entrance)| entrance.time <= self.end)
+        {
+            let Some(setting) = entrance.setting()? else { continue };
+            let edit = Edit { policies: &policies, params: self.params };
+            let mut recorded = Rerun::begin(store, entrance.place, &setting, None)?;
+            let mut edited = Rerun::begin(store, entrance.place, &setting, Some(edit))?;
+            edited.fill_beyond(&recorded, entrance.place)?;
+            differences.break_off();
+
+            let exit = entrances.get(index + 1).map_or(Bookmark::END, |next| next.place);
+            recorded.history.between(entrance.place, exit).records(entrance.time, self.end, |record| {
+                let (script, Record { inputs: mut record, now, place, .. }) = (record.script()?, record);
+                let mut samples = std::mem::take(&mut record.samples).into_iter();
+                for cue in script {
+                    let inputs = match cue {
+                        Cue::Glance { samples: count, .. } => {
+                            Inputs { samples: samples.by_ref().take(count).collect(), ..Inputs::default() }
+                        }
+                        Cue::Observe => {
+                            Inputs { samples: samples.by_ref().collect(), ..std::mem::take(&mut record) }
+                        }
+                        _ => Inputs::default(),
+                    };
+                    recorded.play(&cue, &inputs, now)?;
+                    edited.play(&cue, &inputs, now)?;
+                    let Cue::Tick { decided } = cue else { continue };
+                    edited.fill_beyond(&recorded, place)?;
+                    if now >= self.start {
+                        let differs = result.count(now, decided, &recorded, &edited);
+                        differences.add(now, differs.then_some([&recorded.controller, &edited.controller]));
+                        differences.add_failures(&edited.controller);
+                    }
+                }
+                Ok((self.goes_on)())
+            })?;
+            result.policies = changes(&recorded, &policies);
+            result.abstained = edited.controller.report().abstained;
+        }
+        if result.ticks == 0 {
+            let why = "the daemon recorded no tick in that period; choose another, or let it run first";
+            return Err(ReplayError::Refused(why.into()));
+        }
+        result.abstained.retain(|gap| result.policies.iter().any(|each| each.policy == gap.policy));
+        (result.findings, result.recommendations, result.policy_errors) = differences.finish();
+        Ok(result)
+    }
+
+    /// Where the replay begins, and each place at which it must begin anew.
+    fn entrances(&self, mut all: Vec<Entrance>) -> Vec<Entrance> {
+        let nearest = all.iter().rposition(|entrance| entrance.time <= self.start).unwrap_or(0);
+        // Only a replay from the daemon's own start can be checked, which is worth twice the work.
+        let earliest = self.start - (self.end - self.start);
+        let start =
+            all.iter().take(nearest + 1).rposition(|entrance| entrance.is_break && entrance.time >= earliest);
+        let mut rest = all.split_off(start.unwrap_or(nearest)).into_iter();
+        rest.next().into_iter().chain(rest.filter(|entrance| entrance.is_break)).collect()
+    }
+}
+
+impl Backtest {
+    /// Returns whether the two differ at this tick.
+    fn count(&mut self, now: Time, decided: u64, recorded: &Rerun, edited: &Rerun) -> bool {
+        let replayed = recorded.controller.fingerprint();
+        let differs = edited.controller.fingerprint() != replayed;
+        (self.start, self.end) = (self.start.or(Some(now)), Some(now));
+        self.ticks += 1;
+        self.checked_ticks += u64::from(recorded.is_exact);
+        self.reproduced_ticks += u64::from(recorded.is_exact && replayed == decided);
+        self.differing_ticks += u64::from(differs);
+        differs
+    }
+}
+
+/// With each shadow in the place of the active policy of its name.
+fn promoted(files: &[PolicyFile]) -> Vec<PolicyFile> {
+    let (shadows, active): (Vec<_>, Vec<_>) = files.iter().partition(|file| file.is_shadow());
+    let by_name: IndexMap<_, _> =
+        active.into_iter().chain(shadows).map(|file| (file.active_name(), file)).collect();
+    by_name.into_iter().map(|(name, file)| PolicyFile { name: name.into(), ..file.clone() }).collect()
+}
+
+fn changes(recorded: &Rerun, edited: &[PolicyFile]) -> Vec<PolicyChange> {
+    let ran = recorded.controller.policy_files();
+    let version = |files: &[PolicyFile], name: &str| {
+        files.iter().find(|file| file.name == name).map(PolicyFile::version)
+    };
+    let names: indexmap::IndexSet<_> =
+        edited.iter().chain(&ran).filter(|file| !file.is_shadow()).map(|file| &file.name).collect();
+    let change = |name: &String| {
+        let change = match (version(&ran, name), version(edited, name)) {
+            (before, after) if before == after => return None,
+            (None, _) => "added",
+            (_, None) => "removed",
+            _ => "edited",
+        };
+        Some(PolicyChange { policy: name.clone(), change: change.into() })
+    };
+    names.into_iter().filter_map(change).collect()
+}

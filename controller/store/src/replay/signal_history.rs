@@ -1,0 +1,228 @@
+//! One signal's past. These field names are public JSON: add, but never rename.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use unstrand_controller::state::{Spread, State};
+use unstrand_model::entity::EntityKind;
+use unstrand_model::message::Inputs;
+use unstrand_model::reading::{Quality, Reading};
+use unstrand_model::signal::{Signal, SignalId, split_job_signal};
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
+
+use super::ReplayError;
+use crate::{History, LEAD_IN, Record, Store, StoreError, Tier};
+
+const MOST_ROWS: usize = 1_000_000;
+const LONGEST_REPLAYED: Span = Span::minutes(6 * 60);
+const SHORTEST_STEP: Span = Span::seconds(1);
+
+pub struct SignalQuery<'a> {
+    pub site: &'a Arc<Site>,
+    pub points: &'a [SignalId],
+    pub signal: &'a str,
+    pub start: Time,
+    pub end: Time,
+    /// Without it, every reading is a row.
+    pub step: Option<Span>,
+    /// It may end the work.
+    pub goes_on: &'a dyn Fn() -> bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SignalHistory {
+    pub signal: String,
+    pub unit: String,
+    pub step_seconds: Option<f64>,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Row {
+    /// Of a reading, of its going stale, or of the start of a step.
+    pub time: Time,
+    /// For a step, the mean of its good readings, weighted by time.
+    pub value: Option<f64>,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+    pub quality: Quality,
+}
+
+impl SignalQuery<'_> {
+    pub fn signal_of(site: &Site, name: &str) -> Result<Signal, String> {
+        match split_job_signal(name) {
+            Some((_, signal)) if site.point(name).is_none() => EntityKind::Job.find_signal(signal, |_| true),
+            _ => site.find_signal(name).map(|id| id.signal),
+        }
+    }
+
+    pub fn run(&self, store: &Store) -> Result<SignalHistory, ReplayError> {
+        let signal = Self::signal_of(self.site, self.signal).map_err(ReplayError::Refused)?;
+        if self.step.is_some_and(|step| step < SHORTEST_STEP) {
+            return Err(ReplayError::Refused(format!(
+                "a step is at least {SHORTEST_STEP}; without one, every reading is a row"
+            )));
+        } else if self.step.is_some_and(|step| (self.end - self.start).0 / step.0 >= MOST_ROWS as i64) {
+            return Err(ReplayError::Refused(too_many()));
+        }
+        // A measured signal needs no other, and so none of the work of deriving.
+        let alone = self
+            .site
+            .point(self.signal)
+            .filter(|id| !signal.is_derived() && (signal != Signal::DewPoint || self.points.contains(id)));
+        let mut state =
+            State::keeping(self.site.clone(), if alone.is_some() { &[] } else { self.points }, Vec::new());
+        let mut rows = Rows::new(self.start, self.end, self.step);
+        let history = store.history(self.site.clone());
+        self.add_thinned(&history, &mut rows)?;
+        // A reading is stored some time after it was taken.
+        history.of_signal(alone).records(
+            rows.thinned_to - LEAD_IN,
+            self.end + LEAD_IN,
+            |Record { inputs, now, .. }| {
+                if let Some(id) = alone {
+                    for &sample in &inputs.samples {
+                        state.take_samples(&Inputs { samples: vec![sample], ..Inputs::default() }, now);
+                        rows.add(state.reading(id), sample.time + sample.fresh_for);
+                    }
+                } else {
+                    state.observe(&inputs, now);
+                    match state.signal_named(self.signal).map(|id| state.reading(id)) {
+                        Some(reading @ Reading::Good { until, .. }) => rows.add(reading, until),
+                        _ => rows.cut(now),
+                    }
+                }
+                Ok((alone.is_some() || now < self.end) && rows.done.len() <= MOST_ROWS && (self.goes_on)())
+            },
+        )?;
+        let rows = Some(rows.finish())
+            .filter(|rows| rows.len() <= MOST_ROWS)
+            .ok_or_else(|| ReplayError::Refused(too_many()))?;
+        let unit = if signal == Signal::ThermalMargin { "K" } else { signal.dimension().symbol() };
+        Ok(SignalHistory {
+            signal: self.signal.into(),
+            unit: unit.into(),
+            step_seconds: self.step.map(Span::as_seconds),
+            rows,
+        })
+    }
+
+    /// For the time before history begins, and for all of a long period in steps that need no more.
+    fn add_thinned(&self, history: &History, rows: &mut Rows) -> Result<(), StoreError> {
+        let Some(id) = self.site.point(self.signal) else { return Ok(()) };
+        let is_coarse = self.step.is_some_and(|step| step.0 % Tier::of(id.entity).step().0 == 0);
+        let end = match history.cut_off()? {
+            _ if is_coarse && self.end - self.start > LONGEST_REPLAYED => self.end,
+            cut_off => self.end.min(cut_off.unwrap_or(Time::LONG_AGO)),
+        };
+        if rows.start >= end {
+            return Ok(());
+        }
+        history.thinned(id, (rows.start, end), |spread, good_for| {
+            rows.add_thinned(spread, good_for);
+            rows.done.len() <= MOST_ROWS && (self.goes_on)()
+        })
+    }
+}
+
+fn too_many() -> String {
+    format!("that is more than the limit of {MOST_ROWS} rows; take a longer step, or a shorter period")
+}
+
+struct Rows {
+    start: Time,
+    end: Time,
+    step: Option<Span>,
+    /// Readings count from here on.
+    thinned_to: Time,
+    /// The value that holds, from when and until when.
+    open: Option<(f64, Time, Time)>,
+    done: Vec<Row>,
+    /// By step, the milliseconds in its mean.
+    weights: Vec<f64>,
+}
+
+impl Rows {
+    fn new(start: Time, end: Time, step: Option<Span>) -> Self {
+        // Steps start on round times.
+        let start = step.map_or(start, |step| start.floor(step));
+        let starts = step
+            .into_iter()
+            .flat_map(|step| (0..).map(move |count| start + step * count).take_while(|&time| time < end));
+        let done: Vec<_> = starts.map(|time| row(time, None, Quality::Missing)).collect();
+        Self { start, end, step, thinned_to: start, open: None, weights: vec![0.0; done.len()], done }
+    }
+
+    fn add(&mut self, reading: Reading, until: Time) {
+        let (time, value) = match reading {
+            Reading::Good { value, time, .. } | Reading::Stale { last: value, time } => (time, Some(value)),
+            Reading::Faulty { time, .. } => (time, None),
+            Reading::NeverSeen => return,
+        };
+        if time >= self.end
+            || value.is_some() && self.open.is_some_and(|open| (Some(open.0), open.1) == (value, time))
+        {
+            return;
+        }
+        self.close(time, false);
+        self.open = value.map(|value| (value, time, until));
+        self.note(row(time, value, if value.is_some() { Quality::Good } else { reading.quality() }));
+    }
+
+    /// Says that there is no value any longer.
+    fn cut(&mut self, now: Time) {
+        self.close(now, true);
+    }
+
+    fn note(&mut self, row: Row) {
+        if self.step.is_none() && (self.thinned_to..self.end).contains(&row.time) {
+            self.done.push(row);
+        }
+    }
+
+    fn close(&mut self, now: Time, is_cut: bool) {
+        let Some((value, from, until)) = self.open.take() else { return };
+        let to = now.min(until).min(self.end);
+        if is_cut || until < now {
+            self.note(row(to, None, Quality::Stale));
+        }
+        self.weigh(Spread { from: from.max(self.thinned_to), to, min: value, mean: value, max: value }, 1.0);
+    }
+
+    fn add_thinned(&mut self, spread: Spread, good_for: Span) {
+        let Spread { from, to, min, mean, max } = spread;
+        self.note(Row { min: Some(min), max: Some(max), ..row(from, Some(mean), Quality::Good) });
+        self.weigh(spread, good_for.as_seconds() / (to - from).as_seconds());
+        self.thinned_to = to;
+    }
+
+    /// Adds to each step that it overlaps. It was good for this `share` of its time.
+    fn weigh(&mut self, Spread { from, to, min, mean, max }: Spread, share: f64) {
+        let Some(step) = self.step else { return };
+        let first = usize::try_from((from - self.start).0 / step.0).unwrap_or(0);
+        for (row, weight) in
+            self.done.iter_mut().zip(&mut self.weights).skip(first).take_while(|(row, _)| row.time < to)
+        {
+            let held = (to.min(row.time + step) - from.max(row.time)).0 as f64 * share;
+            if held > 0.0 {
+                *weight += held;
+                let mean = row.value.map_or(mean, |so_far| so_far + (mean - so_far) * held / *weight);
+                let (min, max) = (row.min.unwrap_or(min).min(min), row.max.unwrap_or(max).max(max));
+                *row =
+                    Row { value: Some(mean), min: Some(min), max: Some(max), quality: Quality::Good, ..*row };
+            }
+        }
+    }
+
+    fn finish(mut self) -> Vec<Row> {
+        self.close(self.end, false);
+        let first = self.done.iter().position(|row| row.quality != Quality::Missing);
+        self.done.split_off(first.unwrap_or(self.done.len()))
+    }
+}
+
+fn row(time: Time, value: Option<f64>, quality: Quality) -> Row {
+    Row { time, value, min: value, max: value, quality }
+}

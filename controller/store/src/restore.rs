@@ -1,0 +1,167 @@
+//! Puts a backup in the place of a store, by renames after each of which a crash can be taken up.
+//!
+//! The backup is unpacked and checked apart, and becomes `restored/`. Whoever next opens the store moves what is there
+//! to `replacing/`, and the backup up. Once the orders are carried over, the old store is `replaced-N/`.
+
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use unstrand_model::journal::{AuditEntry, Batch, Event, Recollection, Stop};
+use unstrand_model::site::Retention;
+use unstrand_model::time::Time;
+use unstrand_model::units::Bytes;
+
+use super::backup::{END, STATE};
+use super::database::{Changes, Database, Entry, await_release};
+use super::frames::Frames;
+use super::shelf::Segment;
+use super::{
+    CHECKPOINT, COMMITS, DATABASE, FORMAT_FILE, JOURNAL, SHELVES, Store, StoreError, check_format, lock,
+    read_format,
+};
+
+const UNPACKING: &str = "unpacking";
+const RESTORED: &str = "restored";
+const RESTORING: &str = "restoring";
+const REPLACING: &str = "replacing";
+const BY: &str = "restore";
+
+/// The folder may be in use. A backup that is not whole changes nothing.
+pub fn stage_restore(backup: &Path, folder: &Path) -> Result<(), StoreError> {
+    if let Err(newer @ StoreError::OtherFormat { .. }) = read_format(folder) {
+        return Err(newer);
+    }
+    let draft = folder.join(UNPACKING);
+    drop(lock(&draft)?);
+    std::fs::remove_dir_all(&draft)?;
+    let _only_one = lock(&draft)?;
+    let staged = unpack(backup, &draft).and_then(|()| {
+        _ = std::fs::remove_dir_all(folder.join(RESTORED));
+        Ok(std::fs::rename(&draft, folder.join(RESTORED))?)
+    });
+    _ = std::fs::remove_dir_all(&draft);
+    staged
+}
+
+pub fn is_restore_waiting(folder: &Path) -> bool {
+    [RESTORED, RESTORING, REPLACING].iter().any(|name| folder.join(name).exists())
+}
+
+fn unpack(backup: &Path, draft: &Path) -> Result<(), StoreError> {
+    let damaged = |why: &dyn ToString| {
+        StoreError::damaged(backup, unstrand_model::problem::printable(&why.to_string()))
+    };
+    let mut archive = tar::Archive::new(BufReader::new(File::open(backup).map_err(|cause| damaged(&cause))?));
+    for (place, entry) in archive.entries().map_err(|cause| damaged(&cause))?.enumerate() {
+        let mut entry = entry.map_err(|_| damaged(&"it is no backup of unstrand, or not a whole one"))?;
+        let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+        let (path, is_file) = (draft.join(&name), entry.header().entry_type().is_file());
+        let is_segment = name.split_once('/').is_some_and(|(shelf, file)| {
+            SHELVES.contains(&shelf) && !file.contains('/') && Segment::named(file.into(), 0).is_some()
+        });
+        match (place, &*name) {
+            (0, FORMAT_FILE) => {
+                let mut text = Vec::new();
+                entry.take(100).read_to_end(&mut text)?;
+                check_format(&text, backup, backup)?;
+                std::fs::write(path, text)?;
+            }
+            (1, STATE) | (2.., _) if is_file && (name == STATE || is_segment) => {
+                std::fs::create_dir_all(path.parent().unwrap_or(draft))?;
+                let mut file = File::create_new(&path)?;
+                std::io::copy(&mut entry, &mut file).and_then(|_| file.sync_data())?;
+                Frames::verify(&path)
+                    .map_err(|error| damaged(&format!("in its {name}, {}", error.cause())))?;
+            }
+            (2.., END) => return build_database(draft).map_err(|error| damaged(&error.cause())),
+            _ => return Err(damaged(&"it is no backup of unstrand")),
+        }
+    }
+    Err(damaged(&"it is cut short"))
+}
+
+fn build_database(draft: &Path) -> Result<(), StoreError> {
+    let (state, mut changes) = (draft.join(STATE), Changes::default());
+    let entries =
+        Frames::open(&state)?.map(|mut frames| frames.next_value::<Vec<Entry>>()).transpose()?.flatten();
+    let entries = entries.ok_or_else(|| StoreError::damaged(&state, "it is cut short"))?;
+    entries.iter().for_each(|(key, value)| changes.set(key, value));
+    Database::open(draft)?.commit(changes)?;
+    await_release(&draft.join(DATABASE));
+    Ok(std::fs::remove_file(state)?)
+}
+
+/// The folder's lock must be held.
+pub(super) fn swap(folder: &Path) -> Result<(), StoreError> {
+    let [restored, restoring, replacing] = [RESTORED, RESTORING, REPLACING].map(|name| folder.join(name));
+    let move_up = || move_store(&restoring, folder).and_then(|()| std::fs::remove_dir_all(&restoring));
+    if restoring.exists() {
+        move_up()?;
+    }
+    if restored.exists() {
+        // After a restore that was broken off, the orders to carry over are still those in `replacing`.
+        let is_repeated = [folder, &replacing].iter().all(|store| store.join(FORMAT_FILE).exists());
+        move_store(folder, &if is_repeated { free_name(folder) } else { replacing })?;
+        std::fs::rename(restored, &restoring)?;
+        move_up()?;
+    }
+    Ok(())
+}
+
+fn free_name(folder: &Path) -> PathBuf {
+    let mut names = (1..).map(|number: u64| folder.join(format!("replaced-{number}")));
+    names.find(|name| !name.exists()).unwrap_or_default()
+}
+
+fn move_store(from: &Path, to: &Path) -> std::io::Result<()> {
+    std::fs::create_dir_all(to)?;
+    let names = SHELVES.into_iter().chain([DATABASE, COMMITS, CHECKPOINT, FORMAT_FILE]);
+    names
+        .filter(|name| from.join(name).exists())
+        .try_for_each(|name| std::fs::rename(from.join(name), to.join(name)))
+}
+
+/// A backup tells of the past. What was ordered and written since stands, and where that is lost, all is stopped.
+pub(super) fn carry_over(store: &Store) -> Result<(), StoreError> {
+    let replacing = store.folder().join(REPLACING);
+    if !replacing.exists() {
+        return Ok(());
+    }
+    let had_store = std::fs::read_dir(&replacing)?.next().is_some();
+    let read = || {
+        let old = Store::open_locked(&replacing, lock(&replacing)?, &[JOURNAL])?;
+        Ok::<_, StoreError>((old.recollection()?, old.weights()?))
+    };
+    let old = had_store.then(read);
+    let is_unreadable = matches!(old, Some(Err(_)));
+    let (since, weights) = old.and_then(Result::ok).unwrap_or_default();
+    let (Recollection { mut orders, points }, now) =
+        (store.recollection()?, Time::from(jiff::Timestamp::now()));
+    let mut entries = vec![AuditEntry::new(
+        now,
+        Event::Loaded,
+        BY,
+        vec!["site".into()],
+        "the store was restored from a backup",
+    )];
+    orders.keep_restraints_of(since.orders);
+    if (is_unreadable || (since.points.is_empty() && !points.is_empty())) && orders.stopped.is_none() {
+        orders.stopped = Some(Stop { since: now, by: BY.into() });
+        let why = "what was ordered since the backup is not known; renew any holds, and resume";
+        entries.push(AuditEntry::new(now, Event::Stopped, BY, vec!["site".into()], why));
+    }
+    if !weights.is_empty() {
+        store.keep_weights(&weights)?;
+    }
+    let batch =
+        Batch { number: 0, entries, points: since.points.into_iter().collect(), orders: Some(orders) };
+    store.journal(&batch, Retention { max_size: Bytes(f64::MAX), ..Retention::default() })?;
+
+    await_release(&replacing.join(DATABASE));
+    Ok(if had_store {
+        std::fs::rename(replacing, free_name(store.folder()))
+    } else {
+        std::fs::remove_dir(replacing)
+    }?)
+}

@@ -1,0 +1,214 @@
+//! What is left of history after `keep`: each signal's least, mean and most over fixed steps.
+//!
+//! Each file begins with a [`Legend`], and goes on with [`Step`]s, in postcard.
+
+use serde::{Deserialize, Serialize};
+use unstrand_controller::state::Spread;
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::message::{Fault, Sample};
+use unstrand_model::signal::SignalId;
+use unstrand_model::time::{Span, Time};
+
+use super::frames::Frames;
+use super::packing::{Grid, Legend, Numbering, Packed, Packer, Unpacker};
+use super::shelf::{Growing, Shelf};
+use super::{History, StoreError, THINNED_BUILDING, THINNED_MACHINES, failed};
+
+/// Of `max_size`, for each tier.
+const SHARE: f64 = 1.0 / 8.0;
+const FILES_IN_A_SHARE: f64 = 16.0;
+const STEPS_IN_A_FILE: u32 = 288;
+const SIGNIFICANT_DIGITS: i32 = 5;
+
+/// Machines are so many that they would crowd the building out.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tier {
+    Building,
+    Machines,
+}
+
+impl Tier {
+    pub(super) const ALL: [Self; 2] = [Self::Building, Self::Machines];
+
+    pub fn of(entity: Entity) -> Self {
+        if entity.kind() < EntityKind::Node { Self::Building } else { Self::Machines }
+    }
+
+    pub fn step(self) -> Span {
+        Span::minutes(if self == Self::Building { 5 } else { 15 })
+    }
+
+    fn shelf(self, history: &History) -> Shelf {
+        history.store.shelf(if self == Self::Building { THINNED_BUILDING } else { THINNED_MACHINES })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Step {
+    from: i64,
+    to: i64,
+    /// The least, the mean and the most. A sample's `fresh_for` is for how long the signal was good.
+    statistics: [Packed; 3],
+}
+
+#[derive(Default)]
+struct Tally {
+    /// The latest good reading, which is not counted yet: its value, from when and until when.
+    latest: Option<(SignalId, f64, Time, Time)>,
+    value_seconds: f64,
+    seconds: f64,
+    min: f64,
+    max: f64,
+}
+
+impl Tally {
+    /// Counts the latest reading for as long as it held between the two times.
+    fn count(&mut self, from: Time, to: Time) {
+        let Some((_, value, time, until)) = self.latest else { return };
+        let seconds = (to.min(until) - from.max(time)).as_seconds();
+        if seconds > 0.0 {
+            (self.min, self.max) =
+                if self.seconds > 0.0 { (self.min.min(value), self.max.max(value)) } else { (value, value) };
+            (self.value_seconds, self.seconds) =
+                (self.value_seconds + value * seconds, self.seconds + seconds);
+        }
+    }
+}
+
+pub(super) struct Thinner {
+    tier: Tier,
+    history: History,
+    numbering: Numbering,
+    tallies: Grid<Tally>,
+    /// The step under way. The first begins late.
+    from: Option<Time>,
+    file: Option<(Growing, Packer, u32)>,
+}
+
+impl Thinner {
+    pub fn new(tier: Tier, history: &History) -> Self {
+        let numbering = Numbering::new(&history.site);
+        Self { tier, history: history.clone(), numbering, tallies: Grid::default(), from: None, file: None }
+    }
+
+    pub fn add<'a>(
+        &mut self,
+        samples: impl Iterator<Item = &'a Sample> + Clone,
+        now: Time,
+    ) -> Result<(), StoreError> {
+        let (from, step) = (*self.from.get_or_insert(now), self.tier.step());
+        let end = from.floor(step) + step;
+        if (from..end).contains(&now) {
+            samples.for_each(|sample| self.take(sample, from, now));
+            return Ok(());
+        }
+        samples.clone().filter(|sample| sample.time < end).for_each(|sample| self.take(sample, from, now));
+        let closed = self.close(end);
+        let from = *self.from.insert(now.floor(step));
+        samples.filter(|sample| sample.time >= end).for_each(|sample| self.take(sample, from, now));
+        closed
+    }
+
+    /// Goes by the same rules as the state: what is absurd, from the future or overtaken is no reading.
+    fn take(&mut self, &Sample { signal: id, time, value, fresh_for }: &Sample, from: Time, now: Time) {
+        if Tier::of(id.entity) != self.tier || value == Err(Fault::UnknownAge) {
+            return;
+        }
+        let value = value.ok().filter(|value| time <= now && self.history.site.plausible(id).contains(value));
+        let tally = self.tallies.at(id.signal as usize, self.numbering.of(id.entity));
+        match (value, &mut tally.latest) {
+            (Some(_), Some((_, _, newest, _))) if time < *newest => {}
+            (Some(value), _) => {
+                tally.count(from, time);
+                tally.latest = Some((id, value, time, time + fresh_for));
+            }
+            (None, Some((.., until))) => *until = time.min(now).min(*until),
+            (None, None) => {}
+        }
+    }
+
+    pub fn close(&mut self, to: Time) -> Result<(), StoreError> {
+        let Some(from) = self.from.filter(|&from| from < to) else { return Ok(()) };
+        self.tallies.0.iter_mut().flatten().for_each(|tally| tally.count(from, to));
+        let has_any = self.tallies.0.iter().flatten().any(|tally| tally.seconds > 0.0);
+        let written = if has_any { self.write(from, to) } else { Ok(()) };
+        self.tallies
+            .0
+            .iter_mut()
+            .flatten()
+            .for_each(|tally| (tally.value_seconds, tally.seconds) = (0.0, 0.0));
+        written
+    }
+
+    fn write(&mut self, from: Time, to: Time) -> Result<(), StoreError> {
+        let (shelf, budget) = (self.tier.shelf(&self.history), self.history.site.history.max_size.0 * SHARE);
+        let has_room = |(file, _, steps): &(Growing, _, u32)| {
+            *steps < STEPS_IN_A_FILE && (file.bytes as f64) < budget / FILES_IN_A_SHARE
+        };
+        let (mut file, mut packer, steps) = match self.file.take().filter(has_room) {
+            Some(open) => open,
+            None => {
+                shelf.prune(budget as u64, 0)?;
+                let legend = postcard::to_stdvec(&Legend::of(&self.history.site)).map_err(failed)?;
+                (shelf.begin(from, u64::MAX, "steps", &legend)?, Packer::new(self.numbering), 0)
+            }
+        };
+        let statistics: [fn(&Tally) -> f64; 3] =
+            [|tally| tally.min, |tally| tally.value_seconds / tally.seconds, |tally| tally.max];
+        let statistics = statistics.map(|statistic| {
+            let sample = |tally: &Tally| {
+                let (signal, fresh_for) =
+                    (tally.latest?.0, Span::seconds((tally.seconds - 1e-6).ceil() as i64));
+                (tally.seconds > 0.0).then(|| Sample {
+                    signal,
+                    time: from,
+                    value: Ok(rounded(statistic(tally))),
+                    fresh_for,
+                })
+            };
+            packer.pack(self.tallies.0.iter().flatten().filter_map(sample), from)
+        });
+        file.append(&postcard::to_stdvec(&Step { from: from.0, to: to.0, statistics }).map_err(failed)?)?;
+        self.file = Some((file, packer, steps + 1));
+        Ok(())
+    }
+}
+
+/// Further digits would be noise, and take most of the room.
+fn rounded(value: f64) -> f64 {
+    let places = (SIGNIFICANT_DIGITS - 1 - value.abs().log10().floor().max(-20.0) as i32).clamp(0, 9);
+    (value * 10_f64.powi(places)).round() / 10_f64.powi(places)
+}
+
+impl History {
+    /// Gives one signal's steps that overlap the period, each with how long it was good, while `take` wants more.
+    pub(crate) fn thinned(
+        &self,
+        id: SignalId,
+        (start, end): (Time, Time),
+        mut take: impl FnMut(Spread, Span) -> bool,
+    ) -> Result<(), StoreError> {
+        let mut latest = start;
+        for segment in Shelf::during(Tier::of(id.entity).shelf(self).segments()?, start, end) {
+            let Some(mut frames) = Frames::open(&segment.path)? else { continue };
+            let Some(legend) = frames.next_value()? else { continue };
+            let mut unpacker = Unpacker::new(&legend, &self.site, Some(id));
+            while let Some(Step { from, to, statistics }) =
+                frames.next_value::<Step>()?.filter(|step| Time(step.from) < end)
+            {
+                let (from, to) = (Time(from), Time(to));
+                let samples: Option<Vec<_>> =
+                    statistics.iter().map(|packed| unpacker.unpack(packed, from)).collect();
+                let samples = samples.ok_or_else(|| frames.damage("a step makes no sense"))?.concat();
+                let values: Vec<_> = samples.iter().flat_map(|sample| sample.value).collect();
+                if let (&[min, mean, max], true) = (&values[..], to > latest) {
+                    latest = to;
+                    if !take(Spread { from, to, min, mean, max }, samples[0].fresh_for) {
+                        return Ok(());
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
