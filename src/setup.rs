@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use unstrand_adapters::kubernetes::Standby;
-use unstrand_adapters::{Publisher, Sources};
+use unstrand_adapters::{Publisher, SourceKind, Sources, sources_schema};
 use unstrand_controller::Controller;
 use unstrand_controller::policy::{PolicyFile, param_problems};
 use unstrand_model::problem::{FileErrors, KeyPath};
@@ -34,7 +34,7 @@ impl Setup {
     pub fn from_document(document: &Document, policy_folder: Option<&Path>) -> Result<Self, FileErrors> {
         let locate = |problems| document.locate(problems);
         let SiteFile { site, sources, http, publish, standby } = SiteFile::from_document(document)?;
-        let sources = Sources::from_yaml(sources, &site, document.path()).map_err(locate)?;
+        let sources = Sources::from_yaml(sources, &source_kinds(), &site, document.path()).map_err(locate)?;
         let http = http.map(|raw| HttpSettings::from_yaml(&raw, document.path())).transpose();
         let http = http.map_err(|problem| locate(problem.into()))?.unwrap_or_default();
         let publisher = publish.map(|raw| Publisher::from_yaml(&raw, &site, document.path())).transpose();
@@ -76,11 +76,15 @@ impl Setup {
     }
 }
 
+fn source_kinds() -> Vec<SourceKind> {
+    unstrand_adapters::source_kinds().into_iter().chain([unstrand_sim::source::kind()]).collect()
+}
+
 /// The JSON Schema of the site file, in the draft that editors read best.
 pub fn schema() -> serde_json::Value {
     let mut schemas = schemars::generate::SchemaSettings::draft07().into_generator();
     let mut site = unstrand_model::site::schema(&mut schemas).to_value();
-    site["properties"]["sources"] = Sources::schema(&mut schemas).into();
+    site["properties"]["sources"] = sources_schema(&source_kinds(), &mut schemas).into();
     site["properties"]["http"] = HttpSettings::schema(&mut schemas).into();
     site["properties"]["publish"] = Publisher::schema(&mut schemas).into();
     site["properties"]["standby"] = Standby::schema(&mut schemas).into();

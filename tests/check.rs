@@ -95,3 +95,9 @@ fn a_folder_with_only_a_shadow_gets_a_warning() {
         Folder::with(&[("site.yaml", "name: hall"), ("rules/shadow/new.rhai", "fn on_site(site) {}")]);
     folder.run("check site.yaml --policies rules").assert_prints(0, &["no active policy"]);
 }
+
+#[test]
+fn a_simulated_source_suggests_the_scenario_that_was_meant() {
+    let folder = Folder::with(&[("site.yaml", "name: a\nsources: [{ id: s, kind: sim, scenario: tunde }]")]);
+    folder.run("check site.yaml").assert_fails(2, "did you mean `tuned`?");
+}

@@ -144,8 +144,8 @@ impl Inbox {
 }
 
 /// What is wrong with a value, and what to check.
-pub(crate) type Flaw = (Fault, String);
-pub(crate) type Reading = Result<f64, Flaw>;
+pub type Flaw = (Fault, String);
+pub type Reading = Result<f64, Flaw>;
 
 /// A value with its age, or else its flaw, as an outlet sends it.
 pub(crate) fn noted(
@@ -162,16 +162,16 @@ pub(crate) fn noted(
 
 /// One source's way into the inbox.
 #[derive(Clone)]
-pub(crate) struct Outlet {
+pub struct Outlet {
     pub inbox: Inbox,
     pub source: String,
     pub clock: Clock,
     /// Only where it may write.
-    pub mailbox: Option<Mailbox<Command>>,
+    pub(crate) mailbox: Option<Mailbox<Command>>,
     /// Only where any source may. Its reflex hears of each feed's power first.
-    pub outbox: Option<Outbox>,
+    pub(crate) outbox: Option<Outbox>,
     /// The signals that it may read, but that are not its to tell.
-    pub left_out: Arc<HashSet<SignalId>>,
+    pub(crate) left_out: Arc<HashSet<SignalId>>,
 }
 
 impl Outlet {
@@ -207,17 +207,26 @@ impl Outlet {
         }));
     }
 
+    pub fn can_write(&self) -> bool {
+        self.mailbox.is_some()
+    }
+
+    /// The command that has waited longest, if there is any.
+    pub fn next_command(&self) -> Option<Command> {
+        self.mailbox.as_ref()?.try_take(|_| true)
+    }
+
     pub fn fence(&self) -> Fence {
         self.mailbox.as_ref().map(|mailbox| mailbox.fence.clone()).unwrap_or_default()
     }
 
-    pub fn post(&self, change: impl FnOnce(&mut JobBoard)) {
+    pub(crate) fn post(&self, change: impl FnOnce(&mut JobBoard)) {
         change(&mut self.inbox.board.lock().unwrap_or_else(PoisonError::into_inner));
     }
 
     /// After the readings that came with it.
     pub fn hear(&self, node: NodeId, status: AgentStatus) {
-        if self.mailbox.is_some() {
+        if self.can_write() {
             let statuses = &mut self.inbox.contents().feedback.agents;
             statuses.drain(..if statuses.len() < MOST_WAITING { 0 } else { MOST_WAITING / 2 });
             statuses.push((node, status));
@@ -226,7 +235,7 @@ impl Outlet {
     }
 
     pub fn refuse(&self, point: SignalId, why: &str) {
-        if self.mailbox.is_some() {
+        if self.can_write() {
             self.inbox.contents().feedback.refusals.push((point, printable(why)));
         }
     }

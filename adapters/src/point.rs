@@ -36,7 +36,7 @@ pub(crate) struct CommonKeys {
 
 impl Point {
     /// A point that is read in the signal's own unit.
-    pub(crate) fn plain(signal: SignalId) -> Self {
+    pub fn plain(signal: SignalId) -> Self {
         Self {
             signal,
             route: None,
@@ -94,7 +94,7 @@ impl Point {
         Self { is_optional: true, ..Self::plain(signal) }
     }
 
-    pub(crate) fn written_by(self, route: Option<Route>) -> Self {
+    pub fn written_by(self, route: Option<Route>) -> Self {
         Self { route, ..self }
     }
 

@@ -12,4 +12,5 @@ pub mod scenario;
 mod scheme;
 pub mod score;
 pub mod served;
+pub mod source;
 pub mod trial;

@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use indexmap::IndexMap;
 use serde::Serialize;
 use unstrand_adapters::files::Request;
-use unstrand_adapters::{Clock, Inbox, Source, SourceStatus};
+use unstrand_adapters::{Clock, Inbox, SourceEntry, SourceStatus};
 use unstrand_controller::state::State;
 use unstrand_model::message::{Fault, Inputs, Sample};
 use unstrand_model::reading::Reading;
@@ -40,7 +40,7 @@ pub async fn read(setup: Setup, timeout: Span, output: Output) -> Result<(), Fai
 
     let _tasks = setup.sources.start(&setup.site, &inbox, &clock);
     let mut awaited: HashSet<_> = setup.sources.live_points().map(|point| point.signal).collect();
-    let is_open_ended = setup.sources.live().any(Source::is_open_ended);
+    let is_open_ended = setup.sources.live().any(SourceEntry::is_open_ended);
     let all_answered = inbox.wait_until(|inbox| {
         for sample in inbox.take().samples {
             // A broker's old value may yet be followed by a live one.

@@ -12,7 +12,7 @@ use unstrand_model::yaml::Scalar;
 
 pub use self::node::NodeAgent;
 pub use self::seal::{node_key, site_key};
-pub(crate) use self::source::{Config, File, listen};
+pub(crate) use self::source::File;
 use crate::mqtt::exact_topic;
 
 pub const USUAL_PREFIX: &str = "unstrand";

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use unstrand_model::entity::{EntityKind, GpuId, NodeId};
 use unstrand_model::message::{Command, Fault, Sample};
 use unstrand_model::problem::{KeyPath, Problem};
-use unstrand_model::signal::Signal;
+use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::{Site, id_ranges};
 use unstrand_model::time::{Span, Time};
 use unstrand_model::wiring::Route;
@@ -27,6 +27,7 @@ use crate::inbox::Outlet;
 use crate::mailbox::Mailbox;
 use crate::mqtt::session::{Broker, News, Session, refusal};
 use crate::nvml::fields::SIGNALS;
+use crate::source::{SharedConnections, Source, Task};
 use crate::{Point, nvml};
 
 /// What a GPU does not offer stays so, and telling it with every report would make a third of all samples.
@@ -88,22 +89,6 @@ impl File {
 }
 
 impl Config {
-    pub fn points(&self) -> Vec<Point> {
-        self.nodes
-            .values()
-            .flat_map(|(_, gpus)| gpus)
-            .flat_map(|&gpu| nvml::points_of(gpu, self.key.as_ref().map(|_| Route::Agent)))
-            .collect()
-    }
-
-    pub fn warnings(&self) -> Vec<String> {
-        self.broker
-            .warnings()
-            .into_iter()
-            .chain(self.key.as_ref().and_then(|key| site_key(key).err()))
-            .collect()
-    }
-
     /// None without a key. With one, it waits until that can be read.
     async fn seals(&self, site: &Site, outlet: &Outlet) -> HashMap<NodeId, Seal> {
         let mut backoff = Backoff::default();
@@ -251,5 +236,32 @@ fn parse(payload: &[u8], gpus: usize) -> Result<Report, String> {
         found => Err(format!(
             "its agent has {found} GPUs, and the site file lists {gpus}; correct `gpus`, or look for a lost GPU"
         )),
+    }
+}
+
+impl Source for Config {
+    fn points(&self, _: &Site) -> Vec<Point> {
+        self.nodes
+            .values()
+            .flat_map(|(_, gpus)| gpus)
+            .flat_map(|&gpu| nvml::points_of(gpu, self.key.as_ref().map(|_| Route::Agent)))
+            .collect()
+    }
+
+    /// Each node has a topic of its own, so no two points can share an address.
+    fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
+        Vec::new()
+    }
+
+    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
+        Box::pin(listen(self.clone(), site, outlet))
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.broker
+            .warnings()
+            .into_iter()
+            .chain(self.key.as_ref().and_then(|key| site_key(key).err()))
+            .collect()
     }
 }

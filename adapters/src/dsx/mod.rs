@@ -11,24 +11,26 @@ mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_model::entity::{Entity, EntityKind};
 use unstrand_model::problem::{KeyPath, Problem};
-use unstrand_model::signal::Signal;
+use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::{Medium, Site};
 use unstrand_model::time::Span;
 use unstrand_model::wiring::Route;
 use unstrand_model::yaml::{Scalar, Scalars};
 
 pub use self::metadata::{Meaning, Metadata};
-pub(crate) use self::source::run;
 pub use self::survey::{Survey, survey};
 use crate::access::{Access, Secret, Tls};
+use crate::inbox::Outlet;
 use crate::mqtt::session::Broker;
 use crate::point::Point;
+use crate::source::{SharedConnections, Source, Task};
 use crate::template;
 
 const METADATA: &str = "BMS/v1/PUB/Metadata/";
@@ -135,11 +137,30 @@ fn points_of(entity: Entity, may_write: bool, site: &Site) -> impl Iterator<Item
 }
 
 impl Config {
-    pub fn points(&self) -> Vec<Point> {
+    fn entity(&self, kind: EntityKind, id: &str) -> Option<Entity> {
+        self.entities.get(&(kind, id.to_owned())).copied()
+    }
+}
+
+impl Source for Config {
+    fn points(&self, _: &Site) -> Vec<Point> {
         self.points.clone()
     }
 
-    fn entity(&self, kind: EntityKind, id: &str) -> Option<Entity> {
-        self.entities.get(&(kind, id.to_owned())).copied()
+    /// The building system names the topics, and only once it is connected.
+    fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
+        Vec::new()
+    }
+
+    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
+        Box::pin(source::run(self.clone(), site, outlet))
+    }
+
+    fn stale_after(&self, _: SignalId) -> Option<Span> {
+        Some(self.stale_after)
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.broker.warnings()
     }
 }

@@ -8,10 +8,11 @@ use unstrand_model::time::Time;
 use unstrand_model::units::Unit;
 
 use super::dates::{DateOrder, Spelling};
-pub use super::jobs::sacct::{FIELDS as SACCT_FIELDS, Resources};
+pub use super::jobs::sacct::FIELDS as SACCT_FIELDS;
 use super::numbers::read_either;
 use super::nvidia_smi::fields::Columns;
 pub use super::table::{Row, Table, plain};
+pub use crate::slurm::resources::Resources;
 
 /// A header is judged by this many of the rows below it.
 const ROWS_COMPARED: usize = 20;

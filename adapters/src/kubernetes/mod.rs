@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use unstrand_model::entity::Entity;
 use unstrand_model::problem::{KeyPath, Problem};
-use unstrand_model::signal::Signal;
+use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::Site;
 use unstrand_model::text_file::MIB;
 use unstrand_model::time::Span;
@@ -24,7 +24,9 @@ use self::pods::Metadata;
 pub use self::pods::Pod;
 use crate::access::{Access, Secret, Tls};
 use crate::inbox::Outlet;
+use crate::point::Point;
 use crate::polling::Polling;
+use crate::source::{SharedConnections, Source, Task};
 use crate::web::{self, Url, Web, parse_url};
 
 const PAGE_SIZE: &str = "500";
@@ -111,7 +113,7 @@ fn api_server(
 }
 
 impl File {
-    pub fn resolve(self, site_path: &Path, at: &KeyPath) -> Result<Kubernetes, Problem> {
+    pub fn resolve(self, _: &Site, site_path: &Path, at: &KeyPath) -> Result<Kubernetes, Problem> {
         let (url, access) = api_server(
             self.url,
             Access { token: self.token, tls: self.tls, ..Access::default() },
@@ -131,10 +133,6 @@ impl File {
 }
 
 impl Kubernetes {
-    pub(crate) fn warnings(&self) -> Vec<String> {
-        self.web.warnings(&self.url)
-    }
-
     pub(crate) async fn run(self, site: Arc<Site>, outlet: Outlet) {
         outlet.poll(self.polling.every, || self.poll(&site, &outlet)).await;
     }
@@ -181,5 +179,24 @@ impl Kubernetes {
             }
         }
         Err(format!("the cluster has more than the limit of {MOST_PAGES} pages of {PAGE_SIZE} {resource}"))
+    }
+}
+
+impl Source for Kubernetes {
+    fn points(&self, site: &Site) -> Vec<Point> {
+        site.node_ids().map(|node| Point::optional(Signal::Drained.of(node))).collect()
+    }
+
+    /// It only reads.
+    fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
+        Vec::new()
+    }
+
+    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
+        Box::pin(self.clone().run(site, outlet))
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.web.warnings(&self.url)
     }
 }

@@ -13,6 +13,7 @@ mod write;
 
 use std::cell::Cell;
 use std::path::Path;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -25,12 +26,12 @@ use unstrand_model::units;
 use unstrand_model::yaml::{Scalar, any_case};
 
 use self::encoding::{Encoding, Order, Type};
-pub(crate) use self::gateway::Gateways;
-pub(crate) use self::poll::run;
 use self::profile::Profile;
 use crate::address::Address;
+use crate::inbox::Outlet;
 use crate::point::{self, CommonKeys, Point, Points};
 use crate::polling::Polling;
+use crate::source::{SharedConnections, Source, Task};
 use crate::template;
 
 const USUAL_PORT: u16 = 502;
@@ -253,8 +254,12 @@ impl Unit {
     }
 }
 
-impl Config {
-    pub fn written_places(&self) -> Vec<(SignalId, String)> {
+impl Source for Config {
+    fn points(&self, _: &Site) -> Vec<Point> {
+        self.0.iter().flat_map(|unit| &unit.points).map(|register| register.point).collect()
+    }
+
+    fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
         let mut places = Vec::new();
         for Unit { address, unit_id, points, .. } in &self.0 {
             for each in points.iter().filter(|each| each.point.route.is_some()) {
@@ -266,11 +271,11 @@ impl Config {
         places
     }
 
-    pub fn stale_after(&self) -> Option<Span> {
-        self.0.first().map(|unit| unit.polling.stale_after)
+    fn start(&self, site: Arc<Site>, outlet: Outlet, connections: &mut SharedConnections) -> Task {
+        Box::pin(poll::run(self.clone(), connections.get(), site, outlet))
     }
 
-    pub fn points(&self) -> Vec<Point> {
-        self.0.iter().flat_map(|unit| &unit.points).map(|register| register.point).collect()
+    fn stale_after(&self, _: SignalId) -> Option<Span> {
+        self.0.first().map(|unit| unit.polling.stale_after)
     }
 }

@@ -7,6 +7,7 @@ pub(crate) mod session;
 mod tests;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -18,10 +19,11 @@ use unstrand_model::time::Span;
 use unstrand_model::units::Unit;
 use unstrand_model::yaml::Scalar;
 
-pub(crate) use self::client::run;
 use self::session::Broker;
 use crate::access::{Access, Secret, Tls};
+use crate::inbox::Outlet;
 use crate::point::{self, CommonKeys, Point, Points};
+use crate::source::{SharedConnections, Source, Task};
 
 /// Building systems repeat an unchanged value only every 100 s, and one lost message is no outage.
 const USUAL_STALE_AFTER: Span = Span::minutes(5);
@@ -144,8 +146,12 @@ fn resolve_point(
     ))
 }
 
-impl Config {
-    pub fn written_places(&self) -> Vec<(SignalId, String)> {
+impl Source for Config {
+    fn points(&self, _: &Site) -> Vec<Point> {
+        self.topics.values().flatten().map(|each| each.point).collect()
+    }
+
+    fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
         let place = |each: &TopicPoint| {
             let (topic, pointer) = each.write.as_ref()?;
             let key = if pointer.is_empty() { String::new() } else { format!("`{pointer}` of ") };
@@ -154,16 +160,24 @@ impl Config {
         self.topics.values().flatten().filter_map(place).collect()
     }
 
-    pub fn echoed_points(&self) -> Vec<Point> {
+    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
+        Box::pin(client::run(self.clone(), site, outlet))
+    }
+
+    fn stale_after(&self, _: SignalId) -> Option<Span> {
+        Some(self.stale_after)
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.broker.warnings()
+    }
+
+    fn echoed_points(&self) -> Vec<Point> {
         let points =
             self.topics.iter().flat_map(|(topic, points)| points.iter().map(move |point| (topic, point)));
         points
             .filter(|(topic, point)| point.write.as_ref().is_some_and(|write| write.0 == **topic))
             .map(|(_, each)| each.point)
             .collect()
-    }
-
-    pub fn points(&self) -> Vec<Point> {
-        self.topics.values().flatten().map(|each| each.point).collect()
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod fields;
 mod poll;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,9 +17,10 @@ use unstrand_model::time::Span;
 use unstrand_model::wiring::Route;
 use unstrand_model::yaml::Scalar;
 
-pub(crate) use self::poll::run;
+use crate::inbox::Outlet;
 use crate::point::Point;
 use crate::polling::Polling;
+use crate::source::{SharedConnections, Source, Task};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -68,8 +70,19 @@ impl File {
     }
 }
 
-impl Config {
-    pub fn written_places(&self) -> Vec<(SignalId, String)> {
+/// `route` is that of its cap.
+pub(crate) fn points_of(gpu: GpuId, route: Option<Route>) -> [Point; fields::SIGNALS.len()] {
+    fields::SIGNALS
+        .map(|signal| Point::plain(signal.of(gpu)).written_by(route.filter(|_| signal == Signal::PowerCap)))
+}
+
+impl Source for Config {
+    fn points(&self, _: &Site) -> Vec<Point> {
+        let route = self.is_writable.then_some(Route::Direct(None));
+        self.gpus.iter().flat_map(|&(gpu, _)| points_of(gpu, route)).collect()
+    }
+
+    fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
         let place = |(index, (gpu, uuid)): (usize, &(GpuId, Option<String>))| {
             (
                 Signal::PowerCap.of(*gpu),
@@ -79,14 +92,7 @@ impl Config {
         self.gpus.iter().enumerate().filter(|_| self.is_writable).map(place).collect()
     }
 
-    pub fn points(&self) -> Vec<Point> {
-        let route = self.is_writable.then_some(Route::Direct(None));
-        self.gpus.iter().flat_map(|&(gpu, _)| points_of(gpu, route)).collect()
+    fn start(&self, _: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
+        Box::pin(poll::run(self.clone(), outlet))
     }
-}
-
-/// `route` is that of its cap.
-pub(crate) fn points_of(gpu: GpuId, route: Option<Route>) -> [Point; fields::SIGNALS.len()] {
-    fields::SIGNALS
-        .map(|signal| Point::plain(signal.of(gpu)).written_by(route.filter(|_| signal == Signal::PowerCap)))
 }

@@ -24,6 +24,7 @@ use crate::inbox::{Outlet, Reading};
 use crate::job_board::Sighting;
 use crate::point::Point;
 use crate::polling::Polling;
+use crate::source::{SharedConnections, Source, Task};
 use crate::template;
 use crate::web::{Url, Web};
 
@@ -75,21 +76,6 @@ impl File {
 }
 
 impl Config {
-    pub fn points(&self) -> Vec<Point> {
-        let point = |gpu, signal: Signal| {
-            if USUAL.contains(&signal) {
-                Point::plain(signal.of(gpu))
-            } else {
-                Point::optional(signal.of(gpu))
-            }
-        };
-        self.gpus.iter().flat_map(|&gpu| FIELDS.map(|field| point(gpu, field.signal))).collect()
-    }
-
-    pub fn warnings(&self) -> Vec<String> {
-        self.nodes.iter().take(1).flat_map(|(_, url)| self.web.warnings(url)).collect()
-    }
-
     pub async fn run(self, site: Arc<Site>, outlet: Outlet) {
         let fleet = Fleet::new(outlet, self.nodes.len());
         let nodes = self.nodes.iter().enumerate();
@@ -184,4 +170,30 @@ fn job_label(series: &Series) -> Option<String> {
         [job, ..] => job.into(),
     };
     (label.len() <= LONGEST_LABEL).then(|| printable(&label))
+}
+
+impl Source for Config {
+    fn points(&self, _: &Site) -> Vec<Point> {
+        let point = |gpu, signal: Signal| {
+            if USUAL.contains(&signal) {
+                Point::plain(signal.of(gpu))
+            } else {
+                Point::optional(signal.of(gpu))
+            }
+        };
+        self.gpus.iter().flat_map(|&gpu| FIELDS.map(|field| point(gpu, field.signal))).collect()
+    }
+
+    /// It only reads.
+    fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
+        Vec::new()
+    }
+
+    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
+        Box::pin(self.clone().run(site, outlet))
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.nodes.iter().take(1).flat_map(|(_, url)| self.web.warnings(url)).collect()
+    }
 }

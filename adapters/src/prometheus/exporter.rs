@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use indexmap::IndexMap;
@@ -9,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_model::message::Fault;
 use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::signal::SignalId;
 use unstrand_model::site::Site;
 use unstrand_model::time::Span;
 use unstrand_model::units::Unit;
@@ -21,6 +23,7 @@ use crate::fleet::Fleet;
 use crate::inbox::{Flaw, Outlet, noted};
 use crate::point::{self, CommonKeys, Point, Points};
 use crate::polling::Polling;
+use crate::source::{SharedConnections, Source, Task};
 use crate::values::age;
 use crate::web::{Url, Web, parse_url};
 
@@ -88,14 +91,6 @@ impl File {
 }
 
 impl Config {
-    pub fn points(&self) -> Vec<Point> {
-        self.pages.values().flatten().map(|(point, _)| *point).collect()
-    }
-
-    pub fn warnings(&self) -> Vec<String> {
-        self.pages.keys().take(1).flat_map(|url| self.web.warnings(url)).collect()
-    }
-
     pub async fn run(self, outlet: Outlet) {
         let fleet = Fleet::new(outlet, self.pages.len());
         let pages = self.pages.iter().enumerate();
@@ -144,5 +139,28 @@ fn only_match<'a>(named: &[&'a Line<'a>], selector: &Series) -> Result<&'a Line<
         }
         _ if named.is_empty() => Err((Fault::NotAvailable, format!("the exporter has no metric {name}"))),
         _ => Err((Fault::NotAvailable, format!("no series of {name} has these labels"))),
+    }
+}
+
+impl Source for Config {
+    fn points(&self, _: &Site) -> Vec<Point> {
+        self.pages.values().flatten().map(|(point, _)| *point).collect()
+    }
+
+    /// It only reads.
+    fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
+        Vec::new()
+    }
+
+    fn start(&self, _: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
+        Box::pin(self.clone().run(outlet))
+    }
+
+    fn stale_after(&self, _: SignalId) -> Option<Span> {
+        Some(self.polling.stale_after)
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.pages.keys().take(1).flat_map(|url| self.web.warnings(url)).collect()
     }
 }

@@ -7,6 +7,7 @@ mod service;
 mod walk;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -21,10 +22,11 @@ use unstrand_model::wiring::{Notches, Route};
 use unstrand_model::yaml::{Scalar, any_case};
 
 use self::binding::Binding;
-pub(crate) use self::poll::run;
 use crate::access::{Access, Secret, Tls};
+use crate::inbox::Outlet;
 use crate::point::{self, CommonKeys, Point, Points};
 use crate::polling::Polling;
+use crate::source::{SharedConnections, Source, Task};
 use crate::template;
 use crate::web::{Url, Web};
 
@@ -208,16 +210,12 @@ fn usual_points(entity: Entity, route: Option<Route>, site: &Site) -> Vec<Point>
     points
 }
 
-impl Config {
-    pub fn points(&self) -> Vec<Point> {
+impl Source for Config {
+    fn points(&self, _: &Site) -> Vec<Point> {
         self.devices.iter().flat_map(|device| &device.points).copied().collect()
     }
 
-    pub fn warnings(&self) -> Vec<String> {
-        self.devices.iter().take(1).flat_map(|device| self.web.warnings(&device.url)).collect()
-    }
-
-    pub fn written_places(&self, site: &Site) -> Vec<(SignalId, String)> {
+    fn write_addresses(&self, site: &Site) -> Vec<(SignalId, String)> {
         let is_writable =
             self.devices.iter().flat_map(|device| &device.points).any(|point| point.route.is_some());
         let place = |Device { entity, url, path, .. }: &Device| {
@@ -230,5 +228,17 @@ impl Config {
             Some((Signal::PowerCap.of(*site[node].gpus.first()?), place))
         };
         self.devices.iter().filter(|_| is_writable).filter_map(place).collect()
+    }
+
+    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
+        Box::pin(poll::run(self.clone(), site, outlet))
+    }
+
+    fn stale_after(&self, _: SignalId) -> Option<Span> {
+        Some(self.polling.stale_after)
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.devices.iter().take(1).flat_map(|device| self.web.warnings(&device.url)).collect()
     }
 }

@@ -2,6 +2,7 @@
 
 mod programs;
 mod queue;
+pub mod resources;
 pub(crate) mod states;
 
 use std::collections::BTreeMap;
@@ -13,14 +14,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_model::entity::Entity;
 use unstrand_model::problem::{KeyPath, Problem, beside};
-use unstrand_model::signal::Signal;
+use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::Site;
 use unstrand_model::time::Span;
 use unstrand_model::yaml::Scalars;
 
 use self::programs::Programs;
 use crate::inbox::Outlet;
+use crate::point::Point;
 use crate::polling::Polling;
+use crate::source::{SharedConnections, Source, Task};
 
 /// A command line has room for this many names.
 const NODES_PER_UPDATE: usize = 500;
@@ -59,7 +62,7 @@ struct Node {
 }
 
 impl File {
-    pub fn resolve(self, site_path: &Path, at: &KeyPath) -> Result<Slurm, Problem> {
+    pub fn resolve(self, _: &Site, site_path: &Path, at: &KeyPath) -> Result<Slurm, Problem> {
         let [folder, conf] = [self.programs, self.conf].map(|path| Some(beside(site_path, &path?)));
         Ok(Slurm {
             programs: Programs { folder, conf, timeout: self.timeout.unwrap_or(Span::seconds(20)) },
@@ -160,4 +163,19 @@ fn cells<const N: usize>(line: &str) -> Option<[&str; N]> {
 
 fn unexpected(program: &str, line: &str) -> String {
     format!("{program} printed `{line:.200}`, which is not the format asked for; check `programs`")
+}
+
+impl Source for Slurm {
+    fn points(&self, site: &Site) -> Vec<Point> {
+        site.node_ids().map(|node| Point::optional(Signal::Drained.of(node))).collect()
+    }
+
+    /// Node weights are not points.
+    fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
+        Vec::new()
+    }
+
+    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
+        Box::pin(self.clone().run(site, outlet))
+    }
 }

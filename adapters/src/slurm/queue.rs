@@ -5,8 +5,8 @@ use unstrand_model::message::{Job, JobState};
 use unstrand_model::site::Site;
 use unstrand_model::time::Time;
 
+use super::resources::Resources;
 use super::{cells, states, unexpected};
-use crate::files::jobs::sacct::Resources;
 use crate::job_board::Listed;
 
 /// Only the last can be free text, which may hold the separator.

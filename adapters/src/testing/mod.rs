@@ -35,7 +35,7 @@ pub fn parse(sources: &str, site_path: &Path) -> Result<(Arc<Site>, Sources), St
     let document = Document::parse(site_path, format!("{ENTITIES}\n{sources}")).unwrap();
     let SiteFile { site, sources, .. } = SiteFile::from_yaml(document.root(), &KeyPath::default())
         .map_err(|problems| document.locate(problems).to_string())?;
-    let sources = Sources::from_yaml(sources, &site, site_path)
+    let sources = Sources::from_yaml(sources, &crate::source_kinds(), &site, site_path)
         .map_err(|problems| document.locate(problems).to_string())?;
     Ok((Arc::new(site), sources))
 }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_model::message::{Job, JobState, Phases};
 use unstrand_model::problem::{FileError, KeyPath, Problem};
+use unstrand_model::site::Site;
 use unstrand_model::yaml::{Scalar, Scalars, any_case};
 
 use super::RunAccount;
@@ -101,7 +102,7 @@ pub(in crate::files) struct Config {
 }
 
 impl File {
-    pub fn resolve(self, site_path: &Path, at: &KeyPath) -> Result<Export, Problem> {
+    pub fn resolve(self, _: &Site, site_path: &Path, at: &KeyPath) -> Result<Export, Problem> {
         let has = |field| self.columns.contains_key(&field);
         if !(has(Id) && has(Start) && has(End) && (has(Gpus) || has(Nodes))) {
             return Err(at

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_model::message::{Job, JobState};
 use unstrand_model::problem::{FileError, KeyPath, Problem};
-use unstrand_model::site::id_ranges;
+use unstrand_model::site::{Site, id_ranges};
 use unstrand_model::yaml::{Scalar, Scalars};
 
 use super::gather::{Attempt, Gatherer};
@@ -15,6 +15,7 @@ use crate::files::paths::Paths;
 use crate::files::table::{Row, Table, plain};
 use crate::files::times::{TimeFile, TimeFormat, TimeReader};
 use crate::files::{Export, Format, Request};
+use crate::slurm::resources::Resources;
 use crate::slurm::states;
 
 /// The fields of the command that the manual gives.
@@ -49,7 +50,7 @@ pub(in crate::files) struct Config {
 }
 
 impl File {
-    pub fn resolve(self, site_path: &Path, at: &KeyPath) -> Result<Export, Problem> {
+    pub fn resolve(self, _: &Site, site_path: &Path, at: &KeyPath) -> Result<Export, Problem> {
         let tenant = self.tenant.map(|field| field.0);
         let config = Config { time: self.time.resolve(at)?, tenant, not_training: self.not_training.0 };
         Ok(Export::files(Paths::new(self.path, site_path, at)?, Format::Jobs(super::Config::Sacct(config))))
@@ -217,38 +218,4 @@ fn tasks(id: &str) -> Option<Vec<String>> {
         .map_or(Some((range, 1)), |(range, stride)| Some((range, stride.parse().ok()?)))?;
     let tasks = id_ranges::expand(&format!("{array}[{range}]")).ok().filter(|_| stride > 0)?;
     Some(tasks.into_iter().step_by(stride).collect())
-}
-
-/// What matters here of a list such as `cpu=64,gres/gpu=8,gres/gpu:h100=8,mem=1T,node=2`.
-#[derive(Clone, Copy)]
-pub struct Resources {
-    pub gpus: u32,
-    pub nodes: Option<u32>,
-}
-
-impl Resources {
-    pub fn parse(list: &str) -> Result<Self, String> {
-        let (mut all_gpus, mut typed_gpus, mut nodes) = (None, 0_u32, None);
-        for (name, amount) in list.split(',').filter_map(|item| item.split_once('=')) {
-            let count = || {
-                count(amount)
-                    .ok_or_else(|| format!("`{name}={amount}` is no count; export again with --noconvert"))
-            };
-            match name.trim().to_ascii_lowercase().as_str() {
-                "gres/gpu" => all_gpus = Some(count()?),
-                "node" => nodes = Some(count()?),
-                name if name.starts_with("gres/gpu:") => typed_gpus = typed_gpus.saturating_add(count()?),
-                _ => {}
-            }
-        }
-        Ok(Self { gpus: all_gpus.unwrap_or(typed_gpus), nodes })
-    }
-}
-
-/// Slurm may shorten 2048 to `2K`.
-fn count(amount: &str) -> Option<u32> {
-    match amount.trim().strip_suffix('K') {
-        Some(kibi) => kibi.parse::<u32>().ok()?.checked_mul(1024),
-        None => amount.trim().parse().ok(),
-    }
 }

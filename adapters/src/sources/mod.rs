@@ -1,10 +1,11 @@
 //! The site file's `sources`, and which of them supplies each point.
 
-mod adapter;
+mod kinds;
 mod schema;
 #[cfg(test)]
 mod tests;
 
+use std::any::Any;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,40 +20,59 @@ use unstrand_model::version::{self, Version};
 use unstrand_model::wiring::{Route, Wiring};
 use unstrand_model::yaml::{Raw, Scalar, Scalars};
 
-use self::adapter::{Adapter, Kind, WrittenKind};
+use self::kinds::Adapter;
+pub use self::kinds::{PointDiscovery, SourceKind, source_kinds};
+pub use self::schema::sources_schema;
 use crate::files::Export;
 use crate::inbox::Outlet;
 use crate::kubernetes::Kubernetes;
 use crate::mailbox::Mailbox;
 use crate::outbox::Mailboxes;
 use crate::slurm::Slurm;
-use crate::{Clock, Fence, Inbox, Outbox, Point, modbus, publisher};
+use crate::source::{SharedConnections, Source};
+use crate::{Clock, Fence, Inbox, Outbox, Point, publisher};
 
-pub struct Source {
+/// One entry of the site file's `sources`.
+pub struct SourceEntry {
     pub id: String,
     pub points: Vec<Point>,
-    kind: Kind,
+    discovery: PointDiscovery,
     adapter: Adapter,
-    /// Of its keys.
+    /// Changes whenever its keys do.
     version: Version,
-    /// What it may read, but is not to tell.
+    /// The points that it could read, but that `signals` excludes or another source supplies.
     left_out: HashSet<SignalId>,
 }
 
-impl Source {
-    fn from_yaml(mut raw: Raw, site: &Site, site_path: &Path, at: &KeyPath) -> Result<Self, Vec<Problem>> {
+impl SourceEntry {
+    fn from_yaml(
+        mut raw: Raw,
+        kinds: &[SourceKind],
+        site: &Site,
+        site_path: &Path,
+        at: &KeyPath,
+    ) -> Result<Self, Vec<Problem>> {
         let Scalar(id) = raw.take("id", at)?;
         if id.trim().is_empty() || id.contains(char::is_control) || id == publisher::ID {
             return Err(at.key("id").problem("an id is one line of text, other than `publish`").into());
         }
-        let WrittenKind(kind) = raw.take("kind", at)?;
-        let is_narrowed = kind.finds_its_points() && raw.has("signals");
+        let name = raw.take::<Scalar>("kind", at)?.0.trim().to_lowercase();
+        let kind = kinds.iter().find(|kind| kind.name == name).ok_or_else(|| {
+            at.key("kind").problem(format!(
+                "unknown value `{name}`; {}",
+                suggest(&name, kinds.iter().map(|kind| kind.name))
+            ))
+        })?;
+        let is_narrowed = kind.discovery != PointDiscovery::Listed && raw.has("signals");
         let signals = is_narrowed.then(|| raw.take::<Scalars>("signals", at)).transpose()?;
-        let adapter = Adapter::new(kind, &raw, site, site_path, at)?;
+        let adapter = (kind.parse)(&raw, site, site_path, at)?;
         let mut source = Self {
             id,
-            points: adapter.points(site),
-            kind,
+            points: match &adapter {
+                Adapter::Live(source) => source.points(site),
+                Adapter::Export(export) => export.points(),
+            },
+            discovery: kind.discovery,
             adapter,
             version: version::of(raw.to_text_without(&[])),
             left_out: HashSet::new(),
@@ -75,14 +95,36 @@ impl Source {
         self.left_out.extend(self.points.extract_if(.., |point| !is_kept(point)).map(|point| point.signal));
     }
 
-    /// The points whose read-back would be only the broker's echo of our own message.
     pub fn echoed_points(&self) -> Vec<Point> {
-        if let Adapter::Mqtt(config) = &self.adapter { config.echoed_points() } else { Vec::new() }
+        self.live().map_or(Vec::new(), Source::echoed_points)
     }
 
     /// Whether there is no telling when it has given all that it has.
     pub fn is_open_ended(&self) -> bool {
-        matches!(self.kind, Kind::Dsx)
+        self.discovery == PointDiscovery::Announced
+    }
+
+    fn discovers_points(&self) -> bool {
+        self.discovery != PointDiscovery::Listed
+    }
+
+    fn is_scheduler(&self) -> bool {
+        self.discovery == PointDiscovery::Scheduler
+    }
+
+    fn live(&self) -> Option<&dyn Source> {
+        if let Adapter::Live(source) = &self.adapter { Some(&**source) } else { None }
+    }
+
+    fn downcast<T: Source>(&self) -> Option<&T> {
+        (self.live()? as &dyn Any).downcast_ref()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        match &self.adapter {
+            Adapter::Live(source) => source.warnings(),
+            Adapter::Export(export) => export.warnings(),
+        }
     }
 
     /// What is behind a source that is history, not live.
@@ -91,16 +133,21 @@ impl Source {
     }
 }
 
-pub struct Sources(pub Vec<Source>);
+pub struct Sources(pub Vec<SourceEntry>);
 
 impl Sources {
-    pub fn from_yaml(written: Vec<Raw>, site: &Site, site_path: &Path) -> Result<Self, Vec<Problem>> {
+    pub fn from_yaml(
+        written: Vec<Raw>,
+        kinds: &[SourceKind],
+        site: &Site,
+        site_path: &Path,
+    ) -> Result<Self, Vec<Problem>> {
         let (mut sources, mut problems) = (Self(Vec::new()), Vec::new());
         let (mut suppliers, mut writers) = (HashMap::new(), HashMap::new());
         for (index, raw) in written.into_iter().enumerate() {
             let at = KeyPath::default().key("sources").index(index);
-            let Ok(source) =
-                Source::from_yaml(raw, site, site_path, &at).map_err(|found| problems.extend(found))
+            let Ok(source) = SourceEntry::from_yaml(raw, kinds, site, site_path, &at)
+                .map_err(|found| problems.extend(found))
             else {
                 continue;
             };
@@ -108,13 +155,13 @@ impl Sources {
                 let message =
                     format!("the id `{}` is already taken by a source; rename one of them", source.id);
                 problems.push(at.key("id").problem(message));
-            } else if matches!(source.kind, Kind::Slurm) && sources.slurm().is_some() {
+            } else if source.downcast::<Slurm>().is_some() && sources.slurm().is_some() {
                 problems
                     .push(at.problem("a site has one Slurm cluster; give the other a site file of its own"));
             }
             // Files may overlap, as one month follows another. Two live sources would fight.
             let is_claimed = |point: &&Point| {
-                source.export().is_none() && (!source.kind.finds_its_points() || point.route.is_some())
+                source.export().is_none() && (!source.discovers_points() || point.route.is_some())
             };
             let doubled: Vec<_> = (source.points.iter().filter(is_claimed))
                 .filter_map(|point| Some((point.signal, suppliers.insert(point.signal, sources.0.len())?)))
@@ -125,7 +172,8 @@ impl Sources {
                 let message = format!("`{name}` already comes from the source `{earlier}`; remove one");
                 problems.push(at.key("points").key(&name).problem(message));
             }
-            let mut places = source.adapter.written_places(site).into_iter();
+            let mut places =
+                source.live().map_or(Vec::new(), |source| source.write_addresses(site)).into_iter();
             problems.extend(places.find_map(|(signal, place)| {
                 let earlier = site.signal_name(writers.insert(place.clone(), signal)?);
                 let name = site.signal_name(signal);
@@ -149,24 +197,22 @@ impl Sources {
             .0
             .iter()
             .enumerate()
-            .filter(|(_, source)| source.kind.finds_its_points() && !source.adapter.is_scheduler());
+            .filter(|(_, source)| source.discovers_points() && !source.is_scheduler());
         let mut offers: Vec<_> = finders
             .flat_map(|(place, source)| source.points.iter().map(move |point| (place, point)))
             .collect();
-        offers.sort_by_key(|&(place, point)| (point.is_optional, matches!(self.0[place].kind, Kind::Dsx)));
+        offers.sort_by_key(|&(place, point)| (point.is_optional, self.0[place].is_open_ended()));
         for (place, point) in offers {
             suppliers.entry(point.signal).or_insert(place);
         }
         // Each scheduler has nodes of its own, which only it can tell.
-        for (place, source) in
-            self.0.iter_mut().enumerate().filter(|(_, source)| source.kind.finds_its_points())
-        {
+        for (place, source) in self.0.iter_mut().enumerate().filter(|(_, source)| source.discovers_points()) {
             source.keep(|point| suppliers.get(&point.signal).is_none_or(|&supplier| supplier == place));
         }
     }
 
     pub fn exports(&self) -> impl Iterator<Item = &Export> {
-        self.0.iter().filter_map(Source::export)
+        self.0.iter().filter_map(SourceEntry::export)
     }
 
     /// The exports that can be read without asking a server.
@@ -174,7 +220,7 @@ impl Sources {
         self.exports().filter(|export| matches!(export, Export::Files(_)))
     }
 
-    pub fn live(&self) -> impl Iterator<Item = &Source> {
+    pub fn live(&self) -> impl Iterator<Item = &SourceEntry> {
         self.0.iter().filter(|source| source.export().is_none())
     }
 
@@ -191,15 +237,11 @@ impl Sources {
     }
 
     pub fn slurm(&self) -> Option<&Slurm> {
-        self.0
-            .iter()
-            .find_map(|source| if let Adapter::Slurm(slurm) = &source.adapter { Some(slurm) } else { None })
+        self.0.iter().find_map(SourceEntry::downcast)
     }
 
     pub fn kubernetes(&self) -> Option<&Kubernetes> {
-        self.0.iter().find_map(|source| {
-            if let Adapter::Kubernetes(cluster) = &source.adapter { Some(cluster) } else { None }
-        })
+        self.0.iter().find_map(SourceEntry::downcast)
     }
 
     /// About secrets, certificates, and alarms that would go unheard.
@@ -208,23 +250,23 @@ impl Sources {
             let unheard = source.left_out.iter().filter(|id| id.signal == Signal::Alarm).min().map(|&id| {
                 format!("its {} is left out, so see that another source has that leak", site.signal_name(id))
             });
-            source
-                .adapter
-                .warnings()
-                .into_iter()
-                .chain(unheard)
-                .map(|why| format!("source {}: {why}", source.id))
+            source.warnings().into_iter().chain(unheard).map(|why| format!("source {}: {why}", source.id))
         })
     }
 
     pub fn wiring(&self) -> Wiring {
         let mut wiring = Wiring::default();
         for source in self.live() {
-            wiring.has_scheduler |= source.adapter.is_scheduler();
+            wiring.has_scheduler |= source.is_scheduler();
             for &Point { signal, route, .. } in &source.points {
                 wiring.routes.extend(route.map(|route| (signal, route)));
                 if matches!(signal.entity, Entity::Feed(_) | Entity::CoolingLoop(_)) {
-                    wiring.stale_after.extend(source.adapter.stale_after(signal).map(|span| (signal, span)));
+                    wiring.stale_after.extend(
+                        source
+                            .live()
+                            .and_then(|source| source.stale_after(signal))
+                            .map(|span| (signal, span)),
+                    );
                 }
             }
         }
@@ -258,7 +300,7 @@ impl Sources {
         for source in self.live() {
             let mut outlet = inbox.outlet(&source.id, clock.clone());
             outlet.left_out = Arc::new(source.left_out.clone());
-            if source.adapter.is_scheduler() {
+            if source.is_scheduler() {
                 outlet.post(|board| board.expect_scheduler(&source.id));
             }
             for point in source.points.iter().filter(|point| point.route.is_some()) {
@@ -276,11 +318,13 @@ impl Sources {
             }
             outlets.push(outlet);
         }
-        let (mut tasks, mut gateways) = (JoinSet::new(), modbus::Gateways::new());
+        let (mut tasks, mut connections) = (JoinSet::new(), SharedConnections::default());
         let outbox = fence.map(|_| Outbox::new(mailboxes, Reflex::new(site.clone())));
         for (source, outlet) in self.live().zip(outlets) {
             let outlet = Outlet { outbox: outbox.clone(), ..outlet };
-            source.adapter.clone().start(site.clone(), outlet, &mut gateways, &mut tasks);
+            if let Some(source) = source.live() {
+                tasks.spawn(source.start(site.clone(), outlet, &mut connections));
+            }
         }
         (tasks, outbox)
     }

@@ -7,29 +7,35 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use unstrand_adapters::source::{SharedConnections, Source, Task};
+use unstrand_adapters::{Outlet, Point, PointDiscovery, SourceKind};
 use unstrand_model::entity::{Entity, GpuId, NodeId};
 use unstrand_model::message::{Command, Inputs, Sample};
 use unstrand_model::problem::{KeyPath, Problem};
 use unstrand_model::signal::SignalId;
 use unstrand_model::site::Site;
+use unstrand_model::time::Span;
 use unstrand_model::wiring::Wiring;
-use unstrand_sim::plant::{Plant, STEP, Wired};
-use unstrand_sim::rig::safe_caps;
-use unstrand_sim::scenario::Scenario;
-use unstrand_sim::trial::START;
 
-use crate::inbox::Outlet;
-use crate::point::Point;
+use crate::plant::{Plant, STEP, Wired};
+use crate::rig::safe_caps;
+use crate::scenario::Scenario;
+use crate::trial::START;
+
+/// The row of `kind: sim` for the table of sources.
+pub fn kind() -> SourceKind {
+    SourceKind::live("sim", PointDiscovery::Listed, File::resolve)
+}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct File {
+struct File {
     scenario: String,
     seed: Option<u64>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Config {
+struct Config {
     scenario: Arc<Scenario>,
     seed: u64,
     /// The plant's points, each with the site's point of the same name.
@@ -71,13 +77,7 @@ impl File {
     }
 }
 
-impl Config {
-    pub fn points(&self) -> Vec<Point> {
-        self.points.iter().map(|&(_, ours)| Point::plain(ours).written_by(self.wiring.route(ours))).collect()
-    }
-}
-
-pub(crate) async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
+async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
     let names =
         Names { ours: &site, theirs: &config.scenario.site, points: config.points.iter().copied().collect() };
     outlet.up();
@@ -92,12 +92,12 @@ pub(crate) async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
         }
     }
     let ours: Vec<_> = safe_caps(&site).collect();
-    let safe_cap = |node| ours[names.our(node)?.index()].filter(|_| outlet.mailbox.is_some());
+    let safe_cap = |node| ours[names.our(node)?.index()].filter(|_| outlet.can_write());
     let plant = Plant::new(&config.scenario, config.seed, outlet.clock.now()).unaudited();
     let mut wired = Wired::new(plant, config.seed, names.theirs.node_ids().map(|node| safe_cap(node.into())));
     loop {
         outlet.clock.sleep_until(wired.plant.now() + STEP).await;
-        while let Some(command) = outlet.mailbox.as_ref().and_then(|mailbox| mailbox.try_take(|_| true)) {
+        while let Some(command) = outlet.next_command() {
             names.their_command(command).into_iter().for_each(|command| wired.apply(command));
         }
         let (inputs, feedback) = wired.step();
@@ -145,5 +145,24 @@ impl Names<'_> {
         outlet.send(samples.filter_map(|sample| {
             Some((Sample { signal: *self.points.get(&sample.signal)?, ..sample }, None))
         }));
+    }
+}
+
+impl Source for Config {
+    fn points(&self, _: &Site) -> Vec<Point> {
+        self.points.iter().map(|&(_, ours)| Point::plain(ours).written_by(self.wiring.route(ours))).collect()
+    }
+
+    /// Each point is the plant's point of the same name, so no two can share an address.
+    fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
+        Vec::new()
+    }
+
+    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
+        Box::pin(run(self.clone(), site, outlet))
+    }
+
+    fn stale_after(&self, point: SignalId) -> Option<Span> {
+        self.wiring.stale_after.get(&point).copied()
     }
 }

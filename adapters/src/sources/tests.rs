@@ -113,7 +113,6 @@ fn a_mistake_in_a_source_is_reported_at_its_line() {
         ),
         ("  - { id: b, kind: dsx, address: x, integration: a/b }".into(), 7, "one level of a topic"),
         ("  - { id: g, kind: nvml, node: r }".into(), 7, "`r` is a rack; name a node"),
-        ("  - { id: s, kind: sim, scenario: tunde }".into(), 7, "did you mean `tuned`?"),
     ] {
         let error = parse(&sources, Path::new("site.yaml")).err().unwrap();
         assert!(
