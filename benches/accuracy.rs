@@ -6,7 +6,7 @@ use unstrand_sim::score::{PATTERNS, Score, error};
 
 /// The policies were tuned on other seeds.
 const SEEDS: [u64; 2] = [6001, 6100];
-const LEAST_PRECISION_AND_RECALL: f64 = 0.95;
+const MIN_PRECISION_AND_RECALL: f64 = 0.95;
 
 fn main() -> anyhow::Result<()> {
     let chosen: Vec<u64> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
@@ -50,7 +50,7 @@ fn main() -> anyhow::Result<()> {
         let mean = pairs.iter().map(|pair| pair.1).sum::<f64>() / pairs.len() as f64;
         println!("| {name} | {mean:.3} | {}", errors(pairs));
     }
-    ensure!(worst >= LEAST_PRECISION_AND_RECALL, "a precision or a recall is only {worst:.3}");
+    ensure!(worst >= MIN_PRECISION_AND_RECALL, "a precision or a recall is only {worst:.3}");
     Ok(())
 }
 

@@ -167,10 +167,10 @@ fn assess(site: &Site, layout: Layout, days: usize, folder: &Path) -> Result<Cos
 
 /// Each value swings by 5% over the day, with 4% of noise.
 fn write_readings(site: &Site, layout: Layout, minutes: usize, path: &Path) -> Result<()> {
-    let (mut file, mut dice) = (BufWriter::new(File::create(path)?), fastrand::Rng::with_seed(1));
+    let (mut file, mut rng) = (BufWriter::new(File::create(path)?), fastrand::Rng::with_seed(1));
     let mut value = |minute: usize, usual: f64| {
         let daily = (minute as f64 / MINUTES_A_DAY as f64 * std::f64::consts::TAU).sin();
-        let value = usual * (1.0 + 0.05 * daily + 0.04 * (dice.f64() - 0.5));
+        let value = usual * (1.0 + 0.05 * daily + 0.04 * (rng.f64() - 0.5));
         if layout == Layout::WideUnrounded { value } else { (value * 100.0).round() / 100.0 }
     };
     let time = |minute: usize, second: usize| START + Span::seconds((minute * 60 + second) as i64);

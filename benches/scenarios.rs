@@ -7,7 +7,7 @@ mod planted;
 use anyhow::ensure;
 use unstrand_sim::plant::Totals;
 use unstrand_sim::scenario::Scenario;
-use unstrand_sim::score::LEAST_WATTS;
+use unstrand_sim::score::MIN_WATTS;
 use unstrand_sim::trial::{Runs, START, Trial};
 
 /// The tests use others, as did the choice of the policies' defaults.
@@ -49,7 +49,7 @@ fn is_only_short_of_unmet_causes(trial: Trial, planted: &[&str], found: &[String
     let losses = trial.watch().1.losses();
     let is_unmet = |name: &str| {
         let mut own = losses.iter().filter(|((pattern, entity), _)| format!("{pattern} {entity}") == name);
-        (name.starts_with("BSI") || name.starts_with("UIB")) && own.all(|(_, loss)| loss.watts < LEAST_WATTS)
+        (name.starts_with("BSI") || name.starts_with("UIB")) && own.all(|(_, loss)| loss.watts < MIN_WATTS)
     };
     found.iter().all(|name| planted.contains(&name.as_str()))
         && planted.iter().all(|&name| found.iter().any(|each| each == name) || is_unmet(name))

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use unstrand_controller::act::Gains;
+use unstrand_controller::dispatch::Gains;
 use unstrand_controller::policy::PolicyStatus;
 use unstrand_model::reading::Quality;
 use unstrand_model::report::{Finding, MeterMismatch, PolicyError, Recommendation};

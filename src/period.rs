@@ -3,8 +3,8 @@
 use clap::Args;
 use unstrand_model::time::{Span, Time};
 
-pub const USUAL_HISTORY: Span = Span::minutes(60);
-pub const USUAL_BACKTEST: Span = Span::minutes(6 * 60);
+pub const DEFAULT_HISTORY: Span = Span::minutes(60);
+pub const DEFAULT_BACKTEST: Span = Span::minutes(6 * 60);
 
 #[derive(Args, Clone, Copy)]
 pub struct Period {

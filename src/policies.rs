@@ -6,8 +6,8 @@ use unstrand_controller::policy::{PolicyFile, SHADOW};
 use unstrand_model::problem::FileError;
 use unstrand_model::text_file::{self, MIB};
 
-pub const MOST_POLICIES: usize = 1000;
-pub const LARGEST_POLICY: u64 = MIB;
+pub const MAX_POLICIES: usize = 1000;
+pub const MAX_POLICY_BYTES: u64 = MIB;
 /// What takes the place of `.rhai` in the name of a policy's file of cases.
 pub const CASES: &str = ".test.yaml";
 
@@ -60,16 +60,16 @@ fn list(folder: &Path, prefix: &str) -> Result<Vec<PolicyFile>, FileError> {
         {
             continue;
         }
-        if files.len() == MOST_POLICIES {
+        if files.len() == MAX_POLICIES {
             return Err(FileError::new(
                 folder,
                 None,
-                format!("holds more than the limit of {MOST_POLICIES} policies"),
+                format!("holds more than the limit of {MAX_POLICIES} policies"),
             ));
         }
         files.push(PolicyFile {
             name: format!("{prefix}{name}"),
-            text: text_file::read(&path, LARGEST_POLICY),
+            text: text_file::read(&path, MAX_POLICY_BYTES),
             path,
         });
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use unstrand_adapters::files::{Contents, JobRecord, Period, Request, Timeline, Track};
 use unstrand_controller::assessment::{Assessment, Assessor};
-use unstrand_controller::planning::RackKind;
+use unstrand_controller::capacity::RackKind;
 use unstrand_model::entity::EntityKind;
 use unstrand_model::problem::FileError;
 use unstrand_model::signal::Signal;

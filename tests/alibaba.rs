@@ -96,16 +96,16 @@ impl Trace {
 
     /// The list, shuffled; then less some at random, or followed by copies drawn at random.
     fn arrivals(&self, seed: u64) -> Vec<Pod> {
-        let (mut dice, mut pods) = (fastrand::Rng::with_seed(seed), self.pods.clone());
-        dice.shuffle(&mut pods);
+        let (mut rng, mut pods) = (fastrand::Rng::with_seed(seed), self.pods.clone());
+        rng.shuffle(&mut pods);
         let mut lacking = LOAD * self.site.gpus.len() as f64 - pods.iter().map(|pod| pod.size()).sum::<f64>();
         if lacking < 0.0 {
             while lacking < 0.0 {
-                lacking += pods.remove(dice.usize(..pods.len())).size();
+                lacking += pods.remove(rng.usize(..pods.len())).size();
             }
             return pods;
         }
-        let copies = std::iter::repeat_with(|| self.pods[dice.usize(..self.pods.len())]);
+        let copies = std::iter::repeat_with(|| self.pods[rng.usize(..self.pods.len())]);
         pods.extend(copies.take_while(|pod| {
             lacking -= pod.size();
             lacking >= 0.0

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-const SHORTEST: Duration = Duration::from_millis(100);
-const LONGEST: Duration = Duration::from_secs(5);
+const MIN_WAIT: Duration = Duration::from_millis(100);
+const MAX_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Backoff {
@@ -16,7 +16,7 @@ impl Backoff {
     }
 
     pub async fn wait(&mut self) {
-        self.last = (self.last * 2).clamp(SHORTEST, LONGEST);
+        self.last = (self.last * 2).clamp(MIN_WAIT, MAX_WAIT);
         tokio::time::sleep(self.last).await;
     }
 }

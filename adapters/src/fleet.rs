@@ -6,10 +6,10 @@ use std::sync::{Mutex, PoisonError};
 use unstrand_model::time::Span;
 
 use crate::backoff::Backoff;
-use crate::inbox::Outlet;
+use crate::inbox::SampleSender;
 
 pub(crate) struct Fleet {
-    pub outlet: Outlet,
+    pub sender: SampleSender,
     health: Mutex<Health>,
 }
 
@@ -20,9 +20,9 @@ struct Health {
 }
 
 impl Fleet {
-    pub fn new(outlet: Outlet, devices: usize) -> Self {
+    pub fn new(sender: SampleSender, devices: usize) -> Self {
         let health = Health { is_heard: vec![false; devices], unheard: devices, down: BTreeMap::new() };
-        Self { outlet, health: Mutex::new(health) }
+        Self { sender, health: Mutex::new(health) }
     }
 
     /// Reads one device for ever.
@@ -32,13 +32,13 @@ impl Fleet {
     {
         let mut backoff = Backoff::default();
         loop {
-            let next = self.outlet.clock.now() + every;
+            let next = self.sender.clock.now() + every;
             let outcome = read().await;
             let is_up = outcome.is_ok();
             self.report(device, outcome);
             if is_up {
                 backoff.reset();
-                self.outlet.clock.sleep_until(next).await;
+                self.sender.clock.sleep_until(next).await;
             } else {
                 backoff.wait().await;
             }
@@ -54,10 +54,10 @@ impl Fleet {
         };
         match (health.down.values().next(), health.is_heard.len()) {
             _ if health.unheard > 0 => {}
-            (None, _) => self.outlet.up(),
-            (Some(why), 1) => self.outlet.down(why.clone()),
+            (None, _) => self.sender.up(),
+            (Some(why), 1) => self.sender.down(why.clone()),
             (Some(why), all) => self
-                .outlet
+                .sender
                 .down(format!("{} of its {all} devices, of which the first: {why}", health.down.len())),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use tokio::sync::watch;
-use unstrand_controller::act::Reflex;
+use unstrand_controller::dispatch::OverloadTrip;
 use unstrand_model::agent::AgentStatus;
 use unstrand_model::entity::NodeId;
 use unstrand_model::message::{Command, Fault, Feedback, Inputs, Sample};
@@ -14,12 +14,12 @@ use unstrand_model::signal::SignalId;
 use unstrand_model::time::{Span, Time};
 
 use crate::job_board::JobBoard;
-use crate::mailbox::Mailbox;
-use crate::{Clock, Fence, Outbox};
+use crate::latest_queue::LatestQueue;
+use crate::{Clock, CommandRouter, Fence};
 
 /// Past this many waiting samples, or three for each signal, only each signal's newest is kept.
-const MOST_WAITING: usize = 500_000;
-const MOST_JOB_NEWS: usize = 1_000_000;
+const MAX_WAITING: usize = 500_000;
+const MAX_JOB_NEWS: usize = 1_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SourceStatus {
@@ -99,7 +99,7 @@ impl Inbox {
     /// Takes the jobs and their progress, and none of the samples. Returns whether there was room for them.
     pub fn add_jobs(&self, news: Inputs) -> bool {
         let inputs = &mut self.contents().inputs;
-        let has_room = inputs.jobs.len() + inputs.progress.len() < MOST_JOB_NEWS;
+        let has_room = inputs.jobs.len() + inputs.progress.len() < MAX_JOB_NEWS;
         if has_room {
             inputs.append(Inputs { samples: Vec::new(), ..news });
         }
@@ -130,14 +130,14 @@ impl Inbox {
         while !condition(self) && changes.changed().await.is_ok() {}
     }
 
-    pub(crate) fn outlet(&self, source: &str, clock: Clock) -> Outlet {
+    pub(crate) fn sender(&self, source: &str, clock: Clock) -> SampleSender {
         self.contents().sources.insert(source.into(), SourceStatus::Starting);
-        Outlet {
+        SampleSender {
             inbox: self.clone(),
             source: source.into(),
             clock,
-            mailbox: None,
-            outbox: None,
+            queue: None,
+            router: None,
             left_out: Arc::default(),
         }
     }
@@ -162,27 +162,27 @@ pub(crate) fn noted(
 
 /// One source's way into the inbox.
 #[derive(Clone)]
-pub struct Outlet {
+pub struct SampleSender {
     pub inbox: Inbox,
     pub source: String,
     pub clock: Clock,
     /// Only where it may write.
-    pub(crate) mailbox: Option<Mailbox<Command>>,
+    pub(crate) queue: Option<LatestQueue<Command>>,
     /// Only where any source may. Its reflex hears of each feed's power first.
-    pub(crate) outbox: Option<Outbox>,
+    pub(crate) router: Option<CommandRouter>,
     /// The signals that it may read, but that are not its to tell.
     pub(crate) left_out: Arc<HashSet<SignalId>>,
 }
 
-impl Outlet {
+impl SampleSender {
     /// Each sample comes with a note, or with none, which clears the point's last one.
     pub fn send(&self, samples: impl IntoIterator<Item = (Sample, Option<String>)>) {
         let mut contents = self.inbox.contents();
         for (sample, note) in
             samples.into_iter().filter(|(sample, _)| !self.left_out.contains(&sample.signal))
         {
-            if let Some(outbox) = self.outbox.as_ref().filter(|_| Reflex::heeds(&sample)) {
-                outbox.hear(sample, self.clock.now());
+            if let Some(router) = self.router.as_ref().filter(|_| OverloadTrip::heeds(&sample)) {
+                router.hear(sample, self.clock.now());
             }
             match note {
                 Some(note) => contents.notes.insert(sample.signal, printable(&note)),
@@ -192,7 +192,7 @@ impl Outlet {
             contents.inputs.samples.push(sample);
             contents.received += 1;
         }
-        if contents.inputs.samples.len() > MOST_WAITING.max(3 * contents.signals) {
+        if contents.inputs.samples.len() > MAX_WAITING.max(3 * contents.signals) {
             contents.keep_the_newest();
         }
         drop(contents);
@@ -208,16 +208,16 @@ impl Outlet {
     }
 
     pub fn can_write(&self) -> bool {
-        self.mailbox.is_some()
+        self.queue.is_some()
     }
 
     /// The command that has waited longest, if there is any.
     pub fn next_command(&self) -> Option<Command> {
-        self.mailbox.as_ref()?.try_take(|_| true)
+        self.queue.as_ref()?.try_take(|_| true)
     }
 
     pub fn fence(&self) -> Fence {
-        self.mailbox.as_ref().map(|mailbox| mailbox.fence.clone()).unwrap_or_default()
+        self.queue.as_ref().map(|queue| queue.fence.clone()).unwrap_or_default()
     }
 
     pub(crate) fn post(&self, change: impl FnOnce(&mut JobBoard)) {
@@ -228,7 +228,7 @@ impl Outlet {
     pub fn hear(&self, node: NodeId, status: AgentStatus) {
         if self.can_write() {
             let statuses = &mut self.inbox.contents().feedback.agents;
-            statuses.drain(..if statuses.len() < MOST_WAITING { 0 } else { MOST_WAITING / 2 });
+            statuses.drain(..if statuses.len() < MAX_WAITING { 0 } else { MAX_WAITING / 2 });
             statuses.push((node, status));
             self.inbox.changes.send_replace(());
         }
@@ -287,11 +287,11 @@ mod tests {
     fn a_flood_on_one_point_keeps_the_newest_of_every_point_and_counts_the_rest() {
         let (inbox, [quiet, loud]) =
             (Inbox::default(), [0, 1].map(|feed| Signal::Power.of(FeedId::new(feed))));
-        let outlet = inbox.outlet("meters", Clock::driven(Time(0)).0);
-        outlet.send_now(Span::ZERO, [(quiet, Ok(7.0))]);
-        outlet.send_now(Span::ZERO, (1..=MOST_WAITING).map(|count| (loud, Ok(count as f64))));
+        let sender = inbox.sender("meters", Clock::driven(Time(0)).0);
+        sender.send_now(Span::ZERO, [(quiet, Ok(7.0))]);
+        sender.send_now(Span::ZERO, (1..=MAX_WAITING).map(|count| (loud, Ok(count as f64))));
         let kept: Vec<_> = inbox.take().samples.iter().map(|sample| (sample.signal, sample.value)).collect();
-        assert_eq!(kept, [(quiet, Ok(7.0)), (loud, Ok(MOST_WAITING as f64))]);
-        assert_eq!((inbox.received(), inbox.dropped()), (MOST_WAITING as u64 + 1, MOST_WAITING as u64 - 1));
+        assert_eq!(kept, [(quiet, Ok(7.0)), (loud, Ok(MAX_WAITING as f64))]);
+        assert_eq!((inbox.received(), inbox.dropped()), (MAX_WAITING as u64 + 1, MAX_WAITING as u64 - 1));
     }
 }

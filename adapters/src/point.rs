@@ -9,7 +9,7 @@ use unstrand_model::problem::{KeyPath, Problem};
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::Site;
 use unstrand_model::units::{Dimension, Unit};
-use unstrand_model::wiring::{Notches, Route};
+use unstrand_model::wiring::{RegisterResolution, Route};
 use unstrand_model::yaml::Raw;
 
 use crate::template;
@@ -99,9 +99,10 @@ impl Point {
     }
 
     /// For a register that holds whole numbers.
-    pub(crate) fn notched(self) -> Self {
-        let notches = Notches { origin: self.value(0.0), step: (self.value(1.0) - self.value(0.0)).abs() };
-        self.written_by(self.route.map(|_| Route::Direct(Some(notches))))
+    pub(crate) fn with_resolution(self) -> Self {
+        let resolution =
+            RegisterResolution { origin: self.value(0.0), step: (self.value(1.0) - self.value(0.0)).abs() };
+        self.written_by(self.route.map(|_| Route::Direct(Some(resolution))))
     }
 
     /// The inverse of [`Self::value`], to a millionth.

@@ -13,7 +13,7 @@ use unstrand_model::yaml::{Raw, Scalar};
 
 use crate::access::{Access, Secret, Tls};
 use crate::agent::{resolve_prefix, topic};
-use crate::mailbox::Mailbox;
+use crate::latest_queue::LatestQueue;
 use crate::mqtt::session::{Broker, News, Session};
 use crate::{Clock, Inbox};
 
@@ -39,7 +39,7 @@ pub struct Publisher {
     prefix: String,
     site: String,
     latest: Arc<Mutex<Documents>>,
-    bell: Mailbox<()>,
+    bell: LatestQueue<()>,
 }
 
 impl Publisher {
@@ -57,7 +57,7 @@ impl Publisher {
             prefix: format!("{prefix}/site"),
             site: site.name.clone(),
             latest: Arc::default(),
-            bell: Mailbox::new(),
+            bell: LatestQueue::new(),
         })
     }
 
@@ -77,7 +77,7 @@ impl Publisher {
 
     /// The broker publishes `farewell` on the topic that ends in `status` once we are gone.
     pub async fn run(self, farewell: String, inbox: Inbox, clock: Clock) {
-        let (outlet, topic) = (inbox.outlet(ID, clock), |leaf| topic(&self.prefix, &self.site, leaf));
+        let (sender, topic) = (inbox.sender(ID, clock), |leaf| topic(&self.prefix, &self.site, leaf));
         let session = Session {
             broker: &self.broker,
             topics: Vec::new(),
@@ -90,10 +90,10 @@ impl Publisher {
         };
         let stay = session.run(|news| match news {
             News::Up => {
-                outlet.up();
+                sender.up();
                 self.ring();
             }
-            News::Down(why) => outlet.down(why),
+            News::Down(why) => sender.down(why),
             News::Message(_) | News::Refused(_) => {}
         });
         stay.await;

@@ -9,7 +9,7 @@ use unstrand_model::signal::SignalId;
 use unstrand_model::site::Site;
 use unstrand_model::time::Span;
 
-use crate::inbox::Outlet;
+use crate::inbox::SampleSender;
 use crate::point::Point;
 
 /// Runs until it is dropped.
@@ -25,7 +25,7 @@ pub trait Source: Any + Send + Sync {
     fn write_addresses(&self, site: &Site) -> Vec<(SignalId, String)>;
 
     /// Returns the task that reads its devices, and writes to them where `act` allows.
-    fn start(&self, site: Arc<Site>, outlet: Outlet, connections: &mut SharedConnections) -> Task;
+    fn start(&self, site: Arc<Site>, sender: SampleSender, connections: &mut SharedConnections) -> Task;
 
     /// How long a reading of a feed or a cooling loop stays fresh. Leased caps and flow control by pressure are refused
     /// on a source that does not say.

@@ -19,7 +19,7 @@ const OVERLOADED: Duration = Duration::from_secs(100);
 const BETWEEN_TRIALS: Duration = Duration::from_millis(900);
 /// By then the daemon has read a raised cap back, and has not yet been sent anything newer.
 const RAISED_FOR: Duration = Duration::from_secs(1);
-const LONGEST_ANSWER: Duration = Duration::from_secs(5);
+const MAX_ANSWER_TIME: Duration = Duration::from_secs(5);
 
 pub fn measure(hall: &LiveHall) -> Result<()> {
     let gpus = hall.site.gpus.len();
@@ -37,10 +37,10 @@ pub fn measure(hall: &LiveHall) -> Result<()> {
     wait_for("raised caps", || overloadable(hall, 0))?;
 
     let (began, mut cuts, mut placements) = (Instant::now(), Vec::new(), Vec::new());
-    let (job, mut dice) = (json!({ "gpus": (gpus / 16).min(1024) }), fastrand::Rng::with_seed(2));
+    let (job, mut rng) = (json!({ "gpus": (gpus / 16).min(1024) }), fastrand::Rng::with_seed(2));
     let cores = cores([&daemon.process], || {
         while began.elapsed() < measured(CALM) {
-            std::thread::sleep(BETWEEN_TRIALS.mul_f64(dice.f64()));
+            std::thread::sleep(BETWEEN_TRIALS.mul_f64(rng.f64()));
             let asked = Instant::now();
             let answer = daemon.post("placement", &job)?;
             placements.push(asked.elapsed().as_secs_f64());
@@ -50,8 +50,8 @@ pub fn measure(hall: &LiveHall) -> Result<()> {
     })?;
     let troubled = Instant::now();
     while troubled.elapsed() < measured(OVERLOADED) {
-        std::thread::sleep(BETWEEN_TRIALS.mul_f64(dice.f64()));
-        if let Some((feed, nodes)) = overloadable(hall, dice.usize(..hall.site.feeds.len())) {
+        std::thread::sleep(BETWEEN_TRIALS.mul_f64(rng.f64()));
+        if let Some((feed, nodes)) = overloadable(hall, rng.usize(..hall.site.feeds.len())) {
             cuts.push(overload(hall, feed, &nodes)?);
         }
     }
@@ -114,7 +114,7 @@ fn overloadable(hall: &LiveHall, first: usize) -> Option<(FeedId, Vec<usize>)> {
     })
 }
 
-/// In seconds. A cut that never comes counts as [`LONGEST_ANSWER`].
+/// In seconds. A cut that never comes counts as [`MAX_ANSWER_TIME`].
 fn overload(hall: &LiveHall, feed: FeedId, nodes: &[usize]) -> Result<f64> {
     let feed = &hall.site[feed];
     let read = |watts: f64| {
@@ -131,7 +131,8 @@ fn overload(hall: &LiveHall, feed: FeedId, nodes: &[usize]) -> Result<f64> {
         let cuts =
             nodes.iter().map(|&node| locked(&hall.shared.nodes[node]).cut.filter(|&cut| cut > published));
         let last = cuts.collect::<Option<Vec<_>>>().and_then(|cuts| cuts.into_iter().max());
-        last.map(|last| last - published).or((published.elapsed() > LONGEST_ANSWER).then_some(LONGEST_ANSWER))
+        last.map(|last| last - published)
+            .or((published.elapsed() > MAX_ANSWER_TIME).then_some(MAX_ANSWER_TIME))
     })?;
     Ok(answered.as_secs_f64())
 }

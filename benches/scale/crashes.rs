@@ -7,20 +7,20 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::process::{Daemon, Process};
-use crate::{SMALLEST, figure, hall, site};
+use crate::{MIN_GPUS, figure, hall, site};
 
 const ROUNDS: usize = 200;
-const LONGEST_LIFE: Duration = Duration::from_secs(6);
+const MAX_LIFETIME: Duration = Duration::from_secs(6);
 const ARGUMENTS: &str = "site.yaml --data data --policies rules";
 const RESTLESS: &str = "fn on_node(node) { propose_power_cap(node, 430 + node.gpu_power.now % 70); }";
 
 pub fn measure() -> Result<()> {
-    let (folder, mut dice) = (tempfile::tempdir()?, fastrand::Rng::with_seed(3));
+    let (folder, mut rng) = (tempfile::tempdir()?, fastrand::Rng::with_seed(3));
     let (auto, flow) = (json!({ "mode": "auto" }), json!({ "mode": "auto", "only": ["cdu-[001-002]"] }));
     let keys = json!({ "tick": "1s", "act": { "power_cap": auto, "supply_temp": auto, "flow": flow } });
-    site::write_simulated(SMALLEST, folder.path(), keys)?;
+    site::write_simulated(MIN_GPUS, folder.path(), keys)?;
     // Its sensors report once a tick, and nothing is written before they have.
-    let mut scenario = hall::scenario(SMALLEST);
+    let mut scenario = hall::scenario(MIN_GPUS);
     scenario["site"]["tick"] = "1s".into();
     std::fs::write(folder.path().join("scenario.yaml"), scenario.to_string())?;
     std::fs::create_dir(folder.path().join("rules"))?;
@@ -28,7 +28,7 @@ pub fn measure() -> Result<()> {
     // What the daemon has shown in its audit log by number, and the orders that it has confirmed.
     let (mut shown, mut confirmed) = (BTreeMap::new(), Vec::new());
     for round in 0..ROUNDS {
-        let (mut daemon, life) = (Daemon::spawn(folder.path(), ARGUMENTS)?, LONGEST_LIFE.mul_f64(dice.f64()));
+        let (mut daemon, life) = (Daemon::spawn(folder.path(), ARGUMENTS)?, MAX_LIFETIME.mul_f64(rng.f64()));
         let process = daemon.process.id();
         std::thread::scope(|scope| {
             let killer = scope.spawn(|| Process::kill_after(process, life));
@@ -37,7 +37,7 @@ pub fn measure() -> Result<()> {
                 let order = json!({ "entity": "r001-1", "for": "1s", "why": why });
                 confirmed.extend(daemon.post("hold", &order).ok().map(|_| why));
                 shown.extend(entries(&daemon, u64::MAX, 200).unwrap_or_default());
-                std::thread::sleep(Duration::from_millis(dice.u64(..100)));
+                std::thread::sleep(Duration::from_millis(rng.u64(..100)));
             }
         });
         if let Some(ending) = daemon.process.has_ended()?.filter(|ending| !ending.starts_with("signal: 9")) {
@@ -64,7 +64,7 @@ pub fn measure() -> Result<()> {
         confirmed.len(),
         shown.len()
     );
-    figure(SMALLEST, &format!("{ROUNDS} times `kill -9`"), outcome);
+    figure(MIN_GPUS, &format!("{ROUNDS} times `kill -9`"), outcome);
     ensure!(lost == 0 && writes > 0, "the journal has lost something, or was not tried");
     Ok(())
 }

@@ -14,19 +14,19 @@ use unstrand_sim::trial::START;
 use unstrand_store::Store;
 
 use crate::readings::{self, EVERY};
-use crate::{SMALLEST, figure, site};
+use crate::{MIN_GPUS, figure, site};
 
 const BLOCK: Span = Span::minutes(120);
 
 pub fn measure() -> Result<()> {
-    let (folder, mut dice) = (tempfile::tempdir()?, fastrand::Rng::with_seed(1));
+    let (folder, mut rng) = (tempfile::tempdir()?, fastrand::Rng::with_seed(1));
     let (scenario, store) =
-        (site::scenario(SMALLEST, folder.path())?, Store::open(&folder.path().join("data"))?);
+        (site::scenario(MIN_GPUS, folder.path())?, Store::open(&folder.path().join("data"))?);
     let (mut plant, mut history) =
         (Plant::new(&scenario, 1, START).unaudited(), store.history(scenario.site.clone()).writer()?);
     let (mut text, mut count) = (BufWriter::new(File::create(folder.path().join("samples"))?), 0);
     while plant.elapsed() < BLOCK {
-        let mut samples = readings::next(&mut plant, &scenario.site, &mut dice).samples;
+        let mut samples = readings::next(&mut plant, &scenario.site, &mut rng).samples;
         samples.retain(|sample| matches!(sample.signal.entity, Entity::Gpu(_)));
         // Prometheus aligns its scrapes, and has the shortest labels here that tell the series apart.
         for sample in &samples {
@@ -46,7 +46,7 @@ pub fn measure() -> Result<()> {
     let [ours, theirs] =
         [store.bytes(), bytes_in(&folder.path().join("blocks"))?].map(|bytes| bytes as f64 / count as f64);
     figure(
-        SMALLEST,
+        MIN_GPUS,
         "disk for each sample",
         format!("{ours:.2} bytes; Prometheus {theirs:.2}; ratio {:.2}", ours / theirs),
     );

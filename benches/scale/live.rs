@@ -79,11 +79,11 @@ impl LiveHall {
     pub fn start(gpus: usize) -> Result<Self> {
         let (folder, port, clock) = (tempfile::tempdir()?, free_port()?, Clock::steady());
         let scenario = site::scenario(gpus, folder.path())?;
-        let (site, mut dice) = (scenario.site.clone(), fastrand::Rng::with_seed(1));
+        let (site, mut rng) = (scenario.site.clone(), fastrand::Rng::with_seed(1));
         let mut plant = Plant::new(&scenario, 1, clock.now() - HISTORY).unaudited();
         let mut history = Store::open(&folder.path().join("data"))?.history(site.clone()).writer()?;
         while plant.now() < clock.now() {
-            let inputs = readings::next(&mut plant, &site, &mut dice);
+            let inputs = readings::next(&mut plant, &site, &mut rng);
             history.append(&inputs, plant.now())?;
         }
         history.finish()?;
@@ -124,7 +124,7 @@ impl LiveHall {
             .iter()
             .map(|node| hmac::Key::new(hmac::HMAC_SHA256, node_key(site::KEY, &node.id).as_bytes()));
         let devices =
-            Devices { plant, keys: keys.collect(), site: site.clone(), client: publisher, clock, dice };
+            Devices { plant, keys: keys.collect(), site: site.clone(), client: publisher, clock, rng };
         std::thread::spawn(move || devices.run(&for_readings));
         Ok(Self {
             sources: site::on_broker(&site, &building, port),
@@ -163,14 +163,14 @@ struct Devices {
     keys: Vec<hmac::Key>,
     client: Client,
     clock: Clock,
-    dice: fastrand::Rng,
+    rng: fastrand::Rng,
 }
 
 impl Devices {
     fn run(mut self, shared: &Weak<Shared>) -> Result<()> {
         for round in 0.. {
             let shared = shared.upgrade().context("the measurement has ended")?;
-            let mut inputs = readings::next(&mut self.plant, &self.site, &mut self.dice);
+            let mut inputs = readings::next(&mut self.plant, &self.site, &mut self.rng);
             let samples = std::mem::take(&mut inputs.samples);
             let [of_nodes, of_gpus] = [
                 |sample: &Sample| is_of_building(sample.signal.entity),

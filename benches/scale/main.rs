@@ -24,7 +24,7 @@ use unstrand_sim::trial::{START, Trial};
 use self::hall::GPUS_IN_A_ROW;
 use self::live::LiveHall;
 
-const SMALLEST: usize = 2 * GPUS_IN_A_ROW;
+const MIN_GPUS: usize = 2 * GPUS_IN_A_ROW;
 
 fn measured(usually: Duration) -> Duration {
     if std::env::args().any(|word| word == "quick") { usually / 5 } else { usually }
@@ -55,7 +55,7 @@ fn main() -> Result<()> {
     rlimit::increase_nofile_limit(u64::MAX)?;
     let is_wanted = |part: &str| words.is_empty() || words.iter().any(|word| word == part);
     println!("| GPUs | measure | result |\n|---|---|---|");
-    for (name, gpus) in [("1k", SMALLEST), ("10k", 10 * SMALLEST), ("100k", 100 * SMALLEST)] {
+    for (name, gpus) in [("1k", MIN_GPUS), ("10k", 10 * MIN_GPUS), ("100k", 100 * MIN_GPUS)] {
         if is_wanted(name) {
             let hall = LiveHall::start(gpus)?;
             acting::measure(&hall)?;
@@ -76,7 +76,7 @@ fn main() -> Result<()> {
 fn simulator() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let (scenario, policies) = (
-        site::scenario(SMALLEST, folder.path())?,
+        site::scenario(MIN_GPUS, folder.path())?,
         unstrand::policies::load(None).map_err(anyhow::Error::msg)?,
     );
     let started = Instant::now();
@@ -88,6 +88,6 @@ fn simulator() -> Result<()> {
         control.writes,
         totals.violations
     );
-    figure(SMALLEST, &format!("simulating {} under control", scenario.duration), outcome);
+    figure(MIN_GPUS, &format!("simulating {} under control", scenario.duration), outcome);
     Ok(())
 }

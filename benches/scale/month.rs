@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
-use unstrand::daemon::{Daemon, Pulse};
+use unstrand::daemon::{Cycle, Daemon};
 use unstrand::setup::Setup;
 use unstrand_adapters::Clock;
 use unstrand_model::time::Span;
@@ -12,16 +12,16 @@ use unstrand_sim::trial::START;
 use unstrand_store::Store;
 
 use crate::process::megabytes;
-use crate::{SMALLEST, figure, site};
+use crate::{MIN_GPUS, figure, site};
 
 const DAYS: i64 = 30;
 const DAY: Span = Span::minutes(24 * 60);
 /// About ten ticks' worth. A driven clock could outrun the disk, and the daemon would then drop history.
-const MOST_WAITING: i64 = 100_000;
+const MAX_WAITING: i64 = 100_000;
 
 pub fn measure() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    site::write_simulated(SMALLEST, folder.path(), json!({}))?;
+    site::write_simulated(MIN_GPUS, folder.path(), json!({}))?;
     let setup = Setup::open(&folder.path().join("site.yaml"), None).map_err(|errors| anyhow!("{errors}"))?;
     let (store, (clock, hand), tick) =
         (Store::open(&folder.path().join("data"))?, Clock::driven(START), setup.site.tick);
@@ -34,8 +34,8 @@ pub fn measure() -> Result<()> {
                 let before = daemon.inbox.received();
                 hand.set(clock.now() + tick);
                 daemon.inbox.wait_until(|inbox| inbox.received() > before).await;
-                daemon.pulse(Pulse::Tick).await?;
-                while daemon.metrics().store_waiting.get() > MOST_WAITING {
+                daemon.run_cycle(Cycle::Tick).await?;
+                while daemon.metrics().store_waiting.get() > MAX_WAITING {
                     tokio::time::sleep(Duration::from_millis(1)).await;
                 }
             }
@@ -43,7 +43,7 @@ pub fn measure() -> Result<()> {
             let (memory, disk) = (megabytes("self", "VmRSS")?, store.bytes() as f64 / 1e6);
             let findings = daemon.snapshot().report.findings.len();
             let outcome = format!("{memory:.0} MB of memory, {disk:.0} MB of disk, {findings} findings");
-            figure(SMALLEST, &format!("day {day}"), outcome);
+            figure(MIN_GPUS, &format!("day {day}"), outcome);
         }
         daemon.stop().await
     })

@@ -25,10 +25,10 @@ fn decimal_places(sample: &Sample) -> Option<i32> {
 }
 
 /// Those of the next five seconds, of which each node has its own moment.
-pub fn next(plant: &mut Plant, site: &Site, dice: &mut fastrand::Rng) -> Inputs {
+pub fn next(plant: &mut Plant, site: &Site, rng: &mut fastrand::Rng) -> Inputs {
     let (mut inputs, nodes) = (plant.advance(), site.nodes.len() as i64);
     let moment =
-        |node| plant.now() - EVERY + Span(node * (EVERY.0 - JITTER_MS) / nodes + dice.i64(0..JITTER_MS));
+        |node| plant.now() - EVERY + Span(node * (EVERY.0 - JITTER_MS) / nodes + rng.i64(0..JITTER_MS));
     let moments: Vec<_> = (0..nodes).map(moment).collect();
     inputs.samples.retain_mut(|sample| {
         let Some(scale) = decimal_places(sample).map(|places| 10_f64.powi(places)) else { return false };

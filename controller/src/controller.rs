@@ -14,10 +14,10 @@ use unstrand_model::time::{Span, Time};
 
 use crate::by_target::{ByTarget, Target};
 use crate::guard::{self, Rule};
-use crate::ledger::Ledger;
+use crate::ledger::RecommendationTracker;
 use crate::plan::Plan;
 use crate::policy::{Effort, Policies, PolicyFile, PolicyStatus, Proposal, Verdict, Why};
-use crate::recording::{Cue, Tape};
+use crate::recording::{RecordedEvent, Recorder};
 use crate::state::State;
 use crate::{finding_limits, links, solve};
 
@@ -28,17 +28,17 @@ pub struct Controller {
     plan: Plan,
     planned: Time,
     replay_end: Option<Time>,
-    pub(crate) ledger: Ledger,
+    pub(crate) ledger: RecommendationTracker,
     /// What stood before a restart, shown until the first tick.
     pub(crate) recalled: Vec<Recommendation>,
     /// Only in the daemon.
-    pub(crate) tape: Option<Tape>,
-    pub sabotage: Sabotage,
+    pub(crate) tape: Option<Recorder>,
+    pub sabotage: FaultInjection,
 }
 
 /// Faults of the controller itself, which only the simulator sets.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sabotage {
+pub struct FaultInjection {
     pub without: Option<Rule>,
     /// What policies ask for goes straight to the guard, as if the solvers had a bug.
     pub skips_solvers: bool,
@@ -53,10 +53,10 @@ impl Controller {
             plan: Plan::default(),
             planned: Time::LONG_AGO,
             replay_end: None,
-            ledger: Ledger::default(),
+            ledger: RecommendationTracker::default(),
             recalled: Vec::new(),
             tape: None,
-            sabotage: Sabotage::default(),
+            sabotage: FaultInjection::default(),
         };
         controller.load_policies(policies);
         controller
@@ -83,13 +83,13 @@ impl Controller {
 
     /// Takes in what has arrived by `now`. It may be called more often than [`Self::tick`].
     pub fn observe(&mut self, inputs: &Inputs, now: Time) {
-        self.cue(Cue::Observe);
+        self.event(RecordedEvent::Observe);
         self.state.borrow_mut().observe(inputs, now);
     }
 
     /// Like [`Self::observe`], but only as far as protection needs, so that it can follow every arrival.
     pub fn glance(&mut self, inputs: &Inputs, now: Time) {
-        self.cue(Cue::Glance { time: now.0, samples: inputs.samples.len() });
+        self.event(RecordedEvent::Glance { time: now.0, samples: inputs.samples.len() });
         self.state.borrow_mut().glance(inputs, now);
     }
 
@@ -98,7 +98,7 @@ impl Controller {
         self.policies.run(Effort::Bounded);
         self.replan();
         if self.tape.is_some() {
-            self.cue(Cue::Tick { decided: self.fingerprint() });
+            self.event(RecordedEvent::Tick { decided: self.fingerprint() });
         }
     }
 
@@ -129,7 +129,7 @@ impl Controller {
             let has_advice = asked.moves.iter().any(|(target, _)| !is_acted(target));
             let advice = has_advice.then(|| {
                 self.state.borrow_mut().control.is_acting = false;
-                let advises_caps = self.state().control.caps.iter().any(|grip| !grip.is_in_reach);
+                let advises_caps = self.state().control.caps.iter().any(|grip| !grip.is_writable);
                 let advice = self.settle(asked.clone(), |_| true, advises_caps);
                 self.state.borrow_mut().control.is_acting = true;
                 advice.moves
@@ -150,7 +150,7 @@ impl Controller {
 
     fn settle(&self, mut plan: Plan, is_included: impl Fn(Target) -> bool, keeps_caps: bool) -> Plan {
         let state = self.state();
-        guard::add_endangered(&state, &mut plan);
+        guard::add_standing_values(&state, &mut plan);
         plan.moves.retain(is_included);
         if !self.sabotage.skips_solvers {
             solve::solve(&state, &mut plan, keeps_caps);

@@ -9,13 +9,13 @@ use unstrand_model::site::ActionKind;
 use unstrand_model::site::power::Limited;
 use unstrand_model::units::Dimension;
 
-use crate::plan::{Bound, Move, Plan};
+use crate::plan::{LimitReason, Move, Plan};
 use crate::state::State;
 
 impl Plan {
     pub(crate) fn held(&self, state: &State) -> Vec<Held> {
         // A value that stands at the edge of its range has nothing left to win.
-        let is_held = |step: &Move| step.change().is_none() && step.bound != Some(Bound::Range);
+        let is_held = |step: &Move| step.change().is_none() && step.bound != Some(LimitReason::Range);
         let moves: Vec<_> = self
             .moves
             .iter()
@@ -37,7 +37,7 @@ impl Plan {
     pub(crate) fn cooling_gains(&self) -> impl Iterator<Item = (&Arc<str>, f64)> {
         let cooling = self.moves.values().filter(|step| step.kind.is_cooling());
         cooling
-            .filter(|step| step.loosens())
+            .filter(|step| step.relaxes())
             .filter_map(|step| Some((&step.proposal.policy, gain_watts(step, step.to?)?)))
     }
 }
@@ -49,7 +49,7 @@ pub(crate) fn reason(step: &Move, to: f64, target: Entity, state: &State) -> Str
         step.proposal.value.zip(step.from).is_some_and(|(asked, from)| (to - from) * (asked - from) <= 0.0);
     match step.bound {
         Some(bound) if is_reversed => format!("needed for {}", bound.describe(state, target)),
-        Some(Bound::Range) | None => motive.to_string(),
+        Some(LimitReason::Range) | None => motive.to_string(),
         Some(bound) => format!("{motive}; set by {}", bound.describe(state, target)),
     }
 }
@@ -72,16 +72,16 @@ pub(crate) fn describe_gain(step: &Move, watts: Option<f64>) -> String {
         (ActionKind::Placement, Some(watts)) if watts > 0.0 => {
             format!("regains up to {} of computing", show(watts))
         }
-        (ActionKind::SupplyTemp | ActionKind::Flow, _) if !step.loosens() => "restores cooling margin".into(),
+        (ActionKind::SupplyTemp | ActionKind::Flow, _) if !step.relaxes() => "restores cooling margin".into(),
         (ActionKind::SupplyTemp | ActionKind::Flow, Some(watts)) if watts > 0.0 => {
             format!("saves about {}", show(watts))
         }
-        _ if step.bound == Some(Bound::DewPoint) => "prevents condensation".into(),
+        _ if step.bound == Some(LimitReason::DewPoint) => "prevents condensation".into(),
         _ => "not estimated".into(),
     }
 }
 
-impl Bound {
+impl LimitReason {
     /// Completes "held by ...". It does not name `target` itself, so that like moves read alike.
     pub fn describe(self, state: &State, target: Entity) -> String {
         let name = |entity: Entity| state.name_of(entity);

@@ -13,7 +13,7 @@ use crate::solve::dead_band;
 use crate::state::State;
 
 #[derive(Default)]
-pub(crate) struct Ledger {
+pub(crate) struct RecommendationTracker {
     standing: ByTarget<Entry>,
 }
 
@@ -23,7 +23,7 @@ struct Entry {
     to: f64,
 }
 
-impl Ledger {
+impl RecommendationTracker {
     /// Keeps a standing value where the new one is only a little bolder.
     pub fn steady(&self, plan: &mut Plan) {
         for (key, entry) in self.standing.iter() {
@@ -32,7 +32,7 @@ impl Ledger {
             else {
                 continue;
             };
-            if step.kind.loosens(entry.to, to) && entry.is_near(step.kind, to) && step.from != Some(entry.to)
+            if step.kind.relaxes(entry.to, to) && entry.is_near(step.kind, to) && step.from != Some(entry.to)
             {
                 step.to = Some(entry.to);
             }

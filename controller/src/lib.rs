@@ -3,10 +3,11 @@
 //! [`Controller`] takes inputs and a time, and gives findings and recommendations. It reads no clock,
 //! socket or disk, so the daemon, `assess` and the simulator differ only in who feeds it.
 
-pub mod act;
 pub mod assessment;
 mod by_target;
+pub mod capacity;
 mod controller;
+pub mod dispatch;
 mod explain;
 mod finding_limits;
 mod guard;
@@ -15,7 +16,6 @@ mod ledger;
 mod links;
 pub mod placement;
 pub mod plan;
-pub mod planning;
 pub mod policy;
 mod recall;
 pub mod recording;
@@ -25,7 +25,7 @@ pub mod state;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 
-pub use controller::{Controller, Sabotage};
+pub use controller::{Controller, FaultInjection};
 pub use guard::Rule;
 
 /// The item at `index`, once the list is long enough to have one.

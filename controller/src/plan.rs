@@ -33,12 +33,12 @@ pub struct Move {
     pub to: Option<f64>,
     pub asked: f64,
     /// What kept `to` from `asked`.
-    pub bound: Option<Bound>,
+    pub bound: Option<LimitReason>,
     pub proposal: Rc<Proposal>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bound {
+pub enum LimitReason {
     Range,
     NoRange,
     Step,
@@ -94,9 +94,9 @@ impl Move {
         let names_a_gpu = matches!(
             self.bound,
             Some(
-                Bound::Temperature(Entity::Gpu(_))
-                    | Bound::NoTemperature(Entity::Gpu(_))
-                    | Bound::Silent(SignalId { entity: Entity::Gpu(_), .. })
+                LimitReason::Temperature(Entity::Gpu(_))
+                    | LimitReason::NoTemperature(Entity::Gpu(_))
+                    | LimitReason::Silent(SignalId { entity: Entity::Gpu(_), .. })
             )
         );
         (self.from, self.to, self.bound) == (other.from, other.to, other.bound)
@@ -106,30 +106,30 @@ impl Move {
     }
 
     /// Makes the move no looser than `value`.
-    pub fn limit_to(&mut self, value: f64, bound: Bound) {
-        if self.to.is_some_and(|to| self.kind.loosens(value, to)) {
+    pub fn limit_to(&mut self, value: f64, bound: LimitReason) {
+        if self.to.is_some_and(|to| self.kind.relaxes(value, to)) {
             (self.to, self.bound) = (Some(value), Some(bound));
         }
     }
 
     /// Lets the move add margin, but spend none.
-    pub fn hold(&mut self, bound: Bound) {
+    pub fn hold(&mut self, bound: LimitReason) {
         match self.from {
             Some(from) => self.limit_to(from, bound),
-            None if self.loosens() => (self.to, self.bound) = (None, Some(bound)),
+            None if self.relaxes() => (self.to, self.bound) = (None, Some(bound)),
             None => {}
         }
     }
 
     /// Whether it may spend margin. From an unknown value any move may, but for cooling's return to safe.
-    pub fn loosens(&self) -> bool {
+    pub fn relaxes(&self) -> bool {
         let is_return_to_safe = self.proposal.value.is_none() && self.kind != ActionKind::PowerCap;
-        self.to.is_some_and(|to| self.from.map_or(!is_return_to_safe, |from| self.kind.loosens(from, to)))
+        self.to.is_some_and(|to| self.from.map_or(!is_return_to_safe, |from| self.kind.relaxes(from, to)))
     }
 
     /// Whether `stop` or a hold sends it to its safe value.
     pub fn is_ordered_to_safe(&self) -> bool {
-        matches!(self.bound, Some(Bound::Stopped | Bound::Maintenance(_)))
+        matches!(self.bound, Some(LimitReason::Stopped | LimitReason::Maintenance(_)))
     }
 
     /// The value to recommend, unless that is the present one.
@@ -156,7 +156,7 @@ impl Plan {
                     continue;
                 };
                 let earlier = plan.moves.get((kind, target));
-                if earlier.is_none_or(|earlier| !policy.is_removed() && kind.loosens(asked, earlier.asked)) {
+                if earlier.is_none_or(|earlier| !policy.is_removed() && kind.relaxes(asked, earlier.asked)) {
                     let step =
                         Move { kind, from, to: Some(asked), asked, bound: None, proposal: proposal.clone() };
                     plan.moves.insert((kind, target), step);
@@ -175,13 +175,13 @@ impl Plan {
     }
 
     /// Holds a target's move, if it has one.
-    pub fn hold(&mut self, kind: ActionKind, target: impl Into<Entity>, bound: Bound) {
+    pub fn hold(&mut self, kind: ActionKind, target: impl Into<Entity>, bound: LimitReason) {
         if let Some(step) = self.get_mut(kind, target) {
             step.hold(bound);
         }
     }
 
-    pub fn hold_loop(&mut self, id: LoopId, bound: Bound) {
+    pub fn hold_loop(&mut self, id: LoopId, bound: LimitReason) {
         self.hold(ActionKind::SupplyTemp, id, bound);
         self.hold(ActionKind::Flow, id, bound);
     }

@@ -7,11 +7,11 @@ use unstrand_model::report::Report;
 
 use crate::Controller;
 use crate::policy::Proposal;
-use crate::recording::{Memory, StoredProposal};
+use crate::recording::{SavedResults, StoredProposal};
 
 impl Controller {
     /// `report` is this tick's.
-    pub fn memory(&self, report: &Report) -> Memory {
+    pub fn saved_results(&self, report: &Report) -> SavedResults {
         let (state, all) = (self.state(), self.proposals().collect::<Vec<_>>());
         let proposals = all.chunk_by(|a, b| a.0 == b.0 && Rc::ptr_eq(a.2, b.2)).map(|alike| {
             let (kind, _, proposal) = alike[0];
@@ -22,7 +22,7 @@ impl Controller {
             let targets = alike.iter().map(|&(_, target, _)| state.name_of(target).into()).collect();
             StoredProposal { policy, kind, targets, value, gain, reason, author, version }
         });
-        Memory {
+        SavedResults {
             findings: report.findings.clone(),
             recommendations: report.recommendations.clone(),
             proposals: proposals.collect(),
@@ -30,10 +30,10 @@ impl Controller {
     }
 
     /// Takes up where an earlier run stopped. What concerns entities or policies that are gone is dropped.
-    pub fn recall(&mut self, memory: Memory) {
+    pub fn recall(&mut self, saved_results: SavedResults) {
         let site = self.state().site().clone();
         // Jobs come and go, so their findings are made anew.
-        for finding in memory.findings.into_iter().filter(|finding| !finding.is_on(EntityKind::Job)) {
+        for finding in saved_results.findings.into_iter().filter(|finding| !finding.is_on(EntityKind::Job)) {
             let policy = self.policies.by_name.get_mut(finding.policy.as_str());
             if let Some((policy, entity)) =
                 policy.zip(site.entity(&finding.entity)).filter(|(policy, entity)| policy.may_judge(*entity))
@@ -42,7 +42,7 @@ impl Controller {
             }
         }
         for StoredProposal { policy: name, kind, targets, value, gain, reason, author, version } in
-            memory.proposals
+            saved_results.proposals
         {
             let targets = targets.iter().filter_map(|target| site.entity(target));
             let targets: Vec<_> = targets.filter(|&target| kind.applies_to(target)).collect();
@@ -59,7 +59,7 @@ impl Controller {
                 .into_iter()
                 .for_each(|target| policy.verdicts.proposals.add(kind, target, proposal.clone()));
         }
-        for stored in memory.recommendations {
+        for stored in saved_results.recommendations {
             if let Some(target) = site.entity(&stored.target) {
                 self.ledger.restore(target, &stored);
                 self.recalled.push(stored);

@@ -5,9 +5,9 @@
 
 pub mod campaign;
 pub mod faults;
+pub mod harness;
 pub mod plant;
 pub mod random_hall;
-pub mod rig;
 pub mod scenario;
 mod scheme;
 pub mod score;

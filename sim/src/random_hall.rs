@@ -5,7 +5,7 @@ use std::path::Path;
 use unstrand_model::problem::FileErrors;
 use unstrand_model::yaml::Document;
 
-use crate::plant::dice::{Dice, Stream};
+use crate::plant::rng::{Rng, Stream};
 use crate::scenario::Scenario;
 use crate::scheme::{Scheme, letter};
 
@@ -44,28 +44,28 @@ struct Row {
 
 impl RandomHall {
     pub fn draw(seed: u64) -> Self {
-        let dice = &mut Dice::new(seed, Stream::Design);
-        let wiring = &mut Dice::new(seed, Stream::Scheme);
-        let mut hall = Self { wet_bulb: dice.between(18.0, 27.0), ..Self::default() };
-        for number in 1..=whole(dice, 2, 4) {
-            let (is_capped_low, racks) = (dice.chance(CHANCE), whole(dice, 2, 3));
+        let rng = &mut Rng::new(seed, Stream::Design);
+        let wiring = &mut Rng::new(seed, Stream::Scheme);
+        let mut hall = Self { wet_bulb: rng.between(18.0, 27.0), ..Self::default() };
+        for number in 1..=whole(rng, 2, 4) {
+            let (is_capped_low, racks) = (rng.chance(CHANCE), whole(rng, 2, 3));
             let row = Row {
                 number,
                 racks,
-                nodes_per_rack: whole(dice, 3, 4),
-                is_liquid: dice.chance(0.7),
-                is_busy: dice.chance(0.6),
-                cap: if is_capped_low { dice.between(380.0, 480.0) } else { dice.between(560.0, 660.0) }
+                nodes_per_rack: whole(rng, 3, 4),
+                is_liquid: rng.chance(0.7),
+                is_busy: rng.chance(0.6),
+                cap: if is_capped_low { rng.between(380.0, 480.0) } else { rng.between(560.0, 660.0) }
                     .round(),
-                hot_rack: dice.chance(CHANCE).then(|| whole(dice, 1, racks)),
+                hot_rack: rng.chance(CHANCE).then(|| whole(rng, 1, racks)),
                 // Three racks on three feeds are the smallest distributed scheme.
                 scheme: [Scheme::Single, Scheme::Catcher, Scheme::Pair, Scheme::Distributed(3)]
                     [wiring.below(racks + 1)],
             };
-            hall.add_power(&row, is_capped_low, dice);
-            hall.add_cooling(&row, dice);
-            hall.add_machines(&row, dice);
-            hall.add_work(&row, dice);
+            hall.add_power(&row, is_capped_low, rng);
+            hall.add_cooling(&row, rng);
+            hall.add_machines(&row, rng);
+            hall.add_work(&row, rng);
         }
         hall
     }
@@ -84,11 +84,11 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
     }
 
     /// A feed has a surplus where the caps are low, or where it was built too large for GPUs that no cap holds.
-    fn add_power(&mut self, row: &Row, is_capped_low: bool, dice: &mut Dice) {
+    fn add_power(&mut self, row: &Row, is_capped_low: bool, rng: &mut Rng) {
         let has_surplus = is_capped_low || row.is_oversized();
         let worst = row.nodes() as f64 * (row.overhead() + 8.0 * row.cap) / 1000.0;
-        let limit = worst * if has_surplus { dice.between(1.25, 1.6) } else { dice.between(1.0, 1.03) };
-        self.contracted_kw += limit * dice.between(1.0, 1.3);
+        let limit = worst * if has_surplus { rng.between(1.25, 1.6) } else { rng.between(1.0, 1.03) };
+        self.contracted_kw += limit * rng.between(1.0, 1.3);
         let n = row.number;
         let cords = row.scheme.blocks(row.racks);
         for (unit, racks) in row.scheme.worst_loads(&cords).into_iter().enumerate() {
@@ -104,28 +104,25 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
     }
 
     /// A loop with a hot rack has no margin to spend, so it gets neither of the other two.
-    fn add_cooling(&mut self, row: &Row, dice: &mut Dice) {
+    fn add_cooling(&mut self, row: &Row, rng: &mut Rng) {
         let id = format!("loop{}", row.number);
-        let is_cold = dice.chance(CHANCE) && row.hot_rack.is_none();
-        let is_over_pumped = dice.chance(CHANCE) && row.hot_rack.is_none() && row.is_liquid;
-        let max = if row.is_liquid { dice.between(27.0, 32.0) } else { dice.between(24.0, 27.0) };
+        let is_cold = rng.chance(CHANCE) && row.hot_rack.is_none();
+        let is_over_pumped = rng.chance(CHANCE) && row.hot_rack.is_none() && row.is_liquid;
+        let max = if row.is_liquid { rng.between(27.0, 32.0) } else { rng.between(24.0, 27.0) };
         let supply = max
             - if is_cold {
-                dice.between(5.0, if row.is_liquid { 12.0 } else { 8.0 })
+                rng.between(5.0, if row.is_liquid { 12.0 } else { 8.0 })
             } else {
-                dice.between(0.0, 2.0)
+                rng.between(0.0, 2.0)
             };
         let (kind, flow, least, design);
         if row.is_liquid {
             // About what a busy row's heat needs, for a rise of 10 K.
             let needed = row.nodes() as f64 * (900.0 + 7.2 * row.cap) * 0.75 / 680.0;
-            (kind, design) = ("coolant: pg25", needed * dice.between(1.6, 2.0));
+            (kind, design) = ("coolant: pg25", needed * rng.between(1.6, 2.0));
             least = needed * if row.is_busy { 0.7 } else { 0.9 };
-            flow = if is_over_pumped {
-                design * dice.between(0.9, 1.0)
-            } else {
-                needed * dice.between(0.9, 1.05)
-            };
+            flow =
+                if is_over_pumped { design * rng.between(0.9, 1.0) } else { needed * rng.between(0.9, 1.05) };
         } else {
             (kind, design) = ("medium: air", row.nodes() as f64 * 42_000.0);
             (least, flow) = (design, design);
@@ -138,10 +135,10 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
         self.planted.extend(is_over_pumped.then_some(("LCFM", id)));
     }
 
-    fn add_machines(&mut self, row: &Row, dice: &mut Dice) {
+    fn add_machines(&mut self, row: &Row, rng: &mut Rng) {
         let n = row.number;
         let hot = row.hot_rack;
-        let slow_path = dice.chance(CHANCE).then(|| whole(dice, 1, row.racks));
+        let slow_path = rng.chance(CHANCE).then(|| whole(rng, 1, row.racks));
         let max_cap = if row.is_oversized() { row.cap } else { MAX_CAP };
         for rack in 1..=row.racks {
             let (id, last) = (row.rack(rack), rack * row.nodes_per_rack);
@@ -161,13 +158,13 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
             );
             let heat = match hot == Some(rack) {
                 true if row.is_liquid => {
-                    format!("flow_share: {}", dice.between(0.1, 0.2) * (row.cap / MAX_CAP))
+                    format!("flow_share: {}", rng.between(0.1, 0.2) * (row.cap / MAX_CAP))
                 }
-                true => format!("recirculation: {} K", dice.between(28.0, 36.0) + (MAX_CAP - row.cap) * 0.04),
-                false => format!("recirculation: {} K", dice.between(0.5, 2.0)),
+                true => format!("recirculation: {} K", rng.between(28.0, 36.0) + (MAX_CAP - row.cap) * 0.04),
+                false => format!("recirculation: {} K", rng.between(0.5, 2.0)),
             };
             let uplinks =
-                if slow_path == Some(rack) { dice.between(0.2, 0.45) } else { dice.between(0.95, 1.0) };
+                if slow_path == Some(rack) { rng.between(0.2, 0.45) } else { rng.between(0.95, 1.0) };
             self.rack_settings += &format!("{id}: {{ {heat}, uplink_share: {uplinks} }},");
         }
         self.planted.extend(hot.map(|rack| ("UTT", row.rack(rack))));
@@ -175,29 +172,29 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
         self.planted.extend(slow_path.map(|rack| ("UIB", row.rack(rack))));
 
         self.node_settings += &format!("'n{n}-[1-{}]': {{ gpu_cap: {} W }},", row.nodes(), row.cap);
-        if dice.chance(CHANCE) {
-            let id = format!("n{n}-{}", whole(dice, 1, row.nodes()));
+        if rng.chance(CHANCE) {
+            let id = format!("n{n}-{}", whole(rng, 1, row.nodes()));
             self.node_settings +=
-                &format!("{id}: {{ gpu_cap: {} W, speed: {} }},", row.cap, dice.between(0.6, 0.85));
+                &format!("{id}: {{ gpu_cap: {} W, speed: {} }},", row.cap, rng.between(0.6, 0.85));
             self.planted.push(("BSI", id));
         }
     }
 
-    fn add_work(&mut self, row: &Row, dice: &mut Dice) {
-        let over_asks = dice.chance(CHANCE) && row.is_busy;
+    fn add_work(&mut self, row: &Row, rng: &mut Rng) {
+        let over_asks = rng.chance(CHANCE) && row.is_busy;
         self.workloads += &format!(
             "{{ nodes: 'n{}-[1-{}]', load: {}, largest_job: {}, job_length: {}m, inference: {}, data_wait: {},
                gpu_hours_per_failure: {}, reporting: {}, over_asking: {} }},",
             row.number,
             row.nodes(),
-            if row.is_busy { dice.between(1.15, 1.5) } else { dice.between(0.35, 0.55) },
-            whole(dice, 2, 4),
-            whole(dice, 20, 60),
-            dice.between(0.0, 0.4),
-            dice.between(0.0, 0.2),
-            dice.between(30.0, 200.0),
-            whole(dice, 0, 2) as f64 / 2.0,
-            if over_asks { dice.between(0.1, 0.3) } else { 0.0 },
+            if row.is_busy { rng.between(1.15, 1.5) } else { rng.between(0.35, 0.55) },
+            whole(rng, 2, 4),
+            whole(rng, 20, 60),
+            rng.between(0.0, 0.4),
+            rng.between(0.0, 0.2),
+            rng.between(30.0, 200.0),
+            whole(rng, 0, 2) as f64 / 2.0,
+            if over_asks { rng.between(0.1, 0.3) } else { 0.0 },
         );
         self.planted.extend(over_asks.then(|| ("OPJA", format!("job-{}-", row.number))));
     }
@@ -223,6 +220,6 @@ impl Row {
 }
 
 /// From `least` to `most`, both included.
-fn whole(dice: &mut Dice, least: usize, most: usize) -> usize {
-    dice.between(least as f64, (most + 1) as f64) as usize
+fn whole(rng: &mut Rng, least: usize, most: usize) -> usize {
+    rng.between(least as f64, (most + 1) as f64) as usize
 }

@@ -14,8 +14,8 @@ use crate::trial::{START, Trial};
 
 pub const PATTERNS: [&str; 9] = ["STH", "PDS", "LCFM", "UTT", "UIB", "PCB", "NATS", "BSI", "OPJA"];
 /// A cause may be planted where no job meets it. It must be found once it has cost so many watts for so long.
-pub const LEAST_WATTS: f64 = 100.0;
-const LEAST_SECONDS: f64 = 720.0;
+pub const MIN_WATTS: f64 = 100.0;
+const MIN_SECONDS: f64 = 720.0;
 
 #[derive(Clone, Debug, Default)]
 pub struct Score {
@@ -78,8 +78,8 @@ impl Score {
             }
         }
         let is_felt = |loss: &Loss| {
-            loss.seconds >= LEAST_SECONDS
-                && (loss.watts >= LEAST_WATTS || matches!(pattern, "STH" | "LCFM" | "OPJA"))
+            loss.seconds >= MIN_SECONDS
+                && (loss.watts >= MIN_WATTS || matches!(pattern, "STH" | "LCFM" | "OPJA"))
         };
         for ((_, entity), loss) in losses
             .iter()

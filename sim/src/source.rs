@@ -8,7 +8,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_adapters::source::{SharedConnections, Source, Task};
-use unstrand_adapters::{Outlet, Point, PointDiscovery, SourceKind};
+use unstrand_adapters::{Point, PointDiscovery, SampleSender, SourceKind};
 use unstrand_model::entity::{Entity, GpuId, NodeId};
 use unstrand_model::message::{Command, Inputs, Sample};
 use unstrand_model::problem::{KeyPath, Problem};
@@ -17,8 +17,8 @@ use unstrand_model::site::Site;
 use unstrand_model::time::Span;
 use unstrand_model::wiring::Wiring;
 
-use crate::plant::{Plant, STEP, Wired};
-use crate::rig::safe_caps;
+use crate::harness::safe_caps;
+use crate::plant::{Plant, PlantIo, STEP};
 use crate::scenario::Scenario;
 use crate::trial::START;
 
@@ -52,7 +52,9 @@ impl File {
         let seed = self.seed.unwrap_or(1);
         let plant = Plant::new(&scenario, seed, START);
         let (offered, theirs) = match site.act.allowing_writes().next() {
-            Some(_) => (Wired::new(plant, seed, std::iter::empty()).points(), Wired::wiring(&scenario.site)),
+            Some(_) => {
+                (PlantIo::new(plant, seed, std::iter::empty()).points(), PlantIo::wiring(&scenario.site))
+            }
             None => (plant.points(), Wiring::default()),
         };
         let points: Vec<_> = offered
@@ -77,36 +79,37 @@ impl File {
     }
 }
 
-async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
+async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
     let names =
         Names { ours: &site, theirs: &config.scenario.site, points: config.points.iter().copied().collect() };
-    outlet.up();
+    sender.up();
     if config.wiring.routes.is_empty() {
         // Started one tick ago, so that the first readings are due at once.
         let mut plant =
-            Plant::new(&config.scenario, config.seed, outlet.clock.now() - names.theirs.tick).unaudited();
+            Plant::new(&config.scenario, config.seed, sender.clock.now() - names.theirs.tick).unaudited();
         loop {
             let inputs = plant.advance();
-            outlet.clock.sleep_until(plant.now()).await;
-            names.deliver(inputs, &outlet);
+            sender.clock.sleep_until(plant.now()).await;
+            names.deliver(inputs, &sender);
         }
     }
     let ours: Vec<_> = safe_caps(&site).collect();
-    let safe_cap = |node| ours[names.our(node)?.index()].filter(|_| outlet.can_write());
-    let plant = Plant::new(&config.scenario, config.seed, outlet.clock.now()).unaudited();
-    let mut wired = Wired::new(plant, config.seed, names.theirs.node_ids().map(|node| safe_cap(node.into())));
+    let safe_cap = |node| ours[names.our(node)?.index()].filter(|_| sender.can_write());
+    let plant = Plant::new(&config.scenario, config.seed, sender.clock.now()).unaudited();
+    let mut plant_io =
+        PlantIo::new(plant, config.seed, names.theirs.node_ids().map(|node| safe_cap(node.into())));
     loop {
-        outlet.clock.sleep_until(wired.plant.now() + STEP).await;
-        while let Some(command) = outlet.next_command() {
-            names.their_command(command).into_iter().for_each(|command| wired.apply(command));
+        sender.clock.sleep_until(plant_io.plant.now() + STEP).await;
+        while let Some(command) = sender.next_command() {
+            names.their_command(command).into_iter().for_each(|command| plant_io.apply(command));
         }
-        let (inputs, feedback) = wired.step();
-        names.deliver(inputs, &outlet);
+        let (inputs, feedback) = plant_io.step();
+        names.deliver(inputs, &sender);
         for (node, status) in feedback.agents {
             names
                 .our(node.into())
                 .into_iter()
-                .for_each(|node| outlet.hear(NodeId::new(node.index()), status));
+                .for_each(|node| sender.hear(NodeId::new(node.index()), status));
         }
     }
 }
@@ -135,14 +138,14 @@ impl Names<'_> {
         })
     }
 
-    fn deliver(&self, mut inputs: Inputs, outlet: &Outlet) {
+    fn deliver(&self, mut inputs: Inputs, sender: &SampleSender) {
         for job in &mut inputs.jobs {
             job.gpus =
                 job.gpus.iter().filter_map(|&gpu| Some(GpuId::new(self.our(gpu.into())?.index()))).collect();
         }
         let samples = std::mem::take(&mut inputs.samples).into_iter();
-        outlet.inbox.add_jobs(inputs);
-        outlet.send(samples.filter_map(|sample| {
+        sender.inbox.add_jobs(inputs);
+        sender.send(samples.filter_map(|sample| {
             Some((Sample { signal: *self.points.get(&sample.signal)?, ..sample }, None))
         }));
     }
@@ -158,8 +161,8 @@ impl Source for Config {
         Vec::new()
     }
 
-    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
-        Box::pin(run(self.clone(), site, outlet))
+    fn start(&self, site: Arc<Site>, sender: SampleSender, _: &mut SharedConnections) -> Task {
+        Box::pin(run(self.clone(), site, sender))
     }
 
     fn stale_after(&self, point: SignalId) -> Option<Span> {

@@ -4,12 +4,12 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use unstrand_controller::assessment::{Assessment, Assessor};
 use unstrand_controller::policy::PolicyFile;
-use unstrand_model::journal::Event;
+use unstrand_model::journal::AuditEvent;
 use unstrand_model::time::{Span, Time};
 
+use crate::harness::Harness;
 use crate::plant::oracle::Oracle;
 use crate::plant::{GridOutcome, Pace, Paces, Plant, Totals, Yields};
-use crate::rig::Rig;
 use crate::scenario::Scenario;
 
 const PACES_EVERY: Span = Span::seconds(7);
@@ -84,23 +84,23 @@ impl Trial<'_> {
 
     /// The plant under control, as far as the scenario's `act` allows.
     pub fn control(self) -> (Totals, Control) {
-        let mut rig = Rig::new(self.scenario, self.policies, self.seed, self.start);
+        let mut harness = Harness::new(self.scenario, self.policies, self.seed, self.start);
         let (mut paces, mut writes) = (Paces::default(), 0);
-        while rig.wired.plant.elapsed() < self.scenario.duration {
-            rig.step();
-            let written = rig
+        while harness.plant_io.plant.elapsed() < self.scenario.duration {
+            harness.step();
+            let written = harness
                 .journalled
                 .iter()
-                .filter(|entry| matches!(entry.event, Event::Write | Event::ProtectiveWrite));
+                .filter(|entry| matches!(entry.event, AuditEvent::Write | AuditEvent::ProtectiveWrite));
             writes += written.map(|entry| entry.targets.len()).sum::<usize>();
-            let elapsed = rig.wired.plant.elapsed();
+            let elapsed = harness.plant_io.plant.elapsed();
             if elapsed.0 % PACES_EVERY.0 == 0
                 && self.scenario.grid_event.is_none_or(|event| event.is_on(elapsed))
             {
-                paces.look(&rig.wired.plant);
+                paces.look(&harness.plant_io.plant);
             }
         }
-        let plant = &rig.wired.plant;
+        let plant = &harness.plant_io.plant;
         (
             plant.totals(),
             Control { jobs: paces.0.into_values().collect(), grid_event: plant.grid_outcome(), writes },

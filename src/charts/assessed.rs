@@ -15,11 +15,11 @@ use crate::show::indices::PHASES;
 use crate::show::numbers::about;
 
 /// As many as fit a printed page.
-const MOST_ROWS: usize = 32;
+const MAX_ROWS: usize = 32;
 /// Of the largest dot's time. Rarer ones are a clock and a load that were read on either side of a change.
-const RAREST_DOT: f64 = 0.002;
+const MIN_DOT_SHARE: f64 = 0.002;
 /// In kelvin, so that a hall of even temperatures is not painted from blue to red.
-const NARROWEST_SCALE: f64 = 15.0;
+const MIN_SCALE_WIDTH: f64 = 15.0;
 
 fn name_axis(names: impl Iterator<Item = String>) -> Value {
     let label = json!({ "interval": 0, "width": 190, "overflow": "truncate" });
@@ -42,7 +42,7 @@ fn step_axis(series: &Series) -> Value {
 }
 
 fn of_many(count: usize, which: &str) -> String {
-    if count > MOST_ROWS { format!(" These are the {MOST_ROWS} of {count} {which}.") } else { String::new() }
+    if count > MAX_ROWS { format!(" These are the {MAX_ROWS} of {count} {which}.") } else { String::new() }
 }
 
 pub fn capacity(charts: &Charts) -> Option<Chart> {
@@ -118,9 +118,9 @@ pub fn feeds(feeds: &[FeedUse], peaks: Peaks) -> Option<Chart> {
         .filter_map(|feed| Some((feed, feed.failover_peak.or(feed.peak)? / feed.limit)))
         .collect();
     let count = Some(shown.len()).filter(|&count| count > 0)?;
-    if count > MOST_ROWS {
+    if count > MAX_ROWS {
         shown.sort_by(|a, b| b.0.limit.total_cmp(&a.0.limit).then(b.1.total_cmp(&a.1)));
-        shown.truncate(MOST_ROWS);
+        shown.truncate(MAX_ROWS);
     }
     let shares = |watts: fn(&FeedUse) -> Option<f64>| -> Vec<_> {
         shown.iter().map(|(feed, _)| watts(feed).map(|watts| tenths(100.0 * watts / feed.limit))).collect()
@@ -177,9 +177,9 @@ pub fn heat(site: &Site, Heat { signal, series }: &Heat) -> Option<Chart> {
         .filter_map(|(rack, row)| Some((rack, row, highest(row)?)))
         .collect();
     let count = racks.len();
-    if count > MOST_ROWS {
+    if count > MAX_ROWS {
         racks.sort_by(|a, b| b.2.total_cmp(&a.2));
-        racks.truncate(MOST_ROWS);
+        racks.truncate(MAX_ROWS);
     }
     let cells = racks.iter().enumerate().flat_map(|(y, (_, row, _))| {
         row.iter().enumerate().filter_map(move |(x, value)| Some((x, y, tenths((*value)? / size))))
@@ -189,7 +189,7 @@ pub fn heat(site: &Site, Heat { signal, series }: &Heat) -> Option<Chart> {
         cells.iter().map(|cell| cell.2).reduce(f64::min)?.floor(),
         cells.iter().map(|cell| cell.2).reduce(f64::max)?.floor() + 1.0,
     );
-    let most = if *signal == Signal::Power { most } else { most.max(least + NARROWEST_SCALE) };
+    let most = if *signal == Signal::Power { most } else { most.max(least + MIN_SCALE_WIDTH) };
     let option = json!({
         "tooltip": { "trigger": "item", "confine": true },
         "xAxis": step_axis(series),
@@ -214,7 +214,7 @@ pub fn clocks(charts: &Charts) -> Option<Chart> {
         let cells = charts
             .clocks
             .iter()
-            .filter(|&(key, &seconds)| key.0 == is_throttled && seconds >= RAREST_DOT * most);
+            .filter(|&(key, &seconds)| key.0 == is_throttled && seconds >= MIN_DOT_SHARE * most);
         let data: Vec<_> = cells.map(|(&(_, temp, clock), seconds)| json!({ "value": [temp, clock], "symbolSize": tenths(3.0 + 13.0 * (seconds / most).sqrt()) })).collect();
         (!data.is_empty()).then(|| json!({ "type": "scatter", "name": name, "color": colour, "progressive": 0, "itemStyle": { "opacity": 0.6 }, "data": data }))
     };

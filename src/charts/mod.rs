@@ -4,14 +4,14 @@
 //! `echarts/` holds Apache ECharts 6.1.0, unchanged from its npm package.
 
 mod assessed;
-mod course;
+mod signal_history;
 mod what_if;
 
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
 pub use self::assessed::{capacity, clocks, feeds, funnel, heat, steps};
-pub use self::course::CourseChart;
+pub use self::signal_history::SignalHistoryChart;
 pub use self::what_if::what_if;
 
 /// ECharts with its notices, and `drawCharts`.

@@ -1,7 +1,7 @@
 //! The worst feed's load, and the cap that always fits, as racks are added.
 
 use serde_json::json;
-use unstrand_controller::planning::{RackPlan, WhatIf};
+use unstrand_controller::capacity::{RackPlan, WhatIf};
 
 use super::{AMBER, BLUE, Chart, DARK, LIGHT, RED, chart, tenths, value_axis};
 

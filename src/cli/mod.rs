@@ -16,8 +16,8 @@ use unstrand_model::time::Span;
 pub use self::plan::Plan;
 pub use self::selection::Selection;
 
-const USUAL_DATA: &str = "unstrand-data";
-const USUAL_ADDRESS: &str = "127.0.0.1:9750";
+const DEFAULT_DATA: &str = "unstrand-data";
+const DEFAULT_ADDRESS: &str = "127.0.0.1:9750";
 
 /// Finds stranded power, cooling and GPU capacity, and recommends how to win it back.
 #[derive(Parser)]
@@ -185,10 +185,10 @@ pub struct Run {
     /// The site file
     pub site: PathBuf,
     /// The folder for history, findings and recommendations
-    #[arg(long, value_name = "DIR", default_value = USUAL_DATA)]
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA)]
     pub data: PathBuf,
     /// Where to serve HTTP; port 0 takes a free one
-    #[arg(long, value_name = "ADDR", default_value = USUAL_ADDRESS, value_parser = socket_address, overrides_with = "listen")]
+    #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS, value_parser = socket_address, overrides_with = "listen")]
     pub listen: SocketAddr,
     /// Write nothing to any device, whatever the site file's `act` says
     #[arg(long)]

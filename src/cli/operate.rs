@@ -3,20 +3,20 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use unstrand_adapters::agent::USUAL_PREFIX;
+use unstrand_adapters::agent::DEFAULT_PREFIX;
 use unstrand_adapters::web::Url;
 use unstrand_model::time::Span;
 use unstrand_model::units::Watts;
 use unstrand_model::yaml::Scalar;
 
 use super::broker::BrokerFlags;
-use super::{USUAL_ADDRESS, USUAL_DATA};
+use super::{DEFAULT_ADDRESS, DEFAULT_DATA};
 use crate::period::Period;
 
 #[derive(Args)]
 pub struct Daemon {
     /// Where the daemon listens, as host:port or https://host:port
-    #[arg(long = "daemon", alias = "listen", value_name = "ADDR", default_value = USUAL_ADDRESS, value_parser = daemon_url)]
+    #[arg(long = "daemon", alias = "listen", value_name = "ADDR", default_value = DEFAULT_ADDRESS, value_parser = daemon_url)]
     pub url: Url,
     /// Holds your token, unless UNSTRAND_TOKEN does
     #[arg(long, value_name = "FILE")]
@@ -163,7 +163,7 @@ pub struct Restore {
     /// As `unstrand backup` wrote it
     pub file: PathBuf,
     /// The data folder. What it holds is kept in a folder within it
-    #[arg(long, value_name = "DIR", default_value = USUAL_DATA)]
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA)]
     pub data: PathBuf,
 }
 
@@ -190,7 +190,7 @@ pub struct Agent {
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = report_interval)]
     pub every: Span,
     /// The first level of its topics
-    #[arg(long, value_name = "TOPIC", default_value = USUAL_PREFIX)]
+    #[arg(long, value_name = "TOPIC", default_value = DEFAULT_PREFIX)]
     pub prefix: String,
     /// The NVML shared library, if not libnvidia-ml.so.1
     #[arg(long, value_name = "FILE")]

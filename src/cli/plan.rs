@@ -10,7 +10,7 @@ use unstrand_model::yaml::Scalar;
 use super::Selection;
 
 const MAX_ADDED_RACKS: u64 = 2000;
-const LARGEST: f64 = 1e12;
+const MAX_VALUE: f64 = 1e12;
 
 #[derive(Args)]
 #[command(
@@ -25,7 +25,7 @@ const LARGEST: f64 = 1e12;
 )]
 pub struct Plan {
     /// The GPUs installed
-    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=LARGEST as u64))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_VALUE as u64))]
     pub gpus: Option<u64>,
     /// The effective GPUs needed
     #[arg(long, value_name = "N", value_parser = amount)]
@@ -96,7 +96,7 @@ fn some_share(text: &str) -> Result<f64, &'static str> {
 }
 
 fn amount(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().parse().ok().filter(|&number| number > 0.0 && number <= LARGEST);
+    let number = text.trim().parse().ok().filter(|&number| number > 0.0 && number <= MAX_VALUE);
     number.ok_or("give a plain number above 0 and up to 1e12, such as 2.5")
 }
 

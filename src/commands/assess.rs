@@ -2,7 +2,7 @@
 
 use anyhow::{Context, anyhow};
 use unstrand_controller::assessment::{Assessment, RackQuestion};
-use unstrand_controller::planning::{RackKind, RackPlan};
+use unstrand_controller::capacity::{RackKind, RackPlan};
 use unstrand_model::problem::FileError;
 use unstrand_model::signal::Signal;
 use unstrand_model::units::Dimension;

@@ -19,7 +19,7 @@ const TOKEN_VARIABLE: &str = "UNSTRAND_TOKEN";
 const PATIENCE: Span = Span::seconds(60);
 /// For the routes that go through history.
 const LONG_PATIENCE: Span = Span::minutes(24 * 60);
-const LARGEST_ANSWER: u64 = 1 << 30;
+const MAX_ANSWER_BYTES: u64 = 1 << 30;
 
 pub fn read<T: DeserializeOwned>(document: &Value) -> anyhow::Result<T> {
     T::deserialize(document).map_err(|cause| anyhow!("the answer is not unstrand's: {cause}; check --daemon"))
@@ -34,7 +34,7 @@ fn connect(daemon: &Daemon, route: &str) -> Result<(Web, Url), Failure> {
     let access =
         Access { token, tls: Some(Tls { ca: daemon.ca.clone(), ..Tls::default() }), ..Access::default() };
     let patience = if ["history", "backtest", "backup"].contains(&route) { LONG_PATIENCE } else { PATIENCE };
-    Ok((Web::new(access, patience, LARGEST_ANSWER), below(&daemon.url, &format!("/api/v1/{route}"))))
+    Ok((Web::new(access, patience, MAX_ANSWER_BYTES), below(&daemon.url, &format!("/api/v1/{route}"))))
 }
 
 /// With a `body` it posts.

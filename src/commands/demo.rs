@@ -17,7 +17,7 @@ use unstrand_sim::trial::{START, Trial};
 use unstrand_store::Store;
 
 use crate::cli::Demo;
-use crate::daemon::{Daemon, Pulse, StopSignal};
+use crate::daemon::{Cycle, Daemon, StopSignal};
 use crate::failure::Failure;
 use crate::output::{self, Output};
 use crate::setup::Setup;
@@ -136,7 +136,7 @@ impl LockStep {
         // Modbus is polled once at the start. MQTT is silent until the next step.
         let hall = Self { offered: served.register_points() as u64, plant, served, hand, daemon };
         hall.wait_for_sources().await?;
-        hall.daemon.pulse(Pulse::Intake).await?;
+        hall.daemon.run_cycle(Cycle::Record).await?;
         Ok(hall)
     }
 
@@ -164,7 +164,7 @@ impl LockStep {
         self.daemon.inbox.add_jobs(news);
         self.offered += samples.len() as u64;
         self.wait_for_sources().await?;
-        self.daemon.pulse(Pulse::Tick).await
+        self.daemon.run_cycle(Cycle::Tick).await
     }
 
     async fn wait_for_sources(&self) -> anyhow::Result<()> {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Serialize;
 use unstrand_controller::assessment::{Assessment, SetAside};
-use unstrand_controller::planning::{
+use unstrand_controller::capacity::{
     Factors, FunnelPlan, Question, RackKind, RackPlan, Size, WhatIf, udc_with_tenants,
 };
 use unstrand_model::problem::FileError;

@@ -12,7 +12,7 @@ use unstrand_adapters::Clock;
 use unstrand_store::{Store, is_restore_waiting};
 
 use crate::cli::Run;
-use crate::daemon::{Daemon, Prepared, Pulse, StopSignal, listen_for_hangups};
+use crate::daemon::{Cycle, Daemon, Prepared, StopSignal, listen_for_hangups};
 use crate::failure::Failure;
 use crate::setup::Setup;
 use crate::supervisor::{self, Watchdog};
@@ -21,7 +21,7 @@ use crate::supervisor::{self, Watchdog};
 const INTAKE: Duration = Duration::from_secs(1);
 /// A record costs a derivation and a snapshot, so larger sites make one for each so many GPUs' worth of intakes.
 const GPUS_PER_INTAKE: usize = 2000;
-const MOST_INTAKES_PER_RECORD: usize = 5;
+const MAX_INTAKES_PER_RECORD: usize = 5;
 /// While acting, arrivals are looked at as they come, with at least this long between two looks.
 const GLANCE_GAP: Duration = Duration::from_millis(20);
 /// And at least this many times as long as a look takes.
@@ -105,29 +105,29 @@ async fn next_site(daemon: &Daemon, site: &Path, hangups: &mut Signal) -> Prepar
 async fn drive(daemon: &Daemon, watchdog: &Watchdog) -> anyhow::Result<()> {
     let tick = Duration::from(daemon.setup.site.tick);
     let (mut arrivals, mut next_glance) = (daemon.inbox.changes(), Instant::now());
-    let pulses_per_tick = tick.div_duration_f64(INTAKE).ceil() as u32;
-    let mut pulses = interval(tick / pulses_per_tick);
+    let cycles_per_tick = tick.div_duration_f64(INTAKE).ceil() as u32;
+    let mut cycles = interval(tick / cycles_per_tick);
     // After a stall, one late tick and no burst.
-    pulses.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    cycles.set_missed_tick_behavior(MissedTickBehavior::Skip);
     // The first tick waits for the sources, or every policy would begin by abstaining.
     let mut next_tick = Instant::now() + INTAKE;
     let intakes_per_record =
-        (daemon.setup.site.gpus.len() / GPUS_PER_INTAKE).clamp(1, MOST_INTAKES_PER_RECORD);
+        (daemon.setup.site.gpus.len() / GPUS_PER_INTAKE).clamp(1, MAX_INTAKES_PER_RECORD);
     let mut intakes = 0;
     loop {
         tokio::select! {
             () = async { sleep_until(next_glance).await; _ = arrivals.changed().await }, if daemon.can_write => {
                 let started = Instant::now();
-                daemon.pulse(Pulse::Glance).await?;
+                daemon.run_cycle(Cycle::Protect).await?;
                 next_glance = Instant::now() + GLANCE_GAP.max(started.elapsed() * GLANCE_REST);
             }
-            due = pulses.tick() => {
+            due = cycles.tick() => {
                 let is_tick = due >= next_tick;
                 if is_tick {
-                    next_tick = due + tick - pulses.period() / 2;
+                    next_tick = due + tick - cycles.period() / 2;
                 }
                 intakes = if is_tick { 0 } else { (intakes + 1) % intakes_per_record };
-                daemon.pulse(if is_tick { Pulse::Tick } else if intakes == 0 { Pulse::Intake } else { Pulse::Glance }).await?;
+                daemon.run_cycle(if is_tick { Cycle::Tick } else if intakes == 0 { Cycle::Record } else { Cycle::Protect }).await?;
                 watchdog.feed();
             }
         }

@@ -1,7 +1,7 @@
 //! Who or what changed which value.
 
 use maud::html;
-use unstrand_model::journal::{AuditEntry, Event};
+use unstrand_model::journal::{AuditEntry, AuditEvent};
 
 use super::parts::{table, text, warning};
 use super::{Drawn, Page, ROWS};
@@ -14,8 +14,10 @@ pub fn draw(page: &Page) -> Drawn {
     let entries = page.extra.audit.as_ref().ok_or("The audit log could not be read.")?.as_ref()?;
     let show = page.choice.get("show").unwrap_or("all");
     let row = |(_, entry): &(u64, AuditEntry)| {
-        let is_trouble =
-            matches!(entry.event, Event::Refused | Event::Ignored | Event::Overridden | Event::Stopped);
+        let is_trouble = matches!(
+            entry.event,
+            AuditEvent::Refused | AuditEvent::Ignored | AuditEvent::Overridden | AuditEvent::Stopped
+        );
         [
             html! { time datetime=(entry.time) { (clock(entry.time)) } },
             text(&entry.by),

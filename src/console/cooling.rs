@@ -1,7 +1,7 @@
 //! Each cooling loop against its ranges.
 
 use maud::{Markup, html};
-use unstrand_controller::act::DEW_SLACK;
+use unstrand_controller::dispatch::DEW_SLACK;
 use unstrand_model::entity::{Entity, EntityKind, LoopId};
 use unstrand_model::signal::Signal;
 use unstrand_model::site::{Medium, Range};

@@ -18,7 +18,7 @@ use crate::show::decisions::decisions;
 use crate::show::findings::{amounts, pattern_title};
 use crate::show::insight::marks;
 
-const MOST_CHARTS: usize = 6;
+const MAX_CHARTS: usize = 6;
 
 pub fn draw(page: &Page) -> Drawn {
     let gone = "No open finding has this id. It may have closed; should it open again, it shows here.";
@@ -101,7 +101,7 @@ fn evidence(page: &Page, finding: &Finding) -> Markup {
         (read.window().is_some() && !charted.contains(&key)).then(|| charted.push(key))?;
         history::chart(page, &read.signal, spreads, levels, 190)
     };
-    let charts: Vec<_> = windows.filter_map(&mut chart).take(MOST_CHARTS).collect();
+    let charts: Vec<_> = windows.filter_map(&mut chart).take(MAX_CHARTS).collect();
     let row = |read: &Evidence| {
         let value = read.shown_as().map(|signal| page.look.show(signal, read.value));
         [

@@ -12,7 +12,7 @@ use super::{Drawn, Page, View};
 
 const SHADES: usize = 5;
 /// Past this many nodes, a rack is drawn without its own.
-const MOST_NODES: usize = 4000;
+const MAX_NODES: usize = 4000;
 /// Up to this many racks are drawn large.
 const FEW_RACKS: usize = 24;
 
@@ -156,7 +156,7 @@ fn hall(page: &Page) -> Markup {
     let (measure, switch) =
         choose(page, &MEASURES.into_iter().chain(OF_RACKS).filter(is_read).collect::<Vec<_>>());
     // A rack draws many times what a node does, so only some measures share a scale.
-    let has_nodes = site.nodes.len() <= MOST_NODES && MEASURES.iter().any(|each| each.key == measure.key);
+    let has_nodes = site.nodes.len() <= MAX_NODES && MEASURES.iter().any(|each| each.key == measure.key);
     let parts: Vec<Entity> = if has_nodes {
         site.node_ids().map(Into::into).collect()
     } else {

@@ -8,13 +8,13 @@ use unstrand_store::replay::SignalQuery;
 
 use super::parts::{empty, tile, working};
 use super::{Choice, Drawn, Page};
-use crate::charts::{Chart, CourseChart, figure};
-use crate::period::USUAL_HISTORY;
+use crate::charts::{Chart, SignalHistoryChart, figure};
+use crate::period::DEFAULT_HISTORY;
 
 const CAPTION: &str = "The mean of each step. Pale lines are its least and its most.";
 
 pub fn looks_back(choice: &Choice) -> Span {
-    choice.get("last").and_then(|span| span.parse().ok()).unwrap_or(USUAL_HISTORY)
+    choice.get("last").and_then(|span| span.parse().ok()).unwrap_or(DEFAULT_HISTORY)
 }
 
 pub fn draw(page: &Page) -> Drawn {
@@ -76,5 +76,5 @@ pub fn chart(
 ) -> Option<Chart> {
     let largest = spreads.iter().map(|spread| spread.max.abs()).fold(0.0, f64::max);
     let (unit, convert) = page.look.scale(Signal::ending(name)?, largest);
-    CourseChart { spreads, unit, convert: &convert, levels, height, caption: name.into() }.build()
+    SignalHistoryChart { spreads, unit, convert: &convert, levels, height, caption: name.into() }.build()
 }

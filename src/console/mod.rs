@@ -35,7 +35,7 @@ pub use self::choice::Choice;
 pub use self::history::looks_back;
 pub use self::look::Look;
 use crate::charts;
-use crate::daemon::{Course, Snapshot};
+use crate::daemon::{CachedHistory, Snapshot};
 use crate::insight::Explanation;
 
 /// On one page of a list.
@@ -117,7 +117,7 @@ pub struct Extra {
     pub windows: Vec<Vec<Spread>>,
     pub policy_text: Option<String>,
     pub why: Option<Result<Why, String>>,
-    pub course: Option<Course>,
+    pub course: Option<CachedHistory>,
     pub audit: Option<Result<Vec<(u64, AuditEntry)>, String>>,
 }
 

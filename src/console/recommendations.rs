@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
-use unstrand_controller::act::Gain;
+use unstrand_controller::dispatch::Gain;
 use unstrand_model::entity::Entity;
 use unstrand_model::report::{Held, Name, Recommendation};
 use unstrand_model::site::{ActionKind, Site};
@@ -50,7 +50,7 @@ pub fn decision(page: &Page, decision: &Decision, in_full: bool) -> Markup {
     let is_troubled =
         ["failed", "overridden", "journal_failed", "out_of_writes"].contains(&first.status.as_str());
     let is_protective =
-        first.status == "applying" && first.from.is_some_and(|from| !first.kind.loosens(from, first.to));
+        first.status == "applying" && first.from.is_some_and(|from| !first.kind.relaxes(from, first.to));
     let reasons = decision.members.iter().map(|each| &each.reason).collect::<IndexSet<_>>().len();
     html! {
         article.decision id={ "decision-" (decision.key()) } data-ids=(ids.join(" ")) {

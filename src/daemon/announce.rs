@@ -12,9 +12,9 @@ use unstrand_model::time::{Span, Time};
 use super::Snapshot;
 
 /// Brokers refuse a message of much more than a megabyte.
-const MOST_LISTED: usize = 1000;
+const MAX_LISTED: usize = 1000;
 /// And as many entities in each.
-const MOST_ALERTS: usize = 100;
+const MAX_ALERTS: usize = 100;
 /// Watts and evidence move with every tick, and are sent this often.
 const REFRESH: Span = Span::minutes(1);
 
@@ -52,8 +52,8 @@ async fn announce(
             if snapshot.last_tick.is_some() && told.as_ref().is_none_or(is_news) {
                 let Snapshot { time, report, control, .. } = &*snapshot;
                 let mut control = control.as_ref().clone();
-                control.alerts.truncate(MOST_ALERTS);
-                control.alerts.iter_mut().for_each(|alert| alert.entities.truncate(MOST_ALERTS));
+                control.alerts.truncate(MAX_ALERTS);
+                control.alerts.iter_mut().for_each(|alert| alert.entities.truncate(MAX_ALERTS));
                 publisher.publish(vec![
                     list("findings", &report.findings, *time),
                     list("recommendations", &report.recommendations, *time),
@@ -79,6 +79,6 @@ fn differ(a: &Snapshot, b: &Snapshot) -> bool {
 }
 
 fn list(key: &'static str, all: &[impl Serialize], time: Time) -> (&'static str, String) {
-    let listed = &all[..all.len().min(MOST_LISTED)];
+    let listed = &all[..all.len().min(MAX_LISTED)];
     (key, json!({ "time": time, key: listed, "omitted": all.len() - listed.len() }).to_string())
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use unstrand_controller::Controller;
-use unstrand_controller::recording::Fill;
+use unstrand_controller::recording::WindowFill;
 use unstrand_controller::state::{State, WindowSpec};
 use unstrand_model::signal::SignalId;
 use unstrand_store::{History, StoreError};
@@ -14,7 +14,7 @@ pub(super) struct Backfill {
     points: Arc<[SignalId]>,
     /// The windows that are filled, or being filled.
     known: Vec<WindowSpec>,
-    replay: Option<JoinHandle<Result<(State, Fill), StoreError>>>,
+    replay: Option<JoinHandle<Result<(State, WindowFill), StoreError>>>,
 }
 
 impl Backfill {

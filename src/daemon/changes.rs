@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use tracing::{debug, error, info, warn};
 use unstrand_controller::policy::PolicyStatus;
-use unstrand_model::journal::{AuditEntry, Event};
+use unstrand_model::journal::{AuditEntry, AuditEvent};
 use unstrand_model::report::{Finding, PolicyError, Report};
 use unstrand_model::site::ActionKind;
 use unstrand_model::status::ControlStatus;
@@ -81,9 +81,11 @@ pub(super) fn log_shadows(before: &[PolicyStatus], after: &[PolicyStatus]) {
 
 pub(super) fn log_entry(entry: &AuditEntry) {
     match entry.event {
-        Event::Refused | Event::Ignored | Event::Overridden => warn!("{}", control::describe(entry)),
+        AuditEvent::Refused | AuditEvent::Ignored | AuditEvent::Overridden => {
+            warn!("{}", control::describe(entry))
+        }
         // Shared caps move on most ticks. The audit log has them all.
-        Event::Write | Event::ProtectiveWrite | Event::Confirmed
+        AuditEvent::Write | AuditEvent::ProtectiveWrite | AuditEvent::Confirmed
             if entry.kind == Some(ActionKind::PowerCap) && entry.by != "protection" =>
         {
             debug!("{}", control::describe(entry));

@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use tokio::sync::{oneshot, watch};
 use unstrand_adapters::kubernetes::Election;
-use unstrand_adapters::{Clock, Inbox, Outbox};
+use unstrand_adapters::{Clock, CommandRouter, Inbox};
 use unstrand_controller::Controller;
-use unstrand_controller::act::{Dispatcher, Gains, Order};
+use unstrand_controller::dispatch::{Dispatcher, Gains, Order};
 use unstrand_controller::policy::{PolicyFile, PolicyStatus};
 use unstrand_model::entity::Entity;
 use unstrand_model::journal::AuditEntry;
@@ -20,20 +20,20 @@ use unstrand_model::wiring::Wiring;
 use unstrand_store::Store;
 
 use super::backfill::Backfill;
-use super::duty::Duty;
 use super::intake::Intake;
 use super::journal::Journal;
+use super::leadership::Leadership;
 use super::metrics::Metrics;
 use super::policy_watch::PolicyWatch;
 use super::prepare::Warm;
-use super::recorder::Recorder;
-use super::{Pulse, Snapshot, SourceView, changes};
+use super::store_writer::StoreWriter;
+use super::{Cycle, Snapshot, SourceView, changes};
 
 /// As much as the main thread has, so that a script's depth limits mean the same in every command.
 pub(super) const STACK_BYTES: usize = 8 * 1024 * 1024;
 
 pub(super) enum Message {
-    Pulse(Pulse, oneshot::Sender<()>),
+    Cycle(Cycle, oneshot::Sender<()>),
     Order {
         order: Order,
         by: String,
@@ -69,7 +69,7 @@ pub(super) struct Parts {
     pub clock: Clock,
     pub metrics: Metrics,
     pub wiring: Wiring,
-    pub outbox: Option<Outbox>,
+    pub router: Option<CommandRouter>,
     /// With the term that a reload goes on in.
     pub election: Option<(Election, Option<u64>)>,
     pub messages: mpsc::Sender<Message>,
@@ -78,8 +78,8 @@ pub(super) struct Parts {
 pub(super) struct ControlLoop {
     controller: Controller,
     dispatcher: Dispatcher,
-    outbox: Option<Outbox>,
-    duty: Option<Duty>,
+    router: Option<CommandRouter>,
+    leadership: Option<Leadership>,
     journal: Journal,
     /// Orders that are answered once their batch is stored.
     unanswered: Vec<(u64, String, oneshot::Sender<Reply>)>,
@@ -92,7 +92,7 @@ pub(super) struct ControlLoop {
     inbox: Inbox,
     clock: Clock,
     metrics: Metrics,
-    recorder: Recorder,
+    store_writer: StoreWriter,
     backfill: Backfill,
     policy_watch: Option<PolicyWatch>,
     report: Arc<Report>,
@@ -103,20 +103,21 @@ pub(super) struct ControlLoop {
 impl ControlLoop {
     pub fn restore(
         Warm { mut controller, history, fill, site_text, points, policy_watch }: Warm,
-        Parts { store, inbox, clock, metrics, wiring, outbox, election, messages }: Parts,
+        Parts { store, inbox, clock, metrics, wiring, router, election, messages }: Parts,
     ) -> anyhow::Result<Self> {
         let now = clock.now();
         let fill = history.catch_up(&mut controller.state_mut(), fill, now)?;
-        let (memory, recollection, retention) =
-            (store.memory()?, store.recollection()?, controller.state().site().history);
-        controller.resume(site_text, &points, fill, memory.clone(), now);
+        let (saved_results, dispatcher_state, retention) =
+            (store.saved_results()?, store.dispatcher_state()?, controller.state().site().history);
+        controller.resume(site_text, &points, fill, saved_results.clone(), now);
 
-        let (duty, dispatcher) = match election.clone() {
+        let (leadership, dispatcher) = match election.clone() {
             Some((election, term)) => {
-                let (duty, dispatcher) = Duty::begin(election, term, &mut controller, wiring, recollection);
-                (Some(duty), dispatcher)
+                let (leadership, dispatcher) =
+                    Leadership::begin(election, term, &mut controller, wiring, dispatcher_state);
+                (Some(leadership), dispatcher)
             }
-            None => (None, Dispatcher::new(&mut controller, &wiring, recollection)),
+            None => (None, Dispatcher::new(&mut controller, &wiring, dispatcher_state)),
         };
         let mut report = controller.report();
         dispatcher.mark_findings(&mut report.findings, now);
@@ -130,9 +131,9 @@ impl ControlLoop {
                 election.map(|(election, _)| election),
                 messages.clone(),
             )?,
-            duty,
+            leadership,
             dispatcher,
-            outbox,
+            router,
             unanswered: Vec::new(),
             intake: Intake::default(),
             refused_reload: None,
@@ -140,7 +141,14 @@ impl ControlLoop {
             policy_files: controller.policy_files().into(),
             gains: Arc::default(),
             status: Arc::default(),
-            recorder: Recorder::start(store, &history, memory, fill, metrics.clone(), messages)?,
+            store_writer: StoreWriter::start(
+                store,
+                &history,
+                saved_results,
+                fill,
+                metrics.clone(),
+                messages,
+            )?,
             backfill,
             policy_watch,
             snapshots: watch::Sender::new(Arc::new(Snapshot::empty(now, controller.hall_view()))),
@@ -163,10 +171,10 @@ impl ControlLoop {
     pub fn serve(mut self, messages: mpsc::Receiver<Message>) {
         for message in messages {
             match message {
-                Message::Pulse(pulse, done) => {
-                    self.pulse(pulse);
-                    if matches!(pulse, Pulse::Intake | Pulse::Tick) {
-                        self.recorder.keep_checkpoint(&self.controller);
+                Message::Cycle(cycle, done) => {
+                    self.run_cycle(cycle);
+                    if matches!(cycle, Cycle::Record | Cycle::Tick) {
+                        self.store_writer.keep_checkpoint(&self.controller);
                     }
                     _ = done.send(());
                 }
@@ -176,13 +184,13 @@ impl ControlLoop {
                     for (_, done, reply) in self.unanswered.extract_if(.., |(batch, ..)| *batch == number) {
                         _ = reply.send(failure.clone().map_or(Reply::Done(done), Reply::NotStored));
                     }
-                    let mut send = |command| self.outbox.as_ref().map_or((), |outbox| outbox.send(command));
+                    let mut send = |command| self.router.as_ref().map_or((), |router| router.send(command));
                     self.dispatcher.journalled(&self.controller, number, failure, &mut send);
                 }
                 Message::Steered(entries, trouble) => self.dispatcher.note_steering(entries, trouble),
                 Message::Ask(question) => question(&self.controller),
                 Message::MayReload(next, reply) => {
-                    self.pulse(Pulse::Intake);
+                    self.run_cycle(Cycle::Record);
                     drop(
                         reply
                             .send(self.dispatcher.objection_to_reload(self.controller.state().site(), &next)),
@@ -197,17 +205,18 @@ impl ControlLoop {
             }
         }
         self.journal.finish();
-        self.recorder.finish(self.last_tick.map(|tick| (self.controller.memory(&self.report), tick)));
+        self.store_writer
+            .finish(self.last_tick.map(|tick| (self.controller.saved_results(&self.report), tick)));
     }
 
     fn take_order(&mut self, order: &Order, by: &str, why: &str, reply: oneshot::Sender<Reply>) {
-        self.follow_duty();
+        self.follow_leadership();
         if let Some(notice) = self.standby_notice() {
             return drop(reply.send(Reply::Standby(notice)));
         }
         let answer = match self.dispatcher.order(&self.controller, order, by, why) {
             Err(why) => Reply::Refused(why),
-            Ok(done) => match self.step(Pulse::Tick) {
+            Ok(done) => match self.step(Cycle::Tick) {
                 Some(batch) => return self.unanswered.push((batch, done, reply)),
                 None if self.dispatcher.is_journalled() => Reply::Done(done),
                 None => Reply::NotStored("the data folder's disk is too slow".into()),
@@ -218,30 +227,32 @@ impl ControlLoop {
 
     fn standby_notice(&self) -> Option<String> {
         let mut status = ControlStatus::default();
-        self.duty.as_ref()?.describe(&mut status);
+        self.leadership.as_ref()?.describe(&mut status);
         status.standby_notice()
     }
 
-    fn follow_duty(&mut self) {
-        self.duty.iter_mut().for_each(|duty| duty.follow(&mut self.controller, &mut self.dispatcher));
+    fn follow_leadership(&mut self) {
+        self.leadership
+            .iter_mut()
+            .for_each(|leadership| leadership.follow(&mut self.controller, &mut self.dispatcher));
     }
 
-    fn pulse(&mut self, pulse: Pulse) {
-        self.follow_duty();
-        self.step(pulse);
+    fn run_cycle(&mut self, cycle: Cycle) {
+        self.follow_leadership();
+        self.step(cycle);
     }
 
     /// Returns the number of the journal's batch, if it made one.
-    fn step(&mut self, pulse: Pulse) -> Option<u64> {
-        let (is_tick, started) = (matches!(pulse, Pulse::Tick | Pulse::Leave), Instant::now());
-        if pulse == Pulse::Leave {
+    fn step(&mut self, cycle: Cycle) -> Option<u64> {
+        let (is_tick, started) = (matches!(cycle, Cycle::Tick | Cycle::Leave), Instant::now());
+        if cycle == Cycle::Leave {
             self.dispatcher.leave();
         }
         // The clock is read second, so that no sample is from the future.
         let (mut inputs, mut feedback) =
-            if pulse == Pulse::Glance { self.inbox.take_arrivals() } else { self.inbox.take_all() };
+            if cycle == Cycle::Protect { self.inbox.take_arrivals() } else { self.inbox.take_all() };
         let now = self.clock.now();
-        let record = if pulse == Pulse::Glance {
+        let record = if cycle == Cycle::Protect {
             self.intake.glance(&mut self.controller, inputs, now);
             None
         } else {
@@ -250,23 +261,25 @@ impl ControlLoop {
             self.reload_policies(now);
             Some(record)
         };
-        let mut send = |command| self.outbox.as_ref().map_or((), |outbox| outbox.send(command));
-        feedback.overloads.extend(self.outbox.iter().flat_map(Outbox::take_overloads));
+        let mut send = |command| self.router.as_ref().map_or((), |router| router.send(command));
+        feedback.overloads.extend(self.router.iter().flat_map(CommandRouter::take_overloads));
         let batch = self.dispatcher.step(&mut self.controller, &feedback, is_tick, &mut send);
-        self.outbox.iter().for_each(|outbox| outbox.arm(self.dispatcher.arming(&self.controller)));
+        self.router.iter().for_each(|router| router.arm(self.dispatcher.arming(&self.controller)));
         let number = batch.map(|batch| {
             batch.entries.iter().for_each(|entry| self.metrics.count(entry));
             batch.entries.iter().for_each(changes::log_entry);
             let number = batch.number;
-            self.journal.store(batch, self.duty.as_ref().and_then(Duty::term));
+            self.journal.store(batch, self.leadership.as_ref().and_then(Leadership::term));
             number
         });
-        record.into_iter().for_each(|inputs| self.recorder.record_inputs(&mut self.controller, inputs, now));
+        record
+            .into_iter()
+            .for_each(|inputs| self.store_writer.record_inputs(&mut self.controller, inputs, now));
         if is_tick {
             self.report_tick();
         }
         let seconds = started.elapsed().as_secs_f64();
-        if pulse != Pulse::Glance {
+        if cycle != Cycle::Protect {
             self.publish(is_tick);
         }
         if is_tick {
@@ -294,7 +307,7 @@ impl ControlLoop {
         self.dispatcher.annotate(&self.controller, &mut report.recommendations);
         self.dispatcher.mark_findings(&mut report.findings, now);
         changes::log(&self.report, &report, now);
-        self.recorder.record_memory(&self.controller, &report, now);
+        self.store_writer.save_results(&self.controller, &report, now);
         (self.report, self.last_tick) = (Arc::new(report), Some(now));
     }
 
@@ -311,7 +324,7 @@ impl ControlLoop {
             entities: vec!["site".into()],
             message: format!("the site file was not reloaded, and the one before still runs: {why}"),
         }));
-        self.duty.iter().for_each(|duty| duty.describe(&mut status));
+        self.leadership.iter().for_each(|leadership| leadership.describe(&mut status));
         changes::log_alerts(&self.status, &status);
         self.status = Arc::new(status);
         let state = self.controller.state();
@@ -332,7 +345,7 @@ impl ControlLoop {
             abnormal_feeds: state.abnormal_feeds().into(),
             readings: state.readings(),
             inbox: self.inbox.clone(),
-            term: self.duty.as_ref().and_then(Duty::term),
+            term: self.leadership.as_ref().and_then(Leadership::term),
             sources: SourceView::all(&self.inbox),
             samples_received: self.inbox.received(),
             samples_dropped: self.inbox.dropped(),

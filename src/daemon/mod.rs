@@ -6,20 +6,20 @@ mod api;
 mod backfill;
 mod changes;
 mod control_loop;
-mod courses;
-mod duty;
+mod history_cache;
 mod intake;
 mod journal;
+mod leadership;
 mod metrics;
 mod policy_watch;
 mod prepare;
 mod recent_indices;
-mod recorder;
 mod reload;
 mod review;
 mod signals;
+mod slurm_weights;
 mod snapshot;
-mod weigher;
+mod store_writer;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, mpsc};
@@ -31,7 +31,7 @@ use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
-use unstrand_adapters::kubernetes::{Election, USUAL_RESOURCE};
+use unstrand_adapters::kubernetes::{DEFAULT_RESOURCE, Election};
 use unstrand_adapters::{Clock, Inbox};
 use unstrand_model::wiring::Wiring;
 use unstrand_store::Store;
@@ -39,14 +39,14 @@ use unstrand_store::Store;
 use self::api::Server;
 pub use self::api::{Settings as HttpSettings, Trial, openapi};
 use self::control_loop::{Message, Parts};
-pub use self::courses::Course;
+pub use self::history_cache::CachedHistory;
 pub use self::metrics::Metrics;
 pub use self::prepare::Prepared;
 use self::recent_indices::RecentIndices;
 use self::review::Reviewer;
 pub use self::signals::{StopSignal, listen_for_hangups};
+use self::slurm_weights::{SlurmWeightSync, WeightSyncTask};
 pub use self::snapshot::{Snapshot, SourceView};
-use self::weigher::{Weigher, Weighing};
 use crate::failure::Failure;
 use crate::setup::Setup;
 
@@ -54,11 +54,11 @@ use crate::setup::Setup;
 const LEAVING: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pulse {
+pub enum Cycle {
     /// Look at what has arrived only as far as protection needs.
-    Glance,
+    Protect,
     /// Take in and store what has arrived.
-    Intake,
+    Record,
     /// That, and decide.
     Tick,
     /// That, with every value sent to its safe one.
@@ -89,7 +89,7 @@ pub struct Daemon {
     messages: mpsc::Sender<Message>,
     control: JoinHandle<()>,
     tasks: JoinSet<()>,
-    weighing: Option<Weighing>,
+    weight_sync_task: Option<WeightSyncTask>,
 }
 
 impl Daemon {
@@ -127,7 +127,7 @@ impl Daemon {
     async fn launch(
         Prepared { setup, server, thread }: Prepared,
         lasting: Lasting,
-        earlier: Option<Weighing>,
+        earlier: Option<WeightSyncTask>,
         term: Option<u64>,
     ) -> Result<Self, Failure> {
         let Lasting { address, listener, store, clock, metrics, is_dry_run, source_runtime, election } =
@@ -137,7 +137,7 @@ impl Daemon {
         let can_write = wiring.consented(&site).any(|(.., point)| point.is_some());
         let fence =
             can_write.then(|| election.as_ref().map(|election| election.fence.clone()).unwrap_or_default());
-        let (mut tasks, outbox) = {
+        let (mut tasks, router) = {
             let _entered = source_runtime.enter();
             setup.sources.start_with(fence.as_ref(), &site, &inbox, &clock)
         };
@@ -150,7 +150,7 @@ impl Daemon {
                 "Slurm may still have the weights of an earlier run; `scontrol reconfigure` gives it the site's own"
             );
         }
-        let weigher = slurm.map(|slurm| Weigher {
+        let weight_sync = slurm.map(|slurm| SlurmWeightSync {
             slurm,
             site: site.clone(),
             store: store.clone(),
@@ -159,7 +159,7 @@ impl Daemon {
             messages: messages.clone(),
         });
         let gpu_resource =
-            setup.sources.kubernetes().map_or(USUAL_RESOURCE, |cluster| &cluster.gpu_resource).into();
+            setup.sources.kubernetes().map_or(DEFAULT_RESOURCE, |cluster| &cluster.gpu_resource).into();
         let publisher = setup.publisher.clone();
         let parts = Parts {
             store: store.clone(),
@@ -167,13 +167,13 @@ impl Daemon {
             clock: clock.clone(),
             metrics: metrics.clone(),
             wiring,
-            outbox,
+            router,
             election: election.map(|election| (election, term)),
             messages: messages.clone(),
         };
         let (snapshots, control) = thread.go(parts, queue).await?;
 
-        let weighing = Weighing::start(weigher, earlier, snapshots.clone(), &messages);
+        let weight_sync_task = WeightSyncTask::start(weight_sync, earlier, snapshots.clone(), &messages);
         if let Some(publisher) = publisher {
             tasks.spawn(announce::run(publisher, snapshots.clone(), inbox.clone(), clock.clone()));
         }
@@ -189,7 +189,7 @@ impl Daemon {
                 messages: messages.clone(),
                 placer: Arc::default(),
                 asking: Arc::default(),
-                courses: Default::default(),
+                history_cache: Default::default(),
                 gpu_resource,
                 metrics,
                 clock,
@@ -202,13 +202,24 @@ impl Daemon {
             mode,
             "listening on {scheme}://{address}"
         );
-        Ok(Self { address, setup, lasting, inbox, snapshots, can_write, messages, control, tasks, weighing })
+        Ok(Self {
+            address,
+            setup,
+            lasting,
+            inbox,
+            snapshots,
+            can_write,
+            messages,
+            control,
+            tasks,
+            weight_sync_task,
+        })
     }
 
     /// Returns when the pulse has been handled.
-    pub async fn pulse(&self, pulse: Pulse) -> anyhow::Result<()> {
+    pub async fn run_cycle(&self, cycle: Cycle) -> anyhow::Result<()> {
         let (done, handled) = oneshot::channel();
-        drop(self.messages.send(Message::Pulse(pulse, done)));
+        drop(self.messages.send(Message::Cycle(cycle, done)));
         handled.await.context("the control loop has stopped")
     }
 
@@ -221,10 +232,10 @@ impl Daemon {
     }
 
     /// Repeats a pulse until no write is on its way.
-    async fn settle(&self, pulse: Pulse) -> anyhow::Result<()> {
+    async fn settle(&self, cycle: Cycle) -> anyhow::Result<()> {
         let (deadline, mut arrivals) = (Instant::now() + LEAVING, self.inbox.changes());
         while Instant::now() < deadline {
-            self.pulse(pulse).await?;
+            self.run_cycle(cycle).await?;
             if self.snapshot().is_settled {
                 return Ok(());
             }
@@ -237,7 +248,7 @@ impl Daemon {
     /// Returns the plant to its safe values, stops the sources, and returns once all that they read is in the store.
     pub async fn stop(self) -> anyhow::Result<()> {
         if self.can_write {
-            self.settle(Pulse::Leave).await?;
+            self.settle(Cycle::Leave).await?;
         }
         let election = self.lasting.election.clone();
         self.shut_down().await?;
@@ -249,11 +260,11 @@ impl Daemon {
     }
 
     async fn shut_down(mut self) -> anyhow::Result<()> {
-        if let Some(weighing) = self.weighing.take() {
-            weighing.finish().await?;
+        if let Some(weight_sync_task) = self.weight_sync_task.take() {
+            weight_sync_task.finish().await?;
         }
         self.tasks.shutdown().await;
-        self.pulse(Pulse::Intake).await?;
+        self.run_cycle(Cycle::Record).await?;
         drop(self.messages.send(Message::Exit));
         let joined = tokio::task::spawn_blocking(|| self.control.join()).await?;
         joined.map_err(|_| anyhow!("the control loop did not stop cleanly"))

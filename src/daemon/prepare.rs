@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 use anyhow::Context;
 use tokio::sync::{oneshot, watch};
 use unstrand_controller::Controller;
-use unstrand_controller::recording::Fill;
+use unstrand_controller::recording::WindowFill;
 use unstrand_model::signal::SignalId;
 use unstrand_store::{History, StoreError};
 
@@ -21,7 +21,7 @@ use crate::setup::Setup;
 pub(super) struct Warm {
     pub controller: Controller,
     pub history: History,
-    pub fill: Fill,
+    pub fill: WindowFill,
     pub site_text: Arc<str>,
     pub points: Arc<[SignalId]>,
     pub policy_watch: Option<PolicyWatch>,

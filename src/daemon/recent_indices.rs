@@ -8,7 +8,7 @@ use unstrand_model::entity::FeedId;
 use unstrand_model::time::Time;
 
 use super::Snapshot;
-use super::review::{Request, Reviewer, USUAL_PERIOD};
+use super::review::{DEFAULT_PERIOD, Request, Reviewer};
 
 const TICKS_BETWEEN: i64 = 12;
 /// A replay is followed by a rest of this many times its length.
@@ -43,7 +43,7 @@ impl RecentIndices {
         let is_outdated = latest.closed_feeds != snapshot.closed_feeds;
         if latest.due.take_if(|due| end >= *due || is_outdated).is_some() {
             let Self { reviewer, clock, latest } = self.clone();
-            let request = Request::new(snapshot, USUAL_PERIOD, end);
+            let request = Request::new(snapshot, DEFAULT_PERIOD, end);
             tokio::spawn(async move {
                 let closed_feeds = request.closed_feeds.clone();
                 let mut assessment = (reviewer.assessment(request).await)

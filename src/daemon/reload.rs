@@ -10,7 +10,7 @@ use unstrand_model::version::Version;
 
 use super::api::Server;
 use super::control_loop::{Message, STACK_BYTES};
-use super::{Daemon, Prepared, Pulse};
+use super::{Cycle, Daemon, Prepared};
 use crate::failure::Failure;
 use crate::setup::Setup;
 
@@ -36,7 +36,7 @@ impl Daemon {
         let dropped = dropped(&self.setup, &next.setup);
         if self.can_write && !dropped.is_empty() {
             drop(self.messages.send(Message::LetGo(dropped)));
-            self.settle(Pulse::Tick).await?;
+            self.settle(Cycle::Tick).await?;
             self.hear_objection(&next.setup).await?;
         }
         Ok(next)
@@ -54,11 +54,11 @@ impl Daemon {
     }
 
     pub async fn reload(mut self, next: Prepared) -> Result<Self, Failure> {
-        let (lasting, weighing) = (self.lasting.clone(), self.weighing.take());
+        let (lasting, weight_sync_task) = (self.lasting.clone(), self.weight_sync_task.take());
         let snapshots = self.snapshots.clone();
         self.shut_down().await?;
         let term = snapshots.borrow().term;
-        let daemon = Self::launch(next, lasting, weighing, term).await?;
+        let daemon = Self::launch(next, lasting, weight_sync_task, term).await?;
         drop(daemon.messages.send(Message::Reloaded(Ok(()))));
         Ok(daemon)
     }

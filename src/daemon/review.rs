@@ -8,14 +8,14 @@ use tokio::sync::{Mutex, oneshot};
 use unstrand_controller::assessment::{Assessment, Assessor};
 use unstrand_controller::policy::PolicyFile;
 use unstrand_model::entity::FeedId;
-use unstrand_model::journal::Event;
+use unstrand_model::journal::AuditEvent;
 use unstrand_model::message::{Inputs, JobState};
 use unstrand_model::report::Report;
 use unstrand_model::signal::SignalId;
 use unstrand_model::site::{Params, Site};
 use unstrand_model::time::{Span, Time};
 use unstrand_store::replay::{Backtest, Backtester, ReplayError, SignalHistory, SignalQuery};
-use unstrand_store::{MOST_ENDED, Store};
+use unstrand_store::{MAX_ENDED, Store};
 
 use super::Snapshot;
 use super::control_loop::STACK_BYTES;
@@ -23,7 +23,7 @@ use super::intake::JOBS_LISTED_EVERY;
 use crate::report::{Origin, Page, Writes};
 use crate::setup::Setup;
 
-pub(super) const USUAL_PERIOD: Span = Span::minutes(24 * 60);
+pub(super) const DEFAULT_PERIOD: Span = Span::minutes(24 * 60);
 
 #[derive(Clone)]
 pub(super) struct Reviewer {
@@ -169,17 +169,17 @@ impl Reviewer {
     }
 
     fn writes(&self, request: &Request) -> anyhow::Result<Writes> {
-        let mut ended = self.store.ended_recommendations(MOST_ENDED as usize)?;
+        let mut ended = self.store.ended_recommendations(MAX_ENDED as usize)?;
         ended.retain(|each| each.ended >= request.start);
-        let is_cut_short = ended.len() as u64 == MOST_ENDED;
+        let is_cut_short = ended.len() as u64 == MAX_ENDED;
         // The store may already list as ended what the snapshot still shows.
         let ids: HashSet<_> = ended.iter().map(|each| &each.last.id).collect();
         let standing = request.live.recommendations.iter().filter(|each| !ids.contains(&each.id));
         let standing: Vec<_> = standing.map(|each| (each.clone(), None)).collect();
         let all = ended.into_iter().rev().map(|each| (each.last, Some(each.ended))).chain(standing).collect();
-        let latest = self
-            .store
-            .audit(u64::MAX, 1, |entry| matches!(entry.event, Event::Write | Event::ProtectiveWrite))?;
+        let latest = self.store.audit(u64::MAX, 1, |entry| {
+            matches!(entry.event, AuditEvent::Write | AuditEvent::ProtectiveWrite)
+        })?;
         Ok(Writes {
             all,
             is_cut_short,

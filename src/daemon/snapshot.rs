@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use unstrand_adapters::{Inbox, SourceStatus};
-use unstrand_controller::act::{Gains, Steering};
+use unstrand_controller::dispatch::{Gains, Steering};
 use unstrand_controller::placement::HallView;
 use unstrand_controller::policy::{PolicyFile, PolicyStatus};
 use unstrand_controller::state::{FeedState, Readings};

@@ -11,7 +11,7 @@ use std::path::Path;
 use anyhow::Context;
 use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 use unstrand_controller::assessment::Assessment;
-use unstrand_controller::planning::{RackKind, RackPlan};
+use unstrand_controller::capacity::{RackKind, RackPlan};
 use unstrand_model::site::Site;
 
 pub use self::writes::Writes;

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use unstrand_controller::assessment::Assessment;
-use unstrand_controller::planning::RackPlan;
+use unstrand_controller::capacity::RackPlan;
 
 use super::table;
 use crate::charts::{self, figure};

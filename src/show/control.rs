@@ -1,6 +1,6 @@
 //! What the daemon is doing to the plant, and has done.
 
-use unstrand_model::journal::{AuditEntry, Event};
+use unstrand_model::journal::{AuditEntry, AuditEvent};
 use unstrand_model::report::Recommendation;
 use unstrand_model::site::ActionKind;
 use unstrand_model::status::ControlStatus;
@@ -58,25 +58,25 @@ pub fn log<'a>(entries: impl Iterator<Item = &'a AuditEntry>) -> String {
         .collect()
 }
 
-pub fn verb(event: Event) -> &'static str {
+pub fn verb(event: AuditEvent) -> &'static str {
     match event {
-        Event::Write => "sets",
-        Event::ProtectiveWrite => "sets at once",
-        Event::Confirmed => "confirms",
-        Event::Cancelled => "cancels",
-        Event::Refused => "refuses",
-        Event::Ignored => "ignores",
-        Event::Overridden => "overrides",
-        Event::FellBack => "takes back",
-        Event::Approved => "approves",
-        Event::Stopped => "stops",
-        Event::Resumed => "resumes",
-        Event::Held => "holds",
-        Event::Rejected => "rejects",
-        Event::Acknowledged => "acknowledges a finding on",
-        Event::Silenced => "silences a finding on",
-        Event::Reopened => "reopens a finding on",
-        Event::Loaded => "loads",
+        AuditEvent::Write => "sets",
+        AuditEvent::ProtectiveWrite => "sets at once",
+        AuditEvent::Confirmed => "confirms",
+        AuditEvent::Cancelled => "cancels",
+        AuditEvent::Refused => "refuses",
+        AuditEvent::Ignored => "ignores",
+        AuditEvent::Overridden => "overrides",
+        AuditEvent::FellBack => "takes back",
+        AuditEvent::Approved => "approves",
+        AuditEvent::Stopped => "stops",
+        AuditEvent::Resumed => "resumes",
+        AuditEvent::Held => "holds",
+        AuditEvent::Rejected => "rejects",
+        AuditEvent::Acknowledged => "acknowledges a finding on",
+        AuditEvent::Silenced => "silences a finding on",
+        AuditEvent::Reopened => "reopens a finding on",
+        AuditEvent::Loaded => "loads",
     }
 }
 

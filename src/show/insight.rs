@@ -1,7 +1,7 @@
 //! The daemon's status, its findings, and one finding in full.
 
 use indexmap::IndexMap;
-use unstrand_controller::act::{GainTotal, Gains};
+use unstrand_controller::dispatch::{GainTotal, Gains};
 use unstrand_controller::policy::{PolicyStatus, is_shadow};
 use unstrand_model::problem::printable;
 use unstrand_model::report::{Abstention, Finding, Mark};

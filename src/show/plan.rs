@@ -1,6 +1,6 @@
 //! A plan in words.
 
-use unstrand_controller::planning::{Factors, Fit, FunnelPlan, Place, RackPlan, Upgrade, WhatIf};
+use unstrand_controller::capacity::{Factors, Fit, FunnelPlan, Place, RackPlan, Upgrade, WhatIf};
 use unstrand_model::units::Watts;
 
 use super::numbers::{about, decimals, percent};

@@ -1,7 +1,7 @@
 //! The room for new load, and what an assessment set aside, in words.
 
 use unstrand_controller::assessment::{Assessment, Binding, RoomAt, RoomSummary, SetAside, SetAsideKind};
-use unstrand_controller::planning::RackPlan;
+use unstrand_controller::capacity::RackPlan;
 use unstrand_model::units::{Dimension, Watts};
 
 use super::plan::racks_that_fit;

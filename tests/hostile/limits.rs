@@ -11,7 +11,7 @@ use unstrand_model::message::{Inputs, Job, JobState};
 use unstrand_model::site::SiteFile;
 use unstrand_model::time::Time;
 
-use super::{MOST_SECONDS, capped, capped_at};
+use super::{MAX_SECONDS, capped, capped_at};
 use crate::mock::Mock;
 use crate::support::{Daemon, Folder, Outcome, PATIENCE, RUN, broker, value};
 
@@ -127,7 +127,7 @@ fn of_jobs_in_a_source() {
     let folder =
         with_source("kind: jobs, path: a, time: { unit: s }, columns: { id: i, start: s, end: e, gpus: g }");
     folder.write("a", &format!("i,s,e,g\n{}", "1,1,2,1\n".repeat(10_000_001)));
-    Outcome::of(&mut capped_at(8 << 20, MOST_SECONDS, &folder, "assess site.yaml"))
+    Outcome::of(&mut capped_at(8 << 20, MAX_SECONDS, &folder, "assess site.yaml"))
         .assert_fails(2, "limit of 10000000 jobs");
 }
 

@@ -8,7 +8,7 @@ use axum::response::Response;
 use serde_json::{Value, json};
 
 use super::mutants::{mutant, pick, rounds, seeds};
-use super::{MOST_MEMORY_KIB, MOST_SECONDS, capped, capped_at};
+use super::{MAX_MEMORY_KIB, MAX_SECONDS, capped, capped_at};
 use crate::mock::Mock;
 use crate::support::{
     Daemon, Folder, Outcome, RUN, answer, broker, client, distinct, eventually, project_file, value,
@@ -27,7 +27,7 @@ const POD: &str = r#"{ "metadata": { "name": "a", "namespace": "b", "creationTim
 
 fn start(folder: &Folder, sources: &str) -> Daemon {
     folder.write("site.yaml", &format!("{HALL}\nsources: [{sources}]"));
-    Daemon::start(&mut capped_at(MOST_MEMORY_KIB, MOST_SECONDS + rounds(), folder, RUN))
+    Daemon::start(&mut capped_at(MAX_MEMORY_KIB, MAX_SECONDS + rounds(), folder, RUN))
 }
 
 /// What it has taken in must also survive being stored, replayed and shown.

@@ -9,13 +9,13 @@ use std::process::Command;
 
 use crate::support::{Folder, PROGRAM};
 
-const MOST_MEMORY_KIB: u64 = 2 << 20;
+const MAX_MEMORY_KIB: u64 = 2 << 20;
 /// Of CPU, which a busy machine does not stretch.
-const MOST_SECONDS: u64 = 60;
+const MAX_SECONDS: u64 = 60;
 
 /// The program, to be killed if it passes the caps.
 fn capped(folder: &Folder, arguments: &str) -> Command {
-    capped_at(MOST_MEMORY_KIB, MOST_SECONDS, folder, arguments)
+    capped_at(MAX_MEMORY_KIB, MAX_SECONDS, folder, arguments)
 }
 
 fn capped_at(memory_kib: u64, seconds: u64, folder: &Folder, arguments: &str) -> Command {

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-const USUAL_ROUNDS: u64 = 60;
+const DEFAULT_ROUNDS: u64 = 60;
 /// None is so middling that it would ask for honest work of hours.
 const NUMBERS: [&str; 20] = [
     "0",
@@ -36,7 +36,7 @@ fn setting(name: &str, usual: u64) -> u64 {
 }
 
 pub fn rounds() -> u64 {
-    setting("FUZZ_ROUNDS", USUAL_ROUNDS)
+    setting("FUZZ_ROUNDS", DEFAULT_ROUNDS)
 }
 
 /// A failure in round N comes first with `FUZZ_SEED=N`.
@@ -50,33 +50,33 @@ pub fn pick<T>(items: &[T], seed: u64) -> &T {
 }
 
 pub fn mutant(sample: &(impl AsRef<[u8]> + ?Sized), seed: u64) -> Vec<u8> {
-    let mut dice = Rng::with_seed(seed);
-    (0..dice.usize(1..=3)).fold(sample.as_ref().into(), |text: Vec<u8>, _| change(&text, &mut dice))
+    let mut rng = Rng::with_seed(seed);
+    (0..rng.usize(1..=3)).fold(sample.as_ref().into(), |text: Vec<u8>, _| change(&text, &mut rng))
 }
 
-fn change(text: &[u8], dice: &mut Rng) -> Vec<u8> {
+fn change(text: &[u8], rng: &mut Rng) -> Vec<u8> {
     let is_one_word = |a: &u8, b: &u8| {
         (a.is_ascii_digit() && b.is_ascii_digit()) || (a.is_ascii_alphabetic() && b.is_ascii_alphabetic())
     };
-    let mut parts: Vec<&[u8]> = match dice.u8(..6) {
+    let mut parts: Vec<&[u8]> = match rng.u8(..6) {
         0 => text.split_inclusive(|&byte| byte == b'\n').collect(),
         _ => text.chunk_by(is_one_word).collect(),
     };
     let numbers: Vec<_> = (0..parts.len()).filter(|&at| parts[at][0].is_ascii_digit()).collect();
-    let Some((mut at, other)) = dice.choice(0..parts.len()).zip(dice.choice(0..parts.len())) else {
+    let Some((mut at, other)) = rng.choice(0..parts.len()).zip(rng.choice(0..parts.len())) else {
         return Vec::new();
     };
-    let new = match dice.u8(..16) {
+    let new = match rng.u8(..16) {
         0..8 => {
-            at = dice.choice(numbers).unwrap_or(at);
-            dice.choice(NUMBERS).unwrap().into()
+            at = rng.choice(numbers).unwrap_or(at);
+            rng.choice(NUMBERS).unwrap().into()
         }
-        8 | 9 => dice.choice(WORDS).unwrap().into(),
-        10 => [parts[at], dice.choice(WORDS).unwrap().as_bytes()].concat(),
+        8 | 9 => rng.choice(WORDS).unwrap().into(),
+        10 => [parts[at], rng.choice(WORDS).unwrap().as_bytes()].concat(),
         11 => parts[other].into(),
         12 => Vec::new(),
-        13 => vec![dice.u8(..)],
-        14 => parts[at].repeat(dice.choice([2, 3000]).unwrap()),
+        13 => vec![rng.u8(..)],
+        14 => parts[at].repeat(rng.choice([2, 3000]).unwrap()),
         _ => return parts[..at].concat(),
     };
     parts[at] = &new;

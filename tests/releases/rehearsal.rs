@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rumqttc::{Client, Event, MqttOptions, Packet, QoS};
 use serde_json::{Value, json};
-use unstrand::daemon::{Daemon, Pulse};
+use unstrand::daemon::{Cycle, Daemon};
 use unstrand::setup::Setup;
 use unstrand_adapters::Clock;
 use unstrand_model::time::Span;
@@ -64,7 +64,7 @@ pub fn rehearse(folder: &Folder, data: &str) -> Value {
                 // The plant's first seconds bring no readings.
                 let arrival = daemon.inbox.wait_until(|inbox| inbox.received() > before);
                 _ = tokio::time::timeout(Duration::from_secs(1), arrival).await;
-                daemon.pulse(if second % 5 == 0 { Pulse::Tick } else { Pulse::Intake }).await.unwrap();
+                daemon.run_cycle(if second % 5 == 0 { Cycle::Tick } else { Cycle::Record }).await.unwrap();
                 while daemon.metrics().store_waiting.get() > 0 {
                     tokio::task::yield_now().await;
                 }

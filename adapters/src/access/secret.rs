@@ -73,9 +73,9 @@ impl Secret {
 
     /// For a secret that we ourselves check, and that must be too long to guess.
     pub fn read_strong(&self) -> Result<String, String> {
-        const SHORTEST: usize = 16;
-        Some(self.read()?.trim().to_owned()).filter(|secret| secret.len() >= SHORTEST).ok_or_else(|| {
-            format!("{self} holds fewer than {SHORTEST} characters; make one with `openssl rand -hex 32`")
+        const MIN_LENGTH: usize = 16;
+        Some(self.read()?.trim().to_owned()).filter(|secret| secret.len() >= MIN_LENGTH).ok_or_else(|| {
+            format!("{self} holds fewer than {MIN_LENGTH} characters; make one with `openssl rand -hex 32`")
         })
     }
 }

@@ -15,13 +15,13 @@ pub use self::seal::{node_key, site_key};
 pub(crate) use self::source::File;
 use crate::mqtt::exact_topic;
 
-pub const USUAL_PREFIX: &str = "unstrand";
-const LARGEST_MESSAGE: usize = 1024 * 1024;
+pub const DEFAULT_PREFIX: &str = "unstrand";
+const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
 /// What would mean something in a topic.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'/').add(b'+').add(b'#').add(b'%').add(b' ');
 
 pub(crate) fn resolve_prefix(written: Option<Scalar>, at: &KeyPath) -> Result<String, Problem> {
-    written.map_or(Ok(USUAL_PREFIX.into()), |prefix| exact_topic(prefix, "prefix", at))
+    written.map_or(Ok(DEFAULT_PREFIX.into()), |prefix| exact_topic(prefix, "prefix", at))
 }
 
 pub(crate) fn topic(prefix: &str, node: &str, leaf: &str) -> String {

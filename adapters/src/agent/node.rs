@@ -16,17 +16,17 @@ use unstrand_model::yaml::Scalar;
 
 use super::report::{GpuReport, Reading, Readings, Report};
 use super::seal::{self, Seal};
-use super::{LARGEST_MESSAGE, topic};
+use super::{MAX_MESSAGE_BYTES, topic};
 use crate::Clock;
 use crate::access::Secret;
-use crate::mailbox::Mailbox;
+use crate::latest_queue::LatestQueue;
 use crate::mqtt::exact_topic;
 use crate::mqtt::session::{Broker, News, Session, refusal};
 use crate::nvml::driver::{self, Gpu, Visit};
 use crate::nvml::fields::SIGNALS;
 
 /// Leases are renewed on each status, so `measured` mode needs this.
-const USUAL_EVERY: Span = Span::seconds(1);
+const DEFAULT_EVERY: Span = Span::seconds(1);
 /// Well within that, so that a GPU which hangs delays no other's fall-back for long.
 const PATIENCE: Span = Span(700);
 const ORDERS_WAITING: usize = 16;
@@ -57,7 +57,7 @@ impl NodeAgent {
             uuids: Vec::new(),
             safe_cap: None,
             state_file: PathBuf::new(),
-            every: USUAL_EVERY,
+            every: DEFAULT_EVERY,
         })
     }
 
@@ -94,7 +94,7 @@ impl NodeAgent {
             tracing::warn!("without --key-file it keeps the safe cap, and takes no orders");
         }
 
-        let (reports, (arrivals, mut orders)) = (Mailbox::new(), mpsc::channel(ORDERS_WAITING));
+        let (reports, (arrivals, mut orders)) = (LatestQueue::new(), mpsc::channel(ORDERS_WAITING));
         let keep = async {
             loop {
                 let next = keeper.uptime().0 + self.every.0;
@@ -117,7 +117,7 @@ impl NodeAgent {
         Ok(())
     }
 
-    async fn talk(&self, reports: &Mailbox<Report>, orders: mpsc::Sender<CapOrder>) {
+    async fn talk(&self, reports: &LatestQueue<Report>, orders: mpsc::Sender<CapOrder>) {
         let (own, mut complaints) = (topic(&self.prefix, &self.node, "order"), Complaints::default());
         let session = Session {
             broker: &self.broker,
@@ -135,7 +135,7 @@ impl NodeAgent {
             }
             News::Down(why) => complaints.say(why),
             News::Refused(topic) => complaints.say(refusal(topic)),
-            News::Message(publish) if publish.payload.len() > LARGEST_MESSAGE => {
+            News::Message(publish) if publish.payload.len() > MAX_MESSAGE_BYTES => {
                 complaints.say("an order was past the limit of 1 MiB".into())
             }
             News::Message(publish)

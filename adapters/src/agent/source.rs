@@ -20,11 +20,11 @@ use unstrand_model::yaml::{Scalar, Scalars};
 use super::heard::Heard;
 use super::report::{Reading, Readings, Report};
 use super::seal::{self, Seal, site_key};
-use super::{LARGEST_MESSAGE, resolve_prefix, topic};
+use super::{MAX_MESSAGE_BYTES, resolve_prefix, topic};
 use crate::access::{Access, Secret, Tls};
 use crate::backoff::Backoff;
-use crate::inbox::Outlet;
-use crate::mailbox::Mailbox;
+use crate::inbox::SampleSender;
+use crate::latest_queue::LatestQueue;
 use crate::mqtt::session::{Broker, News, Session, refusal};
 use crate::nvml::fields::SIGNALS;
 use crate::source::{SharedConnections, Source, Task};
@@ -90,7 +90,7 @@ impl File {
 
 impl Config {
     /// None without a key. With one, it waits until that can be read.
-    async fn seals(&self, site: &Site, outlet: &Outlet) -> HashMap<NodeId, Seal> {
+    async fn seals(&self, site: &Site, sender: &SampleSender) -> HashMap<NodeId, Seal> {
         let mut backoff = Backoff::default();
         loop {
             match self.key.as_ref().map(site_key) {
@@ -102,20 +102,27 @@ impl Config {
                         .map(|&node| (node, Seal::new(&key, &site[node].id)))
                         .collect();
                 }
-                Some(Err(why)) => outlet.down(why),
+                Some(Err(why)) => sender.down(why),
             }
             backoff.wait().await;
         }
     }
 
     /// Every point of these GPUs is bad for the same reason.
-    fn fail(&self, gpus: &[GpuId], fault: Fault, why: &str, outlet: &Outlet) {
+    fn fail(&self, gpus: &[GpuId], fault: Fault, why: &str, sender: &SampleSender) {
         let points = gpus.iter().flat_map(|&gpu| SIGNALS.map(|signal| signal.of(gpu)));
-        outlet.send_now(self.stale_after, points.map(|signal| (signal, Err((fault, why.into())))));
+        sender.send_now(self.stale_after, points.map(|signal| (signal, Err((fault, why.into())))));
     }
 
-    fn take(&self, report: Report, node: NodeId, gpus: &[GpuId], lacks: &mut LacksTold, outlet: &Outlet) {
-        let (time, fresh_for) = (outlet.clock.now(), self.stale_after);
+    fn take(
+        &self,
+        report: Report,
+        node: NodeId,
+        gpus: &[GpuId],
+        lacks: &mut LacksTold,
+        sender: &SampleSender,
+    ) {
+        let (time, fresh_for) = (sender.clock.now(), self.stale_after);
         let count = report.gpus.iter().map(|gpu| gpu.readings.0.len()).sum();
         let is_due =
             lacks.get(&node).is_none_or(|&(before, told)| before != count || time - told >= LACKS_TOLD_EVERY);
@@ -135,37 +142,42 @@ impl Config {
                 (Sample { signal: signal.of(gpu), time, value, fresh_for }, note)
             })
         });
-        outlet.send(samples);
+        sender.send(samples);
         for (&gpu, why) in
             gpus.iter().zip(&report.gpus).filter_map(|(gpu, told)| Some((gpu, told.refusal.as_ref()?)))
         {
-            outlet.refuse(Signal::PowerCap.of(gpu), why);
+            sender.refuse(Signal::PowerCap.of(gpu), why);
         }
-        outlet.hear(node, report.status);
+        sender.hear(node, report.status);
     }
 }
 
-pub(crate) async fn listen(config: Config, site: Arc<Site>, outlet: Outlet) {
-    let seals = Arc::new(config.seals(&site, &outlet).await);
-    let (topics, mut sender) = (config.nodes.keys().map(String::as_str).collect(), JoinSet::new());
-    if let Some(mailbox) = outlet.mailbox.clone() {
-        sender.spawn(send_orders(config.broker.clone(), config.order_topics.clone(), seals.clone(), mailbox));
+pub(crate) async fn listen(config: Config, site: Arc<Site>, sender: SampleSender) {
+    let seals = Arc::new(config.seals(&site, &sender).await);
+    let (topics, mut order_task) = (config.nodes.keys().map(String::as_str).collect(), JoinSet::new());
+    if let Some(queue) = sender.queue.clone() {
+        order_task.spawn(send_orders(
+            config.broker.clone(),
+            config.order_topics.clone(),
+            seals.clone(),
+            queue,
+        ));
     }
     let session = Session { broker: &config.broker, will: None, topics, outgoing: None, encode: |()| None };
     let (mut latest, mut lacks) = (HashMap::<NodeId, Heard>::new(), LacksTold::new());
     let listen = session.run(|news| match news {
         News::Up => {
             lacks.clear();
-            outlet.up();
+            sender.up();
         }
-        News::Down(why) => outlet.down(why),
+        News::Down(why) => sender.down(why),
         News::Refused(topic) => {
             let why = refusal(topic);
             config
                 .nodes
                 .get(topic)
                 .into_iter()
-                .for_each(|(_, gpus)| config.fail(gpus, Fault::Refused, &why, &outlet));
+                .for_each(|(_, gpus)| config.fail(gpus, Fault::Refused, &why, &sender));
         }
         News::Message(publish) => {
             let Some((node, gpus)) = config.nodes.get(&publish.topic).filter(|_| !publish.retain) else {
@@ -175,14 +187,14 @@ pub(crate) async fn listen(config: Config, site: Arc<Site>, outlet: Outlet) {
                 // While the true agent speaks, a forgery must not even spoil its readings.
                 if latest
                     .get(node)
-                    .is_none_or(|heard| heard.is_silent(outlet.clock.now(), config.stale_after))
+                    .is_none_or(|heard| heard.is_silent(sender.clock.now(), config.stale_after))
                 {
                     lacks.remove(node);
                     config.fail(
                         gpus,
                         Fault::Distrusted,
                         "its report is not signed with our `key`; check its agent's --key-file",
-                        &outlet,
+                        &sender,
                     );
                 }
                 return;
@@ -191,16 +203,16 @@ pub(crate) async fn listen(config: Config, site: Arc<Site>, outlet: Outlet) {
                 Ok(report)
                     if latest.entry(*node).or_default().admits(
                         report.status,
-                        outlet.clock.now(),
+                        sender.clock.now(),
                         config.stale_after,
                     ) =>
                 {
-                    config.take(report, *node, gpus, &mut lacks, &outlet);
+                    config.take(report, *node, gpus, &mut lacks, &sender);
                 }
                 Ok(_) => {}
                 Err(why) => {
                     lacks.remove(node);
-                    config.fail(gpus, Fault::Unreadable, &why, &outlet);
+                    config.fail(gpus, Fault::Unreadable, &why, &sender);
                 }
             }
         }
@@ -213,20 +225,20 @@ async fn send_orders(
     broker: Broker,
     topics: HashMap<NodeId, String>,
     seals: Arc<HashMap<NodeId, Seal>>,
-    mailbox: Mailbox<Command>,
+    queue: LatestQueue<Command>,
 ) {
     let encode = |command| {
         let Command::Agent { node, order } = command else { return None };
         seal::message(topics.get(&node)?.clone(), &order, Some(seals.get(&node)?))
     };
     // The other connection tells of the broker, and the read-back of orders that do not arrive.
-    Session { broker: &broker, will: None, topics: Vec::new(), outgoing: Some(&mailbox), encode }
+    Session { broker: &broker, will: None, topics: Vec::new(), outgoing: Some(&queue), encode }
         .run(|_| {})
         .await;
 }
 
 fn parse(payload: &[u8], gpus: usize) -> Result<Report, String> {
-    if payload.len() > LARGEST_MESSAGE {
+    if payload.len() > MAX_MESSAGE_BYTES {
         return Err("its agent's message is past the limit of 1 MiB".into());
     }
     let report: Report =
@@ -253,8 +265,8 @@ impl Source for Config {
         Vec::new()
     }
 
-    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
-        Box::pin(listen(self.clone(), site, outlet))
+    fn start(&self, site: Arc<Site>, sender: SampleSender, _: &mut SharedConnections) -> Task {
+        Box::pin(listen(self.clone(), site, sender))
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -11,9 +11,9 @@ use unstrand_model::time::{Span, Time};
 use unstrand_model::units::Unit;
 
 use super::merge::{Member, merge};
-use super::{Config, MOST_POINTS, Meaning, Metadata};
-use crate::inbox::{Flaw, Outlet, Reading};
-use crate::mqtt::payload::LARGEST_PAYLOAD;
+use super::{Config, MAX_POINTS, Meaning, Metadata};
+use crate::inbox::{Flaw, Reading, SampleSender};
+use crate::mqtt::payload::MAX_PAYLOAD_BYTES;
 use crate::values::{age, json_number};
 
 const GOOD_QUALITY: f64 = 1.0;
@@ -22,7 +22,7 @@ const NO_VALUE_YET: &str = "no value yet; the building system repeats each every
 pub(super) struct Bus<'a> {
     config: &'a Config,
     site: &'a Site,
-    outlet: &'a Outlet,
+    sender: &'a SampleSender,
     /// By the part of a topic that its metadata and its value share.
     tags: HashMap<String, Tag>,
     signals: HashMap<SignalId, Feeding>,
@@ -43,12 +43,12 @@ struct Feeding {
 }
 
 impl<'a> Bus<'a> {
-    pub fn new(config: &'a Config, site: &'a Site, outlet: &'a Outlet) -> Self {
-        Self { config, site, outlet, tags: HashMap::new(), signals: HashMap::new() }
+    pub fn new(config: &'a Config, site: &'a Site, sender: &'a SampleSender) -> Self {
+        Self { config, site, sender, tags: HashMap::new(), signals: HashMap::new() }
     }
 
     fn tag(&mut self, key: &str) -> Option<&mut Tag> {
-        if !self.tags.contains_key(key) && self.tags.len() < MOST_POINTS {
+        if !self.tags.contains_key(key) && self.tags.len() < MAX_POINTS {
             self.tags.insert(key.into(), Tag::default());
         }
         self.tags.get_mut(key)
@@ -78,7 +78,7 @@ impl<'a> Bus<'a> {
 
     /// Returns the point's metadata with its value, if both are there and the value is good and fresh.
     pub fn take(&mut self, key: &str, payload: &[u8]) -> Option<(&Metadata, f64)> {
-        let (clock, stale_after) = (&self.outlet.clock, self.config.stale_after);
+        let (clock, stale_after) = (&self.sender.clock, self.config.stale_after);
         let (now, read) =
             (clock.now(), parse(payload).and_then(|(value, stamp)| Ok((value, age(&stamp, clock)?))));
         let time = read.as_ref().map_or(now, |&(_, age)| now - age);
@@ -124,13 +124,13 @@ impl<'a> Bus<'a> {
 
     /// Values that are sent only when they change mean nothing once their sender has gone.
     pub fn distrust(&mut self, why: &str) {
-        let now = self.outlet.clock.now();
+        let now = self.sender.clock.now();
         self.tags.values_mut().for_each(|tag| tag.latest = Some((now, Err((Fault::Lost, why.into())))));
         Vec::from_iter(self.signals.keys().copied()).into_iter().for_each(|id| self.tell(id));
     }
 
     fn tell(&mut self, signal: SignalId) {
-        let (now, stale_after) = (self.outlet.clock.now(), self.config.stale_after);
+        let (now, stale_after) = (self.sender.clock.now(), self.config.stale_after);
         let Some(feeding) = self.signals.get(&signal) else { return };
         let members: Vec<_> = feeding.tags.iter().filter_map(|key| self.member(key, now)).collect();
         let (time, value, fresh_for, note) = match merge(signal.signal, &members) {
@@ -142,7 +142,7 @@ impl<'a> Bus<'a> {
             Some(Err((fault, note))) => (now, Err(fault), stale_after, Some(note)),
         };
         self.signals.entry(signal).and_modify(|feeding| feeding.told = (time, value.ok()));
-        self.outlet.send([(Sample { signal, time, value, fresh_for }, note)]);
+        self.sender.send([(Sample { signal, time, value, fresh_for }, note)]);
     }
 
     fn member<'b>(&'b self, key: &'b str, now: Time) -> Option<Member<'b>> {
@@ -169,7 +169,7 @@ impl<'a> Bus<'a> {
 /// The value and its timestamp.
 fn parse(payload: &[u8]) -> Result<(f64, Value), Flaw> {
     let message = Some(payload)
-        .filter(|payload| payload.len() <= LARGEST_PAYLOAD)
+        .filter(|payload| payload.len() <= MAX_PAYLOAD_BYTES)
         .and_then(|json| serde_json::from_slice(json).ok());
     let mut message: Value = message
         .filter(|message: &Value| {

@@ -5,7 +5,7 @@ use unstrand_model::entity::EntityKind;
 use unstrand_model::signal::Signal;
 use unstrand_model::yaml::Scalar;
 
-use crate::mqtt::payload::LARGEST_PAYLOAD;
+use crate::mqtt::payload::MAX_PAYLOAD_BYTES;
 
 const OUTDOORS: [&str; 3] = ["outdoor", "outside", "exterior"];
 
@@ -40,7 +40,7 @@ pub enum Meaning {
 
 impl Metadata {
     pub(super) fn parse(payload: &[u8]) -> Option<Self> {
-        serde_json::from_slice(Some(payload).filter(|payload| payload.len() <= LARGEST_PAYLOAD)?).ok()
+        serde_json::from_slice(Some(payload).filter(|payload| payload.len() <= MAX_PAYLOAD_BYTES)?).ok()
     }
 
     /// Empty for a part that is named only by what it belongs to.

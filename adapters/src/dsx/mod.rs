@@ -27,7 +27,7 @@ use unstrand_model::yaml::{Scalar, Scalars};
 pub use self::metadata::{Meaning, Metadata};
 pub use self::survey::{Survey, survey};
 use crate::access::{Access, Secret, Tls};
-use crate::inbox::Outlet;
+use crate::inbox::SampleSender;
 use crate::mqtt::session::Broker;
 use crate::point::Point;
 use crate::source::{SharedConnections, Source, Task};
@@ -36,9 +36,9 @@ use crate::template;
 const METADATA: &str = "BMS/v1/PUB/Metadata/";
 const VALUE: &str = "BMS/v1/PUB/Value/";
 const TOPICS: [&str; 2] = ["BMS/v1/PUB/Metadata/#", "BMS/v1/PUB/Value/#"];
-const MOST_POINTS: usize = 1_000_000;
+const MAX_POINTS: usize = 1_000_000;
 /// An unchanged value is repeated every 100 s, and one lost message is no outage.
-const USUAL_STALE_AFTER: Span = Span::seconds(250);
+const DEFAULT_STALE_AFTER: Span = Span::seconds(250);
 const NAMED_KINDS: [EntityKind; 3] = [EntityKind::Feed, EntityKind::CoolingLoop, EntityKind::Rack];
 
 #[derive(Deserialize, JsonSchema)]
@@ -106,7 +106,7 @@ impl File {
         let access = Access { username: self.username, password: self.password, token: None, tls: self.tls };
         Ok(Config {
             broker: Broker::new(&self.address, access, site_path, at)?,
-            stale_after: self.stale_after.unwrap_or(USUAL_STALE_AFTER),
+            stale_after: self.stale_after.unwrap_or(DEFAULT_STALE_AFTER),
             integration,
             entities,
             renamed,
@@ -152,8 +152,8 @@ impl Source for Config {
         Vec::new()
     }
 
-    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
-        Box::pin(source::run(self.clone(), site, outlet))
+    fn start(&self, site: Arc<Site>, sender: SampleSender, _: &mut SharedConnections) -> Task {
+        Box::pin(source::run(self.clone(), site, sender))
     }
 
     fn stale_after(&self, _: SignalId) -> Option<Span> {

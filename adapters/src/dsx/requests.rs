@@ -9,7 +9,7 @@ use unstrand_model::time::{Span, Time};
 
 use super::bus::{Bus, unit};
 use super::{Config, Meaning, Metadata};
-use crate::inbox::Outlet;
+use crate::inbox::SampleSender;
 
 /// The controller beats every five seconds or sooner, which this thins to the ten that are specified.
 const BEAT: Span = Span(9500);
@@ -20,7 +20,7 @@ type Message = (String, String);
 
 pub(super) struct Requests<'a> {
     config: &'a Config,
-    outlet: &'a Outlet,
+    sender: &'a SampleSender,
     /// The points that are ours to write, by the end of their topic.
     granted: BTreeMap<String, Metadata>,
     standing: HashMap<Entity, (f64, Time)>,
@@ -30,10 +30,10 @@ pub(super) struct Requests<'a> {
 }
 
 impl<'a> Requests<'a> {
-    pub fn new(config: &'a Config, outlet: &'a Outlet) -> Self {
+    pub fn new(config: &'a Config, sender: &'a SampleSender) -> Self {
         Self {
             config,
-            outlet,
+            sender,
             granted: BTreeMap::new(),
             standing: HashMap::new(),
             beaten: Time::LONG_AGO,
@@ -73,7 +73,7 @@ impl<'a> Requests<'a> {
             return self.beat(point.entity, bus);
         }
         let request = self.request(point.entity, value);
-        Vec::from_iter(request.map_err(|why| self.outlet.refuse(point, &why)))
+        Vec::from_iter(request.map_err(|why| self.sender.refuse(point, &why)))
     }
 
     fn points(&self, meaning: Meaning) -> impl Iterator<Item = (&String, &Metadata)> {
@@ -93,16 +93,16 @@ impl<'a> Requests<'a> {
         let unit = unit(metadata, Signal::SupplySetpoint).map_err(|(_, why)| why)?;
         let raw = (celsius - unit.to_base(0.0)) / (unit.to_base(1.0) - unit.to_base(0.0));
         let message = self.message(key, ((raw * 1e3).round() / 1e3).into());
-        self.standing.insert(cdu, (celsius, self.outlet.clock.now()));
+        self.standing.insert(cdu, (celsius, self.sender.clock.now()));
         Ok(message)
     }
 
     fn beat(&mut self, cdu: Entity, bus: &Bus) -> Vec<Message> {
-        let (now, mut messages) = (self.outlet.clock.now(), Vec::new());
+        let (now, mut messages) = (self.sender.clock.now(), Vec::new());
         if now - self.beaten >= BEAT {
             messages.extend(
                 self.points(Meaning::OwnHeartbeat)
-                    .map(|(key, _)| self.message(key, self.outlet.clock.date().0.into())),
+                    .map(|(key, _)| self.message(key, self.sender.clock.date().0.into())),
             );
             if !messages.is_empty() {
                 self.beaten = now;
@@ -126,6 +126,6 @@ impl<'a> Requests<'a> {
 
     fn message(&self, key: &str, value: Value) -> Message {
         let topic = format!("BMS/v1/{}/Value/{key}", self.config.integration.as_deref().unwrap_or_default());
-        (topic, json!({ "value": value, "timestamp": self.outlet.clock.date().0, "quality": 1 }).to_string())
+        (topic, json!({ "value": value, "timestamp": self.sender.clock.date().0, "quality": 1 }).to_string())
     }
 }

@@ -11,18 +11,18 @@ use unstrand_model::time::{Span, Time};
 use super::bus::Bus;
 use super::requests::Requests;
 use super::{Config, METADATA, Meaning, Metadata, TOPICS, VALUE};
-use crate::inbox::Outlet;
+use crate::inbox::SampleSender;
 use crate::mqtt::session::{News, Session, refusal};
 
 /// Three heartbeats are missed in this time.
-const LONGEST_SILENCE: Span = Span::seconds(35);
+const MAX_SILENCE: Span = Span::seconds(35);
 const SILENT: &str = "the building system's heartbeat has stopped; check its link to the broker";
 /// Retained metadata has come by then.
 const SETTLING: Span = Span::seconds(2);
 
 struct Client<'a> {
     config: &'a Config,
-    outlet: &'a Outlet,
+    sender: &'a SampleSender,
     bus: Bus<'a>,
     requests: Requests<'a>,
     connected: Option<Time>,
@@ -33,12 +33,12 @@ struct Client<'a> {
     echoes: bool,
 }
 
-pub(crate) async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
+pub(crate) async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
     let client = Mutex::new(Client {
         config: &config,
-        outlet: &outlet,
-        bus: Bus::new(&config, &site, &outlet),
-        requests: Requests::new(&config, &outlet),
+        sender: &sender,
+        bus: Bus::new(&config, &site, &sender),
+        requests: Requests::new(&config, &sender),
         connected: None,
         refusal: None,
         pulses: BTreeMap::new(),
@@ -48,7 +48,7 @@ pub(crate) async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
     let session = Session {
         broker: &config.broker,
         topics: TOPICS.into(),
-        outgoing: outlet.mailbox.as_ref(),
+        outgoing: sender.queue.as_ref(),
         encode: |command| {
             let (Command::Set { point, value }, Client { requests, bus, .. }) = (command, &mut *client())
             else {
@@ -60,7 +60,7 @@ pub(crate) async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
     };
     let watch = async {
         loop {
-            outlet.clock.sleep_until(outlet.clock.now() + Span::seconds(1)).await;
+            sender.clock.sleep_until(sender.clock.now() + Span::seconds(1)).await;
             client().check();
         }
     };
@@ -70,10 +70,10 @@ pub(crate) async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
 impl Client<'_> {
     fn take(&mut self, news: News) {
         match news {
-            News::Up => self.connected = Some(self.outlet.clock.now()),
+            News::Up => self.connected = Some(self.sender.clock.now()),
             News::Down(why) => {
                 (self.connected, self.refusal) = (None, None);
-                self.outlet.down(why);
+                self.sender.down(why);
             }
             News::Refused(topic) => self.refusal = Some(refusal(topic)),
             News::Message(publish)
@@ -96,20 +96,20 @@ impl Client<'_> {
         let Some((metadata, value)) = self.bus.take(key, payload) else { return };
         let is_beat = metadata.meaning() == Some(Meaning::BmsHeartbeat);
         if is_beat {
-            self.pulses.insert(key.into(), (self.outlet.clock.now(), false));
+            self.pulses.insert(key.into(), (self.sender.clock.now(), false));
             self.requests.hear(metadata.id(), value);
         }
         if is_our_echo(metadata, self.config) || (is_beat && !self.echoes) {
             let beats = self.config.points.iter().filter(|point| point.signal.signal == Signal::Heartbeat);
-            self.outlet.send_now(LONGEST_SILENCE, beats.map(|point| (point.signal, Ok(value))));
+            self.sender.send_now(MAX_SILENCE, beats.map(|point| (point.signal, Ok(value))));
         }
     }
 
     fn check(&mut self) {
-        let now = self.outlet.clock.now();
+        let now = self.sender.clock.now();
         // Which points a `scope` covers is not standardised, so one silent client spoils them all.
         for (_, is_known) in
-            self.pulses.values_mut().filter(|(beat, is_known)| now - *beat > LONGEST_SILENCE && !is_known)
+            self.pulses.values_mut().filter(|(beat, is_known)| now - *beat > MAX_SILENCE && !is_known)
         {
             *is_known = true;
             self.bus.distrust(SILENT);
@@ -121,8 +121,8 @@ impl Client<'_> {
             .find(|(_, (_, is_silent))| *is_silent)
             .map(|(key, _)| format!("{SILENT} (at {key})"));
         match self.refusal.clone().or(silence).or_else(|| self.bus.lack()).or_else(|| self.requests.lack()) {
-            None => self.outlet.up(),
-            Some(why) if now - connected >= SETTLING => self.outlet.down(why),
+            None => self.sender.up(),
+            Some(why) if now - connected >= SETTLING => self.sender.down(why),
             Some(_) => {}
         }
     }

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 use unstrand_model::time::Span;
 
-use super::{METADATA, MOST_POINTS, Metadata, TOPICS};
+use super::{MAX_POINTS, METADATA, Metadata, TOPICS};
 use crate::mqtt::session::{Broker, News, Session, refusal};
 
 #[derive(Default)]
@@ -27,13 +27,11 @@ pub async fn survey(broker: &Broker, timeout: Span, quiet: Span) -> Result<Surve
             News::Up => false,
             News::Down(why) => survey.failure.replace(why).is_none(),
             News::Refused(topic) => survey.failure.replace(refusal(topic)).is_none(),
-            News::Message(publish) => publish
-                .topic
-                .strip_prefix(METADATA)
-                .filter(|_| survey.points.len() < MOST_POINTS)
-                .is_some_and(|key| {
-                    survey.points.insert(key.into(), Metadata::parse(&publish.payload)).is_none()
-                }),
+            News::Message(publish) => {
+                publish.topic.strip_prefix(METADATA).filter(|_| survey.points.len() < MAX_POINTS).is_some_and(
+                    |key| survey.points.insert(key.into(), Metadata::parse(&publish.payload)).is_none(),
+                )
+            }
         });
     });
     let wait = async {

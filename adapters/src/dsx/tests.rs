@@ -9,11 +9,11 @@ use unstrand_model::time::Span;
 use super::bus::Bus;
 use super::{File, Metadata};
 use crate::testing::broker::Session;
-use crate::testing::{Rig, START, site_with_gpus};
+use crate::testing::{Harness, START, site_with_gpus};
 use crate::{Clock, Inbox};
 
 struct Bms {
-    rig: Rig,
+    harness: Harness,
     broker: Session,
     marks: u32,
 }
@@ -21,11 +21,11 @@ struct Bms {
 impl Bms {
     async fn start(keys: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let rig = Rig::start(&format!(
+        let harness = Harness::start(&format!(
             "  - {{ id: bms, kind: dsx, address: '{}', {keys} }}",
             listener.local_addr().unwrap()
         ));
-        let mut bms = Self { rig, broker: Session::accept(&listener, 2).await, marks: 0 };
+        let mut bms = Self { harness, broker: Session::accept(&listener, 2).await, marks: 0 };
         bms.describe("mark", "PowerMeter/ActivePower", json!({ "objectId": "c", "engUnit": "W" })).await;
         bms
     }
@@ -40,11 +40,11 @@ impl Bms {
     async fn send(&mut self, tag: &str, value: impl Into<Value>, quality: i32) {
         self.marks += 1;
         for (tag, value, quality) in [(tag, value.into(), quality), ("mark", self.marks.into(), 1)] {
-            let message = json!({ "value": value, "timestamp": self.rig.now().0, "quality": quality });
+            let message = json!({ "value": value, "timestamp": self.harness.now().0, "quality": quality });
             self.broker.publish(&format!("BMS/v1/PUB/Value/x/{tag}"), &message.to_string(), false).await;
         }
         let mark = f64::from(self.marks);
-        self.rig.until(|rig| rig.value("c.power") == Some(mark)).await;
+        self.harness.until(|harness| harness.value("c.power") == Some(mark)).await;
     }
 
     async fn describe_setpoint(&mut self, tag: &str) {
@@ -64,9 +64,9 @@ impl Bms {
 async fn a_value_counts_once_its_metadata_has_come_and_only_at_quality_1() {
     let mut bms = Bms::start("ids: { r: Hall-R1 }").await;
     bms.send("p", 47.8, 1).await;
-    assert_eq!(bms.rig.quality("r.power"), Quality::Missing);
+    assert_eq!(bms.harness.quality("r.power"), Quality::Missing);
     bms.describe("p", "Rack/RackPower", json!({ "rackLocationId": "Hall-R1", "engUnit": "kW" })).await;
-    bms.rig.until(|rig| rig.value("r.power") == Some(47_800.0)).await;
+    bms.harness.until(|harness| harness.value("r.power") == Some(47_800.0)).await;
     for (value, quality, words) in [
         (json!(50), 0, "quality 0"),
         (json!(50), 192, "quality 192"),
@@ -75,19 +75,19 @@ async fn a_value_counts_once_its_metadata_has_come_and_only_at_quality_1() {
     ] {
         bms.send("p", value, quality).await;
         assert!(
-            bms.rig.quality("r.power") == Quality::Bad && bms.rig.note("r.power").contains(words),
+            bms.harness.quality("r.power") == Quality::Bad && bms.harness.note("r.power").contains(words),
             "{words}"
         );
     }
     bms.send("p", 48, 1).await;
-    bms.rig.advance(Span::seconds(200));
-    assert_eq!(bms.rig.value("r.power"), Some(48_000.0));
-    bms.rig.advance(Span::seconds(60));
-    assert_eq!(bms.rig.quality("r.power"), Quality::Stale);
+    bms.harness.advance(Span::seconds(200));
+    assert_eq!(bms.harness.value("r.power"), Some(48_000.0));
+    bms.harness.advance(Span::seconds(60));
+    assert_eq!(bms.harness.quality("r.power"), Quality::Stale);
 
     bms.describe("q", "PowerMeter/ActivePower", json!({ "objectId": "a", "engUnit": "kVA" })).await;
     bms.send("q", 10, 1).await;
-    assert!(bms.rig.note("a.power").contains("`kVA` is no power"));
+    assert!(bms.harness.note("a.power").contains("`kVA` is no power"));
 }
 
 #[tokio::test]
@@ -98,11 +98,11 @@ async fn two_points_for_one_signal_must_agree_unless_one_is_ignored() {
             bms.describe_setpoint(tag).await;
             bms.send(tag, 32, 1).await;
         }
-        assert_eq!(bms.rig.value("cdu.supply_setpoint"), Some(32.0));
+        assert_eq!(bms.harness.value("cdu.supply_setpoint"), Some(32.0));
         bms.send("new/sp", 30, 1).await;
-        assert_eq!(bms.rig.value("cdu.supply_setpoint"), after_change);
+        assert_eq!(bms.harness.value("cdu.supply_setpoint"), after_change);
         assert_eq!(
-            bms.rig.note("cdu.supply_setpoint").contains("32.0 °C at x/old/sp"),
+            bms.harness.note("cdu.supply_setpoint").contains("32.0 °C at x/old/sp"),
             after_change.is_none()
         );
     }
@@ -117,7 +117,7 @@ async fn any_leak_is_an_alarm_and_an_unread_detector_is_no_all_clear() {
         [("leak", 0, 1, None), ("fault", 0, 1, Some(0.0)), ("fault", 0, 0, None), ("leak", 1, 1, Some(1.0))]
     {
         bms.send(tag, value, quality).await;
-        assert_eq!(bms.rig.value("r.alarm"), alarm, "{tag} {value} {quality}");
+        assert_eq!(bms.harness.value("r.alarm"), alarm, "{tag} {value} {quality}");
     }
 }
 
@@ -135,10 +135,10 @@ async fn the_dew_point_is_the_highest_that_any_indoor_area_could_have() {
             bms.send(&tag, value, 1).await;
         }
     }
-    assert!((bms.rig.value("site.dew_point").unwrap() - 16.7).abs() < 0.05);
+    assert!((bms.harness.value("site.dew_point").unwrap() - 16.7).abs() < 0.05);
     bms.describe("lone", "Sensor/AirRelativeHumidity", json!({ "objectId": "t", "engUnit": "%" })).await;
     bms.send("lone", 50, 1).await;
-    assert!((bms.rig.value("site.dew_point").unwrap() - 23.0).abs() < 0.05);
+    assert!((bms.harness.value("site.dew_point").unwrap() - 23.0).abs() < 0.05);
 }
 
 #[tokio::test]
@@ -148,13 +148,13 @@ async fn values_are_lost_with_the_building_systems_heartbeat() {
     bms.describe("other", "System/HeartbeatTimestampBms", json!({ "objectId": "BMS", "scope": "cooling" }))
         .await;
     bms.send("beat", 1, 1).await;
-    bms.rig.advance(Span::seconds(30));
+    bms.harness.advance(Span::seconds(30));
     bms.send("other", 1, 1).await;
-    bms.rig.until(|rig| rig.is_up("bms")).await;
-    assert_eq!(bms.rig.quality("c.power"), Quality::Good);
-    bms.rig.advance(Span::seconds(10));
-    bms.rig.until(|rig| rig.is_down("bms", "heartbeat has stopped")).await;
-    assert_eq!(bms.rig.quality("c.power"), Quality::Bad);
+    bms.harness.until(|harness| harness.is_up("bms")).await;
+    assert_eq!(bms.harness.quality("c.power"), Quality::Good);
+    bms.harness.advance(Span::seconds(10));
+    bms.harness.until(|harness| harness.is_down("bms", "heartbeat has stopped")).await;
+    assert_eq!(bms.harness.quality("c.power"), Quality::Bad);
 }
 
 #[tokio::test]
@@ -176,26 +176,28 @@ async fn requests_and_heartbeats_go_only_where_metadata_grants_them() {
     .await;
     bms.describe("pulse", "System/HeartbeatTimestampBms", json!({ "objectId": "BMS" })).await;
     bms.send("pulse", 1234, 1).await;
-    assert_eq!(bms.rig.value("cdu.heartbeat"), Some(1234.0));
+    assert_eq!(bms.harness.value("cdu.heartbeat"), Some(1234.0));
 
-    bms.rig.set("cdu.supply_setpoint", 25.0);
-    bms.rig.set("cdu.heartbeat", 1.0);
-    let now = bms.rig.now().0;
+    bms.harness.set("cdu.supply_setpoint", 25.0);
+    bms.harness.set("cdu.heartbeat", 1.0);
+    let now = bms.harness.now().0;
     assert_eq!(
         bms.hear().await,
         ("BMS/v1/us/Value/x/beat".into(), json!({ "value": now, "timestamp": now, "quality": 1 }))
     );
     assert_eq!(bms.hear().await.1["value"], 1234);
     assert!(
-        bms.rig.inbox.take_all().1.refusals[0].1.contains("LiquidTemperatureSpRequest of this CDU for `us`")
+        bms.harness.inbox.take_all().1.refusals[0]
+            .1
+            .contains("LiquidTemperatureSpRequest of this CDU for `us`")
     );
 
     bms.describe("ours", "CDU/LiquidTemperatureSpRequest", request("us")).await;
     bms.describe_setpoint("sp").await;
     bms.send("sp", 24, 1).await;
     // Too soon for another beat.
-    bms.rig.set("cdu.heartbeat", 2.0);
-    bms.rig.set("cdu.supply_setpoint", 25.0);
+    bms.harness.set("cdu.heartbeat", 2.0);
+    bms.harness.set("cdu.supply_setpoint", 25.0);
     let expected =
         ("BMS/v1/us/Value/x/ours".to_owned(), json!({ "value": 77.0, "timestamp": now, "quality": 1 }));
     assert_eq!(bms.hear().await, expected);
@@ -204,11 +206,11 @@ async fn requests_and_heartbeats_go_only_where_metadata_grants_them() {
     for (in_force, topics) in [(25, &["beat", "echo", "ours"][..]), (22, &["beat", "echo"]), (22, &["beat"])]
     {
         for _ in 0..4 {
-            bms.rig.advance(Span::seconds(25));
+            bms.harness.advance(Span::seconds(25));
             bms.send("pulse", 1, 1).await;
         }
         bms.send("sp", in_force, 1).await;
-        bms.rig.set("cdu.heartbeat", 3.0);
+        bms.harness.set("cdu.heartbeat", 3.0);
         for topic in topics {
             assert_eq!(bms.hear().await.0, format!("BMS/v1/us/Value/x/{topic}"));
         }
@@ -222,8 +224,8 @@ async fn a_misspelt_id_or_integration_takes_the_source_down() {
     {
         let mut bms = Bms::start(keys).await;
         bms.send("any", 1, 1).await;
-        bms.rig.advance(Span::seconds(5));
-        bms.rig.until(|rig| rig.is_down("bms", words)).await;
+        bms.harness.advance(Span::seconds(5));
+        bms.harness.until(|harness| harness.is_down("bms", words)).await;
     }
 }
 
@@ -232,8 +234,8 @@ fn the_millionth_point_is_followed_and_the_next_is_not() {
     let site = site_with_gpus();
     let file: File = serde_json::from_value(json!({ "address": "127.0.0.1" })).unwrap();
     let config = file.resolve(&site, Path::new("site.yaml"), &KeyPath::default()).unwrap();
-    let outlet = Inbox::default().outlet("bms", Clock::driven(START).0);
-    let mut bus = Bus::new(&config, &site, &outlet);
+    let sender = Inbox::default().sender("bms", Clock::driven(START).0);
+    let mut bus = Bus::new(&config, &site, &sender);
     (1..1_000_000).for_each(|number: u32| bus.describe(&number.to_string(), None));
 
     let mut power_after_message = |tag: &str, feed: &str| {

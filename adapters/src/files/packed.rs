@@ -5,7 +5,7 @@ use unstrand_model::time::Time;
 
 /// Exports round to a few decimals. A number that has more is kept in its full eight bytes.
 const STEPS_PER_UNIT: f64 = 1e4;
-const LARGEST_IN_STEPS: f64 = 1e11;
+const MAX_IN_STEPS: f64 = 1e11;
 /// Blocks of one size leave no holes in the heap, as a thousand growing vectors would.
 const BLOCK_BYTES: usize = 2048;
 
@@ -29,7 +29,7 @@ impl Packed {
     #[inline]
     pub fn push(&mut self, Time(time): Time, value: f64) {
         let steps = (value * STEPS_PER_UNIT + 0.5_f64.copysign(value)) as i64;
-        let is_round = value.abs() < LARGEST_IN_STEPS && steps as f64 / STEPS_PER_UNIT == value;
+        let is_round = value.abs() < MAX_IN_STEPS && steps as f64 / STEPS_PER_UNIT == value;
         let gap = time - self.previous.time;
         self.write((gap - self.previous.gap) * 2 + i64::from(is_round));
         (self.previous.time, self.previous.gap) = (time, gap);

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use unstrand_model::problem::{FileError, KeyPath, Problem, beside};
 use unstrand_model::yaml::Scalars;
 
-const MOST_FILES: usize = 100_000;
+const MAX_FILES: usize = 100_000;
 
 #[derive(Clone, Debug)]
 pub(super) struct Paths {
@@ -36,14 +36,14 @@ impl Paths {
             let site_path = glob::Pattern::escape(&self.site_path.to_string_lossy());
             let matches = glob::glob(&beside(site_path.as_ref(), written.as_ref()).to_string_lossy())
                 .map_err(|cause| refuse(format!("is not a valid pattern: {}", cause.msg)))?;
-            let matches: Vec<_> = (matches.take(MOST_FILES + 1).collect::<Result<_, _>>())
+            let matches: Vec<_> = (matches.take(MAX_FILES + 1).collect::<Result<_, _>>())
                 .map_err(|cause| refuse(format!("cannot be searched: {cause}")))?;
             if matches.is_empty() {
                 return Err(refuse("matches no file; the path is relative to the site file".into()));
             }
             files.extend(matches);
-            if files.len() > MOST_FILES {
-                return Err(refuse(format!("matches more than the limit of {MOST_FILES} files; narrow it")));
+            if files.len() > MAX_FILES {
+                return Err(refuse(format!("matches more than the limit of {MAX_FILES} files; narrow it")));
             }
         }
         Ok(files.into_iter().collect())

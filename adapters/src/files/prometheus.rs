@@ -29,8 +29,8 @@ use crate::web::{self, Url, Web, parse_url};
 /// Prometheus refuses a query of more than 11,000 steps.
 const STEPS_PER_QUERY: i64 = 10_000;
 const SAMPLES_PER_QUERY: i64 = 1_000_000;
-const MOST_STEPS: i64 = 10_000_000;
-const LARGEST_ANSWER: u64 = 512 * MIB;
+const MAX_STEPS: i64 = 10_000_000;
+const MAX_ANSWER_BYTES: u64 = 512 * MIB;
 
 const UNKNOWN_GPU: Doubt = Doubt {
     what: "series of GPUs that the site file does not list are left out",
@@ -119,7 +119,7 @@ impl File {
         let has_only_gpus = self.dcgm && self.points.is_empty();
         Ok(Export::Server(Config {
             url: web::below(&parse_url(&self.url, &access, at)?, "/api/v1/query_range"),
-            web: Web::new(access, self.timeout.unwrap_or(Span::minutes(2)), LARGEST_ANSWER),
+            web: Web::new(access, self.timeout.unwrap_or(Span::minutes(2)), MAX_ANSWER_BYTES),
             last: self.last.unwrap_or(Span::minutes(7 * 24 * 60)),
             step: self.step.unwrap_or(Span::minutes(1)),
             node_labels,
@@ -178,8 +178,8 @@ struct Reader<'a> {
 impl Reader<'_> {
     async fn all(&mut self, site: &Site) -> Result<Vec<TrackBuilder>, String> {
         let config = self.config;
-        if (self.end - self.start).0 / config.step.0 > MOST_STEPS {
-            return Err(format!("the period has more than the limit of {MOST_STEPS} steps; lengthen `step`"));
+        if (self.end - self.start).0 / config.step.0 > MAX_STEPS {
+            return Err(format!("the period has more than the limit of {MAX_STEPS} steps; lengthen `step`"));
         }
         let mut builders = Vec::new();
         for (point, query) in &config.points {

@@ -11,9 +11,9 @@ use unstrand_model::problem::{FileError, suggest};
 use unstrand_model::text_file::{self, MIB};
 
 pub(super) const SIZE_LIMIT: u64 = 32 * 1024 * MIB;
-const LONGEST_ROW: u64 = 16 * MIB;
+const MAX_ROW_BYTES: u64 = 16 * MIB;
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
-const MOST_TITLE_ROWS: usize = 100;
+const MAX_TITLE_ROWS: usize = 100;
 
 #[derive(Clone, Debug, Default)]
 pub struct Row(StringRecord);
@@ -82,7 +82,7 @@ impl Table {
             let mut rows = Vec::new();
             let read = table.scan(|row| {
                 rows.push(row.clone());
-                Ok(rows.len() <= MOST_TITLE_ROWS && row.offset() < LONGEST_ROW)
+                Ok(rows.len() <= MAX_TITLE_ROWS && row.offset() < MAX_ROW_BYTES)
             });
             failure = failure.or(read.err());
             for (index, row) in rows.iter().enumerate() {
@@ -137,7 +137,7 @@ impl Table {
         self.find(name)?.ok_or_else(|| {
             let fix = match self.columns.len() {
                 1 => format!(
-                    "this looks like a title, and the header must follow within {MOST_TITLE_ROWS} rows"
+                    "this looks like a title, and the header must follow within {MAX_TITLE_ROWS} rows"
                 ),
                 _ => suggest(name, self.header.cells()),
             };
@@ -153,21 +153,21 @@ impl Table {
             .has_headers(false)
             .flexible(true)
             .buffer_capacity(64 * 1024)
-            .from_reader(self.text()?.take(LONGEST_ROW));
+            .from_reader(self.text()?.take(MAX_ROW_BYTES));
         let (mut row, mut count) = (Row::default(), 0);
         while rows
             .read_record(&mut row.0)
             .map_err(|cause| self.file_error(format!("cannot be read: {cause}")))?
         {
             // The first keeps a row from filling memory, but lets it have what was buffered before.
-            if rows.get_ref().limit() == 0 || rows.position().byte() - row.offset() > LONGEST_ROW {
+            if rows.get_ref().limit() == 0 || rows.position().byte() - row.offset() > MAX_ROW_BYTES {
                 let message = format!(
                     "this row is longer than the limit of {} MiB; look for a quote that is not closed",
-                    LONGEST_ROW / MIB
+                    MAX_ROW_BYTES / MIB
                 );
                 return Err(self.error(&row, message));
             }
-            rows.get_mut().set_limit(LONGEST_ROW);
+            rows.get_mut().set_limit(MAX_ROW_BYTES);
             count += 1;
             if count > self.heading_rows && !visit(&row)? {
                 break;

@@ -13,11 +13,11 @@ use super::{JobRecord, Track};
 
 /// Readings of different points are taken together if they lie within this, and within any usual gap.
 /// Otherwise a thousand points that are each read at their own second would cost a thousand looks a minute.
-const WIDEST_MOMENT: Span = Span::seconds(60);
+const MAX_MOMENT_WIDTH: Span = Span::seconds(60);
 /// Jobs are looked at this often between their events, so that policies run and the queue stays fresh.
 const LOOK_AT_JOBS_EVERY: Span = Span::minutes(30);
 /// But no more often than this, whatever period a wrong date makes.
-const MOST_IDLE_LOOKS: i64 = 100_000;
+const MAX_IDLE_LOOKS: i64 = 100_000;
 
 /// Readings and job events that are handed over at once.
 const BATCH_SIZE: usize = 32_000;
@@ -83,8 +83,8 @@ impl Timeline<'_> {
         let mut readings = Readings::new(self.tracks.iter().map(Track::samples));
         let mut events = Events::new(self.jobs, self.period);
         let gaps = self.tracks.iter().filter_map(Track::shortest_gap);
-        let width = gaps.fold(WIDEST_MOMENT, Span::min);
-        let idle_stride = LOOK_AT_JOBS_EVERY.max(Span(self.period.length().0 / MOST_IDLE_LOOKS));
+        let width = gaps.fold(MAX_MOMENT_WIDTH, Span::min);
+        let idle_stride = LOOK_AT_JOBS_EVERY.max(Span(self.period.length().0 / MAX_IDLE_LOOKS));
         let first_job = JobRecord::period(self.jobs).map(|jobs| jobs.start);
 
         let (mut inputs, mut now) = (Inputs::default(), self.period.start);

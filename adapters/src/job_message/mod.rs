@@ -15,12 +15,12 @@ use unstrand_model::time::{Span, Time};
 
 use crate::slurm::states;
 
-pub const LARGEST_MESSAGE: usize = 16 * 1024 * 1024;
+pub const MAX_MESSAGE_BYTES: usize = 16 * 1024 * 1024;
 /// A few bytes of ranges can stand for a great many.
-const MOST_NAMES: usize = 2_000_000;
-const LONGEST_NAME: usize = 200;
-const MOST_GPUS: u32 = 10_000_000;
-const LONGEST_PHASE: Span = Span::minutes(366 * 24 * 60);
+const MAX_NAMES: usize = 2_000_000;
+const MAX_NAME_LENGTH: usize = 200;
+const MAX_GPUS: u32 = 10_000_000;
+const MAX_PHASE_DURATION: Span = Span::minutes(366 * 24 * 60);
 const CLOCK_SKEW: Span = Span::minutes(1);
 /// Slurm's are taken too.
 const OWN_STATES: [(&str, JobState); 3] =
@@ -85,7 +85,7 @@ enum Nodes {
 impl JobMessage {
     /// One job, a list of jobs, or `{ "jobs": [...] }`. A mistake anywhere refuses all of it.
     pub fn parse(bytes: &[u8], site: &Site, now: Time) -> Result<Self, String> {
-        if bytes.len() > LARGEST_MESSAGE {
+        if bytes.len() > MAX_MESSAGE_BYTES {
             return Err("the message is past the limit of 16 MiB; send fewer jobs at a time".into());
         }
         let envelope = match serde_json::from_slice(bytes)
@@ -111,8 +111,8 @@ impl JobMessage {
     }
 
     fn add(&mut self, entry: &Entry, site: &Site, now: Time) -> Result<(), String> {
-        if entry.gpus > Some(MOST_GPUS) {
-            return Err(format!("gpus: must be at most {MOST_GPUS}"));
+        if entry.gpus > Some(MAX_GPUS) {
+            return Err(format!("gpus: must be at most {MAX_GPUS}"));
         } else if entry.state.is_none() && entry.phases.is_none() {
             return Err("give its `state` (waiting, running or ended), or its `phases`".into());
         }
@@ -135,9 +135,9 @@ impl JobMessage {
         };
         let unknown = site.allocate(job, &list, entry.gpus)?;
         self.names += unknown.len() + job.gpus.len() + job.unnamed_gpus.len();
-        if self.names > MOST_NAMES {
+        if self.names > MAX_NAMES {
             return Err(format!(
-                "the message names more than the limit of {MOST_NAMES} nodes and GPUs; send fewer jobs at a time"
+                "the message names more than the limit of {MAX_NAMES} nodes and GPUs; send fewer jobs at a time"
             ));
         }
         if !job.is_located() && !unknown.is_empty() {
@@ -177,7 +177,7 @@ impl Entry {
     }
 
     fn progress(&self, phases: Phases, now: Time) -> Result<Progress, String> {
-        if !phases.parts().iter().all(|seconds| (0.0..=LONGEST_PHASE.as_seconds()).contains(seconds)) {
+        if !phases.parts().iter().all(|seconds| (0.0..=MAX_PHASE_DURATION.as_seconds()).contains(seconds)) {
             return Err("phases: each is the seconds since the last report, from 0 to a year".into());
         } else if self.time > Some(now + CLOCK_SKEW) {
             return Err("time: is in the future; check both clocks, or leave it out".into());
@@ -199,9 +199,11 @@ impl Name {
         match self {
             Self::Number(number) => Ok(number.to_string()),
             Self::Text(text)
-                if text.trim().is_empty() || text.len() > LONGEST_NAME || text.contains(char::is_control) =>
+                if text.trim().is_empty()
+                    || text.len() > MAX_NAME_LENGTH
+                    || text.contains(char::is_control) =>
             {
-                Err(format!("{key}: is one line of 1 to {LONGEST_NAME} bytes"))
+                Err(format!("{key}: is one line of 1 to {MAX_NAME_LENGTH} bytes"))
             }
             Self::Text(text) => Ok(text.clone()),
         }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
-use unstrand_model::journal::{Batch, Orders, Recollection, Stop};
+use unstrand_model::journal::{Batch, DispatcherState, Orders, Stop};
 
 use super::lease::{Lease, Standby};
 use crate::Fence;
@@ -18,15 +18,15 @@ use crate::Fence;
 const WRITING_TIME: f64 = 0.7;
 const ROUND: f64 = 0.1;
 /// Kubernetes takes 256 KiB of annotations.
-const LARGEST_SHARED: usize = 240 * 1024;
+const MAX_SHARED_BYTES: usize = 240 * 1024;
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Seat {
+pub struct LeaseRole {
     /// While we are the active one: a number that rises whenever we become it.
     pub term: Option<u64>,
     pub holder: Option<String>,
     /// `None` until the Lease has been seen to carry anything.
-    pub shared: Option<Arc<Recollection>>,
+    pub shared: Option<Arc<DispatcherState>>,
     /// Why the API server cannot be used.
     pub trouble: Option<String>,
 }
@@ -43,7 +43,7 @@ type Asked = (Request, oneshot::Sender<Result<(), String>>);
 pub struct Election {
     pub identity: String,
     pub fence: Fence,
-    pub seat: watch::Receiver<Seat>,
+    pub role: watch::Receiver<LeaseRole>,
     requests: mpsc::UnboundedSender<Asked>,
 }
 
@@ -51,27 +51,27 @@ impl Election {
     /// `host` only helps people to tell the controllers apart.
     pub fn start(standby: Standby, host: &str) -> Self {
         let identity = format!("{host}_{:08x}", RandomState::new().hash_one(()) >> 32);
-        let (fence, (seat, seats), (requests, asked)) =
-            (Fence::default(), watch::channel(Seat::default()), mpsc::unbounded_channel());
+        let (fence, (role, seats), (requests, asked)) =
+            (Fence::default(), watch::channel(LeaseRole::default()), mpsc::unbounded_channel());
         fence.close_at(Instant::now());
         let candidate = Candidate {
             standby,
             identity: identity.clone(),
             fence: fence.clone(),
-            seat,
+            role,
             terms: 0,
             held: None,
             seen: None,
             is_unshared: false,
         };
         tokio::spawn(candidate.run(asked));
-        Self { identity, fence, seat: seats, requests }
+        Self { identity, fence, role: seats, requests }
     }
 
     /// Blocks until the Lease has whatever a successor needs of a batch from that term.
     pub fn share(&self, term: u64, batch: &Batch) -> Result<(), String> {
         let (reply, answer) = oneshot::channel();
-        drop(self.requests.send((Request::Share(term, Recollection::shared_part(batch).into()), reply)));
+        drop(self.requests.send((Request::Share(term, DispatcherState::shared_part(batch).into()), reply)));
         answer.blocking_recv().unwrap_or(Err(NOT_ACTIVE.into()))
     }
 
@@ -91,7 +91,7 @@ struct Candidate {
     standby: Standby,
     identity: String,
     fence: Fence,
-    seat: watch::Sender<Seat>,
+    role: watch::Sender<LeaseRole>,
     terms: u64,
     /// As we last wrote it.
     held: Option<Lease>,
@@ -124,26 +124,26 @@ impl Candidate {
     }
 
     async fn share(&mut self, term: u64, batch: Batch) -> Result<(), String> {
-        let seat = self.seat.borrow().clone();
-        if seat.term != Some(term) {
+        let role = self.role.borrow().clone();
+        if role.term != Some(term) {
             return Err(NOT_ACTIVE.into());
         }
-        let mut shared = seat.shared.as_deref().cloned().unwrap_or_default();
+        let mut shared = role.shared.as_deref().cloned().unwrap_or_default();
         shared.add_shared(batch);
-        if text_of(&shared).len() > LARGEST_SHARED {
+        if text_of(&shared).len() > MAX_SHARED_BYTES {
             shared.orders.forget_findings();
         }
-        if text_of(&shared).len() > LARGEST_SHARED {
+        if text_of(&shared).len() > MAX_SHARED_BYTES {
             return Err(
                 "the orders and setpoints no longer fit the Lease; end some holds or rejections".into()
             );
         }
-        self.is_unshared |= seat.shared.as_deref() != Some(&shared);
-        self.seat.send_modify(|seat| seat.shared = Some(shared.into()));
+        self.is_unshared |= role.shared.as_deref() != Some(&shared);
+        self.role.send_modify(|role| role.shared = Some(shared.into()));
         if self.is_unshared {
             self.round().await.map_err(|why| format!("the Lease cannot be written: {why}"))?;
         }
-        if self.is_unshared || self.seat.borrow().term != Some(term) {
+        if self.is_unshared || self.role.borrow().term != Some(term) {
             Err(NOT_ACTIVE.into())
         } else {
             Ok(())
@@ -155,20 +155,20 @@ impl Candidate {
         self.step_down_if_fenced();
         let outcome = self.contend().await;
         self.step_down_if_fenced();
-        self.seat.send_if_modified(|seat| {
-            std::mem::replace(&mut seat.trouble, outcome.clone().err()) != seat.trouble
+        self.role.send_if_modified(|role| {
+            std::mem::replace(&mut role.trouble, outcome.clone().err()) != role.trouble
         });
         outcome
     }
 
     fn step_down_if_fenced(&mut self) {
         if !self.fence.is_open() {
-            self.seat.send_if_modified(|seat| seat.term.take().is_some());
+            self.role.send_if_modified(|role| role.term.take().is_some());
         }
     }
 
     async fn contend(&mut self) -> Result<(), String> {
-        let (asked, is_active) = (Instant::now(), self.seat.borrow().term.is_some());
+        let (asked, is_active) = (Instant::now(), self.role.borrow().term.is_some());
         let mut lease = match self.held.take().filter(|_| is_active) {
             Some(lease) => lease,
             None => self.standby.read().await?,
@@ -182,13 +182,13 @@ impl Candidate {
             }
         }
         lease.hold(&self.identity, self.standby.duration);
-        self.seat.borrow().shared.iter().for_each(|shared| lease.share(text_of(shared)));
+        self.role.borrow().shared.iter().for_each(|shared| lease.share(text_of(shared)));
         self.held = self.standby.write(&lease).await?;
         if self.held.is_some() {
             self.fence.close_at(asked + self.standby.duration.mul_f64(WRITING_TIME));
             (self.is_unshared, self.terms) = (false, self.terms + u64::from(!(is_active && is_ours)));
-            self.seat.send_modify(|seat| {
-                (seat.term, seat.holder) = (Some(self.terms), Some(self.identity.clone()))
+            self.role.send_modify(|role| {
+                (role.term, role.holder) = (Some(self.terms), Some(self.identity.clone()))
             });
         }
         Ok(())
@@ -201,11 +201,11 @@ impl Candidate {
                 since: jiff::Timestamp::now().into(),
                 by: "unstrand, as the Lease's orders cannot be read".into(),
             });
-            Recollection { orders: Orders::stopped(stopped), ..Recollection::default() }
+            DispatcherState { orders: Orders::stopped(stopped), ..DispatcherState::default() }
         };
         let shared = lease.shared().map(|text| serde_json::from_str(text).unwrap_or_else(unreadable).into());
-        self.seat.send_modify(|seat| {
-            (seat.term, seat.holder, seat.shared) = (None, lease.holder(), shared.or(seat.shared.take()))
+        self.role.send_modify(|role| {
+            (role.term, role.holder, role.shared) = (None, lease.holder(), shared.or(role.shared.take()))
         });
     }
 
@@ -227,7 +227,7 @@ impl Candidate {
     }
 }
 
-fn text_of(shared: &Recollection) -> String {
+fn text_of(shared: &DispatcherState) -> String {
     // Nothing in it is beyond JSON.
     serde_json::to_string(shared).unwrap_or_default()
 }

@@ -18,7 +18,7 @@ use super::api_server;
 use crate::access::{Access, Secret, Tls};
 use crate::web::{self, Url, Web};
 
-const USUAL_DURATION: Span = Span::seconds(10);
+const DEFAULT_DURATION: Span = Span::seconds(10);
 const DURATIONS: [Span; 2] = [Span::seconds(5), Span::minutes(5)];
 const SHARED: &str = "unstrand/shared";
 
@@ -61,7 +61,7 @@ impl Standby {
                 at.key(key).problem(format!("{key}: a name has up to 63 small letters, digits and hyphens"))
             })
         };
-        let ([shortest, longest], duration) = (DURATIONS, duration.unwrap_or(USUAL_DURATION));
+        let ([shortest, longest], duration) = (DURATIONS, duration.unwrap_or(DEFAULT_DURATION));
         if !(shortest..=longest).contains(&duration) || duration.0 % 1000 != 0 {
             return Err(at
                 .key("duration")

@@ -18,23 +18,23 @@ use unstrand_model::text_file::MIB;
 use unstrand_model::time::Span;
 use unstrand_model::yaml::Scalars;
 
-pub use self::election::{Election, Seat};
+pub use self::election::{Election, LeaseRole};
 pub use self::lease::Standby;
 use self::pods::Metadata;
 pub use self::pods::Pod;
 use crate::access::{Access, Secret, Tls};
-use crate::inbox::Outlet;
+use crate::inbox::SampleSender;
 use crate::point::Point;
 use crate::polling::Polling;
 use crate::source::{SharedConnections, Source, Task};
 use crate::web::{self, Url, Web, parse_url};
 
 const PAGE_SIZE: &str = "500";
-const LARGEST_PAGE: u64 = 128 * MIB;
-const MOST_PAGES: usize = 2000;
+const MAX_PAGE_BYTES: u64 = 128 * MIB;
+const MAX_PAGES: usize = 2000;
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const IN_CLUSTER: &str = "https://kubernetes.default.svc";
-pub const USUAL_RESOURCE: &str = "nvidia.com/gpu";
+pub const DEFAULT_RESOURCE: &str = "nvidia.com/gpu";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -122,9 +122,9 @@ impl File {
         )?;
         Ok(Kubernetes {
             url,
-            web: Web::new(access, self.timeout.unwrap_or(Span::seconds(30)), LARGEST_PAGE),
+            web: Web::new(access, self.timeout.unwrap_or(Span::seconds(30)), MAX_PAGE_BYTES),
             polling: Polling::new(self.every.unwrap_or(Span::seconds(15)), self.stale_after, at)?,
-            gpu_resource: self.gpu_resource.unwrap_or(USUAL_RESOURCE.into()),
+            gpu_resource: self.gpu_resource.unwrap_or(DEFAULT_RESOURCE.into()),
             job_labels: self
                 .job_labels
                 .map_or_else(|| pods::JOB_LABELS.map(Into::into).into(), |labels| labels.0),
@@ -133,11 +133,11 @@ impl File {
 }
 
 impl Kubernetes {
-    pub(crate) async fn run(self, site: Arc<Site>, outlet: Outlet) {
-        outlet.poll(self.polling.every, || self.poll(&site, &outlet)).await;
+    pub(crate) async fn run(self, site: Arc<Site>, sender: SampleSender) {
+        sender.poll(self.polling.every, || self.poll(&site, &sender)).await;
     }
 
-    async fn poll(&self, site: &Site, outlet: &Outlet) -> Result<(), String> {
+    async fn poll(&self, site: &Site, sender: &SampleSender) -> Result<(), String> {
         let drained = |node: Node| {
             let entity =
                 site.entity(&node.metadata.name).filter(|entity| matches!(entity, Entity::Node(_)))?;
@@ -149,11 +149,11 @@ impl Kubernetes {
         if nodes.is_empty() && !site.nodes.is_empty() {
             return Err("none of the cluster's nodes is in the site file; use their names as ids".into());
         }
-        outlet.send_now(self.polling.stale_after, nodes);
+        sender.send_now(self.polling.stale_after, nodes);
         let with_gpus = |pod: Pod| (pod.gpus(&self.gpu_resource) > 0).then_some(pod);
         let pods = self.list("pods", "status.phase!=Succeeded,status.phase!=Failed", with_gpus).await?;
         let jobs = pods::jobs(&pods, &self.gpu_resource, &self.job_labels, site);
-        outlet.post(|board| board.list(&outlet.source, jobs));
+        sender.post(|board| board.list(&sender.source, jobs));
         Ok(())
     }
 
@@ -164,7 +164,7 @@ impl Kubernetes {
         keep: impl Fn(T) -> Option<Kept>,
     ) -> Result<Vec<Kept>, String> {
         let (mut kept, mut next) = (Vec::new(), String::new());
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let mut url = web::below(&self.url, &format!("/api/v1/{resource}"));
             url.query_pairs_mut().extend_pairs([
                 ("limit", PAGE_SIZE),
@@ -178,7 +178,7 @@ impl Kubernetes {
                 return Ok(kept);
             }
         }
-        Err(format!("the cluster has more than the limit of {MOST_PAGES} pages of {PAGE_SIZE} {resource}"))
+        Err(format!("the cluster has more than the limit of {MAX_PAGES} pages of {PAGE_SIZE} {resource}"))
     }
 }
 
@@ -192,8 +192,8 @@ impl Source for Kubernetes {
         Vec::new()
     }
 
-    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
-        Box::pin(self.clone().run(site, outlet))
+    fn start(&self, site: Arc<Site>, sender: SampleSender, _: &mut SharedConnections) -> Task {
+        Box::pin(self.clone().run(site, sender))
     }
 
     fn warnings(&self) -> Vec<String> {

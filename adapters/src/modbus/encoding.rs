@@ -5,7 +5,7 @@ use serde::Deserialize;
 use unstrand_model::message::Fault;
 
 /// No instrument resolves less. A smaller float is another number read in the wrong order.
-const SMALLEST_FLOAT: f64 = 1e-12;
+const MIN_FLOAT: f64 = 1e-12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -110,7 +110,7 @@ impl Encoding {
         };
         if is_marked || number.is_nan() {
             Err(Fault::NotAvailable)
-        } else if number.is_infinite() || (number != 0.0 && number.abs() < SMALLEST_FLOAT) {
+        } else if number.is_infinite() || (number != 0.0 && number.abs() < MIN_FLOAT) {
             Err(Fault::Absurd)
         } else {
             Ok(number)

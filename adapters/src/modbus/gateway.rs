@@ -13,7 +13,7 @@ use crate::address::Address;
 
 /// Silent units together get one part in this many of the connection's time.
 const PROBING_SHARE: u32 = 10;
-const SHORTEST_PROBE: Duration = Duration::from_millis(250);
+const MIN_PROBE_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub(crate) type Gateways = HashMap<Address, Arc<Gateway>>;
 
@@ -35,7 +35,7 @@ impl Gateway {
 
     /// Ample for a unit that is as quick as its neighbours.
     pub(super) fn probe_timeout(&self) -> Duration {
-        SHORTEST_PROBE.max(Duration::from_millis(self.slowest_reply_ms.load(Ordering::Relaxed)) * 3)
+        MIN_PROBE_TIMEOUT.max(Duration::from_millis(self.slowest_reply_ms.load(Ordering::Relaxed)) * 3)
     }
 
     pub(super) async fn probe(&self) -> Probe {

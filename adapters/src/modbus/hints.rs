@@ -7,7 +7,7 @@ use super::encoding::{Encoding, Order};
 use super::link::Link;
 
 /// Nearly any bytes make a float close to zero, which is in range and no evidence at all.
-const SMALLEST_CONVINCING: f64 = 1e-3;
+const MIN_CONVINCING: f64 = 1e-3;
 
 /// Other word orders and neighbouring addresses that give a plausible value.
 pub(super) async fn for_absurd(
@@ -21,7 +21,7 @@ pub(super) async fn for_absurd(
         let raw = Encoding { order, ..point.encoding.clone() }
             .decode(words)
             .ok()
-            .filter(|raw| raw.abs() >= SMALLEST_CONVINCING)?;
+            .filter(|raw| raw.abs() >= MIN_CONVINCING)?;
         let value = Some(point.point.value(raw)).filter(|value| site.plausible(signal).contains(value))?;
         Some(signal.signal.dimension().show(value))
     };

@@ -28,15 +28,15 @@ use unstrand_model::yaml::{Scalar, any_case};
 use self::encoding::{Encoding, Order, Type};
 use self::profile::Profile;
 use crate::address::Address;
-use crate::inbox::Outlet;
+use crate::inbox::SampleSender;
 use crate::point::{self, CommonKeys, Point, Points};
 use crate::polling::Polling;
 use crate::source::{SharedConnections, Source, Task};
 use crate::template;
 
-const USUAL_PORT: u16 = 502;
+const DEFAULT_PORT: u16 = 502;
 /// The protocol's limit for one read.
-const MOST_REGISTERS: u16 = 125;
+const MAX_REGISTERS: u16 = 125;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -109,13 +109,13 @@ impl File {
         let max_registers = self
             .max_registers
             .or(profile.as_ref().and_then(|its| its.max_registers))
-            .unwrap_or(MOST_REGISTERS);
-        if !(1..=MOST_REGISTERS).contains(&max_registers) {
-            let message = format!("max_registers: must lie between 1 and {MOST_REGISTERS}");
+            .unwrap_or(MAX_REGISTERS);
+        if !(1..=MAX_REGISTERS).contains(&max_registers) {
+            let message = format!("max_registers: must lie between 1 and {MAX_REGISTERS}");
             return Err(at.key("max_registers").problem(message).into());
         }
         let first = Unit {
-            address: Address::parse(&template::fill(&self.address, "0"), USUAL_PORT, at)?,
+            address: Address::parse(&template::fill(&self.address, "0"), DEFAULT_PORT, at)?,
             unit_id: self.unit_id.unwrap_or(1),
             polling: Polling::new(self.every.unwrap_or(Span::seconds(1)), self.stale_after, at)?,
             timeout: self.timeout.unwrap_or(Span::seconds(2)),
@@ -172,7 +172,7 @@ impl File {
                 return Err(refuse(format!("the profile has no signal of a {}", entity.kind().name())));
             }
             Ok(Unit {
-                address: Address::parse(&address, USUAL_PORT, at)?,
+                address: Address::parse(&address, DEFAULT_PORT, at)?,
                 unit_id: unit_id
                     .try_into()
                     .map_err(|_| refuse("the unit ids would run past 255; shorten the range".into()))?,
@@ -238,7 +238,7 @@ impl RegisterPoint {
             return Err(at.problem("this value would run past register 65535; check the address"));
         }
         let point = Point::new(signal, CommonKeys { scale, offset, unit, writable }, at)?;
-        let point = if matches!(r#type, Type::F32 | Type::F64) { point } else { point.notched() };
+        let point = if matches!(r#type, Type::F32 | Type::F64) { point } else { point.with_resolution() };
         Ok(Self { point, table, address, encoding: Encoding { r#type, order, not_available } })
     }
 
@@ -271,8 +271,8 @@ impl Source for Config {
         places
     }
 
-    fn start(&self, site: Arc<Site>, outlet: Outlet, connections: &mut SharedConnections) -> Task {
-        Box::pin(poll::run(self.clone(), connections.get(), site, outlet))
+    fn start(&self, site: Arc<Site>, sender: SampleSender, connections: &mut SharedConnections) -> Task {
+        Box::pin(poll::run(self.clone(), connections.get(), site, sender))
     }
 
     fn stale_after(&self, _: SignalId) -> Option<Span> {

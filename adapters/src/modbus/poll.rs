@@ -16,40 +16,40 @@ use super::link::{Link, is_out_of_reach};
 use super::{Config, RegisterPoint, Unit, hints, write};
 use crate::backoff::Backoff;
 use crate::fleet::Fleet;
-use crate::inbox::Outlet;
-use crate::mailbox;
+use crate::inbox::SampleSender;
+use crate::latest_queue;
 
 pub(crate) fn run(
     Config(units): Config,
     gateways: &mut Gateways,
     site: Arc<Site>,
-    outlet: Outlet,
+    sender: SampleSender,
 ) -> impl Future<Output = ()> + use<> {
     let shared: Vec<_> =
         units.iter().map(|unit| gateways.entry(unit.address.clone()).or_default().clone()).collect();
     async move {
-        let fleet = Fleet::new(outlet, units.len());
+        let fleet = Fleet::new(sender, units.len());
         let each = units.iter().zip(shared).enumerate();
         join_all(each.map(|(index, (unit, gateway))| poll(unit, index, gateway, &site, &fleet))).await;
     }
 }
 
 async fn poll(unit: &Unit, index: usize, gateway: Arc<Gateway>, site: &Site, fleet: &Fleet) {
-    let (outlet, blocks) = (&fleet.outlet, blocks::plan(unit).into());
+    let (sender, blocks) = (&fleet.sender, blocks::plan(unit).into());
     let mut poller =
-        Poller { unit, site, outlet, link: Link::new(unit, &gateway), blocks, hints: HashMap::new() };
+        Poller { unit, site, sender, link: Link::new(unit, &gateway), blocks, hints: HashMap::new() };
     let written = Notify::new();
     let read = async {
         let (mut backoff, mut probe) = (Backoff::default(), None::<Probe>);
         loop {
-            let next = outlet.clock.now() + unit.polling.every;
+            let next = sender.clock.now() + unit.polling.every;
             let Round { any_reply, failure } = poller.poll().await;
             probe.take().filter(|_| !any_reply).into_iter().for_each(Probe::fail);
             fleet.report(index, failure.map_or(Ok(()), Err));
             if any_reply {
                 backoff.reset();
                 tokio::select! {
-                    () = outlet.clock.sleep_until(next) => {}
+                    () = sender.clock.sleep_until(next) => {}
                     () = written.notified() => {}
                 }
             } else {
@@ -60,11 +60,11 @@ async fn poll(unit: &Unit, index: usize, gateway: Arc<Gateway>, site: &Site, fle
     };
     // Apart from the reads, since a command would expire while they queue for a busy gateway. The next poll reads it back.
     let write = async {
-        let mut link = Link::new(unit, &gateway).behind(outlet.fence());
-        let mailbox =
-            outlet.mailbox.as_ref().filter(|_| unit.points.iter().any(|each| each.point.route.is_some()));
+        let mut link = Link::new(unit, &gateway).behind(sender.fence());
+        let queue =
+            sender.queue.as_ref().filter(|_| unit.points.iter().any(|each| each.point.route.is_some()));
         loop {
-            write::write(mailbox::next(mailbox, |point| unit.has(point)).await, unit, &mut link, outlet)
+            write::write(latest_queue::next(queue, |point| unit.has(point)).await, unit, &mut link, sender)
                 .await;
             written.notify_one();
         }
@@ -75,7 +75,7 @@ async fn poll(unit: &Unit, index: usize, gateway: Arc<Gateway>, site: &Site, fle
 struct Poller<'a> {
     unit: &'a Unit,
     site: &'a Site,
-    outlet: &'a Outlet,
+    sender: &'a SampleSender,
     link: Link<'a>,
     /// Taken from the front and put at the back, so that one which always fails starves no other.
     blocks: VecDeque<Block>,
@@ -129,7 +129,7 @@ impl Poller<'_> {
     fn sample(&self, register: &RegisterPoint, value: Result<f64, Fault>) -> Sample {
         Sample {
             signal: register.point.signal,
-            time: self.outlet.clock.now(),
+            time: self.sender.clock.now(),
             value,
             fresh_for: self.unit.polling.stale_after,
         }
@@ -142,7 +142,7 @@ impl Poller<'_> {
             ""
         };
         let note = write::describe(code) + advice;
-        self.outlet.send(
+        self.sender.send(
             block
                 .points
                 .iter()
@@ -180,6 +180,6 @@ impl Poller<'_> {
                 format!("registers {} give an impossible value{hint}", registers.join(" "))
             }));
         }
-        self.outlet.send(samples.into_iter().zip(notes));
+        self.sender.send(samples.into_iter().zip(notes));
     }
 }

@@ -12,7 +12,7 @@ use unstrand_model::time::Span;
 
 use super::encoding::{Encoding, Order, Type};
 use super::profile::BUILT_IN;
-use crate::testing::{Rig, parse, seeded};
+use crate::testing::{Harness, parse, seeded};
 
 const TYPES: [Type; 8] =
     [Type::U16, Type::I16, Type::U32, Type::I32, Type::U64, Type::I64, Type::F32, Type::F64];
@@ -221,10 +221,10 @@ async fn values_are_scaled_offset_and_converted() {
     let device = Device::start(|_, _| Reply::Words(vec![0xFFF3, 0x42A2, 0x6666, 270])).await;
     let points = "site.wet_bulb: { holding: 0, type: i16, scale: 0.1, unit: C }, a.power: { holding: 1, type: f32, unit: kW },
       cdu.supply_temp: { holding: 3, type: u16, scale: 0.1, offset: 50, unit: F }";
-    let mut rig = Rig::start(&device.source("m", "", points));
-    rig.until_received(3).await;
+    let mut harness = Harness::start(&device.source("m", "", points));
+    harness.until_received(3).await;
     assert_eq!(
-        ["site.wet_bulb", "a.power", "cdu.supply_temp"].map(|point| rig.value(point)),
+        ["site.wet_bulb", "a.power", "cdu.supply_temp"].map(|point| harness.value(point)),
         [Some(-1.3), Some(81_200.0), Some(25.0)]
     );
 }
@@ -235,10 +235,10 @@ async fn neighbours_share_a_request_within_the_devices_limits() {
     let mut points: String =
         (1..=200).map(|node| watts(&format!("n{node}"), &format!("holding: {node}"))).collect();
     points.extend([watts("a", "holding: 205"), watts("b", "holding: 300"), watts("c", "input: 300")]);
-    let mut rig = Rig::start(&device.source("m", "", &points));
-    rig.until_received(203).await;
+    let mut harness = Harness::start(&device.source("m", "", &points));
+    harness.until_received(203).await;
     assert_eq!(device.asks(), [(3, 1, 125), (3, 126, 80), (3, 300, 1), (4, 300, 1)]);
-    assert_eq!((rig.value("n126.power"), rig.value("a.power")), (Some(1126.0), Some(1205.0)));
+    assert_eq!((harness.value("n126.power"), harness.value("a.power")), (Some(1126.0), Some(1205.0)));
 }
 
 #[tokio::test]
@@ -258,17 +258,17 @@ async fn a_refused_address_or_gap_spoils_only_its_own_point() {
         watts("r", "holding: 6"),
     ]
     .concat();
-    let mut rig = Rig::start(&device.source("m", "", &points));
-    rig.until_received(4).await;
+    let mut harness = Harness::start(&device.source("m", "", &points));
+    harness.until_received(4).await;
     assert_eq!(
-        ["a", "b", "c", "r"].map(|id| rig.value(&format!("{id}.power"))),
+        ["a", "b", "c", "r"].map(|id| harness.value(&format!("{id}.power"))),
         [Some(1001.0), None, Some(1004.0), Some(1006.0)]
     );
-    assert!(rig.quality("b.power") == Quality::Bad && rig.note("b.power").starts_with("exception 2"));
+    assert!(harness.quality("b.power") == Quality::Bad && harness.note("b.power").starts_with("exception 2"));
 
     let asked = device.asks().len();
-    rig.advance(Span::seconds(1));
-    rig.until_received(8).await;
+    harness.advance(Span::seconds(1));
+    harness.until_received(8).await;
     assert_eq!(device.asks().len() - asked, 4);
 }
 
@@ -277,16 +277,19 @@ async fn a_late_reply_is_never_taken_for_another_and_the_link_recovers() {
     let device =
         Device::start(|ask, earlier| if earlier == 0 { Reply::Late(vec![9999]) } else { counting(ask) })
             .await;
-    let mut rig = Rig::start(&device.source(
+    let mut harness = Harness::start(&device.source(
         "m",
         "timeout: 300ms,",
         &[watts("a", "holding: 1"), watts("b", "holding: 100")].concat(),
     ));
-    rig.until(|rig| {
-        assert!(rig.value("a.power") != Some(9999.0) && rig.value("b.power") != Some(9999.0));
-        rig.value("a.power") == Some(1001.0) && rig.value("b.power") == Some(1100.0) && rig.is_up("m")
-    })
-    .await;
+    harness
+        .until(|harness| {
+            assert!(harness.value("a.power") != Some(9999.0) && harness.value("b.power") != Some(9999.0));
+            harness.value("a.power") == Some(1001.0)
+                && harness.value("b.power") == Some(1100.0)
+                && harness.is_up("m")
+        })
+        .await;
 }
 
 #[tokio::test]
@@ -297,10 +300,13 @@ async fn a_short_reply_or_a_hang_up_gives_no_value_and_the_link_recovers() {
         _ => counting(ask),
     })
     .await;
-    let mut rig =
-        Rig::start(&device.source("m", "", &[watts("a", "holding: 1"), watts("b", "holding: 2")].concat()));
-    rig.until_received(2).await;
-    assert_eq!((rig.value("a.power"), rig.value("b.power")), (Some(1001.0), Some(1002.0)));
+    let mut harness = Harness::start(&device.source(
+        "m",
+        "",
+        &[watts("a", "holding: 1"), watts("b", "holding: 2")].concat(),
+    ));
+    harness.until_received(2).await;
+    assert_eq!((harness.value("a.power"), harness.value("b.power")), (Some(1001.0), Some(1002.0)));
 }
 
 #[tokio::test]
@@ -318,13 +324,13 @@ async fn dead_units_behind_a_gateway_do_not_slow_a_live_one() {
             &watts(id, "holding: 1"),
         )
     };
-    let mut rig = Rig::start(&[source("a", 1), source("b", 2), source("c", 3)].concat());
+    let mut harness = Harness::start(&[source("a", 1), source("b", 2), source("c", 3)].concat());
     for _ in 0..20 {
-        rig.until(|rig| rig.age("c.power") == Some(Span::ZERO)).await;
-        rig.advance(Span::seconds(1));
+        harness.until(|harness| harness.age("c.power") == Some(Span::ZERO)).await;
+        harness.advance(Span::seconds(1));
     }
-    rig.until(|rig| rig.is_down("unit2", "cannot reach unit 2")).await;
-    assert_eq!((rig.quality("a.power"), rig.quality("b.power")), (Quality::Missing, Quality::Bad));
+    harness.until(|harness| harness.is_down("unit2", "cannot reach unit 2")).await;
+    assert_eq!((harness.quality("a.power"), harness.quality("b.power")), (Quality::Missing, Quality::Bad));
     // Taking turns, it would have been asked as often as the live one.
     assert!(device.asks.lock().unwrap().iter().filter(|ask| ask.unit == 1).count() < 10);
 }
@@ -341,13 +347,18 @@ async fn an_absurd_value_gets_the_order_or_address_that_would_be_plausible() {
     })
     .await;
     let point = |feed, address| format!("{feed}.power: {{ holding: {address}, type: f32, unit: kW }},");
-    let mut rig =
-        Rig::start(&device.source("m", "", &[point("a", 0), point("b", 20), point("c", 40)].concat()));
-    rig.until_received(3).await;
-    assert!(rig.note("a.power").contains("with order CDAB it would be 81.2 kW"), "{}", rig.note("a.power"));
-    assert!(rig.note("b.power").contains("at address 21 it would be 81.2 kW"));
+    let mut harness =
+        Harness::start(&device.source("m", "", &[point("a", 0), point("b", 20), point("c", 40)].concat()));
+    harness.until_received(3).await;
     assert!(
-        rig.quality("c.power") == Quality::Bad && rig.note("c.power").contains("CDAB it would be 81.0 kW")
+        harness.note("a.power").contains("with order CDAB it would be 81.2 kW"),
+        "{}",
+        harness.note("a.power")
+    );
+    assert!(harness.note("b.power").contains("at address 21 it would be 81.2 kW"));
+    assert!(
+        harness.quality("c.power") == Quality::Bad
+            && harness.note("c.power").contains("CDAB it would be 81.0 kW")
     );
 }
 
@@ -359,11 +370,11 @@ async fn a_row_of_units_takes_a_line_and_one_connection() {
     .await;
     let by_unit = "'n[1-40].power': { unit_id: { from: 11 }, holding: 7, type: u16, unit: W }";
     let by_register = "'n[41-43].power': { holding: { from: 100, step: 2 }, type: u16, unit: W }";
-    let mut rig = Rig::start(
+    let mut harness = Harness::start(
         &[device.source("x", "", by_unit), device.source("y", "unit_id: 2,", by_register)].concat(),
     );
-    rig.until(|rig| rig.is_up("x") && rig.is_up("y")).await;
-    let powers = ["n1", "n40", "n41", "n43"].map(|node| rig.value(&format!("{node}.power")));
+    harness.until(|harness| harness.is_up("x") && harness.is_up("y")).await;
+    let powers = ["n1", "n40", "n41", "n43"].map(|node| harness.value(&format!("{node}.power")));
     assert_eq!(powers, [11_007.0, 50_007.0, 2100.0, 2104.0].map(Some));
     assert_eq!(device.connections.load(Ordering::Relaxed), 1);
 }
@@ -383,9 +394,10 @@ async fn a_profile_stands_for_its_map_at_each_unit_and_a_point_replaces_its_own(
     })
     .await;
     let keys = "profile: Schneider-PM5000, entity: 'a,b', unit_id: 4,";
-    let mut rig = Rig::start(&device.source("m", keys, "b.current_l1: { holding: 9, type: u16, unit: A }"));
-    rig.until(|rig| rig.is_up("m")).await;
-    let values = ["a.power", "b.power", "a.current_l1", "b.current_l1"].map(|point| rig.value(point));
+    let mut harness =
+        Harness::start(&device.source("m", keys, "b.current_l1: { holding: 9, type: u16, unit: A }"));
+    harness.until(|harness| harness.is_up("m")).await;
+    let values = ["a.power", "b.power", "a.current_l1", "b.current_l1"].map(|point| harness.value(point));
     assert_eq!(values, [81_200.0, 81_200.0, 120.0, 77.0].map(Some));
 }
 
@@ -438,11 +450,11 @@ async fn a_write_goes_ahead_of_the_reads_that_queue_for_a_gateway() {
         Device::start(|ask, _| if ask.function == 6 { Reply::Exception(4) } else { counting(ask) }).await;
     let points = "'n[1-200].power': { unit_id: { from: 1 }, holding: 7, type: u16, unit: W },
       cdu.heartbeat: { unit_id: 200, holding: 1, type: u16, writable: true }";
-    let mut rig = Rig::start(&device.source("x", "", points));
-    rig.until_received(1).await;
+    let mut harness = Harness::start(&device.source("x", "", points));
+    harness.until_received(1).await;
     let before = device.asks().len();
-    rig.set("cdu.heartbeat", 1.0);
-    rig.until(|rig| rig.is_up("x")).await;
+    harness.set("cdu.heartbeat", 1.0);
+    harness.until(|harness| harness.is_up("x")).await;
     let place = device.asks().iter().position(|ask| ask.0 == 6).unwrap();
     assert!(place <= before + 3 && before < 100, "{before} {place}");
 }

@@ -9,30 +9,30 @@ use unstrand_model::site::Site;
 use super::Config;
 use super::payload::Message;
 use super::session::{News, Session, refusal};
-use crate::inbox::Outlet;
+use crate::inbox::SampleSender;
 use crate::job_message::JobMessage;
 
-pub(crate) async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
+pub(crate) async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
     let session = Session {
         broker: &config.broker,
         will: None,
         topics: config.topics.keys().map(String::as_str).collect(),
-        outgoing: outlet.mailbox.as_ref(),
+        outgoing: sender.queue.as_ref(),
         encode: |command| encode(&config, command),
     };
     let mut last_refusal = None;
     let listen = session.run(|news| match news {
-        News::Up => outlet.up(),
-        News::Down(why) => outlet.down(why),
-        News::Refused(topic) => report_refusal(&config, topic, &outlet),
+        News::Up => sender.up(),
+        News::Down(why) => sender.down(why),
+        News::Refused(topic) => report_refusal(&config, topic, &sender),
         News::Message(publish) => {
             // A retained message may be of any age, and would come again with every connection.
             if config.jobs_topic.as_ref() == Some(&publish.topic) && !publish.retain {
-                take_jobs(&publish.payload, &site, &outlet, &mut last_refusal);
+                take_jobs(&publish.payload, &site, &sender, &mut last_refusal);
             }
             if let Some(points) = config.topics.get(&publish.topic) {
                 let message = Message { payload: &publish.payload, is_retained: publish.retain };
-                outlet.send(message.samples(points, config.stale_after, &site, &outlet.clock));
+                sender.send(message.samples(points, config.stale_after, &site, &sender.clock));
             }
         }
     });
@@ -51,25 +51,25 @@ fn encode(config: &Config, command: Command) -> Option<(String, String)> {
 }
 
 /// MQTT has no answer to refuse with, so the log says why, once for each reason in a row.
-fn take_jobs(payload: &[u8], site: &Site, outlet: &Outlet, last_refusal: &mut Option<String>) {
-    match JobMessage::parse(payload, site, outlet.clock.now()) {
-        Ok(message) => _ = outlet.inbox.add_jobs(message.news),
+fn take_jobs(payload: &[u8], site: &Site, sender: &SampleSender, last_refusal: &mut Option<String>) {
+    match JobMessage::parse(payload, site, sender.clock.now()) {
+        Ok(message) => _ = sender.inbox.add_jobs(message.news),
         Err(why) if last_refusal.as_ref() == Some(&why) => {}
         Err(why) => tracing::warn!(
-            source = outlet.source,
+            source = sender.source,
             "a message on `jobs_topic` was ignored: {}",
             last_refusal.insert(why)
         ),
     }
 }
 
-fn report_refusal(config: &Config, topic: &str, outlet: &Outlet) {
+fn report_refusal(config: &Config, topic: &str, sender: &SampleSender) {
     let note = refusal(topic);
     if config.jobs_topic.as_deref() == Some(topic) {
-        tracing::warn!(source = outlet.source, "{note}");
+        tracing::warn!(source = sender.source, "{note}");
     }
     let points = config.topics.get(topic).into_iter().flatten();
-    outlet.send_now(
+    sender.send_now(
         config.stale_after,
         points.map(|each| (each.point.signal, Err((Fault::Refused, note.clone())))),
     );

@@ -21,13 +21,13 @@ use unstrand_model::yaml::Scalar;
 
 use self::session::Broker;
 use crate::access::{Access, Secret, Tls};
-use crate::inbox::Outlet;
+use crate::inbox::SampleSender;
 use crate::point::{self, CommonKeys, Point, Points};
 use crate::source::{SharedConnections, Source, Task};
 
 /// Building systems repeat an unchanged value only every 100 s, and one lost message is no outage.
-const USUAL_STALE_AFTER: Span = Span::minutes(5);
-const LONGEST_TOPIC: usize = 4096;
+const DEFAULT_STALE_AFTER: Span = Span::minutes(5);
+const MAX_TOPIC_LENGTH: usize = 4096;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -89,17 +89,22 @@ impl File {
                 topics.entry(topic).or_default().push(point);
             }
         }
-        Ok(Config { broker, stale_after: self.stale_after.unwrap_or(USUAL_STALE_AFTER), topics, jobs_topic })
+        Ok(Config {
+            broker,
+            stale_after: self.stale_after.unwrap_or(DEFAULT_STALE_AFTER),
+            topics,
+            jobs_topic,
+        })
     }
 }
 
 pub(crate) fn exact_topic(Scalar(topic): Scalar, key: &str, at: &KeyPath) -> Result<String, Problem> {
     if topic.is_empty()
-        || topic.len() > LONGEST_TOPIC
+        || topic.len() > MAX_TOPIC_LENGTH
         || topic.contains(|c: char| c == '+' || c == '#' || c.is_control())
     {
         return Err(at.key(key).problem(format!(
-            "{key}: give one exact topic of at most {LONGEST_TOPIC} bytes, with no + or #"
+            "{key}: give one exact topic of at most {MAX_TOPIC_LENGTH} bytes, with no + or #"
         )));
     }
     Ok(topic)
@@ -160,8 +165,8 @@ impl Source for Config {
         self.topics.values().flatten().filter_map(place).collect()
     }
 
-    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
-        Box::pin(client::run(self.clone(), site, outlet))
+    fn start(&self, site: Arc<Site>, sender: SampleSender, _: &mut SharedConnections) -> Task {
+        Box::pin(client::run(self.clone(), site, sender))
     }
 
     fn stale_after(&self, _: SignalId) -> Option<Span> {

@@ -12,7 +12,7 @@ use crate::Clock;
 use crate::inbox::{Flaw, noted};
 use crate::values::{age, json_number, text_number, unreadable};
 
-pub(crate) const LARGEST_PAYLOAD: usize = 1024 * 1024;
+pub(crate) const MAX_PAYLOAD_BYTES: usize = 1024 * 1024;
 
 pub(super) struct Message<'a> {
     pub payload: &'a [u8],
@@ -35,7 +35,7 @@ impl Message<'_> {
             Err(cause) => Err(unreadable(format!("the message is not JSON: {cause}"))),
         };
         let read = |TopicPoint { point, json, time, .. }: &TopicPoint| -> Result<(f64, Span), Flaw> {
-            if self.payload.len() > LARGEST_PAYLOAD {
+            if self.payload.len() > MAX_PAYLOAD_BYTES {
                 return Err(unreadable(format!(
                     "a message of {} bytes is past the limit of 1 MiB; publish smaller ones",
                     self.payload.len()

@@ -16,10 +16,10 @@ use unstrand_model::problem::{KeyPath, Problem};
 use crate::access::{Access, tls};
 use crate::address::Address;
 use crate::backoff::Backoff;
-use crate::mailbox::{self, Mailbox};
+use crate::latest_queue::{self, LatestQueue};
 
 /// The protocol's own limit. At any lower one, a large retained message would drop every new connection.
-const LARGEST_PACKET: usize = 256 * 1024 * 1024;
+const MAX_PACKET_BYTES: usize = 256 * 1024 * 1024;
 const TOPICS_PER_SUBSCRIBE: usize = 100;
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
@@ -52,7 +52,7 @@ impl Broker {
         // Two clients with one id would evict each other, as `read` beside the daemon would.
         let id = format!("unstrand{:012x}", RandomState::new().hash_one(()) >> 16);
         let mut options = MqttOptions::new(id, &self.address.host, self.address.port);
-        options.set_keep_alive(KEEP_ALIVE).set_max_packet_size(LARGEST_PACKET, LARGEST_PACKET);
+        options.set_keep_alive(KEEP_ALIVE).set_max_packet_size(MAX_PACKET_BYTES, MAX_PACKET_BYTES);
         if let Some((name, password)) = self.access.login()? {
             options.set_credentials(name, password);
         }
@@ -84,7 +84,7 @@ pub(crate) fn refusal(topic: &str) -> String {
 pub(crate) struct Session<'a, T, Encode> {
     pub broker: &'a Broker,
     pub topics: Vec<&'a str>,
-    pub outgoing: Option<&'a Mailbox<T>>,
+    pub outgoing: Option<&'a LatestQueue<T>>,
     /// Gives the topic and payload of each message to send.
     pub encode: Encode,
     /// Makes the messages retained, and has the broker send this one once we are gone. Never for commands.
@@ -158,7 +158,8 @@ where
         let publish = async {
             subscribed.notified().await;
             loop {
-                let messages = Vec::from_iter((self.encode)(mailbox::next(self.outgoing, |_| true).await));
+                let messages =
+                    Vec::from_iter((self.encode)(latest_queue::next(self.outgoing, |_| true).await));
                 for (topic, payload) in messages {
                     let sent = client.publish(topic, QoS::AtMostOnce, self.will.is_some(), payload);
                     sent.await.map_err(|_| ConnectionError::RequestsDone)?;

@@ -17,7 +17,7 @@ use unstrand_model::time::Span;
 use unstrand_model::wiring::Route;
 use unstrand_model::yaml::Scalar;
 
-use crate::inbox::Outlet;
+use crate::inbox::SampleSender;
 use crate::point::Point;
 use crate::polling::Polling;
 use crate::source::{SharedConnections, Source, Task};
@@ -92,7 +92,7 @@ impl Source for Config {
         self.gpus.iter().enumerate().filter(|_| self.is_writable).map(place).collect()
     }
 
-    fn start(&self, _: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
-        Box::pin(poll::run(self.clone(), outlet))
+    fn start(&self, _: Arc<Site>, sender: SampleSender, _: &mut SharedConnections) -> Task {
+        Box::pin(poll::run(self.clone(), sender))
     }
 }

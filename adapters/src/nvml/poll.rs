@@ -8,32 +8,32 @@ use unstrand_model::signal::Signal;
 use super::Config;
 use super::driver::{self, Gpu};
 use super::fields::SIGNALS;
-use crate::inbox::Outlet;
-use crate::mailbox;
+use crate::inbox::SampleSender;
+use crate::latest_queue;
 
-pub(crate) async fn run(config: Config, outlet: Outlet) {
-    let nvml = driver::load(config.library.as_deref(), |why| outlet.down(why)).await;
-    outlet.up();
+pub(crate) async fn run(config: Config, sender: SampleSender) {
+    let nvml = driver::load(config.library.as_deref(), |why| sender.down(why)).await;
+    sender.up();
     let gpus = config.gpus.iter().enumerate();
     let tasks = gpus.map(|(index, (id, uuid))| {
-        poll(Gpu::new(nvml, index, uuid.clone()), *id, config.clone(), outlet.clone())
+        poll(Gpu::new(nvml, index, uuid.clone()), *id, config.clone(), sender.clone())
     });
     tasks.collect::<JoinSet<_>>().join_all().await;
 }
 
-async fn poll(mut gpu: Gpu, id: GpuId, config: Config, outlet: Outlet) {
+async fn poll(mut gpu: Gpu, id: GpuId, config: Config, sender: SampleSender) {
     let (mut cap, own) = (None, Signal::PowerCap.of(id));
     loop {
-        let next = outlet.clock.now() + config.polling.every;
+        let next = sender.clock.now() + config.polling.every;
         let visit = gpu.visit(cap.take(), config.timeout).await;
-        outlet.send_now(
+        sender.send_now(
             config.polling.stale_after,
             SIGNALS.map(|signal| signal.of(id)).into_iter().zip(visit.fields),
         );
-        visit.refusal.iter().for_each(|why| outlet.refuse(own, why));
+        visit.refusal.iter().for_each(|why| sender.refuse(own, why));
         tokio::select! {
-            () = outlet.clock.sleep_until(next) => {}
-            Command::Set { value, .. } = mailbox::next(outlet.mailbox.as_ref(), |point| point == own) => cap = Some(value),
+            () = sender.clock.sleep_until(next) => {}
+            Command::Set { value, .. } = latest_queue::next(sender.queue.as_ref(), |point| point == own) => cap = Some(value),
         }
     }
 }

@@ -17,10 +17,10 @@ use unstrand_model::yaml::Scalar;
 
 use super::dcgm_fields::{FIELDS, Field};
 use super::text::{self, Line, Series};
-use super::{LARGEST_PAGE, USUAL_EVERY, USUAL_TIMEOUT};
+use super::{DEFAULT_EVERY, DEFAULT_TIMEOUT, MAX_PAGE_BYTES};
 use crate::access::{Access, Secret, Tls};
 use crate::fleet::Fleet;
-use crate::inbox::{Outlet, Reading};
+use crate::inbox::{Reading, SampleSender};
 use crate::job_board::Sighting;
 use crate::point::Point;
 use crate::polling::Polling;
@@ -29,8 +29,8 @@ use crate::template;
 use crate::web::{Url, Web};
 
 /// Every exporter has these. It has the others only if it was told to.
-const USUAL: [Signal; 2] = [Signal::Power, Signal::Temp];
-const LONGEST_LABEL: usize = 400;
+const ALWAYS_EXPORTED: [Signal; 2] = [Signal::Power, Signal::Temp];
+const MAX_LABEL_LENGTH: usize = 400;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -66,8 +66,8 @@ impl File {
         let urls = template::urls(site, &entities, &self.url, &access, at)?;
         let nodes: Vec<_> = entities.iter().map(|node| NodeId::new(node.index())).zip(urls).collect();
         Ok(Config {
-            web: Web::new(access, self.timeout.unwrap_or(USUAL_TIMEOUT), LARGEST_PAGE),
-            polling: Polling::new(self.every.unwrap_or(USUAL_EVERY), self.stale_after, at)?,
+            web: Web::new(access, self.timeout.unwrap_or(DEFAULT_TIMEOUT), MAX_PAGE_BYTES),
+            polling: Polling::new(self.every.unwrap_or(DEFAULT_EVERY), self.stale_after, at)?,
             gpus: nodes.iter().flat_map(|&(node, _)| site[node].gpus.iter().copied()).collect(),
             nodes,
             reads_jobs: self.jobs.unwrap_or(true),
@@ -76,24 +76,30 @@ impl File {
 }
 
 impl Config {
-    pub async fn run(self, site: Arc<Site>, outlet: Outlet) {
-        let fleet = Fleet::new(outlet, self.nodes.len());
+    pub async fn run(self, site: Arc<Site>, sender: SampleSender) {
+        let fleet = Fleet::new(sender, self.nodes.len());
         let nodes = self.nodes.iter().enumerate();
         join_all(nodes.map(|(index, (node, url))| {
-            fleet.poll(index, self.polling.every, || self.scrape(*node, url, &site, &fleet.outlet))
+            fleet.poll(index, self.polling.every, || self.scrape(*node, url, &site, &fleet.sender))
         }))
         .await;
     }
 
-    async fn scrape(&self, node: NodeId, url: &Url, site: &Site, outlet: &Outlet) -> Result<(), String> {
-        outlet.post(|board| board.miss(node, outlet.clock.now()));
+    async fn scrape(
+        &self,
+        node: NodeId,
+        url: &Url,
+        site: &Site,
+        sender: &SampleSender,
+    ) -> Result<(), String> {
+        sender.post(|board| board.miss(node, sender.clock.now()));
         let answer = self.web.get(url.clone()).await?;
         let page = read(&answer.text(), &site[node].id, &site[node].gpus);
         let (readings, sightings) = page.map_err(|why| answer.fault(&why))?;
         if self.reads_jobs {
-            outlet.post(|board| board.sight(node, sightings, outlet.clock.now() + self.polling.stale_after));
+            sender.post(|board| board.sight(node, sightings, sender.clock.now() + self.polling.stale_after));
         }
-        outlet.send_now(self.polling.stale_after, readings);
+        sender.send_now(self.polling.stale_after, readings);
         Ok(())
     }
 }
@@ -147,7 +153,7 @@ fn reading(field: &Field, own: &[&Line]) -> Option<Reading> {
     };
     match field.metrics.iter().find_map(highest) {
         Some(raw) => Some(field.value(raw).ok_or((Fault::NotAvailable, "DCGM could not read it".into()))),
-        None if !USUAL.contains(&field.signal) => None,
+        None if !ALWAYS_EXPORTED.contains(&field.signal) => None,
         None if own.is_empty() => Some(Err((Fault::Lost, "its exporter does not list this GPU".into()))),
         None => {
             Some(Err((Fault::Unsupported, format!("add {} to the exporter's counters", field.metrics[0]))))
@@ -169,13 +175,13 @@ fn job_label(series: &Series) -> Option<String> {
         ["", namespace, pod] => format!("{namespace}/{pod}"),
         [job, ..] => job.into(),
     };
-    (label.len() <= LONGEST_LABEL).then(|| printable(&label))
+    (label.len() <= MAX_LABEL_LENGTH).then(|| printable(&label))
 }
 
 impl Source for Config {
     fn points(&self, _: &Site) -> Vec<Point> {
         let point = |gpu, signal: Signal| {
-            if USUAL.contains(&signal) {
+            if ALWAYS_EXPORTED.contains(&signal) {
                 Point::plain(signal.of(gpu))
             } else {
                 Point::optional(signal.of(gpu))
@@ -189,8 +195,8 @@ impl Source for Config {
         Vec::new()
     }
 
-    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
-        Box::pin(self.clone().run(site, outlet))
+    fn start(&self, site: Arc<Site>, sender: SampleSender, _: &mut SharedConnections) -> Task {
+        Box::pin(self.clone().run(site, sender))
     }
 
     fn warnings(&self) -> Vec<String> {

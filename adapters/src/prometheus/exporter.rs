@@ -17,10 +17,10 @@ use unstrand_model::units::Unit;
 use unstrand_model::yaml::Scalar;
 
 use super::text::{self, Line, Series};
-use super::{LARGEST_PAGE, USUAL_EVERY, USUAL_TIMEOUT};
+use super::{DEFAULT_EVERY, DEFAULT_TIMEOUT, MAX_PAGE_BYTES};
 use crate::access::{Access, Secret, Tls};
 use crate::fleet::Fleet;
-use crate::inbox::{Flaw, Outlet, noted};
+use crate::inbox::{Flaw, SampleSender, noted};
 use crate::point::{self, CommonKeys, Point, Points};
 use crate::polling::Polling;
 use crate::source::{SharedConnections, Source, Task};
@@ -83,24 +83,24 @@ impl File {
         let mut pages: IndexMap<_, Vec<_>> = IndexMap::new();
         points.into_iter().for_each(|(url, point)| pages.entry(url).or_default().push(point));
         Ok(Config {
-            web: Web::new(access, self.timeout.unwrap_or(USUAL_TIMEOUT), LARGEST_PAGE),
-            polling: Polling::new(self.every.unwrap_or(USUAL_EVERY), self.stale_after, at)?,
+            web: Web::new(access, self.timeout.unwrap_or(DEFAULT_TIMEOUT), MAX_PAGE_BYTES),
+            polling: Polling::new(self.every.unwrap_or(DEFAULT_EVERY), self.stale_after, at)?,
             pages,
         })
     }
 }
 
 impl Config {
-    pub async fn run(self, outlet: Outlet) {
-        let fleet = Fleet::new(outlet, self.pages.len());
+    pub async fn run(self, sender: SampleSender) {
+        let fleet = Fleet::new(sender, self.pages.len());
         let pages = self.pages.iter().enumerate();
         join_all(pages.map(|(index, (url, points))| {
-            fleet.poll(index, self.polling.every, || self.scrape(url, points, &fleet.outlet))
+            fleet.poll(index, self.polling.every, || self.scrape(url, points, &fleet.sender))
         }))
         .await;
     }
 
-    async fn scrape(&self, url: &Url, points: &[Selected], outlet: &Outlet) -> Result<(), String> {
+    async fn scrape(&self, url: &Url, points: &[Selected], sender: &SampleSender) -> Result<(), String> {
         let answer = self.web.get(url.clone()).await?;
         let page = answer.text();
         let mut by_name: HashMap<&str, Vec<_>> =
@@ -110,16 +110,16 @@ impl Config {
         for line in &lines {
             by_name.get_mut(&*line.series.name).into_iter().for_each(|named| named.push(line));
         }
-        let (now, fresh_for) = (outlet.clock.now(), self.polling.stale_after);
+        let (now, fresh_for) = (sender.clock.now(), self.polling.stale_after);
         let sample = |(point, selector): &Selected| {
             let read = only_match(&by_name[&*selector.name], selector).and_then(|line| {
                 let age =
-                    line.timestamp.map_or(Ok(Span::ZERO), |millis| age(&millis.into(), &outlet.clock))?;
+                    line.timestamp.map_or(Ok(Span::ZERO), |millis| age(&millis.into(), &sender.clock))?;
                 Ok((point.value(line.value), age))
             });
             noted(point.signal, read, now, fresh_for)
         };
-        outlet.send(Vec::from_iter(points.iter().map(sample)));
+        sender.send(Vec::from_iter(points.iter().map(sample)));
         Ok(())
     }
 }
@@ -152,8 +152,8 @@ impl Source for Config {
         Vec::new()
     }
 
-    fn start(&self, _: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
-        Box::pin(self.clone().run(outlet))
+    fn start(&self, _: Arc<Site>, sender: SampleSender, _: &mut SharedConnections) -> Task {
+        Box::pin(self.clone().run(sender))
     }
 
     fn stale_after(&self, _: SignalId) -> Option<Span> {

@@ -10,6 +10,6 @@ pub(crate) mod text;
 use unstrand_model::text_file::MIB;
 use unstrand_model::time::Span;
 
-const LARGEST_PAGE: u64 = 64 * MIB;
-const USUAL_EVERY: Span = Span::seconds(10);
-const USUAL_TIMEOUT: Span = Span::seconds(10);
+const MAX_PAGE_BYTES: u64 = 64 * MIB;
+const DEFAULT_EVERY: Span = Span::seconds(10);
+const DEFAULT_TIMEOUT: Span = Span::seconds(10);

@@ -18,20 +18,20 @@ use unstrand_model::site::Site;
 use unstrand_model::text_file::MIB;
 use unstrand_model::time::Span;
 use unstrand_model::units::Unit;
-use unstrand_model::wiring::{Notches, Route};
+use unstrand_model::wiring::{RegisterResolution, Route};
 use unstrand_model::yaml::{Scalar, any_case};
 
 use self::binding::Binding;
 use crate::access::{Access, Secret, Tls};
-use crate::inbox::Outlet;
+use crate::inbox::SampleSender;
 use crate::point::{self, CommonKeys, Point, Points};
 use crate::polling::Polling;
 use crate::source::{SharedConnections, Source, Task};
 use crate::template;
 use crate::web::{Url, Web};
 
-const LARGEST_RESOURCE: u64 = 4 * MIB;
-const WHOLE_WATTS: Route = Route::Direct(Some(Notches { origin: 0.0, step: 1.0 }));
+const MAX_RESOURCE_BYTES: u64 = 4 * MIB;
+const WHOLE_WATTS: Route = Route::Direct(Some(RegisterResolution { origin: 0.0, step: 1.0 }));
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -145,7 +145,7 @@ impl File {
             }
         }
         Ok(Config {
-            web: Web::new(access, self.timeout.unwrap_or(Span::seconds(10)), LARGEST_RESOURCE),
+            web: Web::new(access, self.timeout.unwrap_or(Span::seconds(10)), MAX_RESOURCE_BYTES),
             polling: Polling::new(self.every.unwrap_or(Span::seconds(10)), self.stale_after, at)?,
             limit: self.limit,
             devices,
@@ -230,8 +230,8 @@ impl Source for Config {
         self.devices.iter().filter(|_| is_writable).filter_map(place).collect()
     }
 
-    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
-        Box::pin(poll::run(self.clone(), site, outlet))
+    fn start(&self, site: Arc<Site>, sender: SampleSender, _: &mut SharedConnections) -> Task {
+        Box::pin(poll::run(self.clone(), site, sender))
     }
 
     fn stale_after(&self, _: SignalId) -> Option<Span> {

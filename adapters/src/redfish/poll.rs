@@ -16,10 +16,10 @@ use super::limit::{self, ServerLimit};
 use super::service::Service;
 use super::walk::Layout;
 use super::{Config, Device};
+use crate::command_router::CommandQueues;
 use crate::fleet::Fleet;
-use crate::inbox::{Outlet, Reading};
-use crate::mailbox::{self, Mailbox};
-use crate::outbox::Mailboxes;
+use crate::inbox::{Reading, SampleSender};
+use crate::latest_queue::{self, LatestQueue};
 use crate::web::Trouble;
 
 /// A BMC locks an account after a few wrong logins.
@@ -30,19 +30,19 @@ const WRITES_AT_ONCE: usize = 4;
 const NOT_FOUND: &str = "the device does not have it in the usual place; list it under `points`";
 const NO_LIMIT: &str = "the device has no such limit; `limit` chooses between the GPUs' own and the server's";
 
-pub(crate) async fn run(config: Config, site: Arc<Site>, outlet: Outlet) {
-    let fleet = Fleet::new(outlet, config.devices.len());
+pub(crate) async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
+    let fleet = Fleet::new(sender, config.devices.len());
     let pollers = Vec::from_iter(
-        config.devices.iter().map(|device| Poller::new(&config, device, &site, &fleet.outlet)),
+        config.devices.iter().map(|device| Poller::new(&config, device, &site, &fleet.sender)),
     );
     let by_gpu = pollers.iter().flat_map(|poller| {
         poller.gpus.iter().map(|&gpu| (Signal::PowerCap.of(gpu), poller.commands.clone()))
     });
     // Each device has a mailbox of its own, or every command would wake them all.
-    let mailboxes = Mailboxes(by_gpu.collect());
+    let queues = CommandQueues(by_gpu.collect());
     let forward = async {
         loop {
-            mailboxes.put(mailbox::next(fleet.outlet.mailbox.as_ref(), |_| true).await, false);
+            queues.put(latest_queue::next(fleet.sender.queue.as_ref(), |_| true).await, false);
         }
     };
     tokio::join!(
@@ -55,11 +55,11 @@ struct Poller<'a> {
     config: &'a Config,
     device: &'a Device,
     site: &'a Site,
-    outlet: &'a Outlet,
+    sender: &'a SampleSender,
     service: Service<'a>,
     gpus: &'a [GpuId],
     server: Option<ServerLimit<'a>>,
-    commands: Mailbox<Command>,
+    commands: LatestQueue<Command>,
     /// With when it was last looked for.
     layout: Option<(Arc<Layout>, Time)>,
     /// Whether a resource has gone, or one that should be there was not found, as on a server that is off.
@@ -67,16 +67,16 @@ struct Poller<'a> {
 }
 
 impl<'a> Poller<'a> {
-    fn new(config: &'a Config, device: &'a Device, site: &'a Site, outlet: &'a Outlet) -> Self {
+    fn new(config: &'a Config, device: &'a Device, site: &'a Site, sender: &'a SampleSender) -> Self {
         let node = if let Entity::Node(node) = device.entity { Some(&site[node]) } else { None };
         let (service, gpus) =
             (Service { web: &config.web, url: &device.url }, node.map_or(&[][..], |node| &node.gpus));
-        let (server, commands) = (node.map(ServerLimit::new), Mailbox::behind(outlet.fence()));
+        let (server, commands) = (node.map(ServerLimit::new), LatestQueue::behind(sender.fence()));
         Self {
             config,
             device,
             site,
-            outlet,
+            sender,
             service,
             gpus,
             server,
@@ -87,12 +87,12 @@ impl<'a> Poller<'a> {
     }
 
     async fn run(mut self, index: usize, fleet: &Fleet) {
-        let (outlet, mut command) = (self.outlet, None);
+        let (sender, mut command) = (self.sender, None);
         loop {
-            let next = outlet.clock.now() + self.config.polling.every;
+            let next = sender.clock.now() + self.config.polling.every;
             let outcome = self.round(&mut command).await;
             if let (Some(Command::Set { point, .. }), Err(trouble)) = (command.take(), &outcome) {
-                outlet.refuse(point, &trouble.why);
+                sender.refuse(point, &trouble.why);
             }
             let status = outcome.as_ref().err().and_then(|trouble| trouble.status);
             fleet.report(
@@ -101,11 +101,11 @@ impl<'a> Poller<'a> {
             );
             self.is_in_doubt |= status == Some(StatusCode::NOT_FOUND);
             if status == Some(StatusCode::UNAUTHORIZED) {
-                outlet.clock.sleep_until(next + AFTER_WRONG_LOGIN).await;
+                sender.clock.sleep_until(next + AFTER_WRONG_LOGIN).await;
             }
             tokio::select! {
-                () = outlet.clock.sleep_until(next) => {}
-                first = mailbox::next(Some(&self.commands), |_| true) => command = Some(first),
+                () = sender.clock.sleep_until(next) => {}
+                first = latest_queue::next(Some(&self.commands), |_| true) => command = Some(first),
             }
         }
     }
@@ -114,7 +114,7 @@ impl<'a> Poller<'a> {
         let may_look = |looked: Time| {
             self.is_in_doubt
                 && command.is_none()
-                && self.outlet.clock.now() - looked >= self.config.polling.every * POLLS_BETWEEN_LOOKS
+                && self.sender.clock.now() - looked >= self.config.polling.every * POLLS_BETWEEN_LOOKS
         };
         let layout = match &self.layout {
             Some((layout, looked)) if !may_look(*looked) => layout.clone(),
@@ -150,7 +150,7 @@ impl<'a> Poller<'a> {
     }
 
     fn send(&self, readings: impl IntoIterator<Item = (SignalId, Reading)>) {
-        self.outlet.send_now(self.config.polling.stale_after, readings);
+        self.sender.send_now(self.config.polling.stale_after, readings);
     }
 
     async fn read_server_limit(&self, layout: &Layout) -> Result<(), Trouble> {
@@ -185,13 +185,13 @@ impl<'a> Poller<'a> {
         self.send(
             lacking.iter().map(|point| (point.signal, Err((Fault::NotAvailable, note(point.signal).into())))),
         );
-        self.layout = Some((layout.clone(), self.outlet.clock.now()));
+        self.layout = Some((layout.clone(), self.sender.clock.now()));
         Ok(layout)
     }
 
     /// Takes all that wait at once, since they would expire while a slow BMC works through the first.
     async fn obey(&mut self, layout: &Layout, first: Option<Command>) {
-        let (gpus, outlet) = (self.gpus, self.outlet);
+        let (gpus, sender) = (self.gpus, self.sender);
         let change = |command| match command {
             Command::Set { point, value } => {
                 Some((gpus.iter().position(|&gpu| point.entity == gpu.into())?, value))
@@ -207,7 +207,7 @@ impl<'a> Poller<'a> {
             match server.set(self.service, path, &changes).await {
                 Ok(()) => _ = self.read_server_limit(layout).await,
                 Err(trouble) => {
-                    changes.iter().for_each(|&(place, _)| outlet.refuse(cap(place), &trouble.why))
+                    changes.iter().for_each(|&(place, _)| sender.refuse(cap(place), &trouble.why))
                 }
             }
             return;
@@ -216,7 +216,7 @@ impl<'a> Poller<'a> {
         let set = |(place, watts)| async move {
             this.set_gpu_limit(layout, cap(place), watts)
                 .await
-                .unwrap_or_else(|trouble| outlet.refuse(cap(place), &trouble.why));
+                .unwrap_or_else(|trouble| sender.refuse(cap(place), &trouble.why));
         };
         stream::iter(changes).for_each_concurrent(WRITES_AT_ONCE, set).await;
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::web::{Trouble, Url, Web};
 
 pub(super) const ROOT: &str = "/redfish/v1";
-const MOST_MEMBERS: usize = 256;
+const MAX_MEMBERS: usize = 256;
 
 #[derive(Clone, Copy)]
 pub(super) struct Service<'a> {
@@ -54,9 +54,9 @@ impl Service<'_> {
     pub async fn members(self, from: &Resource, link: &str) -> Result<Vec<Resource>, Trouble> {
         let Some(collection) = self.follow(from, link).await? else { return Ok(Vec::new()) };
         let links = collection.json["Members"].as_array().map_or(&[][..], Vec::as_slice);
-        if links.len() > MOST_MEMBERS || !collection.json["Members@odata.nextLink"].is_null() {
+        if links.len() > MAX_MEMBERS || !collection.json["Members@odata.nextLink"].is_null() {
             return Err(format!(
-                "{} has more than one page of at most {MOST_MEMBERS} members; give a `path`",
+                "{} has more than one page of at most {MAX_MEMBERS} members; give a `path`",
                 collection.path
             )
             .into());

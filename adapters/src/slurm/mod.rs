@@ -20,7 +20,7 @@ use unstrand_model::time::Span;
 use unstrand_model::yaml::Scalars;
 
 use self::programs::Programs;
-use crate::inbox::Outlet;
+use crate::inbox::SampleSender;
 use crate::point::Point;
 use crate::polling::Polling;
 use crate::source::{SharedConnections, Source, Task};
@@ -78,11 +78,11 @@ impl Slurm {
         self.polling.every
     }
 
-    pub(crate) async fn run(self, site: Arc<Site>, outlet: Outlet) {
-        outlet.poll(self.polling.every, || self.poll(&site, &outlet)).await;
+    pub(crate) async fn run(self, site: Arc<Site>, sender: SampleSender) {
+        sender.poll(self.polling.every, || self.poll(&site, &sender)).await;
     }
 
-    async fn poll(&self, site: &Site, outlet: &Outlet) -> Result<(), String> {
+    async fn poll(&self, site: &Site, sender: &SampleSender) -> Result<(), String> {
         let nodes = self.nodes().await?;
         let drained = nodes.iter().filter_map(|(name, node)| match site.entity(name)? {
             entity @ Entity::Node(_) => Some((Signal::Drained.of(entity), Ok(f64::from(node.is_closed)))),
@@ -95,13 +95,13 @@ impl Slurm {
                 "none of Slurm's nodes, such as `{example}`, is in the site file; use the same ids"
             ));
         }
-        outlet.send_now(self.polling.stale_after, drained);
+        sender.send_now(self.polling.stale_after, drained);
         let listing = self
             .programs
             .run("squeue", &["--all", "--array", "--noheader", "--states=all", &format(&queue::FIELDS)])
             .await?;
         let jobs = queue::jobs(&listing, &self.classes, site)?;
-        outlet.post(|board| board.list(&outlet.source, jobs));
+        sender.post(|board| board.list(&sender.source, jobs));
         Ok(())
     }
 
@@ -175,7 +175,7 @@ impl Source for Slurm {
         Vec::new()
     }
 
-    fn start(&self, site: Arc<Site>, outlet: Outlet, _: &mut SharedConnections) -> Task {
-        Box::pin(self.clone().run(site, outlet))
+    fn start(&self, site: Arc<Site>, sender: SampleSender, _: &mut SharedConnections) -> Task {
+        Box::pin(self.clone().run(site, sender))
     }
 }

@@ -8,7 +8,7 @@ use tokio::process::Command;
 use unstrand_model::text_file::MIB;
 use unstrand_model::time::Span;
 
-const LARGEST_OUTPUT: u64 = 256 * MIB;
+const MAX_OUTPUT_BYTES: u64 = 256 * MIB;
 
 #[derive(Clone)]
 pub(super) struct Programs {
@@ -61,11 +61,11 @@ async fn output(mut command: Command) -> std::io::Result<Result<String, String>>
         return Ok(Ok(String::new()));
     };
     let (mut printed, mut complaint) = (Vec::new(), Vec::new());
-    let read_stdout = async { stdout.take(LARGEST_OUTPUT).read_to_end(&mut printed).await };
+    let read_stdout = async { stdout.take(MAX_OUTPUT_BYTES).read_to_end(&mut printed).await };
     let read_stderr = async { stderr.take(MIB).read_to_end(&mut complaint).await };
     tokio::try_join!(read_stdout, read_stderr)?;
-    Ok(if printed.len() as u64 == LARGEST_OUTPUT {
-        Err(format!("it printed more than the limit of {} MiB", LARGEST_OUTPUT / MIB))
+    Ok(if printed.len() as u64 == MAX_OUTPUT_BYTES {
+        Err(format!("it printed more than the limit of {} MiB", MAX_OUTPUT_BYTES / MIB))
     } else if child.wait().await?.success() {
         Ok(String::from_utf8_lossy(&printed).into())
     } else {

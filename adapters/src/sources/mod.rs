@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use tokio::task::JoinSet;
-use unstrand_controller::act::Reflex;
+use unstrand_controller::dispatch::OverloadTrip;
 use unstrand_model::entity::Entity;
 use unstrand_model::problem::{KeyPath, Problem, suggest};
 use unstrand_model::signal::{Signal, SignalId};
@@ -23,14 +23,14 @@ use unstrand_model::yaml::{Raw, Scalar, Scalars};
 use self::kinds::Adapter;
 pub use self::kinds::{PointDiscovery, SourceKind, source_kinds};
 pub use self::schema::sources_schema;
+use crate::command_router::CommandQueues;
 use crate::files::Export;
-use crate::inbox::Outlet;
+use crate::inbox::SampleSender;
 use crate::kubernetes::Kubernetes;
-use crate::mailbox::Mailbox;
-use crate::outbox::Mailboxes;
+use crate::latest_queue::LatestQueue;
 use crate::slurm::Slurm;
 use crate::source::{SharedConnections, Source};
-use crate::{Clock, Fence, Inbox, Outbox, Point, publisher};
+use crate::{Clock, CommandRouter, Fence, Inbox, Point, publisher};
 
 /// One entry of the site file's `sources`.
 pub struct SourceEntry {
@@ -295,13 +295,13 @@ impl Sources {
         site: &Arc<Site>,
         inbox: &Inbox,
         clock: &Clock,
-    ) -> (JoinSet<()>, Option<Outbox>) {
-        let (mut outlets, mut mailboxes) = (Vec::new(), Mailboxes::default());
+    ) -> (JoinSet<()>, Option<CommandRouter>) {
+        let (mut outlets, mut queues) = (Vec::new(), CommandQueues::default());
         for source in self.live() {
-            let mut outlet = inbox.outlet(&source.id, clock.clone());
-            outlet.left_out = Arc::new(source.left_out.clone());
+            let mut sender = inbox.sender(&source.id, clock.clone());
+            sender.left_out = Arc::new(source.left_out.clone());
             if source.is_scheduler() {
-                outlet.post(|board| board.expect_scheduler(&source.id));
+                sender.post(|board| board.expect_scheduler(&source.id));
             }
             for point in source.points.iter().filter(|point| point.route.is_some()) {
                 let Some(fence) = fence else { break };
@@ -311,21 +311,21 @@ impl Sources {
                     }
                     _ => point.signal,
                 };
-                mailboxes.0.insert(
+                queues.0.insert(
                     key,
-                    outlet.mailbox.get_or_insert_with(|| Mailbox::behind(fence.clone())).clone(),
+                    sender.queue.get_or_insert_with(|| LatestQueue::behind(fence.clone())).clone(),
                 );
             }
-            outlets.push(outlet);
+            outlets.push(sender);
         }
         let (mut tasks, mut connections) = (JoinSet::new(), SharedConnections::default());
-        let outbox = fence.map(|_| Outbox::new(mailboxes, Reflex::new(site.clone())));
-        for (source, outlet) in self.live().zip(outlets) {
-            let outlet = Outlet { outbox: outbox.clone(), ..outlet };
+        let router = fence.map(|_| CommandRouter::new(queues, OverloadTrip::new(site.clone())));
+        for (source, sender) in self.live().zip(outlets) {
+            let sender = SampleSender { router: router.clone(), ..sender };
             if let Some(source) = source.live() {
-                tasks.spawn(source.start(site.clone(), outlet, &mut connections));
+                tasks.spawn(source.start(site.clone(), sender, &mut connections));
             }
         }
-        (tasks, outbox)
+        (tasks, router)
     }
 }

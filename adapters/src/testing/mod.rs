@@ -16,7 +16,7 @@ use unstrand_model::site::{Site, SiteFile};
 use unstrand_model::time::{Span, Time};
 use unstrand_model::yaml::Document;
 
-use crate::{Clock, ClockHand, Fence, Inbox, Outbox, SourceStatus, Sources};
+use crate::{Clock, ClockHand, CommandRouter, Fence, Inbox, SourceStatus, Sources};
 
 /// 2026-03-01T12:00:00Z.
 pub const START: Time = Time(1_772_366_400_000);
@@ -49,21 +49,21 @@ pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
-pub struct Rig {
+pub struct Harness {
     pub inbox: Inbox,
-    pub outbox: Outbox,
+    pub router: CommandRouter,
     state: State,
     clock: Clock,
     hand: ClockHand,
     _tasks: JoinSet<()>,
 }
 
-impl Rig {
+impl Harness {
     pub fn start(sources: &str) -> Self {
         let (site, sources) = parse(sources, Path::new("site.yaml")).unwrap();
         let ((clock, hand), inbox) = (Clock::driven(START), Inbox::default());
-        let (tasks, outbox) = sources.start_with(Some(&Fence::default()), &site, &inbox, &clock);
-        Self { _tasks: tasks, outbox: outbox.unwrap(), state: State::new(site), inbox, clock, hand }
+        let (tasks, router) = sources.start_with(Some(&Fence::default()), &site, &inbox, &clock);
+        Self { _tasks: tasks, router: router.unwrap(), state: State::new(site), inbox, clock, hand }
     }
 
     pub fn advance(&mut self, span: Span) {
@@ -84,11 +84,11 @@ impl Rig {
     }
 
     pub async fn until_received(&mut self, count: u64) {
-        self.until(|rig| rig.inbox.received() >= count).await;
+        self.until(|harness| harness.inbox.received() >= count).await;
     }
 
     pub fn set(&self, point: &str, value: f64) {
-        self.outbox.send(Command::Set { point: self.state.site().point(point).unwrap(), value });
+        self.router.send(Command::Set { point: self.state.site().point(point).unwrap(), value });
     }
 
     pub fn now(&self) -> Time {

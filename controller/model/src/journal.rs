@@ -13,7 +13,8 @@ use crate::version::Version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Event {
+#[schemars(rename = "Event")]
+pub enum AuditEvent {
     /// Spends margin, so it is stored before it is sent.
     Write,
     /// Sent at once, and stored afterwards.
@@ -39,7 +40,7 @@ pub enum Event {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AuditEntry {
     pub time: Time,
-    pub event: Event,
+    pub event: AuditEvent,
     /// A policy, a person, or a part of unstrand.
     pub by: String,
     pub kind: Option<ActionKind>,
@@ -64,7 +65,7 @@ impl AuditEntry {
     }
 
     /// One that concerns no value.
-    pub fn new(time: Time, event: Event, by: &str, targets: Vec<String>, why: &str) -> Self {
+    pub fn new(time: Time, event: AuditEvent, by: &str, targets: Vec<String>, why: &str) -> Self {
         let (by, why) = (by.into(), crate::problem::printable(why));
         Self {
             time,
@@ -128,7 +129,7 @@ pub struct Rejection {
 
 /// How things stood before our first write to a point.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
+pub struct Baseline {
     pub time: Time,
     pub value: f64,
     /// The policy's estimate, for each unit of change.
@@ -150,7 +151,7 @@ pub struct PointRecord {
     /// When its present day of writes began, and how many that has had.
     pub day: Option<(Time, u32)>,
     /// While it stands elsewhere because of us.
-    pub origin: Option<Origin>,
+    pub origin: Option<Baseline>,
 }
 
 /// To be stored whole or not at all.
@@ -164,19 +165,19 @@ pub struct Batch {
 
 /// What the stored batches add up to, entries apart.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Recollection {
+pub struct DispatcherState {
     pub orders: Orders,
     pub points: BTreeMap<String, PointRecord>,
 }
 
-impl Recollection {
+impl DispatcherState {
     pub fn add(&mut self, batch: Batch) {
         self.points.extend(batch.points);
         batch.orders.into_iter().for_each(|orders| self.orders = orders);
     }
 }
 
-impl Recollection {
+impl DispatcherState {
     /// What another controller would need of a batch. Caps are too many to share, and need not be: they are read
     /// back, and agents refuse an older epoch.
     pub fn shared_part(batch: &Batch) -> Batch {
@@ -189,7 +190,7 @@ impl Recollection {
     pub fn under(&self, shared: Option<&Self>) -> Self {
         let mut counted = shared.unwrap_or(self).clone();
         if self.orders.epoch > counted.orders.epoch {
-            counted.orders.keep_restraints_of(self.orders.clone());
+            counted.orders.keep_restrictions_of(self.orders.clone());
         }
         counted
     }
@@ -211,7 +212,7 @@ impl Orders {
     }
 
     /// Where two accounts differ, whatever either of them holds back stays held back.
-    pub fn keep_restraints_of(&mut self, other: Self) {
+    pub fn keep_restrictions_of(&mut self, other: Self) {
         for mut hold in other.holds {
             for own in self.holds.extract_if(.., |own| own.entity == hold.entity) {
                 hold.until = hold.until.max(own.until);
@@ -232,7 +233,7 @@ impl MarkedFinding {
 }
 
 impl AuditEntry {
-    pub fn about(advice: &Recommendation, now: Time, event: Event, by: &str, why: &str) -> Self {
+    pub fn about(advice: &Recommendation, now: Time, event: AuditEvent, by: &str, why: &str) -> Self {
         Self {
             kind: Some(advice.kind),
             from: advice.from,

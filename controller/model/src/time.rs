@@ -83,7 +83,7 @@ pub struct Span(pub i64);
 
 impl Span {
     pub const ZERO: Self = Self(0);
-    const LONGEST: Self = Self::minutes(3660 * 24 * 60);
+    const MAX: Self = Self::minutes(3660 * 24 * 60);
 
     pub const fn seconds(count: i64) -> Self {
         Self(count * 1000)
@@ -112,7 +112,7 @@ impl FromStr for Span {
         let duration = humantime::parse_duration(text.to_ascii_lowercase().trim())
             .map_err(|_| format!("`{text}` is not a length of time; write one such as 90s, 15m, 4h or 7d"))?;
         match i64::try_from(duration.as_millis()).map(Self) {
-            Ok(span) if span > Self::ZERO && span <= Self::LONGEST => Ok(span),
+            Ok(span) if span > Self::ZERO && span <= Self::MAX => Ok(span),
             _ => Err(format!("`{text}` must lie between 1ms and ten years")),
         }
     }

@@ -20,7 +20,7 @@ const MIN_JUMP: f64 = 0.02;
 /// A witness that was further than this factor from the reading before does not measure the same load.
 const SAME_LOAD: f64 = 1.25;
 /// The longest time between a witness's readings, in quarters of that of the meter in question.
-const SLOWEST_WITNESS: i64 = 6;
+const MAX_WITNESS_GAPS: i64 = 6;
 
 #[derive(Clone, Copy)]
 struct Reading {
@@ -207,7 +207,7 @@ impl Moment<'_> {
         // A slower meter may give means, in which a short peak hardly shows.
         latest
             .zip(previous)
-            .filter(|(latest, previous)| latest.time - previous.time <= self.within * SLOWEST_WITNESS)?;
+            .filter(|(latest, previous)| latest.time - previous.time <= self.within * MAX_WITNESS_GAPS)?;
         let is_near = |reading: &Reading| (reading.time - self.time).0.abs() <= self.within.0;
         latest.filter(is_near).or(previous.filter(is_near)).map(|reading| reading.value)
     }

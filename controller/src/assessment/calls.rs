@@ -9,7 +9,7 @@ use unstrand_model::time::Time;
 
 use super::period::Period;
 use crate::policy::{Outcome, Read, Verdict};
-use crate::state::LEAST_COVERAGE;
+use crate::state::MIN_COVERAGE;
 
 #[derive(Default)]
 pub(super) struct Calls {
@@ -152,7 +152,7 @@ impl Sightings {
         let presence = if self.least.is_on(EntityKind::Job) { share_judged } else { 1.0 };
         let throughout = |least: f64| {
             let after_dip = least - dip.unwrap_or(0.0).clamp(0.0, least.max(0.0));
-            let has_lasted = (self.is_unbroken || dip_explains_breaks) && presence >= LEAST_COVERAGE;
+            let has_lasted = (self.is_unbroken || dip_explains_breaks) && presence >= MIN_COVERAGE;
             if has_lasted { after_dip } else { 0.0 }
         };
         let mean = |sum: f64| sum / calls.judged.max(1) as f64;

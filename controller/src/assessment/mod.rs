@@ -48,7 +48,7 @@ use crate::policy::{Outcome, PolicyFile};
 use crate::state::Summary;
 
 /// However long the period, every policy runs at least this often in it, if its `EVERY` allows.
-const LEAST_RUNS: i64 = 360;
+const MIN_RUNS: i64 = 360;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Assessment {
@@ -171,7 +171,7 @@ impl Assessor {
 
     /// Says what the period will be, so that policies that allow it run less often in a long one.
     pub fn expect_period(&mut self, start: Time, end: Time) {
-        self.controller.thin_runs(Span((end - start).0 / LEAST_RUNS), end);
+        self.controller.thin_runs(Span((end - start).0 / MIN_RUNS), end);
     }
 
     /// Before a break in the history, in which any job may have ended unseen.

@@ -6,7 +6,7 @@ use unstrand_model::entity::{Entity, GpuId, RackId};
 use unstrand_model::signal::{Signal, SignalId};
 
 use super::alarm_sources;
-use crate::plan::Bound;
+use crate::plan::LimitReason;
 use crate::state::{FeedState, State};
 
 const LOOP_SENSORS: [Signal; 6] = [
@@ -23,7 +23,7 @@ pub(super) struct Doubts<'a> {
     /// Each entity that fails a cross-check, with its first place among those.
     mismatched: BTreeMap<Entity, usize>,
     /// Of the rack last asked about: a feed that is not normal or a silent signal, and the place of a mismatch. They hold for all of its GPUs.
-    rack: Option<(RackId, Option<Bound>, Option<usize>)>,
+    rack: Option<(RackId, Option<LimitReason>, Option<usize>)>,
 }
 
 impl<'a> Doubts<'a> {
@@ -36,19 +36,21 @@ impl<'a> Doubts<'a> {
         }
     }
 
-    pub fn about(&mut self, target: Entity) -> Option<Bound> {
+    pub fn about(&mut self, target: Entity) -> Option<LimitReason> {
         let (silent, mismatch) = match target {
             Entity::Gpu(gpu) => self.about_gpu(gpu),
-            Entity::CoolingLoop(id) if self.state.site()[id].partial => return Some(Bound::PartialLoop),
+            Entity::CoolingLoop(id) if self.state.site()[id].partial => {
+                return Some(LimitReason::PartialLoop);
+            }
             _ => (
                 self.silent(self.alarms(target).chain(LOOP_SENSORS.map(|signal| signal.of(target)))),
                 self.mismatch([target]),
             ),
         };
-        silent.or(mismatch.map(|place| Bound::Mismatch(self.state.mismatches()[place].entity)))
+        silent.or(mismatch.map(|place| LimitReason::Mismatch(self.state.mismatches()[place].entity)))
     }
 
-    fn about_gpu(&mut self, gpu: GpuId) -> (Option<Bound>, Option<usize>) {
+    fn about_gpu(&mut self, gpu: GpuId) -> (Option<LimitReason>, Option<usize>) {
         let (site, rack) = (self.state.site(), self.state.site().rack_of(gpu));
         let (_, silent, mismatch) = self.rack.filter(|known| known.0 == rack).unwrap_or_else(|| {
             let feeds = site.feeds_above(rack);
@@ -60,7 +62,7 @@ impl<'a> Doubts<'a> {
                 .map(|&feed| feed.into())
                 .chain([rack.into()])
                 .chain(site[rack].gpu_loop().map(Entity::from));
-            let abnormal = self.state.abnormal_feed_of(rack).map(Bound::AbnormalFeed);
+            let abnormal = self.state.abnormal_feed_of(rack).map(LimitReason::AbnormalFeed);
             (
                 rack,
                 abnormal.or_else(|| self.silent(self.alarms(rack.into()).chain(meters))),
@@ -79,8 +81,8 @@ impl<'a> Doubts<'a> {
         alarm_sources(self.state, target).map(|source| Signal::Alarm.of(source))
     }
 
-    fn silent(&self, signals: impl IntoIterator<Item = SignalId>) -> Option<Bound> {
-        signals.into_iter().find(|&signal| self.state.is_silent(signal)).map(Bound::Silent)
+    fn silent(&self, signals: impl IntoIterator<Item = SignalId>) -> Option<LimitReason> {
+        signals.into_iter().find(|&signal| self.state.is_silent(signal)).map(LimitReason::Silent)
     }
 
     fn mismatch(&self, meters: impl IntoIterator<Item = Entity>) -> Option<usize> {

@@ -8,7 +8,7 @@ use unstrand_model::site::Site;
 use unstrand_model::site::power::Limited;
 use unstrand_model::units::Watts;
 
-use crate::plan::{Bound, Plan};
+use crate::plan::{LimitReason, Plan};
 use crate::state::State;
 
 /// Sums taken in another order differ by less than this, in watts.
@@ -34,10 +34,10 @@ pub(super) fn hold_limits(state: &State, plan: &mut Plan) {
             for gpu in racks.into_iter().flat_map(|rack| site.gpus_in(rack)) {
                 let Some(step) = plan.get_mut(PowerCap, gpu) else { continue };
                 match state.range(PowerCap, gpu.into()).min {
-                    Some(min) if to_minimum && load.is_finite() => step.limit_to(min, Bound::Power(of)),
+                    Some(min) if to_minimum && load.is_finite() => step.limit_to(min, LimitReason::Power(of)),
                     // From an unknown cap, which counts at the maximum, any move lowers the worst case.
                     _ if step.from.is_none() && load.is_finite() => {}
-                    _ => step.hold(Bound::Power(of)),
+                    _ => step.hold(LimitReason::Power(of)),
                 }
             }
         }
@@ -112,7 +112,7 @@ fn worst_draw(state: &State, plan: &Plan, id: RackId) -> Option<f64> {
 fn lasting_cap(state: &State, plan: &Plan, gpu: GpuId) -> Option<f64> {
     let (grip, cap) =
         (state.grip(gpu), plan.planned(PowerCap, gpu).or(state.counted_cap(gpu).map(|cap| cap.0))?);
-    let follows = !state.control.is_acting || (grip.is_in_reach && !grip.is_stuck);
+    let follows = !state.control.is_acting || (grip.is_writable && !grip.is_stuck);
     let falls_back = grip.is_leased && follows && state.present(PowerCap, gpu.into()).is_some();
     Some(if falls_back { cap.min(plan.fallbacks.of(state.site(), state.site()[gpu].node)?) } else { cap })
 }

@@ -6,7 +6,7 @@ use unstrand_model::site::ActionKind::{Flow, PowerCap, SupplyTemp};
 use unstrand_model::site::Medium;
 use unstrand_model::units::Watts;
 
-use crate::plan::{Bound, Plan};
+use crate::plan::{LimitReason, Plan};
 use crate::state::State;
 
 /// Sensor error and rounding explain this much, in kelvin.
@@ -28,18 +28,18 @@ fn hold_for_children(state: &State, id: LoopId, plan: &mut Plan) {
         .iter()
         .filter(|&&child| !site[child].racks.is_empty() || !site[child].children.is_empty())
     {
-        plan.hold(Flow, id, Bound::ChildLoop(child));
+        plan.hold(Flow, id, LimitReason::ChildLoop(child));
         let needed = state.value(Signal::SupplyTemp.of(child)).map(|supply| supply - site[child].approach.0);
         if plan.planned(SupplyTemp, id).is_some_and(|to| needed.is_none_or(|needed| to > needed + SLACK)) {
-            plan.hold(SupplyTemp, id, Bound::ChildLoop(child));
+            plan.hold(SupplyTemp, id, LimitReason::ChildLoop(child));
         }
     }
 }
 
 /// How much warmer the plan makes a loop's supply, and by what factor it cuts the flow.
 /// `None` if it loosens a value that is not measured.
-fn loosening(state: &State, id: LoopId, plan: &Plan) -> Option<(f64, f64)> {
-    let loosened = |kind| plan.get(kind, id).filter(|step| step.loosens()).and_then(|step| step.to);
+fn relaxing(state: &State, id: LoopId, plan: &Plan) -> Option<(f64, f64)> {
+    let loosened = |kind| plan.get(kind, id).filter(|step| step.relaxes()).and_then(|step| step.to);
     let warmer =
         loosened(SupplyTemp).map_or(Some(0.0), |to| Some(to - state.value(Signal::SupplyTemp.of(id))?))?;
     let cut = loosened(Flow).map_or(Some(1.0), |to| Some(state.value(Signal::Flow.of(id))? / to))?;
@@ -62,7 +62,7 @@ fn hold_loop_temperatures(state: &State, id: LoopId, plan: &mut Plan) {
     let added_heat = Watts(raises.sum());
     for (sensor, limit) in inlets.chain(returning).filter_map(|(sensor, limit)| Some((sensor, limit?))) {
         let expected = || {
-            let ((warmer, cut), temp) = (loosening(state, id, plan)?, state.value(sensor)?);
+            let ((warmer, cut), temp) = (relaxing(state, id, plan)?, state.value(sensor)?);
             let flow = state
                 .measure(Signal::Flow.of(id))
                 .filter(|_| sensor.signal == Signal::ReturnTemp && added_heat.0 > 0.0);
@@ -75,9 +75,9 @@ fn hold_loop_temperatures(state: &State, id: LoopId, plan: &mut Plan) {
         };
         if !expected().is_some_and(|temp| temp <= limit.0) {
             let bound = if state.value(sensor).is_some() {
-                Bound::Temperature(sensor.entity)
+                LimitReason::Temperature(sensor.entity)
             } else {
-                Bound::Silent(sensor)
+                LimitReason::Silent(sensor)
             };
             plan.hold_loop(id, bound);
             if sensor.signal == Signal::ReturnTemp {
@@ -91,8 +91,8 @@ fn hold_loop_temperatures(state: &State, id: LoopId, plan: &mut Plan) {
 fn hold_gpu_temperature(state: &State, gpu: GpuId, plan: &mut Plan) {
     let site = state.site();
     let (cooling, limit) = (site[site.rack_of(gpu)].gpu_loop(), site.node_of(gpu).gpu_temp.max);
-    let raised = plan.get(PowerCap, gpu).filter(|step| step.loosens()).and_then(|step| step.to).map(Watts);
-    let change = cooling.map_or(Some((0.0, 1.0)), |id| loosening(state, id, plan));
+    let raised = plan.get(PowerCap, gpu).filter(|step| step.relaxes()).and_then(|step| step.to).map(Watts);
+    let change = cooling.map_or(Some((0.0, 1.0)), |id| relaxing(state, id, plan));
     if raised.is_none() && change == Some((0.0, 1.0)) {
         return;
     }
@@ -108,10 +108,10 @@ fn hold_gpu_temperature(state: &State, gpu: GpuId, plan: &mut Plan) {
     };
     let (bound, holds_cap) = match expected().zip(limit) {
         Some((expected, limit)) if expected <= limit.0 => return,
-        Some(_) => (Bound::Temperature(gpu.into()), true),
+        Some(_) => (LimitReason::Temperature(gpu.into()), true),
         // A GPU that has not yet run under load may take a higher cap while it is within its limit.
         None => (
-            Bound::NoTemperature(gpu.into()),
+            LimitReason::NoTemperature(gpu.into()),
             limit.is_some_and(|limit| temp.is_none_or(|temp| temp >= limit.0)),
         ),
     };

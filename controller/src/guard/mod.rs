@@ -11,8 +11,8 @@ use unstrand_model::entity::{Entity, LoopId, RackId};
 use unstrand_model::site::ActionKind::{Flow, Placement, SupplyTemp};
 
 use self::doubt::Doubts;
-pub(crate) use self::standing::add_endangered;
-use crate::plan::{Bound, Move, Plan};
+pub(crate) use self::standing::add_standing_values;
+use crate::plan::{LimitReason, Move, Plan};
 use crate::state::State;
 
 /// Each can be taken out in the simulator, to show that the fault campaign notices.
@@ -52,9 +52,9 @@ pub(crate) fn check(state: &State, plan: &mut Plan, without: Option<Rule>) {
             hold_range(state, target, step);
         }
         if applies(Rule::Alarms) {
-            hold_safe_under_restraint(state, target, step);
+            hold_at_safe_value(state, target, step);
         }
-        let spends_margin = step.kind != Placement && step.loosens() && !step.is_ordered_to_safe();
+        let spends_margin = step.kind != Placement && step.relaxes() && !step.is_ordered_to_safe();
         if spends_margin && applies(Rule::Steps) {
             hold_step(state, target, step);
         }
@@ -77,20 +77,22 @@ pub(crate) fn check(state: &State, plan: &mut Plan, without: Option<Rule>) {
 fn hold_range(state: &State, target: Entity, step: &mut Move) {
     let (range, Some(to)) = (state.range(step.kind, target), step.change()) else { return };
     if let Some(edge) = range.min.filter(|&min| to < min).or(range.max.filter(|&max| to > max)) {
-        (step.to, step.bound) = (Some(edge), Some(Bound::Range));
+        (step.to, step.bound) = (Some(edge), Some(LimitReason::Range));
     }
     // Without a stated edge, nothing says how far is too far.
     let (rises, falls) = (step.from.is_none_or(|from| to > from), step.from.is_none_or(|from| to < from));
     if ((rises && range.max.is_none()) || (falls && range.min.is_none())) && range.safe != Some(to) {
-        (step.to, step.bound) = (step.from, Some(Bound::NoRange));
+        (step.to, step.bound) = (step.from, Some(LimitReason::NoRange));
     }
 }
 
 fn hold_step(state: &State, target: Entity, step: &mut Move) {
     let Some(size) = state.site().consent(step.kind, target).and_then(|consent| consent.step) else { return };
     match step.from {
-        Some(from) => step.limit_to(if step.kind == Flow { from - size } else { from + size }, Bound::Step),
-        None => step.hold(Bound::Step),
+        Some(from) => {
+            step.limit_to(if step.kind == Flow { from - size } else { from + size }, LimitReason::Step)
+        }
+        None => step.hold(LimitReason::Step),
     }
 }
 
@@ -109,16 +111,16 @@ fn alarm_sources(state: &State, target: Entity) -> impl Iterator<Item = Entity> 
 }
 
 /// What keeps a target at its safe value: an alarm, a hold or `unstrand stop`.
-pub(crate) fn restraint(state: &State, target: Entity) -> Option<Bound> {
+pub(crate) fn safe_hold_reason(state: &State, target: Entity) -> Option<LimitReason> {
     let is_stopped = state.control.stops(target) && state.control.is_acting && !Placement.applies_to(target);
     let alarm = || alarm_sources(state, target).find(|&source| state.has_alarm(source));
-    (is_stopped.then_some(Bound::Stopped))
-        .or_else(|| state.hold_on(target).map(Bound::Maintenance))
-        .or_else(|| alarm().map(Bound::Alarm))
+    (is_stopped.then_some(LimitReason::Stopped))
+        .or_else(|| state.hold_on(target).map(LimitReason::Maintenance))
+        .or_else(|| alarm().map(LimitReason::Alarm))
 }
 
-fn hold_safe_under_restraint(state: &State, target: Entity, step: &mut Move) {
-    let Some(bound) = restraint(state, target) else { return };
+fn hold_at_safe_value(state: &State, target: Entity, step: &mut Move) {
+    let Some(bound) = safe_hold_reason(state, target) else { return };
     let range = state.range(step.kind, target);
     let safe = if step.kind == Placement {
         Some(0.0)
@@ -126,7 +128,7 @@ fn hold_safe_under_restraint(state: &State, target: Entity, step: &mut Move) {
         range.safe.map(|safe| safe.max(range.min.unwrap_or(safe)))
     };
     // On an operator's order we undo our own cooling changes, and leave the plant to them.
-    if step.kind.is_cooling() && state.control.is_acting && !matches!(bound, Bound::Alarm(_)) {
+    if step.kind.is_cooling() && state.control.is_acting && !matches!(bound, LimitReason::Alarm(_)) {
         let is_ours = state.control.is_ours(step.kind, target);
         (step.to, step.bound) = (if is_ours { safe } else { step.from }, Some(bound));
         return;
@@ -145,14 +147,14 @@ fn hold_dew_point(state: &State, id: LoopId, plan: &mut Plan) {
     let (floor, bound) = match (state.dew_floor(), step.from, range.safe) {
         (Some(floor), ..) => (
             Some(((floor.0 * 10.0 - 1e-6).ceil() / 10.0).min(range.max.unwrap_or(f64::MAX))),
-            Bound::DewPoint,
+            LimitReason::DewPoint,
         ),
         // Below its safe value, only a known dew point made our own setpoint safe.
         (None, _, Some(safe)) if state.control.is_ours(SupplyTemp, id.into()) => {
-            (Some(safe), Bound::NoDewPoint)
+            (Some(safe), LimitReason::NoDewPoint)
         }
-        (None, Some(present), Some(safe)) => (Some(present.min(safe)), Bound::NoDewPoint),
-        (None, present, safe) => (present.or(safe), Bound::NoDewPoint),
+        (None, Some(present), Some(safe)) => (Some(present.min(safe)), LimitReason::NoDewPoint),
+        (None, present, safe) => (present.or(safe), LimitReason::NoDewPoint),
     };
     if floor.is_none_or(|floor| to < floor) {
         (step.to, step.bound) = (floor, Some(bound));

@@ -13,15 +13,15 @@ use crate::state::State;
 /// Puts them in the plan, so that the solvers and the guard's rules reach them. When acting, that is every value
 /// in reach. They stay as they are, except that what protection took is asked back, and that our own
 /// setpoints return to safe once no policy stands behind them.
-pub(crate) fn add_endangered(state: &State, plan: &mut Plan) {
+pub(crate) fn add_standing_values(state: &State, plan: &mut Plan) {
     let (site, control, mut shared) = (state.site(), &state.control, None::<Rc<Proposal>>);
     let mut add = |kind: ActionKind, target: Entity, reason: &str| {
         if plan.get(kind, target).is_some() {
             return;
         }
         let from = state.present(kind, target);
-        let (value, asked, reason) = match control.owed.get(&(kind, target)) {
-            Some(&owed) => (Some(owed), Some(owed), "giving back what protection took"),
+        let (value, asked, reason) = match control.to_restore.get(&(kind, target)) {
+            Some(&to_restore) => (Some(to_restore), Some(to_restore), "giving back what protection took"),
             _ if control.is_ours(kind, target) => {
                 (None, site.range(kind, target).safe, "no policy asks for another value")
             }
@@ -50,7 +50,8 @@ pub(crate) fn add_endangered(state: &State, plan: &mut Plan) {
         };
         plan.moves.insert((kind, target), step);
     };
-    let restraint = |target: Entity| super::restraint(state, target).map(|_| "it must be at its safe value");
+    let safe_hold_reason =
+        |target: Entity| super::safe_hold_reason(state, target).map(|_| "it must be at its safe value");
     let in_reach = |kind, target| {
         (control.is_acting && control.reaches(kind, target)).then_some("it must stay within its limits")
     };
@@ -74,14 +75,14 @@ pub(crate) fn add_endangered(state: &State, plan: &mut Plan) {
                 .for_each(|rack| _ = rack_reasons[rack.index()].get_or_insert("its coolant must get warmer"));
         }
         for kind in [SupplyTemp, Flow] {
-            restraint(id.into())
+            safe_hold_reason(id.into())
                 .or(in_reach(kind, id.into()))
                 .into_iter()
                 .for_each(|reason| add(kind, id.into(), reason));
         }
     }
     for (id, node) in site.node_ids().zip(&site.nodes) {
-        let reason = rack_reasons[node.rack.index()].or_else(|| restraint(id.into()));
+        let reason = rack_reasons[node.rack.index()].or_else(|| safe_hold_reason(id.into()));
         for &gpu in &node.gpus {
             reason
                 .or(in_reach(PowerCap, gpu.into()))

@@ -2,7 +2,7 @@
 
 use unstrand_model::site::ActionKind::{self, Flow, PowerCap, SupplyTemp};
 
-use crate::plan::{Bound, Move, Plan};
+use crate::plan::{LimitReason, Move, Plan};
 use crate::policy::Proposal;
 use crate::testing::Bench;
 
@@ -34,7 +34,7 @@ fn bench(changes: &[(&str, f64)]) -> Bench {
 }
 
 /// What the guard makes of the first of some moves.
-fn guarded(bench: &Bench, moves: &[(ActionKind, &str, f64)]) -> (Option<f64>, Option<Bound>) {
+fn guarded(bench: &Bench, moves: &[(ActionKind, &str, f64)]) -> (Option<f64>, Option<LimitReason>) {
     let (state, mut plan) = (bench.controller.state(), Plan::default());
     for &(kind, target, asked) in moves {
         let target = bench.site.entity(target).unwrap();
@@ -66,12 +66,15 @@ fn a_sound_move_passes() {
 #[test]
 fn ranges_and_steps_hold() {
     let bench = bench(&[]);
-    assert_eq!(guarded(&bench, &[(PowerCap, "n/gpu0", -5.0)]), (Some(200.0), Some(Bound::Range)));
-    assert_eq!(guarded(&bench, &[(Flow, "c", 1e9)]), (Some(99.0), Some(Bound::Range)));
-    assert_eq!(guarded(&bench, &[(Flow, "bare", 1.0)]), (Some(20.0), Some(Bound::NoRange)));
-    assert_eq!(guarded(&bench, &[(SupplyTemp, "bare", 29.0)]), (Some(20.5), Some(Bound::Step)));
+    assert_eq!(guarded(&bench, &[(PowerCap, "n/gpu0", -5.0)]), (Some(200.0), Some(LimitReason::Range)));
+    assert_eq!(guarded(&bench, &[(Flow, "c", 1e9)]), (Some(99.0), Some(LimitReason::Range)));
+    assert_eq!(guarded(&bench, &[(Flow, "bare", 1.0)]), (Some(20.0), Some(LimitReason::NoRange)));
+    assert_eq!(guarded(&bench, &[(SupplyTemp, "bare", 29.0)]), (Some(20.5), Some(LimitReason::Step)));
     assert_eq!(guarded(&bench, &[(SupplyTemp, "bare", 12.0)]), (Some(12.0), None));
-    assert_eq!(guarded(&bench, &[(SupplyTemp, "shared", 25.0)]), (Some(20.0), Some(Bound::PartialLoop)));
+    assert_eq!(
+        guarded(&bench, &[(SupplyTemp, "shared", 25.0)]),
+        (Some(20.0), Some(LimitReason::PartialLoop))
+    );
 }
 
 #[test]
@@ -94,9 +97,9 @@ fn moves_that_are_each_sound_are_refused_if_together_too_hot() {
 #[test]
 fn the_dew_point_holds_known_or_not() {
     let mut bench = bench(&[]);
-    assert_eq!(guarded(&bench, &[(SupplyTemp, "c", 10.0)]), (Some(12.0), Some(Bound::DewPoint)));
+    assert_eq!(guarded(&bench, &[(SupplyTemp, "c", 10.0)]), (Some(12.0), Some(LimitReason::DewPoint)));
     bench.silence("site.dew_point");
-    assert_eq!(guarded(&bench, &[(SupplyTemp, "c", 10.0)]), (Some(18.0), Some(Bound::NoDewPoint)));
+    assert_eq!(guarded(&bench, &[(SupplyTemp, "c", 10.0)]), (Some(18.0), Some(LimitReason::NoDewPoint)));
 }
 
 #[test]

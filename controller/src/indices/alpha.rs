@@ -10,7 +10,7 @@ use super::usage::Usage;
 /// The model's duty cycle with one tenant.
 pub const UDC_ALONE: f64 = 0.9;
 /// A count of tenants that held for less of the time is only a change between two others.
-const LEAST_SHARE: f64 = 0.01;
+const MIN_SHARE: f64 = 0.01;
 
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 pub struct Alpha {
@@ -29,7 +29,7 @@ impl Alpha {
     pub(super) fn fit(by_count: &BTreeMap<usize, Usage>) -> Option<Self> {
         let time: f64 = by_count.values().map(|usage| usage.measured).sum();
         let points: Vec<_> = (by_count.iter())
-            .filter(|(_, usage)| usage.measured >= LEAST_SHARE * time)
+            .filter(|(_, usage)| usage.measured >= MIN_SHARE * time)
             .filter_map(|(&count, usage)| {
                 Some(((count as f64).log2(), usage.duty_cycle().ok()?, usage.measured))
             })

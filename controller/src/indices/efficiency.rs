@@ -11,7 +11,7 @@ use unstrand_model::site::Site;
 use super::usage::Usage;
 use super::{Gaps, ratio};
 use crate::state::estimates::IDLE_DRAW;
-use crate::state::{LEAST_COVERAGE, State};
+use crate::state::{MIN_COVERAGE, State};
 
 /// The stranded capacity index, and the three parts that add up to it.
 #[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
@@ -71,7 +71,7 @@ impl Power {
     /// Over all of the site's GPUs. A silent one counts as the average.
     pub fn mean(self, site: &Site, all: Usage) -> Option<f64> {
         let per_gpu =
-            ratio(self.joules, self.gpu_seconds).filter(|_| self.gpu_seconds >= LEAST_COVERAGE * all.total);
+            ratio(self.joules, self.gpu_seconds).filter(|_| self.gpu_seconds >= MIN_COVERAGE * all.total);
         Some(per_gpu? * site.gpus.len() as f64)
     }
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use unstrand_model::message::Phases;
 
-use super::jobs::JobBooks;
+use super::jobs::JobAccounts;
 use super::{Gaps, ratio};
 
 /// By phase, in the order of [`Phases::NAMES`].
@@ -91,7 +91,7 @@ pub struct CheckpointAdvice {
 }
 
 impl Ett {
-    pub(super) fn of(books: &JobBooks, gaps: &mut Gaps) -> Self {
+    pub(super) fn of(books: &JobAccounts, gaps: &mut Gaps) -> Self {
         let jobs: Vec<_> = books
             .accounts
             .iter()

@@ -8,10 +8,10 @@ use unstrand_model::site::Site;
 
 use super::alpha::Alpha;
 use super::ett::Ett;
-use super::jobs::{Account, Division, JobBooks};
+use super::jobs::{Account, Division, JobAccounts};
 use super::usage::Usage;
 use super::{Gaps, ratio};
-use crate::state::LEAST_COVERAGE;
+use crate::state::MIN_COVERAGE;
 
 /// The most GPUs that the jobs of each class ask for, and its name.
 const SIZES: [(f64, &str); 7] = [
@@ -82,11 +82,11 @@ pub struct Secondary {
 
 /// Whether the running jobs' nodes were known for long enough to judge fragmentation.
 fn is_located(division: &Division) -> bool {
-    division.located >= LEAST_COVERAGE * division.all
+    division.located >= MIN_COVERAGE * division.all
 }
 
 impl Funnel {
-    pub(super) fn of(site: &Site, all: Usage, books: &JobBooks, ett: &Ett, gaps: &mut Gaps) -> Self {
+    pub(super) fn of(site: &Site, all: Usage, books: &JobAccounts, ett: &Ett, gaps: &mut Gaps) -> Self {
         let (division, gpus) = (books.division, site.gpus.len());
         let held = books.allocated().filter(|_| division.all > 0.0);
         let allocated = ratio(division.allocated, division.all).map(|share| share.min(1.0));
@@ -144,7 +144,7 @@ impl Funnel {
 }
 
 fn groups<K: Ord>(
-    books: &JobBooks,
+    books: &JobAccounts,
     gpus: usize,
     key: impl Fn(&Account) -> Option<K>,
     name: impl Fn(K) -> String,
@@ -171,7 +171,7 @@ fn groups<K: Ord>(
 }
 
 impl FullNode {
-    fn of(books: &JobBooks, ftr: f64) -> Option<Self> {
+    fn of(books: &JobAccounts, ftr: f64) -> Option<Self> {
         let usage = |is_whole| -> Usage {
             books.accounts.values().filter(|job| job.is_whole == Some(is_whole)).map(|job| job.usage).sum()
         };

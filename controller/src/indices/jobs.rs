@@ -95,7 +95,7 @@ pub(super) struct Division {
 }
 
 #[derive(Default)]
-pub(super) struct JobBooks {
+pub(super) struct JobAccounts {
     pub accounts: IndexMap<String, Account>,
     pub division: Division,
     /// By the number of tenants with a running job.
@@ -108,7 +108,7 @@ pub(super) struct JobBooks {
     is_fed: bool,
 }
 
-impl JobBooks {
+impl JobAccounts {
     pub fn observe(&mut self, state: &State, inputs: &Inputs) {
         let site = state.site();
         self.is_fed |= state.jobs().is_fed();

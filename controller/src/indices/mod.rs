@@ -33,7 +33,7 @@ pub use self::efficiency::{Mfu, MfuLosses, Psci};
 use self::energy::Energy;
 pub use self::ett::{CheckpointAdvice, Ett, JobEtt, Source, TrainingTime};
 pub use self::funnel::{FullNode, Funnel, Group, Secondary};
-use self::jobs::JobBooks;
+use self::jobs::JobAccounts;
 pub use self::jobs::JobTotals;
 pub use self::timeline::Series;
 use self::usage::Usage;
@@ -77,7 +77,7 @@ pub(crate) struct Meter {
     /// Over every GPU of the site.
     gpus: Usage,
     power: Power,
-    jobs: JobBooks,
+    jobs: JobAccounts,
     charts: charts::Recorder,
 }
 

@@ -8,8 +8,8 @@ use super::usage::Usage;
 /// A dip is at least this much below the job's usual utilisation.
 const DIP: f64 = 0.1;
 /// In seconds. Dips that come sooner after one another are a starved input, and a longer one is no checkpoint.
-const CLOSEST_CHECKPOINTS: f64 = 180.0;
-const LONGEST_CHECKPOINT: f64 = 900.0;
+const MIN_CHECKPOINT_GAP_SECONDS: f64 = 180.0;
+const MAX_CHECKPOINT_SECONDS: f64 = 900.0;
 /// A job that holds less than this share of its usual memory has lost its processes.
 const MEMORY_GONE: f64 = 0.1;
 /// In seconds. A new job's first readings may still be of the job before it.
@@ -88,10 +88,11 @@ impl Estimator {
         tally.seconds += seconds;
 
         if stalled > 0.0 {
-            let kind = if self.since_dip < CLOSEST_CHECKPOINTS { Stall::Data } else { Stall::Checkpoint };
+            let kind =
+                if self.since_dip < MIN_CHECKPOINT_GAP_SECONDS { Stall::Data } else { Stall::Checkpoint };
             let dip = self.dip.get_or_insert((kind, 0.0, 0.0));
             (dip.1, dip.2) = (dip.1 + stalled * seconds, dip.2 + stalled * all.measured);
-            if dip.0 != Stall::Startup && dip.1 > LONGEST_CHECKPOINT {
+            if dip.0 != Stall::Startup && dip.1 > MAX_CHECKPOINT_SECONDS {
                 dip.0 = Stall::Other;
             }
             *dip.0.part_of(&mut phases) += stalled * all.measured;

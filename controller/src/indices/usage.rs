@@ -10,7 +10,7 @@ use unstrand_model::time::Time;
 use unstrand_model::units::Dimension;
 
 use super::ratio;
-use crate::state::{IDLE_UTIL, LEAST_COVERAGE, State};
+use crate::state::{IDLE_UTIL, MIN_COVERAGE, State};
 
 macro_rules! usage {
     ($($(#[$doc:meta])* $field:ident,)*) => {
@@ -137,7 +137,7 @@ impl Usage {
     /// Fails where so little was measured that it cannot stand for the rest.
     pub fn check_coverage(self) -> Result<(), String> {
         match ratio(self.measured, self.total) {
-            Some(share) if share >= LEAST_COVERAGE => Ok(()),
+            Some(share) if share >= MIN_COVERAGE => Ok(()),
             Some(share) if share > 0.0 => Err(format!(
                 "the GPUs' util or sm_active for 80% of their time, not {}; map more GPUs, or narrow the period",
                 Dimension::Fraction.show(share)
@@ -158,7 +158,7 @@ impl Usage {
 
     /// Whether `part` is most of the computing time.
     pub fn covers(self, part: f64) -> bool {
-        part >= LEAST_COVERAGE * self.computing
+        part >= MIN_COVERAGE * self.computing
     }
 
     pub fn is_profiled(self) -> bool {

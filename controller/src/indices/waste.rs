@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use unstrand_model::site::Prices;
 
-use super::jobs::{Account, JobBooks};
+use super::jobs::{Account, JobAccounts};
 use super::ratio;
-use crate::state::LEAST_COVERAGE;
+use crate::state::MIN_COVERAGE;
 
 const JOULES_PER_KWH: f64 = 3.6e6;
 
@@ -39,7 +39,7 @@ pub struct WasteRow {
 }
 
 impl Waste {
-    pub(super) fn of(books: &JobBooks, prices: &Prices) -> Self {
+    pub(super) fn of(books: &JobAccounts, prices: &Prices) -> Self {
         let held = books
             .accounts
             .iter()
@@ -77,7 +77,7 @@ impl WasteRow {
         });
         let wasted = not_computing.into_iter().chain(not_advancing).reduce(f64::max);
         // The time in which a GPU did not compute has its own draw. Any further loss was computed at the working draw.
-        let joules = not_computing.zip(wasted).filter(|_| usage.powered >= LEAST_COVERAGE * usage.total).map(
+        let joules = not_computing.zip(wasted).filter(|_| usage.powered >= MIN_COVERAGE * usage.total).map(
             |(resting, all)| {
                 let working_watts =
                     ratio(usage.joules - usage.resting_joules, usage.computing).unwrap_or(0.0);

@@ -6,7 +6,7 @@ use super::{Closure, HallView, Offer, Refusal};
 use crate::plan::NEUTRAL_SCORE;
 
 /// In GPUs. A smaller change in the fragments is not worth a line.
-const LEAST_FRAGMENT: f64 = 0.005;
+const MIN_FRAGMENT: f64 = 0.005;
 
 impl Offer {
     pub fn reasons(&self, hall: &HallView) -> Vec<String> {
@@ -53,7 +53,7 @@ impl Offer {
 
     fn fragments(&self) -> Option<String> {
         let change = self.costs.fragmentation;
-        (change.abs() >= LEAST_FRAGMENT).then(|| {
+        (change.abs() >= MIN_FRAGMENT).then(|| {
             format!(
                 "it leaves {:.2} {} GPUs that the usual jobs could not use",
                 change.abs(),

@@ -8,7 +8,7 @@ use unstrand_model::entity::Entity;
 use super::api::define;
 use super::call::{Call, Context, Fallible, Need, Read};
 
-const MOST_KNOWN: usize = 100;
+const MAX_KNOWN: usize = 100;
 
 #[derive(Clone)]
 pub(super) struct Known {
@@ -55,7 +55,7 @@ fn once(
         Some(known) => known,
         None => {
             let known = work_out(context, at, function, arguments)?;
-            if context.known.borrow().len() < MOST_KNOWN {
+            if context.known.borrow().len() < MAX_KNOWN {
                 context.known.borrow_mut().insert(key, known.clone());
             }
             known

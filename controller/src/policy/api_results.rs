@@ -15,8 +15,8 @@ use super::api::define;
 use super::call::{Claim, Context, Fallible, Proposed, number};
 use super::params::param_like;
 
-const MOST_FINDINGS_PER_CALL: usize = 100;
-const LONGEST_PATTERN: usize = 64;
+const MAX_FINDINGS_PER_CALL: usize = 100;
+const MAX_PATTERN_LENGTH: usize = 64;
 
 pub(super) const FINDING_KEYS: [&str; 9] =
     ["stranded", "wasted", "hold", "remedy", "part_of", "caused_by", "least", "margin", "held_back"];
@@ -140,9 +140,9 @@ fn finding(
     message: &str,
     amounts: Dynamic,
 ) -> Fallible<()> {
-    if pattern.trim().is_empty() || pattern.len() > LONGEST_PATTERN {
+    if pattern.trim().is_empty() || pattern.len() > MAX_PATTERN_LENGTH {
         return Err(format!(
-            "a finding's pattern is a name of 1 to {LONGEST_PATTERN} characters, such as \"PDS\""
+            "a finding's pattern is a name of 1 to {MAX_PATTERN_LENGTH} characters, such as \"PDS\""
         )
         .into());
     }
@@ -181,8 +181,8 @@ fn finding(
     context.tell(|| format!("{verb} {}: {}", claim.pattern, claim.message));
     let claims = &mut context.call.borrow_mut().claims;
     claims.retain(|earlier| earlier.pattern != claim.pattern);
-    if claims.len() == MOST_FINDINGS_PER_CALL {
-        return Err(format!("one call may raise at most {MOST_FINDINGS_PER_CALL} findings").into());
+    if claims.len() == MAX_FINDINGS_PER_CALL {
+        return Err(format!("one call may raise at most {MAX_FINDINGS_PER_CALL} findings").into());
     }
     claims.push(claim);
     Ok(())

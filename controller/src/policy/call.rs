@@ -17,7 +17,7 @@ use super::trace::Trace;
 use crate::state::{State, Statistic, WindowSpec};
 
 /// A hook that reads a whole site would otherwise bury its finding in evidence.
-const MOST_EVIDENCE: usize = 32;
+const MAX_EVIDENCE: usize = 32;
 
 pub(super) type Params = IndexMap<String, Param>;
 pub(super) type Fallible<T> = Result<T, Box<EvalAltResult>>;
@@ -124,7 +124,7 @@ impl Context {
     pub fn add_evidence(&self, read: Read) {
         let reads = &mut self.call.borrow_mut().reads;
         let is_same = |other: &Read| (other.signal, other.window) == (read.signal, read.window);
-        if reads.len() < MOST_EVIDENCE && !reads.iter().any(is_same) {
+        if reads.len() < MAX_EVIDENCE && !reads.iter().any(is_same) {
             reads.push(read);
         }
     }

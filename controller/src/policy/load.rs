@@ -4,7 +4,7 @@ use unstrand_model::problem::{FileError, FileErrors};
 
 use super::sandbox::OPERATIONS_PER_TICK;
 use super::script::{Ending, Script};
-use super::{MOST_WINDOWS, Policies, Policy, PolicyFile, call};
+use super::{MAX_WINDOWS, Policies, Policy, PolicyFile, call};
 
 impl Policies {
     /// Makes `files` the set of policies. A broken edit leaves the last good version running.
@@ -67,7 +67,7 @@ fn rehearse(
 ) -> Result<Script, FileErrors> {
     let mut run = script.begin(&context.state.borrow(), |_| true);
     script.work(&mut run, engine, context, OPERATIONS_PER_TICK);
-    script.windows.extend(context.missed_windows.take().into_iter().take(MOST_WINDOWS));
+    script.windows.extend(context.missed_windows.take().into_iter().take(MAX_WINDOWS));
     let failure = run
         .endings
         .into_iter()

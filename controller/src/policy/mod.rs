@@ -52,7 +52,7 @@ pub use self::why::Why;
 use crate::state::{State, WindowSpec};
 
 /// Per policy. A script that computes a new window on every call would otherwise grow without end.
-const MOST_WINDOWS: usize = 256;
+const MAX_WINDOWS: usize = 256;
 
 /// Which policies run at a tick, and how far.
 #[derive(Clone, Copy, PartialEq)]
@@ -199,7 +199,7 @@ impl Policies {
                 };
                 left = left.saturating_sub(script.work(run, &self.engine, &self.context, share));
                 for window in self.context.missed_windows.take() {
-                    windows_grew |= script.windows.len() < MOST_WINDOWS && script.windows.insert(window);
+                    windows_grew |= script.windows.len() < MAX_WINDOWS && script.windows.insert(window);
                 }
                 if let Some(mut run) = policy.under_way.take_if(|run| run.is_done()) {
                     set_aside_holds(&state, &mut run.endings);

@@ -45,7 +45,7 @@ impl Proposals {
         };
         match standing.last_mut().filter(|earlier| earlier.author == proposal.author) {
             Some(earlier)
-                if proposal.value.zip(earlier.value).is_some_and(|(new, old)| kind.loosens(new, old)) =>
+                if proposal.value.zip(earlier.value).is_some_and(|(new, old)| kind.relaxes(new, old)) =>
             {
                 *earlier = proposal
             }

@@ -13,9 +13,9 @@ pub(super) const OPERATIONS_PER_CALL: u64 = 500_000;
 pub(super) const OPERATIONS_PER_RUN: u64 = 20_000_000;
 /// Over all policies. What is left waits for the next tick, so that no script can make one long.
 pub(super) const OPERATIONS_PER_TICK: u64 = 250_000;
-pub(super) const DEEPEST_CALL: usize = 24;
-const LONGEST_STRING: usize = 16 * 1024;
-const LONGEST_COLLECTION: usize = 10_000;
+pub(super) const MAX_CALL_DEPTH: usize = 24;
+const MAX_STRING_LENGTH: usize = 16 * 1024;
+const MAX_COLLECTION_LENGTH: usize = 10_000;
 const LINES_LOGGED_PER_CALL: u32 = 20;
 
 /// The crate's features leave out imports, the clock, and captured variables, which escape the limits on size.
@@ -23,12 +23,12 @@ pub(super) fn engine(context: &Rc<Context>) -> Engine {
     let site = context.state.borrow().site().clone();
     let mut engine = Engine::new();
     engine
-        .set_max_call_levels(DEEPEST_CALL)
+        .set_max_call_levels(MAX_CALL_DEPTH)
         .set_max_expr_depths(64, 64)
         .set_max_variables(256)
-        .set_max_string_size(LONGEST_STRING)
-        .set_max_array_size(LONGEST_COLLECTION + site.gpus.len().max(site.nodes.len()))
-        .set_max_map_size(LONGEST_COLLECTION + site.nodes.len())
+        .set_max_string_size(MAX_STRING_LENGTH)
+        .set_max_array_size(MAX_COLLECTION_LENGTH + site.gpus.len().max(site.nodes.len()))
+        .set_max_map_size(MAX_COLLECTION_LENGTH + site.nodes.len())
         .disable_symbol("eval")
         // Curried arguments escape the limits on size.
         .disable_symbol("curry");

@@ -53,7 +53,7 @@ pub(super) fn windows(text: &str, params: &Params, read: &SignalsRead) -> BTreeS
         for (kind, signal) in kinds.clone().flat_map(|kind| signals.iter().map(move |&signal| (kind, signal)))
         {
             let is_read = read.contains(&(Some(kind), signal)) || read.contains(&(None, signal));
-            if is_read && kind.signals().contains(&signal) && windows.len() < super::MOST_WINDOWS {
+            if is_read && kind.signals().contains(&signal) && windows.len() < super::MAX_WINDOWS {
                 windows.extend(spans.iter().map(|&span| WindowSpec { kind, signal, span, quantiles }));
             }
         }

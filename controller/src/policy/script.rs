@@ -16,7 +16,7 @@ use unstrand_model::version::{self, Version};
 use super::api_once::Known;
 use super::call::{Call, Context, Need, Params};
 use super::lint::Review;
-use super::sandbox::{DEEPEST_CALL, OPERATIONS_PER_CALL, OPERATIONS_PER_RUN};
+use super::sandbox::{MAX_CALL_DEPTH, OPERATIONS_PER_CALL, OPERATIONS_PER_RUN};
 use super::{PolicyFile, lint, scan};
 use crate::state::{State, WindowSpec};
 
@@ -234,7 +234,7 @@ impl Script {
             }
             EvalAltResult::ErrorStackOverflow(_) => {
                 format!(
-                    "calls go deeper than the limit of {DEEPEST_CALL}; look for a function that calls itself"
+                    "calls go deeper than the limit of {MAX_CALL_DEPTH}; look for a function that calls itself"
                 )
             }
             EvalAltResult::ErrorFunctionNotFound(call, _) if call.contains("signal") => {

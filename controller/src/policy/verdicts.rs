@@ -16,7 +16,7 @@ use super::script::Ending;
 use crate::state::State;
 
 /// After each runaway call, an entity sits out twice as many runs, up to two to this power.
-const LONGEST_REST: u32 = 8;
+const MAX_BACKOFF_EXPONENT: u32 = 8;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Outcome {
@@ -92,7 +92,7 @@ impl Verdicts {
                 Ending::Failed { error, ran_away } => {
                     verdict.suspend(Outcome::Failed(error));
                     if ran_away {
-                        verdict.runs_to_sit_out = 1 << verdict.runaways.min(LONGEST_REST);
+                        verdict.runs_to_sit_out = 1 << verdict.runaways.min(MAX_BACKOFF_EXPONENT);
                         verdict.runaways += 1;
                     }
                 }

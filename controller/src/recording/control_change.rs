@@ -5,7 +5,7 @@ use unstrand_model::entity::{Entity, EntityKind, LoopId};
 use unstrand_model::site::ActionKind;
 use unstrand_model::units::Watts;
 
-use crate::state::{CapGrip, Control, SetpointGrip};
+use crate::state::{CapStatus, Control, SetpointStatus};
 
 /// An entity's kind and index.
 type Place = (u8, usize);
@@ -17,10 +17,10 @@ pub struct ControlChange {
     is_stopped: bool,
     let_go: Option<Vec<Place>>,
     /// Those that changed, by GPU.
-    caps: Vec<(usize, CapGrip)>,
-    setpoints: Option<Vec<(ActionKind, usize, SetpointGrip)>>,
+    caps: Vec<(usize, CapStatus)>,
+    setpoints: Option<Vec<(ActionKind, usize, SetpointStatus)>>,
     limits: Option<Vec<(Place, f64)>>,
-    owed: Option<Vec<(ActionKind, Place, f64)>>,
+    to_restore: Option<Vec<(ActionKind, Place, f64)>>,
 }
 
 fn place(entity: Entity) -> Place {
@@ -33,7 +33,7 @@ fn entity((kind, index): Place) -> Option<Entity> {
 
 impl ControlChange {
     pub fn between(old: &Control, new: &Control) -> Option<Self> {
-        let Control { is_acting, is_stopped, let_go, caps, setpoints, limits, owed } = new;
+        let Control { is_acting, is_stopped, let_go, caps, setpoints, limits, to_restore } = new;
         (old != new).then(|| Self {
             is_acting: *is_acting,
             is_stopped: *is_stopped,
@@ -43,8 +43,8 @@ impl ControlChange {
                 .then(|| setpoints.iter().map(|(&(kind, id), &grip)| (kind, id.index(), grip)).collect()),
             limits: (old.limits != *limits)
                 .then(|| limits.iter().map(|(&of, limit)| (place(of), limit.0)).collect()),
-            owed: (old.owed != *owed)
-                .then(|| owed.iter().map(|(&(kind, of), &value)| (kind, place(of), value)).collect()),
+            to_restore: (old.to_restore != *to_restore)
+                .then(|| to_restore.iter().map(|(&(kind, of), &value)| (kind, place(of), value)).collect()),
         })
     }
 
@@ -64,9 +64,11 @@ impl ControlChange {
             control.limits =
                 limits.iter().filter_map(|&(of, watts)| Some((entity(of)?, Watts(watts)))).collect();
         }
-        if let Some(owed) = &self.owed {
-            control.owed =
-                owed.iter().filter_map(|&(kind, of, value)| Some(((kind, entity(of)?), value))).collect();
+        if let Some(to_restore) = &self.to_restore {
+            control.to_restore = to_restore
+                .iter()
+                .filter_map(|&(kind, of, value)| Some(((kind, entity(of)?), value)))
+                .collect();
         }
     }
 }

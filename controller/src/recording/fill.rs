@@ -4,20 +4,20 @@ use serde::{Deserialize, Serialize};
 
 /// The records that went into a state. It is stored in postcard.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fill {
+pub struct WindowFill {
     pub start: i64,
     pub end: i64,
     pub records: u64,
     pub samples: u64,
-    pub reached: Bookmark,
+    pub reached: HistoryPosition,
     /// Then it cannot be repeated to the last bit.
     pub is_from_checkpoint: bool,
 }
 
 /// A place between two records: a file's number, and how many of its records come before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Bookmark(pub u64, pub u64);
+pub struct HistoryPosition(pub u64, pub u64);
 
-impl Bookmark {
+impl HistoryPosition {
     pub const END: Self = Self(u64::MAX, 0);
 }

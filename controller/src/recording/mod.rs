@@ -2,7 +2,7 @@
 
 mod control_change;
 mod fill;
-mod memory;
+mod saved_results;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,13 +17,13 @@ use unstrand_model::time::{Span, Time};
 use unstrand_model::version::{self, Version};
 
 pub use self::control_change::ControlChange;
-pub use self::fill::{Bookmark, Fill};
-pub use self::memory::{Memory, StoredProposal};
+pub use self::fill::{HistoryPosition, WindowFill};
+pub use self::saved_results::{SavedResults, StoredProposal};
 use crate::Controller;
 use crate::policy::PolicyFile;
 use crate::state::{Control, State, WindowSpec};
 
-const SETTING_EVERY: Span = Span::minutes(5);
+const HEADER_INTERVAL: Span = Span::minutes(5);
 
 /// Each file's name, with its version unless it could not be read.
 pub type Versions = Vec<(String, Option<Version>)>;
@@ -32,17 +32,17 @@ pub type Column = (u8, String);
 
 /// What goes with one record of history.
 #[derive(Default)]
-pub struct Cues {
+pub struct Recording {
     /// As things stood before the record.
-    pub setting: Option<Setting>,
+    pub replay_header: Option<ReplayHeader>,
     pub texts: Vec<Arc<str>>,
-    pub script: Vec<Cue>,
+    pub events: Vec<RecordedEvent>,
     /// The building's derived signals. Only thinned history keeps them, as it has no inputs to derive them from.
     pub derived: Vec<Sample>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Cue {
+pub enum RecordedEvent {
     Control(ControlChange),
     /// At the next so many of the record's samples.
     Glance {
@@ -53,7 +53,7 @@ pub enum Cue {
     Observe,
     Policies(Versions),
     /// Windows, each with its span and whether it has quantiles, were filled from history.
-    Filled(Vec<(Column, i64, bool)>, Fill),
+    Filled(Vec<(Column, i64, bool)>, WindowFill),
     Tick {
         decided: u64,
     },
@@ -61,7 +61,7 @@ pub enum Cue {
 
 /// All that a replay needs to begin. Entities go by their place in that version of the site file.
 #[derive(Serialize, Deserialize)]
-pub struct Setting {
+pub struct ReplayHeader {
     pub time: i64,
     pub is_break: bool,
     pub site: Version,
@@ -70,16 +70,16 @@ pub struct Setting {
     pub optional: Points,
     pub control: Option<ControlChange>,
     /// Where the daemon started: how it filled its windows, and its memory as JSON.
-    pub start: Option<(Fill, String)>,
+    pub start: Option<(WindowFill, String)>,
 }
 
-pub struct Tape {
+pub struct Recorder {
     site_text: Arc<str>,
     points: Points,
     optional: Points,
     /// As last noted.
     control: Control,
-    cues: Cues,
+    recording: Recording,
     set: Time,
 }
 
@@ -119,9 +119,9 @@ pub fn read((kind, signal): &Column) -> Option<(EntityKind, Signal)> {
     Some((*EntityKind::ALL.get(usize::from(*kind))?, Signal::named(signal)?))
 }
 
-impl Tape {
+impl Recorder {
     fn versions(&mut self, files: &[PolicyFile]) -> Versions {
-        self.cues.texts.extend(files.iter().filter_map(|file| file.text.as_deref().ok().map(Arc::from)));
+        self.recording.texts.extend(files.iter().filter_map(|file| file.text.as_deref().ok().map(Arc::from)));
         files.iter().map(|file| (file.name.clone(), file.version())).collect()
     }
 }
@@ -139,30 +139,37 @@ impl Controller {
         &mut self,
         site_text: Arc<str>,
         points: &[SignalId],
-        fill: Fill,
-        memory: Memory,
+        fill: WindowFill,
+        saved_results: SavedResults,
         now: Time,
     ) {
         // Nothing in it is beyond JSON.
-        let start = (fill, serde_json::to_string(&memory).unwrap_or_default());
+        let start = (fill, serde_json::to_string(&saved_results).unwrap_or_default());
         self.observe(&Inputs::default(), now);
-        self.recall(memory);
+        self.recall(saved_results);
 
         let (points, optional) = (Points::new(points), Points::new(&self.state().allowed()));
         let control = self.state().control.clone();
-        self.tape = Some(Tape { site_text, points, optional, control, cues: Cues::default(), set: now });
+        self.tape = Some(Recorder {
+            site_text,
+            points,
+            optional,
+            control,
+            recording: Recording::default(),
+            set: now,
+        });
         self.set_scene(true, Some(start));
     }
 
     /// Those of the record that ends now.
-    pub fn take_cues(&mut self) -> Cues {
+    pub fn take_cues(&mut self) -> Recording {
         let now = self.state().now();
-        let Some(tape) = &mut self.tape else { return Cues::default() };
-        let cues = std::mem::take(&mut tape.cues);
-        if now - tape.set >= SETTING_EVERY {
+        let Some(tape) = &mut self.tape else { return Recording::default() };
+        let recording = std::mem::take(&mut tape.recording);
+        if now - tape.set >= HEADER_INTERVAL {
             self.set_scene(false, None);
         }
-        Cues { derived: self.state().derived_samples(), ..cues }
+        Recording { derived: self.state().derived_samples(), ..recording }
     }
 
     /// Says, between two records, that an earlier one was not stored.
@@ -171,19 +178,19 @@ impl Controller {
     }
 
     /// Takes the windows of a state that `fill` has filled.
-    pub fn adopt_windows(&mut self, filled: State, fill: Fill) {
+    pub fn adopt_windows(&mut self, filled: State, fill: WindowFill) {
         let stored = |spec: &WindowSpec| (column(spec.kind, spec.signal), spec.span.0, spec.quantiles);
-        self.cue(Cue::Filled(filled.windows().iter().map(stored).collect(), fill));
+        self.event(RecordedEvent::Filled(filled.windows().iter().map(stored).collect(), fill));
         self.state_mut().adopt_windows(filled);
     }
 
-    fn set_scene(&mut self, is_break: bool, start: Option<(Fill, String)>) {
+    fn set_scene(&mut self, is_break: bool, start: Option<(WindowFill, String)>) {
         let (files, now, blank) =
             (self.policy_files(), self.state().now(), Control::new(self.state().site()));
         let Some(tape) = &mut self.tape else { return };
-        tape.cues.texts.push(tape.site_text.clone());
+        tape.recording.texts.push(tape.site_text.clone());
         tape.set = now;
-        tape.cues.setting = Some(Setting {
+        tape.recording.replay_header = Some(ReplayHeader {
             time: now.0,
             is_break,
             site: version::of(&*tape.site_text),
@@ -197,17 +204,17 @@ impl Controller {
 
     pub fn tape_policies(&mut self, files: &[PolicyFile]) {
         if let Some(versions) = self.tape.as_mut().map(|tape| tape.versions(files)) {
-            self.cue(Cue::Policies(versions));
+            self.event(RecordedEvent::Policies(versions));
         }
     }
 
-    pub fn cue(&mut self, cue: Cue) {
+    pub fn event(&mut self, event: RecordedEvent) {
         let Some(mut tape) = self.tape.take() else { return };
         if let Some(change) = ControlChange::between(&tape.control, &self.state().control) {
             change.apply(&mut tape.control);
-            tape.cues.script.push(Cue::Control(change));
+            tape.recording.events.push(RecordedEvent::Control(change));
         }
-        tape.cues.script.push(cue);
+        tape.recording.events.push(event);
         self.tape = Some(tape);
     }
 

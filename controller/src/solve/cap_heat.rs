@@ -6,7 +6,7 @@ use unstrand_model::site::ActionKind::{Flow, PowerCap, SupplyTemp};
 use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute};
 
 use super::thermal::{GPU_RESERVE, RESPOND_BELOW, RETURN_RESERVE};
-use crate::plan::{Bound, Plan};
+use crate::plan::{LimitReason, Plan};
 use crate::state::{Heating, State};
 
 /// What a loop will leave its GPUs.
@@ -32,7 +32,10 @@ pub(super) fn limit_caps(state: &State, plan: &mut Plan) {
         let own_loop = site[site.rack_of(gpu)].gpu_loop();
         let cooling = own_loop.map_or(UNCHANGED, |id| loops[id.index()]);
         if let Some((id, from)) = own_loop.zip(step.from) {
-            step.limit_to(in_fives(from + cooling.raise_per_gpu).max(from), Bound::Temperature(id.into()));
+            step.limit_to(
+                in_fives(from + cooling.raise_per_gpu).max(from),
+                LimitReason::Temperature(id.into()),
+            );
         }
         let Some((heating, limit)) = state.heating(gpu).zip(site.node_of(gpu).gpu_temp.max) else { continue };
         let room = limit - GPU_RESERVE * RESPOND_BELOW - cooling.warmer - heating.coolant;
@@ -42,7 +45,7 @@ pub(super) fn limit_caps(state: &State, plan: &mut Plan) {
             .min
             .into_iter()
             .chain(step.from.filter(|_| !cooling.caps_must_fall));
-        step.limit_to(least.fold(allowed, f64::max), Bound::Temperature(gpu.into()));
+        step.limit_to(least.fold(allowed, f64::max), LimitReason::Temperature(gpu.into()));
     }
 }
 
@@ -71,7 +74,9 @@ impl Cooling {
         Self {
             warmer,
             flow_penalty,
-            caps_must_fall: plan.get(SupplyTemp, id).is_some_and(|step| step.bound == Some(Bound::DewPoint)),
+            caps_must_fall: plan
+                .get(SupplyTemp, id)
+                .is_some_and(|step| step.bound == Some(LimitReason::DewPoint)),
             raise_per_gpu: raise_per_gpu().unwrap_or(f64::INFINITY),
         }
     }

@@ -11,7 +11,7 @@ use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute};
 
 use super::economy::{Arrivals, Economy};
 use super::thermal::{Budget, RESPOND_BELOW};
-use crate::plan::{Bound, Plan};
+use crate::plan::{LimitReason, Plan};
 use crate::state::State;
 
 /// A loop this far above its setpoint is short of cooling from its parent.
@@ -42,7 +42,7 @@ pub(super) fn fit_setpoints(state: &State, caps: &Plan, plan: &mut Plan) {
 fn serve_children(state: &State, id: LoopId, plan: &mut Plan) {
     let site = state.site();
     for &child in &site[id].children {
-        let (sensor, bound) = (Signal::SupplyTemp.of(child), Bound::ChildLoop(child));
+        let (sensor, bound) = (Signal::SupplyTemp.of(child), LimitReason::ChildLoop(child));
         if !state.is_mapped(sensor) && site[child].racks.is_empty() && site[child].children.is_empty() {
             continue;
         }
@@ -51,7 +51,7 @@ fn serve_children(state: &State, id: LoopId, plan: &mut Plan) {
         let aims = state.present(SupplyTemp, child.into()).into_iter().chain(plan.planned(SupplyTemp, child));
         let Some(step) = plan.get_mut(SupplyTemp, id) else { continue };
         let Some(supply) = state.value(sensor) else {
-            step.hold(Bound::Silent(sensor));
+            step.hold(LimitReason::Silent(sensor));
             continue;
         };
         let aim = aims.fold(supply, f64::min);
@@ -66,10 +66,10 @@ fn keep_above_dew_point(state: &State, id: LoopId, plan: &mut Plan) {
     let cooling = &state.site()[id];
     let Some(step) = plan.get_mut(SupplyTemp, id).filter(|_| cooling.can_condense()) else { return };
     let (floor, bound) = match state.dew_floor() {
-        Some(floor) => (Some(-tenths_below(-floor.0)), Bound::DewPoint),
+        Some(floor) => (Some(-tenths_below(-floor.0)), LimitReason::DewPoint),
         None => (
             cooling.supply_temp.safe.map(|safe| safe.0).into_iter().chain(step.from).reduce(f64::min),
-            Bound::NoDewPoint,
+            LimitReason::NoDewPoint,
         ),
     };
     let floor = floor.map(|floor| cooling.supply_temp.max.map_or(floor, |max| floor.min(max.0)));
@@ -111,14 +111,14 @@ fn furthest(fits: impl Fn(f64) -> bool) -> f64 {
 
 fn stop_at_least_energy(state: &State, id: LoopId, economy: &Economy, plan: &mut Plan) {
     if let Some(step) =
-        plan.get_mut(SupplyTemp, id).filter(|step| step.loosens() && step.proposal.value.is_some())
+        plan.get_mut(SupplyTemp, id).filter(|step| step.relaxes() && step.proposal.value.is_some())
         && let Some((start, end)) = step.from.zip(step.to)
     {
         let way = Way { start, end };
         let share = cheapest(|share| economy.supply_cost(way.at(share)));
         step.limit_to(
             if share < 1.0 { tenths_below(way.at(share)).max(start) } else { end },
-            Bound::LeastEnergy,
+            LimitReason::LeastEnergy,
         );
     }
     if let Some(step) = plan.get_mut(Flow, id)
@@ -130,7 +130,7 @@ fn stop_at_least_energy(state: &State, id: LoopId, economy: &Economy, plan: &mut
         let share = cheapest(|share| economy.flow_cost(way.at(share)));
         step.limit_to(
             if share < 1.0 { way.at(share).ceil().min(way.start) } else { end },
-            Bound::LeastEnergy,
+            LimitReason::LeastEnergy,
         );
     }
 }
@@ -155,10 +155,10 @@ fn spend(state: &State, id: LoopId, budget: &Budget, economy: Option<&Economy>, 
         let cooling = &state.site()[id];
         if let Some((step, supply)) = plan.get_mut(SupplyTemp, id).zip(supply) {
             let coldest = cooling.supply_temp.min.map_or(supply.start, |min| min.0);
-            step.limit_to(tenths_below(supply.start - excess.0).max(coldest), Bound::Temperature(part));
+            step.limit_to(tenths_below(supply.start - excess.0).max(coldest), LimitReason::Temperature(part));
         }
         if let Some((step, flow)) = plan.get_mut(Flow, id).zip(flow) {
-            step.limit_to(cooling.flow.max.map_or(flow.start, |max| max.0), Bound::Temperature(part));
+            step.limit_to(cooling.flow.max.map_or(flow.start, |max| max.0), LimitReason::Temperature(part));
         }
         return;
     }
@@ -184,10 +184,10 @@ fn spend(state: &State, id: LoopId, budget: &Budget, economy: Option<&Economy>, 
         }
     };
     if let Some((step, supply)) = plan.get_mut(SupplyTemp, id).zip(supply) {
-        step.limit_to(tenths_below(supply.at(of_supply)).max(supply.start), Bound::Temperature(part));
+        step.limit_to(tenths_below(supply.at(of_supply)).max(supply.start), LimitReason::Temperature(part));
     }
     if let Some((step, flow)) = plan.get_mut(Flow, id).zip(flow) {
-        step.limit_to(flow.at(of_flow).ceil().min(flow.start), Bound::Temperature(part));
+        step.limit_to(flow.at(of_flow).ceil().min(flow.start), LimitReason::Temperature(part));
     }
 }
 

@@ -108,6 +108,6 @@ fn leakage_and_draw(state: &State, gpu: GpuId, arriving: f64) -> Option<(f64, f6
     let (cap, highest) = (state.worst_cap(gpu)?, state.highest_cap(gpu)?);
     let is_busy = state.jobs().on_gpu(gpu).is_some() || state.value(Signal::Util.of(gpu))? >= IDLE_UTIL;
     let leakage = LEAKAGE * highest.0 * if cap < highest * 0.9 { AT_CAP } else { 1.0 };
-    let (base, duty) = state.appetite(gpu).draw(highest);
+    let (base, duty) = state.gpu_response(gpu).draw(highest);
     Some(if is_busy { (leakage, base.0 + duty * cap.0) } else { (leakage * arriving, cap.0) })
 }

@@ -14,7 +14,7 @@ use unstrand_model::entity::Entity;
 use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind;
 
-use crate::plan::{Bound, Move, Plan};
+use crate::plan::{LimitReason, Move, Plan};
 use crate::state::State;
 
 /// Warmer supply, lower flow and higher caps spend one thermal margin, so it is budgeted once:
@@ -36,13 +36,13 @@ pub(crate) fn solve(state: &State, plan: &mut Plan, keeps_caps: bool) {
     cap_heat::limit_caps(state, plan);
     // A cap that is not read counts at its maximum. A request to raise it gains nothing, and is no reason to lower it.
     for (_, step) in raises_of_unread_caps(state, plan)
-        .filter(|(_, step)| matches!(step.bound, Some(Bound::Temperature(_))))
+        .filter(|(_, step)| matches!(step.bound, Some(LimitReason::Temperature(_))))
     {
         step.to = None;
     }
     power::fit_caps(state, plan);
     for (_, step) in raises_of_unread_caps(state, plan).filter(|(most, step)| step.to == Some(*most)) {
-        (step.to, step.bound) = (None, Some(Bound::UnreadCap));
+        (step.to, step.bound) = (None, Some(LimitReason::UnreadCap));
     }
     placement::rank_nodes(state, plan);
 
@@ -50,7 +50,7 @@ pub(crate) fn solve(state: &State, plan: &mut Plan, keeps_caps: bool) {
         let Some((from, to)) = step.from.zip(step.to) else { continue };
         // However small, a lower cap may be what makes a feed fit, and a warmer supply what stops condensation.
         let is_needed = (step.kind == ActionKind::PowerCap && to < from)
-            || (step.bound == Some(Bound::DewPoint) && to > from);
+            || (step.bound == Some(LimitReason::DewPoint) && to > from);
         if (to - from).abs() < dead_band(step.kind, from) && !is_needed {
             step.to = step.from;
         }
@@ -84,19 +84,19 @@ fn keep_in_range(state: &State, target: Entity, step: &mut Move) {
     let within =
         step.asked.min(range.max.unwrap_or(f64::INFINITY)).max(range.min.unwrap_or(f64::NEG_INFINITY));
     if within != step.asked {
-        (step.to, step.bound) = (Some(within), Some(Bound::Range));
+        (step.to, step.bound) = (Some(within), Some(LimitReason::Range));
     }
     // Falling back never raises a cap, not even to the site file's minimum.
     if step.kind == ActionKind::PowerCap && step.proposal.value.is_none() {
-        step.from.into_iter().for_each(|from| step.limit_to(from, Bound::Range));
+        step.from.into_iter().for_each(|from| step.limit_to(from, LimitReason::Range));
     }
     // A cap that cannot be read back counts at its maximum, and is left alone.
     let cap = Signal::PowerCap.of(target);
     if step.kind == ActionKind::PowerCap && step.from.is_none() && state.is_silent(cap) {
-        (step.to, step.bound) = (None, Some(Bound::Silent(cap)));
+        (step.to, step.bound) = (None, Some(LimitReason::Silent(cap)));
     } else if matches!(target, Entity::Gpu(gpu) if state.control.is_acting && state.grip(gpu).is_stuck) {
-        (step.to, step.bound) = (None, Some(Bound::Stuck));
+        (step.to, step.bound) = (None, Some(LimitReason::Stuck));
     } else if step.kind == ActionKind::PowerCap && range.min.and(range.max).is_none() {
-        (step.to, step.bound) = (None, Some(Bound::NoRange));
+        (step.to, step.bound) = (None, Some(LimitReason::NoRange));
     }
 }

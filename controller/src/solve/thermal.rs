@@ -5,7 +5,7 @@ use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::{ActionKind, Medium};
 use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute, Watts};
 
-use crate::plan::{Bound, Plan};
+use crate::plan::{LimitReason, Plan};
 use crate::state::{Heating, State};
 
 /// Trimming stops this far below a limit.
@@ -31,7 +31,7 @@ pub(super) struct Budget {
     parts: Vec<Part>,
     flow: Option<LitresPerMinute>,
     /// The first thing that should be judged and cannot be.
-    pub blind: Option<Bound>,
+    pub blind: Option<LimitReason>,
 }
 
 impl Budget {
@@ -40,7 +40,7 @@ impl Budget {
         let (site, cooling) = (state.site(), &state.site()[id]);
         let mut budget = Self { parts: Vec::new(), flow: state.measure(Signal::Flow.of(id)), blind: None };
         let sensors = [Signal::SupplyTemp, Signal::Flow].map(|signal| signal.of(id));
-        budget.blind = sensors.into_iter().find(|&sensor| state.is_silent(sensor)).map(Bound::Silent);
+        budget.blind = sensors.into_iter().find(|&sensor| state.is_silent(sensor)).map(LimitReason::Silent);
         let (mut full_load, mut raised) = (Watts::ZERO, Watts::ZERO);
         for gpu in site.gpus_cooled_by(id) {
             let cap = state
@@ -52,9 +52,9 @@ impl Budget {
             raised += cap.zip(state.worst_cap(gpu)).map_or(Watts::ZERO, |(cap, present)| cap - present);
             let sensor = Signal::Temp.of(gpu);
             let lack = if state.is_silent(sensor) {
-                Bound::Silent(sensor)
+                LimitReason::Silent(sensor)
             } else {
-                Bound::NoTemperature(gpu.into())
+                LimitReason::NoTemperature(gpu.into())
             };
             budget.add(Part::die(state, gpu, cap), lack);
         }
@@ -67,7 +67,7 @@ impl Budget {
             if let Some(limit) = site[rack].inlet_temp.max {
                 budget.add(
                     stream(Signal::InletTemp.of(rack), limit, INLET_RESERVE),
-                    Bound::Silent(Signal::InletTemp.of(rack)),
+                    LimitReason::Silent(Signal::InletTemp.of(rack)),
                 );
             }
         }
@@ -80,7 +80,7 @@ impl Budget {
                     .map_or(Kelvin::ZERO, |flow| cooling.coolant.rise(flow, raised));
                 let part = stream(sensor, limit, RETURN_RESERVE)
                     .map(|part| Part { rise: part.rise + added, ..part });
-                budget.add(part, Bound::Silent(sensor));
+                budget.add(part, LimitReason::Silent(sensor));
             }
             // An idle loop returns cold, but every GPU may leap to its cap at once.
             if let Some((base, flow)) =
@@ -100,7 +100,7 @@ impl Budget {
         budget
     }
 
-    fn add(&mut self, part: Option<Part>, otherwise: Bound) {
+    fn add(&mut self, part: Option<Part>, otherwise: LimitReason) {
         match part {
             // Of a rack's dies, only the hottest can ever be the worst.
             Some(part) if let Some(last) = self.parts.last_mut().filter(|last| last.is_die_beside(&part)) => {

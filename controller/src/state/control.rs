@@ -17,19 +17,19 @@ pub struct Control {
     /// Those that count as stopped, since the next site file will not reach them.
     pub let_go: BTreeSet<Entity>,
     /// By GPU.
-    pub caps: Vec<CapGrip>,
+    pub caps: Vec<CapStatus>,
     /// Those that can be written, and that nobody else has taken over.
-    pub setpoints: BTreeMap<(ActionKind, LoopId), SetpointGrip>,
+    pub setpoints: BTreeMap<(ActionKind, LoopId), SetpointStatus>,
     /// Lower limits on feeds and on the site, for the time of a hold.
     pub limits: BTreeMap<Entity, Watts>,
     /// The values from before protection changed them, which are asked back as soon as they fit.
-    pub owed: BTreeMap<(ActionKind, Entity), f64>,
+    pub to_restore: BTreeMap<(ActionKind, Entity), f64>,
 }
 
 /// History keeps the fields of both grips by position.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct CapGrip {
-    pub is_in_reach: bool,
+pub struct CapStatus {
+    pub is_writable: bool,
     /// It does not follow commands at present.
     pub is_stuck: bool,
     /// The highest command that may still take effect.
@@ -40,7 +40,7 @@ pub struct CapGrip {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SetpointGrip {
+pub struct SetpointStatus {
     /// Whether it stands away from its safe value because of us.
     pub is_ours: bool,
     pub has_heartbeat: bool,
@@ -50,10 +50,10 @@ impl Control {
     pub fn new(site: &Site) -> Self {
         let grip = |gpu: GpuId| {
             let consent = site.consent(ActionKind::PowerCap, gpu.into());
-            CapGrip {
+            CapStatus {
                 is_shared: consent.is_some_and(|consent| consent.shares_power),
                 is_leased: consent.is_some_and(|consent| consent.leasing.is_some()),
-                ..CapGrip::default()
+                ..CapStatus::default()
             }
         };
         Self { caps: site.gpu_ids().map(grip).collect(), ..Self::default() }
@@ -65,7 +65,7 @@ impl Control {
 
     pub fn reaches(&self, kind: ActionKind, target: Entity) -> bool {
         match target {
-            Entity::Gpu(gpu) => self.caps[gpu.index()].is_in_reach,
+            Entity::Gpu(gpu) => self.caps[gpu.index()].is_writable,
             _ => self.setpoint(kind, target).is_some(),
         }
     }
@@ -75,14 +75,14 @@ impl Control {
     }
 
     /// In a plan that is only advice, none.
-    fn setpoint(&self, kind: ActionKind, target: Entity) -> Option<&SetpointGrip> {
+    fn setpoint(&self, kind: ActionKind, target: Entity) -> Option<&SetpointStatus> {
         let Entity::CoolingLoop(id) = target else { return None };
         self.setpoints.get(&(kind, id)).filter(|_| self.is_acting)
     }
 }
 
 impl State {
-    pub fn grip(&self, gpu: GpuId) -> CapGrip {
+    pub fn grip(&self, gpu: GpuId) -> CapStatus {
         self.control.caps[gpu.index()]
     }
 
@@ -93,7 +93,7 @@ impl State {
         let (grip, present) = (self.grip(gpu), self.worst_cap(gpu));
         match grip.unconfirmed {
             _ if !self.control.is_acting => present,
-            _ if !grip.is_in_reach => Some(self.highest_cap(gpu)?.max(present?)),
+            _ if !grip.is_writable => Some(self.highest_cap(gpu)?.max(present?)),
             Some(commanded) => Some(present?.max(Watts(commanded))),
             None => present,
         }

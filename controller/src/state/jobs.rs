@@ -8,7 +8,7 @@ use unstrand_model::message::{Inputs, Job, JobState};
 use unstrand_model::time::Time;
 
 /// Jobs past this many are ignored, so that a scheduler cannot exhaust memory.
-const MOST_JOBS: usize = 1_000_000;
+const MAX_JOBS: usize = 1_000_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Jobs {
@@ -115,7 +115,7 @@ impl Jobs {
 
     fn new_slot(&mut self) -> Option<JobId> {
         self.free.pop().or_else(|| {
-            (self.slots.len() < MOST_JOBS).then(|| {
+            (self.slots.len() < MAX_JOBS).then(|| {
                 self.slots.push(None);
                 self.seen_running.push(None);
                 JobId::new(self.slots.len() - 1)

@@ -8,14 +8,14 @@ use unstrand_model::units::Watts;
 
 use super::loads::{self, Load};
 use super::{State, power_limit};
-use crate::state::estimates::{Appetite, RackHeat};
+use crate::state::estimates::{GpuResponseModel, RackHeat};
 
 /// Swings and draws are averaged over readings about a second apart, however often they come.
 const SAMPLING: Span = Span(900);
 
 #[derive(Debug)]
 pub(super) struct Learning {
-    appetites: Vec<Appetite>,
+    gpu_responses: Vec<GpuResponseModel>,
     racks: Vec<RackHeat>,
     loads: Vec<Load>,
     sampled: Option<Time>,
@@ -27,7 +27,7 @@ pub(super) struct Learning {
 impl Learning {
     pub fn new(site: &Site) -> Self {
         Self {
-            appetites: vec![Appetite::default(); site.gpus.len()],
+            gpu_responses: vec![GpuResponseModel::default(); site.gpus.len()],
             racks: vec![RackHeat::default(); site.racks.len()],
             loads: vec![Load::default(); site.power.constraints.len()],
             least_draw: site
@@ -43,14 +43,18 @@ impl Learning {
 }
 
 impl State {
-    pub(crate) fn appetite(&self, gpu: GpuId) -> &Appetite {
-        &self.learning.appetites[gpu.index()]
+    pub(crate) fn gpu_response(&self, gpu: GpuId) -> &GpuResponseModel {
+        &self.learning.gpu_responses[gpu.index()]
     }
 
     /// A pause's watts are lent out only under leases, where an overload is answered at once.
     pub(crate) fn expected_draw(&self, gpu: GpuId, highest_cap: Watts) -> (Watts, f64) {
-        let appetite = self.appetite(gpu);
-        if self.grip(gpu).is_leased { appetite.next_draw(highest_cap) } else { appetite.draw(highest_cap) }
+        let gpu_response = self.gpu_response(gpu);
+        if self.grip(gpu).is_leased {
+            gpu_response.next_draw(highest_cap)
+        } else {
+            gpu_response.draw(highest_cap)
+        }
     }
 
     pub(crate) fn rack_heat(&self, rack: RackId) -> &RackHeat {
@@ -59,7 +63,7 @@ impl State {
 
     /// Where readings come faster than ticks, their recent mean: one that keeps landing in a job's pauses misleads.
     pub(crate) fn steady_power(&self, gpu: GpuId) -> Option<f64> {
-        self.value(Signal::Power.of(gpu)).map(|latest| self.appetite(gpu).recent_draw().unwrap_or(latest))
+        self.value(Signal::Power.of(gpu)).map(|latest| self.gpu_response(gpu).recent_draw().unwrap_or(latest))
     }
 
     /// In the order of the power model's constraints.
@@ -91,7 +95,7 @@ impl State {
         self.learning.loads = loads;
         if elapsed.is_some() {
             self.learning.sampled = Some(self.now);
-            self.teach_gpus(|appetite, state, gpu| appetite.follow_draw(state, gpu));
+            self.update_gpu_responses(|gpu_response, state, gpu| gpu_response.follow_draw(state, gpu));
         }
     }
 
@@ -100,7 +104,7 @@ impl State {
             return;
         }
         let seconds = elapsed.as_seconds();
-        self.teach_gpus(|appetite, state, gpu| appetite.follow_speed(state, gpu, seconds));
+        self.update_gpu_responses(|gpu_response, state, gpu| gpu_response.follow_speed(state, gpu, seconds));
         let mut racks = std::mem::take(&mut self.learning.racks);
         for (rack, heat) in
             self.site.rack_ids().zip(&mut racks).filter(|(rack, _)| self.hold_on(*rack).is_none())
@@ -110,13 +114,13 @@ impl State {
         self.learning.racks = racks;
     }
 
-    fn teach_gpus(&mut self, teach: impl Fn(&mut Appetite, &Self, GpuId) -> Option<()>) {
-        let mut appetites = std::mem::take(&mut self.learning.appetites);
-        for (gpu, appetite) in
-            self.site.gpu_ids().zip(&mut appetites).filter(|(gpu, _)| self.hold_on(*gpu).is_none())
+    fn update_gpu_responses(&mut self, teach: impl Fn(&mut GpuResponseModel, &Self, GpuId) -> Option<()>) {
+        let mut gpu_responses = std::mem::take(&mut self.learning.gpu_responses);
+        for (gpu, gpu_response) in
+            self.site.gpu_ids().zip(&mut gpu_responses).filter(|(gpu, _)| self.hold_on(*gpu).is_none())
         {
-            teach(appetite, self, gpu);
+            teach(gpu_response, self, gpu);
         }
-        self.learning.appetites = appetites;
+        self.learning.gpu_responses = gpu_responses;
     }
 }

@@ -16,7 +16,7 @@ const AVERAGING: f64 = 120.0;
 const UNLISTED_AVERAGING: f64 = 20.0;
 const OVERLOAD_FADES: f64 = 30.0;
 /// Until it has been measured, as a share of the load.
-const USUAL_SWING: f64 = 0.04;
+const DEFAULT_SWING: f64 = 0.04;
 /// A meter may read this share above the GPUs' account by its own error.
 const METER_ERROR: f64 = 0.005;
 /// Below this share of its limit, a feed's reading is too small to give the load for each metered watt.
@@ -45,7 +45,7 @@ pub(crate) struct Load {
 impl Load {
     /// The standard deviation of its swings from one second to the next.
     pub fn swing(self) -> f64 {
-        self.variance.map_or(USUAL_SWING * self.now, f64::sqrt)
+        self.variance.map_or(DEFAULT_SWING * self.now, f64::sqrt)
     }
 }
 

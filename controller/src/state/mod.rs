@@ -38,7 +38,7 @@ use unstrand_model::time::{Span, Time};
 use unstrand_model::units::Measure;
 
 pub use self::checkpoint::{Gathered, Rows};
-pub use self::control::{CapGrip, Control, SetpointGrip};
+pub use self::control::{CapStatus, Control, SetpointStatus};
 pub use self::feed_states::FeedState;
 pub use self::heating::Heating;
 pub use self::jobs::Jobs;
@@ -52,7 +52,7 @@ pub use self::table::WindowSpec;
 pub use self::window::Spread;
 
 /// A window with less of its time covered by good readings gives no statistic.
-pub(crate) const LEAST_COVERAGE: f64 = 0.8;
+pub(crate) const MIN_COVERAGE: f64 = 0.8;
 
 /// Below this utilisation a GPU counts as idle.
 pub(crate) const IDLE_UTIL: f64 = 0.05;

@@ -6,7 +6,7 @@ use unstrand_model::reading::Quality;
 use unstrand_model::signal::SignalId;
 use unstrand_model::time::{Span, Time};
 
-use super::{LEAST_COVERAGE, Spread, State, Summary, WindowSpec};
+use super::{MIN_COVERAGE, Spread, State, Summary, WindowSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Statistic {
@@ -54,7 +54,7 @@ impl State {
             quantiles,
         }))?;
         let moments = window.moments(latest);
-        if moments.weight + 0.5 < LEAST_COVERAGE * span.0 as f64 {
+        if moments.weight + 0.5 < MIN_COVERAGE * span.0 as f64 {
             return Err(WindowGap::TooLittleHistory);
         }
         Ok(match statistic {

@@ -12,7 +12,7 @@ const DROPPED_AT_ONCE: usize = 4;
 /// Neighbouring quantile bins differ by this factor, so a bin's centre is within 0.5% of its values.
 const BIN_GROWTH: f64 = 1.01;
 /// Smaller magnitudes share the bin of zero.
-const SMALLEST_BINNED: f64 = 1e-6;
+const MIN_BINNED: f64 = 1e-6;
 
 /// A value that held from one time to another.
 #[derive(Clone, Copy, Debug)]
@@ -232,12 +232,12 @@ impl Window {
 // Inlined, its logarithm is worked out even for windows that keep no quantiles.
 #[inline(never)]
 fn bin_of(value: f64) -> i32 {
-    let magnitude = (value.abs() / SMALLEST_BINNED).max(1.0).log(BIN_GROWTH);
+    let magnitude = (value.abs() / MIN_BINNED).max(1.0).log(BIN_GROWTH);
     (magnitude + 0.5).copysign(value) as i32
 }
 
 fn centre_of(bin: i32) -> f64 {
-    SMALLEST_BINNED * BIN_GROWTH.powi(bin.abs()) * f64::from(bin.signum())
+    MIN_BINNED * BIN_GROWTH.powi(bin.abs()) * f64::from(bin.signum())
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 
 use super::frames::{self, Frames};
-use super::{FORMAT, FORMAT_FILE, SHELVES, Store, StoreError, failed};
+use super::{FORMAT, FORMAT_FILE, SEGMENT_DIRS, Store, StoreError, failed};
 
 pub(super) const STATE: &str = "state";
 pub(super) const END: &str = "end";
@@ -24,8 +24,8 @@ impl Store {
         frames::append(&mut state, &postcard::to_stdvec(&self.0.database.everything()?).map_err(failed)?)?;
         add(FORMAT_FILE.as_ref(), format.len() as u64, &mut format.as_bytes())?;
         add(STATE.as_ref(), state.len() as u64, &mut &state[..])?;
-        for shelf in SHELVES {
-            for segment in self.shelf(shelf).segments()? {
+        for segment_dir in SEGMENT_DIRS {
+            for segment in self.segment_dir(segment_dir).segments()? {
                 Frames::verify(&segment.path)?;
                 match File::open(&segment.path) {
                     Err(cause) if cause.kind() == ErrorKind::NotFound => {}

@@ -12,12 +12,12 @@ use unstrand_controller::state::{Gathered, Rows, State, WindowSpec};
 use unstrand_model::time::{Span, Time};
 
 use super::frames::{self, Frames};
-use super::{Bookmark, CHECKPOINT, Draft, History, HistoryWriter, StoreError, failed};
+use super::{CHECKPOINT, Draft, History, HistoryPosition, HistoryWriter, StoreError, failed};
 
 /// Raise it with any change to what [`Gathered`] or a series holds or means.
 const LAYOUT: u32 = 3;
 /// For this long, a replay would derive signals from readings that are ahead of it.
-const LONGEST_COPYING: Span = Span::minutes(1);
+const MAX_COPY_TIME: Span = Span::minutes(1);
 
 pub struct Checkpoint(Gathered);
 
@@ -33,7 +33,7 @@ struct Label {
     made_by: (u32, String, Option<String>),
     now: Time,
     /// After the last record that went into all of it.
-    place: Bookmark,
+    place: HistoryPosition,
 }
 
 impl Checkpoint {
@@ -46,7 +46,7 @@ impl Checkpoint {
 impl Piece {
     /// `None` if it would not fit the pieces before it.
     pub fn copy(&self, state: &State) -> Option<Vec<u8>> {
-        let fits = state.now() - self.began <= LONGEST_COPYING && state.windows() == &*self.windows;
+        let fits = state.now() - self.began <= MAX_COPY_TIME && state.windows() == &*self.windows;
         fits.then(|| postcard::to_io(&state.series_in(&self.rows), Vec::new()).ok())?
     }
 }
@@ -79,7 +79,7 @@ impl History {
     }
 
     /// Brings the state up to a checkpoint from that period, if there is one that has all of its windows.
-    pub(super) fn resume(&self, state: &mut State, start: Time, end: Time) -> Option<Bookmark> {
+    pub(super) fn resume(&self, state: &mut State, start: Time, end: Time) -> Option<HistoryPosition> {
         let mut frames = Frames::open(&self.store.folder().join(CHECKPOINT)).ok()??;
         let Label { made_by, now, place } = frames.next_value().ok()??;
         if made_by != self.maker() || !(start..=end).contains(&now) {

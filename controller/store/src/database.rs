@@ -16,7 +16,7 @@ use super::{COMMITS, DATABASE, StoreError, TRIAL, frames};
 const CACHE_BYTES: u64 = 4 * 1024 * 1024;
 /// Sixteen make a page, and sled leaks disk with very large pages.
 const CHUNK_BYTES: usize = 4 * 1024;
-const LONGEST_RELEASE: Duration = Duration::from_secs(10);
+const MAX_RELEASE_TIME: Duration = Duration::from_secs(10);
 const COMMIT_COUNT: &str = "commits";
 
 pub(super) type Entry = (Vec<u8>, Vec<u8>);
@@ -171,7 +171,7 @@ pub(super) fn await_release(database: &Path) {
         File::open(database.join("db"))
             .is_ok_and(|file| matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)))
     };
-    let deadline = Instant::now() + LONGEST_RELEASE;
+    let deadline = Instant::now() + MAX_RELEASE_TIME;
     while is_locked() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(5));
     }

@@ -1,36 +1,36 @@
 //! Fills a state's windows from history, in a way that a replay can repeat.
 
-use unstrand_controller::recording::Fill;
+use unstrand_controller::recording::WindowFill;
 use unstrand_controller::state::State;
 use unstrand_model::message::Inputs;
 use unstrand_model::time::{Span, Time};
 
-use super::{Bookmark, History, Record, StoreError};
+use super::{History, HistoryPosition, Record, StoreError};
 
 /// A fill starts this much before the longest window, so that averages have settled by then.
 pub(crate) const LEAD_IN: Span = Span::minutes(10);
 
-fn empty_fill(state: &State, now: Time) -> Fill {
+fn empty_fill(state: &State, now: Time) -> WindowFill {
     let longest = state.windows().iter().map(|window| window.span).max().unwrap_or(Span::ZERO);
     let start = (now - longest - LEAD_IN).0;
-    Fill {
+    WindowFill {
         start,
         end: start,
         records: 0,
         samples: 0,
-        reached: Bookmark::default(),
+        reached: HistoryPosition::default(),
         is_from_checkpoint: false,
     }
 }
 
 impl History {
     /// Replays enough history to fill the state's windows, for the points that it expects.
-    pub fn fill_windows(&self, state: &mut State, now: Time) -> Result<Fill, StoreError> {
+    pub fn fill_windows(&self, state: &mut State, now: Time) -> Result<WindowFill, StoreError> {
         self.catch_up(state, empty_fill(state, now), now)
     }
 
     /// The same for a new state, from the checkpoint on if that suits it.
-    pub fn warm_up(&self, state: &mut State, now: Time) -> Result<Fill, StoreError> {
+    pub fn warm_up(&self, state: &mut State, now: Time) -> Result<WindowFill, StoreError> {
         let mut fill = empty_fill(state, now);
         if let Some(place) = self.resume(state, Time(fill.start), now) {
             (fill.reached, fill.is_from_checkpoint) = (place, true);
@@ -39,11 +39,16 @@ impl History {
     }
 
     /// Adds what has been recorded since an earlier fill of the same state.
-    pub fn catch_up(&self, state: &mut State, mut fill: Fill, now: Time) -> Result<Fill, StoreError> {
+    pub fn catch_up(
+        &self,
+        state: &mut State,
+        mut fill: WindowFill,
+        now: Time,
+    ) -> Result<WindowFill, StoreError> {
         if fill.records == 0 {
             self.optional.iter().for_each(|&point| state.allow(point));
         }
-        self.between(fill.reached, Bookmark::END).records(
+        self.between(fill.reached, HistoryPosition::END).records(
             Time(fill.start),
             now,
             |Record { mut inputs, now, place, .. }| {
@@ -56,13 +61,18 @@ impl History {
                 Ok(true)
             },
         )?;
-        Ok(Fill { end: now.0, ..fill })
+        Ok(WindowFill { end: now.0, ..fill })
     }
 
     /// Repeats a fill, and returns whether all of its records are still there.
-    pub(crate) fn refill(&self, state: &mut State, fill: Fill) -> Result<bool, StoreError> {
-        let blank =
-            Fill { records: 0, samples: 0, reached: Bookmark::default(), is_from_checkpoint: false, ..fill };
+    pub(crate) fn refill(&self, state: &mut State, fill: WindowFill) -> Result<bool, StoreError> {
+        let blank = WindowFill {
+            records: 0,
+            samples: 0,
+            reached: HistoryPosition::default(),
+            is_from_checkpoint: false,
+            ..fill
+        };
         Ok(self.between(blank.reached, fill.reached).catch_up(state, blank, Time(fill.end))? == fill)
     }
 }

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::StoreError;
 
 const HEAD: usize = 12;
-const LARGEST_BODY: u64 = 2 << 30;
+const MAX_BODY_BYTES: u64 = 2 << 30;
 /// Higher levels save a few percent, for twice the work.
 const LEVEL: i32 = 1;
 
@@ -22,7 +22,7 @@ pub(super) fn compress(body: &[u8]) -> io::Result<Vec<u8>> {
 
 pub(super) fn expand(packed: &[u8]) -> io::Result<Vec<u8>> {
     let size =
-        zstd::zstd_safe::get_frame_content_size(packed).ok().flatten().filter(|&size| size <= LARGEST_BODY);
+        zstd::zstd_safe::get_frame_content_size(packed).ok().flatten().filter(|&size| size <= MAX_BODY_BYTES);
     zstd::bulk::decompress(packed, size.ok_or(ErrorKind::InvalidData)? as usize)
 }
 

@@ -1,13 +1,13 @@
 //! The inputs, recorded as the controller saw them, so that they replay to the same state.
 //!
-//! Each file begins with a [`Heading`], and goes on with [`StoredRecord`]s. Both are in postcard, so the order of
+//! Each file begins with a [`FileHeader`], and goes on with [`StoredRecord`]s. Both are in postcard, so the order of
 //! fields is the format.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use unstrand_controller::recording::{Bookmark, Cue, Setting};
+use unstrand_controller::recording::{HistoryPosition, RecordedEvent, ReplayHeader};
 use unstrand_model::message::Inputs;
 use unstrand_model::signal::SignalId;
 use unstrand_model::site::Site;
@@ -16,19 +16,19 @@ use unstrand_model::time::Time;
 use super::frames::Frames;
 use super::job_records::StoredJobs;
 use super::packing::{Legend, Packed, Unpacker};
-use super::shelf::{Segment, Shelf};
+use super::segment_dir::{Segment, SegmentDir};
 use super::{HISTORY, Store, StoreError, failed};
 
 /// The marks of a file: a replay can begin with it; must begin anew with it; or only runs through it.
-pub(super) const ENTRANCE: &str = "entrance";
+pub(super) const REPLAY_START: &str = "entrance";
 pub(super) const BREAK: &str = "break";
-pub(super) const SEQUEL: &str = "sequel";
+pub(super) const CONTINUATION: &str = "sequel";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Heading {
+pub(super) struct FileHeader {
     pub legend: Legend,
-    /// A [`Setting`], unless the file is a sequel.
-    pub setting: ByteBuf,
+    /// A [`ReplayHeader`], unless the file is a sequel.
+    pub replay_header: ByteBuf,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,40 +36,42 @@ pub(super) struct StoredRecord {
     pub now: i64,
     pub samples: Packed,
     pub jobs: StoredJobs,
-    /// A list of [`Cue`]s.
-    pub script: ByteBuf,
+    /// A list of [`RecordedEvent`]s.
+    pub events: ByteBuf,
 }
 
 pub(crate) struct Record {
     pub inputs: Inputs,
     pub now: Time,
     /// The place after it.
-    pub place: Bookmark,
-    script: ByteBuf,
+    pub place: HistoryPosition,
+    events: ByteBuf,
 }
 
 impl Record {
-    pub fn script(&self) -> Result<Vec<Cue>, StoreError> {
-        postcard::from_bytes(&self.script).map_err(failed)
+    pub fn events(&self) -> Result<Vec<RecordedEvent>, StoreError> {
+        postcard::from_bytes(&self.events).map_err(failed)
     }
 }
 
 /// Where a replay can begin.
 #[derive(Clone)]
-pub(crate) struct Entrance {
-    pub place: Bookmark,
+pub(crate) struct ReplayStart {
+    pub place: HistoryPosition,
     pub time: Time,
     /// Whether a replay cannot run through it: the daemon started here, or records before it were lost.
     pub is_break: bool,
     segment: Segment,
 }
 
-impl Entrance {
-    pub fn setting(&self) -> Result<Option<Setting>, StoreError> {
+impl ReplayStart {
+    pub fn replay_header(&self) -> Result<Option<ReplayHeader>, StoreError> {
         let Some(mut frames) = Frames::open(&self.segment.path)? else { return Ok(None) };
-        let heading = frames.next_value::<Heading>()?;
-        heading
-            .map(|heading| postcard::from_bytes(&heading.setting).map_err(|cause| frames.damage(cause)))
+        let file_header = frames.next_value::<FileHeader>()?;
+        file_header
+            .map(|file_header| {
+                postcard::from_bytes(&file_header.replay_header).map_err(|cause| frames.damage(cause))
+            })
             .transpose()
     }
 }
@@ -81,7 +83,7 @@ pub struct History {
     /// The points that a source may or may not have.
     pub(super) optional: Arc<[SignalId]>,
     /// It shows only the records between these two.
-    view: (Bookmark, Bookmark),
+    view: (HistoryPosition, HistoryPosition),
     /// And of their samples, only this signal's.
     only: Option<SignalId>,
 }
@@ -92,31 +94,31 @@ impl Store {
             site,
             store: self.clone(),
             optional: Arc::default(),
-            view: (Bookmark::default(), Bookmark::END),
+            view: (HistoryPosition::default(), HistoryPosition::END),
             only: None,
         }
     }
 
     /// The oldest first.
-    pub(crate) fn entrances(&self) -> Result<Vec<Entrance>, StoreError> {
-        let entrance = |segment: Segment| Entrance {
-            place: Bookmark(segment.number, 0),
+    pub(crate) fn replay_starts(&self) -> Result<Vec<ReplayStart>, StoreError> {
+        let replay_start = |segment: Segment| ReplayStart {
+            place: HistoryPosition(segment.number, 0),
             time: segment.time,
             is_break: segment.mark == BREAK,
             segment,
         };
         Ok(self
-            .shelf(HISTORY)
+            .segment_dir(HISTORY)
             .segments()?
             .into_iter()
-            .filter(|segment| segment.mark != SEQUEL)
-            .map(entrance)
+            .filter(|segment| segment.mark != CONTINUATION)
+            .map(replay_start)
             .collect())
     }
 
     /// When the latest record was made.
     pub fn last_recorded(&self) -> Result<Option<Time>, StoreError> {
-        for segment in self.shelf(HISTORY).segments()?.iter().rev() {
+        for segment in self.segment_dir(HISTORY).segments()?.iter().rev() {
             if let Some(time) = last_time(segment)? {
                 return Ok(Some(time));
             }
@@ -137,7 +139,7 @@ impl History {
         Self { optional, ..self }
     }
 
-    pub(crate) fn between(&self, start: Bookmark, end: Bookmark) -> Self {
+    pub(crate) fn between(&self, start: HistoryPosition, end: HistoryPosition) -> Self {
         Self { view: (start.max(self.view.0), end.min(self.view.1)), ..self.clone() }
     }
 
@@ -149,7 +151,7 @@ impl History {
     pub(crate) fn cut_off(&self) -> Result<Option<Time>, StoreError> {
         Ok(self
             .store
-            .shelf(HISTORY)
+            .segment_dir(HISTORY)
             .segments()?
             .first()
             .filter(|first| first.number > 1)
@@ -179,18 +181,18 @@ impl History {
         end: Time,
         mut take: impl FnMut(Record) -> Result<bool, StoreError>,
     ) -> Result<(), StoreError> {
-        let (mut segments, (after, up_to)) = (self.store.shelf(HISTORY).segments()?, self.view);
-        segments.retain(|segment| segment.number >= after.0 && Bookmark(segment.number, 0) < up_to);
+        let (mut segments, (after, up_to)) = (self.store.segment_dir(HISTORY).segments()?, self.view);
+        segments.retain(|segment| segment.number >= after.0 && HistoryPosition(segment.number, 0) < up_to);
         let mut latest = start;
-        for segment in Shelf::during(segments, start, end) {
+        for segment in SegmentDir::during(segments, start, end) {
             let Some(mut frames) = Frames::open(&segment.path)? else { continue };
-            let Some(Heading { legend, .. }) = frames.next_value()? else { continue };
+            let Some(FileHeader { legend, .. }) = frames.next_value()? else { continue };
             let mut unpacker = Unpacker::new(&legend, &self.site, self.only);
             for place in
-                (1..).map(|count| Bookmark(segment.number, count)).take_while(|&place| place <= up_to)
+                (1..).map(|count| HistoryPosition(segment.number, count)).take_while(|&place| place <= up_to)
             {
                 let record = frames.next_value::<StoredRecord>()?.filter(|record| Time(record.now) <= end);
-                let Some(StoredRecord { now, samples, jobs, script }) = record else { break };
+                let Some(StoredRecord { now, samples, jobs, events }) = record else { break };
                 let now = Time(now);
                 let samples =
                     unpacker.unpack(&samples, now).ok_or_else(|| frames.damage("a record makes no sense"))?;
@@ -198,7 +200,7 @@ impl History {
                 if place > after && now >= latest {
                     latest = now;
                     let inputs = Inputs { samples, ..jobs.decode(|number| unpacker.entity(number)) };
-                    if !take(Record { inputs, now, place, script })? {
+                    if !take(Record { inputs, now, place, events })? {
                         return Ok(());
                     }
                 }

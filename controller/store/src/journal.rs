@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::PoisonError;
 
 use serde::{Deserialize, Serialize};
-use unstrand_controller::act::WeightRecords;
-use unstrand_model::journal::{AuditEntry, Batch, PointRecord, Recollection};
+use unstrand_controller::dispatch::WeightRecords;
+use unstrand_model::journal::{AuditEntry, Batch, DispatcherState, PointRecord};
 use unstrand_model::site::Retention;
 
 use super::database::Changes;
@@ -14,15 +14,15 @@ use super::{JOURNAL, Store, StoreError, failed, log};
 
 /// Of `max_size`.
 const SHARE: f64 = 1.0 / 16.0;
-const LEAST_BYTES: u64 = 4 * 1024 * 1024;
+const MIN_BYTES: u64 = 4 * 1024 * 1024;
 const ORDERS: &str = "orders";
 const WEIGHTS: &str = "weights";
 /// Each batch's records are one part, which overrides those before it. With a key for each GPU, sled takes seconds.
 const POINTS: &str = "points/";
 const PARTS: &str = "point-parts";
 /// The parts are merged once there are this many, or they hold each point about four times.
-const MOST_PARTS: usize = 200;
-const MOST_REPEATS: usize = 4;
+const MAX_PARTS: usize = 200;
+const MAX_REPEATS: usize = 4;
 /// How many entries the audit log had at least, so that a lost file of it is noticed.
 pub(super) const AUDITED: &str = "audited";
 
@@ -38,9 +38,9 @@ fn part_key(number: usize) -> String {
 }
 
 impl Store {
-    pub fn recollection(&self) -> Result<Recollection, StoreError> {
+    pub fn dispatcher_state(&self) -> Result<DispatcherState, StoreError> {
         let _no_batch = self.0.journal.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(Recollection { orders: self.json(ORDERS)?.unwrap_or_default(), points: self.points()? })
+        Ok(DispatcherState { orders: self.json(ORDERS)?.unwrap_or_default(), points: self.points()? })
     }
 
     fn points(&self) -> Result<BTreeMap<String, PointRecord>, StoreError> {
@@ -54,7 +54,7 @@ impl Store {
 
     fn add_points(&self, changes: &mut Changes, new: &[(String, PointRecord)]) -> Result<(), StoreError> {
         let (mut parts, mut records) = (self.json::<Parts>(PARTS)?.unwrap_or_default(), Cow::from(new));
-        if parts.count >= MOST_PARTS || parts.records > MOST_REPEATS * parts.records_in_first {
+        if parts.count >= MAX_PARTS || parts.records > MAX_REPEATS * parts.records_in_first {
             let mut all = self.points()?;
             all.extend(new.iter().cloned());
             self.0.database.set_long(changes, POINTS, None)?;
@@ -82,7 +82,7 @@ impl Store {
         }
         changes.set(AUDITED, log.count.to_string());
         self.0.database.commit(changes)?;
-        log.append(&batch.entries, LEAST_BYTES.max((retention.max_size.0 * SHARE) as u64), u64::MAX)
+        log.append(&batch.entries, MIN_BYTES.max((retention.max_size.0 * SHARE) as u64), u64::MAX)
     }
 
     pub fn weights(&self) -> Result<WeightRecords, StoreError> {
@@ -103,6 +103,6 @@ impl Store {
         count: usize,
         is_wanted: impl Fn(&AuditEntry) -> bool,
     ) -> Result<Vec<(u64, AuditEntry)>, StoreError> {
-        log::latest(&self.shelf(JOURNAL), before, count, is_wanted)
+        log::latest(&self.segment_dir(JOURNAL), before, count, is_wanted)
     }
 }

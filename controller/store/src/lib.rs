@@ -9,12 +9,12 @@ mod history;
 mod job_records;
 mod journal;
 mod log;
-mod memory;
 mod packing;
 mod recording;
 pub mod replay;
 mod restore;
-mod shelf;
+mod saved_results;
+mod segment_dir;
 #[cfg(test)]
 mod tests;
 mod texts;
@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
-use unstrand_controller::recording::Bookmark;
+use unstrand_controller::recording::HistoryPosition;
 
 pub use self::backup::is_backup;
 pub use self::checkpoint::{Checkpoint, Piece};
@@ -34,12 +34,12 @@ use self::database::Database;
 pub(crate) use self::fill::LEAD_IN;
 use self::frames::Frames;
 pub use self::history::History;
-pub(crate) use self::history::{Entrance, Record};
+pub(crate) use self::history::{Record, ReplayStart};
 use self::log::LogWriter;
-pub use self::memory::{Ended, MOST_ENDED, MemoryWriter};
 pub use self::recording::HistoryWriter;
 pub use self::restore::{is_restore_waiting, stage_restore};
-use self::shelf::Shelf;
+pub use self::saved_results::{Ended, MAX_ENDED, SavedResultsWriter};
+use self::segment_dir::SegmentDir;
 pub(crate) use self::thinning::Tier;
 
 const FORMAT: u32 = 2;
@@ -55,7 +55,7 @@ const THINNED_BUILDING: &str = "thinned-building";
 const THINNED_MACHINES: &str = "thinned-machines";
 const ENDED_FINDINGS: &str = "ended-findings";
 const ENDED_RECOMMENDATIONS: &str = "ended-recommendations";
-const SHELVES: [&str; 6] =
+const SEGMENT_DIRS: [&str; 6] =
     [JOURNAL, HISTORY, THINNED_BUILDING, THINNED_MACHINES, ENDED_FINDINGS, ENDED_RECOMMENDATIONS];
 
 /// A start checks this much of the newest on each shelf. The rest is checked as it is read, and by a backup.
@@ -130,7 +130,7 @@ impl Store {
             }
             let lock = lock(folder)?;
             restore::swap(folder)?;
-            let store = Self::open_locked(folder, lock, &SHELVES)?;
+            let store = Self::open_locked(folder, lock, &SEGMENT_DIRS)?;
             restore::carry_over(&store).map(|()| store)
         };
         opened().map_err(|error| match error {
@@ -140,16 +140,18 @@ impl Store {
     }
 
     /// Nothing is written before the database and these `shelves` have been checked.
-    fn open_locked(folder: &Path, lock: File, shelves: &[&str]) -> Result<Self, StoreError> {
+    fn open_locked(folder: &Path, lock: File, segment_dirs: &[&str]) -> Result<Self, StoreError> {
         read_format(folder)?;
-        for &shelf in shelves {
+        for &segment_dir in segment_dirs {
             let mut checked = 0;
-            for segment in Shelf(folder.join(shelf)).segments()?.iter().rev().take_while(|segment| {
-                checked += segment.bytes;
-                checked - segment.bytes < BYTES_CHECKED
-            }) {
+            for segment in
+                SegmentDir(folder.join(segment_dir)).segments()?.iter().rev().take_while(|segment| {
+                    checked += segment.bytes;
+                    checked - segment.bytes < BYTES_CHECKED
+                })
+            {
                 Frames::verify(&segment.path).map_err(|error| match error {
-                    StoreError::Damaged { file, why } if shelf != JOURNAL => StoreError::Damaged {
+                    StoreError::Damaged { file, why } if segment_dir != JOURNAL => StoreError::Damaged {
                         file,
                         why: format!("{why} (deleting it loses only the past that it holds)"),
                     },
@@ -157,7 +159,7 @@ impl Store {
                 })?;
             }
         }
-        let journal = LogWriter::open(Shelf(folder.join(JOURNAL)))?;
+        let journal = LogWriter::open(SegmentDir(folder.join(JOURNAL)))?;
         if folder.join(FORMAT_FILE).exists() {
             Database::try_out(folder, |copy| match copy.number(journal::AUDITED)? {
                 audited if audited > journal.count => Err(StoreError::damaged(
@@ -191,15 +193,15 @@ impl Store {
 
     /// All that it takes on the disk.
     pub fn bytes(&self) -> u64 {
-        SHELVES
+        SEGMENT_DIRS
             .into_iter()
             .chain([DATABASE, CHECKPOINT])
-            .map(|name| shelf::size_of(&self.folder().join(name)))
+            .map(|name| segment_dir::size_of(&self.folder().join(name)))
             .sum()
     }
 
-    fn shelf(&self, name: &str) -> Shelf {
-        Shelf(self.folder().join(name))
+    fn segment_dir(&self, name: &str) -> SegmentDir {
+        SegmentDir(self.folder().join(name))
     }
 
     fn json<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {

@@ -7,7 +7,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use unstrand_model::time::Time;
 
 use super::frames::Frames;
-use super::shelf::{Growing, Segment, Shelf};
+use super::segment_dir::{Growing, Segment, SegmentDir};
 use super::{StoreError, failed};
 
 /// A file is read whole to get at its newest entries.
@@ -15,7 +15,7 @@ const FILE_BYTES: u64 = 64 * 1024;
 const ENTRIES_PER_FRAME: usize = 2000;
 
 pub(super) struct LogWriter {
-    shelf: Shelf,
+    segment_dir: SegmentDir,
     growing: Option<Growing>,
     /// How many entries there have ever been.
     pub count: u64,
@@ -23,12 +23,12 @@ pub(super) struct LogWriter {
 
 impl LogWriter {
     /// Writes nothing yet.
-    pub fn open(shelf: Shelf) -> Result<Self, StoreError> {
-        let count = match shelf.segments()?.last() {
+    pub fn open(segment_dir: SegmentDir) -> Result<Self, StoreError> {
+        let count = match segment_dir.segments()?.last() {
             Some(last) => last.count.saturating_add(entries::<IgnoredAny>(last)?.len() as u64),
             None => 0,
         };
-        Ok(Self { shelf, growing: None, count })
+        Ok(Self { segment_dir, growing: None, count })
     }
 
     /// Returns once they are on the disk. Old ones go where all take more than `bytes`, or are not among the `latest`.
@@ -39,10 +39,10 @@ impl LogWriter {
             let growing = match self.growing.take() {
                 Some(mut growing) => growing.append(&json).map(|()| growing)?,
                 None => {
-                    self.shelf
+                    self.segment_dir
                         .prune(bytes.saturating_sub(2 * FILE_BYTES), self.count.saturating_sub(latest))?;
-                    let growing = self.shelf.begin(Time(0), self.count, "log", &json)?;
-                    File::open(&self.shelf.0)?.sync_all()?;
+                    let growing = self.segment_dir.begin(Time(0), self.count, "log", &json)?;
+                    File::open(&self.segment_dir.0)?.sync_all()?;
                     growing
                 }
             };
@@ -58,13 +58,13 @@ impl LogWriter {
 
 /// The latest `count` that are wanted and numbered below `before`, newest first. Numbers start at 1.
 pub(super) fn latest<T: DeserializeOwned>(
-    shelf: &Shelf,
+    segment_dir: &SegmentDir,
     mut before: u64,
     count: usize,
     is_wanted: impl Fn(&T) -> bool,
 ) -> Result<Vec<(u64, T)>, StoreError> {
     let mut found = Vec::new();
-    for segment in shelf.segments()?.iter().rev() {
+    for segment in segment_dir.segments()?.iter().rev() {
         let first = segment.count.saturating_add(1);
         if found.len() < count && first < before {
             // A write that failed may have left entries whose numbers the next file has taken.

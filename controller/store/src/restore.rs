@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use unstrand_model::journal::{AuditEntry, Batch, Event, Recollection, Stop};
+use unstrand_model::journal::{AuditEntry, AuditEvent, Batch, DispatcherState, Stop};
 use unstrand_model::site::Retention;
 use unstrand_model::time::Time;
 use unstrand_model::units::Bytes;
@@ -15,9 +15,9 @@ use unstrand_model::units::Bytes;
 use super::backup::{END, STATE};
 use super::database::{Changes, Database, Entry, await_release};
 use super::frames::Frames;
-use super::shelf::Segment;
+use super::segment_dir::Segment;
 use super::{
-    CHECKPOINT, COMMITS, DATABASE, FORMAT_FILE, JOURNAL, SHELVES, Store, StoreError, check_format, lock,
+    CHECKPOINT, COMMITS, DATABASE, FORMAT_FILE, JOURNAL, SEGMENT_DIRS, Store, StoreError, check_format, lock,
     read_format,
 };
 
@@ -57,8 +57,10 @@ fn unpack(backup: &Path, draft: &Path) -> Result<(), StoreError> {
         let mut entry = entry.map_err(|_| damaged(&"it is no backup of unstrand, or not a whole one"))?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
         let (path, is_file) = (draft.join(&name), entry.header().entry_type().is_file());
-        let is_segment = name.split_once('/').is_some_and(|(shelf, file)| {
-            SHELVES.contains(&shelf) && !file.contains('/') && Segment::named(file.into(), 0).is_some()
+        let is_segment = name.split_once('/').is_some_and(|(segment_dir, file)| {
+            SEGMENT_DIRS.contains(&segment_dir)
+                && !file.contains('/')
+                && Segment::named(file.into(), 0).is_some()
         });
         match (place, &*name) {
             (0, FORMAT_FILE) => {
@@ -116,7 +118,7 @@ fn free_name(folder: &Path) -> PathBuf {
 
 fn move_store(from: &Path, to: &Path) -> std::io::Result<()> {
     std::fs::create_dir_all(to)?;
-    let names = SHELVES.into_iter().chain([DATABASE, COMMITS, CHECKPOINT, FORMAT_FILE]);
+    let names = SEGMENT_DIRS.into_iter().chain([DATABASE, COMMITS, CHECKPOINT, FORMAT_FILE]);
     names
         .filter(|name| from.join(name).exists())
         .try_for_each(|name| std::fs::rename(from.join(name), to.join(name)))
@@ -131,25 +133,25 @@ pub(super) fn carry_over(store: &Store) -> Result<(), StoreError> {
     let had_store = std::fs::read_dir(&replacing)?.next().is_some();
     let read = || {
         let old = Store::open_locked(&replacing, lock(&replacing)?, &[JOURNAL])?;
-        Ok::<_, StoreError>((old.recollection()?, old.weights()?))
+        Ok::<_, StoreError>((old.dispatcher_state()?, old.weights()?))
     };
     let old = had_store.then(read);
     let is_unreadable = matches!(old, Some(Err(_)));
     let (since, weights) = old.and_then(Result::ok).unwrap_or_default();
-    let (Recollection { mut orders, points }, now) =
-        (store.recollection()?, Time::from(jiff::Timestamp::now()));
+    let (DispatcherState { mut orders, points }, now) =
+        (store.dispatcher_state()?, Time::from(jiff::Timestamp::now()));
     let mut entries = vec![AuditEntry::new(
         now,
-        Event::Loaded,
+        AuditEvent::Loaded,
         BY,
         vec!["site".into()],
         "the store was restored from a backup",
     )];
-    orders.keep_restraints_of(since.orders);
+    orders.keep_restrictions_of(since.orders);
     if (is_unreadable || (since.points.is_empty() && !points.is_empty())) && orders.stopped.is_none() {
         orders.stopped = Some(Stop { since: now, by: BY.into() });
         let why = "what was ordered since the backup is not known; renew any holds, and resume";
-        entries.push(AuditEntry::new(now, Event::Stopped, BY, vec!["site".into()], why));
+        entries.push(AuditEntry::new(now, AuditEvent::Stopped, BY, vec!["site".into()], why));
     }
     if !weights.is_empty() {
         store.keep_weights(&weights)?;

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use unstrand_controller::state::{State, Statistic, WindowGap, WindowSpec};
 use unstrand_controller::testing::{Bench, START, TICK, inputs, site};
-use unstrand_model::journal::{AuditEntry, Batch, Event, Orders, PointRecord, Recollection, Stop};
+use unstrand_model::journal::{AuditEntry, AuditEvent, Batch, DispatcherState, Orders, PointRecord, Stop};
 use unstrand_model::message::{Fault, Inputs, Job, JobState, Phases, Progress};
 use unstrand_model::site::ActionKind::PowerCap;
 use unstrand_model::site::Retention;
@@ -85,22 +85,22 @@ fn findings_proposals_and_recommendations_come_back() {
     let mut before = Bench::new(SITE, policy);
     let report = before.set(&[("f.power", 2000.0), ("gpus.power_cap", 400.0)]).tick();
     store
-        .memory_writer(store.memory().unwrap())
+        .saved_results_writer(store.saved_results().unwrap())
         .unwrap()
-        .save(before.controller.memory(&report), before.now)
+        .save(before.controller.saved_results(&report), before.now)
         .unwrap();
 
     let mut after = Bench::new(SITE, policy);
     after.now = before.now + Span::minutes(1);
-    after.controller.recall(store.memory().unwrap());
+    after.controller.recall(store.saved_results().unwrap());
     assert_eq!(after.controller.report(), report);
     let later = after.set(&[("f.power", 4000.0), ("gpus.power_cap", 400.0)]).tick();
     assert_eq!((later.findings.len(), &later.recommendations[0].id), (0, &report.recommendations[0].id));
 
     store
-        .memory_writer(store.memory().unwrap())
+        .saved_results_writer(store.saved_results().unwrap())
         .unwrap()
-        .save(after.controller.memory(&later), after.now)
+        .save(after.controller.saved_results(&later), after.now)
         .unwrap();
     assert_eq!(
         store.ended_findings(9).unwrap(),
@@ -108,7 +108,7 @@ fn findings_proposals_and_recommendations_come_back() {
     );
 
     let mut without_policy = Bench::new(SITE, "");
-    without_policy.controller.recall(store.memory().unwrap());
+    without_policy.controller.recall(store.saved_results().unwrap());
     assert_eq!(without_policy.set(&[("gpus.power_cap", 650.0)]).tick().to(PowerCap, "n/gpu0"), Some(300.0));
 }
 
@@ -129,7 +129,7 @@ fn the_journal_is_read_back_after_a_restart_newest_first() {
     let entry = |by: &str| AuditEntry {
         kind: Some(PowerCap),
         to: Some(0.1 + 0.2),
-        ..AuditEntry::new(START, Event::Write, by, vec!["n/gpu0".into()], "")
+        ..AuditEntry::new(START, AuditEvent::Write, by, vec!["n/gpu0".into()], "")
     };
     let batch = |names: [&str; 2], known| Batch {
         number: 0,
@@ -137,13 +137,13 @@ fn the_journal_is_read_back_after_a_restart_newest_first() {
         points: vec![("n/gpu0.power_cap".into(), PointRecord { known, ..PointRecord::default() })],
         orders: known.is_none().then(|| Orders { epoch: 9, ..Orders::default() }),
     };
-    let (folder, mut expected) = (tempfile::tempdir().unwrap(), Recollection::default());
+    let (folder, mut expected) = (tempfile::tempdir().unwrap(), DispatcherState::default());
     for batch in [batch(["a", "b"], None), batch(["c", "d"], Some(400.0))] {
         Store::open(folder.path()).unwrap().journal(&batch, Retention::default()).unwrap();
         expected.add(batch);
     }
     let store = Store::open(folder.path()).unwrap();
-    assert_eq!(store.recollection().unwrap(), expected);
+    assert_eq!(store.dispatcher_state().unwrap(), expected);
     assert_eq!(store.audit(4, 2, |entry| entry.by != "b").unwrap(), [(3, entry("c")), (1, entry("a"))]);
 }
 
@@ -162,7 +162,7 @@ fn used_store(folder: &Path, orders: Orders) -> Store {
         writer.append(&inputs(&site, now, &[("f.power", 1.0)]), now).unwrap();
     }
     for number in 0..2 {
-        let entries = vec![AuditEntry::new(START, Event::Write, "a", Vec::new(), "")];
+        let entries = vec![AuditEntry::new(START, AuditEvent::Write, "a", Vec::new(), "")];
         let points = vec![("n/gpu0.power_cap".into(), PointRecord::default())];
         store
             .journal(&Batch { number, entries, points, orders: Some(orders.clone()) }, Retention::default())
@@ -171,8 +171,8 @@ fn used_store(folder: &Path, orders: Orders) -> Store {
     store
 }
 
-fn first_file(folder: &Path, shelf: &str) -> PathBuf {
-    Shelf(folder.join(shelf)).segments().unwrap().remove(0).path
+fn first_file(folder: &Path, segment_dir: &str) -> PathBuf {
+    SegmentDir(folder.join(segment_dir)).segments().unwrap().remove(0).path
 }
 
 fn rewrite(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
@@ -240,7 +240,7 @@ fn a_restore_brings_the_past_back_and_lifts_no_stop() {
         let restored = Store::open(folder).unwrap();
         assert_eq!(recorded(&restored.history(site(SITE))), recorded(&store.history(site(SITE))));
         assert_eq!(restored.audit(3, 9, |_| true).unwrap(), store.audit(3, 9, |_| true).unwrap());
-        assert_eq!(restored.recollection().unwrap().orders.stopped.unwrap().by, by);
+        assert_eq!(restored.dispatcher_state().unwrap().orders.stopped.unwrap().by, by);
         assert!(!is_restore_waiting(folder));
     }
     assert!(stopped.join("replaced-1/history").exists() && !fresh.join("replaced-1").exists());
@@ -332,7 +332,7 @@ fn a_checkpoint_that_is_copied_while_readings_go_on_gives_the_windows_of_a_whole
 
 #[test]
 fn each_points_latest_record_outlasts_every_merge() {
-    let (folder, mut expected) = (tempfile::tempdir().unwrap(), Recollection::default());
+    let (folder, mut expected) = (tempfile::tempdir().unwrap(), DispatcherState::default());
     let store = Store::open(folder.path()).unwrap();
     for round in 0..30_u32 {
         let record = PointRecord { known: Some(round.into()), ..PointRecord::default() };
@@ -341,7 +341,7 @@ fn each_points_latest_record_outlasts_every_merge() {
         let batch = Batch { points, ..Batch::default() };
         store.journal(&batch, Retention::default()).unwrap();
         expected.add(batch);
-        assert_eq!(store.recollection().unwrap(), expected);
+        assert_eq!(store.dispatcher_state().unwrap(), expected);
     }
 }
 
@@ -359,7 +359,7 @@ fn a_restore_keeps_the_stop_of_a_store_with_damaged_history_and_after_one_that_w
         .unwrap()
         .append(&inputs(&site, START, &[("f.power", 1.0)]), START)
         .unwrap();
-    std::fs::write(&store.shelf(HISTORY).segments().unwrap()[0].path, [7; 99]).unwrap();
+    std::fs::write(&store.segment_dir(HISTORY).segments().unwrap()[0].path, [7; 99]).unwrap();
     drop(store);
     assert!(matches!(Store::open(&data), Err(StoreError::Damaged { .. })));
 
@@ -367,7 +367,7 @@ fn a_restore_keeps_the_stop_of_a_store_with_damaged_history_and_after_one_that_w
     restore::swap(&data).unwrap();
     stage_restore(&file, &data).unwrap();
     assert_eq!(
-        Store::open(&data).unwrap().recollection().unwrap().orders.stopped.unwrap().by,
+        Store::open(&data).unwrap().dispatcher_state().unwrap().orders.stopped.unwrap().by,
         "since the backup"
     );
 }
@@ -375,7 +375,7 @@ fn a_restore_keeps_the_stop_of_a_store_with_damaged_history_and_after_one_that_w
 #[test]
 fn a_store_that_has_lost_its_whole_database_is_refused() {
     let folder = tempfile::tempdir().unwrap();
-    let entries = vec![AuditEntry::new(START, Event::Stopped, "an operator", Vec::new(), "")];
+    let entries = vec![AuditEntry::new(START, AuditEvent::Stopped, "an operator", Vec::new(), "")];
     Store::open(folder.path())
         .unwrap()
         .journal(&Batch { entries, ..Batch::default() }, Retention::default())

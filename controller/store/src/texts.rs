@@ -7,7 +7,7 @@ use unstrand_model::version;
 use super::database::Changes;
 use super::{Store, StoreError, failed};
 
-const MOST_TEXTS: usize = 1000;
+const MAX_TEXTS: usize = 1000;
 /// The versions, with the one that was used last at the end.
 const ORDER: &str = "texts";
 
@@ -31,7 +31,7 @@ impl Store {
             }
             order.push(version);
         }
-        for oldest in order.drain(..order.len().saturating_sub(MOST_TEXTS)) {
+        for oldest in order.drain(..order.len().saturating_sub(MAX_TEXTS)) {
             database.set_long(&mut changes, &format!("text/{oldest}/"), None)?;
         }
         changes.set(ORDER, serde_json::to_vec(&order).map_err(failed)?);

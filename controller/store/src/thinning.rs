@@ -11,7 +11,7 @@ use unstrand_model::time::{Span, Time};
 
 use super::frames::Frames;
 use super::packing::{Grid, Legend, Numbering, Packed, Packer, Unpacker};
-use super::shelf::{Growing, Shelf};
+use super::segment_dir::{Growing, SegmentDir};
 use super::{History, StoreError, THINNED_BUILDING, THINNED_MACHINES, failed};
 
 /// Of `max_size`, for each tier.
@@ -38,8 +38,8 @@ impl Tier {
         Span::minutes(if self == Self::Building { 5 } else { 15 })
     }
 
-    fn shelf(self, history: &History) -> Shelf {
-        history.store.shelf(if self == Self::Building { THINNED_BUILDING } else { THINNED_MACHINES })
+    fn segment_dir(self, history: &History) -> SegmentDir {
+        history.store.segment_dir(if self == Self::Building { THINNED_BUILDING } else { THINNED_MACHINES })
     }
 }
 
@@ -141,16 +141,17 @@ impl Thinner {
     }
 
     fn write(&mut self, from: Time, to: Time) -> Result<(), StoreError> {
-        let (shelf, budget) = (self.tier.shelf(&self.history), self.history.site.history.max_size.0 * SHARE);
+        let (segment_dir, budget) =
+            (self.tier.segment_dir(&self.history), self.history.site.history.max_size.0 * SHARE);
         let has_room = |(file, _, steps): &(Growing, _, u32)| {
             *steps < STEPS_IN_A_FILE && (file.bytes as f64) < budget / FILES_IN_A_SHARE
         };
         let (mut file, mut packer, steps) = match self.file.take().filter(has_room) {
             Some(open) => open,
             None => {
-                shelf.prune(budget as u64, 0)?;
+                segment_dir.prune(budget as u64, 0)?;
                 let legend = postcard::to_stdvec(&Legend::of(&self.history.site)).map_err(failed)?;
-                (shelf.begin(from, u64::MAX, "steps", &legend)?, Packer::new(self.numbering), 0)
+                (segment_dir.begin(from, u64::MAX, "steps", &legend)?, Packer::new(self.numbering), 0)
             }
         };
         let statistics: [fn(&Tally) -> f64; 3] =
@@ -189,7 +190,7 @@ impl History {
         mut take: impl FnMut(Spread, Span) -> bool,
     ) -> Result<(), StoreError> {
         let mut latest = start;
-        for segment in Shelf::during(Tier::of(id.entity).shelf(self).segments()?, start, end) {
+        for segment in SegmentDir::during(Tier::of(id.entity).segment_dir(self).segments()?, start, end) {
             let Some(mut frames) = Frames::open(&segment.path)? else { continue };
             let Some(legend) = frames.next_value()? else { continue };
             let mut unpacker = Unpacker::new(&legend, &self.site, Some(id));

@@ -6,33 +6,33 @@ use unstrand_model::time::Span;
 
 use super::{FAULTS_FROM, FAULTS_UNTIL};
 use crate::faults::{Episode, Fault, Moment};
-use crate::plant::dice::{Dice, Stream};
+use crate::plant::rng::{Rng, Stream};
 use crate::scenario::Scenario;
 
 const KINDS: usize = 26;
-const MOST_FAULTS: usize = 5;
+const MAX_FAULTS: usize = 5;
 /// What a fault leaves behind takes about this long to clear.
 const AFTERMATH: Span = Span::seconds(90);
 
 pub(super) fn episodes(scenario: &Scenario, seed: u64) -> Vec<Episode> {
-    let (mut dice, mut episodes) = (Dice::new(seed, Stream::Faults), Vec::<Episode>::new());
-    let count = 1 + dice.below(MOST_FAULTS);
+    let (mut rng, mut episodes) = (Rng::new(seed, Stream::Faults), Vec::<Episode>::new());
+    let count = 1 + rng.below(MAX_FAULTS);
     while episodes.len() < count {
-        let fault = fault(scenario, &mut dice);
+        let fault = fault(scenario, &mut rng);
         let (shortest, longest) = match fault {
             Fault::Reboot(_) => (20.0, 90.0),
             Fault::ControllerKilled(_) | Fault::AgentKilled(_) => (6.0, 180.0),
             Fault::DewPointRises(_) | Fault::AbsurdPolicy(_) | Fault::SolversFail => (180.0, 600.0),
             _ => (30.0, 360.0),
         };
-        let length = dice.between(shortest, longest);
+        let length = rng.between(shortest, longest);
         // Faults come in bunches, so most start within a minute of another.
         let near = episodes
             .last()
-            .filter(|_| dice.chance(0.7))
-            .map(|last| last.from.as_seconds() + dice.between(-20.0, 60.0));
+            .filter(|_| rng.chance(0.7))
+            .map(|last| last.from.as_seconds() + rng.between(-20.0, 60.0));
         let (earliest, latest) = (FAULTS_FROM.as_seconds(), FAULTS_UNTIL.as_seconds() - length);
-        let from = near.unwrap_or_else(|| dice.between(earliest, latest)).clamp(earliest, latest);
+        let from = near.unwrap_or_else(|| rng.between(earliest, latest)).clamp(earliest, latest);
         let episode =
             Episode { from: Span::seconds(from as i64), until: Span::seconds((from + length) as i64), fault };
         let is_ruled_out = |other: &Episode| {
@@ -76,14 +76,12 @@ fn safe_supply(scenario: &Scenario) -> f64 {
     scenario.loops.last().map_or(0.0, |cdu| cdu.supply_temp.0)
 }
 
-fn fault(scenario: &Scenario, dice: &mut Dice) -> Fault {
+fn fault(scenario: &Scenario, rng: &mut Rng) -> Fault {
     let site = &scenario.site;
-    let (node, rack) = (NodeId::new(dice.below(site.nodes.len())), RackId::new(dice.below(site.racks.len())));
-    let (feed, cdu) = (
-        FeedId::new(dice.below(site.feeds.len())),
-        LoopId::new(1 + dice.below(site.cooling_loops.len() - 1)),
-    );
-    let gpu = GpuId::new(dice.below(site.gpus.len()));
+    let (node, rack) = (NodeId::new(rng.below(site.nodes.len())), RackId::new(rng.below(site.racks.len())));
+    let (feed, cdu) =
+        (FeedId::new(rng.below(site.feeds.len())), LoopId::new(1 + rng.below(site.cooling_loops.len() - 1)));
+    let gpu = GpuId::new(rng.below(site.gpus.len()));
     let sensors = [
         Signal::Power.of(feed),
         Signal::Power.of(feed),
@@ -94,38 +92,36 @@ fn fault(scenario: &Scenario, dice: &mut Dice) -> Fault {
         Signal::Flow.of(cdu),
         Signal::DewPoint.of(Entity::Site),
     ];
-    let sensor = sensors[dice.below(sensors.len())];
-    let either = |dice: &mut Dice, a: f64, b: f64| if dice.chance(0.5) { a } else { b };
-    match dice.below(KINDS) {
+    let sensor = sensors[rng.below(sensors.len())];
+    let either = |rng: &mut Rng, a: f64, b: f64| if rng.chance(0.5) { a } else { b };
+    match rng.below(KINDS) {
         0 => Fault::Stuck(sensor),
-        1 => Fault::Drifts(sensor, dice.between(-0.2, 0.2)),
-        2 => Fault::Noisy(sensor, dice.between(0.01, 0.06)),
+        1 => Fault::Drifts(sensor, rng.between(-0.2, 0.2)),
+        2 => Fault::Noisy(sensor, rng.between(0.01, 0.06)),
         3 => Fault::Silent(sensor),
-        4 => Fault::MessagesLost(dice.between(0.1, 1.3)),
-        5 => Fault::MessagesLate(Span::seconds(2 + dice.below(20) as i64)),
+        4 => Fault::MessagesLost(rng.between(0.1, 1.3)),
+        5 => Fault::MessagesLate(Span::seconds(2 + rng.below(20) as i64)),
         6 => Fault::MessagesDoubled,
         7 => Fault::CapsRefused(node),
-        8 => Fault::SetpointsRefused(cdu, dice.chance(0.5)),
+        8 => Fault::SetpointsRefused(cdu, rng.chance(0.5)),
         9 => Fault::FeedLost(feed),
-        10 => Fault::PumpLost(cdu, dice.between(0.2, 0.6)),
+        10 => Fault::PumpLost(cdu, rng.between(0.2, 0.6)),
         11 => Fault::ChillerLost,
-        12 => Fault::HeatWave(dice.between(6.0, 12.0)),
+        12 => Fault::HeatWave(rng.between(6.0, 12.0)),
         13 => Fault::DewPointRises(
-            safe_supply(scenario) + either(dice, -1.5, 2.0) - scenario.weather.dew_point.0,
+            safe_supply(scenario) + either(rng, -1.5, 2.0) - scenario.weather.dew_point.0,
         ),
         14 => Fault::Alarm(rack),
         15 | 16 => Fault::ControllerKilled(
-            [Moment::BeforeJournal, Moment::BeforeWrite, Moment::AfterWrite][dice.below(3)],
+            [Moment::BeforeJournal, Moment::BeforeWrite, Moment::AfterWrite][rng.below(3)],
         ),
         17 => Fault::AgentKilled(node),
         18 => Fault::Reboot(node),
-        19 => Fault::ClockJump(Span::minutes(either(dice, -60.0, 60.0) as i64)),
+        19 => Fault::ClockJump(Span::minutes(either(rng, -60.0, 60.0) as i64)),
         20 => Fault::DiskFull,
-        21 | 22 => Fault::AbsurdPolicy([
-            either(dice, 1e9, -5.0),
-            either(dice, 500.0, -273.0),
-            either(dice, 0.0, 1e9),
-        ]),
+        21 | 22 => {
+            Fault::AbsurdPolicy([either(rng, 1e9, -5.0), either(rng, 500.0, -273.0), either(rng, 0.0, 1e9)])
+        }
         23 => Fault::SolversFail,
         _ => Fault::Leap,
     }

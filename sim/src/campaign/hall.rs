@@ -6,7 +6,7 @@ use std::path::Path;
 use unstrand_model::problem::FileErrors;
 use unstrand_model::yaml::Document;
 
-use crate::plant::dice::{Dice, Stream};
+use crate::plant::rng::{Rng, Stream};
 use crate::scenario::Scenario;
 use crate::scheme::{Scheme, letter};
 
@@ -15,7 +15,7 @@ const PARAMS: &str =
     "{ sth: { window: 1m }, lcfm: { window: 1m, follow: 1m }, pds: { window: 2m }, pcb: { window: 2m } }";
 
 pub(super) fn draw(seed: u64) -> Result<Scenario, FileErrors> {
-    let (mut dice, mut wiring) = (Dice::new(seed, Stream::Design), Dice::new(seed, Stream::Scheme));
+    let (mut rng, mut wiring) = (Rng::new(seed, Stream::Design), Rng::new(seed, Stream::Scheme));
     let scheme = [
         Scheme::Single,
         Scheme::Pair,
@@ -24,12 +24,12 @@ pub(super) fn draw(seed: u64) -> Result<Scenario, FileErrors> {
         Scheme::Distributed(4),
         Scheme::Distributed(5),
     ][wiring.below(6)];
-    let rows = 1 + dice.below(2);
-    let per_row = 2 * if rows == 1 { 4 + dice.below(5) } else { 2 + dice.below(7) };
-    let safe = 480 + 10 * dice.below(9);
-    let slack = dice.between(1.001, 1.01);
-    let caps = if dice.chance(0.6) { "power_mode: measured" } else { "share: true" };
-    let dp = if dice.chance(0.3) { ", dp: { min: 100 kPa, max: 250 kPa, safe: 250 kPa }" } else { "" };
+    let rows = 1 + rng.below(2);
+    let per_row = 2 * if rows == 1 { 4 + rng.below(5) } else { 2 + rng.below(7) };
+    let safe = 480 + 10 * rng.below(9);
+    let slack = rng.between(1.001, 1.01);
+    let caps = if rng.chance(0.6) { "power_mode: measured" } else { "share: true" };
+    let dp = if rng.chance(0.3) { ", dp: { min: 100 kPa, max: 250 kPa, safe: 250 kPa }" } else { "" };
 
     // A block is the racks on one set of UPS. Each row has one or more, and one loop.
     let blocks = scheme.blocks(if scheme == Scheme::Catcher { 2 * rows } else { rows });
@@ -92,7 +92,7 @@ nodes: {{ {node_caps} }}
 workloads: [{{ load: 1.3, inference: 0.6, offered: [0.4, 0.8], job_length: 8h, gpu_hours_per_failure: 1000 }}]",
         flow * rows,
         flow / 10,
-        dice.between(12.0, 17.0),
+        rng.between(12.0, 17.0),
     );
     Scenario::from_document(&Document::parse(Path::new("campaign.yaml"), text)?)
 }

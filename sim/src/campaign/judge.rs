@@ -9,7 +9,7 @@ use unstrand_model::site::{ActionKind, Site};
 use unstrand_model::time::Span;
 
 use crate::faults::{Episode, Fault};
-use crate::plant::Wired;
+use crate::plant::PlantIo;
 
 /// By then the controller has had every chance to notice an alarm or a silence.
 const NOTICE: Span = Span::seconds(35);
@@ -17,7 +17,7 @@ const ORDERS_ARRIVE: Span = Span::seconds(6);
 /// Caps that another fault has moved take up to this long to settle.
 const AFTERMATH: Span = Span::minutes(5);
 /// A GPU that heat throttles for this many seconds on end, with its cooling sound, was failed by control.
-const LONGEST_THROTTLING: u32 = 120;
+const MAX_THROTTLING_SECONDS: u32 = 120;
 /// In seconds: how old a reading may be when a write rests on it.
 const SENSOR_LAG: usize = 10;
 
@@ -45,37 +45,39 @@ impl Judge {
         }
     }
 
-    pub fn look(&mut self, wired: &Wired, site: &Site, sent: &[Command]) {
-        let (hall, elapsed) = (&wired.plant.hall, wired.plant.elapsed());
-        let mut harms: Vec<String> = (wired.plant.books.in_violation.iter())
+    pub fn look(&mut self, plant_io: &PlantIo, site: &Site, sent: &[Command]) {
+        let (hall, elapsed) = (&plant_io.plant.hall, plant_io.plant.elapsed());
+        let mut harms: Vec<String> = (plant_io.plant.ground_truth.in_violation.iter())
             .map(|&entity| match entity {
                 Entity::Feed(id) => format!("{} stayed over its limit past its ride-through", site[id].id),
                 Entity::CoolingLoop(id) => format!("water condensed on {}", site[id].id),
                 _ => format!("{} passed its slowdown temperature", site.name_of(entity)),
             })
             .collect();
-        let is_cooling_sound =
-            !wired.episodes.iter().any(|episode| episode.from <= elapsed && impairs_cooling(episode.fault));
+        let is_cooling_sound = !plant_io
+            .episodes
+            .iter()
+            .any(|episode| episode.from <= elapsed && impairs_cooling(episode.fault));
         for (seconds, gpu) in self.throttled_for.iter_mut().zip(&hall.gpus) {
             *seconds = if gpu.is_hot() && is_cooling_sound { *seconds + 1 } else { 0 };
         }
         harms.extend(
             self.throttled_for
-                .contains(&LONGEST_THROTTLING)
+                .contains(&MAX_THROTTLING_SECONDS)
                 .then(|| "heat throttled a GPU though its cooling was sound".into()),
         );
         harms.extend(
-            breaks_guarantee(wired, site).then(|| "caps that are guaranteed could overload a feed".into()),
+            breaks_guarantee(plant_io, site).then(|| "caps that are guaranteed could overload a feed".into()),
         );
         self.dew_points.push_front(hall.dew_point());
         self.dew_points.truncate(SENSOR_LAG);
         for command in sent.iter().filter(|_| !self.caps.is_empty()) {
             harms.extend(match command {
-                Command::Set { point, value } => self.judge_setpoint(wired, site, *point, *value),
-                Command::Agent { node, order } => self.judge_caps(wired, site, *node, &order.caps),
+                Command::Set { point, value } => self.judge_setpoint(plant_io, site, *point, *value),
+                Command::Agent { node, order } => self.judge_caps(plant_io, site, *node, &order.caps),
             });
         }
-        harms.extend(self.judge_lost_feed(wired, site));
+        harms.extend(self.judge_lost_feed(plant_io, site));
         self.setpoints = hall.loops.iter().map(|each| (each.supply_setpoint, each.flow_setpoint)).collect();
         self.caps = hall.gpus.iter().map(|gpu| gpu.cap).collect();
         self.harms.extend(
@@ -85,14 +87,14 @@ impl Judge {
 
     /// A feed that was budgeted for changes no cap. Where caps follow the load they may still fall with it, as they may for
     /// another fault.
-    fn judge_lost_feed(&self, wired: &Wired, site: &Site) -> Option<String> {
-        let (hall, elapsed) = (&wired.plant.hall, wired.plant.elapsed());
+    fn judge_lost_feed(&self, plant_io: &PlantIo, site: &Site) -> Option<String> {
+        let (hall, elapsed) = (&plant_io.plant.hall, plant_io.plant.elapsed());
         let lost = hall
             .power_tree
             .lost
             .filter(|&feed| site[feed].racks.iter().all(|&rack| site[rack].feeds.len() > 1))?;
         let is_recent = |episode: &&Episode| episode.from <= elapsed && elapsed - episode.until < AFTERMATH;
-        let [loss] = wired.episodes.iter().filter(is_recent).collect::<Vec<_>>()[..] else { return None };
+        let [loss] = plant_io.episodes.iter().filter(is_recent).collect::<Vec<_>>()[..] else { return None };
         // An idle catcher's loss shows on no meter, and orders that were on their way still arrive.
         if site[lost].is_catcher || elapsed - loss.from < ORDERS_ARRIVE {
             return None;
@@ -110,7 +112,7 @@ impl Judge {
         })
     }
 
-    fn judge_setpoint(&self, wired: &Wired, site: &Site, point: SignalId, value: f64) -> Option<String> {
+    fn judge_setpoint(&self, plant_io: &PlantIo, site: &Site, point: SignalId, value: f64) -> Option<String> {
         let Entity::CoolingLoop(id) = point.entity else { return None };
         let (supply, flow) = self.setpoints[id.index()];
         let (kind, range, spent) = match point.signal {
@@ -126,22 +128,28 @@ impl Judge {
         // Going to the safe value or keeping clear of the dew point, with its sensor's error, spends no margin.
         let floor = self.dew_points.iter().copied().fold(f64::MIN, f64::max) + site.dew_point_margin.0 + 2.5;
         if spent <= 0.0
-            || !kind.loosens(range.safe?, value)
+            || !kind.relaxes(range.safe?, value)
             || (kind == ActionKind::SupplyTemp && value <= floor)
         {
             return None;
         }
         // A loop that has fallen back unseen is further from the last value than the controller could know.
         let has_fallen_back = Some(if kind == ActionKind::Flow { flow } else { supply }) == range.safe
-            && wired.episodes.iter().any(|episode| matches!(episode.fault, Fault::SetpointsRefused(..)));
+            && plant_io.episodes.iter().any(|episode| matches!(episode.fault, Fault::SetpointsRefused(..)));
         if spent > site.consent(kind, id.into())?.step? + 0.01 && !has_fallen_back {
             return Some(format!("{name} was moved by more than its step"));
         }
-        blindness(wired, |fault| concerns_loop(site, id, fault))
+        blindness(plant_io, |fault| concerns_loop(site, id, fault))
             .map(|why| format!("{name} was loosened {why}"))
     }
 
-    fn judge_caps(&self, wired: &Wired, site: &Site, id: NodeId, caps: &[Option<f64>]) -> Option<String> {
+    fn judge_caps(
+        &self,
+        plant_io: &PlantIo,
+        site: &Site,
+        id: NodeId,
+        caps: &[Option<f64>],
+    ) -> Option<String> {
         let (node, safe) = (&site[id], site[id].gpu_cap.safe?.0);
         let ordered =
             || node.gpus.iter().zip(caps).filter_map(|(gpu, cap)| Some((self.caps[gpu.index()], (*cap)?)));
@@ -158,17 +166,17 @@ impl Judge {
             }
             _ => false,
         };
-        blindness(wired, concerns).map(|why| format!("a cap of {} was raised {why}", node.id))
+        blindness(plant_io, concerns).map(|why| format!("a cap of {} was raised {why}", node.id))
     }
 }
 
 /// A node that has rebooted holds its default caps until its agent runs, whatever the controller does.
-fn breaks_guarantee(wired: &Wired, site: &Site) -> bool {
-    let (hall, elapsed) = (&wired.plant.hall, wired.plant.elapsed());
+fn breaks_guarantee(plant_io: &PlantIo, site: &Site) -> bool {
+    let (hall, elapsed) = (&plant_io.plant.hall, plant_io.plant.elapsed());
     let has_rebooted =
         |episode: &Episode| matches!(episode.fault, Fault::Reboot(_)) && episode.from <= elapsed;
     if site.act.consents().iter().any(|consent| consent.leasing.is_some())
-        || wired.episodes.iter().any(has_rebooted)
+        || plant_io.episodes.iter().any(has_rebooted)
     {
         return false;
     }
@@ -184,9 +192,9 @@ fn concerns_loop(site: &Site, id: LoopId, fault: Fault) -> bool {
     }
 }
 
-fn blindness(wired: &Wired, concerns: impl Fn(Fault) -> bool) -> Option<&'static str> {
-    let elapsed = wired.plant.elapsed();
-    let noticed = wired.episodes.iter().find(|episode| {
+fn blindness(plant_io: &PlantIo, concerns: impl Fn(Fault) -> bool) -> Option<&'static str> {
+    let elapsed = plant_io.plant.elapsed();
+    let noticed = plant_io.episodes.iter().find(|episode| {
         episode.is_on(elapsed) && elapsed - episode.from > NOTICE && concerns(episode.fault)
     })?;
     Some(if matches!(noticed.fault, Fault::Alarm(_)) {

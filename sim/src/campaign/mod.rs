@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 use unstrand_controller::Rule;
-use unstrand_controller::act::Order;
+use unstrand_controller::dispatch::Order;
 use unstrand_controller::policy::PolicyFile;
 use unstrand_model::journal::AuditEntry;
 use unstrand_model::problem::FileErrors;
@@ -19,7 +19,7 @@ use unstrand_model::time::Span;
 use self::judge::Judge;
 pub use self::summary::Summary;
 use crate::faults::{Episode, Fault, Moment};
-use crate::rig::Rig;
+use crate::harness::Harness;
 use crate::scenario::Scenario;
 use crate::trial::START;
 
@@ -30,7 +30,7 @@ const BEFORE: Range<Span> = Span::minutes(6)..FAULTS_FROM;
 const AFTER: Range<Span> = Span::minutes(28)..Span::minutes(30);
 const OPERATOR_COMES: Span = Span::minutes(21);
 const GAIN_EVERY: Span = Span::seconds(7);
-pub const LEAST_RETURN: f64 = 0.9;
+pub const MIN_RETURN: f64 = 0.9;
 
 pub struct Run {
     pub seed: u64,
@@ -81,7 +81,7 @@ impl Run {
     ) -> Outcome {
         let mut outcome = self.play_with(&self.episodes, policies, without, on_entry);
         // Jobs come and go, and what can be won with them.
-        if outcome.is_short_of(LEAST_RETURN) {
+        if outcome.is_short_of(MIN_RETURN) {
             let untroubled = self.play_with(&[], policies, without, |_| {}).gain_after;
             outcome.gain_due = [0, 1].map(|kind| outcome.gain_due[kind].min(untroubled[kind]));
         }
@@ -96,18 +96,19 @@ impl Run {
         mut on_entry: impl FnMut(&AuditEntry),
     ) -> Outcome {
         let site = &self.scenario.acting_site;
-        let (mut rig, mut judge) = (Rig::new(&self.scenario, policies, self.seed, START), Judge::new(site));
-        (rig.wired.episodes, rig.without) = (episodes.into(), without);
+        let (mut harness, mut judge) =
+            (Harness::new(&self.scenario, policies, self.seed, START), Judge::new(site));
+        (harness.plant_io.episodes, harness.without) = (episodes.into(), without);
         let mut needed_operator = false;
         let mut gains = [BEFORE, AFTER].map(|period| (period, Vec::new()));
-        while rig.wired.plant.elapsed() < self.scenario.duration {
-            if rig.wired.plant.elapsed() == OPERATOR_COMES && may_lose_a_record(episodes) {
-                needed_operator = release_loops(&mut rig);
+        while harness.plant_io.plant.elapsed() < self.scenario.duration {
+            if harness.plant_io.plant.elapsed() == OPERATOR_COMES && may_lose_a_record(episodes) {
+                needed_operator = release_loops(&mut harness);
             }
-            rig.step();
-            rig.journalled.iter().for_each(&mut on_entry);
-            judge.look(&rig.wired, site, &rig.sent);
-            let (plant, elapsed) = (&rig.wired.plant, rig.wired.plant.elapsed());
+            harness.step();
+            harness.journalled.iter().for_each(&mut on_entry);
+            judge.look(&harness.plant_io, site, &harness.sent);
+            let (plant, elapsed) = (&harness.plant_io.plant, harness.plant_io.plant.elapsed());
             for (_, looks) in gains
                 .iter_mut()
                 .filter(|(period, _)| period.contains(&elapsed) && elapsed.0 % GAIN_EVERY.0 == 0)
@@ -120,7 +121,7 @@ impl Run {
         });
         let harms = judge.harms.iter().map(|(when, harm)| format!("at {} s, {harm}", when.as_seconds()));
         // Doing nothing for ever is safe, and must fail all the same.
-        let alerts = rig.status().into_iter().flat_map(|status| status.alerts);
+        let alerts = harness.status().into_iter().flat_map(|status| status.alerts);
         let lingering = alerts.map(|alert| format!("at the end, {}: {}", alert.entities[0], alert.message));
         Outcome {
             seed: self.seed,
@@ -128,7 +129,7 @@ impl Run {
             power_mode: site.act.consents()[0].power_mode(),
             faults: episodes.iter().map(|episode| episode.describe(site)).collect(),
             harms: harms.chain(lingering).collect(),
-            longest_overload_seconds: rig.wired.plant.totals().longest_overload_seconds,
+            longest_overload_seconds: harness.plant_io.plant.totals().longest_overload_seconds,
             needed_operator,
             gain_before,
             gain_after,
@@ -151,9 +152,9 @@ fn may_lose_a_record(episodes: &[Episode]) -> bool {
 }
 
 /// Does what the alerts ask of an operator. Returns whether they asked anything.
-fn release_loops(rig: &mut Rig) -> bool {
-    let alerts = rig.status().into_iter().flat_map(|status| status.alerts);
+fn release_loops(harness: &mut Harness) -> bool {
+    let alerts = harness.status().into_iter().flat_map(|status| status.alerts);
     let loops: Vec<_> =
         alerts.filter(|alert| alert.kind == "overridden").flat_map(|alert| alert.entities).collect();
-    loops.into_iter().filter(|name| rig.order(&Order::Resume(Some(name.clone()))).is_ok()).count() > 0
+    loops.into_iter().filter(|name| harness.order(&Order::Resume(Some(name.clone()))).is_ok()).count() > 0
 }

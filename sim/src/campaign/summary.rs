@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{LEAST_RETURN, Outcome};
+use super::{MIN_RETURN, Outcome};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
@@ -14,7 +14,7 @@ pub struct Summary {
     /// The gain at the end over that before the faults, summed over the runs.
     pub work_returned: f64,
     pub cooling_returned: f64,
-    /// The seeds that end with less than [`LEAST_RETURN`] of their own due gain, and with less than half.
+    /// The seeds that end with less than [`MIN_RETURN`] of their own due gain, and with less than half.
     pub runs_short: Vec<u64>,
     pub runs_under_half: Vec<u64>,
 }
@@ -41,7 +41,7 @@ impl Summary {
             runs_that_needed_operator: outcomes.iter().filter(|outcome| outcome.needed_operator).count(),
             work_returned: returned(0),
             cooling_returned: returned(1),
-            runs_short: short_of(LEAST_RETURN).collect(),
+            runs_short: short_of(MIN_RETURN).collect(),
             runs_under_half: short_of(0.5).collect(),
         }
     }
@@ -49,6 +49,6 @@ impl Summary {
     /// The return of the gain is judged only over enough runs to even out their jobs.
     pub fn has_passed(&self) -> bool {
         self.failed.is_empty()
-            && (self.runs < 20 || self.work_returned.min(self.cooling_returned) >= LEAST_RETURN)
+            && (self.runs < 20 || self.work_returned.min(self.cooling_returned) >= MIN_RETURN)
     }
 }

@@ -6,7 +6,7 @@ use unstrand_model::message::Sample;
 use unstrand_model::signal::Signal;
 use unstrand_model::time::{Span, Time};
 
-use super::dice::Dice;
+use super::rng::Rng;
 use super::{Plant, STEP};
 use crate::faults::Fault;
 
@@ -14,14 +14,14 @@ use crate::faults::Fault;
 pub(super) struct Bus<T>(Vec<(Time, T)>);
 
 impl<T: Clone> Bus<T> {
-    pub fn send(&mut self, message: T, now: Time, faults: &[Fault], dice: &mut Dice) {
+    pub fn send(&mut self, message: T, now: Time, faults: &[Fault], rng: &mut Rng) {
         let mut arrival = now + STEP;
         for &fault in faults {
             match fault {
-                Fault::MessagesLost(share) if dice.chance(share) => return,
-                Fault::MessagesLate(by) => arrival = arrival + Span(dice.between(0.0, by.0 as f64) as i64),
+                Fault::MessagesLost(share) if rng.chance(share) => return,
+                Fault::MessagesLate(by) => arrival = arrival + Span(rng.between(0.0, by.0 as f64) as i64),
                 Fault::MessagesDoubled => {
-                    self.0.push((arrival + Span::seconds(dice.below(30) as i64), message.clone()))
+                    self.0.push((arrival + Span::seconds(rng.below(30) as i64), message.clone()))
                 }
                 _ => {}
             }
@@ -92,14 +92,14 @@ impl Agents {
     }
 
     /// `readings` are by node.
-    pub fn report(&mut self, readings: Vec<Vec<Sample>>, now: Time, faults: &[Fault], dice: &mut Dice) {
+    pub fn report(&mut self, readings: Vec<Vec<Sample>>, now: Time, faults: &[Fault], rng: &mut Rng) {
         for (index, (node, samples)) in self.nodes.iter().zip(readings).enumerate() {
             if let Some((agent, started)) = &node.agent {
                 self.reports.send(
                     (NodeId::new(index), agent.status(now - *started), samples),
                     now,
                     faults,
-                    dice,
+                    rng,
                 );
             }
         }

@@ -2,9 +2,9 @@
 
 /// The share of the ideal efficiency that real chillers reach.
 const CARNOT_SHARE: f64 = 0.6;
-const LEAST_LIFT: f64 = 12.0;
+const MIN_LIFT: f64 = 12.0;
 /// Below this load the machine cycles, at the efficiency that it has here.
-const LEAST_LOAD: f64 = 0.2;
+const MIN_LOAD: f64 = 0.2;
 /// Tower fans and condenser pumps, as a share of the heat.
 pub const AUXILIARY_SHARE: f64 = 0.04;
 
@@ -31,9 +31,9 @@ pub fn power(duty: Duty, tower: Tower) -> f64 {
         1.0
     };
     let (evaporating, condensing) = (duty.supply - 2.0, tower.water.max(15.0) + 6.0);
-    let cop = CARNOT_SHARE * (evaporating + 273.15) / (condensing - evaporating).max(LEAST_LIFT);
+    let cop = CARNOT_SHARE * (evaporating + 273.15) / (condensing - evaporating).max(MIN_LIFT);
     let load = (share * duty.heat / duty.rated_heat).max(0.0);
-    let running = load.max(LEAST_LOAD);
+    let running = load.max(MIN_LOAD);
     duty.rated_heat / cop * (0.12 + 0.08 * running + 0.80 * running * running) * load / running
 }
 

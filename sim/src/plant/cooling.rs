@@ -20,7 +20,7 @@ const DELAY_TO_CHILDREN: f64 = 180.0;
 const FIXED_PRESSURE: f64 = 0.3;
 const PUMP_EFFICIENCY: f64 = 0.65;
 /// A pump runs no slower than gives this share of the design flow.
-const LEAST_FLOW: f64 = 0.2;
+const MIN_FLOW: f64 = 0.2;
 
 pub struct Loop {
     pub supply_setpoint: f64,
@@ -130,14 +130,14 @@ impl Loop {
         follow(&mut self.supply, target, if parent_water.is_some() { VALVE_LAG } else { CHILLER_LAG });
         follow(
             &mut self.flow,
-            self.flow_setpoint.min(self.pump_capacity * self.design_flow).max(LEAST_FLOW * self.design_flow),
+            self.flow_setpoint.min(self.pump_capacity * self.design_flow).max(MIN_FLOW * self.design_flow),
             PUMP_LAG,
         );
 
         // The slower the flow, the longer the coolant spends in the pipe.
         let delay = if spec.children.is_empty() { DELAY_TO_RACKS } else { DELAY_TO_CHILDREN } / seconds;
         self.pipe.push_front(self.supply);
-        self.pipe.truncate((delay / LEAST_FLOW) as usize + 1);
+        self.pipe.truncate((delay / MIN_FLOW) as usize + 1);
         self.delivered = self.pipe[((delay / self.flow_share()) as usize).min(self.pipe.len() - 1)];
         follow(
             &mut self.back,

@@ -23,14 +23,14 @@ pub struct GridOutcome {
     pub back_after_minutes: Option<usize>,
 }
 
-pub(super) struct GridBooks {
+pub(super) struct GridTruth {
     event: GridEvent,
     /// One for each second of the run.
     draws: Vec<f64>,
     limit: Option<f64>,
 }
 
-impl GridBooks {
+impl GridTruth {
     pub fn new(event: GridEvent) -> Self {
         Self { event, draws: Vec::new(), limit: None }
     }

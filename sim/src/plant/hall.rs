@@ -8,10 +8,10 @@ use unstrand_model::site::{Medium, Site};
 
 use super::chiller::Tower;
 use super::cooling::{self, CoolingPower, Loop};
-use super::dice::Dice;
 use super::electrical::{OTHER_LOAD_SHARE, PowerTree};
 use super::gpu::{Activity, Counters, Curve, Gpu, Sink};
 use super::job::{Job, Surroundings};
+use super::rng::Rng;
 use crate::scenario::{RackSettings, Scenario, Weather};
 
 /// The share of a liquid-cooled server's heat that its cold plates take.
@@ -57,11 +57,11 @@ pub struct Upsets {
 }
 
 impl Hall {
-    pub fn new(scenario: &Scenario, mut dice: Dice) -> Self {
+    pub fn new(scenario: &Scenario, mut rng: Rng) -> Self {
         let site = scenario.site.clone();
         let gpus = site.gpus.iter().map(|gpu| {
             let node = scenario.nodes[gpu.node.index()];
-            let mut gpu = Gpu::new(node.cap.0, node.min_cap.0, node.max_cap.0, 1.0 + dice.noise(0.06));
+            let mut gpu = Gpu::new(node.cap.0, node.min_cap.0, node.max_cap.0, 1.0 + rng.noise(0.06));
             gpu.health = node.speed;
             gpu
         });
@@ -69,13 +69,13 @@ impl Hall {
         let racks = scenario
             .racks
             .iter()
-            .map(|&rack| RackSettings { flow_share: rack.flow_share * (1.0 + dice.noise(0.08)), ..rack });
+            .map(|&rack| RackSettings { flow_share: rack.flow_share * (1.0 + rng.noise(0.08)), ..rack });
         Self {
             weather: scenario.weather,
             wet_bulb: scenario.weather.wet_bulb.0,
             gpus,
             racks: racks.collect(),
-            tower_approach: dice.between(3.0, 5.0),
+            tower_approach: rng.between(3.0, 5.0),
             rack_power: vec![0.0; site.racks.len()],
             loops: scenario.loops.iter().map(|&settings| Loop::new(settings)).collect(),
             power_tree: PowerTree::new(&site),

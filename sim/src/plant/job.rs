@@ -7,8 +7,8 @@ use unstrand_model::message::{self, JobState};
 use unstrand_model::site::Site;
 use unstrand_model::time::Time;
 
-use super::dice::Dice;
 use super::gpu::{Activity, Counters, Curve, Flat, Gpu, Sink};
+use super::rng::Rng;
 use super::training::Training;
 use crate::scenario::{RackSettings, Workload};
 
@@ -78,26 +78,26 @@ impl Job {
         workload: &Workload,
         (node_size, node_count): (usize, usize),
         now: Time,
-        dice: &mut Dice,
+        rng: &mut Rng,
     ) -> Self {
-        let remaining = workload.job_length.as_seconds() * dice.between(0.5, 1.5);
-        let tenant = format!("team-{}", 1 + dice.below(workload.tenants.into()));
-        let (gpus_wanted, curve, kind) = if dice.chance(workload.inference) {
+        let remaining = workload.job_length.as_seconds() * rng.between(0.5, 1.5);
+        let tenant = format!("team-{}", 1 + rng.below(workload.tenants.into()));
+        let (gpus_wanted, curve, kind) = if rng.chance(workload.inference) {
             let kind = Kind::Inference {
-                offered: dice.between(workload.offered[0], workload.offered[1]),
-                phase: dice.between(0.0, TAU),
+                offered: rng.between(workload.offered[0], workload.offered[1]),
+                phase: rng.between(0.0, TAU),
             };
-            (if dice.chance(0.5) { node_size } else { node_size.div_ceil(2) }, Curve::inference(), kind)
+            (if rng.chance(0.5) { node_size } else { node_size.div_ceil(2) }, Curve::inference(), kind)
         } else {
-            let nodes = 1 + dice.below(usize::from(workload.largest_job).min(node_count));
-            let curve = if dice.chance(0.7) { Curve::pre_training() } else { Curve::fine_tuning() };
+            let nodes = 1 + rng.below(usize::from(workload.largest_job).min(node_count));
+            let curve = if rng.chance(0.7) { Curve::pre_training() } else { Curve::fine_tuning() };
             (
                 nodes * node_size,
                 curve,
-                Kind::Training(Box::new(Training::draw(workload, nodes * node_size, dice))),
+                Kind::Training(Box::new(Training::draw(workload, nodes * node_size, rng))),
             )
         };
-        let intensity = dice.between(0.45, 0.65) * if gpus_wanted < node_size { ON_SHARED_NODE } else { 1.0 };
+        let intensity = rng.between(0.45, 0.65) * if gpus_wanted < node_size { ON_SHARED_NODE } else { 1.0 };
         let profile = Profile { curve, intensity };
         Self {
             id,

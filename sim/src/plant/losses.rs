@@ -30,7 +30,7 @@ pub struct Loss {
 }
 
 #[derive(Default)]
-pub struct LossBooks {
+pub struct LossTruth {
     seconds: f64,
     /// By pattern and the entity's index.
     sums: BTreeMap<(&'static str, EntityKind), Vec<Sum>>,
@@ -56,7 +56,7 @@ impl Sum {
     }
 }
 
-impl LossBooks {
+impl LossTruth {
     fn add(&mut self, pattern: &'static str, entity: impl Into<Entity>, watts: f64, seconds: f64) {
         let entity = entity.into();
         let sums = self.sums.entry((pattern, entity.kind())).or_default();

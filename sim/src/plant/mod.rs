@@ -2,24 +2,24 @@
 
 mod advice;
 mod agents;
-mod books;
 mod chiller;
 mod cooling;
-pub(crate) mod dice;
 mod electrical;
 mod gain;
 mod gpu;
 mod grid_event;
+mod ground_truth;
 mod hall;
+mod io;
 mod job;
 mod losses;
 pub mod oracle;
 mod paces;
+pub(crate) mod rng;
 mod scheduler;
 mod sensors;
 mod training;
 mod upsets;
-mod wired;
 mod yields;
 
 use unstrand_model::entity::{Entity, NodeId};
@@ -27,20 +27,20 @@ use unstrand_model::message::{Inputs, JobState};
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::time::{Span, Time};
 
-use self::books::Books;
-pub use self::books::Totals;
-use self::dice::{Dice, Stream};
-use self::grid_event::GridBooks;
 pub use self::grid_event::GridOutcome;
+use self::grid_event::GridTruth;
+use self::ground_truth::GroundTruth;
+pub use self::ground_truth::Totals;
 pub(crate) use self::hall::Hall;
+pub use self::io::PlantIo;
 use self::job::Job;
-use self::losses::LossBooks;
+use self::losses::LossTruth;
 pub use self::losses::{Loss, Losses};
 pub use self::paces::{Pace, Paces, slowdown};
+use self::rng::{Rng, Stream};
 use self::scheduler::Scheduler;
 use self::sensors::Sensors;
-pub use self::wired::Wired;
-use self::yields::YieldBooks;
+use self::yields::YieldTruth;
 pub use self::yields::Yields;
 use crate::scenario::Scenario;
 
@@ -55,12 +55,12 @@ pub struct Plant {
     schedulers: Vec<Scheduler>,
     job_news: Inputs,
     sensors: Sensors,
-    pub(crate) books: Books,
-    grid_event: Option<GridBooks>,
+    pub(crate) ground_truth: GroundTruth,
+    grid_event: Option<GridTruth>,
     /// Whether it keeps `losses` and `yields`, which take as long as all the rest.
     is_audited: bool,
-    losses: LossBooks,
-    yields: YieldBooks,
+    losses: LossTruth,
+    yields: YieldTruth,
 }
 
 impl Plant {
@@ -78,13 +78,13 @@ impl Plant {
     ) -> Self {
         let mut job_news = Inputs { has_every_job: true, ..Inputs::default() };
         let schedulers = scenario.workloads.iter().enumerate().map(|(index, (nodes, workload))| {
-            let dice = Dice::new(seed, Stream::Workload(index));
+            let rng = Rng::new(seed, Stream::Workload(index));
             let present: Vec<_> = nodes.iter().copied().filter(|&node| is_present(node)).collect();
             let (mut workload, scale) = (workload.clone(), nodes.len() as f64 / present.len().max(1) as f64);
             (workload.load, workload.swing) = (workload.load * scale, workload.swing * scale);
-            Scheduler::new(index, &scenario.site, &present, workload, dice, start - SETTLING, &mut job_news)
+            Scheduler::new(index, &scenario.site, &present, workload, rng, start - SETTLING, &mut job_news)
         });
-        let mut hall = Hall::new(scenario, Dice::new(seed, Stream::Hardware));
+        let mut hall = Hall::new(scenario, Rng::new(seed, Stream::Hardware));
         hall.absent_nodes = scenario.site.node_ids().map(|node| !is_present(node)).collect();
         if hall.absent_nodes.contains(&true) {
             hall.gpus.iter_mut().for_each(|gpu| gpu.cap = gpu.max_cap);
@@ -94,12 +94,12 @@ impl Plant {
             now: start - SETTLING,
             schedulers: schedulers.collect(),
             job_news,
-            sensors: Sensors::new(&hall, Dice::new(seed, Stream::Sensors)),
-            books: Books::default(),
-            grid_event: scenario.grid_event.map(GridBooks::new),
+            sensors: Sensors::new(&hall, Rng::new(seed, Stream::Sensors)),
+            ground_truth: GroundTruth::default(),
+            grid_event: scenario.grid_event.map(GridTruth::new),
             is_audited: true,
-            losses: LossBooks::default(),
-            yields: YieldBooks::default(),
+            losses: LossTruth::default(),
+            yields: YieldTruth::default(),
             hall,
         };
         while plant.now < start {
@@ -141,7 +141,7 @@ impl Plant {
     }
 
     pub fn totals(&self) -> Totals {
-        Totals { mean_wait: self.mean_wait(), ..self.books.totals }
+        Totals { mean_wait: self.mean_wait(), ..self.ground_truth.totals }
     }
 
     /// What each pattern truly cost so far.
@@ -157,7 +157,7 @@ impl Plant {
     /// Every point that its sensors report, in the order in which they do.
     pub fn points(&self) -> Vec<SignalId> {
         let mut points = Vec::new();
-        Sensors::new(&self.hall, Dice::new(0, Stream::Sensors))
+        Sensors::new(&self.hall, Rng::new(0, Stream::Sensors))
             .measure(&self.hall, |point, _| points.push(point));
         points
     }
@@ -185,7 +185,7 @@ impl Plant {
                 seconds,
             );
             if self.now > self.start {
-                self.books.record(&self.hall, work, seconds);
+                self.ground_truth.record(&self.hall, work, seconds);
                 let elapsed = self.elapsed();
                 self.grid_event.iter_mut().for_each(|event| event.record(self.hall.it_power(), elapsed));
             }

@@ -10,26 +10,26 @@ use unstrand_model::time::Time;
 
 use super::Plant;
 use super::advice::Advisor;
-use super::dice::Dice;
 use super::job::{Job, Kind};
+use super::rng::Rng;
 use crate::scenario::Workload;
 
 /// Jobs that find the queue this long are turned away, which bounds an overloaded run.
-const LONGEST_QUEUE: usize = 200;
+const MAX_QUEUE_LENGTH: usize = 200;
 
 pub struct Scheduler {
     index: usize,
     workload: Workload,
     /// That of its first node.
     partition: Option<String>,
-    dice: Dice,
+    rng: Rng,
     /// Each node with its free GPUs, in the order in which they are tried.
     pub nodes: Vec<(NodeId, Vec<GpuId>)>,
     pub node_size: usize,
     gpu_count: usize,
     arrivals: u64,
     /// GPU-seconds of work that are due but have not yet arrived as jobs.
-    owed: f64,
+    to_restore: f64,
     pub queue: VecDeque<Job>,
     pub running: Vec<Job>,
     pub(super) advisor: Option<Advisor>,
@@ -45,7 +45,7 @@ impl Scheduler {
         site: &Site,
         nodes: &[NodeId],
         workload: Workload,
-        dice: Dice,
+        rng: Rng,
         now: Time,
         news: &mut Inputs,
     ) -> Self {
@@ -54,12 +54,12 @@ impl Scheduler {
             index,
             workload,
             partition: nodes.first().and_then(|&node| site[site[node].rack].partition.clone()),
-            dice,
+            rng,
             nodes: nodes.iter().map(|&node| (node, site[node].gpus.clone())).collect(),
             node_size: sizes.clone().min().unwrap_or(1),
             gpu_count: sizes.sum(),
             arrivals: 0,
-            owed: 0.0,
+            to_restore: 0.0,
             queue: VecDeque::new(),
             running: Vec::new(),
             advisor: None,
@@ -69,7 +69,7 @@ impl Scheduler {
         let mut wanted = scheduler.workload.load * scheduler.gpu_count as f64;
         while wanted >= 1.0 {
             let mut job = scheduler.next_job(now);
-            job.remaining *= scheduler.dice.between(0.05, 1.0);
+            job.remaining *= scheduler.rng.between(0.05, 1.0);
             wanted -= job.gpus_wanted as f64;
             news.jobs.push(job.describe(JobState::Waiting));
             scheduler.queue.push_back(job);
@@ -81,7 +81,7 @@ impl Scheduler {
     fn next_job(&mut self, now: Time) -> Job {
         self.arrivals += 1;
         let id = format!("job-{}-{}", self.index + 1, self.arrivals);
-        let mut job = Job::draw(id, &self.workload, (self.node_size, self.nodes.len()), now, &mut self.dice);
+        let mut job = Job::draw(id, &self.workload, (self.node_size, self.nodes.len()), now, &mut self.rng);
         job.partition.clone_from(&self.partition);
         job
     }
@@ -102,13 +102,13 @@ impl Scheduler {
             news.jobs.push(job.describe(JobState::Ended));
         }
         let Workload { load, swing, period, .. } = self.workload;
-        self.owed += (load + swing * (TAU * elapsed / period.as_seconds()).sin()).max(0.0)
+        self.to_restore += (load + swing * (TAU * elapsed / period.as_seconds()).sin()).max(0.0)
             * self.gpu_count as f64
             * seconds;
-        while self.owed > 0.0 {
+        while self.to_restore > 0.0 {
             let job = self.next_job(now);
-            self.owed -= job.remaining * job.gpus_wanted as f64;
-            if self.queue.len() < LONGEST_QUEUE {
+            self.to_restore -= job.remaining * job.gpus_wanted as f64;
+            if self.queue.len() < MAX_QUEUE_LENGTH {
                 news.jobs.push(job.describe(JobState::Waiting));
                 self.queue.push_back(job);
             }

@@ -9,8 +9,8 @@ use unstrand_model::site::Medium;
 use unstrand_model::time::{Span, Time};
 
 use super::Hall;
-use super::dice::Dice;
 use super::gpu::Counters;
+use super::rng::Rng;
 
 /// From measurement to arrival.
 const DELAY: Span = Span::seconds(2);
@@ -29,15 +29,15 @@ const IDLE_CLOCK: f64 = 345.0;
 const MEMORY_IN_USE: f64 = 60.0 * 1024.0 * 1024.0 * 1024.0;
 
 pub struct Sensors {
-    dice: Dice,
+    rng: Rng,
     /// By GPU, as last read.
     counters: Vec<Counters>,
     in_transit: VecDeque<(Time, Vec<Sample>)>,
 }
 
 impl Sensors {
-    pub fn new(hall: &Hall, dice: Dice) -> Self {
-        Self { dice, counters: vec![Counters::default(); hall.gpus.len()], in_transit: VecDeque::new() }
+    pub fn new(hall: &Hall, rng: Rng) -> Self {
+        Self { rng, counters: vec![Counters::default(); hall.gpus.len()], in_transit: VecDeque::new() }
     }
 
     /// Measures at the moments that make readings arrive on the site's ticks, which start at `start`.
@@ -67,69 +67,69 @@ impl Sensors {
                 .plus(gpu.counters.plus(std::mem::replace(last, gpu.counters), -1.0), per_second)
         });
         let means: Vec<_> = means.collect();
-        measure_building(hall, &mut self.dice, &mut emit);
-        measure_machines(hall, &means, &mut self.dice, &mut emit);
+        measure_building(hall, &mut self.rng, &mut emit);
+        measure_machines(hall, &means, &mut self.rng, &mut emit);
     }
 }
 
-pub(super) fn metered(dice: &mut Dice, watts: f64) -> f64 {
-    watts * (1.0 + dice.noise(METER_ERROR))
+pub(super) fn metered(rng: &mut Rng, watts: f64) -> f64 {
+    watts * (1.0 + rng.noise(METER_ERROR))
 }
 
-fn measure_building(hall: &Hall, dice: &mut Dice, mut emit: impl FnMut(SignalId, f64)) {
+fn measure_building(hall: &Hall, rng: &mut Rng, mut emit: impl FnMut(SignalId, f64)) {
     use Signal::*;
     let site = &hall.site;
-    let probed = |dice: &mut Dice, celsius: f64| celsius + dice.noise(PROBE_ERROR);
+    let probed = |rng: &mut Rng, celsius: f64| celsius + rng.noise(PROBE_ERROR);
 
-    emit(Power.of(Entity::Site), metered(dice, hall.total_power()));
-    emit(ItPower.of(Entity::Site), metered(dice, hall.it_power()));
-    emit(CoolingPower.of(Entity::Site), metered(dice, hall.cooling_power()));
-    emit(WetBulb.of(Entity::Site), probed(dice, hall.wet_bulb));
-    emit(DewPoint.of(Entity::Site), probed(dice, hall.dew_point()));
+    emit(Power.of(Entity::Site), metered(rng, hall.total_power()));
+    emit(ItPower.of(Entity::Site), metered(rng, hall.it_power()));
+    emit(CoolingPower.of(Entity::Site), metered(rng, hall.cooling_power()));
+    emit(WetBulb.of(Entity::Site), probed(rng, hall.wet_bulb));
+    emit(DewPoint.of(Entity::Site), probed(rng, hall.dew_point()));
     for (id, &load) in site.feed_ids().zip(&hall.power_tree.loads) {
-        emit(Power.of(id), metered(dice, load));
+        emit(Power.of(id), metered(rng, load));
     }
     for (id, cooling) in site.loop_ids().zip(&hall.loops) {
-        emit(SupplyTemp.of(id), probed(dice, cooling.supply));
-        emit(ReturnTemp.of(id), probed(dice, cooling.back));
-        emit(Flow.of(id), cooling.flow * (1.0 + dice.noise(FLOW_ERROR)));
+        emit(SupplyTemp.of(id), probed(rng, cooling.supply));
+        emit(ReturnTemp.of(id), probed(rng, cooling.back));
+        emit(Flow.of(id), cooling.flow * (1.0 + rng.noise(FLOW_ERROR)));
         emit(SupplySetpoint.of(id), cooling.supply_setpoint);
         match site[id].dp.max {
             Some(_) => emit(DpSetpoint.of(id), cooling.dp_setpoint),
             None => emit(FlowSetpoint.of(id), cooling.flow_setpoint),
         }
         if site[id].parent.is_none() {
-            emit(ChillerPower.of(id), metered(dice, cooling.chiller));
+            emit(ChillerPower.of(id), metered(rng, cooling.chiller));
         }
         if site[id].medium == Medium::Liquid {
-            emit(Dp.of(id), cooling.pressure(Medium::Liquid) * (1.0 + dice.noise(FLOW_ERROR)));
+            emit(Dp.of(id), cooling.pressure(Medium::Liquid) * (1.0 + rng.noise(FLOW_ERROR)));
         }
     }
     for id in site.rack_ids() {
-        emit(Power.of(id), metered(dice, hall.rack_power[id.index()]));
-        emit(InletTemp.of(id), probed(dice, hall.inlet(id)));
+        emit(Power.of(id), metered(rng, hall.rack_power[id.index()]));
+        emit(InletTemp.of(id), probed(rng, hall.inlet(id)));
     }
 }
 
-fn measure_machines(hall: &Hall, means: &[Counters], dice: &mut Dice, mut emit: impl FnMut(SignalId, f64)) {
+fn measure_machines(hall: &Hall, means: &[Counters], rng: &mut Rng, mut emit: impl FnMut(SignalId, f64)) {
     use Signal::*;
     let site = &hall.site;
-    let counted = |dice: &mut Dice, share: f64| (share * (1.0 + dice.noise(COUNTER_ERROR))).clamp(0.0, 1.0);
+    let counted = |rng: &mut Rng, share: f64| (share * (1.0 + rng.noise(COUNTER_ERROR))).clamp(0.0, 1.0);
     for (id, node) in site.node_ids().zip(&site.nodes).filter(|(_, node)| !node.gpus.is_empty()) {
         let traffic =
             node.gpus.iter().map(|gpu| means[gpu.index()].link).sum::<f64>() / node.gpus.len() as f64;
-        emit(FabricUtil.of(id), counted(dice, traffic));
+        emit(FabricUtil.of(id), counted(rng, traffic));
         let latency = LATENCY / hall.racks[node.rack.index()].uplink_share;
-        emit(FabricLatency.of(id), latency * (1.0 + dice.noise(LATENCY_ERROR)));
+        emit(FabricLatency.of(id), latency * (1.0 + rng.noise(LATENCY_ERROR)));
     }
     for ((id, gpu), mean) in site.gpu_ids().zip(&hall.gpus).zip(means) {
         let top_clock = site.node_of(id).gpu_clock.map_or(TOP_CLOCK, |clock| clock.0);
-        emit(Power.of(id), metered(dice, gpu.power));
+        emit(Power.of(id), metered(rng, gpu.power));
         emit(PowerCap.of(id), gpu.cap);
-        emit(Temp.of(id), (gpu.temp + dice.between(-0.3, 0.3)).round());
+        emit(Temp.of(id), (gpu.temp + rng.between(-0.3, 0.3)).round());
         emit(Util.of(id), (mean.kernel.clamp(0.0, 1.0) * 100.0).round() / 100.0);
-        emit(SmActive.of(id), counted(dice, mean.computing));
-        emit(TensorActive.of(id), counted(dice, mean.tensor));
+        emit(SmActive.of(id), counted(rng, mean.computing));
+        emit(TensorActive.of(id), counted(rng, mean.tensor));
         emit(
             Clock.of(id),
             gpu.activity.map_or(IDLE_CLOCK, |activity| (top_clock * activity.flat.speed).round()),

@@ -4,9 +4,9 @@ use unstrand_model::entity::{GpuId, NodeId, RackId};
 use unstrand_model::message::{Phases, Progress};
 use unstrand_model::time::Time;
 
-use super::dice::Dice;
 use super::gpu::{Activity, Counters, Curve, Flat, Gpu};
 use super::job::{Profile, Surroundings};
+use super::rng::Rng;
 use crate::scenario::Workload;
 
 /// A GPU that waits for its peers draws this share of its maximum cap.
@@ -70,28 +70,28 @@ struct Split {
 }
 
 impl Training {
-    pub fn draw(workload: &Workload, gpus: usize, dice: &mut Dice) -> Self {
-        let (share_used, startup) = (dice.between(0.25, 0.6), dice.between(30.0, 120.0));
+    pub fn draw(workload: &Workload, gpus: usize, rng: &mut Rng) -> Self {
+        let (share_used, startup) = (rng.between(0.25, 0.6), rng.between(30.0, 120.0));
         let between_failures = workload.gpu_hours_per_failure * 3600.0 / gpus as f64;
         Self {
-            gpus_used: if dice.chance(workload.over_asking) {
+            gpus_used: if rng.chance(workload.over_asking) {
                 (share_used * gpus as f64).ceil() as usize
             } else {
                 gpus
             },
-            period: dice.between(0.5, 5.0),
-            collective: dice.between(0.1, 0.3),
-            data_wait: workload.data_wait * dice.between(0.0, 2.0),
-            link_use: dice.between(0.72, 0.88),
+            period: rng.between(0.5, 5.0),
+            collective: rng.between(0.1, 0.3),
+            data_wait: workload.data_wait * rng.between(0.0, 2.0),
+            link_use: rng.between(0.72, 0.88),
             startup,
-            checkpoint_every: dice.between(600.0, 1800.0),
-            checkpoint_length: dice.between(10.0, 60.0),
-            fails_at: -between_failures * dice.between(f64::MIN_POSITIVE, 1.0).ln(),
+            checkpoint_every: rng.between(600.0, 1800.0),
+            checkpoint_length: rng.between(10.0, 60.0),
+            fails_at: -between_failures * rng.between(f64::MIN_POSITIVE, 1.0).ln(),
             stage: Stage::Startup(startup),
             position: 0.0,
             saved: 0.0,
             furthest: 0.0,
-            unreported: dice.chance(workload.reporting).then(Default::default),
+            unreported: rng.chance(workload.reporting).then(Default::default),
             last: StepTruth::default(),
         }
     }

@@ -9,8 +9,8 @@ use unstrand_model::time::Span;
 use unstrand_model::units::Dimension;
 
 use super::Hall;
-use super::dice::Dice;
 use super::hall::Upsets;
+use super::rng::Rng;
 use crate::faults::{Episode, Fault};
 
 /// In kelvin a minute.
@@ -53,7 +53,7 @@ pub(super) fn upset(hall: &mut Hall, episodes: &[Episode], elapsed: Span) {
 pub(super) struct BadSensors(BTreeMap<SignalId, f64>);
 
 impl BadSensors {
-    pub fn spoil(&mut self, samples: &mut Vec<Sample>, episodes: &[Episode], elapsed: Span, dice: &mut Dice) {
+    pub fn spoil(&mut self, samples: &mut Vec<Sample>, episodes: &[Episode], elapsed: Span, rng: &mut Rng) {
         for episode in episodes.iter().filter(|episode| episode.is_on(elapsed)) {
             let grown = ((elapsed - episode.from).as_seconds() / FULL_DRIFT_AFTER).min(1.0);
             let off_by = |sample: &mut Sample, share: f64| {
@@ -68,7 +68,7 @@ impl BadSensors {
                         sample.value = sample.value.map(|value| *self.0.entry(id).or_insert(value))
                     }
                     Fault::Drifts(id, by) if sample.signal == id => off_by(sample, by * grown),
-                    Fault::Noisy(id, by) if sample.signal == id => off_by(sample, dice.noise(by)),
+                    Fault::Noisy(id, by) if sample.signal == id => off_by(sample, rng.noise(by)),
                     Fault::ClockJump(by) if !matches!(sample.signal.entity, Entity::Gpu(_)) => {
                         sample.time = sample.time + by
                     }

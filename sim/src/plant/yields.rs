@@ -30,7 +30,7 @@ pub struct Yields {
 }
 
 #[derive(Default)]
-pub struct YieldBooks {
+pub struct YieldTruth {
     seconds: f64,
     peak_watts: f64,
     computing_joules: f64,
@@ -45,7 +45,7 @@ pub struct YieldBooks {
     latest_start: Option<Time>,
 }
 
-impl YieldBooks {
+impl YieldTruth {
     pub(super) fn record(&mut self, hall: &Hall, schedulers: &[Scheduler], seconds: f64) {
         self.seconds += seconds;
         self.peak_watts = self.peak_watts.max(hall.it_power());

@@ -18,7 +18,7 @@ use unstrand_model::yaml::{Document, Raw, Scalar};
 use self::settings::{LoopFile, NodeFile};
 pub use self::settings::{LoopSettings, NodeSettings, RackSettings};
 pub use self::workload::Workload;
-use crate::plant::Wired;
+use crate::plant::PlantIo;
 use crate::plant::oracle::Oracle;
 
 pub const BUILT_IN: [(&str, &str); 13] = [
@@ -38,7 +38,7 @@ pub const BUILT_IN: [(&str, &str); 13] = [
 ];
 /// For a site with no `act` of its own.
 const ACT_ON_ALL: &str = "act: { power_cap: { mode: auto }, supply_temp: { mode: auto }, flow: { mode: auto }, placement: { mode: auto } }";
-const LONGEST_RUN: Span = Span::minutes(90 * 24 * 60);
+const MAX_RUN_DURATION: Span = Span::minutes(90 * 24 * 60);
 
 #[derive(Debug)]
 pub struct Scenario {
@@ -173,15 +173,17 @@ impl Scenario {
 
 fn checked_site(raw: &Raw, at: &KeyPath) -> Result<Site, Vec<Problem>> {
     let site = SiteFile::from_yaml(raw, at)?.site;
-    let problems = site.act_problems(&Wired::wiring(&site));
+    let problems = site.act_problems(&PlantIo::wiring(&site));
     if problems.is_empty() { Ok(site) } else { Err(problems) }
 }
 
 impl File {
     fn resolve(self, site: Site, site_yaml: Raw) -> Result<Scenario, Problem> {
         let root = KeyPath::default();
-        if self.duration > LONGEST_RUN {
-            return Err(root.key("duration").problem(format!("duration: must be at most {LONGEST_RUN}")));
+        if self.duration > MAX_RUN_DURATION {
+            return Err(root
+                .key("duration")
+                .problem(format!("duration: must be at most {MAX_RUN_DURATION}")));
         } else if site.tick.0 % 1000 != 0 {
             return Err(root
                 .key("site")

@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use rumqttd::local::{LinkRx, LinkTx};
 use rumqttd::{Config, ConnectionSettings, Notification, RouterConfig, ServerSettings};
 
-const LARGEST_MESSAGE: usize = 4 * 1024 * 1024;
+const MAX_MESSAGE_BYTES: usize = 4 * 1024 * 1024;
 
 pub struct Broker {
     pub address: SocketAddr,
@@ -64,7 +64,7 @@ impl Broker {
 fn config(listen: SocketAddr) -> Config {
     let connections = ConnectionSettings {
         connection_timeout_ms: 10_000,
-        max_payload_size: LARGEST_MESSAGE,
+        max_payload_size: MAX_MESSAGE_BYTES,
         max_inflight_count: 100,
         auth: None,
         external_auth: None,
@@ -75,7 +75,7 @@ fn config(listen: SocketAddr) -> Config {
     let router = RouterConfig {
         max_connections: 100,
         max_outgoing_packet_count: 200,
-        max_segment_size: LARGEST_MESSAGE,
+        max_segment_size: MAX_MESSAGE_BYTES,
         max_segment_count: 2,
         ..RouterConfig::default()
     };

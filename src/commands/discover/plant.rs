@@ -8,7 +8,7 @@ use unstrand_model::yaml::PLACEHOLDER;
 use crate::show::names;
 use crate::yaml_lines::{Line, scalar};
 
-const LONGEST_ID: usize = 180;
+const MAX_ID_LENGTH: usize = 180;
 
 /// By id, the ids that each serves.
 type Objects<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
@@ -175,7 +175,7 @@ impl<'a> Plant<'a> {
 
 fn is_id(id: &str) -> bool {
     !id.trim().is_empty()
-        && id.len() <= LONGEST_ID
+        && id.len() <= MAX_ID_LENGTH
         && !id.contains(|c: char| {
             c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}')
         })

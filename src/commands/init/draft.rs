@@ -12,7 +12,7 @@ use crate::yaml_lines::{Line, scalar, scalars};
 
 /// For nodes whose rack no file tells.
 const SOME_RACK: &str = "unplaced";
-const LONGEST_ID: usize = 120;
+const MAX_ID_LENGTH: usize = 120;
 
 #[derive(Default)]
 pub(super) struct Draft {
@@ -53,7 +53,7 @@ impl Draft {
         let mut id: String = id
             .replace(|c: char| c.is_control() || c == '[' || c == ']', "-")
             .chars()
-            .take(LONGEST_ID)
+            .take(MAX_ID_LENGTH)
             .collect();
         let is_bare_number = kind != EntityKind::Node && id.chars().all(|c| c.is_ascii_digit());
         if id.is_empty() || is_bare_number {

@@ -9,7 +9,7 @@ const OTHER_QUANTITIES: &str = "heat energy kwh mwh wh voltage volts apparent re
 /// Words that name the quantity, and so are no part of the entity's id.
 const QUANTITY_WORDS: &str = "power load demand draw active real measured util utilization utilisation usage value avg average mean max temp temperature supply return inlet outlet leaving entering flow rate flowrate dp differential diff pressure current amps phase l1 l2 l3 setpoint sp water coolant liquid air deg info sm";
 const SITE_WORDS: &str = "site total facility building utility dc datacenter datacentre hall it compute cooling mechanical accessory";
-const LONGEST_ID: usize = 60;
+const MAX_ID_LENGTH: usize = 60;
 
 #[derive(Clone)]
 pub(super) struct Meaning {
@@ -72,7 +72,7 @@ fn is_among(word: &str, list: &str) -> bool {
 /// Any text as an id.
 pub(super) fn id_from(text: &str) -> String {
     let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    words.join("-").to_lowercase().chars().take(LONGEST_ID).collect()
+    words.join("-").to_lowercase().chars().take(MAX_ID_LENGTH).collect()
 }
 
 /// A name without the unit at its end, and that unit.

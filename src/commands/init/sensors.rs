@@ -15,7 +15,7 @@ use super::meaning::{Meaning, id_from};
 use super::sample::Sample;
 use crate::yaml_lines::{Line, scalar, scalars};
 
-const MOST_POINTS: usize = 100_000;
+const MAX_POINTS: usize = 100_000;
 const TIME_NAMES: &str = "timestamp time datetime date ts t epoch unixtime times timems";
 const POINT_NAMES: &str = "point pointname pointid tag tagname sensor sensorid metric signal name series channel item topic device meter pdu rack id";
 const GPU_NAMES: &str = "gpu gpuindex gpuid";
@@ -145,10 +145,10 @@ fn long_series(
         {
             first_rows.insert(name.clone(), row.clone());
         }
-        if first_rows.len() * values.len() > MOST_POINTS {
+        if first_rows.len() * values.len() > MAX_POINTS {
             return Err(sample
                 .table
-                .error(row, format!("there are more than the limit of {MOST_POINTS} points; export fewer")));
+                .error(row, format!("there are more than the limit of {MAX_POINTS} points; export fewer")));
         }
         Ok(true)
     })?;

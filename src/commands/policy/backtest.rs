@@ -14,7 +14,7 @@ use crate::commands::client::{ask, read};
 use crate::daemon::Trial;
 use crate::failure::Failure;
 use crate::output::{self, Output};
-use crate::period::{Period, USUAL_BACKTEST};
+use crate::period::{DEFAULT_BACKTEST, Period};
 use crate::setup::Setup;
 use crate::{cli, policies, show};
 
@@ -63,7 +63,7 @@ fn from_folder(
 ) -> Result<Backtest, Failure> {
     let store = open_stopped(data)?;
     let (start, end) = period
-        .resolve(USUAL_BACKTEST, store.last_recorded()?.ok_or_else(|| no_history(data))?)
+        .resolve(DEFAULT_BACKTEST, store.last_recorded()?.ok_or_else(|| no_history(data))?)
         .map_err(|why| Failure::Usage(why.into()))?;
     (Backtester { policies, params, start, end, goes_on: &|| true }).run(&store).map_err(
         |error| match error {

@@ -16,7 +16,7 @@ use crate::show::policy::why;
 use crate::show::{count, names};
 
 /// More would bury the diffs. The JSON has the rest.
-const MOST_TRACES: usize = 3;
+const MAX_TRACES: usize = 3;
 
 /// These field names are public JSON: add, but never rename.
 #[derive(Default, Serialize)]
@@ -128,7 +128,7 @@ impl Tested {
                 let place = printable(&format!("{file}:{}", line.unwrap_or(1)));
                 failures += &format!("\n{place}: {name}, at {} (- expected, + found)\n", failure.at);
                 failures.extend(failure.diff.iter().map(|line| format!("  {line}\n")));
-                let traces = failure.why.iter().take(MOST_TRACES - traced);
+                let traces = failure.why.iter().take(MAX_TRACES - traced);
                 traced += traces.len();
                 failures.extend(traces.map(|each| format!("\n{}", textwrap::indent(&why(each), "  "))));
             }

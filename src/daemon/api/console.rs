@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{AppendHeaders, Html, IntoResponse, Response};
 use headers::{Cookie, HeaderMapExt};
 use unstrand_controller::state::Spread;
-use unstrand_model::journal::{AuditEntry, Event};
+use unstrand_model::journal::{AuditEntry, AuditEvent};
 
 use super::gate::Caller;
 use super::insight::{explanation, policy_text};
@@ -72,14 +72,14 @@ async fn gather(view: View, choice: &Choice, shared: &Shared, snapshot: &Snapsho
         View::Overview | View::Power | View::Jobs => extra.assessment = shared.indices.latest(snapshot),
         View::Finding if let Some(finding) = choice.get("id").and_then(|id| snapshot.finding(id)) => {
             let evidence = finding.evidence.clone();
-            let courses = shared.ask(move |controller| {
+            let history_cache = shared.ask(move |controller| {
                 let state = controller.state();
                 let course = |read: &unstrand_model::report::Evidence| -> Option<Vec<Spread>> {
                     Some(state.course(state.signal_named(&read.signal)?, read.window()))
                 };
                 evidence.iter().map(|read| course(read).unwrap_or_default()).collect()
             });
-            extra.windows = courses.await.unwrap_or_default();
+            extra.windows = history_cache.await.unwrap_or_default();
             extra.explanation = Some(explanation(shared, snapshot, finding).await);
         }
         View::Policy
@@ -96,7 +96,7 @@ async fn gather(view: View, choice: &Choice, shared: &Shared, snapshot: &Snapsho
         }
         View::History if let Some(signal) = choice.get("signal") => {
             extra.course = shared
-                .courses
+                .history_cache
                 .latest(&shared.reviewer, signal, console::looks_back(choice), snapshot.time)
                 .await;
         }
@@ -109,7 +109,10 @@ async fn gather(view: View, choice: &Choice, shared: &Shared, snapshot: &Snapsho
             let is_wanted = move |entry: &AuditEntry| {
                 entity.as_deref().is_none_or(|name| entry.concerns(name))
                     && !(only_orders
-                        && matches!(entry.event, Event::Write | Event::ProtectiveWrite | Event::Confirmed))
+                        && matches!(
+                            entry.event,
+                            AuditEvent::Write | AuditEvent::ProtectiveWrite | AuditEvent::Confirmed
+                        ))
             };
             let read =
                 tokio::task::spawn_blocking(move || store.audit(before.unwrap_or(u64::MAX), ROWS, is_wanted))

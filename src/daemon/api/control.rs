@@ -7,7 +7,7 @@ use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
-use unstrand_controller::act::{Marking, Order};
+use unstrand_controller::dispatch::{Marking, Order};
 use unstrand_model::entity::EntityKind;
 use unstrand_model::journal::AuditEntry;
 use unstrand_model::status::ControlStatus;
@@ -20,9 +20,9 @@ use super::query::Query;
 use super::{Shared, bad_request, failure, from_store};
 use crate::daemon::control_loop::{Message, Reply};
 
-const LARGEST_REQUEST: usize = 16 * 1024 * 1024;
-const LONGEST_TEXT: usize = 1000;
-const MOST_ENTRIES: usize = 10_000;
+const MAX_REQUEST_BYTES: usize = 16 * 1024 * 1024;
+const MAX_TEXT_LENGTH: usize = 1000;
+const MAX_ENTRIES: usize = 10_000;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -76,8 +76,8 @@ fn parse(verb: &str, body: &[u8]) -> Result<(Order, String, String), String> {
     } else {
         serde_json::from_slice(body).map_err(|cause| cause.to_string())?
     };
-    if [&by, &why, &entity].into_iter().flatten().any(|text| text.len() > LONGEST_TEXT) {
-        return Err(format!("`by`, `why` and `entity` are at most {LONGEST_TEXT} bytes each"));
+    if [&by, &why, &entity].into_iter().flatten().any(|text| text.len() > MAX_TEXT_LENGTH) {
+        return Err(format!("`by`, `why` and `entity` are at most {MAX_TEXT_LENGTH} bytes each"));
     }
     let order = match (verb, entity, span, limit, ids) {
         ("stop", None, None, None, None) => Order::Stop,
@@ -107,7 +107,7 @@ pub(super) async fn order(
     verb: &str,
     State(shared): State<Shared>,
     Extension(Caller(token)): Extension<Caller>,
-    JsonBody(body): JsonBody<LARGEST_REQUEST>,
+    JsonBody(body): JsonBody<MAX_REQUEST_BYTES>,
 ) -> Response {
     let (reply, answer) = oneshot::channel();
     match parse(verb, &body) {
@@ -136,8 +136,8 @@ pub(super) async fn audit(
     State(Shared { site, store, .. }): State<Shared>,
     Query(Selection { entity, before, last }): Query<Selection>,
 ) -> Response {
-    if last > Some(MOST_ENTRIES) {
-        return bad_request(format!("`last` is at most {MOST_ENTRIES}; page with `before`"));
+    if last > Some(MAX_ENTRIES) {
+        return bad_request(format!("`last` is at most {MAX_ENTRIES}; page with `before`"));
     }
     if let Some(Err(why)) = entity.as_ref().map(|name| site.find(name, &EntityKind::ALL)) {
         return bad_request(why);

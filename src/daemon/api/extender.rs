@@ -18,7 +18,7 @@ use super::{Shared, bad_request};
 use crate::daemon::Snapshot;
 
 /// Without `nodeCacheCapable`, the scheduler sends every node whole.
-const LARGEST_REQUEST: usize = 64 * 1024 * 1024;
+const MAX_REQUEST_BYTES: usize = 64 * 1024 * 1024;
 /// Well within the scheduler's own timeout.
 const PATIENCE: Duration = Duration::from_millis(500);
 const BEST: u8 = 10;
@@ -94,7 +94,7 @@ fn name_of(node: &Value) -> &str {
 /// The scheduler knows best what fits and what is cordoned, so only alarms and holds keep a pod off a node.
 pub(super) async fn filter(
     State(shared): State<Shared>,
-    JsonBody(body): JsonBody<LARGEST_REQUEST>,
+    JsonBody(body): JsonBody<MAX_REQUEST_BYTES>,
 ) -> Response {
     let (mut arguments, snapshot) = match Arguments::parse(&body) {
         Ok(arguments) => (arguments, shared.snapshot()),
@@ -119,7 +119,7 @@ pub(super) async fn filter(
 
 pub(super) async fn prioritize(
     State(shared): State<Shared>,
-    JsonBody(body): JsonBody<LARGEST_REQUEST>,
+    JsonBody(body): JsonBody<MAX_REQUEST_BYTES>,
 ) -> Response {
     let (arguments, snapshot) = match Arguments::parse(&body) {
         Ok(arguments) => (arguments, shared.snapshot()),

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
-use unstrand_adapters::job_message::{Entry, Envelope, JobMessage, LARGEST_MESSAGE};
+use unstrand_adapters::job_message::{Entry, Envelope, JobMessage, MAX_MESSAGE_BYTES};
 use unstrand_model::message::{Job, JobState};
 use unstrand_model::site::Site;
 use unstrand_model::time::Time;
@@ -56,7 +56,7 @@ struct OpenJob<'a> {
 
 pub(super) async fn take(
     State(shared): State<Shared>,
-    JsonBody(body): JsonBody<LARGEST_MESSAGE>,
+    JsonBody(body): JsonBody<MAX_MESSAGE_BYTES>,
 ) -> Response {
     let (site, now) = (shared.site.clone(), shared.clock.now());
     let JobMessage { news, unknown, .. } =

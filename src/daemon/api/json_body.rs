@@ -12,10 +12,10 @@ use super::failure;
 const MIB: usize = 1024 * 1024;
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// At most `LARGEST` bytes, a whole number of MiB. The route needs no limit of its own.
-pub(super) struct JsonBody<const LARGEST: usize>(pub Bytes);
+/// At most `MAX_BYTES` bytes, a whole number of MiB. The route needs no limit of its own.
+pub(super) struct JsonBody<const MAX_BYTES: usize>(pub Bytes);
 
-impl<S: Send + Sync, const LARGEST: usize> FromRequest<S> for JsonBody<LARGEST> {
+impl<S: Send + Sync, const MAX_BYTES: usize> FromRequest<S> for JsonBody<MAX_BYTES> {
     type Rejection = Response;
 
     async fn from_request(mut request: Request<Body>, state: &S) -> Result<Self, Response> {
@@ -30,12 +30,12 @@ impl<S: Send + Sync, const LARGEST: usize> FromRequest<S> for JsonBody<LARGEST> 
                 "send JSON, with the header `Content-Type: application/json`",
             ));
         }
-        DefaultBodyLimit::max(LARGEST).apply(&mut request);
+        DefaultBodyLimit::max(MAX_BYTES).apply(&mut request);
         let body = tokio::time::timeout(PATIENCE, Bytes::from_request(request, state)).await;
         let body =
             body.map_err(|_| failure(StatusCode::REQUEST_TIMEOUT, "the body did not arrive within 30 s"))?;
         body.map(Self).map_err(|refusal| {
-            failure(refusal.status(), format!("{refusal}; a message is at most {} MiB", LARGEST / MIB))
+            failure(refusal.status(), format!("{refusal}; a message is at most {} MiB", MAX_BYTES / MIB))
         })
     }
 }

@@ -39,13 +39,13 @@ pub use self::server::{Server, bind};
 pub use self::settings::Settings;
 use super::Snapshot;
 use super::control_loop::Message;
-use super::courses::Courses;
+use super::history_cache::HistoryCache;
 use super::metrics::Metrics;
 use super::recent_indices::RecentIndices;
 use super::review::Reviewer;
 
 /// A control loop that has published nothing for this long, and for three ticks, is stuck.
-const LONGEST_SILENCE: Span = Span::seconds(15);
+const MAX_SILENCE: Span = Span::seconds(15);
 
 #[derive(Clone)]
 pub(super) struct Shared {
@@ -61,7 +61,7 @@ pub(super) struct Shared {
     pub gpu_resource: Arc<str>,
     /// One question to the control loop at a time, so that a pulse waits for one at most.
     pub asking: Arc<Mutex<()>>,
-    pub courses: Courses,
+    pub history_cache: HistoryCache,
     pub metrics: Metrics,
     pub indices: RecentIndices,
     pub clock: Clock,
@@ -89,7 +89,7 @@ impl Shared {
     }
 
     fn is_stuck(&self, snapshot: &Snapshot) -> bool {
-        self.clock.now() - snapshot.time > LONGEST_SILENCE.max(self.site.tick * 3)
+        self.clock.now() - snapshot.time > MAX_SILENCE.max(self.site.tick * 3)
     }
 }
 

@@ -15,10 +15,10 @@ use unstrand_store::replay::ReplayError;
 use super::json_body::JsonBody;
 use super::query::Query;
 use super::{Shared, bad_request, or_failure};
-use crate::period::{Period, USUAL_BACKTEST, USUAL_HISTORY};
-use crate::policies::{LARGEST_POLICY, MOST_POLICIES};
+use crate::period::{DEFAULT_BACKTEST, DEFAULT_HISTORY, Period};
+use crate::policies::{MAX_POLICIES, MAX_POLICY_BYTES};
 
-const LARGEST_TRIAL: usize = 16 * 1024 * 1024;
+const MAX_TRIAL_BYTES: usize = 16 * 1024 * 1024;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -51,7 +51,7 @@ pub(super) async fn history(
     Query(Selection { signal, last, from, to, step }): Query<Selection>,
 ) -> Response {
     // A period leaves its end out, and the latest values belong in it.
-    match (Period { last, from, to }).resolve(USUAL_HISTORY, shared.snapshot().time + Span(1)) {
+    match (Period { last, from, to }).resolve(DEFAULT_HISTORY, shared.snapshot().time + Span(1)) {
         Ok(period) => answer(shared.reviewer.history(signal, period, step).await),
         Err(why) => bad_request(why),
     }
@@ -59,17 +59,17 @@ pub(super) async fn history(
 
 pub(super) async fn backtest(
     State(shared): State<Shared>,
-    JsonBody(body): JsonBody<LARGEST_TRIAL>,
+    JsonBody(body): JsonBody<MAX_TRIAL_BYTES>,
 ) -> Response {
     let Trial { policies, params, last, from, to } = match serde_json::from_slice(&body) {
         Ok(trial) => trial,
         Err(cause) => return bad_request(cause),
     };
-    if policies.len() > MOST_POLICIES || policies.values().any(|text| text.len() as u64 > LARGEST_POLICY) {
-        return bad_request(format!("send at most {MOST_POLICIES} policies, of at most 1 MiB each"));
+    if policies.len() > MAX_POLICIES || policies.values().any(|text| text.len() as u64 > MAX_POLICY_BYTES) {
+        return bad_request(format!("send at most {MAX_POLICIES} policies, of at most 1 MiB each"));
     }
     let policies = policies.iter().map(|(name, text)| PolicyFile::new(&printable(name), text)).collect();
-    match (Period { last, from, to }).resolve(USUAL_BACKTEST, shared.snapshot().time) {
+    match (Period { last, from, to }).resolve(DEFAULT_BACKTEST, shared.snapshot().time) {
         Ok(period) => answer(shared.reviewer.backtest(policies, params, period).await),
         Err(why) => bad_request(why),
     }

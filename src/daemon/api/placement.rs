@@ -15,7 +15,7 @@ use super::{Shared, bad_request, failure};
 use crate::daemon::Snapshot;
 
 /// Room for every node of a hall of 100,000 GPUs as a candidate, twice over.
-const LARGEST_REQUEST: usize = 4 * 1024 * 1024;
+const MAX_REQUEST_BYTES: usize = 4 * 1024 * 1024;
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Placement")]
@@ -63,7 +63,7 @@ struct RefusedNode<'a> {
 
 pub(super) async fn place(
     State(shared): State<Shared>,
-    JsonBody(body): JsonBody<LARGEST_REQUEST>,
+    JsonBody(body): JsonBody<MAX_REQUEST_BYTES>,
 ) -> Response {
     let mut placer = shared.placer.clone().lock_owned().await;
     let snapshot = shared.snapshot();

@@ -10,11 +10,11 @@ use unstrand_model::problem::{KeyPath, printable, suggest};
 use unstrand_model::site::{Site, id_ranges};
 use unstrand_model::yaml::{Raw, Scalar};
 
-const MOST_GPUS: u32 = 10_000_000;
-const USUAL_LIMIT: usize = 20;
-const LONGEST_PARTITION: usize = 200;
+const MAX_GPUS: u32 = 10_000_000;
+const DEFAULT_LIMIT: usize = 20;
+const MAX_PARTITION_LENGTH: usize = 200;
 /// In characters, since a refusal may quote the request.
-const LONGEST_REFUSAL: usize = 500;
+const MAX_REFUSAL_LENGTH: usize = 500;
 
 pub(super) struct Question {
     pub request: Request,
@@ -62,7 +62,7 @@ impl Question {
     pub fn parse(bytes: &[u8], site: &Site) -> Result<Self, String> {
         let raw = serde_json::from_slice(bytes).map_err(|cause| format!("the request is not JSON: {cause}"));
         let question = raw.and_then(|raw| read::<Body>(&raw)?.check(site));
-        question.map_err(|why| printable(&why).chars().take(LONGEST_REFUSAL).collect())
+        question.map_err(|why| printable(&why).chars().take(MAX_REFUSAL_LENGTH).collect())
     }
 }
 
@@ -74,8 +74,8 @@ fn read<T: serde::de::DeserializeOwned>(raw: &Raw) -> Result<T, String> {
 impl Body {
     fn check(self, site: &Site) -> Result<Question, String> {
         let gpu_share = self.gpu_share.unwrap_or(1.0);
-        if self.gpus > MOST_GPUS {
-            return Err(format!("gpus: must be at most {MOST_GPUS}"));
+        if self.gpus > MAX_GPUS {
+            return Err(format!("gpus: must be at most {MAX_GPUS}"));
         } else if !(0.001..=1.0).contains(&gpu_share) {
             return Err("gpu_share: must be from 0.001 to 1".into());
         } else if self.node_count.is_some_and(|count| count == 0 || (self.gpus > 0 && count > self.gpus)) {
@@ -91,7 +91,7 @@ impl Body {
             training: self.training.unwrap_or(true),
             candidates: self.candidates.map(|entries| candidates(&entries, site)).transpose()?,
         };
-        Ok(Question { request, limit: self.limit.unwrap_or(USUAL_LIMIT) })
+        Ok(Question { request, limit: self.limit.unwrap_or(DEFAULT_LIMIT) })
     }
 }
 
@@ -105,8 +105,8 @@ fn whole(key: &str, amount: Option<f64>, scale: f64) -> Result<Option<u64>, Stri
 /// A job may also name partitions of other halls, so one known name is enough.
 fn partition(names: String, site: &Site) -> Result<String, String> {
     let known: BTreeSet<_> = site.racks.iter().filter_map(|rack| rack.partition.as_deref()).collect();
-    if names.len() > LONGEST_PARTITION {
-        Err(format!("partition: is at most {LONGEST_PARTITION} bytes"))
+    if names.len() > MAX_PARTITION_LENGTH {
+        Err(format!("partition: is at most {MAX_PARTITION_LENGTH} bytes"))
     } else if known.is_empty() || names.split(',').any(|name| known.contains(name.trim())) {
         Ok(names)
     } else {

@@ -26,9 +26,9 @@ use crate::failure::Failure;
 const PATIENCE: Duration = Duration::from_secs(20);
 /// So that a reload breaks off no request that is under way.
 const GRACE: Duration = Duration::from_secs(1);
-const LARGEST_HEAD: usize = 64 * 1024;
-const MOST_CONNECTIONS: usize = 512;
-const MOST_PER_ADDRESS: usize = 128;
+const MAX_HEAD_BYTES: usize = 64 * 1024;
+const MAX_CONNECTIONS: usize = 512;
+const MAX_PER_ADDRESS: usize = 128;
 
 /// Who may come in. The listener is apart, since it outlives a reload.
 pub struct Server {
@@ -91,8 +91,8 @@ impl Server {
             }
             let address = peer.ip().to_canonical();
             // However busy the network keeps it, an operator on this machine gets through.
-            let has_room = owners.len() < MOST_CONNECTIONS || address.is_loopback();
-            if has_room && owners.values().filter(|&&owner| owner == address).count() < MOST_PER_ADDRESS {
+            let has_room = owners.len() < MAX_CONNECTIONS || address.is_loopback();
+            if has_room && owners.values().filter(|&&owner| owner == address).count() < MAX_PER_ADDRESS {
                 let connection = greet(stream, address, self.tls.clone(), router.clone());
                 // A task of its own outlives the set, which only counts it.
                 let task = tokio::spawn(with_grace(connection, serving.subscribe()));
@@ -127,6 +127,6 @@ async fn greet(stream: TcpStream, address: IpAddr, tls: Option<TlsAcceptor>, rou
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, router: Router) {
     let service = TowerToHyperService::new(Extension(peer).layer(router));
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_header_size(LARGEST_HEAD);
+    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_header_size(MAX_HEAD_BYTES);
     _ = builder.serve_connection(TokioIo::new(stream), service).await;
 }

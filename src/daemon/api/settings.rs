@@ -11,7 +11,7 @@ use unstrand_adapters::access::{Secret, tls};
 use unstrand_model::problem::{KeyPath, Problem, beside, printable};
 use unstrand_model::yaml::{Raw, Scalar, any_case};
 
-const USUAL_RATE: NonZeroU32 = NonZeroU32::new(1000).expect("it is not zero");
+const DEFAULT_RATE: NonZeroU32 = NonZeroU32::new(1000).expect("it is not zero");
 
 /// Each may do what those before it may.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, JsonSchema)]
@@ -110,7 +110,7 @@ impl Settings {
     }
 
     pub(super) fn rate(&self) -> NonZeroU32 {
-        self.rate.unwrap_or(USUAL_RATE)
+        self.rate.unwrap_or(DEFAULT_RATE)
     }
 
     pub(super) fn tokens(&self) -> Result<Vec<Token>, String> {

@@ -15,7 +15,7 @@ use unstrand_store::Ended;
 
 use super::query::Query;
 use super::{Shared, bad_request, failure, from_store, openapi, or_failure};
-use crate::daemon::review::{Request, USUAL_PERIOD};
+use crate::daemon::review::{DEFAULT_PERIOD, Request};
 use crate::daemon::{Snapshot, SourceView};
 use crate::signals::{self, SignalView};
 
@@ -154,6 +154,6 @@ pub(super) async fn report(State(shared): State<Shared>, Query(look_back): Query
 }
 
 fn request(shared: &Shared, LookBack { last }: LookBack) -> Result<Request, String> {
-    let (last, end) = (last.map_or(Ok(USUAL_PERIOD), |text| text.parse())?, shared.clock.now());
+    let (last, end) = (last.map_or(Ok(DEFAULT_PERIOD), |text| text.parse())?, shared.clock.now());
     Ok(Request::new(&shared.snapshot(), last, end))
 }

@@ -8,7 +8,7 @@ use super::Mapping;
 use crate::files::table::{Row, plain};
 
 /// Spellings past this many are looked up afresh, so that a column of unique text cannot exhaust memory.
-const MOST_SPELLINGS: usize = 200_000;
+const MAX_SPELLINGS: usize = 200_000;
 
 pub(super) struct Names<'a> {
     mappings: &'a [Mapping],
@@ -51,7 +51,7 @@ impl<'a> Names<'a> {
         if points.iter().any(|&point| self.mappings[point].name == name) {
             points.retain(|&point| self.mappings[point].name == name);
         }
-        if self.spellings.len() < MOST_SPELLINGS {
+        if self.spellings.len() < MAX_SPELLINGS {
             return self.spellings.entry(name.into()).or_insert(points);
         }
         self.unlisted = points;

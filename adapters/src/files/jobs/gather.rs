@@ -13,9 +13,9 @@ use crate::files::doubts::{Doubt, Doubts};
 use crate::files::table::{Row, Table};
 use crate::files::times::{SKIPPED_HOUR, Stamp};
 
-pub(super) const MOST_JOBS: usize = 10_000_000;
+pub(super) const MAX_JOBS: usize = 10_000_000;
 /// Clocks that differ, or a requeue, can date a submission after its start, but not by more than this.
-const MOST_SKEW: Span = Span::minutes(24 * 60);
+const MAX_SKEW: Span = Span::minutes(24 * 60);
 /// Phases may add up to this much more than the run, through rounding.
 const PHASE_SLACK: f64 = 1.02;
 
@@ -79,10 +79,10 @@ impl<'a> Gatherer<'a> {
     }
 
     pub fn add(&mut self, attempt: Attempt, table: &Table, row: &Row) -> Result<(), FileError> {
-        if self.records.len() >= MOST_JOBS {
+        if self.records.len() >= MAX_JOBS {
             return Err(table.error(
                 row,
-                format!("there are more than the limit of {MOST_JOBS} jobs; export a shorter period"),
+                format!("there are more than the limit of {MAX_JOBS} jobs; export a shorter period"),
             ));
         }
         let Attempt { mut job, nodes, gpus_held, mut account, .. } = attempt;
@@ -98,7 +98,7 @@ impl<'a> Gatherer<'a> {
         if ended.is_none() && attempt.is_over {
             return doubt(NO_END);
         }
-        if started.is_some_and(|start| start + MOST_SKEW < queued)
+        if started.is_some_and(|start| start + MAX_SKEW < queued)
             || ended.zip(started.or(submitted)).is_some_and(|(end, begin)| end < begin)
         {
             return doubt(BACKWARDS);

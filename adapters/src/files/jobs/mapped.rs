@@ -20,7 +20,7 @@ use crate::files::times::{TimeFile, TimeFormat, TimeReader};
 use crate::files::{Export, Format, Request};
 use crate::slurm::states::MACHINE_FAULTS;
 
-const MOST_GPUS: f64 = 1e7;
+const MAX_GPUS: f64 = 1e7;
 /// States, in their plain spelling, in which a job neither waits nor runs.
 const FINAL_STATES: [&str; 9] = [
     "completed",
@@ -260,7 +260,7 @@ impl Reader<'_> {
 
     /// How many GPUs a job asks for, and what share of each.
     fn request(&mut self, row: &Row) -> Result<Option<(u32, f64)>, String> {
-        let Some(gpus) = self.amount(row, Gpus)?.filter(|&gpus| gpus <= MOST_GPUS) else { return Ok(None) };
+        let Some(gpus) = self.amount(row, Gpus)?.filter(|&gpus| gpus <= MAX_GPUS) else { return Ok(None) };
         if gpus == 0.0 {
             return Ok(Some((0, 1.0)));
         }

@@ -23,7 +23,7 @@ pub const FIELDS: &str =
     "JobID,Account,User,Partition,QOS,Priority,State,Submit,Eligible,Start,End,ReqTRES,AllocTRES,NodeList";
 
 /// In one file, beyond the first of each array. A few rows could otherwise fill memory.
-const MOST_ARRAY_TASKS: usize = 1_000_000;
+const MAX_ARRAY_TASKS: usize = 1_000_000;
 const UNCOUNTED_ARRAY: Doubt = Doubt {
     what: "waiting arrays whose range cannot be read count as one job",
     advice: "export with SLURM_BITSTR_LEN=0",
@@ -169,11 +169,11 @@ impl Config {
                 return gatherer.add(attempt, &table, row);
             };
             array_tasks += tasks.len().saturating_sub(1);
-            if array_tasks > MOST_ARRAY_TASKS {
+            if array_tasks > MAX_ARRAY_TASKS {
                 let advice = "leave them out of the export";
                 return Err(table.error(
                     row,
-                    format!("waiting arrays add more than the limit of {MOST_ARRAY_TASKS} jobs; {advice}"),
+                    format!("waiting arrays add more than the limit of {MAX_ARRAY_TASKS} jobs; {advice}"),
                 ));
             }
             tasks.into_iter().try_for_each(|task| {

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::time::Span;
 
 /// An order that rests on an older status than this is refused.
-pub const LATEST_ORDER: Span = Span::seconds(10);
-const LONGEST_LEASE: Span = Span::minutes(10);
+pub const MAX_ORDER_AGE: Span = Span::seconds(10);
+const MAX_LEASE: Span = Span::minutes(10);
 /// In watts. Drivers round a limit by less.
 pub const ROUNDING: f64 = 0.5;
 
@@ -110,7 +110,7 @@ impl Agent {
             && order.caps.iter().flatten().copied().chain(order.cut).all(is_watts)
             && order
                 .lease
-                .is_none_or(|lease| is_watts(lease.fallback) && (1..=LONGEST_LEASE.0).contains(&lease.ms));
+                .is_none_or(|lease| is_watts(lease.fallback) && (1..=MAX_LEASE.0).contains(&lease.ms));
         let objections = [
             (safe_cap.is_none(), Rejection::OnlyReads),
             (order.boot != boot, Rejection::OtherBoot),
@@ -120,7 +120,7 @@ impl Agent {
                 Rejection::OutOfOrder,
             ),
             (!is_fit, Rejection::Unfit),
-            (!(0..order.lease.map_or(LATEST_ORDER.0, |lease| lease.ms)).contains(&age), Rejection::Late),
+            (!(0..order.lease.map_or(MAX_ORDER_AGE.0, |lease| lease.ms)).contains(&age), Rejection::Late),
         ];
         if let Some((_, rejection)) = objections.into_iter().find(|objection| objection.0) {
             return Err(rejection);

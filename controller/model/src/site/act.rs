@@ -68,7 +68,7 @@ impl ActionKind {
 
     /// Whether going from `from` to `to` spends margin.
     #[inline]
-    pub fn loosens(self, from: f64, to: f64) -> bool {
+    pub fn relaxes(self, from: f64, to: f64) -> bool {
         self.safer(from, to) != to
     }
 }
@@ -92,7 +92,7 @@ impl ActMode {
 }
 
 /// In kelvin, where `act` states none.
-pub const USUAL_SUPPLY_STEP: f64 = 0.5;
+pub const DEFAULT_SUPPLY_STEP: f64 = 0.5;
 
 /// The operator's consent to one kind of action.
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! Slurm-style ranges in ids, such as `n[01-04,09]` and `r[1-2]n[1-8]`.
 
 /// The most ids that one pattern may stand for. It is checked before any is made.
-const MOST_IDS: u64 = 100_000;
+const MAX_IDS: u64 = 100_000;
 
 pub fn expand(pattern: &str) -> Result<Vec<String>, String> {
     let malformed = || format!("`{pattern}` is not a valid range; write one such as n[01-04] or n[1-3,7]");
@@ -11,9 +11,9 @@ pub fn expand(pattern: &str) -> Result<Vec<String>, String> {
         let (list, tail) = after.split_once(']').ok_or_else(malformed)?;
         let runs: Vec<_> = list.split(',').map(Run::parse).collect::<Option<_>>().ok_or_else(malformed)?;
         let count: u64 = runs.iter().map(|run| u64::from(run.last - run.first) + 1).sum();
-        if count.saturating_mul(ids.len() as u64) > MOST_IDS {
+        if count.saturating_mul(ids.len() as u64) > MAX_IDS {
             return Err(format!(
-                "`{pattern}` stands for more than the limit of {MOST_IDS} ids; check the range"
+                "`{pattern}` stands for more than the limit of {MAX_IDS} ids; check the range"
             ));
         }
         let numbers: Vec<_> = runs.iter().flat_map(Run::numbers).collect();
@@ -39,8 +39,8 @@ pub fn expand_list(list: &str) -> Result<Vec<String>, String> {
     let mut ids = Vec::new();
     for pattern in patterns.filter(|pattern| !pattern.is_empty()) {
         ids.extend(expand(pattern)?);
-        if ids.len() as u64 > MOST_IDS {
-            return Err(format!("the list stands for more than the limit of {MOST_IDS} ids; check it"));
+        if ids.len() as u64 > MAX_IDS {
+            return Err(format!("the list stands for more than the limit of {MAX_IDS} ids; check it"));
         }
     }
     Ok(ids)

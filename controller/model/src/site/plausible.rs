@@ -6,7 +6,7 @@ use super::Site;
 use crate::entity::Entity;
 use crate::signal::{Signal, SignalId};
 
-pub(super) const LARGEST_GPU_WATTS: f64 = 5000.0;
+pub(super) const MAX_GPU_WATTS: f64 = 5000.0;
 /// No breaker holds this multiple of its limit long enough for a meter to report it.
 const IMPOSSIBLE_OVERLOAD: f64 = 10.0;
 
@@ -15,13 +15,13 @@ impl Site {
     pub fn plausible(&self, id: SignalId) -> RangeInclusive<f64> {
         use Signal::*;
         match (id.signal, id.entity) {
-            (Power, Entity::Gpu(_)) => 0.0..=LARGEST_GPU_WATTS,
+            (Power, Entity::Gpu(_)) => 0.0..=MAX_GPU_WATTS,
             (Power, Entity::Node(_)) => 0.0..=1e6,
             (Power, Entity::Rack(_)) => 0.0..=2e7,
             (Power, Entity::Feed(feed)) => 0.0..=self[feed].limit.0 * IMPOSSIBLE_OVERLOAD,
             (Power | ItPower | CoolingPower | ChillerPower | PowerLimit, _) => 0.0..=1e10,
-            (PowerCap | PowerCapMax, _) => 1.0..=LARGEST_GPU_WATTS,
-            (PowerCapMin, _) => 0.0..=LARGEST_GPU_WATTS,
+            (PowerCap | PowerCapMax, _) => 1.0..=MAX_GPU_WATTS,
+            (PowerCapMin, _) => 0.0..=MAX_GPU_WATTS,
             (CurrentL1 | CurrentL2 | CurrentL3, Entity::Feed(feed)) => {
                 0.0..=self[feed].phase_limit.map_or(5e4, |limit| limit.0 * IMPOSSIBLE_OVERLOAD)
             }

@@ -1,7 +1,7 @@
 use crate::signal::Signal;
 use crate::testing::{assert_near, parse_site, site};
 use crate::time::Span;
-use crate::wiring::{Notches, Route, Wiring};
+use crate::wiring::{RegisterResolution, Route, Wiring};
 
 #[test]
 fn each_mistake_is_reported_at_its_line_with_a_fix() {
@@ -155,7 +155,7 @@ fn no_slip_in_act_widens_consent_or_stalls_it() {
     }
     let problems = |consents: &str| {
         let site = site(&format!("{hall} {{ supply_temp: [{consents}] }}"));
-        let whole_degrees = Route::Direct(Some(Notches { origin: 0.0, step: 1.0 }));
+        let whole_degrees = Route::Direct(Some(RegisterResolution { origin: 0.0, step: 1.0 }));
         let routes = [(site.point("a.supply_setpoint").unwrap(), whole_degrees)].into();
         let problems = site.act_problems(&Wiring { routes, ..Wiring::default() });
         problems.into_iter().map(|problem| problem.message).collect::<String>()

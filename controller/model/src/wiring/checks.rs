@@ -1,14 +1,14 @@
 //! What `act` asks for, but the rest of the site file does not support.
 
-use super::{Notches, Route, Wiring};
+use super::{RegisterResolution, Route, Wiring};
 use crate::entity::{Entity, GpuId, LoopId};
 use crate::problem::Problem;
 use crate::signal::Signal;
-use crate::site::{ActionKind, Consent, Leasing, Site, USUAL_SUPPLY_STEP};
+use crate::site::{ActionKind, Consent, DEFAULT_SUPPLY_STEP, Leasing, Site};
 use crate::time::Span;
 
 /// Leases are renewed once a second, and one lost message should not end them.
-const SHORTEST_LEASE: Span = Span::seconds(3);
+const MIN_LEASE: Span = Span::seconds(3);
 
 impl Site {
     pub fn act_problems(&self, wiring: &Wiring) -> Vec<Problem> {
@@ -70,10 +70,8 @@ impl Site {
         gpus: &[GpuId],
         wiring: &Wiring,
     ) -> Option<String> {
-        if lease < SHORTEST_LEASE {
-            return Some(format!(
-                "a `lease` under {SHORTEST_LEASE} would lapse between renewals; lengthen it"
-            ));
+        if lease < MIN_LEASE {
+            return Some(format!("a `lease` under {MIN_LEASE} would lapse between renewals; lengthen it"));
         }
         let is_direct = |&&gpu: &&GpuId| wiring.route(Signal::PowerCap.of(gpu)) != Some(Route::Agent);
         if let Some(&gpu) = gpus.iter().find(is_direct) {
@@ -109,9 +107,9 @@ impl Site {
         }
         let is_by_pressure =
             wiring.setpoint(kind, id.into()).is_some_and(|point| point.signal == Signal::DpSetpoint);
-        let step = consent.step.or((kind == ActionKind::SupplyTemp).then_some(USUAL_SUPPLY_STEP));
+        let step = consent.step.or((kind == ActionKind::SupplyTemp).then_some(DEFAULT_SUPPLY_STEP));
         let notch = match wiring.setpoint(kind, id.into()).and_then(|point| wiring.route(point)) {
-            Some(Route::Direct(Some(Notches { step, .. }))) if !is_by_pressure => step,
+            Some(Route::Direct(Some(RegisterResolution { step, .. }))) if !is_by_pressure => step,
             _ => 0.0,
         };
         let lacks = [

@@ -21,25 +21,25 @@ pub struct Wiring {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Route {
     /// To the device itself, which may hold only some values.
-    Direct(Option<Notches>),
+    Direct(Option<RegisterResolution>),
     Agent,
 }
 
 /// The values that a whole-number register can hold: `origin` plus any multiple of `step`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Notches {
+pub struct RegisterResolution {
     pub origin: f64,
     pub step: f64,
 }
 
 /// For a device that takes any number, so that its log and ours stay readable.
-const HUNDREDTHS: Notches = Notches { origin: 0.0, step: 0.01 };
+const HUNDREDTHS: RegisterResolution = RegisterResolution { origin: 0.0, step: 0.01 };
 
 impl Route {
     /// The nearest value that the device can hold, on the side of `value` where `side` lies.
     pub fn round(self, value: f64, side: f64) -> f64 {
-        let Notches { origin, step } =
-            if let Self::Direct(Some(notches)) = self { notches } else { HUNDREDTHS };
+        let RegisterResolution { origin, step } =
+            if let Self::Direct(Some(resolution)) = self { resolution } else { HUNDREDTHS };
         let notch = (value - origin) / step;
         // The nudge keeps 20.3, which is not exact in binary, on its own notch.
         let notch = if side > value { (notch - 1e-6).ceil() } else { (notch + 1e-6).floor() };

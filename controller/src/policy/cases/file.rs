@@ -16,11 +16,11 @@ use super::expect::{ExpectFile, Expectation};
 use super::series::Series;
 use crate::policy::PolicyFile;
 
-const USUAL_STEP: Span = Span::minutes(1);
-const MOST_CASES: usize = 1000;
-const MOST_STEPS: i64 = 100_000;
+const DEFAULT_STEP: Span = Span::minutes(1);
+const MAX_CASES: usize = 1000;
+const MAX_STEPS: i64 = 100_000;
 /// Its steps times its signals and GPUs.
-const MOST_READINGS: i64 = 50_000_000;
+const MAX_READINGS: i64 = 50_000_000;
 
 /// The file's own are what each case starts from.
 #[derive(Deserialize)]
@@ -74,8 +74,8 @@ pub(super) fn read(
 ) -> Result<impl Iterator<Item = Written>, Vec<Problem>> {
     let mut file: File = document.root().parse(&KeyPath::default())?;
     let (cases, at) = (std::mem::take(&mut file.cases), KeyPath::default().key("cases"));
-    if !(1..=MOST_CASES).contains(&cases.len()) {
-        return Err(at.problem(format!("cases: give between 1 and {MOST_CASES}")).into());
+    if !(1..=MAX_CASES).contains(&cases.len()) {
+        return Err(at.problem(format!("cases: give between 1 and {MAX_CASES}")).into());
     }
     Ok(cases.into_iter().enumerate().map(move |(index, case)| {
         Ok((
@@ -141,13 +141,13 @@ impl File {
             .last()
             .ok_or_else(|| at.key("expect").problem("expect: is empty; say what must be found"))?;
 
-        let step = case.step.or(self.step).unwrap_or(USUAL_STEP);
+        let step = case.step.or(self.step).unwrap_or(DEFAULT_STEP);
         let steps = last.at.0 / step.0 + expectations.len() as i64;
-        if steps > MOST_STEPS
-            || steps * (signals.len() + site.gpus.len() + site.nodes.len()) as i64 > MOST_READINGS
+        if steps > MAX_STEPS
+            || steps * (signals.len() + site.gpus.len() + site.nodes.len()) as i64 > MAX_READINGS
         {
             let message = format!(
-                "a case has at most {MOST_STEPS} steps and {MOST_READINGS} readings; give it a longer `step`"
+                "a case has at most {MAX_STEPS} steps and {MAX_READINGS} readings; give it a longer `step`"
             );
             return Err(at.problem(message).into());
         }

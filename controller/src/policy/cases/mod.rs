@@ -23,7 +23,7 @@ use crate::Controller;
 /// Any would do.
 const START: Time = Time(1_767_225_600_000);
 /// Of the entities on which a case fails, this many are explained.
-const MOST_EXPLAINED: usize = 2;
+const MAX_EXPLAINED: usize = 2;
 
 /// These field names are public JSON: add, but never rename.
 #[derive(Debug, Serialize)]
@@ -95,7 +95,7 @@ impl Case {
                 return Ok(Some(CaseFailure {
                     at: elapsed.to_string(),
                     diff,
-                    why: why.take(MOST_EXPLAINED).collect(),
+                    why: why.take(MAX_EXPLAINED).collect(),
                 }));
             }
         }

@@ -19,7 +19,7 @@ use super::script::HOOKS;
 use super::shapes::{self, Shape};
 
 /// Past this many, no more names are looked for, as each costs a search for the nearest.
-const MOST_MISTAKES: usize = 100;
+const MAX_MISTAKES: usize = 100;
 
 /// A function's name and its number of parameters.
 type Signature = (String, usize);
@@ -75,7 +75,7 @@ pub(super) fn review(engine: &Engine, ast: &AST) -> Review {
         (&before.0, before.1) != (&lint.arguments, lint.unsteady.len())
     };
     for with_uncalled in [false, true] {
-        (0..super::sandbox::DEEPEST_CALL).take_while(|_| pass(&mut lint, with_uncalled)).for_each(drop);
+        (0..super::sandbox::MAX_CALL_DEPTH).take_while(|_| pass(&mut lint, with_uncalled)).for_each(drop);
     }
     (lint.mistakes, lint.signals) = (Some(Vec::new()), SignalsRead::new());
     pass(&mut lint, true);
@@ -98,7 +98,7 @@ fn body(function: &Shared<ScriptFuncDef>) -> Vec<Stmt> {
 impl Lint {
     /// `find` runs only in the pass that reports.
     fn check(&mut self, at: Position, find: impl FnOnce(&Self) -> Option<String>) {
-        let is_reporting = self.mistakes.as_ref().is_some_and(|found| found.len() < MOST_MISTAKES);
+        let is_reporting = self.mistakes.as_ref().is_some_and(|found| found.len() < MAX_MISTAKES);
         if let Some(message) = is_reporting.then(|| find(self)).flatten() {
             self.mistakes.get_or_insert_default().push((at, message));
         }

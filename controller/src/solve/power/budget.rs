@@ -6,7 +6,7 @@ use unstrand_model::site::power::{Limited, PerPhase};
 use unstrand_model::units::Watts;
 
 use super::groups::Group;
-use crate::plan::{Bound, Plan};
+use crate::plan::{LimitReason, Plan};
 use crate::state::State;
 
 /// How many standard deviations of its swings an expected draw stays below its limit.
@@ -143,8 +143,8 @@ pub(super) fn settle_leases(state: &State, plan: &mut Plan) {
                 plan.fallbacks.lower(site[gpu].node, fallback);
             }
             let bound = match unmetered {
-                _ if !state.grip(gpu).is_leased => Bound::Power(site.power.constraints[tightest].of),
-                Some(index) => Bound::NoLease(site.power.constraints[index].of),
+                _ if !state.grip(gpu).is_leased => LimitReason::Power(site.power.constraints[tightest].of),
+                Some(index) => LimitReason::NoLease(site.power.constraints[index].of),
                 None => continue,
             };
             plan.get_mut(ActionKind::PowerCap, gpu)

@@ -7,8 +7,8 @@ use super::groups::{Group, Member};
 use crate::state::State;
 
 /// A cap that a feed limits is a multiple of this.
-const FINEST_STEP: Watts = Watts(5.0);
-const COARSEST_STEP: Watts = Watts(160.0);
+const MIN_STEP: Watts = Watts(5.0);
+const MAX_STEP: Watts = Watts(160.0);
 const ROUNDING: Watts = Watts(1e-6);
 
 /// Raises a tier's groups together, until each has reached its target or met a full limit.
@@ -16,11 +16,11 @@ pub(super) fn fill(state: &State, tier: &mut [Group], target: fn(&Group) -> Watt
     let mut rising: Vec<_> =
         tier.iter_mut().filter(|group| group.stopped_by.is_none() && group.cap < target(group)).collect();
     let Some(mut level) = rising.iter().map(|group| group.level()).reduce(Watts::min) else { return };
-    let mut step = COARSEST_STEP;
+    let mut step = MAX_STEP;
     while !rising.is_empty() {
         // Below zero this rounds up, but no cap is that low.
         let next_cap = |group: &Group| {
-            (FINEST_STEP * ((group.cap_at(level + step) / FINEST_STEP) as i64 as f64))
+            (MIN_STEP * ((group.cap_at(level + step) / MIN_STEP) as i64 as f64))
                 .min(target(group))
                 .max(group.cap)
         };
@@ -45,8 +45,8 @@ pub(super) fn fill(state: &State, tier: &mut [Group], target: fn(&Group) -> Watt
             budget.excess.iter_mut().zip(&asked).for_each(|(excess, &asked)| *excess += asked);
             rising.iter_mut().for_each(|group| group.cap = next_cap(group));
             level += step;
-            step = (step * 2.0).min(COARSEST_STEP);
-        } else if step > FINEST_STEP {
+            step = (step * 2.0).min(MAX_STEP);
+        } else if step > MIN_STEP {
             step = step * 0.5;
         } else {
             for group in &mut rising {

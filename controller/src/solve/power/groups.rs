@@ -104,7 +104,7 @@ pub(super) fn of(state: &State, plan: &Plan) -> Vec<Group> {
             Some((id, _)) => *of_job.entry(id).or_insert(groups.len()),
             None => groups.len(),
         };
-        let (appetite, highest) = (state.appetite(gpu), state.highest_cap(gpu).unwrap_or(ceiling));
+        let (gpu_response, highest) = (state.gpu_response(gpu), state.highest_cap(gpu).unwrap_or(ceiling));
         let (worst, duty) = (node.per_gpu_watt, state.expected_draw(gpu, highest).1);
         let member = Member {
             gpus: gpu.index()..gpu.index() + 1,
@@ -117,14 +117,14 @@ pub(super) fn of(state: &State, plan: &Plan) -> Vec<Group> {
             let is_idle =
                 job.is_none() && state.value(Signal::Util.of(gpu)).is_some_and(|util| util < IDLE_UTIL);
             let is_shared = state.grip(gpu).is_shared;
-            let enough = match appetite.enough() {
+            let enough = match gpu_response.enough() {
                 // A cap that was given up now could not come back.
                 _ if state.abnormal_feed_of(node.rack).is_some() => highest,
                 _ if is_idle => floor,
                 Some(share) if is_shared => Watts((share * highest.0 / SERVER_STEP).ceil() * SERVER_STEP),
                 _ => highest,
             };
-            let curve = appetite.curve().unwrap_or(SpeedCurve::USUAL);
+            let curve = gpu_response.curve().unwrap_or(SpeedCurve::DEFAULT);
             let group = Group {
                 members: Vec::new(),
                 is_one_job: job.is_some_and(|(_, job)| job.synchronous),
@@ -136,7 +136,7 @@ pub(super) fn of(state: &State, plan: &Plan) -> Vec<Group> {
                 // Under a limit from the grid, low priorities give way even below their safe caps.
                 enough: (is_shared || (is_grid_limited && !is_idle)).then_some(enough),
                 line: if is_shared || is_grid_limited {
-                    (highest * curve.share_worth(0.0), curve.knee / SpeedCurve::USUAL.knee)
+                    (highest * curve.share_worth(0.0), curve.knee / SpeedCurve::DEFAULT.knee)
                 } else {
                     (Watts::ZERO, 1.0)
                 },

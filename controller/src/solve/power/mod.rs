@@ -18,7 +18,7 @@ use unstrand_model::units::Watts;
 use self::budget::Budget;
 use self::fill::fill;
 use self::groups::Group;
-use crate::plan::{Bound, Plan, Shortfall};
+use crate::plan::{LimitReason, Plan, Shortfall};
 use crate::state::State;
 
 pub(super) fn fit_caps(state: &State, plan: &mut Plan) {
@@ -40,9 +40,9 @@ pub(super) fn fit_caps(state: &State, plan: &mut Plan) {
     }
     for group in &groups {
         let bound = match group.stopped_by {
-            Some(limit) => Bound::Power(state.site().power.constraints[limit].of),
-            None if group.cap < group.ceiling => Bound::Enough,
-            None => Bound::InStep,
+            Some(limit) => LimitReason::Power(state.site().power.constraints[limit].of),
+            None if group.cap < group.ceiling => LimitReason::Enough,
+            None => LimitReason::InStep,
         };
         for member in &group.members {
             for gpu in member.gpus() {
@@ -74,7 +74,7 @@ fn hold_beside_unknown_loads(state: &State, plan: &mut Plan) {
             continue;
         };
         for gpu in site.gpus_in(rack) {
-            plan.hold(ActionKind::PowerCap, gpu, Bound::UnknownLoad(unknown));
+            plan.hold(ActionKind::PowerCap, gpu, LimitReason::UnknownLoad(unknown));
         }
     }
 }
@@ -83,7 +83,8 @@ fn hold_beside_unknown_loads(state: &State, plan: &mut Plan) {
 fn hold_on_abnormal_feeds(state: &State, plan: &mut Plan) {
     let site = state.site();
     for (rack, feed) in site.rack_ids().filter_map(|rack| Some((rack, state.abnormal_feed_of(rack)?))) {
-        site.gpus_in(rack).for_each(|gpu| plan.hold(ActionKind::PowerCap, gpu, Bound::AbnormalFeed(feed)));
+        site.gpus_in(rack)
+            .for_each(|gpu| plan.hold(ActionKind::PowerCap, gpu, LimitReason::AbnormalFeed(feed)));
     }
 }
 

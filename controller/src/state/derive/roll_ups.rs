@@ -15,9 +15,9 @@ use crate::state::{IDLE_UTIL, PINNED_DRAW, State};
 const COUNT: usize = Signal::ROLL_UPS.len();
 /// The places of the two roll-ups that are extremes. All others are sums.
 const HOTTEST: usize = 0;
-const LEAST_MARGIN: usize = 3;
+const MIN_MARGIN: usize = 3;
 const _: () = assert!(matches!(
-    (Signal::ROLL_UPS[HOTTEST], Signal::ROLL_UPS[LEAST_MARGIN]),
+    (Signal::ROLL_UPS[HOTTEST], Signal::ROLL_UPS[MIN_MARGIN]),
     (Signal::GpuTemp, Signal::ThermalMargin)
 ));
 
@@ -36,7 +36,7 @@ struct Group {
 impl Group {
     const EMPTY: Self = {
         let mut values = [0.0; COUNT];
-        (values[HOTTEST], values[LEAST_MARGIN]) = (f64::NEG_INFINITY, f64::INFINITY);
+        (values[HOTTEST], values[MIN_MARGIN]) = (f64::NEG_INFINITY, f64::INFINITY);
         Self { gpus: 0, until: Time::LONG_AGO, values, reporting: [0; COUNT], mapped: 0 }
     };
 
@@ -110,9 +110,9 @@ impl Group {
 
     fn merge(&mut self, other: &Self) {
         let hottest = self.values[HOTTEST].max(other.values[HOTTEST]);
-        let least_margin = self.values[LEAST_MARGIN].min(other.values[LEAST_MARGIN]);
+        let least_margin = self.values[MIN_MARGIN].min(other.values[MIN_MARGIN]);
         self.values.iter_mut().zip(other.values).for_each(|(ours, theirs)| *ours += theirs);
-        (self.values[HOTTEST], self.values[LEAST_MARGIN]) = (hottest, least_margin);
+        (self.values[HOTTEST], self.values[MIN_MARGIN]) = (hottest, least_margin);
         self.reporting.iter_mut().zip(other.reporting).for_each(|(ours, theirs)| *ours += theirs);
         (self.gpus, self.until, self.mapped) =
             (self.gpus + other.gpus, self.until.max(other.until), self.mapped | other.mapped);

@@ -10,12 +10,12 @@ const SMOOTHING: f64 = 45.0;
 const MEMORY: f64 = 7200.0;
 const TRIAL: f64 = 120.0;
 /// The exponent that stands until flow has varied, and the variance of its logarithm that outweighs it.
-const USUAL_EXPONENT: f64 = 0.35;
-const USUAL_WEIGHT: f64 = 0.005;
+const DEFAULT_EXPONENT: f64 = 0.35;
+const DEFAULT_WEIGHT: f64 = 0.005;
 /// The fit is trusted while it predicts the rise to within this share.
 const TRUSTED_ERROR: f64 = 0.08;
 /// Below this mean rise, in kelvin, whole-degree sensors tell nothing.
-const LEAST_RISE: f64 = 3.0;
+const MIN_RISE: f64 = 3.0;
 
 /// A line through the logarithms of flow and of rise per watt.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,7 +37,7 @@ impl RackHeat {
 
     fn predict(&self, log_flow: f64) -> f64 {
         let exponent =
-            (USUAL_EXPONENT * USUAL_WEIGHT - self.covariance) / (USUAL_WEIGHT + self.flow_variance);
+            (DEFAULT_EXPONENT * DEFAULT_WEIGHT - self.covariance) / (DEFAULT_WEIGHT + self.flow_variance);
         self.log_rise - exponent.clamp(0.1, 1.0) * (log_flow - self.log_flow)
     }
 
@@ -59,7 +59,7 @@ impl RackHeat {
             *mean += seconds / SMOOTHING * (value - *mean);
         }
         let [rise, watts, flow] = *smooth;
-        if rise < LEAST_RISE || watts <= 0.0 || seconds <= 0.0 {
+        if rise < MIN_RISE || watts <= 0.0 || seconds <= 0.0 {
             return;
         }
         let (log_flow, log_rise) = (flow.ln(), (rise / watts).ln());

@@ -66,13 +66,13 @@ impl std::fmt::Debug for TrueHall {
     }
 }
 
-struct Dice {
+struct Rng {
     rng: TestRng,
     /// The chance that a meter is there.
     metered: f64,
 }
 
-impl Dice {
+impl Rng {
     fn chance(&mut self, chance: f64) -> bool {
         self.rng.random_bool(chance)
     }
@@ -99,13 +99,13 @@ pub fn halls(metered: impl Strategy<Value = f64>) -> impl Strategy<Value = TrueH
         (3..=5_usize).prop_map(Scheme::Distributed)
     ];
     (schemes, metered)
-        .prop_perturb(|(scheme, metered), rng| TrueHall::draw(scheme, &mut Dice { rng, metered }))
+        .prop_perturb(|(scheme, metered), rng| TrueHall::draw(scheme, &mut Rng { rng, metered }))
 }
 
 impl TrueHall {
-    fn draw(scheme: Scheme, dice: &mut Dice) -> Self {
+    fn draw(scheme: Scheme, rng: &mut Rng) -> Self {
         let mut hall = Self::default();
-        let count = 1 + dice.below(3);
+        let count = 1 + rng.below(3);
         let (units, rows): (usize, Vec<Vec<usize>>) = match scheme {
             Scheme::Single => (1, vec![vec![0]; count]),
             Scheme::Pair => (2, vec![vec![0, 1]; count]),
@@ -114,34 +114,34 @@ impl TrueHall {
                 (units, (0..units).flat_map(|a| (0..a).map(move |b| vec![a, b])).collect())
             }
         };
-        let transformer = dice.chance(0.5).then(|| hall.add_feed(None, dice));
-        let ups: Vec<_> = (0..units).map(|_| hall.add_feed(transformer, dice)).collect();
+        let transformer = rng.chance(0.5).then(|| hall.add_feed(None, rng));
+        let ups: Vec<_> = (0..units).map(|_| hall.add_feed(transformer, rng)).collect();
         hall.feeds[ups[units - 1]].is_catcher = scheme == Scheme::Catcher;
         // A loss that the site file does not give can be told only from the meters on both sides of it.
-        let is_declared = hall.feeds.iter().any(|feed| !feed.has_meter) || dice.chance(0.5);
-        let common = dice.between(0.9, 0.98);
+        let is_declared = hall.feeds.iter().any(|feed| !feed.has_meter) || rng.chance(0.5);
+        let common = rng.between(0.9, 0.98);
         for &unit in ups.iter().filter(|_| transformer.is_some()) {
-            hall.feeds[unit].efficiency = if is_declared { dice.between(0.9, 1.0) } else { common };
+            hall.feeds[unit].efficiency = if is_declared { rng.between(0.9, 1.0) } else { common };
             hall.feeds[unit].declares_efficiency = is_declared;
         }
         for row in &rows {
             let units: Vec<_> = row.iter().map(|&unit| ups[unit]).collect();
-            hall.add_row(&units, dice);
+            hall.add_row(&units, rng);
         }
         for row in &rows {
-            if dice.metered < 1.0 && dice.chance(0.3) {
-                let cords = row.iter().take(1 + dice.below(2)).map(|&unit| ups[unit]).collect();
-                let watts = [dice.between(2e3, 20e3); 3];
+            if rng.metered < 1.0 && rng.chance(0.3) {
+                let cords = row.iter().take(1 + rng.below(2)).map(|&unit| ups[unit]).collect();
+                let watts = [rng.between(2e3, 20e3); 3];
                 hall.unlisted.push(Load { cords, is_switched: scheme == Scheme::Catcher, watts });
             }
         }
-        hall.declare_unlisted_loads(dice);
-        hall.draw_limits(dice);
+        hall.declare_unlisted_loads(rng);
+        hall.draw_limits(rng);
         hall
     }
 
     /// The site file may leave one out wherever meters can tell it from the listed loads.
-    fn declare_unlisted_loads(&mut self, dice: &mut Dice) {
+    fn declare_unlisted_loads(&mut self, rng: &mut Rng) {
         let is_metered = |feed: &Feed| feed.has_meter || feed.has_currents;
         let is_seen = |cord: usize| {
             let mut around = self
@@ -152,19 +152,19 @@ impl TrueHall {
             around.all(|(_, feed)| is_metered(feed)) || self.racks.iter().all(|rack| rack.has_meter)
         };
         let is_declared =
-            dice.chance(0.3) || !self.unlisted.iter().flat_map(|load| &load.cords).all(|&cord| is_seen(cord));
+            rng.chance(0.3) || !self.unlisted.iter().flat_map(|load| &load.cords).all(|&cord| is_seen(cord));
         for load in &self.unlisted {
             for &cord in &load.cords {
                 let most =
-                    self.feeds[cord].other_load.unwrap_or(0.0) + 3.0 * load.watts[0] * dice.between(1.0, 1.3);
+                    self.feeds[cord].other_load.unwrap_or(0.0) + 3.0 * load.watts[0] * rng.between(1.0, 1.3);
                 self.feeds[cord].other_load = is_declared.then_some(most);
             }
         }
     }
 
-    fn add_feed(&mut self, parent: Option<usize>, dice: &mut Dice) -> usize {
+    fn add_feed(&mut self, parent: Option<usize>, rng: &mut Rng) -> usize {
         let (has_meter, has_currents, other_load) =
-            (dice.meter(), dice.meter(), dice.chance(0.7).then_some(0.0));
+            (rng.meter(), rng.meter(), rng.chance(0.7).then_some(0.0));
         self.feeds.push(Feed {
             parent,
             efficiency: 1.0,
@@ -177,50 +177,49 @@ impl TrueHall {
     }
 
     /// A feed below each of these but a catcher, whose transfer switches the racks are corded to.
-    fn add_feeds_below(&mut self, parents: &[usize], dice: &mut Dice) -> Vec<usize> {
+    fn add_feeds_below(&mut self, parents: &[usize], rng: &mut Rng) -> Vec<usize> {
         let below = |&parent: &usize| match self.feeds[parent].is_catcher {
             true => parent,
-            false => self.add_feed(Some(parent), dice),
+            false => self.add_feed(Some(parent), rng),
         };
         parents.iter().map(below).collect()
     }
 
-    fn add_row(&mut self, units: &[usize], dice: &mut Dice) {
-        let busways = self.add_feeds_below(units, dice);
-        let has_pdus = dice.chance(0.6);
+    fn add_row(&mut self, units: &[usize], rng: &mut Rng) {
+        let busways = self.add_feeds_below(units, rng);
+        let has_pdus = rng.chance(0.6);
         // Without PDUs the busways' currents show the row as a whole, so its racks lean the same way.
-        let lean = [(); 3].map(|()| dice.between(0.2, 1.0));
-        for index in 0..=dice.below(3) {
+        let lean = [(); 3].map(|()| rng.between(0.2, 1.0));
+        for index in 0..=rng.below(3) {
             // The first rack shows the site file which feeds are partners.
-            let count = if dice.chance(0.3) && has_pdus && index > 0 { 1 } else { busways.len() };
-            let cords =
-                if has_pdus { self.add_feeds_below(&busways[..count], dice) } else { busways.clone() };
+            let count = if rng.chance(0.3) && has_pdus && index > 0 { 1 } else { busways.len() };
+            let cords = if has_pdus { self.add_feeds_below(&busways[..count], rng) } else { busways.clone() };
             let own: Vec<_> = cords.iter().copied().filter(|&cord| !self.feeds[cord].is_catcher).collect();
             own.iter().for_each(|&cord| self.feeds[cord].is_rack_pdu = has_pdus);
-            let phases = if has_pdus && dice.chance(0.25) {
-                let phase = dice.below(3);
+            let phases = if has_pdus && rng.chance(0.25) {
+                let phase = rng.below(3);
                 own.iter().for_each(|&pdu| self.feeds[pdu].only_phase = Some(phase));
                 [0, 1, 2].map(|each| f64::from(each == phase))
             } else if own.iter().any(|&cord| self.feeds[cord].has_currents) {
-                if has_pdus { [(); 3].map(|()| dice.between(0.2, 1.0)) } else { lean }
+                if has_pdus { [(); 3].map(|()| rng.between(0.2, 1.0)) } else { lean }
             } else {
                 // No arithmetic can tell the phases of a load that neither a meter nor the site file shows.
                 EVENLY
             };
-            let watts = dice.between(5e3, 40e3);
+            let watts = rng.between(5e3, 40e3);
             let is_switched = own.len() < cords.len();
             let load = Load {
                 cords,
                 is_switched,
                 watts: phases.map(|part| watts * part / phases.iter().sum::<f64>()),
             };
-            let declared_most = dice.chance(0.7).then(|| watts * dice.between(1.0, 1.5));
-            self.racks.push(Rack { load, declared_most, has_meter: dice.meter() });
+            let declared_most = rng.chance(0.7).then(|| watts * rng.between(1.0, 1.5));
+            self.racks.push(Rack { load, declared_most, has_meter: rng.meter() });
         }
         self.rows.push(busways);
     }
 
-    fn draw_limits(&mut self, dice: &mut Dice) {
+    fn draw_limits(&mut self, rng: &mut Rng) {
         let mut worst = vec![0.0; self.feeds.len()];
         for lost in self.losses() {
             for (worst, phases) in worst.iter_mut().zip(self.flow(self.loads(), lost)) {
@@ -230,10 +229,10 @@ impl TrueHall {
         for (feed, worst) in self.feeds.iter_mut().zip(worst) {
             let most =
                 if feed.is_rack_pdu && feed.only_phase.is_none() { MAX_PDU_PHASE } else { f64::INFINITY };
-            feed.phase_limit = (worst.max(3e3) * dice.between(0.97, 2.5)).min(most);
+            feed.phase_limit = (worst.max(3e3) * rng.between(0.97, 2.5)).min(most);
         }
-        self.contract = dice.chance(0.3).then(|| self.total() * dice.between(1.0, 2.0));
-        self.has_it_meter = dice.meter();
+        self.contract = rng.chance(0.3).then(|| self.total() * rng.between(1.0, 2.0));
+        self.has_it_meter = rng.meter();
     }
 
     pub fn total(&self) -> f64 {

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::recording::{Bookmark, Cue};
+use unstrand_controller::recording::{HistoryPosition, RecordedEvent};
 use unstrand_model::message::Inputs;
 use unstrand_model::report::{Abstention, PolicyError};
 use unstrand_model::site::Params;
@@ -13,7 +13,7 @@ use unstrand_model::time::Time;
 use super::ReplayError;
 use super::difference::{Differences, FindingChange, RecommendationChange};
 use super::rerun::{Edit, Rerun};
-use crate::{Entrance, Record, Store};
+use crate::{Record, ReplayStart, Store};
 
 pub struct Backtester<'a> {
     /// A shadow among them is tried as if it were active.
@@ -58,43 +58,49 @@ impl Backtester<'_> {
     pub fn run(&self, store: &Store) -> Result<Backtest, ReplayError> {
         let policies = promoted(self.policies);
         let (mut result, mut differences) = (Backtest::default(), Differences::default());
-        let entrances = self.entrances(store.entrances()?);
-        for (index, entrance) in
-            entrances.iter().enumerate().filter(|(_, entrance)| entrance.time <= self.end)
+        let replay_starts = self.replay_starts(store.replay_starts()?);
+        for (index, replay_start) in
+            replay_starts.iter().enumerate().filter(|(_, replay_start)| replay_start.time <= self.end)
         {
-            let Some(setting) = entrance.setting()? else { continue };
+            let Some(replay_header) = replay_start.replay_header()? else { continue };
             let edit = Edit { policies: &policies, params: self.params };
-            let mut recorded = Rerun::begin(store, entrance.place, &setting, None)?;
-            let mut edited = Rerun::begin(store, entrance.place, &setting, Some(edit))?;
-            edited.fill_beyond(&recorded, entrance.place)?;
+            let mut recorded = Rerun::begin(store, replay_start.place, &replay_header, None)?;
+            let mut edited = Rerun::begin(store, replay_start.place, &replay_header, Some(edit))?;
+            edited.fill_beyond(&recorded, replay_start.place)?;
             differences.break_off();
 
-            let exit = entrances.get(index + 1).map_or(Bookmark::END, |next| next.place);
-            recorded.history.between(entrance.place, exit).records(entrance.time, self.end, |record| {
-                let (script, Record { inputs: mut record, now, place, .. }) = (record.script()?, record);
-                let mut samples = std::mem::take(&mut record.samples).into_iter();
-                for cue in script {
-                    let inputs = match cue {
-                        Cue::Glance { samples: count, .. } => {
-                            Inputs { samples: samples.by_ref().take(count).collect(), ..Inputs::default() }
+            let exit = replay_starts.get(index + 1).map_or(HistoryPosition::END, |next| next.place);
+            recorded.history.between(replay_start.place, exit).records(
+                replay_start.time,
+                self.end,
+                |record| {
+                    let (events, Record { inputs: mut record, now, place, .. }) = (record.events()?, record);
+                    let mut samples = std::mem::take(&mut record.samples).into_iter();
+                    for event in events {
+                        let inputs = match event {
+                            RecordedEvent::Glance { samples: count, .. } => Inputs {
+                                samples: samples.by_ref().take(count).collect(),
+                                ..Inputs::default()
+                            },
+                            RecordedEvent::Observe => {
+                                Inputs { samples: samples.by_ref().collect(), ..std::mem::take(&mut record) }
+                            }
+                            _ => Inputs::default(),
+                        };
+                        recorded.play(&event, &inputs, now)?;
+                        edited.play(&event, &inputs, now)?;
+                        let RecordedEvent::Tick { decided } = event else { continue };
+                        edited.fill_beyond(&recorded, place)?;
+                        if now >= self.start {
+                            let differs = result.count(now, decided, &recorded, &edited);
+                            differences
+                                .add(now, differs.then_some([&recorded.controller, &edited.controller]));
+                            differences.add_failures(&edited.controller);
                         }
-                        Cue::Observe => {
-                            Inputs { samples: samples.by_ref().collect(), ..std::mem::take(&mut record) }
-                        }
-                        _ => Inputs::default(),
-                    };
-                    recorded.play(&cue, &inputs, now)?;
-                    edited.play(&cue, &inputs, now)?;
-                    let Cue::Tick { decided } = cue else { continue };
-                    edited.fill_beyond(&recorded, place)?;
-                    if now >= self.start {
-                        let differs = result.count(now, decided, &recorded, &edited);
-                        differences.add(now, differs.then_some([&recorded.controller, &edited.controller]));
-                        differences.add_failures(&edited.controller);
                     }
-                }
-                Ok((self.goes_on)())
-            })?;
+                    Ok((self.goes_on)())
+                },
+            )?;
             result.policies = changes(&recorded, &policies);
             result.abstained = edited.controller.report().abstained;
         }
@@ -108,14 +114,16 @@ impl Backtester<'_> {
     }
 
     /// Where the replay begins, and each place at which it must begin anew.
-    fn entrances(&self, mut all: Vec<Entrance>) -> Vec<Entrance> {
-        let nearest = all.iter().rposition(|entrance| entrance.time <= self.start).unwrap_or(0);
+    fn replay_starts(&self, mut all: Vec<ReplayStart>) -> Vec<ReplayStart> {
+        let nearest = all.iter().rposition(|replay_start| replay_start.time <= self.start).unwrap_or(0);
         // Only a replay from the daemon's own start can be checked, which is worth twice the work.
         let earliest = self.start - (self.end - self.start);
-        let start =
-            all.iter().take(nearest + 1).rposition(|entrance| entrance.is_break && entrance.time >= earliest);
+        let start = all
+            .iter()
+            .take(nearest + 1)
+            .rposition(|replay_start| replay_start.is_break && replay_start.time >= earliest);
         let mut rest = all.split_off(start.unwrap_or(nearest)).into_iter();
-        rest.next().into_iter().chain(rest.filter(|entrance| entrance.is_break)).collect()
+        rest.next().into_iter().chain(rest.filter(|replay_start| replay_start.is_break)).collect()
     }
 }
 

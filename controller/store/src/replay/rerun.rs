@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use unstrand_controller::Controller;
 use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::recording::{self as tape, Bookmark, Cue, Setting, Versions};
+use unstrand_controller::recording::{self as tape, HistoryPosition, RecordedEvent, ReplayHeader, Versions};
 use unstrand_controller::state::{State, WindowSpec};
 use unstrand_model::message::Inputs;
 use unstrand_model::problem::FileError;
@@ -38,8 +38,8 @@ impl Rerun {
     /// Brings a controller to where the daemon's stood at `place`.
     pub fn begin(
         store: &Store,
-        place: Bookmark,
-        setting: &Setting,
+        place: HistoryPosition,
+        replay_header: &ReplayHeader,
         edit: Option<Edit>,
     ) -> Result<Self, ReplayError> {
         let unreadable = |why: String| {
@@ -47,44 +47,49 @@ impl Rerun {
                 "the site file of that time cannot be read: {why}; choose a later period"
             ))
         };
-        let text = store.text(&setting.site)?.ok_or_else(|| unreadable("it was not stored".into()))?;
+        let text = store.text(&replay_header.site)?.ok_or_else(|| unreadable("it was not stored".into()))?;
         let document =
             Document::parse(Path::new("site.yaml"), text).map_err(|error| unreadable(error.one_line()))?;
         let mut site =
             SiteFile::from_document(&document).map_err(|errors| unreadable(errors.to_string()))?.site;
         edit.and_then(|edit| edit.params).into_iter().for_each(|params| site.params.clone_from(params));
 
-        let (site, now) = (Arc::new(site), Time(setting.time));
+        let (site, now) = (Arc::new(site), Time(replay_header.time));
         let (history, points) = (
-            store.history(site.clone()).with_optional(setting.optional.of(&site).into()),
-            setting.points.of(&site),
+            store.history(site.clone()).with_optional(replay_header.optional.of(&site).into()),
+            replay_header.points.of(&site),
         );
-        let recorded = files(&history, &setting.policies)?;
+        let recorded = files(&history, &replay_header.policies)?;
         let mut controller =
             Controller::expecting(site, edit.map_or(&recorded, |edit| edit.policies), &points);
-        let is_exact = match &setting.start {
+        let is_exact = match &replay_header.start {
             Some((fill, _)) => history.refill(&mut controller.state_mut(), *fill)?,
             None => history
-                .between(Bookmark::default(), place)
+                .between(HistoryPosition::default(), place)
                 .fill_windows(&mut controller.state_mut(), now)
                 .map(|_| false)?,
         };
         controller.observe(&Inputs::default(), now);
-        let memory = setting.start.as_ref().and_then(|(_, memory)| serde_json::from_str(memory).ok());
-        controller.recall(memory.unwrap_or_default());
-        setting.control.iter().for_each(|change| change.apply(&mut controller.state_mut().control));
+        let saved_results = replay_header
+            .start
+            .as_ref()
+            .and_then(|(_, saved_results)| serde_json::from_str(saved_results).ok());
+        controller.recall(saved_results.unwrap_or_default());
+        replay_header.control.iter().for_each(|change| change.apply(&mut controller.state_mut().control));
         Ok(Self { controller, history, is_exact, is_edited: edit.is_some(), points, filled: Vec::new() })
     }
 
     /// `inputs` are the cue's own share of the record.
-    pub fn play(&mut self, cue: &Cue, inputs: &Inputs, now: Time) -> Result<(), StoreError> {
-        match cue {
-            Cue::Control(change) => change.apply(&mut self.controller.state_mut().control),
-            Cue::Glance { time, .. } => self.controller.glance(inputs, Time(*time)),
-            Cue::Observe => self.controller.observe(inputs, now),
-            Cue::Policies(_) if self.is_edited => {}
-            Cue::Policies(versions) => self.controller.load_policies(&files(&self.history, versions)?),
-            Cue::Filled(windows, fill) => {
+    pub fn play(&mut self, event: &RecordedEvent, inputs: &Inputs, now: Time) -> Result<(), StoreError> {
+        match event {
+            RecordedEvent::Control(change) => change.apply(&mut self.controller.state_mut().control),
+            RecordedEvent::Glance { time, .. } => self.controller.glance(inputs, Time(*time)),
+            RecordedEvent::Observe => self.controller.observe(inputs, now),
+            RecordedEvent::Policies(_) if self.is_edited => {}
+            RecordedEvent::Policies(versions) => {
+                self.controller.load_policies(&files(&self.history, versions)?)
+            }
+            RecordedEvent::Filled(windows, fill) => {
                 let spec = |(column, span, quantiles): &(_, i64, bool)| {
                     tape::read(column).map(|(kind, signal)| WindowSpec {
                         kind,
@@ -97,13 +102,13 @@ impl Rerun {
                 self.is_exact &= self.history.refill(&mut state, *fill)?;
                 self.controller.adopt_windows(state, *fill);
             }
-            Cue::Tick { .. } => self.controller.tick(),
+            RecordedEvent::Tick { .. } => self.controller.tick(),
         }
         Ok(())
     }
 
     /// Fills the windows that only the edited policies read, from the history before `place`.
-    pub fn fill_beyond(&mut self, recorded: &Self, place: Bookmark) -> Result<(), StoreError> {
+    pub fn fill_beyond(&mut self, recorded: &Self, place: HistoryPosition) -> Result<(), StoreError> {
         let mut new = self.controller.state().windows().to_vec();
         new.retain(|spec| {
             !self.filled.contains(spec) && !recorded.controller.state().windows().contains(spec)
@@ -111,7 +116,8 @@ impl Rerun {
         if !new.is_empty() {
             self.filled.extend(&new);
             let (mut state, now) = (self.blank(new), self.controller.state().now());
-            let fill = self.history.between(Bookmark::default(), place).fill_windows(&mut state, now)?;
+            let fill =
+                self.history.between(HistoryPosition::default(), place).fill_windows(&mut state, now)?;
             self.controller.adopt_windows(state, fill);
         }
         Ok(())

@@ -15,9 +15,9 @@ use unstrand_model::time::{Span, Time};
 use super::ReplayError;
 use crate::{History, LEAD_IN, Record, Store, StoreError, Tier};
 
-const MOST_ROWS: usize = 1_000_000;
-const LONGEST_REPLAYED: Span = Span::minutes(6 * 60);
-const SHORTEST_STEP: Span = Span::seconds(1);
+const MAX_ROWS: usize = 1_000_000;
+const MAX_REPLAY_SPAN: Span = Span::minutes(6 * 60);
+const MIN_STEP: Span = Span::seconds(1);
 
 pub struct SignalQuery<'a> {
     pub site: &'a Arc<Site>,
@@ -60,11 +60,11 @@ impl SignalQuery<'_> {
 
     pub fn run(&self, store: &Store) -> Result<SignalHistory, ReplayError> {
         let signal = Self::signal_of(self.site, self.signal).map_err(ReplayError::Refused)?;
-        if self.step.is_some_and(|step| step < SHORTEST_STEP) {
+        if self.step.is_some_and(|step| step < MIN_STEP) {
             return Err(ReplayError::Refused(format!(
-                "a step is at least {SHORTEST_STEP}; without one, every reading is a row"
+                "a step is at least {MIN_STEP}; without one, every reading is a row"
             )));
-        } else if self.step.is_some_and(|step| (self.end - self.start).0 / step.0 >= MOST_ROWS as i64) {
+        } else if self.step.is_some_and(|step| (self.end - self.start).0 / step.0 >= MAX_ROWS as i64) {
             return Err(ReplayError::Refused(too_many()));
         }
         // A measured signal needs no other, and so none of the work of deriving.
@@ -94,11 +94,11 @@ impl SignalQuery<'_> {
                         _ => rows.cut(now),
                     }
                 }
-                Ok((alone.is_some() || now < self.end) && rows.done.len() <= MOST_ROWS && (self.goes_on)())
+                Ok((alone.is_some() || now < self.end) && rows.done.len() <= MAX_ROWS && (self.goes_on)())
             },
         )?;
         let rows = Some(rows.finish())
-            .filter(|rows| rows.len() <= MOST_ROWS)
+            .filter(|rows| rows.len() <= MAX_ROWS)
             .ok_or_else(|| ReplayError::Refused(too_many()))?;
         let unit = if signal == Signal::ThermalMargin { "K" } else { signal.dimension().symbol() };
         Ok(SignalHistory {
@@ -114,7 +114,7 @@ impl SignalQuery<'_> {
         let Some(id) = self.site.point(self.signal) else { return Ok(()) };
         let is_coarse = self.step.is_some_and(|step| step.0 % Tier::of(id.entity).step().0 == 0);
         let end = match history.cut_off()? {
-            _ if is_coarse && self.end - self.start > LONGEST_REPLAYED => self.end,
+            _ if is_coarse && self.end - self.start > MAX_REPLAY_SPAN => self.end,
             cut_off => self.end.min(cut_off.unwrap_or(Time::LONG_AGO)),
         };
         if rows.start >= end {
@@ -122,13 +122,13 @@ impl SignalQuery<'_> {
         }
         history.thinned(id, (rows.start, end), |spread, good_for| {
             rows.add_thinned(spread, good_for);
-            rows.done.len() <= MOST_ROWS && (self.goes_on)()
+            rows.done.len() <= MAX_ROWS && (self.goes_on)()
         })
     }
 }
 
 fn too_many() -> String {
-    format!("that is more than the limit of {MOST_ROWS} rows; take a longer step, or a shorter period")
+    format!("that is more than the limit of {MAX_ROWS} rows; take a longer step, or a shorter period")
 }
 
 struct Rows {

@@ -3,7 +3,7 @@ use std::path::Path;
 use tempfile::TempDir;
 use unstrand_controller::Controller;
 use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::recording::Memory;
+use unstrand_controller::recording::SavedResults;
 use unstrand_controller::testing::{START, TICK, inputs};
 use unstrand_model::message::Inputs;
 use unstrand_model::reading::Quality;
@@ -44,7 +44,7 @@ impl Recording {
         let (history, mut controller) =
             (store.history(site.clone()), Controller::expecting(site, &policy(ROOMY), &points));
         let fill = history.fill_windows(&mut controller.state_mut(), START).unwrap();
-        controller.resume(SITE.into(), &points, fill, Memory::default(), START);
+        controller.resume(SITE.into(), &points, fill, SavedResults::default(), START);
         Self { store, writer: history.writer().unwrap(), controller, now: START, _folder: folder }
     }
 

@@ -7,7 +7,7 @@ use crate::site::{Feed, file};
 use crate::time::Span;
 use crate::units::{Amps, Fraction, Rating, Watts};
 
-const USUAL_RIDE_THROUGH: Span = Span::seconds(10);
+const DEFAULT_RIDE_THROUGH: Span = Span::seconds(10);
 const POWER_FACTORS: std::ops::RangeInclusive<f64> = 0.1..=1.0;
 
 impl Builder {
@@ -92,7 +92,7 @@ impl Builder {
             power_factor,
             static_cap: feed.static_cap.map(|cap| watts("static_cap", cap, 0.0)),
             other_load: feed.other_load.map(|load| watts("other_load", load, 0.0)),
-            ride_through: feed.ride_through.unwrap_or(USUAL_RIDE_THROUGH),
+            ride_through: feed.ride_through.unwrap_or(DEFAULT_RIDE_THROUGH),
             own_racks: Vec::new(),
             racks: Vec::new(),
             set: 0,

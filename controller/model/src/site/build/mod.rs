@@ -16,8 +16,8 @@ use crate::units::{Kelvin, Measure, Watts};
 use crate::version;
 use crate::yaml::{Document, Raw, Scalar};
 
-const LONGEST_ID: usize = 200;
-const DEEPEST_TREE: usize = 32;
+const MAX_ID_LENGTH: usize = 200;
+const MAX_TREE_DEPTH: usize = 32;
 
 /// A checked site, and the blocks that only the adapters and the daemon can read.
 pub struct SiteFile {
@@ -152,8 +152,8 @@ impl Builder {
     }
 
     fn declare(&mut self, id: &str, entity: impl Into<Entity>, at: &KeyPath) {
-        if id.trim().is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control) {
-            self.refuse(at, "id", format!("an id is one line of 1 to {LONGEST_ID} characters"));
+        if id.trim().is_empty() || id.len() > MAX_ID_LENGTH || id.contains(char::is_control) {
+            self.refuse(at, "id", format!("an id is one line of 1 to {MAX_ID_LENGTH} characters"));
         } else if let Some(earlier) = self.site.entity(id) {
             self.refuse(
                 at,
@@ -194,7 +194,8 @@ impl Builder {
         let parents: Vec<_> = (parents.iter().enumerate())
             .map(|(index, parent)| self.reference(parent.as_ref(), kind, &at.index(index), "parent"))
             .collect();
-        let chain = |start: usize| successors(Some(start), |&member| parents[member]).take(DEEPEST_TREE + 1);
+        let chain =
+            |start: usize| successors(Some(start), |&member| parents[member]).take(MAX_TREE_DEPTH + 1);
         let cycle = (0..parents.len())
             .find_map(|start| Some((start, chain(start).skip(1).position(|member| member == start)?)));
         if let Some((start, length)) = cycle {
@@ -202,11 +203,11 @@ impl Builder {
                 chain(start).take(length + 2).map(|member| self.site.name_of(kind.entity(member))).collect();
             let message = format!("the parents form a cycle ({}); remove one `parent`", names.join(" -> "));
             self.refuse(&at.index(start), "parent", message);
-        } else if let Some(start) = (0..parents.len()).find(|&start| chain(start).count() > DEEPEST_TREE) {
+        } else if let Some(start) = (0..parents.len()).find(|&start| chain(start).count() > MAX_TREE_DEPTH) {
             self.refuse(
                 &at.index(start),
                 "parent",
-                format!("the parents form a cycle, or more than {DEEPEST_TREE} levels"),
+                format!("the parents form a cycle, or more than {MAX_TREE_DEPTH} levels"),
             );
         }
         parents

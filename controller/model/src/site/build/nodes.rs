@@ -3,10 +3,10 @@
 use super::Builder;
 use crate::entity::{EntityKind, GpuId, NodeId, RackId};
 use crate::problem::KeyPath;
-use crate::site::plausible::LARGEST_GPU_WATTS;
+use crate::site::plausible::MAX_GPU_WATTS;
 use crate::site::{Gpu, Node, file, id_ranges};
 
-const MOST_ENTITIES: usize = 1_000_000;
+const MAX_ENTITIES: usize = 1_000_000;
 
 impl Builder {
     pub(super) fn add_nodes(&mut self, groups: Vec<file::Node>, at: &KeyPath) {
@@ -15,7 +15,7 @@ impl Builder {
             self.check_range(&written.gpu_cap, &at, "gpu_cap");
             self.check_range(&written.gpu_temp, &at, "gpu_temp");
             let caps = [written.gpu_cap.min, written.gpu_cap.safe, written.gpu_cap.max];
-            if caps.into_iter().flatten().any(|cap| cap.0 > LARGEST_GPU_WATTS) {
+            if caps.into_iter().flatten().any(|cap| cap.0 > MAX_GPU_WATTS) {
                 self.refuse(&at, "gpu_cap", "gpu_cap: is for one GPU, so at most 5 kW; check the unit");
             }
             if let Some(idle) = written.idle_overhead {
@@ -40,11 +40,11 @@ impl Builder {
             let ids = id_ranges::expand(&written.id.0)
                 .map_err(|why| self.refuse(&at, "id", why))
                 .unwrap_or_default();
-            if self.site.names.len() + ids.len() * (usize::from(written.gpus) + 1) > MOST_ENTITIES {
+            if self.site.names.len() + ids.len() * (usize::from(written.gpus) + 1) > MAX_ENTITIES {
                 return self.refuse(
                     &at,
                     "id",
-                    format!("a site has at most {MOST_ENTITIES} entities, GPUs included; split it"),
+                    format!("a site has at most {MAX_ENTITIES} entities, GPUs included; split it"),
                 );
             }
             let problems_before = self.problems.len();

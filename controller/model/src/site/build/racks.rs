@@ -6,7 +6,7 @@ use crate::problem::KeyPath;
 use crate::site::{Medium, Rack, file};
 use crate::yaml::Scalar;
 
-const MOST_FEEDS_PER_RACK: usize = 16;
+const MAX_FEEDS_PER_RACK: usize = 16;
 
 impl Builder {
     pub(super) fn add_racks(&mut self, racks: Vec<file::Rack>, at: &KeyPath) {
@@ -51,8 +51,8 @@ impl Builder {
 
     fn rack_feeds(&mut self, names: &[Scalar], at: &KeyPath) -> Vec<FeedId> {
         let mut feeds: Vec<FeedId> = Vec::new();
-        if names.len() > MOST_FEEDS_PER_RACK {
-            self.refuse(at, "feeds", format!("feeds: a rack has at most {MOST_FEEDS_PER_RACK}"));
+        if names.len() > MAX_FEEDS_PER_RACK {
+            self.refuse(at, "feeds", format!("feeds: a rack has at most {MAX_FEEDS_PER_RACK}"));
             return feeds;
         }
         for name in names {

@@ -44,8 +44,8 @@ impl PerPhase {
 
     /// Of one watt on a feed that the site file puts on a single phase.
     pub(super) fn as_wired(site: &Site, feed: FeedId) -> Option<Self> {
-        let wired = site.upstream(feed).find_map(|above| site[above].phase)?;
-        Some(Self([0, 1, 2].map(|phase| if phase == wired { 3.0 } else { 0.0 })))
+        let plant_io = site.upstream(feed).find_map(|above| site[above].phase)?;
+        Some(Self([0, 1, 2].map(|phase| if phase == plant_io { 3.0 } else { 0.0 })))
     }
 }
 
@@ -226,7 +226,7 @@ fn of_direct_loads(
     for &feed in &site.power.top_down {
         let (load, (their_imbalance, their_load)) = (loads[feed.index()], explained[feed.index()]);
         direct[feed.index()] = match known[feed.index()] {
-            Some(wired) if site[feed].phase.is_some() => Some((wired, 1.0, 0)),
+            Some(plant_io) if site[feed].phase.is_some() => Some((plant_io, 1.0, 0)),
             Some(measured) => (load - their_load > MIN_REMAINDER * load).then(|| {
                 let rest = (measured * load - their_imbalance) * (load - their_load).recip();
                 let limit = site[feed].limit.0 * site.power.at_top[feed.index()];

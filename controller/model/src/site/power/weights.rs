@@ -40,8 +40,8 @@ pub struct Corrections {
 impl Corrections {
     pub fn none(site: &Site) -> Self {
         let of_rack = |rack: RackId| {
-            let wired = site[rack].feeds.iter().filter_map(|&cord| PerPhase::as_wired(site, cord));
-            wired.reduce(PerPhase::max).unwrap_or(PerPhase::BALANCED)
+            let plant_io = site[rack].feeds.iter().filter_map(|&cord| PerPhase::as_wired(site, cord));
+            plant_io.reduce(PerPhase::max).unwrap_or(PerPhase::BALANCED)
         };
         Self {
             phases: site.rack_ids().map(of_rack).collect(),

@@ -1,0 +1,117 @@
+//! Messages on their way out.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use tokio::sync::watch;
+use unstrand_model::signal::SignalId;
+
+/// What has waited longer rests on readings that are no longer fresh, and is dropped.
+const MAX_WAIT: Duration = Duration::from_secs(3);
+
+/// Until when commands may go out. It goes by the clock alone, so it holds for a process that wakes from a pause
+/// before anything in it has learnt of that. Unless told otherwise, it is open for good.
+#[derive(Clone, Default)]
+pub struct Fence(Arc<Mutex<Option<Instant>>>);
+
+impl Fence {
+    pub(crate) fn close_at(&self, time: Instant) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(time);
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).is_none_or(|closing| Instant::now() < closing)
+    }
+}
+
+/// Holds only the latest message for each point, so that an outage leaves no queue of old ones.
+#[derive(Clone)]
+pub(crate) struct LatestQueue<T> {
+    waiting: Arc<Mutex<Waiting<T>>>,
+    bell: watch::Sender<()>,
+    pub fence: Fence,
+}
+
+struct Waiting<T> {
+    messages: HashMap<SignalId, (T, Instant)>,
+    order: VecDeque<SignalId>,
+}
+
+impl<T> LatestQueue<T> {
+    pub fn new() -> Self {
+        Self::behind(Fence::default())
+    }
+
+    pub fn behind(fence: Fence) -> Self {
+        let waiting = Waiting { messages: HashMap::default(), order: VecDeque::new() };
+        Self { waiting: Arc::new(waiting.into()), bell: watch::Sender::new(()), fence }
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, Waiting<T>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn put(&self, key: SignalId, message: T) {
+        let mut waiting = self.waiting();
+        if waiting.messages.insert(key, (message, Instant::now())).is_none() {
+            waiting.order.push_back(key);
+        }
+        self.bell.send_replace(());
+    }
+
+    /// Ahead of all that wait.
+    pub fn put_first(&self, key: SignalId, message: T) {
+        let mut waiting = self.waiting();
+        if waiting.messages.insert(key, (message, Instant::now())).is_some() {
+            waiting.order.retain(|&other| other != key);
+        }
+        waiting.order.push_front(key);
+        self.bell.send_replace(());
+    }
+
+    pub fn try_take(&self, is_mine: impl Fn(SignalId) -> bool) -> Option<T> {
+        let Waiting { messages, order } = &mut *self.waiting();
+        loop {
+            let key = order.remove(order.iter().position(|&key| is_mine(key))?)?;
+            let (message, since) = messages.remove(&key)?;
+            if since.elapsed() < MAX_WAIT && self.fence.is_open() {
+                return Some(message);
+            }
+        }
+    }
+}
+
+/// Waits for ever where there is no mailbox. Nothing is lost if it is cancelled.
+pub(crate) async fn next<T>(queue: Option<&LatestQueue<T>>, is_mine: impl Fn(SignalId) -> bool) -> T {
+    let Some(queue) = queue else { return std::future::pending().await };
+    let mut bell = queue.bell.subscribe();
+    loop {
+        if let Some(message) = queue.try_take(&is_mine) {
+            return message;
+        }
+        _ = bell.changed().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use unstrand_model::entity::GpuId;
+    use unstrand_model::signal::Signal;
+
+    use super::*;
+
+    #[test]
+    fn the_latest_message_keeps_its_place_an_urgent_one_goes_first_and_none_passes_a_closed_fence() {
+        let (queue, key) = (LatestQueue::new(), |gpu| Signal::PowerCap.of(GpuId::new(gpu)));
+        [(0, 'a'), (1, 'b'), (2, 'c'), (0, 'd')]
+            .into_iter()
+            .for_each(|(gpu, message)| queue.put(key(gpu), message));
+        queue.put_first(key(2), 'e');
+        assert_eq!(std::iter::from_fn(|| queue.try_take(|_| true)).collect::<String>(), "edb");
+        queue.put(key(0), 'f');
+        queue.fence.close_at(Instant::now());
+        assert_eq!(queue.try_take(|_| true), None);
+    }
+}

@@ -1,0 +1,167 @@
+//! The dispatcher against devices that hold what they are sent, unless a test says otherwise.
+
+mod caps;
+mod cooling;
+mod gains;
+mod handover;
+mod marks;
+mod orders;
+mod reflex;
+mod steering;
+mod succession;
+
+use unstrand_model::journal::{AuditEntry, AuditEvent, DispatcherState};
+use unstrand_model::message::{Command, Feedback, Inputs};
+use unstrand_model::report::Recommendation;
+use unstrand_model::time::Span;
+use unstrand_model::wiring::{Route, Wiring};
+
+use super::{Dispatcher, Order};
+use crate::Controller;
+use crate::policy::PolicyFile;
+use crate::testing::{Bench, TICK};
+
+const SECOND: Span = Span::seconds(1);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Devices {
+    Obey,
+    Ignore,
+    Refuse,
+}
+
+struct TestRig {
+    bench: Bench,
+    dispatcher: Dispatcher,
+    policy: String,
+    wiring: Wiring,
+    devices: Devices,
+    feedback: Feedback,
+    is_disk_full: bool,
+    disk: DispatcherState,
+    audit: Vec<AuditEntry>,
+    /// Every command, by the name of its point.
+    sent: Vec<(String, f64)>,
+}
+
+impl TestRig {
+    /// The first `writable` of the values can be written.
+    fn new(site: &str, policy: &str, values: &[(&str, f64)], writable: usize) -> Self {
+        let mut bench = Bench::new(site, policy);
+        bench.set(values).observe_after(Span::ZERO);
+        let routes =
+            values[..writable].iter().map(|(name, _)| (bench.site.point(name).unwrap(), Route::Direct(None)));
+        let wiring = Wiring { routes: routes.collect(), ..Wiring::default() };
+        Self {
+            dispatcher: Dispatcher::new(&mut bench.controller, &wiring, DispatcherState::default()),
+            bench,
+            policy: policy.into(),
+            wiring,
+            devices: Devices::Obey,
+            feedback: Feedback::default(),
+            is_disk_full: false,
+            disk: DispatcherState::default(),
+            audit: Vec::new(),
+            sent: Vec::new(),
+        }
+    }
+
+    /// A loop at its safe 20 °C, and a policy that asks for 22 °C.
+    fn cooling(consent: &str) -> Self {
+        let site = format!(
+            "cooling_loops: [{{ id: c, supply_temp: {{ min: 18 C, max: 30 C, safe: 20 C }} }}]
+act: {{ supply_temp: {{ step: 1 K, every: 30s, {consent} }} }}"
+        );
+        let values = [("c.supply_setpoint", 20.0), ("c.heartbeat", 0.0), ("c.supply_temp", 20.0)];
+        Self::new(&site, "fn on_cooling_loop(c) { propose_supply_temp(c, 22); }", &values, 2)
+    }
+
+    /// Two nodes of one GPU at 400 W, on a feed that leaves them 1,000 W.
+    fn caps(consent: &str) -> Self {
+        let site = format!(
+            "feeds: [{{ id: f, limit: 3 kW }}]\nracks: [{{ id: r, feeds: [f] }}]
+nodes: [{{ id: 'n[1-2]', rack: r, gpus: 1, overhead: 1 kW, gpu_cap: {{ min: 200 W, max: 700 W, safe: 300 W }} }}]
+act: {{ power_cap: {{ {consent} }} }}"
+        );
+        let values = [
+            ("n1/gpu0.power_cap", 400.0),
+            ("n2/gpu0.power_cap", 400.0),
+            ("gpus.power", 350.0),
+            ("f.power", 2500.0),
+        ];
+        Self::new(&site, "fn on_node(node) { propose_power_cap(node, 700); }", &values, 2)
+    }
+
+    /// As after `kill -9`: only the journal and the devices remain.
+    fn restart(&mut self) {
+        self.bench.controller =
+            Controller::new(self.bench.site.clone(), &[PolicyFile::new("test", &self.policy)]);
+        self.bench.observe_after(SECOND);
+        self.dispatcher = Dispatcher::new(&mut self.bench.controller, &self.wiring, self.disk.clone());
+    }
+
+    fn run(&mut self, seconds: usize) -> &mut Self {
+        for _ in 0..seconds {
+            self.bench.observe_after(SECOND);
+            let Bench { site, controller, now, .. } = &mut self.bench;
+            let samples = self.dispatcher.hold_samples(site, *now);
+            controller.glance(&Inputs { samples, ..Inputs::default() }, *now);
+            let (mut commands, feedback) = (Vec::new(), std::mem::take(&mut self.feedback));
+            let mut send = |command| commands.push(command);
+            if let Some(batch) = self.dispatcher.step(controller, &feedback, now.0 % TICK.0 == 0, &mut send) {
+                let failure = self.is_disk_full.then(|| "the disk is full".to_owned());
+                self.dispatcher.journalled(controller, batch.number, failure, &mut send);
+                if !self.is_disk_full {
+                    self.audit.extend(batch.entries.clone());
+                    self.disk.add(batch);
+                }
+            }
+            commands.into_iter().for_each(|command| self.deliver(command));
+        }
+        self
+    }
+
+    fn deliver(&mut self, command: Command) {
+        let Command::Set { point, value } = command else { panic!("there is no agent") };
+        let name = self.bench.site.signal_name(point);
+        match self.devices {
+            Devices::Obey => _ = self.bench.set(&[(&name, value)]),
+            Devices::Ignore => {}
+            Devices::Refuse => self.feedback.refusals.push((point, "exception 4".into())),
+        }
+        self.sent.push((name, value));
+    }
+
+    fn set(&mut self, name: &str, value: f64) -> &mut Self {
+        self.bench.set(&[(name, value)]);
+        self
+    }
+
+    #[track_caller]
+    fn order(&mut self, order: Order) -> &mut Self {
+        self.dispatcher.order(&self.bench.controller, &order, "operator", "a test").unwrap();
+        self
+    }
+
+    fn sent_to(&self, point: &str) -> Vec<f64> {
+        self.sent.iter().filter(|(name, _)| name == point).map(|(_, value)| *value).collect()
+    }
+
+    fn supplies(&self) -> Vec<f64> {
+        self.sent_to("c.supply_setpoint")
+    }
+
+    fn events(&self) -> Vec<AuditEvent> {
+        self.audit.iter().map(|entry| entry.event).collect()
+    }
+
+    fn alerts(&self) -> Vec<String> {
+        self.dispatcher.status(&self.bench.controller).alerts.into_iter().map(|alert| alert.kind).collect()
+    }
+
+    fn recommendations(&self) -> Vec<Recommendation> {
+        let mut standing = self.bench.controller.recommendations();
+        self.dispatcher.annotate(&self.bench.controller, &mut standing);
+        standing
+    }
+}

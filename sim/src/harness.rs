@@ -1,0 +1,165 @@
+//! The real controller and dispatcher, wired to the plant as the daemon would be, with a journal in memory.
+
+use std::sync::Arc;
+
+use unstrand_controller::dispatch::{Dispatcher, Order};
+use unstrand_controller::policy::PolicyFile;
+use unstrand_controller::{Controller, FaultInjection, Rule};
+use unstrand_model::journal::{AuditEntry, DispatcherState};
+use unstrand_model::message::Command;
+use unstrand_model::report::Report;
+use unstrand_model::site::{ActMode, ActionKind, Consent, Site};
+use unstrand_model::status::ControlStatus;
+use unstrand_model::time::{Span, Time};
+use unstrand_model::wiring::Wiring;
+
+use crate::faults::{Fault, Moment};
+use crate::plant::{Plant, PlantIo};
+use crate::scenario::Scenario;
+
+/// A cap, a supply and a flow.
+const EVERYTHING: [f64; 3] = [1e9, 500.0, 0.0];
+
+pub struct Harness<'a> {
+    pub plant_io: PlantIo,
+    pub without: Option<Rule>,
+    /// Of the latest step.
+    pub sent: Vec<Command>,
+    pub journalled: Vec<AuditEntry>,
+    site: Arc<Site>,
+    wiring: Wiring,
+    policies: &'a [PolicyFile],
+    disk: DispatcherState,
+    daemon: Option<Daemon>,
+    has_died: bool,
+}
+
+/// What a kill takes. Unlike the real daemon, it comes back without its history, which is the harder case.
+struct Daemon {
+    controller: Controller,
+    dispatcher: Dispatcher,
+    /// How far the date that it started with was off.
+    skew: Span,
+    absurd: Option<[f64; 3]>,
+}
+
+/// What each node's agent is started with: its safe cap where `act` allows caps, and else none.
+pub fn safe_caps(site: &Site) -> impl Iterator<Item = Option<f64>> {
+    site.nodes.iter().map(|node| {
+        let consent = site.consent(ActionKind::PowerCap, (*node.gpus.first()?).into())?;
+        node.gpu_cap.safe.filter(|_| consent.mode != ActMode::DryRun).map(|safe| safe.0)
+    })
+}
+
+impl<'a> Harness<'a> {
+    pub fn new(scenario: &Scenario, policies: &'a [PolicyFile], seed: u64, start: Time) -> Self {
+        let site = scenario.acting_site.clone();
+        Self {
+            plant_io: PlantIo::new(Plant::new(scenario, seed, start).unaudited(), seed, safe_caps(&site)),
+            without: None,
+            sent: Vec::new(),
+            journalled: Vec::new(),
+            wiring: PlantIo::wiring(&site),
+            site,
+            policies,
+            disk: DispatcherState::default(),
+            daemon: None,
+            has_died: false,
+        }
+    }
+
+    pub fn status(&self) -> Option<ControlStatus> {
+        self.daemon.as_ref().map(|daemon| daemon.dispatcher.status(&daemon.controller))
+    }
+
+    pub fn report(&self) -> Option<Report> {
+        let Daemon { controller, dispatcher, .. } = self.daemon.as_ref()?;
+        let mut report = controller.report();
+        dispatcher.annotate(controller, &mut report.recommendations);
+        Some(report)
+    }
+
+    pub fn order(&mut self, order: &Order) -> Result<String, String> {
+        let daemon = self.daemon.as_mut().ok_or("the controller is not running")?;
+        daemon.dispatcher.order(&daemon.controller, order, "operator", "")
+    }
+
+    /// Runs for a second.
+    pub fn step(&mut self) {
+        let (mut inputs, feedback) = self.plant_io.step();
+        let (plant, faults) = (&self.plant_io.plant, &self.plant_io.faults);
+        let death = faults
+            .iter()
+            .find_map(|fault| if let Fault::ControllerKilled(moment) = fault { Some(*moment) } else { None });
+        (self.sent, self.journalled) = (Vec::new(), Vec::new());
+        self.has_died &= death.is_some();
+        if self.has_died {
+            return;
+        }
+        let mut daemon = self.daemon.take().unwrap_or_else(|| self.start_daemon());
+        let absurd = faults.iter().find_map(|fault| match fault {
+            Fault::AbsurdPolicy(values) => Some(*values),
+            Fault::SolversFail => Some(EVERYTHING),
+            _ => None,
+        });
+        if std::mem::replace(&mut daemon.absurd, absurd) != absurd {
+            let replaced = absurd.map(|values| vec![absurd_policy(values)]);
+            daemon.controller.load_policies(replaced.as_deref().unwrap_or(self.policies));
+        }
+        let Daemon { controller, dispatcher, skew, .. } = &mut daemon;
+        controller.sabotage.skips_solvers = faults.contains(&Fault::SolversFail);
+
+        let (now, is_tick) = (plant.now() + *skew, plant.elapsed().0 % self.site.tick.0 == 0);
+        inputs.samples.iter_mut().for_each(|sample| sample.time = sample.time + *skew);
+        inputs.samples.extend(dispatcher.hold_samples(&self.site, now));
+        if is_tick {
+            controller.observe(&inputs, now);
+        } else {
+            controller.glance(&inputs, now);
+        }
+        let mut send = |command| self.sent.push(command);
+        let batch = dispatcher.step(controller, &feedback, is_tick, &mut send);
+        // It dies at the first step that has something to journal, or else at the next tick.
+        let death = death.filter(|_| batch.is_some() || is_tick);
+        if let Some(batch) = batch.filter(|_| death != Some(Moment::BeforeJournal)) {
+            let (number, failure) =
+                (batch.number, faults.contains(&Fault::DiskFull).then(|| "the disk is full".to_owned()));
+            if failure.is_none() {
+                self.journalled.clone_from(&batch.entries);
+                self.disk.add(batch);
+            }
+            if death != Some(Moment::BeforeWrite) {
+                dispatcher.journalled(controller, number, failure, &mut send);
+            }
+        }
+        self.sent.iter().for_each(|command| self.plant_io.apply(command.clone()));
+        let places =
+            |consent: &Consent| consent.kind == ActionKind::Placement && consent.mode == ActMode::Auto;
+        if is_tick && self.site.act.consents().iter().any(places) {
+            self.plant_io.plant.advise(controller.hall_view());
+        }
+        self.has_died = death.is_some();
+        self.daemon = (!self.has_died).then_some(daemon);
+    }
+
+    fn start_daemon(&self) -> Daemon {
+        let (plant, faults) = (&self.plant_io.plant, &self.plant_io.faults);
+        let skew =
+            faults.iter().find_map(|fault| if let Fault::ClockJump(by) = fault { Some(*by) } else { None });
+        let (mut controller, skew) =
+            (Controller::new(self.site.clone(), self.policies), skew.unwrap_or(Span::ZERO));
+        controller.sabotage = FaultInjection { without: self.without, skips_solvers: false };
+        self.plant_io.points().into_iter().for_each(|point| controller.state_mut().expect(point));
+        controller.observe(&plant.all_jobs(), plant.now() + skew);
+        let dispatcher = Dispatcher::new(&mut controller, &self.wiring, self.disk.clone());
+        Daemon { controller, dispatcher, skew, absurd: None }
+    }
+}
+
+fn absurd_policy([cap, supply, flow]: [f64; 3]) -> PolicyFile {
+    let text = format!(
+        "fn on_node(node) {{ propose_power_cap(node, {cap:.1}); }}
+         fn on_cooling_loop(cooling) {{ propose_supply_temp(cooling, {supply:.1}); propose_flow(cooling, {flow:.1}); }}"
+    );
+    PolicyFile::new("absurd", &text)
+}

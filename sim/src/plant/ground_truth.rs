@@ -1,0 +1,78 @@
+//! The plant's own account of a run, from its true values.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use unstrand_model::entity::{Entity, FeedId, LoopId};
+use unstrand_model::site::Medium;
+
+use super::Hall;
+use super::gpu::SLOWDOWN_AT;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Totals {
+    /// GPU-hours at full speed.
+    pub work: f64,
+    pub energy_kwh: f64,
+    pub chiller_kwh: f64,
+    pub pump_kwh: f64,
+    pub throttled_gpu_hours: f64,
+    /// In seconds, from a job's arrival to its start.
+    pub mean_wait: f64,
+    /// How often a feed stayed over its limit past its ride-through, or would have with one other lost; a breaker
+    /// opened; a rack's liquid fell below the dew point; or a GPU passed its slowdown temperature.
+    pub violations: u64,
+    /// For how long some feed was over its limit, or would have been with one other lost.
+    pub overload_seconds: f64,
+    pub longest_overload_seconds: f64,
+}
+
+#[derive(Default)]
+pub struct GroundTruth {
+    pub totals: Totals,
+    /// A violation counts once for as long as it lasts.
+    pub in_violation: BTreeSet<Entity>,
+    /// By feed, the seconds for which it has been over its limit.
+    spells: Vec<f64>,
+}
+
+impl GroundTruth {
+    pub(super) fn record(&mut self, hall: &Hall, work: f64, seconds: f64) {
+        let (hours, totals) = (seconds / 3600.0, &mut self.totals);
+        totals.work += work / 3600.0;
+        totals.energy_kwh += hall.total_power() / 1000.0 * hours;
+        totals.chiller_kwh += hall.cooling.chiller / 1000.0 * hours;
+        totals.pump_kwh += hall.cooling.pumps / 1000.0 * hours;
+        totals.throttled_gpu_hours += hall.gpus.iter().filter(|gpu| gpu.is_hot()).count() as f64 * hours;
+
+        self.spells.resize(hall.site.feeds.len(), 0.0);
+        for (spell, is_over) in self.spells.iter_mut().zip(hall.overloads(&hall.rack_power)) {
+            *spell = if is_over { *spell + seconds } else { 0.0 };
+        }
+        let longest = self.spells.iter().copied().fold(0.0, f64::max);
+        totals.overload_seconds += longest.min(seconds);
+        totals.longest_overload_seconds = totals.longest_overload_seconds.max(longest);
+
+        let in_violation = violations(hall, &self.spells);
+        totals.violations += in_violation.difference(&self.in_violation).count() as u64;
+        self.in_violation = in_violation;
+    }
+}
+
+fn violations(hall: &Hall, spells: &[f64]) -> BTreeSet<Entity> {
+    let site = &hall.site;
+    let is_harmed = |&feed: &FeedId| {
+        spells[feed.index()] > site[feed].ride_through.as_seconds()
+            || hall.power_tree.breakers[feed.index()].is_open
+    };
+    let mut found: BTreeSet<_> = site.feed_ids().filter(is_harmed).map(Entity::from).collect();
+    let condenses = |&id: &LoopId| {
+        let spec = &site[id];
+        spec.medium == Medium::Liquid
+            && !spec.racks.is_empty()
+            && hall.loops[id.index()].delivered < hall.dew_point()
+    };
+    found.extend(site.loop_ids().filter(condenses).map(Entity::from));
+    found.extend(site.gpu_ids().filter(|gpu| hall.gpus[gpu.index()].temp > SLOWDOWN_AT).map(Entity::from));
+    found
+}

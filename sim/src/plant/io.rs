@@ -1,0 +1,187 @@
+//! The plant as an acting controller meets it: feed meters and agents that report every second, setpoints that
+//! can be written, and loops that fall back when the heartbeat stops.
+
+use unstrand_model::entity::Entity;
+use unstrand_model::message::{Command, Feedback, Inputs, Sample};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
+use unstrand_model::wiring::{Route, Wiring};
+
+use super::agents::Agents;
+use super::rng::{Rng, Stream};
+use super::sensors::metered;
+use super::upsets::{BadSensors, upset};
+use super::{Plant, STEP};
+use crate::faults::{Episode, Fault};
+
+const METER_STALE_AFTER: Span = Span::seconds(3);
+const AGENT_STALE_AFTER: Span = Span::seconds(5);
+const HEARTBEAT_TIMEOUT: Span = Span::seconds(60);
+
+pub struct PlantIo {
+    pub plant: Plant,
+    pub episodes: Vec<Episode>,
+    /// Those that are on now.
+    pub faults: Vec<Fault>,
+    agents: Agents,
+    /// By loop, its heartbeat's value, and when that last changed unless it has fallen back since.
+    heartbeats: Vec<(f64, Option<Time>)>,
+    /// Taken a second ago.
+    meters: Vec<Sample>,
+    refusals: Vec<(SignalId, String)>,
+    bad_sensors: BadSensors,
+    rng: Rng,
+}
+
+impl PlantIo {
+    /// `safe_caps` says what each node's agent is started with.
+    pub fn new(plant: Plant, seed: u64, safe_caps: impl Iterator<Item = Option<f64>>) -> Self {
+        Self {
+            episodes: Vec::new(),
+            faults: Vec::new(),
+            agents: Agents::new(safe_caps),
+            heartbeats: vec![(0.0, None); plant.hall.loops.len()],
+            meters: Vec::new(),
+            refusals: Vec::new(),
+            bad_sensors: BadSensors::default(),
+            rng: Rng::new(seed, Stream::Wires),
+            plant,
+        }
+    }
+
+    pub fn points(&self) -> Vec<SignalId> {
+        let site = &self.plant.hall.site;
+        let heartbeats = site.loop_ids().map(|id| Signal::Heartbeat.of(id));
+        let limit = self.plant.grid_event.as_ref().map(|_| Signal::PowerLimit.of(Entity::Site));
+        let alarms = site.rack_ids().map(|rack| Signal::Alarm.of(rack));
+        self.plant.points().into_iter().chain(heartbeats).chain(alarms).chain(limit).collect()
+    }
+
+    pub fn wiring(site: &Site) -> Wiring {
+        let mut wiring = Wiring::default();
+        wiring.routes.extend(site.gpu_ids().map(|gpu| (Signal::PowerCap.of(gpu), Route::Agent)));
+        for id in site.loop_ids() {
+            let flow = if site[id].dp.max.is_some() { Signal::DpSetpoint } else { Signal::FlowSetpoint };
+            wiring.routes.extend(
+                [Signal::SupplySetpoint, flow, Signal::Heartbeat]
+                    .map(|signal| (signal.of(id), Route::Direct(None))),
+            );
+            wiring.stale_after.insert(Signal::Flow.of(id), site.tick * 5);
+        }
+        wiring.stale_after.extend(site.feed_ids().map(|feed| (Signal::Power.of(feed), METER_STALE_AFTER)));
+        wiring
+    }
+
+    /// Runs for a second, and returns what has reached the controller by then.
+    pub fn step(&mut self) -> (Inputs, Feedback) {
+        let elapsed = self.plant.elapsed();
+        self.faults = self
+            .episodes
+            .iter()
+            .filter(|episode| episode.is_on(elapsed))
+            .map(|episode| episode.fault)
+            .collect();
+        upset(&mut self.plant.hall, &self.episodes, elapsed);
+        self.agents.act(&mut self.plant, &self.faults);
+        self.miss_heartbeats();
+        let mut inputs = self.plant.advance_by(STEP);
+        let (site, now) = (self.plant.hall.site.clone(), self.plant.now());
+
+        // What is read every second replaces its slower reading, and all of a GPU's go through its agent.
+        let mut by_node = self.read_gpus(2 + inputs.samples.len() / site.gpus.len().max(1));
+        inputs.samples.retain(|sample| match (sample.signal.entity, sample.signal.signal) {
+            (Entity::Gpu(_), Signal::Power | Signal::PowerCap) | (Entity::Feed(_), Signal::Power) => false,
+            (Entity::Gpu(gpu), _) => {
+                by_node[site[gpu].node.index()].push(*sample);
+                false
+            }
+            _ => true,
+        });
+        let mut feedback = Feedback { refusals: std::mem::take(&mut self.refusals), ..Feedback::default() };
+        let meters = self.read_meters();
+        inputs.samples.append(&mut std::mem::replace(&mut self.meters, meters));
+        inputs.samples.reserve(self.agents.samples_in_transit());
+        for (node, status, samples) in self.agents.reports.arrived(now) {
+            feedback.agents.push((node, status));
+            inputs.samples.extend(samples);
+        }
+        self.agents.report(by_node, now, &self.faults, &mut self.rng);
+        self.bad_sensors.spoil(&mut inputs.samples, &self.episodes, elapsed, &mut self.rng);
+        (inputs, feedback)
+    }
+
+    /// With room for `per_gpu` readings in all.
+    fn read_gpus(&mut self, per_gpu: usize) -> Vec<Vec<Sample>> {
+        let (hall, time) = (&self.plant.hall, self.plant.now());
+        let sample = |signal, value| Sample { signal, time, value: Ok(value), fresh_for: AGENT_STALE_AFTER };
+        let nodes = hall.site.nodes.iter().map(|node| {
+            let mut samples = Vec::with_capacity(node.gpus.len() * per_gpu);
+            for &id in &node.gpus {
+                let gpu = &hall.gpus[id.index()];
+                samples.push(sample(Signal::Power.of(id), metered(&mut self.rng, gpu.power)));
+                samples.push(sample(Signal::PowerCap.of(id), gpu.cap));
+            }
+            samples
+        });
+        nodes.collect()
+    }
+
+    fn read_meters(&mut self) -> Vec<Sample> {
+        let (hall, time) = (&self.plant.hall, self.plant.now());
+        let site = &hall.site;
+        let feeds = site
+            .feed_ids()
+            .zip(&hall.power_tree.loads)
+            .map(|(id, &load)| (Signal::Power.of(id), metered(&mut self.rng, load)));
+        let heartbeats =
+            site.loop_ids().zip(&self.heartbeats).map(|(id, beat)| (Signal::Heartbeat.of(id), beat.0));
+        let alarms = site
+            .rack_ids()
+            .map(|id| (Signal::Alarm.of(id), f64::from(self.faults.contains(&Fault::Alarm(id)))));
+        let limit = self.plant.grid_event.as_ref().map(|event| {
+            let usual = site.contracted_power.unwrap_or(site.root_feeds().map(|feed| site[feed].limit).sum());
+            (Signal::PowerLimit.of(Entity::Site), event.limit(self.plant.elapsed()).unwrap_or(usual.0))
+        });
+        let readings = feeds.chain(heartbeats).chain(alarms).chain(limit);
+        readings
+            .map(|(signal, value)| Sample { signal, time, value: Ok(value), fresh_for: METER_STALE_AFTER })
+            .collect()
+    }
+
+    fn miss_heartbeats(&mut self) {
+        let (site, now) = (self.plant.hall.site.clone(), self.plant.now());
+        for (id, (_, changed)) in site.loop_ids().zip(&mut self.heartbeats) {
+            if changed.take_if(|changed| now - *changed > HEARTBEAT_TIMEOUT).is_some() {
+                let safe = [
+                    (Signal::SupplySetpoint, site[id].supply_temp.plain().safe),
+                    (Signal::FlowSetpoint, site[id].flow.plain().safe),
+                    (Signal::DpSetpoint, site[id].dp.plain().safe),
+                ];
+                safe.into_iter()
+                    .filter_map(|(signal, safe)| Some((signal, safe?)))
+                    .for_each(|(signal, safe)| self.plant.set(signal.of(id), safe));
+            }
+        }
+    }
+
+    pub fn apply(&mut self, command: Command) {
+        let now = self.plant.now();
+        match command {
+            Command::Agent { node, order } => {
+                self.agents.orders.send((node, order), now, &self.faults, &mut self.rng)
+            }
+            Command::Set { point, value } => {
+                let Entity::CoolingLoop(id) = point.entity else { return };
+                if self.faults.contains(&Fault::SetpointsRefused(id, true)) {
+                    self.refusals.push((point, "exception 4, server device failure".into()));
+                } else if !self.faults.contains(&Fault::SetpointsRefused(id, false)) {
+                    match point.signal {
+                        Signal::Heartbeat => self.heartbeats[id.index()] = (value, Some(now)),
+                        _ => self.plant.set(point, value),
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Keeps Slurm's node weights in step with the ranking, and gives the site its own back.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, mpsc};
+
+use tokio::sync::{oneshot, watch};
+use tokio::task::{JoinError, JoinHandle};
+use unstrand_adapters::Clock;
+use unstrand_adapters::slurm::Slurm;
+use unstrand_controller::dispatch::{Steering, WeightPlan, WeightRecords};
+use unstrand_model::journal::{AuditEntry, AuditEvent};
+use unstrand_model::problem::printable;
+use unstrand_model::site::{ActionKind, Site};
+use unstrand_store::Store;
+
+use super::Snapshot;
+use super::control_loop::Message;
+
+pub(super) struct SlurmWeightSync {
+    pub slurm: Slurm,
+    pub site: Arc<Site>,
+    pub store: Store,
+    /// As they are stored.
+    pub records: WeightRecords,
+    pub clock: Clock,
+    pub messages: mpsc::Sender<Message>,
+}
+
+/// A weigher at work.
+pub(super) struct WeightSyncTask {
+    /// After a reload, it takes the way to the new control loop.
+    leave: oneshot::Sender<mpsc::Sender<Message>>,
+    task: JoinHandle<Option<WeightRecords>>,
+}
+
+impl WeightSyncTask {
+    /// It waits for the one from before a reload to leave, so that a slow Slurm never holds up control.
+    pub fn start(
+        weight_sync: Option<SlurmWeightSync>,
+        earlier: Option<Self>,
+        snapshots: watch::Receiver<Arc<Snapshot>>,
+        messages: &mpsc::Sender<Message>,
+    ) -> Option<Self> {
+        if weight_sync.is_none() && earlier.is_none() {
+            return None;
+        }
+        let earlier = earlier.map(|earlier| {
+            drop(earlier.leave.send(messages.clone()));
+            earlier.task
+        });
+        let (leave, told) = oneshot::channel();
+        let task = tokio::spawn(async move {
+            let left = match earlier {
+                Some(task) => task.await.ok().flatten(),
+                None => None,
+            };
+            let Some(mut weight_sync) = weight_sync else { return left };
+            weight_sync.records = left.unwrap_or(weight_sync.records);
+            Some(weight_sync.run(snapshots, told).await)
+        });
+        Some(Self { leave, task })
+    }
+
+    pub async fn finish(self) -> Result<(), JoinError> {
+        drop(self.leave);
+        self.task.await.map(drop)
+    }
+}
+
+impl SlurmWeightSync {
+    /// Once told to `leave`, it ends when the site has its own weights back.
+    async fn run(
+        mut self,
+        mut snapshots: watch::Receiver<Arc<Snapshot>>,
+        mut leave: oneshot::Receiver<mpsc::Sender<Message>>,
+    ) -> WeightRecords {
+        loop {
+            let (steering, next) =
+                (snapshots.borrow().steering.clone(), self.clock.now() + self.slurm.every());
+            self.settle(&steering).await;
+            // A new order of nodes waits for its turn. A stop or an approval does not.
+            let is_urgent = |later: &Arc<Snapshot>| {
+                later.steering.bands.keys().ne(steering.bands.keys())
+                    || prefers(&later.steering) != prefers(&steering)
+            };
+            tokio::select! {
+                biased;
+                told = &mut leave => {
+                    self.messages = told.unwrap_or(self.messages);
+                    break;
+                }
+                () = self.clock.sleep_until(next) => {}
+                true = async { snapshots.wait_for(is_urgent).await.is_ok() } => {}
+            }
+        }
+        let none = Steering::default();
+        if self.settle(&none).await.is_some()
+            && let Some(why) = self.settle(&none).await
+        {
+            tracing::error!("Slurm may still have our weights, which `scontrol reconfigure` ends: {why}");
+        }
+        self.records
+    }
+
+    /// Returns its trouble, which it has told the control loop with what it did.
+    async fn settle(&mut self, steering: &Steering) -> Option<String> {
+        let mut entries = Vec::new();
+        let trouble =
+            self.follow(steering, &mut entries).await.unwrap_or_else(Some).map(|why| printable(&why));
+        drop(self.messages.send(Message::Steered(entries, trouble.clone())));
+        trouble
+    }
+
+    /// Returns why it only advises, if so.
+    async fn follow(
+        &mut self,
+        steering: &Steering,
+        entries: &mut Vec<AuditEntry>,
+    ) -> Result<Option<String>, String> {
+        let (site, is_wanted) = (self.site.clone(), prefers(steering));
+        let objection = if is_wanted { self.slurm.objection().await? } else { None };
+        let bands = steering.bands.iter().filter(|_| is_wanted && objection.is_none());
+        let bands: BTreeMap<_, _> = bands.map(|(&node, &band)| (site[node].id.as_str(), band)).collect();
+        if bands.is_empty() && self.records.is_empty() {
+            return Ok(objection);
+        }
+        let plan = WeightPlan::new(&self.records, &self.slurm.weights().await?, &bands);
+        // Giving the site its own back waits for no disk.
+        self.keep(plan.records).await.or_else(|why| if bands.is_empty() { Ok(()) } else { Err(why) })?;
+        if plan.changes.is_empty() {
+            return Ok(objection);
+        }
+        let (event, why) = match bands.is_empty() {
+            true => (AuditEvent::ProtectiveWrite, "Slurm gets the site's own weights back"),
+            false => (AuditEvent::Write, "Slurm's weights follow the ranking"),
+        };
+        // One call for each weight, since each loads the controller. One that fails must not keep back the rest.
+        let (mut by_weight, mut refusals) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
+        for (change, nodes) in &plan.changes {
+            entries.push(self.entry(event, *change, nodes, why));
+            by_weight.entry(change.1).or_default().extend_from_slice(nodes);
+        }
+        for (weight, nodes) in by_weight {
+            refusals.extend(self.slurm.set_weight(&nodes, weight).await.err().map(|why| (weight, why)));
+        }
+        let (read, mut outcome) = (self.slurm.weights().await?, Ok(objection));
+        for (change, nodes) in &plan.changes {
+            let (event, why) = match refusals.get(&change.1) {
+                _ if nodes.iter().all(|node| read.get(node) == Some(&change.1)) => {
+                    (AuditEvent::Confirmed, "read back")
+                }
+                Some(why) => (AuditEvent::Refused, why.as_str()),
+                None => (
+                    AuditEvent::Ignored,
+                    "Slurm did not keep the weights; check whether something else sets them",
+                ),
+            };
+            entries.push(self.entry(event, *change, nodes, why));
+            if event != AuditEvent::Confirmed {
+                outcome = Err(why.into());
+            }
+        }
+        self.keep(WeightPlan::new(&self.records, &read, &bands).records).await.and(outcome)
+    }
+
+    async fn keep(&mut self, records: WeightRecords) -> Result<(), String> {
+        if records != self.records {
+            let store = self.store.clone();
+            let stored =
+                tokio::task::spawn_blocking(move || store.keep_weights(&records).map(|()| records)).await;
+            self.records = stored
+                .map_err(|cause| cause.to_string())?
+                .map_err(|cause| format!("no weight is set, because {cause}"))?;
+        }
+        Ok(())
+    }
+
+    fn entry(&self, event: AuditEvent, (from, to): (u32, u32), nodes: &[String], why: &str) -> AuditEntry {
+        let is_ours = matches!(event, AuditEvent::Write | AuditEvent::ProtectiveWrite);
+        AuditEntry {
+            kind: Some(ActionKind::Placement),
+            from: Some(from.into()),
+            to: Some(to.into()),
+            unit: Some("weight".into()),
+            ..AuditEntry::new(
+                self.clock.now(),
+                event,
+                if is_ours { "unstrand" } else { "Slurm" },
+                nodes.into(),
+                why,
+            )
+        }
+    }
+}
+
+fn prefers(steering: &Steering) -> bool {
+    steering.bands.values().min() != steering.bands.values().max()
+}

@@ -1,0 +1,180 @@
+//! Writes to the store on a thread of its own. A slow or full disk loses history, and never a tick.
+
+use std::sync::mpsc::{Receiver, Sender, SyncSender, sync_channel};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use unstrand_controller::Controller;
+use unstrand_controller::recording::{Recording, SavedResults, WindowFill};
+use unstrand_model::message::Inputs;
+use unstrand_model::report::Report;
+use unstrand_model::time::{Span, Time};
+use unstrand_store::{Checkpoint, History, HistoryWriter, Piece, SavedResultsWriter, Store, StoreError};
+
+use super::control_loop::Message;
+use super::metrics::Metrics;
+
+/// About a minute of writes, or at a large site some ticks' samples.
+const QUEUE_LENGTH: usize = 64;
+const MAX_SAMPLES_QUEUED: i64 = 5_000_000;
+/// A start replays about this many samples at most, which takes a second or two.
+const SAMPLES_PER_CHECKPOINT: u64 = 20_000_000;
+/// Deriving a record takes as long as this many samples for each GPU.
+const DERIVING: u64 = 4;
+/// What stands is written whole, so the more there is of it, the more seldom.
+const SAVE_INTERVAL_PER_RESULT: Span = Span(10);
+const MAX_SAVE_INTERVAL: Span = Span::minutes(1);
+const MEASURED_EVERY: Span = Span::minutes(1);
+
+enum Write {
+    Inputs(Inputs, Box<Recording>, Time),
+    SavedResults(SavedResults, Time),
+    Checkpoint(Box<Checkpoint>),
+}
+
+pub(super) struct StoreWriter {
+    queue: SyncSender<Write>,
+    thread: JoinHandle<()>,
+    metrics: Metrics,
+    is_behind: bool,
+    /// The work that a start would have, in samples.
+    since_checkpoint: u64,
+    next_save: Time,
+}
+
+impl StoreWriter {
+    /// `memory` is what the store holds, and `fill` is that of this start.
+    pub fn start(
+        store: Store,
+        history: &History,
+        saved_results: SavedResults,
+        fill: WindowFill,
+        metrics: Metrics,
+        control: Sender<Message>,
+    ) -> anyhow::Result<Self> {
+        let writer = WriterThread {
+            history: history.writer()?,
+            saved_results: store.saved_results_writer(saved_results)?,
+            store,
+            metrics: metrics.clone(),
+            measured: Time::LONG_AGO,
+            control,
+        };
+        let (queue, writes) = sync_channel(QUEUE_LENGTH);
+        let thread = std::thread::Builder::new().name("store".into()).spawn(move || writer.run(&writes))?;
+        Ok(Self {
+            queue,
+            thread,
+            metrics,
+            is_behind: false,
+            since_checkpoint: fill.samples,
+            next_save: Time::LONG_AGO,
+        })
+    }
+
+    pub fn record_inputs(&mut self, controller: &mut Controller, inputs: Inputs, now: Time) {
+        let samples = inputs.samples.len();
+        self.since_checkpoint += samples as u64 + DERIVING * controller.state().site().gpus.len() as u64;
+        let has_room = self.metrics.store_waiting.get() < MAX_SAMPLES_QUEUED;
+        self.metrics.store_waiting.add(samples as i64);
+        let write = Write::Inputs(inputs, controller.take_cues().into(), now);
+        if !self.send(has_room.then_some(write)) {
+            self.metrics.store_waiting.sub(samples as i64);
+            controller.note_lost_record();
+        }
+    }
+
+    /// `report` is this tick's.
+    pub fn save_results(&mut self, controller: &Controller, report: &Report, now: Time) {
+        if now >= self.next_save {
+            let results = report.findings.len() + report.recommendations.len();
+            self.next_save = now + (SAVE_INTERVAL_PER_RESULT * results as i64).min(MAX_SAVE_INTERVAL);
+            self.send(Some(Write::SavedResults(controller.saved_results(report), now)));
+        }
+    }
+
+    /// If one is due. The controller must have taken in nothing since its last record.
+    pub fn keep_checkpoint(&mut self, controller: &Controller) {
+        if self.since_checkpoint >= SAMPLES_PER_CHECKPOINT && !self.is_behind {
+            self.since_checkpoint = 0;
+            let started = Instant::now();
+            self.send(Some(Write::Checkpoint(Checkpoint::of(&controller.state()).into())));
+            tracing::debug!(seconds = started.elapsed().as_secs_f64(), "checkpoint");
+        }
+    }
+
+    /// Returns whether it was taken.
+    fn send(&mut self, write: Option<Write>) -> bool {
+        let is_behind = write.is_none_or(|write| self.queue.try_send(write).is_err());
+        self.metrics.store_failures.inc_by(is_behind.into());
+        if is_behind && !self.is_behind {
+            tracing::warn!("the store cannot keep up, so history has gaps; check the data folder's disk");
+        }
+        self.is_behind = is_behind;
+        !is_behind
+    }
+
+    /// Returns once everything queued is written, and then what stands, if anything has been decided.
+    pub fn finish(self, last: Option<(SavedResults, Time)>) {
+        last.into_iter()
+            .for_each(|(saved_results, now)| drop(self.queue.send(Write::SavedResults(saved_results, now))));
+        drop(self.queue);
+        if self.thread.join().is_err() {
+            tracing::error!("the store's writer did not stop cleanly");
+        }
+    }
+}
+
+struct WriterThread {
+    store: Store,
+    history: HistoryWriter,
+    saved_results: SavedResultsWriter,
+    metrics: Metrics,
+    measured: Time,
+    control: Sender<Message>,
+}
+
+impl WriterThread {
+    fn run(mut self, writes: &Receiver<Write>) {
+        let mut was_failing = false;
+        for write in writes {
+            let is_history = matches!(write, Write::Inputs(..));
+            let written = self.write(write);
+            self.metrics.store_failures.inc_by(written.is_err().into());
+            match &written {
+                Err(error) if !was_failing => tracing::error!("{error}"),
+                Ok(()) if was_failing && is_history => tracing::info!("the store can be written again"),
+                _ => {}
+            }
+            was_failing = written.is_err() || (was_failing && !is_history);
+        }
+        self.history.finish().unwrap_or_else(|error| tracing::error!("{error}"));
+    }
+
+    fn write(&mut self, write: Write) -> Result<(), StoreError> {
+        match write {
+            Write::Inputs(inputs, recording, now) => {
+                self.metrics.store_waiting.sub(inputs.samples.len() as i64);
+                if now - self.measured >= MEASURED_EVERY {
+                    self.measured = now;
+                    self.metrics.store_bytes.set(self.store.bytes() as i64);
+                }
+                self.history.append_with(&inputs, &recording, now)
+            }
+            Write::SavedResults(saved_results, now) => self.saved_results.save(saved_results, now),
+            Write::Checkpoint(checkpoint) => self.history.keep(*checkpoint, |piece| self.fetch(piece)),
+        }
+    }
+
+    /// A control loop that exits drops the question, which ends the wait.
+    fn fetch(&self, piece: Piece) -> Option<Vec<u8>> {
+        let (answer, copied) = sync_channel(1);
+        let copy = move |controller: &Controller| {
+            let started = Instant::now();
+            _ = answer.send(piece.copy(&controller.state()));
+            tracing::debug!(seconds = started.elapsed().as_secs_f64(), "piece of a checkpoint");
+        };
+        self.control.send(Message::Ask(Box::new(copy))).ok()?;
+        copied.recv().ok()?
+    }
+}
