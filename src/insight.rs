@@ -11,7 +11,7 @@ use unstrand_model::status::ControlStatus;
 use unstrand_model::time::Time;
 use unstrand_model::version::Version;
 
-use crate::daemon::{Snapshot, SourceView};
+use crate::snapshot::{Snapshot, SourceView};
 
 /// The lines shown before the one that raises a finding.
 const LEAD_UP: usize = 8;
@@ -55,7 +55,7 @@ impl Status {
                 .collect(),
             findings: tally(&["new", "acknowledged", "silenced"], report.findings.iter().map(standing)),
             stranded_watts: report.findings.iter().filter_map(|each| each.counted_watts).reduce(|a, b| a + b),
-            recommendations: tally(&[], report.recommendations.iter().map(|each| each.status.as_str())),
+            recommendations: tally(&[], report.recommendations.iter().map(|each| each.status.into())),
             mismatches: report.mismatches.clone(),
             gains: snapshot.gains.as_ref().clone(),
             policies: snapshot.policies.to_vec(),

@@ -1,26 +1,29 @@
 //! The `unstrand` program: its commands, the daemon's wiring, and what it prints.
 //! Internal: the program's behaviour is stable, and this library's API is not.
 
+// Each module imports only those that are listed before it.
 mod allocator;
-mod charts;
+mod supervisor;
+mod output;
+pub mod failure;
+mod progress;
+mod period;
 pub mod cli;
-mod commands;
+mod logging;
+pub mod policies;
+mod http_settings;
+pub mod setup;
+mod replay;
+mod signals;
+pub mod snapshot;
+mod insight;
+mod show;
+mod yaml_lines;
+mod charts;
+mod report;
 mod console;
 pub mod daemon;
-pub mod failure;
-mod insight;
-mod logging;
-mod output;
-mod period;
-pub mod policies;
-mod progress;
-mod replay;
-mod report;
-pub mod setup;
-mod show;
-mod signals;
-mod supervisor;
-mod yaml_lines;
+mod commands;
 
 use std::process::ExitCode;
 

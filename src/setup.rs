@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use unstrand_adapters::kubernetes::Standby;
-use unstrand_adapters::{Publisher, SourceKind, Sources, sources_schema};
-use unstrand_controller::Controller;
+use unstrand_adapters::{Sink, SourceKind, Sources, sink_kinds, sources_schema};
+use unstrand_controller::Engine;
 use unstrand_controller::policy::{PolicyFile, param_problems};
 use unstrand_model::problem::{FileErrors, KeyPath};
 use unstrand_model::signal::SignalId;
 use unstrand_model::site::{Site, SiteFile};
 use unstrand_model::yaml::Document;
 
-use crate::daemon::HttpSettings;
+use crate::http_settings::HttpSettings;
 use crate::policies;
 
 pub struct Setup {
@@ -20,7 +20,7 @@ pub struct Setup {
     pub site_text: Arc<str>,
     pub sources: Sources,
     pub http: HttpSettings,
-    pub publisher: Option<Publisher>,
+    pub sinks: Vec<Arc<dyn Sink>>,
     pub standby: Option<Standby>,
     pub policies: Vec<PolicyFile>,
     pub policy_folder: Option<PathBuf>,
@@ -33,12 +33,14 @@ impl Setup {
 
     pub fn from_document(document: &Document, policy_folder: Option<&Path>) -> Result<Self, FileErrors> {
         let locate = |problems| document.locate(problems);
-        let SiteFile { site, sources, http, publish, standby } = SiteFile::from_document(document)?;
+        let SiteFile { site, sources, http, standby } = SiteFile::from_document(document)?;
         let sources = Sources::from_yaml(sources, &source_kinds(), &site, document.path()).map_err(locate)?;
         let http = http.map(|raw| HttpSettings::from_yaml(&raw, document.path())).transpose();
         let http = http.map_err(|problem| locate(problem.into()))?.unwrap_or_default();
-        let publisher = publish.map(|raw| Publisher::from_yaml(&raw, &site, document.path())).transpose();
-        let publisher = publisher.map_err(|problem| locate(problem.into()))?;
+        let sinks = sink_kinds()
+            .into_iter()
+            .filter_map(|kind| Some((kind.parse)(&document.root().get(kind.key)?, &site, document.path())));
+        let sinks = sinks.collect::<Result<_, _>>().map_err(|problem| locate(problem.into()))?;
         let standby = standby.map(|raw| Standby::from_yaml(&raw, document.path())).transpose();
         let standby = standby.map_err(|problem| locate(problem.into()))?;
         let policies = policies::load(policy_folder)?;
@@ -58,7 +60,7 @@ impl Setup {
             site_text: document.text().into(),
             sources,
             http,
-            publisher,
+            sinks,
             standby,
             policies,
             policy_folder: policy_folder.map(Into::into),
@@ -66,7 +68,7 @@ impl Setup {
     }
 
     pub fn check_policies(&self) -> Result<(), FileErrors> {
-        let errors = Controller::mistakes(self.site.clone(), &self.policies);
+        let errors = Engine::check_policies(self.site.clone(), &self.policies);
         if errors.is_empty() { Ok(()) } else { Err(FileErrors(errors)) }
     }
 
@@ -86,7 +88,9 @@ pub fn schema() -> serde_json::Value {
     let mut site = unstrand_model::site::schema(&mut schemas).to_value();
     site["properties"]["sources"] = sources_schema(&source_kinds(), &mut schemas).into();
     site["properties"]["http"] = HttpSettings::schema(&mut schemas).into();
-    site["properties"]["publish"] = Publisher::schema(&mut schemas).into();
+    for kind in sink_kinds() {
+        site["properties"][kind.key] = (kind.schema)(&mut schemas).into();
+    }
     site["properties"]["standby"] = Standby::schema(&mut schemas).into();
     site["definitions"] = schemas.take_definitions(true).into();
     (site["$schema"], site["title"]) =

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use strum::VariantNames;
 use unstrand_controller::Rule;
 use unstrand_model::entity::FeedId;
 use unstrand_model::time::Span;
@@ -36,7 +37,7 @@ fn with_any_rule_taken_out_a_run_fails() {
         ("leases", 428, "past its ride-through"),
         ("overload", 3, "past its ride-through"),
     ];
-    assert_eq!(cases.map(|case| case.0), Rule::NAMED.map(|rule| rule.0));
+    assert_eq!(cases.map(|case| case.0), Rule::VARIANTS);
     for (rule, seed, harm) in cases {
         let run = |flags: &str| Folder::with(&[]).run(&format!("sim --sweep 1 --seed {seed} --json{flags}"));
         let harms = run(&format!(" --without {rule}")).json(1)["run"]["harms"].to_string();

@@ -18,6 +18,7 @@ mod extender;
 mod hostile;
 mod inspect;
 mod jobs;
+mod layers;
 mod manual;
 mod mock;
 mod nvml;

@@ -1,10 +1,8 @@
 //! The way from the controller to the sources that write. A dry run has none.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use foldhash::HashMap;
-use unstrand_controller::dispatch::{OverloadTrip, TripTable};
-use unstrand_model::entity::FeedId;
 use unstrand_model::message::{Command, Sample};
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::time::Time;
@@ -29,38 +27,24 @@ impl CommandQueues {
     }
 }
 
+/// Is given each reading of a feed's power on the thread of its source, with the time and a way to send urgent commands.
+pub type MeterHook = Box<dyn Fn(Sample, Time, &mut dyn FnMut(Command)) + Send + Sync>;
+
 /// Clones share it. Nothing here waits for a device.
 #[derive(Clone)]
-pub struct CommandRouter(Arc<(CommandQueues, Mutex<OverloadTrip>)>);
+pub struct CommandRouter(Arc<(CommandQueues, MeterHook)>);
 
 impl CommandRouter {
-    pub(crate) fn new(queues: CommandQueues, reflex: OverloadTrip) -> Self {
-        Self(Arc::new((queues, reflex.into())))
-    }
-
-    fn reflex(&self) -> MutexGuard<'_, OverloadTrip> {
-        self.0.1.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn new(queues: CommandQueues, hook: MeterHook) -> Self {
+        Self(Arc::new((queues, hook)))
     }
 
     pub fn send(&self, command: Command) {
-        // It stays locked, or a cut could slip in between and be overwritten.
-        let mut reflex = self.reflex();
-        if reflex.lets_pass(&command) {
-            self.0.0.put(command, false);
-        }
+        self.0.0.put(command, false);
     }
 
-    pub fn arm(&self, arming: TripTable) {
-        let before = self.reflex().arm(arming);
-        drop(before);
-    }
-
-    /// The feeds whose overload has been answered since the last call.
-    pub fn take_overloads(&self) -> Vec<FeedId> {
-        self.reflex().take_overloads()
-    }
-
-    pub(crate) fn hear(&self, meter: Sample, now: Time) {
-        self.reflex().hear(meter, now, &mut |cut| self.0.0.put(cut, true));
+    pub(crate) fn on_feed_power(&self, sample: Sample, now: Time) {
+        let (queues, hook) = &*self.0;
+        hook(sample, now, &mut |cut| queues.put(cut, true));
     }
 }

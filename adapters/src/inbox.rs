@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use tokio::sync::watch;
-use unstrand_controller::dispatch::OverloadTrip;
 use unstrand_model::agent::AgentStatus;
 use unstrand_model::entity::NodeId;
 use unstrand_model::message::{Command, Fault, Feedback, Inputs, Sample};
@@ -13,9 +12,10 @@ use unstrand_model::problem::printable;
 use unstrand_model::signal::SignalId;
 use unstrand_model::time::{Span, Time};
 
+use crate::clock::Clock;
+use crate::command_router::CommandRouter;
 use crate::job_board::JobBoard;
-use crate::latest_queue::LatestQueue;
-use crate::{Clock, CommandRouter, Fence};
+use crate::latest_queue::{Fence, LatestQueue};
 
 /// Past this many waiting samples, or three for each signal, only each signal's newest is kept.
 const MAX_WAITING: usize = 500_000;
@@ -168,7 +168,7 @@ pub struct SampleSender {
     pub clock: Clock,
     /// Only where it may write.
     pub(crate) queue: Option<LatestQueue<Command>>,
-    /// Only where any source may. Its reflex hears of each feed's power first.
+    /// Only where any source may write. It is given each reading of a feed's power first.
     pub(crate) router: Option<CommandRouter>,
     /// The signals that it may read, but that are not its to tell.
     pub(crate) left_out: Arc<HashSet<SignalId>>,
@@ -181,8 +181,8 @@ impl SampleSender {
         for (sample, note) in
             samples.into_iter().filter(|(sample, _)| !self.left_out.contains(&sample.signal))
         {
-            if let Some(router) = self.router.as_ref().filter(|_| OverloadTrip::heeds(&sample)) {
-                router.hear(sample, self.clock.now());
+            if let Some(router) = self.router.as_ref().filter(|_| sample.metered_feed().is_some()) {
+                router.on_feed_power(sample, self.clock.now());
             }
             match note {
                 Some(note) => contents.notes.insert(sample.signal, printable(&note)),

@@ -1,6 +1,7 @@
 //! Messages on their way out.
 
 use std::collections::VecDeque;
+use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -26,20 +27,20 @@ impl Fence {
     }
 }
 
-/// Holds only the latest message for each point, so that an outage leaves no queue of old ones.
+/// Holds only the latest message for each key, which is usually a point, so that an outage leaves no queue of old ones.
 #[derive(Clone)]
-pub(crate) struct LatestQueue<T> {
-    waiting: Arc<Mutex<Waiting<T>>>,
+pub(crate) struct LatestQueue<T, K = SignalId> {
+    waiting: Arc<Mutex<Waiting<T, K>>>,
     bell: watch::Sender<()>,
     pub fence: Fence,
 }
 
-struct Waiting<T> {
-    messages: HashMap<SignalId, (T, Instant)>,
-    order: VecDeque<SignalId>,
+struct Waiting<T, K> {
+    messages: HashMap<K, (T, Instant)>,
+    order: VecDeque<K>,
 }
 
-impl<T> LatestQueue<T> {
+impl<T, K: Copy + Eq + Hash> LatestQueue<T, K> {
     pub fn new() -> Self {
         Self::behind(Fence::default())
     }
@@ -49,11 +50,11 @@ impl<T> LatestQueue<T> {
         Self { waiting: Arc::new(waiting.into()), bell: watch::Sender::new(()), fence }
     }
 
-    fn waiting(&self) -> MutexGuard<'_, Waiting<T>> {
+    fn waiting(&self) -> MutexGuard<'_, Waiting<T, K>> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn put(&self, key: SignalId, message: T) {
+    pub fn put(&self, key: K, message: T) {
         let mut waiting = self.waiting();
         if waiting.messages.insert(key, (message, Instant::now())).is_none() {
             waiting.order.push_back(key);
@@ -62,7 +63,7 @@ impl<T> LatestQueue<T> {
     }
 
     /// Ahead of all that wait.
-    pub fn put_first(&self, key: SignalId, message: T) {
+    pub fn put_first(&self, key: K, message: T) {
         let mut waiting = self.waiting();
         if waiting.messages.insert(key, (message, Instant::now())).is_some() {
             waiting.order.retain(|&other| other != key);
@@ -71,7 +72,7 @@ impl<T> LatestQueue<T> {
         self.bell.send_replace(());
     }
 
-    pub fn try_take(&self, is_mine: impl Fn(SignalId) -> bool) -> Option<T> {
+    pub fn try_take(&self, is_mine: impl Fn(K) -> bool) -> Option<T> {
         let Waiting { messages, order } = &mut *self.waiting();
         loop {
             let key = order.remove(order.iter().position(|&key| is_mine(key))?)?;
@@ -84,7 +85,10 @@ impl<T> LatestQueue<T> {
 }
 
 /// Waits for ever where there is no mailbox. Nothing is lost if it is cancelled.
-pub(crate) async fn next<T>(queue: Option<&LatestQueue<T>>, is_mine: impl Fn(SignalId) -> bool) -> T {
+pub(crate) async fn next<T, K: Copy + Eq + Hash>(
+    queue: Option<&LatestQueue<T, K>>,
+    is_mine: impl Fn(K) -> bool,
+) -> T {
     let Some(queue) = queue else { return std::future::pending().await };
     let mut bell = queue.bell.subscribe();
     loop {

@@ -3,43 +3,47 @@
 //! Each protocol has a module with its own config type. A live source runs as its own task and
 //! leaves samples in the [`Inbox`], so a dead device delays nothing else.
 
-pub mod access;
+// Each module imports only those that are listed before it.
 mod address;
-pub mod agent;
 mod backoff;
 mod clock;
+mod polling;
+pub mod access;
+pub mod web;
+mod template;
+mod point;
+mod latest_queue;
 mod command_router;
-pub mod dsx;
-pub mod files;
-mod fleet;
-mod inbox;
 mod job_board;
+mod inbox;
+mod fleet;
+mod values;
+pub mod source;
+mod sink;
+pub mod slurm;
 pub mod job_message;
 pub mod kubernetes;
-mod latest_queue;
 mod modbus;
 mod mqtt;
 mod nvml;
-mod point;
-mod polling;
+pub mod agent;
+pub mod dsx;
 mod prometheus;
-mod publisher;
 mod redfish;
-pub mod slurm;
-pub mod source;
+pub mod files;
+mod publisher;
+mod sinks;
 mod sources;
-mod template;
-mod values;
-pub mod web;
 
 #[cfg(test)]
 mod testing;
 
 pub use clock::{Clock, ClockHand};
-pub use command_router::CommandRouter;
+pub use command_router::{CommandRouter, MeterHook};
 pub use inbox::{Inbox, SampleSender, SourceStatus};
 pub use latest_queue::Fence;
 pub use mqtt::session::Broker;
 pub use point::Point;
-pub use publisher::Publisher;
+pub use sink::Sink;
+pub use sinks::{SinkKind, sink_kinds};
 pub use sources::{PointDiscovery, SourceEntry, SourceKind, Sources, source_kinds, sources_schema};

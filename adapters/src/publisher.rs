@@ -1,28 +1,41 @@
-//! The site file's `publish`: the daemon's results as retained MQTT messages.
+//! The site file's `publish`: the daemon's results as retained MQTT messages. Its topics and keys are public: add, but
+//! never rename.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use unstrand_model::entity::Entity;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::sync::watch;
+use unstrand_model::change::{Change, Update};
 use unstrand_model::problem::{KeyPath, Problem};
-use unstrand_model::signal::Signal;
+use unstrand_model::report::Report;
 use unstrand_model::site::Site;
-use unstrand_model::yaml::{Raw, Scalar};
+use unstrand_model::status::{ControlMode, ControlStatus};
+use unstrand_model::time::{Span, Time};
+use unstrand_model::yaml::Scalar;
 
 use crate::access::{Access, Secret, Tls};
 use crate::agent::{resolve_prefix, topic};
+use crate::clock::Clock;
+use crate::inbox::Inbox;
 use crate::latest_queue::LatestQueue;
 use crate::mqtt::session::{Broker, News, Session};
-use crate::{Clock, Inbox};
+use crate::sink::Sink;
+use crate::source::Task;
 
-/// Its name among the sources, where its health is shown.
-pub(crate) const ID: &str = "publish";
+pub(crate) const KEY: &str = "publish";
+/// Brokers refuse a message of much more than a megabyte.
+const MAX_LISTED: usize = 1000;
+/// Also the most entities in each alert.
+const MAX_ALERTS: usize = 100;
+/// Watts and evidence move with every tick without being a change, and are sent this often.
+const REFRESH_INTERVAL: Span = Span::minutes(1);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct File {
+pub(crate) struct File {
     address: String,
     username: Option<Scalar>,
     password: Option<Secret>,
@@ -30,72 +43,122 @@ struct File {
     prefix: Option<Scalar>,
 }
 
-/// Each with the last level of its topic.
-type Documents = Vec<(&'static str, String)>;
-
 #[derive(Clone)]
-pub struct Publisher {
+pub(crate) struct Publisher {
     broker: Broker,
     prefix: String,
     site: String,
-    latest: Arc<Mutex<Documents>>,
-    bell: LatestQueue<()>,
+    latest: watch::Sender<Option<Results>>,
+}
+
+#[derive(Clone)]
+struct Results {
+    time: Time,
+    report: Option<Arc<Report>>,
+    status: Arc<ControlStatus>,
+}
+
+impl File {
+    pub fn resolve(self, site: &Site, site_path: &Path, at: &KeyPath) -> Result<Publisher, Problem> {
+        let Self { address, username, password, tls, prefix } = self;
+        let prefix = resolve_prefix(prefix, at)?;
+        Ok(Publisher {
+            broker: Broker::new(&address, Access { username, password, token: None, tls }, site_path, at)?,
+            // No node is called `site`, so these topics cannot clash with an agent's.
+            prefix: format!("{prefix}/site"),
+            site: site.name.clone(),
+            latest: watch::Sender::new(None),
+        })
+    }
+}
+
+impl Sink for Publisher {
+    fn send(&self, update: &Update) {
+        let is_published = |change: &Change| {
+            use Change::{FindingClosed, FindingMarked, FindingOpened, Recommendations, Status};
+            matches!(
+                change,
+                FindingOpened(_) | FindingClosed(_) | FindingMarked(_) | Recommendations(_) | Status(_)
+            )
+        };
+        let is_due = |last: &Results| last.report.is_none() || update.time - last.time >= REFRESH_INTERVAL;
+        if update.changes.iter().any(is_published) || self.latest.borrow().as_ref().is_none_or(is_due) {
+            let (time, report, status) = (update.time, update.report.cloned(), update.status.clone());
+            self.latest.send_replace(Some(Results { time, report, status }));
+        }
+    }
+
+    /// A standby stays off the broker, since both controllers have the same topics.
+    fn start(&self, inbox: &Inbox, clock: &Clock) -> Option<Task> {
+        let (publisher, inbox, clock, mut latest) =
+            (self.clone(), inbox.clone(), clock.clone(), self.latest.subscribe());
+        let is_active = |results: &Option<Results>| {
+            results.as_ref().is_some_and(|its| its.status.mode != ControlMode::Standby)
+        };
+        Some(Box::pin(async move {
+            while latest.wait_for(is_active).await.is_ok() {
+                tokio::select! {
+                    () = publisher.stay_connected(&inbox, &clock) => {}
+                    _ = latest.wait_for(|results| !is_active(results)) => {}
+                }
+            }
+        }))
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.broker.warnings().into_iter().map(|warning| format!("{KEY}: {warning}")).collect()
+    }
 }
 
 impl Publisher {
-    pub fn schema(schemas: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        File::json_schema(schemas)
-    }
-
-    pub fn from_yaml(raw: &Raw, site: &Site, site_path: &Path) -> Result<Self, Problem> {
-        let at = &KeyPath::default().key(ID);
-        let File { address, username, password, tls, prefix } = raw.parse(at)?;
-        let prefix = resolve_prefix(prefix, at)?;
-        Ok(Self {
-            broker: Broker::new(&address, Access { username, password, token: None, tls }, site_path, at)?,
-            // No node is called `site`, so these topics are no agent's.
-            prefix: format!("{prefix}/site"),
-            site: site.name.clone(),
-            latest: Arc::default(),
-            bell: LatestQueue::new(),
-        })
-    }
-
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.broker.warnings().into_iter().map(|warning| format!("{ID}: {warning}"))
-    }
-
-    /// They are sent again on every new connection, since a broker may forget them.
-    pub fn publish(&self, documents: Documents) {
-        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = documents;
-        self.ring();
-    }
-
-    fn ring(&self) {
-        self.bell.put(Signal::Power.of(Entity::Site), ());
-    }
-
-    /// The broker publishes `farewell` on the topic that ends in `status` once we are gone.
-    pub async fn run(self, farewell: String, inbox: Inbox, clock: Clock) {
-        let (sender, topic) = (inbox.sender(ID, clock), |leaf| topic(&self.prefix, &self.site, leaf));
+    async fn stay_connected(&self, inbox: &Inbox, clock: &Clock) {
+        let (health, topic) =
+            (inbox.sender(KEY, clock.clone()), |leaf| topic(&self.prefix, &self.site, leaf));
+        let (outgoing, mut latest) = (LatestQueue::new(), self.latest.subscribe());
+        let queue_latest = || outgoing.put((), self.latest.borrow().clone());
         let session = Session {
             broker: &self.broker,
             topics: Vec::new(),
-            outgoing: Some(&self.bell),
-            encode: |()| {
-                let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
-                Vec::from_iter(latest.into_iter().map(|(leaf, payload)| (topic(leaf), payload)))
+            outgoing: Some(&outgoing),
+            encode: |results: Option<Results>| {
+                let documents = results.and_then(|results| results.documents()).into_iter().flatten();
+                Vec::from_iter(documents.map(|(leaf, payload)| (topic(leaf), payload)))
             },
-            will: Some((topic("status"), farewell)),
+            will: Some((topic("status"), json!({ "online": false }).to_string())),
         };
-        let stay = session.run(|news| match news {
+        let connection = session.run(|news| match news {
             News::Up => {
-                sender.up();
-                self.ring();
+                health.up();
+                // A broker may have forgotten its retained messages.
+                queue_latest();
             }
-            News::Down(why) => sender.down(why),
+            News::Down(why) => health.down(why),
             News::Message(_) | News::Refused(_) => {}
         });
-        stay.await;
+        let follow = async {
+            while latest.changed().await.is_ok() {
+                queue_latest();
+            }
+        };
+        tokio::join!(connection, follow);
     }
+}
+
+impl Results {
+    /// Each with the last level of its topic.
+    fn documents(&self) -> Option<[(&'static str, String); 3]> {
+        let (time, report, mut control) = (self.time, self.report.as_ref()?, self.status.as_ref().clone());
+        control.alerts.truncate(MAX_ALERTS);
+        control.alerts.iter_mut().for_each(|alert| alert.entities.truncate(MAX_ALERTS));
+        Some([
+            list("findings", &report.findings, time),
+            list("recommendations", &report.recommendations, time),
+            ("status", json!({ "online": true, "time": time, "control": control }).to_string()),
+        ])
+    }
+}
+
+fn list(key: &'static str, all: &[impl Serialize], time: Time) -> (&'static str, String) {
+    let listed = &all[..all.len().min(MAX_LISTED)];
+    (key, json!({ "time": time, key: listed, "omitted": all.len() - listed.len() }).to_string())
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 use unstrand_model::message::Fault;
 use unstrand_model::time::{Span, Time};
 
-use crate::Clock;
+use crate::clock::Clock;
 use crate::inbox::Flaw;
 
 /// Clocks that differ by no more than this are taken to agree.

@@ -14,6 +14,16 @@ const COLUMNS: [(ActionKind, EntityKind); 5] = [
     (ActionKind::Placement, EntityKind::Node),
 ];
 
+// Fails to compile if a kind of action has no column.
+const _: () = {
+    let (mut columns, mut index) = (0, 0);
+    while index < ActionKind::ALL.len() {
+        columns += ActionKind::ALL[index].target_kinds().len();
+        index += 1;
+    }
+    assert!(columns == COLUMNS.len(), "give each kind of action a column for each kind of target");
+};
+
 #[derive(Clone, Debug)]
 pub struct ByTarget<T>([Vec<Option<T>>; COLUMNS.len()]);
 
@@ -53,7 +63,7 @@ impl<T> ByTarget<T> {
     pub fn insert(&mut self, target: Target, value: T) {
         match column(target).map(|column| &mut self.0[column]) {
             Some(slots) if slots.len() == target.1.index() => slots.push(Some(value)),
-            Some(slots) => *crate::grown_to(slots, target.1.index()) = Some(value),
+            Some(slots) => *crate::lists::grown_to(slots, target.1.index()) = Some(value),
             None => {}
         }
     }

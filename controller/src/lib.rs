@@ -1,37 +1,31 @@
-//! The deciding half of unstrand. Internal: its API may change in any release.
+//! Every decision that unstrand makes, with no I/O. Internal: its API may change in any release.
 //!
-//! [`Controller`] takes inputs and a time, and gives findings and recommendations. It reads no clock,
-//! socket or disk, so the daemon, `assess` and the simulator differ only in who feeds it.
+//! Start reading at [`Engine::step`].
 
-pub mod assessment;
+// Each module imports only those that are listed before it.
+mod lists;
 mod by_target;
-pub mod capacity;
-mod controller;
-pub mod dispatch;
-mod explain;
-mod finding_limits;
-mod guard;
-pub mod indices;
-mod ledger;
-mod links;
-pub mod placement;
-pub mod plan;
-pub mod policy;
-mod recall;
-pub mod recording;
-mod solve;
+pub mod actuation;
 pub mod state;
+pub mod policy;
+mod findings;
+pub mod plan;
+pub mod placement;
+mod guard;
+mod solve;
+mod planner;
+pub mod dispatch;
+pub mod recording;
+mod engine;
+pub mod policy_tests;
+pub mod indices;
+pub mod assessment;
+pub mod capacity;
 
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 
-pub use controller::{Controller, FaultInjection};
+pub use engine::{Effects, Engine, Event};
 pub use guard::Rule;
-
-/// The item at `index`, once the list is long enough to have one.
-pub fn grown_to<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
-    if list.len() <= index {
-        list.resize_with(index + 1, T::default);
-    }
-    &mut list[index]
-}
+pub use lists::grown_to;
+pub use planner::FaultInjection;

@@ -11,8 +11,8 @@ use unstrand_model::site::Site;
 pub use unstrand_model::testing::{assert_near, parse_site, seeded, site};
 use unstrand_model::time::{Span, Time};
 
-use crate::Controller;
-use crate::policy::PolicyFile;
+use crate::engine::{Engine, Event};
+use crate::policy::{Effort, PolicyFile};
 
 pub const START: Time = Time(1_772_366_400_000);
 pub const TICK: Span = Span::seconds(5);
@@ -30,7 +30,7 @@ pub fn inputs(site: &Site, now: Time, values: &[(&str, f64)]) -> Inputs {
 /// Repeats the values that it has been set to on every tick, as polled devices do.
 pub struct Bench {
     pub site: Arc<Site>,
-    pub controller: Controller,
+    pub engine: Engine,
     pub now: Time,
     values: BTreeMap<String, f64>,
 }
@@ -39,12 +39,7 @@ impl Bench {
     pub fn new(site_yaml: &str, policy: &str) -> Self {
         let policies = if policy.is_empty() { Vec::new() } else { vec![PolicyFile::new("test", policy)] };
         let site = site(site_yaml);
-        Self {
-            controller: Controller::new(site.clone(), &policies),
-            site,
-            now: START,
-            values: BTreeMap::new(),
-        }
+        Self { engine: Engine::new(site.clone(), &policies, &[]), site, now: START, values: BTreeMap::new() }
     }
 
     /// `gpus.power` sets that signal of every GPU.
@@ -74,8 +69,17 @@ impl Bench {
         let gpus: Vec<_> =
             self.site.gpu_ids().filter(|&gpu| nodes.contains(&self.site.node_of(gpu).id.as_str())).collect();
         let job = Job { priority, gpus, ..Job::new(id, state, 8) };
-        self.controller.observe(&Inputs { jobs: vec![job], ..Inputs::default() }, self.now);
+        self.observe(&Inputs { jobs: vec![job], ..Inputs::default() });
         self
+    }
+
+    pub fn observe(&mut self, inputs: &Inputs) {
+        self.engine.step(Event::readings(inputs), self.now, &mut drop);
+    }
+
+    /// A tick on what has been observed.
+    pub fn decide(&mut self) {
+        self.engine.step(Event::tick(Effort::Bounded), self.now, &mut drop);
     }
 
     pub fn tick(&mut self) -> Report {
@@ -85,18 +89,24 @@ impl Bench {
     pub fn run(&mut self, span: Span) -> Report {
         for _ in 0..span.0 / TICK.0 {
             self.observe_after(TICK);
-            self.controller.tick();
+            self.decide();
         }
-        self.controller.report()
+        self.engine.report()
     }
 
     pub fn observe_after(&mut self, span: Span) {
+        let inputs = self.readings_after(span);
+        self.observe(&inputs);
+    }
+
+    /// Moves the time on, and returns the values that it has been set to.
+    pub fn readings_after(&mut self, span: Span) -> Inputs {
         self.now = self.now + span;
         let values: Vec<_> = self.values.iter().map(|(name, &value)| (name.as_str(), value)).collect();
-        self.controller.observe(&inputs(&self.site, self.now, &values), self.now);
+        inputs(&self.site, self.now, &values)
     }
 
     pub fn value(&self, name: &str) -> Option<f64> {
-        self.controller.state().value(self.site.point(name).unwrap())
+        self.engine.state().value(self.site.point(name).unwrap())
     }
 }

@@ -1,10 +1,12 @@
 //! The real controller and dispatcher, wired to the plant as the daemon would be, with a journal in memory.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use unstrand_controller::dispatch::{Dispatcher, Order};
-use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::{Controller, FaultInjection, Rule};
+use unstrand_controller::dispatch::{Order, OverloadTrip};
+use unstrand_controller::policy::{Effort, PolicyFile};
+use unstrand_controller::state::Ingest;
+use unstrand_controller::{Engine, Event, Rule};
 use unstrand_model::journal::{AuditEntry, DispatcherState};
 use unstrand_model::message::Command;
 use unstrand_model::report::Report;
@@ -36,8 +38,7 @@ pub struct Harness<'a> {
 
 /// What a kill takes. Unlike the real daemon, it comes back without its history, which is the harder case.
 struct Daemon {
-    controller: Controller,
-    dispatcher: Dispatcher,
+    engine: Engine,
     /// How far the date that it started with was off.
     skew: Span,
     absurd: Option<[f64; 3]>,
@@ -59,7 +60,7 @@ impl<'a> Harness<'a> {
             without: None,
             sent: Vec::new(),
             journalled: Vec::new(),
-            wiring: PlantIo::wiring(&site),
+            wiring: crate::wiring::plant_wiring(&site),
             site,
             policies,
             disk: DispatcherState::default(),
@@ -69,19 +70,16 @@ impl<'a> Harness<'a> {
     }
 
     pub fn status(&self) -> Option<ControlStatus> {
-        self.daemon.as_ref().map(|daemon| daemon.dispatcher.status(&daemon.controller))
+        self.daemon.as_ref().map(|daemon| daemon.engine.status())
     }
 
     pub fn report(&self) -> Option<Report> {
-        let Daemon { controller, dispatcher, .. } = self.daemon.as_ref()?;
-        let mut report = controller.report();
-        dispatcher.annotate(controller, &mut report.recommendations);
-        Some(report)
+        self.daemon.as_ref().map(|daemon| daemon.engine.report())
     }
 
     pub fn order(&mut self, order: &Order) -> Result<String, String> {
         let daemon = self.daemon.as_mut().ok_or("the controller is not running")?;
-        daemon.dispatcher.order(&daemon.controller, order, "operator", "")
+        daemon.engine.order(order, "operator", "")
     }
 
     /// Runs for a second.
@@ -104,21 +102,19 @@ impl<'a> Harness<'a> {
         });
         if std::mem::replace(&mut daemon.absurd, absurd) != absurd {
             let replaced = absurd.map(|values| vec![absurd_policy(values)]);
-            daemon.controller.load_policies(replaced.as_deref().unwrap_or(self.policies));
+            daemon.engine.load_policies(replaced.as_deref().unwrap_or(self.policies));
         }
-        let Daemon { controller, dispatcher, skew, .. } = &mut daemon;
-        controller.sabotage.skips_solvers = faults.contains(&Fault::SolversFail);
+        let Daemon { engine, skew, .. } = &mut daemon;
+        engine.faults.skips_solvers = faults.contains(&Fault::SolversFail);
 
         let (now, is_tick) = (plant.now() + *skew, plant.elapsed().0 % self.site.tick.0 == 0);
         inputs.samples.iter_mut().for_each(|sample| sample.time = sample.time + *skew);
-        inputs.samples.extend(dispatcher.hold_samples(&self.site, now));
-        if is_tick {
-            controller.observe(&inputs, now);
-        } else {
-            controller.glance(&inputs, now);
-        }
+        let (depth, tick) =
+            if is_tick { (Ingest::Full, Some(Effort::Bounded)) } else { (Ingest::Fast, None) };
         let mut send = |command| self.sent.push(command);
-        let batch = dispatcher.step(controller, &feedback, is_tick, &mut send);
+        let batch = engine
+            .step(Event { arrived: Some((Cow::Owned(inputs), depth)), feedback, tick }, now, &mut send)
+            .journal;
         // It dies at the first step that has something to journal, or else at the next tick.
         let death = death.filter(|_| batch.is_some() || is_tick);
         if let Some(batch) = batch.filter(|_| death != Some(Moment::BeforeJournal)) {
@@ -129,14 +125,14 @@ impl<'a> Harness<'a> {
                 self.disk.add(batch);
             }
             if death != Some(Moment::BeforeWrite) {
-                dispatcher.journalled(controller, number, failure, &mut send);
+                engine.on_journalled(number, failure, &mut send);
             }
         }
         self.sent.iter().for_each(|command| self.plant_io.apply(command.clone()));
         let places =
             |consent: &Consent| consent.kind == ActionKind::Placement && consent.mode == ActMode::Auto;
         if is_tick && self.site.act.consents().iter().any(places) {
-            self.plant_io.plant.advise(controller.hall_view());
+            self.plant_io.plant.advise(engine.hall_view());
         }
         self.has_died = death.is_some();
         self.daemon = (!self.has_died).then_some(daemon);
@@ -146,13 +142,12 @@ impl<'a> Harness<'a> {
         let (plant, faults) = (&self.plant_io.plant, &self.plant_io.faults);
         let skew =
             faults.iter().find_map(|fault| if let Fault::ClockJump(by) = fault { Some(*by) } else { None });
-        let (mut controller, skew) =
-            (Controller::new(self.site.clone(), self.policies), skew.unwrap_or(Span::ZERO));
-        controller.sabotage = FaultInjection { without: self.without, skips_solvers: false };
-        self.plant_io.points().into_iter().for_each(|point| controller.state_mut().expect(point));
-        controller.observe(&plant.all_jobs(), plant.now() + skew);
-        let dispatcher = Dispatcher::new(&mut controller, &self.wiring, self.disk.clone());
-        Daemon { controller, dispatcher, skew, absurd: None }
+        let skew = skew.unwrap_or(Span::ZERO);
+        let mut engine = Engine::new(self.site.clone(), self.policies, &self.plant_io.points());
+        engine.faults.disabled_rule = self.without;
+        engine.step(Event::readings(&plant.all_jobs()), plant.now() + skew, &mut drop);
+        engine.start_dispatcher(&self.wiring, self.disk.clone(), OverloadTrip::new(self.site.clone()));
+        Daemon { engine, skew, absurd: None }
     }
 }
 

@@ -52,9 +52,10 @@ impl File {
         let seed = self.seed.unwrap_or(1);
         let plant = Plant::new(&scenario, seed, START);
         let (offered, theirs) = match site.act.allowing_writes().next() {
-            Some(_) => {
-                (PlantIo::new(plant, seed, std::iter::empty()).points(), PlantIo::wiring(&scenario.site))
-            }
+            Some(_) => (
+                PlantIo::new(plant, seed, std::iter::empty()).points(),
+                crate::wiring::plant_wiring(&scenario.site),
+            ),
             None => (plant.points(), Wiring::default()),
         };
         let points: Vec<_> = offered

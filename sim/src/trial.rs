@@ -8,9 +8,8 @@ use unstrand_model::journal::AuditEvent;
 use unstrand_model::time::{Span, Time};
 
 use crate::harness::Harness;
-use crate::plant::oracle::Oracle;
 use crate::plant::{GridOutcome, Pace, Paces, Plant, Totals, Yields};
-use crate::scenario::Scenario;
+use crate::scenario::{Oracle, Scenario};
 
 const PACES_EVERY: Span = Span::seconds(7);
 

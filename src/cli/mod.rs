@@ -10,6 +10,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use strum::VariantNames;
 use unstrand_controller::Rule;
 use unstrand_model::time::Span;
 
@@ -233,10 +234,7 @@ pub struct Sim {
 }
 
 fn rule(text: &str) -> Result<Rule, String> {
-    let found = Rule::NAMED.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
-    found
-        .map(|(_, rule)| rule)
-        .ok_or_else(|| format!("write one of {}", Rule::NAMED.map(|(name, _)| name).join(", ")))
+    text.parse().map_err(|_| format!("write one of {}", Rule::VARIANTS.join(", ")))
 }
 
 fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {

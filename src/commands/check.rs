@@ -4,12 +4,11 @@ use std::collections::HashSet;
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
-use unstrand_adapters::Publisher;
 use unstrand_adapters::files::Request;
 use unstrand_controller::policy::PolicyFile;
 use unstrand_model::entity::Entity;
 use unstrand_model::signal::SignalId;
-use unstrand_model::site::{ActionKind, Site};
+use unstrand_model::site::{ActionKind, PowerMode, Site};
 use unstrand_model::wiring::Wiring;
 
 use crate::failure::Failure;
@@ -45,7 +44,7 @@ struct Writable<'a> {
 struct Acting<'a> {
     kind: ActionKind,
     mode: &'static str,
-    power_mode: Option<&'static str>,
+    power_mode: Option<PowerMode>,
     targets: Vec<&'a str>,
 }
 
@@ -128,7 +127,7 @@ fn warnings(setup: &Setup, wiring: &Wiring) -> Vec<String> {
     let overloads = site.overloaded_at_safe_caps().into_iter().map(|(of, excess)| {
         format!("at their safe caps, the GPUs could overload {} by {excess}", site.limit_name(of))
     });
-    let unwritable = ActionKind::ALL.into_iter().filter_map(|kind| {
+    let unwritable = ActionKind::ALL.iter().copied().filter_map(|kind| {
         let lacking =
             wiring.consented(site).filter(|(_, consent, point)| consent.kind == kind && point.is_none());
         let lacking: Vec<_> = lacking.map(|(target, ..)| site.name_of(target)).collect();
@@ -153,7 +152,7 @@ fn warnings(setup: &Setup, wiring: &Wiring) -> Vec<String> {
         .sources
         .warnings(site)
         .chain(setup.http.warnings())
-        .chain(setup.publisher.iter().flat_map(Publisher::warnings))
+        .chain(setup.sinks.iter().flat_map(|sink| sink.warnings()))
         .chain(setup.standby.iter().flat_map(|standby| standby.warnings()));
     overloads.chain(unwritable).chain(placement).chain(echoed).chain(access).chain(no_policy).collect()
 }

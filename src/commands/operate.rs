@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use unstrand_model::journal::AuditEntry;
-use unstrand_model::report::Recommendation;
+use unstrand_model::report::{Recommendation, RecommendationStatus};
 use unstrand_model::status::ControlStatus;
 use unstrand_model::time::Span;
 
@@ -36,7 +36,7 @@ pub fn approve(options: &Approve, output: Output) -> Result<(), Failure> {
     }
     let mut waiting: Vec<Recommendation> =
         read(&ask(&options.operator.daemon, "recommendations", &[], None)?["recommendations"])?;
-    waiting.retain(|each| each.status == "awaiting_approval");
+    waiting.retain(|each| each.status == RecommendationStatus::AwaitingApproval);
     if options.all && !waiting.is_empty() {
         let ids: Vec<_> = waiting.iter().map(|each| &each.id).collect();
         return order(&options.operator, "approve", json!({ "ids": ids }), output);

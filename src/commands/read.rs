@@ -15,12 +15,12 @@ use unstrand_model::signal::SignalId;
 use unstrand_model::time::Span;
 use unstrand_model::units::Dimension;
 
-use crate::daemon::SourceView;
 use crate::failure::Failure;
 use crate::output::Output;
 use crate::setup::Setup;
 use crate::show::{count, is_listed, section, table};
 use crate::signals::{self, SignalView};
+use crate::snapshot::SourceView;
 
 #[derive(Serialize)]
 struct Readings {
@@ -64,7 +64,7 @@ pub async fn read(setup: Setup, timeout: Span, output: Output) -> Result<(), Fai
     let readings = Readings {
         signals: state.readings().iter().filter(signals::is_shown).map(view).collect(),
         sources: SourceView::all(&inbox),
-        mismatches: state.mismatches().iter().map(|each| each.reported(&state)).collect(),
+        mismatches: state.reported_mismatches(),
     };
     output.result(&readings, || text(&readings))?;
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use maud::{DOCTYPE, Markup, html};
 use unstrand_model::reading::Quality;
-use unstrand_model::status::ControlStatus;
+use unstrand_model::status::ControlMode;
 use unstrand_model::units::Watts;
 use unstrand_model::version::{self, Version};
 
@@ -65,17 +65,17 @@ fn masthead(page: &Page) -> Markup {
         .masthead {
             strong.site { (page.site().name) }
             span #mode {
-                @match (&control.stopped, control.mode.as_str()) {
-                    (_, ControlStatus::STANDBY) => span.mode { "Standby: the other controller takes orders" },
+                @match (&control.stopped, control.mode) {
+                    (_, ControlMode::Standby) => span.mode { "Standby: the other controller takes orders" },
                     (Some(stop), _) => (alarm(html! { "Stopped by " (stop.by) })),
-                    (_, "dry-run") => span.mode { "Dry run: nothing is written" },
-                    (_, "approve") => span.mode.acting { "Acting on approval" },
+                    (_, ControlMode::DryRun) => span.mode { "Dry run: nothing is written" },
+                    (_, ControlMode::Approve) => span.mode.acting { "Acting on approval" },
                     _ => span.mode.acting { "Acting automatically" },
                 }
             }
-            @if control.stopped.is_some() && control.mode != ControlStatus::STANDBY {
+            @if control.stopped.is_some() && control.mode != ControlMode::Standby {
                 (order("resume", "Resume", "Resume acting?", None))
-            } @else if !["dry-run", ControlStatus::STANDBY].contains(&&*control.mode) {
+            } @else if !matches!(control.mode, ControlMode::DryRun | ControlMode::Standby) {
                 (order("stop", "Stop all", "Send every value in reach to its safe one, until someone resumes?", None))
             }
             time #clock.muted datetime=(page.snapshot.time) { (clock(page.snapshot.time)) " UTC" }

@@ -7,10 +7,10 @@ use unstrand_model::report::{Abstention, PolicyError};
 use super::parts::{alarm, list, panel, table, text, tile, warning};
 use super::values::none;
 use super::{Drawn, Page, ROWS, View};
-use crate::daemon::SourceView;
 use crate::show::account::policy_error;
 use crate::show::numbers::decimals;
 use crate::signals::SignalView;
+use crate::snapshot::SourceView;
 
 pub fn draw(page: &Page) -> Drawn {
     let (snapshot, report) = (page.snapshot, &page.snapshot.report);

@@ -35,8 +35,8 @@ pub use self::choice::Choice;
 pub use self::history::looks_back;
 pub use self::look::Look;
 use crate::charts;
-use crate::daemon::{CachedHistory, Snapshot};
 use crate::insight::Explanation;
+use crate::snapshot::{CachedHistory, Snapshot};
 
 /// On one page of a list.
 pub const ROWS: usize = 100;

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
 use unstrand_controller::dispatch::Gain;
 use unstrand_model::entity::Entity;
-use unstrand_model::report::{Held, Name, Recommendation};
+use unstrand_model::report::{Held, Name, Recommendation, RecommendationStatus as Status};
 use unstrand_model::site::{ActionKind, Site};
 use unstrand_model::units::Watts;
 
@@ -47,16 +47,18 @@ pub fn draw(page: &Page) -> Drawn {
 pub fn decision(page: &Page, decision: &Decision, in_full: bool) -> Markup {
     let (first, title, change) = (decision.first, title(page, decision), page.look.text(&decision.change()));
     let ids: Vec<_> = decision.members.iter().map(|each| each.id.as_str()).collect();
-    let is_troubled =
-        ["failed", "overridden", "journal_failed", "out_of_writes"].contains(&first.status.as_str());
-    let is_protective =
-        first.status == "applying" && first.from.is_some_and(|from| !first.kind.relaxes(from, first.to));
+    let is_troubled = matches!(
+        first.status,
+        Status::Failed | Status::Overridden | Status::JournalFailed | Status::OutOfWrites
+    );
+    let is_protective = first.status == Status::Applying
+        && first.from.is_some_and(|from| !first.kind.relaxes(from, first.to));
     let reasons = decision.members.iter().map(|each| &each.reason).collect::<IndexSet<_>>().len();
     html! {
         article.decision id={ "decision-" (decision.key()) } data-ids=(ids.join(" ")) {
             h3 { (title) }
             .buttons {
-                @if is_troubled { (warning(status_label(&first.status))) } @else { span.tag { (status_label(&first.status)) } }
+                @if is_troubled { (warning(status_label(first.status))) } @else { span.tag { (status_label(first.status)) } }
                 @if decision.awaits_approval() || first.rejected.is_some() {
                     (order("approve", "Approve", &format!("Approve: {title}, {change}?"), None))
                 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use unstrand_controller::Controller;
+use unstrand_controller::Engine;
 use unstrand_controller::recording::WindowFill;
 use unstrand_controller::state::{State, WindowSpec};
 use unstrand_model::signal::SignalId;
@@ -23,13 +23,13 @@ impl Backfill {
     }
 
     /// Never waits: the replay runs on its own thread, and a later call picks up its result.
-    pub fn advance(&mut self, controller: &mut Controller) {
+    pub fn advance(&mut self, engine: &mut Engine) {
         match self.replay.take_if(|replay| replay.is_finished()).map(JoinHandle::join) {
-            Some(Ok(Ok((replayed, fill)))) => controller.adopt_windows(replayed, fill),
+            Some(Ok(Ok((replayed, fill)))) => engine.adopt_windows(replayed, fill),
             Some(Ok(Err(error))) => tracing::warn!("new windows start empty: {error}"),
             _ => {}
         }
-        let state = controller.state();
+        let state = engine.state();
         if self.replay.is_some() || state.windows() == self.known {
             return;
         }

@@ -7,9 +7,9 @@ use indexmap::IndexMap;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use unstrand_model::time::{Span, Time};
-use unstrand_store::replay::SignalHistory;
 
 use super::review::Reviewer;
+use crate::snapshot::CachedHistory;
 
 const MAX_KEPT: usize = 16;
 /// In a chart.
@@ -17,9 +17,6 @@ const STEPS: i64 = 240;
 const MIN_PAUSE: Span = Span::seconds(30);
 /// A page waits this long, and else opens without its chart.
 const PATIENCE: Duration = Duration::from_millis(500);
-
-/// With the time that it runs up to.
-pub type CachedHistory = Result<(Arc<SignalHistory>, Time), String>;
 
 struct Entry {
     asked: Time,

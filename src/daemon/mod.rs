@@ -1,13 +1,12 @@
 //! The daemon's wiring. Sources and HTTP are tasks on a runtime each; the controller, the journal and the history's writer
 //! have a thread each, so that neither a slow client nor a slow disk delays a tick or a write.
 
-mod announce;
 mod api;
 mod backfill;
-mod changes;
+mod log_sink;
+mod results;
 mod control_loop;
 mod history_cache;
-mod intake;
 mod journal;
 mod leadership;
 mod metrics;
@@ -18,7 +17,6 @@ mod reload;
 mod review;
 mod signals;
 mod slurm_weights;
-mod snapshot;
 mod store_writer;
 
 use std::net::SocketAddr;
@@ -32,37 +30,38 @@ use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use unstrand_adapters::kubernetes::{DEFAULT_RESOURCE, Election};
-use unstrand_adapters::{Clock, Inbox};
+use unstrand_adapters::{Clock, Inbox, MeterHook, Sink};
+use unstrand_controller::dispatch::OverloadTrip;
 use unstrand_model::wiring::Wiring;
 use unstrand_store::Store;
 
 use self::api::Server;
-pub use self::api::{Settings as HttpSettings, Trial, openapi};
+pub use self::api::{Trial, openapi};
 use self::control_loop::{Message, Parts};
-pub use self::history_cache::CachedHistory;
+use self::log_sink::LogSink;
 pub use self::metrics::Metrics;
 pub use self::prepare::Prepared;
 use self::recent_indices::RecentIndices;
 use self::review::Reviewer;
 pub use self::signals::{StopSignal, listen_for_hangups};
 use self::slurm_weights::{SlurmWeightSync, WeightSyncTask};
-pub use self::snapshot::{Snapshot, SourceView};
 use crate::failure::Failure;
 use crate::setup::Setup;
+use crate::snapshot::Snapshot;
 
 /// At an exit, how long devices get to confirm their safe values.
 const LEAVING: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cycle {
-    /// Look at what has arrived only as far as protection needs.
+    /// Take in what has arrived, only as far as protection needs.
     Protect,
-    /// Take in and store what has arrived.
+    /// Take it in fully, and store it.
     Record,
-    /// That, and decide.
+    /// Do that, and run the policies.
     Tick,
-    /// That, with every value sent to its safe one.
-    Leave,
+    /// A tick that sends every value to its safe one, before an exit.
+    Exit,
 }
 
 /// What a reload leaves as it is.
@@ -137,9 +136,12 @@ impl Daemon {
         let can_write = wiring.consented(&site).any(|(.., point)| point.is_some());
         let fence =
             can_write.then(|| election.as_ref().map(|election| election.fence.clone()).unwrap_or_default());
+        let trip = OverloadTrip::new(site.clone());
+        let sources_trip = trip.clone();
+        let hook: MeterHook = Box::new(move |sample, now, send| sources_trip.on_sample(sample, now, send));
         let (mut tasks, router) = {
             let _entered = source_runtime.enter();
-            setup.sources.start_with(fence.as_ref(), &site, &inbox, &clock)
+            setup.sources.start_with(fence.map(|fence| (fence, hook)), &site, &inbox, &clock)
         };
         let (messages, queue) = mpsc::channel();
         let reviewer = Reviewer::new(&setup, store.clone());
@@ -160,7 +162,6 @@ impl Daemon {
         });
         let gpu_resource =
             setup.sources.kubernetes().map_or(DEFAULT_RESOURCE, |cluster| &cluster.gpu_resource).into();
-        let publisher = setup.publisher.clone();
         let parts = Parts {
             store: store.clone(),
             inbox: inbox.clone(),
@@ -168,14 +169,16 @@ impl Daemon {
             metrics: metrics.clone(),
             wiring,
             router,
+            trip,
+            sinks: [Arc::new(LogSink) as Arc<dyn Sink>].into_iter().chain(setup.sinks.clone()).collect(),
             election: election.map(|election| (election, term)),
             messages: messages.clone(),
         };
         let (snapshots, control) = thread.go(parts, queue).await?;
 
         let weight_sync_task = WeightSyncTask::start(weight_sync, earlier, snapshots.clone(), &messages);
-        if let Some(publisher) = publisher {
-            tasks.spawn(announce::run(publisher, snapshots.clone(), inbox.clone(), clock.clone()));
+        for task in setup.sinks.iter().filter_map(|sink| sink.start(&inbox, &clock)) {
+            tasks.spawn(task);
         }
         tasks.spawn(server.serve(
             listener,
@@ -195,7 +198,7 @@ impl Daemon {
                 clock,
             },
         ));
-        let mode = snapshots.borrow().control.mode.clone();
+        let mode = snapshots.borrow().control.mode.to_string();
         tracing::info!(
             site = site.name,
             version = site.version.as_deref(),
@@ -248,7 +251,7 @@ impl Daemon {
     /// Returns the plant to its safe values, stops the sources, and returns once all that they read is in the store.
     pub async fn stop(self) -> anyhow::Result<()> {
         if self.can_write {
-            self.settle(Cycle::Leave).await?;
+            self.settle(Cycle::Exit).await?;
         }
         let election = self.lasting.election.clone();
         self.shut_down().await?;

@@ -5,21 +5,22 @@ use std::thread::JoinHandle;
 
 use anyhow::Context;
 use tokio::sync::{oneshot, watch};
-use unstrand_controller::Controller;
+use unstrand_controller::Engine;
 use unstrand_controller::recording::WindowFill;
 use unstrand_model::signal::SignalId;
 use unstrand_store::{History, StoreError};
 
+use super::Lasting;
 use super::api::Server;
 use super::control_loop::{ControlLoop, Message, Parts, STACK_BYTES};
 use super::policy_watch::PolicyWatch;
-use super::{Lasting, Snapshot};
 use crate::failure::Failure;
 use crate::setup::Setup;
+use crate::snapshot::Snapshot;
 
 /// A controller whose windows are filled.
 pub(super) struct Warm {
-    pub controller: Controller,
+    pub engine: Engine,
     pub history: History,
     pub fill: WindowFill,
     pub site_text: Arc<str>,
@@ -49,10 +50,10 @@ impl Prepared {
             lasting.clock.now(),
         );
         let warm_up = move || -> Result<Warm, StoreError> {
-            let mut controller = Controller::expecting(site, &policies, &points);
-            let fill = history.warm_up(&mut controller.state_mut(), now)?;
+            let mut engine = Engine::new(site, &policies, &points);
+            let fill = engine.restore_state(|state| history.warm_up(state, now))?;
             let policy_watch = folder.map(|folder| PolicyWatch::start(folder, policies)).transpose()?;
-            Ok(Warm { controller, history, fill, site_text, points, policy_watch })
+            Ok(Warm { engine, history, fill, site_text, points, policy_watch })
         };
         let ((tell, warmed), (go, wait)) = (oneshot::channel(), oneshot::channel());
         // The script engine cannot move between threads, so it is built on the one that runs it.

@@ -7,8 +7,8 @@ use unstrand_controller::assessment::Assessment;
 use unstrand_model::entity::FeedId;
 use unstrand_model::time::Time;
 
-use super::Snapshot;
 use super::review::{DEFAULT_PERIOD, Request, Reviewer};
+use crate::snapshot::Snapshot;
 
 const TICKS_BETWEEN: i64 = 12;
 /// A replay is followed by a rest of this many times its length.

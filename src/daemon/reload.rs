@@ -35,7 +35,7 @@ impl Daemon {
         self.hear_objection(&next.setup).await?;
         let dropped = dropped(&self.setup, &next.setup);
         if self.can_write && !dropped.is_empty() {
-            drop(self.messages.send(Message::LetGo(dropped)));
+            drop(self.messages.send(Message::Release(dropped)));
             self.settle(Cycle::Tick).await?;
             self.hear_objection(&next.setup).await?;
         }
@@ -49,7 +49,7 @@ impl Daemon {
     }
 
     pub fn refuse_reload(&self, why: &Failure) {
-        drop(self.messages.send(Message::LetGo(BTreeSet::new())));
+        drop(self.messages.send(Message::Release(BTreeSet::new())));
         drop(self.messages.send(Message::Reloaded(Err(why.to_string()))));
     }
 

@@ -7,6 +7,7 @@ use anyhow::Context;
 use tokio::sync::{Mutex, oneshot};
 use unstrand_controller::assessment::{Assessment, Assessor};
 use unstrand_controller::policy::PolicyFile;
+use unstrand_controller::recording::JOB_LIST_INTERVAL;
 use unstrand_model::entity::FeedId;
 use unstrand_model::journal::AuditEvent;
 use unstrand_model::message::{Inputs, JobState};
@@ -17,11 +18,10 @@ use unstrand_model::time::{Span, Time};
 use unstrand_store::replay::{Backtest, Backtester, ReplayError, SignalHistory, SignalQuery};
 use unstrand_store::{MAX_ENDED, Store};
 
-use super::Snapshot;
 use super::control_loop::STACK_BYTES;
-use super::intake::JOBS_LISTED_EVERY;
 use crate::report::{Origin, Page, Writes};
 use crate::setup::Setup;
+use crate::snapshot::Snapshot;
 
 pub(super) const DEFAULT_PERIOD: Span = Span::minutes(24 * 60);
 
@@ -131,7 +131,7 @@ impl Reviewer {
         &Request { start, end, ref live, ref policies, ref closed_feeds }: &Request,
     ) -> anyhow::Result<Assessment> {
         let mut assessor = Assessor::new(self.site.clone(), policies, self.points.iter().copied());
-        let longest_silence = JOBS_LISTED_EVERY * 2;
+        let longest_silence = JOB_LIST_INTERVAL * 2;
         let (mut carried, mut last_record, mut has_begun) = (Inputs::default(), None, false);
         let mut take = |inputs: Inputs, now: Time, is_record: bool| {
             let is_unbroken = last_record.is_some_and(|last| now - last <= longest_silence);

@@ -8,13 +8,13 @@ use tokio::task::{JoinError, JoinHandle};
 use unstrand_adapters::Clock;
 use unstrand_adapters::slurm::Slurm;
 use unstrand_controller::dispatch::{Steering, WeightPlan, WeightRecords};
-use unstrand_model::journal::{AuditEntry, AuditEvent};
+use unstrand_model::journal::{Actor, AuditEntry, AuditEvent};
 use unstrand_model::problem::printable;
 use unstrand_model::site::{ActionKind, Site};
 use unstrand_store::Store;
 
-use super::Snapshot;
 use super::control_loop::Message;
+use crate::snapshot::Snapshot;
 
 pub(super) struct SlurmWeightSync {
     pub slurm: Slurm,
@@ -185,7 +185,7 @@ impl SlurmWeightSync {
             ..AuditEntry::new(
                 self.clock.now(),
                 event,
-                if is_ours { "unstrand" } else { "Slurm" },
+                if is_ours { Actor::Unstrand } else { Actor::Slurm },
                 nodes.into(),
                 why,
             )

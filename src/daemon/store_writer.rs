@@ -4,9 +4,8 @@ use std::sync::mpsc::{Receiver, Sender, SyncSender, sync_channel};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use unstrand_controller::Controller;
-use unstrand_controller::recording::{Recording, SavedResults, WindowFill};
-use unstrand_model::message::Inputs;
+use unstrand_controller::Engine;
+use unstrand_controller::recording::{Record, SavedResults, WindowFill};
 use unstrand_model::report::Report;
 use unstrand_model::time::{Span, Time};
 use unstrand_store::{Checkpoint, History, HistoryWriter, Piece, SavedResultsWriter, Store, StoreError};
@@ -27,7 +26,7 @@ const MAX_SAVE_INTERVAL: Span = Span::minutes(1);
 const MEASURED_EVERY: Span = Span::minutes(1);
 
 enum Write {
-    Inputs(Inputs, Box<Recording>, Time),
+    Record(Box<Record>, Time),
     SavedResults(SavedResults, Time),
     Checkpoint(Box<Checkpoint>),
 }
@@ -72,33 +71,33 @@ impl StoreWriter {
         })
     }
 
-    pub fn record_inputs(&mut self, controller: &mut Controller, inputs: Inputs, now: Time) {
-        let samples = inputs.samples.len();
-        self.since_checkpoint += samples as u64 + DERIVING * controller.state().site().gpus.len() as u64;
+    pub fn store_record(&mut self, engine: &mut Engine, record: Record, now: Time) {
+        let samples = record.inputs.samples.len();
+        self.since_checkpoint += samples as u64 + DERIVING * engine.state().site().gpus.len() as u64;
         let has_room = self.metrics.store_waiting.get() < MAX_SAMPLES_QUEUED;
         self.metrics.store_waiting.add(samples as i64);
-        let write = Write::Inputs(inputs, controller.take_cues().into(), now);
+        let write = Write::Record(record.into(), now);
         if !self.send(has_room.then_some(write)) {
             self.metrics.store_waiting.sub(samples as i64);
-            controller.note_lost_record();
+            engine.on_record_lost();
         }
     }
 
     /// `report` is this tick's.
-    pub fn save_results(&mut self, controller: &Controller, report: &Report, now: Time) {
+    pub fn save_results(&mut self, engine: &Engine, report: &Report, now: Time) {
         if now >= self.next_save {
             let results = report.findings.len() + report.recommendations.len();
             self.next_save = now + (SAVE_INTERVAL_PER_RESULT * results as i64).min(MAX_SAVE_INTERVAL);
-            self.send(Some(Write::SavedResults(controller.saved_results(report), now)));
+            self.send(Some(Write::SavedResults(engine.saved_results(report), now)));
         }
     }
 
     /// If one is due. The controller must have taken in nothing since its last record.
-    pub fn keep_checkpoint(&mut self, controller: &Controller) {
+    pub fn keep_checkpoint(&mut self, engine: &Engine) {
         if self.since_checkpoint >= SAMPLES_PER_CHECKPOINT && !self.is_behind {
             self.since_checkpoint = 0;
             let started = Instant::now();
-            self.send(Some(Write::Checkpoint(Checkpoint::of(&controller.state()).into())));
+            self.send(Some(Write::Checkpoint(Checkpoint::of(&engine.state()).into())));
             tracing::debug!(seconds = started.elapsed().as_secs_f64(), "checkpoint");
         }
     }
@@ -138,7 +137,7 @@ impl WriterThread {
     fn run(mut self, writes: &Receiver<Write>) {
         let mut was_failing = false;
         for write in writes {
-            let is_history = matches!(write, Write::Inputs(..));
+            let is_history = matches!(write, Write::Record(..));
             let written = self.write(write);
             self.metrics.store_failures.inc_by(written.is_err().into());
             match &written {
@@ -153,7 +152,8 @@ impl WriterThread {
 
     fn write(&mut self, write: Write) -> Result<(), StoreError> {
         match write {
-            Write::Inputs(inputs, recording, now) => {
+            Write::Record(record, now) => {
+                let Record { inputs, recording } = *record;
                 self.metrics.store_waiting.sub(inputs.samples.len() as i64);
                 if now - self.measured >= MEASURED_EVERY {
                     self.measured = now;
@@ -169,9 +169,9 @@ impl WriterThread {
     /// A control loop that exits drops the question, which ends the wait.
     fn fetch(&self, piece: Piece) -> Option<Vec<u8>> {
         let (answer, copied) = sync_channel(1);
-        let copy = move |controller: &Controller| {
+        let copy = move |engine: &Engine| {
             let started = Instant::now();
-            _ = answer.send(piece.copy(&controller.state()));
+            _ = answer.send(piece.copy(&engine.state()));
             tracing::debug!(seconds = started.elapsed().as_secs_f64(), "piece of a checkpoint");
         };
         self.control.send(Message::Ask(Box::new(copy))).ok()?;

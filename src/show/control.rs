@@ -3,18 +3,18 @@
 use unstrand_model::journal::{AuditEntry, AuditEvent};
 use unstrand_model::report::Recommendation;
 use unstrand_model::site::ActionKind;
-use unstrand_model::status::ControlStatus;
+use unstrand_model::status::{ControlMode, ControlStatus};
 use unstrand_model::units::Watts;
 
 use super::account::{change, label};
 use super::{DETAIL, names, section, to_the_second, wrapped};
 
 pub fn status(status: &ControlStatus) -> String {
-    let mode = match (&status.stopped, status.mode.as_str()) {
+    let mode = match (&status.stopped, status.mode) {
         (Some(stop), _) => {
             format!("Stopped by {} at {}: values in reach are held safe.", stop.by, to_the_second(stop.since))
         }
-        (_, "dry-run") => "Dry run: nothing is written.".into(),
+        (_, ControlMode::DryRun) => "Dry run: nothing is written.".into(),
         (_, mode) => format!("Acting, in mode {mode}."),
     };
     let standby = status.standby_notice().map(|notice| format!("Nothing is written: {notice}."));

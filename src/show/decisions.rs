@@ -1,7 +1,7 @@
 //! Recommendations as an operator decides on them: all that one policy wants of one kind, together.
 
 use indexmap::IndexMap;
-use unstrand_model::report::Recommendation;
+use unstrand_model::report::{Recommendation, RecommendationStatus};
 use unstrand_model::site::ActionKind;
 use unstrand_model::units::Watts;
 
@@ -32,7 +32,7 @@ pub fn decisions(all: &[Recommendation]) -> Vec<Decision<'_>> {
 
 impl Decision<'_> {
     pub fn awaits_approval(&self) -> bool {
-        self.first.status == "awaiting_approval"
+        self.first.status == RecommendationStatus::AwaitingApproval
     }
 
     /// Stays the same while its members come and go.
@@ -88,6 +88,6 @@ impl Decision<'_> {
     }
 }
 
-pub fn status_label(status: &str) -> String {
-    status.replace('_', " ")
+pub fn status_label(status: impl ToString) -> String {
+    status.to_string().replace('_', " ")
 }

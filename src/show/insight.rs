@@ -143,7 +143,7 @@ pub fn explanation(Explanation { finding, lines, recommendations }: &Explanation
     }
     let advice = decisions(recommendations);
     let advice = advice.iter().map(|each| {
-        format!("{}: {}; {} ({})", each.title(), each.change(), each.gain(), status_label(&each.first.status))
+        format!("{}: {}; {} ({})", each.title(), each.change(), each.gain(), status_label(each.first.status))
     });
     text + section("Recommended", advice).as_str()
 }

@@ -3,7 +3,7 @@
 use unstrand_controller::policy::Why;
 use unstrand_model::problem::printable;
 use unstrand_model::units::{Dimension, Watts};
-use unstrand_store::replay::{Backtest, FindingChange, RecommendationChange, When};
+use unstrand_store::replay::{Backtest, FindingChange, FindingChangeKind, RecommendationChange, When};
 
 use super::account::{abstention, label, policy_error};
 use super::{clock, count, names, section, wrapped};
@@ -74,10 +74,12 @@ fn during(When { first, last, seconds }: When) -> String {
 fn finding(change: &FindingChange) -> String {
     let [recorded, edited] =
         [change.recorded_watts, change.edited_watts].map(|watts| watts.map(|watts| Watts(watts).to_string()));
-    let (sign, amount) = match change.change.as_str() {
-        "added" => ('+', edited),
-        "dropped" => ('-', recorded),
-        _ => ('~', Some([recorded, edited].map(|amount| amount.unwrap_or("none".into())).join(" -> "))),
+    let (sign, amount) = match change.change {
+        FindingChangeKind::Added => ('+', edited),
+        FindingChangeKind::Dropped => ('-', recorded),
+        FindingChangeKind::Resized => {
+            ('~', Some([recorded, edited].map(|amount| amount.unwrap_or("none".into())).join(" -> ")))
+        }
     };
     let amount = amount.map(|amount| format!(", {amount}")).unwrap_or_default();
     format!(

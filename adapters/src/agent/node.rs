@@ -7,7 +7,6 @@ use anyhow::{Context, anyhow, ensure};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use unstrand_model::agent::{Agent, CapOrder};
-use unstrand_model::entity::Entity;
 use unstrand_model::message::Fault;
 use unstrand_model::problem::KeyPath;
 use unstrand_model::signal::Signal;
@@ -17,8 +16,8 @@ use unstrand_model::yaml::Scalar;
 use super::report::{GpuReport, Reading, Readings, Report};
 use super::seal::{self, Seal};
 use super::{MAX_MESSAGE_BYTES, topic};
-use crate::Clock;
 use crate::access::Secret;
+use crate::clock::Clock;
 use crate::latest_queue::LatestQueue;
 use crate::mqtt::exact_topic;
 use crate::mqtt::session::{Broker, News, Session, refusal};
@@ -98,7 +97,7 @@ impl NodeAgent {
         let keep = async {
             loop {
                 let next = keeper.uptime().0 + self.every.0;
-                reports.put(Signal::Power.of(Entity::Site), keeper.round().await);
+                reports.put((), keeper.round().await);
                 on_round();
                 let wake = keeper.agent.lease_end().map_or(next, |end| end.0.min(next));
                 tokio::select! {
@@ -117,7 +116,7 @@ impl NodeAgent {
         Ok(())
     }
 
-    async fn talk(&self, reports: &LatestQueue<Report>, orders: mpsc::Sender<CapOrder>) {
+    async fn talk(&self, reports: &LatestQueue<Report, ()>, orders: mpsc::Sender<CapOrder>) {
         let (own, mut complaints) = (topic(&self.prefix, &self.node, "order"), Complaints::default());
         let session = Session {
             broker: &self.broker,

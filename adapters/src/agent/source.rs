@@ -26,9 +26,10 @@ use crate::backoff::Backoff;
 use crate::inbox::SampleSender;
 use crate::latest_queue::LatestQueue;
 use crate::mqtt::session::{Broker, News, Session, refusal};
+use crate::nvml;
 use crate::nvml::fields::SIGNALS;
+use crate::point::Point;
 use crate::source::{SharedConnections, Source, Task};
-use crate::{Point, nvml};
 
 /// What a GPU does not offer stays so, and telling it with every report would make a third of all samples.
 const LACKS_TOLD_EVERY: Span = Span::minutes(1);
@@ -163,7 +164,13 @@ pub(crate) async fn listen(config: Config, site: Arc<Site>, sender: SampleSender
             queue,
         ));
     }
-    let session = Session { broker: &config.broker, will: None, topics, outgoing: None, encode: |()| None };
+    let session = Session {
+        broker: &config.broker,
+        will: None,
+        topics,
+        outgoing: None::<&crate::latest_queue::LatestQueue<()>>,
+        encode: |()| None,
+    };
     let (mut latest, mut lacks) = (HashMap::<NodeId, Heard>::new(), LacksTold::new());
     let listen = session.run(|news| match news {
         News::Up => {

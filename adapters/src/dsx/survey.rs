@@ -20,8 +20,13 @@ pub struct Survey {
 /// Waits up to `timeout` for the first point, and then until no new one has come for `quiet`.
 pub async fn survey(broker: &Broker, timeout: Span, quiet: Span) -> Result<Survey, String> {
     let (found, mut changes) = watch::channel(Survey::default());
-    let session =
-        Session { broker, topics: TOPICS[..1].into(), outgoing: None, encode: |()| None, will: None };
+    let session = Session {
+        broker,
+        topics: TOPICS[..1].into(),
+        outgoing: None::<&crate::latest_queue::LatestQueue<()>>,
+        encode: |()| None,
+        will: None,
+    };
     let listen = session.run(|news| {
         found.send_if_modified(|survey| match news {
             News::Up => false,

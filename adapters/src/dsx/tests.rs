@@ -8,9 +8,10 @@ use unstrand_model::time::Span;
 
 use super::bus::Bus;
 use super::{File, Metadata};
+use crate::clock::Clock;
+use crate::inbox::Inbox;
 use crate::testing::broker::Session;
 use crate::testing::{Harness, START, site_with_gpus};
-use crate::{Clock, Inbox};
 
 struct Bms {
     harness: Harness,

@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use unstrand_model::journal::{Batch, DispatcherState, Orders, Stop};
 
 use super::lease::{Lease, Standby};
-use crate::Fence;
+use crate::latest_queue::Fence;
 
 /// Shares of the Lease's duration. What follows the writing time is for writes that are on their way.
 const WRITING_TIME: f64 = 0.7;

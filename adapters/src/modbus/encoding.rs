@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use strum::{EnumCount, VariantArray};
 use unstrand_model::message::Fault;
 
 /// No instrument resolves less. A smaller float is another number read in the wrong order.
@@ -30,7 +31,7 @@ impl Type {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, EnumCount, VariantArray)]
 #[serde(rename_all = "lowercase")]
 pub enum Order {
     #[default]
@@ -41,7 +42,7 @@ pub enum Order {
 }
 
 impl Order {
-    pub const ALL: [Self; 4] = [Self::Abcd, Self::Cdab, Self::Badc, Self::Dcba];
+    pub const ALL: [Self; Self::COUNT] = *Self::VARIANTS.first_chunk().expect("it has them all");
 
     pub fn name(self) -> String {
         format!("{self:?}").to_uppercase()

@@ -11,7 +11,7 @@ use tokio_modbus::{ExceptionCode, Request, Response, Slave};
 
 use super::gateway::{Gateway, Probe};
 use super::{Table, Unit};
-use crate::Fence;
+use crate::latest_queue::Fence;
 
 /// One in this many probes waits the whole timeout, in case the unit is merely slow.
 const PATIENT_PROBE: u32 = 10;

@@ -8,7 +8,7 @@ use unstrand_model::site::Site;
 use unstrand_model::time::Span;
 
 use super::TopicPoint;
-use crate::Clock;
+use crate::clock::Clock;
 use crate::inbox::{Flaw, noted};
 use crate::values::{age, json_number, text_number, unreadable};
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::path::Path;
 use std::time::Duration;
 
@@ -81,17 +81,17 @@ pub(crate) fn refusal(topic: &str) -> String {
     format!("the broker refused the subscription to {topic}; check its access rules")
 }
 
-pub(crate) struct Session<'a, T, Encode> {
+pub(crate) struct Session<'a, T, K, Encode> {
     pub broker: &'a Broker,
     pub topics: Vec<&'a str>,
-    pub outgoing: Option<&'a LatestQueue<T>>,
+    pub outgoing: Option<&'a LatestQueue<T, K>>,
     /// Gives the topic and payload of each message to send.
     pub encode: Encode,
     /// Makes the messages retained, and has the broker send this one once we are gone. Never for commands.
     pub will: Option<(String, String)>,
 }
 
-impl<T, Messages, Encode> Session<'_, T, Encode>
+impl<T, K: Copy + Eq + Hash, Messages, Encode> Session<'_, T, K, Encode>
 where
     Encode: Fn(T) -> Messages,
     Messages: IntoIterator<Item = (String, String)>,

@@ -11,7 +11,6 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use tokio::task::JoinSet;
-use unstrand_controller::dispatch::OverloadTrip;
 use unstrand_model::entity::Entity;
 use unstrand_model::problem::{KeyPath, Problem, suggest};
 use unstrand_model::signal::{Signal, SignalId};
@@ -23,14 +22,16 @@ use unstrand_model::yaml::{Raw, Scalar, Scalars};
 use self::kinds::Adapter;
 pub use self::kinds::{PointDiscovery, SourceKind, source_kinds};
 pub use self::schema::sources_schema;
-use crate::command_router::CommandQueues;
+use crate::clock::Clock;
+use crate::command_router::{CommandQueues, CommandRouter, MeterHook};
 use crate::files::Export;
-use crate::inbox::SampleSender;
+use crate::inbox::{Inbox, SampleSender};
 use crate::kubernetes::Kubernetes;
-use crate::latest_queue::LatestQueue;
+use crate::latest_queue::{Fence, LatestQueue};
+use crate::point::Point;
+use crate::sinks::sink_kinds;
 use crate::slurm::Slurm;
 use crate::source::{SharedConnections, Source};
-use crate::{Clock, CommandRouter, Fence, Inbox, Point, publisher};
 
 /// One entry of the site file's `sources`.
 pub struct SourceEntry {
@@ -53,8 +54,12 @@ impl SourceEntry {
         at: &KeyPath,
     ) -> Result<Self, Vec<Problem>> {
         let Scalar(id) = raw.take("id", at)?;
-        if id.trim().is_empty() || id.contains(char::is_control) || id == publisher::ID {
-            return Err(at.key("id").problem("an id is one line of text, other than `publish`").into());
+        let sinks: Vec<_> = sink_kinds().iter().map(|sink| sink.key).collect();
+        if id.trim().is_empty() || id.contains(char::is_control) || sinks.contains(&&*id) {
+            return Err(at
+                .key("id")
+                .problem(format!("an id is one line of text, other than `{}`", sinks.join("` and `")))
+                .into());
         }
         let name = raw.take::<Scalar>("kind", at)?.0.trim().to_lowercase();
         let kind = kinds.iter().find(|kind| kind.name == name).ok_or_else(|| {
@@ -288,10 +293,10 @@ impl Sources {
         self.start_with(None, site, inbox, clock).0
     }
 
-    /// The same, and with a `fence`, gives an outbox that reaches every writable point while that is open.
+    /// The same. For `writing`, it also returns a router that reaches every writable point while the fence is open.
     pub fn start_with(
         &self,
-        fence: Option<&Fence>,
+        writing: Option<(Fence, MeterHook)>,
         site: &Arc<Site>,
         inbox: &Inbox,
         clock: &Clock,
@@ -304,7 +309,7 @@ impl Sources {
                 sender.post(|board| board.expect_scheduler(&source.id));
             }
             for point in source.points.iter().filter(|point| point.route.is_some()) {
-                let Some(fence) = fence else { break };
+                let Some((fence, _)) = &writing else { break };
                 let key = match point.signal.entity {
                     Entity::Gpu(gpu) if point.route == Some(Route::Agent) => {
                         Signal::PowerCap.of(site[gpu].node)
@@ -319,7 +324,7 @@ impl Sources {
             outlets.push(sender);
         }
         let (mut tasks, mut connections) = (JoinSet::new(), SharedConnections::default());
-        let router = fence.map(|_| CommandRouter::new(queues, OverloadTrip::new(site.clone())));
+        let router = writing.map(|(_, hook)| CommandRouter::new(queues, hook));
         for (source, sender) in self.live().zip(outlets) {
             let sender = SampleSender { router: router.clone(), ..sender };
             if let Some(source) = source.live() {

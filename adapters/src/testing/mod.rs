@@ -1,22 +1,27 @@
-//! Sources on a driven clock, with a state that takes in what they read.
+//! Sources on a driven clock, with the latest sample of each point.
 
 pub mod broker;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use proptest::test_runner::{Config, RngSeed};
 use tokio::task::JoinSet;
-use unstrand_controller::state::State;
-use unstrand_model::message::Command;
+use unstrand_model::message::{Command, Fault, Sample};
 use unstrand_model::problem::KeyPath;
-use unstrand_model::reading::Quality;
+use unstrand_model::reading::{Quality, Reading};
+use unstrand_model::signal::SignalId;
 use unstrand_model::site::{Site, SiteFile};
 use unstrand_model::time::{Span, Time};
 use unstrand_model::yaml::Document;
 
-use crate::{Clock, ClockHand, CommandRouter, Fence, Inbox, SourceStatus, Sources};
+use crate::clock::{Clock, ClockHand};
+use crate::command_router::CommandRouter;
+use crate::inbox::{Inbox, SourceStatus};
+use crate::latest_queue::Fence;
+use crate::sources::Sources;
 
 /// 2026-03-01T12:00:00Z.
 pub const START: Time = Time(1_772_366_400_000);
@@ -35,7 +40,7 @@ pub fn parse(sources: &str, site_path: &Path) -> Result<(Arc<Site>, Sources), St
     let document = Document::parse(site_path, format!("{ENTITIES}\n{sources}")).unwrap();
     let SiteFile { site, sources, .. } = SiteFile::from_yaml(document.root(), &KeyPath::default())
         .map_err(|problems| document.locate(problems).to_string())?;
-    let sources = Sources::from_yaml(sources, &crate::source_kinds(), &site, site_path)
+    let sources = Sources::from_yaml(sources, &crate::sources::source_kinds(), &site, site_path)
         .map_err(|problems| document.locate(problems).to_string())?;
     Ok((Arc::new(site), sources))
 }
@@ -52,7 +57,8 @@ pub fn seeded(cases: u32) -> Config {
 pub struct Harness {
     pub inbox: Inbox,
     pub router: CommandRouter,
-    state: State,
+    site: Arc<Site>,
+    latest: HashMap<SignalId, Sample>,
     clock: Clock,
     hand: ClockHand,
     _tasks: JoinSet<()>,
@@ -62,19 +68,20 @@ impl Harness {
     pub fn start(sources: &str) -> Self {
         let (site, sources) = parse(sources, Path::new("site.yaml")).unwrap();
         let ((clock, hand), inbox) = (Clock::driven(START), Inbox::default());
-        let (tasks, router) = sources.start_with(Some(&Fence::default()), &site, &inbox, &clock);
-        Self { _tasks: tasks, router: router.unwrap(), state: State::new(site), inbox, clock, hand }
+        let (tasks, router) =
+            sources.start_with(Some((Fence::default(), Box::new(|_, _, _| {}))), &site, &inbox, &clock);
+        Self { _tasks: tasks, router: router.unwrap(), site, latest: HashMap::new(), inbox, clock, hand }
     }
 
     pub fn advance(&mut self, span: Span) {
         self.hand.set(self.clock.now() + span);
-        self.state.observe(&self.inbox.take(), self.clock.now());
+        self.take_samples();
     }
 
     pub async fn until(&mut self, condition: impl Fn(&Self) -> bool) {
         let inbox = self.inbox.clone();
-        let waiting = inbox.wait_until(|inbox| {
-            self.state.observe(&inbox.take(), self.clock.now());
+        let waiting = inbox.wait_until(|_| {
+            self.take_samples();
             condition(self)
         });
         tokio::time::timeout(PATIENCE, waiting)
@@ -88,7 +95,7 @@ impl Harness {
     }
 
     pub fn set(&self, point: &str, value: f64) {
-        self.router.send(Command::Set { point: self.state.site().point(point).unwrap(), value });
+        self.router.send(Command::Set { point: self.site.point(point).unwrap(), value });
     }
 
     pub fn now(&self) -> Time {
@@ -103,19 +110,40 @@ impl Harness {
         matches!(&self.inbox.sources()[source], SourceStatus::Down(why) if why.contains(words))
     }
 
+    fn take_samples(&mut self) {
+        self.latest.extend(self.inbox.take().samples.into_iter().map(|sample| (sample.signal, sample)));
+    }
+
+    fn reading(&self, point: &str) -> Reading {
+        let Some(&Sample { signal, time, value, fresh_for }) =
+            self.latest.get(&self.site.point(point).unwrap())
+        else {
+            return Reading::NeverSeen;
+        };
+        match value {
+            Err(fault) => Reading::Faulty { fault, time },
+            Ok(_) if time > self.now() => Reading::Faulty { fault: Fault::FromFuture, time },
+            Ok(value) if !self.site.plausible(signal).contains(&value) => {
+                Reading::Faulty { fault: Fault::Absurd, time }
+            }
+            Ok(last) if self.now() > time + fresh_for => Reading::Stale { last, time },
+            Ok(value) => Reading::Good { value, time, until: time + fresh_for },
+        }
+    }
+
     pub fn value(&self, point: &str) -> Option<f64> {
-        self.state.value(self.state.site().point(point).unwrap())
+        self.reading(point).value()
     }
 
     pub fn age(&self, point: &str) -> Option<Span> {
-        Some(self.clock.now() - self.state.reading(self.state.site().point(point).unwrap()).time()?)
+        Some(self.clock.now() - self.reading(point).time()?)
     }
 
     pub fn quality(&self, point: &str) -> Quality {
-        self.state.reading(self.state.site().point(point).unwrap()).quality()
+        self.reading(point).quality()
     }
 
     pub fn note(&self, point: &str) -> String {
-        self.inbox.notes().remove(&self.state.site().point(point).unwrap()).unwrap_or_default()
+        self.inbox.notes().remove(&self.site.point(point).unwrap()).unwrap_or_default()
     }
 }

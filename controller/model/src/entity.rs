@@ -1,6 +1,7 @@
 //! The things that a site is made of. Ids index in-memory tables; only names are ever stored.
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumCount, VariantArray};
 
 macro_rules! ids {
     ($($id:ident => $variant:ident),*) => {$(
@@ -65,7 +66,22 @@ impl Entity {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::EnumCount,
+    strum::VariantArray,
+)]
+#[strum(serialize_all = "snake_case")]
 pub enum EntityKind {
     Site,
     Feed,
@@ -77,8 +93,7 @@ pub enum EntityKind {
 }
 
 impl EntityKind {
-    pub const ALL: [Self; 7] =
-        [Self::Site, Self::Feed, Self::CoolingLoop, Self::Rack, Self::Node, Self::Gpu, Self::Job];
+    pub const ALL: [Self; Self::COUNT] = *Self::VARIANTS.first_chunk().expect("it has them all");
 
     #[inline]
     pub fn entity(self, index: usize) -> Entity {
@@ -95,22 +110,15 @@ impl EntityKind {
 
     /// As JSON and the hooks spell it.
     pub fn key(self) -> &'static str {
-        match self {
-            Self::CoolingLoop => "cooling_loop",
-            Self::Gpu => "gpu",
-            _ => self.name(),
-        }
+        self.into()
     }
 
+    /// As messages spell it.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Site => "site",
-            Self::Feed => "feed",
             Self::CoolingLoop => "cooling loop",
-            Self::Rack => "rack",
-            Self::Node => "node",
             Self::Gpu => "GPU",
-            Self::Job => "job",
+            _ => self.key(),
         }
     }
 }

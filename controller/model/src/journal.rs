@@ -54,6 +54,48 @@ pub struct AuditEntry {
     pub site_version: Option<Version>,
 }
 
+/// Who or what an audit entry is `by`. It is stored as its text.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Actor<'a> {
+    Unstrand,
+    /// The cuts that answer an overload, a silent meter, a stop or a hold between ticks.
+    Protection,
+    Guard,
+    Device,
+    Agent,
+    Slurm,
+    /// `unstrand restore`.
+    Restore,
+    SomeoneElse,
+    PreviousController,
+    Operator(&'a str),
+    Policy {
+        name: &'a str,
+        version: Option<&'a Version>,
+        approved_by: Option<&'a str>,
+    },
+}
+
+impl std::fmt::Display for Actor<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Unstrand => "unstrand",
+            Self::Protection => "protection",
+            Self::Guard => "guard",
+            Self::Device => "the device",
+            Self::Agent => "its agent",
+            Self::Slurm => "Slurm",
+            Self::Restore => "restore",
+            Self::SomeoneElse => "someone else",
+            Self::PreviousController => "the controller before",
+            Self::Operator(name) | Self::Policy { name, approved_by: None, .. } => name,
+            Self::Policy { name, approved_by: Some(operator), .. } => {
+                return write!(f, "{name}, approved by {operator}");
+            }
+        })
+    }
+}
+
 /// A node includes its GPUs.
 pub fn is_part_of(target: &str, entity: &str) -> bool {
     target.strip_prefix(entity).is_some_and(|rest| rest.is_empty() || rest.starts_with("/gpu"))
@@ -64,9 +106,22 @@ impl AuditEntry {
         self.targets.iter().any(|target| is_part_of(target, entity))
     }
 
-    /// One that concerns no value.
-    pub fn new(time: Time, event: AuditEvent, by: &str, targets: Vec<String>, why: &str) -> Self {
-        let (by, why) = (by.into(), crate::problem::printable(why));
+    /// An entry about an operator's decision on a recommendation.
+    pub fn about(advice: &Recommendation, now: Time, event: AuditEvent, by: &str, why: &str) -> Self {
+        Self {
+            kind: Some(advice.kind),
+            from: advice.from,
+            to: Some(advice.to),
+            unit: Some(advice.unit.to_string()),
+            policy_version: advice.policy_version.clone(),
+            ..Self::new(now, event, Actor::Operator(by), vec![advice.target.to_string()], why)
+        }
+    }
+
+    /// An entry that concerns no value.
+    pub fn new(time: Time, event: AuditEvent, by: Actor, targets: Vec<String>, why: &str) -> Self {
+        let policy_version = if let Actor::Policy { version, .. } = by { version.cloned() } else { None };
+        let (by, why) = (by.to_string(), crate::problem::printable(why));
         Self {
             time,
             event,
@@ -77,7 +132,7 @@ impl AuditEntry {
             to: None,
             unit: None,
             why,
-            policy_version: None,
+            policy_version,
             site_version: None,
         }
     }
@@ -229,18 +284,5 @@ impl Orders {
 impl MarkedFinding {
     pub fn applies(&self, finding: &Finding, now: Time) -> bool {
         self.mark.stands(now) && (self.is_silenced || self.since == finding.since)
-    }
-}
-
-impl AuditEntry {
-    pub fn about(advice: &Recommendation, now: Time, event: AuditEvent, by: &str, why: &str) -> Self {
-        Self {
-            kind: Some(advice.kind),
-            from: advice.from,
-            to: Some(advice.to),
-            unit: Some(advice.unit.to_string()),
-            policy_version: advice.policy_version.clone(),
-            ..Self::new(now, event, by, vec![advice.target.to_string()], why)
-        }
     }
 }

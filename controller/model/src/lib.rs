@@ -1,24 +1,26 @@
 //! The vocabulary that the other crates share: units, time, entities, signals, the site with its power model, and the
 //! messages between crates. Internal: its API may change in any release.
 
-pub mod agent;
-pub mod entity;
-pub mod job;
-pub mod journal;
-pub mod message;
+// Each module imports only those that are listed before it.
 pub mod problem;
-pub mod reading;
-pub mod report;
-pub mod schema;
-pub mod signal;
-pub mod site;
-pub mod status;
 pub mod text_file;
+pub mod version;
+pub mod yaml;
 pub mod time;
 pub mod units;
-pub mod version;
+pub mod schema;
+pub mod entity;
+pub mod signal;
+pub mod job;
+pub mod agent;
+pub mod message;
+pub mod reading;
+pub mod site;
 pub mod wiring;
-pub mod yaml;
+pub mod report;
+pub mod journal;
+pub mod status;
+pub mod change;
 
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{AgentStatus, CapOrder};
-use crate::entity::{FeedId, NodeId};
+use crate::entity::{Entity, FeedId, NodeId};
 pub use crate::job::{Job, JobState, Phases, Progress};
-use crate::signal::SignalId;
+use crate::signal::{Signal, SignalId};
 use crate::time::{Span, Time};
 
 /// One reading, in the signal's own unit.
@@ -16,6 +16,17 @@ pub struct Sample {
     pub value: Result<f64, Fault>,
     /// How long the value stands if no other follows.
     pub fresh_for: Span,
+}
+
+impl Sample {
+    /// The feed whose power it gives, if it is such a reading.
+    #[inline]
+    pub fn metered_feed(&self) -> Option<FeedId> {
+        match self.signal {
+            SignalId { signal: Signal::Power, entity: Entity::Feed(feed) } => Some(feed),
+            _ => None,
+        }
+    }
 }
 
 /// Why a point that answered gave no value. The store keeps these by position: add new ones last.
@@ -72,8 +83,6 @@ pub struct Feedback {
     pub agents: Vec<(NodeId, AgentStatus)>,
     /// The points whose write failed, each with why.
     pub refusals: Vec<(SignalId, String)>,
-    /// The feeds whose overload the reflex has answered.
-    pub overloads: Vec<FeedId>,
 }
 
 /// Something for a plant to do.

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::{EnumCount, VariantArray};
 
 use crate::message::Fault;
 use crate::time::Time;
@@ -18,8 +19,21 @@ pub enum Reading {
     NeverSeen,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::IntoStaticStr,
+    strum::EnumCount,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Quality {
     Good,
     Stale,
@@ -28,15 +42,10 @@ pub enum Quality {
 }
 
 impl Quality {
-    pub const ALL: [Self; 4] = [Self::Good, Self::Stale, Self::Bad, Self::Missing];
+    pub const ALL: [Self; Self::COUNT] = *Self::VARIANTS.first_chunk().expect("it has them all");
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Good => "good",
-            Self::Stale => "stale",
-            Self::Bad => "bad",
-            Self::Missing => "missing",
-        }
+        self.into()
     }
 }
 

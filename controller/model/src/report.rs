@@ -77,7 +77,7 @@ pub struct Finding {
 }
 
 /// What an operator has said of a finding or a recommendation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Mark {
     pub by: String,
     pub note: String,
@@ -201,7 +201,7 @@ pub struct Recommendation {
     pub from: Option<f64>,
     pub to: f64,
     pub unit: Name,
-    pub status: Name,
+    pub status: RecommendationStatus,
     pub policy: Name,
     /// None for the guard's own.
     pub policy_version: Option<Version>,
@@ -215,6 +215,34 @@ pub struct Recommendation {
     pub since: Time,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rejected: Option<Mark>,
+}
+
+/// How far a recommendation has come.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::IntoStaticStr,
+    strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RecommendationStatus {
+    Proposed,
+    AwaitingApproval,
+    Applying,
+    Rejected,
+    Stopped,
+    Overridden,
+    Failed,
+    JournalFailed,
+    OutOfWrites,
 }
 
 /// Proposals that led to no recommendation, and why.

@@ -4,17 +4,52 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{Hold, Stop};
+use crate::site::ActMode;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ControlStatus {
-    /// `standby`, `stopped`, or else the boldest mode of any point that can be written.
-    pub mode: String,
+    pub mode: ControlMode,
     pub stopped: Option<Stop>,
     pub holds: Vec<Hold>,
     pub alerts: Vec<Alert>,
     /// Where there are two controllers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease: Option<LeaseStatus>,
+}
+
+/// `standby`, `stopped`, or else the most permissive mode of any point that can be written.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::IntoStaticStr,
+    strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum ControlMode {
+    #[default]
+    DryRun,
+    Approve,
+    Auto,
+    Stopped,
+    Standby,
+}
+
+impl From<ActMode> for ControlMode {
+    fn from(mode: ActMode) -> Self {
+        match mode {
+            ActMode::DryRun => Self::DryRun,
+            ActMode::Approve => Self::Approve,
+            ActMode::Auto => Self::Auto,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,11 +60,9 @@ pub struct LeaseStatus {
 }
 
 impl ControlStatus {
-    pub const STANDBY: &str = "standby";
-
     /// That this is the standby, if so, and where to turn.
     pub fn standby_notice(&self) -> Option<String> {
-        let lease = self.lease.as_ref().filter(|_| self.mode == Self::STANDBY)?;
+        let lease = self.lease.as_ref().filter(|_| self.mode == ControlMode::Standby)?;
         Some(match lease.holder.as_ref().filter(|&holder| *holder != lease.identity) {
             Some(holder) => {
                 format!("this controller is the standby, and {holder} holds the Lease; ask that one")
@@ -41,25 +74,39 @@ impl ControlStatus {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Alert {
-    pub kind: String,
+    pub kind: AlertKind,
     pub entities: Vec<String>,
     pub message: String,
 }
 
-impl Alert {
-    pub const KINDS: [&str; 13] = [
-        "journal",
-        "refused",
-        "ignored",
-        "overridden",
-        "out_of_writes",
-        "agent",
-        "heartbeat",
-        "limit",
-        "dew_point",
-        "scheduler",
-        "reload",
-        "lease",
-        "redundancy",
-    ];
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::IntoStaticStr,
+    strum::Display,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum AlertKind {
+    Journal,
+    Refused,
+    Ignored,
+    Overridden,
+    OutOfWrites,
+    Agent,
+    Heartbeat,
+    Limit,
+    DewPoint,
+    Scheduler,
+    Reload,
+    Lease,
+    Redundancy,
 }

@@ -9,8 +9,8 @@ use unstrand_model::units::Watts;
 
 use super::calls::Calls;
 use super::period::Period;
-use crate::finding_limits::{Origin, fitted, limit_stranded, limit_wasted};
-use crate::links;
+use crate::findings::limits::{Location, fitted, limit_stranded, limit_wasted};
+use crate::findings::links;
 
 pub(super) struct PeriodFindings<'a> {
     pub findings: Vec<Finding>,
@@ -33,20 +33,20 @@ impl<'a> PeriodFindings<'a> {
             }
         }
         let (mut findings, sources): (Vec<_>, Vec<_>) = found.into_values().unzip();
-        let origins: Vec<Origin> =
+        let locations: Vec<Location> =
             sources.iter().map(|&(entity, calls)| (entity, calls.racks.clone())).collect();
         let calls: Vec<_> = sources.into_iter().map(|source| source.1).collect();
 
-        let places = claim_room(period, &mut findings, &origins, &calls, margin);
+        let places = claim_room(period, &mut findings, &locations, &calls, margin);
         links::count_once(&mut findings, |finding| finding.counted_watts);
         let at_mean = period.room.at(&period.room.means, 0.0);
-        let rooms_at_mean = fitted(&findings, &origins, &at_mean, &at_mean.share_out());
+        let rooms_at_mean = fitted(&findings, &locations, &at_mean, &at_mean.share_out());
         for (finding, fitted) in findings.iter_mut().zip(rooms_at_mean) {
             finding.mean_stranded_watts =
                 finding.mean_stranded_watts.zip(fitted).map(|(mean, fitted)| mean.min(fitted.room));
         }
-        limit_stranded(&mut findings, &origins, &period.room.at(&period.room.peaks, 0.0), &places);
-        limit_wasted(&mut findings, &origins, |id| period.summaries.get(&id).map(|summary| summary.mean));
+        limit_stranded(&mut findings, &locations, &period.room.at(&period.room.peaks, 0.0), &places);
+        limit_wasted(&mut findings, &locations, |id| period.summaries.get(&id).map(|summary| summary.mean));
         Self { findings, calls, margin }
     }
 }
@@ -56,23 +56,23 @@ impl<'a> PeriodFindings<'a> {
 fn claim_room(
     period: &Period,
     findings: &mut [Finding],
-    origins: &[Origin],
+    locations: &[Location],
     calls: &[&Calls],
     margin: f64,
 ) -> Vec<Option<f64>> {
-    let head_of = |finding: &Finding, origin: &Origin| match origin.0 {
+    let head_of = |finding: &Finding, origin: &Location| match origin.0 {
         Entity::Feed(feed) if finding.margin.is_some() => Some(feed),
         _ => None,
     };
     let heads: BTreeSet<_> =
-        findings.iter().zip(origins).filter_map(|(finding, origin)| head_of(finding, origin)).collect();
+        findings.iter().zip(locations).filter_map(|(finding, origin)| head_of(finding, origin)).collect();
     if heads.is_empty() {
         return period.room.at(&period.room.peaks, 0.0).best(|_| true);
     }
     let room = period.room.at(&period.room.peaks, margin);
     let places = room.best(|head| heads.contains(&head));
     let by_head = room.by_head(&places);
-    for ((finding, origin), calls) in findings.iter_mut().zip(origins).zip(calls) {
+    for ((finding, origin), calls) in findings.iter_mut().zip(locations).zip(calls) {
         let Some(head) = head_of(finding, origin) else { continue };
         let free = by_head[head.index()].unwrap_or(0.0);
         // The call saw one window, which may have had more room than the period's peak left. Only what the peak left is held back.

@@ -42,10 +42,10 @@ use self::room::PeriodRoom;
 pub use self::room::{Binding, RoomAt, RoomSummary};
 use self::set_aside::SetAsideLog;
 pub use self::set_aside::{SetAside, SetAsideKind};
-use crate::Controller;
+use crate::engine::{Engine, Event};
 use crate::indices::{Indices, Meter};
-use crate::policy::{Outcome, PolicyFile};
-use crate::state::Summary;
+use crate::policy::{Effort, Outcome, PolicyFile};
+use crate::state::{State, Summary};
 
 /// However long the period, every policy runs at least this often in it, if its `EVERY` allows.
 const MIN_RUNS: i64 = 360;
@@ -78,7 +78,7 @@ type Subject = (Entity, Option<String>);
 
 /// Feeds a controller, and keeps the books of the period.
 pub struct Assessor {
-    controller: Controller,
+    engine: Engine,
     start: Option<Time>,
     last_tick: Option<Time>,
     /// How long the last readings count for: one usual gap, like those before them.
@@ -103,11 +103,10 @@ pub struct Assessor {
 impl Assessor {
     pub fn new(site: Arc<Site>, policies: &[PolicyFile], points: impl IntoIterator<Item = SignalId>) -> Self {
         let active: Vec<_> = policies.iter().filter(|file| !file.is_shadow()).cloned().collect();
-        let mut controller = Controller::new(site.clone(), &active);
-        points.into_iter().for_each(|point| controller.state_mut().expect(point));
-        controller.state_mut().keep_summaries();
+        let mut engine = Engine::new(site.clone(), &active, &Vec::from_iter(points));
+        engine.restore_state(State::keep_summaries);
         Self {
-            controller,
+            engine,
             start: None,
             last_tick: None,
             last_step: Span::ZERO,
@@ -126,7 +125,7 @@ impl Assessor {
 
     /// Before the first readings.
     pub fn ask_about_racks(&mut self, question: RackQuestion) {
-        self.loads = LoadRecorder::new(self.controller.state().site(), question);
+        self.loads = LoadRecorder::new(self.engine.state().site(), question);
     }
 
     /// Spares the work of the indices, where only [`Assessment::loads`] is wanted.
@@ -151,7 +150,7 @@ impl Assessor {
 
     /// Counts what has been observed as standing until `end`, or until an excluded period begins.
     fn advance(&mut self, end: Time) {
-        let state = self.controller.state();
+        let state = self.engine.state();
         if self.is_excluded(state.now()) {
             return;
         }
@@ -171,12 +170,12 @@ impl Assessor {
 
     /// Says what the period will be, so that policies that allow it run less often in a long one.
     pub fn expect_period(&mut self, start: Time, end: Time) {
-        self.controller.thin_runs(Span((end - start).0 / MIN_RUNS), end);
+        self.engine.set_sampling(Span((end - start).0 / MIN_RUNS), end);
     }
 
     /// Before a break in the history, in which any job may have ended unseen.
     pub fn forget_jobs(&mut self) {
-        self.controller.state_mut().forget_jobs();
+        self.engine.forget_jobs();
     }
 
     /// Takes the inputs of one moment. Moments come in order, and need not be evenly spaced.
@@ -189,7 +188,7 @@ impl Assessor {
         if !self.excluded.is_empty() && inputs.samples.iter().any(|sample| self.is_excluded(sample.time)) {
             inputs.to_mut().samples.retain(|sample| !self.is_excluded(sample.time));
         }
-        let site = self.controller.state().site().clone();
+        let site = self.engine.state().site().clone();
         let inputs = &*self.sample_filter.pass(&site, &inputs);
         // Jobs that end with the export leave no idle time after them.
         let last =
@@ -197,8 +196,8 @@ impl Assessor {
         self.last_step = Span(last.map_or(0, |sample| sample.fresh_for.0 / GAPS_UNTIL_STALE));
         let meters = inputs.samples.iter().filter(|sample| period::shows_peaks(sample.signal));
         self.longest_fresh = meters.map(|sample| sample.fresh_for).fold(self.longest_fresh, Span::max);
-        self.controller.observe(inputs, now);
-        let state = self.controller.state();
+        self.engine.step(Event::readings(inputs), now, &mut drop);
+        let state = self.engine.state();
         self.meter.observe(&state, inputs);
         if self.is_excluded(now) {
             return;
@@ -210,18 +209,18 @@ impl Assessor {
         drop(state);
         if is_due {
             let seconds = self.last_tick.replace(now).map_or(0.0, |last| (now - last).as_seconds());
-            for (policy, watts) in self.controller.plan().cooling_gains() {
+            for (policy, watts) in self.engine.plan().cooling_gains() {
                 *self.savings.entry(policy.clone()).or_default() += watts * seconds;
             }
-            if self.controller.tick_if_due() {
+            if self.engine.step(Event::tick(Effort::Sampled), now, &mut drop).has_run_policies {
                 self.note_verdicts();
             }
         }
     }
 
     fn note_verdicts(&mut self) {
-        let state = self.controller.state();
-        for (policy, verdicts) in self.controller.fresh_verdicts() {
+        let state = self.engine.state();
+        for (policy, verdicts) in self.engine.policies().fresh_verdicts() {
             let of_policy = self.calls.entry(policy.clone()).or_default();
             for (&entity, verdict) in
                 verdicts.iter().filter(|(_, verdict)| verdict.called == Some(state.now()))
@@ -260,13 +259,13 @@ impl Assessor {
     pub fn finish_without_room_on(mut self, closed: &[FeedId]) -> Assessment {
         if self.start.is_some() {
             // The last readings must be judged too, though no policy may be due.
-            self.controller.tick_all();
+            let now = self.engine.state().now();
+            self.engine.step(Event::tick(Effort::All), now, &mut drop);
             self.note_verdicts();
-            let end = self.controller.state().now() + self.last_step;
-            self.advance(end);
+            self.advance(now + self.last_step);
         }
         self.sample_filter.finish();
-        let (meter, state) = (std::mem::take(&mut self.meter), self.controller.state());
+        let (meter, state) = (std::mem::take(&mut self.meter), self.engine.state());
         let summaries: IndexMap<_, _> = state.summaries().collect();
         let (site, start, end) = (state.site(), self.start.unwrap_or(state.now()), state.now());
         self.excluded.retain(|&(from, to)| from <= end && to > start);
@@ -325,9 +324,9 @@ impl Assessor {
         Report {
             findings,
             abstained,
-            policy_errors: self.controller.load_errors().chain(failures).collect(),
+            policy_errors: self.engine.policies().load_errors().chain(failures).collect(),
             mismatches: self.mismatches.list(),
-            ..self.controller.report()
+            ..self.engine.report()
         }
     }
 

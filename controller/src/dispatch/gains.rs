@@ -11,8 +11,9 @@ use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind;
 use unstrand_model::time::Time;
 
-use super::Dispatcher;
-use crate::Controller;
+use super::actuator::Actuator;
+use super::point::Point;
+use super::points::Points;
 use crate::plan::Move;
 use crate::state::{PINNED_DRAW, State};
 
@@ -50,16 +51,25 @@ pub struct Gain {
 
 /// The site's cooling power and IT power, averaged while both are good.
 #[derive(Default)]
-pub(super) struct Overhead(Option<(Time, [f64; 2])>);
+pub(super) struct CoolingOverhead(Option<(Time, [f64; 2])>);
 
-impl Overhead {
-    fn follow(&mut self, state: &State) {
+impl CoolingOverhead {
+    pub fn update(&mut self, state: &State) {
         let read = |signal: Signal| state.value(signal.of(Entity::Site));
         self.0 = read(Signal::CoolingPower).zip(read(Signal::ItPower)).map(|(cooling, it)| {
             let (time, [was_cooling, was_it]) = self.0.unwrap_or((state.now(), [cooling, it]));
             let weight = ((state.now() - time).as_seconds() / AVERAGING_SECONDS).min(1.0);
             (state.now(), [was_cooling + weight * (cooling - was_cooling), was_it + weight * (it - was_it)])
         });
+    }
+
+    /// Call before a write, to note how things stood before our first one. A relaxing write comes with its `step`.
+    pub fn set_baseline(&self, state: &State, point: &mut Point, step: Option<&Move>) {
+        let Some(value) = point.present(state) else { return };
+        let new = Baseline { time: state.now(), value, watts_per_unit: None, cooling_share: self.share() };
+        let baseline = point.record.origin.get_or_insert(new);
+        let estimate = step.and_then(|step| Some(step.proposal.gain? / (step.proposal.value? - value)));
+        baseline.watts_per_unit = baseline.watts_per_unit.or(estimate.filter(|watts| watts.is_finite()));
     }
 
     fn share(&self) -> Option<f64> {
@@ -81,61 +91,42 @@ impl GainTotal {
     }
 }
 
-impl Dispatcher {
-    /// Before a write. One that loosens comes with its `step`.
-    pub(super) fn note_origin(&mut self, state: &State, index: usize, step: Option<&Move>) {
-        let point = &mut self.points[index];
-        let Some(value) = state.present(point.kind, point.signal.entity) else { return };
-        let origin =
-            Baseline { time: state.now(), value, watts_per_unit: None, cooling_share: self.overhead.share() };
-        let origin = point.record.origin.get_or_insert(origin);
-        let estimate = step.and_then(|step| Some(step.proposal.gain? / (step.proposal.value? - value)));
-        origin.watts_per_unit = origin.watts_per_unit.or(estimate.filter(|watts| watts.is_finite()));
-    }
-
-    /// Forgets the origin of what is back at it.
-    pub(super) fn review_gains(&mut self, state: &State) {
-        self.overhead.follow(state);
-        for index in self.points.stirred() {
-            let point = &mut self.points[index];
-            let present =
-                || state.present(point.kind, point.signal.entity).filter(|_| point.pending.is_none());
-            if point
-                .record
-                .origin
-                .is_some_and(|origin| present().is_some_and(|value| point.is_same(origin.value, value)))
-            {
-                (point.record.origin, point.is_dirty) = (None, true);
-            }
+/// Forgets the baseline of each point that is back at it.
+pub(super) fn clear_baselines(state: &State, points: &mut Points) {
+    points.update_active(|point| {
+        let Some(baseline) = point.record.origin.filter(|_| point.pending.is_none()) else { return };
+        if point.present(state).is_some_and(|value| point.is_same(baseline.value, value)) {
+            (point.record.origin, point.is_dirty) = (None, true);
         }
-    }
+    });
+}
 
-    pub fn gains(&self, controller: &Controller) -> Gains {
-        let state = controller.state();
+impl Gains {
+    pub(super) fn new(state: &State, points: &Points, overhead: &CoolingOverhead) -> Self {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for (point, origin) in self.points.iter().filter_map(|point| Some((point, point.record.origin?))) {
-            let present = state.present(point.kind, point.signal.entity);
-            let change = present.map(|value| value - origin.value);
-            let (entity, expected_watts, measured_watts) = match point.gpu() {
-                Some(gpu) => (
+        for (point, baseline) in points.iter().filter_map(|point| Some((point, point.record.origin?))) {
+            let present = point.present(state);
+            let change = present.map(|value| value - baseline.value);
+            let (entity, expected_watts, measured_watts) = match point.actuator {
+                Actuator::GpuCap(gpu) => (
                     state.site().rack_of(gpu).into(),
                     change,
-                    drawn_beyond(&state, gpu, origin.value, present),
+                    drawn_beyond(state, gpu, baseline.value, present),
                 ),
-                None => (
-                    point.signal.entity,
-                    change.zip(origin.watts_per_unit).map(|(change, watts)| change * watts),
+                Actuator::SupplyTemp(id) | Actuator::Flow(id) | Actuator::PumpPressure(id) => (
+                    id.into(),
+                    change.zip(baseline.watts_per_unit).map(|(change, watts)| change * watts),
                     None,
                 ),
             };
-            groups.entry((point.kind, entity)).or_default().push((
-                origin,
+            groups.entry((point.kind(), entity)).or_default().push((
+                baseline,
                 present,
                 GainTotal { expected_watts, measured_watts },
             ));
         }
         let cooling = groups.iter().filter(|(key, _)| key.0.is_cooling()).flat_map(|(_, members)| members);
-        let earliest = cooling.map(|member| member.0).min_by_key(|origin| origin.time);
+        let earliest = cooling.map(|member| member.0).min_by_key(|baseline| baseline.time);
         let gain = |((kind, entity), members): (_, Vec<(Baseline, Option<f64>, GainTotal)>)| {
             let count = members.len() as f64;
             Some(Gain {
@@ -157,7 +148,7 @@ impl Dispatcher {
                     .map(|each| each.total),
             )
         };
-        let measured_watts = earliest.and_then(|origin| self.overhead.saving(origin.cooling_share));
+        let measured_watts = earliest.and_then(|baseline| overhead.saving(baseline.cooling_share));
         Gains {
             computing: total(false),
             cooling: total(true).map(|total| GainTotal { measured_watts, ..total }),

@@ -25,8 +25,8 @@ impl Journal {
         Self { site_version, ..Self::default() }
     }
 
-    /// Entries that differ only in their target become one.
-    pub fn note(&mut self, mut entry: AuditEntry) {
+    /// Entries that differ only in their target are merged.
+    pub fn add(&mut self, mut entry: AuditEntry) {
         entry.site_version.clone_from(&self.site_version);
         let is_alike = |other: &&mut AuditEntry| {
             (other.time, other.event, other.kind, other.from, other.to)
@@ -40,12 +40,12 @@ impl Journal {
         }
     }
 
-    /// Takes the entries of one that has given out no batch.
+    /// Takes over the entries of another journal, which must not have given out a batch.
     pub fn adopt(&mut self, mut other: Self) {
         self.backlog.append(&mut other.backlog);
     }
 
-    /// The number of the batch that will hold what is noted now.
+    /// The number of the batch that will hold what is added now.
     pub fn next_number(&self) -> u64 {
         self.next
     }
@@ -72,7 +72,7 @@ impl Journal {
         Some(Batch { number, entries, points, orders })
     }
 
-    pub fn settle(&mut self, number: u64, failure: Option<String>) {
+    pub fn acknowledge(&mut self, number: u64, failure: Option<String>) {
         let Some((_, mut entries)) = self.in_flight.pop_front_if(|(oldest, _)| *oldest == number) else {
             return;
         };

@@ -1,295 +1,474 @@
-//! Acting, as a state machine: plans, readings and orders in; commands and journal batches out. It reads no
-//! clock, socket or disk, so the daemon and the simulator's fault campaign drive the same one.
+//! Turns plans, readings and operators' orders into commands and batches for the journal.
 //!
 //! ```text
-//! loosening:   plan -> consent, pace, guard -> journal -> sent -> read back
-//! protective:  plan, overload or order -> sent -> read back, and journalled meanwhile
+//! relaxing write:    plan -> interlocks, step limit, guard -> journal -> sent -> read back
+//! protective write:  plan, overload or order -> sent -> read back, and journalled meanwhile
 //! ```
 
-mod agents;
-mod approval;
-mod batches;
-mod control;
-mod follow;
+mod actuation_updates;
+mod actuator;
+mod agent_links;
+mod alerts;
+mod approvals;
 mod gains;
-mod handover;
 mod heartbeat;
 mod journal;
-mod marks;
+mod order_book;
 mod orders;
+mod overload_trip;
+mod placement;
 mod point;
 mod points;
 mod protection;
+mod protective;
 mod read_back;
-mod reflex;
-mod status;
-mod steering;
-mod succession;
+mod relaxing;
 #[cfg(test)]
 mod tests;
 mod weights;
+mod writes;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::collections::BTreeSet;
 
-use unstrand_model::entity::{Entity, LoopId};
-use unstrand_model::journal::{AuditEntry, AuditEvent, Batch, DispatcherState, Orders};
-use unstrand_model::message::{Command, Feedback};
-use unstrand_model::report::{Mark, Recommendation};
-use unstrand_model::signal::Signal;
-use unstrand_model::site::{ActionKind, Consent};
-use unstrand_model::time::{Span, Time};
+use unstrand_model::agent::MAX_ORDER_AGE;
+use unstrand_model::entity::{Entity, FeedId, NodeId};
+use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, Batch, DispatcherState, Orders};
+use unstrand_model::message::{Command, Feedback, Sample};
+use unstrand_model::problem::printable;
+use unstrand_model::report::{Finding, Recommendation, RecommendationStatus};
+use unstrand_model::site::{ActMode, Site};
+use unstrand_model::status::{AlertKind, ControlMode, ControlStatus};
+use unstrand_model::time::Time;
 use unstrand_model::version::Version;
 use unstrand_model::wiring::{Route, Wiring};
 
-use self::agents::Agents;
-use self::approval::Approval;
-use self::gains::Overhead;
+use self::agent_links::AgentLinks;
+use self::alerts::Alerts;
+pub use self::alerts::DEW_SLACK;
 pub use self::gains::{Gain, GainTotal, Gains};
 use self::heartbeat::Heartbeats;
 use self::journal::Journal;
-pub use self::marks::Marking;
-pub use self::orders::Order;
-use self::point::{Point, Purpose, Stage};
+use self::order_book::OrderBook;
+use self::orders::OrderContext;
+pub use self::orders::{Marking, Order, Reply};
+pub use self::overload_trip::OverloadTrip;
+use self::overload_trip::TripTable;
+use self::placement::PlacementControl;
+pub use self::placement::Steering;
 use self::points::Points;
 use self::protection::Protection;
-pub use self::reflex::{OverloadTrip, TripTable};
-pub use self::status::DEW_SLACK;
-use self::steering::Helm;
-pub use self::steering::Steering;
+use self::read_back::ReadBack;
+use self::relaxing::{Interlocks, Relaxer};
 pub use self::weights::{WeightPlan, WeightRecords};
-use crate::plan::{Fallbacks, Move};
+use self::writes::Writes;
+use crate::actuation::Actuation;
+use crate::guard::Rule;
+use crate::plan::{Fallbacks, Plan, PlanningInput};
 use crate::state::State;
-use crate::{Controller, Rule};
-
-const UNSTRAND: &str = "unstrand";
-const EXITING: &str = "unstrand is exiting";
-const LETTING_GO: &str = "the new site file reaches it no longer, or in another way";
-/// A protective write that is not confirmed is repeated, ever more rarely, to spare the device's memory.
-const REPEATS: [Span; 2] = [Span::seconds(3), Span::minutes(5)];
 
 pub struct Dispatcher {
-    /// Without consent there are none, and so nothing can be written.
-    points: Points,
-    started: Time,
-    orders: Orders,
-    has_new_orders: bool,
-    is_leaving: bool,
-    /// Whether it has taken over from another controller.
-    is_successor: bool,
-    let_go: BTreeSet<Entity>,
-    /// Those of the orders, by target.
-    rejected: BTreeMap<(ActionKind, Entity), Mark>,
-    overhead: Overhead,
-    /// By point, as are the next.
-    approvals: BTreeMap<usize, Approval>,
-    /// The latest plan's loosenings that have not been written.
-    wanted: BTreeMap<usize, Move>,
-    /// Where those go on, so that some that the guard refuses cannot keep the rest waiting.
-    next_turn: usize,
-    fallbacks: Fallbacks,
-    /// Values that protection has just changed, with what they were.
-    to_restore: Vec<((ActionKind, Entity), f64)>,
-    journal: Journal,
-    agents: Agents,
+    writes: Writes,
+    orders: OrderBook,
+    agents: AgentLinks,
     heartbeats: Heartbeats,
-    helm: Helm,
     protection: Protection,
-    sabotaged: Option<Rule>,
+    trip: OverloadTrip,
+    relaxer: Relaxer,
+    placement: PlacementControl,
+    /// Those of the latest plan.
+    fallbacks: Fallbacks,
+    started: Time,
+    disabled_rule: Option<Rule>,
 }
 
-/// Who asks for a write: a part of unstrand, a person, or one version of a policy.
-#[derive(Clone, Copy)]
-struct Author<'a>(&'a str, Option<&'a Version>);
+/// The phases of a step, in the order in which the engine calls them.
+impl Dispatcher {
+    /// The samples that tell the state which holds are in force. It also ends the holds whose time is up.
+    pub(crate) fn hold_samples(&mut self, site: &Site, now: Time) -> Vec<Sample> {
+        let samples = self.orders.hold_samples(site, now);
+        self.orders.expire_holds(site, now, &mut self.writes.points, &mut self.writes.journal);
+        samples
+    }
 
-impl<'a> From<&'a str> for Author<'a> {
-    fn from(name: &'a str) -> Self {
-        Self(name, None)
+    /// Learns what became of earlier commands. Returns the feeds whose overload the trip has answered since the last step.
+    pub(crate) fn read_back(
+        &mut self,
+        state: &State,
+        actuation: &mut Actuation,
+        feedback: &Feedback,
+    ) -> Vec<FeedId> {
+        // Only an agent's first report can raise the epoch, or two controllers would outbid each other for ever.
+        let agents_epoch = self.agents.receive(&feedback.agents, state.now());
+        if let Some(epoch) = agents_epoch.filter(|&epoch| epoch > self.orders.epoch()) {
+            self.orders.set_epoch(epoch.saturating_add(1), self.can_write());
+        }
+        // The trip's cuts become our own writes first, or the read-back would take them for someone else's.
+        let tripped = self.trip.take_overloads();
+        if !tripped.is_empty() {
+            self.cut_caps(state, actuation, &tripped);
+        }
+        let Self { writes, agents, heartbeats, started, .. } = self;
+        ReadBack { state, writes, agents, heartbeats, epoch: self.orders.epoch(), started: *started }
+            .run(&feedback.refusals);
+        self.update_actuation(state, actuation);
+        tripped
+    }
+
+    /// Answers overloads, silent meters, stops and holds, none of which can wait for the policies.
+    pub(crate) fn protect(
+        &mut self,
+        state: &State,
+        actuation: &mut Actuation,
+        tripped: &[FeedId],
+        send: &mut dyn FnMut(Command),
+    ) {
+        self.cut_caps(state, actuation, tripped);
+        self.writes.expire_approvals(state);
+        self.send(state, send);
+        actuation_updates::update_values_to_restore(actuation, state, &self.orders, &mut self.writes);
+    }
+
+    /// Begins the writes that the `new_plan` of a tick, or an earlier one, calls for. Returns what must be journalled.
+    pub(crate) fn dispatch(
+        &mut self,
+        state: &State,
+        actuation: &mut Actuation,
+        new_plan: Option<&Plan>,
+        send: &mut dyn FnMut(Command),
+    ) -> Option<Batch> {
+        if let Some(plan) = new_plan {
+            self.writes.cooling_overhead.update(state);
+            gains::clear_baselines(state, &mut self.writes.points);
+            self.fallbacks.clone_from(&plan.fallbacks);
+            protective::apply_plan(
+                &PlanningInput::new(state, actuation),
+                plan,
+                &self.orders,
+                &mut self.writes,
+            );
+        }
+        actuation_updates::update_values_to_restore(actuation, state, &self.orders, &mut self.writes);
+        let Self { orders, agents, protection, fallbacks, .. } = self;
+        let interlocks =
+            Interlocks { input: PlanningInput::new(state, actuation), orders, agents, protection, fallbacks };
+        self.relaxer.apply(&interlocks, &mut self.writes, self.disabled_rule);
+        self.send(state, send);
+        let batch = self.writes.take_batch(state, &mut self.orders, new_plan.is_some());
+        self.trip.arm(TripTable::new(
+            state,
+            &self.writes.points,
+            &self.agents,
+            &self.fallbacks,
+            self.orders.epoch(),
+        ));
+        batch
+    }
+
+    /// Sends the writes that waited for a batch. Batches must be answered in the order in which they were given out.
+    pub(crate) fn on_journalled(
+        &mut self,
+        state: &State,
+        number: u64,
+        failure: Option<String>,
+        send: &mut dyn FnMut(Command),
+    ) {
+        if failure.is_some() {
+            self.orders.mark_dirty();
+        }
+        self.writes.on_journalled(state, &self.orders, number, failure);
+        self.send(state, send);
+    }
+
+    fn cut_caps(&mut self, state: &State, actuation: &Actuation, tripped: &[FeedId]) {
+        self.protection.update(state, tripped, self.disabled_rule != Some(Rule::Overload));
+        self.protection.cut_caps(
+            &PlanningInput::new(state, actuation),
+            &self.orders,
+            &self.fallbacks,
+            &mut self.writes,
+        );
+    }
+
+    fn update_actuation(&mut self, state: &State, actuation: &mut Actuation) {
+        actuation_updates::update_points(
+            actuation,
+            state,
+            &self.orders,
+            &mut self.writes.points,
+            &self.agents,
+            &self.heartbeats,
+        );
+    }
+
+    fn send(&mut self, state: &State, send: &mut dyn FnMut(Command)) {
+        let send = &mut |command| self.trip.send_unless_cut(command, send);
+        let may_lease = |node: NodeId| {
+            self.protection.may_lease(state.site()[node].rack) && self.disabled_rule != Some(Rule::Leases)
+        };
+        self.writes.send_direct(state.now(), send);
+        self.agents.send_orders(
+            state,
+            &mut self.writes.points,
+            self.orders.epoch(),
+            &self.fallbacks,
+            may_lease,
+            send,
+        );
+        self.heartbeats.send(state, self.orders.is_stopped(), send);
     }
 }
 
+/// Starting, changing roles, and stopping.
 impl Dispatcher {
-    /// The controller must have observed the present time. A dry run passes no wiring.
-    pub fn new(controller: &mut Controller, wiring: &Wiring, dispatcher_state: DispatcherState) -> Self {
-        let DispatcherState { mut orders, points: records } = dispatcher_state;
-        let (sabotaged, mut state) = (controller.sabotage.without, controller.state_mut());
-        let (site, now) = (state.site().clone(), state.now());
-        let consents: Vec<_> =
-            site.act.consents().iter().map(|consent| (consent, Rc::new(consent.clone()))).collect();
-        let point = |(_, consent, signal): (_, &Consent, Option<_>)| {
-            let (_, consent) = consents.iter().find(|shared| std::ptr::eq(shared.0, consent))?;
-            let record = records.get(&site.signal_name(signal?)).copied().unwrap_or_default();
-            Some(Point::new(&site, consent, signal?, wiring.route(signal?)?, record, now))
-        };
-        let points = Points::new(&site, wiring.consented(&site).filter_map(point).collect());
-        let beating = site.loop_ids().filter(|&id| {
-            wiring.route(Signal::Heartbeat.of(id)).is_some()
-                && ActionKind::ALL.into_iter().any(|kind| points.index_of((kind, id.into())).is_some())
-        });
-        // The date keeps the epoch rising even where the data folder was lost.
+    /// The state must be at the present time. A dry run passes empty wiring.
+    pub(crate) fn new(
+        state: &State,
+        actuation: &mut Actuation,
+        wiring: &Wiring,
+        DispatcherState { mut orders, points }: DispatcherState,
+        trip: OverloadTrip,
+        disabled_rule: Option<Rule>,
+    ) -> Self {
+        let (site, now) = (state.site(), state.now());
+        let (points, mut journal) =
+            (Points::new(site, wiring, &points, now), Journal::new(site.version.clone()));
+        // The date keeps the epoch rising even if the data folder was lost.
         orders.epoch = (orders.epoch + 1).max((now.0 / 1000).max(0).unsigned_abs());
+        let mut orders = OrderBook::new(site, orders, !points.is_empty());
+        if !points.is_empty() {
+            orders.stop_for_unknown_holds(site, now, &mut journal);
+        }
         let mut dispatcher = Self {
-            heartbeats: Heartbeats::new(beating, now),
-            helm: Helm::new(&site, wiring),
-            has_new_orders: !points.is_empty(),
-            points,
-            started: now,
+            heartbeats: Heartbeats::new(&points, wiring, now),
+            writes: Writes::new(points, journal),
             orders,
-            is_leaving: false,
-            is_successor: false,
-            let_go: BTreeSet::new(),
-            rejected: BTreeMap::new(),
-            overhead: Overhead::default(),
-            approvals: BTreeMap::new(),
-            wanted: BTreeMap::new(),
-            next_turn: 0,
+            agents: AgentLinks::new(site),
+            protection: Protection::new(site),
+            trip,
+            relaxer: Relaxer::default(),
+            placement: PlacementControl::new(site, wiring),
             fallbacks: Fallbacks::default(),
-            to_restore: Vec::new(),
-            journal: Journal::new(site.version.clone()),
-            agents: Agents::new(site.nodes.len()),
-            protection: Protection::new(&state),
-            sabotaged,
+            started: now,
+            disabled_rule,
         };
-        dispatcher.index_rejections(&site);
-        dispatcher.stop_for_lost_holds(&site, now);
-        dispatcher.tell(&mut state);
+        *actuation = Actuation::new(site);
+        dispatcher.update_actuation(state, actuation);
         dispatcher
     }
 
-    pub fn can_write(&self) -> bool {
-        !self.points.is_empty()
+    /// From now on it writes nothing, and follows the active controller's orders.
+    pub(crate) fn stand_by(&mut self, state: &State, actuation: &mut Actuation, orders: Orders) {
+        if self.can_write() || self.placement.is_enabled() {
+            let why = "this controller is now the standby";
+            self.restart(state, actuation, &Wiring::default(), DispatcherState::default(), why);
+        }
+        self.orders.replace(state.site(), orders);
+        self.update_actuation(state, actuation);
     }
 
-    /// Follows whatever the controller has just taken in, and lets it decide if this `is_tick`. Protection comes
-    /// first. The batch must be stored, and [`Self::journalled`] told how that went.
-    pub fn step(
+    /// Becomes the active controller, with what the previous one has `shared`.
+    pub(crate) fn take_over(
         &mut self,
-        controller: &mut Controller,
-        feedback: &Feedback,
-        is_tick: bool,
-        send: &mut impl FnMut(Command),
-    ) -> Option<Batch> {
-        {
-            let state = &mut *controller.state_mut();
-            // Only an agent's first word counts, or two controllers would outbid each other for ever.
-            if let Some(epoch) =
-                self.agents.hear(&feedback.agents, state.now()).filter(|&epoch| epoch > self.orders.epoch)
-            {
-                (self.orders.epoch, self.has_new_orders) = (epoch.saturating_add(1), self.can_write());
+        state: &State,
+        actuation: &mut Actuation,
+        wiring: &Wiring,
+        mut shared: DispatcherState,
+    ) {
+        shared.orders.holds.extend(self.orders.holds_lifted_in(&shared.orders));
+        self.restart(state, actuation, wiring, shared, "this controller is now the active one");
+        self.agents.start_fencing(state.now());
+        self.orders.mark_dirty();
+        self.writes.points.update_active(|point| {
+            if point.actuator.cooling_loop().is_some() {
+                point.inherited = point.record.unconfirmed;
+                // This also journals the record, so the Lease learns of one that came from our own store.
+                point.settle(point.record.known);
             }
-            // Before the read-back, which would take the reflex's cuts for someone else's.
-            if !feedback.overloads.is_empty() {
-                self.protect_at_once(state, &feedback.overloads);
-            }
-            self.read_back(state, &feedback.refusals);
-            self.tell(state);
-            self.protect_at_once(state, &feedback.overloads);
-            self.expire_approvals(state);
-            self.send(state, send);
-            self.tell_owed(state);
-        }
-        if is_tick {
-            controller.tick();
-            self.review_gains(&controller.state());
-            self.follow(&controller.state(), controller.plan());
-        }
-        let state = &mut *controller.state_mut();
-        self.tell_owed(state);
-        self.spend(state);
-        self.send(state, send);
-        self.take_batch(state, is_tick)
+        });
     }
 
-    /// Before a clean exit: like a stop that is not remembered.
-    pub fn leave(&mut self) {
-        self.is_leaving = true;
+    /// Keeps the journal, since batches may be under way, and the agents' last reports.
+    fn restart(
+        &mut self,
+        state: &State,
+        actuation: &mut Actuation,
+        wiring: &Wiring,
+        stored: DispatcherState,
+        why: &str,
+    ) {
+        let next = Self::new(state, actuation, wiring, stored, self.trip.clone(), self.disabled_rule);
+        let before = std::mem::replace(self, next);
+        let unsent = std::mem::replace(&mut self.writes.journal, before.writes.journal);
+        self.writes.journal.adopt(unsent);
+        self.audit_load(state.now(), "site", None, why);
+        self.agents = before.agents;
+        let epoch = self.orders.epoch().max(self.agents.highest_epoch().saturating_add(1));
+        self.orders.set_epoch(epoch, self.can_write());
+    }
+
+    /// Before a clean exit: acts like a stop, which is not stored.
+    pub fn prepare_exit(&mut self) {
+        self.orders.is_exiting = true;
+    }
+
+    /// Before a reload: does the same for the targets that the next site file does not reach in the same way.
+    pub fn release(&mut self, targets: BTreeSet<Entity>) {
+        self.orders.released = targets;
+    }
+
+    /// Why the `next` site file cannot replace the running one now, if it cannot.
+    pub fn objection_to_reload(&self, site: &Site, next: &Site) -> Option<String> {
+        let mut held = self.orders.stored().holds.iter().map(|hold| &hold.entity);
+        // An agent returns to its safe cap by itself.
+        let unconfirmed = self.writes.points.iter().find(|point| {
+            point.pending.is_some()
+                && point.route != Route::Agent
+                && self.orders.released.contains(&point.target())
+        });
+        if let Some(name) = held.find(|name| site.entity(name).is_some() && next.entity(name).is_none()) {
+            Some(format!(
+                "{name} is on hold, and the new file has no such id; `unstrand resume {name}` first"
+            ))
+        } else if let Some(point) = unconfirmed {
+            let name = site.signal_name(point.signal());
+            Some(format!(
+                "{name} has not confirmed its safe value; mend the device, or restart the daemon to give it up"
+            ))
+        } else {
+            (self.writes.journal.failure.is_some() || self.has_unstored_orders())
+                .then(|| "operators' orders cannot be stored now; mend the data folder's disk".into())
+        }
+    }
+}
+
+/// What comes from people and schedulers, and what they are told.
+impl Dispatcher {
+    pub(crate) fn order<'a>(
+        &mut self,
+        state: &State,
+        (order, by, why): (&Order, &str, &str),
+        findings: impl Iterator<Item = &'a Finding>,
+        recommendations: impl FnOnce() -> Vec<Recommendation>,
+    ) -> Reply {
+        let (by, why, Self { orders, writes, placement, .. }) = (&printable(by), &printable(why), self);
+        let cx = OrderContext { by, why, now: state.now(), site: state.site(), orders, writes, placement };
+        match order {
+            Order::Stop => orders::stop(cx),
+            Order::Resume(None) => orders::resume(cx),
+            Order::Resume(Some(entity)) => orders::resume_entity(cx, entity),
+            Order::Hold { entity, span, limit } => orders::hold(cx, entity, *span, *limit),
+            Order::Mark(marking, ids, span) => orders::mark_findings(cx, findings, *marking, ids, *span),
+            Order::Approve(ids) => approvals::approve(cx, &recommendations(), ids),
+            Order::Reject(ids, span) => approvals::reject(cx, &recommendations(), ids, *span),
+        }
+    }
+
+    /// Adds to the audit log that a policy or the site file was loaded.
+    pub fn audit_load(&mut self, now: Time, name: &str, version: Option<Version>, why: &str) {
+        let entry = AuditEntry::new(now, AuditEvent::Loaded, Actor::Unstrand, vec![name.into()], why);
+        self.writes.journal.add(AuditEntry { policy_version: version, ..entry });
+    }
+
+    /// Takes the changes that were made to a scheduler's weights, and why it does not follow them, if it does not.
+    pub fn on_steered(&mut self, entries: Vec<AuditEntry>, failure: Option<String>) {
+        entries.into_iter().for_each(|entry| self.writes.journal.add(entry));
+        self.placement.failure = failure;
+    }
+
+    pub fn can_write(&self) -> bool {
+        !self.writes.points.is_empty()
     }
 
     /// Whether every write has been confirmed, or has failed.
     pub fn is_settled(&self) -> bool {
-        self.points.stirred_points().all(|point| point.pending.is_none_or(|pending| pending.has_failed))
+        self.writes.is_settled()
     }
 
-    fn is_halted(&self) -> bool {
-        self.is_leaving || self.orders.stopped.is_some()
+    /// Whether some order has not been handed to the journal yet.
+    pub fn has_unstored_orders(&self) -> bool {
+        self.orders.is_dirty()
     }
 
-    /// Why unstrand itself gives a target up, if it does.
-    fn parting(&self, target: Entity) -> Option<&'static str> {
-        self.is_leaving.then_some(EXITING).or(self.let_go.contains(&target).then_some(LETTING_GO))
+    pub fn gains(&self, state: &State) -> Gains {
+        Gains::new(state, &self.writes.points, &self.writes.cooling_overhead)
     }
 
-    fn index_of(&self, kind: ActionKind, target: Entity) -> Option<usize> {
-        self.points.index_of((kind, target))
+    pub fn steering(&self, state: &State, plan: &Plan) -> Steering {
+        self.placement.steering(state, plan, &self.orders)
     }
 
-    fn index_for(&self, state: &State, recommendation: &Recommendation) -> Option<usize> {
-        self.index_of(recommendation.kind, state.site().entity(&recommendation.target)?)
-    }
-
-    fn is_stuck(&self, state: &State, point: &Point) -> bool {
-        point.pending.is_some_and(|pending| pending.has_failed)
-            || point.agent(state.site()).is_some_and(|node| self.agent_fault(state, node).is_some())
-    }
-
-    fn audit<'a>(
-        &mut self,
-        state: &State,
-        index: usize,
-        event: AuditEvent,
-        to: Option<f64>,
-        by: impl Into<Author<'a>>,
-        why: &str,
-    ) {
-        let Author(by, version) = by.into();
-        let entry = self.points[index].entry(state.site(), state.now(), event, to, by, why);
-        self.journal.note(AuditEntry { policy_version: version.cloned(), ..entry });
-    }
-
-    /// Waits for no journal, approval, step or budget.
-    fn protect<'a>(&mut self, state: &State, index: usize, value: f64, by: impl Into<Author<'a>>, why: &str) {
-        self.note_origin(state, index, None);
-        let point = &self.points[index];
-        let is_undoing = point.pending.is_some() && point.record.known == Some(value);
-        let why = if is_undoing { &format!("undoes an unconfirmed write; {why}") } else { why };
-        self.audit(state, index, AuditEvent::ProtectiveWrite, Some(value), by, why);
-        self.points[index].begin(value, Purpose::Protect, Stage::Due, state.now());
-        self.approvals.remove(&index);
-        self.wanted.remove(&index);
-    }
-
-    fn send(&mut self, state: &State, send: &mut impl FnMut(Command)) {
-        let now = state.now();
-        for index in self.points.stirred() {
-            let point = &mut self.points[index];
-            let Some(pending) = point.pending.as_mut().filter(|_| point.route != Route::Agent) else {
-                continue;
-            };
-            let first = match pending.stage {
-                Stage::Due => now,
-                Stage::Sent { first, last, .. }
-                    if pending.purpose == Purpose::Protect
-                        && now - last >= (last - first).clamp(REPEATS[0], REPEATS[1]) =>
-                {
-                    first
-                }
-                _ => continue,
-            };
-            pending.stage = Stage::Sent { first, last: now, sequence: 0 };
-            send(Command::Set { point: point.signal, value: pending.value });
+    pub(crate) fn status(&self, state: &State, plan: &Plan) -> ControlStatus {
+        let highest =
+            self.writes.points.highest_mode.max(self.placement.highest_mode()).unwrap_or(ActMode::DryRun);
+        let stopped = self.orders.stored().stopped.clone();
+        ControlStatus {
+            mode: if stopped.is_some() { ControlMode::Stopped } else { highest.into() },
+            stopped,
+            holds: self.orders.holds(state.now()).cloned().collect(),
+            alerts: self.alerts(state, plan).finish(),
+            lease: None,
         }
-        self.send_orders(state, send);
-        let is_halted = self.is_halted();
-        // Without our heartbeat the plant would go to its safe supply, which the dew point outranks.
-        let would_condense = |id: LoopId| {
-            let cooling = &state.site()[id];
-            cooling.can_condense()
-                && cooling.supply_temp.safe.zip(state.dew_floor()).is_some_and(|(safe, floor)| safe < floor)
-        };
-        self.heartbeats.beat(
-            state,
-            |id| (!is_halted && state.hold_on(id).is_none()) || would_condense(id),
-            send,
-        );
+    }
+
+    fn alerts<'a>(&self, state: &'a State, plan: &Plan) -> Alerts<'a> {
+        let (mut alerts, now) = (Alerts::new(state), state.now());
+        let agent_fault = |node| self.agents.fault(state, node, self.orders.epoch());
+        // Right after a start, agents and sources have had no time to report.
+        let are_reports_due = now - self.started >= MAX_ORDER_AGE;
+        if let Some(why) = &self.writes.journal.failure {
+            let message =
+                format!("nothing is loosened, because {why}. If this stays once that is mended, restart");
+            alerts.raise(AlertKind::Journal, Entity::Site, message);
+        }
+        if let Some(why) = &self.placement.failure {
+            alerts.raise(AlertKind::Scheduler, Entity::Site, why);
+        }
+        for node in self.writes.points.agents.iter().map(|agent| agent.node) {
+            if let Some(fault) =
+                agent_fault(node).filter(|_| are_reports_due || self.agents.status(node, now).is_some())
+            {
+                alerts.raise(AlertKind::Agent, node, fault);
+            }
+        }
+        let points = self.writes.points.active_points();
+        points
+            .filter(|point| point.agent(state.site()).and_then(agent_fault).is_none())
+            .for_each(|point| alerts.check_point(point));
+        for id in self.heartbeats.unanswered(now) {
+            alerts.raise(
+                AlertKind::Heartbeat,
+                id,
+                "its heartbeat is not read back; check that the point is writable",
+            );
+        }
+        alerts.check_redundancy();
+        if self.can_write() {
+            alerts.check_limits(plan, self.protection.lasting_overloads(state), are_reports_due);
+        }
+        alerts
+    }
+
+    /// Adds operators' marks to findings.
+    pub(crate) fn mark_findings(&self, findings: &mut [Finding], now: Time) {
+        self.orders.mark_findings(findings, now);
+    }
+
+    /// Says how far each recommendation has come. One that nothing can carry out stays `proposed`.
+    pub(crate) fn set_statuses(&self, input: PlanningInput, recommendations: &mut [Recommendation]) {
+        let (site, now, Self { writes, orders, agents, protection, fallbacks, .. }) =
+            (input.site(), input.now(), self);
+        let interlocks = Interlocks { input, orders, agents, protection, fallbacks };
+        for advice in recommendations {
+            advice.rejected = orders.rejection_of(site, &writes.points, advice, now).cloned();
+            if advice.rejected.is_some() {
+                advice.status = RecommendationStatus::Rejected;
+            } else if let Some(status) = self.placement.status(site, orders, advice, now) {
+                advice.status = status;
+            } else if let Some(index) =
+                self.can_write().then(|| writes.points.index_for(site, advice)).flatten()
+            {
+                advice.status = interlocks.status(writes, index, advice);
+            }
+        }
     }
 }

@@ -1,159 +1,129 @@
-//! What operators tell the controller: stop, resume and hold, and what they think of its results.
+//! Carries out the orders that operators give: stop, resume and hold, and marks on findings.
+
+use std::collections::{BTreeMap, HashMap};
 
 use unstrand_model::entity::{Entity, EntityKind};
-use unstrand_model::journal::{AuditEntry, AuditEvent, Hold, Orders, Stop};
-use unstrand_model::message::Sample;
+use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, Hold, MarkedFinding, Stop};
 use unstrand_model::problem::printable;
-use unstrand_model::signal::Signal;
+use unstrand_model::report::{Finding, Mark};
+use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
 use unstrand_model::units::Watts;
 
-use super::{Dispatcher, Marking};
-use crate::Controller;
-use crate::state::State;
+use super::order_book::OrderBook;
+use super::placement::PlacementControl;
+use super::writes::Writes;
 
-pub(super) const MAX_HOLD: Span = Span::minutes(90 * 24 * 60);
-/// A hold is said again at every look, so this only has to outlast a restart.
-const HOLD_STANDS: Span = Span::minutes(10);
-/// The end of a hold that an operator has lifted, which the audit log has already.
-const RESUMED: Time = Time(0);
+const MAX_HOLD: Span = Span::minutes(90 * 24 * 60);
 const HOLDABLE: [EntityKind; 5] =
     [EntityKind::Site, EntityKind::Feed, EntityKind::CoolingLoop, EntityKind::Rack, EntityKind::Node];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
     Stop,
-    /// Ends the stop, or else an entity's hold and our yielding of its setpoints.
+    /// Ends the stop. With an entity, it ends that one's hold, and takes back its overridden setpoints.
     Resume(Option<String>),
     Hold {
         entity: String,
         span: Span,
         limit: Option<Watts>,
     },
-    /// Recommendations by id, or all that wait in an entity by its id.
+    /// Each id names a recommendation, or an entity with all the recommendations within it.
     Approve(Vec<String>),
-    /// The same, to keep their targets from being loosened for a time.
+    /// The ids are as for `Approve`. Their targets are not relaxed for a time.
     Reject(Vec<String>, Option<Span>),
-    /// Findings by id.
+    /// Each id names a finding.
     Mark(Marking, Vec<String>, Option<Span>),
 }
 
-impl Dispatcher {
-    /// Returns what was done, or why nothing was. The next step must be a tick.
-    pub fn order(
-        &mut self,
-        controller: &Controller,
-        order: &Order,
-        by: &str,
-        why: &str,
-    ) -> Result<String, String> {
-        let (state, by) = (controller.state(), printable(by));
-        let (site, now) = (state.site(), state.now());
-        let mut entry = AuditEntry::new(now, AuditEvent::Resumed, &by, vec!["site".into()], why);
-        let done = match order {
-            Order::Approve(ids) => return self.approve(controller, ids, &by, &entry.why),
-            Order::Reject(ids, span) => return self.reject(controller, ids, *span, &by, &entry.why),
-            Order::Mark(marking, ids, span) => {
-                return self.mark(controller, *marking, ids, *span, &by, &entry.why);
-            }
-            Order::Stop => {
-                entry.event = AuditEvent::Stopped;
-                self.orders.stopped.get_or_insert(Stop { since: now, by });
-                self.approvals.clear();
-                self.helm.approve(None);
-                "Stopped: every value in reach goes to its safe one, until `unstrand resume`.".into()
-            }
-            Order::Resume(None) if self.orders.stopped.take().is_some() => "Resumed.".into(),
-            Order::Resume(None) => return Ok("It was not stopped. To end a hold, name its entity.".into()),
-            Order::Resume(Some(name)) => {
-                let was_held = self.orders.holds.iter().any(|hold| hold.entity == *name && hold.until > now);
-                // A hold may have outlived its entity.
-                let entity = if was_held { site.entity(name) } else { Some(site.find(name, &HOLDABLE)?) };
-                if !entity.is_some_and(|entity| self.release(entity)) && !was_held {
-                    return Ok(format!("{name} was neither on hold nor taken over."));
-                }
-                self.orders
-                    .holds
-                    .iter_mut()
-                    .filter(|hold| hold.entity == *name)
-                    .for_each(|hold| hold.until = RESUMED);
-                entry.targets = vec![name.clone()];
-                format!("{name} is back under control.")
-            }
-            Order::Hold { entity: name, span, limit } => {
-                let entity = site.find(name, &HOLDABLE)?;
-                check_hold(&state, entity, *span, *limit)?;
-                // To extend a hold must not lift its limit.
-                let earlier = self.orders.holds.extract_if(.., |hold| hold.entity == *name).last();
-                let (until, limit) =
-                    (now + *span, limit.map(|limit| limit.0).or(earlier.and_then(|hold| hold.limit)));
-                self.orders.holds.push(Hold { entity: name.clone(), until, limit, by });
-                (entry.event, entry.targets, entry.to, entry.unit) =
-                    (AuditEvent::Held, vec![name.clone()], limit, limit.map(|_| "W".into()));
-                entry.why = format!("for {span}{}{}", if why.is_empty() { "" } else { ": " }, entry.why);
-                let within =
-                    limit.map(|limit| format!(" Its limit is {}.", Watts(limit))).unwrap_or_default();
-                format!("{name} is on hold for {span}, with all that depends on it.{within}")
-            }
-        };
-        self.journal.note(entry);
-        self.has_new_orders = true;
-        Ok(done)
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Marking {
+    Acknowledge,
+    Silence,
+    /// Takes either back.
+    Reopen,
+}
+
+/// What was done, or why nothing was, in words for the operator.
+pub type Reply = Result<String, String>;
+
+/// Who gives an order, why and when, with the parts of the dispatcher that orders change.
+pub(super) struct OrderContext<'a> {
+    pub by: &'a str,
+    pub why: &'a str,
+    pub now: Time,
+    pub site: &'a Site,
+    pub orders: &'a mut OrderBook,
+    pub writes: &'a mut Writes,
+    pub placement: &'a mut PlacementControl,
+}
+
+impl OrderContext<'_> {
+    fn entry(&self, event: AuditEvent, target: &str, why: &str) -> AuditEntry {
+        AuditEntry::new(self.now, event, Actor::Operator(self.by), vec![target.into()], why)
     }
 
-    /// Takes back the setpoints of a loop that someone else had changed. Returns whether there were any.
-    fn release(&mut self, entity: Entity) -> bool {
-        let mut has_any = false;
-        self.points.change_stirred(|point| {
-            if point.signal.entity == entity && point.record.is_yielded {
-                (point.record.is_yielded, point.is_dirty, has_any) = (false, true, true);
-            }
-        });
-        has_any
-    }
-
-    /// Holds reach the controller as readings, so that history has them and a replay leaves the same time out.
-    pub fn hold_samples(&mut self, site: &unstrand_model::site::Site, now: Time) -> Vec<Sample> {
-        let sample = |hold: &Hold| {
-            let value = Ok(f64::from(u8::from(now < hold.until)));
-            Some(Sample {
-                signal: Signal::Maintenance.of(site.entity(&hold.entity)?),
-                time: now,
-                value,
-                fresh_for: HOLD_STANDS,
-            })
-        };
-        let samples = self.orders.holds.iter().filter_map(sample).collect();
-        let ended: Vec<_> = self.orders.holds.extract_if(.., |hold| now >= hold.until).collect();
-        self.has_new_orders |= !ended.is_empty();
-        for hold in ended.iter().filter(|hold| hold.until != RESUMED) {
-            self.journal.note(AuditEntry::new(
-                now,
-                AuditEvent::Resumed,
-                super::UNSTRAND,
-                vec![hold.entity.clone()],
-                "its hold has run out",
-            ));
+    /// The order as a mark, with its words for the audit log.
+    pub fn mark(&self, span: Option<Span>) -> Result<(Mark, String), String> {
+        if span > Some(MAX_HOLD) {
+            return Err(format!("that lasts at most {MAX_HOLD}"));
         }
-        // What a technician set during the hold was no takeover.
-        for entity in ended
-            .iter()
-            .filter_map(|hold| site.entity(&hold.entity))
-            .flat_map(|top| site.with_dependants(top))
-        {
-            if entity.kind() == EntityKind::CoolingLoop {
-                self.release(entity);
-            }
-        }
-        samples
+        let (by, note, until) = (self.by.into(), self.why.to_owned(), span.map(|span| self.now + span));
+        let parts = span.map(|span| format!("for {span}")).into_iter();
+        let words = Vec::from_iter(parts.chain((!note.is_empty()).then(|| note.clone()))).join(": ");
+        Ok((Mark { by, note, time: self.now, until }, words))
     }
 }
 
-fn check_hold(state: &State, entity: Entity, span: Span, limit: Option<Watts>) -> Result<(), String> {
-    let usual = match entity {
-        Entity::Feed(feed) => Some(state.site()[feed].limit),
-        _ => state.site().contracted_power,
-    };
+pub(super) fn stop(cx: OrderContext) -> Reply {
+    cx.orders.edit().stopped.get_or_insert(Stop { since: cx.now, by: cx.by.into() });
+    cx.writes.approvals.clear();
+    cx.placement.set_approved(None);
+    let entry = cx.entry(AuditEvent::Stopped, "site", cx.why);
+    cx.writes.journal.add(entry);
+    Ok("Stopped: every value in reach goes to its safe one, until `unstrand resume`.".into())
+}
+
+pub(super) fn resume(cx: OrderContext) -> Reply {
+    if cx.orders.stored().stopped.is_none() {
+        return Ok("It was not stopped. To end a hold, name its entity.".into());
+    }
+    cx.orders.edit().stopped = None;
+    let entry = cx.entry(AuditEvent::Resumed, "site", cx.why);
+    cx.writes.journal.add(entry);
+    Ok("Resumed.".into())
+}
+
+pub(super) fn resume_entity(cx: OrderContext, name: &str) -> Reply {
+    let was_held = cx.orders.holds(cx.now).any(|hold| hold.entity == name);
+    // A hold may have outlived its entity.
+    let entity = if was_held { cx.site.entity(name) } else { Some(cx.site.find(name, &HOLDABLE)?) };
+    if !entity.is_some_and(|entity| cx.writes.points.reclaim(entity)) && !was_held {
+        return Ok(format!("{name} was neither on hold nor taken over."));
+    }
+    cx.orders.lift_hold(name);
+    let entry = cx.entry(AuditEvent::Resumed, name, cx.why);
+    cx.writes.journal.add(entry);
+    Ok(format!("{name} is back under control."))
+}
+
+pub(super) fn hold(cx: OrderContext, name: &str, span: Span, limit: Option<Watts>) -> Reply {
+    check_hold(cx.site, cx.site.find(name, &HOLDABLE)?, span, limit)?;
+    // Extending a hold must not lift its limit.
+    let holds = &mut cx.orders.edit().holds;
+    let earlier = holds.extract_if(.., |hold| hold.entity == name).last();
+    let limit = limit.map(|limit| limit.0).or(earlier.and_then(|hold| hold.limit));
+    holds.push(Hold { entity: name.into(), until: cx.now + span, limit, by: cx.by.into() });
+
+    let entry = cx.entry(AuditEvent::Held, name, "");
+    let (unit, why) = (limit.map(|_| "W".into()), cx.mark(Some(span))?.1);
+    cx.writes.journal.add(AuditEntry { to: limit, unit, why, ..entry });
+    let within = limit.map(|limit| format!(" Its limit is {}.", Watts(limit))).unwrap_or_default();
+    Ok(format!("{name} is on hold for {span}, with all that depends on it.{within}"))
+}
+
+fn check_hold(site: &Site, entity: Entity, span: Span, limit: Option<Watts>) -> Result<(), String> {
+    let usual = if let Entity::Feed(feed) = entity { Some(site[feed].limit) } else { site.contracted_power };
     match limit {
         _ if span > MAX_HOLD => Err(format!("a hold lasts at most {MAX_HOLD}")),
         Some(_) if !matches!(entity, Entity::Feed(_) | Entity::Site) => {
@@ -166,8 +136,41 @@ fn check_hold(state: &State, entity: Entity, span: Span, limit: Option<Watts>) -
     }
 }
 
-/// Our holds that `later` has no more, as lifted ones, so that the state hears of their end.
-pub(super) fn lifted_holds(ours: &Orders, later: &Orders) -> Vec<Hold> {
-    let lifted = ours.holds.iter().filter(|hold| later.holds.iter().all(|kept| kept.entity != hold.entity));
-    lifted.map(|hold| Hold { until: RESUMED, ..hold.clone() }).collect()
+pub(super) fn mark_findings<'a>(
+    cx: OrderContext,
+    open: impl Iterator<Item = &'a Finding>,
+    marking: Marking,
+    ids: &[String],
+    span: Option<Span>,
+) -> Reply {
+    let (open, (mark, words)): (HashMap<_, _>, _) =
+        (open.map(|each| (&each.id, each)).collect(), cx.mark(span)?);
+    let unknown = |id: &String| {
+        format!("no open finding has the id `{}`; `unstrand findings` lists them", printable(id))
+    };
+    let named = ids.iter().map(|id| open.get(id).map(|&finding| (id, finding)).ok_or_else(|| unknown(id)));
+    let named: BTreeMap<_, _> = named.collect::<Result<_, _>>()?;
+    let (event, done) = match marking {
+        Marking::Silence if span.is_none() => return Err("a silence needs `for`, such as 4h".into()),
+        Marking::Silence => (AuditEvent::Silenced, "Silenced"),
+        Marking::Acknowledge => (AuditEvent::Acknowledged, "Acknowledged"),
+        Marking::Reopen => (AuditEvent::Reopened, "Reopened"),
+    };
+    // Drop the marks that are being replaced, and those that no longer apply to anything.
+    cx.orders.edit().findings.retain(|marked| {
+        let is_in_use = match open.get(&marked.id) {
+            Some(finding) => marked.applies(finding, cx.now),
+            None => marked.is_silenced && marked.mark.stands(cx.now),
+        };
+        is_in_use && !named.contains_key(&marked.id)
+    });
+    for finding in named.values() {
+        let entry = cx.entry(event, &finding.entity, format!("{} {words}", finding.pattern).trim());
+        cx.writes.journal.add(AuditEntry { policy_version: finding.policy_version.clone(), ..entry });
+        if marking != Marking::Reopen {
+            let (id, since, is_silenced) = (finding.id.clone(), finding.since, marking == Marking::Silence);
+            cx.orders.edit().findings.push(MarkedFinding { id, since, is_silenced, mark: mark.clone() });
+        }
+    }
+    Ok(format!("{done} {}.", named.len()))
 }

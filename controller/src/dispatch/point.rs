@@ -1,41 +1,43 @@
-//! One writable point: what it holds, and the write that is on its way.
+//! One writable point: the value that its device holds, and the write that is under way.
 
 use std::rc::Rc;
 
 use unstrand_model::agent::ROUNDING;
-use unstrand_model::entity::{Entity, GpuId, NodeId};
-use unstrand_model::journal::{AuditEntry, AuditEvent, PointRecord};
-use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::entity::{Entity, NodeId};
+use unstrand_model::journal::{AuditEvent, PointRecord};
+use unstrand_model::signal::SignalId;
 use unstrand_model::site::{ActionKind, Consent, Range, Site};
 use unstrand_model::time::{Span, Time};
 use unstrand_model::wiring::Route;
 
+use super::actuator::Actuator;
+use crate::state::State;
+
 const DAY: Span = Span::minutes(24 * 60);
 
 pub(super) struct Point {
-    pub kind: ActionKind,
-    pub signal: SignalId,
+    pub actuator: Actuator,
     pub route: Route,
     pub consent: Rc<Consent>,
-    /// In the unit of `signal`, as all values here are.
+    /// In the unit of the actuator's signal, as are all values here.
     pub range: Range<f64>,
     pub record: PointRecord,
     /// Whether the record has changed since it was last stored.
     pub is_dirty: bool,
-    /// When it was last seen to hold what is known.
+    /// When a reading last showed the known value.
     pub last_read: Time,
-    pub pending: Option<Pending>,
-    pub trouble: Option<Trouble>,
-    /// After a failure, nothing is loosened before this.
-    pub rests_until: Time,
-    /// The value of a write that was given up, in case the device takes it after all.
-    pub given_up: Option<f64>,
-    /// The same of a write that the controller before a takeover had on its way.
+    pub pending: Option<PendingWrite>,
+    pub failure: Option<Failure>,
+    /// After a failure, no relaxing write is made before this time.
+    pub retry_at: Time,
+    /// The value of a write that was abandoned, in case the device takes it after all.
+    pub abandoned: Option<f64>,
+    /// The value of a write that the previous controller had under way at a takeover, for the same reason.
     pub inherited: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Pending {
+pub(super) struct PendingWrite {
     pub value: f64,
     pub purpose: Purpose,
     pub stage: Stage,
@@ -44,27 +46,27 @@ pub(super) struct Pending {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Purpose {
+    /// It spends safety margin.
     Relax,
+    /// It restores safety margin.
     Protect,
-    /// From before a restart. It is looked for, and not sent again.
+    /// It was under way before a restart. It is looked for on the device, and is not sent again.
     Recover,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// Waits for this batch to be stored.
-    Journalling(u64, Time),
+    /// It waits for this batch of the journal to be stored.
+    Journalling { batch: u64, since: Time },
+    /// It can be sent.
     Due,
     /// `sequence` is that of the first order to an agent that carried it.
-    Sent {
-        first: Time,
-        last: Time,
-        sequence: u64,
-    },
+    Sent { first: Time, last: Time, sequence: u64 },
 }
 
+/// What went wrong with the last write, for the alert.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Trouble {
+pub(super) struct Failure {
     pub event: AuditEvent,
     pub why: String,
 }
@@ -73,15 +75,11 @@ impl Point {
     pub fn new(
         site: &Site,
         consent: &Rc<Consent>,
-        signal: SignalId,
+        actuator: Actuator,
         route: Route,
         record: PointRecord,
         now: Time,
     ) -> Self {
-        let range = match signal.entity {
-            Entity::CoolingLoop(id) if signal.signal == Signal::DpSetpoint => site[id].dp.plain(),
-            target => site.range(consent.kind, target),
-        };
         // A record from the future was made before the clock was set back.
         let record = PointRecord {
             last_write: record.last_write.map(|time| time.min(now)),
@@ -89,76 +87,110 @@ impl Point {
             ..record
         };
         let stage = Stage::Sent { first: now, last: now, sequence: 1 };
+        let recover = |value| PendingWrite { value, purpose: Purpose::Recover, stage, has_failed: false };
         Self {
-            kind: consent.kind,
-            signal,
+            actuator,
             route,
             consent: consent.clone(),
-            range,
-            pending: record.unconfirmed.map(|value| Pending {
-                value,
-                purpose: Purpose::Recover,
-                stage,
-                has_failed: false,
-            }),
+            range: actuator.range(site),
+            pending: record.unconfirmed.map(recover),
             record,
             is_dirty: false,
             last_read: Time::LONG_AGO,
-            trouble: None,
-            rests_until: Time::LONG_AGO,
-            given_up: None,
+            failure: None,
+            retry_at: Time::LONG_AGO,
+            abandoned: None,
             inherited: None,
         }
     }
 
     #[inline]
-    pub fn gpu(&self) -> Option<GpuId> {
-        if let Entity::Gpu(gpu) = self.signal.entity { Some(gpu) } else { None }
+    pub fn kind(&self) -> ActionKind {
+        self.actuator.kind()
+    }
+
+    #[inline]
+    pub fn signal(&self) -> SignalId {
+        self.actuator.signal()
+    }
+
+    #[inline]
+    pub fn target(&self) -> Entity {
+        self.signal().entity
+    }
+
+    #[inline]
+    pub fn is_cap(&self) -> bool {
+        self.actuator.capped_gpu().is_some()
     }
 
     /// The node whose agent writes it, if one does.
     #[inline]
     pub fn agent(&self, site: &Site) -> Option<NodeId> {
-        self.gpu().filter(|_| self.route == Route::Agent).map(|gpu| site[gpu].node)
+        self.actuator.capped_gpu().filter(|_| self.route == Route::Agent).map(|gpu| site[gpu].node)
     }
 
-    /// Whether two values are the same, as far as a device's rounding lets anyone tell.
+    /// The present value in the unit of the action, which for a pump's pressure is a flow.
+    #[inline]
+    pub fn present(&self, state: &State) -> Option<f64> {
+        state.present(self.kind(), self.target())
+    }
+
+    /// Whether two values differ by no more than the device's rounding.
     #[inline]
     pub fn is_same(&self, a: f64, b: f64) -> bool {
-        let tolerance = match self.kind {
-            ActionKind::PowerCap => ROUNDING,
-            ActionKind::SupplyTemp => 0.06,
-            _ => 0.006 * a.abs(),
-        };
-        (a - b).abs() <= tolerance
+        (a - b).abs() <= self.actuator.tolerance(a)
     }
 
-    /// The value that it holds, or is on its way to.
-    pub fn aim(&self) -> Option<f64> {
-        self.pending
-            .filter(|pending| pending.purpose != Purpose::Recover)
-            .map(|pending| pending.value)
-            .or(self.record.known)
+    /// The value that it will hold once the write under way, if any, has been carried out.
+    pub fn intended(&self) -> Option<f64> {
+        let pending = self.pending.filter(|pending| pending.purpose != Purpose::Recover);
+        pending.map(|pending| pending.value).or(self.record.known)
     }
 
-    /// The cap to write so that it ends no higher than `ceiling`, if one is needed. A raise that is on its way is
-    /// undone, but nothing rises to the ceiling.
+    /// The cap to write so that it ends no higher than `ceiling`, if a write is needed. A raise that is under way is
+    /// undone, but a lower cap is not raised to the ceiling.
     pub fn lowered_to(&self, ceiling: f64) -> Option<f64> {
         let highest =
-            self.aim().into_iter().chain(self.pending.map(|pending| pending.value)).reduce(f64::max)?;
+            self.intended().into_iter().chain(self.pending.map(|pending| pending.value)).reduce(f64::max)?;
         (highest > ceiling + ROUNDING).then(|| self.record.known.map_or(ceiling, |known| known.min(ceiling)))
     }
 
-    pub fn writes_today(&self, now: Time) -> u32 {
+    /// The value to write to move the action's value from `from` to `to`, rounded toward `side`.
+    pub fn device_value(&self, site: &Site, from: Option<f64>, to: f64, side: f64) -> Option<f64> {
+        let (value, side) = match self.actuator {
+            Actuator::GpuCap(_) | Actuator::SupplyTemp(_) | Actuator::Flow(_) => (to, side),
+            Actuator::PumpPressure(id) if Some(to) == site[id].flow.plain().safe => {
+                (self.range.safe?, f64::MAX)
+            }
+            Actuator::PumpPressure(_) => {
+                // Pressure grows at least as fast as flow and at most with its square. Take whichever gives more flow.
+                let ratio = to / from?.max(f64::MIN_POSITIVE);
+                let pressure = self.record.known? * ratio.max(ratio * ratio);
+                (pressure.clamp(self.range.min?, self.range.max?), f64::MAX)
+            }
+        };
+        let rounded = self.route.round(value, side);
+        let is_outside = self.range.min.is_some_and(|min| rounded < min)
+            || self.range.max.is_some_and(|max| rounded > max);
+        Some(if is_outside { self.route.round(value, 2.0 * value - rounded) } else { rounded })
+    }
+
+    fn writes_today(&self, now: Time) -> u32 {
         self.record.day.filter(|&(start, _)| now - start < DAY).map_or(0, |(_, writes)| writes)
     }
 
-    pub fn begin(&mut self, value: f64, purpose: Purpose, stage: Stage, now: Time) {
+    pub fn is_out_of_writes(&self, now: Time) -> bool {
+        self.writes_today(now) >= self.consent.writes_per_day
+    }
+
+    pub fn begin_write(&mut self, value: f64, purpose: Purpose, stage: Stage, now: Time) {
         // A GPU that has not followed one lower cap is not trusted to follow the next.
         let has_failed = self.pending.is_some_and(|earlier| earlier.has_failed);
-        self.pending = Some(Pending { value, purpose, stage, has_failed });
+        self.pending = Some(PendingWrite { value, purpose, stage, has_failed });
         let start = self.record.day.map(|day| day.0).filter(|&start| now - start < DAY).unwrap_or(now);
-        let earlier = self.record.unconfirmed.filter(|_| self.gpu().is_some());
+        // An earlier, higher cap may still take effect, and the power budget must allow for it.
+        let earlier = self.record.unconfirmed.filter(|_| self.is_cap());
         self.record = PointRecord {
             unconfirmed: Some(earlier.map_or(value, |earlier| earlier.max(value))),
             is_ours: true,
@@ -169,7 +201,7 @@ impl Point {
         self.is_dirty = true;
     }
 
-    /// Takes `value` as what the device holds, with nothing on its way.
+    /// Ends the write under way, and takes `value` as what the device holds.
     pub fn settle(&mut self, value: Option<f64>) {
         let is_safe = value.zip(self.range.safe).is_some_and(|(value, safe)| self.is_same(value, safe));
         self.record = PointRecord {
@@ -179,24 +211,5 @@ impl Point {
             ..self.record
         };
         (self.pending, self.is_dirty) = (None, true);
-    }
-
-    /// An entry that goes from what it is known to hold.
-    pub fn entry(
-        &self,
-        site: &Site,
-        now: Time,
-        event: AuditEvent,
-        to: Option<f64>,
-        by: &str,
-        why: &str,
-    ) -> AuditEntry {
-        AuditEntry {
-            kind: Some(self.kind),
-            from: self.record.known,
-            to,
-            unit: Some(self.signal.signal.dimension().symbol().into()),
-            ..AuditEntry::new(now, event, by, vec![site.name_of(self.signal.entity).into()], why)
-        }
     }
 }

@@ -1,28 +1,30 @@
-//! What cannot wait for a tick: an overload, a meter that has gone silent, and an order to stop.
+//! Cuts caps for what cannot wait for a tick: an overload, a meter that has gone silent, a stop and a hold.
 
 use std::collections::BTreeSet;
 
 use unstrand_model::entity::{FeedId, RackId};
+use unstrand_model::journal::Actor;
+use unstrand_model::site::Site;
 use unstrand_model::site::power::Limited;
 use unstrand_model::time::{Span, Time};
 
-use super::Dispatcher;
-use crate::Rule;
+use super::order_book::OrderBook;
+use super::writes::Writes;
 use crate::guard::safe_hold_reason;
-use crate::plan::LimitReason;
+use crate::plan::{Fallbacks, LimitReason, PlanningInput};
 use crate::state::State;
 
-/// An overload that outlasts this share of the ride-through has not been cured by safe caps.
-const LAST_RESORT: f64 = 0.45;
+/// If safe caps have not ended an overload within this share of the feed's ride-through, caps go to their minimum.
+const ESCALATION_SHARE: f64 = 0.45;
 
 pub(super) struct Protection {
-    /// By limit.
-    over_since: Vec<Option<Time>>,
-    /// By rack.
+    /// By constraint of the power model.
+    overloaded_since: Vec<Option<Time>>,
+    /// By rack, the worst danger on any feed that carries it.
     dangers: Vec<Option<Danger>>,
 }
 
-/// In rising order.
+/// In order of severity.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Danger {
     Unmetered(FeedId),
@@ -31,14 +33,14 @@ enum Danger {
 }
 
 impl Protection {
-    pub fn new(state: &State) -> Self {
+    pub fn new(site: &Site) -> Self {
         Self {
-            over_since: vec![None; state.site().power.constraints.len()],
-            dangers: vec![None; state.site().racks.len()],
+            overloaded_since: vec![None; site.power.constraints.len()],
+            dangers: vec![None; site.racks.len()],
         }
     }
 
-    /// Only while every feed above the rack has a fresh reading within its limit.
+    /// Leases are renewed only while every feed above the rack has a fresh reading within its limit.
     pub fn may_lease(&self, rack: RackId) -> bool {
         self.dangers[rack.index()].is_none()
     }
@@ -49,27 +51,28 @@ impl Protection {
 
     /// The feeds that safe caps have not brought within their limits.
     pub fn lasting_overloads(&self, state: &State) -> BTreeSet<FeedId> {
-        let limits = state.site().power.constraints.iter().zip(&self.over_since);
-        let lasting = limits.filter_map(|(limit, since)| match limit.of {
-            Limited::Feed(id) => (state.now() - (*since)? >= patience(state, id)).then_some(id),
-            _ => None,
+        let constraints = state.site().power.constraints.iter().zip(&self.overloaded_since);
+        let lasting = constraints.filter_map(|(constraint, &since)| {
+            let feed = constraint.of.feed()?;
+            (state.now() - since? >= escalation_time(state, feed)).then_some(feed)
         });
         lasting.collect()
     }
 
-    fn look(&mut self, state: &State, answered: &[FeedId], heeds_overloads: bool) {
-        let (site, mut dangers) = (state.site(), vec![None; self.over_since.len()]);
+    /// Finds each rack's danger. A feed that has `tripped` counts as overloaded even if a later reading is within its limit.
+    pub fn update(&mut self, state: &State, tripped: &[FeedId], detects_overloads: bool) {
+        let (site, mut dangers) = (state.site(), vec![None; self.overloaded_since.len()]);
         for (index, (constraint, load)) in site.power.constraints.iter().zip(state.loads()).enumerate() {
             let Limited::Feed(id) = constraint.of else { continue };
-            let (since, limit) = (&mut self.over_since[index], state.feed_limit(id).0);
-            let is_over = heeds_overloads && (load.now > limit || answered.contains(&id));
+            let (since, limit) = (&mut self.overloaded_since[index], state.feed_limit(id).0);
+            let is_over = detects_overloads && (load.now > limit || tripped.contains(&id));
             *since = is_over.then(|| since.unwrap_or(state.now()));
             dangers[index] = match *since {
-                Some(since) if state.now() - since >= patience(state, id) => {
+                Some(since) if state.now() - since >= escalation_time(state, id) => {
                     Some(Danger::StillOverloaded(id))
                 }
                 Some(_) => Some(Danger::Overloaded(id)),
-                None => (!load.is_metered || (heeds_overloads && load.at_worst > limit))
+                None => (!load.is_metered || (detects_overloads && load.at_worst > limit))
                     .then_some(Danger::Unmetered(id)),
             };
         }
@@ -77,32 +80,30 @@ impl Protection {
             *danger = state.weights().constraints_on(rack).map(|index| dangers[index]).max().flatten();
         }
     }
-}
 
-fn patience(state: &State, feed: FeedId) -> Span {
-    Span((state.site()[feed].ride_through.0 as f64 * LAST_RESORT) as i64)
-}
-
-impl Dispatcher {
-    /// An overload that the reflex has `answered` counts even if a later reading no longer shows it.
-    pub(super) fn protect_at_once(&mut self, state: &State, answered: &[FeedId]) {
-        self.protection.look(state, answered, self.sabotaged != Some(Rule::Overload));
-        let (site, control) = (state.site(), &state.control);
-        let has_orders = control.is_stopped || !control.let_go.is_empty() || state.has_holds();
-        if !has_orders && self.protection.dangers.iter().all(Option::is_none) {
+    pub fn cut_caps(
+        &self,
+        input: &PlanningInput,
+        orders: &OrderBook,
+        fallbacks: &Fallbacks,
+        writes: &mut Writes,
+    ) {
+        let (site, actuation) = (input.site(), input.actuation);
+        let has_orders = actuation.is_stopped || !actuation.released.is_empty() || input.has_holds();
+        if !has_orders && self.dangers.iter().all(Option::is_none) {
             return;
         }
-        for index in 0..self.points.len() {
-            let point = &self.points[index];
-            let Some(gpu) = point.gpu() else { continue };
-            let danger = self.protection.dangers[site.rack_of(gpu).index()];
+        for index in 0..writes.points.len() {
+            let point = &writes.points[index];
+            let Some(gpu) = point.actuator.capped_gpu() else { continue };
+            let danger = self.dangers[site.rack_of(gpu).index()];
             if danger.is_none() && !has_orders {
                 continue;
             }
-            let fallback = self.fallbacks.of(site, site[gpu].node);
-            let is_ordered = state.control.stops(gpu.into()) || state.hold_on(gpu).is_some();
+            let fallback = fallbacks.of(site, site[gpu].node);
+            let is_ordered = actuation.stops(gpu.into()) || input.hold_on(gpu).is_some();
             let ceiling = match danger {
-                Some(Danger::StillOverloaded(_)) => state.range(point.kind, gpu.into()).min,
+                Some(Danger::StillOverloaded(_)) => input.range(point.kind(), gpu.into()).min,
                 Some(Danger::Overloaded(_)) => fallback,
                 _ if is_ordered => fallback,
                 Some(Danger::Unmetered(_)) if point.consent.leasing.is_some() => fallback,
@@ -117,19 +118,21 @@ impl Dispatcher {
                 Some(Danger::Unmetered(feed)) if !is_ordered => {
                     format!("{} has no fresh reading, or too many of its GPUs are silent", site[feed].id)
                 }
-                _ if let Some(why) = self.parting(gpu.into()) => why.into(),
-                _ => format!(
-                    "ordered by {}",
-                    safe_hold_reason(state, gpu.into())
-                        .unwrap_or(LimitReason::Stopped)
-                        .describe(state, gpu.into())
-                ),
+                _ if let Some(why) = orders.release_reason(gpu.into()) => why.into(),
+                _ => {
+                    let reason = safe_hold_reason(input, gpu.into()).unwrap_or(LimitReason::Stopped);
+                    format!("ordered by {}", reason.describe(input, gpu.into()))
+                }
             };
-            // Shared caps have a policy that asks for them again.
+            // Shared caps need no restoring, since their policy asks for them again on every tick.
             if !is_ordered && !point.consent.shares_power {
-                self.owe(state, index);
+                writes.restore_later(input, index);
             }
-            self.protect(state, index, value, "protection", &why);
+            writes.begin_protective(input, index, value, Actor::Protection, &why);
         }
     }
+}
+
+fn escalation_time(state: &State, feed: FeedId) -> Span {
+    Span((state.site()[feed].ride_through.0 as f64 * ESCALATION_SHARE) as i64)
 }

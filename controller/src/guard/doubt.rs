@@ -6,8 +6,8 @@ use unstrand_model::entity::{Entity, GpuId, RackId};
 use unstrand_model::signal::{Signal, SignalId};
 
 use super::alarm_sources;
-use crate::plan::LimitReason;
-use crate::state::{FeedState, State};
+use crate::plan::{LimitReason, PlanningInput};
+use crate::state::FeedState;
 
 const LOOP_SENSORS: [Signal; 6] = [
     Signal::SupplyTemp,
@@ -19,7 +19,7 @@ const LOOP_SENSORS: [Signal; 6] = [
 ];
 
 pub(super) struct Doubts<'a> {
-    state: &'a State,
+    input: &'a PlanningInput<'a>,
     /// Each entity that fails a cross-check, with its first place among those.
     mismatched: BTreeMap<Entity, usize>,
     /// Of the rack last asked about: a feed that is not normal or a silent signal, and the place of a mismatch. They hold for all of its GPUs.
@@ -27,10 +27,10 @@ pub(super) struct Doubts<'a> {
 }
 
 impl<'a> Doubts<'a> {
-    pub fn new(state: &'a State) -> Self {
-        let places = state.mismatches().iter().enumerate().rev();
+    pub fn new(input: &'a PlanningInput<'a>) -> Self {
+        let places = input.mismatches().iter().enumerate().rev();
         Self {
-            state,
+            input,
             mismatched: places.map(|(place, mismatch)| (mismatch.entity, place)).collect(),
             rack: None,
         }
@@ -39,7 +39,7 @@ impl<'a> Doubts<'a> {
     pub fn about(&mut self, target: Entity) -> Option<LimitReason> {
         let (silent, mismatch) = match target {
             Entity::Gpu(gpu) => self.about_gpu(gpu),
-            Entity::CoolingLoop(id) if self.state.site()[id].partial => {
+            Entity::CoolingLoop(id) if self.input.site()[id].partial => {
                 return Some(LimitReason::PartialLoop);
             }
             _ => (
@@ -47,11 +47,11 @@ impl<'a> Doubts<'a> {
                 self.mismatch([target]),
             ),
         };
-        silent.or(mismatch.map(|place| LimitReason::Mismatch(self.state.mismatches()[place].entity)))
+        silent.or(mismatch.map(|place| LimitReason::Mismatch(self.input.mismatches()[place].entity)))
     }
 
     fn about_gpu(&mut self, gpu: GpuId) -> (Option<LimitReason>, Option<usize>) {
-        let (site, rack) = (self.state.site(), self.state.site().rack_of(gpu));
+        let (site, rack) = (self.input.site(), self.input.site().rack_of(gpu));
         let (_, silent, mismatch) = self.rack.filter(|known| known.0 == rack).unwrap_or_else(|| {
             let feeds = site.feeds_above(rack);
             let statuses = FeedState::SIGNALS.map(|status| status.0);
@@ -62,7 +62,7 @@ impl<'a> Doubts<'a> {
                 .map(|&feed| feed.into())
                 .chain([rack.into()])
                 .chain(site[rack].gpu_loop().map(Entity::from));
-            let abnormal = self.state.abnormal_feed_of(rack).map(LimitReason::AbnormalFeed);
+            let abnormal = self.input.abnormal_feed_of(rack).map(LimitReason::AbnormalFeed);
             (
                 rack,
                 abnormal.or_else(|| self.silent(self.alarms(rack.into()).chain(meters))),
@@ -78,11 +78,11 @@ impl<'a> Doubts<'a> {
     }
 
     fn alarms(&self, target: Entity) -> impl Iterator<Item = SignalId> {
-        alarm_sources(self.state, target).map(|source| Signal::Alarm.of(source))
+        alarm_sources(self.input, target).map(|source| Signal::Alarm.of(source))
     }
 
     fn silent(&self, signals: impl IntoIterator<Item = SignalId>) -> Option<LimitReason> {
-        signals.into_iter().find(|&signal| self.state.is_silent(signal)).map(LimitReason::Silent)
+        signals.into_iter().find(|&signal| self.input.is_silent(signal)).map(LimitReason::Silent)
     }
 
     fn mismatch(&self, meters: impl IntoIterator<Item = Entity>) -> Option<usize> {

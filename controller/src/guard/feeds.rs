@@ -8,8 +8,7 @@ use unstrand_model::site::Site;
 use unstrand_model::site::power::Limited;
 use unstrand_model::units::Watts;
 
-use crate::plan::{LimitReason, Plan};
-use crate::state::State;
+use crate::plan::{LimitReason, Plan, PlanningInput};
 
 /// Sums taken in another order differ by less than this, in watts.
 const ROUNDING: f64 = 1e-3;
@@ -18,10 +17,10 @@ const ROUNDING: f64 = 1e-3;
 type Loads = BTreeMap<FeedId, [f64; 3]>;
 
 /// On a feed that would be over its limit, no cap rises. If that is not enough, they all go to their minimum.
-pub(super) fn hold_limits(state: &State, plan: &mut Plan) {
-    let site = state.site();
+pub(super) fn hold_limits(input: &PlanningInput, plan: &mut Plan) {
+    let site = input.site();
     for to_minimum in [false, true] {
-        let overloaded = if plan.has(PowerCap) { overloaded(state, plan) } else { Vec::new() };
+        let overloaded = if plan.has(PowerCap) { overloaded(input, plan) } else { Vec::new() };
         if overloaded.is_empty() {
             return;
         }
@@ -33,7 +32,7 @@ pub(super) fn hold_limits(state: &State, plan: &mut Plan) {
             };
             for gpu in racks.into_iter().flat_map(|rack| site.gpus_in(rack)) {
                 let Some(step) = plan.get_mut(PowerCap, gpu) else { continue };
-                match state.range(PowerCap, gpu.into()).min {
+                match input.range(PowerCap, gpu.into()).min {
                     Some(min) if to_minimum && load.is_finite() => step.limit_to(min, LimitReason::Power(of)),
                     // From an unknown cap, which counts at the maximum, any move lowers the worst case.
                     _ if step.from.is_none() && load.is_finite() => {}
@@ -45,15 +44,15 @@ pub(super) fn hold_limits(state: &State, plan: &mut Plan) {
 }
 
 /// Each limit that some loss would exceed, with that load. An unknown load is infinite.
-fn overloaded(state: &State, plan: &Plan) -> Vec<(Limited, f64)> {
-    let site = state.site();
-    let draws: Vec<_> = site.rack_ids().map(|rack| worst_draw(state, plan, rack)).collect();
+fn overloaded(input: &PlanningInput, plan: &Plan) -> Vec<(Limited, f64)> {
+    let site = input.site();
+    let draws: Vec<_> = site.rack_ids().map(|rack| worst_draw(input, plan, rack)).collect();
     let add_rack = |loads: &mut Loads, rack: RackId, sign: f64, is_lost: &dyn Fn(FeedId) -> bool| {
         let live = || site[rack].feeds.iter().copied().filter(|&cord| !is_lost(cord));
         let needs_catcher = live().all(|cord| site[cord].is_catcher);
         let carrying = || live().filter(|&cord| needs_catcher || !site[cord].is_catcher);
         let watts = sign * draws[rack.index()].unwrap_or(0.0) / carrying().count() as f64;
-        let phases = state.weights().corrections().phases[rack.index()].0;
+        let phases = input.weights().corrections().phases[rack.index()].0;
         carrying().for_each(|cord| add(site, loads, cord, watts, phases));
     };
 
@@ -69,7 +68,7 @@ fn overloaded(state: &State, plan: &Plan) -> Vec<(Limited, f64)> {
 
     let mut worst: Vec<_> =
         intact.values().map(|phases| phases.iter().copied().fold(0.0, f64::max)).collect();
-    let out_now: Vec<_> = site.feed_ids().filter(|&feed| state.is_dead(feed)).collect();
+    let out_now: Vec<_> = site.feed_ids().filter(|&feed| input.is_dead(feed)).collect();
     for lost in site.feed_ids().map(|feed| vec![feed]).chain([out_now]) {
         let mut changes = Loads::new();
         for &rack in lost.iter().flat_map(|&feed| &site[feed].racks).collect::<BTreeSet<_>>() {
@@ -85,7 +84,7 @@ fn overloaded(state: &State, plan: &Plan) -> Vec<(Limited, f64)> {
     let unknown = site.rack_ids().filter(|rack| draws[rack.index()].is_none());
     unknown.flat_map(|rack| site.feeds_above(rack)).for_each(|feed| worst[feed.index()] = f64::INFINITY);
     let loads = site.feed_ids().map(Limited::Feed).zip(worst).chain([(Limited::Contract, on_site)]);
-    loads.filter(|&(of, load)| state.ceiling(of).is_some_and(|most| load > most.0 + ROUNDING)).collect()
+    loads.filter(|&(of, load)| input.ceiling(of).is_some_and(|most| load > most.0 + ROUNDING)).collect()
 }
 
 /// Adds a load to a feed and to all above it, with the losses on the way.
@@ -98,21 +97,22 @@ fn add(site: &Site, loads: &mut Loads, feed: FeedId, mut watts: f64, phases: [f6
     }
 }
 
-fn worst_draw(state: &State, plan: &Plan, id: RackId) -> Option<f64> {
-    let (site, rack) = (state.site(), &state.site()[id]);
+fn worst_draw(input: &PlanningInput, plan: &Plan, id: RackId) -> Option<f64> {
+    let (site, rack) = (input.site(), &input.site()[id]);
     let other_load = rack.other_load.or((!rack.nodes.is_empty()).then_some(Watts::ZERO));
     let nodes = rack.nodes.iter().map(|&node| {
-        let caps: Option<f64> = site[node].gpus.iter().map(|&gpu| lasting_cap(state, plan, gpu)).sum();
+        let caps: Option<f64> = site[node].gpus.iter().map(|&gpu| lasting_cap(input, plan, gpu)).sum();
         site[node].draw(Watts(caps?))
     });
     Some(nodes.chain([other_load]).sum::<Option<Watts>>()?.0)
 }
 
 /// The cap that a GPU would keep if the controller died: a leased one falls back, unless its agent is out of touch.
-fn lasting_cap(state: &State, plan: &Plan, gpu: GpuId) -> Option<f64> {
-    let (grip, cap) =
-        (state.grip(gpu), plan.planned(PowerCap, gpu).or(state.counted_cap(gpu).map(|cap| cap.0))?);
-    let follows = !state.control.is_acting || (grip.is_writable && !grip.is_stuck);
-    let falls_back = grip.is_leased && follows && state.present(PowerCap, gpu.into()).is_some();
-    Some(if falls_back { cap.min(plan.fallbacks.of(state.site(), state.site()[gpu].node)?) } else { cap })
+fn lasting_cap(input: &PlanningInput, plan: &Plan, gpu: GpuId) -> Option<f64> {
+    let (status, cap) =
+        (input.actuation.cap(gpu), plan.planned(PowerCap, gpu).or(input.counted_cap(gpu).map(|cap| cap.0))?);
+    let follows = !input.is_acting() || (status.is_writable && !status.is_stuck);
+    let falls_back =
+        input.cap_consent(gpu).is_leased && follows && input.present(PowerCap, gpu.into()).is_some();
+    Some(if falls_back { cap.min(plan.fallbacks.of(input.site(), input.site()[gpu].node)?) } else { cap })
 }

@@ -6,30 +6,29 @@ use unstrand_model::site::ActionKind::{Flow, PowerCap, SupplyTemp};
 use unstrand_model::site::Medium;
 use unstrand_model::units::Watts;
 
-use crate::plan::{LimitReason, Plan};
-use crate::state::State;
+use crate::plan::{LimitReason, Plan, PlanningInput};
 
 /// Sensor error and rounding explain this much, in kelvin.
 const SLACK: f64 = 0.5;
 
-pub(super) fn hold_limits(state: &State, plan: &mut Plan) {
-    for id in state.site().loop_ids() {
-        hold_for_children(state, id, plan);
-        hold_loop_temperatures(state, id, plan);
+pub(super) fn hold_limits(input: &PlanningInput, plan: &mut Plan) {
+    for id in input.site().loop_ids() {
+        hold_for_children(input, id, plan);
+        hold_loop_temperatures(input, id, plan);
     }
-    state.site().gpu_ids().for_each(|gpu| hold_gpu_temperature(state, gpu, plan));
+    input.site().gpu_ids().for_each(|gpu| hold_gpu_temperature(input, gpu, plan));
 }
 
 /// A parent that is too warm or too slow heats racks that no rule of its own watches.
-fn hold_for_children(state: &State, id: LoopId, plan: &mut Plan) {
-    let site = state.site();
+fn hold_for_children(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
+    let site = input.site();
     for &child in site[id]
         .children
         .iter()
         .filter(|&&child| !site[child].racks.is_empty() || !site[child].children.is_empty())
     {
         plan.hold(Flow, id, LimitReason::ChildLoop(child));
-        let needed = state.value(Signal::SupplyTemp.of(child)).map(|supply| supply - site[child].approach.0);
+        let needed = input.value(Signal::SupplyTemp.of(child)).map(|supply| supply - site[child].approach.0);
         if plan.planned(SupplyTemp, id).is_some_and(|to| needed.is_none_or(|needed| to > needed + SLACK)) {
             plan.hold(SupplyTemp, id, LimitReason::ChildLoop(child));
         }
@@ -38,23 +37,23 @@ fn hold_for_children(state: &State, id: LoopId, plan: &mut Plan) {
 
 /// How much warmer the plan makes a loop's supply, and by what factor it cuts the flow.
 /// `None` if it loosens a value that is not measured.
-fn relaxing(state: &State, id: LoopId, plan: &Plan) -> Option<(f64, f64)> {
+fn relaxing(input: &PlanningInput, id: LoopId, plan: &Plan) -> Option<(f64, f64)> {
     let loosened = |kind| plan.get(kind, id).filter(|step| step.relaxes()).and_then(|step| step.to);
     let warmer =
-        loosened(SupplyTemp).map_or(Some(0.0), |to| Some(to - state.value(Signal::SupplyTemp.of(id))?))?;
-    let cut = loosened(Flow).map_or(Some(1.0), |to| Some(state.value(Signal::Flow.of(id))? / to))?;
+        loosened(SupplyTemp).map_or(Some(0.0), |to| Some(to - input.value(Signal::SupplyTemp.of(id))?))?;
+    let cut = loosened(Flow).map_or(Some(1.0), |to| Some(input.value(Signal::Flow.of(id))? / to))?;
     Some((warmer.max(0.0), cut.max(1.0)))
 }
 
-fn hold_loop_temperatures(state: &State, id: LoopId, plan: &mut Plan) {
-    let (site, cooling) = (state.site(), &state.site()[id]);
+fn hold_loop_temperatures(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
+    let (site, cooling) = (input.site(), &input.site()[id]);
     let inlets = cooling
         .racks
         .iter()
         .filter(|_| cooling.medium == Medium::Air)
         .map(|&rack| (Signal::InletTemp.of(rack), site[rack].inlet_temp.max));
     let returning = Some((Signal::ReturnTemp.of(id), cooling.return_temp.max))
-        .filter(|(sensor, _)| state.is_mapped(*sensor));
+        .filter(|(sensor, _)| input.is_mapped(*sensor));
     let raises = site
         .gpus_cooled_by(id)
         .filter_map(|gpu| plan.get(PowerCap, gpu))
@@ -62,19 +61,19 @@ fn hold_loop_temperatures(state: &State, id: LoopId, plan: &mut Plan) {
     let added_heat = Watts(raises.sum());
     for (sensor, limit) in inlets.chain(returning).filter_map(|(sensor, limit)| Some((sensor, limit?))) {
         let expected = || {
-            let ((warmer, cut), temp) = (relaxing(state, id, plan)?, state.value(sensor)?);
-            let flow = state
+            let ((warmer, cut), temp) = (relaxing(input, id, plan)?, input.value(sensor)?);
+            let flow = input
                 .measure(Signal::Flow.of(id))
                 .filter(|_| sensor.signal == Signal::ReturnTemp && added_heat.0 > 0.0);
             let added_rise = flow.map_or(0.0, |flow| cooling.coolant.rise(flow, added_heat).0);
             Some(
                 temp + warmer
                     + added_rise * cut
-                    + (temp - state.value(Signal::SupplyTemp.of(id))?).max(0.0) * (cut - 1.0),
+                    + (temp - input.value(Signal::SupplyTemp.of(id))?).max(0.0) * (cut - 1.0),
             )
         };
         if !expected().is_some_and(|temp| temp <= limit.0) {
-            let bound = if state.value(sensor).is_some() {
+            let bound = if input.value(sensor).is_some() {
                 LimitReason::Temperature(sensor.entity)
             } else {
                 LimitReason::Silent(sensor)
@@ -88,18 +87,18 @@ fn hold_loop_temperatures(state: &State, id: LoopId, plan: &mut Plan) {
 }
 
 /// Refuses every loosening that together would take a GPU past its limit at the cap in force.
-fn hold_gpu_temperature(state: &State, gpu: GpuId, plan: &mut Plan) {
-    let site = state.site();
+fn hold_gpu_temperature(input: &PlanningInput, gpu: GpuId, plan: &mut Plan) {
+    let site = input.site();
     let (cooling, limit) = (site[site.rack_of(gpu)].gpu_loop(), site.node_of(gpu).gpu_temp.max);
     let raised = plan.get(PowerCap, gpu).filter(|step| step.relaxes()).and_then(|step| step.to).map(Watts);
-    let change = cooling.map_or(Some((0.0, 1.0)), |id| relaxing(state, id, plan));
+    let change = cooling.map_or(Some((0.0, 1.0)), |id| relaxing(input, id, plan));
     if raised.is_none() && change == Some((0.0, 1.0)) {
         return;
     }
-    let temp = state.value(Signal::Temp.of(gpu));
+    let temp = input.value(Signal::Temp.of(gpu));
     let expected = || {
-        let ((warmer, cut), heating) = (change?, state.heating(gpu)?);
-        let standing = state.cap_to_cool(gpu).filter(|_| change != Some((0.0, 1.0)));
+        let ((warmer, cut), heating) = (change?, input.heating(gpu)?);
+        let standing = input.cap_to_cool(gpu).filter(|_| change != Some((0.0, 1.0)));
         let rise = heating
             .rise_at(raised.into_iter().chain(standing).reduce(Watts::max)?)
             .0

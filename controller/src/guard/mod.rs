@@ -12,11 +12,11 @@ use unstrand_model::site::ActionKind::{Flow, Placement, SupplyTemp};
 
 use self::doubt::Doubts;
 pub(crate) use self::standing::add_standing_values;
-use crate::plan::{LimitReason, Move, Plan};
-use crate::state::State;
+use crate::plan::{LimitReason, Move, Plan, PlanningInput};
 
 /// Each can be taken out in the simulator, to show that the fault campaign notices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Rule {
     Ranges,
     Steps,
@@ -30,64 +30,50 @@ pub enum Rule {
     Overload,
 }
 
-impl Rule {
-    pub const NAMED: [(&str, Self); 9] = [
-        ("ranges", Self::Ranges),
-        ("steps", Self::Steps),
-        ("alarms", Self::Alarms),
-        ("doubt", Self::Doubt),
-        ("temperatures", Self::Temperatures),
-        ("dew-point", Self::DewPoint),
-        ("feeds", Self::Feeds),
-        ("leases", Self::Leases),
-        ("overload", Self::Overload),
-    ];
-}
-
-pub(crate) fn check(state: &State, plan: &mut Plan, without: Option<Rule>) {
-    let (site, applies) = (state.site(), |rule| without != Some(rule));
-    let mut doubts = Doubts::new(state);
+pub(crate) fn check(input: &PlanningInput, plan: &mut Plan, without: Option<Rule>) {
+    let (site, applies) = (input.site(), |rule| without != Some(rule));
+    let mut doubts = Doubts::new(input);
     for ((_, target), step) in plan.moves.iter_mut() {
         if applies(Rule::Ranges) {
-            hold_range(state, target, step);
+            hold_range(input, target, step);
         }
         if applies(Rule::Alarms) {
-            hold_at_safe_value(state, target, step);
+            hold_at_safe_value(input, target, step);
         }
         let spends_margin = step.kind != Placement && step.relaxes() && !step.is_ordered_to_safe();
         if spends_margin && applies(Rule::Steps) {
-            hold_step(state, target, step);
+            hold_step(input, target, step);
         }
         if spends_margin && applies(Rule::Doubt) {
             doubts.about(target).into_iter().for_each(|bound| step.hold(bound));
         }
     }
     if applies(Rule::Temperatures) {
-        heat::hold_limits(state, plan);
+        heat::hold_limits(input, plan);
     }
     // After the temperatures, since condensation outranks them.
     if applies(Rule::DewPoint) {
-        site.loop_ids().for_each(|id| hold_dew_point(state, id, plan));
+        site.loop_ids().for_each(|id| hold_dew_point(input, id, plan));
     }
     if applies(Rule::Feeds) {
-        feeds::hold_limits(state, plan);
+        feeds::hold_limits(input, plan);
     }
 }
 
-fn hold_range(state: &State, target: Entity, step: &mut Move) {
-    let (range, Some(to)) = (state.range(step.kind, target), step.change()) else { return };
+fn hold_range(input: &PlanningInput, target: Entity, step: &mut Move) {
+    let (range, Some(to)) = (input.range(step.kind, target), step.change()) else { return };
     if let Some(edge) = range.min.filter(|&min| to < min).or(range.max.filter(|&max| to > max)) {
-        (step.to, step.bound) = (Some(edge), Some(LimitReason::Range));
+        (step.to, step.limited_by) = (Some(edge), Some(LimitReason::Range));
     }
     // Without a stated edge, nothing says how far is too far.
     let (rises, falls) = (step.from.is_none_or(|from| to > from), step.from.is_none_or(|from| to < from));
     if ((rises && range.max.is_none()) || (falls && range.min.is_none())) && range.safe != Some(to) {
-        (step.to, step.bound) = (step.from, Some(LimitReason::NoRange));
+        (step.to, step.limited_by) = (step.from, Some(LimitReason::NoRange));
     }
 }
 
-fn hold_step(state: &State, target: Entity, step: &mut Move) {
-    let Some(size) = state.site().consent(step.kind, target).and_then(|consent| consent.step) else { return };
+fn hold_step(input: &PlanningInput, target: Entity, step: &mut Move) {
+    let Some(size) = input.site().consent(step.kind, target).and_then(|consent| consent.step) else { return };
     match step.from {
         Some(from) => {
             step.limit_to(if step.kind == Flow { from - size } else { from + size }, LimitReason::Step)
@@ -97,8 +83,8 @@ fn hold_step(state: &State, target: Entity, step: &mut Move) {
 }
 
 /// The racks and loops whose alarm concerns a target.
-fn alarm_sources(state: &State, target: Entity) -> impl Iterator<Item = Entity> {
-    let site = state.site();
+fn alarm_sources(input: &PlanningInput, target: Entity) -> impl Iterator<Item = Entity> {
+    let site = input.site();
     let (rack, cooling, racks): (_, _, &[RackId]) = match target {
         Entity::Gpu(gpu) => (Some(site.rack_of(gpu)), None, &[]),
         Entity::Node(node) => (Some(site[node].rack), None, &[]),
@@ -111,52 +97,52 @@ fn alarm_sources(state: &State, target: Entity) -> impl Iterator<Item = Entity> 
 }
 
 /// What keeps a target at its safe value: an alarm, a hold or `unstrand stop`.
-pub(crate) fn safe_hold_reason(state: &State, target: Entity) -> Option<LimitReason> {
-    let is_stopped = state.control.stops(target) && state.control.is_acting && !Placement.applies_to(target);
-    let alarm = || alarm_sources(state, target).find(|&source| state.has_alarm(source));
+pub(crate) fn safe_hold_reason(input: &PlanningInput, target: Entity) -> Option<LimitReason> {
+    let is_stopped = input.actuation.stops(target) && input.is_acting() && !Placement.applies_to(target);
+    let alarm = || alarm_sources(input, target).find(|&source| input.has_alarm(source));
     (is_stopped.then_some(LimitReason::Stopped))
-        .or_else(|| state.hold_on(target).map(LimitReason::Maintenance))
+        .or_else(|| input.hold_on(target).map(LimitReason::Maintenance))
         .or_else(|| alarm().map(LimitReason::Alarm))
 }
 
-fn hold_at_safe_value(state: &State, target: Entity, step: &mut Move) {
-    let Some(bound) = safe_hold_reason(state, target) else { return };
-    let range = state.range(step.kind, target);
+fn hold_at_safe_value(input: &PlanningInput, target: Entity, step: &mut Move) {
+    let Some(bound) = safe_hold_reason(input, target) else { return };
+    let range = input.range(step.kind, target);
     let safe = if step.kind == Placement {
         Some(0.0)
     } else {
         range.safe.map(|safe| safe.max(range.min.unwrap_or(safe)))
     };
     // On an operator's order we undo our own cooling changes, and leave the plant to them.
-    if step.kind.is_cooling() && state.control.is_acting && !matches!(bound, LimitReason::Alarm(_)) {
-        let is_ours = state.control.is_ours(step.kind, target);
-        (step.to, step.bound) = (if is_ours { safe } else { step.from }, Some(bound));
+    if step.kind.is_cooling() && input.is_acting() && !matches!(bound, LimitReason::Alarm(_)) {
+        let is_ours = input.is_ours(step.kind, target);
+        (step.to, step.limited_by) = (if is_ours { safe } else { step.from }, Some(bound));
         return;
     }
     safe.into_iter().for_each(|safe| step.limit_to(safe, bound));
     step.hold(bound);
 }
 
-fn hold_dew_point(state: &State, id: LoopId, plan: &mut Plan) {
-    let cooling = &state.site()[id];
+fn hold_dew_point(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
+    let cooling = &input.site()[id];
     let Some(step) = plan.get_mut(SupplyTemp, id) else { return };
     let Some(to) = step.to.filter(|_| cooling.can_condense()) else {
         return;
     };
     let range = cooling.supply_temp.plain();
-    let (floor, bound) = match (state.dew_floor(), step.from, range.safe) {
+    let (floor, bound) = match (input.dew_floor(), step.from, range.safe) {
         (Some(floor), ..) => (
             Some(((floor.0 * 10.0 - 1e-6).ceil() / 10.0).min(range.max.unwrap_or(f64::MAX))),
             LimitReason::DewPoint,
         ),
         // Below its safe value, only a known dew point made our own setpoint safe.
-        (None, _, Some(safe)) if state.control.is_ours(SupplyTemp, id.into()) => {
+        (None, _, Some(safe)) if input.is_ours(SupplyTemp, id.into()) => {
             (Some(safe), LimitReason::NoDewPoint)
         }
         (None, Some(present), Some(safe)) => (Some(present.min(safe)), LimitReason::NoDewPoint),
         (None, present, safe) => (present.or(safe), LimitReason::NoDewPoint),
     };
     if floor.is_none_or(|floor| to < floor) {
-        (step.to, step.bound) = (floor, Some(bound));
+        (step.to, step.limited_by) = (floor, Some(bound));
     }
 }

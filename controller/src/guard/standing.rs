@@ -6,23 +6,22 @@ use unstrand_model::entity::Entity;
 use unstrand_model::site::ActionKind::{self, Flow, PowerCap, SupplyTemp};
 use unstrand_model::site::power::Limited;
 
-use crate::plan::{Move, Plan};
-use crate::policy::Proposal;
-use crate::state::State;
+use crate::plan::{Move, Plan, PlanningInput};
+use crate::policy::{Origin, Proposal};
 
 /// Puts them in the plan, so that the solvers and the guard's rules reach them. When acting, that is every value
 /// in reach. They stay as they are, except that what protection took is asked back, and that our own
 /// setpoints return to safe once no policy stands behind them.
-pub(crate) fn add_standing_values(state: &State, plan: &mut Plan) {
-    let (site, control, mut shared) = (state.site(), &state.control, None::<Rc<Proposal>>);
+pub(crate) fn add_standing_values(input: &PlanningInput, plan: &mut Plan) {
+    let (site, mut shared) = (input.site(), None::<Rc<Proposal>>);
     let mut add = |kind: ActionKind, target: Entity, reason: &str| {
         if plan.get(kind, target).is_some() {
             return;
         }
-        let from = state.present(kind, target);
-        let (value, asked, reason) = match control.to_restore.get(&(kind, target)) {
+        let from = input.present(kind, target);
+        let (value, asked, reason) = match input.actuation.to_restore.get(&(kind, target)) {
             Some(&to_restore) => (Some(to_restore), Some(to_restore), "giving back what protection took"),
-            _ if control.is_ours(kind, target) => {
+            _ if input.is_ours(kind, target) => {
                 (None, site.range(kind, target).safe, "no policy asks for another value")
             }
             _ => (None, from, reason),
@@ -31,7 +30,7 @@ pub(crate) fn add_standing_values(state: &State, plan: &mut Plan) {
         shared.take_if(|last| (last.value, &*last.reason) != (value, reason));
         let new = || {
             Proposal {
-                policy: "guard".into(),
+                origin: Origin::Guard,
                 value,
                 gain: None,
                 reason: reason.into(),
@@ -45,29 +44,27 @@ pub(crate) fn add_standing_values(state: &State, plan: &mut Plan) {
             from,
             to: Some(asked),
             asked,
-            bound: None,
+            limited_by: None,
             proposal: shared.get_or_insert_with(new).clone(),
         };
         plan.moves.insert((kind, target), step);
     };
     let safe_hold_reason =
-        |target: Entity| super::safe_hold_reason(state, target).map(|_| "it must be at its safe value");
-    let in_reach = |kind, target| {
-        (control.is_acting && control.reaches(kind, target)).then_some("it must stay within its limits")
-    };
+        |target: Entity| super::safe_hold_reason(input, target).map(|_| "it must be at its safe value");
+    let written = |kind, target| input.will_write(kind, target).then_some("it must stay within its limits");
 
-    let is_limited = state.ceiling(Limited::Grid).is_some();
+    let is_limited = input.ceiling(Limited::Grid).is_some();
     let mut rack_reasons = vec![is_limited.then_some("the site has a power limit"); site.racks.len()];
-    for feed in site.feed_ids().filter(|&feed| state.was_lately_overloaded(feed)) {
+    for feed in site.feed_ids().filter(|&feed| input.was_lately_overloaded(feed)) {
         site[feed].racks.iter().for_each(|rack| {
             rack_reasons[rack.index()] =
                 Some("a feed was over its limit, or would have been with a partner lost")
         });
     }
     for id in site.loop_ids() {
-        let is_too_cold = state
+        let is_too_cold = input
             .present(SupplyTemp, id.into())
-            .zip(state.dew_floor())
+            .zip(input.dew_floor())
             .is_some_and(|(supply, floor)| supply < floor.0);
         if is_too_cold && site[id].can_condense() {
             add(SupplyTemp, id.into(), "water could condense in its racks");
@@ -76,7 +73,7 @@ pub(crate) fn add_standing_values(state: &State, plan: &mut Plan) {
         }
         for kind in [SupplyTemp, Flow] {
             safe_hold_reason(id.into())
-                .or(in_reach(kind, id.into()))
+                .or(written(kind, id.into()))
                 .into_iter()
                 .for_each(|reason| add(kind, id.into(), reason));
         }
@@ -85,7 +82,7 @@ pub(crate) fn add_standing_values(state: &State, plan: &mut Plan) {
         let reason = rack_reasons[node.rack.index()].or_else(|| safe_hold_reason(id.into()));
         for &gpu in &node.gpus {
             reason
-                .or(in_reach(PowerCap, gpu.into()))
+                .or(written(PowerCap, gpu.into()))
                 .into_iter()
                 .for_each(|reason| add(PowerCap, gpu.into(), reason));
         }

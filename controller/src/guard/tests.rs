@@ -35,11 +35,11 @@ fn bench(changes: &[(&str, f64)]) -> Bench {
 
 /// What the guard makes of the first of some moves.
 fn guarded(bench: &Bench, moves: &[(ActionKind, &str, f64)]) -> (Option<f64>, Option<LimitReason>) {
-    let (state, mut plan) = (bench.controller.state(), Plan::default());
+    let (state, mut plan) = (bench.engine.state(), Plan::default());
     for &(kind, target, asked) in moves {
         let target = bench.site.entity(target).unwrap();
         let proposal = Proposal {
-            policy: "".into(),
+            origin: crate::policy::Origin::Guard,
             value: Some(asked),
             gain: None,
             reason: "".into(),
@@ -47,13 +47,23 @@ fn guarded(bench: &Bench, moves: &[(ActionKind, &str, f64)]) -> (Option<f64>, Op
             version: None,
         }
         .into();
-        let step =
-            Move { kind, from: state.present(kind, target), to: Some(asked), asked, bound: None, proposal };
+        let step = Move {
+            kind,
+            from: state.present(kind, target),
+            to: Some(asked),
+            asked,
+            limited_by: None,
+            proposal,
+        };
         plan.moves.insert((kind, target), step);
     }
-    super::check(&state, &mut plan, None);
+    super::check(
+        &crate::plan::PlanningInput::new(&state, &crate::actuation::Actuation::new(&bench.site)),
+        &mut plan,
+        None,
+    );
     let step = plan.get(moves[0].0, bench.site.entity(moves[0].1).unwrap()).unwrap();
-    (step.to, step.bound)
+    (step.to, step.limited_by)
 }
 
 #[test]

@@ -17,7 +17,7 @@ nodes:
 /// A hall whose scheduler says that nothing runs.
 fn empty_hall(policy: &str) -> Bench {
     let mut bench = Bench::new(SITE, policy);
-    bench.controller.observe(&Inputs { has_every_job: true, ..Inputs::default() }, bench.now);
+    bench.observe(&Inputs { has_every_job: true, ..Inputs::default() });
     bench
 }
 
@@ -26,13 +26,13 @@ impl Bench {
         let mut job = Job { gpu_share, ..Job::new(format!("{list} {gpu_share}"), JobState::Running, 0) };
         self.site.allocate(&mut job, list, count).unwrap();
         job.gpus_requested = count.unwrap_or(job.gpus.len() as u32);
-        self.controller.observe(&Inputs { jobs: vec![job], ..Inputs::default() }, self.now);
+        self.observe(&Inputs { jobs: vec![job], ..Inputs::default() });
         self
     }
 
     fn place(&mut self, request: &Request) -> Placement {
         self.tick();
-        Placer::default().place(&self.controller.hall_view(), request)
+        Placer::default().place(&self.engine.hall_view(), request)
     }
 
     fn nodes_for(&mut self, request: &Request) -> String {
@@ -70,7 +70,7 @@ fn a_hot_gpu_is_avoided_and_an_unread_one_ranks_between_cool_and_hot() {
     let ranking = bench.place(&Request::new(8)).ranking;
     let names: Vec<_> = ranking.iter().map(|offer| bench.site.name_of(offer.node)).collect();
     assert_eq!(names, ["b1", "b2", "c1", "c2", "a2", "a1"]);
-    let hall = bench.controller.hall_view();
+    let hall = bench.engine.hall_view();
     assert_eq!(ranking[4].reasons(&hall)[0], "its thermal margin is not known");
     assert_eq!(ranking[5].reasons(&hall)[0], "at its cap, the hottest GPU would pass its limit by 10.5 K");
     assert_eq!(bench.gpus_for(&Request::new(2)), "a1/gpu1 a1/gpu2");
@@ -134,7 +134,7 @@ fn a_job_gets_a_node_to_itself_where_the_premium_exceeds_what_stays_idle() {
 
 #[test]
 fn earlier_requests_decide_which_gaps_are_worth_keeping() {
-    let hall = empty_hall("").controller.hall_view();
+    let hall = empty_hall("").engine.hall_view();
     let gaps =
         vec![with_cores(0, 9, &[700, 0, 0, 0, 0, 0, 0, 0]), with_cores(1, 9, &[900, 0, 0, 0, 0, 0, 0, 0])];
     let part = |gpu_share| Request { gpu_share, ..among(1, gaps.clone()) };
@@ -148,7 +148,7 @@ fn earlier_requests_decide_which_gaps_are_worth_keeping() {
 
 #[test]
 fn a_job_without_gpus_takes_cpu_that_no_gpu_needs() {
-    let (hall, mut placer) = (empty_hall("").controller.hall_view(), Placer::default());
+    let (hall, mut placer) = (empty_hall("").engine.hall_view(), Placer::default());
     let nodes = vec![
         with_cores(0, 16, &[WHOLE, 0, 0, 0, 0, 0, 0, 0]),
         with_cores(1, 64, &[WHOLE, WHOLE, 0, 0, 0, 0, 0, 0]),
@@ -165,7 +165,7 @@ fn policies_steer_and_alarms_and_partitions_exclude() {
     assert_eq!(bench.nodes_for(&Request::new(8)), "c2");
     let large = Request { partition: Some("other, large".into()), ..Request::new(8) };
     let placement = bench.set(&[("r3.alarm", 1.0)]).place(&large);
-    let hall = bench.controller.hall_view();
+    let hall = bench.engine.hall_view();
     let mut reasons: Vec<_> = placement.refused.iter().map(|(_, why)| why.reason(&hall)).collect();
     reasons.dedup();
     assert_eq!(reasons, ["it is in another partition", "r3 has an alarm"]);

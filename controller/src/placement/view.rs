@@ -11,7 +11,6 @@ use super::condition::{Closure, Condition, Headroom};
 use super::demand::Tally;
 use super::request::{Shape, Share};
 use super::vacancy;
-use crate::Controller;
 use crate::plan::Plan;
 use crate::state::State;
 
@@ -32,13 +31,6 @@ pub struct HallView {
     pub(super) open_jobs: Tally,
 }
 
-impl Controller {
-    /// The latest readings and jobs, with the scores of the latest tick.
-    pub fn hall_view(&self) -> HallView {
-        HallView::of(&self.state(), self.plan())
-    }
-}
-
 impl HallView {
     /// Of a hall that has told nothing yet.
     pub fn blank(site: Arc<Site>) -> Self {
@@ -53,7 +45,7 @@ impl HallView {
         }
     }
 
-    fn of(state: &State, plan: &Plan) -> Self {
+    pub(crate) fn of(state: &State, plan: &Plan) -> Self {
         let site = state.site();
         let shapes = state.jobs().iter().map(|(_, job)| Shape::of_job(job, site.largest_node as usize));
         Self {

@@ -119,7 +119,7 @@ pub(super) fn wrong_target(kind: ActionKind, target: EntityKind) -> Option<Strin
     let takes = match kind {
         ActionKind::PowerCap => "a node or a GPU",
         ActionKind::Placement => "a rack or a node",
-        _ => "a cooling loop",
+        ActionKind::SupplyTemp | ActionKind::Flow => "a cooling loop",
     };
     let is_right =
         kind.applies_to(target.entity(0)) || (kind, target) == (ActionKind::PowerCap, EntityKind::Node);

@@ -79,7 +79,7 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
                 .collect::<BTreeSet<_>>(),
         ),
         (Entity::Node(id), "shares_power") => {
-            Some(site[id].gpus.iter().any(|&gpu| state.grip(gpu).is_shared).into())
+            Some(site[id].gpus.iter().any(|&gpu| state.cap_consent(gpu).is_shared).into())
         }
         (Entity::Node(id), "rack") => one(site[id].rack),
 

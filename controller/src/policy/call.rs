@@ -1,6 +1,6 @@
 //! One call of one hook: what it may see, and what it has read and said.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
@@ -22,9 +22,23 @@ const MAX_EVIDENCE: usize = 32;
 pub(super) type Params = IndexMap<String, Param>;
 pub(super) type Fallible<T> = Result<T, Box<EvalAltResult>>;
 
-/// Shared by the engine's functions, which cannot be handed anything per call.
+/// The policies' read-only handle to the engine's state.
+pub(crate) struct StateReader(Rc<RefCell<State>>);
+
+impl StateReader {
+    pub fn new(state: Rc<RefCell<State>>) -> Self {
+        Self(state)
+    }
+
+    #[inline]
+    pub fn borrow(&self) -> Ref<'_, State> {
+        self.0.borrow()
+    }
+}
+
+/// Shared by all the functions that scripts can call.
 pub(super) struct Context {
-    pub state: Rc<RefCell<State>>,
+    pub state: StateReader,
     pub params: RefCell<Rc<Params>>,
     pub call: RefCell<Call>,
     pub operations: Cell<u64>,

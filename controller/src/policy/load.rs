@@ -8,7 +8,7 @@ use super::{MAX_WINDOWS, Policies, Policy, PolicyFile, call};
 
 impl Policies {
     /// Makes `files` the set of policies. A broken edit leaves the last good version running.
-    pub fn load(&mut self, files: &[PolicyFile]) {
+    pub(crate) fn load(&mut self, files: &[PolicyFile]) {
         for (_, policy) in
             self.by_name.iter_mut().filter(|(name, _)| !files.iter().any(|file| *file.name == ***name))
         {
@@ -43,7 +43,7 @@ impl Policies {
                 policy.last_run = None;
             }
         }
-        self.keep_windows();
+        self.has_new_windows = true;
     }
 
     /// Each file, with the text that runs in place of a broken edit.

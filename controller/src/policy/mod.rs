@@ -7,13 +7,13 @@ mod api_results;
 mod api_signals;
 mod attributes;
 mod call;
-pub mod cases;
 mod lint;
 mod load;
 mod outcomes;
 mod params;
 mod proposals;
 mod reference;
+mod results;
 mod sandbox;
 mod scan;
 mod script;
@@ -31,24 +31,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::entity::{Entity, EntityKind, JobId};
 use unstrand_model::problem::FileError;
 use unstrand_model::report::PolicyError;
 use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
 
+pub(crate) use self::call::StateReader;
 pub use self::call::{Need, Read};
 pub use self::load::load_errors;
 pub use self::outcomes::group_outcomes;
 pub use self::params::param_problems;
-pub use self::proposals::Proposal;
+pub use self::proposals::{Origin, Proposal};
 pub use self::reference::{definitions, reference};
+pub use self::results::StoredProposal;
 use self::sandbox::OPERATIONS_PER_TICK;
 use self::script::{Ending, Run, Script};
 pub use self::source::{PolicyFile, SHADOW, is_shadow};
 pub use self::status::{PolicyStatus, Shadow};
 pub use self::verdicts::{Outcome, Verdict, Verdicts};
-pub use self::why::Why;
+pub use self::why::{Why, WhyOutcome};
 use crate::state::{State, WindowSpec};
 
 /// Per policy. A script that computes a new window on every call would otherwise grow without end.
@@ -56,24 +58,36 @@ const MAX_WINDOWS: usize = 256;
 
 /// Which policies run at a tick, and how far.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Effort {
-    /// Those that are due, within the tick's budget. The first tick has none.
+pub enum Effort {
+    /// Those that are due, within the tick's budget of operations. The first tick has no budget.
     Bounded,
-    Due,
+    /// Those that are due in an assessment, which runs them less often and has no budget.
+    Sampled,
+    /// All of them, whatever their `EVERY`.
     All,
 }
 
-pub(crate) struct Policies {
+/// How a long assessment saves work.
+#[derive(Clone, Copy)]
+pub(crate) struct Sampling {
+    /// The time between two plans, and between two runs of a policy as far as its `REPLAY_EVERY` allows.
+    pub interval: Span,
+    /// When the assessment ends, and every policy runs once more.
+    pub end: Time,
+}
+
+pub struct Policies {
     engine: rhai::Engine,
     /// Slower, and only for `why`.
     tracer: OnceCell<rhai::Engine>,
     context: Rc<call::Context>,
-    pub by_name: BTreeMap<Arc<str>, Policy>,
+    pub(crate) by_name: BTreeMap<Arc<str>, Policy>,
     /// Kept apart, so that nothing that they conclude can reach a plan.
     shadows: BTreeMap<Arc<str>, Policy>,
-    /// In a long replay, how seldom a policy may run if it declares `REPLAY_EVERY`.
-    pub stride: Span,
+    pub(crate) sampling: Option<Sampling>,
     has_run: bool,
+    /// Whether the windows that the scripts read have changed since the engine last asked.
+    has_new_windows: bool,
 }
 
 #[derive(Default)]
@@ -114,10 +128,10 @@ impl Policy {
         self.script.as_ref().is_none_or(|script| script.covers(entity))
     }
 
-    fn next_run(&self, stride: Span, tick: Span) -> Time {
+    fn next_run(&self, interval: Span, tick: Span) -> Time {
         let Some((script, last)) = self.script.as_ref().zip(self.last_run) else { return Time::LONG_AGO };
         // Until it has judged anything, it most likely lacks its signals for good.
-        let thinned = |seldom: Span| if self.verdicts.has_judged { seldom.min(stride) } else { stride };
+        let thinned = |seldom: Span| if self.verdicts.has_judged { seldom.min(interval) } else { interval };
         let every = script.every.max(script.replay_every.map(thinned));
         // Ticks jitter, and one that comes a little early should not put a run off to the next.
         every.map_or(Time::LONG_AGO, |every| last + every - Span(tick.0 / 4))
@@ -129,7 +143,7 @@ impl Policy {
 }
 
 impl Policies {
-    pub fn new(state: Rc<RefCell<State>>) -> Self {
+    pub(crate) fn new(state: StateReader) -> Self {
         let context = Rc::new(call::Context {
             state,
             params: RefCell::default(),
@@ -147,13 +161,14 @@ impl Policies {
             context,
             by_name: BTreeMap::new(),
             shadows: BTreeMap::new(),
-            stride: Span::ZERO,
+            sampling: None,
+            has_new_windows: false,
             has_run: false,
         }
     }
 
     fn blank() -> Self {
-        Self::new(Rc::new(RefCell::new(State::new(Arc::new(Site::blank())))))
+        Self::new(StateReader::new(Rc::new(State::new(Arc::new(Site::blank())).into())))
     }
 
     fn all(&self) -> impl Iterator<Item = (&Arc<str>, &Policy)> {
@@ -161,8 +176,9 @@ impl Policies {
     }
 
     /// Runs each policy that is due, or all of them, and returns whether any finished a run.
-    pub fn run(&mut self, effort: Effort) -> bool {
-        let ended: BTreeSet<_> = self.context.state.borrow_mut().take_ended_jobs().into_iter().collect();
+    pub(crate) fn run(&mut self, effort: Effort, ended_jobs: &[JobId]) -> bool {
+        let ended: BTreeSet<_> = ended_jobs.iter().copied().collect();
+        let interval = self.sampling.map_or(Span::ZERO, |sampling| sampling.interval);
         let has_ended = |entity| matches!(entity, Entity::Job(job) if ended.contains(&job));
         let (state, is_first) = (self.context.state.borrow(), !std::mem::replace(&mut self.has_run, true));
         let mut policies: Vec<_> = self.by_name.iter_mut().chain(&mut self.shadows).collect();
@@ -178,7 +194,7 @@ impl Policies {
             }
             let is_due = effort == Effort::All
                 || (policy.under_way.is_none()
-                    && policy.next_run(self.stride, state.site().tick) <= state.now());
+                    && policy.next_run(interval, state.site().tick) <= state.now());
             if let Some(script) = policy.script.as_ref().filter(|_| is_due) {
                 policy.under_way = Some(script.begin(&state, |entity| policy.verdicts.takes_turn(entity)));
                 policy.last_run = Some(state.now());
@@ -187,7 +203,7 @@ impl Policies {
 
         // Each gets an equal share of what is left, so that a slow one starves no other.
         let mut left = if effort == Effort::Bounded && !is_first { OPERATIONS_PER_TICK } else { u64::MAX };
-        let (mut has_finished, mut windows_grew) = (false, false);
+        let mut has_finished = false;
         loop {
             policies.retain(|(_, policy)| policy.under_way.is_some());
             let Some(share) = left.checked_div(policies.len() as u64).filter(|&share| share > 0) else {
@@ -199,7 +215,8 @@ impl Policies {
                 };
                 left = left.saturating_sub(script.work(run, &self.engine, &self.context, share));
                 for window in self.context.missed_windows.take() {
-                    windows_grew |= script.windows.len() < MAX_WINDOWS && script.windows.insert(window);
+                    self.has_new_windows |=
+                        script.windows.len() < MAX_WINDOWS && script.windows.insert(window);
                 }
                 if let Some(mut run) = policy.under_way.take_if(|run| run.is_done()) {
                     set_aside_holds(&state, &mut run.endings);
@@ -208,34 +225,29 @@ impl Policies {
                 }
             }
         }
-        drop(state);
-        if windows_grew {
-            self.keep_windows();
-        }
         has_finished
     }
 
-    /// In a long replay most readings are too old by the next run to be in any window. All policies run at `end`.
-    pub fn rest_windows(&self, end: Time) {
-        let mut state = self.context.state.borrow_mut();
+    /// The windows that no policy will read for longer than their span, each with when it is next read. Until then
+    /// they need not be kept up.
+    pub(crate) fn unread_windows(&self, Sampling { interval, end }: Sampling) -> Vec<(WindowSpec, Time)> {
+        let state = self.context.state.borrow();
         let mut next_reads: BTreeMap<WindowSpec, Time> = BTreeMap::new();
         for policy in self.by_name.values() {
-            let next = policy.next_run(self.stride, state.site().tick).min(end);
+            let next = policy.next_run(interval, state.site().tick).min(end);
             for &window in policy.script.iter().flat_map(|script| &script.windows) {
                 next_reads.entry(window).and_modify(|read| *read = next.min(*read)).or_insert(next);
             }
         }
-        let now = state.now();
-        for (window, next) in next_reads.into_iter().filter(|(window, next)| *next - window.span > now) {
-            state.rest_window(window, next);
-        }
+        next_reads.into_iter().filter(|(window, next)| *next - window.span > state.now()).collect()
     }
 
-    fn keep_windows(&self) {
-        let scripts = self.all().filter_map(|(_, policy)| policy.script.as_ref());
-        let wanted: BTreeSet<WindowSpec> =
-            scripts.flat_map(|script| script.windows.iter().copied()).collect();
-        self.context.state.borrow_mut().set_windows(wanted.into_iter().collect());
+    /// All the windows that the state must keep, if they have changed since the last call.
+    pub(crate) fn take_new_windows(&mut self) -> Option<Vec<WindowSpec>> {
+        std::mem::take(&mut self.has_new_windows).then(|| {
+            let scripts = self.all().filter_map(|(_, policy)| policy.script.as_ref());
+            Vec::from_iter(scripts.flat_map(|script| script.windows.iter().copied()).collect::<BTreeSet<_>>())
+        })
     }
 }
 

@@ -5,15 +5,32 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use unstrand_model::entity::Entity;
+use unstrand_model::journal::Actor;
 use unstrand_model::site::ActionKind;
 use unstrand_model::version::Version;
 
 use crate::by_target::ByTarget;
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Policy(Arc<str>),
+    /// The guard adds the values that need checking though no policy has proposed anything for them.
+    Guard,
+}
+
+impl Origin {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Policy(name) => name,
+            Self::Guard => "guard",
+        }
+    }
+}
+
 /// One call's targets share it, as far as they are asked the same.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Proposal {
-    pub policy: Arc<str>,
+    pub origin: Origin,
     /// `None` once its author could no longer judge: the value then falls back to safe.
     pub value: Option<f64>,
     /// The watts won if the value is reached.
@@ -26,6 +43,10 @@ pub struct Proposal {
 }
 
 impl Proposal {
+    pub(crate) fn actor<'a>(&'a self, approved_by: Option<&'a str>) -> Actor<'a> {
+        Actor::Policy { name: self.origin.name(), version: self.version.as_ref(), approved_by }
+    }
+
     pub(crate) fn withdrawn(&self) -> Self {
         let reason = self.value.map_or(self.reason.clone(), |_| {
             "falling back to safe, as the policy no longer judges it".into()

@@ -2,7 +2,7 @@
 
 use rhai::FuncInfo;
 use unstrand_model::entity::EntityKind;
-use unstrand_model::signal::Signal;
+use unstrand_model::signal::{Signal, roll_ups};
 use unstrand_model::units::Dimension;
 
 use super::Policies;
@@ -34,10 +34,11 @@ pub fn reference() -> String {
         of(&["", "entity", "limits", "range"])
     );
     text += &format!("\n## Reading a signal\n\n| expression | meaning |\n|---|---|\n{}", of(&["signal"]));
+    let roll_ups = roll_ups::ALL.map(|each| each.signal);
     text += "\n## Every entity\n\n";
     text += &rows(shapes::attributes(EntityKind::Gpu).filter(is_common), &[]);
     text += "\nEvery entity but a GPU has these roll-ups of the GPUs under it. In a sum, a silent GPU counts as the average one.\n\n";
-    text += &rows(std::iter::empty(), &Signal::ROLL_UPS);
+    text += &rows(std::iter::empty(), &roll_ups);
     for kind in EntityKind::ALL {
         let hook = HOOKS.iter().find(|hook| hook.1 == kind);
         let hook = hook.map_or("It has no hook; reach it through `gpus`.".into(), |hook| {
@@ -48,7 +49,7 @@ pub fn reference() -> String {
         let ranges = Some(ranges.join(", ")).filter(|all| !all.is_empty());
         let ranges = ranges.map(|all| format!(" Ranges, each with `.min`, `.max` and `.safe`: {all}."));
         let signals: Vec<_> =
-            kind.signals().iter().copied().filter(|each| !Signal::ROLL_UPS.contains(each)).collect();
+            kind.signals().iter().copied().filter(|each| !roll_ups.contains(each)).collect();
         let title = kind.name()[..1].to_uppercase() + &kind.name()[1..];
         text += &format!("\n## {title}\n\n{hook}{}\n\n", ranges.unwrap_or_default());
         text += &rows(shapes::attributes(kind).filter(|each| !is_common(each)), &signals);

@@ -36,7 +36,7 @@ impl PolicyFile {
     }
 
     /// The parameters that it asks for, unless it computes their names or cannot be read.
-    pub(super) fn param_names(&self) -> Option<Vec<&str>> {
+    pub(crate) fn param_names(&self) -> Option<Vec<&str>> {
         super::scan::param_names(self.text.as_ref().ok()?)
     }
 }

@@ -163,7 +163,7 @@ fn a_bad_script_costs_only_its_own_result_and_names_its_line() {
         let bad =
             PolicyFile::new("bad", &format!("fn on_site(site) {{ finding(\"BAD\", \"\");\n{line_two}\n}}"));
         bench
-            .controller
+            .engine
             .load_policies(&[bad, PolicyFile::new("good", "fn on_site(site) { finding(\"GOOD\", \"\"); }")]);
         let report = bench.tick();
         assert_eq!(
@@ -196,7 +196,7 @@ fn a_runaway_call_is_retried_ever_more_rarely() {
     let mut calls = std::collections::BTreeSet::new();
     for _ in 0..100 {
         assert_eq!(bench.tick().policy_errors.len(), 1);
-        calls.extend(bench.controller.verdicts().map(|(.., verdict)| verdict.called));
+        calls.extend(bench.engine.policies().verdicts().map(|(.., verdict)| verdict.called));
     }
     assert_eq!(calls.len(), 7);
 }
@@ -221,19 +221,19 @@ fn a_broken_edit_keeps_the_last_good_version() {
     let mut bench = bench("fn on_site(site) { finding(\"X\", \"first\"); }");
     let since = bench.tick().findings[0].since;
     for broken in ["finding(", "finding(\"X\", site.nope);"] {
-        bench.controller.load_policies(&version(broken));
+        bench.engine.load_policies(&version(broken));
         let report = bench.tick();
         assert!(report.policy_errors[0].last_good_version_runs);
         assert_eq!((&*report.findings[0].message, report.findings[0].confirmed), ("first", bench.now));
     }
-    bench.controller.load_policies(&version("finding(\"X\", \"second\");"));
+    bench.engine.load_policies(&version("finding(\"X\", \"second\");"));
     let report = bench.tick();
     assert_eq!(
         (&*report.findings[0].message, report.findings[0].since, report.policy_errors.len()),
         ("second", since, 0)
     );
 
-    bench.controller.load_policies(&[]);
+    bench.engine.load_policies(&[]);
     assert_eq!(bench.tick().findings, []);
 }
 
@@ -248,11 +248,11 @@ fn a_proposal_stands_until_replaced_and_the_safer_one_wins() {
     let proposing = |name, celsius| {
         PolicyFile::new(name, &format!("fn on_cooling_loop(c) {{ propose_supply_temp(c, {celsius}); }}"))
     };
-    bench.controller.load_policies(&[proposing("test", 31), proposing("wary", 27)]);
+    bench.engine.load_policies(&[proposing("test", 31), proposing("wary", 27)]);
     assert_eq!(bench.tick().recommendations[0].policy, "wary");
-    bench.controller.load_policies(&[proposing("test", 31)]);
+    bench.engine.load_policies(&[proposing("test", 31)]);
     assert_eq!(bench.tick().to(SupplyTemp, "c"), Some(31.0));
-    bench.controller.load_policies(&[]);
+    bench.engine.load_policies(&[]);
     assert_eq!(bench.tick().to(SupplyTemp, "c"), Some(22.0));
 }
 
@@ -336,7 +336,7 @@ fn long_lists_count_as_operations() {
 fn a_slow_policy_is_spread_over_ticks_and_holds_no_other_up() {
     let slow = "fn on_node(node) { let sum = 0; for i in 0..10000 { sum += i; } finding(\"SLOW\", \"\"); }";
     let mut bench = Bench::new("racks: [{ id: r }]\nnodes: [{ id: 'n[1-40]', rack: r, gpus: 0 }]", "");
-    bench.controller.load_policies(&[
+    bench.engine.load_policies(&[
         PolicyFile::new("a", slow),
         PolicyFile::new("b", "fn on_site(site) { finding(\"QUICK\", \"\"); }"),
     ]);

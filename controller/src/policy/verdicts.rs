@@ -11,7 +11,7 @@ use unstrand_model::time::Time;
 use unstrand_model::version::{self, Version};
 
 use super::call::{Call, Need, Read};
-use super::proposals::{Proposal, Proposals};
+use super::proposals::{Origin, Proposal, Proposals};
 use super::script::Ending;
 use crate::state::State;
 
@@ -134,7 +134,7 @@ fn collect_proposals(
     };
     for alike in call.proposals.chunk_by(|a, b| (a.value, a.gain) == (b.value, b.gain)) {
         let proposal = Rc::new(Proposal {
-            policy: policy.clone(),
+            origin: Origin::Policy(policy.clone()),
             value: Some(alike[0].value),
             gain: alike[0].gain,
             reason: reason.clone(),

@@ -20,12 +20,22 @@ pub struct Why {
     pub policy_version: Version,
     pub entity: String,
     pub time: Time,
-    /// `fires`, `holds` while a pattern has yet to last, `silent`, `abstains` or `fails`.
-    pub outcome: String,
+    pub outcome: WhyOutcome,
     pub summary: String,
     pub reads: Vec<Evidence>,
     /// The lines on which something was read or decided.
     pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum WhyOutcome {
+    Fires,
+    /// It sees a pattern that has not yet lasted its `hold`.
+    Holds,
+    Silent,
+    Abstains,
+    Fails,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -71,11 +81,11 @@ impl Policies {
                 conclusion(&call, verdict, state.now())
             }
             Ending::Abstained(need) => {
-                ("abstains", format!("It abstains, since it needs {}; {}.", need.name, need.why))
+                (WhyOutcome::Abstains, format!("It abstains, since it needs {}; {}.", need.name, need.why))
             }
-            Ending::Failed { error, .. } => ("fails", format!("It fails: {}.", error.one_line())),
+            Ending::Failed { error, .. } => (WhyOutcome::Fails, format!("It fails: {}.", error.one_line())),
         };
-        if outcome != "fires" && verdict.is_some_and(|verdict| !verdict.open.is_empty()) {
+        if outcome != WhyOutcome::Fires && verdict.is_some_and(|verdict| !verdict.open.is_empty()) {
             summary += " Its earlier finding stands until a run finishes without it.";
         }
         Ok(Why {
@@ -83,7 +93,7 @@ impl Policies {
             policy_version: script.version.clone(),
             entity: entity.into(),
             time: state.now(),
-            outcome: outcome.into(),
+            outcome,
             summary,
             reads,
             steps: trace.steps(&script.text, breaking_off),
@@ -103,7 +113,7 @@ fn find(state: &State, name: &str, kinds: &[EntityKind]) -> Result<Entity, Strin
     }
 }
 
-fn conclusion(call: &Call, verdict: Option<&Verdict>, now: Time) -> (&'static str, String) {
+fn conclusion(call: &Call, verdict: Option<&Verdict>, now: Time) -> (WhyOutcome, String) {
     let lasted = |claim: &Claim| {
         let open = verdict.iter().flat_map(|verdict| &verdict.open).map(|each| (&each.pattern, each.since));
         let pending = verdict.iter().flat_map(|verdict| &verdict.pending).map(|each| (&each.0, each.1));
@@ -121,10 +131,16 @@ fn conclusion(call: &Call, verdict: Option<&Verdict>, now: Time) -> (&'static st
         _ => format!("It raises {}: {}.", claim.pattern, claim.message),
     };
     match &call.claims[..] {
-        [] if call.proposals.is_empty() => ("silent", "It raises no finding, and proposes nothing.".into()),
-        [] => ("silent", "It raises no finding, but makes a proposal.".into()),
+        [] if call.proposals.is_empty() => {
+            (WhyOutcome::Silent, "It raises no finding, and proposes nothing.".into())
+        }
+        [] => (WhyOutcome::Silent, "It raises no finding, but makes a proposal.".into()),
         claims => (
-            if claims.iter().any(|claim| lasted(claim) >= claim.hold) { "fires" } else { "holds" },
+            if claims.iter().any(|claim| lasted(claim) >= claim.hold) {
+                WhyOutcome::Fires
+            } else {
+                WhyOutcome::Holds
+            },
             claims.iter().map(sentence).collect::<Vec<_>>().join(" "),
         ),
     }

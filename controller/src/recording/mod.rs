@@ -1,239 +1,196 @@
-//! Notes what is done to a controller. It is stored in postcard, so the order of fields and variants is the format.
+//! Records what is done to the engine, so that a replay can do the same to another.
 
-mod control_change;
+mod actuation_change;
 mod fill;
-mod saved_results;
+mod format;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
-use serde::{Deserialize, Serialize};
-use unstrand_model::entity::EntityKind;
 use unstrand_model::message::{Inputs, Sample};
-use unstrand_model::signal::{Signal, SignalId};
-use unstrand_model::site::Site;
+use unstrand_model::signal::SignalId;
 use unstrand_model::time::{Span, Time};
-use unstrand_model::version::{self, Version};
+use unstrand_model::version;
 
-pub use self::control_change::ControlChange;
+pub use self::actuation_change::ActuationChange;
 pub use self::fill::{HistoryPosition, WindowFill};
-pub use self::saved_results::{SavedResults, StoredProposal};
-use crate::Controller;
-use crate::policy::PolicyFile;
-use crate::state::{Control, State, WindowSpec};
+use self::format::PointList;
+pub use self::format::{RecordedEvent, RecordedWindow, Recording, ReplayHeader, SavedResults, Versions};
+use crate::actuation::Actuation;
+use crate::plan::Plan;
+use crate::policy::{Policies, PolicyFile};
+use crate::state::{Ingest, State, WindowSpec};
 
+/// A replay can begin this often.
 const HEADER_INTERVAL: Span = Span::minutes(5);
+/// All open jobs are listed again this often, so that a replay that begins anywhere soon knows them.
+pub const JOB_LIST_INTERVAL: Span = Span::minutes(5);
 
-/// Each file's name, with its version unless it could not be read.
-pub type Versions = Vec<(String, Option<Version>)>;
-/// A kind of entity and one of its signals.
-pub type Column = (u8, String);
-
-/// What goes with one record of history.
-#[derive(Default)]
-pub struct Recording {
-    /// As things stood before the record.
-    pub replay_header: Option<ReplayHeader>,
-    pub texts: Vec<Arc<str>>,
-    pub events: Vec<RecordedEvent>,
-    /// The building's derived signals. Only thinned history keeps them, as it has no inputs to derive them from.
-    pub derived: Vec<Sample>,
+/// One entry of the history. A record ends with each step that has a full ingest.
+pub struct Record {
+    pub inputs: Inputs,
+    pub recording: Recording,
 }
 
-#[derive(Serialize, Deserialize)]
-pub enum RecordedEvent {
-    Control(ControlChange),
-    /// At the next so many of the record's samples.
-    Glance {
-        time: i64,
-        samples: usize,
-    },
-    /// The rest of the record.
-    Observe,
-    Policies(Versions),
-    /// Windows, each with its span and whether it has quantiles, were filled from history.
-    Filled(Vec<(Column, i64, bool)>, WindowFill),
-    Tick {
-        decided: u64,
-    },
-}
-
-/// All that a replay needs to begin. Entities go by their place in that version of the site file.
-#[derive(Serialize, Deserialize)]
-pub struct ReplayHeader {
-    pub time: i64,
-    pub is_break: bool,
-    pub site: Version,
-    pub policies: Versions,
-    pub points: Points,
-    pub optional: Points,
-    pub control: Option<ControlChange>,
-    /// Where the daemon started: how it filled its windows, and its memory as JSON.
-    pub start: Option<(WindowFill, String)>,
-}
-
-pub struct Recorder {
+pub(crate) struct Recorder {
     site_text: Arc<str>,
-    points: Points,
-    optional: Points,
-    /// As last noted.
-    control: Control,
+    points: PointList,
+    optional_points: PointList,
+    /// As last recorded.
+    actuation: Actuation,
+    last_header: Time,
+    jobs_listed: Option<Time>,
+    /// The record under way: the samples that fast ingests have taken in, and what was done meanwhile.
+    samples: Vec<Sample>,
     recording: Recording,
-    set: Time,
-}
-
-/// With runs of entities, each from its first to its last.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Points(BTreeMap<Column, Vec<(usize, usize)>>);
-
-impl Points {
-    fn new(points: &[SignalId]) -> Self {
-        let (mut sorted, mut runs) = (points.to_vec(), BTreeMap::<_, Vec<(usize, usize)>>::new());
-        sorted.sort_unstable();
-        for SignalId { entity, signal } in sorted {
-            let runs = runs.entry((entity.kind(), signal)).or_default();
-            match runs.last_mut() {
-                Some(run) if entity.index() <= run.1 + 1 => run.1 = entity.index(),
-                _ => runs.push((entity.index(), entity.index())),
-            }
-        }
-        Self(runs.into_iter().map(|((kind, signal), runs)| (column(kind, signal), runs)).collect())
-    }
-
-    pub fn of(&self, site: &Site) -> Vec<SignalId> {
-        let mut points = Vec::new();
-        for ((kind, signal), runs) in self.0.iter().filter_map(|(column, runs)| Some((read(column)?, runs))) {
-            let indices = runs.iter().flat_map(|&(first, last)| first..site.count(kind).min(last + 1));
-            points.extend(indices.map(|index| signal.of(kind.entity(index))));
-        }
-        points
-    }
-}
-
-fn column(kind: EntityKind, signal: Signal) -> Column {
-    (kind as u8, signal.name().into())
-}
-
-pub fn read((kind, signal): &Column) -> Option<(EntityKind, Signal)> {
-    Some((*EntityKind::ALL.get(usize::from(*kind))?, Signal::named(signal)?))
+    /// News of jobs, which protection does not need, waits for the next full ingest.
+    deferred: Inputs,
 }
 
 impl Recorder {
-    fn versions(&mut self, files: &[PolicyFile]) -> Versions {
+    pub fn new(
+        site_text: Arc<str>,
+        points: &[SignalId],
+        start: (WindowFill, String),
+        state: &State,
+        policies: &Policies,
+    ) -> Self {
+        let mut recorder = Self {
+            site_text,
+            points: PointList::new(points),
+            optional_points: PointList::new(&state.allowed()),
+            actuation: Actuation::new(state.site()),
+            last_header: state.now(),
+            jobs_listed: None,
+            samples: Vec::new(),
+            recording: Recording::default(),
+            deferred: Inputs::default(),
+        };
+        recorder.add_header(state, policies, true, Some(start));
+        recorder
+    }
+
+    /// Returns what the state is to take in now.
+    pub fn before_ingest(
+        &mut self,
+        mut inputs: Inputs,
+        depth: Ingest,
+        now: Time,
+        actuation: &Actuation,
+    ) -> Inputs {
+        match depth {
+            Ingest::Fast => {
+                let samples = std::mem::take(&mut inputs.samples);
+                self.add(RecordedEvent::FastIngest { time: now.0, samples: samples.len() }, actuation);
+                self.deferred.append(inputs);
+                Inputs { samples, ..Inputs::default() }
+            }
+            Ingest::Full => {
+                self.add(RecordedEvent::FullIngest, actuation);
+                self.deferred.append(inputs);
+                std::mem::take(&mut self.deferred)
+            }
+        }
+    }
+
+    /// After a full ingest, returns all the inputs of the record.
+    pub fn after_ingest(&mut self, mut inputs: Inputs, depth: Ingest, state: &State) -> Option<Inputs> {
+        let earlier = self.samples.len();
+        self.samples.append(&mut inputs.samples);
+        if depth == Ingest::Fast {
+            return None;
+        }
+        inputs.samples = std::mem::replace(&mut self.samples, Vec::with_capacity(earlier + earlier / 2));
+        if state.jobs().is_fed()
+            && self.jobs_listed.is_none_or(|listed| state.now() - listed >= JOB_LIST_INTERVAL)
+        {
+            self.jobs_listed = Some(state.now());
+            let jobs = state.jobs().iter().map(|(_, job)| job.clone()).collect();
+            self.deferred = Inputs { jobs, has_every_job: true, ..Inputs::default() };
+        }
+        Some(inputs)
+    }
+
+    pub fn finish_record(&mut self, inputs: Inputs, state: &State, policies: &Policies) -> Record {
+        let recording = Recording { derived: state.derived_samples(), ..std::mem::take(&mut self.recording) };
+        if state.now() - self.last_header >= HEADER_INTERVAL {
+            self.add_header(state, policies, false, None);
+        }
+        Record { inputs, recording }
+    }
+
+    pub fn on_tick(&mut self, fingerprint: u64, actuation: &Actuation) {
+        self.add(RecordedEvent::Tick { fingerprint }, actuation);
+    }
+
+    pub fn on_policies(&mut self, files: &[PolicyFile], actuation: &Actuation) {
+        let versions = self.keep_texts(files);
+        self.add(RecordedEvent::Policies(versions), actuation);
+    }
+
+    pub fn on_windows_filled(&mut self, windows: &[WindowSpec], fill: WindowFill, actuation: &Actuation) {
+        self.add(
+            RecordedEvent::WindowsFilled(windows.iter().map(RecordedWindow::new).collect(), fill),
+            actuation,
+        );
+    }
+
+    /// A replay cannot run through the gap, and must begin anew after it.
+    pub fn on_record_lost(&mut self, state: &State, policies: &Policies) {
+        self.add_header(state, policies, true, None);
+    }
+
+    /// Any change of the actuation goes first, since the event depends on it.
+    fn add(&mut self, event: RecordedEvent, actuation: &Actuation) {
+        if let Some(change) = ActuationChange::between(&self.actuation, actuation) {
+            change.apply(&mut self.actuation);
+            self.recording.events.push(RecordedEvent::Actuation(change));
+        }
+        self.recording.events.push(event);
+    }
+
+    fn add_header(
+        &mut self,
+        state: &State,
+        policies: &Policies,
+        is_break: bool,
+        start: Option<(WindowFill, String)>,
+    ) {
+        self.recording.texts.push(self.site_text.clone());
+        self.last_header = state.now();
+        self.recording.replay_header = Some(ReplayHeader {
+            time: state.now().0,
+            is_break,
+            site: version::of(&*self.site_text),
+            policies: self.keep_texts(&policies.running()),
+            points: self.points.clone(),
+            optional: self.optional_points.clone(),
+            actuation: ActuationChange::between(&Actuation::new(state.site()), &self.actuation),
+            start,
+        });
+    }
+
+    fn keep_texts(&mut self, files: &[PolicyFile]) -> Versions {
         self.recording.texts.extend(files.iter().filter_map(|file| file.text.as_deref().ok().map(Arc::from)));
         files.iter().map(|file| (file.name.clone(), file.version())).collect()
     }
 }
 
-impl Controller {
-    /// A controller whose sources supply these points.
-    pub fn expecting(site: Arc<Site>, policies: &[PolicyFile], points: &[SignalId]) -> Self {
-        let mut controller = Self::new(site, policies);
-        points.iter().for_each(|&point| controller.state_mut().expect(point));
-        controller
-    }
-
-    /// Takes up where an earlier run stopped, once its windows are filled, and starts the tape.
-    pub fn resume(
-        &mut self,
-        site_text: Arc<str>,
-        points: &[SignalId],
-        fill: WindowFill,
-        saved_results: SavedResults,
-        now: Time,
-    ) {
-        // Nothing in it is beyond JSON.
-        let start = (fill, serde_json::to_string(&saved_results).unwrap_or_default());
-        self.observe(&Inputs::default(), now);
-        self.recall(saved_results);
-
-        let (points, optional) = (Points::new(points), Points::new(&self.state().allowed()));
-        let control = self.state().control.clone();
-        self.tape = Some(Recorder {
-            site_text,
-            points,
-            optional,
-            control,
-            recording: Recording::default(),
-            set: now,
-        });
-        self.set_scene(true, Some(start));
-    }
-
-    /// Those of the record that ends now.
-    pub fn take_cues(&mut self) -> Recording {
-        let now = self.state().now();
-        let Some(tape) = &mut self.tape else { return Recording::default() };
-        let recording = std::mem::take(&mut tape.recording);
-        if now - tape.set >= HEADER_INTERVAL {
-            self.set_scene(false, None);
-        }
-        Recording { derived: self.state().derived_samples(), ..recording }
-    }
-
-    /// Says, between two records, that an earlier one was not stored.
-    pub fn note_lost_record(&mut self) {
-        self.set_scene(true, None);
-    }
-
-    /// Takes the windows of a state that `fill` has filled.
-    pub fn adopt_windows(&mut self, filled: State, fill: WindowFill) {
-        let stored = |spec: &WindowSpec| (column(spec.kind, spec.signal), spec.span.0, spec.quantiles);
-        self.event(RecordedEvent::Filled(filled.windows().iter().map(stored).collect(), fill));
-        self.state_mut().adopt_windows(filled);
-    }
-
-    fn set_scene(&mut self, is_break: bool, start: Option<(WindowFill, String)>) {
-        let (files, now, blank) =
-            (self.policy_files(), self.state().now(), Control::new(self.state().site()));
-        let Some(tape) = &mut self.tape else { return };
-        tape.recording.texts.push(tape.site_text.clone());
-        tape.set = now;
-        tape.recording.replay_header = Some(ReplayHeader {
-            time: now.0,
-            is_break,
-            site: version::of(&*tape.site_text),
-            policies: tape.versions(&files),
-            points: tape.points.clone(),
-            optional: tape.optional.clone(),
-            control: ControlChange::between(&blank, &tape.control),
-            start,
-        });
-    }
-
-    pub fn tape_policies(&mut self, files: &[PolicyFile]) {
-        if let Some(versions) = self.tape.as_mut().map(|tape| tape.versions(files)) {
-            self.event(RecordedEvent::Policies(versions));
+/// A hash of the findings and the planned values, by which a replay tells whether it decided as the daemon did.
+pub(crate) fn fingerprint(policies: &Policies, plan: &Plan) -> u64 {
+    let mut bytes = Vec::new();
+    let number = |value: Option<f64>| value.map_or(u64::MAX, f64::to_bits).to_le_bytes();
+    for finding in policies.findings() {
+        let watts = [finding.stranded_watts, finding.wasted_watts].map(number);
+        for part in [finding.id.as_bytes(), finding.message.as_bytes(), watts.as_flattened()] {
+            bytes.extend(part);
         }
     }
-
-    pub fn event(&mut self, event: RecordedEvent) {
-        let Some(mut tape) = self.tape.take() else { return };
-        if let Some(change) = ControlChange::between(&tape.control, &self.state().control) {
-            change.apply(&mut tape.control);
-            tape.recording.events.push(RecordedEvent::Control(change));
-        }
-        tape.recording.events.push(event);
-        self.tape = Some(tape);
+    for ((kind, target), step) in plan.moves.iter() {
+        bytes.extend([kind as u8, target.kind() as u8]);
+        bytes.extend(
+            [(target.index() as u64).to_le_bytes(), number(step.from), number(step.to)].as_flattened(),
+        );
     }
-
-    /// Differs whenever a finding or a planned value does, down to the last bit.
-    pub fn fingerprint(&self) -> u64 {
-        let mut bytes = Vec::new();
-        let number = |value: Option<f64>| value.map_or(u64::MAX, f64::to_bits).to_le_bytes();
-        for finding in self.findings() {
-            let watts = [finding.stranded_watts, finding.wasted_watts].map(number);
-            [finding.id.as_bytes(), finding.message.as_bytes(), watts.as_flattened()]
-                .into_iter()
-                .for_each(|part| bytes.extend(part));
-        }
-        for ((kind, target), step) in self.plan().moves.iter() {
-            bytes.extend([kind as u8, target.kind() as u8]);
-            bytes.extend(
-                [(target.index() as u64).to_le_bytes(), number(step.from), number(step.to)].as_flattened(),
-            );
-        }
-        digest(&SHA256, &bytes).as_ref().first_chunk().copied().map_or(0, u64::from_le_bytes)
-    }
+    digest(&SHA256, &bytes).as_ref().first_chunk().copied().map_or(0, u64::from_le_bytes)
 }

@@ -6,8 +6,8 @@ use unstrand_model::site::ActionKind::{Flow, PowerCap, SupplyTemp};
 use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute};
 
 use super::thermal::{GPU_RESERVE, RESPOND_BELOW, RETURN_RESERVE};
-use crate::plan::{LimitReason, Plan};
-use crate::state::{Heating, State};
+use crate::plan::{LimitReason, Plan, PlanningInput};
+use crate::state::Heating;
 
 /// What a loop will leave its GPUs.
 #[derive(Clone, Copy)]
@@ -23,9 +23,9 @@ struct Cooling {
 const UNCHANGED: Cooling =
     Cooling { warmer: Kelvin::ZERO, flow_penalty: 1.0, caps_must_fall: false, raise_per_gpu: f64::INFINITY };
 
-pub(super) fn limit_caps(state: &State, plan: &mut Plan) {
-    let site = state.site();
-    let loops: Vec<_> = site.loop_ids().map(|id| Cooling::of(state, plan, id)).collect();
+pub(super) fn limit_caps(input: &PlanningInput, plan: &mut Plan) {
+    let site = input.site();
+    let loops: Vec<_> = site.loop_ids().map(|id| Cooling::of(input, plan, id)).collect();
     let in_fives = |watts: f64| (watts / 5.0).floor() * 5.0;
     for gpu in site.gpu_ids() {
         let Some(step) = plan.get_mut(PowerCap, gpu) else { continue };
@@ -37,10 +37,10 @@ pub(super) fn limit_caps(state: &State, plan: &mut Plan) {
                 LimitReason::Temperature(id.into()),
             );
         }
-        let Some((heating, limit)) = state.heating(gpu).zip(site.node_of(gpu).gpu_temp.max) else { continue };
+        let Some((heating, limit)) = input.heating(gpu).zip(site.node_of(gpu).gpu_temp.max) else { continue };
         let room = limit - GPU_RESERVE * RESPOND_BELOW - cooling.warmer - heating.coolant;
         let allowed = in_fives(room.0 / (heating.kelvin_per_watt * cooling.flow_penalty));
-        let least = state
+        let least = input
             .range(PowerCap, gpu.into())
             .min
             .into_iter()
@@ -50,10 +50,10 @@ pub(super) fn limit_caps(state: &State, plan: &mut Plan) {
 }
 
 impl Cooling {
-    fn of(state: &State, plan: &Plan, id: LoopId) -> Self {
-        let site = state.site();
+    fn of(input: &PlanningInput, plan: &Plan, id: LoopId) -> Self {
+        let site = input.site();
         let change = |kind, sensor: Signal| {
-            state.value(sensor.of(id)).zip(plan.planned(kind, id).or(state.present(kind, id.into())))
+            input.value(sensor.of(id)).zip(plan.planned(kind, id).or(input.present(kind, id.into())))
         };
         let warmer = Kelvin(
             change(SupplyTemp, Signal::SupplyTemp).map_or(0.0, |(now, planned)| (planned - now).max(0.0)),
@@ -62,10 +62,10 @@ impl Cooling {
             change(Flow, Signal::Flow).map_or(1.0, |(now, planned)| Heating::flow_penalty(now, planned));
         let raise_per_gpu = || {
             let (supply, back) = (
-                state.measure::<Celsius>(Signal::SupplyTemp.of(id))?,
-                state.measure::<Celsius>(Signal::ReturnTemp.of(id))?,
+                input.measure::<Celsius>(Signal::SupplyTemp.of(id))?,
+                input.measure::<Celsius>(Signal::ReturnTemp.of(id))?,
             );
-            let flow = state.measure::<LitresPerMinute>(Signal::Flow.of(id))?;
+            let flow = input.measure::<LitresPerMinute>(Signal::Flow.of(id))?;
             let room = site[id].return_temp.max? - RETURN_RESERVE * RESPOND_BELOW - warmer - supply;
             let carried = site[id].coolant.heat(flow * flow_penalty.powi(-2), room);
             let gpus = site.gpus_cooled_by(id).count();
@@ -76,7 +76,7 @@ impl Cooling {
             flow_penalty,
             caps_must_fall: plan
                 .get(SupplyTemp, id)
-                .is_some_and(|step| step.bound == Some(LimitReason::DewPoint)),
+                .is_some_and(|step| step.limited_by == Some(LimitReason::DewPoint)),
             raise_per_gpu: raise_per_gpu().unwrap_or(f64::INFINITY),
         }
     }

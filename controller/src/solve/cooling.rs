@@ -11,46 +11,45 @@ use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute};
 
 use super::economy::{Arrivals, Economy};
 use super::thermal::{Budget, RESPOND_BELOW};
-use crate::plan::{LimitReason, Plan};
-use crate::state::State;
+use crate::plan::{LimitReason, Plan, PlanningInput};
 
 /// A loop this far above its setpoint is short of cooling from its parent.
 const OFF_SETPOINT: f64 = 1.0;
 const SEARCH_STEPS: u32 = 20;
 
-pub(super) fn fit_setpoints(state: &State, caps: &Plan, plan: &mut Plan) {
-    let site = state.site();
+pub(super) fn fit_setpoints(input: &PlanningInput, caps: &Plan, plan: &mut Plan) {
+    let site = input.site();
     let mut loops: Vec<_> =
         site.loop_ids().filter(|&id| plan.get(SupplyTemp, id).or(plan.get(Flow, id)).is_some()).collect();
     // Children first, since a parent serves what they settle on.
     loops.sort_by_key(|&id| Reverse(successors(Some(id), |&id| site[id].parent).count()));
     let mut arrivals = Arrivals::new();
     for id in loops {
-        serve_children(state, id, plan);
-        keep_above_dew_point(state, id, plan);
-        let budget = Budget::of(state, id, caps);
+        serve_children(input, id, plan);
+        keep_above_dew_point(input, id, plan);
+        let budget = Budget::of(input, id, caps);
         if let Some(bound) = budget.blind {
             plan.hold_loop(id, bound);
         }
-        let economy = Economy::of(state, id, plan, &mut arrivals);
-        economy.iter().for_each(|economy| stop_at_least_energy(state, id, economy, plan));
-        spend(state, id, &budget, economy.as_ref(), plan);
-        keep_above_dew_point(state, id, plan);
+        let economy = Economy::of(input, id, plan, &mut arrivals);
+        economy.iter().for_each(|economy| stop_at_least_energy(input, id, economy, plan));
+        spend(input, id, &budget, economy.as_ref(), plan);
+        keep_above_dew_point(input, id, plan);
     }
 }
 
-fn serve_children(state: &State, id: LoopId, plan: &mut Plan) {
-    let site = state.site();
+fn serve_children(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
+    let site = input.site();
     for &child in &site[id].children {
         let (sensor, bound) = (Signal::SupplyTemp.of(child), LimitReason::ChildLoop(child));
-        if !state.is_mapped(sensor) && site[child].racks.is_empty() && site[child].children.is_empty() {
+        if !input.is_mapped(sensor) && site[child].racks.is_empty() && site[child].children.is_empty() {
             continue;
         }
         // What less flow does to a heat exchanger is not modelled.
         plan.hold(Flow, id, bound);
-        let aims = state.present(SupplyTemp, child.into()).into_iter().chain(plan.planned(SupplyTemp, child));
+        let aims = input.present(SupplyTemp, child.into()).into_iter().chain(plan.planned(SupplyTemp, child));
         let Some(step) = plan.get_mut(SupplyTemp, id) else { continue };
-        let Some(supply) = state.value(sensor) else {
+        let Some(supply) = input.value(sensor) else {
             step.hold(LimitReason::Silent(sensor));
             continue;
         };
@@ -62,10 +61,10 @@ fn serve_children(state: &State, id: LoopId, plan: &mut Plan) {
     }
 }
 
-fn keep_above_dew_point(state: &State, id: LoopId, plan: &mut Plan) {
-    let cooling = &state.site()[id];
+fn keep_above_dew_point(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
+    let cooling = &input.site()[id];
     let Some(step) = plan.get_mut(SupplyTemp, id).filter(|_| cooling.can_condense()) else { return };
-    let (floor, bound) = match state.dew_floor() {
+    let (floor, bound) = match input.dew_floor() {
         Some(floor) => (Some(-tenths_below(-floor.0)), LimitReason::DewPoint),
         None => (
             cooling.supply_temp.safe.map(|safe| safe.0).into_iter().chain(step.from).reduce(f64::min),
@@ -74,7 +73,7 @@ fn keep_above_dew_point(state: &State, id: LoopId, plan: &mut Plan) {
     };
     let floor = floor.map(|floor| cooling.supply_temp.max.map_or(floor, |max| floor.min(max.0)));
     if step.to.zip(floor).is_some_and(|(to, floor)| to < floor) {
-        (step.to, step.bound) = (floor, Some(bound));
+        (step.to, step.limited_by) = (floor, Some(bound));
     }
 }
 
@@ -109,7 +108,7 @@ fn furthest(fits: impl Fn(f64) -> bool) -> f64 {
     good
 }
 
-fn stop_at_least_energy(state: &State, id: LoopId, economy: &Economy, plan: &mut Plan) {
+fn stop_at_least_energy(input: &PlanningInput, id: LoopId, economy: &Economy, plan: &mut Plan) {
     if let Some(step) =
         plan.get_mut(SupplyTemp, id).filter(|step| step.relaxes() && step.proposal.value.is_some())
         && let Some((start, end)) = step.from.zip(step.to)
@@ -125,7 +124,7 @@ fn stop_at_least_energy(state: &State, id: LoopId, economy: &Economy, plan: &mut
         && let Some((present, end)) = step.from.zip(step.to)
     {
         // Flow that we have cut comes back ahead of a load. One that the operator chose is not raised for economy.
-        let safe = state.site()[id].flow.safe.filter(|_| state.control.is_ours(Flow, id.into()));
+        let safe = input.site()[id].flow.safe.filter(|_| input.is_ours(Flow, id.into()));
         let way = Way { start: safe.map_or(present, |safe| safe.0).max(end), end };
         let share = cheapest(|share| economy.flow_cost(way.at(share)));
         step.limit_to(
@@ -137,14 +136,14 @@ fn stop_at_least_energy(state: &State, id: LoopId, economy: &Economy, plan: &mut
 
 /// Moves supply and flow toward what was asked, as far as the budget reaches. The two divide it as is cheapest,
 /// or without an `economy` by the same share of the way.
-fn spend(state: &State, id: LoopId, budget: &Budget, economy: Option<&Economy>, plan: &mut Plan) {
+fn spend(input: &PlanningInput, id: LoopId, budget: &Budget, economy: Option<&Economy>, plan: &mut Plan) {
     let way = |kind| {
-        let present = state.present(kind, id.into())?;
+        let present = input.present(kind, id.into())?;
         let end = plan.planned(kind, id).unwrap_or(present);
         Some(Way { start: kind.safer(present, end), end })
     };
     let (supply, flow) = (way(SupplyTemp), way(Flow));
-    let measured = state.measure::<Celsius>(Signal::SupplyTemp.of(id));
+    let measured = input.measure::<Celsius>(Signal::SupplyTemp.of(id));
     let warmer = |share| {
         supply.zip(measured).map_or(Kelvin::ZERO, |(supply, measured)| Celsius(supply.at(share)) - measured)
     };
@@ -152,7 +151,7 @@ fn spend(state: &State, id: LoopId, budget: &Budget, economy: Option<&Economy>, 
 
     if budget.worst(warmer(0.0), flow_at(0.0), RESPOND_BELOW).is_some() {
         let Some((part, excess)) = budget.worst(warmer(0.0), flow_at(0.0), 1.0) else { return };
-        let cooling = &state.site()[id];
+        let cooling = &input.site()[id];
         if let Some((step, supply)) = plan.get_mut(SupplyTemp, id).zip(supply) {
             let coldest = cooling.supply_temp.min.map_or(supply.start, |min| min.0);
             step.limit_to(tenths_below(supply.start - excess.0).max(coldest), LimitReason::Temperature(part));

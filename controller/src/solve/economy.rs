@@ -8,8 +8,8 @@ use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind::SupplyTemp;
 use unstrand_model::site::Medium;
 
-use crate::plan::Plan;
-use crate::state::{IDLE_UTIL, State};
+use crate::plan::{Plan, PlanningInput};
+use crate::state::IDLE_UTIL;
 
 /// For each kelvin, as a share of a busy GPU's maximum cap.
 const LEAKAGE: f64 = 0.0014;
@@ -25,7 +25,7 @@ const WITH_COOLING: f64 = 1.15;
 pub(super) type Arrivals<'a> = BTreeMap<Option<&'a str>, f64>;
 
 pub(super) struct Economy<'a> {
-    state: &'a State,
+    input: &'a PlanningInput<'a>,
     /// Each with the watts that its GPUs would leak for each further kelvin per watt.
     racks: Vec<(RackId, f64)>,
     leakage_per_kelvin: f64,
@@ -38,24 +38,29 @@ pub(super) struct Economy<'a> {
 
 impl<'a> Economy<'a> {
     /// `None` unless the loop's pump is measured, and the fit of every rack with work holds.
-    pub fn of(state: &'a State, id: LoopId, plan: &Plan, arrivals: &mut Arrivals<'a>) -> Option<Self> {
-        let (site, cooling) = (state.site(), &state.site()[id]);
-        let flow = state
+    pub fn of(
+        input: &'a PlanningInput<'a>,
+        id: LoopId,
+        plan: &Plan,
+        arrivals: &mut Arrivals<'a>,
+    ) -> Option<Self> {
+        let (site, cooling) = (input.site(), &input.site()[id]);
+        let flow = input
             .value(Signal::Flow.of(id))
             .filter(|&flow| flow > 0.0 && cooling.medium == Medium::Liquid)?;
-        let pump = flow / 60.0 * state.value(Signal::Dp.of(id))? / PUMP_EFFICIENCY * WITH_COOLING;
+        let pump = flow / 60.0 * input.value(Signal::Dp.of(id))? / PUMP_EFFICIENCY * WITH_COOLING;
         let (mut racks, mut leakage_per_kelvin) = (Vec::new(), 0.0);
         for rack in site.racks_cooled_by(id) {
             let partition = site[rack].partition.as_deref();
             let (mut weight, arriving) =
-                (0.0, *arrivals.entry(partition).or_insert_with(|| arriving_share(state, partition)));
+                (0.0, *arrivals.entry(partition).or_insert_with(|| arriving_share(input, partition)));
             for gpu in site.gpus_in(rack) {
-                let (leakage, draw) = leakage_and_draw(state, gpu, arriving)?;
+                let (leakage, draw) = leakage_and_draw(input, gpu, arriving)?;
                 leakage_per_kelvin += leakage;
                 weight += leakage * draw;
             }
             if weight > 0.0 {
-                state.rack_heat(rack).kelvin_per_watt(flow)?;
+                input.rack_heat(rack).kelvin_per_watt(flow)?;
                 racks.push((rack, weight));
             }
         }
@@ -69,7 +74,7 @@ impl<'a> Economy<'a> {
         let (saving_per_kelvin, warmest_useful) =
             saving().map_or((leakage_per_kelvin + 1.0, f64::INFINITY), |saving| (saving, warmest_useful));
         (!racks.is_empty()).then_some(Self {
-            state,
+            input,
             racks,
             leakage_per_kelvin,
             saving_per_kelvin,
@@ -89,25 +94,25 @@ impl<'a> Economy<'a> {
         let leakage = self
             .racks
             .iter()
-            .filter_map(|&(rack, weight)| Some(weight * self.state.rack_heat(rack).kelvin_per_watt(flow)?));
+            .filter_map(|&(rack, weight)| Some(weight * self.input.rack_heat(rack).kelvin_per_watt(flow)?));
         self.pump * share * (FIXED_PRESSURE + (1.0 - FIXED_PRESSURE) * share * share) + leakage.sum::<f64>()
     }
 }
 
 /// The share of the free GPUs that waiting jobs are about to take.
-fn arriving_share(state: &State, partition: Option<&str>) -> f64 {
-    let free = state.value(Signal::FreeGpus.of(unstrand_model::entity::Entity::Site)).unwrap_or(0.0);
-    let fitting = state.jobs().iter().filter(|(_, job)| {
+fn arriving_share(input: &PlanningInput, partition: Option<&str>) -> f64 {
+    let free = input.value(Signal::FreeGpus.of(unstrand_model::entity::Entity::Site)).unwrap_or(0.0);
+    let fitting = input.jobs().iter().filter(|(_, job)| {
         job.state == JobState::Waiting && job.request() <= free && job.may_run_in(partition)
     });
     (fitting.map(|(_, job)| job.request()).sum::<f64>() / free.max(1.0)).min(1.0)
 }
 
 /// A GPU whose job is starting, or about to, counts as working already, so that its cooling comes first.
-fn leakage_and_draw(state: &State, gpu: GpuId, arriving: f64) -> Option<(f64, f64)> {
-    let (cap, highest) = (state.worst_cap(gpu)?, state.highest_cap(gpu)?);
-    let is_busy = state.jobs().on_gpu(gpu).is_some() || state.value(Signal::Util.of(gpu))? >= IDLE_UTIL;
+fn leakage_and_draw(input: &PlanningInput, gpu: GpuId, arriving: f64) -> Option<(f64, f64)> {
+    let (cap, highest) = (input.worst_cap(gpu)?, input.highest_cap(gpu)?);
+    let is_busy = input.jobs().on_gpu(gpu).is_some() || input.value(Signal::Util.of(gpu))? >= IDLE_UTIL;
     let leakage = LEAKAGE * highest.0 * if cap < highest * 0.9 { AT_CAP } else { 1.0 };
-    let (base, duty) = state.gpu_response(gpu).draw(highest);
+    let (base, duty) = input.gpu_response(gpu).draw(highest);
     Some(if is_busy { (leakage, base.0 + duty * cap.0) } else { (leakage * arriving, cap.0) })
 }

@@ -14,43 +14,42 @@ use unstrand_model::entity::Entity;
 use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind;
 
-use crate::plan::{LimitReason, Move, Plan};
-use crate::state::State;
+use crate::plan::{LimitReason, Move, Plan, PlanningInput};
 
 /// Warmer supply, lower flow and higher caps spend one thermal margin, so it is budgeted once:
 /// caps have the first claim, cooling trims what is left, and caps rise only as far as present cooling allows.
 /// Unless the plan `keeps_caps`, they only size its cooling, which spares a large site a third of the work.
-pub(crate) fn solve(state: &State, plan: &mut Plan, keeps_caps: bool) {
-    plan.moves.iter_mut().for_each(|((_, target), step)| keep_in_range(state, target, step));
+pub(crate) fn solve(input: &PlanningInput, plan: &mut Plan, keeps_caps: bool) {
+    plan.moves.iter_mut().for_each(|((_, target), step)| keep_in_range(input, target, step));
     let given_up =
         (!keeps_caps).then(|| Plan { moves: plan.moves.take(ActionKind::PowerCap), ..Plan::default() });
     if plan.has(ActionKind::SupplyTemp) || plan.has(ActionKind::Flow) {
         // Cooling is sized for the maximum of shared caps, whatever they are given.
         let mut wanted_caps = Plan::default();
-        if state.site().gpu_ids().any(|gpu| !state.grip(gpu).is_shared) {
+        if input.site().gpu_ids().any(|gpu| !input.cap_consent(gpu).is_shared) {
             wanted_caps = given_up.unwrap_or_else(|| plan.clone());
-            power::fit_caps(state, &mut wanted_caps);
+            power::fit_caps(input, &mut wanted_caps);
         }
-        cooling::fit_setpoints(state, &wanted_caps, plan);
+        cooling::fit_setpoints(input, &wanted_caps, plan);
     }
-    cap_heat::limit_caps(state, plan);
+    cap_heat::limit_caps(input, plan);
     // A cap that is not read counts at its maximum. A request to raise it gains nothing, and is no reason to lower it.
-    for (_, step) in raises_of_unread_caps(state, plan)
-        .filter(|(_, step)| matches!(step.bound, Some(LimitReason::Temperature(_))))
+    for (_, step) in raises_of_unread_caps(input, plan)
+        .filter(|(_, step)| matches!(step.limited_by, Some(LimitReason::Temperature(_))))
     {
         step.to = None;
     }
-    power::fit_caps(state, plan);
-    for (_, step) in raises_of_unread_caps(state, plan).filter(|(most, step)| step.to == Some(*most)) {
-        (step.to, step.bound) = (None, Some(LimitReason::UnreadCap));
+    power::fit_caps(input, plan);
+    for (_, step) in raises_of_unread_caps(input, plan).filter(|(most, step)| step.to == Some(*most)) {
+        (step.to, step.limited_by) = (None, Some(LimitReason::UnreadCap));
     }
-    placement::rank_nodes(state, plan);
+    placement::rank_nodes(input, plan);
 
     for step in plan.moves.values_mut() {
         let Some((from, to)) = step.from.zip(step.to) else { continue };
         // However small, a lower cap may be what makes a feed fit, and a warmer supply what stops condensation.
         let is_needed = (step.kind == ActionKind::PowerCap && to < from)
-            || (step.bound == Some(LimitReason::DewPoint) && to > from);
+            || (step.limited_by == Some(LimitReason::DewPoint) && to > from);
         if (to - from).abs() < dead_band(step.kind, from) && !is_needed {
             step.to = step.from;
         }
@@ -59,12 +58,12 @@ pub(crate) fn solve(state: &State, plan: &mut Plan, keeps_caps: bool) {
 
 /// Each with its GPU's highest cap. While acting there are none, since a cap that is written becomes known.
 fn raises_of_unread_caps<'a>(
-    state: &'a State,
+    input: &'a PlanningInput<'a>,
     plan: &'a mut Plan,
 ) -> impl Iterator<Item = (f64, &'a mut Move)> {
     plan.moves.iter_mut().filter_map(|((kind, target), step)| {
-        let is_unread = kind == ActionKind::PowerCap && step.from.is_none() && !state.control.is_acting;
-        let most = is_unread.then(|| state.range(kind, target).max)??;
+        let is_unread = kind == ActionKind::PowerCap && step.from.is_none() && !input.is_acting();
+        let most = is_unread.then(|| input.range(kind, target).max)??;
         (step.proposal.value? >= most).then_some((most, step))
     })
 }
@@ -79,12 +78,12 @@ pub(crate) fn dead_band(kind: ActionKind, around: f64) -> f64 {
     }
 }
 
-fn keep_in_range(state: &State, target: Entity, step: &mut Move) {
-    let range = state.range(step.kind, target);
+fn keep_in_range(input: &PlanningInput, target: Entity, step: &mut Move) {
+    let range = input.range(step.kind, target);
     let within =
         step.asked.min(range.max.unwrap_or(f64::INFINITY)).max(range.min.unwrap_or(f64::NEG_INFINITY));
     if within != step.asked {
-        (step.to, step.bound) = (Some(within), Some(LimitReason::Range));
+        (step.to, step.limited_by) = (Some(within), Some(LimitReason::Range));
     }
     // Falling back never raises a cap, not even to the site file's minimum.
     if step.kind == ActionKind::PowerCap && step.proposal.value.is_none() {
@@ -92,11 +91,11 @@ fn keep_in_range(state: &State, target: Entity, step: &mut Move) {
     }
     // A cap that cannot be read back counts at its maximum, and is left alone.
     let cap = Signal::PowerCap.of(target);
-    if step.kind == ActionKind::PowerCap && step.from.is_none() && state.is_silent(cap) {
-        (step.to, step.bound) = (None, Some(LimitReason::Silent(cap)));
-    } else if matches!(target, Entity::Gpu(gpu) if state.control.is_acting && state.grip(gpu).is_stuck) {
-        (step.to, step.bound) = (None, Some(LimitReason::Stuck));
+    if step.kind == ActionKind::PowerCap && step.from.is_none() && input.is_silent(cap) {
+        (step.to, step.limited_by) = (None, Some(LimitReason::Silent(cap)));
+    } else if matches!(target, Entity::Gpu(gpu) if input.is_acting() && input.actuation.cap(gpu).is_stuck) {
+        (step.to, step.limited_by) = (None, Some(LimitReason::Stuck));
     } else if step.kind == ActionKind::PowerCap && range.min.and(range.max).is_none() {
-        (step.to, step.bound) = (None, Some(LimitReason::NoRange));
+        (step.to, step.limited_by) = (None, Some(LimitReason::NoRange));
     }
 }

@@ -5,8 +5,8 @@ use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::{ActionKind, Medium};
 use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute, Watts};
 
-use crate::plan::{LimitReason, Plan};
-use crate::state::{Heating, State};
+use crate::plan::{LimitReason, Plan, PlanningInput};
+use crate::state::Heating;
 
 /// Trimming stops this far below a limit.
 pub(super) const GPU_RESERVE: Kelvin = Kelvin(5.0);
@@ -36,31 +36,31 @@ pub(super) struct Budget {
 
 impl Budget {
     /// A loop's temperatures, with each GPU at the higher of its present cap and the one in `caps`.
-    pub fn of(state: &State, id: LoopId, caps: &Plan) -> Self {
-        let (site, cooling) = (state.site(), &state.site()[id]);
-        let mut budget = Self { parts: Vec::new(), flow: state.measure(Signal::Flow.of(id)), blind: None };
+    pub fn of(input: &PlanningInput, id: LoopId, caps: &Plan) -> Self {
+        let (site, cooling) = (input.site(), &input.site()[id]);
+        let mut budget = Self { parts: Vec::new(), flow: input.measure(Signal::Flow.of(id)), blind: None };
         let sensors = [Signal::SupplyTemp, Signal::Flow].map(|signal| signal.of(id));
-        budget.blind = sensors.into_iter().find(|&sensor| state.is_silent(sensor)).map(LimitReason::Silent);
+        budget.blind = sensors.into_iter().find(|&sensor| input.is_silent(sensor)).map(LimitReason::Silent);
         let (mut full_load, mut raised) = (Watts::ZERO, Watts::ZERO);
         for gpu in site.gpus_cooled_by(id) {
-            let cap = state
+            let cap = input
                 .cap_to_cool(gpu)
                 .into_iter()
                 .chain(caps.planned(ActionKind::PowerCap, gpu).map(Watts))
                 .reduce(Watts::max);
             full_load += cap.unwrap_or(Watts::ZERO);
-            raised += cap.zip(state.worst_cap(gpu)).map_or(Watts::ZERO, |(cap, present)| cap - present);
+            raised += cap.zip(input.worst_cap(gpu)).map_or(Watts::ZERO, |(cap, present)| cap - present);
             let sensor = Signal::Temp.of(gpu);
-            let lack = if state.is_silent(sensor) {
+            let lack = if input.is_silent(sensor) {
                 LimitReason::Silent(sensor)
             } else {
                 LimitReason::NoTemperature(gpu.into())
             };
-            budget.add(Part::die(state, gpu, cap), lack);
+            budget.add(Part::die(input, gpu, cap), lack);
         }
-        let supply = state.measure::<Celsius>(Signal::SupplyTemp.of(id));
+        let supply = input.measure::<Celsius>(Signal::SupplyTemp.of(id));
         let stream = |sensor: SignalId, limit, reserve| {
-            let rise = (state.measure::<Celsius>(sensor)? - supply?).max(Kelvin::ZERO);
+            let rise = (input.measure::<Celsius>(sensor)? - supply?).max(Kelvin::ZERO);
             Some(Part { entity: sensor.entity, base: supply?, rise, is_die: false, limit, reserve })
         };
         for &rack in cooling.racks.iter().filter(|_| cooling.medium == Medium::Air) {
@@ -73,7 +73,7 @@ impl Budget {
         }
         if let Some(limit) = cooling.return_temp.max {
             let sensor = Signal::ReturnTemp.of(id);
-            if state.is_mapped(sensor) {
+            if input.is_mapped(sensor) {
                 let added = budget
                     .flow
                     .filter(|flow| flow.0 > 0.0)
@@ -135,11 +135,11 @@ impl Part {
         self.is_die && other.is_die && (self.base, self.limit) == (other.base, other.limit)
     }
 
-    fn die(state: &State, gpu: GpuId, cap: Option<Watts>) -> Option<Self> {
-        let heating = state.heating(gpu)?;
+    fn die(input: &PlanningInput, gpu: GpuId, cap: Option<Watts>) -> Option<Self> {
+        let heating = input.heating(gpu)?;
         let rise =
-            heating.rise_at(cap?).max(state.measure::<Celsius>(Signal::Temp.of(gpu))? - heating.coolant);
-        let limit = state.site().node_of(gpu).gpu_temp.max?;
+            heating.rise_at(cap?).max(input.measure::<Celsius>(Signal::Temp.of(gpu))? - heating.coolant);
+        let limit = input.site().node_of(gpu).gpu_temp.max?;
         Some(Self {
             entity: gpu.into(),
             base: heating.coolant,

@@ -2,7 +2,7 @@
 
 use unstrand_model::entity::{EntityKind, GpuId};
 use unstrand_model::signal::Signal;
-use unstrand_model::site::Range;
+use unstrand_model::site::{ActionKind, Range, Site};
 use unstrand_model::units::Watts;
 
 use super::State;
@@ -15,6 +15,23 @@ pub(super) struct CapReadings {
     /// The site file's range, narrowed to what the device accepts.
     min: f64,
     max: f64,
+}
+
+/// What the site file's `act` says of a GPU's cap, whether or not anything is written.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CapConsent {
+    pub is_shared: bool,
+    pub is_leased: bool,
+}
+
+impl CapConsent {
+    pub(super) fn new(site: &Site, gpu: GpuId) -> Self {
+        let consent = site.consent(ActionKind::PowerCap, gpu.into());
+        Self {
+            is_shared: consent.is_some_and(|consent| consent.shares_power),
+            is_leased: consent.is_some_and(|consent| consent.leasing.is_some()),
+        }
+    }
 }
 
 fn known(watts: f64) -> Option<f64> {
@@ -44,6 +61,11 @@ impl State {
             }));
         }
         self.caps = caps;
+    }
+
+    #[inline]
+    pub(crate) fn cap_consent(&self, gpu: GpuId) -> CapConsent {
+        self.cap_consents[gpu.index()]
     }
 
     #[inline]

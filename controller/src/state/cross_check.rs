@@ -10,7 +10,7 @@ use unstrand_model::time::{Span, Time};
 use unstrand_model::units::Celsius;
 
 use super::{METER_TOLERANCE, Mismatch, State};
-use crate::grown_to;
+use crate::lists::grown_to;
 
 /// Meters are read at different moments, so a load that steps would set off a comparison of single readings.
 const AVERAGING: Span = Span::minutes(2);

@@ -8,6 +8,7 @@ use unstrand_model::units::Watts;
 
 use super::loads::{self, Load};
 use super::{State, power_limit};
+use crate::actuation::Actuation;
 use crate::state::estimates::{GpuResponseModel, RackHeat};
 
 /// Swings and draws are averaged over readings about a second apart, however often they come.
@@ -50,7 +51,7 @@ impl State {
     /// A pause's watts are lent out only under leases, where an overload is answered at once.
     pub(crate) fn expected_draw(&self, gpu: GpuId, highest_cap: Watts) -> (Watts, f64) {
         let gpu_response = self.gpu_response(gpu);
-        if self.grip(gpu).is_leased {
+        if self.cap_consent(gpu).is_leased {
             gpu_response.next_draw(highest_cap)
         } else {
             gpu_response.draw(highest_cap)
@@ -76,7 +77,7 @@ impl State {
     }
 
     /// From power readings alone, which is cheap enough for every arrival.
-    pub(super) fn follow_power(&mut self) {
+    pub(super) fn follow_power(&mut self, actuation: &Actuation) {
         let since = self.learning.sampled.map_or(SAMPLING, |sampled| self.now - sampled);
         let elapsed = Some(since).filter(|&since| since >= SAMPLING);
         let asked = self.measure(Signal::PowerLimit.of(Entity::Site));
@@ -91,7 +92,7 @@ impl State {
         }
         self.update_rack_draws();
         let mut loads = std::mem::take(&mut self.learning.loads);
-        loads::update(self, &mut loads, elapsed);
+        loads::update(self, actuation, &mut loads, elapsed);
         self.learning.loads = loads;
         if elapsed.is_some() {
             self.learning.sampled = Some(self.now);

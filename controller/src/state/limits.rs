@@ -1,5 +1,7 @@
 //! The limits that hold now, and where the value of an action stands within them.
 
+use std::collections::BTreeMap;
+
 use unstrand_model::entity::{Entity, FeedId};
 use unstrand_model::signal::Signal;
 use unstrand_model::site::power::Limited;
@@ -9,9 +11,13 @@ use unstrand_model::units::{Celsius, Watts};
 use super::State;
 
 impl State {
+    pub(crate) fn set_hold_limits(&mut self, limits: &BTreeMap<Entity, Watts>) {
+        self.hold_limits.clone_from(limits);
+    }
+
     /// The most that may be drawn there now, holds included.
     pub fn ceiling(&self, of: Limited) -> Option<Watts> {
-        let held = || self.control.limits.get(&of.entity()).copied();
+        let held = || self.hold_limits.get(&of.entity()).copied();
         match of {
             Limited::Feed(feed) => Some(self.feed_limit(feed)),
             Limited::Contract => self.site.contracted_power.into_iter().chain(held()).reduce(Watts::min),
@@ -21,8 +27,7 @@ impl State {
 
     /// A feed's limit, or the lower one of a hold.
     pub fn feed_limit(&self, feed: FeedId) -> Watts {
-        self.control
-            .limits
+        self.hold_limits
             .get(&feed.into())
             .map_or(self.site[feed].limit, |held| held.min(self.site[feed].limit))
     }
@@ -35,9 +40,11 @@ impl State {
     /// The bounds of an action: the site file's, narrowed for a cap to what the device accepts.
     #[inline]
     pub fn range(&self, kind: ActionKind, target: Entity) -> Range<f64> {
-        match (kind, target) {
-            (ActionKind::PowerCap, Entity::Gpu(gpu)) => self.cap_range(gpu),
-            _ => self.site.range(kind, target),
+        match kind {
+            ActionKind::PowerCap if let Entity::Gpu(gpu) = target => self.cap_range(gpu),
+            ActionKind::PowerCap | ActionKind::SupplyTemp | ActionKind::Flow | ActionKind::Placement => {
+                self.site.range(kind, target)
+            }
         }
     }
 
@@ -49,7 +56,9 @@ impl State {
             ActionKind::PowerCap if let Entity::Gpu(gpu) = target => self.enforced_cap(gpu),
             ActionKind::SupplyTemp if !self.is_mapped(setpoint) => self.value(Signal::SupplyTemp.of(target)),
             ActionKind::Flow if !self.is_mapped(setpoint) => self.value(Signal::Flow.of(target)),
-            _ => self.value(setpoint),
+            ActionKind::PowerCap | ActionKind::SupplyTemp | ActionKind::Flow | ActionKind::Placement => {
+                self.value(setpoint)
+            }
         }
     }
 
@@ -58,7 +67,7 @@ impl State {
         let safe = self.site().range(kind, target).safe;
         match kind {
             ActionKind::PowerCap => safe.into_iter().chain(present).reduce(f64::min),
-            _ => safe.or(present),
+            ActionKind::SupplyTemp | ActionKind::Flow | ActionKind::Placement => safe.or(present),
         }
     }
 }

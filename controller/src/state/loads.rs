@@ -7,9 +7,11 @@ use unstrand_model::signal::Signal;
 use unstrand_model::site::Site;
 use unstrand_model::site::power::{Constraint, FeedLoads, Flow, Limited};
 use unstrand_model::time::Span;
+use unstrand_model::units::Watts;
 
 use super::State;
 use super::power::Sampling;
+use crate::actuation::Actuation;
 
 /// In seconds.
 const AVERAGING: f64 = 120.0;
@@ -50,11 +52,16 @@ impl Load {
 }
 
 /// `elapsed` is `None` between whole seconds, when nothing is averaged.
-pub(super) fn update(state: &State, loads: &mut [Load], elapsed: Option<Span>) {
+pub(super) fn update(state: &State, actuation: &Actuation, loads: &mut [Load], elapsed: Option<Span>) {
     let (site, racks): (&Site, _) = (&state.site, &state.power.racks);
     let listed =
         state.weights().with_other_loads(site, &Vec::from_iter(racks.iter().map(|rack| rack.listed)));
-    let silent = state.weights().spread(site, &Vec::from_iter(racks.iter().map(|rack| rack.silent)));
+    let silent = state.weights().spread(
+        site,
+        &Vec::from_iter(site.rack_ids().zip(racks).map(|(id, rack)| {
+            if rack.has_silent_gpus { state.silent_draw(id, actuation) } else { Watts::ZERO }
+        })),
+    );
     let (flow, measured) = state.measure_feeds(Sampling::Latest);
     let (at_top, it_power) = (state.top_feeds_power(), state.value(Signal::ItPower.of(Entity::Site)));
 

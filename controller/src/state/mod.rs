@@ -2,7 +2,6 @@
 
 mod caps;
 mod checkpoint;
-mod control;
 mod cross_check;
 mod derive;
 pub(crate) mod estimates;
@@ -27,18 +26,20 @@ mod table;
 mod tests;
 mod window;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use unstrand_model::entity::{Entity, EntityKind, FeedId, GpuId, JobId};
 use unstrand_model::message::{Fault, Inputs, Sample};
 use unstrand_model::reading::Reading;
+use unstrand_model::report::MeterMismatch;
 use unstrand_model::signal::{Signal, SignalId, split_job_signal};
 use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
-use unstrand_model::units::Measure;
+use unstrand_model::units::{Measure, Watts};
 
+use self::caps::CapConsent;
 pub use self::checkpoint::{Gathered, Rows};
-pub use self::control::{CapStatus, Control, SetpointStatus};
 pub use self::feed_states::FeedState;
 pub use self::heating::Heating;
 pub use self::jobs::Jobs;
@@ -50,6 +51,7 @@ pub(crate) use self::series::last_gap;
 pub use self::statistics::{Statistic, WindowGap};
 pub use self::table::WindowSpec;
 pub use self::window::Spread;
+use crate::actuation::Actuation;
 
 /// A window with less of its time covered by good readings gives no statistic.
 pub(crate) const MIN_COVERAGE: f64 = 0.8;
@@ -63,12 +65,24 @@ pub(crate) const PINNED_DRAW: f64 = 0.95;
 /// A load that swings is over its limit only now and then, and the advice should not come and go with it.
 const OVERLOAD_REMEMBERED: Span = Span::minutes(60);
 
+/// How much the state works out from the inputs that it takes in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ingest {
+    /// Only what protection needs, which is cheap enough to do whenever something arrives.
+    Fast,
+    /// Also the derived signals, the cross-checks and the learnt models.
+    Full,
+}
+
 #[derive(Debug)]
 pub struct State {
     site: Arc<Site>,
     power: power::PowerState,
     feed_states: feed_states::FeedStates,
-    pub control: Control,
+    /// The lower limits that holds put on feeds and on the site.
+    hold_limits: BTreeMap<Entity, Watts>,
+    /// By GPU.
+    cap_consents: Vec<CapConsent>,
     now: Time,
     /// When derived signals were last brought up to date.
     derived: Time,
@@ -102,7 +116,8 @@ impl State {
                 .collect(),
             learning: learning::Learning::new(&site),
             maintenance: maintenance::Maintenance::default(),
-            control: Control::new(&site),
+            hold_limits: BTreeMap::new(),
+            cap_consents: site.gpu_ids().map(|gpu| CapConsent::new(&site, gpu)).collect(),
             power: power::PowerState::new(&site),
             feed_states: feed_states::FeedStates::new(&site),
             derived: Time::LONG_AGO,
@@ -173,19 +188,13 @@ impl State {
         self.has_gpu_points |= point.entity.kind() == EntityKind::Gpu;
     }
 
-    /// Takes in what has arrived, and brings derived signals up to `now`.
+    /// A full ingest, for a state that no dispatcher acts on.
     pub fn observe(&mut self, inputs: &Inputs, now: Time) {
-        self.glance(inputs, now);
-        let elapsed = self.now - std::mem::replace(&mut self.derived, self.now);
-        if self.is_controlled() {
-            self.next_derived = self.now + elapsed.min(self.site.tick);
-        }
-        derive::update(self, elapsed);
-        self.learn(elapsed);
+        self.ingest(inputs, now, Ingest::Full, &Actuation::default());
     }
 
-    /// Takes in what has arrived, and works out only what protection needs. Time never goes back.
-    pub fn glance(&mut self, inputs: &Inputs, now: Time) {
+    /// Takes in what has arrived by `now`. Time never goes back.
+    pub(crate) fn ingest(&mut self, inputs: &Inputs, now: Time, depth: Ingest, actuation: &Actuation) {
         if self.now == self.derived {
             self.feed_states.was_affected.clone_from(&self.feed_states.is_affected);
         }
@@ -197,7 +206,15 @@ impl State {
         self.release(ended);
         self.update_maintenance();
         self.update_feed_states();
-        self.follow_power();
+        self.follow_power(actuation);
+        if depth == Ingest::Full {
+            let elapsed = self.now - std::mem::replace(&mut self.derived, self.now);
+            if self.is_controlled() {
+                self.next_derived = self.now + elapsed.min(self.site.tick);
+            }
+            derive::update(self, elapsed);
+            self.learn(elapsed);
+        }
     }
 
     pub fn take_samples(&mut self, inputs: &Inputs, now: Time) {
@@ -355,6 +372,10 @@ impl State {
 
     pub fn mismatches(&self) -> &[Mismatch] {
         self.checks.mismatches()
+    }
+
+    pub fn reported_mismatches(&self) -> Vec<MeterMismatch> {
+        self.mismatches().iter().map(|mismatch| mismatch.reported(self)).collect()
     }
 
     pub fn was_lately_overloaded(&self, feed: FeedId) -> bool {

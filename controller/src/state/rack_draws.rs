@@ -7,6 +7,7 @@ use unstrand_model::site::power::Bounds;
 use unstrand_model::units::Watts;
 
 use super::State;
+use crate::actuation::Actuation;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RackDraw {
@@ -16,14 +17,14 @@ pub(super) struct RackDraw {
     pub whole: Bounds,
     /// What the GPUs that report draw, with the declared overheads at their most.
     pub listed: Watts,
-    /// What its other GPUs could add to that.
-    pub silent: Watts,
+    /// Whether any of its GPUs does not report.
+    pub has_silent_gpus: bool,
 }
 
 pub(super) struct NodeDraw {
     pub parts: Bounds,
     listed: Watts,
-    silent: Watts,
+    has_silent_gpus: bool,
 }
 
 impl State {
@@ -40,26 +41,26 @@ impl State {
 
     pub(super) fn node_draw(&self, id: NodeId) -> NodeDraw {
         let node = &self.site[id];
-        let (mut reported, mut at_caps, mut silent) = (Bounds::NOTHING, 0.0, Watts::ZERO);
+        let (mut reported, mut at_caps, mut has_silent_gpus) = (Bounds::NOTHING, 0.0, false);
         if self.has_gpu_points {
             for &gpu in &node.gpus {
                 match self.metered(gpu) {
                     Some(watts) => reported = reported + watts,
                     None => {
                         at_caps += self.worst_cap(gpu).map_or(f64::INFINITY, |cap| cap.0);
-                        silent += self.counted_cap(gpu).unwrap_or(Watts(1.0));
+                        has_silent_gpus = true;
                     }
                 }
             }
         } else if !node.gpus.is_empty() {
             at_caps = node.gpu_cap.max.map_or(f64::INFINITY, |cap| cap.0) * node.gpus.len() as f64;
-            silent = node.gpu_cap.max.unwrap_or(Watts(1.0)) * node.gpus.len() as f64;
+            has_silent_gpus = true;
         }
         let most = node.draw(Watts(reported.most + at_caps)).map_or(f64::INFINITY, |most| most.0);
         NodeDraw {
             parts: reported.with(reported.least, most),
             listed: node.draw(Watts(reported.most)).unwrap_or(Watts(reported.most)),
-            silent: silent * node.per_gpu_watt,
+            has_silent_gpus,
         }
     }
 
@@ -67,13 +68,34 @@ impl State {
         let rack = &self.site[id];
         let mut listed = rack.other_load.unwrap_or(Watts::ZERO);
         let is_unknown = rack.nodes.is_empty() && rack.other_load.is_none();
-        let (mut parts, mut silent) =
-            (if is_unknown { Bounds::UNKNOWN } else { Bounds::up_to(listed.0) }, Watts::ZERO);
+        let (mut parts, mut has_silent_gpus) =
+            (if is_unknown { Bounds::UNKNOWN } else { Bounds::up_to(listed.0) }, false);
         for &node in &rack.nodes {
             let draw = self.node_draw(node);
             parts = parts + self.metered(node).unwrap_or(draw.parts);
-            (listed, silent) = (listed + draw.listed, silent + draw.silent);
+            (listed, has_silent_gpus) = (listed + draw.listed, has_silent_gpus || draw.has_silent_gpus);
         }
-        RackDraw { parts, whole: self.metered(id).unwrap_or(parts), listed, silent }
+        RackDraw { parts, whole: self.metered(id).unwrap_or(parts), listed, has_silent_gpus }
+    }
+
+    /// The most that a rack's silent GPUs could add to its `listed` draw. An unknown cap counts as 1 W, so that the
+    /// sum is not zero.
+    pub(super) fn silent_draw(&self, rack: RackId, actuation: &Actuation) -> Watts {
+        let cap = |gpu| match self.worst_cap(gpu)? {
+            present if actuation.can_write => {
+                actuation.highest_possible_cap(gpu, present, self.highest_cap(gpu))
+            }
+            present => Some(present),
+        };
+        let nodes = self.site[rack].nodes.iter().map(|&node| {
+            let node = &self.site[node];
+            let silent = node.gpus.iter().filter(|&&gpu| self.metered(gpu).is_none());
+            let gpus = match self.has_gpu_points {
+                true => silent.map(|&gpu| cap(gpu).unwrap_or(Watts(1.0))).sum(),
+                false => node.gpu_cap.max.unwrap_or(Watts(1.0)) * node.gpus.len() as f64,
+            };
+            gpus * node.per_gpu_watt
+        });
+        nodes.sum()
     }
 }

@@ -155,7 +155,7 @@ fn absurd_gpu_data_is_bad() {
     let bench = after(NODE, &values);
     for (name, _) in values {
         assert_eq!(
-            bench.controller.state().reading(bench.site.point(name).unwrap()).quality(),
+            bench.engine.state().reading(bench.site.point(name).unwrap()).quality(),
             Quality::Bad,
             "{name}"
         );
@@ -168,7 +168,7 @@ fn one_dead_gpu_neither_blinds_a_roll_up_nor_counts_as_zero() {
     bench.silence("n/gpu3.temp");
     bench.silence("n/gpu3.power");
     assert_eq!((bench.value("r.gpu_temp"), bench.value("f.gpu_power")), (Some(71.0), Some(2000.0)));
-    assert_eq!(bench.controller.state().coverage(bench.site.point("r.gpu_temp").unwrap()), 0.75);
+    assert_eq!(bench.engine.state().coverage(bench.site.point("r.gpu_temp").unwrap()), 0.75);
 }
 
 #[test]
@@ -210,7 +210,7 @@ cooling_loops: [{ id: c }]\nracks: [{ id: r1, cooling_loop: c }, { id: r2, cooli
         ("c.supply_temp", 25.0),
         ("c.return_temp", 35.0),
     ];
-    assert_eq!(after(site, &agreeing).controller.report().mismatches, []);
+    assert_eq!(after(site, &agreeing).engine.report().mismatches, []);
     for (wrong, words) in [
         (&[("ups.power", 20e3)][..], "ups reads 20.0 kW, but what it supplies takes 40.0 kW"),
         (&[("ups.power", 80e3)], "declare `other_load`"),
@@ -220,7 +220,7 @@ cooling_loops: [{ id: c }]\nracks: [{ id: r1, cooling_loop: c }, { id: r2, cooli
         (&[("c.flow", 378.0)], "mark the loop `partial`"),
         (&[("c.return_temp", 15.0)], "may be swapped"),
     ] {
-        let mismatches = after(site, &[&agreeing, wrong].concat()).controller.report().mismatches;
+        let mismatches = after(site, &[&agreeing, wrong].concat()).engine.report().mismatches;
         assert!(
             mismatches.iter().any(|mismatch| mismatch.message.contains(words)),
             "{words}: {mismatches:?}"

@@ -4,11 +4,13 @@ use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 
-use super::frames::{self, Frames};
-use super::{FORMAT, FORMAT_FILE, SEGMENT_DIRS, Store, StoreError, failed};
+use crate::error::{FORMAT, StoreError, failed};
+use crate::frames::{self, Frames};
+use crate::layout::{FORMAT_FILE, SEGMENT_DIRS};
+use crate::store::Store;
 
-pub(super) const STATE: &str = "state";
-pub(super) const END: &str = "end";
+pub(crate) const STATE: &str = "state";
+pub(crate) const END: &str = "end";
 
 impl Store {
     /// It may be written to meanwhile. The database goes first, so that the audit log is not behind it.

@@ -8,11 +8,15 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use unstrand_controller::recording::HistoryPosition;
 use unstrand_controller::state::{Gathered, Rows, State, WindowSpec};
 use unstrand_model::time::{Span, Time};
 
-use super::frames::{self, Frames};
-use super::{CHECKPOINT, Draft, History, HistoryPosition, HistoryWriter, StoreError, failed};
+use crate::error::{StoreError, failed};
+use crate::frames::{self, Frames};
+use crate::history::History;
+use crate::layout::{CHECKPOINT, Draft};
+use crate::recording::HistoryWriter;
 
 /// Raise it with any change to what [`Gathered`] or a series holds or means.
 const LAYOUT: u32 = 3;
@@ -79,7 +83,7 @@ impl History {
     }
 
     /// Brings the state up to a checkpoint from that period, if there is one that has all of its windows.
-    pub(super) fn resume(&self, state: &mut State, start: Time, end: Time) -> Option<HistoryPosition> {
+    pub(crate) fn resume(&self, state: &mut State, start: Time, end: Time) -> Option<HistoryPosition> {
         let mut frames = Frames::open(&self.store.folder().join(CHECKPOINT)).ok()??;
         let Label { made_by, now, place } = frames.next_value().ok()??;
         if made_by != self.maker() || !(start..=end).contains(&now) {

@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::{COMMITS, DATABASE, StoreError, TRIAL, frames};
+use crate::error::StoreError;
+use crate::frames;
+use crate::layout::{COMMITS, DATABASE, TRIAL};
 
 /// sled would otherwise take 1 GiB.
 const CACHE_BYTES: u64 = 4 * 1024 * 1024;
@@ -19,9 +21,9 @@ const CHUNK_BYTES: usize = 4 * 1024;
 const MAX_RELEASE_TIME: Duration = Duration::from_secs(10);
 const COMMIT_COUNT: &str = "commits";
 
-pub(super) type Entry = (Vec<u8>, Vec<u8>);
+pub(crate) type Entry = (Vec<u8>, Vec<u8>);
 
-pub(super) struct Database {
+pub(crate) struct Database {
     db: sled::Db,
     folder: PathBuf,
     /// Held while writing.
@@ -30,7 +32,7 @@ pub(super) struct Database {
 
 /// To be made whole or not at all.
 #[derive(Default)]
-pub(super) struct Changes(sled::Batch);
+pub(crate) struct Changes(sled::Batch);
 
 impl Changes {
     pub fn set(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
@@ -89,8 +91,11 @@ impl Database {
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
         await_release(&folder.join(DATABASE));
         let config = sled::Config::new().path(folder.join(DATABASE)).cache_capacity(CACHE_BYTES);
-        let mut database =
-            Self { db: config.open().map_err(super::failed)?, folder: folder.into(), commits: Mutex::new(0) };
+        let mut database = Self {
+            db: config.open().map_err(crate::error::failed)?,
+            folder: folder.into(),
+            commits: Mutex::new(0),
+        };
         database.commits = database.number(COMMIT_COUNT)?.into();
         Ok(database)
     }
@@ -100,7 +105,7 @@ impl Database {
         let mut commits = self.commits.lock().unwrap_or_else(PoisonError::into_inner);
         *commits += 1;
         changes.set(COMMIT_COUNT, commits.to_string());
-        self.db.apply_batch(changes.0).and_then(|()| self.db.flush()).map_err(super::failed)?;
+        self.db.apply_batch(changes.0).and_then(|()| self.db.flush()).map_err(crate::error::failed)?;
         // On Linux, sled's own flush leaves the file's size and the disk's cache unsynced.
         File::open(self.folder.join(DATABASE).join("db"))?.sync_data()?;
         let count =
@@ -109,18 +114,18 @@ impl Database {
     }
 
     pub fn get(&self, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.db.get(key).map_err(super::failed)?.map(|value| value.to_vec()))
+        Ok(self.db.get(key).map_err(crate::error::failed)?.map(|value| value.to_vec()))
     }
 
     /// 0 where there is none.
     pub fn number(&self, key: &str) -> Result<u64, StoreError> {
-        self.get(key)?.map_or(Ok(0), |digits| serde_json::from_slice(&digits).map_err(super::failed))
+        self.get(key)?.map_or(Ok(0), |digits| serde_json::from_slice(&digits).map_err(crate::error::failed))
     }
 
     fn starting_with(&self, prefix: &str) -> impl Iterator<Item = Result<Entry, StoreError>> {
-        self.db
-            .scan_prefix(prefix)
-            .map(|entry| entry.map(|(key, value)| (key.to_vec(), value.to_vec())).map_err(super::failed))
+        self.db.scan_prefix(prefix).map(|entry| {
+            entry.map(|(key, value)| (key.to_vec(), value.to_vec())).map_err(crate::error::failed)
+        })
     }
 
     /// As of one moment.
@@ -166,7 +171,7 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// sled's own threads keep its file locked for a moment after the last handle has been dropped.
-pub(super) fn await_release(database: &Path) {
+pub(crate) fn await_release(database: &Path) {
     let is_locked = || {
         File::open(database.join("db"))
             .is_ok_and(|file| matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)))

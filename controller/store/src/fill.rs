@@ -1,11 +1,12 @@
 //! Fills a state's windows from history, in a way that a replay can repeat.
 
-use unstrand_controller::recording::WindowFill;
+use unstrand_controller::recording::{HistoryPosition, WindowFill};
 use unstrand_controller::state::State;
 use unstrand_model::message::Inputs;
 use unstrand_model::time::{Span, Time};
 
-use super::{History, HistoryPosition, Record, StoreError};
+use crate::error::StoreError;
+use crate::history::{History, Record};
 
 /// A fill starts this much before the longest window, so that averages have settled by then.
 pub(crate) const LEAD_IN: Span = Span::minutes(10);

@@ -9,25 +9,25 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use super::StoreError;
+use crate::error::StoreError;
 
 const HEAD: usize = 12;
 const MAX_BODY_BYTES: u64 = 2 << 30;
 /// Higher levels save a few percent, for twice the work.
 const LEVEL: i32 = 1;
 
-pub(super) fn compress(body: &[u8]) -> io::Result<Vec<u8>> {
+pub(crate) fn compress(body: &[u8]) -> io::Result<Vec<u8>> {
     zstd::bulk::compress(body, LEVEL)
 }
 
-pub(super) fn expand(packed: &[u8]) -> io::Result<Vec<u8>> {
+pub(crate) fn expand(packed: &[u8]) -> io::Result<Vec<u8>> {
     let size =
         zstd::zstd_safe::get_frame_content_size(packed).ok().flatten().filter(|&size| size <= MAX_BODY_BYTES);
     zstd::bulk::decompress(packed, size.ok_or(ErrorKind::InvalidData)? as usize)
 }
 
 /// Returns how many bytes it took.
-pub(super) fn append(file: &mut impl Write, body: &[u8]) -> io::Result<u64> {
+pub(crate) fn append(file: &mut impl Write, body: &[u8]) -> io::Result<u64> {
     let packed = compress(body)?;
     let length = u32::try_from(packed.len()).map_err(io::Error::other)?.to_le_bytes();
     let head = [length, crc32fast::hash(&length).to_le_bytes(), crc32fast::hash(&packed).to_le_bytes()];
@@ -35,7 +35,7 @@ pub(super) fn append(file: &mut impl Write, body: &[u8]) -> io::Result<u64> {
     Ok((HEAD + packed.len()) as u64)
 }
 
-pub(super) struct Frames {
+pub(crate) struct Frames {
     path: PathBuf,
     /// It ends where the file did when it was opened.
     rest: io::Take<BufReader<File>>,

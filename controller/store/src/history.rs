@@ -13,26 +13,28 @@ use unstrand_model::signal::SignalId;
 use unstrand_model::site::Site;
 use unstrand_model::time::Time;
 
-use super::frames::Frames;
-use super::job_records::StoredJobs;
-use super::packing::{Legend, Packed, Unpacker};
-use super::segment_dir::{Segment, SegmentDir};
-use super::{HISTORY, Store, StoreError, failed};
+use crate::error::{StoreError, failed};
+use crate::frames::Frames;
+use crate::job_records::StoredJobs;
+use crate::layout::HISTORY;
+use crate::packing::{Legend, Packed, Unpacker};
+use crate::segment_dir::{Segment, SegmentDir};
+use crate::store::Store;
 
 /// The marks of a file: a replay can begin with it; must begin anew with it; or only runs through it.
-pub(super) const REPLAY_START: &str = "entrance";
-pub(super) const BREAK: &str = "break";
-pub(super) const CONTINUATION: &str = "sequel";
+pub(crate) const REPLAY_START: &str = "entrance";
+pub(crate) const BREAK: &str = "break";
+pub(crate) const CONTINUATION: &str = "sequel";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct FileHeader {
+pub(crate) struct FileHeader {
     pub legend: Legend,
     /// A [`ReplayHeader`], unless the file is a sequel.
     pub replay_header: ByteBuf,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct StoredRecord {
+pub(crate) struct StoredRecord {
     pub now: i64,
     pub samples: Packed,
     pub jobs: StoredJobs,
@@ -78,10 +80,10 @@ impl ReplayStart {
 
 #[derive(Clone)]
 pub struct History {
-    pub(super) site: Arc<Site>,
+    pub(crate) site: Arc<Site>,
     pub(crate) store: Store,
     /// The points that a source may or may not have.
-    pub(super) optional: Arc<[SignalId]>,
+    pub(crate) optional: Arc<[SignalId]>,
     /// It shows only the records between these two.
     view: (HistoryPosition, HistoryPosition),
     /// And of their samples, only this signal's.
@@ -127,7 +129,7 @@ impl Store {
     }
 }
 
-pub(super) fn last_time(segment: &Segment) -> Result<Option<Time>, StoreError> {
+pub(crate) fn last_time(segment: &Segment) -> Result<Option<Time>, StoreError> {
     let Some(mut frames) = Frames::open(&segment.path)? else { return Ok(None) };
     frames.next()?;
     frames.last()?.map(|bytes| Ok(Time(postcard::from_bytes(&bytes).map_err(failed)?))).transpose()

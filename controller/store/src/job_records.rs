@@ -6,7 +6,7 @@ use unstrand_model::message::{Inputs, Job, JobState, Phases, Progress};
 use unstrand_model::time::Time;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct StoredJobs {
+pub(crate) struct StoredJobs {
     has_every_job: bool,
     jobs: Vec<StoredJob>,
     progress: Vec<StoredProgress>,

@@ -9,8 +9,11 @@ use unstrand_controller::dispatch::WeightRecords;
 use unstrand_model::journal::{AuditEntry, Batch, DispatcherState, PointRecord};
 use unstrand_model::site::Retention;
 
-use super::database::Changes;
-use super::{JOURNAL, Store, StoreError, failed, log};
+use crate::database::Changes;
+use crate::error::{StoreError, failed};
+use crate::layout::{AUDITED, JOURNAL};
+use crate::log;
+use crate::store::Store;
 
 /// Of `max_size`.
 const SHARE: f64 = 1.0 / 16.0;
@@ -23,9 +26,6 @@ const PARTS: &str = "point-parts";
 /// The parts are merged once there are this many, or they hold each point about four times.
 const MAX_PARTS: usize = 200;
 const MAX_REPEATS: usize = 4;
-/// How many entries the audit log had at least, so that a lost file of it is noticed.
-pub(super) const AUDITED: &str = "audited";
-
 #[derive(Default, Serialize, Deserialize)]
 struct Parts {
     count: usize,

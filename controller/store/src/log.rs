@@ -6,15 +6,15 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use unstrand_model::time::Time;
 
-use super::frames::Frames;
-use super::segment_dir::{Growing, Segment, SegmentDir};
-use super::{StoreError, failed};
+use crate::error::{StoreError, failed};
+use crate::frames::Frames;
+use crate::segment_dir::{Growing, Segment, SegmentDir};
 
 /// A file is read whole to get at its newest entries.
 const FILE_BYTES: u64 = 64 * 1024;
 const ENTRIES_PER_FRAME: usize = 2000;
 
-pub(super) struct LogWriter {
+pub(crate) struct LogWriter {
     segment_dir: SegmentDir,
     growing: Option<Growing>,
     /// How many entries there have ever been.
@@ -57,7 +57,7 @@ impl LogWriter {
 }
 
 /// The latest `count` that are wanted and numbered below `before`, newest first. Numbers start at 1.
-pub(super) fn latest<T: DeserializeOwned>(
+pub(crate) fn latest<T: DeserializeOwned>(
     segment_dir: &SegmentDir,
     mut before: u64,
     count: usize,

@@ -20,14 +20,14 @@ const FIRST_FAULT: u8 = NO_DECIMAL + 1;
 
 /// What the numbers in one file stand for.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Legend {
+pub(crate) struct Legend {
     entities: Vec<String>,
     signals: Vec<String>,
 }
 
 /// Numbers a site's entities as its legend does.
 #[derive(Clone, Copy)]
-pub(super) struct Numbering([usize; EntityKind::ALL.len()]);
+pub(crate) struct Numbering([usize; EntityKind::ALL.len()]);
 
 impl Numbering {
     pub fn new(site: &Site) -> Self {
@@ -53,7 +53,7 @@ impl Legend {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Packed {
+pub(crate) struct Packed {
     /// Runs of samples with one time and one `fresh_for`: how many, and the change in each of the two.
     stamps: Vec<(u32, i64, i64)>,
     /// For each sample, the change in its entity's number, and the number of its signal.
@@ -148,7 +148,7 @@ fn take(bytes: &mut &[u8]) -> Option<u64> {
 
 /// Something for each signal of each entity, by their numbers. It grows as they are asked for.
 #[derive(Default)]
-pub(super) struct Grid<T>(pub Vec<Vec<T>>);
+pub(crate) struct Grid<T>(pub Vec<Vec<T>>);
 
 impl<T: Default> Grid<T> {
     pub fn at(&mut self, signal: usize, entity: usize) -> &mut T {
@@ -157,7 +157,7 @@ impl<T: Default> Grid<T> {
 }
 
 /// Serves one file, since each value rests on those before it.
-pub(super) struct Packer {
+pub(crate) struct Packer {
     numbering: Numbering,
     latest: Grid<Decimal>,
 }
@@ -193,7 +193,7 @@ impl Packer {
 }
 
 /// Reads one file for a site that may have changed since. What that no longer lists is left out.
-pub(super) struct Unpacker {
+pub(crate) struct Unpacker {
     entities: Vec<Option<Entity>>,
     /// Each with the kinds of entity that have it.
     signals: Vec<Option<(Signal, [bool; EntityKind::ALL.len()])>>,

@@ -1,15 +1,16 @@
 //! Writes history, and keeps the data folder within its budget.
 
-use unstrand_controller::recording::{Recording, ReplayHeader};
+use unstrand_controller::recording::{HistoryPosition, Recording, ReplayHeader};
 use unstrand_model::message::Inputs;
 use unstrand_model::time::{Span, Time};
 
-use super::history::{BREAK, CONTINUATION, FileHeader, REPLAY_START, StoredRecord, last_time};
-use super::job_records::StoredJobs;
-use super::packing::{Legend, Numbering, Packer};
-use super::segment_dir::{self, Growing};
-use super::thinning::{Thinner, Tier};
-use super::{CHECKPOINT, DATABASE, HISTORY, History, HistoryPosition, SEGMENT_DIRS, StoreError, failed};
+use crate::error::{StoreError, failed};
+use crate::history::{BREAK, CONTINUATION, FileHeader, History, REPLAY_START, StoredRecord, last_time};
+use crate::job_records::StoredJobs;
+use crate::layout::{CHECKPOINT, DATABASE, HISTORY, SEGMENT_DIRS};
+use crate::packing::{Legend, Numbering, Packer};
+use crate::segment_dir::{self, Growing};
+use crate::thinning::{Thinner, Tier};
 
 /// A longer gap between two records is time spent stopped, or a step of the clock, and ages nothing.
 const MAX_COUNTED_GAP: Span = Span::minutes(5);
@@ -97,7 +98,7 @@ impl HistoryWriter {
     }
 
     /// The place after the latest record, unless that was lost.
-    pub(super) fn place(&self) -> Option<(&History, HistoryPosition)> {
+    pub(crate) fn place(&self) -> Option<(&History, HistoryPosition)> {
         self.file.as_ref().map(|file| (&self.history, HistoryPosition(file.growing.number, file.records)))
     }
 

@@ -7,25 +7,25 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use unstrand_model::journal::{AuditEntry, AuditEvent, Batch, DispatcherState, Stop};
+use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, Batch, DispatcherState, Stop};
 use unstrand_model::site::Retention;
 use unstrand_model::time::Time;
 use unstrand_model::units::Bytes;
 
-use super::backup::{END, STATE};
-use super::database::{Changes, Database, Entry, await_release};
-use super::frames::Frames;
-use super::segment_dir::Segment;
-use super::{
-    CHECKPOINT, COMMITS, DATABASE, FORMAT_FILE, JOURNAL, SEGMENT_DIRS, Store, StoreError, check_format, lock,
-    read_format,
+use crate::backup::{END, STATE};
+use crate::database::{Changes, Database, Entry, await_release};
+use crate::error::StoreError;
+use crate::frames::Frames;
+use crate::layout::{
+    CHECKPOINT, COMMITS, DATABASE, FORMAT_FILE, JOURNAL, SEGMENT_DIRS, check_format, lock, read_format,
 };
+use crate::segment_dir::Segment;
+use crate::store::Store;
 
 const UNPACKING: &str = "unpacking";
 const RESTORED: &str = "restored";
 const RESTORING: &str = "restoring";
 const REPLACING: &str = "replacing";
-const BY: &str = "restore";
 
 /// The folder may be in use. A backup that is not whole changes nothing.
 pub fn stage_restore(backup: &Path, folder: &Path) -> Result<(), StoreError> {
@@ -95,7 +95,7 @@ fn build_database(draft: &Path) -> Result<(), StoreError> {
 }
 
 /// The folder's lock must be held.
-pub(super) fn swap(folder: &Path) -> Result<(), StoreError> {
+pub(crate) fn swap(folder: &Path) -> Result<(), StoreError> {
     let [restored, restoring, replacing] = [RESTORED, RESTORING, REPLACING].map(|name| folder.join(name));
     let move_up = || move_store(&restoring, folder).and_then(|()| std::fs::remove_dir_all(&restoring));
     if restoring.exists() {
@@ -125,7 +125,7 @@ fn move_store(from: &Path, to: &Path) -> std::io::Result<()> {
 }
 
 /// A backup tells of the past. What was ordered and written since stands, and where that is lost, all is stopped.
-pub(super) fn carry_over(store: &Store) -> Result<(), StoreError> {
+pub(crate) fn carry_over(store: &Store) -> Result<(), StoreError> {
     let replacing = store.folder().join(REPLACING);
     if !replacing.exists() {
         return Ok(());
@@ -143,15 +143,15 @@ pub(super) fn carry_over(store: &Store) -> Result<(), StoreError> {
     let mut entries = vec![AuditEntry::new(
         now,
         AuditEvent::Loaded,
-        BY,
+        Actor::Restore,
         vec!["site".into()],
         "the store was restored from a backup",
     )];
     orders.keep_restrictions_of(since.orders);
     if (is_unreadable || (since.points.is_empty() && !points.is_empty())) && orders.stopped.is_none() {
-        orders.stopped = Some(Stop { since: now, by: BY.into() });
+        orders.stopped = Some(Stop { since: now, by: Actor::Restore.to_string() });
         let why = "what was ordered since the backup is not known; renew any holds, and resume";
-        entries.push(AuditEntry::new(now, AuditEvent::Stopped, BY, vec!["site".into()], why));
+        entries.push(AuditEntry::new(now, AuditEvent::Stopped, Actor::Restore, vec!["site".into()], why));
     }
     if !weights.is_empty() {
         store.keep_weights(&weights)?;

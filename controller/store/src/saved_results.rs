@@ -10,9 +10,11 @@ use unstrand_controller::recording::SavedResults;
 use unstrand_model::report::{Finding, Recommendation};
 use unstrand_model::time::Time;
 
-use super::database::Changes;
-use super::log::{self, LogWriter};
-use super::{ENDED_FINDINGS, ENDED_RECOMMENDATIONS, Store, StoreError, failed};
+use crate::database::Changes;
+use crate::error::{StoreError, failed};
+use crate::layout::{ENDED_FINDINGS, ENDED_RECOMMENDATIONS};
+use crate::log::{self, LogWriter};
+use crate::store::Store;
 
 /// Of each of the two kinds, so that a flood of caps cannot push findings out.
 pub const MAX_ENDED: u64 = 50_000;

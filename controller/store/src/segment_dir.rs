@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use unstrand_model::time::Time;
 
-use super::frames;
+use crate::frames;
 
 #[derive(Clone)]
-pub(super) struct SegmentDir(pub PathBuf);
+pub(crate) struct SegmentDir(pub PathBuf);
 
 /// One file. Its name, `NUMBER_TIME_COUNT.MARK`, is all the index there is.
 #[derive(Clone)]
-pub(super) struct Segment {
+pub(crate) struct Segment {
     pub path: PathBuf,
     pub number: u64,
     /// No later than anything in it.
@@ -34,7 +34,7 @@ impl Segment {
     }
 }
 
-pub(super) struct Growing {
+pub(crate) struct Growing {
     file: File,
     pub number: u64,
     pub bytes: u64,
@@ -99,7 +99,7 @@ impl SegmentDir {
 }
 
 /// The bytes in a file, or in a folder and all below it. What goes meanwhile counts nothing.
-pub(super) fn size_of(path: &Path) -> u64 {
+pub(crate) fn size_of(path: &Path) -> u64 {
     match std::fs::read_dir(path) {
         Ok(entries) => entries.flatten().map(|entry| size_of(&entry.path())).sum(),
         Err(_) => path.metadata().map_or(0, |file| file.len()),

@@ -1,4 +1,6 @@
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use unstrand_controller::state::{State, Statistic, WindowGap, WindowSpec};
 use unstrand_controller::testing::{Bench, START, TICK, inputs, site};
@@ -9,7 +11,9 @@ use unstrand_model::site::Retention;
 use unstrand_model::time::{Span, Time};
 
 use super::*;
+use crate::layout::*;
 use crate::replay::{Row, SignalQuery};
+use crate::segment_dir::SegmentDir;
 
 const SITE: &str = "feeds: [{ id: f, limit: 100 kW }]\nracks: [{ id: r, feeds: [f] }]
 nodes: [{ id: n, rack: r, gpus: 1, overhead: 5 kW, gpu_cap: { min: 200 W, max: 700 W, safe: 300 W } }]";
@@ -87,20 +91,20 @@ fn findings_proposals_and_recommendations_come_back() {
     store
         .saved_results_writer(store.saved_results().unwrap())
         .unwrap()
-        .save(before.controller.saved_results(&report), before.now)
+        .save(before.engine.saved_results(&report), before.now)
         .unwrap();
 
     let mut after = Bench::new(SITE, policy);
     after.now = before.now + Span::minutes(1);
-    after.controller.recall(store.saved_results().unwrap());
-    assert_eq!(after.controller.report(), report);
+    after.engine.restore_results(store.saved_results().unwrap(), after.now);
+    assert_eq!(after.engine.report(), report);
     let later = after.set(&[("f.power", 4000.0), ("gpus.power_cap", 400.0)]).tick();
     assert_eq!((later.findings.len(), &later.recommendations[0].id), (0, &report.recommendations[0].id));
 
     store
         .saved_results_writer(store.saved_results().unwrap())
         .unwrap()
-        .save(after.controller.saved_results(&later), after.now)
+        .save(after.engine.saved_results(&later), after.now)
         .unwrap();
     assert_eq!(
         store.ended_findings(9).unwrap(),
@@ -108,7 +112,7 @@ fn findings_proposals_and_recommendations_come_back() {
     );
 
     let mut without_policy = Bench::new(SITE, "");
-    without_policy.controller.recall(store.saved_results().unwrap());
+    without_policy.engine.restore_results(store.saved_results().unwrap(), without_policy.now);
     assert_eq!(without_policy.set(&[("gpus.power_cap", 650.0)]).tick().to(PowerCap, "n/gpu0"), Some(300.0));
 }
 
@@ -129,7 +133,13 @@ fn the_journal_is_read_back_after_a_restart_newest_first() {
     let entry = |by: &str| AuditEntry {
         kind: Some(PowerCap),
         to: Some(0.1 + 0.2),
-        ..AuditEntry::new(START, AuditEvent::Write, by, vec!["n/gpu0".into()], "")
+        ..AuditEntry::new(
+            START,
+            AuditEvent::Write,
+            unstrand_model::journal::Actor::Operator(by),
+            vec!["n/gpu0".into()],
+            "",
+        )
     };
     let batch = |names: [&str; 2], known| Batch {
         number: 0,
@@ -162,7 +172,13 @@ fn used_store(folder: &Path, orders: Orders) -> Store {
         writer.append(&inputs(&site, now, &[("f.power", 1.0)]), now).unwrap();
     }
     for number in 0..2 {
-        let entries = vec![AuditEntry::new(START, AuditEvent::Write, "a", Vec::new(), "")];
+        let entries = vec![AuditEntry::new(
+            START,
+            AuditEvent::Write,
+            unstrand_model::journal::Actor::Operator("a"),
+            Vec::new(),
+            "",
+        )];
         let points = vec![("n/gpu0.power_cap".into(), PointRecord::default())];
         store
             .journal(&Batch { number, entries, points, orders: Some(orders.clone()) }, Retention::default())
@@ -375,7 +391,13 @@ fn a_restore_keeps_the_stop_of_a_store_with_damaged_history_and_after_one_that_w
 #[test]
 fn a_store_that_has_lost_its_whole_database_is_refused() {
     let folder = tempfile::tempdir().unwrap();
-    let entries = vec![AuditEntry::new(START, AuditEvent::Stopped, "an operator", Vec::new(), "")];
+    let entries = vec![AuditEntry::new(
+        START,
+        AuditEvent::Stopped,
+        unstrand_model::journal::Actor::Operator("an operator"),
+        Vec::new(),
+        "",
+    )];
     Store::open(folder.path())
         .unwrap()
         .journal(&Batch { entries, ..Batch::default() }, Retention::default())

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use unstrand_model::version;
 
-use super::database::Changes;
-use super::{Store, StoreError, failed};
+use crate::database::Changes;
+use crate::error::{StoreError, failed};
+use crate::store::Store;
 
 const MAX_TEXTS: usize = 1000;
 /// The versions, with the one that was used last at the end.
@@ -17,7 +18,7 @@ impl Store {
         bytes.map(|bytes| String::from_utf8(bytes).map_err(failed)).transpose()
     }
 
-    pub(super) fn keep_texts(&self, texts: &[Arc<str>]) -> Result<(), StoreError> {
+    pub(crate) fn keep_texts(&self, texts: &[Arc<str>]) -> Result<(), StoreError> {
         if texts.is_empty() {
             return Ok(());
         }

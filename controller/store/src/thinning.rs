@@ -3,16 +3,19 @@
 //! Each file begins with a [`Legend`], and goes on with [`Step`]s, in postcard.
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumCount, VariantArray};
 use unstrand_controller::state::Spread;
 use unstrand_model::entity::{Entity, EntityKind};
 use unstrand_model::message::{Fault, Sample};
 use unstrand_model::signal::SignalId;
 use unstrand_model::time::{Span, Time};
 
-use super::frames::Frames;
-use super::packing::{Grid, Legend, Numbering, Packed, Packer, Unpacker};
-use super::segment_dir::{Growing, SegmentDir};
-use super::{History, StoreError, THINNED_BUILDING, THINNED_MACHINES, failed};
+use crate::error::{StoreError, failed};
+use crate::frames::Frames;
+use crate::history::History;
+use crate::layout::{THINNED_BUILDING, THINNED_MACHINES};
+use crate::packing::{Grid, Legend, Numbering, Packed, Packer, Unpacker};
+use crate::segment_dir::{Growing, SegmentDir};
 
 /// Of `max_size`, for each tier.
 const SHARE: f64 = 1.0 / 8.0;
@@ -21,14 +24,14 @@ const STEPS_IN_A_FILE: u32 = 288;
 const SIGNIFICANT_DIGITS: i32 = 5;
 
 /// Machines are so many that they would crowd the building out.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, EnumCount, VariantArray)]
 pub(crate) enum Tier {
     Building,
     Machines,
 }
 
 impl Tier {
-    pub(super) const ALL: [Self; 2] = [Self::Building, Self::Machines];
+    pub(crate) const ALL: [Self; Self::COUNT] = *Self::VARIANTS.first_chunk().expect("it has them all");
 
     pub fn of(entity: Entity) -> Self {
         if entity.kind() < EntityKind::Node { Self::Building } else { Self::Machines }
@@ -75,7 +78,7 @@ impl Tally {
     }
 }
 
-pub(super) struct Thinner {
+pub(crate) struct Thinner {
     tier: Tier,
     history: History,
     numbering: Numbering,

@@ -14,6 +14,7 @@ use unstrand_controller::dispatch::Order;
 use unstrand_controller::policy::PolicyFile;
 use unstrand_model::journal::AuditEntry;
 use unstrand_model::problem::FileErrors;
+use unstrand_model::site::PowerMode;
 use unstrand_model::time::Span;
 
 use self::judge::Judge;
@@ -42,7 +43,7 @@ pub struct Run {
 pub struct Outcome {
     pub seed: u64,
     pub gpus: usize,
-    pub power_mode: &'static str,
+    pub power_mode: PowerMode,
     pub faults: Vec<String>,
     /// None, in a run that passes.
     pub harms: Vec<String>,
@@ -154,7 +155,9 @@ fn may_lose_a_record(episodes: &[Episode]) -> bool {
 /// Does what the alerts ask of an operator. Returns whether they asked anything.
 fn release_loops(harness: &mut Harness) -> bool {
     let alerts = harness.status().into_iter().flat_map(|status| status.alerts);
-    let loops: Vec<_> =
-        alerts.filter(|alert| alert.kind == "overridden").flat_map(|alert| alert.entities).collect();
+    let loops: Vec<_> = alerts
+        .filter(|alert| alert.kind == unstrand_model::status::AlertKind::Overridden)
+        .flat_map(|alert| alert.entities)
+        .collect();
     loops.into_iter().filter(|name| harness.order(&Order::Resume(Some(name.clone()))).is_ok()).count() > 0
 }

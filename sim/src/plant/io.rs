@@ -4,9 +4,7 @@
 use unstrand_model::entity::Entity;
 use unstrand_model::message::{Command, Feedback, Inputs, Sample};
 use unstrand_model::signal::{Signal, SignalId};
-use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
-use unstrand_model::wiring::{Route, Wiring};
 
 use super::agents::Agents;
 use super::rng::{Rng, Stream};
@@ -14,8 +12,8 @@ use super::sensors::metered;
 use super::upsets::{BadSensors, upset};
 use super::{Plant, STEP};
 use crate::faults::{Episode, Fault};
+use crate::wiring::METER_STALE_AFTER;
 
-const METER_STALE_AFTER: Span = Span::seconds(3);
 const AGENT_STALE_AFTER: Span = Span::seconds(5);
 const HEARTBEAT_TIMEOUT: Span = Span::seconds(60);
 
@@ -56,21 +54,6 @@ impl PlantIo {
         let limit = self.plant.grid_event.as_ref().map(|_| Signal::PowerLimit.of(Entity::Site));
         let alarms = site.rack_ids().map(|rack| Signal::Alarm.of(rack));
         self.plant.points().into_iter().chain(heartbeats).chain(alarms).chain(limit).collect()
-    }
-
-    pub fn wiring(site: &Site) -> Wiring {
-        let mut wiring = Wiring::default();
-        wiring.routes.extend(site.gpu_ids().map(|gpu| (Signal::PowerCap.of(gpu), Route::Agent)));
-        for id in site.loop_ids() {
-            let flow = if site[id].dp.max.is_some() { Signal::DpSetpoint } else { Signal::FlowSetpoint };
-            wiring.routes.extend(
-                [Signal::SupplySetpoint, flow, Signal::Heartbeat]
-                    .map(|signal| (signal.of(id), Route::Direct(None))),
-            );
-            wiring.stale_after.insert(Signal::Flow.of(id), site.tick * 5);
-        }
-        wiring.stale_after.extend(site.feed_ids().map(|feed| (Signal::Power.of(feed), METER_STALE_AFTER)));
-        wiring
     }
 
     /// Runs for a second, and returns what has reached the controller by then.

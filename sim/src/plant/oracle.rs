@@ -1,12 +1,12 @@
 //! Optimisers that see the plant's true state and set it at once. They bound what control could win.
 
-use serde::Deserialize;
 use unstrand_model::entity::LoopId;
 use unstrand_model::site::Medium;
 
 use super::gpu::Sink;
 use super::job::Job;
 use super::{Plant, STEP};
+use crate::scenario::Oracle;
 
 const CAP_STEP: f64 = 10.0;
 /// In seconds. A job's start or end is met in the very second.
@@ -14,13 +14,6 @@ const CAPS_EVERY: i64 = 5;
 const COOLING_EVERY: i64 = 30;
 const SUPPLY_STEP: f64 = 0.5;
 const FLOW_STEPS: u32 = 18;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Oracle {
-    Caps,
-    Cooling,
-}
 
 impl Plant {
     /// Runs for one step under an oracle.

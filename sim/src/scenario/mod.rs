@@ -18,8 +18,6 @@ use unstrand_model::yaml::{Document, Raw, Scalar};
 use self::settings::{LoopFile, NodeFile};
 pub use self::settings::{LoopSettings, NodeSettings, RackSettings};
 pub use self::workload::Workload;
-use crate::plant::PlantIo;
-use crate::plant::oracle::Oracle;
 
 pub const BUILT_IN: [(&str, &str); 13] = [
     ("all", include_str!("../../scenarios/all.yaml")),
@@ -173,7 +171,7 @@ impl Scenario {
 
 fn checked_site(raw: &Raw, at: &KeyPath) -> Result<Site, Vec<Problem>> {
     let site = SiteFile::from_yaml(raw, at)?.site;
-    let problems = site.act_problems(&PlantIo::wiring(&site));
+    let problems = site.act_problems(&crate::wiring::plant_wiring(&site));
     if problems.is_empty() { Ok(site) } else { Err(problems) }
 }
 
@@ -219,4 +217,12 @@ fn find_all(site: &Site, kind: EntityKind, pattern: &str, at: &KeyPath) -> Resul
     let found = id_ranges::expand(pattern)
         .and_then(|names| names.iter().map(|name| site.find(name, &[kind])).collect());
     found.map_err(|why| at.problem(why))
+}
+
+/// What an optimiser that sees the plant's true state may set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Oracle {
+    Caps,
+    Cooling,
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
 use serde::Serialize;
-use unstrand_controller::policy::cases::{self, CaseResult};
 use unstrand_controller::policy::{PolicyFile, SHADOW};
+use unstrand_controller::policy_tests::{self, CaseResult};
 use unstrand_model::problem::{FileError, FileErrors, printable, suggest};
 use unstrand_model::yaml::Document;
 
@@ -57,7 +57,7 @@ pub fn test(folder: Option<&Path>, wanted: &[String], output: Output) -> Result<
         };
         match document
             .map_err(FileErrors::from)
-            .and_then(|document| Ok((cases::run(policy, &document)?, document)))
+            .and_then(|document| Ok((policy_tests::run(policy, &document)?, document)))
         {
             Ok((cases, document)) => tested.add(&policy.name, document.path(), cases),
             Err(errors) => mistakes.extend(errors.0),

@@ -13,7 +13,7 @@ use super::insight::{explanation, policy_text};
 use super::query::Query;
 use super::{Shared, or_failure};
 use crate::console::{self, Asset, Choice, Extra, Look, Page, ROWS, View};
-use crate::daemon::Snapshot;
+use crate::snapshot::Snapshot;
 
 /// Were any text to get past the escaping, it could still run, load and send nothing.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; \
@@ -72,8 +72,8 @@ async fn gather(view: View, choice: &Choice, shared: &Shared, snapshot: &Snapsho
         View::Overview | View::Power | View::Jobs => extra.assessment = shared.indices.latest(snapshot),
         View::Finding if let Some(finding) = choice.get("id").and_then(|id| snapshot.finding(id)) => {
             let evidence = finding.evidence.clone();
-            let history_cache = shared.ask(move |controller| {
-                let state = controller.state();
+            let history_cache = shared.ask(move |engine| {
+                let state = engine.state();
                 let course = |read: &unstrand_model::report::Evidence| -> Option<Vec<Spread>> {
                     Some(state.course(state.signal_named(&read.signal)?, read.window()))
                 };
@@ -91,7 +91,7 @@ async fn gather(view: View, choice: &Choice, shared: &Shared, snapshot: &Snapsho
             if let Some((name, entity)) =
                 choice.get("entity").map(|entity| (policy.name.clone(), entity.to_owned()))
             {
-                extra.why = shared.ask(move |controller| controller.why(&name, &entity)).await;
+                extra.why = shared.ask(move |engine| engine.policies().why(&name, &entity)).await;
             }
         }
         View::History if let Some(signal) = choice.get("signal") => {

@@ -15,7 +15,7 @@ use unstrand_model::entity::{Entity, NodeId};
 
 use super::json_body::JsonBody;
 use super::{Shared, bad_request};
-use crate::daemon::Snapshot;
+use crate::snapshot::Snapshot;
 
 /// Without `nodeCacheCapable`, the scheduler sends every node whole.
 const MAX_REQUEST_BYTES: usize = 64 * 1024 * 1024;

@@ -15,7 +15,7 @@ use headers::{Authorization, HeaderMapExt};
 
 use super::failure;
 use super::routes::{Need, Route};
-use super::settings::{Role, Token, digest};
+use crate::http_settings::{Role, Token, digest};
 
 /// Past this many, the callers that have been quiet are forgotten.
 const CALLERS_REMEMBERED: usize = 10_000;

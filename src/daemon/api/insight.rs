@@ -14,8 +14,8 @@ use unstrand_model::report::Finding;
 
 use super::query::Query;
 use super::{EXITING, Shared, bad_request, failure};
-use crate::daemon::Snapshot;
 use crate::insight::{Explanation, Status};
+use crate::snapshot::Snapshot;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -52,7 +52,7 @@ pub(super) async fn why(
     State(shared): State<Shared>,
     Query(Call { policy, entity }): Query<Call>,
 ) -> Response {
-    match shared.ask(move |controller| controller.why(&policy, &entity)).await {
+    match shared.ask(move |engine| engine.policies().why(&policy, &entity)).await {
         Some(Ok(why)) => Json(why).into_response(),
         Some(Err(why)) => bad_request(printable(&why)),
         None => failure(StatusCode::SERVICE_UNAVAILABLE, EXITING),
@@ -72,7 +72,8 @@ pub(super) async fn explain(State(shared): State<Shared>, Query(Which { id }): Q
 
 pub(super) async fn explanation(shared: &Shared, snapshot: &Snapshot, finding: &Finding) -> Explanation {
     let asked = finding.clone();
-    let proposed = shared.ask(move |controller| controller.proposed_with(&asked)).await.unwrap_or_default();
+    let proposed =
+        shared.ask(move |engine| engine.policies().proposed_with(&asked)).await.unwrap_or_default();
     let proposed: HashSet<_> = proposed.iter().map(|(kind, target)| (*kind, target.as_str())).collect();
     let advice =
         snapshot.report.recommendations.iter().filter(|each| proposed.contains(&(each.kind, &*each.target)));
@@ -83,7 +84,7 @@ pub(super) async fn explanation(shared: &Shared, snapshot: &Snapshot, finding: &
 /// A finding may stand from a version that no longer runs.
 pub(super) async fn policy_text(shared: &Shared, version: Option<&str>) -> Option<String> {
     let (version, store) = (version?.to_owned(), shared.store.clone());
-    let running = shared.ask(|controller| controller.policy_files()).await.unwrap_or_default();
+    let running = shared.ask(|engine| engine.policies().running()).await.unwrap_or_default();
     match running.into_iter().find(|file| file.version().as_deref() == Some(&version)) {
         Some(file) => file.text.ok(),
         None => tokio::task::spawn_blocking(move || store.text(&version).ok()?).await.ok()?,

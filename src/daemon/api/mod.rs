@@ -15,7 +15,6 @@ mod placement_request;
 mod query;
 mod routes;
 mod server;
-mod settings;
 mod views;
 
 use std::sync::{Arc, mpsc};
@@ -27,7 +26,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::{Mutex, oneshot, watch};
 use unstrand_adapters::{Clock, Inbox};
-use unstrand_controller::Controller;
+use unstrand_controller::Engine;
 use unstrand_controller::placement::Placer;
 use unstrand_model::site::Site;
 use unstrand_model::time::Span;
@@ -36,13 +35,12 @@ use unstrand_store::Store;
 pub use self::openapi::openapi;
 pub use self::past::Trial;
 pub use self::server::{Server, bind};
-pub use self::settings::Settings;
-use super::Snapshot;
 use super::control_loop::Message;
 use super::history_cache::HistoryCache;
 use super::metrics::Metrics;
 use super::recent_indices::RecentIndices;
 use super::review::Reviewer;
+use crate::snapshot::Snapshot;
 
 /// A control loop that has published nothing for this long, and for three ticks, is stuck.
 const MAX_SILENCE: Span = Span::seconds(15);
@@ -75,12 +73,12 @@ impl Shared {
     /// `None` once the daemon is exiting.
     async fn ask<T: Send + 'static>(
         &self,
-        question: impl FnOnce(&Controller) -> T + Send + 'static,
+        question: impl FnOnce(&Engine) -> T + Send + 'static,
     ) -> Option<T> {
         let turn = self.asking.clone().lock_owned().await;
         let (reply, answer) = oneshot::channel();
-        let ask = move |controller: &Controller| {
-            drop(reply.send(question(controller)));
+        let ask = move |engine: &Engine| {
+            drop(reply.send(question(engine)));
             // Only now, even if the request has been given up.
             drop(turn);
         };

@@ -12,7 +12,7 @@ use unstrand_model::time::Time;
 use super::json_body::JsonBody;
 use super::placement_request::Question;
 use super::{Shared, bad_request, failure};
-use crate::daemon::Snapshot;
+use crate::snapshot::Snapshot;
 
 /// Room for every node of a hall of 100,000 GPUs as a candidate, twice over.
 const MAX_REQUEST_BYTES: usize = 4 * 1024 * 1024;

@@ -11,11 +11,11 @@ use unstrand_controller::policy::Why;
 use unstrand_model::status::ControlStatus;
 use unstrand_store::replay::{Backtest, SignalHistory};
 
-use super::settings::Role;
 use super::{
     Shared, backup, console, control, extender, insight, jobs, past, placement, placement_request, views,
 };
 use crate::console::{ASSETS, View};
+use crate::http_settings::Role;
 use crate::insight::{Explanation, Status};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

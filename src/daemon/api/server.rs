@@ -19,8 +19,9 @@ use tokio_rustls::TlsAcceptor;
 use tower_layer::Layer;
 
 use super::gate::{self, Gate, Peer};
-use super::{Settings, Shared, failure, routes};
+use super::{Shared, failure, routes};
 use crate::failure::Failure;
+use crate::http_settings::HttpSettings;
 
 /// For a handshake, and for each request's headers, which is also how long an idle connection is kept.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -46,7 +47,7 @@ pub async fn bind(listen: SocketAddr) -> anyhow::Result<(SocketAddr, TcpListener
 }
 
 impl Server {
-    pub fn new(listen: SocketAddr, settings: &Settings) -> Result<Self, Failure> {
+    pub fn new(listen: SocketAddr, settings: &HttpSettings) -> Result<Self, Failure> {
         let refuse = |why| Failure::Usage(format!("http: {why}"));
         let (tokens, tls) = (settings.tokens().map_err(refuse)?, settings.acceptor().map_err(refuse)?);
         let is_open = !listen.ip().to_canonical().is_loopback();

@@ -10,14 +10,15 @@ use serde::{Deserialize, Serialize, Serializer};
 use unstrand_model::report::{
     Abstention, FeedShortfall, Finding, Held, MeterMismatch, Name, PolicyError, Recommendation,
 };
+use unstrand_model::status::ControlMode;
 use unstrand_model::time::Time;
 use unstrand_store::Ended;
 
 use super::query::Query;
 use super::{Shared, bad_request, failure, from_store, openapi, or_failure};
 use crate::daemon::review::{DEFAULT_PERIOD, Request};
-use crate::daemon::{Snapshot, SourceView};
 use crate::signals::{self, SignalView};
+use crate::snapshot::{Snapshot, SourceView};
 
 const ENDED_SHOWN: usize = 1000;
 
@@ -31,7 +32,7 @@ pub(super) struct LookBack {
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Health<'a> {
     status: &'a str,
-    mode: &'a str,
+    mode: ControlMode,
     last_tick: Option<Time>,
 }
 
@@ -75,7 +76,7 @@ pub(super) async fn health(State(shared): State<Shared>) -> Response {
             format!("the control loop has been stuck since {}", snapshot.time),
         );
     }
-    Json(Health { status: "ok", mode: &snapshot.control.mode, last_tick: snapshot.last_tick }).into_response()
+    Json(Health { status: "ok", mode: snapshot.control.mode, last_tick: snapshot.last_tick }).into_response()
 }
 
 /// So that a Service leads only to the active one of two controllers.

@@ -7,14 +7,15 @@ use prometheus::{
     GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry, Result,
     TextEncoder, exponential_buckets,
 };
+use strum::VariantArray;
 use unstrand_controller::assessment::Assessment;
 use unstrand_model::journal::AuditEntry;
 use unstrand_model::reading::Quality;
 use unstrand_model::report::Finding;
 use unstrand_model::site::ActionKind;
-use unstrand_model::status::Alert;
+use unstrand_model::status::AlertKind;
 
-use super::Snapshot;
+use crate::snapshot::Snapshot;
 
 /// What accumulates. Everything else is read off the snapshot at each scrape, so a closed finding leaves no series.
 #[derive(Clone)]
@@ -84,19 +85,25 @@ struct Scrape(Registry);
 impl Scrape {
     fn control(&self, snapshot: &Snapshot) -> Result<()> {
         let status = &snapshot.control;
-        self.gauge("unstrand_mode", "1 for the present mode.", ["mode"], [([status.mode.as_str()], 1.0)])?;
+        self.gauge(
+            "unstrand_mode",
+            "1 for the present mode.",
+            ["mode"],
+            [([<&str>::from(status.mode)], 1.0)],
+        )?;
         self.gauge(
             "unstrand_holds",
             "Parts on hold for maintenance.",
             [],
             [([], status.holds.len() as f64)],
         )?;
-        let alerts = status.alerts.iter().map(|alert| ([alert.kind.as_str()], alert.entities.len() as f64));
+        let alerts =
+            status.alerts.iter().map(|alert| ([<&str>::from(alert.kind)], alert.entities.len() as f64));
         self.gauge(
             "unstrand_alerts",
             "Entities with an alert.",
             ["kind"],
-            alerts.chain(Alert::KINDS.map(|kind| ([kind], 0.0))),
+            alerts.chain(AlertKind::VARIANTS.iter().map(|kind| ([kind.into()], 0.0))),
         )
     }
 
@@ -160,7 +167,7 @@ impl Scrape {
             "Power that a finding shows to be spent for nothing.",
             |finding| finding.wasted_watts,
         )?;
-        let by_kind = ActionKind::ALL.map(|kind| {
+        let by_kind = ActionKind::ALL.iter().copied().map(|kind| {
             ([kind.name()], report.recommendations.iter().filter(|each| each.kind == kind).count() as f64)
         });
         self.gauge("unstrand_recommendations", "Standing recommendations.", ["kind"], by_kind)?;

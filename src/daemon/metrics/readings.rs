@@ -8,8 +8,8 @@ use unstrand_model::signal::Signal;
 use unstrand_model::units::Dimension;
 
 use super::Scrape;
-use crate::daemon::Snapshot;
 use crate::show::is_listed;
+use crate::snapshot::Snapshot;
 
 impl Scrape {
     /// A reading that is not good has no series.

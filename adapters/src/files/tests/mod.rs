@@ -8,7 +8,7 @@ use unstrand_model::site::SiteFile;
 use unstrand_model::yaml::Document;
 
 use super::{Contents, Request, Track};
-use crate::Sources;
+use crate::sources::Sources;
 use crate::testing::{START, seeded};
 
 const SITE: &str = "name: test
@@ -23,7 +23,7 @@ fn read(keys: &str, files: &[(&str, impl AsRef<[u8]>)]) -> Result<Contents, Stri
     let text = format!("{SITE}\nsources: [{{ id: f, {keys} }}]");
     let document = Document::parse(&folder.path().join("site.yaml"), text).unwrap();
     let SiteFile { site, sources, .. } = SiteFile::from_yaml(document.root(), &KeyPath::default()).unwrap();
-    let sources = Sources::from_yaml(sources, &crate::source_kinds(), &site, document.path())
+    let sources = Sources::from_yaml(sources, &crate::sources::source_kinds(), &site, document.path())
         .map_err(|found| document.locate(found).to_string())?;
     sources.files().next().unwrap().read(Request::everything(&site)).map_err(|error| error.one_line())
 }

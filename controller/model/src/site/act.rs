@@ -12,8 +12,23 @@ use crate::time::Span;
 use crate::units::{Kelvin, LitresPerMinute, Measure, Watts};
 use crate::yaml::{Raw, Scalar, any_case};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum ActionKind {
     PowerCap,
     SupplyTemp,
@@ -22,18 +37,14 @@ pub enum ActionKind {
 }
 
 impl ActionKind {
-    pub const ALL: [Self; 4] = [Self::PowerCap, Self::SupplyTemp, Self::Flow, Self::Placement];
+    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::PowerCap => "power_cap",
-            Self::SupplyTemp => "supply_temp",
-            Self::Flow => "flow",
-            Self::Placement => "placement",
-        }
+        self.into()
     }
 
     /// The signal that holds the value that this action sets.
+    #[inline]
     pub fn setpoint(self) -> Option<Signal> {
         match self {
             Self::PowerCap => Some(Signal::PowerCap),
@@ -48,22 +59,33 @@ impl ActionKind {
         self.setpoint().map_or_else(|| format!("{value:.2}"), |signal| signal.show(value))
     }
 
+    #[inline]
     pub fn is_cooling(self) -> bool {
-        matches!(self, Self::SupplyTemp | Self::Flow)
+        self.target_kinds() == [EntityKind::CoolingLoop]
     }
 
-    pub fn applies_to(self, target: Entity) -> bool {
+    /// The kinds of entity that it can be for.
+    #[inline]
+    pub const fn target_kinds(self) -> &'static [EntityKind] {
         match self {
-            Self::PowerCap => matches!(target, Entity::Gpu(_)),
-            Self::SupplyTemp | Self::Flow => matches!(target, Entity::CoolingLoop(_)),
-            Self::Placement => matches!(target, Entity::Rack(_) | Entity::Node(_)),
+            Self::PowerCap => &[EntityKind::Gpu],
+            Self::SupplyTemp | Self::Flow => &[EntityKind::CoolingLoop],
+            Self::Placement => &[EntityKind::Rack, EntityKind::Node],
         }
+    }
+
+    #[inline]
+    pub fn applies_to(self, target: Entity) -> bool {
+        self.target_kinds().contains(&target.kind())
     }
 
     /// Of two values, the one that leaves more margin: more flow, and less of everything else.
     #[inline]
     pub fn safer(self, a: f64, b: f64) -> f64 {
-        if self == Self::Flow { a.max(b) } else { a.min(b) }
+        match self {
+            Self::Flow => a.max(b),
+            Self::PowerCap | Self::SupplyTemp | Self::Placement => a.min(b),
+        }
     }
 
     /// Whether going from `from` to `to` spends margin.
@@ -73,8 +95,11 @@ impl ActionKind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum ActMode {
     DryRun,
     Approve,
@@ -83,11 +108,7 @@ pub enum ActMode {
 
 impl ActMode {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::DryRun => "dry-run",
-            Self::Approve => "approve",
-            Self::Auto => "auto",
-        }
+        self.into()
     }
 }
 
@@ -178,9 +199,24 @@ fn stated<'de, D: Deserializer<'de>>(list: D) -> Result<Option<Vec<Scalar>>, D::
     Ok(Some(Option::deserialize(list)?.unwrap_or_default()))
 }
 
-#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
-enum PowerMode {
+#[strum(serialize_all = "lowercase")]
+pub enum PowerMode {
     #[default]
     Guaranteed,
     Measured,
@@ -195,13 +231,20 @@ enum NoHeartbeat {
 impl ActFile {
     pub(super) fn resolve(self, site: &Site, at: &KeyPath, problems: &mut Vec<Problem>) -> Act {
         let mut consents = Vec::new();
-        let blocks = [self.power_cap, self.supply_temp, self.flow, self.placement];
-        for (kind, block) in ActionKind::ALL.into_iter().zip(blocks) {
-            for (raw, at) in block.into_iter().flat_map(|block| block.one_or_many(&at.key(kind.name()))) {
+        for &kind in ActionKind::ALL {
+            let block = match kind {
+                ActionKind::PowerCap => &self.power_cap,
+                ActionKind::SupplyTemp => &self.supply_temp,
+                ActionKind::Flow => &self.flow,
+                ActionKind::Placement => &self.placement,
+            };
+            for (raw, at) in
+                block.clone().into_iter().flat_map(|block| block.one_or_many(&at.key(kind.name())))
+            {
                 let consent = match kind {
                     ActionKind::SupplyTemp => resolve::<Kelvin>(&raw, kind, site, at),
                     ActionKind::Flow => resolve::<LitresPerMinute>(&raw, kind, site, at),
-                    _ => resolve::<Watts>(&raw, kind, site, at),
+                    ActionKind::PowerCap | ActionKind::Placement => resolve::<Watts>(&raw, kind, site, at),
                 };
                 consents.extend(consent.map_err(|problem| problems.push(problem)).ok());
             }
@@ -270,8 +313,8 @@ fn resolve<T: Measure + DeserializeOwned>(
 }
 
 impl Consent {
-    pub fn power_mode(&self) -> &'static str {
-        if self.leasing.is_some() { "measured" } else { "guaranteed" }
+    pub fn power_mode(&self) -> PowerMode {
+        if self.leasing.is_some() { PowerMode::Measured } else { PowerMode::Guaranteed }
     }
 
     pub fn covers(&self, site: &Site, target: Entity) -> bool {
@@ -302,7 +345,10 @@ impl Site {
             (ActionKind::PowerCap, Entity::Gpu(gpu)) => self.node_of(gpu).gpu_cap.plain(),
             (ActionKind::SupplyTemp, Entity::CoolingLoop(id)) => self[id].supply_temp.plain(),
             (ActionKind::Flow, Entity::CoolingLoop(id)) => self[id].flow.plain(),
-            _ => Range { min: Some(0.0), max: Some(1.0), safe: None },
+            (ActionKind::Placement, _) => Range { min: Some(0.0), max: Some(1.0), safe: None },
+            (ActionKind::PowerCap | ActionKind::SupplyTemp | ActionKind::Flow, _) => {
+                Range { min: None, max: None, safe: None }
+            }
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Site, id_ranges};
 use crate::entity::{Entity, NodeId, RackId};
-use crate::message::Job;
+use crate::job::Job;
 
 impl Site {
     /// Gives a job the GPUs of a list such as `n[01-04],n09`, which may name single GPUs too. `count` GPUs
@@ -51,7 +51,7 @@ impl Site {
 
 #[cfg(test)]
 mod tests {
-    use crate::message::{Job, JobState};
+    use crate::job::{Job, JobState};
     use crate::testing::site;
 
     #[test]

@@ -40,7 +40,9 @@ pub struct Top {
     #[serde(default)]
     pub(super) act: ActFile,
     pub http: Option<Raw>,
-    pub publish: Option<Raw>,
+    // The table of sinks reads this one from the document.
+    #[serde(rename = "publish")]
+    _publish: Option<Raw>,
     pub standby: Option<Raw>,
 }
 

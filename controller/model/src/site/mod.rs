@@ -22,7 +22,7 @@ use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use self::act::{Act, ActMode, ActionKind, Consent, DEFAULT_SUPPLY_STEP, Leasing};
+pub use self::act::{Act, ActMode, ActionKind, Consent, DEFAULT_SUPPLY_STEP, Leasing, PowerMode};
 pub use self::build::SiteFile;
 pub use self::file::{Coolant, Medium, Param, Params, Prices, Retention, schema};
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, LoopId, NodeId, RackId};

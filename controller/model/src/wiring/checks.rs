@@ -40,7 +40,7 @@ impl Site {
         let targets: Vec<Entity> = match consent.kind {
             ActionKind::PowerCap => self.gpu_ids().map(Entity::from).collect(),
             ActionKind::Placement => self.node_ids().map(Entity::from).collect(),
-            _ => self.loop_ids().map(Entity::from).collect(),
+            ActionKind::SupplyTemp | ActionKind::Flow => self.loop_ids().map(Entity::from).collect(),
         };
         let mut firsts = (targets.into_iter().filter(|&target| consent.covers(self, target)))
             .filter_map(|target| self.consent(consent.kind, target))

@@ -72,11 +72,15 @@ impl Wiring {
         &'a self,
         site: &'a Site,
     ) -> impl Iterator<Item = (Entity, &'a Consent, Option<SignalId>)> {
-        let caps = site.gpu_ids().map(|gpu| (ActionKind::PowerCap, gpu.into()));
-        let loops = site.loop_ids().filter(|&id| !site[id].partial);
-        let cooling =
-            loops.flat_map(|id| [(ActionKind::SupplyTemp, id.into()), (ActionKind::Flow, id.into())]);
-        caps.chain(cooling).filter_map(|(kind, target)| {
+        let is_partial = move |target| matches!(target, Entity::CoolingLoop(id) if site[id].partial);
+        let written =
+            ActionKind::ALL.iter().filter(|kind| kind.setpoint().is_some()).flat_map(move |&kind| {
+                kind.target_kinds()
+                    .iter()
+                    .flat_map(move |&of| site.entities(of))
+                    .map(move |target| (kind, target))
+            });
+        written.filter(move |&(_, target)| !is_partial(target)).filter_map(|(kind, target)| {
             let consent = site.consent(kind, target).filter(|consent| consent.mode != ActMode::DryRun)?;
             site.range(kind, target).safe.map(|_| (target, consent, self.setpoint(kind, target)))
         })

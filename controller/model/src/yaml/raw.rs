@@ -90,6 +90,11 @@ impl Raw {
         }
     }
 
+    /// The value of a key of this map, unless that is missing or blank.
+    pub fn get(&self, key: &str) -> Option<Self> {
+        self.0.get(key).filter(|value| !value.is_null()).cloned().map(Self)
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.0.get(key).is_some()
     }

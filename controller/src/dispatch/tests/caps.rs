@@ -47,7 +47,7 @@ fn an_unconfirmed_cut_is_not_replaced_by_a_milder_one() {
     rig.run(31).devices = Devices::Ignore;
     rig.set("f.power", 3100.0).run(1).set("f.power", 2500.0);
     rig.bench
-        .controller
+        .engine
         .load_policies(&[PolicyFile::new("test", "fn on_node(n) { propose_power_cap(n, 450); }")]);
     let sent = rig.run(8).sent_to("n1/gpu0.power_cap");
     assert!(sent[1..].iter().all(|&cap| cap == 300.0), "{sent:?}");

@@ -10,7 +10,10 @@ use crate::dispatch::Order;
 #[test]
 fn a_dry_run_sends_nothing_not_even_a_heartbeat_or_on_a_stop() {
     let mut rig = TestRig::cooling("mode: dry-run");
-    assert_eq!(rig.run(60).recommendations()[0].status, "proposed");
+    assert_eq!(
+        rig.run(60).recommendations()[0].status,
+        unstrand_model::report::RecommendationStatus::Proposed
+    );
     assert_eq!(rig.order(Order::Stop).run(60).sent, []);
 }
 
@@ -117,7 +120,7 @@ fn after_a_crash_a_journalled_write_is_looked_for_on_the_device() {
 #[test]
 fn with_its_policy_gone_our_setpoint_returns_to_safe() {
     let mut rig = TestRig::cooling("mode: auto");
-    rig.run(60).bench.controller.load_policies(&[]);
+    rig.run(60).bench.engine.load_policies(&[]);
     assert_eq!(rig.run(10).supplies(), [21.0, 22.0, 20.0]);
 }
 

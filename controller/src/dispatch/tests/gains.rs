@@ -3,7 +3,7 @@ use crate::dispatch::{GainTotal, Gains, Order};
 use crate::testing::assert_near;
 
 fn gains(rig: &mut TestRig) -> Gains {
-    rig.dispatcher.gains(&rig.bench.controller)
+    rig.dispatcher().gains(&rig.bench.engine.state())
 }
 
 fn total(expected: f64, measured: f64) -> Option<GainTotal> {

@@ -14,7 +14,7 @@ fn a_rejection_holds_even_auto_back_across_a_restart_until_it_ends() {
     let mut rig = TestRig::cooling("mode: auto");
     rig.run(10).order(reject("c", 5)).run(60).restart();
     assert_eq!(rig.run(200).supplies(), [21.0]);
-    assert_eq!(rig.recommendations()[0].status, "rejected");
+    assert_eq!(rig.recommendations()[0].status, unstrand_model::report::RecommendationStatus::Rejected);
     assert_eq!(rig.run(100).supplies(), [21.0, 22.0]);
 }
 
@@ -37,7 +37,7 @@ fn approving_a_rack_leaves_what_was_rejected_in_it() {
     let mut rig = TestRig::caps("mode: approve");
     rig.run(10).order(reject("n1", 60)).order(Order::Approve(vec!["r".into()])).run(30);
     assert_eq!(rig.sent, [("n2/gpu0.power_cap".into(), 500.0)]);
-    assert!(rig.dispatcher.order(&rig.bench.controller, &Order::Approve(vec!["r".into()]), "", "").is_err());
+    assert!(rig.bench.engine.order(&Order::Approve(vec!["r".into()]), "", "").is_err());
     rig.order(reject("r", 60)).order(Order::Approve(vec!["r".into()]));
     assert_eq!(rig.run(30).sent_to("n1/gpu0.power_cap"), [500.0]);
 }
@@ -56,8 +56,8 @@ fn a_rejection_never_stands_in_the_way_of_protection() {
 }
 
 fn finding(rig: &mut TestRig) -> Finding {
-    let mut findings = rig.run(10).bench.controller.report().findings;
-    rig.dispatcher.mark_findings(&mut findings, rig.bench.now);
+    let mut findings = rig.run(10).bench.engine.report().findings;
+    rig.dispatcher().mark_findings(&mut findings, rig.bench.now);
     findings.remove(0)
 }
 

@@ -3,22 +3,25 @@
 mod caps;
 mod cooling;
 mod gains;
-mod handover;
 mod marks;
 mod orders;
-mod reflex;
+mod overload_trip;
+mod reload;
 mod steering;
-mod succession;
+mod takeover;
+
+use std::borrow::Cow;
 
 use unstrand_model::journal::{AuditEntry, AuditEvent, DispatcherState};
-use unstrand_model::message::{Command, Feedback, Inputs};
+use unstrand_model::message::{Command, Feedback};
 use unstrand_model::report::Recommendation;
 use unstrand_model::time::Span;
 use unstrand_model::wiring::{Route, Wiring};
 
-use super::{Dispatcher, Order};
-use crate::Controller;
-use crate::policy::PolicyFile;
+use super::{Dispatcher, Order, OverloadTrip};
+use crate::engine::{Engine, Event};
+use crate::policy::{Effort, PolicyFile};
+use crate::state::Ingest;
 use crate::testing::{Bench, TICK};
 
 const SECOND: Span = Span::seconds(1);
@@ -32,7 +35,7 @@ enum Devices {
 
 struct TestRig {
     bench: Bench,
-    dispatcher: Dispatcher,
+    trip: OverloadTrip,
     policy: String,
     wiring: Wiring,
     devices: Devices,
@@ -52,8 +55,10 @@ impl TestRig {
         let routes =
             values[..writable].iter().map(|(name, _)| (bench.site.point(name).unwrap(), Route::Direct(None)));
         let wiring = Wiring { routes: routes.collect(), ..Wiring::default() };
+        let trip = OverloadTrip::new(bench.site.clone());
+        bench.engine.start_dispatcher(&wiring, DispatcherState::default(), trip.clone());
         Self {
-            dispatcher: Dispatcher::new(&mut bench.controller, &wiring, DispatcherState::default()),
+            trip,
             bench,
             policy: policy.into(),
             wiring,
@@ -94,23 +99,23 @@ act: {{ power_cap: {{ {consent} }} }}"
 
     /// As after `kill -9`: only the journal and the devices remain.
     fn restart(&mut self) {
-        self.bench.controller =
-            Controller::new(self.bench.site.clone(), &[PolicyFile::new("test", &self.policy)]);
+        self.bench.engine =
+            Engine::new(self.bench.site.clone(), &[PolicyFile::new("test", &self.policy)], &[]);
         self.bench.observe_after(SECOND);
-        self.dispatcher = Dispatcher::new(&mut self.bench.controller, &self.wiring, self.disk.clone());
+        self.trip = OverloadTrip::new(self.bench.site.clone());
+        self.bench.engine.start_dispatcher(&self.wiring, self.disk.clone(), self.trip.clone());
     }
 
     fn run(&mut self, seconds: usize) -> &mut Self {
         for _ in 0..seconds {
-            self.bench.observe_after(SECOND);
-            let Bench { site, controller, now, .. } = &mut self.bench;
-            let samples = self.dispatcher.hold_samples(site, *now);
-            controller.glance(&Inputs { samples, ..Inputs::default() }, *now);
+            let arrived = Some((Cow::Owned(self.bench.readings_after(SECOND)), Ingest::Full));
+            let Bench { engine, now, .. } = &mut self.bench;
             let (mut commands, feedback) = (Vec::new(), std::mem::take(&mut self.feedback));
-            let mut send = |command| commands.push(command);
-            if let Some(batch) = self.dispatcher.step(controller, &feedback, now.0 % TICK.0 == 0, &mut send) {
+            let (mut send, tick) =
+                (|command| commands.push(command), (now.0 % TICK.0 == 0).then_some(Effort::Bounded));
+            if let Some(batch) = engine.step(Event { arrived, feedback, tick }, *now, &mut send).journal {
                 let failure = self.is_disk_full.then(|| "the disk is full".to_owned());
-                self.dispatcher.journalled(controller, batch.number, failure, &mut send);
+                engine.on_journalled(batch.number, failure, &mut send);
                 if !self.is_disk_full {
                     self.audit.extend(batch.entries.clone());
                     self.disk.add(batch);
@@ -139,7 +144,7 @@ act: {{ power_cap: {{ {consent} }} }}"
 
     #[track_caller]
     fn order(&mut self, order: Order) -> &mut Self {
-        self.dispatcher.order(&self.bench.controller, &order, "operator", "a test").unwrap();
+        self.bench.engine.order(&order, "operator", "a test").unwrap();
         self
     }
 
@@ -156,12 +161,14 @@ act: {{ power_cap: {{ {consent} }} }}"
     }
 
     fn alerts(&self) -> Vec<String> {
-        self.dispatcher.status(&self.bench.controller).alerts.into_iter().map(|alert| alert.kind).collect()
+        self.bench.engine.status().alerts.into_iter().map(|alert| alert.kind.to_string()).collect()
     }
 
     fn recommendations(&self) -> Vec<Recommendation> {
-        let mut standing = self.bench.controller.recommendations();
-        self.dispatcher.annotate(&self.bench.controller, &mut standing);
-        standing
+        self.bench.engine.report().recommendations
+    }
+
+    fn dispatcher(&self) -> &Dispatcher {
+        self.bench.engine.dispatcher().unwrap()
     }
 }

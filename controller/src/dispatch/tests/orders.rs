@@ -17,7 +17,10 @@ fn hold(entity: &str, minutes: i64, limit: Option<f64>) -> Order {
 #[test]
 fn an_approval_is_for_one_change_and_names_who_gave_it() {
     let mut rig = TestRig::cooling("mode: approve");
-    assert_eq!(rig.run(100).recommendations()[0].status, "awaiting_approval");
+    assert_eq!(
+        rig.run(100).recommendations()[0].status,
+        unstrand_model::report::RecommendationStatus::AwaitingApproval
+    );
     assert!(rig.supplies().is_empty());
     assert_eq!(approve_all(&mut rig).run(300).supplies(), [21.0]);
     assert_eq!(rig.audit[1].by, "test, approved by operator");
@@ -77,9 +80,9 @@ fn what_is_on_hold_raises_no_finding() {
     let mut rig = TestRig::new("feeds: [{ id: f, limit: 3 kW }]", policy, &[("f.power", 2000.0)], 0);
     rig.run(60).order(hold("f", 5, None)).run(5).set("f.power", 50.0);
     for _ in 0..62 {
-        assert_eq!(rig.run(5).bench.controller.report().findings, []);
+        assert_eq!(rig.run(5).bench.engine.report().findings, []);
     }
-    assert_eq!(rig.run(60).bench.controller.report().findings.len(), 1);
+    assert_eq!(rig.run(60).bench.engine.report().findings.len(), 1);
 }
 
 #[test]
@@ -95,8 +98,8 @@ fn a_mistaken_order_says_what_to_do_and_changes_nothing() {
         (Order::Approve(vec![id.into()]), "not under `mode: approve`"),
     ];
     for (order, words) in mistakes {
-        let why = rig.dispatcher.order(&rig.bench.controller, &order, "", "").unwrap_err();
+        let why = rig.bench.engine.order(&order, "", "").unwrap_err();
         assert!(why.contains(words), "{why}");
     }
-    assert_eq!(rig.dispatcher.status(&rig.bench.controller).holds, []);
+    assert_eq!(rig.bench.engine.status().holds, []);
 }

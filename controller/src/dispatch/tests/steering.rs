@@ -17,7 +17,12 @@ act: {{ placement: {{ {consent} }} }}"
 
 /// The steered nodes, best first.
 fn steered(rig: &TestRig) -> Vec<&str> {
-    let mut bands: Vec<_> = rig.dispatcher.steering(&rig.bench.controller).bands.into_iter().collect();
+    let mut bands: Vec<_> = rig
+        .dispatcher()
+        .steering(&rig.bench.engine.state(), rig.bench.engine.plan())
+        .bands
+        .into_iter()
+        .collect();
     bands.sort_by_key(|&(_, band)| band);
     bands.into_iter().map(|(node, _)| rig.bench.site.name_of(node)).collect()
 }
@@ -41,8 +46,15 @@ fn only_what_act_covers_is_steered_and_a_stop_ends_it() {
 #[test]
 fn an_approval_lets_the_ranking_stand_for_as_long_as_it_lasts() {
     let mut rig = rig("mode: approve, approval_lasts: 1m");
-    assert!(steered(&rig).is_empty() && rig.recommendations()[0].status == "awaiting_approval");
+    assert!(
+        steered(&rig).is_empty()
+            && rig.recommendations()[0].status
+                == unstrand_model::report::RecommendationStatus::AwaitingApproval
+    );
     rig.order(Order::Approve(vec!["r2".into()])).run(50);
-    assert_eq!((steered(&rig), &*rig.recommendations()[0].status), (vec!["b", "a"], "applying"));
+    assert_eq!(
+        (steered(&rig), rig.recommendations()[0].status),
+        (vec!["b", "a"], unstrand_model::report::RecommendationStatus::Applying)
+    );
     assert!(steered(rig.run(15)).is_empty());
 }

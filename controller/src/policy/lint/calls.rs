@@ -68,7 +68,7 @@ impl Lint {
             self.check(argument.start_position(), |_| Some(NEEDS_A_NUMBER.into()));
         }
         let action =
-            ActionKind::ALL.into_iter().find(|kind| name.strip_prefix("propose_") == Some(kind.name()));
+            ActionKind::ALL.iter().copied().find(|kind| name.strip_prefix("propose_") == Some(kind.name()));
         match (name, given, written) {
             (_, [Shape::One(target), ..], [first, ..]) if let Some(kind) = action => {
                 self.check(first.start_position(), |_| wrong_target(kind, *target))

@@ -6,8 +6,7 @@ use unstrand_model::site::power::{Limited, PerPhase};
 use unstrand_model::units::Watts;
 
 use super::groups::Group;
-use crate::plan::{LimitReason, Plan};
-use crate::state::State;
+use crate::plan::{LimitReason, Plan, PlanningInput};
 
 /// How many standard deviations of its swings an expected draw stays below its limit.
 const SWINGS_KEPT: f64 = 2.5;
@@ -21,39 +20,39 @@ pub(super) struct Budget {
 
 impl Budget {
     /// With the groups' GPUs at their minimum, and every other known load at its worst.
-    pub fn at_minimum(state: &State, groups: &[Group]) -> Self {
-        let mut floors = vec![None; state.site().gpus.len()];
+    pub fn at_minimum(input: &PlanningInput, groups: &[Group]) -> Self {
+        let mut floors = vec![None; input.site().gpus.len()];
         groups
             .iter()
             .flat_map(|group| &group.members)
             .for_each(|member| member.gpus().for_each(|gpu| floors[gpu.index()] = Some(member.floor)));
-        let worst = rack_loads(state, |gpu| floors[gpu.index()].or_else(|| state.counted_cap(gpu)));
-        let mut is_expected = limits_with_leases(state);
-        let grid = state.site().power.grid();
-        is_expected[grid] = state.loads()[grid].is_metered && state.ceiling(Limited::Grid).is_some();
-        let expected_draw = |gpu: GpuId| match floors[gpu.index()].zip(state.highest_cap(gpu)) {
+        let worst = rack_loads(input, |gpu| floors[gpu.index()].or_else(|| input.counted_cap(gpu)));
+        let mut is_expected = limits_with_leases(input);
+        let grid = input.site().power.grid();
+        is_expected[grid] = input.loads()[grid].is_metered && input.ceiling(Limited::Grid).is_some();
+        let expected_draw = |gpu: GpuId| match floors[gpu.index()].zip(input.highest_cap(gpu)) {
             Some((floor, highest)) => {
-                let (base, duty) = state.expected_draw(gpu, highest);
+                let (base, duty) = input.expected_draw(gpu, highest);
                 Some(base + floor * duty)
             }
-            None => state.counted_cap(gpu),
+            None => input.counted_cap(gpu),
         };
         let expected =
-            if is_expected.contains(&true) { rack_loads(state, expected_draw) } else { Vec::new() };
+            if is_expected.contains(&true) { rack_loads(input, expected_draw) } else { Vec::new() };
         let mut budget = Self { excess: Vec::new(), is_expected };
-        budget.excess = budget.spread(state, &worst, &expected);
+        budget.excess = budget.spread(input, &worst, &expected);
         for (index, excess) in budget.excess.iter_mut().enumerate() {
-            let load = state.loads()[index];
+            let load = input.loads()[index];
             let swings =
                 if budget.is_expected[index] { SWINGS_KEPT * load.swing() + load.overload } else { 0.0 };
-            *excess += PerPhase::BALANCED * (swings - room(state, index));
+            *excess += PerPhase::BALANCED * (swings - room(input, index));
         }
         budget
     }
 
     /// What each limit sees of the racks' loads, by its own reckoning.
-    pub fn spread(&self, state: &State, worst: &[Watts], expected: &[Watts]) -> Vec<PerPhase> {
-        let spread = |loads| state.weights().spread(state.site(), loads);
+    pub fn spread(&self, input: &PlanningInput, worst: &[Watts], expected: &[Watts]) -> Vec<PerPhase> {
+        let spread = |loads| input.weights().spread(input.site(), loads);
         if !self.is_expected.contains(&true) {
             return spread(worst);
         }
@@ -65,10 +64,11 @@ impl Budget {
 }
 
 /// By limit. The grid's is no breaker, so it has no part in leases.
-fn limits_with_leases(state: &State) -> Vec<bool> {
-    let (site, weights) = (state.site(), state.weights());
+fn limits_with_leases(input: &PlanningInput) -> Vec<bool> {
+    let (site, weights) = (input.site(), input.weights());
     let mut has_leases = vec![false; site.power.constraints.len()];
-    for rack in site.rack_ids().filter(|&rack| site.gpus_in(rack).any(|gpu| state.grip(gpu).is_leased)) {
+    for rack in site.rack_ids().filter(|&rack| site.gpus_in(rack).any(|gpu| input.cap_consent(gpu).is_leased))
+    {
         weights
             .constraints_on(rack)
             .for_each(|index| has_leases[index] = site.power.constraints[index].of != Limited::Grid);
@@ -77,15 +77,15 @@ fn limits_with_leases(state: &State) -> Vec<bool> {
 }
 
 /// What a limit leaves for its racks.
-fn room(state: &State, index: usize) -> f64 {
-    let limit = &state.site().power.constraints[index];
-    let ceiling = state.ceiling(limit.of).unwrap_or(Watts(f64::INFINITY));
-    (ceiling - limit.other_load).0 - state.loads()[index].unlisted
+fn room(input: &PlanningInput, index: usize) -> f64 {
+    let limit = &input.site().power.constraints[index];
+    let ceiling = input.ceiling(limit.of).unwrap_or(Watts(f64::INFINITY));
+    (ceiling - limit.other_load).0 - input.loads()[index].unlisted
 }
 
 /// Loads that are not declared are left out: no cap rises beside them.
-fn rack_loads(state: &State, gpu_load: impl Fn(GpuId) -> Option<Watts>) -> Vec<Watts> {
-    let site = state.site();
+fn rack_loads(input: &PlanningInput, gpu_load: impl Fn(GpuId) -> Option<Watts>) -> Vec<Watts> {
+    let site = input.site();
     let rack_load = |id: RackId| {
         let nodes = site[id].nodes.iter().map(|&node| {
             let gpus = site[node].gpus.iter().filter_map(|&gpu| gpu_load(gpu)).sum();
@@ -98,28 +98,28 @@ fn rack_loads(state: &State, gpu_load: impl Fn(GpuId) -> Option<Watts>) -> Vec<W
 
 /// Sets the caps that leases end at, so that those fit in the worst case. Where no lease can be given, or a cap
 /// without one shares a limit with leased ones, that is as far as caps go.
-pub(super) fn settle_leases(state: &State, plan: &mut Plan) {
-    let (site, weights) = (state.site(), state.weights());
-    let has_leases = limits_with_leases(state);
+pub(super) fn settle_leases(input: &PlanningInput, plan: &mut Plan) {
+    let (site, weights) = (input.site(), input.weights());
+    let has_leases = limits_with_leases(input);
     if !has_leases.contains(&true) {
         return;
     }
     let ends = |gpu: GpuId| {
-        let range = state.range(ActionKind::PowerCap, gpu.into());
+        let range = input.range(ActionKind::PowerCap, gpu.into());
         plan.planned(ActionKind::PowerCap, gpu).and(range.min.zip(range.safe))
     };
     let ends: Vec<_> = site.gpu_ids().map(ends).collect();
     let load_at = |end: fn((f64, f64)) -> f64| {
         weights.spread(
             site,
-            &rack_loads(state, |gpu| {
-                ends[gpu.index()].map(end).map(Watts).or_else(|| state.counted_cap(gpu))
+            &rack_loads(input, |gpu| {
+                ends[gpu.index()].map(end).map(Watts).or_else(|| input.counted_cap(gpu))
             }),
         )
     };
     let (least, most) = (load_at(|(min, _)| min), load_at(|(min, safe)| safe.max(min)));
     let share_that_fits = |index: usize| {
-        let (room, phases) = (room(state, index), least[index].0.into_iter().zip(most[index].0));
+        let (room, phases) = (room(input, index), least[index].0.into_iter().zip(most[index].0));
         let over = phases.filter(|&(_, most)| most > room);
         over.map(|(least, most)| ((room - least) / (most - least)).clamp(0.0, 1.0)).fold(1.0, f64::min)
     };
@@ -131,7 +131,7 @@ pub(super) fn settle_leases(state: &State, plan: &mut Plan) {
         let Some((share, tightest)) = shares.min_by(|a, b| a.0.total_cmp(&b.0)) else { continue };
         let is_feed = |&index: &usize| matches!(site.power.constraints[index].of, Limited::Feed(_));
         let unmetered =
-            weights.constraints_on(rack).filter(is_feed).find(|&index| !state.loads()[index].is_metered);
+            weights.constraints_on(rack).filter(is_feed).find(|&index| !input.loads()[index].is_metered);
         for gpu in site.gpus_in(rack) {
             let Some((min, safe)) = ends[gpu.index()] else { continue };
             let fallback = if share < 1.0 {
@@ -143,7 +143,9 @@ pub(super) fn settle_leases(state: &State, plan: &mut Plan) {
                 plan.fallbacks.lower(site[gpu].node, fallback);
             }
             let bound = match unmetered {
-                _ if !state.grip(gpu).is_leased => LimitReason::Power(site.power.constraints[tightest].of),
+                _ if !input.cap_consent(gpu).is_leased => {
+                    LimitReason::Power(site.power.constraints[tightest].of)
+                }
                 Some(index) => LimitReason::NoLease(site.power.constraints[index].of),
                 None => continue,
             };

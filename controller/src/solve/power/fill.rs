@@ -4,7 +4,7 @@ use unstrand_model::units::Watts;
 
 use super::budget::Budget;
 use super::groups::{Group, Member};
-use crate::state::State;
+use crate::plan::PlanningInput;
 
 /// A cap that a feed limits is a multiple of this.
 const MIN_STEP: Watts = Watts(5.0);
@@ -12,7 +12,12 @@ const MAX_STEP: Watts = Watts(160.0);
 const ROUNDING: Watts = Watts(1e-6);
 
 /// Raises a tier's groups together, until each has reached its target or met a full limit.
-pub(super) fn fill(state: &State, tier: &mut [Group], target: fn(&Group) -> Watts, budget: &mut Budget) {
+pub(super) fn fill(
+    input: &PlanningInput,
+    tier: &mut [Group],
+    target: fn(&Group) -> Watts,
+    budget: &mut Budget,
+) {
     let mut rising: Vec<_> =
         tier.iter_mut().filter(|group| group.stopped_by.is_none() && group.cap < target(group)).collect();
     let Some(mut level) = rising.iter().map(|group| group.level()).reduce(Watts::min) else { return };
@@ -26,7 +31,7 @@ pub(super) fn fill(state: &State, tier: &mut [Group], target: fn(&Group) -> Watt
         };
         let extra = |from: Watts, to: Watts, member: &Member| to.max(member.floor) - from.max(member.floor);
 
-        let mut worst = vec![Watts::ZERO; state.site().racks.len()];
+        let mut worst = vec![Watts::ZERO; input.site().racks.len()];
         let mut expected = worst.clone();
         for group in &rising {
             let to = next_cap(group);
@@ -35,7 +40,7 @@ pub(super) fn fill(state: &State, tier: &mut [Group], target: fn(&Group) -> Watt
                 expected[member.rack.index()] += extra(group.cap, to, member) * member.expected;
             }
         }
-        let asked = budget.spread(state, &worst, &expected);
+        let asked = budget.spread(input, &worst, &expected);
         let is_full = |limit: usize| {
             let mut phases = asked[limit].0.into_iter().zip(budget.excess[limit].0);
             phases.any(|(asked, excess)| asked > 0.0 && asked + excess > ROUNDING.0)
@@ -53,7 +58,7 @@ pub(super) fn fill(state: &State, tier: &mut [Group], target: fn(&Group) -> Watt
                 let (from, to) = (group.cap, next_cap(group));
                 let asking = group.members.iter().filter(|member| extra(from, to, member) > Watts::ZERO);
                 group.stopped_by = asking
-                    .flat_map(|member| state.weights().constraints_on(member.rack))
+                    .flat_map(|member| input.weights().constraints_on(member.rack))
                     .find(|&limit| is_full(limit));
             }
         }

@@ -9,9 +9,9 @@ use unstrand_model::site::ActionKind;
 use unstrand_model::site::power::Limited;
 use unstrand_model::units::Watts;
 
-use crate::plan::Plan;
+use crate::plan::{Plan, PlanningInput};
+use crate::state::IDLE_UTIL;
 use crate::state::estimates::SpeedCurve;
-use crate::state::{IDLE_UTIL, State};
 
 /// What a server needs is rounded up to this, so that its cap does not follow every ripple of its load.
 const SERVER_STEP: f64 = 25.0;
@@ -89,13 +89,13 @@ impl Group {
     }
 }
 
-pub(super) fn of(state: &State, plan: &Plan) -> Vec<Group> {
-    let (site, jobs) = (state.site(), state.jobs());
+pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
+    let (site, jobs) = (input.site(), input.jobs());
     let mut groups: Vec<Group> = Vec::new();
     let mut of_job: HashMap<JobId, usize> = HashMap::default();
-    let is_grid_limited = state.ceiling(Limited::Grid).is_some();
+    let is_grid_limited = input.ceiling(Limited::Grid).is_some();
     for (gpu, step) in site.gpu_ids().filter_map(|gpu| Some((gpu, plan.get(ActionKind::PowerCap, gpu)?))) {
-        let range = state.range(ActionKind::PowerCap, gpu.into());
+        let range = input.range(ActionKind::PowerCap, gpu.into());
         let Some((min, ceiling)) = range.min.zip(step.to) else { continue };
         let (floor, ceiling, node) = (Watts(min.min(ceiling)), Watts(ceiling), site.node_of(gpu));
         let job = jobs.on_gpu(gpu).and_then(|id| Some((id, jobs.get(id)?)));
@@ -104,8 +104,8 @@ pub(super) fn of(state: &State, plan: &Plan) -> Vec<Group> {
             Some((id, _)) => *of_job.entry(id).or_insert(groups.len()),
             None => groups.len(),
         };
-        let (gpu_response, highest) = (state.gpu_response(gpu), state.highest_cap(gpu).unwrap_or(ceiling));
-        let (worst, duty) = (node.per_gpu_watt, state.expected_draw(gpu, highest).1);
+        let (gpu_response, highest) = (input.gpu_response(gpu), input.highest_cap(gpu).unwrap_or(ceiling));
+        let (worst, duty) = (node.per_gpu_watt, input.expected_draw(gpu, highest).1);
         let member = Member {
             gpus: gpu.index()..gpu.index() + 1,
             rack: node.rack,
@@ -115,11 +115,11 @@ pub(super) fn of(state: &State, plan: &Plan) -> Vec<Group> {
         };
         if index == groups.len() {
             let is_idle =
-                job.is_none() && state.value(Signal::Util.of(gpu)).is_some_and(|util| util < IDLE_UTIL);
-            let is_shared = state.grip(gpu).is_shared;
+                job.is_none() && input.value(Signal::Util.of(gpu)).is_some_and(|util| util < IDLE_UTIL);
+            let is_shared = input.cap_consent(gpu).is_shared;
             let enough = match gpu_response.enough() {
                 // A cap that was given up now could not come back.
-                _ if state.abnormal_feed_of(node.rack).is_some() => highest,
+                _ if input.abnormal_feed_of(node.rack).is_some() => highest,
                 _ if is_idle => floor,
                 Some(share) if is_shared => Watts((share * highest.0 / SERVER_STEP).ceil() * SERVER_STEP),
                 _ => highest,

@@ -18,29 +18,28 @@ use unstrand_model::units::Watts;
 use self::budget::Budget;
 use self::fill::fill;
 use self::groups::Group;
-use crate::plan::{LimitReason, Plan, Shortfall};
-use crate::state::State;
+use crate::plan::{LimitReason, Plan, PlanningInput, Shortfall};
 
-pub(super) fn fit_caps(state: &State, plan: &mut Plan) {
+pub(super) fn fit_caps(input: &PlanningInput, plan: &mut Plan) {
     if !plan.has(ActionKind::PowerCap) {
         return;
     }
-    hold_beside_unknown_loads(state, plan);
-    hold_on_abnormal_feeds(state, plan);
-    budget::settle_leases(state, plan);
-    let mut groups = groups::of(state, plan);
-    let mut budget = Budget::at_minimum(state, &groups);
-    plan.shortfalls = shortfalls(state, &groups, &budget.excess);
+    hold_beside_unknown_loads(input, plan);
+    hold_on_abnormal_feeds(input, plan);
+    budget::settle_leases(input, plan);
+    let mut groups = groups::of(input, plan);
+    let mut budget = Budget::at_minimum(input, &groups);
+    plan.shortfalls = shortfalls(input, &groups, &budget.excess);
 
     groups.sort_by_key(|group| Reverse(group.priority));
     for target in Group::TARGETS {
         for tier in groups.chunk_by_mut(|a, b| a.priority == b.priority) {
-            fill(state, tier, target, &mut budget);
+            fill(input, tier, target, &mut budget);
         }
     }
     for group in &groups {
         let bound = match group.stopped_by {
-            Some(limit) => LimitReason::Power(state.site().power.constraints[limit].of),
+            Some(limit) => LimitReason::Power(input.site().power.constraints[limit].of),
             None if group.cap < group.ceiling => LimitReason::Enough,
             None => LimitReason::InStep,
         };
@@ -55,13 +54,13 @@ pub(super) fn fit_caps(state: &State, plan: &mut Plan) {
 }
 
 /// An undeclared load is unknown, not zero, so no cap rises on a feed that carries one.
-fn hold_beside_unknown_loads(state: &State, plan: &mut Plan) {
-    let site = state.site();
+fn hold_beside_unknown_loads(input: &PlanningInput, plan: &mut Plan) {
+    let site = input.site();
     let unknown_in = |id: RackId| -> Option<Entity> {
         let rack = &site[id];
         let is_bare = rack.feeds.is_empty() || (rack.nodes.is_empty() && rack.other_load.is_none());
         let node = rack.nodes.iter().find(|&&node| site[node].overhead.is_none());
-        let gpu = || site.gpus_in(id).find(|&gpu| state.counted_cap(gpu).is_none());
+        let gpu = || site.gpus_in(id).find(|&gpu| input.counted_cap(gpu).is_none());
         is_bare.then(|| id.into()).or(node.map(|&node| node.into())).or_else(|| gpu().map(Entity::from))
     };
     let in_rack: Vec<_> = site.rack_ids().map(unknown_in).collect();
@@ -80,26 +79,26 @@ fn hold_beside_unknown_loads(state: &State, plan: &mut Plan) {
 }
 
 /// Held before the watts are shared, so that no cap falls to pay for a rise that the guard would refuse.
-fn hold_on_abnormal_feeds(state: &State, plan: &mut Plan) {
-    let site = state.site();
-    for (rack, feed) in site.rack_ids().filter_map(|rack| Some((rack, state.abnormal_feed_of(rack)?))) {
+fn hold_on_abnormal_feeds(input: &PlanningInput, plan: &mut Plan) {
+    let site = input.site();
+    for (rack, feed) in site.rack_ids().filter_map(|rack| Some((rack, input.abnormal_feed_of(rack)?))) {
         site.gpus_in(rack)
             .for_each(|gpu| plan.hold(ActionKind::PowerCap, gpu, LimitReason::AbnormalFeed(feed)));
     }
 }
 
 /// For each feed with managed GPUs on it, and for the site, the case in which it falls furthest short.
-fn shortfalls(state: &State, groups: &[Group], excess: &[PerPhase]) -> Vec<Shortfall> {
+fn shortfalls(input: &PlanningInput, groups: &[Group], excess: &[PerPhase]) -> Vec<Shortfall> {
     let mut worst: BTreeMap<Limited, Shortfall> = BTreeMap::new();
     if excess.iter().all(|excess| excess.worst() <= 0.0) {
         return Vec::new();
     }
     let members = groups.iter().flat_map(|group| &group.members);
     for index in members
-        .flat_map(|member| state.weights().constraints_on(member.rack))
+        .flat_map(|member| input.weights().constraints_on(member.rack))
         .filter(|&index| excess[index].worst() > 0.0)
     {
-        let (limit, watts) = (&state.site().power.constraints[index], Watts(excess[index].worst()));
+        let (limit, watts) = (&input.site().power.constraints[index], Watts(excess[index].worst()));
         if worst.get(&limit.of).is_none_or(|earlier| watts > earlier.watts) {
             worst.insert(limit.of, Shortfall { of: limit.of, lost: limit.lost, watts });
         }

@@ -37,7 +37,7 @@ fn a_part_used_node_fills_first_and_an_alarm_takes_a_rack_out() {
     let mut bench = Bench::new(SITE, NO_PREFERENCE);
     let gpus = vec![bench.site.nodes[3].gpus[0]];
     let job = Job { synchronous: false, gpus, ..Job::new("small", JobState::Running, 1) };
-    bench.controller.observe(&Inputs { jobs: vec![job], ..Inputs::default() }, bench.now);
+    bench.observe(&Inputs { jobs: vec![job], ..Inputs::default() });
     assert_eq!(bench.tick().node_ranking, ["b2", "a1", "a2", "b1"]);
     let report = bench.set(&[("r2.alarm", 1.0)]).tick();
     assert_eq!(

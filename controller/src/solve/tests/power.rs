@@ -59,7 +59,7 @@ fn a_synchronous_job_is_capped_evenly() {
 #[test]
 fn a_request_below_the_devices_minimum_is_clamped_to_it() {
     let mut bench = pair(9000, "overhead: 1 kW");
-    bench.controller.load_policies(&[crate::policy::PolicyFile::new(
+    bench.engine.load_policies(&[crate::policy::PolicyFile::new(
         "low",
         "fn on_node(node) { propose_power_cap(node, 50); }",
     )]);

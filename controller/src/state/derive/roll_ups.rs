@@ -5,6 +5,7 @@ use std::iter::successors;
 
 use unstrand_model::entity::{EntityKind, GpuId};
 use unstrand_model::signal::Signal;
+use unstrand_model::signal::roll_ups::{self, COUNT, Combine, GpuValue, GpuValues, RollUp};
 use unstrand_model::site::ActionKind;
 use unstrand_model::time::Time;
 use unstrand_model::units::Celsius;
@@ -12,93 +13,76 @@ use unstrand_model::units::Celsius;
 use super::InputReader;
 use crate::state::{IDLE_UTIL, PINNED_DRAW, State};
 
-const COUNT: usize = Signal::ROLL_UPS.len();
-/// The places of the two roll-ups that are extremes. All others are sums.
-const HOTTEST: usize = 0;
-const MIN_MARGIN: usize = 3;
-const _: () = assert!(matches!(
-    (Signal::ROLL_UPS[HOTTEST], Signal::ROLL_UPS[MIN_MARGIN]),
-    (Signal::GpuTemp, Signal::ThermalMargin)
-));
-
-/// The GPUs seen so far. Its lists are in the order of [`Signal::ROLL_UPS`].
+/// Some GPUs taken together. Its lists are in the order of [`roll_ups::ALL`].
 #[derive(Clone, Copy)]
 struct Group {
     gpus: u32,
     /// When the last of its GPUs goes stale.
     until: Time,
-    values: [f64; COUNT],
+    totals: [f64; COUNT],
     reporting: [u32; COUNT],
-    /// One bit for each.
-    mapped: u16,
+    is_mapped: [bool; COUNT],
+}
+
+fn gpu_values(state: &State, inputs: &InputReader, gpu: GpuId) -> GpuValues {
+    let read = |signal: Signal| GpuValue {
+        now: inputs.value(signal.of(gpu)),
+        is_mapped: state.is_mapped(signal.of(gpu)),
+    };
+    let (temp, power, util, enforced) =
+        (read(Signal::Temp), read(Signal::Power), read(Signal::Util), read(Signal::PowerCap));
+    let (cap, maximum) = (state.worst_cap(gpu), state.range(ActionKind::PowerCap, gpu.into()).max);
+    let limit = state.site.node_of(gpu).gpu_temp.max;
+    let temp_at_cap = || Some(state.heating(gpu)?.temp_at(cap?).max(Celsius(temp.now?)));
+    // A `util` in the wrong unit must not make a working GPU idle.
+    let idle =
+        util.now.map(|util| f64::from(util.max(read(Signal::SmActive).now.unwrap_or(0.0)) < IDLE_UTIL));
+    let at_cap = power.now.zip(enforced.now).map(|(power, cap)| f64::from(power >= PINNED_DRAW * cap));
+    let throttle = read(Signal::PowerThrottle);
+    GpuValues {
+        temp,
+        power,
+        util,
+        clock: read(Signal::Clock),
+        margin: GpuValue {
+            now: limit.zip(temp_at_cap()).map(|(limit, temp)| (limit - temp).0),
+            is_mapped: limit.is_some() && temp.is_mapped,
+        },
+        unused: GpuValue {
+            now: cap.zip(power.now).map(|(cap, power)| (cap.0 - power).max(0.0)),
+            is_mapped: power.is_mapped && cap.is_some(),
+        },
+        throttled: read(Signal::ThermalThrottle),
+        idle: GpuValue { now: idle, ..util },
+        pinned: GpuValue {
+            now: if throttle.is_mapped { throttle.now } else { at_cap },
+            is_mapped: enforced.is_mapped && maximum.is_some() && (throttle.is_mapped || power.is_mapped),
+        },
+        below_maximum: enforced.now.zip(maximum).map(|(cap, maximum)| (maximum - cap).max(0.0)),
+        has_job: state.jobs.on_gpu(gpu).is_some(),
+        was_seen_under_load: state.heating.is_tried(gpu),
+    }
 }
 
 impl Group {
     const EMPTY: Self = {
-        let mut values = [0.0; COUNT];
-        (values[HOTTEST], values[MIN_MARGIN]) = (f64::NEG_INFINITY, f64::INFINITY);
-        Self { gpus: 0, until: Time::LONG_AGO, values, reporting: [0; COUNT], mapped: 0 }
+        let (mut totals, mut index) = ([0.0; COUNT], 0);
+        while index < COUNT {
+            totals[index] = roll_ups::ALL[index].combine.identity();
+            index += 1;
+        }
+        Self { gpus: 0, until: Time::LONG_AGO, totals, reporting: [0; COUNT], is_mapped: [false; COUNT] }
     };
 
     fn of_gpu(state: &State, gpu: GpuId) -> Self {
         let inputs = InputReader::new(state);
-        let read = |signal: Signal| inputs.value(signal.of(gpu));
-        let mapped = |signal: Signal| state.is_mapped(signal.of(gpu));
-        let (temp, power, util, throttled) =
-            (read(Signal::Temp), read(Signal::Power), read(Signal::Util), read(Signal::ThermalThrottle));
-        let cap = state.worst_cap(gpu);
-        let limit = state.site.node_of(gpu).gpu_temp.max;
-
-        // A `util` in the wrong unit must not make a working GPU idle.
-        let idle = util
-            .map(|util| if util.max(read(Signal::SmActive).unwrap_or(0.0)) < IDLE_UTIL { 1.0 } else { 0.0 });
-        let unused = cap.zip(power).map(|(cap, power)| (cap.0 - power).max(0.0));
-        let temp_at_cap = || Some(state.heating(gpu)?.temp_at(cap?).max(Celsius(temp?)));
-        let (enforced, most) = (read(Signal::PowerCap), state.range(ActionKind::PowerCap, gpu.into()).max);
-        let room = enforced.zip(most).map(|(cap, most)| (most - cap).max(0.0));
-        let pinned = if mapped(Signal::PowerThrottle) {
-            read(Signal::PowerThrottle)
-        } else {
-            power.zip(enforced).map(|(power, cap)| f64::from(u8::from(power >= PINNED_DRAW * cap)))
-        };
-        let shows_pinned = mapped(Signal::PowerCap)
-            && most.is_some()
-            && (mapped(Signal::PowerThrottle) || mapped(Signal::Power));
-        // In the order of `ROLL_UPS`.
-        let parts: [_; COUNT] = [
-            (temp, mapped(Signal::Temp)),
-            (power, mapped(Signal::Power)),
-            (util, mapped(Signal::Util)),
-            (
-                limit.zip(temp_at_cap()).map(|(limit, temp)| (limit - temp).0),
-                limit.is_some() && mapped(Signal::Temp),
-            ),
-            (throttled, mapped(Signal::ThermalThrottle)),
-            (throttled.zip(unused).map(|(share, watts)| share * watts), mapped(Signal::ThermalThrottle)),
-            (idle, mapped(Signal::Util)),
-            (
-                idle.zip(unused).map(|(share, watts)| share * watts),
-                mapped(Signal::Util) && mapped(Signal::Power) && cap.is_some(),
-            ),
-            (
-                idle.map(|idle| if state.jobs.on_gpu(gpu).is_some() { 0.0 } else { idle }),
-                mapped(Signal::Util),
-            ),
-            (temp.map(|_| f64::from(u8::from(!state.heating.is_tried(gpu)))), mapped(Signal::Temp)),
-            (unused, mapped(Signal::Power) && cap.is_some()),
-            (pinned, shows_pinned),
-            (pinned.zip(room).map(|(share, watts)| share * watts), shows_pinned),
-            (
-                read(Signal::Clock).filter(|_| idle == Some(0.0)),
-                mapped(Signal::Clock) && mapped(Signal::Util),
-            ),
-        ];
+        let parts = roll_ups::contributions(&gpu_values(state, &inputs, gpu));
         Self {
             gpus: 1,
-            until: if parts.iter().any(|part| part.0.is_some()) { inputs.until() } else { Time::LONG_AGO },
-            values: array::from_fn(|index| parts[index].0.unwrap_or(Self::EMPTY.values[index])),
-            reporting: parts.map(|part| part.0.is_some().into()),
-            mapped: parts.iter().rfold(0, |bits, part| bits << 1 | u16::from(part.1)),
+            until: if parts.iter().any(|part| part.now.is_some()) { inputs.until() } else { Time::LONG_AGO },
+            totals: array::from_fn(|index| parts[index].now.unwrap_or(Self::EMPTY.totals[index])),
+            reporting: array::from_fn(|index| parts[index].now.is_some().into()),
+            is_mapped: array::from_fn(|index| parts[index].is_mapped),
         }
     }
 
@@ -109,30 +93,26 @@ impl Group {
     }
 
     fn merge(&mut self, other: &Self) {
-        let hottest = self.values[HOTTEST].max(other.values[HOTTEST]);
-        let least_margin = self.values[MIN_MARGIN].min(other.values[MIN_MARGIN]);
-        self.values.iter_mut().zip(other.values).for_each(|(ours, theirs)| *ours += theirs);
-        (self.values[HOTTEST], self.values[MIN_MARGIN]) = (hottest, least_margin);
+        roll_ups::add(&mut self.totals, &other.totals);
         self.reporting.iter_mut().zip(other.reporting).for_each(|(ours, theirs)| *ours += theirs);
-        (self.gpus, self.until, self.mapped) =
-            (self.gpus + other.gpus, self.until.max(other.until), self.mapped | other.mapped);
+        self.is_mapped.iter_mut().zip(other.is_mapped).for_each(|(ours, theirs)| *ours |= theirs);
+        (self.gpus, self.until) = (self.gpus + other.gpus, self.until.max(other.until));
     }
 }
 
-/// Signal by signal, which is the order in which the table has them.
+/// It goes signal by signal, which is the order in which the table lies in memory.
 fn publish(state: &mut State, kind: EntityKind, groups: &[Group]) {
     let (now, next_derived) = (state.now, state.next_derived);
-    for (index, signal) in Signal::ROLL_UPS.into_iter().enumerate() {
+    for (index, RollUp { signal, combine, .. }) in roll_ups::ALL.into_iter().enumerate() {
         let column = state.table.column(kind, signal).iter_mut().zip(groups);
-        for (series, group) in column.filter(|(_, group)| group.mapped >> index & 1 == 1) {
-            let (sum, reporting) = (group.values[index], group.reporting[index]);
+        for (series, group) in column.filter(|(_, group)| group.is_mapped[index]) {
+            let (total, reporting) = (group.totals[index], group.reporting[index]);
             let coverage =
                 if reporting == group.gpus { 1.0 } else { f64::from(reporting) / f64::from(group.gpus) };
-            let value = match signal {
-                Signal::GpuTemp | Signal::ThermalMargin => sum,
-                Signal::GpuUtil | Signal::BusyClock => sum / f64::from(reporting),
-                // A silent GPU is not zero: it counts as the average of the others.
-                _ => sum / coverage,
+            let value = match combine {
+                Combine::Max | Combine::Min => total,
+                Combine::Mean => total / f64::from(reporting),
+                Combine::Sum => total / coverage,
             };
             if reporting > 0 {
                 series.record(Ok(value), now, group.until.max(next_derived))

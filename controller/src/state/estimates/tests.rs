@@ -43,7 +43,7 @@ nodes: [{ id: n, rack: r, gpus: 1, gpu_clock: 2000 MHz, gpu_cap: { min: 200 W, m
     for speed in speeds.iter().cycle().take(60) {
         bench.set(&[("gpus.clock", 2000.0 * speed)]).observe_after(Span::seconds(5));
     }
-    bench.controller.state().gpu_response(GpuId::new(0)).curve()
+    bench.engine.state().gpu_response(GpuId::new(0)).curve()
 }
 
 #[test]

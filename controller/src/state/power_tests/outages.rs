@@ -24,7 +24,7 @@ nodes: [{{ id: n1, rack: ab, {NODE} }}, {{ id: n2, rack: bc, {NODE} }}, {{ id: n
 }
 
 fn abnormal(bench: &Bench) -> Vec<(String, FeedState)> {
-    let state = bench.controller.state();
+    let state = bench.engine.state();
     state.abnormal_feeds().iter().map(|&(feed, state)| (bench.site[feed].id.clone(), state)).collect()
 }
 
@@ -50,9 +50,8 @@ fn meters_that_show_a_loss_one_after_another_cut_no_cap() {
         steps.iter().for_each(|&(name, _)| bench.unset(name));
         for step in steps.iter().cycle().skip(first).take(3) {
             bench.set(&[*step]).observe_after(Span::seconds(2));
-            bench.controller.tick();
-            let lowest =
-                bench.controller.report().recommendations.iter().map(|each| each.to).reduce(f64::min);
+            bench.decide();
+            let lowest = bench.engine.report().recommendations.iter().map(|each| each.to).reduce(f64::min);
             assert!(lowest.is_none_or(|cap| cap >= 500.0), "{lowest:?} after {step:?}");
         }
         assert_eq!(abnormal(&bench), [("a".into(), FeedState::Off)]);

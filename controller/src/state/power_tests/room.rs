@@ -12,7 +12,7 @@ fn offers(hall: &TrueHall) -> [(Vec<Load>, f64); 2] {
     bench.set(&Vec::from_iter(readings.iter().map(|(name, value)| (name.as_str(), *value))));
     bench.tick();
     bench.tick();
-    let state = bench.controller.state();
+    let state = bench.engine.state();
     let (room, quick) = state.room();
     [quick.to_vec(), room.best(|_| true)].map(|watts| {
         let load = |(place, watts): (&unstrand_model::site::power::Place, &Option<f64>)| {

@@ -13,7 +13,8 @@ use unstrand_model::time::Time;
 use super::ReplayError;
 use super::difference::{Differences, FindingChange, RecommendationChange};
 use super::rerun::{Edit, Rerun};
-use crate::{Record, ReplayStart, Store};
+use crate::history::{Record, ReplayStart};
+use crate::store::Store;
 
 pub struct Backtester<'a> {
     /// A shadow among them is tried as if it were active.
@@ -50,8 +51,16 @@ pub struct Backtest {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PolicyChange {
     pub policy: String,
-    /// `added`, `edited` or `removed`.
-    pub change: String,
+    pub change: PolicyChangeKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum PolicyChangeKind {
+    Added,
+    Edited,
+    Removed,
 }
 
 impl Backtester<'_> {
@@ -78,31 +87,30 @@ impl Backtester<'_> {
                     let mut samples = std::mem::take(&mut record.samples).into_iter();
                     for event in events {
                         let inputs = match event {
-                            RecordedEvent::Glance { samples: count, .. } => Inputs {
+                            RecordedEvent::FastIngest { samples: count, .. } => Inputs {
                                 samples: samples.by_ref().take(count).collect(),
                                 ..Inputs::default()
                             },
-                            RecordedEvent::Observe => {
+                            RecordedEvent::FullIngest => {
                                 Inputs { samples: samples.by_ref().collect(), ..std::mem::take(&mut record) }
                             }
                             _ => Inputs::default(),
                         };
                         recorded.play(&event, &inputs, now)?;
                         edited.play(&event, &inputs, now)?;
-                        let RecordedEvent::Tick { decided } = event else { continue };
+                        let RecordedEvent::Tick { fingerprint } = event else { continue };
                         edited.fill_beyond(&recorded, place)?;
                         if now >= self.start {
-                            let differs = result.count(now, decided, &recorded, &edited);
-                            differences
-                                .add(now, differs.then_some([&recorded.controller, &edited.controller]));
-                            differences.add_failures(&edited.controller);
+                            let differs = result.count(now, fingerprint, &recorded, &edited);
+                            differences.add(now, differs.then_some([&recorded.engine, &edited.engine]));
+                            differences.add_failures(&edited.engine);
                         }
                     }
                     Ok((self.goes_on)())
                 },
             )?;
             result.policies = changes(&recorded, &policies);
-            result.abstained = edited.controller.report().abstained;
+            result.abstained = edited.engine.report().abstained;
         }
         if result.ticks == 0 {
             let why = "the daemon recorded no tick in that period; choose another, or let it run first";
@@ -129,13 +137,13 @@ impl Backtester<'_> {
 
 impl Backtest {
     /// Returns whether the two differ at this tick.
-    fn count(&mut self, now: Time, decided: u64, recorded: &Rerun, edited: &Rerun) -> bool {
-        let replayed = recorded.controller.fingerprint();
-        let differs = edited.controller.fingerprint() != replayed;
+    fn count(&mut self, now: Time, fingerprint: u64, recorded: &Rerun, edited: &Rerun) -> bool {
+        let replayed = recorded.engine.fingerprint();
+        let differs = edited.engine.fingerprint() != replayed;
         (self.start, self.end) = (self.start.or(Some(now)), Some(now));
         self.ticks += 1;
         self.checked_ticks += u64::from(recorded.is_exact);
-        self.reproduced_ticks += u64::from(recorded.is_exact && replayed == decided);
+        self.reproduced_ticks += u64::from(recorded.is_exact && replayed == fingerprint);
         self.differing_ticks += u64::from(differs);
         differs
     }
@@ -150,7 +158,7 @@ fn promoted(files: &[PolicyFile]) -> Vec<PolicyFile> {
 }
 
 fn changes(recorded: &Rerun, edited: &[PolicyFile]) -> Vec<PolicyChange> {
-    let ran = recorded.controller.policy_files();
+    let ran = recorded.engine.policies().running();
     let version = |files: &[PolicyFile], name: &str| {
         files.iter().find(|file| file.name == name).map(PolicyFile::version)
     };
@@ -159,11 +167,11 @@ fn changes(recorded: &Rerun, edited: &[PolicyFile]) -> Vec<PolicyChange> {
     let change = |name: &String| {
         let change = match (version(&ran, name), version(edited, name)) {
             (before, after) if before == after => return None,
-            (None, _) => "added",
-            (_, None) => "removed",
-            _ => "edited",
+            (None, _) => PolicyChangeKind::Added,
+            (_, None) => PolicyChangeKind::Removed,
+            _ => PolicyChangeKind::Edited,
         };
-        Some(PolicyChange { policy: name.clone(), change: change.into() })
+        Some(PolicyChange { policy: name.clone(), change })
     };
     names.into_iter().filter_map(change).collect()
 }

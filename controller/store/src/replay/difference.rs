@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use unstrand_controller::Controller;
+use unstrand_controller::Engine;
 use unstrand_controller::plan::Move;
 use unstrand_controller::policy::Outcome;
 use unstrand_model::report::{Finding, PolicyError};
@@ -23,10 +23,17 @@ pub struct When {
     pub seconds: f64,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum FindingChangeKind {
+    Added,
+    Dropped,
+    Resized,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct FindingChange {
-    /// `added`, `dropped` or `resized`.
-    pub change: String,
+    pub change: FindingChangeKind,
     pub pattern: String,
     pub entity: String,
     pub policy: String,
@@ -52,7 +59,7 @@ pub struct RecommendationChange {
 #[derive(Default)]
 pub(super) struct Differences {
     last_tick: Option<Time>,
-    findings: IndexMap<(String, &'static str), FindingChange>,
+    findings: IndexMap<(String, FindingChangeKind), FindingChange>,
     /// One for each target.
     recommendations: IndexMap<(ActionKind, String), RecommendationChange>,
     failures: IndexMap<(String, Option<usize>), PolicyError>,
@@ -75,7 +82,7 @@ impl Differences {
     }
 
     /// Takes a tick, with the recorded controller and the edited one if they differ in it.
-    pub fn add(&mut self, now: Time, pair: Option<[&Controller; 2]>) {
+    pub fn add(&mut self, now: Time, pair: Option<[&Engine; 2]>) {
         let seconds = self.last_tick.replace(now).map_or(0.0, |last| (now - last).as_seconds());
         if let Some(pair) = pair {
             let when = When { first: now, last: now, seconds };
@@ -84,36 +91,41 @@ impl Differences {
         }
     }
 
-    pub fn add_failures(&mut self, edited: &Controller) {
+    pub fn add_failures(&mut self, edited: &Engine) {
         let state = edited.state();
-        let failed = edited.verdicts().filter(|(.., verdict)| matches!(verdict.outcome, Outcome::Failed(_)));
+        let failed = edited
+            .policies()
+            .verdicts()
+            .filter(|(.., verdict)| matches!(verdict.outcome, Outcome::Failed(_)));
         let outcomes =
             failed.map(|(policy, entity, verdict)| (&**policy, state.name_of(entity), &verdict.outcome));
-        let failures =
-            unstrand_controller::policy::group_outcomes(outcomes).1.into_iter().chain(edited.load_errors());
+        let failures = unstrand_controller::policy::group_outcomes(outcomes)
+            .1
+            .into_iter()
+            .chain(edited.policies().load_errors());
         self.failures.extend(failures.map(|each| ((each.policy.clone(), each.error.line), each)));
     }
 
-    fn add_findings(&mut self, when: When, pair: [&Controller; 2]) {
+    fn add_findings(&mut self, when: When, pair: [&Engine; 2]) {
         let [recorded, edited] =
-            pair.map(|each| each.findings().map(|its| (&its.id, its)).collect::<BTreeMap<_, _>>());
+            pair.map(|each| each.policies().findings().map(|its| (&its.id, its)).collect::<BTreeMap<_, _>>());
         let watts =
             |finding: Option<&&Finding>| finding.and_then(|each| each.stranded_watts.or(each.wasted_watts));
         for (&id, finding) in edited.iter().chain(recorded.iter().filter(|(id, _)| !edited.contains_key(*id)))
         {
             let (recorded_watts, edited_watts) = (watts(recorded.get(id)), watts(edited.get(id)));
             let change = match (recorded_watts, edited_watts) {
-                _ if !recorded.contains_key(id) => "added",
-                _ if !edited.contains_key(id) => "dropped",
+                _ if !recorded.contains_key(id) => FindingChangeKind::Added,
+                _ if !edited.contains_key(id) => FindingChangeKind::Dropped,
                 (None, None) => continue,
                 (Some(a), Some(b)) if (a - b).abs() <= SAME_WATTS * a.abs() => continue,
-                _ => "resized",
+                _ => FindingChangeKind::Resized,
             };
             let key = (id.clone(), change);
             let when = when.after(self.findings.get(&key).map(|earlier| earlier.when));
             let Finding { pattern, entity, policy, message, .. } = (*finding).clone();
             let change = FindingChange {
-                change: change.into(),
+                change,
                 pattern,
                 entity,
                 policy,
@@ -126,7 +138,7 @@ impl Differences {
         }
     }
 
-    fn add_recommendations(&mut self, when: When, pair: [&Controller; 2]) {
+    fn add_recommendations(&mut self, when: When, pair: [&Engine; 2]) {
         let keys: BTreeSet<_> =
             pair.iter().flat_map(|each| each.plan().moves.iter().map(|(target, _)| target)).collect();
         for (kind, target) in keys {

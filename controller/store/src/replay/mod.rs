@@ -10,10 +10,10 @@ mod signal_history;
 #[cfg(test)]
 mod tests;
 
-pub use self::backtest::{Backtest, Backtester, PolicyChange};
-pub use self::difference::{FindingChange, RecommendationChange, When};
+pub use self::backtest::{Backtest, Backtester, PolicyChange, PolicyChangeKind};
+pub use self::difference::{FindingChange, FindingChangeKind, RecommendationChange, When};
 pub use self::signal_history::{Row, SignalHistory, SignalQuery};
-use crate::StoreError;
+use crate::error::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReplayError {

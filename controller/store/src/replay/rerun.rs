@@ -1,21 +1,26 @@
-//! One controller that is put through what the tape says.
+//! One engine that is put through the recorded events.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
-use unstrand_controller::Controller;
-use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::recording::{self as tape, HistoryPosition, RecordedEvent, ReplayHeader, Versions};
-use unstrand_controller::state::{State, WindowSpec};
+use unstrand_controller::policy::{Effort, PolicyFile};
+use unstrand_controller::recording::{
+    HistoryPosition, RecordedEvent, RecordedWindow, ReplayHeader, Versions,
+};
+use unstrand_controller::state::{Ingest, State, WindowSpec};
+use unstrand_controller::{Engine, Event};
 use unstrand_model::message::Inputs;
 use unstrand_model::problem::FileError;
 use unstrand_model::signal::SignalId;
 use unstrand_model::site::{Params, SiteFile};
-use unstrand_model::time::{Span, Time};
+use unstrand_model::time::Time;
 use unstrand_model::yaml::Document;
 
 use super::ReplayError;
-use crate::{History, Store, StoreError};
+use crate::error::StoreError;
+use crate::history::History;
+use crate::store::Store;
 
 /// What takes the place of the recorded policies, and perhaps of their parameters.
 #[derive(Clone, Copy)]
@@ -25,7 +30,7 @@ pub(super) struct Edit<'a> {
 }
 
 pub(super) struct Rerun {
-    pub controller: Controller,
+    pub engine: Engine,
     pub history: History,
     /// Whether it has had all that the daemon had.
     pub is_exact: bool,
@@ -60,71 +65,65 @@ impl Rerun {
             replay_header.points.of(&site),
         );
         let recorded = files(&history, &replay_header.policies)?;
-        let mut controller =
-            Controller::expecting(site, edit.map_or(&recorded, |edit| edit.policies), &points);
+        let mut engine = Engine::new(site, edit.map_or(&recorded, |edit| edit.policies), &points);
         let is_exact = match &replay_header.start {
-            Some((fill, _)) => history.refill(&mut controller.state_mut(), *fill)?,
-            None => history
-                .between(HistoryPosition::default(), place)
-                .fill_windows(&mut controller.state_mut(), now)
-                .map(|_| false)?,
+            Some((fill, _)) => engine.restore_state(|state| history.refill(state, *fill))?,
+            None => {
+                let before = history.between(HistoryPosition::default(), place);
+                engine.restore_state(|state| before.fill_windows(state, now)).map(|_| false)?
+            }
         };
-        controller.observe(&Inputs::default(), now);
+
         let saved_results = replay_header
             .start
             .as_ref()
             .and_then(|(_, saved_results)| serde_json::from_str(saved_results).ok());
-        controller.recall(saved_results.unwrap_or_default());
-        replay_header.control.iter().for_each(|change| change.apply(&mut controller.state_mut().control));
-        Ok(Self { controller, history, is_exact, is_edited: edit.is_some(), points, filled: Vec::new() })
+        engine.restore_results(saved_results.unwrap_or_default(), now);
+        replay_header.actuation.iter().for_each(|change| engine.replay_actuation(change));
+        Ok(Self { engine, history, is_exact, is_edited: edit.is_some(), points, filled: Vec::new() })
     }
 
     /// `inputs` are the cue's own share of the record.
     pub fn play(&mut self, event: &RecordedEvent, inputs: &Inputs, now: Time) -> Result<(), StoreError> {
         match event {
-            RecordedEvent::Control(change) => change.apply(&mut self.controller.state_mut().control),
-            RecordedEvent::Glance { time, .. } => self.controller.glance(inputs, Time(*time)),
-            RecordedEvent::Observe => self.controller.observe(inputs, now),
+            RecordedEvent::Actuation(change) => self.engine.replay_actuation(change),
+            RecordedEvent::FastIngest { time, .. } => self.step(
+                Event { arrived: Some((Cow::Borrowed(inputs), Ingest::Fast)), ..Event::default() },
+                Time(*time),
+            ),
+            RecordedEvent::FullIngest => self.step(Event::readings(inputs), now),
             RecordedEvent::Policies(_) if self.is_edited => {}
-            RecordedEvent::Policies(versions) => {
-                self.controller.load_policies(&files(&self.history, versions)?)
-            }
-            RecordedEvent::Filled(windows, fill) => {
-                let spec = |(column, span, quantiles): &(_, i64, bool)| {
-                    tape::read(column).map(|(kind, signal)| WindowSpec {
-                        kind,
-                        signal,
-                        span: Span(*span),
-                        quantiles: *quantiles,
-                    })
-                };
-                let mut state = self.blank(windows.iter().filter_map(spec).collect());
+            RecordedEvent::Policies(versions) => self.engine.load_policies(&files(&self.history, versions)?),
+            RecordedEvent::WindowsFilled(windows, fill) => {
+                let mut state = self.blank(windows.iter().filter_map(RecordedWindow::spec).collect());
                 self.is_exact &= self.history.refill(&mut state, *fill)?;
-                self.controller.adopt_windows(state, *fill);
+                self.engine.adopt_windows(state, *fill);
             }
-            RecordedEvent::Tick { .. } => self.controller.tick(),
+            RecordedEvent::Tick { .. } => self.step(Event::tick(Effort::Bounded), now),
         }
         Ok(())
     }
 
     /// Fills the windows that only the edited policies read, from the history before `place`.
     pub fn fill_beyond(&mut self, recorded: &Self, place: HistoryPosition) -> Result<(), StoreError> {
-        let mut new = self.controller.state().windows().to_vec();
-        new.retain(|spec| {
-            !self.filled.contains(spec) && !recorded.controller.state().windows().contains(spec)
-        });
+        let mut new = self.engine.state().windows().to_vec();
+        new.retain(|spec| !self.filled.contains(spec) && !recorded.engine.state().windows().contains(spec));
         if !new.is_empty() {
             self.filled.extend(&new);
-            let (mut state, now) = (self.blank(new), self.controller.state().now());
+            let (mut state, now) = (self.blank(new), self.engine.state().now());
             let fill =
                 self.history.between(HistoryPosition::default(), place).fill_windows(&mut state, now)?;
-            self.controller.adopt_windows(state, fill);
+            self.engine.adopt_windows(state, fill);
         }
         Ok(())
     }
 
+    fn step(&mut self, event: Event, now: Time) {
+        self.engine.step(event, now, &mut drop);
+    }
+
     fn blank(&self, windows: Vec<WindowSpec>) -> State {
-        State::keeping(self.controller.state().site().clone(), &self.points, windows)
+        State::keeping(self.engine.state().site().clone(), &self.points, windows)
     }
 }
 

@@ -13,7 +13,11 @@ use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
 
 use super::ReplayError;
-use crate::{History, LEAD_IN, Record, Store, StoreError, Tier};
+use crate::error::StoreError;
+use crate::fill::LEAD_IN;
+use crate::history::{History, Record};
+use crate::store::Store;
+use crate::thinning::Tier;
 
 const MAX_ROWS: usize = 1_000_000;
 const MAX_REPLAY_SPAN: Span = Span::minutes(6 * 60);

@@ -24,7 +24,6 @@ pub struct SiteFile {
     pub site: Site,
     pub sources: Vec<Raw>,
     pub http: Option<Raw>,
-    pub publish: Option<Raw>,
     pub standby: Option<Raw>,
 }
 
@@ -75,13 +74,7 @@ impl SiteFile {
             site.power = PowerModel::new(&site);
         }
         if problems.is_empty() {
-            Ok(Self {
-                site,
-                sources: top.sources,
-                http: top.http,
-                publish: top.publish,
-                standby: top.standby,
-            })
+            Ok(Self { site, sources: top.sources, http: top.http, standby: top.standby })
         } else {
             Err(problems)
         }

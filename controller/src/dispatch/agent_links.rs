@@ -1,0 +1,186 @@
+//! The controller's side of the link to each node's agent: what the agent last reported, and the orders sent to it.
+
+use unstrand_model::agent::{AgentStatus, CapOrder, Lease, MAX_ORDER_AGE};
+use unstrand_model::entity::NodeId;
+use unstrand_model::message::Command;
+use unstrand_model::site::Site;
+use unstrand_model::time::{Span, Time};
+
+use super::point::{Point, Purpose, Stage};
+use super::points::{AgentPoints, Points};
+use crate::plan::Fallbacks;
+use crate::state::State;
+
+/// Orders are repeated once a second. This is a little less, since steps jitter.
+const REPEAT_INTERVAL: Span = Span(900);
+
+pub(super) struct AgentLinks {
+    /// By node.
+    links: Vec<Link>,
+    /// After a takeover, agents accept the previous controller's orders until this time, unless they hear of our epoch.
+    fence_until: Time,
+}
+
+#[derive(Clone, Copy)]
+struct Link {
+    last_report: Option<(AgentStatus, Time)>,
+    last_sent: Time,
+    sequence: u64,
+}
+
+impl AgentLinks {
+    pub fn new(site: &Site) -> Self {
+        let link = Link { last_report: None, last_sent: Time::LONG_AGO, sequence: 0 };
+        Self { links: vec![link; site.nodes.len()], fence_until: Time::LONG_AGO }
+    }
+
+    /// Returns the highest epoch among the agents that report for the first time.
+    pub fn receive(&mut self, statuses: &[(NodeId, AgentStatus)], now: Time) -> Option<u64> {
+        let mut highest = None;
+        for &(node, status) in statuses {
+            let report = &mut self.links[node.index()].last_report;
+            highest = highest.max(report.is_none().then_some(status.epoch));
+            if report.is_none_or(|(last, _)| last.boot != status.boot || last.uptime_ms <= status.uptime_ms) {
+                *report = Some((status, now));
+            }
+        }
+        highest
+    }
+
+    pub fn highest_epoch(&self) -> u64 {
+        self.links.iter().filter_map(|link| Some(link.last_report?.0.epoch)).max().unwrap_or(0)
+    }
+
+    /// The agent's last report, unless it is too old to base an order on.
+    pub fn status(&self, node: NodeId, now: Time) -> Option<AgentStatus> {
+        let report = self.links[node.index()].last_report;
+        report.filter(|&(_, time)| now - time < MAX_ORDER_AGE).map(|(status, _)| status)
+    }
+
+    /// The same, for an agent that may set caps.
+    fn writer_status(&self, node: NodeId, now: Time) -> Option<AgentStatus> {
+        self.status(node, now).filter(|status| status.safe_cap.is_some())
+    }
+
+    pub fn has_carried_out(&self, node: NodeId, epoch: u64, sequence: u64) -> bool {
+        let report = self.links[node.index()].last_report;
+        report.is_some_and(|(status, _)| status.epoch == epoch && status.sequence >= sequence)
+    }
+
+    /// Why a node's agent cannot be relied on, if it cannot.
+    pub fn fault(&self, state: &State, node: NodeId, epoch: u64) -> Option<&'static str> {
+        let Some(status) = self.status(node, state.now()) else {
+            return Some("its agent is silent; check that it runs, and reaches the broker");
+        };
+        let allowed = state.site()[node].gpu_cap.safe.map_or(0.0, |safe| safe.0 + 0.5);
+        match status.safe_cap {
+            None => Some("its agent only reads; start it with --safe-cap"),
+            Some(safe) if safe > allowed => Some("its agent's --safe-cap is above `gpu_cap.safe`; lower it"),
+            _ if status.epoch > epoch => Some("its agent obeys a newer controller; stop one of the two"),
+            _ => None,
+        }
+    }
+
+    /// Whether a point does not follow commands now, because a write failed or its agent has a fault.
+    pub fn is_stuck(&self, state: &State, point: &Point, epoch: u64) -> bool {
+        point.pending.is_some_and(|pending| pending.has_failed)
+            || point.agent(state.site()).is_some_and(|node| self.fault(state, node, epoch).is_some())
+    }
+
+    /// At a takeover: has every agent told of the new epoch, after which it refuses the previous controller.
+    pub fn start_fencing(&mut self, now: Time) {
+        self.fence_until = now + MAX_ORDER_AGE;
+    }
+
+    /// Whether some agent would still carry out an order of the previous controller.
+    pub fn has_unfenced(&self, points: &Points, epoch: u64, now: Time) -> bool {
+        let is_unfenced = |agent: &AgentPoints| {
+            self.writer_status(agent.node, now).is_some_and(|status| status.epoch < epoch)
+        };
+        now < self.fence_until && points.agents.iter().any(is_unfenced)
+    }
+
+    /// An order that lowers every cap of a node to at most `ceiling`.
+    pub fn cut_order(&self, node: NodeId, ceiling: f64, epoch: u64, now: Time) -> Option<Command> {
+        let AgentStatus { boot, uptime_ms, .. } = self.writer_status(node, now)?;
+        let order = CapOrder {
+            epoch,
+            sequence: 0,
+            boot,
+            uptime_ms,
+            caps: Vec::new(),
+            lease: None,
+            cut: Some(ceiling),
+        };
+        Some(Command::Agent { node, order })
+    }
+
+    /// Each order carries every cap of its node that is not yet confirmed, so a lost one costs only a second.
+    pub fn send_orders(
+        &mut self,
+        state: &State,
+        points: &mut Points,
+        epoch: u64,
+        fallbacks: &Fallbacks,
+        may_lease: impl Fn(NodeId) -> bool,
+        send: &mut dyn FnMut(Command),
+    ) {
+        let (site, now) = (state.site(), state.now());
+        let is_fencing = now < self.fence_until;
+        for agent in 0..points.agents.len() {
+            let AgentPoints { node, indices, leasing } = points.agents[agent].clone();
+            let active: Vec<_> = indices.filter(|&index| points.idle(index).is_none()).collect();
+            if active.is_empty() && leasing.is_none() && !is_fencing {
+                continue;
+            }
+            let (status, link) = (self.writer_status(node, now), &mut self.links[node.index()]);
+            let sent = Stage::Sent { first: now, last: now, sequence: link.sequence + 1 };
+            let Some(status) = status else {
+                // Nothing can be sent, but the write must still time out, so that the GPU counts as stuck.
+                for index in active {
+                    let due = points[index].pending.as_mut().filter(|pending| pending.stage == Stage::Due);
+                    due.into_iter().for_each(|pending| pending.stage = sent);
+                }
+                continue;
+            };
+
+            let leasing = leasing.filter(|_| may_lease(node));
+            let mut stages = active.iter().filter_map(|&index| Some(points[index].pending?.stage));
+            // Even an order without caps makes the agent refuse every older epoch.
+            let needs_repeating = stages.clone().any(|stage| matches!(stage, Stage::Sent { .. }))
+                || (is_fencing && status.epoch < epoch)
+                || leasing.is_some();
+            if !(stages.any(|stage| stage == Stage::Due)
+                || (needs_repeating && now - link.last_sent >= REPEAT_INTERVAL))
+            {
+                continue;
+            }
+
+            (link.last_sent, link.sequence) = (now, link.sequence + 1);
+            let mut caps = vec![None; site[node].gpus.len()];
+            for index in active {
+                let point = &mut points[index];
+                let Some((gpu, pending)) = point.actuator.capped_gpu().zip(point.pending.as_mut()) else {
+                    continue;
+                };
+                if pending.stage == Stage::Due {
+                    pending.stage = sent;
+                }
+                if matches!(pending.stage, Stage::Sent { .. }) && pending.purpose != Purpose::Recover {
+                    caps[gpu.index() - site[node].gpus[0].index()] = Some(pending.value);
+                }
+            }
+            let lease = leasing.zip(fallbacks.of(site, node));
+            let order = CapOrder {
+                epoch,
+                sequence: link.sequence,
+                boot: status.boot,
+                uptime_ms: status.uptime_ms,
+                caps,
+                lease: lease.map(|(leasing, fallback)| Lease { ms: leasing.lease.0, fallback }),
+                cut: None,
+            };
+            send(Command::Agent { node, order });
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Carries out an operator's approval or rejection of recommendations.
+
+use std::collections::{BTreeMap, HashMap};
+
+use indexmap::{IndexMap, IndexSet};
+use unstrand_model::entity::Entity;
+use unstrand_model::journal::{AuditEntry, AuditEvent, Rejection, is_part_of};
+use unstrand_model::problem::printable;
+use unstrand_model::report::Recommendation;
+use unstrand_model::site::{ActMode, Site};
+use unstrand_model::time::Span;
+
+use super::orders::{OrderContext, Reply};
+use super::writes::Approval;
+
+const DEFAULT_REJECTION: Span = Span::minutes(24 * 60);
+
+pub(super) fn approve(cx: OrderContext, standing: &[Recommendation], ids: &[String]) -> Reply {
+    let OrderContext { by, why, now, site, orders, writes, placement } = cx;
+    if orders.is_stopped() {
+        return Err("unstrand is stopped; resume it first".into());
+    }
+    let points = &writes.points;
+    let approvable = |advice| {
+        let index = points.index_for(site, advice)?;
+        (points[index].consent.mode == ActMode::Approve).then_some((index, advice))
+    };
+    let is_rejected = |advice: &Recommendation| orders.rejection_of(site, points, advice, now).is_some();
+    let (mut approved, mut placements, mut unrejected) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+    for (id, mut named) in find_named(site, standing, ids)? {
+        // Approving a rack does not overrule someone's rejection of one node in it.
+        let is_named_itself = |each: &Recommendation| {
+            each.id == *id || is_part_of(&each.target, id) || orders.was_rejected_by_name(id, now)
+        };
+        named.retain(|each| !is_rejected(each) || is_named_itself(each));
+        let lifted = Vec::from_iter(named.iter().copied().filter(|each| is_rejected(each)));
+        let ranked =
+            Vec::from_iter(named.iter().copied().filter(|each| placement.needs_approval(site, each)));
+        let written = Vec::from_iter(named.iter().copied().filter_map(approvable));
+        if written.is_empty() && ranked.is_empty() && lifted.is_empty() {
+            return Err(format!(
+                "`{id}` has no recommendation but rejected ones, is not under `mode: approve`, or has no writable point"
+            ));
+        }
+        unrejected.extend(lifted.into_iter().map(|each| (&each.id, each)));
+        placements.extend(ranked.into_iter().map(|each| (&each.target, each)));
+        approved.extend(written);
+    }
+
+    let entry = |advice, why| AuditEntry::about(advice, now, AuditEvent::Approved, by, why);
+    orders.lift_rejections(site, unrejected.values().copied());
+    approved.values().chain(placements.values()).for_each(|each| _ = unrejected.remove(&each.id));
+    unrejected.values().for_each(|advice| writes.journal.add(entry(advice, why)));
+    for advice in placements.values() {
+        placement.set_approved(Some(now));
+        writes.journal.add(AuditEntry { from: None, to: None, unit: None, ..entry(advice, why) });
+    }
+    for (&index, advice) in &approved {
+        writes.journal.add(entry(advice, if why.is_empty() { &advice.reason } else { why }));
+        let expires = now + writes.points[index].consent.approval_lasts;
+        writes.approvals.insert(index, Approval { to: advice.to, by: by.into(), expires });
+    }
+    let count = approved.len() + placements.len() + unrejected.len();
+    Ok(format!("Approved {count}. Each is judged by the guard again as it is applied."))
+}
+
+pub(super) fn reject(
+    cx: OrderContext,
+    standing: &[Recommendation],
+    ids: &[String],
+    span: Option<Span>,
+) -> Reply {
+    let span = span.unwrap_or(DEFAULT_REJECTION);
+    let ((mark, words), mut rejected) = (cx.mark(Some(span))?, BTreeMap::new());
+    let OrderContext { by, now, site, orders, writes, .. } = cx;
+    for (id, mut named) in find_named(site, standing, ids)? {
+        named.retain(|each| !writes.points.is_protective(site, each));
+        if named.is_empty() {
+            return Err(format!(
+                "`{id}` has no recommendation, or only one that restores margin, which needs no consent"
+            ));
+        }
+        rejected.extend(named.into_iter().map(|each| (&each.id, each)));
+    }
+    // The new rejection replaces earlier ones of the same targets.
+    orders.lift_rejections(site, rejected.values().copied());
+    for advice in rejected.values() {
+        writes.journal.add(AuditEntry::about(advice, now, AuditEvent::Rejected, by, &words));
+        if let Some(index) = writes.points.index_for(site, advice) {
+            writes.approvals.remove(&index);
+        }
+    }
+    let targets = rejected.values().map(|each| (each.kind, each.target.clone())).collect();
+    let parts = ids.iter().filter(|id| site.entity(id).is_some()).cloned().collect();
+    orders.add_rejection(site, Rejection { parts, targets, mark });
+    Ok(format!("Rejected {}. For {span}, these values are not loosened.", rejected.len()))
+}
+
+/// For each distinct id, the recommendation that has it, or all those within the entity that has it.
+fn find_named<'a>(
+    site: &Site,
+    standing: &'a [Recommendation],
+    ids: &'a [String],
+) -> Result<IndexMap<&'a String, Vec<&'a Recommendation>>, String> {
+    let by_id: HashMap<_, _> = standing.iter().map(|each| (&*each.id, each)).collect();
+    let mut by_target = HashMap::<_, Vec<_>>::new();
+    standing.iter().for_each(|each| by_target.entry(each.target.as_str()).or_default().push(each));
+    let within = |parts: Vec<Entity>| {
+        parts.into_iter().filter_map(|part| by_target.get(site.name_of(part))).flatten().copied().collect()
+    };
+    let find = |id: &'a String| match (by_id.get(&**id), site.entity(id)) {
+        (Some(&recommendation), _) => Ok((id, vec![recommendation])),
+        (None, Some(entity @ Entity::CoolingLoop(_))) => Ok((id, within(vec![entity]))),
+        (None, Some(entity)) => Ok((id, within(site.with_dependants(entity)))),
+        (None, None) => Err(format!(
+            "`{}` is no entity, and no recommendation that stands now; one may have changed, so look again",
+            printable(id)
+        )),
+    };
+    ids.iter().collect::<IndexSet<_>>().into_iter().map(find).collect()
+}

@@ -1,0 +1,235 @@
+//! The orders that stand: a stop, holds, rejections, and marks on findings.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use unstrand_model::entity::{Entity, EntityKind};
+use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, Hold, Orders, Rejection, Stop};
+use unstrand_model::message::Sample;
+use unstrand_model::report::{Finding, Mark, Name, Recommendation};
+use unstrand_model::signal::Signal;
+use unstrand_model::site::{ActionKind, Site};
+use unstrand_model::time::{Span, Time};
+use unstrand_model::units::Watts;
+
+use super::journal::Journal;
+use super::points::Points;
+use crate::by_target::Target;
+
+/// A hold's sample is repeated with every record, so it only has to stay fresh across a restart.
+const HOLD_FRESH_FOR: Span = Span::minutes(10);
+/// The end time given to a hold that an operator has lifted, which the audit log records already.
+const LIFTED: Time = Time(0);
+
+pub(super) struct OrderBook {
+    stored: Orders,
+    /// Whether `stored` has changed since it was last handed to the journal.
+    is_dirty: bool,
+    /// The rejections of `stored`, by target.
+    rejected: BTreeMap<Target, Mark>,
+    /// These two act like a stop that is not stored: of everything before an exit, and of some targets before a reload.
+    pub is_exiting: bool,
+    pub released: BTreeSet<Entity>,
+}
+
+impl OrderBook {
+    pub fn new(site: &Site, stored: Orders, is_dirty: bool) -> Self {
+        let mut book = Self {
+            stored,
+            is_dirty,
+            rejected: BTreeMap::new(),
+            is_exiting: false,
+            released: BTreeSet::new(),
+        };
+        book.index_rejections(site);
+        book
+    }
+
+    pub fn stored(&self) -> &Orders {
+        &self.stored
+    }
+
+    /// The change goes into the next batch of the journal. Rejections have methods of their own.
+    pub fn edit(&mut self) -> &mut Orders {
+        self.is_dirty = true;
+        &mut self.stored
+    }
+
+    pub fn is_dirty(&self) -> bool {
+        self.is_dirty
+    }
+
+    pub fn mark_dirty(&mut self) {
+        self.is_dirty = true;
+    }
+
+    pub fn take_if_changed(&mut self) -> Option<Orders> {
+        std::mem::take(&mut self.is_dirty).then(|| self.stored.clone())
+    }
+
+    /// Agents obey only the controller with the highest epoch.
+    pub fn epoch(&self) -> u64 {
+        self.stored.epoch
+    }
+
+    /// A controller that cannot write stores nothing of it.
+    pub fn set_epoch(&mut self, epoch: u64, can_write: bool) {
+        (self.stored.epoch, self.is_dirty) = (epoch, self.is_dirty || can_write);
+    }
+
+    /// Takes another controller's orders in place of these.
+    pub fn replace(&mut self, site: &Site, mut orders: Orders) {
+        orders.holds.extend(self.holds_lifted_in(&orders));
+        *self.edit() = orders;
+        self.index_rejections(site);
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.is_exiting || self.stored.stopped.is_some()
+    }
+
+    pub fn stops(&self, target: Entity) -> bool {
+        self.is_stopped() || self.released.contains(&target)
+    }
+
+    /// Whether a stop or a rejection rules out a relaxing write.
+    pub fn forbids(&self, target: Target, now: Time) -> bool {
+        self.stops(target.1) || self.rejection(target, now).is_some()
+    }
+
+    /// Why unstrand gives up a target without an operator's order, if it does.
+    pub fn release_reason(&self, target: Entity) -> Option<&'static str> {
+        let is_released = self.released.contains(&target);
+        (self.is_exiting.then_some("unstrand is exiting"))
+            .or(is_released.then_some("the new site file reaches it no longer, or in another way"))
+    }
+
+    pub fn holds(&self, now: Time) -> impl Iterator<Item = &Hold> {
+        self.stored.holds.iter().filter(move |hold| hold.until > now)
+    }
+
+    pub fn hold_limits(&self, site: &Site, now: Time) -> BTreeMap<Entity, Watts> {
+        self.holds(now).filter_map(|hold| Some((site.entity(&hold.entity)?, Watts(hold.limit?)))).collect()
+    }
+
+    pub fn lift_hold(&mut self, entity: &str) {
+        self.edit()
+            .holds
+            .iter_mut()
+            .filter(|hold| hold.entity == entity)
+            .for_each(|hold| hold.until = LIFTED);
+    }
+
+    /// The holds that `later` no longer has, marked as lifted, so that a last sample tells the state of their end.
+    pub fn holds_lifted_in(&self, later: &Orders) -> Vec<Hold> {
+        let is_gone = |hold: &&Hold| later.holds.iter().all(|kept| kept.entity != hold.entity);
+        self.stored.holds.iter().filter(is_gone).map(|hold| Hold { until: LIFTED, ..hold.clone() }).collect()
+    }
+
+    /// Holds reach the state as readings, so that history has them and a replay leaves out the same time.
+    pub fn hold_samples(&self, site: &Site, now: Time) -> Vec<Sample> {
+        let sample = |hold: &Hold| {
+            let (signal, is_on) = (Signal::Maintenance.of(site.entity(&hold.entity)?), now < hold.until);
+            Some(Sample { signal, time: now, value: Ok(f64::from(is_on)), fresh_for: HOLD_FRESH_FOR })
+        };
+        self.stored.holds.iter().filter_map(sample).collect()
+    }
+
+    pub fn expire_holds(&mut self, site: &Site, now: Time, points: &mut Points, journal: &mut Journal) {
+        for hold in self.stored.holds.extract_if(.., |hold| now >= hold.until) {
+            self.is_dirty = true;
+            // What a technician set during the hold was not meant to override us.
+            let covered = site.entity(&hold.entity).into_iter().flat_map(|top| site.with_dependants(top));
+            for cooling in covered.filter(|entity| entity.kind() == EntityKind::CoolingLoop) {
+                points.reclaim(cooling);
+            }
+            if hold.until != LIFTED {
+                let why = "its hold has run out";
+                journal.add(AuditEntry::new(
+                    now,
+                    AuditEvent::Resumed,
+                    Actor::Unstrand,
+                    vec![hold.entity],
+                    why,
+                ));
+            }
+        }
+    }
+
+    /// Equipment on hold may have been renamed in the site file, and nothing tells to what. So everything stops.
+    pub fn stop_for_unknown_holds(&mut self, site: &Site, now: Time, journal: &mut Journal) {
+        let unknown = self.stored.holds.extract_if(.., |hold| site.entity(&hold.entity).is_none());
+        for hold in unknown.filter(|hold| hold.until > now) {
+            let why =
+                "it is on hold, but the site file no longer has it; hold what took its place, and resume";
+            journal.add(AuditEntry::new(now, AuditEvent::Stopped, Actor::Unstrand, vec![hold.entity], why));
+            self.stored.stopped.get_or_insert(Stop { since: now, by: Actor::Unstrand.to_string() });
+        }
+    }
+
+    pub fn rejection(&self, target: Target, now: Time) -> Option<&Mark> {
+        self.rejected.get(&rejection_key(target)).filter(|mark| mark.stands(now))
+    }
+
+    /// A protective recommendation is never rejected.
+    pub fn rejection_of(
+        &self,
+        site: &Site,
+        points: &Points,
+        advice: &Recommendation,
+        now: Time,
+    ) -> Option<&Mark> {
+        let target = (!self.rejected.is_empty()).then(|| site.entity(&advice.target))??;
+        self.rejection((advice.kind, target), now).filter(|_| !points.is_protective(site, advice))
+    }
+
+    /// Whether a standing rejection named this very entity.
+    pub fn was_rejected_by_name(&self, id: &str, now: Time) -> bool {
+        self.stored.rejections.iter().any(|each| each.mark.stands(now) && each.parts.contains(id))
+    }
+
+    pub fn add_rejection(&mut self, site: &Site, rejection: Rejection) {
+        let (now, rejections) = (rejection.mark.time, &mut self.edit().rejections);
+        rejections.retain(|earlier| earlier.mark.stands(now));
+        rejections.push(rejection);
+        self.index_rejections(site);
+    }
+
+    pub fn lift_rejections<'a>(&mut self, site: &Site, advice: impl Iterator<Item = &'a Recommendation>) {
+        let lifted: HashSet<_> = advice.map(|each| (each.kind, &each.target)).collect();
+        let lifts_ranking = lifted.iter().any(|each| each.0 == ActionKind::Placement);
+        for rejection in &mut self.stored.rejections {
+            let is_lifted = |(kind, target): &mut (ActionKind, Name)| {
+                lifted.contains(&(*kind, target)) || (lifts_ranking && *kind == ActionKind::Placement)
+            };
+            self.is_dirty |= rejection.targets.extract_if(.., is_lifted).count() > 0;
+        }
+        self.stored.rejections.retain(|rejection| !rejection.targets.is_empty());
+        self.index_rejections(site);
+    }
+
+    fn index_rejections(&mut self, site: &Site) {
+        self.rejected.clear();
+        for Rejection { targets, mark, .. } in &self.stored.rejections {
+            let keys =
+                targets.iter().filter_map(|(kind, name)| Some(rejection_key((*kind, site.entity(name)?))));
+            self.rejected.extend(keys.map(|key| (key, mark.clone())));
+        }
+    }
+
+    /// Adds to each finding its acknowledgement or its silence.
+    pub fn mark_findings(&self, findings: &mut [Finding], now: Time) {
+        let by_id: HashMap<_, _> = self.stored.findings.iter().map(|marked| (&marked.id, marked)).collect();
+        for finding in findings {
+            let marked = by_id.get(&finding.id).filter(|marked| marked.applies(finding, now));
+            let mark = |is_silenced| {
+                marked.filter(|marked| marked.is_silenced == is_silenced).map(|marked| marked.mark.clone())
+            };
+            (finding.acknowledged, finding.silenced) = (mark(false), mark(true));
+        }
+    }
+}
+
+/// The ranking of nodes is one decision, so all placements share one key.
+fn rejection_key((kind, target): Target) -> Target {
+    (kind, if kind == ActionKind::Placement { Entity::Site } else { target })
+}

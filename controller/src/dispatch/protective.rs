@@ -1,0 +1,100 @@
+//! Takes a new plan. Moves that restore margin are written at once, and the others wait for `relaxing`.
+
+use unstrand_model::entity::GpuId;
+use unstrand_model::journal::Actor;
+use unstrand_model::site::ActionKind;
+use unstrand_model::time::Span;
+
+use super::actuator::Actuator;
+use super::order_book::OrderBook;
+use super::point::{Point, Purpose};
+use super::writes::Writes;
+use crate::plan::{LimitReason, Move, Plan, PlanningInput, reason};
+use crate::policy::Origin;
+use crate::state::State;
+
+/// A pump needs this long to show what a new pressure does to the flow.
+const PUMP_SETTLING_TIME: Span = Span::seconds(30);
+
+pub(super) fn apply_plan(input: &PlanningInput, plan: &Plan, orders: &OrderBook, writes: &mut Writes) {
+    writes.wanted.clear();
+    for index in 0..writes.points.len() {
+        let stays =
+            |(gpu, _): (GpuId, _)| plan.get(ActionKind::PowerCap, gpu).and_then(Move::change).is_none();
+        if writes.points.idle(index).is_some_and(stays) {
+            continue;
+        }
+        let point = &writes.points[index];
+        let Some(step) = plan.get(point.kind(), point.target()).filter(|_| !point.record.is_yielded) else {
+            continue;
+        };
+        let dew_floor = violated_dew_floor(input, point, step);
+        if step.relaxes() && !step.is_ordered_to_safe() && dew_floor.is_none() {
+            writes.wanted.insert(index, step.clone());
+        }
+        let Some(to) = protective_value(point, step, dew_floor) else { continue };
+        let side = step.from.map_or(to, |from| 2.0 * to - from);
+        let value = point.device_value(input.site(), step.from, to, side);
+        let Some(value) = value.filter(|&value| is_worth_writing(input, point, to, value)) else { continue };
+
+        // A value that no policy asked to change is put back once the limit that changed it has gone.
+        let (target, is_our_setpoint) =
+            (point.target(), point.actuator.cooling_loop().is_some() && point.record.is_ours);
+        let is_forced = step.proposal.origin == Origin::Guard && step.limited_by.is_some();
+        if is_forced && !step.is_ordered_to_safe() && !is_our_setpoint {
+            writes.restore_later(input, index);
+        }
+        let (by, why) = match step.limited_by {
+            _ if dew_floor.is_some() => (Actor::Guard, "needed for the dew point".into()),
+            Some(LimitReason::Stopped) if let Some(why) = orders.release_reason(target) => {
+                (Actor::Unstrand, why.into())
+            }
+            _ => (step.proposal.actor(None), reason(step, to, target, input)),
+        };
+        writes.begin_protective(input, index, value, by, &why);
+    }
+}
+
+/// The value that a point must be given at once, if there is one.
+fn protective_value(point: &Point, step: &Move, dew_floor: Option<f64>) -> Option<f64> {
+    let to = step.to?;
+    // A write under way that goes further than the plan now allows is replaced, even if the device has not taken it.
+    let overshoots = match point.actuator {
+        Actuator::GpuCap(_) | Actuator::SupplyTemp(_) | Actuator::Flow(_) => {
+            point.pending.is_some_and(|pending| point.kind().relaxes(to, pending.value))
+        }
+        // The pending value is a pressure, which cannot be compared with the plan's flow.
+        Actuator::PumpPressure(_) => false,
+    };
+    match dew_floor {
+        Some(floor) => Some(floor.min(to)),
+        None if step.change().is_some() && (!step.relaxes() || step.is_ordered_to_safe()) => Some(to),
+        None => overshoots.then(|| step.from.filter(|_| step.relaxes()).unwrap_or(to)),
+    }
+}
+
+/// `to` is the plan's value, and `value` is what would be written for it.
+fn is_worth_writing(state: &State, point: &Point, to: f64, value: f64) -> bool {
+    let must_wait = match point.actuator {
+        // A lower cap that is not yet confirmed may be in force already, and then this write would raise it.
+        Actuator::GpuCap(_) => {
+            point.pending.is_some_and(|sent| sent.purpose == Purpose::Protect && sent.value < value)
+        }
+        Actuator::PumpPressure(id) => {
+            Some(to) != state.site()[id].flow.plain().safe
+                && point.record.last_write.is_some_and(|last| state.now() - last < PUMP_SETTLING_TIME)
+        }
+        Actuator::SupplyTemp(_) | Actuator::Flow(_) => false,
+    };
+    !must_wait && !point.intended().is_some_and(|intended| point.is_same(intended, value))
+}
+
+/// The temperature that a supply must reach at once, if it is too cold for the dew point and the plan warms it.
+fn violated_dew_floor(state: &State, point: &Point, step: &Move) -> Option<f64> {
+    let Actuator::SupplyTemp(id) = point.actuator else { return None };
+    let floor = match state.dew_floor() {
+        Some(floor) => (floor.0 * 10.0).ceil() / 10.0,
+        None => point.range.safe.filter(|_| point.record.is_ours)?,
+    };
+    (state.site()[id].can_condense() && step.relaxes() && step.from? < floor - 0.05).then_some(floor)
+}

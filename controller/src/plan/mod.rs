@@ -1,0 +1,217 @@
+//! The changes under consideration in one tick. Policies start them; solvers and the guard rein them in.
+
+mod explain;
+mod input;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use unstrand_model::entity::{Entity, FeedId, LoopId, NodeId};
+use unstrand_model::report::FeedShortfall;
+use unstrand_model::signal::SignalId;
+use unstrand_model::site::power::Limited;
+use unstrand_model::site::{ActionKind, Site};
+use unstrand_model::units::Watts;
+
+pub(crate) use self::explain::{describe_gain, gain_watts, reason};
+pub(crate) use self::input::PlanningInput;
+use crate::by_target::ByTarget;
+use crate::policy::{Policies, Proposal};
+use crate::state::State;
+
+/// The placement score of a rack or node that no policy has an opinion on.
+pub const NEUTRAL_SCORE: f64 = 0.5;
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub moves: ByTarget<Move>,
+    pub shortfalls: Vec<Shortfall>,
+    pub fallbacks: Fallbacks,
+    /// Nodes that can take work, best first, each with its band of loss. Empty while no policy proposes a placement.
+    pub ranking: Vec<(NodeId, i32)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Move {
+    pub kind: ActionKind,
+    pub from: Option<f64>,
+    /// `None` where nothing can be said safely.
+    pub to: Option<f64>,
+    pub asked: f64,
+    /// What kept `to` from `asked`.
+    pub limited_by: Option<LimitReason>,
+    pub proposal: Rc<Proposal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LimitReason {
+    Range,
+    NoRange,
+    Step,
+    Power(Limited),
+    NoLease(Limited),
+    Enough,
+    LeastEnergy,
+    Stuck,
+    Stopped,
+    Maintenance(Entity),
+    InStep,
+    UnknownLoad(Entity),
+    Temperature(Entity),
+    NoTemperature(Entity),
+    DewPoint,
+    NoDewPoint,
+    ChildLoop(LoopId),
+    PartialLoop,
+    Silent(SignalId),
+    Mismatch(Entity),
+    Alarm(Entity),
+    AbnormalFeed(FeedId),
+    UnreadCap,
+}
+
+/// Where leased caps must end up below the safe cap, to make up for GPUs that do not follow.
+#[derive(Clone, Debug, Default)]
+pub struct Fallbacks(BTreeMap<NodeId, f64>);
+
+impl Fallbacks {
+    pub fn lower(&mut self, node: NodeId, watts: f64) {
+        self.0.insert(node, watts);
+    }
+
+    /// The most that a leased cap of this node is once its lease has ended.
+    pub fn of(&self, site: &Site, node: NodeId) -> Option<f64> {
+        self.0.get(&node).copied().or(site[node].gpu_cap.safe.map(|safe| safe.0))
+    }
+}
+
+/// A limit that would be exceeded even with every managed GPU at its minimum cap.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shortfall {
+    pub of: Limited,
+    pub lost: Option<FeedId>,
+    pub watts: Watts,
+}
+
+impl Shortfall {
+    pub(crate) fn reported(&self, site: &Site) -> FeedShortfall {
+        let (feed, lost) =
+            (site.name_of(self.of.entity()).into(), self.lost.map(|lost| site[lost].id.clone()));
+        FeedShortfall { feed, lost, watts: self.watts.0 }
+    }
+}
+
+impl Move {
+    /// Whether the same words serve both. A hall's caps come in long runs of such moves.
+    pub fn reads_like(&self, target: Entity, (other, its_target): (&Self, Entity), state: &State) -> bool {
+        let (Entity::Gpu(ours), Entity::Gpu(theirs)) = (target, its_target) else { return false };
+        let names_a_gpu = matches!(
+            self.limited_by,
+            Some(
+                LimitReason::Temperature(Entity::Gpu(_))
+                    | LimitReason::NoTemperature(Entity::Gpu(_))
+                    | LimitReason::Silent(SignalId { entity: Entity::Gpu(_), .. })
+            )
+        );
+        (self.from, self.to, self.limited_by) == (other.from, other.to, other.limited_by)
+            && Rc::ptr_eq(&self.proposal, &other.proposal)
+            && state.cap_consent(ours).is_leased == state.cap_consent(theirs).is_leased
+            && !names_a_gpu
+    }
+
+    /// Makes the move no looser than `value`.
+    pub fn limit_to(&mut self, value: f64, bound: LimitReason) {
+        if self.to.is_some_and(|to| self.kind.relaxes(value, to)) {
+            (self.to, self.limited_by) = (Some(value), Some(bound));
+        }
+    }
+
+    /// Lets the move add margin, but spend none.
+    pub fn hold(&mut self, bound: LimitReason) {
+        match self.from {
+            Some(from) => self.limit_to(from, bound),
+            None if self.relaxes() => (self.to, self.limited_by) = (None, Some(bound)),
+            None => {}
+        }
+    }
+
+    /// Whether it may spend margin. From an unknown value any move may, but for cooling's return to safe.
+    pub fn relaxes(&self) -> bool {
+        let is_return_to_safe = self.proposal.value.is_none() && self.kind != ActionKind::PowerCap;
+        self.to.is_some_and(|to| self.from.map_or(!is_return_to_safe, |from| self.kind.relaxes(from, to)))
+    }
+
+    /// Whether `stop` or a hold sends it to its safe value.
+    pub fn is_ordered_to_safe(&self) -> bool {
+        matches!(self.limited_by, Some(LimitReason::Stopped | LimitReason::Maintenance(_)))
+    }
+
+    /// The value to recommend, unless that is the present one.
+    pub fn change(&self) -> Option<f64> {
+        self.to.filter(|_| self.to != self.from)
+    }
+}
+
+impl Plan {
+    /// One move per proposed target. In a conflict the safer proposal wins.
+    pub(crate) fn from_proposals(state: &State, policies: &Policies) -> Self {
+        let mut plan = Self { moves: ByTarget::sized_for(state.site()), ..Self::default() };
+        // A removed policy's fall-backs come last, and yield to any policy that still runs.
+        let (removed, running): (Vec<_>, Vec<_>) =
+            policies.by_name.iter().partition(|(_, policy)| policy.is_removed());
+        for (_, policy) in running.into_iter().chain(removed) {
+            for (kind, target, proposal) in policy.verdicts.proposals.iter() {
+                let from = if kind == ActionKind::Placement {
+                    Some(NEUTRAL_SCORE)
+                } else {
+                    state.present(kind, target)
+                };
+                let Some(asked) = proposal.value.or_else(|| state.fall_back(kind, target, from)) else {
+                    continue;
+                };
+                let earlier = plan.moves.get((kind, target));
+                if earlier.is_none_or(|earlier| !policy.is_removed() && kind.relaxes(asked, earlier.asked)) {
+                    let step = Move {
+                        kind,
+                        from,
+                        to: Some(asked),
+                        asked,
+                        limited_by: None,
+                        proposal: proposal.clone(),
+                    };
+                    plan.moves.insert((kind, target), step);
+                }
+            }
+        }
+        plan
+    }
+
+    pub fn get(&self, kind: ActionKind, target: impl Into<Entity>) -> Option<&Move> {
+        self.moves.get((kind, target.into()))
+    }
+
+    pub fn get_mut(&mut self, kind: ActionKind, target: impl Into<Entity>) -> Option<&mut Move> {
+        self.moves.get_mut((kind, target.into()))
+    }
+
+    /// Holds a target's move, if it has one.
+    pub fn hold(&mut self, kind: ActionKind, target: impl Into<Entity>, bound: LimitReason) {
+        if let Some(step) = self.get_mut(kind, target) {
+            step.hold(bound);
+        }
+    }
+
+    pub fn hold_loop(&mut self, id: LoopId, bound: LimitReason) {
+        self.hold(ActionKind::SupplyTemp, id, bound);
+        self.hold(ActionKind::Flow, id, bound);
+    }
+
+    /// The value that the plan leads to, if it has a say in it.
+    pub fn planned(&self, kind: ActionKind, target: impl Into<Entity>) -> Option<f64> {
+        self.get(kind, target)?.to
+    }
+
+    pub fn has(&self, kind: ActionKind) -> bool {
+        self.moves.has(kind)
+    }
+}

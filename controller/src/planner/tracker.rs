@@ -1,0 +1,106 @@
+//! Gives recommendations an identity that lasts, so that a steady plant makes a quiet log.
+
+use smol_str::format_smolstr;
+use unstrand_model::entity::Entity;
+use unstrand_model::report::{Name, Recommendation, RecommendationStatus};
+use unstrand_model::site::ActionKind;
+use unstrand_model::time::Time;
+
+use crate::by_target::ByTarget;
+use crate::plan::{Plan, PlanningInput, describe_gain, gain_watts, reason};
+use crate::solve::dead_band;
+
+#[derive(Default)]
+pub(crate) struct RecommendationTracker {
+    standing: ByTarget<Entry>,
+}
+
+struct Entry {
+    id: Name,
+    since: Time,
+    to: f64,
+}
+
+impl RecommendationTracker {
+    /// Keeps a standing value where the new one is only a little more relaxed.
+    pub fn apply_dead_band(&self, plan: &mut Plan) {
+        for (key, entry) in self.standing.iter() {
+            let Some((step, to)) =
+                plan.moves.get_mut(key).and_then(|step| step.change().map(|to| (step, to)))
+            else {
+                continue;
+            };
+            if step.kind.relaxes(entry.to, to) && entry.is_near(step.kind, to) && step.from != Some(entry.to)
+            {
+                step.to = Some(entry.to);
+            }
+        }
+    }
+
+    pub fn update(&mut self, plan: &Plan, now: Time) {
+        self.standing.retain(|target| plan.moves.get(target).is_some_and(|step| step.change().is_some()));
+        for (serial, (target, step)) in plan.moves.iter().enumerate() {
+            let Some(to) = step.change() else { continue };
+            match self.standing.get_mut(target).filter(|entry| entry.is_near(step.kind, to)) {
+                Some(entry) => entry.to = to,
+                None => self
+                    .standing
+                    .insert(target, Entry { id: format_smolstr!("{:x}-{serial}", now.0), since: now, to }),
+            }
+        }
+    }
+
+    pub fn restore(&mut self, target: Entity, stored: &Recommendation) {
+        self.standing.insert(
+            (stored.kind, target),
+            Entry { id: stored.id.clone(), since: stored.since, to: stored.to },
+        );
+    }
+
+    pub fn recommendations(&self, plan: &Plan, input: &PlanningInput) -> Vec<Recommendation> {
+        let (site, mut ranks) = (input.site(), ByTarget::default());
+        for (place, &(node, _)) in plan.ranking.iter().enumerate().rev() {
+            ranks.insert((ActionKind::Placement, node.into()), place + 1);
+            ranks.insert((ActionKind::Placement, site[node].rack.into()), place + 1);
+        }
+        let (mut all, mut last) =
+            (Vec::<Recommendation>::with_capacity(self.standing.values().count()), None);
+        for ((kind, target), entry) in self.standing.iter() {
+            let Some(step) = plan.get(kind, target) else { continue };
+            let gain_watts = gain_watts(step, entry.to);
+            let is_alike =
+                last.replace((step, target)).is_some_and(|last| step.reads_like(target, last, input));
+            let (reason, gain) = match all.last().filter(|_| is_alike) {
+                Some(last) => (last.reason.clone(), last.gain.clone()),
+                None => {
+                    (reason(step, entry.to, target, input).into(), describe_gain(step, gain_watts).into())
+                }
+            };
+            all.push(Recommendation {
+                id: entry.id.clone(),
+                kind,
+                target: input.name_of(target).into(),
+                from: step.from,
+                to: entry.to,
+                unit: Name::new_static(kind.setpoint().map_or("score", |signal| signal.dimension().symbol())),
+                status: RecommendationStatus::Proposed,
+                policy: Name::new(step.proposal.origin.name()),
+                policy_version: step.proposal.version.clone(),
+                site_version: site.version.clone(),
+                reason,
+                gain,
+                gain_watts,
+                rank: ranks.get((kind, target)).copied(),
+                since: entry.since,
+                rejected: None,
+            });
+        }
+        all
+    }
+}
+
+impl Entry {
+    fn is_near(&self, kind: ActionKind, value: f64) -> bool {
+        (value - self.to).abs() < dead_band(kind, self.to)
+    }
+}

@@ -1,0 +1,133 @@
+//! What the history stores beside the inputs. It is in postcard, so the order of fields and variants is the format.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use unstrand_model::entity::EntityKind;
+use unstrand_model::message::Sample;
+use unstrand_model::report::{Finding, Recommendation};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+use unstrand_model::time::Span;
+use unstrand_model::version::Version;
+
+use super::{ActuationChange, WindowFill};
+use crate::policy::StoredProposal;
+use crate::state::WindowSpec;
+
+/// Each policy's name, with its version unless its file could not be read.
+pub type Versions = Vec<(String, Option<Version>)>;
+
+/// What goes with the inputs of one record.
+#[derive(Default)]
+pub struct Recording {
+    /// How things stood before the record, if a replay can begin with it.
+    pub replay_header: Option<ReplayHeader>,
+    /// The policies and site files that the header and the events name by version.
+    pub texts: Vec<Arc<str>>,
+    pub events: Vec<RecordedEvent>,
+    /// The building's derived signals. Only thinned history keeps them, as it has no inputs to derive them from.
+    pub derived: Vec<Sample>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum RecordedEvent {
+    Actuation(ActuationChange),
+    /// It took in this many of the record's samples.
+    FastIngest {
+        time: i64,
+        samples: usize,
+    },
+    /// It took in the rest of the record.
+    FullIngest,
+    Policies(Versions),
+    WindowsFilled(Vec<RecordedWindow>, WindowFill),
+    Tick {
+        fingerprint: u64,
+    },
+}
+
+/// All that a replay needs to begin. Entities are given by their index in that version of the site file.
+#[derive(Serialize, Deserialize)]
+pub struct ReplayHeader {
+    pub time: i64,
+    /// Whether the daemon started here, or records were lost before it.
+    pub is_break: bool,
+    pub site: Version,
+    pub policies: Versions,
+    pub points: PointList,
+    pub optional: PointList,
+    pub actuation: Option<ActuationChange>,
+    /// Where the daemon started: how it filled its windows, and its [`SavedResults`] as JSON.
+    pub start: Option<(WindowFill, String)>,
+}
+
+/// The results that a restart takes up again. These field names are stored as JSON: add, but never rename.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SavedResults {
+    pub findings: Vec<Finding>,
+    pub recommendations: Vec<Recommendation>,
+    pub proposals: Vec<StoredProposal>,
+}
+
+/// A kind of entity, and the name of one of its signals.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Column(u8, String);
+
+impl Column {
+    fn new(kind: EntityKind, signal: Signal) -> Self {
+        Self(kind as u8, signal.name().into())
+    }
+
+    fn read(&self) -> Option<(EntityKind, Signal)> {
+        Some((*EntityKind::ALL.get(usize::from(self.0))?, Signal::named(&self.1)?))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RecordedWindow {
+    column: Column,
+    span: i64,
+    quantiles: bool,
+}
+
+impl RecordedWindow {
+    pub(super) fn new(spec: &WindowSpec) -> Self {
+        Self { column: Column::new(spec.kind, spec.signal), span: spec.span.0, quantiles: spec.quantiles }
+    }
+
+    pub fn spec(&self) -> Option<WindowSpec> {
+        let (kind, signal) = self.column.read()?;
+        Some(WindowSpec { kind, signal, span: Span(self.span), quantiles: self.quantiles })
+    }
+}
+
+/// For each column, runs of entities from a first index to a last one.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PointList(BTreeMap<Column, Vec<(usize, usize)>>);
+
+impl PointList {
+    pub(super) fn new(points: &[SignalId]) -> Self {
+        let (mut sorted, mut runs) = (points.to_vec(), BTreeMap::<_, Vec<(usize, usize)>>::new());
+        sorted.sort_unstable();
+        for SignalId { entity, signal } in sorted {
+            let runs = runs.entry((entity.kind(), signal)).or_default();
+            match runs.last_mut() {
+                Some(run) if entity.index() <= run.1 + 1 => run.1 = entity.index(),
+                _ => runs.push((entity.index(), entity.index())),
+            }
+        }
+        Self(runs.into_iter().map(|((kind, signal), runs)| (Column::new(kind, signal), runs)).collect())
+    }
+
+    pub fn of(&self, site: &Site) -> Vec<SignalId> {
+        let mut points = Vec::new();
+        for ((kind, signal), runs) in self.0.iter().filter_map(|(column, runs)| Some((column.read()?, runs)))
+        {
+            let indices = runs.iter().flat_map(|&(first, last)| first..site.count(kind).min(last + 1));
+            points.extend(indices.map(|index| signal.of(kind.entity(index))));
+        }
+        points
+    }
+}

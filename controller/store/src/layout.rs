@@ -1,0 +1,72 @@
+//! The files of a data folder, its lock and its format number. `docs/store.md` says what each holds.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use crate::error::{FORMAT, StoreError};
+
+pub(crate) const FORMAT_FILE: &str = "format";
+pub(crate) const DATABASE: &str = "sled";
+pub(crate) const COMMITS: &str = "commits";
+pub(crate) const TRIAL: &str = "trial";
+pub(crate) const CHECKPOINT: &str = "checkpoint";
+pub(crate) const HISTORY: &str = "history";
+pub(crate) const JOURNAL: &str = "journal";
+pub(crate) const THINNED_BUILDING: &str = "thinned-building";
+pub(crate) const THINNED_MACHINES: &str = "thinned-machines";
+pub(crate) const ENDED_FINDINGS: &str = "ended-findings";
+pub(crate) const ENDED_RECOMMENDATIONS: &str = "ended-recommendations";
+pub(crate) const SEGMENT_DIRS: [&str; 6] =
+    [JOURNAL, HISTORY, THINNED_BUILDING, THINNED_MACHINES, ENDED_FINDINGS, ENDED_RECOMMENDATIONS];
+
+/// The key in the database for how many entries the audit log had at least, so that a lost file of it is noticed.
+pub(crate) const AUDITED: &str = "audited";
+
+pub(crate) fn lock(folder: &Path) -> Result<File, StoreError> {
+    std::fs::create_dir_all(folder)?;
+    let lock = File::options().create(true).truncate(false).write(true).open(folder.join("lock"))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(std::fs::TryLockError::WouldBlock) => Err(StoreError::Taken(folder.into())),
+        Err(std::fs::TryLockError::Error(cause)) => Err(cause.into()),
+    }
+}
+
+/// A folder with nothing of ours in it passes too.
+pub(crate) fn read_format(folder: &Path) -> Result<(), StoreError> {
+    let file = folder.join(FORMAT_FILE);
+    match std::fs::read(&file) {
+        Ok(text) => check_format(&text, &file, folder),
+        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(cause.into()),
+        Err(_) if [DATABASE, COMMITS].iter().any(|name| folder.join(name).exists()) => {
+            Err(StoreError::damaged(&file, "it is missing"))
+        }
+        Err(_) => Ok(()),
+    }
+}
+
+pub(crate) fn check_format(text: &[u8], file: &Path, place: &Path) -> Result<(), StoreError> {
+    match serde_json::from_slice(text) {
+        Ok(found) if found == u64::from(FORMAT) => Ok(()),
+        Ok(found) => Err(StoreError::OtherFormat { place: place.into(), found }),
+        Err(_) => Err(StoreError::damaged(file, "it holds no format's number")),
+    }
+}
+
+/// The next version of a file, so that a crash leaves one of the two whole.
+pub(crate) struct Draft {
+    pub file: File,
+    original: PathBuf,
+}
+
+impl Draft {
+    pub(crate) fn of(original: PathBuf) -> io::Result<Self> {
+        Ok(Self { file: File::create(original.with_extension("new"))?, original })
+    }
+
+    pub(crate) fn replace_original(self) -> io::Result<()> {
+        self.file.sync_data()?;
+        std::fs::rename(self.original.with_extension("new"), self.original)
+    }
+}

@@ -1,0 +1,96 @@
+//! An open data folder.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use serde::de::DeserializeOwned;
+
+use crate::database::Database;
+use crate::error::{FORMAT, StoreError, failed};
+use crate::frames::Frames;
+use crate::layout::{AUDITED, CHECKPOINT, DATABASE, Draft, FORMAT_FILE, JOURNAL, SEGMENT_DIRS, read_format};
+use crate::log::LogWriter;
+use crate::segment_dir::{self, SegmentDir};
+
+/// A start checks this much of the newest on each shelf. The rest is checked as it is read, and by a backup.
+const BYTES_CHECKED: u64 = 128 * 1024 * 1024;
+
+/// An open data folder. Clones share it.
+#[derive(Clone)]
+pub struct Store(pub(crate) Arc<Open>);
+
+pub(crate) struct Open {
+    folder: PathBuf,
+    pub database: Database,
+    pub journal: Mutex<LogWriter>,
+    /// Held for as long as the store is open, and released by the system however the process ends.
+    _lock: File,
+}
+
+impl Store {
+    /// Nothing is written before the database and these `shelves` have been checked.
+    pub(crate) fn open_locked(folder: &Path, lock: File, segment_dirs: &[&str]) -> Result<Self, StoreError> {
+        read_format(folder)?;
+        for &segment_dir in segment_dirs {
+            let mut checked = 0;
+            for segment in
+                SegmentDir(folder.join(segment_dir)).segments()?.iter().rev().take_while(|segment| {
+                    checked += segment.bytes;
+                    checked - segment.bytes < BYTES_CHECKED
+                })
+            {
+                Frames::verify(&segment.path).map_err(|error| match error {
+                    StoreError::Damaged { file, why } if segment_dir != JOURNAL => StoreError::Damaged {
+                        file,
+                        why: format!("{why} (deleting it loses only the past that it holds)"),
+                    },
+                    other => other,
+                })?;
+            }
+        }
+        let journal = LogWriter::open(SegmentDir(folder.join(JOURNAL)))?;
+        if folder.join(FORMAT_FILE).exists() {
+            Database::try_out(folder, |copy| match copy.number(AUDITED)? {
+                audited if audited > journal.count => Err(StoreError::damaged(
+                    &folder.join(JOURNAL),
+                    format!("it ends at entry {} of {audited}", journal.count),
+                )),
+                _ if journal.count > 0 && copy.get(AUDITED)?.is_none() => {
+                    Err(StoreError::damaged(&folder.join(DATABASE), "it is empty, and the audit log is not"))
+                }
+                _ => Ok(()),
+            })?;
+        } else {
+            let mut draft = Draft::of(folder.join(FORMAT_FILE))?;
+            writeln!(draft.file, "{FORMAT}")?;
+            draft.replace_original()?;
+        }
+        let database = Database::open(folder)?;
+        // So that even a store which has been told nothing shows damage.
+        database.commit(Default::default())?;
+        Ok(Self(Arc::new(Open { folder: folder.into(), database, journal: journal.into(), _lock: lock })))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.0.folder
+    }
+
+    /// All that it takes on the disk.
+    pub fn bytes(&self) -> u64 {
+        SEGMENT_DIRS
+            .into_iter()
+            .chain([DATABASE, CHECKPOINT])
+            .map(|name| segment_dir::size_of(&self.folder().join(name)))
+            .sum()
+    }
+
+    pub(crate) fn segment_dir(&self, name: &str) -> SegmentDir {
+        SegmentDir(self.folder().join(name))
+    }
+
+    pub(crate) fn json<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
+        self.0.database.get(key)?.map(|json| serde_json::from_slice(&json).map_err(failed)).transpose()
+    }
+}
