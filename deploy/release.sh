@@ -1,16 +1,16 @@
 #!/usr/bin/env bash
-# Builds the release files into a folder, by default target/dist.
+# Builds the release files into a folder, by default target/packages.
 # Usage: deploy/release.sh [FOLDER]
 # It needs Rust, git, and Debian's debhelper and jq. PROGRAM names a program to pack instead of building one.
 set -euo pipefail
 umask 022
 root=$(realpath "$(dirname "$0")/..")
-out=$(realpath --canonicalize-missing "${1:-$root/target/dist}")
+out=$(realpath --canonicalize-missing "${1:-$root/target/packages}")
 program=${PROGRAM:+$(realpath "$PROGRAM")}
 cd "$root"
 
 if [ -z "$program" ]; then
-    program=$(cargo build --release --locked --message-format json-render-diagnostics | jq --raw-output '.executable // empty')
+    program=$(cargo build --profile dist --locked --message-format json-render-diagnostics | jq --raw-output '.executable // empty')
 fi
 version=$("$program" --version | cut -d ' ' -f 2)
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct)}

@@ -58,19 +58,17 @@ fn a_bad_request_is_refused_with_its_cause() {
 
 #[test]
 fn a_job_reports_its_phases_over_mqtt() {
-    let mut broker = broker();
+    let broker = broker();
     let source =
         format!("sources: [{{ id: bus, kind: mqtt, address: '{}', jobs_topic: hall/jobs }}]", broker.address);
     let folder = Folder::with(&[("site.yaml", &format!("{HALL}{source}"))]);
     let daemon = folder.daemon("");
     daemon.wait_for("signals", |signals| signals["sources"][0]["up"] == true);
-    broker.publish("hall/jobs", "nonsense".into()).unwrap();
-    broker
-        .publish(
-            "hall/jobs",
-            json!({ "id": 1, "gpus": 8, "phases": { "compute": 810, "sync": 90 } }).to_string(),
-        )
-        .unwrap();
+    broker.publish("hall/jobs", "nonsense".into());
+    broker.publish(
+        "hall/jobs",
+        json!({ "id": 1, "gpus": 8, "phases": { "compute": 810, "sync": 90 } }).to_string(),
+    );
     let assessment = daemon.wait_for("assessment", |found| !found["ett"]["fleet"].is_null());
     assert_within(&assessment["ett"]["fleet"]["ett"], 0.9, 1e-9);
     assert_within(&assessment["ett"]["fleet"]["gpu_hours"], 2.0, 1e-9);

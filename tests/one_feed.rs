@@ -36,7 +36,7 @@ impl Hall {
     pub fn publish(&mut self, kw: f64, minutes_ago: u32) {
         let at = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs_f64()
             - 60.0 * f64::from(minutes_ago);
-        self.broker.publish("pdu", json!({ "kw": kw, "at": at }).to_string()).unwrap();
+        self.broker.publish("pdu", json!({ "kw": kw, "at": at }).to_string());
     }
 }
 

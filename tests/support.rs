@@ -279,5 +279,5 @@ pub fn project_folder(name: &str) -> Vec<String> {
 }
 
 pub fn broker() -> Broker {
-    tokio::runtime::Runtime::new().unwrap().block_on(Broker::start(0)).unwrap()
+    Broker::start(0).unwrap()
 }

@@ -66,11 +66,15 @@ impl Bench {
     }
 
     pub fn job(&mut self, id: &str, state: JobState, priority: i32, nodes: &[&str]) -> &mut Self {
+        let jobs = vec![self.job_on(id, state, priority, nodes)];
+        self.observe(&Inputs { jobs, ..Inputs::default() });
+        self
+    }
+
+    pub fn job_on(&self, id: &str, state: JobState, priority: i32, nodes: &[&str]) -> Job {
         let gpus: Vec<_> =
             self.site.gpu_ids().filter(|&gpu| nodes.contains(&self.site.node_of(gpu).id.as_str())).collect();
-        let job = Job { priority, gpus, ..Job::new(id, state, 8) };
-        self.observe(&Inputs { jobs: vec![job], ..Inputs::default() });
-        self
+        Job { priority, gpus, ..Job::new(id, state, 8) }
     }
 
     pub fn observe(&mut self, inputs: &Inputs) {

@@ -160,7 +160,7 @@ impl LockStep {
         let samples = std::mem::take(&mut news.samples);
         self.served.set_registers(&samples);
         self.hand.set(self.plant.now());
-        self.served.publish(&samples)?;
+        self.served.publish(&samples);
         self.daemon.inbox.add_jobs(news);
         self.offered += samples.len() as u64;
         self.wait_for_sources().await?;

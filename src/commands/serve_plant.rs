@@ -20,7 +20,7 @@ pub async fn serve(options: &Sim, output: Output) -> Result<(), Failure> {
     let clock = Clock::steady();
     // Started one tick ago, so that there are readings from the first moment.
     let mut plant = Plant::new(&scenario, options.seed, clock.now() - scenario.site.tick);
-    let mut served =
+    let served =
         ServedPlant::start(&scenario, &plant.points(), options.modbus_port, options.mqtt_port, false).await?;
     let mut samples = plant.advance().samples;
     served.set_registers(&samples);
@@ -36,7 +36,7 @@ pub async fn serve(options: &Sim, output: Output) -> Result<(), Failure> {
 
     loop {
         served.set_registers(&samples);
-        served.publish(&samples)?;
+        served.publish(&samples);
         samples = plant.advance().samples;
         tokio::select! {
             () = stop.received() => return Ok(()),

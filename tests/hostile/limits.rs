@@ -217,16 +217,16 @@ fn assert_source_is_down(folder: &Folder, words: &str) {
 
 #[test]
 fn of_an_mqtt_message() {
-    let mut broker = broker();
+    let broker = broker();
     let folder = with_source(&format!(
         "kind: mqtt, address: '{}', points: {{ pdu.power: {{ topic: w, unit: W }} }}",
         broker.address
     ));
     let daemon = Daemon::start(&mut capped(&folder, RUN));
     daemon.wait_for("signals", |signals| signals["sources"][0]["up"] == true);
-    broker.publish("w", past(MIB - 1, "5000")).unwrap();
+    broker.publish("w", past(MIB - 1, "5000"));
     daemon.wait_for("signals", |signals| value(signals, "pdu.power") == Some(5000.0));
-    broker.publish("w", past(MIB, "6000")).unwrap();
+    broker.publish("w", past(MIB, "6000"));
     daemon
         .wait_for("signals", |signals| signals["signals"]["pdu.power"]["note"].to_string().contains("1 MiB"));
 }

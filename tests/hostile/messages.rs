@@ -149,7 +149,7 @@ fn what_slurm_prints() {
 
 #[test]
 fn mqtt_messages() {
-    let (mut broker, folder) = (broker(), Folder::with(&[]));
+    let (broker, folder) = (broker(), Folder::with(&[]));
     let points = "pdu.power: { topic: pdu, json: /kw, time: /at, unit: kW }, r.inlet_temp: { topic: inlet, unit: C }, \
                   site.wet_bulb: { topic: mark, unit: C, scale: 1e-6 }";
     let sources = [
@@ -169,7 +169,7 @@ fn mqtt_messages() {
     let meter = json!({ "objectType": "PowerMeter", "pointType": "ActivePower", "objectId": "bus", "engUnit": "kW", "servesId": [1] });
     // DSX is up only once a point is described.
     let describe = || {
-        broker.publish("BMS/v1/PUB/Metadata/x/bus", meter.to_string()).unwrap();
+        broker.publish("BMS/v1/PUB/Metadata/x/bus", meter.to_string());
         daemon.api("signals")["sources"].take()
     };
     eventually(describe, |sources| (0..3).all(|source| sources[source]["up"] == true));
@@ -184,11 +184,11 @@ fn mqtt_messages() {
     ];
     for seed in seeds() {
         for (topic, sample) in &samples {
-            broker.publish(topic, String::from_utf8_lossy(&mutant(sample, seed)).into()).unwrap();
+            broker.publish(topic, String::from_utf8_lossy(&mutant(sample, seed)).into());
         }
         // So that the broker drops none, and ticks see some.
         if seed % 20 == 19 {
-            broker.publish("mark", seed.to_string()).unwrap();
+            broker.publish("mark", seed.to_string());
             daemon.wait_for("signals", |signals| {
                 value(signals, "site.wet_bulb").is_some_and(|mark| (mark * 1e6).round() == seed as f64)
             });
@@ -196,7 +196,7 @@ fn mqtt_messages() {
     }
     // Another agent, since a forged `boot` or `uptime_ms` may keep out the true ones for a time.
     for (topic, sample) in samples.into_iter().chain([("unstrand/n2/status", status(5))]) {
-        broker.publish(topic, sample).unwrap();
+        broker.publish(topic, sample);
     }
     daemon.wait_for("signals", |signals| {
         ["r.inlet_temp", "bus.power", "n2/gpu0.power"].map(|point| value(signals, point))

@@ -111,7 +111,13 @@ impl Harness {
     }
 
     fn take_samples(&mut self) {
-        self.latest.extend(self.inbox.take().samples.into_iter().map(|sample| (sample.signal, sample)));
+        for sample in self.inbox.take().samples {
+            // As in the controller, a value of unknown age does not replace a good reading.
+            let has_value = self.latest.get(&sample.signal).is_some_and(|known| known.value.is_ok());
+            if !(has_value && sample.value == Err(Fault::UnknownAge)) {
+                self.latest.insert(sample.signal, sample);
+            }
+        }
     }
 
     fn reading(&self, point: &str) -> Reading {

@@ -34,9 +34,9 @@ impl ServedPlant {
     ) -> anyhow::Result<Self> {
         let (on_gpus, in_building): (Vec<_>, Vec<_>) =
             points.iter().partition(|point| matches!(point.entity, Entity::Gpu(_)));
-        let mut broker = Broker::start(mqtt_port).await?;
+        let broker = Broker::start(mqtt_port)?;
         if takes_writes {
-            broker.subscribe(&format!("{CAP_TOPICS}/+"))?;
+            broker.subscribe(format!("{CAP_TOPICS}/+"));
         }
         Ok(Self {
             registers: RegisterServer::start(&in_building, modbus_port, takes_writes).await?,
@@ -62,13 +62,13 @@ impl ServedPlant {
         self.registers.set(samples);
     }
 
-    pub fn publish(&mut self, samples: &[Sample]) -> anyhow::Result<()> {
+    pub fn publish(&self, samples: &[Sample]) {
         let by_point: HashMap<_, _> = samples.iter().map(|sample| (sample.signal, sample)).collect();
-        self.topics.messages(&by_point).try_for_each(|(topic, payload)| self.broker.publish(topic, payload))
+        self.topics.messages(&by_point).for_each(|(topic, payload)| self.broker.publish(topic, payload));
     }
 
     pub fn take_writes(&mut self) -> Vec<(SignalId, f64)> {
-        let caps = self.broker.take_messages().into_iter().filter_map(|message| self.topics.written(message));
+        let caps = self.broker.take_messages().filter_map(|message| self.topics.written(message));
         caps.chain(self.registers.take_writes()).collect()
     }
 

@@ -24,7 +24,7 @@ fn a_gpu_outside_act_is_never_written_and_counts_at_its_maximum() {
 fn a_raise_waits_until_the_lowering_that_pays_for_it_is_read_back() {
     let mut rig = TestRig::caps("mode: auto");
     rig.run(30).sent.clear();
-    rig.bench.job("urgent", Running, 9, &["n2"]).job("other", Running, 0, &["n1"]);
+    rig.job("urgent", Running, 9, &["n2"]).job("other", Running, 0, &["n1"]);
     rig.devices = Devices::Ignore;
     assert!(rig.run(120).sent.iter().all(|(_, cap)| *cap <= 500.0), "{:?}", rig.sent);
     assert_eq!(rig.alerts(), ["ignored"]);

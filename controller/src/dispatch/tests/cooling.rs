@@ -184,7 +184,7 @@ nodes: [{ id: 'n[1-2]', rack: r, gpus: 8, gpu_cap: { max: 700 W }, gpu_temp: { m
     let values =
         [("c.flow_setpoint", 40.0), ("c.heartbeat", 0.0), ("c.supply_temp", 20.0), ("gpus.power_cap", 700.0)];
     let mut rig = TestRig::new(site, "fn on_cooling_loop(c) { propose_flow(c, 5); }", &values, 2);
-    rig.bench.job("first", Running, 0, &["n1"]);
+    rig.job("first", Running, 0, &["n1"]);
     let settle = |rig: &mut TestRig, seconds: usize| {
         for _ in 0..seconds / 5 {
             let share = rig.bench.value("c.flow_setpoint").unwrap() / 40.0;
@@ -203,7 +203,7 @@ nodes: [{ id: 'n[1-2]', rack: r, gpus: 8, gpu_cap: { max: 700 W }, gpu_temp: { m
     };
     let half_idle = settle(&mut rig, 1800);
     assert!((10.0..25.0).contains(&half_idle), "{half_idle}");
-    rig.bench.job("next", Waiting, 0, &[]);
+    rig.job("next", Waiting, 0, &[]);
     assert!(settle(&mut rig, 10) > 1.1 * half_idle);
 }
 

@@ -13,7 +13,7 @@ mod takeover;
 use std::borrow::Cow;
 
 use unstrand_model::journal::{AuditEntry, AuditEvent, DispatcherState};
-use unstrand_model::message::{Command, Feedback};
+use unstrand_model::message::{Command, Feedback, Inputs, Job, JobState};
 use unstrand_model::report::Recommendation;
 use unstrand_model::time::Span;
 use unstrand_model::wiring::{Route, Wiring};
@@ -40,6 +40,8 @@ struct TestRig {
     wiring: Wiring,
     devices: Devices,
     feedback: Feedback,
+    /// They arrive with the next readings.
+    jobs: Vec<Job>,
     is_disk_full: bool,
     disk: DispatcherState,
     audit: Vec<AuditEntry>,
@@ -64,6 +66,7 @@ impl TestRig {
             wiring,
             devices: Devices::Obey,
             feedback: Feedback::default(),
+            jobs: Vec::new(),
             is_disk_full: false,
             disk: DispatcherState::default(),
             audit: Vec::new(),
@@ -108,7 +111,8 @@ act: {{ power_cap: {{ {consent} }} }}"
 
     fn run(&mut self, seconds: usize) -> &mut Self {
         for _ in 0..seconds {
-            let arrived = Some((Cow::Owned(self.bench.readings_after(SECOND)), Ingest::Full));
+            let inputs = Inputs { jobs: std::mem::take(&mut self.jobs), ..self.bench.readings_after(SECOND) };
+            let arrived = Some((Cow::Owned(inputs), Ingest::Full));
             let Bench { engine, now, .. } = &mut self.bench;
             let (mut commands, feedback) = (Vec::new(), std::mem::take(&mut self.feedback));
             let (mut send, tick) =
@@ -139,6 +143,11 @@ act: {{ power_cap: {{ {consent} }} }}"
 
     fn set(&mut self, name: &str, value: f64) -> &mut Self {
         self.bench.set(&[(name, value)]);
+        self
+    }
+
+    fn job(&mut self, id: &str, state: JobState, priority: i32, nodes: &[&str]) -> &mut Self {
+        self.jobs.push(self.bench.job_on(id, state, priority, nodes));
         self
     }
 
