@@ -24,7 +24,7 @@ use crate::plan::{Plan, PlanningInput};
 use crate::planner::{FaultInjection, Planner};
 use crate::policy::{Effort, Policies, PolicyFile, StateReader};
 use crate::recording::{ActuationChange, Record, Recorder, SavedResults, WindowFill, fingerprint};
-use crate::state::{Ingest, State};
+use crate::state::{Ingest, State, Thresholds};
 
 /// Each part has one writer. The engine writes the state, and the dispatcher writes the actuation.
 pub struct Engine {
@@ -220,6 +220,9 @@ impl Engine {
             recorder.on_policies(files, &self.actuation);
         }
         self.policies.load(files);
+        let thresholds =
+            Thresholds::new(self.state().site(), |policy, name| self.policies.param(policy, name));
+        self.state.borrow_mut().thresholds = thresholds;
         self.update_windows();
     }
 

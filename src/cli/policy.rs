@@ -34,6 +34,8 @@ pub enum Policy {
         #[command(flatten)]
         daemon: Daemon,
     },
+    /// List the parameters that the policies declare, each with its default, unit and meaning
+    Params,
     /// Print the reference of all that a policy can read and call
     Reference {
         /// Print definitions for Rhai's language server instead

@@ -40,7 +40,7 @@ impl Backfill {
             return;
         }
         let (history, now) = (self.history.clone(), state.now());
-        let mut replayed = State::keeping(state.site().clone(), &self.points, new);
+        let mut replayed = state.for_backfill(&self.points, new);
         let replay = move || history.fill_windows(&mut replayed, now).map(|fill| (replayed, fill));
         self.replay = std::thread::Builder::new().name("backfill".into()).spawn(replay).ok();
     }

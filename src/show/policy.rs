@@ -1,6 +1,7 @@
-//! Why a policy fired, and what an edit would have changed.
+//! A policy's parameters, why it fired, and what an edit would have changed.
 
-use unstrand_controller::policy::Why;
+use serde_json::Value;
+use unstrand_controller::policy::{DeclaredParam, Why};
 use unstrand_model::problem::printable;
 use unstrand_model::units::{Dimension, Watts};
 use unstrand_store::replay::{Backtest, FindingChange, FindingChangeKind, RecommendationChange, When};
@@ -9,6 +10,24 @@ use super::account::{abstention, label, policy_error};
 use super::{clock, count, names, section, wrapped};
 
 const CHANGES_SHOWN: usize = 20;
+
+pub fn params(params: &[DeclaredParam]) -> String {
+    if params.is_empty() {
+        return "No policy declares a parameter.\n".into();
+    }
+    let describe = |param: &DeclaredParam| {
+        let default = match &param.default {
+            Value::Number(number) => number.as_f64().unwrap_or(f64::NAN).to_string(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        printable(&format!("{} = {default} ({}): {}", param.name, param.unit, param.meaning))
+    };
+    let policies = params.chunk_by(|a, b| a.policy == b.policy);
+    let text: String =
+        policies.map(|own| section(&printable(&own[0].policy), own.iter().map(describe))).collect();
+    text.trim_start().into()
+}
 
 pub fn why(why: &Why) -> String {
     let mut text = wrapped(

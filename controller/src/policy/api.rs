@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rhai::{Engine, FuncRegistration, RhaiNativeFunc, Variant};
 
 use super::call::Context;
-use super::{api_entities, api_once, api_results, api_signals};
+use super::{api_entities, api_once, api_redundant_set, api_results, api_signals};
 
 /// How Rhai begins the name of a property's getter.
 pub(super) const GETTER: &str = "get$";
@@ -13,6 +13,7 @@ pub(super) const GETTER: &str = "get$";
 pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     api_entities::register(engine, context);
     api_signals::register(engine, context);
+    api_redundant_set::register(engine, context);
     api_results::register(engine, context);
     api_once::register(engine, context);
 }

@@ -45,6 +45,7 @@ fn register_entity(engine: &mut Engine, context: &Rc<Context>) {
         let result = match shape {
             Shape::Plain(name) => name,
             Shape::Many(_) => "Array",
+            Shape::RedundantSet => "redundant_set",
             _ => "entity",
         };
         let (cx, signature) = (context.clone(), format!("get {name}(entity: entity) -> {result}"));

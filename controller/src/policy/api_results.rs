@@ -13,20 +13,44 @@ use unstrand_model::units::Dimension;
 
 use super::api::define;
 use super::call::{Claim, Context, Fallible, Proposed, number};
-use super::params::param_like;
+use super::params::read_like_default;
 
 const MAX_FINDINGS_PER_CALL: usize = 100;
 const MAX_PATTERN_LENGTH: usize = 64;
 
+/// The placement score that neither draws new jobs nor keeps them away.
+const NO_PREFERENCE: f64 = 0.5;
+
+pub(super) const DECLARE_AT_THE_TOP: &str =
+    "declare a parameter at the top of the file, outside any function, and with no computed values";
 pub(super) const FINDING_KEYS: [&str; 9] =
     ["stranded", "wasted", "hold", "remedy", "part_of", "caused_by", "least", "margin", "held_back"];
 
 pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
+    define(
+        engine,
+        "declare_param(name: String, default: ?, unit: String, meaning: String)",
+        "At the top of a policy, declares a [parameter](policies.md#parameters).",
+        |_: &str, _: Dynamic, _: &str, _: &str| -> Fallible<()> { Err(DECLARE_AT_THE_TOP.into()) },
+    );
+    let cx = context.clone();
+    define(
+        engine,
+        "param(name: String) -> ?",
+        "A declared parameter: its value under this policy's name in the site file's `params`, or else its default.",
+        move |name: &str| -> Fallible<Dynamic> {
+            let params = cx.params.borrow();
+            let declared = || params.declared.keys().map(String::as_str);
+            let value = params.declared.get(name).ok_or_else(|| undeclared_param(name, declared()))?;
+            cx.tell(|| format!("the parameter {name} is {value:?}"));
+            Ok(value.clone())
+        },
+    );
     let cx = context.clone();
     define(
         engine,
         "param(name: String, default: ?) -> ?",
-        "The value under this policy's name in the site file's `params`, or else the default.",
+        "The same for a parameter that is not declared, and so has no unit or meaning.",
         move |name: &str, default: Dynamic| {
             param(&cx, name, default)
                 .inspect(|value| cx.tell(|| format!("the parameter {name} is {value:?}")))
@@ -55,6 +79,13 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
 }
 
 fn register_proposals(engine: &mut Engine, context: &Rc<Context>) {
+    let cx = context.clone();
+    define(
+        engine,
+        "propose_no_preference(rack_or_node: entity)",
+        "Says that new jobs are as welcome there as anywhere. It replaces an earlier placement score.",
+        move |target: Entity| propose(&cx, ActionKind::Placement, target, &NO_PREFERENCE.into(), None),
+    );
     for (kind, parameters, meaning) in [
         (ActionKind::PowerCap, "node_or_gpu: entity, watts_per_gpu: ?", "Asks for a cap."),
         (ActionKind::SupplyTemp, "cooling_loop: entity, celsius: ?", "Asks for a supply temperature."),
@@ -110,6 +141,13 @@ fn register_formats(engine: &mut Engine) {
     );
 }
 
+pub(super) fn undeclared_param<'a>(name: &str, declared: impl Iterator<Item = &'a str>) -> String {
+    let declared: Vec<_> = declared.collect();
+    let fix =
+        if declared.is_empty() { "add a `declare_param` at the top".into() } else { suggest(name, declared) };
+    format!("the parameter `{name}` is not declared; {fix}")
+}
+
 pub(super) fn unknown_finding_key(key: &str) -> String {
     format!("a finding has no `{key}`; {}", suggest(key, FINDING_KEYS))
 }
@@ -129,8 +167,8 @@ pub(super) fn wrong_target(kind: ActionKind, target: EntityKind) -> Option<Strin
 /// The site file's value, which must be of the default's type.
 fn param(context: &Context, name: &str, default: Dynamic) -> Fallible<Dynamic> {
     let params = context.params.borrow();
-    let Some(set) = params.get(name) else { return Ok(default) };
-    Ok(param_like(name, set, &default)?)
+    let Some(set) = params.site.get(name) else { return Ok(default) };
+    Ok(read_like_default(name, set, &default)?)
 }
 
 fn finding(

@@ -49,6 +49,13 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
         "The share of a roll-up's GPUs that report.",
         move |signal: &mut SignalRef| cx.state.borrow().coverage(signal.0),
     );
+    let cx = context.clone();
+    define(
+        engine,
+        "require(needed: signal)",
+        "Abstains unless the signal has a good value now. Use it where no finding would be right without that signal.",
+        move |at: NativeCallContext, signal: SignalRef| now(&cx, &at, signal.0).map(drop),
+    );
     // Rhai tries the indexer for a property that has no getter.
     engine.register_indexer_get(|_: &mut SignalRef, name: &str| -> Fallible<()> {
         Shape::Signal.property(name)?;
@@ -92,7 +99,7 @@ fn now(context: &Context, at: &NativeCallContext, signal: SignalId) -> Fallible<
     Ok(value)
 }
 
-fn over(
+pub(super) fn over(
     context: &Context,
     at: &NativeCallContext,
     signal: SignalId,

@@ -8,6 +8,7 @@ use unstrand_model::message::JobState;
 use unstrand_model::site::{Medium, Range, Site};
 use unstrand_model::units::Measure;
 
+use super::api_redundant_set::RedundantSet;
 use crate::state::State;
 
 /// The value of an attribute, or `None` where the site file leaves it out.
@@ -43,9 +44,8 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
         (Entity::Feed(id), "head") => one(site.power.head_of(site, id)),
         (Entity::Feed(id), "capacity") => measure(Some(site.power.capacity(site, id))),
         (Entity::Feed(id), "group_nodes") => list(group_nodes(site, id)),
-        (Entity::Feed(id), "group_gpu_count") => {
-            Some((group_nodes(site, id).map(|node| site[node].gpus.len()).sum::<usize>() as rhai::INT).into())
-        }
+        (Entity::Feed(id), "group_gpu_count") => Some((gpu_count_of_set(site, id) as rhai::INT).into()),
+        (Entity::Feed(id), "redundant_set") => Some(Dynamic::from(RedundantSet(id))),
 
         (Entity::CoolingLoop(id), "medium") => {
             Some(if site[id].medium == Medium::Air { "air" } else { "liquid" }.into())
@@ -154,7 +154,11 @@ fn gpus(state: &State, entity: Entity) -> Vec<GpuId> {
     }
 }
 
-fn gpu_count(state: &State, entity: Entity) -> usize {
+pub(super) fn gpu_count_of_set(site: &Site, feed: FeedId) -> usize {
+    group_nodes(site, feed).map(|node| site[node].gpus.len()).sum()
+}
+
+pub(super) fn gpu_count(state: &State, entity: Entity) -> usize {
     match entity {
         Entity::Site => state.site().gpus.len(),
         Entity::Gpu(_) | Entity::Job(_) => gpus(state, entity).len(),

@@ -4,22 +4,21 @@ use std::cell::{Cell, Ref, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use indexmap::IndexMap;
 use rhai::{Dynamic, EvalAltResult, Position};
 use unstrand_model::entity::Entity;
 use unstrand_model::report::{Cause, Evidence, Name};
 use unstrand_model::signal::SignalId;
-use unstrand_model::site::{ActionKind, Param};
+use unstrand_model::site::ActionKind;
 use unstrand_model::time::Span;
 
 use super::api_once::Known;
+use super::params::Params;
 use super::trace::Trace;
 use crate::state::{State, Statistic, WindowSpec};
 
 /// A hook that reads a whole site would otherwise bury its finding in evidence.
 const MAX_EVIDENCE: usize = 32;
 
-pub(super) type Params = IndexMap<String, Param>;
 pub(super) type Fallible<T> = Result<T, Box<EvalAltResult>>;
 
 /// The policies' read-only handle to the engine's state.
@@ -44,7 +43,7 @@ pub(super) struct Context {
     pub operations: Cell<u64>,
     /// Operations of this call that the engine does not count: entities put into lists, and those within `once`.
     pub listed: Cell<u64>,
-    /// Windows that a hook asked for and the scan had missed.
+    /// Windows that a hook asked for although the lint did not foresee them.
     pub missed_windows: RefCell<BTreeSet<WindowSpec>>,
     /// What `once` has worked out in this tick, by function and arguments.
     pub known: RefCell<HashMap<String, Known>>,

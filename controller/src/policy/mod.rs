@@ -3,6 +3,7 @@
 mod api;
 mod api_entities;
 mod api_once;
+mod api_redundant_set;
 mod api_results;
 mod api_signals;
 mod attributes;
@@ -15,9 +16,9 @@ mod proposals;
 mod reference;
 mod results;
 mod sandbox;
-mod scan;
 mod script;
 mod shapes;
+mod site_params;
 mod source;
 mod status;
 #[cfg(test)]
@@ -41,12 +42,13 @@ pub(crate) use self::call::StateReader;
 pub use self::call::{Need, Read};
 pub use self::load::load_errors;
 pub use self::outcomes::group_outcomes;
-pub use self::params::param_problems;
 pub use self::proposals::{Origin, Proposal};
 pub use self::reference::{definitions, reference};
 pub use self::results::StoredProposal;
 use self::sandbox::OPERATIONS_PER_TICK;
 use self::script::{Ending, Run, Script};
+pub(crate) use self::site_params::param_names;
+pub use self::site_params::{DeclaredParam, declared_params, param_problems};
 pub use self::source::{PolicyFile, SHADOW, is_shadow};
 pub use self::status::{PolicyStatus, Shadow};
 pub use self::verdicts::{Outcome, Verdict, Verdicts};
@@ -169,6 +171,11 @@ impl Policies {
 
     fn blank() -> Self {
         Self::new(StateReader::new(Rc::new(State::new(Arc::new(Site::blank())).into())))
+    }
+
+    /// The value of a number that an active policy declares as a parameter.
+    pub(crate) fn param(&self, policy: &str, name: &str) -> Option<f64> {
+        self.by_name.get(policy)?.script.as_ref()?.params.declared.get(name)?.as_float().ok()
     }
 
     fn all(&self) -> impl Iterator<Item = (&Arc<str>, &Policy)> {

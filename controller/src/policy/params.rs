@@ -1,51 +1,117 @@
-//! The site file's `params`, against the defaults that policies give them.
+//! A policy's parameters: what the script declares, and what the site file sets.
 
-use std::collections::BTreeMap;
-
-use rhai::Dynamic;
-use unstrand_model::problem::{KeyPath, Problem, suggest};
-use unstrand_model::site::{Param, Site};
-use unstrand_model::units::{Dimension, Quantity};
+use indexmap::IndexMap;
+use rhai::{Dynamic, Position};
+use strum::{EnumString, IntoStaticStr, VariantNames};
+use unstrand_model::site::Param;
+use unstrand_model::time::Span;
+use unstrand_model::units::{Dimension, Kelvin, Quantity};
 use unstrand_model::yaml::Scalar;
 
-use super::{PolicyFile, scan};
+/// The values under one policy's name in the site file's `params`.
+pub(super) type SiteValues = IndexMap<String, Param>;
 
-/// The site file's `params` that no policy would read or take. Those of `also_known` policies may lie unused.
-pub fn param_problems(site: &Site, files: &[PolicyFile], also_known: &[&str]) -> Vec<Problem> {
-    let mut problems = Vec::new();
-    for (policy, params) in &site.params {
-        let at = KeyPath::default().key("params").key(policy);
-        let readers: Vec<_> = files.iter().filter(|file| file.active_name() == policy).collect();
-        if readers.is_empty() {
-            if !also_known.contains(&policy.as_str()) {
-                let fix = suggest(policy, files.iter().map(PolicyFile::active_name));
-                problems.push(at.problem(format!("no policy is called `{policy}`; {fix}")));
-            }
-            continue;
-        }
-        let defaults: BTreeMap<_, _> =
-            readers.iter().flat_map(|file| &file.text).flat_map(|text| scan::param_defaults(text)).collect();
-        for (name, set) in params {
-            let refusal =
-                defaults.get(name.as_str()).and_then(|default| param_like(name, set, default).err());
-            problems.extend(refusal.map(|why| at.key(name).problem(why)));
-        }
-        let Some(known) = readers.into_iter().map(PolicyFile::param_names).collect::<Option<Vec<_>>>() else {
-            continue;
-        };
-        let known = known.concat();
-        for name in params.keys().filter(|name| !known.contains(&name.as_str())) {
-            let fix =
-                if known.is_empty() { "it takes none".into() } else { suggest(name, known.iter().copied()) };
-            problems.push(
-                at.key(name).problem(format!("the policy `{policy}` has no parameter `{name}`; {fix}")),
-            );
-        }
-    }
-    problems
+#[derive(Clone, Copy, Debug, PartialEq, EnumString, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum ParamUnit {
+    #[strum(serialize = "W")]
+    Watts,
+    /// A difference of temperatures.
+    #[strum(serialize = "K")]
+    Kelvin,
+    #[strum(serialize = "C")]
+    Celsius,
+    #[strum(serialize = "L/min")]
+    LitresPerMinute,
+    #[strum(serialize = "kPa")]
+    Kilopascals,
+    Share,
+    Number,
+    /// Text such as `"15m"`, as windows take it.
+    Duration,
+    Text,
+    Flag,
 }
 
-pub(super) fn param_like(name: &str, set: &Param, default: &Dynamic) -> Result<Dynamic, String> {
+/// One call of `declare_param`.
+#[derive(Clone, Debug)]
+pub(super) struct Declaration {
+    pub default: Dynamic,
+    pub unit: ParamUnit,
+    pub meaning: String,
+    pub at: Position,
+}
+
+/// What a script says about its parameters.
+#[derive(Default)]
+pub(super) struct ParamsUsed {
+    pub declared: IndexMap<String, Declaration>,
+    /// The names that it passes to `param(name, default)`, each with its default if that is a constant.
+    pub undeclared: IndexMap<String, Option<Dynamic>>,
+    pub has_computed_names: bool,
+}
+
+/// What a running script gets from `param`.
+#[derive(Default)]
+pub(super) struct Params {
+    /// The site's value of each declared parameter, or else its default.
+    pub declared: IndexMap<String, Dynamic>,
+    pub site: SiteValues,
+}
+
+impl ParamUnit {
+    /// The value as a script sees it, or what to give instead.
+    pub fn read(self, value: &Param) -> Result<Dynamic, String> {
+        let dimension = match (self, value) {
+            (Self::Flag, Param::Flag(flag)) => return Ok((*flag).into()),
+            (Self::Flag, _) => return Err("give true or false".into()),
+            (Self::Text, Param::Text(text)) => return Ok(text.into()),
+            (Self::Text, _) => return Err("give text, in quotes".into()),
+            (Self::Duration, Param::Text(text)) => return text.parse::<Span>().map(|_| text.into()),
+            (Self::Duration, _) => return Err("give a length of time with its unit, such as 15m".into()),
+            (Self::Kelvin, Param::Text(text)) => {
+                return Kelvin::try_from(Scalar(text.clone())).map(|kelvin| kelvin.0.into());
+            }
+            (Self::Kelvin | Self::Celsius, _) => Dimension::Temperature,
+            (Self::Watts, _) => Dimension::Power,
+            (Self::LitresPerMinute, _) => Dimension::Flow,
+            (Self::Kilopascals, _) => Dimension::Pressure,
+            (Self::Share | Self::Number, _) => Dimension::Fraction,
+        };
+        match value {
+            Param::Whole(whole) => Ok((*whole as f64).into()),
+            Param::Number(number) if number.is_finite() => Ok((*number).into()),
+            Param::Text(text) => Quantity::of(text, dimension).map(|quantity| quantity.in_base_unit().into()),
+            _ => Err("give a number".into()),
+        }
+    }
+}
+
+impl Declaration {
+    pub fn value(&self, name: &str, set: Option<&Param>) -> Result<Dynamic, String> {
+        let Some(set) = set else { return Ok(self.default.clone()) };
+        self.unit.read(set).map_err(|why| format!("the site file's `{name}` is of the wrong type; {why}"))
+    }
+}
+
+impl ParamsUsed {
+    /// `None` if the script computes a name, since it may then read any.
+    pub fn names(&self) -> Option<Vec<&str>> {
+        let names = self.declared.keys().chain(self.undeclared.keys());
+        (!self.has_computed_names).then(|| names.map(String::as_str).collect())
+    }
+
+    /// Why the script would not take this value, if it would not.
+    pub fn refusal(&self, name: &str, set: &Param) -> Option<String> {
+        match self.declared.get(name) {
+            Some(declaration) => declaration.value(name, Some(set)).err(),
+            None => read_like_default(name, set, self.undeclared.get(name)?.as_ref()?).err(),
+        }
+    }
+}
+
+/// Reads the value of a parameter that has a default but no unit.
+pub(super) fn read_like_default(name: &str, set: &Param, default: &Dynamic) -> Result<Dynamic, String> {
     let wants_number = default.is_float() || default.is_int();
     let value = match set {
         Param::Flag(flag) if default.is_bool() => Some((*flag).into()),

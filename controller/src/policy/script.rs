@@ -10,14 +10,16 @@ use rhai::{
 };
 use unstrand_model::entity::{Entity, EntityKind};
 use unstrand_model::problem::{FileError, FileErrors, suggest};
+use unstrand_model::site::Param;
 use unstrand_model::time::Span;
 use unstrand_model::version::{self, Version};
 
 use super::api_once::Known;
-use super::call::{Call, Context, Need, Params};
+use super::call::{Call, Context, Need};
 use super::lint::Review;
+use super::params::{Params, SiteValues};
 use super::sandbox::{MAX_CALL_DEPTH, OPERATIONS_PER_CALL, OPERATIONS_PER_RUN};
-use super::{PolicyFile, lint, scan};
+use super::{PolicyFile, lint};
 use crate::state::{State, WindowSpec};
 
 pub(super) const HOOKS: [(&str, EntityKind); 6] = [
@@ -29,7 +31,7 @@ pub(super) const HOOKS: [(&str, EntityKind); 6] = [
     ("on_job", EntityKind::Job),
 ];
 
-const INTERVALS: [&str; 2] = ["EVERY", "REPLAY_EVERY"];
+pub(super) const INTERVALS: [&str; 2] = ["EVERY", "REPLAY_EVERY"];
 const MISTAKES_SHOWN: usize = 20;
 /// Entering a hook takes about as long as this many operations.
 const COST_OF_A_CALL: u64 = 10;
@@ -40,8 +42,9 @@ pub(super) struct Script {
     pub version: Version,
     ast: AST,
     constants: Scope<'static>,
-    params: Rc<Params>,
-    hooks: Vec<(&'static str, EntityKind)>,
+    pub params: Rc<Params>,
+    /// Each with the position of its name.
+    hooks: Vec<(&'static str, EntityKind, Position)>,
     pub every: Option<Span>,
     pub replay_every: Option<Span>,
     pub windows: BTreeSet<WindowSpec>,
@@ -77,82 +80,27 @@ pub(super) enum Ending {
 }
 
 impl Script {
-    pub fn compile(engine: &mut Engine, file: &PolicyFile, params: Params) -> Result<Self, FileErrors> {
+    pub fn compile(engine: &mut Engine, file: &PolicyFile, site: SiteValues) -> Result<Self, FileErrors> {
         let text = file.text.clone()?;
         let refuse = |at: Position, message: String| located(&file.path, &text, at, message);
-        let syntax = |error: ParseError| match error.err_type() {
-            ParseErrorType::VariableUndefined(name) => {
-                let fix = suggest(name, scan::variables(&text));
-                refuse(error.position(), format!("there is no variable `{name}` here; {fix}"))
-            }
-            ParseErrorType::VariableExpected => refuse(
-                error.position(),
-                "a name belongs here, and not a word of Rhai's own such as `loop` or `default`".into(),
-            ),
-            other => refuse(error.position(), other.to_string()),
+        let syntax = |error: ParseError, variables: &BTreeSet<String>| {
+            refuse(error.position(), syntax_message(&error, variables))
         };
+        let (constants, mut review) =
+            review(engine, &text).map_err(|error| syntax(error, &BTreeSet::new()))?;
+        let ast = (engine.set_strict_variables(true).compile_with_scope(&constants, &text))
+            .map_err(|error| syntax(error, &review.variables))?;
 
-        // Rhai's functions do not see top-level constants, so a first pass collects them for the second.
-        let mut constants = Scope::new();
-        for (name, _, value) in engine
-            .set_strict_variables(false)
-            .compile(&text)
-            .map_err(syntax)?
-            .iter_literal_variables(true, false)
-        {
-            constants.push_constant_dynamic(name, value);
-        }
-        let ast = engine.set_strict_variables(true).compile_with_scope(&constants, &text).map_err(syntax)?;
-
-        // The checks must see what the optimiser would leave out.
-        let as_written =
-            engine.set_optimization_level(OptimizationLevel::None).compile_with_scope(&constants, &text);
-        engine.set_optimization_level(OptimizationLevel::Simple);
-        let Review { mut mistakes, signals } = lint::review(engine, &as_written.map_err(syntax)?);
-
-        let mut interval = |name: &str| {
-            let span = constants.get(name)?.to_string().parse::<Span>();
-            span.map_err(|why| {
-                mistakes.push((scan::place_of(&text, "const", name), format!("{name}: {why}")))
-            })
-            .ok()
-        };
-        let [every, replay_every] = INTERVALS.map(&mut interval);
-        for (name, ..) in constants.iter_raw().filter(|(name, ..)| text.matches(name).count() == 1) {
-            let is_near = |meant: &&str| {
-                *meant != name && strsim::damerau_levenshtein(meant, &name.to_uppercase()) <= 1
-            };
-            if let Some(meant) = INTERVALS.into_iter().find(is_near) {
-                mistakes.push((
-                    scan::place_of(&text, "const", name),
-                    format!("nothing reads `{name}`; did you mean `{meant}`?"),
-                ));
-            }
-        }
-        for function in ast.iter_functions().filter(|function| function.name.starts_with("on_")) {
-            let (name, at) = (function.name, scan::place_of(&text, "fn", function.name));
-            if !HOOKS.iter().any(|hook| hook.0 == name) {
-                mistakes.push((at, format!("`{name}` is not a hook; {}", hook_like(name))));
-            } else if function.params.len() != 1 {
-                mistakes.push((at, format!("`{name}` takes exactly one parameter, the entity")));
-            }
-        }
-        let hooks: Vec<_> = HOOKS
-            .into_iter()
-            .filter(|hook| ast.iter_functions().any(|function| function.name == hook.0))
-            .collect();
-        if hooks.is_empty() && mistakes.is_empty() {
-            let names = HOOKS.map(|hook| hook.0).join(", ");
-            mistakes
-                .push((Position::START, format!("defines no hook; add one of {names}, or remove the file")));
-        }
+        let [every, replay_every] = intervals(&constants, &mut review);
+        let hooks = hooks(&ast, &text, &mut review);
+        let params = resolve_params(site, &mut review);
+        let Review { mut mistakes, windows, .. } = review;
         if !mistakes.is_empty() {
             mistakes.sort();
             mistakes.dedup();
             let shown = mistakes.into_iter().take(MISTAKES_SHOWN);
             return Err(FileErrors(shown.map(|(at, message)| refuse(at, message)).collect()));
         }
-        let windows = scan::windows(&text, &params, &signals);
         Ok(Self {
             path: file.path.clone(),
             version: version::of(&text),
@@ -163,7 +111,7 @@ impl Script {
             hooks,
             every,
             replay_every,
-            windows,
+            windows: windows.specs(),
         })
     }
 
@@ -247,9 +195,108 @@ impl Script {
 
     /// Rhai gives no line when it stops a script at a limit, so those errors get the hook's.
     fn error(&self, at: Position, hook: &str, message: String) -> FileError {
-        let at = if at.is_none() { scan::place_of(&self.text, "fn", hook) } else { at };
+        let at =
+            at.or_else(self.hooks.iter().find(|each| each.0 == hook).map_or(Position::START, |each| each.2));
         located(&self.path, &self.text, at, message)
     }
+}
+
+/// Parses a script, and returns its top-level constants and what the lint finds.
+pub(super) fn review(engine: &mut Engine, text: &str) -> Result<(Scope<'static>, Review), ParseError> {
+    // Rhai's functions do not see top-level constants, so a first pass collects them for the others.
+    let mut constants = Scope::new();
+    for (name, _, value) in
+        engine.set_strict_variables(false).compile(text)?.iter_literal_variables(true, false)
+    {
+        constants.push_constant_dynamic(name, value);
+    }
+    // The lint must see what the optimiser would leave out.
+    let as_written =
+        engine.set_optimization_level(OptimizationLevel::None).compile_with_scope(&constants, text);
+    engine.set_optimization_level(OptimizationLevel::Simple);
+    let review = lint::review(engine, &as_written?, &constants);
+    Ok((constants, review))
+}
+
+fn syntax_message(error: &ParseError, variables: &BTreeSet<String>) -> String {
+    match error.err_type() {
+        ParseErrorType::VariableUndefined(name) => {
+            format!(
+                "there is no variable `{name}` here; {}",
+                suggest(name, variables.iter().map(String::as_str))
+            )
+        }
+        ParseErrorType::VariableExpected => {
+            "a name belongs here, and not a word of Rhai's own such as `loop` or `default`".into()
+        }
+        other => other.to_string(),
+    }
+}
+
+/// The values of `EVERY` and `REPLAY_EVERY`. An unused constant of nearly such a name is a mistake.
+fn intervals(constants: &Scope, review: &mut Review) -> [Option<Span>; 2] {
+    let Review { mistakes, positions, unused_constants, .. } = review;
+    let position = |name: &str| positions.get(name).copied().unwrap_or(Position::START);
+    for name in unused_constants.iter() {
+        let is_near =
+            |meant: &&str| meant != name && strsim::damerau_levenshtein(meant, &name.to_uppercase()) <= 1;
+        if let Some(meant) = INTERVALS.into_iter().find(is_near) {
+            mistakes.push((position(name), format!("nothing reads `{name}`; did you mean `{meant}`?")));
+        }
+    }
+    INTERVALS.map(|name| {
+        let span = constants.get(name)?.to_string().parse::<Span>();
+        span.map_err(|why| mistakes.push((position(name), format!("{name}: {why}")))).ok()
+    })
+}
+
+fn hooks(ast: &AST, text: &str, review: &mut Review) -> Vec<(&'static str, EntityKind, Position)> {
+    let Review { mistakes, positions, .. } = review;
+    // Rhai keeps only the position of a function's body. The name is nearly always on the same line.
+    let position = |name: &str| {
+        let body = positions.get(name).copied()?;
+        let line = text.lines().nth(body.line()? - 1)?;
+        let before_body: String = line.chars().take(body.position()?).collect();
+        let Some(start) = before_body.rfind(name) else { return Some(body) };
+        Some(Position::new(
+            body.line()?.try_into().ok()?,
+            (line[..start].chars().count() + 1).try_into().ok()?,
+        ))
+    };
+    let mut hooks = Vec::new();
+    for function in ast.iter_functions().filter(|function| function.name.starts_with("on_")) {
+        let (name, at) = (function.name, position(function.name).unwrap_or(Position::START));
+        match HOOKS.into_iter().find(|hook| hook.0 == name) {
+            None => mistakes.push((at, format!("`{name}` is not a hook; {}", hook_like(name)))),
+            Some(_) if function.params.len() != 1 => {
+                mistakes.push((at, format!("`{name}` takes exactly one parameter, the entity")))
+            }
+            Some((name, kind)) => hooks.push((name, kind, at)),
+        }
+    }
+    if hooks.is_empty() && mistakes.is_empty() {
+        let names = HOOKS.map(|hook| hook.0).join(", ");
+        mistakes.push((Position::START, format!("defines no hook; add one of {names}, or remove the file")));
+    }
+    hooks.sort_by_key(|hook| HOOKS.iter().position(|known| known.0 == hook.0));
+    hooks
+}
+
+/// Gives each declared parameter the site's value, or else its default.
+fn resolve_params(site: SiteValues, review: &mut Review) -> Params {
+    let mut params = Params { site, ..Params::default() };
+    for (name, declaration) in &review.params.declared {
+        match declaration.value(name, params.site.get(name)) {
+            Ok(value) => _ = params.declared.insert(name.clone(), value),
+            Err(why) => review.mistakes.push((declaration.at, why)),
+        }
+    }
+    for value in params.site.values() {
+        if let Param::Text(text) = value {
+            review.windows.add_possible_span(text);
+        }
+    }
+    params
 }
 
 fn hook_like(name: &str) -> String {

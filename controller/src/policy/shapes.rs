@@ -10,6 +10,7 @@ pub(super) enum Shape {
     One(EntityKind),
     Many(EntityKind),
     Signal,
+    RedundantSet,
     Limits(EntityKind),
     Range,
     /// By Rhai's name for its type.
@@ -22,6 +23,21 @@ pub(super) type Attribute = (&'static str, Shape, &'static str);
 
 pub(super) const SIGNAL_PROPERTIES: [&str; 4] = ["now", "known", "mapped", "coverage"];
 pub(super) const STATISTICS: [&str; 5] = ["mean", "min", "max", "stddev", "quantile"];
+/// The signals that a redundant set has, because they can be summed over its members.
+pub(super) const SET_SIGNALS: [Signal; 9] = {
+    use Signal::*;
+    [
+        Power,
+        GpuPower,
+        UnusedPower,
+        PinnedGpus,
+        PinnedPower,
+        IdleGpus,
+        IdlePower,
+        ThrottledGpus,
+        ThrottledPower,
+    ]
+};
 pub(super) const BOUNDS: [&str; 3] = ["min", "max", "safe"];
 
 pub(super) fn attributes(kind: EntityKind) -> impl Iterator<Item = Attribute> {
@@ -67,6 +83,11 @@ pub(super) fn attributes(kind: EntityKind) -> impl Iterator<Item = Attribute> {
             ),
             ("group_nodes", Many(Node), "The nodes on it or on any of its partners."),
             ("group_gpu_count", WHOLE, "How many GPUs those have."),
+            (
+                "redundant_set",
+                Shape::RedundantSet,
+                "It and its partners [as one load](policies.md#redundant-feeds).",
+            ),
             ("racks", Many(Rack), "The racks on or below it."),
             ("nodes", Many(Node), "The nodes of those racks."),
             ("gpus", Many(Gpu), "The GPUs of those racks."),
@@ -152,6 +173,12 @@ impl Shape {
                 Some((_, shape, _)) => Ok(shape),
                 None => lacks(kind.name(), &properties(kind)),
             },
+            Self::RedundantSet if SET_SIGNALS.map(Signal::name).contains(&name) => Ok(Self::Signal),
+            Self::RedundantSet if ["capacity", "gpu_count"].contains(&name) => Ok(Self::Unknown),
+            Self::RedundantSet => lacks(
+                "redundant set",
+                &[&SET_SIGNALS.map(Signal::name)[..], &["capacity", "gpu_count"]].concat(),
+            ),
             Self::Signal if SIGNAL_PROPERTIES.contains(&name) => Ok(Self::Unknown),
             Self::Signal if STATISTICS.contains(&name) => {
                 Err(format!("a signal has no `{name}`; give it a window, as in .{name}(\"15m\")"))

@@ -34,11 +34,6 @@ impl PolicyFile {
     pub fn version(&self) -> Option<Version> {
         self.text.as_ref().ok().map(version::of)
     }
-
-    /// The parameters that it asks for, unless it computes their names or cannot be read.
-    pub(crate) fn param_names(&self) -> Option<Vec<&str>> {
-        super::scan::param_names(self.text.as_ref().ok()?)
-    }
 }
 
 pub fn is_shadow(name: &str) -> bool {

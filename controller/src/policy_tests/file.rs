@@ -93,10 +93,13 @@ impl File {
 
         let mut site = self.site(case, at)?;
         let params: IndexMap<_, _> = self.params.clone().into_iter().chain(case.params.clone()).collect();
-        if let Some((known, name)) = policy.param_names().and_then(|known| {
-            params.keys().find(|name| !known.contains(&name.as_str())).map(|name| (known, name))
-        }) {
-            let message = format!("the policy has no parameter `{name}`; {}", suggest(name, known));
+        if let Some((known, name)) = crate::policy::param_names(policy)
+            .and_then(|known| params.keys().find(|name| !known.contains(name)).map(|name| (known, name)))
+        {
+            let message = format!(
+                "the policy has no parameter `{name}`; {}",
+                suggest(name, known.iter().map(String::as_str))
+            );
             return Err(place(case.params.contains_key(name), "params").key(name).problem(message).into());
         }
         site.params.insert(policy.name.clone(), params);

@@ -8,11 +8,7 @@ use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute, Watts};
 use crate::plan::{LimitReason, Plan, PlanningInput};
 use crate::state::Heating;
 
-/// Trimming stops this far below a limit.
-pub(super) const GPU_RESERVE: Kelvin = Kelvin(5.0);
-const INLET_RESERVE: Kelvin = Kelvin(1.0);
-pub(super) const RETURN_RESERVE: Kelvin = Kelvin(2.0);
-/// Cooling responds once less than this share of a reserve is left. In between it rests, so it does not hunt.
+/// Cooling responds once less than this share of a reserve is left. With more left it stays as it is, so that it does not hunt.
 pub(super) const RESPOND_BELOW: f64 = 0.6;
 
 /// One temperature with a limit.
@@ -66,7 +62,7 @@ impl Budget {
         for &rack in cooling.racks.iter().filter(|_| cooling.medium == Medium::Air) {
             if let Some(limit) = site[rack].inlet_temp.max {
                 budget.add(
-                    stream(Signal::InletTemp.of(rack), limit, INLET_RESERVE),
+                    stream(Signal::InletTemp.of(rack), limit, input.thresholds.inlet_reserve),
                     LimitReason::Silent(Signal::InletTemp.of(rack)),
                 );
             }
@@ -78,7 +74,7 @@ impl Budget {
                     .flow
                     .filter(|flow| flow.0 > 0.0)
                     .map_or(Kelvin::ZERO, |flow| cooling.coolant.rise(flow, raised));
-                let part = stream(sensor, limit, RETURN_RESERVE)
+                let part = stream(sensor, limit, input.thresholds.return_reserve)
                     .map(|part| Part { rise: part.rise + added, ..part });
                 budget.add(part, LimitReason::Silent(sensor));
             }
@@ -93,7 +89,7 @@ impl Budget {
                     rise,
                     is_die: false,
                     limit,
-                    reserve: RETURN_RESERVE,
+                    reserve: input.thresholds.return_reserve,
                 });
             }
         }
@@ -146,7 +142,7 @@ impl Part {
             rise,
             is_die: true,
             limit,
-            reserve: GPU_RESERVE,
+            reserve: input.thresholds.gpu_reserve,
         })
     }
 }

@@ -24,6 +24,7 @@ mod statistics;
 mod table;
 #[cfg(test)]
 mod tests;
+mod thresholds;
 mod window;
 
 use std::collections::BTreeMap;
@@ -50,6 +51,7 @@ pub use self::series::Summary;
 pub(crate) use self::series::last_gap;
 pub use self::statistics::{Statistic, WindowGap};
 pub use self::table::WindowSpec;
+pub(crate) use self::thresholds::Thresholds;
 pub use self::window::Spread;
 use crate::actuation::Actuation;
 
@@ -77,6 +79,7 @@ pub enum Ingest {
 #[derive(Debug)]
 pub struct State {
     site: Arc<Site>,
+    pub(crate) thresholds: Thresholds,
     power: power::PowerState,
     feed_states: feed_states::FeedStates,
     /// The lower limits that holds put on feeds and on the site.
@@ -109,6 +112,7 @@ pub struct State {
 impl State {
     pub fn new(site: Arc<Site>) -> Self {
         let mut state = Self {
+            thresholds: Thresholds::new(&site, |_, _| None),
             caps: Vec::new(),
             plausible_for_gpus: Signal::ALL
                 .iter()
@@ -144,6 +148,11 @@ impl State {
         points.iter().for_each(|&point| state.expect(point));
         state.set_windows(windows);
         state
+    }
+
+    /// An empty state that derives signals as this one does, for filling new windows from history.
+    pub fn for_backfill(&self, points: &[SignalId], windows: Vec<WindowSpec>) -> Self {
+        Self { thresholds: self.thresholds, ..Self::keeping(self.site.clone(), points, windows) }
     }
 
     /// For a policy's tests: gives a derived signal a value that no derivation replaces.

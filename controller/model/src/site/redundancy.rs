@@ -11,6 +11,13 @@ impl Site {
         &self.redundant_sets[self[feed].set]
     }
 
+    /// The watts that a redundant set carries with its largest member lost, or with its catchers standing by.
+    pub fn usable_power(&self, set: &[FeedId]) -> f64 {
+        let limits = set.iter().filter(|&&feed| !self[feed].is_catcher).map(|&feed| self[feed].limit.0);
+        let keeps_one_spare = set.len() > 1 && limits.clone().count() == set.len();
+        limits.clone().sum::<f64>() - if keeps_one_spare { limits.fold(0.0, f64::max) } else { 0.0 }
+    }
+
     /// The other feeds of a feed's redundant set.
     pub fn partners(&self, feed: FeedId) -> impl Iterator<Item = FeedId> {
         self.redundant_set(feed).iter().copied().filter(move |&partner| partner != feed)

@@ -1,12 +1,14 @@
 //! The checks on a call: that its function exists, and can take what it is given.
 
 use rhai::{Expr, FnCallExpr, Position};
+use unstrand_model::entity::EntityKind;
 use unstrand_model::problem::suggest;
+use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind;
 use unstrand_model::time::Span;
 
 use super::Lint;
-use crate::policy::api_results::{FINDING_KEYS, unknown_finding_key, wrong_target};
+use crate::policy::api_results::{DECLARE_AT_THE_TOP, FINDING_KEYS, unknown_finding_key, wrong_target};
 use crate::policy::shapes::{SIGNAL_PROPERTIES, STATISTICS, Shape};
 
 /// Rhai handles these itself.
@@ -42,6 +44,9 @@ impl Lint {
         } else if KEYWORDS.contains(&name) || ADD_TO_LISTS.contains(&name) {
             // These take anything.
         } else if STATISTICS.contains(&name) && given.first() == Some(&Shape::Signal) {
+            if receiver.is_none() {
+                self.windows.add_statistic(name, None, written.get(1));
+            }
             self.statistic(name, &written[usize::from(receiver.is_none())..], at);
         } else if call.op_token.is_none() && !self.native.contains(&(name.into(), given.len())) {
             self.check(at, |lint| lint.unknown_function(name, given.len(), receiver));
@@ -64,11 +69,15 @@ impl Lint {
 
     fn arguments_of(&mut self, name: &str, given: &[Shape], written: &[Expr]) {
         let shapes = &given[given.len() - written.len()..];
-        for (argument, _) in written.iter().zip(shapes).filter(|(_, shape)| **shape == Shape::Signal) {
+        let needs_numbers = name != "require";
+        for (argument, _) in
+            written.iter().zip(shapes).filter(|(_, shape)| needs_numbers && **shape == Shape::Signal)
+        {
             self.check(argument.start_position(), |_| Some(NEEDS_A_NUMBER.into()));
         }
-        let action =
-            ActionKind::ALL.iter().copied().find(|kind| name.strip_prefix("propose_") == Some(kind.name()));
+        let proposed =
+            if name == "propose_no_preference" { Some("placement") } else { name.strip_prefix("propose_") };
+        let action = ActionKind::ALL.iter().copied().find(|kind| proposed == Some(kind.name()));
         match (name, given, written) {
             (_, [Shape::One(target), ..], [first, ..]) if let Some(kind) = action => {
                 self.check(first.start_position(), |_| wrong_target(kind, *target))
@@ -78,6 +87,19 @@ impl Lint {
                 [of @ (Shape::One(_) | Shape::Limits(_) | Shape::Range), _],
                 [.., Expr::StringConstant(path, at)],
             ) => self.check(*at, |_| path.split('.').try_fold(*of, Shape::property).err()),
+            ("param", _, [name, rest @ ..]) => self.param(name, rest.first()),
+            ("declare_param", _, [first, ..]) => {
+                self.check(first.start_position(), |_| Some(DECLARE_AT_THE_TOP.into()))
+            }
+            ("server_factor", _, [_, window, ..]) => {
+                for signal in [Signal::Power, Signal::GpuPower] {
+                    self.windows.add_statistic(
+                        "stddev",
+                        Some((Some(EntityKind::Feed), signal)),
+                        Some(window),
+                    );
+                }
+            }
             ("finding", _, [.., Expr::Map(amounts, _)]) => {
                 for (key, _) in amounts.0.iter().filter(|(key, _)| !FINDING_KEYS.contains(&key.as_str())) {
                     self.check(key.pos, |_| Some(unknown_finding_key(&key.name)));

@@ -1,21 +1,26 @@
-//! Finds a script's misspellings before it runs, in every branch.
+//! Reads a script's syntax tree before it runs. In every branch it finds the misspellings, the parameters, and the
+//! windows that the script will read.
 //!
 //! It follows what each variable holds from the hooks into the functions that they call. Where that may be one of
 //! several things, a name is a mistake only if nothing at all has it.
 
 mod calls;
+mod params;
 #[cfg(test)]
 mod tests;
+mod windows;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rhai::{AST, ASTNode, Engine, Expr, Module, Position, ScriptFuncDef, Shared, Stmt};
+use rhai::{AST, ASTNode, Engine, Expr, Module, Position, Scope, ScriptFuncDef, Shared, Stmt};
 use unstrand_model::entity::EntityKind;
 use unstrand_model::problem::suggest;
-use unstrand_model::signal::Signal;
 
+use self::windows::SignalRead;
+pub(super) use self::windows::WindowsRead;
 use super::api::GETTER;
-use super::script::HOOKS;
+use super::params::ParamsUsed;
+use super::script::{HOOKS, INTERVALS};
 use super::shapes::{self, Shape};
 
 /// Past this many, no more names are looked for, as each costs a search for the nearest.
@@ -37,18 +42,26 @@ struct Lint {
     scope: Vec<(String, Position, Shape)>,
     /// Only the last pass, which knows all of the above, reports.
     mistakes: Option<Vec<(Position, String)>>,
-    signals: SignalsRead,
+    variables: BTreeSet<String>,
+    variables_read: BTreeSet<String>,
+    constants: Scope<'static>,
+    params: ParamsUsed,
+    windows: WindowsRead,
 }
-
-/// Each with the kind of entity that it is read of, where that is certain.
-pub(super) type SignalsRead = BTreeSet<(Option<EntityKind>, Signal)>;
 
 pub(super) struct Review {
     pub mistakes: Vec<(Position, String)>,
-    pub signals: SignalsRead,
+    pub params: ParamsUsed,
+    pub windows: WindowsRead,
+    /// The name of every variable, constant and function parameter.
+    pub variables: BTreeSet<String>,
+    /// The top-level constants that nothing reads.
+    pub unused_constants: BTreeSet<String>,
+    /// Where each top-level constant and each function is declared. A function's position is that of its body.
+    pub positions: BTreeMap<String, Position>,
 }
 
-pub(super) fn review(engine: &Engine, ast: &AST) -> Review {
+pub(super) fn review(engine: &Engine, ast: &AST, constants: &Scope<'static>) -> Review {
     let native = |info: rhai::FuncInfo| Some((info.metadata.name.to_string(), info.metadata.num_params));
     let signature = |function: &ScriptFuncDef| (function.name.to_string(), function.params.len());
     let functions: Vec<_> = ast.iter_fn_def().map(|function| (&**function, body(function))).collect();
@@ -56,12 +69,16 @@ pub(super) fn review(engine: &Engine, ast: &AST) -> Review {
         native: engine.collect_fn_metadata(None, native, true).into_iter().collect(),
         own: functions.iter().map(|each| signature(each.0)).collect(),
         arguments: HOOKS.into_iter().map(|(name, kind)| ((name.into(), 1), vec![Shape::One(kind)])).collect(),
+        constants: constants.clone(),
         ..Lint::default()
     };
+    let (declarations, top_level): (Vec<_>, Vec<_>) =
+        ast.statements().iter().cloned().partition(|statement| params::as_declaration(statement).is_some());
     // Each pass follows the calls one level further. What no hook is seen to call may be given anything.
     let pass = |lint: &mut Lint, with_uncalled: bool| {
         let before = (lint.arguments.clone(), lint.unsteady.len());
-        lint.block(ast.statements());
+        lint.scope.clear();
+        lint.block(&top_level);
         for (function, body) in &functions {
             let unknown = || with_uncalled.then(|| vec![Shape::Unknown; function.params.len()]);
             let Some(given) = lint.arguments.get(&signature(function)).cloned().or_else(unknown) else {
@@ -70,6 +87,7 @@ pub(super) fn review(engine: &Engine, ast: &AST) -> Review {
             let names = function.params.iter().map(ToString::to_string);
             lint.scope =
                 names.zip(given).map(|(name, shape)| (name, function.body.start_position(), shape)).collect();
+            lint.variables.extend(function.params.iter().map(ToString::to_string));
             lint.block(body);
         }
         (&before.0, before.1) != (&lint.arguments, lint.unsteady.len())
@@ -77,9 +95,29 @@ pub(super) fn review(engine: &Engine, ast: &AST) -> Review {
     for with_uncalled in [false, true] {
         (0..super::sandbox::MAX_CALL_DEPTH).take_while(|_| pass(&mut lint, with_uncalled)).for_each(drop);
     }
-    (lint.mistakes, lint.signals) = (Some(Vec::new()), SignalsRead::new());
+    (lint.mistakes, lint.windows, lint.params) =
+        (Some(Vec::new()), WindowsRead::default(), ParamsUsed::default());
+    declarations.iter().filter_map(params::as_declaration).for_each(|(call, at)| lint.declaration(call, at));
     pass(&mut lint, true);
-    Review { mistakes: lint.mistakes.unwrap_or_default(), signals: lint.signals }
+
+    let has_node_hook = functions.iter().any(|(function, _)| function.name == "on_node");
+    lint.windows.reaches_nodes |= has_node_hook;
+    let mut positions: BTreeMap<_, _> =
+        functions.iter().map(|(each, _)| (each.name.to_string(), each.body.start_position())).collect();
+    for statement in &top_level {
+        if let Stmt::Var(parts, ..) = statement {
+            positions.insert(parts.0.name.to_string(), parts.0.pos);
+        }
+    }
+    let constants = constants.iter_raw().map(|(name, ..)| name.to_owned());
+    Review {
+        mistakes: lint.mistakes.unwrap_or_default(),
+        params: lint.params,
+        windows: lint.windows,
+        variables: lint.variables,
+        unused_constants: constants.filter(|name| !lint.variables_read.contains(name)).collect(),
+        positions,
+    }
 }
 
 /// Rhai shows a function's statements only to a walk.
@@ -124,6 +162,7 @@ impl Lint {
             Stmt::For(parts, _) => {
                 let (item, counter, flow) = &**parts;
                 let (list, outer) = (self.expression(&flow.expr), self.scope.len());
+                self.variables.insert(item.name.to_string());
                 self.scope.push((item.name.to_string(), item.pos, item_of(list)));
                 self.scope
                     .extend(counter.iter().map(|each| (each.name.to_string(), each.pos, Shape::Unknown)));
@@ -131,7 +170,9 @@ impl Lint {
                 self.scope.truncate(outer);
             }
             Stmt::Var(parts, ..) => {
-                let shape = self.expression(&parts.1);
+                let is_interval = INTERVALS.contains(&parts.0.name.as_str()) && parts.1.is_constant();
+                let shape = if is_interval { Shape::Unknown } else { self.expression(&parts.1) };
+                self.variables.insert(parts.0.name.to_string());
                 self.scope.push((parts.0.name.to_string(), parts.0.pos, shape));
             }
             Stmt::Assignment(parts) => self.assignment(&parts.1.lhs, &parts.1.rhs),
@@ -171,6 +212,7 @@ impl Lint {
     fn expression(&mut self, expression: &Expr) -> Shape {
         match expression {
             Expr::Variable(variable, ..) => {
+                self.variables_read.insert(variable.1.to_string());
                 let steady = self.variable(&variable.1).filter(|(at, _)| !self.unsteady.contains(at));
                 return steady.map_or(Shape::Unknown, |declared| declared.1);
             }
@@ -180,12 +222,14 @@ impl Lint {
                     self.unsettle(&chain.lhs);
                 }
                 let root = self.expression(&chain.lhs);
-                return self.link(root, expression);
+                return self.link(root, None, expression);
             }
             Expr::FnCall(call, at) => return self.call(call, None, *at),
-            Expr::StringConstant(text, _) => self
-                .keys
-                .extend(text.split(|each: char| !each.is_alphanumeric() && each != '_').map(Into::into)),
+            Expr::StringConstant(text, _) => {
+                self.windows.add_possible_span(text);
+                self.keys
+                    .extend(text.split(|each: char| !each.is_alphanumeric() && each != '_').map(Into::into));
+            }
             Expr::InterpolatedString(parts, _) | Expr::Array(parts, _) => {
                 parts.iter().for_each(|each| _ = self.expression(each))
             }
@@ -195,7 +239,10 @@ impl Lint {
             Expr::Map(map, _) => {
                 for (key, value) in &map.0 {
                     self.keys.insert(key.name.to_string());
-                    self.expression(value);
+                    // A finding's `hold` is a length of time, but no window.
+                    if key.name != "hold" || !value.is_constant() {
+                        self.expression(value);
+                    }
                 }
             }
             Expr::Stmt(block) => self.block(block.statements()),
@@ -205,7 +252,8 @@ impl Lint {
     }
 
     /// Follows the right side of a `.` or a `[]`, whose left side gave `left`. Rhai nests a chain to the right.
-    fn link(&mut self, left: Shape, link: &Expr) -> Shape {
+    /// `signal` is what the left side ends in, if that is the name of a signal.
+    fn link(&mut self, left: Shape, signal: Option<SignalRead>, link: &Expr) -> Shape {
         let (is_index, flags, right) = match link {
             Expr::Dot(chain, flags, _) => (false, flags, &chain.rhs),
             Expr::Index(chain, flags, _) => (true, flags, &chain.rhs),
@@ -219,20 +267,25 @@ impl Lint {
             }
             _ => (right, None),
         };
+        let mut next_signal = None;
         let shape = match step {
-            Expr::Property(property, at) if !is_index => self.property(left, &property.2, *at),
-            Expr::MethodCall(call, at) if !is_index => self.call(call, Some(left), *at),
+            Expr::Property(property, at) if !is_index => {
+                next_signal = self.windows.add_property(left, &property.2);
+                self.property(left, &property.2, *at)
+            }
+            Expr::MethodCall(call, at) if !is_index => {
+                self.windows.add_statistic(&call.name, signal, call.args.first());
+                self.call(call, Some(left), *at)
+            }
             index => {
                 self.expression(index);
                 item_of(left)
             }
         };
-        rest.map_or(shape, |rest| self.link(shape, rest))
+        rest.map_or(shape, |rest| self.link(shape, next_signal, rest))
     }
 
     fn property(&mut self, of: Shape, name: &str, at: Position) -> Shape {
-        let kind = if let Shape::One(kind) = of { Some(kind) } else { None };
-        self.signals.extend(Signal::named(name).map(|signal| (kind, signal)));
         if matches!(of, Shape::Unknown | Shape::Plain(_)) {
             self.check(at, |lint| lint.unknown_property(name));
         }

@@ -11,7 +11,7 @@ use unstrand_model::time::Time;
 use unstrand_model::units::Celsius;
 
 use super::InputReader;
-use crate::state::{IDLE_UTIL, PINNED_DRAW, State};
+use crate::state::State;
 
 /// Some GPUs taken together. Its lists are in the order of [`roll_ups::ALL`].
 #[derive(Clone, Copy)]
@@ -35,9 +35,13 @@ fn gpu_values(state: &State, inputs: &InputReader, gpu: GpuId) -> GpuValues {
     let limit = state.site.node_of(gpu).gpu_temp.max;
     let temp_at_cap = || Some(state.heating(gpu)?.temp_at(cap?).max(Celsius(temp.now?)));
     // A `util` in the wrong unit must not make a working GPU idle.
-    let idle =
-        util.now.map(|util| f64::from(util.max(read(Signal::SmActive).now.unwrap_or(0.0)) < IDLE_UTIL));
-    let at_cap = power.now.zip(enforced.now).map(|(power, cap)| f64::from(power >= PINNED_DRAW * cap));
+    let idle = util.now.map(|util| {
+        f64::from(util.max(read(Signal::SmActive).now.unwrap_or(0.0)) < state.thresholds.idle_util)
+    });
+    let at_cap = power
+        .now
+        .zip(enforced.now)
+        .map(|(power, cap)| f64::from(power >= state.thresholds.pinned_draw * cap));
     let throttle = read(Signal::PowerThrottle);
     GpuValues {
         temp,

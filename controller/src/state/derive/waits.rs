@@ -5,10 +5,7 @@ use unstrand_model::reading::Reading;
 use unstrand_model::signal::Signal;
 use unstrand_model::time::Time;
 
-use crate::state::{IDLE_UTIL, State};
-
-/// The counters of GPUs that are in step still differ by this much.
-const IN_STEP: f64 = 0.02;
+use crate::state::State;
 
 /// GPUs' worth of time, and their caps.
 #[derive(Clone, Copy, Default)]
@@ -77,7 +74,7 @@ impl Rank {
         let read = |signal: Signal| state.value(signal.of(gpu));
         Some(Self {
             gpu,
-            util: read(Signal::Util).filter(|&util| util >= IDLE_UTIL)?,
+            util: read(Signal::Util).filter(|&util| util >= state.thresholds.idle_util)?,
             sm_active: read(Signal::SmActive),
             clock: read(Signal::Clock).filter(|&clock| clock > 0.0),
             cap: state.worst_cap(gpu).map(|cap| cap.0 * (1.0 - read(Signal::ThermalThrottle).unwrap_or(0.0))),
@@ -97,7 +94,7 @@ fn charge_straggler(state: &State, ranks: &[Rank], on_node: &mut [Wait]) {
     let Some(slowest) = ranks.iter().max_by(|a, b| computing(a).total_cmp(&computing(b))) else { return };
     for rank in ranks {
         let share = computing(slowest) - computing(rank);
-        if share > IN_STEP {
+        if share > state.thresholds.in_step {
             on_node[state.site[slowest.gpu].node.index()].add(share, rank.cap);
         }
     }

@@ -123,7 +123,7 @@ impl Rerun {
     }
 
     fn blank(&self, windows: Vec<WindowSpec>) -> State {
-        State::keeping(self.engine.state().site().clone(), &self.points, windows)
+        self.engine.state().for_backfill(&self.points, windows)
     }
 }
 

@@ -159,7 +159,7 @@ fn heads(site: &Site, reports_in_parent: &[bool]) -> Vec<FeedId> {
     let first = |set: usize| first_in_use(site, &site.redundant_sets[set]);
     let parent =
         |set: usize| site[first(set)].parent.map(|parent| site[parent].set).filter(|&above| above != set);
-    let usable: Vec<_> = site.redundant_sets.iter().map(|set| usable_power(site, set)).collect();
+    let usable: Vec<_> = site.redundant_sets.iter().map(|set| site.usable_power(set)).collect();
     let mut of_children = vec![0.0; usable.len()];
     for (set, watts) in usable.iter().enumerate() {
         parent(set).into_iter().for_each(|above| of_children[above] += watts);
@@ -178,13 +178,6 @@ fn heads(site: &Site, reports_in_parent: &[bool]) -> Vec<FeedId> {
         first(head)
     };
     (0..usable.len()).map(head).collect()
-}
-
-/// What a redundant set carries with its largest member lost, or with its catchers standing by.
-fn usable_power(site: &Site, set: &[FeedId]) -> f64 {
-    let limits = set.iter().filter(|&&feed| !site[feed].is_catcher).map(|&feed| site[feed].limit.0);
-    let keeps_one_spare = set.len() > 1 && limits.clone().count() == set.len();
-    limits.clone().sum::<f64>() - if keeps_one_spare { limits.fold(0.0, f64::max) } else { 0.0 }
 }
 
 impl PowerModel {

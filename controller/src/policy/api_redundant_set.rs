@@ -1,0 +1,128 @@
+//! `feed.redundant_set`: the loads of a feed and its partners, summed so that each GPU counts once.
+
+use std::rc::Rc;
+
+use rhai::{Dynamic, Engine, NativeCallContext};
+use unstrand_model::entity::{Entity, FeedId};
+use unstrand_model::signal::Signal;
+
+use super::api::define;
+use super::api_signals::over;
+use super::attributes::{gpu_count, gpu_count_of_set};
+use super::call::{Context, Fallible, number};
+use super::shapes::{SET_SIGNALS, Shape};
+use crate::state::Statistic;
+
+#[derive(Clone, Copy)]
+pub(super) struct RedundantSet(pub FeedId);
+
+#[derive(Clone, Copy)]
+struct SetSignal(RedundantSet, Signal);
+
+pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
+    engine
+        .register_type_with_name::<RedundantSet>("redundant_set")
+        .register_type_with_name::<SetSignal>("signal of a redundant set");
+    let cx = context.clone();
+    engine.register_indexer_get(move |set: &mut RedundantSet, name: &str| -> Fallible<Dynamic> {
+        Shape::RedundantSet.property(name)?;
+        let site = cx.state.borrow().site().clone();
+        Ok(match SET_SIGNALS.into_iter().find(|signal| signal.name() == name) {
+            Some(signal) => Dynamic::from(SetSignal(*set, signal)),
+            None if name == "capacity" => site.usable_power(site.redundant_set(set.0)).into(),
+            None => (gpu_count_of_set(&site, set.0) as rhai::INT).into(),
+        })
+    });
+    let cx = context.clone();
+    engine.register_get("mapped", move |signal: &mut SetSignal| {
+        is_mapped(&cx, &carriers(&cx, signal.0), signal.1)
+    });
+    for statistic in [Statistic::Mean, Statistic::Min, Statistic::Max, Statistic::Stddev] {
+        let cx = context.clone();
+        engine.register_fn(
+            statistic.to_string(),
+            move |at: NativeCallContext, SetSignal(set, signal): SetSignal, span: &str| {
+                sum(&cx, set, signal, |feed| over(&cx, &at, signal.of(feed), statistic, span))
+            },
+        );
+    }
+    let cx = context.clone();
+    define(
+        engine,
+        "server_factor(feed_or_set: ?, window: String, most: ?, least_swing: ?) -> float",
+        "The watts that the servers on a feed or a redundant set draw for each watt of their GPUs, from 1 to `most`. It is the standard deviation of the metered power over that of the GPUs' power. It is `most` without meters, or where the GPUs' deviation is no more than `least_swing` watts.",
+        move |at: NativeCallContext, load: Dynamic, span: &str, most: Dynamic, least_swing: Dynamic| {
+            server_factor(
+                &cx,
+                &at,
+                load,
+                span,
+                number(&most, "`most`")?,
+                number(&least_swing, "`least_swing`")?,
+            )
+        },
+    );
+}
+
+/// The members that have GPUs, each with their number. A catcher carries no load while its partners do.
+fn carriers(context: &Context, RedundantSet(feed): RedundantSet) -> Vec<(FeedId, usize)> {
+    let state = context.state.borrow();
+    let members = std::iter::once(feed).chain(state.site().partners(feed));
+    let is_alone = state.site().redundant_set(feed).len() == 1;
+    let carriers = members.filter(|&member| is_alone || !state.site()[member].is_catcher);
+    carriers.map(|member| (member, gpu_count(&state, member.into()))).filter(|(_, gpus)| *gpus > 0).collect()
+}
+
+/// Metered power needs every member's meter. The GPUs' signals need one member, as a roll-up needs one GPU.
+fn is_mapped(context: &Context, members: &[(FeedId, usize)], signal: Signal) -> bool {
+    let mapped =
+        members.iter().filter(|(feed, _)| context.state.borrow().is_mapped(signal.of(*feed))).count();
+    mapped > 0 && (signal != Signal::Power || mapped == members.len())
+}
+
+/// A GPU with several cords is in the roll-ups of several members, so their sum is scaled to the set's GPUs.
+fn sum(
+    context: &Context,
+    set: RedundantSet,
+    signal: Signal,
+    read: impl Fn(FeedId) -> Fallible<f64>,
+) -> Fallible<f64> {
+    let mut members = carriers(context, set);
+    if members.is_empty() {
+        return read(set.0);
+    } else if is_mapped(context, &members, signal) {
+        members.retain(|(feed, _)| context.state.borrow().is_mapped(signal.of(*feed)));
+    }
+    let total = members.iter().map(|(feed, _)| read(*feed)).sum::<Fallible<f64>>()?;
+    if signal == Signal::Power {
+        return Ok(total);
+    }
+    let counted: usize = members.iter().map(|(_, gpus)| gpus).sum();
+    Ok(total * (gpu_count_of_set(context.state.borrow().site(), set.0) as f64 / counted as f64))
+}
+
+fn server_factor(
+    context: &Context,
+    at: &NativeCallContext,
+    load: Dynamic,
+    span: &str,
+    most: f64,
+    least_swing: f64,
+) -> Fallible<f64> {
+    let (feed, set) = match (load.clone().try_cast::<Entity>(), load.try_cast::<RedundantSet>()) {
+        (Some(Entity::Feed(feed)), _) => (feed, None),
+        (_, Some(set)) => (set.0, Some(set)),
+        _ => return Err("server_factor takes a feed, or a feed's `redundant_set`".into()),
+    };
+    let members = set.map_or(vec![(feed, 0)], |set| carriers(context, set));
+    if !is_mapped(context, &members, Signal::Power) {
+        return Ok(most);
+    }
+    let swing = |signal: Signal| {
+        let read = |feed: FeedId| over(context, at, signal.of(feed), Statistic::Stddev, span);
+        set.map_or_else(|| read(feed), |set| sum(context, set, signal, read))
+    };
+    let (metered, of_gpus) = (swing(Signal::Power)?, swing(Signal::GpuPower)?);
+    // A meter that does not move while the GPUs do shows nothing about the servers.
+    Ok(if metered > 0.0 && of_gpus > least_swing { most.min((metered / of_gpus).max(1.0)) } else { most })
+}

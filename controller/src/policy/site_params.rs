@@ -1,0 +1,81 @@
+//! Checks the site file's `params` against the policies, and lists the parameters that policies declare.
+
+use unstrand_model::problem::{KeyPath, Problem, suggest};
+use unstrand_model::site::Site;
+
+use super::params::ParamsUsed;
+use super::{Policies, PolicyFile, script};
+
+/// A parameter that a policy declares.
+#[derive(serde::Serialize)]
+pub struct DeclaredParam {
+    pub policy: String,
+    pub name: String,
+    pub default: serde_json::Value,
+    pub unit: &'static str,
+    pub meaning: String,
+}
+
+/// `None` for a file that cannot be read or parsed.
+fn params_used(file: &PolicyFile) -> Option<ParamsUsed> {
+    let (_, review) = script::review(&mut Policies::blank().engine, file.text.as_ref().ok()?).ok()?;
+    Some(review.params)
+}
+
+/// The parameters that a policy reads, unless it computes their names or cannot be parsed.
+pub(crate) fn param_names(file: &PolicyFile) -> Option<Vec<String>> {
+    Some(params_used(file)?.names()?.into_iter().map(Into::into).collect())
+}
+
+pub fn declared_params(files: &[PolicyFile]) -> Vec<DeclaredParam> {
+    let of_file = |file: &PolicyFile| {
+        let policy = file.name.clone();
+        params_used(file).unwrap_or_default().declared.into_iter().map(move |(name, declaration)| {
+            let default = &declaration.default;
+            DeclaredParam {
+                policy: policy.clone(),
+                name,
+                default: (default.as_float().map(Into::into))
+                    .or_else(|_| default.as_bool().map(Into::into))
+                    .unwrap_or_else(|_| default.to_string().into()),
+                unit: declaration.unit.into(),
+                meaning: declaration.meaning,
+            }
+        })
+    };
+    files.iter().flat_map(of_file).collect()
+}
+
+/// The site file's `params` that no policy would read or take. Those of `also_known` policies may lie unused.
+pub fn param_problems(site: &Site, files: &[PolicyFile], also_known: &[&str]) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for (policy, params) in &site.params {
+        let at = KeyPath::default().key("params").key(policy);
+        let readers: Vec<_> =
+            files.iter().filter(|file| file.active_name() == policy).map(params_used).collect();
+        if readers.is_empty() {
+            if !also_known.contains(&policy.as_str()) {
+                let fix = suggest(policy, files.iter().map(PolicyFile::active_name));
+                problems.push(at.problem(format!("no policy is called `{policy}`; {fix}")));
+            }
+            continue;
+        }
+        for (name, set) in params {
+            let refusal = readers.iter().flatten().find_map(|used| used.refusal(name, set));
+            problems.extend(refusal.map(|why| at.key(name).problem(why)));
+        }
+        let Some(known) = readers.iter().map(|used| used.as_ref()?.names()).collect::<Option<Vec<_>>>()
+        else {
+            continue;
+        };
+        let known = known.concat();
+        for name in params.keys().filter(|name| !known.contains(&name.as_str())) {
+            let fix =
+                if known.is_empty() { "it takes none".into() } else { suggest(name, known.iter().copied()) };
+            problems.push(
+                at.key(name).problem(format!("the policy `{policy}` has no parameter `{name}`; {fix}")),
+            );
+        }
+    }
+    problems
+}

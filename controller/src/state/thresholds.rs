@@ -1,0 +1,41 @@
+//! The parameters of built-in policies that the controller reads too, because a derived signal or a solver must agree
+//! with the policy's finding.
+
+use unstrand_model::site::{Param, Site};
+use unstrand_model::units::Kelvin;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Thresholds {
+    /// Below this utilisation, a GPU counts in `idle_gpus` and takes no part in its job.
+    pub idle_util: f64,
+    /// Where no source says that a GPU is held by its cap, a draw of this share of the cap says so.
+    pub pinned_draw: f64,
+    /// The counters of a job's GPUs may differ by this much although none waits for another.
+    pub in_step: f64,
+    /// Cooling is reduced only until a GPU, a rack's inlet or a loop's return is this far below its limit.
+    pub gpu_reserve: Kelvin,
+    pub inlet_reserve: Kelvin,
+    pub return_reserve: Kelvin,
+}
+
+impl Thresholds {
+    /// `declared` gives a policy's parameter. Where no policy declares it, the site file's value or the default holds.
+    pub fn new(site: &Site, declared: impl Fn(&str, &str) -> Option<f64>) -> Self {
+        let in_site_file = |policy: &str, name: &str| match site.params.get(policy)?.get(name)? {
+            Param::Whole(whole) => Some(*whole as f64),
+            Param::Number(number) => Some(*number),
+            _ => None,
+        };
+        let read = |policy, name, default: f64| {
+            declared(policy, name).or_else(|| in_site_file(policy, name)).unwrap_or(default).max(0.0)
+        };
+        Self {
+            idle_util: read("opja", "idle_util", super::IDLE_UTIL),
+            pinned_draw: read("pcb", "pinned_draw", super::PINNED_DRAW),
+            in_step: read("bsi", "in_step", 0.02),
+            gpu_reserve: Kelvin(read("sth", "reserve", 5.0)),
+            inlet_reserve: Kelvin(read("sth", "inlet_reserve", 1.0)),
+            return_reserve: Kelvin(read("sth", "return_reserve", 2.0)),
+        }
+    }
+}
