@@ -35,7 +35,7 @@ impl Failure {
     }
 }
 
-/// On one line.
+/// Formats the failure on one line.
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {

@@ -1,4 +1,4 @@
-//! The site file's `http`: who may ask the daemon what, and how often.
+//! The site file's `http` section: TLS, tokens and their roles, and the rate limit.
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
@@ -69,7 +69,7 @@ pub struct HttpSettings {
 pub(crate) struct Token {
     pub name: Arc<str>,
     pub role: Role,
-    /// Comparing digests tells nothing of a token by the time that it takes.
+    /// Tokens are compared by their digests, so that the comparison's timing reveals nothing about a token.
     pub digest: Vec<u8>,
 }
 
@@ -86,7 +86,8 @@ impl HttpSettings {
         let at = KeyPath::default().key("http");
         let File { tls, tokens, requests_per_second: rate } = raw.parse(&at)?;
         let token = |(raw, own): (Raw, KeyPath)| {
-            // Any other message, or its own line, could show a token that was written here.
+            // Report this at `tokens` with a fixed message. The parser's own message, or the entry's line,
+            // could reveal a secret that was written inline.
             if !raw.is_map() {
                 return Err(at
                     .key("tokens")

@@ -1,4 +1,5 @@
-//! The daemon at a glance, and a finding in full. These field names are public JSON: add, but never rename.
+//! The daemon's status summary, and a finding in full. These field names are public JSON: add, but never
+//! rename.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -13,8 +14,8 @@ use unstrand_model::version::Version;
 
 use crate::snapshot::{Snapshot, SourceView};
 
-/// The lines shown before the one that raises a finding.
-const LEAD_UP: usize = 8;
+/// The number of lines shown before the line that raises a finding.
+const CONTEXT_LINES: usize = 8;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Status {
@@ -53,7 +54,7 @@ impl Status {
                 .into_iter()
                 .zip(snapshot.qualities())
                 .collect(),
-            findings: tally(&["new", "acknowledged", "silenced"], report.findings.iter().map(standing)),
+            findings: tally(&["new", "acknowledged", "silenced"], report.findings.iter().map(finding_state)),
             stranded_watts: report.findings.iter().filter_map(|each| each.counted_watts).reduce(|a, b| a + b),
             recommendations: tally(&[], report.recommendations.iter().map(|each| each.status.into())),
             mismatches: report.mismatches.clone(),
@@ -64,7 +65,7 @@ impl Status {
     }
 }
 
-pub fn standing(finding: &Finding) -> &'static str {
+pub fn finding_state(finding: &Finding) -> &'static str {
     match (&finding.silenced, &finding.acknowledged) {
         (Some(_), _) => "silenced",
         (_, Some(_)) => "acknowledged",
@@ -96,7 +97,7 @@ pub struct PolicyLine {
 impl Explanation {
     pub fn new(finding: Finding, policy_text: Option<&str>, recommendations: Vec<Recommendation>) -> Self {
         let is_shown = |line: usize| {
-            finding.line.is_some_and(|raised| (line..=line + LEAD_UP).contains(&raised))
+            finding.line.is_some_and(|raised| (line..=line + CONTEXT_LINES).contains(&raised))
                 || finding.evidence.iter().any(|read| read.line == Some(line))
         };
         let numbered = (1..).zip(policy_text.unwrap_or_default().lines()).filter(|&(line, _)| is_shown(line));

@@ -9,27 +9,29 @@ use tracing_subscriber::fmt::writer::BoxMakeWriter;
 
 use crate::cli::{Cli, Command, LogFormat};
 
-/// The daemon drops lines past these, so that a full pipe or a slow disk holds up no write.
-const LINES_WAITING: usize = 20_000;
+/// The daemon drops log lines once this many are buffered, so that a full pipe or a slow disk delays no
+/// write.
+const MAX_BUFFERED_LINES: usize = 20_000;
 
 static WRITER: Mutex<Option<WorkerGuard>> = Mutex::new(None);
 
 pub fn start(cli: &Cli) {
-    // Other commands say in their result what the daemon says in its log.
-    let usual = if matches!(cli.command, Command::Run(_) | Command::Agent(_)) {
+    // Only the daemon and the agent log at info level. Other commands put the same information in their
+    // result.
+    let default_filter = if matches!(cli.command, Command::Run(_) | Command::Agent(_)) {
         "off,unstrand=info,policy=info"
     } else {
         "off,unstrand=error,policy=info"
     };
     let writer = if matches!(cli.command, Command::Run(_)) {
         let (writer, guard) =
-            NonBlockingBuilder::default().buffered_lines_limit(LINES_WAITING).finish(stderr());
+            NonBlockingBuilder::default().buffered_lines_limit(MAX_BUFFERED_LINES).finish(stderr());
         *WRITER.lock().unwrap_or_else(PoisonError::into_inner) = Some(guard);
         BoxMakeWriter::new(writer)
     } else {
         BoxMakeWriter::new(stderr)
     };
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(usual));
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default_filter));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(writer)
@@ -41,7 +43,7 @@ pub fn start(cli: &Cli) {
     }
 }
 
-/// Writes the lines that still wait.
+/// Flushes the buffered lines.
 pub fn finish() {
     drop(WRITER.lock().unwrap_or_else(PoisonError::into_inner).take());
 }

@@ -22,7 +22,7 @@ impl Output {
     }
 }
 
-/// Progress, a warning or an error.
+/// Prints progress, a warning or an error on stderr.
 pub fn note(text: impl Display) {
     // With stderr gone there is nowhere left to complain.
     drop(writeln!(stderr(), "{text}"));

@@ -1,4 +1,4 @@
-//! A stretch of the daemon's history, as flags and requests choose one.
+//! A period of the daemon's history, as selected by flags or by a request.
 
 use clap::Args;
 use unstrand_model::time::{Span, Time};
@@ -20,13 +20,13 @@ pub struct Period {
 }
 
 impl Period {
-    /// Its start and its end.
-    pub fn resolve(self, usual: Span, now: Time) -> Result<(Time, Time), &'static str> {
+    /// Returns the period's start and end.
+    pub fn resolve(self, default_span: Span, now: Time) -> Result<(Time, Time), &'static str> {
         let end = self.to.map_or(now, |to| to.min(now));
         match (self.from, self.last) {
             (Some(_), Some(_)) => Err("give `last` or `from`, but not both"),
             (Some(from), None) if from >= end => Err("`from` must lie before `to`, and in the past"),
-            (from, last) => Ok((from.unwrap_or(end - last.unwrap_or(usual)), end)),
+            (from, last) => Ok((from.unwrap_or(end - last.unwrap_or(default_span)), end)),
         }
     }
 }

@@ -8,7 +8,7 @@ use unstrand_model::text_file::{self, MIB};
 
 pub const MAX_POLICIES: usize = 1000;
 pub const MAX_POLICY_BYTES: u64 = MIB;
-/// What takes the place of `.rhai` in the name of a policy's file of cases.
+/// The suffix that replaces `.rhai` in the name of a policy's file of test cases.
 pub const CASES: &str = ".test.yaml";
 
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ pub fn load(folder: Option<&Path>) -> Result<Vec<PolicyFile>, FileError> {
     )
 }
 
-/// Every `*.rhai` in a folder, by name, and then those in its `shadow`.
+/// Reads every `*.rhai` file in a folder, sorted by name, and then those in its `shadow` subfolder.
 pub fn read_folder(folder: &Path) -> Result<Vec<PolicyFile>, FileError> {
     let (mut files, shadows) = (list(folder, "")?, folder.join(SHADOW));
     if shadows.is_dir() {
@@ -45,7 +45,7 @@ pub fn read_folder(folder: &Path) -> Result<Vec<PolicyFile>, FileError> {
     Ok(files)
 }
 
-/// Editors' hidden files and definitions are passed over.
+/// Skips hidden files, which editors create, and `*.d.rhai` definition files.
 fn list(folder: &Path, prefix: &str) -> Result<Vec<PolicyFile>, FileError> {
     let unreadable = |cause| {
         FileError::new(folder, None, format!("cannot be listed: {cause}; name a folder of .rhai files"))

@@ -8,14 +8,14 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::output;
 
-/// A task that is done sooner shows nothing.
+/// The bar appears after this delay, so a quicker task shows nothing.
 const BAR_AFTER: Duration = Duration::from_secs(1);
 const LINE_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Progress {
     bar: ProgressBar,
     is_on_terminal: bool,
-    /// How long after the start something is next shown.
+    /// The time since the start at which progress is next shown.
     due: Cell<Duration>,
 }
 

@@ -16,10 +16,10 @@ use crate::output;
 use crate::progress::Progress;
 use crate::setup::Setup;
 
-/// Exports that were meant for one period still begin and end a little apart.
+/// Exports of the same period start and end at slightly different times. This much difference is tolerated.
 const SAME_PERIOD_WITHIN: Span = Span::minutes(60);
 
-/// What is wanted of a replay.
+/// How much of the assessment a replay computes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
     Everything,
@@ -64,7 +64,7 @@ pub fn replay(
             ));
             jobs.clear();
         }
-        Some((sensors, of_jobs)) => tell_difference(sensors, of_jobs, wanted),
+        Some((sensors, of_jobs)) => note_period_difference(sensors, of_jobs, wanted),
         None if of_sensors.is_none() && from.is_none() => output::note(format_args!(
             "note: the period begins with the first job, at {}; if the export leaves out jobs that ended before some date, give that as --from",
             period.start
@@ -121,7 +121,7 @@ fn read(setup: &Setup, wanted: Period) -> Result<Contents, FileError> {
     Ok(all)
 }
 
-fn tell_difference(sensors: Period, jobs: Period, wanted: Period) {
+fn note_period_difference(sensors: Period, jobs: Period, wanted: Period) {
     let jobs = jobs.overlap(wanted).unwrap_or(jobs);
     let is_apart = |a: Time, b: Time| (a - b).max(b - a) > SAME_PERIOD_WITHIN;
     if is_apart(sensors.start, jobs.start) || is_apart(sensors.end, jobs.end) {

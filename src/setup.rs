@@ -72,7 +72,7 @@ impl Setup {
         if errors.is_empty() { Ok(()) } else { Err(FileErrors(errors)) }
     }
 
-    /// Those that a live source is sure to supply.
+    /// The points that a live source always supplies, which excludes optional points.
     pub fn points(&self) -> Arc<[SignalId]> {
         self.sources.live_points().map(|point| point.signal).collect()
     }
@@ -82,7 +82,7 @@ fn source_kinds() -> Vec<SourceKind> {
     unstrand_adapters::source_kinds().into_iter().chain([unstrand_sim::source::kind()]).collect()
 }
 
-/// The JSON Schema of the site file, in the draft that editors read best.
+/// The JSON Schema of the site file, in draft 7, which editors support best.
 pub fn schema() -> serde_json::Value {
     let mut schemas = schemars::generate::SchemaSettings::draft07().into_generator();
     let mut site = unstrand_model::site::schema(&mut schemas).to_value();

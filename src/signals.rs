@@ -21,18 +21,18 @@ pub struct SignalView {
     pub id: SignalId,
 }
 
-/// Whether a source supplies it.
+/// Whether a signal is a point, that is, one that a source supplies.
 pub fn is_point(id: SignalId) -> bool {
     !id.signal.is_derived() && id.signal != Signal::Maintenance
 }
 
-/// Every point is, and each derived signal that has a value.
+/// Whether a reading is listed. Every point is listed, and a derived signal is listed only if it has a value.
 pub fn is_shown((id, reading): &(SignalId, Reading)) -> bool {
     !id.signal.is_derived() || reading.value().is_some()
 }
 
 impl SignalView {
-    /// The `note` is its source's own.
+    /// `note` is the source's own description of a fault, if it gave one.
     pub fn new((id, reading): (SignalId, Reading), now: Time, note: Option<&String>) -> Self {
         let dimension = id.signal.dimension();
         let note = match reading {

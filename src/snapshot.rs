@@ -30,18 +30,18 @@ pub struct Snapshot {
     pub policy_files: Arc<[PolicyFile]>,
     pub gains: Arc<Gains>,
     pub steering: Steering,
-    /// Whether no write is on its way.
+    /// Whether no write is pending.
     pub is_settled: bool,
     pub jobs: Arc<[Job]>,
     pub hall: HallView,
-    /// Those on which no room is offered for now, sorted.
+    /// The feeds that are currently closed to new load, sorted.
     pub closed_feeds: Vec<FeedId>,
     pub abnormal_feeds: Vec<(FeedId, FeedState)>,
     pub job_slots: Arc<HashMap<String, JobId>>,
     pub readings: Readings,
-    /// For its sources' notes.
+    /// Gives access to the sources' notes on faulty readings.
     pub(crate) inbox: Inbox,
-    /// While this is the active one of two controllers.
+    /// The leadership term. It is set while this is the active controller of a pair.
     pub(crate) term: Option<u64>,
     pub sources: Vec<SourceView>,
     pub samples_received: u64,
@@ -74,7 +74,7 @@ impl Snapshot {
         }
     }
 
-    /// `None` where nothing supplies it.
+    /// Returns `None` if nothing supplies the signal.
     pub fn reading(&self, id: SignalId) -> Option<Reading> {
         self.readings.get(id)
     }
@@ -90,7 +90,7 @@ impl Snapshot {
         counts
     }
 
-    /// Each with its name.
+    /// Turns readings into views, each with its signal's name.
     pub fn views(
         &self,
         readings: impl Iterator<Item = (SignalId, Reading)>,
@@ -112,7 +112,7 @@ impl Snapshot {
         self.report.findings.iter().chain(of_shadows).find(|finding| finding.id.eq_ignore_ascii_case(id))
     }
 
-    /// With those of shadows.
+    /// All policy errors, including those of shadow policies.
     pub fn policy_errors(&self) -> impl Iterator<Item = &PolicyError> {
         let of_shadows =
             self.policies.iter().flat_map(|policy| &policy.shadow).flat_map(|shadow| &shadow.policy_errors);
@@ -137,5 +137,5 @@ impl SourceView {
     }
 }
 
-/// A signal's past for a chart, with the time that it runs up to.
+/// A signal's history for a chart, with the time at which that history ends.
 pub type CachedHistory = Result<(Arc<SignalHistory>, Time), String>;

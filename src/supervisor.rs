@@ -8,8 +8,8 @@ use sd_notify::NotifyState;
 
 /// Also starts the watchdog again after [`restarting`].
 pub fn ready() {
-    let patience = sd_notify::watchdog_enabled().unwrap_or_default().as_micros();
-    notify(&[NotifyState::Ready, NotifyState::WatchdogUsec(patience.try_into().unwrap_or(u32::MAX))]);
+    let timeout_micros = sd_notify::watchdog_enabled().unwrap_or_default().as_micros();
+    notify(&[NotifyState::Ready, NotifyState::WatchdogUsec(timeout_micros.try_into().unwrap_or(u32::MAX))]);
 }
 
 /// [`ready`] must follow, whether or not the reload succeeds.
@@ -32,7 +32,8 @@ fn notify(states: &[NotifyState]) {
     }
 }
 
-/// Passes on that a control loop still turns, from a thread of its own, so that a stuck supervisor holds up no write.
+/// Tells the supervisor that a control loop is still running. It does so from its own thread, so that a
+/// blocked supervisor delays no write.
 pub struct Watchdog(SyncSender<()>);
 
 impl Watchdog {

@@ -1,4 +1,5 @@
-//! Lines of YAML with their comments. Outside text enters one only through [`scalar`].
+//! Lines of YAML with their comments. External text must be escaped with [`scalar`] before it goes into a
+//! line.
 
 use std::fmt::{self, Write};
 
@@ -80,7 +81,7 @@ impl fmt::Display for Line {
     }
 }
 
-/// Any text as one YAML string on one line.
+/// Formats any text as a single-line YAML string, with quotes and escapes if it needs them.
 pub fn scalar(text: &str) -> String {
     let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.' | '/'))

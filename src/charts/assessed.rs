@@ -14,11 +14,13 @@ use crate::show::clock;
 use crate::show::indices::PHASES;
 use crate::show::numbers::about;
 
-/// As many as fit a printed page.
+/// The number of rows that fit on a printed page.
 const MAX_ROWS: usize = 32;
-/// Of the largest dot's time. Rarer ones are a clock and a load that were read on either side of a change.
+/// A dot is left out if its time is below this share of the largest dot's time. Such rare dots come from a
+/// clock and a load that were read on opposite sides of a change.
 const MIN_DOT_SHARE: f64 = 0.002;
-/// In kelvin, so that a hall of even temperatures is not painted from blue to red.
+/// The minimum width of the colour scale, in kelvin, so that a hall with nearly uniform temperatures does not
+/// span the whole range from blue to red.
 const MIN_SCALE_WIDTH: f64 = 15.0;
 
 fn name_axis(names: impl Iterator<Item = String>) -> Value {

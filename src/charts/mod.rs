@@ -1,5 +1,5 @@
-//! The charts of the report and the console, each as an ECharts option. Users' text appears only as data, never in a
-//! formatter. Each page gives the colours their values.
+//! The charts of the report and the console, each as an ECharts option. User-supplied text appears only as
+//! data, never in a formatter. Colours are CSS variables, which each page defines.
 //!
 //! `echarts/` holds Apache ECharts 6.1.0, unchanged from its npm package.
 
@@ -14,7 +14,7 @@ pub use self::assessed::{capacity, clocks, feeds, funnel, heat, steps};
 pub use self::signal_history::SignalHistoryChart;
 pub use self::what_if::what_if;
 
-/// ECharts with its notices, and `drawCharts`.
+/// ECharts with its licence notices, followed by our `drawCharts` function.
 pub const SCRIPT: &str = concat!(
     "/*\n",
     include_str!("echarts/NOTICE"),

@@ -8,9 +8,9 @@ use super::{BLUE, Chart, DARK, GREY, chart, time_axis, value_axis};
 pub struct SignalHistoryChart<'a> {
     pub spreads: &'a [Spread],
     pub unit: &'a str,
-    /// From the signal's own unit to `unit`.
+    /// Converts a value from the signal's own unit to `unit`.
     pub convert: &'a dyn Fn(f64) -> f64,
-    /// Level lines, each with its name.
+    /// Horizontal reference lines, each with its name.
     pub levels: Vec<(String, f64)>,
     pub height: usize,
     pub caption: String,

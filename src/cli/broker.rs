@@ -1,4 +1,4 @@
-//! The flags that reach an MQTT broker.
+//! The flags for connecting to an MQTT broker.
 
 use std::path::{Path, PathBuf};
 

@@ -217,7 +217,7 @@ fn gpu_cap(text: &str) -> Result<Watts, String> {
         .ok_or("it is for one GPU, so between 1 W and 5 kW".into())
 }
 
-/// An order must rest on a report from the last ten seconds.
+/// The interval is at most 5 s, because a cap order must be based on a report from the last ten seconds.
 fn report_interval(text: &str) -> Result<Span, String> {
     Some(text.parse()?)
         .filter(|every| (Span::seconds(1)..=Span::seconds(5)).contains(every))

@@ -1,4 +1,4 @@
-//! `unstrand agent`: runs on a GPU node until it is told to end. `agent-key` makes its key.
+//! `unstrand agent` runs on a GPU node until it gets a stop signal. `agent-key` derives the node's key.
 
 use std::path::PathBuf;
 use std::sync::Once;
@@ -14,7 +14,7 @@ use crate::supervisor::{self, Watchdog};
 
 pub async fn agent(options: Agent) -> Result<(), Failure> {
     let mut stop = StopSignal::listen()?;
-    // It has nothing to reload, and must not die with its caps raised.
+    // SIGHUP is ignored: the agent has nothing to reload, and must not be killed while its caps are raised.
     let _hangups = listen_for_hangups()?;
     let (broker, key) = (options.broker.resolve()?, options.key_file.map(Secret::File));
     let mut agent =

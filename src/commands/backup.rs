@@ -14,8 +14,8 @@ use crate::cli::operate::{Backup, Restore};
 use crate::failure::Failure;
 use crate::output::Output;
 
-/// For a daemon to send safe values and start again.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long `restore` waits for a running daemon to write its safe values and restart.
+const RESTART_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn backup(Backup { file, data, daemon }: &Backup, output: Output) -> Result<(), Failure> {
     if file.exists() && !is_backup(file) {
@@ -44,7 +44,7 @@ pub fn backup(Backup { file, data, daemon }: &Backup, output: Output) -> Result<
     })?)
 }
 
-/// For a command that can also ask the daemon.
+/// Opens the store of a stopped daemon. The errors suit commands that could query a running daemon instead.
 pub(super) fn open_stopped(data: &Path) -> Result<Store, Failure> {
     match Store::open_existing(data) {
         Err(StoreError::Taken(_)) => {
@@ -69,7 +69,7 @@ pub fn restore(Restore { file, data }: &Restore, output: Output) -> Result<(), F
         Err(StoreError::Taken(_)) => true,
         opened => opened.map(|_| false)?,
     };
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + RESTART_TIMEOUT;
     while is_restore_waiting(data) {
         if Instant::now() > deadline {
             return Err(

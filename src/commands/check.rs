@@ -1,4 +1,4 @@
-//! `unstrand check`: what the files say, what they leave out, and what could be written.
+//! `unstrand check`: validates the files, and lists what they leave out and which points could be written.
 
 use std::collections::HashSet;
 
@@ -25,7 +25,7 @@ struct Checked<'a> {
     site: &'a str,
     policies: Vec<&'a str>,
     points: usize,
-    /// Those that a source supplies if its devices have them.
+    /// The number of points that a source supplies only if its devices have them.
     optional_points: usize,
     writable: Vec<Writable<'a>>,
     acts: Vec<Acting<'a>>,
@@ -39,7 +39,7 @@ struct Writable<'a> {
     source: &'a str,
 }
 
-/// Targets that `act` allows the same action on, and that have a point for it.
+/// A group of targets for which `act` allows the same action, and which have a writable point for it.
 #[derive(Serialize)]
 struct Acting<'a> {
     kind: ActionKind,
@@ -89,7 +89,8 @@ pub fn check(setup: &Setup, output: Output) -> Result<(), Failure> {
     Ok(output.result(&checked, || text(setup, &checked))?)
 }
 
-/// What is wrong or in doubt in the files. It adds the points that only their headers name to `mapped`.
+/// Reads the exported files, and returns their errors and warnings. Points that are named only in the files'
+/// headers are added to `mapped`.
 fn read_files(setup: &Setup, mapped: &mut HashSet<SignalId>) -> Vec<String> {
     let progress = Progress::new("reading", setup.sources.files().map(|export| export.size()).sum());
     let request =
@@ -177,7 +178,7 @@ fn text(setup: &Setup, checked: &Checked) -> String {
         },
     );
     let writable = checked.writable.chunk_by(|a, b| a.source == b.source).map(|points| {
-        // GPUs are many, so theirs go by node.
+        // There are many GPUs, so their points are summarised by node.
         let is_of_gpu =
             |name: &&str| site.point(name).is_some_and(|point| matches!(point.entity, Entity::Gpu(_)));
         let (of_gpus, others): (Vec<_>, Vec<_>) =

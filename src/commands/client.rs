@@ -16,9 +16,9 @@ use crate::cli::operate::Daemon;
 use crate::failure::Failure;
 
 const TOKEN_VARIABLE: &str = "UNSTRAND_TOKEN";
-const PATIENCE: Span = Span::seconds(60);
-/// For the routes that go through history.
-const LONG_PATIENCE: Span = Span::minutes(24 * 60);
+const REQUEST_TIMEOUT: Span = Span::seconds(60);
+/// The timeout for routes that read through stored history.
+const HISTORY_TIMEOUT: Span = Span::minutes(24 * 60);
 const MAX_ANSWER_BYTES: u64 = 1 << 30;
 
 pub fn read<T: DeserializeOwned>(document: &Value) -> anyhow::Result<T> {
@@ -33,11 +33,13 @@ fn connect(daemon: &Daemon, route: &str) -> Result<(Web, Url), Failure> {
     }
     let access =
         Access { token, tls: Some(Tls { ca: daemon.ca.clone(), ..Tls::default() }), ..Access::default() };
-    let patience = if ["history", "backtest", "backup"].contains(&route) { LONG_PATIENCE } else { PATIENCE };
-    Ok((Web::new(access, patience, MAX_ANSWER_BYTES), below(&daemon.url, &format!("/api/v1/{route}"))))
+    let timeout =
+        if ["history", "backtest", "backup"].contains(&route) { HISTORY_TIMEOUT } else { REQUEST_TIMEOUT };
+    Ok((Web::new(access, timeout, MAX_ANSWER_BYTES), below(&daemon.url, &format!("/api/v1/{route}"))))
 }
 
-/// With a `body` it posts.
+/// Sends a request to the daemon and returns its JSON response. It is a POST if there is a `body`, else a
+/// GET.
 pub fn ask(
     daemon: &Daemon,
     route: &str,
@@ -53,7 +55,7 @@ pub fn ask(
     document(daemon, &wait_for(sent)?)
 }
 
-/// For an answer of any size.
+/// Streams a response of any size into `file`.
 pub fn download(daemon: &Daemon, route: &str, file: &mut (impl Write + Send)) -> Result<(), Failure> {
     let (web, url) = connect(daemon, route)?;
     let response = wait_for(web.download(url, file))?;

@@ -46,7 +46,7 @@ pub fn dispatch(cli: Cli) -> Result<(), Failure> {
         Command::Hold(options) => operate::hold(&options, output),
         Command::Approve(options) => operate::approve(&options, output),
         Command::Reject(options) => {
-            operate::name(&options.operator, "reject", &options.ids, options.span, output)
+            operate::order_by_ids(&options.operator, "reject", &options.ids, options.span, output)
         }
         Command::Acknowledge(options) => {
             operate::mark("acknowledge", &options.findings, options.span, output)
@@ -79,7 +79,7 @@ fn document(document: &serde_json::Value, output: Output) -> Result<(), Failure>
 }
 
 fn block_on<T>(command: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    // A source keeps a connection to each node, and the usual soft limit is 1,024 files.
+    // A source may keep a connection to each node, and the usual soft limit is only 1,024 open files.
     _ = rlimit::increase_nofile_limit(u64::MAX);
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let result = runtime.block_on(command);

@@ -1,4 +1,4 @@
-//! The orders that operators give the running daemon, and its log of them.
+//! The commands that send operators' orders to the running daemon, and that show its audit log.
 
 use serde_json::{Value, json};
 use unstrand_model::journal::AuditEntry;
@@ -45,11 +45,11 @@ pub fn approve(options: &Approve, output: Output) -> Result<(), Failure> {
 }
 
 pub fn mark(route: &str, findings: &Reopen, span: Option<Span>, output: Output) -> Result<(), Failure> {
-    name(&findings.operator, route, &findings.ids, span, output)
+    order_by_ids(&findings.operator, route, &findings.ids, span, output)
 }
 
-/// An order about what `ids` name.
-pub fn name(
+/// Sends an order that applies to the findings or recommendations that `ids` select.
+pub fn order_by_ids(
     operator: &Operator,
     route: &str,
     ids: &[String],

@@ -43,7 +43,7 @@ pub async fn read(setup: Setup, timeout: Span, output: Output) -> Result<(), Fai
     let is_open_ended = setup.sources.live().any(SourceEntry::is_open_ended);
     let all_answered = inbox.wait_until(|inbox| {
         for sample in inbox.take().samples {
-            // A broker's old value may yet be followed by a live one.
+            // Keep waiting after a stale or retained value from a broker, since a live one may follow.
             if sample.value != Err(Fault::UnknownAge) && sample.time + sample.fresh_for >= clock.now() {
                 awaited.remove(&sample.signal);
             }

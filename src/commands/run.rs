@@ -17,15 +17,17 @@ use crate::failure::Failure;
 use crate::setup::Setup;
 use crate::supervisor::{self, Watchdog};
 
-/// Samples are taken in this often. They are stored as often, so a crash loses little however long the tick.
-const INTAKE: Duration = Duration::from_secs(1);
-/// A record costs a derivation and a snapshot, so larger sites make one for each so many GPUs' worth of intakes.
-const GPUS_PER_INTAKE: usize = 2000;
-const MAX_INTAKES_PER_RECORD: usize = 5;
-/// While acting, arrivals are looked at as they come, with at least this long between two looks.
-const GLANCE_GAP: Duration = Duration::from_millis(20);
-/// And at least this many times as long as a look takes.
-const GLANCE_REST: u32 = 9;
+/// How often samples are ingested. They are also stored between ticks, so a crash loses little even when the
+/// tick is long.
+const INGEST_INTERVAL: Duration = Duration::from_secs(1);
+/// Each record costs a derivation and a snapshot, so large sites record less often: the time between records
+/// grows by one ingest interval for each this many GPUs.
+const GPUS_PER_INGEST_INTERVAL: usize = 2000;
+const MAX_INGESTS_PER_RECORD: usize = 5;
+/// While the daemon can write, new samples trigger a protection cycle. This is the minimum pause between two.
+const MIN_PROTECT_PAUSE: Duration = Duration::from_millis(20);
+/// The pause also lasts at least this many times as long as the last protection cycle took.
+const PROTECT_PAUSE_FACTOR: u32 = 9;
 const GPUS_FOR_HUGE_PAGES: usize = 5_000;
 
 pub async fn run(setup: Setup, options: &Run) -> Result<(), Failure> {
@@ -55,16 +57,16 @@ pub async fn run(setup: Setup, options: &Run) -> Result<(), Failure> {
     }
 }
 
-/// Waits for a backup that `restore` has staged, and for files with which a new start would succeed.
+/// Waits until `restore` has staged a backup, and the site file and policies would allow a restart.
 async fn restore_arrives(daemon: &Daemon, options: &Run) {
     let mut has_warned = false;
     loop {
-        tokio::time::sleep(INTAKE).await;
+        tokio::time::sleep(INGEST_INTERVAL).await;
         let (data, site, policies) =
             (options.data.clone(), options.site.clone(), daemon.setup.policy_folder.clone());
-        let look =
+        let check =
             move || is_restore_waiting(&data).then(|| Setup::open(&site, policies.as_deref()).map(drop));
-        match tokio::task::spawn_blocking(look).await.ok().flatten() {
+        match tokio::task::spawn_blocking(check).await.ok().flatten() {
             Some(Ok(())) => return,
             Some(Err(errors)) if !std::mem::replace(&mut has_warned, true) => {
                 tracing::error!("a restore waits until this is mended: {}", errors.one_line())
@@ -74,7 +76,7 @@ async fn restore_arrives(daemon: &Daemon, options: &Run) {
     }
 }
 
-/// As a new program in the same process, which is sure to leave nothing holding the old store.
+/// Restarts the daemon with `exec`, which guarantees that nothing still holds the old store open.
 async fn restart(daemon: Daemon) -> Result<(), Failure> {
     tracing::info!("restarting on a restored store");
     supervisor::restarting();
@@ -86,7 +88,7 @@ async fn restart(daemon: Daemon) -> Result<(), Failure> {
     Err(anyhow::Error::new(failure).context("cannot restart; start the daemon again").into())
 }
 
-/// Waits for a SIGHUP at which the files are good.
+/// Waits for a SIGHUP at which the site file and policies are valid, and returns the prepared reload.
 async fn next_site(daemon: &Daemon, site: &Path, hangups: &mut Signal) -> Prepared {
     loop {
         hangups.recv().await;
@@ -101,33 +103,43 @@ async fn next_site(daemon: &Daemon, site: &Path, hangups: &mut Signal) -> Prepar
     }
 }
 
-/// Sends the pulses. It returns only if the control loop has stopped.
+/// Triggers the control loop's cycles. It returns only if the control loop has stopped.
 async fn drive(daemon: &Daemon, watchdog: &Watchdog) -> anyhow::Result<()> {
     let tick = Duration::from(daemon.setup.site.tick);
-    let (mut arrivals, mut next_glance) = (daemon.inbox.changes(), Instant::now());
-    let cycles_per_tick = tick.div_duration_f64(INTAKE).ceil() as u32;
+    let (mut arrivals, mut next_protect) = (daemon.inbox.changes(), Instant::now());
+    let cycles_per_tick = tick.div_duration_f64(INGEST_INTERVAL).ceil() as u32;
     let mut cycles = interval(tick / cycles_per_tick);
-    // After a stall, one late tick and no burst.
+    // After a stall, run one late cycle rather than a burst of them.
     cycles.set_missed_tick_behavior(MissedTickBehavior::Skip);
     // The first tick waits for the sources, or every policy would begin by abstaining.
-    let mut next_tick = Instant::now() + INTAKE;
-    let intakes_per_record =
-        (daemon.setup.site.gpus.len() / GPUS_PER_INTAKE).clamp(1, MAX_INTAKES_PER_RECORD);
-    let mut intakes = 0;
+    let mut next_tick = Instant::now() + INGEST_INTERVAL;
+    let ingests_per_record =
+        (daemon.setup.site.gpus.len() / GPUS_PER_INGEST_INTERVAL).clamp(1, MAX_INGESTS_PER_RECORD);
+    let mut ingests = 0;
     loop {
         tokio::select! {
-            () = async { sleep_until(next_glance).await; _ = arrivals.changed().await }, if daemon.can_write => {
+            () = async {
+                sleep_until(next_protect).await;
+                _ = arrivals.changed().await
+            }, if daemon.can_write => {
                 let started = Instant::now();
                 daemon.run_cycle(Cycle::Protect).await?;
-                next_glance = Instant::now() + GLANCE_GAP.max(started.elapsed() * GLANCE_REST);
+                next_protect =
+                    Instant::now() + MIN_PROTECT_PAUSE.max(started.elapsed() * PROTECT_PAUSE_FACTOR);
             }
             due = cycles.tick() => {
                 let is_tick = due >= next_tick;
                 if is_tick {
                     next_tick = due + tick - cycles.period() / 2;
                 }
-                intakes = if is_tick { 0 } else { (intakes + 1) % intakes_per_record };
-                daemon.run_cycle(if is_tick { Cycle::Tick } else if intakes == 0 { Cycle::Record } else { Cycle::Protect }).await?;
+                ingests = if is_tick { 0 } else { (ingests + 1) % ingests_per_record };
+                daemon.run_cycle(if is_tick {
+                    Cycle::Tick
+                } else if ingests == 0 {
+                    Cycle::Record
+                } else {
+                    Cycle::Protect
+                }).await?;
                 watchdog.feed();
             }
         }

@@ -1,4 +1,4 @@
-//! `unstrand completions` and `unstrand man`: the command line, described to shells and to readers.
+//! `unstrand completions` and `unstrand man`: shell completions and man pages.
 
 use std::path::Path;
 

@@ -14,7 +14,7 @@ use crate::policies;
 use crate::progress::Progress;
 use crate::show::{campaign, control};
 
-/// Progress is shown between batches of this many.
+/// The number of runs in a batch. Progress is updated after each batch.
 const BATCH: usize = 50;
 
 pub fn sweep(options: &Sim, runs: u64, policy_folder: Option<&Path>, output: Output) -> Result<(), Failure> {

@@ -1,4 +1,4 @@
-//! Who or what changed which value.
+//! The audit log page: who or what changed which value.
 
 use maud::html;
 use unstrand_model::journal::{AuditEntry, AuditEvent};

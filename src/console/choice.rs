@@ -1,4 +1,4 @@
-//! What a link says: a view, and what is chosen within it. Switches and pagers are made of such links.
+//! The query parameters of a console page, and the links, switches and pagers that change them.
 
 use indexmap::IndexMap;
 use maud::{Markup, html};
@@ -7,20 +7,20 @@ use unstrand_adapters::web::Url;
 
 use super::{Page, ROWS, View};
 
-/// A query's keys and values. Those that a view does not know are passed over.
+/// A query's keys and values. A view ignores the keys that it does not know.
 #[derive(Deserialize)]
 #[serde(transparent)]
 pub struct Choice(IndexMap<String, String>);
 
 impl Choice {
-    /// A field that was left blank chooses nothing.
+    /// A blank value counts as absent.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 }
 
 impl View {
-    /// It is relative, so that a proxy may put the console below a path.
+    /// A link to this view. The link is relative, so that a proxy can serve the console under a path prefix.
     pub(super) fn link(self, pairs: &[(&str, &str)]) -> String {
         let url = Url::parse_with_params("x:/", pairs.iter().filter(|pair| !pair.1.is_empty())).ok();
         match url.as_ref().and_then(Url::query) {
@@ -31,7 +31,7 @@ impl View {
 }
 
 impl Page<'_> {
-    /// A link to this page with one choice changed, and from the start of its list.
+    /// A link to this page with one query parameter changed, and the paging reset.
     pub(super) fn with(&self, key: &str, value: &str) -> String {
         let kept = self
             .choice
@@ -46,7 +46,7 @@ impl Page<'_> {
         )
     }
 
-    /// Each option is a value and its label.
+    /// A row of links that set the parameter `key`. Each option is a value and its label.
     pub(super) fn switch(&self, name: &str, key: &str, chosen: &str, options: &[(&str, &str)]) -> Markup {
         html! {
             .switch role="group" aria-label=(name) {

@@ -9,10 +9,11 @@ use unstrand_model::site::{Medium, Range};
 use super::parts::{alarm, at, empty, warning};
 use super::{Drawn, Page, View};
 
-/// A range fills this part of its gauge, so that a value beyond it shows.
-const SPAN: f64 = 0.8;
-/// Of a range. A loop that is held at its edge wavers around it.
-const SLACK: f64 = 0.03;
+/// The share of a gauge that the allowed range fills, which leaves room to show a value outside the range.
+const RANGE_SHARE: f64 = 0.8;
+/// The tolerance before a value counts as out of range, as a share of the range. A loop that is held at the
+/// edge of its range fluctuates around that edge.
+const TOLERANCE: f64 = 0.03;
 
 pub fn draw(page: &Page) -> Drawn {
     let site = page.site();
@@ -97,15 +98,16 @@ fn card(page: &Page, id: LoopId) -> Markup {
 
 fn gauge(page: &Page, id: LoopId, signal: Signal, range: Range<f64>) -> Markup {
     let (value, low) = (page.good(signal.of(id)), range.min.unwrap_or(0.0));
-    let slack = range.max.map_or(0.0, |max| SLACK * (max - low));
-    let is_high = value.zip(range.max).is_some_and(|(value, max)| value > max + slack);
-    let is_low = value.zip(range.min).is_some_and(|(value, min)| value < min - slack);
+    let tolerance = range.max.map_or(0.0, |max| TOLERANCE * (max - low));
+    let is_high = value.zip(range.max).is_some_and(|(value, max)| value > max + tolerance);
+    let is_low = value.zip(range.min).is_some_and(|(value, min)| value < min - tolerance);
     let edge = |value: Option<f64>| value.map(|value| page.look.show(signal, value)).unwrap_or_default();
     html! {
         dd.number { (page.value(signal.of(id))) }
         dd {
             @if let Some(max) = range.max {
-                @let share = |value: f64| (1.0 - SPAN) / 2.0 + SPAN * (value - low) / (max - low);
+                @let share = |value: f64|
+                    (1.0 - RANGE_SHARE) / 2.0 + RANGE_SHARE * (value - low) / (max - low);
                 .gauge.ranged.alarm[is_high || is_low].unknown[value.is_none()] aria-hidden="true" {
                     @for (class, mark) in [("static", range.safe), ("now", value)] { @if let Some(mark) = mark { (at(class, share(mark))) } }
                 }

@@ -1,4 +1,4 @@
-//! Entities on a page: the links to them, and what is said beside them.
+//! Links to entities, and the status labels shown beside them.
 
 use maud::{Markup, html};
 use unstrand_model::entity::Entity;
@@ -9,7 +9,7 @@ use super::parts::{alarm, list, warning};
 use super::{Page, View};
 
 impl Page<'_> {
-    /// An id, which leads to where its entity is shown.
+    /// An entity's id, as a link to the page that shows the entity.
     pub(super) fn entity(&self, name: &str) -> Markup {
         let site = self.site();
         let link = site.entity(name).map(|entity| match entity {
@@ -27,7 +27,7 @@ impl Page<'_> {
         list(names, |name| self.entity(name))
     }
 
-    /// What an operator should know of an entity beside its readings: alarms, holds, doubts and findings.
+    /// The labels shown beside an entity: alarms, holds, doubted readings and findings.
     pub(super) fn remarks(&self, entity: Entity) -> Markup {
         let (name, report) = (self.site().name_of(entity), &self.snapshot.report);
         let findings = report

@@ -1,4 +1,4 @@
-//! One finding: its evidence as charts, the lines of policy that raised it, and what follows from it.
+//! One finding: its evidence as charts, the lines of policy that raised it, and its recommendations.
 
 use maud::{Markup, html};
 use unstrand_controller::policy::is_shadow;

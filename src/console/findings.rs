@@ -5,7 +5,7 @@ use unstrand_model::report::Finding;
 
 use super::parts::{empty, panel, table, text};
 use super::{Drawn, Page, View, health};
-use crate::insight::standing;
+use crate::insight::finding_state;
 use crate::show::findings::{amounts, by_pattern, pattern_title};
 
 const SHOWN_PER_PATTERN: usize = 6;
@@ -14,7 +14,7 @@ pub fn draw(page: &Page) -> Drawn {
     let (report, only) = (&page.snapshot.report, page.choice.get("pattern"));
     let show = page.choice.get("show").unwrap_or("open");
     let is_in = |show: &str, finding: &Finding| {
-        if show == "open" { finding.silenced.is_none() } else { standing(finding) == show }
+        if show == "open" { finding.silenced.is_none() } else { finding_state(finding) == show }
     };
     let chosen = || report.findings.iter().filter(|each| only.is_none_or(|pattern| each.pattern == pattern));
     let labels =
@@ -54,13 +54,14 @@ pub fn list(page: &Page, findings: &[&Finding]) -> Markup {
             text(page.look.text(&finding.message)),
             text(amounts(finding)),
             page.ago(finding.since),
-            html! { (standing(finding)) " " (unconfirmed(page, finding)) },
+            html! { (finding_state(finding)) " " (unconfirmed(page, finding)) },
         ]
     };
     html! { .findings { (table(["Finding", "Seen", "Amount", "Opened", "State"], findings.iter().map(row), "None.")) } }
 }
 
-/// A finding stands while its policy cannot judge, and its numbers are then old.
+/// Marks a finding as stale. A finding stays open while its policy cannot judge, and its numbers are then
+/// old.
 pub fn unconfirmed(page: &Page, finding: &Finding) -> Markup {
     let last_run = page
         .snapshot

@@ -1,4 +1,4 @@
-//! The racks as a heat map, which opens to a rack's nodes and a node's GPUs.
+//! The racks as a heat map, with pages for a rack's nodes and a node's GPUs.
 
 use indexmap::IndexMap;
 use maud::{Markup, html};
@@ -11,7 +11,7 @@ use super::values::none;
 use super::{Drawn, Page, View};
 
 const SHADES: usize = 5;
-/// Past this many nodes, a rack is drawn without its own.
+/// If the site has more nodes than this, racks are drawn without their individual nodes.
 const MAX_NODES: usize = 4000;
 /// Up to this many racks are drawn large.
 const FEW_RACKS: usize = 24;
@@ -20,66 +20,66 @@ const FEW_RACKS: usize = 24;
 struct Measure {
     key: &'static str,
     label: &'static str,
-    of_many: Signal,
-    of_one: Signal,
-    /// So that a hall of even values is not shaded from end to end.
-    narrowest: f64,
+    group_signal: Signal,
+    gpu_signal: Signal,
+    /// The minimum width of the colour scale, so that nearly uniform values do not span all of its shades.
+    min_width: f64,
 }
 
 const MEASURES: [Measure; 3] = [
     Measure {
         key: "temp",
         label: "Hottest GPU",
-        of_many: Signal::GpuTemp,
-        of_one: Signal::Temp,
-        narrowest: 15.0,
+        group_signal: Signal::GpuTemp,
+        gpu_signal: Signal::Temp,
+        min_width: 15.0,
     },
     Measure {
         key: "power",
         label: "GPU power",
-        of_many: Signal::GpuPower,
-        of_one: Signal::Power,
-        narrowest: 200.0,
+        group_signal: Signal::GpuPower,
+        gpu_signal: Signal::Power,
+        min_width: 200.0,
     },
     Measure {
         key: "util",
         label: "Utilisation",
-        of_many: Signal::GpuUtil,
-        of_one: Signal::Util,
-        narrowest: 0.5,
+        group_signal: Signal::GpuUtil,
+        gpu_signal: Signal::Util,
+        min_width: 0.5,
     },
 ];
-/// For racks whose GPUs are not read.
-const OF_RACKS: [Measure; 2] = [
+/// Measures of the rack itself, which are available without GPU telemetry.
+const RACK_MEASURES: [Measure; 2] = [
     Measure {
         key: "inlet",
         label: "Inlet air",
-        of_many: Signal::InletTemp,
-        of_one: Signal::Temp,
-        narrowest: 10.0,
+        group_signal: Signal::InletTemp,
+        gpu_signal: Signal::Temp,
+        min_width: 10.0,
     },
     Measure {
         key: "draw",
         label: "Rack power",
-        of_many: Signal::Power,
-        of_one: Signal::Power,
-        narrowest: 2000.0,
+        group_signal: Signal::Power,
+        gpu_signal: Signal::Power,
+        min_width: 2000.0,
     },
 ];
 
 #[derive(Clone, Copy)]
 struct Scale {
     signal: Signal,
-    /// From the least of some readings to the most, if any is good.
+    /// The lowest and highest value on the scale. It is `None` if no reading is good.
     range: Option<(f64, f64)>,
 }
 
 impl Scale {
-    fn of(page: &Page, signal: Signal, narrowest: f64, entities: impl Iterator<Item = Entity>) -> Self {
+    fn of(page: &Page, signal: Signal, min_width: f64, entities: impl Iterator<Item = Entity>) -> Self {
         let values: Vec<_> = entities.filter_map(|entity| page.good(signal.of(entity))).collect();
         let extremes = values.iter().copied().reduce(f64::min).zip(values.into_iter().reduce(f64::max));
         let widened = |(least, most): (f64, f64)| {
-            (least.min(most - narrowest).max(least.min(0.0)), most.max(narrowest))
+            (least.min(most - min_width).max(least.min(0.0)), most.max(min_width))
         };
         Self { signal, range: extremes.map(widened) }
     }
@@ -114,7 +114,7 @@ pub fn draw(page: &Page) -> Drawn {
     }
 }
 
-/// The chosen one, and the switch between them.
+/// Returns the selected measure, and the switch between the offered measures.
 fn choose(page: &Page, offered: &[Measure]) -> (Measure, Markup) {
     let chosen = offered
         .iter()
@@ -151,10 +151,10 @@ fn throttled(page: &Page, entity: impl Into<Entity>) -> Option<f64> {
 fn hall(page: &Page) -> Markup {
     let site = page.site();
     let is_read = |measure: &Measure| {
-        site.rack_ids().any(|rack| page.snapshot.reading(measure.of_many.of(rack)).is_some())
+        site.rack_ids().any(|rack| page.snapshot.reading(measure.group_signal.of(rack)).is_some())
     };
     let (measure, switch) =
-        choose(page, &MEASURES.into_iter().chain(OF_RACKS).filter(is_read).collect::<Vec<_>>());
+        choose(page, &MEASURES.into_iter().chain(RACK_MEASURES).filter(is_read).collect::<Vec<_>>());
     // A rack draws many times what a node does, so only some measures share a scale.
     let has_nodes = site.nodes.len() <= MAX_NODES && MEASURES.iter().any(|each| each.key == measure.key);
     let parts: Vec<Entity> = if has_nodes {
@@ -162,7 +162,7 @@ fn hall(page: &Page) -> Markup {
     } else {
         site.rack_ids().map(Into::into).collect()
     };
-    let scale = Scale::of(page, measure.of_many, measure.narrowest, parts.into_iter());
+    let scale = Scale::of(page, measure.group_signal, measure.min_width, parts.into_iter());
     let mut zones = IndexMap::<_, Vec<_>>::new();
     site.rack_ids().for_each(|id| {
         zones.entry(site[id].zone.as_ref().or(site[id].partition.as_ref())).or_default().push(id)
@@ -177,7 +177,7 @@ fn hall(page: &Page) -> Markup {
                         @for &node in &site[id].nodes { i class=(scale.class(page, node)) {} }
                     } @else { i class=(scale.class(page, id)) {} }
                 }
-                span { (short(page, measure.of_many.of(id))) }
+                span { (short(page, measure.group_signal.of(id))) }
                 @if has_alarm { (alarm("alarm")) } @else if let Some(count) = slowed { (alarm(html! { (count) " hot" })) }
             }
         }
@@ -211,11 +211,11 @@ fn facts(page: &Page, entity: Entity) -> Markup {
 
 fn rack(page: &Page, id: RackId) -> Markup {
     let (site, rack, (measure, switch)) = (page.site(), &page.site()[id], choose(page, &MEASURES));
-    let scale = Scale::of(page, measure.of_one, measure.narrowest, site.gpus_in(id).map(Into::into));
+    let scale = Scale::of(page, measure.gpu_signal, measure.min_width, site.gpus_in(id).map(Into::into));
     let cell = |gpu: GpuId| {
         html! {
             span class={ "gpu " (scale.class(page, gpu)) @if throttled(page, gpu).is_some() { " alarm" } } title=(site[gpu].id) {
-                (short(page, measure.of_one.of(gpu))) @if throttled(page, gpu).is_some() { " hot" }
+                (short(page, measure.gpu_signal.of(gpu))) @if throttled(page, gpu).is_some() { " hot" }
             }
         }
     };

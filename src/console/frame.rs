@@ -1,4 +1,4 @@
-//! What every page has: the mode, the way to the others, what is wrong, and the dialog for orders.
+//! The parts common to every page: the mode, the navigation, the alerts, and the dialog for orders.
 
 use std::sync::LazyLock;
 

@@ -49,7 +49,7 @@ pub fn draw(page: &Page) -> Drawn {
     Ok(("Health".into(), body))
 }
 
-/// A link to this view, while a policy abstains.
+/// A link to the health page, shown while any policy abstains.
 pub fn unjudged(page: &Page) -> Markup {
     html! {
         @if !page.snapshot.report.abstained.is_empty() {
@@ -58,7 +58,7 @@ pub fn unjudged(page: &Page) -> Markup {
     }
 }
 
-/// Each entity leads to the policy's trace on it.
+/// Lists entities, each as a link to the policy's trace for that entity.
 fn traces(policy: &str, entities: &[String]) -> Markup {
     list(
         entities,

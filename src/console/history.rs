@@ -1,4 +1,4 @@
-//! One signal's past.
+//! The page with one signal's history.
 
 use maud::html;
 use unstrand_controller::state::Spread;
@@ -21,7 +21,7 @@ pub fn draw(page: &Page) -> Drawn {
     let name =
         page.choice.get("signal").ok_or("Choose a signal: any value in the other views leads here.")?;
     let (signal, last) = (SignalQuery::signal_of(page.site(), name)?, looks_back(page.choice).to_string());
-    let (history, up_to) = page.extra.course.clone().transpose()?.unzip();
+    let (history, up_to) = page.extra.signal_history.clone().transpose()?.unzip();
     let spreads = history.as_ref().map(|history| {
         let step = Span((history.step_seconds.unwrap_or(0.0) * 1000.0).round() as i64);
         let rows = history.rows.iter();
@@ -36,7 +36,7 @@ pub fn draw(page: &Page) -> Drawn {
         })
         .collect::<Vec<_>>()
     });
-    // The chart is worked out only now and then, so the present value may lie outside it.
+    // The chart's data is cached, so the current value may lie outside the chart's extremes.
     let now = page.site().point(name).and_then(|id| page.good(id)).filter(|_| spreads.is_some());
     let all = || spreads.iter().flatten();
     let extremes = [

@@ -18,7 +18,7 @@ use crate::show::numbers::about;
 use crate::show::waste;
 
 const WORST_SHOWN: usize = 6;
-/// Of a node's or a job's GPUs.
+/// The thresholds for listing a straggler node and an idle job, as shares of the node's or the job's GPUs.
 const NOTABLE_WAIT: f64 = 0.04;
 const NOTABLE_IDLE: f64 = 0.25;
 const NOT_MEASURED: &str = "Not measured: it needs jobs, and their GPUs' readings.";
@@ -144,7 +144,7 @@ fn stragglers(page: &Page) -> Markup {
 fn over_asking(page: &Page, jobs: &[&Job]) -> Markup {
     let idle = jobs.iter().filter_map(|&job| Some((job, good(page, job, Signal::IdleGpus)?)));
     let is_judged = idle.clone().next().is_some();
-    // With all of them at rest, it is starting or writing a checkpoint, unless a finding says otherwise.
+    // If all of a job's GPUs are idle, it is taken to be starting or checkpointing, unless it has a finding.
     let is_notable = |&(job, idle): &(&Job, f64)| {
         idle >= NOTABLE_IDLE * job.held() && (idle < job.held() || !findings(page, job).0.is_empty())
     };

@@ -1,4 +1,4 @@
-//! The viewer's unit of temperature, and light or dark.
+//! The viewer's display settings: the unit of temperature, and the light or dark theme.
 
 use std::sync::LazyLock;
 
@@ -32,7 +32,7 @@ impl Look {
         }
     }
 
-    /// The unit for values as large as `largest`, and the way to it.
+    /// The display unit for values up to `largest`, and the function that converts to it.
     pub(super) fn scale(self, signal: Signal, largest: f64) -> (&'static str, fn(f64) -> f64) {
         match (signal.dimension(), signal == Signal::ThermalMargin) {
             (_, true) if self.is_fahrenheit => ("°F", |kelvin| kelvin * 1.8),
@@ -49,7 +49,7 @@ impl Look {
         }
     }
 
-    /// A sentence, with the temperatures that `celsius()` and `kelvin()` have written into it.
+    /// Converts the temperatures that `celsius()` and `kelvin()` wrote into a text to the viewer's unit.
     pub(super) fn text(self, text: &str) -> String {
         static TEMPERATURE: LazyLock<Regex> =
             LazyLock::new(|| unstrand_model::pattern(r"(^|[\s(])(-?\d+\.\d+) (°C|K)\b"));

@@ -1,5 +1,5 @@
-//! The console: pages that the daemon draws, and that a small script fetches anew and patches in. All text goes
-//! through maud, which escapes it.
+//! The console: pages that the daemon renders, and that a small script refetches and patches into the
+//! document. All text goes through maud, which escapes it.
 //!
 //! `idiomorph/` holds Idiomorph 0.8.0, unchanged from its npm package.
 
@@ -38,7 +38,7 @@ use crate::charts;
 use crate::insight::Explanation;
 use crate::snapshot::{CachedHistory, Snapshot};
 
-/// On one page of a list.
+/// The number of rows on one page of a list.
 pub const ROWS: usize = 100;
 
 #[derive(Clone, Copy)]
@@ -58,7 +58,7 @@ pub const ASSETS: [Asset; 3] = [
     },
 ];
 
-/// A page's title and contents, or what was asked for and is not there.
+/// A page's title and contents, or a message saying that the requested item does not exist.
 type Drawn = Result<(String, Markup), String>;
 
 macro_rules! views {
@@ -108,16 +108,16 @@ views! {
     History "/history" history::draw, "one signal's past";
 }
 
-/// What only some views need. Each is `None` too while it is being worked out.
+/// Data that only some views need. An optional field is also `None` while it is being computed.
 #[derive(Default)]
 pub struct Extra {
     pub assessment: Option<Arc<Assessment>>,
     pub explanation: Option<Explanation>,
-    /// One for each piece of its evidence.
+    /// The recent values of each signal in the finding's evidence, in the same order.
     pub windows: Vec<Vec<Spread>>,
     pub policy_text: Option<String>,
     pub why: Option<Result<Why, String>>,
-    pub course: Option<CachedHistory>,
+    pub signal_history: Option<CachedHistory>,
     pub audit: Option<Result<Vec<(u64, AuditEntry)>, String>>,
 }
 
@@ -132,7 +132,7 @@ pub struct Page<'a> {
 }
 
 impl Page<'_> {
-    /// With whether what it should show is there.
+    /// Returns whether the requested item was found, and the page's HTML.
     pub fn html(&self) -> (bool, String) {
         let drawn = self.view.draw(self);
         (drawn.is_ok(), frame::frame(self, drawn).into_string())

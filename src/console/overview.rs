@@ -1,4 +1,4 @@
-//! What is lost, what can be won back, what has been, and what to do next.
+//! The overview page: the losses, what is recoverable, what has been recovered, and the next actions.
 
 use maud::{Markup, html};
 use unstrand_controller::assessment::{Action, Assessment};
@@ -76,7 +76,7 @@ fn notes(assessment: &Assessment) -> impl Iterator<Item = String> {
     .flatten()
 }
 
-/// What the indices cover.
+/// The period that the indices cover.
 pub fn period(page: &Page) -> Markup {
     let period = page.extra.assessment.as_ref().and_then(|assessment| assessment.start.zip(assessment.end));
     html! {

@@ -1,4 +1,4 @@
-//! What many views are made of. None of it depends on the page.
+//! Markup components that the views share. None of them depends on the page.
 
 use maud::{Markup, Render, html};
 
@@ -6,7 +6,7 @@ use crate::show::indices::Figure;
 
 const NAMES_SHOWN: usize = 6;
 
-/// The only two colours. Each has a sign and words of its own.
+/// Alarm and warning are the only two status colours. Each comes with its own symbol and with text.
 pub fn alarm(text: impl Render) -> Markup {
     html! { span.flag.alarm { (text) } }
 }
@@ -31,16 +31,16 @@ pub fn tile(name: &str, value: impl Render, detail: impl Render) -> Markup {
     html! { .tile { h2 { (name) } strong { (value) } p { (detail) } } }
 }
 
-/// A title that starts with `>` heads numbers. Without rows, it says `instead`.
+/// A title that starts with `>` marks a numeric column. If there are no rows, `empty_text` is shown instead.
 pub fn table<const N: usize>(
     titles: [&str; N],
     rows: impl IntoIterator<Item = [Markup; N]>,
-    instead: &str,
+    empty_text: &str,
 ) -> Markup {
     let mut rows = rows.into_iter().peekable();
     let class = |column: usize| titles[column].starts_with('>').then_some("number");
     if rows.peek().is_none() {
-        return empty(instead);
+        return empty(empty_text);
     }
     html! {
         .scroll tabindex="0" {
@@ -61,12 +61,17 @@ pub fn at(class: &str, share: f64) -> Markup {
     html! { @if share.is_finite() { i class=(class) style=(format!("--at:{:.1}%", (share * 100.0).clamp(0.0, 100.0))) {} } }
 }
 
-/// The script asks for a name and a note, and then posts the order with the `data-ids` around the button.
-pub fn order(verb: &str, label: &str, question: &str, usual_span: Option<&str>) -> Markup {
-    html! { button type="button" class=(verb) data-order=(verb) data-question=(question) data-for=[usual_span] { (label) } }
+/// A button for an order. The page's script asks for a name and a note, and then posts the order with the
+/// `data-ids` of the enclosing element.
+pub fn order(verb: &str, label: &str, question: &str, default_span: Option<&str>) -> Markup {
+    html! {
+        button type="button" class=(verb) data-order=(verb) data-question=(question) data-for=[default_span] {
+            (label)
+        }
+    }
 }
 
-/// The first few, and how many more.
+/// Lists the first few names, followed by a count of the rest.
 pub fn list(names: &[impl AsRef<str>], show: impl Fn(&str) -> Markup) -> Markup {
     html! {
         @for (index, name) in names.iter().take(NAMES_SHOWN).enumerate() { @if index > 0 { ", " } (show(name.as_ref())) }

@@ -1,4 +1,4 @@
-//! The policies as they run: their text, why they fire, and what a shadow would change.
+//! The running policies: their text, why they fire, and what a shadow policy would change.
 
 use maud::{Markup, html};
 use unstrand_controller::policy::{PolicyStatus, Shadow};
@@ -107,7 +107,7 @@ fn changes(page: &Page, shadow: &Shadow) -> Markup {
     }
 }
 
-/// Numbered lines, each with what there is to say of it.
+/// Numbered source lines, each with its notes.
 pub fn source<'a>(
     lines: impl Iterator<Item = (usize, &'a str)>,
     notes: impl Fn(usize) -> Vec<String>,

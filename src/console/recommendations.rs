@@ -1,4 +1,4 @@
-//! The decisions to take, and what those taken have won.
+//! The pending decisions, and the gains from the changes that have been made.
 
 use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
@@ -36,7 +36,7 @@ pub fn draw(page: &Page) -> Drawn {
                 (pager)
             }))
             .stack {
-                (panel("Expected against measured gain", won(page)))
+                (panel("Expected against measured gain", gains_table(page)))
                 (panel("Wanted, but not recommended", table(["Change", "Of", "Held by"], report.held.iter().take(ROWS_SHOWN).map(held), "No limit holds a proposal back.")))
             }
         }
@@ -72,7 +72,7 @@ pub fn decision(page: &Page, decision: &Decision, in_full: bool) -> Markup {
     }
 }
 
-/// A GPU's is its rack.
+/// The id under which a recommendation is listed: the rack for a GPU, and otherwise the target itself.
 fn place<'a>(site: &'a Site, advice: &'a Recommendation) -> &'a str {
     match site.entity(&advice.target) {
         Some(Entity::Gpu(gpu)) => &site[site.rack_of(gpu)].id,
@@ -88,7 +88,7 @@ fn title(page: &Page, decision: &Decision) -> String {
     format!("{} in {}", decision.title(), names(&Vec::from_iter(racks)))
 }
 
-/// A rack's GPUs that get the same for the same reason are one row.
+/// GPUs in one rack that get the same change for the same reason share a row.
 fn details(page: &Page, decision: &Decision) -> Markup {
     let (site, first, mut rows) = (page.site(), decision.first, IndexMap::<_, Vec<&Recommendation>>::new());
     for &each in &decision.members {
@@ -125,7 +125,7 @@ fn details(page: &Page, decision: &Decision) -> Markup {
     }
 }
 
-fn won(page: &Page) -> Markup {
+fn gains_table(page: &Page) -> Markup {
     let all = &page.snapshot.gains;
     let watts = |watts: Option<f64>| or_none(watts.map(Watts));
     if all.changes.is_empty() {

@@ -1,4 +1,4 @@
-//! Readings on a page. Only a good one looks like a number that can be relied on.
+//! Renders readings. Only a good reading appears as a plain number; the others are visibly marked.
 
 use maud::{Markup, html};
 use unstrand_model::entity::Entity;
@@ -20,7 +20,7 @@ impl Page<'_> {
         self.good(flag).is_some_and(|value| value != 0.0)
     }
 
-    /// It leads to its history.
+    /// A signal's reading, as a link to the signal's history.
     pub(super) fn value(&self, id: SignalId) -> Markup {
         let Some(reading) = self.snapshot.reading(id) else { return none() };
         html! {
@@ -49,7 +49,7 @@ impl Page<'_> {
         html! { time datetime=(time) title={ (clock(time)) " UTC" } { (self.age(time)) " ago" } }
     }
 
-    /// One for each of these signals that anything supplies.
+    /// A tile for each of these signals that is available for the entity.
     pub(super) fn tiles(&self, entity: Entity, facts: &[(&str, Signal)]) -> Markup {
         html! {
             .tiles {
@@ -61,7 +61,7 @@ impl Page<'_> {
     }
 }
 
-/// What nothing supplies.
+/// The placeholder for a value that is not available.
 pub fn none() -> Markup {
     html! { span.muted { "–" } }
 }

@@ -1,4 +1,5 @@
-//! Fills a window that an edited policy newly asks for from stored history, so that it need not wait that long.
+//! When an edited policy needs a new window, fills it from stored history, so that the policy does not have
+//! to wait for live data to fill it.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;

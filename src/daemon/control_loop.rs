@@ -27,12 +27,12 @@ use super::journal::Journal;
 use super::leadership::Leadership;
 use super::metrics::Metrics;
 use super::policy_watch::PolicyWatch;
-use super::prepare::Warm;
+use super::prepare::WarmEngine;
 use super::results::Results;
 use super::store_writer::StoreWriter;
 use crate::snapshot::Snapshot;
 
-/// As much as the main thread has, so that a script's depth limits mean the same in every command.
+/// The same stack size as the main thread's, so that a script's depth limits work the same in every command.
 pub(super) const STACK_BYTES: usize = 8 * 1024 * 1024;
 
 pub(super) enum Message {
@@ -43,16 +43,17 @@ pub(super) enum Message {
         why: String,
         reply: oneshot::Sender<Reply>,
     },
-    /// A batch's number, and why it was not stored.
+    /// The journal has handled a batch: the batch's number, and the error if it was not stored.
     Journalled(u64, Option<String>),
-    /// What became of a scheduler's weights, and why they do not follow, if so.
+    /// The audit entries from updating Slurm's node weights, and the reason if they do not follow the
+    /// ranking.
     Steered(Vec<AuditEntry>, Option<String>),
     Ask(Box<dyn FnOnce(&Engine) + Send>),
-    /// Is answered with why this site cannot take over, if so.
+    /// Asks whether this site may replace the running one. The reply is the reason against it, if any.
     MayReload(Arc<Site>, oneshot::Sender<Option<String>>),
-    /// Before a reload.
+    /// Returns these targets to their safe values before a reload.
     Release(BTreeSet<Entity>),
-    /// That this is a reload, or why one was refused.
+    /// `Ok` if this loop was started by a reload, or the reason why a reload was refused.
     Reloaded(Result<(), String>),
     Exit,
 }
@@ -60,9 +61,9 @@ pub(super) enum Message {
 pub(super) enum Reply {
     Done(String),
     Refused(String),
-    /// It holds until the daemon restarts.
+    /// The order is in force but was not stored, so it may not survive a restart.
     NotStored(String),
-    /// It is for the active controller, which this names.
+    /// This controller is the standby. The message names the active controller, which takes the orders.
     Standby(String),
 }
 
@@ -75,7 +76,7 @@ pub(super) struct Parts {
     pub router: Option<CommandRouter>,
     pub trip: OverloadTrip,
     pub sinks: Vec<Arc<dyn Sink>>,
-    /// With the term that a reload goes on in.
+    /// The leader election, and after a reload, the leadership term that continues.
     pub election: Option<(Election, Option<u64>)>,
     pub messages: mpsc::Sender<Message>,
 }
@@ -84,7 +85,7 @@ pub(super) struct ControlLoop {
     engine: Engine,
     inbox: Inbox,
     clock: Clock,
-    /// A dry run has none.
+    /// `None` in a dry run.
     router: Option<CommandRouter>,
     journal: Journal,
     store_writer: StoreWriter,
@@ -93,14 +94,14 @@ pub(super) struct ControlLoop {
     leadership: Option<Leadership>,
     policy_watch: Option<PolicyWatch>,
     backfill: Backfill,
-    /// The replies to orders, each of which waits for its batch of the journal.
+    /// Replies to orders, each held back until its journal batch has been handled.
     unanswered: Vec<(u64, String, oneshot::Sender<Reply>)>,
     refused_reload: Option<String>,
 }
 
 impl ControlLoop {
     pub fn restore(
-        Warm { mut engine, history, fill, site_text, points, policy_watch }: Warm,
+        WarmEngine { mut engine, history, fill, site_text, points, policy_watch }: WarmEngine,
         Parts { store, inbox, clock, metrics, wiring, router, trip, sinks, election, messages }: Parts,
     ) -> anyhow::Result<Self> {
         let now = clock.now();
@@ -108,7 +109,7 @@ impl ControlLoop {
         let (saved, stored, retention) =
             (store.saved_results()?, store.dispatcher_state()?, engine.state().site().history);
         engine.start_recording(site_text, &points, fill, saved.clone(), now);
-        // One of two controllers writes nothing until it holds the Lease.
+        // In an active/standby pair, a controller writes nothing until it holds the Lease.
         let is_active = election.as_ref().is_none_or(|(_, term)| term.is_some());
         let unwired = Wiring::default();
         engine.start_dispatcher(if is_active { &wiring } else { &unwired }, stored.clone(), trip);
@@ -144,7 +145,7 @@ impl ControlLoop {
         self.results.snapshots()
     }
 
-    /// Handles messages until it is told to exit, and then finishes writing.
+    /// Handles messages until `Message::Exit`, and then flushes the journal and the store.
     pub fn serve(mut self, messages: mpsc::Receiver<Message>) {
         for message in messages {
             match message {

@@ -1,4 +1,4 @@
-//! Signals' histories for the console. Each takes a replay, so a page gets the latest that is done.
+//! Caches signal histories for the console. Each needs a replay, so a page gets the latest finished result.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -11,17 +11,17 @@ use unstrand_model::time::{Span, Time};
 use super::review::Reviewer;
 use crate::snapshot::CachedHistory;
 
-const MAX_KEPT: usize = 16;
-/// In a chart.
+const MAX_ENTRIES: usize = 16;
+/// The number of time steps in a chart.
 const STEPS: i64 = 240;
-const MIN_PAUSE: Span = Span::seconds(30);
-/// A page waits this long, and else opens without its chart.
-const PATIENCE: Duration = Duration::from_millis(500);
+const MIN_REFRESH_INTERVAL: Span = Span::seconds(30);
+/// How long a page waits for its history before it is served without the chart.
+const PAGE_TIMEOUT: Duration = Duration::from_millis(500);
 
 struct Entry {
     asked: Time,
     latest: watch::Sender<Option<CachedHistory>>,
-    /// Dropping it ends the work.
+    /// The running query. Dropping the set cancels it.
     work: JoinSet<()>,
 }
 
@@ -37,7 +37,7 @@ impl HistoryCache {
         now: Time,
     ) -> Option<CachedHistory> {
         let mut latest = self.start(reviewer, signal, last, now);
-        tokio::time::timeout(PATIENCE, latest.wait_for(Option::is_some)).await.ok()?.ok()?.clone()
+        tokio::time::timeout(PAGE_TIMEOUT, latest.wait_for(Option::is_some)).await.ok()?.ok()?.clone()
     }
 
     fn start(
@@ -47,13 +47,13 @@ impl HistoryCache {
         last: Span,
         now: Time,
     ) -> watch::Receiver<Option<CachedHistory>> {
-        let (mut kept, key) =
+        let (mut entries, key) =
             (self.0.lock().unwrap_or_else(PoisonError::into_inner), (signal.to_owned(), last));
         let new = || Entry { asked: Time::LONG_AGO, latest: watch::Sender::new(None), work: JoinSet::new() };
         let (mut entry, step) =
-            (kept.shift_remove(&key).unwrap_or_else(new), Span(last.0 / STEPS).max(Span::seconds(1)));
+            (entries.shift_remove(&key).unwrap_or_else(new), Span(last.0 / STEPS).max(Span::seconds(1)));
         entry.work.try_join_next();
-        if entry.work.is_empty() && now - entry.asked >= step.max(MIN_PAUSE) {
+        if entry.work.is_empty() && now - entry.asked >= step.max(MIN_REFRESH_INTERVAL) {
             let (history, latest) = (
                 reviewer.clone().history(key.0.clone(), (now - last, now), Some(step)),
                 entry.latest.clone(),
@@ -65,9 +65,9 @@ impl HistoryCache {
                 )))
             });
         }
-        let (latest, surplus) = (entry.latest.subscribe(), kept.len().saturating_sub(MAX_KEPT - 1));
-        kept.drain(..surplus);
-        kept.insert(key, entry);
+        let (latest, surplus) = (entry.latest.subscribe(), entries.len().saturating_sub(MAX_ENTRIES - 1));
+        entries.drain(..surplus);
+        entries.insert(key, entry);
         latest
     }
 }

@@ -11,7 +11,7 @@ use unstrand_store::Store;
 use super::control_loop::Message;
 
 pub(super) struct Journal {
-    /// The dispatcher bounds how many are on their way.
+    /// The channel is unbounded, because the dispatcher limits the number of batches in flight.
     batches: Sender<(Batch, Option<u64>)>,
     thread: JoinHandle<()>,
 }
@@ -26,20 +26,22 @@ impl Journal {
         let (batches, queue) = channel::<(Batch, Option<u64>)>();
         let store_each = move || {
             for (mut batch, term) in queue {
-                let unshared = election
+                let share_error = election
                     .as_ref()
                     .zip(term)
                     .and_then(|(election, term)| election.share(term, &batch).err());
-                // The entries of a batch that fails come again, but a stop should be on this disk meanwhile.
-                batch.entries.retain(|_| unshared.is_none());
-                let unstored = store.journal(&batch, retention).err().map(|error| error.to_string());
-                drop(answers.send(Message::Journalled(batch.number, unshared.or(unstored))));
+                // If sharing failed, the entries are left out, because they will be sent again. The rest of
+                // the batch is still stored, so that a stop is on the local disk in the meantime.
+                batch.entries.retain(|_| share_error.is_none());
+                let store_error = store.journal(&batch, retention).err().map(|error| error.to_string());
+                drop(answers.send(Message::Journalled(batch.number, share_error.or(store_error))));
             }
         };
         Ok(Self { batches, thread: std::thread::Builder::new().name("journal".into()).spawn(store_each)? })
     }
 
-    /// With the `term` of an active controller, it counts as stored only once the standby could know of it too.
+    /// Queues a batch. If `term` is set, this is the active controller of a pair, and the batch counts as
+    /// stored only once it has also been shared with the standby.
     pub fn store(&self, batch: Batch, term: Option<u64>) {
         drop(self.batches.send((batch, term)));
     }

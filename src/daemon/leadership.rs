@@ -1,4 +1,4 @@
-//! Whether this controller is the active one of two, as the control loop has it.
+//! The control loop's view of whether this controller is the active one of a pair.
 
 use unstrand_adapters::kubernetes::{Election, LeaseRole};
 use unstrand_controller::Engine;
@@ -9,16 +9,16 @@ use unstrand_model::wiring::Wiring;
 pub(super) struct Leadership {
     election: Election,
     wiring: Wiring,
-    /// As last followed.
+    /// The role that was last applied to the engine.
     role: LeaseRole,
-    /// What this controller's own store held at its start.
-    own: DispatcherState,
+    /// The dispatcher state that this controller's own store held at start-up.
+    local_state: DispatcherState,
 }
 
 impl Leadership {
-    /// After a reload, the `term` from before it goes on.
-    pub fn new(election: Election, term: Option<u64>, wiring: Wiring, own: DispatcherState) -> Self {
-        Self { election, wiring, role: LeaseRole { term, ..LeaseRole::default() }, own }
+    /// After a reload, `term` is the leadership term from before the reload, which continues.
+    pub fn new(election: Election, term: Option<u64>, wiring: Wiring, local_state: DispatcherState) -> Self {
+        Self { election, wiring, role: LeaseRole { term, ..LeaseRole::default() }, local_state }
     }
 
     pub fn term(&self) -> Option<u64> {
@@ -28,7 +28,7 @@ impl Leadership {
     /// Makes the engine active or the standby, as the Lease says.
     pub fn follow(&mut self, engine: &mut Engine) {
         let role = self.election.role.borrow().clone();
-        let shared = || self.own.under(role.shared.as_deref());
+        let shared = || self.local_state.under(role.shared.as_deref());
         if role.term.is_some() && role.term != self.role.term {
             tracing::info!(identity = self.election.identity, "this controller is the active one");
             engine.take_over(&self.wiring, shared());

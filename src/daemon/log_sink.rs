@@ -53,13 +53,13 @@ fn log(change: &Change) {
             info!(alert = alert.kind.to_string(), entities = names(&alert.entities), "alert cleared")
         }
         Change::Audited(entry) => log_entry(entry),
-        // Their audit entries and alerts are logged.
+        // These changes are logged through their audit entries and alerts.
         Change::FindingMarked(_) | Change::Status(_) => {}
     }
 }
 
 fn log_recommendations(new: &[&Recommendation]) {
-    // Those that are being carried out are logged by their audit entries.
+    // Recommendations that are being applied are logged through their audit entries.
     let advice = new.iter().copied().filter(|each| each.status != RecommendationStatus::Applying);
     for decision in decisions(&Vec::from_iter(advice.cloned())) {
         let (first, targets) = (decision.first, decision.members.iter().map(|each| &each.target));
@@ -73,7 +73,8 @@ fn log_entry(entry: &AuditEntry) {
         AuditEvent::Refused | AuditEvent::Ignored | AuditEvent::Overridden => {
             warn!("{}", control::describe(entry))
         }
-        // Shared caps move on most ticks. The audit log has them all.
+        // Caps that share a power budget change on most ticks, so they are logged at debug level. The audit
+        // log has every change.
         AuditEvent::Write | AuditEvent::ProtectiveWrite | AuditEvent::Confirmed
             if entry.kind == Some(ActionKind::PowerCap) && entry.by != Actor::Protection.to_string() =>
         {

@@ -1,5 +1,6 @@
-//! The daemon's wiring. Sources and HTTP are tasks on a runtime each; the controller, the journal and the history's writer
-//! have a thread each, so that neither a slow client nor a slow disk delays a tick or a write.
+//! The daemon's wiring. The sources and HTTP run on separate async runtimes. The control loop, the journal
+//! and the store's writer each have a thread, so that neither a slow client nor a slow disk delays a tick or
+//! a write.
 
 mod api;
 mod backfill;
@@ -49,24 +50,24 @@ use crate::failure::Failure;
 use crate::setup::Setup;
 use crate::snapshot::Snapshot;
 
-/// At an exit, how long devices get to confirm their safe values.
-const LEAVING: Duration = Duration::from_secs(5);
+/// How long devices get to confirm their safe values before an exit or a reload.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cycle {
-    /// Take in what has arrived, only as far as protection needs.
+    /// Ingest new samples, only as far as protection needs them.
     Protect,
-    /// Take it in fully, and store it.
+    /// Ingest new samples fully, and store them.
     Record,
-    /// Do that, and run the policies.
+    /// Ingest and store as `Record` does, and run the policies.
     Tick,
     /// A tick that sends every value to its safe one, before an exit.
     Exit,
 }
 
-/// What a reload leaves as it is.
+/// The resources that are kept across a reload.
 #[derive(Clone)]
-struct Lasting {
+struct ProcessResources {
     address: SocketAddr,
     listener: Arc<TcpListener>,
     store: Store,
@@ -77,11 +78,11 @@ struct Lasting {
     election: Option<Election>,
 }
 
-/// A running daemon. It keeps no time of its own: whoever owns it sends the pulses.
+/// A running daemon. It has no timer of its own: its owner triggers each cycle with [`Daemon::run_cycle`].
 pub struct Daemon {
     pub address: SocketAddr,
     pub setup: Setup,
-    lasting: Lasting,
+    resources: ProcessResources,
     pub inbox: Inbox,
     snapshots: watch::Receiver<Arc<Snapshot>>,
     pub can_write: bool,
@@ -92,7 +93,7 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// Returns once it has its windows and findings back from the store, and serves HTTP.
+    /// Returns once the daemon has restored its windows and findings from the store, and is serving HTTP.
     pub async fn start(
         setup: Setup,
         store: Store,
@@ -104,7 +105,7 @@ impl Daemon {
         let ((address, listener), metrics) =
             (api::bind(listen).await?, Metrics::new().context("cannot set up the metrics")?);
         let source_runtime = start_source_runtime().context("cannot start the sources' runtime")?;
-        let mut lasting = Lasting {
+        let mut resources = ProcessResources {
             address,
             listener: Arc::new(listener),
             store,
@@ -114,23 +115,32 @@ impl Daemon {
             source_runtime,
             election: None,
         };
-        let prepared = Prepared::new(setup, server, &lasting).await?;
-        // Only now is it fit to act. A dry run must not take the place of one that is.
-        lasting.election = prepared.setup.standby.clone().filter(|_| !is_dry_run).map(|standby| {
-            let _entered = lasting.source_runtime.enter();
+        let prepared = Prepared::new(setup, server, &resources).await?;
+        // The daemon joins the election only now that it is ready to act. A dry run never joins, because it
+        // must not displace a controller that can act.
+        resources.election = prepared.setup.standby.clone().filter(|_| !is_dry_run).map(|standby| {
+            let _entered = resources.source_runtime.enter();
             Election::start(standby, &gethostname::gethostname().to_string_lossy())
         });
-        Self::launch(prepared, lasting, None, None).await
+        Self::launch(prepared, resources, None, None).await
     }
 
     async fn launch(
         Prepared { setup, server, thread }: Prepared,
-        lasting: Lasting,
-        earlier: Option<WeightSyncTask>,
+        resources: ProcessResources,
+        previous_sync: Option<WeightSyncTask>,
         term: Option<u64>,
     ) -> Result<Self, Failure> {
-        let Lasting { address, listener, store, clock, metrics, is_dry_run, source_runtime, election } =
-            lasting.clone();
+        let ProcessResources {
+            address,
+            listener,
+            store,
+            clock,
+            metrics,
+            is_dry_run,
+            source_runtime,
+            election,
+        } = resources.clone();
         let (site, inbox, scheme) = (setup.site.clone(), Inbox::default(), server.scheme());
         let wiring = if is_dry_run { Wiring::default() } else { setup.sources.wiring() };
         let can_write = wiring.consented(&site).any(|(.., point)| point.is_some());
@@ -147,7 +157,7 @@ impl Daemon {
         let reviewer = Reviewer::new(&setup, store.clone());
         let (records, is_steering) = (store.weights()?, wiring.steered(&site).next().is_some());
         let slurm = setup.sources.slurm().filter(|_| is_steering).cloned();
-        if slurm.is_none() && earlier.is_none() && !records.is_empty() {
+        if slurm.is_none() && previous_sync.is_none() && !records.is_empty() {
             tracing::warn!(
                 "Slurm may still have the weights of an earlier run; `scontrol reconfigure` gives it the site's own"
             );
@@ -174,9 +184,10 @@ impl Daemon {
             election: election.map(|election| (election, term)),
             messages: messages.clone(),
         };
-        let (snapshots, control) = thread.go(parts, queue).await?;
+        let (snapshots, control) = thread.start(parts, queue).await?;
 
-        let weight_sync_task = WeightSyncTask::start(weight_sync, earlier, snapshots.clone(), &messages);
+        let weight_sync_task =
+            WeightSyncTask::start(weight_sync, previous_sync, snapshots.clone(), &messages);
         for task in setup.sinks.iter().filter_map(|sink| sink.start(&inbox, &clock)) {
             tasks.spawn(task);
         }
@@ -191,7 +202,7 @@ impl Daemon {
                 reviewer,
                 messages: messages.clone(),
                 placer: Arc::default(),
-                asking: Arc::default(),
+                query_lock: Arc::default(),
                 history_cache: Default::default(),
                 gpu_resource,
                 metrics,
@@ -208,7 +219,7 @@ impl Daemon {
         Ok(Self {
             address,
             setup,
-            lasting,
+            resources,
             inbox,
             snapshots,
             can_write,
@@ -219,7 +230,7 @@ impl Daemon {
         })
     }
 
-    /// Returns when the pulse has been handled.
+    /// Runs one cycle on the control loop, and returns when the cycle has finished.
     pub async fn run_cycle(&self, cycle: Cycle) -> anyhow::Result<()> {
         let (done, handled) = oneshot::channel();
         drop(self.messages.send(Message::Cycle(cycle, done)));
@@ -231,12 +242,12 @@ impl Daemon {
     }
 
     pub fn metrics(&self) -> &Metrics {
-        &self.lasting.metrics
+        &self.resources.metrics
     }
 
-    /// Repeats a pulse until no write is on its way.
+    /// Repeats a cycle until no write is pending, or until [`SETTLE_TIMEOUT`] has passed.
     async fn settle(&self, cycle: Cycle) -> anyhow::Result<()> {
-        let (deadline, mut arrivals) = (Instant::now() + LEAVING, self.inbox.changes());
+        let (deadline, mut arrivals) = (Instant::now() + SETTLE_TIMEOUT, self.inbox.changes());
         while Instant::now() < deadline {
             self.run_cycle(cycle).await?;
             if self.snapshot().is_settled {
@@ -248,12 +259,13 @@ impl Daemon {
         Ok(())
     }
 
-    /// Returns the plant to its safe values, stops the sources, and returns once all that they read is in the store.
+    /// Returns the plant to its safe values and stops the sources. It returns once every sample is in the
+    /// store.
     pub async fn stop(self) -> anyhow::Result<()> {
         if self.can_write {
             self.settle(Cycle::Exit).await?;
         }
-        let election = self.lasting.election.clone();
+        let election = self.resources.election.clone();
         self.shut_down().await?;
         if let Some(election) = election {
             election.resign().await;
@@ -274,7 +286,7 @@ impl Daemon {
     }
 }
 
-/// It lasts as long as the process.
+/// The runtime is leaked, so that it lives as long as the process.
 fn start_source_runtime() -> std::io::Result<Handle> {
     let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("sources").enable_all().build()?;
     Ok(Box::leak(Box::new(runtime)).handle().clone())

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use unstrand_controller::policy::PolicyFile;
 
-const EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The thread ends when this is dropped.
 pub(super) struct PolicyWatch(Arc<Mutex<Option<Vec<PolicyFile>>>>);
@@ -14,9 +14,9 @@ pub(super) struct PolicyWatch(Arc<Mutex<Option<Vec<PolicyFile>>>>);
 impl PolicyWatch {
     pub fn start(folder: PathBuf, mut loaded: Vec<PolicyFile>) -> std::io::Result<Self> {
         let watch = Self(Arc::default());
-        let (news, mut last_seen) = (Arc::downgrade(&watch.0), Ok(loaded.clone()));
-        let look = move || {
-            while let Some(news) = news.upgrade() {
+        let (pending, mut last_seen) = (Arc::downgrade(&watch.0), Ok(loaded.clone()));
+        let poll = move || {
+            while let Some(pending) = pending.upgrade() {
                 match crate::policies::read_folder(&folder) {
                     seen if seen != last_seen => {
                         if let Err(error) = &seen {
@@ -26,18 +26,19 @@ impl PolicyWatch {
                     }
                     Ok(files) if files != loaded => {
                         loaded.clone_from(&files);
-                        *news.lock().unwrap_or_else(PoisonError::into_inner) = Some(files);
+                        *pending.lock().unwrap_or_else(PoisonError::into_inner) = Some(files);
                     }
                     _ => {}
                 }
-                drop(news);
-                std::thread::sleep(EVERY);
+                drop(pending);
+                std::thread::sleep(POLL_INTERVAL);
             }
         };
-        std::thread::Builder::new().name("policies".into()).spawn(look).map(|_| watch)
+        std::thread::Builder::new().name("policies".into()).spawn(poll).map(|_| watch)
     }
 
-    /// The files, once they have changed and then held still, since an editor saves in several steps.
+    /// The new files, once they have changed and then stayed the same for one poll. The wait is needed
+    /// because editors save in several steps.
     pub fn changed(&self) -> Option<Vec<PolicyFile>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
     }

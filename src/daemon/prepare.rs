@@ -1,4 +1,4 @@
-//! The part of a start or a reload that can be refused or take long. A running daemon goes on meanwhile.
+//! The part of a start or a reload that can fail or take a long time. A running daemon continues meanwhile.
 
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
@@ -10,7 +10,7 @@ use unstrand_controller::recording::WindowFill;
 use unstrand_model::signal::SignalId;
 use unstrand_store::{History, StoreError};
 
-use super::Lasting;
+use super::ProcessResources;
 use super::api::Server;
 use super::control_loop::{ControlLoop, Message, Parts, STACK_BYTES};
 use super::policy_watch::PolicyWatch;
@@ -18,8 +18,8 @@ use crate::failure::Failure;
 use crate::setup::Setup;
 use crate::snapshot::Snapshot;
 
-/// A controller whose windows are filled.
-pub(super) struct Warm {
+/// An engine whose windows have been filled from stored history.
+pub(super) struct WarmEngine {
     pub engine: Engine,
     pub history: History,
     pub fill: WindowFill,
@@ -29,7 +29,7 @@ pub(super) struct Warm {
 }
 
 type Snapshots = watch::Receiver<Arc<Snapshot>>;
-type Go = (Parts, mpsc::Receiver<Message>, oneshot::Sender<anyhow::Result<Snapshots>>);
+type StartMessage = (Parts, mpsc::Receiver<Message>, oneshot::Sender<anyhow::Result<Snapshots>>);
 
 pub struct Prepared {
     pub(super) setup: Setup,
@@ -37,43 +37,47 @@ pub struct Prepared {
     pub(super) thread: ControlThread,
 }
 
-/// It waits for its parts, and ends if it is dropped first.
-pub(super) struct ControlThread(oneshot::Sender<Go>, JoinHandle<()>);
+/// The control loop's thread, waiting for its [`Parts`]. The thread ends if this is dropped before `start`.
+pub(super) struct ControlThread(oneshot::Sender<StartMessage>, JoinHandle<()>);
 
 impl Prepared {
-    pub(super) async fn new(setup: Setup, server: Server, lasting: &Lasting) -> Result<Self, Failure> {
+    pub(super) async fn new(
+        setup: Setup,
+        server: Server,
+        resources: &ProcessResources,
+    ) -> Result<Self, Failure> {
         let (site, policies, folder) =
             (setup.site.clone(), setup.policies.clone(), setup.policy_folder.clone());
         let (site_text, points) = (setup.site_text.clone(), setup.points());
         let (history, now) = (
-            lasting.store.history(site.clone()).with_optional(setup.sources.optional_points().collect()),
-            lasting.clock.now(),
+            resources.store.history(site.clone()).with_optional(setup.sources.optional_points().collect()),
+            resources.clock.now(),
         );
-        let warm_up = move || -> Result<Warm, StoreError> {
+        let warm_up = move || -> Result<WarmEngine, StoreError> {
             let mut engine = Engine::new(site, &policies, &points);
             let fill = engine.restore_state(|state| history.warm_up(state, now))?;
             let policy_watch = folder.map(|folder| PolicyWatch::start(folder, policies)).transpose()?;
-            Ok(Warm { engine, history, fill, site_text, points, policy_watch })
+            Ok(WarmEngine { engine, history, fill, site_text, points, policy_watch })
         };
-        let ((tell, warmed), (go, wait)) = (oneshot::channel(), oneshot::channel());
+        let ((warmed_sender, warmed), (start, start_receiver)) = (oneshot::channel(), oneshot::channel());
         // The script engine cannot move between threads, so it is built on the one that runs it.
         let run = move || match warm_up() {
             Ok(warm) => {
-                drop(tell.send(Ok(())));
-                if let Ok(go) = wait.blocking_recv() {
-                    serve(warm, go);
+                drop(warmed_sender.send(Ok(())));
+                if let Ok(start) = start_receiver.blocking_recv() {
+                    serve(warm, start);
                 }
             }
-            Err(error) => drop(tell.send(Err(error))),
+            Err(error) => drop(warmed_sender.send(Err(error))),
         };
         let thread = std::thread::Builder::new().name("control".into()).stack_size(STACK_BYTES).spawn(run);
-        let thread = ControlThread(go, thread.context("cannot start the control loop")?);
+        let thread = ControlThread(start, thread.context("cannot start the control loop")?);
         warmed.await.context("the control loop did not start")??;
         Ok(Self { setup, server, thread })
     }
 }
 
-fn serve(warm: Warm, (parts, queue, ready): Go) {
+fn serve(warm: WarmEngine, (parts, queue, ready): StartMessage) {
     match ControlLoop::restore(warm, parts) {
         Ok(control) => {
             drop(ready.send(Ok(control.snapshots())));
@@ -84,8 +88,8 @@ fn serve(warm: Warm, (parts, queue, ready): Go) {
 }
 
 impl ControlThread {
-    /// No other may be writing to the store by now.
-    pub async fn go(
+    /// Starts the control loop. Any previous control loop must have stopped writing to the store.
+    pub async fn start(
         self,
         parts: Parts,
         queue: mpsc::Receiver<Message>,

@@ -1,4 +1,5 @@
-//! The indices of the last day. They take a replay, so a scrape or a page gets the latest that is done.
+//! Caches the indices of the last day. They need a replay, so a scrape or a page gets the latest finished
+//! result.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -10,9 +11,9 @@ use unstrand_model::time::Time;
 use super::review::{DEFAULT_PERIOD, Request, Reviewer};
 use crate::snapshot::Snapshot;
 
-const TICKS_BETWEEN: i64 = 12;
-/// A replay is followed by a rest of this many times its length.
-const REST: i64 = 20;
+const MIN_TICKS_BETWEEN: i64 = 12;
+/// After a replay, the next one waits at least this many times as long as the replay took.
+const PAUSE_FACTOR: i64 = 20;
 
 #[derive(Clone)]
 pub(super) struct RecentIndices {
@@ -23,9 +24,9 @@ pub(super) struct RecentIndices {
 
 struct Latest {
     assessment: Option<Arc<Assessment>>,
-    /// The feeds that were closed to new load when it was asked for.
+    /// The feeds that were closed to new load when the assessment was requested.
     closed_feeds: Vec<FeedId>,
-    /// When the next is due. It is `None` while that is being worked out.
+    /// When the next assessment is due. It is `None` while one is running.
     due: Option<Time>,
 }
 
@@ -35,8 +36,9 @@ impl RecentIndices {
         Self { reviewer, clock, latest: Arc::new(Mutex::new(latest)) }
     }
 
-    /// Starts the next if it is due, so that nothing is replayed where nobody looks. One from before a hold or an outage
-    /// would offer room that is no longer there, and is not given.
+    /// Returns the latest assessment, and starts the next if it is due, so that replays run only on demand.
+    /// An assessment from before a hold or an outage is withheld, because it would offer room that no longer
+    /// exists.
     pub fn latest(&self, snapshot: &Snapshot) -> Option<Arc<Assessment>> {
         let latest = &mut *self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         let (end, tick) = (self.clock.now(), snapshot.hall.site.tick);
@@ -50,7 +52,8 @@ impl RecentIndices {
                     .map_err(|cause| tracing::warn!("the indices are left out of /metrics: {cause}"))
                     .ok();
                 assessment.iter_mut().for_each(|each| each.loads.forget_series());
-                let due = Some(clock.now() + ((clock.now() - end) * REST).max(tick * TICKS_BETWEEN));
+                let due =
+                    Some(clock.now() + ((clock.now() - end) * PAUSE_FACTOR).max(tick * MIN_TICKS_BETWEEN));
                 *latest.lock().unwrap_or_else(PoisonError::into_inner) =
                     Latest { assessment: assessment.map(Arc::new), closed_feeds, due };
             });

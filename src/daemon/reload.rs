@@ -1,4 +1,4 @@
-//! Puts another site file in the place of the one that runs: whole, or not at all.
+//! Replaces the running site file with a new one, either completely or not at all.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -15,8 +15,9 @@ use crate::failure::Failure;
 use crate::setup::Setup;
 
 impl Daemon {
-    /// Checks what `open` reads as `check` would, fills its windows, and sends to their safe values the parts that it
-    /// does not reach in the same way. Pulses should go on meanwhile.
+    /// Validates the setup that `open` reads, as `unstrand check` would, and fills its windows. Targets that
+    /// the new setup would no longer write through the same source are returned to their safe values. The
+    /// caller should keep running cycles meanwhile.
     pub async fn prepare(
         &self,
         open: impl FnOnce() -> Result<Setup, FileErrors> + Send + 'static,
@@ -29,20 +30,20 @@ impl Daemon {
         if lease(&setup) != lease(&self.setup) {
             return Err(anyhow!("`standby` has changed, which takes a restart").into());
         }
-        let server = Server::new(self.lasting.address, &setup.http)?;
-        let next = Prepared::new(setup, server, &self.lasting).await?;
+        let server = Server::new(self.resources.address, &setup.http)?;
+        let next = Prepared::new(setup, server, &self.resources).await?;
 
-        self.hear_objection(&next.setup).await?;
-        let dropped = dropped(&self.setup, &next.setup);
+        self.check_reload_allowed(&next.setup).await?;
+        let dropped = dropped_targets(&self.setup, &next.setup);
         if self.can_write && !dropped.is_empty() {
             drop(self.messages.send(Message::Release(dropped)));
             self.settle(Cycle::Tick).await?;
-            self.hear_objection(&next.setup).await?;
+            self.check_reload_allowed(&next.setup).await?;
         }
         Ok(next)
     }
 
-    async fn hear_objection(&self, next: &Setup) -> anyhow::Result<()> {
+    async fn check_reload_allowed(&self, next: &Setup) -> anyhow::Result<()> {
         let (reply, objection) = oneshot::channel();
         drop(self.messages.send(Message::MayReload(next.site.clone(), reply)));
         objection.await.context("the control loop has stopped")?.map_or(Ok(()), |why| Err(anyhow!(why)))
@@ -54,25 +55,26 @@ impl Daemon {
     }
 
     pub async fn reload(mut self, next: Prepared) -> Result<Self, Failure> {
-        let (lasting, weight_sync_task) = (self.lasting.clone(), self.weight_sync_task.take());
+        let (resources, weight_sync_task) = (self.resources.clone(), self.weight_sync_task.take());
         let snapshots = self.snapshots.clone();
         self.shut_down().await?;
         let term = snapshots.borrow().term;
-        let daemon = Self::launch(next, lasting, weight_sync_task, term).await?;
+        let daemon = Self::launch(next, resources, weight_sync_task, term).await?;
         drop(daemon.messages.send(Message::Reloaded(Ok(()))));
         Ok(daemon)
     }
 }
 
-fn dropped(present: &Setup, next: &Setup) -> BTreeSet<Entity> {
-    let theirs = reach(next);
-    let ours = reach(present).into_iter();
-    let lost = ours.filter(|(point, (_, way))| theirs.get(point).is_none_or(|theirs| theirs.1 != *way));
+fn dropped_targets(present: &Setup, next: &Setup) -> BTreeSet<Entity> {
+    let theirs = writable_points(next);
+    let ours = writable_points(present).into_iter();
+    let lost =
+        ours.filter(|(point, (_, version))| theirs.get(point).is_none_or(|theirs| theirs.1 != *version));
     lost.map(|(_, (target, _))| target).collect()
 }
 
-/// By name, each point that may be written, with its target and its source's version.
-fn reach(setup: &Setup) -> HashMap<String, (Entity, Version)> {
+/// Maps the name of each point that may be written to its target and its source's version.
+fn writable_points(setup: &Setup) -> HashMap<String, (Entity, Version)> {
     let (wiring, writers) = (setup.sources.wiring(), setup.sources.writers());
     let entry = |(target, _, point): (_, _, Option<_>)| {
         Some((setup.site.signal_name(point?), (target, (*writers.get(&point?)?).clone())))

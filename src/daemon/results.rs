@@ -34,7 +34,7 @@ pub(super) struct Results {
 }
 
 impl Results {
-    /// The sinks are told of what stood before a restart.
+    /// Also sends the sinks the results and the status that were restored from before a restart.
     pub fn new(engine: &Engine, status: ControlStatus, sinks: Vec<Arc<dyn Sink>>) -> Self {
         let now = engine.state().now();
         let results = Self {
@@ -60,12 +60,13 @@ impl Results {
         self.snapshots.subscribe()
     }
 
-    /// After a step that only protects, which leaves the results as they are.
+    /// Sends a step's audit entries to the sinks. A step that only protects sends nothing else, because it
+    /// leaves the results unchanged.
     pub fn send_audit(&self, now: Time, entries: &[AuditEntry]) {
         self.send(now, &Vec::from_iter(entries.iter().map(Change::Audited)));
     }
 
-    /// After any other step. The report changes only on a tick.
+    /// Updates the results after a step that made a record. The report changes only on a tick.
     pub fn update(&mut self, engine: &Engine, status: ControlStatus, is_tick: bool) {
         let now = engine.state().now();
         let (report_before, policies_before) = (self.report.clone(), self.policies.clone());
@@ -82,7 +83,7 @@ impl Results {
         self.send(now, &changes);
     }
 
-    /// `inputs` are those of the record that the state has just taken in.
+    /// `inputs` come from the record that the state has just ingested.
     pub fn update_jobs(&mut self, state: &State, inputs: &Inputs) {
         if state.jobs().is_fed() && (self.jobs.is_none() || inputs.has_every_job || !inputs.jobs.is_empty()) {
             self.jobs = Some(state.jobs().iter().map(|(_, job)| job.clone()).collect());

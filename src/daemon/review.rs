@@ -1,4 +1,5 @@
-//! Work on the daemon's own history, off the control loop. It is assessed as `assess` does a site's exports.
+//! Replays the daemon's stored history, off the control loop. The history is assessed in the same way as
+//! `assess` treats a site's exports.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -30,10 +31,11 @@ pub(super) struct Reviewer {
     site: Arc<Site>,
     points: Arc<[SignalId]>,
     store: Store,
-    /// A replay takes a whole core, and the ticks need one too.
-    turn: Arc<Mutex<()>>,
-    /// One signal takes far less, and should not wait for a whole day to be assessed.
-    short_turn: Arc<Mutex<()>>,
+    /// Admits one replay at a time, because a replay uses a whole core and the ticks need one too.
+    replay_lock: Arc<Mutex<()>>,
+    /// A separate lock for queries of one signal, which are much quicker and should not wait for a day's
+    /// assessment.
+    signal_query_lock: Arc<Mutex<()>>,
 }
 
 #[derive(Clone)]
@@ -42,7 +44,7 @@ pub(super) struct Request {
     pub end: Time,
     /// What the daemon recommends now.
     pub live: Arc<Report>,
-    /// As they run, which after a broken edit is not as their files are.
+    /// The policies that are running. After a broken edit, these differ from the files on disk.
     pub policies: Arc<[PolicyFile]>,
     pub closed_feeds: Vec<FeedId>,
 }
@@ -65,17 +67,17 @@ impl Reviewer {
             site: setup.site.clone(),
             points: setup.points(),
             store,
-            turn: Arc::default(),
-            short_turn: Arc::default(),
+            replay_lock: Arc::default(),
+            signal_query_lock: Arc::default(),
         }
     }
 
     pub async fn assessment(self, request: Request) -> anyhow::Result<Assessment> {
-        self.in_turn(&self.turn, move |reviewer, _| reviewer.assess(&request)).await
+        self.run_exclusive(&self.replay_lock, move |reviewer, _| reviewer.assess(&request)).await
     }
 
     pub async fn page(self, request: Request) -> anyhow::Result<String> {
-        self.in_turn(&self.turn, move |reviewer, _| {
+        self.run_exclusive(&self.replay_lock, move |reviewer, _| {
             let (assessment, writes) = (reviewer.assess(&request)?, reviewer.writes(&request)?);
             Ok(Page::new(&reviewer.site, &assessment, Origin::Daemon(writes)).html())
         })
@@ -88,7 +90,7 @@ impl Reviewer {
         params: Option<Params>,
         (start, end): (Time, Time),
     ) -> anyhow::Result<Backtest> {
-        self.in_turn(&self.turn, move |reviewer, goes_on| {
+        self.run_exclusive(&self.replay_lock, move |reviewer, goes_on| {
             Ok(Backtester { policies: &policies, params: params.as_ref(), start, end, goes_on }
                 .run(&reviewer.store)?)
         })
@@ -102,26 +104,27 @@ impl Reviewer {
         step: Option<Span>,
     ) -> anyhow::Result<SignalHistory> {
         SignalQuery::signal_of(&self.site, &signal).map_err(ReplayError::Refused)?;
-        self.in_turn(&self.short_turn, move |Self { site, points, store, .. }, goes_on| {
+        self.run_exclusive(&self.signal_query_lock, move |Self { site, points, store, .. }, goes_on| {
             Ok(SignalQuery { site, points, signal: &signal, start, end, step, goes_on }.run(store)?)
         })
         .await
     }
 
-    /// The work is given a way to ask whether anyone still waits for it.
-    async fn in_turn<T: Send + 'static>(
+    /// Runs `work` on its own thread while holding `lock`. `work` is passed a function that returns whether
+    /// the caller is still waiting for the result.
+    async fn run_exclusive<T: Send + 'static>(
         &self,
-        turn: &Arc<Mutex<()>>,
+        lock: &Arc<Mutex<()>>,
         work: impl FnOnce(&Self, &dyn Fn() -> bool) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
         let reviewer = self.clone();
-        let turn = turn.clone().lock_owned().await;
+        let guard = lock.clone().lock_owned().await;
         let (done, result) = oneshot::channel();
         std::thread::Builder::new().name("review".into()).stack_size(STACK_BYTES).spawn(move || {
             let outcome = work(&reviewer, &|| !done.is_closed());
             drop(done.send(outcome));
-            // Only now, even if the request has been given up.
-            drop(turn);
+            // The lock is held until the work has ended, even if the request has been cancelled.
+            drop(guard);
         })?;
         result.await.context("the replay failed")?
     }
@@ -131,10 +134,10 @@ impl Reviewer {
         &Request { start, end, ref live, ref policies, ref closed_feeds }: &Request,
     ) -> anyhow::Result<Assessment> {
         let mut assessor = Assessor::new(self.site.clone(), policies, self.points.iter().copied());
-        let longest_silence = JOB_LIST_INTERVAL * 2;
+        let max_gap = JOB_LIST_INTERVAL * 2;
         let (mut carried, mut last_record, mut has_begun) = (Inputs::default(), None, false);
         let mut take = |inputs: Inputs, now: Time, is_record: bool| {
-            let is_unbroken = last_record.is_some_and(|last| now - last <= longest_silence);
+            let is_unbroken = last_record.is_some_and(|last| now - last <= max_gap);
             if !is_record && !is_unbroken {
                 return;
             }
@@ -149,7 +152,7 @@ impl Reviewer {
             }
             if !std::mem::replace(&mut has_begun, true) {
                 // The last record may be a little older than the request.
-                assessor.expect_period(now, end - longest_silence);
+                assessor.expect_period(now, end - max_gap);
                 if is_unbroken && carried != Inputs::default() {
                     assessor.observe(&still_open(std::mem::take(&mut carried)), start);
                 }
@@ -159,9 +162,8 @@ impl Reviewer {
             assessor.observe(&inputs, now);
         };
         let history = self.store.history(self.site.clone());
-        history
-            .replay(start - longest_silence, end, |inputs, now| take(std::mem::take(inputs), now, true))?;
-        // Jobs run on while nothing is recorded of them.
+        history.replay(start - max_gap, end, |inputs, now| take(std::mem::take(inputs), now, true))?;
+        // Jobs keep running after the last record, so advance to the end of the period.
         take(Inputs::default(), end, false);
         let mut assessment = assessor.finish_without_room_on(closed_feeds);
         assessment.report.recommendations.clone_from(&live.recommendations);
@@ -172,11 +174,11 @@ impl Reviewer {
         let mut ended = self.store.ended_recommendations(MAX_ENDED as usize)?;
         ended.retain(|each| each.ended >= request.start);
         let is_cut_short = ended.len() as u64 == MAX_ENDED;
-        // The store may already list as ended what the snapshot still shows.
+        // The store may already list a recommendation as ended while the snapshot still shows it.
         let ids: HashSet<_> = ended.iter().map(|each| &each.last.id).collect();
-        let standing = request.live.recommendations.iter().filter(|each| !ids.contains(&each.id));
-        let standing: Vec<_> = standing.map(|each| (each.clone(), None)).collect();
-        let all = ended.into_iter().rev().map(|each| (each.last, Some(each.ended))).chain(standing).collect();
+        let active = request.live.recommendations.iter().filter(|each| !ids.contains(&each.id));
+        let active: Vec<_> = active.map(|each| (each.clone(), None)).collect();
+        let all = ended.into_iter().rev().map(|each| (each.last, Some(each.ended))).chain(active).collect();
         let latest = self.store.audit(u64::MAX, 1, |entry| {
             matches!(entry.event, AuditEvent::Write | AuditEvent::ProtectiveWrite)
         })?;
@@ -188,9 +190,9 @@ impl Reviewer {
     }
 }
 
-/// Jobs that ended before the period are no part of it.
-fn still_open(mut news: Inputs) -> Inputs {
-    let latest: indexmap::IndexMap<_, _> = news.jobs.drain(..).map(|job| (job.id.clone(), job)).collect();
-    news.jobs.extend(latest.into_values().filter(|job| job.state != JobState::Ended));
-    news
+/// Keeps each job's latest state, and drops the jobs that ended before the period.
+fn still_open(mut inputs: Inputs) -> Inputs {
+    let latest: indexmap::IndexMap<_, _> = inputs.jobs.drain(..).map(|job| (job.id.clone(), job)).collect();
+    inputs.jobs.extend(latest.into_values().filter(|job| job.state != JobState::Ended));
+    inputs
 }

@@ -1,4 +1,4 @@
-//! Keeps Slurm's node weights in step with the ranking, and gives the site its own back.
+//! Keeps Slurm's node weights in step with the ranking, and restores the site's original weights afterwards.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
@@ -20,73 +20,76 @@ pub(super) struct SlurmWeightSync {
     pub slurm: Slurm,
     pub site: Arc<Site>,
     pub store: Store,
-    /// As they are stored.
+    /// A copy of the weight records in the store.
     pub records: WeightRecords,
     pub clock: Clock,
     pub messages: mpsc::Sender<Message>,
 }
 
-/// A weigher at work.
+/// A running [`SlurmWeightSync`].
 pub(super) struct WeightSyncTask {
-    /// After a reload, it takes the way to the new control loop.
-    leave: oneshot::Sender<mpsc::Sender<Message>>,
+    /// Stops the task. On a reload, it carries the channel to the new control loop; on an exit, it is
+    /// dropped.
+    stop: oneshot::Sender<mpsc::Sender<Message>>,
     task: JoinHandle<Option<WeightRecords>>,
 }
 
 impl WeightSyncTask {
-    /// It waits for the one from before a reload to leave, so that a slow Slurm never holds up control.
+    /// Starts the task. The new task waits in the background for the task from before a reload to end, so
+    /// that a slow Slurm never holds up control.
     pub fn start(
         weight_sync: Option<SlurmWeightSync>,
-        earlier: Option<Self>,
+        previous: Option<Self>,
         snapshots: watch::Receiver<Arc<Snapshot>>,
         messages: &mpsc::Sender<Message>,
     ) -> Option<Self> {
-        if weight_sync.is_none() && earlier.is_none() {
+        if weight_sync.is_none() && previous.is_none() {
             return None;
         }
-        let earlier = earlier.map(|earlier| {
-            drop(earlier.leave.send(messages.clone()));
-            earlier.task
+        let previous = previous.map(|previous| {
+            drop(previous.stop.send(messages.clone()));
+            previous.task
         });
-        let (leave, told) = oneshot::channel();
+        let (stop, stop_receiver) = oneshot::channel();
         let task = tokio::spawn(async move {
-            let left = match earlier {
+            let previous_records = match previous {
                 Some(task) => task.await.ok().flatten(),
                 None => None,
             };
-            let Some(mut weight_sync) = weight_sync else { return left };
-            weight_sync.records = left.unwrap_or(weight_sync.records);
-            Some(weight_sync.run(snapshots, told).await)
+            let Some(mut weight_sync) = weight_sync else { return previous_records };
+            weight_sync.records = previous_records.unwrap_or(weight_sync.records);
+            Some(weight_sync.run(snapshots, stop_receiver).await)
         });
-        Some(Self { leave, task })
+        Some(Self { stop, task })
     }
 
     pub async fn finish(self) -> Result<(), JoinError> {
-        drop(self.leave);
+        drop(self.stop);
         self.task.await.map(drop)
     }
 }
 
 impl SlurmWeightSync {
-    /// Once told to `leave`, it ends when the site has its own weights back.
+    /// Runs until `stop` fires, and then restores the site's original weights before it returns.
     async fn run(
         mut self,
         mut snapshots: watch::Receiver<Arc<Snapshot>>,
-        mut leave: oneshot::Receiver<mpsc::Sender<Message>>,
+        mut stop: oneshot::Receiver<mpsc::Sender<Message>>,
     ) -> WeightRecords {
         loop {
             let (steering, next) =
                 (snapshots.borrow().steering.clone(), self.clock.now() + self.slurm.every());
-            self.settle(&steering).await;
-            // A new order of nodes waits for its turn. A stop or an approval does not.
+            self.sync_and_report(&steering).await;
+            // A change in the ranking waits for the next interval. A stop or an approval takes effect at
+            // once.
             let is_urgent = |later: &Arc<Snapshot>| {
                 later.steering.bands.keys().ne(steering.bands.keys())
-                    || prefers(&later.steering) != prefers(&steering)
+                    || has_preference(&later.steering) != has_preference(&steering)
             };
             tokio::select! {
                 biased;
-                told = &mut leave => {
-                    self.messages = told.unwrap_or(self.messages);
+                new_channel = &mut stop => {
+                    self.messages = new_channel.unwrap_or(self.messages);
                     break;
                 }
                 () = self.clock.sleep_until(next) => {}
@@ -94,30 +97,31 @@ impl SlurmWeightSync {
             }
         }
         let none = Steering::default();
-        if self.settle(&none).await.is_some()
-            && let Some(why) = self.settle(&none).await
+        if self.sync_and_report(&none).await.is_some()
+            && let Some(why) = self.sync_and_report(&none).await
         {
             tracing::error!("Slurm may still have our weights, which `scontrol reconfigure` ends: {why}");
         }
         self.records
     }
 
-    /// Returns its trouble, which it has told the control loop with what it did.
-    async fn settle(&mut self, steering: &Steering) -> Option<String> {
+    /// Applies `steering`, and sends the audit entries and any problem to the control loop. Returns that
+    /// problem.
+    async fn sync_and_report(&mut self, steering: &Steering) -> Option<String> {
         let mut entries = Vec::new();
-        let trouble =
-            self.follow(steering, &mut entries).await.unwrap_or_else(Some).map(|why| printable(&why));
-        drop(self.messages.send(Message::Steered(entries, trouble.clone())));
-        trouble
+        let problem =
+            self.apply_weights(steering, &mut entries).await.unwrap_or_else(Some).map(|why| printable(&why));
+        drop(self.messages.send(Message::Steered(entries, problem.clone())));
+        problem
     }
 
-    /// Returns why it only advises, if so.
-    async fn follow(
+    /// Sets Slurm's weights from `steering`. Returns `Ok(Some(reason))` if the ranking can only be advisory.
+    async fn apply_weights(
         &mut self,
         steering: &Steering,
         entries: &mut Vec<AuditEntry>,
     ) -> Result<Option<String>, String> {
-        let (site, is_wanted) = (self.site.clone(), prefers(steering));
+        let (site, is_wanted) = (self.site.clone(), has_preference(steering));
         let objection = if is_wanted { self.slurm.objection().await? } else { None };
         let bands = steering.bands.iter().filter(|_| is_wanted && objection.is_none());
         let bands: BTreeMap<_, _> = bands.map(|(&node, &band)| (site[node].id.as_str(), band)).collect();
@@ -125,8 +129,10 @@ impl SlurmWeightSync {
             return Ok(objection);
         }
         let plan = WeightPlan::new(&self.records, &self.slurm.weights().await?, &bands);
-        // Giving the site its own back waits for no disk.
-        self.keep(plan.records).await.or_else(|why| if bands.is_empty() { Ok(()) } else { Err(why) })?;
+        // Restoring the site's original weights goes ahead even if the records cannot be stored.
+        self.store_records(plan.records)
+            .await
+            .or_else(|why| if bands.is_empty() { Ok(()) } else { Err(why) })?;
         if plan.changes.is_empty() {
             return Ok(objection);
         }
@@ -134,7 +140,8 @@ impl SlurmWeightSync {
             true => (AuditEvent::ProtectiveWrite, "Slurm gets the site's own weights back"),
             false => (AuditEvent::Write, "Slurm's weights follow the ranking"),
         };
-        // One call for each weight, since each loads the controller. One that fails must not keep back the rest.
+        // Make one call per weight, since each call loads Slurm's controller. A failed call must not block
+        // the others.
         let (mut by_weight, mut refusals) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
         for (change, nodes) in &plan.changes {
             entries.push(self.entry(event, *change, nodes, why));
@@ -160,10 +167,10 @@ impl SlurmWeightSync {
                 outcome = Err(why.into());
             }
         }
-        self.keep(WeightPlan::new(&self.records, &read, &bands).records).await.and(outcome)
+        self.store_records(WeightPlan::new(&self.records, &read, &bands).records).await.and(outcome)
     }
 
-    async fn keep(&mut self, records: WeightRecords) -> Result<(), String> {
+    async fn store_records(&mut self, records: WeightRecords) -> Result<(), String> {
         if records != self.records {
             let store = self.store.clone();
             let stored =
@@ -193,6 +200,6 @@ impl SlurmWeightSync {
     }
 }
 
-fn prefers(steering: &Steering) -> bool {
+fn has_preference(steering: &Steering) -> bool {
     steering.bands.values().min() != steering.bands.values().max()
 }

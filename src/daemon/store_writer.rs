@@ -13,17 +13,17 @@ use unstrand_store::{Checkpoint, History, HistoryWriter, Piece, SavedResultsWrit
 use super::control_loop::Message;
 use super::metrics::Metrics;
 
-/// About a minute of writes, or at a large site some ticks' samples.
+/// The queue holds about a minute of writes. At a large site, `MAX_SAMPLES_QUEUED` limits it to a few ticks.
 const QUEUE_LENGTH: usize = 64;
 const MAX_SAMPLES_QUEUED: i64 = 5_000_000;
 /// A start replays about this many samples at most, which takes a second or two.
 const SAMPLES_PER_CHECKPOINT: u64 = 20_000_000;
-/// Deriving a record takes as long as this many samples for each GPU.
-const DERIVING: u64 = 4;
-/// What stands is written whole, so the more there is of it, the more seldom.
+/// When a record is replayed, its derived signals cost as much time as this many samples for each GPU.
+const DERIVATION_COST_PER_GPU: u64 = 4;
+/// Open findings and recommendations are saved in full each time, so the interval grows with their number.
 const SAVE_INTERVAL_PER_RESULT: Span = Span(10);
 const MAX_SAVE_INTERVAL: Span = Span::minutes(1);
-const MEASURED_EVERY: Span = Span::minutes(1);
+const SIZE_CHECK_INTERVAL: Span = Span::minutes(1);
 
 enum Write {
     Record(Box<Record>, Time),
@@ -36,13 +36,14 @@ pub(super) struct StoreWriter {
     thread: JoinHandle<()>,
     metrics: Metrics,
     is_behind: bool,
-    /// The work that a start would have, in samples.
+    /// The replay work that a restart would need, counted in samples.
     since_checkpoint: u64,
     next_save: Time,
 }
 
 impl StoreWriter {
-    /// `memory` is what the store holds, and `fill` is that of this start.
+    /// `saved_results` are the results that the store holds, and `fill` describes the replay done at this
+    /// start.
     pub fn start(
         store: Store,
         history: &History,
@@ -56,7 +57,7 @@ impl StoreWriter {
             saved_results: store.saved_results_writer(saved_results)?,
             store,
             metrics: metrics.clone(),
-            measured: Time::LONG_AGO,
+            last_size_check: Time::LONG_AGO,
             control,
         };
         let (queue, writes) = sync_channel(QUEUE_LENGTH);
@@ -73,7 +74,8 @@ impl StoreWriter {
 
     pub fn store_record(&mut self, engine: &mut Engine, record: Record, now: Time) {
         let samples = record.inputs.samples.len();
-        self.since_checkpoint += samples as u64 + DERIVING * engine.state().site().gpus.len() as u64;
+        self.since_checkpoint +=
+            samples as u64 + DERIVATION_COST_PER_GPU * engine.state().site().gpus.len() as u64;
         let has_room = self.metrics.store_waiting.get() < MAX_SAMPLES_QUEUED;
         self.metrics.store_waiting.add(samples as i64);
         let write = Write::Record(record.into(), now);
@@ -83,7 +85,7 @@ impl StoreWriter {
         }
     }
 
-    /// `report` is this tick's.
+    /// Saves the results if a save is due. `report` must be the current tick's report.
     pub fn save_results(&mut self, engine: &Engine, report: &Report, now: Time) {
         if now >= self.next_save {
             let results = report.findings.len() + report.recommendations.len();
@@ -92,7 +94,7 @@ impl StoreWriter {
         }
     }
 
-    /// If one is due. The controller must have taken in nothing since its last record.
+    /// Writes a checkpoint if one is due. The engine must not have ingested anything since its last record.
     pub fn keep_checkpoint(&mut self, engine: &Engine) {
         if self.since_checkpoint >= SAMPLES_PER_CHECKPOINT && !self.is_behind {
             self.since_checkpoint = 0;
@@ -102,7 +104,7 @@ impl StoreWriter {
         }
     }
 
-    /// Returns whether it was taken.
+    /// Returns whether the write was queued. `None` counts as a dropped write.
     fn send(&mut self, write: Option<Write>) -> bool {
         let is_behind = write.is_none_or(|write| self.queue.try_send(write).is_err());
         self.metrics.store_failures.inc_by(is_behind.into());
@@ -113,7 +115,7 @@ impl StoreWriter {
         !is_behind
     }
 
-    /// Returns once everything queued is written, and then what stands, if anything has been decided.
+    /// Returns once all queued writes are done, followed by `last`, the final results if any tick has run.
     pub fn finish(self, last: Option<(SavedResults, Time)>) {
         last.into_iter()
             .for_each(|(saved_results, now)| drop(self.queue.send(Write::SavedResults(saved_results, now))));
@@ -129,7 +131,7 @@ struct WriterThread {
     history: HistoryWriter,
     saved_results: SavedResultsWriter,
     metrics: Metrics,
-    measured: Time,
+    last_size_check: Time,
     control: Sender<Message>,
 }
 
@@ -155,8 +157,8 @@ impl WriterThread {
             Write::Record(record, now) => {
                 let Record { inputs, recording } = *record;
                 self.metrics.store_waiting.sub(inputs.samples.len() as i64);
-                if now - self.measured >= MEASURED_EVERY {
-                    self.measured = now;
+                if now - self.last_size_check >= SIZE_CHECK_INTERVAL {
+                    self.last_size_check = now;
                     self.metrics.store_bytes.set(self.store.bytes() as i64);
                 }
                 self.history.append_with(&inputs, &recording, now)
@@ -166,7 +168,8 @@ impl WriterThread {
         }
     }
 
-    /// A control loop that exits drops the question, which ends the wait.
+    /// Asks the control loop for a piece of a checkpoint. If the loop exits, it drops the query, which ends
+    /// the wait.
     fn fetch(&self, piece: Piece) -> Option<Vec<u8>> {
         let (answer, copied) = sync_channel(1);
         let copy = move |engine: &Engine| {

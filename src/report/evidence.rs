@@ -12,8 +12,8 @@ use crate::show::mismatches::grouped;
 use crate::show::names;
 use crate::show::room::set_aside_lines;
 
-/// The others of a pattern are folded away, and so stay off paper.
-const UNFOLDED: usize = 4;
+/// The number of findings shown for each pattern. The rest are collapsed, and so are not printed.
+const SHOWN_PER_PATTERN: usize = 4;
 
 pub fn findings(report: &Report) -> Markup {
     html! {
@@ -22,11 +22,11 @@ pub fn findings(report: &Report) -> Markup {
             @if report.findings.is_empty() { p { "There are none, in what could be judged." } }
             @for (pattern, group) in by_pattern(&report.findings) {
                 h3 { (pattern_title(pattern)) }
-                @for each in group.iter().take(UNFOLDED) { (finding(each)) }
-                @if group.len() > UNFOLDED {
+                @for each in group.iter().take(SHOWN_PER_PATTERN) { (finding(each)) }
+                @if group.len() > SHOWN_PER_PATTERN {
                     details {
-                        summary { (group.len() - UNFOLDED) " more" }
-                        @for each in &group[UNFOLDED..] { (finding(each)) }
+                        summary { (group.len() - SHOWN_PER_PATTERN) " more" }
+                        @for each in &group[SHOWN_PER_PATTERN..] { (finding(each)) }
                     }
                 }
             }

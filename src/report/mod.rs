@@ -18,7 +18,7 @@ pub use self::writes::Writes;
 use crate::show::clock;
 use crate::{charts, output};
 
-/// Were any text to get past the escaping, it could still load and send nothing.
+/// If injected text got past the escaping, this policy would stop it from loading or sending anything.
 const CONTENT_POLICY: &str =
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
 
@@ -36,7 +36,7 @@ pub struct Page<'a> {
 }
 
 impl<'a> Page<'a> {
-    /// It plans for more of the site's most common rack.
+    /// Builds a page whose rack plan adds racks of the site's most common kind.
     pub fn new(site: &'a Site, assessment: &'a Assessment, origin: Origin) -> Self {
         let racks = RackKind::usual(site).and_then(|kind| RackPlan::for_report(site, kind, assessment));
         Self { site, assessment, racks, origin }
@@ -77,7 +77,7 @@ impl<'a> Page<'a> {
                         (evidence::findings(&assessment.report))
                         @match origin {
                             Origin::Daemon(writes) => (writes::would_be(writes)),
-                            _ => (writes::standing(&assessment.report)),
+                            _ => (writes::recommended_at_end(&assessment.report)),
                         }
                         (evidence::readings(assessment))
                         (evidence::gaps(assessment))

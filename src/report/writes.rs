@@ -9,9 +9,9 @@ use crate::show::account::{change, label};
 use crate::show::{clock, names};
 
 pub struct Writes {
-    /// Each with when it ended, unless it still stands.
+    /// Each recommendation with the time at which it ended, or `None` if it is still active.
     pub all: Vec<(Recommendation, Option<Time>)>,
-    /// Whether the store has dropped older ones of the period.
+    /// Whether the store has already dropped the period's oldest recommendations.
     pub is_cut_short: bool,
     /// Whether anything was really written in the period.
     pub has_acted: bool,
@@ -39,7 +39,7 @@ pub fn would_be(writes: &Writes) -> Markup {
     }
 }
 
-pub fn standing(report: &Report) -> Markup {
+pub fn recommended_at_end(report: &Report) -> Markup {
     html! {
         @if !report.recommendations.is_empty() {
             section {
@@ -50,7 +50,7 @@ pub fn standing(report: &Report) -> Markup {
     }
 }
 
-/// Those that differ only in their target share a row.
+/// Recommendations that differ only in their target share a row.
 fn listed<'a>(all: impl Iterator<Item = (&'a Recommendation, Option<Time>)>) -> Markup {
     let mut rows: IndexMap<_, Vec<&str>> = IndexMap::new();
     for (each, ended) in all {

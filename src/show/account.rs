@@ -46,7 +46,7 @@ pub fn policy_error(failure: &PolicyError) -> String {
     format!("{} ({outcome})", failure.error.one_line())
 }
 
-/// Those that differ only in their target are shown as one.
+/// Recommendations that differ only in their target are shown as one.
 fn recommendations(all: &[Recommendation]) -> String {
     let mut groups: IndexMap<_, Vec<&Recommendation>> = IndexMap::new();
     for each in all {

@@ -80,7 +80,7 @@ pub fn verb(event: AuditEvent) -> &'static str {
     }
 }
 
-/// One line, without the time.
+/// Describes an audit entry on one line, without its time.
 pub fn describe(entry: &AuditEntry) -> String {
     let verb = verb(entry.event);
     let what = entry.kind.map(|kind| format!("{} of ", label(kind))).unwrap_or_default();

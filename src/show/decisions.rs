@@ -1,4 +1,5 @@
-//! Recommendations as an operator decides on them: all that one policy wants of one kind, together.
+//! Groups recommendations into the decisions that an operator takes: one policy's changes of one kind
+//! together.
 
 use indexmap::IndexMap;
 use unstrand_model::report::{Recommendation, RecommendationStatus};
@@ -13,12 +14,12 @@ pub struct Decision<'a> {
     rises: bool,
 }
 
-/// Those that wait for approval come first, and then the larger gains.
+/// Decisions that await approval come first, and then those with the larger gains.
 pub fn decisions(all: &[Recommendation]) -> Vec<Decision<'_>> {
     let mut groups = IndexMap::new();
     for each in all {
         let rises = each.from.is_none_or(|from| each.to > from);
-        // Loops differ too much to be decided on together.
+        // Cooling loops differ too much to share a decision, so each loop gets its own.
         let key =
             (each.kind, &each.policy, &each.status, rises, each.kind.is_cooling().then_some(&each.target));
         groups.entry(key).or_insert(Decision { first: each, members: Vec::new(), rises }).members.push(each);
@@ -35,7 +36,7 @@ impl Decision<'_> {
         self.first.status == RecommendationStatus::AwaitingApproval
     }
 
-    /// Stays the same while its members come and go.
+    /// An id for the decision that stays the same when members are added or removed.
     pub fn key(&self) -> String {
         let Recommendation { kind, policy, status, target, .. } = self.first;
         let target = if kind.is_cooling() { target.as_str() } else { "" };
@@ -57,7 +58,7 @@ impl Decision<'_> {
         }
     }
 
-    /// From what to what.
+    /// The current and the recommended value, each as a range if the members differ.
     pub fn change(&self) -> String {
         let range = |value: fn(&Recommendation) -> Option<f64>| {
             let values = self.members.iter().filter_map(|each| value(each));

@@ -9,7 +9,7 @@ use super::{DETAIL, wrapped};
 
 const SHOWN_PER_PATTERN: usize = 4;
 
-/// With its full name, if it is built in.
+/// A pattern's code, followed by its full name if the pattern is built in.
 pub fn pattern_title(pattern: &str) -> String {
     pattern_name(pattern).map_or(pattern.into(), |name| format!("{pattern}: {name}"))
 }
@@ -29,7 +29,7 @@ fn pattern_name(pattern: &str) -> Option<&'static str> {
     })
 }
 
-/// By pattern. The largest come first, and stranded before wasted.
+/// Groups findings by pattern. They are sorted largest first, by stranded and then by wasted power.
 pub fn by_pattern(findings: &[Finding]) -> IndexMap<&str, Vec<&Finding>> {
     let size = |each: &Finding| (each.mean_stranded_watts.or(each.stranded_watts), each.wasted_watts);
     let mut sorted: Vec<_> = findings.iter().collect();

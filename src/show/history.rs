@@ -1,4 +1,4 @@
-//! A signal's past, as a table or as CSV.
+//! A signal's history, as a table or as CSV.
 
 use unstrand_model::signal::Signal;
 use unstrand_store::replay::{Row, SignalHistory};
@@ -26,7 +26,7 @@ pub fn text(history: &SignalHistory) -> String {
     table([&["time (UTC)"], titles(history), &["quality"]].concat(), history.rows.iter().map(row))
 }
 
-/// No cell holds anyone's text, so none needs quotes. What is missing is empty.
+/// No cell holds user-supplied text, so none needs quoting. A missing value is an empty cell.
 pub fn csv(history: &SignalHistory) -> String {
     let line = |row: &Row| {
         let values = cells(history, row, |value| value.map_or(String::new(), |value| value.to_string()));

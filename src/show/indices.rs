@@ -14,7 +14,7 @@ pub struct Figure {
     pub detail: String,
 }
 
-/// In the order of the phases.
+/// Labels for the training phases, in the order of `Phases::NAMES`.
 pub const PHASES: [&str; 6] =
     ["computing", "start-up", "data loading", "checkpoints", "synchronisation", "redone work"];
 
@@ -33,7 +33,7 @@ pub fn indices(indices: &Indices) -> String {
     format!("{}{lines}{}", if lines.is_empty() { "" } else { "\nIndices\n" }, section("Not measured", gaps))
 }
 
-/// What is needed, with the figures that need it.
+/// Maps each missing input to the figures that need it.
 pub fn not_measured(indices: &Indices) -> IndexMap<&str, String> {
     let mut gaps: IndexMap<&str, String> = IndexMap::new();
     for gap in &indices.not_measured {

@@ -11,7 +11,7 @@ use super::account::{abstention, policy_error};
 use super::decisions::{decisions, status_label};
 use super::findings::{amounts, by_pattern, heading};
 use super::{DETAIL, clock, control, count, section, table, wrapped};
-use crate::insight::{Explanation, Status, standing};
+use crate::insight::{Explanation, Status, finding_state};
 
 pub fn status(status: &Status) -> String {
     let counts = |counts: &IndexMap<String, usize>| {
@@ -81,7 +81,7 @@ fn gain(total: GainTotal) -> String {
 
 pub fn findings(findings: &[Finding], silenced: usize, abstained: &[Abstention]) -> String {
     let row = |finding: &Finding| {
-        let state = if is_shadow(&finding.policy) { "shadow" } else { standing(finding) };
+        let state = if is_shadow(&finding.policy) { "shadow" } else { finding_state(finding) };
         [
             finding.id.clone(),
             finding.pattern.clone(),

@@ -6,7 +6,8 @@ use unstrand_model::units::Dimension;
 
 use super::names;
 
-/// One paragraph for each kind: the one that lasted longest in full, and the others by name.
+/// One paragraph for each kind of mismatch. It describes the longest mismatch in full, and names the entities
+/// of the others.
 pub fn grouped(all: &[MeterMismatch]) -> Vec<String> {
     let mut sorted: Vec<_> = all.iter().collect();
     sorted.sort_by(|a, b| b.seconds.unwrap_or(0.0).total_cmp(&a.seconds.unwrap_or(0.0)));

@@ -1,4 +1,4 @@
-//! Text for people.
+//! Formats results as human-readable text.
 
 pub mod account;
 pub mod campaign;
@@ -51,7 +51,7 @@ pub fn section(title: &str, items: impl IntoIterator<Item = String>) -> String {
     if body.is_empty() { body } else { format!("\n{title}\n{body}") }
 }
 
-/// A few names in full, or the first of many.
+/// Lists all the names if there are few. Otherwise it gives the first name and a count of the rest.
 pub fn names(names: &[impl AsRef<str>]) -> String {
     match names {
         [first, rest @ ..] if names.len() > NAMES_SHOWN => {
@@ -69,7 +69,7 @@ pub fn count(number: usize, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
 }
 
-/// To the second, in UTC, without the zone.
+/// Formats a time to the second, in UTC, without the zone.
 pub fn clock(time: Time) -> String {
     to_the_second(time).to_string().replace('T', " ").replace('Z', "")
 }

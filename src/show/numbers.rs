@@ -1,15 +1,15 @@
-//! Numbers for people.
+//! Formats numbers for display.
 
 use thousands::Separable;
 
-/// With at most so many decimals, and thousands set apart.
-pub fn decimals(value: f64, most: i32) -> String {
-    let scale = 10_f64.powi(most);
+/// Formats with at most `max_decimals` decimals, and with thousands separators.
+pub fn decimals(value: f64, max_decimals: i32) -> String {
+    let scale = 10_f64.powi(max_decimals);
     // Adding zero turns a negative zero into a plain one.
     ((value * scale).round() / scale + 0.0).separate_with_commas()
 }
 
-/// To three digits, which is all that an estimate has.
+/// Rounds to three significant digits, which is all the precision that an estimate has.
 pub fn about(value: f64) -> String {
     let rounded = format!("{value:.2e}").parse().unwrap_or(value);
     decimals(rounded, if value.abs() < 1.0 { 2 } else { 1 })

@@ -103,7 +103,8 @@ pub fn racks_that_fit(plan: &RackPlan) -> String {
     )
 }
 
-/// It lists the places that take racks, or where none does, what stops the first few.
+/// Lists the places where racks fit. If there are none, it lists the limit that binds at the first few
+/// places.
 fn fit(basis: &str, fit: &Fit) -> String {
     let row = |place: &&Place| {
         let left = match place.watts_left {
@@ -137,8 +138,8 @@ fn fit(basis: &str, fit: &Fit) -> String {
 pub const WHAT_IF_TITLES: [&str; 7] =
     ["racks", "worst feed", "its load", "minutes over", "cap that fits", "GPU-hours gained", "lost to caps"];
 
-/// About `most` steps at even intervals, and the last.
-pub fn what_if_rows(plan: &RackPlan, most: u64) -> Vec<[String; 7]> {
+/// Rows for about `target_rows` evenly spaced steps, and for the last step.
+pub fn what_if_rows(plan: &RackPlan, target_rows: u64) -> Vec<[String; 7]> {
     let last = plan.what_if.last().map_or(0, |step| step.racks);
     let row = |step: &WhatIf| {
         let lost = step.lost.as_ref().map(|lost| format!(" without {lost}")).unwrap_or_default();
@@ -156,7 +157,7 @@ pub fn what_if_rows(plan: &RackPlan, most: u64) -> Vec<[String; 7]> {
             or_dash(step.gpu_hours_lost.map(about)),
         ]
     };
-    let stride = last.div_ceil(most).max(1);
+    let stride = last.div_ceil(target_rows).max(1);
     plan.what_if
         .iter()
         .filter(|step| step.racks.is_multiple_of(stride) || step.racks == last)

@@ -7,7 +7,7 @@ use unstrand_model::units::{Dimension, Watts};
 use super::plan::racks_that_fit;
 use super::{DETAIL, clock, names, section, table, wrapped};
 
-/// Of each kind.
+/// The number of entries shown for each kind of data that was set aside.
 const SET_ASIDE_SHOWN: usize = 5;
 
 pub fn room(assessment: &Assessment, racks: Option<&RackPlan>) -> String {
@@ -18,7 +18,7 @@ pub fn room(assessment: &Assessment, racks: Option<&RackPlan>) -> String {
     format!("\nRoom for more load, with any one feed lost\n{}{notes}", table(titles, rows))
 }
 
-/// Its titles and its rows. Without a margin there is one column fewer.
+/// The table's titles and rows. The column for the margin is left out if there is no margin.
 pub fn room_table(room: &RoomSummary) -> (Vec<String>, Vec<Vec<String>>) {
     let line = |name: &str, all: String, within_margin: String| {
         [Some(name.into()), Some(all), (room.margin > 0.0).then_some(within_margin)]
@@ -59,7 +59,7 @@ pub fn binding(Binding { feed, lost, time, watts, limit }: &Binding) -> String {
     }
 }
 
-/// Loads near a limit differ in the digits that megawatts would round away.
+/// Formats large loads in kW, because MW would round away the difference between a load and its limit.
 pub fn kilowatts(watts: f64) -> String {
     if watts < 1e6 {
         Watts(watts).to_string()

@@ -33,18 +33,19 @@ pub fn cells(row: &WasteRow, is_tenant: bool, currency: Option<&str>) -> [String
     ]
 }
 
-/// The titles and the first rows of the tenants' table and of the jobs', without one in which nothing was measured.
+/// The titles and first rows of the tenants' table and the jobs' table. A table with no measured waste is
+/// left out.
 pub fn tables(
     waste: &Waste,
     currency: Option<&str>,
-    most_rows: usize,
+    max_rows: usize,
 ) -> Vec<([&'static str; 8], Vec<[String; 8]>)> {
     let lists =
         [(titles("tenant", "jobs"), &waste.tenants, true), (titles("job", "tenant"), &waste.jobs, false)];
     let tables = lists.map(|(titles, rows, is_tenant)| {
         (
             titles,
-            Vec::from_iter(measured(rows).iter().take(most_rows).map(|row| cells(row, is_tenant, currency))),
+            Vec::from_iter(measured(rows).iter().take(max_rows).map(|row| cells(row, is_tenant, currency))),
         )
     });
     tables.into_iter().filter(|(_, rows)| !rows.is_empty()).collect()
@@ -60,7 +61,7 @@ pub fn waste(waste: &Waste, currency: Option<&str>) -> String {
     format!("\nWho wastes most, in this period\n{tables}{}", wrapped("  ", DETAIL, note.trim()))
 }
 
-/// Tenants and then jobs, each by rank. What is not measured is empty.
+/// Lists the tenants and then the jobs, each by rank. A value that was not measured is an empty cell.
 pub fn csv(waste: &Waste, currency: Option<&str>) -> csv::Result<Vec<u8>> {
     // A spreadsheet would run a cell that begins like a formula.
     let text = |text: &str| {

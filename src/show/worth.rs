@@ -28,7 +28,7 @@ pub fn worth(assessment: &Assessment) -> String {
         .concat()
 }
 
-/// Where findings are listed as stranded, and their total is still zero.
+/// A note for the case that some findings show stranded power, but the recoverable total is zero.
 fn nothing_stranded(assessment: &Assessment) -> Option<String> {
     assessment.recoverable.stranded.filter(|each| each.watts <= 0.0)?;
     let has_findings = assessment.report.findings.iter().any(|each| each.stranded_watts.is_some());
@@ -51,7 +51,7 @@ pub fn held_back_in_cooling(recoverable: &Recoverable) -> Option<String> {
     Some(format!("Not counted: {} of waste in the cooling, since {why}.", Watts(wasted.held_back_watts)))
 }
 
-/// Where any money is given for a year.
+/// A note on how yearly amounts of money were extrapolated, if there are any.
 pub fn yearly_basis(recoverable: &Recoverable) -> Option<String> {
     let amounts = [
         recoverable.stranded.and_then(|each| each.per_year()),
@@ -76,7 +76,8 @@ pub fn doubts(assessment: &Assessment) -> Option<String> {
     Some(format!("{subject}; see \"Check these readings\" below."))
 }
 
-/// Up to three. One whose watts another has counted, or that no limit lets happen, wins nothing.
+/// The best actions, up to three. An action is skipped if it gains nothing, because another action already
+/// counts its watts or because the limits do not allow it.
 pub fn best_actions(actions: &[Action]) -> impl Iterator<Item = &Action> {
     let wins = |action: &&Action| {
         let watts = [action.stranded.map(|each| each.watts), action.wasted.map(|each| each.watts)];
@@ -142,7 +143,7 @@ pub fn peaks(peaks: Peaks) -> Option<String> {
     ))
 }
 
-/// Where some of what can be won back rests on a small part of the period.
+/// A warning if a finding that counts toward the totals could be judged for less than 80% of the period.
 pub fn thin_coverage(assessment: &Assessment) -> Option<String> {
     let counted =
         assessment.report.findings.iter().filter(|each| {

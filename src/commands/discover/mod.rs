@@ -1,4 +1,4 @@
-//! `unstrand discover`: a draft of the site file, from what a building system says of itself.
+//! `unstrand discover`: drafts a site file from the metadata that a building management system publishes.
 
 mod plant;
 
@@ -67,7 +67,7 @@ pub async fn discover(options: Discover, output: Output) -> Result<(), Failure> 
     Ok(())
 }
 
-/// The keys that reach the broker as the flags did.
+/// The site file's keys for the same credentials and TLS settings as the flags gave.
 fn access(Access { username, password, tls, .. }: &Access) -> impl Iterator<Item = String> + use<> {
     let password = password.as_ref().map(|secret| match secret {
         Secret::File(path) => format!("password: {{ file: {} }}", scalar(&path.to_string_lossy())),

@@ -1,4 +1,4 @@
-//! Feeds, loops and racks, from which object serves which.
+//! Derives feeds, loops and racks from the metadata on which object serves which.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use crate::yaml_lines::{Line, scalar};
 
 const MAX_ID_LENGTH: usize = 180;
 
-/// By id, the ids that each serves.
+/// Maps each object's id to the ids of the objects that it serves.
 type Objects<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub(super) struct Plant<'a> {
     meters: Objects<'a>,
     cdus: Objects<'a>,
     racks: BTreeSet<&'a str>,
-    /// Of any type.
+    /// The ids of all objects that have metadata, whatever their type.
     described: BTreeSet<&'a str>,
     unmetered: BTreeSet<&'a str>,
 }
@@ -71,7 +71,7 @@ impl<'a> Plant<'a> {
         sections.into_iter().filter(|(_, items)| !items.is_empty()).flat_map(section).collect()
     }
 
-    /// The source's `ids`, for the objects that cannot keep their own.
+    /// The source's `ids` mapping, for objects whose own id would clash with another id in the site file.
     pub fn renamed(&self) -> impl Iterator<Item = Line> {
         let feeds = self.meters.keys().map(|&id| (self.feed_id(id), id));
         let all = feeds
@@ -96,7 +96,7 @@ impl<'a> Plant<'a> {
         if id == "site" || self.racks.contains(id) { format!("{id}-loop") } else { id.into() }
     }
 
-    /// What meters serve, and nothing describes or cools.
+    /// The objects that a meter serves, but that have no metadata and that no CDU cools.
     fn find_unmetered(&self) -> BTreeSet<&'a str> {
         let cooled: BTreeSet<_> = self.cdus.values().flatten().collect();
         self.meters
@@ -108,7 +108,7 @@ impl<'a> Plant<'a> {
     }
 
     fn feed(&self, id: &str) -> Line {
-        let parents = servers(&self.meters, id)
+        let parents = suppliers(&self.meters, id)
             .into_iter()
             .filter(|&parent| parent != id && !self.racks.contains(id))
             .collect::<Vec<_>>();
@@ -140,7 +140,8 @@ impl<'a> Plant<'a> {
     }
 
     fn cooling_loop(&self, id: &str) -> Line {
-        let is_its_own = |served: &str| self.racks.contains(served) && servers(&self.cdus, served).len() == 1;
+        let is_its_own =
+            |served: &str| self.racks.contains(served) && suppliers(&self.cdus, served).len() == 1;
         let others: Vec<_> = self.cdus[id].iter().copied().filter(|served| !is_its_own(served)).collect();
         let line = |keys: &str| Line::new(format!("  - {{ id: {}{keys} }}", scalar(&self.loop_id(id))));
         let line = match &others[..] {
@@ -152,7 +153,7 @@ impl<'a> Plant<'a> {
     }
 
     fn rack(&self, id: &str) -> Line {
-        let (feeds, cdus) = (servers(&self.meters, id), servers(&self.cdus, id));
+        let (feeds, cdus) = (suppliers(&self.meters, id), suppliers(&self.cdus, id));
         let cords: Vec<_> = feeds.iter().map(|feed| scalar(&self.feed_id(feed))).collect();
         let cords = if cords.is_empty() { String::new() } else { format!(", feeds: [{}]", cords.join(", ")) };
         let cooling = cdus
@@ -181,7 +182,7 @@ fn is_id(id: &str) -> bool {
         })
 }
 
-/// Replaces a UPS, a valve or the like with what that serves in turn.
+/// Replaces intermediate equipment in `served`, such as a UPS or a valve, with the objects that it serves.
 fn pass_through<'a>(served: &mut BTreeSet<&'a str>, equipment: &Objects<'a>) {
     let (mut open, mut seen) = (Vec::from_iter(std::mem::take(served)), BTreeSet::new());
     while let Some(id) = open.pop() {
@@ -197,6 +198,6 @@ fn rack_id(id: &str) -> String {
     if id == "site" { "site-rack".into() } else { id.into() }
 }
 
-fn servers<'a>(objects: &Objects<'a>, served: &str) -> Vec<&'a str> {
+fn suppliers<'a>(objects: &Objects<'a>, served: &str) -> Vec<&'a str> {
     objects.iter().filter(|(_, its)| its.contains(served)).map(|(&id, _)| id).collect()
 }

@@ -1,4 +1,5 @@
-//! The entities and sources that the files suggest, and their text. It holds no limit, since no export tells one.
+//! The entities and sources that the files suggest, and their YAML. The draft has no limits, because exports
+//! do not state any.
 
 use std::collections::BTreeMap;
 
@@ -10,8 +11,8 @@ use super::meaning::id_from;
 use super::sample::Sample;
 use crate::yaml_lines::{Line, scalar, scalars};
 
-/// For nodes whose rack no file tells.
-const SOME_RACK: &str = "unplaced";
+/// The rack of nodes for which no file gives one.
+const DEFAULT_RACK: &str = "unplaced";
 const MAX_ID_LENGTH: usize = 120;
 
 #[derive(Default)]
@@ -38,7 +39,8 @@ struct Source {
 }
 
 impl Draft {
-    /// Declares an entity, and returns its name in points. For a GPU, `id` is the node's.
+    /// Declares an entity, and returns the name that points use for it. For a GPU, `id` is the id of its
+    /// node.
     pub fn entity(&mut self, kind: EntityKind, id: &str, gpu: Option<u8>) -> String {
         match kind {
             EntityKind::Site => return "site".into(),
@@ -49,7 +51,7 @@ impl Draft {
             }
             _ => {}
         }
-        // A site file would take brackets for a range.
+        // In a site file, brackets would be parsed as a range of ids.
         let mut id: String = id
             .replace(|c: char| c.is_control() || c == '[' || c == ']', "-")
             .chars()
@@ -83,7 +85,7 @@ impl Draft {
         self.nodes.insert(id, Node { gpus, is_listed: true, rack });
     }
 
-    /// The listed node that a file's name has among its words.
+    /// The node from a node list whose id appears among the words of a file's name.
     pub fn listed_node_in(&self, stem: &str) -> Option<String> {
         let words = format!("-{}-", id_from(stem));
         let listed = self
@@ -93,7 +95,7 @@ impl Draft {
         listed.map(|(id, _)| id.clone()).max_by_key(String::len)
     }
 
-    /// Files that are read alike become one source.
+    /// Files with the same kind and settings become one source.
     pub fn add_source(&mut self, sample: &Sample, kind: &'static str, lines: Vec<Line>) {
         match self.sources.iter_mut().find(|source| source.kind == kind && source.lines == lines) {
             Some(source) => source.paths.push(sample.path.clone()),
@@ -110,7 +112,7 @@ impl Draft {
 
     pub fn lines(mut self) -> Vec<Line> {
         if self.nodes.values().any(|node| node.rack.is_none()) {
-            let rack = self.entity(EntityKind::Rack, SOME_RACK, None);
+            let rack = self.entity(EntityKind::Rack, DEFAULT_RACK, None);
             self.nodes.values_mut().for_each(|node| _ = node.rack.get_or_insert_with(|| rack.clone()));
         }
         let of_kind = |kind, line: fn(String) -> Line| -> Vec<Line> {
@@ -148,7 +150,7 @@ impl Draft {
         lines
     }
 
-    /// Nodes that are alike and numbered in a row share a line.
+    /// Identical nodes with consecutive numbers share a line.
     fn node_lines(&self) -> Vec<Line> {
         let numbered = |id: &str| {
             let stem = id.trim_end_matches(|c: char| c.is_ascii_digit());
@@ -167,7 +169,7 @@ impl Draft {
                 None => first.clone(),
             };
             let gpus = node.gpus.map_or(PLACEHOLDER.into(), |gpus| gpus.to_string());
-            let rack = scalar(node.rack.as_deref().unwrap_or(SOME_RACK));
+            let rack = scalar(node.rack.as_deref().unwrap_or(DEFAULT_RACK));
             let line = Line::new(format!("- {{ id: {}, rack: {rack}, gpus: {gpus} }}", scalar(&id)));
             match node.gpus {
                 None => line.need("its number of GPUs"),

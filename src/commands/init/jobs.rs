@@ -9,7 +9,7 @@ use super::draft::Draft;
 use super::sample::Sample;
 use crate::yaml_lines::{Line, scalar};
 
-/// Each key of `columns`, and what exports call it, in plain spelling.
+/// Each key of `columns`, with the names that exports use for it, normalised as by `survey::plain`.
 const FIELDS: [(&str, &str); 21] = [
     ("id", "jobid id job name jobname podname pod uid"),
     ("tenant", "tenant account team project namespace vc group user username owner"),
@@ -39,7 +39,7 @@ const FIELDS: [(&str, &str); 21] = [
     ("checkpoints", "checkpoints"),
     ("restarts", "restarts"),
 ];
-/// Kubernetes' classes of service, and Alibaba's.
+/// Priorities for the quality-of-service classes of Kubernetes and of Alibaba.
 const RANKS: [(&str, i32); 8] = [
     ("be", 0),
     ("besteffort", 0),
@@ -123,7 +123,7 @@ pub(super) fn add_mapped(sample: &Sample, draft: &mut Draft) -> Result<Option<&'
     Ok(Some("jobs"))
 }
 
-/// The column for a key of `columns`. One called `nodes` may hold their names or their number.
+/// Finds the column for a key of `columns`. A column called `nodes` may hold node names or a node count.
 pub(super) fn field(sample: &Sample, key: &str) -> Option<usize> {
     let names = FIELDS.iter().find(|field| field.0 == key)?.1;
     let holds_numbers = |&column: &usize| sample.mostly(column, |cell| survey::number(cell).is_some());

@@ -4,7 +4,7 @@ use unstrand_model::entity::EntityKind;
 use unstrand_model::signal::Signal;
 use unstrand_model::units::{Dimension, Unit};
 
-/// Words that tell of a quantity that no signal takes, or of one that is not a measurement.
+/// Words that indicate a quantity for which there is no signal, or a value that is not a measurement.
 const OTHER_QUANTITIES: &str = "heat energy kwh mwh wh voltage volts apparent reactive va kva kvar factor pf frequency hz limit capacity rated budget min pue delta deltat cost";
 /// Words that name the quantity, and so are no part of the entity's id.
 const QUANTITY_WORDS: &str = "power load demand draw active real measured util utilization utilisation usage value avg average mean max temp temperature supply return inlet outlet leaving entering flow rate flowrate dp differential diff pressure current amps phase l1 l2 l3 setpoint sp water coolant liquid air deg info sm";
@@ -14,20 +14,20 @@ const MAX_ID_LENGTH: usize = 60;
 #[derive(Clone)]
 pub(super) struct Meaning {
     pub kind: EntityKind,
-    /// Empty where the name tells only the quantity. For a GPU, it is the node's.
+    /// The entity's id, or for a GPU its node's id. It is empty if the name gives only the quantity.
     pub entity: String,
     pub gpu: Option<u8>,
     pub signal: Signal,
-    /// As the name or the cells spell it.
+    /// The unit, spelt as in the name or the cells.
     pub unit: Option<String>,
-    /// Whether it is a share of some capacity, in place of the quantity itself.
+    /// Whether the value is a share of some capacity rather than an absolute quantity.
     pub is_relative: bool,
 }
 
 struct Words(Vec<String>);
 
 impl Words {
-    /// Splits at punctuation, and where a small letter meets a capital.
+    /// Splits at punctuation, and where an upper-case letter follows a lower-case one.
     fn of(name: &str) -> Self {
         let mut spaced = String::new();
         for c in name.chars() {
@@ -43,7 +43,7 @@ impl Words {
         self.0.iter().any(|word| is_among(word, any_of))
     }
 
-    /// Whether any word is one of some stems, with or without a number after it.
+    /// Whether any word is one of `stems`, with or without a number after it.
     fn names(&self, stems: &str) -> bool {
         let numbered = |word: &String| is_among(word.trim_end_matches(|c: char| c.is_ascii_digit()), stems);
         self.0.iter().filter(|word| word.len() > 1).any(numbered)
@@ -69,13 +69,13 @@ fn is_among(word: &str, list: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 
-/// Any text as an id.
+/// Turns any text into a valid id.
 pub(super) fn id_from(text: &str) -> String {
     let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
     words.join("-").to_lowercase().chars().take(MAX_ID_LENGTH).collect()
 }
 
-/// A name without the unit at its end, and that unit.
+/// Splits a trailing unit off a name, and returns the rest of the name and the unit.
 fn split_unit(name: &str) -> (&str, Option<&str>) {
     let bracketed =
         name.trim_end().strip_suffix([')', ']', '）']).and_then(|open| open.rsplit_once(['(', '[', '（']));
@@ -83,7 +83,7 @@ fn split_unit(name: &str) -> (&str, Option<&str>) {
         || name.rsplit_once([' ', '_', '.', '-', ':']).or(name.rsplit_once('/')).or(Some(("", name)));
     let is_unit = |&(rest, unit): &(&str, &str)| {
         let words = Words::of(rest);
-        // A lone letter more often tells one feed or loop from another.
+        // A single letter is more often the label of a feed or loop, as in "feed A", than a unit.
         let is_likely = bracketed.is_some()
             || match unit.to_lowercase().as_str() {
                 "a" => words.has("current amps phase l1 l2 l3"),
@@ -99,7 +99,7 @@ fn split_unit(name: &str) -> (&str, Option<&str>) {
 }
 
 impl Meaning {
-    /// `known_unit` is one that the cells, or a column of units, give.
+    /// `known_unit` is the unit given in the cells or in a column of units, if any.
     pub fn of(name: &str, known_unit: Option<&str>) -> Option<Self> {
         let (name, unit) = split_unit(name);
         // No hall is metered in milliwatts.
@@ -163,7 +163,8 @@ impl Meaning {
         })
     }
 
-    /// The unit that a typical value suggests. The cross-checks catch a power that is wrong by a thousand.
+    /// Guesses the unit from a typical value. The cross-checks catch a power that is off by a factor of
+    /// 1,000.
     pub fn likely_unit(&self, typical: f64) -> Option<&'static str> {
         let is_small = matches!(self.kind, EntityKind::Gpu | EntityKind::Node);
         Some(match self.signal.dimension() {

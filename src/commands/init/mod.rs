@@ -39,7 +39,7 @@ pub fn init(files: &[PathBuf], output: Output) -> Result<(), Failure> {
             Err(error) => errors.push(error),
         }
     }
-    // Node lists come first, since what they say stands against any guess.
+    // Node lists are read first, because they take precedence over anything guessed from other files.
     samples.sort_by_key(|sample| !nodes::is_list(sample));
     let (mut draft, mut recognised) = (Draft::default(), Vec::new());
     for sample in &samples {
@@ -58,7 +58,7 @@ pub fn init(files: &[PathBuf], output: Output) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Returns the file's format.
+/// Adds a file to the draft, and returns the name of its format.
 fn add(sample: &Sample, draft: &mut Draft) -> Result<&'static str, FileError> {
     if nodes::is_list(sample) {
         return nodes::add_list(sample, draft).map(|()| "nodes");

@@ -1,4 +1,4 @@
-//! Drafts nodes, from lists of them and from their `nvidia-smi` logs.
+//! Drafts nodes from node lists and from `nvidia-smi` logs.
 
 use std::collections::HashSet;
 
@@ -53,12 +53,12 @@ pub(super) fn add_gpu_log(sample: &Sample, draft: &mut Draft) -> Result<Option<&
     let gpus = match (log.index, log.identity) {
         (Some(index), _) => (sample.numbers(index).fold(0.0, f64::max) + 1.0) as u32,
         (None, Some(identity)) => sample.cells(identity).collect::<HashSet<_>>().len() as u32,
-        (None, None) => rows_in_a_round(
+        (None, None) => rows_per_poll(
             &sample.cells(time).filter_map(survey::date).map(|date| date.time.0).collect::<Vec<_>>(),
         ),
     };
     let node = draft.listed_node_in(&sample.stem).unwrap_or_else(|| {
-        // Logs are mostly named for their node, and then perhaps for the day.
+        // A log is usually named after its node, sometimes followed by a date.
         let stem = id_from(&sample.stem);
         let dated = stem
             .match_indices("-20")
@@ -76,13 +76,14 @@ pub(super) fn add_gpu_log(sample: &Sample, draft: &mut Draft) -> Result<Option<&
     Ok(Some("nvidia-smi"))
 }
 
-/// The rows of one round follow each other much more closely than the rounds do.
-fn rows_in_a_round(times: &[i64]) -> u32 {
+/// Infers the number of rows per poll, which is the number of GPUs, from the timestamps. The rows of one poll
+/// are much closer together than successive polls are.
+fn rows_per_poll(times: &[i64]) -> u32 {
     let gaps: Vec<_> = times.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
     let fits = |size: &usize| {
-        let mut rounds = gaps.chunks_exact(*size).peekable();
-        rounds.peek().is_some()
-            && rounds.all(|round| round[..size - 1].iter().all(|inner| inner * 2 < round[size - 1]))
+        let mut polls = gaps.chunks_exact(*size).peekable();
+        polls.peek().is_some()
+            && polls.all(|poll| poll[..size - 1].iter().all(|inner| inner * 2 < poll[size - 1]))
     };
     (2..=16).find(fits).unwrap_or(1) as u32
 }

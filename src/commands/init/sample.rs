@@ -8,7 +8,7 @@ use unstrand_model::yaml::PLACEHOLDER;
 
 use crate::yaml_lines::Line;
 
-const ROWS: usize = 200;
+const MAX_ROWS: usize = 200;
 
 pub(super) struct Sample {
     pub path: String,
@@ -22,13 +22,13 @@ impl Sample {
     pub fn of(path: &Path) -> Result<Self, FileError> {
         let (table, mut rows) = (survey::open(path)?, Vec::new());
         table.scan(|row| {
-            // Rows of units, blank rows and repeated headers show nothing.
+            // Skip rows of units, blank rows and repeated headers, which hold no data.
             rows.extend(
                 row.cells()
                     .any(|cell| survey::number(cell).is_some() || survey::date(cell).is_some())
                     .then(|| row.clone()),
             );
-            Ok(rows.len() < ROWS)
+            Ok(rows.len() < MAX_ROWS)
         })?;
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().into();
         Ok(Self { path: path.to_string_lossy().into(), stem, table, rows })
@@ -42,27 +42,29 @@ impl Sample {
         (0..self.table.header.cells().len()).filter(|&column| !self.name(column).is_empty())
     }
 
-    /// The column with the first of some names, which are in their plain spelling and have spaces between them.
+    /// Finds the column that matches the earliest of `names`, a space-separated list normalised as by
+    /// `plain`.
     pub fn find(&self, names: &str) -> Option<usize> {
         let bare =
             |column| plain(self.name(column).split(['(', '[']).next().unwrap_or_default()).replace('-', "");
         names.split(' ').find_map(|name| self.columns().find(|&column| bare(column) == name))
     }
 
-    /// Those that are not blank.
+    /// The column's cells that are not blank.
     pub fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
         self.rows.iter().map(move |row| row.cell(column)).filter(|cell| !cell.is_empty())
     }
 
-    pub fn mostly(&self, column: usize, is_so: impl Fn(&str) -> bool) -> bool {
-        self.cells(column).filter(|cell| is_so(cell)).count() * 2 > self.cells(column).count()
+    pub fn mostly(&self, column: usize, predicate: impl Fn(&str) -> bool) -> bool {
+        self.cells(column).filter(|cell| predicate(cell)).count() * 2 > self.cells(column).count()
     }
 
     pub fn numbers(&self, column: usize) -> impl Iterator<Item = f64> {
         self.cells(column).filter_map(|cell| Some(survey::number(cell)?.0))
     }
 
-    /// A source's `time`, for the times in some columns. `keys` are those that the caller knows.
+    /// Drafts a source's `time` line from the times in `columns`. `keys` are the entries that the caller has
+    /// already determined.
     pub fn time_line(&self, columns: &[usize], mut keys: Vec<String>) -> Result<Line, FileError> {
         let mut line = Line::default();
         let mut is_on_local_clock = false;
@@ -105,7 +107,7 @@ fn time_unit(counts: &[f64]) -> &'static str {
     match largest {
         1e17.. => "ns",
         1e14.. => "us",
-        // Counted from the start of the recording, not from 1970.
+        // These times count from the start of the recording, not from 1970.
         _ if step >= 1e6 && counts.iter().all(|count| count % 1e6 == 0.0) && largest < 1e12 => "us",
         1e11.. => "ms",
         36_526.0..73_051.0 if step < 1.0 && counts.iter().all(|&count| count > 36_526.0) => "excel",

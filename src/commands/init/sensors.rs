@@ -1,4 +1,4 @@
-//! Drafts a `csv` source: its times, its layout, and a point for each column or name that tells its meaning.
+//! Drafts a `csv` source: its times, its layout, and a point for each column or name that can be recognised.
 
 use std::collections::HashSet;
 
@@ -21,9 +21,9 @@ const POINT_NAMES: &str = "point pointname pointid tag tagname sensor sensorid m
 const GPU_NAMES: &str = "gpu gpuindex gpuid";
 const VALUE_NAMES: &str = "value val reading presentvalue";
 
-/// A column of a wide file, or one name's rows in a column of a long one.
+/// One series: a column of a wide file, or in a long file, one column of the rows that have the same name.
 struct Series {
-    /// The keys that find it.
+    /// The YAML keys that select this series in the file.
     keys: String,
     meaning: Option<Meaning>,
     typical: f64,
@@ -42,8 +42,9 @@ pub(super) fn add(sample: &Sample, draft: &mut Draft) -> Result<Option<&'static 
     );
     let others =
         sample.columns().filter(|column| !time.contains(column) && ![unit, quality].contains(&Some(*column)));
-    let (mut values, texts): (Vec<_>, Vec<_>) = others
-        .partition(|&column| sample.numbers(column).next().is_some() || sample.cells(column).all(is_absence));
+    let (mut values, texts): (Vec<_>, Vec<_>) = others.partition(|&column| {
+        sample.numbers(column).next().is_some() || sample.cells(column).all(is_missing_value)
+    });
     let is_long = !texts.is_empty() && (has_repeats(sample, &time) || sample.find(VALUE_NAMES).is_some());
     let named = sample.find(POINT_NAMES).filter(|column| texts.contains(column));
     let mut names: Vec<_> = match named {
@@ -54,7 +55,7 @@ pub(super) fn add(sample: &Sample, draft: &mut Draft) -> Result<Option<&'static 
             .collect(),
         named => named.into_iter().collect(),
     };
-    // Where a node has several rows for one time, a GPU's number is part of the name, and no reading.
+    // If a node has several rows for one time, the GPU's index is part of the point's name and not a reading.
     if let Some(gpu) = sample
         .find(GPU_NAMES)
         .filter(|gpu| values.contains(gpu) && has_repeats(sample, &[&time[..], &names].concat()))
@@ -79,11 +80,11 @@ pub(super) fn add(sample: &Sample, draft: &mut Draft) -> Result<Option<&'static 
     Ok(Some(if names.is_empty() { "wide" } else { "long" }))
 }
 
-fn is_absence(cell: &str) -> bool {
-    ["n/a", "na", "#n/a", "nan", "null", "-"].iter().any(|absence| absence.eq_ignore_ascii_case(cell))
+fn is_missing_value(cell: &str) -> bool {
+    ["n/a", "na", "#n/a", "nan", "null", "-"].iter().any(|marker| marker.eq_ignore_ascii_case(cell))
 }
 
-/// One, or a date's and a clock's.
+/// The columns that hold the time: either one column, or a date column and a time-of-day column.
 fn time_columns(sample: &Sample) -> Option<Vec<usize>> {
     let Some(date) =
         sample.columns().find(|&column| sample.mostly(column, |cell| survey::date(cell).is_some()))
@@ -105,7 +106,7 @@ fn time_columns(sample: &Sample) -> Option<Vec<usize>> {
     Some([date].into_iter().chain(clock).collect())
 }
 
-/// Whether many rows are alike in some columns.
+/// Whether at least a third of the rows repeat an earlier row's values in `columns`.
 fn has_repeats(sample: &Sample, columns: &[usize]) -> bool {
     let keys =
         sample.rows.iter().map(|row| columns.iter().map(|&column| row.cell(column)).collect::<Vec<_>>());
@@ -115,7 +116,7 @@ fn has_repeats(sample: &Sample, columns: &[usize]) -> bool {
 fn wide_series(sample: &Sample, column: usize) -> Series {
     let unit =
         sample.cells(column).find_map(survey::number).map(|number| number.1).filter(|unit| !unit.is_empty());
-    // A file of one series is often named for it.
+    // A file with a single series is often named after that series.
     let by_file = || {
         Meaning::of(&format!("{} {}", sample.name(column), sample.stem), unit)
             .filter(|_| sample.columns().count() == 2)
@@ -174,7 +175,8 @@ fn long_series(
     Ok(series.collect())
 }
 
-/// A supply temperature that names no loop, or the `common` one, is that of every loop that has none.
+/// A supply temperature that names no loop, or the loop `common`, is applied to every loop that has a return
+/// temperature but no supply temperature.
 fn share_common_supply(series: &mut Vec<Series>) {
     let loops_with = |signal: Signal| -> Vec<String> {
         let meanings = series.iter().filter_map(|series| series.meaning.as_ref());

@@ -1,4 +1,4 @@
-//! `/api/v1/backup`: the store, sent as it is read.
+//! `/api/v1/backup`: streams a backup of the store.
 
 use std::io::{self, BufWriter, ErrorKind, Write};
 
@@ -25,7 +25,7 @@ impl Write for Pipe {
     }
 }
 
-/// A failure comes too late for the status, so it breaks the answer off.
+/// The status code is sent before the store is read, so a failure aborts the response body instead.
 pub(super) async fn download(State(Shared { store, .. }): State<Shared>) -> Response {
     let (chunks, mut body) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {

@@ -1,4 +1,4 @@
-//! Serves the console: gathers what a view needs beside the snapshot, and has it drawn.
+//! Serves the console: gathers the data that a view needs besides the snapshot, and renders the page.
 
 use axum::Extension;
 use axum::extract::State;
@@ -15,12 +15,13 @@ use super::{Shared, or_failure};
 use crate::console::{self, Asset, Choice, Extra, Look, Page, ROWS, View};
 use crate::snapshot::Snapshot;
 
-/// Were any text to get past the escaping, it could still run, load and send nothing.
+/// If injected text got past the escaping, this policy would stop it from running, loading or sending
+/// anything.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; \
     connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'";
 
 pub(super) async fn asset(asset: Asset) -> Response {
-    // Pages ask for it by its version.
+    // Pages put the version in the asset's URL, so the asset is safe to cache.
     (
         [
             (header::CONTENT_TYPE, format!("{}; charset=utf-8", asset.media_type)),
@@ -41,11 +42,12 @@ pub(super) async fn page(
     let (cookies, snapshot) = (headers.typed_get::<Cookie>(), shared.snapshot());
     let look =
         Look::chosen(|key| choice.get(key).or_else(|| cookies.as_ref()?.get(&format!("unstrand-{key}"))));
-    let kept = look.settings().into_iter().filter(|(key, _)| choice.get(key).is_some());
-    let kept = kept.map(|(key, value)| {
+    let set_cookies = look.settings().into_iter().filter(|(key, _)| choice.get(key).is_some());
+    let set_cookies = set_cookies.map(|(key, value)| {
         (header::SET_COOKIE, format!("unstrand-{key}={value}; Max-Age=31536000; SameSite=Lax"))
     });
-    let (kept, is_stuck) = (AppendHeaders(kept.collect::<Vec<_>>()), shared.is_stuck(&snapshot));
+    let (set_cookies, is_stuck) =
+        (AppendHeaders(set_cookies.collect::<Vec<_>>()), shared.is_stuck(&snapshot));
 
     let extra = gather(view, &choice, &shared, &snapshot).await;
     let draw = move || {
@@ -62,7 +64,7 @@ pub(super) async fn page(
     };
     or_failure(tokio::task::spawn_blocking(draw).await.map_err(Into::into).map(|(is_found, html)| {
         let status = if is_found { StatusCode::OK } else { StatusCode::NOT_FOUND };
-        (status, kept, [(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY)], Html(html))
+        (status, set_cookies, [(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY)], Html(html))
     }))
 }
 
@@ -72,14 +74,14 @@ async fn gather(view: View, choice: &Choice, shared: &Shared, snapshot: &Snapsho
         View::Overview | View::Power | View::Jobs => extra.assessment = shared.indices.latest(snapshot),
         View::Finding if let Some(finding) = choice.get("id").and_then(|id| snapshot.finding(id)) => {
             let evidence = finding.evidence.clone();
-            let history_cache = shared.ask(move |engine| {
+            let windows = shared.ask(move |engine| {
                 let state = engine.state();
-                let course = |read: &unstrand_model::report::Evidence| -> Option<Vec<Spread>> {
+                let window = |read: &unstrand_model::report::Evidence| -> Option<Vec<Spread>> {
                     Some(state.course(state.signal_named(&read.signal)?, read.window()))
                 };
-                evidence.iter().map(|read| course(read).unwrap_or_default()).collect()
+                evidence.iter().map(|read| window(read).unwrap_or_default()).collect()
             });
-            extra.windows = history_cache.await.unwrap_or_default();
+            extra.windows = windows.await.unwrap_or_default();
             extra.explanation = Some(explanation(shared, snapshot, finding).await);
         }
         View::Policy
@@ -95,7 +97,7 @@ async fn gather(view: View, choice: &Choice, shared: &Shared, snapshot: &Snapsho
             }
         }
         View::History if let Some(signal) = choice.get("signal") => {
-            extra.course = shared
+            extra.signal_history = shared
                 .history_cache
                 .latest(&shared.reviewer, signal, console::looks_back(choice), snapshot.time)
                 .await;

@@ -112,7 +112,7 @@ pub(super) async fn order(
     let (reply, answer) = oneshot::channel();
     match parse(verb, &body) {
         Ok((order, by, why)) => {
-            // Anyone can give any name, but not another's token.
+            // `by` is not verified, so the name of the caller's token is recorded with it.
             let by = token.map(|token| format!("{by} (token {token})")).unwrap_or(by);
             drop(shared.messages.send(Message::Order { order, by, why, reply }));
         }

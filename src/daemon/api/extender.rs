@@ -1,4 +1,4 @@
-//! The Kubernetes scheduler's extender. Wherever we have no say, or no time, its answer changes nothing.
+//! The kube-scheduler extender. If we may not steer a pod, or run out of time, the response is neutral.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
@@ -17,13 +17,13 @@ use super::json_body::JsonBody;
 use super::{Shared, bad_request};
 use crate::snapshot::Snapshot;
 
-/// Without `nodeCacheCapable`, the scheduler sends every node whole.
+/// Without `nodeCacheCapable`, the scheduler sends the full object of every node.
 const MAX_REQUEST_BYTES: usize = 64 * 1024 * 1024;
-/// Well within the scheduler's own timeout.
-const PATIENCE: Duration = Duration::from_millis(500);
-const BEST: u8 = 10;
-/// For a node that we cannot judge.
-const MIDDLING: u8 = 5;
+/// The time allowed for ranking, which is well within the scheduler's own timeout.
+const RANKING_TIMEOUT: Duration = Duration::from_millis(500);
+const MAX_SCORE: u8 = 10;
+/// The score of a node that we cannot rank.
+const NEUTRAL_SCORE: u8 = 5;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "PascalCase")]
@@ -68,19 +68,19 @@ impl Arguments {
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
-        let whole = self
+        let node_objects = self
             .nodes
             .iter()
             .filter(|_| self.node_names.is_none())
             .flat_map(|list| list.items.iter().flatten());
-        self.node_names.iter().flatten().map(String::as_str).chain(whole.map(name_of))
+        self.node_names.iter().flatten().map(String::as_str).chain(node_objects.map(name_of))
     }
 
-    /// Those of its nodes on which we have a say about this pod.
+    /// The request's nodes that we may filter or score for this pod.
     fn steered(&self, shared: &Shared, snapshot: &Snapshot) -> BTreeSet<NodeId> {
-        let has_say = self.pod.gpus(&shared.gpu_resource) > 0 && !shared.is_stuck(snapshot);
+        let may_steer = self.pod.gpus(&shared.gpu_resource) > 0 && !shared.is_stuck(snapshot);
         let steered = |name| match shared.site.entity(name)? {
-            Entity::Node(node) if has_say && snapshot.steering.bands.contains_key(&node) => Some(node),
+            Entity::Node(node) if may_steer && snapshot.steering.bands.contains_key(&node) => Some(node),
             _ => None,
         };
         self.names().filter_map(steered).collect()
@@ -107,8 +107,8 @@ pub(super) async fn filter(
     let failed: BTreeMap<_, _> =
         arguments.steered(&shared, &snapshot).into_iter().filter_map(closed).collect();
     arguments.node_names.iter_mut().for_each(|names| names.retain(|name| !failed.contains_key(name)));
-    let whole = arguments.nodes.iter_mut().flat_map(|list| &mut list.items);
-    whole.for_each(|nodes| nodes.retain(|node| !failed.contains_key(name_of(node))));
+    let node_objects = arguments.nodes.iter_mut().flat_map(|list| &mut list.items);
+    node_objects.for_each(|nodes| nodes.retain(|node| !failed.contains_key(name_of(node))));
     Json(Filtered {
         nodes: arguments.nodes,
         node_names: arguments.node_names,
@@ -138,22 +138,26 @@ pub(super) async fn prioritize(
         let mut placer = shared.placer.clone().lock_owned().await;
         tokio::task::spawn_blocking(move || placer.place(&snapshot.hall, &request).ranking).await.ok()
     };
-    let ranking = if is_judged { tokio::time::timeout(PATIENCE, rank).await.ok().flatten() } else { None }
-        .unwrap_or_default();
+    let ranking =
+        if is_judged { tokio::time::timeout(RANKING_TIMEOUT, rank).await.ok().flatten() } else { None }
+            .unwrap_or_default();
     let scores: HashMap<_, _> =
         scores(&ranking).map(|(node, score)| (shared.site[node].id.as_str(), score)).collect();
-    let usual = if scores.is_empty() { 0 } else { MIDDLING };
-    let priority =
-        |name: &str| Priority { host: name.into(), score: scores.get(name).copied().unwrap_or(usual) };
+    let default_score = if scores.is_empty() { 0 } else { NEUTRAL_SCORE };
+    let priority = |name: &str| Priority {
+        host: name.into(),
+        score: scores.get(name).copied().unwrap_or(default_score),
+    };
     Json(Vec::from_iter(arguments.names().map(priority))).into_response()
 }
 
-/// Only the first has the best score, since the scheduler breaks a tie by chance. The rest fall with their cost.
+/// Only the first node gets the top score, because the scheduler breaks ties at random. The other scores fall
+/// as the cost rises.
 fn scores(ranking: &[Offer]) -> impl Iterator<Item = (NodeId, u8)> {
     let cost = |offer: Option<&Offer>| offer.map_or(0.0, |offer| offer.costs.total());
     let (least, spread) = (cost(ranking.first()), (cost(ranking.last()) - cost(ranking.first())).max(1e-6));
     ranking.iter().enumerate().map(move |(place, offer)| {
-        let falling = f64::from(BEST - 1) * (1.0 - (offer.costs.total() - least) / spread);
-        (offer.node, if place == 0 { BEST } else { falling.round() as u8 })
+        let falling = f64::from(MAX_SCORE - 1) * (1.0 - (offer.costs.total() - least) / spread);
+        (offer.node, if place == 0 { MAX_SCORE } else { falling.round() as u8 })
     })
 }

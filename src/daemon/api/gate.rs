@@ -1,4 +1,4 @@
-//! What every request passes first: where it comes from, who sends it, and how often.
+//! The checks that every request passes first: origin, authentication and rate limit.
 
 use std::net::IpAddr;
 use std::num::NonZeroU32;
@@ -17,8 +17,8 @@ use super::failure;
 use super::routes::{Need, Route};
 use crate::http_settings::{Role, Token, digest};
 
-/// Past this many, the callers that have been quiet are forgotten.
-const CALLERS_REMEMBERED: usize = 10_000;
+/// When the rate limiter tracks more callers than this, it drops the idle ones.
+const MAX_TRACKED_CALLERS: usize = 10_000;
 
 /// The other end of a connection.
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ pub(super) struct Caller(pub Option<Arc<str>>);
 pub(super) struct Gate {
     tokens: Vec<Token>,
     needs: Vec<(Method, &'static str, Need)>,
-    /// Each need is counted apart, so that no flood of reads keeps a stop from being heard.
+    /// Each access level has its own quota, so that a flood of reads cannot block an operator's stop.
     limiter: DefaultKeyedRateLimiter<(Result<Arc<str>, IpAddr>, Need)>,
 }
 
@@ -44,7 +44,8 @@ impl Gate {
         Self { tokens, needs, limiter: DefaultKeyedRateLimiter::keyed(Quota::per_second(rate)) }
     }
 
-    /// A browser sends a password by itself, even for another site's page, so that can only ever read.
+    /// Finds the request's token. Basic authentication is accepted only for reads, because a browser sends
+    /// that password automatically, even for a request from another site's page.
     fn token(&self, headers: &HeaderMap, only_reads: bool) -> Option<&Token> {
         let bearer = headers.typed_get::<Authorization<Bearer>>().map(|given| digest(given.token()));
         let basic = || {
@@ -57,7 +58,7 @@ impl Gate {
         self.tokens.iter().find(|token| token.digest == given)
     }
 
-    fn judge(&self, request: &Request) -> Result<Caller, (StatusCode, String)> {
+    fn authorize(&self, request: &Request) -> Result<Caller, (StatusCode, String)> {
         let only_reads = [Method::GET, Method::HEAD].contains(request.method());
         let method = if only_reads { &Method::GET } else { request.method() };
         let route = self.needs.iter().find(|(its, path, _)| its == method && *path == request.uri().path());
@@ -68,7 +69,7 @@ impl Gate {
             return forbidden("the connection is unknown");
         };
 
-        if self.limiter.len() > CALLERS_REMEMBERED {
+        if self.limiter.len() > MAX_TRACKED_CALLERS {
             self.limiter.retain_recent();
         }
         if self.limiter.check_key(&(token.map(|token| token.name.clone()).ok_or(peer.address), need)).is_err()
@@ -103,14 +104,14 @@ impl Gate {
 }
 
 pub(super) async fn admit(State(gate): State<Arc<Gate>>, mut request: Request, next: Next) -> Response {
-    let mut response = match gate.judge(&request) {
+    let mut response = match gate.authorize(&request) {
         Ok(caller) => {
             request.extensions_mut().insert(caller);
             next.run(request).await
         }
         Err((status, why)) => failure(status, why),
     };
-    let particular: &[_] = match response.status() {
+    let status_headers: &[_] = match response.status() {
         // Chromium reads only one challenge from each header.
         StatusCode::UNAUTHORIZED => {
             &[(header::WWW_AUTHENTICATE, r#"Basic realm="unstrand""#), (header::WWW_AUTHENTICATE, "Bearer")]
@@ -118,9 +119,9 @@ pub(super) async fn admit(State(gate): State<Arc<Gate>>, mut request: Request, n
         StatusCode::TOO_MANY_REQUESTS => &[(header::RETRY_AFTER, "1")],
         _ => &[],
     };
-    let usual = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::X_FRAME_OPTIONS, "DENY")];
+    let common_headers = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::X_FRAME_OPTIONS, "DENY")];
     response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
-    for (name, value) in usual.iter().chain(particular) {
+    for (name, value) in common_headers.iter().chain(status_headers) {
         response.headers_mut().append(name, HeaderValue::from_static(value));
     }
     response
@@ -130,7 +131,7 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or("?"))
 }
 
-/// Programs send neither header.
+/// Checks the `Origin` and `Sec-Fetch-Site` headers. Clients other than browsers send neither, and so pass.
 fn is_from_another_origin(headers: &HeaderMap) -> bool {
     let is_ours = |origin: &str| {
         origin
@@ -142,7 +143,8 @@ fn is_from_another_origin(headers: &HeaderMap) -> bool {
         || text(headers, "sec-fetch-site").is_some_and(|site| !["same-origin", "none"].contains(&site))
 }
 
-/// A web page can reach loopback under a name of its own, but not make the browser send another name.
+/// Whether `Host` is `localhost` or an IP address. This defeats DNS rebinding: a web page can point its own
+/// domain at loopback, but cannot make the browser send a different `Host`.
 fn has_plain_host(headers: &HeaderMap) -> bool {
     let host = text(headers, "host").and_then(|host| host.parse::<Authority>().ok());
     host.is_some_and(|host| {

@@ -1,4 +1,4 @@
-//! The routes that say how the daemon fares, and why it concludes what it does.
+//! The routes that report the daemon's status, and that explain its findings.
 
 use std::collections::HashSet;
 
@@ -81,7 +81,8 @@ pub(super) async fn explanation(shared: &Shared, snapshot: &Snapshot, finding: &
     Explanation::new(finding.clone(), text.as_deref(), advice.cloned().collect())
 }
 
-/// A finding may stand from a version that no longer runs.
+/// The text of a policy version. An open finding may come from a version that no longer runs, which is then
+/// read from the store.
 pub(super) async fn policy_text(shared: &Shared, version: Option<&str>) -> Option<String> {
     let (version, store) = (version?.to_owned(), shared.store.clone());
     let running = shared.ask(|engine| engine.policies().running()).await.unwrap_or_default();

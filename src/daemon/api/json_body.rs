@@ -1,4 +1,4 @@
-//! The body of a request that says that it is JSON.
+//! An extractor for request bodies whose content type is JSON.
 
 use std::time::Duration;
 
@@ -10,16 +10,17 @@ use axum::response::Response;
 use super::failure;
 
 const MIB: usize = 1024 * 1024;
-const PATIENCE: Duration = Duration::from_secs(30);
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// At most `MAX_BYTES` bytes, a whole number of MiB. The route needs no limit of its own.
+/// A body of at most `MAX_BYTES`, which must be a whole number of MiB. The route needs no limit of its own.
 pub(super) struct JsonBody<const MAX_BYTES: usize>(pub Bytes);
 
 impl<S: Send + Sync, const MAX_BYTES: usize> FromRequest<S> for JsonBody<MAX_BYTES> {
     type Rejection = Response;
 
     async fn from_request(mut request: Request<Body>, state: &S) -> Result<Self, Response> {
-        // A browser sends this type to another site only with that site's leave, so no web page can post here.
+        // A browser sends this content type across origins only after a CORS preflight, so another site's
+        // page cannot post here.
         let media_type = request
             .headers()
             .get(header::CONTENT_TYPE)
@@ -31,7 +32,7 @@ impl<S: Send + Sync, const MAX_BYTES: usize> FromRequest<S> for JsonBody<MAX_BYT
             ));
         }
         DefaultBodyLimit::max(MAX_BYTES).apply(&mut request);
-        let body = tokio::time::timeout(PATIENCE, Bytes::from_request(request, state)).await;
+        let body = tokio::time::timeout(BODY_TIMEOUT, Bytes::from_request(request, state)).await;
         let body =
             body.map_err(|_| failure(StatusCode::REQUEST_TIMEOUT, "the body did not arrive within 30 s"))?;
         body.map(Self).map_err(|refusal| {

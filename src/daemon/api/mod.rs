@@ -1,4 +1,4 @@
-//! The daemon's HTTP.
+//! The daemon's HTTP API.
 
 mod backup;
 mod console;
@@ -53,12 +53,13 @@ pub(super) struct Shared {
     pub inbox: Inbox,
     pub reviewer: Reviewer,
     pub messages: mpsc::Sender<Message>,
-    /// One request at a time, so that a flood of them takes one core and leaves the others to the tick.
+    /// The lock admits one placement request at a time, so that a flood of them uses one core and leaves the
+    /// others to the tick.
     pub placer: Arc<Mutex<Placer>>,
-    /// What a pod calls a GPU.
+    /// The Kubernetes resource name under which pods request GPUs.
     pub gpu_resource: Arc<str>,
-    /// One question to the control loop at a time, so that a pulse waits for one at most.
-    pub asking: Arc<Mutex<()>>,
+    /// Admits one query to the control loop at a time, so that a cycle waits for at most one query.
+    pub query_lock: Arc<Mutex<()>>,
     pub history_cache: HistoryCache,
     pub metrics: Metrics,
     pub indices: RecentIndices,
@@ -70,17 +71,17 @@ impl Shared {
         self.snapshots.borrow().clone()
     }
 
-    /// `None` once the daemon is exiting.
+    /// Runs `question` on the control loop's thread. Returns `None` if the daemon is exiting or reloading.
     async fn ask<T: Send + 'static>(
         &self,
         question: impl FnOnce(&Engine) -> T + Send + 'static,
     ) -> Option<T> {
-        let turn = self.asking.clone().lock_owned().await;
+        let guard = self.query_lock.clone().lock_owned().await;
         let (reply, answer) = oneshot::channel();
         let ask = move |engine: &Engine| {
             drop(reply.send(question(engine)));
-            // Only now, even if the request has been given up.
-            drop(turn);
+            // The lock is held until the query has run, even if the HTTP request has been cancelled.
+            drop(guard);
         };
         drop(self.messages.send(Message::Ask(Box::new(ask))));
         answer.await.ok()
@@ -111,7 +112,7 @@ fn or_failure(result: anyhow::Result<impl IntoResponse>) -> Response {
     result.map_or_else(|cause| failure(StatusCode::INTERNAL_SERVER_ERROR, cause), IntoResponse::into_response)
 }
 
-/// Answers with the result of work that may wait for the disk.
+/// Runs `read`, which may block on the disk, on a blocking thread and responds with its result.
 async fn from_store<T: Serialize + Send + 'static>(
     read: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
 ) -> Response {

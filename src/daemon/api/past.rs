@@ -50,7 +50,7 @@ pub(super) async fn history(
     State(shared): State<Shared>,
     Query(Selection { signal, last, from, to, step }): Query<Selection>,
 ) -> Response {
-    // A period leaves its end out, and the latest values belong in it.
+    // A period excludes its end, so add a millisecond to include the latest values.
     match (Period { last, from, to }).resolve(DEFAULT_HISTORY, shared.snapshot().time + Span(1)) {
         Ok(period) => answer(shared.reviewer.history(signal, period, step).await),
         Err(why) => bad_request(why),

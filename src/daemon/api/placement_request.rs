@@ -13,7 +13,7 @@ use unstrand_model::yaml::{Raw, Scalar};
 const MAX_GPUS: u32 = 10_000_000;
 const DEFAULT_LIMIT: usize = 20;
 const MAX_PARTITION_LENGTH: usize = 200;
-/// In characters, since a refusal may quote the request.
+/// The maximum length of an error message, in characters. It is limited because it may quote the request.
 const MAX_REFUSAL_LENGTH: usize = 500;
 
 pub(super) struct Question {
@@ -66,7 +66,7 @@ impl Question {
     }
 }
 
-/// In the words of the site file's errors, with the nearest key for a misspelt one.
+/// Parses with the site file's error messages, which suggest the nearest key for a misspelt one.
 fn read<T: serde::de::DeserializeOwned>(raw: &Raw) -> Result<T, String> {
     raw.parse(&KeyPath::default()).map_err(|problem| problem.message)
 }
@@ -85,8 +85,8 @@ impl Body {
             gpus: self.gpus,
             gpu_share: share_of(gpu_share),
             node_count: self.node_count,
-            millicores: whole("cpu", self.cpu, 1000.0)?.unwrap_or(0),
-            memory: whole("memory", self.memory, 1.0)?.unwrap_or(0),
+            millicores: scaled_integer("cpu", self.cpu, 1000.0)?.unwrap_or(0),
+            memory: scaled_integer("memory", self.memory, 1.0)?.unwrap_or(0),
             partition: self.partition.map(|Scalar(names)| partition(names, site)).transpose()?,
             training: self.training.unwrap_or(true),
             candidates: self.candidates.map(|entries| candidates(&entries, site)).transpose()?,
@@ -95,7 +95,7 @@ impl Body {
     }
 }
 
-fn whole(key: &str, amount: Option<f64>, scale: f64) -> Result<Option<u64>, String> {
+fn scaled_integer(key: &str, amount: Option<f64>, scale: f64) -> Result<Option<u64>, String> {
     match amount {
         Some(amount) if amount < 0.0 => Err(format!("{key}: cannot be negative")),
         _ => Ok(amount.map(|amount| (amount * scale).round() as u64)),
@@ -123,7 +123,7 @@ fn candidates(entries: &[Raw], site: &Site) -> Result<Vec<Candidate>, String> {
             None => read(raw).map_err(in_place)?,
         };
         for candidate in entry.candidates(site).map_err(in_place)? {
-            // This also keeps ranges from standing for more nodes than the site has.
+            // This check also stops ranges from expanding to more nodes than the site has.
             if std::mem::replace(&mut is_listed[candidate.node.index()], true) {
                 return Err(in_place(format!("{} is listed twice", site[candidate.node].id)));
             }
@@ -136,8 +136,10 @@ fn candidates(entries: &[Raw], site: &Site) -> Result<Vec<Candidate>, String> {
 impl Entry {
     fn candidates(self, site: &Site) -> Result<Vec<Candidate>, String> {
         let Scalar(pattern) = self.node.ok_or("`node` is required here; add it")?;
-        let (free_millicores, free_memory) =
-            (whole("free_cpu", self.free_cpu, 1000.0)?, whole("free_memory", self.free_memory, 1.0)?);
+        let (free_millicores, free_memory) = (
+            scaled_integer("free_cpu", self.free_cpu, 1000.0)?,
+            scaled_integer("free_memory", self.free_memory, 1.0)?,
+        );
         if !self.free_gpus.iter().flatten().all(|share| (0.0..=1.0).contains(share)) {
             return Err("free_gpus: each is the free part of one GPU, from 0 to 1".into());
         }

@@ -1,4 +1,4 @@
-//! A request's query, refused in JSON like any other mistake.
+//! A query-string extractor that reports errors as JSON, like the rest of the API.
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;

@@ -22,7 +22,8 @@ use crate::insight::{Explanation, Status};
 pub(super) enum Need {
     Nothing,
     Role(Role),
-    /// A client certificate will do instead, since kube-scheduler can send no token.
+    /// Needs a token with the `jobs` role or a client certificate, because kube-scheduler cannot send a
+    /// token.
     Extender,
 }
 

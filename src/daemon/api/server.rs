@@ -23,15 +23,16 @@ use super::{Shared, failure, routes};
 use crate::failure::Failure;
 use crate::http_settings::HttpSettings;
 
-/// For a handshake, and for each request's headers, which is also how long an idle connection is kept.
-const PATIENCE: Duration = Duration::from_secs(20);
-/// So that a reload breaks off no request that is under way.
+/// The time allowed for a TLS handshake, and for each request's headers. An idle connection is also closed
+/// after this long.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long connections stay open after the server stops, so that requests in flight survive a reload.
 const GRACE: Duration = Duration::from_secs(1);
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 const MAX_CONNECTIONS: usize = 512;
 const MAX_PER_ADDRESS: usize = 128;
 
-/// Who may come in. The listener is apart, since it outlives a reload.
+/// The server's TLS and access control. The listener is kept separately, because it outlives a reload.
 pub struct Server {
     tls: Option<TlsAcceptor>,
     gate: Gate,
@@ -50,12 +51,12 @@ impl Server {
     pub fn new(listen: SocketAddr, settings: &HttpSettings) -> Result<Self, Failure> {
         let refuse = |why| Failure::Usage(format!("http: {why}"));
         let (tokens, tls) = (settings.tokens().map_err(refuse)?, settings.acceptor().map_err(refuse)?);
-        let is_open = !listen.ip().to_canonical().is_loopback();
-        if is_open && tokens.is_empty() {
+        let is_exposed = !listen.ip().to_canonical().is_loopback();
+        if is_exposed && tokens.is_empty() {
             return Err(Failure::Usage(format!(
                 "{listen} is beyond loopback, so it needs tokens; add `http.tokens` to the site file, or listen on 127.0.0.1"
             )));
-        } else if is_open && tls.is_none() {
+        } else if is_exposed && tls.is_none() {
             tracing::warn!("tokens reach {listen} unencrypted; add `http.tls`, unless a proxy ends TLS");
         }
         Ok(Self { tls, gate: Gate::new(tokens, settings.rate(), &routes::all()) })
@@ -65,7 +66,7 @@ impl Server {
         if self.tls.is_some() { "https" } else { "http" }
     }
 
-    /// Dropping it ends every connection, after [`GRACE`].
+    /// Serves HTTP. Dropping the future closes every connection after [`GRACE`].
     pub(in crate::daemon) async fn serve(self, listener: Arc<TcpListener>, shared: Shared) {
         let router = (routes::all()
             .into_iter()
@@ -83,7 +84,7 @@ impl Server {
         let serving = watch::Sender::new(());
         loop {
             let Ok((stream, peer)) = listener.accept().await else {
-                // The process is out of files.
+                // The process has most likely run out of file descriptors.
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
@@ -91,11 +92,13 @@ impl Server {
                 owners.remove(&ended.map_or_else(|panicked| panicked.id(), |(id, ())| id));
             }
             let address = peer.ip().to_canonical();
-            // However busy the network keeps it, an operator on this machine gets through.
+            // Loopback is exempt from the total limit, so that a local operator can connect under any remote
+            // load.
             let has_room = owners.len() < MAX_CONNECTIONS || address.is_loopback();
             if has_room && owners.values().filter(|&&owner| owner == address).count() < MAX_PER_ADDRESS {
-                let connection = greet(stream, address, self.tls.clone(), router.clone());
-                // A task of its own outlives the set, which only counts it.
+                let connection = handle_connection(stream, address, self.tls.clone(), router.clone());
+                // The connection runs in a separate task, so that it outlives the `JoinSet`, which only
+                // counts it.
                 let task = tokio::spawn(with_grace(connection, serving.subscribe()));
                 owners.insert(connections.spawn(async { _ = task.await }).id(), address);
             }
@@ -110,24 +113,24 @@ async fn with_grace(connection: impl Future<Output = ()>, mut serving: watch::Re
     }
 }
 
-async fn greet(stream: TcpStream, address: IpAddr, tls: Option<TlsAcceptor>, router: Router) {
+async fn handle_connection(stream: TcpStream, address: IpAddr, tls: Option<TlsAcceptor>, router: Router) {
     _ = stream.set_nodelay(true);
     let Some(tls) = tls else {
-        return converse(stream, Peer { address, has_certificate: false }, router).await;
+        return serve_http(stream, Peer { address, has_certificate: false }, router).await;
     };
-    match tokio::time::timeout(PATIENCE, tls.accept(stream)).await {
+    match tokio::time::timeout(HEADER_TIMEOUT, tls.accept(stream)).await {
         Ok(Ok(stream)) => {
             let has_certificate = stream.get_ref().1.peer_certificates().is_some();
-            converse(stream, Peer { address, has_certificate }, router).await;
+            serve_http(stream, Peer { address, has_certificate }, router).await;
         }
         Ok(Err(cause)) => tracing::debug!(%address, "a TLS handshake failed: {cause}"),
         Err(_) => {}
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, router: Router) {
+async fn serve_http(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, router: Router) {
     let service = TowerToHyperService::new(Extension(peer).layer(router));
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_header_size(MAX_HEAD_BYTES);
+    builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_header_size(MAX_HEAD_BYTES);
     _ = builder.serve_connection(TokioIo::new(stream), service).await;
 }

@@ -79,7 +79,7 @@ pub(super) async fn health(State(shared): State<Shared>) -> Response {
     Json(Health { status: "ok", mode: snapshot.control.mode, last_tick: snapshot.last_tick }).into_response()
 }
 
-/// So that a Service leads only to the active one of two controllers.
+/// Fails on the standby, so that a Kubernetes Service routes only to the active controller.
 pub(super) async fn readiness(shared: State<Shared>) -> Response {
     match shared.snapshot().control.standby_notice() {
         Some(notice) => failure(StatusCode::SERVICE_UNAVAILABLE, notice),
@@ -103,7 +103,7 @@ pub(super) async fn signals(State(shared): State<Shared>) -> Response {
     tokio::task::block_in_place(|| Json(Signals { signals: &snapshot, sources, mismatches }).into_response())
 }
 
-/// One by one, since there may be a million.
+/// Serialises the signals one at a time, since there may be a million.
 fn each_signal<S: Serializer>(snapshot: &Snapshot, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(snapshot.views(snapshot.readings.iter().filter(signals::is_shown)))
 }

@@ -8,7 +8,7 @@ use unstrand_model::message::Phases;
 use super::Scrape;
 
 impl Scrape {
-    /// What is not measured has no series.
+    /// An index that was not measured has no series.
     pub(super) fn indices(&self, assessment: &Assessment) -> Result<()> {
         let Indices { pue, psci, mfu, funnel, ett, jobs, .. } = &assessment.indices;
         let (stranded, wasted, fleet) =

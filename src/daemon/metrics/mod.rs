@@ -17,7 +17,8 @@ use unstrand_model::status::AlertKind;
 
 use crate::snapshot::Snapshot;
 
-/// What accumulates. Everything else is read off the snapshot at each scrape, so a closed finding leaves no series.
+/// The metrics that are kept between scrapes. All others are read from the snapshot at each scrape, so a
+/// closed finding leaves no series behind.
 #[derive(Clone)]
 pub struct Metrics {
     pub tick_seconds: Histogram,

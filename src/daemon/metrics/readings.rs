@@ -1,4 +1,4 @@
-//! The readings of the site, its feeds, loops and racks. Those of GPUs are their exporter's to give.
+//! The readings of the site, its feeds, loops and racks. Per-GPU readings are left to the GPUs' own exporter.
 
 use std::collections::BTreeMap;
 
@@ -36,7 +36,7 @@ impl Scrape {
     }
 }
 
-/// As Prometheus names it, with the factor from ours.
+/// The Prometheus unit suffix for a dimension, and the factor that converts our unit to that unit.
 fn unit(dimension: Dimension) -> (&'static str, f64) {
     match dimension {
         Dimension::Power => ("_watts", 1.0),
