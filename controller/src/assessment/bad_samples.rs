@@ -1,8 +1,10 @@
-//! Finds single power readings that other meters contradict, so that one glitch does not decide a month.
+//! Finds single power readings that other meters contradict, so that one glitch does not determine the result
+//! for a whole month.
 //!
-//! A reading that jumps is compared with two witnesses that are read as often, and at the same time: the meters below it, and the
-//! meter above it less its other branches. It is held back if one contradicts it and none confirms it. It counts after
-//! all if it lasts, or if a witness shows the jump one reading later.
+//! A reading that jumps is compared with two references that are read as often and at the same time: the sum
+//! of the meters below it, and the meter above it minus that meter's other branches. The reading is withheld
+//! if one reference contradicts it and neither confirms it. It is restored if the next reading still shows
+//! the jump, or if a reference shows the jump one reading later.
 
 use std::borrow::Cow;
 
@@ -15,12 +17,14 @@ use unstrand_model::time::{Span, Time};
 
 use crate::state::METER_TOLERANCE;
 
-/// A smaller jump, as a share of the feed's limit, decides nothing.
+/// The smallest jump that is checked, as a share of the feed's limit. A smaller one does not affect the
+/// result.
 const MIN_JUMP: f64 = 0.02;
-/// A witness that was further than this factor from the reading before does not measure the same load.
-const SAME_LOAD: f64 = 1.25;
-/// The longest time between a witness's readings, in quarters of that of the meter in question.
-const MAX_WITNESS_GAPS: i64 = 6;
+/// A reference that differed from the meter by more than this factor before the jump does not measure the
+/// same load.
+const MAX_LOAD_RATIO: f64 = 1.25;
+/// The longest allowed interval between a reference's readings, in quarters of the checked meter's interval.
+const MAX_REFERENCE_INTERVAL_QUARTERS: i64 = 6;
 
 #[derive(Clone, Copy)]
 struct Reading {
@@ -28,32 +32,32 @@ struct Reading {
     time: Time,
 }
 
-/// A signal's two latest readings, without those that are held back.
+/// A signal's two latest readings, without those that are withheld.
 #[derive(Clone, Copy, Default)]
-struct Track {
+struct RecentReadings {
     latest: Option<Reading>,
     previous: Option<Reading>,
 }
 
-/// The least and the most that a meter should read, by others.
-type Witness = Option<(f64, f64)>;
+/// The lowest and the highest value that a meter should read, according to other meters.
+type Reference = Option<(f64, f64)>;
 
 struct Suspect {
     sample: Sample,
     before: f64,
-    /// As they were before the jump.
-    witnesses: [Witness; 2],
+    /// The references before the jump.
+    references: [Reference; 2],
 }
 
 pub(super) struct BadSample {
     pub sample: Sample,
-    /// The reading before it.
+    /// The value of the previous reading.
     pub before: f64,
 }
 
 pub(super) struct SampleFilter {
     /// The site's `it_power`; then each feed's power and currents; then each rack's power.
-    tracks: Vec<Track>,
+    tracks: Vec<RecentReadings>,
     suspects: HashMap<SignalId, Suspect>,
     pub found: Vec<BadSample>,
 }
@@ -64,14 +68,14 @@ fn slot(site: &Site, id: SignalId) -> Option<usize> {
     match (id.entity, id.signal) {
         (Entity::Site, Signal::ItPower) => Some(0),
         (Entity::Feed(feed), signal) => {
-            Some(1 + 4 * feed.index() + FEED_SIGNALS.iter().position(|&its| its == signal)?)
+            Some(1 + 4 * feed.index() + FEED_SIGNALS.iter().position(|&other| other == signal)?)
         }
         (Entity::Rack(rack), Signal::Power) => Some(1 + 4 * site.feeds.len() + rack.index()),
         _ => None,
     }
 }
 
-/// The readings of one moment, to within a quarter of the time between two of the meter in question.
+/// The readings at one time, to within a quarter of the checked meter's interval.
 #[derive(Clone, Copy)]
 struct Moment<'a> {
     filter: &'a SampleFilter,
@@ -82,11 +86,12 @@ struct Moment<'a> {
 
 impl SampleFilter {
     pub fn new(site: &Site) -> Self {
-        let tracks = vec![Track::default(); 1 + 4 * site.feeds.len() + site.racks.len()];
+        let tracks = vec![RecentReadings::default(); 1 + 4 * site.feeds.len() + site.racks.len()];
         Self { tracks, suspects: HashMap::default(), found: Vec::new() }
     }
 
-    /// The inputs without the samples that are held back, and with those that have been borne out since.
+    /// Returns the inputs without the samples that are withheld now, and with the earlier ones that have
+    /// since been confirmed.
     pub fn pass<'a>(&mut self, site: &Site, inputs: &'a Inputs) -> Cow<'a, Inputs> {
         let (mut jumps, mut followed) = (Vec::new(), Vec::new());
         for sample in inputs.samples.iter().filter(|sample| !matches!(sample.signal.entity, Entity::Gpu(_))) {
@@ -108,19 +113,20 @@ impl SampleFilter {
         }
         let mut restored = Vec::new();
         for (suspect, next) in followed {
-            if self.is_borne_out(site, &suspect, next) {
+            if self.is_confirmed(site, &suspect, next) {
                 restored.push(suspect.sample);
             } else {
                 self.found.push(BadSample { sample: suspect.sample, before: suspect.before });
             }
         }
-        // A late witness of a restored jump must not be held back in its turn.
+        // A meter that confirms a restored jump one reading late must not become a suspect itself.
         let suspects: Vec<_> = jumps
             .into_iter()
             .filter(|_| restored.is_empty())
             .filter_map(|sample| self.suspect(site, sample))
             .collect();
-        // Two meters do not go wrong in the same moment.
+        // Two meters are unlikely to fail at the same time, so jumps on several entities are accepted as
+        // real.
         let is_alone =
             suspects.windows(2).all(|pair| pair[0].sample.signal.entity == pair[1].sample.signal.entity);
         let suspects = if is_alone { suspects } else { Vec::new() };
@@ -139,7 +145,7 @@ impl SampleFilter {
         Cow::Owned(passed)
     }
 
-    /// Those that were held back at the very end stay so.
+    /// Counts the samples that are still withheld at the end as bad, and sorts the list.
     pub fn finish(&mut self) {
         self.found.extend(
             self.suspects.drain().map(|(_, each)| BadSample { sample: each.sample, before: each.before }),
@@ -152,7 +158,7 @@ impl SampleFilter {
         let id = Signal::Power.of(feed);
         let Some([_, (latest, moment)]) = self.moments(site, id) else { return false };
         let agrees = |(least, _): (f64, f64)| (least - latest).abs() <= METER_TOLERANCE * latest;
-        moment.witnesses(id).into_iter().flatten().any(agrees)
+        moment.references(id).into_iter().flatten().any(agrees)
     }
 
     /// A signal's two latest values, each with its moment.
@@ -170,49 +176,49 @@ impl SampleFilter {
         let id = sample.signal;
         let [(before, then), (value, now)] =
             self.moments(site, id).filter(|both| both[1].1.time == sample.time)?;
-        let (jump, witnesses) = (value - before, then.witnesses(id));
+        let (jump, references) = (value - before, then.references(id));
         if let (Entity::Feed(feed), Signal::Power) = (id.entity, id.signal) {
             (jump.abs() > MIN_JUMP * site[feed].limit.0).then_some(())?;
         }
         let mut is_contradicted = false;
         for ((least_before, most_before), (least, most)) in
-            witnesses.into_iter().zip(now.witnesses(id)).filter_map(|(a, b)| a.zip(b))
+            references.into_iter().zip(now.references(id)).filter_map(|(a, b)| a.zip(b))
         {
             if (least - least_before) / jump >= 0.5 {
                 return None;
             }
             is_contradicted |= if jump > 0.0 {
-                before <= SAME_LOAD * most_before && value > (1.0 + METER_TOLERANCE) * most
+                before <= MAX_LOAD_RATIO * most_before && value > (1.0 + METER_TOLERANCE) * most
             } else {
-                before * SAME_LOAD >= least_before && value < (1.0 - METER_TOLERANCE) * least
+                before * MAX_LOAD_RATIO >= least_before && value < (1.0 - METER_TOLERANCE) * least
             };
         }
-        is_contradicted.then_some(Suspect { sample, before, witnesses })
+        is_contradicted.then_some(Suspect { sample, before, references })
     }
 
-    fn is_borne_out(&self, site: &Site, suspect: &Suspect, next: Sample) -> bool {
+    fn is_confirmed(&self, site: &Site, suspect: &Suspect, next: Sample) -> bool {
         let (Ok(value), Ok(after)) = (suspect.sample.value, next.value) else { return false };
         let shows_jump = |now: f64, before: f64| (now - before) / (value - suspect.before) >= 0.5;
         let moment = Moment { filter: self, site, time: next.time, within: next.time - suspect.sample.time };
-        let mut witnesses = moment.witnesses(next.signal).into_iter().zip(suspect.witnesses);
+        let mut references = moment.references(next.signal).into_iter().zip(suspect.references);
         shows_jump(after, suspect.before)
-            || witnesses
+            || references
                 .any(|(now, before)| now.zip(before).is_some_and(|(now, before)| shows_jump(now.0, before.0)))
     }
 }
 
 impl Moment<'_> {
     fn read(&self, id: SignalId) -> Option<f64> {
-        let Track { latest, previous } = self.filter.tracks[slot(self.site, id)?];
+        let RecentReadings { latest, previous } = self.filter.tracks[slot(self.site, id)?];
         // A slower meter may give means, in which a short peak hardly shows.
-        latest
-            .zip(previous)
-            .filter(|(latest, previous)| latest.time - previous.time <= self.within * MAX_WITNESS_GAPS)?;
+        latest.zip(previous).filter(|(latest, previous)| {
+            latest.time - previous.time <= self.within * MAX_REFERENCE_INTERVAL_QUARTERS
+        })?;
         let is_near = |reading: &Reading| (reading.time - self.time).0.abs() <= self.within.0;
         latest.filter(is_near).or(previous.filter(is_near)).map(|reading| reading.value)
     }
 
-    fn witnesses(&self, id: SignalId) -> [Witness; 2] {
+    fn references(&self, id: SignalId) -> [Reference; 2] {
         match (id.entity, id.signal) {
             (Entity::Site, _) => {
                 let at_top = self.sum(self.site.root_feeds()).filter(|_| !self.site.feeds.is_empty());
@@ -235,7 +241,8 @@ impl Moment<'_> {
                 self.read(Signal::Power.of(child)).map_or_else(|| self.below(child), |watts| (watts, watts));
             (least, most / site[child].efficiency)
         });
-        // A rack with a second cord may draw all or nothing here. What the site file declares contradicts no meter.
+        // A rack with a second cord may draw all of its load from this feed, or none. A load that is only
+        // declared in the site file is never used to contradict a meter.
         let rack = |&rack: &RackId| match self.read(Signal::Power.of(rack)) {
             Some(watts) => (if site[rack].feeds.len() == 1 { watts } else { 0.0 }, watts),
             None => (0.0, f64::INFINITY),
@@ -247,22 +254,23 @@ impl Moment<'_> {
             .fold((0.0, unlisted), |sum, part| (sum.0 + part.0, sum.1 + part.1))
     }
 
-    fn above(&self, id: FeedId) -> Witness {
+    fn above(&self, id: FeedId) -> Reference {
         let (whole, others) = match self.site[id].parent {
             Some(parent) => (
                 Signal::Power.of(parent),
-                self.sum(self.site[parent].children.iter().copied().filter(|&its| its != id)),
+                self.sum(self.site[parent].children.iter().copied().filter(|&other| other != id)),
             ),
-            None => {
-                (Signal::ItPower.of(Entity::Site), self.sum(self.site.root_feeds().filter(|&its| its != id)))
-            }
+            None => (
+                Signal::ItPower.of(Entity::Site),
+                self.sum(self.site.root_feeds().filter(|&other| other != id)),
+            ),
         };
         let left = (self.read(whole)? - others?).max(0.0);
         Some((left, left))
     }
 
     /// The current that one phase must carry for the feed's power, given the other two.
-    fn by_power(&self, id: FeedId, phase: Signal) -> Witness {
+    fn by_power(&self, id: FeedId, phase: Signal) -> Reference {
         let feed = &self.site[id];
         let all =
             self.read(Signal::Power.of(id))? / feed.limit.0 * feed.phase_limit?.0 * f64::from(feed.phases);

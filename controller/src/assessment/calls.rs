@@ -15,7 +15,8 @@ use crate::state::MIN_COVERAGE;
 pub(super) struct Calls {
     pub judged: u64,
     first_judged: Option<Time>,
-    /// The last call, if it came to a judgement, and the time between all such neighbours.
+    /// The time of the last call, if it reached a judgement. `seconds_judged` sums the time between
+    /// consecutive calls that both did.
     last_judged: Option<Time>,
     pub seconds_judged: f64,
     pub passed: bool,
@@ -25,31 +26,32 @@ pub(super) struct Calls {
     pub racks: Vec<RackId>,
     /// The margin of the calls that claimed a feed's room.
     pub margin: Option<f64>,
-    /// The stranded and the held-back watts of the call with the fewest stranded, among those that held any back.
+    /// Among the calls that held back any watts, the stranded and held-back watts of the call with the fewest
+    /// stranded.
     pub least_with_held_back: Option<(f64, f64)>,
-    patterns: BTreeMap<String, Sightings>,
+    patterns: BTreeMap<String, Occurrences>,
 }
 
-struct Sightings {
-    /// The sighting that claimed the least, and what it read.
+struct Occurrences {
+    /// The occurrence with the fewest stranded watts. `reads` holds the signals that its call read.
     least: Finding,
     reads: Vec<Read>,
-    /// The lowest that any sighting read of each headroom.
+    /// For each headroom signal, the lowest value that any occurrence read.
     lowest: BTreeMap<SignalId, f64>,
-    /// One whose amount is near the mean, with the last cause that any of them named.
+    /// An occurrence whose watts are near the mean, with the last cause that any occurrence named.
     typical: Finding,
     first: Time,
     last: Time,
     count: u64,
     stranded_sum: f64,
     wasted_sum: f64,
-    /// Whether it held from the first judgement to the latest.
+    /// Whether the finding was open at every judgement from the first to the latest.
     is_unbroken: bool,
 }
 
 impl Calls {
     pub fn findings(&self, period: &Period) -> impl Iterator<Item = Finding> {
-        self.patterns.values().map(|sightings| sightings.for_period(self, period))
+        self.patterns.values().map(|occurrences| occurrences.for_period(self, period))
     }
 
     pub fn note(&mut self, verdict: &Verdict) {
@@ -78,11 +80,11 @@ impl Calls {
         self.seconds_judged +=
             previous.zip(verdict.called).map_or(0.0, |(previous, now)| (now - previous).as_seconds());
         self.first_judged = self.first_judged.or(verdict.called);
-        for (pattern, sightings) in &mut self.patterns {
-            sightings.is_unbroken &= verdict.open.iter().any(|finding| finding.pattern == *pattern);
+        for (pattern, occurrences) in &mut self.patterns {
+            occurrences.is_unbroken &= verdict.open.iter().any(|finding| finding.pattern == *pattern);
         }
         for finding in &verdict.open {
-            let sightings = self.patterns.entry(finding.pattern.clone()).or_insert_with(|| Sightings {
+            let occurrences = self.patterns.entry(finding.pattern.clone()).or_insert_with(|| Occurrences {
                 least: finding.clone(),
                 reads: verdict.reads.clone(),
                 lowest: BTreeMap::new(),
@@ -94,24 +96,24 @@ impl Calls {
                 wasted_sum: 0.0,
                 is_unbroken: self.first_judged == Some(finding.since),
             });
-            // An amount may be missing from one sighting, which is not the same as its being least.
+            // An occurrence without any watts must not be taken as the one with the fewest.
             let has_amounts = finding.stranded_watts.or(finding.wasted_watts).is_some();
             if has_amounts
-                && sightings
+                && occurrences
                     .least
                     .stranded_watts
                     .is_none_or(|least| finding.stranded_watts.is_some_and(|watts| watts <= least))
             {
-                sightings.least.clone_from(finding);
-                sightings.reads.clone_from(&verdict.reads);
+                occurrences.least.clone_from(finding);
+                occurrences.reads.clone_from(&verdict.reads);
             }
-            sightings.last = finding.confirmed;
-            sightings.count += 1;
-            sightings.stranded_sum += finding.stranded_watts.unwrap_or(0.0);
-            sightings.wasted_sum += finding.wasted_watts.unwrap_or(0.0);
-            sightings.keep_typical(finding);
+            occurrences.last = finding.confirmed;
+            occurrences.count += 1;
+            occurrences.stranded_sum += finding.stranded_watts.unwrap_or(0.0);
+            occurrences.wasted_sum += finding.wasted_watts.unwrap_or(0.0);
+            occurrences.keep_typical(finding);
             for read in verdict.reads.iter().filter(|read| is_headroom(read)) {
-                let lowest = sightings.lowest.entry(read.signal).or_insert(read.value);
+                let lowest = occurrences.lowest.entry(read.signal).or_insert(read.value);
                 *lowest = lowest.min(read.value);
             }
         }
@@ -122,7 +124,7 @@ fn is_headroom(read: &Read) -> bool {
     matches!(read.signal.signal, Signal::Headroom | Signal::Spare | Signal::Room)
 }
 
-impl Sightings {
+impl Occurrences {
     fn keep_typical(&mut self, finding: &Finding) {
         let mean = (self.stranded_sum + self.wasted_sum) / self.count as f64;
         let distance =
@@ -134,9 +136,11 @@ impl Sightings {
         self.typical.cause = cause;
     }
 
-    /// Stranded watts are those spare throughout. Wasted watts are the mean, since energy adds up.
+    /// Combines the occurrences into one finding. Stranded watts are those that were spare throughout the
+    /// period. Wasted watts are the mean, since energy adds up.
     fn for_period(&self, calls: &Calls, period: &Period) -> Finding {
-        // Headroom may have dipped while the policy could not judge, or found nothing. The claim falls by as much.
+        // Headroom may have dipped while the policy could not judge, or found nothing. The claim falls by as
+        // much.
         let dip = self
             .lowest
             .iter()
@@ -144,16 +148,17 @@ impl Sightings {
             .reduce(f64::max);
         let dip_explains_breaks =
             (dip > Some(0.0) || period.had_abnormal_feeds) && self.reads.iter().all(is_headroom);
-        // The first judgement speaks for the window before it.
+        // The first judgement also covers the window of readings before it.
         let windows = self.reads.iter().filter_map(|read| read.window);
         let window = windows.map(|(_, span)| span.as_seconds()).fold(0.0, f64::max);
         let share_judged = ((calls.seconds_judged + window) / period.length.as_seconds()).min(1.0);
-        // A feed is there while nobody can judge it. A job is not.
+        // A feed still exists while no policy can judge it, but a job counts only for the time in which it
+        // was judged.
         let presence = if self.least.is_on(EntityKind::Job) { share_judged } else { 1.0 };
         let throughout = |least: f64| {
             let after_dip = least - dip.unwrap_or(0.0).clamp(0.0, least.max(0.0));
-            let has_lasted = (self.is_unbroken || dip_explains_breaks) && presence >= MIN_COVERAGE;
-            if has_lasted { after_dip } else { 0.0 }
+            let held_throughout = (self.is_unbroken || dip_explains_breaks) && presence >= MIN_COVERAGE;
+            if held_throughout { after_dip } else { 0.0 }
         };
         let mean = |sum: f64| sum / calls.judged.max(1) as f64;
         let (least, mean_stranded) = self
@@ -161,14 +166,13 @@ impl Sightings {
             .stranded_watts
             .map(|watts| (throughout(watts), presence * mean(self.stranded_sum)))
             .unzip();
-        // A feed's watts can be given away only if they are always there. Lost GPU time adds up.
-        let rests_on_peaks = self.least.is_on(EntityKind::Feed);
-        let shown = if rests_on_peaks { &self.least } else { &self.typical };
-        // Its remedy would hand out watts that the feed needed at other times. One with a margin is sized again later.
-        let has_lapsed = rests_on_peaks
-            && shown.margin.is_none()
-            && least == Some(0.0)
-            && shown.stranded_watts > Some(0.0);
+        // A feed's watts can be reallocated only if they are always spare, whereas lost GPU time adds up.
+        let is_on_feed = self.least.is_on(EntityKind::Feed);
+        let shown = if is_on_feed { &self.least } else { &self.typical };
+        // The remedy of a lapsed finding would allocate watts that the feed needed at other times. A finding
+        // with a margin is exempt, because `claim_room` sizes it again.
+        let has_lapsed =
+            is_on_feed && shown.margin.is_none() && least == Some(0.0) && shown.stranded_watts > Some(0.0);
         Finding {
             message: format!(
                 "{}{}",
@@ -181,7 +185,7 @@ impl Sightings {
             stranded_watts: least,
             wasted_watts: self.least.wasted_watts.map(|_| presence * mean(self.wasted_sum)),
             mean_stranded_watts: mean_stranded,
-            counted_watts: if rests_on_peaks { least } else { mean_stranded },
+            counted_watts: if is_on_feed { least } else { mean_stranded },
             share_of_period: Some(presence * mean(self.count as f64)),
             share_judged: Some(share_judged),
             upper_bound: dip.is_some() && period.peaks.upper_bound,

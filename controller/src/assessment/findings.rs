@@ -16,12 +16,12 @@ pub(super) struct PeriodFindings<'a> {
     pub findings: Vec<Finding>,
     /// By finding, the calls that it comes from.
     pub calls: Vec<&'a Calls>,
-    /// The largest that any finding keeps free of the limits.
+    /// The largest share of the limits that any finding asks to keep free.
     pub margin: f64,
 }
 
 impl<'a> PeriodFindings<'a> {
-    /// `all` has each entity with its name, and one policy's calls for it.
+    /// `all` yields each entity with its name and one policy's calls for it.
     pub fn new(period: &Period, all: impl Iterator<Item = (Entity, &'a str, &'a Calls)>) -> Self {
         let (mut found, mut margin) = (IndexMap::new(), 0.0_f64);
         for (entity, name, calls) in all {
@@ -51,8 +51,9 @@ impl<'a> PeriodFindings<'a> {
     }
 }
 
-/// A finding with a `margin` claims the room of its feed's group, which one linear programme over the period's peaks
-/// gives. Returns how the room divides among the places.
+/// Sizes each finding that has a `margin` to the room of its feed's group, which comes from one linear
+/// programme over the period's peaks. Returns how the room is divided among the places where load can be
+/// added.
 fn claim_room(
     period: &Period,
     findings: &mut [Finding],
@@ -75,7 +76,8 @@ fn claim_room(
     for ((finding, origin), calls) in findings.iter_mut().zip(locations).zip(calls) {
         let Some(head) = head_of(finding, origin) else { continue };
         let free = by_head[head.index()].unwrap_or(0.0);
-        // The call saw one window, which may have had more room than the period's peak left. Only what the peak left is held back.
+        // The call saw only one window, which may have had more room than the period's peak left. The
+        // held-back watts are therefore limited to the room at the peak.
         let held_back =
             calls.least_with_held_back.map(|(claim, held_back)| held_back.min(free - claim).clamp(0.0, free));
         let stranded = free - held_back.unwrap_or(0.0);

@@ -24,19 +24,20 @@ impl Peak {
     }
 }
 
-/// What `plan` will ask about new racks, which decides what must be kept of the present ones.
+/// The kind of new rack that `unstrand plan` will ask about, which decides what is recorded of the existing
+/// racks.
 #[derive(Clone, Debug)]
 pub struct RackQuestion {
-    /// Racks whose mean draw stands for that of a new one.
+    /// The existing racks whose mean draw is used as the draw of a new rack.
     pub models: Vec<RackId>,
-    /// Of a rack's heat, what its `cooling_loop` takes where it has an `air_loop` too.
+    /// The share of a rack's heat that goes to its `cooling_loop`, if the rack also has an `air_loop`.
     pub to_liquid: f64,
 }
 
 impl RackQuestion {
     pub const DEFAULT_TO_LIQUID: f64 = 0.75;
 
-    /// About more of the site's most common rack.
+    /// Asks about adding more racks like the site's most common one.
     pub fn usual(site: &Site) -> Self {
         let models = site.most_common_rack().map_or(Vec::new(), |rack| site.racks_built_like(rack));
         Self { models, to_liquid: Self::DEFAULT_TO_LIQUID }
@@ -45,18 +46,19 @@ impl RackQuestion {
 
 #[derive(Clone, Debug)]
 pub struct LoadHistory {
-    /// With the mean of what the meters showed.
+    /// The power model's weights, with the metered corrections averaged over the period.
     pub(crate) weights: Weights,
     /// By constraint. `None` where its load was never known.
     pub(crate) peaks: Vec<Option<Peak>>,
-    /// Whether `site.it_power` was read. Without it, the contract's peak counts a feed of unknown load at its limit.
+    /// Whether `site.it_power` was read. Without it, the contract's peak counts a feed of unknown load at its
+    /// limit.
     pub(crate) has_it_power: bool,
-    /// By cooling loop, the most heat that its meters showed, or else that its racks drew.
+    /// By cooling loop, the highest heat that its meters showed, or else the highest draw of its racks.
     pub(crate) loop_peaks: Vec<Option<f64>>,
     /// The constraint of each column of `series`. One more column has the mean draw of the model racks.
     pub(crate) columns: Vec<usize>,
     pub(crate) series: LoadSeries,
-    /// The feeds on which nothing may be offered at present, sorted.
+    /// The feeds that are closed to new load at present, sorted.
     pub(crate) closed: Vec<FeedId>,
 }
 
@@ -75,9 +77,11 @@ impl LoadHistory {
 /// How far one moment's load of a constraint can be relied on.
 enum Reliability {
     Known(f64),
-    /// It counts unless a feed turns out to have been failing, whose load then showed on two meters at once.
+    /// The load counts unless a feed turns out to have been failing, in which case its load showed on two
+    /// meters at once.
     Provisional(f64),
-    /// It is the best that is known, and counts unless the load is never known better.
+    /// Only a lower bound is known. It counts toward the peak, provided that the load is known properly at
+    /// some other time.
     AtLeast(f64),
 }
 
@@ -94,7 +98,8 @@ pub(super) struct LoadRecorder {
     heat_shares: Vec<Vec<(usize, f64)>>,
     /// By loop, the peaks of its heat meter and of its racks.
     loop_peaks: Vec<[Option<f64>; 2]>,
-    /// The sum over the moments so far, and their number.
+    /// The running mean of the corrections. `unlisted_moments` counts the moments in which each feed had
+    /// unlisted load, and `moments` counts all moments.
     corrections: Corrections,
     unlisted_moments: Vec<f64>,
     moments: f64,
@@ -131,11 +136,11 @@ impl LoadRecorder {
         }
     }
 
-    pub fn stood_for(&mut self, seconds: f64) {
-        self.series.stood_for(seconds);
+    pub fn add_duration(&mut self, seconds: f64) {
+        self.series.add_duration(seconds);
     }
 
-    /// `is_confirmed` says whether other meters bear out a feed's reading.
+    /// Records the present loads. `is_confirmed` says whether other meters confirm a feed's reading.
     pub fn observe(&mut self, state: &State, is_confirmed: impl Fn(FeedId) -> bool) {
         let (site, time) = (state.site(), state.now());
         let rebuilt = std::cell::LazyCell::new(|| state.rebuilt_loads());
@@ -154,7 +159,7 @@ impl LoadRecorder {
             };
             match load {
                 _ if state.has_holds() && is_set_aside(feed) => Reliability::AtLeast(0.0),
-                _ if state.has_holds() && site[feed].backups.iter().any(|&its| is_set_aside(its)) => {
+                _ if state.has_holds() && site[feed].backups.iter().any(|&backup| is_set_aside(backup)) => {
                     Reliability::AtLeast(present())
                 }
                 Some(watts) if state.is_taking_over(feed) && !state.is_affected_by_outage(feed) => {
@@ -194,7 +199,7 @@ impl LoadRecorder {
         self.add_corrections(state.weights().corrections());
     }
 
-    /// Returns the mean draw of the model racks.
+    /// Updates the loops' heat peaks, and returns the mean draw of the model racks.
     fn observe_racks(&mut self, state: &State) -> Option<Watts> {
         let site = state.site();
         if self.question.models.is_empty() && site.cooling_loops.iter().all(|each| each.capacity.is_none()) {
@@ -236,7 +241,7 @@ impl LoadRecorder {
             .for_each(|(count, &has)| *count += f64::from(u8::from(has)));
     }
 
-    /// It hands over the series, and records nothing afterwards.
+    /// Moves the series into the returned history. Nothing may be recorded afterwards.
     pub fn finish(&mut self, site: &Site, closed: &[FeedId]) -> LoadHistory {
         // A constraint that cannot bind has no column.
         let mut peaks = vec![Some(Peak { watts: 0.0, time: Time::LONG_AGO }); site.power.constraints.len()];

@@ -1,15 +1,16 @@
-//! A table of loads over time, in bounded memory. When it is full, neighbouring rows merge and keep their higher load.
+//! A table of loads over time, in bounded memory. When it is full, neighbouring rows merge and keep their
+//! higher load.
 
-/// At four bytes each. That is a month of minutes for some 270 limits.
+/// Each cell takes four bytes. This is enough for a month of one-minute rows for about 270 limits.
 const MAX_CELLS: usize = 12_000_000;
 const MIN_ROWS: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LoadSeries {
     width: usize,
-    /// By row, how long it stood.
+    /// The duration of each row.
     seconds: Vec<f32>,
-    /// Row by row, in watts. NaN is not known.
+    /// The loads in watts, row by row. NaN marks an unknown load.
     cells: Vec<f32>,
     /// How often the rows have merged, and how many moments the last row has taken.
     merges: u32,
@@ -39,8 +40,8 @@ impl LoadSeries {
         self.moments_in_last += 1;
     }
 
-    /// Says for how long the latest loads stood.
-    pub fn stood_for(&mut self, seconds: f64) {
+    /// Adds to the duration of the latest row.
+    pub fn add_duration(&mut self, seconds: f64) {
         self.seconds.last_mut().into_iter().for_each(|last| *last += seconds as f32);
     }
 
@@ -49,7 +50,8 @@ impl LoadSeries {
         for row in 0..rows {
             self.seconds[row] = self.seconds[2 * row] + self.seconds[2 * row + 1];
             for column in 0..width {
-                let [first, second] = [2 * row, 2 * row + 1].map(|its| self.cells[its * width + column]);
+                let [first, second] =
+                    [2 * row, 2 * row + 1].map(|source_row| self.cells[source_row * width + column]);
                 self.cells[row * width + column] = first.max(second);
             }
         }
@@ -58,12 +60,13 @@ impl LoadSeries {
         self.merges += 1;
     }
 
-    /// Each with its seconds.
+    /// Each row's duration in seconds, and its loads.
     pub fn rows(&self) -> impl Iterator<Item = (f64, &[f32])> + Clone {
         self.seconds.iter().map(|&seconds| f64::from(seconds)).zip(self.cells.chunks(self.width.max(1)))
     }
 
-    /// A column's mean, and the loads that it stayed at or under for these shares of the time in which it was known.
+    /// A column's time-weighted mean and its quantiles at `shares`, over the time in which its load was
+    /// known.
     pub fn statistics<const N: usize>(&self, column: usize, shares: [f64; N]) -> Option<(f64, [f64; N])> {
         let known = self
             .rows()
@@ -97,7 +100,7 @@ mod tests {
         let mut series = LoadSeries::new(width);
         for moment in 0..1000 {
             series.push(&vec![if moment == 333 { 9.0 } else { 1.0 }; width]);
-            series.stood_for(60.0);
+            series.add_duration(60.0);
         }
         assert!(series.cells.len() <= MAX_CELLS);
         assert_eq!(series.rows().map(|row| row.0).sum::<f64>(), 60_000.0);

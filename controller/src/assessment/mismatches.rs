@@ -1,4 +1,4 @@
-//! Each reading that failed a cross-check in a period, with for how long it did.
+//! Logs each reading that failed a cross-check during a period, and for how long it failed.
 
 use indexmap::IndexMap;
 use unstrand_model::entity::Entity;
@@ -9,16 +9,16 @@ use crate::state::State;
 #[derive(Default)]
 pub(super) struct MismatchLog {
     all: IndexMap<(Entity, MismatchKind), MeterMismatch>,
-    /// The places of those that stand now.
-    standing: Vec<usize>,
+    /// The indices in `all` of the mismatches that are active now.
+    active: Vec<usize>,
 }
 
 impl MismatchLog {
     pub fn observe(&mut self, state: &State) {
-        self.standing.clear();
+        self.active.clear();
         for mismatch in state.mismatches() {
             let entry = self.all.entry((mismatch.entity, mismatch.kind));
-            self.standing.push(entry.index());
+            self.active.push(entry.index());
             let kept = entry.or_insert_with(|| {
                 let first = mismatch.reported(state);
                 let message = format!("at {}, {}", state.now(), first.message);
@@ -26,12 +26,12 @@ impl MismatchLog {
             });
             kept.until = Some(state.now());
         }
-        self.standing.sort_unstable();
-        self.standing.dedup();
+        self.active.sort_unstable();
+        self.active.dedup();
     }
 
-    pub fn stood_for(&mut self, seconds: f64) {
-        self.standing.iter().for_each(|&place| *self.all[place].seconds.get_or_insert(0.0) += seconds);
+    pub fn add_duration(&mut self, seconds: f64) {
+        self.active.iter().for_each(|&index| *self.all[index].seconds.get_or_insert(0.0) += seconds);
     }
 
     pub fn list(&self) -> Vec<MeterMismatch> {

@@ -1,4 +1,4 @@
-//! Sums up a whole period: one finding per pattern and entity, the indices, and what could be won back.
+//! Summarises a whole period: one finding per pattern and entity, the indices, and what could be recovered.
 
 mod bad_samples;
 mod calls;
@@ -47,7 +47,7 @@ use crate::indices::{Indices, Meter};
 use crate::policy::{Effort, Outcome, PolicyFile};
 use crate::state::{State, Summary};
 
-/// However long the period, every policy runs at least this often in it, if its `EVERY` allows.
+/// However long the period is, every policy runs at least this many times in it, if its `EVERY` allows.
 const MIN_RUNS: i64 = 360;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -73,17 +73,17 @@ pub struct Assessment {
     pub could_judge: bool,
 }
 
-/// An entity, with its name if it is a job, since a job's slot passes to other jobs.
+/// An entity, with its name if it is a job, since a job's slot is reused by later jobs.
 type Subject = (Entity, Option<String>);
 
-/// Feeds a controller, and keeps the books of the period.
+/// Feeds a period's inputs to an engine, and accumulates the results.
 pub struct Assessor {
     engine: Engine,
     start: Option<Time>,
     last_tick: Option<Time>,
-    /// How long the last readings count for: one usual gap, like those before them.
+    /// The duration given to the last readings: one normal sampling interval, like the readings before them.
     last_step: Span,
-    /// The longest that any power reading stood.
+    /// The longest time for which any power reading stayed fresh.
     longest_fresh: Span,
     /// By policy.
     calls: BTreeMap<Arc<str>, BTreeMap<Subject, Calls>>,
@@ -91,9 +91,9 @@ pub struct Assessor {
     sample_filter: SampleFilter,
     loads: LoadRecorder,
     set_aside: SetAsideLog,
-    /// Each up to just before its end. They are sorted and do not overlap.
+    /// The excluded periods, as half-open intervals. They are sorted and do not overlap.
     excluded: Vec<(Time, Time)>,
-    /// Unless only the loads are wanted.
+    /// False if only the loads are wanted.
     keeps_indices: bool,
     /// By policy, the joules that its advice on cooling would have saved.
     savings: BTreeMap<Arc<str>, f64>,
@@ -123,17 +123,17 @@ impl Assessor {
         }
     }
 
-    /// Before the first readings.
+    /// Sets the kind of new rack to record loads for. Call this before the first readings.
     pub fn ask_about_racks(&mut self, question: RackQuestion) {
         self.loads = LoadRecorder::new(self.engine.state().site(), question);
     }
 
-    /// Spares the work of the indices, where only [`Assessment::loads`] is wanted.
+    /// Skips computing the indices, for callers that want only [`Assessment::loads`].
     pub fn skip_indices(&mut self) {
         self.keeps_indices = false;
     }
 
-    /// Leaves out the readings and the time of these periods, each up to just before its end.
+    /// Excludes the readings and the time of these periods, which are half-open intervals.
     pub fn exclude(&mut self, mut periods: Vec<(Time, Time)>) {
         periods.sort_unstable();
         periods.dedup_by(|later, earlier| {
@@ -148,7 +148,7 @@ impl Assessor {
         self.excluded.iter().any(|&(from, to)| (from..to).contains(&time))
     }
 
-    /// Counts what has been observed as standing until `end`, or until an excluded period begins.
+    /// Accounts for the time until `end`, or until an excluded period begins, using the latest readings.
     fn advance(&mut self, end: Time) {
         let state = self.engine.state();
         if self.is_excluded(state.now()) {
@@ -164,16 +164,17 @@ impl Assessor {
             self.meter.advance(&state, end);
         }
         let seconds = (end - state.now()).as_seconds();
-        self.loads.stood_for(seconds.min(self.longest_fresh.as_seconds()));
-        self.mismatches.stood_for(seconds.min(self.longest_fresh.max(self.last_step).as_seconds()));
+        self.loads.add_duration(seconds.min(self.longest_fresh.as_seconds()));
+        self.mismatches.add_duration(seconds.min(self.longest_fresh.max(self.last_step).as_seconds()));
     }
 
-    /// Says what the period will be, so that policies that allow it run less often in a long one.
+    /// Declares the period in advance, so that policies that allow it run less often in a long period.
     pub fn expect_period(&mut self, start: Time, end: Time) {
         self.engine.set_sampling(Span((end - start).0 / MIN_RUNS), end);
     }
 
-    /// Before a break in the history, in which any job may have ended unseen.
+    /// Forgets all jobs. Call this before a gap in the history, during which any job may have ended
+    /// unrecorded.
     pub fn forget_jobs(&mut self) {
         self.engine.forget_jobs();
     }
@@ -190,7 +191,7 @@ impl Assessor {
         }
         let site = self.engine.state().site().clone();
         let inputs = &*self.sample_filter.pass(&site, &inputs);
-        // Jobs that end with the export leave no idle time after them.
+        // If jobs end at the last moment of an export, no idle time is counted after them.
         let last =
             inputs.samples.last().filter(|_| inputs.jobs.iter().all(|job| job.state != JobState::Ended));
         self.last_step = Span(last.map_or(0, |sample| sample.fresh_for.0 / GAPS_UNTIL_STALE));
@@ -213,12 +214,12 @@ impl Assessor {
                 *self.savings.entry(policy.clone()).or_default() += watts * seconds;
             }
             if self.engine.step(Event::tick(Effort::Sampled), now, &mut drop).has_run_policies {
-                self.note_verdicts();
+                self.record_verdicts();
             }
         }
     }
 
-    fn note_verdicts(&mut self) {
+    fn record_verdicts(&mut self) {
         let state = self.engine.state();
         for (policy, verdicts) in self.engine.policies().fresh_verdicts() {
             let of_policy = self.calls.entry(policy.clone()).or_default();
@@ -226,7 +227,7 @@ impl Assessor {
                 verdicts.iter().filter(|(_, verdict)| verdict.called == Some(state.now()))
             {
                 let job = if let Entity::Job(id) = entity { state.jobs().get(id) } else { None };
-                // Most jobs come and go without a policy having anything to say.
+                // Most jobs pass every policy, so no calls are kept for them.
                 if job.is_some() && verdict.outcome == Outcome::Passed {
                     continue;
                 }
@@ -239,7 +240,7 @@ impl Assessor {
         }
     }
 
-    /// Each with its policy, its entity and that one's name.
+    /// All recorded calls, each with its policy, its entity and the entity's name.
     fn all_calls<'a>(
         &'a self,
         site: &'a Site,
@@ -255,13 +256,14 @@ impl Assessor {
         self.finish_without_room_on(&[])
     }
 
-    /// For a daemon's own history: no room is offered on the feeds that are `closed` to new load now. They are sorted.
+    /// Finishes an assessment of a daemon's own history. No room is offered on the `closed` feeds, which take
+    /// no new load now. `closed` must be sorted.
     pub fn finish_without_room_on(mut self, closed: &[FeedId]) -> Assessment {
         if self.start.is_some() {
-            // The last readings must be judged too, though no policy may be due.
+            // The last readings must be judged too, even if no policy is due.
             let now = self.engine.state().now();
             self.engine.step(Event::tick(Effort::All), now, &mut drop);
-            self.note_verdicts();
+            self.record_verdicts();
             self.advance(now + self.last_step);
         }
         self.sample_filter.finish();
@@ -331,7 +333,8 @@ impl Assessor {
     }
 
     fn shares<'a>(&self, findings: &'a [Finding], calls: &[&Calls]) -> Vec<Share<'a>> {
-        // Each policy judges waste as if it had the whole thermal margin. The solver has shared that out.
+        // Each policy estimates waste as if it had the whole thermal margin, so its claim is scaled to the
+        // savings that the solver granted it.
         let mut claimed: BTreeMap<&str, f64> = BTreeMap::new();
         for (finding, calls) in findings.iter().zip(calls) {
             *claimed.entry(&finding.policy).or_default() +=

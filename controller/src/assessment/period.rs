@@ -12,7 +12,7 @@ use super::room::PeriodRoom;
 use crate::state::Summary;
 
 /// A breaker rides through an overload this short, so readings that come as often miss no peak that matters.
-const PEAKS_SEEN_WITHIN: Span = Span::seconds(10);
+const MAX_PEAK_SAMPLING_INTERVAL: Span = Span::seconds(10);
 
 /// How well the power readings show peaks.
 #[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
@@ -44,7 +44,8 @@ pub(super) fn shows_peaks(id: SignalId) -> bool {
 }
 
 impl Peaks {
-    /// Gaps lengthen the mean interval, and a patient `stale_after` the `usual_gap`, so the shorter one holds.
+    /// Data gaps inflate the mean interval, and a long `stale_after` inflates `usual_gap`, so the shorter of
+    /// the two is used.
     pub(super) fn of(summaries: &IndexMap<SignalId, Summary>, length: Span, usual_gap: Span) -> Self {
         let fewest =
             summaries.iter().filter(|(id, _)| shows_peaks(**id)).map(|(_, summary)| summary.samples).min();
@@ -54,7 +55,7 @@ impl Peaks {
         });
         Self {
             interval_seconds: interval.map(Span::as_seconds),
-            upper_bound: interval > Some(PEAKS_SEEN_WITHIN),
+            upper_bound: interval > Some(MAX_PEAK_SAMPLING_INTERVAL),
         }
     }
 }
@@ -65,9 +66,10 @@ pub(super) struct Period<'a> {
     pub peaks: Peaks,
     pub summaries: &'a IndexMap<SignalId, Summary>,
     pub room: PeriodRoom<'a>,
-    /// No room is offered meanwhile, which closes findings on feeds.
+    /// Whether any feed was abnormal during the period. No room is offered at such times, which closes the
+    /// findings on feeds.
     pub had_abnormal_feeds: bool,
-    /// By feed, at the peaks.
+    /// `spare` and `rooms` are by feed, with every load at its peak.
     spare: Vec<Option<f64>>,
     rooms: Vec<Option<f64>>,
 }
@@ -102,7 +104,7 @@ impl<'a> Period<'a> {
         }
     }
 
-    /// What a feed's `headroom`, `spare` or `room` comes to with every limit at its peak.
+    /// The value of a feed's `headroom`, `spare` or `room` with every limit's load at its peak.
     pub fn least(&self, id: SignalId) -> Option<f64> {
         let Entity::Feed(feed) = id.entity else { return None };
         match id.signal {

@@ -1,4 +1,4 @@
-//! What could be won back, what that is worth, and the actions that would win it.
+//! The capacity and energy that could be recovered, their worth, and the actions that would recover them.
 //!
 //! Stranded capacity and wasted electricity are never added together.
 
@@ -63,14 +63,14 @@ pub struct Action {
     pub wasted: Option<Wasted>,
 }
 
-/// A finding, with the watts of it that fit beside all others.
+/// A finding, with the part of its watts that can be recovered together with those of all other findings.
 pub(super) struct Share<'a> {
     pub finding: &'a Finding,
     pub stranded: Option<f64>,
     pub wasted: Option<f64>,
 }
 
-/// Where policies came to a judgement.
+/// Whether any policy reached a judgement on capacity, and on cooling.
 #[derive(Clone, Copy)]
 pub(super) struct Judged {
     pub capacity: bool,
@@ -78,7 +78,8 @@ pub(super) struct Judged {
 }
 
 impl Recoverable {
-    /// Where no policy could judge, nothing is known. Otherwise no finding means nothing to recover.
+    /// A total is unknown if no policy could judge it. Otherwise, having no findings means that there is
+    /// nothing to recover.
     pub(super) fn of(
         site: &Site,
         period: Span,
@@ -135,7 +136,8 @@ impl Stranded {
         let caps: Option<f64> =
             site.nodes.iter().map(|node| Some(node.gpu_cap.max?.0 * node.gpus.len() as f64)).sum();
         let overheads: Option<f64> = site.nodes.iter().map(|node| Some(node.overhead?.0)).sum();
-        // A feed's watts must carry the servers too. Other findings count the GPUs' own.
+        // Watts at a feed must also cover the servers' overhead. Other findings count only the GPUs' own
+        // watts.
         let gpus = caps.filter(|&caps| caps > 0.0).and_then(|caps| {
             let from_feeds = if at_feeds > 0.0 { at_feeds / (caps + overheads?) } else { 0.0 };
             Some((from_feeds + at_gpus / caps) * site.gpus.len() as f64)
@@ -156,7 +158,7 @@ impl Stranded {
         }
     }
 
-    /// As GPUs where those have a price, and else as power.
+    /// The yearly worth, priced as GPU-hours if those have a price, and otherwise as power.
     pub fn per_year(&self) -> Option<f64> {
         self.as_gpus_per_year.or(self.as_power_per_year)
     }
@@ -184,7 +186,7 @@ impl Wasted {
 }
 
 impl Action {
-    /// For the findings that are open now.
+    /// The ranked actions for the findings that are open now.
     pub fn open<'a>(site: &Site, findings: impl Iterator<Item = &'a Finding>) -> Vec<Self> {
         let share =
             |finding| Share { finding, stranded: finding.counted_watts, wasted: finding.wasted_watts };
@@ -220,7 +222,7 @@ impl Action {
         self.stranded.map(|stranded| stranded.watts).or(self.wasted.map(|wasted| wasted.watts)).unwrap_or(0.0)
     }
 
-    /// Of its stranded capacity, or where it has none, of its waste.
+    /// The yearly worth of the action's stranded capacity or, if it has none, the yearly cost of its waste.
     pub fn per_year(&self) -> Option<f64> {
         self.stranded
             .map_or(self.wasted.and_then(|wasted| wasted.cost_per_year), |stranded| stranded.per_year())

@@ -40,10 +40,10 @@ pub struct Binding {
 
 impl Binding {
     pub(crate) fn new(site: &Site, constraint: usize, watts: f64, time: Option<Time>) -> Self {
-        let its = &site.power.constraints[constraint];
+        let definition = &site.power.constraints[constraint];
         Self {
-            feed: site.limit_id(its.of).into(),
-            lost: its.lost.map(|lost| site[lost].id.clone()),
+            feed: site.limit_id(definition.of).into(),
+            lost: definition.lost.map(|lost| site[lost].id.clone()),
             time,
             watts,
             limit: site.power.declared_limits(site)[constraint],
@@ -82,7 +82,7 @@ impl<'a> PeriodRoom<'a> {
         Room::new(self.site, &self.history.weights, slack.collect())
     }
 
-    /// `None` where no place has a known load.
+    /// `None` if the load is unknown at every place where load could be added.
     pub fn summary(&self, margin: f64) -> Option<RoomSummary> {
         let (site, room) = (self.site, self.at(&self.peaks, margin));
         let places = room.best(|_| true);

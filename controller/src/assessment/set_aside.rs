@@ -1,4 +1,5 @@
-//! What an assessment did not take at face value. These field names are public JSON: add, but never rename.
+//! The periods and samples that an assessment excluded or treated specially. These field names are public
+//! JSON: add, but never rename.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -37,7 +38,7 @@ pub enum SetAsideKind {
 
 #[derive(Default)]
 pub(super) struct SetAsideLog {
-    /// Each with the time at which it began. A hold has no feed state.
+    /// The periods that have not ended, each with its start time. The key of a hold has no feed state.
     open: BTreeMap<(Entity, Option<FeedState>), Time>,
     lagging: BTreeSet<(Entity, Option<FeedState>)>,
     ended: Vec<SetAside>,
@@ -45,9 +46,10 @@ pub(super) struct SetAsideLog {
 
 impl SetAsideLog {
     pub fn observe(&mut self, state: &State) {
-        let feeds = state.abnormal_feeds().iter().map(|&(feed, its)| (feed.into(), Some(its)));
+        let feeds = state.abnormal_feeds().iter().map(|&(feed, feed_state)| (feed.into(), Some(feed_state)));
         let mut present: Vec<_> = feeds.chain(state.holds().iter().map(|&entity| (entity, None))).collect();
-        // A feed with a slow meter shows its return later than the feed above it does, but had no outage of its own.
+        // A feed with a slow meter shows its recovery later than the feed above it does. That lag is not an
+        // outage of its own.
         let site = state.site();
         let is_below_outage = |feed: FeedId| {
             site.upstream(feed)

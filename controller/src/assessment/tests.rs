@@ -23,7 +23,7 @@ fn steady_but_for(spike_at: i64, spike: f64) -> impl Iterator<Item = (i64, Vec<(
 
 #[test]
 fn stranded_watts_were_spare_throughout_wherever_the_peak_falls() {
-    // In the warm-up, between two runs, in the last row, and alone after a gap.
+    // The spike falls in the warm-up, between two runs, in the last row, or alone after a gap.
     for spike_at in [0, 50, 99, 5000] {
         for (spike, throughout) in [(70e3, 25e3), (90e3, 5e3), (99e3, 0.0)] {
             let findings = assess(ROOMY, steady_but_for(spike_at, spike)).report.findings;
@@ -108,7 +108,7 @@ fn on_rack(r) { finding(\"RACK\", \"\", #{ stranded: 1600, wasted: 1000 }); }";
 
 #[test]
 fn a_policy_that_runs_seldom_in_a_long_period_still_sees_whole_windows() {
-    // The power rises by a watt with every tick, so a whole window's least is known.
+    // The power rises by a watt with every tick, so the minimum of a full window is known.
     let policy = "const EVERY = \"5s\"; const REPLAY_EVERY = \"1h\";
 fn on_feed(f) { let rise = f.power.now - f.power.min(\"20s\"); if f.power.now > 1010 { finding(\"RISE\", \"\", rise); } }";
     let (site, ticks) = (site("feeds: [{ id: f, limit: 100 kW }]"), 7210);

@@ -50,11 +50,11 @@ pub struct Better {
     pub gained_gpus: f64,
     /// What the gain would cost to rent.
     pub worth_per_year: Option<f64>,
-    /// For the effective GPUs that there are, or are needed, today.
+    /// The GPUs needed with these factors to deliver the effective GPUs that exist, or are needed, today.
     pub gpus_needed: Option<u64>,
 }
 
-/// Of one effective GPU-hour.
+/// The costs of one effective GPU-hour.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Costs {
     pub owned: Option<f64>,
@@ -74,7 +74,7 @@ impl Factors {
     }
 
     fn gpus_for(self, effective: f64) -> Option<u64> {
-        // The nudge keeps a quotient that is whole, but not exact in binary, from asking for one GPU more.
+        // The small factor stops a rounding error in a whole quotient from adding one more GPU.
         let gpus = (effective / self.share() * (1.0 - 1e-12)).ceil();
         (gpus < 1e15).then_some(gpus as u64)
     }

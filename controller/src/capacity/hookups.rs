@@ -11,9 +11,9 @@ use super::racks::RackKind;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Hookup {
     pub connection: Connection,
-    /// Whether the rack brings PDUs of its own, and hangs them on these feeds.
+    /// Whether the rack brings its own PDUs, which connect to these feeds.
     pub has_own_pdus: bool,
-    /// How many levels of feeds it is below.
+    /// The number of levels of feeds above the rack.
     pub depth: usize,
     pub cooling: Option<LoopId>,
     pub air: Option<LoopId>,
@@ -21,7 +21,7 @@ pub(super) struct Hookup {
 
 /// The limits here are the power model's constraints, and after them each cooling loop's `capacity`.
 pub(super) struct Hookups {
-    /// The lowest in the tree first.
+    /// Sorted so that the hookups deepest in the feed tree come first.
     pub all: Vec<Hookup>,
     /// By hookup, what one rack there adds to each limit, in watts.
     pub shares: Vec<Vec<Share>>,
@@ -29,14 +29,14 @@ pub(super) struct Hookups {
 }
 
 impl Hookups {
-    /// Every way in which a suitable rack is connected today, and every feed that has load of its own. None loads a
-    /// feed that is `closed`.
+    /// Creates a hookup for every way in which a suitable rack is connected today, and for every feed that
+    /// has load of its own. Hookups that would load a `closed` feed are left out.
     pub fn new(site: &Site, kind: &RackKind, weights: &Weights, closed: &[FeedId]) -> Self {
         let suits = |&rack: &RackId| {
             let medium = site[rack].gpu_loop().map(|id| site[id].medium);
             let has_gpus = |rack: RackId| site.gpus_in(rack).next().is_some();
             !site[rack].feeds.is_empty()
-                && medium.zip(kind.medium).is_none_or(|(its, wanted)| its == wanted)
+                && medium.zip(kind.medium).is_none_or(|(rack_medium, wanted)| rack_medium == wanted)
                 && kind.like.is_none_or(|like| has_gpus(rack) || !has_gpus(like))
         };
         let hookup = |connection: Connection, cooling, air| {
@@ -89,7 +89,7 @@ impl Hookups {
         Self { shares: all.iter().map(shares).collect(), all: all.into_iter().collect(), limits }
     }
 
-    /// Nothing is added beside a load that is not known.
+    /// The watts left under each limit. A limit whose load is not known has none left.
     pub fn slack(&self, loads: &[Option<f64>]) -> Vec<f64> {
         self.limits
             .iter()
@@ -111,7 +111,7 @@ impl Hookups {
         added
     }
 
-    /// The cooling loop that a limit is of, if it is not one of power.
+    /// The cooling loop that a limit belongs to, or `None` for a power limit.
     pub fn cooling_loop(site: &Site, limit: usize) -> Option<LoopId> {
         limit.checked_sub(site.power.constraints.len()).map(LoopId::new)
     }

@@ -1,4 +1,5 @@
-//! How many more racks fit under the feeds, the loops and the contract, which of those binds, and what to upgrade.
+//! How many more racks fit under the feeds, the loops and the contract, which of those binds, and what to
+//! upgrade.
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -11,18 +12,19 @@ use super::hookups::Hookups;
 use super::what_if::{self, WhatIf};
 use crate::assessment::{Assessment, Binding, LoadHistory, RackQuestion};
 
-/// Each takes an integer programme. The largest limits are tried, since they free the most.
+/// Trying an upgrade takes one integer programme. The largest limits are tried, since they free the most.
 const MAX_UPGRADES_TRIED: usize = 12;
 const MAX_RACKS_IN_REPORT: u64 = 2000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct RackKind {
     pub watts: f64,
-    /// The listed rack that new ones are like, and so the racks whose history stands for theirs.
+    /// The existing rack that the new racks copy. The history of the racks built like it is used for the new
+    /// ones.
     pub like: Option<RackId>,
-    /// Where it is known, the rack goes only where that takes its GPUs' heat.
+    /// If the medium is known, the rack goes only where that medium cools the GPUs.
     pub medium: Option<Medium>,
-    /// Of a rack's heat, what its `cooling_loop` takes where it has an `air_loop` too.
+    /// The share of a rack's heat that goes to its `cooling_loop`, if the rack also has an `air_loop`.
     pub to_liquid: f64,
 }
 
@@ -30,15 +32,15 @@ pub struct RackKind {
 pub struct RackPlan {
     pub rack_watts: f64,
     pub like: Option<String>,
-    /// With everything that is installed at its worst, at the safe caps.
+    /// What fits if all installed equipment draws its worst case at the safe caps.
     pub guaranteed: Fit,
-    /// With everything that is installed at its measured peak.
+    /// What fits if all installed equipment draws its measured peak.
     pub measured: Option<Fit>,
-    /// Above the measured peaks where there are any.
+    /// The best upgrade, based on the measured peaks if there are any.
     pub upgrade: Option<Upgrade>,
     /// Limits that the site file does not give, and that may allow fewer.
     pub unchecked: Vec<String>,
-    /// From no more racks up to as many as were asked for.
+    /// One replay for each number of added racks, from zero to the number asked for.
     #[serde(skip)]
     pub what_if: Vec<WhatIf>,
 }
@@ -46,9 +48,10 @@ pub struct RackPlan {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Fit {
     pub racks: u64,
-    /// What stops the place that takes the most.
+    /// The limit that binds at the place that takes the most racks.
     pub binds_first: Option<String>,
-    /// For a feed or the contract: its load before any rack is added, the loss that gives it that, and when.
+    /// If that limit is a feed or the contract: its load before any rack is added, the lost feed that causes
+    /// this load, and the time of the peak.
     pub binds: Option<Binding>,
     pub places: Vec<Place>,
 }
@@ -57,13 +60,14 @@ pub struct Fit {
 #[derive(Clone, Debug, Serialize)]
 pub struct Place {
     pub feeds: Vec<String>,
-    /// Whether each rack brings PDUs of its own, and hangs them on these feeds.
+    /// Whether each rack brings its own PDUs, which connect to these feeds.
     pub own_pdus: bool,
     pub cooling_loop: Option<String>,
     pub racks: u64,
     /// A feed, a loop or `contracted_power`.
     pub bound_by: String,
-    /// What that has left, or `None` if its load is not known, and so nothing is added to it.
+    /// The watts left under `bound_by`. `None` if its load is not known, in which case nothing is added to
+    /// it.
     pub watts_left: Option<f64>,
 }
 
@@ -78,7 +82,7 @@ pub struct Upgrade {
 }
 
 impl RackKind {
-    /// Fails with what the site file lacks.
+    /// A rack like the one named. The error says what the site file lacks.
     pub fn like(site: &Site, name: &str, to_liquid: f64) -> Result<Self, String> {
         let rack = RackId::new(site.find(name, &[EntityKind::Rack])?.index());
         let watts = site.guaranteed_rack_draw(rack).filter(|watts| watts.0 >= 1.0).ok_or_else(|| {
@@ -92,7 +96,7 @@ impl RackKind {
         })
     }
 
-    /// Like the site's most common rack, if it has any whose draw is declared.
+    /// A rack like the site's most common one, if that rack's draw is declared.
     pub fn usual(site: &Site) -> Option<Self> {
         Self::like(site, &site[site.most_common_rack()?].id, RackQuestion::DEFAULT_TO_LIQUID).ok()
     }
@@ -107,7 +111,8 @@ impl RackKind {
 }
 
 impl RackPlan {
-    /// It replays the period with half as many racks again as fit, so that the limit shows. `None` where no room is known.
+    /// Plans racks for a report. The period is replayed with 50% more racks than fit, and at least four more,
+    /// so that the limit shows. `None` if no room is known.
     pub fn for_report(site: &Site, kind: RackKind, assessment: &Assessment) -> Option<Self> {
         let add = |fit: u64| {
             Some(fit.saturating_add((fit / 2).max(4)))
@@ -117,7 +122,8 @@ impl RackPlan {
         assessment.room.as_ref().map(|_| Self::new(site, kind, Some(&assessment.loads), add))
     }
 
-    /// `add` is given the number of racks that fit, and says up to how many to replay the history with.
+    /// `add` receives the number of racks that fit, and returns the largest number of racks to replay the
+    /// history with.
     pub fn new(
         site: &Site,
         kind: RackKind,
@@ -136,9 +142,9 @@ impl RackPlan {
                 site.rack_draw_at(rack, |node| node.gpu_cap.max.or(node.gpu_cap.safe))
             });
             let peaks = measured_loads(site, history, &declared, &uncapped);
-            // What the meters showed beyond all that is declared is there at the safe caps too.
+            // Load that the meters showed beyond all declared loads is also present at the safe caps.
             for ((declared, &peak), uncapped) in declared.iter_mut().zip(&peaks).zip(uncapped) {
-                *declared = declared.map(|load| load + beyond(peak, uncapped));
+                *declared = declared.map(|load| load + excess_over(peak, uncapped));
             }
             peaks
         });
@@ -163,7 +169,7 @@ impl RackPlan {
     }
 }
 
-/// By limit, with each rack at that draw. An undeclared load is unknown, not zero.
+/// The load on each limit if each rack draws `draw`. An undeclared load is unknown, not zero.
 fn declared_loads(
     site: &Site,
     weights: &Weights,
@@ -179,7 +185,7 @@ fn declared_loads(
     [weights.declared_loads(site, draw), heat].concat()
 }
 
-/// By limit, its peak, or what is declared where it has none.
+/// Each limit's measured peak, or its declared load if it has no peak.
 fn measured_loads(
     site: &Site,
     history: &LoadHistory,
@@ -195,7 +201,7 @@ fn measured_loads(
     let contract = site.power.contract();
     if let Some(most) = uncapped[contract].filter(|_| !history.has_it_power) {
         let undeclared = |feed| {
-            site.power.of_feed(feed).map(|case| beyond(peaks[case], uncapped[case])).fold(0.0, f64::max)
+            site.power.of_feed(feed).map(|case| excess_over(peaks[case], uncapped[case])).fold(0.0, f64::max)
         };
         let most = most + site.root_feeds().map(undeclared).sum::<f64>();
         peaks[contract] = peaks[contract].map(|peak| peak.min(most));
@@ -203,7 +209,7 @@ fn measured_loads(
     peaks
 }
 
-fn beyond(peak: Option<f64>, declared: Option<f64>) -> f64 {
+fn excess_over(peak: Option<f64>, declared: Option<f64>) -> f64 {
     peak.zip(declared).map_or(0.0, |(peak, declared)| (peak - declared).max(0.0))
 }
 
@@ -220,7 +226,8 @@ fn count(hookups: &Hookups, slack: &[f64]) -> Vec<u64> {
     racks
 }
 
-/// By hookup, the limit with the least room for one more rack. One whose load is not known has none at all.
+/// By hookup, the limit with the least room for one more rack. A limit whose load is not known has no room at
+/// all.
 fn tightest(hookups: &Hookups, loads: &[Option<f64>], added: &[f64]) -> Vec<Option<usize>> {
     let racks_left = |limit: usize, weight: f64| {
         loads[limit].map_or(f64::NEG_INFINITY, |load| (hookups.limits[limit] - load - added[limit]) / weight)

@@ -2,14 +2,14 @@ use super::{Fit, RackKind, RackPlan};
 use crate::assessment::Assessor;
 use crate::testing::{START, TICK, assert_near, inputs, site};
 
-/// Its rack draws 20 kW at the safe caps.
+/// The hall's rack draws 20 kW at the safe caps.
 const HALL: &str = "
 feeds: [{ id: a, limit: 105 kW }, { id: b, limit: 90 kW, other_load: 5 kW }]
 cooling_loops: [{ id: water }, { id: cdu, parent: water, capacity: 500 kW }]
 racks: [{ id: r, feeds: [a, b], cooling_loop: cdu }]
 nodes: [{ id: 'n[1-4]', rack: r, gpus: 8, overhead: 1 kW, gpu_cap: { max: 700 W, safe: 500 W } }]";
 
-/// Each row of readings stands for one tick.
+/// Each row holds the readings of one tick.
 fn plan_after(yaml: &str, rows: &[&[(&str, f64)]], add: u64) -> RackPlan {
     let site = site(yaml);
     let kind = RackKind::like(&site, "r", 0.75).unwrap();
@@ -65,7 +65,8 @@ nodes:
     assert!(fit.places[0].racks <= 1);
 }
 
-/// Its rack drew 10 kW for nine ticks and 25 kW for one, on a pair that carries 90 kW.
+/// Plans for a hall whose rack drew 10 kW for nine ticks and 25 kW for one, on a pair of feeds that carries
+/// 90 kW.
 fn replayed(add: u64) -> RackPlan {
     let (low, high) =
         (&[("a.power", 5e3), ("b.power", 5e3)][..], &[("a.power", 12.5e3), ("b.power", 12.5e3)][..]);
@@ -98,6 +99,6 @@ fn the_upgrade_is_of_a_whole_redundant_set_and_says_what_binds_next() {
 fn a_peak_while_the_partners_meter_is_blank_still_counts() {
     let (both, only_a) = (&[("a.power", 4e3), ("b.power", 5e3)][..], &[("a.power", 80e3)][..]);
     let plan = plan_after(HALL, &[both, &[], &[], &[], only_a], 0);
-    // Its other cord is taken to carry as much.
+    // The rack's other cord is assumed to carry the same load.
     assert_eq!(outcome(&plan.measured.unwrap()), (0, "b", Some(90e3 - 160e3)));
 }

@@ -1,4 +1,5 @@
-//! Replays a site's own history with more racks, which draw what the present ones of their build drew on average.
+//! Replays a site's own history with more racks. At each moment, a new rack draws the mean of the existing
+//! racks of the same build.
 
 use serde::Serialize;
 use unstrand_model::entity::RackId;
@@ -13,28 +14,32 @@ use crate::state::estimates::SpeedCurve;
 #[derive(Clone, Debug, Serialize)]
 pub struct WhatIf {
     pub racks: u64,
-    /// Of the feeds that new racks would load, the one that comes closest to its limit, with `lost` lost.
+    /// Of the feeds that new racks would load, the one that comes closest to its limit when the feed named in
+    /// `lost` is out.
     pub worst_feed: Option<String>,
     pub lost: Option<String>,
     pub worst_watts: Option<f64>,
     pub limit: Option<f64>,
-    /// In which a feed would have been over its limit with one lost, or the site over its contract, uncapped.
+    /// The minutes in which, without capping, a feed would have been over its limit with one feed lost, or
+    /// the site over its contract.
     pub minutes_over: f64,
-    /// The highest cap on all GPUs of that build at which no load can do that. `None` if none does, or none is known.
+    /// The highest cap on all GPUs of that build at which no limit can be exceeded. `None` if there is no
+    /// such cap, or it is not known.
     pub cap_watts: Option<f64>,
     /// The share of those GPUs' work that capping them only in those minutes would cost.
     pub work_lost: Option<f64>,
     pub gpu_hours_lost: Option<f64>,
-    /// The new racks' GPUs over the period.
+    /// The GPU-hours of the new racks over the period.
     pub gpu_hours_gained: Option<f64>,
     /// The cooling loops whose `capacity` the peak would pass.
     pub loops_over: Vec<String>,
 }
 
-/// The model rack's GPUs, where the site file says enough of them.
+/// The model rack's GPUs and power, if the site file describes them fully enough.
 struct Build {
     gpus: f64,
-    /// What the rack draws with its GPUs at nothing, and for each watt of every one of them.
+    /// The rack's draw with its GPUs at 0 W. `per_cap_watt` is the further draw when every GPU draws one more
+    /// watt.
     base: f64,
     per_cap_watt: f64,
     min_cap: f64,
@@ -54,7 +59,7 @@ impl Build {
         })
     }
 
-    /// The share of their work that GPUs lose if their rack must go from that draw down by so much.
+    /// The share of their work that GPUs lose if their rack's `draw` must fall by `cut` watts.
     fn slowdown(&self, draw: f64, cut: f64) -> f64 {
         let speed = |draw: f64| {
             SpeedCurve::DEFAULT
@@ -73,7 +78,8 @@ struct Replay<'a> {
     peaks: &'a [Option<f64>],
     build: Option<Build>,
     models: Vec<RackId>,
-    /// By constraint, how many of the present model racks it carries, and its declared load with their GPUs at nothing.
+    /// By constraint, how many of the existing model racks it carries. `without_gpus` is its declared load
+    /// with those racks' GPUs at 0 W.
     present: Vec<f64>,
     without_gpus: Vec<Option<f64>>,
     /// By row of the series, what a new rack draws.
@@ -83,7 +89,8 @@ struct Replay<'a> {
     is_loaded: Vec<bool>,
 }
 
-/// `fitting` has the loads by limit and the racks by hookup that fit above them, which the first steps keep to.
+/// Replays the history with 0 to `most` added racks. `peaks` is the load on each limit, and `fitting` is the
+/// number of racks that fit at each hookup above those loads. The first steps place racks within `fitting`.
 pub(super) fn replay(
     site: &Site,
     kind: &RackKind,
@@ -119,7 +126,7 @@ impl<'a> Replay<'a> {
             true => site.rack_draw_at(rack, |_| Some(Watts::ZERO)),
             false => site.guaranteed_rack_draw(rack),
         });
-        // Without a history of its own kind, a new rack always draws its most.
+        // Where the model racks have no history, a new rack is assumed to draw its maximum.
         let draw = |(_, row): (f64, &[f32])| {
             row.last().copied().filter(|watts| !watts.is_nan()).map_or(kind.watts, f64::from)
         };
@@ -142,7 +149,8 @@ impl<'a> Replay<'a> {
         }
     }
 
-    /// The hookup where one more rack leaves its limits the least loaded, the fullest of them first.
+    /// The hookup where one more rack leaves the limits least loaded. Hookups are compared by their fullest
+    /// limit first.
     fn next_place(&self, racks: &[u64], fitting: &[u64]) -> Option<usize> {
         let (hookups, added) = (self.hookups, self.hookups.added(racks));
         let is_full = racks.iter().zip(fitting).all(|(placed, fits)| placed >= fits);
@@ -195,7 +203,9 @@ impl<'a> Replay<'a> {
         feeds.sort_by(|a, b| (at_most(b.1) / limits[b.1]).total_cmp(&(at_most(a.1) / limits[a.1])));
         let mut worst: Option<(usize, f64)> = None;
         for (column, limit) in feeds {
-            if worst.is_some_and(|(its, watts)| watts / limits[its] >= at_most(limit) / limits[limit]) {
+            if worst.is_some_and(|(worst_limit, watts)| {
+                watts / limits[worst_limit] >= at_most(limit) / limits[limit]
+            }) {
                 break;
             }
             let Some(peak) = self.peaks[limit] else { continue };
@@ -207,7 +217,7 @@ impl<'a> Replay<'a> {
                 .map(|((_, row), draw)| f64::from(row[column]) + new[limit] * draw);
             let watts = loads.fold(peak, f64::max);
             worst = worst
-                .filter(|&(its, before)| before / limits[its] >= watts / limits[limit])
+                .filter(|&(worst_limit, before)| before / limits[worst_limit] >= watts / limits[limit])
                 .or(Some((limit, watts)));
         }
 
@@ -235,7 +245,8 @@ impl<'a> Replay<'a> {
         }
     }
 
-    /// By the declared loads, with all other GPUs at their safe caps.
+    /// The highest cap on the GPUs of this build that fits every limit, using the declared loads and with all
+    /// other GPUs at their safe caps.
     fn cap_that_always_fits(&self, new: &[f64]) -> Option<f64> {
         let build = self.build.as_ref()?;
         let mut cap = build.max_cap;

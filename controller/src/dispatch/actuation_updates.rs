@@ -1,4 +1,4 @@
-//! Brings the [`Actuation`] up to date, from which the solvers and the guard learn what they can count on.
+//! Updates the [`Actuation`], which tells the solvers and the guard which actuators they can rely on.
 
 use super::actuator::Actuator;
 use super::agent_links::AgentLinks;
@@ -49,7 +49,8 @@ pub(super) fn update_points(
     });
 }
 
-/// A value is to be restored until it is back, someone overrides it, or an operator stops or holds its target.
+/// Keeps a value in `to_restore` until the device holds it again, someone overrides it, or an operator stops
+/// or holds its target.
 pub(super) fn update_values_to_restore(
     actuation: &mut Actuation,
     state: &State,
@@ -62,11 +63,11 @@ pub(super) fn update_values_to_restore(
     actuation.to_restore.retain(|&(kind, target), &mut value| {
         let Some(index) = writes.points.index_of((kind, target)) else { return false };
         let point = &mut writes.points[index];
-        let is_back = point.pending.is_none()
+        let is_restored = point.pending.is_none()
             && point.present(state).is_some_and(|present| (present - value).abs() < dead_band(kind, value));
-        // The restored value is the operator's own again.
-        point.is_dirty |= is_back;
-        point.record.is_ours &= !is_back;
-        !(is_back || point.record.is_yielded || orders.stops(target) || state.hold_on(target).is_some())
+        // The restored value belongs to the operator, so it no longer counts as ours.
+        point.is_dirty |= is_restored;
+        point.record.is_ours &= !is_restored;
+        !(is_restored || point.record.is_yielded || orders.stops(target) || state.hold_on(target).is_some())
     });
 }

@@ -6,7 +6,8 @@ use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::{ActionKind, Range, Site};
 use unstrand_model::time::Span;
 
-/// Matches on it have no default arm, so the compiler lists every place that must handle a new one.
+/// Matches on this enum have no default arm, so the compiler lists every place that must handle a new
+/// variant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Actuator {
     GpuCap(GpuId),
@@ -70,8 +71,8 @@ impl Actuator {
         }
     }
 
-    /// The time between two relaxing writes, where `act` gives none. It is longer than the plant takes to respond, so
-    /// each step is measured before the next is taken.
+    /// The time between two relaxing writes, where `act` gives none. It is longer than the plant takes to
+    /// respond, so each step is measured before the next is taken.
     pub fn default_interval(self) -> Span {
         match self {
             Self::GpuCap(_) => Span::ZERO,
@@ -80,7 +81,7 @@ impl Actuator {
         }
     }
 
-    /// How long after a failed write no relaxing one is tried.
+    /// How long relaxing writes are suspended after a failed write.
     pub fn retry_delay(self) -> Span {
         match self {
             Self::GpuCap(_) => Span::seconds(30),
@@ -88,8 +89,8 @@ impl Actuator {
         }
     }
 
-    /// The loop that it belongs to, if it is a cooling setpoint. Operators set those too, so unstrand yields one that
-    /// someone else changes.
+    /// The actuator's loop, if it is a cooling setpoint. Operators also change setpoints, so unstrand gives
+    /// up control of a setpoint that someone else changes.
     #[inline]
     pub fn cooling_loop(self) -> Option<LoopId> {
         match self {
@@ -98,7 +99,7 @@ impl Actuator {
         }
     }
 
-    /// The GPU whose power it caps, in watts.
+    /// The actuator's GPU, if it is a power cap. A cap's values are in watts.
     #[inline]
     pub fn capped_gpu(self) -> Option<GpuId> {
         match self {

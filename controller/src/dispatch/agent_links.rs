@@ -1,4 +1,5 @@
-//! The controller's side of the link to each node's agent: what the agent last reported, and the orders sent to it.
+//! The controller's side of the link to each node's agent: what the agent last reported, and the orders sent
+//! to it.
 
 use unstrand_model::agent::{AgentStatus, CapOrder, Lease, MAX_ORDER_AGE};
 use unstrand_model::entity::NodeId;
@@ -17,7 +18,8 @@ const REPEAT_INTERVAL: Span = Span(900);
 pub(super) struct AgentLinks {
     /// By node.
     links: Vec<Link>,
-    /// After a takeover, agents accept the previous controller's orders until this time, unless they hear of our epoch.
+    /// After a takeover, agents accept the previous controller's orders until this time, unless they receive
+    /// our epoch first.
     fence_until: Time,
 }
 
@@ -57,7 +59,7 @@ impl AgentLinks {
         report.filter(|&(_, time)| now - time < MAX_ORDER_AGE).map(|(status, _)| status)
     }
 
-    /// The same, for an agent that may set caps.
+    /// Like [`Self::status`], but only for an agent that may set caps.
     fn writer_status(&self, node: NodeId, now: Time) -> Option<AgentStatus> {
         self.status(node, now).filter(|status| status.safe_cap.is_some())
     }
@@ -67,7 +69,7 @@ impl AgentLinks {
         report.is_some_and(|(status, _)| status.epoch == epoch && status.sequence >= sequence)
     }
 
-    /// Why a node's agent cannot be relied on, if it cannot.
+    /// The reason why a node's agent cannot be relied on, or `None` if the agent is healthy.
     pub fn fault(&self, state: &State, node: NodeId, epoch: u64) -> Option<&'static str> {
         let Some(status) = self.status(node, state.now()) else {
             return Some("its agent is silent; check that it runs, and reaches the broker");
@@ -87,7 +89,8 @@ impl AgentLinks {
             || point.agent(state.site()).is_some_and(|node| self.fault(state, node, epoch).is_some())
     }
 
-    /// At a takeover: has every agent told of the new epoch, after which it refuses the previous controller.
+    /// Starts sending the new epoch to every agent after a takeover. An agent that has received it refuses
+    /// the previous controller.
     pub fn start_fencing(&mut self, now: Time) {
         self.fence_until = now + MAX_ORDER_AGE;
     }
@@ -115,7 +118,8 @@ impl AgentLinks {
         Some(Command::Agent { node, order })
     }
 
-    /// Each order carries every cap of its node that is not yet confirmed, so a lost one costs only a second.
+    /// Sends the orders that are due. Each order carries every unconfirmed cap of its node, so a lost order
+    /// delays a write by only a second.
     pub fn send_orders(
         &mut self,
         state: &State,

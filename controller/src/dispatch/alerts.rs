@@ -1,4 +1,5 @@
-//! Collects the alerts of the dispatcher's parts. An alert's words stay the same while it lasts, which keeps the log quiet.
+//! Collects the alerts of the dispatcher's parts. An alert's message does not change while the alert is
+//! active, so the log does not repeat it.
 
 use indexmap::IndexMap;
 use unstrand_model::entity::{Entity, FeedId};
@@ -72,7 +73,8 @@ impl<'a> Alerts<'a> {
         }
     }
 
-    /// The dangers that our writes cannot remove. Sources get time to connect before a silence counts.
+    /// Raises alerts for the dangers that our writes cannot remove. A missing `power_limit` counts only after
+    /// the sources have had time to connect.
     pub fn check_limits(
         &mut self,
         plan: &Plan,
@@ -80,9 +82,9 @@ impl<'a> Alerts<'a> {
         are_sources_due: bool,
     ) {
         let (state, site) = (self.state, self.state.site());
-        for short in &plan.shortfalls {
+        for shortfall in &plan.shortfalls {
             let message = "even the lowest caps in reach could exceed its limit; see `shortfalls`";
-            self.raise(AlertKind::Limit, short.of.entity(), message);
+            self.raise(AlertKind::Limit, shortfall.of.entity(), message);
         }
         for feed in overloaded {
             self.raise(

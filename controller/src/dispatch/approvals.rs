@@ -15,19 +15,20 @@ use super::writes::Approval;
 
 const DEFAULT_REJECTION: Span = Span::minutes(24 * 60);
 
-pub(super) fn approve(cx: OrderContext, standing: &[Recommendation], ids: &[String]) -> Reply {
+pub(super) fn approve(cx: OrderContext, current: &[Recommendation], ids: &[String]) -> Reply {
     let OrderContext { by, why, now, site, orders, writes, placement } = cx;
     if orders.is_stopped() {
         return Err("unstrand is stopped; resume it first".into());
     }
     let points = &writes.points;
-    let approvable = |advice| {
-        let index = points.index_for(site, advice)?;
-        (points[index].consent.mode == ActMode::Approve).then_some((index, advice))
+    let approvable = |recommendation| {
+        let index = points.index_for(site, recommendation)?;
+        (points[index].consent.mode == ActMode::Approve).then_some((index, recommendation))
     };
-    let is_rejected = |advice: &Recommendation| orders.rejection_of(site, points, advice, now).is_some();
+    let is_rejected =
+        |recommendation: &Recommendation| orders.rejection_of(site, points, recommendation, now).is_some();
     let (mut approved, mut placements, mut unrejected) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-    for (id, mut named) in find_named(site, standing, ids)? {
+    for (id, mut named) in find_named(site, current, ids)? {
         // Approving a rack does not overrule someone's rejection of one node in it.
         let is_named_itself = |each: &Recommendation| {
             each.id == *id || is_part_of(&each.target, id) || orders.was_rejected_by_name(id, now)
@@ -47,18 +48,18 @@ pub(super) fn approve(cx: OrderContext, standing: &[Recommendation], ids: &[Stri
         approved.extend(written);
     }
 
-    let entry = |advice, why| AuditEntry::about(advice, now, AuditEvent::Approved, by, why);
+    let entry = |recommendation, why| AuditEntry::about(recommendation, now, AuditEvent::Approved, by, why);
     orders.lift_rejections(site, unrejected.values().copied());
     approved.values().chain(placements.values()).for_each(|each| _ = unrejected.remove(&each.id));
-    unrejected.values().for_each(|advice| writes.journal.add(entry(advice, why)));
-    for advice in placements.values() {
+    unrejected.values().for_each(|recommendation| writes.journal.add(entry(recommendation, why)));
+    for recommendation in placements.values() {
         placement.set_approved(Some(now));
-        writes.journal.add(AuditEntry { from: None, to: None, unit: None, ..entry(advice, why) });
+        writes.journal.add(AuditEntry { from: None, to: None, unit: None, ..entry(recommendation, why) });
     }
-    for (&index, advice) in &approved {
-        writes.journal.add(entry(advice, if why.is_empty() { &advice.reason } else { why }));
+    for (&index, recommendation) in &approved {
+        writes.journal.add(entry(recommendation, if why.is_empty() { &recommendation.reason } else { why }));
         let expires = now + writes.points[index].consent.approval_lasts;
-        writes.approvals.insert(index, Approval { to: advice.to, by: by.into(), expires });
+        writes.approvals.insert(index, Approval { to: recommendation.to, by: by.into(), expires });
     }
     let count = approved.len() + placements.len() + unrejected.len();
     Ok(format!("Approved {count}. Each is judged by the guard again as it is applied."))
@@ -66,14 +67,14 @@ pub(super) fn approve(cx: OrderContext, standing: &[Recommendation], ids: &[Stri
 
 pub(super) fn reject(
     cx: OrderContext,
-    standing: &[Recommendation],
+    current: &[Recommendation],
     ids: &[String],
     span: Option<Span>,
 ) -> Reply {
     let span = span.unwrap_or(DEFAULT_REJECTION);
-    let ((mark, words), mut rejected) = (cx.mark(Some(span))?, BTreeMap::new());
+    let ((mark, audit_text), mut rejected) = (cx.mark(Some(span))?, BTreeMap::new());
     let OrderContext { by, now, site, orders, writes, .. } = cx;
-    for (id, mut named) in find_named(site, standing, ids)? {
+    for (id, mut named) in find_named(site, current, ids)? {
         named.retain(|each| !writes.points.is_protective(site, each));
         if named.is_empty() {
             return Err(format!(
@@ -84,9 +85,9 @@ pub(super) fn reject(
     }
     // The new rejection replaces earlier ones of the same targets.
     orders.lift_rejections(site, rejected.values().copied());
-    for advice in rejected.values() {
-        writes.journal.add(AuditEntry::about(advice, now, AuditEvent::Rejected, by, &words));
-        if let Some(index) = writes.points.index_for(site, advice) {
+    for recommendation in rejected.values() {
+        writes.journal.add(AuditEntry::about(recommendation, now, AuditEvent::Rejected, by, &audit_text));
+        if let Some(index) = writes.points.index_for(site, recommendation) {
             writes.approvals.remove(&index);
         }
     }
@@ -96,15 +97,16 @@ pub(super) fn reject(
     Ok(format!("Rejected {}. For {span}, these values are not loosened.", rejected.len()))
 }
 
-/// For each distinct id, the recommendation that has it, or all those within the entity that has it.
+/// Resolves each distinct id to the recommendation with that id, or to all recommendations within the entity
+/// with that id.
 fn find_named<'a>(
     site: &Site,
-    standing: &'a [Recommendation],
+    current: &'a [Recommendation],
     ids: &'a [String],
 ) -> Result<IndexMap<&'a String, Vec<&'a Recommendation>>, String> {
-    let by_id: HashMap<_, _> = standing.iter().map(|each| (&*each.id, each)).collect();
+    let by_id: HashMap<_, _> = current.iter().map(|each| (&*each.id, each)).collect();
     let mut by_target = HashMap::<_, Vec<_>>::new();
-    standing.iter().for_each(|each| by_target.entry(each.target.as_str()).or_default().push(each));
+    current.iter().for_each(|each| by_target.entry(each.target.as_str()).or_default().push(each));
     let within = |parts: Vec<Entity>| {
         parts.into_iter().filter_map(|part| by_target.get(site.name_of(part))).flatten().copied().collect()
     };

@@ -1,5 +1,5 @@
-//! What our standing changes were expected to win, and what the meters show. These field names are stored and public:
-//! add, but never rename.
+//! The expected and the measured gains of our changes that are in force. These field names are stored and
+//! public: add, but never rename.
 
 use std::collections::BTreeMap;
 
@@ -49,7 +49,7 @@ pub struct Gain {
     pub total: GainTotal,
 }
 
-/// The site's cooling power and IT power, averaged while both are good.
+/// Moving averages of the site's cooling power and IT power, kept while both readings are good.
 #[derive(Default)]
 pub(super) struct CoolingOverhead(Option<(Time, [f64; 2])>);
 
@@ -63,7 +63,8 @@ impl CoolingOverhead {
         });
     }
 
-    /// Call before a write, to note how things stood before our first one. A relaxing write comes with its `step`.
+    /// Records the point's state before our first write to it. Call this before every write, and pass `step`
+    /// for a relaxing write.
     pub fn set_baseline(&self, state: &State, point: &mut Point, step: Option<&Move>) {
         let Some(value) = point.present(state) else { return };
         let new = Baseline { time: state.now(), value, watts_per_unit: None, cooling_share: self.share() };
@@ -91,7 +92,7 @@ impl GainTotal {
     }
 }
 
-/// Forgets the baseline of each point that is back at it.
+/// Clears the baseline of each point that has returned to its baseline value.
 pub(super) fn clear_baselines(state: &State, points: &mut Points) {
     points.update_active(|point| {
         let Some(baseline) = point.record.origin.filter(|_| point.pending.is_none()) else { return };
@@ -157,7 +158,8 @@ impl Gains {
     }
 }
 
-/// Where a lowered cap holds a GPU back, all of the cut counts as lost.
+/// How much more a GPU draws than its former cap allowed. If a lowered cap is limiting the GPU, the whole
+/// reduction counts as a loss.
 fn drawn_beyond(state: &State, gpu: GpuId, former_cap: f64, cap: Option<f64>) -> Option<f64> {
     let (draw, cap) = (state.steady_power(gpu)?, cap?);
     Some(if cap < former_cap && draw >= PINNED_DRAW * cap {

@@ -1,4 +1,5 @@
-//! Tells each loop's own controller that we are in control, so that it falls back once we are not.
+//! Sends a heartbeat to each loop's local controller, which falls back to its safe setpoints when the
+//! heartbeat stops.
 
 use std::collections::BTreeMap;
 
@@ -12,10 +13,11 @@ use super::points::Points;
 use crate::state::State;
 
 const INTERVAL: Span = Span::seconds(5);
-/// It counts from 1 to this, which fits any register and is not a marker for "not available".
+/// The heartbeat counts from 1 to this value, which fits any register and is not a marker for "not
+/// available".
 const MAX_COUNT: u16 = 9999;
 /// A beat that has not been read back for this long may have been missed.
-const LAPSE: Span = Span::seconds(20);
+const LAPSE_TIMEOUT: Span = Span::seconds(20);
 /// No read-back for this long raises an alert. A building system may publish a value only every 100 s.
 const ALERT_AFTER: Span = Span::minutes(3);
 /// The time from a lapse until the plant's fall-back shows in a reading.
@@ -26,13 +28,14 @@ pub(super) struct Heartbeats(BTreeMap<LoopId, Heartbeat>);
 struct Heartbeat {
     count: u16,
     sent: Time,
-    /// The last value read back, and when it was new.
+    /// The last value read back, and when that value last changed.
     seen: (Option<f64>, Time),
     lapsed: Time,
 }
 
 impl Heartbeats {
-    /// One for each loop that has both a setpoint that we write and a writable heartbeat.
+    /// Creates a heartbeat for each loop that has both a setpoint that we write and a writable heartbeat
+    /// point.
     pub fn new(points: &Points, wiring: &Wiring, now: Time) -> Self {
         let loops = points.iter().filter_map(|point| point.actuator.cooling_loop());
         let beating = loops.filter(|&id| wiring.route(Signal::Heartbeat.of(id)).is_some());
@@ -47,7 +50,7 @@ impl Heartbeats {
         self.0.contains_key(&id)
     }
 
-    /// Whether the plant may have missed beats, in time to fall back after `since`.
+    /// Whether the plant may have missed beats recently enough for its fall-back to show after `since`.
     pub fn has_lapsed(&self, id: LoopId, since: Time) -> bool {
         self.0.get(&id).is_some_and(|beat| since - beat.lapsed < FALLBACK_DELAY)
     }
@@ -56,21 +59,22 @@ impl Heartbeats {
     pub fn unanswered(&self, now: Time) -> impl Iterator<Item = LoopId> {
         self.0
             .iter()
-            .filter(move |(_, beat)| beat.sent - beat.seen.1 > ALERT_AFTER && now - beat.sent < LAPSE)
+            .filter(move |(_, beat)| beat.sent - beat.seen.1 > ALERT_AFTER && now - beat.sent < LAPSE_TIMEOUT)
             .map(|(&id, _)| id)
     }
 
     pub fn send(&mut self, state: &State, is_stopped: bool, send: &mut dyn FnMut(Command)) {
         let now = state.now();
         for (&id, beat) in &mut self.0 {
-            // Without our heartbeat the plant would go to its safe supply, and the dew point outranks that.
+            // Without our heartbeat the plant returns to its safe supply temperature. If that is too cold for
+            // the dew point, the heartbeat continues even during a stop or a hold.
             let cooling = &state.site()[id];
             let would_condense = cooling.can_condense()
                 && cooling.supply_temp.safe.zip(state.dew_floor()).is_some_and(|(safe, floor)| safe < floor);
             let is_in_control = (!is_stopped && state.hold_on(id).is_none()) || would_condense;
             let point = Signal::Heartbeat.of(id);
             let value = state.value(point);
-            if !is_in_control || now - beat.seen.1 > LAPSE {
+            if !is_in_control || now - beat.seen.1 > LAPSE_TIMEOUT {
                 beat.lapsed = now;
             }
             if !is_in_control || (value.is_some() && value != beat.seen.0) {

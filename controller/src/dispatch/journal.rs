@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use unstrand_model::journal::{AuditEntry, AuditEvent, Batch, Orders, PointRecord};
 use unstrand_model::version::Version;
 
-/// Past this many, the oldest entries that could not be stored are lost.
+/// When the backlog of unstored entries exceeds this length, the oldest entries are dropped.
 const MAX_BACKLOG_LENGTH: usize = 10_000;
 const MAX_IN_FLIGHT: usize = 16;
 
@@ -25,7 +25,7 @@ impl Journal {
         Self { site_version, ..Self::default() }
     }
 
-    /// Entries that differ only in their target are merged.
+    /// Adds an entry, and merges it with a recent entry that differs only in its target.
     pub fn add(&mut self, mut entry: AuditEntry) {
         entry.site_version.clone_from(&self.site_version);
         let is_alike = |other: &&mut AuditEntry| {
@@ -40,7 +40,7 @@ impl Journal {
         }
     }
 
-    /// Takes over the entries of another journal, which must not have given out a batch.
+    /// Takes over the entries of another journal, which must not have issued a batch yet.
     pub fn adopt(&mut self, mut other: Self) {
         self.backlog.append(&mut other.backlog);
     }
@@ -64,7 +64,7 @@ impl Journal {
         }
         let (number, entries) = (self.next, std::mem::take(&mut self.backlog));
         self.next += 1;
-        // A write that was not stored is never sent, so nothing is left to say of it.
+        // A relaxing write whose entry was not stored is never sent, so that entry is not retried.
         self.in_flight.push_back((
             number,
             entries.iter().filter(|entry| entry.event != AuditEvent::Write).cloned().collect(),

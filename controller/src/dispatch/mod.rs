@@ -75,7 +75,7 @@ pub struct Dispatcher {
     trip: OverloadTrip,
     relaxer: Relaxer,
     placement: PlacementControl,
-    /// Those of the latest plan.
+    /// The fallback caps of the latest plan.
     fallbacks: Fallbacks,
     started: Time,
     disabled_rule: Option<Rule>,
@@ -83,26 +83,29 @@ pub struct Dispatcher {
 
 /// The phases of a step, in the order in which the engine calls them.
 impl Dispatcher {
-    /// The samples that tell the state which holds are in force. It also ends the holds whose time is up.
+    /// Returns the samples that report the holds to the state, and removes the holds that have expired.
     pub(crate) fn hold_samples(&mut self, site: &Site, now: Time) -> Vec<Sample> {
         let samples = self.orders.hold_samples(site, now);
         self.orders.expire_holds(site, now, &mut self.writes.points, &mut self.writes.journal);
         samples
     }
 
-    /// Learns what became of earlier commands. Returns the feeds whose overload the trip has answered since the last step.
+    /// Checks the results of earlier commands. Returns the feeds for which the overload trip has fired since
+    /// the last step.
     pub(crate) fn read_back(
         &mut self,
         state: &State,
         actuation: &mut Actuation,
         feedback: &Feedback,
     ) -> Vec<FeedId> {
-        // Only an agent's first report can raise the epoch, or two controllers would outbid each other for ever.
+        // Only an agent's first report can raise the epoch, or two controllers would outbid each other for
+        // ever.
         let agents_epoch = self.agents.receive(&feedback.agents, state.now());
         if let Some(epoch) = agents_epoch.filter(|&epoch| epoch > self.orders.epoch()) {
             self.orders.set_epoch(epoch.saturating_add(1), self.can_write());
         }
-        // The trip's cuts become our own writes first, or the read-back would take them for someone else's.
+        // Register the trip's cuts as our own writes first, or the read-back would treat them as outside
+        // changes.
         let tripped = self.trip.take_overloads();
         if !tripped.is_empty() {
             self.cut_caps(state, actuation, &tripped);
@@ -114,7 +117,7 @@ impl Dispatcher {
         tripped
     }
 
-    /// Answers overloads, silent meters, stops and holds, none of which can wait for the policies.
+    /// Responds to overloads, silent meters, stops and holds, none of which can wait for the policies.
     pub(crate) fn protect(
         &mut self,
         state: &State,
@@ -128,7 +131,8 @@ impl Dispatcher {
         actuation_updates::update_values_to_restore(actuation, state, &self.orders, &mut self.writes);
     }
 
-    /// Begins the writes that the `new_plan` of a tick, or an earlier one, calls for. Returns what must be journalled.
+    /// Begins the writes that the latest plan calls for. A tick passes that plan as `new_plan`. Returns the
+    /// batch that must be journalled.
     pub(crate) fn dispatch(
         &mut self,
         state: &State,
@@ -164,7 +168,8 @@ impl Dispatcher {
         batch
     }
 
-    /// Sends the writes that waited for a batch. Batches must be answered in the order in which they were given out.
+    /// Sends the writes that waited for a batch to be stored. Batches must be acknowledged in the order in
+    /// which they were issued.
     pub(crate) fn on_journalled(
         &mut self,
         state: &State,
@@ -256,7 +261,7 @@ impl Dispatcher {
         dispatcher
     }
 
-    /// From now on it writes nothing, and follows the active controller's orders.
+    /// Becomes the standby controller, which writes nothing and copies the active controller's orders.
     pub(crate) fn stand_by(&mut self, state: &State, actuation: &mut Actuation, orders: Orders) {
         if self.can_write() || self.placement.is_enabled() {
             let why = "this controller is now the standby";
@@ -266,7 +271,7 @@ impl Dispatcher {
         self.update_actuation(state, actuation);
     }
 
-    /// Becomes the active controller, with what the previous one has `shared`.
+    /// Becomes the active controller, starting from the state that the previous one has `shared`.
     pub(crate) fn take_over(
         &mut self,
         state: &State,
@@ -281,13 +286,15 @@ impl Dispatcher {
         self.writes.points.update_active(|point| {
             if point.actuator.cooling_loop().is_some() {
                 point.inherited = point.record.unconfirmed;
-                // This also journals the record, so the Lease learns of one that came from our own store.
+                // This also journals the record, so a record that came from our own store reaches the shared
+                // Lease.
                 point.settle(point.record.known);
             }
         });
     }
 
-    /// Keeps the journal, since batches may be under way, and the agents' last reports.
+    /// Rebuilds the dispatcher from `stored`. It keeps the journal, since batches may be in flight, and the
+    /// agents' last reports.
     fn restart(
         &mut self,
         state: &State,
@@ -306,12 +313,13 @@ impl Dispatcher {
         self.orders.set_epoch(epoch, self.can_write());
     }
 
-    /// Before a clean exit: acts like a stop, which is not stored.
+    /// Prepares a clean exit. This acts like an operator's stop, but is not stored.
     pub fn prepare_exit(&mut self) {
         self.orders.is_exiting = true;
     }
 
-    /// Before a reload: does the same for the targets that the next site file does not reach in the same way.
+    /// Prepares a reload by applying an unstored stop to `targets`, which the next site file does not reach
+    /// in the same way.
     pub fn release(&mut self, targets: BTreeSet<Entity>) {
         self.orders.released = targets;
     }
@@ -341,7 +349,7 @@ impl Dispatcher {
     }
 }
 
-/// What comes from people and schedulers, and what they are told.
+/// Orders from operators, feedback from schedulers, and status queries.
 impl Dispatcher {
     pub(crate) fn order<'a>(
         &mut self,
@@ -369,7 +377,8 @@ impl Dispatcher {
         self.writes.journal.add(AuditEntry { policy_version: version, ..entry });
     }
 
-    /// Takes the changes that were made to a scheduler's weights, and why it does not follow them, if it does not.
+    /// Journals the changes that were made to a scheduler's weights, and records the failure if the weights
+    /// could not be set.
     pub fn on_steered(&mut self, entries: Vec<AuditEntry>, failure: Option<String>) {
         entries.into_iter().for_each(|entry| self.writes.journal.add(entry));
         self.placement.failure = failure;
@@ -443,7 +452,7 @@ impl Dispatcher {
         }
         alerts.check_redundancy();
         if self.can_write() {
-            alerts.check_limits(plan, self.protection.lasting_overloads(state), are_reports_due);
+            alerts.check_limits(plan, self.protection.persistent_overloads(state), are_reports_due);
         }
         alerts
     }
@@ -453,21 +462,21 @@ impl Dispatcher {
         self.orders.mark_findings(findings, now);
     }
 
-    /// Says how far each recommendation has come. One that nothing can carry out stays `proposed`.
+    /// Sets the status of each recommendation. A recommendation that nothing can carry out stays `proposed`.
     pub(crate) fn set_statuses(&self, input: PlanningInput, recommendations: &mut [Recommendation]) {
         let (site, now, Self { writes, orders, agents, protection, fallbacks, .. }) =
             (input.site(), input.now(), self);
         let interlocks = Interlocks { input, orders, agents, protection, fallbacks };
-        for advice in recommendations {
-            advice.rejected = orders.rejection_of(site, &writes.points, advice, now).cloned();
-            if advice.rejected.is_some() {
-                advice.status = RecommendationStatus::Rejected;
-            } else if let Some(status) = self.placement.status(site, orders, advice, now) {
-                advice.status = status;
+        for recommendation in recommendations {
+            recommendation.rejected = orders.rejection_of(site, &writes.points, recommendation, now).cloned();
+            if recommendation.rejected.is_some() {
+                recommendation.status = RecommendationStatus::Rejected;
+            } else if let Some(status) = self.placement.status(site, orders, recommendation, now) {
+                recommendation.status = status;
             } else if let Some(index) =
-                self.can_write().then(|| writes.points.index_for(site, advice)).flatten()
+                self.can_write().then(|| writes.points.index_for(site, recommendation)).flatten()
             {
-                advice.status = interlocks.status(writes, index, advice);
+                recommendation.status = interlocks.status(writes, index, recommendation);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The orders that stand: a stop, holds, rejections, and marks on findings.
+//! The operators' orders that are in force: a stop, holds, rejections, and marks on findings.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -26,7 +26,8 @@ pub(super) struct OrderBook {
     is_dirty: bool,
     /// The rejections of `stored`, by target.
     rejected: BTreeMap<Target, Mark>,
-    /// These two act like a stop that is not stored: of everything before an exit, and of some targets before a reload.
+    /// `is_exiting` and `released` act like a stop that is not stored. The first stops everything before an
+    /// exit, and the second stops some targets before a reload.
     pub is_exiting: bool,
     pub released: BTreeSet<Entity>,
 }
@@ -48,7 +49,8 @@ impl OrderBook {
         &self.stored
     }
 
-    /// The change goes into the next batch of the journal. Rejections have methods of their own.
+    /// Borrows the orders for a change, which goes into the journal's next batch. Rejections must be changed
+    /// through their own methods.
     pub fn edit(&mut self) -> &mut Orders {
         self.is_dirty = true;
         &mut self.stored
@@ -71,12 +73,12 @@ impl OrderBook {
         self.stored.epoch
     }
 
-    /// A controller that cannot write stores nothing of it.
+    /// Sets the epoch. The change is journalled only if this controller can write.
     pub fn set_epoch(&mut self, epoch: u64, can_write: bool) {
         (self.stored.epoch, self.is_dirty) = (epoch, self.is_dirty || can_write);
     }
 
-    /// Takes another controller's orders in place of these.
+    /// Replaces these orders with another controller's.
     pub fn replace(&mut self, site: &Site, mut orders: Orders) {
         orders.holds.extend(self.holds_lifted_in(&orders));
         *self.edit() = orders;
@@ -119,13 +121,15 @@ impl OrderBook {
             .for_each(|hold| hold.until = LIFTED);
     }
 
-    /// The holds that `later` no longer has, marked as lifted, so that a last sample tells the state of their end.
+    /// Returns the holds that `later` no longer has, marked as lifted, so that one last sample reports their
+    /// end to the state.
     pub fn holds_lifted_in(&self, later: &Orders) -> Vec<Hold> {
         let is_gone = |hold: &&Hold| later.holds.iter().all(|kept| kept.entity != hold.entity);
         self.stored.holds.iter().filter(is_gone).map(|hold| Hold { until: LIFTED, ..hold.clone() }).collect()
     }
 
-    /// Holds reach the state as readings, so that history has them and a replay leaves out the same time.
+    /// Holds reach the state as samples, so that the history records them and a replay excludes the same
+    /// periods.
     pub fn hold_samples(&self, site: &Site, now: Time) -> Vec<Sample> {
         let sample = |hold: &Hold| {
             let (signal, is_on) = (Signal::Maintenance.of(site.entity(&hold.entity)?), now < hold.until);
@@ -155,7 +159,8 @@ impl OrderBook {
         }
     }
 
-    /// Equipment on hold may have been renamed in the site file, and nothing tells to what. So everything stops.
+    /// Stops all control if a hold names an entity that the site file no longer has. The equipment may have
+    /// been renamed, and its new name is unknown.
     pub fn stop_for_unknown_holds(&mut self, site: &Site, now: Time, journal: &mut Journal) {
         let unknown = self.stored.holds.extract_if(.., |hold| site.entity(&hold.entity).is_none());
         for hold in unknown.filter(|hold| hold.until > now) {
@@ -170,19 +175,20 @@ impl OrderBook {
         self.rejected.get(&rejection_key(target)).filter(|mark| mark.stands(now))
     }
 
-    /// A protective recommendation is never rejected.
+    /// The rejection that applies to a recommendation, if any. A protective recommendation is never rejected.
     pub fn rejection_of(
         &self,
         site: &Site,
         points: &Points,
-        advice: &Recommendation,
+        recommendation: &Recommendation,
         now: Time,
     ) -> Option<&Mark> {
-        let target = (!self.rejected.is_empty()).then(|| site.entity(&advice.target))??;
-        self.rejection((advice.kind, target), now).filter(|_| !points.is_protective(site, advice))
+        let target = (!self.rejected.is_empty()).then(|| site.entity(&recommendation.target))??;
+        self.rejection((recommendation.kind, target), now)
+            .filter(|_| !points.is_protective(site, recommendation))
     }
 
-    /// Whether a standing rejection named this very entity.
+    /// Whether a rejection that is still in force named this entity itself.
     pub fn was_rejected_by_name(&self, id: &str, now: Time) -> bool {
         self.stored.rejections.iter().any(|each| each.mark.stands(now) && each.parts.contains(id))
     }
@@ -194,8 +200,12 @@ impl OrderBook {
         self.index_rejections(site);
     }
 
-    pub fn lift_rejections<'a>(&mut self, site: &Site, advice: impl Iterator<Item = &'a Recommendation>) {
-        let lifted: HashSet<_> = advice.map(|each| (each.kind, &each.target)).collect();
+    pub fn lift_rejections<'a>(
+        &mut self,
+        site: &Site,
+        recommendations: impl Iterator<Item = &'a Recommendation>,
+    ) {
+        let lifted: HashSet<_> = recommendations.map(|each| (each.kind, &each.target)).collect();
         let lifts_ranking = lifted.iter().any(|each| each.0 == ActionKind::Placement);
         for rejection in &mut self.stored.rejections {
             let is_lifted = |(kind, target): &mut (ActionKind, Name)| {

@@ -21,7 +21,8 @@ const HOLDABLE: [EntityKind; 5] =
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
     Stop,
-    /// Ends the stop. With an entity, it ends that one's hold, and takes back its overridden setpoints.
+    /// Ends the stop. With an entity, it instead ends that entity's hold and takes back control of its
+    /// overridden setpoints.
     Resume(Option<String>),
     Hold {
         entity: String,
@@ -40,7 +41,7 @@ pub enum Order {
 pub enum Marking {
     Acknowledge,
     Silence,
-    /// Takes either back.
+    /// Removes an acknowledgement or a silence.
     Reopen,
 }
 
@@ -63,7 +64,7 @@ impl OrderContext<'_> {
         AuditEntry::new(self.now, event, Actor::Operator(self.by), vec![target.into()], why)
     }
 
-    /// The order as a mark, with its words for the audit log.
+    /// Returns the order as a [`Mark`], with the text for its audit entry.
     pub fn mark(&self, span: Option<Span>) -> Result<(Mark, String), String> {
         if span > Some(MAX_HOLD) {
             return Err(format!("that lasts at most {MAX_HOLD}"));
@@ -96,7 +97,7 @@ pub(super) fn resume(cx: OrderContext) -> Reply {
 
 pub(super) fn resume_entity(cx: OrderContext, name: &str) -> Reply {
     let was_held = cx.orders.holds(cx.now).any(|hold| hold.entity == name);
-    // A hold may have outlived its entity.
+    // The site file may no longer have the entity that a hold names.
     let entity = if was_held { cx.site.entity(name) } else { Some(cx.site.find(name, &HOLDABLE)?) };
     if !entity.is_some_and(|entity| cx.writes.points.reclaim(entity)) && !was_held {
         return Ok(format!("{name} was neither on hold nor taken over."));

@@ -1,7 +1,9 @@
-//! The first answer to an overload: cuts that are prepared after each step, and sent as soon as a meter's reading arrives.
+//! The first response to an overload. Cap cuts are prepared after each step, and sent as soon as a meter's
+//! reading shows an overload.
 //!
-//! It runs on the thread of the meter's source, so no tick, policy or disk can delay it, and it only ever lowers caps.
-//! The dispatcher learns of a cut at its next step, and then journals it, repeats it and reads it back.
+//! The trip runs on the thread of the meter's source, so no tick, policy or disk can delay it, and it only
+//! ever lowers caps. The dispatcher learns of a cut at its next step, and then journals it, repeats it and
+//! reads it back.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -33,7 +35,7 @@ pub(super) struct TripTable {
 #[derive(Clone, Copy)]
 struct TripLimit {
     feed: FeedId,
-    /// The feed that is taken as lost, if any.
+    /// The partner feed that this limit assumes to be lost, if any.
     partner: Option<FeedId>,
     /// What the feed carries for each watt on its own meter, and on its partner's.
     per_metered_watt: [f64; 2],
@@ -110,7 +112,8 @@ struct Trip {
     /// By feed, its latest good reading.
     meters: Vec<Option<Sample>>,
     outages: OutageDetector,
-    /// The feeds that have tripped, and by node whether it was cut, since the dispatcher last asked.
+    /// The feeds that have tripped since the last `take_overloads`. `is_cut` marks the nodes that were cut in
+    /// that time.
     overloads: Vec<FeedId>,
     is_cut: Vec<bool>,
 }
@@ -161,7 +164,8 @@ impl OverloadTrip {
 }
 
 impl Trip {
-    /// Like the state, it does not act on a reading that is absurd, stale, out of order or from the future.
+    /// Checks a meter's reading against the trip table. As in the state, a reading that is implausible,
+    /// stale, out of order or from the future causes no action.
     fn on_reading(&mut self, meter: FeedId, sample: Sample, now: Time, send: &mut dyn FnMut(Command)) {
         let (site, latest) = (&self.site, &mut self.meters[meter.index()]);
         let watts = sample
@@ -186,7 +190,8 @@ impl Trip {
             if load.is_none_or(|load| load <= watts) || self.overloads.contains(&feed) {
                 continue;
             }
-            // A feed that is being lost now is the failure that was budgeted for. No second one is assumed on top.
+            // If a partner is failing now, that is the failure that the limit allows for, so no second
+            // failure is assumed.
             if partner.is_some()
                 && (self.outages.is_taking_over(site, feed, now)
                     || self.outages.has_idle_backup(site, feed, now))
@@ -216,7 +221,7 @@ impl Trip {
                 if is_low {
                     // The prepared cut would now raise this cap.
                     cut.commands.retain(
-                        |prepared| !matches!(*prepared, Command::Set { point: its, .. } if its == point),
+                        |prepared| !matches!(*prepared, Command::Set { point: prepared_point, .. } if prepared_point == point),
                     );
                 }
                 is_low || !self.is_cut[node]

@@ -14,16 +14,16 @@ use crate::state::State;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Steering {
-    /// Each node that may be steered now, with its band. A node in a lower band should get work sooner. While no policy
-    /// proposes a placement, all are in the same band.
+    /// Each node that may be steered now, with its band. A node in a lower band should get work sooner. While
+    /// no policy proposes a placement, all are in the same band.
     pub bands: BTreeMap<NodeId, i32>,
 }
 
 pub(super) struct PlacementControl {
-    /// The nodes that `act` covers, each with how long an approval lasts if it needs one.
+    /// The nodes that `act` covers, each with the lifetime of an approval if the node needs one.
     nodes: BTreeMap<NodeId, Option<Span>>,
     approved: Option<Time>,
-    /// Why the scheduler does not follow, if it does not.
+    /// Why the scheduler is not following the ranking, or `None` if it is.
     pub failure: Option<String>,
 }
 
@@ -41,11 +41,14 @@ impl PlacementControl {
 
     /// The most permissive mode of any node.
     pub fn highest_mode(&self) -> Option<ActMode> {
-        self.nodes.values().map(|lasts| if lasts.is_some() { ActMode::Approve } else { ActMode::Auto }).max()
+        self.nodes
+            .values()
+            .map(|lifetime| if lifetime.is_some() { ActMode::Approve } else { ActMode::Auto })
+            .max()
     }
 
-    pub fn needs_approval(&self, site: &Site, advice: &Recommendation) -> bool {
-        self.approval_terms(site, advice).iter().any(Option::is_some)
+    pub fn needs_approval(&self, site: &Site, recommendation: &Recommendation) -> bool {
+        self.approval_lifetimes(site, recommendation).iter().any(Option::is_some)
     }
 
     /// The ranking is one decision, so an approval covers all of it.
@@ -61,22 +64,22 @@ impl PlacementControl {
             return Steering::default();
         }
         let ranked: BTreeMap<_, _> = plan.ranking.iter().copied().collect();
-        let allowed = self.nodes.iter().filter(|&(_, &lasts)| self.is_allowed(lasts, state.now()));
+        let allowed = self.nodes.iter().filter(|&(_, &lifetime)| self.is_allowed(lifetime, state.now()));
         // A node that is closed to work is not in the ranking, and so comes last.
         let bands = allowed.map(|(&node, _)| (node, ranked.get(&node).copied().unwrap_or(i32::MAX)));
         Steering { bands: bands.collect() }
     }
 
-    /// `None` for a recommendation that reaches no scheduler.
+    /// The status of a placement, or `None` for a recommendation that reaches no scheduler.
     pub fn status(
         &self,
         site: &Site,
         orders: &OrderBook,
-        advice: &Recommendation,
+        recommendation: &Recommendation,
         now: Time,
     ) -> Option<RecommendationStatus> {
-        let terms = self.approval_terms(site, advice);
-        match terms.iter().all(|&lasts| self.is_allowed(lasts, now)) {
+        let terms = self.approval_lifetimes(site, recommendation);
+        match terms.iter().all(|&lifetime| self.is_allowed(lifetime, now)) {
             _ if terms.is_empty() || self.failure.is_some() => None,
             _ if orders.is_stopped() => Some(RecommendationStatus::Stopped),
             true => Some(RecommendationStatus::Applying),
@@ -84,9 +87,12 @@ impl PlacementControl {
         }
     }
 
-    /// For each covered node of a placement's target, how long an approval lasts if it needs one.
-    fn approval_terms(&self, site: &Site, advice: &Recommendation) -> Vec<Option<Span>> {
-        let target = (advice.kind == ActionKind::Placement).then(|| site.entity(&advice.target)).flatten();
+    /// For each node of a placement's target that `act` covers, the lifetime of an approval if the node needs
+    /// one.
+    fn approval_lifetimes(&self, site: &Site, recommendation: &Recommendation) -> Vec<Option<Span>> {
+        let target = (recommendation.kind == ActionKind::Placement)
+            .then(|| site.entity(&recommendation.target))
+            .flatten();
         let nodes = match target {
             Some(Entity::Rack(rack)) => &site[rack].nodes[..],
             Some(Entity::Node(node)) => &[node],
@@ -96,6 +102,6 @@ impl PlacementControl {
     }
 
     fn is_allowed(&self, approval_lasts: Option<Span>, now: Time) -> bool {
-        approval_lasts.is_none_or(|lasts| self.approved.is_some_and(|since| now - since < lasts))
+        approval_lasts.is_none_or(|lifetime| self.approved.is_some_and(|since| now - since < lifetime))
     }
 }

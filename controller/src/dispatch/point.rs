@@ -32,7 +32,8 @@ pub(super) struct Point {
     pub retry_at: Time,
     /// The value of a write that was abandoned, in case the device takes it after all.
     pub abandoned: Option<f64>,
-    /// The value of a write that the previous controller had under way at a takeover, for the same reason.
+    /// The value of a write that the previous controller had pending at a takeover, in case the device still
+    /// applies it.
     pub inherited: Option<f64>,
 }
 
@@ -46,21 +47,22 @@ pub(super) struct PendingWrite {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Purpose {
-    /// It spends safety margin.
+    /// The write reduces the safety margin.
     Relax,
-    /// It restores safety margin.
+    /// The write restores safety margin.
     Protect,
-    /// It was under way before a restart. It is looked for on the device, and is not sent again.
+    /// The write was pending before a restart. The read-back looks for it on the device, and it is not sent
+    /// again.
     Recover,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// It waits for this batch of the journal to be stored.
+    /// The write waits for this batch of the journal to be stored.
     Journalling { batch: u64, since: Time },
-    /// It can be sent.
+    /// The write is ready to be sent.
     Due,
-    /// `sequence` is that of the first order to an agent that carried it.
+    /// For a write through an agent, `sequence` is the number of the first order that carried it.
     Sent { first: Time, last: Time, sequence: u64 },
 }
 
@@ -124,7 +126,7 @@ impl Point {
         self.actuator.capped_gpu().is_some()
     }
 
-    /// The node whose agent writes it, if one does.
+    /// The node whose agent writes this point, if an agent does.
     #[inline]
     pub fn agent(&self, site: &Site) -> Option<NodeId> {
         self.actuator.capped_gpu().filter(|_| self.route == Route::Agent).map(|gpu| site[gpu].node)
@@ -142,14 +144,14 @@ impl Point {
         (a - b).abs() <= self.actuator.tolerance(a)
     }
 
-    /// The value that it will hold once the write under way, if any, has been carried out.
+    /// The value that the device will hold once the pending write, if any, has been carried out.
     pub fn intended(&self) -> Option<f64> {
         let pending = self.pending.filter(|pending| pending.purpose != Purpose::Recover);
         pending.map(|pending| pending.value).or(self.record.known)
     }
 
-    /// The cap to write so that it ends no higher than `ceiling`, if a write is needed. A raise that is under way is
-    /// undone, but a lower cap is not raised to the ceiling.
+    /// The value to write so that the cap ends no higher than `ceiling`, if a write is needed. A pending
+    /// raise is undone, but a lower cap is not raised to the ceiling.
     pub fn lowered_to(&self, ceiling: f64) -> Option<f64> {
         let highest =
             self.intended().into_iter().chain(self.pending.map(|pending| pending.value)).reduce(f64::max)?;
@@ -164,7 +166,8 @@ impl Point {
                 (self.range.safe?, f64::MAX)
             }
             Actuator::PumpPressure(_) => {
-                // Pressure grows at least as fast as flow and at most with its square. Take whichever gives more flow.
+                // Pressure grows at least as fast as flow and at most with its square. Take whichever gives
+                // more flow.
                 let ratio = to / from?.max(f64::MIN_POSITIVE);
                 let pressure = self.record.known? * ratio.max(ratio * ratio);
                 (pressure.clamp(self.range.min?, self.range.max?), f64::MAX)
@@ -201,7 +204,7 @@ impl Point {
         self.is_dirty = true;
     }
 
-    /// Ends the write under way, and takes `value` as what the device holds.
+    /// Clears the pending write, and records `value` as what the device holds.
     pub fn settle(&mut self, value: Option<f64>) {
         let is_safe = value.zip(self.range.safe).is_some_and(|(value, safe)| self.is_same(value, safe));
         self.record = PointRecord {

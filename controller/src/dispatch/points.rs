@@ -1,7 +1,7 @@
 //! All writable points.
 //!
-//! Nearly all of a large site's points are caps to which nothing is happening, and fetching them from memory would take
-//! most of each step. Such points are marked as idle. Borrowing one mutably makes it active again.
+//! Nearly all of a large site's points are caps to which nothing is happening, and fetching them from memory
+//! would take most of each step. Such points are marked as idle. Borrowing one mutably makes it active again.
 
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut, Range};
@@ -41,7 +41,7 @@ pub(super) struct AgentPoints {
 }
 
 impl Points {
-    /// One for each point that is writable and that `act` covers, with its stored record if it has one.
+    /// Creates a [`Point`] for each writable signal that `act` covers, with its stored record if it has one.
     pub fn new(site: &Site, wiring: &Wiring, records: &BTreeMap<String, PointRecord>, now: Time) -> Self {
         let consents: Vec<_> =
             site.act.consents().iter().map(|consent| (consent, Rc::new(consent.clone()))).collect();
@@ -108,9 +108,9 @@ impl Points {
     }
 
     /// Whether a recommendation will be written at once because it restores margin.
-    pub fn is_protective(&self, site: &Site, advice: &Recommendation) -> bool {
-        self.index_for(site, advice).is_some()
-            && advice.from.is_some_and(|from| !advice.kind.relaxes(from, advice.to))
+    pub fn is_protective(&self, site: &Site, recommendation: &Recommendation) -> bool {
+        self.index_for(site, recommendation).is_some()
+            && recommendation.from.is_some_and(|from| !recommendation.kind.relaxes(from, recommendation.to))
     }
 
     /// Takes back the setpoints of a loop that someone else had changed. Returns whether there were any.
@@ -148,7 +148,8 @@ impl Points {
     pub fn mark_idle(&mut self, now: Time) {
         self.active.retain(|&index| {
             let (point, record) = (&self.list[index], &self.list[index].record);
-            // Its baseline has yet to be cleared, which happens only to active points.
+            // A point that is back at its baseline stays active, because baselines are cleared only on active
+            // points.
             let is_back_at_baseline = record
                 .known
                 .zip(record.origin)

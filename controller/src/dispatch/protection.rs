@@ -14,7 +14,8 @@ use crate::guard::safe_hold_reason;
 use crate::plan::{Fallbacks, LimitReason, PlanningInput};
 use crate::state::State;
 
-/// If safe caps have not ended an overload within this share of the feed's ride-through, caps go to their minimum.
+/// If safe caps have not ended an overload within this share of the feed's ride-through, caps go to their
+/// minimum.
 const ESCALATION_SHARE: f64 = 0.45;
 
 pub(super) struct Protection {
@@ -50,16 +51,17 @@ impl Protection {
     }
 
     /// The feeds that safe caps have not brought within their limits.
-    pub fn lasting_overloads(&self, state: &State) -> BTreeSet<FeedId> {
+    pub fn persistent_overloads(&self, state: &State) -> BTreeSet<FeedId> {
         let constraints = state.site().power.constraints.iter().zip(&self.overloaded_since);
-        let lasting = constraints.filter_map(|(constraint, &since)| {
+        let persistent = constraints.filter_map(|(constraint, &since)| {
             let feed = constraint.of.feed()?;
             (state.now() - since? >= escalation_time(state, feed)).then_some(feed)
         });
-        lasting.collect()
+        persistent.collect()
     }
 
-    /// Finds each rack's danger. A feed that has `tripped` counts as overloaded even if a later reading is within its limit.
+    /// Updates each rack's danger. A feed in `tripped` counts as overloaded even if a later reading is within
+    /// its limit.
     pub fn update(&mut self, state: &State, tripped: &[FeedId], detects_overloads: bool) {
         let (site, mut dangers) = (state.site(), vec![None; self.overloaded_since.len()]);
         for (index, (constraint, load)) in site.power.constraints.iter().zip(state.loads()).enumerate() {

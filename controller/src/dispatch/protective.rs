@@ -1,4 +1,5 @@
-//! Takes a new plan. Moves that restore margin are written at once, and the others wait for `relaxing`.
+//! Applies a new plan. Moves that restore margin are written at once, and the others are queued for the
+//! `relaxing` module.
 
 use unstrand_model::entity::GpuId;
 use unstrand_model::journal::Actor;
@@ -13,7 +14,7 @@ use crate::plan::{LimitReason, Move, Plan, PlanningInput, reason};
 use crate::policy::Origin;
 use crate::state::State;
 
-/// A pump needs this long to show what a new pressure does to the flow.
+/// The time that the flow needs to settle after a pump's pressure has changed.
 const PUMP_SETTLING_TIME: Span = Span::seconds(30);
 
 pub(super) fn apply_plan(input: &PlanningInput, plan: &Plan, orders: &OrderBook, writes: &mut Writes) {
@@ -58,7 +59,8 @@ pub(super) fn apply_plan(input: &PlanningInput, plan: &Plan, orders: &OrderBook,
 /// The value that a point must be given at once, if there is one.
 fn protective_value(point: &Point, step: &Move, dew_floor: Option<f64>) -> Option<f64> {
     let to = step.to?;
-    // A write under way that goes further than the plan now allows is replaced, even if the device has not taken it.
+    // A write under way that goes further than the plan now allows is replaced, even if the device has not
+    // taken it.
     let overshoots = match point.actuator {
         Actuator::GpuCap(_) | Actuator::SupplyTemp(_) | Actuator::Flow(_) => {
             point.pending.is_some_and(|pending| point.kind().relaxes(to, pending.value))
@@ -73,7 +75,8 @@ fn protective_value(point: &Point, step: &Move, dew_floor: Option<f64>) -> Optio
     }
 }
 
-/// `to` is the plan's value, and `value` is what would be written for it.
+/// Whether the write is needed and may be made now. `to` is the plan's value, and `value` is what would be
+/// written for it.
 fn is_worth_writing(state: &State, point: &Point, to: f64, value: f64) -> bool {
     let must_wait = match point.actuator {
         // A lower cap that is not yet confirmed may be in force already, and then this write would raise it.
@@ -89,7 +92,8 @@ fn is_worth_writing(state: &State, point: &Point, to: f64, value: f64) -> bool {
     !must_wait && !point.intended().is_some_and(|intended| point.is_same(intended, value))
 }
 
-/// The temperature that a supply must reach at once, if it is too cold for the dew point and the plan warms it.
+/// The temperature that a supply must reach at once, if it is too cold for the dew point and the plan warms
+/// it.
 fn violated_dew_floor(state: &State, point: &Point, step: &Move) -> Option<f64> {
     let Actuator::SupplyTemp(id) = point.actuator else { return None };
     let floor = match state.dew_floor() {

@@ -24,7 +24,7 @@ pub(super) struct ReadBack<'a> {
     pub agents: &'a AgentLinks,
     pub heartbeats: &'a Heartbeats,
     pub epoch: u64,
-    /// Readings from before the dispatcher started show no change.
+    /// When the dispatcher started. Earlier readings are not evidence of an outside change.
     pub started: Time,
 }
 
@@ -74,7 +74,7 @@ impl ReadBack<'_> {
                     || state.now() - first >= SETPOINT_READING_TIMEOUT
             }
         };
-        // Another limiter may hold a GPU lower still, which serves a cut as well.
+        // Another limiter may hold the GPU's cap even lower, which also satisfies a protective cut.
         let is_low_enough =
             |value| point.is_cap() && pending.purpose == Purpose::Protect && value < pending.value;
         match answer.map(|(value, _)| value) {
@@ -86,7 +86,7 @@ impl ReadBack<'_> {
             {
                 let why = "not found on the device after a restart";
                 self.writes.audit(state, index, AuditEvent::Cancelled, pending.value, Actor::Unstrand, why);
-                // At the next step, the value that it holds instead is judged like any other reading.
+                // The next step treats the value that the device holds instead like any other reading.
                 let point = &mut self.writes.points[index];
                 point.settle(point.record.known.or(Some(value)));
             }
@@ -103,13 +103,15 @@ impl ReadBack<'_> {
     fn confirm(&mut self, index: usize, value: f64) {
         self.writes.audit(self.state, index, AuditEvent::Confirmed, value, Actor::Device, "read back");
         let (point, now) = (&mut self.writes.points[index], self.state.now());
-        // That a failed raise could be taken back does not show that the next raise would work.
+        // Undoing a failed raise does not show that the next raise would work, so the failure is kept until
+        // `retry_at`.
         point.failure.take_if(|_| point.retry_at <= now);
         (point.abandoned, point.last_read) = (None, now);
         point.settle(Some(value));
     }
 
-    /// A protective write stays pending and is repeated. Any other is abandoned.
+    /// Records a failed write. A protective write stays pending and is repeated, and any other write is
+    /// abandoned.
     fn fail(&mut self, index: usize, event: AuditEvent, why: &str) {
         let is_sent =
             |pending: &PendingWrite| matches!(pending.stage, Stage::Sent { .. }) && !pending.has_failed;
@@ -132,7 +134,7 @@ impl ReadBack<'_> {
         }
     }
 
-    /// The value has changed while no write of ours was under way.
+    /// Handles a value that changed while no write of ours was pending.
     fn on_outside_change(&mut self, index: usize, value: f64) {
         let (state, point) = (self.state, &self.writes.points[index]);
         let equals = |other: Option<f64>| other.is_some_and(|other| point.is_same(other, value));
@@ -182,7 +184,8 @@ impl ReadBack<'_> {
         }
     }
 
-    /// The previous controller's write is not an operator's override, so we do not yield. If it spent margin, it is undone.
+    /// Handles a late write from the previous controller. It is not an operator's override, so we keep
+    /// control of the point, and undo the write if it reduced the margin.
     fn undo_inherited(&mut self, index: usize, late: f64) {
         let (state, why) = (self.state, "its write arrived after the takeover");
         self.writes.audit(state, index, AuditEvent::Confirmed, late, Actor::PreviousController, why);
@@ -198,7 +201,8 @@ impl ReadBack<'_> {
     }
 }
 
-/// The previous controller's write, if a reading shows that one and none of ours.
+/// Returns the value of the previous controller's write, if the reading matches it and matches none of our
+/// own values.
 fn inherited_write_shown(point: &Point, value: f64) -> Option<f64> {
     let mut ours = point.record.known.into_iter().chain(point.pending.map(|pending| pending.value));
     let late = point.inherited.filter(|&late| point.is_same(late, value) && !point.record.is_yielded)?;

@@ -1,5 +1,5 @@
-//! Writes the moves that spend margin: only with consent, in limited steps, and after the guard has checked exactly the
-//! writes that will be sent.
+//! Writes the moves that reduce the safety margin: only with consent, in limited steps, and after the guard
+//! has checked exactly the writes that will be sent.
 
 use unstrand_model::report::{Recommendation, RecommendationStatus as Status};
 use unstrand_model::site::{ActMode, DEFAULT_SUPPLY_STEP};
@@ -16,7 +16,7 @@ use crate::plan::{Fallbacks, LimitReason, Move, Plan, PlanningInput, reason};
 
 /// The share of the flow that one write may take away, where `act` gives no step.
 const DEFAULT_FLOW_STEP: f64 = 0.05;
-/// Further writes wait for the next step, so that raising every cap of a large site makes no tick long.
+/// Further writes wait for the next step, so that raising every cap of a large site does not overrun a tick.
 const MAX_WRITES_AT_ONCE: usize = 4096;
 
 /// All that can hold back a relaxing write, apart from the guard.
@@ -49,11 +49,12 @@ impl Interlocks<'_> {
         obstacles.into_iter().find_map(|(applies, status)| applies.then_some(status))
     }
 
-    /// How far the write for a recommendation that has not been rejected has come.
-    pub fn status(&self, writes: &Writes, index: usize, advice: &Recommendation) -> Status {
+    /// The status of the write for a recommendation that has not been rejected.
+    pub fn status(&self, writes: &Writes, index: usize, recommendation: &Recommendation) -> Status {
         let point = &writes.points[index];
         let is_beyond_approval = writes.approvals.get(&index).is_some_and(|approval| {
-            point.kind().relaxes(approval.to, advice.to) && !point.is_same(approval.to, advice.to)
+            point.kind().relaxes(approval.to, recommendation.to)
+                && !point.is_same(approval.to, recommendation.to)
         });
         match point.pending {
             _ if point.record.is_yielded => Status::Overridden,
@@ -67,7 +68,8 @@ impl Interlocks<'_> {
         }
     }
 
-    /// A raise may use watts that a lower cap frees, so no cap rises until every lower one has been read back.
+    /// A raise may use watts that a lower cap frees, so no cap rises until every lower one has been read
+    /// back.
     fn are_caps_falling(&self, writes: &Writes) -> bool {
         let is_falling = |point: &Point| {
             point.is_cap()
@@ -102,7 +104,8 @@ impl Interlocks<'_> {
 
 #[derive(Default)]
 pub(super) struct Relaxer {
-    /// The point with which the next round begins, so that moves that the guard refuses cannot keep others waiting.
+    /// The point at which the next round begins, so that moves that the guard refuses cannot starve the
+    /// others.
     next_index: usize,
 }
 
@@ -132,7 +135,8 @@ impl Relaxer {
         }
     }
 
-    /// The wanted moves that no interlock holds back, as a plan for the guard, with the indices of their points.
+    /// The wanted moves that no interlock holds back, as a plan for the guard, with the indices of their
+    /// points.
     fn candidates(&mut self, interlocks: &Interlocks, writes: &Writes) -> (Plan, Vec<usize>) {
         let (state, are_caps_falling) = (&interlocks.input, interlocks.are_caps_falling(writes));
         let (moves, fallbacks) = (ByTarget::sized_for(state.site()), interlocks.fallbacks.clone());

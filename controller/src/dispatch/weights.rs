@@ -1,4 +1,5 @@
-//! Turns a ranking into a scheduler's node weights, of which the lowest gets work first, and keeps track of the site's own.
+//! Turns a ranking into a scheduler's node weights, and remembers the weights that the site had set. The node
+//! with the lowest weight gets work first.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,11 +10,11 @@ const MAX_TIERS: usize = 16;
 /// Slurm takes the two highest numbers for "none" and "infinite".
 const MAX_WEIGHT: u32 = u32::MAX - 2;
 
-/// A node whose weight may be ours. These field names are stored.
+/// The record of a node whose weight we may have set. These field names are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WeightRecord {
     pub own: u32,
-    /// What it held, and what it is being given. Any other weight was set by the site.
+    /// The node's weight before and after our latest change. Any other weight was set by the site.
     ours: [u32; 2],
 }
 
@@ -23,12 +24,12 @@ pub type WeightRecords = BTreeMap<String, WeightRecord>;
 pub struct WeightPlan {
     /// To be stored before any change is made.
     pub records: WeightRecords,
-    /// The nodes by their weight now and their next one.
+    /// The nodes to change, grouped by their current weight and their new weight.
     pub changes: BTreeMap<(u32, u32), Vec<String>>,
 }
 
 impl WeightPlan {
-    /// `read` has the weights now. A node without a band gets its own weight back.
+    /// `read` holds the current weights. A node without a band gets back the weight that the site had set.
     pub fn new(records: &WeightRecords, read: &BTreeMap<String, u32>, bands: &BTreeMap<&str, i32>) -> Self {
         let own = |node: &str, weight: u32| {
             records
@@ -39,7 +40,7 @@ impl WeightPlan {
         let steered =
             || read.iter().filter_map(|(node, &weight)| Some((*bands.get(&**node)?, own(node, weight))));
         let distinct: Vec<_> = steered().map(|(band, _)| band).collect::<BTreeSet<_>>().into_iter().collect();
-        // The best band always has a tier to itself. Within a tier the site's own order stands.
+        // The best band always has a tier to itself. Within a tier, the site's own weights decide the order.
         let tier = |band: i32| {
             (distinct.partition_point(|&other| other < band) * (MAX_TIERS - 1))
                 .div_ceil((distinct.len() - 1).max(MAX_TIERS - 1))
@@ -82,7 +83,7 @@ mod tests {
             Self(WeightRecords::new(), (0..).map(|number| format!("n{number:03}")).zip(weights).collect())
         }
 
-        /// Returns the weights once the first nodes have these bands.
+        /// Gives the first nodes these bands, and returns all resulting weights.
         fn steer(&mut self, bands: &[i32]) -> Vec<u32> {
             let bands = self.1.keys().map(String::as_str).zip(bands.iter().copied()).collect();
             let plan = WeightPlan::new(&self.0, &self.1, &bands);

@@ -16,7 +16,8 @@ use crate::by_target::Target;
 use crate::plan::Move;
 use crate::state::State;
 
-/// An unconfirmed protective write is repeated at intervals that grow between these two, to spare the device's flash.
+/// An unconfirmed protective write is repeated at intervals that grow between these two, to spare the
+/// device's flash.
 const MIN_REPEAT_INTERVAL: Span = Span::seconds(3);
 pub(super) const MAX_REPEAT_INTERVAL: Span = Span::minutes(5);
 /// A write that has waited this long for the journal rests on readings that are no longer fresh.
@@ -38,7 +39,7 @@ pub(super) struct Writes {
     /// By point.
     pub approvals: BTreeMap<usize, Approval>,
     pub cooling_overhead: CoolingOverhead,
-    /// The values that protection has just replaced, until the actuation takes them over.
+    /// The values that protective writes have just replaced, kept until they are moved to the `Actuation`.
     pub to_restore: Vec<(Target, f64)>,
 }
 
@@ -67,7 +68,8 @@ impl Writes {
         });
     }
 
-    /// Begins a write that waits for no journal, approval, step limit or write budget. It cancels any relaxing move.
+    /// Begins a write that waits for no journal, approval, step limit or write budget. It cancels any
+    /// relaxing move.
     pub fn begin_protective(&mut self, state: &State, index: usize, value: f64, by: Actor, why: &str) {
         self.cooling_overhead.set_baseline(state, &mut self.points[index], None);
         let point = &self.points[index];
@@ -94,7 +96,8 @@ impl Writes {
         self.to_restore.extend(point.present(state).map(|value| ((point.kind(), point.target()), value)));
     }
 
-    /// An approval covers one change. It ends once that is made, or when its time is up.
+    /// Removes the approvals whose change has been made or whose time has run out. An approval covers only
+    /// one change.
     pub fn expire_approvals(&mut self, state: &State) {
         for (index, approval) in std::mem::take(&mut self.approvals) {
             let point = &self.points[index];
@@ -117,7 +120,8 @@ impl Writes {
         }
     }
 
-    /// Sends what is due to the devices that are written to without an agent, and repeats unconfirmed protective writes.
+    /// Sends what is due to the devices that are written to without an agent, and repeats unconfirmed
+    /// protective writes.
     pub fn send_direct(&mut self, now: Time, send: &mut dyn FnMut(Command)) {
         self.points.update_active(|point| {
             let signal = point.signal();
@@ -139,7 +143,7 @@ impl Writes {
         });
     }
 
-    /// All that has changed since the last batch, unless the journal cannot take it now.
+    /// Returns all changes since the last batch, unless the journal cannot accept a batch now.
     pub fn take_batch(&mut self, state: &State, orders: &mut OrderBook, is_tick: bool) -> Option<Batch> {
         // A journal that fails is tried again only once a tick.
         if !self.journal.has_room() || (self.journal.failure.is_some() && !is_tick) {
@@ -156,7 +160,8 @@ impl Writes {
         self.journal.take_batch(changed, orders.take_if_changed())
     }
 
-    /// Releases the writes that waited for a batch, or cancels them if it was not stored or they are no longer allowed.
+    /// Releases the writes that waited for a batch, or cancels them if it was not stored or they are no
+    /// longer allowed.
     pub fn on_journalled(&mut self, state: &State, orders: &OrderBook, number: u64, failure: Option<String>) {
         // After a failure every record is stored again, since the batch may have held any of them.
         for index in if failure.is_some() { (0..self.points.len()).collect() } else { self.points.active() } {

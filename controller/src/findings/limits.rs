@@ -1,15 +1,15 @@
-//! Keeps findings to figures that can be true: stranded watts within the room that the power model gives, and wasted
-//! watts within the meter of what wastes them.
+//! Limits findings to physically possible figures: stranded watts to the room that the power model gives, and
+//! wasted watts to the metered power of the equipment that wastes them.
 
 use unstrand_model::entity::{Entity, EntityKind, RackId};
 use unstrand_model::report::Finding;
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::power::{Claim, Fitted, Room};
 
-/// What a finding is on, and for a job where it runs.
+/// A finding's entity and, for a job, the racks that the job runs in.
 pub(crate) type Location = (Entity, Vec<RackId>);
 
-/// What each finding's `counted_watts` come to in that room.
+/// Fits each finding's `counted_watts` into `room`. A finding without stranded watts gets `None`.
 pub(crate) fn fitted(
     findings: &[Finding],
     locations: &[Location],
@@ -28,7 +28,8 @@ pub(crate) fn fitted(
     findings.iter().map(|finding| finding.stranded_watts.and_then(|_| fitted.next())).collect()
 }
 
-/// No finding then exceeds the room where it is, and the `counted_watts` of all fit together.
+/// Limits each finding's stranded watts to the room at its location, and all `counted_watts` to what fits
+/// together.
 pub(crate) fn limit_stranded(
     findings: &mut [Finding],
     locations: &[Location],
@@ -43,17 +44,18 @@ pub(crate) fn limit_stranded(
     }
 }
 
-/// Cooling loops together waste no more than all cooling draws, and anything else no more than it draws itself.
+/// Limits the total waste of the cooling loops to the site's cooling power, and any other entity's waste to
+/// its own draw.
 pub(crate) fn limit_wasted(
     findings: &mut [Finding],
     locations: &[Location],
     read: impl Fn(SignalId) -> Option<f64>,
 ) {
     let of_site = |signal: Signal| read(signal.of(Entity::Site));
-    let beside_it = || Some((of_site(Signal::Power)? - of_site(Signal::ItPower)?).max(0.0));
+    let non_it_power = || Some((of_site(Signal::Power)? - of_site(Signal::ItPower)?).max(0.0));
     let is_on_loop = |finding: &&Finding| finding.is_on(EntityKind::CoolingLoop);
     let on_loops: f64 = findings.iter().filter(is_on_loop).filter_map(|finding| finding.wasted_watts).sum();
-    let cooling = of_site(Signal::CoolingPower).or_else(beside_it).filter(|&cooling| cooling < on_loops);
+    let cooling = of_site(Signal::CoolingPower).or_else(non_it_power).filter(|&cooling| cooling < on_loops);
     for (finding, &(entity, _)) in findings.iter_mut().zip(locations) {
         let Some(watts) = &mut finding.wasted_watts else { continue };
         *watts = match entity {

@@ -1,37 +1,42 @@
-//! Findings that follow from one cause, and the counting of their watts once.
+//! Links findings that have one cause, so that their watts are counted only once.
 
 use std::collections::HashMap;
 
 use unstrand_model::report::Finding;
 
-/// Drops each link to a finding that is not there, and sets `counted_watts` from each finding's `own` watts.
+/// Drops each link to a finding that is not in the list, and sets `counted_watts` from each finding's `own`
+/// watts.
 pub(crate) fn count_once(findings: &mut [Finding], own: impl Fn(&Finding) -> Option<f64>) {
-    let places: HashMap<_, _> =
-        findings.iter().enumerate().map(|(place, each)| ((&*each.pattern, &*each.entity), place)).collect();
+    let indices: HashMap<_, _> =
+        findings.iter().enumerate().map(|(index, each)| ((&*each.pattern, &*each.entity), index)).collect();
     let causes: Vec<_> = (findings.iter().enumerate())
-        .map(|(place, each)| {
+        .map(|(index, each)| {
             let cause = each.cause.as_ref()?;
-            let at = *places.get(&(&*cause.pattern, &*cause.entity)).filter(|&&at| at != place)?;
-            Some((at, cause.includes_this))
+            let cause_index = *indices
+                .get(&(&*cause.pattern, &*cause.entity))
+                .filter(|&&cause_index| cause_index != index)?;
+            Some((cause_index, cause.includes_this))
         })
         .collect();
     let watts: Vec<_> = findings.iter().map(|each| own(each).map(|watts| watts.max(0.0))).collect();
 
-    // A finding that is a part itself covers no other, or two that name each other would both count nothing.
-    let whole = |place: usize| {
-        let (at, _) =
-            causes[place].filter(|&(at, is_part)| is_part && causes[at].is_none_or(|cause| !cause.1))?;
-        Some(at)
+    // A finding that is itself part of another includes no others. Otherwise two findings that name each
+    // other would both count as zero.
+    let whole = |index: usize| {
+        let (cause_index, _) = causes[index]
+            .filter(|&(cause_index, is_part)| is_part && causes[cause_index].is_none_or(|cause| !cause.1))?;
+        Some(cause_index)
     };
     let mut parts = vec![0.0; findings.len()];
-    for (place, watts) in watts.iter().enumerate() {
-        whole(place).into_iter().for_each(|at| parts[at] += watts.unwrap_or(0.0));
+    for (index, watts) in watts.iter().enumerate() {
+        whole(index).into_iter().for_each(|cause_index| parts[cause_index] += watts.unwrap_or(0.0));
     }
-    for (place, finding) in findings.iter_mut().enumerate() {
-        let covered =
-            whole(place).filter(|&at| parts[at] > 0.0).map(|at| watts[at].unwrap_or(0.0) / parts[at]);
-        finding.counted_watts = watts[place].map(|watts| watts * (1.0 - covered.unwrap_or(0.0)).max(0.0));
-        finding.cause.take_if(|_| causes[place].is_none());
+    for (index, finding) in findings.iter_mut().enumerate() {
+        let covered = whole(index)
+            .filter(|&cause_index| parts[cause_index] > 0.0)
+            .map(|cause_index| watts[cause_index].unwrap_or(0.0) / parts[cause_index]);
+        finding.counted_watts = watts[index].map(|watts| watts * (1.0 - covered.unwrap_or(0.0)).max(0.0));
+        finding.cause.take_if(|_| causes[index].is_none());
     }
 }
 

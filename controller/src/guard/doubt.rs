@@ -1,4 +1,4 @@
-//! Reasons not to trust the data that a loosening would rest on.
+//! Finds reasons to distrust the data that a relaxing move depends on.
 
 use std::collections::BTreeMap;
 
@@ -20,18 +20,19 @@ const LOOP_SENSORS: [Signal; 6] = [
 
 pub(super) struct Doubts<'a> {
     input: &'a PlanningInput<'a>,
-    /// Each entity that fails a cross-check, with its first place among those.
+    /// Each entity that fails a cross-check, with the index of its first entry in the state's mismatches.
     mismatched: BTreeMap<Entity, usize>,
-    /// Of the rack last asked about: a feed that is not normal or a silent signal, and the place of a mismatch. They hold for all of its GPUs.
+    /// The cached result for the last rack checked, which applies to all of its GPUs: any abnormal feed or
+    /// silent signal, and the index of any mismatch.
     rack: Option<(RackId, Option<LimitReason>, Option<usize>)>,
 }
 
 impl<'a> Doubts<'a> {
     pub fn new(input: &'a PlanningInput<'a>) -> Self {
-        let places = input.mismatches().iter().enumerate().rev();
+        let indexed = input.mismatches().iter().enumerate().rev();
         Self {
             input,
-            mismatched: places.map(|(place, mismatch)| (mismatch.entity, place)).collect(),
+            mismatched: indexed.map(|(index, mismatch)| (mismatch.entity, index)).collect(),
             rack: None,
         }
     }
@@ -47,7 +48,7 @@ impl<'a> Doubts<'a> {
                 self.mismatch([target]),
             ),
         };
-        silent.or(mismatch.map(|place| LimitReason::Mismatch(self.input.mismatches()[place].entity)))
+        silent.or(mismatch.map(|index| LimitReason::Mismatch(self.input.mismatches()[index].entity)))
     }
 
     fn about_gpu(&mut self, gpu: GpuId) -> (Option<LimitReason>, Option<usize>) {

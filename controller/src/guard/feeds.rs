@@ -16,7 +16,8 @@ const ROUNDING: f64 = 1e-3;
 /// By feed, three times the watts on each phase.
 type Loads = BTreeMap<FeedId, [f64; 3]>;
 
-/// On a feed that would be over its limit, no cap rises. If that is not enough, they all go to their minimum.
+/// Blocks every cap raise on a feed that would be over its limit. If that is not enough, all caps on the feed
+/// go to their minimum.
 pub(super) fn hold_limits(input: &PlanningInput, plan: &mut Plan) {
     let site = input.site();
     for to_minimum in [false, true] {
@@ -43,7 +44,8 @@ pub(super) fn hold_limits(input: &PlanningInput, plan: &mut Plan) {
     }
 }
 
-/// Each limit that some loss would exceed, with that load. An unknown load is infinite.
+/// Each limit that would be exceeded, as is or with a feed lost, with its worst load. An unknown load is
+/// infinite.
 fn overloaded(input: &PlanningInput, plan: &Plan) -> Vec<(Limited, f64)> {
     let site = input.site();
     let draws: Vec<_> = site.rack_ids().map(|rack| worst_draw(input, plan, rack)).collect();
@@ -80,11 +82,11 @@ fn overloaded(input: &PlanningInput, plan: &Plan) -> Vec<(Limited, f64)> {
             worst[feed.index()] = after.fold(worst[feed.index()], f64::max);
         }
     }
-    // An unknown load holds only the caps on its own feeds.
+    // A rack with an unknown load blocks only the caps on its own feeds.
     let unknown = site.rack_ids().filter(|rack| draws[rack.index()].is_none());
     unknown.flat_map(|rack| site.feeds_above(rack)).for_each(|feed| worst[feed.index()] = f64::INFINITY);
     let loads = site.feed_ids().map(Limited::Feed).zip(worst).chain([(Limited::Contract, on_site)]);
-    loads.filter(|&(of, load)| input.ceiling(of).is_some_and(|most| load > most.0 + ROUNDING)).collect()
+    loads.filter(|&(of, load)| input.ceiling(of).is_some_and(|ceiling| load > ceiling.0 + ROUNDING)).collect()
 }
 
 /// Adds a load to a feed and to all above it, with the losses on the way.
@@ -101,14 +103,16 @@ fn worst_draw(input: &PlanningInput, plan: &Plan, id: RackId) -> Option<f64> {
     let (site, rack) = (input.site(), &input.site()[id]);
     let other_load = rack.other_load.or((!rack.nodes.is_empty()).then_some(Watts::ZERO));
     let nodes = rack.nodes.iter().map(|&node| {
-        let caps: Option<f64> = site[node].gpus.iter().map(|&gpu| lasting_cap(input, plan, gpu)).sum();
+        let caps: Option<f64> =
+            site[node].gpus.iter().map(|&gpu| cap_without_controller(input, plan, gpu)).sum();
         site[node].draw(Watts(caps?))
     });
     Some(nodes.chain([other_load]).sum::<Option<Watts>>()?.0)
 }
 
-/// The cap that a GPU would keep if the controller died: a leased one falls back, unless its agent is out of touch.
-fn lasting_cap(input: &PlanningInput, plan: &Plan, gpu: GpuId) -> Option<f64> {
+/// The cap that a GPU would keep if the controller died. A leased cap drops to its fallback, unless the GPU
+/// does not follow commands or its cap is unknown.
+fn cap_without_controller(input: &PlanningInput, plan: &Plan, gpu: GpuId) -> Option<f64> {
     let (status, cap) =
         (input.actuation.cap(gpu), plan.planned(PowerCap, gpu).or(input.counted_cap(gpu).map(|cap| cap.0))?);
     let follows = !input.is_acting() || (status.is_writable && !status.is_stuck);

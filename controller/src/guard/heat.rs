@@ -1,4 +1,4 @@
-//! Refuses the loosenings that would take a GPU, an inlet or a return past its limit.
+//! Refuses the relaxing moves that would take a GPU, inlet or return temperature past its limit.
 
 use unstrand_model::entity::{GpuId, LoopId};
 use unstrand_model::signal::Signal;
@@ -19,7 +19,8 @@ pub(super) fn hold_limits(input: &PlanningInput, plan: &mut Plan) {
     input.site().gpu_ids().for_each(|gpu| hold_gpu_temperature(input, gpu, plan));
 }
 
-/// A parent that is too warm or too slow heats racks that no rule of its own watches.
+/// Holds a parent loop's moves for its child loops. A warmer supply or a lower flow in the parent heats the
+/// children's racks, which the parent's own checks do not cover.
 fn hold_for_children(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
     let site = input.site();
     for &child in site[id]
@@ -35,13 +36,13 @@ fn hold_for_children(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
     }
 }
 
-/// How much warmer the plan makes a loop's supply, and by what factor it cuts the flow.
-/// `None` if it loosens a value that is not measured.
-fn relaxing(input: &PlanningInput, id: LoopId, plan: &Plan) -> Option<(f64, f64)> {
-    let loosened = |kind| plan.get(kind, id).filter(|step| step.relaxes()).and_then(|step| step.to);
+/// How much warmer the plan makes a loop's supply, and by what factor it cuts the flow. `None` if the plan
+/// relaxes a value that is not measured.
+fn cooling_change(input: &PlanningInput, id: LoopId, plan: &Plan) -> Option<(f64, f64)> {
+    let relaxed_to = |kind| plan.get(kind, id).filter(|step| step.relaxes()).and_then(|step| step.to);
     let warmer =
-        loosened(SupplyTemp).map_or(Some(0.0), |to| Some(to - input.value(Signal::SupplyTemp.of(id))?))?;
-    let cut = loosened(Flow).map_or(Some(1.0), |to| Some(input.value(Signal::Flow.of(id))? / to))?;
+        relaxed_to(SupplyTemp).map_or(Some(0.0), |to| Some(to - input.value(Signal::SupplyTemp.of(id))?))?;
+    let cut = relaxed_to(Flow).map_or(Some(1.0), |to| Some(input.value(Signal::Flow.of(id))? / to))?;
     Some((warmer.max(0.0), cut.max(1.0)))
 }
 
@@ -61,7 +62,7 @@ fn hold_loop_temperatures(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
     let added_heat = Watts(raises.sum());
     for (sensor, limit) in inlets.chain(returning).filter_map(|(sensor, limit)| Some((sensor, limit?))) {
         let expected = || {
-            let ((warmer, cut), temp) = (relaxing(input, id, plan)?, input.value(sensor)?);
+            let ((warmer, cut), temp) = (cooling_change(input, id, plan)?, input.value(sensor)?);
             let flow = input
                 .measure(Signal::Flow.of(id))
                 .filter(|_| sensor.signal == Signal::ReturnTemp && added_heat.0 > 0.0);
@@ -73,39 +74,40 @@ fn hold_loop_temperatures(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
             )
         };
         if !expected().is_some_and(|temp| temp <= limit.0) {
-            let bound = if input.value(sensor).is_some() {
+            let reason = if input.value(sensor).is_some() {
                 LimitReason::Temperature(sensor.entity)
             } else {
                 LimitReason::Silent(sensor)
             };
-            plan.hold_loop(id, bound);
+            plan.hold_loop(id, reason);
             if sensor.signal == Signal::ReturnTemp {
-                site.gpus_cooled_by(id).for_each(|gpu| plan.hold(PowerCap, gpu, bound));
+                site.gpus_cooled_by(id).for_each(|gpu| plan.hold(PowerCap, gpu, reason));
             }
         }
     }
 }
 
-/// Refuses every loosening that together would take a GPU past its limit at the cap in force.
+/// Refuses all the relaxing moves that affect a GPU, if together they would take it past its temperature
+/// limit at the cap in force.
 fn hold_gpu_temperature(input: &PlanningInput, gpu: GpuId, plan: &mut Plan) {
     let site = input.site();
     let (cooling, limit) = (site[site.rack_of(gpu)].gpu_loop(), site.node_of(gpu).gpu_temp.max);
     let raised = plan.get(PowerCap, gpu).filter(|step| step.relaxes()).and_then(|step| step.to).map(Watts);
-    let change = cooling.map_or(Some((0.0, 1.0)), |id| relaxing(input, id, plan));
+    let change = cooling.map_or(Some((0.0, 1.0)), |id| cooling_change(input, id, plan));
     if raised.is_none() && change == Some((0.0, 1.0)) {
         return;
     }
     let temp = input.value(Signal::Temp.of(gpu));
     let expected = || {
         let ((warmer, cut), heating) = (change?, input.heating(gpu)?);
-        let standing = input.cap_to_cool(gpu).filter(|_| change != Some((0.0, 1.0)));
+        let cap_to_cool_for = input.cap_to_cool(gpu).filter(|_| change != Some((0.0, 1.0)));
         let rise = heating
-            .rise_at(raised.into_iter().chain(standing).reduce(Watts::max)?)
+            .rise_at(raised.into_iter().chain(cap_to_cool_for).reduce(Watts::max)?)
             .0
             .max(temp? - heating.coolant.0);
         Some(heating.coolant.0 + warmer + rise * cut.sqrt())
     };
-    let (bound, holds_cap) = match expected().zip(limit) {
+    let (reason, holds_cap) = match expected().zip(limit) {
         Some((expected, limit)) if expected <= limit.0 => return,
         Some(_) => (LimitReason::Temperature(gpu.into()), true),
         // A GPU that has not yet run under load may take a higher cap while it is within its limit.
@@ -114,8 +116,8 @@ fn hold_gpu_temperature(input: &PlanningInput, gpu: GpuId, plan: &mut Plan) {
             limit.is_some_and(|limit| temp.is_none_or(|temp| temp >= limit.0)),
         ),
     };
-    cooling.into_iter().for_each(|id| plan.hold_loop(id, bound));
+    cooling.into_iter().for_each(|id| plan.hold_loop(id, reason));
     if holds_cap {
-        plan.hold(PowerCap, gpu, bound);
+        plan.hold(PowerCap, gpu, reason);
     }
 }

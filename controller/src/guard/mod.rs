@@ -1,4 +1,5 @@
-//! The last word on every plan. It shares no logic with the solvers, and no script can lift its limits.
+//! The final safety check of every plan. It shares no logic with the solvers, and no script can lift its
+//! limits.
 
 mod doubt;
 mod feeds;
@@ -14,7 +15,8 @@ use self::doubt::Doubts;
 pub(crate) use self::standing::add_standing_values;
 use crate::plan::{LimitReason, Move, Plan, PlanningInput};
 
-/// Each can be taken out in the simulator, to show that the fault campaign notices.
+/// The guard's rules. The simulator can disable each one, to show that the fault campaign detects its
+/// absence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Rule {
@@ -25,7 +27,7 @@ pub enum Rule {
     Temperatures,
     DewPoint,
     Feeds,
-    /// These two are the dispatcher's, since they act between ticks.
+    /// The dispatcher enforces `Leases` and `Overload`, since they act between ticks.
     Leases,
     Overload,
 }
@@ -45,13 +47,13 @@ pub(crate) fn check(input: &PlanningInput, plan: &mut Plan, without: Option<Rule
             hold_step(input, target, step);
         }
         if spends_margin && applies(Rule::Doubt) {
-            doubts.about(target).into_iter().for_each(|bound| step.hold(bound));
+            doubts.about(target).into_iter().for_each(|reason| step.hold(reason));
         }
     }
     if applies(Rule::Temperatures) {
         heat::hold_limits(input, plan);
     }
-    // After the temperatures, since condensation outranks them.
+    // This runs after the temperature rule, since preventing condensation takes priority.
     if applies(Rule::DewPoint) {
         site.loop_ids().for_each(|id| hold_dew_point(input, id, plan));
     }
@@ -65,7 +67,7 @@ fn hold_range(input: &PlanningInput, target: Entity, step: &mut Move) {
     if let Some(edge) = range.min.filter(|&min| to < min).or(range.max.filter(|&max| to > max)) {
         (step.to, step.limited_by) = (Some(edge), Some(LimitReason::Range));
     }
-    // Without a stated edge, nothing says how far is too far.
+    // If the site file gives no limit in the direction of the move, only a move to the safe value is allowed.
     let (rises, falls) = (step.from.is_none_or(|from| to > from), step.from.is_none_or(|from| to < from));
     if ((rises && range.max.is_none()) || (falls && range.min.is_none())) && range.safe != Some(to) {
         (step.to, step.limited_by) = (step.from, Some(LimitReason::NoRange));
@@ -106,21 +108,21 @@ pub(crate) fn safe_hold_reason(input: &PlanningInput, target: Entity) -> Option<
 }
 
 fn hold_at_safe_value(input: &PlanningInput, target: Entity, step: &mut Move) {
-    let Some(bound) = safe_hold_reason(input, target) else { return };
+    let Some(reason) = safe_hold_reason(input, target) else { return };
     let range = input.range(step.kind, target);
     let safe = if step.kind == Placement {
         Some(0.0)
     } else {
         range.safe.map(|safe| safe.max(range.min.unwrap_or(safe)))
     };
-    // On an operator's order we undo our own cooling changes, and leave the plant to them.
-    if step.kind.is_cooling() && input.is_acting() && !matches!(bound, LimitReason::Alarm(_)) {
+    // On a stop or a hold, we undo our own cooling changes and leave the plant to the operators.
+    if step.kind.is_cooling() && input.is_acting() && !matches!(reason, LimitReason::Alarm(_)) {
         let is_ours = input.is_ours(step.kind, target);
-        (step.to, step.limited_by) = (if is_ours { safe } else { step.from }, Some(bound));
+        (step.to, step.limited_by) = (if is_ours { safe } else { step.from }, Some(reason));
         return;
     }
-    safe.into_iter().for_each(|safe| step.limit_to(safe, bound));
-    step.hold(bound);
+    safe.into_iter().for_each(|safe| step.limit_to(safe, reason));
+    step.hold(reason);
 }
 
 fn hold_dew_point(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
@@ -130,12 +132,12 @@ fn hold_dew_point(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
         return;
     };
     let range = cooling.supply_temp.plain();
-    let (floor, bound) = match (input.dew_floor(), step.from, range.safe) {
+    let (floor, reason) = match (input.dew_floor(), step.from, range.safe) {
         (Some(floor), ..) => (
             Some(((floor.0 * 10.0 - 1e-6).ceil() / 10.0).min(range.max.unwrap_or(f64::MAX))),
             LimitReason::DewPoint,
         ),
-        // Below its safe value, only a known dew point made our own setpoint safe.
+        // A setpoint of ours may be below the safe value only while the dew point is known.
         (None, _, Some(safe)) if input.is_ours(SupplyTemp, id.into()) => {
             (Some(safe), LimitReason::NoDewPoint)
         }
@@ -143,6 +145,6 @@ fn hold_dew_point(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
         (None, present, safe) => (present.or(safe), LimitReason::NoDewPoint),
     };
     if floor.is_none_or(|floor| to < floor) {
-        (step.to, step.limited_by) = (floor, Some(bound));
+        (step.to, step.limited_by) = (floor, Some(reason));
     }
 }

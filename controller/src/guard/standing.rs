@@ -1,4 +1,4 @@
-//! Values that need attention though no policy has proposed anything for them.
+//! Adds the values that must be checked even though no policy has proposed anything for them.
 
 use std::rc::Rc;
 
@@ -9,9 +9,10 @@ use unstrand_model::site::power::Limited;
 use crate::plan::{Move, Plan, PlanningInput};
 use crate::policy::{Origin, Proposal};
 
-/// Puts them in the plan, so that the solvers and the guard's rules reach them. When acting, that is every value
-/// in reach. They stay as they are, except that what protection took is asked back, and that our own
-/// setpoints return to safe once no policy stands behind them.
+/// Adds these values to the plan, so that the solvers and the guard's rules apply to them. When the
+/// controller is acting, that includes every writable value. Each keeps its present value, with two
+/// exceptions: a value that a protective write replaced is restored, and a setpoint of ours returns to its
+/// safe value once no policy proposes another.
 pub(crate) fn add_standing_values(input: &PlanningInput, plan: &mut Plan) {
     let (site, mut shared) = (input.site(), None::<Rc<Proposal>>);
     let mut add = |kind: ActionKind, target: Entity, reason: &str| {

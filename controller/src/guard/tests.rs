@@ -1,4 +1,4 @@
-//! The guard alone, handed moves that no solver would make.
+//! Tests the guard alone, with moves that no solver would make.
 
 use unstrand_model::site::ActionKind::{self, Flow, PowerCap, SupplyTemp};
 
@@ -33,7 +33,7 @@ fn bench(changes: &[(&str, f64)]) -> Bench {
     bench
 }
 
-/// What the guard makes of the first of some moves.
+/// Runs the guard on the moves, and returns its result for the first one.
 fn guarded(bench: &Bench, moves: &[(ActionKind, &str, f64)]) -> (Option<f64>, Option<LimitReason>) {
     let (state, mut plan) = (bench.engine.state(), Plan::default());
     for &(kind, target, asked) in moves {

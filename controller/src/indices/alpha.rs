@@ -9,7 +9,8 @@ use super::usage::Usage;
 
 /// The model's duty cycle with one tenant.
 pub const UDC_ALONE: f64 = 0.9;
-/// A count of tenants that held for less of the time is only a change between two others.
+/// A tenant count that applied for less than this share of the time is only a transition between two other
+/// counts, and is ignored.
 const MIN_SHARE: f64 = 0.01;
 
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
@@ -40,12 +41,12 @@ impl Alpha {
         let sum = |term: &dyn Fn(f64, f64) -> f64| {
             points.iter().map(|&(x, y, weight)| weight * term(x, y)).sum::<f64>()
         };
-        // The slope of the best line through one point, and its standard error.
+        // The slope of the best line through a fixed point, and its standard error.
         let through = |(x0, y0): (f64, f64), fitted: usize| {
             let spread = sum(&|x, _| (x - x0).powi(2));
             let slope = sum(&|x, y| (x - x0) * (y - y0)) / spread;
-            let residue = sum(&|x, y| (y - y0 - slope * (x - x0)).powi(2));
-            (slope, (residue / (points.len() - fitted) as f64 / spread).sqrt())
+            let residual = sum(&|x, y| (y - y0 - slope * (x - x0)).powi(2));
+            (slope, (residual / (points.len() - fitted) as f64 / spread).sqrt())
         };
         let (slope, error) = through((0.0, UDC_ALONE), 1);
         let centre = (sum(&|x, _| x) / sum(&|_, _| 1.0), sum(&|_, y| y) / sum(&|_, _| 1.0));

@@ -1,4 +1,4 @@
-//! What a report draws of the period, in bounded memory.
+//! Collects the data for a report's charts, in bounded memory.
 
 use std::collections::BTreeMap;
 
@@ -13,9 +13,9 @@ use super::timeline::{Series, Timeline};
 use super::usage::Usage;
 use crate::state::State;
 
-/// What a rack's heat is shown by: the first of these that any rack has.
+/// The heat chart shows the first of these signals that any rack has.
 const HEAT_SIGNALS: [Signal; 4] = [Signal::GpuTemp, Signal::InletTemp, Signal::ReturnTemp, Signal::Power];
-/// In MHz.
+/// The width of a clock bin, in MHz.
 const CLOCK_STEP: f64 = 15.0;
 
 #[derive(Clone, Debug, Default)]
@@ -54,16 +54,17 @@ pub(super) struct Recorder {
 impl Recorder {
     pub fn advance(&mut self, state: &State, end: Time, usages: &[Usage], all: Usage, power: Power) {
         let (site, now) = (state.site(), state.now());
-        let standing = |id: SignalId| match state.reading(id) {
+        let good_reading = |id: SignalId| match state.reading(id) {
             Reading::Good { value, until, .. } => Some((value, until.min(end))),
             _ => None,
         };
         let top_feeds = || {
-            let tops = site.root_feeds().map(|feed| standing(Signal::Power.of(feed)));
+            let tops = site.root_feeds().map(|feed| good_reading(Signal::Power.of(feed)));
             tops.reduce(|sum, feed| Some((sum?.0 + feed?.0, sum?.1.min(feed?.1))))?
         };
         let it_power = Signal::ItPower.of(Entity::Site);
-        if let Some((watts, until)) = if state.is_mapped(it_power) { standing(it_power) } else { top_feeds() }
+        if let Some((watts, until)) =
+            if state.is_mapped(it_power) { good_reading(it_power) } else { top_feeds() }
         {
             self.capacity.add(0, now, until, watts);
         }
@@ -77,7 +78,8 @@ impl Recorder {
         }
         for rack in site.rack_ids() {
             let mut readings = HEAT_SIGNALS.iter().zip(&mut self.heat);
-            let first = readings.find_map(|(signal, timeline)| Some((standing(signal.of(rack))?, timeline)));
+            let first =
+                readings.find_map(|(signal, timeline)| Some((good_reading(signal.of(rack))?, timeline)));
             if let Some(((value, until), timeline)) = first {
                 timeline.add(rack.index(), now, until, value);
             }

@@ -42,7 +42,7 @@ impl AddAssign for Power {
 }
 
 impl Power {
-    /// It also books each GPU's draw in its usage.
+    /// Sums the energy of the computing GPUs, and adds each GPU's draw to its usage.
     pub fn of(state: &State, usages: &mut [Usage]) -> Self {
         let (site, mut sum) = (state.site(), Self::default());
         for (id, node) in site.node_ids().zip(&site.nodes) {
@@ -53,14 +53,15 @@ impl Power {
             for &gpu in &node.gpus {
                 let Some(watts) = state.value(Signal::Power.of(gpu)) else { continue };
                 let usage = &mut usages[gpu.index()];
-                // The declared overhead is that of a busy node, so `idle_overhead` is nearer the truth for a resting GPU.
-                let resting_overhead =
+                // The declared overhead is that of a busy node, so the node's `base_load` is more accurate
+                // for an idle GPU.
+                let idle_overhead =
                     overhead.into_iter().chain(node.base_load.map(|base| base.0 / node.gpus.len() as f64));
-                let beside =
-                    if usage.is_active() { overhead } else { resting_overhead.clone().reduce(f64::min) };
+                let node_share =
+                    if usage.is_active() { overhead } else { idle_overhead.clone().reduce(f64::min) };
                 let idle = IDLE_DRAW * node.gpu_cap.max.map_or(watts, |cap| cap.0)
-                    + resting_overhead.reduce(f64::min).unwrap_or(0.0);
-                usage.add_draw(watts + beside.unwrap_or(0.0), idle);
+                    + idle_overhead.reduce(f64::min).unwrap_or(0.0);
+                usage.add_draw(watts + node_share.unwrap_or(0.0), idle);
                 let Some(overhead) = overhead else { continue };
                 sum += Self { joules: usage.computing * (watts + overhead), gpu_seconds: usage.measured };
             }
@@ -68,7 +69,7 @@ impl Power {
         sum
     }
 
-    /// Over all of the site's GPUs. A silent one counts as the average.
+    /// The mean computing power of all the site's GPUs. A GPU without readings counts as the average.
     pub fn mean(self, site: &Site, all: Usage) -> Option<f64> {
         let per_gpu =
             ratio(self.joules, self.gpu_seconds).filter(|_| self.gpu_seconds >= MIN_COVERAGE * all.total);
@@ -76,7 +77,8 @@ impl Power {
     }
 }
 
-/// By the node's meter, else by the rack's, else as the site file gives it.
+/// Each GPU's share of its node's overhead, from the node's meter. Without that meter, it is the lower of the
+/// figures from the rack's meter and the site file.
 fn overhead_per_gpu(state: &State, id: NodeId) -> Option<f64> {
     let (site, node) = (state.site(), &state.site()[id]);
     let beside_gpus = |entity: Entity, gpus: &mut dyn Iterator<Item = GpuId>, other_load: f64| {

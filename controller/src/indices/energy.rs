@@ -9,13 +9,13 @@ use crate::state::last_gap;
 #[derive(Default)]
 pub(super) struct Energy {
     joules: [f64; 2],
-    /// The two powers, from when and until when.
-    standing: Option<([f64; 2], Time, Time)>,
+    /// The latest site power and IT power, and the start and end of the time in which they are valid.
+    latest: Option<([f64; 2], Time, Time)>,
 }
 
 impl Energy {
     pub fn advance(&mut self, now: Time, readings: [Reading; 2]) {
-        if let Some((watts, from, until)) = self.standing.take() {
+        if let Some((watts, from, until)) = self.latest.take() {
             let seconds = (now.min(until) - from).as_seconds();
             self.joules = [0, 1].map(|which| self.joules[which] + watts[which] * seconds);
         }
@@ -24,12 +24,12 @@ impl Energy {
             Reading::Good { value: it, until: second, .. },
         ] = readings
         {
-            self.standing = Some(([site, it], now, first.min(second)));
+            self.latest = Some(([site, it], now, first.min(second)));
         }
     }
 
     pub fn pue(mut self) -> Option<f64> {
-        if let Some((_, from, until)) = self.standing {
+        if let Some((_, from, until)) = self.latest {
             self.advance(from + last_gap(from, until), [Reading::NeverSeen; 2]);
         }
         (self.joules[1] > 0.0).then(|| self.joules[0] / self.joules[1])

@@ -23,7 +23,7 @@ const REMEDIES: [&str; 6] = [
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Tally {
     pub phases: Phases,
-    /// On the clock, as is the time of the checkpoints.
+    /// Wall-clock seconds, as is `checkpoint_seconds`.
     pub seconds: f64,
     pub checkpoints: u64,
     pub checkpoint_seconds: f64,
@@ -91,8 +91,8 @@ pub struct CheckpointAdvice {
 }
 
 impl Ett {
-    pub(super) fn of(books: &JobAccounts, gaps: &mut Gaps) -> Self {
-        let jobs: Vec<_> = books
+    pub(super) fn of(job_accounts: &JobAccounts, gaps: &mut Gaps) -> Self {
+        let jobs: Vec<_> = job_accounts
             .accounts
             .iter()
             .filter_map(|(id, account)| Some((id, account, account.training()?)))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use unstrand_model::message::Job;
 use unstrand_model::site::Site;
 
-/// What a job needs: so many nodes, each with so many free GPUs.
+/// What a job needs: a number of nodes, each with a number of free GPUs.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Shape {
     nodes: u32,
@@ -25,7 +25,7 @@ impl Shape {
 pub(super) struct FreeGpus(BTreeMap<u32, u32>);
 
 impl FreeGpus {
-    /// `held` is by node.
+    /// `held` is the number of GPUs in use on each node.
     pub fn new(site: &Site, held: &[f64]) -> Self {
         let mut nodes = BTreeMap::new();
         for (node, held) in site.nodes.iter().zip(held) {
@@ -34,7 +34,8 @@ impl FreeGpus {
         Self(nodes)
     }
 
-    /// Those on nodes with too few, or all of them if too few nodes have enough.
+    /// The free GPUs that a job of this shape cannot use: those on nodes with too few free, or all of them if
+    /// too few nodes have enough.
     pub fn unusable(&self, shape: Shape) -> f64 {
         let fits = self.0.range(shape.per_node..).map(|(_, nodes)| nodes).sum::<u32>() >= shape.nodes;
         let unusable = self.0.iter().filter(|&(&free, _)| !fits || free < shape.per_node);

@@ -8,12 +8,12 @@ use unstrand_model::site::Site;
 
 use super::alpha::Alpha;
 use super::ett::Ett;
-use super::jobs::{Account, Division, JobAccounts};
+use super::jobs::{Account, GpuTimeSplit, JobAccounts};
 use super::usage::Usage;
 use super::{Gaps, ratio};
 use crate::state::MIN_COVERAGE;
 
-/// The most GPUs that the jobs of each class ask for, and its name.
+/// The job size classes: the largest GPU request of each class, and its name.
 const SIZES: [(f64, &str); 7] = [
     (1.0, "up to 1"),
     (4.0, "2 to 4"),
@@ -81,20 +81,26 @@ pub struct Secondary {
 }
 
 /// Whether the running jobs' nodes were known for long enough to judge fragmentation.
-fn is_located(division: &Division) -> bool {
-    division.located >= MIN_COVERAGE * division.all
+fn is_located(gpu_time: &GpuTimeSplit) -> bool {
+    gpu_time.located >= MIN_COVERAGE * gpu_time.all
 }
 
 impl Funnel {
-    pub(super) fn of(site: &Site, all: Usage, books: &JobAccounts, ett: &Ett, gaps: &mut Gaps) -> Self {
-        let (division, gpus) = (books.division, site.gpus.len());
-        let held = books.allocated().filter(|_| division.all > 0.0);
-        let allocated = ratio(division.allocated, division.all).map(|share| share.min(1.0));
+    pub(super) fn of(
+        site: &Site,
+        all: Usage,
+        job_accounts: &JobAccounts,
+        ett: &Ett,
+        gaps: &mut Gaps,
+    ) -> Self {
+        let (gpu_time, gpus) = (job_accounts.gpu_time, site.gpus.len());
+        let held = job_accounts.allocated().filter(|_| gpu_time.all > 0.0);
+        let allocated = ratio(gpu_time.allocated, gpu_time.all).map(|share| share.min(1.0));
         let unscheduled =
-            allocated.map(|allocated| (division.unscheduled / division.all).min(1.0 - allocated));
+            allocated.map(|allocated| (gpu_time.unscheduled / gpu_time.all).min(1.0 - allocated));
         let taken = allocated.zip(unscheduled).map(|(allocated, unscheduled)| allocated + unscheduled);
         let ftr = taken.ok_or(NEEDS_JOBS).and_then(|taken| {
-            let ftr = ratio(division.fragmented, division.located).filter(|_| is_located(&division));
+            let ftr = ratio(gpu_time.fragmented, gpu_time.located).filter(|_| is_located(&gpu_time));
             Ok(ftr.ok_or("each running job's nodes")?.min(1.0 - taken))
         });
         let ftr = gaps.note("FTR", ftr);
@@ -102,17 +108,17 @@ impl Funnel {
         let working = held.unwrap_or(all);
         let etr = gaps.note("ETR", working.throughput_ratio());
         let needs = "UDC while three different numbers of tenants ran jobs";
-        let alpha = gaps.note("alpha", Alpha::fit(&books.by_tenant_count).ok_or(needs));
+        let alpha = gaps.note("alpha", Alpha::fit(&job_accounts.by_tenant_count).ok_or(needs));
         let needs = "FTR, and the ETR of jobs on whole nodes and of jobs on part of one";
         let full_node =
-            gaps.note("full-node premium", ftr.and_then(|ftr| FullNode::of(books, ftr)).ok_or(needs));
+            gaps.note("full-node premium", ftr.and_then(|ftr| FullNode::of(job_accounts, ftr)).ok_or(needs));
 
-        // A report may reach back to before the period.
+        // A job's progress report may cover time before the period, so the ratio is capped at 1.
         let of_allocated =
             |share: f64| Some(share * ratio(ett.fleet.as_ref()?.gpu_hours * 3600.0, held?.total)?.min(1.0));
         let shares = ett.fleet.as_ref().map(|fleet| fleet.shares);
         let size_of = |job: &Account| SIZES.iter().position(|size| job.request <= size.0);
-        let mut by_tenant = groups(books, gpus, |job| job.tenant.clone(), |tenant| tenant);
+        let mut by_tenant = groups(job_accounts, gpus, |job| job.tenant.clone(), |tenant| tenant);
         by_tenant.sort_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
         Self {
             gpus,
@@ -128,7 +134,7 @@ impl Funnel {
             effective_gpus: allocated
                 .zip(udc.zip(etr))
                 .map(|(share, (udc, etr))| gpus as f64 * share * udc * etr),
-            by_size: groups(books, gpus, size_of, |size| SIZES[size].1.into()),
+            by_size: groups(job_accounts, gpus, size_of, |size| SIZES[size].1.into()),
             by_tenant,
             alpha,
             full_node,
@@ -144,16 +150,16 @@ impl Funnel {
 }
 
 fn groups<K: Ord>(
-    books: &JobAccounts,
+    job_accounts: &JobAccounts,
     gpus: usize,
     key: impl Fn(&Account) -> Option<K>,
     name: impl Fn(K) -> String,
 ) -> Vec<Group> {
     let mut members: BTreeMap<K, Vec<&Account>> = BTreeMap::new();
-    for job in books.accounts.values().filter(|job| job.request > 0.0) {
+    for job in job_accounts.accounts.values().filter(|job| job.request > 0.0) {
         key(job).into_iter().for_each(|key| members.entry(key).or_default().push(job));
     }
-    let is_located = is_located(&books.division);
+    let is_located = is_located(&job_accounts.gpu_time);
     let group = |(key, jobs): (K, Vec<&Account>)| {
         let usage: Usage = jobs.iter().map(|job| job.usage).sum();
         let (unusable, demand) =
@@ -171,15 +177,20 @@ fn groups<K: Ord>(
 }
 
 impl FullNode {
-    fn of(books: &JobAccounts, ftr: f64) -> Option<Self> {
+    fn of(job_accounts: &JobAccounts, ftr: f64) -> Option<Self> {
         let usage = |is_whole| -> Usage {
-            books.accounts.values().filter(|job| job.is_whole == Some(is_whole)).map(|job| job.usage).sum()
+            job_accounts
+                .accounts
+                .values()
+                .filter(|job| job.is_whole == Some(is_whole))
+                .map(|job| job.usage)
+                .sum()
         };
         let (whole_etr, shared_etr) =
             (usage(true).throughput_ratio().ok()?, usage(false).throughput_ratio().ok()?);
         let premium = ratio(whole_etr, shared_etr)? - 1.0;
-        let gain = premium * usage(false).total / books.division.all;
-        let ftr_rise = (books.division.padding / books.division.located - ftr).max(0.0);
+        let gain = premium * usage(false).total / job_accounts.gpu_time.all;
+        let ftr_rise = (job_accounts.gpu_time.padding / job_accounts.gpu_time.located - ftr).max(0.0);
         Some(Self { whole_etr, shared_etr, premium, gain, ftr_rise, pays: gain > ftr_rise })
     }
 }

@@ -21,10 +21,10 @@ use super::timeline::Timeline;
 use super::usage::Usage;
 use crate::state::State;
 
-/// With no job waiting, this many of the latest to start stand for the demand.
+/// When no job is waiting, this many of the most recently started jobs represent the demand.
 const RECENT_JOBS: usize = 32;
-/// A job that is first seen so soon after its start has not begun to compute.
-const JUST_STARTED: Span = Span::minutes(10);
+/// A job that is first seen within this time of its start is assumed to be still starting up.
+const MAX_STARTUP_AGE: Span = Span::minutes(10);
 
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 pub struct JobTotals {
@@ -46,12 +46,13 @@ pub(super) struct Account {
     waited: Option<f64>,
     held_seconds: f64,
     pub usage: Usage,
-    /// The seconds in which it stood for the demand, by its share of that; and those times the GPUs it could not use.
+    /// The seconds in which the job was part of the demand, weighted by its share of the demand. `unusable`
+    /// is the same sum multiplied by the free GPUs that the job could not use.
     pub demand: f64,
     pub unusable: f64,
     estimated: Tally,
     reports: Option<Reports>,
-    /// The times that a fault ended it.
+    /// How many times a fault ended the job.
     pub failures: u64,
     is_running: bool,
     run: Option<Box<Run>>,
@@ -60,7 +61,7 @@ pub(super) struct Account {
 /// What is kept of a job only while it runs.
 struct Run {
     estimator: Estimator,
-    /// As estimated, and as reported.
+    /// The estimated phases, and the reported phases.
     timelines: [Timeline<120>; 2],
 }
 
@@ -80,14 +81,15 @@ impl Account {
     }
 }
 
-/// In GPU-seconds, over the time in which the site's jobs were known.
+/// How the site's GPU time was divided, in GPU-seconds, over the time in which the site's jobs were known.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Division {
+pub(super) struct GpuTimeSplit {
     pub all: f64,
     pub allocated: f64,
-    /// Computing, though no known job held them.
+    /// The time of GPUs that computed although no known job held them.
     pub unscheduled: f64,
-    /// Of `all`, while every running job's nodes were known. The two below cover that time.
+    /// The part of `all` in which every running job's nodes were known. `fragmented` and `padding` cover only
+    /// that time.
     pub located: f64,
     pub fragmented: f64,
     /// What jobs on part of a node would leave idle if each had whole nodes.
@@ -97,7 +99,7 @@ pub(super) struct Division {
 #[derive(Default)]
 pub(super) struct JobAccounts {
     pub accounts: IndexMap<String, Account>,
-    pub division: Division,
+    pub gpu_time: GpuTimeSplit,
     /// By the number of tenants with a running job.
     pub by_tenant_count: BTreeMap<usize, Usage>,
     /// The accounts with a [`Run`] whose job the scheduler lists as running.
@@ -112,14 +114,14 @@ impl JobAccounts {
     pub fn observe(&mut self, state: &State, inputs: &Inputs) {
         let site = state.site();
         self.is_fed |= state.jobs().is_fed();
-        inputs.jobs.iter().for_each(|job| self.describe(site, job));
+        inputs.jobs.iter().for_each(|job| self.update_account(site, job));
         for report in &inputs.progress {
             let account = self.accounts.entry(report.job.clone()).or_default();
             account.gpus = account.gpus.max(report.gpus.map_or(0.0, f64::from));
             let reports = account.reports.get_or_insert_default();
             if let Some(phases) = reports.add(report, account.gpus, account.held_seconds) {
                 let from = report.time - Span((report.phases.total() * 1000.0) as i64);
-                draw(&mut account.run(false).timelines[1], from, report.time, phases);
+                add_to_timeline(&mut account.run(false).timelines[1], from, report.time, phases);
             }
         }
         for job in inputs
@@ -131,7 +133,7 @@ impl JobAccounts {
         }
     }
 
-    fn describe(&mut self, site: &Site, job: &Job) {
+    fn update_account(&mut self, site: &Site, job: &Job) {
         let is_bare_end = job.state == JobState::Ended
             && job.gpus_requested == 0
             && job.submitted.or(job.started).is_none();
@@ -140,10 +142,10 @@ impl JobAccounts {
         }
         let account = self.accounts.entry(job.id.clone()).or_default();
         account.tenant = job.tenant.clone().or(account.tenant.take());
-        // A scheduler may tell of the same end many times.
+        // A scheduler may report the end of the same job many times.
         let was_running = std::mem::replace(&mut account.is_running, job.state == JobState::Running);
         account.failures += u64::from(was_running && job.state == JobState::Ended && job.failed);
-        // The news of an end may be no more than the id.
+        // The update that ends a job may contain only the job's id.
         if job.gpus_requested > 0 {
             account.request = job.request();
             account.shape = Shape::of(job, site.largest_node);
@@ -185,11 +187,11 @@ impl JobAccounts {
             *self.by_tenant_count.entry(tenants.len()).or_default() += allocated;
         }
         let site = state.site();
-        self.division.all += site.gpus.len() as f64 * seconds;
-        self.division.allocated += allocated.total;
-        self.division.unscheduled += pools.unscheduled.iter().sum::<f64>() * seconds;
+        self.gpu_time.all += site.gpus.len() as f64 * seconds;
+        self.gpu_time.allocated += allocated.total;
+        self.gpu_time.unscheduled += pools.unscheduled.iter().sum::<f64>() * seconds;
         if running.iter().all(|(_, job)| job.is_located()) {
-            self.division.padding += running.iter().map(|(_, job)| padding(site, job)).sum::<f64>() * seconds;
+            self.gpu_time.padding += running.iter().map(|(_, job)| padding(site, job)).sum::<f64>() * seconds;
             let taken: Vec<_> =
                 pools.held.iter().zip(&pools.unscheduled).map(|(held, busy)| held + busy).collect();
             self.count_fragments(site, &taken, waiting.iter().map(|job| job.0), seconds);
@@ -215,9 +217,9 @@ impl JobAccounts {
             let weight = ratio(account.request, asked).unwrap_or(0.0) * seconds;
             let unusable = weight * free.unusable(account.shape);
             (account.demand, account.unusable) = (account.demand + weight, account.unusable + unusable);
-            self.division.fragmented += unusable;
+            self.gpu_time.fragmented += unusable;
         }
-        self.division.located += gpus * seconds;
+        self.gpu_time.located += gpus * seconds;
     }
 
     fn close(&mut self, index: usize) {
@@ -249,7 +251,7 @@ impl JobAccounts {
         self.is_fed.then(|| JobTotals {
             count: self.accounts.len(),
             requested_gpus: self.accounts.values().fold(0.0, |sum, account| sum + account.request),
-            gpu_hours: self.division.allocated / 3600.0,
+            gpu_hours: self.gpu_time.allocated / 3600.0,
             mean_wait_seconds: ratio(waits.iter().sum(), waits.len() as f64),
         })
     }
@@ -264,13 +266,13 @@ fn estimate_phases(account: &mut Account, job: &Job, state: &State, usages: &[Us
     let (all, active) = (own().sum(), own().filter(Usage::is_active).sum());
     let memory = job.gpus.iter().filter_map(|&gpu| state.value(Signal::MemoryUsed.of(gpu))).reduce(f64::max);
     let (now, mut tally) = (state.now(), account.estimated);
-    let run = account.run(job.started.is_none_or(|started| now - started < JUST_STARTED));
+    let run = account.run(job.started.is_none_or(|started| now - started < MAX_STARTUP_AGE));
     let phases = run.estimator.advance(&mut tally, all, active, seconds, memory);
-    draw(&mut run.timelines[0], now, now + Span((seconds * 1000.0) as i64), phases);
+    add_to_timeline(&mut run.timelines[0], now, now + Span((seconds * 1000.0) as i64), phases);
     account.estimated = tally;
 }
 
-fn draw(timeline: &mut Timeline<120>, from: Time, to: Time, phases: Phases) {
+fn add_to_timeline(timeline: &mut Timeline<120>, from: Time, to: Time, phases: Phases) {
     for (row, part) in phases.parts().into_iter().enumerate() {
         ratio(part, phases.total()).into_iter().for_each(|share| timeline.add(row, from, to, share));
     }

@@ -70,7 +70,7 @@ impl Gaps {
     }
 }
 
-/// Sums up the state over time.
+/// Accumulates the indices from the state over time.
 #[derive(Default)]
 pub(crate) struct Meter {
     energy: Energy,
@@ -82,7 +82,7 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    /// Counts the state as holding from its own time until `end`, or until its readings go stale.
+    /// Accounts for the time from the state's own time until `end`, or until its readings go stale.
     pub fn advance(&mut self, state: &State, end: Time) {
         let seconds = (end - state.now()).as_seconds();
         if seconds <= 0.0 {
@@ -97,7 +97,7 @@ impl Meter {
         self.charts.advance(state, end, &usages, all, power);
     }
 
-    /// Takes what the state has just taken.
+    /// Records the inputs that the state has just ingested.
     pub fn observe(&mut self, state: &State, inputs: &Inputs) {
         let readings = [Signal::Power, Signal::ItPower].map(|signal| state.reading(signal.of(Entity::Site)));
         self.energy.advance(state.now(), readings);

@@ -1,4 +1,5 @@
-//! A job's phases as its GPUs show them. Dips in `util` are stalls, and memory tells a restart from a checkpoint.
+//! Estimates a job's phases from its GPUs' telemetry. Dips in `util` are stalls, and memory use distinguishes
+//! a restart from a checkpoint.
 
 use unstrand_model::message::Phases;
 
@@ -6,13 +7,14 @@ use super::ett::Tally;
 use super::usage::Usage;
 
 /// A dip is at least this much below the job's usual utilisation.
-const DIP: f64 = 0.1;
-/// In seconds. Dips that come sooner after one another are a starved input, and a longer one is no checkpoint.
+const MIN_DIP: f64 = 0.1;
+/// Dips that are closer together than this are stalls on input data. A dip longer than
+/// `MAX_CHECKPOINT_SECONDS` is not a checkpoint.
 const MIN_CHECKPOINT_GAP_SECONDS: f64 = 180.0;
 const MAX_CHECKPOINT_SECONDS: f64 = 900.0;
 /// A job that holds less than this share of its usual memory has lost its processes.
-const MEMORY_GONE: f64 = 0.1;
-/// In seconds. A new job's first readings may still be of the job before it.
+const RESTART_MEMORY_SHARE: f64 = 0.1;
+/// For this many seconds, a new job's readings may still come from the previous job.
 const READINGS_LAG: f64 = 20.0;
 const BINS: usize = 50;
 
@@ -26,14 +28,15 @@ enum Stall {
 
 #[derive(Clone, Debug)]
 pub(super) struct Estimator {
-    /// The seconds spent with each share of time without a kernel.
+    /// A histogram, in seconds, of the share of time in which no kernel ran.
     gaps: [f32; BINS + 1],
-    /// The dip under way, with its seconds on the clock and its GPU-seconds. Its kind may yet change.
+    /// The current dip, with its wall-clock seconds and its GPU-seconds. Its kind may still change.
     dip: Option<(Stall, f64, f64)>,
     age: f64,
     since_dip: f64,
-    most_memory: f64,
-    /// GPU-seconds of computing since the last checkpoint, and those that a restart has lost.
+    peak_memory: f64,
+    /// The GPU-seconds of computing since the last checkpoint. `to_redo` holds those that restarts have lost
+    /// and that are not yet redone.
     unsaved: f64,
     to_redo: f64,
 }
@@ -45,13 +48,14 @@ impl Estimator {
             dip: is_starting.then_some((Stall::Startup, 0.0, 0.0)),
             age: 0.0,
             since_dip: f64::INFINITY,
-            most_memory: 0.0,
+            peak_memory: 0.0,
             unsaved: 0.0,
             to_redo: 0.0,
         }
     }
 
-    /// Takes a stretch of `all` the job's GPUs and of the `active` ones, and returns how it looks so far.
+    /// Adds an interval with the usage of `all` the job's GPUs and of the `active` ones. Returns the
+    /// interval's phases as estimated so far.
     pub fn advance(
         &mut self,
         tally: &mut Tally,
@@ -64,13 +68,13 @@ impl Estimator {
         let usual = self.usual_gap();
         let stalled = match gap {
             1.0 => 1.0,
-            _ if gap > usual + DIP => (gap - usual) / (1.0 - usual),
+            _ if gap > usual + MIN_DIP => (gap - usual) / (1.0 - usual),
             _ => 0.0,
         };
         if gap < 1.0 {
             self.gaps[(gap * BINS as f64).round() as usize] += seconds as f32;
         }
-        self.notice_restart(tally, memory);
+        self.detect_restart(tally, memory);
         if stalled == 0.0 && self.age >= READINGS_LAG {
             self.end_dip(tally);
             self.since_dip += seconds;
@@ -101,7 +105,7 @@ impl Estimator {
         phases
     }
 
-    /// The median, which dips do not move.
+    /// The median share of time without a kernel. Dips do not move the median.
     fn usual_gap(&self) -> f64 {
         let (half, mut below) = (self.gaps.iter().sum::<f32>() / 2.0, 0.0);
         let median = self.gaps.iter().position(|seconds| {
@@ -111,15 +115,15 @@ impl Estimator {
         median.unwrap_or(0) as f64 / BINS as f64
     }
 
-    fn notice_restart(&mut self, tally: &mut Tally, memory: Option<f64>) {
+    fn detect_restart(&mut self, tally: &mut Tally, memory: Option<f64>) {
         let Some(memory) = memory else { return };
-        if memory < MEMORY_GONE * self.most_memory {
+        if memory < RESTART_MEMORY_SHARE * self.peak_memory {
             tally.restarts += 1;
             self.to_redo += std::mem::take(&mut self.unsaved);
-            self.most_memory = 0.0;
+            self.peak_memory = 0.0;
             self.dip.get_or_insert((Stall::Startup, 0.0, 0.0)).0 = Stall::Startup;
         } else if self.dip.is_none() {
-            self.most_memory = self.most_memory.max(memory);
+            self.peak_memory = self.peak_memory.max(memory);
         }
     }
 
@@ -134,7 +138,7 @@ impl Estimator {
         self.since_dip = if kind == Stall::Startup { f64::INFINITY } else { 0.0 };
     }
 
-    /// A job that ends lets go of its memory, which is no restart.
+    /// Ends the estimate. A job releases its memory when it ends, which must not count as a restart.
     pub fn finish(&mut self, tally: &mut Tally) {
         if let Some((kind @ Stall::Startup, ..)) = self.dip.as_mut().filter(|_| tally.restarts > 0) {
             *kind = Stall::Other;

@@ -1,4 +1,5 @@
-//! A job's phases as it reports them. Its step numbers show restarts and redone work, so it need remember nothing.
+//! A job's phases as the job reports them. Restarts and redone work are derived from its step numbers, so the
+//! job needs to keep no state across a restart.
 
 use unstrand_model::message::{Phases, Progress};
 use unstrand_model::time::Time;
@@ -16,7 +17,8 @@ pub(super) struct Reports {
 }
 
 impl Reports {
-    /// Returns the report's GPU-seconds, unless it is one that has been seen.
+    /// Adds a report and returns its GPU-seconds by phase, or `None` if the report is a duplicate or out of
+    /// order.
     pub fn add(&mut self, report: &Progress, gpus_held: f64, held_seconds: f64) -> Option<Phases> {
         let is_repeat =
             |last| report.time == last && report.step.is_none_or(|step| Some(step) == self.last_step);
@@ -28,13 +30,14 @@ impl Reports {
         let has_restarted = report.step.zip(self.last_step).is_some_and(|(step, last)| step < last)
             || (!is_first && clock.startup > 0.0 && report.step.is_some());
         if let Some((step, last)) = report.step.zip(self.last_step).filter(|(step, last)| step > last) {
-            let again = step.min(self.highest_step).saturating_sub(last) as f64 / (step - last) as f64;
-            clock.redone += again * clock.compute;
-            clock.compute *= 1.0 - again;
+            let redone_share = step.min(self.highest_step).saturating_sub(last) as f64 / (step - last) as f64;
+            clock.redone += redone_share * clock.compute;
+            clock.compute *= 1.0 - redone_share;
         }
         self.last_step = report.step.or(self.last_step);
         self.highest_step = self.highest_step.max(report.step.unwrap_or(0));
-        // No script runs to count the time before it starts.
+        // The job's script cannot measure the time before it starts, so the unreported time counts as
+        // start-up.
         if has_restarted || (is_first && clock.startup > 0.0) {
             clock.startup += (held_seconds - self.held_seconds - clock.total()).max(0.0);
         }

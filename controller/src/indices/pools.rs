@@ -1,4 +1,4 @@
-//! Credits jobs with the work of GPUs that they hold without naming them.
+//! Attributes GPU usage to the jobs for which the scheduler does not say which GPUs they hold.
 
 use unstrand_model::message::Job;
 use unstrand_model::site::Site;
@@ -12,7 +12,7 @@ struct Pool {
     usage: Usage,
     size: f64,
     held: f64,
-    /// How many of them compute.
+    /// How many of the pool's GPUs are computing.
     busy: f64,
 }
 
@@ -31,9 +31,10 @@ pub(super) struct Pools {
     /// By node, the GPUs that compute though no known job holds them.
     pub unscheduled: Vec<f64>,
     on_nodes: Vec<Pool>,
-    /// By node, under 1 where jobs together claim more GPUs than it has.
+    /// By node, the factor that scales the jobs' claims. It is below 1 where jobs together claim more GPUs
+    /// than the node has.
     granted: Vec<f64>,
-    /// For jobs whose nodes are not known.
+    /// The pool for jobs whose nodes are not known.
     elsewhere: Pool,
 }
 

@@ -13,24 +13,24 @@ racks: [{ id: r }]
 nodes: [{ id: 'n[1-4]', rack: r, gpus: 4, overhead: 400 W, gpu_clock: 2000 MHz }]";
 const EXACT: f64 = 1e-9;
 
-/// An assessment with no policy, of values that hold for some ticks.
+/// Runs an assessment with no policy, on values that stay constant for some ticks.
 struct Replay {
     site: Arc<Site>,
     assessor: Assessor,
     now: Time,
-    news: Inputs,
+    pending: Inputs,
 }
 
 impl Replay {
     fn new() -> Self {
         let site = site(HALL);
-        Self { assessor: Assessor::new(site.clone(), &[], []), site, now: START, news: Inputs::default() }
+        Self { assessor: Assessor::new(site.clone(), &[], []), site, now: START, pending: Inputs::default() }
     }
 
     fn job(&mut self, id: &str, state: JobState, gpus: u32, nodes: &str) -> &mut Self {
         let mut job = Job { tenant: Some(id.into()), ..Job::new(id, state, gpus) };
         self.site.allocate(&mut job, nodes, Some(gpus)).unwrap();
-        self.news.jobs.push(job);
+        self.pending.jobs.push(job);
         self
     }
 
@@ -51,7 +51,7 @@ impl Replay {
         let all: Vec<_> = all.iter().map(|(name, value)| (name.as_str(), *value)).collect();
         for _ in 0..ticks {
             let samples = inputs(&self.site, self.now, &all).samples;
-            self.assessor.observe(&Inputs { samples, ..std::mem::take(&mut self.news) }, self.now);
+            self.assessor.observe(&Inputs { samples, ..std::mem::take(&mut self.pending) }, self.now);
             self.now = self.now + TICK;
         }
         self
@@ -59,7 +59,7 @@ impl Replay {
 
     fn report(&mut self, step: u64, phases: Phases, checkpoints: u32) -> &mut Self {
         let (job, step) = ("a".into(), Some(step));
-        self.news.progress.push(Progress {
+        self.pending.progress.push(Progress {
             job,
             time: self.now,
             step,
@@ -137,7 +137,7 @@ fn free_gpus_are_fragments_only_for_the_jobs_that_cannot_use_them() {
     assert_near(ftr(&[4]), 2.0, EXACT);
     assert_near(ftr(&[8]), 6.0, EXACT);
     assert_near(ftr(&[4, 8]), (4.0 * 2.0 + 8.0 * 6.0) / 12.0, EXACT);
-    // With none waiting, the two that run stand for the demand.
+    // With no job waiting, the two running jobs represent the demand.
     assert_near(ftr(&[]), (6.0 * 6.0 + 4.0 * 2.0) / 10.0, EXACT);
 }
 

@@ -1,4 +1,4 @@
-//! GPU time, by how much of it came to anything.
+//! GPU time, broken down by how much of it did useful work.
 
 use std::iter::Sum;
 use std::ops::{AddAssign, Mul};
@@ -46,16 +46,17 @@ usage! {
     computing,
     /// Computing, with a reading of `tensor_active`.
     rated,
-    /// At peak FLOPS.
+    /// The work done, as the time that it would take at peak FLOPS.
     achieved,
     /// Computing, at a known share of the top clock.
     clocked,
     /// Computing, with a reading of `thermal_throttle` as well.
     explained,
-    /// What a lower clock took, under thermal throttling and otherwise.
+    /// The computing time lost to a lower clock: `heat` under thermal throttling, and `caps` otherwise.
     heat,
     caps,
-    /// With a known draw; that draw's energy, with a share of the node's; and the part of it that was spent not computing.
+    /// The time with a known draw. `joules` is the energy in that time, including a share of the node's
+    /// overhead, and `resting_joules` is the part of it that was used while not computing.
     powered,
     joules,
     resting_joules,
@@ -70,7 +71,7 @@ impl Sum for Usage {
 }
 
 impl Usage {
-    /// One GPU's, from the state's time until `end`.
+    /// One GPU's usage from the state's time until `end`.
     pub fn of(state: &State, gpu: GpuId, end: Time) -> Self {
         let read = |signal: Signal| state.value(signal.of(gpu));
         let unmeasured = Self { total: (end - state.now()).as_seconds(), ..Self::default() };
@@ -104,8 +105,8 @@ impl Usage {
         Self { total: unmeasured.total, ..shares * (end.min(until) - state.now()).as_seconds() }
     }
 
-    /// Books one GPU's draw for its measured time. A GPU that computes part of the time is taken to draw `idle` in
-    /// the rest.
+    /// Records one GPU's draw over its measured time. A GPU that computes part of the time is assumed to draw
+    /// `idle` for the rest.
     pub fn add_draw(&mut self, watts: f64, idle: f64) {
         (self.powered, self.joules) = (self.measured, self.measured * watts);
         let resting = self.measured - self.computing;
@@ -116,7 +117,8 @@ impl Usage {
         self.measured > 0.0 && self.kernel >= IDLE_UTIL * self.measured
     }
 
-    /// What `held` GPUs did, of a pool of `size` in which the others were free. It is not known which they are.
+    /// The usage of the `held` GPUs in a pool of `size` GPUs whose other GPUs were free. It is not known
+    /// which GPUs were held, so the pool's work is attributed to them.
     pub fn concentrated(self, size: f64, held: f64) -> Self {
         let time = self * (held / size);
         let work = self * ratio(time.measured, self.kernel).map_or(1.0, |most| most.min(1.0));
@@ -134,7 +136,7 @@ impl Usage {
         }
     }
 
-    /// Fails where so little was measured that it cannot stand for the rest.
+    /// Fails if too little of the time was measured to be representative.
     pub fn check_coverage(self) -> Result<(), String> {
         match ratio(self.measured, self.total) {
             Some(share) if share >= MIN_COVERAGE => Ok(()),

@@ -39,8 +39,8 @@ pub struct WasteRow {
 }
 
 impl Waste {
-    pub(super) fn of(books: &JobAccounts, prices: &Prices) -> Self {
-        let held = books
+    pub(super) fn of(job_accounts: &JobAccounts, prices: &Prices) -> Self {
+        let held = job_accounts
             .accounts
             .iter()
             .filter(|(_, account)| account.usage.total > 0.0 || account.training().is_some());
@@ -76,7 +76,8 @@ impl WasteRow {
             held * (1.0 - tally.phases.compute / tally.phases.total())
         });
         let wasted = not_computing.into_iter().chain(not_advancing).reduce(f64::max);
-        // The time in which a GPU did not compute has its own draw. Any further loss was computed at the working draw.
+        // Time without computing is charged at the idle draw. Any further loss happened while computing, so
+        // it is charged at the working draw.
         let joules = not_computing.zip(wasted).filter(|_| usage.powered >= MIN_COVERAGE * usage.total).map(
             |(resting, all)| {
                 let working_watts =

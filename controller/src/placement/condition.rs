@@ -1,4 +1,5 @@
-//! How a node stands whatever the job, and the share of a GPU's work that this is expected to lose.
+//! A node's condition, independent of the job, and the share of a GPU's work that this condition is expected
+//! to lose.
 
 use unstrand_model::entity::{Entity, FeedId, NodeId};
 use unstrand_model::signal::Signal;
@@ -7,20 +8,20 @@ use unstrand_model::site::ActionKind::Placement;
 use crate::plan::{NEUTRAL_SCORE, Plan};
 use crate::state::State;
 
-/// More thermal margin than this, in kelvin, buys nothing.
+/// A thermal margin larger than this, in kelvin, gives no further benefit.
 const AMPLE_MARGIN: f64 = 10.0;
-/// The loss with no margin of heat or of power left, and so also where the margin is unknown: such a node ranks
-/// below one that is known to be good, and above one that is known to be bad.
+/// The loss when no thermal or power margin is left. It also applies when the margin is unknown, so such a
+/// node ranks below a known good node and above a known bad one.
 const LOSS_AT_LIMIT: f64 = 0.02;
-/// A kelvin past the limit takes about this share of a GPU's power.
+/// Each kelvin past the temperature limit costs about this share of a GPU's power.
 const LOSS_PER_KELVIN: f64 = 0.02;
-/// A feed is ample while this share of its limit stays free.
+/// A feed causes no loss while at least this share of its limit stays free.
 const AMPLE_HEADROOM: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Condition {
     pub closure: Option<Closure>,
-    /// The lowest that policies give it or its rack.
+    /// The lowest score that policies give the node or its rack.
     pub score: f64,
     /// What one of its GPUs adds to its feeds when it goes from idle to its cap.
     pub watts_per_gpu: Option<f64>,
@@ -31,7 +32,7 @@ pub struct Condition {
 pub enum Closure {
     Alarm(Entity),
     Hold(Entity),
-    /// By its scheduler.
+    /// The scheduler has drained the node.
     Drained,
 }
 
@@ -42,12 +43,12 @@ pub(crate) struct Headroom {
     limit: f64,
 }
 
-/// May this node take work? `None` says that it may.
+/// Why the node may take no work, or `None` if it may take work.
 fn closure(state: &State, node: NodeId) -> Option<Closure> {
     let rack = state.site()[node].rack;
     let sources = [Some(rack.into()), state.site()[rack].gpu_loop().map(Entity::from)];
     let alarm = sources.into_iter().flatten().find(|&source| state.has_alarm(source));
-    // The hold on a feed or a loop limits its nodes, but closes none.
+    // A hold on a feed or a loop limits its nodes, but does not close them to work.
     let hold = state.hold_on(node).filter(|held| matches!(held, Entity::Rack(_) | Entity::Node(_)));
     let is_drained = state.value(Signal::Drained.of(node)).is_some_and(|flag| flag != 0.0);
     alarm.map(Closure::Alarm).or(hold.map(Closure::Hold)).or(is_drained.then_some(Closure::Drained))
@@ -71,7 +72,8 @@ impl Condition {
     }
 }
 
-/// It errs high: a GPU's share of the node's overhead counts in full, and one that cannot be read as drawing nothing yet.
+/// An upper estimate. A GPU's share of the node's overhead counts in full, and a GPU without a power reading
+/// is assumed to draw nothing yet.
 fn watts_per_gpu(state: &State, id: NodeId) -> Option<f64> {
     let node = &state.site()[id];
     let rise = |&gpu: &_| Some(state.worst_cap(gpu)?.0 - state.value(Signal::Power.of(gpu)).unwrap_or(0.0));
@@ -80,7 +82,7 @@ fn watts_per_gpu(state: &State, id: NodeId) -> Option<f64> {
 }
 
 impl Headroom {
-    /// A doubtful meter can prove an overload, but no room.
+    /// A feed's headroom. A meter that fails the cross-checks is trusted only if it shows an overload.
     pub fn of(state: &State, feed: FeedId) -> Option<Self> {
         // Only meters that pass the cross-checks give `spare`.
         let is_doubted = state.value(Signal::Spare.of(feed)).is_none();
@@ -93,7 +95,8 @@ impl Headroom {
     }
 }
 
-/// `margin` is in kelvin below the limit, at the cap.
+/// The share of a GPU's work that is lost to heat. `margin` is how far below its limit the GPU would run at
+/// its cap, in kelvin.
 pub(crate) fn heat_loss(margin: Option<f64>) -> f64 {
     match margin {
         None => LOSS_AT_LIMIT,
@@ -102,7 +105,8 @@ pub(crate) fn heat_loss(margin: Option<f64>) -> f64 {
     }
 }
 
-/// By the tightest of the feeds that would carry `watts` more. What one cannot carry must be capped away.
+/// The share of work that is lost on the tightest of the feeds that would carry `watts` more. Power that a
+/// feed cannot carry must be removed by capping.
 pub(crate) fn power_loss(feeds: impl Iterator<Item = Option<Headroom>>, watts: Option<f64>) -> f64 {
     let loss = |headroom: Option<Headroom>| match headroom.zip(watts) {
         Some((headroom, watts)) if headroom.watts >= watts => {

@@ -7,11 +7,12 @@ use serde::Serialize;
 use unstrand_model::entity::{FeedId, RackId};
 
 use super::condition::{Headroom, power_loss};
-use super::{HallView, Offer, Request, in_order};
+use super::{HallView, Offer, Request, cost_key};
 
 /// The share of a training job's work that is lost to each further tier of switches that its traffic crosses.
 const LOSS_PER_TIER: f64 = 0.03;
-/// In GPUs, for each rack past the first, so that a job that must spread still keeps to few.
+/// The cost in GPUs of each rack after the first, so that a job that needs several racks uses as few as
+/// possible.
 const COST_PER_RACK: f64 = 0.1;
 
 #[derive(Clone, Debug)]
@@ -34,15 +35,16 @@ pub enum Spread {
     Site,
 }
 
-/// Nodes taken one by one, each on the headroom that those before it have left.
+/// A candidate group. Nodes are added one by one, and each is priced on the headroom that the earlier ones
+/// have left.
 struct Draft<'a> {
     hall: &'a HallView,
-    /// Each with what its power costs in this company.
+    /// Each member's offer, with its power cost given the members before it.
     members: Vec<(&'a Offer, f64)>,
     added_watts: BTreeMap<FeedId, f64>,
 }
 
-/// Tries each rack, each zone and the whole site. `ranking` is best first.
+/// Finds the cheapest group by trying each rack, each zone and the whole site. `ranking` is best first.
 pub(super) fn cheapest(hall: &HallView, request: &Request, ranking: &[Offer], count: usize) -> Option<Group> {
     let mut offers: Vec<_> = ranking.iter().take(if count == 1 { 1 } else { usize::MAX }).collect();
     let mut by_rack: Vec<Vec<&Offer>> = vec![Vec::new(); hall.site.racks.len()];
@@ -52,7 +54,7 @@ pub(super) fn cheapest(hall: &HallView, request: &Request, ranking: &[Offer], co
         offers.iter().for_each(|offer| by_rack[rack_of(offer).index()].push(offer));
         // A rack's cost is shared by the nodes that it can give.
         offers.sort_by_cached_key(|offer| {
-            in_order(
+            cost_key(
                 offer.costs.total() + COST_PER_RACK / by_rack[rack_of(offer).index()].len().min(count) as f64,
             )
         });
@@ -60,23 +62,24 @@ pub(super) fn cheapest(hall: &HallView, request: &Request, ranking: &[Offer], co
             by_zone.entry(hall.site[rack_of(offer)].zone.as_deref()).or_default().push(offer);
         }
     }
-    // Of racks that would do equally well, the one with the least to spare leaves the others for larger jobs.
+    // Among equally cheap pools, choose the smallest, which leaves the others for larger jobs.
     let pools =
         by_rack.iter().chain(by_zone.values()).chain([&offers]).filter(|pool| pool.len() >= count.max(1));
     let drafts = pools.map(|pool| (Draft::fill(hall, pool, count), pool.len()));
-    let (best, _) = drafts.min_by_key(|(draft, choice)| (in_order(draft.cost(request)), *choice))?;
+    let (best, _) = drafts.min_by_key(|(draft, pool_size)| (cost_key(draft.cost(request)), *pool_size))?;
     Some(best.finish(request))
 }
 
 impl<'a> Draft<'a> {
-    /// Takes the first of `pool`, but puts off those whose feeds the earlier ones have filled.
+    /// Takes `count` offers from the start of `pool`, but defers any offer whose feeds the earlier ones have
+    /// filled.
     fn fill(hall: &'a HallView, pool: &[&'a Offer], count: usize) -> Self {
         let mut draft = Self { hall, members: Vec::new(), added_watts: BTreeMap::new() };
-        let (mut fresh, mut put_off) = (pool.iter().copied(), Vec::new());
-        while let Some(offer) = fresh.next().filter(|_| draft.members.len() < count) {
-            if draft.would_overload(offer) { put_off.push(offer) } else { draft.take(offer) }
+        let (mut remaining, mut deferred) = (pool.iter().copied(), Vec::new());
+        while let Some(offer) = remaining.next().filter(|_| draft.members.len() < count) {
+            if draft.would_overload(offer) { deferred.push(offer) } else { draft.take(offer) }
         }
-        put_off.into_iter().take(count - draft.members.len()).for_each(|offer| draft.take(offer));
+        deferred.into_iter().take(count - draft.members.len()).for_each(|offer| draft.take(offer));
         draft
     }
 

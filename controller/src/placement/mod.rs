@@ -1,8 +1,8 @@
 //! Placement as a service: where one job should run, and why.
 //!
 //! A [`HallView`] is a copy of what the controller knows, which any thread may keep. A [`Placer`] answers a
-//! [`Request`] from it. Heat, power, policies, fragments, shared nodes and fabric distance are all priced in one
-//! unit, the GPUs' worth of computing that they are expected to lose, and the cheapest nodes win.
+//! [`Request`] from it. Heat, power, policies, fragments, shared nodes and fabric distance are all priced in
+//! one unit, the GPUs' worth of computing that they are expected to lose, and the cheapest nodes win.
 
 pub(crate) mod condition;
 mod demand;
@@ -36,7 +36,7 @@ pub struct Placer {
 
 #[derive(Clone, Debug)]
 pub struct Placement {
-    /// `None` where too few nodes can take their part.
+    /// `None` if too few nodes can take their part of the job.
     pub chosen: Option<Group>,
     pub nodes_needed: usize,
     /// Every node that could take a part, each judged alone, best first.
@@ -45,7 +45,8 @@ pub struct Placement {
 }
 
 impl Placer {
-    /// It reserves nothing: until `hall` or the candidates change, the same GPUs stay on offer.
+    /// Chooses nodes for a request. Nothing is reserved, so the same GPUs are offered again until `hall` or
+    /// the candidates change.
     pub fn place(&mut self, hall: &HallView, request: &Request) -> Placement {
         let site = &hall.site;
         let unlisted = site.node_ids().take(if request.candidates.is_some() { 0 } else { usize::MAX });
@@ -55,7 +56,7 @@ impl Placer {
         let in_partition = candidates.iter().filter(|each| request.may_run_on(site, each.node));
         let largest_node = in_partition.map(|each| site[each.node].gpus.len()).max().unwrap_or(0);
         let (nodes_needed, shape) = Shape::of_request(request, largest_node);
-        self.recent.note(shape);
+        self.recent.record(shape);
 
         let mut fragments = Fragments::new(self.recent.mixed_with(&hall.open_jobs));
         let (mut ranking, mut refused) = (Vec::new(), Vec::new());
@@ -65,16 +66,16 @@ impl Placer {
                 Err(refusal) => refused.push((candidate.node, refusal)),
             }
         }
-        // Among equals the fullest goes first, which leaves whole nodes for large jobs.
+        // Among nodes of equal cost the fullest goes first, which leaves whole nodes for large jobs.
         ranking.sort_by_cached_key(|offer| {
-            (in_order(offer.costs.total()), offer.free_before, site[offer.node].rack, offer.node)
+            (cost_key(offer.costs.total()), offer.free_before, site[offer.node].rack, offer.node)
         });
         let chosen = group::cheapest(hall, request, &ranking, nodes_needed);
         Placement { chosen, nodes_needed, ranking, refused }
     }
 }
 
-/// A cost as a sort key, in which rounding errors break no tie.
-fn in_order(cost: f64) -> i64 {
+/// Rounds a cost to a sort key, so that floating-point errors do not break ties.
+fn cost_key(cost: f64) -> i64 {
     (cost * 1e6).round() as i64
 }

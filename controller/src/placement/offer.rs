@@ -7,7 +7,7 @@ use unstrand_model::entity::{GpuId, NodeId};
 use super::condition::{Closure, heat_loss, power_loss};
 use super::fragments::{Fragments, PerGpu, Room};
 use super::request::{Candidate, Request, Shape, Share, WHOLE};
-use super::{HallView, in_order};
+use super::{HallView, cost_key};
 
 /// How much more a job gets from GPUs on a node of its own. The GPU Efficiency Funnel gives 15 to 30%.
 const FULL_NODE_PREMIUM: f64 = 0.2;
@@ -19,11 +19,11 @@ pub struct Offer {
     pub costs: Costs,
     /// Whether the job should have the node to itself.
     pub whole_node: bool,
-    /// In whole GPUs.
+    /// The job's size on this node, in whole GPUs.
     pub(super) size: f64,
     pub(super) watts: Option<f64>,
     pub(super) free_before: u32,
-    /// Whether the job needs CPU or memory, and the scheduler has not told what is free.
+    /// Whether the job needs CPU or memory, and the scheduler has not reported how much is free.
     pub(super) is_unchecked: bool,
 }
 
@@ -59,7 +59,7 @@ impl Costs {
     }
 }
 
-/// A GPU of which some is free.
+/// A GPU that is at least partly free.
 struct Vacant {
     gpu: GpuId,
     share: Share,
@@ -88,7 +88,7 @@ impl Offer {
 
         let mut price = |first: usize| {
             let left = if whole_node { left_idle } else { fragments.within(&room.after(shape, first)) };
-            let heat = size * pace_loss(&vacant[first..first + shape.gpus], request.training);
+            let heat = size * mean_heat_loss(&vacant[first..first + shape.gpus], request.training);
             (first, heat, left - fragments_before)
         };
         // Of GPUs that are equally free the coolest come first, so only the start of each such run is tried.
@@ -96,7 +96,7 @@ impl Offer {
         let others = (smallest + 1..=vacant.len() - shape.gpus)
             .filter(|&first| shape.gpus > 0 && room.shares[first] != room.shares[first - 1]);
         let (first, heat, fragmentation) = others.fold(price(smallest), |best, first| {
-            std::cmp::min_by_key(best, price(first), |&(_, heat, fragments)| in_order(heat + fragments))
+            std::cmp::min_by_key(best, price(first), |&(_, heat, fragments)| cost_key(heat + fragments))
         });
 
         let condition = hall.conditions[node.index()];
@@ -145,13 +145,13 @@ fn check(hall: &HallView, request: &Request, shape: Shape, candidate: &Candidate
 }
 
 fn free_shares(hall: &HallView, candidate: &Candidate) -> impl Iterator<Item = (GpuId, Option<Share>)> {
-    hall.site[candidate.node].gpus.iter().enumerate().map(|(place, &gpu)| match &candidate.free_gpus {
-        Some(told) => (gpu, told.get(place).map(|&share| share.min(WHOLE))),
+    hall.site[candidate.node].gpus.iter().enumerate().map(|(index, &gpu)| match &candidate.free_gpus {
+        Some(reported) => (gpu, reported.get(index).map(|&share| share.min(WHOLE))),
         None => (gpu, hall.free[gpu.index()]),
     })
 }
 
-/// The fullest first, and then the coolest.
+/// The node's GPUs that have room, sorted fullest first and then coolest first.
 fn vacant_gpus(hall: &HallView, candidate: &Candidate) -> PerGpu<Vacant> {
     let vacant = |(gpu, share): (GpuId, Option<Share>)| {
         let share = share.filter(|&share| share > 0)?;
@@ -162,8 +162,8 @@ fn vacant_gpus(hall: &HallView, candidate: &Candidate) -> PerGpu<Vacant> {
     gpus
 }
 
-/// In training, the hottest GPU holds the others back.
-fn pace_loss(gpus: &[Vacant], training: bool) -> f64 {
+/// The mean share of work that the GPUs lose to heat. In training, every GPU runs at the pace of the hottest.
+fn mean_heat_loss(gpus: &[Vacant], training: bool) -> f64 {
     let losses = gpus.iter().map(|each| each.heat_loss);
     if training { losses.fold(0.0, f64::max) } else { losses.sum::<f64>() / gpus.len().max(1) as f64 }
 }

@@ -1,11 +1,11 @@
-//! Offers and refusals in words. They are made only for the nodes that are shown.
+//! Explains offers and refusals. The text is built only for the nodes that are shown.
 
 use unstrand_model::units::Dimension;
 
 use super::{Closure, HallView, Offer, Refusal};
 use crate::plan::NEUTRAL_SCORE;
 
-/// In GPUs. A smaller change in the fragments is not worth a line.
+/// The smallest change in fragmentation, in GPUs, that is listed as a reason.
 const MIN_FRAGMENT: f64 = 0.005;
 
 impl Offer {

@@ -14,16 +14,16 @@ pub fn share_of(fraction: f64) -> Share {
 
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// In all. A job may need none.
+    /// The total number of GPUs, which may be zero.
     pub gpus: u32,
-    /// Of each of them.
+    /// The share of each GPU that the job needs.
     pub gpu_share: Share,
-    /// Without it, as few as hold its GPUs.
+    /// The number of nodes. The default is the fewest nodes that hold the job's GPUs.
     pub node_count: Option<u32>,
-    /// On each node, as is `memory`, which is in bytes.
+    /// The CPU needed on each node. `memory` is also per node, in bytes.
     pub millicores: u64,
     pub memory: u64,
-    /// Those that it may run in, with commas between them.
+    /// A comma-separated list of the partitions that the job may run in.
     pub partition: Option<String>,
     /// Whether its GPUs advance together, so that the slowest of them and the fabric set the pace.
     pub training: bool,
@@ -31,13 +31,13 @@ pub struct Request {
     pub candidates: Option<Vec<Candidate>>,
 }
 
-/// A node as the scheduler knows it. Its word on the GPUs replaces the controller's.
+/// A node as the scheduler knows it. If `free_gpus` is given, it overrides the controller's own view.
 #[derive(Clone, Debug)]
 pub struct Candidate {
     pub node: NodeId,
     pub free_millicores: Option<u64>,
     pub free_memory: Option<u64>,
-    /// One for each of the node's GPUs, in their order.
+    /// The free share of each of the node's GPUs, in GPU order.
     pub free_gpus: Option<Vec<Share>>,
 }
 
@@ -77,7 +77,7 @@ impl Candidate {
 }
 
 impl Shape {
-    /// With the number of nodes that it takes.
+    /// Returns the number of nodes that the request takes, and its shape on each.
     pub fn of_request(request: &Request, largest_node: usize) -> (usize, Self) {
         let (nodes, gpus) = divide(request.gpus, request.node_count, largest_node);
         let Request { gpu_share, millicores, memory, .. } = *request;
@@ -89,13 +89,13 @@ impl Shape {
         Self { gpus, share: share_of(job.gpu_share).max(1), millicores: 0, memory: 0 }
     }
 
-    /// In whole GPUs.
+    /// The job's size on one node, in whole GPUs.
     pub fn size(self) -> f64 {
         self.gpus as f64 * f64::from(self.share) / f64::from(WHOLE)
     }
 }
 
-/// The nodes, and the most GPUs that one of them gets.
+/// Returns the number of nodes, and the most GPUs that any one of them gets.
 fn divide(gpus: u32, node_count: Option<u32>, largest_node: usize) -> (usize, usize) {
     let gpus = gpus as usize;
     let nodes = node_count.map_or(gpus.div_ceil(largest_node.max(1)), |count| count as usize).max(1);

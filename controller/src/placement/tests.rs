@@ -183,7 +183,7 @@ fn a_gpu_is_offered_only_when_something_shows_that_it_is_free() {
     );
     assert_eq!(bench.nodes_for(&among(8, vec![with_cores(0, 1, &[WHOLE; 8])])), "a1");
 
-    // It could be anywhere.
+    // A job whose nodes are not known could be on any GPU.
     let mut bench = empty_hall("");
     assert_eq!(bench.start("", Some(8), 1.0).place(&Request::new(1)).refused[0].1, unknown);
 }

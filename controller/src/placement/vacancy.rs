@@ -7,7 +7,7 @@ use unstrand_model::signal::Signal;
 use super::request::{Share, WHOLE, share_of};
 use crate::state::{IDLE_UTIL, State};
 
-/// By GPU; `None` where nothing tells.
+/// The free share of each GPU, or `None` where neither the jobs nor the readings show it.
 pub(super) fn free_shares(state: &State) -> Vec<Option<Share>> {
     let site = state.site();
     let running = || state.jobs().iter().map(|(_, job)| job).filter(|job| job.state == JobState::Running);
@@ -16,7 +16,8 @@ pub(super) fn free_shares(state: &State) -> Vec<Option<Share>> {
         let share = share_of(job.gpu_share).max(1);
         job.gpus.iter().for_each(|gpu| left[gpu.index()] = left[gpu.index()].saturating_sub(share));
     }
-    // Where a scheduler tells only how many GPUs a job has, they are taken to be the busiest with room for it.
+    // If a scheduler reports only how many GPUs a job has, assume the busiest GPUs that have room for the
+    // job.
     for job in running() {
         let share = share_of(job.gpu_share).max(1);
         for &(node, count) in &job.unnamed_gpus {

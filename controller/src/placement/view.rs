@@ -8,13 +8,13 @@ use unstrand_model::site::Site;
 use unstrand_model::units::Celsius;
 
 use super::condition::{Closure, Condition, Headroom};
-use super::demand::Tally;
+use super::demand::ShapeCounts;
 use super::request::{Shape, Share};
 use super::vacancy;
 use crate::plan::Plan;
 use crate::state::State;
 
-/// Throughout, `None` is a value that is not known.
+/// In all fields, `None` is a value that is not known.
 #[derive(Clone, Debug)]
 pub struct HallView {
     pub site: Arc<Site>,
@@ -28,11 +28,11 @@ pub struct HallView {
     pub(super) headrooms: Vec<Option<Headroom>>,
     /// By rack, every feed that carries some of its load.
     feeds_above: Vec<Vec<FeedId>>,
-    pub(super) open_jobs: Tally,
+    pub(super) open_jobs: ShapeCounts,
 }
 
 impl HallView {
-    /// Of a hall that has told nothing yet.
+    /// The view of a hall for which there is no data yet.
     pub fn blank(site: Arc<Site>) -> Self {
         Self {
             margins: vec![None; site.gpus.len()],
@@ -40,7 +40,7 @@ impl HallView {
             conditions: vec![Condition::UNKNOWN; site.nodes.len()],
             headrooms: vec![None; site.feeds.len()],
             feeds_above: site.rack_ids().map(|rack| site.feeds_above(rack)).collect(),
-            open_jobs: Tally::default(),
+            open_jobs: ShapeCounts::default(),
             site,
         }
     }
@@ -74,7 +74,8 @@ fn margin(state: &State, gpu: GpuId) -> Option<f64> {
         (state.site().node_of(gpu).gpu_temp.max?, state.measure::<Celsius>(Signal::Temp.of(gpu))?);
     match state.heating(gpu).zip(state.worst_cap(gpu)) {
         Some((heating, cap)) => Some((limit - heating.temp_at(cap).max(now)).0),
-        // How it heats is not known, but work will not cool it.
+        // The GPU's temperature at its cap is not known, but a GPU that is already over its limit will not
+        // cool down with more work.
         None => (now > limit).then(|| (limit - now).0),
     }
 }

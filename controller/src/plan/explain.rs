@@ -1,4 +1,4 @@
-//! A plan as people are told of it: why a value moves or is held, and what that would win.
+//! Explains a plan to operators: why a value moves or is held, and what the move would gain.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::policy::Origin;
 
 impl Plan {
     pub(crate) fn held(&self, input: &PlanningInput) -> Vec<Held> {
-        // A value that stands at the edge of its range has nothing left to win.
+        // A value at the edge of its range has nothing left to gain, so it is not reported as held.
         let is_held = |step: &Move| step.change().is_none() && step.limited_by != Some(LimitReason::Range);
         let moves: Vec<_> = self
             .moves
@@ -25,15 +25,15 @@ impl Plan {
         let mut held: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for alike in moves.chunk_by(|&(step, target), &next| step.reads_like(target, next, input)) {
             let (step, target) = alike[0];
-            let Some(bound) = step.limited_by else { continue };
+            let Some(limit) = step.limited_by else { continue };
             let names = alike.iter().map(|&(_, target)| input.name_of(target).into());
-            held.entry((step.kind, bound.describe(input, target))).or_default().extend(names);
+            held.entry((step.kind, limit.describe(input, target))).or_default().extend(names);
         }
         held.into_iter().map(|((kind, by), targets)| Held { kind, targets, by }).collect()
     }
 
-    /// What each of its changes to the cooling would save, by policy. The solver has given them one thermal
-    /// margin to share.
+    /// The watts that each relaxing cooling move would save, with its policy's name. The solver has already
+    /// divided the thermal margin among these moves.
     pub(crate) fn cooling_gains(&self) -> impl Iterator<Item = (&Arc<str>, f64)> {
         let cooling = self.moves.values().filter(|step| step.kind.is_cooling());
         cooling.filter(|step| step.relaxes()).filter_map(|step| match &step.proposal.origin {
@@ -45,17 +45,18 @@ impl Plan {
 
 pub(crate) fn reason(step: &Move, to: f64, target: Entity, input: &PlanningInput) -> String {
     let motive = &step.proposal.reason;
-    // A limit may send the value the other way than the policy asked, and then the policy's words would mislead.
+    // A limit may move the value against the policy's request, and then the policy's reason would mislead.
     let is_reversed =
         step.proposal.value.zip(step.from).is_some_and(|(asked, from)| (to - from) * (asked - from) <= 0.0);
     match step.limited_by {
-        Some(bound) if is_reversed => format!("needed for {}", bound.describe(input, target)),
+        Some(limit) if is_reversed => format!("needed for {}", limit.describe(input, target)),
         Some(LimitReason::Range) | None => motive.to_string(),
-        Some(bound) => format!("{motive}; set by {}", bound.describe(input, target)),
+        Some(limit) => format!("{motive}; set by {}", limit.describe(input, target)),
     }
 }
 
-/// A cap's gain is its change. Any other is the policy's estimate, for the share of the way that is granted.
+/// A cap's gain is its change in watts. Any other gain is the policy's estimate, scaled by the fraction of
+/// the requested change that is granted.
 pub(crate) fn gain_watts(step: &Move, to: f64) -> Option<f64> {
     let change = to - step.from?;
     if step.kind == ActionKind::PowerCap {
@@ -83,7 +84,8 @@ pub(crate) fn describe_gain(step: &Move, watts: Option<f64>) -> String {
 }
 
 impl LimitReason {
-    /// Completes "held by ...". It does not name `target` itself, so that like moves read alike.
+    /// Completes "held by ...". The text does not name `target` itself, so that similar moves get the same
+    /// text.
     pub(crate) fn describe(self, input: &PlanningInput, target: Entity) -> String {
         let name = |entity: Entity| input.name_of(entity);
         match self {
@@ -137,11 +139,11 @@ impl LimitReason {
             Self::Mismatch(entity) => format!("the doubtful or excessive reading of {}", name(entity)),
             Self::Alarm(entity) => format!("the alarm on {}", name(entity)),
             Self::AbnormalFeed(feed) => {
-                let its = input.abnormal_feeds().iter().find(|each| each.0 == feed);
+                let abnormal = input.abnormal_feeds().iter().find(|each| each.0 == feed);
                 format!(
                     "{}, which is {}",
                     name(feed.into()),
-                    its.map_or("at zero and may be out", |each| each.1.describe())
+                    abnormal.map_or("at zero and may be out", |each| each.1.describe())
                 )
             }
         }

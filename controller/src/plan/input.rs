@@ -17,7 +17,7 @@ pub(crate) enum Mode {
     Act,
 }
 
-/// It dereferences to the state, for the site and its readings.
+/// The input of one planning pass. It dereferences to the [`State`], which gives the site and its readings.
 #[derive(Clone, Copy)]
 pub(crate) struct PlanningInput<'a> {
     state: &'a State,
@@ -70,7 +70,7 @@ impl<'a> PlanningInput<'a> {
         self.actuation.setpoints.get(&(kind, id)).filter(|_| self.is_acting())
     }
 
-    /// The cap that a plan must allow for where it leaves a GPU alone.
+    /// The cap that a plan must budget for when it does not change a GPU's cap.
     #[inline]
     pub fn counted_cap(&self, gpu: GpuId) -> Option<Watts> {
         let present = self.worst_cap(gpu)?;
@@ -80,8 +80,8 @@ impl<'a> PlanningInput<'a> {
         }
     }
 
-    /// The cap that cooling is sized for. That is the maximum where caps move faster than cooling can follow, and where
-    /// no heartbeat would bring cooling back if the controller died.
+    /// The cap that cooling is sized for. That is the maximum where caps move faster than cooling can follow,
+    /// and where no heartbeat would bring cooling back if the controller died.
     pub fn cap_to_cool(&self, gpu: GpuId) -> Option<Watts> {
         let lacks_heartbeat = self.site()[self.site().rack_of(gpu)].gpu_loop().is_some_and(|id| {
             let setpoints =

@@ -1,4 +1,5 @@
-//! The changes under consideration in one tick. Policies start them; solvers and the guard rein them in.
+//! The changes under consideration in one tick. Policies propose them, and the solvers and the guard limit
+//! them.
 
 mod explain;
 mod input;
@@ -27,7 +28,8 @@ pub struct Plan {
     pub moves: ByTarget<Move>,
     pub shortfalls: Vec<Shortfall>,
     pub fallbacks: Fallbacks,
-    /// Nodes that can take work, best first, each with its band of loss. Empty while no policy proposes a placement.
+    /// Nodes that can take work, best first, each with the band of its expected loss. Empty while no policy
+    /// proposes a placement.
     pub ranking: Vec<(NodeId, i32)>,
 }
 
@@ -35,10 +37,10 @@ pub struct Plan {
 pub struct Move {
     pub kind: ActionKind,
     pub from: Option<f64>,
-    /// `None` where nothing can be said safely.
+    /// The planned value, or `None` if no safe value can be determined.
     pub to: Option<f64>,
     pub asked: f64,
-    /// What kept `to` from `asked`.
+    /// The reason why `to` differs from `asked`.
     pub limited_by: Option<LimitReason>,
     pub proposal: Rc<Proposal>,
 }
@@ -70,7 +72,8 @@ pub enum LimitReason {
     UnreadCap,
 }
 
-/// Where leased caps must end up below the safe cap, to make up for GPUs that do not follow.
+/// The nodes whose leased caps must fall back to less than the safe cap, to make up for GPUs that do not
+/// follow commands.
 #[derive(Clone, Debug, Default)]
 pub struct Fallbacks(BTreeMap<NodeId, f64>);
 
@@ -79,7 +82,7 @@ impl Fallbacks {
         self.0.insert(node, watts);
     }
 
-    /// The most that a leased cap of this node is once its lease has ended.
+    /// The highest value that a leased cap of this node can have once its lease has ended.
     pub fn of(&self, site: &Site, node: NodeId) -> Option<f64> {
         self.0.get(&node).copied().or(site[node].gpu_cap.safe.map(|safe| safe.0))
     }
@@ -102,9 +105,9 @@ impl Shortfall {
 }
 
 impl Move {
-    /// Whether the same words serve both. A hall's caps come in long runs of such moves.
-    pub fn reads_like(&self, target: Entity, (other, its_target): (&Self, Entity), state: &State) -> bool {
-        let (Entity::Gpu(ours), Entity::Gpu(theirs)) = (target, its_target) else { return false };
+    /// Whether both moves have the same explanation. A hall's caps come in long runs of such moves.
+    pub fn reads_like(&self, target: Entity, (other, other_target): (&Self, Entity), state: &State) -> bool {
+        let (Entity::Gpu(ours), Entity::Gpu(theirs)) = (target, other_target) else { return false };
         let names_a_gpu = matches!(
             self.limited_by,
             Some(
@@ -119,29 +122,30 @@ impl Move {
             && !names_a_gpu
     }
 
-    /// Makes the move no looser than `value`.
-    pub fn limit_to(&mut self, value: f64, bound: LimitReason) {
+    /// Limits the move so that it relaxes no further than `value`.
+    pub fn limit_to(&mut self, value: f64, reason: LimitReason) {
         if self.to.is_some_and(|to| self.kind.relaxes(value, to)) {
-            (self.to, self.limited_by) = (Some(value), Some(bound));
+            (self.to, self.limited_by) = (Some(value), Some(reason));
         }
     }
 
-    /// Lets the move add margin, but spend none.
-    pub fn hold(&mut self, bound: LimitReason) {
+    /// Stops the move from reducing the safety margin. It may still add margin.
+    pub fn hold(&mut self, reason: LimitReason) {
         match self.from {
-            Some(from) => self.limit_to(from, bound),
-            None if self.relaxes() => (self.to, self.limited_by) = (None, Some(bound)),
+            Some(from) => self.limit_to(from, reason),
+            None if self.relaxes() => (self.to, self.limited_by) = (None, Some(reason)),
             None => {}
         }
     }
 
-    /// Whether it may spend margin. From an unknown value any move may, but for cooling's return to safe.
+    /// Whether the move may reduce the safety margin. From an unknown value any move may, except the return
+    /// of a cooling setpoint to its safe value.
     pub fn relaxes(&self) -> bool {
         let is_return_to_safe = self.proposal.value.is_none() && self.kind != ActionKind::PowerCap;
         self.to.is_some_and(|to| self.from.map_or(!is_return_to_safe, |from| self.kind.relaxes(from, to)))
     }
 
-    /// Whether `stop` or a hold sends it to its safe value.
+    /// Whether a stop or a hold sends the target to its safe value.
     pub fn is_ordered_to_safe(&self) -> bool {
         matches!(self.limited_by, Some(LimitReason::Stopped | LimitReason::Maintenance(_)))
     }
@@ -153,7 +157,7 @@ impl Move {
 }
 
 impl Plan {
-    /// One move per proposed target. In a conflict the safer proposal wins.
+    /// Creates one move per proposed target. In a conflict the safer proposal wins.
     pub(crate) fn from_proposals(state: &State, policies: &Policies) -> Self {
         let mut plan = Self { moves: ByTarget::sized_for(state.site()), ..Self::default() };
         // A removed policy's fall-backs come last, and yield to any policy that still runs.
@@ -195,18 +199,18 @@ impl Plan {
     }
 
     /// Holds a target's move, if it has one.
-    pub fn hold(&mut self, kind: ActionKind, target: impl Into<Entity>, bound: LimitReason) {
+    pub fn hold(&mut self, kind: ActionKind, target: impl Into<Entity>, reason: LimitReason) {
         if let Some(step) = self.get_mut(kind, target) {
-            step.hold(bound);
+            step.hold(reason);
         }
     }
 
-    pub fn hold_loop(&mut self, id: LoopId, bound: LimitReason) {
-        self.hold(ActionKind::SupplyTemp, id, bound);
-        self.hold(ActionKind::Flow, id, bound);
+    pub fn hold_loop(&mut self, id: LoopId, reason: LimitReason) {
+        self.hold(ActionKind::SupplyTemp, id, reason);
+        self.hold(ActionKind::Flow, id, reason);
     }
 
-    /// The value that the plan leads to, if it has a say in it.
+    /// The planned value of a target, if the plan has one.
     pub fn planned(&self, kind: ActionKind, target: impl Into<Entity>) -> Option<f64> {
         self.get(kind, target)?.to
     }

@@ -32,7 +32,8 @@ pub(crate) struct Planner {
 }
 
 impl Planner {
-    /// What is carried out must not rest on advice that nobody may follow, so the two are planned separately.
+    /// Makes a new plan. The moves that will be written must not depend on advice that operators may ignore,
+    /// so the two are planned separately.
     pub fn replan(&mut self, input: PlanningInput, policies: &Policies, faults: FaultInjection) {
         let proposed = Plan::from_proposals(&input, policies);
         let is_carried_out = |(kind, target): Target| {
@@ -73,7 +74,7 @@ impl Planner {
         plan
     }
 
-    /// Those of the latest plan.
+    /// The recommendations of the latest plan.
     pub fn recommendations(&self, input: &PlanningInput) -> Vec<Recommendation> {
         self.tracker.recommendations(&self.plan, input)
     }

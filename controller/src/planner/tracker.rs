@@ -1,4 +1,5 @@
-//! Gives recommendations an identity that lasts, so that a steady plant makes a quiet log.
+//! Keeps each recommendation's id from tick to tick, so that a steady plant does not fill the log with new
+//! ones.
 
 use smol_str::format_smolstr;
 use unstrand_model::entity::Entity;
@@ -12,7 +13,7 @@ use crate::solve::dead_band;
 
 #[derive(Default)]
 pub(crate) struct RecommendationTracker {
-    standing: ByTarget<Entry>,
+    entries: ByTarget<Entry>,
 }
 
 struct Entry {
@@ -22,9 +23,9 @@ struct Entry {
 }
 
 impl RecommendationTracker {
-    /// Keeps a standing value where the new one is only a little more relaxed.
+    /// Keeps the previously recommended value if the new one is more relaxed by less than the dead band.
     pub fn apply_dead_band(&self, plan: &mut Plan) {
-        for (key, entry) in self.standing.iter() {
+        for (key, entry) in self.entries.iter() {
             let Some((step, to)) =
                 plan.moves.get_mut(key).and_then(|step| step.change().map(|to| (step, to)))
             else {
@@ -38,20 +39,20 @@ impl RecommendationTracker {
     }
 
     pub fn update(&mut self, plan: &Plan, now: Time) {
-        self.standing.retain(|target| plan.moves.get(target).is_some_and(|step| step.change().is_some()));
+        self.entries.retain(|target| plan.moves.get(target).is_some_and(|step| step.change().is_some()));
         for (serial, (target, step)) in plan.moves.iter().enumerate() {
             let Some(to) = step.change() else { continue };
-            match self.standing.get_mut(target).filter(|entry| entry.is_near(step.kind, to)) {
+            match self.entries.get_mut(target).filter(|entry| entry.is_near(step.kind, to)) {
                 Some(entry) => entry.to = to,
                 None => self
-                    .standing
+                    .entries
                     .insert(target, Entry { id: format_smolstr!("{:x}-{serial}", now.0), since: now, to }),
             }
         }
     }
 
     pub fn restore(&mut self, target: Entity, stored: &Recommendation) {
-        self.standing.insert(
+        self.entries.insert(
             (stored.kind, target),
             Entry { id: stored.id.clone(), since: stored.since, to: stored.to },
         );
@@ -59,13 +60,12 @@ impl RecommendationTracker {
 
     pub fn recommendations(&self, plan: &Plan, input: &PlanningInput) -> Vec<Recommendation> {
         let (site, mut ranks) = (input.site(), ByTarget::default());
-        for (place, &(node, _)) in plan.ranking.iter().enumerate().rev() {
-            ranks.insert((ActionKind::Placement, node.into()), place + 1);
-            ranks.insert((ActionKind::Placement, site[node].rack.into()), place + 1);
+        for (position, &(node, _)) in plan.ranking.iter().enumerate().rev() {
+            ranks.insert((ActionKind::Placement, node.into()), position + 1);
+            ranks.insert((ActionKind::Placement, site[node].rack.into()), position + 1);
         }
-        let (mut all, mut last) =
-            (Vec::<Recommendation>::with_capacity(self.standing.values().count()), None);
-        for ((kind, target), entry) in self.standing.iter() {
+        let (mut all, mut last) = (Vec::<Recommendation>::with_capacity(self.entries.values().count()), None);
+        for ((kind, target), entry) in self.entries.iter() {
             let Some(step) = plan.get(kind, target) else { continue };
             let gain_watts = gain_watts(step, entry.to);
             let is_alike =

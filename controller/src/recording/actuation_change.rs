@@ -8,26 +8,27 @@ use unstrand_model::units::Watts;
 use crate::actuation::{Actuation, CapStatus, SetpointStatus};
 
 /// An entity's kind and index.
-type Place = (u8, usize);
+type EntityKey = (u8, usize);
 
-/// `None` is no change.
+/// A field that is `None` has not changed.
 #[derive(Serialize, Deserialize)]
 pub struct ActuationChange {
     can_write: bool,
     is_stopped: bool,
-    released: Option<Vec<Place>>,
-    /// Those that changed, by GPU. The format has two more flags for each, which are not used.
+    released: Option<Vec<EntityKey>>,
+    /// The cap statuses that changed, by GPU index. The format has two more flags for each, which are not
+    /// used.
     caps: Vec<(usize, CapStatus, [bool; 2])>,
     setpoints: Option<Vec<(ActionKind, usize, SetpointStatus)>>,
-    hold_limits: Option<Vec<(Place, f64)>>,
-    to_restore: Option<Vec<(ActionKind, Place, f64)>>,
+    hold_limits: Option<Vec<(EntityKey, f64)>>,
+    to_restore: Option<Vec<(ActionKind, EntityKey, f64)>>,
 }
 
-fn place(entity: Entity) -> Place {
+fn entity_key(entity: Entity) -> EntityKey {
     (entity.kind() as u8, entity.index())
 }
 
-fn entity((kind, index): Place) -> Option<Entity> {
+fn entity((kind, index): EntityKey) -> Option<Entity> {
     Some(EntityKind::ALL.get(usize::from(kind))?.entity(index))
 }
 
@@ -37,7 +38,7 @@ impl ActuationChange {
         (old != new).then(|| Self {
             can_write: *can_write,
             is_stopped: *is_stopped,
-            released: (old.released != *released).then(|| released.iter().copied().map(place).collect()),
+            released: (old.released != *released).then(|| released.iter().copied().map(entity_key).collect()),
             caps: caps
                 .iter()
                 .copied()
@@ -48,16 +49,17 @@ impl ActuationChange {
             setpoints: (old.setpoints != *setpoints)
                 .then(|| setpoints.iter().map(|(&(kind, id), &status)| (kind, id.index(), status)).collect()),
             hold_limits: (old.hold_limits != *hold_limits)
-                .then(|| hold_limits.iter().map(|(&of, limit)| (place(of), limit.0)).collect()),
-            to_restore: (old.to_restore != *to_restore)
-                .then(|| to_restore.iter().map(|(&(kind, of), &value)| (kind, place(of), value)).collect()),
+                .then(|| hold_limits.iter().map(|(&of, limit)| (entity_key(of), limit.0)).collect()),
+            to_restore: (old.to_restore != *to_restore).then(|| {
+                to_restore.iter().map(|(&(kind, of), &value)| (kind, entity_key(of), value)).collect()
+            }),
         })
     }
 
     pub fn apply(&self, actuation: &mut Actuation) {
         (actuation.can_write, actuation.is_stopped) = (self.can_write, self.is_stopped);
         for &(gpu, status, _) in &self.caps {
-            actuation.caps.get_mut(gpu).into_iter().for_each(|its| *its = status);
+            actuation.caps.get_mut(gpu).into_iter().for_each(|cap| *cap = status);
         }
         if let Some(released) = &self.released {
             actuation.released = released.iter().copied().filter_map(entity).collect();

@@ -10,11 +10,12 @@ pub struct WindowFill {
     pub records: u64,
     pub samples: u64,
     pub reached: HistoryPosition,
-    /// Then it cannot be repeated to the last bit.
+    /// Whether the fill started from a checkpoint, in which case a replay cannot repeat it bit for bit.
     pub is_from_checkpoint: bool,
 }
 
-/// A place between two records: a file's number, and how many of its records come before.
+/// A position between two records: a file's number, and how many of that file's records come before the
+/// position.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct HistoryPosition(pub u64, pub u64);
 

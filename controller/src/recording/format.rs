@@ -1,4 +1,5 @@
-//! What the history stores beside the inputs. It is in postcard, so the order of fields and variants is the format.
+//! What the history stores beside the inputs. It is in postcard, so the order of fields and variants is the
+//! format.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,27 +20,28 @@ use crate::state::WindowSpec;
 /// Each policy's name, with its version unless its file could not be read.
 pub type Versions = Vec<(String, Option<Version>)>;
 
-/// What goes with the inputs of one record.
+/// The data that is stored with the inputs of one record.
 #[derive(Default)]
 pub struct Recording {
-    /// How things stood before the record, if a replay can begin with it.
+    /// The engine's setup before the record, if a replay can begin at this record.
     pub replay_header: Option<ReplayHeader>,
     /// The policies and site files that the header and the events name by version.
     pub texts: Vec<Arc<str>>,
     pub events: Vec<RecordedEvent>,
-    /// The building's derived signals. Only thinned history keeps them, as it has no inputs to derive them from.
+    /// The building's derived signals. Only thinned history keeps them, as it has no inputs to derive them
+    /// from.
     pub derived: Vec<Sample>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum RecordedEvent {
     Actuation(ActuationChange),
-    /// It took in this many of the record's samples.
+    /// The engine ingested this many of the record's samples.
     FastIngest {
         time: i64,
         samples: usize,
     },
-    /// It took in the rest of the record.
+    /// The engine ingested the rest of the record.
     FullIngest,
     Policies(Versions),
     WindowsFilled(Vec<RecordedWindow>, WindowFill),
@@ -59,11 +61,12 @@ pub struct ReplayHeader {
     pub points: PointList,
     pub optional: PointList,
     pub actuation: Option<ActuationChange>,
-    /// Where the daemon started: how it filled its windows, and its [`SavedResults`] as JSON.
+    /// Present if the daemon started here: how it filled its windows, and its [`SavedResults`] as JSON.
     pub start: Option<(WindowFill, String)>,
 }
 
-/// The results that a restart takes up again. These field names are stored as JSON: add, but never rename.
+/// The results that are restored after a restart. These field names are stored as JSON: add, but never
+/// rename.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SavedResults {
     pub findings: Vec<Finding>,

@@ -1,4 +1,4 @@
-//! Records what is done to the engine, so that a replay can do the same to another.
+//! Records the engine's inputs and events, so that a replay can repeat them on another engine.
 
 mod actuation_change;
 mod fill;
@@ -21,7 +21,7 @@ use crate::plan::Plan;
 use crate::policy::{Policies, PolicyFile};
 use crate::state::{Ingest, State, WindowSpec};
 
-/// A replay can begin this often.
+/// The interval between replay headers, which are the points at which a replay can begin.
 const HEADER_INTERVAL: Span = Span::minutes(5);
 /// All open jobs are listed again this often, so that a replay that begins anywhere soon knows them.
 pub const JOB_LIST_INTERVAL: Span = Span::minutes(5);
@@ -36,14 +36,14 @@ pub(crate) struct Recorder {
     site_text: Arc<str>,
     points: PointList,
     optional_points: PointList,
-    /// As last recorded.
+    /// The actuation as it was last recorded.
     actuation: Actuation,
     last_header: Time,
     jobs_listed: Option<Time>,
-    /// The record under way: the samples that fast ingests have taken in, and what was done meanwhile.
+    /// The record being built: the samples of the fast ingests so far, and the events in that time.
     samples: Vec<Sample>,
     recording: Recording,
-    /// News of jobs, which protection does not need, waits for the next full ingest.
+    /// Job updates, which protection does not need, wait here for the next full ingest.
     deferred: Inputs,
 }
 
@@ -70,7 +70,7 @@ impl Recorder {
         recorder
     }
 
-    /// Returns what the state is to take in now.
+    /// Records the ingest, and returns the inputs that the state should ingest now.
     pub fn before_ingest(
         &mut self,
         mut inputs: Inputs,
@@ -135,12 +135,12 @@ impl Recorder {
         );
     }
 
-    /// A replay cannot run through the gap, and must begin anew after it.
+    /// Adds a header after a lost record, because a replay cannot cross the gap and must restart after it.
     pub fn on_record_lost(&mut self, state: &State, policies: &Policies) {
         self.add_header(state, policies, true, None);
     }
 
-    /// Any change of the actuation goes first, since the event depends on it.
+    /// Records an event. Any change of the actuation is recorded first, since the event depends on it.
     fn add(&mut self, event: RecordedEvent, actuation: &Actuation) {
         if let Some(change) = ActuationChange::between(&self.actuation, actuation) {
             change.apply(&mut self.actuation);
@@ -176,7 +176,8 @@ impl Recorder {
     }
 }
 
-/// A hash of the findings and the planned values, by which a replay tells whether it decided as the daemon did.
+/// A hash of the findings and the planned values, by which a replay tells whether it decided as the daemon
+/// did.
 pub(crate) fn fingerprint(policies: &Policies, plan: &Plan) -> u64 {
     let mut bytes = Vec::new();
     let number = |value: Option<f64>| value.map_or(u64::MAX, f64::to_bits).to_le_bytes();
