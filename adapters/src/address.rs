@@ -32,7 +32,7 @@ impl Address {
     }
 }
 
-/// Whether a host, as an address or a URL spells it, is this machine for certain.
+/// Whether a host, as written in an address or a URL, is certainly this machine.
 pub(crate) fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
         || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())

@@ -1,4 +1,4 @@
-//! Waits longer after each failure in a row, so that a dead device is not hammered.
+//! Exponential backoff, so that a dead device is not flooded with retries.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The time that adapters and the daemon go by.
+//! The clock that the adapters and the daemon use.
 
 use std::time::Instant;
 
@@ -7,7 +7,7 @@ use unstrand_model::time::{Span, Time};
 
 #[derive(Clone, Debug)]
 pub enum Clock {
-    /// The date at the start plus monotonic time since, so a step of the system's clock ages nothing.
+    /// The wall-clock time at startup plus the monotonic time since, so a system clock step ages no reading.
     Steady { date: Time, started: Instant },
     /// A simulated plant's time, which moves only when its [`ClockHand`] is moved.
     Driven(watch::Receiver<Time>),
@@ -27,18 +27,18 @@ impl Clock {
     }
 
     pub fn driven(start: Time) -> (Self, ClockHand) {
-        let (hand, face) = watch::channel(start);
-        (Self::Driven(face), ClockHand(hand))
+        let (hand, receiver) = watch::channel(start);
+        (Self::Driven(receiver), ClockHand(hand))
     }
 
     pub fn now(&self) -> Time {
         match self {
             Self::Steady { date, started } => *date + Span(started.elapsed().as_millis() as i64),
-            Self::Driven(face) => *face.borrow(),
+            Self::Driven(receiver) => *receiver.borrow(),
         }
     }
 
-    /// The time as devices keep it, which follows a step of the system's clock.
+    /// The wall-clock time, as devices use it. Unlike `now`, it follows a step of the system clock.
     pub fn date(&self) -> Time {
         match self {
             Self::Steady { .. } => jiff::Timestamp::now().into(),
@@ -49,8 +49,8 @@ impl Clock {
     pub async fn sleep_until(&self, time: Time) {
         match self {
             Self::Steady { .. } => tokio::time::sleep((time - self.now()).into()).await,
-            Self::Driven(face) => {
-                if face.clone().wait_for(|&now| now >= time).await.is_err() {
+            Self::Driven(receiver) => {
+                if receiver.clone().wait_for(|&now| now >= time).await.is_err() {
                     std::future::pending().await
                 }
             }

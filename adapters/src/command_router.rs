@@ -1,4 +1,4 @@
-//! The way from the controller to the sources that write. A dry run has none.
+//! Routes the controller's commands to the sources that write them. A dry run has no router.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use unstrand_model::time::Time;
 
 use crate::latest_queue::LatestQueue;
 
-/// By point, or for an agent by its node's `power_cap`.
+/// The queues by point. An agent's queue is keyed by its node's `power_cap`.
 #[derive(Default)]
 pub(crate) struct CommandQueues(pub HashMap<SignalId, LatestQueue<Command>>);
 
@@ -27,10 +27,11 @@ impl CommandQueues {
     }
 }
 
-/// Is given each reading of a feed's power on the thread of its source, with the time and a way to send urgent commands.
+/// Called on the source's thread with each feed power reading, the time, and a function to send urgent
+/// commands.
 pub type MeterHook = Box<dyn Fn(Sample, Time, &mut dyn FnMut(Command)) + Send + Sync>;
 
-/// Clones share it. Nothing here waits for a device.
+/// Clones share the same queues. No method waits for a device.
 #[derive(Clone)]
 pub struct CommandRouter(Arc<(CommandQueues, MeterHook)>);
 

@@ -1,4 +1,4 @@
-//! A source of one device or many, which is up while all of them are.
+//! Tracks the health of a source with one or more devices. The source is up while all its devices are up.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
@@ -14,18 +14,19 @@ pub(crate) struct Fleet {
 }
 
 struct Health {
-    is_heard: Vec<bool>,
-    unheard: usize,
+    has_reported: Vec<bool>,
+    unreported: usize,
     down: BTreeMap<usize, String>,
 }
 
 impl Fleet {
     pub fn new(sender: SampleSender, devices: usize) -> Self {
-        let health = Health { is_heard: vec![false; devices], unheard: devices, down: BTreeMap::new() };
+        let health =
+            Health { has_reported: vec![false; devices], unreported: devices, down: BTreeMap::new() };
         Self { sender, health: Mutex::new(health) }
     }
 
-    /// Reads one device for ever.
+    /// Polls one device for ever, with backoff after a failure.
     pub async fn poll<Read>(&self, device: usize, every: Span, read: impl Fn() -> Read)
     where
         Read: Future<Output = Result<(), String>>,
@@ -47,13 +48,13 @@ impl Fleet {
 
     pub fn report(&self, device: usize, outcome: Result<(), String>) {
         let health = &mut *self.health.lock().unwrap_or_else(PoisonError::into_inner);
-        health.unheard -= usize::from(!std::mem::replace(&mut health.is_heard[device], true));
+        health.unreported -= usize::from(!std::mem::replace(&mut health.has_reported[device], true));
         match outcome {
             Ok(()) => health.down.remove(&device),
             Err(why) => health.down.insert(device, why),
         };
-        match (health.down.values().next(), health.is_heard.len()) {
-            _ if health.unheard > 0 => {}
+        match (health.down.values().next(), health.has_reported.len()) {
+            _ if health.unreported > 0 => {}
             (None, _) => self.sender.up(),
             (Some(why), 1) => self.sender.down(why.clone()),
             (Some(why), all) => self

@@ -1,4 +1,4 @@
-//! Where sources leave what they read, and how they are faring.
+//! The shared buffer in which sources put their readings and their health.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -17,9 +17,10 @@ use crate::command_router::CommandRouter;
 use crate::job_board::JobBoard;
 use crate::latest_queue::{Fence, LatestQueue};
 
-/// Past this many waiting samples, or three for each signal, only each signal's newest is kept.
+/// Beyond this many waiting samples, or three for each signal if that is more, only each signal's newest is
+/// kept.
 const MAX_WAITING: usize = 500_000;
-const MAX_JOB_NEWS: usize = 1_000_000;
+const MAX_JOB_UPDATES: usize = 1_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SourceStatus {
@@ -32,7 +33,7 @@ pub enum SourceStatus {
 #[derive(Clone)]
 pub struct Inbox {
     contents: Arc<Mutex<Contents>>,
-    /// Apart, since joining the jobs of a large site takes long.
+    /// The job board has its own lock, since merging the jobs of a large site is slow.
     board: Arc<Mutex<JobBoard>>,
     changes: watch::Sender<()>,
 }
@@ -45,12 +46,13 @@ struct Contents {
     dropped: u64,
     sources: IndexMap<String, SourceStatus>,
     notes: HashMap<SignalId, String>,
-    /// How many had samples waiting when some were last dropped.
+    /// The number of signals that had samples waiting when samples were last dropped.
     signals: usize,
 }
 
 impl Contents {
-    /// So a flood on one point costs no other its reading.
+    /// Keeps each signal's newest sample, so that a flood on one point cannot push out another point's
+    /// reading.
     fn keep_the_newest(&mut self) {
         let (samples, mut seen) = (&mut self.inputs.samples, HashSet::default());
         let before = samples.len();
@@ -77,36 +79,37 @@ impl Inbox {
         self.take_all().0
     }
 
-    /// The same with the feedback, taken together so that an agent's status is never ahead of its readings.
+    /// Like `take`, but with the feedback. Both are taken together, so an agent's status never precedes its
+    /// readings.
     pub fn take_all(&self) -> (Inputs, Feedback) {
-        let news = self.board.lock().unwrap_or_else(PoisonError::into_inner).news();
+        let job_updates = self.board.lock().unwrap_or_else(PoisonError::into_inner).take_changes();
         let (mut inputs, feedback) = self.take_arrivals();
-        inputs.append(news.unwrap_or_default());
+        inputs.append(job_updates.unwrap_or_default());
         (inputs, feedback)
     }
 
-    /// The same without what has changed in the schedulers' lists.
+    /// Like `take_all`, but without the changes in the schedulers' job lists.
     pub fn take_arrivals(&self) -> (Inputs, Feedback) {
         let mut contents = self.contents();
         (std::mem::take(&mut contents.inputs), std::mem::take(&mut contents.feedback))
     }
 
-    /// Is marked as changed whenever something arrives.
+    /// A receiver that is marked as changed whenever something arrives.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }
 
-    /// Takes the jobs and their progress, and none of the samples. Returns whether there was room for them.
-    pub fn add_jobs(&self, news: Inputs) -> bool {
+    /// Adds the jobs and their progress, and ignores any samples. Returns whether there was room for them.
+    pub fn add_jobs(&self, job_updates: Inputs) -> bool {
         let inputs = &mut self.contents().inputs;
-        let has_room = inputs.jobs.len() + inputs.progress.len() < MAX_JOB_NEWS;
+        let has_room = inputs.jobs.len() + inputs.progress.len() < MAX_JOB_UPDATES;
         if has_room {
-            inputs.append(Inputs { samples: Vec::new(), ..news });
+            inputs.append(Inputs { samples: Vec::new(), ..job_updates });
         }
         has_room
     }
 
-    /// The samples ever received.
+    /// The total number of samples received.
     pub fn received(&self) -> u64 {
         self.contents().received
     }
@@ -119,7 +122,7 @@ impl Inbox {
         self.contents().sources.clone()
     }
 
-    /// What its source can say about each point that is in trouble.
+    /// The source's explanation for each point that has a fault.
     pub fn notes(&self) -> HashMap<SignalId, String> {
         self.contents().notes.clone()
     }
@@ -147,8 +150,8 @@ impl Inbox {
 pub type Flaw = (Fault, String);
 pub type Reading = Result<f64, Flaw>;
 
-/// A value with its age, or else its flaw, as an outlet sends it.
-pub(crate) fn noted(
+/// Turns a value and its age, or a fault, into the sample and note that [`SampleSender::send`] takes.
+pub(crate) fn sample_with_note(
     signal: SignalId,
     read: Result<(f64, Span), Flaw>,
     now: Time,
@@ -160,22 +163,22 @@ pub(crate) fn noted(
     }
 }
 
-/// One source's way into the inbox.
+/// The handle through which one source sends to the inbox.
 #[derive(Clone)]
 pub struct SampleSender {
     pub inbox: Inbox,
     pub source: String,
     pub clock: Clock,
-    /// Only where it may write.
+    /// The source's commands. This is `None` unless the source may write.
     pub(crate) queue: Option<LatestQueue<Command>>,
-    /// Only where any source may write. It is given each reading of a feed's power first.
+    /// Receives each feed power reading before the inbox does. This is `None` unless writing is enabled.
     pub(crate) router: Option<CommandRouter>,
-    /// The signals that it may read, but that are not its to tell.
+    /// The signals that the source can read but does not supply. Their samples are discarded.
     pub(crate) left_out: Arc<HashSet<SignalId>>,
 }
 
 impl SampleSender {
-    /// Each sample comes with a note, or with none, which clears the point's last one.
+    /// Each sample comes with an optional note. `None` clears the point's previous note.
     pub fn send(&self, samples: impl IntoIterator<Item = (Sample, Option<String>)>) {
         let mut contents = self.inbox.contents();
         for (sample, note) in
@@ -199,11 +202,11 @@ impl SampleSender {
         self.inbox.changes.send_replace(());
     }
 
-    /// The same for readings that were all taken just now.
+    /// Like `send`, for readings that were all taken just now.
     pub fn send_now(&self, fresh_for: Span, readings: impl IntoIterator<Item = (SignalId, Reading)>) {
         let now = self.clock.now();
         self.send(readings.into_iter().map(|(signal, reading)| {
-            noted(signal, reading.map(|value| (value, Span::ZERO)), now, fresh_for)
+            sample_with_note(signal, reading.map(|value| (value, Span::ZERO)), now, fresh_for)
         }));
     }
 
@@ -220,11 +223,11 @@ impl SampleSender {
         self.queue.as_ref().map(|queue| queue.fence.clone()).unwrap_or_default()
     }
 
-    pub(crate) fn post(&self, change: impl FnOnce(&mut JobBoard)) {
+    pub(crate) fn update_board(&self, change: impl FnOnce(&mut JobBoard)) {
         change(&mut self.inbox.board.lock().unwrap_or_else(PoisonError::into_inner));
     }
 
-    /// After the readings that came with it.
+    /// Passes on an agent's status. Call this after sending the readings that came with the status.
     pub fn hear(&self, node: NodeId, status: AgentStatus) {
         if self.can_write() {
             let statuses = &mut self.inbox.contents().feedback.agents;
@@ -246,7 +249,8 @@ impl SampleSender {
         }
     }
 
-    /// Reads for ever. A failure is not tried again any sooner, since a scheduler that does not answer may be overloaded.
+    /// Polls for ever. A failed poll is not retried early, since a scheduler that does not answer may be
+    /// overloaded.
     pub async fn poll<Read>(&self, every: Span, read: impl Fn() -> Read)
     where
         Read: Future<Output = Result<(), String>>,
@@ -265,14 +269,14 @@ impl SampleSender {
         }
     }
 
-    /// Whether that is news.
+    /// Returns whether the status changed.
     fn set_status(&self, status: SourceStatus) -> bool {
-        let is_news =
+        let is_changed =
             self.inbox.contents().sources.insert(self.source.clone(), status.clone()) != Some(status);
-        if is_news {
+        if is_changed {
             self.inbox.changes.send_replace(());
         }
-        is_news
+        is_changed
     }
 }
 

@@ -1,4 +1,4 @@
-//! Joins what each source lists of the jobs, and tells only what has changed.
+//! Merges the job lists of all sources, and reports only what has changed.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,21 +11,21 @@ use unstrand_model::time::Time;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Listed {
     pub job: Job,
-    /// What an exporter's labels would call it or its pods.
+    /// The labels under which an exporter would report this job or its pods.
     pub labels: Vec<String>,
 }
 
-/// A job's label on a GPU.
-pub(crate) type Sighting = (String, GpuId);
+/// A job label that an exporter reports on a GPU.
+pub(crate) type GpuLabel = (String, GpuId);
 
 #[derive(Default)]
 pub(crate) struct JobBoard {
-    /// By source. `None` until it has answered.
+    /// The jobs by source. An entry is `None` until that scheduler has answered.
     schedulers: BTreeMap<String, Option<Vec<Listed>>>,
-    /// Each with until when they stand.
-    sightings: BTreeMap<NodeId, (Vec<Sighting>, Time)>,
+    /// Each node's labels, and the time at which they expire.
+    gpu_labels: BTreeMap<NodeId, (Vec<GpuLabel>, Time)>,
     is_changed: bool,
-    told: Option<IndexMap<String, Job>>,
+    reported: Option<IndexMap<String, Job>>,
 }
 
 impl JobBoard {
@@ -38,28 +38,30 @@ impl JobBoard {
         self.is_changed = true;
     }
 
-    pub fn sight(&mut self, node: NodeId, sightings: Vec<Sighting>, until: Time) {
-        let known = self.sightings.entry(node).or_insert((Vec::new(), until));
-        self.is_changed |= known.0 != sightings;
-        *known = (sightings, until);
+    pub fn set_labels(&mut self, node: NodeId, gpu_labels: Vec<GpuLabel>, until: Time) {
+        let known = self.gpu_labels.entry(node).or_insert((Vec::new(), until));
+        self.is_changed |= known.0 != gpu_labels;
+        *known = (gpu_labels, until);
     }
 
-    /// For a node whose exporter has not answered.
-    pub fn miss(&mut self, node: NodeId, now: Time) {
-        if self.sightings.get(&node).is_some_and(|&(_, until)| until < now) {
-            self.sight(node, Vec::new(), now);
+    /// Clears a node's labels if its exporter has not renewed them in time.
+    pub fn expire_labels(&mut self, node: NodeId, now: Time) {
+        if self.gpu_labels.get(&node).is_some_and(|&(_, until)| until < now) {
+            self.set_labels(node, Vec::new(), now);
         }
     }
 
-    /// The first news is of every job, which ends those that a restart has brought back from the store.
-    pub fn news(&mut self) -> Option<Inputs> {
+    /// Returns the changes since the last call. The first result is a complete list, which ends the jobs that
+    /// were restored from the store after a restart and no longer exist.
+    pub fn take_changes(&mut self) -> Option<Inputs> {
         if !std::mem::take(&mut self.is_changed) || self.schedulers.values().any(Option::is_none) {
             return None;
         }
-        let (has_every_job, mut told) = (self.told.is_none(), self.told.take().unwrap_or_default());
+        let (has_every_job, mut reported) =
+            (self.reported.is_none(), self.reported.take().unwrap_or_default());
         let (mut jobs, mut open) = (Vec::new(), IndexMap::new());
         for job in self.joined() {
-            match told.swap_remove(&job.id) {
+            match reported.swap_remove(&job.id) {
                 None if job.state == JobState::Ended => {}
                 Some(earlier) if earlier == job => {}
                 _ => jobs.push(job.clone()),
@@ -68,16 +70,17 @@ impl JobBoard {
                 open.insert(job.id.clone(), job);
             }
         }
-        jobs.extend(told.into_values().map(|job| Job { state: JobState::Ended, ..job }));
-        self.told = Some(open);
+        jobs.extend(reported.into_values().map(|job| Job { state: JobState::Ended, ..job }));
+        self.reported = Some(open);
         Some(Inputs { jobs, has_every_job, ..Inputs::default() })
     }
 
-    /// Labels are the jobs where there is no scheduler. Otherwise they only say which GPUs its jobs hold.
+    /// Without a scheduler, each exporter label is a job. With one, labels only identify the GPUs that its
+    /// jobs hold.
     fn joined(&self) -> Vec<Job> {
         let mut labelled: BTreeMap<&str, Vec<(NodeId, GpuId)>> = BTreeMap::new();
-        for (&node, (sightings, _)) in &self.sightings {
-            sightings.iter().for_each(|(label, gpu)| labelled.entry(label).or_default().push((node, *gpu)));
+        for (&node, (gpu_labels, _)) in &self.gpu_labels {
+            gpu_labels.iter().for_each(|(label, gpu)| labelled.entry(label).or_default().push((node, *gpu)));
         }
         if self.schedulers.is_empty() {
             let job = |(label, held): (&str, Vec<(NodeId, GpuId)>)| Job {
@@ -114,17 +117,17 @@ mod tests {
     }
 
     fn states(board: &mut JobBoard) -> Vec<(String, JobState)> {
-        board.news().unwrap().jobs.into_iter().map(|job| (job.id, job.state)).collect()
+        board.take_changes().unwrap().jobs.into_iter().map(|job| (job.id, job.state)).collect()
     }
 
     #[test]
-    fn two_schedulers_do_not_end_each_others_jobs_and_only_changes_are_told() {
+    fn two_schedulers_do_not_end_each_others_jobs_and_only_changes_are_reported() {
         let mut board = JobBoard::default();
         ["slurm", "kube"].into_iter().for_each(|source| board.expect_scheduler(source));
         board.list("slurm", vec![listed("1", JobState::Running), listed("0", JobState::Ended)]);
-        assert_eq!(board.news(), None);
+        assert_eq!(board.take_changes(), None);
         board.list("kube", vec![listed("a", JobState::Waiting)]);
-        assert!(board.news().is_some_and(|news| news.has_every_job && news.jobs.len() == 2));
+        assert!(board.take_changes().is_some_and(|changes| changes.has_every_job && changes.jobs.len() == 2));
         board.list("kube", vec![listed("a", JobState::Waiting)]);
         assert_eq!(states(&mut board), []);
         board.list("kube", Vec::new());
@@ -133,20 +136,20 @@ mod tests {
 
     #[test]
     fn labels_name_a_schedulers_gpus_or_else_are_the_jobs() {
-        let sightings = || [1, 3].map(|gpu| ("pod-1".into(), GpuId::new(gpu))).into();
+        let gpu_labels = || [1, 3].map(|gpu| ("pod-1".into(), GpuId::new(gpu))).into();
         for has_scheduler in [false, true] {
             let mut board = JobBoard::default();
-            board.sight(NodeId::new(0), Vec::new(), Time(0));
-            assert_eq!(board.news(), None);
+            board.set_labels(NodeId::new(0), Vec::new(), Time(0));
+            assert_eq!(board.take_changes(), None);
             if has_scheduler {
                 board.list("kube", vec![listed("1", JobState::Running)]);
             }
-            board.sight(NodeId::new(0), sightings(), Time(30));
-            board.miss(NodeId::new(0), Time(20));
-            let [job] = &board.news().unwrap().jobs[..] else { panic!("one job") };
+            board.set_labels(NodeId::new(0), gpu_labels(), Time(30));
+            board.expire_labels(NodeId::new(0), Time(20));
+            let [job] = &board.take_changes().unwrap().jobs[..] else { panic!("one job") };
             assert_eq!(job.id, if has_scheduler { "1" } else { "pod-1" });
             assert_eq!((&job.gpus[..], job.held()), (&[GpuId::new(1), GpuId::new(3)][..], 2.0));
-            board.miss(NodeId::new(0), Time(40));
+            board.expire_labels(NodeId::new(0), Time(40));
             assert_eq!(
                 states(&mut board)[0].1,
                 if has_scheduler { JobState::Running } else { JobState::Ended }

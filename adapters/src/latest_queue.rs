@@ -1,4 +1,4 @@
-//! Messages on their way out.
+//! A queue of outgoing messages that keeps only the latest for each key.
 
 use std::collections::VecDeque;
 use std::hash::Hash;
@@ -9,11 +9,11 @@ use foldhash::HashMap;
 use tokio::sync::watch;
 use unstrand_model::signal::SignalId;
 
-/// What has waited longer rests on readings that are no longer fresh, and is dropped.
+/// A message that has waited longer than this is dropped, because it is based on stale readings.
 const MAX_WAIT: Duration = Duration::from_secs(3);
 
-/// Until when commands may go out. It goes by the clock alone, so it holds for a process that wakes from a pause
-/// before anything in it has learnt of that. Unless told otherwise, it is open for good.
+/// The deadline until which commands may be sent. It depends only on the clock, so it also stops a process
+/// that resumes from a pause and has not yet noticed. By default there is no deadline.
 #[derive(Clone, Default)]
 pub struct Fence(Arc<Mutex<Option<Instant>>>);
 
@@ -27,11 +27,11 @@ impl Fence {
     }
 }
 
-/// Holds only the latest message for each key, which is usually a point, so that an outage leaves no queue of old ones.
+/// Holds only the latest message for each key (usually a point), so that an outage leaves no backlog.
 #[derive(Clone)]
 pub(crate) struct LatestQueue<T, K = SignalId> {
     waiting: Arc<Mutex<Waiting<T, K>>>,
-    bell: watch::Sender<()>,
+    wakeup: watch::Sender<()>,
     pub fence: Fence,
 }
 
@@ -47,7 +47,7 @@ impl<T, K: Copy + Eq + Hash> LatestQueue<T, K> {
 
     pub fn behind(fence: Fence) -> Self {
         let waiting = Waiting { messages: HashMap::default(), order: VecDeque::new() };
-        Self { waiting: Arc::new(waiting.into()), bell: watch::Sender::new(()), fence }
+        Self { waiting: Arc::new(waiting.into()), wakeup: watch::Sender::new(()), fence }
     }
 
     fn waiting(&self) -> MutexGuard<'_, Waiting<T, K>> {
@@ -59,17 +59,17 @@ impl<T, K: Copy + Eq + Hash> LatestQueue<T, K> {
         if waiting.messages.insert(key, (message, Instant::now())).is_none() {
             waiting.order.push_back(key);
         }
-        self.bell.send_replace(());
+        self.wakeup.send_replace(());
     }
 
-    /// Ahead of all that wait.
+    /// Queues a message ahead of all the waiting ones.
     pub fn put_first(&self, key: K, message: T) {
         let mut waiting = self.waiting();
         if waiting.messages.insert(key, (message, Instant::now())).is_some() {
             waiting.order.retain(|&other| other != key);
         }
         waiting.order.push_front(key);
-        self.bell.send_replace(());
+        self.wakeup.send_replace(());
     }
 
     pub fn try_take(&self, is_mine: impl Fn(K) -> bool) -> Option<T> {
@@ -84,18 +84,18 @@ impl<T, K: Copy + Eq + Hash> LatestQueue<T, K> {
     }
 }
 
-/// Waits for ever where there is no mailbox. Nothing is lost if it is cancelled.
+/// Waits for the next message, or for ever if there is no queue. This is cancellation-safe.
 pub(crate) async fn next<T, K: Copy + Eq + Hash>(
     queue: Option<&LatestQueue<T, K>>,
     is_mine: impl Fn(K) -> bool,
 ) -> T {
     let Some(queue) = queue else { return std::future::pending().await };
-    let mut bell = queue.bell.subscribe();
+    let mut wakeup = queue.wakeup.subscribe();
     loop {
         if let Some(message) = queue.try_take(&is_mine) {
             return message;
         }
-        _ = bell.changed().await;
+        _ = wakeup.changed().await;
     }
 }
 

@@ -1,4 +1,4 @@
-//! What every kind of point has in common: its signal, and the way from a raw number to a value.
+//! What every kind of point has in common: its signal, and the conversion from a raw number to a value.
 
 use std::collections::HashSet;
 
@@ -17,9 +17,10 @@ use crate::template;
 #[derive(Clone, Copy, Debug)]
 pub struct Point {
     pub signal: SignalId,
-    /// How it can be written, if at all.
+    /// How the point can be written, if at all.
     pub route: Option<Route>,
-    /// Whether only the device can tell if it has this point. It is not missed until it has been seen.
+    /// Whether the device may lack this point. An optional point is not reported missing until it has been
+    /// seen once.
     pub is_optional: bool,
     scale: f64,
     offset: f64,
@@ -98,7 +99,7 @@ impl Point {
         Self { route, ..self }
     }
 
-    /// For a register that holds whole numbers.
+    /// Sets the write resolution, for a register that holds integers.
     pub(crate) fn with_resolution(self) -> Self {
         let resolution =
             RegisterResolution { origin: self.value(0.0), step: (self.value(1.0) - self.value(0.0)).abs() };
@@ -110,7 +111,7 @@ impl Point {
         ((value - self.value(0.0)) / (self.value(1.0) - self.value(0.0)) * 1e6).round() / 1e6
     }
 
-    /// Whether `true` and `false` are values that it can take.
+    /// Whether the point accepts `true` and `false` as values.
     pub(crate) fn is_flag(&self) -> bool {
         matches!(
             self.signal.signal,
@@ -153,7 +154,7 @@ pub(crate) fn resolve_all<Written: DeserializeOwned, Resolved>(
         });
         match resolved {
             Ok(()) => {}
-            // Each costs a search for the nearest name, and only the first are shown.
+            // Each problem costs a search for the nearest name, and only the first few are shown.
             Err(_) if problems.len() > 20 => break,
             Err(problem) => problems.push(problem),
         }
@@ -161,7 +162,7 @@ pub(crate) fn resolve_all<Written: DeserializeOwned, Resolved>(
     if problems.is_empty() { Ok(points) } else { Err(problems) }
 }
 
-/// The points that one line stands for, each with its own keys.
+/// Expands one entry of `points` into the points that it covers, each with its own keys.
 fn instances(name: &str, raw: &Raw, site: &Site) -> Result<Vec<(SignalId, Raw)>, String> {
     let signals = match name.rsplit_once('.') {
         Some((range, signal)) if range.contains('[') => (template::entities(site, range, &EntityKind::ALL)?

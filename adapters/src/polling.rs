@@ -1,4 +1,4 @@
-//! How often a polled source is read, and how long each reading stands.
+//! How often a polled source is read, and how long each reading stays fresh.
 
 use unstrand_model::problem::{KeyPath, Problem};
 use unstrand_model::time::Span;

@@ -1,5 +1,5 @@
-//! The site file's `publish`: the daemon's results as retained MQTT messages. Its topics and keys are public: add, but
-//! never rename.
+//! The site file's `publish`: the daemon's results as retained MQTT messages. Its topics and keys are public:
+//! add, but never rename.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -21,16 +21,16 @@ use crate::agent::{resolve_prefix, topic};
 use crate::clock::Clock;
 use crate::inbox::Inbox;
 use crate::latest_queue::LatestQueue;
-use crate::mqtt::session::{Broker, News, Session};
+use crate::mqtt::session::{Broker, Session, SessionEvent};
 use crate::sink::Sink;
 use crate::source::Task;
 
 pub(crate) const KEY: &str = "publish";
 /// Brokers refuse a message of much more than a megabyte.
 const MAX_LISTED: usize = 1000;
-/// Also the most entities in each alert.
+/// This also limits the number of entities in each alert.
 const MAX_ALERTS: usize = 100;
-/// Watts and evidence move with every tick without being a change, and are sent this often.
+/// Watts and evidence vary on every tick without counting as a change, so they are republished this often.
 const REFRESH_INTERVAL: Span = Span::minutes(1);
 
 #[derive(Deserialize, JsonSchema)]
@@ -88,7 +88,7 @@ impl Sink for Publisher {
         }
     }
 
-    /// A standby stays off the broker, since both controllers have the same topics.
+    /// A standby controller does not connect to the broker, since both controllers use the same topics.
     fn start(&self, inbox: &Inbox, clock: &Clock) -> Option<Task> {
         let (publisher, inbox, clock, mut latest) =
             (self.clone(), inbox.clone(), clock.clone(), self.latest.subscribe());
@@ -126,14 +126,14 @@ impl Publisher {
             },
             will: Some((topic("status"), json!({ "online": false }).to_string())),
         };
-        let connection = session.run(|news| match news {
-            News::Up => {
+        let connection = session.run(|event| match event {
+            SessionEvent::Up => {
                 health.up();
                 // A broker may have forgotten its retained messages.
                 queue_latest();
             }
-            News::Down(why) => health.down(why),
-            News::Message(_) | News::Refused(_) => {}
+            SessionEvent::Down(why) => health.down(why),
+            SessionEvent::Message(_) | SessionEvent::Refused(_) => {}
         });
         let follow = async {
             while latest.changed().await.is_ok() {
@@ -145,7 +145,7 @@ impl Publisher {
 }
 
 impl Results {
-    /// Each with the last level of its topic.
+    /// The payloads to publish, each with the last level of its topic.
     fn documents(&self) -> Option<[(&'static str, String); 3]> {
         let (time, report, mut control) = (self.time, self.report.as_ref()?, self.status.as_ref().clone());
         control.alerts.truncate(MAX_ALERTS);

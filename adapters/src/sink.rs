@@ -1,4 +1,4 @@
-//! What a module implements to pass the daemon's results on.
+//! The trait for outputs that pass the daemon's results on.
 
 use unstrand_model::change::Update;
 
@@ -7,15 +7,16 @@ use crate::inbox::Inbox;
 use crate::source::Task;
 
 pub trait Sink: Send + Sync {
-    /// Is called on the control thread after each step, so it must not wait for anything.
+    /// Called on the control thread after each step, so it must not block.
     fn send(&self, update: &Update);
 
-    /// Returns the task that does its I/O, if it needs one. It reports its health to the inbox, as sources do.
+    /// Returns the task that does the sink's I/O, if any. The task reports its health to the inbox, as
+    /// sources do.
     fn start(&self, _inbox: &Inbox, _clock: &Clock) -> Option<Task> {
         None
     }
 
-    /// What `check` should say about its secrets and certificates.
+    /// Warnings for `check` to print about the sink's secrets and certificates.
     fn warnings(&self) -> Vec<String> {
         Vec::new()
     }

@@ -19,7 +19,7 @@ pub fn sink_kinds() -> Vec<SinkKind> {
 type Parse = dyn Fn(&Raw, &Site, &Path) -> Result<Arc<dyn Sink>, Problem>;
 
 pub struct SinkKind {
-    /// Its key at the top of the site file, and its name where the sources' health is shown.
+    /// The sink's top-level key in the site file, which is also its name in the list of source health.
     pub key: &'static str,
     pub schema: fn(&mut SchemaGenerator) -> Schema,
     /// Takes the value of that key, the site, and the site file's path.

@@ -15,25 +15,26 @@ use crate::point::Point;
 /// Runs until it is dropped.
 pub type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
 
-/// One entry of the site file's `sources`, checked against the site. Only [`Source::start`] may touch a device.
+/// One entry of the site file's `sources`, checked against the site. Only [`Source::start`] may touch a
+/// device.
 pub trait Source: Any + Send + Sync {
-    /// Every point that it may supply.
+    /// Every point that the source may supply.
     fn points(&self, site: &Site) -> Vec<Point>;
 
-    /// Where each writable point is written, in words such as "register 7 of unit 1 at bms:502". Two points with the
-    /// same address are refused.
+    /// Where each writable point is written, in words such as "register 7 of unit 1 at bms:502". Two points
+    /// with the same address are refused.
     fn write_addresses(&self, site: &Site) -> Vec<(SignalId, String)>;
 
-    /// Returns the task that reads its devices, and writes to them where `act` allows.
+    /// Returns the task that reads the source's devices, and writes to them where `act` allows.
     fn start(&self, site: Arc<Site>, sender: SampleSender, connections: &mut SharedConnections) -> Task;
 
-    /// How long a reading of a feed or a cooling loop stays fresh. Leased caps and flow control by pressure are refused
-    /// on a source that does not say.
+    /// How long a reading of a feed or a cooling loop stays fresh. Leased caps and flow control by pressure
+    /// are refused on a source that returns `None`.
     fn stale_after(&self, _point: SignalId) -> Option<Span> {
         None
     }
 
-    /// What `check` should say about its secrets and certificates.
+    /// Warnings for `check` to print about the source's secrets and certificates.
     fn warnings(&self) -> Vec<String> {
         Vec::new()
     }

@@ -1,4 +1,5 @@
-//! One line for a whole row: a name with a range, such as `r[01-40]`, and what differs from one to the next.
+//! Templates, which let one entry cover many devices: a range such as `r[01-40]`, and placeholders such as
+//! `{id}`.
 
 use std::collections::HashSet;
 
@@ -9,7 +10,7 @@ use unstrand_model::site::{Site, id_ranges};
 use crate::access::Access;
 use crate::web::{Url, parse_url};
 
-/// The entities that a name stands for. An id may itself hold brackets.
+/// The entities that a name or range refers to. An existing id wins, since an id may itself contain brackets.
 pub(crate) fn entities(site: &Site, name: &str, kinds: &[EntityKind]) -> Result<Vec<Entity>, String> {
     let names = match site.entity(name) {
         None if name.contains(['[', ',']) => id_ranges::expand_list(name)?,
@@ -21,7 +22,8 @@ pub(crate) fn entities(site: &Site, name: &str, kinds: &[EntityKind]) -> Result<
     }
 }
 
-/// `{id}` is the id, `{n}` its last number as it is written there, and `{number}` that without leading zeros.
+/// Replaces `{id}` with the id, `{n}` with its last number as written, and `{number}` with that number
+/// without leading zeros.
 pub(crate) fn fill(text: &str, id: &str) -> String {
     if !text.contains('{') {
         return text.into();

@@ -10,7 +10,7 @@ use crate::inbox::Flaw;
 /// Clocks that differ by no more than this are taken to agree.
 const CLOCK_SKEW: Span = Span::seconds(5);
 
-/// Of a reading with this timestamp.
+/// The age of a reading with this timestamp.
 pub(crate) fn age(stamp: &Value, clock: &Clock) -> Result<Span, Flaw> {
     match clock.date() - timestamp(stamp)? {
         age if age.0 < -CLOCK_SKEW.0 => Err((Fault::FromFuture, Fault::FromFuture.to_string())),
@@ -45,7 +45,7 @@ pub(crate) fn text_number(text: &str, is_flag: bool) -> Result<f64, Flaw> {
     })
 }
 
-/// RFC 3339, or a count since 1970. From 2001 to 2286, a count's size tells its unit.
+/// Parses RFC 3339, or a Unix time. Between 2001 and 2286, the magnitude of a Unix time determines its unit.
 fn timestamp(value: &Value) -> Result<Time, Flaw> {
     if let Some(timestamp) = value.as_str().and_then(|text| text.parse::<jiff::Timestamp>().ok()) {
         return Ok(timestamp.into());

@@ -16,8 +16,8 @@ use unstrand_model::time::Span;
 
 use crate::access::{Access, tls};
 
-/// Certificates are read again this often, since they are renewed in place.
-const CLIENT_LASTS: Duration = Duration::from_secs(300);
+/// The client is rebuilt this often to reread the certificates, since they are renewed in place.
+const MAX_CLIENT_AGE: Duration = Duration::from_secs(300);
 
 pub(crate) fn parse_url(text: &str, access: &Access, at: &KeyPath) -> Result<Url, Problem> {
     let refuse = |message: &str| Err(at.key("url").problem(message));
@@ -33,7 +33,7 @@ pub(crate) fn parse_url(text: &str, access: &Access, at: &KeyPath) -> Result<Url
     }
 }
 
-/// `path` below a server's URL, which may itself have a path.
+/// Appends `path` to a server's URL, which may itself have a path.
 pub fn below(server: &Url, path: &str) -> Url {
     let mut url = server.clone();
     url.set_path(&format!("{}{path}", server.path().trim_end_matches('/')));
@@ -45,7 +45,7 @@ pub fn below(server: &Url, path: &str) -> Url {
 pub struct Web {
     access: Access,
     timeout: Span,
-    largest_answer: u64,
+    max_answer_bytes: u64,
     client: Arc<Mutex<Option<(Client, Instant)>>>,
 }
 
@@ -57,26 +57,26 @@ pub struct Answer {
 }
 
 #[derive(Debug)]
-pub(crate) struct Trouble {
-    /// `None` where nothing answered, or not as it should.
+pub(crate) struct HttpError {
+    /// `None` if there was no response, or the failure was not an HTTP error status.
     pub status: Option<StatusCode>,
     pub why: String,
 }
 
 impl Web {
-    pub fn new(access: Access, timeout: Span, largest_answer: u64) -> Self {
-        Self { access, timeout, largest_answer, client: Arc::default() }
+    pub fn new(access: Access, timeout: Span, max_answer_bytes: u64) -> Self {
+        Self { access, timeout, max_answer_bytes, client: Arc::default() }
     }
 
     pub(crate) fn warnings(&self, url: &Url) -> Vec<String> {
         self.access.warnings(url.host_str().unwrap_or_default(), url.scheme() == "https")
     }
 
-    pub(crate) async fn get(&self, url: Url) -> Result<Answer, Trouble> {
+    pub(crate) async fn get(&self, url: Url) -> Result<Answer, HttpError> {
         self.send(Method::GET, url, |request| request).await?.accepted()
     }
 
-    /// Any status is an answer.
+    /// Returns `Ok` for a response with any HTTP status.
     pub async fn send(
         &self,
         method: Method,
@@ -86,7 +86,7 @@ impl Web {
         self.exchange(method, url, complete, None).await
     }
 
-    /// The body of a success goes to the `file`, whatever its size.
+    /// Writes the body of a successful response to `file`, with no size limit.
     pub async fn download(&self, url: Url, file: &mut (dyn Write + Send)) -> Result<Answer, String> {
         self.exchange(Method::GET, url, |request| request, Some(file)).await
     }
@@ -98,7 +98,7 @@ impl Web {
         complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
         file: Option<&mut (dyn Write + Send)>,
     ) -> Result<Answer, String> {
-        // Without the query, in which some exporters take a secret.
+        // Messages leave out the query string, because some exporters take a secret there.
         let place = format!("{}{}", url.origin().ascii_serialization(), url.path());
         let mut request = self.client()?.request(method, url);
         if let Some((name, password)) = self.access.login()? {
@@ -116,9 +116,9 @@ impl Web {
         let mut response = complete(request).send().await.map_err(failed)?;
         let (mut body, mut file) = (Vec::new(), file.filter(|_| response.status().is_success()));
         let check_length = |length: u64| {
-            let is_within = length <= self.largest_answer;
+            let is_within = length <= self.max_answer_bytes;
             is_within.then_some(()).ok_or_else(|| {
-                format!("{place} sent more than the limit of {} MiB", self.largest_answer / MIB)
+                format!("{place} sent more than the limit of {} MiB", self.max_answer_bytes / MIB)
             })
         };
         response.content_length().filter(|_| file.is_none()).map_or(Ok(()), check_length)?;
@@ -139,7 +139,7 @@ impl Web {
 
     fn client(&self) -> Result<Client, String> {
         let mut kept = self.client.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((client, _)) = kept.as_ref().filter(|(_, made)| made.elapsed() < CLIENT_LASTS) {
+        if let Some((client, _)) = kept.as_ref().filter(|(_, made)| made.elapsed() < MAX_CLIENT_AGE) {
             return Ok(client.clone());
         }
         let builder = Client::builder()
@@ -153,34 +153,35 @@ impl Web {
 }
 
 impl Answer {
-    /// Unless its status says that it failed.
-    pub(crate) fn accepted(self) -> Result<Self, Trouble> {
+    /// Turns a status other than success into an error with advice.
+    pub(crate) fn accepted(self) -> Result<Self, HttpError> {
         let advice = match self.status {
             status if status.is_success() => return Ok(self),
             StatusCode::UNAUTHORIZED => "check the `username` and `password`, or the `token`".into(),
             StatusCode::FORBIDDEN => "check what our account is allowed".into(),
             StatusCode::NOT_FOUND => "check the `url`".into(),
             status if status.is_redirection() => "redirects are not followed, so give the final `url`".into(),
-            _ => self.own_words().unwrap_or("see its log".into()),
+            _ => self.server_message().unwrap_or("see its log".into()),
         };
-        Err(Trouble {
+        Err(HttpError {
             status: Some(self.status),
             why: format!("{} answered {}; {advice}", self.place, self.status),
         })
     }
 
-    /// The standard library's lossy conversion is several times slower.
+    /// The body as text. This uses `encoding_rs` because the standard lossy conversion is several times
+    /// slower.
     pub(crate) fn text(&self) -> Cow<'_, str> {
         encoding_rs::UTF_8.decode_without_bom_handling(&self.body).0
     }
 
-    /// Says what is wrong with its body.
+    /// An error message about the body, prefixed with the URL.
     pub(crate) fn fault(&self, why: &str) -> String {
         format!("{}: {why}", self.place)
     }
 
-    /// The cause as Redfish, Prometheus or Kubernetes gives it.
-    fn own_words(&self) -> Option<String> {
+    /// The error message in the body, as Redfish, Prometheus or Kubernetes gives it.
+    fn server_message(&self) -> Option<String> {
         let document: serde_json::Value = self.json().ok()?;
         let places = ["/error/@Message.ExtendedInfo/0/Message", "/error/message", "/error", "/message"];
         let words = places.iter().find_map(|place| document.pointer(place)?.as_str())?;
@@ -198,19 +199,19 @@ impl Answer {
     }
 }
 
-impl From<String> for Trouble {
+impl From<String> for HttpError {
     fn from(why: String) -> Self {
         Self { status: None, why }
     }
 }
 
-impl From<Trouble> for String {
-    fn from(trouble: Trouble) -> Self {
-        trouble.why
+impl From<HttpError> for String {
+    fn from(error: HttpError) -> Self {
+        error.why
     }
 }
 
-impl fmt::Display for Trouble {
+impl fmt::Display for HttpError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.why)
     }

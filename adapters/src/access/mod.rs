@@ -1,4 +1,4 @@
-//! How we prove who we are to a peer, and check who it is. Files are read at each connection, so they can be renewed.
+//! Credentials and TLS settings for a connection. Files are read at each connection, so they can be renewed.
 
 mod secret;
 pub mod tls;
@@ -43,7 +43,7 @@ impl Access {
         Ok(self.username.as_ref().map(|name| (name.0.as_str(), password.unwrap_or_default())))
     }
 
-    /// What would keep a connection to `host` from being made, or from being private. It makes none.
+    /// Problems that would prevent a connection to `host`, or expose its secret. This does not connect.
     pub(crate) fn warnings(&self, host: &str, is_encrypted: bool) -> Vec<String> {
         let secrets = || self.password.iter().chain(&self.token);
         let is_exposed = secrets().next().is_some() && !is_encrypted && !is_loopback(host);

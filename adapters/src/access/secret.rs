@@ -1,4 +1,4 @@
-//! Where a secret is. Only that is kept, so that nothing which prints a configuration can show one.
+//! The location of a secret. Only the location is stored, so printing a configuration cannot reveal a secret.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -47,7 +47,7 @@ impl<'de> Deserialize<'de> for Secret {
 }
 
 impl Secret {
-    /// As a command takes it: the file that a flag names, or else this variable if it is set.
+    /// For the command line: the file that a flag names, or else the environment variable if it is set.
     pub fn of_flag(file: Option<PathBuf>, variable: &str) -> Option<Self> {
         file.map(Self::File).or_else(|| std::env::var_os(variable).map(|_| Self::Env(variable.into())))
     }
@@ -71,7 +71,7 @@ impl Secret {
         }
     }
 
-    /// For a secret that we ourselves check, and that must be too long to guess.
+    /// Reads a secret that we verify ourselves, and rejects one that is short enough to guess.
     pub fn read_strong(&self) -> Result<String, String> {
         const MIN_LENGTH: usize = 16;
         Some(self.read()?.trim().to_owned()).filter(|secret| secret.len() >= MIN_LENGTH).ok_or_else(|| {

@@ -59,7 +59,8 @@ impl Tls {
         let roots = match &self.ca {
             Some(path) => {
                 let certificates = certificates(path)?;
-                // `openssl req -x509` makes a certificate that is its own authority, which no chain would verify.
+                // `openssl req -x509` makes a certificate that is its own authority, which no chain would
+                // verify.
                 pins.extend(certificates.iter().map(fingerprint));
                 authorities(certificates, path)?
             }
@@ -86,7 +87,8 @@ impl Tls {
     }
 }
 
-/// For our own listener. With `client_ca`, a client may show a certificate, and need not.
+/// The TLS configuration of our own listener. With `client_ca`, a client certificate is accepted but
+/// optional.
 pub fn server(cert: &Path, key: &Path, client_ca: Option<&Path>) -> Result<ServerConfig, String> {
     let clients = match client_ca {
         Some(path) => {
@@ -151,8 +153,8 @@ fn with_identity<T>(
     })
 }
 
-/// A failed connection's first cause, and what to check: `usual`, unless TLS is at fault.
-pub(crate) fn explain(error: &(dyn Error + 'static), usual: &str) -> String {
+/// The root cause of a failed connection, with advice. The advice is `default_advice` unless TLS is at fault.
+pub(crate) fn explain(error: &(dyn Error + 'static), default_advice: &str) -> String {
     const ADVICE: [(&str, &str); 8] = [
         ("not valid for name", "connect under a name that its certificate has"),
         ("UnsupportedCertVersion", "issue the certificate again, with a subjectAltName"),
@@ -164,6 +166,7 @@ pub(crate) fn explain(error: &(dyn Error + 'static), usual: &str) -> String {
         ("corrupt message", "check that this port speaks TLS"),
     ];
     let cause = successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string();
-    let advice = ADVICE.iter().find(|(words, _)| cause.contains(words)).map_or(usual, |(_, advice)| advice);
+    let advice =
+        ADVICE.iter().find(|(words, _)| cause.contains(words)).map_or(default_advice, |(_, advice)| advice);
     format!("{cause}; {advice}")
 }

@@ -10,7 +10,8 @@ use rustls::{CertificateError, DigitallySignedStruct, SignatureScheme};
 
 #[derive(Debug)]
 pub(super) struct Trust {
-    /// Devices sign their own certificates, and often for a name that nobody calls them by.
+    /// Fingerprints of pinned certificates. Devices self-sign theirs, often for a name other than the one in
+    /// use.
     pub pins: Vec<Vec<u8>>,
     /// `None` where no authority is trusted.
     pub chains: Option<Arc<WebPkiServerVerifier>>,

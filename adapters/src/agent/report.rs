@@ -1,6 +1,6 @@
 //! What an agent publishes. These field names are public: add, but never rename.
 //!
-//! A large site sends a million readings in a few seconds, so they are read with no copy of their names.
+//! A large site sends a million readings in a few seconds, so signal names are parsed without being copied.
 
 use std::fmt;
 
@@ -20,12 +20,12 @@ pub(super) struct Report {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct GpuReport {
     pub readings: Readings,
-    /// Why its cap could not be set.
+    /// Why the GPU's cap could not be set.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
 }
 
-/// An object by the signals' names. One that the GPU does not offer is left out.
+/// A JSON object keyed by signal name. Signals that the GPU does not support are left out.
 #[derive(Clone)]
 pub(super) struct Readings(pub Vec<(Signal, Reading)>);
 
@@ -63,7 +63,7 @@ impl<'de> Visitor<'de> for ReadingsVisitor {
         while let Some(name) = map.next_key::<&str>()? {
             match signals.iter().find(|signal| signal.name() == name) {
                 Some(&signal) => readings.push((signal, map.next_value()?)),
-                // A newer agent may tell more.
+                // A newer agent may report signals that this version does not know.
                 None => _ = map.next_value::<IgnoredAny>()?,
             }
         }

@@ -1,4 +1,4 @@
-//! The `agents` source: it hears each node's agent, and passes orders on to it.
+//! The `agents` source, which receives reports from each node's agent and sends it orders.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -17,24 +17,26 @@ use unstrand_model::time::{Span, Time};
 use unstrand_model::wiring::Route;
 use unstrand_model::yaml::{Scalar, Scalars};
 
-use super::heard::Heard;
+use super::replay::ReplayFilter;
 use super::report::{Reading, Readings, Report};
-use super::seal::{self, Seal, site_key};
+use super::signing::{self, Signer, site_key};
 use super::{MAX_MESSAGE_BYTES, resolve_prefix, topic};
 use crate::access::{Access, Secret, Tls};
 use crate::backoff::Backoff;
 use crate::inbox::SampleSender;
 use crate::latest_queue::LatestQueue;
-use crate::mqtt::session::{Broker, News, Session, refusal};
+use crate::mqtt::session::{Broker, Session, SessionEvent, refusal};
 use crate::nvml;
 use crate::nvml::fields::SIGNALS;
 use crate::point::Point;
 use crate::source::{SharedConnections, Source, Task};
 
-/// What a GPU does not offer stays so, and telling it with every report would make a third of all samples.
-const LACKS_TOLD_EVERY: Span = Span::minutes(1);
-/// By node: when that was last done, after how many readings that report had.
-type LacksTold = HashMap<NodeId, (usize, Time)>;
+/// How often unsupported signals are reported. They do not change, and repeating them with every agent report
+/// would make up a third of all samples.
+const UNSUPPORTED_INTERVAL: Span = Span::minutes(1);
+/// For each node, the number of readings in the report for which unsupported signals were last sent, and
+/// when.
+type UnsupportedSent = HashMap<NodeId, (usize, Time)>;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -52,10 +54,10 @@ pub(crate) struct File {
 #[derive(Clone)]
 pub(crate) struct Config {
     pub broker: Broker,
-    /// Without it, agents are only heard.
+    /// Without a key, the source only receives reports and sends no orders.
     key: Option<Secret>,
     stale_after: Span,
-    /// By the topic of their status.
+    /// The nodes and their GPUs, by status topic.
     nodes: IndexMap<String, (NodeId, Vec<GpuId>)>,
     order_topics: HashMap<NodeId, String>,
 }
@@ -90,8 +92,8 @@ impl File {
 }
 
 impl Config {
-    /// None without a key. With one, it waits until that can be read.
-    async fn seals(&self, site: &Site, sender: &SampleSender) -> HashMap<NodeId, Seal> {
+    /// One signer for each node, or none if there is no key. Retries until the key can be read.
+    async fn signers(&self, site: &Site, sender: &SampleSender) -> HashMap<NodeId, Signer> {
         let mut backoff = Backoff::default();
         loop {
             match self.key.as_ref().map(site_key) {
@@ -100,7 +102,7 @@ impl Config {
                     return self
                         .order_topics
                         .keys()
-                        .map(|&node| (node, Seal::new(&key, &site[node].id)))
+                        .map(|&node| (node, Signer::new(&key, &site[node].id)))
                         .collect();
                 }
                 Some(Err(why)) => sender.down(why),
@@ -109,7 +111,7 @@ impl Config {
         }
     }
 
-    /// Every point of these GPUs is bad for the same reason.
+    /// Marks every point of these GPUs as bad for the same reason.
     fn fail(&self, gpus: &[GpuId], fault: Fault, why: &str, sender: &SampleSender) {
         let points = gpus.iter().flat_map(|&gpu| SIGNALS.map(|signal| signal.of(gpu)));
         sender.send_now(self.stale_after, points.map(|signal| (signal, Err((fault, why.into())))));
@@ -120,32 +122,36 @@ impl Config {
         report: Report,
         node: NodeId,
         gpus: &[GpuId],
-        lacks: &mut LacksTold,
+        unsupported_sent: &mut UnsupportedSent,
         sender: &SampleSender,
     ) {
         let (time, fresh_for) = (sender.clock.now(), self.stale_after);
         let count = report.gpus.iter().map(|gpu| gpu.readings.0.len()).sum();
-        let is_due =
-            lacks.get(&node).is_none_or(|&(before, told)| before != count || time - told >= LACKS_TOLD_EVERY);
-        lacks.extend(is_due.then_some((node, (count, time))));
-        let samples = gpus.iter().zip(&report.gpus).flat_map(|(&gpu, told)| {
-            let Readings(told) = &told.readings;
-            let lacking =
-                SIGNALS.into_iter().filter(move |&signal| is_due && told.iter().all(|each| each.0 != signal));
-            let readings = told.iter().map(|(signal, reading)| match reading {
+        let is_due = unsupported_sent
+            .get(&node)
+            .is_none_or(|&(before, sent_at)| before != count || time - sent_at >= UNSUPPORTED_INTERVAL);
+        unsupported_sent.extend(is_due.then_some((node, (count, time))));
+        let samples = gpus.iter().zip(&report.gpus).flat_map(|(&gpu, reported)| {
+            let Readings(reported) = &reported.readings;
+            let unsupported = SIGNALS
+                .into_iter()
+                .filter(move |&signal| is_due && reported.iter().all(|each| each.0 != signal));
+            let readings = reported.iter().map(|(signal, reading)| match reading {
                 Reading::Value(value) => (*signal, Ok(*value), None),
                 Reading::Trouble(why) => (*signal, Err(Fault::Lost), Some(why.clone())),
             });
             let all = readings
                 .filter(|(signal, ..)| SIGNALS.contains(signal))
-                .chain(lacking.map(|signal| (signal, Err(Fault::Unsupported), None)));
+                .chain(unsupported.map(|signal| (signal, Err(Fault::Unsupported), None)));
             all.map(move |(signal, value, note)| {
                 (Sample { signal: signal.of(gpu), time, value, fresh_for }, note)
             })
         });
         sender.send(samples);
-        for (&gpu, why) in
-            gpus.iter().zip(&report.gpus).filter_map(|(gpu, told)| Some((gpu, told.refusal.as_ref()?)))
+        for (&gpu, why) in gpus
+            .iter()
+            .zip(&report.gpus)
+            .filter_map(|(gpu, reported)| Some((gpu, reported.refusal.as_ref()?)))
         {
             sender.refuse(Signal::PowerCap.of(gpu), why);
         }
@@ -154,13 +160,13 @@ impl Config {
 }
 
 pub(crate) async fn listen(config: Config, site: Arc<Site>, sender: SampleSender) {
-    let seals = Arc::new(config.seals(&site, &sender).await);
+    let signers = Arc::new(config.signers(&site, &sender).await);
     let (topics, mut order_task) = (config.nodes.keys().map(String::as_str).collect(), JoinSet::new());
     if let Some(queue) = sender.queue.clone() {
         order_task.spawn(send_orders(
             config.broker.clone(),
             config.order_topics.clone(),
-            seals.clone(),
+            signers.clone(),
             queue,
         ));
     }
@@ -171,14 +177,15 @@ pub(crate) async fn listen(config: Config, site: Arc<Site>, sender: SampleSender
         outgoing: None::<&crate::latest_queue::LatestQueue<()>>,
         encode: |()| None,
     };
-    let (mut latest, mut lacks) = (HashMap::<NodeId, Heard>::new(), LacksTold::new());
-    let listen = session.run(|news| match news {
-        News::Up => {
-            lacks.clear();
+    let (mut filters, mut unsupported_sent) =
+        (HashMap::<NodeId, ReplayFilter>::new(), UnsupportedSent::new());
+    let listen = session.run(|event| match event {
+        SessionEvent::Up => {
+            unsupported_sent.clear();
             sender.up();
         }
-        News::Down(why) => sender.down(why),
-        News::Refused(topic) => {
+        SessionEvent::Down(why) => sender.down(why),
+        SessionEvent::Refused(topic) => {
             let why = refusal(topic);
             config
                 .nodes
@@ -186,17 +193,17 @@ pub(crate) async fn listen(config: Config, site: Arc<Site>, sender: SampleSender
                 .into_iter()
                 .for_each(|(_, gpus)| config.fail(gpus, Fault::Refused, &why, &sender));
         }
-        News::Message(publish) => {
+        SessionEvent::Message(publish) => {
             let Some((node, gpus)) = config.nodes.get(&publish.topic).filter(|_| !publish.retain) else {
                 return;
             };
-            if seals.get(node).is_some_and(|seal| !seal.is_on(&publish.topic, &publish.payload)) {
-                // While the true agent speaks, a forgery must not even spoil its readings.
-                if latest
+            if signers.get(node).is_some_and(|signer| !signer.verifies(&publish.topic, &publish.payload)) {
+                // While the real agent is reporting, a forged message must not even mark its readings as bad.
+                if filters
                     .get(node)
-                    .is_none_or(|heard| heard.is_silent(sender.clock.now(), config.stale_after))
+                    .is_none_or(|filter| filter.is_silent(sender.clock.now(), config.stale_after))
                 {
-                    lacks.remove(node);
+                    unsupported_sent.remove(node);
                     config.fail(
                         gpus,
                         Fault::Distrusted,
@@ -208,17 +215,17 @@ pub(crate) async fn listen(config: Config, site: Arc<Site>, sender: SampleSender
             }
             match parse(&publish.payload, gpus.len()) {
                 Ok(report)
-                    if latest.entry(*node).or_default().admits(
+                    if filters.entry(*node).or_default().admits(
                         report.status,
                         sender.clock.now(),
                         config.stale_after,
                     ) =>
                 {
-                    config.take(report, *node, gpus, &mut lacks, &sender);
+                    config.take(report, *node, gpus, &mut unsupported_sent, &sender);
                 }
                 Ok(_) => {}
                 Err(why) => {
-                    lacks.remove(node);
+                    unsupported_sent.remove(node);
                     config.fail(gpus, Fault::Unreadable, &why, &sender);
                 }
             }
@@ -227,18 +234,19 @@ pub(crate) async fn listen(config: Config, site: Arc<Site>, sender: SampleSender
     listen.await;
 }
 
-/// On a connection and a task of their own, so that none queues behind the reports of a large site.
+/// Orders have their own connection and task, so that they never queue behind the reports of a large site.
 async fn send_orders(
     broker: Broker,
     topics: HashMap<NodeId, String>,
-    seals: Arc<HashMap<NodeId, Seal>>,
+    signers: Arc<HashMap<NodeId, Signer>>,
     queue: LatestQueue<Command>,
 ) {
     let encode = |command| {
         let Command::Agent { node, order } = command else { return None };
-        seal::message(topics.get(&node)?.clone(), &order, Some(seals.get(&node)?))
+        signing::message(topics.get(&node)?.clone(), &order, Some(signers.get(&node)?))
     };
-    // The other connection tells of the broker, and the read-back of orders that do not arrive.
+    // Events are ignored here: the other connection reports broker failures, and read-back detects lost
+    // orders.
     Session { broker: &broker, will: None, topics: Vec::new(), outgoing: Some(&queue), encode }
         .run(|_| {})
         .await;

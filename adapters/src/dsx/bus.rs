@@ -1,4 +1,4 @@
-//! What has been heard on the bus: each point's metadata joined to its latest value.
+//! The state received from the bus: each point's metadata joined to its latest value.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -23,23 +23,23 @@ pub(super) struct Bus<'a> {
     config: &'a Config,
     site: &'a Site,
     sender: &'a SampleSender,
-    /// By the part of a topic that its metadata and its value share.
+    /// Keyed by the topic suffix that a point's metadata and value share.
     tags: HashMap<String, Tag>,
-    signals: HashMap<SignalId, Feeding>,
+    signals: HashMap<SignalId, Contributors>,
 }
 
 #[derive(Default)]
 struct Tag {
     metadata: Option<Box<Metadata>>,
-    /// The signal that it goes into, and what it measures itself.
+    /// The signal that this point contributes to, and the quantity that the point itself measures.
     target: Option<(SignalId, Signal)>,
-    /// As sent. It is kept even before its metadata has come, since the next may be 100 s away.
+    /// The raw value. It is kept even before the metadata arrives, since the next value may be 100 s away.
     latest: Option<(Time, Reading)>,
 }
 
-struct Feeding {
+struct Contributors {
     tags: BTreeSet<String>,
-    told: (Time, Option<f64>),
+    last_sent: (Time, Option<f64>),
 }
 
 impl<'a> Bus<'a> {
@@ -54,7 +54,7 @@ impl<'a> Bus<'a> {
         self.tags.get_mut(key)
     }
 
-    /// `None` withdraws the point.
+    /// Stores a point's metadata. `None` withdraws the point.
     pub fn describe(&mut self, key: &str, metadata: Option<Metadata>) {
         let target = metadata.as_ref().and_then(|metadata| match metadata.meaning()? {
             Meaning::Reading(kind, signal) => {
@@ -67,12 +67,12 @@ impl<'a> Bus<'a> {
         let Some(tag) = self.tag(key).filter(|tag| tag.metadata != metadata) else { return };
         tag.metadata = metadata;
         if let Some((earlier, _)) = std::mem::replace(&mut tag.target, target) {
-            self.signals.entry(earlier).and_modify(|feeding| _ = feeding.tags.remove(key));
+            self.signals.entry(earlier).and_modify(|contributors| _ = contributors.tags.remove(key));
         }
         if let Some((id, _)) = target {
-            let new = || Feeding { tags: BTreeSet::new(), told: (Time::LONG_AGO, None) };
+            let new = || Contributors { tags: BTreeSet::new(), last_sent: (Time::LONG_AGO, None) };
             self.signals.entry(id).or_insert_with(new).tags.insert(key.into());
-            self.tell(id);
+            self.send_merged(id);
         }
     }
 
@@ -83,22 +83,23 @@ impl<'a> Bus<'a> {
             (clock.now(), parse(payload).and_then(|(value, stamp)| Ok((value, age(&stamp, clock)?))));
         let time = read.as_ref().map_or(now, |&(_, age)| now - age);
         let tag = self.tag(key)?;
-        // One that was overtaken, or sent again, changes nothing. A few milliseconds are only rounding.
+        // Ignore a value older than the stored one (reordered or resent). A few milliseconds are only
+        // rounding.
         if tag.latest.as_ref().is_some_and(|(latest, earlier)| earlier.is_ok() && *latest - time > Span(50)) {
             return None;
         }
         let value = read.as_ref().ok().filter(|(_, age)| *age < stale_after).map(|&(value, _)| value);
         tag.latest = Some((time, read.map(|(value, _)| value)));
-        tag.target.into_iter().for_each(|(id, _)| self.tell(id));
+        tag.target.into_iter().for_each(|(id, _)| self.send_merged(id));
         self.tags.get(key)?.metadata.as_deref().zip(value)
     }
 
     pub fn value(&self, id: SignalId) -> Option<f64> {
-        self.signals.get(&id)?.told.1
+        self.signals.get(&id)?.last_sent.1
     }
 
-    /// Why it has nothing to tell, or nothing of an entity that the site file has named for it.
-    pub fn lack(&self) -> Option<String> {
+    /// Explains why no point matches the site, or why none matches an entity listed under `ids`.
+    pub fn problem(&self) -> Option<String> {
         if !self.signals.is_empty() {
             let found: HashSet<_> = self.signals.keys().map(|id| id.entity).collect();
             let (_, id) = self.config.renamed.iter().find(|(entity, _)| !found.contains(entity))?;
@@ -122,26 +123,27 @@ impl<'a> Bus<'a> {
         )
     }
 
-    /// Values that are sent only when they change mean nothing once their sender has gone.
-    pub fn distrust(&mut self, why: &str) {
+    /// Marks every value as lost. Values that are sent only on change are meaningless once their publisher is
+    /// gone.
+    pub fn invalidate(&mut self, why: &str) {
         let now = self.sender.clock.now();
         self.tags.values_mut().for_each(|tag| tag.latest = Some((now, Err((Fault::Lost, why.into())))));
-        Vec::from_iter(self.signals.keys().copied()).into_iter().for_each(|id| self.tell(id));
+        Vec::from_iter(self.signals.keys().copied()).into_iter().for_each(|id| self.send_merged(id));
     }
 
-    fn tell(&mut self, signal: SignalId) {
+    fn send_merged(&mut self, signal: SignalId) {
         let (now, stale_after) = (self.sender.clock.now(), self.config.stale_after);
-        let Some(feeding) = self.signals.get(&signal) else { return };
-        let members: Vec<_> = feeding.tags.iter().filter_map(|key| self.member(key, now)).collect();
+        let Some(contributors) = self.signals.get(&signal) else { return };
+        let members: Vec<_> = contributors.tags.iter().filter_map(|key| self.member(key, now)).collect();
         let (time, value, fresh_for, note) = match merge(signal.signal, &members) {
             None => return,
             Some(Ok((value, oldest, newest))) => {
-                let time = newest.max(feeding.told.0);
+                let time = newest.max(contributors.last_sent.0);
                 (time, Ok(value), (oldest + stale_after - time).max(Span::ZERO), None)
             }
             Some(Err((fault, note))) => (now, Err(fault), stale_after, Some(note)),
         };
-        self.signals.entry(signal).and_modify(|feeding| feeding.told = (time, value.ok()));
+        self.signals.entry(signal).and_modify(|contributors| contributors.last_sent = (time, value.ok()));
         self.sender.send([(Sample { signal, time, value, fresh_for }, note)]);
     }
 

@@ -1,4 +1,4 @@
-//! One signal from the several points that may stand for it.
+//! Combines the several points that may map to one signal into a single value.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use super::Metadata;
 use crate::inbox::{Flaw, Reading};
 
 pub(super) struct Member<'a> {
-    /// The end of its topic.
+    /// The suffix of the point's topic.
     pub tag: &'a str,
     pub metadata: &'a Metadata,
     pub signal: Signal,
@@ -19,7 +19,7 @@ pub(super) struct Member<'a> {
     pub reading: Reading,
 }
 
-/// A value, with the times of the oldest and the newest reading that it rests on.
+/// A value, with the times of the oldest and the newest reading that it is based on.
 pub(super) type Merged = Result<(f64, Time, Time), Flaw>;
 
 pub(super) fn merge(signal: Signal, members: &[Member]) -> Option<Merged> {
@@ -32,15 +32,15 @@ pub(super) fn merge(signal: Signal, members: &[Member]) -> Option<Merged> {
     let fault = members.iter().find_map(|member| member.reading.clone().err());
     let set: Vec<_> =
         good.iter().copied().filter(|&(_, flag)| signal == Signal::Alarm && flag != 0.0).collect();
-    let resting_on = |used: &[(&Member, f64)], value| {
+    let based_on = |used: &[(&Member, f64)], value| {
         let times = || used.iter().map(|(member, _)| member.time);
         Some(Ok((value, times().min()?, times().max()?)))
     };
     match (signal, fault) {
-        _ if !set.is_empty() => resting_on(&set, 1.0),
-        // The point that cannot be read may be the one that matters.
+        _ if !set.is_empty() => based_on(&set, 1.0),
+        // The unreadable point may be the one in alarm, or the one with the highest dew point.
         (Signal::Alarm | Signal::DewPoint, Some(fault)) => Some(Err(fault)),
-        (Signal::DewPoint, None) => resting_on(&good, highest_dew_point(&good)?),
+        (Signal::DewPoint, None) => based_on(&good, highest_dew_point(&good)?),
         (_, Some(fault)) if good.is_empty() => Some(Err(fault)),
         _ => {
             let (low, high) = (
@@ -48,7 +48,7 @@ pub(super) fn merge(signal: Signal, members: &[Member]) -> Option<Merged> {
                 good.iter().max_by(|a, b| a.1.total_cmp(&b.1))?,
             );
             if high.1 - low.1 <= tolerance(signal, high.1) {
-                return resting_on(&good, high.1);
+                return based_on(&good, high.1);
             }
             let [low, high] = [low, high]
                 .map(|(member, value)| format!("{} at {}", signal.dimension().show(*value), member.tag));
@@ -68,8 +68,9 @@ fn tolerance(signal: Signal, value: f64) -> f64 {
     }
 }
 
-/// Metadata does not say which thermometer belongs to which hygrometer. Each area's highest of both errs high, as does
-/// the highest temperature of all for an area that has none.
+/// Metadata does not pair thermometers with hygrometers, so each area uses its highest temperature and its
+/// highest humidity. An area without a thermometer uses the highest temperature of all. Both choices err
+/// high.
 fn highest_dew_point(sensors: &[(&Member, f64)]) -> Option<f64> {
     let mut areas: BTreeMap<_, [Option<f64>; 2]> = BTreeMap::new();
     for &(member, value) in sensors {

@@ -1,4 +1,4 @@
-//! What the building system says of each point, and what that makes it here. A topic's own path is never parsed.
+//! Parses the building system's metadata and maps each point to a meaning. Topic paths are never parsed.
 
 use serde::Deserialize;
 use unstrand_model::entity::EntityKind;
@@ -26,11 +26,11 @@ pub struct Metadata {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Meaning {
-    /// Of the entity with the point's id.
+    /// A reading of the entity that has the point's id.
     Reading(EntityKind, Signal),
     /// The room's `air_temp` or `humidity`, from which its dew point follows.
     Air(Signal),
-    /// Written by its `integration`, as are the next two.
+    /// This point and the next two are written by the integration that their metadata names.
     SupplyRequest,
     OwnHeartbeat,
     OwnEcho,
@@ -43,7 +43,7 @@ impl Metadata {
         serde_json::from_slice(Some(payload).filter(|payload| payload.len() <= MAX_PAYLOAD_BYTES)?).ok()
     }
 
-    /// Empty for a part that is named only by what it belongs to.
+    /// The object's id. It is empty for a component that is identified only by its parent.
     pub fn id(&self) -> &str {
         self.rack_location_id.as_ref().or(self.object_id.as_ref()).map_or("", |id| &id.0)
     }
@@ -89,7 +89,8 @@ impl Metadata {
         })
     }
 
-    /// Only its secondary side is the loop. A further area, such as a filter, makes it another thing.
+    /// Only a CDU's secondary side is the cooling loop. A point with a further area, such as a filter, is
+    /// not.
     fn cdu_signal(&self, point: &str) -> Option<Signal> {
         let (is_supply, is_return) =
             (self.is_in(&["secondary", "supply"]), self.is_in(&["secondary", "return"]));
@@ -107,7 +108,7 @@ impl Metadata {
         })
     }
 
-    /// Areas are free text, so one letter may be wrong.
+    /// Whether the point's areas are exactly `wanted`. Areas are free text, so one wrong letter is tolerated.
     fn is_in(&self, wanted: &[&str]) -> bool {
         let has = |word: &&str| {
             self.areas()

@@ -37,7 +37,7 @@ const METADATA: &str = "BMS/v1/PUB/Metadata/";
 const VALUE: &str = "BMS/v1/PUB/Value/";
 const TOPICS: [&str; 2] = ["BMS/v1/PUB/Metadata/#", "BMS/v1/PUB/Value/#"];
 const MAX_POINTS: usize = 1_000_000;
-/// An unchanged value is repeated every 100 s, and one lost message is no outage.
+/// An unchanged value is repeated every 100 s, and one lost message must not make it stale.
 const DEFAULT_STALE_AFTER: Span = Span::seconds(250);
 const NAMED_KINDS: [EntityKind; 3] = [EntityKind::Feed, EntityKind::CoolingLoop, EntityKind::Rack];
 
@@ -60,12 +60,12 @@ pub(crate) struct File {
 pub(crate) struct Config {
     pub broker: Broker,
     pub stale_after: Span,
-    /// Our name to the building system. Without it, nothing is sent.
+    /// Our integration name in the building system. Without it, nothing is published.
     integration: Option<String>,
-    /// By the building system's id.
+    /// The site's entities, by kind and the building system's id.
     entities: HashMap<(EntityKind, String), Entity>,
     renamed: BTreeMap<Entity, String>,
-    /// The ends of topics.
+    /// The suffixes of the topics to ignore.
     ignored: Vec<String>,
     points: Vec<Point>,
 }
@@ -147,7 +147,7 @@ impl Source for Config {
         self.points.clone()
     }
 
-    /// The building system names the topics, and only once it is connected.
+    /// The topics are unknown until the building system's metadata arrives after connecting.
     fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
         Vec::new()
     }

@@ -1,4 +1,5 @@
-//! What we send as an integration: setpoint requests and heartbeats, each on the topic that its metadata grants.
+//! Publishes setpoint requests and heartbeats, each on the topic that the metadata assigns to our
+//! integration.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,22 +12,23 @@ use super::bus::{Bus, unit};
 use super::{Config, Meaning, Metadata};
 use crate::inbox::SampleSender;
 
-/// The controller beats every five seconds or sooner, which this thins to the ten that are specified.
-const BEAT: Span = Span(9500);
-/// Any value is to be repeated every 100 s.
-const REPEAT: Span = Span::seconds(90);
+/// The controller sends a heartbeat at least every 5 s. This limit reduces that to the specified one per 10
+/// s.
+const MIN_HEARTBEAT_INTERVAL: Span = Span(9500);
+/// The specification requires every value to be repeated every 100 s.
+const REPEAT_INTERVAL: Span = Span::seconds(90);
 
 type Message = (String, String);
 
 pub(super) struct Requests<'a> {
     config: &'a Config,
     sender: &'a SampleSender,
-    /// The points that are ours to write, by the end of their topic.
+    /// The points that we may write, by topic suffix.
     granted: BTreeMap<String, Metadata>,
-    standing: HashMap<Entity, (f64, Time)>,
-    beaten: Time,
+    last_requests: HashMap<Entity, (f64, Time)>,
+    last_heartbeat: Time,
     /// The latest heartbeat of each of the building system's clients.
-    heard: HashMap<String, f64>,
+    bms_heartbeats: HashMap<String, f64>,
 }
 
 impl<'a> Requests<'a> {
@@ -35,9 +37,9 @@ impl<'a> Requests<'a> {
             config,
             sender,
             granted: BTreeMap::new(),
-            standing: HashMap::new(),
-            beaten: Time::LONG_AGO,
-            heard: HashMap::new(),
+            last_requests: HashMap::new(),
+            last_heartbeat: Time::LONG_AGO,
+            bms_heartbeats: HashMap::new(),
         }
     }
 
@@ -50,8 +52,8 @@ impl<'a> Requests<'a> {
         };
     }
 
-    /// Why we could not act, if we are meant to.
-    pub fn lack(&self) -> Option<String> {
+    /// Explains why we cannot write, if an integration is configured but has no heartbeat point.
+    pub fn problem(&self) -> Option<String> {
         let is_lacking =
             self.config.integration.is_some() && self.points(Meaning::OwnHeartbeat).next().is_none();
         is_lacking.then(|| self.ungranted("HeartbeatTimestampIntegration"))
@@ -64,8 +66,8 @@ impl<'a> Requests<'a> {
         )
     }
 
-    pub fn hear(&mut self, system: &str, beat: f64) {
-        self.heard.insert(system.into(), beat);
+    pub fn record_heartbeat(&mut self, system: &str, beat: f64) {
+        self.bms_heartbeats.insert(system.into(), beat);
     }
 
     pub fn send(&mut self, point: SignalId, value: f64, bus: &Bus) -> Vec<Message> {
@@ -81,8 +83,8 @@ impl<'a> Requests<'a> {
     }
 
     fn request(&mut self, cdu: Entity, celsius: f64) -> Result<Message, String> {
-        // Without our heartbeat, it could not tell when to go back to its own setpoint.
-        self.lack().map_or(Ok(()), Err)?;
+        // Without our heartbeat, the building system could not tell when to fall back to its own setpoint.
+        self.problem().map_or(Ok(()), Err)?;
         let is_for_cdu = |(_, metadata): &(_, &Metadata)| {
             self.config.entity(EntityKind::CoolingLoop, metadata.id()) == Some(cdu)
         };
@@ -93,31 +95,34 @@ impl<'a> Requests<'a> {
         let unit = unit(metadata, Signal::SupplySetpoint).map_err(|(_, why)| why)?;
         let raw = (celsius - unit.to_base(0.0)) / (unit.to_base(1.0) - unit.to_base(0.0));
         let message = self.message(key, ((raw * 1e3).round() / 1e3).into());
-        self.standing.insert(cdu, (celsius, self.sender.clock.now()));
+        self.last_requests.insert(cdu, (celsius, self.sender.clock.now()));
         Ok(message)
     }
 
     fn beat(&mut self, cdu: Entity, bus: &Bus) -> Vec<Message> {
         let (now, mut messages) = (self.sender.clock.now(), Vec::new());
-        if now - self.beaten >= BEAT {
+        if now - self.last_heartbeat >= MIN_HEARTBEAT_INTERVAL {
             messages.extend(
                 self.points(Meaning::OwnHeartbeat)
                     .map(|(key, _)| self.message(key, self.sender.clock.date().0.into())),
             );
             if !messages.is_empty() {
-                self.beaten = now;
+                self.last_heartbeat = now;
             }
             let echoes = self
                 .points(Meaning::OwnEcho)
-                .filter_map(|(key, metadata)| Some((key, *self.heard.get(metadata.id())?)));
+                .filter_map(|(key, metadata)| Some((key, *self.bms_heartbeats.get(metadata.id())?)));
             messages.extend(echoes.map(|(key, beat)| self.message(key, (beat as i64).into())));
         }
-        // Only while it is in force, or it would undo what a person has set since.
+        // A request is repeated only while it is in force. Otherwise it would undo an operator's later
+        // change.
         let is_in_force = |value: f64| {
             bus.value(Signal::SupplySetpoint.of(cdu)).is_some_and(|read| (read - value).abs() < 0.06)
         };
-        if let Some(&(value, _)) =
-            self.standing.get(&cdu).filter(|&&(value, sent)| now - sent >= REPEAT && is_in_force(value))
+        if let Some(&(value, _)) = self
+            .last_requests
+            .get(&cdu)
+            .filter(|&&(value, sent)| now - sent >= REPEAT_INTERVAL && is_in_force(value))
         {
             messages.extend(self.request(cdu, value));
         }

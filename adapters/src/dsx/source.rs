@@ -12,13 +12,13 @@ use super::bus::Bus;
 use super::requests::Requests;
 use super::{Config, METADATA, Meaning, Metadata, TOPICS, VALUE};
 use crate::inbox::SampleSender;
-use crate::mqtt::session::{News, Session, refusal};
+use crate::mqtt::session::{Session, SessionEvent, refusal};
 
 /// Three heartbeats are missed in this time.
 const MAX_SILENCE: Span = Span::seconds(35);
 const SILENT: &str = "the building system's heartbeat has stopped; check its link to the broker";
-/// Retained metadata has come by then.
-const SETTLING: Span = Span::seconds(2);
+/// The time after connecting by which the retained metadata has arrived.
+const SETTLING_TIME: Span = Span::seconds(2);
 
 struct Client<'a> {
     config: &'a Config,
@@ -27,9 +27,9 @@ struct Client<'a> {
     requests: Requests<'a>,
     connected: Option<Time>,
     refusal: Option<String>,
-    /// When each of its clients last beat, and whether that has been found too long ago.
-    pulses: BTreeMap<String, (Time, bool)>,
-    /// Whether it repeats our heartbeat, which proves more than its own does.
+    /// For each client of the building system, the time of its last heartbeat and whether it has timed out.
+    heartbeats: BTreeMap<String, (Time, bool)>,
+    /// Whether the building system echoes our heartbeat. An echo also proves that our messages reach it.
     echoes: bool,
 }
 
@@ -41,7 +41,7 @@ pub(crate) async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
         requests: Requests::new(&config, &sender),
         connected: None,
         refusal: None,
-        pulses: BTreeMap::new(),
+        heartbeats: BTreeMap::new(),
         echoes: false,
     });
     let client = || client.lock().unwrap_or_else(PoisonError::into_inner);
@@ -64,21 +64,21 @@ pub(crate) async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
             client().check();
         }
     };
-    tokio::join!(session.run(|news| client().take(news)), watch);
+    tokio::join!(session.run(|event| client().take(event)), watch);
 }
 
 impl Client<'_> {
-    fn take(&mut self, news: News) {
-        match news {
-            News::Up => self.connected = Some(self.sender.clock.now()),
-            News::Down(why) => {
+    fn take(&mut self, event: SessionEvent) {
+        match event {
+            SessionEvent::Up => self.connected = Some(self.sender.clock.now()),
+            SessionEvent::Down(why) => {
                 (self.connected, self.refusal) = (None, None);
                 self.sender.down(why);
             }
-            News::Refused(topic) => self.refusal = Some(refusal(topic)),
-            News::Message(publish)
+            SessionEvent::Refused(topic) => self.refusal = Some(refusal(topic)),
+            SessionEvent::Message(publish)
                 if self.config.ignored.iter().any(|end| is_end_of(end, &publish.topic)) => {}
-            News::Message(publish) => {
+            SessionEvent::Message(publish) => {
                 if let Some(key) = publish.topic.strip_prefix(METADATA) {
                     let metadata = Metadata::parse(&publish.payload);
                     self.echoes |=
@@ -96,8 +96,8 @@ impl Client<'_> {
         let Some((metadata, value)) = self.bus.take(key, payload) else { return };
         let is_beat = metadata.meaning() == Some(Meaning::BmsHeartbeat);
         if is_beat {
-            self.pulses.insert(key.into(), (self.sender.clock.now(), false));
-            self.requests.hear(metadata.id(), value);
+            self.heartbeats.insert(key.into(), (self.sender.clock.now(), false));
+            self.requests.record_heartbeat(metadata.id(), value);
         }
         if is_our_echo(metadata, self.config) || (is_beat && !self.echoes) {
             let beats = self.config.points.iter().filter(|point| point.signal.signal == Signal::Heartbeat);
@@ -107,22 +107,30 @@ impl Client<'_> {
 
     fn check(&mut self) {
         let now = self.sender.clock.now();
-        // Which points a `scope` covers is not standardised, so one silent client spoils them all.
-        for (_, is_known) in
-            self.pulses.values_mut().filter(|(beat, is_known)| now - *beat > MAX_SILENCE && !is_known)
+        // Which points a `scope` covers is not standardised, so one silent client invalidates all points.
+        for (_, is_timed_out) in self
+            .heartbeats
+            .values_mut()
+            .filter(|(beat, is_timed_out)| now - *beat > MAX_SILENCE && !is_timed_out)
         {
-            *is_known = true;
-            self.bus.distrust(SILENT);
+            *is_timed_out = true;
+            self.bus.invalidate(SILENT);
         }
         let Some(connected) = self.connected else { return };
         let silence = self
-            .pulses
+            .heartbeats
             .iter()
             .find(|(_, (_, is_silent))| *is_silent)
             .map(|(key, _)| format!("{SILENT} (at {key})"));
-        match self.refusal.clone().or(silence).or_else(|| self.bus.lack()).or_else(|| self.requests.lack()) {
+        match self
+            .refusal
+            .clone()
+            .or(silence)
+            .or_else(|| self.bus.problem())
+            .or_else(|| self.requests.problem())
+        {
             None => self.sender.up(),
-            Some(why) if now - connected >= SETTLING => self.sender.down(why),
+            Some(why) if now - connected >= SETTLING_TIME => self.sender.down(why),
             Some(_) => {}
         }
     }

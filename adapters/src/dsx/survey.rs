@@ -8,11 +8,11 @@ use tokio::time::{Instant, timeout_at};
 use unstrand_model::time::Span;
 
 use super::{MAX_POINTS, METADATA, Metadata, TOPICS};
-use crate::mqtt::session::{Broker, News, Session, refusal};
+use crate::mqtt::session::{Broker, Session, SessionEvent, refusal};
 
 #[derive(Default)]
 pub struct Survey {
-    /// By the end of their topic. `None` for metadata that cannot be read.
+    /// The points by topic suffix. The value is `None` where the metadata cannot be parsed.
     pub points: BTreeMap<String, Option<Metadata>>,
     failure: Option<String>,
 }
@@ -27,12 +27,12 @@ pub async fn survey(broker: &Broker, timeout: Span, quiet: Span) -> Result<Surve
         encode: |()| None,
         will: None,
     };
-    let listen = session.run(|news| {
-        found.send_if_modified(|survey| match news {
-            News::Up => false,
-            News::Down(why) => survey.failure.replace(why).is_none(),
-            News::Refused(topic) => survey.failure.replace(refusal(topic)).is_none(),
-            News::Message(publish) => {
+    let listen = session.run(|event| {
+        found.send_if_modified(|survey| match event {
+            SessionEvent::Up => false,
+            SessionEvent::Down(why) => survey.failure.replace(why).is_none(),
+            SessionEvent::Refused(topic) => survey.failure.replace(refusal(topic)).is_none(),
+            SessionEvent::Message(publish) => {
                 publish.topic.strip_prefix(METADATA).filter(|_| survey.points.len() < MAX_POINTS).is_some_and(
                     |key| survey.points.insert(key.into(), Metadata::parse(&publish.payload)).is_none(),
                 )

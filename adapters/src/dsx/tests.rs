@@ -37,7 +37,7 @@ impl Bms {
         self.broker.publish(&format!("BMS/v1/PUB/Metadata/x/{tag}"), &metadata.to_string(), true).await;
     }
 
-    /// Returns once it has been taken in.
+    /// Publishes a value, and returns once the source has processed it.
     async fn send(&mut self, tag: &str, value: impl Into<Value>, quality: i32) {
         self.marks += 1;
         for (tag, value, quality) in [(tag, value.into(), quality), ("mark", self.marks.into(), 1)] {
@@ -53,8 +53,8 @@ impl Bms {
         self.describe(tag, "CDU/LiquidTemperature", metadata).await;
     }
 
-    /// The next message that we publish.
-    async fn hear(&mut self) -> (String, Value) {
+    /// The next message that the source publishes.
+    async fn next_published(&mut self) -> (String, Value) {
         let packet = self.broker.receive().await;
         let (topic, payload) = packet[2..].split_at(packet[1].into());
         (String::from_utf8(topic.into()).unwrap(), serde_json::from_slice(payload).unwrap())
@@ -183,10 +183,10 @@ async fn requests_and_heartbeats_go_only_where_metadata_grants_them() {
     bms.harness.set("cdu.heartbeat", 1.0);
     let now = bms.harness.now().0;
     assert_eq!(
-        bms.hear().await,
+        bms.next_published().await,
         ("BMS/v1/us/Value/x/beat".into(), json!({ "value": now, "timestamp": now, "quality": 1 }))
     );
-    assert_eq!(bms.hear().await.1["value"], 1234);
+    assert_eq!(bms.next_published().await.1["value"], 1234);
     assert!(
         bms.harness.inbox.take_all().1.refusals[0]
             .1
@@ -196,14 +196,14 @@ async fn requests_and_heartbeats_go_only_where_metadata_grants_them() {
     bms.describe("ours", "CDU/LiquidTemperatureSpRequest", request("us")).await;
     bms.describe_setpoint("sp").await;
     bms.send("sp", 24, 1).await;
-    // Too soon for another beat.
+    // It is too soon for another heartbeat to be published.
     bms.harness.set("cdu.heartbeat", 2.0);
     bms.harness.set("cdu.supply_setpoint", 25.0);
     let expected =
         ("BMS/v1/us/Value/x/ours".to_owned(), json!({ "value": 77.0, "timestamp": now, "quality": 1 }));
-    assert_eq!(bms.hear().await, expected);
+    assert_eq!(bms.next_published().await, expected);
 
-    // It is repeated while it is in force, and not once a person has set another value.
+    // The request is repeated while it is in force, but not after an operator has set another value.
     for (in_force, topics) in [(25, &["beat", "echo", "ours"][..]), (22, &["beat", "echo"]), (22, &["beat"])]
     {
         for _ in 0..4 {
@@ -213,7 +213,7 @@ async fn requests_and_heartbeats_go_only_where_metadata_grants_them() {
         bms.send("sp", in_force, 1).await;
         bms.harness.set("cdu.heartbeat", 3.0);
         for topic in topics {
-            assert_eq!(bms.hear().await.0, format!("BMS/v1/us/Value/x/{topic}"));
+            assert_eq!(bms.next_published().await.0, format!("BMS/v1/us/Value/x/{topic}"));
         }
     }
 }
@@ -247,6 +247,6 @@ fn the_millionth_point_is_followed_and_the_next_is_not() {
     };
     assert_eq!(power_after_message("last", "a"), Some(7.0));
     assert_eq!(power_after_message("one too many", "b"), None);
-    // One that was heard of in time is still followed.
+    // A point that was seen before the limit was reached is still tracked.
     assert_eq!(power_after_message("1", "c"), Some(7.0));
 }

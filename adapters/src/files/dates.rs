@@ -1,4 +1,4 @@
-//! Dates and times as exports spell them. A long file has one on every row, so nothing here allocates.
+//! Parses the date formats found in exports. A large file has a date on every row, so nothing here allocates.
 
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
@@ -43,21 +43,21 @@ pub(super) enum DateOrder {
     Ymd,
 }
 
-/// A date taken apart, before the order of its three numbers is known.
+/// The fields of a date, before the order of day, month and year is known.
 #[derive(Default)]
-pub(super) struct Spelling {
+pub(super) struct DateParts {
     numbers: [i16; 3],
-    /// The order, where the spelling itself settles it.
+    /// The order, if the format itself determines it.
     order: Option<DateOrder>,
     is_dotted: bool,
     /// Hour, minute, second and nanosecond.
     pub clock: Option<(i8, i8, i8, i32)>,
     pub offset: Option<Offset>,
-    /// Whether it names a zone, such as CST, that could be any of several.
+    /// Whether the date has an ambiguous zone abbreviation, such as CST.
     pub has_unknown_zone: bool,
 }
 
-/// What is left of a text as it is read from the front.
+/// The part of a text that has not been parsed yet.
 struct Rest<'a>(&'a [u8]);
 
 impl<'a> Rest<'a> {
@@ -97,36 +97,35 @@ fn small(digits: &[u8]) -> Option<i8> {
     number(digits)?.try_into().ok()
 }
 
-impl Spelling {
+impl DateParts {
     pub fn parse(cell: &str) -> Option<Self> {
-        let (mut spelling, mut rest) = (Self::default(), Rest(cell.as_bytes()));
+        let (mut parts, mut rest) = (Self::default(), Rest(cell.as_bytes()));
         let (mut numbers, mut count, mut month): ([&[u8]; 3], _, _) = ([&[]; 3], 0, None);
         while let Some(&first) = rest.0.first() {
             if first.is_ascii_digit() {
                 let digits = rest.run(u8::is_ascii_digit);
-                if spelling.clock.is_none() && (count == 3 || (digits.len() <= 2 && rest.0.starts_with(b":")))
-                {
-                    spelling.read_clock(digits, &mut rest)?;
+                if parts.clock.is_none() && (count == 3 || (digits.len() <= 2 && rest.0.starts_with(b":"))) {
+                    parts.read_clock(digits, &mut rest)?;
                 } else if count == 0 && matches!(digits.len(), 8 | 12 | 14) {
                     (numbers, count) = ([&digits[..4], &digits[4..6], &digits[6..8]], 3);
                     if digits.len() > 8 {
-                        spelling.read_clock(&digits[8..], &mut rest)?;
+                        parts.read_clock(&digits[8..], &mut rest)?;
                     }
                 } else {
                     *numbers.get_mut(count)? = digits;
-                    spelling.is_dotted |= count == 0 && rest.0.starts_with(b".");
+                    parts.is_dotted |= count == 0 && rest.0.starts_with(b".");
                     count += 1;
                 }
             } else if first.is_ascii_alphabetic() {
-                month = spelling.read_word(rest.run(u8::is_ascii_alphabetic))?.or(month);
-            } else if first == b'[' && spelling.offset.is_some() {
+                month = parts.read_word(rest.run(u8::is_ascii_alphabetic))?.or(month);
+            } else if first == b'[' && parts.offset.is_some() {
                 // A zone's name adds nothing to the offset before it.
                 break;
             } else {
                 rest.0 = &rest.0[1..];
             }
         }
-        (spelling.numbers, spelling.order) = match (&numbers[..count], month) {
+        (parts.numbers, parts.order) = match (&numbers[..count], month) {
             (&[year, day], Some(month)) if year.len() == 4 => {
                 ([number(year)?, month, number(day)?], Some(DateOrder::Ymd))
             }
@@ -136,10 +135,11 @@ impl Spelling {
             }
             _ => return None,
         };
-        Some(spelling)
+        Some(parts)
     }
 
-    /// The month that a word names, if any. It fails on a word that belongs in no date.
+    /// Returns the month that a word names, if any. The outer `None` means that the word cannot be part of a
+    /// date.
     fn read_word(&mut self, word: &[u8]) -> Option<Option<i16>> {
         let abbreviates = |name: &&str| {
             (word.len() >= 3 || word.len() == name.len())
@@ -159,7 +159,7 @@ impl Spelling {
         (word.len() <= 5 && word.iter().all(u8::is_ascii_uppercase)).then_some(None)
     }
 
-    /// `first` is the hour, or the whole of a clock such as 1205 or 120500.
+    /// Parses a time of day. `first` is the hour, or a whole compact time such as 1205 or 120500.
     fn read_clock(&mut self, first: &[u8], rest: &mut Rest) -> Option<()> {
         let (hour, minute, second) = match first.len() {
             4 | 6 => (&first[..2], Some(&first[2..4]), Some(&first[4..])),
@@ -200,7 +200,7 @@ impl Spelling {
         Some(())
     }
 
-    /// The order that this date shows its whole file to have.
+    /// The order of day and month that this date implies for its whole file.
     pub fn implied_order(&self) -> Option<DateOrder> {
         match self.numbers {
             _ if self.order.is_some() => None,
@@ -211,7 +211,7 @@ impl Spelling {
         }
     }
 
-    /// Whether it is another day under another order.
+    /// Whether the date changes if day and month are swapped.
     pub fn needs_order(&self) -> bool {
         self.order.is_none() && self.numbers[0] != self.numbers[1]
     }

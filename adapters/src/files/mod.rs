@@ -2,7 +2,7 @@
 
 pub(crate) mod csv;
 mod dates;
-mod doubts;
+mod warnings;
 pub(crate) mod jobs;
 mod numbers;
 pub(crate) mod nvidia_smi;
@@ -29,7 +29,7 @@ pub use self::timeline::{Period, Timeline};
 pub use self::track::Track;
 use crate::point::Point;
 
-/// A source that is history, not live.
+/// A source of historical data, as opposed to a live source.
 #[derive(Clone, Debug)]
 pub enum Export {
     Files(Files),
@@ -49,7 +49,7 @@ enum Format {
     Jobs(jobs::Config),
 }
 
-/// What to read, and whom to tell how far it has come.
+/// The time range to read, and a progress callback.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub site: &'a Site,
@@ -67,17 +67,18 @@ impl<'a> Request<'a> {
     }
 }
 
-/// What files hold.
+/// The data read from a source's files.
 #[derive(Debug, Default)]
 pub struct Contents {
     pub tracks: Vec<Track>,
     pub jobs: Vec<JobRecord>,
-    /// What was passed over or is in doubt, for the user to check.
+    /// Data that was skipped or is questionable, for the user to check.
     pub warnings: Vec<FileError>,
 }
 
 impl Contents {
-    /// Adds another source's. Two schedulers may well use the same ids, which then get a `'` in the later.
+    /// Adds another source's contents. Two schedulers may use the same job ids, so a clashing id gets a `'`
+    /// suffix.
     pub fn append(&mut self, mut other: Self) {
         let taken: HashSet<_> = self.jobs.iter().map(|record| &record.job.id).collect();
         for record in &mut other.jobs {
@@ -96,7 +97,8 @@ impl Export {
         Self::Files(Files { paths, format })
     }
 
-    /// The points that the site file names. Only its header tells those of an `nvidia-smi` log.
+    /// The points that the site file names. An `nvidia-smi` log has none here, since its header defines its
+    /// points.
     pub fn points(&self) -> Vec<Point> {
         match self {
             Self::Files(Files { format: Format::Csv(config), .. }) => config.points(),
@@ -113,13 +115,13 @@ impl Export {
         if let Self::Server(config) = self { config.warnings() } else { Vec::new() }
     }
 
-    /// Empty where a pattern is bad, which reading reports.
+    /// The source's files. The list is empty if a pattern is invalid; `read` reports that error.
     pub fn paths(&self) -> Vec<std::path::PathBuf> {
         let Self::Files(Files { paths, .. }) = self else { return Vec::new() };
         paths.files().unwrap_or_default()
     }
 
-    /// The bytes of those of its files that exist.
+    /// The total size in bytes of the source's files that exist.
     pub fn size(&self) -> u64 {
         self.paths().iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum()
     }

@@ -6,7 +6,8 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::table::Table;
 
-/// After this many numbers such as `1.234` in a file without semicolons, the point is a decimal one.
+/// After this many numbers such as `1.234` in a file without semicolons, the point is taken as the decimal
+/// mark.
 const ENOUGH_POINTS: usize = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -67,7 +68,7 @@ impl Decimal {
     }
 }
 
-/// Whether `_` parts the whole number in thousands, or in lakhs and crores, and nothing else.
+/// Whether every `_` is a valid group separator in the integer part, for thousands or for lakhs and crores.
 fn is_grouped(number: &str) -> bool {
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let Some((first, rest)) = whole.trim_start_matches(['-', '+']).split_once('_') else { return false };
@@ -105,12 +106,12 @@ fn clue(cell: &str) -> Clue {
     }
 }
 
-/// Reads the numbers in some columns of a file, whose decimal mark any row may reveal.
+/// Reads the numbers in some columns of a file, and infers the decimal mark from any row that shows it.
 pub(super) struct NumberReader<'a> {
     table: &'a Table,
     columns: Vec<usize>,
     decimal: Option<Decimal>,
-    /// Whether the whole file was searched in vain.
+    /// Whether the whole file was searched without determining the decimal mark.
     is_undecidable: bool,
 }
 
@@ -121,7 +122,7 @@ impl<'a> NumberReader<'a> {
         Self { table, columns, decimal, is_undecidable: false }
     }
 
-    /// The number and its unit, if the cell holds one. It fails where the cell could be either of two.
+    /// The cell's number and unit, if it holds a number. Fails if the decimal mark is ambiguous.
     #[inline]
     pub fn read<'c>(&mut self, cell: &'c str) -> Result<Option<(f64, &'c str)>, String> {
         if self.decimal.is_none() {
@@ -140,10 +141,10 @@ impl<'a> NumberReader<'a> {
         if self.is_undecidable {
             return None;
         }
-        // Only where a semicolon separates does anyone group thousands with a point.
+        // A point is assumed to group thousands only in files that are separated by semicolons.
         let mut presumed = (mark == Decimal::Point && self.table.separator != b';').then_some(mark);
         let (mut known, mut points) = (None, 0);
-        // A file that cannot be read fails where its values are.
+        // A read error is ignored here, because the main pass over the file reports it.
         _ = self.table.scan(|row| {
             for &column in &self.columns {
                 match clue(row.cell(column)) {
@@ -169,7 +170,7 @@ pub(super) fn is_number(cell: &str) -> bool {
     read_either(cell).is_some()
 }
 
-/// A cell that says yes or no.
+/// Parses a cell that holds a boolean.
 pub(super) fn flag(cell: &str) -> Option<bool> {
     let is_any = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(cell));
     if is_any(&["not active", "false", "no", "n", "off", "0"]) {

@@ -1,4 +1,4 @@
-//! Timed numbers in about four bytes each, without loss, so that a month of a whole site fits in memory.
+//! A lossless time series at about four bytes a reading, so that a month of a whole site fits in memory.
 
 use integer_encoding::VarInt;
 use unstrand_model::time::Time;
@@ -6,10 +6,10 @@ use unstrand_model::time::Time;
 /// Exports round to a few decimals. A number that has more is kept in its full eight bytes.
 const STEPS_PER_UNIT: f64 = 1e4;
 const MAX_IN_STEPS: f64 = 1e11;
-/// Blocks of one size leave no holes in the heap, as a thousand growing vectors would.
+/// Fixed-size blocks do not fragment the heap, as a thousand growing vectors would.
 const BLOCK_BYTES: usize = 2048;
 
-/// Each entry is written as its change from the one before.
+/// The previous entry. Each entry is stored as its difference from this.
 #[derive(Clone, Copy, Debug, Default)]
 struct Previous {
     time: i64,
@@ -50,7 +50,7 @@ impl Packed {
     fn write(&mut self, number: i64) {
         let mut bytes = [0; 10];
         let end = self.open.len() + number.encode_var(&mut bytes);
-        // A copy of fixed length is much faster than one of the bytes used.
+        // Copying a fixed length and truncating is much faster than copying only the bytes used.
         self.open.extend_from_slice(&bytes);
         self.open.truncate(end);
     }

@@ -22,7 +22,7 @@ impl Paths {
         Ok(Self { site_path: site_path.into(), written })
     }
 
-    /// At least one, each once, and a pattern's in order of name.
+    /// Returns at least one file, without duplicates. A pattern's matches are sorted by name.
     pub fn files(&self) -> Result<Vec<PathBuf>, FileError> {
         let mut files = IndexSet::new();
         for written in &self.written {
@@ -32,7 +32,7 @@ impl Paths {
                 continue;
             }
             let refuse = |message: String| FileError::new(&path, None, message);
-            // Brackets in the name of the site file's own folder are no pattern.
+            // Brackets in the name of the site file's own folder must not be treated as a pattern.
             let site_path = glob::Pattern::escape(&self.site_path.to_string_lossy());
             let matches = glob::glob(&beside(site_path.as_ref(), written.as_ref()).to_string_lossy())
                 .map_err(|cause| refuse(format!("is not a valid pattern: {}", cause.msg)))?;

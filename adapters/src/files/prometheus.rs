@@ -15,9 +15,9 @@ use unstrand_model::time::{Span, Time};
 use unstrand_model::units::Unit;
 use unstrand_model::yaml::Scalar;
 
-use super::doubts::{Doubt, Doubts};
 use super::times::Stamp;
 use super::track::TrackBuilder;
+use super::warnings::{WarningKind, WarningTally};
 use super::{Contents, Export, Request};
 use crate::access::{Access, Secret, Tls};
 use crate::clock::Clock;
@@ -32,7 +32,7 @@ const SAMPLES_PER_QUERY: i64 = 1_000_000;
 const MAX_STEPS: i64 = 10_000_000;
 const MAX_ANSWER_BYTES: u64 = 512 * MIB;
 
-const UNKNOWN_GPU: Doubt = Doubt {
+const UNKNOWN_GPU: WarningKind = WarningKind {
     what: "series of GPUs that the site file does not list are left out",
     advice: "if they are this hall's, set `node_label` to the label that holds a node's id",
 };
@@ -145,9 +145,9 @@ impl Config {
         let server = Rc::new(PathBuf::from(self.url.origin().ascii_serialization()));
         let end = request.to.min(Clock::steady().now());
         let start = if request.from == Time::LONG_AGO { end - self.last } else { request.from };
-        // On whole steps, so that the result does not depend on the second at which it is asked for.
+        // Align to whole steps, so that the result does not depend on the second at which the query is made.
         let start = Time(start.0 + (-start.0).rem_euclid(self.step.0));
-        let mut reader = Reader { config: self, start, end, server: &server, doubts: Doubts::default() };
+        let mut reader = Reader { config: self, start, end, server: &server, tally: WarningTally::default() };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let builders = runtime
             .map_err(|cause| cause.to_string())
@@ -155,13 +155,14 @@ impl Config {
             .map_err(|why| FileError::new(&server, None, why))?;
         let finish = |mut builder: TrackBuilder| {
             builder.end_file(&server);
-            builder.finish(request, None, &server, &mut reader.doubts)
+            builder.finish(request, None, &server, &mut reader.tally)
         };
         let tracks = builders.into_iter().map(finish).collect();
-        Ok(Contents { tracks, jobs: Vec::new(), warnings: reader.doubts.into_warnings() })
+        Ok(Contents { tracks, jobs: Vec::new(), warnings: reader.tally.into_warnings() })
     }
 
-    /// Prometheus would repeat a value for five minutes after its exporter had died.
+    /// Limits the look-back to one step. Prometheus would otherwise repeat a dead exporter's value for five
+    /// minutes.
     fn without_repeats(&self, function: &str, selector: &str) -> String {
         format!("{function}_over_time({selector}[{}ms])", self.step.0)
     }
@@ -172,7 +173,7 @@ struct Reader<'a> {
     start: Time,
     end: Time,
     server: &'a Path,
-    doubts: Doubts,
+    tally: WarningTally,
 }
 
 impl Reader<'_> {
@@ -183,7 +184,7 @@ impl Reader<'_> {
         }
         let mut builders = Vec::new();
         for (point, query) in &config.points {
-            // A feed's room is what its peaks leave.
+            // A feed's headroom depends on its peaks, so take the maximum of each step.
             let function = if matches!(point.signal.entity, Entity::Feed(_))
                 && point.signal.signal != Signal::LineVoltage
             {
@@ -197,8 +198,9 @@ impl Reader<'_> {
                 query.clone()
             };
             let mut builder = TrackBuilder::new(*point);
-            let read = self.ask(&query, 1, |found| {
-                // One series may follow another, as when an exporter moves, and share a step with it. More is another thing.
+            let read = self.query_range(&query, 1, |found| {
+                // Consecutive series, as when an exporter moves, may overlap by one step. More overlap means
+                // that the query matches several different series.
                 let mut cells: Vec<_> = found.iter().flat_map(cells).collect();
                 cells.sort_by_key(|cell| cell.0);
                 if cells.windows(2).filter(|pair| pair[0].0 == pair[1].0).count() >= found.len().max(2) {
@@ -227,7 +229,7 @@ impl Reader<'_> {
         };
         let query = field.metrics.iter().map(by_gpu).collect::<Vec<_>>().join(" or ");
         let (mut builders, mut unknown) = (IndexMap::new(), IndexSet::new());
-        let read = self.ask(&query, site.gpus.len(), |found| {
+        let read = self.query_range(&query, site.gpus.len(), |found| {
             for series in found {
                 let label = |name: &str| series.metric.get(name).map(String::as_str);
                 let host = config.node_labels.iter().find_map(|name| label(name)).unwrap_or_default();
@@ -249,13 +251,13 @@ impl Reader<'_> {
         });
         read.await?;
         if let Some(first) = unknown.first() {
-            self.doubts.note(UNKNOWN_GPU, unknown.len(), || FileError::new(self.server, None, first));
+            self.tally.note(UNKNOWN_GPU, unknown.len(), || FileError::new(self.server, None, first));
         }
         Ok(builders.into_values().collect())
     }
 
-    /// Asks for one part of the period after another, each of a size that suits this many series.
-    async fn ask(
+    /// Queries the period in consecutive chunks, sized for the expected number of `series`.
+    async fn query_range(
         &self,
         query: &str,
         series: usize,
@@ -274,7 +276,7 @@ impl Reader<'_> {
                 ("step", seconds(step.0)),
             ]);
             let mut found = web.get(url).await?.json::<Answer>()?.data.result;
-            // A time that was not asked for may be any number at all.
+            // Drop times outside the requested period, since the server could send any number.
             let period = self.start.0 as f64..=self.end.0 as f64;
             for series in &mut found {
                 series.values.retain(|(seconds, _)| period.contains(&(seconds * 1000.0).round()));
@@ -285,7 +287,7 @@ impl Reader<'_> {
     }
 }
 
-/// NaN marks a value that is no number.
+/// The times and values of a series. NaN marks a value that is not a finite number.
 fn cells(found: &Found) -> impl Iterator<Item = (Time, f64)> {
     found.values.iter().map(|(seconds, value)| {
         (

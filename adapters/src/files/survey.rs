@@ -1,4 +1,4 @@
-//! A first look at a file of which nothing is known, for drafting a site file.
+//! Inspects a file of unknown format, to help draft a site file.
 
 use std::path::Path;
 
@@ -7,17 +7,17 @@ use unstrand_model::problem::FileError;
 use unstrand_model::time::Time;
 use unstrand_model::units::Unit;
 
-use super::dates::{DateOrder, Spelling};
+use super::dates::{DateOrder, DateParts};
 pub use super::jobs::sacct::FIELDS as SACCT_FIELDS;
 use super::numbers::read_either;
 use super::nvidia_smi::fields::Columns;
 pub use super::table::{Row, Table, plain};
 pub use crate::slurm::resources::Resources;
 
-/// A header is judged by this many of the rows below it.
+/// A candidate header is scored on this many rows, including itself.
 const ROWS_COMPARED: usize = 20;
 
-/// Takes for the header the row with the most names that stand above cells with digits.
+/// Opens a file, choosing as its header the row with the most names above cells that hold numbers or dates.
 pub fn open(path: &Path) -> Result<Table, FileError> {
     Table::open(path, |rows| {
         let below = &rows[1..rows.len().min(ROWS_COMPARED)];
@@ -33,38 +33,39 @@ pub fn open(path: &Path) -> Result<Table, FileError> {
     })
 }
 
-/// A cell's number, under whichever decimal mark fits, and the text after it if that is short enough for a unit.
+/// A cell's number, under whichever decimal mark fits, and its unit. `None` if the suffix is not a known
+/// unit.
 pub fn number(cell: &str) -> Option<(f64, &str)> {
     read_either(cell).filter(|(_, unit)| unit.is_empty() || unit.parse::<Unit>().is_ok())
 }
 
-/// What a date shows of itself.
+/// What can be inferred from a single date cell.
 #[derive(Clone, Copy)]
 pub struct Date {
-    /// As if its clock were in UTC.
+    /// The time, read as if it were UTC.
     pub time: Time,
     pub has_clock: bool,
     pub has_offset: bool,
-    /// Whether it is another day if day and month change places.
+    /// Whether the date changes if day and month are swapped.
     pub needs_order: bool,
-    /// Whether it shows which comes first in its whole file.
+    /// Whether this date determines the order of day and month for its whole file.
     pub settles_order: bool,
 }
 
 pub fn date(cell: &str) -> Option<Date> {
     let is_whole_number = cell.bytes().all(|byte| byte.is_ascii_digit());
-    let spelling = Spelling::parse(cell).filter(|_| !is_whole_number || cell.starts_with("20"))?;
-    let civil = spelling.civil(spelling.implied_order().unwrap_or(DateOrder::Dmy))?;
+    let parts = DateParts::parse(cell).filter(|_| !is_whole_number || cell.starts_with("20"))?;
+    let civil = parts.civil(parts.implied_order().unwrap_or(DateOrder::Dmy))?;
     Some(Date {
         time: Offset::UTC.to_timestamp(civil).ok()?.into(),
-        has_clock: spelling.clock.is_some(),
-        has_offset: spelling.offset.is_some(),
-        needs_order: spelling.needs_order(),
-        settles_order: spelling.implied_order().is_some(),
+        has_clock: parts.clock.is_some(),
+        has_offset: parts.offset.is_some(),
+        needs_order: parts.needs_order(),
+        settles_order: parts.implied_order().is_some(),
     })
 }
 
-/// Of an `nvidia-smi` log's header: the column of its times, and any that tells its GPUs apart.
+/// The columns of an `nvidia-smi` log that hold the time and that identify the GPU.
 pub struct GpuLog {
     pub time: Option<usize>,
     pub index: Option<usize>,

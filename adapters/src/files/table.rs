@@ -19,7 +19,7 @@ const MAX_TITLE_ROWS: usize = 100;
 pub struct Row(StringRecord);
 
 impl Row {
-    /// Empty where the row is too short.
+    /// The cell's trimmed text, which is empty if the row is too short.
     #[inline]
     pub fn cell(&self, column: usize) -> &str {
         let cell = self.0.get(column).unwrap_or_default();
@@ -27,7 +27,7 @@ impl Row {
         if cell.as_bytes().first().is_some_and(is_bare) && cell.as_bytes().last().is_some_and(is_bare) {
             return cell;
         }
-        // A quote after a space is not the reader's to remove, and spreadsheets mark text with `'`.
+        // The CSV reader keeps quotes that follow a space, and spreadsheets prefix text with `'`.
         cell.trim().trim_matches('"').trim_start_matches('\'').trim()
     }
 
@@ -35,7 +35,7 @@ impl Row {
         (0..self.0.len()).map(|column| self.cell(column))
     }
 
-    /// How many bytes of text come before it.
+    /// The row's byte offset in the decoded text.
     fn offset(&self) -> u64 {
         self.0.position().map_or(0, csv::Position::byte)
     }
@@ -45,17 +45,17 @@ impl Row {
 pub struct Table {
     pub(super) path: PathBuf,
     pub(super) separator: u8,
-    /// Whether a quote is text like any other.
+    /// Whether quotes are treated as ordinary characters.
     pub(super) ignores_quotes: bool,
     pub header: Row,
-    /// The rows up to and including the header.
+    /// The number of rows up to and including the header.
     heading_rows: usize,
-    /// By plain name.
+    /// The column indices, by name as normalised by [`plain`].
     columns: HashMap<String, Vec<usize>>,
 }
 
 impl Table {
-    /// Takes for the header the row that has most of `names`.
+    /// Opens a file, choosing as its header the row that contains the most of `names`.
     pub(super) fn with_columns<'a>(
         path: &Path,
         names: impl IntoIterator<Item = &'a str>,
@@ -66,7 +66,8 @@ impl Table {
         })
     }
 
-    /// Takes for the header the row that scores highest. `score` sees it with the rows that follow it.
+    /// Opens a file, choosing as its header the row that scores highest. `score` gets a row and those after
+    /// it.
     pub(super) fn open(path: &Path, score: impl Fn(&[Row]) -> usize) -> Result<Self, FileError> {
         let mut table = Self {
             path: path.into(),
@@ -106,7 +107,7 @@ impl Table {
         Ok(table.headed(header))
     }
 
-    /// For a file that was written without its header.
+    /// Supplies the column names for a file that was written without a header.
     pub(super) fn named(mut self, names: &[String]) -> Self {
         self.heading_rows = 0;
         self.headed(Row(names.iter().collect()))
@@ -120,7 +121,7 @@ impl Table {
         Self { header, ..self }
     }
 
-    /// A column's exact name settles between several that differ only in case or spacing.
+    /// Finds a column by name. An exact match wins among names that differ only in case or spacing.
     pub(super) fn find(&self, name: &str) -> Result<Option<usize>, FileError> {
         let Some(alike) = self.columns.get(&plain(name)) else { return Ok(None) };
         let exact: Vec<_> = alike.iter().filter(|&&column| self.header.cell(column) == name.trim()).collect();
@@ -159,7 +160,8 @@ impl Table {
             .read_record(&mut row.0)
             .map_err(|cause| self.file_error(format!("cannot be read: {cause}")))?
         {
-            // The first keeps a row from filling memory, but lets it have what was buffered before.
+            // The read limit keeps a row from filling memory, but does not count bytes that were already
+            // buffered. The second test catches those.
             if rows.get_ref().limit() == 0 || rows.position().byte() - row.offset() > MAX_ROW_BYTES {
                 let message = format!(
                     "this row is longer than the limit of {} MiB; look for a quote that is not closed",
@@ -194,7 +196,8 @@ impl Table {
         Ok(())
     }
 
-    /// Refuses a row whose cells may stand under the wrong names, or that has swallowed other rows.
+    /// Rejects a row whose cells may be misaligned with the header, or whose unclosed quote has swallowed
+    /// other rows.
     #[inline]
     pub(super) fn check_shape(&self, row: &Row) -> Result<(), FileError> {
         let (cells, width) = (row.0.len(), self.header.0.len());
@@ -239,7 +242,8 @@ impl Table {
         FileError::new(&self.path, None, message)
     }
 
-    /// Reads the file again as far as the row, since the CSV reader's count of lines ignores blank ones.
+    /// An error at the row's line. This rereads the file up to the row, since the CSV reader's line count
+    /// ignores blank lines.
     pub fn error(&self, row: &Row, message: impl Into<String>) -> FileError {
         let locate = || {
             let mut text = BufReader::new(self.text().ok()?.take(row.offset() + 4096));
@@ -263,7 +267,7 @@ impl Table {
     }
 
     fn text(&self) -> Result<impl Read + use<>, FileError> {
-        // It is read more than once, which a pipe does not allow.
+        // The file is read more than once, which a pipe does not allow.
         if self.path.metadata().is_ok_and(|found| !found.is_file()) {
             return Err(self.file_error("is not a plain file; name one, or a pattern such as logs/*.csv"));
         }
@@ -271,7 +275,8 @@ impl Table {
     }
 }
 
-/// A name without what varies between exports: case, spacing, quotes, wide letters, and a degree sign or its ruin.
+/// Normalises a name by removing what varies between exports: case, spacing, quotes, full-width letters, and
+/// a degree sign, even a wrongly decoded one.
 pub fn plain(name: &str) -> String {
     name.nfkc()
         .filter(|&c| {

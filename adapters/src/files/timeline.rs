@@ -1,4 +1,4 @@
-//! Merges readings and job events into one sequence of moments.
+//! Merges readings and job events into one sequence of time steps, called moments.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,18 +11,20 @@ use unstrand_model::time::{Span, Time};
 use super::jobs::events::Events;
 use super::{JobRecord, Track};
 
-/// Readings of different points are taken together if they lie within this, and within any usual gap.
-/// Otherwise a thousand points that are each read at their own second would cost a thousand looks a minute.
+/// Readings of different points form one moment if they lie within this span and within every point's
+/// sampling interval. Otherwise a thousand points, each read at a different second, would cost a thousand
+/// steps a minute.
 const MAX_MOMENT_WIDTH: Span = Span::seconds(60);
-/// Jobs are looked at this often between their events, so that policies run and the queue stays fresh.
-const LOOK_AT_JOBS_EVERY: Span = Span::minutes(30);
-/// But no more often than this, whatever period a wrong date makes.
-const MAX_IDLE_LOOKS: i64 = 100_000;
+/// With a job history, a moment is emitted at least this often, so that policies run and the queue stays
+/// fresh.
+const IDLE_INTERVAL: Span = Span::minutes(30);
+/// The interval is stretched to keep to this many idle moments, in case a wrong date makes the period huge.
+const MAX_IDLE_MOMENTS: i64 = 100_000;
 
-/// Readings and job events that are handed over at once.
+/// The number of readings and job events that are passed between the two threads in one batch.
 const BATCH_SIZE: usize = 32_000;
 
-/// Both ends belong to it.
+/// A time range that includes both ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Period {
     pub start: Time,
@@ -53,14 +55,14 @@ impl fmt::Display for Period {
 pub struct Timeline<'a> {
     pub tracks: &'a [Track],
     pub jobs: &'a [JobRecord],
-    /// It covers every reading of the tracks.
+    /// The period must cover every reading of the tracks.
     pub period: Period,
 }
 
 impl Timeline<'_> {
     /// Visits each moment of the period in order, with what happened since the one before.
     pub fn play(&self, mut visit: impl FnMut(Time, &Inputs)) {
-        // Unpacking and visiting each fill the processor's cache, so they go faster apart.
+        // Unpacking and visiting each fill the CPU cache, so they are faster on separate threads.
         std::thread::scope(|scope| {
             let (sender, receiver) = sync_channel(1);
             scope.spawn(move || {
@@ -70,7 +72,8 @@ impl Timeline<'_> {
                     batch.push((now, inputs));
                     if size >= BATCH_SIZE || now >= self.period.end {
                         size = 0;
-                        // Nobody receives only if the visitor has panicked, which the scope passes on.
+                        // Sending fails only if the visitor has panicked, and the scope propagates that
+                        // panic.
                         _ = sender.send(std::mem::take(&mut batch));
                     }
                 });
@@ -84,21 +87,21 @@ impl Timeline<'_> {
         let mut events = Events::new(self.jobs, self.period);
         let gaps = self.tracks.iter().filter_map(Track::shortest_gap);
         let width = gaps.fold(MAX_MOMENT_WIDTH, Span::min);
-        let idle_stride = LOOK_AT_JOBS_EVERY.max(Span(self.period.length().0 / MAX_IDLE_LOOKS));
+        let idle_stride = IDLE_INTERVAL.max(Span(self.period.length().0 / MAX_IDLE_MOMENTS));
         let first_job = JobRecord::period(self.jobs).map(|jobs| jobs.start);
 
         let (mut inputs, mut now) = (Inputs::default(), self.period.start);
-        // The history may show that no job is there, which is not the same as not knowing of any.
+        // A history that shows no jobs at this time is different from having no job data.
         inputs.has_every_job = first_job.is_some_and(|first| first <= now);
         readings.take(now, width, &mut inputs.samples);
         loop {
-            events.tell(now, &mut inputs);
+            events.emit_until(now, &mut inputs);
             emit(now, std::mem::take(&mut inputs));
             if now >= self.period.end {
                 return;
             }
-            let idle_look = first_job.map(|_| now + idle_stride);
-            now = events.next_time().into_iter().chain(idle_look).fold(self.period.end, Time::min);
+            let next_idle = first_job.map(|_| now + idle_stride);
+            now = events.next_time().into_iter().chain(next_idle).fold(self.period.end, Time::min);
             if let Some(first) = readings.next_time().filter(|&first| first <= now) {
                 now = readings
                     .take(now.min(first + Span((width.0 - 1).max(0))), width, &mut inputs.samples)
@@ -110,7 +113,8 @@ impl Timeline<'_> {
 
 struct Readings<I: Iterator<Item = Sample>> {
     cursors: Vec<Peekable<I>>,
-    /// The cursors by the time of their next reading. Most share it, so this is cheaper than a heap.
+    /// The cursors by the time of their next reading. Most cursors share a time, so this is cheaper than a
+    /// heap.
     due: BTreeMap<Time, Vec<usize>>,
 }
 
@@ -125,8 +129,9 @@ impl<I: Iterator<Item = Sample>> Readings<I> {
         self.due.keys().next().copied()
     }
 
-    /// Adds the readings up to `end`, and returns the time of the last. A pause of half the `width` ends the moment
-    /// early, or two meters that are read together could be paired a round apart.
+    /// Adds the readings up to `end`, and returns the time of the last. A gap of half the `width` ends the
+    /// moment early. Otherwise two meters that are read together could be paired with readings from different
+    /// polls.
     fn take(&mut self, end: Time, width: Span, samples: &mut Vec<Sample>) -> Option<Time> {
         let mut last: Option<Time> = None;
         let belongs =

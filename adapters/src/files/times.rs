@@ -1,4 +1,4 @@
-//! From the cells that hold a time to the moment that they mean: units, zones and clock changes.
+//! Converts time cells to instants, handling units, time zones and daylight-saving changes.
 
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
@@ -8,12 +8,12 @@ use unstrand_model::problem::{KeyPath, Problem};
 use unstrand_model::time::Time;
 use unstrand_model::yaml::{Scalars, any_case};
 
-use super::dates::{DateOrder, Spelling};
-use super::doubts::Doubt;
+use super::dates::{DateOrder, DateParts};
 use super::numbers::{Decimal, NumberReader, is_number};
 use super::table::{Row, Table};
+use super::warnings::WarningKind;
 
-pub(super) const SKIPPED_HOUR: Doubt = Doubt {
+pub(super) const SKIPPED_HOUR: WarningKind = WarningKind {
     what: "times in the hour that a clock change skipped count as the next hour's",
     advice: "if that clock keeps no summer time, give `zone` as an offset such as \"+01:00\"",
 };
@@ -49,7 +49,7 @@ pub(super) struct TimeFormat {
 }
 
 impl TimeFile {
-    /// `column` must have been taken by a source that has a use for it.
+    /// A source that supports `column` must take it out before calling this.
     pub fn resolve(self, source: &KeyPath) -> Result<TimeFormat, Problem> {
         if self.column.is_some() {
             return Err(source
@@ -69,13 +69,13 @@ impl TimeFile {
     }
 }
 
-/// The moment that a row names.
+/// The instant that a row's time refers to.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Stamp {
     pub time: Time,
-    /// In the hour that a clock change repeats, the second moment at which the clock read so.
+    /// In the hour that a clock change repeats, the second instant with the same local time.
     pub again: Option<Time>,
-    /// Whether the clock never read so, because a clock change skipped the hour.
+    /// Whether this local time never occurred, because a clock change skipped the hour.
     pub is_skipped: bool,
 }
 
@@ -97,7 +97,8 @@ impl Stamp {
     }
 }
 
-/// Reads the times in some columns of a file, whose order of day and month any row may reveal.
+/// Reads the times in some columns of a file, and infers the order of day and month from any row that shows
+/// it.
 pub(super) struct TimeReader<'a> {
     format: &'a TimeFormat,
     table: &'a Table,
@@ -105,7 +106,7 @@ pub(super) struct TimeReader<'a> {
     numbers: NumberReader<'a>,
     order: Option<DateOrder>,
     has_looked_ahead: bool,
-    /// A long file repeats each time for every point.
+    /// Caches the last date, time of day and result, since the long layout repeats each time for every point.
     last: (String, String, Option<Stamp>),
 }
 
@@ -128,7 +129,8 @@ impl<'a> TimeReader<'a> {
         }
     }
 
-    /// The time in one column, or in a date's and a clock's. `None` where a cell is blank or has no digit.
+    /// Reads a time from one column, or from a date column and a time-of-day column. `None` if a cell has no
+    /// digit.
     #[inline]
     pub fn read(
         &mut self,
@@ -157,7 +159,7 @@ impl<'a> TimeReader<'a> {
         let refuse =
             |why: &str| format!("the time `{}` {why}", [date, clock.unwrap_or_default()].join(" ").trim());
         if let Some(unit) = self.format.unit {
-            // A spreadsheet may keep the day as a number, and the clock as text.
+            // A spreadsheet may store the day as a number, and the time of day as text.
             let on_clock = clock.filter(|_| matches!(unit, TimeUnit::Excel)).and_then(share_of_day);
             let mut count = on_clock.unwrap_or(0.0);
             for cell in [Some(date), clock.filter(|_| on_clock.is_none())].into_iter().flatten() {
@@ -171,31 +173,31 @@ impl<'a> TimeReader<'a> {
                 .map(Some)
                 .ok_or_else(|| refuse("is out of range; check the `unit` of the source's `time`"));
         }
-        let spelling = match clock {
+        let parts = match clock {
             // A spreadsheet adds midnight to a date.
-            Some(clock) => Spelling::parse(&[without_midnight(date), clock].join(" "))
+            Some(clock) => DateParts::parse(&[without_midnight(date), clock].join(" "))
                 .filter(|both| both.clock.is_some()),
-            None => Spelling::parse(date),
+            None => DateParts::parse(date),
         };
         let as_number = "is a number; add `unit: s`, `ms`, `us`, or `excel` for a spreadsheet's days, to the source's `time`";
         let is_bare_number =
             || date.bytes().all(|byte| b"0123456789.,eE+".contains(&byte)) && is_number(date);
-        let Some(spelling) = spelling else {
+        let Some(parts) = parts else {
             return Err(refuse(if is_bare_number() {
                 as_number
             } else {
                 "is not a date; write it as 2026-03-01 12:00:00"
             }));
         };
-        if spelling.has_unknown_zone && self.format.zone.is_none() {
+        if parts.has_unknown_zone && self.format.zone.is_none() {
             return Err(refuse(
                 "names its zone by an abbreviation; add a `zone`, such as Europe/Berlin, to the source's `time`",
             ));
         }
-        let order = self.order_of(&spelling).ok_or_else(|| {
+        let order = self.order_of(&parts).ok_or_else(|| {
             refuse("may have the day or the month first; add `order: dmy` or `order: mdy` to the source's `time`")
         })?;
-        let stamp = spelling.civil(order).and_then(|civil| match spelling.offset {
+        let stamp = parts.civil(order).and_then(|civil| match parts.offset {
             Some(offset) => Some(Stamp::exactly(offset.to_timestamp(civil).ok()?.into())),
             None => Stamp::on_clock(civil, self.format.zone.as_ref()),
         });
@@ -203,7 +205,7 @@ impl<'a> TimeReader<'a> {
         stamp.map(Some).ok_or_else(|| refuse(if is_bare_number() { as_number } else { invalid }))
     }
 
-    /// The moment that lies `count` of a unit after 1970, if that is before the year 3000.
+    /// The instant `count` units after the unit's epoch. A Unix time must be before the year 3000.
     fn counted(&self, count: f64, unit: TimeUnit) -> Option<Stamp> {
         let millis = match unit {
             TimeUnit::S => count * 1e3,
@@ -219,14 +221,14 @@ impl<'a> TimeReader<'a> {
         (millis.abs() < 3.25e13).then(|| Stamp::exactly(Time(millis.round() as i64)))
     }
 
-    fn order_of(&mut self, spelling: &Spelling) -> Option<DateOrder> {
-        if !spelling.needs_order() {
+    fn order_of(&mut self, parts: &DateParts) -> Option<DateOrder> {
+        if !parts.needs_order() {
             return Some(self.order.unwrap_or(DateOrder::Dmy));
         }
         if self.order.is_none() && !std::mem::replace(&mut self.has_looked_ahead, true) {
-            // A file that cannot be read fails where its values are.
+            // A read error is ignored here, because the main pass over the file reports it.
             _ = self.table.scan(|row| {
-                let mut dates = self.columns.iter().filter_map(|&column| Spelling::parse(row.cell(column)));
+                let mut dates = self.columns.iter().filter_map(|&column| DateParts::parse(row.cell(column)));
                 self.order = dates.find_map(|date| date.implied_order());
                 Ok(self.order.is_none())
             });
@@ -237,7 +239,7 @@ impl<'a> TimeReader<'a> {
 
 fn share_of_day(clock: &str) -> Option<f64> {
     let (hour, minute, second, _) =
-        Spelling::parse(&format!("2000-01-01 {clock}")).filter(|_| clock.contains(':'))?.clock?;
+        DateParts::parse(&format!("2000-01-01 {clock}")).filter(|_| clock.contains(':'))?.clock?;
     Some((f64::from(hour) + f64::from(minute) / 60.0 + f64::from(second) / 3600.0) / 24.0)
 }
 

@@ -12,36 +12,38 @@ use unstrand_model::time::{Span, Time};
 use unstrand_model::units::Unit;
 
 use super::Request;
-use super::doubts::{Doubt, Doubts};
 use super::numbers::{NumberReader, flag};
 use super::packed::Packed;
 use super::timeline::Period;
 use super::times::Stamp;
+use super::warnings::{WarningKind, WarningTally};
 use crate::point::Point;
 
-/// Stands in for the usual gap of a point with a single reading.
-const LONE_READING_GAP: Span = Span::minutes(1);
-/// A file with fewer readings of a point does not show how often it is read.
-const READINGS_FOR_A_PACE: usize = 4;
+/// The sampling interval that is assumed for a point with a single reading.
+const DEFAULT_INTERVAL: Span = Span::minutes(1);
+/// A file needs this many readings of a point to show its sampling interval.
+const MIN_READINGS_FOR_INTERVAL: usize = 4;
 const ONE_DAY: Span = Span::minutes(24 * 60);
 
-pub(super) const NO_NUMBER: Doubt =
-    Doubt { what: "cells that hold no number count as bad readings", advice: "none is taken for zero" };
-const NO_READING: Doubt = Doubt { what: "points without any reading", advice: "check the export" };
-const CONFLICT: Doubt = Doubt {
+pub(super) const NO_NUMBER: WarningKind =
+    WarningKind { what: "cells that hold no number count as bad readings", advice: "none is taken for zero" };
+const NO_READING: WarningKind =
+    WarningKind { what: "points without any reading", advice: "check the export" };
+const CONFLICT: WarningKind = WarningKind {
     what: "readings that repeat a time with another value",
     advice: "the higher stands; check the `zone`, and that the rows are those of one point",
 };
-const IMPOSSIBLE: Doubt = Doubt { what: "impossible values count as bad readings", advice: "check its unit" };
+const IMPOSSIBLE: WarningKind =
+    WarningKind { what: "impossible values count as bad readings", advice: "check its unit" };
 
 #[derive(Debug)]
 pub struct Track {
     point: Point,
-    /// In order of time, as the files wrote them. NaN marks a cell that holds no number.
+    /// The raw values, sorted by time. NaN marks a cell that holds no number.
     cells: Packed,
     period: Option<Period>,
-    /// The usual gap between readings from each time on, since files may differ in it. Never empty.
-    paces: Vec<(Time, Span)>,
+    /// The sampling interval from each time onwards, since files may differ in it. Never empty.
+    intervals: Vec<(Time, Span)>,
     stale_after: Option<Span>,
 }
 
@@ -50,26 +52,26 @@ impl Track {
         self.point.signal
     }
 
-    /// From its first reading to its last.
+    /// The period from the first reading to the last.
     pub fn period(&self) -> Option<Period> {
         self.period
     }
 
     pub(super) fn shortest_gap(&self) -> Option<Span> {
-        self.paces.iter().map(|pace| pace.1).min()
+        self.intervals.iter().map(|entry| entry.1).min()
     }
 
     pub fn samples(&self) -> impl Iterator<Item = Sample> {
-        let mut paces = &self.paces[..];
+        let mut intervals = &self.intervals[..];
         self.cells.iter().map(move |(time, raw)| {
-            while paces.get(1).is_some_and(|next| next.0 <= time) {
-                paces = &paces[1..];
+            while intervals.get(1).is_some_and(|next| next.0 <= time) {
+                intervals = &intervals[1..];
             }
             Sample {
                 signal: self.point.signal,
                 time,
                 value: if raw.is_nan() { Err(Fault::Unreadable) } else { Ok(self.point.value(raw)) },
-                fresh_for: self.stale_after.unwrap_or(paces[0].1 * GAPS_UNTIL_STALE),
+                fresh_for: self.stale_after.unwrap_or(intervals[0].1 * GAPS_UNTIL_STALE),
             }
         })
     }
@@ -78,14 +80,14 @@ impl Track {
 pub(super) struct TrackBuilder {
     pub point: Point,
     cells: Packed,
-    /// The files that have the point, each with the count of cells at its end.
+    /// The files that have the point, each with the total number of cells once that file had been read.
     files: Vec<(Rc<PathBuf>, usize)>,
-    /// This file's readings in an hour that a clock change repeats, with both moments that each may mean.
+    /// This file's readings in an hour that a clock change repeats, each with its two possible instants.
     undecided: Vec<([Time; 2], f64)>,
     previous: Option<Time>,
     /// How many more of this file's rows step forward in time than back.
     forward_steps: i64,
-    /// The unit as cells last spelt it, which need not be looked up again.
+    /// The last unit text seen in a cell, cached so that it need not be parsed again.
     known_unit: String,
 }
 
@@ -124,8 +126,9 @@ impl TrackBuilder {
         }
     }
 
-    /// Settles the repeated hour. Its second pass begins where the clock steps back; in rows that were
-    /// sorted or shuffled, a time means the second pass when it comes again.
+    /// Resolves the hour that a clock change repeats. The second pass begins where the local time steps back.
+    /// If the rows were sorted or shuffled, a time belongs to the second pass when it appears for the second
+    /// time.
     pub fn end_file(&mut self, file: &Rc<PathBuf>) {
         let mut undecided = std::mem::take(&mut self.undecided);
         if self.forward_steps < 0 {
@@ -147,35 +150,37 @@ impl TrackBuilder {
         self.forward_steps = 0;
     }
 
-    /// `fallback` is the file to name if none had a reading.
+    /// `fallback` is the file to name in warnings if no file had a reading.
     pub fn finish(
         self,
         request: Request,
         stale_after: Option<Span>,
         fallback: &Path,
-        doubts: &mut Doubts,
+        tally: &mut WarningTally,
     ) -> Track {
         let Self { point, cells: mut packed, files, .. } = self;
         let mut cells = Vec::with_capacity(packed.len());
         cells.extend(packed.iter());
         let was_in_order = cells.is_sorted_by(|a, b| a.0 < b.0);
-        let mut paces = paces_of_files(&cells, files.iter().map(|file| file.1));
+        let mut intervals = intervals_of_files(&cells, files.iter().map(|file| file.1));
         if !was_in_order {
-            // Of several cells for one time the last stands: a number before text, and the highest.
+            // The last of several cells with one time takes effect, so sort text first and the highest number
+            // last.
             cells.sort_by(|a, b| (a.0, !a.1.is_nan()).cmp(&(b.0, !b.1.is_nan())).then(a.1.total_cmp(&b.1)));
             cells.dedup_by(|a, b| a.0 == b.0 && a.1.total_cmp(&b.1).is_eq());
         }
-        if paces.is_empty() {
-            paces.push((Time::LONG_AGO, pace(&cells).map_or(LONE_READING_GAP, |pace| pace.1)));
+        if intervals.is_empty() {
+            intervals
+                .push((Time::LONG_AGO, median_interval(&cells).map_or(DEFAULT_INTERVAL, |entry| entry.1)));
         }
         let name = request.site.signal_name(point.signal);
         let at = |case| FileError::new(files.first().map_or(fallback, |file| &file.0), None, case);
-        doubts.note(NO_READING, usize::from(cells.is_empty()), || at(name.clone()));
+        tally.note(NO_READING, usize::from(cells.is_empty()), || at(name.clone()));
 
         cells.retain(|cell| (request.from..request.to).contains(&cell.0));
         let mut conflicts = cells.windows(2).filter(|pair| pair[0].0 == pair[1].0 && !pair[0].1.is_nan());
         if let Some(first) = conflicts.next() {
-            doubts.note(CONFLICT, 1 + conflicts.count(), || at(format!("{name} at {}", first[0].0)));
+            tally.note(CONFLICT, 1 + conflicts.count(), || at(format!("{name} at {}", first[0].0)));
         }
         let plausible = request.site.plausible(point.signal);
         let values = cells.iter().map(|cell| point.value(cell.1));
@@ -183,7 +188,7 @@ impl TrackBuilder {
         if let Some(first) = impossible.next() {
             let unit = point.signal.signal.dimension().symbol();
             let shown = if unit == "1" { format!("{first:?}") } else { format!("{first:?} {unit}") };
-            doubts.note(IMPOSSIBLE, 1 + impossible.count(), || at(format!("{shown} for {name}")));
+            tally.note(IMPOSSIBLE, 1 + impossible.count(), || at(format!("{shown} for {name}")));
         }
         if !was_in_order || cells.len() != packed.len() {
             packed = Packed::default();
@@ -191,23 +196,23 @@ impl TrackBuilder {
         }
         let period =
             cells.first().zip(cells.last()).map(|(first, last)| Period { start: first.0, end: last.0 });
-        Track { point, cells: packed, period, paces, stale_after }
+        Track { point, cells: packed, period, intervals, stale_after }
     }
 }
 
-/// Each file's first time and usual gap, in order of time. A file that lies within another's period has no say.
-fn paces_of_files(cells: &[(Time, f64)], ends: impl Iterator<Item = usize>) -> Vec<(Time, Span)> {
+/// Each file's first time and sampling interval, sorted by time. A file within another's period is ignored.
+fn intervals_of_files(cells: &[(Time, f64)], ends: impl Iterator<Item = usize>) -> Vec<(Time, Span)> {
     let mut start = 0;
     let files = ends.map(|end| &cells[std::mem::replace(&mut start, end)..end]);
-    let mut paces: Vec<_> =
-        files.filter(|cells| cells.len() >= READINGS_FOR_A_PACE).filter_map(pace).collect();
-    paces.sort_by_key(|pace| pace.0.start);
-    paces.dedup_by(|later, earlier| later.0.end <= earlier.0.end);
-    paces.into_iter().map(|(period, gap)| (period.start, gap)).collect()
+    let mut intervals: Vec<_> =
+        files.filter(|cells| cells.len() >= MIN_READINGS_FOR_INTERVAL).filter_map(median_interval).collect();
+    intervals.sort_by_key(|entry| entry.0.start);
+    intervals.dedup_by(|later, earlier| later.0.end <= earlier.0.end);
+    intervals.into_iter().map(|(period, gap)| (period.start, gap)).collect()
 }
 
 /// The period of some readings, and the median gap between them.
-fn pace(cells: &[(Time, f64)]) -> Option<(Period, Span)> {
+fn median_interval(cells: &[(Time, f64)]) -> Option<(Period, Span)> {
     let mut times: Vec<_> = cells.iter().map(|cell| cell.0).collect();
     times.sort_unstable();
     times.dedup();

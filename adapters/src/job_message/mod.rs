@@ -16,13 +16,13 @@ use unstrand_model::time::{Span, Time};
 use crate::slurm::states;
 
 pub const MAX_MESSAGE_BYTES: usize = 16 * 1024 * 1024;
-/// A few bytes of ranges can stand for a great many.
+/// The most node and GPU names in a message. A few bytes of ranges can expand to a great many names.
 const MAX_NAMES: usize = 2_000_000;
 const MAX_NAME_LENGTH: usize = 200;
 const MAX_GPUS: u32 = 10_000_000;
 const MAX_PHASE_DURATION: Span = Span::minutes(366 * 24 * 60);
 const CLOCK_SKEW: Span = Span::minutes(1);
-/// Slurm's are taken too.
+/// Our own state names. Slurm's state names are accepted too.
 const OWN_STATES: [(&str, JobState); 3] =
     [("waiting", JobState::Waiting), ("queued", JobState::Waiting), ("ended", JobState::Ended)];
 
@@ -83,7 +83,7 @@ enum Nodes {
 }
 
 impl JobMessage {
-    /// One job, a list of jobs, or `{ "jobs": [...] }`. A mistake anywhere refuses all of it.
+    /// Parses one job, a list of jobs, or `{ "jobs": [...] }`. An error anywhere rejects the whole message.
     pub fn parse(bytes: &[u8], site: &Site, now: Time) -> Result<Self, String> {
         if bytes.len() > MAX_MESSAGE_BYTES {
             return Err("the message is past the limit of 16 MiB; send fewer jobs at a time".into());
@@ -100,7 +100,8 @@ impl JobMessage {
         let (mut message, count) = (Self::default(), envelope.jobs.len());
         message.news.has_every_job = envelope.complete;
         for (index, entry) in envelope.jobs.into_iter().enumerate() {
-            // A job's reports are told apart by their times, so those that arrive together get one each.
+            // A job's reports are identified by their times, so reports that arrive together get distinct
+            // times.
             let arrival = now - Span((count - 1 - index) as i64);
             let entry = serde_path_to_error::deserialize(entry).map_err(|cause| cause.to_string());
             (entry.and_then(|entry| message.add(&entry, site, arrival))).map_err(|why| {
@@ -141,7 +142,7 @@ impl JobMessage {
             ));
         }
         if !job.is_located() && !unknown.is_empty() {
-            // It runs in some other hall, so for this one it is over.
+            // The job runs in another hall, so this site treats it as ended.
             *job = Job::new(&job.id, JobState::Ended, 0);
         } else if entry.gpus.is_none() && job.state != JobState::Ended {
             job.gpus_requested = Some(job.gpus.len() as u32)

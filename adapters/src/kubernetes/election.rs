@@ -1,7 +1,8 @@
-//! Decides by the Lease which controller is active, and carries in it what the next one must know.
+//! Elects the active controller with a Kubernetes Lease, which also carries the state that a successor needs.
 //!
-//! No two clocks are compared. The holder counts from before it asked for a renewal, and stops writing early. The other
-//! counts from when it saw that renewal, and waits for the whole duration.
+//! The controllers' clocks are never compared. The holder measures from just before it requested a renewal,
+//! and stops writing early. The standby measures from when it saw that renewal, and waits for the full
+//! duration.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -14,18 +15,19 @@ use unstrand_model::journal::{Batch, DispatcherState, Orders, Stop};
 use super::lease::{Lease, Standby};
 use crate::latest_queue::Fence;
 
-/// Shares of the Lease's duration. What follows the writing time is for writes that are on their way.
-const WRITING_TIME: f64 = 0.7;
-const ROUND: f64 = 0.1;
-/// Kubernetes takes 256 KiB of annotations.
+/// This constant and the next are fractions of the Lease's duration. The time left after the holder stops
+/// writing lets writes in flight finish.
+const WRITE_FRACTION: f64 = 0.7;
+const RENEWAL_FRACTION: f64 = 0.1;
+/// Kubernetes allows 256 KiB of annotations.
 const MAX_SHARED_BYTES: usize = 240 * 1024;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct LeaseRole {
-    /// While we are the active one: a number that rises whenever we become it.
+    /// `Some` while this controller is active. The number rises each time that it becomes active.
     pub term: Option<u64>,
     pub holder: Option<String>,
-    /// `None` until the Lease has been seen to carry anything.
+    /// The state shared through the Lease. `None` until the Lease has been seen to carry any.
     pub shared: Option<Arc<DispatcherState>>,
     /// Why the API server cannot be used.
     pub trouble: Option<String>,
@@ -36,22 +38,22 @@ enum Request {
     Resign,
 }
 
-type Asked = (Request, oneshot::Sender<Result<(), String>>);
+type PendingRequest = (Request, oneshot::Sender<Result<(), String>>);
 
-/// Clones share it. It ends when the last is dropped.
+/// A handle to the election task, which ends when the last clone is dropped.
 #[derive(Clone)]
 pub struct Election {
     pub identity: String,
     pub fence: Fence,
     pub role: watch::Receiver<LeaseRole>,
-    requests: mpsc::UnboundedSender<Asked>,
+    requests: mpsc::UnboundedSender<PendingRequest>,
 }
 
 impl Election {
     /// `host` only helps people to tell the controllers apart.
     pub fn start(standby: Standby, host: &str) -> Self {
         let identity = format!("{host}_{:08x}", RandomState::new().hash_one(()) >> 32);
-        let (fence, (role, seats), (requests, asked)) =
+        let (fence, (role, role_receiver), (requests, asked)) =
             (Fence::default(), watch::channel(LeaseRole::default()), mpsc::unbounded_channel());
         fence.close_at(Instant::now());
         let candidate = Candidate {
@@ -65,17 +67,17 @@ impl Election {
             is_unshared: false,
         };
         tokio::spawn(candidate.run(asked));
-        Self { identity, fence, role: seats, requests }
+        Self { identity, fence, role: role_receiver, requests }
     }
 
-    /// Blocks until the Lease has whatever a successor needs of a batch from that term.
+    /// Blocks until the Lease stores the part of `batch` that a successor needs. Fails if `term` has ended.
     pub fn share(&self, term: u64, batch: &Batch) -> Result<(), String> {
         let (reply, answer) = oneshot::channel();
         drop(self.requests.send((Request::Share(term, DispatcherState::shared_part(batch).into()), reply)));
         answer.blocking_recv().unwrap_or(Err(NOT_ACTIVE.into()))
     }
 
-    /// Lets the standby take over at once. No write may be on its way.
+    /// Lets the standby take over at once. The caller must ensure that no write is in flight.
     pub async fn resign(&self) {
         let (reply, answer) = oneshot::channel();
         drop(self.requests.send((Request::Resign, reply)));
@@ -93,15 +95,15 @@ struct Candidate {
     fence: Fence,
     role: watch::Sender<LeaseRole>,
     terms: u64,
-    /// As we last wrote it.
+    /// The Lease as we last wrote it.
     held: Option<Lease>,
-    /// Another's hold on it, and since when that has not changed.
+    /// The Lease's spec under another holder, and the time since which it has not changed.
     seen: Option<(Value, Instant)>,
     is_unshared: bool,
 }
 
 impl Candidate {
-    async fn run(mut self, mut asked: mpsc::UnboundedReceiver<Asked>) {
+    async fn run(mut self, mut asked: mpsc::UnboundedReceiver<PendingRequest>) {
         let mut next_round = Instant::now();
         loop {
             let request = match tokio::time::timeout_at(next_round.into(), asked.recv()).await {
@@ -117,7 +119,7 @@ impl Candidate {
                 None => {}
             }
             if Instant::now() >= next_round {
-                next_round = Instant::now() + self.standby.duration.mul_f64(ROUND);
+                next_round = Instant::now() + self.standby.duration.mul_f64(RENEWAL_FRACTION);
                 _ = self.round().await;
             }
         }
@@ -151,7 +153,7 @@ impl Candidate {
     }
 
     async fn round(&mut self) -> Result<(), String> {
-        // After a pause, it may have been another's in between.
+        // After a pause of this process, another controller may have held the Lease in the meantime.
         self.step_down_if_fenced();
         let outcome = self.contend().await;
         self.step_down_if_fenced();
@@ -185,7 +187,7 @@ impl Candidate {
         self.role.borrow().shared.iter().for_each(|shared| lease.share(text_of(shared)));
         self.held = self.standby.write(&lease).await?;
         if self.held.is_some() {
-            self.fence.close_at(asked + self.standby.duration.mul_f64(WRITING_TIME));
+            self.fence.close_at(asked + self.standby.duration.mul_f64(WRITE_FRACTION));
             (self.is_unshared, self.terms) = (false, self.terms + u64::from(!(is_active && is_ours)));
             self.role.send_modify(|role| {
                 (role.term, role.holder) = (Some(self.terms), Some(self.identity.clone()))
@@ -195,7 +197,7 @@ impl Candidate {
     }
 
     fn follow(&mut self, lease: &Lease) {
-        // What cannot be read may have held a stop.
+        // Unreadable state may have contained a stop order, so assume that it did.
         let unreadable = |_| {
             let stopped = Some(Stop {
                 since: jiff::Timestamp::now().into(),
@@ -209,7 +211,8 @@ impl Candidate {
         });
     }
 
-    /// One that was deleted under its holder is waited out like one that is not renewed.
+    /// Whether we may take the Lease. A Lease that was deleted while held must expire like one that is not
+    /// renewed.
     fn is_free(&mut self, lease: &Lease) -> bool {
         if lease.holder().is_none() && (lease.exists() || self.seen.is_none()) {
             return true;
@@ -228,6 +231,6 @@ impl Candidate {
 }
 
 fn text_of(shared: &DispatcherState) -> String {
-    // Nothing in it is beyond JSON.
+    // Serialising this state to JSON cannot fail.
     serde_json::to_string(shared).unwrap_or_default()
 }

@@ -35,7 +35,7 @@ struct File {
 
 #[derive(Clone)]
 pub struct Standby {
-    /// Of its keys.
+    /// Changes whenever the keys under `standby` do.
     pub version: Version,
     pub(super) duration: Duration,
     web: Web,
@@ -43,7 +43,7 @@ pub struct Standby {
     name: String,
 }
 
-/// The whole object, so that what others have added to it stays.
+/// The whole Lease object, so that fields added by others are preserved.
 #[derive(Clone)]
 pub(super) struct Lease(Value);
 
@@ -91,7 +91,7 @@ impl Standby {
         web::below(&self.leases, &format!("/{}", self.name))
     }
 
-    /// A blank one where there is none.
+    /// Reads the Lease, or returns a blank one if it does not exist.
     pub(super) async fn read(&self) -> Result<Lease, String> {
         let answer = self.web.send(Method::GET, self.url(), |request| request).await?;
         if answer.status == StatusCode::NOT_FOUND {
@@ -102,7 +102,7 @@ impl Standby {
         Lease::checked(answer.accepted()?.json()?)
     }
 
-    /// `None` if another has written it since it was read.
+    /// Returns the stored Lease, or `None` if someone else has written it since it was read.
     pub(super) async fn write(&self, lease: &Lease) -> Result<Option<Lease>, String> {
         let (method, url) =
             if lease.exists() { (Method::PUT, self.url()) } else { (Method::POST, self.leases.clone()) };
@@ -140,12 +140,13 @@ impl Lease {
         self.0["spec"]["holderIdentity"].as_str().filter(|name| !name.is_empty()).map(printable)
     }
 
-    /// As its holder has stated it.
+    /// The duration that the holder has set.
     pub fn duration(&self) -> Option<Duration> {
         self.0["spec"]["leaseDurationSeconds"].as_u64().map(Duration::from_secs)
     }
 
-    /// It differs after each renewal. Its times are another machine's, and count for nothing else.
+    /// The spec changes with each renewal. Its times come from another machine, so they only serve to detect
+    /// change.
     pub fn spec(&self) -> &Value {
         &self.0["spec"]
     }
@@ -158,7 +159,7 @@ impl Lease {
         self.0["metadata"]["annotations"][SHARED] = text.into();
     }
 
-    /// An empty `holder` gives it up.
+    /// Acquires or renews the Lease for `holder`. An empty `holder` releases it.
     pub fn hold(&mut self, holder: &str, duration: Duration) {
         let (now, spec) = (format!("{:.6}", jiff::Timestamp::now()), &mut self.0["spec"]);
         if !holder.is_empty() && spec["holderIdentity"] != holder {

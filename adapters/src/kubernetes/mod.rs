@@ -96,7 +96,7 @@ struct Condition {
     status: String,
 }
 
-/// Without a `url`, that of the cluster in which we run, with our pod's service account.
+/// Without a `url`, this uses the API server of the cluster in which we run, with our pod's service account.
 fn api_server(
     url: Option<String>,
     mut access: Access,
@@ -153,7 +153,7 @@ impl Kubernetes {
         let with_gpus = |pod: Pod| (pod.gpus(&self.gpu_resource) > 0).then_some(pod);
         let pods = self.list("pods", "status.phase!=Succeeded,status.phase!=Failed", with_gpus).await?;
         let jobs = pods::jobs(&pods, &self.gpu_resource, &self.job_labels, site);
-        sender.post(|board| board.list(&sender.source, jobs));
+        sender.update_board(|board| board.list(&sender.source, jobs));
         Ok(())
     }
 
@@ -187,7 +187,7 @@ impl Source for Kubernetes {
         site.node_ids().map(|node| Point::optional(Signal::Drained.of(node))).collect()
     }
 
-    /// It only reads.
+    /// This source only reads.
     fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
         Vec::new()
     }

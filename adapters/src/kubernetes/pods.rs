@@ -12,7 +12,7 @@ use unstrand_model::time::Time;
 
 use crate::job_board::Listed;
 
-/// Those of Kubeflow, JobSet, Volcano, the coscheduling plugin and a plain Job.
+/// The job-name labels of Kubeflow, JobSet, Volcano, the coscheduling plugin and a plain Job.
 pub(super) const JOB_LABELS: [&str; 5] = [
     "training.kubeflow.org/job-name",
     "jobset.sigs.k8s.io/jobset-name",
@@ -20,7 +20,7 @@ pub(super) const JOB_LABELS: [&str; 5] = [
     "scheduling.x-k8s.io/pod-group",
     "batch.kubernetes.io/job-name",
 ];
-/// The owners whose pods serve, each for itself.
+/// The owner kinds whose pods are independent services, not training workers.
 const SERVING_OWNERS: [&str; 2] = ["ReplicaSet", "DaemonSet"];
 
 #[derive(Default, Deserialize)]
@@ -90,9 +90,9 @@ impl Pod {
             .init_containers
             .iter()
             .partition(|each| each.restart_policy.as_deref() == Some("Always"));
-        let lasting =
+        let long_running =
             self.spec.containers.iter().flatten().chain(sidecars).map(of).fold(0, u32::saturating_add);
-        brief.into_iter().map(of).fold(lasting, u32::max)
+        brief.into_iter().map(of).fold(long_running, u32::max)
     }
 
     pub fn trains(&self) -> bool {
@@ -100,7 +100,8 @@ impl Pod {
     }
 }
 
-/// A job runs once one of its pods has a node here. Until all have, the rest wait as a job of their own.
+/// A job is running once one of its pods is on a node of this site. Its unscheduled pods form a separate
+/// waiting job.
 pub(super) fn jobs(pods: &[Pod], resource: &str, job_labels: &[String], site: &Site) -> Vec<Listed> {
     let mut groups: BTreeMap<_, BTreeMap<Option<NodeId>, Vec<&Pod>>> = BTreeMap::new();
     for pod in pods.iter().filter(|pod| pod.spec.scheduling_gates.is_empty()) {

@@ -31,7 +31,7 @@ impl Block {
         self
     }
 
-    /// Two smaller blocks, for a device that refused this one. Repeating that isolates the address at fault.
+    /// Splits a block that the device refused in two. Repeated splitting isolates the address at fault.
     pub fn halves(&self) -> Option<[Self; 2]> {
         let (low, high) = self.points.split_at(self.points.len() / 2);
         let join = |points: &[RegisterPoint]| {

@@ -5,7 +5,8 @@ use serde::Deserialize;
 use strum::{EnumCount, VariantArray};
 use unstrand_model::message::Fault;
 
-/// No instrument resolves less. A smaller float is another number read in the wrong order.
+/// No instrument has a finer resolution, so a smaller float means that the bytes were read in the wrong
+/// order.
 const MIN_FLOAT: f64 = 1e-12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -68,7 +69,7 @@ impl Order {
 pub struct Encoding {
     pub r#type: Type,
     pub order: Order,
-    /// The raw values that mean "no value", in place of the usual ones.
+    /// The raw values that mean "no value". They replace the default markers.
     pub not_available: Option<Vec<f64>>,
 }
 
@@ -93,7 +94,7 @@ impl Encoding {
             .then_some(words)
     }
 
-    /// The raw number in `words`, which are as many as the type takes.
+    /// Decodes the raw number. `words` must have exactly as many registers as the type takes.
     pub fn decode(&self, words: &[u16]) -> Result<f64, Fault> {
         let bits = self.order.bits(words);
         let unused = 64 - 16 * u32::from(self.r#type.registers());
@@ -101,7 +102,7 @@ impl Encoding {
         let (number, is_signed) = match self.r#type {
             Type::U16 | Type::U32 | Type::U64 => (bits as f64, false),
             Type::I16 | Type::I32 | Type::I64 => ((bits.cast_signed() << unused >> unused) as f64, true),
-            // By way of its shortest decimal form, so that a meter's 81.2 is not 81.19999694824219.
+            // Convert through the shortest decimal form, so that a meter's 81.2 is not 81.19999694824219.
             Type::F32 => (f32::from_bits(bits as u32).to_string().parse().unwrap_or(f64::NAN), false),
             Type::F64 => (f64::from_bits(bits), false),
         };

@@ -1,4 +1,5 @@
-//! The one connection that all units at an address share, and how a silent unit is kept from holding it up.
+//! The connection that all units at one address share, and the limits that keep a silent unit from blocking
+//! it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use tokio_modbus::client::Context;
 
 use crate::address::Address;
 
-/// Silent units together get one part in this many of the connection's time.
+/// All silent units together get at most the fraction `1 / PROBING_SHARE` of the connection's time.
 const PROBING_SHARE: u32 = 10;
 const MIN_PROBE_TIMEOUT: Duration = Duration::from_millis(250);
 
@@ -19,11 +20,11 @@ pub(crate) type Gateways = HashMap<Address, Arc<Gateway>>;
 
 #[derive(Default)]
 pub(crate) struct Gateway {
-    /// Taken in turn, for one request each.
+    /// The units take turns to lock this, for one request each.
     pub(super) connection: Mutex<Option<Context>>,
-    /// Reads queue here first, so that a write waits for only one of them.
+    /// Reads lock this first, so that a write waits for at most one read.
     pub(super) readers: Mutex<()>,
-    /// The earliest that a silent unit may be tried again. Held while one is.
+    /// The earliest time at which a silent unit may be retried. The lock is held during a retry.
     next_probe: Arc<Mutex<Option<Instant>>>,
     slowest_reply_ms: AtomicU64,
 }
@@ -33,7 +34,7 @@ impl Gateway {
         self.slowest_reply_ms.fetch_max(took.as_millis() as u64, Ordering::Relaxed);
     }
 
-    /// Ample for a unit that is as quick as its neighbours.
+    /// A timeout that is ample for a unit as fast as the others on this gateway.
     pub(super) fn probe_timeout(&self) -> Duration {
         MIN_PROBE_TIMEOUT.max(Duration::from_millis(self.slowest_reply_ms.load(Ordering::Relaxed)) * 3)
     }
@@ -45,7 +46,7 @@ impl Gateway {
     }
 }
 
-/// A silent unit's turn.
+/// Permission to retry one silent unit.
 pub(super) struct Probe {
     next: OwnedMutexGuard<Option<Instant>>,
     started: Instant,

@@ -1,4 +1,4 @@
-//! When a value is absurd, looks for the usual mistakes in a register map.
+//! When a value is implausible, looks for the common mistakes in a register map.
 
 use unstrand_model::site::Site;
 
@@ -6,8 +6,8 @@ use super::RegisterPoint;
 use super::encoding::{Encoding, Order};
 use super::link::Link;
 
-/// Nearly any bytes make a float close to zero, which is in range and no evidence at all.
-const MIN_CONVINCING: f64 = 1e-3;
+/// Nearly any bytes decode to a float close to zero, which is in range but proves nothing.
+const MIN_HINT_MAGNITUDE: f64 = 1e-3;
 
 /// Other word orders and neighbouring addresses that give a plausible value.
 pub(super) async fn for_absurd(
@@ -21,12 +21,12 @@ pub(super) async fn for_absurd(
         let raw = Encoding { order, ..point.encoding.clone() }
             .decode(words)
             .ok()
-            .filter(|raw| raw.abs() >= MIN_CONVINCING)?;
+            .filter(|raw| raw.abs() >= MIN_HINT_MAGNITUDE)?;
         let value = Some(point.point.value(raw)).filter(|value| site.plausible(signal).contains(value))?;
         Some(signal.signal.dimension().show(value))
     };
     let mut hints = Vec::new();
-    // One register has no order of words, only of bytes.
+    // A single register has a byte order but no word order.
     for order in
         Order::ALL.into_iter().filter(|order| words.len() > 1 || matches!(order, Order::Abcd | Order::Badc))
     {

@@ -1,4 +1,5 @@
-//! One unit's use of its gateway's connection, with the timeouts and checks that tokio-modbus leaves to its caller.
+//! One unit's use of its gateway's connection, with the timeouts and checks that tokio-modbus leaves to its
+//! caller.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,43 +14,44 @@ use super::gateway::{Gateway, Probe};
 use super::{Table, Unit};
 use crate::latest_queue::Fence;
 
-/// One in this many probes waits the whole timeout, in case the unit is merely slow.
-const PATIENT_PROBE: u32 = 10;
+/// One in this many probes waits for the full timeout, in case the unit is merely slow.
+const FULL_TIMEOUT_EVERY: u32 = 10;
 
 pub(super) struct Link<'a> {
     unit: &'a Unit,
     gateway: &'a Arc<Gateway>,
-    /// The requests in a row that it has not answered.
-    silences: u32,
+    /// The number of consecutive requests that the unit has not answered.
+    unanswered: u32,
     fence: Fence,
 }
 
 impl<'a> Link<'a> {
     pub fn new(unit: &'a Unit, gateway: &'a Arc<Gateway>) -> Self {
-        Self { unit, gateway, silences: 0, fence: Fence::default() }
+        Self { unit, gateway, unanswered: 0, fence: Fence::default() }
     }
 
     pub fn behind(self, fence: Fence) -> Self {
         Self { fence, ..self }
     }
 
-    /// Whether it is silent, and others need the connection.
-    fn is_in_the_way(&self) -> bool {
-        self.silences > 0 && Arc::strong_count(self.gateway) > 1
+    /// Whether the unit is silent and shares its connection with other units.
+    fn is_blocking_others(&self) -> bool {
+        self.unanswered > 0 && Arc::strong_count(self.gateway) > 1
     }
 
-    /// Returns when it may be read, with what must be held meanwhile.
+    /// Waits until the unit may be read. For a silent unit, returns a guard to hold during the read.
     pub async fn turn(&self) -> Option<Probe> {
-        if self.is_in_the_way() { Some(self.gateway.probe().await) } else { None }
+        if self.is_blocking_others() { Some(self.gateway.probe().await) } else { None }
     }
 
-    fn patience(&self) -> Duration {
+    fn request_timeout(&self) -> Duration {
         let whole = Duration::from(self.unit.timeout);
-        let is_probe = self.is_in_the_way() && !self.silences.is_multiple_of(PATIENT_PROBE);
+        let is_probe = self.is_blocking_others() && !self.unanswered.is_multiple_of(FULL_TIMEOUT_EVERY);
         if is_probe { whole.min(self.gateway.probe_timeout()) } else { whole }
     }
 
-    /// The outer error is the link's, and says what to check. The inner one is the device's refusal.
+    /// The outer error is a connection failure, with advice. The inner error is the device's Modbus
+    /// exception.
     pub async fn read(
         &mut self,
         table: Table,
@@ -70,10 +72,11 @@ impl<'a> Link<'a> {
         .await
     }
 
-    /// One register goes by function 6, unless the device knows only function 16.
+    /// A single register is written with function 6, or with function 16 if the device rejects that function.
     pub async fn write(&mut self, start: u16, words: &[u16]) -> Result<Result<(), ExceptionCode>, String> {
         if let [word] = *words {
-            // Some devices answer with what they now hold, which is for the read-back to judge.
+            // Some devices reply with the value that they now hold. The read-back checks the value, so ignore
+            // it here.
             let echoes = |response| {
                 matches!(response, Response::WriteSingleRegister(at, _) if at == start).then_some(())
             };
@@ -94,9 +97,9 @@ impl<'a> Link<'a> {
         request: Request<'_>,
         accept: impl Fn(Response) -> Option<T>,
     ) -> Result<Result<T, ExceptionCode>, String> {
-        let reply = self.exchange(request, accept, self.patience()).await;
+        let reply = self.exchange(request, accept, self.request_timeout()).await;
         let is_silent = reply.as_ref().map_or(true, |reply| reply.as_ref().is_err_and(is_out_of_reach));
-        self.silences = if is_silent { self.silences.saturating_add(1) } else { 0 };
+        self.unanswered = if is_silent { self.unanswered.saturating_add(1) } else { 0 };
         reply
     }
 
@@ -109,7 +112,8 @@ impl<'a> Link<'a> {
         let Unit { address, unit_id, timeout: whole, .. } = self.unit;
         let mut connection = self.gateway.connection.lock().await;
         loop {
-            // The connection is put back only after a proper reply. A late one would pass for the next request's.
+            // The connection is reused only after a valid reply. A late reply would be mistaken for the next
+            // one.
             let was_open = connection.is_some();
             let mut context = match connection.take() {
                 Some(context) => context,
@@ -122,7 +126,7 @@ impl<'a> Link<'a> {
             }
             context.set_slave(Slave(*unit_id));
             let started = Instant::now();
-            // `call`, because the typed methods panic on a short reply in debug builds.
+            // Use `call`, because the typed methods panic on a short reply in debug builds.
             let reply = timeout(patience, context.call(request.clone())).await;
             let reply = match reply.map(|reply| reply.map(|reply| reply.map(&accept))) {
                 Ok(Ok(Ok(Some(answer)))) => {
@@ -130,7 +134,7 @@ impl<'a> Link<'a> {
                     Ok(answer)
                 }
                 Ok(Ok(Err(exception))) => Err(exception),
-                // Some gateways close a connection that has been idle. The same request twice does no harm.
+                // Some gateways close an idle connection. Repeating the request is harmless.
                 Ok(Err(tokio_modbus::Error::Transport(_))) if was_open => continue,
                 Ok(Err(tokio_modbus::Error::Transport(_))) => {
                     return Err(format!("{address} closed the connection or sent no Modbus reply"));
@@ -165,7 +169,7 @@ impl<'a> Link<'a> {
     }
 }
 
-/// Whether it is the gateway that answers, for a unit that does not.
+/// Whether the exception comes from a gateway that cannot reach the unit.
 pub(super) fn is_out_of_reach(code: &ExceptionCode) -> bool {
     matches!(code, ExceptionCode::GatewayPathUnavailable | ExceptionCode::GatewayTargetDevice)
 }

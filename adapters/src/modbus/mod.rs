@@ -141,8 +141,8 @@ impl File {
         if profile.is_none() || !self.points.is_empty() {
             for (unit_id, register) in listed(self.points, site, at)? {
                 let home = if profile.is_some() { displace(&mut units, register.point.signal) } else { None };
-                let (address, usual_id) = home.unwrap_or_else(|| (first.address.clone(), first.unit_id));
-                let unit_id = unit_id.unwrap_or(usual_id);
+                let (address, default_id) = home.unwrap_or_else(|| (first.address.clone(), first.unit_id));
+                let unit_id = unit_id.unwrap_or(default_id);
                 match units.iter_mut().find(|unit| (&unit.address, unit.unit_id) == (&address, unit_id)) {
                     Some(unit) => unit.points.push(register),
                     None => units.push(Unit { address, unit_id, points: vec![register], ..first.clone() }),
@@ -153,7 +153,7 @@ impl File {
         Ok(Config(units))
     }
 
-    /// One unit for each entity: each at its own address, or else with the next unit id.
+    /// Makes one unit for each entity. The units have separate addresses, or else consecutive unit ids.
     fn profiled(
         &self,
         profile: &Profile,
@@ -209,8 +209,8 @@ fn listed(
     point::resolve_all(points, site, at, with_unit)
 }
 
-/// Takes out a profile's point that a listed one replaces. Returns the place of the unit that measures its entity,
-/// or else of the first.
+/// Removes the profile's point that a listed point replaces. Returns the address and id of the unit that
+/// measures the point's entity, or else of the first unit.
 fn displace(units: &mut [Unit], signal: SignalId) -> Option<(Address, u8)> {
     let measures = |unit: &&Unit| unit.points.iter().any(|each| each.point.signal.entity == signal.entity);
     let home = units.iter().find(measures).or(units.first()).map(|unit| (unit.address.clone(), unit.unit_id));
@@ -242,7 +242,7 @@ impl RegisterPoint {
         Ok(Self { point, table, address, encoding: Encoding { r#type, order, not_available } })
     }
 
-    /// One past its last register.
+    /// The address just after the point's last register.
     fn end(&self) -> u32 {
         u32::from(self.address) + u32::from(self.encoding.r#type.registers())
     }

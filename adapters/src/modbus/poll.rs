@@ -58,7 +58,8 @@ async fn poll(unit: &Unit, index: usize, gateway: Arc<Gateway>, site: &Site, fle
             }
         }
     };
-    // Apart from the reads, since a command would expire while they queue for a busy gateway. The next poll reads it back.
+    // Writes run separately from reads, since a command would expire while reads queue for a busy gateway.
+    // The next poll reads the value back.
     let write = async {
         let mut link = Link::new(unit, &gateway).behind(sender.fence());
         let queue =
@@ -77,9 +78,9 @@ struct Poller<'a> {
     site: &'a Site,
     sender: &'a SampleSender,
     link: Link<'a>,
-    /// Taken from the front and put at the back, so that one which always fails starves no other.
+    /// The blocks rotate through this queue, so that a block that always fails does not starve the others.
     blocks: VecDeque<Block>,
-    /// Looked for once each time that a point turns absurd, since that takes extra requests.
+    /// Hints are looked up only when a point becomes implausible, since that takes extra requests.
     hints: HashMap<SignalId, String>,
 }
 
@@ -158,7 +159,7 @@ impl Poller<'_> {
         let read = |register: &RegisterPoint| {
             register.encoding.decode(own_words(register)).map(|raw| register.point.value(raw))
         };
-        // Stamped before any search for hints, which takes time.
+        // Timestamp the samples before searching for hints, which takes time.
         let samples: Vec<_> =
             block.points.iter().map(|register| self.sample(register, read(register))).collect();
 

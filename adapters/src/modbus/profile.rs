@@ -1,4 +1,4 @@
-//! A kind of device's register map, as a data file.
+//! A profile: the register map of one device model, as a data file.
 
 use std::path::Path;
 
@@ -30,7 +30,7 @@ built_in!(
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    /// For readers of the file, as is the next.
+    /// This field and the next only document the file.
     #[serde(rename = "device")]
     _device: Option<String>,
     #[serde(rename = "checked_against")]
@@ -47,7 +47,7 @@ pub(super) struct Profile {
 }
 
 impl Profile {
-    /// A path, or a name: that of a file in `profiles` beside the site file, or else of a built-in one.
+    /// `name` is a path, the name of a file in `profiles` beside the site file, or else a built-in profile.
     pub fn open(name: &str, site_path: &Path) -> Result<Self, String> {
         let is_path = name.ends_with(".yaml") || name.ends_with(".yml");
         let path = beside(
@@ -92,7 +92,7 @@ impl Profile {
         Ok(Self { max_registers, max_gap, points: points.into_iter().map(point).collect::<Result<_, _>>()? })
     }
 
-    /// Those of its points that this entity has a signal for.
+    /// The profile's points whose signals apply to this entity.
     pub fn points_of(&self, entity: Entity) -> impl Iterator<Item = RegisterPoint> {
         let fitting = self
             .points

@@ -18,7 +18,7 @@ const TYPES: [Type; 8] =
     [Type::U16, Type::I16, Type::U32, Type::I32, Type::U64, Type::I64, Type::F32, Type::F64];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Ask {
+struct Query {
     unit: u8,
     function: u8,
     start: u16,
@@ -37,24 +37,24 @@ enum Reply {
 /// A device written from the protocol's frame layout, so that it can misbehave.
 struct Device {
     port: u16,
-    asks: Arc<Mutex<Vec<Ask>>>,
+    queries: Arc<Mutex<Vec<Query>>>,
     connections: Arc<AtomicUsize>,
 }
 
 impl Device {
     /// `answer` also gets the number of requests before this one.
-    async fn start(answer: fn(Ask, usize) -> Reply) -> Self {
+    async fn start(answer: fn(Query, usize) -> Reply) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let device = Self {
             port: listener.local_addr().unwrap().port(),
-            asks: Arc::default(),
+            queries: Arc::default(),
             connections: Arc::default(),
         };
-        let (asks, connections) = (device.asks.clone(), device.connections.clone());
+        let (queries, connections) = (device.queries.clone(), device.connections.clone());
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 connections.fetch_add(1, Ordering::Relaxed);
-                tokio::spawn(serve(stream, answer, asks.clone()));
+                tokio::spawn(serve(stream, answer, queries.clone()));
             }
         });
         device
@@ -67,41 +67,41 @@ impl Device {
         )
     }
 
-    fn asks(&self) -> Vec<(u8, u16, u16)> {
-        self.asks.lock().unwrap().iter().map(|ask| (ask.function, ask.start, ask.count)).collect()
+    fn queries(&self) -> Vec<(u8, u16, u16)> {
+        self.queries.lock().unwrap().iter().map(|query| (query.function, query.start, query.count)).collect()
     }
 }
 
 async fn serve(
     mut stream: TcpStream,
-    answer: fn(Ask, usize) -> Reply,
-    asks: Arc<Mutex<Vec<Ask>>>,
+    answer: fn(Query, usize) -> Reply,
+    queries: Arc<Mutex<Vec<Query>>>,
 ) -> std::io::Result<()> {
     let (mut frame, mut delayed) = ([0; 12], Vec::new());
     loop {
         stream.read_exact(&mut frame).await?;
         stream.write_all(&std::mem::take(&mut delayed)).await?;
         let word = |at: usize| u16::from_be_bytes([frame[at], frame[at + 1]]);
-        let ask = Ask { unit: frame[6], function: frame[7], start: word(8), count: word(10) };
+        let query = Query { unit: frame[6], function: frame[7], start: word(8), count: word(10) };
         let earlier = {
-            let mut asks = asks.lock().unwrap();
-            asks.push(ask);
-            asks.len() - 1
+            let mut queries = queries.lock().unwrap();
+            queries.push(query);
+            queries.len() - 1
         };
         let framed = |body: Vec<u8>| {
-            [&frame[..4], &(body.len() as u16 + 1).to_be_bytes(), &[ask.unit], &body].concat()
+            [&frame[..4], &(body.len() as u16 + 1).to_be_bytes(), &[query.unit], &body].concat()
         };
         let of_words = |words: Vec<u16>| {
             framed(
-                [ask.function, 2 * words.len() as u8]
+                [query.function, 2 * words.len() as u8]
                     .into_iter()
                     .chain(words.into_iter().flat_map(u16::to_be_bytes))
                     .collect(),
             )
         };
-        match answer(ask, earlier) {
+        match answer(query, earlier) {
             Reply::Words(words) => stream.write_all(&of_words(words)).await?,
-            Reply::Exception(code) => stream.write_all(&framed(vec![ask.function | 0x80, code])).await?,
+            Reply::Exception(code) => stream.write_all(&framed(vec![query.function | 0x80, code])).await?,
             Reply::Late(words) => delayed = of_words(words),
             Reply::Never => {}
             Reply::HangUp => return Ok(()),
@@ -110,8 +110,8 @@ async fn serve(
 }
 
 /// Each register holds 1000 more than its address.
-fn counting(ask: Ask) -> Reply {
-    Reply::Words((0..ask.count).map(|offset| 1000 + ask.start + offset).collect())
+fn counting(query: Query) -> Reply {
+    Reply::Words((0..query.count).map(|offset| 1000 + query.start + offset).collect())
 }
 
 fn watts(feed: &str, place: &str) -> String {
@@ -193,7 +193,7 @@ fn any_encoding() -> impl Strategy<Value = Encoding> {
     })
 }
 
-/// Chance alone would seldom make an infinity, or a mark for no value.
+/// Random words alone would seldom make an infinity or a "no value" marker.
 fn any_word() -> impl Strategy<Value = u16> {
     prop_oneof![any::<u16>(), select(vec![0_u16, 0x7F80, 0x7FF0, 0x7FFF, 0x8000, 0xFFFF])]
 }
@@ -231,23 +231,23 @@ async fn values_are_scaled_offset_and_converted() {
 
 #[tokio::test]
 async fn neighbours_share_a_request_within_the_devices_limits() {
-    let device = Device::start(|ask, _| counting(ask)).await;
+    let device = Device::start(|query, _| counting(query)).await;
     let mut points: String =
         (1..=200).map(|node| watts(&format!("n{node}"), &format!("holding: {node}"))).collect();
     points.extend([watts("a", "holding: 205"), watts("b", "holding: 300"), watts("c", "input: 300")]);
     let mut harness = Harness::start(&device.source("m", "", &points));
     harness.until_received(203).await;
-    assert_eq!(device.asks(), [(3, 1, 125), (3, 126, 80), (3, 300, 1), (4, 300, 1)]);
+    assert_eq!(device.queries(), [(3, 1, 125), (3, 126, 80), (3, 300, 1), (4, 300, 1)]);
     assert_eq!((harness.value("n126.power"), harness.value("a.power")), (Some(1126.0), Some(1205.0)));
 }
 
 #[tokio::test]
 async fn a_refused_address_or_gap_spoils_only_its_own_point() {
-    let device = Device::start(|ask, _| {
-        if [2, 5].iter().any(|hole| (ask.start..ask.start + ask.count).contains(hole)) {
+    let device = Device::start(|query, _| {
+        if [2, 5].iter().any(|hole| (query.start..query.start + query.count).contains(hole)) {
             Reply::Exception(2)
         } else {
-            counting(ask)
+            counting(query)
         }
     })
     .await;
@@ -266,16 +266,16 @@ async fn a_refused_address_or_gap_spoils_only_its_own_point() {
     );
     assert!(harness.quality("b.power") == Quality::Bad && harness.note("b.power").starts_with("exception 2"));
 
-    let asked = device.asks().len();
+    let asked = device.queries().len();
     harness.advance(Span::seconds(1));
     harness.until_received(8).await;
-    assert_eq!(device.asks().len() - asked, 4);
+    assert_eq!(device.queries().len() - asked, 4);
 }
 
 #[tokio::test]
 async fn a_late_reply_is_never_taken_for_another_and_the_link_recovers() {
     let device =
-        Device::start(|ask, earlier| if earlier == 0 { Reply::Late(vec![9999]) } else { counting(ask) })
+        Device::start(|query, earlier| if earlier == 0 { Reply::Late(vec![9999]) } else { counting(query) })
             .await;
     let mut harness = Harness::start(&device.source(
         "m",
@@ -294,10 +294,10 @@ async fn a_late_reply_is_never_taken_for_another_and_the_link_recovers() {
 
 #[tokio::test]
 async fn a_short_reply_or_a_hang_up_gives_no_value_and_the_link_recovers() {
-    let device = Device::start(|ask, earlier| match earlier {
+    let device = Device::start(|query, earlier| match earlier {
         0 => Reply::Words(vec![7]),
         1 => Reply::HangUp,
-        _ => counting(ask),
+        _ => counting(query),
     })
     .await;
     let mut harness = Harness::start(&device.source(
@@ -311,10 +311,10 @@ async fn a_short_reply_or_a_hang_up_gives_no_value_and_the_link_recovers() {
 
 #[tokio::test]
 async fn dead_units_behind_a_gateway_do_not_slow_a_live_one() {
-    let device = Device::start(|ask, _| match ask.unit {
+    let device = Device::start(|query, _| match query.unit {
         1 => Reply::Never,
         2 => Reply::Exception(0x0B),
-        _ => counting(ask),
+        _ => counting(query),
     })
     .await;
     let source = |id, unit| {
@@ -331,19 +331,19 @@ async fn dead_units_behind_a_gateway_do_not_slow_a_live_one() {
     }
     harness.until(|harness| harness.is_down("unit2", "cannot reach unit 2")).await;
     assert_eq!((harness.quality("a.power"), harness.quality("b.power")), (Quality::Missing, Quality::Bad));
-    // Taking turns, it would have been asked as often as the live one.
-    assert!(device.asks.lock().unwrap().iter().filter(|ask| ask.unit == 1).count() < 10);
+    // With equal turns, the silent unit would have been asked as often as the live one.
+    assert!(device.queries.lock().unwrap().iter().filter(|query| query.unit == 1).count() < 10);
 }
 
 #[tokio::test]
 async fn an_absurd_value_gets_the_order_or_address_that_would_be_plausible() {
-    let device = Device::start(|ask, _| {
+    let device = Device::start(|query, _| {
         let register = |address| match address {
             0 | 20 | 22 => 0x6666,
             1 | 21 | 41 => 0x42A2,
             _ => 0,
         };
-        Reply::Words((ask.start..ask.start + ask.count).map(register).collect())
+        Reply::Words((query.start..query.start + query.count).map(register).collect())
     })
     .await;
     let point = |feed, address| format!("{feed}.power: {{ holding: {address}, type: f32, unit: kW }},");
@@ -364,8 +364,10 @@ async fn an_absurd_value_gets_the_order_or_address_that_would_be_plausible() {
 
 #[tokio::test]
 async fn a_row_of_units_takes_a_line_and_one_connection() {
-    let device = Device::start(|ask, _| {
-        Reply::Words((ask.start..ask.start + ask.count).map(|at| 1000 * u16::from(ask.unit) + at).collect())
+    let device = Device::start(|query, _| {
+        Reply::Words(
+            (query.start..query.start + query.count).map(|at| 1000 * u16::from(query.unit) + at).collect(),
+        )
     })
     .await;
     let by_unit = "'n[1-40].power': { unit_id: { from: 11 }, holding: 7, type: u16, unit: W }";
@@ -382,15 +384,15 @@ async fn a_row_of_units_takes_a_line_and_one_connection() {
 #[tokio::test]
 async fn a_profile_stands_for_its_map_at_each_unit_and_a_point_replaces_its_own() {
     // 81.2 kW, and 120 A on L1.
-    let device = Device::start(|ask, _| {
-        let register = |address| match (ask.unit, address) {
+    let device = Device::start(|query, _| {
+        let register = |address| match (query.unit, address) {
             (4 | 5, 3059) => 0x42A2,
             (4 | 5, 3060) => 0x6666,
             (4, 2999) => 0x42F0,
             (5, 9) => 77,
             _ => 0,
         };
-        Reply::Words((ask.start..ask.start + ask.count).map(register).collect())
+        Reply::Words((query.start..query.start + query.count).map(register).collect())
     })
     .await;
     let keys = "profile: Schneider-PM5000, entity: 'a,b', unit_id: 4,";
@@ -447,14 +449,15 @@ fn a_users_profile_comes_first_and_its_mistakes_name_its_own_line() {
 #[tokio::test]
 async fn a_write_goes_ahead_of_the_reads_that_queue_for_a_gateway() {
     let device =
-        Device::start(|ask, _| if ask.function == 6 { Reply::Exception(4) } else { counting(ask) }).await;
+        Device::start(|query, _| if query.function == 6 { Reply::Exception(4) } else { counting(query) })
+            .await;
     let points = "'n[1-200].power': { unit_id: { from: 1 }, holding: 7, type: u16, unit: W },
       cdu.heartbeat: { unit_id: 200, holding: 1, type: u16, writable: true }";
     let mut harness = Harness::start(&device.source("x", "", points));
     harness.until_received(1).await;
-    let before = device.asks().len();
+    let before = device.queries().len();
     harness.set("cdu.heartbeat", 1.0);
     harness.until(|harness| harness.is_up("x")).await;
-    let place = device.asks().iter().position(|ask| ask.0 == 6).unwrap();
+    let place = device.queries().iter().position(|query| query.0 == 6).unwrap();
     assert!(place <= before + 3 && before < 100, "{before} {place}");
 }

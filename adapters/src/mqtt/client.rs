@@ -8,7 +8,7 @@ use unstrand_model::site::Site;
 
 use super::Config;
 use super::payload::Message;
-use super::session::{News, Session, refusal};
+use super::session::{Session, SessionEvent, refusal};
 use crate::inbox::SampleSender;
 use crate::job_message::JobMessage;
 
@@ -21,11 +21,11 @@ pub(crate) async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
         encode: |command| encode(&config, command),
     };
     let mut last_refusal = None;
-    let listen = session.run(|news| match news {
-        News::Up => sender.up(),
-        News::Down(why) => sender.down(why),
-        News::Refused(topic) => report_refusal(&config, topic, &sender),
-        News::Message(publish) => {
+    let listen = session.run(|event| match event {
+        SessionEvent::Up => sender.up(),
+        SessionEvent::Down(why) => sender.down(why),
+        SessionEvent::Refused(topic) => report_refusal(&config, topic, &sender),
+        SessionEvent::Message(publish) => {
             // A retained message may be of any age, and would come again with every connection.
             if config.jobs_topic.as_ref() == Some(&publish.topic) && !publish.retain {
                 take_jobs(&publish.payload, &site, &sender, &mut last_refusal);
@@ -50,7 +50,7 @@ fn encode(config: &Config, command: Command) -> Option<(String, String)> {
     Some((topic.clone(), payload.to_string()))
 }
 
-/// MQTT has no answer to refuse with, so the log says why, once for each reason in a row.
+/// MQTT cannot reject a message, so the reason is logged. Consecutive identical reasons are logged once.
 fn take_jobs(payload: &[u8], site: &Site, sender: &SampleSender, last_refusal: &mut Option<String>) {
     match JobMessage::parse(payload, site, sender.clock.now()) {
         Ok(message) => _ = sender.inbox.add_jobs(message.news),

@@ -25,7 +25,7 @@ use crate::inbox::SampleSender;
 use crate::point::{self, CommonKeys, Point, Points};
 use crate::source::{SharedConnections, Source, Task};
 
-/// Building systems repeat an unchanged value only every 100 s, and one lost message is no outage.
+/// Building systems repeat an unchanged value only every 100 s, and one lost message must not make it stale.
 const DEFAULT_STALE_AFTER: Span = Span::minutes(5);
 const MAX_TOPIC_LENGTH: usize = 4096;
 
@@ -63,7 +63,7 @@ pub(crate) struct Config {
     pub broker: Broker,
     pub stale_after: Span,
     topics: IndexMap<String, Vec<TopicPoint>>,
-    /// It is among `topics` too.
+    /// This topic is also a key of `topics`.
     jobs_topic: Option<String>,
 }
 
@@ -73,7 +73,7 @@ struct TopicPoint {
     /// JSON pointers to the value and to its timestamp.
     json: Option<String>,
     time: Option<String>,
-    /// The topic that takes a new value, and the JSON pointer at which it stands there.
+    /// The topic to which a new value is written, and the JSON pointer to the value in that payload.
     write: Option<(String, String)>,
 }
 
@@ -135,7 +135,8 @@ fn resolve_point(
     if !writable && (write_topic.is_some() || write_json.is_some()) {
         return Err(at.problem("`write_topic` and `write_json` need `writable: true`; add it"));
     }
-    // On its own topic, a value is written as it is read.
+    // Without a `write_topic`, a value is written to the topic that it is read from, by default in the same
+    // format.
     let write = match write_topic {
         Some(own) => (exact_topic(own, "write_topic", at)?, write_json.unwrap_or_default()),
         None => (topic.clone(), write_json.or(json.clone()).unwrap_or_default()),

@@ -9,7 +9,7 @@ use unstrand_model::time::Span;
 
 use super::TopicPoint;
 use crate::clock::Clock;
-use crate::inbox::{Flaw, noted};
+use crate::inbox::{Flaw, sample_with_note};
 use crate::values::{age, json_number, text_number, unreadable};
 
 pub(crate) const MAX_PAYLOAD_BYTES: usize = 1024 * 1024;
@@ -61,7 +61,7 @@ impl Message<'_> {
                 None => Ok((value, Span::ZERO)),
             }
         };
-        points.iter().map(|each| noted(each.point.signal, read(each), now, fresh_for)).collect()
+        points.iter().map(|each| sample_with_note(each.point.signal, read(each), now, fresh_for)).collect()
     }
 }
 

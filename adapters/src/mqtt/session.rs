@@ -18,15 +18,15 @@ use crate::address::Address;
 use crate::backoff::Backoff;
 use crate::latest_queue::{self, LatestQueue};
 
-/// The protocol's own limit. At any lower one, a large retained message would drop every new connection.
+/// The protocol's own limit. With a lower limit, a large retained message would break every new connection.
 const MAX_PACKET_BYTES: usize = 256 * 1024 * 1024;
 const TOPICS_PER_SUBSCRIBE: usize = 100;
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-pub(crate) enum News<'a> {
-    /// Subscribed to every topic.
+pub(crate) enum SessionEvent<'a> {
+    /// The session is connected, and the broker has answered every subscription.
     Up,
-    /// With what to check.
+    /// The connection failed. The text says why, and what to check.
     Down(String),
     Message(&'a Publish),
     Refused(&'a str),
@@ -49,7 +49,7 @@ impl Broker {
     }
 
     fn options(&self) -> Result<MqttOptions, String> {
-        // Two clients with one id would evict each other, as `read` beside the daemon would.
+        // The id is random because clients with the same id evict each other, as `read` and the daemon would.
         let id = format!("unstrand{:012x}", RandomState::new().hash_one(()) >> 16);
         let mut options = MqttOptions::new(id, &self.address.host, self.address.port);
         options.set_keep_alive(KEEP_ALIVE).set_max_packet_size(MAX_PACKET_BYTES, MAX_PACKET_BYTES);
@@ -87,7 +87,8 @@ pub(crate) struct Session<'a, T, K, Encode> {
     pub outgoing: Option<&'a LatestQueue<T, K>>,
     /// Gives the topic and payload of each message to send.
     pub encode: Encode,
-    /// Makes the messages retained, and has the broker send this one once we are gone. Never for commands.
+    /// The last will, which the broker sends once we disconnect. Setting it also makes our messages retained,
+    /// so it must never be set for commands.
     pub will: Option<(String, String)>,
 }
 
@@ -96,33 +97,36 @@ where
     Encode: Fn(T) -> Messages,
     Messages: IntoIterator<Item = (String, String)>,
 {
-    pub async fn run(self, mut tell: impl FnMut(News)) {
+    pub async fn run(self, mut on_event: impl FnMut(SessionEvent)) {
         let mut backoff = Backoff::default();
         loop {
             let why = match self.broker.options() {
                 Ok(options) => {
-                    let Err(cause) = self.connection(options, &mut tell, &mut backoff).await;
+                    let Err(cause) = self.connection(options, &mut on_event, &mut backoff).await;
                     self.broker.explain(&cause)
                 }
                 Err(why) => why,
             };
-            tell(News::Down(format!("no connection to the broker at {}: {why}", self.broker.address)));
+            on_event(SessionEvent::Down(format!(
+                "no connection to the broker at {}: {why}",
+                self.broker.address
+            )));
             backoff.wait().await;
         }
     }
 
-    /// Each has a client of its own, so that nothing queued for an earlier one is sent on it.
+    /// Runs one connection. Each has a new client, so that nothing queued for an earlier connection is sent.
     async fn connection(
         &self,
         mut options: MqttOptions,
-        tell: &mut impl FnMut(News),
+        on_event: &mut impl FnMut(SessionEvent),
         backoff: &mut Backoff,
     ) -> Result<Infallible, ConnectionError> {
         if let Some((topic, payload)) = self.will.clone() {
             options.set_last_will(LastWill::new(topic, payload, QoS::AtLeastOnce, true));
         }
         let ((client, mut events), subscribed) = (AsyncClient::new(options, 4), Notify::new());
-        // A cut must not wait for the acknowledgement of the one before.
+        // A power cut command must not wait for the TCP acknowledgement of the previous message.
         events.network_options.set_tcp_nodelay(true);
 
         let listen = async {
@@ -130,7 +134,7 @@ where
             loop {
                 match events.poll().await? {
                     Event::Incoming(Packet::Publish(publish)) => {
-                        tell(News::Message(&publish));
+                        on_event(SessionEvent::Message(&publish));
                         continue;
                     }
                     Event::Incoming(Packet::ConnAck(_)) => {}
@@ -139,14 +143,15 @@ where
                             unsubscribed.pop_front().unwrap_or_default().iter().zip(answer.return_codes);
                         answers
                             .filter(|(_, code)| *code == SubscribeReasonCode::Failure)
-                            .for_each(|(topic, _)| tell(News::Refused(topic)));
+                            .for_each(|(topic, _)| on_event(SessionEvent::Refused(topic)));
                     }
                     _ => continue,
                 }
-                // One request at a time, each after the last one's answer, so the queue has room and this loop never waits on it.
+                // Subscribe to one batch at a time, after the previous answer, so the request queue always
+                // has room and this loop never blocks on it.
                 let Some(batch) = unsubscribed.front() else {
                     backoff.reset();
-                    tell(News::Up);
+                    on_event(SessionEvent::Up);
                     subscribed.notify_one();
                     continue;
                 };
@@ -154,7 +159,7 @@ where
                 client.try_subscribe_many(filters).map_err(|_| ConnectionError::RequestsDone)?;
             }
         };
-        // Never repeated by the broker, which could deliver a command long after its time.
+        // Publish at QoS 0, because a retry by the broker could deliver a command long after it was valid.
         let publish = async {
             subscribed.notified().await;
             loop {

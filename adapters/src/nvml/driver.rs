@@ -1,4 +1,4 @@
-//! The library, and each GPU on a thread of its own, so that a call that hangs costs only that GPU.
+//! Loads NVML, and gives each GPU its own thread, so that a call that hangs affects only that GPU.
 
 use std::array;
 use std::path::Path;
@@ -14,8 +14,8 @@ use unstrand_model::time::Span;
 use super::fields::{self, Fields};
 use crate::backoff::Backoff;
 
-/// Tries until the driver is there, as it may load after us. `complain` is told why it is not.
-pub(crate) async fn load(library: Option<&Path>, mut complain: impl FnMut(String)) -> &'static Nvml {
+/// Retries until the driver is available, since it may load after we start. `on_error` gets each failure.
+pub(crate) async fn load(library: Option<&Path>, mut on_error: impl FnMut(String)) -> &'static Nvml {
     let (worker, mut backoff) = (Worker::start(), Backoff::default());
     loop {
         let path = library.map(Path::to_path_buf);
@@ -23,8 +23,8 @@ pub(crate) async fn load(library: Option<&Path>, mut complain: impl FnMut(String
             Some(path) => Nvml::builder().lib_path(path.as_os_str()).init(),
             None => Nvml::init(),
         });
-        complain(match loaded.await {
-            // Never unloaded, since a thread may be stuck inside it.
+        on_error(match loaded.await {
+            // The library is never unloaded, since a thread may be stuck inside it.
             Ok(Ok(nvml)) => return Box::leak(Box::new(nvml)),
             Ok(Err(NvmlError::LibloadingError(cause))) => {
                 let name = library.map_or("libnvidia-ml.so.1".into(), |path| path.display().to_string());
@@ -43,10 +43,10 @@ pub(crate) struct Gpu {
     uuid: Option<String>,
     worker: Worker,
     /// A call that has outlasted its timeout.
-    stuck: Option<oneshot::Receiver<Visit>>,
+    stuck: Option<oneshot::Receiver<Readout>>,
 }
 
-pub(crate) struct Visit {
+pub(crate) struct Readout {
     pub fields: Fields,
     /// Why the cap was not set.
     pub refusal: Option<String>,
@@ -57,10 +57,10 @@ impl Gpu {
         Self { nvml, index: index as u32, uuid, worker: Worker::start(), stuck: None }
     }
 
-    /// Sets its cap, if one is given, and then reads it.
-    pub async fn visit(&mut self, cap: Option<f64>, patience: Span) -> Visit {
+    /// Sets the GPU's cap, if one is given, and then reads all its fields.
+    pub async fn set_and_read(&mut self, cap: Option<f64>, patience: Span) -> Readout {
         let silent = || lost(format!("the GPU gave no answer within {patience}; see the kernel's log"), cap);
-        // What a stuck call returns in the end is of unknown age, so it is only waited for.
+        // The result of a stuck call has an unknown age, so it is discarded when it arrives.
         self.stuck.take_if(|reply| !matches!(reply.try_recv(), Err(oneshot::error::TryRecvError::Empty)));
         if self.stuck.is_some() {
             return silent();
@@ -70,7 +70,7 @@ impl Gpu {
             match uuid.map_or_else(|| nvml.device_by_index(index), |uuid| nvml.device_by_uuid(uuid)) {
                 Ok(mut device) => {
                     let refusal = cap.and_then(|cap| set_cap(&mut device, cap).err());
-                    Visit { fields: fields::read(&device), refusal }
+                    Readout { fields: fields::read(&device), refusal }
                 }
                 Err(NvmlError::InvalidArg | NvmlError::NotFound) => {
                     lost("the driver lists no such GPU; check `gpus` and `uuids`".into(), cap)
@@ -79,7 +79,7 @@ impl Gpu {
             }
         });
         match timeout(patience.into(), &mut reply).await {
-            Ok(visit) => visit.unwrap_or_else(|_| silent()),
+            Ok(readout) => readout.unwrap_or_else(|_| silent()),
             Err(_) => {
                 self.stuck = Some(reply);
                 silent()
@@ -88,7 +88,7 @@ impl Gpu {
     }
 }
 
-/// Within what the device accepts.
+/// Sets the cap, clamped to the range that the device accepts.
 fn set_cap(device: &mut Device, watts: f64) -> Result<(), String> {
     let mut milliwatts = (watts * 1000.0).round() as u32;
     if let Ok(bounds) = device.power_management_limit_constraints() {
@@ -100,17 +100,17 @@ fn set_cap(device: &mut Device, watts: f64) -> Result<(), String> {
     })
 }
 
-fn lost(why: String, cap: Option<f64>) -> Visit {
-    Visit { fields: array::from_fn(|_| Err((Fault::Lost, why.clone()))), refusal: cap.map(|_| why) }
+fn lost(why: String, cap: Option<f64>) -> Readout {
+    Readout { fields: array::from_fn(|_| Err((Fault::Lost, why.clone()))), refusal: cap.map(|_| why) }
 }
 
-/// A thread for blocking calls. Unlike the runtime's own, one that is stuck does not hold up an exit.
+/// A thread for blocking calls. Unlike Tokio's blocking threads, it does not delay an exit when it is stuck.
 struct Worker(mpsc::Sender<Box<dyn FnOnce() + Send>>);
 
 impl Worker {
     fn start() -> Self {
         let (calls, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
-        // If it cannot start, the queue is dropped and every call fails.
+        // If the thread cannot start, the queue is dropped and every call fails.
         drop(
             std::thread::Builder::new()
                 .name("nvml".into())

@@ -38,7 +38,7 @@ pub(crate) struct File {
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
     library: Option<PathBuf>,
-    /// Each of the node's GPUs, with the UUID that it is pinned to. Without one, it goes by index.
+    /// Each of the node's GPUs, with the UUID that it is pinned to. A GPU without a UUID is found by index.
     gpus: Vec<(GpuId, Option<String>)>,
     polling: Polling,
     timeout: Span,
@@ -55,7 +55,7 @@ impl File {
                 .problem(format!("uuids: give one for each of the node's {} GPUs", gpus.len())));
         }
         let mut uuids = self.uuids.into_iter().flatten();
-        // A bare name that is no file beside the site file is left for the system's loader to find.
+        // A bare name that matches no file beside the site file is left for the system's loader to find.
         let locate = |library: PathBuf| match std::path::absolute(beside(site_path, &library)) {
             Ok(path) if path.exists() || library.components().count() > 1 => path,
             _ => library,
@@ -70,7 +70,7 @@ impl File {
     }
 }
 
-/// `route` is that of its cap.
+/// A GPU's points. `route` applies only to its power cap.
 pub(crate) fn points_of(gpu: GpuId, route: Option<Route>) -> [Point; fields::SIGNALS.len()] {
     fields::SIGNALS
         .map(|signal| Point::plain(signal.of(gpu)).written_by(route.filter(|_| signal == Signal::PowerCap)))

@@ -25,12 +25,12 @@ async fn poll(mut gpu: Gpu, id: GpuId, config: Config, sender: SampleSender) {
     let (mut cap, own) = (None, Signal::PowerCap.of(id));
     loop {
         let next = sender.clock.now() + config.polling.every;
-        let visit = gpu.visit(cap.take(), config.timeout).await;
+        let readout = gpu.set_and_read(cap.take(), config.timeout).await;
         sender.send_now(
             config.polling.stale_after,
-            SIGNALS.map(|signal| signal.of(id)).into_iter().zip(visit.fields),
+            SIGNALS.map(|signal| signal.of(id)).into_iter().zip(readout.fields),
         );
-        visit.refusal.iter().for_each(|why| sender.refuse(own, why));
+        readout.refusal.iter().for_each(|why| sender.refuse(own, why));
         tokio::select! {
             () = sender.clock.sleep_until(next) => {}
             Command::Set { value, .. } = latest_queue::next(sender.queue.as_ref(), |point| point == own) => cap = Some(value),

@@ -21,14 +21,14 @@ use super::{DEFAULT_EVERY, DEFAULT_TIMEOUT, MAX_PAGE_BYTES};
 use crate::access::{Access, Secret, Tls};
 use crate::fleet::Fleet;
 use crate::inbox::{Reading, SampleSender};
-use crate::job_board::Sighting;
+use crate::job_board::GpuLabel;
 use crate::point::Point;
 use crate::polling::Polling;
 use crate::source::{SharedConnections, Source, Task};
 use crate::template;
 use crate::web::{Url, Web};
 
-/// Every exporter has these. It has the others only if it was told to.
+/// Every exporter provides these signals. It provides the others only if configured to.
 const ALWAYS_EXPORTED: [Signal; 2] = [Signal::Power, Signal::Temp];
 const MAX_LABEL_LENGTH: usize = 400;
 
@@ -92,23 +92,26 @@ impl Config {
         site: &Site,
         sender: &SampleSender,
     ) -> Result<(), String> {
-        sender.post(|board| board.miss(node, sender.clock.now()));
+        sender.update_board(|board| board.expire_labels(node, sender.clock.now()));
         let answer = self.web.get(url.clone()).await?;
         let page = read(&answer.text(), &site[node].id, &site[node].gpus);
-        let (readings, sightings) = page.map_err(|why| answer.fault(&why))?;
+        let (readings, gpu_labels) = page.map_err(|why| answer.fault(&why))?;
         if self.reads_jobs {
-            sender.post(|board| board.sight(node, sightings, sender.clock.now() + self.polling.stale_after));
+            sender.update_board(|board| {
+                board.set_labels(node, gpu_labels, sender.clock.now() + self.polling.stale_after)
+            });
         }
         sender.send_now(self.polling.stale_after, readings);
         Ok(())
     }
 }
 
-type Page = (Vec<(SignalId, Reading)>, Vec<Sighting>);
+type Page = (Vec<(SignalId, Reading)>, Vec<GpuLabel>);
 
 fn read(page: &str, node: &str, gpus: &[GpuId]) -> Result<Page, String> {
     let mut lines = text::lines(page, |name| FIELDS.iter().any(|field| field.metrics.contains(&name)))?;
-    // In a pod, the exporter's host name is not its node's, so it only counts where it tells nodes apart.
+    // In a pod, the exporter's host name differs from its node's, so it is used only if the page has several
+    // hosts.
     let first_host = lines.first().map(|line| host(&line.series));
     if lines.iter().any(|line| Some(host(&line.series)) != first_host) {
         lines.retain(|line| names_node(host(&line.series), node));
@@ -130,18 +133,18 @@ fn read(page: &str, node: &str, gpus: &[GpuId]) -> Result<Page, String> {
             )?;
         by_gpu[index].push(line);
     }
-    let (mut readings, mut sightings) = (Vec::new(), Vec::new());
+    let (mut readings, mut gpu_labels) = (Vec::new(), Vec::new());
     for (&gpu, own) in gpus.iter().zip(&by_gpu) {
         readings.extend(FIELDS.iter().filter_map(|field| Some((field.signal.of(gpu), reading(field, own)?))));
         let alike = own.chunk_by(|a, b| Arc::ptr_eq(&a.series.labels, &b.series.labels));
         let labels: BTreeSet<_> = alike.filter_map(|lines| job_label(&lines[0].series)).collect();
-        // A GPU that is shared is nobody's whole.
-        sightings.extend(labels.first().filter(|_| labels.len() == 1).map(|label| (label.clone(), gpu)));
+        // A GPU that several jobs share is attributed to none of them.
+        gpu_labels.extend(labels.first().filter(|_| labels.len() == 1).map(|label| (label.clone(), gpu)));
     }
-    Ok((readings, sightings))
+    Ok((readings, gpu_labels))
 }
 
-/// One GPU has a series for each job and each instance on it.
+/// Returns the highest value of a field, since one GPU has a series for each job and each MIG instance on it.
 fn reading(field: &Field, own: &[&Line]) -> Option<Reading> {
     let counts = |line: &&&Line| !field.is_per_instance || line.series.label("GPU_I_ID").is_empty();
     let highest = |metric: &&str| {
@@ -190,7 +193,7 @@ impl Source for Config {
         self.gpus.iter().flat_map(|&gpu| FIELDS.map(|field| point(gpu, field.signal))).collect()
     }
 
-    /// It only reads.
+    /// This source only reads.
     fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
         Vec::new()
     }

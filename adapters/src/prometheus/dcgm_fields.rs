@@ -4,7 +4,8 @@ use unstrand_model::signal::Signal;
 
 use crate::nvml::fields::{POWER_REASONS, THERMAL_REASONS};
 
-/// DCGM marks a field that it could not read with a number from here up. No field that we read comes near it.
+/// DCGM marks a field that it could not read with this number or higher. No real value that we read is near
+/// it.
 const BLANK: f64 = 2_147_483_632.0;
 
 #[derive(Clone, Copy)]
@@ -16,10 +17,10 @@ enum Rule {
 #[derive(Clone, Copy)]
 pub(crate) struct Field {
     pub signal: Signal,
-    /// The first that is exported counts.
+    /// The metric names in order of preference. The first one that is exported is used.
     pub metrics: &'static [&'static str],
     rule: Rule,
-    /// Under MIG it is given for each instance, and says nothing of the whole GPU.
+    /// Whether MIG reports this field for each instance, in which case it does not describe the whole GPU.
     pub is_per_instance: bool,
 }
 
@@ -36,7 +37,7 @@ const AS_IS: Rule = Rule::Times(1.0);
 
 pub(crate) const FIELDS: [Field; 12] = [
     whole(Signal::Power, &["DCGM_FI_DEV_POWER_USAGE", "DCGM_FI_DEV_BOARD_POWER_WATTS"], AS_IS),
-    // The enforced limit is never above the requested one, so the second errs high.
+    // The enforced limit is never above the requested one, so falling back to the second metric errs high.
     whole(Signal::PowerCap, &["DCGM_FI_DEV_ENFORCED_POWER_LIMIT", "DCGM_FI_DEV_POWER_MGMT_LIMIT"], AS_IS),
     whole(Signal::PowerCapMin, &["DCGM_FI_DEV_POWER_MGMT_LIMIT_MIN"], AS_IS),
     whole(Signal::PowerCapMax, &["DCGM_FI_DEV_POWER_MGMT_LIMIT_MAX"], AS_IS),
@@ -51,7 +52,7 @@ pub(crate) const FIELDS: [Field; 12] = [
 ];
 
 impl Field {
-    /// `None` for a blank.
+    /// Converts a raw value. Returns `None` for DCGM's blank marker or a value that is not finite.
     pub fn value(self, raw: f64) -> Option<f64> {
         (raw.is_finite() && raw < BLANK).then(|| match self.rule {
             // Dividing makes 57% into 0.57, and not 0.5700000000000001.

@@ -20,7 +20,7 @@ use super::text::{self, Line, Series};
 use super::{DEFAULT_EVERY, DEFAULT_TIMEOUT, MAX_PAGE_BYTES};
 use crate::access::{Access, Secret, Tls};
 use crate::fleet::Fleet;
-use crate::inbox::{Flaw, SampleSender, noted};
+use crate::inbox::{Flaw, SampleSender, sample_with_note};
 use crate::point::{self, CommonKeys, Point, Points};
 use crate::polling::Polling;
 use crate::source::{SharedConnections, Source, Task};
@@ -66,10 +66,10 @@ impl File {
         let access =
             Access { username: self.username, password: self.password, token: self.token, tls: self.tls }
                 .resolve(site_path, at)?;
-        let usual = self.url.map(|url| parse_url(&url, &access, at)).transpose()?;
+        let default_url = self.url.map(|url| parse_url(&url, &access, at)).transpose()?;
         let points = point::resolve_all(self.points, site, at, |signal, written, at| {
             let PointFile { metric, url, scale, offset, unit } = written;
-            let url = url.map(|url| parse_url(&url, &access, at)).transpose()?.or(usual.clone());
+            let url = url.map(|url| parse_url(&url, &access, at)).transpose()?.or(default_url.clone());
             let selector = Series::selector(&metric).ok_or_else(|| {
                 at.key("metric")
                     .problem(r#"metric: write a name, or one with exact labels as in watts{pdu="a"}"#)
@@ -117,7 +117,7 @@ impl Config {
                     line.timestamp.map_or(Ok(Span::ZERO), |millis| age(&millis.into(), &sender.clock))?;
                 Ok((point.value(line.value), age))
             });
-            noted(point.signal, read, now, fresh_for)
+            sample_with_note(point.signal, read, now, fresh_for)
         };
         sender.send(Vec::from_iter(points.iter().map(sample)));
         Ok(())
@@ -147,7 +147,7 @@ impl Source for Config {
         self.pages.values().flatten().map(|(point, _)| *point).collect()
     }
 
-    /// It only reads.
+    /// This source only reads.
     fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
         Vec::new()
     }

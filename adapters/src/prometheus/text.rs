@@ -37,7 +37,7 @@ impl Series<'_> {
     }
 }
 
-/// Those after a name, if any, with the text after them.
+/// Parses the labels that follow a metric name, if any, and returns them with the remaining text.
 fn labels(text: &str) -> Option<(Labels<'_>, &str)> {
     let Some(mut rest) = text.trim_start().strip_prefix('{') else { return Some((Labels::default(), text)) };
     let mut labels = Vec::new();
@@ -56,7 +56,7 @@ fn labels(text: &str) -> Option<(Labels<'_>, &str)> {
 /// An exporter lists the same devices in the same order under each metric, so their labels are parsed once.
 #[derive(Default)]
 struct Devices<'a> {
-    /// Each with its labels as written.
+    /// Each device's labels, as written and as parsed.
     known: Vec<(&'a str, Labels<'a>)>,
     next: usize,
 }
@@ -98,7 +98,7 @@ fn quoted(text: &str) -> Option<(Cow<'_, str>, &str)> {
     }
 }
 
-/// The samples of the metrics that are wanted. Any other line costs only a look at its name.
+/// Parses the samples of the wanted metrics. For any other line, only the name is read.
 pub(super) fn lines<'a>(page: &'a str, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Line<'a>>, String> {
     let mut devices = Devices::default();
     let mut parse = |name: &'a str, rest| {

@@ -8,17 +8,18 @@ use unstrand_model::units::Watts;
 use super::service::Service;
 use super::walk::SERVER_LIMIT;
 use crate::inbox::Reading;
-use crate::web::Trouble;
+use crate::web::HttpError;
 
-/// What a server may do when it cannot keep to its limit. Any other answer, or none, could mean that it switches off.
+/// The `LimitException` values that are safe. With any other value, or none, a server that exceeds its limit
+/// might switch off.
 const HARMLESS: [&str; 2] = ["NoAction", "LogEventOnly"];
 
-/// Under any other mode its set point is not enforced.
+/// Whether the control's `ControlMode` is one in which its set point is enforced.
 pub(super) fn is_enforced(control: &Value) -> bool {
     control["ControlMode"].as_str().is_none_or(|mode| ["Automatic", "Override"].contains(&mode))
 }
 
-pub(super) async fn set_gpu_limit(service: Service<'_>, path: &str, watts: f64) -> Result<(), Trouble> {
+pub(super) async fn set_gpu_limit(service: Service<'_>, path: &str, watts: f64) -> Result<(), HttpError> {
     let metrics = service.get(path).await?;
     let control = &metrics.json["PowerLimitWatts"];
     let (least, most) = (control["AllowableMin"].as_f64(), control["AllowableMax"].as_f64());
@@ -30,7 +31,8 @@ pub(super) async fn set_gpu_limit(service: Service<'_>, path: &str, watts: f64) 
     service.patch(&metrics, json!({ "PowerLimitWatts": change })).await
 }
 
-/// A node's limit as the caps of its GPUs. Their sum holds, which is what its feeds need; how the server divides it is its own affair.
+/// Presents a server's power limit as caps on its GPUs. Only the sum is enforced, which is all that the feeds
+/// need. The server decides how to divide it.
 pub(super) struct ServerLimit<'a> {
     node: &'a Node,
     /// The caps that the limit was last set for.
@@ -46,7 +48,7 @@ impl<'a> ServerLimit<'a> {
         self.node.draw(Watts(caps.iter().sum())).map(|watts| watts.0.floor())
     }
 
-    /// By GPU. A limit that is not ours is shared evenly.
+    /// Each GPU's cap. A limit that we did not set is divided evenly.
     pub fn caps(&self, power: &Value) -> Vec<Reading> {
         let Node { gpus, base_load, per_gpu_watt, gpu_cap, .. } = self.node;
         let limit = power.pointer(SERVER_LIMIT);
@@ -64,14 +66,14 @@ impl<'a> ServerLimit<'a> {
         vec![share().ok_or((Fault::NotAvailable, "the server does not give its limit".into())); gpus.len()]
     }
 
-    /// `changes` are by the GPU's place in the node.
+    /// Each entry of `changes` is a GPU's index in the node, and its new cap in watts.
     pub async fn set(
         &mut self,
         service: Service<'_>,
         path: &str,
         changes: &[(usize, f64)],
-    ) -> Result<(), Trouble> {
-        // Read anew each time, since it is a setting that anyone may have changed.
+    ) -> Result<(), HttpError> {
+        // `LimitException` is reread each time, since anyone may have changed it.
         let power = service.get(path).await?;
         let exception =
             power.json["PowerControl"][0]["PowerLimit"]["LimitException"].as_str().unwrap_or("not stated");

@@ -85,7 +85,7 @@ pub(crate) struct Config {
 struct Device {
     entity: Entity,
     url: Url,
-    /// Its chassis, PDU or CDU, where the service has several.
+    /// The path of the entity's chassis, PDU or CDU, if the service has several.
     path: Option<String>,
     points: Vec<Point>,
     listed: Vec<Binding>,
@@ -115,7 +115,7 @@ impl File {
             entity,
             url,
             path: path_of(entity),
-            points: usual_points(entity, route, site),
+            points: default_points(entity, route, site),
             listed: Vec::new(),
         };
         let mut devices: Vec<_> = entities.iter().zip(urls).map(device).collect();
@@ -139,7 +139,7 @@ impl File {
             };
             for (device, binding) in point::resolve_all(self.points, site, at, listed)? {
                 let Device { points, listed, .. } = &mut devices[device];
-                points.retain(|usual| usual.signal != binding.point.signal);
+                points.retain(|default_point| default_point.signal != binding.point.signal);
                 points.push(binding.point);
                 listed.push(binding);
             }
@@ -186,8 +186,8 @@ fn check_limit(
     }
 }
 
-/// The first is what any such device has. `route` is that of a cap.
-fn usual_points(entity: Entity, route: Option<Route>, site: &Site) -> Vec<Point> {
+/// A device's default points. Only the first, and a writable cap, are required. `route` applies to GPU caps.
+fn default_points(entity: Entity, route: Option<Route>, site: &Site) -> Vec<Point> {
     use Signal::*;
     let signals: &[Signal] = match entity {
         Entity::Feed(_) => &[Power, CurrentL1, CurrentL2, CurrentL3],

@@ -1,4 +1,4 @@
-//! Polls each device, and sets limits between two requests.
+//! Polls each device, and writes pending limits between its read requests.
 
 use std::sync::Arc;
 
@@ -20,13 +20,13 @@ use crate::command_router::CommandQueues;
 use crate::fleet::Fleet;
 use crate::inbox::{Reading, SampleSender};
 use crate::latest_queue::{self, LatestQueue};
-use crate::web::Trouble;
+use crate::web::HttpError;
 
 /// A BMC locks an account after a few wrong logins.
-const AFTER_WRONG_LOGIN: Span = Span::minutes(5);
-const POLLS_BETWEEN_LOOKS: i64 = 12;
-/// A BMC takes only a few connections.
-const WRITES_AT_ONCE: usize = 4;
+const LOGIN_RETRY_DELAY: Span = Span::minutes(5);
+const POLLS_BETWEEN_DISCOVERIES: i64 = 12;
+/// A BMC accepts only a few connections.
+const MAX_CONCURRENT_WRITES: usize = 4;
 const NOT_FOUND: &str = "the device does not have it in the usual place; list it under `points`";
 const NO_LIMIT: &str = "the device has no such limit; `limit` chooses between the GPUs' own and the server's";
 
@@ -38,7 +38,7 @@ pub(crate) async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
     let by_gpu = pollers.iter().flat_map(|poller| {
         poller.gpus.iter().map(|&gpu| (Signal::PowerCap.of(gpu), poller.commands.clone()))
     });
-    // Each device has a mailbox of its own, or every command would wake them all.
+    // Each device has its own queue. Otherwise every command would wake all the pollers.
     let queues = CommandQueues(by_gpu.collect());
     let forward = async {
         loop {
@@ -60,10 +60,10 @@ struct Poller<'a> {
     gpus: &'a [GpuId],
     server: Option<ServerLimit<'a>>,
     commands: LatestQueue<Command>,
-    /// With when it was last looked for.
+    /// The layout, and the time of the last attempt to discover it.
     layout: Option<(Arc<Layout>, Time)>,
-    /// Whether a resource has gone, or one that should be there was not found, as on a server that is off.
-    is_in_doubt: bool,
+    /// Whether a resource has disappeared, or an expected one was not found, as on a server that is off.
+    needs_discovery: bool,
 }
 
 impl<'a> Poller<'a> {
@@ -82,7 +82,7 @@ impl<'a> Poller<'a> {
             server,
             commands,
             layout: None,
-            is_in_doubt: false,
+            needs_discovery: false,
         }
     }
 
@@ -91,17 +91,17 @@ impl<'a> Poller<'a> {
         loop {
             let next = sender.clock.now() + self.config.polling.every;
             let outcome = self.round(&mut command).await;
-            if let (Some(Command::Set { point, .. }), Err(trouble)) = (command.take(), &outcome) {
-                sender.refuse(point, &trouble.why);
+            if let (Some(Command::Set { point, .. }), Err(error)) = (command.take(), &outcome) {
+                sender.refuse(point, &error.why);
             }
-            let status = outcome.as_ref().err().and_then(|trouble| trouble.status);
+            let status = outcome.as_ref().err().and_then(|error| error.status);
             fleet.report(
                 index,
                 outcome.map_err(|why| format!("{}: {why}", self.site.name_of(self.device.entity))),
             );
-            self.is_in_doubt |= status == Some(StatusCode::NOT_FOUND);
+            self.needs_discovery |= status == Some(StatusCode::NOT_FOUND);
             if status == Some(StatusCode::UNAUTHORIZED) {
-                sender.clock.sleep_until(next + AFTER_WRONG_LOGIN).await;
+                sender.clock.sleep_until(next + LOGIN_RETRY_DELAY).await;
             }
             tokio::select! {
                 () = sender.clock.sleep_until(next) => {}
@@ -110,33 +110,34 @@ impl<'a> Poller<'a> {
         }
     }
 
-    async fn round(&mut self, command: &mut Option<Command>) -> Result<(), Trouble> {
-        let may_look = |looked: Time| {
-            self.is_in_doubt
+    async fn round(&mut self, command: &mut Option<Command>) -> Result<(), HttpError> {
+        let is_discovery_due = |discovered: Time| {
+            self.needs_discovery
                 && command.is_none()
-                && self.sender.clock.now() - looked >= self.config.polling.every * POLLS_BETWEEN_LOOKS
+                && self.sender.clock.now() - discovered
+                    >= self.config.polling.every * POLLS_BETWEEN_DISCOVERIES
         };
         let layout = match &self.layout {
-            Some((layout, looked)) if !may_look(*looked) => layout.clone(),
-            _ => self.explore().await?,
+            Some((layout, discovered)) if !is_discovery_due(*discovered) => layout.clone(),
+            _ => self.discover().await?,
         };
-        let (mut alarms, mut failure) = (Vec::new(), layout.problem.clone().map(Trouble::from));
+        let (mut alarms, mut failure) = (Vec::new(), layout.problem.clone().map(HttpError::from));
         for bindings in layout.bindings.chunk_by(|a, b| a.path == b.path) {
-            self.obey(&layout, command.take()).await;
+            self.apply_commands(&layout, command.take()).await;
             // One resource that fails, as a lost GPU's does, must not hide the others.
             let resource = match self.service.get(&bindings[0].path).await {
-                Err(trouble) if trouble.status.is_none_or(|status| status == StatusCode::UNAUTHORIZED) => {
-                    return Err(trouble);
+                Err(error) if error.status.is_none_or(|status| status == StatusCode::UNAUTHORIZED) => {
+                    return Err(error);
                 }
                 other => other,
             };
             let read = |binding: &Binding| match &resource {
                 Ok(resource) => (binding.point.signal, read(binding, &resource.json)),
-                Err(trouble) => (binding.point.signal, Err((Fault::Refused, trouble.why.clone()))),
+                Err(error) => (binding.point.signal, Err((Fault::Refused, error.why.clone()))),
             };
             let (flags, values): (Vec<_>, Vec<_>) =
                 bindings.iter().map(read).partition(|(id, _)| id.signal == Signal::Alarm);
-            // A leak is told at once. That there is none waits for every detector.
+            // A leak is reported at once. The all-clear is reported only after every detector has been read.
             self.send(values.into_iter().chain(flags.iter().filter(|(_, flag)| urgency(flag) == 0).cloned()));
             alarms.extend(flags);
             failure = resource.err().or(failure);
@@ -144,7 +145,7 @@ impl<'a> Poller<'a> {
         alarms.sort_by_key(|(id, flag)| (*id, urgency(flag)));
         alarms.dedup_by_key(|(id, _)| *id);
         self.send(alarms);
-        self.obey(&layout, command.take()).await;
+        self.apply_commands(&layout, command.take()).await;
         self.read_server_limit(&layout).await?;
         failure.map_or(Ok(()), Err)
     }
@@ -153,7 +154,7 @@ impl<'a> Poller<'a> {
         self.sender.send_now(self.config.polling.stale_after, readings);
     }
 
-    async fn read_server_limit(&self, layout: &Layout) -> Result<(), Trouble> {
+    async fn read_server_limit(&self, layout: &Layout) -> Result<(), HttpError> {
         if let Some((path, server)) = layout.server_limit.as_ref().zip(self.server.as_ref()) {
             let caps = server.caps(&self.service.get(path).await?.json);
             self.send(self.gpus.iter().map(|&gpu| Signal::PowerCap.of(gpu)).zip(caps));
@@ -161,8 +162,8 @@ impl<'a> Poller<'a> {
         Ok(())
     }
 
-    /// Finds the layout, and says which of the points that it should have it lacks.
-    async fn explore(&mut self) -> Result<Arc<Layout>, Trouble> {
+    /// Discovers the layout, and reports a fault for each required point that the device lacks.
+    async fn discover(&mut self) -> Result<Arc<Layout>, HttpError> {
         let found = Layout::find(self.service, self.device, self.config.limit, self.site).await;
         let layout = match (found, self.layout.take()) {
             (Ok(found), known)
@@ -170,7 +171,7 @@ impl<'a> Poller<'a> {
             {
                 Arc::new(found)
             }
-            // With one GPU lost, the others can still be capped.
+            // Keep the known layout, so that the other GPUs can still be capped when one is lost.
             (_, Some((known, _))) => known,
             (found, None) => Arc::new(found?),
         };
@@ -179,7 +180,7 @@ impl<'a> Poller<'a> {
         };
         let lacking: Vec<_> =
             self.device.points.iter().filter(|point| !point.is_optional && !is_found(point.signal)).collect();
-        self.is_in_doubt =
+        self.needs_discovery =
             !lacking.is_empty() || self.gpus.iter().any(|&gpu| !is_found(Signal::Power.of(gpu)));
         let note = |id: SignalId| if id.signal == Signal::PowerCap { NO_LIMIT } else { NOT_FOUND };
         self.send(
@@ -189,8 +190,9 @@ impl<'a> Poller<'a> {
         Ok(layout)
     }
 
-    /// Takes all that wait at once, since they would expire while a slow BMC works through the first.
-    async fn obey(&mut self, layout: &Layout, first: Option<Command>) {
+    /// Applies all waiting commands together, since they would expire while a slow BMC works through the
+    /// first.
+    async fn apply_commands(&mut self, layout: &Layout, first: Option<Command>) {
         let (gpus, sender) = (self.gpus, self.sender);
         let change = |command| match command {
             Command::Set { point, value } => {
@@ -206,9 +208,7 @@ impl<'a> Poller<'a> {
         {
             match server.set(self.service, path, &changes).await {
                 Ok(()) => _ = self.read_server_limit(layout).await,
-                Err(trouble) => {
-                    changes.iter().for_each(|&(place, _)| sender.refuse(cap(place), &trouble.why))
-                }
+                Err(error) => changes.iter().for_each(|&(place, _)| sender.refuse(cap(place), &error.why)),
             }
             return;
         }
@@ -216,12 +216,12 @@ impl<'a> Poller<'a> {
         let set = |(place, watts)| async move {
             this.set_gpu_limit(layout, cap(place), watts)
                 .await
-                .unwrap_or_else(|trouble| sender.refuse(cap(place), &trouble.why));
+                .unwrap_or_else(|error| sender.refuse(cap(place), &error.why));
         };
-        stream::iter(changes).for_each_concurrent(WRITES_AT_ONCE, set).await;
+        stream::iter(changes).for_each_concurrent(MAX_CONCURRENT_WRITES, set).await;
     }
 
-    async fn set_gpu_limit(&self, layout: &Layout, cap: SignalId, watts: f64) -> Result<(), Trouble> {
+    async fn set_gpu_limit(&self, layout: &Layout, cap: SignalId, watts: f64) -> Result<(), HttpError> {
         let binding = layout.binding(cap).ok_or(NO_LIMIT.to_owned())?;
         limit::set_gpu_limit(self.service, &binding.path, watts).await?;
         self.send(self.service.get(&binding.path).await.map(|metrics| (cap, read(binding, &metrics.json))));
@@ -229,7 +229,7 @@ impl<'a> Poller<'a> {
     }
 }
 
-/// Of several detectors, one that is set counts first, and then one that cannot be read.
+/// Ranks leak detectors: one in alarm comes first, then an unreadable one, then one that is clear.
 fn urgency(flag: &Reading) -> u8 {
     flag.as_ref().map_or(1, |&flag| if flag == 0.0 { 2 } else { 0 })
 }

@@ -4,7 +4,7 @@ use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, IF_MATCH};
 use serde_json::Value;
 
-use crate::web::{Trouble, Url, Web};
+use crate::web::{HttpError, Url, Web};
 
 pub(super) const ROOT: &str = "/redfish/v1";
 const MAX_MEMBERS: usize = 256;
@@ -22,20 +22,20 @@ pub(super) struct Resource {
 }
 
 impl Service<'_> {
-    /// A link is only ever a path, so that no device can send our login elsewhere.
+    /// A link is only ever used as a path, so that a device cannot direct our credentials to another host.
     fn locate(self, path: &str) -> Url {
         let mut url = self.url.clone();
         url.set_path(path);
         url
     }
 
-    pub async fn get(self, path: &str) -> Result<Resource, Trouble> {
+    pub async fn get(self, path: &str) -> Result<Resource, HttpError> {
         let answer = self.web.get(self.locate(path)).await?;
         Ok(Resource { path: path.into(), json: answer.json()?, etag: answer.etag })
     }
 
-    /// Fails if the resource has changed since it was read, where the device can tell.
-    pub async fn patch(self, read: &Resource, change: Value) -> Result<(), Trouble> {
+    /// Fails if the resource has changed since it was read, provided that the device supports ETags.
+    pub async fn patch(self, read: &Resource, change: Value) -> Result<(), HttpError> {
         let sent = self.web.send(Method::PATCH, self.locate(&read.path), |request| {
             let request = request.header(CONTENT_TYPE, "application/json").body(change.to_string());
             read.etag.iter().fold(request, |request, etag| request.header(IF_MATCH, etag))
@@ -43,15 +43,15 @@ impl Service<'_> {
         sent.await?.accepted().map(drop)
     }
 
-    pub async fn follow(self, from: &Resource, link: &str) -> Result<Option<Resource>, Trouble> {
+    pub async fn follow(self, from: &Resource, link: &str) -> Result<Option<Resource>, HttpError> {
         match from.json[link]["@odata.id"].as_str() {
             Some(path) => self.get(path).await.map(Some),
             None => Ok(None),
         }
     }
 
-    /// The members of a linked collection that are there.
-    pub async fn members(self, from: &Resource, link: &str) -> Result<Vec<Resource>, Trouble> {
+    /// The members of a linked collection, except those marked as absent.
+    pub async fn members(self, from: &Resource, link: &str) -> Result<Vec<Resource>, HttpError> {
         let Some(collection) = self.follow(from, link).await? else { return Ok(Vec::new()) };
         let links = collection.json["Members"].as_array().map_or(&[][..], Vec::as_slice);
         if links.len() > MAX_MEMBERS || !collection.json["Members@odata.nextLink"].is_null() {

@@ -9,7 +9,7 @@ use super::binding::Binding;
 use super::service::{ROOT, Resource, Service};
 use super::{Device, Limit};
 use crate::point::Point;
-use crate::web::Trouble;
+use crate::web::HttpError;
 
 pub(super) const SERVER_LIMIT: &str = "/PowerControl/0/PowerLimit/LimitInWatts";
 const GPU_LIMIT: &str = "/PowerLimitWatts/SetPoint";
@@ -18,9 +18,9 @@ const WATTS: &str = "/PowerWatts/Reading";
 #[derive(Default)]
 pub(super) struct Layout {
     pub bindings: Vec<Binding>,
-    /// With `limit: server`, the resource that has it.
+    /// With `limit: server`, the path of the resource that holds the limit.
     pub server_limit: Option<String>,
-    /// Why its GPUs are left out, if so.
+    /// Why the device's GPUs are left out, if they are.
     pub problem: Option<String>,
 }
 
@@ -30,7 +30,7 @@ impl Layout {
         device: &Device,
         limit: Limit,
         site: &Site,
-    ) -> Result<Self, Trouble> {
+    ) -> Result<Self, HttpError> {
         let (mut layout, root) = (Self::default(), service.get(&format!("{ROOT}/")).await?);
         match device.entity {
             Entity::Node(node) => {
@@ -41,14 +41,14 @@ impl Layout {
                 chassis.retain(|each| {
                     device.path.is_some() || (is_metered(each) && each.json["Links"]["ContainedBy"].is_null())
                 });
-                let chassis = the_one(chassis, "chassis with a power reading")?;
+                let chassis = exactly_one(chassis, "chassis with a power reading")?;
                 layout.add_server(service, &chassis, device.entity, limit).await?;
                 let systems = service.members(&root, "Systems").await?;
                 layout.add_gpus(service, &systems, &chassis, &site[node].gpus, limit).await?;
             }
             Entity::CoolingLoop(_) => {
                 let equipment = service.follow(&root, "ThermalEquipment").await?.unwrap_or(root);
-                let cdu = the_one(candidates(service, device, &equipment, &["CDUs"]).await?, "CDU")?;
+                let cdu = exactly_one(candidates(service, device, &equipment, &["CDUs"]).await?, "CDU")?;
                 layout.add_cdu(service, &cdu, device.entity).await?;
             }
             _ => {
@@ -56,7 +56,7 @@ impl Layout {
                 let pdus =
                     candidates(service, device, &equipment, &["RackPDUs", "FloorPDUs", "PowerShelves"])
                         .await?;
-                layout.add_pdu(service, &the_one(pdus, "PDU")?, device.entity).await?;
+                layout.add_pdu(service, &exactly_one(pdus, "PDU")?, device.entity).await?;
             }
         }
         layout
@@ -71,7 +71,7 @@ impl Layout {
         self.bindings.iter().find(|binding| binding.point.signal == id)
     }
 
-    /// Binds those that the resource has, and returns whether there were any.
+    /// Binds each of `places` that the resource has, and returns whether there were any.
     fn bind(
         &mut self,
         entity: impl Into<Entity> + Copy,
@@ -97,7 +97,7 @@ impl Layout {
         chassis: &Resource,
         node: Entity,
         limit: Limit,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), HttpError> {
         let is_metered =
             self.bind(node, service.follow(chassis, "EnvironmentMetrics").await?.as_ref(), &[(Power, WATTS)]);
         if is_metered && limit == Limit::Gpu {
@@ -120,7 +120,7 @@ impl Layout {
         chassis: &Resource,
         gpus: &[GpuId],
         limit: Limit,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), HttpError> {
         let mut found = Vec::new();
         for system in systems {
             found.extend(service.members(system, "Processors").await?);
@@ -128,7 +128,8 @@ impl Layout {
         found.retain(|each| {
             each.json["ProcessorType"] == "GPU" && each.json["EnvironmentMetrics"].is_object()
         });
-        // A GPU baseboard is a system that the server's chassis does not link, so the links count only where they lead to GPUs.
+        // A GPU baseboard can be a system that the server's chassis does not link to, so the chassis's links
+        // are used as a filter only if they lead to GPUs.
         let own = chassis.json["Links"]["ComputerSystems"].as_array().into_iter().flatten();
         let own: Vec<_> = own
             .filter_map(|link| Some(format!("{}/", link["@odata.id"].as_str()?.trim_end_matches('/'))))
@@ -145,7 +146,7 @@ impl Layout {
             ));
             return Ok(());
         }
-        // So GPU_2 comes before GPU_10.
+        // Sort by length first, so that GPU_2 comes before GPU_10.
         found.sort_by(|a, b| (a.path.len(), &a.path).cmp(&(b.path.len(), &b.path)));
         for (processor, &gpu) in found.iter().zip(gpus) {
             let metrics = service.follow(processor, "EnvironmentMetrics").await?;
@@ -160,7 +161,12 @@ impl Layout {
         Ok(())
     }
 
-    async fn add_pdu(&mut self, service: Service<'_>, pdu: &Resource, entity: Entity) -> Result<(), Trouble> {
+    async fn add_pdu(
+        &mut self,
+        service: Service<'_>,
+        pdu: &Resource,
+        entity: Entity,
+    ) -> Result<(), HttpError> {
         self.bind(entity, service.follow(pdu, "Metrics").await?.as_ref(), &[(Power, WATTS)]);
         if let (Entity::Feed(_), [inlet]) = (entity, &service.members(pdu, "Mains").await?[..]) {
             let phases = [
@@ -173,11 +179,16 @@ impl Layout {
         Ok(())
     }
 
-    async fn add_cdu(&mut self, service: Service<'_>, cdu: &Resource, entity: Entity) -> Result<(), Trouble> {
+    async fn add_cdu(
+        &mut self,
+        service: Service<'_>,
+        cdu: &Resource,
+        entity: Entity,
+    ) -> Result<(), HttpError> {
         // A `path` may name the connector itself.
         let connectors = service.members(cdu, "SecondaryCoolantConnectors").await?;
         let connector =
-            if connectors.is_empty() { None } else { Some(the_one(connectors, "secondary connector")?) };
+            if connectors.is_empty() { None } else { Some(exactly_one(connectors, "secondary connector")?) };
         let places = [
             (SupplyTemp, "/SupplyTemperatureCelsius/Reading"),
             (ReturnTemp, "/ReturnTemperatureCelsius/Reading"),
@@ -206,7 +217,7 @@ async fn candidates(
     device: &Device,
     parent: &Resource,
     links: &[&str],
-) -> Result<Vec<Resource>, Trouble> {
+) -> Result<Vec<Resource>, HttpError> {
     if let Some(path) = &device.path {
         return Ok(vec![service.get(path).await?]);
     }
@@ -217,7 +228,7 @@ async fn candidates(
     Ok(all)
 }
 
-fn the_one(mut found: Vec<Resource>, what: &str) -> Result<Resource, Trouble> {
+fn exactly_one(mut found: Vec<Resource>, what: &str) -> Result<Resource, HttpError> {
     if found.len() > 1 {
         let paths: Vec<_> = found.iter().take(5).map(|each| each.path.as_str()).collect();
         return Err(format!("it has more than one {what}; set `path` to one of {}", paths.join(", ")).into());

@@ -1,4 +1,4 @@
-//! Slurm, through its own commands, whose plain formats have stayed the same across versions where its JSON has not.
+//! Slurm, through its command-line tools. Their text formats are stable across versions, unlike its JSON.
 
 mod programs;
 mod queue;
@@ -27,9 +27,9 @@ use crate::source::{SharedConnections, Source, Task};
 
 /// A command line has room for this many names.
 const NODES_PER_UPDATE: usize = 500;
-/// The plugins that know nothing of the fabric.
+/// The topology plugins that do not model the network fabric.
 const FLAT_TOPOLOGIES: [&str; 4] = ["topology/none", "topology/default", "topology/flat", "(null)"];
-/// How the states begin in which a node takes no work.
+/// The prefixes of the states in which a node accepts no jobs.
 const CLOSED_STATES: [&str; 7] = ["down", "drain", "fail", "maint", "inval", "future", "reboot"];
 
 #[derive(Deserialize, JsonSchema)]
@@ -101,7 +101,7 @@ impl Slurm {
             .run("squeue", &["--all", "--array", "--noheader", "--states=all", &format(&queue::FIELDS)])
             .await?;
         let jobs = queue::jobs(&listing, &self.classes, site)?;
-        sender.post(|board| board.list(&sender.source, jobs));
+        sender.update_board(|board| board.list(&sender.source, jobs));
         Ok(())
     }
 
@@ -122,7 +122,7 @@ impl Slurm {
         Ok(self.nodes().await?.into_iter().map(|(name, node)| (name, node.weight)).collect())
     }
 
-    /// The names are Slurm's own, from [`Self::weights`].
+    /// `nodes` are Slurm's own node names, from [`Self::weights`].
     pub async fn set_weight(&self, nodes: &[String], weight: u32) -> Result<(), String> {
         for nodes in nodes.chunks(NODES_PER_UPDATE) {
             let (names, weight) = (format!("NodeName={}", nodes.join(",")), format!("Weight={weight}"));
@@ -131,7 +131,7 @@ impl Slurm {
         Ok(())
     }
 
-    /// Why weights must be left alone, if so.
+    /// Returns the reason why node weights must not be changed, if there is one.
     pub async fn objection(&self) -> Result<Option<String>, String> {
         if self.overrides_topology {
             return Ok(None);
@@ -149,12 +149,12 @@ impl Slurm {
     }
 }
 
-/// Each field at its own width, and followed by a bar.
+/// The `--Format` option that prints each field at its natural width, followed by `|`.
 fn format(fields: &[&str]) -> String {
     format!("--Format={}", fields.iter().map(|field| format!("{field}:|")).collect::<Vec<_>>().join(","))
 }
 
-/// What Slurm prints for nothing is empty.
+/// Splits a line into cells. Slurm's `N/A` and `(null)` become empty cells.
 fn cells<const N: usize>(line: &str) -> Option<[&str; N]> {
     let cells = line.trim_end().strip_suffix('|')?.splitn(N, '|').map(str::trim);
     let cells: Vec<_> = cells.map(|cell| if ["N/A", "(null)"].contains(&cell) { "" } else { cell }).collect();

@@ -12,17 +12,17 @@ const MAX_OUTPUT_BYTES: u64 = 256 * MIB;
 
 #[derive(Clone)]
 pub(super) struct Programs {
-    /// Without it, they are looked for on the `PATH`.
+    /// The folder of Slurm's programs. Without it, they are looked up on the `PATH`.
     pub folder: Option<PathBuf>,
     pub conf: Option<PathBuf>,
     pub timeout: Span,
 }
 
 impl Programs {
-    /// Returns what it printed.
+    /// Returns the program's standard output.
     pub async fn run(&self, name: &str, arguments: &[&str]) -> Result<String, String> {
         let mut command = Command::new(self.folder.clone().unwrap_or_default().join(name));
-        // An account's own defaults would hide jobs and nodes.
+        // The user's own defaults in these variables could hide jobs and nodes.
         for (variable, _) in std::env::vars_os() {
             if ["SQUEUE_", "SINFO_", "SCONTROL_"]
                 .iter()
@@ -35,7 +35,7 @@ impl Programs {
             .args(arguments)
             .env("SLURM_TIME_FORMAT", "%s")
             .envs(self.conf.iter().map(|conf| ("SLURM_CONF", conf)));
-        // In a group of its own, a Ctrl-C that is meant for us does not end it halfway.
+        // The child gets its own process group, so that a Ctrl-C meant for us does not interrupt it.
         command
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
@@ -60,15 +60,20 @@ async fn output(mut command: Command) -> std::io::Result<Result<String, String>>
     let Some((stdout, stderr)) = child.stdout.take().zip(child.stderr.take()) else {
         return Ok(Ok(String::new()));
     };
-    let (mut printed, mut complaint) = (Vec::new(), Vec::new());
+    let (mut printed, mut error_output) = (Vec::new(), Vec::new());
     let read_stdout = async { stdout.take(MAX_OUTPUT_BYTES).read_to_end(&mut printed).await };
-    let read_stderr = async { stderr.take(MIB).read_to_end(&mut complaint).await };
+    let read_stderr = async { stderr.take(MIB).read_to_end(&mut error_output).await };
     tokio::try_join!(read_stdout, read_stderr)?;
     Ok(if printed.len() as u64 == MAX_OUTPUT_BYTES {
         Err(format!("it printed more than the limit of {} MiB", MAX_OUTPUT_BYTES / MIB))
     } else if child.wait().await?.success() {
         Ok(String::from_utf8_lossy(&printed).into())
     } else {
-        Err(String::from_utf8_lossy(&complaint).trim().lines().last().unwrap_or("it gave no reason").into())
+        Err(String::from_utf8_lossy(&error_output)
+            .trim()
+            .lines()
+            .last()
+            .unwrap_or("it gave no reason")
+            .into())
     })
 }

@@ -9,7 +9,7 @@ use super::resources::Resources;
 use super::{cells, states, unexpected};
 use crate::job_board::Listed;
 
-/// Only the last can be free text, which may hold the separator.
+/// Only the last field can be free text, which may contain the separator.
 pub(super) const FIELDS: [&str; 17] = [
     "JobArrayID",
     "JobID",
@@ -29,10 +29,12 @@ pub(super) const FIELDS: [&str; 17] = [
     "NodeList",
     "Reason",
 ];
-/// How the reasons begin for which a job would not start even on an empty cluster.
-const NOT_ASKING: [&str; 5] = ["JobHeld", "Dependency", "BeginTime", "JobArrayTaskLimit", "launch failed"];
+/// The prefixes of the pending reasons for which a job would not start even on an empty cluster.
+const INELIGIBLE_REASONS: [&str; 5] =
+    ["JobHeld", "Dependency", "BeginTime", "JobArrayTaskLimit", "launch failed"];
 
-/// By QOS or partition. Slurm's own priority is a place in the queue, which says nothing of what a job is worth.
+/// Job classes by QOS or partition. Slurm's own priority only orders the queue, and does not show a job's
+/// value.
 #[derive(Clone, Default)]
 pub(super) struct Classes {
     pub priorities: IndexMap<String, i32>,
@@ -69,7 +71,7 @@ fn job(cells: [&str; FIELDS.len()], classes: &Classes, site: &Site) -> Result<Op
         reason,
     ] = cells;
     let least = |range: &str| range.split('-').next().and_then(|count| count.parse::<u32>().ok());
-    // The total is there only where the cluster keeps accounts of GPUs.
+    // The total in `tres-alloc` is present only if the cluster's accounting tracks GPUs.
     let counts = [
         Resources::parse(tres)?.gpus,
         gpus_in(per_job),
@@ -95,7 +97,7 @@ fn job(cells: [&str; FIELDS.len()], classes: &Classes, site: &Site) -> Result<Op
     };
     let is_here = match known {
         JobState::Waiting => {
-            !NOT_ASKING.iter().any(|start| reason.starts_with(start))
+            !INELIGIBLE_REASONS.iter().any(|start| reason.starts_with(start))
                 && site.racks.iter().any(|rack| job.may_run_in(rack.partition.as_deref()))
         }
         _ => site.allocate(&mut job, list, Some(gpus)).map(|_| job.is_located() || list.is_empty())?,
@@ -103,7 +105,8 @@ fn job(cells: [&str; FIELDS.len()], classes: &Classes, site: &Site) -> Result<Op
     Ok(is_here.then(|| Listed { job, labels: vec![number.into()] }))
 }
 
-/// Of a list such as `gres:gpu:2`, `gres/gpu:h100:2` or `gres/gpu=2`, as one version or another writes it.
+/// Counts the GPUs in a list such as `gres:gpu:2`, `gres/gpu:h100:2` or `gres/gpu=2`. The form varies by
+/// version.
 fn gpus_in(list: &str) -> u32 {
     let count = |item: &str| {
         let mut parts =

@@ -1,6 +1,6 @@
 //! Slurm's lists of trackable resources (TRES).
 
-/// What matters here of a list such as `cpu=64,gres/gpu=8,gres/gpu:h100=8,mem=1T,node=2`.
+/// The GPU and node counts in a list such as `cpu=64,gres/gpu=8,gres/gpu:h100=8,mem=1T,node=2`.
 #[derive(Clone, Copy)]
 pub struct Resources {
     pub gpus: u32,

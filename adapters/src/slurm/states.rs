@@ -2,7 +2,7 @@
 
 use unstrand_model::message::JobState::{self, Ended, Running, Waiting};
 
-/// The ends that the machines are to blame for.
+/// The final states that are caused by a machine failure.
 pub(crate) const MACHINE_FAULTS: [&str; 2] = ["node_fail", "boot_fail"];
 
 pub(crate) const STATES: [(&str, JobState); 19] = [

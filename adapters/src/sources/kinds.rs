@@ -36,16 +36,17 @@ pub fn source_kinds() -> Vec<SourceKind> {
     ]
 }
 
-/// How a source knows which points it has. One that does not list them supplies only those that no other source does.
+/// How a source learns which points it has. A source that is not `Listed` supplies only the points that no
+/// other source does.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum PointDiscovery {
     /// The site file or the protocol lists them.
     Listed,
-    /// It asks the devices that the site file names.
+    /// The source queries the devices that the site file names.
     Queried,
-    /// Devices announce points for any entity at any time, so its list is never complete.
+    /// Devices announce points for any entity at any time, so the source's list is never complete.
     Announced,
-    /// It is a scheduler, and reports on the nodes that it manages.
+    /// The source is a scheduler, and reports on the nodes that it manages.
     Scheduler,
 }
 
@@ -75,7 +76,7 @@ impl SourceKind {
         Self::new(name, discovery, resolve, |source| Adapter::Live(Arc::new(source)))
     }
 
-    /// History that `assess` reads.
+    /// A kind of source that supplies history for `assess`.
     fn export<F, E>(name: &'static str, resolve: Resolve<F, Export, E>) -> Self
     where
         F: DeserializeOwned + JsonSchema + 'static,

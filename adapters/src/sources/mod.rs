@@ -39,9 +39,9 @@ pub struct SourceEntry {
     pub points: Vec<Point>,
     discovery: PointDiscovery,
     adapter: Adapter,
-    /// Changes whenever its keys do.
+    /// Changes whenever the source's keys in the site file do.
     version: Version,
-    /// The points that it could read, but that `signals` excludes or another source supplies.
+    /// The points that the source could read, but that `signals` excludes or another source supplies.
     left_out: HashSet<SignalId>,
 }
 
@@ -104,7 +104,8 @@ impl SourceEntry {
         self.live().map_or(Vec::new(), Source::echoed_points)
     }
 
-    /// Whether there is no telling when it has given all that it has.
+    /// Whether the source may announce more points at any time, so that its data is never known to be
+    /// complete.
     pub fn is_open_ended(&self) -> bool {
         self.discovery == PointDiscovery::Announced
     }
@@ -132,7 +133,7 @@ impl SourceEntry {
         }
     }
 
-    /// What is behind a source that is history, not live.
+    /// The export, if this source supplies history and is not live.
     fn export(&self) -> Option<&Export> {
         if let Adapter::Export(export) = &self.adapter { Some(export) } else { None }
     }
@@ -164,7 +165,7 @@ impl Sources {
                 problems
                     .push(at.problem("a site has one Slurm cluster; give the other a site file of its own"));
             }
-            // Files may overlap, as one month follows another. Two live sources would fight.
+            // Files may share a point, as consecutive monthly exports do. Two live sources would conflict.
             let is_claimed = |point: &&Point| {
                 source.export().is_none() && (!source.discovers_points() || point.route.is_some())
             };
@@ -188,13 +189,14 @@ impl Sources {
             }));
             sources.0.push(source);
         }
-        sources.share_out(suppliers);
+        sources.assign_points(suppliers);
         if problems.is_empty() { Ok(sources) } else { Err(problems) }
     }
 
-    /// Gives each point that is not yet claimed to the first source that is sure to have it, or else to the first that may.
-    /// One that names its entities comes before `dsx`, which would take those of any.
-    fn share_out(&mut self, mut suppliers: HashMap<SignalId, usize>) {
+    /// Assigns each unclaimed point to the first source that is certain to have it, or else to the first that
+    /// may have it. A source that names its entities comes before `dsx`, which would take the points of every
+    /// entity.
+    fn assign_points(&mut self, mut suppliers: HashMap<SignalId, usize>) {
         if let Some(&hygrometer) = suppliers.get(&Signal::Humidity.of(Entity::Site)) {
             suppliers.entry(Signal::DewPoint.of(Entity::Site)).or_insert(hygrometer);
         }
@@ -210,7 +212,7 @@ impl Sources {
         for (place, point) in offers {
             suppliers.entry(point.signal).or_insert(place);
         }
-        // Each scheduler has nodes of its own, which only it can tell.
+        // Schedulers claim no points above, because only a scheduler itself knows which nodes it manages.
         for (place, source) in self.0.iter_mut().enumerate().filter(|(_, source)| source.discovers_points()) {
             source.keep(|point| suppliers.get(&point.signal).is_none_or(|&supplier| supplier == place));
         }
@@ -229,7 +231,7 @@ impl Sources {
         self.0.iter().filter(|source| source.export().is_none())
     }
 
-    /// Those that are sure to be there.
+    /// The points of the live sources that are not optional.
     pub fn live_points(&self) -> impl Iterator<Item = Point> {
         self.live().flat_map(|source| source.points.iter().copied()).filter(|point| !point.is_optional)
     }
@@ -249,13 +251,21 @@ impl Sources {
         self.0.iter().find_map(SourceEntry::downcast)
     }
 
-    /// About secrets, certificates, and alarms that would go unheard.
+    /// Warnings about secrets, certificates, and leak alarms that are left out.
     pub fn warnings(&self, site: &Site) -> impl Iterator<Item = String> {
         self.0.iter().flat_map(move |source| {
-            let unheard = source.left_out.iter().filter(|id| id.signal == Signal::Alarm).min().map(|&id| {
-                format!("its {} is left out, so see that another source has that leak", site.signal_name(id))
-            });
-            source.warnings().into_iter().chain(unheard).map(|why| format!("source {}: {why}", source.id))
+            let dropped_alarm =
+                source.left_out.iter().filter(|id| id.signal == Signal::Alarm).min().map(|&id| {
+                    format!(
+                        "its {} is left out, so see that another source has that leak",
+                        site.signal_name(id)
+                    )
+                });
+            source
+                .warnings()
+                .into_iter()
+                .chain(dropped_alarm)
+                .map(|why| format!("source {}: {why}", source.id))
         })
     }
 
@@ -278,7 +288,7 @@ impl Sources {
         wiring
     }
 
-    /// Each writable point, with what changes whenever its source's keys do.
+    /// Each writable point, with the version of its source's configuration.
     pub fn writers(&self) -> HashMap<SignalId, &Version> {
         let writable =
             self.live().flat_map(|source| source.points.iter().map(move |point| (point, &source.version)));
@@ -293,7 +303,8 @@ impl Sources {
         self.start_with(None, site, inbox, clock).0
     }
 
-    /// The same. For `writing`, it also returns a router that reaches every writable point while the fence is open.
+    /// Like `start`. With `writing`, it also returns a router that reaches each writable point while the
+    /// fence is open.
     pub fn start_with(
         &self,
         writing: Option<(Fence, MeterHook)>,
@@ -301,12 +312,12 @@ impl Sources {
         inbox: &Inbox,
         clock: &Clock,
     ) -> (JoinSet<()>, Option<CommandRouter>) {
-        let (mut outlets, mut queues) = (Vec::new(), CommandQueues::default());
+        let (mut senders, mut queues) = (Vec::new(), CommandQueues::default());
         for source in self.live() {
             let mut sender = inbox.sender(&source.id, clock.clone());
             sender.left_out = Arc::new(source.left_out.clone());
             if source.is_scheduler() {
-                sender.post(|board| board.expect_scheduler(&source.id));
+                sender.update_board(|board| board.expect_scheduler(&source.id));
             }
             for point in source.points.iter().filter(|point| point.route.is_some()) {
                 let Some((fence, _)) = &writing else { break };
@@ -321,11 +332,11 @@ impl Sources {
                     sender.queue.get_or_insert_with(|| LatestQueue::behind(fence.clone())).clone(),
                 );
             }
-            outlets.push(sender);
+            senders.push(sender);
         }
         let (mut tasks, mut connections) = (JoinSet::new(), SharedConnections::default());
         let router = writing.map(|(_, hook)| CommandRouter::new(queues, hook));
-        for (source, sender) in self.live().zip(outlets) {
+        for (source, sender) in self.live().zip(senders) {
             let sender = SampleSender { router: router.clone(), ..sender };
             if let Some(source) = source.live() {
                 tasks.spawn(source.start(site.clone(), sender, &mut connections));

@@ -3,11 +3,11 @@
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-/// The broker's side of one connection, written from the protocol's packet layout. It remembers nothing.
+/// The broker's side of one connection, written from the protocol's packet layout. It retains no messages.
 pub struct Session(pub TcpStream);
 
 impl Session {
-    /// Returns once the client has asked for `topics` topics. It refuses any called `secret`.
+    /// Returns once the client has subscribed to `topics` topics. A topic called `secret` is refused.
     pub async fn accept(listener: &TcpListener, topics: usize) -> Self {
         let mut session = Self(listener.accept().await.unwrap().0);
         session.receive().await;

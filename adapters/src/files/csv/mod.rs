@@ -65,12 +65,12 @@ pub(super) struct Config {
     points: Vec<Mapping>,
 }
 
-/// Where a point's readings are.
+/// Where in the files a point's readings are.
 #[derive(Clone, Debug)]
 struct Mapping {
     point: Point,
     column: String,
-    /// In the long layout, what its rows call it.
+    /// In the long layout, the name that the point's rows carry.
     name: String,
 }
 

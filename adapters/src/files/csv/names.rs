@@ -7,7 +7,7 @@ use unstrand_model::problem::suggest;
 use super::Mapping;
 use crate::files::table::{Row, plain};
 
-/// Spellings past this many are looked up afresh, so that a column of unique text cannot exhaust memory.
+/// Names beyond this many are not cached, so that a column of unique text cannot exhaust memory.
 const MAX_SPELLINGS: usize = 200_000;
 
 pub(super) struct Names<'a> {
@@ -15,7 +15,7 @@ pub(super) struct Names<'a> {
     by_plain_name: HashMap<String, Vec<usize>>,
     /// Each name as the files spell it, with its points.
     spellings: IndexMap<Box<str>, Vec<usize>, foldhash::fast::RandomState>,
-    /// Rows mostly go through the points in turn, or stay with one.
+    /// The index of the last name found. Rows mostly cycle through the points in order, or repeat one point.
     last: usize,
     joined: String,
     unlisted: Vec<usize>,
@@ -31,7 +31,7 @@ impl<'a> Names<'a> {
         Self { mappings, by_plain_name, spellings, last: 0, joined, unlisted }
     }
 
-    /// The places among the mappings of the points that `columns` name.
+    /// The indices in `mappings` of the points that the row's `columns` name.
     #[inline]
     pub fn points_of(&mut self, row: &Row, columns: &[usize]) -> &[usize] {
         let name = if let &[column] = columns {
@@ -47,7 +47,7 @@ impl<'a> Names<'a> {
             return &self.spellings[known];
         }
         let mut points = self.by_plain_name.get(&plain(name)).cloned().unwrap_or_default();
-        // The exact name settles between several that differ only in case or spacing.
+        // An exact match wins among names that differ only in case or spacing.
         if points.iter().any(|&point| self.mappings[point].name == name) {
             points.retain(|&point| self.mappings[point].name == name);
         }
@@ -58,7 +58,7 @@ impl<'a> Names<'a> {
         &self.unlisted
     }
 
-    /// Says that no row has a name, and offers the nearest that some row has.
+    /// The message for a name that no row has. It suggests the closest unmapped name in the files.
     pub fn absence(&self, name: &str) -> String {
         let unused = self.spellings.iter().filter(|(_, points)| points.is_empty()).map(|(name, _)| &**name);
         format!("no row is of the point `{name}`; {}", suggest(name, unused.take(2000)))

@@ -7,31 +7,31 @@ use unstrand_model::problem::FileError;
 
 use super::Config;
 use super::names::Names;
-use crate::files::doubts::{Doubt, Doubts};
 use crate::files::numbers::{NumberReader, is_number};
 use crate::files::table::{Row, Table};
 use crate::files::times::{SKIPPED_HOUR, TimeReader};
 use crate::files::track::{NO_NUMBER, TrackBuilder};
+use crate::files::warnings::{WarningKind, WarningTally};
 use crate::files::{Contents, Request};
 
 /// 192 is OPC's code for a good reading.
 const GOOD_QUALITIES: [&str; 4] = ["good", "ok", "true", "192"];
 
-const NO_TIME: Doubt =
-    Doubt { what: "rows with no time are left out", advice: "a row of totals does no harm" };
-const NOT_GOOD: Doubt = Doubt {
+const NO_TIME: WarningKind =
+    WarningKind { what: "rows with no time are left out", advice: "a row of totals does no harm" };
+const NOT_GOOD: WarningKind = WarningKind {
     what: "readings whose quality is not good count as bad",
     advice: "`good` in `long` lists the qualities to trust",
 };
-const NO_ROWS: Doubt = Doubt { what: "files without readings", advice: "check the export" };
+const NO_ROWS: WarningKind = WarningKind { what: "files without readings", advice: "check the export" };
 
-/// Where one file has what the site file names.
+/// The indices, in one file, of the columns that the site file names.
 struct Columns {
     time: usize,
     clock: Option<usize>,
     names: Vec<usize>,
     quality: Option<usize>,
-    /// For each point, if this file has it.
+    /// Each point's value column, if this file has it.
     values: Vec<Option<usize>>,
 }
 
@@ -39,8 +39,8 @@ struct Reader<'a> {
     config: &'a Config,
     tracks: Vec<TrackBuilder>,
     names: Names<'a>,
-    doubts: Doubts,
-    /// For each point, whether any file has its column, and whether any row is its own.
+    tally: WarningTally,
+    /// For each point, whether any file has its column, and whether any row belongs to it.
     has_column: Vec<bool>,
     has_row: Vec<bool>,
 }
@@ -51,7 +51,7 @@ impl Config {
             config: self,
             tracks: self.points.iter().map(|mapping| TrackBuilder::new(mapping.point)).collect(),
             names: Names::new(&self.points),
-            doubts: Doubts::default(),
+            tally: WarningTally::default(),
             has_column: vec![false; self.points.len()],
             has_row: vec![false; self.points.len()],
         };
@@ -60,10 +60,10 @@ impl Config {
             let table = self.open(file)?;
             let columns = reader.columns(&table, index + 1 == files.len())?;
             let has_own_rows = reader.read_file(&table, &columns, request)?;
-            reader.doubts.note(NO_ROWS, usize::from(!has_own_rows), || table.file_error("this one"));
+            reader.tally.note(NO_ROWS, usize::from(!has_own_rows), || table.file_error("this one"));
             has_rows |= has_own_rows;
         }
-        let Reader { tracks, names, mut doubts, has_row, .. } = reader;
+        let Reader { tracks, names, mut tally, has_row, .. } = reader;
         let about_files = |message| FileError::new(&files[0], None, message);
         if !has_rows {
             return Err(about_files(format!(
@@ -76,12 +76,12 @@ impl Config {
         if let Some(absence) = absence.clone().filter(|_| !has_row.contains(&true)) {
             return Err(absence);
         }
-        let finish = |track: TrackBuilder| track.finish(request, self.stale_after, &files[0], &mut doubts);
+        let finish = |track: TrackBuilder| track.finish(request, self.stale_after, &files[0], &mut tally);
         let tracks = tracks.into_iter().map(finish).collect();
         Ok(Contents {
             tracks,
             jobs: Vec::new(),
-            warnings: absence.into_iter().chain(doubts.into_warnings()).collect(),
+            warnings: absence.into_iter().chain(tally.into_warnings()).collect(),
         })
     }
 
@@ -101,7 +101,7 @@ impl Config {
 }
 
 impl Reader<'_> {
-    /// A file may lack some points' columns, as long as it has one and another file has the rest.
+    /// A file may lack some points' columns, as long as it has at least one and other files have the rest.
     fn columns(&mut self, table: &Table, is_last: bool) -> Result<Columns, FileError> {
         let (config, long) = (self.config, self.config.long.as_ref());
         let names = long.iter().flat_map(|long| &long.point.0);
@@ -133,7 +133,7 @@ impl Reader<'_> {
 
     /// Returns whether any row had a time.
     fn read_file(&mut self, table: &Table, columns: &Columns, request: Request) -> Result<bool, FileError> {
-        let Self { config, tracks, names, doubts, has_row, .. } = self;
+        let Self { config, tracks, names, tally, has_row, .. } = self;
         let mut times = TimeReader::new(&config.time, table, vec![columns.time], config.decimal);
         let mut numbers =
             NumberReader::new(table, columns.values.iter().flatten().copied().collect(), config.decimal);
@@ -148,7 +148,7 @@ impl Reader<'_> {
                 // A repeated header, a blank row, a row of units or a footer.
                 _ if table.is_header(row, columns.time)? || !has_numbers(row) => return Ok(()),
                 Ok(None) => {
-                    doubts.note(NO_TIME, 1, || table.error(row, "this one"));
+                    tally.note(NO_TIME, 1, || table.error(row, "this one"));
                     return Ok(());
                 }
                 Err(why) => return Err(table.error(row, why)),
@@ -161,7 +161,7 @@ impl Reader<'_> {
                 columns.quality.map(|column| row.cell(column)).filter(|quality| !config.is_good(quality));
             for &point in points {
                 has_row[point] = true;
-                // A blank cell is no reading, where text is a bad one.
+                // A blank cell means that there is no reading, whereas text means a bad reading.
                 let Some(cell) =
                     columns.values[point].map(|column| row.cell(column)).filter(|cell| !cell.is_empty())
                 else {
@@ -179,14 +179,15 @@ impl Reader<'_> {
                     )
                 };
                 if let Some(quality) = bad_quality {
-                    doubts.note(NOT_GOOD, 1, || case(quality));
+                    tally.note(NOT_GOOD, 1, || case(quality));
                     raw = f64::NAN;
                 } else if raw.is_nan() {
-                    doubts.note(NO_NUMBER, 1, || case(cell));
+                    tally.note(NO_NUMBER, 1, || case(cell));
                 } else if stamp.is_skipped {
-                    doubts.note(SKIPPED_HOUR, 1, || case(row.cell(columns.time)));
+                    tally.note(SKIPPED_HOUR, 1, || case(row.cell(columns.time)));
                 }
-                // Some systems fill the skipped hour with `N/A`, which says nothing against the next hour.
+                // Some systems fill the skipped hour with `N/A`, which must not mark the next hour's readings
+                // as bad.
                 if !(stamp.is_skipped && raw.is_nan()) {
                     tracks[point].push(stamp, raw);
                 }

@@ -1,4 +1,4 @@
-//! Turns job records into what a scheduler would have said as it happened.
+//! Turns job records into the events that a live scheduler would have reported.
 
 use unstrand_model::message::{Inputs, Job, JobState, Progress};
 use unstrand_model::time::Time;
@@ -6,26 +6,26 @@ use unstrand_model::time::Time;
 use super::JobRecord;
 use crate::files::timeline::Period;
 
-/// In the order in which they are told within one moment, so that GPUs are freed before they are taken.
+/// Events with the same time are emitted in this order, so that GPUs are freed before they are reallocated.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Step {
     Reports,
     Ends,
     Waits,
     Runs,
-    /// In the moment in which it came.
+    /// The job ends at the same time as it started or was queued.
     EndsAtOnce,
 }
 
 pub(in crate::files) struct Events<'a> {
     records: &'a [JobRecord],
     period: Period,
-    /// The next is last.
+    /// Sorted in reverse, so the next event is last.
     pending: Vec<(Time, Step, usize)>,
 }
 
 impl<'a> Events<'a> {
-    /// Jobs begun before the period enter at its start, as they then stood.
+    /// Jobs that began before the period appear at its start, in the state that they had then.
     pub fn new(records: &'a [JobRecord], period: Period) -> Self {
         let mut pending = Vec::new();
         for (index, record) in records.iter().enumerate() {
@@ -57,8 +57,8 @@ impl<'a> Events<'a> {
         self.pending.last().map(|event| event.0)
     }
 
-    /// Adds what happens up to `now`.
-    pub fn tell(&mut self, now: Time, inputs: &mut Inputs) {
+    /// Adds the events up to `now` to `inputs`.
+    pub fn emit_until(&mut self, now: Time, inputs: &mut Inputs) {
         while let Some((time, step, index)) = self.pending.pop_if(|event| event.0 <= now) {
             let record = &self.records[index];
             let job = || record.job.clone();
@@ -78,7 +78,7 @@ impl<'a> Events<'a> {
         }
     }
 
-    /// A run that reaches beyond the period counts with the share that lies within.
+    /// A run that extends beyond the period is prorated to the share that lies within the period.
     fn progress(&self, record: &JobRecord, time: Time) -> Option<Progress> {
         let (account, start) = (record.account.as_ref()?, record.job.started?);
         let share = (time - start.max(self.period.start)).as_seconds() / (record.ended? - start).as_seconds();

@@ -12,16 +12,16 @@ use unstrand_model::yaml::{Scalar, Scalars, any_case};
 
 use super::RunAccount;
 use super::gather::{Attempt, Gatherer, NO_GPU_COUNT, ODD_PHASES};
-use crate::files::doubts::Doubt;
 use crate::files::numbers::{Decimal, NumberReader, flag};
 use crate::files::paths::Paths;
 use crate::files::table::{Row, Table, plain};
 use crate::files::times::{TimeFile, TimeFormat, TimeReader};
+use crate::files::warnings::WarningKind;
 use crate::files::{Export, Format, Request};
 use crate::slurm::states::MACHINE_FAULTS;
 
 const MAX_GPUS: f64 = 1e7;
-/// States, in their plain spelling, in which a job neither waits nor runs.
+/// The states in which a job has ended, normalised by `plain`.
 const FINAL_STATES: [&str; 9] = [
     "completed",
     "succeeded",
@@ -34,7 +34,7 @@ const FINAL_STATES: [&str; 9] = [
     "nodefail",
 ];
 
-const UNKNOWN_PRIORITY: Doubt = Doubt {
+const UNKNOWN_PRIORITY: WarningKind = WarningKind {
     what: "priorities that are no number count as 0",
     advice: "give their numbers under `priorities`",
 };
@@ -87,7 +87,7 @@ pub(crate) struct File {
     training: Option<Scalars>,
 }
 
-/// Words that cells are compared with are in their plain spelling.
+/// The words that cells are compared with are normalised by `plain`.
 #[derive(Clone, Debug)]
 pub(in crate::files) struct Config {
     time: TimeFormat,
@@ -97,7 +97,8 @@ pub(in crate::files) struct Config {
     whole_gpu: f64,
     priorities: IndexMap<String, i32>,
     machine_faults: Vec<String>,
-    /// What the `training` column holds for a job that trains, if not yes or no.
+    /// The values of the `training` column that mark a training job. `None` means that the column is yes or
+    /// no.
     training: Option<Vec<String>>,
 }
 
@@ -208,11 +209,11 @@ impl Reader<'_> {
         if id.is_empty() && submit.or(start).is_some() {
             return Err("this job has no id; fill it in, or name another column as `id`".into());
         }
-        let mut doubt =
-            |doubt, text: &str| gatherer.doubts.note(doubt, 1, || table.error(row, format!("`{text}`")));
+        let mut warn =
+            |kind, text: &str| gatherer.tally.note(kind, 1, || table.error(row, format!("`{text}`")));
         let request = self.request(row)?;
         if request.is_none() && self.columns.contains_key(&Gpus) {
-            doubt(NO_GPU_COUNT, id);
+            warn(NO_GPU_COUNT, id);
             return Ok(None);
         }
         let rank = self.cell(row, Priority);
@@ -222,13 +223,13 @@ impl Reader<'_> {
             .copied()
             .or(self.number(row, Priority)?.map(|rank| rank as i32));
         if priority.is_none() && !rank.is_empty() {
-            doubt(UNKNOWN_PRIORITY, rank);
+            warn(UNKNOWN_PRIORITY, rank);
         }
         let account = self.account(row)?;
         if account.is_none()
             && PHASES.iter().any(|&phase| self.cell(row, phase).contains(|c: char| c.is_ascii_digit()))
         {
-            doubt(ODD_PHASES, id);
+            warn(ODD_PHASES, id);
         }
         let (state, (gpus, gpu_share)) = (plain(self.cell(row, State)), request.unwrap_or((0, 1.0)));
         let job = Job {

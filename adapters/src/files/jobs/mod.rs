@@ -24,9 +24,10 @@ pub(super) enum Config {
 /// One attempt of a job. A job that was requeued has several, with the same id.
 #[derive(Clone, Debug)]
 pub struct JobRecord {
-    /// With the GPUs that it held, if it ran.
+    /// The job, including the GPUs that it held if it ran.
     pub job: Job,
-    /// When it joined the queue: its start if it did not wait, and later than its submission if it was held.
+    /// When the job joined the queue. This is its start if it did not wait, and after its submission if it
+    /// was held.
     pub queued: Time,
     pub ended: Option<Time>,
     pub account: Option<Box<RunAccount>>,

@@ -10,21 +10,21 @@ use unstrand_model::site::{Site, id_ranges};
 use unstrand_model::yaml::{Scalar, Scalars};
 
 use super::gather::{Attempt, Gatherer};
-use crate::files::doubts::Doubt;
 use crate::files::paths::Paths;
 use crate::files::table::{Row, Table, plain};
 use crate::files::times::{TimeFile, TimeFormat, TimeReader};
+use crate::files::warnings::WarningKind;
 use crate::files::{Export, Format, Request};
 use crate::slurm::resources::Resources;
 use crate::slurm::states;
 
-/// The fields of the command that the manual gives.
+/// The fields of the `sacct` export command in our documentation.
 pub const FIELDS: &str =
     "JobID,Account,User,Partition,QOS,Priority,State,Submit,Eligible,Start,End,ReqTRES,AllocTRES,NodeList";
 
-/// In one file, beyond the first of each array. A few rows could otherwise fill memory.
+/// The most array tasks in one file, not counting each array's first. A few rows could otherwise fill memory.
 const MAX_ARRAY_TASKS: usize = 1_000_000;
-const UNCOUNTED_ARRAY: Doubt = Doubt {
+const UNCOUNTED_ARRAY: WarningKind = WarningKind {
     what: "waiting arrays whose range cannot be read count as one job",
     advice: "export with SLURM_BITSTR_LEN=0",
 };
@@ -69,7 +69,7 @@ struct Columns {
     nodes: Option<usize>,
     priority: Option<usize>,
     partition: Option<usize>,
-    /// The first that is not blank names the tenant.
+    /// The first of these columns that is not blank names the tenant.
     tenants: Vec<usize>,
     queues: Vec<usize>,
 }
@@ -144,7 +144,7 @@ impl Config {
                 !nodes.eq_ignore_ascii_case("None assigned") && !state.eq_ignore_ascii_case("pending")
             });
             let (eligible, end) = (eligible?, end?);
-            // A job that is held, or waits for another, asks for nothing yet.
+            // A job that is held, or waits for a dependency, does not count as demand yet.
             if !cell(columns.eligible).is_empty() && eligible.or(start).is_none() {
                 return Ok(());
             }
@@ -165,7 +165,7 @@ impl Config {
                 computes_the_rest: false,
             };
             let Some(tasks) = tasks(id) else {
-                gatherer.doubts.note(UNCOUNTED_ARRAY, 1, || table.error(row, format!("`{id}`")));
+                gatherer.tally.note(UNCOUNTED_ARRAY, 1, || table.error(row, format!("`{id}`")));
                 return gatherer.add(attempt, &table, row);
             };
             array_tasks += tasks.len().saturating_sub(1);
@@ -209,7 +209,7 @@ impl Config {
     }
 }
 
-/// A job's own id, or those of the tasks that a row such as `12_[4-9,15%2]` stands for.
+/// The job's own id, or the ids of the array tasks that a row such as `12_[4-9,15%2]` represents.
 fn tasks(id: &str) -> Option<Vec<String>> {
     let Some((array, range)) = id.split_once('[') else { return Some(vec![id.into()]) };
     let range = range.strip_suffix(']')?.split('%').next()?;

@@ -6,7 +6,7 @@ use crate::files::numbers::flag;
 use crate::files::table::{Row, plain};
 use crate::nvml::fields::{POWER_REASONS, THERMAL_REASONS};
 
-/// Each signal's unit, and the fields that give it, the best first.
+/// Each signal's unit, and the fields that supply it in order of preference.
 pub(super) const MEASURES: [(Signal, &str, &[&str]); 8] = [
     (Signal::Power, "W", &["power.draw", "power.draw.average", "power.draw.instant"]),
     (Signal::PowerCap, "W", &["enforced.power.limit", "power.limit"]),
@@ -18,7 +18,7 @@ pub(super) const MEASURES: [(Signal, &str, &[&str]); 8] = [
     (Signal::MemoryUsed, "MiB", &["memory.used"]),
 ];
 
-/// Each signal's reasons, as fields of their own and as bits of the field `active`.
+/// Each throttle signal's reasons, both as separate fields and as bits of the `active` field.
 pub(super) const THROTTLES: [(Signal, [&str; 2], u64); 2] = [
     (Signal::ThermalThrottle, ["sw_thermal_slowdown", "hw_thermal_slowdown"], THERMAL_REASONS.bits()),
     (Signal::PowerThrottle, ["sw_power_cap", "hw_power_brake_slowdown"], POWER_REASONS.bits()),
@@ -40,7 +40,7 @@ pub(in crate::files) struct Columns {
 
 impl Columns {
     pub fn of(header: &Row) -> Self {
-        // Without the unit, and under the name that newer drivers use.
+        // Strip the unit, and normalise to the field name that newer drivers use.
         let field = |cell: &str| {
             plain(cell.split('[').next().unwrap_or(cell)).replace("clocksthrottle", "clocksevent")
         };
@@ -70,7 +70,7 @@ impl Columns {
         self.reason_bits.is_some() || !self.reasons[throttle].is_empty()
     }
 
-    /// Whether one of [`THROTTLES`] is active, if any of its cells says.
+    /// Whether the given entry of [`THROTTLES`] is active. `None` if none of its cells can be read.
     pub(super) fn is_throttled(&self, row: &Row, throttle: usize) -> Option<bool> {
         let bits = self.reason_bits.and_then(|column| {
             u64::from_str_radix(

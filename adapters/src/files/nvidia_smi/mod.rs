@@ -1,7 +1,7 @@
 //! `kind: nvidia-smi`: one node's logs of `nvidia-smi --query-gpu=... --format=csv`.
 
 pub(super) mod fields;
-mod turns;
+mod resolver;
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -15,21 +15,23 @@ use unstrand_model::time::Span;
 use unstrand_model::yaml::{Scalar, Scalars, any_case};
 
 use self::fields::{Columns, MEASURES, THROTTLES};
-use self::turns::Turns;
-use super::doubts::{Doubt, Doubts};
+use self::resolver::GpuResolver;
 use super::numbers::{Decimal, NumberReader, is_number};
 use super::paths::Paths;
 use super::table::{Row, Table};
 use super::times::{SKIPPED_HOUR, TimeFile, TimeFormat, TimeReader};
 use super::track::{NO_NUMBER, TrackBuilder};
+use super::warnings::{WarningKind, WarningTally};
 use super::{Contents, Export, Format, Request};
 use crate::point::{CommonKeys, Point};
 
 const SIGNALS: usize = MEASURES.len() + THROTTLES.len();
 
-const CUT_SHORT: Doubt =
-    Doubt { what: "rows that are cut short are left out", advice: "a logger that is stopped leaves one" };
-const SILENT_GPU: Doubt = Doubt { what: "GPUs without a row", advice: "check the node's `gpus`" };
+const CUT_SHORT: WarningKind = WarningKind {
+    what: "rows that are cut short are left out",
+    advice: "a logger that is stopped leaves one",
+};
+const SILENT_GPU: WarningKind = WarningKind { what: "GPUs without a row", advice: "check the node's `gpus`" };
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -49,7 +51,7 @@ pub(crate) struct File {
 pub(super) struct Config {
     gpus: Vec<GpuId>,
     only: Option<usize>,
-    /// For each GPU, a point for each of the measures and then of the throttles.
+    /// For each GPU, one point for each entry of `MEASURES`, followed by one for each entry of `THROTTLES`.
     points: Vec<Point>,
     /// The fields of a log that was written with `noheader`.
     query: Option<Vec<String>>,
@@ -98,10 +100,10 @@ impl File {
 
 struct Reader<'a> {
     config: &'a Config,
-    /// One for each of the config's points that some row has.
+    /// One entry for each of the config's points, which is `None` until a row supplies that point.
     tracks: Vec<Option<TrackBuilder>>,
-    turns: Turns,
-    doubts: Doubts,
+    gpu_resolver: GpuResolver,
+    tally: WarningTally,
 }
 
 impl Config {
@@ -109,8 +111,8 @@ impl Config {
         let mut reader = Reader {
             config: self,
             tracks: self.points.iter().map(|_| None).collect(),
-            turns: Turns::new(self.gpus.len(), self.only),
-            doubts: Doubts::default(),
+            gpu_resolver: GpuResolver::new(self.gpus.len(), self.only),
+            tally: WarningTally::default(),
         };
         for file in files {
             let table = Table::open(file, |rows| Columns::of(&rows[0]).signals())?;
@@ -119,24 +121,24 @@ impl Config {
                 request,
             )?;
         }
-        let Reader { tracks, mut doubts, .. } = reader;
+        let Reader { tracks, mut tally, .. } = reader;
         let about_files = |message: &str| FileError::new(&files[0], None, message);
         if tracks.iter().all(Option::is_none) {
             return Err(about_files("has no row with a timestamp and a reading; check the log"));
         }
         for (&gpu, tracks) in self.gpus.iter().zip(tracks.chunks(SIGNALS)).filter(|_| self.only.is_none()) {
             let is_silent = tracks.iter().all(Option::is_none);
-            doubts.note(SILENT_GPU, usize::from(is_silent), || about_files(request.site.name_of(gpu)));
+            tally.note(SILENT_GPU, usize::from(is_silent), || about_files(request.site.name_of(gpu)));
         }
-        let finish = |track: TrackBuilder| track.finish(request, self.stale_after, &files[0], &mut doubts);
+        let finish = |track: TrackBuilder| track.finish(request, self.stale_after, &files[0], &mut tally);
         let tracks = tracks.into_iter().flatten().map(finish).collect();
-        Ok(Contents { tracks, jobs: Vec::new(), warnings: doubts.into_warnings() })
+        Ok(Contents { tracks, jobs: Vec::new(), warnings: tally.into_warnings() })
     }
 }
 
 impl Reader<'_> {
     fn read_file(&mut self, table: &Table, request: Request) -> Result<(), FileError> {
-        let Self { config, tracks, turns, doubts } = self;
+        let Self { config, tracks, gpu_resolver, tally } = self;
         let columns = Columns::of(&table.header);
         let Some(time_column) = columns.time.filter(|_| columns.signals() > 0) else {
             let message = "this is no header with `timestamp` and a field such as `power.draw`; log both, and for a log without a header give the source its `query`";
@@ -153,27 +155,29 @@ impl Reader<'_> {
             .filter(|(_, name)| !name.is_empty())
             .last()
             .map_or(0, |last| last.0 + 1);
-        turns.restart();
+        gpu_resolver.restart();
 
         table.read(request.on_progress, |row| {
             let stamp = match times.read(row, time_column, None) {
                 Ok(Some(stamp)) if row.cells().len() >= width => stamp,
                 Ok(Some(_)) => {
-                    doubts.note(CUT_SHORT, 1, || table.error(row, "this one"));
+                    tally.note(CUT_SHORT, 1, || table.error(row, "this one"));
                     return Ok(());
                 }
                 _ if table.is_header(row, time_column)? => {
-                    turns.restart();
+                    gpu_resolver.restart();
                     return Ok(());
                 }
                 Err(why) if has_numbers(row) => return Err(table.error(row, why)),
-                // The driver's complaints stand between the rows.
+                // The driver's error messages appear between the rows.
                 _ => return Ok(()),
             };
             table.check_shape(row)?;
             let refuse = |why| table.error(row, why);
-            let Some(gpu) = turns.gpu_of(row, &columns, stamp.time).map_err(refuse)? else { return Ok(()) };
-            doubts.note(SKIPPED_HOUR, usize::from(stamp.is_skipped), || refuse("this one".into()));
+            let Some(gpu) = gpu_resolver.gpu_of(row, &columns, stamp.time).map_err(refuse)? else {
+                return Ok(());
+            };
+            tally.note(SKIPPED_HOUR, usize::from(stamp.is_skipped), || refuse("this one".into()));
             for signal in 0..SIGNALS {
                 let throttle = signal.checked_sub(MEASURES.len());
                 if !throttle.map_or_else(
@@ -192,7 +196,7 @@ impl Reader<'_> {
                         raw = track.number_in(row.cell(column), &mut numbers).map_err(refuse)?;
                     }
                 }
-                doubts.note(NO_NUMBER, usize::from(raw.is_nan()), || {
+                tally.note(NO_NUMBER, usize::from(raw.is_nan()), || {
                     refuse(request.site.signal_name(point.signal))
                 });
                 track.push(stamp, raw);

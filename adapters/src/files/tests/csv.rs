@@ -93,7 +93,7 @@ fn the_hour_that_a_clock_change_repeats_is_read_in_any_order_of_rows() {
     let clocks = ["01:30", "02:00", "02:30", "02:00", "02:30", "03:00"];
     let first: Time = "2026-10-24T23:30:00Z".parse().unwrap();
     let expected: Vec<_> = (0..6).map(|row| (first.0 + row * 1_800_000, Ok(row as f64 * 1e3))).collect();
-    // As they happened, newest first, sorted by the clock, and with a row doubled.
+    // The rows are in true order, newest first, sorted by local time, and with one row duplicated.
     for rows in [&[0, 1, 2, 3, 4, 5][..], &[5, 4, 3, 2, 1, 0], &[0, 1, 3, 2, 4, 5], &[0, 1, 1, 2, 3, 4, 5]] {
         let text: String = rows.iter().map(|&row| format!("2026-10-25 {},{row}\n", clocks[row])).collect();
         let read = contents(format!("time,kW\n{text}"), "zone: Europe/Berlin", "").unwrap();

@@ -81,7 +81,7 @@ fn files_may_overlap_and_differ_in_form_and_columns() {
 }
 
 #[test]
-fn of_two_values_for_one_time_the_higher_stands() {
+fn of_two_values_for_one_time_the_higher_wins() {
     let contents = read(COUNTED, &[("f.csv", "t,a,b\n0,9,1\n0,N/A,1\n0,2,1\n0,9,1")]).unwrap();
     assert_eq!(
         kilowatts(&contents.tracks[0]).into_iter().map(|reading| reading.1).collect::<Vec<_>>(),

@@ -9,7 +9,7 @@ use crate::testing::START;
 const HEADER: &str = "JobID|Account|Partition|State|Submit|Start|End|ReqTRES|AllocTRES|NodeList";
 const COLUMNS: &str = "id: id, gpus: gpus, submit: submit, start: start, end: end";
 
-/// `@` in the rows stands for the hour after noon on 1 March 2026.
+/// `@` in the rows expands to `2026-03-01T12:`, so `@05` means 12:05.
 fn sacct(keys: &str, rows: &str) -> Result<Contents, String> {
     let text = format!("{HEADER}\n{}", rows.replace('@', "2026-03-01T12:"));
     read(&format!("kind: sacct, path: f.txt, {keys}"), &[("f.txt", text)])
@@ -29,7 +29,7 @@ fn play(jobs: &[JobRecord], period: Option<Period>) -> Vec<(Time, Inputs)> {
 }
 
 /// Each event's minute, job and state, with the GPUs that the job then holds.
-fn story(contents: &Contents, period: Option<Period>) -> String {
+fn event_log(contents: &Contents, period: Option<Period>) -> String {
     let events = play(&contents.jobs, period).into_iter().flat_map(|(now, inputs)| {
         inputs.jobs.into_iter().map(move |job| {
             let state = match job.state {
@@ -51,7 +51,7 @@ fn a_job_waits_runs_and_ends_and_its_steps_add_nothing() {
 7.batch|vision||COMPLETED|@05|@05|@20||cpu=8,gres/gpu=2,node=1|n1",
     )
     .unwrap();
-    assert_eq!(story(&contents, None), "0: 7 waits for 1, 5: 7 runs on 3, 20: 7 ends");
+    assert_eq!(event_log(&contents, None), "0: 7 waits for 1, 5: 7 runs on 3, 20: 7 ends");
     let job = &contents.jobs[0].job;
     assert_eq!(
         (job.tenant.as_deref(), job.synchronous, job.nodes_requested),
@@ -73,7 +73,7 @@ fn slurms_ways_to_say_that_a_job_has_not_run_or_ended() {
             "0: 1_3 waits for 1, 0: 1_7 waits for 1",
         ),
     ] {
-        assert_eq!(story(&sacct("", rows).unwrap(), None), expected);
+        assert_eq!(event_log(&sacct("", rows).unwrap(), None), expected);
     }
 }
 
@@ -84,7 +84,7 @@ fn a_requeued_job_waits_again_from_its_failure() {
             "1|a|p|COMPLETED|{submit}|@15|@30||gres/gpu=2|n2\n1|a|p|NODE_FAIL|@00|@00|@10||gres/gpu=2|n1"
         );
         assert_eq!(
-            story(&sacct("", &rows).unwrap(), None),
+            event_log(&sacct("", &rows).unwrap(), None),
             "0: 1 runs on 2, 10: 1 fails, 10: 1 waits for 2, 15: 1 runs on 2, 30: 1 ends"
         );
     }
@@ -99,7 +99,7 @@ fn exports_that_overlap_tell_of_each_job_once() {
 1|a|p|TIMEOUT|@00|@05|@09|gres/gpu=2|gres/gpu=2|n1
 1|a|p|TIMEOUT|@00|@05|@09|gres/gpu=2|gres/gpu=2|n1",
     );
-    assert_eq!(story(&contents.unwrap(), None), "0: 1 waits for 2, 5: 1 runs on 2, 9: 1 ends");
+    assert_eq!(event_log(&contents.unwrap(), None), "0: 1 waits for 2, 5: 1 runs on 2, 9: 1 ends");
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn a_held_job_waits_only_once_it_is_eligible() {
     let text = "JobID|Submit|Eligible|Start|End|ReqTRES\n1|@00|@07|@09|@10|gres/gpu=1\n2|@00|Unknown|Unknown|Unknown|gres/gpu=1";
     let contents =
         read("kind: sacct, path: f.txt", &[("f.txt", text.replace('@', "2026-03-01T12:"))]).unwrap();
-    assert_eq!(story(&contents, None), "7: 1 waits for 1, 9: 1 runs on 1, 10: 1 ends");
+    assert_eq!(event_log(&contents, None), "7: 1 waits for 1, 9: 1 runs on 1, 10: 1 ends");
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn jobs_that_make_no_sense_here_are_left_out_and_counted() {
 4|a|p|COMPLETED|@00|@05|@01||gres/gpu=1|n2",
     )
     .unwrap();
-    assert_eq!(story(&contents, None), "0: 1 runs on 2, 9: 1 ends");
+    assert_eq!(event_log(&contents, None), "0: 1 runs on 2, 9: 1 ends");
     assert_warns(
         &contents,
         &[
@@ -155,7 +155,7 @@ fn jobs_begun_earlier_enter_at_the_start_of_the_period() {
     );
     let period = Period { start: START + Span::minutes(10), end: START + Span::minutes(20) };
     assert_eq!(
-        story(&contents.unwrap(), Some(period)),
+        event_log(&contents.unwrap(), Some(period)),
         "10: 3 waits for 1, 10: 2 runs on 2, 15: 3 runs on 1, 18: 3 ends"
     );
 }

@@ -39,8 +39,8 @@ fn kilowatts(track: &Track) -> Vec<(i64, Option<f64>)> {
 #[track_caller]
 fn assert_warns(contents: &Contents, words: &[&str]) {
     let warnings: Vec<_> = contents.warnings.iter().map(|warning| warning.one_line()).collect();
-    let is_told = |words: &&str| warnings.iter().any(|warning| warning.contains(words));
-    assert!(warnings.len() == words.len() && words.iter().all(is_told), "{warnings:#?}");
+    let is_reported = |words: &&str| warnings.iter().any(|warning| warning.contains(words));
+    assert!(warnings.len() == words.len() && words.iter().all(is_reported), "{warnings:#?}");
 }
 
 #[track_caller]

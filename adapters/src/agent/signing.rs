@@ -1,20 +1,21 @@
-//! Signs the messages between the controller and an agent, so that no other client of the broker can pass for either.
+//! Signs the messages between the controller and an agent, so that no other MQTT client can impersonate
+//! either.
 
 use ring::hmac;
 use serde::Serialize;
 
 use crate::access::Secret;
 
-/// What a node's own key starts with. Any other text is the site's key, from which each node's is derived.
+/// The prefix of a per-node key. Any other text is the site key, from which the per-node keys are derived.
 const NODE_KEY: &str = "node:";
 const OPENING: &str = r#","mac":""#;
 const CLOSING: &str = r#""}"#;
 const MAC_DIGITS: usize = 64;
 
 #[derive(Clone)]
-pub(super) struct Seal(hmac::Key);
+pub(super) struct Signer(hmac::Key);
 
-/// The key with which one node can do no more than speak for itself.
+/// Derives the key that is valid only for one node's messages.
 pub fn node_key(key: &str, node: &str) -> String {
     if key.starts_with(NODE_KEY) {
         return key.into();
@@ -29,12 +30,12 @@ pub fn site_key(secret: &Secret) -> Result<String, String> {
         .ok_or_else(|| format!("{secret} holds one node's key; give the site's"))
 }
 
-impl Seal {
+impl Signer {
     pub fn new(key: &str, node: &str) -> Self {
         Self(hmac::Key::new(hmac::HMAC_SHA256, node_key(key, node).as_bytes()))
     }
 
-    pub fn is_on(&self, topic: &str, payload: &[u8]) -> bool {
+    pub fn verifies(&self, topic: &str, payload: &[u8]) -> bool {
         let verified = || {
             let (body, tail) =
                 payload.split_at(payload.len().checked_sub(OPENING.len() + MAC_DIGITS + CLOSING.len())?);
@@ -46,14 +47,14 @@ impl Seal {
     }
 }
 
-/// A JSON object, with `mac` as its last key if there is a seal.
+/// Returns the topic and `content` as a JSON object. With a signer, the object's last key is `mac`.
 pub(super) fn message(
     topic: String,
     content: &impl Serialize,
-    seal: Option<&Seal>,
+    signer: Option<&Signer>,
 ) -> Option<(String, String)> {
     let json = serde_json::to_string(content).ok()?;
-    let Some(Seal(key)) = seal else { return Some((topic, json)) };
+    let Some(Signer(key)) = signer else { return Some((topic, json)) };
     let body = json.strip_suffix('}')?;
     let mac = hex::encode(hmac::sign(key, &signed_part(&topic, body.as_bytes())));
     Some((topic, format!("{body}{OPENING}{mac}{CLOSING}")))
@@ -70,9 +71,10 @@ mod tests {
     #[test]
     fn only_the_same_key_node_topic_and_bytes_pass() {
         let order = serde_json::json!({ "caps": [700] });
-        let (_, payload) = message("n1/order".into(), &order, Some(&Seal::new("site key", "n1"))).unwrap();
-        let passes =
-            |key: &str, node, topic, payload: &str| Seal::new(key, node).is_on(topic, payload.as_bytes());
+        let (_, payload) = message("n1/order".into(), &order, Some(&Signer::new("site key", "n1"))).unwrap();
+        let passes = |key: &str, node, topic, payload: &str| {
+            Signer::new(key, node).verifies(topic, payload.as_bytes())
+        };
         assert_eq!(serde_json::from_str::<serde_json::Value>(&payload).unwrap()["caps"], order["caps"]);
         assert!(passes("site key", "n1", "n1/order", &payload));
         assert!(passes(&node_key("site key", "n1"), "n1", "n1/order", &payload));

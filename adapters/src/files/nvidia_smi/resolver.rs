@@ -1,4 +1,4 @@
-//! Tells which of a node's GPUs a row of the log is about.
+//! Determines which of a node's GPUs a row of the log belongs to.
 
 use indexmap::IndexSet;
 use unstrand_model::time::{Span, Time};
@@ -6,18 +6,18 @@ use unstrand_model::time::{Span, Time};
 use super::fields::Columns;
 use crate::files::table::Row;
 
-pub(super) struct Turns {
+pub(super) struct GpuResolver {
     gpus: usize,
     /// The only GPU that the log covers, where the site file says so.
     only: Option<usize>,
-    /// In the order of their first rows, which is that of their indices.
+    /// The GPUs' identifiers in order of first appearance, which is also the order of their indices.
     identities: IndexSet<String>,
     rows: usize,
     previous: Option<Time>,
     longest_gap_in_round: Span,
 }
 
-impl Turns {
+impl GpuResolver {
     pub fn new(gpus: usize, only: Option<usize>) -> Self {
         Self {
             gpus,
@@ -29,12 +29,12 @@ impl Turns {
         }
     }
 
-    /// A log, or another run within one, begins with the first GPU.
+    /// Call this at the start of a log, or of a new logger run within one. Each begins with the first GPU.
     pub fn restart(&mut self) {
         (self.rows, self.previous, self.longest_gap_in_round) = (0, None, Span::ZERO);
     }
 
-    /// The GPU's place in its node, or `None` for a row about a GPU that is not wanted.
+    /// The GPU's index in its node, or `None` for a row about a GPU that is not wanted.
     pub fn gpu_of(&mut self, row: &Row, columns: &Columns, time: Time) -> Result<Option<usize>, String> {
         let gpu = match (columns.index, self.only, columns.identity) {
             (Some(column), ..) => {
@@ -52,7 +52,7 @@ impl Turns {
                 let known = self.identities.get_index_of(row.cell(column));
                 known.unwrap_or_else(|| self.identities.insert_full(row.cell(column).into()).0)
             }
-            (None, None, None) => self.by_turn(time)?,
+            (None, None, None) => self.by_position(time)?,
         };
         if gpu >= self.gpus {
             let gpus = self.gpus;
@@ -63,8 +63,9 @@ impl Turns {
         Ok(self.only.is_none_or(|only| only == gpu).then_some(gpu))
     }
 
-    /// A round of rows, one for each GPU, is written in much less time than passes before the next.
-    fn by_turn(&mut self, time: Time) -> Result<usize, String> {
+    /// Infers the GPU from the row's position. A round of rows, one for each GPU, must take much less time
+    /// than the gap before the next round.
+    fn by_position(&mut self, time: Time) -> Result<usize, String> {
         let gpu = self.rows % self.gpus;
         self.rows += 1;
         let Some(gap) = self.previous.replace(time).map(|previous| Span((time - previous).0.abs())) else {
