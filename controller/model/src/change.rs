@@ -1,4 +1,4 @@
-//! The one stream of changes that every sink reads. A steady plant makes none.
+//! The stream of changes that every sink reads. A plant in steady state produces no changes.
 
 use std::collections::HashSet;
 use std::hash::Hash;
@@ -9,10 +9,10 @@ use crate::report::{Abstention, FeedShortfall, Finding, MeterMismatch, PolicyErr
 use crate::status::{Alert, AlertKind, ControlStatus};
 use crate::time::Time;
 
-/// How things stand after a step of the daemon, and what that step has changed.
+/// The state after one step of the daemon, and the changes that the step made.
 pub struct Update<'a> {
     pub time: Time,
-    /// `None` before the first tick, when no findings would not mean that there are none.
+    /// `None` before the first tick, when an empty report would wrongly suggest that there are no findings.
     pub report: Option<&'a Arc<Report>>,
     pub status: &'a Arc<ControlStatus>,
     pub changes: &'a [Change<'a>],
@@ -21,9 +21,9 @@ pub struct Update<'a> {
 pub enum Change<'a> {
     FindingOpened(&'a Finding),
     FindingClosed(&'a Finding),
-    /// It was acknowledged, silenced or reopened.
+    /// The finding was acknowledged, silenced or reopened.
     FindingMarked(&'a Finding),
-    /// Some recommendation began, ended or changed its status. These are the ones that began.
+    /// A recommendation began, ended or changed its status. The list holds only those that began.
     Recommendations(Vec<&'a Recommendation>),
     NotJudged(&'a Abstention),
     PolicyFailed(&'a PolicyError),
@@ -79,7 +79,8 @@ pub fn between_statuses<'a>(
     raised.map(Change::AlertRaised).chain(cleared.map(Change::AlertCleared)).chain(status)
 }
 
-/// An error whose message or entities vary from tick to tick is new only once.
+/// The errors in `after` that are not in `before`. An error whose message or entities vary from tick to tick
+/// counts as new only once.
 pub fn new_errors<'a>(
     before: impl IntoIterator<Item = &'a PolicyError>,
     after: impl IntoIterator<Item = &'a PolicyError>,

@@ -9,7 +9,8 @@ macro_rules! ids {
         pub struct $id(u32);
 
         impl $id {
-            /// Every table is bounded far below `u32::MAX` where it is filled.
+            /// The cast is safe, because the code that fills each table limits its size to far below
+            /// `u32::MAX`.
             pub fn new(index: usize) -> Self {
                 Self(index as u32)
             }
@@ -46,7 +47,7 @@ impl Entity {
         self.parts().0
     }
 
-    /// Its place among the entities of its kind.
+    /// The entity's index among the entities of its kind.
     #[inline]
     pub fn index(self) -> usize {
         self.parts().1
@@ -108,12 +109,12 @@ impl EntityKind {
         }
     }
 
-    /// As JSON and the hooks spell it.
+    /// The name used in JSON and in policy hooks.
     pub fn key(self) -> &'static str {
         self.into()
     }
 
-    /// As messages spell it.
+    /// The name used in messages.
     pub fn name(self) -> &'static str {
         match self {
             Self::CoolingLoop => "cooling loop",

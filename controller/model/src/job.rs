@@ -1,4 +1,4 @@
-//! Jobs as their scheduler describes them, and their time as they report it themselves.
+//! Jobs as their scheduler describes them, and the progress reports that jobs send themselves.
 
 use std::ops::{AddAssign, Mul};
 
@@ -22,27 +22,27 @@ pub struct Job {
     pub id: String,
     pub state: JobState,
     pub tenant: Option<String>,
-    /// Those that it may run in, with commas between them.
+    /// The partitions that the job may run in, separated by commas.
     pub partition: Option<String>,
-    /// Higher goes first when watts are short.
+    /// Jobs with a higher priority get power first when it is scarce.
     pub priority: i32,
-    /// Whether it trains: its GPUs advance together, so that the slowest sets the pace.
+    /// Whether this is a synchronous training job, whose GPUs advance together at the pace of the slowest.
     pub synchronous: bool,
     pub gpus_requested: u32,
-    /// The part of each GPU that it asks for, where GPUs are shared.
+    /// The fraction of each GPU that the job requests, if GPUs are shared.
     pub gpu_share: f64,
     pub nodes_requested: Option<u32>,
     pub gpus: Vec<GpuId>,
-    /// Further GPUs that it holds, on nodes where the scheduler tells only how many.
+    /// Further GPUs that the job holds, on nodes for which the scheduler reports only a count.
     pub unnamed_gpus: Vec<(NodeId, u32)>,
     pub submitted: Option<Time>,
     pub started: Option<Time>,
-    /// Whether a fault of the machines ended it.
+    /// Whether a hardware fault ended the job.
     pub failed: bool,
 }
 
 impl Job {
-    /// A training job that holds nothing, and of which nothing else is known.
+    /// Creates a training job with no GPUs allocated and every other field at its default.
     pub fn new(id: impl Into<String>, state: JobState, gpus_requested: u32) -> Self {
         Self {
             id: id.into(),
@@ -66,17 +66,18 @@ impl Job {
         may_run_in(self.partition.as_deref(), partition)
     }
 
-    /// In whole GPUs.
+    /// The size of the request, in whole-GPU equivalents.
     pub fn request(&self) -> f64 {
         f64::from(self.gpus_requested) * self.gpu_share
     }
 
-    /// Whether it is known on which nodes it runs.
+    /// Whether the job's nodes are known.
     pub fn is_located(&self) -> bool {
         !self.gpus.is_empty() || !self.unnamed_gpus.is_empty()
     }
 
-    /// The whole GPUs that it holds. Where its nodes are not known, it is taken to have what it asked for.
+    /// The GPUs that the job holds, in whole-GPU equivalents. If its nodes are unknown, a running job is
+    /// assumed to hold what it requested.
     pub fn held(&self) -> f64 {
         let unnamed: f64 = self.unnamed_gpus.iter().map(|&(_, count)| f64::from(count)).sum();
         match self.state {
@@ -87,26 +88,26 @@ impl Job {
     }
 }
 
-/// Whether `partition` is among the `allowed`, which have commas between them. Where either is not named, it is.
+/// Whether `partition` is in the comma-separated list `allowed`. Returns `true` if either is `None`.
 pub fn may_run_in(allowed: Option<&str>, partition: Option<&str>) -> bool {
     let both = allowed.zip(partition);
     both.is_none_or(|(allowed, partition)| allowed.split(',').any(|each| each.trim() == partition))
 }
 
-/// A job's own account of the time since its last one.
+/// A job's own report of how it spent the time since its previous report.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Progress {
     pub job: String,
-    /// The end of the time that it covers.
+    /// The end of the period that the report covers.
     pub time: Time,
-    /// The training step reached. One that falls back shows a restart, and what is then done again.
+    /// The training step reached. A decrease shows a restart, and how much work is then repeated.
     pub step: Option<u64>,
     /// The GPUs that take part, if not all that the job holds.
     pub gpus: Option<u32>,
-    /// Seconds on the clock.
+    /// The wall-clock seconds spent in each phase.
     pub phases: Phases,
     pub checkpoints: u32,
-    /// Those that `step` does not show.
+    /// The number of restarts that `step` does not reveal.
     pub restarts: u32,
 }
 

@@ -1,4 +1,5 @@
-//! The audit log, and what must outlive a crash. These field names are stored and public: add, but never rename.
+//! The audit log, and the state that must survive a crash. These field names are stored and public: add, but
+//! never rename.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -54,11 +55,11 @@ pub struct AuditEntry {
     pub site_version: Option<Version>,
 }
 
-/// Who or what an audit entry is `by`. It is stored as its text.
+/// The originator in an audit entry's `by` field. It is stored as its display text.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Actor<'a> {
     Unstrand,
-    /// The cuts that answer an overload, a silent meter, a stop or a hold between ticks.
+    /// The protective cuts made between ticks in response to an overload, a silent meter, a stop or a hold.
     Protection,
     Guard,
     Device,
@@ -96,7 +97,7 @@ impl std::fmt::Display for Actor<'_> {
     }
 }
 
-/// A node includes its GPUs.
+/// Whether `target` is `entity` itself or one of that node's GPUs.
 pub fn is_part_of(target: &str, entity: &str) -> bool {
     target.strip_prefix(entity).is_some_and(|rest| rest.is_empty() || rest.starts_with("/gpu"))
 }
@@ -118,7 +119,7 @@ impl AuditEntry {
         }
     }
 
-    /// An entry that concerns no value.
+    /// Creates an entry that records no change of value.
     pub fn new(time: Time, event: AuditEvent, by: Actor, targets: Vec<String>, why: &str) -> Self {
         let policy_version = if let Actor::Policy { version, .. } = by { version.cloned() } else { None };
         let (by, why) = (by.to_string(), crate::problem::printable(why));
@@ -138,7 +139,7 @@ impl AuditEntry {
     }
 }
 
-/// What operators have ordered, by name.
+/// The operators' orders that are in force. They refer to entities by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Orders {
     pub epoch: u64,
@@ -168,7 +169,7 @@ pub struct Hold {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MarkedFinding {
     pub id: String,
-    /// When the finding opened. An acknowledgement does not pass to a later one.
+    /// When the finding opened. An acknowledgement does not carry over to a later occurrence of the finding.
     pub since: Time,
     pub is_silenced: bool,
     pub mark: Mark,
@@ -182,34 +183,34 @@ pub struct Rejection {
     pub mark: Mark,
 }
 
-/// How things stood before our first write to a point.
+/// The state of a point before the controller's first write to it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Baseline {
     pub time: Time,
     pub value: f64,
-    /// The policy's estimate, for each unit of change.
+    /// The policy's estimate of the watts gained per unit of change.
     pub watts_per_unit: Option<f64>,
     /// Cooling power over IT power.
     pub cooling_share: Option<f64>,
 }
 
-/// One writable point.
+/// The stored state of one writable point.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PointRecord {
     /// What the device was last known to hold.
     pub known: Option<f64>,
-    /// The highest write that it has not confirmed.
+    /// The highest written value that the device has not confirmed.
     pub unconfirmed: Option<f64>,
     pub is_ours: bool,
     pub is_yielded: bool,
     pub last_write: Option<Time>,
-    /// When its present day of writes began, and how many that has had.
+    /// When the point's current day of writes began, and the number of writes in that day.
     pub day: Option<(Time, u32)>,
-    /// While it stands elsewhere because of us.
+    /// Set while the controller's writes keep the point away from its original value.
     pub origin: Option<Baseline>,
 }
 
-/// To be stored whole or not at all.
+/// A set of journal changes that must be stored atomically.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Batch {
     pub number: u64,
@@ -218,7 +219,7 @@ pub struct Batch {
     pub orders: Option<Orders>,
 }
 
-/// What the stored batches add up to, entries apart.
+/// The combined result of all stored batches, without their audit entries.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DispatcherState {
     pub orders: Orders,
@@ -233,21 +234,22 @@ impl DispatcherState {
 }
 
 impl DispatcherState {
-    /// What another controller would need of a batch. Caps are too many to share, and need not be: they are read
-    /// back, and agents refuse an older epoch.
+    /// The part of a batch that another controller needs to take over. Caps are left out: there are too many
+    /// to share, they can be read back, and agents refuse orders from an older epoch.
     pub fn shared_part(batch: &Batch) -> Batch {
         let setpoints =
             batch.points.iter().filter(|(name, _)| Signal::ending(name) != Some(Signal::PowerCap));
         Batch { points: setpoints.cloned().collect(), orders: batch.orders.clone(), ..Batch::default() }
     }
 
-    /// What counts, given what is `shared`. With the later epoch, this one's controller has run alone since.
+    /// The effective state: `shared` if there is one, or else `self`. If `self` has the later epoch, its
+    /// controller has run alone since, so its restrictions are kept too.
     pub fn under(&self, shared: Option<&Self>) -> Self {
-        let mut counted = shared.unwrap_or(self).clone();
-        if self.orders.epoch > counted.orders.epoch {
-            counted.orders.keep_restrictions_of(self.orders.clone());
+        let mut effective = shared.unwrap_or(self).clone();
+        if self.orders.epoch > effective.orders.epoch {
+            effective.orders.keep_restrictions_of(self.orders.clone());
         }
-        counted
+        effective
     }
 
     pub fn add_shared(&mut self, batch: Batch) {
@@ -261,12 +263,12 @@ impl Orders {
         Self { stopped, ..Self::default() }
     }
 
-    /// Their marks are the only orders that hold nothing back.
+    /// Drops the marks on findings, which are the only orders that restrict nothing.
     pub fn forget_findings(&mut self) {
         self.findings.clear();
     }
 
-    /// Where two accounts differ, whatever either of them holds back stays held back.
+    /// Merges in `other`, so that every stop, hold and rejection of either side stays in force.
     pub fn keep_restrictions_of(&mut self, other: Self) {
         for mut hold in other.holds {
             for own in self.holds.extract_if(.., |own| own.entity == hold.entity) {

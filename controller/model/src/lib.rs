@@ -1,5 +1,5 @@
-//! The vocabulary that the other crates share: units, time, entities, signals, the site with its power model, and the
-//! messages between crates. Internal: its API may change in any release.
+//! The types that the other crates share: units, time, entities, signals, the site with its power model, and
+//! the messages between crates. This crate is internal, and its API may change in any release.
 
 // Each module imports only those that are listed before it.
 pub mod problem;

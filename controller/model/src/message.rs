@@ -14,12 +14,12 @@ pub struct Sample {
     pub signal: SignalId,
     pub time: Time,
     pub value: Result<f64, Fault>,
-    /// How long the value stands if no other follows.
+    /// How long the value stays valid if no newer sample arrives.
     pub fresh_for: Span,
 }
 
 impl Sample {
-    /// The feed whose power it gives, if it is such a reading.
+    /// The feed, if this sample is a reading of a feed's power.
     #[inline]
     pub fn metered_feed(&self) -> Option<FeedId> {
         match self.signal {
@@ -54,18 +54,18 @@ pub enum Fault {
     Contradicted,
 }
 
-/// Everything that arrived since the controller last looked.
+/// Everything that arrived since the controller last ingested its inputs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inputs {
     pub samples: Vec<Sample>,
     pub jobs: Vec<Job>,
-    /// Whether `jobs` are all that there are, so that any other has ended.
+    /// Whether `jobs` is the complete list, so that any job not in it has ended.
     pub has_every_job: bool,
     pub progress: Vec<Progress>,
 }
 
 impl Inputs {
-    /// Adds what came after.
+    /// Appends inputs that arrived later.
     pub fn append(&mut self, mut later: Self) {
         if later.has_every_job {
             self.jobs.retain(|job| job.state == JobState::Ended);
@@ -81,11 +81,11 @@ impl Inputs {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Feedback {
     pub agents: Vec<(NodeId, AgentStatus)>,
-    /// The points whose write failed, each with why.
+    /// The points whose write failed, each with the reason.
     pub refusals: Vec<(SignalId, String)>,
 }
 
-/// Something for a plant to do.
+/// A command to a device or to a node's agent.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     Set { point: SignalId, value: f64 },

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strsim::normalized_damerau_levenshtein as likeness;
+use strsim::normalized_damerau_levenshtein as similarity;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -15,7 +15,8 @@ pub enum Step {
     Index(usize),
 }
 
-/// The way from a YAML document's root to one value. Checks report these; `yaml` finds the line.
+/// The path from a YAML document's root to one value. Checks report a path, and the `yaml` module finds its
+/// line.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KeyPath(pub Vec<Step>);
 
@@ -81,7 +82,7 @@ impl FileError {
         }
     }
 
-    /// It must come before the line is quoted.
+    /// Sets the column. Call this before [`Self::quoting`] or [`Self::showing`].
     pub fn at_column(self, column: Option<usize>) -> Self {
         Self { column, ..self }
     }
@@ -112,7 +113,7 @@ impl FileError {
     }
 }
 
-/// Marks the word at a column of `line`, unless that is cut from what is `shown` of it.
+/// Returns carets that underline the word at `column` of `line`, or `None` if `shown` omits that word.
 fn carets(line: &str, column: usize, shown: &str, is_script: bool) -> Option<String> {
     let before = column.checked_sub(1 + line.chars().take_while(|each| each.is_whitespace()).count())?;
     let written = printable(line.trim());
@@ -138,7 +139,7 @@ impl fmt::Display for FileError {
     }
 }
 
-/// Every fault found, so that one edit can mend them all.
+/// All the errors that were found, so that the user can fix them in one edit.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))]
 pub struct FileErrors(pub Vec<FileError>);
@@ -161,33 +162,34 @@ pub fn without_login(text: &str) -> String {
     LOGIN.replace_all(text, "$1...@").into()
 }
 
-/// Outside text with its control characters blanked, so that it cannot drive a terminal or forge a log line.
+/// Replaces the control characters in untrusted text with spaces, so that the text cannot control a terminal
+/// or forge a log line.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-/// "did you mean" the nearest of `valid`, or else a list of the first few.
+/// Suggests the name in `valid` that is nearest to `wrong`, or lists the first few if none is close.
 pub fn suggest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
-    const LISTED: usize = 12;
+    const MAX_LISTED: usize = 12;
     let valid: Vec<_> = valid.into_iter().collect();
     let wrong: String = wrong.chars().take(200).collect();
     // Case only breaks ties.
     let folded = wrong.to_lowercase();
     let nearest = valid
         .iter()
-        .map(|name| ((likeness(&folded, &name.to_lowercase()), likeness(&wrong, name)), name))
+        .map(|name| ((similarity(&folded, &name.to_lowercase()), similarity(&wrong, name)), name))
         .reduce(|best, next| if next.0 > best.0 { next } else { best });
     match nearest {
-        Some(((likeness, _), name)) if likeness >= 0.5 => format!("did you mean `{name}`?"),
+        Some(((similarity, _), name)) if similarity >= 0.5 => format!("did you mean `{name}`?"),
         Some(_) => {
-            let more = if valid.len() > LISTED { ", ..." } else { "" };
-            format!("use one of: {}{more}", valid[..valid.len().min(LISTED)].join(", "))
+            let more = if valid.len() > MAX_LISTED { ", ..." } else { "" };
+            format!("use one of: {}{more}", valid[..valid.len().min(MAX_LISTED)].join(", "))
         }
         None => "there are none, so add one first".into(),
     }
 }
 
-/// A path written in a file, which is relative to that file.
+/// Resolves a path that is written in `file` relative to that file's folder.
 pub fn beside(file: &Path, path: &Path) -> PathBuf {
     file.parent().unwrap_or(Path::new("")).join(path)
 }

@@ -7,7 +7,7 @@ use strum::{EnumCount, VariantArray};
 use crate::message::Fault;
 use crate::time::Time;
 
-/// A value from a file stays fresh for this many of its column's usual gaps.
+/// A value from a file stays fresh for this many times its column's usual sample interval.
 pub const GAPS_UNTIL_STALE: i64 = 3;
 
 /// What is known of a signal at some moment. Only `Good` has a number, so absence is never zero.
@@ -55,7 +55,7 @@ impl Reading {
         if let Self::Good { value, .. } = self { Some(value) } else { None }
     }
 
-    /// When it was taken, if that is known.
+    /// When the reading was taken, if that is known.
     pub fn time(self) -> Option<Time> {
         match self {
             Self::NeverSeen | Self::Faulty { fault: Fault::UnknownAge, .. } => None,

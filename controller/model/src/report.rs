@@ -10,7 +10,8 @@ use crate::site::ActionKind;
 use crate::time::Time;
 use crate::version::Version;
 
-/// Text of which a report may hold a million pieces. A short one needs no allocation, and a long one is shared.
+/// A string type for text that a report may hold a million times. Short strings need no allocation, and long
+/// ones are shared.
 pub type Name = smol_str::SmolStr;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
@@ -121,7 +122,8 @@ impl Evidence {
         self.shown_as().map_or(self.value.to_string(), |signal| signal.show(self.value))
     }
 
-    /// The signal whose unit it has. A spread of temperatures is a difference, as a margin is.
+    /// The signal whose unit is used to show the value. A standard deviation of temperatures is a difference,
+    /// so it is shown like a thermal margin.
     pub fn shown_as(&self) -> Option<Signal> {
         let signal = Signal::ending(&self.signal)?;
         let is_difference = signal.dimension() == crate::units::Dimension::Temperature
@@ -129,7 +131,7 @@ impl Evidence {
         Some(if is_difference { Signal::ThermalMargin } else { signal })
     }
 
-    /// The span of its statistic, unless it is the present value.
+    /// The window of the statistic, or `None` for a current value.
     pub fn window(&self) -> Option<crate::time::Span> {
         self.statistic.rsplit_once(' ')?.1.parse().ok()
     }

@@ -1,4 +1,4 @@
-//! How the site file's own kinds of value appear in its JSON Schema.
+//! The JSON Schemas of the site file's custom value types.
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use crate::units::{
 };
 use crate::yaml::{Raw, Scalar, Scalars};
 
-/// Gives a type that reads itself a schema that is written out.
+/// Implements `JsonSchema` with an explicit schema, for a type that has custom deserialisation.
 #[macro_export]
 macro_rules! schema {
     ($($name:ident => $schema:tt;)*) => {$(
@@ -63,7 +63,8 @@ pub fn one_or_many<T: JsonSchema>(schemas: &mut SchemaGenerator) -> Schema {
     json_schema!({ "if": { "type": "array" }, "then": { "items": one }, "else": one })
 }
 
-/// For `schema_with`: a source's points, in which any whole number may count up over a range.
+/// For `schema_with`: a source's points, in which any integer may be a `{ from, step }` counter over an id
+/// range.
 pub fn points<T: JsonSchema>(schemas: &mut SchemaGenerator) -> Schema {
     let count = json!({
         "type": "object",

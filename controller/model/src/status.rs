@@ -60,7 +60,7 @@ pub struct LeaseStatus {
 }
 
 impl ControlStatus {
-    /// That this is the standby, if so, and where to turn.
+    /// If this controller is the standby, a message that says so and names the active controller, if any.
     pub fn standby_notice(&self) -> Option<String> {
         let lease = self.lease.as_ref().filter(|_| self.mode == ControlMode::Standby)?;
         Some(match lease.holder.as_ref().filter(|&holder| *holder != lease.identity) {

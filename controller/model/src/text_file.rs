@@ -10,7 +10,7 @@ use crate::problem::FileError;
 
 pub const MIB: u64 = 1024 * 1024;
 
-/// The file's text as it is read, which is UTF-8 unless a byte-order mark says UTF-16.
+/// Opens a reader that decodes the file. The file is read as UTF-8 unless a byte-order mark says UTF-16.
 pub fn open(path: &Path, limit: u64) -> Result<impl Read + use<>, FileError> {
     let file = File::open(path).map_err(|cause| unreadable(path, &cause))?;
     if file.metadata().map_err(|cause| unreadable(path, &cause))?.len() > limit {

@@ -22,7 +22,7 @@ impl Time {
     /// Later than any sample, yet safe to add to.
     pub const FAR_AHEAD: Self = Self(i64::MAX / 4);
 
-    /// The round time at which its step begins.
+    /// Rounds down to a multiple of `step`.
     pub fn floor(self, step: Span) -> Self {
         Self(self.0 - self.0.rem_euclid(step.0))
     }

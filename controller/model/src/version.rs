@@ -1,4 +1,4 @@
-//! Short names for texts, by their content.
+//! Short content hashes that identify the versions of texts.
 
 use std::sync::Arc;
 

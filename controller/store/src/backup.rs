@@ -1,4 +1,5 @@
-//! A store as one tar file: `format`, `state` with all of the database, each shelf's files, and an empty `end`.
+//! A backup is one tar file. It holds `format`, then `state` with the whole database, then the files of each
+//! segment directory, and finally an empty `end`.
 
 use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
@@ -13,7 +14,8 @@ pub(crate) const STATE: &str = "state";
 pub(crate) const END: &str = "end";
 
 impl Store {
-    /// It may be written to meanwhile. The database goes first, so that the audit log is not behind it.
+    /// The store may be written to during the backup. The database is copied first, so that the audit log in
+    /// the backup is never older than the database.
     pub fn back_up(&self, destination: impl Write) -> Result<(), StoreError> {
         let mut archive = tar::Builder::new(destination);
         let mut add = |name: &Path, bytes: u64, contents: &mut dyn Read| {
@@ -44,7 +46,7 @@ impl Store {
     }
 }
 
-/// Whether the file is one, from its beginning to its end. Only a restore checks what lies between.
+/// Whether the file has the first and last entries of a backup. Only a restore checks the entries in between.
 pub fn is_backup(path: &Path) -> bool {
     let names = || {
         let mut archive = tar::Archive::new(File::open(path).ok()?);

@@ -1,9 +1,12 @@
-//! A copy of the state's windows, which spares a large site most of its replay at a start.
+//! A checkpoint is a copy of the state's windows. It saves a large site most of its history replay at
+//! startup.
 //!
-//! It is a cache and no part of the format: one that does not suit this build, site file and policies is passed over.
+//! The checkpoint is a cache and not part of the store format. It is ignored if it does not match this build,
+//! site file and policies.
 //!
-//! The series are copied a piece at a time while the state moves on, so that control never waits for long. A replay
-//! begins where the copying did, and a series passes over the samples that it already has.
+//! The series are copied one piece at a time while the state keeps changing, so that the control loop never
+//! waits long. A replay starts from where the copying started, and each series skips the samples that it
+//! already has.
 
 use std::sync::Arc;
 
@@ -18,14 +21,15 @@ use crate::history::History;
 use crate::layout::{CHECKPOINT, Draft};
 use crate::recording::HistoryWriter;
 
-/// Raise it with any change to what [`Gathered`] or a series holds or means.
-const LAYOUT: u32 = 3;
-/// For this long, a replay would derive signals from readings that are ahead of it.
+/// Increment this on any change to the content or meaning of [`Gathered`] or of a series.
+const LAYOUT_VERSION: u32 = 3;
+/// Limits how long copying may take. For that period, a replay derives signals from readings that are newer
+/// than its own position.
 const MAX_COPY_TIME: Span = Span::minutes(1);
 
 pub struct Checkpoint(Gathered);
 
-/// One that has yet to be copied.
+/// A piece of a checkpoint that has not been copied yet.
 pub struct Piece {
     rows: Rows,
     began: Time,
@@ -33,22 +37,24 @@ pub struct Piece {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Label {
+struct CheckpointHeader {
     made_by: (u32, String, Option<String>),
     now: Time,
-    /// After the last record that went into all of it.
+    /// The position after the last record that every piece includes.
     place: HistoryPosition,
 }
 
 impl Checkpoint {
-    /// It must be kept right after the record that the state has last taken in.
+    /// Pass the result to [`HistoryWriter::keep`] right after appending the last record that the state has
+    /// ingested.
     pub fn of(state: &State) -> Self {
         Self(state.gathered())
     }
 }
 
 impl Piece {
-    /// `None` if it would not fit the pieces before it.
+    /// Returns `None` if the piece would be inconsistent with the earlier ones, because copying took too long
+    /// or the windows changed.
     pub fn copy(&self, state: &State) -> Option<Vec<u8>> {
         let fits = state.now() - self.began <= MAX_COPY_TIME && state.windows() == &*self.windows;
         fits.then(|| postcard::to_io(&state.series_in(&self.rows), Vec::new()).ok())?
@@ -56,7 +62,7 @@ impl Piece {
 }
 
 impl HistoryWriter {
-    /// Where `copy` fails to give a piece, the checkpoint before stays.
+    /// Writes a checkpoint. If `copy` returns `None` for any piece, the previous checkpoint is kept.
     pub fn keep(
         &self,
         Checkpoint(gathered): Checkpoint,
@@ -64,8 +70,8 @@ impl HistoryWriter {
     ) -> Result<(), StoreError> {
         let Some((history, place)) = self.place() else { return Ok(()) };
         let mut draft = Draft::of(history.store.folder().join(CHECKPOINT))?;
-        let label = Label { made_by: history.maker(), now: gathered.now, place };
-        for body in [postcard::to_stdvec(&label), postcard::to_stdvec(&gathered)] {
+        let header = CheckpointHeader { made_by: history.writer_version(), now: gathered.now, place };
+        for body in [postcard::to_stdvec(&header), postcard::to_stdvec(&gathered)] {
             frames::append(&mut draft.file, &body.map_err(failed)?)?;
         }
         let (began, windows) = (gathered.now, Arc::<[_]>::from(gathered.windows));
@@ -78,15 +84,16 @@ impl HistoryWriter {
 }
 
 impl History {
-    fn maker(&self) -> (u32, String, Option<String>) {
-        (LAYOUT, env!("CARGO_PKG_VERSION").into(), self.site.version.as_deref().map(Into::into))
+    fn writer_version(&self) -> (u32, String, Option<String>) {
+        (LAYOUT_VERSION, env!("CARGO_PKG_VERSION").into(), self.site.version.as_deref().map(Into::into))
     }
 
-    /// Brings the state up to a checkpoint from that period, if there is one that has all of its windows.
+    /// Loads the checkpoint into the state if it was made between `start` and `end` and has all of the
+    /// state's windows. Returns the position from which to replay.
     pub(crate) fn resume(&self, state: &mut State, start: Time, end: Time) -> Option<HistoryPosition> {
         let mut frames = Frames::open(&self.store.folder().join(CHECKPOINT)).ok()??;
-        let Label { made_by, now, place } = frames.next_value().ok()??;
-        if made_by != self.maker() || !(start..=end).contains(&now) {
+        let CheckpointHeader { made_by, now, place } = frames.next_value().ok()??;
+        if made_by != self.writer_version() || !(start..=end).contains(&now) {
             return None;
         }
         let gathered = frames.next_value().ok()??;

@@ -1,7 +1,8 @@
-//! What changes in place. This is the only module that knows sled.
+//! The key-value database, for data that is updated in place. This is the only module that uses sled.
 //!
-//! sled takes damage for the end of its log, and drops all that follows without a word. So each commit is counted
-//! both in it and in a file beside it, and it is first opened as a copy.
+//! sled treats corruption as the end of its log and silently drops everything after it. To detect that,
+//! commits are counted both in the database and in a file beside it, and a copy of the database is opened and
+//! checked first.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -16,7 +17,7 @@ use crate::layout::{COMMITS, DATABASE, TRIAL};
 
 /// sled would otherwise take 1 GiB.
 const CACHE_BYTES: u64 = 4 * 1024 * 1024;
-/// Sixteen make a page, and sled leaks disk with very large pages.
+/// A sled page holds sixteen values, and sled leaks disk space if pages are very large.
 const CHUNK_BYTES: usize = 4 * 1024;
 const MAX_RELEASE_TIME: Duration = Duration::from_secs(10);
 const COMMIT_COUNT: &str = "commits";
@@ -26,11 +27,11 @@ pub(crate) type Entry = (Vec<u8>, Vec<u8>);
 pub(crate) struct Database {
     db: sled::Db,
     folder: PathBuf,
-    /// Held while writing.
+    /// The number of commits. The lock is held while writing.
     commits: Mutex<u64>,
 }
 
-/// To be made whole or not at all.
+/// A batch of changes that is committed atomically.
 #[derive(Default)]
 pub(crate) struct Changes(sled::Batch);
 
@@ -45,7 +46,8 @@ impl Changes {
 }
 
 impl Database {
-    /// Reads all of a copy, and lets `check` look at that. Where there is no room for one, it finds no fault.
+    /// Copies the database, reads the whole copy and runs `check` on it. If the copy cannot be made, for
+    /// example for lack of disk space, no damage is reported.
     pub fn try_out(folder: &Path, check: impl Fn(&Self) -> Result<(), StoreError>) -> Result<(), StoreError> {
         let (original, trial) = (folder.join(DATABASE), folder.join(TRIAL));
         let expected = match std::fs::read_to_string(folder.join(COMMITS)) {
@@ -100,7 +102,7 @@ impl Database {
         Ok(database)
     }
 
-    /// Returns once they are on the disk.
+    /// Returns once the changes are on disk.
     pub fn commit(&self, mut changes: Changes) -> Result<(), StoreError> {
         let mut commits = self.commits.lock().unwrap_or_else(PoisonError::into_inner);
         *commits += 1;
@@ -117,7 +119,7 @@ impl Database {
         Ok(self.db.get(key).map_err(crate::error::failed)?.map(|value| value.to_vec()))
     }
 
-    /// 0 where there is none.
+    /// Returns 0 if the key does not exist.
     pub fn number(&self, key: &str) -> Result<u64, StoreError> {
         self.get(key)?.map_or(Ok(0), |digits| serde_json::from_slice(&digits).map_err(crate::error::failed))
     }
@@ -128,13 +130,14 @@ impl Database {
         })
     }
 
-    /// As of one moment.
+    /// A consistent snapshot of all entries.
     pub fn everything(&self) -> Result<Vec<Entry>, StoreError> {
         let _no_writes = self.commits.lock().unwrap_or_else(PoisonError::into_inner);
         self.starting_with("").collect()
     }
 
-    /// A long value is compressed, and split over the keys that are `prefix` and a count.
+    /// Compresses a long value and splits it over keys made of `prefix` and a chunk number. `None` deletes
+    /// the value.
     pub fn set_long(
         &self,
         changes: &mut Changes,
@@ -159,7 +162,7 @@ impl Database {
     }
 }
 
-/// One that is not there gives an empty copy.
+/// If `from` does not exist, the copy is an empty folder.
 fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
     std::fs::create_dir_all(to)?;
     for entry in std::fs::read_dir(from).into_iter().flatten() {

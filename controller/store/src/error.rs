@@ -33,7 +33,7 @@ impl StoreError {
         Self::Damaged { file: file.into(), why: why.to_string() }
     }
 
-    /// Without the advice.
+    /// The cause of the error, without the advice on how to fix it.
     pub(crate) fn cause(self) -> String {
         match self {
             Self::Failed(cause) | Self::Unopenable { cause, .. } | Self::Damaged { why: cause, .. } => cause,

@@ -30,7 +30,7 @@ impl History {
         self.catch_up(state, empty_fill(state, now), now)
     }
 
-    /// The same for a new state, from the checkpoint on if that suits it.
+    /// Like [`Self::fill_windows`] for a new state, but starts from the checkpoint if that matches the state.
     pub fn warm_up(&self, state: &mut State, now: Time) -> Result<WindowFill, StoreError> {
         let mut fill = empty_fill(state, now);
         if let Some(place) = self.resume(state, Time(fill.start), now) {

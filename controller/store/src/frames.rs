@@ -1,7 +1,8 @@
-//! Files that only grow, by one compressed and checksummed frame at a time.
+//! Append-only files of compressed, checksummed frames.
 //!
-//! A frame is its length, the CRC-32 of that length, the CRC-32 of its body, each in four bytes with the lowest
-//! first, and then the body in zstd. A crash leaves the last frame cut short, which is no damage.
+//! A frame starts with three little-endian 32-bit words: the body's length, the CRC-32 of that length, and
+//! the CRC-32 of the body. The zstd-compressed body follows. A crash can truncate the last frame, which does
+//! not count as damage.
 
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Write};
@@ -11,13 +12,13 @@ use serde::de::DeserializeOwned;
 
 use crate::error::StoreError;
 
-const HEAD: usize = 12;
+const HEADER_BYTES: usize = 12;
 const MAX_BODY_BYTES: u64 = 2 << 30;
 /// Higher levels save a few percent, for twice the work.
-const LEVEL: i32 = 1;
+const ZSTD_LEVEL: i32 = 1;
 
 pub(crate) fn compress(body: &[u8]) -> io::Result<Vec<u8>> {
-    zstd::bulk::compress(body, LEVEL)
+    zstd::bulk::compress(body, ZSTD_LEVEL)
 }
 
 pub(crate) fn expand(packed: &[u8]) -> io::Result<Vec<u8>> {
@@ -26,23 +27,23 @@ pub(crate) fn expand(packed: &[u8]) -> io::Result<Vec<u8>> {
     zstd::bulk::decompress(packed, size.ok_or(ErrorKind::InvalidData)? as usize)
 }
 
-/// Returns how many bytes it took.
+/// Returns the number of bytes written.
 pub(crate) fn append(file: &mut impl Write, body: &[u8]) -> io::Result<u64> {
     let packed = compress(body)?;
     let length = u32::try_from(packed.len()).map_err(io::Error::other)?.to_le_bytes();
     let head = [length, crc32fast::hash(&length).to_le_bytes(), crc32fast::hash(&packed).to_le_bytes()];
     file.write_all(&[head.as_flattened(), &packed].concat())?;
-    Ok((HEAD + packed.len()) as u64)
+    Ok((HEADER_BYTES + packed.len()) as u64)
 }
 
 pub(crate) struct Frames {
     path: PathBuf,
-    /// It ends where the file did when it was opened.
+    /// The unread part of the file, up to the length that the file had when it was opened.
     rest: io::Take<BufReader<File>>,
 }
 
 impl Frames {
-    /// `None` for a file that retention has just taken.
+    /// Returns `None` if the file is gone, as happens when retention has just deleted it.
     pub fn open(path: &Path) -> Result<Option<Self>, StoreError> {
         match File::open(path).and_then(|file| Ok((file.metadata()?.len(), file))) {
             Ok((length, file)) => {
@@ -63,12 +64,12 @@ impl Frames {
         self.next_packed()?.map(|packed| expand(&packed).map_err(|cause| self.damage(cause))).transpose()
     }
 
-    /// The next, of a file whose frames are in postcard.
+    /// Reads the next frame and decodes it with postcard.
     pub fn next_value<T: DeserializeOwned>(&mut self) -> Result<Option<T>, StoreError> {
         self.next()?.map(|bytes| postcard::from_bytes(&bytes).map_err(|cause| self.damage(cause))).transpose()
     }
 
-    /// Passes over all others.
+    /// Returns the last frame, without decompressing the others.
     pub fn last(&mut self) -> Result<Option<Vec<u8>>, StoreError> {
         let mut last = None;
         while let Some(packed) = self.next_packed()? {
@@ -82,7 +83,7 @@ impl Frames {
     }
 
     fn next_packed(&mut self) -> Result<Option<Vec<u8>>, StoreError> {
-        let Some(head) = self.take(HEAD as u64)? else { return Ok(None) };
+        let Some(head) = self.take(HEADER_BYTES as u64)? else { return Ok(None) };
         let word = |place: usize| u32::from_le_bytes(head.as_chunks().0[place]);
         if word(1) != crc32fast::hash(&head[..4]) {
             // After a power cut, a file may end in zeros that were never written.

@@ -1,7 +1,7 @@
 //! The inputs, recorded as the controller saw them, so that they replay to the same state.
 //!
-//! Each file begins with a [`FileHeader`], and goes on with [`StoredRecord`]s. Both are in postcard, so the order of
-//! fields is the format.
+//! Each file holds a [`FileHeader`] followed by [`StoredRecord`]s. Both are encoded with postcard, so the
+//! order of their fields is part of the format.
 
 use std::sync::Arc;
 
@@ -21,7 +21,8 @@ use crate::packing::{Legend, Packed, Unpacker};
 use crate::segment_dir::{Segment, SegmentDir};
 use crate::store::Store;
 
-/// The marks of a file: a replay can begin with it; must begin anew with it; or only runs through it.
+/// The extensions of history files. A replay can start at a `REPLAY_START` file, must restart at a `BREAK`
+/// file, and can only continue through a `CONTINUATION` file.
 pub(crate) const REPLAY_START: &str = "entrance";
 pub(crate) const BREAK: &str = "break";
 pub(crate) const CONTINUATION: &str = "sequel";
@@ -29,7 +30,7 @@ pub(crate) const CONTINUATION: &str = "sequel";
 #[derive(Serialize, Deserialize)]
 pub(crate) struct FileHeader {
     pub legend: Legend,
-    /// A [`ReplayHeader`], unless the file is a sequel.
+    /// An encoded [`ReplayHeader`]. It is empty in a `CONTINUATION` file.
     pub replay_header: ByteBuf,
 }
 
@@ -45,7 +46,7 @@ pub(crate) struct StoredRecord {
 pub(crate) struct Record {
     pub inputs: Inputs,
     pub now: Time,
-    /// The place after it.
+    /// The position after this record.
     pub place: HistoryPosition,
     events: ByteBuf,
 }
@@ -61,7 +62,7 @@ impl Record {
 pub(crate) struct ReplayStart {
     pub place: HistoryPosition,
     pub time: Time,
-    /// Whether a replay cannot run through it: the daemon started here, or records before it were lost.
+    /// Whether a replay must restart here, because the daemon started here or earlier records were lost.
     pub is_break: bool,
     segment: Segment,
 }
@@ -84,9 +85,9 @@ pub struct History {
     pub(crate) store: Store,
     /// The points that a source may or may not have.
     pub(crate) optional: Arc<[SignalId]>,
-    /// It shows only the records between these two.
+    /// Only the records between these two positions are visible.
     view: (HistoryPosition, HistoryPosition),
-    /// And of their samples, only this signal's.
+    /// If set, only this signal's samples are returned.
     only: Option<SignalId>,
 }
 
@@ -101,7 +102,7 @@ impl Store {
         }
     }
 
-    /// The oldest first.
+    /// The positions at which a replay can begin, oldest first.
     pub(crate) fn replay_starts(&self) -> Result<Vec<ReplayStart>, StoreError> {
         let replay_start = |segment: Segment| ReplayStart {
             place: HistoryPosition(segment.number, 0),
@@ -136,7 +137,7 @@ pub(crate) fn last_time(segment: &Segment) -> Result<Option<Time>, StoreError> {
 }
 
 impl History {
-    /// Fills take these too, beside the points that a state expects.
+    /// Window fills also load these points, in addition to the points that the state expects.
     pub fn with_optional(self, optional: Arc<[SignalId]>) -> Self {
         Self { optional, ..self }
     }
@@ -149,7 +150,7 @@ impl History {
         Self { only, ..self.clone() }
     }
 
-    /// Where history begins, if retention has taken any before.
+    /// The time at which history begins, if retention has deleted older files.
     pub(crate) fn cut_off(&self) -> Result<Option<Time>, StoreError> {
         Ok(self
             .store
@@ -160,8 +161,8 @@ impl History {
             .map(|first| first.time))
     }
 
-    /// Gives each moment from `start` to `end` at which something arrived, in order. What the site no longer lists is
-    /// left out.
+    /// Calls `observe`, in order, for each time from `start` to `end` at which inputs arrived. Entities that
+    /// the site no longer lists are left out.
     pub fn replay(
         &self,
         start: Time,
@@ -176,7 +177,7 @@ impl History {
         })
     }
 
-    /// The same for every record, for as long as `take` wants more.
+    /// Like [`Self::replay`], but visits every record, and stops when `take` returns `false`.
     pub(crate) fn records(
         &self,
         start: Time,

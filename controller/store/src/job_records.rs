@@ -1,4 +1,5 @@
-//! Jobs and their progress as history keeps them: in postcard, so the order of fields is the format.
+//! Jobs and their progress as stored in history. They are encoded with postcard, so the order of fields is
+//! part of the format.
 
 use serde::{Deserialize, Serialize};
 use unstrand_model::entity::Entity;
@@ -42,7 +43,7 @@ struct StoredProgress {
 }
 
 impl StoredJobs {
-    /// `number` gives an entity's place in the file's legend.
+    /// `number` returns an entity's index in the file's legend.
     pub fn encode(inputs: &Inputs, number: impl Fn(Entity) -> u32) -> Self {
         let job = |job: &Job| StoredJob {
             id: job.id.clone(),
@@ -83,7 +84,7 @@ impl StoredJobs {
         }
     }
 
-    /// `entity` finds what a stored number names, if the site still lists it.
+    /// `entity` maps a stored number back to its entity, if the site still lists that entity.
     pub fn decode(self, entity: impl Fn(u32) -> Option<Entity>) -> Inputs {
         let gpu = |number| if let Entity::Gpu(gpu) = entity(number)? { Some(gpu) } else { None };
         let node = |(number, count)| {

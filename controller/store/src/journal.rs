@@ -1,4 +1,5 @@
-//! The audit log, the operators' orders, each writable point's record, and the scheduler's own node weights, in JSON.
+//! Stores the audit log, the operators' orders, each writable point's record and the scheduler's own node
+//! weights, as JSON.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -15,12 +16,13 @@ use crate::layout::{AUDITED, JOURNAL};
 use crate::log;
 use crate::store::Store;
 
-/// Of `max_size`.
-const SHARE: f64 = 1.0 / 16.0;
-const MIN_BYTES: u64 = 4 * 1024 * 1024;
+/// The audit log's share of `max_size`.
+const AUDIT_LOG_SHARE: f64 = 1.0 / 16.0;
+const MIN_AUDIT_LOG_BYTES: u64 = 4 * 1024 * 1024;
 const ORDERS: &str = "orders";
 const WEIGHTS: &str = "weights";
-/// Each batch's records are one part, which overrides those before it. With a key for each GPU, sled takes seconds.
+/// Each batch's point records are stored as one part, which overrides earlier parts. With one key per GPU,
+/// sled would take seconds.
 const POINTS: &str = "points/";
 const PARTS: &str = "point-parts";
 /// The parts are merged once there are this many, or they hold each point about four times.
@@ -69,8 +71,9 @@ impl Store {
         Ok(())
     }
 
-    /// Returns once the batch is on the disk. The records go first: with them alone, a write is looked for on its
-    /// device and found not to have been made.
+    /// Returns once the batch is on disk. The point records are written before the audit entries. If a crash
+    /// leaves only the records, the write is later checked against its device and found not to have been
+    /// made.
     pub fn journal(&self, batch: &Batch, retention: Retention) -> Result<(), StoreError> {
         let (mut log, mut changes) =
             (self.0.journal.lock().unwrap_or_else(PoisonError::into_inner), Changes::default());
@@ -82,21 +85,26 @@ impl Store {
         }
         changes.set(AUDITED, log.count.to_string());
         self.0.database.commit(changes)?;
-        log.append(&batch.entries, MIN_BYTES.max((retention.max_size.0 * SHARE) as u64), u64::MAX)
+        log.append(
+            &batch.entries,
+            MIN_AUDIT_LOG_BYTES.max((retention.max_size.0 * AUDIT_LOG_SHARE) as u64),
+            u64::MAX,
+        )
     }
 
     pub fn weights(&self) -> Result<WeightRecords, StoreError> {
         Ok(self.json(WEIGHTS)?.unwrap_or_default())
     }
 
-    /// Returns once they are on the disk.
+    /// Returns once the records are on disk.
     pub fn keep_weights(&self, records: &WeightRecords) -> Result<(), StoreError> {
         let mut changes = Changes::default();
         changes.set(WEIGHTS, serde_json::to_vec(records).map_err(failed)?);
         self.0.database.commit(changes)
     }
 
-    /// The latest `count` that are wanted and numbered below `before`, newest first, each with its number.
+    /// The latest `count` entries that pass `is_wanted` and are numbered below `before`, newest first, each
+    /// with its number.
     pub fn audit(
         &self,
         before: u64,

@@ -20,7 +20,7 @@ pub(crate) const ENDED_RECOMMENDATIONS: &str = "ended-recommendations";
 pub(crate) const SEGMENT_DIRS: [&str; 6] =
     [JOURNAL, HISTORY, THINNED_BUILDING, THINNED_MACHINES, ENDED_FINDINGS, ENDED_RECOMMENDATIONS];
 
-/// The key in the database for how many entries the audit log had at least, so that a lost file of it is noticed.
+/// The database key for a lower bound on the number of audit log entries. It reveals a lost audit log file.
 pub(crate) const AUDITED: &str = "audited";
 
 pub(crate) fn lock(folder: &Path) -> Result<File, StoreError> {
@@ -33,7 +33,7 @@ pub(crate) fn lock(folder: &Path) -> Result<File, StoreError> {
     }
 }
 
-/// A folder with nothing of ours in it passes too.
+/// Checks the folder's format number. A folder that holds no store yet also passes.
 pub(crate) fn read_format(folder: &Path) -> Result<(), StoreError> {
     let file = folder.join(FORMAT_FILE);
     match std::fs::read(&file) {
@@ -54,7 +54,7 @@ pub(crate) fn check_format(text: &[u8], file: &Path, place: &Path) -> Result<(),
     }
 }
 
-/// The next version of a file, so that a crash leaves one of the two whole.
+/// A temporary file that replaces the original by a rename, so that a crash leaves one of the two intact.
 pub(crate) struct Draft {
     pub file: File,
     original: PathBuf,

@@ -1,5 +1,5 @@
-//! The data folder: sled for the state, files for the history, backups, and replays. Internal: its API may change in any
-//! release.
+//! The data folder: a sled database for the state, files for the history, backups, and replays. This crate is
+//! internal, and its API may change in any release.
 
 // Each module imports only those that are listed before it.
 mod error;

@@ -1,4 +1,4 @@
-//! Opens a data folder, after finishing any restore that waits in it.
+//! Opens a data folder, after finishing any pending restore.
 
 use std::path::Path;
 
@@ -8,10 +8,11 @@ use crate::restore::{self, is_restore_waiting};
 use crate::store::Store;
 
 impl Store {
-    /// A backup that [`restore::stage_restore`] has left takes the place of what is there.
+    /// If [`restore::stage_restore`] has staged a backup, that backup replaces the existing store.
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
         let opened = || {
-            // Not even the lock is made in a folder that is not ours to change.
+            // The format is checked first, so that not even a lock file is created in a folder that must not
+            // be changed.
             match read_format(folder) {
                 Err(StoreError::Damaged { .. }) if is_restore_waiting(folder) => {}
                 format => format?,
@@ -27,7 +28,7 @@ impl Store {
         })
     }
 
-    /// `None` where there is no data folder. None is made.
+    /// Returns `None`, and creates nothing, if there is no data folder.
     pub fn open_existing(folder: &Path) -> Result<Option<Self>, StoreError> {
         folder.join(FORMAT_FILE).exists().then(|| Self::open(folder)).transpose()
     }

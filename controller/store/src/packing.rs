@@ -1,7 +1,9 @@
-//! Samples in about a byte each, without loss. Stored in postcard, so the order of fields is the format.
+//! Packs samples losslessly into about one byte each. They are stored with postcard, so the order of fields
+//! is part of the format.
 //!
-//! Devices send short decimals that change little. So a value is kept as the change in its digits since that
-//! signal's last one, beside the changes of all other signals of its name, where zstd finds them alike.
+//! Devices send short decimals that change little. Each value is therefore stored as the change in its digits
+//! since the signal's previous value. The changes of all signals with the same name are stored together,
+//! where zstd compresses them well.
 
 use integer_encoding::VarInt;
 use serde::{Deserialize, Serialize};
@@ -13,12 +15,13 @@ use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
 
 const POWERS_OF_TEN: [f64; 10] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9];
-/// A value begins with a number. An even one is twice the change in its digits, zigzagged. An odd one is twice a code,
-/// plus one: a count of decimal places, after which the digits follow; this, and its eight bytes follow; or a fault.
+/// Each value starts with a varint. An even varint is twice the zigzag-encoded change in the digits. An odd
+/// varint is twice a code, plus one. A code below `NO_DECIMAL` is a number of decimal places, and the digits
+/// follow. After the code `NO_DECIMAL`, the eight bytes of the float follow. Higher codes are faults.
 const NO_DECIMAL: u8 = POWERS_OF_TEN.len() as u8;
 const FIRST_FAULT: u8 = NO_DECIMAL + 1;
 
-/// What the numbers in one file stand for.
+/// The names of the entities and signals that one file refers to by number.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Legend {
     entities: Vec<String>,
@@ -54,12 +57,13 @@ impl Legend {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Packed {
-    /// Runs of samples with one time and one `fresh_for`: how many, and the change in each of the two.
+    /// Runs of samples with the same time and `fresh_for`. Each holds the run's length, the change in time
+    /// and the change in `fresh_for`.
     stamps: Vec<(u32, i64, i64)>,
     /// For each sample, the change in its entity's number, and the number of its signal.
     entities: ByteBuf,
     signals: ByteBuf,
-    /// By signal.
+    /// The encoded values, indexed by signal.
     values: Vec<ByteBuf>,
 }
 
@@ -146,7 +150,7 @@ fn take(bytes: &mut &[u8]) -> Option<u64> {
     Some(number)
 }
 
-/// Something for each signal of each entity, by their numbers. It grows as they are asked for.
+/// A table indexed by signal number and entity number. It grows on demand.
 #[derive(Default)]
 pub(crate) struct Grid<T>(pub Vec<Vec<T>>);
 
@@ -156,7 +160,7 @@ impl<T: Default> Grid<T> {
     }
 }
 
-/// Serves one file, since each value rests on those before it.
+/// Each file needs its own packer, because each value is encoded relative to earlier ones.
 pub(crate) struct Packer {
     numbering: Numbering,
     latest: Grid<Decimal>,
@@ -192,10 +196,11 @@ impl Packer {
     }
 }
 
-/// Reads one file for a site that may have changed since. What that no longer lists is left out.
+/// Reads one file for a site that may have changed since the file was written. Entities that the site no
+/// longer lists are left out.
 pub(crate) struct Unpacker {
     entities: Vec<Option<Entity>>,
-    /// Each with the kinds of entity that have it.
+    /// Each signal, with the entity kinds that have it.
     signals: Vec<Option<(Signal, [bool; EntityKind::ALL.len()])>>,
     only: Option<SignalId>,
     latest: Grid<Decimal>,
@@ -218,7 +223,7 @@ impl Unpacker {
         *self.entities.get(number as usize)?
     }
 
-    /// `None` if it makes no sense.
+    /// Returns `None` if the data is malformed.
     pub fn unpack(&mut self, packed: &Packed, now: Time) -> Option<Vec<Sample>> {
         let mut samples = Vec::with_capacity(if self.only.is_some() { 0 } else { packed.signals.len() });
         let (mut entities, mut signals) = (&packed.entities[..], packed.signals.iter());

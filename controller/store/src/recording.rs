@@ -9,29 +9,32 @@ use crate::history::{BREAK, CONTINUATION, FileHeader, History, REPLAY_START, Sto
 use crate::job_records::StoredJobs;
 use crate::layout::{CHECKPOINT, DATABASE, HISTORY, SEGMENT_DIRS};
 use crate::packing::{Legend, Numbering, Packer};
-use crate::segment_dir::{self, Growing};
+use crate::segment_dir::{self, SegmentWriter};
 use crate::thinning::{Thinner, Tier};
 
-/// A longer gap between two records is time spent stopped, or a step of the clock, and ages nothing.
+/// A longer gap between two records is downtime or a clock step. Only this much of it counts towards the age
+/// of history.
 const MAX_COUNTED_GAP: Span = Span::minutes(5);
-/// A reader must go through a file from its start. The daemon's settings come sooner than this.
+/// Limits a file's length in time, because a reader must decode a file from its start. The daemon's replay
+/// headers start new files more often than this.
 const MAX_FILE_SPAN: Span = Span::minutes(6);
-/// Of `max_size`: what one file may take, and what history gets however much the rest takes.
-const FILE_SHARE: f64 = 1.0 / 32.0;
-const MIN_SHARE: f64 = 0.25;
+/// Fractions of `max_size`: the most that one file may take, and the least that history gets however large
+/// the rest of the folder is.
+const MAX_FILE_SHARE: f64 = 1.0 / 32.0;
+const MIN_HISTORY_SHARE: f64 = 0.25;
 
 pub struct HistoryWriter {
     history: History,
     numbering: Numbering,
     file: Option<OpenFile>,
-    /// In milliseconds, ever.
+    /// The total time ever recorded, in milliseconds.
     recorded: u64,
     last_time: Option<Time>,
     thinners: [Thinner; 2],
 }
 
 struct OpenFile {
-    growing: Growing,
+    segment: SegmentWriter,
     packer: Packer,
     began: Time,
     records: u64,
@@ -70,15 +73,15 @@ impl HistoryWriter {
     ) -> Result<(), StoreError> {
         let gap = self.last_time.replace(now).map_or(Span::ZERO, |last| now - last);
         self.recorded += gap.clamp(Span::ZERO, MAX_COUNTED_GAP).0.unsigned_abs();
-        let largest = self.history.site.history.max_size.0 * FILE_SHARE;
-        let goes_on = |file: &OpenFile| {
+        let largest = self.history.site.history.max_size.0 * MAX_FILE_SHARE;
+        let can_continue = |file: &OpenFile| {
             recording.replay_header.is_none()
                 && gap >= Span::ZERO
                 && now - file.began < MAX_FILE_SPAN
-                && (file.growing.bytes as f64) < largest
+                && (file.segment.bytes as f64) < largest
         };
-        // It is put back only once the record is whole.
-        let mut file = match self.file.take().filter(goes_on) {
+        // The file is put back in `self.file` only after the whole record has been written.
+        let mut file = match self.file.take().filter(can_continue) {
             Some(file) => file,
             None => self.begin(recording.replay_header.as_ref(), now)?,
         };
@@ -88,7 +91,7 @@ impl HistoryWriter {
             jobs: StoredJobs::encode(inputs, |entity| self.numbering.of(entity) as u32),
             events: postcard::to_stdvec(&recording.events).map_err(failed)?.into(),
         };
-        file.growing.append(&postcard::to_stdvec(&record).map_err(failed)?)?;
+        file.segment.append(&postcard::to_stdvec(&record).map_err(failed)?)?;
         file.records += 1;
         self.file = Some(file);
 
@@ -97,12 +100,12 @@ impl HistoryWriter {
         self.thinners.iter_mut().try_for_each(|thinner| thinner.add(samples.clone(), now))
     }
 
-    /// The place after the latest record, unless that was lost.
+    /// The position after the latest record, or `None` if that record was not written.
     pub(crate) fn place(&self) -> Option<(&History, HistoryPosition)> {
-        self.file.as_ref().map(|file| (&self.history, HistoryPosition(file.growing.number, file.records)))
+        self.file.as_ref().map(|file| (&self.history, HistoryPosition(file.segment.number, file.records)))
     }
 
-    /// Stores the thinned steps that are under way.
+    /// Writes the unfinished steps of the thinned history.
     pub fn finish(mut self) -> Result<(), StoreError> {
         let Some(now) = self.last_time else { return Ok(()) };
         self.thinners.iter_mut().try_for_each(|thinner| thinner.close(now))
@@ -120,12 +123,13 @@ impl HistoryWriter {
         let file_header =
             FileHeader { legend: Legend::of(&self.history.site), replay_header: replay_header.into() };
         let file_header = postcard::to_stdvec(&file_header).map_err(failed)?;
-        let growing =
+        let segment =
             self.history.store.segment_dir(HISTORY).begin(time, self.recorded, mark, &file_header)?;
-        Ok(OpenFile { growing, packer: Packer::new(self.numbering), began: now, records: 0 })
+        Ok(OpenFile { segment, packer: Packer::new(self.numbering), began: now, records: 0 })
     }
 
-    /// History gets what the rest of the folder leaves, less room for the file to come and for a new checkpoint.
+    /// History may use what the rest of the folder leaves of the budget, minus room for the next file and for
+    /// a new checkpoint.
     fn prune(&self) -> Result<(), StoreError> {
         let (store, retention) = (&self.history.store, self.history.site.history);
         let others = SEGMENT_DIRS
@@ -133,8 +137,8 @@ impl HistoryWriter {
             .filter(|&name| name != HISTORY)
             .chain([DATABASE, CHECKPOINT, CHECKPOINT]);
         let taken: u64 = others.map(|name| segment_dir::size_of(&store.folder().join(name))).sum();
-        let left = (retention.max_size.0 * (1.0 - 2.0 * FILE_SHARE) - taken as f64)
-            .max(retention.max_size.0 * MIN_SHARE);
+        let left = (retention.max_size.0 * (1.0 - 2.0 * MAX_FILE_SHARE) - taken as f64)
+            .max(retention.max_size.0 * MIN_HISTORY_SHARE);
         Ok(store
             .segment_dir(HISTORY)
             .prune(left as u64, self.recorded.saturating_sub(retention.keep.0.unsigned_abs()))?)

@@ -1,7 +1,8 @@
-//! Puts a backup in the place of a store, by renames after each of which a crash can be taken up.
+//! Replaces a store with a backup, by a series of renames that can be resumed after a crash at any point.
 //!
-//! The backup is unpacked and checked apart, and becomes `restored/`. Whoever next opens the store moves what is there
-//! to `replacing/`, and the backup up. Once the orders are carried over, the old store is `replaced-N/`.
+//! The backup is unpacked and checked in a separate folder, which is then renamed to `restored/`. The next
+//! process to open the store moves the existing store to `replacing/` and moves the backup into its place.
+//! Once the orders have been carried over, the old store is renamed to `replaced-N/`.
 
 use std::fs::File;
 use std::io::{BufReader, Read};
@@ -27,7 +28,8 @@ const RESTORED: &str = "restored";
 const RESTORING: &str = "restoring";
 const REPLACING: &str = "replacing";
 
-/// The folder may be in use. A backup that is not whole changes nothing.
+/// Stages a backup for the next time the store is opened. The folder may be in use. An incomplete or damaged
+/// backup changes nothing.
 pub fn stage_restore(backup: &Path, folder: &Path) -> Result<(), StoreError> {
     if let Err(newer @ StoreError::OtherFormat { .. }) = read_format(folder) {
         return Err(newer);
@@ -102,7 +104,7 @@ pub(crate) fn swap(folder: &Path) -> Result<(), StoreError> {
         move_up()?;
     }
     if restored.exists() {
-        // After a restore that was broken off, the orders to carry over are still those in `replacing`.
+        // After an interrupted restore, the orders to carry over are still those in `replacing`.
         let is_repeated = [folder, &replacing].iter().all(|store| store.join(FORMAT_FILE).exists());
         move_store(folder, &if is_repeated { free_name(folder) } else { replacing })?;
         std::fs::rename(restored, &restoring)?;
@@ -124,7 +126,8 @@ fn move_store(from: &Path, to: &Path) -> std::io::Result<()> {
         .try_for_each(|name| std::fs::rename(from.join(name), to.join(name)))
 }
 
-/// A backup tells of the past. What was ordered and written since stands, and where that is lost, all is stopped.
+/// A backup is out of date, so the restrictions and point records of the replaced store are kept. If those
+/// are lost, the controller is put under a stop.
 pub(crate) fn carry_over(store: &Store) -> Result<(), StoreError> {
     let replacing = store.folder().join(REPLACING);
     if !replacing.exists() {

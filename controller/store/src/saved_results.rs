@@ -16,9 +16,10 @@ use crate::layout::{ENDED_FINDINGS, ENDED_RECOMMENDATIONS};
 use crate::log::{self, LogWriter};
 use crate::store::Store;
 
-/// Of each of the two kinds, so that a flood of caps cannot push findings out.
+/// The limit applies to findings and recommendations separately, so that a flood of cap recommendations
+/// cannot push findings out.
 pub const MAX_ENDED: u64 = 50_000;
-const STANDING: &str = "standing/";
+const CURRENT_RESULTS: &str = "standing/";
 
 /// A finding that closed, or a recommendation that was met, replaced or withdrawn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -30,7 +31,7 @@ pub struct Ended<T> {
 
 impl Store {
     pub fn saved_results(&self) -> Result<SavedResults, StoreError> {
-        let json = self.0.database.long(STANDING)?;
+        let json = self.0.database.long(CURRENT_RESULTS)?;
         json.map_or(Ok(SavedResults::default()), |json| serde_json::from_slice(&json).map_err(failed))
     }
 
@@ -51,7 +52,7 @@ impl Store {
             .collect())
     }
 
-    /// `written` is what [`Self::saved_results`] gives. There must be only one writer at a time.
+    /// `written` must be the result of [`Self::saved_results`]. There must be only one writer at a time.
     pub fn saved_results_writer(&self, written: SavedResults) -> Result<SavedResultsWriter, StoreError> {
         Ok(SavedResultsWriter {
             store: self.clone(),
@@ -70,7 +71,8 @@ pub struct SavedResultsWriter {
 }
 
 impl SavedResultsWriter {
-    /// Makes `memory` what stands, all of it or none.
+    /// Atomically replaces the stored results with `saved_results`, then logs the findings and
+    /// recommendations that ended.
     pub fn save(&mut self, saved_results: SavedResults, now: Time) -> Result<(), StoreError> {
         if saved_results == self.written {
             return Ok(());
@@ -78,7 +80,7 @@ impl SavedResultsWriter {
         let (database, mut changes) = (&self.store.0.database, Changes::default());
         database.set_long(
             &mut changes,
-            STANDING,
+            CURRENT_RESULTS,
             Some(&serde_json::to_vec(&saved_results).map_err(failed)?),
         )?;
         database.commit(changes)?;
@@ -97,7 +99,7 @@ fn ended<'a, T, K: Eq + Hash>(
     now: Time,
     key: impl Fn(&'a T) -> K,
 ) -> Vec<Ended<&'a T>> {
-    let standing: HashSet<_> = after.iter().map(&key).collect();
-    let gone = before.iter().filter(|each| !standing.contains(&key(each)));
+    let current: HashSet<_> = after.iter().map(&key).collect();
+    let gone = before.iter().filter(|each| !current.contains(&key(each)));
     gone.map(|last| Ended { ended: now, last }).take(MAX_ENDED as usize).collect()
 }

@@ -1,4 +1,5 @@
-//! A folder of numbered files of frames. Only the newest grows, and the oldest go whole, which frees their disk at once.
+//! A folder of numbered files of frames. Only the newest file grows. The oldest files are deleted whole,
+//! which frees their disk space at once.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -11,14 +12,15 @@ use crate::frames;
 #[derive(Clone)]
 pub(crate) struct SegmentDir(pub PathBuf);
 
-/// One file. Its name, `NUMBER_TIME_COUNT.MARK`, is all the index there is.
+/// One segment file. Its name, `NUMBER_TIME_COUNT.MARK`, is the only index.
 #[derive(Clone)]
 pub(crate) struct Segment {
     pub path: PathBuf,
     pub number: u64,
-    /// No later than anything in it.
+    /// A time no later than any record in the file.
     pub time: Time,
-    /// How many entries or recorded milliseconds came before it. Retention goes by this, never by the clock.
+    /// The number of entries or recorded milliseconds before this file. Retention uses this count, never the
+    /// clock.
     pub count: u64,
     pub mark: String,
     pub bytes: u64,
@@ -34,14 +36,14 @@ impl Segment {
     }
 }
 
-pub(crate) struct Growing {
+pub(crate) struct SegmentWriter {
     file: File,
     pub number: u64,
     pub bytes: u64,
 }
 
-impl Growing {
-    /// After a failure it may end in part of a frame, and must be given up.
+impl SegmentWriter {
+    /// After a failure the file may end in a partial frame, and must not be appended to again.
     pub fn append(&mut self, body: &[u8]) -> io::Result<()> {
         self.bytes += frames::append(&mut self.file, body)?;
         Ok(())
@@ -53,7 +55,7 @@ impl Growing {
 }
 
 impl SegmentDir {
-    /// The oldest first.
+    /// Lists the segments, oldest first.
     pub fn segments(&self) -> io::Result<Vec<Segment>> {
         let entries = match std::fs::read_dir(&self.0) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
@@ -67,23 +69,24 @@ impl SegmentDir {
         Ok(segments)
     }
 
-    /// Those that may hold something from `start` to `end`, for files whose times rise.
+    /// The segments that may hold data from `start` to `end`. Segment times are assumed to increase.
     pub fn during(mut segments: Vec<Segment>, start: Time, end: Time) -> impl Iterator<Item = Segment> {
         let first = segments.iter().rposition(|segment| segment.time < start).unwrap_or(0);
         segments.split_off(first).into_iter().filter(move |segment| segment.time <= end)
     }
 
-    /// Starts the next with its first frame, or leaves none.
-    pub fn begin(&self, time: Time, count: u64, mark: &str, first: &[u8]) -> io::Result<Growing> {
+    /// Creates the next segment with its first frame. If that frame cannot be written, the file is removed.
+    pub fn begin(&self, time: Time, count: u64, mark: &str, first: &[u8]) -> io::Result<SegmentWriter> {
         let number = self.segments()?.last().map_or(1, |last| last.number.saturating_add(1));
         let path = self.0.join(format!("{number:010}_{}_{count}.{mark}", time.0));
         std::fs::create_dir_all(&self.0)?;
-        let mut growing = Growing { file: File::create_new(&path)?, number, bytes: 0 };
-        growing.append(first).inspect_err(|_| _ = std::fs::remove_file(&path))?;
-        Ok(growing)
+        let mut writer = SegmentWriter { file: File::create_new(&path)?, number, bytes: 0 };
+        writer.append(first).inspect_err(|_| _ = std::fs::remove_file(&path))?;
+        Ok(writer)
     }
 
-    /// Removes the oldest while all take more than `bytes`, or lie wholly before `count`. The newest stays.
+    /// Removes the oldest segment while the total size exceeds `bytes` or that segment lies wholly before
+    /// `count`. The newest segment is never removed.
     pub fn prune(&self, bytes: u64, count: u64) -> io::Result<()> {
         let segments = self.segments()?;
         let mut total: u64 = segments.iter().map(|segment| segment.bytes).sum();
@@ -98,7 +101,8 @@ impl SegmentDir {
     }
 }
 
-/// The bytes in a file, or in a folder and all below it. What goes meanwhile counts nothing.
+/// The size in bytes of a file, or of a folder and its contents. A file that is deleted meanwhile counts as
+/// zero.
 pub(crate) fn size_of(path: &Path) -> u64 {
     match std::fs::read_dir(path) {
         Ok(entries) => entries.flatten().map(|entry| size_of(&entry.path())).sum(),

@@ -14,7 +14,8 @@ use crate::layout::{AUDITED, CHECKPOINT, DATABASE, Draft, FORMAT_FILE, JOURNAL, 
 use crate::log::LogWriter;
 use crate::segment_dir::{self, SegmentDir};
 
-/// A start checks this much of the newest on each shelf. The rest is checked as it is read, and by a backup.
+/// At startup, this many bytes of the newest files in each segment directory are verified. Older files are
+/// verified when they are read, and by a backup.
 const BYTES_CHECKED: u64 = 128 * 1024 * 1024;
 
 /// An open data folder. Clones share it.
@@ -30,7 +31,7 @@ pub(crate) struct Open {
 }
 
 impl Store {
-    /// Nothing is written before the database and these `shelves` have been checked.
+    /// Nothing is written until the database and `segment_dirs` have been checked.
     pub(crate) fn open_locked(folder: &Path, lock: File, segment_dirs: &[&str]) -> Result<Self, StoreError> {
         read_format(folder)?;
         for &segment_dir in segment_dirs {
@@ -68,7 +69,7 @@ impl Store {
             draft.replace_original()?;
         }
         let database = Database::open(folder)?;
-        // So that even a store which has been told nothing shows damage.
+        // An empty commit makes damage detectable even in a store that holds no data yet.
         database.commit(Default::default())?;
         Ok(Self(Arc::new(Open { folder: folder.into(), database, journal: journal.into(), _lock: lock })))
     }
@@ -77,7 +78,7 @@ impl Store {
         &self.0.folder
     }
 
-    /// All that it takes on the disk.
+    /// The store's total size on disk.
     pub fn bytes(&self) -> u64 {
         SEGMENT_DIRS
             .into_iter()

@@ -66,7 +66,7 @@ fn inputs_replay_exactly_even_if_the_site_is_reordered() {
 #[test]
 fn history_is_bounded_by_age_and_by_size() {
     let ticks = || (0..1000).map(|tick| START + TICK * tick);
-    // Files of six minutes go whole.
+    // History is deleted in whole files of six minutes each.
     assert!((121..121 + 2 * 72).contains(&kept("keep: 10m", ticks())));
     let [small, large] = ["max_size: 20 KiB", "max_size: 40 KiB"].map(|limit| kept(limit, ticks()));
     assert!(20 < small && small < large && large < 1000, "{small} and {large}");
@@ -164,7 +164,7 @@ fn contents(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     }
 }
 
-/// With a minute of history, and two batches that concern a point.
+/// Creates a store with a minute of history and two journal batches for one point.
 fn used_store(folder: &Path, orders: Orders) -> Store {
     let (store, site) = (Store::open(folder).unwrap(), site(SITE));
     let mut writer = store.history(site.clone()).writer().unwrap();
@@ -335,7 +335,7 @@ fn a_checkpoint_that_is_copied_while_readings_go_on_gives_the_windows_of_a_whole
             assert_eq!(live.now(), START + TICK * 145);
         }
     }
-    // One that is broken off leaves the one before.
+    // An aborted checkpoint leaves the previous one in place.
     writer.keep(Checkpoint::of(&live), |piece| piece.copy(&state(span * 2))).unwrap();
     std::fs::remove_file(first_file(folder.path(), HISTORY)).unwrap();
     let means = |state: &State, span| points.map(|id| state.statistic(id, Statistic::Mean, span));

@@ -1,4 +1,4 @@
-//! Policies and site files as they once ran, by version.
+//! The texts of the policies and site files that have run, stored by version.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::error::{StoreError, failed};
 use crate::store::Store;
 
 const MAX_TEXTS: usize = 1000;
-/// The versions, with the one that was used last at the end.
+/// The key of the list of versions, in which the most recently used is last.
 const ORDER: &str = "texts";
 
 impl Store {

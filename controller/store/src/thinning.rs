@@ -1,6 +1,7 @@
-//! What is left of history after `keep`: each signal's least, mean and most over fixed steps.
+//! The downsampled history that remains after `keep`: each signal's minimum, mean and maximum over fixed
+//! steps.
 //!
-//! Each file begins with a [`Legend`], and goes on with [`Step`]s, in postcard.
+//! Each file holds a [`Legend`] followed by [`Step`]s, encoded with postcard.
 
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, VariantArray};
@@ -15,15 +16,16 @@ use crate::frames::Frames;
 use crate::history::History;
 use crate::layout::{THINNED_BUILDING, THINNED_MACHINES};
 use crate::packing::{Grid, Legend, Numbering, Packed, Packer, Unpacker};
-use crate::segment_dir::{Growing, SegmentDir};
+use crate::segment_dir::{SegmentDir, SegmentWriter};
 
-/// Of `max_size`, for each tier.
-const SHARE: f64 = 1.0 / 8.0;
-const FILES_IN_A_SHARE: f64 = 16.0;
-const STEPS_IN_A_FILE: u32 = 288;
+/// Each tier's share of `max_size`.
+const TIER_SHARE: f64 = 1.0 / 8.0;
+const FILES_PER_TIER: f64 = 16.0;
+const MAX_STEPS_PER_FILE: u32 = 288;
 const SIGNIFICANT_DIGITS: i32 = 5;
 
-/// Machines are so many that they would crowd the building out.
+/// Nodes and GPUs have their own tier, because they are so numerous that they would crowd out the building's
+/// signals.
 #[derive(Clone, Copy, PartialEq, EnumCount, VariantArray)]
 pub(crate) enum Tier {
     Building,
@@ -50,13 +52,15 @@ impl Tier {
 struct Step {
     from: i64,
     to: i64,
-    /// The least, the mean and the most. A sample's `fresh_for` is for how long the signal was good.
+    /// The minimum, the mean and the maximum. A sample's `fresh_for` holds how long the signal was good
+    /// during the step.
     statistics: [Packed; 3],
 }
 
 #[derive(Default)]
 struct Tally {
-    /// The latest good reading, which is not counted yet: its value, from when and until when.
+    /// The latest good reading, which is not counted yet: its signal, its value, and the start and end of its
+    /// validity.
     latest: Option<(SignalId, f64, Time, Time)>,
     value_seconds: f64,
     seconds: f64,
@@ -65,7 +69,7 @@ struct Tally {
 }
 
 impl Tally {
-    /// Counts the latest reading for as long as it held between the two times.
+    /// Adds the latest reading, weighted by how long it was valid between `from` and `to`.
     fn count(&mut self, from: Time, to: Time) {
         let Some((_, value, time, until)) = self.latest else { return };
         let seconds = (to.min(until) - from.max(time)).as_seconds();
@@ -83,9 +87,9 @@ pub(crate) struct Thinner {
     history: History,
     numbering: Numbering,
     tallies: Grid<Tally>,
-    /// The step under way. The first begins late.
+    /// The start of the current step. The first step starts at the first record rather than on a round time.
     from: Option<Time>,
-    file: Option<(Growing, Packer, u32)>,
+    file: Option<(SegmentWriter, Packer, u32)>,
 }
 
 impl Thinner {
@@ -112,7 +116,8 @@ impl Thinner {
         closed
     }
 
-    /// Goes by the same rules as the state: what is absurd, from the future or overtaken is no reading.
+    /// Applies the same rules as the state: a sample is not counted if it is implausible, dated in the future
+    /// or older than the latest one.
     fn take(&mut self, &Sample { signal: id, time, value, fresh_for }: &Sample, from: Time, now: Time) {
         if Tier::of(id.entity) != self.tier || value == Err(Fault::UnknownAge) {
             return;
@@ -145,9 +150,9 @@ impl Thinner {
 
     fn write(&mut self, from: Time, to: Time) -> Result<(), StoreError> {
         let (segment_dir, budget) =
-            (self.tier.segment_dir(&self.history), self.history.site.history.max_size.0 * SHARE);
-        let has_room = |(file, _, steps): &(Growing, _, u32)| {
-            *steps < STEPS_IN_A_FILE && (file.bytes as f64) < budget / FILES_IN_A_SHARE
+            (self.tier.segment_dir(&self.history), self.history.site.history.max_size.0 * TIER_SHARE);
+        let has_room = |(file, _, steps): &(SegmentWriter, _, u32)| {
+            *steps < MAX_STEPS_PER_FILE && (file.bytes as f64) < budget / FILES_PER_TIER
         };
         let (mut file, mut packer, steps) = match self.file.take().filter(has_room) {
             Some(open) => open,
@@ -178,14 +183,15 @@ impl Thinner {
     }
 }
 
-/// Further digits would be noise, and take most of the room.
+/// Rounds to `SIGNIFICANT_DIGITS`. Further digits would be noise, and would take most of the space.
 fn rounded(value: f64) -> f64 {
     let places = (SIGNIFICANT_DIGITS - 1 - value.abs().log10().floor().max(-20.0) as i32).clamp(0, 9);
     (value * 10_f64.powi(places)).round() / 10_f64.powi(places)
 }
 
 impl History {
-    /// Gives one signal's steps that overlap the period, each with how long it was good, while `take` wants more.
+    /// Calls `take` with each of a signal's steps that overlap the period and how long the signal was good in
+    /// it, until `take` returns `false`.
     pub(crate) fn thinned(
         &self,
         id: SignalId,

@@ -3,7 +3,7 @@ use crate::time::Span;
 
 const BOOT: u64 = 7;
 
-/// One GPU, which takes every cap.
+/// A node with one GPU that accepts every cap.
 struct Node {
     agent: Agent,
     cap: f64,
@@ -29,7 +29,7 @@ impl Node {
     }
 }
 
-/// It rests on the status of `second`.
+/// An order based on the status that the agent sent at `second`.
 fn order(sequence: u64, second: i64, cap: f64) -> CapOrder {
     CapOrder {
         epoch: 2,

@@ -123,7 +123,7 @@ impl Signal {
         Self::named(name.rsplit('.').next()?)
     }
 
-    /// A value as people read it. A margin is a difference of temperatures.
+    /// Formats a value for display. A thermal margin is a temperature difference, so it is shown in kelvin.
     pub fn show(self, value: f64) -> String {
         if self == Self::ThermalMargin { format!("{value:.1} K") } else { self.dimension().show(value) }
     }
@@ -157,7 +157,8 @@ impl Signal {
         )
     }
 
-    /// Its own prefix keeps a job apart, since a scheduler's ids may match the site's.
+    /// The full name of a job's signal. It has the prefix `job/`, because a scheduler's ids may clash with
+    /// the site's.
     pub fn name_for_job(self, job: &str) -> String {
         format!("job/{job}.{}", self.name())
     }

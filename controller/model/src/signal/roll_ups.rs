@@ -19,7 +19,7 @@ pub enum Combine {
 }
 
 impl Combine {
-    /// The total of no GPUs.
+    /// The starting value, before any GPU is added.
     #[inline]
     pub const fn identity(self) -> f64 {
         match self {
@@ -39,7 +39,7 @@ impl Combine {
     }
 }
 
-/// A value of one GPU, and whether any source supplies what it is made from.
+/// A value of one GPU, and whether a source supplies the signals that it is computed from.
 #[derive(Clone, Copy)]
 pub struct GpuValue {
     pub now: Option<f64>,
@@ -68,17 +68,18 @@ impl GpuValue {
     }
 }
 
-/// What the roll-ups are made from.
+/// The values of one GPU from which the roll-ups are computed.
 pub struct GpuValues {
     pub temp: GpuValue,
     pub power: GpuValue,
     pub util: GpuValue,
     pub clock: GpuValue,
-    /// In kelvin, at its cap.
+    /// The thermal margin in kelvin if the GPU ran at its cap.
     pub margin: GpuValue,
     /// The part of its cap that it does not draw.
     pub unused: GpuValue,
-    /// These three are 1 or 0: whether heat slows it, whether it is idle, and whether its cap slows it.
+    /// `throttled`, `idle` and `pinned` are 1 or 0. They say whether the GPU is thermally throttled, idle, or
+    /// limited by its power cap.
     pub throttled: GpuValue,
     pub idle: GpuValue,
     pub pinned: GpuValue,
@@ -88,7 +89,8 @@ pub struct GpuValues {
     pub was_seen_under_load: bool,
 }
 
-/// It expands to straight-line code, since it runs for every GPU on every tick.
+/// Defines the roll-ups. The macro expands to straight-line code, because that code runs for every GPU on
+/// every tick.
 macro_rules! roll_ups {
     (|$gpu:ident| $($signal:ident, $combine:ident, $value:expr, $made_from:expr;)*) => {
         pub const COUNT: usize = [$(Signal::$signal),*].len();
@@ -102,7 +104,7 @@ macro_rules! roll_ups {
             [$($value),*]
         }
 
-        /// Adds each of `more` to its total, in the way of its roll-up.
+        /// Combines each value of `more` into its total, by that roll-up's [`Combine`] rule.
         #[inline]
         pub fn add(totals: &mut [f64; COUNT], more: &[f64; COUNT]) {
             let mut pairs = totals.iter_mut().zip(more);

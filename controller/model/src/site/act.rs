@@ -54,7 +54,7 @@ impl ActionKind {
         }
     }
 
-    /// One of its values as people read it.
+    /// Formats a value of this kind of action for display.
     pub fn show(self, value: f64) -> String {
         self.setpoint().map_or_else(|| format!("{value:.2}"), |signal| signal.show(value))
     }
@@ -64,7 +64,7 @@ impl ActionKind {
         self.target_kinds() == [EntityKind::CoolingLoop]
     }
 
-    /// The kinds of entity that it can be for.
+    /// The kinds of entity that this action can target.
     #[inline]
     pub const fn target_kinds(self) -> &'static [EntityKind] {
         match self {
@@ -79,7 +79,8 @@ impl ActionKind {
         self.target_kinds().contains(&target.kind())
     }
 
-    /// Of two values, the one that leaves more margin: more flow, and less of everything else.
+    /// Returns the value that leaves more safety margin: the higher flow, or the lower value of any other
+    /// kind.
     #[inline]
     pub fn safer(self, a: f64, b: f64) -> f64 {
         match self {
@@ -88,7 +89,7 @@ impl ActionKind {
         }
     }
 
-    /// Whether going from `from` to `to` spends margin.
+    /// Whether a change from `from` to `to` reduces the safety margin.
     #[inline]
     pub fn relaxes(self, from: f64, to: f64) -> bool {
         self.safer(from, to) != to
@@ -112,7 +113,7 @@ impl ActMode {
     }
 }
 
-/// In kelvin, where `act` states none.
+/// The supply temperature step in kelvin, if `act` gives none.
 pub const DEFAULT_SUPPLY_STEP: f64 = 0.5;
 
 /// The operator's consent to one kind of action.
@@ -120,14 +121,14 @@ pub const DEFAULT_SUPPLY_STEP: f64 = 0.5;
 pub struct Consent {
     pub kind: ActionKind,
     pub mode: ActMode,
-    /// The parts of the site that it covers; `None` for all.
+    /// The parts of the site that the consent covers. `None` means the whole site.
     pub only: Option<Vec<Entity>>,
-    /// The most margin that one change may spend.
+    /// The largest single change in the direction that reduces the safety margin.
     pub step: Option<f64>,
     pub every: Option<Span>,
     pub writes_per_day: u32,
     pub approval_lasts: Span,
-    /// Whether caps move all the time, to where a watt buys most.
+    /// Whether power is continuously reallocated to the GPUs that gain the most from each watt.
     pub shares_power: bool,
     /// Set in `measured` mode.
     pub leasing: Option<Leasing>,
@@ -138,7 +139,7 @@ pub struct Consent {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Leasing {
     pub lease: Span,
-    /// From setting a cap until it holds.
+    /// The time from setting a cap until it takes effect.
     pub cap_delay: Span,
 }
 

@@ -7,8 +7,9 @@ use crate::entity::{Entity, NodeId, RackId};
 use crate::job::Job;
 
 impl Site {
-    /// Gives a job the GPUs of a list such as `n[01-04],n09`, which may name single GPUs too. `count` GPUs
-    /// are spread evenly over the nodes; without it they are held whole. Returns the names that the site lacks.
+    /// Allocates to a job the GPUs of a list such as `n[01-04],n09`, which may also name single GPUs. `count`
+    /// GPUs are spread evenly over the nodes. Without `count`, the job gets whole nodes. Returns the names
+    /// that the site does not have.
     pub fn allocate(&self, job: &mut Job, list: &str, count: Option<u32>) -> Result<Vec<String>, String> {
         let mut names = id_ranges::expand_list(list)?;
         names.sort_unstable();

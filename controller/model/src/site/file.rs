@@ -40,7 +40,7 @@ pub struct Top {
     #[serde(default)]
     pub(super) act: ActFile,
     pub http: Option<Raw>,
-    // The table of sinks reads this one from the document.
+    // The sinks read this key directly from the document.
     #[serde(rename = "publish")]
     _publish: Option<Raw>,
     pub standby: Option<Raw>,

@@ -1,4 +1,4 @@
-//! What the site file leaves out, and what that keeps the controller from judging.
+//! What the site file leaves out, and what the controller cannot evaluate as a result.
 
 use indexmap::IndexMap;
 

@@ -12,7 +12,8 @@ impl Site {
         self[rack].air_loop.filter(|_| self[rack].cooling_loop.is_some())
     }
 
-    /// Each loop that carries heat of a rack on these two, with its share. With an `air` loop, `to_liquid` goes to the first.
+    /// Each loop that carries heat from a rack on `cooling` and `air`, with its share of that heat. If there
+    /// is an `air` loop, the fraction `to_liquid` goes to `cooling` and the rest to `air`.
     pub fn heat_shares(
         &self,
         cooling: Option<LoopId>,

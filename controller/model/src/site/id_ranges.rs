@@ -1,6 +1,6 @@
 //! Slurm-style ranges in ids, such as `n[01-04,09]` and `r[1-2]n[1-8]`.
 
-/// The most ids that one pattern may stand for. It is checked before any is made.
+/// The most ids that one pattern may expand to. The limit is checked before the ids are generated.
 const MAX_IDS: u64 = 100_000;
 
 pub fn expand(pattern: &str) -> Result<Vec<String>, String> {
@@ -29,7 +29,7 @@ pub fn expand(pattern: &str) -> Result<Vec<String>, String> {
     Ok(ids.into_iter().map(|id| id + rest).collect())
 }
 
-/// Several patterns, with commas or spaces between them.
+/// Expands several patterns that are separated by commas or spaces.
 pub fn expand_list(list: &str) -> Result<Vec<String>, String> {
     let mut is_in_range = false;
     let patterns = list.split(|c: char| {

@@ -36,7 +36,7 @@ use crate::version::Version;
 #[derive(Debug)]
 pub struct Site {
     pub name: String,
-    /// Of its file. A site within a scenario has none.
+    /// The version of the site file. A site that is embedded in a scenario has none.
     pub version: Option<Version>,
     pub tick: Span,
     pub contracted_power: Option<Watts>,
@@ -69,11 +69,12 @@ pub struct Feed {
     pub phases: u8,
     /// For a single-phase feed, the phase of its parent that it is on, from 0.
     pub phase: Option<usize>,
-    /// Whether its limit is one of current or apparent power, which a poor power factor uses up sooner.
+    /// Whether the limit is on current or apparent power, so that a poor power factor reaches it sooner.
     pub limits_current: bool,
-    /// Its output over its input.
+    /// The feed's output power divided by its input power.
     pub efficiency: f64,
-    /// Whether it is a catcher or lies below one, and so carries a rack only when the rack's other feeds are lost.
+    /// Whether the feed is a catcher or lies below one. It then carries a rack only when the rack's other
+    /// feeds are lost.
     pub is_catcher: bool,
     /// Whether it or a feed above it supplies the building's plant, and not IT equipment.
     pub is_mechanical: bool,
@@ -81,13 +82,13 @@ pub struct Feed {
     pub power_factor: Option<f64>,
     pub static_cap: Option<Watts>,
     pub other_load: Option<Watts>,
-    /// For how long it may carry more than its limit.
+    /// How long the feed may carry more than its limit.
     pub ride_through: Span,
     /// The racks plugged into this feed itself.
     pub own_racks: Vec<RackId>,
     /// The racks on it or anywhere below it.
     pub racks: Vec<RackId>,
-    /// Its place in [`Site::redundant_sets`].
+    /// The index of the feed's set in [`Site::redundant_sets`].
     pub set: usize,
     /// The feeds at its own level that take over some of its load when it is lost.
     pub backups: Vec<FeedId>,
@@ -112,9 +113,9 @@ pub struct CoolingLoop {
     pub supply_temp: Range<Celsius>,
     pub return_temp: Range<Celsius>,
     pub flow: Range<LitresPerMinute>,
-    /// Where flow is set through the differential pressure.
+    /// The differential pressure range, for a loop whose flow is set by pressure.
     pub dp: Range<Kilopascals>,
-    /// The most heat that it can take up.
+    /// The most heat that the loop can remove.
     pub capacity: Option<Watts>,
     pub partial: bool,
     /// The racks that name it as their `cooling_loop` or `air_loop`.
@@ -122,7 +123,8 @@ pub struct CoolingLoop {
 }
 
 impl CoolingLoop {
-    /// Whether it is liquid that reaches racks, for which the dew point is a floor.
+    /// Whether this is a liquid loop that serves racks directly, so that its supply must stay above the dew
+    /// point.
     pub fn can_condense(&self) -> bool {
         self.medium == Medium::Liquid && !self.racks.is_empty()
     }
@@ -135,7 +137,7 @@ pub struct Rack {
     pub cooling_loop: Option<LoopId>,
     pub air_loop: Option<LoopId>,
     pub zone: Option<String>,
-    /// The scheduler moves work only between racks of the same one.
+    /// The scheduler moves work only between racks of the same partition.
     pub partition: Option<String>,
     pub other_load: Option<Watts>,
     pub inlet_temp: Range<Celsius>,
@@ -155,9 +157,9 @@ pub struct Node {
     pub rack: RackId,
     pub gpus: Vec<GpuId>,
     pub overhead: Option<Watts>,
-    /// What it draws for each watt of its GPUs, fans and conversion included.
+    /// The node's draw per watt of GPU power, including fans and conversion losses.
     pub per_gpu_watt: f64,
-    /// What it draws with its GPUs at nothing.
+    /// The node's draw when its GPUs draw nothing.
     pub base_load: Option<Watts>,
     pub gpu_cap: Range<Watts>,
     pub gpu_temp: Range<Celsius>,
@@ -166,7 +168,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// The most that it draws while its GPUs together draw `gpus`.
+    /// The node's maximum draw while its GPUs together draw `gpus`.
     pub fn draw(&self, gpus: Watts) -> Option<Watts> {
         Some(self.base_load? + gpus * self.per_gpu_watt)
     }
@@ -176,7 +178,7 @@ impl Node {
 pub struct Gpu {
     pub id: String,
     pub node: NodeId,
-    /// Its node's, at hand.
+    /// A copy of the node's rack, for fast lookup.
     rack: RackId,
 }
 
@@ -246,7 +248,7 @@ impl Site {
         (0..self.count(kind)).map(move |index| kind.entity(index))
     }
 
-    /// An entity's id. Only the state knows a job's.
+    /// An entity's id. The site does not know job ids, so every job is named `job`.
     pub fn name_of(&self, entity: impl Into<Entity>) -> &str {
         match entity.into() {
             Entity::Site => "site",
@@ -275,7 +277,8 @@ impl Site {
             Some(entity) => Err(format!("`{name}` is a {}; name a {wanted} here", entity.kind().name())),
             None => {
                 let entities = kinds.iter().flat_map(|&kind| self.entities(kind));
-                // Spelling is compared for one error after another, so a huge site offers only its first names.
+                // The spelling comparison runs for every error, so on a huge site only the first names are
+                // candidates.
                 let names = entities.take(2000).map(|entity| self.name_of(entity));
                 let wanted = if kinds.len() == 1 { &wanted } else { "entity" };
                 Err(format!("no {wanted} has the id `{name}`; {}", suggest(name, names)))
@@ -291,7 +294,7 @@ impl Site {
         id.signal.made_from().map_or(Ok(id), refuse)
     }
 
-    /// The same, derived or not.
+    /// Like [`Self::find_point`], but also accepts derived signals.
     pub fn find_signal(&self, name: &str) -> Result<SignalId, String> {
         self.find_among(name, |_| true)
     }
@@ -304,7 +307,7 @@ impl Site {
         Ok(entity.kind().find_signal(signal, is_suggested)?.of(entity))
     }
 
-    /// Like [`Self::find_point`], without the cost of a message.
+    /// Like [`Self::find_signal`], without the cost of building an error message.
     pub fn point(&self, name: &str) -> Option<SignalId> {
         let (entity, signal) = name.rsplit_once('.')?;
         let (entity, signal) = (self.entity(entity)?, Signal::named(signal)?);
@@ -323,7 +326,7 @@ impl Site {
         }
     }
 
-    /// As the site file and JSON name it.
+    /// The name of a limit as it appears in the site file and in JSON.
     pub fn limit_id(&self, of: Limited) -> &str {
         match of {
             Limited::Feed(feed) => &self[feed].id,

@@ -11,7 +11,7 @@ pub(super) const MAX_GPU_WATTS: f64 = 5000.0;
 const IMPOSSIBLE_OVERLOAD: f64 = 10.0;
 
 impl Site {
-    /// It is the same for every GPU.
+    /// The physically possible range of a signal. All GPUs have the same ranges.
     pub fn plausible(&self, id: SignalId) -> RangeInclusive<f64> {
         use Signal::*;
         match (id.signal, id.entity) {

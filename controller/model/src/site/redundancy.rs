@@ -16,7 +16,7 @@ impl Site {
         self.redundant_set(feed).iter().copied().filter(move |&partner| partner != feed)
     }
 
-    /// `feed` and its ancestors, as far as they do not also supply `other`.
+    /// `feed` and its ancestors, stopping before the first one that also supplies `other`.
     pub fn apart_from(&self, feed: FeedId, other: FeedId) -> impl Iterator<Item = FeedId> {
         self.upstream(feed).take_while(move |&above| !self.is_under(other, above))
     }
@@ -51,7 +51,8 @@ pub(super) fn analyse(site: &mut Site) {
     }
 }
 
-/// Where one side of a rack is listed in more levels than the other, a feed's counterpart is the nearest in size.
+/// If one side of a rack's supply has more levels than the other, a feed's counterpart is the feed with the
+/// closest limit.
 fn most_alike(site: &Site, feed: FeedId, level: usize, other_side: &[FeedId]) -> Option<FeedId> {
     let distance = |&(its_level, &other): &(usize, &FeedId)| {
         ((site[other].limit / site[feed].limit).ln().abs(), its_level.abs_diff(level))

@@ -1,4 +1,4 @@
-//! Quantities in types that keep watts from degrees.
+//! Typed quantities, so that units such as watts and degrees cannot be mixed up.
 
 use std::fmt;
 use std::iter::Sum;

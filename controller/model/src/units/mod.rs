@@ -61,7 +61,7 @@ impl Dimension {
         }
     }
 
-    /// A value as people read it: scaled, rounded and with its unit.
+    /// Formats a value for display: scaled, rounded and with its unit.
     pub fn show(self, value: f64) -> String {
         match self {
             Self::Power if value.abs() >= 1e6 => format!("{:.2} MW", value / 1e6),
@@ -82,7 +82,7 @@ impl Dimension {
     }
 }
 
-/// By the Magnus formula, in °C, of air at `temp` with a relative `humidity` from 0 to 1.
+/// The dew point in °C of air at `temp` with a relative `humidity` from 0 to 1, by the Magnus formula.
 pub fn dew_point(temp: f64, humidity: f64) -> f64 {
     let gamma = humidity.ln() + 17.62 * temp / (243.12 + temp);
     243.12 * gamma / (17.62 - gamma)

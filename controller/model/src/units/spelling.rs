@@ -112,12 +112,12 @@ impl Quantity {
         self.unit.to_base(self.number)
     }
 
-    /// In the base unit, of a scale whose zero does not matter.
+    /// The quantity as a difference in the base unit, which ignores the unit's zero offset.
     pub fn as_difference(self) -> f64 {
         self.number * self.unit.scale
     }
 
-    /// `choices` names the units that would do, should the text have none.
+    /// `choices` lists the acceptable units for the error message.
     pub(super) fn parse(text: &str, choices: &str) -> Result<Self, String> {
         static SHAPE: LazyLock<Regex> =
             LazyLock::new(|| crate::pattern(r"^\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?)\s*$"));

@@ -1,4 +1,4 @@
-//! What `act` asks for, but the rest of the site file does not support.
+//! Checks that the rest of the site file supports what `act` asks for.
 
 use super::{RegisterResolution, Route, Wiring};
 use crate::entity::{Entity, GpuId, LoopId};
@@ -35,7 +35,8 @@ impl Site {
         problems
     }
 
-    /// An exception that is listed after its rule would be passed over in silence.
+    /// Reports a consent that earlier ones fully cover. An exception listed after its general rule would
+    /// otherwise be silently ignored.
     fn shadowing(&self, consent: &Consent) -> Option<Problem> {
         let targets: Vec<Entity> = match consent.kind {
             ActionKind::PowerCap => self.gpu_ids().map(Entity::from).collect(),
@@ -108,16 +109,16 @@ impl Site {
         let is_by_pressure =
             wiring.setpoint(kind, id.into()).is_some_and(|point| point.signal == Signal::DpSetpoint);
         let step = consent.step.or((kind == ActionKind::SupplyTemp).then_some(DEFAULT_SUPPLY_STEP));
-        let notch = match wiring.setpoint(kind, id.into()).and_then(|point| wiring.route(point)) {
+        let resolution = match wiring.setpoint(kind, id.into()).and_then(|point| wiring.route(point)) {
             Some(Route::Direct(Some(RegisterResolution { step, .. }))) if !is_by_pressure => step,
             _ => 0.0,
         };
-        let lacks = [
+        let requirements = [
             (
-                step.is_some_and(|step| step < notch - 1e-6),
+                step.is_some_and(|step| step < resolution - 1e-6),
                 format!(
                     "a `step` of at least {}, the least that its register can change by",
-                    (notch * 1e3).ceil() / 1e3
+                    (resolution * 1e3).ceil() / 1e3
                 ),
             ),
             (self.range(kind, id.into()).safe.is_none(), format!("its `{}.safe`; add it", kind.name())),
@@ -134,9 +135,9 @@ impl Site {
                 format!("a live {name}.flow point, as its flow is set by pressure; add one"),
             ),
         ];
-        lacks
+        requirements
             .into_iter()
-            .filter(|lack| lack.0)
+            .filter(|requirement| requirement.0)
             .map(|(_, what)| format!("acting on {name} needs {what}"))
             .collect()
     }

@@ -12,7 +12,7 @@ use crate::time::Span;
 #[derive(Clone, Debug, Default)]
 pub struct Wiring {
     pub routes: BTreeMap<SignalId, Route>,
-    /// Of the live points of feeds and loops.
+    /// The time after which each live point of a feed or loop goes stale.
     pub stale_after: BTreeMap<SignalId, Span>,
     /// Whether a scheduler can be steered.
     pub has_scheduler: bool,
@@ -20,7 +20,7 @@ pub struct Wiring {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Route {
-    /// To the device itself, which may hold only some values.
+    /// The write goes to the device itself, which may accept only certain values.
     Direct(Option<RegisterResolution>),
     Agent,
 }
@@ -32,18 +32,19 @@ pub struct RegisterResolution {
     pub step: f64,
 }
 
-/// For a device that takes any number, so that its log and ours stay readable.
+/// The resolution for a device that accepts any number. It keeps the device's log and the audit log readable.
 const HUNDREDTHS: RegisterResolution = RegisterResolution { origin: 0.0, step: 0.01 };
 
 impl Route {
-    /// The nearest value that the device can hold, on the side of `value` where `side` lies.
+    /// Rounds `value` towards `side`, to the nearest value that the device can hold.
     pub fn round(self, value: f64, side: f64) -> f64 {
         let RegisterResolution { origin, step } =
             if let Self::Direct(Some(resolution)) = self { resolution } else { HUNDREDTHS };
-        let notch = (value - origin) / step;
-        // The nudge keeps 20.3, which is not exact in binary, on its own notch.
-        let notch = if side > value { (notch - 1e-6).ceil() } else { (notch + 1e-6).floor() };
-        ((origin + notch * step) * 1e6).round() / 1e6
+        let steps = (value - origin) / step;
+        // The tolerance keeps a value such as 20.3, which is not exact in binary, from rounding to the next
+        // step.
+        let steps = if side > value { (steps - 1e-6).ceil() } else { (steps + 1e-6).floor() };
+        ((origin + steps * step) * 1e6).round() / 1e6
     }
 }
 
@@ -52,14 +53,15 @@ impl Wiring {
         self.routes.get(&point).copied()
     }
 
-    /// The writable point that an action would set. Flow goes by pressure where a CDU takes only that.
+    /// The writable point that an action would set. Flow is set through differential pressure if a CDU
+    /// accepts only that.
     pub fn setpoint(&self, kind: ActionKind, target: Entity) -> Option<SignalId> {
         let by_pressure = (kind == ActionKind::Flow).then_some(Signal::DpSetpoint);
         let mut points = kind.setpoint().into_iter().chain(by_pressure).map(|signal| signal.of(target));
         points.find(|point| self.routes.contains_key(point))
     }
 
-    /// Each node whose scheduler `act` allows to be steered, with its consent.
+    /// Each GPU node for which `act` allows the controller to steer the scheduler, with its consent.
     pub fn steered<'a>(&'a self, site: &'a Site) -> impl Iterator<Item = (NodeId, &'a Consent)> {
         site.node_ids().filter(|&node| self.has_scheduler && !site[node].gpus.is_empty()).filter_map(|node| {
             let consent = site.consent(ActionKind::Placement, node.into())?;

@@ -8,11 +8,11 @@ use super::PLACEHOLDER;
 use crate::problem::{KeyPath, Step, suggest};
 
 pub(super) const BLANK: &str = "the value is empty; fill it in, or remove the key";
-/// To YAML, a table is one long text.
+/// YAML parses a table, such as a CSV export, as one long string.
 pub(super) const ONLY_TEXT: &str =
     "expected YAML's `key: value` lines; if this is an export, `unstrand init` drafts a site file for it";
 
-/// The fix for a syntax error's line, if it holds one of the mistakes that are hard to see.
+/// Suggests a fix for a syntax error, if the cause is one of the common mistakes that are hard to see.
 pub(super) fn usual_fix(text: &str, line: Option<usize>) -> &'static str {
     static BARE_RANGE: LazyLock<Regex> = LazyLock::new(|| crate::pattern(r"[\s\[,][\w.-]+\[\d"));
     let line = line.and_then(|line| text.lines().nth(line.checked_sub(1)?)).unwrap_or_default();

@@ -17,11 +17,11 @@ use self::seek::Seek;
 use crate::problem::{FileError, FileErrors, KeyPath, Problem};
 use crate::text_file::{self, MIB};
 
-const SIZE_LIMIT: u64 = 16 * MIB;
-/// Finding a line costs a pass over the text, and nobody reads further than this.
-const PROBLEMS_SHOWN: usize = 20;
+const MAX_FILE_BYTES: u64 = 16 * MIB;
+/// Finding each problem's line costs a pass over the text, and nobody reads more problems than this.
+const MAX_PROBLEMS_SHOWN: usize = 20;
 
-/// What a draft holds where only the user knows the value.
+/// The placeholder in a drafted site file for a value that only the user knows.
 pub const PLACEHOLDER: &str = "FILL_IN";
 
 /// A YAML file with valid syntax.
@@ -33,7 +33,7 @@ pub struct Document {
 
 impl Document {
     pub fn open(path: &Path) -> Result<Self, FileError> {
-        Self::parse(path, text_file::read(path, SIZE_LIMIT)?)
+        Self::parse(path, text_file::read(path, MAX_FILE_BYTES)?)
     }
 
     pub fn parse(path: &Path, text: String) -> Result<Self, FileError> {
@@ -46,7 +46,7 @@ impl Document {
         if root.is_string() {
             return Err(FileError::new(path, Some(1), ONLY_TEXT));
         }
-        // One pass leaves the `<<` of an anchor that has one itself.
+        // If a merged anchor has a `<<` key itself, one pass leaves that key unresolved.
         while has_merge(&root) {
             root.apply_merge().map_err(syntax_error)?;
         }
@@ -67,8 +67,8 @@ impl Document {
 
     /// Gives each problem its line.
     pub fn locate(&self, problems: Vec<Problem>) -> FileErrors {
-        let unshown = problems.len().saturating_sub(PROBLEMS_SHOWN);
-        let mut errors: Vec<_> = (problems.into_iter().take(PROBLEMS_SHOWN))
+        let unshown = problems.len().saturating_sub(MAX_PROBLEMS_SHOWN);
+        let mut errors: Vec<_> = (problems.into_iter().take(MAX_PROBLEMS_SHOWN))
             .map(|Problem { at, message }| {
                 let place = self.place_of(&at);
                 FileError::new(&self.path, Some(place.as_ref().map_or(1, Location::line)), message)
@@ -87,9 +87,9 @@ impl Document {
         self.place_of(path).map(|place| place.line())
     }
 
-    /// The place of `path`, or of its nearest ancestor that is written out.
+    /// The location of `path`, or of its nearest ancestor that appears in the text.
     fn place_of(&self, path: &KeyPath) -> Option<Location> {
-        // serde_yaml gives positions only to errors, so raise one on arrival.
+        // serde_yaml gives positions only for errors, so `Seek` raises an error when it reaches the path.
         (1..=path.0.len()).rev().find_map(|depth| {
             Seek(&path.0[..depth])
                 .deserialize(serde_yaml::Deserializer::from_str(&self.text))

@@ -25,7 +25,7 @@ impl Raw {
         Self(Value::Mapping([(key.into(), text.into())].into_iter().collect()))
     }
 
-    /// Reads this value, which stands at `at`, as a `T`.
+    /// Parses this value as a `T`. `at` is the value's path, for error messages.
     pub fn parse<T: DeserializeOwned>(&self, at: &KeyPath) -> Result<T, Problem> {
         serde_path_to_error::deserialize(&self.0).map_err(|error| {
             let at = error.path().iter().fold(at.clone(), |at, segment| match segment {
@@ -79,7 +79,7 @@ impl Raw {
         Err(at.problem(plain_words(BLANK, &at)))
     }
 
-    /// This map, with the keys of `other` in place of its own.
+    /// This map, with the entries of `other` added and taking precedence.
     pub fn overlaid(&self, other: &Self) -> Self {
         match (self.0.clone(), other.0.clone()) {
             (Value::Mapping(mut keys), Value::Mapping(others)) => {
@@ -107,7 +107,8 @@ impl Raw {
         self.0.as_str()
     }
 
-    /// One instance of a template: its texts pass through `fill`, and `{ from, step }` becomes the number at `index`.
+    /// Instantiates a template. Its strings pass through `fill`, and `{ from, step }` becomes `from + step *
+    /// index`.
     pub fn instance(&self, index: usize, fill: &impl Fn(&str) -> String) -> Self {
         let Some(keys) = self.0.as_mapping() else { return self.clone() };
         let value = |value: &Value| match value {

@@ -1,4 +1,4 @@
-//! Finds the line of a key path, by a walk that fails there.
+//! Finds the line of a key path by walking the document and raising an error at that path.
 
 use std::fmt;
 
@@ -47,7 +47,8 @@ impl<'de> Visitor<'de> for Seek<'_> {
     }
 }
 
-/// Tells whether a key is the one sought. The path's last key fails, since its value may start a line lower.
+/// Tests whether a key is the one sought. The error is raised at the path's last key itself, because its
+/// value may start on the next line.
 struct SeekKey<'a> {
     key: &'a str,
     is_last: bool,

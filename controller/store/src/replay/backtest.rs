@@ -1,4 +1,5 @@
-//! Replays a period twice, as it ran and with edited policies. These field names are public JSON: add, but never rename.
+//! Replays a period twice: as it ran, and with edited policies. These field names are public JSON: add, but
+//! never rename.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -17,13 +18,13 @@ use crate::history::{Record, ReplayStart};
 use crate::store::Store;
 
 pub struct Backtester<'a> {
-    /// A shadow among them is tried as if it were active.
+    /// Any shadow policy in this list is run as if it were active.
     pub policies: &'a [PolicyFile],
-    /// In place of the recorded site file's.
+    /// If set, these replace the parameters of the recorded site file.
     pub params: Option<&'a Params>,
     pub start: Time,
     pub end: Time,
-    /// It may end the work.
+    /// The replay stops early when this returns `false`.
     pub goes_on: &'a dyn Fn() -> bool,
 }
 
@@ -75,8 +76,8 @@ impl Backtester<'_> {
             let edit = Edit { policies: &policies, params: self.params };
             let mut recorded = Rerun::begin(store, replay_start.place, &replay_header, None)?;
             let mut edited = Rerun::begin(store, replay_start.place, &replay_header, Some(edit))?;
-            edited.fill_beyond(&recorded, replay_start.place)?;
-            differences.break_off();
+            edited.fill_extra_windows(&recorded, replay_start.place)?;
+            differences.mark_break();
 
             let exit = replay_starts.get(index + 1).map_or(HistoryPosition::END, |next| next.place);
             recorded.history.between(replay_start.place, exit).records(
@@ -99,7 +100,7 @@ impl Backtester<'_> {
                         recorded.play(&event, &inputs, now)?;
                         edited.play(&event, &inputs, now)?;
                         let RecordedEvent::Tick { fingerprint } = event else { continue };
-                        edited.fill_beyond(&recorded, place)?;
+                        edited.fill_extra_windows(&recorded, place)?;
                         if now >= self.start {
                             let differs = result.count(now, fingerprint, &recorded, &edited);
                             differences.add(now, differs.then_some([&recorded.engine, &edited.engine]));
@@ -121,10 +122,11 @@ impl Backtester<'_> {
         Ok(result)
     }
 
-    /// Where the replay begins, and each place at which it must begin anew.
+    /// The position at which the replay begins, followed by each position at which it must restart.
     fn replay_starts(&self, mut all: Vec<ReplayStart>) -> Vec<ReplayStart> {
         let nearest = all.iter().rposition(|replay_start| replay_start.time <= self.start).unwrap_or(0);
-        // Only a replay from the daemon's own start can be checked, which is worth twice the work.
+        // Only a replay from the daemon's own startup can be checked against the recording. That is worth up
+        // to twice the work.
         let earliest = self.start - (self.end - self.start);
         let start = all
             .iter()
@@ -136,7 +138,7 @@ impl Backtester<'_> {
 }
 
 impl Backtest {
-    /// Returns whether the two differ at this tick.
+    /// Counts one tick, and returns whether the recorded and the edited run differ in it.
     fn count(&mut self, now: Time, fingerprint: u64, recorded: &Rerun, edited: &Rerun) -> bool {
         let replayed = recorded.engine.fingerprint();
         let differs = edited.engine.fingerprint() != replayed;
@@ -149,7 +151,7 @@ impl Backtest {
     }
 }
 
-/// With each shadow in the place of the active policy of its name.
+/// Returns the policies with each shadow replacing the active policy of the same name.
 fn promoted(files: &[PolicyFile]) -> Vec<PolicyFile> {
     let (shadows, active): (Vec<_>, Vec<_>) = files.iter().partition(|file| file.is_shadow());
     let by_name: IndexMap<_, _> =

@@ -1,4 +1,5 @@
-//! What two controllers decide differently, over many ticks. These field names are public JSON: add, but never rename.
+//! Collects the differences between two controllers' decisions over many ticks. These field names are public
+//! JSON: add, but never rename.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,8 +13,8 @@ use unstrand_model::report::{Finding, PolicyError};
 use unstrand_model::site::ActionKind;
 use unstrand_model::time::Time;
 
-/// Amounts that are closer than this share are the same.
-const SAME_WATTS: f64 = 0.01;
+/// Two wattages count as equal if they differ by no more than this fraction.
+const WATTS_TOLERANCE: f64 = 0.01;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct When {
@@ -60,7 +61,7 @@ pub struct RecommendationChange {
 pub(super) struct Differences {
     last_tick: Option<Time>,
     findings: IndexMap<(String, FindingChangeKind), FindingChange>,
-    /// One for each target.
+    /// Holds one entry for each action kind and target.
     recommendations: IndexMap<(ActionKind, String), RecommendationChange>,
     failures: IndexMap<(String, Option<usize>), PolicyError>,
 }
@@ -76,12 +77,12 @@ impl When {
 }
 
 impl Differences {
-    /// The time until the next tick does not count.
-    pub fn break_off(&mut self) {
+    /// Marks a break in the replay, so that the time until the next tick is not counted.
+    pub fn mark_break(&mut self) {
         self.last_tick = None;
     }
 
-    /// Takes a tick, with the recorded controller and the edited one if they differ in it.
+    /// Adds a tick. `pair` holds the recorded and the edited engine if they differ in this tick.
     pub fn add(&mut self, now: Time, pair: Option<[&Engine; 2]>) {
         let seconds = self.last_tick.replace(now).map_or(0.0, |last| (now - last).as_seconds());
         if let Some(pair) = pair {
@@ -118,7 +119,7 @@ impl Differences {
                 _ if !recorded.contains_key(id) => FindingChangeKind::Added,
                 _ if !edited.contains_key(id) => FindingChangeKind::Dropped,
                 (None, None) => continue,
-                (Some(a), Some(b)) if (a - b).abs() <= SAME_WATTS * a.abs() => continue,
+                (Some(a), Some(b)) if (a - b).abs() <= WATTS_TOLERANCE * a.abs() => continue,
                 _ => FindingChangeKind::Resized,
             };
             let key = (id.clone(), change);
@@ -152,7 +153,7 @@ impl Differences {
         }
     }
 
-    /// Targets that fared alike are put together.
+    /// Returns the differences. Targets with identical recommendation changes are merged into one entry.
     pub fn finish(self) -> (Vec<FindingChange>, Vec<RecommendationChange>, Vec<PolicyError>) {
         let mut alike = IndexMap::new();
         for ((kind, target), change) in self.recommendations {

@@ -1,7 +1,7 @@
-//! Looks back: runs stored history through the controller again, as it ran or with other policies.
+//! Replays stored history through the controller, either as it ran or with other policies.
 //!
-//! History holds the inputs. The tape adds all else that a decision rests on: when the controller looked and ticked,
-//! what the dispatcher had a hold on, and which files ran.
+//! History holds the inputs. The recorded events add everything else that a decision depends on: when the
+//! controller ingested and ticked, the dispatcher's actuation state, and which policy files ran.
 
 mod backtest;
 mod difference;
@@ -17,7 +17,7 @@ use crate::error::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReplayError {
-    /// What was asked cannot be answered. It says what to ask instead.
+    /// The request cannot be answered. The message says what to ask instead.
     #[error("{0}")]
     Refused(String),
     #[error(transparent)]

@@ -1,4 +1,4 @@
-//! One engine that is put through the recorded events.
+//! Runs one engine through the recorded events.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -22,7 +22,7 @@ use crate::error::StoreError;
 use crate::history::History;
 use crate::store::Store;
 
-/// What takes the place of the recorded policies, and perhaps of their parameters.
+/// The replacement for the recorded policies, and optionally for their parameters.
 #[derive(Clone, Copy)]
 pub(super) struct Edit<'a> {
     pub policies: &'a [PolicyFile],
@@ -32,7 +32,7 @@ pub(super) struct Edit<'a> {
 pub(super) struct Rerun {
     pub engine: Engine,
     pub history: History,
-    /// Whether it has had all that the daemon had.
+    /// Whether this engine has received all the inputs that the daemon had.
     pub is_exact: bool,
     is_edited: bool,
     points: Vec<SignalId>,
@@ -40,7 +40,7 @@ pub(super) struct Rerun {
 }
 
 impl Rerun {
-    /// Brings a controller to where the daemon's stood at `place`.
+    /// Builds an engine in the state that the daemon's engine had at `place`.
     pub fn begin(
         store: &Store,
         place: HistoryPosition,
@@ -83,7 +83,7 @@ impl Rerun {
         Ok(Self { engine, history, is_exact, is_edited: edit.is_some(), points, filled: Vec::new() })
     }
 
-    /// `inputs` are the cue's own share of the record.
+    /// `inputs` is the part of the record that belongs to this event.
     pub fn play(&mut self, event: &RecordedEvent, inputs: &Inputs, now: Time) -> Result<(), StoreError> {
         match event {
             RecordedEvent::Actuation(change) => self.engine.replay_actuation(change),
@@ -95,7 +95,7 @@ impl Rerun {
             RecordedEvent::Policies(_) if self.is_edited => {}
             RecordedEvent::Policies(versions) => self.engine.load_policies(&files(&self.history, versions)?),
             RecordedEvent::WindowsFilled(windows, fill) => {
-                let mut state = self.blank(windows.iter().filter_map(RecordedWindow::spec).collect());
+                let mut state = self.empty_state(windows.iter().filter_map(RecordedWindow::spec).collect());
                 self.is_exact &= self.history.refill(&mut state, *fill)?;
                 self.engine.adopt_windows(state, *fill);
             }
@@ -105,12 +105,12 @@ impl Rerun {
     }
 
     /// Fills the windows that only the edited policies read, from the history before `place`.
-    pub fn fill_beyond(&mut self, recorded: &Self, place: HistoryPosition) -> Result<(), StoreError> {
+    pub fn fill_extra_windows(&mut self, recorded: &Self, place: HistoryPosition) -> Result<(), StoreError> {
         let mut new = self.engine.state().windows().to_vec();
         new.retain(|spec| !self.filled.contains(spec) && !recorded.engine.state().windows().contains(spec));
         if !new.is_empty() {
             self.filled.extend(&new);
-            let (mut state, now) = (self.blank(new), self.engine.state().now());
+            let (mut state, now) = (self.empty_state(new), self.engine.state().now());
             let fill =
                 self.history.between(HistoryPosition::default(), place).fill_windows(&mut state, now)?;
             self.engine.adopt_windows(state, fill);
@@ -122,7 +122,7 @@ impl Rerun {
         self.engine.step(event, now, &mut drop);
     }
 
-    fn blank(&self, windows: Vec<WindowSpec>) -> State {
+    fn empty_state(&self, windows: Vec<WindowSpec>) -> State {
         State::keeping(self.engine.state().site().clone(), &self.points, windows)
     }
 }

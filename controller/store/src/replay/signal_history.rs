@@ -1,4 +1,4 @@
-//! One signal's past. These field names are public JSON: add, but never rename.
+//! The history of one signal. These field names are public JSON: add, but never rename.
 
 use std::sync::Arc;
 
@@ -29,9 +29,9 @@ pub struct SignalQuery<'a> {
     pub signal: &'a str,
     pub start: Time,
     pub end: Time,
-    /// Without it, every reading is a row.
+    /// The interval to aggregate over. If `None`, every reading is a row.
     pub step: Option<Span>,
-    /// It may end the work.
+    /// The query stops early when this returns `false`.
     pub goes_on: &'a dyn Fn() -> bool,
 }
 
@@ -71,22 +71,22 @@ impl SignalQuery<'_> {
         } else if self.step.is_some_and(|step| (self.end - self.start).0 / step.0 >= MAX_ROWS as i64) {
             return Err(ReplayError::Refused(too_many()));
         }
-        // A measured signal needs no other, and so none of the work of deriving.
-        let alone = self
+        // A measured signal depends on no other signal, so the work of deriving signals is skipped.
+        let measured = self
             .site
             .point(self.signal)
             .filter(|id| !signal.is_derived() && (signal != Signal::DewPoint || self.points.contains(id)));
         let mut state =
-            State::keeping(self.site.clone(), if alone.is_some() { &[] } else { self.points }, Vec::new());
+            State::keeping(self.site.clone(), if measured.is_some() { &[] } else { self.points }, Vec::new());
         let mut rows = Rows::new(self.start, self.end, self.step);
         let history = store.history(self.site.clone());
         self.add_thinned(&history, &mut rows)?;
         // A reading is stored some time after it was taken.
-        history.of_signal(alone).records(
+        history.of_signal(measured).records(
             rows.thinned_to - LEAD_IN,
             self.end + LEAD_IN,
             |Record { inputs, now, .. }| {
-                if let Some(id) = alone {
+                if let Some(id) = measured {
                     for &sample in &inputs.samples {
                         state.take_samples(&Inputs { samples: vec![sample], ..Inputs::default() }, now);
                         rows.add(state.reading(id), sample.time + sample.fresh_for);
@@ -98,7 +98,7 @@ impl SignalQuery<'_> {
                         _ => rows.cut(now),
                     }
                 }
-                Ok((alone.is_some() || now < self.end) && rows.done.len() <= MAX_ROWS && (self.goes_on)())
+                Ok((measured.is_some() || now < self.end) && rows.done.len() <= MAX_ROWS && (self.goes_on)())
             },
         )?;
         let rows = Some(rows.finish())
@@ -113,7 +113,8 @@ impl SignalQuery<'_> {
         })
     }
 
-    /// For the time before history begins, and for all of a long period in steps that need no more.
+    /// Adds rows from the thinned history. It is used for the time before full history begins, and for the
+    /// whole of a long period if the requested step is a multiple of the thinned step.
     fn add_thinned(&self, history: &History, rows: &mut Rows) -> Result<(), StoreError> {
         let Some(id) = self.site.point(self.signal) else { return Ok(()) };
         let is_coarse = self.step.is_some_and(|step| step.0 % Tier::of(id.entity).step().0 == 0);
@@ -139,12 +140,12 @@ struct Rows {
     start: Time,
     end: Time,
     step: Option<Span>,
-    /// Readings count from here on.
+    /// The end of the thinned data. Raw readings count only from this time on.
     thinned_to: Time,
-    /// The value that holds, from when and until when.
+    /// The current value, with the start and the end of its validity.
     open: Option<(f64, Time, Time)>,
     done: Vec<Row>,
-    /// By step, the milliseconds in its mean.
+    /// For each step, the milliseconds that its mean covers.
     weights: Vec<f64>,
 }
 
@@ -172,15 +173,15 @@ impl Rows {
         }
         self.close(time, false);
         self.open = value.map(|value| (value, time, until));
-        self.note(row(time, value, if value.is_some() { Quality::Good } else { reading.quality() }));
+        self.push_row(row(time, value, if value.is_some() { Quality::Good } else { reading.quality() }));
     }
 
-    /// Says that there is no value any longer.
+    /// Records that the signal has no value from `now` on.
     fn cut(&mut self, now: Time) {
         self.close(now, true);
     }
 
-    fn note(&mut self, row: Row) {
+    fn push_row(&mut self, row: Row) {
         if self.step.is_none() && (self.thinned_to..self.end).contains(&row.time) {
             self.done.push(row);
         }
@@ -190,20 +191,24 @@ impl Rows {
         let Some((value, from, until)) = self.open.take() else { return };
         let to = now.min(until).min(self.end);
         if is_cut || until < now {
-            self.note(row(to, None, Quality::Stale));
+            self.push_row(row(to, None, Quality::Stale));
         }
-        self.weigh(Spread { from: from.max(self.thinned_to), to, min: value, mean: value, max: value }, 1.0);
+        self.add_to_steps(
+            Spread { from: from.max(self.thinned_to), to, min: value, mean: value, max: value },
+            1.0,
+        );
     }
 
     fn add_thinned(&mut self, spread: Spread, good_for: Span) {
         let Spread { from, to, min, mean, max } = spread;
-        self.note(Row { min: Some(min), max: Some(max), ..row(from, Some(mean), Quality::Good) });
-        self.weigh(spread, good_for.as_seconds() / (to - from).as_seconds());
+        self.push_row(Row { min: Some(min), max: Some(max), ..row(from, Some(mean), Quality::Good) });
+        self.add_to_steps(spread, good_for.as_seconds() / (to - from).as_seconds());
         self.thinned_to = to;
     }
 
-    /// Adds to each step that it overlaps. It was good for this `share` of its time.
-    fn weigh(&mut self, Spread { from, to, min, mean, max }: Spread, share: f64) {
+    /// Adds a spread to each step that it overlaps. `share` is the fraction of the spread's time for which
+    /// the signal was good.
+    fn add_to_steps(&mut self, Spread { from, to, min, mean, max }: Spread, share: f64) {
         let Some(step) = self.step else { return };
         let first = usize::try_from((from - self.start).0 / step.0).unwrap_or(0);
         for (row, weight) in

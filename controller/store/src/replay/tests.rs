@@ -164,7 +164,7 @@ fn a_signals_history_has_gaps_where_it_had_no_value_and_never_a_zero() {
     let mut daemon = Daemon::start();
     let site = daemon.engine.state().site().clone();
     let at = |seconds| START + Span::seconds(seconds);
-    // The last is stored after the period has ended.
+    // The last sample is stored after the period has ended.
     for (seconds, watts) in [(0, 1000.0), (10, 2000.0), (60, 1e9), (70, 500.0)] {
         let record = inputs(&site, at(seconds), &[("f.power", watts)]);
         daemon.writer.append(&record, at(if seconds == 70 { 81 } else { seconds })).unwrap();

@@ -19,7 +19,8 @@ impl Builder {
             .filter(|factor| POWER_FACTORS.contains(factor));
         let lowest_factor = factors.reduce(f64::min);
         for (index, mut feed) in feeds.into_iter().enumerate() {
-            // The power factor is the load's, and a UPS carries the same kind of load as the other feeds do.
+            // Power factor is a property of the load, and a UPS carries the same kind of load as the other
+            // feeds. A feed rated in VA therefore defaults to the lowest declared power factor.
             if matches!(feed.limit, Rating::VoltAmps(_)) {
                 feed.power_factor = feed.power_factor.or(lowest_factor.map(Fraction));
             }

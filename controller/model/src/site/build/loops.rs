@@ -16,8 +16,8 @@ impl Builder {
             self.check_range(&written.return_temp, &at, "return_temp");
             self.check_range(&written.flow, &at, "flow");
             self.check_range(&written.dp, &at, "dp");
-            let usual_coolant = if written.medium == Medium::Air { Coolant::AIR } else { Coolant::WATER };
-            let coolant = written.coolant.unwrap_or(usual_coolant);
+            let default_coolant = if written.medium == Medium::Air { Coolant::AIR } else { Coolant::WATER };
+            let coolant = written.coolant.unwrap_or(default_coolant);
             if (coolant.density < 100.0) != (written.medium == Medium::Air) {
                 self.refuse(
                     &at,

@@ -35,7 +35,7 @@ impl SiteFile {
         Ok(file)
     }
 
-    /// Reads the site that stands at `at` in a document.
+    /// Reads the site at the path `at` in a document.
     pub fn from_yaml(raw: &Raw, at: &KeyPath) -> Result<Self, Vec<Problem>> {
         let top: file::Top = raw.parse(at)?;
         raw.refuse_blanks_in(&["sources", "http", "publish", "standby"], at)?;
@@ -46,23 +46,23 @@ impl SiteFile {
                 .problem("max_size: would keep nothing; give the room that the store may take")
                 .into());
         }
-        let usual = Site::blank();
+        let defaults = Site::blank();
         let site = Site {
             name: top.name.0,
-            tick: top.tick.unwrap_or(usual.tick),
+            tick: top.tick.unwrap_or(defaults.tick),
             contracted_power: top.contracted_power,
-            dew_point_margin: top.dew_point_margin.unwrap_or(usual.dew_point_margin),
+            dew_point_margin: top.dew_point_margin.unwrap_or(defaults.dew_point_margin),
             history: top.history,
             prices: top.prices,
             largest_node: top.nodes.iter().map(|node| u32::from(node.gpus)).max().unwrap_or(0),
             params: top.params,
-            ..usual
+            ..defaults
         };
         let mut builder = Builder { site, problems: Vec::new() };
         builder.check_top(at);
         builder.add_feeds(top.feeds, &at.key("feeds"));
         builder.add_loops(top.cooling_loops, &at.key("cooling_loops"));
-        // What follows walks the trees, which must hold no cycle.
+        // The next steps walk the feed and loop trees, so they run only if those have no cycle.
         if builder.problems.is_empty() {
             builder.add_racks(top.racks, &at.key("racks"));
             builder.add_nodes(top.nodes, &at.key("nodes"));
@@ -82,7 +82,7 @@ impl SiteFile {
 }
 
 impl Site {
-    /// With nothing in it, and every default.
+    /// An empty site with every setting at its default.
     pub fn blank() -> Self {
         Self {
             name: String::new(),

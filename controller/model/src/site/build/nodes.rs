@@ -51,7 +51,7 @@ impl Builder {
             for id in ids {
                 self.add_node(id, rack, &written, &at);
             }
-            // One doubled range would otherwise be reported for each of its nodes and GPUs.
+            // A duplicated range would otherwise be reported once for each of its nodes and GPUs.
             self.problems.truncate(problems_before + 1);
         }
     }

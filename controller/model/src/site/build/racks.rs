@@ -1,4 +1,4 @@
-//! The site file's `racks`, each entered on the feeds and loops that serve it.
+//! The site file's `racks`. Each rack is also registered on the feeds and loops that serve it.
 
 use super::Builder;
 use crate::entity::{EntityKind, FeedId, LoopId, RackId};

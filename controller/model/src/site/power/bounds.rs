@@ -1,11 +1,11 @@
-//! The least and the most that something draws or passes, with the times of the readings that tell.
+//! Lower and upper bounds on a load, with the times of the readings that they are based on.
 
 use std::iter::Sum;
 use std::ops::Add;
 
 use crate::time::{Span, Time};
 
-/// Readings that are closer than this count as taken together.
+/// Readings taken no further apart than this count as simultaneous.
 const SIMULTANEOUS: Span = Span::seconds(30);
 
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,7 @@ impl Bounds {
         Self { least: value, most: value, oldest: time, newest: time, until }
     }
 
-    /// Other values that rest on the same readings.
+    /// Returns new bounds that keep the same reading times.
     pub fn with(self, least: f64, most: f64) -> Self {
         Self { least, most, ..self }
     }
@@ -40,7 +40,7 @@ impl Bounds {
         if factor == 0.0 { Self::NOTHING } else { self.with(self.least * factor, self.most * factor) }
     }
 
-    /// Whether any of its readings was taken clearly after all of the other's.
+    /// Whether the newest reading in `self` is clearly later than every reading in `other`.
     pub fn is_newer_than(self, other: Self) -> bool {
         self.newest > Time::LONG_AGO
             && other.newest > Time::LONG_AGO

@@ -1,4 +1,5 @@
-//! Fits the watts that findings call stranded into the room, since each would have to be drawn through the feeds.
+//! Limits the stranded watts that findings claim to the available headroom, because the feeds would have to
+//! carry those watts.
 
 use std::collections::BTreeMap;
 
@@ -11,16 +12,16 @@ use crate::entity::{Entity, FeedId, RackId};
 
 pub struct Claim<'a> {
     pub entity: Entity,
-    /// Where a job runs.
+    /// For a claim on a job, the racks that the job runs in.
     pub racks: &'a [RackId],
     pub watts: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Fitted {
-    /// The most that there is room for, if no other claim is met.
+    /// The headroom at the claim's location if no other claim is granted.
     pub room: f64,
-    /// What it gets beside all the others.
+    /// The watts granted to this claim when all claims share the headroom.
     pub watts: f64,
 }
 
@@ -32,7 +33,8 @@ enum Location {
 }
 
 impl Room<'_> {
-    /// Watts on a feed are spread over its places as in `places`. A limit whose load is not known bounds them too.
+    /// Shares the headroom among the claims. A claim on a feed is spread over the feed's places in proportion
+    /// to `places`. A constraint whose load is unknown still bounds the claims by its declared limit.
     pub fn fit(&self, places: &[Option<f64>], claims: &[Claim]) -> Vec<Fitted> {
         let site = self.site;
         let mut asked: IndexMap<Location, f64> = IndexMap::new();

@@ -1,4 +1,4 @@
-//! The limits and the worst loads that the site file declares.
+//! The limits and the worst-case loads that the site file declares.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::site::{Node, Site};
 use crate::units::Watts;
 
 impl PowerModel {
-    /// By constraint. A limit that is not given is infinite.
+    /// The limit of each constraint. A limit that the site file does not give is infinite.
     pub fn declared_limits(&self, site: &Site) -> Vec<f64> {
         let limit = |of: Limited| match of {
             Limited::Feed(feed) => Some(site[feed].limit),
@@ -21,7 +21,7 @@ impl PowerModel {
 }
 
 impl Site {
-    /// The most that a rack draws with each GPU at `cap`, if the site file tells.
+    /// A rack's maximum draw with each GPU at `cap`. `None` if the site file lacks a figure that is needed.
     pub fn rack_draw_at(&self, rack: RackId, cap: impl Fn(&Node) -> Option<Watts>) -> Option<Watts> {
         let rack = &self[rack];
         let nodes = rack.nodes.iter().map(|&node| {
@@ -31,12 +31,13 @@ impl Site {
         nodes.chain([rack.other_load.or((!rack.nodes.is_empty()).then_some(Watts::ZERO))]).sum()
     }
 
-    /// The same at the safe caps, or the highest where there is no safe one.
+    /// A rack's maximum draw with each GPU at its safe cap, or at its maximum cap if it has no safe cap.
     pub fn guaranteed_rack_draw(&self, rack: RackId) -> Option<Watts> {
         self.rack_draw_at(rack, |node| node.gpu_cap.safe.or(node.gpu_cap.max))
     }
 
-    /// Taken in the site's order, the nodes that every feed can carry at so much each, with any one feed lost.
+    /// The nodes that the feeds can carry at `per_node` each with any one feed lost. Nodes are admitted in
+    /// the order of the site file.
     pub fn nodes_that_fit(&self, per_node: Watts) -> Vec<NodeId> {
         let (weights, limits) = (Weights::new(self), self.power.declared_limits(self));
         let mut loads = weights.with_other_loads(self, &[]);
@@ -75,7 +76,8 @@ impl Site {
 }
 
 impl Weights {
-    /// By constraint, its worst phase with each rack at this draw. It is unknown where any load on it is not declared.
+    /// The worst-phase load on each constraint with each rack at `draw`. An entry is `None` if any load on
+    /// that constraint is undeclared.
     pub fn declared_loads(&self, site: &Site, draw: impl Fn(RackId) -> Option<Watts>) -> Vec<Option<f64>> {
         let draws: Vec<_> = site.rack_ids().map(draw).collect();
         let known: Vec<_> = draws.iter().map(|draw| draw.unwrap_or(Watts::ZERO)).collect();

@@ -1,6 +1,7 @@
-//! What each feed carries by the meters, now and with each other feed lost.
+//! Each feed's metered load, in normal running and after the loss of each other feed.
 //!
-//! Where the meters cannot tell whose a load is, it is taken to be the one that would move the most.
+//! If the meters cannot show which cord a load is on, the load is assigned to the cord that would transfer
+//! the most on failover.
 
 use super::bounds::Bounds;
 use super::flow::{Flow, Meter};
@@ -15,9 +16,9 @@ use crate::time::Time;
 /// One constraint's load on its worst phase, in watts.
 #[derive(Clone, Copy, Debug)]
 pub struct CaseLoad {
-    /// `None` where the meters and the site file do not bound it.
+    /// The upper bound of the load. `None` if neither the meters nor the site file bound it.
     pub most: Option<f64>,
-    /// Whether fresh meters of feeds show all of it.
+    /// Whether fresh feed meter readings cover the whole load.
     pub is_metered: bool,
     /// When the first of those readings goes stale.
     pub until: Time,
@@ -25,25 +26,25 @@ pub struct CaseLoad {
 
 #[derive(Debug)]
 pub struct FeedLoads {
-    /// By constraint, without the two of the whole site.
+    /// Indexed by constraint. The two site-wide constraints are left out.
     pub cases: Vec<CaseLoad>,
     pub corrections: Corrections,
 }
 
-/// All that is on a feed and below it, in the watts of [`Flow`].
+/// The total load on a feed and below it, in top-feed watts (see [`Flow`]).
 #[derive(Clone, Copy)]
 struct Total {
     watts: Bounds,
-    /// The part of `watts.most` that is only what racks without readings might draw.
+    /// The part of `watts.most` that is only the possible draw of racks without readings.
     unmeasured: f64,
     likely: f64,
     /// How much the apparent power exceeds the real, as far as currents are measured.
     reactive: Option<f64>,
 }
 
-/// What one case of failure has drawn from a section so far.
+/// How much of a section's unattributed load one failure case has already counted.
 #[derive(Clone, Copy, Default)]
-struct Drawn {
+struct Counted {
     case: Option<usize>,
     unassigned: f64,
     has_excess: bool,
@@ -55,13 +56,13 @@ struct Failover<'a> {
     totals: &'a [Total],
     imbalance: Option<&'a Imbalance>,
     losses: &'a [f64],
-    /// By rack, the most that the site file lets it draw.
+    /// Each rack's maximum draw according to the site file.
     rack_maxima: &'a [f64],
-    drawn: Vec<Drawn>,
+    counted: Vec<Counted>,
 }
 
 impl FeedLoads {
-    /// Corrections that no meter shows now stay as they were `before`.
+    /// A correction that no meter currently measures keeps its value from `before`.
     pub fn new(
         site: &Site,
         flow: &Flow,
@@ -91,13 +92,13 @@ impl FeedLoads {
             imbalance: imbalance.as_ref(),
             losses: &corrections.losses,
             rack_maxima,
-            drawn: vec![Drawn::default(); site.feeds.len()],
+            counted: vec![Counted::default(); site.feeds.len()],
         };
         let mut cases = Vec::with_capacity(model.constraints.len());
         for ((id, feed), total) in site.feed_ids().zip(&site.feeds).zip(&totals) {
             let (meter, to_own) = (&flow.meters[id.index()], model.at_top[id.index()].recip());
             let real = total.likely * to_own;
-            // What its current would be in watts at the declared power factor, beyond its real power.
+            // The feed's current, converted to watts at the declared power factor, minus its real power.
             let extra = total.reactive.filter(|_| feed.limits_current && real > 0.0).map(|reactive| {
                 ((real + reactive * to_own) * feed.power_factor.unwrap_or(1.0) - real).max(0.0)
             });
@@ -114,7 +115,8 @@ impl FeedLoads {
                     * corrections.current[id.index()];
                 let is_bounded =
                     total.watts.most.is_finite() && gain.watts.is_finite() && !matches!(meter, Meter::Silent);
-                // A load over the limit counts as unknown if it rests on what racks without readings might draw.
+                // A load over the limit counts as unknown if it depends on the possible draw of racks without
+                // readings.
                 let is_conclusive =
                     |watts: &f64| *watts <= feed.limit.0 || total.unmeasured * to_own < 0.01 * feed.limit.0;
                 cases.push(CaseLoad {
@@ -127,8 +129,8 @@ impl FeedLoads {
         Self { cases, corrections }
     }
 
-    /// By constraint, what the loads that are seen now would put on it in the intact tree. It stands in where the
-    /// meters' own sums cannot: while a feed is out, or a meter is silent.
+    /// The load that the currently observed draws would put on each constraint with all feeds in service.
+    /// This is the fallback while a feed is out or a meter is silent, when the metered sums are unusable.
     pub fn rebuilt(site: &Site, flow: &Flow, weights: &Weights, outages: &OutageDetector) -> Vec<f64> {
         let racks = flow.rack_draws_if_shared(site, |feed| outages.has_handed_over(feed));
         let mut loads: Vec<_> = weights.spread(site, &racks).into_iter().map(PerPhase::worst).collect();
@@ -183,7 +185,7 @@ fn totals(site: &Site, flow: &Flow) -> Vec<Total> {
     totals
 }
 
-/// What a loss moves onto a feed, in that feed's own watts.
+/// The load that a feed gains when another feed is lost, in watts at the surviving feed.
 struct Gain {
     watts: f64,
     imbalance: PerPhase,
@@ -199,7 +201,7 @@ impl Failover<'_> {
         let (Some(lost), Some(first)) = (model.constraints[case].lost, model.transfers[case].first()) else {
             return gain;
         };
-        let (mut its_losses, mut maybe_loss, mut maybe_lag, mut racks_could_add) = (0.0, 0.0, 0.0, 0.0);
+        let (mut transfer_losses, mut maybe_loss, mut maybe_lag, mut racks_could_add) = (0.0, 0.0, 0.0, 0.0);
         let mut imbalances = ImbalanceSum::default();
         for transfer in &model.transfers[case] {
             let (cord, bounds) = (model.cords[transfer.cord], flow.cords[transfer.cord]);
@@ -210,16 +212,16 @@ impl Failover<'_> {
             }
             let mut watts = most;
             if let Some(top) = section {
-                let (section, drawn) = (&flow.sections[top.index()], &mut self.drawn[top.index()]);
-                if drawn.case != Some(case) {
-                    *drawn = Drawn { case: Some(case), ..Drawn::default() };
+                let (section, counted) = (&flow.sections[top.index()], &mut self.counted[top.index()]);
+                if counted.case != Some(case) {
+                    *counted = Counted { case: Some(case), ..Counted::default() };
                 }
-                let extra = (most - bounds.least).min(section.unassigned - drawn.unassigned).max(0.0);
-                drawn.unassigned += extra;
+                let extra = (most - bounds.least).min(section.unassigned - counted.unassigned).max(0.0);
+                counted.unassigned += extra;
                 watts = bounds.least + extra;
                 let may_have_excess =
                     cord.rack.is_none() && (cord.feed == top || site[cord.feed].other_load.is_none());
-                if may_have_excess && !std::mem::replace(&mut drawn.has_excess, true) {
+                if may_have_excess && !std::mem::replace(&mut counted.has_excess, true) {
                     watts += section.unlisted;
                     maybe_loss += weight * section.maybe_loss;
                     maybe_lag += weight * section.maybe_lag;
@@ -231,51 +233,52 @@ impl Failover<'_> {
                 return Gain { watts, is_metered: false, ..gain };
             }
             gain.watts += weight * watts;
-            its_losses +=
+            transfer_losses +=
                 weight * watts * (self.losses[transfer.onto.index()] / self.losses[survivor.index()] - 1.0);
             if let Some(imbalance) = self.imbalance {
                 let sure = if section.is_some() { bounds.least } else { watts };
                 imbalances.add(&imbalance.cords[transfer.cord], weight, sure, watts - sure);
             }
             if let Some(rack) = cord.rack {
-                let left = self.most_on_a_cord(rack) * at_top - watts;
-                // A rack that reads more than the site file allows it may draw anything.
+                let left = self.max_per_cord(rack) * at_top - watts;
+                // A rack that reads above its declared maximum has no known upper bound.
                 racks_could_add += if left < -1.0 { f64::INFINITY } else { weight * left.max(0.0) };
             }
         }
-        // It is never more than the lost feed carries.
-        let most_weight = first.gain / model.at_top[model.cords[first.cord].feed.index()];
-        let most = most_weight * self.totals[lost.index()].watts.most;
+        // The transferred load never exceeds what the lost feed carries.
+        let max_weight = first.gain / model.at_top[model.cords[first.cord].feed.index()];
+        let most = max_weight * self.totals[lost.index()].watts.most;
         if maybe_lag > racks_could_add {
-            // The rest is on other racks, but only as far as the site file lets those draw it.
+            // The remaining load may be on other racks, but only up to their declared maximum draw.
             racks_could_add +=
-                most_weight * (self.totals[lost.index()].watts.most - self.declared_most(lost)).max(0.0);
+                max_weight * (self.totals[lost.index()].watts.most - self.declared_max(lost)).max(0.0);
         }
         let as_load = (gain.watts + maybe_lag.min(racks_could_add)).min(most);
-        gain.watts = (as_load + its_losses).max((as_load + maybe_loss).min(most));
+        gain.watts = (as_load + transfer_losses).max((as_load + maybe_loss).min(most));
         if let Some(imbalance) = self.imbalance {
-            let of_lost = imbalance.of_feed[lost.index()] * most_weight
+            let of_lost = imbalance.of_feed[lost.index()] * max_weight
                 + PerPhase::BALANCED * (most - gain.watts).max(0.0);
             let moved =
                 if site[lost].phases == 3 { imbalances.total().min(of_lost) } else { imbalances.total() };
-            gain.imbalance = moved.with_losses(1.0 + its_losses / as_load.max(1.0));
+            gain.imbalance = moved.with_losses(1.0 + transfer_losses / as_load.max(1.0));
         }
         gain
     }
 
-    fn most_on_a_cord(&self, rack: RackId) -> f64 {
+    fn max_per_cord(&self, rack: RackId) -> f64 {
         let cords = self.site[rack].feeds.iter().filter(|&&cord| !self.site[cord].is_catcher);
         self.rack_maxima[rack.index()] / cords.count().max(1) as f64
     }
 
-    /// What the site file lets a feed carry in normal running, in the watts of [`Flow`].
-    fn declared_most(&self, feed: FeedId) -> f64 {
+    /// A feed's declared maximum load in normal running, in top-feed watts (see [`Flow`]).
+    fn declared_max(&self, feed: FeedId) -> f64 {
         let (site, model) = (self.site, &self.site.power);
-        let racks: f64 = site[feed].racks.iter().map(|&rack| self.most_on_a_cord(rack)).sum();
+        let racks: f64 = site[feed].racks.iter().map(|&rack| self.max_per_cord(rack)).sum();
         (racks + model.constraints[model.of_feed(feed).start].other_load.0) * model.at_top[feed.index()]
     }
 
-    /// A feed's `other_load` holds also while a partner is lost, so only what it has not drawn yet can move onto it.
+    /// A feed's `other_load` bound also applies while a partner is lost, so only the unused part of that
+    /// bound can transfer onto the feed.
     fn room_for_unlisted(&self, feed: FeedId) -> f64 {
         let Some(declared) = self.site[feed].other_load else { return f64::INFINITY };
         let Some(top) = self.flow.section_of[feed.index()] else { return 0.0 };

@@ -1,10 +1,12 @@
 //! Attributes the power that the feeds' meters show to the cords below them.
 //!
-//! The meters divide the tree into sections: a metered feed, with everything below it down to the next meters. A
-//! section's own load is its meter less those. Racks' readings and declared maxima bound each cord's part of that, and
-//! what no cord can account for is unlisted load, or a loss.
+//! The meters divide the tree into sections. A section is a metered feed with everything below it, down to
+//! the next meters. Its own load is its meter reading minus the readings of those next meters. Rack readings
+//! and declared maxima bound each cord's part of that load. What no cord can account for is unlisted load or
+//! a distribution loss.
 //!
-//! Watts here are as the top feed sees them, by the declared efficiencies, so that they add up across levels.
+//! All watts here are top-feed watts: the load as seen at the top feed, converted by the declared
+//! efficiencies, so that loads at different levels can be added.
 
 use super::bounds::Bounds;
 use super::losses::LossEstimator;
@@ -16,11 +18,11 @@ use crate::units::Watts;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Meter {
-    /// Its currents may still show the phases.
+    /// The feed has no power meter. Its current readings may still give the phase balance.
     Absent {
         phases: Option<PerPhase>,
     },
-    /// It is mapped, but has no good reading.
+    /// The meter is mapped, but has no good reading.
     Silent,
     Good(MeterReading),
 }
@@ -30,7 +32,7 @@ pub struct MeterReading {
     pub watts: Bounds,
     /// Each phase's current over their mean, where all three are measured.
     pub phases: Option<PerPhase>,
-    /// Where current and voltage are known.
+    /// The apparent power, if current and voltage are known.
     pub volt_amps: Option<f64>,
 }
 
@@ -51,20 +53,21 @@ impl Meter {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Section {
-    /// The sums of the next meters down, and of the section's own cords.
+    /// `meters` is the sum of the next meters down. `cords` is the sum of the section's own cords.
     pub meters: Bounds,
     pub cords: Bounds,
-    /// Whether one of those meters is of a feed that counts as out, and may be back without having shown it yet.
+    /// Whether one of the next meters is on a feed that counts as out. That feed may already be back before
+    /// its meter shows it.
     pub has_dead_feed: bool,
-    /// How far newer readings from below show the load to have risen since its own meter was read.
+    /// How much the load has risen since the section's meter was read, according to newer readings below it.
     pub risen: f64,
-    /// Load beyond the cords' least, which may be on any of them.
+    /// Load above the sum of the cords' lower bounds. It may be on any of the cords.
     pub unassigned: f64,
-    /// Load beyond the cords' most, in three parts. This one is unlisted load.
+    /// Load above the sum of the cords' upper bounds is split into three parts. This part is unlisted load.
     pub unlisted: f64,
-    /// This one may be a loss instead.
+    /// The part that may be a distribution loss rather than a load.
     pub maybe_loss: f64,
-    /// This one may be listed load that the slower meters have not shown yet.
+    /// The part that may be listed load which slower meters have not reported yet.
     pub maybe_lag: f64,
 }
 
@@ -88,18 +91,19 @@ impl Section {
 #[derive(Debug, Default)]
 pub struct Flow {
     pub(super) meters: Vec<Meter>,
-    /// By feed, the metered feed at or above it. There is none above the highest meters.
+    /// For each feed, the nearest metered feed at or above it. `None` for feeds above the highest meters.
     pub(super) section_of: Vec<Option<FeedId>>,
-    /// By metered feed.
+    /// Indexed by feed. Only the entries of metered feeds are used.
     pub(super) sections: Vec<Section>,
-    /// By cord.
+    /// The bounds of each cord's load.
     pub(super) cords: Vec<Bounds>,
-    /// By cord, its likeliest load, where there is anything to go by.
+    /// The most likely load of each cord, if there is any basis for an estimate.
     pub(super) estimates: Vec<Option<f64>>,
 }
 
 impl Flow {
-    /// `racks` has what each rack draws by its own readings and the site file. A dead feed has [`Meter::DEAD`].
+    /// `racks` bounds each rack's draw from its own readings and the site file. The meter of a dead feed must
+    /// be [`Meter::DEAD`].
     pub fn new(
         site: &Site,
         meters: Vec<Meter>,
@@ -114,26 +118,26 @@ impl Flow {
             meters,
             ..Self::default()
         };
-        let mut is_blind = vec![false; site.feeds.len()];
+        let mut is_under_silent_meter = vec![false; site.feeds.len()];
         for &feed in &model.top_down {
             let above = site[feed].parent.and_then(|parent| flow.section_of[parent.index()]);
             flow.section_of[feed.index()] = flow.meters[feed.index()].reading().map(|_| feed).or(above);
-            is_blind[feed.index()] = matches!(flow.meters[feed.index()], Meter::Silent)
-                || site[feed].parent.is_some_and(|parent| is_blind[parent.index()]);
+            is_under_silent_meter[feed.index()] = matches!(flow.meters[feed.index()], Meter::Silent)
+                || site[feed].parent.is_some_and(|parent| is_under_silent_meter[parent.index()]);
         }
 
         let mut shares = vec![1.0; site.feeds.len()];
         for (id, feed) in site.feed_ids().zip(&site.feeds) {
             let is_unknown = match flow.section_of[id.index()] {
                 Some(_) => feed.other_load.is_none() && feed.is_bare(),
-                None => feed.other_load.is_none() || is_blind[id.index()],
+                None => feed.other_load.is_none() || is_under_silent_meter[id.index()],
             };
             let most = if is_unknown { f64::INFINITY } else { feed.other_load.map_or(0.0, |load| load.0) };
             flow.cords.push(Bounds::up_to(most * model.at_top[id.index()]));
         }
-        let is_plain = !is_dead.contains(&true) && site.feeds.iter().all(|feed| !feed.is_catcher);
+        let all_cords_share = !is_dead.contains(&true) && site.feeds.iter().all(|feed| !feed.is_catcher);
         for (rack, draw) in site.racks.iter().zip(racks) {
-            let live = if is_plain {
+            let live = if all_cords_share {
                 &rack.feeds
             } else {
                 &carrying(site, &rack.feeds, |cord| is_dead[cord.index()])
@@ -146,16 +150,16 @@ impl Flow {
         }
         flow.add_up(site, is_dead, losses);
         flow.balance(site, losses);
-        flow.estimate(site, &shares, &is_blind);
+        flow.estimate(site, &shares, &is_under_silent_meter);
         flow
     }
 
-    /// A feed's reading as it was taken.
+    /// A feed's meter reading in top-feed watts, not adjusted for any later rise.
     pub(super) fn reading(&self, site: &Site, feed: FeedId) -> Option<Bounds> {
         Some(self.meters[feed.index()].reading()?.watts.times(site.power.at_top[feed.index()]))
     }
 
-    /// The same with any rise since.
+    /// A feed's meter reading plus any rise that newer readings below it show.
     pub(super) fn meter(&self, site: &Site, feed: FeedId) -> Option<Bounds> {
         let (reading, section) = (self.reading(site, feed)?, &self.sections[feed.index()]);
         let watts = reading.most + section.risen;
@@ -170,7 +174,8 @@ impl Flow {
         self.section_of[site.power.cords[cord].feed.index()]
     }
 
-    /// Sums what lies in each section. A slow meter must not hide a peak that faster ones below it have seen.
+    /// Sums the meters and cords in each section. A slow meter must not hide a peak that faster meters below
+    /// it have seen.
     fn add_up(&mut self, site: &Site, is_dead: &[bool], losses: &LossEstimator) {
         for cord in 0..self.cords.len() {
             if let Some(top) = self.section_of_cord(site, cord) {
@@ -193,7 +198,7 @@ impl Flow {
         }
     }
 
-    /// Sets each section's meter against what lies in it.
+    /// Reconciles each section's meter with the meters and cords in that section.
     fn balance(&mut self, site: &Site, losses: &LossEstimator) {
         let mut is_all_declared = vec![true; self.sections.len()];
         for (feed, top) in site.feeds.iter().zip(&self.section_of) {
@@ -204,7 +209,8 @@ impl Flow {
             let Some(meter) = self.meter(site, feed) else { continue };
             let section = &mut self.sections[feed.index()];
             let own_load = (meter.most - section.meters.most).max(0.0);
-            // Cords seldom share quite equally, so a meter outranks the racks' own readings.
+            // A rack's cords seldom share its load equally, so a feed meter takes precedence over rack
+            // readings.
             if section.cords.least > own_load {
                 scales[feed.index()] = own_load / section.cords.least;
             }
@@ -215,15 +221,16 @@ impl Flow {
             }
             let is_lagging =
                 section.has_dead_feed || (meter + section.meters + section.cords).lag().is_some();
-            let lasting =
+            let sustained =
                 losses.usual_excess(feed).filter(|_| is_lagging).map_or(excess, |usual| usual.min(excess));
             let loss_share = losses.ratio(site, feed) - 1.0;
-            let loss = lasting.min(loss_share * (section.meters.most + section.cords.most));
-            // Where the site file bounds the unlisted load, what the next meters lack can only be a loss.
-            let sure_loss =
+            let loss = sustained.min(loss_share * (section.meters.most + section.cords.most));
+            // If the site file bounds all unlisted load in the section, the gap between this meter and the
+            // next meters down can only be a loss.
+            let certain_loss =
                 if is_all_declared[feed.index()] { loss.min(loss_share * section.meters.most) } else { 0.0 };
             (section.unlisted, section.maybe_loss, section.maybe_lag) =
-                (lasting - loss, loss - sure_loss, excess - lasting);
+                (sustained - loss, loss - certain_loss, excess - sustained);
         }
         for cord in 0..self.cords.len() {
             let scale = self.section_of_cord(site, cord).map_or(1.0, |top| scales[top.index()]);
@@ -231,14 +238,15 @@ impl Flow {
         }
     }
 
-    /// Unassigned load goes to the cords without a known maximum, or else to all in proportion to their range.
-    fn estimate(&mut self, site: &Site, shares: &[f64], is_blind: &[bool]) {
+    /// Estimates each cord's load. Unassigned load goes to the cords without a known maximum. If there are
+    /// none, it goes to all cords in proportion to the gap between their bounds.
+    fn estimate(&mut self, site: &Site, shares: &[f64], is_under_silent_meter: &[bool]) {
         let part = |flow: &Self, cord: usize, top: FeedId| match flow.cords[cord] {
             Bounds { most: f64::INFINITY, .. } => shares[cord],
             _ if flow.sections[top.index()].cords.most.is_infinite() => 0.0,
             Bounds { least, most, .. } => most - least,
         };
-        // A feed with only racks on it has no other taker for its excess.
+        // If a feed has only racks on it, its excess load must belong to those racks.
         let is_racks_excess =
             |feed: FeedId| site[feed].children.is_empty() && site[feed].other_load.is_none();
         let mut totals = vec![(0.0, 0.0); self.sections.len()];
@@ -261,7 +269,7 @@ impl Flow {
                     };
                     Some(bounds.least + unassigned + excess)
                 }
-                None if is_blind[cord.feed.index()] => {
+                None if is_under_silent_meter[cord.feed.index()] => {
                     Some(bounds.least).filter(|&least| least == bounds.most)
                 }
                 None => Some(bounds.most).filter(|most| most.is_finite()),
@@ -270,7 +278,8 @@ impl Flow {
         }
     }
 
-    /// By cord, its likeliest load in its own feed's watts, or else the least that it can be; and which of the two.
+    /// Yields each cord's feed, rack, load in watts at that feed, and whether the load is an estimate.
+    /// Without an estimate, the load is the cord's lower bound.
     fn cord_loads<'a>(&'a self, site: &'a Site) -> impl Iterator<Item = (FeedId, Option<RackId>, f64, bool)> {
         site.power.cords.iter().zip(&self.estimates).zip(&self.cords).map(|((cord, estimate), bounds)| {
             let watts = estimate.unwrap_or(bounds.least) / site.power.at_top[cord.feed.index()];
@@ -278,7 +287,7 @@ impl Flow {
         })
     }
 
-    /// By rack, what it draws through its cords, and whether all of those could be estimated.
+    /// Each rack's draw through its cords, and whether all of those cords could be estimated.
     pub fn rack_draws(&self, site: &Site) -> Vec<(Watts, bool)> {
         let mut draws: Vec<_> = site.racks.iter().map(|rack| (Watts::ZERO, !rack.feeds.is_empty())).collect();
         for (_, rack, watts, is_known) in self.cord_loads(site) {
@@ -289,9 +298,11 @@ impl Flow {
         draws
     }
 
-    /// The same, with a cord of unknown load taken to carry what the rack's others do, unless it `has_handed_over`.
+    /// Like [`Self::rack_draws`], but a cord of unknown load is assumed to carry as much as the rack's other
+    /// cords, unless `has_handed_over` is true for its feed or one above it.
     pub fn rack_draws_if_shared(&self, site: &Site, has_handed_over: impl Fn(FeedId) -> bool) -> Vec<Watts> {
-        // By rack, the load of its known cords, their number, and the number of all that share.
+        // For each rack: the load of its cords, the number of sharing cords whose load is known, and the
+        // number of all sharing cords.
         let mut racks = vec![(0.0, 0.0, 0.0); site.racks.len()];
         for (feed, rack, watts, is_known) in self.cord_loads(site) {
             let Some((load, known, all)) = rack.map(|rack| &mut racks[rack.index()]) else { continue };
@@ -306,13 +317,14 @@ impl Flow {
             .collect()
     }
 
-    /// The IT load behind the feeds, without their known losses. Its least leaves out unlisted load on the feeds that supply
-    /// others, which may be cooling. A feed of which nothing is known counts as anything up to its limit.
+    /// The IT load behind the feeds, without their known losses. The lower bound leaves out unlisted load on
+    /// feeds that supply other feeds, because that load may be cooling. A feed about which nothing is known
+    /// may carry anything up to its limit.
     pub fn it_load(&self, site: &Site) -> Bounds {
         let mut total: Bounds = site.root_feeds().filter_map(|feed| self.meter(site, feed)).sum();
         (total.least, total.most) = (0.0, 0.0);
         let mut unknown = vec![false; site.feeds.len()];
-        // By section, the least of its cords' factors to the top, of those that may carry its unassigned load.
+        // For each section, the smallest `at_top` factor among the cords that may carry its unassigned load.
         let mut most_efficient = vec![f64::INFINITY; site.feeds.len()];
         for (bounds, (feed, rack, watts, is_known)) in self.cords.iter().zip(self.cord_loads(site)) {
             let (top, at_top) = (self.section_of[feed.index()], site.power.at_top[feed.index()]);

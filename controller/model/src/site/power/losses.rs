@@ -1,4 +1,4 @@
-//! Tells the losses between a feed and those that it supplies, from the meters on both sides.
+//! Estimates the losses between a feed and the feeds that it supplies, from the meters on both sides.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,14 +7,15 @@ use crate::entity::FeedId;
 use crate::site::Site;
 use crate::time::Span;
 
-const AVERAGING: Span = Span::minutes(2);
+const MIN_AVERAGING_SPAN: Span = Span::minutes(2);
 /// Where meters are read at different times, the average spans this many of their lags.
 const LAGS_AVERAGED: f64 = 8.0;
-/// Meters differ by less than the first through their own error. No UPS or transformer loses more than the second.
+/// The ratios that count as a loss. Meter error alone explains a smaller ratio, and no UPS or transformer
+/// loses enough to explain a larger one.
 const LOSS_RATIOS: std::ops::RangeInclusive<f64> = 1.01..=1.25;
 /// Below this share of its limit, a feed's fixed losses hide those that grow with the load.
 const MIN_LOAD: f64 = 0.02;
-/// Readings whose ratio is further than this from the usual one saw different loads.
+/// If the ratio of two readings is further than this from the average ratio, the load changed between them.
 const MAX_RATIO_CHANGE: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -41,12 +42,12 @@ impl Average {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Comparison {
     all: Average,
-    /// Without the readings between which the load changed.
+    /// The average without the readings between which the load changed.
     steady: Average,
     longest_lag: f64,
 }
 
-/// By feed.
+/// Holds one comparison for each feed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LossEstimator(Vec<Comparison>);
 
@@ -66,8 +67,8 @@ impl LossEstimator {
             };
             let lag = (meter + listed).lag().map(|lag| lag.min(Span::minutes(30)).as_seconds());
             comparison.longest_lag = comparison.longest_lag.max(lag.unwrap_or(0.0));
-            let weight =
-                elapsed.as_seconds() / AVERAGING.as_seconds().max(LAGS_AVERAGED * comparison.longest_lag);
+            let weight = elapsed.as_seconds()
+                / MIN_AVERAGING_SPAN.as_seconds().max(LAGS_AVERAGED * comparison.longest_lag);
             comparison.all.add(meter.most, listed.most, weight);
             if (meter.most / listed.most - comparison.all.ratio()).abs() <= MAX_RATIO_CHANGE {
                 comparison.steady.add(meter.most, listed.most, weight);
@@ -75,13 +76,13 @@ impl LossEstimator {
         }
     }
 
-    /// What its meter usually reads beyond all that is listed on it.
+    /// The average amount by which a feed's meter exceeds all the load that is listed on the feed.
     pub(super) fn usual_excess(&self, feed: FeedId) -> Option<f64> {
         let average = self.0[feed.index()].all;
         (average.samples > 0.0).then(|| (average.meter - average.listed).max(0.0))
     }
 
-    /// The same, by only the readings between which the load did not change.
+    /// Like [`Self::usual_excess`], but only from readings between which the load did not change.
     pub(super) fn steady_excess(&self, feed: FeedId) -> f64 {
         let average = self.0[feed.index()].steady;
         Some(average.meter - average.listed)
@@ -96,7 +97,7 @@ impl LossEstimator {
             .unwrap_or(1.0)
     }
 
-    /// By feed, the product of the ratios above it.
+    /// For each feed, the product of the loss ratios of the feeds above it.
     pub(super) fn up_to_top(&self, site: &Site) -> Vec<f64> {
         let mut products = vec![1.0; site.feeds.len()];
         for &feed in &site.power.top_down {
@@ -107,7 +108,7 @@ impl LossEstimator {
         products
     }
 
-    /// By feed, whether its meter shows more than any loss could explain.
+    /// For each feed, whether its meter shows more than any loss could explain.
     pub(super) fn unlisted_loads(&self) -> Vec<bool> {
         self.0.iter().map(|each| each.steady.ratio() > *LOSS_RATIOS.end()).collect()
     }

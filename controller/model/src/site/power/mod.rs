@@ -1,12 +1,14 @@
-//! The power model: which feeds carry which load, on which phase, in normal running and with any one feed lost.
+//! The power model: which feeds carry which load, on which phase, in normal running and with any one feed
+//! lost.
 //!
-//! Findings, totals, `plan`, the solver, the console and the report all ask it. Only the guard does its own sums.
+//! Findings, totals, `plan`, the solver, the console and the report all use this model. Only the guard
+//! calculates loads independently.
 //!
-//! | module | its question |
+//! | module | question it answers |
 //! |---|---|
-//! | `model`, `places` | What does the site file say: which limits are there, and where can new load be connected? |
+//! | `model`, `places` | Which limits does the site file declare, and where can new load be connected? |
 //! | `weights` | What does one watt of a rack, or of new load, add to each limit? |
-//! | `flow`, `phases`, `losses` | Whose is the power that the meters show? |
+//! | `flow`, `phases`, `losses` | Which loads account for the metered power? |
 //! | `failover` | What would each feed carry with another lost? |
 //! | `outages` | Is a feed out now? |
 //! | `room`, `programme`, `claims` | How much more fits? |

@@ -1,5 +1,5 @@
-//! The site's power tree as linear constraints: one for each feed, one more for each loss that would load it
-//! further, and two on the whole site.
+//! The site's power tree as linear constraints: one for each feed, one more for each feed loss that would add
+//! to that feed's load, and two for the whole site.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -13,20 +13,22 @@ use crate::units::Watts;
 #[derive(Debug, Default)]
 pub struct PowerModel {
     pub constraints: Vec<Constraint>,
-    /// By feed, its constraints. The first is that of normal running.
+    /// The range of each feed's constraints. The first constraint is for normal running.
     of_feed: Vec<Range<usize>>,
-    /// Every parent comes before its children.
+    /// All feeds, ordered so that every parent comes before its children.
     pub(super) top_down: Vec<FeedId>,
-    /// By feed, the watts that its top feed carries for each watt of its own, by the declared efficiencies.
+    /// For each feed, the watts that its top feed carries per watt drawn from it, by the declared
+    /// efficiencies.
     pub(super) at_top: Vec<f64>,
-    /// First the unlisted load of each feed, at the feed's own index, and then each cord of each rack.
+    /// One entry for each feed's unlisted load, at the feed's own index, followed by each cord of each rack.
     pub(super) cords: Vec<Cord>,
-    /// By constraint, the cords whose load its loss moves onto its feed, those that move the most first.
+    /// For each constraint, the cords whose load moves onto its feed when its `lost` feed fails. The cords
+    /// that transfer the most per watt come first.
     pub(super) transfers: Vec<Vec<Transfer>>,
     pub places: Places,
 }
 
-/// One limit in one case of failure.
+/// One limit, in normal running or with one feed lost.
 #[derive(Debug)]
 pub struct Constraint {
     pub of: Limited,
@@ -58,7 +60,7 @@ impl Limited {
     }
 }
 
-/// Where a rack, or without one a feed's unlisted load, is plugged in.
+/// The connection of a rack to a feed. Without a rack, it represents the feed's unlisted load.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cord {
     pub feed: FeedId,
@@ -103,7 +105,8 @@ impl PowerModel {
         self.constraints.len() - 1
     }
 
-    /// Whether a constraint can bind. Normal running cannot where the feed has a case of failure, which is worse.
+    /// Whether a constraint can be the binding one. A feed's normal-running constraint cannot if the feed
+    /// also has a failure case, because the failure case is worse.
     pub fn can_bind(&self, index: usize) -> bool {
         let constraint = &self.constraints[index];
         constraint.lost.is_some() || constraint.of.feed().is_none_or(|feed| self.of_feed(feed).len() == 1)
@@ -121,8 +124,9 @@ impl PowerModel {
                 // Losing a catcher moves nothing.
                 for survivor in site.upstream(own).filter(|_| site[own].is_catcher || !site[other].is_catcher)
                 {
-                    // Losing more feeds only moves more load, so just the highest loss that spares it is listed.
-                    // A feed above both cords gains only where the load moves to a less efficient path.
+                    // Losing more feeds only moves more load, so only the highest lost feed that leaves the
+                    // survivor running is listed. A feed above both cords gains load only if the load moves
+                    // to a less efficient path.
                     let spared = if self.at_top[own.index()] != self.at_top[other.index()]
                         && site.is_under(other, survivor)
                     {
@@ -204,14 +208,14 @@ impl PowerModel {
         }
     }
 
-    /// Load that the site file does not list may have a second cord, on any backup of the nearest feed that has one.
-    /// Gives each constraint that it would then move onto, the backup, and the watts for each watt.
+    /// Unlisted load may have a second cord on any backup of the nearest feed that has a backup. Returns each
+    /// constraint that the load would then move onto, with the backup and the watts gained per watt of load.
     fn unlisted_transfers(&self, site: &Site, feed: FeedId) -> Vec<(usize, FeedId, f64)> {
         let mut found = Vec::new();
         for (height, above) in site.upstream(feed).enumerate() {
             for &backup in &site[above].backups {
                 for survivor in site.upstream(backup) {
-                    // A feed above both gains only where the backup's path is less efficient.
+                    // A feed above both paths gains load only if the backup's path is less efficient.
                     let (spared, before) = match site.is_under(above, survivor) {
                         true => (backup, self.with_losses(feed, survivor)),
                         false => (survivor, 0.0),
@@ -233,7 +237,8 @@ impl PowerModel {
         found
     }
 
-    /// What a watt on these cords adds to each constraint. In normal running it avoids the feeds that are dead now.
+    /// What one watt on these cords adds to each constraint. For the normal-running constraints, the load
+    /// avoids the feeds that are currently dead.
     pub(super) fn shares(
         &self,
         site: &Site,
@@ -254,7 +259,8 @@ impl PowerModel {
                     shares.extend(share(index, is_dead));
                     continue;
                 };
-                // A loss below the feed stands for the lesser ones below it too, which may leave this load as it is.
+                // A lost feed below this feed also represents smaller losses further down. Those may not move
+                // this load, so the worse of the two shares is used.
                 let untouched = site.is_under(lost, feed).then(|| share(index, &|_| false)).flatten();
                 let both = untouched.into_iter().chain(share(index, &|cord| site.is_under(cord, lost)));
                 shares.extend(both.max_by(|a, b| a.declared.total_cmp(&b.declared)));
@@ -270,7 +276,7 @@ impl PowerModel {
         shares
     }
 
-    /// The same for a watt that is connected as a feed's unlisted load is.
+    /// Like [`Self::shares`], for one watt of a feed's unlisted load.
     pub(super) fn unlisted_shares(&self, site: &Site, feed: FeedId) -> Vec<Share> {
         let mut shares = self.shares(site, &[feed], &|_| false);
         for (index, onto, gain) in self.unlisted_transfers(site, feed) {
@@ -283,7 +289,8 @@ impl PowerModel {
     }
 }
 
-/// The cords that share a load equally: the live ones, and a catcher's only when no other is live.
+/// The cords that share a load equally. These are the live cords, but a cord on a catcher counts only when no
+/// other cord is live.
 pub(super) fn carrying(site: &Site, cords: &[FeedId], is_dead: impl Fn(FeedId) -> bool) -> Vec<FeedId> {
     let mut live: Vec<_> = cords.iter().copied().filter(|&cord| !is_dead(cord)).collect();
     if live.iter().any(|&cord| !site[cord].is_catcher) {
@@ -292,7 +299,8 @@ pub(super) fn carrying(site: &Site, cords: &[FeedId], is_dead: impl Fn(FeedId) -
     live
 }
 
-/// A feed with nothing listed on it is not empty but unknown, so it may draw all it can.
+/// A feed with nothing listed on it has an unknown load rather than none, so it is assumed to draw its full
+/// limit.
 fn declared_other_load(feed: &crate::site::Feed) -> Watts {
     feed.other_load.unwrap_or(if feed.is_bare() { feed.limit } else { Watts::ZERO })
 }

@@ -1,7 +1,8 @@
 //! How load divides among the three phases.
 //!
-//! A feed with three measured currents shows it. Load below such a feed that has no currents of its own takes what the
-//! others leave unexplained, and load of which no meter tells is taken to be balanced.
+//! A feed with three measured currents shows its phase balance directly. Load below such a feed that has no
+//! current readings of its own is assigned the imbalance that the other loads leave unexplained. Load that no
+//! meter covers is assumed to be balanced.
 
 use std::ops::{Add, AddAssign, Mul, Sub};
 
@@ -13,7 +14,8 @@ use crate::site::Site;
 
 /// Below this share of its limit, a feed's phases and power factor say little about those of a full load.
 pub(super) const LIGHT_LOAD: f64 = 0.25;
-/// What a meter's children leave unexplained is mostly their error if it is less than this share of its load.
+/// If the load that a meter's children leave unexplained is below this fraction of the meter's load, it is
+/// mostly meter error.
 const MIN_REMAINDER: f64 = 0.02;
 
 /// Three times the watts on each phase, so that each compares with the limit of the whole feed.
@@ -22,7 +24,7 @@ pub struct PerPhase(pub [f64; 3]);
 
 impl PerPhase {
     pub const ZERO: Self = Self([0.0; 3]);
-    /// Of one watt.
+    /// One watt of balanced load.
     pub const BALANCED: Self = Self([1.0; 3]);
 
     pub fn worst(self) -> f64 {
@@ -37,15 +39,15 @@ impl PerPhase {
         Self([0, 1, 2].map(|phase| self.0[phase].min(other.0[phase])))
     }
 
-    /// An imbalance as a feed above sees it, if the difference between their meters may be a loss.
+    /// The imbalance as seen at a feed further up, when the difference between the two meters may be a loss.
     pub(super) fn with_losses(self, ratio: f64) -> Self {
         self.max(self * ratio)
     }
 
-    /// Of one watt on a feed that the site file puts on a single phase.
+    /// One watt on a feed that the site file puts on a single phase. `None` for any other feed.
     pub(super) fn as_wired(site: &Site, feed: FeedId) -> Option<Self> {
-        let plant_io = site.upstream(feed).find_map(|above| site[above].phase)?;
-        Some(Self([0, 1, 2].map(|phase| if phase == plant_io { 3.0 } else { 0.0 })))
+        let wired = site.upstream(feed).find_map(|above| site[above].phase)?;
+        Some(Self([0, 1, 2].map(|phase| if phase == wired { 3.0 } else { 0.0 })))
     }
 }
 
@@ -76,49 +78,50 @@ impl Mul<f64> for PerPhase {
     }
 }
 
-/// A load's imbalance is what each phase carries beyond a balanced load of the same power. Where the meters cannot tell
-/// whose a load is, it is taken to be the one that is worst for each phase.
+/// A load's imbalance is what each phase carries beyond a balanced load of the same power. If the meters
+/// cannot show which cord a load is on, the worst cord for each phase is assumed.
 pub(super) struct Imbalance {
-    /// By cord.
+    /// Indexed by cord.
     pub cords: Vec<CordImbalance>,
-    /// By feed, that of its whole load, in the watts of [`Flow`].
+    /// The imbalance of each feed's whole load, in top-feed watts (see [`Flow`]).
     pub of_feed: Vec<PerPhase>,
-    /// By rack, the phases to expect of it at full load, where any meter tells.
+    /// Each rack's expected phase split at full load, if any meter shows it.
     pub at_full_load: Vec<Option<PerPhase>>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct CordImbalance {
-    /// Of each watt that it surely carries.
+    /// The imbalance per watt that is certainly on this cord.
     pub per_watt: PerPhase,
-    /// Of each watt that may be on it or on another cord of its section.
+    /// The imbalance per watt that may be on this cord or on another cord of its section.
     pub per_unassigned_watt: PerPhase,
-    /// The most that its own part of those watts can add.
+    /// The most imbalance that this cord's part of the unassigned watts can add.
     pub at_most: PerPhase,
 }
 
 /// The imbalance of several cords' loads.
 #[derive(Clone, Copy, Default)]
 pub(super) struct ImbalanceSum {
-    sure: PerPhase,
+    certain: PerPhase,
     unassigned: PerPhase,
     at_most: PerPhase,
 }
 
 impl ImbalanceSum {
-    pub fn add(&mut self, cord: &CordImbalance, weight: f64, sure: f64, unassigned: f64) {
-        self.sure += cord.per_watt * (weight * sure);
+    pub fn add(&mut self, cord: &CordImbalance, weight: f64, certain: f64, unassigned: f64) {
+        self.certain += cord.per_watt * (weight * certain);
         self.unassigned += cord.per_unassigned_watt * (weight * unassigned);
         self.at_most += cord.at_most * weight;
     }
 
     pub fn total(&self) -> PerPhase {
-        self.sure + self.unassigned.min(self.at_most)
+        self.certain + self.unassigned.min(self.at_most)
     }
 }
 
 impl Imbalance {
-    /// From each feed's likeliest and highest load, and its measured losses. `None` where nothing tells of phases.
+    /// Computes the imbalance from each feed's most likely load, highest load and measured losses. Returns
+    /// `None` if no feed has phase information.
     pub fn of(site: &Site, flow: &Flow, loads: &[f64], highest: &[f64], losses: &[f64]) -> Option<Self> {
         let known = |feed: FeedId| match site[feed].phase {
             Some(_) => PerPhase::as_wired(site, feed),
@@ -132,13 +135,15 @@ impl Imbalance {
             direct.iter().map(|each| each.map_or(PerPhase::ZERO, |each| each.0)).collect();
         let mut at_full_load = Vec::with_capacity(site.racks.len());
         for rack in &site.racks {
-            // Where two cords differ, their phases are wired crosswise, and the load may land on either's.
+            // If two cords differ, their phases are cross-wired, and the load may end up on the phases of
+            // either cord.
             let cords = || rack.feeds.iter().filter_map(|cord| direct[cord.index()]);
             let nearest = cords().map(|each| each.2).min();
             let cords = || cords().filter(|each| Some(each.2) == nearest);
             let now = cords().map(|each| each.0).reduce(PerPhase::max);
             per_watt.extend(rack.feeds.iter().map(|_| now.unwrap_or(PerPhase::ZERO)));
-            let expected = cords().map(|(imbalance, trust, _)| PerPhase::BALANCED + imbalance * trust);
+            let expected =
+                cords().map(|(imbalance, confidence, _)| PerPhase::BALANCED + imbalance * confidence);
             at_full_load.push(expected.reduce(PerPhase::max));
         }
 
@@ -177,37 +182,39 @@ fn of_feeds(
     highest: &[f64],
     losses: &[f64],
 ) -> Vec<PerPhase> {
-    // By feed, the sum so far, and the watts in it whose cords are sure.
+    // For each feed, the running sum, and the watts in that sum whose cords are known.
     let mut sums = vec![(ImbalanceSum::default(), 0.0); site.feeds.len()];
     for ((cord, imbalance), bounds) in site.power.cords.iter().zip(cords).zip(&flow.cords) {
         let is_metered = flow.section_of[cord.feed.index()].is_some();
         let watts = if is_metered || bounds.most.is_infinite() { bounds.least } else { bounds.most };
-        let (sum, sure) = &mut sums[cord.feed.index()];
+        let (sum, certain) = &mut sums[cord.feed.index()];
         sum.add(imbalance, 1.0, watts, 0.0);
-        *sure += watts;
+        *certain += watts;
     }
     let mut of_feed = vec![PerPhase::ZERO; site.feeds.len()];
     for &feed in site.power.top_down.iter().rev() {
-        let ((sum, sure), index) = (sums[feed.index()], feed.index());
-        let most = if highest[index].is_finite() { highest[index] } else { sure };
-        let unassigned = cords[index].per_unassigned_watt * (most - sure).max(0.0);
+        let ((sum, certain), index) = (sums[feed.index()], feed.index());
+        let most = if highest[index].is_finite() { highest[index] } else { certain };
+        let unassigned = cords[index].per_unassigned_watt * (most - certain).max(0.0);
         of_feed[index] = known[index].map_or(ImbalanceSum { unassigned, ..sum }.total(), |each| each * most);
         let Some(parent) = site[feed].parent else { continue };
-        let ((above, its_sure), ratio) = (&mut sums[parent.index()], losses[index] / losses[parent.index()]);
+        let ((above, parent_certain), ratio) =
+            (&mut sums[parent.index()], losses[index] / losses[parent.index()]);
         if flow.section_of[index] == Some(feed) {
-            above.sure += of_feed[index].with_losses(ratio);
-            *its_sure += most;
+            above.certain += of_feed[index].with_losses(ratio);
+            *parent_certain += most;
         } else {
-            above.sure += sum.sure.with_losses(ratio);
+            above.certain += sum.certain.with_losses(ratio);
             above.at_most += sum.at_most * ratio;
-            *its_sure += sure;
+            *parent_certain += certain;
         }
     }
     of_feed
 }
 
-/// By feed, the imbalance of each watt that is plugged straight into it; how far that holds for a full load, from 0 to 1;
-/// and how many levels above it the meter is that tells.
+/// Returns three values for each feed: the imbalance per watt of the load plugged directly into it; the
+/// confidence, from 0 to 1, that this holds at full load; and how many levels above the feed the meter that
+/// measured it is.
 fn of_direct_loads(
     site: &Site,
     known: &[Option<PerPhase>],
@@ -224,23 +231,24 @@ fn of_direct_loads(
     }
     let mut direct: Vec<Option<(PerPhase, f64, usize)>> = vec![None; site.feeds.len()];
     for &feed in &site.power.top_down {
-        let (load, (their_imbalance, their_load)) = (loads[feed.index()], explained[feed.index()]);
+        let (load, (child_imbalance, child_load)) = (loads[feed.index()], explained[feed.index()]);
         direct[feed.index()] = match known[feed.index()] {
-            Some(plant_io) if site[feed].phase.is_some() => Some((plant_io, 1.0, 0)),
-            Some(measured) => (load - their_load > MIN_REMAINDER * load).then(|| {
-                let rest = (measured * load - their_imbalance) * (load - their_load).recip();
+            Some(wired) if site[feed].phase.is_some() => Some((wired, 1.0, 0)),
+            Some(measured) => (load - child_load > MIN_REMAINDER * load).then(|| {
+                let rest = (measured * load - child_imbalance) * (load - child_load).recip();
                 let limit = site[feed].limit.0 * site.power.at_top[feed.index()];
-                let trust = if site[feed].phase_limit.is_some() {
+                let confidence = if site[feed].phase_limit.is_some() {
                     (load / (LIGHT_LOAD * limit)).min(1.0)
                 } else {
                     1.0
                 };
-                // What is left on a feed that supplies others is a mix of loads, of which none need spare a phase.
+                // The remainder on a feed that supplies other feeds is a mix of loads, so no phase is assumed
+                // to carry less than its balanced share.
                 let least = if site[feed].children.is_empty() { -1.0 } else { 0.0 };
-                (PerPhase(rest.0.map(|each| each.clamp(least, 2.0))), trust, 0)
+                (PerPhase(rest.0.map(|each| each.clamp(least, 2.0))), confidence, 0)
             }),
             None => (site[feed].parent.and_then(|parent| direct[parent.index()]))
-                .map(|(imbalance, trust, distance)| (imbalance, trust, distance + 1)),
+                .map(|(imbalance, confidence, distance)| (imbalance, confidence, distance + 1)),
         };
     }
     direct

@@ -1,4 +1,4 @@
-//! Where new load can be connected, and under which feed's name its room is reported.
+//! The places where new load can be connected, and the feed under which each place's headroom is reported.
 
 use std::cmp::Reverse;
 
@@ -9,26 +9,26 @@ use crate::entity::FeedId;
 use crate::site::Site;
 use crate::units::Watts;
 
-/// A smaller feed with one rack on it is taken for that rack's own PDU. Busways are larger.
+/// A feed below this limit with one rack on it is assumed to be that rack's own PDU. Busways are larger.
 const MAX_RACK_PDU: Watts = Watts(100e3);
 
 /// One way to connect new load.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Connection {
-    /// As a listed rack is connected, with its cords sorted.
+    /// Connected like a listed rack. The cords are sorted.
     Cords(Vec<FeedId>),
-    /// Beside a feed's unlisted load, and like that load perhaps with a second cord on any backup.
+    /// Connected like a feed's unlisted load, which may have a second cord on any backup.
     Unlisted(FeedId),
 }
 
 #[derive(Debug)]
 pub struct Place {
     pub connection: Connection,
-    /// A feed of the redundant set whose `spare` it counts in.
+    /// A feed of the redundant set whose `spare` signal includes this place.
     pub feed: FeedId,
-    /// Whether it exists only while the meters show load there that the site file does not list.
+    /// Whether the place exists only while the meters show load there that the site file does not list.
     pub needs_unlisted_load: bool,
-    /// Lower places take their share of the room first.
+    /// Places lower in the tree get their share of the headroom first.
     pub level: Reverse<usize>,
 }
 
@@ -36,12 +36,13 @@ pub struct Place {
 pub struct Places {
     /// Sorted by level.
     pub all: Vec<Place>,
-    /// By redundant set, the first feed of the set that reports its room.
+    /// For each redundant set, its head: the feed under which the set's headroom is reported.
     heads: Vec<FeedId>,
-    /// By redundant set, the places that load it, and the places that it reports.
+    /// For each redundant set, `below` lists the places that load it and `reported` the places that it
+    /// reports.
     below: Vec<Vec<usize>>,
     reported: Vec<Vec<usize>>,
-    /// By place, its share of the room in an empty hall.
+    /// Each place's share of the headroom in an empty hall.
     capacities: Vec<f64>,
 }
 
@@ -53,7 +54,8 @@ impl Connection {
         }
     }
 
-    /// Where a new rack of that size goes if these feeds are rack PDUs and it brings its own.
+    /// If these feeds are rack PDUs, returns where a new rack that draws `rack` and brings its own PDUs would
+    /// be connected.
     pub fn with_own_pdus(&self, site: &Site, rack: Watts) -> Option<Self> {
         let is_small =
             |feed: FeedId| site[feed].children.is_empty() && site[feed].limit < MAX_RACK_PDU.max(rack * 2.0);
@@ -73,7 +75,7 @@ impl Connection {
                 above.dedup();
                 Self::Cords(above)
             }
-            // A lone feed with nothing listed on it is no rack PDU, but the only way to the load.
+            // An only child with nothing listed on it is not a rack PDU. It is the only path to the load.
             &Self::Unlisted(feed) => Self::Unlisted(site[feed].parent.filter(|&parent| {
                 site[feed].is_bare() && is_small(feed) && site[parent].children.len() > 1
             })?),
@@ -95,7 +97,7 @@ impl Connection {
         shares
     }
 
-    /// Whether the site file shows that load is connected to the feed itself, beside any racks.
+    /// Whether the site file implies that load other than listed racks is connected directly to the feed.
     pub fn is_declared_on(site: &Site, feed: FeedId) -> bool {
         site[feed].is_bare() || site[feed].other_load > Some(Watts::ZERO)
     }
@@ -146,15 +148,15 @@ impl Places {
     }
 }
 
-/// The first of these feeds that is no catcher, or else the first of all.
+/// The first of these feeds that is not a catcher, or the first feed if all are catchers.
 fn first_in_use(site: &Site, feeds: &[FeedId]) -> FeedId {
     feeds.iter().copied().find(|&feed| !site[feed].is_catcher).unwrap_or(feeds[0])
 }
 
-/// By redundant set, the feed that reports its room.
+/// For each redundant set, the feed that reports its headroom.
 ///
-/// Feeds that could together draw more than their parents supply compete for the same room, so it is reported once,
-/// on the highest such parent.
+/// Feeds that together could draw more than their parents supply compete for the same headroom. That headroom
+/// is reported once, on the highest such parent.
 fn heads(site: &Site, reports_in_parent: &[bool]) -> Vec<FeedId> {
     let first = |set: usize| first_in_use(site, &site.redundant_sets[set]);
     let parent =
@@ -188,12 +190,12 @@ fn usable_power(site: &Site, set: &[FeedId]) -> f64 {
 }
 
 impl PowerModel {
-    /// The feed under whose name the room on this one is reported.
+    /// The head of `feed`: the feed under which its headroom is reported.
     pub fn head_of(&self, site: &Site, feed: FeedId) -> FeedId {
         self.places.heads[site[feed].set]
     }
 
-    /// The places whose room a feed reports. Only a head has any.
+    /// The places whose headroom a feed reports. The list is empty unless the feed is a head.
     pub fn places_reported_by(&self, site: &Site, feed: FeedId) -> &[usize] {
         if self.head_of(site, feed) == feed { &self.places.reported[site[feed].set] } else { &[] }
     }
@@ -203,7 +205,7 @@ impl PowerModel {
         &self.places.below[site[feed].set]
     }
 
-    /// What those places could take in an empty hall.
+    /// The load that the places reported by a feed could take in an empty hall.
     pub fn capacity(&self, site: &Site, feed: FeedId) -> Watts {
         self.places_reported_by(site, feed).iter().map(|&place| Watts(self.places.capacities[place])).sum()
     }
@@ -213,7 +215,7 @@ impl PowerModel {
         self.places.capacities.iter().copied().map(Watts).sum()
     }
 
-    /// A feed of the redundant set that each place counts in.
+    /// For each place, a feed of the redundant set that the place belongs to.
     pub fn place_feeds(&self) -> impl Iterator<Item = FeedId> {
         self.places.all.iter().map(|place| place.feed)
     }

@@ -1,4 +1,5 @@
-//! The most new load that fits, as a linear programme; and the most whole racks, as an integer one.
+//! Maximises the new load that fits with a linear programme, and the number of whole racks with an integer
+//! programme.
 
 use std::collections::BTreeMap;
 
@@ -7,14 +8,15 @@ use microlp::{ComparisonOp, OptimizationDirection, Problem, SolveOptions};
 use super::room::fill;
 use super::weights::Share;
 
-/// Past this many branches, the best count found so far stands. Unlike a limit on time, it is the same on any machine.
+/// After this many branches, the best count found so far is used. Unlike a time limit, this gives the same
+/// result on every machine.
 const MAX_BRANCHES: u64 = 5000;
-/// Of a unit.
+/// The rounding tolerance, as a fraction of one unit.
 const ROUNDING: f64 = 1e-9;
 
 #[derive(Clone, Copy)]
 pub(super) struct Demand<'a> {
-    /// What each unit of it takes of each constraint.
+    /// The load that one unit of the demand adds to each constraint.
     pub shares: &'a [Share],
     pub most: f64,
 }
@@ -24,12 +26,12 @@ pub fn units_that_fit(shares: &[Share], slack: &[f64]) -> f64 {
     shares.iter().map(|share| slack[share.constraint] / share.weight).fold(f64::INFINITY, f64::min)
 }
 
-/// By column, units that fit together and have the largest sum. A column without shares gets none.
+/// The units for each column that fit together and have the largest sum. A column without shares gets none.
 pub(super) fn most_units(slack: &[f64], columns: &[&[Share]]) -> Option<Vec<f64>> {
     solve(slack, columns, false)
 }
 
-/// The same in whole units, spread evenly where that costs none.
+/// Like `most_units`, but in whole units. They are spread evenly unless that would reduce the total.
 pub fn most_whole_units(slack: &[f64], columns: &[&[Share]]) -> Vec<u64> {
     let demands: Vec<_> = columns.iter().map(|&shares| Demand { shares, most: f64::INFINITY }).collect();
     let mut even: Vec<_> =
@@ -62,12 +64,12 @@ fn left_after(slack: &[f64], columns: &[&[Share]], units: &[f64]) -> Vec<f64> {
     left
 }
 
-/// A hall has thousands of columns, but few that differ. A constraint on only one is a bound on it, and those that then
-/// load the same constraints alike are one variable.
+/// A hall has thousands of columns, but few distinct ones. A constraint on a single column becomes a bound on
+/// that column. Columns that load the remaining constraints identically are merged into one variable.
 fn solve(slack: &[f64], columns: &[&[Share]], is_whole: bool) -> Option<Vec<f64>> {
     let mut users = vec![0; slack.len()];
     columns.iter().copied().flatten().for_each(|share| users[share.constraint] += 1);
-    // By their shared constraints and weights, the columns that are alike, each with its bound.
+    // Groups the columns, each with its bound, by their shared constraints and weights.
     let mut alike = BTreeMap::<Vec<_>, Vec<_>>::new();
     for (index, &shares) in columns.iter().enumerate() {
         let alone = units_that_fit(shares, slack);
@@ -115,7 +117,7 @@ fn solve(slack: &[f64], columns: &[&[Share]], is_whole: bool) -> Option<Vec<f64>
             (left, bound_left) = (left - units[index], bound_left - bound);
         }
     }
-    // The answer is checked, since an overload must not rest on a solver's tolerance.
+    // The solution is checked, so that the solver's tolerance cannot cause an overload.
     let fits = left_after(slack, columns, &units)
         .iter()
         .zip(slack)

@@ -6,15 +6,15 @@ use super::weights::{Share, Weights};
 use crate::entity::FeedId;
 use crate::site::Site;
 
-/// Each round fills at least one limit, and a few leave next to nothing.
+/// Each round fills at least one limit, and almost no headroom is left after a few rounds.
 const MAX_ROUNDS: usize = 12;
-/// In watts.
-const NOTHING_LEFT: f64 = 1e-3;
+/// A request of no more than this many watts counts as zero.
+const NEGLIGIBLE_WATTS: f64 = 1e-3;
 
 pub struct Room<'a> {
     pub(super) site: &'a Site,
     pub(super) weights: &'a Weights,
-    /// By constraint, its limit less its load. `None` where the load is not known.
+    /// Each constraint's limit minus its load. `None` if the load is unknown.
     pub slack: Vec<Option<f64>>,
 }
 
@@ -35,21 +35,23 @@ impl<'a> Room<'a> {
         self.slack.iter().map(|slack| slack.unwrap_or(0.0).max(0.0)).collect()
     }
 
-    /// A place that does not exist has no room. That of any other is unknown unless it is among `known`.
+    /// Converts watts per place to headroom. A place that does not exist has none. The headroom of any other
+    /// place is unknown unless the place is in `known`.
     fn by_place(&self, known: &[Option<&[Share]>], watts: Vec<f64>) -> Vec<Option<f64>> {
         let is_unknown =
             |index: usize| known[index].is_none() && self.weights.of_place(self.site, index).is_some();
         watts.into_iter().enumerate().map(|(index, watts)| (!is_unknown(index)).then_some(watts)).collect()
     }
 
-    /// By place, watts that all fit at once. It is quick enough for every tick. On a tree of single or paired feeds
-    /// nothing fits more, but on distributed ones [`Self::best`] may.
+    /// The watts for each place that all fit at the same time. This is fast enough for every tick. It is
+    /// optimal for a tree of single or paired feeds, but with distributed redundancy [`Self::best`] may fit
+    /// more.
     pub fn share_out(&self) -> Vec<Option<f64>> {
         let known = self.known_places();
         self.by_place(&known, fill_by_level(&self.site.power.places.all, &known, self.known_slack()))
     }
 
-    /// The most that fits at the places of these heads, by linear programming.
+    /// Uses linear programming to find the most load that fits at the places whose head feed `is_included`.
     pub fn best(&self, is_included: impl Fn(FeedId) -> bool) -> Vec<Option<f64>> {
         let (site, known) = (self.site, self.known_places());
         let places = site.power.places.all.iter().zip(&known);
@@ -58,23 +60,26 @@ impl<'a> Room<'a> {
             .collect();
         let even = fill_by_level(&site.power.places.all, &included, self.known_slack());
         let demands: Vec<_> = included.iter().map(|shares| shares.unwrap_or_default()).collect();
-        // The optimum may give all to one of several equal places, so it is taken only where it is really more.
+        // The optimum may give everything to one of several equal places, so it is used only if its total is
+        // really larger.
         let is_more = |best: &Vec<f64>| best.iter().sum::<f64>() > 1.0001 * even.iter().sum::<f64>();
         let best = most_units(&self.known_slack(), &demands).filter(is_more);
         self.by_place(&known, best.unwrap_or(even))
     }
 
-    /// By feed, the room that it reports as the head of a group. Any other feed reports none.
+    /// For each feed, the headroom that it reports as the head of a group. Other feeds report zero.
     pub fn by_head(&self, places: &[Option<f64>]) -> Vec<Option<f64>> {
         self.sum_by_feed(places, |feed| self.site.power.head_of(self.site, feed))
     }
 
-    /// By feed, the room of the places on its redundant set. The first feed of the set has it all.
+    /// For each feed, the headroom of the places on its redundant set. All of it is assigned to the set's
+    /// first feed.
     pub fn spare_by_feed(&self, places: &[Option<f64>]) -> Vec<Option<f64>> {
         self.sum_by_feed(places, |feed| self.site.redundant_set(feed)[0])
     }
 
-    /// A place of unknown load adds nothing. A sum is unknown if all of its places are, or without any, if the feed's load is.
+    /// A place whose load is unknown adds nothing. A feed's sum is unknown if all of its places are unknown.
+    /// For a feed without places, the sum is unknown if the load on it or above it is unknown.
     fn sum_by_feed(&self, places: &[Option<f64>], counts_on: impl Fn(FeedId) -> FeedId) -> Vec<Option<f64>> {
         let (site, model) = (self.site, &self.site.power);
         let mut sums: Vec<Option<Option<f64>>> = vec![None; site.feeds.len()];
@@ -93,8 +98,9 @@ impl<'a> Room<'a> {
             .collect()
     }
 
-    /// The constraint that these watts by place leave the least of. Of several that are full, it is the one that had
-    /// the least to give for each watt.
+    /// The constraint that is full once the watts in `places` are added. If several are full, the one with
+    /// the largest limit is chosen, and among similar limits the one with the least slack relative to its
+    /// limit.
     pub fn binding(&self, places: &[Option<f64>]) -> Option<usize> {
         let (mut taken, mut is_loaded) = (vec![0.0; self.slack.len()], vec![false; self.slack.len()]);
         for (shares, watts) in self.known_places().into_iter().zip(places) {
@@ -108,7 +114,7 @@ impl<'a> Room<'a> {
             (0..taken.len()).filter(|&index| is_loaded[index] && self.site.power.can_bind(index));
         let slack = |index: usize| self.slack[index].unwrap_or(f64::INFINITY);
         let full = candidates.filter(|&index| slack(index) - taken[index] <= 1e-4 * limits[index].min(1e12));
-        // A full rack PDU stops only its own share, so the largest feeds come first.
+        // A full rack PDU limits only its own share, so the largest feeds come first.
         let size = |index: usize| limits[index].log2().round();
         full.min_by(|&a, &b| {
             size(b).total_cmp(&size(a)).then((slack(a) / limits[a]).total_cmp(&(slack(b) / limits[b])))
@@ -128,14 +134,15 @@ pub(super) fn fill_by_level(places: &[Place], columns: &[Option<&[Share]>], mut 
     watts
 }
 
-/// Each demand asks for all that it could have alone. A limit that cannot serve them all serves them in proportion.
+/// Each demand requests all that it could have alone. A limit that cannot satisfy every request is shared in
+/// proportion to the requests.
 pub(super) fn fill(slack: &mut [f64], demands: &[Demand]) -> Vec<f64> {
     let (mut granted, mut asked) = (vec![0.0; demands.len()], vec![0.0; slack.len()]);
     let mut open: Vec<(usize, f64)> = (0..demands.len()).map(|index| (index, 0.0)).collect();
     for _ in 0..MAX_ROUNDS {
         open.retain_mut(|(index, ask)| {
             *ask = units_that_fit(demands[*index].shares, slack).min(demands[*index].most - granted[*index]);
-            *ask > NOTHING_LEFT && ask.is_finite()
+            *ask > NEGLIGIBLE_WATTS && ask.is_finite()
         });
         let shares = |index: usize| demands[index].shares.iter();
         open.iter().flat_map(|&(index, _)| shares(index)).for_each(|share| asked[share.constraint] = 0.0);

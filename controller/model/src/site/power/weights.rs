@@ -10,9 +10,9 @@ use crate::units::Watts;
 #[derive(Clone, Copy, Debug)]
 pub struct Share {
     pub constraint: usize,
-    /// With the [`Corrections`] applied.
+    /// The watts added to the constraint per watt of load, with the [`Corrections`] applied.
     pub weight: f64,
-    /// By the site file alone.
+    /// The weight according to the site file alone.
     pub(super) declared: f64,
     /// A cord through which the load reaches the constraint's feed.
     pub(super) cord: Option<FeedId>,
@@ -27,21 +27,23 @@ impl Share {
 /// What the meters show that the site file does not say.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Corrections {
-    /// By rack, how its load divides among the phases.
+    /// How each rack's load divides among the phases.
     pub phases: Vec<PerPhase>,
-    /// By feed, what its top feed carries for each of its watts, beyond the declared efficiencies.
+    /// For each feed, the factor by which the load at its top feed exceeds what the declared efficiencies
+    /// predict.
     pub losses: Vec<f64>,
-    /// By feed, how much more current it carries than its watts imply at the declared power factor.
+    /// For each feed, the factor by which its current exceeds what its watts imply at the declared power
+    /// factor.
     pub current: Vec<f64>,
-    /// By feed, whether it carries far more than is listed on it.
+    /// For each feed, whether it carries far more than the load listed on it.
     pub has_unlisted_load: Vec<bool>,
 }
 
 impl Corrections {
     pub fn none(site: &Site) -> Self {
         let of_rack = |rack: RackId| {
-            let plant_io = site[rack].feeds.iter().filter_map(|&cord| PerPhase::as_wired(site, cord));
-            plant_io.reduce(PerPhase::max).unwrap_or(PerPhase::BALANCED)
+            let wired = site[rack].feeds.iter().filter_map(|&cord| PerPhase::as_wired(site, cord));
+            wired.reduce(PerPhase::max).unwrap_or(PerPhase::BALANCED)
         };
         Self {
             phases: site.rack_ids().map(of_rack).collect(),
@@ -79,7 +81,7 @@ pub struct Weights {
 }
 
 impl Weights {
-    /// With every feed in service, and no corrections.
+    /// The weights with every feed in service and no corrections.
     pub fn new(site: &Site) -> Self {
         let places =
             site.power.places.all.iter().map(|place| place.connection.shares(site, &site.power)).collect();
@@ -88,8 +90,8 @@ impl Weights {
         weights
     }
 
-    /// Normal running becomes running without these feeds. The cases of failure stay those of the intact tree, so that
-    /// a feed that is out is not followed by a second.
+    /// Recomputes the normal-running weights without the dead feeds. The failure cases remain those of the
+    /// intact tree, so the model does not assume a second failure on top of an outage.
     pub fn set_dead_feeds(&mut self, site: &Site, is_dead: &dyn Fn(FeedId) -> bool) {
         self.racks = site.racks.iter().map(|rack| site.power.shares(site, &rack.feeds, is_dead)).collect();
         self.racks.iter_mut().for_each(|shares| self.corrections.apply(site, shares));
@@ -117,21 +119,21 @@ impl Weights {
         self.of_rack(rack).iter().map(|share| share.constraint)
     }
 
-    /// `None` for a place that does not exist, by what the meters show.
+    /// Returns `None` for a place that needs unlisted load if the meters show none there.
     pub(super) fn of_place(&self, site: &Site, index: usize) -> Option<&[Share]> {
         let place = &site.power.places.all[index];
         let exists = !place.needs_unlisted_load || self.corrections.has_unlisted_load[place.feed.index()];
         exists.then(|| &self.places[index][..])
     }
 
-    /// For new load, which is taken to be balanced over the phases.
+    /// The shares of new load at a connection. New load is assumed to be balanced over the phases.
     pub fn of_connection(&self, site: &Site, connection: &Connection) -> Vec<Share> {
         let mut shares = connection.shares(site, &site.power);
         self.corrections.apply(site, &mut shares);
         shares
     }
 
-    /// What each constraint sees of the racks' loads.
+    /// The per-phase load that the racks put on each constraint.
     pub fn spread(&self, site: &Site, rack_loads: &[Watts]) -> Vec<PerPhase> {
         let mut loads = vec![PerPhase::ZERO; site.power.constraints.len()];
         let racks = self.racks.iter().zip(&self.corrections.phases).zip(rack_loads);
@@ -145,7 +147,7 @@ impl Weights {
         loads
     }
 
-    /// The same on the worst phase, with unlisted equipment at its declared most.
+    /// The worst phase of [`Self::spread`], plus unlisted equipment at its declared maximum.
     pub fn with_other_loads(&self, site: &Site, rack_loads: &[Watts]) -> Vec<f64> {
         let loads = self.spread(site, rack_loads).into_iter().zip(&site.power.constraints);
         loads.map(|(load, constraint)| load.worst() + constraint.other_load.0).collect()
