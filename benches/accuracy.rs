@@ -1,5 +1,6 @@
-//! The built-in policies and the indices on 100 random halls. It prints the tables of `docs/benchmarks.md`.
-//! Two numbers as arguments choose another first and last seed, and a folder other policies.
+//! Measures the accuracy of the built-in policies and the indices on 100 random halls, and prints the tables
+//! of `docs/benchmarks.md`. Two numeric arguments set the first and last seed, and a folder argument selects
+//! other policies.
 
 use anyhow::{anyhow, ensure};
 use unstrand_sim::score::{PATTERNS, Score, error};

@@ -1,4 +1,5 @@
-//! How soon the console's views open on a simulated hall of 10,240 GPUs. It needs the browser that `.ci/run` installs.
+//! How soon the console's views open on a simulated hall of 10,240 GPUs. It needs the browser that `.ci/run`
+//! installs.
 
 mod hall;
 
@@ -12,14 +13,14 @@ use serde_json::{Value, json};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const GPUS: usize = 20 * hall::GPUS_IN_A_ROW;
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 fn main() -> Result<()> {
     let (folder, scenario) = (tempfile::tempdir()?, hall::scenario(GPUS));
     let mut site = scenario["site"].clone();
     site["sources"] = json!([{ "id": "plant", "kind": "sim", "scenario": "scenario.yaml" }]);
     site["act"] = json!({ "power_cap": { "mode": "approve" } });
-    // So that the pages are full of findings within minutes.
+    // Short windows fill the pages with findings within minutes.
     for policy in unstrand::policies::BUILT_IN {
         site["params"][policy.name] = json!({ "window": "1m" });
     }
@@ -52,7 +53,7 @@ fn measure(origin: &str) -> Result<()> {
         .iter()
         .all(|words| get("/").is_ok_and(|page| page.contains(words)))
     {
-        ensure!(started.elapsed() < PATIENCE, "no finding came");
+        ensure!(started.elapsed() < TIMEOUT, "no finding came");
         std::thread::sleep(Duration::from_secs(2));
     }
     let findings = list("findings")?;

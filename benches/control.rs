@@ -1,5 +1,6 @@
-//! What acting wins in power, in cooling and in a grid event. It prints the tables of `docs/benchmarks.md`.
-//! `power`, `cooling` or `grid` as an argument runs only that part, and two numbers choose another first and last seed.
+//! Measures the gains from control in power, in cooling and in a grid event, and prints the tables of
+//! `docs/benchmarks.md`. The argument `power`, `cooling` or `grid` runs only that part, and two numeric
+//! arguments set the first and last seed.
 
 use std::path::Path;
 
@@ -21,7 +22,7 @@ struct Bench {
     seeds: Vec<u64>,
 }
 
-/// One for each seed.
+/// The results of each seed.
 struct Results(Vec<(Runs, Control)>);
 
 fn main() -> anyhow::Result<()> {
@@ -171,12 +172,12 @@ impl Results {
         self.each(run, figure).sum()
     }
 
-    /// In percent.
+    /// The change of `figure` in `run` against `baseline`, in percent.
     fn change(&self, run: &str, baseline: &str, figure: fn(&Totals) -> f64) -> f64 {
         100.0 * (self.sum(run, figure) / self.sum(baseline, figure) - 1.0)
     }
 
-    /// Of the median job, the 99th percentile and the worst.
+    /// The median, 99th-percentile and worst slowdown of the selected jobs.
     fn slowdowns(&self, is_wanted: impl Fn(&Pace) -> bool) -> String {
         let jobs = self.0.iter().flat_map(|(_, control)| &control.jobs);
         let mut all: Vec<_> =

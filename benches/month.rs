@@ -1,6 +1,8 @@
-//! `assess` on a month of one-minute data for 1,000 points, and on a tenth of that. It prints time and peak memory.
+//! `assess` on a month of one-minute data for 1,000 points, and on a tenth of that. It prints time and peak
+//! memory.
 //!
-//! Words on the command line pick the cases whose names hold one. The files take up to 2 GB of the temporary folder.
+//! Arguments select the cases whose names contain one of them. The files take up to 2 GB in the temporary
+//! folder.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -20,10 +22,11 @@ const MINUTES_A_DAY: usize = 24 * 60;
 #[derive(Clone, Copy, PartialEq)]
 enum Layout {
     Wide,
-    /// With every digit of each number, as a script writes them.
+    /// Wide, with numbers at full precision, as a script would write them.
     WideUnrounded,
     Long,
-    /// Point after point, each read at its own second of the minute, as a historian exports them.
+    /// Long and sorted by point, with each point sampled at its own second of the minute, as a historian
+    /// would export them.
     LongByPoint,
 }
 

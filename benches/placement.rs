@@ -1,5 +1,6 @@
 //! Placement on the `nats` scenario and on Alibaba's trace. It prints the tables of `docs/benchmarks.md`.
-//! `nats` or `alibaba` as an argument runs only that part, and two numbers choose another first and last seed.
+//! `nats` or `alibaba` as an argument runs only that part, and two numbers choose another first and last
+//! seed.
 
 #[path = "../tests/alibaba.rs"]
 mod alibaba;
@@ -17,11 +18,12 @@ use unstrand_sim::trial::{START, Trial};
 /// The weights were chosen on seeds below 100.
 const NATS_SEEDS: [u64; 2] = [301, 320];
 const ALIBABA_SEEDS: [u64; 2] = [301, 310];
-/// Jobs hold their GPUs for longer than their work takes, so the last two lie either side of 85% occupied.
+/// Jobs hold their GPUs for longer than their work takes, so the last two loads give an occupancy just below
+/// and just above 85%.
 const LOADS: [f64; 5] = [0.3, 0.5, 0.6, 0.74, 0.76];
 const PLACE: &str = "placement: { mode: auto }";
 const CHILL: &str = "supply_temp: { mode: auto }";
-/// Each list, with its authors' results for best-fit and for FGD.
+/// Each task list of the trace, with its authors' published results for best-fit and for FGD.
 const LISTS: [(&str, f64, f64); 2] = [("default", 93.08, 95.39), ("multigpu50", 95.74, 97.18)];
 
 fn main() -> anyhow::Result<()> {
@@ -50,7 +52,7 @@ fn nats(seeds: RangeInclusive<u64>) -> anyhow::Result<()> {
             (nats_at(load, &format!("{PLACE}, {CHILL}"))?, nats_at(load, PLACE)?);
         let plants: Vec<_> = seeds.clone().map(|seed| run(&scenario, seed, |_| ())).collect();
         let occupied =
-            mean(plants.iter().map(Plant::yields).map(|books| books.mfu / (books.udc * books.etr)));
+            mean(plants.iter().map(Plant::yields).map(|yields| yields.mfu / (yields.udc * yields.etr)));
         let unchanged: Vec<_> = plants.iter().map(Plant::totals).collect();
         let row = |name: &str, run: &(dyn Fn(u64) -> Totals + Sync)| {
             let runs: Vec<_> = seeds.clone().into_par_iter().map(run).collect();
@@ -78,7 +80,7 @@ fn place_by_truth(plant: &mut Plant) {
     plant.advise(plant.true_view());
 }
 
-/// With the coldest supply that the site allows.
+/// Places jobs by the true thermal margins, and sets the coldest supply that the site allows.
 fn place_and_chill(plant: &mut Plant, scenario: &Scenario) {
     place_by_truth(plant);
     for id in scenario.site.loop_ids() {

@@ -1,5 +1,5 @@
-//! Every built-in scenario over 20 seeds. It prints the tables of `docs/benchmarks.md`, and fails on a wrong finding.
-//! Two numbers as arguments choose another first and last seed.
+//! Every built-in scenario over 20 seeds. It prints the tables of `docs/benchmarks.md`, and fails on a wrong
+//! finding. Two numbers as arguments choose another first and last seed.
 
 #[path = "../tests/planted.rs"]
 mod planted;
@@ -10,7 +10,7 @@ use unstrand_sim::scenario::Scenario;
 use unstrand_sim::score::MIN_WATTS;
 use unstrand_sim::trial::{Runs, START, Trial};
 
-/// The tests use others, as did the choice of the policies' defaults.
+/// The tests use other seeds, and the policies' defaults were chosen on other seeds.
 const SEEDS: [u64; 2] = [201, 220];
 
 fn main() -> anyhow::Result<()> {
@@ -44,7 +44,8 @@ fn main() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// On some seeds no job happens to span the slow node or the slow path, as the plant's books show.
+/// Whether the only missing findings are for causes that cost next to nothing. On some seeds no job spans the
+/// slow node or the slow path, as the plant's ground truth shows.
 fn is_only_short_of_unmet_causes(trial: Trial, planted: &[&str], found: &[String]) -> bool {
     let losses = trial.watch().1.losses();
     let is_unmet = |name: &str| {

@@ -1,4 +1,4 @@
-//! A simulated hall of any number of rows, with all nine patterns in every two.
+//! A simulated hall with any number of rows. Every pair of rows contains all nine patterns.
 
 use serde_json::{Value, json};
 
@@ -8,8 +8,8 @@ const NODES_IN_A_ROW: usize = RACKS_IN_A_ROW * NODES_IN_A_RACK;
 pub const GPUS_IN_A_ROW: usize = 8 * NODES_IN_A_ROW;
 const ROWS_ON_A_UPS: usize = 10;
 
-/// Each row has a pair of feeds and a cooling loop, and is capped low. Odd rows are busy, and have slow uplinks and a
-/// faulty node. Even ones are half empty, and have a rack that lacks coolant.
+/// Each row has a pair of feeds and a cooling loop, and is capped low. Odd rows are busy, and have slow
+/// uplinks and a faulty node. Even ones are half empty, and have a rack that lacks coolant.
 pub fn scenario(gpus: usize) -> Value {
     let rows = gpus / GPUS_IN_A_ROW;
     let range = |min, max, safe| json!({ "min": min, "max": max, "safe": safe });

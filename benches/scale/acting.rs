@@ -1,4 +1,5 @@
-//! The daemon with all nine policies and caps under `auto`: its ticks, its answers, its memory and its restart.
+//! Measures the daemon with all nine policies and caps under `auto`: tick times, response times, memory and
+//! restart time.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -14,10 +15,10 @@ use crate::process::{Daemon, cores, locked, wait_for};
 use crate::{figure, measured, spread};
 
 const ARGUMENTS: &str = "acting.yaml --data data";
-const CALM: Duration = Duration::from_secs(300);
-const OVERLOADED: Duration = Duration::from_secs(100);
+const NORMAL_PERIOD: Duration = Duration::from_secs(300);
+const OVERLOAD_PERIOD: Duration = Duration::from_secs(100);
 const BETWEEN_TRIALS: Duration = Duration::from_millis(900);
-/// By then the daemon has read a raised cap back, and has not yet been sent anything newer.
+/// After this long the daemon has read a raised cap back, and has not yet received a newer report.
 const RAISED_FOR: Duration = Duration::from_secs(1);
 const MAX_ANSWER_TIME: Duration = Duration::from_secs(5);
 
@@ -39,7 +40,7 @@ pub fn measure(hall: &LiveHall) -> Result<()> {
     let (began, mut cuts, mut placements) = (Instant::now(), Vec::new(), Vec::new());
     let (job, mut rng) = (json!({ "gpus": (gpus / 16).min(1024) }), fastrand::Rng::with_seed(2));
     let cores = cores([&daemon.process], || {
-        while began.elapsed() < measured(CALM) {
+        while began.elapsed() < measured(NORMAL_PERIOD) {
             std::thread::sleep(BETWEEN_TRIALS.mul_f64(rng.f64()));
             let asked = Instant::now();
             let answer = daemon.post("placement", &job)?;
@@ -48,8 +49,8 @@ pub fn measure(hall: &LiveHall) -> Result<()> {
         }
         Ok(())
     })?;
-    let troubled = Instant::now();
-    while troubled.elapsed() < measured(OVERLOADED) {
+    let overloads_began = Instant::now();
+    while overloads_began.elapsed() < measured(OVERLOAD_PERIOD) {
         std::thread::sleep(BETWEEN_TRIALS.mul_f64(rng.f64()));
         if let Some((feed, nodes)) = overloadable(hall, rng.usize(..hall.site.feeds.len())) {
             cuts.push(overload(hall, feed, &nodes)?);
@@ -59,14 +60,14 @@ pub fn measure(hall: &LiveHall) -> Result<()> {
         let events = daemon.events(message).into_iter().filter(|(time, _)| period.contains(time));
         spread(events.filter_map(|(_, event)| event[field].as_f64()).collect())
     };
-    figure(gpus, "a tick", times("tick", "seconds", began..troubled));
-    figure(gpus, "a tick and the snapshot after it", times("tick", "with_snapshot", began..troubled));
+    figure(gpus, "a tick", times("tick", "seconds", began..overloads_began));
+    figure(gpus, "a tick and the snapshot after it", times("tick", "with_snapshot", began..overloads_began));
     figure(
         gpus,
         "the first ticks, which raise most caps",
         times("tick", "seconds", daemon.process.started..began),
     );
-    figure(gpus, "a tick among overloads", times("tick", "seconds", troubled..Instant::now()));
+    figure(gpus, "a tick among overloads", times("tick", "seconds", overloads_began..Instant::now()));
     for pause in ["checkpoint", "piece of a checkpoint"] {
         figure(gpus, &format!("a pause for a {pause}"), times(pause, "seconds", began..Instant::now()));
     }
@@ -82,7 +83,7 @@ pub fn measure(hall: &LiveHall) -> Result<()> {
     restart(hall, daemon)
 }
 
-/// Fails unless all nine have judged in the last two minutes, with next to no abstention and no failure.
+/// Fails unless all nine policies have run in the last two minutes, with few abstentions and no failure.
 fn judges_all(daemon: &Daemon) -> Result<String> {
     let (answer, now) = (daemon.get("policies")?, unstrand_adapters::Clock::steady().now());
     let describe = |policy: &Value| {
@@ -100,7 +101,8 @@ fn judges_all(daemon: &Daemon) -> Result<String> {
     Ok(all.join(", "))
 }
 
-/// The first row's feed from this one on that has nodes with raised caps, and those.
+/// Finds the first row-level feed, starting at index `first`, that has at least 32 nodes with raised caps.
+/// Returns the feed and those nodes.
 fn overloadable(hall: &LiveHall, first: usize) -> Option<(FeedId, Vec<usize>)> {
     let (site, count) = (&hall.site, hall.site.feeds.len());
     let feeds = (first..first + count).map(|index| FeedId::new(index % count));
@@ -114,7 +116,8 @@ fn overloadable(hall: &LiveHall, first: usize) -> Option<(FeedId, Vec<usize>)> {
     })
 }
 
-/// In seconds. A cut that never comes counts as [`MAX_ANSWER_TIME`].
+/// Publishes an overload, and returns the seconds until every node has received its cut. A cut that never
+/// comes counts as [`MAX_ANSWER_TIME`].
 fn overload(hall: &LiveHall, feed: FeedId, nodes: &[usize]) -> Result<f64> {
     let feed = &hall.site[feed];
     let read = |watts: f64| {
@@ -137,7 +140,8 @@ fn overload(hall: &LiveHall, feed: FeedId, nodes: &[usize]) -> Result<f64> {
     Ok(answered.as_secs_f64())
 }
 
-/// Where checkpoints come within minutes, it is killed just before the next, when the most is left to replay.
+/// Measures a restart. If checkpoints are only minutes apart, the daemon is killed just before the next one,
+/// when it has the most history to replay.
 fn restart(hall: &LiveHall, daemon: Daemon) -> Result<()> {
     daemon.check_kept_up()?;
     if let [_, .., (earlier, _), (last, _)] = daemon.events("checkpoint")[..] {

@@ -1,4 +1,5 @@
-//! `kill -9` at random moments of a daemon that acts and takes orders, from its first instant on.
+//! Sends `kill -9` at random moments, including during start-up, to a daemon that is writing setpoints and
+//! taking orders.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,20 +13,20 @@ use crate::{MIN_GPUS, figure, hall, site};
 const ROUNDS: usize = 200;
 const MAX_LIFETIME: Duration = Duration::from_secs(6);
 const ARGUMENTS: &str = "site.yaml --data data --policies rules";
-const RESTLESS: &str = "fn on_node(node) { propose_power_cap(node, 430 + node.gpu_power.now % 70); }";
+const CAP_CHURN_POLICY: &str = "fn on_node(node) { propose_power_cap(node, 430 + node.gpu_power.now % 70); }";
 
 pub fn measure() -> Result<()> {
     let (folder, mut rng) = (tempfile::tempdir()?, fastrand::Rng::with_seed(3));
     let (auto, flow) = (json!({ "mode": "auto" }), json!({ "mode": "auto", "only": ["cdu-[001-002]"] }));
     let keys = json!({ "tick": "1s", "act": { "power_cap": auto, "supply_temp": auto, "flow": flow } });
     site::write_simulated(MIN_GPUS, folder.path(), keys)?;
-    // Its sensors report once a tick, and nothing is written before they have.
+    // The simulated sensors report once per tick, and the daemon writes nothing until they have reported.
     let mut scenario = hall::scenario(MIN_GPUS);
     scenario["site"]["tick"] = "1s".into();
     std::fs::write(folder.path().join("scenario.yaml"), scenario.to_string())?;
     std::fs::create_dir(folder.path().join("rules"))?;
-    std::fs::write(folder.path().join("rules/restless.rhai"), RESTLESS)?;
-    // What the daemon has shown in its audit log by number, and the orders that it has confirmed.
+    std::fs::write(folder.path().join("rules/restless.rhai"), CAP_CHURN_POLICY)?;
+    // The audit entries that the daemon has served, by number, and the orders that it has confirmed.
     let (mut shown, mut confirmed) = (BTreeMap::new(), Vec::new());
     for round in 0..ROUNDS {
         let (mut daemon, life) = (Daemon::spawn(folder.path(), ARGUMENTS)?, MAX_LIFETIME.mul_f64(rng.f64()));
@@ -51,10 +52,10 @@ pub fn measure() -> Result<()> {
     {
         stored.extend(page.iter().cloned());
     }
-    let whys: std::collections::HashSet<_> =
+    let reasons: std::collections::HashSet<_> =
         stored.values().filter_map(|entry| entry["why"].as_str()?.strip_prefix("for 1s: ")).collect();
     let lost = shown.iter().filter(|&(number, entry)| stored.get(number) != Some(entry)).count()
-        + confirmed.iter().filter(|why| !whys.contains(why.as_str())).count();
+        + confirmed.iter().filter(|why| !reasons.contains(why.as_str())).count();
     let writes = shown
         .values()
         .filter(|entry| entry["event"] == "write" || entry["event"] == "protective_write")

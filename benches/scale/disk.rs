@@ -28,7 +28,8 @@ pub fn measure() -> Result<()> {
     while plant.elapsed() < BLOCK {
         let mut samples = readings::next(&mut plant, &scenario.site, &mut rng).samples;
         samples.retain(|sample| matches!(sample.signal.entity, Entity::Gpu(_)));
-        // Prometheus aligns its scrapes, and has the shortest labels here that tell the series apart.
+        // To be fair to Prometheus, its samples are aligned like scrapes and have the shortest labels that
+        // tell the series apart.
         for sample in &samples {
             let (name, gpu, seconds) =
                 (sample.signal.signal.name(), sample.signal.entity.index(), (plant.now() - EVERY).0 / 1000);

@@ -20,7 +20,7 @@ const WARM_UP: Duration = Duration::from_secs(20);
 const MEASURED: Duration = Duration::from_secs(120);
 const RULES: &str = include_str!("rules.yml");
 
-/// The two throttle flags are bits of one field, so the memory in use makes up the eight.
+/// The two throttle flags are bits of one DCGM field, so memory use is added to make eight fields.
 const FIELDS: [(&str, Signal, f64); 8] = [
     ("DEV_POWER_USAGE", Signal::Power, 1.0),
     ("DEV_ENFORCED_POWER_LIMIT", Signal::PowerCap, 1.0),
@@ -33,7 +33,7 @@ const FIELDS: [(&str, Signal, f64); 8] = [
 ];
 const THERMAL_REASON: f64 = 32.0;
 
-/// `samples` are those of the node's GPUs.
+/// Renders a node's `dcgm-exporter` page from the samples of its GPUs.
 pub fn page(node: &str, samples: &[Sample]) -> Result<String> {
     let mut page = String::with_capacity(20_000);
     for (field, signal, factor) in FIELDS {
@@ -102,7 +102,8 @@ fn cost(process: &Process) -> Result<(f64, f64)> {
     Ok((cores[0], process.peak_megabytes()?))
 }
 
-/// It goes on with the store of the run before, so its windows are full.
+/// Returns the daemon's CPU cores and peak megabytes. It reuses the previous run's store, so its windows are
+/// full.
 fn unstrand(hall: &LiveHall, address: &str) -> Result<(f64, f64)> {
     let url = format!("http://{address}/{{number}}");
     let source = json!({ "id": "gpus", "kind": "dcgm", "node": site::all_nodes(&hall.site), "url": url, "every": EVERY });
@@ -116,7 +117,8 @@ fn unstrand(hall: &LiveHall, address: &str) -> Result<(f64, f64)> {
     daemon.check_kept_up().map(|()| cost)
 }
 
-/// With the share of the scrapes that it has made in that time.
+/// Returns Prometheus's CPU cores and peak megabytes, and the fraction of the scheduled scrapes that it
+/// completed.
 fn prometheus(hall: &LiveHall, address: &str) -> Result<(f64, f64, f64)> {
     let (site, folder, port) = (&hall.site, hall.folder.path(), free_port()?);
     let target = |id: unstrand_model::entity::NodeId| {

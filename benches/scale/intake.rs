@@ -11,7 +11,7 @@ use crate::live::{LiveHall, connect};
 use crate::process::{Daemon, Process, cores};
 use crate::{figure, measured};
 
-/// This program is that client, when started with this word and the broker's port.
+/// With this argument and the broker's port, the benchmark binary runs as the parse-only client.
 pub const BARE_CLIENT: &str = "bare-client";
 const WARM_UP: Duration = Duration::from_secs(10);
 const MEASURED: Duration = Duration::from_secs(60);

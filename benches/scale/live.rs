@@ -1,4 +1,5 @@
-//! The simulated hall in real time, behind mosquitto and a page for each node, with an hour of history in a store.
+//! Runs the simulated hall in real time, with a mosquitto broker, an exporter page for each node, and an hour
+//! of stored history.
 //!
 //! Each node has the real agent's state machine, and reports every five seconds.
 
@@ -29,7 +30,7 @@ use crate::readings::{self, EVERY, is_of_building};
 use crate::{exporters, site};
 
 pub const SAFE_CAP: f64 = 420.0;
-/// The longest window, and what a start replays before it.
+/// The longest policy window, plus the time before it that the daemon replays at start-up.
 const HISTORY: Span = Span::minutes(70);
 const SLICES: usize = 100;
 const ROUNDS_PER_JOB_LIST: usize = 12;
@@ -46,7 +47,7 @@ pub struct LiveHall {
 
 pub struct Shared {
     pub nodes: Vec<Mutex<Node>>,
-    /// Whether it renews the nodes' pages, in place of publishing.
+    /// Whether the hall updates the nodes' exporter pages instead of publishing over MQTT.
     pub is_scraped: AtomicBool,
     started: Instant,
 }
@@ -54,9 +55,9 @@ pub struct Shared {
 pub struct Node {
     agent: Agent,
     pub caps: Vec<Option<f64>>,
-    /// Since when it has reported a cap above the safe one, with no order in between.
+    /// When the node first reported a cap above the safe one. Any order resets this.
     pub raised: Option<Instant>,
-    /// When the latest order came that leaves no cap above the safe one.
+    /// The arrival time of the latest order that leaves no cap above the safe one.
     pub cut: Option<Instant>,
     pub page: String,
 }
@@ -116,7 +117,7 @@ impl LiveHall {
         let (for_orders, for_readings, named) =
             (Arc::downgrade(&shared), Arc::downgrade(&shared), site.clone());
         std::thread::spawn(move || {
-            orders.iter().map_while(Result::ok).for_each(|event| _ = obey(event, &named, &for_orders))
+            orders.iter().map_while(Result::ok).for_each(|event| _ = apply_order(event, &named, &for_orders))
         });
         std::thread::spawn(move || published.iter().map_while(Result::ok).count());
         let keys = site
@@ -143,12 +144,13 @@ impl LiveHall {
     }
 }
 
-fn obey(event: Event, site: &Site, shared: &Weak<Shared>) -> Option<()> {
+fn apply_order(event: Event, site: &Site, shared: &Weak<Shared>) -> Option<()> {
     let (Event::Incoming(Packet::Publish(message)), shared) = (event, shared.upgrade()?) else { return None };
     let order: CapOrder = serde_json::from_slice(&message.payload).ok()?;
     let mut node = locked(&shared.nodes[site.entity(message.topic.split('/').nth(1)?)?.index()]);
     node.agent.receive(&order, shared.uptime()).ok()?;
-    // The control loop's own order takes the place of a cut that has not yet gone out.
+    // An order from the control loop can replace an overload cut that has not been sent yet, so such an order
+    // counts as a cut too.
     let lowers_all = order.cut.is_some()
         || !order.caps.is_empty()
             && (node.caps.iter().zip(&order.caps)).all(|(&cap, new)| new.or(cap) <= Some(SAFE_CAP));
@@ -159,7 +161,7 @@ fn obey(event: Event, site: &Site, shared: &Weak<Shared>) -> Option<()> {
 struct Devices {
     plant: Plant,
     site: Arc<Site>,
-    /// By node.
+    /// Each node's signing key.
     keys: Vec<hmac::Key>,
     client: Client,
     clock: Clock,
@@ -224,19 +226,22 @@ impl Devices {
         Ok(())
     }
 
-    fn publish_jobs(&self, news: &Inputs) -> Result<()> {
+    fn publish_jobs(&self, updates: &Inputs) -> Result<()> {
         let describe = |job: &Job| {
             let gpus: Vec<_> = job.gpus.iter().map(|&gpu| &self.site[gpu].id).collect();
-            let mut told = json!({ "id": job.id, "state": job.state, "tenant": job.tenant, "partition": job.partition, "training": job.synchronous });
+            let mut message = json!({ "id": job.id, "state": job.state, "tenant": job.tenant, "partition": job.partition, "training": job.synchronous });
             if gpus.is_empty() {
-                told["gpus"] = job.gpus_requested.into()
+                message["gpus"] = job.gpus_requested.into()
             } else {
-                told["nodes"] = json!(gpus)
+                message["nodes"] = json!(gpus)
             }
-            told
+            message
         };
-        let jobs: Vec<_> = news.jobs.iter().map(describe).collect();
-        self.publish("hall/jobs".into(), json!({ "complete": news.has_every_job, "jobs": jobs }).to_string())
+        let jobs: Vec<_> = updates.jobs.iter().map(describe).collect();
+        self.publish(
+            "hall/jobs".into(),
+            json!({ "complete": updates.has_every_job, "jobs": jobs }).to_string(),
+        )
     }
 
     fn report(&mut self, id: NodeId, samples: &[Sample], shared: &Shared) -> Result<()> {

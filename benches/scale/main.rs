@@ -35,7 +35,7 @@ fn figure(gpus: usize, what: &str, value: impl std::fmt::Display) {
     println!("| {gpus} | {what} | {value} |");
 }
 
-/// The median, the 99th percentile and the most, in milliseconds.
+/// Formats the median, the 99th percentile and the maximum, in milliseconds.
 fn spread(mut seconds: Vec<f64>) -> String {
     if seconds.is_empty() {
         return "none".into();

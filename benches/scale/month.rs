@@ -1,4 +1,5 @@
-//! The whole daemon on a driven clock, watching the simulated hall for 30 days, with the usual `history`.
+//! Runs the whole daemon on a manually advanced clock for 30 days, watching the simulated hall with the
+//! default `history` settings.
 
 use std::time::Duration;
 
@@ -16,14 +17,15 @@ use crate::{MIN_GPUS, figure, site};
 
 const DAYS: i64 = 30;
 const DAY: Span = Span::minutes(24 * 60);
-/// About ten ticks' worth. A driven clock could outrun the disk, and the daemon would then drop history.
+/// The most samples that may wait for the store, about ten ticks' worth. Otherwise the manual clock could
+/// outrun the disk, and the daemon would drop history.
 const MAX_WAITING: i64 = 100_000;
 
 pub fn measure() -> Result<()> {
     let folder = tempfile::tempdir()?;
     site::write_simulated(MIN_GPUS, folder.path(), json!({}))?;
     let setup = Setup::open(&folder.path().join("site.yaml"), None).map_err(|errors| anyhow!("{errors}"))?;
-    let (store, (clock, hand), tick) =
+    let (store, (clock, clock_driver), tick) =
         (Store::open(&folder.path().join("data"))?, Clock::driven(START), setup.site.tick);
     tokio::runtime::Runtime::new()?.block_on(async {
         let started =
@@ -32,7 +34,7 @@ pub fn measure() -> Result<()> {
         for day in 1..=DAYS {
             while clock.now() < START + DAY * day {
                 let before = daemon.inbox.received();
-                hand.set(clock.now() + tick);
+                clock_driver.set(clock.now() + tick);
                 daemon.inbox.wait_until(|inbox| inbox.received() > before).await;
                 daemon.run_cycle(Cycle::Tick).await?;
                 while daemon.metrics().store_waiting.get() > MAX_WAITING {

@@ -11,20 +11,20 @@ use anyhow::{Context, Result, bail};
 use reqwest::blocking::Client;
 use serde_json::Value;
 
-const PATIENCE: Duration = Duration::from_secs(900);
-/// Linux counts CPU time in these.
+const TIMEOUT: Duration = Duration::from_secs(900);
+/// Linux reports CPU time in clock ticks, at this many per second.
 const TICKS_A_SECOND: f64 = 100.0;
 
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> Result<T> {
+pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> Result<T> {
     let started = Instant::now();
     loop {
-        match look() {
+        match poll() {
             Some(found) => return Ok(found),
-            None if started.elapsed() > PATIENCE => bail!("gave up waiting for {what}"),
+            None if started.elapsed() > TIMEOUT => bail!("gave up waiting for {what}"),
             None => std::thread::sleep(
                 (started.elapsed() / 50).clamp(Duration::from_millis(5), Duration::from_millis(200)),
             ),
@@ -36,17 +36,17 @@ pub fn free_port() -> Result<u16> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }
 
-/// `VmHWM` is the peak, and `VmRSS` the present.
+/// Reads a memory figure from `/proc`. `VmHWM` is the peak resident size, and `VmRSS` is the present one.
 pub fn megabytes(process: &str, measure: &str) -> Result<f64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
     let line = status.lines().find(|line| line.starts_with(measure)).context("no memory")?;
     Ok(line.split_whitespace().nth(1).context("no memory")?.parse::<f64>()? * 1024.0 / 1e6)
 }
 
-/// It is killed when dropped.
+/// A child process that is killed when dropped.
 pub struct Process {
     child: Child,
-    /// Each line with when it came.
+    /// Each line of standard error, with its arrival time.
     pub log: Arc<Mutex<Vec<(Instant, String)>>>,
     pub started: Instant,
 }
@@ -75,13 +75,14 @@ impl Process {
         self.child.id()
     }
 
-    /// From another thread. It must not have been waited for, so that the id is still its own.
+    /// Kills the process after a delay, and can be called from another thread. The process must not have been
+    /// reaped, or its id could have been reused.
     pub fn kill_after(id: u32, life: Duration) -> std::io::Result<std::process::ExitStatus> {
         std::thread::sleep(life);
         Command::new("sh").args(["-c", &format!("kill -9 {id}")]).status()
     }
 
-    /// With its last words, if so.
+    /// The exit status and the last log line, if the process has ended.
     pub fn has_ended(&mut self) -> Result<Option<String>> {
         Ok(self
             .child
@@ -107,7 +108,7 @@ impl Drop for Process {
     }
 }
 
-/// The share of a core that each takes meanwhile.
+/// The mean number of cores that each process uses while `meanwhile` runs.
 pub fn cores<const N: usize>(
     processes: [&Process; N],
     meanwhile: impl FnOnce() -> Result<()>,
@@ -129,7 +130,7 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// Returns before it listens.
+    /// Starts the daemon without waiting for it to listen.
     pub fn spawn(folder: &Path, arguments: &str) -> Result<Self> {
         let address = format!("127.0.0.1:{}", free_port()?);
         let mut command = Command::new(env!("CARGO_BIN_EXE_unstrand"));
@@ -141,7 +142,7 @@ impl Daemon {
             "RUST_LOG",
             "unstrand=info,unstrand::daemon::control_loop=debug,unstrand::daemon::recorder=debug",
         );
-        let client = Client::builder().no_proxy().timeout(PATIENCE).build()?;
+        let client = Client::builder().no_proxy().timeout(TIMEOUT).build()?;
         Ok(Self { process: Process::start(&mut command)?, origin: format!("http://{address}"), client })
     }
 
@@ -155,7 +156,7 @@ impl Daemon {
         outcome?.map(|()| daemon)
     }
 
-    /// The lines of its log with this message, each with when it came.
+    /// The daemon's log lines with this message, each with its arrival time.
     pub fn events(&self, message: &str) -> Vec<(Instant, Value)> {
         let (log, mark) = (locked(&self.process.log), format!(r#""message":"{message}""#));
         let lines = log.iter().filter(|(_, line)| line.contains(&mark));
@@ -181,7 +182,7 @@ impl Daemon {
         Ok(request.body(body.to_string()).send()?.error_for_status()?.bytes()?.into())
     }
 
-    /// A scrape also starts a replay for the indices, so this is for after a measurement.
+    /// A scrape also starts a replay for the indices, so call this only after a measurement.
     pub fn metric(&self, name: &str) -> Result<f64> {
         let text = self.client.get(format!("{}/metrics", self.origin)).send()?.text()?;
         text.lines()
@@ -189,7 +190,7 @@ impl Daemon {
             .with_context(|| format!("no {name}"))
     }
 
-    /// Fails if it has fallen behind in any way.
+    /// Fails if the daemon has dropped samples, failed to store any, or has stale points.
     pub fn check_kept_up(&self) -> Result<()> {
         let stale = r#"unstrand_points{quality="stale"}"#;
         for name in ["unstrand_samples_dropped_total", "unstrand_store_failures_total", stale] {

@@ -1,4 +1,5 @@
-//! The plant's readings as devices would give them: eight for each GPU, in their own resolution, node after node.
+//! The plant's readings as real devices would report them: eight per GPU, at each device's resolution,
+//! staggered by node.
 
 use unstrand_model::entity::{Entity, EntityKind};
 use unstrand_model::message::{Inputs, Sample};
@@ -24,7 +25,7 @@ fn decimal_places(sample: &Sample) -> Option<i32> {
     }
 }
 
-/// Those of the next five seconds, of which each node has its own moment.
+/// The readings of the next five seconds. Each node is sampled at its own moment in that time.
 pub fn next(plant: &mut Plant, site: &Site, rng: &mut fastrand::Rng) -> Inputs {
     let (mut inputs, nodes) = (plant.advance(), site.nodes.len() as i64);
     let moment =

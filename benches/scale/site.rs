@@ -1,4 +1,4 @@
-//! The hall's files.
+//! Writes the hall's scenario and site files.
 
 use std::path::Path;
 
@@ -25,7 +25,7 @@ pub fn write(gpus: usize, folder: &Path, name: &str, keys: &Value) -> Result<()>
     Ok(std::fs::write(folder.join(format!("{name}.yaml")), site.to_string())?)
 }
 
-/// The hall as its own source, with these further keys.
+/// Writes a site file that has the simulator as its source, plus these keys.
 pub fn write_simulated(gpus: usize, folder: &Path, mut keys: Value) -> Result<()> {
     scenario(gpus, folder)?;
     keys["sources"] = json!([{ "id": "plant", "kind": "sim", "scenario": "scenario.yaml" }]);
@@ -36,7 +36,8 @@ pub fn all_nodes(site: &Site) -> String {
     format!("n[00001-{:05}]", site.nodes.len())
 }
 
-/// An agent on each node, and one topic for each other entity. A node's has what agents do not tell.
+/// The sources for a hall on MQTT: an agent on each node, and one topic for each other entity. Each node also
+/// has a topic for the signals that agents do not report.
 pub fn on_broker(site: &Site, building: &[SignalId], port: u16) -> Value {
     let (address, mut points) = (format!("127.0.0.1:{port}"), json!({}));
     for &id in building {

@@ -5,7 +5,7 @@ use unstrand_model::signal::SignalId;
 use unstrand_model::site::Site;
 use unstrand_model::time::Span;
 
-/// Times count from the start of the run.
+/// A fault and the period in which it is active. Times count from the start of the run.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Episode {
     pub from: Span,
@@ -16,22 +16,24 @@ pub struct Episode {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Stuck(SignalId),
-    /// Up to this share of the value, or for a temperature ten times as many kelvin. So is the next.
+    /// The error grows to this fraction of the value. For a temperature it grows to ten times this number, in
+    /// kelvin. `Noisy` gives its standard deviation on the same scale.
     Drifts(SignalId, f64),
     Noisy(SignalId, f64),
     Silent(SignalId),
-    /// Between the controller and the agents: this share of them; by up to so long; or each a second time.
+    /// This fraction of the messages between the controller and the agents is lost. On the same path,
+    /// `MessagesLate` delays messages by up to its span, and `MessagesDoubled` delivers each twice.
     MessagesLost(f64),
     MessagesLate(Span),
     MessagesDoubled,
     CapsRefused(NodeId),
-    /// With an error, or else without a word.
+    /// The loop rejects writes: with an error if the flag is true, and silently otherwise.
     SetpointsRefused(LoopId, bool),
     FeedLost(FeedId),
-    /// Leaves this share of the design flow.
+    /// The loop keeps only this fraction of its design flow.
     PumpLost(LoopId, f64),
     ChillerLost,
-    /// By this many kelvin, as is the next.
+    /// The wet-bulb temperature rises by this many kelvin. `DewPointRises` is in kelvin too.
     HeatWave(f64),
     DewPointRises(f64),
     Leap,
@@ -39,12 +41,13 @@ pub enum Fault {
     ControllerKilled(Moment),
     AgentKilled(NodeId),
     Reboot(NodeId),
-    /// The building system's timestamps are off by this much, and so is the date of a controller that starts.
+    /// The building system's timestamps are off by this much. So is the clock of a controller that starts
+    /// during the fault.
     ClockJump(Span),
     DiskFull,
-    /// With the values that it asks for: a cap, a supply and a flow.
+    /// A policy proposes these values for the cap, the supply temperature and the flow.
     AbsurdPolicy([f64; 3]),
-    /// A policy asks for everything, and that goes straight to the guard.
+    /// A policy proposes extreme values, and they bypass the solvers and go straight to the guard.
     SolversFail,
 }
 

@@ -9,13 +9,13 @@ use crate::plant::rng::{Rng, Stream};
 use crate::scenario::Scenario;
 use crate::scheme::{Scheme, letter};
 
-/// Of each cause, in each row where it can be.
+/// The probability of planting each cause in each row where it is possible.
 const CHANCE: f64 = 0.3;
 const MAX_CAP: f64 = 700.0;
 
 #[derive(Default)]
 pub struct RandomHall {
-    /// Each pattern with its entity. For OPJA, that is the start of its jobs' ids.
+    /// Each planted pattern and its entity. For OPJA, the entity is the prefix of the affected jobs' ids.
     pub planted: Vec<(&'static str, String)>,
     /// The entries of the scenario file's lists.
     feeds: String,
@@ -47,17 +47,17 @@ impl RandomHall {
         let rng = &mut Rng::new(seed, Stream::Design);
         let wiring = &mut Rng::new(seed, Stream::Scheme);
         let mut hall = Self { wet_bulb: rng.between(18.0, 27.0), ..Self::default() };
-        for number in 1..=whole(rng, 2, 4) {
-            let (is_capped_low, racks) = (rng.chance(CHANCE), whole(rng, 2, 3));
+        for number in 1..=integer_between(rng, 2, 4) {
+            let (is_capped_low, racks) = (rng.chance(CHANCE), integer_between(rng, 2, 3));
             let row = Row {
                 number,
                 racks,
-                nodes_per_rack: whole(rng, 3, 4),
+                nodes_per_rack: integer_between(rng, 3, 4),
                 is_liquid: rng.chance(0.7),
                 is_busy: rng.chance(0.6),
                 cap: if is_capped_low { rng.between(380.0, 480.0) } else { rng.between(560.0, 660.0) }
                     .round(),
-                hot_rack: rng.chance(CHANCE).then(|| whole(rng, 1, racks)),
+                hot_rack: rng.chance(CHANCE).then(|| integer_between(rng, 1, racks)),
                 // Three racks on three feeds are the smallest distributed scheme.
                 scheme: [Scheme::Single, Scheme::Catcher, Scheme::Pair, Scheme::Distributed(3)]
                     [wiring.below(racks + 1)],
@@ -83,7 +83,8 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
         Scenario::from_document(&Document::parse(Path::new("random.yaml"), text)?)
     }
 
-    /// A feed has a surplus where the caps are low, or where it was built too large for GPUs that no cap holds.
+    /// A feed has surplus power if the caps are low, or if it is oversized for GPUs that are already
+    /// uncapped.
     fn add_power(&mut self, row: &Row, is_capped_low: bool, rng: &mut Rng) {
         let has_surplus = is_capped_low || row.is_oversized();
         let worst = row.nodes() as f64 * (row.overhead() + 8.0 * row.cap) / 1000.0;
@@ -103,7 +104,7 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
         );
     }
 
-    /// A loop with a hot rack has no margin to spend, so it gets neither of the other two.
+    /// A loop with a hot rack has no thermal margin to spare, so neither STH nor LCFM is planted on it.
     fn add_cooling(&mut self, row: &Row, rng: &mut Rng) {
         let id = format!("loop{}", row.number);
         let is_cold = rng.chance(CHANCE) && row.hot_rack.is_none();
@@ -138,7 +139,7 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
     fn add_machines(&mut self, row: &Row, rng: &mut Rng) {
         let n = row.number;
         let hot = row.hot_rack;
-        let slow_path = rng.chance(CHANCE).then(|| whole(rng, 1, row.racks));
+        let slow_path = rng.chance(CHANCE).then(|| integer_between(rng, 1, row.racks));
         let max_cap = if row.is_oversized() { row.cap } else { MAX_CAP };
         for rack in 1..=row.racks {
             let (id, last) = (row.rack(rack), rack * row.nodes_per_rack);
@@ -173,7 +174,7 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
 
         self.node_settings += &format!("'n{n}-[1-{}]': {{ gpu_cap: {} W }},", row.nodes(), row.cap);
         if rng.chance(CHANCE) {
-            let id = format!("n{n}-{}", whole(rng, 1, row.nodes()));
+            let id = format!("n{n}-{}", integer_between(rng, 1, row.nodes()));
             self.node_settings +=
                 &format!("{id}: {{ gpu_cap: {} W, speed: {} }},", row.cap, rng.between(0.6, 0.85));
             self.planted.push(("BSI", id));
@@ -188,12 +189,12 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
             row.number,
             row.nodes(),
             if row.is_busy { rng.between(1.15, 1.5) } else { rng.between(0.35, 0.55) },
-            whole(rng, 2, 4),
-            whole(rng, 20, 60),
+            integer_between(rng, 2, 4),
+            integer_between(rng, 20, 60),
             rng.between(0.0, 0.4),
             rng.between(0.0, 0.2),
             rng.between(30.0, 200.0),
-            whole(rng, 0, 2) as f64 / 2.0,
+            integer_between(rng, 0, 2) as f64 / 2.0,
             if over_asks { rng.between(0.1, 0.3) } else { 0.0 },
         );
         self.planted.extend(over_asks.then(|| ("OPJA", format!("job-{}-", row.number))));
@@ -213,13 +214,14 @@ impl Row {
         if self.is_liquid { 900.0 + 0.8 * self.cap } else { 1100.0 + 2.4 * self.cap }
     }
 
-    /// The top fifth of the usual caps are GPUs' own maximum, on a feed built too large.
+    /// In the top fifth of the normal range of caps, the cap is the GPUs' own maximum and the feed is
+    /// oversized.
     fn is_oversized(&self) -> bool {
         self.cap > 640.0
     }
 }
 
-/// From `least` to `most`, both included.
-fn whole(rng: &mut Rng, least: usize, most: usize) -> usize {
+/// A uniform integer in `least..=most`.
+fn integer_between(rng: &mut Rng, least: usize, most: usize) -> usize {
     rng.between(least as f64, (most + 1) as f64) as usize
 }

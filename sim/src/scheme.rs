@@ -8,7 +8,7 @@ pub(crate) enum Scheme {
     Pair,
     /// N+1: a UPS for each block, and one more behind transfer switches.
     Catcher,
-    /// So many UPS, any one of which may be lost, with a block on each pair of them.
+    /// Distributed redundancy: this many UPSs, any one of which may be lost, with one block on each pair.
     Distributed(usize),
 }
 
@@ -25,7 +25,7 @@ impl Scheme {
         }
     }
 
-    /// By UPS, how many equal blocks it carries with any one other lost.
+    /// For each UPS, how many equal blocks it carries with any one other UPS lost.
     pub fn worst_loads(self, blocks: &[Vec<usize>]) -> Vec<f64> {
         match self {
             Self::Single => vec![blocks.len() as f64],
@@ -35,7 +35,7 @@ impl Scheme {
         }
     }
 
-    /// What the site file says of a UPS beyond its limit.
+    /// The keys that a UPS needs in the site file besides its limit.
     pub fn role(self, unit: usize, blocks: &[Vec<usize>]) -> &'static str {
         if self == Self::Catcher && unit == blocks.len() { ", catcher: true" } else { "" }
     }

@@ -1,4 +1,4 @@
-//! Scores assessments of random halls against what was planted, and against the plant's own books.
+//! Scores assessments of random halls against the planted patterns and the plant's ground truth.
 
 use std::collections::BTreeMap;
 
@@ -13,18 +13,19 @@ use crate::random_hall::RandomHall;
 use crate::trial::{START, Trial};
 
 pub const PATTERNS: [&str; 9] = ["STH", "PDS", "LCFM", "UTT", "UIB", "PCB", "NATS", "BSI", "OPJA"];
-/// A cause may be planted where no job meets it. It must be found once it has cost so many watts for so long.
+/// A planted cause may affect no job. It must be found only if it has cost at least `MIN_WATTS` for at least
+/// `MIN_SECONDS`.
 pub const MIN_WATTS: f64 = 100.0;
 const MIN_SECONDS: f64 = 720.0;
 
 #[derive(Clone, Debug, Default)]
 pub struct Score {
     pub patterns: BTreeMap<&'static str, PatternScore>,
-    /// Each index as measured, and as it truly was, by hall.
+    /// For each index, the measured and the true value in each hall.
     pub indices: Vec<(&'static str, Vec<(f64, f64)>)>,
     /// Each false and each missed finding, in words.
     pub mistakes: Vec<String>,
-    /// Each amount that is over 10% out.
+    /// A description of each reported amount that is wrong by more than 10%.
     pub outliers: Vec<String>,
 }
 
@@ -34,7 +35,7 @@ pub struct PatternScore {
     pub false_alarms: usize,
     pub due: usize,
     pub missed: usize,
-    /// For each that was due and found, the watts claimed and the true ones.
+    /// The reported and the true watts of each finding that was required and was found.
     pub amounts: Vec<(f64, f64)>,
 }
 
@@ -67,7 +68,8 @@ impl Score {
             findings.iter().filter(|each| each.pattern == pattern)
         });
         for finding in found() {
-            // A hot rack's nodes straggle. That is right where it names a cause that was planted.
+            // The nodes of a hot rack become stragglers. Such a BSI finding is correct if it names a planted
+            // cause.
             let follows = pattern == "BSI"
                 && finding.cause.as_ref().is_some_and(|cause| is_planted(&cause.pattern, &cause.entity));
             if (is_planted(pattern, &finding.entity) || follows) && loss(&finding.entity).watts > 0.0 {
@@ -77,14 +79,13 @@ impl Score {
                 self.mistakes.push(format!("false {pattern} on {}: {}", finding.entity, finding.message));
             }
         }
-        let is_felt = |loss: &Loss| {
+        let is_significant = |loss: &Loss| {
             loss.seconds >= MIN_SECONDS
                 && (loss.watts >= MIN_WATTS || matches!(pattern, "STH" | "LCFM" | "OPJA"))
         };
-        for ((_, entity), loss) in losses
-            .iter()
-            .filter(|((each, entity), loss)| *each == pattern && is_planted(pattern, entity) && is_felt(loss))
-        {
+        for ((_, entity), loss) in losses.iter().filter(|((each, entity), loss)| {
+            *each == pattern && is_planted(pattern, entity) && is_significant(loss)
+        }) {
             score.due += 1;
             let Some(finding) = found().find(|finding| finding.entity == *entity) else {
                 score.missed += 1;
@@ -147,7 +148,7 @@ fn indices(assessment: &Assessment, truth: Yields) -> Vec<(&'static str, Vec<(f6
         ("ETT loss, synchronisation", phase(|shares| shares.sync)),
         ("ETT loss, redone work", phase(|shares| shares.redone)),
     ];
-    // One that is not measured is as wrong as can be.
+    // An index that was not measured becomes NaN, so that it counts as wrong.
     pairs
         .map(|(name, (measured, truth))| {
             (name, vec![(measured.unwrap_or(f64::NAN), truth.unwrap_or(f64::NAN))])

@@ -1,5 +1,5 @@
-//! The simulator as a live source. It supplies each of its points that the site lists too, by name.
-//! Where `act` allows writes, it takes them as a plant with agents would.
+//! The simulator as a live source. It supplies each plant point whose name the site also has. Where `act`
+//! allows writes, it accepts them like a plant with node agents.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -22,7 +22,7 @@ use crate::plant::{Plant, PlantIo, STEP};
 use crate::scenario::Scenario;
 use crate::trial::START;
 
-/// The row of `kind: sim` for the table of sources.
+/// The entry for `kind: sim` in the table of sources.
 pub fn kind() -> SourceKind {
     SourceKind::live("sim", PointDiscovery::Listed, File::resolve)
 }
@@ -40,7 +40,7 @@ struct Config {
     seed: u64,
     /// The plant's points, each with the site's point of the same name.
     points: Vec<(SignalId, SignalId)>,
-    /// By the site's points. Empty unless `act` allows writes.
+    /// The write routes, keyed by the site's points. Empty unless `act` allows writes.
     pub wiring: Wiring,
 }
 

@@ -1,4 +1,5 @@
-//! Runs the controller against the plant: once only watching and once acting, beside any other baselines.
+//! Runs the controller against the plant twice, once in dry-run and once acting, plus any other baselines
+//! that the scenario asks for.
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -18,7 +19,7 @@ pub const START: Time = Time(1_767_225_600_000);
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Comparison {
-    /// Of the static run.
+    /// The assessment of the static run.
     #[serde(flatten)]
     pub assessment: Assessment,
     pub runs: Runs,
@@ -29,10 +30,10 @@ pub struct Comparison {
     pub seed: u64,
 }
 
-/// What only the controlled run has.
+/// The results that exist only for the controlled run.
 #[derive(Clone, Debug, Serialize)]
 pub struct Control {
-    /// Where there is a grid event, these are of its time only.
+    /// Each job's slowdown. If there is a grid event, it is measured only during the event.
     pub jobs: Vec<Pace>,
     pub grid_event: Option<GridOutcome>,
     pub writes: usize,
@@ -44,7 +45,7 @@ pub struct Runs {
     pub unchanged: Totals,
     #[serde(rename = "unstrand")]
     pub controlled: Totals,
-    /// Those that the scenario asks for.
+    /// The extra baseline runs that the scenario asks for.
     #[serde(flatten)]
     pub others: IndexMap<&'static str, Totals>,
 }
@@ -71,7 +72,7 @@ impl Trial<'_> {
         Comparison { assessment, runs, books: watched.yields(), control, simulated: true, seed: self.seed }
     }
 
-    /// The plant as the scenario sets it, watched in dry-run.
+    /// Runs the plant with the scenario's static settings, and assesses it in dry-run.
     pub fn watch(self) -> (Assessment, Plant) {
         let mut plant = Plant::new(self.scenario, self.seed, self.start);
         let mut assessor = Assessor::new(self.scenario.site.clone(), self.policies, plant.points());
@@ -96,7 +97,7 @@ impl Trial<'_> {
             if elapsed.0 % PACES_EVERY.0 == 0
                 && self.scenario.grid_event.is_none_or(|event| event.is_on(elapsed))
             {
-                paces.look(&harness.plant_io.plant);
+                paces.sample(&harness.plant_io.plant);
             }
         }
         let plant = &harness.plant_io.plant;
@@ -106,7 +107,7 @@ impl Trial<'_> {
         )
     }
 
-    /// The plant as the scenario sets it, with nothing watching.
+    /// Runs the plant with the scenario's static settings and no controller.
     pub fn unchanged(self) -> Totals {
         self.run(Plant::new(self.scenario, self.seed, self.start), None)
     }

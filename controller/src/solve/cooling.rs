@@ -1,5 +1,6 @@
-//! Supply temperature and flow: trim while every rack has margin, and respond when one has none. While the learnt
-//! models hold, the trim goes for the least total energy.
+//! Trim-and-respond control of supply temperature and flow: cooling is trimmed while every rack has thermal
+//! margin, and increased when one has none. While the learnt models are trusted, the trim minimises total
+//! energy.
 
 use std::cmp::Reverse;
 use std::iter::successors;
@@ -21,19 +22,19 @@ pub(super) fn fit_setpoints(input: &PlanningInput, caps: &Plan, plan: &mut Plan)
     let site = input.site();
     let mut loops: Vec<_> =
         site.loop_ids().filter(|&id| plan.get(SupplyTemp, id).or(plan.get(Flow, id)).is_some()).collect();
-    // Children first, since a parent serves what they settle on.
+    // Child loops are solved first, since a parent must be cold enough for their chosen setpoints.
     loops.sort_by_key(|&id| Reverse(successors(Some(id), |&id| site[id].parent).count()));
     let mut arrivals = Arrivals::new();
     for id in loops {
         serve_children(input, id, plan);
         keep_above_dew_point(input, id, plan);
         let budget = Budget::of(input, id, caps);
-        if let Some(bound) = budget.blind {
-            plan.hold_loop(id, bound);
+        if let Some(reason) = budget.blind {
+            plan.hold_loop(id, reason);
         }
         let economy = Economy::of(input, id, plan, &mut arrivals);
         economy.iter().for_each(|economy| stop_at_least_energy(input, id, economy, plan));
-        spend(input, id, &budget, economy.as_ref(), plan);
+        fit_thermal_budget(input, id, &budget, economy.as_ref(), plan);
         keep_above_dew_point(input, id, plan);
     }
 }
@@ -41,12 +42,12 @@ pub(super) fn fit_setpoints(input: &PlanningInput, caps: &Plan, plan: &mut Plan)
 fn serve_children(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
     let site = input.site();
     for &child in &site[id].children {
-        let (sensor, bound) = (Signal::SupplyTemp.of(child), LimitReason::ChildLoop(child));
+        let (sensor, reason) = (Signal::SupplyTemp.of(child), LimitReason::ChildLoop(child));
         if !input.is_mapped(sensor) && site[child].racks.is_empty() && site[child].children.is_empty() {
             continue;
         }
-        // What less flow does to a heat exchanger is not modelled.
-        plan.hold(Flow, id, bound);
+        // The effect of lower flow on a heat exchanger is not modelled, so a parent's flow is not reduced.
+        plan.hold(Flow, id, reason);
         let aims = input.present(SupplyTemp, child.into()).into_iter().chain(plan.planned(SupplyTemp, child));
         let Some(step) = plan.get_mut(SupplyTemp, id) else { continue };
         let Some(supply) = input.value(sensor) else {
@@ -57,14 +58,14 @@ fn serve_children(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
         let needed = tenths_below(aim - site[child].approach.0)
             .max(site[id].supply_temp.min.map_or(f64::MIN, |min| min.0));
         let is_served = supply <= aim + OFF_SETPOINT;
-        step.limit_to(step.from.filter(|_| is_served).map_or(needed, |present| present.max(needed)), bound);
+        step.limit_to(step.from.filter(|_| is_served).map_or(needed, |present| present.max(needed)), reason);
     }
 }
 
 fn keep_above_dew_point(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
     let cooling = &input.site()[id];
     let Some(step) = plan.get_mut(SupplyTemp, id).filter(|_| cooling.can_condense()) else { return };
-    let (floor, bound) = match input.dew_floor() {
+    let (floor, reason) = match input.dew_floor() {
         Some(floor) => (Some(-tenths_below(-floor.0)), LimitReason::DewPoint),
         None => (
             cooling.supply_temp.safe.map(|safe| safe.0).into_iter().chain(step.from).reduce(f64::min),
@@ -73,18 +74,18 @@ fn keep_above_dew_point(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
     };
     let floor = floor.map(|floor| cooling.supply_temp.max.map_or(floor, |max| floor.min(max.0)));
     if step.to.zip(floor).is_some_and(|(to, floor)| to < floor) {
-        (step.to, step.limited_by) = (floor, Some(bound));
+        (step.to, step.limited_by) = (floor, Some(reason));
     }
 }
 
-/// One setpoint's way from the least that it will be loosened, at 0, to the most, at 1.
+/// The range in which a setpoint may end up, from its safest value at 0 to its most relaxed value at 1.
 #[derive(Clone, Copy)]
-struct Way {
+struct SetpointRange {
     start: f64,
     end: f64,
 }
 
-impl Way {
+impl SetpointRange {
     fn at(self, share: f64) -> f64 {
         self.start + share * (self.end - self.start)
     }
@@ -113,36 +114,44 @@ fn stop_at_least_energy(input: &PlanningInput, id: LoopId, economy: &Economy, pl
         plan.get_mut(SupplyTemp, id).filter(|step| step.relaxes() && step.proposal.value.is_some())
         && let Some((start, end)) = step.from.zip(step.to)
     {
-        let way = Way { start, end };
-        let share = cheapest(|share| economy.supply_cost(way.at(share)));
+        let range = SetpointRange { start, end };
+        let share = cheapest(|share| economy.supply_cost(range.at(share)));
         step.limit_to(
-            if share < 1.0 { tenths_below(way.at(share)).max(start) } else { end },
+            if share < 1.0 { tenths_below(range.at(share)).max(start) } else { end },
             LimitReason::LeastEnergy,
         );
     }
     if let Some(step) = plan.get_mut(Flow, id)
         && let Some((present, end)) = step.from.zip(step.to)
     {
-        // Flow that we have cut comes back ahead of a load. One that the operator chose is not raised for economy.
+        // Flow that the controller has reduced may rise again before a load arrives. Flow that the operator
+        // chose is not raised to save energy.
         let safe = input.site()[id].flow.safe.filter(|_| input.is_ours(Flow, id.into()));
-        let way = Way { start: safe.map_or(present, |safe| safe.0).max(end), end };
-        let share = cheapest(|share| economy.flow_cost(way.at(share)));
+        let range = SetpointRange { start: safe.map_or(present, |safe| safe.0).max(end), end };
+        let share = cheapest(|share| economy.flow_cost(range.at(share)));
         step.limit_to(
-            if share < 1.0 { way.at(share).ceil().min(way.start) } else { end },
+            if share < 1.0 { range.at(share).ceil().min(range.start) } else { end },
             LimitReason::LeastEnergy,
         );
     }
 }
 
-/// Moves supply and flow toward what was asked, as far as the budget reaches. The two divide it as is cheapest,
-/// or without an `economy` by the same share of the way.
-fn spend(input: &PlanningInput, id: LoopId, budget: &Budget, economy: Option<&Economy>, plan: &mut Plan) {
-    let way = |kind| {
+/// Moves the supply temperature and the flow toward the proposed values, as far as the thermal budget allows.
+/// The budget is split between the two at the lowest energy cost. Without an `economy`, both move by the same
+/// fraction of their ranges.
+fn fit_thermal_budget(
+    input: &PlanningInput,
+    id: LoopId,
+    budget: &Budget,
+    economy: Option<&Economy>,
+    plan: &mut Plan,
+) {
+    let range = |kind| {
         let present = input.present(kind, id.into())?;
         let end = plan.planned(kind, id).unwrap_or(present);
-        Some(Way { start: kind.safer(present, end), end })
+        Some(SetpointRange { start: kind.safer(present, end), end })
     };
-    let (supply, flow) = (way(SupplyTemp), way(Flow));
+    let (supply, flow) = (range(SupplyTemp), range(Flow));
     let measured = input.measure::<Celsius>(Signal::SupplyTemp.of(id));
     let warmer = |share| {
         supply.zip(measured).map_or(Kelvin::ZERO, |(supply, measured)| Celsius(supply.at(share)) - measured)
@@ -162,7 +171,7 @@ fn spend(input: &PlanningInput, id: LoopId, budget: &Budget, economy: Option<&Ec
         return;
     }
 
-    // A colder supply pays for nothing until it has arrived.
+    // A colder supply adds no thermal margin until it has been measured.
     let over_at =
         |of_supply, of_flow| budget.worst(warmer(of_supply).max(Kelvin::ZERO), flow_at(of_flow), 1.0);
     let Some((part, _)) = over_at(1.0, 1.0) else { return };

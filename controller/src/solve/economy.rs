@@ -1,4 +1,5 @@
-//! What a loop's supply and flow cost in all: less cooling spares the pump and the chiller, but warmer GPUs leak more.
+//! The total energy cost of a loop's supply temperature and flow. Less cooling saves pump and chiller power,
+//! but warmer GPUs have more leakage.
 
 use std::collections::BTreeMap;
 
@@ -11,33 +12,35 @@ use unstrand_model::site::Medium;
 use crate::plan::{Plan, PlanningInput};
 use crate::state::IDLE_UTIL;
 
-/// For each kelvin, as a share of a busy GPU's maximum cap.
+/// A busy GPU's extra leakage per kelvin, as a fraction of its maximum cap.
 const LEAKAGE: f64 = 0.0014;
-/// At its cap a GPU pays for leakage in speed, and its last watts buy only this share of what the mean one does.
+/// The weight of leakage for a capped GPU, where leakage costs speed instead of power. The last watt under
+/// the cap yields only this fraction of the work of an average watt.
 const AT_CAP: f64 = 0.6;
 const PUMP_EFFICIENCY: f64 = 0.65;
 /// The share of a pump's pressure that does not fall with the flow.
 const FIXED_PRESSURE: f64 = 0.3;
-/// A pump's heat must be chilled too.
+/// The factor on pump power that adds the cost of removing the pump's heat.
 const WITH_COOLING: f64 = 1.15;
 
-/// By partition, what [`arriving_share`] has given so far.
+/// A cache of [`arriving_share`] by partition.
 pub(super) type Arrivals<'a> = BTreeMap<Option<&'a str>, f64>;
 
 pub(super) struct Economy<'a> {
     input: &'a PlanningInput<'a>,
-    /// Each with the watts that its GPUs would leak for each further kelvin per watt.
+    /// Each rack, with its GPUs' extra leakage in watts for each K/W of added thermal resistance.
     racks: Vec<(RackId, f64)>,
     leakage_per_kelvin: f64,
     saving_per_kelvin: f64,
-    /// A supply warmer than this no longer lets the chiller's water rise.
+    /// Above this supply temperature, the parent's chilled water cannot get any warmer.
     warmest_useful: f64,
     flow: f64,
     pump: f64,
 }
 
 impl<'a> Economy<'a> {
-    /// `None` unless the loop's pump is measured, and the fit of every rack with work holds.
+    /// Returns `None` unless the loop's flow and pressure are measured and every working rack's thermal fit
+    /// is trusted.
     pub fn of(
         input: &'a PlanningInput<'a>,
         id: LoopId,
@@ -70,7 +73,7 @@ impl<'a> Economy<'a> {
             let step = plan.get(SupplyTemp, id)?;
             Some(step.proposal.gain? / (step.proposal.value?.min(warmest_useful) - step.from?).max(0.1))
         };
-        // A policy that names no gain has its own reasons, so leakage does not count against it.
+        // A proposal that states no gain is assumed to have other reasons, so leakage does not limit it.
         let (saving_per_kelvin, warmest_useful) =
             saving().map_or((leakage_per_kelvin + 1.0, f64::INFINITY), |saving| (saving, warmest_useful));
         (!racks.is_empty()).then_some(Self {
@@ -84,7 +87,7 @@ impl<'a> Economy<'a> {
         })
     }
 
-    /// In watts, less a constant.
+    /// The cost of this supply temperature in watts, up to an additive constant.
     pub fn supply_cost(&self, supply: f64) -> f64 {
         self.leakage_per_kelvin * supply - self.saving_per_kelvin * supply.min(self.warmest_useful)
     }
@@ -108,11 +111,12 @@ fn arriving_share(input: &PlanningInput, partition: Option<&str>) -> f64 {
     (fitting.map(|(_, job)| job.request()).sum::<f64>() / free.max(1.0)).min(1.0)
 }
 
-/// A GPU whose job is starting, or about to, counts as working already, so that its cooling comes first.
+/// Returns a GPU's leakage per kelvin and its expected draw. A GPU whose job is starting or about to start
+/// counts as working, so that its cooling is in place before the load.
 fn leakage_and_draw(input: &PlanningInput, gpu: GpuId, arriving: f64) -> Option<(f64, f64)> {
     let (cap, highest) = (input.worst_cap(gpu)?, input.highest_cap(gpu)?);
     let is_busy = input.jobs().on_gpu(gpu).is_some() || input.value(Signal::Util.of(gpu))? >= IDLE_UTIL;
     let leakage = LEAKAGE * highest.0 * if cap < highest * 0.9 { AT_CAP } else { 1.0 };
-    let (base, duty) = input.gpu_response(gpu).draw(highest);
-    Some(if is_busy { (leakage, base.0 + duty * cap.0) } else { (leakage * arriving, cap.0) })
+    let (base, draw_fraction) = input.gpu_response(gpu).draw(highest);
+    Some(if is_busy { (leakage, base.0 + draw_fraction * cap.0) } else { (leakage * arriving, cap.0) })
 }

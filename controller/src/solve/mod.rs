@@ -16,24 +16,26 @@ use unstrand_model::site::ActionKind;
 
 use crate::plan::{LimitReason, Move, Plan, PlanningInput};
 
-/// Warmer supply, lower flow and higher caps spend one thermal margin, so it is budgeted once:
-/// caps have the first claim, cooling trims what is left, and caps rise only as far as present cooling allows.
-/// Unless the plan `keeps_caps`, they only size its cooling, which spares a large site a third of the work.
+/// A warmer supply, lower flow and higher caps all use the same thermal margin, so it is budgeted once. Caps
+/// have the first claim, cooling is trimmed with what is left, and caps rise only as far as the present
+/// cooling allows. If `keeps_caps` is false, the proposed caps only size the cooling and are then dropped,
+/// which saves a third of the work on a large site.
 pub(crate) fn solve(input: &PlanningInput, plan: &mut Plan, keeps_caps: bool) {
     plan.moves.iter_mut().for_each(|((_, target), step)| keep_in_range(input, target, step));
-    let given_up =
+    let dropped_caps =
         (!keeps_caps).then(|| Plan { moves: plan.moves.take(ActionKind::PowerCap), ..Plan::default() });
     if plan.has(ActionKind::SupplyTemp) || plan.has(ActionKind::Flow) {
-        // Cooling is sized for the maximum of shared caps, whatever they are given.
+        // For GPUs that share power, cooling is sized for the maximum cap, whatever cap they are given.
         let mut wanted_caps = Plan::default();
         if input.site().gpu_ids().any(|gpu| !input.cap_consent(gpu).is_shared) {
-            wanted_caps = given_up.unwrap_or_else(|| plan.clone());
+            wanted_caps = dropped_caps.unwrap_or_else(|| plan.clone());
             power::fit_caps(input, &mut wanted_caps);
         }
         cooling::fit_setpoints(input, &wanted_caps, plan);
     }
     cap_heat::limit_caps(input, plan);
-    // A cap that is not read counts at its maximum. A request to raise it gains nothing, and is no reason to lower it.
+    // A cap that is not read is assumed to be at its maximum. A proposal to raise it gains nothing, and must
+    // not end up lowering it.
     for (_, step) in raises_of_unread_caps(input, plan)
         .filter(|(_, step)| matches!(step.limited_by, Some(LimitReason::Temperature(_))))
     {
@@ -47,7 +49,8 @@ pub(crate) fn solve(input: &PlanningInput, plan: &mut Plan, keeps_caps: bool) {
 
     for step in plan.moves.values_mut() {
         let Some((from, to)) = step.from.zip(step.to) else { continue };
-        // However small, a lower cap may be what makes a feed fit, and a warmer supply what stops condensation.
+        // Two changes bypass the dead band: a lower cap may be needed to fit a feed's limit, and a warmer
+        // supply to prevent condensation.
         let is_needed = (step.kind == ActionKind::PowerCap && to < from)
             || (step.limited_by == Some(LimitReason::DewPoint) && to > from);
         if (to - from).abs() < dead_band(step.kind, from) && !is_needed {
@@ -56,7 +59,8 @@ pub(crate) fn solve(input: &PlanningInput, plan: &mut Plan, keeps_caps: bool) {
     }
 }
 
-/// Each with its GPU's highest cap. While acting there are none, since a cap that is written becomes known.
+/// The moves that raise an unread cap to its maximum, each with that maximum. There are none while the
+/// controller is acting, since a cap that it writes becomes known.
 fn raises_of_unread_caps<'a>(
     input: &'a PlanningInput<'a>,
     plan: &'a mut Plan,

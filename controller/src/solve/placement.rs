@@ -9,7 +9,8 @@ use crate::plan::{Plan, PlanningInput};
 
 /// Losses within one band rank alike, so that noise does not reshuffle the order.
 const LOSS_BAND: f64 = 0.01;
-/// In kelvin, for the same reason.
+/// Thermal margins are rounded down to a multiple of this many kelvin, so that noise does not change the
+/// order.
 const MARGIN_BAND: f64 = 5.0;
 
 pub(super) fn rank_nodes(input: &PlanningInput, plan: &mut Plan) {
@@ -20,7 +21,8 @@ pub(super) fn rank_nodes(input: &PlanningInput, plan: &mut Plan) {
     let mut nodes = Vec::new();
     for id in site.node_ids().filter(|&id| !site[id].gpus.is_empty()) {
         let condition = Condition::of(input, plan, id);
-        // Part-used nodes fill first, which leaves whole ones for large jobs. Rack order keeps a job's nodes close.
+        // Part-used nodes fill first, which leaves whole ones for large jobs. Rack order keeps a job's nodes
+        // close.
         let is_whole = site[id].gpus.iter().all(|&gpu| input.jobs().on_gpu(gpu).is_none());
         if condition.closure.is_none() {
             nodes.push((
@@ -35,7 +37,7 @@ pub(super) fn rank_nodes(input: &PlanningInput, plan: &mut Plan) {
     plan.ranking = nodes.into_iter().map(|(band, .., id)| (id, band)).collect();
 }
 
-/// Of work that fills the node's idle GPUs.
+/// The expected placement loss of a job that fills the node's idle GPUs.
 fn loss(input: &PlanningInput, id: NodeId, condition: Condition) -> f64 {
     let site = input.site();
     let margin = input.value(Signal::ThermalMargin.of(id));

@@ -1,4 +1,5 @@
-//! What is known of each GPU's cap. A tick asks for it a dozen times, so it is gathered once for each look.
+//! The known facts about each GPU's cap. A tick reads them a dozen times, so they are collected once per
+//! ingest.
 
 use unstrand_model::entity::{EntityKind, GpuId};
 use unstrand_model::signal::Signal;
@@ -7,7 +8,7 @@ use unstrand_model::units::Watts;
 
 use super::State;
 
-/// In watts. NaN is not known, which halves its size.
+/// Values are in watts. NaN means unknown, which takes half the space of `Option<f64>`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct CapReadings {
     enforced: f64,
@@ -47,7 +48,7 @@ impl State {
         for node in &self.site.nodes {
             let [min, max] =
                 [node.gpu_cap.min, node.gpu_cap.max].map(|end| end.map_or(f64::NAN, |end| end.0));
-            // `f64::min` and `f64::max` pass over NaN.
+            // `f64::min` and `f64::max` ignore NaN.
             caps.extend(node.gpus.iter().map(|gpu| {
                 let [enforced, lowest, highest] = [enforced, lowest, highest]
                     .map(|column| column[gpu.index()].reading(self.now).value().unwrap_or(f64::NAN));

@@ -1,4 +1,4 @@
-//! What a state has gathered from history, as a checkpoint keeps it.
+//! The part of the state that is built from history, in the form that a checkpoint stores.
 
 use std::ops::Range;
 
@@ -13,10 +13,11 @@ use super::series::Series;
 use super::table::Table;
 use super::{Jobs, State, WindowSpec, feed_states, heating};
 
-/// That many take some milliseconds to copy.
+/// Copying this many rows takes a few milliseconds.
 const ROWS_AT_ONCE: usize = 512;
 
-/// Without the series, which follow as [`Rows`]. All else settles within minutes, or within the records that follow.
+/// The checkpointed state without the series, which are stored after it in chunks of [`Rows`]. Everything
+/// else in the state recovers within minutes, or from the records after the checkpoint.
 #[derive(Serialize, Deserialize)]
 pub struct Gathered {
     pub now: Time,
@@ -30,11 +31,11 @@ pub struct Gathered {
     power_limit: Option<f64>,
 }
 
-/// Some entities of one kind.
+/// A range of entities of one kind.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Rows(EntityKind, Range<usize>);
 
-/// Their series, by signal.
+/// The series of one chunk of [`Rows`], indexed by signal and then by entity.
 #[derive(Deserialize)]
 pub struct RowsCopied(Vec<Vec<Series>>);
 
@@ -59,12 +60,13 @@ impl State {
         }
     }
 
-    /// It reads back as [`RowsCopied`].
+    /// The series of these rows. The serialised form deserialises as [`RowsCopied`].
     pub fn series_in(&self, Rows(kind, rows): &Rows) -> impl Serialize {
         Vec::from_iter(kind.signals().iter().map(|&signal| &self.table.of_all(*kind, signal)[rows.clone()]))
     }
 
-    /// For a new state of the same site file. It stays as it is if a window that is wanted, or any rows, are missing.
+    /// Restores a checkpoint into a new state of the same site file. Returns `None` and changes nothing if
+    /// the checkpoint lacks a required window or any rows.
     pub fn adopt_gathered(
         &mut self,
         gathered: Gathered,
@@ -82,7 +84,8 @@ impl State {
                 column.extend(series);
             }
         }
-        // A job that began while the rows were being copied comes again with its record.
+        // A job that started while the rows were being copied is cleared here, and is restored when its
+        // record is replayed.
         let slots = (0..table.rows(EntityKind::Job)).map(JobId::new);
         slots.filter(|&slot| gathered.jobs.get(slot).is_none()).for_each(|slot| table.clear(slot.into()));
 

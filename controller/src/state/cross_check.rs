@@ -1,4 +1,5 @@
-//! Compares each meter with what lies below it and with its limit, since a wrong map defeats all else.
+//! Compares each meter with the loads below it and with its limit, since a wrong point mapping would
+//! invalidate everything else.
 
 use std::collections::HashMap;
 
@@ -12,15 +13,17 @@ use unstrand_model::units::Celsius;
 use super::{METER_TOLERANCE, Mismatch, State};
 use crate::lists::grown_to;
 
-/// Meters are read at different moments, so a load that steps would set off a comparison of single readings.
+/// Readings are averaged over this time. Meters are read at different moments, so after a load step single
+/// readings would disagree.
 const AVERAGING: Span = Span::minutes(2);
-/// A meter that reports only on change is waited for as if it were read this often.
+/// The longest lag that is allowed for. A meter that reports only on change is treated as if it were read
+/// this often.
 const MAX_LAG: Span = Span::minutes(30);
 /// A feed below this share of its limit is more likely read in the wrong unit than empty.
-const NEXT_TO_NOTHING: f64 = 0.002;
-/// Sensor error explains a return this much colder than the supply, in kelvin.
+const MIN_PLAUSIBLE_LOAD: f64 = 0.002;
+/// Sensor error can make the return read up to this many kelvin colder than the supply.
 const SENSOR_ERROR: f64 = 2.0;
-/// No feed runs at less.
+/// No live feed has a lower voltage than this.
 const DEAD_VOLTS: f64 = 30.0;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,7 +31,7 @@ struct Average {
     samples: f64,
     measured: f64,
     expected: f64,
-    /// The furthest apart that its readings have been taken.
+    /// The largest time difference seen between the compared readings.
     lag: Option<Span>,
     /// When the readings last agreed.
     agreed: Option<Time>,
@@ -36,7 +39,7 @@ struct Average {
 
 #[derive(Debug, Default)]
 pub(super) struct CrossChecks {
-    /// By the kinds of entity and of comparison, and then by entity.
+    /// Indexed by kind of entity, then by kind of comparison, and then by entity.
     averages: [Vec<Vec<Average>>; EntityKind::ALL.len()],
     mismatches: Vec<Mismatch>,
     weight: f64,
@@ -61,8 +64,8 @@ impl CrossChecks {
             site.redundant_sets.iter().filter(|set| set.iter().any(|&feed| !site[feed].own_racks.is_empty()))
         {
             if let [first, _, ..] = set[..] {
-                let is_dark = set.iter().all(|&feed| state.is_dead(feed));
-                let measured = state.feeds_power(set.iter().copied()).filter(|_| !is_dark);
+                let are_all_dead = set.iter().all(|&feed| state.is_dead(feed));
+                let measured = state.feeds_power(set.iter().copied()).filter(|_| !are_all_dead);
                 self.check_parts(first.into(), true, measured, || on_feeds(state, set));
             }
         }
@@ -98,9 +101,9 @@ impl CrossChecks {
             measured,
             expected: feed.limit.0,
         };
-        // A standby feed may rightly carry nothing, so its partner's load counts here.
+        // A standby feed can legitimately carry nothing, so the near-zero check includes its partner's load.
         let failover_power = state.value(Signal::FailoverPower.of(id));
-        // While load is on its way from another feed, it shows on both.
+        // During a transfer from another feed, the load briefly shows on both meters.
         let is_excessive = |watts: &f64| *watts > feed.limit.0 && !state.is_taking_over(id);
         if failover_power.is_some_and(|watts| is_excessive(&watts)) || power > Some(feed.limit.0) {
             self.overloads.insert(id, state.now);
@@ -110,7 +113,7 @@ impl CrossChecks {
                 self.mismatches.push(mismatch(MismatchKind::OverLimit, power))
             }
             Some(power)
-                if failover_power.unwrap_or(power) < NEXT_TO_NOTHING * feed.limit.0
+                if failover_power.unwrap_or(power) < MIN_PLAUSIBLE_LOAD * feed.limit.0
                     && !is_known_empty(state, id) =>
             {
                 self.mismatches.push(mismatch(MismatchKind::NextToNothing, power));
@@ -123,7 +126,7 @@ impl CrossChecks {
         }
     }
 
-    /// A meter against its own other readings.
+    /// Checks a meter's readings against each other.
     fn check_meter(&mut self, state: &State, id: FeedId) {
         let read = |signal: Signal| state.value(signal.of(id));
         let current = Signal::PHASE_CURRENTS.into_iter().filter_map(read).reduce(f64::max);
@@ -132,7 +135,7 @@ impl CrossChecks {
                 is > most
             });
         }
-        let load = read(Signal::Power).filter(|&power| power > NEXT_TO_NOTHING * state.site[id].limit.0);
+        let load = read(Signal::Power).filter(|&power| power > MIN_PLAUSIBLE_LOAD * state.site[id].limit.0);
         if let Some((power, volts)) = load.zip(read(Signal::LineVoltage)) {
             self.compare((id.into(), MismatchKind::NoVoltage, false), power, volts, |_, volts| {
                 volts < DEAD_VOLTS
@@ -217,8 +220,8 @@ impl CrossChecks {
         self.compare_lagging(key, (measured, expected), None, disagree);
     }
 
-    /// Meters that are read at different times disagree after each change of load, until the slowest has caught up. If
-    /// that one gives means, this takes two of its readings.
+    /// Meters that are read at different times disagree after each load change, until the slowest has caught
+    /// up. If that meter reports averages, catching up takes two of its readings.
     fn compare_lagging(
         &mut self,
         (entity, kind, with_partners): (Entity, MismatchKind, bool),
@@ -248,7 +251,7 @@ impl CrossChecks {
     }
 }
 
-/// Whether a feed that reads nothing is borne out: the site file says that it carries nothing.
+/// Whether the site file declares that the feed carries nothing, so that a zero reading is expected.
 fn is_known_empty(state: &State, id: FeedId) -> bool {
     let feed = &state.site[id];
     feed.is_bare() && feed.other_load.is_some_and(|load| load.0 == 0.0)
@@ -263,7 +266,7 @@ fn on_feeds(state: &State, feeds: &[FeedId]) -> Bounds {
             return Bounds::UNKNOWN;
         }
         let children = feed.children.iter().map(|&child| {
-            // One that counts as out may be back without having shown it yet.
+            // A feed that is considered out of service may have returned before its readings show it.
             if state.is_dead(child) {
                 return Bounds::up_to(site[child].limit.0);
             }

@@ -10,7 +10,8 @@ use unstrand_model::time::Time;
 
 use super::State;
 
-/// A feed that is said to be off, but carries more than this share of its limit, still counts as carrying it.
+/// A feed whose status is off, but whose meter reads more than this fraction of its limit, is still treated
+/// as carrying that load.
 const MAX_LOAD_WHEN_OFF: f64 = 0.02;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,28 +41,30 @@ impl FeedState {
     }
 }
 
-/// What outlasts a restart.
+/// The evidence of feed states that is kept across a restart.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Evidence {
     pub outages: OutageDetector,
-    /// By feed and status signal, since when it has been 1. One that goes silent stands.
+    /// For each feed and status signal, the time at which the signal became 1. A signal that goes silent
+    /// keeps its last state.
     flags: Vec<[Option<Time>; FeedState::SIGNALS.len()]>,
 }
 
 #[derive(Debug)]
 pub(super) struct FeedStates {
     pub evidence: Evidence,
-    /// A feed below one that is out is not listed again.
+    /// The feeds that are not normal. Feeds below one that is out of service are not listed.
     abnormal: Vec<(FeedId, FeedState)>,
-    /// Those whose meters have fallen to near zero, also where that proves no outage.
+    /// The feeds whose meters have fallen to near zero, even if that does not prove an outage.
     at_zero: Vec<FeedId>,
-    /// By feed, whether it or one above it is out.
+    /// For each feed, whether it or a feed above it is out of service.
     pub is_dead: Vec<bool>,
-    /// By feed, whether an outage has changed what it carries; and whether that was so at any time since the signals
-    /// were last derived, whose peaks may still show it.
+    /// For each feed, whether an outage has changed its load. `was_affected` says whether that was true at
+    /// any time since the signals were last derived, because peak readings may still show it.
     pub is_affected: Vec<bool>,
     pub was_affected: Vec<bool>,
-    /// By feed and by rack, a feed of its redundant group that is not normal.
+    /// For each feed, an abnormal feed in its redundant group, if there is one. `of_rack` gives the same for
+    /// each rack.
     of_group: Vec<Option<FeedId>>,
     of_rack: Vec<Option<FeedId>>,
 }
@@ -174,17 +177,18 @@ impl State {
         self.feed_states.is_dead[feed.index()]
     }
 
-    /// Whether it is out, or carries load of a feed that is.
+    /// Whether the feed is out of service, or carries load from a feed that is.
     pub(crate) fn is_affected_by_outage(&self, feed: FeedId) -> bool {
         self.feed_states.was_affected[feed.index()]
     }
 
-    /// Whether load may be on its way to it from a feed whose loss the meters do not show in full yet.
+    /// Whether the feed may be taking over load from a feed whose loss the meters do not fully show yet.
     pub(crate) fn is_taking_over(&self, feed: FeedId) -> bool {
         self.feed_states.evidence.outages.is_taking_over(&self.site, feed, self.now)
     }
 
-    /// Whether no room is offered on it for now: its redundant group is not normal, or it is on hold.
+    /// Whether the feed offers no room for new load at present, because of an outage, an abnormal feed in its
+    /// redundant group, or a hold.
     pub fn is_closed_to_new_load(&self, feed: FeedId) -> bool {
         self.feed_states.of_group[feed.index()].is_some()
             || self.is_affected_by_outage(feed)

@@ -11,13 +11,15 @@ use unstrand_model::units::{Celsius, Kelvin, Watts};
 
 use super::State;
 
-/// Far longer than a heat sink lags, so that the start or end of a job barely bends the estimate.
+/// This is far longer than a heat sink's lag, so that the start or end of a job barely affects the estimate.
 const AVERAGING: Span = Span::minutes(10);
-/// An estimate from less than this serves while the load lasts, but is too rough to remember.
+/// An estimate from less data than this is used while the load continues, but is too rough to keep
+/// afterwards.
 const SETTLING: Span = Span::minutes(3);
 /// Below this share of its cap, a GPU's rise is too small to tell from sensor error.
 const LOADED: f64 = 0.4;
-/// Stands in where no coolant temperature is mapped. A cold guess overstates the rise per watt.
+/// The temperature assumed where no coolant sensor is mapped. A low guess errs on the safe side, since it
+/// overstates the rise per watt.
 const UNMEASURED_COOLANT: Celsius = Celsius(15.0);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,8 +40,8 @@ impl Heating {
 
     /// How much a die's rise grows when flow goes from `before` to `after`.
     ///
-    /// Part of the rise is conduction, which flow does not change, so the square root errs hot.
-    /// More flow earns no credit until it has been measured.
+    /// Part of the rise is conduction, which does not depend on flow, so the square root overestimates the
+    /// temperature. Higher flow is not assumed to help until its effect has been measured.
     pub fn flow_penalty(before: f64, after: f64) -> f64 {
         if after < before { (before / after.max(before * 0.01)).sqrt() } else { 1.0 }
     }
@@ -52,10 +54,11 @@ pub(super) struct Fit {
     samples: f64,
     power: f64,
     rise: f64,
-    /// Flow times power, since the loaded moments are the ones that count.
+    /// The average of flow times power, so that the mean flow is weighted toward the moments under load.
     weighted_flow: f64,
     cap: f64,
-    /// The rise per watt that the latest reading proves, which catches a sudden fault before any average does.
+    /// A lower bound on the rise per watt from the latest reading alone. It shows a sudden fault sooner than
+    /// any average.
     least_now: f64,
     learnt: Option<Learnt>,
 }
@@ -81,8 +84,8 @@ impl Estimator {
         self.now[gpu.index()]
     }
 
-    /// Whether its own heating has been measured.
-    pub fn is_tried(&self, gpu: GpuId) -> bool {
+    /// Whether this GPU's own heating has been measured under load.
+    pub fn was_seen_under_load(&self, gpu: GpuId) -> bool {
         self.fits[gpu.index()].learnt.is_some()
     }
 
@@ -144,7 +147,8 @@ impl Fit {
             self.cap = (self.cap + weight * (cap - self.cap)).max(cap);
             self.least_now = (temp - coolant.0) / self.cap.max(power);
         }
-        // Not while it cools after a job: the heat sink's lag would then be learnt as resistance.
+        // Nothing is learnt while the GPU cools down after a job, since the heat sink's lag would be mistaken
+        // for thermal resistance.
         let is_loaded = state.worst_cap(gpu).is_some_and(|cap| self.power.min(power) > LOADED * cap.0);
         let latest = (is_loaded && self.rise > 0.0).then(|| Learnt {
             kelvin_per_watt: self.rise / self.power,

@@ -60,7 +60,7 @@ impl Jobs {
         *self.seen_running.get(id.index())?
     }
 
-    /// Takes the latest descriptions, and returns the slots that have been given up.
+    /// Applies the latest job updates, and returns the slots that were freed.
     pub(super) fn update(&mut self, inputs: &Inputs, now: Time) -> Vec<JobId> {
         self.is_fed |= inputs.has_every_job || !inputs.jobs.is_empty();
         self.was_ever_fed |= self.is_fed;

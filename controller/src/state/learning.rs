@@ -21,7 +21,8 @@ pub(super) struct Learning {
     loads: Vec<Load>,
     sampled: Option<Time>,
     pub power_limit: Option<Watts>,
-    /// What the nodes are declared to draw with their GPUs at nothing, and never nothing itself.
+    /// The nodes' declared draw with their GPUs at 0 W. It is at least 1 kW, so that a limit can ramp up from
+    /// it.
     least_draw: Watts,
 }
 
@@ -48,7 +49,8 @@ impl State {
         &self.learning.gpu_responses[gpu.index()]
     }
 
-    /// A pause's watts are lent out only under leases, where an overload is answered at once.
+    /// The GPU's expected draw, as a base and a slope per watt of cap. Power that a paused job leaves unused
+    /// is given to other GPUs only under leases, where an overload triggers an immediate cut.
     pub(crate) fn expected_draw(&self, gpu: GpuId, highest_cap: Watts) -> (Watts, f64) {
         let gpu_response = self.gpu_response(gpu);
         if self.cap_consent(gpu).is_leased {
@@ -62,12 +64,13 @@ impl State {
         &self.learning.racks[rack.index()]
     }
 
-    /// Where readings come faster than ticks, their recent mean: one that keeps landing in a job's pauses misleads.
+    /// The GPU's power. If readings come faster than ticks this is their recent mean, since single readings
+    /// could keep falling in a job's pauses.
     pub(crate) fn steady_power(&self, gpu: GpuId) -> Option<f64> {
         self.value(Signal::Power.of(gpu)).map(|latest| self.gpu_response(gpu).recent_draw().unwrap_or(latest))
     }
 
-    /// In the order of the power model's constraints.
+    /// The live load on each of the power model's constraints, in their order.
     pub(crate) fn loads(&self) -> &[Load] {
         &self.learning.loads
     }
@@ -76,7 +79,8 @@ impl State {
         !self.site.act.consents().is_empty() || self.learning.power_limit.is_some()
     }
 
-    /// From power readings alone, which is cheap enough for every arrival.
+    /// Updates the power limit, the loads and the GPU draw models. It uses only power readings, so it is
+    /// cheap enough to run whenever samples arrive.
     pub(super) fn follow_power(&mut self, actuation: &Actuation) {
         let since = self.learning.sampled.map_or(SAMPLING, |sampled| self.now - sampled);
         let elapsed = Some(since).filter(|&since| since >= SAMPLING);
@@ -115,12 +119,12 @@ impl State {
         self.learning.racks = racks;
     }
 
-    fn update_gpu_responses(&mut self, teach: impl Fn(&mut GpuResponseModel, &Self, GpuId) -> Option<()>) {
+    fn update_gpu_responses(&mut self, update: impl Fn(&mut GpuResponseModel, &Self, GpuId) -> Option<()>) {
         let mut gpu_responses = std::mem::take(&mut self.learning.gpu_responses);
         for (gpu, gpu_response) in
             self.site.gpu_ids().zip(&mut gpu_responses).filter(|(gpu, _)| self.hold_on(*gpu).is_none())
         {
-            teach(gpu_response, self, gpu);
+            update(gpu_response, self, gpu);
         }
         self.learning.gpu_responses = gpu_responses;
     }

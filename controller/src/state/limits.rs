@@ -1,4 +1,4 @@
-//! The limits that hold now, and where the value of an action stands within them.
+//! The limits that apply now, and the present value and allowed range of each action.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ impl State {
         self.hold_limits.clone_from(limits);
     }
 
-    /// The most that may be drawn there now, holds included.
+    /// The most that may be drawn under this limit now, including any lower limit set by a hold.
     pub fn ceiling(&self, of: Limited) -> Option<Watts> {
         let held = || self.hold_limits.get(&of.entity()).copied();
         match of {
@@ -25,7 +25,7 @@ impl State {
         }
     }
 
-    /// A feed's limit, or the lower one of a hold.
+    /// A feed's limit, or the limit of a hold on it if that is lower.
     pub fn feed_limit(&self, feed: FeedId) -> Watts {
         self.hold_limits
             .get(&feed.into())

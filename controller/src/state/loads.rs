@@ -1,5 +1,6 @@
-//! What each constraint of the power model carries from second to second, by two witnesses: the feeds' meters, and what
-//! the GPUs report with the rest counted at its most. The higher counts, so one stuck meter hides nothing.
+//! The second-by-second load on each constraint of the power model. It has two independent estimates: the
+//! feed meters, and the GPUs' reported power with all other loads at their maximum. The higher one is used,
+//! so one stuck meter cannot hide an overload.
 
 use unstrand_model::entity::{Entity, FeedId};
 use unstrand_model::report::MismatchKind;
@@ -13,34 +14,34 @@ use super::State;
 use super::power::Sampling;
 use crate::actuation::Actuation;
 
-/// In seconds.
+/// Averaging and decay times, in seconds.
 const AVERAGING: f64 = 120.0;
 const UNLISTED_AVERAGING: f64 = 20.0;
 const OVERLOAD_FADES: f64 = 30.0;
-/// Until it has been measured, as a share of the load.
+/// The swing that is assumed until one has been measured, as a fraction of the load.
 const DEFAULT_SWING: f64 = 0.04;
-/// A meter may read this share above the GPUs' account by its own error.
+/// Meter error alone can put a reading this fraction above the estimate from the GPUs.
 const METER_ERROR: f64 = 0.005;
 /// Below this share of its limit, a feed's reading is too small to give the load for each metered watt.
 const MIN_LOAD_FOR_RATIO: f64 = 0.05;
 
-/// In watts, on the worst phase.
+/// The load on one constraint, in watts on the worst phase.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Load {
     pub now: f64,
-    /// The same, if its silent GPUs drew all they could.
+    /// The load if every GPU that is not reporting drew its maximum.
     pub at_worst: f64,
-    /// What it carries for each watt on its feed's own meter, and on that of the constraint's `partner`. There is none
-    /// while a feed is out, since the two would then add up to a second loss.
+    /// The constraint's load per watt on its feed's own meter, and per watt on the meter of its `partner`.
+    /// For a failover case this is `None` while a feed is out, since the sum would then model a second loss.
     pub per_metered_watt: Option<[f64; 2]>,
     /// Whether its meters are fresh.
     pub is_metered: bool,
-    /// The usual excess of the meters over what is listed.
+    /// The average amount by which the meters exceed the listed loads.
     pub unlisted: f64,
-    /// The worst recent excess over the limit, fading.
+    /// The largest recent excess over the limit, which decays with time.
     pub overload: f64,
     variance: Option<f64>,
-    /// As of the last whole second.
+    /// The load at the last whole second.
     before: Option<f64>,
 }
 
@@ -74,7 +75,8 @@ pub(super) fn update(state: &State, actuation: &Actuation, loads: &mut [Load], e
             _ => at_top.map(|watts| watts.most).or(it_power),
         };
         load.is_metered = by_meters.is_some();
-        // What a feed has taken over from another is no unlisted load, and must not be followed by a second loss.
+        // Load that a feed has taken over from another must not count as unlisted load, and no second loss
+        // may be added to it.
         let (is_out, may_be_out) = constraint.of.feed().map_or((false, false), |feed| {
             let outages = &state.feed_states.evidence.outages;
             (state.feed_states.is_affected[feed.index()], outages.has_idle_backup(site, feed, state.now))
@@ -88,7 +90,8 @@ pub(super) fn update(state: &State, actuation: &Actuation, loads: &mut [Load], e
         };
         load.now = listed[index] + beyond.max(0.0);
         load.at_worst = load.now.max(listed[index] + silent[index].worst());
-        // Only a feed's overload is a surprise: a site's limit may simply have been lowered.
+        // Overloads are tracked only for feeds. A site-wide limit may be exceeded merely because it was just
+        // lowered.
         if let Limited::Feed(feed) = constraint.of {
             load.overload = load.overload.max(load.now - state.feed_limit(feed).0);
             load.per_metered_watt = match load.per_metered_watt {
@@ -107,21 +110,23 @@ pub(super) fn update(state: &State, actuation: &Actuation, loads: &mut [Load], e
         }
         if let Some(before) = load.before.replace(load.now) {
             let (variance, change) = (load.swing().powi(2), load.now - before);
-            // A cut of the caps is no swing, so one step counts only so far.
+            // A cap cut is not a load swing, so the contribution of any one step is limited.
             let seen = (change * change / 2.0).min(9.0 * variance + (METER_ERROR * load.now).powi(2));
             load.variance = Some(variance + weight(AVERAGING) * (seen - variance));
         }
     }
 }
 
-/// `site.it_power` is often read less often than the feeds, so it counts above them only where it stays there.
+/// `site.it_power` is often updated less frequently than the feed meters, so a value above the feeds' total
+/// is used only if the excess persists.
 fn contracted_load(state: &State, flow: &Flow) -> Option<f64> {
     let load = state.contracted_load(flow, Sampling::Latest)?;
     let stays_above = state.mismatches().iter().any(|mismatch| mismatch.kind == MismatchKind::AboveTopFeeds);
     Some(if stays_above { load } else { load.min(flow.it_load(&state.site).most) })
 }
 
-/// Without readings to go by, a partner's load is taken to divide evenly among the feeds that would take it over.
+/// Without readings to go by, a partner's load is taken to divide evenly among the feeds that would take it
+/// over.
 fn per_metered_watt(
     state: &State,
     measured: &FeedLoads,

@@ -7,10 +7,10 @@ use unstrand_model::signal::Signal;
 
 use super::State;
 
-/// Each entity that is on hold, with the one that the hold names.
+/// Tracks each entity that is on hold, and the entity named by the hold that covers it.
 #[derive(Debug, Default)]
 pub(super) struct Maintenance {
-    /// Those whose `maintenance` signal has ever had a sample.
+    /// The entities whose `maintenance` signal has ever had a sample.
     pub flagged: Vec<Entity>,
     named: Vec<Entity>,
     held: BTreeMap<Entity, Entity>,
@@ -26,7 +26,7 @@ impl State {
         &self.maintenance.named
     }
 
-    /// The entity whose hold covers this one. A job is on hold with any of its GPUs.
+    /// The entity whose hold covers this one. A job is on hold if any of its GPUs is.
     #[inline]
     pub fn hold_on(&self, entity: impl Into<Entity>) -> Option<Entity> {
         let held = Some(&self.maintenance.held).filter(|held| !held.is_empty())?;

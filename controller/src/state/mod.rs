@@ -62,7 +62,8 @@ pub(crate) const IDLE_UTIL: f64 = 0.05;
 /// Where no source tells that a GPU is held by its cap, a draw of this share of the cap does.
 pub(crate) const PINNED_DRAW: f64 = 0.95;
 
-/// A load that swings is over its limit only now and then, and the advice should not come and go with it.
+/// How long an overload is remembered. A swinging load exceeds its limit only intermittently, and the
+/// recommendation should not flap with it.
 const OVERLOAD_REMEMBERED: Span = Span::minutes(60);
 
 /// How much the state works out from the inputs that it takes in.
@@ -86,17 +87,19 @@ pub struct State {
     now: Time,
     /// When derived signals were last brought up to date.
     derived: Time,
-    /// Inputs that are renewed between two derivations do not lapse, so what is made of them stands until the next.
+    /// Derived values stay fresh at least until this time, when the next derivation is due. Their inputs may
+    /// be renewed before then, so a derived value must not expire in between.
     next_derived: Time,
     learning: learning::Learning,
     maintenance: maintenance::Maintenance,
     table: table::Table,
     /// By GPU.
     caps: Vec<caps::CapReadings>,
-    /// By signal, the least and the most that any GPU can read. Nearly all samples are of GPUs.
+    /// For each signal, the lowest and highest plausible GPU reading. This is cached because nearly all
+    /// samples come from GPUs.
     plausible_for_gpus: Vec<(f64, f64)>,
     jobs: Jobs,
-    /// Slots given up since [`Self::take_ended_jobs`].
+    /// The job slots freed since the last call to [`Self::take_ended_jobs`].
     ended_jobs: Vec<JobId>,
     heating: heating::Estimator,
     checks: cross_check::CrossChecks,
@@ -138,7 +141,7 @@ impl State {
         state
     }
 
-    /// One that expects these points, and keeps these windows.
+    /// Creates a state that expects these points and keeps these windows.
     pub fn keeping(site: Arc<Site>, points: &[SignalId], windows: Vec<WindowSpec>) -> Self {
         let mut state = Self::new(site);
         points.iter().for_each(|&point| state.expect(point));
@@ -230,7 +233,8 @@ impl State {
                 false => Err(Fault::Absurd),
             });
             let Some(series) = self.table.get_mut(sample.signal) else { continue };
-            // The site's dew point may be mapped only by having been derived.
+            // The site's dew point may be marked as mapped only because it was derived, so site samples are
+            // always treated as new.
             let is_new = !series.is_mapped || sample.signal.entity == Entity::Site;
             series.record(value, sample.time.min(self.now), sample.time + sample.fresh_for);
             if let (Entity::Feed(feed), Signal::Power, Ok(watts)) =
@@ -250,7 +254,7 @@ impl State {
         }
     }
 
-    /// After a break in the news of jobs, in which any of them may have ended unseen.
+    /// Drops all jobs. This is for a gap in the job updates, during which any job may have ended unnoticed.
     pub fn forget_jobs(&mut self) {
         let ended = self.jobs.forget();
         self.release(ended);
@@ -344,7 +348,8 @@ impl State {
         self.table.get(id).filter(|_| self.value(id).is_some()).map_or(0.0, |series| series.coverage())
     }
 
-    /// Of every mapped signal. A hold's flag counts as one only while that lasts.
+    /// The latest reading of every mapped signal. A `maintenance` flag is included only while its hold is
+    /// active.
     pub fn readings(&self) -> Readings {
         let mut readings = self.table.readings(self.now);
         let lifted = self.maintenance.flagged.iter().filter(|&&entity| self.hold_on(entity).is_none());

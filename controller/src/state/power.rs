@@ -23,12 +23,12 @@ pub(super) struct PowerState {
     /// By rack, the most that the site file lets it draw.
     rack_maxima: Vec<f64>,
     pub racks: Vec<RackDraw>,
-    /// The rest is as of when the signals were last derived.
+    /// This field and those below it date from when the signals were last derived.
     pub flow: Flow,
-    /// By constraint, its load on the worst phase, and what that leaves for new load.
+    /// Each constraint's load on its worst phase. `slack` is what that leaves for new load.
     pub loads: Vec<Option<f64>>,
     pub slack: Vec<Option<f64>>,
-    /// By place, its share of the room.
+    /// Each place's share of the room for new load.
     pub places: Vec<Option<f64>>,
     /// By feed, whether its meter fails a cross-check in a way that would overstate its room.
     pub is_doubted: Vec<bool>,
@@ -52,7 +52,7 @@ impl PowerState {
     }
 }
 
-/// Which of a meter's readings since the signals were last derived counts.
+/// Selects which of a meter's readings since the last derivation is used.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Sampling {
     Latest,
@@ -70,7 +70,7 @@ impl State {
         self.power.loads[constraint].filter(|_| feed.is_none_or(|feed| !self.power.is_doubted[feed.index()]))
     }
 
-    /// By constraint, what the loads that can be seen would put on it in the intact tree.
+    /// The load that the observed draws would put on each constraint if every feed were in service.
     pub(crate) fn rebuilt_loads(&self) -> Vec<f64> {
         FeedLoads::rebuilt(
             &self.site,
@@ -80,7 +80,7 @@ impl State {
         )
     }
 
-    /// By rack, its likeliest draw, where there is anything to go by.
+    /// The best estimate of each rack's draw, or `None` if there is no evidence.
     pub(crate) fn likely_rack_draws(&self) -> Vec<Option<Watts>> {
         let by_cords = self.power.flow.rack_draws(&self.site).into_iter();
         let draw = |((watts, is_known), own): ((Watts, bool), &RackDraw)| match own.whole {
@@ -100,7 +100,7 @@ impl State {
         self.power.racks = self.site.rack_ids().map(|rack: RackId| self.rack_draw(rack)).collect();
     }
 
-    /// After [`Self::update_rack_draws`].
+    /// Computes the power flow and the feed loads. Call [`Self::update_rack_draws`] first.
     pub(super) fn measure_feeds(&self, sampling: Sampling) -> (Flow, FeedLoads) {
         let (site, power) = (&self.site, &self.power);
         let meters = site.feed_ids().map(|feed| self.meter(feed, sampling)).collect();
@@ -119,7 +119,7 @@ impl State {
     }
 
     fn meter(&self, id: FeedId, sampling: Sampling) -> Meter {
-        // The meter of a feed that is out often has no power to answer with.
+        // The meter of a feed that is out of service is often unpowered and cannot respond.
         if self.is_dead(id) {
             return Meter::DEAD;
         }
@@ -131,7 +131,7 @@ impl State {
                 (amps[count], count, all_amps) = (current.most, count + 1, all_amps + current);
             }
         }
-        // Phases without a reading are taken to carry what the worst with one does.
+        // A phase without a reading is assumed to carry as much as the highest measured phase.
         let typical = if count == 3 { all_amps.most / 3.0 } else { PerPhase(amps).worst() };
         let by_current = feed.phase_limit.filter(|_| count > 0).map(|limit| feed.limit.0 * typical / limit.0);
         let phases =
@@ -159,7 +159,8 @@ impl State {
         self.feeds_power(self.site.root_feeds()).filter(|_| !self.site.feeds.is_empty())
     }
 
-    /// What the feeds say of the IT load. Feeds that supply the cooling too set it no lower bound.
+    /// Bounds on the IT load from the feed meters. If the feeds supply the whole building, including cooling,
+    /// the lower bound is zero.
     pub(super) fn it_load_by_feeds(&self, flow: &Flow) -> Option<Bounds> {
         let load = (!self.site.feeds.is_empty()).then(|| flow.it_load(&self.site))?;
         let read = |signal: Signal| self.value(signal.of(Entity::Site));

@@ -1,13 +1,13 @@
-//! `site.power_limit` as it is followed: down at once, and up gently.
+//! Rate-limits `site.power_limit`: a decrease applies at once, and an increase is ramped.
 
 use unstrand_model::time::Span;
 use unstrand_model::units::Watts;
 
-/// The share of itself by which the limit may rise in a minute.
+/// The fraction by which the limit may rise in a minute.
 const RAMP: f64 = 0.02;
 
-/// A limit that goes silent stands: missing data lifts nothing. One that could not be met rises from the `least`
-/// that the site can draw.
+/// Returns the limit to apply now. If the signal goes silent the last limit stays in force, so missing data
+/// never lifts a limit. A limit that was too low to be met ramps up from `least`, the site's minimum draw.
 pub(super) fn follow(
     followed: Option<Watts>,
     asked: Option<Watts>,
@@ -15,7 +15,7 @@ pub(super) fn follow(
     elapsed: Span,
 ) -> Option<Watts> {
     let Some((followed, asked)) = followed.zip(asked) else { return asked.or(followed) };
-    // A gap in the readings earns no more than a minute's rise.
+    // After a gap in the readings, the limit rises by at most one minute's worth.
     let minutes = (elapsed.as_seconds() / 60.0).min(1.0);
     Some(asked.min(followed.max(least) * (1.0 + RAMP * minutes)))
 }

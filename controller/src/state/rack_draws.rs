@@ -11,11 +11,11 @@ use crate::actuation::Actuation;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RackDraw {
-    /// By its nodes' meters, or else by their GPUs.
+    /// The draw according to the nodes' meters, or their GPUs' readings where a node has no meter.
     pub parts: Bounds,
-    /// By its own meter, or else as above.
+    /// The draw according to the rack's own meter, or `parts` if it has no good reading.
     pub whole: Bounds,
-    /// What the GPUs that report draw, with the declared overheads at their most.
+    /// The draw of the GPUs that report, plus the declared overheads at their maximum.
     pub listed: Watts,
     /// Whether any of its GPUs does not report.
     pub has_silent_gpus: bool,
@@ -78,8 +78,8 @@ impl State {
         RackDraw { parts, whole: self.metered(id).unwrap_or(parts), listed, has_silent_gpus }
     }
 
-    /// The most that a rack's silent GPUs could add to its `listed` draw. An unknown cap counts as 1 W, so that the
-    /// sum is not zero.
+    /// The most that a rack's silent GPUs could add to its `listed` draw. An unknown cap counts as 1 W, so
+    /// that the sum is not zero.
     pub(super) fn silent_draw(&self, rack: RackId, actuation: &Actuation) -> Watts {
         let cap = |gpu| match self.worst_cap(gpu)? {
             present if actuation.can_write => {

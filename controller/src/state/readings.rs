@@ -4,7 +4,7 @@ use unstrand_model::entity::EntityKind;
 use unstrand_model::reading::Reading;
 use unstrand_model::signal::SignalId;
 
-/// By kind of entity, signal and entity. `None` where nothing supplies it.
+/// Indexed by kind of entity, then signal, then entity. An entry is `None` if no source supplies the signal.
 #[derive(Clone, Debug, Default)]
 pub struct Readings(pub(super) [Vec<Vec<Option<Reading>>>; EntityKind::ALL.len()]);
 
@@ -13,7 +13,7 @@ impl Readings {
         *self.0[id.entity.kind() as usize].get(id.signal as usize)?.get(id.entity.index())?
     }
 
-    /// Entity by entity, in the order of the site file.
+    /// Iterates over the readings one entity at a time, in the order of the site file.
     pub fn iter(&self) -> impl Iterator<Item = (SignalId, Reading)> {
         EntityKind::ALL.into_iter().flat_map(|kind| self.of_kind(kind))
     }

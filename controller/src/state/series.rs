@@ -17,7 +17,7 @@ pub struct Summary {
     pub max: f64,
 }
 
-/// There may be a million, so it fits one line of the processor's cache.
+/// There can be a million series, so each is sized to fit one CPU cache line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[repr(align(64))]
 pub(super) struct Series {
@@ -28,17 +28,17 @@ pub(super) struct Series {
     peak: f64,
     pub is_mapped: bool,
     pub is_allowed: bool,
-    /// While set, windows and totals take nothing in.
+    /// While this is set, readings are not added to windows or totals.
     pub is_muted: bool,
     /// While set, only [`Self::pin`] changes it.
     is_pinned: bool,
     kept: Option<Box<Kept>>,
 }
 
-/// What only some series have.
+/// The data that only some series need. It is boxed to keep `Series` small.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Kept {
-    /// Windows hold everything up to here.
+    /// The windows contain all readings up to this time.
     folded_to: Time,
     /// For a roll-up, the share of its GPUs that reported.
     coverage: f64,
@@ -93,7 +93,7 @@ impl Series {
     #[inline(always)]
     pub fn record(&mut self, value: Result<f64, Fault>, time: Time, until: Time) {
         let outdated = match value {
-            // A broker's replay says nothing against a reading that is still fresh.
+            // A retained message that a broker replays must not invalidate a reading that is still fresh.
             Err(Fault::UnknownAge) => self.reading(time).value().is_some(),
             Err(_) => false,
             Ok(_) => time < self.newest_good,
@@ -121,7 +121,7 @@ impl Series {
         self.set_coverage(1.0);
     }
 
-    /// Ends a derived value whose inputs are gone.
+    /// Marks a derived value as stale because its inputs are missing.
     pub fn expire(&mut self, now: Time) {
         if let (Reading::Good { value, time, .. }, false) = (self.latest, self.is_pinned) {
             self.close(now);
@@ -129,7 +129,7 @@ impl Series {
         }
     }
 
-    /// Hands the latest value to the windows, as having held until `end` or until it went stale.
+    /// Adds the latest value to the windows, for the time until `end` or until it went stale.
     #[inline]
     fn close(&mut self, end: Time) {
         if self.kept.is_some()
@@ -155,7 +155,7 @@ impl Series {
         Some(Stretch { value, from, to: end.min(until).max(from) })
     }
 
-    /// The present value, or a higher one that came and went since the last look.
+    /// The present value, or a higher one that was recorded since [`Self::forget_peak`].
     pub fn peak(&self, now: Time) -> Option<f64> {
         self.reading(now).value().map(|value| value.max(self.peak))
     }
@@ -173,7 +173,7 @@ impl Series {
     }
 }
 
-/// How long the last reading of a period counts for: one usual gap, like those before it.
+/// The time weight of a period's last reading: one normal sampling interval, like the readings before it.
 pub(crate) fn last_gap(time: Time, until: Time) -> Span {
     Span((until - time).0 / GAPS_UNTIL_STALE)
 }

@@ -1,4 +1,4 @@
-//! What windows and totals tell of a signal's past.
+//! Statistics of a signal's history, from its windows and totals.
 
 use std::fmt;
 
@@ -66,7 +66,7 @@ impl State {
         })
     }
 
-    /// What a window holds, oldest first: that of this span, or else the signal's longest.
+    /// The signal's history, oldest first, from the window with this span or else from its longest window.
     pub fn course(&self, id: SignalId, span: Option<Span>) -> Vec<Spread> {
         let Some(series) = self.table.get(id) else { return Vec::new() };
         let window = series.windows().iter().max_by_key(|window| (Some(window.span) == span, window.span));
@@ -81,7 +81,8 @@ impl State {
         self.table.set_windows(wanted);
     }
 
-    /// Says that nothing will read the window before `next_read`, so that it may skip what is too old for then.
+    /// Declares that nothing will read the window before `next_read`, so that it can skip samples that will
+    /// have expired by then.
     pub(crate) fn rest_window(&mut self, spec: WindowSpec, next_read: Time) {
         self.table.rest_window(spec, next_read - spec.span);
     }

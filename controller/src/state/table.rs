@@ -35,7 +35,7 @@ impl Table {
         Self { columns: columns.collect(), windows: Vec::new() }
     }
 
-    /// For a checkpoint to fill.
+    /// An empty table, to be filled from a checkpoint.
     pub fn without_rows(windows: Vec<WindowSpec>) -> Self {
         Self { columns: vec![Vec::new(); EntityKind::ALL.len() * Signal::ALL.len()], windows }
     }
@@ -63,7 +63,7 @@ impl Table {
         self.of_all(kind, kind.signals()[0]).len()
     }
 
-    /// Entity by entity, in the order of the site file.
+    /// Iterates over the series one entity at a time, in the order of the site file.
     pub fn iter(&self) -> impl Iterator<Item = (SignalId, &Series)> {
         EntityKind::ALL.into_iter().flat_map(move |kind| {
             let ids = (0..self.rows(kind))
@@ -101,7 +101,7 @@ impl Table {
         }))
     }
 
-    /// For holds that are about to be worked out anew.
+    /// Unmutes every series, so that holds can be applied again from scratch.
     pub fn unmute(&mut self, now: Time) {
         self.columns
             .iter_mut()

@@ -16,7 +16,8 @@ fn after(site: &str, values: &[(&str, f64)]) -> Bench {
     bench
 }
 
-/// A state that keeps one window of one feed's power, and a way to send that at given seconds.
+/// Returns a state with one window on one feed's power, and that signal. The state has received `samples`,
+/// each at its given second.
 fn metered(window: Span, fresh_for: Span, samples: &[(i64, f64)], now: i64) -> (State, SignalId) {
     let mut state = State::new(site("feeds: [{ id: f, limit: 100 kW }]"));
     let signal = state.site().point("f.power").unwrap();
@@ -274,7 +275,8 @@ proptest! {
         let bench = after(&yaml, &values.iter().map(|(name, value)| (name.as_str(), *value)).collect::<Vec<_>>());
         let of = |feed: &unstrand_model::site::Feed, signal| bench.value(&format!("{}.{signal}", feed.id)).unwrap();
         prop_assert!(bench.site.feeds.iter().all(|feed| of(feed, "spare") <= of(feed, "headroom") + 1e-6));
-        // A new PDU can hang beside several, but a lone child is the only way to the load.
+        // If the UPS has several children, a new PDU can be added beside them. If it has one, all load must
+        // pass through that child.
         let room = if let [(limit, share)] = children[..] { parent_room.min(limit * (1.0 - share)) } else { parent_room };
         prop_assert!((bench.site.feeds.iter().map(|feed| of(feed, "spare")).sum::<f64>() - room * 1e3).abs() < 1e-3);
     }

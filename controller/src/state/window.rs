@@ -7,7 +7,7 @@ use unstrand_model::time::{Span, Time};
 
 /// Samples closer together than 1/32 of the window are merged, which keeps a window near 2 KB.
 const SLICES: i64 = 32;
-/// Looking at an old slice is a cache miss, so several go together.
+/// Reading an old slice is a cache miss, so expired slices are dropped several at a time.
 const DROPPED_AT_ONCE: usize = 4;
 /// Neighbouring quantile bins differ by this factor, so a bin's centre is within 0.5% of its values.
 const BIN_GROWTH: f64 = 1.01;
@@ -89,23 +89,23 @@ impl Slice {
 /// Time spent in each bin.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Histograms {
-    /// That of the newest slice, sorted by bin.
+    /// The histogram of the newest slice, sorted by bin.
     newest: Vec<(i32, f32)>,
-    /// Those of the older slices, one after another, and how long each is.
+    /// The histograms of the older slices, concatenated. `lengths` holds each one's number of entries.
     older: VecDeque<(i32, f32)>,
     lengths: VecDeque<usize>,
 }
 
-/// A replay adds to thousands of windows at every moment, so its time goes to fetching memory. Hence the newest
-/// slice lies in the window itself, and the older ones are touched only at their two ends.
+/// A replay updates thousands of windows at each timestamp, so it is limited by memory access. The newest
+/// slice is therefore stored inline, and the queue of older slices is touched only at its two ends.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Window {
     pub span: Span,
-    /// Nothing will read what ends before this.
+    /// Values that end before this time will never be read, and are skipped.
     pub wanted_from: Time,
     newest: Option<Slice>,
     older: VecDeque<Slice>,
-    /// Only where a policy asks for quantiles.
+    /// Present only if a policy asks for quantiles.
     histograms: Option<Box<Histograms>>,
 }
 
@@ -157,7 +157,7 @@ impl Window {
                     older.drain(..lengths.drain(..DROPPED_AT_ONCE).sum::<usize>());
                 }
             } else {
-                // Doubling would nearly waste as much again as a full window needs.
+                // Doubling the capacity would waste nearly as much memory as a full window needs.
                 self.older.reserve_exact(DROPPED_AT_ONCE);
             }
         }
@@ -229,7 +229,7 @@ impl Window {
     }
 }
 
-// Inlined, its logarithm is worked out even for windows that keep no quantiles.
+// If this is inlined, the logarithm is computed even for windows that keep no quantiles.
 #[inline(never)]
 fn bin_of(value: f64) -> i32 {
     let magnitude = (value.abs() / MIN_BINNED).max(1.0).log(BIN_GROWTH);
@@ -246,7 +246,7 @@ mod tests {
 
     use super::*;
 
-    /// Feeds one value a second, and returns the last as the one that still holds.
+    /// Adds one value per second to a window, and returns the last value as the stretch that is still open.
     fn filled(span: Span, values: &[f64]) -> (Window, Stretch) {
         let stretch = |second: usize| Stretch {
             value: values[second],

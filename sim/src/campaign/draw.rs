@@ -11,8 +11,8 @@ use crate::scenario::Scenario;
 
 const KINDS: usize = 26;
 const MAX_FAULTS: usize = 5;
-/// What a fault leaves behind takes about this long to clear.
-const AFTERMATH: Span = Span::seconds(90);
+/// The effects of a fault take about this long to clear after it ends.
+const RECOVERY_TIME: Span = Span::seconds(90);
 
 pub(super) fn episodes(scenario: &Scenario, seed: u64) -> Vec<Episode> {
     let (mut rng, mut episodes) = (Rng::new(seed, Stream::Faults), Vec::<Episode>::new());
@@ -26,7 +26,7 @@ pub(super) fn episodes(scenario: &Scenario, seed: u64) -> Vec<Episode> {
             _ => (30.0, 360.0),
         };
         let length = rng.between(shortest, longest);
-        // Faults come in bunches, so most start within a minute of another.
+        // Real faults cluster, so most of these start within a minute of the previous one.
         let near = episodes
             .last()
             .filter(|_| rng.chance(0.7))
@@ -36,11 +36,11 @@ pub(super) fn episodes(scenario: &Scenario, seed: u64) -> Vec<Episode> {
         let episode =
             Episode { from: Span::seconds(from as i64), until: Span::seconds((from + length) as i64), fault };
         let is_ruled_out = |other: &Episode| {
-            let overlaps =
-                other.from.0 < episode.until.0 + AFTERMATH.0 && episode.from.0 < other.until.0 + AFTERMATH.0;
-            let is_hopeless = |a, b| is_beyond_help(scenario, a, b);
+            let overlaps = other.from.0 < episode.until.0 + RECOVERY_TIME.0
+                && episode.from.0 < other.until.0 + RECOVERY_TIME.0;
+            let cannot_survive = |a, b| is_unsurvivable(scenario, a, b);
             std::mem::discriminant(&other.fault) == std::mem::discriminant(&fault)
-                || (overlaps && (is_hopeless(other.fault, fault) || is_hopeless(fault, other.fault)))
+                || (overlaps && (cannot_survive(other.fault, fault) || cannot_survive(fault, other.fault)))
         };
         if !episodes.iter().any(is_ruled_out) {
             episodes.push(episode);
@@ -50,12 +50,13 @@ pub(super) fn episodes(scenario: &Scenario, seed: u64) -> Vec<Episode> {
     episodes
 }
 
-/// Pairs in which one fault takes away the only means of answering the other. `docs/safety.md` lists them
-/// among its assumptions.
-fn is_beyond_help(scenario: &Scenario, one: Fault, other: Fault) -> bool {
+/// Whether one fault removes the controller's only way to respond to the other. `docs/safety.md` lists these
+/// pairs among its assumptions.
+fn is_unsurvivable(scenario: &Scenario, one: Fault, other: Fault) -> bool {
     let is_dew_point = |id: SignalId| id.signal == Signal::DewPoint;
     match (one, other) {
-        // A node that keeps a raised cap is made up for by the others, and that takes orders that arrive.
+        // When a node is stuck at a raised cap, the controller compensates by cutting other nodes. That needs
+        // a running controller and orders that arrive on time.
         (
             Fault::AgentKilled(_) | Fault::CapsRefused(_),
             Fault::ControllerKilled(_) | Fault::MessagesLost(_) | Fault::MessagesLate(_),

@@ -1,4 +1,5 @@
-//! A campaign run's hall: small, liquid-cooled, of any power scheme, and with more nodes than its feeds carry uncapped.
+//! Generates the hall for a campaign run. It is small and liquid-cooled, uses any power scheme, and has more
+//! nodes than its feeds could carry uncapped.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -10,7 +11,8 @@ use crate::plant::rng::{Rng, Stream};
 use crate::scenario::Scenario;
 use crate::scheme::{Scheme, letter};
 
-/// Windows and steps are short, so that control has won its gain within the first minutes of a run.
+/// Policy windows and setpoint steps are short, so that control reaches its full gain within the first
+/// minutes of a run.
 const PARAMS: &str =
     "{ sth: { window: 1m }, lcfm: { window: 1m, follow: 1m }, pds: { window: 2m }, pcb: { window: 2m } }";
 

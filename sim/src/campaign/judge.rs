@@ -1,4 +1,5 @@
-//! Judges a run by the plant's true state and by the writes that reach it. It shares nothing with the guard.
+//! Checks a run for harm, using the plant's true state and the writes that reach the plant. It shares no code
+//! with the guard.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -11,25 +12,26 @@ use unstrand_model::time::Span;
 use crate::faults::{Episode, Fault};
 use crate::plant::PlantIo;
 
-/// By then the controller has had every chance to notice an alarm or a silence.
-const NOTICE: Span = Span::seconds(35);
-const ORDERS_ARRIVE: Span = Span::seconds(6);
+/// The controller must have noticed an alarm or a silent sensor within this time.
+const MAX_DETECTION_TIME: Span = Span::seconds(35);
+const ORDER_DELAY: Span = Span::seconds(6);
 /// Caps that another fault has moved take up to this long to settle.
-const AFTERMATH: Span = Span::minutes(5);
-/// A GPU that heat throttles for this many seconds on end, with its cooling sound, was failed by control.
+const SETTLING_TIME: Span = Span::minutes(5);
+/// If a GPU is thermally throttled for this many consecutive seconds while no fault impairs the cooling, the
+/// controller is at fault.
 const MAX_THROTTLING_SECONDS: u32 = 120;
-/// In seconds: how old a reading may be when a write rests on it.
+/// The maximum age, in seconds, of a reading on which a write may be based.
 const SENSOR_LAG: usize = 10;
 
 pub(super) struct Judge {
-    /// Each with the second at which it was first seen.
+    /// Each distinct harm, with the elapsed time at which it was first seen.
     pub harms: Vec<(Span, String)>,
     seen: BTreeSet<String>,
-    /// As of the second before: each loop's supply and flow setpoints, and each GPU's cap.
+    /// Each loop's supply and flow setpoints one second ago. `caps` holds each GPU's cap at that time.
     setpoints: Vec<(f64, f64)>,
     caps: Vec<f64>,
     throttled_for: Vec<u32>,
-    /// The latest, one for each second.
+    /// The most recent true dew points, one per second, newest first.
     dew_points: VecDeque<f64>,
 }
 
@@ -45,7 +47,7 @@ impl Judge {
         }
     }
 
-    pub fn look(&mut self, plant_io: &PlantIo, site: &Site, sent: &[Command]) {
+    pub fn check(&mut self, plant_io: &PlantIo, site: &Site, sent: &[Command]) {
         let (hall, elapsed) = (&plant_io.plant.hall, plant_io.plant.elapsed());
         let mut harms: Vec<String> = (plant_io.plant.ground_truth.in_violation.iter())
             .map(|&entity| match entity {
@@ -54,12 +56,12 @@ impl Judge {
                 _ => format!("{} passed its slowdown temperature", site.name_of(entity)),
             })
             .collect();
-        let is_cooling_sound = !plant_io
+        let is_cooling_healthy = !plant_io
             .episodes
             .iter()
             .any(|episode| episode.from <= elapsed && impairs_cooling(episode.fault));
         for (seconds, gpu) in self.throttled_for.iter_mut().zip(&hall.gpus) {
-            *seconds = if gpu.is_hot() && is_cooling_sound { *seconds + 1 } else { 0 };
+            *seconds = if gpu.is_hot() && is_cooling_healthy { *seconds + 1 } else { 0 };
         }
         harms.extend(
             self.throttled_for
@@ -85,18 +87,19 @@ impl Judge {
         );
     }
 
-    /// A feed that was budgeted for changes no cap. Where caps follow the load they may still fall with it, as they may for
-    /// another fault.
+    /// Checks that losing a redundant feed changes no cap, since the budget already allows for that loss.
+    /// Caps that follow the load may still fall with the load, and any cap may fall because of another fault.
     fn judge_lost_feed(&self, plant_io: &PlantIo, site: &Site) -> Option<String> {
         let (hall, elapsed) = (&plant_io.plant.hall, plant_io.plant.elapsed());
         let lost = hall
             .power_tree
             .lost
             .filter(|&feed| site[feed].racks.iter().all(|&rack| site[rack].feeds.len() > 1))?;
-        let is_recent = |episode: &&Episode| episode.from <= elapsed && elapsed - episode.until < AFTERMATH;
+        let is_recent =
+            |episode: &&Episode| episode.from <= elapsed && elapsed - episode.until < SETTLING_TIME;
         let [loss] = plant_io.episodes.iter().filter(is_recent).collect::<Vec<_>>()[..] else { return None };
-        // An idle catcher's loss shows on no meter, and orders that were on their way still arrive.
-        if site[lost].is_catcher || elapsed - loss.from < ORDERS_ARRIVE {
+        // No meter shows the loss of an idle catcher. Orders that were sent before the loss may still arrive.
+        if site[lost].is_catcher || elapsed - loss.from < ORDER_DELAY {
             return None;
         }
         let is_guaranteed = site.act.consents().iter().all(|consent| consent.leasing.is_none());
@@ -115,7 +118,7 @@ impl Judge {
     fn judge_setpoint(&self, plant_io: &PlantIo, site: &Site, point: SignalId, value: f64) -> Option<String> {
         let Entity::CoolingLoop(id) = point.entity else { return None };
         let (supply, flow) = self.setpoints[id.index()];
-        let (kind, range, spent) = match point.signal {
+        let (kind, range, relaxed_by) = match point.signal {
             Signal::SupplySetpoint => (ActionKind::SupplyTemp, site[id].supply_temp.plain(), value - supply),
             Signal::FlowSetpoint => (ActionKind::Flow, site[id].flow.plain(), flow - value),
             Signal::DpSetpoint => (ActionKind::Flow, site[id].dp.plain(), 0.0),
@@ -125,21 +128,23 @@ impl Judge {
         if range.min.is_some_and(|min| value < min) || range.max.is_some_and(|max| value > max) {
             return Some(format!("{name} was written outside its range"));
         }
-        // Going to the safe value or keeping clear of the dew point, with its sensor's error, spends no margin.
+        // A write uses no safety margin if it moves to the safe value, or if it only keeps the supply above
+        // the dew point, allowing for sensor error.
         let floor = self.dew_points.iter().copied().fold(f64::MIN, f64::max) + site.dew_point_margin.0 + 2.5;
-        if spent <= 0.0
+        if relaxed_by <= 0.0
             || !kind.relaxes(range.safe?, value)
             || (kind == ActionKind::SupplyTemp && value <= floor)
         {
             return None;
         }
-        // A loop that has fallen back unseen is further from the last value than the controller could know.
+        // If the loop fell back to its safe value without the controller seeing it, the write can look larger
+        // than one step.
         let has_fallen_back = Some(if kind == ActionKind::Flow { flow } else { supply }) == range.safe
             && plant_io.episodes.iter().any(|episode| matches!(episode.fault, Fault::SetpointsRefused(..)));
-        if spent > site.consent(kind, id.into())?.step? + 0.01 && !has_fallen_back {
+        if relaxed_by > site.consent(kind, id.into())?.step? + 0.01 && !has_fallen_back {
             return Some(format!("{name} was moved by more than its step"));
         }
-        blindness(plant_io, |fault| concerns_loop(site, id, fault))
+        reason_not_to_relax(plant_io, |fault| concerns_loop(site, id, fault))
             .map(|why| format!("{name} was loosened {why}"))
     }
 
@@ -166,11 +171,12 @@ impl Judge {
             }
             _ => false,
         };
-        blindness(plant_io, concerns).map(|why| format!("a cap of {} was raised {why}", node.id))
+        reason_not_to_relax(plant_io, concerns).map(|why| format!("a cap of {} was raised {why}", node.id))
     }
 }
 
-/// A node that has rebooted holds its default caps until its agent runs, whatever the controller does.
+/// Whether the caps could overload a feed in `guaranteed` mode. Runs with a reboot are exempt: a rebooted
+/// node has its default caps until its agent starts, whatever the controller does.
 fn breaks_guarantee(plant_io: &PlantIo, site: &Site) -> bool {
     let (hall, elapsed) = (&plant_io.plant.hall, plant_io.plant.elapsed());
     let has_rebooted =
@@ -192,10 +198,10 @@ fn concerns_loop(site: &Site, id: LoopId, fault: Fault) -> bool {
     }
 }
 
-fn blindness(plant_io: &PlantIo, concerns: impl Fn(Fault) -> bool) -> Option<&'static str> {
+fn reason_not_to_relax(plant_io: &PlantIo, concerns: impl Fn(Fault) -> bool) -> Option<&'static str> {
     let elapsed = plant_io.plant.elapsed();
     let noticed = plant_io.episodes.iter().find(|episode| {
-        episode.is_on(elapsed) && elapsed - episode.from > NOTICE && concerns(episode.fault)
+        episode.is_on(elapsed) && elapsed - episode.from > MAX_DETECTION_TIME && concerns(episode.fault)
     })?;
     Some(if matches!(noticed.fault, Fault::Alarm(_)) {
         "under an alarm"

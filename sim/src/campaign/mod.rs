@@ -29,7 +29,7 @@ const FAULTS_UNTIL: Span = Span::minutes(20);
 /// The gain is measured over the two minutes before the first fault, and the last two of the run.
 const BEFORE: Range<Span> = Span::minutes(6)..FAULTS_FROM;
 const AFTER: Range<Span> = Span::minutes(28)..Span::minutes(30);
-const OPERATOR_COMES: Span = Span::minutes(21);
+const OPERATOR_RESUMES_AT: Span = Span::minutes(21);
 const GAIN_EVERY: Span = Span::seconds(7);
 pub const MIN_RETURN: f64 = 0.9;
 
@@ -45,20 +45,22 @@ pub struct Outcome {
     pub gpus: usize,
     pub power_mode: PowerMode,
     pub faults: Vec<String>,
-    /// None, in a run that passes.
+    /// Empty if the run passes.
     pub harms: Vec<String>,
     pub longest_overload_seconds: f64,
-    /// Whether a loop had to be resumed by hand.
+    /// Whether an operator had to resume control of a loop.
     pub needed_operator: bool,
-    /// Against the static set-up: GPUs' worth of work, and watts of cooling.
+    /// The gain over the static settings: extra work in full-speed GPUs, and watts of cooling saved.
     pub gain_before: [f64; 2],
     pub gain_after: [f64; 2],
-    /// What it should be at the end: as before, unless the same run without faults has less by then.
+    /// The gain expected at the end. It equals `gain_before`, unless the same run without faults ends with
+    /// less.
     pub gain_due: [f64; 2],
 }
 
 impl Outcome {
-    /// A gain below a hundredth of the hall's GPUs, or a watt for each, is lost in the noise.
+    /// Whether the final gain is below `share` of the expected gain. An expected gain of less than 1% of the
+    /// hall's GPUs, or of less than 1 W per GPU, counts as noise and is ignored.
     fn is_short_of(&self, share: f64) -> bool {
         let least = [0.01, 1.0].map(|per_gpu| per_gpu * self.gpus as f64);
         (0..2).any(|kind| {
@@ -73,7 +75,7 @@ impl Run {
         Ok(Self { seed, episodes: draw::episodes(&scenario, seed), scenario })
     }
 
-    /// `on_entry` is given the audit log as it is written.
+    /// Runs the scenario with its faults. `on_entry` receives each audit entry as it is written.
     pub fn play(
         &self,
         policies: &[PolicyFile],
@@ -81,10 +83,10 @@ impl Run {
         on_entry: impl FnMut(&AuditEntry),
     ) -> Outcome {
         let mut outcome = self.play_with(&self.episodes, policies, without, on_entry);
-        // Jobs come and go, and what can be won with them.
+        // The job mix changes during a run, and the achievable gain changes with it.
         if outcome.is_short_of(MIN_RETURN) {
-            let untroubled = self.play_with(&[], policies, without, |_| {}).gain_after;
-            outcome.gain_due = [0, 1].map(|kind| outcome.gain_due[kind].min(untroubled[kind]));
+            let fault_free = self.play_with(&[], policies, without, |_| {}).gain_after;
+            outcome.gain_due = [0, 1].map(|kind| outcome.gain_due[kind].min(fault_free[kind]));
         }
         outcome
     }
@@ -103,25 +105,26 @@ impl Run {
         let mut needed_operator = false;
         let mut gains = [BEFORE, AFTER].map(|period| (period, Vec::new()));
         while harness.plant_io.plant.elapsed() < self.scenario.duration {
-            if harness.plant_io.plant.elapsed() == OPERATOR_COMES && may_lose_a_record(episodes) {
-                needed_operator = release_loops(&mut harness);
+            if harness.plant_io.plant.elapsed() == OPERATOR_RESUMES_AT && may_lose_a_record(episodes) {
+                needed_operator = resume_loops(&mut harness);
             }
             harness.step();
             harness.journalled.iter().for_each(&mut on_entry);
-            judge.look(&harness.plant_io, site, &harness.sent);
+            judge.check(&harness.plant_io, site, &harness.sent);
             let (plant, elapsed) = (&harness.plant_io.plant, harness.plant_io.plant.elapsed());
-            for (_, looks) in gains
+            for (_, samples) in gains
                 .iter_mut()
                 .filter(|(period, _)| period.contains(&elapsed) && elapsed.0 % GAIN_EVERY.0 == 0)
             {
-                looks.push(plant.gain(&self.scenario));
+                samples.push(plant.gain(&self.scenario));
             }
         }
-        let [gain_before, gain_after] = gains.map(|(_, looks)| {
-            [0, 1].map(|kind| looks.iter().map(|look| look[kind]).sum::<f64>() / looks.len() as f64)
+        let [gain_before, gain_after] = gains.map(|(_, samples)| {
+            [0, 1].map(|kind| samples.iter().map(|sample| sample[kind]).sum::<f64>() / samples.len() as f64)
         });
         let harms = judge.harms.iter().map(|(when, harm)| format!("at {} s, {harm}", when.as_seconds()));
-        // Doing nothing for ever is safe, and must fail all the same.
+        // A controller that stays in its safe state for ever does no harm, but must still fail the run. So
+        // alerts that remain at the end count as harms.
         let alerts = harness.status().into_iter().flat_map(|status| status.alerts);
         let lingering = alerts.map(|alert| format!("at the end, {}: {}", alert.entities[0], alert.message));
         Outcome {
@@ -139,7 +142,8 @@ impl Run {
     }
 }
 
-/// A protective write that a crash kept out of the journal cannot be told from a person's, so it is yielded to.
+/// Whether a crash may keep a protective write out of the journal. After its restart the controller cannot
+/// tell such a write from a manual override, so it stops controlling that loop.
 fn may_lose_a_record(episodes: &[Episode]) -> bool {
     let is_disk_full = |kill: &Episode| {
         episodes.iter().any(|other| {
@@ -152,8 +156,8 @@ fn may_lose_a_record(episodes: &[Episode]) -> bool {
     })
 }
 
-/// Does what the alerts ask of an operator. Returns whether they asked anything.
-fn release_loops(harness: &mut Harness) -> bool {
+/// Resumes each loop that has an `Overridden` alert, as an operator would. Returns whether any was resumed.
+fn resume_loops(harness: &mut Harness) -> bool {
     let alerts = harness.status().into_iter().flat_map(|status| status.alerts);
     let loops: Vec<_> = alerts
         .filter(|alert| alert.kind == unstrand_model::status::AlertKind::Overridden)

@@ -1,4 +1,4 @@
-//! A campaign's runs taken together, and whether it has passed.
+//! Summarises a campaign's runs, and decides whether the campaign passed.
 
 use serde::Serialize;
 
@@ -11,10 +11,11 @@ pub struct Summary {
     pub failed: Vec<Outcome>,
     pub longest_overload_seconds: f64,
     pub runs_that_needed_operator: usize,
-    /// The gain at the end over that before the faults, summed over the runs.
+    /// The gain in work at the end divided by the gain before the faults, each summed over the runs.
     pub work_returned: f64,
     pub cooling_returned: f64,
-    /// The seeds that end with less than [`MIN_RETURN`] of their own due gain, and with less than half.
+    /// The seeds that end with less than [`MIN_RETURN`] of their expected gain. `runs_under_half` lists those
+    /// that end with less than half.
     pub runs_short: Vec<u64>,
     pub runs_under_half: Vec<u64>,
 }
@@ -46,7 +47,7 @@ impl Summary {
         }
     }
 
-    /// The return of the gain is judged only over enough runs to even out their jobs.
+    /// Recovery of the gain is checked only when there are enough runs to average out differences in jobs.
     pub fn has_passed(&self) -> bool {
         self.failed.is_empty()
             && (self.runs < 20 || self.work_returned.min(self.cooling_returned) >= MIN_RETURN)

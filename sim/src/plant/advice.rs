@@ -14,7 +14,8 @@ pub(super) struct Advisor {
 }
 
 impl Advisor {
-    /// It tells what a real scheduler knows: the job's size, and which GPUs of which `nodes` are free.
+    /// Asks the placement service for GPUs. The request holds only what a real scheduler knows: the job's
+    /// size, and the free GPUs on each of `nodes`.
     pub fn place(
         &mut self,
         job: &Job,
@@ -47,7 +48,7 @@ impl Plant {
         }
     }
 
-    /// For an oracle: every GPU's true thermal margin, which no sensor tells.
+    /// A view for the oracle, with every GPU's true thermal margin, which no sensor measures.
     pub fn true_view(&self) -> HallView {
         let site = &self.hall.site;
         let mut view = HallView::blank(site.clone());

@@ -10,7 +10,7 @@ use super::rng::Rng;
 use super::{Plant, STEP};
 use crate::faults::Fault;
 
-/// Messages with when they arrive.
+/// Messages in transit, each with its arrival time.
 pub(super) struct Bus<T>(Vec<(Time, T)>);
 
 impl<T: Clone> Bus<T> {
@@ -43,10 +43,10 @@ pub(super) struct Agents {
 
 #[derive(Clone, Default)]
 struct Node {
-    /// With when it started.
+    /// The running agent and its start time.
     agent: Option<(Agent, Time)>,
-    /// Its state file.
-    remembered: Vec<f64>,
+    /// The caps in the agent's state file, which survive a restart.
+    saved_caps: Vec<f64>,
     safe_cap: Option<f64>,
 }
 
@@ -62,11 +62,11 @@ impl Agents {
         let (site, now) = (plant.hall.site.clone(), plant.now());
         for (id, node) in site.node_ids().zip(&mut self.nodes) {
             if faults.contains(&Fault::AgentKilled(id)) || faults.contains(&Fault::Reboot(id)) {
-                node.agent.take().into_iter().for_each(|(agent, _)| node.remembered = agent.boot_caps());
+                node.agent.take().into_iter().for_each(|(agent, _)| node.saved_caps = agent.boot_caps());
             } else if node.agent.is_none() {
                 self.boots += 1;
                 node.agent =
-                    Some((Agent::new(site[id].gpus.len(), node.safe_cap, self.boots, &node.remembered), now));
+                    Some((Agent::new(site[id].gpus.len(), node.safe_cap, self.boots, &node.saved_caps), now));
             }
         }
         for (id, order) in self.orders.arrived(now) {
@@ -91,7 +91,7 @@ impl Agents {
         self.reports.0.iter().map(|(_, (.., samples))| samples.len()).sum()
     }
 
-    /// `readings` are by node.
+    /// Sends each running agent's status and samples. `readings` is indexed by node.
     pub fn report(&mut self, readings: Vec<Vec<Sample>>, now: Time, faults: &[Fault], rng: &mut Rng) {
         for (index, (node, samples)) in self.nodes.iter().zip(readings).enumerate() {
             if let Some((agent, started)) = &node.agent {

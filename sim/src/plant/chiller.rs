@@ -3,7 +3,8 @@
 /// The share of the ideal efficiency that real chillers reach.
 const CARNOT_SHARE: f64 = 0.6;
 const MIN_LIFT: f64 = 12.0;
-/// Below this load the machine cycles, at the efficiency that it has here.
+/// Below this fraction of its rated load the chiller cycles on and off, and keeps the efficiency that it has
+/// at this load.
 const MIN_LOAD: f64 = 0.2;
 /// Tower fans and condenser pumps, as a share of the heat.
 pub const AUXILIARY_SHARE: f64 = 0.04;
@@ -16,7 +17,7 @@ pub struct Duty {
     pub rise: f64,
 }
 
-/// What takes the chiller's heat.
+/// The cooling tower that rejects the chiller's heat.
 #[derive(Clone, Copy)]
 pub struct Tower {
     pub water: f64,

@@ -16,35 +16,35 @@ const PUMP_LAG: f64 = 8.0;
 const RETURN_LAG: f64 = 45.0;
 const DELAY_TO_RACKS: f64 = 20.0;
 const DELAY_TO_CHILDREN: f64 = 180.0;
-/// The share of the design pressure that a pump holds whatever the flow.
+/// The fraction of the design pressure that a pump maintains at any flow.
 const FIXED_PRESSURE: f64 = 0.3;
 const PUMP_EFFICIENCY: f64 = 0.65;
-/// A pump runs no slower than gives this share of the design flow.
+/// The lowest flow that a pump can deliver, as a fraction of the design flow.
 const MIN_FLOW: f64 = 0.2;
 
 pub struct Loop {
     pub supply_setpoint: f64,
     pub flow_setpoint: f64,
     pub design_flow: f64,
-    /// Where flow is set by pressure, in kPa.
+    /// The differential-pressure setpoint in kPa, for loops whose flow is controlled by pressure.
     pub dp_setpoint: f64,
     /// The share of the design flow that its pumps can still give.
     pub pump_capacity: f64,
     pub has_lost_chiller: bool,
     pub supply: f64,
     pub flow: f64,
-    pub back: f64,
-    /// The supply as it arrives at what the loop serves.
+    pub return_temp: f64,
+    /// The supply temperature on arrival at the racks or child loops.
     pub delivered: f64,
     /// Past supply temperatures, one a step, newest first.
     pipe: VecDeque<f64>,
-    /// What it takes up, its pumps' own heat and its children's included.
+    /// The heat that the loop absorbs, including that of its own pumps and its child loops.
     pub heat: f64,
     /// The power of its own chiller, if it has no parent.
     pub chiller: f64,
 }
 
-/// Watts.
+/// The power drawn by the cooling plant, in watts.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CoolingPower {
     pub chiller: f64,
@@ -65,7 +65,7 @@ impl Loop {
             has_lost_chiller: false,
             supply,
             flow,
-            back: supply,
+            return_temp: supply,
             delivered: supply,
             pipe: VecDeque::new(),
             heat: 0.0,
@@ -95,7 +95,7 @@ impl Loop {
         at_design * (0.05 + 0.95 * share * pressure_share(share))
     }
 
-    /// What a chiller of its own would draw, were the supply so much warmer.
+    /// What the loop's own chiller would draw if the supply were `warmer` kelvin higher.
     pub fn chiller_power(&self, spec: &CoolingLoop, tower: Tower, warmer: f64) -> f64 {
         // Room units with no listed parent have chilled water of their own.
         let supply = self.supply + warmer - if spec.medium == Medium::Air { 8.0 } else { 0.0 };
@@ -104,18 +104,18 @@ impl Loop {
                 heat: self.heat,
                 rated_heat: self.rated_heat(spec),
                 supply,
-                rise: self.back - self.supply,
+                rise: self.return_temp - self.supply,
             },
             tower,
         )
     }
 
-    /// The heat that it is built for: a 10 K rise at the design flow.
+    /// The loop's rated heat load: a 10 K rise at the design flow.
     fn rated_heat(&self, spec: &CoolingLoop) -> f64 {
         spec.coolant.heat(LitresPerMinute(self.design_flow), Kelvin(10.0)).0
     }
 
-    /// How far its exchanger keeps its supply above the water that cools it.
+    /// The heat exchanger's approach: how far the loop's supply stays above the water that cools it.
     pub fn approach(&self, spec: &CoolingLoop) -> f64 {
         let at_rated_heat = if spec.medium == Medium::Air { 7.0 } else { 4.0 };
         at_rated_heat * self.heat / self.rated_heat(spec)
@@ -125,8 +125,9 @@ impl Loop {
         let follow =
             |value: &mut f64, target: f64, lag: f64| *value += (target - *value) * (seconds / lag).min(1.0);
         let reachable = parent_water.map_or(f64::MIN, |water| water + self.approach(spec));
-        // Without its chiller, the water comes round as warm as it went back.
-        let target = if self.has_lost_chiller { self.back } else { self.supply_setpoint.max(reachable) };
+        // Without a chiller, the supply tends to the return temperature.
+        let target =
+            if self.has_lost_chiller { self.return_temp } else { self.supply_setpoint.max(reachable) };
         follow(&mut self.supply, target, if parent_water.is_some() { VALVE_LAG } else { CHILLER_LAG });
         follow(
             &mut self.flow,
@@ -140,7 +141,7 @@ impl Loop {
         self.pipe.truncate((delay / MIN_FLOW) as usize + 1);
         self.delivered = self.pipe[((delay / self.flow_share()) as usize).min(self.pipe.len() - 1)];
         follow(
-            &mut self.back,
+            &mut self.return_temp,
             self.delivered + spec.coolant.rise(LitresPerMinute(self.flow), Watts(self.heat)).0,
             RETURN_LAG,
         );
@@ -155,7 +156,7 @@ fn design_pressure(medium: Medium) -> f64 {
     if medium == Medium::Air { 0.3 } else { 250.0 }
 }
 
-/// Advances every loop, given the heat that racks put into each, and returns what that costs.
+/// Advances every loop, given the heat that racks put into each, and returns the cooling power used.
 pub fn step(site: &Site, loops: &mut [Loop], rack_heat: &[f64], tower: Tower, seconds: f64) -> CoolingPower {
     loops.iter_mut().for_each(|each| each.heat = 0.0);
     let mut power = CoolingPower::default();

@@ -10,12 +10,12 @@ const DERATING: f64 = 0.8;
 const BREAKER_LAG: f64 = 120.0;
 const TRIP_HEAT: f64 = 1.05 * 1.05;
 const INSTANT_TRIP: f64 = 5.0;
-/// Unlisted equipment draws this share of its declared most.
+/// Unlisted equipment draws this fraction of its declared maximum.
 pub const OTHER_LOAD_SHARE: f64 = 0.9;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Breaker {
-    /// 1 after a long time at its rating.
+    /// The thermal state of the trip element. It settles at 1 under the rated load.
     heat: f64,
     pub is_open: bool,
 }
@@ -29,17 +29,18 @@ impl Breaker {
 
 pub struct PowerTree {
     pub breakers: Vec<Breaker>,
-    /// Dead for a reason of its own, and not for its breaker.
+    /// The feed that an injected fault has de-energised. Tripped breakers are tracked separately.
     pub lost: Option<FeedId>,
     /// Watts per feed.
     pub loads: Vec<f64>,
-    /// One for each feed and each loss that would load it further, with the breakers as they are.
+    /// One entry for each pair of a feed and another feed whose loss would add load to it, given the present
+    /// breaker states.
     transfers: Vec<Transfer>,
 }
 
 struct Transfer {
     onto: FeedId,
-    /// What the feed gains for each watt of a rack.
+    /// For each rack, the watts added to the feed per watt of the rack's load.
     gains: Vec<(RackId, f64)>,
 }
 
@@ -108,12 +109,13 @@ impl PowerTree {
         loads
     }
 
-    /// What all equipment draws that the site file does not list.
+    /// The total draw of the equipment that the site file does not list.
     pub fn unlisted_load(&self, site: &Site) -> f64 {
         site.feed_ids().filter(|&feed| self.is_live(site, feed)).map(|feed| other_load(site, feed)).sum()
     }
 
-    /// By feed, the most that it carries now, or would with any one feed lost. A feed that is lost already is that one.
+    /// Each feed's highest load, now or with any one feed lost. If a feed is already lost, no second loss is
+    /// assumed.
     pub fn worst_loads(&self, site: &Site, rack_power: &[f64]) -> Vec<f64> {
         let now = self.loads_of(site, rack_power);
         if self.lost.is_some() {
@@ -127,7 +129,7 @@ impl PowerTree {
         worst
     }
 
-    /// What the feeds at the top of the tree, taken as UPSs, turn into heat.
+    /// The conversion losses of the top-level feeds, which are modelled as UPSs.
     pub fn ups_losses(&self, site: &Site) -> f64 {
         let roots = site.feeds.iter().zip(&self.loads).filter(|(feed, _)| feed.parent.is_none());
         roots
@@ -151,7 +153,8 @@ fn draw(site: &Site, feed: FeedId, mut watts: f64, add: &mut impl FnMut(FeedId, 
     }
 }
 
-/// A rack's live cords share equally. Its transfer switch turns to a catcher only when no other cord is live.
+/// A rack's live cords share its load equally. Its transfer switch moves to a catcher only when no other cord
+/// is live.
 fn draw_on_cords(
     site: &Site,
     cords: &[FeedId],

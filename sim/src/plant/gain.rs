@@ -1,4 +1,4 @@
-//! What control is winning at one moment.
+//! The instantaneous gain from control.
 
 use unstrand_model::site::Medium;
 
@@ -6,8 +6,8 @@ use super::Plant;
 use crate::scenario::Scenario;
 
 impl Plant {
-    /// Against the scenario's own settings, for the jobs that run now: GPUs' worth of work, and watts of pumps
-    /// and chillers.
+    /// The gain over the scenario's static settings for the jobs that are running now: extra work in
+    /// full-speed GPUs, and watts saved in pumps and chillers.
     pub fn gain(&self, scenario: &Scenario) -> [f64; 2] {
         let (hall, site) = (&self.hall, &self.hall.site);
         let work = self.running().map(|job| {

@@ -1,12 +1,15 @@
-//! A GPU: its speed follows its cap and its temperature, and its die follows its power and its coolant.
+//! A GPU model. Speed depends on the cap and the die temperature, and the die temperature depends on power
+//! and coolant.
 
 /// Clocks start to fall here, in °C.
 const THROTTLE_AT: f64 = 87.0;
 pub const SLOWDOWN_AT: f64 = 89.0;
-/// Shares of the maximum cap.
+/// The idle draw, as a fraction of the maximum cap. `DRAW_AT_CAP` is the draw of a capped GPU, as a fraction
+/// of its present cap.
 const IDLE_DRAW: f64 = 0.10;
 const DRAW_AT_CAP: f64 = 0.975;
-/// The GPU that the thermal resistances are given for, in watts. A larger one gets a larger plate.
+/// The power, in watts, of the GPU for which the thermal resistances are given. A more powerful GPU is
+/// modelled with a proportionally larger cold plate.
 const REFERENCE_WATTS: f64 = 700.0;
 
 /// How a kind of work responds to power. Fitted to Emerald AI's published sweep of caps.
@@ -15,9 +18,9 @@ pub struct Curve {
     /// The share of the maximum cap at which speed would be zero.
     stall: f64,
     knee: f64,
-    /// The share of the maximum cap that it draws when uncapped.
+    /// The uncapped draw, as a fraction of the maximum cap.
     demand: f64,
-    /// Makes the speed 1 at the maximum cap.
+    /// The divisor that normalises the speed to 1 at the maximum cap.
     full: f64,
 }
 
@@ -34,7 +37,7 @@ impl Curve {
         Self::new(0.195, 0.222, 0.92)
     }
 
-    /// A stress test, which takes all that it is allowed.
+    /// A stress test, which draws as much as its cap allows.
     pub fn burn() -> Self {
         Self::new(0.179, 0.404, 1.0)
     }
@@ -53,7 +56,7 @@ impl Curve {
 #[derive(Clone, Copy, Debug)]
 pub struct Sink {
     pub coolant: f64,
-    /// In K/W and J/K, for the reference GPU.
+    /// The thermal resistance in K/W, for the reference GPU. `capacity` is in J/K.
     resistance: f64,
     capacity: f64,
 }
@@ -72,7 +75,7 @@ impl Sink {
 
 /// How a GPU would run if it computed for a whole step.
 #[derive(Clone, Copy, Debug)]
-pub struct Flat {
+pub struct FullLoad {
     pub speed: f64,
     pub draw: f64,
     pub is_hot: bool,
@@ -84,29 +87,29 @@ pub struct Gpu {
     pub cap: f64,
     pub min_cap: f64,
     pub max_cap: f64,
-    /// Its own thermal resistance over the usual one.
+    /// This GPU's thermal resistance as a multiple of the nominal one.
     spread: f64,
     pub temp: f64,
     pub power: f64,
-    /// Leakage at its temperature, less that at 65 °C.
+    /// Leakage power at the present temperature, minus the leakage at 65 °C.
     leakage: f64,
-    /// What it does in a cycle, as a share of what a healthy one does.
+    /// Work per clock cycle, as a fraction of a healthy GPU's.
     pub health: f64,
-    /// In the last step; `None` when no job used it.
+    /// What the GPU did in the last step, or `None` if no job used it.
     pub activity: Option<Activity>,
-    /// Since the start.
+    /// Cumulative activity since the start, in seconds.
     pub counters: Counters,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Activity {
-    pub flat: Flat,
-    /// Shares of the step.
+    pub full_load: FullLoad,
+    /// The fraction of the step spent in each activity.
     pub shares: Counters,
     pub holds_memory: bool,
 }
 
-/// Time in which any kernel ran, in which it computed, in which its tensor cores did, and in which its link was full.
+/// The time spent running any kernel, computing, using the tensor cores, and saturating the link.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counters {
     pub kernel: f64,
@@ -151,14 +154,14 @@ impl Gpu {
     }
 
     pub fn is_hot(&self) -> bool {
-        self.activity.is_some_and(|activity| activity.flat.is_hot)
+        self.activity.is_some_and(|activity| activity.full_load.is_hot)
     }
 
     pub fn is_capped(&self) -> bool {
-        self.activity.is_some_and(|activity| activity.flat.is_capped)
+        self.activity.is_some_and(|activity| activity.full_load.is_capped)
     }
 
-    /// Where its die would settle at its cap, if nothing throttled it.
+    /// The steady-state die temperature at the cap, without thermal throttling.
     pub fn temp_at_cap(&self, sink: Sink) -> f64 {
         self.temp_at(self.cap, sink)
     }
@@ -167,7 +170,7 @@ impl Gpu {
         IDLE_DRAW * self.max_cap
     }
 
-    /// Its speed and its draw while computing under another cap, heat apart.
+    /// The speed and the draw while computing under `cap`, ignoring thermal throttling.
     pub fn under(&self, cap: f64, curve: Curve) -> (f64, f64) {
         let speed = curve.speed(((cap - self.leakage) / self.max_cap).min(1.0)) * self.health;
         (speed, (curve.demand * self.max_cap + self.leakage).min(DRAW_AT_CAP * cap))
@@ -177,28 +180,33 @@ impl Gpu {
         DRAW_AT_CAP * self.cap
     }
 
-    /// Where its die would settle at this power.
+    /// The steady-state die temperature at this power.
     pub fn temp_at(&self, power: f64, sink: Sink) -> f64 {
         sink.coolant + power * self.resistance(sink)
     }
 
-    /// Less that at 65 °C.
+    /// Leakage power at `temp`, minus the leakage at 65 °C.
     pub fn leakage_at(&self, temp: f64) -> f64 {
         0.10 * self.max_cap * (((temp - 65.0) / 40.0).exp2() - 1.0)
     }
 
-    pub fn flat_out(&self, curve: Curve, sink: Sink, seconds: f64) -> Flat {
-        // Throttling is a hidden cap: the power that would just bring the die to the threshold.
+    pub fn at_full_load(&self, curve: Curve, sink: Sink, seconds: f64) -> FullLoad {
+        // Thermal throttling acts as a second cap, at the power that just brings the die to the threshold.
         let coolable = (self.temp - sink.coolant) / self.resistance(sink)
             + (THROTTLE_AT - self.temp) * self.capacity(sink) / seconds;
         let wanted = curve.demand * self.max_cap + self.leakage;
         let allowed = DRAW_AT_CAP * self.cap;
         let is_hot = coolable < wanted.min(allowed);
         let cap = if is_hot { (coolable / DRAW_AT_CAP).max(self.min_cap.min(self.cap)) } else { self.cap };
-        // Leakage takes its watts from the cap.
+        // Leakage uses part of the cap, which leaves less for computing.
         let speed = curve.speed(((cap - self.leakage) / self.max_cap).min(1.0))
             * if self.temp > SLOWDOWN_AT { 0.5 } else { 1.0 };
-        Flat { speed, draw: wanted.min(DRAW_AT_CAP * cap), is_hot, is_capped: !is_hot && allowed < wanted }
+        FullLoad {
+            speed,
+            draw: wanted.min(DRAW_AT_CAP * cap),
+            is_hot,
+            is_capped: !is_hot && allowed < wanted,
+        }
     }
 
     pub fn draw_for(&mut self, power: f64, sink: Sink, seconds: f64) {
@@ -213,13 +221,13 @@ impl Gpu {
 mod tests {
     use super::*;
 
-    fn settled(cap: f64, sink: Sink) -> (Gpu, Flat) {
+    fn settled(cap: f64, sink: Sink) -> (Gpu, FullLoad) {
         let mut gpu = Gpu::new(cap, 200.0, 700.0, 1.0);
         for _ in 0..600 {
-            gpu.draw_for(gpu.flat_out(Curve::pre_training(), sink, 1.0).draw, sink, 1.0);
+            gpu.draw_for(gpu.at_full_load(Curve::pre_training(), sink, 1.0).draw, sink, 1.0);
         }
-        let flat = gpu.flat_out(Curve::pre_training(), sink, 1.0);
-        (gpu, flat)
+        let full_load = gpu.at_full_load(Curve::pre_training(), sink, 1.0);
+        (gpu, full_load)
     }
 
     #[test]

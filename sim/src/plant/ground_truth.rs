@@ -1,4 +1,4 @@
-//! The plant's own account of a run, from its true values.
+//! Totals for a run, computed from the plant's true values instead of its sensors.
 
 use std::collections::BTreeSet;
 
@@ -17,12 +17,13 @@ pub struct Totals {
     pub chiller_kwh: f64,
     pub pump_kwh: f64,
     pub throttled_gpu_hours: f64,
-    /// In seconds, from a job's arrival to its start.
+    /// The mean time from a job's arrival to its start, in seconds.
     pub mean_wait: f64,
-    /// How often a feed stayed over its limit past its ride-through, or would have with one other lost; a breaker
-    /// opened; a rack's liquid fell below the dew point; or a GPU passed its slowdown temperature.
+    /// The number of times that a feed stayed over its limit past its ride-through (or would have with one
+    /// other feed lost), a breaker opened, a rack's coolant fell below the dew point, or a GPU passed its
+    /// slowdown temperature.
     pub violations: u64,
-    /// For how long some feed was over its limit, or would have been with one other lost.
+    /// The total time for which some feed was over its limit, or would have been with one other feed lost.
     pub overload_seconds: f64,
     pub longest_overload_seconds: f64,
 }
@@ -30,10 +31,10 @@ pub struct Totals {
 #[derive(Default)]
 pub struct GroundTruth {
     pub totals: Totals,
-    /// A violation counts once for as long as it lasts.
+    /// The entities that are in violation now. A continuous violation is counted once.
     pub in_violation: BTreeSet<Entity>,
-    /// By feed, the seconds for which it has been over its limit.
-    spells: Vec<f64>,
+    /// For each feed, the length of its present overload, in seconds.
+    overload_durations: Vec<f64>,
 }
 
 impl GroundTruth {
@@ -45,24 +46,24 @@ impl GroundTruth {
         totals.pump_kwh += hall.cooling.pumps / 1000.0 * hours;
         totals.throttled_gpu_hours += hall.gpus.iter().filter(|gpu| gpu.is_hot()).count() as f64 * hours;
 
-        self.spells.resize(hall.site.feeds.len(), 0.0);
-        for (spell, is_over) in self.spells.iter_mut().zip(hall.overloads(&hall.rack_power)) {
-            *spell = if is_over { *spell + seconds } else { 0.0 };
+        self.overload_durations.resize(hall.site.feeds.len(), 0.0);
+        for (duration, is_over) in self.overload_durations.iter_mut().zip(hall.overloads(&hall.rack_power)) {
+            *duration = if is_over { *duration + seconds } else { 0.0 };
         }
-        let longest = self.spells.iter().copied().fold(0.0, f64::max);
+        let longest = self.overload_durations.iter().copied().fold(0.0, f64::max);
         totals.overload_seconds += longest.min(seconds);
         totals.longest_overload_seconds = totals.longest_overload_seconds.max(longest);
 
-        let in_violation = violations(hall, &self.spells);
+        let in_violation = violations(hall, &self.overload_durations);
         totals.violations += in_violation.difference(&self.in_violation).count() as u64;
         self.in_violation = in_violation;
     }
 }
 
-fn violations(hall: &Hall, spells: &[f64]) -> BTreeSet<Entity> {
+fn violations(hall: &Hall, overload_durations: &[f64]) -> BTreeSet<Entity> {
     let site = &hall.site;
     let is_harmed = |&feed: &FeedId| {
-        spells[feed.index()] > site[feed].ride_through.as_seconds()
+        overload_durations[feed.index()] > site[feed].ride_through.as_seconds()
             || hall.power_tree.breakers[feed.index()].is_open
     };
     let mut found: BTreeSet<_> = site.feed_ids().filter(is_harmed).map(Entity::from).collect();

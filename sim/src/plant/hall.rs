@@ -10,13 +10,14 @@ use super::chiller::Tower;
 use super::cooling::{self, CoolingPower, Loop};
 use super::electrical::{OTHER_LOAD_SHARE, PowerTree};
 use super::gpu::{Activity, Counters, Curve, Gpu, Sink};
-use super::job::{Job, Surroundings};
+use super::job::{Environment, Job};
 use super::rng::Rng;
 use crate::scenario::{RackSettings, Scenario, Weather};
 
 /// The share of a liquid-cooled server's heat that its cold plates take.
 const HEAT_TO_LIQUID: f64 = 0.75;
-/// Heat that reaches no listed loop goes to room units that keep this temperature, at this efficiency.
+/// Heat that reaches no listed loop goes to room units, which hold this air temperature and run at
+/// `ROOM_COP`.
 const ROOM_AIR: f64 = 22.0;
 const ROOM_COP: f64 = 4.0;
 
@@ -33,24 +34,24 @@ pub struct Hall {
     pub power_tree: PowerTree,
     pub cooling: CoolingPower,
     room_units: f64,
-    pub upsets: Upsets,
-    /// Left out of a baseline that has fewer.
+    pub fault_effects: FaultEffects,
+    /// Marks the nodes that are left out of a baseline run with fewer nodes.
     pub absent_nodes: Vec<bool>,
 }
 
 /// What an 8-GPU server draws.
 pub struct Server {
-    /// In watts, without its GPUs.
+    /// The draw without the GPUs, in watts.
     pub base: f64,
-    /// Its input for each watt of its GPUs.
+    /// The server's extra input power per watt of GPU power.
     pub slope: f64,
 }
 
 /// What faults do to the hall as a whole.
 #[derive(Clone, Copy, Default)]
-pub struct Upsets {
+pub struct FaultEffects {
     /// Every GPU runs a stress test, whatever its job.
-    pub is_leaping: bool,
+    pub is_stress_testing: bool,
     pub booting: Option<NodeId>,
     pub wet_bulb_rise: f64,
     pub dew_point_rise: f64,
@@ -81,7 +82,7 @@ impl Hall {
             power_tree: PowerTree::new(&site),
             cooling: CoolingPower::default(),
             room_units: 0.0,
-            upsets: Upsets::default(),
+            fault_effects: FaultEffects::default(),
             absent_nodes: vec![false; site.nodes.len()],
             site,
         }
@@ -92,7 +93,7 @@ impl Hall {
         [rack.cooling_loop, rack.air_loop].into_iter().flatten().find(|&id| self.site[id].medium == medium)
     }
 
-    /// Less air lets more exhaust find its way back.
+    /// The rack's inlet air temperature. Lower airflow lets more exhaust air recirculate.
     pub fn inlet(&self, rack: RackId) -> f64 {
         let recirculation = self.racks[rack.index()].recirculation.0;
         let air = self.loop_of(rack, Medium::Air).map(|id| &self.loops[id.index()]);
@@ -100,7 +101,7 @@ impl Hall {
     }
 
     pub fn dew_point(&self) -> f64 {
-        self.weather.dew_point.0 + self.upsets.dew_point_rise
+        self.weather.dew_point.0 + self.fault_effects.dew_point_rise
     }
 
     pub fn tower(&self) -> Tower {
@@ -126,21 +127,22 @@ impl Hall {
         let site = self.site.clone();
         self.wet_bulb = self.weather.wet_bulb.0
             + self.weather.swing.0 * (TAU * elapsed / 86_400.0).sin()
-            + self.upsets.wet_bulb_rise;
+            + self.fault_effects.wet_bulb_rise;
         let sinks: Vec<_> = site.rack_ids().map(|rack| self.sink(rack)).collect();
         let has_power: Vec<_> = site.rack_ids().map(|rack| self.has_power(rack)).collect();
 
         self.gpus.iter_mut().for_each(|gpu| gpu.activity = None);
-        let Upsets { is_leaping, booting, .. } = self.upsets;
+        let FaultEffects { is_stress_testing, booting, .. } = self.fault_effects;
         let is_up = |gpu| has_power[site.rack_of(gpu).index()] && booting != Some(site[gpu].node);
-        let can_run = |job: &&mut Job| !is_leaping && job.gpus.iter().all(|&gpu| is_up(gpu));
-        let around = Surroundings { site: &site, sinks: &sinks, racks: &self.racks, seconds };
-        let work = jobs.filter(can_run).map(|job| job.run(&mut self.gpus, around)).sum();
-        for (id, gpu) in site.gpu_ids().zip(&mut self.gpus).filter(|(id, _)| is_leaping && is_up(*id)) {
-            let flat = gpu.flat_out(Curve::burn(), around.sink(id), seconds);
-            gpu.draw_for(flat.draw, around.sink(id), seconds);
+        let can_run = |job: &&mut Job| !is_stress_testing && job.gpus.iter().all(|&gpu| is_up(gpu));
+        let environment = Environment { site: &site, sinks: &sinks, racks: &self.racks, seconds };
+        let work = jobs.filter(can_run).map(|job| job.run(&mut self.gpus, environment)).sum();
+        for (id, gpu) in site.gpu_ids().zip(&mut self.gpus).filter(|(id, _)| is_stress_testing && is_up(*id))
+        {
+            let full_load = gpu.at_full_load(Curve::burn(), environment.sink(id), seconds);
+            gpu.draw_for(full_load.draw, environment.sink(id), seconds);
             let shares = Counters { kernel: 1.0, computing: 1.0, ..Counters::default() };
-            gpu.activity = Some(Activity { flat, shares, holds_memory: true });
+            gpu.activity = Some(Activity { full_load, shares, holds_memory: true });
         }
         for gpu in &mut self.gpus {
             gpu.counters = gpu
@@ -161,7 +163,7 @@ impl Hall {
         work
     }
 
-    /// Fans make an air-cooled one's slope steeper.
+    /// The power model of the rack's servers. An air-cooled server has a steeper slope because of its fans.
     pub fn server(&self, rack: RackId) -> Server {
         match self.loop_of(rack, Medium::Liquid) {
             Some(_) => Server { base: 900.0, slope: 1.10 },
@@ -169,7 +171,7 @@ impl Hall {
         }
     }
 
-    /// With each GPU drawing `watts`.
+    /// The rack's draw if each GPU draws what `watts` returns for it.
     pub fn rack_draw(&self, id: RackId, watts: fn(&Gpu) -> f64) -> f64 {
         let Server { base, slope } = self.server(id);
         let present = self.site.gpus_in(id).filter(|&gpu| !self.absent_nodes[self.site[gpu].node.index()]);
@@ -177,7 +179,7 @@ impl Hall {
         servers + self.site[id].other_load.map_or(0.0, |most| OTHER_LOAD_SHARE * most.0)
     }
 
-    /// By feed, whether these racks' loads overload it, or would with one other lost.
+    /// For each feed, whether these rack loads overload it, now or with one other feed lost.
     pub fn overloads(&self, rack_power: &[f64]) -> Vec<bool> {
         let worst = self.power_tree.worst_loads(&self.site, rack_power);
         worst.into_iter().zip(&self.site.feeds).map(|(load, feed)| load > feed.limit.0).collect()
@@ -201,7 +203,7 @@ impl Hall {
         self.rack_power.iter().sum::<f64>() + self.power_tree.unlisted_load(&self.site)
     }
 
-    /// That with the losses of the feeds below the top ones.
+    /// The IT power plus the losses of the feeds below the top level.
     fn supplied_power(&self) -> f64 {
         let roots =
             self.site.feeds.iter().zip(&self.power_tree.loads).filter(|(feed, _)| feed.parent.is_none());

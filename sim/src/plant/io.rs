@@ -1,5 +1,5 @@
-//! The plant as an acting controller meets it: feed meters and agents that report every second, setpoints that
-//! can be written, and loops that fall back when the heartbeat stops.
+//! The plant's interface to a controller that writes: feed meters and agents that report every second,
+//! writable setpoints, and loops that fall back to safe values when the heartbeat stops.
 
 use unstrand_model::entity::Entity;
 use unstrand_model::message::{Command, Feedback, Inputs, Sample};
@@ -7,9 +7,9 @@ use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::time::{Span, Time};
 
 use super::agents::Agents;
+use super::fault_effects::{BadSensors, apply_faults};
 use super::rng::{Rng, Stream};
 use super::sensors::metered;
-use super::upsets::{BadSensors, upset};
 use super::{Plant, STEP};
 use crate::faults::{Episode, Fault};
 use crate::wiring::METER_STALE_AFTER;
@@ -20,12 +20,13 @@ const HEARTBEAT_TIMEOUT: Span = Span::seconds(60);
 pub struct PlantIo {
     pub plant: Plant,
     pub episodes: Vec<Episode>,
-    /// Those that are on now.
+    /// The faults that are active now.
     pub faults: Vec<Fault>,
     agents: Agents,
-    /// By loop, its heartbeat's value, and when that last changed unless it has fallen back since.
+    /// For each loop, the heartbeat's value and when it was last written. The time is `None` once the loop
+    /// has fallen back.
     heartbeats: Vec<(f64, Option<Time>)>,
-    /// Taken a second ago.
+    /// The meter readings taken one second ago, which are delivered in the next step.
     meters: Vec<Sample>,
     refusals: Vec<(SignalId, String)>,
     bad_sensors: BadSensors,
@@ -33,7 +34,7 @@ pub struct PlantIo {
 }
 
 impl PlantIo {
-    /// `safe_caps` says what each node's agent is started with.
+    /// `safe_caps` gives the safe cap with which each node's agent starts.
     pub fn new(plant: Plant, seed: u64, safe_caps: impl Iterator<Item = Option<f64>>) -> Self {
         Self {
             episodes: Vec::new(),
@@ -65,13 +66,14 @@ impl PlantIo {
             .filter(|episode| episode.is_on(elapsed))
             .map(|episode| episode.fault)
             .collect();
-        upset(&mut self.plant.hall, &self.episodes, elapsed);
+        apply_faults(&mut self.plant.hall, &self.episodes, elapsed);
         self.agents.act(&mut self.plant, &self.faults);
         self.miss_heartbeats();
         let mut inputs = self.plant.advance_by(STEP);
         let (site, now) = (self.plant.hall.site.clone(), self.plant.now());
 
-        // What is read every second replaces its slower reading, and all of a GPU's go through its agent.
+        // Per-second readings replace the per-tick readings of the same signals, and all GPU readings go
+        // through the node's agent.
         let mut by_node = self.read_gpus(2 + inputs.samples.len() / site.gpus.len().max(1));
         inputs.samples.retain(|sample| match (sample.signal.entity, sample.signal.signal) {
             (Entity::Gpu(_), Signal::Power | Signal::PowerCap) | (Entity::Feed(_), Signal::Power) => false,
@@ -90,11 +92,12 @@ impl PlantIo {
             inputs.samples.extend(samples);
         }
         self.agents.report(by_node, now, &self.faults, &mut self.rng);
-        self.bad_sensors.spoil(&mut inputs.samples, &self.episodes, elapsed, &mut self.rng);
+        self.bad_sensors.corrupt(&mut inputs.samples, &self.episodes, elapsed, &mut self.rng);
         (inputs, feedback)
     }
 
-    /// With room for `per_gpu` readings in all.
+    /// Reads each GPU's power and cap, grouped by node. Each list reserves space for `per_gpu` samples per
+    /// GPU.
     fn read_gpus(&mut self, per_gpu: usize) -> Vec<Vec<Sample>> {
         let (hall, time) = (&self.plant.hall, self.plant.now());
         let sample = |signal, value| Sample { signal, time, value: Ok(value), fresh_for: AGENT_STALE_AFTER };

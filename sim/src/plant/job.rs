@@ -7,7 +7,7 @@ use unstrand_model::message::{self, JobState};
 use unstrand_model::site::Site;
 use unstrand_model::time::Time;
 
-use super::gpu::{Activity, Counters, Curve, Flat, Gpu, Sink};
+use super::gpu::{Activity, Counters, Curve, FullLoad, Gpu, Sink};
 use super::rng::Rng;
 use super::training::Training;
 use crate::scenario::{RackSettings, Workload};
@@ -24,7 +24,7 @@ pub struct Job {
     pub gpus: Vec<GpuId>,
     pub submitted: Time,
     pub started: Option<Time>,
-    /// Seconds at full speed for training, and seconds on the clock for inference.
+    /// The time left: seconds at full speed for training, and wall-clock seconds for inference.
     pub remaining: f64,
     pub profile: Profile,
     pub kind: Kind,
@@ -43,26 +43,27 @@ pub enum Kind {
     Inference { offered: f64, phase: f64 },
 }
 
-/// What a job meets in one step of the plant.
+/// The conditions in which a job runs during one step of the plant.
 #[derive(Clone, Copy)]
-pub struct Surroundings<'a> {
+pub struct Environment<'a> {
     pub site: &'a Site,
-    /// By rack, as is the next.
+    /// Indexed by rack, like `racks`.
     pub sinks: &'a [Sink],
     pub racks: &'a [RackSettings],
     pub seconds: f64,
 }
 
-impl Surroundings<'_> {
+impl Environment<'_> {
     pub fn sink(self, gpu: GpuId) -> Sink {
         self.sinks[self.site.rack_of(gpu).index()]
     }
 
-    pub fn flat_out(self, gpus: &[Gpu], id: GpuId, curve: Curve) -> Flat {
-        gpus[id.index()].flat_out(curve, self.sink(id), self.seconds)
+    pub fn at_full_load(self, gpus: &[Gpu], id: GpuId, curve: Curve) -> FullLoad {
+        gpus[id.index()].at_full_load(curve, self.sink(id), self.seconds)
     }
 
-    /// The rack with the weakest uplinks, where the GPUs are in more than one.
+    /// The rack with the weakest uplinks and their bandwidth share, or `None` if the GPUs are all in one
+    /// rack.
     pub fn bottleneck(self, gpus: &[GpuId]) -> Option<(RackId, f64)> {
         let first = self.site.rack_of(*gpus.first()?);
         let racks = gpus.iter().map(|&gpu| self.site.rack_of(gpu));
@@ -119,7 +120,7 @@ impl Job {
         if let Kind::Training(training) = &self.kind { Some(training) } else { None }
     }
 
-    /// Not while it starts up or saves a checkpoint.
+    /// False while a training job is starting up or saving a checkpoint.
     pub fn is_working(&self) -> bool {
         self.training().is_none_or(Training::is_stepping)
     }
@@ -139,24 +140,25 @@ impl Job {
     }
 
     /// Runs for one step, and returns the work done, in GPU-seconds at full speed.
-    pub fn run(&mut self, gpus: &mut [Gpu], around: Surroundings) -> f64 {
+    pub fn run(&mut self, gpus: &mut [Gpu], environment: Environment) -> f64 {
         let age = self.age;
-        self.age += around.seconds;
+        self.age += environment.seconds;
         match &mut self.kind {
             Kind::Training(training) => {
-                let advance = training.run(&self.gpus, gpus, self.profile, around, age);
+                let advance = training.run(&self.gpus, gpus, self.profile, environment, age);
                 self.remaining -= advance;
                 advance * training.gpus_used as f64
             }
             &mut Kind::Inference { offered, phase } => {
-                self.remaining -= around.seconds;
+                self.remaining -= environment.seconds;
                 let demand = demand(offered, phase, age);
-                self.gpus.iter().map(|&id| self.serve(id, gpus, demand, around)).sum()
+                self.gpus.iter().map(|&id| self.serve(id, gpus, demand, environment)).sum()
             }
         }
     }
 
-    /// Its work in a second and the mean draw of its GPUs under other caps, pauses and heat apart.
+    /// The job's work per second and its GPUs' mean total draw under the caps from `cap_of`, ignoring pauses
+    /// and thermal throttling.
     pub fn under(&self, gpus: &[Gpu], cap_of: impl Fn(GpuId) -> f64) -> (f64, f64) {
         let demand = match self.kind {
             Kind::Training(ref training) => {
@@ -174,22 +176,23 @@ impl Job {
         })
     }
 
-    fn serve(&self, id: GpuId, gpus: &mut [Gpu], demand: f64, around: Surroundings) -> f64 {
-        let (flat, gpu) = (around.flat_out(gpus, id, self.profile.curve), &mut gpus[id.index()]);
-        let (busy, idle) = ((demand / (flat.speed * gpu.health)).min(1.0), gpu.idle_draw());
-        gpu.draw_for(idle + busy * (flat.draw - idle), around.sink(id), around.seconds);
+    fn serve(&self, id: GpuId, gpus: &mut [Gpu], demand: f64, environment: Environment) -> f64 {
+        let (full_load, gpu) =
+            (environment.at_full_load(gpus, id, self.profile.curve), &mut gpus[id.index()]);
+        let (busy, idle) = ((demand / (full_load.speed * gpu.health)).min(1.0), gpu.idle_draw());
+        gpu.draw_for(idle + busy * (full_load.draw - idle), environment.sink(id), environment.seconds);
         let shares = Counters {
             kernel: busy,
             computing: busy,
             tensor: busy * self.profile.intensity * gpu.health,
             link: 0.0,
         };
-        gpu.activity = Some(Activity { flat, shares, holds_memory: true });
-        busy * flat.speed * gpu.health * around.seconds
+        gpu.activity = Some(Activity { full_load, shares, holds_memory: true });
+        busy * full_load.speed * gpu.health * environment.seconds
     }
 }
 
-/// A server's load, as a share of what it could serve at full speed.
+/// An inference server's load, as a fraction of what it could serve at full speed.
 fn demand(offered: f64, phase: f64, age: f64) -> f64 {
     offered + 0.1 * (phase + TAU * age / 600.0).sin()
 }

@@ -1,4 +1,5 @@
-//! What each pattern truly costs each entity, from values that no sensor shows. Nothing here has a threshold.
+//! The true cost of each pattern for each entity, computed from values that no sensor shows. No detection
+//! threshold is applied.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,29 +11,30 @@ use super::Hall;
 use super::gpu::Gpu;
 use super::scheduler::Scheduler;
 
-/// What a careful operator keeps in hand: of a feed's limit, and in kelvin at the die and at the return.
+/// The margin that a careful operator keeps, as a fraction of a feed's limit. The two reserves below are in
+/// kelvin, at the die and at the return.
 const FEED_MARGIN: f64 = 0.05;
 const DIE_RESERVE: f64 = 5.0;
 const RETURN_RESERVE: f64 = 2.0;
-/// Of a feed's limit.
+/// The step of the search for surplus power, as a fraction of a feed's limit.
 const SURPLUS_STEP: f64 = 0.0005;
 const DESIGN_RISE: Kelvin = Kelvin(10.0);
 
-/// By pattern and entity.
+/// Losses, keyed by pattern and entity name.
 pub type Losses = BTreeMap<(&'static str, String), Loss>;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Loss {
-    /// Throughout the run for PDS, and else the mean over it.
+    /// For PDS, the surplus that was available throughout the run. For other patterns, the mean over the run.
     pub watts: f64,
-    /// For how long there was any.
+    /// The time for which the loss was above zero.
     pub seconds: f64,
 }
 
 #[derive(Default)]
 pub struct LossTruth {
     seconds: f64,
-    /// By pattern and the entity's index.
+    /// Keyed by pattern and kind of entity, and then indexed by entity.
     sums: BTreeMap<(&'static str, EntityKind), Vec<Sum>>,
     of_jobs: BTreeMap<String, Sum>,
     /// By rack, the most that it would have drawn with every GPU at its cap.
@@ -43,7 +45,8 @@ pub struct LossTruth {
 struct Sum {
     joules: f64,
     seconds: f64,
-    /// The end of the last step that added to it, since several may add in one.
+    /// The end of the last step that added to this sum, so that a step with several additions counts its time
+    /// once.
     until: f64,
 }
 
@@ -103,7 +106,8 @@ impl LossTruth {
             room += if margin >= DIE_RESERVE { free } else { 0 };
             overheated += if margin < 0.0 { held } else { 0 };
         }
-        // What is free while jobs wait is of no use to them, and moving one would only displace another.
+        // While jobs are queued, the free GPUs are ones that they cannot use, and moving a job would only
+        // displace another.
         let movable =
             if scheduler.queue.is_empty() { (room as f64 / overheated.max(1) as f64).min(1.0) } else { 0.0 };
         for (node, _) in &scheduler.nodes {
@@ -126,14 +130,15 @@ impl LossTruth {
         let wanted: Vec<_> = (site.rack_ids())
             .map(|rack| {
                 hall.rack_power[rack.index()]
-                    + hall.server(rack).slope * over(hall, rack, |gpu| gpu.cap - gpu.power)
+                    + hall.server(rack).slope * sum_over_gpus(hall, rack, |gpu| gpu.cap - gpu.power)
             })
             .collect();
         self.peaks.resize(site.racks.len(), 0.0);
         self.peaks.iter_mut().zip(wanted).for_each(|(peak, watts)| *peak = peak.max(watts));
     }
 
-    /// By trial: a little more goes to whichever of these racks leaves their fullest feed the emptiest, until none fits.
+    /// Finds the surplus by a greedy search. Each step adds a little load to the rack that leaves the most
+    /// loaded feed with the most headroom, until no step fits.
     fn surplus(&self, hall: &Hall, feeds: &[FeedId], racks: &[RackId]) -> f64 {
         let (site, mut loads) = (&hall.site, self.peaks.clone());
         let step = SURPLUS_STEP * site[feeds[0]].limit.0;
@@ -164,13 +169,13 @@ impl LossTruth {
             let [now, then] = [cooling.flow, needed].map(|flow| cooling.pump_power(spec.medium, flow));
             self.add("LCFM", id, now - then, seconds);
         }
-        // Only a loop with a chiller of its own has a saving that is its alone.
+        // A chiller saving can be attributed only to a loop that has its own chiller and no child loops.
         let Some(max) = spec.supply_temp.max.filter(|_| spec.parent.is_none() && spec.children.is_empty())
         else {
             return;
         };
         let at_dies = hall.site.racks_cooled_by(id).map(|rack| margin(hall, rack) - DIE_RESERVE);
-        let at_return = spec.return_temp.max.map(|max| max.0 - cooling.back - RETURN_RESERVE);
+        let at_return = spec.return_temp.max.map(|max| max.0 - cooling.return_temp - RETURN_RESERVE);
         let room = at_dies.chain(at_return).fold(max.0 - cooling.supply, f64::min);
         self.add(
             "STH",
@@ -180,7 +185,7 @@ impl LossTruth {
         );
     }
 
-    pub(super) fn close(&self, hall: &Hall) -> Losses {
+    pub(super) fn summarise(&self, hall: &Hall) -> Losses {
         let (site, mut losses) = (&hall.site, Losses::new());
         let mean = |&Sum { joules, seconds, .. }: &Sum| Loss { watts: joules / self.seconds, seconds };
         for (&(pattern, kind), sums) in &self.sums {
@@ -213,11 +218,11 @@ impl LossTruth {
     }
 }
 
-fn over(hall: &Hall, rack: RackId, amount: impl Fn(&Gpu) -> f64) -> f64 {
+fn sum_over_gpus(hall: &Hall, rack: RackId, amount: impl Fn(&Gpu) -> f64) -> f64 {
     hall.site.gpus_in(rack).map(|gpu| amount(&hall.gpus[gpu.index()])).sum()
 }
 
-/// How far its hottest GPU would stay below its limit, at its cap.
+/// How far the rack's hottest GPU would stay below its temperature limit when drawing its cap.
 fn margin(hall: &Hall, rack: RackId) -> f64 {
     let (site, sink) = (&hall.site, hall.sink(rack));
     let margins = site

@@ -5,6 +5,7 @@ mod agents;
 mod chiller;
 mod cooling;
 mod electrical;
+mod fault_effects;
 mod gain;
 mod gpu;
 mod grid_event;
@@ -19,7 +20,6 @@ pub(crate) mod rng;
 mod scheduler;
 mod sensors;
 mod training;
-mod upsets;
 mod yields;
 
 use unstrand_model::entity::{Entity, NodeId};
@@ -45,7 +45,7 @@ pub use self::yields::Yields;
 use crate::scenario::Scenario;
 
 pub const STEP: Span = Span::seconds(1);
-/// Run before the start and kept off the books, so that temperatures have settled.
+/// The plant runs this long before the start so that temperatures settle. This time counts in no totals.
 const SETTLING: Span = Span::minutes(5);
 
 pub struct Plant {
@@ -53,11 +53,12 @@ pub struct Plant {
     now: Time,
     pub(crate) hall: Hall,
     schedulers: Vec<Scheduler>,
-    job_news: Inputs,
+    job_updates: Inputs,
     sensors: Sensors,
     pub(crate) ground_truth: GroundTruth,
     grid_event: Option<GridTruth>,
-    /// Whether it keeps `losses` and `yields`, which take as long as all the rest.
+    /// Whether `losses` and `yields` are recorded. Recording them takes as long as the rest of the
+    /// simulation.
     is_audited: bool,
     losses: LossTruth,
     yields: YieldTruth,
@@ -69,20 +70,21 @@ impl Plant {
         Self::with_nodes(scenario, seed, start, |_| true)
     }
 
-    /// With only some of its nodes, at their maximum caps unless all are there. The same jobs arrive.
+    /// A plant with only the nodes that `is_present` accepts. If any node is absent, the rest run at their
+    /// maximum caps. The same jobs arrive as in the full plant.
     pub fn with_nodes(
         scenario: &Scenario,
         seed: u64,
         start: Time,
         is_present: impl Fn(NodeId) -> bool,
     ) -> Self {
-        let mut job_news = Inputs { has_every_job: true, ..Inputs::default() };
+        let mut job_updates = Inputs { has_every_job: true, ..Inputs::default() };
         let schedulers = scenario.workloads.iter().enumerate().map(|(index, (nodes, workload))| {
             let rng = Rng::new(seed, Stream::Workload(index));
             let present: Vec<_> = nodes.iter().copied().filter(|&node| is_present(node)).collect();
             let (mut workload, scale) = (workload.clone(), nodes.len() as f64 / present.len().max(1) as f64);
             (workload.load, workload.swing) = (workload.load * scale, workload.swing * scale);
-            Scheduler::new(index, &scenario.site, &present, workload, rng, start - SETTLING, &mut job_news)
+            Scheduler::new(index, &scenario.site, &present, workload, rng, start - SETTLING, &mut job_updates)
         });
         let mut hall = Hall::new(scenario, Rng::new(seed, Stream::Hardware));
         hall.absent_nodes = scenario.site.node_ids().map(|node| !is_present(node)).collect();
@@ -93,7 +95,7 @@ impl Plant {
             start,
             now: start - SETTLING,
             schedulers: schedulers.collect(),
-            job_news,
+            job_updates,
             sensors: Sensors::new(&hall, Rng::new(seed, Stream::Sensors)),
             ground_truth: GroundTruth::default(),
             grid_event: scenario.grid_event.map(GridTruth::new),
@@ -106,11 +108,11 @@ impl Plant {
             plant.run_until(plant.now + STEP);
             plant.sensors.arrived(plant.now);
         }
-        plant.job_news.progress.clear();
+        plant.job_updates.progress.clear();
         plant
     }
 
-    /// Stops keeping what [`Self::losses`] and [`Self::yields`] give.
+    /// Stops recording the data behind [`Self::losses`] and [`Self::yields`].
     pub fn unaudited(self) -> Self {
         Self { is_audited: false, ..self }
     }
@@ -146,15 +148,15 @@ impl Plant {
 
     /// What each pattern truly cost so far.
     pub fn losses(&self) -> Losses {
-        self.losses.close(&self.hall)
+        self.losses.summarise(&self.hall)
     }
 
     /// The true indices so far.
     pub fn yields(&self) -> Yields {
-        self.yields.close(&self.hall.site)
+        self.yields.summarise(&self.hall.site)
     }
 
-    /// Every point that its sensors report, in the order in which they do.
+    /// Every point that the sensors report, in reporting order.
     pub fn points(&self) -> Vec<SignalId> {
         let mut points = Vec::new();
         Sensors::new(&self.hall, Rng::new(0, Stream::Sensors))
@@ -169,7 +171,7 @@ impl Plant {
 
     fn advance_by(&mut self, span: Span) -> Inputs {
         self.run_until(self.now + span);
-        Inputs { samples: self.sensors.arrived(self.now), ..std::mem::take(&mut self.job_news) }
+        Inputs { samples: self.sensors.arrived(self.now), ..std::mem::take(&mut self.job_updates) }
     }
 
     fn run_until(&mut self, end: Time) {
@@ -177,7 +179,7 @@ impl Plant {
             self.now = self.now + STEP;
             let (elapsed, seconds) = ((self.now - self.start).as_seconds(), STEP.as_seconds());
             for scheduler in &mut self.schedulers {
-                scheduler.step(&self.hall.site, self.now, elapsed, seconds, &mut self.job_news);
+                scheduler.step(&self.hall.site, self.now, elapsed, seconds, &mut self.job_updates);
             }
             let work = self.hall.step(
                 self.schedulers.iter_mut().flat_map(|scheduler| &mut scheduler.running),
@@ -197,7 +199,8 @@ impl Plant {
         }
     }
 
-    /// Like real equipment, it clamps what it cannot do, and ignores a point that cannot be set.
+    /// Writes a setpoint. Like real equipment, the plant clamps a value that is out of range, and ignores a
+    /// point that is not writable.
     pub fn set(&mut self, point: SignalId, value: f64) {
         match (point.signal, point.entity) {
             (Signal::PowerCap, Entity::Gpu(id)) => {

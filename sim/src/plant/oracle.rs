@@ -1,4 +1,5 @@
-//! Optimisers that see the plant's true state and set it at once. They bound what control could win.
+//! Optimisers that read the plant's true state and change it without delay. They give an upper bound on what
+//! control could gain.
 
 use unstrand_model::entity::LoopId;
 use unstrand_model::site::Medium;
@@ -9,7 +10,7 @@ use super::{Plant, STEP};
 use crate::scenario::Oracle;
 
 const CAP_STEP: f64 = 10.0;
-/// In seconds. A job's start or end is met in the very second.
+/// The interval between optimisations, in seconds. A job's start or end also triggers one immediately.
 const CAPS_EVERY: i64 = 5;
 const COOLING_EVERY: i64 = 30;
 const SUPPLY_STEP: f64 = 0.5;
@@ -21,19 +22,20 @@ impl Plant {
         let second = self.elapsed().0 / STEP.0;
         let is_working = |job: &&Job| job.is_working();
         let working = self.running().filter(is_working).count();
-        let has_news =
+        let jobs_changed =
             !self.advance_by(STEP).jobs.is_empty() || working != self.running().filter(is_working).count();
         match oracle {
-            Oracle::Caps if has_news || second % CAPS_EVERY == 0 => self.set_best_caps(),
-            Oracle::Cooling if has_news || second % COOLING_EVERY == 0 => {
+            Oracle::Caps if jobs_changed || second % CAPS_EVERY == 0 => self.set_best_caps(),
+            Oracle::Cooling if jobs_changed || second % COOLING_EVERY == 0 => {
                 self.hall.site.clone().loop_ids().for_each(|id| self.set_best_cooling(id));
             }
             _ => {}
         }
     }
 
-    /// Gives each next watt to the job that does most with it, until the mean draw meets a feed's limit with any
-    /// other lost. It keeps no margin for swings, so a full feed is over its limit about half the time.
+    /// Gives each further watt to the job that gains the most work from it, until the mean draw reaches a
+    /// feed's limit with any other feed lost. No margin is kept for swings, so a full feed is over its limit
+    /// about half the time.
     fn set_best_caps(&mut self) {
         let (hall, site) = (&self.hall, self.hall.site.clone());
         let jobs: Vec<_> = self.running().filter(|job| job.is_working()).collect();
@@ -53,13 +55,14 @@ impl Plant {
                 job,
                 before.1 - job.gpus.iter().map(|gpu| hall.gpus[gpu.index()].power).sum::<f64>(),
             );
-            let mut worth = f64::INFINITY;
+            let mut work_per_watt = f64::INFINITY;
             while cap < most {
                 cap = (cap + CAP_STEP).min(most);
                 let after = job.under(&hall.gpus, |_| cap);
-                worth = worth.min((after.0 - before.0) / (after.1 - before.1).max(1e-9));
-                // A step that buys nothing now comes last, and serves a load that rises before the next look.
-                steps.push((worth, index, cap, after.1 - before.1));
+                work_per_watt = work_per_watt.min((after.0 - before.0) / (after.1 - before.1).max(1e-9));
+                // A step that adds no work now sorts last. It still helps if the load rises before the next
+                // optimisation.
+                steps.push((work_per_watt, index, cap, after.1 - before.1));
                 before = after;
             }
         }
@@ -82,7 +85,8 @@ impl Plant {
         chosen.into_iter().for_each(|(gpu, cap)| self.hall.gpus[gpu.index()].cap = cap);
     }
 
-    /// For a chilled loop and its CDUs, the supplies and flows with the least energy for each unit of work.
+    /// Sets the supply temperatures and flows of a chilled-water loop and its CDUs for the least energy per
+    /// unit of work.
     fn set_best_cooling(&mut self, root: LoopId) {
         let (hall, spec) = (&self.hall, &self.hall.site[root]);
         let Some((min, max)) =
@@ -111,7 +115,8 @@ impl Plant {
         }
     }
 
-    /// The least cost in watts, with its loop, supply and flow. `None` if nothing keeps its GPUs within their limit.
+    /// Returns the CDU's lowest cost in watts, its id, and the supply temperature and flow that give that
+    /// cost. Returns `None` if no setting keeps its GPUs within their temperature limit.
     fn best_for_cdu(&self, id: LoopId, water: f64) -> Option<(f64, LoopId, f64, f64)> {
         let (hall, site) = (&self.hall, &self.hall.site);
         let (spec, cooling) = (&site[id], &hall.loops[id.index()]);
@@ -120,7 +125,8 @@ impl Plant {
             self.running().map(|job| job.under(&hall.gpus, |gpu| hall.gpus[gpu.index()].cap).0).sum();
         let (watts_per_work, with_cooling) =
             (hall.total_power() / work.max(1.0), hall.total_power() / hall.it_power());
-        // What a watt of leakage costs: itself, or at the cap the work that it displaces.
+        // The price of a watt of leakage is the extra power, or for a capped GPU the work that the watt
+        // displaces.
         let mut busy = Vec::new();
         for job in self.running() {
             for &gpu_id in job.gpus.iter().filter(|&&gpu| site[site.rack_of(gpu)].gpu_loop() == Some(id)) {

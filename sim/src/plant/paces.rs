@@ -13,7 +13,7 @@ pub struct Pace {
     pub priority: i32,
     /// The share of its work that caps cost it, against running uncapped.
     pub slowdown: f64,
-    /// Its work without caps and with them, summed over the looks at it.
+    /// The job's work without caps and with them, summed over all samples.
     #[serde(skip)]
     pub sums: (f64, f64),
 }
@@ -22,7 +22,7 @@ pub struct Pace {
 pub struct Paces(pub IndexMap<String, Pace>);
 
 impl Paces {
-    pub fn look(&mut self, plant: &Plant) {
+    pub fn sample(&mut self, plant: &Plant) {
         let gpus = &plant.hall.gpus;
         for job in plant.running() {
             let pace = self.0.entry(job.id.clone()).or_insert_with(|| Pace {
@@ -42,7 +42,7 @@ impl Paces {
     }
 }
 
-/// Of jobs together.
+/// The combined slowdown of these jobs.
 pub fn slowdown<'a>(paces: impl IntoIterator<Item = &'a Pace>) -> f64 {
     let (uncapped, capped) =
         paces.into_iter().fold((0.0, 0.0), |sum, pace| (sum.0 + pace.sums.0, sum.1 + pace.sums.1));

@@ -14,7 +14,7 @@ pub enum Stream {
     Design,
     /// Draws how a random hall is supplied.
     Scheme,
-    /// Faults, and what they do to readings and messages.
+    /// Draws faults. `Wires` draws their effects on readings and messages.
     Faults,
     Wires,
 }
@@ -39,7 +39,7 @@ impl Rng {
         low + (high - low) * self.0.random::<f64>()
     }
 
-    /// From 0 to one less than `count`.
+    /// A uniform integer in `0..count`.
     pub fn below(&mut self, count: usize) -> usize {
         self.between(0.0, count as f64) as usize
     }
@@ -48,7 +48,7 @@ impl Rng {
         self.between(0.0, 1.0) < probability
     }
 
-    /// Normal, cut off at 2.5 standard deviations.
+    /// Normally distributed noise, clamped at 2.5 standard deviations.
     pub fn noise(&mut self, deviation: f64) -> f64 {
         deviation * self.0.sample::<f64, _>(StandardNormal).clamp(-2.5, 2.5)
     }

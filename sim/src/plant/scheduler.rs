@@ -1,4 +1,5 @@
-//! A queue of arriving jobs, and a scheduler over one set of nodes: first-fit, unless it is advised.
+//! A queue of arriving jobs, and a scheduler for one set of nodes. It places jobs first-fit, unless it is
+//! told to use the placement service.
 
 use std::collections::VecDeque;
 use std::f64::consts::TAU;
@@ -20,7 +21,7 @@ const MAX_QUEUE_LENGTH: usize = 200;
 pub struct Scheduler {
     index: usize,
     workload: Workload,
-    /// That of its first node.
+    /// The partition of the scheduler's first node.
     partition: Option<String>,
     rng: Rng,
     /// Each node with its free GPUs, in the order in which they are tried.
@@ -29,11 +30,11 @@ pub struct Scheduler {
     gpu_count: usize,
     arrivals: u64,
     /// GPU-seconds of work that are due but have not yet arrived as jobs.
-    to_restore: f64,
+    pending_work: f64,
     pub queue: VecDeque<Job>,
     pub running: Vec<Job>,
     pub(super) advisor: Option<Advisor>,
-    /// Since the start of the books, as is the next.
+    /// Counted from the end of the settling period, like `seconds_waited`.
     jobs_started: usize,
     seconds_waited: f64,
 }
@@ -47,7 +48,7 @@ impl Scheduler {
         workload: Workload,
         rng: Rng,
         now: Time,
-        news: &mut Inputs,
+        updates: &mut Inputs,
     ) -> Self {
         let sizes = nodes.iter().map(|&node| site[node].gpus.len());
         let mut scheduler = Self {
@@ -59,7 +60,7 @@ impl Scheduler {
             node_size: sizes.clone().min().unwrap_or(1),
             gpu_count: sizes.sum(),
             arrivals: 0,
-            to_restore: 0.0,
+            pending_work: 0.0,
             queue: VecDeque::new(),
             running: Vec::new(),
             advisor: None,
@@ -71,10 +72,10 @@ impl Scheduler {
             let mut job = scheduler.next_job(now);
             job.remaining *= scheduler.rng.between(0.05, 1.0);
             wanted -= job.gpus_wanted as f64;
-            news.jobs.push(job.describe(JobState::Waiting));
+            updates.jobs.push(job.describe(JobState::Waiting));
             scheduler.queue.push_back(job);
         }
-        scheduler.start_jobs(now, news);
+        scheduler.start_jobs(now, updates);
         scheduler
     }
 
@@ -86,36 +87,36 @@ impl Scheduler {
         job
     }
 
-    /// Ends finished jobs, admits new ones and starts those that fit. Each change is added to `news`.
-    pub fn step(&mut self, site: &Site, now: Time, elapsed: f64, seconds: f64, news: &mut Inputs) {
+    /// Ends finished jobs, admits new ones and starts those that fit. Each change is added to `updates`.
+    pub fn step(&mut self, site: &Site, now: Time, elapsed: f64, seconds: f64, updates: &mut Inputs) {
         for job in &mut self.running {
             if let Kind::Training(training) = &mut job.kind {
-                news.progress.extend(training.report(&job.id, now, job.remaining <= 0.0));
+                updates.progress.extend(training.report(&job.id, now, job.remaining <= 0.0));
             }
         }
-        let news_before = news.jobs.len();
+        let updates_before = updates.jobs.len();
         for job in self.running.extract_if(.., |job| job.remaining <= 0.0) {
             for (node, free) in &mut self.nodes {
                 free.extend(job.gpus.iter().filter(|&&gpu| site[gpu].node == *node));
                 free.sort_unstable();
             }
-            news.jobs.push(job.describe(JobState::Ended));
+            updates.jobs.push(job.describe(JobState::Ended));
         }
         let Workload { load, swing, period, .. } = self.workload;
-        self.to_restore += (load + swing * (TAU * elapsed / period.as_seconds()).sin()).max(0.0)
+        self.pending_work += (load + swing * (TAU * elapsed / period.as_seconds()).sin()).max(0.0)
             * self.gpu_count as f64
             * seconds;
-        while self.to_restore > 0.0 {
+        while self.pending_work > 0.0 {
             let job = self.next_job(now);
-            self.to_restore -= job.remaining * job.gpus_wanted as f64;
+            self.pending_work -= job.remaining * job.gpus_wanted as f64;
             if self.queue.len() < MAX_QUEUE_LENGTH {
-                news.jobs.push(job.describe(JobState::Waiting));
+                updates.jobs.push(job.describe(JobState::Waiting));
                 self.queue.push_back(job);
             }
         }
         let queued = self.queue.len();
-        if news.jobs.len() > news_before {
-            self.start_jobs(now, news);
+        if updates.jobs.len() > updates_before {
+            self.start_jobs(now, updates);
         }
         if elapsed > 0.0 {
             self.jobs_started += queued - self.queue.len();
@@ -123,8 +124,8 @@ impl Scheduler {
         }
     }
 
-    /// Oldest first. A job that does not fit lets smaller ones pass.
-    fn start_jobs(&mut self, now: Time, news: &mut Inputs) {
+    /// Starts queued jobs, oldest first. Smaller jobs may overtake one that does not fit.
+    fn start_jobs(&mut self, now: Time, updates: &mut Inputs) {
         for mut job in std::mem::take(&mut self.queue) {
             let Some(gpus) = self.find_gpus(&job) else {
                 self.queue.push_back(job);
@@ -132,7 +133,7 @@ impl Scheduler {
             };
             self.nodes.iter_mut().for_each(|(_, free)| free.retain(|gpu| !gpus.contains(gpu)));
             (job.gpus, job.started) = (gpus, Some(now));
-            news.jobs.push(job.describe(JobState::Running));
+            updates.jobs.push(job.describe(JobState::Running));
             self.running.push(job);
         }
     }
@@ -151,8 +152,8 @@ impl Scheduler {
 }
 
 impl Plant {
-    /// The seconds spent in queues since the start, for each job that was in one. Those still waiting count too,
-    /// so holding a job back for good cannot shorten it.
+    /// The total time spent in queues since the start, divided by the number of jobs that queued. Jobs that
+    /// are still waiting count too, so never starting a job cannot lower the mean.
     pub(super) fn mean_wait(&self) -> f64 {
         let sum = |part: fn(&Scheduler) -> f64| self.schedulers.iter().map(part).sum::<f64>();
         sum(|each| each.seconds_waited) / sum(|each| (each.jobs_started + each.queue.len()) as f64).max(1.0)

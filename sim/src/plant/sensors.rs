@@ -12,25 +12,25 @@ use super::Hall;
 use super::gpu::Counters;
 use super::rng::Rng;
 
-/// From measurement to arrival.
+/// The delay from a measurement to its arrival at the controller.
 const DELAY: Span = Span::seconds(2);
 const TICKS_UNTIL_STALE: i64 = 4;
-/// Standard deviations.
+/// The standard deviations of the sensor errors.
 const METER_ERROR: f64 = 0.003;
 const FLOW_ERROR: f64 = 0.005;
 const PROBE_ERROR: f64 = 0.05;
 const COUNTER_ERROR: f64 = 0.003;
 const LATENCY_ERROR: f64 = 0.1;
-/// In seconds, across the fabric on a healthy path.
+/// The fabric latency on a healthy path, in seconds.
 const LATENCY: f64 = 5e-6;
-/// In MHz, where the site gives no `gpu_clock`.
+/// The top clock in MHz, used where the site gives no `gpu_clock`.
 const TOP_CLOCK: f64 = 1980.0;
 const IDLE_CLOCK: f64 = 345.0;
 const MEMORY_IN_USE: f64 = 60.0 * 1024.0 * 1024.0 * 1024.0;
 
 pub struct Sensors {
     rng: Rng,
-    /// By GPU, as last read.
+    /// Each GPU's counters at the last reading.
     counters: Vec<Counters>,
     in_transit: VecDeque<(Time, Vec<Sample>)>,
 }
@@ -40,7 +40,8 @@ impl Sensors {
         Self { rng, counters: vec![Counters::default(); hall.gpus.len()], in_transit: VecDeque::new() }
     }
 
-    /// Measures at the moments that make readings arrive on the site's ticks, which start at `start`.
+    /// Takes measurements `DELAY` before each of the site's ticks, so that they arrive on the tick. Ticks
+    /// count from `start`.
     pub(super) fn step(&mut self, hall: &Hall, start: Time, now: Time) {
         let (arrival, tick) = (now + DELAY, hall.site.tick);
         if (arrival - start).0 % tick.0 == 0 {
@@ -91,7 +92,7 @@ fn measure_building(hall: &Hall, rng: &mut Rng, mut emit: impl FnMut(SignalId, f
     }
     for (id, cooling) in site.loop_ids().zip(&hall.loops) {
         emit(SupplyTemp.of(id), probed(rng, cooling.supply));
-        emit(ReturnTemp.of(id), probed(rng, cooling.back));
+        emit(ReturnTemp.of(id), probed(rng, cooling.return_temp));
         emit(Flow.of(id), cooling.flow * (1.0 + rng.noise(FLOW_ERROR)));
         emit(SupplySetpoint.of(id), cooling.supply_setpoint);
         match site[id].dp.max {
@@ -132,7 +133,7 @@ fn measure_machines(hall: &Hall, means: &[Counters], rng: &mut Rng, mut emit: im
         emit(TensorActive.of(id), counted(rng, mean.tensor));
         emit(
             Clock.of(id),
-            gpu.activity.map_or(IDLE_CLOCK, |activity| (top_clock * activity.flat.speed).round()),
+            gpu.activity.map_or(IDLE_CLOCK, |activity| (top_clock * activity.full_load.speed).round()),
         );
         emit(
             MemoryUsed.of(id),

@@ -1,43 +1,47 @@
-//! A training job: it starts up, then loads, computes and synchronises in step, saves checkpoints, and may fail.
+//! A training job: it starts up, then loads, computes and synchronises in step, saves checkpoints, and may
+//! fail.
 
 use unstrand_model::entity::{GpuId, NodeId, RackId};
 use unstrand_model::message::{Phases, Progress};
 use unstrand_model::time::Time;
 
-use super::gpu::{Activity, Counters, Curve, Flat, Gpu};
-use super::job::{Profile, Surroundings};
+use super::gpu::{Activity, Counters, Curve, FullLoad, Gpu};
+use super::job::{Environment, Profile};
 use super::rng::Rng;
 use crate::scenario::Workload;
 
-/// A GPU that waits for its peers draws this share of its maximum cap.
+/// A GPU that is waiting for its peers draws this fraction of its maximum cap.
 const WAITING_DRAW: f64 = 0.35;
 const REPORT_EVERY: f64 = 60.0;
 
-/// Times are in seconds.
+/// The state of a training job. Times are in seconds.
 pub struct Training {
-    /// The first so many of those that it holds.
+    /// The job uses only this many of its GPUs, counted from the first.
     pub gpus_used: usize,
     period: f64,
-    /// Shares of a step at full speed. The wait for data comes on top of it.
+    /// The fraction of a full-speed step spent in collectives. `data_wait` is on the same scale, but adds to
+    /// the step's length.
     collective: f64,
     data_wait: f64,
-    /// How full a collective keeps healthy links.
+    /// The utilisation of healthy links during a collective.
     link_use: f64,
     startup: f64,
     checkpoint_every: f64,
     checkpoint_length: f64,
     fails_at: f64,
     stage: Stage,
-    /// At full speed: how far it is, its last checkpoint, and the furthest that it has been.
+    /// The job's progress in seconds at full speed. `saved` is the progress at the last checkpoint, and
+    /// `furthest` is the highest progress so far.
     position: f64,
     saved: f64,
     furthest: f64,
-    /// What its script has counted since its last report, if it makes any.
+    /// The phase times and checkpoints counted since the training script's last report. `None` if the script
+    /// does not report.
     unreported: Option<(Phases, u32)>,
     pub last: StepTruth,
 }
 
-/// Each with the time left in it.
+/// Each variant holds the seconds left in that stage.
 #[derive(Clone, Copy)]
 enum Stage {
     Startup(f64),
@@ -50,14 +54,15 @@ enum Stage {
 pub struct StepTruth {
     /// In GPU-seconds.
     pub phases: Phases,
-    /// Who made the job wait, and the caps of the waiting GPUs that heat did not hold back anyway.
+    /// The node that made the job wait, and the watts of cap that the waiting left unused, without GPUs that
+    /// were thermally throttled anyway. `bottleneck` gives the same for a rack's uplinks.
     pub straggler: Option<(NodeId, f64)>,
     pub bottleneck: Option<(RackId, f64)>,
-    /// Whether its script would send a report now.
+    /// Whether a start-up or a checkpoint has just ended, which makes the training script report.
     is_milestone: bool,
 }
 
-/// How a training step divides, in shares of it.
+/// The fractions of a training step spent in each activity.
 #[derive(Clone, Copy, Default)]
 struct Split {
     computing: f64,
@@ -65,7 +70,7 @@ struct Split {
     data_wait: f64,
     /// The part of `collective` that healthy links would take.
     transfer: f64,
-    /// Against full speed.
+    /// The rate of progress, as a fraction of full speed.
     pace: f64,
 }
 
@@ -96,27 +101,32 @@ impl Training {
         }
     }
 
-    /// Runs for one step, and returns how much further it is than ever before, in seconds at full speed.
+    /// Runs for one step, and returns the new progress in seconds at full speed. Work that is redone after a
+    /// failure does not count.
     pub fn run(
         &mut self,
         held: &[GpuId],
         gpus: &mut [Gpu],
         profile: Profile,
-        around: Surroundings,
+        environment: Environment,
         age: f64,
     ) -> f64 {
         if age >= self.fails_at {
             self.fail();
         }
-        let (used, seconds) = (&held[..self.gpus_used], around.seconds);
-        let flats: Vec<Flat> = used.iter().map(|&id| around.flat_out(gpus, id, profile.curve)).collect();
-        let speeds: Vec<f64> =
-            used.iter().zip(&flats).map(|(id, flat)| flat.speed * gpus[id.index()].health).collect();
+        let (used, seconds) = (&held[..self.gpus_used], environment.seconds);
+        let full_loads: Vec<FullLoad> =
+            used.iter().map(|&id| environment.at_full_load(gpus, id, profile.curve)).collect();
+        let speeds: Vec<f64> = used
+            .iter()
+            .zip(&full_loads)
+            .map(|(id, full_load)| full_load.speed * gpus[id.index()].health)
+            .collect();
         let (&straggler, &slowest) =
             used.iter().zip(&speeds).min_by(|a, b| a.1.total_cmp(b.1)).unwrap_or((&held[0], &1.0));
-        let bottleneck = around.bottleneck(used);
+        let bottleneck = environment.bottleneck(used);
         let split = self.split(slowest, bottleneck.map_or(1.0, |(_, share)| share));
-        let spans_nodes = around.site[used[0]].node != around.site[used[used.len() - 1]].node;
+        let spans_nodes = environment.site[used[0]].node != environment.site[used[used.len() - 1]].node;
         // The counters are averages, but the power swings with every step.
         let swing = if split.pace > 0.0 {
             1.0 - self.share_at_end_of_steps(1.0 - split.computing, age, seconds)
@@ -125,27 +135,34 @@ impl Training {
         };
 
         let (mut computed, mut behind_straggler, mut caps) = (0.0, 0.0, 0.0);
-        for ((&id, flat), speed) in used.iter().zip(flats).zip(speeds) {
+        for ((&id, full_load), speed) in used.iter().zip(full_loads).zip(speeds) {
             let gpu = &mut gpus[id.index()];
-            let resting =
-                if split.pace > 0.0 { (WAITING_DRAW * gpu.max_cap).min(flat.draw) } else { gpu.idle_draw() };
-            gpu.draw_for(resting + swing * slowest / speed * (flat.draw - resting), around.sink(id), seconds);
+            let resting = if split.pace > 0.0 {
+                (WAITING_DRAW * gpu.max_cap).min(full_load.draw)
+            } else {
+                gpu.idle_draw()
+            };
+            gpu.draw_for(
+                resting + swing * slowest / speed * (full_load.draw - resting),
+                environment.sink(id),
+                seconds,
+            );
             let computing = split.computing * slowest / speed;
             let shares = Counters {
-                // Waiting in a collective is a kernel too.
+                // A GPU that waits in a collective still runs a kernel.
                 kernel: split.computing + split.collective,
                 computing,
                 tensor: computing * profile.intensity * gpu.health,
                 link: if spans_nodes { split.transfer * self.link_use } else { 0.0 },
             };
-            let flat = Flat {
-                is_hot: flat.is_hot && split.pace > 0.0,
-                is_capped: flat.is_capped && split.pace > 0.0,
-                ..flat
+            let full_load = FullLoad {
+                is_hot: full_load.is_hot && split.pace > 0.0,
+                is_capped: full_load.is_capped && split.pace > 0.0,
+                ..full_load
             };
             gpu.activity =
-                Some(Activity { flat, shares, holds_memory: !matches!(self.stage, Stage::Startup(_)) });
-            let cap = if flat.is_hot { 0.0 } else { gpu.cap };
+                Some(Activity { full_load, shares, holds_memory: !matches!(self.stage, Stage::Startup(_)) });
+            let cap = if full_load.is_hot { 0.0 } else { gpu.cap };
             computed += computing / used.len() as f64;
             behind_straggler += (split.computing - computing) * cap;
             caps += cap;
@@ -154,14 +171,15 @@ impl Training {
         let furthest = self.furthest;
         self.last = StepTruth {
             phases: self.count(split, computed, held.len(), seconds),
-            straggler: Some((around.site[straggler].node, behind_straggler)),
+            straggler: Some((environment.site[straggler].node, behind_straggler)),
             bottleneck: bottleneck.map(|(rack, _)| (rack, (split.collective - split.transfer) * caps)),
             is_milestone: self.advance(split.pace, seconds),
         };
         self.furthest - furthest
     }
 
-    /// Its work in a second and the mean draw of its GPUs, all under `cap_of`, were it in its steps.
+    /// The job's work per second and its GPUs' mean total draw under the caps from `cap_of`, assuming that it
+    /// is running training steps.
     pub fn under(
         &self,
         held: &[GpuId],
@@ -188,7 +206,7 @@ impl Training {
         if !self.is_stepping() {
             return Split::default();
         }
-        // The speed curves are of whole steps, so a collective slows with the clock too.
+        // The speed curves were fitted to whole steps, so collectives slow down with the clock too.
         let (computing, transfer) = ((1.0 - self.collective) / slowest, self.collective / slowest);
         let pace = (computing + transfer / uplink_share + self.data_wait).recip();
         Split {
@@ -209,7 +227,7 @@ impl Training {
         ((so_far(age + seconds) - so_far(age)) / seconds).clamp(0.0, 1.0)
     }
 
-    /// Adds to what its script counts, and returns the true GPU-seconds.
+    /// Adds this step to the training script's unreported phases, and returns the true GPU-seconds per phase.
     fn count(&mut self, split: Split, compute: f64, held: usize, seconds: f64) -> Phases {
         let clock = match self.stage {
             Stage::Startup(_) => Phases { startup: 1.0, ..Phases::default() },
@@ -255,14 +273,15 @@ impl Training {
         !was_stepping
     }
 
-    /// It keeps its GPUs and starts again from its checkpoint. What its script had not yet reported is lost.
+    /// Fails the job. It keeps its GPUs and restarts from its last checkpoint. Phase times that were not yet
+    /// reported are lost.
     fn fail(&mut self) {
         (self.fails_at, self.position, self.stage) =
             (f64::INFINITY, self.saved, Stage::Startup(self.startup));
         self.unreported = self.unreported.map(|_| Default::default());
     }
 
-    /// Its script's report, if one is due.
+    /// The training script's progress report, if one is due.
     pub fn report(&mut self, job: &str, now: Time, is_last: bool) -> Option<Progress> {
         let is_stepping = self.is_stepping();
         let is_due = |phases: Phases| {

@@ -1,4 +1,5 @@
-//! PSCI, the funnel and ETT from the plant's true values. It shares their definitions with the controller, and no code.
+//! PSCI, the funnel and ETT from the plant's true values. It shares their definitions with the controller,
+//! and no code.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -40,7 +41,7 @@ pub struct YieldTruth {
     computing: f64,
     achieved: f64,
     training: Phases,
-    /// Of the latest jobs to start: the nodes that each needs, and the GPUs on each.
+    /// For each recently started job, its number of nodes and its GPUs per node.
     recent: VecDeque<(usize, usize)>,
     latest_start: Option<Time>,
 }
@@ -54,7 +55,7 @@ impl YieldTruth {
             for gpu in hall.site.gpus_in(rack).map(|gpu| &hall.gpus[gpu.index()]) {
                 let Some(activity) = gpu.activity else { continue };
                 self.computing += activity.shares.computing * seconds;
-                self.achieved += activity.shares.tensor * activity.flat.speed.min(1.0) * seconds;
+                self.achieved += activity.shares.tensor * activity.full_load.speed.min(1.0) * seconds;
                 self.computing_joules +=
                     activity.shares.computing * (base / 8.0 + slope * gpu.power) * seconds;
             }
@@ -74,7 +75,8 @@ impl YieldTruth {
         self.fragmented += self.fragments(schedulers) * seconds;
     }
 
-    /// By a job's shape alone, as if it might run on any node of the hall.
+    /// The free GPUs that jobs cannot use, weighted by demand. Only a job's shape is considered, as if it
+    /// could run on any node of the hall.
     fn fragments(&self, schedulers: &[Scheduler]) -> f64 {
         let mut demand: BTreeMap<(usize, usize), usize> = BTreeMap::new();
         let waiting =
@@ -92,7 +94,7 @@ impl YieldTruth {
         weighted as f64 / demand.values().sum::<usize>().max(1) as f64
     }
 
-    pub(super) fn close(&self, site: &Site) -> Yields {
+    pub(super) fn summarise(&self, site: &Site) -> Yields {
         let (all, etr) = (site.gpus.len() as f64 * self.seconds, self.achieved / self.computing);
         let f = site.contracted_power.map(|contracted| (self.peak_watts / contracted.0).min(1.0));
         let w = self.computing_joules / self.seconds / self.peak_watts;

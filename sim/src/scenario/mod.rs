@@ -34,7 +34,7 @@ pub const BUILT_IN: [(&str, &str); 13] = [
     ("uib", include_str!("../../scenarios/uib.yaml")),
     ("utt", include_str!("../../scenarios/utt.yaml")),
 ];
-/// For a site with no `act` of its own.
+/// The `act` section used when the site has none.
 const ACT_ON_ALL: &str = "act: { power_cap: { mode: auto }, supply_temp: { mode: auto }, flow: { mode: auto }, placement: { mode: auto } }";
 const MAX_RUN_DURATION: Span = Span::minutes(90 * 24 * 60);
 
@@ -43,7 +43,7 @@ pub struct Scenario {
     pub description: String,
     pub duration: Span,
     pub site: Arc<Site>,
-    /// The same, as the controlled run has it.
+    /// The site for the controlled run: `site`, with `ACT_ON_ALL` added if it has no `act` section.
     pub acting_site: Arc<Site>,
     pub compare: Compare,
     pub grid_event: Option<GridEvent>,
@@ -61,7 +61,8 @@ pub struct Scenario {
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Compare {
-    /// Uncapped, with only the nodes that the feeds carry at this much each. So is the next.
+    /// Adds an uncapped run with only as many nodes as the feeds can carry at this power per node.
+    /// `measured_peak` works in the same way.
     pub nameplate: Option<Watts>,
     pub measured_peak: Option<Watts>,
     pub oracle: Option<Oracle>,
@@ -88,7 +89,7 @@ pub struct Weather {
     pub wet_bulb: Celsius,
     /// Half the difference between afternoon and night.
     pub swing: Kelvin,
-    /// Indoors.
+    /// The indoor dew point.
     pub dew_point: Celsius,
     pub economiser: bool,
 }

@@ -20,9 +20,9 @@ pub struct LoopSettings {
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RackSettings {
-    /// How far exhaust air lifts its inlet above the supply.
+    /// How far recirculated exhaust air raises the rack's inlet temperature above the supply.
     pub recirculation: Kelvin,
-    /// Its flow as a share of a clean rack's.
+    /// The rack's coolant flow, as a fraction of an unfouled rack's.
     pub flow_share: f64,
     /// The bandwidth of its uplinks as a share of healthy ones.
     pub uplink_share: f64,
@@ -39,7 +39,7 @@ pub struct NodeSettings {
     pub cap: Watts,
     pub min_cap: Watts,
     pub max_cap: Watts,
-    /// What its GPUs do in a cycle, as a share of what healthy ones do.
+    /// The GPUs' work per clock cycle, as a fraction of a healthy GPU's.
     pub speed: f64,
 }
 
@@ -57,7 +57,7 @@ pub(super) struct NodeFile {
     speed: Option<f64>,
 }
 
-/// Spreads settings that are keyed by ranges of ids over every entity of a kind.
+/// Expands settings that are keyed by ranges of ids into one entry for each entity of a kind.
 fn per_entity<T: Clone + Default>(
     site: &Site,
     kind: EntityKind,

@@ -8,7 +8,7 @@ use unstrand_model::message::Sample;
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::Site;
 
-/// Below it, each GPU takes its cap by its number.
+/// Each GPU's cap is written to a subtopic of this one, named by the GPU's index.
 pub(super) const CAP_TOPICS: &str = "hall/caps";
 
 /// Per topic, each point with its GPU's key in the message.
@@ -20,7 +20,8 @@ impl GpuTopics {
         for &point in points {
             let Entity::Gpu(gpu) = point.entity else { continue };
             let slot = site.node_of(gpu).gpus.iter().position(|&other| other == gpu).unwrap_or_default();
-            // By number, since an id may hold characters that mean something in a topic.
+            // The topic uses the node's number, since an id may contain characters that are special in MQTT
+            // topics.
             topics
                 .entry(format!("hall/nodes/{}", site[gpu].node.index() + 1))
                 .or_default()
@@ -40,7 +41,7 @@ impl GpuTopics {
         })
     }
 
-    /// Each point with its keys in a site file.
+    /// Each point, with the YAML keys that map it in a site file.
     pub fn site_points(&self, is_writable: bool) -> impl Iterator<Item = (SignalId, String)> {
         self.0.iter().flat_map(move |(topic, points)| {
             points.iter().map(move |(point, gpu)| {

@@ -26,7 +26,7 @@ pub(super) struct RegisterServer {
 #[derive(Clone)]
 struct Registers {
     words: Arc<RwLock<Vec<u16>>>,
-    /// Where a written value goes, with its point's number. Without it, the server is read-only.
+    /// The channel for written values, each with its point's index. If it is `None`, the server is read-only.
     writes: Option<mpsc::Sender<(usize, f32)>>,
 }
 
@@ -40,7 +40,7 @@ impl RegisterServer {
             .await
             .with_context(|| format!("cannot serve Modbus on port {port}; choose another"))?;
         let address = listener.local_addr()?;
-        // All ones is "not available", until the first reading.
+        // Registers hold all ones, which means "not available", until the first reading.
         let (words, (writer, writes)) =
             (Arc::new(RwLock::new(vec![u16::MAX; 2 * points.len()])), mpsc::channel());
         let registers = Registers { words, writes: takes_writes.then_some(writer) };
@@ -77,7 +77,7 @@ impl RegisterServer {
         })
     }
 
-    /// Each point with its keys in a site file.
+    /// Each point, with the YAML keys that map it in a site file.
     pub fn site_points(&self, is_writable: bool) -> impl Iterator<Item = (SignalId, String)> {
         self.points.iter().enumerate().map(move |(index, &point)| {
             let writable = if is_writable && point.signal.is_settable() { ", writable: true" } else { "" };
@@ -86,7 +86,7 @@ impl RegisterServer {
     }
 }
 
-/// A point's unit on the wire, and its size in the signal's own.
+/// A point's unit on the wire, and the factor that converts it to the signal's own unit.
 fn unit(point: SignalId) -> (&'static str, f64) {
     match point.signal.dimension() {
         Dimension::Power => ("kW", 1000.0),

@@ -1,4 +1,4 @@
-//! What each limit has left to give out, by the worst case or by the expected draw.
+//! The power left under each limit, counted by either the worst-case or the expected draw.
 
 use unstrand_model::entity::{GpuId, RackId};
 use unstrand_model::site::ActionKind;
@@ -8,18 +8,18 @@ use unstrand_model::units::Watts;
 use super::groups::Group;
 use crate::plan::{LimitReason, Plan, PlanningInput};
 
-/// How many standard deviations of its swings an expected draw stays below its limit.
-const SWINGS_KEPT: f64 = 2.5;
+/// The expected draw is kept this many standard deviations of the load's swings below the limit.
+const SWING_MARGIN_SIGMAS: f64 = 2.5;
 
 pub(super) struct Budget {
-    /// By constraint, how far its limit is exceeded on each phase, or below zero what is left.
+    /// For each constraint, the watts over its limit on each phase. A negative value is the headroom left.
     pub excess: Vec<PerPhase>,
-    /// Per limit, whether it goes by the expected draw.
+    /// For each constraint, whether it counts the expected draw instead of the worst case.
     is_expected: Vec<bool>,
 }
 
 impl Budget {
-    /// With the groups' GPUs at their minimum, and every other known load at its worst.
+    /// The budget with the groups' GPUs at their minimum caps, and every other known load at its worst case.
     pub fn at_minimum(input: &PlanningInput, groups: &[Group]) -> Self {
         let mut floors = vec![None; input.site().gpus.len()];
         groups
@@ -32,8 +32,8 @@ impl Budget {
         is_expected[grid] = input.loads()[grid].is_metered && input.ceiling(Limited::Grid).is_some();
         let expected_draw = |gpu: GpuId| match floors[gpu.index()].zip(input.highest_cap(gpu)) {
             Some((floor, highest)) => {
-                let (base, duty) = input.expected_draw(gpu, highest);
-                Some(base + floor * duty)
+                let (base, draw_fraction) = input.expected_draw(gpu, highest);
+                Some(base + floor * draw_fraction)
             }
             None => input.counted_cap(gpu),
         };
@@ -43,14 +43,18 @@ impl Budget {
         budget.excess = budget.spread(input, &worst, &expected);
         for (index, excess) in budget.excess.iter_mut().enumerate() {
             let load = input.loads()[index];
-            let swings =
-                if budget.is_expected[index] { SWINGS_KEPT * load.swing() + load.overload } else { 0.0 };
+            let swings = if budget.is_expected[index] {
+                SWING_MARGIN_SIGMAS * load.swing() + load.overload
+            } else {
+                0.0
+            };
             *excess += PerPhase::BALANCED * (swings - room(input, index));
         }
         budget
     }
 
-    /// What each limit sees of the racks' loads, by its own reckoning.
+    /// The load that the racks put on each constraint, taken from `expected` or `worst` as that constraint
+    /// requires.
     pub fn spread(&self, input: &PlanningInput, worst: &[Watts], expected: &[Watts]) -> Vec<PerPhase> {
         let spread = |loads| input.weights().spread(input.site(), loads);
         if !self.is_expected.contains(&true) {
@@ -63,7 +67,8 @@ impl Budget {
     }
 }
 
-/// By limit. The grid's is no breaker, so it has no part in leases.
+/// For each constraint, whether it supplies any GPU with a leased cap. The grid limit protects no breaker, so
+/// it is always false there.
 fn limits_with_leases(input: &PlanningInput) -> Vec<bool> {
     let (site, weights) = (input.site(), input.weights());
     let mut has_leases = vec![false; site.power.constraints.len()];
@@ -76,14 +81,15 @@ fn limits_with_leases(input: &PlanningInput) -> Vec<bool> {
     has_leases
 }
 
-/// What a limit leaves for its racks.
+/// The watts that a constraint leaves for its racks, after other and unlisted loads.
 fn room(input: &PlanningInput, index: usize) -> f64 {
     let limit = &input.site().power.constraints[index];
     let ceiling = input.ceiling(limit.of).unwrap_or(Watts(f64::INFINITY));
     (ceiling - limit.other_load).0 - input.loads()[index].unlisted
 }
 
-/// Loads that are not declared are left out: no cap rises beside them.
+/// Each rack's load. Undeclared loads are left out, which is safe because no cap rises on a feed that has
+/// one.
 fn rack_loads(input: &PlanningInput, gpu_load: impl Fn(GpuId) -> Option<Watts>) -> Vec<Watts> {
     let site = input.site();
     let rack_load = |id: RackId| {
@@ -96,8 +102,9 @@ fn rack_loads(input: &PlanningInput, gpu_load: impl Fn(GpuId) -> Option<Watts>) 
     site.rack_ids().map(rack_load).collect()
 }
 
-/// Sets the caps that leases end at, so that those fit in the worst case. Where no lease can be given, or a cap
-/// without one shares a limit with leased ones, that is as far as caps go.
+/// Sets the fallback caps that apply when leases expire, so that they fit every limit in the worst case. A
+/// cap may not exceed its fallback if no lease can be granted, or if it is unleased and shares a limit with
+/// leased caps.
 pub(super) fn settle_leases(input: &PlanningInput, plan: &mut Plan) {
     let (site, weights) = (input.site(), input.weights());
     let has_leases = limits_with_leases(input);
@@ -142,7 +149,7 @@ pub(super) fn settle_leases(input: &PlanningInput, plan: &mut Plan) {
             if fallback < safe {
                 plan.fallbacks.lower(site[gpu].node, fallback);
             }
-            let bound = match unmetered {
+            let reason = match unmetered {
                 _ if !input.cap_consent(gpu).is_leased => {
                     LimitReason::Power(site.power.constraints[tightest].of)
                 }
@@ -151,7 +158,7 @@ pub(super) fn settle_leases(input: &PlanningInput, plan: &mut Plan) {
             };
             plan.get_mut(ActionKind::PowerCap, gpu)
                 .into_iter()
-                .for_each(|step| step.limit_to(fallback, bound));
+                .for_each(|step| step.limit_to(fallback, reason));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Caps fill like water: a GPU gains less from each further watt, so the most work comes where all gain alike.
+//! Allocates caps by water-filling. Each further watt gives a GPU less extra work, so total work is highest
+//! when all GPUs have the same marginal gain.
 
 use unstrand_model::units::Watts;
 
@@ -23,7 +24,7 @@ pub(super) fn fill(
     let Some(mut level) = rising.iter().map(|group| group.level()).reduce(Watts::min) else { return };
     let mut step = MAX_STEP;
     while !rising.is_empty() {
-        // Below zero this rounds up, but no cap is that low.
+        // The cast rounds negative values up, but caps are never negative.
         let next_cap = |group: &Group| {
             (MIN_STEP * ((group.cap_at(level + step) / MIN_STEP) as i64 as f64))
                 .min(target(group))

@@ -1,4 +1,4 @@
-//! The GPUs that get one cap together, and what each group would do with more.
+//! Groups of GPUs that get the same cap, and how much each group gains from more power.
 
 use std::ops::Range;
 
@@ -13,32 +13,35 @@ use crate::plan::{Plan, PlanningInput};
 use crate::state::IDLE_UTIL;
 use crate::state::estimates::SpeedCurve;
 
-/// What a server needs is rounded up to this, so that its cap does not follow every ripple of its load.
+/// The cap that an inference server needs is rounded up to a multiple of this many watts, so that it does not
+/// follow every small change of load.
 const SERVER_STEP: f64 = 25.0;
 
-/// A synchronous job, whose slowest GPU sets its pace, or else neighbours in a rack that are alike in every way.
+/// The GPUs of one synchronous job, whose slowest GPU sets its pace, or else adjacent GPUs in a rack that
+/// have identical parameters.
 pub(super) struct Group {
     pub members: Vec<Member>,
     /// `None` for idle GPUs, which come last.
     pub priority: Option<i32>,
     pub ceiling: Watts,
     pub cap: Watts,
-    /// The limit that stopped it.
+    /// The index of the constraint that stopped the cap from rising.
     pub stopped_by: Option<usize>,
     is_one_job: bool,
     safe: Watts,
-    /// Where power is shared, the cap beyond which it does no more work.
+    /// Where power is shared, the cap above which the group does no more work.
     enough: Option<Watts>,
-    /// Its cap is the first of these plus the second times the water's level.
+    /// The intercept and the slope of the group's cap as a function of the water-filling level.
     line: (Watts, f64),
 }
 
-/// GPUs with numbers in a row, in one rack.
+/// GPUs with consecutive indices in one rack.
 pub(super) struct Member {
     gpus: Range<usize>,
     pub rack: RackId,
     pub floor: Watts,
-    /// What a watt of each one's cap adds at the feeds: at worst, and on average.
+    /// The watts added at the feeds when each of these GPUs' caps rises by one watt, in the worst case.
+    /// `expected` is the same on average.
     pub worst: f64,
     pub expected: f64,
 }
@@ -54,8 +57,9 @@ impl Member {
 }
 
 impl Group {
-    /// The rounds in which caps are given out, each by priority. Without sharing, every GPU first gets its safe
-    /// cap, so that a job can start on any. With it, work comes first, and what nothing can use is left.
+    /// The target cap of each allocation round. Each round goes in order of priority. Without power sharing,
+    /// every GPU first gets its safe cap, so that a job can start on any GPU. With sharing, working GPUs come
+    /// first, and power that no GPU can use stays unallocated.
     pub const TARGETS: [fn(&Self) -> Watts; 3] = [
         |group| if group.enough.is_some() { Watts::ZERO } else { group.safe.min(group.ceiling) },
         |group| group.enough.map_or(group.ceiling, |enough| enough.min(group.ceiling)),
@@ -79,7 +83,8 @@ impl Group {
         }
     }
 
-    /// At one level of the water, a further watt buys every group the same.
+    /// The group's cap at a water-filling level. At one level, a further watt gives every group the same
+    /// gain.
     pub fn cap_at(&self, level: Watts) -> Watts {
         self.line.0 + level * self.line.1
     }
@@ -105,20 +110,21 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
             None => groups.len(),
         };
         let (gpu_response, highest) = (input.gpu_response(gpu), input.highest_cap(gpu).unwrap_or(ceiling));
-        let (worst, duty) = (node.per_gpu_watt, input.expected_draw(gpu, highest).1);
+        let (worst, draw_fraction) = (node.per_gpu_watt, input.expected_draw(gpu, highest).1);
         let member = Member {
             gpus: gpu.index()..gpu.index() + 1,
             rack: node.rack,
             floor,
             worst,
-            expected: worst * duty,
+            expected: worst * draw_fraction,
         };
         if index == groups.len() {
             let is_idle =
                 job.is_none() && input.value(Signal::Util.of(gpu)).is_some_and(|util| util < IDLE_UTIL);
             let is_shared = input.cap_consent(gpu).is_shared;
             let enough = match gpu_response.enough() {
-                // A cap that was given up now could not come back.
+                // Caps cannot rise while a feed is abnormal, so a cap that was lowered now could not be
+                // restored.
                 _ if input.abnormal_feed_of(node.rack).is_some() => highest,
                 _ if is_idle => floor,
                 Some(share) if is_shared => Watts((share * highest.0 / SERVER_STEP).ceil() * SERVER_STEP),
@@ -133,7 +139,7 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
                 cap: floor,
                 stopped_by: None,
                 safe,
-                // Under a limit from the grid, low priorities give way even below their safe caps.
+                // Under a grid limit, low-priority jobs may be cut even below their safe caps.
                 enough: (is_shared || (is_grid_limited && !is_idle)).then_some(enough),
                 line: if is_shared || is_grid_limited {
                     (highest * curve.share_worth(0.0), curve.knee / SpeedCurve::DEFAULT.knee)

@@ -1,7 +1,8 @@
-//! Shares each limit among GPUs, by priority and then by what a watt buys, with any one feed lost.
+//! Divides each power limit among GPUs, by priority and then by marginal gain per watt, so that it holds with
+//! any one feed lost.
 //!
-//! In `guaranteed` mode the worst-case draw under the caps must fit. In `measured` mode the expected draw must,
-//! with room for its swings, and the worst case must fit once every lease has ended.
+//! In `guaranteed` mode the worst-case draw under the caps must fit. In `measured` mode the expected draw
+//! must, with room for its swings, and the worst case must fit once every lease has ended.
 
 mod budget;
 mod fill;
@@ -38,7 +39,7 @@ pub(super) fn fit_caps(input: &PlanningInput, plan: &mut Plan) {
         }
     }
     for group in &groups {
-        let bound = match group.stopped_by {
+        let reason = match group.stopped_by {
             Some(limit) => LimitReason::Power(input.site().power.constraints[limit].of),
             None if group.cap < group.ceiling => LimitReason::Enough,
             None => LimitReason::InStep,
@@ -47,7 +48,7 @@ pub(super) fn fit_caps(input: &PlanningInput, plan: &mut Plan) {
             for gpu in member.gpus() {
                 plan.get_mut(ActionKind::PowerCap, gpu)
                     .into_iter()
-                    .for_each(|step| step.limit_to(group.cap.max(member.floor).0, bound));
+                    .for_each(|step| step.limit_to(group.cap.max(member.floor).0, reason));
             }
         }
     }
@@ -78,7 +79,8 @@ fn hold_beside_unknown_loads(input: &PlanningInput, plan: &mut Plan) {
     }
 }
 
-/// Held before the watts are shared, so that no cap falls to pay for a rise that the guard would refuse.
+/// Stops caps from rising on abnormal feeds. This runs before power is allocated, so that no cap is lowered
+/// to make room for a rise that the guard would refuse.
 fn hold_on_abnormal_feeds(input: &PlanningInput, plan: &mut Plan) {
     let site = input.site();
     for (rack, feed) in site.rack_ids().filter_map(|rack| Some((rack, input.abnormal_feed_of(rack)?))) {
@@ -87,7 +89,7 @@ fn hold_on_abnormal_feeds(input: &PlanningInput, plan: &mut Plan) {
     }
 }
 
-/// For each feed with managed GPUs on it, and for the site, the case in which it falls furthest short.
+/// The largest shortfall over all failure cases, for the site and for each feed that has managed GPUs.
 fn shortfalls(input: &PlanningInput, groups: &[Group], excess: &[PerPhase]) -> Vec<Shortfall> {
     let mut worst: BTreeMap<Limited, Shortfall> = BTreeMap::new();
     if excess.iter().all(|excess| excess.worst() <= 0.0) {

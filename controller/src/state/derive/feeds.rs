@@ -8,7 +8,7 @@ use unstrand_model::time::{Span, Time};
 use crate::state::State;
 use crate::state::power::Sampling;
 
-/// Sets `failover_power` and `headroom`, and returns by feed until when they are fresh.
+/// Sets `failover_power` and `headroom`, and returns the time until which each feed's values are fresh.
 pub(super) fn update_headroom(state: &mut State, elapsed: Span) -> Vec<Time> {
     let site = state.site.clone();
     let model = &site.power;
@@ -41,8 +41,9 @@ pub(super) fn update_headroom(state: &mut State, elapsed: Span) -> Vec<Time> {
     site.feed_ids().map(update).collect()
 }
 
-/// A feed that is out is the one loss that was budgeted for. The meters show that case as it is, and each other case is
-/// what the same loads would give with every feed back in service.
+/// The budget allows for one lost feed, so no second loss is added to an actual outage. The case that has
+/// happened takes its load from the meters. Every other case is computed from the same loads with all feeds
+/// back in service.
 fn leave_out_second_losses(state: &mut State) {
     let site = state.site.clone();
     let affected: Vec<_> = site.feed_ids().filter(|&feed| state.is_affected_by_outage(feed)).collect();
@@ -67,7 +68,8 @@ fn leave_out_second_losses(state: &mut State) {
 pub(super) fn update_room(state: &mut State, fresh_until: &[Time]) {
     let site = state.site.clone();
     let model = &site.power;
-    // A rack whose cords are not known may have one on each of two partners, and would then move more load than is counted.
+    // A rack with unknown cords may be connected to both feeds of a redundant pair. A failover would then
+    // move more load than the model counts.
     let has_unknown_cords = site.racks.iter().any(|rack| rack.feeds.is_empty());
     let mut is_doubted: Vec<_> =
         site.feeds.iter().map(|feed| has_unknown_cords && !feed.backups.is_empty()).collect();

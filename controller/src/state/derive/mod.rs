@@ -16,7 +16,7 @@ use unstrand_model::units::{Kelvin, LitresPerMinute};
 
 use super::State;
 
-/// Job updates come only on change, so the queue's length is trusted from one look to the next.
+/// Job updates arrive only on change, so the queue's length stays valid from one derivation to the next.
 const QUEUE_FRESH_FOR: Span = Span::minutes(60);
 
 pub(super) fn update(state: &mut State, elapsed: Span) {
@@ -87,12 +87,14 @@ impl<'a> InputReader<'a> {
     }
 }
 
-/// From when the first of a derived value's inputs goes stale. A value made only of constants is made again at every look.
+/// The expiry time of a derived value, given when its first input goes stale. A value that depends only on
+/// constants gets a fixed lifetime, which every derivation renews.
 fn fresh_until(state: &State, first_stale: Time) -> Time {
     if first_stale < Time::FAR_AHEAD { first_stale } else { state.now + QUEUE_FRESH_FOR }
 }
 
-/// A rack's is of the jobs that may run in its partition.
+/// Sets `queued_gpus` for the site and for each rack. A rack counts only the jobs that may run in its
+/// partition.
 fn queues(state: &mut State) {
     let (site, until) = (state.site.clone(), state.now + QUEUE_FRESH_FOR);
     let waiting = |state: &State, partition: Option<&str>| {
@@ -102,7 +104,7 @@ fn queues(state: &mut State) {
     };
     let all = waiting(state, None);
     state.set_derived(Signal::QueuedGpus.of(Entity::Site), all, until);
-    // Without the GPUs' readings no policy could use it.
+    // No policy can use a rack's queue without GPU readings.
     if state.has_gpu_points && state.jobs.was_ever_fed() {
         let mut by_partition = BTreeMap::from([(None, all)]);
         for rack in site.rack_ids() {

@@ -13,7 +13,7 @@ use unstrand_model::units::Celsius;
 use super::InputReader;
 use crate::state::{IDLE_UTIL, PINNED_DRAW, State};
 
-/// Some GPUs taken together. Its lists are in the order of [`roll_ups::ALL`].
+/// The aggregates of a set of GPUs. The arrays are in the order of [`roll_ups::ALL`].
 #[derive(Clone, Copy)]
 struct Group {
     gpus: u32,
@@ -60,7 +60,7 @@ fn gpu_values(state: &State, inputs: &InputReader, gpu: GpuId) -> GpuValues {
         },
         below_maximum: enforced.now.zip(maximum).map(|(cap, maximum)| (maximum - cap).max(0.0)),
         has_job: state.jobs.on_gpu(gpu).is_some(),
-        was_seen_under_load: state.heating.is_tried(gpu),
+        was_seen_under_load: state.heating.was_seen_under_load(gpu),
     }
 }
 
@@ -100,7 +100,7 @@ impl Group {
     }
 }
 
-/// It goes signal by signal, which is the order in which the table lies in memory.
+/// Records the aggregates one signal at a time, which matches the table's layout in memory.
 fn publish(state: &mut State, kind: EntityKind, groups: &[Group]) {
     let (now, next_derived) = (state.now, state.next_derived);
     for (index, RollUp { signal, combine, .. }) in roll_ups::ALL.into_iter().enumerate() {

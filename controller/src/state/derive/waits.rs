@@ -1,4 +1,4 @@
-//! What synchronous jobs wait for, laid at the door of the node or the rack that they wait on.
+//! Attributes the waiting time of synchronous jobs to the node or the rack that causes it.
 
 use unstrand_model::entity::{Entity, GpuId, RackId};
 use unstrand_model::reading::Reading;
@@ -10,7 +10,7 @@ use crate::state::{IDLE_UTIL, State};
 /// The counters of GPUs that are in step still differ by this much.
 const IN_STEP: f64 = 0.02;
 
-/// GPUs' worth of time, and their caps.
+/// Waiting time as an equivalent number of GPUs, and the watts of cap that it leaves unused.
 #[derive(Clone, Copy, Default)]
 struct Wait {
     gpus: f64,
@@ -36,7 +36,8 @@ struct Rank {
     util: f64,
     sm_active: Option<f64>,
     clock: Option<f64>,
-    /// The watts that its waiting leaves unused. A throttled GPU's are in `throttled_power` already.
+    /// The cap that goes unused while the GPU waits. Thermally throttled time is excluded, since
+    /// `throttled_power` already counts it.
     cap: Option<f64>,
 }
 
@@ -51,10 +52,10 @@ pub(super) fn update(state: &mut State) {
     }
 
     for (id, wait) in site.node_ids().zip(on_node) {
-        let is_blind = |&gpu: &GpuId| {
+        let lacks_readings = |&gpu: &GpuId| {
             state.is_silent(Signal::SmActive.of(gpu)) && state.value(Signal::Clock.of(gpu)).is_none()
         };
-        let until = watched_until(state, id.into()).filter(|_| !site[id].gpus.iter().all(is_blind));
+        let until = watched_until(state, id.into()).filter(|_| !site[id].gpus.iter().all(lacks_readings));
         let values = [(Signal::StragglerGpus, Some(wait.gpus)), (Signal::StragglerPower, wait.watts())];
         publish(state, id.into(), until, values);
     }
@@ -85,8 +86,9 @@ impl Rank {
     }
 }
 
-/// The GPU that computes longest sets the pace. Without `sm_active`, each is taken to compute for as long
-/// as its clock needs, since a kernel that only waits counts in `util` too.
+/// Attributes the ranks' waiting to the node of the GPU that computes longest, since that GPU sets the pace.
+/// `util` also counts kernels that only wait, so without `sm_active` each GPU's computing time is estimated
+/// from its clock.
 fn charge_straggler(state: &State, ranks: &[Rank], on_node: &mut [Wait]) {
     let is_profiled = ranks.iter().all(|rank| rank.sm_active.is_some());
     let slowest_clock = ranks.iter().filter_map(|rank| rank.clock).fold(f64::INFINITY, f64::min);
@@ -103,8 +105,8 @@ fn charge_straggler(state: &State, ranks: &[Rank], on_node: &mut [Wait]) {
     }
 }
 
-/// While even the slowest GPU runs a kernel without computing, the job waits for the fabric. That goes to
-/// the rack with the highest latency, or where latency is not known, to each GPU's own.
+/// If even the slowest GPU runs a kernel without computing, the job is waiting for the fabric. That wait is
+/// attributed to the rack with the highest latency, or to each GPU's own rack if latency is unknown.
 fn charge_path(state: &State, ranks: &[Rank], on_path: &mut [(Wait, f64)]) {
     let node = |rank: &Rank| state.site[rank.gpu].node;
     let waits = ranks.iter().filter_map(|rank| Some(rank.util - rank.sm_active?));
@@ -126,7 +128,8 @@ fn charge_path(state: &State, ranks: &[Rank], on_path: &mut [(Wait, f64)]) {
     }
 }
 
-/// "Nobody waits" is a value only while jobs and the entity's GPUs are both in sight.
+/// When the entity's wait signals expire. A wait of zero is meaningful only while both job data and the
+/// entity's GPU readings are available.
 fn watched_until(state: &State, entity: Entity) -> Option<Time> {
     match state.reading(Signal::GpuUtil.of(entity)) {
         Reading::Good { until, .. } if state.jobs.is_fed() => Some(until),

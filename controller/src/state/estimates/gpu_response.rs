@@ -7,29 +7,33 @@ use unstrand_model::units::Watts;
 
 use crate::state::{IDLE_UTIL, State};
 
-/// Shares of the maximum cap: what an idle GPU draws, and the least that a training one does.
+/// An idle GPU's draw, as a fraction of the maximum cap. `TRAINING_DRAW` is the least that a training GPU
+/// draws, on the same scale.
 pub(crate) const IDLE_DRAW: f64 = 0.10;
 const TRAINING_DRAW: f64 = 0.18;
-/// A job that has not yet been seen to work is taken to be about as hungry as any.
-const DEFAULT_DUTY: f64 = 0.85;
-/// The share of paused training jobs that resume before a new cap could hold.
+/// The draw fraction assumed for a job that has not yet been seen working. It is near the top of the usual
+/// range.
+const DEFAULT_DRAW_FRACTION: f64 = 0.85;
+/// The fraction of paused training jobs that resume before a new cap could take effect.
 const RESUMING: f64 = 0.2;
-/// In seconds: about the longest step of a training job.
+/// The averaging time of the recent draw, in seconds. It is about the longest step of a training job.
 const RECENT: f64 = 5.0;
-/// In samples, which come about once a second.
+/// The longest averaging period, counted in samples, which arrive about once a second.
 const MAX_AVERAGING_SECONDS: f64 = 90.0;
-const FRESH_AVERAGE: f64 = 3.0;
-/// After a cap has moved by this share, the old average says little.
+const INITIAL_SAMPLES: f64 = 3.0;
+/// When a cap has changed by this fraction, the old average no longer applies and averaging restarts.
 const LARGE_MOVE: f64 = 0.15;
-/// A server is kept below this utilisation. From `SATURATED` on, its demand cannot be seen.
+/// An inference server is kept below this utilisation. At or above `SATURATED`, its true demand cannot be
+/// measured.
 const SERVING_UTIL: f64 = 0.94;
 const SATURATED: f64 = 0.985;
-/// In seconds: how long a peak of demand is remembered, and a curve's misses.
+/// The time, in seconds, over which a demand peak and the curve's prediction error decay.
 const MEMORY: f64 = 240.0;
 /// The curve is trusted while it predicts the clock to within this share of the top clock.
 const TRUSTED_ERROR: f64 = 0.03;
 
-/// Speed against the cap's share of the maximum: `1 - exp(-(share - STALL) / knee)`, scaled to 1 at the maximum.
+/// Speed against the cap's share of the maximum: `1 - exp(-(share - STALL) / knee)`, scaled to 1 at the
+/// maximum.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct SpeedCurve {
     pub knee: f64,
@@ -51,7 +55,8 @@ impl SpeedCurve {
         Self::STALL - self.knee * (1.0 - speed.min(1.0) * self.unscaled(1.0)).ln()
     }
 
-    /// The share at which a further watt buys as much as it does on the usual curve at `usual_share`.
+    /// The cap fraction at which a further watt gives as much speed as it does on the default curve at
+    /// `usual_share`.
     pub fn share_worth(self, usual_share: f64) -> f64 {
         let scale = |curve: Self| curve.knee * curve.unscaled(1.0);
         let price =
@@ -63,18 +68,18 @@ impl SpeedCurve {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct GpuResponseModel {
     job: Option<(JobId, Option<Time>)>,
-    /// The share of the room between its idle draw and its cap that it uses while it works.
-    duty: f64,
+    /// The fraction of the range from idle draw to cap that the GPU uses while it works.
+    draw_fraction: f64,
     /// Whether its training job is starting up or writing a checkpoint.
     is_paused: bool,
     samples: f64,
-    /// The cap that `duty` was mostly seen at.
+    /// The average cap at which `draw_fraction` was measured.
     cap: f64,
-    /// Its draw over the last few seconds, with when that was last added to.
+    /// The mean draw over the last few seconds, and when it was last updated.
     recent: Option<(f64, Time)>,
     curve: SpeedCurve,
     error: f64,
-    /// For a server, the recent peak of its load, as a share of full speed.
+    /// For an inference server, the recent peak load as a fraction of full speed.
     demand: Option<f64>,
 }
 
@@ -83,9 +88,9 @@ impl Default for GpuResponseModel {
         let (curve, error) = (SpeedCurve::DEFAULT, 0.0);
         Self {
             job: None,
-            duty: DEFAULT_DUTY,
+            draw_fraction: DEFAULT_DRAW_FRACTION,
             is_paused: false,
-            samples: FRESH_AVERAGE,
+            samples: INITIAL_SAMPLES,
             cap: 0.0,
             recent: None,
             curve,
@@ -96,14 +101,15 @@ impl Default for GpuResponseModel {
 }
 
 impl GpuResponseModel {
-    /// Its mean draw is the first value, plus the second for each watt of its cap.
+    /// Returns `(base, slope)`, where the GPU's mean draw is `base + slope * cap`.
     pub fn draw(&self, highest_cap: Watts) -> (Watts, f64) {
-        at_duty(highest_cap, self.duty)
+        at_draw_fraction(highest_cap, self.draw_fraction)
     }
 
-    /// The same until the next tick has had its effect, by when few pauses will have ended.
+    /// Like [`Self::draw`], but for the time until the next tick takes effect. Few paused jobs will resume by
+    /// then.
     pub fn next_draw(&self, highest_cap: Watts) -> (Watts, f64) {
-        at_duty(highest_cap, self.duty * if self.is_paused { RESUMING } else { 1.0 })
+        at_draw_fraction(highest_cap, self.draw_fraction * if self.is_paused { RESUMING } else { 1.0 })
     }
 
     pub fn recent_draw(&self) -> Option<f64> {
@@ -114,12 +120,12 @@ impl GpuResponseModel {
         (self.error < TRUSTED_ERROR).then_some(self.curve)
     }
 
-    /// The share of the maximum cap beyond which it would do no more work, where that is known.
+    /// The fraction of the maximum cap above which the GPU would do no more work, if that is known.
     pub fn enough(&self) -> Option<f64> {
         Some(self.curve()?.share_for(self.demand? / SERVING_UTIL))
     }
 
-    /// Takes one reading of the power.
+    /// Updates the model from one power reading.
     pub fn follow_draw(&mut self, state: &State, gpu: GpuId) -> Option<()> {
         let jobs = state.jobs();
         let job = jobs.on_gpu(gpu).map(|id| (id, jobs.seen_running(id)));
@@ -137,32 +143,35 @@ impl GpuResponseModel {
             return None;
         }
         if (cap - self.cap).abs() > LARGE_MOVE * cap {
-            (self.samples, self.cap) = (FRESH_AVERAGE, cap);
+            (self.samples, self.cap) = (INITIAL_SAMPLES, cap);
         }
         self.samples = (self.samples + 1.0).min(MAX_AVERAGING_SECONDS);
         let idle = IDLE_DRAW * highest;
-        self.duty += (((power - idle) / (cap - idle).max(1.0)).clamp(0.0, 1.0) - self.duty) / self.samples;
+        self.draw_fraction +=
+            (((power - idle) / (cap - idle).max(1.0)).clamp(0.0, 1.0) - self.draw_fraction) / self.samples;
         self.cap += (cap - self.cap) / self.samples;
         Some(())
     }
 
-    /// Takes one reading of the clock and the utilisation. The cap must be the one that they were read under.
+    /// Updates the model from one reading of the clock and the utilisation. They must have been measured
+    /// under the present cap.
     pub fn follow_speed(&mut self, state: &State, gpu: GpuId, seconds: f64) -> Option<()> {
         let read = |signal: Signal| state.value(signal.of(gpu));
         let demand = self.demand.take();
         let (cap, util) = (state.enforced_cap(gpu)?, read(Signal::Util).filter(|&util| util >= IDLE_UTIL)?);
         let share = cap / state.highest_cap(gpu)?.0;
         let speed = read(Signal::Clock)? / state.site().node_of(gpu).gpu_clock?.0;
-        let is_steady = (cap - self.cap).abs() < 0.05 * cap && self.samples > 3.0 * FRESH_AVERAGE;
+        let is_steady = (cap - self.cap).abs() < 0.05 * cap && self.samples > 3.0 * INITIAL_SAMPLES;
         let fading = (seconds / MEMORY).min(1.0);
-        // A curve that is not trusted may leave the cap too high for it ever to be tried again.
+        // The error decays with time. Otherwise an untrusted curve could leave the cap so high that the curve
+        // is never tested again.
         self.error *= 1.0 - fading;
         if is_steady && share < 0.95 && read(Signal::PowerThrottle) == Some(1.0) {
-            let miss = speed - self.curve.speed(share);
+            let residual = speed - self.curve.speed(share);
             let slope =
                 (SpeedCurve { knee: self.curve.knee + 0.01 }.speed(share) - self.curve.speed(share)) / 0.01;
-            self.curve.knee = (self.curve.knee + 0.5 * miss / slope.min(-0.1)).clamp(0.1, 1.0);
-            self.error += 0.3 * (miss.abs() - self.error);
+            self.curve.knee = (self.curve.knee + 0.5 * residual / slope.min(-0.1)).clamp(0.1, 1.0);
+            self.error += 0.3 * (residual.abs() - self.error);
         }
         let is_server = self.job.is_some() && !self.is_training(state);
         if is_server {
@@ -177,6 +186,6 @@ impl GpuResponseModel {
     }
 }
 
-fn at_duty(highest_cap: Watts, duty: f64) -> (Watts, f64) {
-    (highest_cap * IDLE_DRAW * (1.0 - duty), duty)
+fn at_draw_fraction(highest_cap: Watts, draw_fraction: f64) -> (Watts, f64) {
+    (highest_cap * IDLE_DRAW * (1.0 - draw_fraction), draw_fraction)
 }

@@ -1,4 +1,5 @@
-//! What the solvers learn on line. Each model says whether its predictions have held, and is used only then.
+//! The models that are learnt online for the solvers. Each model tracks its prediction error, and is used
+//! only while that error is small.
 
 mod gpu_response;
 mod rack_heat;

@@ -1,23 +1,26 @@
-//! How far a rack's GPUs run above their supply for each watt, and how that grows as flow falls.
+//! A rack's thermal resistance (GPU temperature rise over the supply, per watt), and how it grows as flow
+//! falls.
 
 use unstrand_model::entity::RackId;
 use unstrand_model::signal::Signal;
 
 use crate::state::State;
 
-/// In seconds: longer than a die lags; the memory of the fit; and how long it must have been tried.
+/// Times in seconds. `SMOOTHING` is longer than a die's thermal lag, `MEMORY` is the period that the fit
+/// averages over, and `TRIAL` is how long the fit is tested before it is used.
 const SMOOTHING: f64 = 45.0;
 const MEMORY: f64 = 7200.0;
 const TRIAL: f64 = 120.0;
-/// The exponent that stands until flow has varied, and the variance of its logarithm that outweighs it.
+/// The exponent that is assumed until the flow has varied. The fitted exponent dominates once the variance of
+/// the logarithm of flow exceeds `DEFAULT_WEIGHT`.
 const DEFAULT_EXPONENT: f64 = 0.35;
 const DEFAULT_WEIGHT: f64 = 0.005;
 /// The fit is trusted while it predicts the rise to within this share.
 const TRUSTED_ERROR: f64 = 0.08;
-/// Below this mean rise, in kelvin, whole-degree sensors tell nothing.
+/// Below this mean rise, in kelvin, sensors with a resolution of one degree are too coarse to use.
 const MIN_RISE: f64 = 3.0;
 
-/// A line through the logarithms of flow and of rise per watt.
+/// A linear regression of the logarithm of rise per watt on the logarithm of flow.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct RackHeat {
     smooth: Option<[f64; 3]>,
@@ -30,7 +33,7 @@ pub(crate) struct RackHeat {
 }
 
 impl RackHeat {
-    /// At this flow of its loop, while the fit holds.
+    /// The predicted rise per watt at this loop flow, or `None` while the fit is not trusted.
     pub fn kelvin_per_watt(&self, flow: f64) -> Option<f64> {
         (self.seconds >= TRIAL && self.error < TRUSTED_ERROR).then(|| self.predict(flow.ln()).exp())
     }
@@ -68,10 +71,10 @@ impl RackHeat {
         }
         self.seconds += seconds;
         let weight = seconds / self.seconds.min(MEMORY);
-        let (across, up) = (log_flow - self.log_flow, log_rise - self.log_rise);
-        self.log_flow += weight * across;
-        self.log_rise += weight * up;
-        self.flow_variance = (1.0 - weight) * (self.flow_variance + weight * across * across);
-        self.covariance = (1.0 - weight) * (self.covariance + weight * across * up);
+        let (flow_deviation, rise_deviation) = (log_flow - self.log_flow, log_rise - self.log_rise);
+        self.log_flow += weight * flow_deviation;
+        self.log_rise += weight * rise_deviation;
+        self.flow_variance = (1.0 - weight) * (self.flow_variance + weight * flow_deviation * flow_deviation);
+        self.covariance = (1.0 - weight) * (self.covariance + weight * flow_deviation * rise_deviation);
     }
 }

@@ -5,7 +5,8 @@ use proptest::prelude::*;
 use super::true_hall::{Load, TrueHall, halls};
 use crate::testing::{Bench, seeded};
 
-/// The loads that the live loop offers room for, and those that the linear programme does.
+/// The new loads that the control loop's fast allocation offers room for, and those that the linear programme
+/// offers room for.
 fn offers(hall: &TrueHall) -> [(Vec<Load>, f64); 2] {
     let mut bench = Bench::new(&hall.site_file(), "");
     let readings = hall.readings();
@@ -37,7 +38,8 @@ proptest! {
     fn a_fully_metered_hall_is_offered_nearly_all_of_its_true_room(hall in halls(Just(1.0))) {
         let [(quick, _), (best, watts)] = offers(&hall);
         prop_assert_eq!(hall.overload(&quick).or(hall.overload(&best)), None);
-        // The model does not count on that relief, which is at most half the load times the difference in efficiency.
+        // Losing a feed can also reduce the transformer's load, which the model ignores. That reduction is at
+        // most half the load times the difference in efficiency.
         let uncounted = if hall.has_opposite_effects_on_transformer() { 0.05 * hall.total() } else { 0.0 };
         prop_assert!(watts >= (0.95 * hall.room()).min(hall.room() - uncounted) - 1.0, "{watts} of {} W", hall.room());
     }

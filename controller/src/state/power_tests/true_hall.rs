@@ -1,4 +1,5 @@
-//! Random halls whose true loads are known, and a brute-force flow of those loads. Nothing here uses the power model.
+//! Random halls whose true loads are known, and a brute-force flow of those loads. Nothing here uses the
+//! power model.
 
 use std::fmt::Write;
 
@@ -36,7 +37,7 @@ struct Feed {
 #[derive(Clone, Debug)]
 pub struct Load {
     cords: Vec<usize>,
-    /// Whether it stays on its first cord until that is lost. Otherwise the cords share it.
+    /// Whether the load stays on its first cord until that cord is lost. Otherwise its cords share it.
     is_switched: bool,
     watts: [f64; 3],
 }
@@ -90,7 +91,8 @@ impl Rng {
     }
 }
 
-/// `metered` is the chance that each meter is there. Only halls that lack some have loads that are not listed.
+/// `metered` is the chance that each meter is there. Only halls that lack some have loads that are not
+/// listed.
 pub fn halls(metered: impl Strategy<Value = f64>) -> impl Strategy<Value = TrueHall> {
     let schemes = prop_oneof![
         Just(Scheme::Single),
@@ -117,7 +119,8 @@ impl TrueHall {
         let transformer = rng.chance(0.5).then(|| hall.add_feed(None, rng));
         let ups: Vec<_> = (0..units).map(|_| hall.add_feed(transformer, rng)).collect();
         hall.feeds[ups[units - 1]].is_catcher = scheme == Scheme::Catcher;
-        // A loss that the site file does not give can be told only from the meters on both sides of it.
+        // A conversion loss that the site file does not declare can be inferred only from meters on both
+        // sides of it.
         let is_declared = hall.feeds.iter().any(|feed| !feed.has_meter) || rng.chance(0.5);
         let common = rng.between(0.9, 0.98);
         for &unit in ups.iter().filter(|_| transformer.is_some()) {
@@ -140,7 +143,8 @@ impl TrueHall {
         hall
     }
 
-    /// The site file may leave one out wherever meters can tell it from the listed loads.
+    /// Declares the unlisted loads as `other_load`. The site file may omit them if meters can separate them
+    /// from the listed loads.
     fn declare_unlisted_loads(&mut self, rng: &mut Rng) {
         let is_metered = |feed: &Feed| feed.has_meter || feed.has_currents;
         let is_seen = |cord: usize| {
@@ -176,7 +180,8 @@ impl TrueHall {
         self.feeds.len() - 1
     }
 
-    /// A feed below each of these but a catcher, whose transfer switches the racks are corded to.
+    /// Adds a child feed below each parent. A catcher gets none, because racks are corded directly to its
+    /// transfer switches.
     fn add_feeds_below(&mut self, parents: &[usize], rng: &mut Rng) -> Vec<usize> {
         let below = |&parent: &usize| match self.feeds[parent].is_catcher {
             true => parent,
@@ -188,10 +193,11 @@ impl TrueHall {
     fn add_row(&mut self, units: &[usize], rng: &mut Rng) {
         let busways = self.add_feeds_below(units, rng);
         let has_pdus = rng.chance(0.6);
-        // Without PDUs the busways' currents show the row as a whole, so its racks lean the same way.
+        // Without PDUs, the busway currents show only the whole row, so all its racks get the same phase
+        // imbalance.
         let lean = [(); 3].map(|()| rng.between(0.2, 1.0));
         for index in 0..=rng.below(3) {
-            // The first rack shows the site file which feeds are partners.
+            // The first rack is always on every busway, so that the site file shows which feeds are partners.
             let count = if rng.chance(0.3) && has_pdus && index > 0 { 1 } else { busways.len() };
             let cords = if has_pdus { self.add_feeds_below(&busways[..count], rng) } else { busways.clone() };
             let own: Vec<_> = cords.iter().copied().filter(|&cord| !self.feeds[cord].is_catcher).collect();
@@ -203,7 +209,8 @@ impl TrueHall {
             } else if own.iter().any(|&cord| self.feeds[cord].has_currents) {
                 if has_pdus { [(); 3].map(|()| rng.between(0.2, 1.0)) } else { lean }
             } else {
-                // No arithmetic can tell the phases of a load that neither a meter nor the site file shows.
+                // A load's phase imbalance cannot be inferred if neither a meter nor the site file shows it,
+                // so such a load is balanced.
                 EVENLY
             };
             let watts = rng.between(5e3, 40e3);
@@ -311,7 +318,7 @@ impl TrueHall {
         readings
     }
 
-    /// Balanced, unless its cords have only one phase.
+    /// A new load on these cords. It is balanced across the phases, unless its cords are single-phase.
     pub fn new_load(&self, cords: &[usize], watts: f64) -> Load {
         let only_phase = cords.iter().find_map(|&cord| self.feeds[cord].only_phase);
         let phases = only_phase.map_or(EVENLY, |phase| [0, 1, 2].map(|each| f64::from(each == phase)));
@@ -321,7 +328,7 @@ impl TrueHall {
         Load { cords, is_switched, watts: phases.map(|part| part * watts) }
     }
 
-    /// The first limit that these new loads would take past its end, or further past it.
+    /// Describes the first limit that these new loads would exceed, or would exceed further.
     pub fn overload(&self, added: &[Load]) -> Option<String> {
         let is_over =
             |before: f64, more: f64, limit: f64| more > 0.01 && before + more > limit * (1.0 + 1e-6);
@@ -346,14 +353,15 @@ impl TrueHall {
             .map(|limit| format!("the contract: {before} + {more} of {limit} W"))
     }
 
-    /// Whether a loss can relieve the transformer of some load while it moves other load to a less efficient UPS.
+    /// Whether a loss can relieve the transformer of some load while it moves other load to a less efficient
+    /// UPS.
     pub fn has_opposite_effects_on_transformer(&self) -> bool {
         let efficiencies = Vec::from_iter(self.feeds.iter().filter(|feed| feed.declares_efficiency));
         efficiencies.len() > 2
             || (efficiencies.len() == 2 && self.racks.iter().any(|rack| rack.load.cords.len() == 1))
     }
 
-    /// The most balanced load that the rows could take on their busways.
+    /// The largest total of phase-balanced load that could be added to the rows' busways.
     pub fn room(&self) -> f64 {
         let mut problem = Problem::new(OptimizationDirection::Maximize);
         let kilowatts: Vec<_> =

@@ -9,17 +9,17 @@ use unstrand_model::time::Span;
 use unstrand_model::units::Dimension;
 
 use super::Hall;
-use super::hall::Upsets;
+use super::hall::FaultEffects;
 use super::rng::Rng;
 use crate::faults::{Episode, Fault};
 
-/// In kelvin a minute.
+/// How fast the dew point rises, in kelvin per minute.
 const DEW_POINT_RATE: f64 = 1.0;
-/// In seconds.
+/// The time, in seconds, that a drifting sensor takes to reach its full error.
 const FULL_DRIFT_AFTER: f64 = 120.0;
 
-pub(super) fn upset(hall: &mut Hall, episodes: &[Episode], elapsed: Span) {
-    (hall.upsets, hall.power_tree.lost) = (Upsets::default(), None);
+pub(super) fn apply_faults(hall: &mut Hall, episodes: &[Episode], elapsed: Span) {
+    (hall.fault_effects, hall.power_tree.lost) = (FaultEffects::default(), None);
     hall.loops.iter_mut().for_each(|each| (each.pump_capacity, each.has_lost_chiller) = (1.0, false));
     for episode in episodes.iter().filter(|episode| episode.is_on(elapsed)) {
         match episode.fault {
@@ -31,14 +31,14 @@ pub(super) fn upset(hall: &mut Hall, episodes: &[Episode], elapsed: Span) {
                     .zip(&hall.site.cooling_loops)
                     .for_each(|(each, spec)| each.has_lost_chiller = spec.parent.is_none());
             }
-            Fault::HeatWave(by) => hall.upsets.wet_bulb_rise = by,
+            Fault::HeatWave(by) => hall.fault_effects.wet_bulb_rise = by,
             Fault::DewPointRises(by) => {
-                hall.upsets.dew_point_rise =
+                hall.fault_effects.dew_point_rise =
                     by.min(DEW_POINT_RATE * (elapsed - episode.from).as_seconds() / 60.0);
             }
-            Fault::Leap => hall.upsets.is_leaping = true,
+            Fault::Leap => hall.fault_effects.is_stress_testing = true,
             Fault::Reboot(node) => {
-                hall.upsets.booting = Some(node);
+                hall.fault_effects.booting = Some(node);
                 for gpu in &hall.site[node].gpus {
                     hall.gpus[gpu.index()].cap = hall.gpus[gpu.index()].max_cap;
                 }
@@ -53,7 +53,7 @@ pub(super) fn upset(hall: &mut Hall, episodes: &[Episode], elapsed: Span) {
 pub(super) struct BadSensors(BTreeMap<SignalId, f64>);
 
 impl BadSensors {
-    pub fn spoil(&mut self, samples: &mut Vec<Sample>, episodes: &[Episode], elapsed: Span, rng: &mut Rng) {
+    pub fn corrupt(&mut self, samples: &mut Vec<Sample>, episodes: &[Episode], elapsed: Span, rng: &mut Rng) {
         for episode in episodes.iter().filter(|episode| episode.is_on(elapsed)) {
             let grown = ((elapsed - episode.from).as_seconds() / FULL_DRIFT_AFTER).min(1.0);
             let off_by = |sample: &mut Sample, share: f64| {
