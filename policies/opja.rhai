@@ -4,20 +4,26 @@
 const EVERY = "1m";
 const REPLAY_EVERY = "5m";
 
-// Says what is not mapped once for the site, and not for every job.
+declare_param("window", "10m", "duration", "The time for which a job must leave the GPUs idle.");
+declare_param("least", 0.25, "share", "The share of a job's GPUs that must be idle for a finding.");
+declare_param("idle_util", 0.05, "share",
+    "Below this utilisation a GPU counts as idle, in the signals of every policy.");
+
+// A missing signal is reported once, for the site, and not for every job.
 fn on_site(site) {
     if site.gpu_count > 0 {
-        site.queued_gpus.now + site.idle_gpus.now;
+        require(site.queued_gpus);
+        require(site.idle_gpus);
     }
 }
 
 fn on_job(job) {
-    let window = param("window", "10m");
-    let least = param("least", 0.25); // share of its GPUs that is worth a finding
+    let window = param("window");
+    let least = param("least");
     if job.running_for < seconds(window) || !job.idle_gpus.mapped {
         return;
     }
-    // All of its GPUs rest during a checkpoint, so only those that rest throughout count.
+    // All of its GPUs are idle during a checkpoint, so only those that stay idle throughout count.
     let unused = job.idle_gpus.min(window);
     if unused < max(least * job.gpu_count, 1.0) {
         return;

@@ -4,6 +4,20 @@
 const EVERY = "1m";
 const REPLAY_EVERY = "2h";
 
+declare_param("window", "1h", "duration", "The time over which the pattern is judged.");
+declare_param("margin", 0.05, "share", "The share of every limit, the contract too, that is never claimed.");
+declare_param("pinned", 0.25, "share",
+    "The share of a rack's busy GPUs that must be held by their caps for a finding.");
+declare_param("least_pinned", 0.25, "number",
+    "The fewest GPUs, on average, that must be held by their caps for a finding.");
+declare_param("least", 25, "W", "The power that must be stranded, for each such GPU, for a finding.");
+declare_param("pinned_draw", 0.95, "share",
+    "Without a throttle flag, a GPU that draws this share of its cap is held by it, in every policy.");
+declare_param("server_factor", 1.3, "number",
+    "The most that a server draws for each watt of its GPUs. Where the load swings, the factor is measured.");
+declare_param("least_swing", 0.01, "share",
+    "The factor is measured once the GPUs' power swings by this share of the feeds' capacity.");
+
 // Where `act` shares power, every GPU asks for all that it can take, and the solver says what fits.
 fn on_node(node) {
     if node.shares_power && node.limits.gpu_cap.has("max") {
@@ -15,11 +29,10 @@ fn on_rack(rack) {
     if rack.gpu_count == 0 {
         return;
     }
-    let window = param("window", "1h");
-    let margin = param("margin", 0.05); // share of every limit that is never claimed
+    let window = param("window");
     let pinned = rack.pinned_gpus.mean(window);
     let busy = rack.gpu_count - rack.idle_gpus.mean(window);
-    if pinned < max(param("pinned", 0.25) * busy, 0.25) || rack.feeds.is_empty() {
+    if pinned < max(param("pinned") * busy, param("least_pinned")) || rack.feeds.is_empty() {
         return;
     }
     // GPUs with no thermal margin could not use more.
@@ -35,17 +48,16 @@ fn on_rack(rack) {
             feed = cord;
         }
     }
-    let budget = budget_of_partners(feed, window, margin);
+    let budget = budget_of_partners(feed, window);
     // Behind a catcher, a feed cannot lend its room to the others.
     if has_catcher {
-        let gpus = gpu_sums([feed], feed.gpu_count, window);
-        let own = budget_of(feed.headroom.min(window), feed.headroom.mean(window), gpus, feed.limit, margin);
+        let own = budget_of(feed, feed.headroom.min(window), feed.headroom.mean(window), feed.limit, window);
         if own.granted < budget.granted {
             budget = own;
         }
     }
     let stranded = rack.pinned_power.mean(window) * budget.granted;
-    if stranded < param("least", 25.0) * pinned { // watts for each pinned GPU
+    if stranded < param("least") * pinned {
         return;
     }
 
@@ -60,61 +72,27 @@ fn on_rack(rack) {
     }
 }
 
-// Of redundant feeds, one holds the spare watts of all. They carry the sum of their limits, less one that may be lost.
-fn budget_of_partners(feed, window, margin) {
-    let members = [feed] + feed.partners;
-    let holder = feed;
-    let capacity = 0.0;
-    let reserve = 0.0;
-    let has_catcher = false;
-    for member in members {
-        if member.spare.min(window) > holder.spare.min(window) {
-            holder = member;
-        }
-        has_catcher = has_catcher || member.catcher;
-        capacity += if member.catcher { 0.0 } else { member.limit };
-        reserve = max(reserve, member.limit);
-    }
-    if members.len() > 1 && !has_catcher {
-        capacity -= reserve;
-    }
-    let gpus = gpu_sums(members, feed.group_gpu_count, window);
-    budget_of(holder.spare.min(window), holder.spare.mean(window), gpus, capacity, margin)
-}
-
-// A GPU is on several of these feeds, so the sums are scaled to count it once.
-fn gpu_sums(feeds, gpu_count, window) {
-    let sums = #{ count: 0, least_unused: 0.0, unused: 0.0, swing: 0.0, wanted: 0.0 };
-    let metered_swing = 0.0;
-    let is_metered = true;
-    for feed in feeds {
-        if feed.gpu_count > 0 && (!feed.catcher || feeds.len() == 1) {
-            sums.count += feed.gpu_count;
-            sums.least_unused += feed.unused_power.min(window);
-            sums.unused += feed.unused_power.mean(window);
-            sums.swing += feed.gpu_power.stddev(window);
-            sums.wanted += feed.pinned_power.mean(window);
-            is_metered = is_metered && feed.power.mapped;
-            metered_swing += if is_metered { feed.power.stddev(window) } else { 0.0 };
+// One feed of a redundant set reports the spare power of the whole set.
+fn budget_of_partners(feed, window) {
+    let reporter = feed;
+    for partner in feed.partners {
+        if partner.spare.min(window) > reporter.spare.min(window) {
+            reporter = partner;
         }
     }
-    let scale = min(gpu_count.to_float() / max(sums.count, 1), 1.0);
-    for key in sums.keys() {
-        sums[key] *= scale;
-    }
-    sums.swing = if is_metered { sums.swing } else { 0.0 };
-    sums.metered_swing = metered_swing;
-    sums
+    let load = feed.redundant_set;
+    budget_of(load, reporter.spare.min(window), reporter.spare.mean(window), load.capacity, window)
 }
 
-// The watts that stay spare with every GPU at its cap, and the share of what the pinned GPUs want that those grant.
-fn budget_of(least_spare, mean_spare, gpus, capacity, margin) {
-    // A server draws more than its GPUs do. Their swings show by how much.
-    let factor = param("server_factor", 1.3);
-    if gpus.swing > 0.01 * capacity {
-        factor = min(factor, max(gpus.metered_swing / gpus.swing, 1.0));
-    }
+// The power that stays spare with every GPU of `load` at its cap, and what share it is of the power that the
+// pinned GPUs could use.
+fn budget_of(load, least_spare, mean_spare, capacity, window) {
+    // A server draws more than its GPUs do.
+    let factor = server_factor(load, window, param("server_factor"), param("least_swing") * capacity);
     // Either figure alone could be too high.
-    let to_spare = min(least_spare - factor * gpus.least_unused, mean_spare - factor * gpus.unused) - margin * capacity;
-    #{ to_spare: to_spare, granted: min(to_spare / factor / max(gpus.wanted, 1.0), 1.0) }
+    let at_peak = least_spare - factor * load.unused_power.min(window);
+    let on_average = mean_spare - factor * load.unused_power.mean(window);
+    let to_spare = min(at_peak, on_average) - param("margin") * capacity;
+    let wanted = max(load.pinned_power.mean(window), 1.0);
+    #{ to_spare: to_spare, granted: min(to_spare / factor / wanted, 1.0) }
 }

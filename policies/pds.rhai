@@ -4,10 +4,20 @@
 const EVERY = "1m";
 const REPLAY_EVERY = "2h";
 
+declare_param("window", "1h", "duration", "The time for which the power must stay unused.");
+declare_param("margin", 0.05, "share", "The share of every limit, the contract too, that is never claimed.");
+declare_param("least", 0.1, "share", "The share of the group's capacity that must be stranded for a finding.");
+declare_param("pinned", 0.1, "share",
+    "Once this share of the GPUs is held by their caps, all GPUs count at their caps.");
+declare_param("server_factor", 1.3, "number",
+    "The most that a server draws for each watt of its GPUs. Where the load swings, the factor is measured.");
+declare_param("least_swing", 0.01, "share",
+    "The factor is measured once the GPUs' power swings by this share of the feeds' capacity.");
+
 fn on_feed(feed) {
-    let window = param("window", "1h");
-    let margin = param("margin", 0.05); // share of every limit that is never claimed
-    let least = param("least", 0.10);   // share of the capacity that is worth a finding
+    let window = param("window");
+    let margin = param("margin");
+    let least = param("least");
     if margin < 0 || margin >= 1 {
         throw "`margin` is a share of the limit; write 0.05 or 5%";
     }
@@ -50,43 +60,25 @@ fn on_feed(feed) {
 
 // The part of the room that the installed GPUs may still draw.
 fn held_for_gpus(feed, window, room) {
-    let gpus = group_gpus(feed, window);
-    if gpus.count == 0 {
+    let load = feed.redundant_set;
+    if !load.unused_power.mapped {
         return 0.0;
     }
-    // A server draws more than its GPUs do. Their swings show by how much.
-    let factor = param("server_factor", 1.3);
-    if gpus.metered_swing > 0 && gpus.swing > 0.01 * feed.capacity {
-        factor = min(factor, max(gpus.metered_swing / gpus.swing, 1.0));
-    }
-    // With every GPU at its cap. Either figure alone could be too low.
-    let to_caps = max(factor * gpus.least_unused, room - feed.room.mean(window) + factor * gpus.unused);
-    // Where work reaches the caps, the next job may do so on any GPU. Otherwise only idle and throttled ones will draw more.
-    if gpus.pinned >= param("pinned", 0.1) * gpus.count { to_caps } else { min(to_caps, factor * gpus.waiting) }
-}
+    // A server draws more than its GPUs do.
+    let factor = server_factor(load, window, param("server_factor"), param("least_swing") * feed.capacity);
 
-// Sums over the GPUs of the feed and its partners. A GPU is on several of them, so the sums are scaled to count it once.
-fn group_gpus(feed, window) {
-    let sums = #{ count: 0, unused: 0.0, least_unused: 0.0, swing: 0.0, pinned: 0.0, waiting: 0.0 };
-    let metered_swing = 0.0;
-    let is_metered = true;
-    for member in [feed] + feed.partners {
-        if member.unused_power.mapped && !member.catcher {
-            is_metered = is_metered && member.power.mapped;
-            metered_swing += if is_metered { member.power.stddev(window) } else { 0.0 };
-            sums.count += member.gpu_count;
-            sums.unused += member.unused_power.mean(window);
-            sums.least_unused += member.unused_power.min(window);
-            sums.swing += member.gpu_power.stddev(window);
-            sums.pinned += if member.pinned_gpus.mapped { member.pinned_gpus.max(window) } else { 0.0 };
-            sums.waiting += if member.idle_power.mapped { member.idle_power.mean(window) } else { 0.0 };
-            sums.waiting += if member.throttled_power.mapped { member.throttled_power.mean(window) } else { 0.0 };
-        }
+    // What the servers would add with every GPU at its cap. Either figure alone could be too low.
+    let from_peak = factor * load.unused_power.min(window);
+    let from_mean = room - feed.room.mean(window) + factor * load.unused_power.mean(window);
+    let to_caps = max(from_peak, from_mean);
+
+    // Where work reaches the caps, the next job may do so on any GPU.
+    let pinned = if load.pinned_gpus.mapped { load.pinned_gpus.max(window) } else { 0.0 };
+    if pinned >= param("pinned") * load.gpu_count {
+        return to_caps;
     }
-    let scale = min(feed.group_gpu_count.to_float() / max(sums.count, 1), 1.0);
-    for key in sums.keys() {
-        sums[key] *= scale;
-    }
-    sums.metered_swing = if is_metered { metered_swing } else { 0.0 };
-    sums
+    // Otherwise only idle and throttled GPUs will draw more.
+    let idle = if load.idle_power.mapped { load.idle_power.mean(window) } else { 0.0 };
+    let throttled = if load.throttled_power.mapped { load.throttled_power.mean(window) } else { 0.0 };
+    min(to_caps, factor * (idle + throttled))
 }

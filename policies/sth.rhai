@@ -3,10 +3,26 @@
 
 const EVERY = "1m";
 const REPLAY_EVERY = "2h";
+const ABSOLUTE_ZERO = -273.0; // in °C
+const NO_LIMIT = 100.0;       // more than any supply can be warmed by, or to
+
+declare_param("window", "30m", "duration", "The time over which the pattern is judged.");
+declare_param("least", 3, "K", "How much warmer the supply must be able to get for a finding.");
+declare_param("least_gain", 0.5, "K", "How much warmer the chiller's water must be able to get for a proposal.");
+declare_param("reserve", 5, "K", "Kept below the GPUs' limit, at their caps. The cooling and cap solvers keep it too.");
+declare_param("return_reserve", 2, "K", "Kept below the limit of the return. The solvers keep it too.");
+declare_param("inlet_reserve", 1, "K", "Kept below the limit of a rack's inlet air. The solvers keep it too.");
+declare_param("chiller_cop", 6, "number",
+    "The heat removed for each watt of the chiller, where no `chiller_power` is mapped.");
+declare_param("approaches", 12, "K",
+    "The chiller's lift is the wet bulb plus this, less the temperature of its water.");
+declare_param("least_lift", 12, "K", "The lowest lift at which the chiller runs.");
+declare_param("saving_per_kelvin", 0.025, "share",
+    "The share of the chiller's power that a kelvin saves, where no `wet_bulb` is mapped.");
 
 fn on_cooling_loop(cooling) {
-    let window = param("window", "30m");
-    let least = param("least", 3.0); // kelvin of room that are worth a finding
+    let window = param("window");
+    let least = param("least");
 
     let supply = cooling.supply_temp.mean(window);
     let room = min(cooling.limits.supply_temp.max - supply, room_in_racks(cooling, window));
@@ -32,9 +48,12 @@ fn on_cooling_loop(cooling) {
         warmest = once("warmest_supply", chilled);
     }
     let target = min(supply + room, warmest.celsius + approaches);
-    let water = max(supply - approaches, if chilled.supply_temp.known { chilled.supply_temp.mean(window) } else { -273.0 });
+    let water = supply - approaches;
+    if chilled.supply_temp.known {
+        water = max(water, chilled.supply_temp.mean(window));
+    }
     let warmer = target - approaches - water;
-    if warmer < param("least_gain", 0.5) { // kelvin at the chiller that are worth a change
+    if warmer < param("least_gain") {
         message += `; warmer would save nothing, since ${warmest.held_by} keeps the chiller's water at ${celsius(warmest.celsius)} or colder`;
         finding("STH", message, #{ wasted: 0 });
         return;
@@ -55,16 +74,16 @@ fn on_cooling_loop(cooling) {
 
 // The kelvin by which its GPUs, its return and its racks' inlets could get warmer.
 fn room_in_racks(cooling, window) {
-    let room = 100.0;
+    let room = NO_LIMIT;
     if cooling.children.is_empty() && cooling.thermal_margin.mapped {
-        room = cooling.thermal_margin.min(window) - param("reserve", 5.0); // kelvin kept below the GPUs' limit, at their caps
+        room = cooling.thermal_margin.min(window) - param("reserve");
     }
     if cooling.limits.return_temp.has("max") && cooling.return_temp.mapped {
-        room = min(room, cooling.limits.return_temp.max - cooling.return_temp.max(window) - 2);
+        room = min(room, cooling.limits.return_temp.max - cooling.return_temp.max(window) - param("return_reserve"));
     }
     for rack in cooling.racks {
         if cooling.medium == "air" && rack.limits.inlet_temp.has("max") {
-            room = min(room, rack.limits.inlet_temp.max - rack.inlet_temp.max(window) - 1);
+            room = min(room, rack.limits.inlet_temp.max - rack.inlet_temp.max(window) - param("inlet_reserve"));
         }
     }
     room
@@ -73,18 +92,18 @@ fn room_in_racks(cooling, window) {
 // The warmest that a loop could supply if every loop below it were as warm as it may be, and what stops it there.
 // It goes by present readings, so that one loop's dead sensor does not make all the others abstain.
 fn warmest_supply(cooling) {
-    let bounds = [#{ celsius: 100.0, held_by: "nothing" }];
+    let bounds = [#{ celsius: NO_LIMIT, held_by: "nothing" }];
     if cooling.limits.supply_temp.has("max") {
         bounds.push(#{ celsius: cooling.limits.supply_temp.max, held_by: `the temperature limit of ${cooling.id}` });
     }
     if cooling.supply_temp.known && cooling.children.is_empty() && cooling.thermal_margin.known {
-        let room = max(cooling.thermal_margin.now - param("reserve", 5.0), 0.0);
+        let room = max(cooling.thermal_margin.now - param("reserve"), 0.0);
         bounds.push(#{ celsius: cooling.supply_temp.now + room, held_by: `the hottest GPU that ${cooling.id} cools` });
     }
     if cooling.supply_temp.known && cooling.medium == "air" {
         for rack in cooling.racks {
             if rack.limits.inlet_temp.has("max") && rack.inlet_temp.known {
-                let room = max(rack.limits.inlet_temp.max - rack.inlet_temp.now - 1, 0.0);
+                let room = max(rack.limits.inlet_temp.max - rack.inlet_temp.now - param("inlet_reserve"), 0.0);
                 bounds.push(#{ celsius: cooling.supply_temp.now + room, held_by: `the air at the inlet of ${rack.id}` });
             }
         }
@@ -113,7 +132,7 @@ fn chiller_power(cooling, chilled, window) {
     if chilled.chiller_power.known {
         return share * chilled.chiller_power.mean(window);
     }
-    let power = heat / param("chiller_cop", 6.0);
+    let power = heat / param("chiller_cop");
     let site = cooling.site;
     if site.cooling_power.known || (site.power.known && site.it_power.known) {
         let all = if site.cooling_power.known { site.cooling_power.now } else { site.power.now - site.it_power.now };
@@ -122,7 +141,7 @@ fn chiller_power(cooling, chilled, window) {
     power
 }
 
-// By a loop's own meters, or else by those of the loops below it. For the site, that of all its loops.
+// A loop's heat by its own meters, or else by those of the loops below it. The site's heat is that of all its loops.
 fn measured_heat(entity) {
     let is_site = entity.id == "site";
     if !is_site && entity.heat.known {
@@ -140,11 +159,11 @@ fn measured_heat(entity) {
 // The share of its power that a chiller saves when its water goes from that temperature to so much warmer.
 fn share_saved(chilled, water, warmer, window) {
     if !chilled.site.wet_bulb.known || !chilled.supply_temp.known {
-        return 1 - (1 - param("saving_per_kelvin", 0.025)) ** warmer;
+        return 1 - (1 - param("saving_per_kelvin")) ** warmer;
     }
-    // A chiller's power goes with its lift, over the absolute temperature of its water, and the lift has a floor.
+    // A chiller's power is proportional to its lift divided by the absolute temperature of its water.
     water -= if chilled.medium == "air" { chilled.approach } else { 0.0 };
-    let lift = chilled.site.wet_bulb.mean(window) + param("approaches", 12.0) - water;
-    let least = param("least_lift", 12.0);
-    1 - max(lift - warmer, least) / max(lift, least) * (water + 273) / (water + warmer + 273)
+    let lift = chilled.site.wet_bulb.mean(window) + param("approaches") - water;
+    let least = param("least_lift");
+    1 - max(lift - warmer, least) / max(lift, least) * (water - ABSOLUTE_ZERO) / (water + warmer - ABSOLUTE_ZERO)
 }

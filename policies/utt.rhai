@@ -4,15 +4,24 @@
 const EVERY = "1m";
 const REPLAY_EVERY = "15m";
 
+declare_param("window", "15m", "duration", "The time over which the pattern is judged.");
+declare_param("least", 0.05, "share", "The share of a rack's GPUs that must be throttled for a finding.");
+declare_param("spread", 10, "K", "How much cooler another rack must run.");
+declare_param("mostly_idle", 0.75, "share",
+    "A rack with this share of its GPUs idle is compared by its margin, not its temperature.");
+declare_param("near", 3, "K", "Without a throttle flag, how close to its temperature limit a throttled rack runs.");
+declare_param("slower", 0.03, "share",
+    "Without a throttle flag, how far a throttled rack's clocks are below the hall's.");
+
 fn on_rack(rack) {
     if rack.gpu_count == 0 {
         return;
     }
-    let window = param("window", "15m");
+    let window = param("window");
     let throttled = throttled_gpus(rack, window);
-    if throttled < param("least", 0.05) * rack.gpu_count {
+    if throttled < param("least") * rack.gpu_count {
         if !rack.thermal_margin.known || rack.thermal_margin.now > 0 {
-            propose_placement(rack, 0.5); // no preference
+            propose_no_preference(rack);
         }
         return;
     }
@@ -29,11 +38,12 @@ fn on_rack(rack) {
             coolest = other;
         }
     }
-    if spread < param("spread", 10.0) {
-        // A silent rack may be the cool one, so reading it abstains.
+    if spread < param("spread") {
+        // A silent rack may be the cool one, so the policy cannot say that there is none.
         for other in peers {
             if other.gpu_temp.mapped && other.idle_gpus.mapped {
-                other.gpu_temp.now + other.idle_gpus.now;
+                require(other.gpu_temp);
+                require(other.idle_gpus);
             }
         }
         return;
@@ -57,8 +67,8 @@ fn throttled_gpus(rack, window) {
         return rack.throttled_gpus.mean(window);
     }
     // A GPU that slows itself holds its temperature a little under its limit.
-    let is_hot = rack.gpu_temp.max(window) >= rack.nodes[0].limits.gpu_temp.max - param("near", 3.0);
-    if is_hot && rack.busy_clock.mean(window) < (1 - param("slower", 0.03)) * rack.site.busy_clock.mean(window) {
+    let is_hot = rack.gpu_temp.max(window) >= rack.nodes[0].limits.gpu_temp.max - param("near");
+    if is_hot && rack.busy_clock.mean(window) < (1 - param("slower")) * rack.site.busy_clock.mean(window) {
         return rack.gpu_count - rack.idle_gpus.mean(window);
     }
     0.0
@@ -68,7 +78,7 @@ fn throttled_gpus(rack, window) {
 fn cooler_by(other, rack, hottest, window) {
     if !other.gpu_temp.known || !other.idle_gpus.known {
         return 0.0;
-    } else if other.idle_gpus.mean(window) < 0.75 * other.gpu_count {
+    } else if other.idle_gpus.mean(window) < param("mostly_idle") * other.gpu_count {
         return hottest - other.gpu_temp.max(window);
     } else if other.thermal_margin.known && rack.thermal_margin.known {
         let by_margin = other.thermal_margin.now - rack.thermal_margin.now;
