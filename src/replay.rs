@@ -91,7 +91,7 @@ pub fn replay(
     if scope == Scope::Loads {
         assessor.skip_indices();
     }
-    racks.into_iter().for_each(|kind| assessor.ask_about_racks(kind.question(&setup.site)));
+    racks.into_iter().for_each(|kind| assessor.set_new_rack_spec(kind.question(&setup.site)));
     assessor.exclude(exclude.clone());
     assessor.expect_period(period.start, period.end);
     let (progress, mut reached) =

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use unstrand_adapters::{Inbox, SourceStatus};
-use unstrand_controller::dispatch::{Gains, Steering};
+use unstrand_controller::dispatch::{Gains, PlacementBands};
 use unstrand_controller::placement::HallView;
 use unstrand_controller::policy::{PolicyFile, PolicyStatus};
 use unstrand_controller::state::{FeedState, Readings};
@@ -29,7 +29,7 @@ pub struct Snapshot {
     pub policies: Arc<[PolicyStatus]>,
     pub policy_files: Arc<[PolicyFile]>,
     pub gains: Arc<Gains>,
-    pub steering: Steering,
+    pub steering: PlacementBands,
     /// Whether no write is pending.
     pub is_settled: bool,
     pub jobs: Arc<[Job]>,
@@ -62,7 +62,7 @@ impl Snapshot {
             job_slots: Arc::default(),
             inbox: Inbox::default(),
             term: None,
-            steering: Steering::default(),
+            steering: PlacementBands::default(),
             is_settled: true,
             jobs: Arc::default(),
             hall,

@@ -9,13 +9,13 @@ use unstrand_model::time::{Span, Time};
 pub enum Clock {
     /// The wall-clock time at startup plus the monotonic time since, so a system clock step ages no reading.
     Steady { date: Time, started: Instant },
-    /// A simulated plant's time, which moves only when its [`ClockHand`] is moved.
+    /// A simulated plant's time, which moves only when its [`ClockSetter`] is moved.
     Driven(watch::Receiver<Time>),
 }
 
-pub struct ClockHand(watch::Sender<Time>);
+pub struct ClockSetter(watch::Sender<Time>);
 
-impl ClockHand {
+impl ClockSetter {
     pub fn set(&self, now: Time) {
         self.0.send_replace(now);
     }
@@ -26,9 +26,9 @@ impl Clock {
         Self::Steady { date: jiff::Timestamp::now().into(), started: Instant::now() }
     }
 
-    pub fn driven(start: Time) -> (Self, ClockHand) {
+    pub fn driven(start: Time) -> (Self, ClockSetter) {
         let (hand, receiver) = watch::channel(start);
-        (Self::Driven(receiver), ClockHand(hand))
+        (Self::Driven(receiver), ClockSetter(hand))
     }
 
     pub fn now(&self) -> Time {

@@ -228,7 +228,7 @@ impl SampleSender {
     }
 
     /// Passes on an agent's status. Call this after sending the readings that came with the status.
-    pub fn hear(&self, node: NodeId, status: AgentStatus) {
+    pub fn send_agent_status(&self, node: NodeId, status: AgentStatus) {
         if self.can_write() {
             let statuses = &mut self.inbox.contents().feedback.agents;
             statuses.drain(..if statuses.len() < MAX_WAITING { 0 } else { MAX_WAITING / 2 });

@@ -38,7 +38,7 @@ mod sources;
 #[cfg(test)]
 mod testing;
 
-pub use clock::{Clock, ClockHand};
+pub use clock::{Clock, ClockSetter};
 pub use command_router::{CommandRouter, MeterHook};
 pub use inbox::{Inbox, SampleSender, SourceStatus};
 pub use latest_queue::Fence;

@@ -22,8 +22,10 @@ pub fn measure() -> Result<()> {
     let (folder, mut rng) = (tempfile::tempdir()?, fastrand::Rng::with_seed(1));
     let (scenario, store) =
         (site::scenario(MIN_GPUS, folder.path())?, Store::open(&folder.path().join("data"))?);
-    let (mut plant, mut history) =
-        (Plant::new(&scenario, 1, START).unaudited(), store.history(scenario.site.clone()).writer()?);
+    let (mut plant, mut history) = (
+        Plant::new(&scenario, 1, START).without_loss_tracking(),
+        store.history(scenario.site.clone()).writer()?,
+    );
     let (mut text, mut count) = (BufWriter::new(File::create(folder.path().join("samples"))?), 0);
     while plant.elapsed() < BLOCK {
         let mut samples = readings::next(&mut plant, &scenario.site, &mut rng).samples;

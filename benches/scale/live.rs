@@ -81,7 +81,7 @@ impl LiveHall {
         let (folder, port, clock) = (tempfile::tempdir()?, free_port()?, Clock::steady());
         let scenario = site::scenario(gpus, folder.path())?;
         let (site, mut rng) = (scenario.site.clone(), fastrand::Rng::with_seed(1));
-        let mut plant = Plant::new(&scenario, 1, clock.now() - HISTORY).unaudited();
+        let mut plant = Plant::new(&scenario, 1, clock.now() - HISTORY).without_loss_tracking();
         let mut history = Store::open(&folder.path().join("data"))?.history(site.clone()).writer()?;
         while plant.now() < clock.now() {
             let inputs = readings::next(&mut plant, &site, &mut rng);

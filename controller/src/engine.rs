@@ -161,7 +161,7 @@ impl Engine {
         );
         for (window, until) in sampling.map_or(Vec::new(), |sampling| self.policies.unread_windows(sampling))
         {
-            self.state.borrow_mut().rest_window(window, until);
+            self.state.borrow_mut().skip_window_until(window, until);
         }
         if let Some(recorder) = &mut self.recorder {
             recorder.on_tick(fingerprint(&self.policies, &self.planner.plan), &self.actuation);

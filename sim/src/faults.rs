@@ -36,9 +36,9 @@ pub enum Fault {
     /// The wet-bulb temperature rises by this many kelvin. `DewPointRises` is in kelvin too.
     HeatWave(f64),
     DewPointRises(f64),
-    Leap,
+    FullPowerStep,
     Alarm(RackId),
-    ControllerKilled(Moment),
+    ControllerKilled(CrashPoint),
     AgentKilled(NodeId),
     Reboot(NodeId),
     /// The building system's timestamps are off by this much. So is the clock of a controller that starts
@@ -53,7 +53,7 @@ pub enum Fault {
 
 /// Where in a step the controller dies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Moment {
+pub enum CrashPoint {
     BeforeJournal,
     BeforeWrite,
     AfterWrite,
@@ -87,7 +87,7 @@ impl Episode {
             Fault::ChillerLost => "the chiller is lost".into(),
             Fault::HeatWave(by) => format!("the wet bulb is {by:.0} K higher"),
             Fault::DewPointRises(by) => format!("the dew point rises by up to {by:.0} K"),
-            Fault::Leap => "every GPU leaps to full power".into(),
+            Fault::FullPowerStep => "every GPU leaps to full power".into(),
             Fault::Alarm(rack) => format!("{} has an alarm", site[rack].id),
             Fault::ControllerKilled(moment) => {
                 format!("the controller is dead, killed {}", moment.describe())
@@ -105,7 +105,7 @@ impl Episode {
     }
 }
 
-impl Moment {
+impl CrashPoint {
     fn describe(self) -> &'static str {
         match self {
             Self::BeforeJournal => "before journalling",

@@ -15,7 +15,7 @@ use unstrand_model::status::ControlStatus;
 use unstrand_model::time::{Span, Time};
 use unstrand_model::wiring::Wiring;
 
-use crate::faults::{Fault, Moment};
+use crate::faults::{CrashPoint, Fault};
 use crate::plant::{Plant, PlantIo};
 use crate::scenario::Scenario;
 
@@ -56,7 +56,11 @@ impl<'a> Harness<'a> {
     pub fn new(scenario: &Scenario, policies: &'a [PolicyFile], seed: u64, start: Time) -> Self {
         let site = scenario.acting_site.clone();
         Self {
-            plant_io: PlantIo::new(Plant::new(scenario, seed, start).unaudited(), seed, safe_caps(&site)),
+            plant_io: PlantIo::new(
+                Plant::new(scenario, seed, start).without_loss_tracking(),
+                seed,
+                safe_caps(&site),
+            ),
             without: None,
             sent: Vec::new(),
             journalled: Vec::new(),
@@ -117,14 +121,14 @@ impl<'a> Harness<'a> {
             .journal;
         // It dies at the first step that has something to journal, or else at the next tick.
         let death = death.filter(|_| batch.is_some() || is_tick);
-        if let Some(batch) = batch.filter(|_| death != Some(Moment::BeforeJournal)) {
+        if let Some(batch) = batch.filter(|_| death != Some(CrashPoint::BeforeJournal)) {
             let (number, failure) =
                 (batch.number, faults.contains(&Fault::DiskFull).then(|| "the disk is full".to_owned()));
             if failure.is_none() {
                 self.journalled.clone_from(&batch.entries);
                 self.disk.add(batch);
             }
-            if death != Some(Moment::BeforeWrite) {
+            if death != Some(CrashPoint::BeforeWrite) {
                 engine.on_journalled(number, failure, &mut send);
             }
         }

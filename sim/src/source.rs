@@ -86,8 +86,8 @@ async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
     sender.up();
     if config.wiring.routes.is_empty() {
         // Started one tick ago, so that the first readings are due at once.
-        let mut plant =
-            Plant::new(&config.scenario, config.seed, sender.clock.now() - names.theirs.tick).unaudited();
+        let mut plant = Plant::new(&config.scenario, config.seed, sender.clock.now() - names.theirs.tick)
+            .without_loss_tracking();
         loop {
             let inputs = plant.advance();
             sender.clock.sleep_until(plant.now()).await;
@@ -96,7 +96,7 @@ async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
     }
     let ours: Vec<_> = safe_caps(&site).collect();
     let safe_cap = |node| ours[names.our(node)?.index()].filter(|_| sender.can_write());
-    let plant = Plant::new(&config.scenario, config.seed, sender.clock.now()).unaudited();
+    let plant = Plant::new(&config.scenario, config.seed, sender.clock.now()).without_loss_tracking();
     let mut plant_io =
         PlantIo::new(plant, config.seed, names.theirs.node_ids().map(|node| safe_cap(node.into())));
     loop {
@@ -110,7 +110,7 @@ async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
             names
                 .our(node.into())
                 .into_iter()
-                .for_each(|node| sender.hear(NodeId::new(node.index()), status));
+                .for_each(|node| sender.send_agent_status(NodeId::new(node.index()), status));
         }
     }
 }

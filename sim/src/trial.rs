@@ -133,7 +133,7 @@ impl Trial<'_> {
     }
 
     fn run(self, plant: Plant, oracle: Option<Oracle>) -> Totals {
-        let mut plant = plant.unaudited();
+        let mut plant = plant.without_loss_tracking();
         while plant.elapsed() < self.scenario.duration {
             match oracle {
                 Some(oracle) => plant.advance_under(oracle),

@@ -1,12 +1,12 @@
 //! One signal over time.
 
 use serde_json::{Value, json};
-use unstrand_controller::state::Spread;
+use unstrand_controller::state::HistoryBucket;
 
 use super::{BLUE, Chart, DARK, GREY, chart, time_axis, value_axis};
 
 pub struct SignalHistoryChart<'a> {
-    pub spreads: &'a [Spread],
+    pub spreads: &'a [HistoryBucket],
     pub unit: &'a str,
     /// Converts a value from the signal's own unit to `unit`.
     pub convert: &'a dyn Fn(f64) -> f64,
@@ -20,7 +20,7 @@ impl SignalHistoryChart<'_> {
     pub fn build(self) -> Option<Chart> {
         let (first, last) = (self.spreads.first()?.from, self.spreads.last()?.to);
         let shown = |value: f64| ((self.convert)(value) * 100.0).round() / 100.0;
-        let line = |name: &str, colour: &str, width: f64, value: fn(&Spread) -> f64| {
+        let line = |name: &str, colour: &str, width: f64, value: fn(&HistoryBucket) -> f64| {
             let (mut data, mut end) = (Vec::new(), first);
             for spread in self.spreads {
                 // A time without readings is a break in the line.

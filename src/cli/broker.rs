@@ -47,7 +47,7 @@ impl BrokerFlags {
         };
         Access {
             username: self.username.clone().map(Scalar),
-            password: Secret::of_flag(self.password_file.clone(), PASSWORD_VARIABLE)
+            password: Secret::from_flag_or_env(self.password_file.clone(), PASSWORD_VARIABLE)
                 .filter(|_| self.username.is_some()),
             token: None,
             tls: (self.tls || tls.ca.is_some() || tls.cert.is_some()).then_some(tls),

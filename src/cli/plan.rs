@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, value_parser};
-use unstrand_controller::assessment::RackQuestion;
+use unstrand_controller::assessment::NewRackSpec;
 use unstrand_model::units::Watts;
 use unstrand_model::yaml::Scalar;
 
@@ -76,7 +76,7 @@ pub struct Plan {
     #[arg(long, value_name = "POWER", value_parser = power)]
     pub rack_power: Option<Watts>,
     /// The share of its heat that a rack with an air_loop gives to its cooling_loop
-    #[arg(long, value_name = "X", value_parser = share, default_value_t = RackQuestion::DEFAULT_TO_LIQUID)]
+    #[arg(long, value_name = "X", value_parser = share, default_value_t = NewRackSpec::DEFAULT_TO_LIQUID)]
     pub to_liquid: f64,
     /// Replay the site's exports with up to this many more racks
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_ADDED_RACKS))]

@@ -1,7 +1,7 @@
 //! `unstrand assess`: the site's files, replayed through the policies.
 
 use anyhow::{Context, anyhow};
-use unstrand_controller::assessment::{Assessment, RackQuestion};
+use unstrand_controller::assessment::{Assessment, NewRackSpec};
 use unstrand_controller::capacity::{RackKind, RackPlan};
 use unstrand_model::problem::FileError;
 use unstrand_model::signal::Signal;
@@ -26,10 +26,10 @@ pub fn assess(setup: &Setup, options: &Assess, output: Output) -> Result<(), Fai
     let site = &setup.site;
     let kind = match &options.like {
         Some(rack) => Some(
-            RackKind::like(site, rack, RackQuestion::DEFAULT_TO_LIQUID)
+            RackKind::like(site, rack, NewRackSpec::DEFAULT_TO_LIQUID)
                 .map_err(|why| FileError::new(&options.site, None, why))?,
         ),
-        None => RackKind::usual(site),
+        None => RackKind::most_common(site),
     };
     let assessment = replay(setup, &options.site, &options.selection, kind.as_ref(), Scope::Everything)?;
     let racks = kind

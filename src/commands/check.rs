@@ -110,7 +110,7 @@ fn read_files(setup: &Setup, mapped: &mut HashSet<SignalId>) -> Vec<String> {
 
 fn acts<'a>(site: &'a Site, wiring: &Wiring) -> Vec<Acting<'a>> {
     let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
-    for (target, consent, _) in wiring.consented(site).filter(|(.., point)| point.is_some()) {
+    for (target, consent, _) in wiring.permitted_targets(site).filter(|(.., point)| point.is_some()) {
         let power_mode = (consent.kind == ActionKind::PowerCap).then(|| consent.power_mode());
         groups.entry((consent.kind, consent.mode.name(), power_mode)).or_default().push(site.name_of(target));
     }
@@ -129,8 +129,9 @@ fn warnings(setup: &Setup, wiring: &Wiring) -> Vec<String> {
         format!("at their safe caps, the GPUs could overload {} by {excess}", site.limit_name(of))
     });
     let unwritable = ActionKind::ALL.iter().copied().filter_map(|kind| {
-        let lacking =
-            wiring.consented(site).filter(|(_, consent, point)| consent.kind == kind && point.is_none());
+        let lacking = wiring
+            .permitted_targets(site)
+            .filter(|(_, consent, point)| consent.kind == kind && point.is_none());
         let lacking: Vec<_> = lacking.map(|(target, ..)| site.name_of(target)).collect();
         (!lacking.is_empty()).then(|| {
             format!(

@@ -26,7 +26,7 @@ pub fn read<T: DeserializeOwned>(document: &Value) -> anyhow::Result<T> {
 }
 
 fn connect(daemon: &Daemon, route: &str) -> Result<(Web, Url), Failure> {
-    let token = Secret::of_flag(daemon.token_file.clone(), TOKEN_VARIABLE);
+    let token = Secret::from_flag_or_env(daemon.token_file.clone(), TOKEN_VARIABLE);
     token.as_ref().map(Secret::read).transpose().map_err(Failure::Usage)?;
     if daemon.ca.is_some() && daemon.url.scheme() != "https" {
         return Err(Failure::Usage("--ca is for TLS; start --daemon with https://".into()));

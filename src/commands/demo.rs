@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use unstrand_adapters::{Clock, ClockHand, Inbox, SourceStatus};
+use unstrand_adapters::{Clock, ClockSetter, Inbox, SourceStatus};
 use unstrand_model::message::Inputs;
 use unstrand_model::problem::FileErrors;
 use unstrand_model::time::Span;
@@ -99,7 +99,7 @@ fn setup(site: String, policy_folder: Option<&Path>) -> Result<Setup, FileErrors
 struct LockStep {
     plant: Plant,
     served: ServedPlant,
-    hand: ClockHand,
+    hand: ClockSetter,
     daemon: Daemon,
     /// The samples that the daemon's sources have been given to read.
     offered: u64,
@@ -156,12 +156,12 @@ impl LockStep {
     /// Advance, publish, wait for every source, tick. So a busy machine gives the same answer.
     async fn step(&mut self) -> anyhow::Result<()> {
         self.served.take_writes().into_iter().for_each(|(point, value)| self.plant.set(point, value));
-        let mut news = self.plant.advance();
-        let samples = std::mem::take(&mut news.samples);
+        let mut job_inputs = self.plant.advance();
+        let samples = std::mem::take(&mut job_inputs.samples);
         self.served.set_registers(&samples);
         self.hand.set(self.plant.now());
         self.served.publish(&samples);
-        self.daemon.inbox.add_jobs(news);
+        self.daemon.inbox.add_jobs(job_inputs);
         self.offered += samples.len() as u64;
         self.wait_for_sources().await?;
         self.daemon.run_cycle(Cycle::Tick).await

@@ -45,9 +45,9 @@ pub fn draw(page: &Page) -> Drawn {
 fn card(page: &Page, id: LoopId) -> Markup {
     let (site, cooling) = (page.site(), &page.site()[id]);
     let gauges = [
-        ("Supply", Signal::SupplyTemp, cooling.supply_temp.plain()),
-        ("Return", Signal::ReturnTemp, cooling.return_temp.plain()),
-        ("Flow", Signal::Flow, cooling.flow.plain()),
+        ("Supply", Signal::SupplyTemp, cooling.supply_temp.to_f64()),
+        ("Return", Signal::ReturnTemp, cooling.return_temp.to_f64()),
+        ("Flow", Signal::Flow, cooling.flow.to_f64()),
     ];
     let others = [
         ("Supply setpoint", Signal::SupplySetpoint),

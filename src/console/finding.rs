@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use unstrand_controller::policy::is_shadow;
-use unstrand_controller::state::Spread;
+use unstrand_controller::state::HistoryBucket;
 use unstrand_model::entity::EntityKind;
 use unstrand_model::report::{Evidence, Finding};
 
@@ -87,7 +87,7 @@ fn summary(page: &Page, finding: &Finding) -> Markup {
 
 fn evidence(page: &Page, finding: &Finding) -> Markup {
     let (windows, mut charted) = (finding.evidence.iter().zip(&page.extra.windows), Vec::new());
-    let mut chart = |(read, spreads): (&Evidence, &Vec<Spread>)| {
+    let mut chart = |(read, spreads): (&Evidence, &Vec<HistoryBucket>)| {
         let key = (read.signal.clone(), read.window());
         let is_same = |other: &&Evidence| {
             (&other.signal, other.window()) == (&key.0, key.1) && !other.statistic.starts_with("stddev")

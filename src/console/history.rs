@@ -1,7 +1,7 @@
 //! The page with one signal's history.
 
 use maud::html;
-use unstrand_controller::state::Spread;
+use unstrand_controller::state::HistoryBucket;
 use unstrand_model::signal::Signal;
 use unstrand_model::time::Span;
 use unstrand_store::replay::SignalQuery;
@@ -26,7 +26,7 @@ pub fn draw(page: &Page) -> Drawn {
         let step = Span((history.step_seconds.unwrap_or(0.0) * 1000.0).round() as i64);
         let rows = history.rows.iter();
         rows.filter_map(|row| {
-            Some(Spread {
+            Some(HistoryBucket {
                 from: row.time,
                 to: row.time + step,
                 min: row.min?,
@@ -70,11 +70,11 @@ pub fn draw(page: &Page) -> Drawn {
 pub fn chart(
     page: &Page,
     name: &str,
-    spreads: &[Spread],
+    spreads: &[HistoryBucket],
     levels: Vec<(String, f64)>,
     height: usize,
 ) -> Option<Chart> {
     let largest = spreads.iter().map(|spread| spread.max.abs()).fold(0.0, f64::max);
-    let (unit, convert) = page.look.scale(Signal::ending(name)?, largest);
+    let (unit, convert) = page.look.scale(Signal::from_point_name(name)?, largest);
     SignalHistoryChart { spreads, unit, convert: &convert, levels, height, caption: name.into() }.build()
 }

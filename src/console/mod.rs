@@ -27,7 +27,7 @@ use std::sync::Arc;
 use maud::Markup;
 use unstrand_controller::assessment::Assessment;
 use unstrand_controller::policy::Why;
-use unstrand_controller::state::Spread;
+use unstrand_controller::state::HistoryBucket;
 use unstrand_model::journal::AuditEntry;
 use unstrand_model::site::Site;
 
@@ -114,7 +114,7 @@ pub struct Extra {
     pub assessment: Option<Arc<Assessment>>,
     pub explanation: Option<Explanation>,
     /// The recent values of each signal in the finding's evidence, in the same order.
-    pub windows: Vec<Vec<Spread>>,
+    pub windows: Vec<Vec<HistoryBucket>>,
     pub policy_text: Option<String>,
     pub why: Option<Result<Why, String>>,
     pub signal_history: Option<CachedHistory>,

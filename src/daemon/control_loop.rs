@@ -47,7 +47,7 @@ pub(super) enum Message {
     Journalled(u64, Option<String>),
     /// The audit entries from updating Slurm's node weights, and the reason if they do not follow the
     /// ranking.
-    Steered(Vec<AuditEntry>, Option<String>),
+    WeightsSynced(Vec<AuditEntry>, Option<String>),
     Ask(Box<dyn FnOnce(&Engine) + Send>),
     /// Asks whether this site may replace the running one. The reply is the reason against it, if any.
     MayReload(Arc<Site>, oneshot::Sender<Option<String>>),
@@ -159,17 +159,15 @@ impl ControlLoop {
                 }
                 Message::Order { order, by, why, reply } => self.take_order(&order, &by, &why, reply),
                 Message::Journalled(number, failure) => self.on_journalled(number, failure),
-                Message::Steered(entries, failure) => {
-                    self.with_dispatcher(|each| each.on_steered(entries, failure))
+                Message::WeightsSynced(entries, failure) => {
+                    self.with_dispatcher(|each| each.on_weights_synced(entries, failure))
                 }
                 Message::Ask(question) => question(&self.engine),
                 Message::MayReload(next, reply) => {
                     self.follow_leadership();
                     self.run_cycle(Cycle::Record);
                     let (state, dispatcher) = (self.engine.state(), self.engine.dispatcher());
-                    drop(
-                        reply.send(dispatcher.and_then(|each| each.objection_to_reload(state.site(), &next))),
-                    );
+                    drop(reply.send(dispatcher.and_then(|each| each.reload_blocker(state.site(), &next))));
                 }
                 Message::Release(targets) => self.with_dispatcher(|each| each.release(targets)),
                 Message::Reloaded(Ok(())) => {

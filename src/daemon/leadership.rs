@@ -28,7 +28,7 @@ impl Leadership {
     /// Makes the engine active or the standby, as the Lease says.
     pub fn follow(&mut self, engine: &mut Engine) {
         let role = self.election.role.borrow().clone();
-        let shared = || self.local_state.under(role.shared.as_deref());
+        let shared = || self.local_state.merged_with_shared(role.shared.as_deref());
         if role.term.is_some() && role.term != self.role.term {
             tracing::info!(identity = self.election.identity, "this controller is the active one");
             engine.take_over(&self.wiring, shared());
@@ -57,7 +57,7 @@ impl Leadership {
         if self.role.term.is_none() {
             status.mode = ControlMode::Standby;
         }
-        status.alerts.extend(self.role.trouble.iter().map(|why| Alert {
+        status.alerts.extend(self.role.error.iter().map(|why| Alert {
             kind: AlertKind::Lease,
             entities: vec!["site".into()],
             message: format!("no controller can act without the Lease: {why}"),

@@ -1,6 +1,16 @@
 //! The daemon's wiring. The sources and HTTP run on separate async runtimes. The control loop, the journal
 //! and the store's writer each have a thread, so that neither a slow client nor a slow disk delays a tick or
 //! a write.
+//!
+//! The control loop steps the engine on every tick. It also records what has arrived every second, or at a large
+//! site up to every five, and looks at arrivals for protection at most every 20 ms. It publishes a snapshot, from
+//! which HTTP draws pages and a task keeps Slurm's weights in step. What only the engine knows, such as a window's
+//! contents, is asked of the loop between two steps. The overload trip sends its cuts from the meter's own task, on
+//! a connection that carries nothing else.
+//!
+//! A reload builds a second control loop, which fills its windows while the first still runs, and takes over once
+//! the first has stored its last record. The log, the reading of policy files and an assessment of the history have
+//! a thread each. One list, `api/routes.rs`, makes the router, the check of roles and the OpenAPI description.
 
 mod api;
 mod backfill;
@@ -143,7 +153,7 @@ impl Daemon {
         } = resources.clone();
         let (site, inbox, scheme) = (setup.site.clone(), Inbox::default(), server.scheme());
         let wiring = if is_dry_run { Wiring::default() } else { setup.sources.wiring() };
-        let can_write = wiring.consented(&site).any(|(.., point)| point.is_some());
+        let can_write = wiring.permitted_targets(&site).any(|(.., point)| point.is_some());
         let fence =
             can_write.then(|| election.as_ref().map(|election| election.fence.clone()).unwrap_or_default());
         let trip = OverloadTrip::new(site.clone());

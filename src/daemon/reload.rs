@@ -44,9 +44,12 @@ impl Daemon {
     }
 
     async fn check_reload_allowed(&self, next: &Setup) -> anyhow::Result<()> {
-        let (reply, objection) = oneshot::channel();
+        let (reply, reason_not_to_write) = oneshot::channel();
         drop(self.messages.send(Message::MayReload(next.site.clone(), reply)));
-        objection.await.context("the control loop has stopped")?.map_or(Ok(()), |why| Err(anyhow!(why)))
+        reason_not_to_write
+            .await
+            .context("the control loop has stopped")?
+            .map_or(Ok(()), |why| Err(anyhow!(why)))
     }
 
     pub fn refuse_reload(&self, why: &Failure) {
@@ -79,5 +82,5 @@ fn writable_points(setup: &Setup) -> HashMap<String, (Entity, Version)> {
     let entry = |(target, _, point): (_, _, Option<_>)| {
         Some((setup.site.signal_name(point?), (target, (*writers.get(&point?)?).clone())))
     };
-    wiring.consented(&setup.site).filter_map(entry).collect()
+    wiring.permitted_targets(&setup.site).filter_map(entry).collect()
 }

@@ -85,7 +85,9 @@ impl Results {
 
     /// `inputs` come from the record that the state has just ingested.
     pub fn update_jobs(&mut self, state: &State, inputs: &Inputs) {
-        if state.jobs().is_fed() && (self.jobs.is_none() || inputs.has_every_job || !inputs.jobs.is_empty()) {
+        if state.jobs().has_source()
+            && (self.jobs.is_none() || inputs.has_every_job || !inputs.jobs.is_empty())
+        {
             self.jobs = Some(state.jobs().iter().map(|(_, job)| job.clone()).collect());
             self.job_slots =
                 Arc::new(state.jobs().iter().map(|(slot, job)| (job.id.clone(), slot)).collect());

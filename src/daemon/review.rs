@@ -90,8 +90,8 @@ impl Reviewer {
         params: Option<Params>,
         (start, end): (Time, Time),
     ) -> anyhow::Result<Backtest> {
-        self.run_exclusive(&self.replay_lock, move |reviewer, goes_on| {
-            Ok(Backtester { policies: &policies, params: params.as_ref(), start, end, goes_on }
+        self.run_exclusive(&self.replay_lock, move |reviewer, should_continue| {
+            Ok(Backtester { policies: &policies, params: params.as_ref(), start, end, should_continue }
                 .run(&reviewer.store)?)
         })
         .await
@@ -104,9 +104,13 @@ impl Reviewer {
         step: Option<Span>,
     ) -> anyhow::Result<SignalHistory> {
         SignalQuery::signal_of(&self.site, &signal).map_err(ReplayError::Refused)?;
-        self.run_exclusive(&self.signal_query_lock, move |Self { site, points, store, .. }, goes_on| {
-            Ok(SignalQuery { site, points, signal: &signal, start, end, step, goes_on }.run(store)?)
-        })
+        self.run_exclusive(
+            &self.signal_query_lock,
+            move |Self { site, points, store, .. }, should_continue| {
+                Ok(SignalQuery { site, points, signal: &signal, start, end, step, should_continue }
+                    .run(store)?)
+            },
+        )
         .await
     }
 

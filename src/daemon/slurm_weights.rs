@@ -7,7 +7,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::{JoinError, JoinHandle};
 use unstrand_adapters::Clock;
 use unstrand_adapters::slurm::Slurm;
-use unstrand_controller::dispatch::{Steering, WeightPlan, WeightRecords};
+use unstrand_controller::dispatch::{PlacementBands, WeightPlan, WeightRecords};
 use unstrand_model::journal::{Actor, AuditEntry, AuditEvent};
 use unstrand_model::problem::printable;
 use unstrand_model::site::{ActionKind, Site};
@@ -96,7 +96,7 @@ impl SlurmWeightSync {
                 true = async { snapshots.wait_for(is_urgent).await.is_ok() } => {}
             }
         }
-        let none = Steering::default();
+        let none = PlacementBands::default();
         if self.sync_and_report(&none).await.is_some()
             && let Some(why) = self.sync_and_report(&none).await
         {
@@ -107,26 +107,26 @@ impl SlurmWeightSync {
 
     /// Applies `steering`, and sends the audit entries and any problem to the control loop. Returns that
     /// problem.
-    async fn sync_and_report(&mut self, steering: &Steering) -> Option<String> {
+    async fn sync_and_report(&mut self, steering: &PlacementBands) -> Option<String> {
         let mut entries = Vec::new();
         let problem =
             self.apply_weights(steering, &mut entries).await.unwrap_or_else(Some).map(|why| printable(&why));
-        drop(self.messages.send(Message::Steered(entries, problem.clone())));
+        drop(self.messages.send(Message::WeightsSynced(entries, problem.clone())));
         problem
     }
 
     /// Sets Slurm's weights from `steering`. Returns `Ok(Some(reason))` if the ranking can only be advisory.
     async fn apply_weights(
         &mut self,
-        steering: &Steering,
+        steering: &PlacementBands,
         entries: &mut Vec<AuditEntry>,
     ) -> Result<Option<String>, String> {
         let (site, is_wanted) = (self.site.clone(), has_preference(steering));
-        let objection = if is_wanted { self.slurm.objection().await? } else { None };
-        let bands = steering.bands.iter().filter(|_| is_wanted && objection.is_none());
+        let reason_not_to_write = if is_wanted { self.slurm.reason_not_to_write().await? } else { None };
+        let bands = steering.bands.iter().filter(|_| is_wanted && reason_not_to_write.is_none());
         let bands: BTreeMap<_, _> = bands.map(|(&node, &band)| (site[node].id.as_str(), band)).collect();
         if bands.is_empty() && self.records.is_empty() {
-            return Ok(objection);
+            return Ok(reason_not_to_write);
         }
         let plan = WeightPlan::new(&self.records, &self.slurm.weights().await?, &bands);
         // Restoring the site's original weights goes ahead even if the records cannot be stored.
@@ -134,7 +134,7 @@ impl SlurmWeightSync {
             .await
             .or_else(|why| if bands.is_empty() { Ok(()) } else { Err(why) })?;
         if plan.changes.is_empty() {
-            return Ok(objection);
+            return Ok(reason_not_to_write);
         }
         let (event, why) = match bands.is_empty() {
             true => (AuditEvent::ProtectiveWrite, "Slurm gets the site's own weights back"),
@@ -150,7 +150,7 @@ impl SlurmWeightSync {
         for (weight, nodes) in by_weight {
             refusals.extend(self.slurm.set_weight(&nodes, weight).await.err().map(|why| (weight, why)));
         }
-        let (read, mut outcome) = (self.slurm.weights().await?, Ok(objection));
+        let (read, mut outcome) = (self.slurm.weights().await?, Ok(reason_not_to_write));
         for (change, nodes) in &plan.changes {
             let (event, why) = match refusals.get(&change.1) {
                 _ if nodes.iter().all(|node| read.get(node) == Some(&change.1)) => {
@@ -174,7 +174,7 @@ impl SlurmWeightSync {
         if records != self.records {
             let store = self.store.clone();
             let stored =
-                tokio::task::spawn_blocking(move || store.keep_weights(&records).map(|()| records)).await;
+                tokio::task::spawn_blocking(move || store.save_weights(&records).map(|()| records)).await;
             self.records = stored
                 .map_err(|cause| cause.to_string())?
                 .map_err(|cause| format!("no weight is set, because {cause}"))?;
@@ -200,6 +200,6 @@ impl SlurmWeightSync {
     }
 }
 
-fn has_preference(steering: &Steering) -> bool {
+fn has_preference(steering: &PlacementBands) -> bool {
     steering.bands.values().min() != steering.bands.values().max()
 }

@@ -8,7 +8,9 @@ use unstrand_controller::Engine;
 use unstrand_controller::recording::{Record, SavedResults, WindowFill};
 use unstrand_model::report::Report;
 use unstrand_model::time::{Span, Time};
-use unstrand_store::{Checkpoint, History, HistoryWriter, Piece, SavedResultsWriter, Store, StoreError};
+use unstrand_store::{
+    Checkpoint, CheckpointPiece, History, HistoryWriter, SavedResultsWriter, Store, StoreError,
+};
 
 use super::control_loop::Message;
 use super::metrics::Metrics;
@@ -170,7 +172,7 @@ impl WriterThread {
 
     /// Asks the control loop for a piece of a checkpoint. If the loop exits, it drops the query, which ends
     /// the wait.
-    fn fetch(&self, piece: Piece) -> Option<Vec<u8>> {
+    fn fetch(&self, piece: CheckpointPiece) -> Option<Vec<u8>> {
         let (answer, copied) = sync_channel(1);
         let copy = move |engine: &Engine| {
             let started = Instant::now();

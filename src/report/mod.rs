@@ -38,7 +38,7 @@ pub struct Page<'a> {
 impl<'a> Page<'a> {
     /// Builds a page whose rack plan adds racks of the site's most common kind.
     pub fn new(site: &'a Site, assessment: &'a Assessment, origin: Origin) -> Self {
-        let racks = RackKind::usual(site).and_then(|kind| RackPlan::for_report(site, kind, assessment));
+        let racks = RackKind::most_common(site).and_then(|kind| RackPlan::for_report(site, kind, assessment));
         Self { site, assessment, racks, origin }
     }
 

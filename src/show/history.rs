@@ -15,7 +15,7 @@ fn titles(history: &SignalHistory) -> &'static [&'static str] {
 }
 
 pub fn text(history: &SignalHistory) -> String {
-    let Some(signal) = Signal::ending(&history.signal).filter(|_| !history.rows.is_empty()) else {
+    let Some(signal) = Signal::from_point_name(&history.signal).filter(|_| !history.rows.is_empty()) else {
         return "Nothing is stored of it in that period. `unstrand read` shows what the sources supply."
             .into();
     };

@@ -48,7 +48,7 @@ impl<'de> Deserialize<'de> for Secret {
 
 impl Secret {
     /// For the command line: the file that a flag names, or else the environment variable if it is set.
-    pub fn of_flag(file: Option<PathBuf>, variable: &str) -> Option<Self> {
+    pub fn from_flag_or_env(file: Option<PathBuf>, variable: &str) -> Option<Self> {
         file.map(Self::File).or_else(|| std::env::var_os(variable).map(|_| Self::Env(variable.into())))
     }
 

@@ -113,7 +113,7 @@ impl NodeAgent {
             () = enforce => {}
             () = self.run_mqtt(&reports, arrivals) => {}
         }
-        cap_loop.agent.give_up();
+        cap_loop.agent.expire_lease();
         cap_loop.round().await;
         Ok(())
     }

@@ -155,7 +155,7 @@ impl Config {
         {
             sender.refuse(Signal::PowerCap.of(gpu), why);
         }
-        sender.hear(node, report.status);
+        sender.send_agent_status(node, report.status);
     }
 }
 

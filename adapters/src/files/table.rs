@@ -23,8 +23,10 @@ impl Row {
     #[inline]
     pub fn cell(&self, column: usize) -> &str {
         let cell = self.0.get(column).unwrap_or_default();
-        let is_bare = |byte: &u8| byte.is_ascii_alphanumeric();
-        if cell.as_bytes().first().is_some_and(is_bare) && cell.as_bytes().last().is_some_and(is_bare) {
+        let has_nothing_listed = |byte: &u8| byte.is_ascii_alphanumeric();
+        if cell.as_bytes().first().is_some_and(has_nothing_listed)
+            && cell.as_bytes().last().is_some_and(has_nothing_listed)
+        {
             return cell;
         }
         // The CSV reader keeps quotes that follow a space, and spreadsheets prefix text with `'`.

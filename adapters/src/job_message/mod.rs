@@ -28,7 +28,7 @@ const OWN_STATES: [(&str, JobState); 3] =
 
 #[derive(Debug, Default)]
 pub struct JobMessage {
-    pub news: Inputs,
+    pub job_inputs: Inputs,
     /// Nodes and GPUs that the site file does not list.
     pub unknown: BTreeSet<String>,
     names: usize,
@@ -98,7 +98,7 @@ impl JobMessage {
             job => Envelope { jobs: vec![job], complete: false },
         };
         let (mut message, count) = (Self::default(), envelope.jobs.len());
-        message.news.has_every_job = envelope.complete;
+        message.job_inputs.has_every_job = envelope.complete;
         for (index, entry) in envelope.jobs.into_iter().enumerate() {
             // A job's reports are identified by their times, so reports that arrive together get distinct
             // times.
@@ -118,12 +118,12 @@ impl JobMessage {
             return Err("give its `state` (waiting, running or ended), or its `phases`".into());
         }
         if let Some(phases) = entry.phases {
-            self.news.progress.push(entry.progress(phases, now)?);
+            self.job_inputs.progress.push(entry.progress(phases, now)?);
         }
         if let Some(state) = &entry.state {
             let mut job = entry.job(state)?;
             self.locate(&mut job, entry, site)?;
-            self.news.jobs.push(job);
+            self.job_inputs.jobs.push(job);
         }
         Ok(())
     }

@@ -18,24 +18,24 @@ fn parse(json: &str) -> Result<JobMessage, String> {
 #[test]
 fn one_job_a_list_and_an_envelope_read_alike() {
     let job = r#"{ "id": 7, "state": "RUNNING", "tenant": "a", "nodes": ["n[1-2]", "n4"] }"#;
-    let alone = parse(job).unwrap().news;
+    let alone = parse(job).unwrap().job_inputs;
     assert_eq!((&*alone.jobs[0].id, alone.jobs[0].gpus_requested, alone.jobs[0].gpus.len()), ("7", 12, 12));
-    assert_eq!(parse(&format!("[{job}]")).unwrap().news, alone);
-    let whole = parse(&format!(r#"{{ "jobs": [{job}], "complete": true }}"#)).unwrap().news;
+    assert_eq!(parse(&format!("[{job}]")).unwrap().job_inputs, alone);
+    let whole = parse(&format!(r#"{{ "jobs": [{job}], "complete": true }}"#)).unwrap().job_inputs;
     assert!(whole.has_every_job && whole.jobs == alone.jobs);
 }
 
 #[test]
 fn a_job_in_another_hall_holds_nothing_here() {
     let message = parse(r#"{ "id": "x", "state": "running", "gpus": 8, "nodes": "m[1-2]" }"#).unwrap();
-    assert_eq!((message.news.jobs[0].state, message.unknown.len()), (JobState::Ended, 2));
+    assert_eq!((message.job_inputs.jobs[0].state, message.unknown.len()), (JobState::Ended, 2));
 }
 
 #[test]
 fn reports_that_arrive_together_keep_their_order() {
     let report = r#"{ "id": "x", "phases": { "compute": 50, "sync": 10 } }"#;
-    let news = parse(&format!("[{report}, {report}]")).unwrap().news;
-    assert!(news.jobs.is_empty() && news.progress[0].time < news.progress[1].time);
+    let job_inputs = parse(&format!("[{report}, {report}]")).unwrap().job_inputs;
+    assert!(job_inputs.jobs.is_empty() && job_inputs.progress[0].time < job_inputs.progress[1].time);
 }
 
 #[test]

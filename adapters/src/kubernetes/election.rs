@@ -30,7 +30,7 @@ pub struct LeaseRole {
     /// The state shared through the Lease. `None` until the Lease has been seen to carry any.
     pub shared: Option<Arc<DispatcherState>>,
     /// Why the API server cannot be used.
-    pub trouble: Option<String>,
+    pub error: Option<String>,
 }
 
 enum Request {
@@ -157,9 +157,8 @@ impl Candidate {
         self.step_down_if_fenced();
         let outcome = self.contend().await;
         self.step_down_if_fenced();
-        self.role.send_if_modified(|role| {
-            std::mem::replace(&mut role.trouble, outcome.clone().err()) != role.trouble
-        });
+        self.role
+            .send_if_modified(|role| std::mem::replace(&mut role.error, outcome.clone().err()) != role.error);
         outcome
     }
 

@@ -53,7 +53,7 @@ fn encode(config: &Config, command: Command) -> Option<(String, String)> {
 /// MQTT cannot reject a message, so the reason is logged. Consecutive identical reasons are logged once.
 fn take_jobs(payload: &[u8], site: &Site, sender: &SampleSender, last_refusal: &mut Option<String>) {
     match JobMessage::parse(payload, site, sender.clock.now()) {
-        Ok(message) => _ = sender.inbox.add_jobs(message.news),
+        Ok(message) => _ = sender.inbox.add_jobs(message.job_inputs),
         Err(why) if last_refusal.as_ref() == Some(&why) => {}
         Err(why) => tracing::warn!(
             source = sender.source,

@@ -132,7 +132,7 @@ impl Slurm {
     }
 
     /// Returns the reason why node weights must not be changed, if there is one.
-    pub async fn objection(&self) -> Result<Option<String>, String> {
+    pub async fn reason_not_to_write(&self) -> Result<Option<String>, String> {
         if self.overrides_topology {
             return Ok(None);
         }

@@ -17,7 +17,7 @@ use unstrand_model::site::{Site, SiteFile};
 use unstrand_model::time::{Span, Time};
 use unstrand_model::yaml::Document;
 
-use crate::clock::{Clock, ClockHand};
+use crate::clock::{Clock, ClockSetter};
 use crate::command_router::CommandRouter;
 use crate::inbox::{Inbox, SourceStatus};
 use crate::latest_queue::Fence;
@@ -60,7 +60,7 @@ pub struct Harness {
     site: Arc<Site>,
     latest: HashMap<SignalId, Sample>,
     clock: Clock,
-    hand: ClockHand,
+    hand: ClockSetter,
     _tasks: JoinSet<()>,
 }
 

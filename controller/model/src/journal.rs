@@ -238,13 +238,13 @@ impl DispatcherState {
     /// to share, they can be read back, and agents refuse orders from an older epoch.
     pub fn shared_part(batch: &Batch) -> Batch {
         let setpoints =
-            batch.points.iter().filter(|(name, _)| Signal::ending(name) != Some(Signal::PowerCap));
+            batch.points.iter().filter(|(name, _)| Signal::from_point_name(name) != Some(Signal::PowerCap));
         Batch { points: setpoints.cloned().collect(), orders: batch.orders.clone(), ..Batch::default() }
     }
 
     /// The effective state: `shared` if there is one, or else `self`. If `self` has the later epoch, its
     /// controller has run alone since, so its restrictions are kept too.
-    pub fn under(&self, shared: Option<&Self>) -> Self {
+    pub fn merged_with_shared(&self, shared: Option<&Self>) -> Self {
         let mut effective = shared.unwrap_or(self).clone();
         if self.orders.epoch > effective.orders.epoch {
             effective.orders.keep_restrictions_of(self.orders.clone());
@@ -285,6 +285,6 @@ impl Orders {
 
 impl MarkedFinding {
     pub fn applies(&self, finding: &Finding, now: Time) -> bool {
-        self.mark.stands(now) && (self.is_silenced || self.since == finding.since)
+        self.mark.is_active(now) && (self.is_silenced || self.since == finding.since)
     }
 }

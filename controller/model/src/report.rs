@@ -88,7 +88,7 @@ pub struct Mark {
 }
 
 impl Mark {
-    pub fn stands(&self, now: Time) -> bool {
+    pub fn is_active(&self, now: Time) -> bool {
         self.until.is_none_or(|until| now < until)
     }
 }
@@ -125,7 +125,7 @@ impl Evidence {
     /// The signal whose unit is used to show the value. A standard deviation of temperatures is a difference,
     /// so it is shown like a thermal margin.
     pub fn shown_as(&self) -> Option<Signal> {
-        let signal = Signal::ending(&self.signal)?;
+        let signal = Signal::from_point_name(&self.signal)?;
         let is_difference = signal.dimension() == crate::units::Dimension::Temperature
             && self.statistic.starts_with("stddev");
         Some(if is_difference { Signal::ThermalMargin } else { signal })

@@ -77,7 +77,7 @@ fn slot(site: &Site, id: SignalId) -> Option<usize> {
 
 /// The readings at one time, to within a quarter of the checked meter's interval.
 #[derive(Clone, Copy)]
-struct Moment<'a> {
+struct CrashPoint<'a> {
     filter: &'a SampleFilter,
     site: &'a Site,
     time: Time,
@@ -162,13 +162,13 @@ impl SampleFilter {
     }
 
     /// A signal's two latest values, each with its moment.
-    fn moments<'a>(&'a self, site: &'a Site, id: SignalId) -> Option<[(f64, Moment<'a>); 2]> {
+    fn moments<'a>(&'a self, site: &'a Site, id: SignalId) -> Option<[(f64, CrashPoint<'a>); 2]> {
         let track = self.tracks[slot(site, id)?];
         let (previous, latest) = track.previous.zip(track.latest)?;
         let within = Span((latest.time - previous.time).0 / 4);
         Some(
             [previous, latest]
-                .map(|each| (each.value, Moment { filter: self, site, time: each.time, within })),
+                .map(|each| (each.value, CrashPoint { filter: self, site, time: each.time, within })),
         )
     }
 
@@ -199,7 +199,8 @@ impl SampleFilter {
     fn is_confirmed(&self, site: &Site, suspect: &Suspect, next: Sample) -> bool {
         let (Ok(value), Ok(after)) = (suspect.sample.value, next.value) else { return false };
         let shows_jump = |now: f64, before: f64| (now - before) / (value - suspect.before) >= 0.5;
-        let moment = Moment { filter: self, site, time: next.time, within: next.time - suspect.sample.time };
+        let moment =
+            CrashPoint { filter: self, site, time: next.time, within: next.time - suspect.sample.time };
         let mut references = moment.references(next.signal).into_iter().zip(suspect.references);
         shows_jump(after, suspect.before)
             || references
@@ -207,7 +208,7 @@ impl SampleFilter {
     }
 }
 
-impl Moment<'_> {
+impl CrashPoint<'_> {
     fn read(&self, id: SignalId) -> Option<f64> {
         let RecentReadings { latest, previous } = self.filter.tracks[slot(self.site, id)?];
         // A slower meter may give means, in which a short peak hardly shows.
@@ -247,8 +248,11 @@ impl Moment<'_> {
             Some(watts) => (if site[rack].feeds.len() == 1 { watts } else { 0.0 }, watts),
             None => (0.0, f64::INFINITY),
         };
-        let unlisted =
-            if feed.is_bare() { f64::INFINITY } else { feed.other_load.map_or(0.0, |most| most.0) };
+        let unlisted = if feed.has_nothing_listed() {
+            f64::INFINITY
+        } else {
+            feed.other_load.map_or(0.0, |most| most.0)
+        };
         children
             .chain(feed.own_racks.iter().map(rack))
             .fold((0.0, unlisted), |sum, part| (sum.0 + part.0, sum.1 + part.1))

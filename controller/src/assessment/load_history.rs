@@ -3,7 +3,7 @@
 use unstrand_model::entity::{Entity, FeedId, RackId};
 use unstrand_model::signal::Signal;
 use unstrand_model::site::Site;
-use unstrand_model::site::power::{Corrections, Limited, PerPhase, Weights};
+use unstrand_model::site::power::{Corrections, LimitKind, PerPhase, Weights};
 use unstrand_model::time::Time;
 use unstrand_model::units::Watts;
 
@@ -27,18 +27,18 @@ impl Peak {
 /// The kind of new rack that `unstrand plan` will ask about, which decides what is recorded of the existing
 /// racks.
 #[derive(Clone, Debug)]
-pub struct RackQuestion {
+pub struct NewRackSpec {
     /// The existing racks whose mean draw is used as the draw of a new rack.
     pub models: Vec<RackId>,
     /// The share of a rack's heat that goes to its `cooling_loop`, if the rack also has an `air_loop`.
     pub to_liquid: f64,
 }
 
-impl RackQuestion {
+impl NewRackSpec {
     pub const DEFAULT_TO_LIQUID: f64 = 0.75;
 
     /// Asks about adding more racks like the site's most common one.
-    pub fn usual(site: &Site) -> Self {
+    pub fn most_common(site: &Site) -> Self {
         let models = site.most_common_rack().map_or(Vec::new(), |rack| site.racks_built_like(rack));
         Self { models, to_liquid: Self::DEFAULT_TO_LIQUID }
     }
@@ -76,7 +76,7 @@ impl LoadHistory {
 
 /// How far one moment's load of a constraint can be relied on.
 enum Reliability {
-    Known(f64),
+    CachedResult(f64),
     /// The load counts unless a feed turns out to have been failing, in which case its load showed on two
     /// meters at once.
     Provisional(f64),
@@ -86,7 +86,7 @@ enum Reliability {
 }
 
 pub(super) struct LoadRecorder {
-    question: RackQuestion,
+    question: NewRackSpec,
     columns: Vec<usize>,
     series: LoadSeries,
     /// By column.
@@ -106,7 +106,7 @@ pub(super) struct LoadRecorder {
 }
 
 impl LoadRecorder {
-    pub fn new(site: &Site, question: RackQuestion) -> Self {
+    pub fn new(site: &Site, question: NewRackSpec) -> Self {
         let limits = site.power.declared_limits(site);
         let columns: Vec<_> = (0..limits.len())
             .filter(|&index| site.power.can_bind(index) && limits[index].is_finite())
@@ -148,8 +148,8 @@ impl LoadRecorder {
             |feed: FeedId| state.hold_on(feed).is_some() && !state.is_dead(feed) && !is_confirmed(feed);
         let reliability = |index: usize| {
             let load = state.trusted_load(index);
-            let Limited::Feed(feed) = site.power.constraints[index].of else {
-                return load.map_or(Reliability::AtLeast(0.0), Reliability::Known);
+            let LimitKind::Feed(feed) = site.power.constraints[index].of else {
+                return load.map_or(Reliability::AtLeast(0.0), Reliability::CachedResult);
             };
             let present = || {
                 state
@@ -165,7 +165,7 @@ impl LoadRecorder {
                 Some(watts) if state.is_taking_over(feed) && !state.is_affected_by_outage(feed) => {
                     Reliability::Provisional(watts)
                 }
-                Some(watts) => Reliability::Known(watts),
+                Some(watts) => Reliability::CachedResult(watts),
                 None => Reliability::AtLeast(present().max(rebuilt[index])),
             }
         };
@@ -180,7 +180,7 @@ impl LoadRecorder {
                 *provisional = None;
             }
             match reliability(index) {
-                Reliability::Known(watts) => {
+                Reliability::CachedResult(watts) => {
                     let highest =
                         provisional.take().filter(|each| each.watts > watts).unwrap_or(Peak { watts, time });
                     Peak::raise(peak, highest);

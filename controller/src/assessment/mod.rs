@@ -32,7 +32,7 @@ use self::bad_samples::SampleFilter;
 use self::calls::Calls;
 use self::findings::PeriodFindings;
 use self::load_history::LoadRecorder;
-pub use self::load_history::{LoadHistory, RackQuestion};
+pub use self::load_history::{LoadHistory, NewRackSpec};
 use self::mismatches::MismatchLog;
 use self::period::Period;
 pub use self::period::{FeedUse, Peaks};
@@ -114,7 +114,7 @@ impl Assessor {
             calls: BTreeMap::new(),
             mismatches: MismatchLog::default(),
             sample_filter: SampleFilter::new(&site),
-            loads: LoadRecorder::new(&site, RackQuestion::usual(&site)),
+            loads: LoadRecorder::new(&site, NewRackSpec::most_common(&site)),
             set_aside: SetAsideLog::default(),
             excluded: Vec::new(),
             keeps_indices: true,
@@ -124,7 +124,7 @@ impl Assessor {
     }
 
     /// Sets the kind of new rack to record loads for. Call this before the first readings.
-    pub fn ask_about_racks(&mut self, question: RackQuestion) {
+    pub fn set_new_rack_spec(&mut self, question: NewRackSpec) {
         self.loads = LoadRecorder::new(self.engine.state().site(), question);
     }
 

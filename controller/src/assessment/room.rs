@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use unstrand_model::site::Site;
-use unstrand_model::site::power::{Limited, Room};
+use unstrand_model::site::power::{LimitKind, Room};
 use unstrand_model::time::Time;
 
 use super::load_history::LoadHistory;
@@ -76,7 +76,7 @@ impl<'a> PeriodRoom<'a> {
     pub fn at(&self, loads: &[Option<f64>], margin: f64) -> Room<'a> {
         let limits = self.site.power.declared_limits(self.site).into_iter().zip(&self.site.power.constraints);
         let slack = limits.zip(loads).map(|((limit, constraint), load)| match constraint.of {
-            Limited::Feed(feed) if self.history.closed.binary_search(&feed).is_ok() => Some(0.0),
+            LimitKind::Feed(feed) if self.history.closed.binary_search(&feed).is_ok() => Some(0.0),
             _ => Some(limit * (1.0 - margin) - (*load)?),
         });
         Room::new(self.site, &self.history.weights, slack.collect())

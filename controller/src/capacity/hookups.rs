@@ -53,7 +53,7 @@ impl Hookups {
         let has_unlisted_load = &weights.corrections().has_unlisted_load;
         let beside_unlisted = site.feed_ids().filter(|&feed| match kind.like {
             _ if site[feed].is_catcher || site[feed].is_mechanical => false,
-            Some(_) => site[feed].is_bare(),
+            Some(_) => site[feed].has_nothing_listed(),
             // Where racks are listed on the feed itself, their cooling is known, and must be counted.
             None => {
                 site[feed].own_racks.is_empty()

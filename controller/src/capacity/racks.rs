@@ -10,7 +10,7 @@ use unstrand_model::units::Watts;
 
 use super::hookups::Hookups;
 use super::what_if::{self, WhatIf};
-use crate::assessment::{Assessment, Binding, LoadHistory, RackQuestion};
+use crate::assessment::{Assessment, Binding, LoadHistory, NewRackSpec};
 
 /// Trying an upgrade takes one integer programme. The largest limits are tried, since they free the most.
 const MAX_UPGRADES_TRIED: usize = 12;
@@ -97,13 +97,13 @@ impl RackKind {
     }
 
     /// A rack like the site's most common one, if that rack's draw is declared.
-    pub fn usual(site: &Site) -> Option<Self> {
-        Self::like(site, &site[site.most_common_rack()?].id, RackQuestion::DEFAULT_TO_LIQUID).ok()
+    pub fn most_common(site: &Site) -> Option<Self> {
+        Self::like(site, &site[site.most_common_rack()?].id, NewRackSpec::DEFAULT_TO_LIQUID).ok()
     }
 
     /// What an assessment must keep to plan for such racks.
-    pub fn question(&self, site: &Site) -> RackQuestion {
-        RackQuestion {
+    pub fn question(&self, site: &Site) -> NewRackSpec {
+        NewRackSpec {
             models: self.like.map_or(Vec::new(), |rack| site.racks_built_like(rack)),
             to_liquid: self.to_liquid,
         }

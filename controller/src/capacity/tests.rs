@@ -14,7 +14,7 @@ fn plan_after(yaml: &str, rows: &[&[(&str, f64)]], add: u64) -> RackPlan {
     let site = site(yaml);
     let kind = RackKind::like(&site, "r", 0.75).unwrap();
     let mut assessor = Assessor::new(site.clone(), &[], []);
-    assessor.ask_about_racks(kind.question(&site));
+    assessor.set_new_rack_spec(kind.question(&site));
     for (now, row) in (0..).map(|tick| START + TICK * tick).zip(rows) {
         assessor.observe(&inputs(&site, now, row), now);
     }

@@ -57,7 +57,7 @@ impl Actuator {
             Self::GpuCap(_) | Self::SupplyTemp(_) | Self::Flow(_) => {
                 site.range(self.kind(), self.signal().entity)
             }
-            Self::PumpPressure(id) => site[id].dp.plain(),
+            Self::PumpPressure(id) => site[id].dp.to_f64(),
         }
     }
 

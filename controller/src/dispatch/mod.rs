@@ -53,8 +53,8 @@ use self::orders::OrderContext;
 pub use self::orders::{Marking, Order, Reply};
 pub use self::overload_trip::OverloadTrip;
 use self::overload_trip::TripTable;
+pub use self::placement::PlacementBands;
 use self::placement::PlacementControl;
-pub use self::placement::Steering;
 use self::points::Points;
 use self::protection::Protection;
 use self::read_back::ReadBack;
@@ -325,7 +325,7 @@ impl Dispatcher {
     }
 
     /// Why the `next` site file cannot replace the running one now, if it cannot.
-    pub fn objection_to_reload(&self, site: &Site, next: &Site) -> Option<String> {
+    pub fn reload_blocker(&self, site: &Site, next: &Site) -> Option<String> {
         let mut held = self.orders.stored().holds.iter().map(|hold| &hold.entity);
         // An agent returns to its safe cap by itself.
         let unconfirmed = self.writes.points.iter().find(|point| {
@@ -379,7 +379,7 @@ impl Dispatcher {
 
     /// Journals the changes that were made to a scheduler's weights, and records the failure if the weights
     /// could not be set.
-    pub fn on_steered(&mut self, entries: Vec<AuditEntry>, failure: Option<String>) {
+    pub fn on_weights_synced(&mut self, entries: Vec<AuditEntry>, failure: Option<String>) {
         entries.into_iter().for_each(|entry| self.writes.journal.add(entry));
         self.placement.failure = failure;
     }
@@ -402,7 +402,7 @@ impl Dispatcher {
         Gains::new(state, &self.writes.points, &self.writes.cooling_overhead)
     }
 
-    pub fn steering(&self, state: &State, plan: &Plan) -> Steering {
+    pub fn steering(&self, state: &State, plan: &Plan) -> PlacementBands {
         self.placement.steering(state, plan, &self.orders)
     }
 

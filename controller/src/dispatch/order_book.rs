@@ -172,7 +172,7 @@ impl OrderBook {
     }
 
     pub fn rejection(&self, target: Target, now: Time) -> Option<&Mark> {
-        self.rejected.get(&rejection_key(target)).filter(|mark| mark.stands(now))
+        self.rejected.get(&rejection_key(target)).filter(|mark| mark.is_active(now))
     }
 
     /// The rejection that applies to a recommendation, if any. A protective recommendation is never rejected.
@@ -190,12 +190,12 @@ impl OrderBook {
 
     /// Whether a rejection that is still in force named this entity itself.
     pub fn was_rejected_by_name(&self, id: &str, now: Time) -> bool {
-        self.stored.rejections.iter().any(|each| each.mark.stands(now) && each.parts.contains(id))
+        self.stored.rejections.iter().any(|each| each.mark.is_active(now) && each.parts.contains(id))
     }
 
     pub fn add_rejection(&mut self, site: &Site, rejection: Rejection) {
         let (now, rejections) = (rejection.mark.time, &mut self.edit().rejections);
-        rejections.retain(|earlier| earlier.mark.stands(now));
+        rejections.retain(|earlier| earlier.mark.is_active(now));
         rejections.push(rejection);
         self.index_rejections(site);
     }

@@ -161,7 +161,7 @@ pub(super) fn mark_findings<'a>(
     cx.orders.edit().findings.retain(|marked| {
         let is_in_use = match open.get(&marked.id) {
             Some(finding) => marked.applies(finding, cx.now),
-            None => marked.is_silenced && marked.mark.stands(cx.now),
+            None => marked.is_silenced && marked.mark.is_active(cx.now),
         };
         is_in_use && !named.contains_key(&marked.id)
     });

@@ -13,7 +13,7 @@ use crate::plan::Plan;
 use crate::state::State;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Steering {
+pub struct PlacementBands {
     /// Each node that may be steered now, with its band. A node in a lower band should get work sooner. While
     /// no policy proposes a placement, all are in the same band.
     pub bands: BTreeMap<NodeId, i32>,
@@ -56,18 +56,18 @@ impl PlacementControl {
         self.approved = since;
     }
 
-    pub fn steering(&self, state: &State, plan: &Plan, orders: &OrderBook) -> Steering {
+    pub fn steering(&self, state: &State, plan: &Plan, orders: &OrderBook) -> PlacementBands {
         let is_ruled_out = orders.is_stopped()
             || orders.rejection((ActionKind::Placement, Entity::Site), state.now()).is_some()
             || state.hold_on(Entity::Site).is_some();
         if !self.is_enabled() || is_ruled_out {
-            return Steering::default();
+            return PlacementBands::default();
         }
         let ranked: BTreeMap<_, _> = plan.ranking.iter().copied().collect();
         let allowed = self.nodes.iter().filter(|&(_, &lifetime)| self.is_allowed(lifetime, state.now()));
         // A node that is closed to work is not in the ranking, and so comes last.
         let bands = allowed.map(|(&node, _)| (node, ranked.get(&node).copied().unwrap_or(i32::MAX)));
-        Steering { bands: bands.collect() }
+        PlacementBands { bands: bands.collect() }
     }
 
     /// The status of a placement, or `None` for a recommendation that reaches no scheduler.

@@ -162,7 +162,7 @@ impl Point {
     pub fn device_value(&self, site: &Site, from: Option<f64>, to: f64, side: f64) -> Option<f64> {
         let (value, side) = match self.actuator {
             Actuator::GpuCap(_) | Actuator::SupplyTemp(_) | Actuator::Flow(_) => (to, side),
-            Actuator::PumpPressure(id) if Some(to) == site[id].flow.plain().safe => {
+            Actuator::PumpPressure(id) if Some(to) == site[id].flow.to_f64().safe => {
                 (self.range.safe?, f64::MAX)
             }
             Actuator::PumpPressure(_) => {

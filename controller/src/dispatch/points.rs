@@ -57,7 +57,7 @@ impl Points {
                 now,
             ))
         };
-        let mut list: Vec<_> = wiring.consented(site).filter_map(point).collect();
+        let mut list: Vec<_> = wiring.permitted_targets(site).filter_map(point).collect();
         list.sort_by_key(|point| (point.kind(), point.target()));
 
         let (mut indices, mut agents) = (ByTarget::default(), Vec::<AgentPoints>::new());

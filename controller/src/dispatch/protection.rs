@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use unstrand_model::entity::{FeedId, RackId};
 use unstrand_model::journal::Actor;
 use unstrand_model::site::Site;
-use unstrand_model::site::power::Limited;
+use unstrand_model::site::power::LimitKind;
 use unstrand_model::time::{Span, Time};
 
 use super::order_book::OrderBook;
@@ -65,7 +65,7 @@ impl Protection {
     pub fn update(&mut self, state: &State, tripped: &[FeedId], detects_overloads: bool) {
         let (site, mut dangers) = (state.site(), vec![None; self.overloaded_since.len()]);
         for (index, (constraint, load)) in site.power.constraints.iter().zip(state.loads()).enumerate() {
-            let Limited::Feed(id) = constraint.of else { continue };
+            let LimitKind::Feed(id) = constraint.of else { continue };
             let (since, limit) = (&mut self.overloaded_since[index], state.feed_limit(id).0);
             let is_over = detects_overloads && (load.now > limit || tripped.contains(&id));
             *since = is_over.then(|| since.unwrap_or(state.now()));

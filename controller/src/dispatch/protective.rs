@@ -84,7 +84,7 @@ fn is_worth_writing(state: &State, point: &Point, to: f64, value: f64) -> bool {
             point.pending.is_some_and(|sent| sent.purpose == Purpose::Protect && sent.value < value)
         }
         Actuator::PumpPressure(id) => {
-            Some(to) != state.site()[id].flow.plain().safe
+            Some(to) != state.site()[id].flow.to_f64().safe
                 && point.record.last_write.is_some_and(|last| state.now() - last < PUMP_SETTLING_TIME)
         }
         Actuator::SupplyTemp(_) | Actuator::Flow(_) => false,

@@ -4,7 +4,7 @@
 use unstrand_model::entity::{Entity, EntityKind, RackId};
 use unstrand_model::report::Finding;
 use unstrand_model::signal::{Signal, SignalId};
-use unstrand_model::site::power::{Claim, Fitted, Room};
+use unstrand_model::site::power::{Fitted, RaisedFinding, Room};
 
 /// A finding's entity and, for a job, the racks that the job runs in.
 pub(crate) type Location = (Entity, Vec<RackId>);
@@ -18,7 +18,7 @@ pub(crate) fn fitted(
 ) -> Vec<Option<Fitted>> {
     let claimed = || findings.iter().zip(locations).filter(|(finding, _)| finding.stranded_watts.is_some());
     let claims: Vec<_> = claimed()
-        .map(|(finding, (entity, racks))| Claim {
+        .map(|(finding, (entity, racks))| RaisedFinding {
             entity: *entity,
             racks,
             watts: finding.counted_watts.unwrap_or(0.0),

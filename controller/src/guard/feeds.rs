@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use unstrand_model::entity::{FeedId, GpuId, RackId};
 use unstrand_model::site::ActionKind::PowerCap;
 use unstrand_model::site::Site;
-use unstrand_model::site::power::Limited;
+use unstrand_model::site::power::LimitKind;
 use unstrand_model::units::Watts;
 
 use crate::plan::{LimitReason, Plan, PlanningInput};
@@ -26,7 +26,7 @@ pub(super) fn hold_limits(input: &PlanningInput, plan: &mut Plan) {
             return;
         }
         for (of, load) in overloaded {
-            let racks = if let Limited::Feed(feed) = of {
+            let racks = if let LimitKind::Feed(feed) = of {
                 site[feed].racks.clone()
             } else {
                 site.rack_ids().collect()
@@ -46,7 +46,7 @@ pub(super) fn hold_limits(input: &PlanningInput, plan: &mut Plan) {
 
 /// Each limit that would be exceeded, as is or with a feed lost, with its worst load. An unknown load is
 /// infinite.
-fn overloaded(input: &PlanningInput, plan: &Plan) -> Vec<(Limited, f64)> {
+fn overloaded(input: &PlanningInput, plan: &Plan) -> Vec<(LimitKind, f64)> {
     let site = input.site();
     let draws: Vec<_> = site.rack_ids().map(|rack| worst_draw(input, plan, rack)).collect();
     let add_rack = |loads: &mut Loads, rack: RackId, sign: f64, is_lost: &dyn Fn(FeedId) -> bool| {
@@ -85,7 +85,7 @@ fn overloaded(input: &PlanningInput, plan: &Plan) -> Vec<(Limited, f64)> {
     // A rack with an unknown load blocks only the caps on its own feeds.
     let unknown = site.rack_ids().filter(|rack| draws[rack.index()].is_none());
     unknown.flat_map(|rack| site.feeds_above(rack)).for_each(|feed| worst[feed.index()] = f64::INFINITY);
-    let loads = site.feed_ids().map(Limited::Feed).zip(worst).chain([(Limited::Contract, on_site)]);
+    let loads = site.feed_ids().map(LimitKind::Feed).zip(worst).chain([(LimitKind::Contract, on_site)]);
     loads.filter(|&(of, load)| input.ceiling(of).is_some_and(|ceiling| load > ceiling.0 + ROUNDING)).collect()
 }
 

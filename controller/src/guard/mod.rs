@@ -131,7 +131,7 @@ fn hold_dew_point(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
     let Some(to) = step.to.filter(|_| cooling.can_condense()) else {
         return;
     };
-    let range = cooling.supply_temp.plain();
+    let range = cooling.supply_temp.to_f64();
     let (floor, reason) = match (input.dew_floor(), step.from, range.safe) {
         (Some(floor), ..) => (
             Some(((floor.0 * 10.0 - 1e-6).ceil() / 10.0).min(range.max.unwrap_or(f64::MAX))),

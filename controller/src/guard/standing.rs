@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use unstrand_model::entity::Entity;
 use unstrand_model::site::ActionKind::{self, Flow, PowerCap, SupplyTemp};
-use unstrand_model::site::power::Limited;
+use unstrand_model::site::power::LimitKind;
 
 use crate::plan::{Move, Plan, PlanningInput};
 use crate::policy::{Origin, Proposal};
@@ -54,7 +54,7 @@ pub(crate) fn add_standing_values(input: &PlanningInput, plan: &mut Plan) {
         |target: Entity| super::safe_hold_reason(input, target).map(|_| "it must be at its safe value");
     let written = |kind, target| input.will_write(kind, target).then_some("it must stay within its limits");
 
-    let is_limited = input.ceiling(Limited::Grid).is_some();
+    let is_limited = input.ceiling(LimitKind::Grid).is_some();
     let mut rack_reasons = vec![is_limited.then_some("the site has a power limit"); site.racks.len()];
     for feed in site.feed_ids().filter(|&feed| input.was_lately_overloaded(feed)) {
         site[feed].racks.iter().for_each(|rack| {

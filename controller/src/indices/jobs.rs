@@ -107,13 +107,13 @@ pub(super) struct JobAccounts {
     recent: VecDeque<usize>,
     /// The job that lost the most GPU-seconds.
     featured: Option<(f64, Steps)>,
-    is_fed: bool,
+    has_source: bool,
 }
 
 impl JobAccounts {
     pub fn observe(&mut self, state: &State, inputs: &Inputs) {
         let site = state.site();
-        self.is_fed |= state.jobs().is_fed();
+        self.has_source |= state.jobs().has_source();
         inputs.jobs.iter().for_each(|job| self.update_account(site, job));
         for report in &inputs.progress {
             let account = self.accounts.entry(report.job.clone()).or_default();
@@ -169,7 +169,7 @@ impl JobAccounts {
         }
         self.recent.extend(self.running.difference(&before));
         self.recent.drain(..self.recent.len().saturating_sub(RECENT_JOBS));
-        if !state.jobs().is_fed() {
+        if !state.jobs().has_source() {
             return;
         }
 
@@ -243,12 +243,12 @@ impl JobAccounts {
     }
 
     pub fn allocated(&self) -> Option<Usage> {
-        self.is_fed.then(|| self.accounts.values().map(|account| account.usage).sum())
+        self.has_source.then(|| self.accounts.values().map(|account| account.usage).sum())
     }
 
     pub fn totals(&self) -> Option<JobTotals> {
         let waits: Vec<_> = self.accounts.values().filter_map(|account| account.waited).collect();
-        self.is_fed.then(|| JobTotals {
+        self.has_source.then(|| JobTotals {
             count: self.accounts.len(),
             requested_gpus: self.accounts.values().fold(0.0, |sum, account| sum + account.request),
             gpu_hours: self.gpu_time.allocated / 3600.0,

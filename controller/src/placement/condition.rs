@@ -20,7 +20,7 @@ const AMPLE_HEADROOM: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Condition {
-    pub closure: Option<Closure>,
+    pub closure: Option<ClosedReason>,
     /// The lowest score that policies give the node or its rack.
     pub score: f64,
     /// What one of its GPUs adds to its feeds when it goes from idle to its cap.
@@ -29,7 +29,7 @@ pub struct Condition {
 
 /// Why a node may take no work at all.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Closure {
+pub enum ClosedReason {
     Alarm(Entity),
     Hold(Entity),
     /// The scheduler has drained the node.
@@ -44,14 +44,17 @@ pub(crate) struct Headroom {
 }
 
 /// Why the node may take no work, or `None` if it may take work.
-fn closure(state: &State, node: NodeId) -> Option<Closure> {
+fn closure(state: &State, node: NodeId) -> Option<ClosedReason> {
     let rack = state.site()[node].rack;
     let sources = [Some(rack.into()), state.site()[rack].gpu_loop().map(Entity::from)];
     let alarm = sources.into_iter().flatten().find(|&source| state.has_alarm(source));
     // A hold on a feed or a loop limits its nodes, but does not close them to work.
     let hold = state.hold_on(node).filter(|held| matches!(held, Entity::Rack(_) | Entity::Node(_)));
     let is_drained = state.value(Signal::Drained.of(node)).is_some_and(|flag| flag != 0.0);
-    alarm.map(Closure::Alarm).or(hold.map(Closure::Hold)).or(is_drained.then_some(Closure::Drained))
+    alarm
+        .map(ClosedReason::Alarm)
+        .or(hold.map(ClosedReason::Hold))
+        .or(is_drained.then_some(ClosedReason::Drained))
 }
 
 impl Condition {

@@ -19,10 +19,10 @@ mod tests;
 
 use unstrand_model::entity::NodeId;
 
-pub use self::condition::{Closure, Condition};
+pub use self::condition::{ClosedReason, Condition};
 use self::demand::RecentRequests;
 use self::fragments::Fragments;
-pub use self::group::{Group, Spread};
+pub use self::group::{Group, HistoryBucket};
 pub use self::offer::{Costs, Offer, Refusal};
 use self::request::Shape;
 pub use self::request::{Candidate, Request, Share, WHOLE, share_of};

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use unstrand_model::entity::{GpuId, NodeId};
 
-use super::condition::{Closure, heat_loss, power_loss};
+use super::condition::{ClosedReason, heat_loss, power_loss};
 use super::fragments::{Fragments, PerGpu, Room};
 use super::request::{Candidate, Request, Shape, Share, WHOLE};
 use super::{HallView, cost_key};
@@ -41,7 +41,7 @@ pub struct Costs {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {
-    Closed(Closure),
+    Closed(ClosedReason),
     OtherPartition,
     /// Counts of GPUs. The `unknown` ones may or may not be free.
     TooFewGpus {

@@ -2,7 +2,7 @@
 
 use unstrand_model::units::Dimension;
 
-use super::{Closure, HallView, Offer, Refusal};
+use super::{ClosedReason, HallView, Offer, Refusal};
 use crate::plan::NEUTRAL_SCORE;
 
 /// The smallest change in fragmentation, in GPUs, that is listed as a reason.
@@ -66,11 +66,13 @@ impl Offer {
 impl Refusal {
     pub fn reason(self, hall: &HallView) -> String {
         match self {
-            Self::Closed(Closure::Alarm(source)) => format!("{} has an alarm", hall.site.name_of(source)),
-            Self::Closed(Closure::Hold(held)) => {
+            Self::Closed(ClosedReason::Alarm(source)) => {
+                format!("{} has an alarm", hall.site.name_of(source))
+            }
+            Self::Closed(ClosedReason::Hold(held)) => {
                 format!("{} is on hold for maintenance", hall.site.name_of(held))
             }
-            Self::Closed(Closure::Drained) => "its scheduler has it drained, cordoned or down".into(),
+            Self::Closed(ClosedReason::Drained) => "its scheduler has it drained, cordoned or down".into(),
             Self::OtherPartition => "it is in another partition".into(),
             Self::TooFewGpus { needed, free, unknown: 0 } => {
                 format!("{free} of its GPUs have room, and the job needs {needed}")

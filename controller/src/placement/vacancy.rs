@@ -33,7 +33,7 @@ pub(super) fn free_shares(state: &State) -> Vec<Option<Share>> {
     }
 
     let knows_every_holder =
-        state.jobs().is_fed() && running().all(|job| job.is_located() || job.gpus_requested == 0);
+        state.jobs().has_source() && running().all(|job| job.is_located() || job.gpus_requested == 0);
     let free = |gpu: GpuId| match activity(state, gpu) {
         _ if left[gpu.index()] < WHOLE => Some(left[gpu.index()]),
         Some(activity) => Some(if activity < IDLE_UTIL { WHOLE } else { 0 }),

@@ -7,7 +7,7 @@ use unstrand_model::signal::Signal;
 use unstrand_model::site::Site;
 use unstrand_model::units::Celsius;
 
-use super::condition::{Closure, Condition, Headroom};
+use super::condition::{ClosedReason, Condition, Headroom};
 use super::demand::ShapeCounts;
 use super::request::{Shape, Share};
 use super::vacancy;
@@ -59,7 +59,7 @@ impl HallView {
         }
     }
 
-    pub fn closure(&self, node: NodeId) -> Option<Closure> {
+    pub fn closure(&self, node: NodeId) -> Option<ClosedReason> {
         self.conditions[node.index()].closure
     }
 

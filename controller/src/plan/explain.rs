@@ -6,7 +6,7 @@ use std::sync::Arc;
 use unstrand_model::entity::Entity;
 use unstrand_model::report::Held;
 use unstrand_model::site::ActionKind;
-use unstrand_model::site::power::Limited;
+use unstrand_model::site::power::LimitKind;
 use unstrand_model::units::Dimension;
 
 use crate::plan::{LimitReason, Move, Plan, PlanningInput};
@@ -102,21 +102,21 @@ impl LimitReason {
             Self::Range => "its range".into(),
             Self::NoRange => "the lack of a min or max in the site file".into(),
             Self::Step => "the step that `act` allows".into(),
-            Self::Power(Limited::Feed(feed)) if matches!(target, Entity::Gpu(gpu) if input.cap_consent(gpu).is_leased) =>
+            Self::Power(LimitKind::Feed(feed)) if matches!(target, Entity::Gpu(gpu) if input.cap_consent(gpu).is_leased) =>
             {
                 format!("what {} has to spare", name(feed.into()))
             }
-            Self::Power(Limited::Feed(feed)) => {
+            Self::Power(LimitKind::Feed(feed)) => {
                 format!("what {} can carry in the worst case", name(feed.into()))
             }
             Self::Power(of) => input.site().limit_name(of).into(),
             Self::NoLease(of) => format!("the lack of a fresh reading of {}", input.site().limit_name(of)),
-            Self::Enough => "what its work can use".into(),
+            Self::DemandMet => "what its work can use".into(),
             Self::LeastEnergy => "the leakage of warmer GPUs, which would cost more than it saves".into(),
             Self::Stuck => "its failure to follow commands".into(),
             Self::Stopped => "`unstrand stop`".into(),
             Self::Maintenance(entity) => format!("the hold on {}", name(entity)),
-            Self::InStep => "the slowest GPU of its synchronous job".into(),
+            Self::SynchronousJob => "the slowest GPU of its synchronous job".into(),
             Self::UnknownLoad(entity) => {
                 format!("the unknown load of {}; `unstrand check` says what to add", name(entity))
             }

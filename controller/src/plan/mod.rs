@@ -10,7 +10,7 @@ use std::rc::Rc;
 use unstrand_model::entity::{Entity, FeedId, LoopId, NodeId};
 use unstrand_model::report::FeedShortfall;
 use unstrand_model::signal::SignalId;
-use unstrand_model::site::power::Limited;
+use unstrand_model::site::power::LimitKind;
 use unstrand_model::site::{ActionKind, Site};
 use unstrand_model::units::Watts;
 
@@ -50,14 +50,14 @@ pub enum LimitReason {
     Range,
     NoRange,
     Step,
-    Power(Limited),
-    NoLease(Limited),
-    Enough,
+    Power(LimitKind),
+    NoLease(LimitKind),
+    DemandMet,
     LeastEnergy,
     Stuck,
     Stopped,
     Maintenance(Entity),
-    InStep,
+    SynchronousJob,
     UnknownLoad(Entity),
     Temperature(Entity),
     NoTemperature(Entity),
@@ -91,7 +91,7 @@ impl Fallbacks {
 /// A limit that would be exceeded even with every managed GPU at its minimum cap.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shortfall {
-    pub of: Limited,
+    pub of: LimitKind,
     pub lost: Option<FeedId>,
     pub watts: Watts,
 }

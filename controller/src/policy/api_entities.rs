@@ -97,7 +97,7 @@ fn register_limits(engine: &mut Engine, context: &Rc<Context>) {
     engine.register_indexer_get(move |range: &mut NamedRange, name: &str| {
         let path = || format!("limits.{}.{name}", range.0);
         let Some(value) = bound(*range, name)? else { return unset(&cx, &path()) };
-        cx.tell(|| format!("{} is {value}", path()));
+        cx.trace_step(|| format!("{} is {value}", path()));
         Ok(value)
     });
     define(
@@ -118,7 +118,7 @@ fn signal_of(entity: Entity, signal: Signal) -> Fallible<SignalRef> {
 fn attribute(context: &Context, entity: Entity, name: &str) -> Fallible<Dynamic> {
     let Some(value) = lookup(context, entity, name)? else { return unset(context, name) };
     if value.is_float() || value.is_int() || value.is_bool() || (value.is_string() && name != "id") {
-        context.tell(|| format!("{}.{name} is {value:?}", context.state.borrow().name_of(entity)));
+        context.trace_step(|| format!("{}.{name} is {value:?}", context.state.borrow().name_of(entity)));
     }
     Ok(value)
 }

@@ -11,7 +11,7 @@ use super::call::{Call, Context, Fallible, Need, Read};
 const MAX_KNOWN: usize = 100;
 
 #[derive(Clone)]
-pub(super) struct Known {
+pub(super) struct CachedResult {
     result: Result<Dynamic, Need>,
     reads: Vec<Read>,
 }
@@ -51,7 +51,7 @@ fn once(
     let key =
         format!("{function}({})", arguments.iter().map(name).collect::<Result<Vec<_>, _>>()?.join(", "));
     let known = context.known.borrow().get(&key).cloned();
-    let Known { result, reads } = match known {
+    let CachedResult { result, reads } = match known {
         Some(known) => known,
         None => {
             let known = work_out(context, at, function, arguments)?;
@@ -70,7 +70,7 @@ fn work_out(
     at: &NativeCallContext,
     function: &str,
     arguments: Vec<Dynamic>,
-) -> Fallible<Known> {
+) -> Fallible<CachedResult> {
     let counted = || context.operations.get().saturating_sub(context.listed.get());
     let (lines_logged, before) = (context.call.borrow().lines_logged, counted());
     let outer = context.call.replace(Call { lines_logged, ..Call::default() });
@@ -98,5 +98,5 @@ fn work_out(
             });
         }
     };
-    Ok(Known { result, reads: inner.reads })
+    Ok(CachedResult { result, reads: inner.reads })
 }

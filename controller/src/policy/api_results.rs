@@ -12,7 +12,7 @@ use unstrand_model::time::Span;
 use unstrand_model::units::Dimension;
 
 use super::api::define;
-use super::call::{Claim, Context, Fallible, Proposed, number};
+use super::call::{Context, Fallible, Proposed, RaisedFinding, number};
 use super::params::read_like_default;
 
 const MAX_FINDINGS_PER_CALL: usize = 100;
@@ -42,7 +42,7 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
             let params = cx.params.borrow();
             let declared = || params.declared.keys().map(String::as_str);
             let value = params.declared.get(name).ok_or_else(|| undeclared_param(name, declared()))?;
-            cx.tell(|| format!("the parameter {name} is {value:?}"));
+            cx.trace_step(|| format!("the parameter {name} is {value:?}"));
             Ok(value.clone())
         },
     );
@@ -53,7 +53,7 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
         "The same for a parameter that is not declared, and so has no unit or meaning.",
         move |name: &str, default: Dynamic| {
             param(&cx, name, default)
-                .inspect(|value| cx.tell(|| format!("the parameter {name} is {value:?}")))
+                .inspect(|value| cx.trace_step(|| format!("the parameter {name} is {value:?}")))
         },
     );
     let cx = context.clone();
@@ -184,7 +184,7 @@ fn finding(
         )
         .into());
     }
-    let mut claim = Claim {
+    let mut claim = RaisedFinding {
         pattern: printable(pattern),
         message: printable(message),
         stranded: None,
@@ -216,7 +216,7 @@ fn finding(
         }
     }
     let verb = if claim.is_too_small() { "finds too little to raise" } else { "raises" };
-    context.tell(|| format!("{verb} {}: {}", claim.pattern, claim.message));
+    context.trace_step(|| format!("{verb} {}: {}", claim.pattern, claim.message));
     let claims = &mut context.call.borrow_mut().claims;
     claims.retain(|earlier| earlier.pattern != claim.pattern);
     if claims.len() == MAX_FINDINGS_PER_CALL {
@@ -254,7 +254,7 @@ fn propose(
         return Err(why.into());
     }
     let state = context.state.borrow();
-    context.tell(|| format!("proposes {} for {}", kind.show(value), state.name_of(target)));
+    context.trace_step(|| format!("proposes {} for {}", kind.show(value), state.name_of(target)));
     let proposals = &mut context.call.borrow_mut().proposals;
     let mut add = |target| proposals.push(Proposed { kind, target, value, gain });
     match (kind, target) {

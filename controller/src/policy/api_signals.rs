@@ -31,7 +31,7 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
         "Whether it has a good value now. It never abstains.",
         move |signal: &mut SignalRef| {
             let quality = cx.state.borrow().reading(signal.0).quality();
-            cx.tell(|| format!("{} is {}", cx.state.borrow().signal_name(signal.0), quality.name()));
+            cx.trace_step(|| format!("{} is {}", cx.state.borrow().signal_name(signal.0), quality.name()));
             quality == Quality::Good
         },
     );
@@ -126,7 +126,7 @@ pub(super) fn over(
 }
 
 fn abstain_for(context: &Context, id: SignalId, quality: Quality) -> Fallible<f64> {
-    context.tell(|| format!("{} is {}", context.state.borrow().signal_name(id), quality.name()));
+    context.trace_step(|| format!("{} is {}", context.state.borrow().signal_name(id), quality.name()));
     let why = match id.signal.made_from() {
         Some(inputs) => format!("it comes from {inputs}"),
         None => format!("it is {}", quality.name()),

@@ -104,12 +104,12 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
 /// One of the ranges under `.limits`, by a name that the entity has.
 pub(super) fn range(site: &Site, entity: Entity, name: &str) -> Range<f64> {
     match (entity, name) {
-        (Entity::CoolingLoop(id), "supply_temp") => site[id].supply_temp.plain(),
-        (Entity::CoolingLoop(id), "return_temp") => site[id].return_temp.plain(),
-        (Entity::CoolingLoop(id), "flow") => site[id].flow.plain(),
-        (Entity::Rack(id), "inlet_temp") => site[id].inlet_temp.plain(),
-        (Entity::Node(id), "gpu_cap") => site[id].gpu_cap.plain(),
-        (Entity::Node(id), "gpu_temp") => site[id].gpu_temp.plain(),
+        (Entity::CoolingLoop(id), "supply_temp") => site[id].supply_temp.to_f64(),
+        (Entity::CoolingLoop(id), "return_temp") => site[id].return_temp.to_f64(),
+        (Entity::CoolingLoop(id), "flow") => site[id].flow.to_f64(),
+        (Entity::Rack(id), "inlet_temp") => site[id].inlet_temp.to_f64(),
+        (Entity::Node(id), "gpu_cap") => site[id].gpu_cap.to_f64(),
+        (Entity::Node(id), "gpu_temp") => site[id].gpu_temp.to_f64(),
         (Entity::Gpu(id), _) => range(site, site[id].node.into(), name),
         _ => Range::default(),
     }

@@ -11,7 +11,7 @@ use unstrand_model::signal::SignalId;
 use unstrand_model::site::ActionKind;
 use unstrand_model::time::Span;
 
-use super::api_once::Known;
+use super::api_once::CachedResult;
 use super::params::Params;
 use super::trace::Trace;
 use crate::state::{State, Statistic, WindowSpec};
@@ -46,7 +46,7 @@ pub(super) struct Context {
     /// Windows that a hook asked for although the lint did not foresee them.
     pub missed_windows: RefCell<BTreeSet<WindowSpec>>,
     /// What `once` has worked out in this tick, by function and arguments.
-    pub known: RefCell<HashMap<String, Known>>,
+    pub known: RefCell<HashMap<String, CachedResult>>,
     pub last_span: RefCell<(Option<Name>, Span)>,
     /// Only while a call is followed step by step.
     pub trace: RefCell<Option<Trace>>,
@@ -55,7 +55,7 @@ pub(super) struct Context {
 #[derive(Default)]
 pub(super) struct Call {
     pub reads: Vec<Read>,
-    pub claims: Vec<Claim>,
+    pub claims: Vec<RaisedFinding>,
     pub proposals: Vec<Proposed>,
     pub need: Option<Need>,
     pub lines_logged: u32,
@@ -77,7 +77,7 @@ impl Read {
 }
 
 /// What `finding()` was given.
-pub(super) struct Claim {
+pub(super) struct RaisedFinding {
     pub pattern: String,
     pub message: String,
     pub stranded: Option<f64>,
@@ -92,7 +92,7 @@ pub(super) struct Claim {
     pub line: Option<usize>,
 }
 
-impl Claim {
+impl RaisedFinding {
     pub fn is_too_small(&self) -> bool {
         self.stranded.zip(self.least).is_some_and(|(stranded, least)| stranded < least)
     }
@@ -123,14 +123,14 @@ impl Context {
     }
 
     /// Says what has just happened, if anyone is following the call.
-    pub fn tell(&self, what: impl FnOnce() -> String) {
+    pub fn trace_step(&self, what: impl FnOnce() -> String) {
         if let Some(trace) = self.trace.borrow_mut().as_mut() {
             trace.note(what());
         }
     }
 
     pub fn note(&self, read: Read) {
-        self.tell(|| read.evidence(&self.state.borrow()).describe());
+        self.trace_step(|| read.evidence(&self.state.borrow()).describe());
         self.add_evidence(read);
     }
 

@@ -3,7 +3,7 @@
 use unstrand_model::problem::{FileError, FileErrors};
 
 use super::sandbox::OPERATIONS_PER_TICK;
-use super::script::{Ending, Script};
+use super::script::{CallOutcome, Script};
 use super::{MAX_WINDOWS, Policies, Policy, PolicyFile, call};
 
 impl Policies {
@@ -33,12 +33,13 @@ impl Policies {
                 .unwrap_or_default();
             let mut compiled = Script::compile(&mut self.engine, file, params);
             if policy.is_running() && !policy.has_failures() {
-                compiled = compiled.and_then(|script| rehearse(script, &self.engine, &self.context));
+                compiled =
+                    compiled.and_then(|script| try_on_present_state(script, &self.engine, &self.context));
             }
             policy.load_errors = compiled.as_ref().err().map(|errors| errors.0.clone()).unwrap_or_default();
             if let Ok(script) = compiled {
                 policy.verdicts.forget(|entity| !script.covers(entity));
-                policy.verdicts.forgive_runaways();
+                policy.verdicts.clear_runaways();
                 (policy.script, policy.under_way) = (Some(script), None);
                 policy.last_run = None;
             }
@@ -60,7 +61,7 @@ impl Policies {
 }
 
 /// Tries an edited script on the present state, to no effect, since many mistakes show only when run.
-fn rehearse(
+fn try_on_present_state(
     mut script: Script,
     engine: &rhai::Engine,
     context: &call::Context,
@@ -68,10 +69,9 @@ fn rehearse(
     let mut run = script.begin(&context.state.borrow(), |_| true);
     script.work(&mut run, engine, context, OPERATIONS_PER_TICK);
     script.windows.extend(context.missed_windows.take().into_iter().take(MAX_WINDOWS));
-    let failure = run
-        .endings
-        .into_iter()
-        .find_map(|(_, ending)| if let Ending::Failed { error, .. } = ending { Some(error) } else { None });
+    let failure = run.outcomes.into_iter().find_map(|(_, ending)| {
+        if let CallOutcome::Failed { error, .. } = ending { Some(error) } else { None }
+    });
     failure.map_or(Ok(script), |error| Err(error.into()))
 }
 

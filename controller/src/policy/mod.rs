@@ -46,7 +46,7 @@ pub use self::proposals::{Origin, Proposal};
 pub use self::reference::{definitions, reference};
 pub use self::results::StoredProposal;
 use self::sandbox::OPERATIONS_PER_TICK;
-use self::script::{Ending, Run, Script};
+use self::script::{CallOutcome, Run, Script};
 pub(crate) use self::site_params::param_names;
 pub use self::site_params::{DeclaredParam, declared_params, param_problems};
 pub use self::source::{PolicyFile, SHADOW, is_shadow};
@@ -203,7 +203,7 @@ impl Policies {
                 || (policy.under_way.is_none()
                     && policy.next_run(interval, state.site().tick) <= state.now());
             if let Some(script) = policy.script.as_ref().filter(|_| is_due) {
-                policy.under_way = Some(script.begin(&state, |entity| policy.verdicts.takes_turn(entity)));
+                policy.under_way = Some(script.begin(&state, |entity| policy.verdicts.is_due(entity)));
                 policy.last_run = Some(state.now());
             }
         }
@@ -226,8 +226,8 @@ impl Policies {
                         script.windows.len() < MAX_WINDOWS && script.windows.insert(window);
                 }
                 if let Some(mut run) = policy.under_way.take_if(|run| run.is_done()) {
-                    set_aside_holds(&state, &mut run.endings);
-                    policy.verdicts.record((name, &script.version), &state, run.endings);
+                    set_aside_holds(&state, &mut run.outcomes);
+                    policy.verdicts.record((name, &script.version), &state, run.outcomes);
                     has_finished = true;
                 }
             }
@@ -259,11 +259,11 @@ impl Policies {
 }
 
 /// What happens during maintenance says nothing of how the site runs.
-fn set_aside_holds(state: &State, endings: &mut [(Entity, Ending)]) {
-    for (entity, ending) in endings {
+fn set_aside_holds(state: &State, outcomes: &mut [(Entity, CallOutcome)]) {
+    for (entity, ending) in outcomes {
         if let Some(held) = state.hold_on(*entity) {
             let why = format!("{} is on hold for maintenance", state.name_of(held));
-            *ending = Ending::Abstained(Need { name: "the hold to end".into(), why });
+            *ending = CallOutcome::Abstained(Need { name: "the hold to end".into(), why });
         }
     }
 }

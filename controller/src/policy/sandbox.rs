@@ -52,7 +52,7 @@ pub(super) fn engine(context: &Rc<Context>) -> Engine {
 }
 
 fn log(context: &Context, text: &str) {
-    context.tell(|| format!("prints {}", printable(text)));
+    context.trace_step(|| format!("prints {}", printable(text)));
     let mut call = context.call.borrow_mut();
     if call.lines_logged < LINES_LOGGED_PER_CALL && context.trace.borrow().is_none() {
         call.lines_logged += 1;

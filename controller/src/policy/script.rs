@@ -14,7 +14,7 @@ use unstrand_model::site::Param;
 use unstrand_model::time::Span;
 use unstrand_model::version::{self, Version};
 
-use super::api_once::Known;
+use super::api_once::CachedResult;
 use super::call::{Call, Context, Need};
 use super::lint::Review;
 use super::params::{Params, SiteValues};
@@ -54,10 +54,10 @@ pub(super) struct Script {
 #[derive(Default)]
 pub(super) struct Run {
     waiting: VecDeque<Entity>,
-    pub endings: Vec<(Entity, Ending)>,
+    pub outcomes: Vec<(Entity, CallOutcome)>,
     operations: u64,
     /// What `once` has worked out. Doing that anew in each tick could take the whole of each.
-    known: HashMap<String, Known>,
+    known: HashMap<String, CachedResult>,
 }
 
 impl Run {
@@ -68,12 +68,12 @@ impl Run {
     pub fn forget(&mut self, is_gone: impl Fn(Entity) -> bool) {
         self.known.clear();
         self.waiting.retain(|&entity| !is_gone(entity));
-        self.endings.retain(|&(entity, _)| !is_gone(entity));
+        self.outcomes.retain(|&(entity, _)| !is_gone(entity));
     }
 }
 
 /// How a call ended. Only a finished one contributes anything.
-pub(super) enum Ending {
+pub(super) enum CallOutcome {
     Finished(Call),
     Abstained(Need),
     Failed { error: FileError, ran_away: bool },
@@ -143,18 +143,18 @@ impl Script {
                 let message = format!(
                     "used its {OPERATIONS_PER_RUN} operations for this run; use roll-ups or `once` instead of loops"
                 );
-                Ending::Failed { error: self.error(Position::NONE, hook, message), ran_away: false }
+                CallOutcome::Failed { error: self.error(Position::NONE, hook, message), ran_away: false }
             };
             let operations = context.operations.take();
             run.operations += operations;
             cost += operations + COST_OF_A_CALL;
-            run.endings.push((entity, ending));
+            run.outcomes.push((entity, ending));
         }
         run.known = context.known.take();
         cost
     }
 
-    fn call(&self, engine: &Engine, context: &Context, hook: &str, entity: Entity) -> Ending {
+    fn call(&self, engine: &Engine, context: &Context, hook: &str, entity: Entity) -> CallOutcome {
         let options = CallFnOptions::new().eval_ast(false);
         let result = engine.call_fn_with_options::<Dynamic>(
             options,
@@ -166,9 +166,9 @@ impl Script {
         context.listed.set(0);
         let mut call = context.call.take();
         if let Some(need) = call.need.take() {
-            return Ending::Abstained(need);
+            return CallOutcome::Abstained(need);
         }
-        let Err(error) = result else { return Ending::Finished(call) };
+        let Err(error) = result else { return CallOutcome::Finished(call) };
         let (at, mut cause) = innermost(*error);
         cause.clear_position();
         let ran_away =
@@ -190,7 +190,7 @@ impl Script {
             }
             other => other.to_string(),
         };
-        Ending::Failed { error: self.error(at, hook, message), ran_away }
+        CallOutcome::Failed { error: self.error(at, hook, message), ran_away }
     }
 
     /// Rhai gives no line when it stops a script at a limit, so those errors get the hook's.

@@ -12,7 +12,7 @@ use unstrand_model::version::{self, Version};
 
 use super::call::{Call, Need, Read};
 use super::proposals::{Origin, Proposal, Proposals};
-use super::script::Ending;
+use super::script::CallOutcome;
 use crate::state::State;
 
 /// After each runaway call, an entity sits out twice as many runs, up to two to this power.
@@ -61,14 +61,14 @@ pub struct Verdicts {
 
 impl Verdicts {
     /// Whether to call the hook for this entity now, or let it sit out a run after running away.
-    pub(super) fn takes_turn(&mut self, entity: Entity) -> bool {
+    pub(super) fn is_due(&mut self, entity: Entity) -> bool {
         let Some(verdict) = self.by_entity.get_mut(&entity) else { return true };
         let resting = verdict.runs_to_sit_out > 0;
         verdict.runs_to_sit_out -= u32::from(resting);
         !resting
     }
 
-    pub(super) fn forgive_runaways(&mut self) {
+    pub(super) fn clear_runaways(&mut self) {
         self.by_entity.values_mut().for_each(|verdict| (verdict.runaways, verdict.runs_to_sit_out) = (0, 0));
     }
 
@@ -76,20 +76,20 @@ impl Verdicts {
         &mut self,
         (policy, version): (&Arc<str>, &Version),
         state: &State,
-        endings: Vec<(Entity, Ending)>,
+        outcomes: Vec<(Entity, CallOutcome)>,
     ) {
         let mut fresh = Proposals::default();
-        for (entity, ending) in endings {
+        for (entity, ending) in outcomes {
             let verdict = self.by_entity.entry(entity).or_default();
             verdict.called = Some(state.now());
             match ending {
-                Ending::Finished(call) => {
+                CallOutcome::Finished(call) => {
                     collect_proposals(&mut fresh, (policy, version), entity, &call, state);
                     verdict.conclude((policy, version), entity, call, state);
                     self.has_judged |= verdict.outcome == Outcome::Judged;
                 }
-                Ending::Abstained(need) => verdict.suspend(Outcome::Abstained(need)),
-                Ending::Failed { error, ran_away } => {
+                CallOutcome::Abstained(need) => verdict.suspend(Outcome::Abstained(need)),
+                CallOutcome::Failed { error, ran_away } => {
                     verdict.suspend(Outcome::Failed(error));
                     if ran_away {
                         verdict.runs_to_sit_out = 1 << verdict.runaways.min(MAX_BACKOFF_EXPONENT);

@@ -8,8 +8,8 @@ use unstrand_model::report::Evidence;
 use unstrand_model::time::{Span, Time};
 use unstrand_model::version::Version;
 
-use super::call::{Call, Claim};
-use super::script::Ending;
+use super::call::{Call, RaisedFinding};
+use super::script::CallOutcome;
 use super::trace::{self, Trace};
 use super::{Policies, Verdict, set_aside_holds};
 use crate::state::State;
@@ -63,27 +63,29 @@ impl Policies {
         let tracer = self.tracer.get_or_init(|| trace::engine(&self.context));
         let mut run = script.begin(&self.context.state.borrow(), |each| each == subject);
         script.work(&mut run, tracer, &self.context, u64::MAX);
-        let mut endings = run.endings;
+        let mut outcomes = run.outcomes;
         let trace = self.context.trace.take().unwrap_or_default();
         self.context.missed_windows.take();
 
         let state = self.context.state.borrow();
-        let breaking_off = endings.first().and_then(|(_, ending)| match ending {
-            Ending::Finished(_) => None,
-            Ending::Abstained(_) => Some("so it abstains here".into()),
-            Ending::Failed { .. } => Some("it fails here".into()),
+        let breaking_off = outcomes.first().and_then(|(_, ending)| match ending {
+            CallOutcome::Finished(_) => None,
+            CallOutcome::Abstained(_) => Some("so it abstains here".into()),
+            CallOutcome::Failed { .. } => Some("it fails here".into()),
         });
-        set_aside_holds(&state, &mut endings);
+        set_aside_holds(&state, &mut outcomes);
         let (verdict, mut reads) = (policy.verdicts.by_entity.get(&subject), Vec::new());
-        let (outcome, mut summary) = match endings.pop().ok_or("the entity is gone")?.1 {
-            Ending::Finished(call) => {
+        let (outcome, mut summary) = match outcomes.pop().ok_or("the entity is gone")?.1 {
+            CallOutcome::Finished(call) => {
                 reads.extend(call.reads.iter().map(|read| read.evidence(&state)));
                 conclusion(&call, verdict, state.now())
             }
-            Ending::Abstained(need) => {
+            CallOutcome::Abstained(need) => {
                 (WhyOutcome::Abstains, format!("It abstains, since it needs {}; {}.", need.name, need.why))
             }
-            Ending::Failed { error, .. } => (WhyOutcome::Fails, format!("It fails: {}.", error.one_line())),
+            CallOutcome::Failed { error, .. } => {
+                (WhyOutcome::Fails, format!("It fails: {}.", error.one_line()))
+            }
         };
         if outcome != WhyOutcome::Fires && verdict.is_some_and(|verdict| !verdict.open.is_empty()) {
             summary += " Its earlier finding stands until a run finishes without it.";
@@ -114,12 +116,12 @@ fn find(state: &State, name: &str, kinds: &[EntityKind]) -> Result<Entity, Strin
 }
 
 fn conclusion(call: &Call, verdict: Option<&Verdict>, now: Time) -> (WhyOutcome, String) {
-    let lasted = |claim: &Claim| {
+    let lasted = |claim: &RaisedFinding| {
         let open = verdict.iter().flat_map(|verdict| &verdict.open).map(|each| (&each.pattern, each.since));
         let pending = verdict.iter().flat_map(|verdict| &verdict.pending).map(|each| (&each.0, each.1));
         open.chain(pending).find(|each| *each.0 == claim.pattern).map_or(Span::ZERO, |each| now - each.1)
     };
-    let sentence = |claim: &Claim| match lasted(claim) {
+    let sentence = |claim: &RaisedFinding| match lasted(claim) {
         lasted if lasted < claim.hold => {
             format!(
                 "It sees {}, which must last for {} and has for {:.0} s.",

@@ -126,7 +126,7 @@ impl File {
                 .and_then(|text| Series::parse(name, &text.0, &site, &jobs))
                 .map_err(|why| place(is_own, "series").key(name).problem(why))?;
             each.signals.retain(|signal| signals.insert(signal.clone()));
-            series.extend(each.is_fed().then_some(each));
+            series.extend(each.has_source().then_some(each));
         }
 
         let end = series.iter().map(Series::end).max().filter(|&end| end > Span::ZERO);

@@ -72,7 +72,7 @@ impl Series {
         Ok(Self { signals, stretches })
     }
 
-    pub fn is_fed(&self) -> bool {
+    pub fn has_source(&self) -> bool {
         !self.signals.is_empty() && !self.stretches.is_empty()
     }
 

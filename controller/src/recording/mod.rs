@@ -101,7 +101,7 @@ impl Recorder {
             return None;
         }
         inputs.samples = std::mem::replace(&mut self.samples, Vec::with_capacity(earlier + earlier / 2));
-        if state.jobs().is_fed()
+        if state.jobs().has_source()
             && self.jobs_listed.is_none_or(|listed| state.now() - listed >= JOB_LIST_INTERVAL)
         {
             self.jobs_listed = Some(state.now());

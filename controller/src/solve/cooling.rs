@@ -29,7 +29,7 @@ pub(super) fn fit_setpoints(input: &PlanningInput, caps: &Plan, plan: &mut Plan)
         serve_children(input, id, plan);
         keep_above_dew_point(input, id, plan);
         let budget = Budget::of(input, id, caps);
-        if let Some(reason) = budget.blind {
+        if let Some(reason) = budget.missing_data {
             plan.hold_loop(id, reason);
         }
         let economy = Economy::of(input, id, plan, &mut arrivals);

@@ -27,16 +27,18 @@ pub(super) struct Budget {
     parts: Vec<Part>,
     flow: Option<LitresPerMinute>,
     /// The first thing that should be judged and cannot be.
-    pub blind: Option<LimitReason>,
+    pub missing_data: Option<LimitReason>,
 }
 
 impl Budget {
     /// A loop's temperatures, with each GPU at the higher of its present cap and the one in `caps`.
     pub fn of(input: &PlanningInput, id: LoopId, caps: &Plan) -> Self {
         let (site, cooling) = (input.site(), &input.site()[id]);
-        let mut budget = Self { parts: Vec::new(), flow: input.measure(Signal::Flow.of(id)), blind: None };
+        let mut budget =
+            Self { parts: Vec::new(), flow: input.measure(Signal::Flow.of(id)), missing_data: None };
         let sensors = [Signal::SupplyTemp, Signal::Flow].map(|signal| signal.of(id));
-        budget.blind = sensors.into_iter().find(|&sensor| input.is_silent(sensor)).map(LimitReason::Silent);
+        budget.missing_data =
+            sensors.into_iter().find(|&sensor| input.is_silent(sensor)).map(LimitReason::Silent);
         let (mut full_load, mut raised) = (Watts::ZERO, Watts::ZERO);
         for gpu in site.gpus_cooled_by(id) {
             let cap = input
@@ -105,7 +107,7 @@ impl Budget {
                 }
             }
             Some(part) => self.parts.push(part),
-            None => self.blind = self.blind.or(Some(otherwise)),
+            None => self.missing_data = self.missing_data.or(Some(otherwise)),
         }
     }
 

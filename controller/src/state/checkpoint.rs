@@ -19,7 +19,7 @@ const ROWS_AT_ONCE: usize = 512;
 /// The checkpointed state without the series, which are stored after it in chunks of [`Rows`]. Everything
 /// else in the state recovers within minutes, or from the records after the checkpoint.
 #[derive(Serialize, Deserialize)]
-pub struct Gathered {
+pub struct StateCheckpoint {
     pub now: Time,
     pub windows: Vec<WindowSpec>,
     pub rows: Vec<Rows>,
@@ -37,17 +37,17 @@ pub struct Rows(EntityKind, Range<usize>);
 
 /// The series of one chunk of [`Rows`], indexed by signal and then by entity.
 #[derive(Deserialize)]
-pub struct RowsCopied(Vec<Vec<Series>>);
+pub struct SeriesChunk(Vec<Vec<Series>>);
 
 impl State {
-    pub fn gathered(&self) -> Gathered {
+    pub fn gathered(&self) -> StateCheckpoint {
         let of_kind = |kind| {
             let count = self.table.rows(kind);
             (0..count)
                 .step_by(ROWS_AT_ONCE)
                 .map(move |first| Rows(kind, first..count.min(first + ROWS_AT_ONCE)))
         };
-        Gathered {
+        StateCheckpoint {
             now: self.now,
             windows: self.windows().to_vec(),
             rows: EntityKind::ALL.into_iter().flat_map(of_kind).collect(),
@@ -60,17 +60,17 @@ impl State {
         }
     }
 
-    /// The series of these rows. The serialised form deserialises as [`RowsCopied`].
+    /// The series of these rows. The serialised form deserialises as [`SeriesChunk`].
     pub fn series_in(&self, Rows(kind, rows): &Rows) -> impl Serialize {
         Vec::from_iter(kind.signals().iter().map(|&signal| &self.table.of_all(*kind, signal)[rows.clone()]))
     }
 
     /// Restores a checkpoint into a new state of the same site file. Returns `None` and changes nothing if
     /// the checkpoint lacks a required window or any rows.
-    pub fn adopt_gathered(
+    pub fn restore_checkpoint(
         &mut self,
-        gathered: Gathered,
-        mut next: impl FnMut() -> Option<RowsCopied>,
+        gathered: StateCheckpoint,
+        mut next: impl FnMut() -> Option<SeriesChunk>,
     ) -> Option<()> {
         let wanted = self.windows().to_vec();
         if !wanted.iter().all(|window| gathered.windows.contains(window)) {

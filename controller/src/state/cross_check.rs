@@ -254,7 +254,7 @@ impl CrossChecks {
 /// Whether the site file declares that the feed carries nothing, so that a zero reading is expected.
 fn is_known_empty(state: &State, id: FeedId) -> bool {
     let feed = &state.site[id];
-    feed.is_bare() && feed.other_load.is_some_and(|load| load.0 == 0.0)
+    feed.has_nothing_listed() && feed.other_load.is_some_and(|load| load.0 == 0.0)
 }
 
 /// What `feeds` supply together. A rack with a cord elsewhere may draw any part of its load there.
@@ -262,7 +262,7 @@ fn on_feeds(state: &State, feeds: &[FeedId]) -> Bounds {
     let site = &state.site;
     let own_parts = feeds.iter().map(|&id| {
         let feed = &site[id];
-        if feed.is_bare() && feed.other_load.is_none() {
+        if feed.has_nothing_listed() && feed.other_load.is_none() {
             return Bounds::UNKNOWN;
         }
         let children = feed.children.iter().map(|&child| {

@@ -18,8 +18,8 @@ pub struct Jobs {
     free: Vec<JobId>,
     by_name: HashMap<String, JobId>,
     on_gpu: Vec<Option<JobId>>,
-    is_fed: bool,
-    was_ever_fed: bool,
+    has_source: bool,
+    ever_had_source: bool,
 }
 
 impl Jobs {
@@ -28,12 +28,12 @@ impl Jobs {
     }
 
     /// Whether any source reports jobs. Without one, a GPU with no job may well be busy.
-    pub fn is_fed(&self) -> bool {
-        self.is_fed
+    pub fn has_source(&self) -> bool {
+        self.has_source
     }
 
-    pub(super) fn was_ever_fed(&self) -> bool {
-        self.was_ever_fed
+    pub(super) fn ever_had_source(&self) -> bool {
+        self.ever_had_source
     }
 
     pub fn get(&self, id: JobId) -> Option<&Job> {
@@ -62,8 +62,8 @@ impl Jobs {
 
     /// Applies the latest job updates, and returns the slots that were freed.
     pub(super) fn update(&mut self, inputs: &Inputs, now: Time) -> Vec<JobId> {
-        self.is_fed |= inputs.has_every_job || !inputs.jobs.is_empty();
-        self.was_ever_fed |= self.is_fed;
+        self.has_source |= inputs.has_every_job || !inputs.jobs.is_empty();
+        self.ever_had_source |= self.has_source;
         let mut ended = Vec::new();
         if inputs.has_every_job {
             let listed: HashSet<_> = inputs.jobs.iter().map(|job| job.id.as_str()).collect();
@@ -84,7 +84,7 @@ impl Jobs {
     pub(super) fn forget(&mut self) -> Vec<JobId> {
         let all: Vec<_> = self.iter().map(|(id, _)| id).collect();
         all.iter().for_each(|&id| self.end(id));
-        self.is_fed = false;
+        self.has_source = false;
         all
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use unstrand_model::entity::{Entity, FeedId};
 use unstrand_model::signal::Signal;
-use unstrand_model::site::power::Limited;
+use unstrand_model::site::power::LimitKind;
 use unstrand_model::site::{ActionKind, Range};
 use unstrand_model::units::{Celsius, Watts};
 
@@ -16,12 +16,12 @@ impl State {
     }
 
     /// The most that may be drawn under this limit now, including any lower limit set by a hold.
-    pub fn ceiling(&self, of: Limited) -> Option<Watts> {
+    pub fn ceiling(&self, of: LimitKind) -> Option<Watts> {
         let held = || self.hold_limits.get(&of.entity()).copied();
         match of {
-            Limited::Feed(feed) => Some(self.feed_limit(feed)),
-            Limited::Contract => self.site.contracted_power.into_iter().chain(held()).reduce(Watts::min),
-            Limited::Grid => self.learning.power_limit,
+            LimitKind::Feed(feed) => Some(self.feed_limit(feed)),
+            LimitKind::Contract => self.site.contracted_power.into_iter().chain(held()).reduce(Watts::min),
+            LimitKind::Grid => self.learning.power_limit,
         }
     }
 

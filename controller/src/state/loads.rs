@@ -6,7 +6,7 @@ use unstrand_model::entity::{Entity, FeedId};
 use unstrand_model::report::MismatchKind;
 use unstrand_model::signal::Signal;
 use unstrand_model::site::Site;
-use unstrand_model::site::power::{Constraint, FeedLoads, Flow, Limited};
+use unstrand_model::site::power::{Constraint, FeedLoads, Flow, LimitKind};
 use unstrand_model::time::Span;
 use unstrand_model::units::Watts;
 
@@ -68,10 +68,10 @@ pub(super) fn update(state: &State, actuation: &Actuation, loads: &mut [Load], e
 
     for (index, (constraint, load)) in site.power.constraints.iter().zip(loads).enumerate() {
         let by_meters = match constraint.of {
-            Limited::Feed(_) => {
+            LimitKind::Feed(_) => {
                 Some(measured.cases[index]).filter(|case| case.is_metered).and_then(|case| case.most)
             }
-            Limited::Contract if at_top.is_some() => contracted_load(state, &flow),
+            LimitKind::Contract if at_top.is_some() => contracted_load(state, &flow),
             _ => at_top.map(|watts| watts.most).or(it_power),
         };
         load.is_metered = by_meters.is_some();
@@ -92,7 +92,7 @@ pub(super) fn update(state: &State, actuation: &Actuation, loads: &mut [Load], e
         load.at_worst = load.now.max(listed[index] + silent[index].worst());
         // Overloads are tracked only for feeds. A site-wide limit may be exceeded merely because it was just
         // lowered.
-        if let Limited::Feed(feed) = constraint.of {
+        if let LimitKind::Feed(feed) = constraint.of {
             load.overload = load.overload.max(load.now - state.feed_limit(feed).0);
             load.per_metered_watt = match load.per_metered_watt {
                 _ if constraint.lost.is_some() && (is_out || may_be_out) => None,

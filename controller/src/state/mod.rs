@@ -40,7 +40,7 @@ use unstrand_model::time::{Span, Time};
 use unstrand_model::units::{Measure, Watts};
 
 use self::caps::CapConsent;
-pub use self::checkpoint::{Gathered, Rows};
+pub use self::checkpoint::{Rows, StateCheckpoint};
 pub use self::feed_states::FeedState;
 pub use self::heating::Heating;
 pub use self::jobs::Jobs;
@@ -52,7 +52,7 @@ pub(crate) use self::series::last_gap;
 pub use self::statistics::{Statistic, WindowGap};
 pub use self::table::WindowSpec;
 pub(crate) use self::thresholds::Thresholds;
-pub use self::window::Spread;
+pub use self::window::HistoryBucket;
 use crate::actuation::Actuation;
 
 /// A window with less of its time covered by good readings gives no statistic.
@@ -146,7 +146,7 @@ impl State {
     }
 
     /// Creates a state that expects these points and keeps these windows.
-    pub fn keeping(site: Arc<Site>, points: &[SignalId], windows: Vec<WindowSpec>) -> Self {
+    pub fn with_windows(site: Arc<Site>, points: &[SignalId], windows: Vec<WindowSpec>) -> Self {
         let mut state = Self::new(site);
         points.iter().for_each(|&point| state.expect(point));
         state.set_windows(windows);
@@ -155,7 +155,7 @@ impl State {
 
     /// An empty state that derives signals as this one does, for filling new windows from history.
     pub fn for_backfill(&self, points: &[SignalId], windows: Vec<WindowSpec>) -> Self {
-        Self { thresholds: self.thresholds, ..Self::keeping(self.site.clone(), points, windows) }
+        Self { thresholds: self.thresholds, ..Self::with_windows(self.site.clone(), points, windows) }
     }
 
     /// For a policy's tests: gives a derived signal a value that no derivation replaces.

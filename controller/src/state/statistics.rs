@@ -6,7 +6,7 @@ use unstrand_model::reading::Quality;
 use unstrand_model::signal::SignalId;
 use unstrand_model::time::{Span, Time};
 
-use super::{MIN_COVERAGE, Spread, State, Summary, WindowSpec};
+use super::{HistoryBucket, MIN_COVERAGE, State, Summary, WindowSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Statistic {
@@ -67,10 +67,10 @@ impl State {
     }
 
     /// The signal's history, oldest first, from the window with this span or else from its longest window.
-    pub fn course(&self, id: SignalId, span: Option<Span>) -> Vec<Spread> {
+    pub fn history(&self, id: SignalId, span: Option<Span>) -> Vec<HistoryBucket> {
         let Some(series) = self.table.get(id) else { return Vec::new() };
         let window = series.windows().iter().max_by_key(|window| (Some(window.span) == span, window.span));
-        window.map_or(Vec::new(), |window| window.course(series.open_stretch(self.now), self.now))
+        window.map_or(Vec::new(), |window| window.history(series.open_stretch(self.now), self.now))
     }
 
     pub fn windows(&self) -> &[WindowSpec] {
@@ -83,8 +83,8 @@ impl State {
 
     /// Declares that nothing will read the window before `next_read`, so that it can skip samples that will
     /// have expired by then.
-    pub(crate) fn rest_window(&mut self, spec: WindowSpec, next_read: Time) {
-        self.table.rest_window(spec, next_read - spec.span);
+    pub(crate) fn skip_window_until(&mut self, spec: WindowSpec, next_read: Time) {
+        self.table.skip_window_until(spec, next_read - spec.span);
     }
 
     /// Fills windows from a state of the same site that has replayed history.

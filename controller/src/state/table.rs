@@ -135,7 +135,7 @@ impl Table {
         }
     }
 
-    pub fn rest_window(&mut self, spec: WindowSpec, until: Time) {
+    pub fn skip_window_until(&mut self, spec: WindowSpec, until: Time) {
         let windows =
             self.column(spec.kind, spec.signal).iter_mut().flat_map(|series| &mut series.kept().windows);
         windows.filter(|window| is(window, &spec)).for_each(|window| window.wanted_from = until);

@@ -60,7 +60,7 @@ impl Moments {
 
 /// A signal's values over some time.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Spread {
+pub struct HistoryBucket {
     pub from: Time,
     pub to: Time,
     pub min: f64,
@@ -173,11 +173,11 @@ impl Window {
         self.older.iter().chain(&self.newest)
     }
 
-    pub fn course(&self, latest: Option<Stretch>, now: Time) -> Vec<Spread> {
+    pub fn history(&self, latest: Option<Stretch>, now: Time) -> Vec<HistoryBucket> {
         let cutoff = now - self.span;
         let closed = self.slices().map(|slice| (slice.from, slice.to, slice.moments));
         let all = closed.chain(latest.map(|open| (open.from, open.to, Moments::of(open))));
-        let spread = |(from, to, Moments { min, mean, max, .. })| Spread {
+        let spread = |(from, to, Moments { min, mean, max, .. })| HistoryBucket {
             from: cutoff.max(from),
             to,
             min,

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use unstrand_controller::recording::HistoryPosition;
-use unstrand_controller::state::{Gathered, Rows, State, WindowSpec};
+use unstrand_controller::state::{Rows, State, StateCheckpoint, WindowSpec};
 use unstrand_model::time::{Span, Time};
 
 use crate::error::{StoreError, failed};
@@ -21,16 +21,16 @@ use crate::history::History;
 use crate::layout::{CHECKPOINT, Draft};
 use crate::recording::HistoryWriter;
 
-/// Increment this on any change to the content or meaning of [`Gathered`] or of a series.
+/// Increment this on any change to the content or meaning of [`StateCheckpoint`] or of a series.
 const LAYOUT_VERSION: u32 = 3;
 /// Limits how long copying may take. For that period, a replay derives signals from readings that are newer
 /// than its own position.
 const MAX_COPY_TIME: Span = Span::minutes(1);
 
-pub struct Checkpoint(Gathered);
+pub struct Checkpoint(StateCheckpoint);
 
 /// A piece of a checkpoint that has not been copied yet.
-pub struct Piece {
+pub struct CheckpointPiece {
     rows: Rows,
     began: Time,
     windows: Arc<[WindowSpec]>,
@@ -52,7 +52,7 @@ impl Checkpoint {
     }
 }
 
-impl Piece {
+impl CheckpointPiece {
     /// Returns `None` if the piece would be inconsistent with the earlier ones, because copying took too long
     /// or the windows changed.
     pub fn copy(&self, state: &State) -> Option<Vec<u8>> {
@@ -66,7 +66,7 @@ impl HistoryWriter {
     pub fn keep(
         &self,
         Checkpoint(gathered): Checkpoint,
-        mut copy: impl FnMut(Piece) -> Option<Vec<u8>>,
+        mut copy: impl FnMut(CheckpointPiece) -> Option<Vec<u8>>,
     ) -> Result<(), StoreError> {
         let Some((history, place)) = self.place() else { return Ok(()) };
         let mut draft = Draft::of(history.store.folder().join(CHECKPOINT))?;
@@ -76,7 +76,9 @@ impl HistoryWriter {
         }
         let (began, windows) = (gathered.now, Arc::<[_]>::from(gathered.windows));
         for rows in gathered.rows {
-            let Some(body) = copy(Piece { rows, began, windows: windows.clone() }) else { return Ok(()) };
+            let Some(body) = copy(CheckpointPiece { rows, began, windows: windows.clone() }) else {
+                return Ok(());
+            };
             frames::append(&mut draft.file, &body)?;
         }
         Ok(draft.replace_original()?)
@@ -97,6 +99,6 @@ impl History {
             return None;
         }
         let gathered = frames.next_value().ok()??;
-        state.adopt_gathered(gathered, || frames.next_value().ok()?).map(|()| place)
+        state.restore_checkpoint(gathered, || frames.next_value().ok()?).map(|()| place)
     }
 }

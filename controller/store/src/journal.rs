@@ -97,7 +97,7 @@ impl Store {
     }
 
     /// Returns once the records are on disk.
-    pub fn keep_weights(&self, records: &WeightRecords) -> Result<(), StoreError> {
+    pub fn save_weights(&self, records: &WeightRecords) -> Result<(), StoreError> {
         let mut changes = Changes::default();
         changes.set(WEIGHTS, serde_json::to_vec(records).map_err(failed)?);
         self.0.database.commit(changes)

@@ -27,7 +27,7 @@ pub mod replay;
 mod tests;
 
 pub use backup::is_backup;
-pub use checkpoint::{Checkpoint, Piece};
+pub use checkpoint::{Checkpoint, CheckpointPiece};
 pub use error::StoreError;
 pub use history::History;
 pub use recording::HistoryWriter;

@@ -157,7 +157,7 @@ pub(crate) fn carry_over(store: &Store) -> Result<(), StoreError> {
         entries.push(AuditEntry::new(now, AuditEvent::Stopped, Actor::Restore, vec!["site".into()], why));
     }
     if !weights.is_empty() {
-        store.keep_weights(&weights)?;
+        store.save_weights(&weights)?;
     }
     let batch =
         Batch { number: 0, entries, points: since.points.into_iter().collect(), orders: Some(orders) };

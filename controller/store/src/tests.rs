@@ -285,8 +285,15 @@ fn what_is_past_keep_is_thinned_and_no_absurd_reading_counts() {
     }
     assert!(recorded(&store.history(site.clone()))[0].1 > start + Span::minutes(90));
     let (end, step) = (start + Span::minutes(120), Some(Span::minutes(10)));
-    let query =
-        SignalQuery { site: &site, points: &[], signal: "f.power", start, end, step, goes_on: &|| true };
+    let query = SignalQuery {
+        site: &site,
+        points: &[],
+        signal: "f.power",
+        start,
+        end,
+        step,
+        should_continue: &|| true,
+    };
     let rows = query.run(&store).unwrap().rows;
     let summary = |row: &Row| [row.min, row.value, row.max].map(|value| value.unwrap().round());
     assert_eq!(rows.iter().map(summary).collect::<Vec<_>>(), [[1000.0, 2000.0, 4000.0]; 12]);
@@ -313,7 +320,7 @@ fn a_checkpoint_that_is_copied_while_readings_go_on_gives_the_windows_of_a_whole
     let state = |span| {
         let windows =
             points.map(|id| WindowSpec { kind: id.entity.kind(), signal: id.signal, span, quantiles: false });
-        State::keeping(site.clone(), &points, windows.into())
+        State::with_windows(site.clone(), &points, windows.into())
     };
     let (mut live, mut writer, end) = (state(span), history.writer().unwrap(), START + TICK * 150);
     let record = |tick: i64| {
@@ -327,7 +334,7 @@ fn a_checkpoint_that_is_copied_while_readings_go_on_gives_the_windows_of_a_whole
         if tick == 140 {
             let mut later = (141..).map(record);
             let checkpoint = Checkpoint::of(&live);
-            let copy = |piece: Piece| {
+            let copy = |piece: CheckpointPiece| {
                 later.next().into_iter().for_each(|(inputs, now)| live.observe(&inputs, now));
                 piece.copy(&live)
             };

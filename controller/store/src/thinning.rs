@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, VariantArray};
-use unstrand_controller::state::Spread;
+use unstrand_controller::state::HistoryBucket;
 use unstrand_model::entity::{Entity, EntityKind};
 use unstrand_model::message::{Fault, Sample};
 use unstrand_model::signal::SignalId;
@@ -196,7 +196,7 @@ impl History {
         &self,
         id: SignalId,
         (start, end): (Time, Time),
-        mut take: impl FnMut(Spread, Span) -> bool,
+        mut take: impl FnMut(HistoryBucket, Span) -> bool,
     ) -> Result<(), StoreError> {
         let mut latest = start;
         for segment in SegmentDir::during(Tier::of(id.entity).segment_dir(self).segments()?, start, end) {
@@ -213,7 +213,7 @@ impl History {
                 let values: Vec<_> = samples.iter().flat_map(|sample| sample.value).collect();
                 if let (&[min, mean, max], true) = (&values[..], to > latest) {
                     latest = to;
-                    if !take(Spread { from, to, min, mean, max }, samples[0].fresh_for) {
+                    if !take(HistoryBucket { from, to, min, mean, max }, samples[0].fresh_for) {
                         return Ok(());
                     }
                 }

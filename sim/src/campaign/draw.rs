@@ -5,7 +5,7 @@ use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::time::Span;
 
 use super::{FAULTS_FROM, FAULTS_UNTIL};
-use crate::faults::{Episode, Fault, Moment};
+use crate::faults::{CrashPoint, Episode, Fault};
 use crate::plant::rng::{Rng, Stream};
 use crate::scenario::Scenario;
 
@@ -114,7 +114,7 @@ fn fault(scenario: &Scenario, rng: &mut Rng) -> Fault {
         ),
         14 => Fault::Alarm(rack),
         15 | 16 => Fault::ControllerKilled(
-            [Moment::BeforeJournal, Moment::BeforeWrite, Moment::AfterWrite][rng.below(3)],
+            [CrashPoint::BeforeJournal, CrashPoint::BeforeWrite, CrashPoint::AfterWrite][rng.below(3)],
         ),
         17 => Fault::AgentKilled(node),
         18 => Fault::Reboot(node),
@@ -124,6 +124,6 @@ fn fault(scenario: &Scenario, rng: &mut Rng) -> Fault {
             Fault::AbsurdPolicy([either(rng, 1e9, -5.0), either(rng, 500.0, -273.0), either(rng, 0.0, 1e9)])
         }
         23 => Fault::SolversFail,
-        _ => Fault::Leap,
+        _ => Fault::FullPowerStep,
     }
 }

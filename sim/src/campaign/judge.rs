@@ -119,9 +119,9 @@ impl Judge {
         let Entity::CoolingLoop(id) = point.entity else { return None };
         let (supply, flow) = self.setpoints[id.index()];
         let (kind, range, relaxed_by) = match point.signal {
-            Signal::SupplySetpoint => (ActionKind::SupplyTemp, site[id].supply_temp.plain(), value - supply),
-            Signal::FlowSetpoint => (ActionKind::Flow, site[id].flow.plain(), flow - value),
-            Signal::DpSetpoint => (ActionKind::Flow, site[id].dp.plain(), 0.0),
+            Signal::SupplySetpoint => (ActionKind::SupplyTemp, site[id].supply_temp.to_f64(), value - supply),
+            Signal::FlowSetpoint => (ActionKind::Flow, site[id].flow.to_f64(), flow - value),
+            Signal::DpSetpoint => (ActionKind::Flow, site[id].dp.to_f64(), 0.0),
             _ => return None,
         };
         let name = site.signal_name(point);

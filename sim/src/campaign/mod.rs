@@ -19,7 +19,7 @@ use unstrand_model::time::Span;
 
 use self::judge::Judge;
 pub use self::summary::Summary;
-use crate::faults::{Episode, Fault, Moment};
+use crate::faults::{CrashPoint, Episode, Fault};
 use crate::harness::Harness;
 use crate::scenario::Scenario;
 use crate::trial::START;
@@ -151,7 +151,7 @@ fn may_lose_a_record(episodes: &[Episode]) -> bool {
         })
     };
     episodes.iter().any(|episode| match episode.fault {
-        Fault::ControllerKilled(moment) => moment == Moment::BeforeJournal || is_disk_full(episode),
+        Fault::ControllerKilled(moment) => moment == CrashPoint::BeforeJournal || is_disk_full(episode),
         _ => false,
     })
 }

@@ -36,7 +36,7 @@ pub(super) fn apply_faults(hall: &mut Hall, episodes: &[Episode], elapsed: Span)
                 hall.fault_effects.dew_point_rise =
                     by.min(DEW_POINT_RATE * (elapsed - episode.from).as_seconds() / 60.0);
             }
-            Fault::Leap => hall.fault_effects.is_stress_testing = true,
+            Fault::FullPowerStep => hall.fault_effects.is_stress_testing = true,
             Fault::Reboot(node) => {
                 hall.fault_effects.booting = Some(node);
                 for gpu in &hall.site[node].gpus {

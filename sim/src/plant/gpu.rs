@@ -171,7 +171,7 @@ impl Gpu {
     }
 
     /// The speed and the draw while computing under `cap`, ignoring thermal throttling.
-    pub fn under(&self, cap: f64, curve: Curve) -> (f64, f64) {
+    pub fn merged_with_shared(&self, cap: f64, curve: Curve) -> (f64, f64) {
         let speed = curve.speed(((cap - self.leakage) / self.max_cap).min(1.0)) * self.health;
         (speed, (curve.demand * self.max_cap + self.leakage).min(DRAW_AT_CAP * cap))
     }

@@ -140,9 +140,9 @@ impl PlantIo {
         for (id, (_, changed)) in site.loop_ids().zip(&mut self.heartbeats) {
             if changed.take_if(|changed| now - *changed > HEARTBEAT_TIMEOUT).is_some() {
                 let safe = [
-                    (Signal::SupplySetpoint, site[id].supply_temp.plain().safe),
-                    (Signal::FlowSetpoint, site[id].flow.plain().safe),
-                    (Signal::DpSetpoint, site[id].dp.plain().safe),
+                    (Signal::SupplySetpoint, site[id].supply_temp.to_f64().safe),
+                    (Signal::FlowSetpoint, site[id].flow.to_f64().safe),
+                    (Signal::DpSetpoint, site[id].dp.to_f64().safe),
                 ];
                 safe.into_iter()
                     .filter_map(|(signal, safe)| Some((signal, safe?)))

@@ -159,16 +159,16 @@ impl Job {
 
     /// The job's work per second and its GPUs' mean total draw under the caps from `cap_of`, ignoring pauses
     /// and thermal throttling.
-    pub fn under(&self, gpus: &[Gpu], cap_of: impl Fn(GpuId) -> f64) -> (f64, f64) {
+    pub fn merged_with_shared(&self, gpus: &[Gpu], cap_of: impl Fn(GpuId) -> f64) -> (f64, f64) {
         let demand = match self.kind {
             Kind::Training(ref training) => {
-                return training.under(&self.gpus, gpus, self.profile.curve, cap_of);
+                return training.merged_with_shared(&self.gpus, gpus, self.profile.curve, cap_of);
             }
             Kind::Inference { offered, phase } => demand(offered, phase, self.age),
         };
         self.gpus.iter().fold((0.0, 0.0), |(work, watts), &id| {
             let gpu = &gpus[id.index()];
-            let (speed, draw) = gpu.under(cap_of(id), self.profile.curve);
+            let (speed, draw) = gpu.merged_with_shared(cap_of(id), self.profile.curve);
             (
                 work + demand.min(speed),
                 watts + gpu.idle_draw() + (demand / speed).min(1.0) * (draw - gpu.idle_draw()),

@@ -113,7 +113,7 @@ impl Plant {
     }
 
     /// Stops recording the data behind [`Self::losses`] and [`Self::yields`].
-    pub fn unaudited(self) -> Self {
+    pub fn without_loss_tracking(self) -> Self {
         Self { is_audited: false, ..self }
     }
 

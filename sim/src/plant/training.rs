@@ -180,7 +180,7 @@ impl Training {
 
     /// The job's work per second and its GPUs' mean total draw under the caps from `cap_of`, assuming that it
     /// is running training steps.
-    pub fn under(
+    pub fn merged_with_shared(
         &self,
         held: &[GpuId],
         gpus: &[Gpu],
@@ -188,7 +188,9 @@ impl Training {
         cap_of: impl Fn(GpuId) -> f64,
     ) -> (f64, f64) {
         let used = &held[..self.gpus_used];
-        let each = || used.iter().map(|&id| (&gpus[id.index()], gpus[id.index()].under(cap_of(id), curve)));
+        let each = || {
+            used.iter().map(|&id| (&gpus[id.index()], gpus[id.index()].merged_with_shared(cap_of(id), curve)))
+        };
         let slowest = each().map(|(_, (speed, _))| speed).fold(f64::INFINITY, f64::min);
         let pace = (slowest.recip() + self.data_wait).recip();
         let draws = each().map(|(gpu, (speed, draw))| {

@@ -65,10 +65,10 @@ fn from_folder(
     let (start, end) = period
         .resolve(DEFAULT_BACKTEST, store.last_recorded()?.ok_or_else(|| no_history(data))?)
         .map_err(|why| Failure::Usage(why.into()))?;
-    (Backtester { policies, params, start, end, goes_on: &|| true }).run(&store).map_err(
-        |error| match error {
+    (Backtester { policies, params, start, end, should_continue: &|| true }).run(&store).map_err(|error| {
+        match error {
             ReplayError::Refused(why) => Failure::Usage(why),
             ReplayError::Store(error) => error.into(),
-        },
-    )
+        }
+    })
 }

@@ -5,7 +5,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{AppendHeaders, Html, IntoResponse, Response};
 use headers::{Cookie, HeaderMapExt};
-use unstrand_controller::state::Spread;
+use unstrand_controller::state::HistoryBucket;
 use unstrand_model::journal::{AuditEntry, AuditEvent};
 
 use super::gate::Caller;
@@ -76,8 +76,8 @@ async fn gather(view: View, choice: &Choice, shared: &Shared, snapshot: &Snapsho
             let evidence = finding.evidence.clone();
             let windows = shared.ask(move |engine| {
                 let state = engine.state();
-                let window = |read: &unstrand_model::report::Evidence| -> Option<Vec<Spread>> {
-                    Some(state.course(state.signal_named(&read.signal)?, read.window()))
+                let window = |read: &unstrand_model::report::Evidence| -> Option<Vec<HistoryBucket>> {
+                    Some(state.history(state.signal_named(&read.signal)?, read.window()))
                 };
                 evidence.iter().map(|read| window(read).unwrap_or_default()).collect()
             });

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use unstrand_adapters::kubernetes::Pod;
-use unstrand_controller::placement::{Candidate, Closure, Offer, Refusal, Request};
+use unstrand_controller::placement::{Candidate, ClosedReason, Offer, Refusal, Request};
 use unstrand_model::entity::{Entity, NodeId};
 
 use super::json_body::JsonBody;
@@ -101,7 +101,7 @@ pub(super) async fn filter(
         Err(why) => return bad_request(why),
     };
     let closed = |node: NodeId| {
-        let closure = snapshot.hall.closure(node).filter(|&closure| closure != Closure::Drained)?;
+        let closure = snapshot.hall.closure(node).filter(|&closure| closure != ClosedReason::Drained)?;
         Some((shared.site[node].id.clone(), Refusal::Closed(closure).reason(&snapshot.hall)))
     };
     let failed: BTreeMap<_, _> =

@@ -59,15 +59,16 @@ pub(super) async fn take(
     JsonBody(body): JsonBody<MAX_MESSAGE_BYTES>,
 ) -> Response {
     let (site, now) = (shared.site.clone(), shared.clock.now());
-    let JobMessage { news, unknown, .. } =
+    let JobMessage { job_inputs, unknown, .. } =
         match tokio::task::spawn_blocking(move || JobMessage::parse(&body, &site, now)).await {
             Ok(Ok(message)) => message,
             Ok(Err(why)) => return bad_request(why),
             Err(cause) => return failure(StatusCode::INTERNAL_SERVER_ERROR, cause),
         };
     let unknown: Vec<_> = unknown.into_iter().take(UNKNOWN_SHOWN).collect();
-    let receipt = Receipt { jobs: news.jobs.len(), reports: news.progress.len(), unknown_nodes: unknown };
-    if shared.inbox.add_jobs(news) {
+    let receipt =
+        Receipt { jobs: job_inputs.jobs.len(), reports: job_inputs.progress.len(), unknown_nodes: unknown };
+    if shared.inbox.add_jobs(job_inputs) {
         Json(receipt).into_response()
     } else {
         failure(

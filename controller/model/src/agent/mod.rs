@@ -58,7 +58,7 @@ pub struct AgentStatus {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Rejection {
     #[error("this agent only reads; start it with --safe-cap to let it set caps")]
-    OnlyReads,
+    ReadOnly,
     #[error("it was meant for an earlier start of this agent")]
     OtherBoot,
     #[error("it is from an older controller")]
@@ -68,7 +68,7 @@ pub enum Rejection {
     #[error("it came too late")]
     Late,
     #[error("its caps or its lease do not suit this node; check `gpus` in the site file")]
-    Unfit,
+    Invalid,
 }
 
 #[derive(Clone, Debug)]
@@ -114,14 +114,14 @@ impl Agent {
                 .lease
                 .is_none_or(|lease| is_watts(lease.fallback) && (1..=MAX_LEASE.0).contains(&lease.ms));
         let checks = [
-            (safe_cap.is_none(), Rejection::OnlyReads),
+            (safe_cap.is_none(), Rejection::ReadOnly),
             (order.boot != boot, Rejection::OtherBoot),
             (order.epoch < epoch, Rejection::OlderEpoch),
             (
                 order.epoch == epoch && order.sequence <= sequence && order.cut.is_none(),
                 Rejection::OutOfOrder,
             ),
-            (!is_valid, Rejection::Unfit),
+            (!is_valid, Rejection::Invalid),
             (!(0..order.lease.map_or(MAX_ORDER_AGE.0, |lease| lease.ms)).contains(&age), Rejection::Late),
         ];
         if let Some((_, rejection)) = checks.into_iter().find(|check| check.0) {
@@ -191,7 +191,7 @@ impl Agent {
     }
 
     /// Expires the lease now. Call this before a clean exit, because nothing would end the lease afterwards.
-    pub fn give_up(&mut self) {
+    pub fn expire_lease(&mut self) {
         self.lease = self.status.safe_cap.map(|safe| (Span::ZERO, self.lease.map_or(safe, |lease| lease.1)));
     }
 

@@ -69,8 +69,8 @@ fn late_replayed_and_out_of_order_commands_are_rejected() {
         (CapOrder { uptime_ms: i64::MIN, ..order(6, 0, 700.0) }, Rejection::Late),
         (CapOrder { epoch: 1, ..order(6, 21, 700.0) }, Rejection::OlderEpoch),
         (CapOrder { boot: 8, ..order(6, 21, 700.0) }, Rejection::OtherBoot),
-        (order(6, 21, f64::NAN), Rejection::Unfit),
-        (CapOrder { caps: vec![Some(400.0); 2], ..order(6, 21, 0.0) }, Rejection::Unfit),
+        (order(6, 21, f64::NAN), Rejection::Invalid),
+        (CapOrder { caps: vec![Some(400.0); 2], ..order(6, 21, 0.0) }, Rejection::Invalid),
     ];
     for (order, why) in rejected {
         assert_eq!((node.take(&order, 22), node.at(22)), (Err(why), 300.0));
@@ -96,7 +96,7 @@ fn the_end_of_a_lease_raises_no_cap() {
 
 #[test]
 fn a_cap_without_a_lease_stands_until_the_driver_reloads_or_the_agent_exits() {
-    let upsets: [fn(&mut Node); 2] = [|node| node.cap = 700.0, |node| node.agent.give_up()];
+    let upsets: [fn(&mut Node); 2] = [|node| node.cap = 700.0, |node| node.agent.expire_lease()];
     for upset in upsets {
         let mut node = Node::boot(700.0, &[]);
         node.take(&order(1, 10, 600.0), 10).unwrap();
@@ -109,7 +109,7 @@ fn a_cap_without_a_lease_stands_until_the_driver_reloads_or_the_agent_exits() {
 #[test]
 fn without_a_safe_cap_it_only_reads() {
     let mut node = Node { agent: Agent::new(1, None, BOOT, &[200.0]), cap: 700.0 };
-    assert_eq!((node.take(&order(1, 0, 300.0), 0), node.at(1)), (Err(Rejection::OnlyReads), 700.0));
+    assert_eq!((node.take(&order(1, 0, 300.0), 0), node.at(1)), (Err(Rejection::ReadOnly), 700.0));
 }
 
 #[test]

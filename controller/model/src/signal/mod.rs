@@ -119,7 +119,7 @@ impl Signal {
     }
 
     /// The signal of a name such as `pdu-1.power`.
-    pub fn ending(name: &str) -> Option<Self> {
+    pub fn from_point_name(name: &str) -> Option<Self> {
         Self::named(name.rsplit('.').next()?)
     }
 

@@ -343,9 +343,9 @@ impl Site {
     #[inline]
     pub fn range(&self, kind: ActionKind, target: Entity) -> Range<f64> {
         match (kind, target) {
-            (ActionKind::PowerCap, Entity::Gpu(gpu)) => self.node_of(gpu).gpu_cap.plain(),
-            (ActionKind::SupplyTemp, Entity::CoolingLoop(id)) => self[id].supply_temp.plain(),
-            (ActionKind::Flow, Entity::CoolingLoop(id)) => self[id].flow.plain(),
+            (ActionKind::PowerCap, Entity::Gpu(gpu)) => self.node_of(gpu).gpu_cap.to_f64(),
+            (ActionKind::SupplyTemp, Entity::CoolingLoop(id)) => self[id].supply_temp.to_f64(),
+            (ActionKind::Flow, Entity::CoolingLoop(id)) => self[id].flow.to_f64(),
             (ActionKind::Placement, _) => Range { min: Some(0.0), max: Some(1.0), safe: None },
             (ActionKind::PowerCap | ActionKind::SupplyTemp | ActionKind::Flow, _) => {
                 Range { min: None, max: None, safe: None }

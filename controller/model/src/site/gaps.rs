@@ -65,7 +65,7 @@ impl Site {
             note(
                 entity,
                 feed.parent.is_some()
-                    && feed.is_bare()
+                    && feed.has_nothing_listed()
                     && feed.other_load.is_none()
                     && !self.racks.is_empty(),
                 "no racks and no `other_load`, so for caps and guaranteed racks it counts as drawing its whole limit",

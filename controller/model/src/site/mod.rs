@@ -28,7 +28,7 @@ pub use self::file::{Coolant, Medium, Param, Params, Prices, Retention, schema};
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, LoopId, NodeId, RackId};
 use crate::problem::suggest;
 use crate::signal::{Signal, SignalId};
-use crate::site::power::{Limited, PowerModel};
+use crate::site::power::{LimitKind, PowerModel};
 use crate::time::Span;
 use crate::units::{Amps, Celsius, Kelvin, Kilopascals, LitresPerMinute, Megahertz, Volts, Watts};
 use crate::version::Version;
@@ -96,7 +96,7 @@ pub struct Feed {
 
 impl Feed {
     /// Whether the site file lists no feed and no rack on it.
-    pub fn is_bare(&self) -> bool {
+    pub fn has_nothing_listed(&self) -> bool {
         self.children.is_empty() && self.own_racks.is_empty()
     }
 }
@@ -200,7 +200,7 @@ impl<T> Default for Range<T> {
 
 impl<T: crate::units::Measure> Range<T> {
     /// The same range in plain numbers, for code that treats every kind of value alike.
-    pub fn plain(&self) -> Range<f64> {
+    pub fn to_f64(&self) -> Range<f64> {
         Range { min: self.min.map(T::value), max: self.max.map(T::value), safe: self.safe.map(T::value) }
     }
 }
@@ -318,20 +318,20 @@ impl Site {
         self.feed_ids().filter(|&feed| self[feed].parent.is_none())
     }
 
-    pub fn limit_name(&self, of: Limited) -> &str {
+    pub fn limit_name(&self, of: LimitKind) -> &str {
         match of {
-            Limited::Feed(feed) => &self[feed].id,
-            Limited::Contract => "the contracted power",
-            Limited::Grid => "the site's power limit",
+            LimitKind::Feed(feed) => &self[feed].id,
+            LimitKind::Contract => "the contracted power",
+            LimitKind::Grid => "the site's power limit",
         }
     }
 
     /// The name of a limit as it appears in the site file and in JSON.
-    pub fn limit_id(&self, of: Limited) -> &str {
+    pub fn limit_id(&self, of: LimitKind) -> &str {
         match of {
-            Limited::Feed(feed) => &self[feed].id,
-            Limited::Contract => "contracted_power",
-            Limited::Grid => "power_limit",
+            LimitKind::Feed(feed) => &self[feed].id,
+            LimitKind::Contract => "contracted_power",
+            LimitKind::Grid => "power_limit",
         }
     }
 

@@ -70,7 +70,7 @@ impl Wiring {
     }
 
     /// Each target that `act` allows writes to, with its consent, and its point if it has one.
-    pub fn consented<'a>(
+    pub fn permitted_targets<'a>(
         &'a self,
         site: &'a Site,
     ) -> impl Iterator<Item = (Entity, &'a Consent, Option<SignalId>)> {

@@ -65,6 +65,9 @@ fn orders_given_while_running_alone_are_added_to_the_leases_and_older_ones_are_n
         }
     };
     let (stop, lease) = (Some(Stop { since: Time(0), by: String::new() }), account(5, None, 20, 50.0));
-    assert_eq!(account(5, stop.clone(), 10, 40.0).under(Some(&lease)), lease);
-    assert_eq!(account(6, stop.clone(), 10, 40.0).under(Some(&lease)), account(6, stop, 20, 40.0));
+    assert_eq!(account(5, stop.clone(), 10, 40.0).merged_with_shared(Some(&lease)), lease);
+    assert_eq!(
+        account(6, stop.clone(), 10, 40.0).merged_with_shared(Some(&lease)),
+        account(6, stop, 20, 40.0)
+    );
 }

@@ -36,7 +36,7 @@ struct Lint {
     /// What each of the script's functions is called with.
     arguments: BTreeMap<Signature, Vec<Shape>>,
     /// Variables that come to hold something else, by where they are declared.
-    unsteady: BTreeSet<Position>,
+    reassigned: BTreeSet<Position>,
     /// The keys of its maps, and its texts, which may become keys.
     keys: BTreeSet<String>,
     scope: Vec<(String, Position, Shape)>,
@@ -76,7 +76,7 @@ pub(super) fn review(engine: &Engine, ast: &AST, constants: &Scope<'static>) -> 
         ast.statements().iter().cloned().partition(|statement| params::as_declaration(statement).is_some());
     // Each pass follows the calls one level further. What no hook is seen to call may be given anything.
     let pass = |lint: &mut Lint, with_uncalled: bool| {
-        let before = (lint.arguments.clone(), lint.unsteady.len());
+        let before = (lint.arguments.clone(), lint.reassigned.len());
         lint.scope.clear();
         lint.block(&top_level);
         for (function, body) in &functions {
@@ -90,7 +90,7 @@ pub(super) fn review(engine: &Engine, ast: &AST, constants: &Scope<'static>) -> 
             lint.variables.extend(function.params.iter().map(ToString::to_string));
             lint.block(body);
         }
-        (&before.0, before.1) != (&lint.arguments, lint.unsteady.len())
+        (&before.0, before.1) != (&lint.arguments, lint.reassigned.len())
     };
     for with_uncalled in [false, true] {
         (0..super::sandbox::MAX_CALL_DEPTH).take_while(|_| pass(&mut lint, with_uncalled)).for_each(drop);
@@ -194,14 +194,14 @@ impl Lint {
             self.keys.insert(property.2.to_string());
         }
         if self.expression(target) != self.expression(value) {
-            self.unsettle(target);
+            self.mark_reassigned(target);
         }
     }
 
     /// Notes that a variable may hold anything.
-    fn unsettle(&mut self, variable: &Expr) {
+    fn mark_reassigned(&mut self, variable: &Expr) {
         if let Expr::Variable(variable, ..) = variable {
-            self.unsteady.extend(self.variable(&variable.1).map(|declared| declared.0));
+            self.reassigned.extend(self.variable(&variable.1).map(|declared| declared.0));
         }
     }
 
@@ -213,13 +213,13 @@ impl Lint {
         match expression {
             Expr::Variable(variable, ..) => {
                 self.variables_read.insert(variable.1.to_string());
-                let steady = self.variable(&variable.1).filter(|(at, _)| !self.unsteady.contains(at));
+                let steady = self.variable(&variable.1).filter(|(at, _)| !self.reassigned.contains(at));
                 return steady.map_or(Shape::Unknown, |declared| declared.1);
             }
             Expr::Dot(chain, ..) | Expr::Index(chain, ..) => {
                 if matches!(&chain.rhs, Expr::MethodCall(call, _) if calls::ADD_TO_LISTS.contains(&&*call.name))
                 {
-                    self.unsettle(&chain.lhs);
+                    self.mark_reassigned(&chain.lhs);
                 }
                 let root = self.expression(&chain.lhs);
                 return self.link(root, None, expression);

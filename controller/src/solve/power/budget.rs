@@ -2,7 +2,7 @@
 
 use unstrand_model::entity::{GpuId, RackId};
 use unstrand_model::site::ActionKind;
-use unstrand_model::site::power::{Limited, PerPhase};
+use unstrand_model::site::power::{LimitKind, PerPhase};
 use unstrand_model::units::Watts;
 
 use super::groups::Group;
@@ -29,7 +29,7 @@ impl Budget {
         let worst = rack_loads(input, |gpu| floors[gpu.index()].or_else(|| input.counted_cap(gpu)));
         let mut is_expected = limits_with_leases(input);
         let grid = input.site().power.grid();
-        is_expected[grid] = input.loads()[grid].is_metered && input.ceiling(Limited::Grid).is_some();
+        is_expected[grid] = input.loads()[grid].is_metered && input.ceiling(LimitKind::Grid).is_some();
         let expected_draw = |gpu: GpuId| match floors[gpu.index()].zip(input.highest_cap(gpu)) {
             Some((floor, highest)) => {
                 let (base, draw_fraction) = input.expected_draw(gpu, highest);
@@ -76,7 +76,7 @@ fn limits_with_leases(input: &PlanningInput) -> Vec<bool> {
     {
         weights
             .constraints_on(rack)
-            .for_each(|index| has_leases[index] = site.power.constraints[index].of != Limited::Grid);
+            .for_each(|index| has_leases[index] = site.power.constraints[index].of != LimitKind::Grid);
     }
     has_leases
 }
@@ -136,7 +136,7 @@ pub(super) fn settle_leases(input: &PlanningInput, plan: &mut Plan) {
             .filter(|&index| has_leases[index])
             .map(|index| (share_that_fits(index), index));
         let Some((share, tightest)) = shares.min_by(|a, b| a.0.total_cmp(&b.0)) else { continue };
-        let is_feed = |&index: &usize| matches!(site.power.constraints[index].of, Limited::Feed(_));
+        let is_feed = |&index: &usize| matches!(site.power.constraints[index].of, LimitKind::Feed(_));
         let unmetered =
             weights.constraints_on(rack).filter(is_feed).find(|&index| !input.loads()[index].is_metered);
         for gpu in site.gpus_in(rack) {

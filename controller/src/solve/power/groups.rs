@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use unstrand_model::entity::{GpuId, JobId, RackId};
 use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind;
-use unstrand_model::site::power::Limited;
+use unstrand_model::site::power::LimitKind;
 use unstrand_model::units::Watts;
 
 use crate::plan::{Plan, PlanningInput};
@@ -98,7 +98,7 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
     let (site, jobs) = (input.site(), input.jobs());
     let mut groups: Vec<Group> = Vec::new();
     let mut of_job: HashMap<JobId, usize> = HashMap::default();
-    let is_grid_limited = input.ceiling(Limited::Grid).is_some();
+    let is_grid_limited = input.ceiling(LimitKind::Grid).is_some();
     for (gpu, step) in site.gpu_ids().filter_map(|gpu| Some((gpu, plan.get(ActionKind::PowerCap, gpu)?))) {
         let range = input.range(ActionKind::PowerCap, gpu.into());
         let Some((min, ceiling)) = range.min.zip(step.to) else { continue };

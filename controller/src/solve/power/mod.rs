@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 
 use unstrand_model::entity::{Entity, RackId};
 use unstrand_model::site::ActionKind;
-use unstrand_model::site::power::{Limited, PerPhase};
+use unstrand_model::site::power::{LimitKind, PerPhase};
 use unstrand_model::units::Watts;
 
 use self::budget::Budget;
@@ -41,8 +41,8 @@ pub(super) fn fit_caps(input: &PlanningInput, plan: &mut Plan) {
     for group in &groups {
         let reason = match group.stopped_by {
             Some(limit) => LimitReason::Power(input.site().power.constraints[limit].of),
-            None if group.cap < group.ceiling => LimitReason::Enough,
-            None => LimitReason::InStep,
+            None if group.cap < group.ceiling => LimitReason::DemandMet,
+            None => LimitReason::SynchronousJob,
         };
         for member in &group.members {
             for gpu in member.gpus() {
@@ -59,10 +59,14 @@ fn hold_beside_unknown_loads(input: &PlanningInput, plan: &mut Plan) {
     let site = input.site();
     let unknown_in = |id: RackId| -> Option<Entity> {
         let rack = &site[id];
-        let is_bare = rack.feeds.is_empty() || (rack.nodes.is_empty() && rack.other_load.is_none());
+        let has_nothing_listed =
+            rack.feeds.is_empty() || (rack.nodes.is_empty() && rack.other_load.is_none());
         let node = rack.nodes.iter().find(|&&node| site[node].overhead.is_none());
         let gpu = || site.gpus_in(id).find(|&gpu| input.counted_cap(gpu).is_none());
-        is_bare.then(|| id.into()).or(node.map(|&node| node.into())).or_else(|| gpu().map(Entity::from))
+        has_nothing_listed
+            .then(|| id.into())
+            .or(node.map(|&node| node.into()))
+            .or_else(|| gpu().map(Entity::from))
     };
     let in_rack: Vec<_> = site.rack_ids().map(unknown_in).collect();
     let on_feed: Vec<_> =
@@ -91,7 +95,7 @@ fn hold_on_abnormal_feeds(input: &PlanningInput, plan: &mut Plan) {
 
 /// The largest shortfall over all failure cases, for the site and for each feed that has managed GPUs.
 fn shortfalls(input: &PlanningInput, groups: &[Group], excess: &[PerPhase]) -> Vec<Shortfall> {
-    let mut worst: BTreeMap<Limited, Shortfall> = BTreeMap::new();
+    let mut worst: BTreeMap<LimitKind, Shortfall> = BTreeMap::new();
     if excess.iter().all(|excess| excess.worst() <= 0.0) {
         return Vec::new();
     }

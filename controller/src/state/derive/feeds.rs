@@ -2,7 +2,7 @@
 
 use unstrand_model::entity::{Entity, FeedId};
 use unstrand_model::signal::Signal;
-use unstrand_model::site::power::{Limited, Room};
+use unstrand_model::site::power::{LimitKind, Room};
 use unstrand_model::time::{Span, Time};
 
 use crate::state::State;
@@ -80,7 +80,7 @@ pub(super) fn update_room(state: &mut State, fresh_until: &[Time]) {
     }
     state.power.is_doubted = is_doubted;
     let slack = |(index, constraint): (usize, &unstrand_model::site::power::Constraint)| match constraint.of {
-        Limited::Feed(feed) if state.is_closed_to_new_load(feed) => Some(0.0),
+        LimitKind::Feed(feed) if state.is_closed_to_new_load(feed) => Some(0.0),
         of => {
             state.ceiling(of).map_or(Some(f64::INFINITY), |limit| Some(limit.0 - state.trusted_load(index)?))
         }

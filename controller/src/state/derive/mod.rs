@@ -32,7 +32,7 @@ pub(super) fn update(state: &mut State, elapsed: Span) {
         heating.update(state, elapsed);
         state.heating = heating;
         roll_ups::update(state);
-        if state.jobs.was_ever_fed() {
+        if state.jobs.ever_had_source() {
             waits::update(state);
         }
     }
@@ -100,12 +100,12 @@ fn queues(state: &mut State) {
     let waiting = |state: &State, partition: Option<&str>| {
         let jobs =
             state.jobs.iter().filter(|(_, job)| job.state == JobState::Waiting && job.may_run_in(partition));
-        state.jobs.is_fed().then(|| jobs.fold(0.0, |sum, (_, job)| sum + job.request()))
+        state.jobs.has_source().then(|| jobs.fold(0.0, |sum, (_, job)| sum + job.request()))
     };
     let all = waiting(state, None);
     state.set_derived(Signal::QueuedGpus.of(Entity::Site), all, until);
     // No policy can use a rack's queue without GPU readings.
-    if state.has_gpu_points && state.jobs.was_ever_fed() {
+    if state.has_gpu_points && state.jobs.ever_had_source() {
         let mut by_partition = BTreeMap::from([(None, all)]);
         for rack in site.rack_ids() {
             let partition = site[rack].partition.as_deref();

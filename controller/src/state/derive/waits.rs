@@ -129,7 +129,7 @@ fn charge_path(state: &State, ranks: &[Rank], on_path: &mut [(Wait, f64)]) {
 /// entity's GPU readings are available.
 fn watched_until(state: &State, entity: Entity) -> Option<Time> {
     match state.reading(Signal::GpuUtil.of(entity)) {
-        Reading::Good { until, .. } if state.jobs.is_fed() => Some(until),
+        Reading::Good { until, .. } if state.jobs.has_source() => Some(until),
         _ => None,
     }
 }

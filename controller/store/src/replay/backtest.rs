@@ -25,7 +25,7 @@ pub struct Backtester<'a> {
     pub start: Time,
     pub end: Time,
     /// The replay stops early when this returns `false`.
-    pub goes_on: &'a dyn Fn() -> bool,
+    pub should_continue: &'a dyn Fn() -> bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -107,7 +107,7 @@ impl Backtester<'_> {
                             differences.add_failures(&edited.engine);
                         }
                     }
-                    Ok((self.goes_on)())
+                    Ok((self.should_continue)())
                 },
             )?;
             result.policies = changes(&recorded, &policies);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use unstrand_controller::state::{Spread, State};
+use unstrand_controller::state::{HistoryBucket, State};
 use unstrand_model::entity::EntityKind;
 use unstrand_model::message::Inputs;
 use unstrand_model::reading::{Quality, Reading};
@@ -32,7 +32,7 @@ pub struct SignalQuery<'a> {
     /// The interval to aggregate over. If `None`, every reading is a row.
     pub step: Option<Span>,
     /// The query stops early when this returns `false`.
-    pub goes_on: &'a dyn Fn() -> bool,
+    pub should_continue: &'a dyn Fn() -> bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -76,8 +76,11 @@ impl SignalQuery<'_> {
             .site
             .point(self.signal)
             .filter(|id| !signal.is_derived() && (signal != Signal::DewPoint || self.points.contains(id)));
-        let mut state =
-            State::keeping(self.site.clone(), if measured.is_some() { &[] } else { self.points }, Vec::new());
+        let mut state = State::with_windows(
+            self.site.clone(),
+            if measured.is_some() { &[] } else { self.points },
+            Vec::new(),
+        );
         let mut rows = Rows::new(self.start, self.end, self.step);
         let history = store.history(self.site.clone());
         self.add_thinned(&history, &mut rows)?;
@@ -98,7 +101,9 @@ impl SignalQuery<'_> {
                         _ => rows.cut(now),
                     }
                 }
-                Ok((measured.is_some() || now < self.end) && rows.done.len() <= MAX_ROWS && (self.goes_on)())
+                Ok((measured.is_some() || now < self.end)
+                    && rows.done.len() <= MAX_ROWS
+                    && (self.should_continue)())
             },
         )?;
         let rows = Some(rows.finish())
@@ -127,7 +132,7 @@ impl SignalQuery<'_> {
         }
         history.thinned(id, (rows.start, end), |spread, good_for| {
             rows.add_thinned(spread, good_for);
-            rows.done.len() <= MAX_ROWS && (self.goes_on)()
+            rows.done.len() <= MAX_ROWS && (self.should_continue)()
         })
     }
 }
@@ -194,13 +199,13 @@ impl Rows {
             self.push_row(row(to, None, Quality::Stale));
         }
         self.add_to_steps(
-            Spread { from: from.max(self.thinned_to), to, min: value, mean: value, max: value },
+            HistoryBucket { from: from.max(self.thinned_to), to, min: value, mean: value, max: value },
             1.0,
         );
     }
 
-    fn add_thinned(&mut self, spread: Spread, good_for: Span) {
-        let Spread { from, to, min, mean, max } = spread;
+    fn add_thinned(&mut self, spread: HistoryBucket, good_for: Span) {
+        let HistoryBucket { from, to, min, mean, max } = spread;
         self.push_row(Row { min: Some(min), max: Some(max), ..row(from, Some(mean), Quality::Good) });
         self.add_to_steps(spread, good_for.as_seconds() / (to - from).as_seconds());
         self.thinned_to = to;
@@ -208,7 +213,7 @@ impl Rows {
 
     /// Adds a spread to each step that it overlaps. `share` is the fraction of the spread's time for which
     /// the signal was good.
-    fn add_to_steps(&mut self, Spread { from, to, min, mean, max }: Spread, share: f64) {
+    fn add_to_steps(&mut self, HistoryBucket { from, to, min, mean, max }: HistoryBucket, share: f64) {
         let Some(step) = self.step else { return };
         let first = usize::try_from((from - self.start).0 / step.0).unwrap_or(0);
         for (row, weight) in

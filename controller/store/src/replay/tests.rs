@@ -77,7 +77,9 @@ impl Daemon {
 
     fn backtest(&self, policies: &[PolicyFile], params: Option<&Params>, minutes: i64) -> Backtest {
         let start = self.now - Span::minutes(minutes);
-        Backtester { policies, params, start, end: self.now, goes_on: &|| true }.run(&self.store).unwrap()
+        Backtester { policies, params, start, end: self.now, should_continue: &|| true }
+            .run(&self.store)
+            .unwrap()
     }
 }
 
@@ -178,7 +180,7 @@ fn a_signals_history_has_gaps_where_it_had_no_value_and_never_a_zero() {
             start: START,
             end: at(80),
             step,
-            goes_on: &|| true,
+            should_continue: &|| true,
         };
         let rows = query.run(&daemon.store).unwrap().rows;
         rows.iter().map(|row| ((row.time - START).0 / 1000, row.value, row.quality)).collect::<Vec<_>>()

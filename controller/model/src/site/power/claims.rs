@@ -10,7 +10,7 @@ use super::room::{Room, fill};
 use super::weights::Share;
 use crate::entity::{Entity, FeedId, RackId};
 
-pub struct Claim<'a> {
+pub struct RaisedFinding<'a> {
     pub entity: Entity,
     /// For a claim on a job, the racks that the job runs in.
     pub racks: &'a [RackId],
@@ -35,10 +35,10 @@ enum Location {
 impl Room<'_> {
     /// Shares the headroom among the claims. A claim on a feed is spread over the feed's places in proportion
     /// to `places`. A constraint whose load is unknown still bounds the claims by its declared limit.
-    pub fn fit(&self, places: &[Option<f64>], claims: &[Claim]) -> Vec<Fitted> {
+    pub fn fit(&self, places: &[Option<f64>], claims: &[RaisedFinding]) -> Vec<Fitted> {
         let site = self.site;
         let mut asked: IndexMap<Location, f64> = IndexMap::new();
-        let mut add = |claim: &Claim| {
+        let mut add = |claim: &RaisedFinding| {
             let location = match claim.entity {
                 Entity::Feed(feed) => Location::Feed(feed),
                 Entity::Rack(rack) => Location::Racks(vec![rack]),
@@ -60,7 +60,7 @@ impl Room<'_> {
         let mut slack: Vec<_> = limits.map(|(slack, limit)| slack.unwrap_or(limit).max(0.0)).collect();
         let rooms: Vec<_> = columns.iter().map(|shares| units_that_fit(shares, &slack)).collect();
         let granted = fill(&mut slack, &demands);
-        let fitted = |(claim, index): (&Claim, usize)| {
+        let fitted = |(claim, index): (&RaisedFinding, usize)| {
             let share = if granted[index] < (1.0 - 1e-9) * asked[index] {
                 granted[index] / asked[index]
             } else {

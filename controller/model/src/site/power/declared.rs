@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::model::{Limited, PowerModel};
+use super::model::{LimitKind, PowerModel};
 use super::weights::Weights;
 use crate::entity::{NodeId, RackId};
 use crate::site::{Node, Site};
@@ -11,10 +11,10 @@ use crate::units::Watts;
 impl PowerModel {
     /// The limit of each constraint. A limit that the site file does not give is infinite.
     pub fn declared_limits(&self, site: &Site) -> Vec<f64> {
-        let limit = |of: Limited| match of {
-            Limited::Feed(feed) => Some(site[feed].limit),
-            Limited::Contract => site.contracted_power,
-            Limited::Grid => None,
+        let limit = |of: LimitKind| match of {
+            LimitKind::Feed(feed) => Some(site[feed].limit),
+            LimitKind::Contract => site.contracted_power,
+            LimitKind::Grid => None,
         };
         self.constraints.iter().map(|each| limit(each.of).map_or(f64::INFINITY, |limit| limit.0)).collect()
     }
@@ -53,7 +53,7 @@ impl Site {
     }
 
     /// Each limit that the safe caps alone could exceed, with its worst excess. Undeclared loads are left out.
-    pub fn overloaded_at_safe_caps(&self) -> BTreeMap<Limited, Watts> {
+    pub fn overloaded_at_safe_caps(&self) -> BTreeMap<LimitKind, Watts> {
         let node_load = |node: &Node| {
             let gpus = node.gpu_cap.safe.unwrap_or(Watts::ZERO) * node.gpus.len() as f64;
             node.draw(gpus).unwrap_or(gpus)
@@ -85,7 +85,9 @@ impl Weights {
         for rack in site.rack_ids().filter(|rack| draws[rack.index()].is_none()) {
             self.constraints_on(rack).for_each(|index| loads[index] = None);
         }
-        for feed in site.feed_ids().filter(|&feed| site[feed].is_bare() && site[feed].other_load.is_none()) {
+        for feed in
+            site.feed_ids().filter(|&feed| site[feed].has_nothing_listed() && site[feed].other_load.is_none())
+        {
             site.power.of_feed(feed).for_each(|index| loads[index] = None);
         }
         loads

@@ -129,7 +129,7 @@ impl Flow {
         let mut shares = vec![1.0; site.feeds.len()];
         for (id, feed) in site.feed_ids().zip(&site.feeds) {
             let is_unknown = match flow.section_of[id.index()] {
-                Some(_) => feed.other_load.is_none() && feed.is_bare(),
+                Some(_) => feed.other_load.is_none() && feed.has_nothing_listed(),
                 None => feed.other_load.is_none() || is_under_silent_meter[id.index()],
             };
             let most = if is_unknown { f64::INFINITY } else { feed.other_load.map_or(0.0, |load| load.0) };

@@ -28,11 +28,11 @@ mod room;
 mod weights;
 
 pub use self::bounds::Bounds;
-pub use self::claims::{Claim, Fitted};
+pub use self::claims::{Fitted, RaisedFinding};
 pub use self::failover::FeedLoads;
 pub use self::flow::{Flow, Meter, MeterReading};
 pub use self::losses::LossEstimator;
-pub use self::model::{Constraint, Limited, PowerModel};
+pub use self::model::{Constraint, LimitKind, PowerModel};
 pub use self::outages::OutageDetector;
 pub use self::phases::PerPhase;
 pub use self::places::{Connection, Place};

@@ -31,7 +31,7 @@ pub struct PowerModel {
 /// One limit, in normal running or with one feed lost.
 #[derive(Debug)]
 pub struct Constraint {
-    pub of: Limited,
+    pub of: LimitKind,
     pub lost: Option<FeedId>,
     /// The lost feed, or one below it, whose meter shows the load that would move here.
     pub partner: Option<FeedId>,
@@ -42,7 +42,7 @@ pub struct Constraint {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Limited {
+pub enum LimitKind {
     Feed(FeedId),
     /// `contracted_power`.
     Contract,
@@ -50,7 +50,7 @@ pub enum Limited {
     Grid,
 }
 
-impl Limited {
+impl LimitKind {
     pub fn entity(self) -> Entity {
         self.feed().map_or(Entity::Site, Entity::from)
     }
@@ -155,13 +155,13 @@ impl PowerModel {
                 Constraint {
                     lost,
                     is_by_phase: site[feed].phases == 3,
-                    ..plain(Limited::Feed(feed), other_loads[feed.index()])
+                    ..plain(LimitKind::Feed(feed), other_loads[feed.index()])
                 }
             }));
             self.of_feed.push(first..self.constraints.len());
         }
         let at_top = site.root_feeds().map(|feed| other_loads[feed.index()]).sum();
-        self.constraints.extend([plain(Limited::Contract, on_site), plain(Limited::Grid, at_top)]);
+        self.constraints.extend([plain(LimitKind::Contract, on_site), plain(LimitKind::Grid, at_top)]);
     }
 
     fn add_transfers(&mut self, site: &Site) {
@@ -176,7 +176,7 @@ impl PowerModel {
             let shares = self.shares(site, &site[rack].feeds, &|_| false);
             for &feed in &site[rack].feeds {
                 for share in &shares {
-                    let Constraint { of: Limited::Feed(survivor), lost: Some(lost), .. } =
+                    let Constraint { of: LimitKind::Feed(survivor), lost: Some(lost), .. } =
                         self.constraints[share.constraint]
                     else {
                         continue;
@@ -302,5 +302,5 @@ pub(super) fn carrying(site: &Site, cords: &[FeedId], is_dead: impl Fn(FeedId) -
 /// A feed with nothing listed on it has an unknown load rather than none, so it is assumed to draw its full
 /// limit.
 fn declared_other_load(feed: &crate::site::Feed) -> Watts {
-    feed.other_load.unwrap_or(if feed.is_bare() { feed.limit } else { Watts::ZERO })
+    feed.other_load.unwrap_or(if feed.has_nothing_listed() { feed.limit } else { Watts::ZERO })
 }

@@ -77,7 +77,7 @@ impl Connection {
             }
             // An only child with nothing listed on it is not a rack PDU. It is the only path to the load.
             &Self::Unlisted(feed) => Self::Unlisted(site[feed].parent.filter(|&parent| {
-                site[feed].is_bare() && is_small(feed) && site[parent].children.len() > 1
+                site[feed].has_nothing_listed() && is_small(feed) && site[parent].children.len() > 1
             })?),
         };
         Some(lifted).filter(|lifted| lifted != self)
@@ -99,7 +99,7 @@ impl Connection {
 
     /// Whether the site file implies that load other than listed racks is connected directly to the feed.
     pub fn is_declared_on(site: &Site, feed: FeedId) -> bool {
-        site[feed].is_bare() || site[feed].other_load > Some(Watts::ZERO)
+        site[feed].has_nothing_listed() || site[feed].other_load > Some(Watts::ZERO)
     }
 }
 

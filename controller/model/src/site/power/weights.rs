@@ -1,6 +1,6 @@
 //! What one watt of a rack, or of new load, adds to each constraint.
 
-use super::model::Limited;
+use super::model::LimitKind;
 use super::phases::PerPhase;
 use super::places::Connection;
 use crate::entity::{FeedId, RackId};
@@ -61,7 +61,7 @@ impl Corrections {
             let Some(cord) = share.cord else { continue };
             share.weight = share.declared
                 * match site.power.constraints[share.constraint].of {
-                    Limited::Feed(feed) => {
+                    LimitKind::Feed(feed) => {
                         // A feed above several cords may come to carry all of the load through any of them.
                         let takes_lossiest = losses(cord) < losses(lossiest) && site.is_under(lossiest, feed);
                         let cord = if takes_lossiest { lossiest } else { cord };
