@@ -113,3 +113,23 @@ fn each_question_of_planning_gets_its_answer() {
         Folder::with(&[]).run(&format!("plan {flags}")).assert_prints(0, &numbers);
     }
 }
+
+#[test]
+fn the_table_of_parameters_is_what_the_policies_declare() {
+    let declared = Folder::with(&[]).run("policy params --json").json(0)["params"].take();
+    let (text, mut policy) = (page("policies"), "");
+    let rows: Vec<_> =
+        text.lines().skip_while(|line| !line.starts_with("| policy | parameter")).skip(2).collect();
+    let rows: Vec<_> = rows.into_iter().take_while(|line| line.starts_with('|')).collect();
+    assert_eq!(rows.len(), declared.as_array().unwrap().len());
+    for (row, param) in rows.iter().zip(declared.as_array().unwrap()) {
+        let cells: Vec<_> = row.split('|').skip(1).map(str::trim).collect();
+        policy = if cells[0].is_empty() { policy } else { cells[0].trim_matches('`') };
+        let default =
+            cells[2].parse::<f64>().map_or(cells[2].trim_matches('`').into(), serde_json::Value::from);
+        let listed = serde_json::json!({
+            "policy": policy, "name": cells[1].trim_matches('`'), "default": default, "unit": cells[3], "meaning": cells[4]
+        });
+        assert_eq!(&listed, param);
+    }
+}

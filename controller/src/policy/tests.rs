@@ -385,3 +385,91 @@ fn once_escapes_no_limit_and_raises_nothing() {
         assert!(errors[0].error.message.contains(words), "{errors:?}");
     }
 }
+
+/// The message of the finding that a whole policy raises, or else the whole report.
+fn message_of(site: &str, policy: &str, values: &[(&str, f64)]) -> String {
+    let report = Bench::new(site, policy).set(values).run(Span::minutes(2));
+    report.findings.first().map_or_else(|| format!("{report:?}"), |finding| finding.message.clone())
+}
+
+#[test]
+fn a_declared_parameter_arrives_in_its_unit_or_is_refused() {
+    for (unit, default, set, expected) in [
+        ("W", "25", "{}", "25.0"),
+        ("W", "25", "{ x: 1.5 kW }", "1500.0"),
+        ("K", "5", "{ x: 9 F }", "5.0"),
+        ("C", "20", "{ x: 212 F }", "100.0"),
+        ("share", "0.1", "{ x: 25% }", "0.25"),
+        ("duration", "\"1h\"", "{ x: 90s }", "90s"),
+        ("flag", "false", "{ x: true }", "true"),
+        ("share", "0.1", "{ x: 5 kW }", "the site file's `x` is of the wrong type"),
+        ("duration", "\"1h\"", "{ x: 90 }", "give a length of time"),
+        ("duration", "60", "{}", "the default of `x` does not suit its unit"),
+        ("furlong", "1", "{}", "is not a parameter's unit"),
+    ] {
+        let policy = format!(
+            "declare_param(\"x\", {default}, \"{unit}\", \"\");\nfn on_site(s) {{ finding(\"X\", `${{param(\"x\")}}`); }}"
+        );
+        let message = message_of(&format!("params: {{ test: {set} }}"), &policy, &[]);
+        assert!(
+            message == expected || (expected.contains(' ') && message.contains(expected)),
+            "{set}: {message}"
+        );
+    }
+}
+
+#[test]
+fn comments_and_strings_are_not_taken_for_code() {
+    let text = "// param(name, default) reads .mean(\"7d\")\nfn on_site(s) { print(\"param(x)\"); param(\"margin\", 1); }";
+    let problems =
+        param_problems(&site("params: { test: { margn: 1 } }"), &[PolicyFile::new("test", text)], &[]);
+    assert_eq!(problems[0].message, "the policy `test` has no parameter `margn`; did you mean `margin`?");
+    assert!(Bench::new("", text).engine.state().windows().is_empty());
+}
+
+#[test]
+fn require_abstains_only_without_a_good_value() {
+    let policy = "fn on_site(s) { require(s.feeds[0].power); finding(\"X\", \"seen\"); }";
+    let mut bench = bench(policy);
+    assert_eq!(bench.tick().findings.len(), 1);
+    assert_eq!(bench.silence("f.power").abstained.len(), 1);
+}
+
+#[test]
+fn a_redundant_set_counts_each_gpu_once() {
+    let site = "feeds: [{ id: a, limit: 10 kW }, { id: b, limit: 10 kW }, { id: c, limit: 8 kW }]
+racks: [{ id: r1, feeds: [a, b] }, { id: r2, feeds: [b, c] }, { id: r3, feeds: [c, a] }]
+nodes: [{ id: n1, rack: r1, gpus: 2 }, { id: n2, rack: r2, gpus: 2 }, { id: n3, rack: r3, gpus: 2 }]";
+    let policy = "fn on_site(s) { let set = s.feeds[0].redundant_set;
+finding(\"X\", `${[set.gpu_count, set.capacity, set.gpu_power.mean(\"1m\").round(), set.power.max(\"1m\")]}`); }";
+    let values = [("gpus.power", 300.0), ("a.power", 900.0), ("b.power", 1000.0), ("c.power", 1100.0)];
+    assert_eq!(message_of(site, policy, &values), "[6, 18000.0, 1800.0, 3000.0]");
+}
+
+#[test]
+fn the_server_factor_is_the_ratio_of_the_swings_within_its_bounds() {
+    for (metered_per_watt, expected) in [(1.2, "1.2"), (2.0, "1.5"), (0.5, "1"), (0.0, "1.5")] {
+        let mut bench =
+            bench("fn on_site(s) { finding(\"X\", rounded(server_factor(s.feeds[0], \"1m\", 1.5, 10))); }");
+        for watts in [200.0, 400.0].repeat(10) {
+            bench.set(&[("gpus.power", watts), ("f.power", 2000.0 + 4.0 * watts * metered_per_watt)]).tick();
+        }
+        assert_eq!(bench.tick().findings[0].message, expected, "{metered_per_watt}");
+    }
+}
+
+#[test]
+fn a_threshold_of_a_derived_signal_follows_its_declared_default_and_the_site_file() {
+    for (default, params, idle) in
+        [(0.05, "", 0.0), (0.2, "", 2.0), (0.2, "params: { opja: { idle_util: 8% } }", 0.0)]
+    {
+        let mut bench = Bench::new(
+            &format!("racks: [{{ id: r }}]\nnodes: [{{ id: n, rack: r, gpus: 2 }}]\n{params}"),
+            "",
+        );
+        let text = format!("declare_param(\"idle_util\", {default}, \"share\", \"\"); fn on_site(s) {{}}");
+        bench.engine.load_policies(&[PolicyFile::new("opja", &text)]);
+        bench.set(&[("gpus.util", 0.1)]).tick();
+        assert_eq!(bench.value("r.idle_gpus"), Some(idle), "{default} {params}");
+    }
+}

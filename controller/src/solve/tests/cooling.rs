@@ -12,7 +12,11 @@ nodes: [{ id: n, rack: r, gpus: 2, overhead: 1 kW, gpu_cap: { min: 200 W, max: 7
 
 /// The GPUs run 0.06 K/W above a 20 °C supply: 50 °C at their cap of 500 W.
 fn bench(body: &str) -> Bench {
-    let mut bench = Bench::new(SITE, &format!("fn on_rack(r) {{ let c = r.cooling_loop; {body} }}"));
+    bench_on(SITE, body)
+}
+
+fn bench_on(site: &str, body: &str) -> Bench {
+    let mut bench = Bench::new(site, &format!("fn on_rack(r) {{ let c = r.cooling_loop; {body} }}"));
     bench.set(&[
         ("c.supply_temp", 20.0),
         ("c.flow", 80.0),
@@ -28,6 +32,15 @@ fn supply_is_trimmed_for_the_cap_and_not_for_the_draw() {
     let mut bench = bench("propose_supply_temp(c, 99);");
     assert_eq!(bench.tick().to(SupplyTemp, "c"), Some(45.0));
     assert_near(bench.set(&[("gpus.power_cap", 700.0)]).tick().to(SupplyTemp, "c"), 85.0 - 5.0 - 42.0, 0.15);
+}
+
+#[test]
+fn the_solver_keeps_the_reserve_that_the_site_gives_the_policy() {
+    for reserve in [2.0, 8.0] {
+        let site = format!("{SITE}\nparams: {{ sth: {{ reserve: {reserve} }} }}");
+        let report = bench_on(&site, "propose_supply_temp(c, 99);").set(&[("gpus.power_cap", 700.0)]).tick();
+        assert_near(report.to(SupplyTemp, "c"), 85.0 - reserve - 42.0, 0.15);
+    }
 }
 
 #[test]
