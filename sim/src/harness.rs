@@ -1,13 +1,14 @@
 //! The real controller and dispatcher, wired to the plant as the daemon would be, with a journal in memory.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use unstrand_controller::dispatch::{Order, OverloadTrip};
 use unstrand_controller::policy::{Effort, PolicyFile};
 use unstrand_controller::state::Ingest;
 use unstrand_controller::{Engine, Event, Rule};
-use unstrand_model::journal::{AuditEntry, DispatcherState};
+use unstrand_model::journal::{AuditEntry, Batch, DispatcherState};
 use unstrand_model::message::Command;
 use unstrand_model::report::Report;
 use unstrand_model::site::{ActMode, ActionKind, Consent, Site};
@@ -25,6 +26,7 @@ const EVERYTHING: [f64; 3] = [1e9, 500.0, 0.0];
 pub struct Harness<'a> {
     pub plant_io: PlantIo,
     pub without: Option<Rule>,
+    pub timing: Timing,
     /// Of the latest step.
     pub sent: Vec<Command>,
     pub journalled: Vec<AuditEntry>,
@@ -36,9 +38,23 @@ pub struct Harness<'a> {
     has_died: bool,
 }
 
+/// What differs between real daemons, by the size of their site and the speed of their disk.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    /// How long the journal takes to store a batch and answer. With none, it answers before the next step.
+    pub journal_delay: Span,
+    /// A small site's daemon derives its signals every second, and a large one's only at each tick.
+    pub derives_every_second: bool,
+}
+
 /// What a kill takes. Unlike the real daemon, it comes back without its history, which is the harder case.
 struct Daemon {
     engine: Engine,
+    trip: OverloadTrip,
+    /// The batches that the journal has not stored yet, each with when it will.
+    unstored: VecDeque<(Time, Batch)>,
+    /// An order was given since the last step, so the next one is a tick.
+    has_new_order: bool,
     /// How far the date that it started with was off.
     skew: Span,
     absurd: Option<[f64; 3]>,
@@ -62,6 +78,7 @@ impl<'a> Harness<'a> {
                 safe_caps(&site),
             ),
             without: None,
+            timing: Timing { journal_delay: Span::ZERO, derives_every_second: false },
             sent: Vec::new(),
             journalled: Vec::new(),
             wiring: crate::wiring::plant_wiring(&site),
@@ -83,6 +100,7 @@ impl<'a> Harness<'a> {
 
     pub fn order(&mut self, order: &Order) -> Result<String, String> {
         let daemon = self.daemon.as_mut().ok_or("the controller is not running")?;
+        daemon.has_new_order = true;
         daemon.engine.order(order, "operator", "")
     }
 
@@ -108,24 +126,31 @@ impl<'a> Harness<'a> {
             let replaced = absurd.map(|values| vec![absurd_policy(values)]);
             daemon.engine.load_policies(replaced.as_deref().unwrap_or(self.policies));
         }
-        let Daemon { engine, skew, .. } = &mut daemon;
+        let Daemon { engine, trip, unstored, has_new_order, skew, .. } = &mut daemon;
         engine.faults.skips_solvers = faults.contains(&Fault::SolversFail);
 
         let (now, is_tick) = (plant.now() + *skew, plant.elapsed().0 % self.site.tick.0 == 0);
         inputs.samples.iter_mut().for_each(|sample| sample.time = sample.time + *skew);
-        let (depth, tick) =
-            if is_tick { (Ingest::Full, Some(Effort::Bounded)) } else { (Ingest::Fast, None) };
         let mut send = |command| self.sent.push(command);
-        let batch = engine
-            .step(Event { arrived: Some((Cow::Owned(inputs), depth)), feedback, tick }, now, &mut send)
-            .journal;
+        // As in the daemon, the overload trip sees each reading before the engine does.
+        inputs.samples.iter().for_each(|&sample| trip.on_sample(sample, now, &mut send));
+        let tick = (std::mem::take(has_new_order) || is_tick).then_some(Effort::Bounded);
+        let depth =
+            if tick.is_some() || self.timing.derives_every_second { Ingest::Full } else { Ingest::Fast };
+        let event = Event { arrived: Some((Cow::Owned(inputs), depth)), feedback, tick };
+        let batch = engine.step(event, now, &mut send).journal;
+
         // It dies at the first step that has something to journal, or else at the next tick.
         let death = death.filter(|_| batch.is_some() || is_tick);
-        if let Some(batch) = batch.filter(|_| death != Some(CrashPoint::BeforeJournal)) {
+        unstored.extend(batch.map(|batch| (now + self.timing.journal_delay, batch)));
+        let is_due = |(due, _): &mut (Time, Batch)| {
+            death.map_or(*due <= now, |moment| moment != CrashPoint::BeforeJournal)
+        };
+        while let Some((_, batch)) = unstored.pop_front_if(is_due) {
             let (number, failure) =
                 (batch.number, faults.contains(&Fault::DiskFull).then(|| "the disk is full".to_owned()));
             if failure.is_none() {
-                self.journalled.clone_from(&batch.entries);
+                self.journalled.extend_from_slice(&batch.entries);
                 self.disk.add(batch);
             }
             if death != Some(CrashPoint::BeforeWrite) {
@@ -150,8 +175,9 @@ impl<'a> Harness<'a> {
         let mut engine = Engine::new(self.site.clone(), self.policies, &self.plant_io.points());
         engine.faults.disabled_rule = self.without;
         engine.step(Event::readings(&plant.all_jobs()), plant.now() + skew, &mut drop);
-        engine.start_dispatcher(&self.wiring, self.disk.clone(), OverloadTrip::new(self.site.clone()));
-        Daemon { engine, skew, absurd: None }
+        let trip = OverloadTrip::new(self.site.clone());
+        engine.start_dispatcher(&self.wiring, self.disk.clone(), trip.clone());
+        Daemon { engine, trip, unstored: VecDeque::new(), has_new_order: false, skew, absurd: None }
     }
 }
 

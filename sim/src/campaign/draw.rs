@@ -1,4 +1,4 @@
-//! Draws a run's faults from its seed.
+//! Draws a run's faults and the daemon's timing from its seed.
 
 use unstrand_model::entity::{Entity, FeedId, GpuId, LoopId, NodeId, RackId};
 use unstrand_model::signal::{Signal, SignalId};
@@ -6,6 +6,7 @@ use unstrand_model::time::Span;
 
 use super::{FAULTS_FROM, FAULTS_UNTIL};
 use crate::faults::{CrashPoint, Episode, Fault};
+use crate::harness::Timing;
 use crate::plant::rng::{Rng, Stream};
 use crate::scenario::Scenario;
 
@@ -13,6 +14,13 @@ const KINDS: usize = 26;
 const MAX_FAULTS: usize = 5;
 /// The effects of a fault take about this long to clear after it ends.
 const RECOVERY_TIME: Span = Span::seconds(90);
+
+/// Half of the runs have a journal that answers one to four seconds late.
+pub(super) fn timing(seed: u64) -> Timing {
+    let mut rng = Rng::new(seed, Stream::Timing);
+    let delay = if rng.chance(0.5) { 1 + rng.below(4) as i64 } else { 0 };
+    Timing { journal_delay: Span::seconds(delay), derives_every_second: rng.chance(0.25) }
+}
 
 pub(super) fn episodes(scenario: &Scenario, seed: u64) -> Vec<Episode> {
     let (mut rng, mut episodes) = (Rng::new(seed, Stream::Faults), Vec::<Episode>::new());

@@ -102,6 +102,7 @@ impl Run {
         let (mut harness, mut judge) =
             (Harness::new(&self.scenario, policies, self.seed, START), Judge::new(site));
         (harness.plant_io.episodes, harness.without) = (episodes.into(), without);
+        harness.timing = draw::timing(self.seed);
         let mut needed_operator = false;
         let mut gains = [BEFORE, AFTER].map(|period| (period, Vec::new()));
         while harness.plant_io.plant.elapsed() < self.scenario.duration {

@@ -17,6 +17,8 @@ pub enum Stream {
     /// Draws faults. `Wires` draws their effects on readings and messages.
     Faults,
     Wires,
+    /// Draws how quick the daemon is.
+    Timing,
 }
 
 pub struct Rng(Xoshiro256PlusPlus);
@@ -30,6 +32,7 @@ impl Rng {
             Stream::Faults => u64::MAX - 1,
             Stream::Wires => u64::MAX - 2,
             Stream::Scheme => u64::MAX - 3,
+            Stream::Timing => u64::MAX - 4,
             Stream::Workload(index) => 2 + index as u64,
         };
         Self(Xoshiro256PlusPlus::seed_from_u64(seed ^ number.wrapping_mul(0x9e37_79b9_7f4a_7c15)))
