@@ -13,7 +13,8 @@ use unstrand_model::yaml::Document;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data/alibaba-gpu");
 const MIB: u64 = 1024 * 1024;
-/// The list is resized to ask for this share of the GPUs. The figure is the mean while requests round to it.
+/// The pod list is resized to request this multiple of the cluster's GPUs. The result is the mean allocation
+/// while the total requested is within `LOAD_ROUNDING` of that load.
 const LOAD: f64 = 1.3;
 const LOAD_ROUNDING: f64 = 0.005;
 
@@ -39,7 +40,7 @@ struct Node {
     shares: Vec<Share>,
 }
 
-/// A node, and GPUs on it, by their places.
+/// The index of a node, and the indices of GPUs on it.
 type Spot = (usize, Vec<usize>);
 
 pub struct Trace {
@@ -94,7 +95,7 @@ impl Trace {
         Ok(at_full_load.iter().sum::<f64>() / at_full_load.len() as f64)
     }
 
-    /// The list, shuffled; then less some at random, or followed by copies drawn at random.
+    /// Shuffles the pod list, then removes random pods or appends random copies to reach `LOAD`.
     fn arrivals(&self, seed: u64) -> Vec<Pod> {
         let (mut rng, mut pods) = (fastrand::Rng::with_seed(seed), self.pods.clone());
         rng.shuffle(&mut pods);
@@ -136,7 +137,7 @@ impl Node {
             && self.shares.iter().filter(|&&share| share >= pod.share).count() >= pod.gpus
     }
 
-    /// The harness keeps its own books, so that no method can hand out what is not there.
+    /// The harness tracks free resources itself, so that no method can over-allocate a node.
     fn take(&mut self, pod: Pod, gpus: &[usize]) -> anyhow::Result<()> {
         ensure!(self.fits(pod) && gpus.len() == pod.gpus, "a pod was put where it does not fit");
         (self.millicores, self.memory) = (self.millicores - pod.millicores, self.memory - pod.memory);
@@ -163,7 +164,8 @@ fn ask(placer: &mut Placer, hall: &HallView, candidates: &mut Vec<Candidate>, po
     Some((offer.node.index(), (0..own.len()).filter(|&place| offer.gpus.contains(&own[place])).collect()))
 }
 
-/// The node with the least CPU and GPU left, in whole points against the largest node; on it, the fullest GPUs.
+/// Picks the node with the least CPU and GPU left, scored in whole points relative to the largest node. On
+/// that node, it picks the fullest GPUs that fit.
 fn best_fit(nodes: &[Node], pod: Pod) -> Option<Spot> {
     let points = |node: &Node| {
         let gpus = node.shares.iter().map(|&share| f64::from(share)).sum::<f64>() / f64::from(WHOLE);
@@ -189,7 +191,7 @@ fn numbers<const N: usize>(file: &str) -> anyhow::Result<Vec<[u64; N]>> {
     text.lines().skip(1).map(row).collect()
 }
 
-/// The trace tells nothing of racks, power or heat.
+/// The trace has no data on racks, power or heat.
 fn site_of(nodes: &[Node]) -> anyhow::Result<Site> {
     let line = |(place, node): (usize, &Node)| {
         format!("- {{ id: n{place}, rack: r, gpus: {} }}\n", node.shares.len())

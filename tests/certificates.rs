@@ -1,4 +1,4 @@
-//! An authority of our own, made anew for each test.
+//! A private certificate authority, generated for each test.
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use reqwest::blocking::Client;
@@ -6,7 +6,8 @@ use reqwest::{Certificate, Identity};
 
 use crate::support::Folder;
 
-/// Writes `ca.pem`, and `server` and `client` as `.pem` and `.key`; and the same of another authority, under `other/`.
+/// Writes `ca.pem`, and a `.pem` and `.key` for each of `server` and `client`. Writes the same files for a
+/// second authority under `other/`.
 pub fn add_certificates(folder: &Folder) {
     for place in ["", "other/"] {
         let mut authority = CertificateParams::default();
@@ -24,7 +25,8 @@ pub fn add_certificates(folder: &Folder) {
     }
 }
 
-/// It trusts this authority, and may show a certificate such as `client`.
+/// An HTTP client that trusts `authority`, and presents the certificate `identity` (such as `client`) if
+/// given.
 pub fn tls_client(folder: &Folder, authority: &str, identity: Option<&str>) -> Client {
     let client = Client::builder()
         .no_proxy()

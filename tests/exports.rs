@@ -21,7 +21,8 @@ const JOBS: &str = "JobID|Account|State|Submit|Start|End|AllocTRES|NodeList
 3|speech|COMPLETED|2026-03-01T00:00:00|2026-03-01T01:00:00|2026-03-01T04:00:00|gres/gpu=1|n2
 ";
 
-/// A row for each minute of the first four hours of 1 March 2026, from its clock and a power that rises each hour.
+/// One row for each minute of the first four hours of 1 March 2026. `row` formats it from the time of day and
+/// a power that rises each hour.
 fn rows(row: impl Fn(String, usize) -> String) -> Vec<String> {
     (0..240)
         .map(|minute| row(format!("{:02}:{:02}", minute / 60, minute % 60), 40 + minute / 60 * 10))

@@ -41,7 +41,7 @@ sources: [{{ id: kube, kind: kubernetes, url: '{}' }}]\nact: {{ placement: {{ mo
     (folder, daemon)
 }
 
-/// The nodes that pass, and each node's score.
+/// Returns the nodes that pass the filter, and each node's score.
 fn ask(daemon: &Daemon, gpus: &str) -> (Value, Vec<u64>) {
     let pod =
         json!({ "spec": { "containers": [{ "resources": { "limits": { "nvidia.com/gpu": gpus } } }] } });

@@ -1,4 +1,4 @@
-//! `status`, `findings`, `explain` and `history`, and the marks on findings.
+//! `status`, `findings`, `explain` and `history`, and silencing findings.
 
 use serde_json::json;
 use unstrand_model::version;

@@ -1,4 +1,4 @@
-//! Jobs over HTTP and MQTT, and what the daemon makes of its own history.
+//! Jobs reported over HTTP and MQTT, and the daemon's analysis of its own history.
 
 use std::process::Command;
 
@@ -98,7 +98,7 @@ fn the_dry_runs_report_lists_the_writes_that_stand_and_those_that_ended() {
 fn the_manuals_training_script_reports_its_phases() {
     let folder = Folder::with(&[("site.yaml", HALL)]);
     let daemon = folder.daemon("");
-    // Each of these takes time on a clock of the test's own.
+    // Each stub function advances a fake clock instead of taking real time.
     let training = "import time
 now = 0.0
 time.monotonic = lambda: now

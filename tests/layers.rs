@@ -49,7 +49,7 @@ fn each_module_imports_only_those_that_its_crate_lists_before_it() {
         let src = Path::new(ROOT).join(folder).join("src");
         let lib = std::fs::read_to_string(src.join("lib.rs")).unwrap();
         let modules = captures(r"(?m)^(?:pub )?mod (\w+);", &lib);
-        // What the crate's root re-exports would hide which module it comes from.
+        // A re-export from the crate's root would hide which module an item comes from.
         let reexported = captures(r"(?m)^pub use ([^;]+);", &lib).join(" ");
         for (index, module) in modules.iter().enumerate() {
             let files =

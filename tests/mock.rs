@@ -22,7 +22,7 @@ pub struct Mock {
 }
 
 impl Mock {
-    /// With a folder, it speaks TLS with that one's server certificate.
+    /// If `certificates` is given, the server uses TLS with the server certificate in that folder.
     pub fn start(
         certificates: Option<&Folder>,
         answer: impl Fn(Parts, &[u8]) -> Response + Send + Sync + 'static,
@@ -56,7 +56,7 @@ impl Mock {
         Self { url, _runtime: runtime }
     }
 
-    /// Gives each page at its path.
+    /// Serves each page at its path.
     pub fn pages(pages: &[(&'static str, &str)]) -> Self {
         use axum::response::IntoResponse;
         let pages: Vec<_> = pages.iter().map(|&(path, page)| (path, page.to_owned())).collect();

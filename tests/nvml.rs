@@ -23,7 +23,7 @@ fn read(folder: &Folder, gpus: usize, keys: &str, behaviours: Option<&str>) -> O
         "name: n\nracks: [{{ id: r }}]\nnodes: [{{ id: n, rack: r, gpus: {gpus} }}]\nsources: [{{ id: g, kind: nvml, node: n, {keys} }}]"
     );
     folder.write("site.yaml", &site);
-    // Only a source that is down makes `read` wait that long.
+    // `read` waits for the whole timeout only if a source is down.
     let mut command = folder.command(&format!(
         "read site.yaml --json --timeout {}",
         if behaviours.is_some() { "60s" } else { "3s" }

@@ -1,4 +1,4 @@
-//! A daemon whose one feed is read from a broker that the test holds.
+//! A daemon with one feed, whose readings come from a broker that the test runs.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 

@@ -16,7 +16,7 @@ fn ask(folder: &Folder, daemon: &Daemon, command: &str) -> Value {
     folder.ask(daemon, &format!("{command} --json")).json(0)
 }
 
-/// Of a node in the row that acts by itself, and of one in the row that waits for approval.
+/// Waits for the caps of two nodes: one in the automatic row, and one in the row that needs approval.
 #[track_caller]
 pub fn wait_for_caps(daemon: &Daemon, caps: [f64; 2]) {
     let read = || {

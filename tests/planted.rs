@@ -1,4 +1,4 @@
-//! What each built-in scenario has planted in it. The benchmark of scenarios shares this table.
+//! The inefficiencies planted in each built-in scenario. The scenario benchmark shares this table.
 
 use std::collections::BTreeSet;
 

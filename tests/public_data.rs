@@ -177,7 +177,7 @@ sources: [{{ id: bms, kind: csv, path: long.csv, time: {{ column: seconds, unit:
         ("rack05", 47.831),
         ("rack06", 36.279),
     ];
-    // Those means are of rows, and these are over time.
+    // The published means are averages over rows, while ours are weighted by time.
     for (id, kilowatts) in published.into_iter().chain([("C-E-BUS-E1", 103.009), ("C-E-BUS-E2", 111.061)]) {
         assert_within(&result["signals"][format!("{id}.power")]["mean"], kilowatts * 1e3, 0.005);
     }

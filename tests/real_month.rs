@@ -1,4 +1,4 @@
-//! `assess` and `plan` on exports with what a real month has in it: maintenance, a bad sample, and slow meters.
+//! `assess` and `plan` on exports with the flaws of real data: maintenance, a bad sample and slow meters.
 
 use serde_json::{Value, json};
 
@@ -124,7 +124,7 @@ fn a_peak_that_only_the_fast_meters_saw_counts() {
     for steps in [SLOW_PDUS, [5, 1], [15, 1]] {
         assert_peak(&hall_read_every(steps, load, load), "", 800.0);
     }
-    // Slow meters may give means, and two meters do not go wrong together.
+    // Slow meters may report averages, and two meters are unlikely to fail together, so the peak counts.
     assert_peak(&hall(peak_at_500, usual), "", 800.0);
     assert!(
         set_aside(&hall_read_every([1, 1], peak_at_500, usual).run("assess site.yaml --json").json(0))

@@ -1,4 +1,4 @@
-//! SIGHUP.
+//! Reloading the site file on SIGHUP.
 
 use serde_json::json;
 use unstrand_model::version;

@@ -47,7 +47,7 @@ fn unchanged_policies_give_the_same_decisions_and_edited_ones_show_what_differs(
     let changes = edited["recommendations"].as_array().unwrap();
     assert!(!changes.is_empty() && changes.iter().all(|each| each["edited"] == 450.0), "{edited}");
 
-    // A new window, a reload and a crash: each is a place where a replay could part from the run.
+    // A new window, a reload and a crash are each a point at which a replay could diverge from the run.
     folder
         .write("rules/mean.rhai", &MEAN.replace("mean(\"3s\")", "max(\"7s\")").replace("\"\"", "\"edited\""));
     daemon.wait_for("findings", |found| distinct(&found["findings"], "message").contains(&"edited".into()));

@@ -88,7 +88,7 @@ fn random_halls_are_judged_as_their_own_books_say() {
 #[test]
 fn the_tuned_hall_is_left_alone() {
     let Runs { unchanged, controlled, .. } = runs("tuned");
-    // Jobs land on other nodes, and no two GPUs are quite alike.
+    // Allow a small difference: jobs land on different nodes, and no two GPUs are quite alike.
     let figures = |run: Totals| [run.work, run.energy_kwh, run.chiller_kwh, run.pump_kwh];
     let mut pairs = figures(controlled).into_iter().zip(figures(unchanged));
     assert!(pairs.all(|pair| error(pair) < 0.001) && controlled.throttled_gpu_hours == 0.0, "{controlled:?}");

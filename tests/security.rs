@@ -1,4 +1,4 @@
-//! Who may ask the daemon what.
+//! Authentication and authorisation of the daemon's HTTP API.
 
 use reqwest::Method;
 use serde_json::Value;
@@ -30,7 +30,7 @@ fn guarded() -> Folder {
     guarded_by_tokens(folder, "tls: { cert: server.pem, key: server.key, client_ca: ca.pem }")
 }
 
-/// Stated here anew, so that a slip in the list of routes cannot vouch for itself.
+/// The minimum role for each route. It is restated here, so that a mistake in the route table is caught.
 fn least_role(method: &str, path: &str) -> usize {
     match (method, path.rsplit('/').next().unwrap()) {
         ("get", "backup") => 2,
@@ -106,7 +106,7 @@ fn the_commands_say_what_is_wrong_with_a_certificate_or_a_token() {
 
 #[test]
 fn the_daemon_does_not_start_open_to_the_network_or_with_a_weak_secret() {
-    // It refuses before it binds, and no machine has this address.
+    // The daemon refuses before it binds, and no machine has this address.
     Folder::with(&[("site.yaml", SITE)])
         .run("run site.yaml --listen 192.0.2.1:9750")
         .assert_fails(2, "it needs tokens");

@@ -1,4 +1,4 @@
-//! What the daemon and the agent tell systemd, and a container's probe.
+//! The readiness and liveness signals that the daemon and the agent give systemd and container probes.
 
 use std::os::unix::net::UnixDatagram;
 use std::process::Command;
@@ -58,7 +58,7 @@ fn the_agent_is_ready_once_it_has_set_the_safe_cap_and_outlives_a_hangup() {
     let systemd = Systemd::supervising(&folder, command.env("STAND_IN_GPUS", "ok,ok"));
     let agent = Process::start(&mut command);
     assert_eq!(systemd.next(), READY);
-    // Whatever it prints from here on, it had done before.
+    // Freeze the agent, so that any output seen from here on is of work done before it reported ready.
     agent.signal("STOP");
     agent.wait_for_output("GPU 1 is capped at 420000");
     ["CONT", "HUP"].iter().for_each(|name| agent.signal(name));

@@ -15,7 +15,7 @@ use unstrand_sim::served::Broker;
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_unstrand");
 pub const RUN: &str = "run site.yaml --listen 127.0.0.1:0";
-/// Reached only by a test that has failed.
+/// The timeout for waits. Only a failing test reaches it.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// A temporary working folder.
@@ -34,7 +34,7 @@ impl Folder {
         folder
     }
 
-    /// With a copy of what one of the project's folders holds.
+    /// A temporary folder with a copy of the contents of one of the project's folders.
     pub fn copy_of(folder: &str) -> Self {
         let copy = Self::with(&[]);
         let copied =
@@ -86,14 +86,14 @@ impl Outcome {
         let output = command.output().unwrap_or_else(|cause| panic!("{command:?}: {cause}"));
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self {
-            // As a shell shows it.
+            // Death by a signal gives 128 plus the signal's number, as in a shell.
             status: output.status.code().or(output.status.signal().map(|signal| 128 + signal)).unwrap(),
             stdout: text(output.stdout),
             stderr: text(output.stderr),
         }
     }
 
-    /// The JSON that it printed, once its exit status is as expected.
+    /// Asserts the exit status, and returns the JSON that the program printed.
     #[track_caller]
     pub fn json(&self, status: i32) -> Value {
         assert_eq!(self.status, status, "{}", self.stderr);
@@ -117,7 +117,7 @@ impl Outcome {
     }
 }
 
-/// A process that is killed when dropped. Its two outputs are gathered as one.
+/// A process that is killed when dropped. Its stdout and stderr are collected together.
 pub struct Process {
     child: Child,
     output: Arc<Mutex<String>>,
@@ -146,7 +146,7 @@ impl Process {
         self.output.lock().unwrap().clone()
     }
 
-    /// Returns the rest of the line.
+    /// Waits until the output contains `words`, and returns the rest of that line.
     #[track_caller]
     pub fn wait_for_output(&self, words: &str) -> String {
         let output = eventually(|| self.output(), |output| output.contains(words));
@@ -188,7 +188,7 @@ impl Daemon {
         client().get(format!("http://{}{route}", self.address)).send().unwrap().text().unwrap()
     }
 
-    /// The status and the answer.
+    /// Returns the HTTP status and the response body.
     pub fn post(&self, name: &str, media_type: &str, body: &str) -> (u16, Value) {
         let request = client().post(format!("http://{}/api/v1/{name}", self.address));
         answer(request.header("Content-Type", media_type).body(body.to_owned()))
@@ -231,7 +231,7 @@ pub fn answer(request: RequestBuilder) -> (u16, Value) {
     (status, serde_json::from_str(&text).unwrap_or(text.into()))
 }
 
-/// Looks until the condition holds, and returns what it then saw.
+/// Polls `look` until its result meets the condition, and returns that result.
 #[track_caller]
 pub fn eventually<T: std::fmt::Debug>(mut look: impl FnMut() -> T, condition: impl Fn(&T) -> bool) -> T {
     let deadline = Instant::now() + PATIENCE;
@@ -269,7 +269,7 @@ pub fn project_file(name: &str) -> String {
     std::fs::read_to_string(Path::new(ROOT).join(name)).unwrap()
 }
 
-/// What one of the project's folders holds, by path from the root, sorted.
+/// The sorted entries of one of the project's folders, as paths from the project's root.
 pub fn project_folder(name: &str) -> Vec<String> {
     let entries = std::fs::read_dir(Path::new(ROOT).join(name)).unwrap();
     let mut paths: Vec<_> =

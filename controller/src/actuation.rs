@@ -1,4 +1,5 @@
-//! What the dispatcher can write, and what it has under way. Only the dispatcher changes it; a replay reads it from history.
+//! Which points the dispatcher can write, and which writes are in progress. Only the dispatcher changes this
+//! state. A replay reads it from history.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,31 +13,31 @@ pub struct Actuation {
     /// Whether any point at all can be written.
     pub can_write: bool,
     pub is_stopped: bool,
-    /// The targets that count as stopped, because the next site file will not reach them.
+    /// The targets that are treated as stopped, because the next site file no longer controls them.
     pub released: BTreeSet<Entity>,
-    /// By GPU.
+    /// Indexed by GPU.
     pub caps: Vec<CapStatus>,
     /// The cooling setpoints that can be written, and that nobody has overridden.
     pub setpoints: BTreeMap<(ActionKind, LoopId), SetpointStatus>,
-    /// The lower limits that holds put on feeds and on the site.
+    /// The reduced power limits that holds put on feeds and on the site.
     pub hold_limits: BTreeMap<Entity, Watts>,
-    /// The values from before protection changed them. They are asked for again as soon as they fit.
+    /// The values from before a protective change. They are requested again as soon as they fit the limits.
     pub to_restore: BTreeMap<(ActionKind, Entity), f64>,
 }
 
-/// History stores the fields of this and of [`SetpointStatus`] by position.
+/// History stores the fields of this struct and of [`SetpointStatus`] by position, so their order matters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CapStatus {
     pub is_writable: bool,
-    /// Whether it fails to follow commands at present.
+    /// Whether the GPU is currently failing to follow commands.
     pub is_stuck: bool,
-    /// The highest command that may still take effect.
+    /// The highest commanded cap that is unconfirmed and may still take effect.
     pub unconfirmed: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SetpointStatus {
-    /// Whether it is away from its safe value because of a write of ours.
+    /// Whether this controller has moved the setpoint away from its safe value.
     pub is_ours: bool,
     pub has_heartbeat: bool,
 }
@@ -55,8 +56,8 @@ impl Actuation {
         self.caps[gpu.index()]
     }
 
-    /// The highest cap that a GPU may have or come to have: that of an unconfirmed command, or its `maximum` if we cannot
-    /// write to it.
+    /// The highest cap that a GPU has or may soon have. This allows for an unconfirmed command, and for the
+    /// GPU's `maximum` if the controller cannot write its cap.
     #[inline]
     pub fn highest_possible_cap(&self, gpu: GpuId, present: Watts, maximum: Option<Watts>) -> Option<Watts> {
         match self.cap(gpu) {

@@ -1,11 +1,12 @@
-//! A map from a kind of action and its target. Those run into the hundred thousands, so it is made of lists.
+//! A map keyed by action kind and target. There can be hundreds of thousands of keys, so it is stored as
+//! vectors indexed by entity.
 
 use unstrand_model::entity::{Entity, EntityKind};
 use unstrand_model::site::{ActionKind, Site};
 
 pub type Target = (ActionKind, Entity);
 
-/// In the order in which targets sort.
+/// The columns are listed in the sort order of `Target`.
 const COLUMNS: [(ActionKind, EntityKind); 5] = [
     (ActionKind::PowerCap, EntityKind::Gpu),
     (ActionKind::SupplyTemp, EntityKind::CoolingLoop),
@@ -42,7 +43,7 @@ fn target(column: usize, index: usize) -> Target {
 }
 
 impl<T> ByTarget<T> {
-    /// With room for every GPU, so that it is never copied as it grows.
+    /// Reserves capacity for every GPU, so that the GPU column is never reallocated.
     pub fn sized_for(site: &Site) -> Self {
         Self(
             COLUMNS.map(|(_, kind)| {
@@ -59,7 +60,7 @@ impl<T> ByTarget<T> {
         self.0[column(target)?].get_mut(target.1.index())?.as_mut()
     }
 
-    /// An action that does not apply to its target is left out.
+    /// Does nothing if the action does not apply to that kind of target.
     pub fn insert(&mut self, target: Target, value: T) {
         match column(target).map(|column| &mut self.0[column]) {
             Some(slots) if slots.len() == target.1.index() => slots.push(Some(value)),

@@ -1,5 +1,5 @@
-//! The one control step. The daemon, the simulator, `assess`, replays and policy tests differ only in the events that
-//! they give it.
+//! The control step. The daemon, the simulator, `assess`, replays and policy tests all use it, and differ
+//! only in the events that they pass in.
 
 use std::borrow::Cow;
 use std::cell::{Ref, RefCell};
@@ -28,14 +28,14 @@ use crate::state::{Ingest, State, Thresholds};
 
 /// Each part has one writer. The engine writes the state, and the dispatcher writes the actuation.
 pub struct Engine {
-    /// The policies hold a read-only handle to it, which their functions use while a script runs.
+    /// The policies hold a read-only handle to the state, which API functions use while a script runs.
     state: Rc<RefCell<State>>,
     policies: Policies,
     planner: Planner,
     actuation: Actuation,
-    /// An assessment, a replay and a policy test have none, so they cannot write.
+    /// `None` in an assessment, a replay or a policy test, so those cannot write.
     dispatcher: Option<Dispatcher>,
-    /// Only the daemon has one.
+    /// `None` except in the daemon.
     recorder: Option<Recorder>,
     pub faults: FaultInjection,
 }
@@ -43,7 +43,7 @@ pub struct Engine {
 /// What has happened since the last step.
 #[derive(Default)]
 pub struct Event<'a> {
-    /// The readings and jobs that have arrived, and how much to work out from them.
+    /// The readings and jobs that have arrived, and how fully to process them.
     pub arrived: Option<(Cow<'a, Inputs>, Ingest)>,
     /// What devices and agents say about earlier commands.
     pub feedback: Feedback,
@@ -51,12 +51,12 @@ pub struct Event<'a> {
     pub tick: Option<Effort>,
 }
 
-/// What the caller must do after a step. Commands are not among them, since they cannot wait for its end.
+/// What the caller must do after a step. Commands are sent during the step instead, since they cannot wait.
 #[derive(Default)]
 pub struct Effects {
-    /// It must be stored, and then [`Engine::on_journalled`] must be told how that went.
+    /// The caller must store this batch, and then report the result to [`Engine::on_journalled`].
     pub journal: Option<Batch>,
-    /// It belongs in the history.
+    /// The caller must append this record to the history.
     pub record: Option<Record>,
     /// Whether any policy finished a run.
     pub has_run_policies: bool,
@@ -77,7 +77,8 @@ impl<'a> Event<'a> {
 }
 
 impl Engine {
-    /// Reads no clock, socket or disk. `send` gets each command at once, so protective ones leave before policies run.
+    /// Runs one step without reading any clock, socket or disk. Each command goes to `send` at once, so
+    /// protective commands leave before the policies run.
     pub fn step(&mut self, event: Event, now: Time, send: &mut dyn FnMut(Command)) -> Effects {
         let Event { arrived, feedback, tick } = event;
         let mut effects = Effects::default();
@@ -85,14 +86,14 @@ impl Engine {
         // 1. Take in readings and jobs.
         let recorded = arrived.and_then(|(inputs, depth)| self.ingest(inputs, depth, now));
 
-        // 2. Read earlier writes back, and cut caps for whatever cannot wait.
+        // 2. Read back earlier writes, and make the protective cap cuts that cannot wait for a tick.
         if let Some(dispatcher) = &mut self.dispatcher {
             let tripped = dispatcher.read_back(&self.state.borrow(), &mut self.actuation, &feedback);
             self.state.borrow_mut().set_hold_limits(&self.actuation.hold_limits);
             dispatcher.protect(&self.state.borrow(), &mut self.actuation, &tripped, send);
         }
 
-        // 3. On a tick, policies say what is wanted, the solvers work out what fits, and the guard checks that.
+        // 3. On a tick, policies propose values, solvers fit them to the limits, and the guard checks them.
         if let Some(effort) = tick {
             effects.has_run_policies = self.run_policies(effort);
             if effort != Effort::Sampled || effects.has_run_policies {
@@ -114,7 +115,7 @@ impl Engine {
         effects
     }
 
-    /// Returns the inputs that this step's record is to hold, if it makes one.
+    /// Returns the inputs to put in this step's record, or `None` if the step makes no record.
     fn ingest(&mut self, mut inputs: Cow<Inputs>, depth: Ingest, now: Time) -> Option<Inputs> {
         let mut state = self.state.borrow_mut();
         if let Some(dispatcher) = &mut self.dispatcher {
@@ -186,7 +187,7 @@ impl Engine {
 
 /// Setting up.
 impl Engine {
-    /// `points` are those that sources are sure to supply, so that the silence of one counts as missing data.
+    /// `points` are the signals that sources are expected to supply. A silent one counts as missing data.
     pub fn new(site: Arc<Site>, policies: &[PolicyFile], points: &[SignalId]) -> Self {
         let actuation = Actuation::new(&site);
         let state = Rc::new(RefCell::new(State::new(site)));
@@ -204,7 +205,8 @@ impl Engine {
         engine
     }
 
-    /// The mistakes in policies that show without readings: those of loading, and of one run up to each script's first read.
+    /// Returns the policy errors that show without any readings: load errors, and errors in one run up to
+    /// each script's first read.
     pub fn check_policies(site: Arc<Site>, policies: &[PolicyFile]) -> Vec<FileError> {
         let mut engine = Self::new(site, policies, &[]);
         engine.step(Event::readings(&Inputs::default()).with_tick(Effort::Bounded), Time(0), &mut drop);
@@ -214,7 +216,7 @@ impl Engine {
         errors.map(|failure| failure.error).collect()
     }
 
-    /// Replaces the policies. One whose new version is broken keeps its last good one.
+    /// Replaces the policies. A policy whose new version is broken keeps running its last good version.
     pub fn load_policies(&mut self, files: &[PolicyFile]) {
         if let Some(recorder) = &mut self.recorder {
             recorder.on_policies(files, &self.actuation);
@@ -231,7 +233,7 @@ impl Engine {
         restore(&mut self.state.borrow_mut())
     }
 
-    /// Takes up the findings, proposals and recommendations of an earlier run, as of `now`.
+    /// Restores the findings, proposals and recommendations of an earlier run, as of `now`.
     pub fn restore_results(&mut self, saved: SavedResults, now: Time) {
         self.step(Event::readings(&Inputs::default()), now, &mut drop);
         let site = self.state().site().clone();
@@ -243,7 +245,8 @@ impl Engine {
         }
     }
 
-    /// The same, after which every step is recorded. `fill` is what the state was restored from.
+    /// Calls [`Self::restore_results`], then records every later step. `fill` describes the history that the
+    /// state was restored from.
     pub fn start_recording(
         &mut self,
         site_text: Arc<str>,
@@ -252,13 +255,13 @@ impl Engine {
         saved: SavedResults,
         now: Time,
     ) {
-        // Nothing in it is beyond JSON.
+        // Serialising cannot fail, because JSON can represent everything in `SavedResults`.
         let start = (fill, serde_json::to_string(&saved).unwrap_or_default());
         self.restore_results(saved, now);
         self.recorder = Some(Recorder::new(site_text, points, start, &self.state.borrow(), &self.policies));
     }
 
-    /// Says, between two steps, that an earlier record was not stored.
+    /// Tells the recorder that an earlier record was not stored. Call it between steps.
     pub fn on_record_lost(&mut self) {
         if let Some(recorder) = &mut self.recorder {
             recorder.on_record_lost(&self.state.borrow(), &self.policies);
@@ -281,14 +284,14 @@ impl Engine {
         self.state.borrow_mut().set_hold_limits(&self.actuation.hold_limits);
     }
 
-    /// From now on it writes nothing, and follows the active controller's orders.
+    /// Enters standby, in which the engine writes nothing and follows the active controller's orders.
     pub fn stand_by(&mut self, orders: Orders) {
         if let Some(dispatcher) = &mut self.dispatcher {
             dispatcher.stand_by(&self.state.borrow(), &mut self.actuation, orders);
         }
     }
 
-    /// Becomes the active controller, with what the previous one has `shared`.
+    /// Becomes the active controller, starting from the state that the previous one `shared`.
     pub fn take_over(&mut self, wiring: &Wiring, shared: DispatcherState) {
         if let Some(dispatcher) = &mut self.dispatcher {
             dispatcher.take_over(&self.state.borrow(), &mut self.actuation, wiring, shared);
@@ -301,12 +304,12 @@ impl Engine {
         self.state.borrow_mut().set_hold_limits(&self.actuation.hold_limits);
     }
 
-    /// In an assessment that will `end` then, [`Effort::Sampled`] runs policies and plans only this often.
+    /// Makes [`Effort::Sampled`] run policies and plan once per `interval`, in an assessment up to `end`.
     pub(crate) fn set_sampling(&mut self, interval: Span, end: Time) {
         self.policies.sampling = Some(crate::policy::Sampling { interval, end });
     }
 
-    /// Before a gap in the history, in which any job may have ended unseen.
+    /// Forgets all jobs. Call it before a gap in the history, during which any job may have ended.
     pub(crate) fn forget_jobs(&mut self) {
         self.state.borrow_mut().forget_jobs();
     }
@@ -374,7 +377,7 @@ impl Engine {
         }
     }
 
-    /// What a restart needs beside history. `report` is the latest tick's.
+    /// The results that a restart needs in addition to history. `report` is the latest tick's report.
     pub fn saved_results(&self, report: &Report) -> SavedResults {
         SavedResults {
             findings: report.findings.clone(),

@@ -29,18 +29,18 @@ const SEED: u64 = 1;
 /// Enough to fill the longest window of the built-in policies.
 const WARM_UP: Span = Span::minutes(60);
 const LIVE: Span = Span::minutes(10);
-/// What `--serve` goes on with.
+/// The `act` section that `--serve` adds to the site file once the dry run is over.
 const ACT: &str = "act:
   power_cap: { mode: approve, only: [liquid-a] }
   supply_temp: { mode: approve, only: [cdu-1], heartbeat: none }
   flow: { mode: approve, only: [cdu-1], heartbeat: none }
 ";
 /// A step takes milliseconds, so a wait this long means that something has broken.
-const PATIENCE: Duration = Duration::from_secs(60);
+const SOURCE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn demo(options: &Demo, policy_folder: Option<&Path>, output: Output) -> Result<(), Failure> {
     let mut stop = StopSignal::listen()?;
-    // Dropping the work on Ctrl-C is what removes the temporary store.
+    // On Ctrl-C, dropping the `show` future removes the temporary store.
     tokio::select! {
         () = stop.received() => Ok(()),
         result = show(options, policy_folder, output) => result,
@@ -68,7 +68,7 @@ async fn show(options: &Demo, policy_folder: Option<&Path>, output: Output) -> R
     let mut compared = tokio::task::spawn_blocking(trial).await.context("the comparison failed")?;
     let report = &mut compared.assessment.report;
     report.clone_from(&hall.daemon.snapshot().report);
-    // The site file's version follows its free ports, and every run should print the same.
+    // The site file's version depends on the ports chosen, so clear it to make every run print the same.
     report.findings.iter_mut().for_each(|finding| finding.site_version = None);
     report.recommendations.iter_mut().for_each(|advice| advice.site_version = None);
 
@@ -99,9 +99,9 @@ fn setup(site: String, policy_folder: Option<&Path>) -> Result<Setup, FileErrors
 struct LockStep {
     plant: Plant,
     served: ServedPlant,
-    hand: ClockSetter,
+    clock_setter: ClockSetter,
     daemon: Daemon,
-    /// The samples that the daemon's sources have been given to read.
+    /// The number of samples that have been made available to the daemon's sources.
     offered: u64,
 }
 
@@ -131,10 +131,10 @@ impl LockStep {
         }
         served.set_registers(&latest.samples);
 
-        let (clock, hand) = Clock::driven(plant.now());
+        let (clock, clock_setter) = Clock::driven(plant.now());
         let daemon = Daemon::start(setup, store, options.listen, clock, false).await?;
         // Modbus is polled once at the start. MQTT is silent until the next step.
-        let hall = Self { offered: served.register_points() as u64, plant, served, hand, daemon };
+        let hall = Self { offered: served.register_points() as u64, plant, served, clock_setter, daemon };
         hall.wait_for_sources().await?;
         hall.daemon.run_cycle(Cycle::Record).await?;
         Ok(hall)
@@ -153,13 +153,14 @@ impl LockStep {
         Ok(self)
     }
 
-    /// Advance, publish, wait for every source, tick. So a busy machine gives the same answer.
+    /// Advances the plant, publishes its readings, waits for every source, and then ticks. The wait makes the
+    /// result the same on a busy machine.
     async fn step(&mut self) -> anyhow::Result<()> {
         self.served.take_writes().into_iter().for_each(|(point, value)| self.plant.set(point, value));
         let mut job_inputs = self.plant.advance();
         let samples = std::mem::take(&mut job_inputs.samples);
         self.served.set_registers(&samples);
-        self.hand.set(self.plant.now());
+        self.clock_setter.set(self.plant.now());
         self.served.publish(&samples);
         self.daemon.inbox.add_jobs(job_inputs);
         self.offered += samples.len() as u64;
@@ -173,7 +174,7 @@ impl LockStep {
             inbox.received() >= self.offered
                 && inbox.sources().values().all(|status| *status == SourceStatus::Up)
         };
-        let waited = tokio::time::timeout(PATIENCE, inbox.wait_until(has_all)).await;
+        let waited = tokio::time::timeout(SOURCE_TIMEOUT, inbox.wait_until(has_all)).await;
         waited.map_err(|_| {
             anyhow!("the simulated hall's readings did not arrive over loopback: {:?}", inbox.sources())
         })

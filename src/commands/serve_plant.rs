@@ -18,7 +18,7 @@ pub async fn serve(options: &Sim, output: Output) -> Result<(), Failure> {
     let mut stop = StopSignal::listen()?;
     let scenario = Scenario::open(&options.scenario, Path::new(""))?;
     let clock = Clock::steady();
-    // Started one tick ago, so that there are readings from the first moment.
+    // The plant starts one tick in the past, so that readings are available at once.
     let mut plant = Plant::new(&scenario, options.seed, clock.now() - scenario.site.tick);
     let served =
         ServedPlant::start(&scenario, &plant.points(), options.modbus_port, options.mqtt_port, false).await?;

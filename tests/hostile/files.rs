@@ -5,7 +5,7 @@ use super::mutants::{mutant, pick, rounds, seeds};
 use crate::manual::{example, example_sites};
 use crate::support::{Folder, Outcome, project_file};
 
-/// Runs the commands on variations of each file's text in turn. The first command must take the texts as they are.
+/// Runs the commands on mutations of each file in turn. The first command must accept the unmodified files.
 fn survives(folder: &Folder, samples: &[(&str, impl AsRef<[u8]>)], commands: &[&str]) {
     let (mut statuses, mut failures) = ([0; 3], Vec::new());
     let restore = |(name, sample): &(&str, _)| folder.write(name, sample);
@@ -47,7 +47,7 @@ fn samples<const N: usize>(names: [&str; N]) -> (Folder, [(&str, String); N]) {
 #[test]
 fn site_files() {
     let sites: Vec<_> = example_sites().into_iter().map(|site| ("site.yaml", site)).collect();
-    // Only `check` is sure to reach for none of their addresses.
+    // Only `check` is certain not to connect to any address in these site files.
     survives(&Folder::with(&[]), &sites, &["check site.yaml"]);
     let (folder, site) = samples(["site.yaml"]);
     survives(&folder, &site, &["assess site.yaml --report report.html", "plan --site site.yaml --like r1"]);

@@ -60,7 +60,7 @@ fn of_a_site_file_and_a_scenario() {
         (nodes("{ id: n, rack: r, gpus: 256 }"), "256"),
         (feeds(33, |feed| if feed > 0 { format!("parent: f{}", feed - 1) } else { String::new() }), "32"),
         (format!("{}racks: [{{ id: r, feeds: [{cords}] }}]", feeds(17, |_| String::new())), "16"),
-        // What a few lines would unfold to.
+        // A few lines of YAML aliases that would expand exponentially.
         (
             format!(
                 "name: hall\na0: &a0 x\n{}",

@@ -1,4 +1,4 @@
-//! Whatever a peer sends, the daemon goes on, and then reads a good message rightly.
+//! Whatever a peer sends, the daemon keeps running and then reads a valid message correctly.
 
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ fn start(folder: &Folder, sources: &str) -> Daemon {
     Daemon::start(&mut capped_at(MAX_MEMORY_KIB, MAX_SECONDS + rounds(), folder, RUN))
 }
 
-/// What it has taken in must also survive being stored, replayed and shown.
+/// The data that the daemon has ingested must also survive being stored, replayed and shown.
 #[track_caller]
 fn assert_sound(mut daemon: Daemon) {
     daemon.wait_for_ticks(2);
@@ -43,7 +43,8 @@ fn assert_sound(mut daemon: Daemon) {
     assert!(status == Some(0) && !log.contains("panicked"), "{log}");
 }
 
-/// Every other answer is varied, so that a poll of several pages gets to each, until the rounds are over.
+/// Mutates every second response until the rounds are over, so that a poll of several pages reaches each
+/// page.
 fn serve(pages: Value) -> (Mock, Arc<AtomicU64>) {
     let count = Arc::new(AtomicU64::new(0));
     let counter = count.clone();
@@ -59,7 +60,7 @@ fn serve(pages: Value) -> (Mock, Arc<AtomicU64>) {
     (mock, count)
 }
 
-/// Each look has the tests' usual patience, however long the run.
+/// Waits for `count` to reach `last`. The timeout restarts at each increase, so a long run does not time out.
 #[track_caller]
 fn wait_for_count(daemon: &Daemon, count: impl Fn() -> u64, last: u64) {
     let mut seen = 0;
@@ -186,7 +187,7 @@ fn mqtt_messages() {
         for (topic, sample) in &samples {
             broker.publish(topic, String::from_utf8_lossy(&mutant(sample, seed)).into());
         }
-        // So that the broker drops none, and ticks see some.
+        // Wait for the daemon to catch up, so that the broker drops no messages and ticks see some.
         if seed % 20 == 19 {
             broker.publish("mark", seed.to_string());
             daemon.wait_for("signals", |signals| {
@@ -194,7 +195,7 @@ fn mqtt_messages() {
             });
         }
     }
-    // Another agent, since a forged `boot` or `uptime_ms` may keep out the true ones for a time.
+    // Use another agent, since a forged `boot` or `uptime_ms` may block real reports for a time.
     for (topic, sample) in samples.into_iter().chain([("unstrand/n2/status", status(5))]) {
         broker.publish(topic, sample);
     }
@@ -240,7 +241,7 @@ fn http_requests() {
             client().get(format!("{api}/{}", String::from_utf8_lossy(&query))),
         ] {
             let reply = match request.send() {
-                // It is no URL.
+                // The mutated text is not a valid URL.
                 Err(cause) if cause.is_builder() => continue,
                 sent => sent.unwrap_or_else(|cause| {
                     panic!("seed {seed}: {:?}: {}", cause.without_url(), daemon.process.output())

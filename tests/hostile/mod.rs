@@ -1,4 +1,4 @@
-//! Inputs that no sound program would send. `FUZZ_ROUNDS` and `FUZZ_SEED` make a longer run of them.
+//! Fuzz tests with malformed inputs. Set `FUZZ_ROUNDS` and `FUZZ_SEED` for a longer run.
 
 mod files;
 mod limits;
@@ -10,10 +10,10 @@ use std::process::Command;
 use crate::support::{Folder, PROGRAM};
 
 const MAX_MEMORY_KIB: u64 = 2 << 20;
-/// Of CPU, which a busy machine does not stretch.
+/// The limit is on CPU time, which does not grow on a busy machine.
 const MAX_SECONDS: u64 = 60;
 
-/// The program, to be killed if it passes the caps.
+/// A command that runs the program under the memory and CPU limits.
 fn capped(folder: &Folder, arguments: &str) -> Command {
     capped_at(MAX_MEMORY_KIB, MAX_SECONDS, folder, arguments)
 }
@@ -21,7 +21,7 @@ fn capped(folder: &Folder, arguments: &str) -> Command {
 fn capped_at(memory_kib: u64, seconds: u64, folder: &Folder, arguments: &str) -> Command {
     let mut command = Command::new("sh");
     command.args(["-c", &format!("ulimit -d {memory_kib}; ulimit -t {seconds}; exec \"$@\""), "sh", PROGRAM]);
-    // What the allocator reserves would count as used, and so would the stack of each core's thread.
+    // The allocator's reserved arena and each thread's stack count towards the limit, so keep both small.
     command
         .env("MIMALLOC_ARENA_RESERVE", "32MiB")
         .envs(["TOKIO_WORKER_THREADS", "RAYON_NUM_THREADS"].map(|name| (name, "2")));

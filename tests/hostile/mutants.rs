@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 const DEFAULT_ROUNDS: u64 = 60;
-/// None is so middling that it would ask for honest work of hours.
+/// Edge-case numbers. There are no mid-sized ones, which could be valid requests for hours of work.
 const NUMBERS: [&str; 20] = [
     "0",
     "1",
@@ -39,7 +39,7 @@ pub fn rounds() -> u64 {
     setting("FUZZ_ROUNDS", DEFAULT_ROUNDS)
 }
 
-/// A failure in round N comes first with `FUZZ_SEED=N`.
+/// To reproduce a failure at seed N in the first round, set `FUZZ_SEED=N`.
 pub fn seeds() -> std::ops::Range<u64> {
     let first = setting("FUZZ_SEED", 0);
     first..first + rounds()

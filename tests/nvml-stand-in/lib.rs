@@ -1,8 +1,8 @@
 //! A stand-in for `libnvidia-ml.so.1`, so that the real wrapper can be tested without a GPU.
 //!
-//! `STAND_IN_GPUS` lists how each GPU behaves: `ok`, `mig`, `blank`, `lost` or `hangs`. Without it there is
-//! no driver. `--cfg old_driver` leaves out a function. Handles are indices plus one. Every cap that is set
-//! is told on stderr.
+//! `STAND_IN_GPUS` lists how each GPU behaves: `ok`, `mig`, `blank`, `lost` or `hangs`. If it is unset, there
+//! is no driver. `--cfg old_driver` leaves out a function. Handles are indices plus one. Every cap that is
+//! set is printed on stderr.
 
 #![allow(non_snake_case, unexpected_cfgs)]
 
@@ -23,7 +23,7 @@ fn behaviours() -> Vec<String> {
     std::env::var("STAND_IN_GPUS").map(|list| list.split(',').map(Into::into).collect()).unwrap_or_default()
 }
 
-/// Stores a field's value, unless the GPU is in trouble.
+/// Writes `value` to `out`, unless the GPU is set up to misbehave.
 fn answer<T>(device: usize, out: &mut T, value: T) -> u32 {
     match behaviours()[device - 1].as_str() {
         "lost" => return GPU_IS_LOST,
@@ -81,7 +81,7 @@ extern "C" fn nvmlDeviceGetEnforcedPowerLimit(device: usize, milliwatts: &mut u3
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceSetPowerManagementLimit(device: usize, milliwatts: u32) -> u32 {
     ENFORCED[device - 1].store(milliwatts, Ordering::SeqCst);
-    // In one write, or a line of the program's own log could land inside it.
+    // Print the line in one write, so that the program's own log cannot interleave with it.
     let line = format!("stand-in: GPU {} is capped at {milliwatts}\n", device - 1);
     eprint!("{line}");
     SUCCESS

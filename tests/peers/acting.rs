@@ -1,4 +1,4 @@
-//! The loop closed over real sockets: pymodbus, mosquitto, and the agent on the stand-in NVML library.
+//! Closed-loop control over real sockets: pymodbus, mosquitto, and the agent on the stand-in NVML library.
 
 use std::process::Command;
 
@@ -65,7 +65,7 @@ sources:
         let flags = "--node n1 --key-file n1.key --safe-cap 420W --library lib/libnvidia-ml.so.1";
         let mut agent = folder.command(&format!("agent --broker 127.0.0.1:{broker_port} {flags}"));
         let agent = Process::start(agent.env("STAND_IN_GPUS", "ok,ok"));
-        // Before there is a broker.
+        // The agent applies its safe cap before the broker has started.
         agent.wait_for_output("GPU 1 is capped at 420000");
         let broker = broker(&folder, broker_port, OPEN);
         let listener = Process::start(&mut mosquitto("sub", broker_port, &["-v", "-t", "#"]));
@@ -187,7 +187,7 @@ fn another_client_of_the_broker_can_neither_command_an_agent_nor_speak_for_it() 
     });
     hall.publish("unstrand/n1/order", &order.to_string());
     hall.agent.wait_for_output("it is not signed with this agent's key");
-    // Believed, it would be the last word, since no true report could overtake it.
+    // If this forged report were accepted, its high uptime would make every real report look older.
     (status["uptime_ms"], status["gpus"][0]["readings"]["power_cap"]) = (1_000_000_000.into(), 200.into());
     hall.publish("unstrand/n1/status", &status.to_string());
     hall.wait_for_reports(3);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{OPEN, broker, free_port};
 use crate::support::{Folder, assert_within, project_file, value};
 
-/// Returns once the broker has them all. Metadata is retained, as the specification has it.
+/// Returns once the broker has every row. Metadata is retained, as the specification requires.
 fn replay(port: u16, rows: Vec<(String, String)>) {
     let (client, mut connection) = Client::new(MqttOptions::new("bms", "127.0.0.1", port), rows.len());
     let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis().to_string();

@@ -1,4 +1,5 @@
-//! A real kube-apiserver and kube-scheduler, with nodes that are only objects. The scheduler's settings are the manual's.
+//! A real kube-apiserver and kube-scheduler, with nodes that exist only as API objects. The scheduler uses
+//! the settings from the manual.
 
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
@@ -55,7 +56,7 @@ impl Cluster {
         });
         folder.write("kubeconfig", &kubeconfig.to_string());
         let cluster = Self { client: tls_client(&folder, "ca.pem", None), url, servers, folder };
-        // It answers before it has made its built-in roles, and is ready only after that.
+        // The API server answers before it has created its built-in roles, and is ready only after that.
         let readiness = || cluster.client.get(format!("{}/readyz", cluster.url)).bearer_auth(ADMIN).send();
         eventually(|| readiness().is_ok_and(|reply| reply.status().is_success()), |&is_ready| is_ready);
         eventually(
@@ -69,7 +70,7 @@ impl Cluster {
         answer(self.client.get(format!("{}{path}", self.url)).bearer_auth(ADMIN)).1
     }
 
-    /// JSON is YAML too.
+    /// `object` may be YAML or JSON, since JSON is valid YAML.
     pub fn create(&self, path: &str, object: impl ToString) {
         let request =
             self.client.post(format!("{}{path}", self.url)).header("Content-Type", "application/yaml");
@@ -77,7 +78,7 @@ impl Cluster {
         assert_eq!(status, 201, "{reply}");
     }
 
-    /// Returns the node that it is bound to.
+    /// Creates a pod, and returns the node that the pod is bound to.
     fn schedule(&self, name: &str) -> String {
         let container = json!({ "name": "main", "image": "none", "resources": { "limits": { "nvidia.com/gpu": 2 }, "requests": { "cpu": 8 } } });
         let pods = "/api/v1/namespaces/default/pods";
@@ -132,7 +133,7 @@ http:\n  tls: {{ cert: server.pem, key: server.key, client_ca: ca.pem }}\n  toke
     let _scheduler =
         Process::start(&mut program(folder, "kube-scheduler --config=scheduler.yaml --secure-port=0"));
 
-    // By itself, the scheduler would spread them.
+    // Without the extender, the scheduler would spread the pods over several nodes.
     assert_eq!(["first", "second"].map(|pod| cluster.schedule(pod)), ["n5", "n5"]);
     let jobs = eventually(
         || ask(cluster.client.get(format!("{api}/jobs"))),

@@ -1,4 +1,4 @@
-//! The program against peers that others wrote. `.ci/run` installs them.
+//! Tests against third-party programs. `.ci/run` installs them.
 
 mod acting;
 mod chart;
@@ -37,9 +37,9 @@ fn program(folder: &Folder, line: &str) -> Command {
     command
 }
 
-/// mosquitto, with these lines after its listener's.
+/// Starts mosquitto, with `settings` after the `listener` line of its configuration.
 fn broker(folder: &Folder, port: u16, settings: &str) -> Process {
-    // As root it would otherwise become a user who cannot read the folder.
+    // Without `user root`, mosquitto started as root switches to a user who cannot read the folder.
     folder.write("broker.conf", &format!("user root\nlistener {port} 127.0.0.1\n{settings}\n"));
     listening(port, Command::new("mosquitto").args(["-c", "broker.conf"]).current_dir(folder.path("")))
 }

@@ -1,4 +1,4 @@
-//! The OpenAPI description, checked by others' validators against the standard and against real answers.
+//! The OpenAPI description, checked by third-party validators against the standard and real responses.
 
 use std::process::Command;
 

@@ -49,7 +49,7 @@ fn the_debian_package_runs_away_from_the_checkout_and_its_services_are_sound() {
         assert!(folder.path(&format!("root{}", path.as_str())).exists(), "{}", path.as_str());
     }
 
-    // The units as they are, but for where the program lies.
+    // Use the shipped units, changing only the program's path.
     for unit in ["unstrand.service", "unstrand-agent.service"] {
         let text = folder.read(&format!("root/lib/systemd/system/{unit}"));
         folder.write(

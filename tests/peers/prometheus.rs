@@ -1,4 +1,4 @@
-//! A real Prometheus: it scrapes us, its tool checks what we ship, and `assess` reads its history.
+//! A real Prometheus scrapes the daemon, `promtool` checks the shipped files, and `assess` reads its history.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -94,7 +94,7 @@ fn it_scrapes_us_as_the_manual_says_and_assess_reads_that_back() {
             "{panel}"
         );
     }
-    // Some have a series only while something is wrong, or once it is measured. The manual lists those too.
+    // Some metrics appear only during a fault, or after a first measurement. The manual lists those too.
     let (shipped, known) = (
         [panels.concat(), folder.read("alerts.yml")].concat(),
         [folder.read("page.txt"), project_file("docs/monitoring.md")].concat(),
@@ -133,12 +133,12 @@ fn assess_finds_what_is_stranded_in_hours_of_a_servers_history() {
     };
     add(r#"pdu_kw{pdu="1"}"#, &mut (0..300), |minute| 60.0 + 10.0 * (minute % 2) as f64);
     add(r#"pdu_kw{pdu="2"}"#, &mut (0..100).chain(110..300), |_| 115.0);
-    // Its exporter moves to another pod halfway.
+    // The GPU's exporter moves to another pod halfway through.
     add(r#"DCGM_FI_DEV_GPU_UTIL{Hostname="n1.example",gpu="0",pod="a"}"#, &mut (0..150), |_| 100.0);
     add(r#"DCGM_FI_DEV_GPU_UTIL{Hostname="n1.example",gpu="0",pod="b"}"#, &mut (150..300), |_| 50.0);
     add(r#"DCGM_FI_DEV_GPU_UTIL{hostname="far",gpu="0"}"#, &mut (0..300), |_| 1.0);
     add(r#"DCGM_FI_PROF_PIPE_TENSOR_ACTIVE{hostname="n1",gpu="0"}"#, &mut (0..300), |_| 0.3);
-    // Between two steps, and gone again before the second.
+    // A spike that starts and ends between two query steps.
     let usual = format!("pdu_kw{{pdu=\"1\"}} 60 {}\n", start + 610);
     let history = history.replace(&usual, &format!("pdu_kw{{pdu=\"1\"}} 90 {}\n{usual}", start + 605));
     let folder = Folder::with(&[("history.txt", &format!("{history}# EOF\n")), ("prometheus.yml", "")]);

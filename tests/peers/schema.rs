@@ -1,4 +1,4 @@
-//! The site file's JSON Schema, in another's validator.
+//! The site file's JSON Schema, checked with a third-party validator.
 
 use super::program;
 use crate::manual::example_sites;

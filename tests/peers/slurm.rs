@@ -18,7 +18,7 @@ const POLICY: &str =
 
 struct Cluster {
     _servers: [Process; 2],
-    /// It stands for every slurmd. One that never answers is not given up on within `MessageTimeout`.
+    /// Stands in for every slurmd. It never answers, and slurmctld waits `MessageTimeout` before giving up.
     _nodes: TcpListener,
     folder: Folder,
 }
@@ -107,7 +107,7 @@ fn a_job_lands_on_the_nodes_ranked_first_and_the_site_gets_its_weights_back() {
     daemon.post("resume", "application/json", "{}");
     cluster.wait_for_weights(ours);
 
-    // After kill -9, only the store knows the site's own.
+    // After kill -9, only the store knows the site's original weights.
     drop(daemon);
     let mut daemon = cluster.daemon("");
     cluster.wait_for_weights(ours);

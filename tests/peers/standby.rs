@@ -1,4 +1,5 @@
-//! Two controllers on one hall, chosen by a Lease of a real kube-apiserver, with the manual's rights.
+//! Two controllers on one hall, with leader election through a Lease on a real kube-apiserver. They have the
+//! permissions that the manual lists.
 
 use serde_json::{Value, json};
 
@@ -32,7 +33,7 @@ fn time(text: &Value) -> f64 {
     text.as_str().unwrap().parse::<unstrand_model::time::Time>().unwrap().0 as f64 / 1000.0
 }
 
-/// Of the latest entry with these words.
+/// The time of the latest audit entry whose reason contains `words`.
 fn logged(daemon: &Daemon, words: &str) -> f64 {
     let find = |audit: &Value| {
         let mut entries = audit["entries"].as_array().unwrap().iter();

@@ -33,7 +33,7 @@ struct State {
     wrong_logins: usize,
 }
 
-/// As a PATCH does, also to the items of a list.
+/// Merges `change` into `resource` as a PATCH does, including into the items of a list.
 fn merge(resource: &mut Value, change: &Value) {
     match change {
         Value::Object(keys) => {
@@ -47,7 +47,7 @@ fn merge(resource: &mut Value, change: &Value) {
 }
 
 impl Device {
-    /// It wants a login, and `If-Match` on every change.
+    /// Starts a mock device that requires a login, and `If-Match` on every change.
     fn start(name: &str) -> Self {
         let folder = Folder::with(&[
             ("password", &format!("{PASSWORD}\r\n")),
@@ -196,7 +196,7 @@ fn a_wrong_certificate_or_password_is_a_clear_error_and_no_secret_is_shown() {
         let read = device.read(&format!("entity: pdu, {keys}"), 1).to_string();
         assert!(read.contains(words) && !read.contains("hunter2") && !read.contains(PASSWORD), "{read}");
     }
-    // Any more would lock the account.
+    // Repeated failed logins would lock the account.
     assert_eq!(device.state.lock().unwrap().wrong_logins, 1);
 
     let certificate = CertificateDer::from_pem_file(device.folder.path("server.pem")).unwrap();

@@ -1,5 +1,5 @@
-//! The two promises. Each folder here holds what a release took and made, and is never edited.
-//! `RECORD_RELEASE=1 cargo test releases` adds the folder of the present version.
+//! Backward compatibility with earlier releases. Each folder here holds the inputs and outputs of one
+//! release, and is never edited. `RECORD_RELEASE=1 cargo test releases` adds the current version's folder.
 
 mod offer;
 mod rehearsal;
@@ -27,11 +27,11 @@ const COMMANDS: [&str; 9] = [
     "policy test --policies policies",
 ];
 
-/// Its finding ends once the caps have risen.
+/// A custom policy whose finding ends once the caps have risen.
 const OWN_POLICY: &str =
     r#"fn on_node(node) { if node.gpus[0].power_cap.now < 450 { finding("LOW_CAP", "it is low"); } }"#;
 
-/// A copy of each.
+/// A temporary copy of each release's folder.
 fn releases() -> impl Iterator<Item = Folder> {
     static RECORDED: std::sync::Once = std::sync::Once::new();
     RECORDED.call_once(|| std::env::var_os("RECORD_RELEASE").into_iter().for_each(|_| record()));

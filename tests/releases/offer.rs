@@ -1,4 +1,4 @@
-//! Every name that the program offers, one on a line, as it describes itself.
+//! Lists every name in the program's public interface, one per line, from the program's own descriptions.
 
 use std::collections::BTreeSet;
 
@@ -31,7 +31,7 @@ pub fn names(folder: &Folder) -> BTreeSet<String> {
             }
         }
     }
-    // The definitions have the types, and the reference has which entity has what.
+    // The definitions give the types, and the reference says which entity has which property.
     let definitions = folder.run("policy reference --definitions").stdout;
     names.lines.extend(
         definitions.lines().filter(|line| line.starts_with("fn ")).map(|line| format!("rhai {line}")),
@@ -55,7 +55,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 #[derive(Default)]
 struct Names {
     lines: BTreeSet<String>,
-    /// The references being followed, since a type may hold itself.
+    /// The `$ref`s currently being expanded. They are tracked because a type may be recursive.
     open: Vec<String>,
 }
 
@@ -71,7 +71,7 @@ impl Names {
             .for_each(|inner| self.add_command(&format!("{name} {}", inner.get_name()), inner));
     }
 
-    /// By their paths, so that our own types can be renamed.
+    /// Lists a schema's fields by path rather than by type name, so that Rust types can be renamed.
     fn add_schema(&mut self, path: &str, schema: &Value, root: &Value) {
         if let Some(reference) = schema["$ref"].as_str().filter(|&to| self.open.iter().all(|open| open != to))
         {

@@ -1,4 +1,4 @@
-//! Twenty simulated minutes of a daemon that acts and takes orders, and all that it then says.
+//! Runs a daemon that acts and takes orders for twenty simulated minutes, and collects all its outputs.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -19,7 +19,7 @@ use crate::support::{Folder, Process, answer, broker, client, eventually};
 pub const STORED: [(&str, &str); 8] = [
     ("history?signal=pdu.power&from=2026-01-01T00:00:00Z&to=2026-01-02T00:00:00Z", "rows"),
     ("history?signal=n1/gpu0.power_cap&from=2026-01-01T00:00:00Z&to=2026-01-02T00:00:00Z", "rows"),
-    // So long a period is served from the thinned steps.
+    // A period this long is served from the downsampled history.
     ("history?signal=pdu.power&from=2025-12-31T00:00:00Z&to=2026-01-01T00:15:00Z&step=5m", "rows"),
     ("history?signal=n1/gpu0.temp&from=2025-12-31T00:00:00Z&to=2026-01-01T00:15:00Z&step=15m", "rows"),
     ("audit?last=10000", "entries"),
@@ -121,7 +121,7 @@ fn listen(broker: std::net::SocketAddr) -> Arc<Mutex<Value>> {
     messages
 }
 
-/// Each one's labels, by its name.
+/// The labels of each metric, keyed by metric name.
 fn metrics(page: &str) -> Value {
     let label = unstrand_model::pattern(r#"[{,](\w+)=""#);
     let series = page.lines().filter(|line| !line.starts_with('#'));

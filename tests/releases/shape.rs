@@ -1,4 +1,4 @@
-//! Compares what a release gave with what is given now. More is no break.
+//! Compares a release's output with the current output. Additions do not break compatibility.
 
 use std::collections::BTreeSet;
 

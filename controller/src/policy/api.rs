@@ -1,4 +1,4 @@
-//! Gives the engine each function together with its description, from which the reference is made.
+//! Registers each API function with Rhai, together with the description that the reference is built from.
 
 use std::rc::Rc;
 
@@ -7,7 +7,7 @@ use rhai::{Engine, FuncRegistration, RhaiNativeFunc, Variant};
 use super::call::Context;
 use super::{api_entities, api_once, api_redundant_set, api_results, api_signals};
 
-/// How Rhai begins the name of a property's getter.
+/// The prefix that Rhai gives the name of a property getter.
 pub(super) const GETTER: &str = "get$";
 
 pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
@@ -18,7 +18,7 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     api_once::register(engine, context);
 }
 
-/// `signature` reads `name(first: type, second: type) -> type`, and a property's begins with `get`.
+/// `signature` has the form `name(first: type, second: type) -> type`. For a property, it begins with `get`.
 pub(super) fn define<A: 'static, const N: usize, const X: bool, R: Variant + Clone, const F: bool>(
     engine: &mut Engine,
     signature: &str,

@@ -53,7 +53,8 @@ fn register_entity(engine: &mut Engine, context: &Rc<Context>) {
             attribute(&cx, *entity, name)
         });
     }
-    // Rhai tries the indexer for a property that has no getter, which lets a misspelling get its fix.
+    // Rhai falls back to the indexer for a property that has no getter, so the error for a misspelt property
+    // can suggest the right name.
     let cx = context.clone();
     engine.register_indexer_get(move |entity: &mut Entity, name: &str| match Signal::named(name) {
         Some(signal) => signal_of(*entity, signal).map(Dynamic::from),
@@ -128,8 +129,9 @@ fn lookup(context: &Context, entity: Entity, name: &str) -> Fallible<Option<Dyna
         Shape::One(entity.kind()).property(name)?;
     }
     let value = attributes::value(&context.state.borrow(), entity, name);
-    let listed = value.as_ref().and_then(|value| value.as_array_ref().ok().map(|list| list.len() as u64));
-    context.listed.update(|so_far| so_far + listed.unwrap_or(0));
+    let extra_operations =
+        value.as_ref().and_then(|value| value.as_array_ref().ok().map(|list| list.len() as u64));
+    context.extra_operations.update(|so_far| so_far + extra_operations.unwrap_or(0));
     Ok(value)
 }
 

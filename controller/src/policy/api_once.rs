@@ -1,4 +1,4 @@
-//! `once`: work that many calls of a hook would repeat, such as a loop over all racks from each rack.
+//! `once` caches work that many calls of a hook would repeat, such as a loop over all racks from each rack.
 
 use std::rc::Rc;
 
@@ -8,7 +8,7 @@ use unstrand_model::entity::Entity;
 use super::api::define;
 use super::call::{Call, Context, Fallible, Need, Read};
 
-const MAX_KNOWN: usize = 100;
+const MAX_CACHED_RESULTS: usize = 100;
 
 #[derive(Clone)]
 pub(super) struct CachedResult {
@@ -50,37 +50,37 @@ fn once(
     };
     let key =
         format!("{function}({})", arguments.iter().map(name).collect::<Result<Vec<_>, _>>()?.join(", "));
-    let known = context.known.borrow().get(&key).cloned();
-    let CachedResult { result, reads } = match known {
-        Some(known) => known,
+    let cached = context.once_cache.borrow().get(&key).cloned();
+    let CachedResult { result, reads } = match cached {
+        Some(cached) => cached,
         None => {
-            let known = work_out(context, at, function, arguments)?;
-            if context.known.borrow().len() < MAX_KNOWN {
-                context.known.borrow_mut().insert(key, known.clone());
+            let cached = evaluate(context, at, function, arguments)?;
+            if context.once_cache.borrow().len() < MAX_CACHED_RESULTS {
+                context.once_cache.borrow_mut().insert(key, cached.clone());
             }
-            known
+            cached
         }
     };
     reads.into_iter().for_each(|read| context.add_evidence(read));
     result.or_else(|need| context.abstain(&need.name, need.why))
 }
 
-fn work_out(
+fn evaluate(
     context: &Context,
     at: &NativeCallContext,
     function: &str,
     arguments: Vec<Dynamic>,
 ) -> Fallible<CachedResult> {
-    let counted = || context.operations.get().saturating_sub(context.listed.get());
+    let counted = || context.operations.get().saturating_sub(context.extra_operations.get());
     let (lines_logged, before) = (context.call.borrow().lines_logged, counted());
     let outer = context.call.replace(Call { lines_logged, ..Call::default() });
     let result = at.call_fn::<Dynamic>(function, arguments);
-    // The engine forgets what a call from here has cost.
+    // Rhai does not add a nested call's operations to the caller's count, so add them here.
     let inner_operations = counted().saturating_sub(before);
-    context.listed.update(|so_far| so_far + inner_operations);
+    context.extra_operations.update(|so_far| so_far + inner_operations);
     let inner = context.call.replace(outer);
     context.call.borrow_mut().lines_logged = inner.lines_logged;
-    if !inner.claims.is_empty() || !inner.proposals.is_empty() {
+    if !inner.raised_findings.is_empty() || !inner.proposals.is_empty() {
         return Err(
             format!("`{function}` is called through once, so it may raise and propose nothing").into()
         );
@@ -88,7 +88,7 @@ fn work_out(
     let result = match (inner.need, result) {
         (Some(need), _) => Err(need),
         (None, Ok(value)) => Ok(value),
-        // Unwrapped, no `try` can catch it.
+        // Return a termination unwrapped, so that a script's `try` cannot catch it.
         (None, Err(error)) => {
             let is_stopped = matches!(error.unwrap_inner(), EvalAltResult::ErrorTerminated(..));
             return Err(if is_stopped {

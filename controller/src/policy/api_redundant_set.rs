@@ -35,7 +35,7 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     });
     let cx = context.clone();
     engine.register_get("mapped", move |signal: &mut SetSignal| {
-        is_mapped(&cx, &carriers(&cx, signal.0), signal.1)
+        is_mapped(&cx, &loaded_members(&cx, signal.0), signal.1)
     });
     for statistic in [Statistic::Mean, Statistic::Min, Statistic::Max, Statistic::Stddev] {
         let cx = context.clone();
@@ -64,30 +64,36 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     );
 }
 
-/// The members that have GPUs, each with their number. A catcher carries no load while its partners do.
-fn carriers(context: &Context, RedundantSet(feed): RedundantSet) -> Vec<(FeedId, usize)> {
+/// The member feeds that have GPUs, each with its GPU count. A catcher is left out unless it is the only
+/// member, because it carries no load while its partners are up.
+fn loaded_members(context: &Context, RedundantSet(feed): RedundantSet) -> Vec<(FeedId, usize)> {
     let state = context.state.borrow();
     let members = std::iter::once(feed).chain(state.site().partners(feed));
     let is_alone = state.site().redundant_set(feed).len() == 1;
-    let carriers = members.filter(|&member| is_alone || !state.site()[member].is_catcher);
-    carriers.map(|member| (member, gpu_count(&state, member.into()))).filter(|(_, gpus)| *gpus > 0).collect()
+    let loaded_members = members.filter(|&member| is_alone || !state.site()[member].is_catcher);
+    loaded_members
+        .map(|member| (member, gpu_count(&state, member.into())))
+        .filter(|(_, gpus)| *gpus > 0)
+        .collect()
 }
 
-/// Metered power needs every member's meter. The GPUs' signals need one member, as a roll-up needs one GPU.
+/// Metered power counts as mapped only if every member has a meter. A GPU signal needs only one member, just
+/// as a roll-up needs only one GPU.
 fn is_mapped(context: &Context, members: &[(FeedId, usize)], signal: Signal) -> bool {
     let mapped =
         members.iter().filter(|(feed, _)| context.state.borrow().is_mapped(signal.of(*feed))).count();
     mapped > 0 && (signal != Signal::Power || mapped == members.len())
 }
 
-/// A GPU with several cords is in the roll-ups of several members, so their sum is scaled to the set's GPUs.
+/// Sums a signal over the set's members. A GPU with several power cords appears in the roll-ups of several
+/// members, so a sum of GPU signals is scaled to the set's true GPU count.
 fn sum(
     context: &Context,
     set: RedundantSet,
     signal: Signal,
     read: impl Fn(FeedId) -> Fallible<f64>,
 ) -> Fallible<f64> {
-    let mut members = carriers(context, set);
+    let mut members = loaded_members(context, set);
     if members.is_empty() {
         return read(set.0);
     } else if is_mapped(context, &members, signal) {
@@ -114,15 +120,15 @@ fn server_factor(
         (_, Some(set)) => (set.0, Some(set)),
         _ => return Err("server_factor takes a feed, or a feed's `redundant_set`".into()),
     };
-    let members = set.map_or(vec![(feed, 0)], |set| carriers(context, set));
+    let members = set.map_or(vec![(feed, 0)], |set| loaded_members(context, set));
     if !is_mapped(context, &members, Signal::Power) {
         return Ok(most);
     }
-    let swing = |signal: Signal| {
+    let stddev_of = |signal: Signal| {
         let read = |feed: FeedId| over(context, at, signal.of(feed), Statistic::Stddev, span);
         set.map_or_else(|| read(feed), |set| sum(context, set, signal, read))
     };
-    let (metered, of_gpus) = (swing(Signal::Power)?, swing(Signal::GpuPower)?);
+    let (metered, of_gpus) = (stddev_of(Signal::Power)?, stddev_of(Signal::GpuPower)?);
     // A meter that does not move while the GPUs do shows nothing about the servers.
     Ok(if metered > 0.0 && of_gpus > least_swing { most.min((metered / of_gpus).max(1.0)) } else { most })
 }

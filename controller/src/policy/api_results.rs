@@ -18,7 +18,7 @@ use super::params::read_like_default;
 const MAX_FINDINGS_PER_CALL: usize = 100;
 const MAX_PATTERN_LENGTH: usize = 64;
 
-/// The placement score that neither draws new jobs nor keeps them away.
+/// The neutral placement score, which neither attracts nor repels new jobs.
 const NO_PREFERENCE: f64 = 0.5;
 
 pub(super) const DECLARE_AT_THE_TOP: &str =
@@ -152,7 +152,7 @@ pub(super) fn unknown_finding_key(key: &str) -> String {
     format!("a finding has no `{key}`; {}", suggest(key, FINDING_KEYS))
 }
 
-/// Why an action cannot be proposed for this kind of entity, if so.
+/// Returns an error message if the action cannot be proposed for this kind of entity.
 pub(super) fn wrong_target(kind: ActionKind, target: EntityKind) -> Option<String> {
     let takes = match kind {
         ActionKind::PowerCap => "a node or a GPU",
@@ -164,7 +164,7 @@ pub(super) fn wrong_target(kind: ActionKind, target: EntityKind) -> Option<Strin
     (!is_right).then(|| format!("propose_{} takes {takes}, not a {}", kind.name(), target.name()))
 }
 
-/// The site file's value, which must be of the default's type.
+/// Returns the site file's value, which must have the default's type, or else the default.
 fn param(context: &Context, name: &str, default: Dynamic) -> Fallible<Dynamic> {
     let params = context.params.borrow();
     let Some(set) = params.site.get(name) else { return Ok(default) };
@@ -184,7 +184,7 @@ fn finding(
         )
         .into());
     }
-    let mut claim = RaisedFinding {
+    let mut raised = RaisedFinding {
         pattern: printable(pattern),
         message: printable(message),
         stranded: None,
@@ -201,32 +201,32 @@ fn finding(
         amounts.try_cast_result::<Map>().unwrap_or_else(|watts| Map::from([("stranded".into(), watts)]));
     for (key, value) in amounts.iter().filter(|(_, value)| !value.is_unit()) {
         match key.as_str() {
-            "stranded" => claim.stranded = Some(number(value, "`stranded`")?),
-            "wasted" => claim.wasted = Some(number(value, "`wasted`")?),
-            "held_back" => claim.held_back = Some(number(value, "`held_back`")?.max(0.0)),
-            "least" => claim.least = Some(number(value, "`least`")?),
+            "stranded" => raised.stranded = Some(number(value, "`stranded`")?),
+            "wasted" => raised.wasted = Some(number(value, "`wasted`")?),
+            "held_back" => raised.held_back = Some(number(value, "`held_back`")?.max(0.0)),
+            "least" => raised.least = Some(number(value, "`least`")?),
             "margin" => {
                 let share = Some(number(value, "`margin`")?).filter(|share| (0.0..1.0).contains(share));
-                claim.margin = Some(share.ok_or("`margin` is a share of the limit; write 0.05 or 5%")?)
+                raised.margin = Some(share.ok_or("`margin` is a share of the limit; write 0.05 or 5%")?)
             }
-            "hold" => claim.hold = value.to_string().parse()?,
-            "remedy" => claim.remedy = Some(printable(&value.to_string())),
-            "part_of" | "caused_by" => claim.cause = Some(cause(context, value, key == "part_of")?),
+            "hold" => raised.hold = value.to_string().parse()?,
+            "remedy" => raised.remedy = Some(printable(&value.to_string())),
+            "part_of" | "caused_by" => raised.cause = Some(cause(context, value, key == "part_of")?),
             other => return Err(unknown_finding_key(other).into()),
         }
     }
-    let verb = if claim.is_too_small() { "finds too little to raise" } else { "raises" };
-    context.trace_step(|| format!("{verb} {}: {}", claim.pattern, claim.message));
-    let claims = &mut context.call.borrow_mut().claims;
-    claims.retain(|earlier| earlier.pattern != claim.pattern);
-    if claims.len() == MAX_FINDINGS_PER_CALL {
+    let verb = if raised.is_too_small() { "finds too little to raise" } else { "raises" };
+    context.trace_step(|| format!("{verb} {}: {}", raised.pattern, raised.message));
+    let raised_findings = &mut context.call.borrow_mut().raised_findings;
+    raised_findings.retain(|earlier| earlier.pattern != raised.pattern);
+    if raised_findings.len() == MAX_FINDINGS_PER_CALL {
         return Err(format!("one call may raise at most {MAX_FINDINGS_PER_CALL} findings").into());
     }
-    claims.push(claim);
+    raised_findings.push(raised);
     Ok(())
 }
 
-/// Another finding, named as `["UTT", rack]`.
+/// Parses a reference to another finding, written as `["UTT", rack]`.
 fn cause(context: &Context, value: &Dynamic, includes_this: bool) -> Fallible<Cause> {
     let parts = value.as_array_ref().map(|parts| parts.clone()).unwrap_or_default();
     let named = match &parts[..] {

@@ -1,4 +1,4 @@
-//! The site-file values and neighbours that scripts see on each kind of entity.
+//! The site-file values and related entities that scripts see on each kind of entity.
 
 use std::collections::BTreeSet;
 
@@ -101,7 +101,7 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
     }
 }
 
-/// One of the ranges under `.limits`, by a name that the entity has.
+/// Returns a range under `.limits`. `name` must be one that this kind of entity has.
 pub(super) fn range(site: &Site, entity: Entity, name: &str) -> Range<f64> {
     match (entity, name) {
         (Entity::CoolingLoop(id), "supply_temp") => site[id].supply_temp.to_f64(),

@@ -1,4 +1,4 @@
-//! One call of one hook: what it may see, and what it has read and said.
+//! The context of one hook call: the state that it can see, the signals that it read, and its results.
 
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::{BTreeSet, HashMap};
@@ -16,7 +16,7 @@ use super::params::Params;
 use super::trace::Trace;
 use crate::state::{State, Statistic, WindowSpec};
 
-/// A hook that reads a whole site would otherwise bury its finding in evidence.
+/// Limits the evidence on a finding, since a hook may read every signal of a site.
 const MAX_EVIDENCE: usize = 32;
 
 pub(super) type Fallible<T> = Result<T, Box<EvalAltResult>>;
@@ -41,21 +41,21 @@ pub(super) struct Context {
     pub params: RefCell<Rc<Params>>,
     pub call: RefCell<Call>,
     pub operations: Cell<u64>,
-    /// Operations of this call that the engine does not count: entities put into lists, and those within `once`.
-    pub listed: Cell<u64>,
+    /// This call's operations that Rhai does not count: entities put into lists, and work inside `once`.
+    pub extra_operations: Cell<u64>,
     /// Windows that a hook asked for although the lint did not foresee them.
     pub missed_windows: RefCell<BTreeSet<WindowSpec>>,
-    /// What `once` has worked out in this tick, by function and arguments.
-    pub known: RefCell<HashMap<String, CachedResult>>,
+    /// The results that `once` has cached in the current run, keyed by function and arguments.
+    pub once_cache: RefCell<HashMap<String, CachedResult>>,
     pub last_span: RefCell<(Option<Name>, Span)>,
-    /// Only while a call is followed step by step.
+    /// Set only while a call is being traced.
     pub trace: RefCell<Option<Trace>>,
 }
 
 #[derive(Default)]
 pub(super) struct Call {
     pub reads: Vec<Read>,
-    pub claims: Vec<RaisedFinding>,
+    pub raised_findings: Vec<RaisedFinding>,
     pub proposals: Vec<Proposed>,
     pub need: Option<Need>,
     pub lines_logged: u32,
@@ -76,7 +76,7 @@ impl Read {
     }
 }
 
-/// What `finding()` was given.
+/// The arguments of one call of `finding()`.
 pub(super) struct RaisedFinding {
     pub pattern: String,
     pub message: String,
@@ -84,7 +84,7 @@ pub(super) struct RaisedFinding {
     pub wasted: Option<f64>,
     pub held_back: Option<f64>,
     pub margin: Option<f64>,
-    /// With fewer stranded watts it is not open.
+    /// The minimum stranded watts at which the finding opens.
     pub least: Option<f64>,
     pub hold: Span,
     pub remedy: Option<String>,
@@ -105,7 +105,7 @@ pub(super) struct Proposed {
     pub gain: Option<f64>,
 }
 
-/// What a hook lacked.
+/// The missing input that made a hook abstain.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Need {
     pub name: String,
@@ -113,7 +113,8 @@ pub struct Need {
 }
 
 impl Context {
-    /// A policy names the same few windows thousands of times.
+    /// Parses a window length. The last result is cached, because a policy names the same few windows
+    /// thousands of times.
     pub fn span(&self, text: &str) -> Fallible<Span> {
         let (last, span) = &mut *self.last_span.borrow_mut();
         if last.as_deref() != Some(text) {
@@ -122,7 +123,7 @@ impl Context {
         Ok(*span)
     }
 
-    /// Says what has just happened, if anyone is following the call.
+    /// Adds a note to the trace, if the call is being traced.
     pub fn trace_step(&self, what: impl FnOnce() -> String) {
         if let Some(trace) = self.trace.borrow_mut().as_mut() {
             trace.note(what());

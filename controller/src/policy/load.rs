@@ -1,4 +1,4 @@
-//! Replaces the set of policies, so that a broken edit changes nothing.
+//! Loads and reloads the set of policies. A broken edit has no effect on what runs.
 
 use unstrand_model::problem::{FileError, FileErrors};
 
@@ -40,14 +40,14 @@ impl Policies {
             if let Ok(script) = compiled {
                 policy.verdicts.forget(|entity| !script.covers(entity));
                 policy.verdicts.clear_runaways();
-                (policy.script, policy.under_way) = (Some(script), None);
+                (policy.script, policy.current_run) = (Some(script), None);
                 policy.last_run = None;
             }
         }
         self.has_new_windows = true;
     }
 
-    /// Each file, with the text that runs in place of a broken edit.
+    /// The policy files as they run. A file with a broken edit has the text of its last good version.
     pub fn running(&self) -> Vec<PolicyFile> {
         let running = |policy: &Policy| {
             let file = policy.file.clone()?;
@@ -60,22 +60,23 @@ impl Policies {
     }
 }
 
-/// Tries an edited script on the present state, to no effect, since many mistakes show only when run.
+/// Runs an edited script on the current state and discards its results, because many mistakes show only at
+/// run time.
 fn try_on_present_state(
     mut script: Script,
     engine: &rhai::Engine,
     context: &call::Context,
 ) -> Result<Script, FileErrors> {
     let mut run = script.begin(&context.state.borrow(), |_| true);
-    script.work(&mut run, engine, context, OPERATIONS_PER_TICK);
+    script.advance(&mut run, engine, context, OPERATIONS_PER_TICK);
     script.windows.extend(context.missed_windows.take().into_iter().take(MAX_WINDOWS));
-    let failure = run.outcomes.into_iter().find_map(|(_, ending)| {
-        if let CallOutcome::Failed { error, .. } = ending { Some(error) } else { None }
+    let failure = run.outcomes.into_iter().find_map(|(_, call_outcome)| {
+        if let CallOutcome::Failed { error, .. } = call_outcome { Some(error) } else { None }
     });
     failure.map_or(Ok(script), |error| Err(error.into()))
 }
 
-/// What is wrong with the files, on any site.
+/// The errors in the files that do not depend on any particular site.
 pub fn load_errors(files: &[PolicyFile]) -> Vec<FileError> {
     let mut policies = Policies::blank();
     policies.load(files);

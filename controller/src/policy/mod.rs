@@ -55,21 +55,22 @@ pub use self::verdicts::{Outcome, Verdict, Verdicts};
 pub use self::why::{Why, WhyOutcome};
 use crate::state::{State, WindowSpec};
 
-/// Per policy. A script that computes a new window on every call would otherwise grow without end.
+/// The limit per policy. Without it, a script that computes a new window on every call would use unbounded
+/// memory.
 const MAX_WINDOWS: usize = 256;
 
-/// Which policies run at a tick, and how far.
+/// Which policies run at a tick, and under what operation budget.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Effort {
-    /// Those that are due, within the tick's budget of operations. The first tick has no budget.
+    /// The policies that are due, within the tick's operation budget. The first tick has no budget.
     Bounded,
-    /// Those that are due in an assessment, which runs them less often and has no budget.
+    /// The policies that are due in an assessment, which runs them less often and has no budget.
     Sampled,
-    /// All of them, whatever their `EVERY`.
+    /// All policies, regardless of their `EVERY`.
     All,
 }
 
-/// How a long assessment saves work.
+/// The reduced rate at which a long assessment runs policies and plans.
 #[derive(Clone, Copy)]
 pub(crate) struct Sampling {
     /// The time between two plans, and between two runs of a policy as far as its `REPLAY_EVERY` allows.
@@ -80,11 +81,11 @@ pub(crate) struct Sampling {
 
 pub struct Policies {
     engine: rhai::Engine,
-    /// Slower, and only for `why`.
+    /// A slower engine with the debugger attached, used only by `why`.
     tracer: OnceCell<rhai::Engine>,
     context: Rc<call::Context>,
     pub(crate) by_name: BTreeMap<Arc<str>, Policy>,
-    /// Kept apart, so that nothing that they conclude can reach a plan.
+    /// Shadow policies are stored separately, so that their results can never reach a plan.
     shadows: BTreeMap<Arc<str>, Policy>,
     pub(crate) sampling: Option<Sampling>,
     has_run: bool,
@@ -94,15 +95,16 @@ pub struct Policies {
 
 #[derive(Default)]
 pub(crate) struct Policy {
-    /// The file as last seen; `None` once it is removed, when only its proposals' fall-backs remain.
+    /// The file as last loaded. It is `None` after the file is removed, when only the policy's withdrawn
+    /// proposals remain, so that their targets fall back to safe values.
     file: Option<PolicyFile>,
-    /// The last version that was good.
+    /// The last version that loaded without errors.
     script: Option<Script>,
-    /// What is wrong with the latest version.
+    /// The errors in the latest version of the file.
     load_errors: Vec<FileError>,
     /// When its latest run began.
     pub last_run: Option<Time>,
-    under_way: Option<Run>,
+    current_run: Option<Run>,
     pub verdicts: Verdicts,
 }
 
@@ -115,8 +117,8 @@ impl Policy {
         self.script.is_some()
     }
 
-    /// What is wrong with its latest version.
-    pub fn refusals(&self, name: &str) -> impl Iterator<Item = PolicyError> {
+    /// The errors in the latest version of the file, in the form used by reports.
+    pub fn load_error_reports(&self, name: &str) -> impl Iterator<Item = PolicyError> {
         self.load_errors.iter().map(move |error| PolicyError {
             policy: name.into(),
             error: error.clone(),
@@ -125,17 +127,19 @@ impl Policy {
         })
     }
 
-    /// Whether a hook covers the entity, or might once the file is mended.
+    /// Whether a hook covers the entity, or might do so once a broken file is fixed.
     pub fn may_judge(&self, entity: Entity) -> bool {
         self.script.as_ref().is_none_or(|script| script.covers(entity))
     }
 
     fn next_run(&self, interval: Span, tick: Span) -> Time {
         let Some((script, last)) = self.script.as_ref().zip(self.last_run) else { return Time::LONG_AGO };
-        // Until it has judged anything, it most likely lacks its signals for good.
-        let thinned = |seldom: Span| if self.verdicts.has_judged { seldom.min(interval) } else { interval };
-        let every = script.every.max(script.replay_every.map(thinned));
-        // Ticks jitter, and one that comes a little early should not put a run off to the next.
+        // A policy that has never judged an entity probably lacks its signals permanently, so its
+        // `REPLAY_EVERY` does not shorten the sampling interval.
+        let sampled_interval =
+            |replay_every: Span| if self.verdicts.has_judged { replay_every.min(interval) } else { interval };
+        let every = script.every.max(script.replay_every.map(sampled_interval));
+        // Ticks jitter, so allow a quarter of a tick. Otherwise a slightly early tick would delay the run.
         every.map_or(Time::LONG_AGO, |every| last + every - Span(tick.0 / 4))
     }
 
@@ -151,9 +155,9 @@ impl Policies {
             params: RefCell::default(),
             call: RefCell::default(),
             operations: 0.into(),
-            listed: 0.into(),
+            extra_operations: 0.into(),
             missed_windows: RefCell::default(),
-            known: RefCell::default(),
+            once_cache: RefCell::default(),
             last_span: (None, Span::ZERO).into(),
             trace: RefCell::default(),
         });
@@ -173,7 +177,7 @@ impl Policies {
         Self::new(StateReader::new(Rc::new(State::new(Arc::new(Site::blank())).into())))
     }
 
-    /// The value of a number that an active policy declares as a parameter.
+    /// The value of a numeric parameter that an active policy declares.
     pub(crate) fn param(&self, policy: &str, name: &str) -> Option<f64> {
         self.by_name.get(policy)?.script.as_ref()?.params.declared.get(name)?.as_float().ok()
     }
@@ -197,36 +201,36 @@ impl Policies {
                     .is_some_and(|script| script.kinds().any(|kind| kind == EntityKind::Job))
             {
                 policy.verdicts.forget(has_ended);
-                policy.under_way.iter_mut().for_each(|run| run.forget(has_ended));
+                policy.current_run.iter_mut().for_each(|run| run.forget(has_ended));
             }
             let is_due = effort == Effort::All
-                || (policy.under_way.is_none()
+                || (policy.current_run.is_none()
                     && policy.next_run(interval, state.site().tick) <= state.now());
             if let Some(script) = policy.script.as_ref().filter(|_| is_due) {
-                policy.under_way = Some(script.begin(&state, |entity| policy.verdicts.is_due(entity)));
+                policy.current_run = Some(script.begin(&state, |entity| policy.verdicts.is_due(entity)));
                 policy.last_run = Some(state.now());
             }
         }
 
-        // Each gets an equal share of what is left, so that a slow one starves no other.
+        // Each policy gets an equal share of the remaining budget, so a slow one cannot starve the others.
         let mut left = if effort == Effort::Bounded && !is_first { OPERATIONS_PER_TICK } else { u64::MAX };
         let mut has_finished = false;
         loop {
-            policies.retain(|(_, policy)| policy.under_way.is_some());
+            policies.retain(|(_, policy)| policy.current_run.is_some());
             let Some(share) = left.checked_div(policies.len() as u64).filter(|&share| share > 0) else {
                 break;
             };
             for (name, policy) in &mut policies {
-                let Some((script, run)) = policy.script.as_mut().zip(policy.under_way.as_mut()) else {
+                let Some((script, run)) = policy.script.as_mut().zip(policy.current_run.as_mut()) else {
                     continue;
                 };
-                left = left.saturating_sub(script.work(run, &self.engine, &self.context, share));
+                left = left.saturating_sub(script.advance(run, &self.engine, &self.context, share));
                 for window in self.context.missed_windows.take() {
                     self.has_new_windows |=
                         script.windows.len() < MAX_WINDOWS && script.windows.insert(window);
                 }
-                if let Some(mut run) = policy.under_way.take_if(|run| run.is_done()) {
-                    set_aside_holds(&state, &mut run.outcomes);
+                if let Some(mut run) = policy.current_run.take_if(|run| run.is_done()) {
+                    abstain_during_holds(&state, &mut run.outcomes);
                     policy.verdicts.record((name, &script.version), &state, run.outcomes);
                     has_finished = true;
                 }
@@ -235,8 +239,8 @@ impl Policies {
         has_finished
     }
 
-    /// The windows that no policy will read for longer than their span, each with when it is next read. Until then
-    /// they need not be kept up.
+    /// The windows whose next read is more than their own span away, each with the time of that read. They
+    /// need not be updated with samples that will have expired by then.
     pub(crate) fn unread_windows(&self, Sampling { interval, end }: Sampling) -> Vec<(WindowSpec, Time)> {
         let state = self.context.state.borrow();
         let mut next_reads: BTreeMap<WindowSpec, Time> = BTreeMap::new();
@@ -258,12 +262,13 @@ impl Policies {
     }
 }
 
-/// What happens during maintenance says nothing of how the site runs.
-fn set_aside_holds(state: &State, outcomes: &mut [(Entity, CallOutcome)]) {
-    for (entity, ending) in outcomes {
+/// Turns the outcome for each entity under a maintenance hold into an abstention, because readings taken
+/// during maintenance do not reflect normal operation.
+fn abstain_during_holds(state: &State, outcomes: &mut [(Entity, CallOutcome)]) {
+    for (entity, call_outcome) in outcomes {
         if let Some(held) = state.hold_on(*entity) {
             let why = format!("{} is on hold for maintenance", state.name_of(held));
-            *ending = CallOutcome::Abstained(Need { name: "the hold to end".into(), why });
+            *call_outcome = CallOutcome::Abstained(Need { name: "the hold to end".into(), why });
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Reports the calls that could not judge.
+//! Reports the hook calls that abstained or failed.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use unstrand_model::report::{Abstention, PolicyError};
 
 use super::Outcome;
 
-/// Lists calls that abstained or failed, with those for the same cause together.
+/// Lists the calls that abstained or failed, grouped by policy and cause.
 pub fn group_outcomes<'a>(
     outcomes: impl Iterator<Item = (&'a str, &'a str, &'a Outcome)>,
 ) -> (Vec<Abstention>, Vec<PolicyError>) {

@@ -42,7 +42,7 @@ pub(super) struct Declaration {
     pub at: Position,
 }
 
-/// What a script says about its parameters.
+/// The parameters that a script declares or reads.
 #[derive(Default)]
 pub(super) struct ParamsUsed {
     pub declared: IndexMap<String, Declaration>,
@@ -60,7 +60,7 @@ pub(super) struct Params {
 }
 
 impl ParamUnit {
-    /// The value as a script sees it, or what to give instead.
+    /// Converts a value to what the script sees. The error tells the user what to give instead.
     pub fn read(self, value: &Param) -> Result<Dynamic, String> {
         let dimension = match (self, value) {
             (Self::Flag, Param::Flag(flag)) => return Ok((*flag).into()),
@@ -101,7 +101,7 @@ impl ParamsUsed {
         (!self.has_computed_names).then(|| names.map(String::as_str).collect())
     }
 
-    /// Why the script would not take this value, if it would not.
+    /// Returns the reason if the script would reject this value.
     pub fn refusal(&self, name: &str, set: &Param) -> Option<String> {
         match self.declared.get(name) {
             Some(declaration) => declaration.value(name, Some(set)).err(),

@@ -1,4 +1,4 @@
-//! One policy's standing proposals. Each hook that has a say in a target keeps its own.
+//! One policy's current proposals. A target has a separate proposal from each entity whose hook made one.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::by_target::ByTarget;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
     Policy(Arc<str>),
-    /// The guard adds the values that need checking though no policy has proposed anything for them.
+    /// The guard added this value, because it needs checking although no policy has proposed it.
     Guard,
 }
 
@@ -27,18 +27,18 @@ impl Origin {
     }
 }
 
-/// One call's targets share it, as far as they are asked the same.
+/// A proposed value. Consecutive targets of one call share a `Proposal` if their value and gain are equal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Proposal {
     pub origin: Origin,
-    /// `None` once its author could no longer judge: the value then falls back to safe.
+    /// `None` once the author's hook can no longer judge. The target then falls back to its safe value.
     pub value: Option<f64>,
-    /// The watts won if the value is reached.
+    /// The watts gained if the value is reached.
     pub gain: Option<f64>,
     pub reason: Arc<str>,
-    /// The entity whose hook proposed it, while that exists.
+    /// The entity whose hook made the proposal, or `None` once that entity is gone.
     pub author: Option<Entity>,
-    /// Of the policy, when it proposed this.
+    /// The version of the policy that made the proposal.
     pub version: Option<Version>,
 }
 
@@ -59,34 +59,34 @@ impl Proposal {
 pub struct Proposals(ByTarget<SmallVec<[Rc<Proposal>; 1]>>);
 
 impl Proposals {
-    /// Of two from the same author for one target, the safer stays.
+    /// If one author makes two proposals for the same target, the safer one is kept.
     pub fn add(&mut self, kind: ActionKind, target: Entity, proposal: Rc<Proposal>) {
-        let Some(standing) = self.0.get_mut((kind, target)) else {
+        let Some(existing) = self.0.get_mut((kind, target)) else {
             return self.0.insert((kind, target), [proposal].into());
         };
-        match standing.last_mut().filter(|earlier| earlier.author == proposal.author) {
+        match existing.last_mut().filter(|earlier| earlier.author == proposal.author) {
             Some(earlier)
                 if proposal.value.zip(earlier.value).is_some_and(|(new, old)| kind.relaxes(new, old)) =>
             {
                 *earlier = proposal
             }
             Some(_) => {}
-            None => standing.push(proposal),
+            None => existing.push(proposal),
         }
     }
 
-    /// Takes a run's proposals, which replace earlier ones for the same targets. An author that
-    /// `cannot_judge` has its own withdrawn but not replaced, or missing data would loosen something.
+    /// Merges a run's proposals, which replace earlier ones for the same targets. The proposals of an author
+    /// that `cannot_judge` are withdrawn but not replaced, so that missing data never relaxes a value.
     pub(super) fn renew(&mut self, fresh: Self, cannot_judge: impl Fn(Entity) -> bool) {
-        let is_blind = |proposal: &Proposal| proposal.author.is_some_and(&cannot_judge);
+        let author_cannot_judge = |proposal: &Proposal| proposal.author.is_some_and(&cannot_judge);
         self.change(|proposal| {
-            (proposal.value.is_some() && is_blind(proposal)).then(|| proposal.withdrawn())
+            (proposal.value.is_some() && author_cannot_judge(proposal)).then(|| proposal.withdrawn())
         });
         for (target, proposals) in fresh.0.into_entries() {
             match self.0.get_mut(target) {
-                Some(standing) => {
-                    standing.retain(|proposal| proposal.value.is_none() && is_blind(proposal));
-                    standing.extend(proposals);
+                Some(existing) => {
+                    existing.retain(|proposal| proposal.value.is_none() && author_cannot_judge(proposal));
+                    existing.extend(proposals);
                 }
                 None => self.0.insert(target, proposals),
             }
@@ -99,7 +99,7 @@ impl Proposals {
         });
     }
 
-    /// Neighbours that shared a proposal share what becomes of it.
+    /// Applies `changed` to each proposal. Adjacent targets that shared a proposal also share the result.
     fn change(&mut self, changed: impl Fn(&Proposal) -> Option<Proposal>) {
         let mut last: Option<(Rc<Proposal>, Option<Rc<Proposal>>)> = None;
         for proposal in self.0.values_mut().flatten() {

@@ -1,4 +1,4 @@
-//! The API's reference and its definitions for editors, both made from the engine itself.
+//! Generates the policy API reference and the editor definitions from the Rhai engine's metadata.
 
 use rhai::FuncInfo;
 use unstrand_model::entity::EntityKind;
@@ -16,12 +16,12 @@ const OPENING: &str = "# Policy API
 [standard functions](https://rhai.rs/book/ref/) are there too, and `print` writes to the log.
 ";
 
-/// In the `.d.rhai` format of Rhai's language server.
+/// The API definitions, in the `.d.rhai` format of Rhai's language server.
 pub fn definitions() -> String {
     Policies::blank().engine.definitions().with_headers(true).include_standard_packages(false).single_file()
 }
 
-/// In Markdown.
+/// The API reference, in Markdown.
 pub fn reference() -> String {
     let mut described = Policies::blank().engine.collect_fn_metadata(None, describe, false);
     described.sort_by_key(|(.., call, _)| (call.split('(').next().map(str::to_owned), call.len()));
@@ -61,8 +61,8 @@ fn is_common(attribute: &shapes::Attribute) -> bool {
     EntityKind::ALL.into_iter().all(|kind| shapes::attributes(kind).any(|its| its == *attribute))
 }
 
-/// The type that it is a method or property of, how it is written, and what it means. Entities' properties have
-/// tables of their own.
+/// Returns a function's receiver type, call syntax and description. Entity properties are skipped, because
+/// they have their own tables.
 fn describe(FuncInfo { metadata, .. }: FuncInfo) -> Option<(String, String, String)> {
     let meaning = metadata.comments.first()?.trim_start_matches("/// ").to_owned();
     let parameters: Vec<_> = metadata.params_info.iter().filter_map(|each| each.split_once(": ")).collect();

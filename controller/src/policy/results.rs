@@ -1,4 +1,4 @@
-//! What the policies have concluded, as others read it and as a restart takes it up again.
+//! Read access to the policies' results, and saving and restoring them across a restart.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -26,7 +26,7 @@ pub struct StoredProposal {
 }
 
 impl Policies {
-    /// Each with its policy's name and its entity. Shadows are left out, here and below.
+    /// Every verdict, with its policy's name and its entity. All methods here leave out shadow policies.
     pub fn verdicts(&self) -> impl Iterator<Item = (&Arc<str>, Entity, &Verdict)> {
         self.by_name.iter().flat_map(|(name, policy)| {
             policy.verdicts.by_entity.iter().map(move |(&entity, verdict)| (name, entity, verdict))
@@ -40,21 +40,21 @@ impl Policies {
         policies.map(|(name, policy)| (name, &policy.verdicts.by_entity))
     }
 
-    /// As the policies raised them, before their watts are limited.
+    /// The open findings as the policies raised them, before their watts are limited.
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.verdicts().flat_map(|(.., verdict)| &verdict.open)
     }
 
-    /// As the policies made them, before the solvers.
+    /// The proposals as the policies made them, before the solvers adjust them.
     pub(crate) fn proposals(&self) -> impl Iterator<Item = (ActionKind, Entity, &Rc<Proposal>)> {
         self.by_name.values().flat_map(|policy| policy.verdicts.proposals.iter())
     }
 
     pub fn load_errors(&self) -> impl Iterator<Item = PolicyError> {
-        self.by_name.iter().flat_map(|(name, policy)| policy.refusals(name))
+        self.by_name.iter().flat_map(|(name, policy)| policy.load_error_reports(name))
     }
 
-    /// The calls that abstained; and the files that did not load, with the calls that failed.
+    /// Returns the abstentions, and the errors from files that did not load and from calls that failed.
     pub(crate) fn unjudged(&self) -> (Vec<Abstention>, Vec<PolicyError>) {
         let state = self.context.state.borrow();
         let outcomes = self
@@ -64,7 +64,7 @@ impl Policies {
         (abstained, self.load_errors().chain(failures).collect())
     }
 
-    /// The targets of the standing proposals that were made by the same call as a finding.
+    /// The targets of the current proposals that the finding's policy made from the finding's entity.
     pub fn proposed_with(&self, finding: &Finding) -> Vec<(ActionKind, String)> {
         let (state, policy) = (self.context.state.borrow(), self.by_name.get(finding.policy.as_str()));
         let is_author =
@@ -98,7 +98,9 @@ impl Policies {
         stored.collect()
     }
 
-    /// Drops what concerns an entity or a policy that is gone. Jobs come and go, so their findings are made anew.
+    /// Restores saved findings and proposals. Those for an entity that no longer exists are dropped. A
+    /// removed policy's findings are dropped and its proposals are withdrawn. Findings on jobs are not
+    /// restored, because jobs are short-lived; the policies raise them again.
     pub(crate) fn restore(&mut self, site: &Site, findings: Vec<Finding>, proposals: Vec<StoredProposal>) {
         for finding in findings.into_iter().filter(|finding| !finding.is_on(EntityKind::Job)) {
             let subject = self.by_name.get_mut(finding.policy.as_str()).zip(site.entity(&finding.entity));

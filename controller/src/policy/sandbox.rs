@@ -1,4 +1,4 @@
-//! A Rhai engine that reaches no file, network or clock, and cannot run away.
+//! A sandboxed Rhai engine with no access to files, the network or the clock, and with resource limits.
 
 use std::rc::Rc;
 
@@ -9,16 +9,18 @@ use super::api;
 use super::call::{Context, Fallible};
 
 pub(super) const OPERATIONS_PER_CALL: u64 = 500_000;
-/// Over all of one policy's calls in one run.
+/// The limit on the total of one policy's calls in one run.
 pub(super) const OPERATIONS_PER_RUN: u64 = 20_000_000;
-/// Over all policies. What is left waits for the next tick, so that no script can make one long.
+/// The limit on the total of all policies. Remaining work waits for the next tick, so that no script can make
+/// a tick overrun.
 pub(super) const OPERATIONS_PER_TICK: u64 = 250_000;
 pub(super) const MAX_CALL_DEPTH: usize = 24;
 const MAX_STRING_LENGTH: usize = 16 * 1024;
 const MAX_COLLECTION_LENGTH: usize = 10_000;
-const LINES_LOGGED_PER_CALL: u32 = 20;
+const MAX_LOG_LINES_PER_CALL: u32 = 20;
 
-/// The crate's features leave out imports, the clock, and captured variables, which escape the limits on size.
+/// Rhai's Cargo features disable imports, the clock and captured variables. Captured variables would bypass
+/// the size limits.
 pub(super) fn engine(context: &Rc<Context>) -> Engine {
     let site = context.state.borrow().site().clone();
     let mut engine = Engine::new();
@@ -30,7 +32,7 @@ pub(super) fn engine(context: &Rc<Context>) -> Engine {
         .set_max_array_size(MAX_COLLECTION_LENGTH + site.gpus.len().max(site.nodes.len()))
         .set_max_map_size(MAX_COLLECTION_LENGTH + site.nodes.len())
         .disable_symbol("eval")
-        // Curried arguments escape the limits on size.
+        // Curried arguments would bypass the size limits.
         .disable_symbol("curry");
 
     let refuse_sleep =
@@ -41,7 +43,7 @@ pub(super) fn engine(context: &Rc<Context>) -> Engine {
 
     let counted = context.clone();
     engine.on_progress(move |operations| {
-        counted.operations.set(operations + counted.listed.get());
+        counted.operations.set(operations + counted.extra_operations.get());
         (counted.operations.get() > OPERATIONS_PER_CALL).then_some(rhai::Dynamic::UNIT)
     });
     let (printer, debugger) = (context.clone(), context.clone());
@@ -54,7 +56,7 @@ pub(super) fn engine(context: &Rc<Context>) -> Engine {
 fn log(context: &Context, text: &str) {
     context.trace_step(|| format!("prints {}", printable(text)));
     let mut call = context.call.borrow_mut();
-    if call.lines_logged < LINES_LOGGED_PER_CALL && context.trace.borrow().is_none() {
+    if call.lines_logged < MAX_LOG_LINES_PER_CALL && context.trace.borrow().is_none() {
         call.lines_logged += 1;
         tracing::info!(target: "policy", "{}", printable(text));
     }

@@ -32,7 +32,7 @@ pub(super) const HOOKS: [(&str, EntityKind); 6] = [
 ];
 
 pub(super) const INTERVALS: [&str; 2] = ["EVERY", "REPLAY_EVERY"];
-const MISTAKES_SHOWN: usize = 20;
+const MAX_MISTAKES_SHOWN: usize = 20;
 /// Entering a hook takes about as long as this many operations.
 const COST_OF_A_CALL: u64 = 10;
 
@@ -43,21 +43,22 @@ pub(super) struct Script {
     ast: AST,
     constants: Scope<'static>,
     pub params: Rc<Params>,
-    /// Each with the position of its name.
+    /// The hooks that the script defines, each with the source position of its name.
     hooks: Vec<(&'static str, EntityKind, Position)>,
     pub every: Option<Span>,
     pub replay_every: Option<Span>,
     pub windows: BTreeSet<WindowSpec>,
 }
 
-/// One call of a hook for each entity, which may take several ticks.
+/// One run of a policy, which calls a hook once for each entity. A run may take several ticks.
 #[derive(Default)]
 pub(super) struct Run {
     waiting: VecDeque<Entity>,
     pub outcomes: Vec<(Entity, CallOutcome)>,
     operations: u64,
-    /// What `once` has worked out. Doing that anew in each tick could take the whole of each.
-    known: HashMap<String, CachedResult>,
+    /// The results cached by `once`. They are kept across ticks, because recomputing them could use up every
+    /// tick's budget.
+    once_cache: HashMap<String, CachedResult>,
 }
 
 impl Run {
@@ -66,13 +67,13 @@ impl Run {
     }
 
     pub fn forget(&mut self, is_gone: impl Fn(Entity) -> bool) {
-        self.known.clear();
+        self.once_cache.clear();
         self.waiting.retain(|&entity| !is_gone(entity));
         self.outcomes.retain(|&(entity, _)| !is_gone(entity));
     }
 }
 
-/// How a call ended. Only a finished one contributes anything.
+/// How a call ended. Only a finished call contributes findings and proposals.
 pub(super) enum CallOutcome {
     Finished(Call),
     Abstained(Need),
@@ -98,7 +99,7 @@ impl Script {
         if !mistakes.is_empty() {
             mistakes.sort();
             mistakes.dedup();
-            let shown = mistakes.into_iter().take(MISTAKES_SHOWN);
+            let shown = mistakes.into_iter().take(MAX_MISTAKES_SHOWN);
             return Err(FileErrors(shown.map(|(at, message)| refuse(at, message)).collect()));
         }
         Ok(Self {
@@ -119,25 +120,25 @@ impl Script {
         self.kinds().any(|kind| kind == entity.kind())
     }
 
-    /// Those that it has a hook for.
+    /// The kinds of entity that the script has a hook for.
     pub fn kinds(&self) -> impl Iterator<Item = EntityKind> {
         self.hooks.iter().map(|hook| hook.1)
     }
 
-    /// One that is to call the hook for each entity that `wanted` accepts.
+    /// Starts a run that will call the hook for each entity that `wanted` accepts.
     pub fn begin(&self, state: &State, mut wanted: impl FnMut(Entity) -> bool) -> Run {
         let entities = self.kinds().flat_map(|kind| state.entities(kind));
         Run { waiting: entities.filter(|&entity| wanted(entity)).collect(), ..Run::default() }
     }
 
-    /// Goes on with a run until it is done, or has cost more than `budget`. Returns what it cost, in operations.
-    pub fn work(&self, run: &mut Run, engine: &Engine, context: &Context, budget: u64) -> u64 {
+    /// Continues a run until it is done or has cost more than `budget`. Returns the cost in operations.
+    pub fn advance(&self, run: &mut Run, engine: &Engine, context: &Context, budget: u64) -> u64 {
         context.params.replace(self.params.clone());
-        context.known.replace(std::mem::take(&mut run.known));
+        context.once_cache.replace(std::mem::take(&mut run.once_cache));
         let mut cost = 0;
         while let Some(entity) = run.waiting.pop_front_if(|_| cost <= budget) {
             let hook = HOOKS.iter().find(|hook| hook.1 == entity.kind()).map_or("", |hook| hook.0);
-            let ending = if run.operations < OPERATIONS_PER_RUN {
+            let call_outcome = if run.operations < OPERATIONS_PER_RUN {
                 self.call(engine, context, hook, entity)
             } else {
                 let message = format!(
@@ -148,9 +149,9 @@ impl Script {
             let operations = context.operations.take();
             run.operations += operations;
             cost += operations + COST_OF_A_CALL;
-            run.outcomes.push((entity, ending));
+            run.outcomes.push((entity, call_outcome));
         }
-        run.known = context.known.take();
+        run.once_cache = context.once_cache.take();
         cost
     }
 
@@ -163,7 +164,7 @@ impl Script {
             hook,
             (entity,),
         );
-        context.listed.set(0);
+        context.extra_operations.set(0);
         let mut call = context.call.take();
         if let Some(need) = call.need.take() {
             return CallOutcome::Abstained(need);
@@ -193,7 +194,7 @@ impl Script {
         CallOutcome::Failed { error: self.error(at, hook, message), ran_away }
     }
 
-    /// Rhai gives no line when it stops a script at a limit, so those errors get the hook's.
+    /// Rhai gives no position when it stops a script at a limit, so those errors point at the hook.
     fn error(&self, at: Position, hook: &str, message: String) -> FileError {
         let at =
             at.or_else(self.hooks.iter().find(|each| each.0 == hook).map_or(Position::START, |each| each.2));
@@ -203,14 +204,14 @@ impl Script {
 
 /// Parses a script, and returns its top-level constants and what the lint finds.
 pub(super) fn review(engine: &mut Engine, text: &str) -> Result<(Scope<'static>, Review), ParseError> {
-    // Rhai's functions do not see top-level constants, so a first pass collects them for the others.
+    // Rhai functions cannot see top-level constants, so a first pass collects them for the later passes.
     let mut constants = Scope::new();
     for (name, _, value) in
         engine.set_strict_variables(false).compile(text)?.iter_literal_variables(true, false)
     {
         constants.push_constant_dynamic(name, value);
     }
-    // The lint must see what the optimiser would leave out.
+    // Compile without optimisation, so that the lint also sees code that the optimiser would remove.
     let as_written =
         engine.set_optimization_level(OptimizationLevel::None).compile_with_scope(&constants, text);
     engine.set_optimization_level(OptimizationLevel::Simple);
@@ -233,7 +234,7 @@ fn syntax_message(error: &ParseError, variables: &BTreeSet<String>) -> String {
     }
 }
 
-/// The values of `EVERY` and `REPLAY_EVERY`. An unused constant of nearly such a name is a mistake.
+/// The values of `EVERY` and `REPLAY_EVERY`. An unused constant with a similar name is reported as a typo.
 fn intervals(constants: &Scope, review: &mut Review) -> [Option<Span>; 2] {
     let Review { mistakes, positions, unused_constants, .. } = review;
     let position = |name: &str| positions.get(name).copied().unwrap_or(Position::START);
@@ -267,7 +268,7 @@ fn hooks(ast: &AST, text: &str, review: &mut Review) -> Vec<(&'static str, Entit
     for function in ast.iter_functions().filter(|function| function.name.starts_with("on_")) {
         let (name, at) = (function.name, position(function.name).unwrap_or(Position::START));
         match HOOKS.into_iter().find(|hook| hook.0 == name) {
-            None => mistakes.push((at, format!("`{name}` is not a hook; {}", hook_like(name)))),
+            None => mistakes.push((at, format!("`{name}` is not a hook; {}", suggest_hook(name)))),
             Some(_) if function.params.len() != 1 => {
                 mistakes.push((at, format!("`{name}` takes exactly one parameter, the entity")))
             }
@@ -299,7 +300,7 @@ fn resolve_params(site: SiteValues, review: &mut Review) -> Params {
     params
 }
 
-fn hook_like(name: &str) -> String {
+fn suggest_hook(name: &str) -> String {
     let kind = name.trim_start_matches("on_");
     let holding = HOOKS.iter().find(|hook| hook.0.split('_').skip(1).any(|word| word == kind));
     match holding {
@@ -313,7 +314,7 @@ fn located(path: &Path, text: &str, at: Position, message: String) -> FileError 
     FileError::new(path, at.line(), message).at_column(at.position()).quoting(text)
 }
 
-/// The error beneath any function calls, and the deepest place that is known.
+/// Unwraps nested function-call errors. Returns the innermost known position and the root cause.
 fn innermost(error: EvalAltResult) -> (Position, EvalAltResult) {
     let at = error.position();
     let EvalAltResult::ErrorInFunctionCall(_, _, inner, _) = error else { return (at, error) };

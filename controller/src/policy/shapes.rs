@@ -1,10 +1,10 @@
-//! Which names may follow what in a script. The engine, the checks and the reference all go by these tables.
+//! The properties of each type in a script. The runtime, the lint and the reference all use these tables.
 
 use unstrand_model::entity::EntityKind;
 use unstrand_model::problem::suggest;
 use unstrand_model::signal::Signal;
 
-/// What an expression gives, as far as that decides which names may follow it.
+/// The type of an expression, in just enough detail to decide which properties it has.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Shape {
     One(EntityKind),
@@ -13,12 +13,12 @@ pub(super) enum Shape {
     RedundantSet,
     Limits(EntityKind),
     Range,
-    /// By Rhai's name for its type.
+    /// A built-in type, identified by Rhai's name for it.
     Plain(&'static str),
     Unknown,
 }
 
-/// A name, what it gives, and what it means.
+/// An attribute's name, shape and description.
 pub(super) type Attribute = (&'static str, Shape, &'static str);
 
 pub(super) const SIGNAL_PROPERTIES: [&str; 4] = ["now", "known", "mapped", "coverage"];
@@ -159,7 +159,7 @@ pub(super) fn range_names(kind: EntityKind) -> &'static [&'static str] {
 }
 
 impl Shape {
-    /// What its property `name` gives, or why it has none.
+    /// Returns the shape of the property `name`, or an error message if there is no such property.
     pub fn property(self, name: &str) -> Result<Self, String> {
         let lacks = |what: &str, known: &[&str]| {
             Err(format!("a {what} has no `{name}`; {}", suggest(name, known.iter().copied())))
@@ -204,7 +204,7 @@ impl Shape {
     }
 }
 
-/// Every name that may follow an entity of this kind.
+/// The names of all properties of this kind of entity.
 pub(super) fn properties(kind: EntityKind) -> Vec<&'static str> {
     let signals = kind.signals().iter().map(|signal| signal.name());
     signals.chain(attributes(kind).map(|attribute| attribute.0)).chain(["limits"]).collect()

@@ -22,7 +22,7 @@ fn params_used(file: &PolicyFile) -> Option<ParamsUsed> {
     Some(review.params)
 }
 
-/// The parameters that a policy reads, unless it computes their names or cannot be parsed.
+/// The names of the parameters that a policy reads. `None` if it computes a name or cannot be parsed.
 pub(crate) fn param_names(file: &PolicyFile) -> Option<Vec<String>> {
     Some(params_used(file)?.names()?.into_iter().map(Into::into).collect())
 }
@@ -46,7 +46,8 @@ pub fn declared_params(files: &[PolicyFile]) -> Vec<DeclaredParam> {
     files.iter().flat_map(of_file).collect()
 }
 
-/// The site file's `params` that no policy would read or take. Those of `also_known` policies may lie unused.
+/// Reports the entries in the site file's `params` that no policy reads, or whose value a policy would
+/// reject. Entries for a policy named in `also_known` are allowed even if that policy is not loaded.
 pub fn param_problems(site: &Site, files: &[PolicyFile], also_known: &[&str]) -> Vec<Problem> {
     let mut problems = Vec::new();
     for (policy, params) in &site.params {

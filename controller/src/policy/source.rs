@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use unstrand_model::problem::FileError;
 use unstrand_model::version::{self, Version};
 
-/// The folder, within that of the policies, of those that run without effect. Their names begin with it.
+/// The subfolder for shadow policies, which run but have no effect. It is also the prefix of their names.
 pub const SHADOW: &str = "shadow/";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -13,7 +13,7 @@ pub struct PolicyFile {
     /// The file's path within the folder of policies, without `.rhai`.
     pub name: String,
     pub path: PathBuf,
-    /// An unreadable file is a broken policy like any other, and costs only its own result.
+    /// An unreadable file is treated like any other broken policy, and does not affect the others.
     pub text: Result<String, FileError>,
 }
 
@@ -26,7 +26,7 @@ impl PolicyFile {
         is_shadow(&self.name)
     }
 
-    /// The name that it has, or would have, as an active policy. Its `params` go by that.
+    /// The policy's name without the shadow prefix. The site file's `params` are looked up by this name.
     pub fn active_name(&self) -> &str {
         active_name(&self.name)
     }

@@ -1,4 +1,5 @@
-//! Each policy as it is loaded, and what a shadow would change. These field names are public JSON: add, but never rename.
+//! The status of each loaded policy, and what a shadow policy would change. These field names are public
+//! JSON: add, but never rename.
 
 use std::collections::HashSet;
 
@@ -100,7 +101,7 @@ impl Policies {
             findings,
             proposals: proposals.into_values().collect(),
             abstained,
-            policy_errors: policy.refusals(name).chain(failures).collect(),
+            policy_errors: policy.load_error_reports(name).chain(failures).collect(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Follows one call through Rhai's debugger, and keeps for each line what was read and decided there.
+//! Traces one hook call with Rhai's debugger, and records what each source line read and decided.
 
 use std::rc::Rc;
 
@@ -11,14 +11,14 @@ use super::call::Context;
 use super::sandbox;
 use super::why::Step;
 
-/// A loop would otherwise bury the rest.
-const NOTES_PER_LINE: usize = 6;
+/// Keeps the notes from a loop from crowding out the rest of the trace.
+const MAX_NOTES_PER_LINE: usize = 6;
 
 #[derive(Default)]
 pub(super) struct Trace {
-    /// In the order in which they were first reached.
+    /// The source lines, in the order in which they were first reached.
     lines: IndexMap<usize, Line>,
-    /// Where the call is.
+    /// The line that is being executed.
     line: usize,
 }
 
@@ -31,15 +31,15 @@ struct Line {
 }
 
 struct Condition {
-    /// Reaching this shows that it held.
+    /// The position of the first statement in the `if` body. Reaching it means the condition was true.
     then: Position,
     tried: usize,
     held: usize,
-    /// Its variables, when it was last tried.
+    /// The values of the condition's variables at its latest evaluation.
     values: IndexSet<String>,
 }
 
-/// An engine that tells the context's trace of every step.
+/// Builds a Rhai engine that reports every evaluation step to the context's trace.
 pub(super) fn engine(context: &Rc<Context>) -> Engine {
     let (mut engine, context) = (sandbox::engine(context), context.clone());
     #[expect(deprecated, reason = "Rhai marks this as deprecated only to say that it may change")]
@@ -60,7 +60,7 @@ pub(super) fn engine(context: &Rc<Context>) -> Engine {
 impl Trace {
     pub fn note(&mut self, note: String) {
         let line = self.lines.entry(self.line).or_default();
-        if line.notes.len() < NOTES_PER_LINE {
+        if line.notes.len() < MAX_NOTES_PER_LINE {
             line.notes.insert(note);
         } else if !line.notes.contains(&note) {
             line.omitted += 1;
@@ -88,7 +88,10 @@ impl Trace {
         flow.expr.walk(&mut Vec::new(), &mut |path| {
             if let Some(ASTNode::Expr(Expr::Variable(variable, ..))) = path.last() {
                 values.extend(
-                    scope.get(&variable.1).and_then(shown).map(|value| format!("{} = {value}", variable.1)),
+                    scope
+                        .get(&variable.1)
+                        .and_then(format_value)
+                        .map(|value| format!("{} = {value}", variable.1)),
                 );
             }
             true
@@ -98,9 +101,9 @@ impl Trace {
         *condition = Some(Condition { then, tried: tried + 1, held, values });
     }
 
-    /// `breaking_off` says why the call ended where it is, unless it finished.
-    pub fn steps(mut self, text: &str, breaking_off: Option<String>) -> Vec<Step> {
-        if let Some(why) = breaking_off {
+    /// `stop_reason` says why the call stopped at the current line. It is `None` if the call finished.
+    pub fn steps(mut self, text: &str, stop_reason: Option<String>) -> Vec<Step> {
+        if let Some(why) = stop_reason {
             let mut last = self.lines.shift_remove(&self.line).unwrap_or_default();
             last.condition.take_if(|condition| condition.held == 0);
             last.notes.insert(why);
@@ -133,8 +136,8 @@ impl Condition {
     }
 }
 
-/// A plain value, with a number to about five digits.
-fn shown(value: &Dynamic) -> Option<String> {
+/// Formats a number, boolean or string. A float is rounded to five significant digits.
+fn format_value(value: &Dynamic) -> Option<String> {
     match value.as_float() {
         Ok(number) => Some(format!("{number:.4e}").parse::<f64>().unwrap_or(number).to_string()),
         _ => (value.is_int() || value.is_bool() || value.is_string()).then(|| format!("{value:?}")),

@@ -15,12 +15,12 @@ use super::proposals::{Origin, Proposal, Proposals};
 use super::script::CallOutcome;
 use crate::state::State;
 
-/// After each runaway call, an entity sits out twice as many runs, up to two to this power.
+/// Each consecutive runaway call doubles the number of runs that skip the entity, up to two to this power.
 const MAX_BACKOFF_EXPONENT: u32 = 8;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Outcome {
-    /// Not called yet, or the hook returned without reading or saying anything.
+    /// The hook has not been called yet, or it returned without reading, raising or proposing anything.
     #[default]
     Passed,
     Judged,
@@ -28,21 +28,22 @@ pub enum Outcome {
     Failed(FileError),
 }
 
-/// A policy's standing conclusion about one entity.
+/// A policy's current conclusion about one entity.
 #[derive(Debug, Default)]
 pub struct Verdict {
     pub outcome: Outcome,
     /// When the hook was last called.
     pub called: Option<Time>,
-    /// What its last finished call read.
+    /// The signals that the last finished call read.
     pub reads: Vec<Read>,
     pub open: Vec<Finding>,
-    /// What its last finished call claimed of a feed's room, even if that was too little for a finding.
+    /// The part of a feed's room that the last finished call reported as stranded, even if it was too small
+    /// to open a finding.
     pub room_claim: Option<RoomClaim>,
-    /// Patterns that have not yet lasted their `hold`, and when they began.
+    /// The patterns that have not yet persisted for their `hold` time, each with its start time.
     pub(super) pending: Vec<(String, Time)>,
     runaways: u32,
-    runs_to_sit_out: u32,
+    runs_to_skip: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,16 +61,16 @@ pub struct Verdicts {
 }
 
 impl Verdicts {
-    /// Whether to call the hook for this entity now, or let it sit out a run after running away.
+    /// Whether to call the hook for this entity now. After a runaway call, counts down the runs to skip.
     pub(super) fn is_due(&mut self, entity: Entity) -> bool {
         let Some(verdict) = self.by_entity.get_mut(&entity) else { return true };
-        let resting = verdict.runs_to_sit_out > 0;
-        verdict.runs_to_sit_out -= u32::from(resting);
-        !resting
+        let is_skipped = verdict.runs_to_skip > 0;
+        verdict.runs_to_skip -= u32::from(is_skipped);
+        !is_skipped
     }
 
     pub(super) fn clear_runaways(&mut self) {
-        self.by_entity.values_mut().for_each(|verdict| (verdict.runaways, verdict.runs_to_sit_out) = (0, 0));
+        self.by_entity.values_mut().for_each(|verdict| (verdict.runaways, verdict.runs_to_skip) = (0, 0));
     }
 
     pub(super) fn record(
@@ -79,10 +80,10 @@ impl Verdicts {
         outcomes: Vec<(Entity, CallOutcome)>,
     ) {
         let mut fresh = Proposals::default();
-        for (entity, ending) in outcomes {
+        for (entity, call_outcome) in outcomes {
             let verdict = self.by_entity.entry(entity).or_default();
             verdict.called = Some(state.now());
-            match ending {
+            match call_outcome {
                 CallOutcome::Finished(call) => {
                     collect_proposals(&mut fresh, (policy, version), entity, &call, state);
                     verdict.conclude((policy, version), entity, call, state);
@@ -92,7 +93,7 @@ impl Verdicts {
                 CallOutcome::Failed { error, ran_away } => {
                     verdict.suspend(Outcome::Failed(error));
                     if ran_away {
-                        verdict.runs_to_sit_out = 1 << verdict.runaways.min(MAX_BACKOFF_EXPONENT);
+                        verdict.runs_to_skip = 1 << verdict.runaways.min(MAX_BACKOFF_EXPONENT);
                         verdict.runaways += 1;
                     }
                 }
@@ -120,8 +121,8 @@ fn collect_proposals(
     if call.proposals.is_empty() {
         return;
     }
-    let reason: Arc<str> = match call.claims.iter().find(|claim| !claim.is_too_small()) {
-        Some(claim) => claim.message.as_str().into(),
+    let reason: Arc<str> = match call.raised_findings.iter().find(|raised| !raised.is_too_small()) {
+        Some(raised) => raised.message.as_str().into(),
         None if call.reads.is_empty() => "the policy asks for it".into(),
         None => call
             .reads
@@ -148,51 +149,53 @@ fn collect_proposals(
 impl Verdict {
     fn conclude(&mut self, (policy, version): (&str, &Version), entity: Entity, call: Call, state: &State) {
         let now = state.now();
-        let is_empty = call.reads.is_empty() && call.claims.is_empty() && call.proposals.is_empty();
+        let is_empty = call.reads.is_empty() && call.raised_findings.is_empty() && call.proposals.is_empty();
         self.outcome = if is_empty { Outcome::Passed } else { Outcome::Judged };
         self.runaways = 0;
         let (was_open, was_pending) = (std::mem::take(&mut self.open), std::mem::take(&mut self.pending));
-        self.room_claim = call.claims.iter().find_map(|claim| {
+        self.room_claim = call.raised_findings.iter().find_map(|raised| {
             Some(RoomClaim {
-                stranded: claim.stranded?,
-                held_back: claim.held_back.unwrap_or(0.0),
-                margin: claim.margin?,
+                stranded: raised.stranded?,
+                held_back: raised.held_back.unwrap_or(0.0),
+                margin: raised.margin?,
             })
         });
-        for claim in call.claims.into_iter().filter(|claim| !claim.is_too_small()) {
-            let opened =
-                was_open.iter().find(|finding| finding.pattern == claim.pattern).map(|finding| finding.since);
+        for raised in call.raised_findings.into_iter().filter(|raised| !raised.is_too_small()) {
+            let opened = was_open
+                .iter()
+                .find(|finding| finding.pattern == raised.pattern)
+                .map(|finding| finding.since);
             let began =
-                was_pending.iter().find(|pending| pending.0 == claim.pattern).map(|pending| pending.1);
+                was_pending.iter().find(|pending| pending.0 == raised.pattern).map(|pending| pending.1);
             let since = opened.or(began).unwrap_or(now);
-            if opened.is_none() && now - since < claim.hold {
-                self.pending.push((claim.pattern, since));
+            if opened.is_none() && now - since < raised.hold {
+                self.pending.push((raised.pattern, since));
                 continue;
             }
             self.open.push(Finding {
                 id: version::of(
-                    [policy, &claim.pattern, entity.kind().key(), state.name_of(entity)].join("\n"),
+                    [policy, &raised.pattern, entity.kind().key(), state.name_of(entity)].join("\n"),
                 )
                 .to_string(),
                 policy_version: Some(version.clone()),
                 site_version: state.site().version.clone(),
-                line: claim.line,
+                line: raised.line,
                 acknowledged: None,
                 silenced: None,
-                pattern: claim.pattern,
+                pattern: raised.pattern,
                 entity: state.name_of(entity).into(),
                 entity_kind: entity.kind().key().into(),
                 policy: policy.into(),
-                message: claim.message,
-                remedy: claim.remedy,
+                message: raised.message,
+                remedy: raised.remedy,
                 since,
                 confirmed: now,
-                stranded_watts: claim.stranded,
-                wasted_watts: claim.wasted,
+                stranded_watts: raised.stranded,
+                wasted_watts: raised.wasted,
                 counted_watts: None,
-                held_back_watts: claim.held_back.filter(|&watts| watts > 0.0),
-                margin: claim.margin.filter(|_| entity.kind() == EntityKind::Feed),
-                cause: claim.cause,
+                held_back_watts: raised.held_back.filter(|&watts| watts > 0.0),
+                margin: raised.margin.filter(|_| entity.kind() == EntityKind::Feed),
+                cause: raised.cause,
                 upper_bound: false,
                 evidence: call.reads.iter().map(|read| read.evidence(state)).collect(),
                 share_of_period: None,
@@ -203,7 +206,8 @@ impl Verdict {
         self.reads = call.reads;
     }
 
-    /// Leaves open findings as they are. A pattern that could not be watched has not been seen to last.
+    /// Records a call that abstained or failed. Open findings stay open. Pending patterns start again,
+    /// because they were not observed for their whole `hold` time.
     fn suspend(&mut self, outcome: Outcome) {
         self.outcome = outcome;
         self.pending.clear();

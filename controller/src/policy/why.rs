@@ -11,7 +11,7 @@ use unstrand_model::version::Version;
 use super::call::{Call, RaisedFinding};
 use super::script::CallOutcome;
 use super::trace::{self, Trace};
-use super::{Policies, Verdict, set_aside_holds};
+use super::{Policies, Verdict, abstain_during_holds};
 use crate::state::State;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -46,7 +46,7 @@ pub struct Step {
 }
 
 impl Policies {
-    /// Calls one hook on the present readings, to no effect.
+    /// Traces one hook call on the current readings, without changing any finding or proposal.
     pub fn why(&self, name: &str, entity: &str) -> Result<Why, String> {
         let mut policies = self.all().filter(|(_, policy)| !policy.is_removed());
         let Some((name, policy)) = policies.find(|(its, _)| its.eq_ignore_ascii_case(name)) else {
@@ -62,18 +62,18 @@ impl Policies {
         self.context.trace.replace(Some(Trace::default()));
         let tracer = self.tracer.get_or_init(|| trace::engine(&self.context));
         let mut run = script.begin(&self.context.state.borrow(), |each| each == subject);
-        script.work(&mut run, tracer, &self.context, u64::MAX);
+        script.advance(&mut run, tracer, &self.context, u64::MAX);
         let mut outcomes = run.outcomes;
         let trace = self.context.trace.take().unwrap_or_default();
         self.context.missed_windows.take();
 
         let state = self.context.state.borrow();
-        let breaking_off = outcomes.first().and_then(|(_, ending)| match ending {
+        let stop_reason = outcomes.first().and_then(|(_, call_outcome)| match call_outcome {
             CallOutcome::Finished(_) => None,
             CallOutcome::Abstained(_) => Some("so it abstains here".into()),
             CallOutcome::Failed { .. } => Some("it fails here".into()),
         });
-        set_aside_holds(&state, &mut outcomes);
+        abstain_during_holds(&state, &mut outcomes);
         let (verdict, mut reads) = (policy.verdicts.by_entity.get(&subject), Vec::new());
         let (outcome, mut summary) = match outcomes.pop().ok_or("the entity is gone")?.1 {
             CallOutcome::Finished(call) => {
@@ -98,7 +98,7 @@ impl Policies {
             outcome,
             summary,
             reads,
-            steps: trace.steps(&script.text, breaking_off),
+            steps: trace.steps(&script.text, stop_reason),
         })
     }
 }
@@ -116,34 +116,34 @@ fn find(state: &State, name: &str, kinds: &[EntityKind]) -> Result<Entity, Strin
 }
 
 fn conclusion(call: &Call, verdict: Option<&Verdict>, now: Time) -> (WhyOutcome, String) {
-    let lasted = |claim: &RaisedFinding| {
+    let elapsed = |raised: &RaisedFinding| {
         let open = verdict.iter().flat_map(|verdict| &verdict.open).map(|each| (&each.pattern, each.since));
         let pending = verdict.iter().flat_map(|verdict| &verdict.pending).map(|each| (&each.0, each.1));
-        open.chain(pending).find(|each| *each.0 == claim.pattern).map_or(Span::ZERO, |each| now - each.1)
+        open.chain(pending).find(|each| *each.0 == raised.pattern).map_or(Span::ZERO, |each| now - each.1)
     };
-    let sentence = |claim: &RaisedFinding| match lasted(claim) {
-        lasted if lasted < claim.hold => {
+    let sentence = |raised: &RaisedFinding| match elapsed(raised) {
+        elapsed if elapsed < raised.hold => {
             format!(
                 "It sees {}, which must last for {} and has for {:.0} s.",
-                claim.pattern,
-                claim.hold,
-                lasted.as_seconds()
+                raised.pattern,
+                raised.hold,
+                elapsed.as_seconds()
             )
         }
-        _ => format!("It raises {}: {}.", claim.pattern, claim.message),
+        _ => format!("It raises {}: {}.", raised.pattern, raised.message),
     };
-    match &call.claims[..] {
+    match &call.raised_findings[..] {
         [] if call.proposals.is_empty() => {
             (WhyOutcome::Silent, "It raises no finding, and proposes nothing.".into())
         }
         [] => (WhyOutcome::Silent, "It raises no finding, but makes a proposal.".into()),
-        claims => (
-            if claims.iter().any(|claim| lasted(claim) >= claim.hold) {
+        raised_findings => (
+            if raised_findings.iter().any(|raised| elapsed(raised) >= raised.hold) {
                 WhyOutcome::Fires
             } else {
                 WhyOutcome::Holds
             },
-            claims.iter().map(sentence).collect::<Vec<_>>().join(" "),
+            raised_findings.iter().map(sentence).collect::<Vec<_>>().join(" "),
         ),
     }
 }

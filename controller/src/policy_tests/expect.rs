@@ -1,4 +1,4 @@
-//! What a policy must have concluded at one moment, and how that differs from what it has.
+//! The results that a case expects at one moment, and their diff against the policy's actual results.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +16,7 @@ use unstrand_model::yaml::{Scalar, Scalars, any_case};
 use super::series;
 use crate::engine::Engine;
 
-/// Of watts and flows. A temperature may be 0.1 K off, and a score 0.01.
+/// The relative tolerance for watts and flows. A temperature may be off by 0.1 K, and a score by 0.01.
 const TOLERANCE: f64 = 0.01;
 
 #[derive(Deserialize)]
@@ -35,9 +35,9 @@ struct FindingFile {
     entity: Scalar,
     stranded: Option<Watts>,
     wasted: Option<Watts>,
-    /// Words that its message holds.
+    /// Text that the finding's message must contain.
     message: Option<Scalar>,
-    /// Likewise.
+    /// Text that the finding's remedy must contain.
     remedy: Option<Scalar>,
 }
 
@@ -50,7 +50,7 @@ struct ProposalFile {
     value: Scalar,
 }
 
-/// Findings or proposals that are left out are not looked at.
+/// If `findings` or `proposals` is `None`, that kind of result is not checked.
 pub(super) struct Expectation {
     pub at: Span,
     findings: Option<Vec<FindingFile>>,
@@ -59,7 +59,7 @@ pub(super) struct Expectation {
 }
 
 impl ExpectFile {
-    /// `end` is that of the longest series.
+    /// `end` is the end time of the longest series.
     pub fn resolve(
         self,
         site: &Site,
@@ -163,7 +163,7 @@ fn finding_line(
     watts: [Option<f64>; 2],
     [message, remedy]: [Option<&str>; 2],
 ) -> String {
-    // To more digits than the tolerance.
+    // Show more digits than the tolerance needs, so that a mismatch is visible.
     let show = |watts: f64| {
         if watts.abs() >= 1e3 { format!("{:.2} kW", watts / 1e3) } else { format!("{watts:.1} W") }
     };
@@ -194,7 +194,8 @@ impl Expectation {
 
     pub fn diff(&self, engine: &Engine) -> (Vec<String>, IndexSet<String>) {
         let (mut diff, report) = (Diff::default(), engine.report());
-        // A case may give derived signals that its meters do not bear out, so its findings are not fitted to the room.
+        // A case may set derived signals that contradict its meters, so use the findings as raised, before
+        // their watts are limited to the feeds' room.
         let findings: Vec<_> = engine.policies().findings().collect();
         if let Some(wanted) = &self.findings {
             for each in wanted.iter().filter(|each| !findings.iter().any(|found| each.is_met_by(found))) {

@@ -1,4 +1,4 @@
-//! The keys of a file of cases, and what they must agree on.
+//! Parses and validates a file of policy test cases.
 
 use std::sync::Arc;
 
@@ -19,10 +19,10 @@ use crate::policy::PolicyFile;
 const DEFAULT_STEP: Span = Span::minutes(1);
 const MAX_CASES: usize = 1000;
 const MAX_STEPS: i64 = 100_000;
-/// Its steps times its signals and GPUs.
+/// The limit on a case's steps, multiplied by its number of signals, GPUs and nodes.
 const MAX_READINGS: i64 = 50_000_000;
 
-/// The file's own are what each case starts from.
+/// A file of cases. Its top-level keys are the defaults for every case.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
@@ -51,7 +51,7 @@ struct CaseFile {
     expect: Raw,
 }
 
-/// It runs on its `nodes`, or waits for its `gpus`.
+/// A job, which is running if it has `nodes`, and otherwise is waiting for its `gpus`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct JobFile {
@@ -65,13 +65,13 @@ struct JobFile {
     training: Option<bool>,
 }
 
-type Written = Result<(String, KeyPath, Case), Vec<Problem>>;
+type ParsedCase = Result<(String, KeyPath, Case), Vec<Problem>>;
 
-/// Each case with its name and its place. One is made at a time, since each has a site of its own.
+/// Yields each case with its name and key path. Cases are built lazily, because each has its own site.
 pub(super) fn read(
     document: &Document,
     policy: &PolicyFile,
-) -> Result<impl Iterator<Item = Written>, Vec<Problem>> {
+) -> Result<impl Iterator<Item = ParsedCase>, Vec<Problem>> {
     let mut file: File = document.root().parse(&KeyPath::default())?;
     let (cases, at) = (std::mem::take(&mut file.cases), KeyPath::default().key("cases"));
     if !(1..=MAX_CASES).contains(&cases.len()) {
@@ -111,7 +111,7 @@ impl File {
             case.jobs.as_ref().unwrap_or(&self.jobs).iter().enumerate().map(job).collect::<Result<_, _>>()?;
 
         let (mut series, mut signals) = (Vec::<Series>::new(), std::collections::HashSet::new());
-        // The last word on a signal counts.
+        // If several series name a signal, the last one wins.
         for (is_own, (name, text)) in self
             .series
             .iter()
@@ -158,7 +158,7 @@ impl File {
         Ok(Case { site: Arc::new(site), series, jobs, expectations })
     }
 
-    /// The case's keys take the place of the file's.
+    /// Builds the case's site. The case's `site` keys override the file's.
     fn site(&self, case: &CaseFile, at: &KeyPath) -> Result<Site, Vec<Problem>> {
         let written = [&self.site, &case.site].into_iter().flatten();
         let raw = written.fold(Raw::map_of("name", "test"), |site, keys| site.overlaid(keys));

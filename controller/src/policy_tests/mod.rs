@@ -22,9 +22,9 @@ use crate::engine::{Engine, Event};
 use crate::policy::{Effort, PolicyFile, Why};
 use crate::state::Ingest;
 
-/// Any would do.
+/// An arbitrary start time.
 const START: Time = Time(1_767_225_600_000);
-/// Of the entities on which a case fails, this many are explained.
+/// The most entities for which a failed case includes a `why` trace.
 const MAX_EXPLAINED: usize = 2;
 
 /// These field names are public JSON: add, but never rename.
@@ -32,7 +32,7 @@ const MAX_EXPLAINED: usize = 2;
 pub struct CaseResult {
     pub name: String,
     pub line: Option<usize>,
-    /// Whether it expects any finding.
+    /// Whether the case expects any finding.
     pub fires: bool,
     pub failure: Option<CaseFailure>,
 }
@@ -40,13 +40,13 @@ pub struct CaseResult {
 #[derive(Debug, Serialize)]
 pub struct CaseFailure {
     pub at: String,
-    /// Each starts with `-` for what was expected, `+` for what came instead, or a space.
+    /// Each line starts with `-` (expected but not found), `+` (found but not expected) or a space (matched).
     pub diff: Vec<String>,
     pub why: Vec<Why>,
 }
 
 struct Case {
-    /// Its tick is the case's step.
+    /// The site's tick is set to the case's step.
     site: Arc<Site>,
     series: Vec<Series>,
     jobs: Vec<Job>,
@@ -54,7 +54,7 @@ struct Case {
     expectations: Vec<Expectation>,
 }
 
-/// Fails where the policy or the file of cases has a mistake.
+/// Runs every case. Returns an error if the policy or the file of cases is invalid.
 pub fn run(policy: &PolicyFile, cases: &Document) -> Result<Vec<CaseResult>, FileErrors> {
     let policy = PolicyFile { name: policy.active_name().into(), ..policy.clone() };
     let mut results = Vec::new();

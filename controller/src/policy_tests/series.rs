@@ -9,18 +9,18 @@ use unstrand_model::units::{Dimension, Quantity};
 
 pub(super) struct Series {
     pub signals: Vec<String>,
-    stretches: Vec<Stretch>,
+    segments: Vec<Segment>,
 }
 
-struct Stretch {
-    /// At its start and at its end, unless it is missing.
+struct Segment {
+    /// The values at the segment's start and end, or `None` if the signal is missing during it.
     values: Option<(f64, f64)>,
     ends: Span,
     span: Span,
 }
 
 impl Series {
-    /// `name` may hold ranges.
+    /// `name` may contain id ranges, such as `n[1-2]`.
     pub fn parse(name: &str, text: &str, site: &Site, jobs: &[Job]) -> Result<Self, String> {
         let signals = if site.point(name).is_some() { vec![name.into()] } else { id_ranges::expand(name)? };
         let mut found = Vec::new();
@@ -44,9 +44,9 @@ impl Series {
             );
         }
         if text.eq_ignore_ascii_case("unmapped") {
-            return Ok(Self { signals, stretches: Vec::new() });
+            return Ok(Self { signals, segments: Vec::new() });
         }
-        let (parts, mut stretches): (Vec<_>, Vec<Stretch>) =
+        let (parts, mut segments): (Vec<_>, Vec<Segment>) =
             (text.trim_end_matches(',').split(',').map(str::trim).collect(), Vec::new());
         for (index, &part) in parts.iter().enumerate() {
             let (values, span) = match split(part, " for ") {
@@ -66,39 +66,39 @@ impl Series {
                     "`{part}` is not physically possible here; correct it, or write `missing`"
                 ));
             }
-            let ends = Span(stretches.last().map_or(0, |last| last.ends.0).saturating_add(span.0));
-            stretches.push(Stretch { values, ends, span });
+            let ends = Span(segments.last().map_or(0, |last| last.ends.0).saturating_add(span.0));
+            segments.push(Segment { values, ends, span });
         }
-        Ok(Self { signals, stretches })
+        Ok(Self { signals, segments })
     }
 
     pub fn has_source(&self) -> bool {
-        !self.signals.is_empty() && !self.stretches.is_empty()
+        !self.signals.is_empty() && !self.segments.is_empty()
     }
 
-    /// The last value holds from then on.
+    /// The time at which the series ends. Its last value continues after that.
     pub fn end(&self) -> Span {
-        self.stretches.last().map_or(Span::ZERO, |last| last.ends)
+        self.segments.last().map_or(Span::ZERO, |last| last.ends)
     }
 
     pub fn at(&self, elapsed: Span) -> Option<f64> {
-        let stretch = self
-            .stretches
-            .get(self.stretches.partition_point(|each| each.ends <= elapsed))
-            .or(self.stretches.last())?;
-        let (from, to) = stretch.values?;
-        let left = (stretch.ends - elapsed).0.max(0) as f64 / stretch.span.0.max(1) as f64;
+        let segment = self
+            .segments
+            .get(self.segments.partition_point(|each| each.ends <= elapsed))
+            .or(self.segments.last())?;
+        let (from, to) = segment.values?;
+        let left = (segment.ends - elapsed).0.max(0) as f64 / segment.span.0.max(1) as f64;
         Some(to + (from - to) * left)
     }
 }
 
-/// Around a word in any case.
+/// Splits `text` at the first occurrence of `word`, ignoring the case of `text`.
 fn split<'a>(text: &'a str, word: &str) -> Option<(&'a str, &'a str)> {
     let at = text.to_ascii_lowercase().find(word)?;
     Some((&text[..at], &text[at + word.len()..]))
 }
 
-/// A value in the signal's own unit. Only shares and counts need none written.
+/// Parses a value into the signal's base unit. Only shares and counts may be written without a unit.
 pub(super) fn value(text: &str, signal: Signal) -> Result<f64, String> {
     match (signal.dimension(), text.trim().parse::<f64>()) {
         (Dimension::Fraction, Ok(number)) if number > 1.0 => {

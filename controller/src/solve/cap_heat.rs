@@ -9,12 +9,12 @@ use super::thermal::RESPOND_BELOW;
 use crate::plan::{LimitReason, Plan, PlanningInput};
 use crate::state::Heating;
 
-/// What a loop will leave its GPUs.
+/// The cooling that a loop will give its GPUs.
 #[derive(Clone, Copy)]
 struct Cooling {
     warmer: Kelvin,
     flow_penalty: f64,
-    /// The dew point outranks cooling, so there the caps give way instead.
+    /// Set when the dew point keeps the supply from being colder, so the caps must fall instead.
     caps_must_fall: bool,
     /// The watts by which each cap may rise before the return is too hot.
     raise_per_gpu: f64,
@@ -26,26 +26,26 @@ const UNCHANGED: Cooling =
 pub(super) fn limit_caps(input: &PlanningInput, plan: &mut Plan) {
     let site = input.site();
     let loops: Vec<_> = site.loop_ids().map(|id| Cooling::of(input, plan, id)).collect();
-    let in_fives = |watts: f64| (watts / 5.0).floor() * 5.0;
+    let floor_to_5_watts = |watts: f64| (watts / 5.0).floor() * 5.0;
     for gpu in site.gpu_ids() {
         let Some(step) = plan.get_mut(PowerCap, gpu) else { continue };
         let own_loop = site[site.rack_of(gpu)].gpu_loop();
         let cooling = own_loop.map_or(UNCHANGED, |id| loops[id.index()]);
         if let Some((id, from)) = own_loop.zip(step.from) {
             step.limit_to(
-                in_fives(from + cooling.raise_per_gpu).max(from),
+                floor_to_5_watts(from + cooling.raise_per_gpu).max(from),
                 LimitReason::Temperature(id.into()),
             );
         }
         let Some((heating, limit)) = input.heating(gpu).zip(site.node_of(gpu).gpu_temp.max) else { continue };
         let room = limit - input.thresholds.gpu_reserve * RESPOND_BELOW - cooling.warmer - heating.coolant;
-        let allowed = in_fives(room.0 / (heating.kelvin_per_watt * cooling.flow_penalty));
-        let least = input
+        let allowed = floor_to_5_watts(room.0 / (heating.kelvin_per_watt * cooling.flow_penalty));
+        let lower_bounds = input
             .range(PowerCap, gpu.into())
             .min
             .into_iter()
             .chain(step.from.filter(|_| !cooling.caps_must_fall));
-        step.limit_to(least.fold(allowed, f64::max), LimitReason::Temperature(gpu.into()));
+        step.limit_to(lower_bounds.fold(allowed, f64::max), LimitReason::Temperature(gpu.into()));
     }
 }
 
@@ -61,7 +61,7 @@ impl Cooling {
         let flow_penalty =
             change(Flow, Signal::Flow).map_or(1.0, |(now, planned)| Heating::flow_penalty(now, planned));
         let raise_per_gpu = || {
-            let (supply, back) = (
+            let (supply, return_temp) = (
                 input.measure::<Celsius>(Signal::SupplyTemp.of(id))?,
                 input.measure::<Celsius>(Signal::ReturnTemp.of(id))?,
             );
@@ -70,7 +70,7 @@ impl Cooling {
                 site[id].return_temp.max? - input.thresholds.return_reserve * RESPOND_BELOW - warmer - supply;
             let carried = site[id].coolant.heat(flow * flow_penalty.powi(-2), room);
             let gpus = site.gpus_cooled_by(id).count();
-            Some((carried - site[id].coolant.heat(flow, back - supply)).0 / gpus.max(1) as f64)
+            Some((carried - site[id].coolant.heat(flow, return_temp - supply)).0 / gpus.max(1) as f64)
         };
         Self {
             warmer,

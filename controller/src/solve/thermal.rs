@@ -8,15 +8,16 @@ use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute, Watts};
 use crate::plan::{LimitReason, Plan, PlanningInput};
 use crate::state::Heating;
 
-/// Cooling responds once less than this share of a reserve is left. With more left it stays as it is, so that it does not hunt.
+/// Cooling is increased once less than this share of a temperature reserve is left. Above that share the
+/// setpoints stay as they are, so that the loop does not hunt.
 pub(super) const RESPOND_BELOW: f64 = 0.6;
 
 /// One temperature with a limit.
 struct Part {
     entity: Entity,
-    /// Moves with the supply temperature.
+    /// The coolant temperature, which moves with the supply temperature.
     base: Celsius,
-    /// Grows as flow falls: in full for the coolant itself, and less for a die.
+    /// The rise above `base`. It is inversely proportional to flow for coolant, and less sensitive for a die.
     rise: Kelvin,
     is_die: bool,
     limit: Celsius,
@@ -26,7 +27,7 @@ struct Part {
 pub(super) struct Budget {
     parts: Vec<Part>,
     flow: Option<LitresPerMinute>,
-    /// The first thing that should be judged and cannot be.
+    /// The first reading that the budget needs and does not have.
     pub missing_data: Option<LimitReason>,
 }
 
@@ -49,12 +50,12 @@ impl Budget {
             full_load += cap.unwrap_or(Watts::ZERO);
             raised += cap.zip(input.worst_cap(gpu)).map_or(Watts::ZERO, |(cap, present)| cap - present);
             let sensor = Signal::Temp.of(gpu);
-            let lack = if input.is_silent(sensor) {
+            let missing_reason = if input.is_silent(sensor) {
                 LimitReason::Silent(sensor)
             } else {
                 LimitReason::NoTemperature(gpu.into())
             };
-            budget.add(Part::die(input, gpu, cap), lack);
+            budget.add(Part::die(input, gpu, cap), missing_reason);
         }
         let supply = input.measure::<Celsius>(Signal::SupplyTemp.of(id));
         let stream = |sensor: SignalId, limit, reserve| {
@@ -80,7 +81,7 @@ impl Budget {
                     .map(|part| Part { rise: part.rise + added, ..part });
                 budget.add(part, LimitReason::Silent(sensor));
             }
-            // An idle loop returns cold, but every GPU may leap to its cap at once.
+            // An idle loop has a cold return, but all GPUs may jump to their caps at once.
             if let Some((base, flow)) =
                 supply.zip(budget.flow).filter(|(_, flow)| flow.0 > 0.0 && full_load > Watts::ZERO)
             {
@@ -100,7 +101,7 @@ impl Budget {
 
     fn add(&mut self, part: Option<Part>, otherwise: LimitReason) {
         match part {
-            // Of a rack's dies, only the hottest can ever be the worst.
+            // Among consecutive dies with the same coolant temperature and limit, only the hottest matters.
             Some(part) if let Some(last) = self.parts.last_mut().filter(|last| last.is_die_beside(&part)) => {
                 if part.rise >= last.rise {
                     *last = part;
@@ -111,7 +112,8 @@ impl Budget {
         }
     }
 
-    /// The part furthest into that share of its reserve, and how far, if supply rose by `warmer` at `flow`.
+    /// Predicts the temperatures at `flow` with the supply raised by `warmer`. Returns the part that most
+    /// exceeds its limit less `reserve_share` of its reserve, with the excess, or `None` if no part does.
     pub fn worst(
         &self,
         warmer: Kelvin,

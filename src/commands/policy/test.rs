@@ -15,7 +15,7 @@ use crate::policies::{self, BUILT_IN, CASES};
 use crate::show::policy::why;
 use crate::show::{count, names};
 
-/// More would bury the diffs. The JSON has the rest.
+/// More traces would make the diffs hard to find. The JSON output has the rest.
 const MAX_TRACES: usize = 3;
 
 /// These field names are public JSON: add, but never rename.
@@ -76,20 +76,20 @@ pub fn test(folder: Option<&Path>, wanted: &[String], output: Output) -> Result<
     }
 }
 
-/// `.yml` will do as well.
-fn places(policy: &PolicyFile) -> [PathBuf; 2] {
+/// The paths at which a policy's cases may be stored. Both `.yaml` and `.yml` are accepted.
+fn case_paths(policy: &PolicyFile) -> [PathBuf; 2] {
     ["test.yaml", "test.yml"].map(|ending| policy.path.with_extension(ending))
 }
 
 fn cases_of(policy: &PolicyFile, is_built_in: bool) -> Option<Result<Document, FileError>> {
-    let places = places(policy);
+    let case_paths = case_paths(policy);
     match BUILT_IN.iter().find(|each| is_built_in && each.name == policy.name) {
-        Some(built_in) => Some(Document::parse(&places[0], built_in.cases.into())),
-        None => places.iter().find(|path| path.exists()).map(|path| Document::open(path)),
+        Some(built_in) => Some(Document::parse(&case_paths[0], built_in.cases.into())),
+        None => case_paths.iter().find(|path| path.exists()).map(|path| Document::open(path)),
     }
 }
 
-/// Files of cases that would never run.
+/// Reports the files of cases that belong to no policy, and so would never run.
 fn orphans(folder: &Path, policies: &[PolicyFile]) -> Vec<FileError> {
     let entries =
         [folder.into(), folder.join(SHADOW)].into_iter().flat_map(std::fs::read_dir).flatten().flatten();
@@ -101,7 +101,7 @@ fn orphans(folder: &Path, policies: &[PolicyFile]) -> Vec<FileError> {
         .map(|entry| entry.path())
         .collect();
     paths.retain(|path| {
-        !policies.iter().any(|policy| places(policy).iter().find(|place| place.exists()) == Some(path))
+        !policies.iter().any(|policy| case_paths(policy).iter().find(|place| place.exists()) == Some(path))
     });
     paths.sort();
     let why = format!("belongs to no policy; put one NAME{CASES} beside each NAME.rhai, or remove it");

@@ -1,4 +1,4 @@
-//! The checks on a call: that its function exists, and can take what it is given.
+//! Checks that a called function exists and accepts the arguments given.
 
 use rhai::{Expr, FnCallExpr, Position};
 use unstrand_model::entity::EntityKind;
@@ -25,24 +25,25 @@ impl Lint {
         given.extend(written.iter().map(|argument| self.expression(argument)));
 
         // A script's own function takes its receiver as `this`.
-        let mut own = (name.to_owned(), written.len());
+        let mut signature = (name.to_owned(), written.len());
         if let ("once", [Expr::StringConstant(function, at), rest @ ..], false) =
-            (name, written, self.own.contains(&own))
+            (name, written, self.script_functions.contains(&signature))
         {
-            own = (function.to_string(), rest.len());
+            signature = (function.to_string(), rest.len());
             self.check(*at, |lint| {
-                (!lint.own.contains(&own)).then(|| lint.unknown_function(function, rest.len(), None))?
+                (!lint.script_functions.contains(&signature))
+                    .then(|| lint.unknown_function(function, rest.len(), None))?
             });
         }
-        if self.own.contains(&own) {
-            let given = &given[given.len() - own.1..];
+        if self.script_functions.contains(&signature) {
+            let given = &given[given.len() - signature.1..];
             for (known, &shape) in
-                self.arguments.entry(own).or_insert_with(|| given.into()).iter_mut().zip(given)
+                self.arguments.entry(signature).or_insert_with(|| given.into()).iter_mut().zip(given)
             {
                 *known = if *known == shape { shape } else { Shape::Unknown };
             }
         } else if KEYWORDS.contains(&name) || ADD_TO_LISTS.contains(&name) {
-            // These take anything.
+            // These functions accept any arguments.
         } else if STATISTICS.contains(&name) && given.first() == Some(&Shape::Signal) {
             if receiver.is_none() {
                 self.windows.add_statistic(name, None, written.get(1));
@@ -114,7 +115,8 @@ impl Lint {
             Shape::Unknown | Shape::Plain(_) => SIGNAL_PROPERTIES.contains(&name),
             _ => of.property(name).is_ok(),
         });
-        let functions = self.own.iter().chain(&self.native).filter(|function| !function.0.contains('$'));
+        let functions =
+            self.script_functions.iter().chain(&self.native).filter(|function| !function.0.contains('$'));
         let mut counts: Vec<_> =
             functions.clone().filter(|each| each.0 == name).map(|each| each.1.to_string()).collect();
         counts.dedup();
@@ -122,7 +124,7 @@ impl Lint {
             // A map may hold a function.
             Some(Shape::Unknown) if self.keys.contains(name) => return None,
             _ if is_property => format!("`{name}` is no function; write .{name} without brackets"),
-            Some(_) if self.own.contains(&(name.into(), count)) => {
+            Some(_) if self.script_functions.contains(&(name.into(), count)) => {
                 format!("call your own function as {name}(...), with this as its first argument")
             }
             _ if !counts.is_empty() => {

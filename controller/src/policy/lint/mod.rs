@@ -1,8 +1,8 @@
-//! Reads a script's syntax tree before it runs. In every branch it finds the misspellings, the parameters, and the
-//! windows that the script will read.
+//! Analyses a script's syntax tree before it runs. It visits every branch, and collects misspelt names, the
+//! parameters used and the windows that the script will read.
 //!
-//! It follows what each variable holds from the hooks into the functions that they call. Where that may be one of
-//! several things, a name is a mistake only if nothing at all has it.
+//! The lint infers each variable's shape, from the hooks down into the functions that they call. Where a
+//! shape is ambiguous, a property name is reported only if no shape has that property.
 
 mod calls;
 mod params;
@@ -23,7 +23,7 @@ use super::params::ParamsUsed;
 use super::script::{HOOKS, INTERVALS};
 use super::shapes::{self, Shape};
 
-/// Past this many, no more names are looked for, as each costs a search for the nearest.
+/// The lint stops checking after this many mistakes, because each costs a search for the closest name.
 const MAX_MISTAKES: usize = 100;
 
 /// A function's name and its number of parameters.
@@ -32,15 +32,15 @@ type Signature = (String, usize);
 #[derive(Default)]
 struct Lint {
     native: BTreeSet<Signature>,
-    own: BTreeSet<Signature>,
-    /// What each of the script's functions is called with.
+    script_functions: BTreeSet<Signature>,
+    /// The shapes of the arguments that each script function is called with.
     arguments: BTreeMap<Signature, Vec<Shape>>,
-    /// Variables that come to hold something else, by where they are declared.
+    /// The declaration positions of the variables whose shape changes after they are declared.
     reassigned: BTreeSet<Position>,
-    /// The keys of its maps, and its texts, which may become keys.
+    /// The script's map keys, and the words in its string literals, which may be used as keys.
     keys: BTreeSet<String>,
     scope: Vec<(String, Position, Shape)>,
-    /// Only the last pass, which knows all of the above, reports.
+    /// `None` until the last pass. Only that pass reports mistakes, once the fields above are complete.
     mistakes: Option<Vec<(Position, String)>>,
     variables: BTreeSet<String>,
     variables_read: BTreeSet<String>,
@@ -67,14 +67,15 @@ pub(super) fn review(engine: &Engine, ast: &AST, constants: &Scope<'static>) -> 
     let functions: Vec<_> = ast.iter_fn_def().map(|function| (&**function, body(function))).collect();
     let mut lint = Lint {
         native: engine.collect_fn_metadata(None, native, true).into_iter().collect(),
-        own: functions.iter().map(|each| signature(each.0)).collect(),
+        script_functions: functions.iter().map(|each| signature(each.0)).collect(),
         arguments: HOOKS.into_iter().map(|(name, kind)| ((name.into(), 1), vec![Shape::One(kind)])).collect(),
         constants: constants.clone(),
         ..Lint::default()
     };
     let (declarations, top_level): (Vec<_>, Vec<_>) =
         ast.statements().iter().cloned().partition(|statement| params::as_declaration(statement).is_some());
-    // Each pass follows the calls one level further. What no hook is seen to call may be given anything.
+    // Each pass follows the calls one level further. The arguments of a function that no hook is seen to call
+    // have unknown shapes.
     let pass = |lint: &mut Lint, with_uncalled: bool| {
         let before = (lint.arguments.clone(), lint.reassigned.len());
         lint.scope.clear();
@@ -120,7 +121,7 @@ pub(super) fn review(engine: &Engine, ast: &AST, constants: &Scope<'static>) -> 
     }
 }
 
-/// Rhai shows a function's statements only to a walk.
+/// Returns a function's statements, which Rhai exposes only through an AST walk.
 fn body(function: &Shared<ScriptFuncDef>) -> Vec<Stmt> {
     let (mut alone, mut statements) = (Module::new(), Vec::new());
     alone.set_script_fn(function.clone());
@@ -198,7 +199,7 @@ impl Lint {
         }
     }
 
-    /// Notes that a variable may hold anything.
+    /// Records that a variable's shape is no longer known.
     fn mark_reassigned(&mut self, variable: &Expr) {
         if let Expr::Variable(variable, ..) = variable {
             self.reassigned.extend(self.variable(&variable.1).map(|declared| declared.0));
@@ -213,8 +214,8 @@ impl Lint {
         match expression {
             Expr::Variable(variable, ..) => {
                 self.variables_read.insert(variable.1.to_string());
-                let steady = self.variable(&variable.1).filter(|(at, _)| !self.reassigned.contains(at));
-                return steady.map_or(Shape::Unknown, |declared| declared.1);
+                let unchanged = self.variable(&variable.1).filter(|(at, _)| !self.reassigned.contains(at));
+                return unchanged.map_or(Shape::Unknown, |declared| declared.1);
             }
             Expr::Dot(chain, ..) | Expr::Index(chain, ..) => {
                 if matches!(&chain.rhs, Expr::MethodCall(call, _) if calls::ADD_TO_LISTS.contains(&&*call.name))
@@ -239,7 +240,7 @@ impl Lint {
             Expr::Map(map, _) => {
                 for (key, value) in &map.0 {
                     self.keys.insert(key.name.to_string());
-                    // A finding's `hold` is a length of time, but no window.
+                    // A finding's `hold` is a duration, but must not be taken for a window length.
                     if key.name != "hold" || !value.is_constant() {
                         self.expression(value);
                     }
@@ -251,8 +252,8 @@ impl Lint {
         Shape::Unknown
     }
 
-    /// Follows the right side of a `.` or a `[]`, whose left side gave `left`. Rhai nests a chain to the right.
-    /// `signal` is what the left side ends in, if that is the name of a signal.
+    /// Checks the right side of a `.` or `[]` whose left side has the shape `left`. Rhai nests chains to the
+    /// right. `signal` is set if the left side ends in the name of a signal.
     fn link(&mut self, left: Shape, signal: Option<SignalRead>, link: &Expr) -> Shape {
         let (is_index, flags, right) = match link {
             Expr::Dot(chain, flags, _) => (false, flags, &chain.rhs),

@@ -1,7 +1,7 @@
 //! Works out which windows a script will read.
 //!
-//! A window must be filling before the call that first needs it, and that call may lie in a rare branch. Too many
-//! windows cost only memory. A window that is missed here starts to fill when it is first read.
+//! A window must start filling before the first call that needs it, and that call may be in a rarely taken
+//! branch. Extra windows cost only memory. A window that is missed here starts filling when first read.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use crate::policy::MAX_WINDOWS;
 use crate::policy::shapes::{STATISTICS, Shape};
 use crate::state::WindowSpec;
 
-/// A signal, with the kind of entity that it is read of where that is certain.
+/// A signal, with the kind of entity that it belongs to if the lint can tell.
 pub(super) type SignalRead = (Option<EntityKind>, Signal);
 
 /// One call of a statistic. Its signal or span is `None` where the script passes that in a variable.
@@ -30,7 +30,7 @@ pub(in crate::policy) struct WindowsRead {
     calls: BTreeSet<StatisticCall>,
     /// Every signal that the script names.
     signals: BTreeSet<SignalRead>,
-    /// Every text in the script or its parameters that is a length of time.
+    /// Every string in the script or its parameters that parses as a duration.
     spans: BTreeSet<Span>,
     pub(super) reaches_nodes: bool,
     reaches_gpus: bool,
@@ -54,7 +54,7 @@ impl WindowsRead {
         Some(signal)
     }
 
-    /// Does nothing if `function` is no statistic.
+    /// Does nothing if `function` is not a statistic.
     pub(super) fn add_statistic(
         &mut self,
         function: &str,
