@@ -51,7 +51,7 @@ fn on_rack(rack) {
     let budget = budget_of_partners(feed, window);
     // Behind a catcher, a feed cannot lend its room to the others.
     if has_catcher {
-        let own = budget_of(feed, feed.headroom.min(window), feed.headroom.mean(window), feed.limit, window);
+        let own = budget_of(feed, feed.headroom.min(window), feed.headroom.mean(window), window);
         if own.granted < budget.granted {
             budget = own;
         }
@@ -80,19 +80,18 @@ fn budget_of_partners(feed, window) {
             reporter = partner;
         }
     }
-    let load = feed.redundant_set;
-    budget_of(load, reporter.spare.min(window), reporter.spare.mean(window), load.capacity, window)
+    budget_of(feed.redundant_set, reporter.spare.min(window), reporter.spare.mean(window), window)
 }
 
 // The power that stays spare with every GPU of `load` at its cap, and what share it is of the power that the
 // pinned GPUs could use.
-fn budget_of(load, least_spare, mean_spare, capacity, window) {
+fn budget_of(load, least_spare, mean_spare, window) {
     // A server draws more than its GPUs do.
-    let factor = server_factor(load, window, param("server_factor"), param("least_swing") * capacity);
+    let factor = server_factor(load, window, param("server_factor"), param("least_swing") * load.limit);
     // Either figure alone could be too high.
     let at_peak = least_spare - factor * load.unused_power.min(window);
     let on_average = mean_spare - factor * load.unused_power.mean(window);
-    let to_spare = min(at_peak, on_average) - param("margin") * capacity;
+    let to_spare = min(at_peak, on_average) - param("margin") * load.limit;
     let wanted = max(load.pinned_power.mean(window), 1.0);
     #{ to_spare: to_spare, granted: min(to_spare / factor / wanted, 1.0) }
 }

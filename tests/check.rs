@@ -43,10 +43,10 @@ fn a_bad_file_is_status_2_with_its_line_and_nothing_on_stdout() {
     folder
         .run("check site.yaml --policies rules")
         .assert_fails(2, "rules/mine.rhai:2: a feed has no `powr`; did you mean `power`?");
-    folder.write("params.yaml", "name: hall\nparams:\n  lcfm: { rise: 10 K }");
+    folder.write("params.yaml", "name: hall\nparams:\n  lcfm: { rise: 10 kW }");
     folder
         .run("check params.yaml")
-        .assert_fails(2, "params.yaml:3: the site file's `rise` is of the wrong type");
+        .assert_fails(2, "params.yaml:3: the value of `rise` cannot be used");
     folder.run("assess site.yaml").assert_fails(2, "add a source with `kind: csv`");
     folder.run("sim tunde").assert_fails(2, "did you mean `tuned`?");
 }

@@ -4,7 +4,7 @@ use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 
 use crate::nvml::with_library;
-use crate::support::{Daemon, Folder, PATIENCE, Process, RUN, broker, eventually};
+use crate::support::{Daemon, Folder, Process, RUN, WAIT_TIMEOUT, broker, eventually};
 
 const READY: &str = "READY=1\nWATCHDOG_USEC=30000000\n";
 const ALIVE: &str = "WATCHDOG=1\n";
@@ -14,7 +14,7 @@ struct Systemd(UnixDatagram);
 impl Systemd {
     fn supervising(folder: &Folder, command: &mut Command) -> Self {
         let socket = UnixDatagram::bind(folder.path("notices")).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         command.env("NOTIFY_SOCKET", folder.path("notices")).env("WATCHDOG_USEC", "30000000");
         Self(socket)
     }

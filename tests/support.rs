@@ -16,7 +16,7 @@ pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_unstrand");
 pub const RUN: &str = "run site.yaml --listen 127.0.0.1:0";
 /// The timeout for waits. Only a failing test reaches it.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// A temporary working folder.
 pub struct Folder(TempDir);
@@ -218,7 +218,7 @@ impl Daemon {
 
 pub fn client() -> Client {
     static CLIENT: LazyLock<Client> = LazyLock::new(|| {
-        Client::builder().no_proxy().pool_max_idle_per_host(0).timeout(PATIENCE).build().unwrap()
+        Client::builder().no_proxy().pool_max_idle_per_host(0).timeout(WAIT_TIMEOUT).build().unwrap()
     });
     CLIENT.clone()
 }
@@ -234,7 +234,7 @@ pub fn answer(request: RequestBuilder) -> (u16, Value) {
 /// Polls `look` until its result meets the condition, and returns that result.
 #[track_caller]
 pub fn eventually<T: std::fmt::Debug>(mut look: impl FnMut() -> T, condition: impl Fn(&T) -> bool) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + WAIT_TIMEOUT;
     loop {
         let seen = look();
         if condition(&seen) {

@@ -22,7 +22,7 @@ use crate::findings::open_findings;
 use crate::placement::HallView;
 use crate::plan::{Plan, PlanningInput};
 use crate::planner::{FaultInjection, Planner};
-use crate::policy::{Effort, Policies, PolicyFile, StateReader};
+use crate::policy::{Policies, PolicyFile, RunMode, StateReader};
 use crate::recording::{ActuationChange, Record, Recorder, SavedResults, WindowFill, fingerprint};
 use crate::state::{Ingest, State, Thresholds};
 
@@ -48,7 +48,7 @@ pub struct Event<'a> {
     /// What devices and agents say about earlier commands.
     pub feedback: Feedback,
     /// Set on a tick, to say which policies run.
-    pub tick: Option<Effort>,
+    pub tick: Option<RunMode>,
 }
 
 /// What the caller must do after a step. Commands are sent during the step instead, since they cannot wait.
@@ -67,12 +67,12 @@ impl<'a> Event<'a> {
         Self { arrived: Some((Cow::Borrowed(inputs), Ingest::Full)), ..Self::default() }
     }
 
-    pub fn tick(effort: Effort) -> Self {
-        Self { tick: Some(effort), ..Self::default() }
+    pub fn tick(run_mode: RunMode) -> Self {
+        Self { tick: Some(run_mode), ..Self::default() }
     }
 
-    pub fn with_tick(self, effort: Effort) -> Self {
-        Self { tick: Some(effort), ..self }
+    pub fn with_tick(self, run_mode: RunMode) -> Self {
+        Self { tick: Some(run_mode), ..self }
     }
 }
 
@@ -94,10 +94,10 @@ impl Engine {
         }
 
         // 3. On a tick, policies propose values, solvers fit them to the limits, and the guard checks them.
-        if let Some(effort) = tick {
-            effects.has_run_policies = self.run_policies(effort);
-            if effort != Effort::Sampled || effects.has_run_policies {
-                self.plan_tick(effort);
+        if let Some(run_mode) = tick {
+            effects.has_run_policies = self.run_policies(run_mode);
+            if run_mode != RunMode::Sampled || effects.has_run_policies {
+                self.plan_tick(run_mode);
             }
         }
 
@@ -133,9 +133,9 @@ impl Engine {
         recorder.after_ingest(inputs, depth, &state)
     }
 
-    fn run_policies(&mut self, effort: Effort) -> bool {
+    fn run_policies(&mut self, run_mode: RunMode) -> bool {
         let ended_jobs = self.state.borrow_mut().take_ended_jobs();
-        let has_run = self.policies.run(effort, &ended_jobs);
+        let has_run = self.policies.run(run_mode, &ended_jobs);
         self.update_windows();
         has_run
     }
@@ -146,9 +146,9 @@ impl Engine {
         }
     }
 
-    fn plan_tick(&mut self, effort: Effort) {
+    fn plan_tick(&mut self, run_mode: RunMode) {
         let (now, sampling) =
-            (self.state().now(), self.policies.sampling.filter(|_| effort == Effort::Sampled));
+            (self.state().now(), self.policies.sampling.filter(|_| run_mode == RunMode::Sampled));
         if sampling
             .zip(self.planner.last_planned)
             .is_some_and(|(sampling, last)| now - last < sampling.interval)
@@ -209,7 +209,7 @@ impl Engine {
     /// each script's first read.
     pub fn check_policies(site: Arc<Site>, policies: &[PolicyFile]) -> Vec<FileError> {
         let mut engine = Self::new(site, policies, &[]);
-        engine.step(Event::readings(&Inputs::default()).with_tick(Effort::Bounded), Time(0), &mut drop);
+        engine.step(Event::readings(&Inputs::default()).with_tick(RunMode::Bounded), Time(0), &mut drop);
         let shadows = engine.policies.statuses().into_iter().filter_map(|policy| policy.shadow);
         let errors =
             engine.report().policy_errors.into_iter().chain(shadows.flat_map(|shadow| shadow.policy_errors));
@@ -304,7 +304,7 @@ impl Engine {
         self.state.borrow_mut().set_hold_limits(&self.actuation.hold_limits);
     }
 
-    /// Makes [`Effort::Sampled`] run policies and plan once per `interval`, in an assessment up to `end`.
+    /// Makes [`RunMode::Sampled`] run policies and plan once per `interval`, in an assessment up to `end`.
     pub(crate) fn set_sampling(&mut self, interval: Span, end: Time) {
         self.policies.sampling = Some(crate::policy::Sampling { interval, end });
     }
@@ -364,7 +364,7 @@ impl Engine {
                 .for_each(|dispatcher| dispatcher.set_statuses(input, &mut recommendations));
         }
         self.dispatcher.iter().for_each(|dispatcher| dispatcher.mark_findings(&mut findings, state.now()));
-        let (abstained, policy_errors) = self.policies.unjudged();
+        let (abstained, policy_errors) = self.policies.abstentions_and_errors();
         Report {
             findings,
             abstained,

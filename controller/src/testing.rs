@@ -12,7 +12,7 @@ pub use unstrand_model::testing::{assert_near, parse_site, seeded, site};
 use unstrand_model::time::{Span, Time};
 
 use crate::engine::{Engine, Event};
-use crate::policy::{Effort, PolicyFile};
+use crate::policy::{PolicyFile, RunMode};
 
 pub const START: Time = Time(1_772_366_400_000);
 pub const TICK: Span = Span::seconds(5);
@@ -83,7 +83,7 @@ impl Bench {
 
     /// A tick on what has been observed.
     pub fn decide(&mut self) {
-        self.engine.step(Event::tick(Effort::Bounded), self.now, &mut drop);
+        self.engine.step(Event::tick(RunMode::Bounded), self.now, &mut drop);
     }
 
     pub fn tick(&mut self) -> Report {

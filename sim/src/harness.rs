@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use unstrand_controller::dispatch::{Order, OverloadTrip};
-use unstrand_controller::policy::{Effort, PolicyFile};
+use unstrand_controller::policy::{PolicyFile, RunMode};
 use unstrand_controller::state::Ingest;
 use unstrand_controller::{Engine, Event, Rule};
 use unstrand_model::journal::{AuditEntry, Batch, DispatcherState};
@@ -134,7 +134,7 @@ impl<'a> Harness<'a> {
         let mut send = |command| self.sent.push(command);
         // As in the daemon, the overload trip sees each reading before the engine does.
         inputs.samples.iter().for_each(|&sample| trip.on_sample(sample, now, &mut send));
-        let tick = (std::mem::take(has_new_order) || is_tick).then_some(Effort::Bounded);
+        let tick = (std::mem::take(has_new_order) || is_tick).then_some(RunMode::Bounded);
         let depth =
             if tick.is_some() || self.timing.derives_every_second { Ingest::Full } else { Ingest::Fast };
         let event = Event { arrived: Some((Cow::Owned(inputs), depth)), feedback, tick };

@@ -29,7 +29,7 @@ pub fn draw(page: &Page) -> Drawn {
             h1 { "Findings" }
             (page.switch("Show", "show", show, &labels.each_ref().map(|(key, label)| (*key, label.as_str()))))
             @if only.is_some() { p { a href=(page.with("pattern", "")) { "All patterns" } } }
-            (health::unjudged(page))
+            (health::abstentions_and_errors(page))
         }
         @if groups.is_empty() { (empty("There are none now, in what could be judged.")) }
         @for (pattern, group) in groups {

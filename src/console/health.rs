@@ -50,7 +50,7 @@ pub fn draw(page: &Page) -> Drawn {
 }
 
 /// A link to the health page, shown while any policy abstains.
-pub fn unjudged(page: &Page) -> Markup {
+pub fn abstentions_and_errors(page: &Page) -> Markup {
     html! {
         @if !page.snapshot.report.abstained.is_empty() {
             p { a href=(View::Health.link(&[])) { (warning("Some patterns cannot be judged now")) } }

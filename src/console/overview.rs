@@ -166,6 +166,6 @@ fn actions(page: &Page) -> Markup {
             }
         }
         @if !actions.is_empty() { p.muted { "These are from the findings that are open now, scaled up to a year." } }
-        (health::unjudged(page))
+        (health::abstentions_and_errors(page))
     }
 }

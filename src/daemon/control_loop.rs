@@ -9,7 +9,7 @@ use tokio::sync::{oneshot, watch};
 use unstrand_adapters::kubernetes::Election;
 use unstrand_adapters::{Clock, CommandRouter, Inbox, Sink};
 use unstrand_controller::dispatch::{Dispatcher, Order, OverloadTrip};
-use unstrand_controller::policy::Effort;
+use unstrand_controller::policy::RunMode;
 use unstrand_controller::state::Ingest;
 use unstrand_controller::{Engine, Event};
 use unstrand_model::change::added;
@@ -202,7 +202,7 @@ impl ControlLoop {
         let event = Event {
             arrived: Some((Cow::Owned(inputs), depth)),
             feedback,
-            tick: is_tick.then_some(Effort::Bounded),
+            tick: is_tick.then_some(RunMode::Bounded),
         };
         let effects = self.engine.step(event, now, &mut sender(self.router.as_ref()));
 

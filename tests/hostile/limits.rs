@@ -13,7 +13,7 @@ use unstrand_model::time::Time;
 
 use super::{MAX_SECONDS, capped, capped_at};
 use crate::mock::Mock;
-use crate::support::{Daemon, Folder, Outcome, PATIENCE, RUN, broker, value};
+use crate::support::{Daemon, Folder, Outcome, RUN, WAIT_TIMEOUT, broker, value};
 
 const MIB: usize = 1 << 20;
 const HALL: &str = "name: hall\ntick: 200ms\nfeeds: [{ id: pdu, limit: 40 kW }]\nracks: [{ id: r }]
@@ -259,7 +259,7 @@ fn of_requests() {
     let status_line = |mut stream: TcpStream, header: &str| {
         let (request, mut reply) =
             (format!("GET /healthz HTTP/1.0\r\nHost: localhost\r\nX: {header}\r\n\r\n"), [0; 12]);
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         _ = stream.write_all(request.as_bytes());
         stream.read_exact(&mut reply).ok().map(|()| String::from_utf8_lossy(&reply[9..]).into_owned())
     };
@@ -276,7 +276,7 @@ fn of_the_time_that_a_request_may_take() {
     let head = "POST /api/v1/stop HTTP/1.0\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: 2\r\n";
     let unfinished = [head, &format!("{head}\r\n{{")].map(|request| {
         let mut stream = TcpStream::connect(&daemon.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         stream.write_all(request.as_bytes()).unwrap();
         stream
     });

@@ -47,7 +47,10 @@ fn check(words: &[&str]) -> Result<(), String> {
         ["cargo", "bench", "--bench", name, ..] => {
             require(project_file("Cargo.toml").contains(&format!("[[bench]]\nname = \"{name}\"")))
         }
-        ["cargo", "test"] | ["cargo", "install", "--locked", "--git" | "--path", _, ..] => Ok(()),
+        ["cargo", "test"] => Ok(()),
+        ["cargo", "install", "--locked", "--profile", profile, "--git" | "--path", _, ..] => {
+            require(project_file("Cargo.toml").contains(&format!("[profile.{profile}]")))
+        }
         ["cargo", "test", .., module] => {
             require(project_file("tests/main.rs").contains(&format!("mod {module};")))
         }

@@ -10,7 +10,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use self::rehearsal::{STORED, try_on_present_state};
+use self::rehearsal::{STORED, rehearse};
 use self::shape::{assert_all_kept, assert_holds, fields};
 use crate::manual::example_sites;
 use crate::support::{Folder, Outcome, ROOT, project_folder};
@@ -56,7 +56,7 @@ fn record() {
     let save = |name, document: Value| folder.write(name, &format!("{document}\n"));
     save("commands.json", COMMANDS.into_iter().map(|command| (command, ask(&folder, command))).collect());
     folder.write("offer.txt", &offer::names(&folder).into_iter().map(|name| name + "\n").collect::<String>());
-    save("daemon.json", try_on_present_state(&folder, "data"));
+    save("daemon.json", rehearse(&folder, "data"));
     folder.run("backup backup.tar --data data").assert_prints(0, &[]);
     copy(&folder.path(""), place.as_ref());
 }
@@ -101,7 +101,7 @@ fn their_flags_keys_routes_and_rhai_api_are_still_offered() {
 #[test]
 fn their_metrics_and_mqtt_messages_still_come() {
     for release in releases() {
-        let [then, now] = [recorded(&release, "daemon.json"), try_on_present_state(&release, "fresh")];
+        let [then, now] = [recorded(&release, "daemon.json"), rehearse(&release, "fresh")];
         for part in ["metrics", "mqtt"] {
             assert_all_kept(part, fields(&then[part]), fields(&now[part]));
         }

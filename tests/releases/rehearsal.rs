@@ -32,7 +32,7 @@ act: { power_cap: { mode: auto }, supply_temp: { mode: auto }, flow: { mode: app
 prices: { currency: EUR, per_kwh: 0.14 }\n";
 
 /// Writes `site.yaml`, unless the folder has one.
-pub fn try_on_present_state(folder: &Folder, data: &str) -> Value {
+pub fn rehearse(folder: &Folder, data: &str) -> Value {
     if !folder.path("site.yaml").exists() {
         let scenario = folder.read("samples/scenario.yaml");
         let site =

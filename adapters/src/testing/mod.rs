@@ -26,7 +26,7 @@ use crate::sources::Sources;
 /// 2026-03-01T12:00:00Z.
 pub const START: Time = Time(1_772_366_400_000);
 /// Reached only by a test that has failed.
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 const ENTITIES: &str = "name: test
 feeds: [{ id: a, limit: 120 kW }, { id: b, limit: 120 kW }, { id: c, limit: 120 kW }]
@@ -84,7 +84,7 @@ impl Harness {
             self.take_samples();
             condition(self)
         });
-        tokio::time::timeout(PATIENCE, waiting)
+        tokio::time::timeout(WAIT_TIMEOUT, waiting)
             .await
             .unwrap_or_else(|_| panic!("still waiting: {:?} {:?}", inbox.sources(), inbox.notes()));
         self.advance(Span::ZERO);

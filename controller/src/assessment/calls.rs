@@ -65,7 +65,7 @@ impl Calls {
                 self.first_failure.get_or_insert_with(|| verdict.outcome.clone());
                 return;
             }
-            Outcome::Passed => self.passed = true,
+            Outcome::NoResult => self.passed = true,
             Outcome::Judged => self.judged += 1,
         }
         if let Some(claim) = verdict.room_claim {

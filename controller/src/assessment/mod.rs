@@ -44,7 +44,7 @@ use self::set_aside::SetAsideLog;
 pub use self::set_aside::{SetAside, SetAsideKind};
 use crate::engine::{Engine, Event};
 use crate::indices::{Indices, Meter};
-use crate::policy::{Effort, Outcome, PolicyFile};
+use crate::policy::{Outcome, PolicyFile, RunMode};
 use crate::state::{State, Summary};
 
 /// However long the period is, every policy runs at least this many times in it, if its `EVERY` allows.
@@ -213,7 +213,7 @@ impl Assessor {
             for (policy, watts) in self.engine.plan().cooling_gains() {
                 *self.savings.entry(policy.clone()).or_default() += watts * seconds;
             }
-            if self.engine.step(Event::tick(Effort::Sampled), now, &mut drop).has_run_policies {
+            if self.engine.step(Event::tick(RunMode::Sampled), now, &mut drop).has_run_policies {
                 self.record_verdicts();
             }
         }
@@ -228,7 +228,7 @@ impl Assessor {
             {
                 let job = if let Entity::Job(id) = entity { state.jobs().get(id) } else { None };
                 // Most jobs pass every policy, so no calls are kept for them.
-                if job.is_some() && verdict.outcome == Outcome::Passed {
+                if job.is_some() && verdict.outcome == Outcome::NoResult {
                     continue;
                 }
                 let calls = of_policy.entry((entity, job.map(|job| job.id.clone()))).or_default();
@@ -262,7 +262,7 @@ impl Assessor {
         if self.start.is_some() {
             // The last readings must be judged too, even if no policy is due.
             let now = self.engine.state().now();
-            self.engine.step(Event::tick(Effort::All), now, &mut drop);
+            self.engine.step(Event::tick(RunMode::All), now, &mut drop);
             self.record_verdicts();
             self.advance(now + self.last_step);
         }
@@ -317,11 +317,13 @@ impl Assessor {
     }
 
     fn report(&self, site: &Site, findings: Vec<Finding>) -> Report {
-        let unjudged = self.all_calls(site).filter(|(_, calls)| calls.judged == 0);
-        let unjudged = unjudged.filter_map(|(key, calls)| Some((key, calls.last_abstention.as_ref()?)));
+        let abstentions_and_errors = self.all_calls(site).filter(|(_, calls)| calls.judged == 0);
+        let abstentions_and_errors =
+            abstentions_and_errors.filter_map(|(key, calls)| Some((key, calls.last_abstention.as_ref()?)));
         let failed =
             self.all_calls(site).filter_map(|(key, calls)| Some((key, calls.first_failure.as_ref()?)));
-        let outcomes = unjudged.chain(failed).map(|((policy, _, name), outcome)| (policy, name, outcome));
+        let outcomes =
+            abstentions_and_errors.chain(failed).map(|((policy, _, name), outcome)| (policy, name, outcome));
         let (abstained, failures) = crate::policy::group_outcomes(outcomes);
         Report {
             findings,

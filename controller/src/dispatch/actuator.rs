@@ -26,8 +26,8 @@ impl Actuator {
             ActionKind::PowerCap => gpu.map(Self::GpuCap),
             ActionKind::SupplyTemp => cooling.map(Self::SupplyTemp),
             ActionKind::Flow if point.signal == Signal::DpSetpoint => cooling.map(Self::PumpPressure),
-            ActionKind::Flow => cooling.map(Self::Flow),
-            ActionKind::Placement => None,
+            ActionKind::Flow if point.signal == Signal::FlowSetpoint => cooling.map(Self::Flow),
+            ActionKind::Flow | ActionKind::Placement => None,
         }
     }
 

@@ -2,21 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use unstrand_model::entity::{Entity, GpuId, RackId};
+use unstrand_model::entity::{Entity, EntityKind, GpuId, RackId};
 use unstrand_model::signal::{Signal, SignalId};
 
 use super::alarm_sources;
 use crate::plan::{LimitReason, PlanningInput};
 use crate::state::FeedState;
 
-const LOOP_SENSORS: [Signal; 6] = [
-    Signal::SupplyTemp,
-    Signal::ReturnTemp,
-    Signal::Flow,
-    Signal::SupplySetpoint,
-    Signal::FlowSetpoint,
-    Signal::DpSetpoint,
-];
+/// The readings that a loop's cooling is judged by: its sensors, and every setpoint that a loop can have.
+fn loop_signals() -> impl Iterator<Item = Signal> {
+    let settable = EntityKind::CoolingLoop.signals().iter().copied().filter(|signal| signal.is_settable());
+    let setpoints = settable.filter(|&signal| signal != Signal::Heartbeat);
+    [Signal::SupplyTemp, Signal::ReturnTemp, Signal::Flow].into_iter().chain(setpoints)
+}
 
 pub(super) struct Doubts<'a> {
     input: &'a PlanningInput<'a>,
@@ -44,7 +42,7 @@ impl<'a> Doubts<'a> {
                 return Some(LimitReason::PartialLoop);
             }
             _ => (
-                self.silent(self.alarms(target).chain(LOOP_SENSORS.map(|signal| signal.of(target)))),
+                self.silent(self.alarms(target).chain(loop_signals().map(|signal| signal.of(target)))),
                 self.mismatch([target]),
             ),
         };

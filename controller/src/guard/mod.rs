@@ -9,7 +9,7 @@ mod standing;
 mod tests;
 
 use unstrand_model::entity::{Entity, LoopId, RackId};
-use unstrand_model::site::ActionKind::{Flow, Placement, SupplyTemp};
+use unstrand_model::site::ActionKind::{Placement, SupplyTemp};
 
 use self::doubt::Doubts;
 pub(crate) use self::standing::add_standing_values;
@@ -78,7 +78,9 @@ fn hold_step(input: &PlanningInput, target: Entity, step: &mut Move) {
     let Some(size) = input.site().consent(step.kind, target).and_then(|consent| consent.step) else { return };
     match step.from {
         Some(from) => {
-            step.limit_to(if step.kind == Flow { from - size } else { from + size }, LimitReason::Step)
+            let (lower, higher) = (from - size, from + size);
+            let looser = if step.kind.safer(lower, higher) == lower { higher } else { lower };
+            step.limit_to(looser, LimitReason::Step)
         }
         None => step.hold(LimitReason::Step),
     }

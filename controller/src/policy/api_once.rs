@@ -6,13 +6,13 @@ use rhai::{Dynamic, Engine, EvalAltResult, NativeCallContext};
 use unstrand_model::entity::Entity;
 
 use super::api::define;
-use super::call::{Call, Context, Fallible, Need, Read};
+use super::call::{Call, Context, Fallible, MissingInput, Read};
 
 const MAX_CACHED_RESULTS: usize = 100;
 
 #[derive(Clone)]
 pub(super) struct CachedResult {
-    result: Result<Dynamic, Need>,
+    result: Result<Dynamic, MissingInput>,
     reads: Vec<Read>,
 }
 

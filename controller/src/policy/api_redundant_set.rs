@@ -7,11 +7,13 @@ use unstrand_model::entity::{Entity, FeedId};
 use unstrand_model::signal::Signal;
 
 use super::api::define;
-use super::api_signals::over;
+use super::api_signals::{now, over};
 use super::attributes::{gpu_count, gpu_count_of_set};
 use super::call::{Context, Fallible, number};
 use super::shapes::{SET_SIGNALS, Shape};
 use crate::state::Statistic;
+
+pub(super) const NEEDS_A_FEED: &str = "server_factor takes a feed, or a feed's `redundant_set`";
 
 #[derive(Clone, Copy)]
 pub(super) struct RedundantSet(pub FeedId);
@@ -29,13 +31,29 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
         let site = cx.state.borrow().site().clone();
         Ok(match SET_SIGNALS.into_iter().find(|signal| signal.name() == name) {
             Some(signal) => Dynamic::from(SetSignal(*set, signal)),
-            None if name == "capacity" => site.usable_power(site.redundant_set(set.0)).into(),
+            None if name == "limit" => site.usable_power(site.redundant_set(set.0)).into(),
             None => (gpu_count_of_set(&site, set.0) as rhai::INT).into(),
         })
     });
     let cx = context.clone();
     engine.register_get("mapped", move |signal: &mut SetSignal| {
         is_mapped(&cx, &loaded_members(&cx, signal.0), signal.1)
+    });
+    let cx = context.clone();
+    let present = move |at: &NativeCallContext, SetSignal(set, signal): SetSignal| {
+        sum(&cx, set, signal, |feed| now(&cx, at, signal.of(feed)))
+    };
+    let required = present.clone();
+    engine
+        .register_get("now", move |at: NativeCallContext, signal: &mut SetSignal| present(&at, *signal))
+        .register_fn("require", move |at: NativeCallContext, signal: SetSignal| {
+            required(&at, signal).map(drop)
+        });
+    engine.register_indexer_get(|_: &mut SetSignal, name: &str| -> Fallible<()> {
+        Err(format!(
+            "a redundant set's signal has no `{name}`; it has .now, .mapped, .mean, .min, .max and .stddev"
+        )
+        .into())
     });
     for statistic in [Statistic::Mean, Statistic::Min, Statistic::Max, Statistic::Stddev] {
         let cx = context.clone();
@@ -50,14 +68,14 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     define(
         engine,
         "server_factor(feed_or_set: ?, window: String, most: ?, least_swing: ?) -> float",
-        "The watts that the servers on a feed or a redundant set draw for each watt of their GPUs, from 1 to `most`. It is the standard deviation of the metered power over that of the GPUs' power. It is `most` without meters, or where the GPUs' deviation is no more than `least_swing` watts.",
+        "The watts that the servers on a feed or a redundant set draw for each watt of their GPUs, from 1 to `most`. A feed that shares its racks stands for its set. The factor is the standard deviation of the metered power over that of the GPUs' power. It is `most` without meters, or where the GPUs' deviation is no more than `least_swing` watts.",
         move |at: NativeCallContext, load: Dynamic, span: &str, most: Dynamic, least_swing: Dynamic| {
             server_factor(
                 &cx,
                 &at,
                 load,
                 span,
-                number(&most, "`most`")?,
+                number(&most, "`most`")?.max(1.0),
                 number(&least_swing, "`least_swing`")?,
             )
         },
@@ -116,9 +134,14 @@ fn server_factor(
     least_swing: f64,
 ) -> Fallible<f64> {
     let (feed, set) = match (load.clone().try_cast::<Entity>(), load.try_cast::<RedundantSet>()) {
-        (Some(Entity::Feed(feed)), _) => (feed, None),
+        // A feed that shares its racks meters only part of what their GPUs draw.
+        (Some(Entity::Feed(feed)), _) => {
+            let site = context.state.borrow().site().clone();
+            let is_shared = site[feed].backups.iter().any(|&backup| !site[backup].is_catcher);
+            (feed, is_shared.then_some(RedundantSet(feed)))
+        }
         (_, Some(set)) => (set.0, Some(set)),
-        _ => return Err("server_factor takes a feed, or a feed's `redundant_set`".into()),
+        _ => return Err(NEEDS_A_FEED.into()),
     };
     let members = set.map_or(vec![(feed, 0)], |set| loaded_members(context, set));
     if !is_mapped(context, &members, Signal::Power) {

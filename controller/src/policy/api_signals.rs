@@ -56,6 +56,9 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
         "Abstains unless the signal has a good value now. Use it where no finding would be right without that signal.",
         move |at: NativeCallContext, signal: SignalRef| now(&cx, &at, signal.0).map(drop),
     );
+    engine.register_fn("require", |_: Dynamic| -> Fallible<()> {
+        Err("require takes the signal itself, as in require(rack.gpu_temp), and not its value".into())
+    });
     // Rhai tries the indexer for a property that has no getter.
     engine.register_indexer_get(|_: &mut SignalRef, name: &str| -> Fallible<()> {
         Shape::Signal.property(name)?;
@@ -92,7 +95,7 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     );
 }
 
-fn now(context: &Context, at: &NativeCallContext, signal: SignalId) -> Fallible<f64> {
+pub(super) fn now(context: &Context, at: &NativeCallContext, signal: SignalId) -> Fallible<f64> {
     let reading = context.state.borrow().reading(signal);
     let Some(value) = reading.value() else { return abstain_for(context, signal, reading.quality()) };
     context.note(Read { signal, window: None, value, line: at.call_position().line() });

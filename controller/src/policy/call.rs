@@ -57,7 +57,7 @@ pub(super) struct Call {
     pub reads: Vec<Read>,
     pub raised_findings: Vec<RaisedFinding>,
     pub proposals: Vec<Proposed>,
-    pub need: Option<Need>,
+    pub need: Option<MissingInput>,
     pub lines_logged: u32,
 }
 
@@ -107,7 +107,7 @@ pub(super) struct Proposed {
 
 /// The missing input that made a hook abstain.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Need {
+pub struct MissingInput {
     pub name: String,
     pub why: String,
 }
@@ -145,7 +145,7 @@ impl Context {
 
     /// Ends the call. Termination is the one error that a script's `try` cannot catch.
     pub fn abstain<T>(&self, name: &str, why: String) -> Fallible<T> {
-        self.call.borrow_mut().need.get_or_insert(Need { name: name.into(), why });
+        self.call.borrow_mut().need.get_or_insert(MissingInput { name: name.into(), why });
         Err(EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE).into())
     }
 }

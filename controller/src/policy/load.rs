@@ -2,7 +2,7 @@
 
 use unstrand_model::problem::{FileError, FileErrors};
 
-use super::sandbox::OPERATIONS_PER_TICK;
+use super::sandbox::MAX_OPERATIONS_PER_TICK;
 use super::script::{CallOutcome, Script};
 use super::{MAX_WINDOWS, Policies, Policy, PolicyFile, call};
 
@@ -68,7 +68,7 @@ fn try_on_present_state(
     context: &call::Context,
 ) -> Result<Script, FileErrors> {
     let mut run = script.begin(&context.state.borrow(), |_| true);
-    script.advance(&mut run, engine, context, OPERATIONS_PER_TICK);
+    script.advance(&mut run, engine, context, MAX_OPERATIONS_PER_TICK);
     script.windows.extend(context.missed_windows.take().into_iter().take(MAX_WINDOWS));
     let failure = run.outcomes.into_iter().find_map(|(_, call_outcome)| {
         if let CallOutcome::Failed { error, .. } = call_outcome { Some(error) } else { None }

@@ -39,15 +39,15 @@ use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
 
 pub(crate) use self::call::StateReader;
-pub use self::call::{Need, Read};
+pub use self::call::{MissingInput, Read};
 pub use self::load::load_errors;
 pub use self::outcomes::group_outcomes;
 pub use self::proposals::{Origin, Proposal};
 pub use self::reference::{definitions, reference};
 pub use self::results::StoredProposal;
-use self::sandbox::OPERATIONS_PER_TICK;
+use self::sandbox::MAX_OPERATIONS_PER_TICK;
 use self::script::{CallOutcome, Run, Script};
-pub(crate) use self::site_params::param_names;
+pub(crate) use self::site_params::refused_param;
 pub use self::site_params::{DeclaredParam, declared_params, param_problems};
 pub use self::source::{PolicyFile, SHADOW, is_shadow};
 pub use self::status::{PolicyStatus, Shadow};
@@ -61,7 +61,7 @@ const MAX_WINDOWS: usize = 256;
 
 /// Which policies run at a tick, and under what operation budget.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Effort {
+pub enum RunMode {
     /// The policies that are due, within the tick's operation budget. The first tick has no budget.
     Bounded,
     /// The policies that are due in an assessment, which runs them less often and has no budget.
@@ -187,7 +187,7 @@ impl Policies {
     }
 
     /// Runs each policy that is due, or all of them, and returns whether any finished a run.
-    pub(crate) fn run(&mut self, effort: Effort, ended_jobs: &[JobId]) -> bool {
+    pub(crate) fn run(&mut self, run_mode: RunMode, ended_jobs: &[JobId]) -> bool {
         let ended: BTreeSet<_> = ended_jobs.iter().copied().collect();
         let interval = self.sampling.map_or(Span::ZERO, |sampling| sampling.interval);
         let has_ended = |entity| matches!(entity, Entity::Job(job) if ended.contains(&job));
@@ -203,7 +203,7 @@ impl Policies {
                 policy.verdicts.forget(has_ended);
                 policy.current_run.iter_mut().for_each(|run| run.forget(has_ended));
             }
-            let is_due = effort == Effort::All
+            let is_due = run_mode == RunMode::All
                 || (policy.current_run.is_none()
                     && policy.next_run(interval, state.site().tick) <= state.now());
             if let Some(script) = policy.script.as_ref().filter(|_| is_due) {
@@ -213,7 +213,8 @@ impl Policies {
         }
 
         // Each policy gets an equal share of the remaining budget, so a slow one cannot starve the others.
-        let mut left = if effort == Effort::Bounded && !is_first { OPERATIONS_PER_TICK } else { u64::MAX };
+        let mut left =
+            if run_mode == RunMode::Bounded && !is_first { MAX_OPERATIONS_PER_TICK } else { u64::MAX };
         let mut has_finished = false;
         loop {
             policies.retain(|(_, policy)| policy.current_run.is_some());
@@ -268,7 +269,7 @@ fn abstain_during_holds(state: &State, outcomes: &mut [(Entity, CallOutcome)]) {
     for (entity, call_outcome) in outcomes {
         if let Some(held) = state.hold_on(*entity) {
             let why = format!("{} is on hold for maintenance", state.name_of(held));
-            *call_outcome = CallOutcome::Abstained(Need { name: "the hold to end".into(), why });
+            *call_outcome = CallOutcome::Abstained(MissingInput { name: "the hold to end".into(), why });
         }
     }
 }

@@ -13,7 +13,7 @@ pub fn group_outcomes<'a>(
     let (mut abstained, mut failed) = (BTreeMap::new(), BTreeMap::new());
     for (policy, entity, outcome) in outcomes {
         let entities = match outcome {
-            Outcome::Passed | Outcome::Judged => continue,
+            Outcome::NoResult | Outcome::Judged => continue,
             Outcome::Abstained(need) => {
                 let new = || Abstention {
                     policy: policy.into(),

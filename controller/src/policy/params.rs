@@ -62,27 +62,34 @@ pub(super) struct Params {
 impl ParamUnit {
     /// Converts a value to what the script sees. The error tells the user what to give instead.
     pub fn read(self, value: &Param) -> Result<Dynamic, String> {
-        let dimension = match (self, value) {
+        let number = match (self, value) {
             (Self::Flag, Param::Flag(flag)) => return Ok((*flag).into()),
             (Self::Flag, _) => return Err("give true or false".into()),
             (Self::Text, Param::Text(text)) => return Ok(text.into()),
             (Self::Text, _) => return Err("give text, in quotes".into()),
             (Self::Duration, Param::Text(text)) => return text.parse::<Span>().map(|_| text.into()),
             (Self::Duration, _) => return Err("give a length of time with its unit, such as 15m".into()),
-            (Self::Kelvin, Param::Text(text)) => {
-                return Kelvin::try_from(Scalar(text.clone())).map(|kelvin| kelvin.0.into());
-            }
-            (Self::Kelvin | Self::Celsius, _) => Dimension::Temperature,
-            (Self::Watts, _) => Dimension::Power,
-            (Self::LitresPerMinute, _) => Dimension::Flow,
-            (Self::Kilopascals, _) => Dimension::Pressure,
-            (Self::Share | Self::Number, _) => Dimension::Fraction,
+            (_, Param::Whole(whole)) => *whole as f64,
+            (_, Param::Number(number)) if number.is_finite() => *number,
+            (_, Param::Number(_) | Param::Flag(_)) => return Err("give a number".into()),
+            (Self::Kelvin, Param::Text(text)) => Kelvin::try_from(Scalar(text.clone()))?.0,
+            (Self::Celsius, Param::Text(text)) => Quantity::of(text, Dimension::Temperature)?.in_base_unit(),
+            (Self::Watts, Param::Text(text)) => Quantity::of(text, Dimension::Power)?.in_base_unit(),
+            (Self::LitresPerMinute, Param::Text(text)) => Quantity::of(text, Dimension::Flow)?.in_base_unit(),
+            (Self::Kilopascals, Param::Text(text)) => Quantity::of(text, Dimension::Pressure)?.in_base_unit(),
+            (Self::Share, Param::Text(text)) => Quantity::of(text, Dimension::Fraction)?.in_base_unit(),
+            (Self::Number, Param::Text(text)) => Quantity::of(text, Dimension::Fraction)
+                .or(Err("give a number without a unit"))?
+                .in_base_unit(),
         };
-        match value {
-            Param::Whole(whole) => Ok((*whole as f64).into()),
-            Param::Number(number) if number.is_finite() => Ok((*number).into()),
-            Param::Text(text) => Quantity::of(text, dimension).map(|quantity| quantity.in_base_unit().into()),
-            _ => Err("give a number".into()),
+        match self {
+            Self::Share if !(0.0..=1.0).contains(&number) => {
+                Err("a share is from 0 to 1; write 0.05 or 5%".into())
+            }
+            Self::Watts | Self::Kelvin | Self::LitresPerMinute | Self::Kilopascals if number < 0.0 => {
+                Err("give a value that is not negative".into())
+            }
+            _ => Ok(number.into()),
         }
     }
 }
@@ -90,7 +97,7 @@ impl ParamUnit {
 impl Declaration {
     pub fn value(&self, name: &str, set: Option<&Param>) -> Result<Dynamic, String> {
         let Some(set) = set else { return Ok(self.default.clone()) };
-        self.unit.read(set).map_err(|why| format!("the site file's `{name}` is of the wrong type; {why}"))
+        self.unit.read(set).map_err(|why| format!("the value of `{name}` cannot be used; {why}"))
     }
 }
 

@@ -55,7 +55,7 @@ impl Policies {
     }
 
     /// Returns the abstentions, and the errors from files that did not load and from calls that failed.
-    pub(crate) fn unjudged(&self) -> (Vec<Abstention>, Vec<PolicyError>) {
+    pub(crate) fn abstentions_and_errors(&self) -> (Vec<Abstention>, Vec<PolicyError>) {
         let state = self.context.state.borrow();
         let outcomes = self
             .verdicts()

@@ -8,12 +8,12 @@ use unstrand_model::problem::printable;
 use super::api;
 use super::call::{Context, Fallible};
 
-pub(super) const OPERATIONS_PER_CALL: u64 = 500_000;
+pub(super) const MAX_OPERATIONS_PER_CALL: u64 = 500_000;
 /// The limit on the total of one policy's calls in one run.
-pub(super) const OPERATIONS_PER_RUN: u64 = 20_000_000;
+pub(super) const MAX_OPERATIONS_PER_RUN: u64 = 20_000_000;
 /// The limit on the total of all policies. Remaining work waits for the next tick, so that no script can make
 /// a tick overrun.
-pub(super) const OPERATIONS_PER_TICK: u64 = 250_000;
+pub(super) const MAX_OPERATIONS_PER_TICK: u64 = 250_000;
 pub(super) const MAX_CALL_DEPTH: usize = 24;
 const MAX_STRING_LENGTH: usize = 16 * 1024;
 const MAX_COLLECTION_LENGTH: usize = 10_000;
@@ -44,7 +44,7 @@ pub(super) fn engine(context: &Rc<Context>) -> Engine {
     let counted = context.clone();
     engine.on_progress(move |operations| {
         counted.operations.set(operations + counted.extra_operations.get());
-        (counted.operations.get() > OPERATIONS_PER_CALL).then_some(rhai::Dynamic::UNIT)
+        (counted.operations.get() > MAX_OPERATIONS_PER_CALL).then_some(rhai::Dynamic::UNIT)
     });
     let (printer, debugger) = (context.clone(), context.clone());
     engine.on_print(move |text| log(&printer, text)).on_debug(move |text, _, _| log(&debugger, text));

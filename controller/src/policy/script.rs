@@ -15,10 +15,10 @@ use unstrand_model::time::Span;
 use unstrand_model::version::{self, Version};
 
 use super::api_once::CachedResult;
-use super::call::{Call, Context, Need};
+use super::call::{Call, Context, MissingInput};
 use super::lint::Review;
 use super::params::{Params, SiteValues};
-use super::sandbox::{MAX_CALL_DEPTH, OPERATIONS_PER_CALL, OPERATIONS_PER_RUN};
+use super::sandbox::{MAX_CALL_DEPTH, MAX_OPERATIONS_PER_CALL, MAX_OPERATIONS_PER_RUN};
 use super::{PolicyFile, lint};
 use crate::state::{State, WindowSpec};
 
@@ -76,7 +76,7 @@ impl Run {
 /// How a call ended. Only a finished call contributes findings and proposals.
 pub(super) enum CallOutcome {
     Finished(Call),
-    Abstained(Need),
+    Abstained(MissingInput),
     Failed { error: FileError, ran_away: bool },
 }
 
@@ -138,11 +138,11 @@ impl Script {
         let mut cost = 0;
         while let Some(entity) = run.waiting.pop_front_if(|_| cost <= budget) {
             let hook = HOOKS.iter().find(|hook| hook.1 == entity.kind()).map_or("", |hook| hook.0);
-            let call_outcome = if run.operations < OPERATIONS_PER_RUN {
+            let call_outcome = if run.operations < MAX_OPERATIONS_PER_RUN {
                 self.call(engine, context, hook, entity)
             } else {
                 let message = format!(
-                    "used its {OPERATIONS_PER_RUN} operations for this run; use roll-ups or `once` instead of loops"
+                    "used its {MAX_OPERATIONS_PER_RUN} operations for this run; use roll-ups or `once` instead of loops"
                 );
                 CallOutcome::Failed { error: self.error(Position::NONE, hook, message), ran_away: false }
             };
@@ -178,7 +178,7 @@ impl Script {
             EvalAltResult::ErrorRuntime(thrown, _) => thrown.to_string(),
             EvalAltResult::ErrorTerminated(..) => {
                 format!(
-                    "{hook} was stopped after {OPERATIONS_PER_CALL} operations; look for a loop that never ends, or a long list read in a loop"
+                    "{hook} was stopped after {MAX_OPERATIONS_PER_CALL} operations; look for a loop that never ends, or a long list read in a loop"
                 )
             }
             EvalAltResult::ErrorStackOverflow(_) => {
@@ -221,6 +221,9 @@ pub(super) fn review(engine: &mut Engine, text: &str) -> Result<(Scope<'static>,
 
 fn syntax_message(error: &ParseError, variables: &BTreeSet<String>) -> String {
     match error.err_type() {
+        ParseErrorType::VariableUndefined(name) if variables.contains(name) => format!(
+            "there is no variable `{name}` here; a function sees only its own variables, and top-level constants that are plain values"
+        ),
         ParseErrorType::VariableUndefined(name) => {
             format!(
                 "there is no variable `{name}` here; {}",

@@ -174,10 +174,10 @@ impl Shape {
                 None => lacks(kind.name(), &properties(kind)),
             },
             Self::RedundantSet if SET_SIGNALS.map(Signal::name).contains(&name) => Ok(Self::Signal),
-            Self::RedundantSet if ["capacity", "gpu_count"].contains(&name) => Ok(Self::Unknown),
+            Self::RedundantSet if ["limit", "gpu_count"].contains(&name) => Ok(Self::Unknown),
             Self::RedundantSet => lacks(
                 "redundant set",
-                &[&SET_SIGNALS.map(Signal::name)[..], &["capacity", "gpu_count"]].concat(),
+                &[&SET_SIGNALS.map(Signal::name)[..], &["limit", "gpu_count"]].concat(),
             ),
             Self::Signal if SIGNAL_PROPERTIES.contains(&name) => Ok(Self::Unknown),
             Self::Signal if STATISTICS.contains(&name) => {

@@ -3,7 +3,7 @@
 use unstrand_model::problem::{KeyPath, Problem, suggest};
 use unstrand_model::site::Site;
 
-use super::params::ParamsUsed;
+use super::params::{ParamsUsed, SiteValues};
 use super::{Policies, PolicyFile, script};
 
 /// A parameter that a policy declares.
@@ -22,9 +22,15 @@ fn params_used(file: &PolicyFile) -> Option<ParamsUsed> {
     Some(review.params)
 }
 
-/// The names of the parameters that a policy reads. `None` if it computes a name or cannot be parsed.
-pub(crate) fn param_names(file: &PolicyFile) -> Option<Vec<String>> {
-    Some(params_used(file)?.names()?.into_iter().map(Into::into).collect())
+/// The first of these values that the policy would not read or accept, with the reason.
+pub(crate) fn refused_param<'a>(file: &PolicyFile, values: &'a SiteValues) -> Option<(&'a str, String)> {
+    let used = params_used(file)?;
+    values.iter().find_map(|(name, set)| {
+        let unknown = used.names().filter(|known| !known.contains(&name.as_str()));
+        let unknown =
+            unknown.map(|known| format!("the policy has no parameter `{name}`; {}", suggest(name, known)));
+        Some((name.as_str(), unknown.or_else(|| used.refusal(name, set))?))
+    })
 }
 
 pub fn declared_params(files: &[PolicyFile]) -> Vec<DeclaredParam> {

@@ -402,7 +402,9 @@ fn a_declared_parameter_arrives_in_its_unit_or_is_refused() {
         ("share", "0.1", "{ x: 25% }", "0.25"),
         ("duration", "\"1h\"", "{ x: 90s }", "90s"),
         ("flag", "false", "{ x: true }", "true"),
-        ("share", "0.1", "{ x: 5 kW }", "the site file's `x` is of the wrong type"),
+        ("share", "0.1", "{ x: 5 kW }", "the value of `x` cannot be used"),
+        ("share", "0.1", "{ x: 5 }", "a share is from 0 to 1"),
+        ("K", "5", "{ x: -5 }", "not negative"),
         ("duration", "\"1h\"", "{ x: 90 }", "give a length of time"),
         ("duration", "60", "{}", "the default of `x` does not suit its unit"),
         ("furlong", "1", "{}", "is not a parameter's unit"),
@@ -441,7 +443,7 @@ fn a_redundant_set_counts_each_gpu_once() {
 racks: [{ id: r1, feeds: [a, b] }, { id: r2, feeds: [b, c] }, { id: r3, feeds: [c, a] }]
 nodes: [{ id: n1, rack: r1, gpus: 2 }, { id: n2, rack: r2, gpus: 2 }, { id: n3, rack: r3, gpus: 2 }]";
     let policy = "fn on_site(s) { let set = s.feeds[0].redundant_set;
-finding(\"X\", `${[set.gpu_count, set.capacity, set.gpu_power.mean(\"1m\").round(), set.power.max(\"1m\")]}`); }";
+finding(\"X\", `${[set.gpu_count, set.limit, set.gpu_power.mean(\"1m\").round(), set.power.max(\"1m\")]}`); }";
     let values = [("gpus.power", 300.0), ("a.power", 900.0), ("b.power", 1000.0), ("c.power", 1100.0)];
     assert_eq!(message_of(site, policy, &values), "[6, 18000.0, 1800.0, 3000.0]");
 }

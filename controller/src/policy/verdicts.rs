@@ -10,7 +10,7 @@ use unstrand_model::report::Finding;
 use unstrand_model::time::Time;
 use unstrand_model::version::{self, Version};
 
-use super::call::{Call, Need, Read};
+use super::call::{Call, MissingInput, Read};
 use super::proposals::{Origin, Proposal, Proposals};
 use super::script::CallOutcome;
 use crate::state::State;
@@ -22,9 +22,9 @@ const MAX_BACKOFF_EXPONENT: u32 = 8;
 pub enum Outcome {
     /// The hook has not been called yet, or it returned without reading, raising or proposing anything.
     #[default]
-    Passed,
+    NoResult,
     Judged,
-    Abstained(Need),
+    Abstained(MissingInput),
     Failed(FileError),
 }
 
@@ -150,7 +150,7 @@ impl Verdict {
     fn conclude(&mut self, (policy, version): (&str, &Version), entity: Entity, call: Call, state: &State) {
         let now = state.now();
         let is_empty = call.reads.is_empty() && call.raised_findings.is_empty() && call.proposals.is_empty();
-        self.outcome = if is_empty { Outcome::Passed } else { Outcome::Judged };
+        self.outcome = if is_empty { Outcome::NoResult } else { Outcome::Judged };
         self.runaways = 0;
         let (was_open, was_pending) = (std::mem::take(&mut self.open), std::mem::take(&mut self.pending));
         self.room_claim = call.raised_findings.iter().find_map(|raised| {

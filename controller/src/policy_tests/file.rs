@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use unstrand_model::entity::{Entity, EntityKind};
 use unstrand_model::message::{Job, JobState};
-use unstrand_model::problem::{KeyPath, Problem, printable, suggest};
+use unstrand_model::problem::{KeyPath, Problem, printable};
 use unstrand_model::site::{Param, Site, SiteFile, id_ranges};
 use unstrand_model::time::Span;
 use unstrand_model::yaml::{Document, Raw, Scalar, Scalars};
@@ -93,13 +93,7 @@ impl File {
 
         let mut site = self.site(case, at)?;
         let params: IndexMap<_, _> = self.params.clone().into_iter().chain(case.params.clone()).collect();
-        if let Some((known, name)) = crate::policy::param_names(policy)
-            .and_then(|known| params.keys().find(|name| !known.contains(name)).map(|name| (known, name)))
-        {
-            let message = format!(
-                "the policy has no parameter `{name}`; {}",
-                suggest(name, known.iter().map(String::as_str))
-            );
+        if let Some((name, message)) = crate::policy::refused_param(policy, &params) {
             return Err(place(case.params.contains_key(name), "params").key(name).problem(message).into());
         }
         site.params.insert(policy.name.clone(), params);

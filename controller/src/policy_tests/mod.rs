@@ -19,7 +19,7 @@ use unstrand_model::yaml::Document;
 use self::expect::Expectation;
 use self::series::Series;
 use crate::engine::{Engine, Event};
-use crate::policy::{Effort, PolicyFile, Why};
+use crate::policy::{PolicyFile, RunMode, Why};
 use crate::state::Ingest;
 
 /// An arbitrary start time.
@@ -86,10 +86,10 @@ impl Case {
         let mut elapsed = Span::ZERO;
         for expectation in &self.expectations {
             while elapsed < expectation.at {
-                self.step(&mut engine, elapsed, Effort::Bounded);
+                self.step(&mut engine, elapsed, RunMode::Bounded);
                 elapsed = Span((elapsed.0 + self.site.tick.0).min(expectation.at.0));
             }
-            self.step(&mut engine, elapsed, Effort::All);
+            self.step(&mut engine, elapsed, RunMode::All);
             let (diff, entities) = expectation.diff(&engine);
             if diff.iter().any(|line| !line.starts_with(' ')) {
                 let why =
@@ -104,7 +104,7 @@ impl Case {
         Ok(None)
     }
 
-    fn step(&self, engine: &mut Engine, elapsed: Span, effort: Effort) {
+    fn step(&self, engine: &mut Engine, elapsed: Span, run_mode: RunMode) {
         let (mut inputs, time) = (Inputs::default(), START + elapsed);
         for series in &self.series {
             let value = series.at(elapsed).ok_or(Fault::Lost);
@@ -118,6 +118,6 @@ impl Case {
                 }
             }
         }
-        engine.step(Event::readings(&inputs).with_tick(effort), time, &mut drop);
+        engine.step(Event::readings(&inputs).with_tick(run_mode), time, &mut drop);
     }
 }

@@ -5,7 +5,7 @@ use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind::{Flow, PowerCap, SupplyTemp};
 use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute};
 
-use super::thermal::RESPOND_BELOW;
+use super::thermal::MIN_RESERVE_SHARE;
 use crate::plan::{LimitReason, Plan, PlanningInput};
 use crate::state::Heating;
 
@@ -38,7 +38,8 @@ pub(super) fn limit_caps(input: &PlanningInput, plan: &mut Plan) {
             );
         }
         let Some((heating, limit)) = input.heating(gpu).zip(site.node_of(gpu).gpu_temp.max) else { continue };
-        let room = limit - input.thresholds.gpu_reserve * RESPOND_BELOW - cooling.warmer - heating.coolant;
+        let room =
+            limit - input.thresholds.gpu_reserve * MIN_RESERVE_SHARE - cooling.warmer - heating.coolant;
         let allowed = floor_to_5_watts(room.0 / (heating.kelvin_per_watt * cooling.flow_penalty));
         let lower_bounds = input
             .range(PowerCap, gpu.into())
@@ -66,8 +67,10 @@ impl Cooling {
                 input.measure::<Celsius>(Signal::ReturnTemp.of(id))?,
             );
             let flow = input.measure::<LitresPerMinute>(Signal::Flow.of(id))?;
-            let room =
-                site[id].return_temp.max? - input.thresholds.return_reserve * RESPOND_BELOW - warmer - supply;
+            let room = site[id].return_temp.max?
+                - input.thresholds.return_reserve * MIN_RESERVE_SHARE
+                - warmer
+                - supply;
             let carried = site[id].coolant.heat(flow * flow_penalty.powi(-2), room);
             let gpus = site.gpus_cooled_by(id).count();
             Some((carried - site[id].coolant.heat(flow, return_temp - supply)).0 / gpus.max(1) as f64)

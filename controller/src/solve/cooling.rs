@@ -11,7 +11,7 @@ use unstrand_model::site::ActionKind::{Flow, SupplyTemp};
 use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute};
 
 use super::economy::{Arrivals, Economy};
-use super::thermal::{Budget, RESPOND_BELOW};
+use super::thermal::{Budget, MIN_RESERVE_SHARE};
 use crate::plan::{LimitReason, Plan, PlanningInput};
 
 /// A loop this far above its setpoint is short of cooling from its parent.
@@ -158,7 +158,7 @@ fn fit_thermal_budget(
     };
     let flow_at = |share| flow.map(|flow| LitresPerMinute(flow.at(share)));
 
-    if budget.worst(warmer(0.0), flow_at(0.0), RESPOND_BELOW).is_some() {
+    if budget.worst(warmer(0.0), flow_at(0.0), MIN_RESERVE_SHARE).is_some() {
         let Some((part, excess)) = budget.worst(warmer(0.0), flow_at(0.0), 1.0) else { return };
         let cooling = &input.site()[id];
         if let Some((step, supply)) = plan.get_mut(SupplyTemp, id).zip(supply) {

@@ -10,7 +10,7 @@ use crate::state::Heating;
 
 /// Cooling is increased once less than this share of a temperature reserve is left. Above that share the
 /// setpoints stay as they are, so that the loop does not hunt.
-pub(super) const RESPOND_BELOW: f64 = 0.6;
+pub(super) const MIN_RESERVE_SHARE: f64 = 0.6;
 
 /// One temperature with a limit.
 struct Part {

@@ -2,7 +2,8 @@
 //! with the policy's finding.
 
 use unstrand_model::site::{Param, Site};
-use unstrand_model::units::Kelvin;
+use unstrand_model::units::{Dimension, Kelvin, Quantity};
+use unstrand_model::yaml::Scalar;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Thresholds {
@@ -24,7 +25,11 @@ impl Thresholds {
         let in_site_file = |policy: &str, name: &str| match site.params.get(policy)?.get(name)? {
             Param::Whole(whole) => Some(*whole as f64),
             Param::Number(number) => Some(*number),
-            _ => None,
+            Param::Text(text) => Kelvin::try_from(Scalar(text.clone()))
+                .map(|kelvin| kelvin.0)
+                .ok()
+                .or_else(|| Some(Quantity::of(text, Dimension::Fraction).ok()?.in_base_unit())),
+            Param::Flag(_) => None,
         };
         let read = |policy, name, default: f64| {
             declared(policy, name).or_else(|| in_site_file(policy, name)).unwrap_or(default).max(0.0)

@@ -14,7 +14,7 @@ use headers::authorization::{Basic, Bearer};
 use headers::{Authorization, HeaderMapExt};
 
 use super::failure;
-use super::routes::{Need, Route};
+use super::routes::{MissingInput, Route};
 use crate::http_settings::{Role, Token, digest};
 
 /// When the rate limiter tracks more callers than this, it drops the idle ones.
@@ -33,9 +33,9 @@ pub(super) struct Caller(pub Option<Arc<str>>);
 
 pub(super) struct Gate {
     tokens: Vec<Token>,
-    needs: Vec<(Method, &'static str, Need)>,
+    needs: Vec<(Method, &'static str, MissingInput)>,
     /// Each access level has its own quota, so that a flood of reads cannot block an operator's stop.
-    limiter: DefaultKeyedRateLimiter<(Result<Arc<str>, IpAddr>, Need)>,
+    limiter: DefaultKeyedRateLimiter<(Result<Arc<str>, IpAddr>, MissingInput)>,
 }
 
 impl Gate {
@@ -62,7 +62,7 @@ impl Gate {
         let only_reads = [Method::GET, Method::HEAD].contains(request.method());
         let method = if only_reads { &Method::GET } else { request.method() };
         let route = self.needs.iter().find(|(its, path, _)| its == method && *path == request.uri().path());
-        let need = route.map_or(Need::Role(Role::View), |route| route.2);
+        let need = route.map_or(MissingInput::Role(Role::View), |route| route.2);
         let (headers, token) = (request.headers(), self.token(request.headers(), only_reads));
         let forbidden = |why: &str| Err((StatusCode::FORBIDDEN, why.to_owned()));
         let Some(peer) = request.extensions().get::<Peer>() else {
@@ -88,7 +88,7 @@ impl Gate {
                 forbidden("without tokens, the daemon answers only as 127.0.0.1 or localhost")
             }
             (Some(role), Some(token)) if token.role >= role => Ok(Caller(Some(token.name.clone()))),
-            _ if need == Need::Extender && peer.has_certificate => Ok(Caller(None)),
+            _ if need == MissingInput::Extender && peer.has_certificate => Ok(Caller(None)),
             (Some(role), Some(token)) => forbidden(&format!(
                 "this needs the role `{}`, and the token {} has `{}`",
                 role.name(),

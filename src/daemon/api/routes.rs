@@ -19,7 +19,7 @@ use crate::http_settings::Role;
 use crate::insight::{Explanation, Status};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Need {
+pub(super) enum MissingInput {
     Nothing,
     Role(Role),
     /// Needs a token with the `jobs` role or a client certificate, because kube-scheduler cannot send a
@@ -27,7 +27,7 @@ pub(super) enum Need {
     Extender,
 }
 
-impl Need {
+impl MissingInput {
     pub fn role(self) -> Option<Role> {
         match self {
             Self::Nothing => None,
@@ -42,7 +42,7 @@ pub(super) type Describe = fn(&mut SchemaGenerator) -> Schema;
 pub(super) struct Route {
     pub method: Method,
     pub path: &'static str,
-    pub need: Need,
+    pub need: MissingInput,
     pub summary: &'static str,
     pub handler: MethodRouter<Shared>,
     pub query: Option<Describe>,
@@ -59,7 +59,7 @@ fn get<Answer: JsonSchema, T: 'static>(
     Route {
         method: Method::GET,
         path,
-        need: Need::Role(Role::View),
+        need: MissingInput::Role(Role::View),
         summary,
         handler: routing::get(handler),
         query: None,
@@ -71,7 +71,7 @@ fn get<Answer: JsonSchema, T: 'static>(
 
 fn post<Body: JsonSchema, Answer: JsonSchema, T: 'static>(
     path: &'static str,
-    need: Need,
+    need: MissingInput,
     handler: impl Handler<T, Shared>,
     summary: &'static str,
 ) -> Route {
@@ -86,7 +86,7 @@ fn post<Body: JsonSchema, Answer: JsonSchema, T: 'static>(
 
 fn order(verb: &'static str, path: &'static str, summary: &'static str) -> Route {
     let handler = move |shared, caller, body| control::order(verb, shared, caller, body);
-    post::<control::Request, control::Done, _>(path, Need::Role(Role::Operate), handler, summary)
+    post::<control::Request, control::Done, _>(path, MissingInput::Role(Role::Operate), handler, summary)
 }
 
 impl Route {
@@ -100,7 +100,7 @@ impl Route {
 }
 
 pub(super) fn all() -> Vec<Route> {
-    let (reports_jobs, extends) = (Need::Role(Role::Jobs), Need::Extender);
+    let (reports_jobs, extends) = (MissingInput::Role(Role::Jobs), MissingInput::Extender);
     let pages = View::ALL.iter().map(|&view| {
         let handler =
             move |shared, query, headers, caller| console::page(view, shared, query, headers, caller);
@@ -112,15 +112,15 @@ pub(super) fn all() -> Vec<Route> {
     });
     let others = [
         Route {
-            need: Need::Nothing,
+            need: MissingInput::Nothing,
             ..get::<views::Health, _>("/healthz", views::health, "Whether the control loop runs")
         },
         Route {
-            need: Need::Nothing,
+            need: MissingInput::Nothing,
             ..get::<views::Health, _>("/readyz", views::readiness, "The same, and whether it is no standby")
         },
         Route {
-            need: Need::Role(Role::Operate),
+            need: MissingInput::Role(Role::Operate),
             ..get::<String, _>("/api/v1/backup", backup::download, "A backup of the store")
                 .of_type("application/x-tar")
         },
@@ -173,7 +173,7 @@ pub(super) fn all() -> Vec<Route> {
             .with_query::<past::Selection>(),
         post::<past::Trial, Backtest, _>(
             "/api/v1/backtest",
-            Need::Role(Role::Operate),
+            MissingInput::Role(Role::Operate),
             past::backtest,
             "Replay history through other policies",
         ),

@@ -20,7 +20,7 @@ use unstrand_model::wiring::{Route, Wiring};
 
 use super::{Dispatcher, Order, OverloadTrip};
 use crate::engine::{Engine, Event};
-use crate::policy::{Effort, PolicyFile};
+use crate::policy::{PolicyFile, RunMode};
 use crate::state::Ingest;
 use crate::testing::{Bench, TICK};
 
@@ -116,7 +116,7 @@ act: {{ power_cap: {{ {consent} }} }}"
             let Bench { engine, now, .. } = &mut self.bench;
             let (mut commands, feedback) = (Vec::new(), std::mem::take(&mut self.feedback));
             let (mut send, tick) =
-                (|command| commands.push(command), (now.0 % TICK.0 == 0).then_some(Effort::Bounded));
+                (|command| commands.push(command), (now.0 % TICK.0 == 0).then_some(RunMode::Bounded));
             if let Some(batch) = engine.step(Event { arrived, feedback, tick }, *now, &mut send).journal {
                 let failure = self.is_disk_full.then(|| "the disk is full".to_owned());
                 engine.on_journalled(batch.number, failure, &mut send);

@@ -8,6 +8,7 @@ use unstrand_model::site::ActionKind;
 use unstrand_model::time::Span;
 
 use super::Lint;
+use crate::policy::api_redundant_set::NEEDS_A_FEED;
 use crate::policy::api_results::{DECLARE_AT_THE_TOP, FINDING_KEYS, unknown_finding_key, wrong_target};
 use crate::policy::shapes::{SIGNAL_PROPERTIES, STATISTICS, Shape};
 
@@ -81,7 +82,10 @@ impl Lint {
         let action = ActionKind::ALL.iter().copied().find(|kind| proposed == Some(kind.name()));
         match (name, given, written) {
             (_, [Shape::One(target), ..], [first, ..]) if let Some(kind) = action => {
-                self.check(first.start_position(), |_| wrong_target(kind, *target))
+                let proposes = format!("propose_{}", kind.name());
+                self.check(first.start_position(), |_| {
+                    Some(wrong_target(kind, *target)?.replace(&proposes, name))
+                })
             }
             (
                 "has",
@@ -92,7 +96,13 @@ impl Lint {
             ("declare_param", _, [first, ..]) => {
                 self.check(first.start_position(), |_| Some(DECLARE_AT_THE_TOP.into()))
             }
-            ("server_factor", _, [_, window, ..]) => {
+            ("server_factor", [of, ..], [first, window, ..]) => {
+                if matches!(of, Shape::One(kind) if *kind != EntityKind::Feed) {
+                    self.check(first.start_position(), |_| Some(NEEDS_A_FEED.into()));
+                }
+                if let Expr::StringConstant(text, at) = window {
+                    self.check(*at, |_| text.parse::<Span>().err());
+                }
                 for signal in [Signal::Power, Signal::GpuPower] {
                     self.windows.add_statistic(
                         "stddev",

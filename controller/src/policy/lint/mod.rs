@@ -45,6 +45,8 @@ struct Lint {
     variables: BTreeSet<String>,
     variables_read: BTreeSet<String>,
     constants: Scope<'static>,
+    is_at_top_level: bool,
+    has_faulty_declaration: bool,
     params: ParamsUsed,
     windows: WindowsRead,
 }
@@ -79,7 +81,9 @@ pub(super) fn review(engine: &Engine, ast: &AST, constants: &Scope<'static>) -> 
     let pass = |lint: &mut Lint, with_uncalled: bool| {
         let before = (lint.arguments.clone(), lint.reassigned.len());
         lint.scope.clear();
+        lint.is_at_top_level = true;
         lint.block(&top_level);
+        lint.is_at_top_level = false;
         for (function, body) in &functions {
             let unknown = || with_uncalled.then(|| vec![Shape::Unknown; function.params.len()]);
             let Some(given) = lint.arguments.get(&signature(function)).cloned().or_else(unknown) else {

@@ -33,7 +33,10 @@ impl Lint {
         call.args.iter().for_each(|argument| _ = self.expression(argument));
         match self.read_declaration(call, at) {
             Ok((name, declaration)) => _ = self.params.declared.insert(name, declaration),
-            Err(why) => self.check(at, |_| Some(why)),
+            Err(why) => {
+                self.has_faulty_declaration = true;
+                self.check(at, |_| Some(why));
+            }
         }
     }
 
@@ -73,7 +76,10 @@ impl Lint {
                 let default = self.constant(default);
                 self.params.undeclared.insert(known, default);
             }
-            None if is_declared => {}
+            None if self.is_at_top_level => self.check(name.start_position(), |_| {
+                Some("`param` has no effect at the top of the file; call it inside a function".into())
+            }),
+            None if is_declared || self.has_faulty_declaration => {}
             None => self.check(name.start_position(), |lint| {
                 Some(undeclared_param(&known, lint.params.declared.keys().map(String::as_str)))
             }),

@@ -37,7 +37,7 @@ fn supply_is_trimmed_for_the_cap_and_not_for_the_draw() {
 #[test]
 fn the_solver_keeps_the_reserve_that_the_site_gives_the_policy() {
     for reserve in [2.0, 8.0] {
-        let site = format!("{SITE}\nparams: {{ sth: {{ reserve: {reserve} }} }}");
+        let site = format!("{SITE}\nparams: {{ sth: {{ reserve: {reserve} K }} }}");
         let report = bench_on(&site, "propose_supply_temp(c, 99);").set(&[("gpus.power_cap", 700.0)]).tick();
         assert_near(report.to(SupplyTemp, "c"), 85.0 - reserve - 42.0, 0.15);
     }

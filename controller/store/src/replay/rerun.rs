@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
-use unstrand_controller::policy::{Effort, PolicyFile};
+use unstrand_controller::policy::{PolicyFile, RunMode};
 use unstrand_controller::recording::{
     HistoryPosition, RecordedEvent, RecordedWindow, ReplayHeader, Versions,
 };
@@ -99,7 +99,7 @@ impl Rerun {
                 self.is_exact &= self.history.refill(&mut state, *fill)?;
                 self.engine.adopt_windows(state, *fill);
             }
-            RecordedEvent::Tick { .. } => self.step(Event::tick(Effort::Bounded), now),
+            RecordedEvent::Tick { .. } => self.step(Event::tick(RunMode::Bounded), now),
         }
         Ok(())
     }

@@ -3,7 +3,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 use unstrand_controller::dispatch::{Order, OverloadTrip};
-use unstrand_controller::policy::{Effort, PolicyFile};
+use unstrand_controller::policy::{PolicyFile, RunMode};
 use unstrand_controller::recording::{Record, SavedResults};
 use unstrand_controller::state::Ingest;
 use unstrand_controller::testing::{START, TICK, inputs};
@@ -62,7 +62,7 @@ impl Daemon {
         let arrived = Some((Cow::Owned(early), Ingest::Fast));
         self.engine.step(Event { arrived, ..Event::default() }, self.now - Span(500), &mut drop);
         self.engine
-            .step(Event::readings(&late).with_tick(Effort::Bounded), self.now, &mut drop)
+            .step(Event::readings(&late).with_tick(RunMode::Bounded), self.now, &mut drop)
             .record
             .unwrap()
     }
