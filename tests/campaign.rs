@@ -46,6 +46,14 @@ fn with_any_rule_taken_out_a_run_fails() {
 }
 
 #[test]
+fn a_lone_node_with_a_dead_agent_and_a_loop_that_falls_back_unseen_do_no_harm() {
+    for seed in [5080, 9493] {
+        let run = Folder::with(&[]).run(&format!("sim --sweep 1 --seed {seed} --json")).json(0)["run"].take();
+        assert!(run["harms"][0].is_null(), "{run}");
+    }
+}
+
+#[test]
 fn on_every_scheme_a_lost_ups_changes_no_cap() {
     let (policies, mut schemes) = (unstrand::policies::load(None).unwrap(), BTreeSet::new());
     for seed in 1..=60 {

@@ -44,9 +44,7 @@ fn a_bad_file_is_status_2_with_its_line_and_nothing_on_stdout() {
         .run("check site.yaml --policies rules")
         .assert_fails(2, "rules/mine.rhai:2: a feed has no `powr`; did you mean `power`?");
     folder.write("params.yaml", "name: hall\nparams:\n  lcfm: { rise: 10 kW }");
-    folder
-        .run("check params.yaml")
-        .assert_fails(2, "params.yaml:3: the value of `rise` cannot be used");
+    folder.run("check params.yaml").assert_fails(2, "params.yaml:3: the value of `rise` cannot be used");
     folder.run("assess site.yaml").assert_fails(2, "add a source with `kind: csv`");
     folder.run("sim tunde").assert_fails(2, "did you mean `tuned`?");
 }

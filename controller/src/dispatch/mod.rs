@@ -158,13 +158,10 @@ impl Dispatcher {
         self.relaxer.apply(&interlocks, &mut self.writes, self.disabled_rule);
         self.send(state, send);
         let batch = self.writes.take_batch(state, &mut self.orders, new_plan.is_some());
-        self.trip.arm(TripTable::new(
-            state,
-            &self.writes.points,
-            &self.agents,
-            &self.fallbacks,
-            self.orders.epoch(),
-        ));
+        if self.disabled_rule != Some(Rule::Overload) {
+            let (points, epoch) = (&self.writes.points, self.orders.epoch());
+            self.trip.arm(TripTable::new(state, points, &self.agents, &self.fallbacks, epoch));
+        }
         batch
     }
 

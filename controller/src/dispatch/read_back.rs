@@ -74,6 +74,7 @@ impl ReadBack<'_> {
                     || state.now() - first >= SETPOINT_READING_TIMEOUT
             }
         };
+        let is_unreadable = reading.is_none() && state.now() - first >= CONFIRM_TIMEOUT;
         // Another limiter may hold the GPU's cap even lower, which also satisfies a protective cut.
         let is_low_enough =
             |value| point.is_cap() && pending.purpose == Purpose::Protect && value < pending.value;
@@ -89,6 +90,10 @@ impl ReadBack<'_> {
                 // The next step treats the value that the device holds instead like any other reading.
                 let point = &mut self.writes.points[index];
                 point.settle(point.record.known.or(Some(value)));
+            }
+            None if is_unreadable && let Some(safe) = safer_replacement(state, point, pending) => {
+                let why = "the device cannot be read, and may have fallen back to its safe value";
+                self.writes.begin_protective(state, index, safe, Actor::Unstrand, why);
             }
             _ if !is_overdue || pending.has_failed || pending.purpose == Purpose::Recover => {}
             Some(value) => {
@@ -199,6 +204,22 @@ impl ReadBack<'_> {
             self.writes.begin_protective(state, index, intended, Actor::Unstrand, why);
         }
     }
+}
+
+/// The value to send in place of an unconfirmed protective write to a loop that cannot be read. If the plant has fallen
+/// back to its safe value meanwhile, repeating a write that stops short of that value would reduce the cooling.
+fn safer_replacement(state: &State, point: &Point, pending: PendingWrite) -> Option<f64> {
+    let safe = match point.actuator {
+        Actuator::GpuCap(_) => return None,
+        Actuator::SupplyTemp(_) => {
+            state.dew_floor().map_or(point.range.safe, |floor| Some(point.range.safe?.max(floor.0.ceil())))?
+        }
+        Actuator::Flow(_) | Actuator::PumpPressure(_) => point.range.safe?,
+    };
+    // A protective write that warms the supply is for the dew point, and must stand.
+    let adds_cooling = point.record.known.is_some_and(|known| point.kind().relaxes(pending.value, known));
+    let stops_short = point.kind().relaxes(safe, pending.value) && !point.is_same(safe, pending.value);
+    (pending.purpose == Purpose::Protect && adds_cooling && stops_short).then_some(safe)
 }
 
 /// Returns the value of the previous controller's write, if the reading matches it and matches none of our

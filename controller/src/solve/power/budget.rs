@@ -139,6 +139,7 @@ pub(super) fn settle_leases(input: &PlanningInput, plan: &mut Plan) {
         let is_feed = |&index: &usize| matches!(site.power.constraints[index].of, LimitKind::Feed(_));
         let unmetered =
             weights.constraints_on(rack).filter(is_feed).find(|&index| !input.loads()[index].is_metered);
+        let stuck_node_room = room_for_one_node(input, rack, &least);
         for gpu in site.gpus_in(rack) {
             let Some((min, safe)) = ends[gpu.index()] else { continue };
             let fallback = if share < 1.0 {
@@ -149,16 +150,45 @@ pub(super) fn settle_leases(input: &PlanningInput, plan: &mut Plan) {
             if fallback < safe {
                 plan.fallbacks.lower(site[gpu].node, fallback);
             }
-            let reason = match unmetered {
+            let (ceiling, reason) = match (unmetered, stuck_node_room) {
                 _ if !input.cap_consent(gpu).is_leased => {
-                    LimitReason::Power(site.power.constraints[tightest].of)
+                    (fallback, LimitReason::Power(site.power.constraints[tightest].of))
                 }
-                Some(index) => LimitReason::NoLease(site.power.constraints[index].of),
-                None => continue,
+                (Some(index), _) => (fallback, LimitReason::NoLease(site.power.constraints[index].of)),
+                (None, Some((watts, limit))) => {
+                    let node = site.node_of(gpu);
+                    let cap = min + watts / (node.gpus.len() as f64 * node.per_gpu_watt);
+                    (fallback.max((cap / 5.0).floor() * 5.0), LimitReason::Power(limit))
+                }
+                (None, None) => continue,
             };
-            plan.get_mut(ActionKind::PowerCap, gpu)
-                .into_iter()
-                .for_each(|step| step.limit_to(fallback, reason));
+            if let Some(step) = plan.get_mut(ActionKind::PowerCap, gpu) {
+                step.limit_to(ceiling, reason);
+            }
         }
     }
+}
+
+/// The watts by which one node of a rack may exceed its minimum while all other GPUs are at theirs, and the feed
+/// that sets this. `least` is each constraint's load with every cap at its minimum.
+///
+/// A node whose agent dies keeps its leased caps, and an overload can then be ended only by cutting other nodes. On
+/// a feed with few nodes, that is not enough unless each node's caps are within this bound.
+fn room_for_one_node(input: &PlanningInput, rack: RackId, least: &[PerPhase]) -> Option<(f64, LimitKind)> {
+    let (constraints, weights) = (&input.site().power.constraints, input.weights());
+    let on_feeds =
+        weights.of_rack(rack).iter().filter(|share| constraints[share.constraint].of.feed().is_some());
+    let rooms = on_feeds.filter(|share| share.weight > 0.0).map(|share| {
+        let (constraint, room) = (&constraints[share.constraint], room(input, share.constraint));
+        let phases = if constraint.is_by_phase {
+            weights.corrections().phases[rack.index()]
+        } else {
+            PerPhase::BALANCED
+        };
+        let loaded = phases.0.into_iter().zip(least[share.constraint].0).filter(|&(part, _)| part > 0.0);
+        let watts =
+            loaded.map(|(part, load)| (room - load) / (part * share.weight)).fold(f64::INFINITY, f64::min);
+        (watts, constraint.of)
+    });
+    rooms.min_by(|a, b| a.0.total_cmp(&b.0))
 }
