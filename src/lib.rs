@@ -30,7 +30,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 pub fn main() -> ExitCode {
-    allocator::use_huge_pages(false);
+    allocator::set_up();
     let cli = cli::Cli::parse();
     logging::start(&cli);
     let outcome = commands::dispatch(cli);
