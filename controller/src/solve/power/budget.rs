@@ -180,11 +180,7 @@ fn room_for_one_node(input: &PlanningInput, rack: RackId, least: &[PerPhase]) ->
         weights.of_rack(rack).iter().filter(|share| constraints[share.constraint].of.feed().is_some());
     let rooms = on_feeds.filter(|share| share.weight > 0.0).map(|share| {
         let (constraint, room) = (&constraints[share.constraint], room(input, share.constraint));
-        let phases = if constraint.is_by_phase {
-            weights.corrections().phases[rack.index()]
-        } else {
-            PerPhase::BALANCED
-        };
+        let phases = weights.phase_split(input.site(), rack, share.constraint);
         let loaded = phases.0.into_iter().zip(least[share.constraint].0).filter(|&(part, _)| part > 0.0);
         let watts =
             loaded.map(|(part, load)| (room - load) / (part * share.weight)).fold(f64::INFINITY, f64::min);

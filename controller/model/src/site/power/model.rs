@@ -38,7 +38,7 @@ pub struct Constraint {
     /// The most that unlisted equipment draws, on the feed and below it.
     pub other_load: Watts,
     /// Whether each of three phases must stay within a third of the limit.
-    pub is_by_phase: bool,
+    pub(super) is_by_phase: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -133,15 +133,24 @@ impl Weights {
         shares
     }
 
+    /// How a rack's load divides among the phases of a constraint.
+    #[inline]
+    pub fn phase_split(&self, site: &Site, rack: RackId, constraint: usize) -> PerPhase {
+        if site.power.constraints[constraint].is_by_phase {
+            self.corrections.phases[rack.index()]
+        } else {
+            PerPhase::BALANCED
+        }
+    }
+
     /// The per-phase load that the racks put on each constraint.
     pub fn spread(&self, site: &Site, rack_loads: &[Watts]) -> Vec<PerPhase> {
         let mut loads = vec![PerPhase::ZERO; site.power.constraints.len()];
-        let racks = self.racks.iter().zip(&self.corrections.phases).zip(rack_loads);
-        for ((shares, &phases), load) in racks.filter(|(_, load)| load.0 != 0.0) {
-            for share in shares {
-                let is_by_phase = site.power.constraints[share.constraint].is_by_phase;
+        let racks = site.rack_ids().zip(rack_loads);
+        for (rack, load) in racks.filter(|(_, load)| load.0 != 0.0) {
+            for share in self.of_rack(rack) {
                 loads[share.constraint] +=
-                    if is_by_phase { phases } else { PerPhase::BALANCED } * (load.0 * share.weight);
+                    self.phase_split(site, rack, share.constraint) * (load.0 * share.weight);
             }
         }
         loads
