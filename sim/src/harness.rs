@@ -20,15 +20,16 @@ use crate::faults::{CrashPoint, Fault};
 use crate::plant::{Plant, PlantIo};
 use crate::scenario::Scenario;
 
-/// A cap, a supply and a flow.
-const EVERYTHING: [f64; 3] = [1e9, 500.0, 0.0];
+/// A power cap, a supply temperature and a flow that are each far beyond any limit.
+const BEYOND_ALL_LIMITS: [f64; 3] = [1e9, 500.0, 0.0];
 
 pub struct Harness<'a> {
     pub plant_io: PlantIo,
     pub without: Option<Rule>,
     pub timing: Timing,
-    /// Of the latest step.
+    /// The commands that the latest step sent.
     pub sent: Vec<Command>,
+    /// The audit entries that the latest step stored.
     pub journalled: Vec<AuditEntry>,
     site: Arc<Site>,
     wiring: Wiring,
@@ -47,16 +48,18 @@ pub struct Timing {
     pub derives_every_second: bool,
 }
 
-/// What a kill takes. Unlike the real daemon, it comes back without its history, which is the harder case.
+/// The state that is lost when the controller is killed. Unlike the real daemon, it restarts without its
+/// history, which is the harder case.
 struct Daemon {
     engine: Engine,
     trip: OverloadTrip,
-    /// The batches that the journal has not stored yet, each with when it will.
+    /// The batches that the journal has not stored yet, each with the time at which it will be stored.
     unstored: VecDeque<(Time, Batch)>,
     /// An order was given since the last step, so the next one is a tick.
     has_new_order: bool,
-    /// How far the date that it started with was off.
+    /// The error of its clock, which is fixed when it starts.
     skew: Span,
+    /// The values that the injected absurd policy asks for, while it is loaded.
     absurd: Option<[f64; 3]>,
 }
 
@@ -119,7 +122,7 @@ impl<'a> Harness<'a> {
         let mut daemon = self.daemon.take().unwrap_or_else(|| self.start_daemon());
         let absurd = faults.iter().find_map(|fault| match fault {
             Fault::AbsurdPolicy(values) => Some(*values),
-            Fault::SolversFail => Some(EVERYTHING),
+            Fault::SolversFail => Some(BEYOND_ALL_LIMITS),
             _ => None,
         });
         if std::mem::replace(&mut daemon.absurd, absurd) != absurd {

@@ -157,12 +157,12 @@ impl LockStep {
     /// result the same on a busy machine.
     async fn step(&mut self) -> anyhow::Result<()> {
         self.served.take_writes().into_iter().for_each(|(point, value)| self.plant.set(point, value));
-        let mut job_inputs = self.plant.advance();
-        let samples = std::mem::take(&mut job_inputs.samples);
+        let mut inputs = self.plant.advance();
+        let samples = std::mem::take(&mut inputs.samples);
         self.served.set_registers(&samples);
         self.clock_setter.set(self.plant.now());
         self.served.publish(&samples);
-        self.daemon.inbox.add_jobs(job_inputs);
+        self.daemon.inbox.add_jobs(inputs);
         self.offered += samples.len() as u64;
         self.wait_for_sources().await?;
         self.daemon.run_cycle(Cycle::Tick).await
