@@ -127,7 +127,8 @@ fn of_jobs_in_a_source() {
     let folder =
         with_source("kind: jobs, path: a, time: { unit: s }, columns: { id: i, start: s, end: e, gpus: g }");
     folder.write("a", &format!("i,s,e,g\n{}", "1,1,2,1\n".repeat(10_000_001)));
-    Outcome::of(&mut capped_at(8 << 20, MAX_SECONDS, &folder, "assess site.yaml"))
+    // An unoptimised build needs about a minute to reach the limit, so the usual CPU limit is too tight.
+    Outcome::of(&mut capped_at(8 << 20, 10 * MAX_SECONDS, &folder, "assess site.yaml"))
         .assert_fails(2, "limit of 10000000 jobs");
 }
 
