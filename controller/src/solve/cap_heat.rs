@@ -5,6 +5,7 @@ use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind::{Flow, PowerCap, SupplyTemp};
 use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute};
 
+use super::floor_to_5_watts;
 use super::thermal::MIN_RESERVE_SHARE;
 use crate::plan::{LimitReason, Plan, PlanningInput};
 use crate::state::Heating;
@@ -26,7 +27,6 @@ const UNCHANGED: Cooling =
 pub(super) fn limit_caps(input: &PlanningInput, plan: &mut Plan) {
     let site = input.site();
     let loops: Vec<_> = site.loop_ids().map(|id| Cooling::of(input, plan, id)).collect();
-    let floor_to_5_watts = |watts: f64| (watts / 5.0).floor() * 5.0;
     for gpu in site.gpu_ids() {
         let Some(step) = plan.get_mut(PowerCap, gpu) else { continue };
         let own_loop = site[site.rack_of(gpu)].gpu_loop();

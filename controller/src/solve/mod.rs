@@ -103,3 +103,8 @@ fn keep_in_range(input: &PlanningInput, target: Entity, step: &mut Move) {
         (step.to, step.limited_by) = (None, Some(LimitReason::NoRange));
     }
 }
+
+/// Rounds a cap down to a multiple of 5 W.
+fn floor_to_5_watts(watts: f64) -> f64 {
+    (watts / 5.0).floor() * 5.0
+}

@@ -7,6 +7,7 @@ use unstrand_model::units::Watts;
 
 use super::groups::Group;
 use crate::plan::{LimitReason, Plan, PlanningInput};
+use crate::solve::floor_to_5_watts;
 
 /// The expected draw is kept this many standard deviations of the load's swings below the limit.
 const SWING_MARGIN_SIGMAS: f64 = 2.5;
@@ -142,11 +143,8 @@ pub(super) fn settle_leases(input: &PlanningInput, plan: &mut Plan) {
         let stuck_node_room = room_for_one_node(input, rack, &least);
         for gpu in site.gpus_in(rack) {
             let Some((min, safe)) = ends[gpu.index()] else { continue };
-            let fallback = if share < 1.0 {
-                ((min + share * (safe - min)) / 5.0).floor().max(min / 5.0) * 5.0
-            } else {
-                safe
-            };
+            let fallback =
+                if share < 1.0 { floor_to_5_watts(min + share * (safe - min)).max(min) } else { safe };
             if fallback < safe {
                 plan.fallbacks.lower(site[gpu].node, fallback);
             }
@@ -158,7 +156,7 @@ pub(super) fn settle_leases(input: &PlanningInput, plan: &mut Plan) {
                 (None, Some((watts, limit))) => {
                     let node = site.node_of(gpu);
                     let cap = min + watts / (node.gpus.len() as f64 * node.per_gpu_watt);
-                    (fallback.max((cap / 5.0).floor() * 5.0), LimitReason::Power(limit))
+                    (fallback.max(floor_to_5_watts(cap)), LimitReason::Power(limit))
                 }
                 (None, None) => continue,
             };
