@@ -147,8 +147,8 @@ impl Engine {
     }
 
     fn plan_tick(&mut self, run_mode: RunMode) {
-        let (now, sampling) =
-            (self.state().now(), self.policies.sampling.filter(|_| run_mode == RunMode::Sampled));
+        let now = self.state().now();
+        let sampling = self.policies.sampling.filter(|_| run_mode == RunMode::Sampled);
         if sampling
             .zip(self.planner.last_planned)
             .is_some_and(|(sampling, last)| now - last < sampling.interval)
@@ -178,8 +178,8 @@ impl Engine {
 
     /// Carries out an operator's order. The next step should be a tick, at which the order takes effect.
     pub fn order(&mut self, order: &Order, by: &str, why: &str) -> Reply {
-        let (state, dispatcher) =
-            (self.state.borrow(), self.dispatcher.as_mut().ok_or("it takes no orders")?);
+        let dispatcher = self.dispatcher.as_mut().ok_or("it takes no orders")?;
+        let state = self.state.borrow();
         let recommendations = || self.planner.recommendations(&PlanningInput::new(&state, &self.actuation));
         dispatcher.order(&state, (order, by, why), self.policies.findings(), recommendations)
     }
@@ -355,15 +355,17 @@ impl Engine {
     pub fn report(&self) -> Report {
         let (state, plan) = (self.state(), self.plan());
         let input = PlanningInput::new(&state, &self.actuation);
-        let (mut findings, mut recommendations) =
-            (open_findings(&state, &self.policies), self.planner.restored.clone());
+        let mut findings = open_findings(&state, &self.policies);
+        let mut recommendations = self.planner.restored.clone();
         if recommendations.is_empty() {
             recommendations = self.planner.recommendations(&input);
-            self.dispatcher
-                .iter()
-                .for_each(|dispatcher| dispatcher.set_statuses(input, &mut recommendations));
+            if let Some(dispatcher) = &self.dispatcher {
+                dispatcher.set_statuses(input, &mut recommendations);
+            }
         }
-        self.dispatcher.iter().for_each(|dispatcher| dispatcher.mark_findings(&mut findings, state.now()));
+        if let Some(dispatcher) = &self.dispatcher {
+            dispatcher.mark_findings(&mut findings, state.now());
+        }
         let (abstained, policy_errors) = self.policies.abstentions_and_errors();
         Report {
             findings,

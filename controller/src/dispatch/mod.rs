@@ -355,7 +355,8 @@ impl Dispatcher {
         findings: impl Iterator<Item = &'a Finding>,
         recommendations: impl FnOnce() -> Vec<Recommendation>,
     ) -> Reply {
-        let (by, why, Self { orders, writes, placement, .. }) = (&printable(by), &printable(why), self);
+        let (by, why) = (&printable(by), &printable(why));
+        let Self { orders, writes, placement, .. } = self;
         let cx = OrderContext { by, why, now: state.now(), site: state.site(), orders, writes, placement };
         match order {
             Order::Stop => orders::stop(cx),
@@ -461,8 +462,8 @@ impl Dispatcher {
 
     /// Sets the status of each recommendation. A recommendation that nothing can carry out stays `proposed`.
     pub(crate) fn set_statuses(&self, input: PlanningInput, recommendations: &mut [Recommendation]) {
-        let (site, now, Self { writes, orders, agents, protection, fallbacks, .. }) =
-            (input.site(), input.now(), self);
+        let (site, now) = (input.site(), input.now());
+        let Self { writes, orders, agents, protection, fallbacks, .. } = self;
         let interlocks = Interlocks { input, orders, agents, protection, fallbacks };
         for recommendation in recommendations {
             recommendation.rejected = orders.rejection_of(site, &writes.points, recommendation, now).cloned();

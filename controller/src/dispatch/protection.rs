@@ -28,8 +28,10 @@ pub(super) struct Protection {
 /// In order of severity.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Danger {
+    /// The feed has no fresh reading, or so many of its GPUs are silent that it could be over its limit.
     Unmetered(FeedId),
     Overloaded(FeedId),
+    /// Safe caps have not ended the overload in time.
     StillOverloaded(FeedId),
 }
 

@@ -120,9 +120,8 @@ impl ReadBack<'_> {
     fn fail(&mut self, index: usize, event: AuditEvent, why: &str) {
         let is_sent =
             |pending: &PendingWrite| matches!(pending.stage, Stage::Sent { .. }) && !pending.has_failed;
-        let (state, Some(pending)) = (self.state, self.writes.points[index].pending.filter(is_sent)) else {
-            return;
-        };
+        let Some(pending) = self.writes.points[index].pending.filter(is_sent) else { return };
+        let state = self.state;
         self.writes.audit(state, index, event, pending.value, Actor::Device, why);
         let point = &mut self.writes.points[index];
         point.failure = Some(Failure { event, why: why.into() });

@@ -82,7 +82,8 @@ impl Interlocks<'_> {
 
     /// Shortens a move to the default step, to what was approved, and to what is safe without a lease.
     fn limit_step(&self, writes: &Writes, index: usize, step: &mut Move) {
-        let (point, site, Some(from)) = (&writes.points[index], self.input.site(), step.from) else { return };
+        let Some(from) = step.from else { return };
+        let (point, site) = (&writes.points[index], self.input.site());
         let mut limit_to = |value| step.limit_to(value, LimitReason::Step);
         match point.actuator {
             // The guard enforces a step that the site file gives.
@@ -114,7 +115,8 @@ impl Relaxer {
         if writes.wanted.is_empty() {
             return;
         }
-        let (input, (mut plan, mut indices)) = (&interlocks.input, self.candidates(interlocks, writes));
+        let input = &interlocks.input;
+        let (mut plan, mut indices) = self.candidates(interlocks, writes);
         if indices.is_empty() {
             return;
         }
