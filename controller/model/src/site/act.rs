@@ -1,5 +1,7 @@
 //! The `act` block: which kinds of action the operator consents to, and where.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -113,6 +115,10 @@ impl ActMode {
     }
 }
 
+/// A few bytes of ranges can stand for a great many ids, and every entry is tried for every GPU.
+const MAX_LISTED_IDS: usize = 1_000_000;
+const MAX_CONSENTS: usize = 200;
+
 /// The supply temperature step in kelvin, if `act` gives none.
 pub const DEFAULT_SUPPLY_STEP: f64 = 0.5;
 
@@ -122,7 +128,7 @@ pub struct Consent {
     pub kind: ActionKind,
     pub mode: ActMode,
     /// The parts of the site that the consent covers. `None` means the whole site.
-    pub only: Option<Vec<Entity>>,
+    pub only: Option<BTreeSet<Entity>>,
     /// The largest single change in the direction that reduces the safety margin.
     pub step: Option<f64>,
     pub every: Option<Span>,
@@ -231,7 +237,7 @@ enum NoHeartbeat {
 
 impl ActFile {
     pub(super) fn resolve(self, site: &Site, at: &KeyPath, problems: &mut Vec<Problem>) -> Act {
-        let mut consents = Vec::new();
+        let (mut consents, mut ids_left) = (Vec::new(), MAX_LISTED_IDS);
         for &kind in ActionKind::ALL {
             let block = match kind {
                 ActionKind::PowerCap => &self.power_cap,
@@ -242,10 +248,17 @@ impl ActFile {
             for (raw, at) in
                 block.clone().into_iter().flat_map(|block| block.one_or_many(&at.key(kind.name())))
             {
+                if consents.len() + problems.len() >= MAX_CONSENTS {
+                    problems
+                        .push(at.problem(format!("`act` has more than the limit of {MAX_CONSENTS} entries")));
+                    return Act::default();
+                }
                 let consent = match kind {
-                    ActionKind::SupplyTemp => resolve::<Kelvin>(&raw, kind, site, at),
-                    ActionKind::Flow => resolve::<LitresPerMinute>(&raw, kind, site, at),
-                    ActionKind::PowerCap | ActionKind::Placement => resolve::<Watts>(&raw, kind, site, at),
+                    ActionKind::SupplyTemp => resolve::<Kelvin>(&raw, kind, site, at, &mut ids_left),
+                    ActionKind::Flow => resolve::<LitresPerMinute>(&raw, kind, site, at, &mut ids_left),
+                    ActionKind::PowerCap | ActionKind::Placement => {
+                        resolve::<Watts>(&raw, kind, site, at, &mut ids_left)
+                    }
                 };
                 consents.extend(consent.map_err(|problem| problems.push(problem)).ok());
             }
@@ -259,6 +272,7 @@ fn resolve<T: Measure + DeserializeOwned>(
     kind: ActionKind,
     site: &Site,
     at: KeyPath,
+    ids_left: &mut usize,
 ) -> Result<Consent, Problem> {
     let file: ConsentFile<T> = raw.parse(&at)?;
     let (is_cap, is_measured) = (kind == ActionKind::PowerCap, file.power_mode == PowerMode::Measured);
@@ -290,15 +304,22 @@ fn resolve<T: Measure + DeserializeOwned>(
     } else {
         &[EntityKind::Feed, EntityKind::Rack, EntityKind::Node, EntityKind::Gpu]
     };
-    let only = file.only.map(|written| {
-        let names =
-            written.into_iter().flat_map(|name| super::id_ranges::expand(&name.0).unwrap_or(vec![name.0]));
-        names.map(|name| site.find(&name, scopes).map_err(|why| at.key("only").problem(why))).collect()
-    });
+    let mut only = file.only.as_ref().map(|_| BTreeSet::new());
+    for Scalar(pattern) in file.only.into_iter().flatten() {
+        let names = super::id_ranges::expand(&pattern).unwrap_or(vec![pattern]);
+        let too_many = || {
+            at.key("only").problem(format!("only: `act` lists more than the limit of {MAX_LISTED_IDS} ids"))
+        };
+        *ids_left = ids_left.checked_sub(names.len()).ok_or_else(too_many)?;
+        for name in names {
+            only.get_or_insert_default()
+                .insert(site.find(&name, scopes).map_err(|why| at.key("only").problem(why))?);
+        }
+    }
     Ok(Consent {
         kind,
         mode: file.mode,
-        only: only.transpose()?,
+        only,
         step,
         every: file.every,
         writes_per_day: file.writes_per_day.unwrap_or(if is_cap { 10_000 } else { 500 }),
@@ -326,10 +347,12 @@ impl Consent {
             Entity::Rack(rack) => (None, rack),
             _ => return only.contains(&target),
         };
-        only.iter().any(|&scope| match scope {
-            Entity::Feed(top) => site[rack].feeds.iter().any(|&feed| site.is_under(feed, top)),
-            _ => [Some(target), node.map(Entity::from), Some(rack.into())].contains(&Some(scope)),
-        })
+        let feeds = site[rack].feeds.iter().flat_map(|&feed| site.upstream(feed)).map(Entity::from);
+        [target, rack.into()]
+            .into_iter()
+            .chain(node.map(Entity::from))
+            .chain(feeds)
+            .any(|scope| only.contains(&scope))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The only module that knows `serde_yaml`: it reads documents, and maps key paths to lines.
 
+mod limits;
 mod messages;
 mod raw;
 mod scalar;
@@ -42,6 +43,7 @@ impl Document {
             FileError::new(path, line, format!("this is not valid YAML: {error}{}", usual_fix(&text, line)))
                 .quoting(&text)
         };
+        limits::check(path, &text)?;
         let mut root: Value = serde_yaml::from_str(&text).map_err(syntax_error)?;
         if root.is_string() {
             return Err(FileError::new(path, Some(1), ONLY_TEXT));
