@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use unstrand_model::problem::{KeyPath, beside};
@@ -61,7 +63,9 @@ impl Secret {
 
     pub fn read(&self) -> Result<String, String> {
         let text = match self {
-            Self::File(path) => text_file::read(path, MIB).map_err(|error| error.one_line())?,
+            Self::File(path) => {
+                text_file::read(path, MIB).map_err(|error| format!("{self}: {}", error.message))?
+            }
             Self::Env(name) => std::env::var(name).map_err(|_| format!("{self} is not set; set it"))?,
         };
         match text.trim_matches(['\r', '\n']) {
@@ -80,11 +84,24 @@ impl Secret {
     }
 }
 
+/// People sometimes write the secret itself where its location belongs. So a name is shown only if it names something
+/// that exists, or has the usual form of such a name.
 impl fmt::Display for Secret {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        static FILE: LazyLock<Regex> =
+            LazyLock::new(|| unstrand_model::pattern(r"(^|/)[a-z0-9_.-]{1,40}\.[a-z]{2,8}$"));
+        static VARIABLE: LazyLock<Regex> =
+            LazyLock::new(|| unstrand_model::pattern(r"^[A-Z]+(_[A-Z]+[0-9]{0,2}|_[0-9]{1,2})+$"));
+        const HIDDEN: &str = "(its name is not shown, as that may be the secret itself)";
         match self {
-            Self::File(path) => write!(f, "{}", path.display()),
-            Self::Env(name) => write!(f, "the environment variable {name}"),
+            Self::File(path) if path.exists() || FILE.is_match(&path.to_string_lossy()) => {
+                write!(f, "{}", path.display())
+            }
+            Self::File(_) => write!(f, "the secret's file {HIDDEN}"),
+            Self::Env(name) if std::env::var_os(name).is_some() || VARIABLE.is_match(name) => {
+                write!(f, "the environment variable {name}")
+            }
+            Self::Env(_) => write!(f, "the secret's environment variable {HIDDEN}"),
         }
     }
 }
