@@ -3,6 +3,7 @@
 
 // Each module imports only those that are listed before it.
 mod allocator;
+mod resource_use;
 mod supervisor;
 mod output;
 pub mod failure;
@@ -31,7 +32,8 @@ use clap::Parser;
 
 pub fn main() -> ExitCode {
     allocator::set_up();
-    let cli = cli::Cli::parse();
+    let cli = cli::Cli::try_parse().unwrap_or_else(|error| commands::refuse(&error));
+    resource_use::watch_policies();
     logging::start(&cli);
     let outcome = commands::dispatch(cli);
     logging::finish();

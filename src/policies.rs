@@ -8,6 +8,8 @@ use unstrand_model::text_file::{self, MIB};
 
 pub const MAX_POLICIES: usize = 1000;
 pub const MAX_POLICY_BYTES: u64 = MIB;
+/// The control loop compiles the policies, and that must not take it long.
+const MAX_FOLDER_BYTES: usize = 4 * MIB as usize;
 /// The suffix that replaces `.rhai` in the name of a policy's file of test cases.
 pub const CASES: &str = ".test.yaml";
 
@@ -50,7 +52,7 @@ fn list(folder: &Path, prefix: &str) -> Result<Vec<PolicyFile>, FileError> {
     let unreadable = |cause| {
         FileError::new(folder, None, format!("cannot be listed: {cause}; name a folder of .rhai files"))
     };
-    let mut files = Vec::new();
+    let (mut files, mut bytes) = (Vec::new(), 0);
     for entry in std::fs::read_dir(folder).map_err(unreadable)? {
         let path = entry.map_err(unreadable)?.path();
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -67,11 +69,12 @@ fn list(folder: &Path, prefix: &str) -> Result<Vec<PolicyFile>, FileError> {
                 format!("holds more than the limit of {MAX_POLICIES} policies"),
             ));
         }
-        files.push(PolicyFile {
-            name: format!("{prefix}{name}"),
-            text: text_file::read(&path, MAX_POLICY_BYTES),
-            path,
-        });
+        let text = text_file::read(&path, MAX_POLICY_BYTES);
+        bytes += text.as_ref().map_or(0, String::len);
+        if bytes > MAX_FOLDER_BYTES {
+            return Err(FileError::new(folder, None, "holds more than the limit of 4 MiB of policies"));
+        }
+        files.push(PolicyFile { name: format!("{prefix}{name}"), text, path });
     }
     files.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(files)

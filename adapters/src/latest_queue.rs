@@ -23,7 +23,11 @@ impl Fence {
     }
 
     pub(crate) fn is_open(&self) -> bool {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).is_none_or(|closing| Instant::now() < closing)
+        self.is_open_at(Instant::now())
+    }
+
+    pub(crate) fn is_open_at(&self, time: Instant) -> bool {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).is_none_or(|closing| time < closing)
     }
 }
 

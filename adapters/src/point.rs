@@ -115,7 +115,7 @@ impl Point {
     pub(crate) fn is_flag(&self) -> bool {
         matches!(
             self.signal.signal,
-            Signal::Alarm | Signal::Drained | Signal::ThermalThrottle | Signal::PowerThrottle
+            Signal::Alarm | Signal::Leak | Signal::Drained | Signal::ThermalThrottle | Signal::PowerThrottle
         )
     }
 

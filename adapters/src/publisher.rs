@@ -119,6 +119,7 @@ impl Publisher {
         let session = Session {
             broker: &self.broker,
             topics: Vec::new(),
+            max_payload: 0,
             outgoing: Some(&outgoing),
             encode: |results: Option<Results>| {
                 let documents = results.and_then(|results| results.documents()).into_iter().flatten();

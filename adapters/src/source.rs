@@ -25,6 +25,16 @@ pub trait Source: Any + Send + Sync {
     /// with the same address are refused.
     fn write_addresses(&self, site: &Site) -> Vec<(SignalId, String)>;
 
+    /// Where each point that is not writable is read, in the same words. No write may go to one of these.
+    fn read_addresses(&self) -> Vec<(SignalId, String)> {
+        Vec::new()
+    }
+
+    /// Whether its devices exist only in this process, so that no other controller can reach them.
+    fn is_simulated(&self) -> bool {
+        false
+    }
+
     /// Returns the task that reads the source's devices, and writes to them where `act` allows.
     fn start(&self, site: Arc<Site>, sender: SampleSender, connections: &mut SharedConnections) -> Task;
 

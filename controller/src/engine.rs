@@ -12,18 +12,20 @@ use unstrand_model::problem::FileError;
 use unstrand_model::report::Report;
 use unstrand_model::signal::SignalId;
 use unstrand_model::site::Site;
-use unstrand_model::status::ControlStatus;
+use unstrand_model::status::{Alert, AlertKind, ControlStatus};
 use unstrand_model::time::{Span, Time};
 use unstrand_model::wiring::Wiring;
 
 use crate::actuation::Actuation;
-use crate::dispatch::{Dispatcher, Order, OverloadTrip, Reply};
+use crate::dispatch::{Authority, Dispatcher, Objection, Order, OverloadTrip, Reply};
 use crate::findings::open_findings;
 use crate::placement::HallView;
 use crate::plan::{Plan, PlanningInput};
 use crate::planner::{FaultInjection, Planner};
-use crate::policy::{Policies, PolicyFile, RunMode, StateReader};
-use crate::recording::{ActuationChange, Record, Recorder, SavedResults, WindowFill, fingerprint};
+use crate::policy::{LastGoodPolicy, Policies, PolicyFile, RunMode, StateReader};
+use crate::recording::{
+    ActuationChange, RecalledValues, Record, Recorder, SavedResults, WindowFill, fingerprint,
+};
 use crate::state::{Ingest, State, Thresholds};
 
 /// Each part has one writer. The engine writes the state, and the dispatcher writes the actuation.
@@ -60,6 +62,8 @@ pub struct Effects {
     pub record: Option<Record>,
     /// Whether any policy finished a run.
     pub has_run_policies: bool,
+    /// Whether the caller should make the next step a tick at once, because an overload needs a new plan.
+    pub needs_tick: bool,
 }
 
 impl<'a> Event<'a> {
@@ -106,6 +110,7 @@ impl Engine {
         if let Some(dispatcher) = &mut self.dispatcher {
             let new_plan = tick.map(|_| &self.planner.plan);
             effects.journal = dispatcher.dispatch(&state, &mut self.actuation, new_plan, send);
+            effects.needs_tick = dispatcher.take_need_for_tick(&state) && tick.is_none();
         }
 
         // 5. Record what a replay will need.
@@ -119,6 +124,9 @@ impl Engine {
     fn ingest(&mut self, mut inputs: Cow<Inputs>, depth: Ingest, now: Time) -> Option<Inputs> {
         let mut state = self.state.borrow_mut();
         if let Some(dispatcher) = &mut self.dispatcher {
+            let values = dispatcher.take_values_to_recall(state.site());
+            state.recall(&values);
+            self.recorder.iter_mut().for_each(|recorder| recorder.on_recall(&values));
             let holds = dispatcher.hold_samples(state.site(), now);
             if !holds.is_empty() {
                 inputs.to_mut().samples.extend(holds);
@@ -176,6 +184,13 @@ impl Engine {
         }
     }
 
+    /// Whether an order may be taken from this giver. Only an order that loosens something can meet an objection.
+    pub fn check_order(&self, order: &Order, authority: Authority) -> Result<(), Objection> {
+        let (state, Some(dispatcher)) = (self.state.borrow(), &self.dispatcher) else { return Ok(()) };
+        let recommendations = || self.planner.recommendations(&PlanningInput::new(&state, &self.actuation));
+        dispatcher.check_order(&state, order, authority, recommendations)
+    }
+
     /// Carries out an operator's order. The next step should be a tick, at which the order takes effect.
     pub fn order(&mut self, order: &Order, by: &str, why: &str) -> Reply {
         let dispatcher = self.dispatcher.as_mut().ok_or("it takes no orders")?;
@@ -222,6 +237,17 @@ impl Engine {
             recorder.on_policies(files, &self.actuation);
         }
         self.policies.load(files);
+        self.follow_policies();
+    }
+
+    /// Before the state is restored, lets each policy whose file is broken go on with its last good version.
+    pub fn restore_policies(&mut self, stored: Vec<LastGoodPolicy>) {
+        self.policies.restore_last_good(stored);
+        self.follow_policies();
+    }
+
+    /// Gives the state the thresholds and the windows that the policies ask for.
+    fn follow_policies(&mut self) {
         let thresholds =
             Thresholds::new(self.state().site(), |policy, name| self.policies.param(policy, name));
         self.state.borrow_mut().thresholds = thresholds;
@@ -304,6 +330,16 @@ impl Engine {
         self.state.borrow_mut().set_hold_limits(&self.actuation.hold_limits);
     }
 
+    /// In a replay, gives the state the remembered values that the daemon's dispatcher gave it.
+    pub fn replay_recall(&mut self, values: &RecalledValues) {
+        self.state.borrow_mut().recall(&values.read());
+    }
+
+    /// Prepares the last step before an exit or a reload.
+    pub fn close(&mut self) {
+        self.dispatcher.iter_mut().for_each(|dispatcher| dispatcher.close(&self.state.borrow()));
+    }
+
     /// Makes [`RunMode::Sampled`] run policies and plan once per `interval`, in an assessment up to `end`.
     pub(crate) fn set_sampling(&mut self, interval: Span, end: Time) {
         self.policies.sampling = Some(crate::policy::Sampling { interval, end });
@@ -344,7 +380,14 @@ impl Engine {
 
     pub fn status(&self) -> ControlStatus {
         let dispatcher = self.dispatcher.as_ref();
-        dispatcher.map(|dispatcher| dispatcher.status(&self.state(), self.plan())).unwrap_or_default()
+        let mut status =
+            dispatcher.map(|dispatcher| dispatcher.status(&self.state(), self.plan())).unwrap_or_default();
+        status.alerts.extend(self.policies.failing().map(|name| Alert {
+            kind: AlertKind::Policy,
+            entities: vec!["site".into()],
+            message: format!("the policy {name} fails, or its latest edit was refused. Where it cannot judge, its proposals fall back to safe values; see `policy_errors`"),
+        }));
+        status
     }
 
     /// The latest readings and jobs, with the placement scores of the latest tick.

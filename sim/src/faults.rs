@@ -49,7 +49,37 @@ pub enum Fault {
     AbsurdPolicy([f64; 3]),
     /// A policy proposes extreme values, and they bypass the solvers and go straight to the guard.
     SolversFail,
+    Leak(RackId),
+    /// The rack reports an alarm for [`SILENT_AFTER`], and then nothing.
+    AlarmFallsSilent(RackId),
+    /// The grid cuts the site to this share of its draw. It says so for [`SILENT_AFTER`], and then nothing.
+    GridLimitFallsSilent(f64),
+    /// The loop's supply setpoint counts in °F.
+    WrongUnit(LoopId),
+    /// The loop refuses setpoints, but takes heartbeats.
+    TakesOnlyHeartbeats(LoopId),
+    /// The loop's supply settles this many kelvin above its setpoint.
+    SupplyOffset(LoopId, f64),
+    /// The rack draws this share of its first feed's limit beyond what the site file lists.
+    UnlistedLoad(RackId, f64),
+    /// Every GPU leaps to full power for three seconds in each of these periods.
+    Bursts(Span),
+    /// The node's agent is dead, and reports from when it was idle at its lowest caps are played back.
+    ReportsReplayed(NodeId),
+    /// The node's agent keeps its safe cap, but can neither report nor take orders.
+    AgentWithoutKey(NodeId),
+    /// The controller cannot renew its Lease.
+    LeaseLost,
+    /// Another controller sends heartbeats to the loop.
+    SecondController(LoopId),
+    /// A policy never ends.
+    RunawayPolicy,
+    /// An operator stops the controller, or holds a rack, and resumes at the end.
+    Stop,
+    Hold(RackId),
 }
+
+pub const SILENT_AFTER: Span = Span::seconds(15);
 
 /// Where in a step the controller dies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,6 +130,31 @@ impl Episode {
                 format!("a policy asks for {cap} W, {supply} °C and {flow} L/min")
             }
             Fault::SolversFail => "a policy asks for everything, and the solvers limit nothing".into(),
+            Fault::Leak(rack) => format!("{} leaks", site[rack].id),
+            Fault::AlarmFallsSilent(rack) => {
+                format!("{} has an alarm, whose source falls silent", site[rack].id)
+            }
+            Fault::GridLimitFallsSilent(share) => {
+                format!("the grid cuts the site to {:.0}% of its draw, and falls silent", share * 100.0)
+            }
+            Fault::WrongUnit(id) => format!("the setpoint of {} counts in °F", site[id].id),
+            Fault::TakesOnlyHeartbeats(id) => {
+                format!("{} refuses setpoints, but takes heartbeats", site[id].id)
+            }
+            Fault::SupplyOffset(id, by) => format!("{} supplies {by:.0} K above its setpoint", site[id].id),
+            Fault::UnlistedLoad(rack, share) => {
+                format!("{} has an unlisted load of {:.0}% of its feed's limit", site[rack].id, share * 100.0)
+            }
+            Fault::Bursts(period) => format!("every GPU leaps to full power for 3 s in every {period}"),
+            Fault::ReportsReplayed(node) => {
+                format!("the agent of {} is dead, and old reports are played back", site[node].id)
+            }
+            Fault::AgentWithoutKey(node) => format!("the agent of {} has no key", site[node].id),
+            Fault::LeaseLost => "the Lease cannot be renewed".into(),
+            Fault::SecondController(id) => format!("another controller sends heartbeats to {}", site[id].id),
+            Fault::RunawayPolicy => "a policy never ends".into(),
+            Fault::Stop => "an operator's stop is in force".into(),
+            Fault::Hold(rack) => format!("{} is on hold", site[rack].id),
         };
         format!("from {} s to {} s, {what}", self.from.as_seconds(), self.until.as_seconds())
     }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use unstrand_controller::dispatch::{Order, OverloadTrip};
 use unstrand_controller::policy::{PolicyFile, RunMode};
 use unstrand_controller::state::Ingest;
-use unstrand_controller::{Engine, Event, Rule};
-use unstrand_model::journal::{AuditEntry, Batch, DispatcherState};
+use unstrand_controller::{Effects, Engine, Event, Rule};
+use unstrand_model::journal::{AuditEntry, Batch, DispatcherState, Orders};
 use unstrand_model::message::Command;
 use unstrand_model::report::Report;
 use unstrand_model::site::{ActMode, ActionKind, Consent, Site};
-use unstrand_model::status::ControlStatus;
+use unstrand_model::status::{Alert, ControlStatus};
 use unstrand_model::time::{Span, Time};
 use unstrand_model::wiring::Wiring;
 
@@ -22,6 +22,9 @@ use crate::scenario::Scenario;
 
 /// A power cap, a supply temperature and a flow that are each far beyond any limit.
 const BEYOND_ALL_LIMITS: [f64; 3] = [1e9, 500.0, 0.0];
+
+/// With a Lease of 10 s, a controller that cannot renew it sends safe values after the first time, and nothing after the second.
+const LEASE_TIMES: [Span; 2] = [Span::seconds(4), Span::seconds(7)];
 
 pub struct Harness<'a> {
     pub plant_io: PlantIo,
@@ -55,8 +58,12 @@ struct Daemon {
     trip: OverloadTrip,
     /// The batches that the journal has not stored yet, each with the time at which it will be stored.
     unstored: VecDeque<(Time, Batch)>,
-    /// An order was given since the last step, so the next one is a tick.
-    has_new_order: bool,
+    /// The next step is a tick, because of an order or an overload.
+    needs_tick: bool,
+    /// When it started, counted from the start of the run.
+    started: Span,
+    is_standby: bool,
+    has_runaway_policy: bool,
     /// The error of its clock, which is fixed when it starts.
     skew: Span,
     /// The values that the injected absurd policy asks for, while it is loaded.
@@ -97,13 +104,31 @@ impl<'a> Harness<'a> {
         self.daemon.as_ref().map(|daemon| daemon.engine.status())
     }
 
+    pub fn has_run_for(&self, span: Span) -> bool {
+        self.daemon.as_ref().is_some_and(|daemon| self.plant_io.plant.elapsed() - daemon.started >= span)
+    }
+
+    pub fn alerts(&self) -> Vec<Alert> {
+        self.status().map_or(Vec::new(), |status| status.alerts)
+    }
+
+    /// The orders as they are stored.
+    pub fn stored_orders(&self) -> &Orders {
+        &self.disk.orders
+    }
+
+    /// Whether a controller runs, and may write.
+    pub fn is_in_control(&self) -> bool {
+        self.daemon.as_ref().is_some_and(|daemon| !daemon.is_standby)
+    }
+
     pub fn report(&self) -> Option<Report> {
         self.daemon.as_ref().map(|daemon| daemon.engine.report())
     }
 
     pub fn order(&mut self, order: &Order) -> Result<String, String> {
         let daemon = self.daemon.as_mut().ok_or("the controller is not running")?;
-        daemon.has_new_order = true;
+        daemon.needs_tick = true;
         daemon.engine.order(order, "operator", "")
     }
 
@@ -120,16 +145,9 @@ impl<'a> Harness<'a> {
             return;
         }
         let mut daemon = self.daemon.take().unwrap_or_else(|| self.start_daemon());
-        let absurd = faults.iter().find_map(|fault| match fault {
-            Fault::AbsurdPolicy(values) => Some(*values),
-            Fault::SolversFail => Some(BEYOND_ALL_LIMITS),
-            _ => None,
-        });
-        if std::mem::replace(&mut daemon.absurd, absurd) != absurd {
-            let replaced = absurd.map(|values| vec![absurd_policy(values)]);
-            daemon.engine.load_policies(replaced.as_deref().unwrap_or(self.policies));
-        }
-        let Daemon { engine, trip, unstored, has_new_order, skew, .. } = &mut daemon;
+        daemon.follow_policy_faults(faults, self.policies);
+        self.follow_lease(&mut daemon);
+        let Daemon { engine, trip, unstored, needs_tick, skew, .. } = &mut daemon;
         engine.faults.skips_solvers = faults.contains(&Fault::SolversFail);
 
         let (now, is_tick) = (plant.now() + *skew, plant.elapsed().0 % self.site.tick.0 == 0);
@@ -137,11 +155,12 @@ impl<'a> Harness<'a> {
         let mut send = |command| self.sent.push(command);
         // As in the daemon, the overload trip sees each reading before the engine does.
         inputs.samples.iter().for_each(|&sample| trip.on_sample(sample, now, &mut send));
-        let tick = (std::mem::take(has_new_order) || is_tick).then_some(RunMode::Bounded);
+        let tick = (std::mem::take(needs_tick) || is_tick).then_some(RunMode::Bounded);
         let depth =
             if tick.is_some() || self.timing.derives_every_second { Ingest::Full } else { Ingest::Fast };
         let event = Event { arrived: Some((Cow::Owned(inputs), depth)), feedback, tick };
-        let batch = engine.step(event, now, &mut send).journal;
+        let Effects { journal: batch, needs_tick: is_tick_needed, .. } = engine.step(event, now, &mut send);
+        *needs_tick = is_tick_needed;
 
         // It dies at the first step that has something to journal, or else at the next tick.
         let death = death.filter(|_| batch.is_some() || is_tick);
@@ -155,6 +174,9 @@ impl<'a> Harness<'a> {
             if failure.is_none() {
                 self.journalled.extend_from_slice(&batch.entries);
                 self.disk.add(batch);
+            } else {
+                // The store has room set aside for the orders.
+                self.disk.add(Batch { orders: batch.orders, ..Batch::default() });
             }
             if death != Some(CrashPoint::BeforeWrite) {
                 engine.on_journalled(number, failure, &mut send);
@@ -170,6 +192,24 @@ impl<'a> Harness<'a> {
         self.daemon = (!self.has_died).then_some(daemon);
     }
 
+    fn follow_lease(&self, daemon: &mut Daemon) {
+        let elapsed = self.plant_io.plant.elapsed();
+        let loss =
+            self.plant_io.episodes.iter().find(|each| each.fault == Fault::LeaseLost && each.is_on(elapsed));
+        let [is_losing, is_lost] =
+            LEASE_TIMES.map(|time| loss.is_some_and(|loss| elapsed - loss.from >= time));
+        match (std::mem::replace(&mut daemon.is_standby, is_lost), is_lost) {
+            (false, true) => daemon.engine.stand_by(self.disk.orders.clone()),
+            (true, false) => daemon.engine.take_over(&self.wiring, self.disk.clone()),
+            _ => {}
+        }
+        daemon
+            .engine
+            .dispatcher_mut()
+            .into_iter()
+            .for_each(|each| each.set_losing_lease(is_losing && !is_lost));
+    }
+
     fn start_daemon(&self) -> Daemon {
         let (plant, faults) = (&self.plant_io.plant, &self.plant_io.faults);
         let skew =
@@ -180,7 +220,36 @@ impl<'a> Harness<'a> {
         engine.step(Event::readings(&plant.all_jobs()), plant.now() + skew, &mut drop);
         let trip = OverloadTrip::new(self.site.clone());
         engine.start_dispatcher(&self.wiring, self.disk.clone(), trip.clone());
-        Daemon { engine, trip, unstored: VecDeque::new(), has_new_order: false, skew, absurd: None }
+        Daemon {
+            engine,
+            trip,
+            unstored: VecDeque::new(),
+            needs_tick: false,
+            started: plant.elapsed(),
+            is_standby: false,
+            has_runaway_policy: false,
+            skew,
+            absurd: None,
+        }
+    }
+}
+
+impl Daemon {
+    fn follow_policy_faults(&mut self, faults: &[Fault], policies: &[PolicyFile]) {
+        let absurd = faults.iter().find_map(|fault| match fault {
+            Fault::AbsurdPolicy(values) => Some(*values),
+            Fault::SolversFail => Some(BEYOND_ALL_LIMITS),
+            _ => None,
+        });
+        let has_runaway_policy = faults.contains(&Fault::RunawayPolicy);
+        if (self.absurd, self.has_runaway_policy) != (absurd, has_runaway_policy) {
+            (self.absurd, self.has_runaway_policy) = (absurd, has_runaway_policy);
+            let mut files = absurd.map_or_else(|| policies.to_vec(), |values| vec![absurd_policy(values)]);
+            files.extend(
+                has_runaway_policy.then(|| PolicyFile::new("runaway", "fn on_site(site) { loop {} }")),
+            );
+            self.engine.load_policies(&files);
+        }
     }
 }
 

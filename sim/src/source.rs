@@ -153,6 +153,10 @@ impl Names<'_> {
 }
 
 impl Source for Config {
+    fn is_simulated(&self) -> bool {
+        true
+    }
+
     fn points(&self, _: &Site) -> Vec<Point> {
         self.points.iter().map(|&(_, ours)| Point::plain(ours).written_by(self.wiring.route(ours))).collect()
     }

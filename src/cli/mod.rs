@@ -194,6 +194,9 @@ pub struct Run {
     /// Write nothing to any device, whatever the site file's `act` says
     #[arg(long)]
     pub dry_run: bool,
+    /// Take over a data folder that belongs to another site name, as after a renaming
+    #[arg(long)]
+    pub adopt: bool,
 }
 
 #[derive(Args)]

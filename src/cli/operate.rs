@@ -1,8 +1,9 @@
 //! The flags of the agent, and of the commands that talk to a running daemon.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, Parser};
 use unstrand_adapters::agent::DEFAULT_PREFIX;
 use unstrand_adapters::web::Url;
 use unstrand_model::time::Span;
@@ -40,7 +41,7 @@ pub struct Operator {
 
 #[derive(Args)]
 pub struct Resume {
-    /// End this one's hold instead, and take back its setpoints if someone else had changed them
+    /// End this one's hold instead, and take back its setpoints if someone else had changed them. With neither, clear the limit, dew point or alarm that is remembered from its silent source
     pub entity: Option<String>,
     #[command(flatten)]
     pub operator: Operator,
@@ -165,6 +166,9 @@ pub struct Restore {
     /// The data folder. What it holds is kept in a folder within it
     #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA)]
     pub data: PathBuf,
+    /// Take a backup that was made under another site name, as before a renaming
+    #[arg(long)]
+    pub adopt: bool,
 }
 
 #[derive(Args)]
@@ -177,12 +181,8 @@ pub struct Agent {
     /// Holds this node's key from `agent-key`, or the site's. Without it, the agent takes no orders
     #[arg(long, value_name = "FILE")]
     pub key_file: Option<PathBuf>,
-    /// The node's `gpu_cap.safe`, such as 450W. Without it, the agent only reads
-    #[arg(long, value_name = "POWER", value_parser = gpu_cap)]
-    pub safe_cap: Option<Watts>,
-    /// Where it keeps lowered caps across a reboot
-    #[arg(long, value_name = "FILE", default_value = "unstrand-agent.json")]
-    pub state: PathBuf,
+    #[command(flatten)]
+    pub caps: AgentCaps,
     /// Rewritten after each report, for a container's probe
     #[arg(long, value_name = "FILE")]
     pub alive_file: Option<PathBuf>,
@@ -192,12 +192,39 @@ pub struct Agent {
     /// The first level of its topics
     #[arg(long, value_name = "TOPIC", default_value = DEFAULT_PREFIX)]
     pub prefix: String,
+}
+
+#[derive(Parser)]
+pub struct AgentCaps {
+    /// The node's `gpu_cap.safe`, such as 450W. Without it, the agent only reads
+    #[arg(long, value_name = "POWER", value_parser = gpu_cap)]
+    pub safe_cap: Option<Watts>,
+    /// Where it keeps lowered caps across a reboot
+    #[arg(long, value_name = "FILE", default_value = "unstrand-agent.json")]
+    pub state: PathBuf,
     /// The NVML shared library, if not libnvidia-ml.so.1
     #[arg(long, value_name = "FILE")]
     pub library: Option<PathBuf>,
     /// Its GPUs in the site file's order. Without them, they go by nvidia-smi's index
     #[arg(long, value_name = "UUID,...", value_delimiter = ',')]
     pub uuids: Vec<String>,
+}
+
+impl AgentCaps {
+    /// Finds these flags in an agent's command line whose other flags are wrong.
+    pub fn among(arguments: &[OsString]) -> Option<Self> {
+        let mut rest = arguments.iter().skip_while(|argument| *argument != "agent");
+        let mut own = vec![rest.next()?];
+        while let Some(argument) = rest.next() {
+            let flag = argument.to_str().unwrap_or_default();
+            let (name, has_value) = flag.split_once('=').map_or((flag, false), |(name, _)| (name, true));
+            if ["--safe-cap", "--state", "--library", "--uuids"].contains(&name) {
+                own.push(argument);
+                own.extend(if has_value { None } else { rest.next() });
+            }
+        }
+        Self::try_parse_from(own).ok()
+    }
 }
 
 fn daemon_url(text: &str) -> Result<Url, &'static str> {

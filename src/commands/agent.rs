@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::Once;
 
 use unstrand_adapters::access::Secret;
-use unstrand_adapters::agent::{NodeAgent, node_key, site_key};
+use unstrand_adapters::agent::{CapSettings, NodeAgent, node_key, site_key};
 
-use crate::cli::operate::Agent;
+use crate::cli::operate::{Agent, AgentCaps};
 use crate::daemon::{StopSignal, listen_for_hangups};
 use crate::failure::Failure;
 use crate::output::Output;
@@ -16,17 +16,40 @@ pub async fn agent(options: Agent) -> Result<(), Failure> {
     let mut stop = StopSignal::listen()?;
     // SIGHUP is ignored: the agent has nothing to reload, and must not be killed while its caps are raised.
     let _hangups = listen_for_hangups()?;
-    let (broker, key) = (options.broker.resolve()?, options.key_file.map(Secret::File));
-    let mut agent =
-        NodeAgent::new(&options.node, broker, &options.prefix, key.as_ref()).map_err(Failure::Usage)?;
-    (agent.library, agent.uuids, agent.every) = (options.library, options.uuids, options.every);
-    (agent.safe_cap, agent.state_file) = (options.safe_cap.map(|cap| cap.0), options.state);
-    let (watchdog, first) = (Watchdog::start(options.alive_file)?, Once::new());
+    let (caps, key) = (settings(options.caps), options.key_file.map(Secret::File));
+    let set_up = || -> Result<_, Failure> {
+        let agent = NodeAgent::new(&options.node, options.broker.resolve()?, &options.prefix, key.as_ref());
+        Ok((agent.map_err(Failure::Usage)?, Watchdog::start(options.alive_file)?))
+    };
+    let (mut agent, watchdog) = match set_up() {
+        Ok(parts) => parts,
+        Err(failure) => {
+            set_safe_cap(&caps).await;
+            return Err(failure);
+        }
+    };
+    agent.every = options.every;
+    let first = Once::new();
     let on_round = || {
         first.call_once(supervisor::ready);
         watchdog.feed();
     };
-    Ok(agent.run(stop.received(), on_round).await?)
+    Ok(agent.run(&caps, stop.received(), on_round).await?)
+}
+
+pub fn settings(AgentCaps { safe_cap, state, library, uuids }: AgentCaps) -> CapSettings {
+    CapSettings { library, uuids, safe_cap: safe_cap.map(|cap| cap.0), state_file: state }
+}
+
+/// An agent that cannot start still protects its node.
+pub async fn set_safe_cap(caps: &CapSettings) {
+    if caps.safe_cap.is_some() {
+        let is_set = caps.set_safe_cap().await;
+        crate::output::note(format_args!(
+            "{}",
+            if is_set { "The safe cap is set." } else { "The safe cap could not be set; check the driver." }
+        ));
+    }
 }
 
 pub fn key(node: &str, key_file: PathBuf, output: Output) -> Result<(), Failure> {

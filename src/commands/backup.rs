@@ -58,8 +58,8 @@ pub(super) fn no_history(data: &Path) -> FileError {
     FileError::new(data, None, "holds no history; give the folder that `unstrand run` had as --data")
 }
 
-pub fn restore(Restore { file, data }: &Restore, output: Output) -> Result<(), Failure> {
-    stage_restore(file, data).map_err(|error| match error {
+pub fn restore(Restore { file, data, adopt }: &Restore, output: Output) -> Result<(), Failure> {
+    stage_restore(file, data, *adopt).map_err(|error| match error {
         StoreError::Damaged { why, .. } => {
             FileError::new(file, None, format!("cannot be restored: {why}; nothing was changed")).into()
         }

@@ -21,6 +21,7 @@ mod sweep;
 
 use anyhow::Context;
 
+use crate::cli::operate::AgentCaps;
 use crate::cli::{Cli, Command};
 use crate::daemon::openapi;
 use crate::failure::Failure;
@@ -72,6 +73,18 @@ pub fn dispatch(cli: Cli) -> Result<(), Failure> {
         Command::Completions { shell } => shell_help::completions(shell, output),
         Command::Man { dir } => shell_help::man(&dir, output),
     }
+}
+
+/// Reports a wrong command line, and exits. If it was an agent's, the safe cap is set first.
+pub fn refuse(error: &clap::Error) -> ! {
+    let caps = AgentCaps::among(&Vec::from_iter(std::env::args_os())).filter(|_| error.use_stderr());
+    if let Some(caps) = caps.map(agent::settings) {
+        _ = block_on(async {
+            agent::set_safe_cap(&caps).await;
+            Ok(())
+        });
+    }
+    error.exit()
 }
 
 fn document(document: &serde_json::Value, output: Output) -> Result<(), Failure> {

@@ -37,6 +37,7 @@ pub async fn run(setup: Setup, options: &Run) -> Result<(), Failure> {
     }
     crate::allocator::use_huge_pages(setup.site.gpus.len() >= GPUS_FOR_HUGE_PAGES);
     let store = Store::open(&options.data)?;
+    store.claim(&setup.site.name, options.adopt)?;
     let mut daemon = Daemon::start(setup, store, options.listen, Clock::steady(), options.dry_run).await?;
     let watchdog = Watchdog::start(None)?;
     loop {

@@ -64,6 +64,7 @@ async function follow() {
 function ask(/** @type {HTMLElement} */ button) {
   const { order, question, for: span } = button.dataset;
   const ids = button.closest("[data-ids]")?.getAttribute("data-ids")?.split(" ");
+  const seen = Number(part("live").dataset.revision);
   const set = (/** @type {string} */ name, /** @type {object} */ properties) => Object.assign(field(name) ?? {}, properties);
   form.reset();
   set("by", { value: localStorage.getItem("unstrand-name") ?? "" });
@@ -75,12 +76,12 @@ function ask(/** @type {HTMLElement} */ button) {
   part("confirm").textContent = button.textContent;
   form.onsubmit = (event) => {
     event.preventDefault();
-    post(order ?? "", ids);
+    post(order ?? "", ids, seen);
   };
   dialog.showModal();
 }
 
-async function post(/** @type {string} */ order, /** @type {string[] | undefined} */ ids) {
+async function post(/** @type {string} */ order, /** @type {string[] | undefined} */ ids, /** @type {number} */ seen) {
   const [by, why, span, token] = ["by", "why", "for", "token"].map((name) => field(name)?.value.trim() || undefined);
   localStorage.setItem("unstrand-name", by ?? "");
   part("confirm").toggleAttribute("disabled", true);
@@ -91,7 +92,7 @@ async function post(/** @type {string} */ order, /** @type {string[] | undefined
       // Or a wrong token would bring up the browser's own prompt.
       credentials: token ? "omit" : "same-origin",
       headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
-      body: JSON.stringify({ by, why, for: span, ids }),
+      body: JSON.stringify({ by, why, for: span, ids, seen }),
       signal: AbortSignal.timeout(5 * PATIENCE_MS),
     });
     answer = await response.json();

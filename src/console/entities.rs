@@ -36,6 +36,7 @@ impl Page<'_> {
             .filter(|each| each.entity == name && each.is_on(entity.kind()) && each.silenced.is_none());
         html! {
             @if self.is_set(Signal::Alarm.of(entity)) { (alarm("alarm")) " " }
+            @if self.is_set(Signal::Leak.of(entity)) { (alarm("leak")) " " }
             @if self.is_set(Signal::Maintenance.of(entity)) { (warning("on hold")) " " }
             @if report.mismatches.iter().any(|each| each.entity == name) { a href=(View::Health.link(&[])) { (warning("doubted reading")) } " " }
             (tags(findings))

@@ -168,7 +168,8 @@ fn hall(page: &Page) -> Markup {
         zones.entry(site[id].zone.as_ref().or(site[id].partition.as_ref())).or_default().push(id)
     });
     let cabinet = |id: RackId| {
-        let (has_alarm, slowed) = (page.is_set(Signal::Alarm.of(id)), throttled(page, id));
+        let (has_alarm, slowed) =
+            ([Signal::Alarm, Signal::Leak].iter().any(|flag| page.is_set(flag.of(id))), throttled(page, id));
         html! {
             a.rack.alarm[has_alarm || slowed.is_some()] href=(View::Floor.link(&[("rack", &site[id].id), ("by", page.choice.get("by").unwrap_or_default())])) {
                 b { (site[id].id) }

@@ -48,7 +48,7 @@ pub fn frame(page: &Page, drawn: Drawn) -> Markup {
             body {
                 a.skip href="#main" { "Skip to the contents" }
                 p #lost role="alert" hidden {}
-                #live {
+                #live data-revision=(page.snapshot.control.revision) {
                     header { (masthead(page)) nav aria-label="Views" { (tabs(page)) } }
                     main #main tabindex="-1" { (alerts(page)) (body) }
                 }
@@ -76,7 +76,7 @@ fn masthead(page: &Page) -> Markup {
             @if control.stopped.is_some() && control.mode != ControlMode::Standby {
                 (order("resume", "Resume", "Resume acting?", None))
             } @else if !matches!(control.mode, ControlMode::DryRun | ControlMode::Standby) {
-                (order("stop", "Stop all", "Send every value in reach to its safe one, until someone resumes?", None))
+                (order("stop", "Stop all", "Return all that unstrand has loosened to its safe value, and loosen nothing until someone resumes? A value that is already safer, or that someone else has set, stays.", None))
             }
             time #clock.muted datetime=(page.snapshot.time) { (clock(page.snapshot.time)) " UTC" }
             (page.switch("Unit of temperature", "unit", unit, &[("C", "°C"), ("F", "°F")]))

@@ -51,7 +51,7 @@ pub fn decision(page: &Page, decision: &Decision, in_full: bool) -> Markup {
         first.status,
         Status::Failed | Status::Overridden | Status::JournalFailed | Status::OutOfWrites
     );
-    let is_protective = first.status == Status::Applying
+    let is_protective = (first.status == Status::Applying || decision.awaits_approval())
         && first.from.is_some_and(|from| !first.kind.relaxes(from, first.to));
     let reasons = decision.members.iter().map(|each| &each.reason).collect::<IndexSet<_>>().len();
     html! {

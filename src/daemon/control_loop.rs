@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{OwnedMutexGuard, oneshot, watch};
 use unstrand_adapters::kubernetes::Election;
 use unstrand_adapters::{Clock, CommandRouter, Inbox, Sink};
-use unstrand_controller::dispatch::{Dispatcher, Order, OverloadTrip};
+use unstrand_controller::dispatch::{Authority, Dispatcher, Objection, Order, OverloadTrip};
 use unstrand_controller::policy::RunMode;
 use unstrand_controller::state::Ingest;
 use unstrand_controller::{Engine, Event};
@@ -37,12 +37,7 @@ pub(super) const STACK_BYTES: usize = 8 * 1024 * 1024;
 
 pub(super) enum Message {
     Cycle(Cycle, oneshot::Sender<()>),
-    Order {
-        order: Order,
-        by: String,
-        why: String,
-        reply: oneshot::Sender<Reply>,
-    },
+    Order(GivenOrder),
     /// The journal has handled a batch: the batch's number, and the error if it was not stored.
     Journalled(u64, Option<String>),
     /// The audit entries from updating Slurm's node weights, and the reason if they do not follow the
@@ -55,12 +50,25 @@ pub(super) enum Message {
     Release(BTreeSet<Entity>),
     /// `Ok` if this loop was started by a reload, or the reason why a reload was refused.
     Reloaded(Result<(), String>),
+    /// The next cycle is the last one.
+    Close,
     Exit,
+}
+
+pub(super) struct GivenOrder {
+    pub order: Order,
+    pub by: String,
+    pub why: String,
+    pub authority: Authority,
+    pub reply: oneshot::Sender<Reply>,
+    /// Keeps other orders out of the queue until this one has been handled.
+    pub _turn: OwnedMutexGuard<()>,
 }
 
 pub(super) enum Reply {
     Done(String),
     Refused(String),
+    Objected(Objection),
     /// The order is in force but was not stored, so it may not survive a restart.
     NotStored(String),
     /// This controller is the standby. The message names the active controller, which takes the orders.
@@ -97,6 +105,8 @@ pub(super) struct ControlLoop {
     /// Replies to orders, each held back until its journal batch has been handled.
     unanswered: Vec<(u64, String, oneshot::Sender<Reply>)>,
     refused_reload: Option<String>,
+    /// Whether the last step asked for a tick at once.
+    needs_tick: bool,
 }
 
 impl ControlLoop {
@@ -106,6 +116,11 @@ impl ControlLoop {
     ) -> anyhow::Result<Self> {
         let now = clock.now();
         let fill = engine.restore_state(|state| history.catch_up(state, fill, now))?;
+        for (name, (value, time)) in store.last_readings()? {
+            engine.restore_state(|state| {
+                state.site().point(&name).map(|point| state.restore_reading(point, value, time))
+            });
+        }
         let (saved, stored, retention) =
             (store.saved_results()?, store.dispatcher_state()?, engine.state().site().history);
         engine.start_recording(site_text, &points, fill, saved.clone(), now);
@@ -138,6 +153,7 @@ impl ControlLoop {
             backfill,
             unanswered: Vec::new(),
             refused_reload: None,
+            needs_tick: false,
         })
     }
 
@@ -152,12 +168,15 @@ impl ControlLoop {
                 Message::Cycle(cycle, done) => {
                     self.follow_leadership();
                     self.run_cycle(cycle);
+                    if self.needs_tick {
+                        self.run_cycle(Cycle::Tick);
+                    }
                     if matches!(cycle, Cycle::Record | Cycle::Tick) {
                         self.store_writer.keep_checkpoint(&self.engine);
                     }
                     _ = done.send(());
                 }
-                Message::Order { order, by, why, reply } => self.take_order(&order, &by, &why, reply),
+                Message::Order(given) => self.take_order(given),
                 Message::Journalled(number, failure) => self.on_journalled(number, failure),
                 Message::WeightsSynced(entries, failure) => {
                     self.with_dispatcher(|each| each.on_weights_synced(entries, failure))
@@ -177,10 +196,12 @@ impl ControlLoop {
                     })
                 }
                 Message::Reloaded(Err(why)) => self.refused_reload = Some(why),
+                Message::Close => self.engine.close(),
                 Message::Exit => break,
             }
         }
         self.journal.finish();
+        self.store_writer.save_last_known(&self.engine, true);
         let Results { last_tick, report, .. } = &self.results;
         self.store_writer.finish(last_tick.map(|tick| (self.engine.saved_results(report), tick)));
     }
@@ -207,7 +228,9 @@ impl ControlLoop {
         let effects = self.engine.step(event, now, &mut sender(self.router.as_ref()));
 
         let number = effects.journal.map(|batch| self.store_batch(batch));
+        self.needs_tick = effects.needs_tick;
         let Some(record) = effects.record else { return number };
+        self.store_writer.save_last_known(&self.engine, false);
         self.results.update_jobs(&self.engine.state(), &record.inputs);
         self.store_writer.store_record(&mut self.engine, record, now);
         let status = status(&self.engine, self.leadership.as_ref(), self.refused_reload.as_deref());
@@ -244,12 +267,23 @@ impl ControlLoop {
         self.engine.on_journalled(number, failure, &mut sender(self.router.as_ref()));
     }
 
-    fn take_order(&mut self, order: &Order, by: &str, why: &str, reply: oneshot::Sender<Reply>) {
+    fn take_order(&mut self, GivenOrder { order, by, why, authority, reply, _turn }: GivenOrder) {
         self.follow_leadership();
-        if let Some(notice) = self.leadership.as_ref().and_then(Leadership::standby_notice) {
-            return drop(reply.send(Reply::Standby(notice)));
+        if let Some((notice, leadership)) =
+            self.leadership.as_mut().and_then(|each| Some((each.standby_notice()?, each)))
+        {
+            let is_kept = order == Order::Stop && leadership.keep_stop(&mut self.engine, &by, &why);
+            let unshared = "no controller is active, so give the other one the same order";
+            return drop(reply.send(if is_kept {
+                Reply::NotStored(unshared.into())
+            } else {
+                Reply::Standby(notice)
+            }));
         }
-        let answer = match self.engine.order(order, by, why) {
+        if let Err(objection) = self.engine.check_order(&order, authority) {
+            return drop(reply.send(Reply::Objected(objection)));
+        }
+        let answer = match self.engine.order(&order, &by, &why) {
             Err(why) => Reply::Refused(why),
             Ok(done) => match self.run_cycle(Cycle::Tick) {
                 Some(batch) => return self.unanswered.push((batch, done, reply)),
@@ -277,6 +311,7 @@ impl ControlLoop {
             tracing::info!("the policy files have changed");
             let before = self.engine.policies().statuses();
             self.engine.load_policies(&files);
+            self.store_writer.save_last_known(&self.engine, true);
             self.results.policy_files = self.engine.policies().running().into();
             let (after, now) = (self.engine.policies().statuses(), self.clock.now());
             self.with_dispatcher(|dispatcher| {

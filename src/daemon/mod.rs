@@ -17,6 +17,7 @@ mod backfill;
 mod log_sink;
 mod results;
 mod control_loop;
+mod hall_lock;
 mod history_cache;
 mod journal;
 mod leadership;
@@ -86,6 +87,7 @@ struct ProcessResources {
     is_dry_run: bool,
     source_runtime: Handle,
     election: Option<Election>,
+    hall_lock: hall_lock::HallLock,
 }
 
 /// A running daemon. It has no timer of its own: its owner triggers each cycle with [`Daemon::run_cycle`].
@@ -124,6 +126,7 @@ impl Daemon {
             is_dry_run,
             source_runtime,
             election: None,
+            hall_lock: Default::default(),
         };
         let prepared = Prepared::new(setup, server, &resources).await?;
         // The daemon joins the election only now that it is ready to act. A dry run never joins, because it
@@ -136,11 +139,12 @@ impl Daemon {
     }
 
     async fn launch(
-        Prepared { setup, server, thread }: Prepared,
-        resources: ProcessResources,
+        Prepared { setup, server, thread, hall_lock }: Prepared,
+        mut resources: ProcessResources,
         previous_sync: Option<WeightSyncTask>,
         term: Option<u64>,
     ) -> Result<Self, Failure> {
+        resources.hall_lock = hall_lock;
         let ProcessResources {
             address,
             listener,
@@ -150,6 +154,7 @@ impl Daemon {
             is_dry_run,
             source_runtime,
             election,
+            ..
         } = resources.clone();
         let (site, inbox, scheme) = (setup.site.clone(), Inbox::default(), server.scheme());
         let wiring = if is_dry_run { Wiring::default() } else { setup.sources.wiring() };
@@ -213,6 +218,7 @@ impl Daemon {
                 messages: messages.clone(),
                 placer: Arc::default(),
                 query_lock: Arc::default(),
+                stop_lock: Arc::default(),
                 history_cache: Default::default(),
                 gpu_resource,
                 metrics,
@@ -289,6 +295,7 @@ impl Daemon {
             weight_sync_task.finish().await?;
         }
         self.tasks.shutdown().await;
+        drop(self.messages.send(Message::Close));
         self.run_cycle(Cycle::Record).await?;
         drop(self.messages.send(Message::Exit));
         let joined = tokio::task::spawn_blocking(|| self.control.join()).await?;

@@ -13,6 +13,7 @@ use unstrand_store::{History, StoreError};
 use super::ProcessResources;
 use super::api::Server;
 use super::control_loop::{ControlLoop, Message, Parts, STACK_BYTES};
+use super::hall_lock::HallLock;
 use super::policy_watch::PolicyWatch;
 use crate::failure::Failure;
 use crate::setup::Setup;
@@ -35,6 +36,7 @@ pub struct Prepared {
     pub(super) setup: Setup,
     pub(super) server: Server,
     pub(super) thread: ControlThread,
+    pub(super) hall_lock: HallLock,
 }
 
 /// The control loop's thread, waiting for its [`Parts`]. The thread ends if this is dropped before `start`.
@@ -46,6 +48,11 @@ impl Prepared {
         server: Server,
         resources: &ProcessResources,
     ) -> Result<Self, Failure> {
+        let hall_lock = if resources.is_dry_run {
+            HallLock::default()
+        } else {
+            resources.hall_lock.renewed_for(&setup)?
+        };
         let (site, policies, folder) =
             (setup.site.clone(), setup.policies.clone(), setup.policy_folder.clone());
         let (site_text, points) = (setup.site_text.clone(), setup.points());
@@ -53,8 +60,10 @@ impl Prepared {
             resources.store.history(site.clone()).with_optional(setup.sources.optional_points().collect()),
             resources.clock.now(),
         );
+        let last_good = resources.store.last_good_policies()?;
         let warm_up = move || -> Result<WarmEngine, StoreError> {
             let mut engine = Engine::new(site, &policies, &points);
+            engine.restore_policies(last_good);
             let fill = engine.restore_state(|state| history.warm_up(state, now))?;
             let policy_watch = folder.map(|folder| PolicyWatch::start(folder, policies)).transpose()?;
             Ok(WarmEngine { engine, history, fill, site_text, points, policy_watch })
@@ -73,7 +82,7 @@ impl Prepared {
         let thread = std::thread::Builder::new().name("control".into()).stack_size(STACK_BYTES).spawn(run);
         let thread = ControlThread(start, thread.context("cannot start the control loop")?);
         warmed.await.context("the control loop did not start")??;
-        Ok(Self { setup, server, thread })
+        Ok(Self { setup, server, thread, hall_lock })
     }
 }
 

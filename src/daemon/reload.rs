@@ -30,6 +30,9 @@ impl Daemon {
         if lease(&setup) != lease(&self.setup) {
             return Err(anyhow!("`standby` has changed, which takes a restart").into());
         }
+        if setup.site.name != self.setup.site.name {
+            return Err(anyhow!("`name` has changed, which takes a restart with --adopt").into());
+        }
         let server = Server::new(self.resources.address, &setup.http)?;
         let next = Prepared::new(setup, server, &self.resources).await?;
 

@@ -5,11 +5,12 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use unstrand_controller::Engine;
+use unstrand_controller::policy::LastGoodPolicy;
 use unstrand_controller::recording::{Record, SavedResults, WindowFill};
 use unstrand_model::report::Report;
 use unstrand_model::time::{Span, Time};
 use unstrand_store::{
-    Checkpoint, CheckpointPiece, History, HistoryWriter, SavedResultsWriter, Store, StoreError,
+    Checkpoint, CheckpointPiece, History, HistoryWriter, LastReadings, SavedResultsWriter, Store, StoreError,
 };
 
 use super::control_loop::Message;
@@ -27,10 +28,13 @@ const SAVE_INTERVAL_PER_RESULT: Span = Span(10);
 const MAX_SAVE_INTERVAL: Span = Span::minutes(1);
 const SIZE_CHECK_INTERVAL: Span = Span::minutes(1);
 
+const LAST_KNOWN_INTERVAL: Span = Span::minutes(1);
+
 enum Write {
     Record(Box<Record>, Time),
     SavedResults(SavedResults, Time),
     Checkpoint(Box<Checkpoint>),
+    LastKnown(LastReadings, Vec<LastGoodPolicy>),
 }
 
 pub(super) struct StoreWriter {
@@ -41,6 +45,7 @@ pub(super) struct StoreWriter {
     /// The replay work that a restart would need, counted in samples.
     since_checkpoint: u64,
     next_save: Time,
+    next_last_known: Time,
 }
 
 impl StoreWriter {
@@ -71,6 +76,7 @@ impl StoreWriter {
             is_behind: false,
             since_checkpoint: fill.samples,
             next_save: Time::LONG_AGO,
+            next_last_known: Time::LONG_AGO,
         })
     }
 
@@ -93,6 +99,18 @@ impl StoreWriter {
             let results = report.findings.len() + report.recommendations.len();
             self.next_save = now + (SAVE_INTERVAL_PER_RESULT * results as i64).min(MAX_SAVE_INTERVAL);
             self.send(Some(Write::SavedResults(engine.saved_results(report), now)));
+        }
+    }
+
+    /// Saves the last good readings and policies once a minute, and at once if `is_urgent`.
+    pub fn save_last_known(&mut self, engine: &Engine, is_urgent: bool) {
+        let state = engine.state();
+        if is_urgent || state.now() >= self.next_last_known {
+            self.next_last_known = state.now() + LAST_KNOWN_INTERVAL;
+            let readings = state.last_good_readings().into_iter();
+            let readings =
+                readings.map(|(point, value, time)| (state.signal_name(point), (value, time))).collect();
+            self.send(Some(Write::LastKnown(readings, engine.policies().last_good())));
         }
     }
 
@@ -166,6 +184,12 @@ impl WriterThread {
                 self.history.append_with(&inputs, &recording, now)
             }
             Write::SavedResults(saved_results, now) => self.saved_results.save(saved_results, now),
+            Write::LastKnown(readings, policies) => {
+                if self.store.last_good_policies()? != policies {
+                    self.store.save_policies(&policies)?;
+                }
+                self.store.save_readings(readings)
+            }
             Write::Checkpoint(checkpoint) => self.history.keep(*checkpoint, |piece| self.fetch(piece)),
         }
     }

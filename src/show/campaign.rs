@@ -14,7 +14,10 @@ pub fn run(outcome: &Outcome) -> String {
     };
     let harms = outcome.harms.iter().take(FAILURES_SHOWN).map(|harm| format!("FAILED: {harm}"));
     let gains = format!("gain: {} before; {} after", gain(outcome.gain_before), gain(outcome.gain_after));
-    let passed = outcome.harms.is_empty().then(|| "passed: no harm was done".into());
+    let passed = outcome.harms.is_empty().then(|| match &outcome.unanswerable {
+        Some(ending) => format!("passed, as these faults leave no answer: {ending}"),
+        None => "passed: no harm was done".into(),
+    });
     let title =
         format!("Seed {} (simulated): {} GPUs in {} mode", outcome.seed, outcome.gpus, outcome.power_mode);
     section(&title, outcome.faults.iter().cloned().chain([gains]).chain(harms).chain(passed))
@@ -23,6 +26,10 @@ pub fn run(outcome: &Outcome) -> String {
 pub fn summary(summary: &Summary, first_seed: u64) -> String {
     let rows = [
         ["runs that failed", &summary.failed.len().to_string()],
+        [
+            "runs that ended with an alert, as their faults leave no answer",
+            &summary.runs_unanswerable.len().to_string(),
+        ],
         ["longest overload", &format!("{} s", summary.longest_overload_seconds)],
         ["runs in which a loop was resumed by hand", &summary.runs_that_needed_operator.to_string()],
         ["gain in work that returned", &percent(summary.work_returned)],

@@ -20,8 +20,14 @@ pub fn decisions(all: &[Recommendation]) -> Vec<Decision<'_>> {
     for each in all {
         let rises = each.from.is_none_or(|from| each.to > from);
         // Cooling loops differ too much to share a decision, so each loop gets its own.
-        let key =
-            (each.kind, &each.policy, &each.status, rises, each.kind.is_cooling().then_some(&each.target));
+        let key = (
+            each.kind,
+            &each.policy,
+            &each.status,
+            rises,
+            each.from.is_some(),
+            each.kind.is_cooling().then_some(&each.target),
+        );
         groups.entry(key).or_insert(Decision { first: each, members: Vec::new(), rises }).members.push(each);
     }
     let mut decisions: Vec<_> = groups.into_values().collect();
@@ -40,13 +46,21 @@ impl Decision<'_> {
     pub fn key(&self) -> String {
         let Recommendation { kind, policy, status, target, .. } = self.first;
         let target = if kind.is_cooling() { target.as_str() } else { "" };
-        unstrand_model::version::of(format!("{kind:?}\n{policy}\n{status}\n{}\n{target}", self.rises))
-            .to_string()
+        unstrand_model::version::of(format!(
+            "{kind:?}\n{policy}\n{status}\n{}\n{}\n{target}",
+            self.rises,
+            self.first.from.is_some()
+        ))
+        .to_string()
     }
 
     pub fn title(&self) -> String {
         let targets = || names(&self.members.iter().map(|each| &each.target).collect::<Vec<_>>());
-        let verb = if self.rises { "Raise" } else { "Lower" };
+        let verb = match self.first.from {
+            None => "Set",
+            Some(_) if self.rises => "Raise",
+            Some(_) => "Lower",
+        };
         match self.first.kind {
             ActionKind::PowerCap => {
                 format!("{verb} the power cap of {}", count(self.members.len(), "GPU", "GPUs"))

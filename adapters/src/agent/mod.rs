@@ -1,5 +1,6 @@
 //! Both ends of the link between the controller and the agents on GPU nodes, over MQTT.
 
+mod caps;
 mod replay;
 mod node;
 mod report;
@@ -10,6 +11,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use unstrand_model::problem::{KeyPath, Problem};
 use unstrand_model::yaml::Scalar;
 
+pub use self::caps::CapSettings;
 pub use self::node::NodeAgent;
 pub use self::signing::{node_key, site_key};
 pub(crate) use self::source::File;

@@ -173,6 +173,7 @@ pub(crate) async fn listen(config: Config, site: Arc<Site>, sender: SampleSender
     let session = Session {
         broker: &config.broker,
         will: None,
+        max_payload: MAX_MESSAGE_BYTES,
         topics,
         outgoing: None::<&crate::latest_queue::LatestQueue<()>>,
         encode: |()| None,
@@ -247,9 +248,16 @@ async fn send_orders(
     };
     // Events are ignored here: the other connection reports broker failures, and read-back detects lost
     // orders.
-    Session { broker: &broker, will: None, topics: Vec::new(), outgoing: Some(&queue), encode }
-        .run(|_| {})
-        .await;
+    Session {
+        broker: &broker,
+        will: None,
+        topics: Vec::new(),
+        max_payload: 0,
+        outgoing: Some(&queue),
+        encode,
+    }
+    .run(|_| {})
+    .await;
 }
 
 fn parse(payload: &[u8], gpus: usize) -> Result<Report, String> {

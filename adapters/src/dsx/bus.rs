@@ -66,10 +66,10 @@ impl<'a> Bus<'a> {
         let metadata = metadata.map(Box::new);
         let Some(tag) = self.tag(key).filter(|tag| tag.metadata != metadata) else { return };
         tag.metadata = metadata;
-        if let Some((earlier, _)) = std::mem::replace(&mut tag.target, target) {
+        for earlier in signals_of(std::mem::replace(&mut tag.target, target)) {
             self.signals.entry(earlier).and_modify(|contributors| _ = contributors.tags.remove(key));
         }
-        if let Some((id, _)) = target {
+        for id in signals_of(target) {
             let new = || Contributors { tags: BTreeSet::new(), last_sent: (Time::LONG_AGO, None) };
             self.signals.entry(id).or_insert_with(new).tags.insert(key.into());
             self.send_merged(id);
@@ -90,7 +90,7 @@ impl<'a> Bus<'a> {
         }
         let value = read.as_ref().ok().filter(|(_, age)| *age < stale_after).map(|&(value, _)| value);
         tag.latest = Some((time, read.map(|(value, _)| value)));
-        tag.target.into_iter().for_each(|(id, _)| self.send_merged(id));
+        signals_of(tag.target).for_each(|id| self.send_merged(id));
         self.tags.get(key)?.metadata.as_deref().zip(value)
     }
 
@@ -168,6 +168,13 @@ impl<'a> Bus<'a> {
     }
 }
 
+/// The signals that a point contributes to. A leak is an alarm too. It comes first, since an alarm alone raises the flow.
+fn signals_of(target: Option<(SignalId, Signal)>) -> impl Iterator<Item = SignalId> {
+    target.into_iter().flat_map(|(id, _)| {
+        [id].into_iter().chain((id.signal == Signal::Leak).then_some(Signal::Alarm.of(id.entity)))
+    })
+}
+
 /// The value and its timestamp.
 fn parse(payload: &[u8]) -> Result<(f64, Value), Flaw> {
     let message = Some(payload)
@@ -205,5 +212,5 @@ pub(super) fn unit(metadata: &Metadata, signal: Signal) -> Result<Unit, Flaw> {
 }
 
 fn in_own_unit(raw: f64, metadata: &Metadata, signal: Signal) -> Reading {
-    if signal == Signal::Alarm { Ok(raw) } else { Ok(unit(metadata, signal)?.to_base(raw)) }
+    if signal.is_alarm() { Ok(raw) } else { Ok(unit(metadata, signal)?.to_base(raw)) }
 }

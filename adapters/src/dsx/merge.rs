@@ -30,8 +30,7 @@ pub(super) fn merge(signal: Signal, members: &[Member]) -> Option<Merged> {
     let good: Vec<_> =
         members.iter().filter_map(|member| Some((member, *member.reading.as_ref().ok()?))).collect();
     let fault = members.iter().find_map(|member| member.reading.clone().err());
-    let set: Vec<_> =
-        good.iter().copied().filter(|&(_, flag)| signal == Signal::Alarm && flag != 0.0).collect();
+    let set: Vec<_> = good.iter().copied().filter(|&(_, flag)| signal.is_alarm() && flag != 0.0).collect();
     let based_on = |used: &[(&Member, f64)], value| {
         let times = || used.iter().map(|(member, _)| member.time);
         Some(Ok((value, times().min()?, times().max()?)))
@@ -39,7 +38,7 @@ pub(super) fn merge(signal: Signal, members: &[Member]) -> Option<Merged> {
     match (signal, fault) {
         _ if !set.is_empty() => based_on(&set, 1.0),
         // The unreadable point may be the one in alarm, or the one with the highest dew point.
-        (Signal::Alarm | Signal::DewPoint, Some(fault)) => Some(Err(fault)),
+        (Signal::Alarm | Signal::Leak | Signal::DewPoint, Some(fault)) => Some(Err(fault)),
         (Signal::DewPoint, None) => based_on(&good, highest_dew_point(&good)?),
         (_, Some(fault)) if good.is_empty() => Some(Err(fault)),
         _ => {

@@ -96,7 +96,7 @@ impl Metadata {
             (self.is_in(&["secondary", "supply"]), self.is_in(&["secondary", "return"]));
         let is_loop = self.is_in(&["secondary"]) || is_supply || is_return;
         Some(match (point, self.is_setpoint == Some(true)) {
-            ("LeakDetect", _) => Signal::Alarm,
+            ("LeakDetect", _) => Signal::Leak,
             ("LiquidTemperature", false) if is_supply => Signal::SupplyTemp,
             ("LiquidTemperature", true) if is_supply => Signal::SupplySetpoint,
             ("LiquidTemperature", false) if is_return => Signal::ReturnTemp,
@@ -130,10 +130,10 @@ fn rack_signal(point: &str) -> Option<Signal> {
         "RackLiquidSupplyTemperature" => Signal::SupplyTemp,
         "RackLiquidReturnTemperature" => Signal::ReturnTemp,
         "RackLiquidFlow" => Signal::Flow,
-        "RackLeakDetect"
-        | "RackLeakSensorFault"
-        | "RackLiquidIsolationStatus"
-        | "RackElectricalIsolationStatus" => Signal::Alarm,
+        "RackLeakDetect" => Signal::Leak,
+        "RackLeakSensorFault" | "RackLiquidIsolationStatus" | "RackElectricalIsolationStatus" => {
+            Signal::Alarm
+        }
         _ => return None,
     })
 }

@@ -122,10 +122,19 @@ fn points_of(entity: Entity, may_write: bool, site: &Site) -> impl Iterator<Item
         && matches!(entity, Entity::CoolingLoop(id) if site[id].medium == Medium::Liquid && !site[id].partial);
     let signals: &[Signal] = match entity {
         Entity::Feed(_) => &[Power, CurrentL1, CurrentL2, CurrentL3, CurrentLimit, LineVoltage],
-        Entity::CoolingLoop(_) => {
-            &[SupplyTemp, ReturnTemp, Flow, Dp, SupplySetpoint, FlowSetpoint, DpSetpoint, Alarm, Heartbeat]
-        }
-        _ => &[Power, SupplyTemp, ReturnTemp, Flow, Alarm],
+        Entity::CoolingLoop(_) => &[
+            SupplyTemp,
+            ReturnTemp,
+            Flow,
+            Dp,
+            SupplySetpoint,
+            FlowSetpoint,
+            DpSetpoint,
+            Alarm,
+            Leak,
+            Heartbeat,
+        ],
+        _ => &[Power, SupplyTemp, ReturnTemp, Flow, Alarm, Leak],
     };
     signals.iter().filter_map(move |&signal| match signal {
         SupplySetpoint | Heartbeat if is_writable => {

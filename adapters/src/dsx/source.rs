@@ -12,6 +12,7 @@ use super::bus::Bus;
 use super::requests::Requests;
 use super::{Config, METADATA, Meaning, Metadata, TOPICS, VALUE};
 use crate::inbox::SampleSender;
+use crate::mqtt::payload::MAX_PAYLOAD_BYTES;
 use crate::mqtt::session::{Session, SessionEvent, refusal};
 
 /// Three heartbeats are missed in this time.
@@ -57,6 +58,7 @@ pub(crate) async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
             requests.send(point, value, bus)
         },
         will: None,
+        max_payload: MAX_PAYLOAD_BYTES,
     };
     let watch = async {
         loop {

@@ -8,6 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use unstrand_model::time::Span;
 
 use super::{MAX_POINTS, METADATA, Metadata, TOPICS};
+use crate::mqtt::payload::MAX_PAYLOAD_BYTES;
 use crate::mqtt::session::{Broker, Session, SessionEvent, refusal};
 
 #[derive(Default)]
@@ -26,6 +27,7 @@ pub async fn survey(broker: &Broker, timeout: Span, quiet: Span) -> Result<Surve
         outgoing: None::<&crate::latest_queue::LatestQueue<()>>,
         encode: |()| None,
         will: None,
+        max_payload: MAX_PAYLOAD_BYTES,
     };
     let listen = session.run(|event| {
         found.send_if_modified(|survey| match event {

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use unstrand_model::message::{Inputs, Job, JobState, Phases, Progress};
 use unstrand_model::problem::{printable, suggest};
 use unstrand_model::site::Site;
@@ -18,6 +19,7 @@ use crate::slurm::states;
 pub const MAX_MESSAGE_BYTES: usize = 16 * 1024 * 1024;
 /// The most node and GPU names in a message. A few bytes of ranges can expand to a great many names.
 const MAX_NAMES: usize = 2_000_000;
+const MAX_JOB_BYTES: usize = 4 * 1024 * 1024;
 const MAX_NAME_LENGTH: usize = 200;
 const MAX_GPUS: u32 = 10_000_000;
 const MAX_PHASE_DURATION: Span = Span::minutes(366 * 24 * 60);
@@ -37,9 +39,10 @@ pub struct JobMessage {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "JobList")]
-pub struct Envelope {
+pub struct Envelope<'a> {
     #[schemars(with = "Vec<Entry>")]
-    jobs: Vec<Value>,
+    #[serde(borrow)]
+    jobs: Vec<&'a RawValue>,
     #[serde(default)]
     complete: bool,
 }
@@ -82,28 +85,42 @@ enum Nodes {
     List(Vec<String>),
 }
 
+/// Tells an [`Envelope`] from a single job.
+#[derive(Deserialize)]
+struct HasJobs {
+    jobs: IgnoredAny,
+}
+
 impl JobMessage {
     /// Parses one job, a list of jobs, or `{ "jobs": [...] }`. An error anywhere rejects the whole message.
     pub fn parse(bytes: &[u8], site: &Site, now: Time) -> Result<Self, String> {
         if bytes.len() > MAX_MESSAGE_BYTES {
             return Err("the message is past the limit of 16 MiB; send fewer jobs at a time".into());
         }
-        let envelope = match serde_json::from_slice(bytes)
-            .map_err(|cause| format!("the message is not JSON: {cause}"))?
-        {
-            Value::Array(jobs) => Envelope { jobs, complete: false },
-            whole if whole.get("jobs").is_some() => {
-                Envelope::deserialize(whole).map_err(|cause| printable(&cause.to_string()))?
+        // Jobs are parsed one at a time, since a tree of the whole message would take thirty times its size.
+        let whole: &RawValue =
+            serde_json::from_slice(bytes).map_err(|cause| format!("the message is not JSON: {cause}"))?;
+        let envelope = match serde_json::from_str(whole.get()) {
+            _ if whole.get().starts_with('[') => {
+                serde_json::from_str(whole.get()).map(|jobs| Envelope { jobs, complete: false })
             }
-            job => Envelope { jobs: vec![job], complete: false },
+            Ok(HasJobs { jobs: IgnoredAny }) => serde_json::from_str(whole.get()),
+            Err(_) => Ok(Envelope { jobs: vec![whole], complete: false }),
         };
+        let envelope = envelope.map_err(|cause| printable(&format!("{:.500}", cause.to_string())))?;
         let (mut message, count) = (Self::default(), envelope.jobs.len());
         message.job_inputs.has_every_job = envelope.complete;
         for (index, entry) in envelope.jobs.into_iter().enumerate() {
             // A job's reports are identified by their times, so reports that arrive together get distinct
             // times.
             let arrival = now - Span((count - 1 - index) as i64);
-            let entry = serde_path_to_error::deserialize(entry).map_err(|cause| cause.to_string());
+            let entry = match entry.get() {
+                json if json.len() > MAX_JOB_BYTES => {
+                    Err("it is past the limit of 4 MiB; write its nodes as ranges".into())
+                }
+                json => serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
+                    .map_err(|cause| cause.to_string()),
+            };
             (entry.and_then(|entry| message.add(&entry, site, arrival))).map_err(|why| {
                 printable(&format!("job {}: {why}", index + 1)).chars().take(500).collect::<String>()
             })?;

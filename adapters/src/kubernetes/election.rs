@@ -19,6 +19,8 @@ use crate::latest_queue::Fence;
 /// writing lets writes in flight finish.
 const WRITE_FRACTION: f64 = 0.7;
 const RENEWAL_FRACTION: f64 = 0.1;
+/// With this fraction left in which to write, the holder sends safe values.
+const SAFE_VALUES_FRACTION: f64 = 0.35;
 /// Kubernetes allows 256 KiB of annotations.
 const MAX_SHARED_BYTES: usize = 240 * 1024;
 
@@ -47,6 +49,7 @@ pub struct Election {
     pub fence: Fence,
     pub role: watch::Receiver<LeaseRole>,
     requests: mpsc::UnboundedSender<PendingRequest>,
+    duration: Duration,
 }
 
 impl Election {
@@ -56,6 +59,7 @@ impl Election {
         let (fence, (role, role_receiver), (requests, asked)) =
             (Fence::default(), watch::channel(LeaseRole::default()), mpsc::unbounded_channel());
         fence.close_at(Instant::now());
+        let duration = standby.duration;
         let candidate = Candidate {
             standby,
             identity: identity.clone(),
@@ -67,7 +71,12 @@ impl Election {
             is_unshared: false,
         };
         tokio::spawn(candidate.run(asked));
-        Self { identity, fence, role: role_receiver, requests }
+        Self { identity, fence, role: role_receiver, requests, duration }
+    }
+
+    /// Whether renewals have failed for so long that the holder must send safe values while it still may.
+    pub fn is_running_out(&self) -> bool {
+        !self.fence.is_open_at(Instant::now() + self.duration.mul_f64(SAFE_VALUES_FRACTION))
     }
 
     /// Blocks until the Lease stores the part of `batch` that a successor needs. Fails if `term` has ended.
@@ -198,10 +207,10 @@ impl Candidate {
     fn follow(&mut self, lease: &Lease) {
         // Unreadable state may have contained a stop order, so assume that it did.
         let unreadable = |_| {
-            let stopped = Some(Stop {
-                since: jiff::Timestamp::now().into(),
-                by: "unstrand, as the Lease's orders cannot be read".into(),
-            });
+            let stopped = Some(Stop::automatic(
+                jiff::Timestamp::now().into(),
+                "unstrand, as the Lease's orders cannot be read",
+            ));
             DispatcherState { orders: Orders::stopped(stopped), ..DispatcherState::default() }
         };
         let shared = lease.shared().map(|text| serde_json::from_str(text).unwrap_or_else(unreadable).into());

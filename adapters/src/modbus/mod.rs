@@ -254,21 +254,32 @@ impl Unit {
     }
 }
 
-impl Source for Config {
-    fn points(&self, _: &Site) -> Vec<Point> {
-        self.0.iter().flat_map(|unit| &unit.points).map(|register| register.point).collect()
-    }
-
-    fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
+impl Config {
+    /// Each register that the chosen points occupy, in words.
+    fn registers(&self, is_chosen: fn(&&RegisterPoint) -> bool) -> Vec<(SignalId, String)> {
         let mut places = Vec::new();
         for Unit { address, unit_id, points, .. } in &self.0 {
-            for each in points.iter().filter(|each| each.point.route.is_some()) {
+            for each in points.iter().filter(is_chosen) {
                 let place =
                     |word| (each.point.signal, format!("register {word} of unit {unit_id} at {address}"));
                 places.extend((each.address.into()..each.end()).map(place));
             }
         }
         places
+    }
+}
+
+impl Source for Config {
+    fn points(&self, _: &Site) -> Vec<Point> {
+        self.0.iter().flat_map(|unit| &unit.points).map(|register| register.point).collect()
+    }
+
+    fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
+        self.registers(|each| each.point.route.is_some())
+    }
+
+    fn read_addresses(&self) -> Vec<(SignalId, String)> {
+        self.registers(|each| each.point.route.is_none() && each.table == Table::Holding)
     }
 
     fn start(&self, site: Arc<Site>, sender: SampleSender, connections: &mut SharedConnections) -> Task {

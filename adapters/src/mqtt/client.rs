@@ -7,15 +7,16 @@ use unstrand_model::message::{Command, Fault};
 use unstrand_model::site::Site;
 
 use super::Config;
-use super::payload::Message;
+use super::payload::{MAX_PAYLOAD_BYTES, Message};
 use super::session::{Session, SessionEvent, refusal};
 use crate::inbox::SampleSender;
-use crate::job_message::JobMessage;
+use crate::job_message::{JobMessage, MAX_MESSAGE_BYTES};
 
 pub(crate) async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
     let session = Session {
         broker: &config.broker,
         will: None,
+        max_payload: if config.jobs_topic.is_some() { MAX_MESSAGE_BYTES } else { MAX_PAYLOAD_BYTES },
         topics: config.topics.keys().map(String::as_str).collect(),
         outgoing: sender.queue.as_ref(),
         encode: |command| encode(&config, command),

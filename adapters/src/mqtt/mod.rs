@@ -1,6 +1,7 @@
 //! MQTT 3.1.1.
 
 mod client;
+mod packets;
 pub(crate) mod payload;
 pub(crate) mod session;
 #[cfg(test)]
@@ -152,6 +153,13 @@ fn resolve_point(
     ))
 }
 
+impl Config {
+    fn place(&self, topic: &str, pointer: &str) -> String {
+        let key = if pointer.is_empty() { String::new() } else { format!("`{pointer}` of ") };
+        format!("{key}the topic {topic} at {}", self.broker.address)
+    }
+}
+
 impl Source for Config {
     fn points(&self, _: &Site) -> Vec<Point> {
         self.topics.values().flatten().map(|each| each.point).collect()
@@ -160,10 +168,20 @@ impl Source for Config {
     fn write_addresses(&self, _: &Site) -> Vec<(SignalId, String)> {
         let place = |each: &TopicPoint| {
             let (topic, pointer) = each.write.as_ref()?;
-            let key = if pointer.is_empty() { String::new() } else { format!("`{pointer}` of ") };
-            Some((each.point.signal, format!("{key}the topic {topic} at {}", self.broker.address)))
+            Some((each.point.signal, self.place(topic, pointer)))
         };
         self.topics.values().flatten().filter_map(place).collect()
+    }
+
+    fn read_addresses(&self) -> Vec<(SignalId, String)> {
+        let points =
+            self.topics.iter().flat_map(|(topic, points)| points.iter().map(move |each| (topic, each)));
+        let sensors = points.filter(|(_, each)| each.write.is_none());
+        sensors
+            .map(|(topic, each)| {
+                (each.point.signal, self.place(topic, each.json.as_deref().unwrap_or_default()))
+            })
+            .collect()
     }
 
     fn start(&self, site: Arc<Site>, sender: SampleSender, _: &mut SharedConnections) -> Task {

@@ -1,25 +1,31 @@
 //! Stays connected to one broker, subscribed to some topics, for as long as the task lives.
 
-use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::hash::{BuildHasher, Hash, RandomState};
+use std::io;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rumqttc::{
-    AsyncClient, ConnectReturnCode, ConnectionError, Event, LastWill, MqttOptions, Packet, Publish, QoS,
-    SubscribeFilter, SubscribeReasonCode, Transport,
+    Connect, ConnectReturnCode, LastWill, Packet, Publish, QoS, Subscribe, SubscribeFilter,
+    SubscribeReasonCode,
 };
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::net::TcpStream;
 use tokio::sync::Notify;
+use tokio::time::{Instant, interval_at, timeout};
+use tokio_rustls::TlsConnector;
 use unstrand_model::problem::{KeyPath, Problem};
 
+use super::packets;
 use crate::access::{Access, tls};
 use crate::address::Address;
 use crate::backoff::Backoff;
 use crate::latest_queue::{self, LatestQueue};
 
-/// The protocol's own limit. With a lower limit, a large retained message would break every new connection.
-const MAX_PACKET_BYTES: usize = 256 * 1024 * 1024;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TOPICS_PER_SUBSCRIBE: usize = 100;
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
@@ -48,34 +54,57 @@ impl Broker {
         self.access.warnings(&self.address.host, self.access.tls.is_some())
     }
 
-    fn options(&self) -> Result<MqttOptions, String> {
+    /// Returns a connection on which the broker has accepted our login, or why there is none.
+    async fn connect(&self, will: Option<(String, String)>) -> Result<Box<dyn Stream>, String> {
         // The id is random because clients with the same id evict each other, as `read` and the daemon would.
-        let id = format!("unstrand{:012x}", RandomState::new().hash_one(()) >> 16);
-        let mut options = MqttOptions::new(id, &self.address.host, self.address.port);
-        options.set_keep_alive(KEEP_ALIVE).set_max_packet_size(MAX_PACKET_BYTES, MAX_PACKET_BYTES);
+        let mut connect = Connect::new(format!("unstrand{:012x}", RandomState::new().hash_one(()) >> 16));
+        connect.keep_alive = KEEP_ALIVE.as_secs() as u16;
+        connect.last_will =
+            will.map(|(topic, payload)| LastWill::new(topic, payload, QoS::AtLeastOnce, true));
         if let Some((name, password)) = self.access.login()? {
-            options.set_credentials(name, password);
+            connect.set_login(name, password);
         }
-        if let Some(tls) = &self.access.tls {
-            options.set_transport(Transport::tls_with_config(tls.client()?.into()));
+        let tls = self.access.tls.as_ref().map(|tls| tls.client()).transpose()?;
+        let greet = async {
+            let host = self.address.host.trim_matches(['[', ']']);
+            let tcp = TcpStream::connect((host, self.address.port)).await?;
+            // A power cut command must not wait for the TCP acknowledgement of the previous message.
+            tcp.set_nodelay(true)?;
+            let mut stream: Box<dyn Stream> = match tls {
+                Some(config) => {
+                    let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+                    Box::new(TlsConnector::from(Arc::new(config)).connect(name, tcp).await?)
+                }
+                None => Box::new(tcp),
+            };
+            packets::write(&mut stream, Packet::Connect(connect)).await?;
+            Ok((packets::read(&mut stream, 0).await?, stream))
+        };
+        let greeted = timeout(CONNECT_TIMEOUT, greet).await.unwrap_or_else(|late| Err(late.into()));
+        match greeted.map_err(|cause| self.explain(&cause))? {
+            (Packet::ConnAck(answer), stream) => match answer.code {
+                ConnectReturnCode::Success => Ok(stream),
+                ConnectReturnCode::BadUserNamePassword | ConnectReturnCode::NotAuthorized => {
+                    Err("it refused our login; check the username and password".into())
+                }
+                code => Err(format!("it refused the connection as {code:?}; check the broker")),
+            },
+            _ => Err(self.explain(&io::Error::other("it does not answer as a broker does"))),
         }
-        Ok(options)
     }
 
-    fn explain(&self, error: &ConnectionError) -> String {
-        use ConnectReturnCode::{BadUserNamePassword, NotAuthorized};
-        match error {
-            ConnectionError::ConnectionRefused(BadUserNamePassword | NotAuthorized) => {
-                "it refused our login; check the username and password".into()
-            }
-            _ if self.access.tls.is_some() => tls::explain(
-                error,
-                "check that this port speaks TLS, and our client certificate if it wants one",
-            ),
-            _ => tls::explain(error, "check the address and the broker, and whether it wants TLS"),
+    fn explain(&self, error: &io::Error) -> String {
+        if self.access.tls.is_some() {
+            tls::explain(error, "check that this port speaks TLS, and our client certificate if it wants one")
+        } else {
+            tls::explain(error, "check the address and the broker, and whether it wants TLS")
         }
     }
 }
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub(crate) fn refusal(topic: &str) -> String {
     format!("the broker refused the subscription to {topic}; check its access rules")
@@ -84,6 +113,8 @@ pub(crate) fn refusal(topic: &str) -> String {
 pub(crate) struct Session<'a, T, K, Encode> {
     pub broker: &'a Broker,
     pub topics: Vec<&'a str>,
+    /// A longer payload arrives cut short, but still longer than this.
+    pub max_payload: usize,
     pub outgoing: Option<&'a LatestQueue<T, K>>,
     /// Gives the topic and payload of each message to send.
     pub encode: Encode,
@@ -100,9 +131,9 @@ where
     pub async fn run(self, mut on_event: impl FnMut(SessionEvent)) {
         let mut backoff = Backoff::default();
         loop {
-            let why = match self.broker.options() {
-                Ok(options) => {
-                    let Err(cause) = self.connection(options, &mut on_event, &mut backoff).await;
+            let why = match self.broker.connect(self.will.clone()).await {
+                Ok(stream) => {
+                    let Err(cause) = self.exchange(stream, &mut on_event, &mut backoff).await;
                     self.broker.explain(&cause)
                 }
                 Err(why) => why,
@@ -115,59 +146,66 @@ where
         }
     }
 
-    /// Runs one connection. Each has a new client, so that nothing queued for an earlier connection is sent.
-    async fn connection(
+    /// Subscribes, and then receives and publishes until the connection fails.
+    async fn exchange(
         &self,
-        mut options: MqttOptions,
+        stream: Box<dyn Stream>,
         on_event: &mut impl FnMut(SessionEvent),
         backoff: &mut Backoff,
-    ) -> Result<Infallible, ConnectionError> {
-        if let Some((topic, payload)) = self.will.clone() {
-            options.set_last_will(LastWill::new(topic, payload, QoS::AtLeastOnce, true));
-        }
-        let ((client, mut events), subscribed) = (AsyncClient::new(options, 4), Notify::new());
-        // A power cut command must not wait for the TCP acknowledgement of the previous message.
-        events.network_options.set_tcp_nodelay(true);
-
+    ) -> io::Result<Infallible> {
+        let ((reader, mut writer), subscribed) = (tokio::io::split(stream), Notify::new());
+        let batches: Vec<_> = self.topics.chunks(TOPICS_PER_SUBSCRIBE).collect();
         let listen = async {
-            let mut unsubscribed: VecDeque<_> = self.topics.chunks(TOPICS_PER_SUBSCRIBE).collect();
+            let (mut reader, mut unanswered) = (BufReader::new(reader), Some(batches.len()));
             loop {
-                match events.poll().await? {
-                    Event::Incoming(Packet::Publish(publish)) => {
-                        on_event(SessionEvent::Message(&publish));
-                        continue;
-                    }
-                    Event::Incoming(Packet::ConnAck(_)) => {}
-                    Event::Incoming(Packet::SubAck(answer)) => {
-                        let answers =
-                            unsubscribed.pop_front().unwrap_or_default().iter().zip(answer.return_codes);
-                        answers
-                            .filter(|(_, code)| *code == SubscribeReasonCode::Failure)
-                            .for_each(|(topic, _)| on_event(SessionEvent::Refused(topic)));
-                    }
-                    _ => continue,
-                }
-                // Subscribe to one batch at a time, after the previous answer, so the request queue always
-                // has room and this loop never blocks on it.
-                let Some(batch) = unsubscribed.front() else {
+                if unanswered.take_if(|count| *count == 0).is_some() {
                     backoff.reset();
                     on_event(SessionEvent::Up);
                     subscribed.notify_one();
-                    continue;
-                };
-                let filters = batch.iter().map(|&topic| SubscribeFilter::new(topic.into(), QoS::AtMostOnce));
-                client.try_subscribe_many(filters).map_err(|_| ConnectionError::RequestsDone)?;
+                }
+                // The broker answers each ping, so a connection that is silent for two is dead.
+                match timeout(2 * KEEP_ALIVE, packets::read(&mut reader, self.max_payload)).await?? {
+                    Packet::Publish(publish) => on_event(SessionEvent::Message(&publish)),
+                    Packet::SubAck(answer) => {
+                        let batch = batches
+                            .get(usize::from(answer.pkid).wrapping_sub(1))
+                            .copied()
+                            .unwrap_or_default();
+                        let refused = batch
+                            .iter()
+                            .zip(answer.return_codes)
+                            .filter(|(_, code)| *code == SubscribeReasonCode::Failure);
+                        refused.for_each(|(topic, _)| on_event(SessionEvent::Refused(topic)));
+                        unanswered = unanswered.map(|count| count - 1);
+                    }
+                    _ => {}
+                }
             }
         };
         // Publish at QoS 0, because a retry by the broker could deliver a command long after it was valid.
         let publish = async {
+            for (pkid, batch) in (1..=u16::MAX).zip(&batches) {
+                let filters =
+                    batch.iter().map(|&topic| SubscribeFilter::new(topic.into(), QoS::AtMostOnce)).collect();
+                packets::write(&mut writer, Packet::Subscribe(Subscribe { pkid, filters })).await?;
+            }
             subscribed.notified().await;
+            let mut pings = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
             loop {
-                let messages =
-                    Vec::from_iter((self.encode)(latest_queue::next(self.outgoing, |_| true).await));
+                let messages = tokio::select! {
+                    _ = pings.tick() => None,
+                    next = latest_queue::next(self.outgoing, |_| true) => Some(Vec::from_iter((self.encode)(next))),
+                };
+                let Some(messages) = messages else {
+                    packets::write(&mut writer, Packet::PingReq).await?;
+                    continue;
+                };
                 for (topic, payload) in messages {
-                    let sent = client.publish(topic, QoS::AtMostOnce, self.will.is_some(), payload);
-                    sent.await.map_err(|_| ConnectionError::RequestsDone)?;
+                    let message = Publish {
+                        retain: self.will.is_some(),
+                        ..Publish::new(topic, QoS::AtMostOnce, payload)
+                    };
+                    packets::write(&mut writer, Packet::Publish(message)).await?;
                 }
             }
         };

@@ -191,7 +191,9 @@ fn default_points(entity: Entity, route: Option<Route>, site: &Site) -> Vec<Poin
     use Signal::*;
     let signals: &[Signal] = match entity {
         Entity::Feed(_) => &[Power, CurrentL1, CurrentL2, CurrentL3],
-        Entity::CoolingLoop(_) => &[SupplyTemp, ReturnTemp, Flow, Dp, SupplySetpoint, FlowSetpoint, Alarm],
+        Entity::CoolingLoop(_) => {
+            &[SupplyTemp, ReturnTemp, Flow, Dp, SupplySetpoint, FlowSetpoint, Alarm, Leak]
+        }
         _ => &[Power],
     };
     let mut points = vec![Point::plain(signals[0].of(entity))];

@@ -136,7 +136,7 @@ impl<'a> Poller<'a> {
                 Err(error) => (binding.point.signal, Err((Fault::Refused, error.why.clone()))),
             };
             let (flags, values): (Vec<_>, Vec<_>) =
-                bindings.iter().map(read).partition(|(id, _)| id.signal == Signal::Alarm);
+                bindings.iter().map(read).partition(|(id, _)| id.signal.is_alarm());
             // A leak is reported at once. The all-clear is reported only after every detector has been read.
             self.send(values.into_iter().chain(flags.iter().filter(|(_, flag)| urgency(flag) == 0).cloned()));
             alarms.extend(flags);

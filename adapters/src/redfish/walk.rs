@@ -203,9 +203,9 @@ impl Layout {
             None => cdu,
         };
         if let Some(detection) = service.follow(unit, "LeakDetection").await? {
-            self.bind(entity, Some(&detection), &[(Alarm, "/Status/Health")]);
+            self.bind(entity, Some(&detection), &[(Leak, "/Status/Health"), (Alarm, "/Status/Health")]);
             for detector in service.members(&detection, "LeakDetectors").await? {
-                self.bind(entity, Some(&detector), &[(Alarm, "/DetectorState")]);
+                self.bind(entity, Some(&detector), &[(Leak, "/DetectorState"), (Alarm, "/DetectorState")]);
             }
         }
         Ok(())

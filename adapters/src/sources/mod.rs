@@ -33,6 +33,9 @@ use crate::sinks::sink_kinds;
 use crate::slurm::Slurm;
 use crate::source::{SharedConnections, Source};
 
+/// A few bytes of ranges can stand for a million points.
+const MAX_POINTS: usize = 20_000_000;
+
 /// One entry of the site file's `sources`.
 pub struct SourceEntry {
     pub id: String,
@@ -150,6 +153,7 @@ impl Sources {
     ) -> Result<Self, Vec<Problem>> {
         let (mut sources, mut problems) = (Self(Vec::new()), Vec::new());
         let (mut suppliers, mut writers) = (HashMap::new(), HashMap::new());
+        let mut point_count = 0;
         for (index, raw) in written.into_iter().enumerate() {
             let at = KeyPath::default().key("sources").index(index);
             let Ok(source) = SourceEntry::from_yaml(raw, kinds, site, site_path, &at)
@@ -181,13 +185,38 @@ impl Sources {
             let mut places =
                 source.live().map_or(Vec::new(), |source| source.write_addresses(site)).into_iter();
             problems.extend(places.find_map(|(signal, place)| {
-                let earlier = site.signal_name(writers.insert(place.clone(), signal)?);
+                let earlier = site.signal_name(writers.insert(place.clone(), (signal, index))?.0);
                 let name = site.signal_name(signal);
                 let message =
                     format!("`{name}` and `{earlier}` would both be written to {place}; correct one");
                 Some(at.key("points").key(&name).problem(message))
             }));
+            point_count += source.points.len() + source.left_out.len();
+            if point_count > MAX_POINTS {
+                return Err(at
+                    .problem(format!(
+                        "the sources have more than the limit of {MAX_POINTS} points; look for repeated ones"
+                    ))
+                    .into());
+            }
             sources.0.push(source);
+        }
+        let has_writers = !writers.is_empty();
+        let sensors = sources
+            .0
+            .iter()
+            .filter(|_| has_writers)
+            .filter_map(SourceEntry::live)
+            .flat_map(Source::read_addresses);
+        for (sensor, place) in sensors {
+            if let Some((written, index)) = writers.remove(&place) {
+                let [name, sensor] = [written, sensor].map(|signal| site.signal_name(signal));
+                let message =
+                    format!("`{name}` would be written to {place}, where `{sensor}` is read; correct one");
+                problems.push(
+                    KeyPath::default().key("sources").index(index).key("points").key(&name).problem(message),
+                );
+            }
         }
         sources.assign_points(suppliers);
         if problems.is_empty() { Ok(sources) } else { Err(problems) }
@@ -254,13 +283,9 @@ impl Sources {
     /// Warnings about secrets, certificates, and leak alarms that are left out.
     pub fn warnings(&self, site: &Site) -> impl Iterator<Item = String> {
         self.0.iter().flat_map(move |source| {
-            let dropped_alarm =
-                source.left_out.iter().filter(|id| id.signal == Signal::Alarm).min().map(|&id| {
-                    format!(
-                        "its {} is left out, so see that another source has that leak",
-                        site.signal_name(id)
-                    )
-                });
+            let dropped_alarm = source.left_out.iter().filter(|id| id.signal.is_alarm()).min().map(|&id| {
+                format!("its {} is left out, so see that another source has that leak", site.signal_name(id))
+            });
             source
                 .warnings()
                 .into_iter()
@@ -296,6 +321,13 @@ impl Sources {
             .filter(|(point, _)| point.route.is_some())
             .map(|(point, keys)| (point.signal, keys))
             .collect()
+    }
+
+    /// The version of each source that can write to real devices.
+    pub fn device_writers(&self) -> impl Iterator<Item = &Version> {
+        let real = self.0.iter().filter(|source| source.live().is_some_and(|live| !live.is_simulated()));
+        real.filter(|source| source.points.iter().any(|point| point.route.is_some()))
+            .map(|source| &source.version)
     }
 
     /// Starts a task for each live source, to read only. Dropping the set stops them.

@@ -103,10 +103,6 @@ pub fn is_part_of(target: &str, entity: &str) -> bool {
 }
 
 impl AuditEntry {
-    pub fn concerns(&self, entity: &str) -> bool {
-        self.targets.iter().any(|target| is_part_of(target, entity))
-    }
-
     /// An entry about an operator's decision on a recommendation.
     pub fn about(advice: &Recommendation, now: Time, event: AuditEvent, by: &str, why: &str) -> Self {
         Self {
@@ -149,12 +145,34 @@ pub struct Orders {
     pub rejections: Vec<Rejection>,
     #[serde(default)]
     pub findings: Vec<MarkedFinding>,
+    /// Rises with every order. Each order in force has the revision at which it was given.
+    #[serde(default)]
+    pub revision: u64,
+    /// The controller's clock when these orders were stored. The next start compares its own clock with it.
+    #[serde(default)]
+    pub stored_at: Option<Time>,
+    /// Whether a controller was acting. If it is set at a start, the last run did not end in order.
+    #[serde(default)]
+    pub is_acting: bool,
+    /// By point, the limits, dew points and alarms that stay in force while their sources are silent.
+    #[serde(default)]
+    pub remembered: BTreeMap<String, Remembered>,
+}
+
+/// The last good reading of a point that restricts what the controller may do.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Remembered {
+    /// `None` once an operator has cleared it.
+    pub value: Option<f64>,
+    pub time: Time,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Stop {
     pub since: Time,
     pub by: String,
+    #[serde(default)]
+    pub revision: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -164,6 +182,8 @@ pub struct Hold {
     /// In watts.
     pub limit: Option<f64>,
     pub by: String,
+    #[serde(default)]
+    pub revision: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -173,6 +193,8 @@ pub struct MarkedFinding {
     pub since: Time,
     pub is_silenced: bool,
     pub mark: Mark,
+    #[serde(default)]
+    pub revision: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -181,6 +203,8 @@ pub struct Rejection {
     pub parts: BTreeSet<String>,
     pub targets: Vec<(ActionKind, Name)>,
     pub mark: Mark,
+    #[serde(default)]
+    pub revision: u64,
 }
 
 /// The state of a point before the controller's first write to it.
@@ -277,9 +301,22 @@ impl Orders {
             }
             self.holds.push(hold);
         }
+        for (point, theirs) in other.remembered {
+            let ours = self.remembered.entry(point).or_insert(theirs);
+            *ours = if theirs.time > ours.time { theirs } else { *ours };
+        }
+        self.revision = self.revision.max(other.revision);
+        self.stored_at = self.stored_at.max(other.stored_at);
         self.rejections.retain(|rejection| !other.rejections.contains(rejection));
         self.rejections.extend(other.rejections);
         (self.stopped, self.epoch) = (other.stopped.or(self.stopped.take()), self.epoch.max(other.epoch));
+    }
+}
+
+impl Stop {
+    /// A stop that unstrand orders itself.
+    pub fn automatic(since: Time, by: impl ToString) -> Self {
+        Self { since, by: by.to_string(), revision: 0 }
     }
 }
 

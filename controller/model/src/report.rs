@@ -173,11 +173,16 @@ pub enum MismatchKind {
     TooHot,
     OverCurrentLimit,
     NoVoltage,
+    Frozen,
+    OutOfRange,
 }
 
 impl MismatchKind {
     pub fn overstates_headroom(self) -> bool {
-        matches!(self, Self::BelowParts | Self::NextToNothing | Self::OverCurrentLimit | Self::NoVoltage)
+        matches!(
+            self,
+            Self::BelowParts | Self::NextToNothing | Self::OverCurrentLimit | Self::NoVoltage | Self::Frozen
+        )
     }
 }
 

@@ -12,6 +12,12 @@ pub struct ControlStatus {
     pub stopped: Option<Stop>,
     pub holds: Vec<Hold>,
     pub alerts: Vec<Alert>,
+    /// The nodes and setpoints that a stop or a hold sends to safe values, and that have not confirmed them.
+    #[serde(default)]
+    pub not_safe: Vec<String>,
+    /// Rises with every order. An order may carry it as `seen`.
+    #[serde(default)]
+    pub revision: u64,
     /// Where there are two controllers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease: Option<LeaseStatus>,
@@ -109,4 +115,13 @@ pub enum AlertKind {
     Reload,
     Lease,
     Redundancy,
+    Sensor,
+    Alarm,
+    Leak,
+    Temperature,
+    Overload,
+    NotSafe,
+    Restart,
+    Policy,
+    OtherController,
 }

@@ -1,5 +1,7 @@
 //! Updates the [`Actuation`], which tells the solvers and the guard which actuators they can rely on.
 
+use unstrand_model::entity::GpuId;
+
 use super::actuator::Actuator;
 use super::agent_links::AgentLinks;
 use super::heartbeat::Heartbeats;
@@ -22,10 +24,18 @@ pub(super) fn update_points(
     actuation.released.clone_from(&orders.released);
     actuation.hold_limits = orders.hold_limits(state.site(), state.now());
     actuation.setpoints.clear();
+    // A report that may be an old one says nothing of the present cap.
+    let unproven_cap = |gpu: GpuId| {
+        let is_unproven = agents.is_unproven(state.site()[gpu].node, state.now());
+        is_unproven.then(|| state.highest_cap(gpu)).flatten().map(|cap| cap.0)
+    };
     for agent in &points.agents {
         let is_stuck = agents.fault(state, agent.node, orders.epoch()).is_some();
         let idle = agent.indices.clone().filter_map(|index| points.idle(index));
-        idle.for_each(|(gpu, _)| actuation.caps[gpu.index()].is_stuck = is_stuck);
+        for (gpu, _) in idle {
+            actuation.caps[gpu.index()] =
+                CapStatus { is_writable: true, is_stuck, unconfirmed: unproven_cap(gpu) };
+        }
     }
     points.update_active(|point| {
         // A failure that has not come back for a while no longer raises an alert.
@@ -35,15 +45,14 @@ pub(super) fn update_points(
         match point.actuator {
             Actuator::GpuCap(gpu) => {
                 let is_stuck = agents.is_stuck(state, point, orders.epoch());
+                let unconfirmed = unproven_cap(gpu).or(point.record.unconfirmed);
                 actuation.caps[gpu.index()] =
-                    CapStatus { is_writable: true, is_stuck, unconfirmed: point.record.unconfirmed };
+                    CapStatus { is_writable: !point.is_implausible, is_stuck, unconfirmed };
             }
             Actuator::SupplyTemp(id) | Actuator::Flow(id) | Actuator::PumpPressure(id) => {
                 let status =
                     SetpointStatus { is_ours: point.record.is_ours, has_heartbeat: heartbeats.has(id) };
-                actuation
-                    .setpoints
-                    .extend((!point.record.is_yielded).then_some(((point.kind(), id), status)));
+                actuation.setpoints.extend(point.is_controlled().then_some(((point.kind(), id), status)));
             }
         }
     });

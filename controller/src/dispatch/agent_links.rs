@@ -1,6 +1,8 @@
 //! The controller's side of the link to each node's agent: what the agent last reported, and the orders sent
 //! to it.
 
+use std::ops::Range;
+
 use unstrand_model::agent::{AgentStatus, CapOrder, Lease, MAX_ORDER_AGE};
 use unstrand_model::entity::NodeId;
 use unstrand_model::message::Command;
@@ -9,7 +11,6 @@ use unstrand_model::time::{Span, Time};
 
 use super::point::{Point, Purpose, Stage};
 use super::points::{AgentPoints, Points};
-use crate::plan::Fallbacks;
 use crate::state::State;
 
 /// Orders are repeated once a second. This is a little less, since steps jitter.
@@ -18,9 +19,9 @@ const REPEAT_INTERVAL: Span = Span(900);
 pub(super) struct AgentLinks {
     /// By node.
     links: Vec<Link>,
-    /// After a takeover, agents accept the previous controller's orders until this time, unless they receive
-    /// our epoch first.
-    fence_until: Time,
+    /// After a start or a takeover, agents have until this time to answer our first order. Until they do, they would
+    /// still obey the previous controller.
+    answers_due: Time,
 }
 
 #[derive(Clone, Copy)]
@@ -28,25 +29,39 @@ struct Link {
     last_report: Option<(AgentStatus, Time)>,
     last_sent: Time,
     sequence: u64,
+    /// Set until a report shows that the agent has received the order with this number. Only that proves that its
+    /// reports are new, and not recorded ones that someone plays back.
+    challenge: Option<u64>,
 }
 
 impl AgentLinks {
-    pub fn new(site: &Site) -> Self {
-        let link = Link { last_report: None, last_sent: Time::LONG_AGO, sequence: 0 };
-        Self { links: vec![link; site.nodes.len()], fence_until: Time::LONG_AGO }
+    pub fn new(site: &Site, now: Time) -> Self {
+        let link = Link { last_report: None, last_sent: Time::LONG_AGO, sequence: 0, challenge: None };
+        Self { links: vec![link; site.nodes.len()], answers_due: now + MAX_ORDER_AGE }
     }
 
     /// Returns the highest epoch among the agents that report for the first time.
-    pub fn receive(&mut self, statuses: &[(NodeId, AgentStatus)], now: Time) -> Option<u64> {
+    pub fn receive(&mut self, statuses: &[(NodeId, AgentStatus)], epoch: u64, now: Time) -> Option<u64> {
         let mut highest = None;
         for &(node, status) in statuses {
-            let report = &mut self.links[node.index()].last_report;
+            let Link { last_report: report, sequence, challenge, .. } = &mut self.links[node.index()];
             highest = highest.max(report.is_none().then_some(status.epoch));
+            if report.is_none_or(|(last, time)| last.boot != status.boot || now - time >= MAX_ORDER_AGE) {
+                *challenge = Some(*sequence + 1);
+            }
+            challenge.take_if(|&mut challenge| status.epoch == epoch && status.sequence >= challenge);
             if report.is_none_or(|(last, _)| last.boot != status.boot || last.uptime_ms <= status.uptime_ms) {
                 *report = Some((status, now));
             }
         }
         highest
+    }
+
+    /// Whether a node's reports arrive, but its agent has not answered the order that would prove them new.
+    pub fn is_unproven(&self, node: NodeId, now: Time) -> bool {
+        self.links[node.index()].challenge.is_some()
+            && now >= self.answers_due
+            && self.status(node, now).is_some()
     }
 
     pub fn highest_epoch(&self) -> u64 {
@@ -79,6 +94,9 @@ impl AgentLinks {
             None => Some("its agent only reads; start it with --safe-cap"),
             Some(safe) if safe > allowed => Some("its agent's --safe-cap is above `gpu_cap.safe`; lower it"),
             _ if status.epoch > epoch => Some("its agent obeys a newer controller; stop one of the two"),
+            _ if self.is_unproven(node, state.now()) => Some(
+                "its agent does not answer orders, so its reports may be old ones and its GPUs count at their maximum; check its --key-file, and who publishes on its topic",
+            ),
             _ => None,
         }
     }
@@ -91,16 +109,18 @@ impl AgentLinks {
 
     /// Starts sending the new epoch to every agent after a takeover. An agent that has received it refuses
     /// the previous controller.
-    pub fn start_fencing(&mut self, now: Time) {
-        self.fence_until = now + MAX_ORDER_AGE;
+    pub fn challenge_all(&mut self, now: Time) {
+        self.links.iter_mut().for_each(|link| link.challenge = Some(link.sequence + 1));
+        self.answers_due = now + MAX_ORDER_AGE;
     }
 
-    /// Whether some agent would still carry out an order of the previous controller.
-    pub fn has_unfenced(&self, points: &Points, epoch: u64, now: Time) -> bool {
-        let is_unfenced = |agent: &AgentPoints| {
-            self.writer_status(agent.node, now).is_some_and(|status| status.epoch < epoch)
+    /// Whether some agent still has time to answer our first order.
+    pub fn awaits_answers(&self, points: &Points, now: Time) -> bool {
+        let is_awaited = |agent: &AgentPoints| {
+            self.writer_status(agent.node, now).is_some()
+                && self.links[agent.node.index()].challenge.is_some()
         };
-        now < self.fence_until && points.agents.iter().any(is_unfenced)
+        now < self.answers_due && points.agents.iter().any(is_awaited)
     }
 
     /// An order that lowers every cap of a node to at most `ceiling`.
@@ -119,22 +139,22 @@ impl AgentLinks {
     }
 
     /// Sends the orders that are due. Each order carries every unconfirmed cap of its node, so a lost order
-    /// delays a write by only a second.
+    /// delays a write by only a second. `lease_end` gives the cap to which a node's renewed lease would end, or `None` if
+    /// it may not be renewed.
     pub fn send_orders(
         &mut self,
         state: &State,
         points: &mut Points,
         epoch: u64,
-        fallbacks: &Fallbacks,
-        may_lease: impl Fn(NodeId) -> bool,
+        lease_end: impl Fn(NodeId, &Points, Range<usize>) -> Option<f64>,
         send: &mut dyn FnMut(Command),
     ) {
         let (site, now) = (state.site(), state.now());
-        let is_fencing = now < self.fence_until;
         for agent in 0..points.agents.len() {
             let AgentPoints { node, indices, leasing } = points.agents[agent].clone();
-            let active: Vec<_> = indices.filter(|&index| points.idle(index).is_none()).collect();
-            if active.is_empty() && leasing.is_none() && !is_fencing {
+            let active: Vec<_> = indices.clone().filter(|&index| points.idle(index).is_none()).collect();
+            let is_challenged = self.links[node.index()].challenge.is_some();
+            if active.is_empty() && leasing.is_none() && !is_challenged {
                 continue;
             }
             let (status, link) = (self.writer_status(node, now), &mut self.links[node.index()]);
@@ -148,12 +168,14 @@ impl AgentLinks {
                 continue;
             };
 
-            let leasing = leasing.filter(|_| may_lease(node));
+            let lease = leasing.and_then(|leasing| {
+                Some(Lease { ms: leasing.lease.0, fallback: lease_end(node, points, indices)? })
+            });
             let mut stages = active.iter().filter_map(|&index| Some(points[index].pending?.stage));
             // Even an order without caps makes the agent refuse every older epoch.
             let needs_repeating = stages.clone().any(|stage| matches!(stage, Stage::Sent { .. }))
-                || (is_fencing && status.epoch < epoch)
-                || leasing.is_some();
+                || is_challenged
+                || lease.is_some();
             if !(stages.any(|stage| stage == Stage::Due)
                 || (needs_repeating && now - link.last_sent >= REPEAT_INTERVAL))
             {
@@ -174,14 +196,13 @@ impl AgentLinks {
                     caps[gpu.index() - site[node].gpus[0].index()] = Some(pending.value);
                 }
             }
-            let lease = leasing.zip(fallbacks.of(site, node));
             let order = CapOrder {
                 epoch,
                 sequence: link.sequence,
                 boot: status.boot,
                 uptime_ms: status.uptime_ms,
                 caps,
-                lease: lease.map(|(leasing, fallback)| Lease { ms: leasing.lease.0, fallback }),
+                lease,
                 cut: None,
             };
             send(Command::Agent { node, order });

@@ -12,11 +12,12 @@ use unstrand_model::time::Span;
 
 use super::orders::{OrderContext, Reply};
 use super::writes::Approval;
+use crate::planner::split_id;
 
-const DEFAULT_REJECTION: Span = Span::minutes(24 * 60);
+pub(super) const DEFAULT_REJECTION: Span = Span::minutes(24 * 60);
 
 pub(super) fn approve(cx: OrderContext, current: &[Recommendation], ids: &[String]) -> Reply {
-    let OrderContext { by, why, now, site, orders, writes, placement } = cx;
+    let OrderContext { by, why, now, site, orders, writes, placement, .. } = cx;
     if orders.is_stopped() {
         return Err("unstrand is stopped; resume it first".into());
     }
@@ -28,7 +29,11 @@ pub(super) fn approve(cx: OrderContext, current: &[Recommendation], ids: &[Strin
     let is_rejected =
         |recommendation: &Recommendation| orders.rejection_of(site, points, recommendation, now).is_some();
     let (mut approved, mut placements, mut unrejected) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+    let mut seen_values = HashMap::new();
     for (id, mut named) in find_named(site, current, ids)? {
+        if let ([only], Some((_, seen))) = (&named[..], split_id(id).filter(|_| site.entity(id).is_none())) {
+            seen_values.extend((only.id != *id).then_some((&only.id, seen)));
+        }
         // Approving a rack does not overrule someone's rejection of one node in it.
         let is_named_itself = |each: &Recommendation| {
             each.id == *id || is_part_of(&each.target, id) || orders.was_rejected_by_name(id, now)
@@ -57,9 +62,14 @@ pub(super) fn approve(cx: OrderContext, current: &[Recommendation], ids: &[Strin
         writes.journal.add(AuditEntry { from: None, to: None, unit: None, ..entry(recommendation, why) });
     }
     for (&index, recommendation) in &approved {
-        writes.journal.add(entry(recommendation, if why.is_empty() { &recommendation.reason } else { why }));
+        // If the recommendation has changed since the operator saw it, the approval covers no more than what was seen.
+        let Recommendation { kind, from, to, .. } = **recommendation;
+        let to = seen_values.get(&recommendation.id).map_or(to, |&seen| kind.safer(to, seen));
+        let entry = entry(recommendation, if why.is_empty() { &recommendation.reason } else { why });
+        writes.journal.add(AuditEntry { to: Some(to), ..entry });
         let expires = now + writes.points[index].consent.approval_lasts;
-        writes.approvals.insert(index, Approval { to: recommendation.to, by: by.into(), expires });
+        let is_cut = from.is_some_and(|from| !kind.relaxes(from, recommendation.to));
+        writes.approvals.insert(index, Approval { to, is_cut, by: by.into(), expires });
     }
     let count = approved.len() + placements.len() + unrejected.len();
     Ok(format!("Approved {count}. Each is judged by the guard again as it is applied."))
@@ -73,7 +83,7 @@ pub(super) fn reject(
 ) -> Reply {
     let span = span.unwrap_or(DEFAULT_REJECTION);
     let ((mark, audit_text), mut rejected) = (cx.mark(Some(span))?, BTreeMap::new());
-    let OrderContext { by, now, site, orders, writes, .. } = cx;
+    let OrderContext { by, now, revision, site, orders, writes, .. } = cx;
     for (id, mut named) in find_named(site, current, ids)? {
         named.retain(|each| !writes.points.is_protective(site, each));
         if named.is_empty() {
@@ -93,24 +103,27 @@ pub(super) fn reject(
     }
     let targets = rejected.values().map(|each| (each.kind, each.target.clone())).collect();
     let parts = ids.iter().filter(|id| site.entity(id).is_some()).cloned().collect();
-    orders.add_rejection(site, Rejection { parts, targets, mark });
+    orders.add_rejection(site, Rejection { parts, targets, mark, revision });
     Ok(format!("Rejected {}. For {span}, these values are not loosened.", rejected.len()))
 }
 
 /// Resolves each distinct id to the recommendation with that id, or to all recommendations within the entity
 /// with that id.
-fn find_named<'a>(
+pub(super) fn find_named<'a>(
     site: &Site,
     current: &'a [Recommendation],
     ids: &'a [String],
 ) -> Result<IndexMap<&'a String, Vec<&'a Recommendation>>, String> {
-    let by_id: HashMap<_, _> = current.iter().map(|each| (&*each.id, each)).collect();
+    fn stem(id: &str) -> &str {
+        split_id(id).map_or(id, |(stem, _)| stem)
+    }
+    let by_id: HashMap<_, _> = current.iter().map(|each| (stem(&each.id), each)).collect();
     let mut by_target = HashMap::<_, Vec<_>>::new();
     current.iter().for_each(|each| by_target.entry(each.target.as_str()).or_default().push(each));
     let within = |parts: Vec<Entity>| {
         parts.into_iter().filter_map(|part| by_target.get(site.name_of(part))).flatten().copied().collect()
     };
-    let find = |id: &'a String| match (by_id.get(&**id), site.entity(id)) {
+    let find = |id: &'a String| match (by_id.get(stem(id)), site.entity(id)) {
         (Some(&recommendation), _) => Ok((id, vec![recommendation])),
         (None, Some(entity @ Entity::CoolingLoop(_))) => Ok((id, within(vec![entity]))),
         (None, Some(entity)) => Ok((id, within(site.with_dependants(entity)))),

@@ -6,10 +6,14 @@ use std::collections::BTreeMap;
 use unstrand_model::entity::LoopId;
 use unstrand_model::message::Command;
 use unstrand_model::signal::Signal;
+use unstrand_model::site::ActionKind;
 use unstrand_model::time::{Span, Time};
 use unstrand_model::wiring::Wiring;
 
+use super::order_book::OrderBook;
+use super::point::Point;
 use super::points::Points;
+use super::protection::is_ordered_to_safe;
 use crate::state::State;
 
 const INTERVAL: Span = Span::seconds(5);
@@ -23,6 +27,11 @@ const ALERT_AFTER: Span = Span::minutes(3);
 /// The time from a lapse until the plant's fall-back shows in a reading.
 const FALLBACK_DELAY: Span = Span::seconds(10);
 
+/// A count that is read back this far from ours is another controller's. Each controller starts at a count of its own.
+const FOREIGN_DISTANCE: u16 = 100;
+/// A controller that has seen another's heartbeat stays away from the loop until that has been still for this long.
+const RIVAL_TIMEOUT: Span = Span::minutes(1);
+
 pub(super) struct Heartbeats(BTreeMap<LoopId, Heartbeat>);
 
 struct Heartbeat {
@@ -31,19 +40,31 @@ struct Heartbeat {
     /// The last value read back, and when that value last changed.
     seen: (Option<f64>, Time),
     lapsed: Time,
+    /// When the value last changed to a foreign count, and the time before that.
+    foreign: [Time; 2],
 }
 
 impl Heartbeats {
     /// Creates a heartbeat for each loop that has both a setpoint that we write and a writable heartbeat
     /// point.
-    pub fn new(points: &Points, wiring: &Wiring, now: Time) -> Self {
+    pub fn new(points: &Points, wiring: &Wiring, epoch: u64, now: Time) -> Self {
         let loops = points.iter().filter_map(|point| point.actuator.cooling_loop());
         let beating = loops.filter(|&id| wiring.route(Signal::Heartbeat.of(id)).is_some());
-        Self(
-            beating
-                .map(|id| (id, Heartbeat { count: 0, sent: Time::LONG_AGO, seen: (None, now), lapsed: now }))
-                .collect(),
-        )
+        // The prime factor sets controllers with adjacent epochs far apart.
+        let count = (epoch.wrapping_mul(3571) % u64::from(MAX_COUNT)) as u16;
+        let new = || Heartbeat {
+            count,
+            sent: Time::LONG_AGO,
+            seen: (None, now),
+            lapsed: now,
+            foreign: [Time::LONG_AGO; 2],
+        };
+        Self(beating.map(|id| (id, new())).collect())
+    }
+
+    /// Whether another controller is sending heartbeats to the loop. One foreign count may be a predecessor's last.
+    pub fn has_rival(&self, id: LoopId, now: Time) -> bool {
+        self.0.get(&id).is_some_and(|beat| now - beat.foreign[1] < RIVAL_TIMEOUT)
     }
 
     pub fn has(&self, id: LoopId) -> bool {
@@ -63,17 +84,26 @@ impl Heartbeats {
             .map(|(&id, _)| id)
     }
 
-    pub fn send(&mut self, state: &State, is_stopped: bool, send: &mut dyn FnMut(Command)) {
+    pub fn send(
+        &mut self,
+        state: &State,
+        points: &Points,
+        orders: &OrderBook,
+        send: &mut dyn FnMut(Command),
+    ) {
         let now = state.now();
         for (&id, beat) in &mut self.0 {
-            // Without our heartbeat the plant returns to its safe supply temperature. If that is too cold for
-            // the dew point, the heartbeat continues even during a stop or a hold.
-            let cooling = &state.site()[id];
-            let would_condense = cooling.can_condense()
-                && cooling.supply_temp.safe.zip(state.dew_floor()).is_some_and(|(safe, floor)| safe < floor);
-            let is_in_control = (!is_stopped && state.hold_on(id).is_none()) || would_condense;
+            let is_in_control = should_beat(state, points, orders, id);
             let point = Signal::Heartbeat.of(id);
             let value = state.value(point);
+            let is_foreign = |value: f64| {
+                let distance = (value as u16).abs_diff(beat.count);
+                (1.0..=MAX_COUNT.into()).contains(&value)
+                    && distance.min(MAX_COUNT - distance) > FOREIGN_DISTANCE
+            };
+            if value.zip(beat.seen.0).is_some_and(|(value, seen)| value != seen && is_foreign(value)) {
+                beat.foreign = [now, beat.foreign[0]];
+            }
             if !is_in_control || now - beat.seen.1 > LAPSE_TIMEOUT {
                 beat.lapsed = now;
             }
@@ -86,4 +116,31 @@ impl Heartbeats {
             }
         }
     }
+}
+
+/// Without our heartbeat the plant returns to its safe values. So the heartbeat stops where that is the better state, and
+/// goes on, even during a stop, where it is the worse one.
+fn should_beat(state: &State, points: &Points, orders: &OrderBook, id: LoopId) -> bool {
+    let (cooling, setpoints) = (&state.site()[id], || points.of_loop(id).map(|index| &points[index]));
+    let would_condense = cooling.can_condense()
+        && cooling.supply_temp.safe.zip(state.dew_floor()).is_some_and(|(safe, floor)| safe < floor);
+    let would_feed_leak = state.leak_on(id).is_some()
+        && setpoints().any(|point| point.kind() == ActionKind::Flow && point.is_loosened(state));
+    if would_condense || would_feed_leak {
+        return true;
+    }
+    let has_loosened = setpoints().any(|point| point.record.is_ours && point.is_loosened(state));
+    if setpoints().any(|point| {
+        point.is_implausible || point.has_rival || (point.has_failed(state.now()) && has_loosened)
+    }) {
+        return false;
+    }
+    let has_extra_margin = |point: &Point| {
+        point
+            .range
+            .safe
+            .zip(point.last_value(state))
+            .is_some_and(|(safe, value)| point.is_looser(safe, value))
+    };
+    !is_ordered_to_safe(state, orders, id.into()) || setpoints().any(has_extra_margin)
 }

@@ -13,7 +13,9 @@ mod approvals;
 mod gains;
 mod heartbeat;
 mod journal;
+mod not_safe;
 mod order_book;
+mod order_checks;
 mod orders;
 mod overload_trip;
 mod placement;
@@ -23,19 +25,23 @@ mod protection;
 mod protective;
 mod read_back;
 mod relaxing;
+mod remembered_values;
 #[cfg(test)]
 mod tests;
+mod waiting_cuts;
 mod weights;
 mod writes;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
-use unstrand_model::agent::MAX_ORDER_AGE;
+use unstrand_model::agent::{MAX_ORDER_AGE, ROUNDING};
 use unstrand_model::entity::{Entity, FeedId, NodeId};
-use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, Batch, DispatcherState, Orders};
+use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, Batch, DispatcherState, Orders, Remembered};
 use unstrand_model::message::{Command, Feedback, Sample};
 use unstrand_model::problem::printable;
 use unstrand_model::report::{Finding, Recommendation, RecommendationStatus};
+use unstrand_model::signal::SignalId;
 use unstrand_model::site::{ActMode, Site};
 use unstrand_model::status::{AlertKind, ControlMode, ControlStatus};
 use unstrand_model::time::Time;
@@ -48,7 +54,9 @@ pub use self::alerts::DEW_SLACK;
 pub use self::gains::{Gain, GainTotal, Gains};
 use self::heartbeat::Heartbeats;
 use self::journal::Journal;
+pub use self::not_safe::CONFIRMATION_TIME;
 use self::order_book::OrderBook;
+pub use self::order_checks::{Authority, Objection};
 use self::orders::OrderContext;
 pub use self::orders::{Marking, Order, Reply};
 pub use self::overload_trip::OverloadTrip;
@@ -78,6 +86,10 @@ pub struct Dispatcher {
     /// The fallback caps of the latest plan.
     fallbacks: Fallbacks,
     started: Time,
+    /// What was amiss at the start. Each is an alert for some minutes.
+    start_notices: Vec<&'static str>,
+    /// Whether the stored remembered values have changed in a way that the state has not seen.
+    has_values_to_recall: bool,
     disabled_rule: Option<Rule>,
 }
 
@@ -90,6 +102,12 @@ impl Dispatcher {
         samples
     }
 
+    /// The stored remembered values, after a start or an operator's order to clear one. Otherwise it is empty.
+    pub(crate) fn take_values_to_recall(&mut self, site: &Site) -> Vec<(SignalId, Remembered)> {
+        let is_due = std::mem::take(&mut self.has_values_to_recall);
+        if is_due { remembered_values::stored(site, &self.orders) } else { Vec::new() }
+    }
+
     /// Checks the results of earlier commands. Returns the feeds for which the overload trip has fired since
     /// the last step.
     pub(crate) fn read_back(
@@ -100,9 +118,18 @@ impl Dispatcher {
     ) -> Vec<FeedId> {
         // Only an agent's first report can raise the epoch, or two controllers would outbid each other for
         // ever.
-        let agents_epoch = self.agents.receive(&feedback.agents, state.now());
+        let mut agents_epoch = self.agents.receive(&feedback.agents, self.orders.epoch(), state.now());
+        // An operator's stop outbids another controller too, but only while some cap is above its safe value.
+        if self.orders.stored().stopped.is_some() && self.agents.highest_epoch() > self.orders.epoch() {
+            let mut raised =
+                not_safe::points(state, &self.orders, &self.writes.points).filter(|point| point.is_cap());
+            agents_epoch = raised.next().map(|_| self.agents.highest_epoch()).or(agents_epoch);
+        }
         if let Some(epoch) = agents_epoch.filter(|&epoch| epoch > self.orders.epoch()) {
             self.orders.set_epoch(epoch.saturating_add(1), self.can_write());
+        }
+        if !self.has_values_to_recall {
+            remembered_values::store_changes(state, &mut self.orders);
         }
         // Register the trip's cuts as our own writes first, or the read-back would treat them as outside
         // changes.
@@ -126,6 +153,11 @@ impl Dispatcher {
         send: &mut dyn FnMut(Command),
     ) {
         self.cut_caps(state, actuation, tripped);
+        protection::undo_loosened_setpoints(
+            &PlanningInput::new(state, actuation),
+            &self.orders,
+            &mut self.writes,
+        );
         self.writes.expire_approvals(state);
         self.send(state, send);
         actuation_updates::update_values_to_restore(actuation, state, &self.orders, &mut self.writes);
@@ -163,6 +195,10 @@ impl Dispatcher {
             self.trip.arm(TripTable::new(state, points, &self.agents, &self.fallbacks, epoch));
         }
         batch
+    }
+
+    pub(crate) fn take_need_for_tick(&mut self, state: &State) -> bool {
+        self.can_write() && self.protection.take_need_for_tick(state)
     }
 
     /// Sends the writes that waited for a batch to be stored. Batches must be acknowledged in the order in
@@ -204,19 +240,18 @@ impl Dispatcher {
 
     fn send(&mut self, state: &State, send: &mut dyn FnMut(Command)) {
         let send = &mut |command| self.trip.send_unless_cut(command, send);
-        let may_lease = |node: NodeId| {
-            self.protection.may_lease(state.site()[node].rack) && self.disabled_rule != Some(Rule::Leases)
+        let site = state.site();
+        // A lease on raised caps needs a fresh reading within the limit. Caps that have been cut keep their lease,
+        // or they would fall further, to its end.
+        let lease_end = |node: NodeId, points: &Points, mut caps: Range<usize>| {
+            let cut = self.fallbacks.of(site, node).filter(|_| self.disabled_rule != Some(Rule::Leases))?;
+            let is_cut = |index: usize| points[index].intended().is_some_and(|cap| cap <= cut + ROUNDING);
+            let end = if self.orders.is_stopped() { cut } else { self.fallbacks.at_lease_end(site, node)? };
+            (self.protection.may_lease(site[node].rack) || caps.all(is_cut)).then_some(end)
         };
-        self.writes.send_direct(state.now(), send);
-        self.agents.send_orders(
-            state,
-            &mut self.writes.points,
-            self.orders.epoch(),
-            &self.fallbacks,
-            may_lease,
-            send,
-        );
-        self.heartbeats.send(state, self.orders.is_stopped(), send);
+        self.writes.send_direct(state, send);
+        self.agents.send_orders(state, &mut self.writes.points, self.orders.epoch(), lease_end, send);
+        self.heartbeats.send(state, &self.writes.points, &self.orders, send);
     }
 }
 
@@ -236,21 +271,33 @@ impl Dispatcher {
             (Points::new(site, wiring, &points, now), Journal::new(site.version.clone()));
         // The date keeps the epoch rising even if the data folder was lost.
         orders.epoch = (orders.epoch + 1).max((now.0 / 1000).max(0).unsigned_abs());
+        let was_interrupted =
+            std::mem::replace(&mut orders.is_acting, !points.is_empty()) && orders.is_acting;
         let mut orders = OrderBook::new(site, orders, !points.is_empty());
+        let start_notices = [
+            was_interrupted.then_some(
+                "the controller before this one ended without confirming safe values. Meanwhile only the agents and the plant's own fall-back protected the hall; check it, and why that controller ended",
+            ),
+            orders.allow_for_clock_gap(site, now, &mut journal).then_some(
+                "the clock is more than 5 minutes from where it last stood, so each hold and rejection keeps the time that it had left; check the clock, and end those that are no longer needed",
+            ),
+        ];
         if !points.is_empty() {
             orders.stop_for_unknown_holds(site, now, &mut journal);
         }
         let mut dispatcher = Self {
-            heartbeats: Heartbeats::new(&points, wiring, now),
+            heartbeats: Heartbeats::new(&points, wiring, orders.epoch(), now),
             writes: Writes::new(points, journal),
             orders,
-            agents: AgentLinks::new(site),
+            agents: AgentLinks::new(site, now),
             protection: Protection::new(site),
             trip,
             relaxer: Relaxer::default(),
             placement: PlacementControl::new(site, wiring),
             fallbacks: Fallbacks::default(),
             started: now,
+            start_notices: start_notices.into_iter().flatten().collect(),
+            has_values_to_recall: true,
             disabled_rule,
         };
         *actuation = Actuation::new(site);
@@ -265,6 +312,7 @@ impl Dispatcher {
             self.restart(state, actuation, &Wiring::default(), DispatcherState::default(), why);
         }
         self.orders.replace(state.site(), orders);
+        self.has_values_to_recall = true;
         self.update_actuation(state, actuation);
     }
 
@@ -278,7 +326,7 @@ impl Dispatcher {
     ) {
         shared.orders.holds.extend(self.orders.holds_lifted_in(&shared.orders));
         self.restart(state, actuation, wiring, shared, "this controller is now the active one");
-        self.agents.start_fencing(state.now());
+        self.agents.challenge_all(state.now());
         self.orders.mark_dirty();
         self.writes.points.update_active(|point| {
             if point.actuator.cooling_loop().is_some() {
@@ -313,6 +361,18 @@ impl Dispatcher {
     /// Prepares a clean exit. This acts like an operator's stop, but is not stored.
     pub fn prepare_exit(&mut self) {
         self.orders.is_exiting = true;
+    }
+
+    /// Notes that this run ends in order, unless some value is still not safe.
+    pub fn close(&mut self, state: &State) {
+        if self.can_write() && not_safe::points(state, &self.orders, &self.writes.points).next().is_none() {
+            self.orders.edit().is_acting = false;
+        }
+    }
+
+    /// While the Lease is about to run out, acts as on a stop, so that safe values are in place once it may not write.
+    pub fn set_losing_lease(&mut self, is_losing_lease: bool) {
+        self.orders.is_losing_lease = is_losing_lease;
     }
 
     /// Prepares a reload by applying an unstored stop to `targets`, which the next site file does not reach
@@ -357,16 +417,39 @@ impl Dispatcher {
     ) -> Reply {
         let (by, why) = (&printable(by), &printable(why));
         let Self { orders, writes, placement, .. } = self;
-        let cx = OrderContext { by, why, now: state.now(), site: state.site(), orders, writes, placement };
-        match order {
+        let revision = orders.stored().revision + 1;
+        let cx = OrderContext {
+            by,
+            why,
+            now: state.now(),
+            revision,
+            site: state.site(),
+            orders,
+            writes,
+            placement,
+        };
+        let done = match order {
             Order::Stop => orders::stop(cx),
             Order::Resume(None) => orders::resume(cx),
-            Order::Resume(Some(entity)) => orders::resume_entity(cx, entity),
+            Order::Resume(Some(entity)) => orders::resume_entity(cx, state, entity),
             Order::Hold { entity, span, limit } => orders::hold(cx, entity, *span, *limit),
             Order::Mark(marking, ids, span) => orders::mark_findings(cx, findings, *marking, ids, *span),
             Order::Approve(ids) => approvals::approve(cx, &recommendations(), ids),
             Order::Reject(ids, span) => approvals::reject(cx, &recommendations(), ids, *span),
-        }
+        }?;
+        self.orders.edit().revision = revision;
+        self.has_values_to_recall |= matches!(order, Order::Resume(Some(_)));
+        Ok(done)
+    }
+
+    pub(crate) fn check_order(
+        &self,
+        state: &State,
+        order: &Order,
+        authority: Authority,
+        recommendations: impl FnOnce() -> Vec<Recommendation>,
+    ) -> Result<(), Objection> {
+        order_checks::check(state, &self.orders, order, authority, recommendations)
     }
 
     /// Adds to the audit log that a policy or the site file was loaded.
@@ -396,6 +479,11 @@ impl Dispatcher {
         self.orders.is_dirty()
     }
 
+    /// The points that a stop or a hold sends to safe values, and that have not confirmed them.
+    pub fn not_safe(&self, state: &State) -> Vec<String> {
+        not_safe::names(state, not_safe::points(state, &self.orders, &self.writes.points))
+    }
+
     pub fn gains(&self, state: &State) -> Gains {
         Gains::new(state, &self.writes.points, &self.writes.cooling_overhead)
     }
@@ -413,6 +501,8 @@ impl Dispatcher {
             stopped,
             holds: self.orders.holds(state.now()).cloned().collect(),
             alerts: self.alerts(state, plan).finish(),
+            not_safe: self.not_safe(state),
+            revision: self.orders.stored().revision,
             lease: None,
         }
     }
@@ -423,8 +513,7 @@ impl Dispatcher {
         // Right after a start, agents and sources have had no time to report.
         let are_reports_due = now - self.started >= MAX_ORDER_AGE;
         if let Some(why) = &self.writes.journal.failure {
-            let message =
-                format!("nothing is loosened, because {why}. If this stays once that is mended, restart");
+            let message = format!("nothing is loosened, because {why}. It is tried again at every tick");
             alerts.raise(AlertKind::Journal, Entity::Site, message);
         }
         if let Some(why) = &self.placement.failure {
@@ -448,9 +537,29 @@ impl Dispatcher {
                 "its heartbeat is not read back; check that the point is writable",
             );
         }
+        for &notice in self.start_notices.iter().filter(|_| now - self.started < alerts::EVENT_SHOWN_FOR) {
+            alerts.raise(AlertKind::Restart, Entity::Site, notice);
+        }
+        for point in not_safe::points(state, &self.orders, &self.writes.points) {
+            if point
+                .pending
+                .and(point.record.last_write)
+                .map_or(are_reports_due, |sent| now - sent >= CONFIRMATION_TIME)
+            {
+                let what = point.signal().signal.name();
+                let message = format!(
+                    "its {what} has not confirmed the safe value that a stop or a hold asks for; set it at the device"
+                );
+                alerts.raise(AlertKind::NotSafe, not_safe::entity(state, point), message);
+            }
+        }
         alerts.check_redundancy();
+        alerts.check_alarms(are_reports_due);
         if self.can_write() {
             alerts.check_limits(plan, self.protection.persistent_overloads(state), are_reports_due);
+            alerts.check_dew_point(are_reports_due);
+            alerts.check_cooling(plan);
+            alerts.check_sensors(are_reports_due);
         }
         alerts
     }

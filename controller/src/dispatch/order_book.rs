@@ -20,15 +20,21 @@ const HOLD_FRESH_FOR: Span = Span::minutes(10);
 /// The end time given to a hold that an operator has lifted, which the audit log records already.
 const LIFTED: Time = Time(0);
 
+/// While an order has a length, the clock is stored this often.
+const CLOCK_INTERVAL: Span = Span::minutes(1);
+/// A start whose clock is further than this from the stored one cannot tell a long pause from a wrong clock.
+const MAX_CLOCK_GAP: Span = Span::minutes(5);
+
 pub(super) struct OrderBook {
     stored: Orders,
     /// Whether `stored` has changed since it was last handed to the journal.
     is_dirty: bool,
     /// The rejections of `stored`, by target.
     rejected: BTreeMap<Target, Mark>,
-    /// `is_exiting` and `released` act like a stop that is not stored. The first stops everything before an
-    /// exit, and the second stops some targets before a reload.
+    /// These three act like a stop that is not stored. The first two stop everything, before an exit or before the Lease
+    /// runs out. The third stops some targets before a reload.
     pub is_exiting: bool,
+    pub is_losing_lease: bool,
     pub released: BTreeSet<Entity>,
 }
 
@@ -39,6 +45,7 @@ impl OrderBook {
             is_dirty,
             rejected: BTreeMap::new(),
             is_exiting: false,
+            is_losing_lease: false,
             released: BTreeSet::new(),
         };
         book.index_rejections(site);
@@ -64,8 +71,43 @@ impl OrderBook {
         self.is_dirty = true;
     }
 
-    pub fn take_if_changed(&mut self) -> Option<Orders> {
-        std::mem::take(&mut self.is_dirty).then(|| self.stored.clone())
+    pub fn take_if_changed(&mut self, now: Time) -> Option<Orders> {
+        let has_lengths = !(self.stored.holds.is_empty() && self.stored.rejections.is_empty());
+        let is_clock_due =
+            has_lengths && self.stored.stored_at.is_none_or(|then| now - then >= CLOCK_INTERVAL);
+        (std::mem::take(&mut self.is_dirty) || is_clock_due).then(|| {
+            self.stored.stored_at = Some(now);
+            self.stored.clone()
+        })
+    }
+
+    /// At a start, gives each hold and rejection the time that it had left when it was stored, unless the clock shows only
+    /// a short pause. Returns whether any end was moved.
+    pub fn allow_for_clock_gap(&mut self, site: &Site, now: Time, journal: &mut Journal) -> bool {
+        let Some(then) = self.stored.stored_at.filter(|&then| (now - then).0.abs() > MAX_CLOCK_GAP.0) else {
+            return false;
+        };
+        let mut has_moved = false;
+        for hold in self.stored.holds.iter_mut().filter(|hold| hold.until > then) {
+            let left = hold.until - then;
+            (hold.until, has_moved) = (now + left, true);
+            let why =
+                format!("it lasts until {}, since only the time in which unstrand runs counts", hold.until);
+            journal.add(AuditEntry::new(
+                now,
+                AuditEvent::Held,
+                Actor::Unstrand,
+                vec![hold.entity.clone()],
+                &why,
+            ));
+        }
+        self.stored.rejections.retain(|rejection| rejection.mark.is_active(then));
+        for until in self.stored.rejections.iter_mut().flat_map(|rejection| &mut rejection.mark.until) {
+            (*until, has_moved) = (now + (*until - then), true);
+        }
+        self.index_rejections(site);
+        self.is_dirty |= has_moved;
+        has_moved
     }
 
     /// Agents obey only the controller with the highest epoch.
@@ -86,7 +128,7 @@ impl OrderBook {
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.is_exiting || self.stored.stopped.is_some()
+        self.is_exiting || self.is_losing_lease || self.stored.stopped.is_some()
     }
 
     pub fn stops(&self, target: Entity) -> bool {
@@ -102,6 +144,7 @@ impl OrderBook {
     pub fn release_reason(&self, target: Entity) -> Option<&'static str> {
         let is_released = self.released.contains(&target);
         (self.is_exiting.then_some("unstrand is exiting"))
+            .or(self.is_losing_lease.then_some("the Lease cannot be renewed"))
             .or(is_released.then_some("the new site file reaches it no longer, or in another way"))
     }
 
@@ -167,7 +210,7 @@ impl OrderBook {
             let why =
                 "it is on hold, but the site file no longer has it; hold what took its place, and resume";
             journal.add(AuditEntry::new(now, AuditEvent::Stopped, Actor::Unstrand, vec![hold.entity], why));
-            self.stored.stopped.get_or_insert(Stop { since: now, by: Actor::Unstrand.to_string() });
+            self.stored.stopped.get_or_insert(Stop::automatic(now, Actor::Unstrand));
         }
     }
 
@@ -228,13 +271,17 @@ impl OrderBook {
 
     /// Adds to each finding its acknowledgement or its silence.
     pub fn mark_findings(&self, findings: &mut [Finding], now: Time) {
-        let by_id: HashMap<_, _> = self.stored.findings.iter().map(|marked| (&marked.id, marked)).collect();
+        let by_id: HashMap<_, _> =
+            self.stored.findings.iter().map(|marked| ((&*marked.id, marked.is_silenced), marked)).collect();
         for finding in findings {
-            let marked = by_id.get(&finding.id).filter(|marked| marked.applies(finding, now));
             let mark = |is_silenced| {
-                marked.filter(|marked| marked.is_silenced == is_silenced).map(|marked| marked.mark.clone())
+                let marked =
+                    by_id.get(&(&*finding.id, is_silenced)).filter(|marked| marked.applies(finding, now));
+                marked.map(|marked| marked.mark.clone())
             };
-            (finding.acknowledged, finding.silenced) = (mark(false), mark(true));
+            // An acknowledgement shows again once a silence has ended.
+            let silenced = mark(true);
+            (finding.acknowledged, finding.silenced) = (mark(false).filter(|_| silenced.is_none()), silenced);
         }
     }
 }

@@ -12,7 +12,9 @@ use unstrand_model::units::Watts;
 
 use super::order_book::OrderBook;
 use super::placement::PlacementControl;
+use super::remembered_values;
 use super::writes::Writes;
+use crate::state::State;
 
 const MAX_HOLD: Span = Span::minutes(90 * 24 * 60);
 const HOLDABLE: [EntityKind; 5] =
@@ -22,7 +24,7 @@ const HOLDABLE: [EntityKind; 5] =
 pub enum Order {
     Stop,
     /// Ends the stop. With an entity, it instead ends that entity's hold and takes back control of its
-    /// overridden setpoints.
+    /// overridden setpoints. If it has neither, its remembered values are cleared.
     Resume(Option<String>),
     Hold {
         entity: String,
@@ -53,6 +55,8 @@ pub(super) struct OrderContext<'a> {
     pub by: &'a str,
     pub why: &'a str,
     pub now: Time,
+    /// The revision that the orders will have if this one is taken.
+    pub revision: u64,
     pub site: &'a Site,
     pub orders: &'a mut OrderBook,
     pub writes: &'a mut Writes,
@@ -77,12 +81,12 @@ impl OrderContext<'_> {
 }
 
 pub(super) fn stop(cx: OrderContext) -> Reply {
-    cx.orders.edit().stopped.get_or_insert(Stop { since: cx.now, by: cx.by.into() });
+    cx.orders.edit().stopped = Some(Stop { since: cx.now, by: cx.by.into(), revision: cx.revision });
     cx.writes.approvals.clear();
     cx.placement.set_approved(None);
     let entry = cx.entry(AuditEvent::Stopped, "site", cx.why);
     cx.writes.journal.add(entry);
-    Ok("Stopped: every value in reach goes to its safe one, until `unstrand resume`.".into())
+    Ok("Stopped: what unstrand has loosened goes back to its safe value, until `unstrand resume`.".into())
 }
 
 pub(super) fn resume(cx: OrderContext) -> Reply {
@@ -95,12 +99,23 @@ pub(super) fn resume(cx: OrderContext) -> Reply {
     Ok("Resumed.".into())
 }
 
-pub(super) fn resume_entity(cx: OrderContext, name: &str) -> Reply {
+pub(super) fn resume_entity(cx: OrderContext, state: &State, name: &str) -> Reply {
     let was_held = cx.orders.holds(cx.now).any(|hold| hold.entity == name);
     // The site file may no longer have the entity that a hold names.
     let entity = if was_held { cx.site.entity(name) } else { Some(cx.site.find(name, &HOLDABLE)?) };
     if !entity.is_some_and(|entity| cx.writes.points.reclaim(entity)) && !was_held {
-        return Ok(format!("{name} was neither on hold nor taken over."));
+        let cleared = entity
+            .map_or(Vec::new(), |entity| remembered_values::clear(state, cx.orders, entity))
+            .join(" and ");
+        if cleared.is_empty() {
+            return Ok(format!("{name} was neither on hold nor taken over, and has no remembered value."));
+        }
+        let why = format!("cleared the remembered {cleared}: {}", cx.why);
+        let entry = cx.entry(AuditEvent::Resumed, name, why.trim_end_matches(": "));
+        cx.writes.journal.add(entry);
+        return Ok(format!(
+            "Cleared the remembered {cleared}. Until its source reports again, unstrand acts without it."
+        ));
     }
     cx.orders.lift_hold(name);
     let entry = cx.entry(AuditEvent::Resumed, name, cx.why);
@@ -114,7 +129,13 @@ pub(super) fn hold(cx: OrderContext, name: &str, span: Span, limit: Option<Watts
     let holds = &mut cx.orders.edit().holds;
     let earlier = holds.extract_if(.., |hold| hold.entity == name).last();
     let limit = limit.map(|limit| limit.0).or(earlier.and_then(|hold| hold.limit));
-    holds.push(Hold { entity: name.into(), until: cx.now + span, limit, by: cx.by.into() });
+    holds.push(Hold {
+        entity: name.into(),
+        until: cx.now + span,
+        limit,
+        by: cx.by.into(),
+        revision: cx.revision,
+    });
 
     let entry = cx.entry(AuditEvent::Held, name, "");
     let (unit, why) = (limit.map(|_| "W".into()), cx.mark(Some(span))?.1);
@@ -163,14 +184,21 @@ pub(super) fn mark_findings<'a>(
             Some(finding) => marked.applies(finding, cx.now),
             None => marked.is_silenced && marked.mark.is_active(cx.now),
         };
-        is_in_use && !named.contains_key(&marked.id)
+        let outlasts_silence = marking == Marking::Silence && !marked.is_silenced;
+        is_in_use && (outlasts_silence || !named.contains_key(&marked.id))
     });
     for finding in named.values() {
         let entry = cx.entry(event, &finding.entity, format!("{} {words}", finding.pattern).trim());
         cx.writes.journal.add(AuditEntry { policy_version: finding.policy_version.clone(), ..entry });
         if marking != Marking::Reopen {
             let (id, since, is_silenced) = (finding.id.clone(), finding.since, marking == Marking::Silence);
-            cx.orders.edit().findings.push(MarkedFinding { id, since, is_silenced, mark: mark.clone() });
+            cx.orders.edit().findings.push(MarkedFinding {
+                id,
+                since,
+                is_silenced,
+                mark: mark.clone(),
+                revision: cx.revision,
+            });
         }
     }
     Ok(format!("{done} {}.", named.len()))

@@ -35,6 +35,10 @@ pub(super) struct Point {
     /// The value of a write that the previous controller had pending at a takeover, in case the device still
     /// applies it.
     pub inherited: Option<f64>,
+    /// Whether its last answer was a value that it cannot hold. Then our values would not mean what we intend either.
+    pub is_implausible: bool,
+    /// Whether another controller is sending heartbeats to its loop.
+    pub has_rival: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -103,6 +107,8 @@ impl Point {
             retry_at: Time::LONG_AGO,
             abandoned: None,
             inherited: None,
+            is_implausible: false,
+            has_rival: false,
         }
     }
 
@@ -144,6 +150,55 @@ impl Point {
         (a - b).abs() <= self.actuator.tolerance(a)
     }
 
+    /// Whether a plan may move this point.
+    pub fn is_controlled(&self) -> bool {
+        !(self.record.is_yielded || self.is_implausible)
+    }
+
+    /// Whether its last write failed, and has been neither confirmed since nor left long enough to try again.
+    pub fn has_failed(&self, now: Time) -> bool {
+        self.pending.is_some_and(|pending| pending.has_failed) || now < self.retry_at
+    }
+
+    /// The last check of every write and of every repeat, whatever its reason. Nothing goes to an implausible point,
+    /// and nothing raises the flow or the pressure of a loop that leaks.
+    pub fn may_write(&self, state: &State, value: f64) -> bool {
+        let feeds_leak = match self.actuator {
+            Actuator::GpuCap(_) | Actuator::SupplyTemp(_) => false,
+            Actuator::Flow(id) | Actuator::PumpPressure(id) => {
+                state.leak_on(id).is_some() && self.last_value(state).is_none_or(|present| value > present)
+            }
+        };
+        !self.is_implausible && !feeds_leak
+    }
+
+    /// What the device shows now, or else what it was last known to hold.
+    pub fn last_value(&self, state: &State) -> Option<f64> {
+        state.value(self.signal()).filter(|_| !self.is_implausible).or(self.record.known)
+    }
+
+    /// The site file's safe value, or for a supply the next whole degree above the dew point's floor if that is warmer.
+    pub fn safe_value(&self, state: &State) -> Option<f64> {
+        let safe = self.range.safe?;
+        match (self.actuator, state.dew_floor()) {
+            (Actuator::SupplyTemp(id), Some(floor)) if state.site()[id].can_condense() && floor.0 > safe => {
+                Some(floor.0.ceil().min(self.range.max.unwrap_or(f64::MAX)))
+            }
+            _ => Some(safe),
+        }
+    }
+
+    /// Whether `value` leaves less margin than `other`, by more than the device's rounding.
+    pub fn is_looser(&self, value: f64, other: f64) -> bool {
+        self.kind().relaxes(other, value) && !self.is_same(other, value)
+    }
+
+    /// Whether the device holds a value that is looser than its safe one, or may soon hold one.
+    pub fn is_loosened(&self, state: &State) -> bool {
+        let mut values = self.last_value(state).into_iter().chain(self.record.unconfirmed);
+        self.safe_value(state).is_some_and(|safe| values.any(|value| self.is_looser(value, safe)))
+    }
+
     /// The value that the device will hold once the pending write, if any, has been carried out.
     pub fn intended(&self) -> Option<f64> {
         let pending = self.pending.filter(|pending| pending.purpose != Purpose::Recover);
@@ -155,7 +210,8 @@ impl Point {
     pub fn lowered_to(&self, ceiling: f64) -> Option<f64> {
         let highest =
             self.intended().into_iter().chain(self.pending.map(|pending| pending.value)).reduce(f64::max)?;
-        (highest > ceiling + ROUNDING).then(|| self.record.known.map_or(ceiling, |known| known.min(ceiling)))
+        (highest > ceiling + ROUNDING && !self.is_implausible)
+            .then(|| self.record.known.map_or(ceiling, |known| known.min(ceiling)))
     }
 
     /// The value to write to move the action's value from `from` to `to`, rounded toward `side`.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut, Range};
 use std::rc::Rc;
 
-use unstrand_model::entity::{Entity, GpuId, NodeId};
+use unstrand_model::entity::{Entity, GpuId, LoopId, NodeId};
 use unstrand_model::journal::PointRecord;
 use unstrand_model::report::Recommendation;
 use unstrand_model::signal::SignalId;
@@ -96,6 +96,13 @@ impl Points {
 
     pub fn index_of(&self, target: Target) -> Option<usize> {
         self.indices.get(target).copied()
+    }
+
+    /// The indices of a loop's setpoints.
+    pub fn of_loop(&self, id: LoopId) -> impl Iterator<Item = usize> + Clone {
+        [ActionKind::SupplyTemp, ActionKind::Flow]
+            .into_iter()
+            .filter_map(move |kind| self.index_of((kind, id.into())))
     }
 
     pub fn index_of_signal(&self, signal: SignalId) -> Option<usize> {

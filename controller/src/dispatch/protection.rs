@@ -1,8 +1,8 @@
-//! Cuts caps for what cannot wait for a tick: an overload, a meter that has gone silent, a stop and a hold.
+//! Makes the writes that cannot wait for a tick: an overload, a meter that has gone silent, a stop and a hold.
 
 use std::collections::BTreeSet;
 
-use unstrand_model::entity::{FeedId, RackId};
+use unstrand_model::entity::{Entity, FeedId, RackId};
 use unstrand_model::journal::Actor;
 use unstrand_model::site::Site;
 use unstrand_model::site::power::LimitKind;
@@ -18,9 +18,15 @@ use crate::state::State;
 /// minimum.
 const ESCALATION_SHARE: f64 = 0.45;
 
+/// An overload that lasts this share of the ride-through gets a tick at once, so that the solver can shed what is needed
+/// before all caps go to their minimum.
+const REPLANNING_SHARE: f64 = 0.08;
+
 pub(super) struct Protection {
     /// By constraint of the power model.
     overloaded_since: Vec<Option<Time>>,
+    /// By constraint, whether its present overload has had its extra tick.
+    was_replanned: Vec<bool>,
     /// By rack, the worst danger on any feed that carries it.
     dangers: Vec<Option<Danger>>,
 }
@@ -39,6 +45,7 @@ impl Protection {
     pub fn new(site: &Site) -> Self {
         Self {
             overloaded_since: vec![None; site.power.constraints.len()],
+            was_replanned: vec![false; site.power.constraints.len()],
             dangers: vec![None; site.racks.len()],
         }
     }
@@ -57,9 +64,23 @@ impl Protection {
         let constraints = state.site().power.constraints.iter().zip(&self.overloaded_since);
         let persistent = constraints.filter_map(|(constraint, &since)| {
             let feed = constraint.of.feed()?;
-            (state.now() - since? >= escalation_time(state, feed)).then_some(feed)
+            (state.now() - since? >= ride_through(state, feed, ESCALATION_SHARE)).then_some(feed)
         });
         persistent.collect()
+    }
+
+    /// Whether an overload needs a tick now. It says so once for each overload.
+    pub fn take_need_for_tick(&mut self, state: &State) -> bool {
+        let mut is_needed = false;
+        let constraints = state.site().power.constraints.iter().zip(&self.overloaded_since);
+        for ((constraint, since), was_replanned) in constraints.zip(&mut self.was_replanned) {
+            let overload = constraint.of.feed().zip(*since);
+            let is_due = overload.is_some_and(|(feed, since)| {
+                state.now() - since >= ride_through(state, feed, REPLANNING_SHARE)
+            });
+            is_needed |= !std::mem::replace(was_replanned, is_due) && is_due;
+        }
+        is_needed
     }
 
     /// Updates each rack's danger. A feed in `tripped` counts as overloaded even if a later reading is within
@@ -72,7 +93,7 @@ impl Protection {
             let is_over = detects_overloads && (load.now > limit || tripped.contains(&id));
             *since = is_over.then(|| since.unwrap_or(state.now()));
             dangers[index] = match *since {
-                Some(since) if state.now() - since >= escalation_time(state, id) => {
+                Some(since) if state.now() - since >= ride_through(state, id, ESCALATION_SHARE) => {
                     Some(Danger::StillOverloaded(id))
                 }
                 Some(_) => Some(Danger::Overloaded(id)),
@@ -105,7 +126,7 @@ impl Protection {
                 continue;
             }
             let fallback = fallbacks.of(site, site[gpu].node);
-            let is_ordered = actuation.stops(gpu.into()) || input.hold_on(gpu).is_some();
+            let is_ordered = is_ordered_to_safe(input, orders, gpu.into());
             let ceiling = match danger {
                 Some(Danger::StillOverloaded(_)) => input.range(point.kind(), gpu.into()).min,
                 Some(Danger::Overloaded(_)) => fallback,
@@ -122,11 +143,7 @@ impl Protection {
                 Some(Danger::Unmetered(feed)) if !is_ordered => {
                     format!("{} has no fresh reading, or too many of its GPUs are silent", site[feed].id)
                 }
-                _ if let Some(why) = orders.release_reason(gpu.into()) => why.into(),
-                _ => {
-                    let reason = safe_hold_reason(input, gpu.into()).unwrap_or(LimitReason::Stopped);
-                    format!("ordered by {}", reason.describe(input, gpu.into()))
-                }
+                _ => order_reason(input, orders, gpu.into()),
             };
             // Shared caps need no restoring, since their policy asks for them again on every tick.
             if !is_ordered && !point.consent.shares_power {
@@ -137,6 +154,36 @@ impl Protection {
     }
 }
 
-fn escalation_time(state: &State, feed: FeedId) -> Span {
-    Span((state.site()[feed].ride_through.0 as f64 * ESCALATION_SHARE) as i64)
+/// On a stop or a hold, returns each setpoint that we have loosened to its safe value. It needs no reading, so a device
+/// that hangs delays nothing.
+pub(super) fn undo_loosened_setpoints(input: &PlanningInput, orders: &OrderBook, writes: &mut Writes) {
+    for id in input.site().loop_ids().filter(|&id| is_ordered_to_safe(input, orders, id.into())) {
+        for index in writes.points.of_loop(id).collect::<Vec<_>>() {
+            let point = &writes.points[index];
+            let Some(safe) =
+                point.safe_value(input).filter(|_| point.record.is_ours && !point.record.is_yielded)
+            else {
+                continue;
+            };
+            if point.intended().is_some_and(|intended| point.is_looser(intended, safe)) {
+                let (value, why) = (point.route.round(safe, safe), order_reason(input, orders, id.into()));
+                writes.begin_protective(input, index, value, Actor::Protection, &why);
+            }
+        }
+    }
+}
+
+/// Whether a stop or a hold covers the target.
+pub(super) fn is_ordered_to_safe(state: &State, orders: &OrderBook, target: Entity) -> bool {
+    orders.stops(target) || state.hold_on(target).is_some()
+}
+
+fn order_reason(input: &PlanningInput, orders: &OrderBook, target: Entity) -> String {
+    let reason = || safe_hold_reason(input, target).unwrap_or(LimitReason::Stopped).describe(input, target);
+    orders.release_reason(target).map_or_else(|| format!("ordered by {}", reason()), String::from)
+}
+
+/// A share of a feed's ride-through.
+fn ride_through(state: &State, feed: FeedId, share: f64) -> Span {
+    Span((state.site()[feed].ride_through.0 as f64 * share) as i64)
 }

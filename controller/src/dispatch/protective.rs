@@ -3,12 +3,14 @@
 
 use unstrand_model::entity::GpuId;
 use unstrand_model::journal::Actor;
+use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind;
 use unstrand_model::time::Span;
 
 use super::actuator::Actuator;
 use super::order_book::OrderBook;
 use super::point::{Point, Purpose};
+use super::waiting_cuts::needed_cuts;
 use super::writes::Writes;
 use crate::plan::{LimitReason, Move, Plan, PlanningInput, reason};
 use crate::policy::Origin;
@@ -19,6 +21,8 @@ const PUMP_SETTLING_TIME: Span = Span::seconds(30);
 
 pub(super) fn apply_plan(input: &PlanningInput, plan: &Plan, orders: &OrderBook, writes: &mut Writes) {
     writes.wanted.clear();
+    let needed_cuts = needed_cuts(input, plan, orders, writes);
+    writes.waiting_cuts = needed_cuts.keys().copied().collect();
     for index in 0..writes.points.len() {
         let stays =
             |(gpu, _): (GpuId, _)| plan.get(ActionKind::PowerCap, gpu).and_then(Move::change).is_none();
@@ -26,11 +30,13 @@ pub(super) fn apply_plan(input: &PlanningInput, plan: &Plan, orders: &OrderBook,
             continue;
         }
         let point = &writes.points[index];
-        let Some(step) = plan.get(point.kind(), point.target()).filter(|_| !point.record.is_yielded) else {
+        let Some(step) = plan.get(point.kind(), point.target()).filter(|_| point.is_controlled()) else {
             continue;
         };
+        let shortened = needed_cuts.get(&index).map(|&to| Move { to: Some(to), ..step.clone() });
+        let step = shortened.as_ref().unwrap_or(step);
         let dew_floor = violated_dew_floor(input, point, step);
-        if step.relaxes() && !step.is_ordered_to_safe() && dew_floor.is_none() {
+        if step.relaxes() && dew_floor.is_none() {
             writes.wanted.insert(index, step.clone());
         }
         let Some(to) = protective_value(point, step, dew_floor) else { continue };
@@ -49,6 +55,9 @@ pub(super) fn apply_plan(input: &PlanningInput, plan: &Plan, orders: &OrderBook,
             _ if dew_floor.is_some() => (Actor::Guard, "needed for the dew point".into()),
             Some(LimitReason::Stopped) if let Some(why) = orders.release_reason(target) => {
                 (Actor::Unstrand, why.into())
+            }
+            Some(limit) if step.is_ordered_to_safe() => {
+                (Actor::Protection, format!("ordered by {}", limit.describe(input, target)))
             }
             _ => (step.proposal.actor(None), reason(step, to, target, input)),
         };
@@ -70,7 +79,7 @@ fn protective_value(point: &Point, step: &Move, dew_floor: Option<f64>) -> Optio
     };
     match dew_floor {
         Some(floor) => Some(floor.min(to)),
-        None if step.change().is_some() && (!step.relaxes() || step.is_ordered_to_safe()) => Some(to),
+        None if step.change().is_some() && !step.relaxes() => Some(to),
         None => overshoots.then(|| step.from.filter(|_| step.relaxes()).unwrap_or(to)),
     }
 }
@@ -96,9 +105,12 @@ fn is_worth_writing(state: &State, point: &Point, to: f64, value: f64) -> bool {
 /// it.
 fn violated_dew_floor(state: &State, point: &Point, step: &Move) -> Option<f64> {
     let Actuator::SupplyTemp(id) = point.actuator else { return None };
-    let floor = match state.dew_floor() {
-        Some(floor) => (floor.0 * 10.0).ceil() / 10.0,
-        None => point.range.safe.filter(|_| point.record.is_ours)?,
-    };
+    let known = state.dew_floor().map(|floor| (floor.0 * 10.0).ceil() / 10.0);
+    let is_measured_too_cold =
+        state.value(Signal::SupplyTemp.of(id)).zip(known).is_some_and(|(supply, floor)| supply < floor);
+    let needs_safe = point.record.is_ours
+        && (!state.has_live_dew_point()
+            || (is_measured_too_cold && step.limited_by == Some(LimitReason::DewPoint)));
+    let floor = known.into_iter().chain(point.range.safe.filter(|_| needs_safe)).reduce(f64::max)?;
     (state.site()[id].can_condense() && step.relaxes() && step.from? < floor - 0.05).then_some(floor)
 }

@@ -41,11 +41,21 @@ impl ReadBack<'_> {
             if self.writes.points.idle(index).is_some_and(is_as_known) {
                 continue;
             }
-            let point = &self.writes.points[index];
+            let point = &mut self.writes.points[index];
             let reading = match state.reading(point.signal()) {
                 Reading::Good { value, time, .. } => Some((value, time)),
                 _ => None,
             };
+            // An agent reports watts, so no unit or address can be wrong.
+            if point.route != Route::Agent {
+                point.is_implausible =
+                    state.is_implausible(point.signal()) || (point.is_implausible && reading.is_none());
+            }
+            point.has_rival =
+                point.actuator.cooling_loop().is_some_and(|id| self.heartbeats.has_rival(id, state.now()));
+            if point.is_implausible {
+                continue;
+            }
             if let Some(late) = reading.and_then(|(value, _)| inherited_write_shown(point, value)) {
                 self.undo_inherited(index, late);
             } else if let Some(pending) = point.pending {
@@ -91,6 +101,12 @@ impl ReadBack<'_> {
                 let point = &mut self.writes.points[index];
                 point.settle(point.record.known.or(Some(value)));
             }
+            // Repeating the write would now reduce the cooling that the plant has restored by itself.
+            Some(value) if self.has_fallen_back(point, value) && point.is_looser(pending.value, value) => {
+                let point = &mut self.writes.points[index];
+                (point.pending, point.abandoned) = (None, Some(pending.value));
+                self.on_outside_change(index, value);
+            }
             None if is_unreadable && let Some(safe) = safer_replacement(state, point, pending) => {
                 let why = "the device cannot be read, and may have fallen back to its safe value";
                 self.writes.begin_protective(state, index, safe, Actor::Unstrand, why);
@@ -105,12 +121,21 @@ impl ReadBack<'_> {
         }
     }
 
+    /// Whether a loop has moved to its safe `value` by itself, because it missed our heartbeat.
+    fn has_fallen_back(&self, point: &Point, value: f64) -> bool {
+        let is_safe = |other: Option<f64>| other.is_some_and(|other| point.is_same(other, value));
+        is_safe(point.range.safe)
+            && !is_safe(point.record.known)
+            && point.actuator.cooling_loop().is_some_and(|id| self.heartbeats.has_lapsed(id, point.last_read))
+    }
+
     fn confirm(&mut self, index: usize, value: f64) {
         self.writes.audit(self.state, index, AuditEvent::Confirmed, value, Actor::Device, "read back");
         let (point, now) = (&mut self.writes.points[index], self.state.now());
         // Undoing a failed raise does not show that the next raise would work, so the failure is kept until
         // `retry_at`.
-        point.failure.take_if(|_| point.retry_at <= now);
+        let has_moved = point.record.known.is_some_and(|known| !point.is_same(known, value));
+        point.failure.take_if(|_| has_moved || point.retry_at <= now);
         (point.abandoned, point.last_read) = (None, now);
         point.settle(Some(value));
     }
@@ -144,6 +169,7 @@ impl ReadBack<'_> {
         let equals = |other: Option<f64>| other.is_some_and(|other| point.is_same(other, value));
         let Some(known) = point.record.known else { return self.writes.points[index].settle(Some(value)) };
         if equals(point.abandoned) {
+            self.writes.points[index].record.is_ours = true;
             return self.confirm(index, value);
         }
         let (event, by, why) = match point.actuator {
@@ -155,8 +181,8 @@ impl ReadBack<'_> {
             Actuator::GpuCap(_) => {
                 (AuditEvent::Overridden, Actor::SomeoneElse, "its cap was changed, or its driver reloaded")
             }
-            Actuator::SupplyTemp(id) | Actuator::Flow(id) | Actuator::PumpPressure(id) => {
-                if equals(point.range.safe) && self.heartbeats.has_lapsed(id, point.last_read) {
+            Actuator::SupplyTemp(_) | Actuator::Flow(_) | Actuator::PumpPressure(_) => {
+                if self.has_fallen_back(point, value) {
                     (AuditEvent::FellBack, Actor::Device, "it missed our heartbeat")
                 } else {
                     let why = "unstrand leaves it alone until `unstrand resume` names its loop";
@@ -166,6 +192,8 @@ impl ReadBack<'_> {
         };
         self.writes.audit(state, index, event, value, by, why);
         let point = &mut self.writes.points[index];
+        // A failure's message describes a value that the device no longer holds.
+        point.failure.take_if(|failure| failure.event == AuditEvent::Ignored);
         point.record.is_ours = false;
         point.settle(Some(value));
         if event != AuditEvent::Overridden {
@@ -208,17 +236,11 @@ impl ReadBack<'_> {
 /// The value to send in place of an unconfirmed protective write to a loop that cannot be read. If the plant has fallen
 /// back to its safe value meanwhile, repeating a write that stops short of that value would reduce the cooling.
 fn safer_replacement(state: &State, point: &Point, pending: PendingWrite) -> Option<f64> {
-    let safe = match point.actuator {
-        Actuator::GpuCap(_) => return None,
-        Actuator::SupplyTemp(_) => {
-            state.dew_floor().map_or(point.range.safe, |floor| Some(point.range.safe?.max(floor.0.ceil())))?
-        }
-        Actuator::Flow(_) | Actuator::PumpPressure(_) => point.range.safe?,
-    };
+    let safe = point.safe_value(state).filter(|_| !point.is_cap())?;
     // A protective write that warms the supply is for the dew point, and must stand.
     let adds_cooling = point.record.known.is_some_and(|known| point.kind().relaxes(pending.value, known));
-    let stops_short = point.kind().relaxes(safe, pending.value) && !point.is_same(safe, pending.value);
-    (pending.purpose == Purpose::Protect && adds_cooling && stops_short).then_some(safe)
+    (pending.purpose == Purpose::Protect && adds_cooling && point.is_looser(pending.value, safe))
+        .then_some(safe)
 }
 
 /// Returns the value of the previous controller's write, if the reading matches it and matches none of our

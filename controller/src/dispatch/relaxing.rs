@@ -37,13 +37,18 @@ impl Interlocks<'_> {
         let is_unapproved = point.consent.mode == ActMode::Approve && !writes.approvals.contains_key(&index);
         let is_overloaded =
             point.actuator.capped_gpu().is_some_and(|gpu| self.protection.is_overloaded(site.rack_of(gpu)));
+        // The loop's heartbeat would stop as soon as anything on it was loosened.
+        let mut on_loop = point.actuator.cooling_loop().into_iter().flat_map(|id| writes.points.of_loop(id));
+        let has_loop_failed =
+            on_loop.any(|other| writes.points[other].has_failed(now) || writes.points[other].is_implausible);
         let obstacles = [
             (self.input.actuation.stops(point.target()) || self.orders.is_stopped(), Status::Stopped),
             (self.orders.rejection((point.kind(), point.target()), now).is_some(), Status::Rejected),
             (is_unapproved, Status::AwaitingApproval),
             (writes.journal.failure.is_some() || !writes.journal.has_room(), Status::JournalFailed),
             (point.is_out_of_writes(now), Status::OutOfWrites),
-            (now < point.retry_at, Status::Failed),
+            (now < point.retry_at || !point.is_controlled() || has_loop_failed, Status::Failed),
+            (point.has_rival, Status::Overridden),
             (point.pending.is_some() || is_early || is_overloaded, Status::Applying),
         ];
         obstacles.into_iter().find_map(|(applies, status)| applies.then_some(status))
@@ -60,7 +65,7 @@ impl Interlocks<'_> {
             _ if point.record.is_yielded => Status::Overridden,
             Some(pending) if pending.has_failed => Status::Failed,
             Some(_) => Status::Applying,
-            None if is_beyond_approval => Status::AwaitingApproval,
+            None if is_beyond_approval || writes.waiting_cuts.contains(&index) => Status::AwaitingApproval,
             None => self
                 .obstacle(writes, index)
                 .filter(|&status| status != Status::Rejected)
@@ -76,8 +81,7 @@ impl Interlocks<'_> {
                 && point.pending.is_some_and(|pending| pending.purpose != Purpose::Relax)
                 && !self.agents.is_stuck(&self.input, point, self.orders.epoch())
         };
-        self.agents.has_unfenced(&writes.points, self.orders.epoch(), self.input.now())
-            || writes.points.active_points().any(is_falling)
+        writes.points.active_points().any(is_falling)
     }
 
     /// Shortens a move to the default step, to what was approved, and to what is safe without a lease.
@@ -112,7 +116,9 @@ pub(super) struct Relaxer {
 
 impl Relaxer {
     pub fn apply(&mut self, interlocks: &Interlocks, writes: &mut Writes, disabled_rule: Option<Rule>) {
-        if writes.wanted.is_empty() {
+        if writes.wanted.is_empty()
+            || interlocks.agents.awaits_answers(&writes.points, interlocks.input.now())
+        {
             return;
         }
         let input = &interlocks.input;

@@ -1,6 +1,6 @@
 //! The life of a write: it is wanted, perhaps approved, begun with an audit entry, journalled and sent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, Batch};
 use unstrand_model::message::Command;
@@ -26,6 +26,8 @@ const MAX_JOURNAL_DELAY: Span = Span::seconds(5);
 /// An operator's consent to move one point as far as `to`.
 pub(super) struct Approval {
     pub to: f64,
+    /// Whether it approves a cut that would otherwise wait for the raise that it pays for.
+    pub is_cut: bool,
     pub by: String,
     pub expires: Time,
 }
@@ -36,6 +38,8 @@ pub(super) struct Writes {
     pub journal: Journal,
     /// By point, the latest plan's relaxing moves that have not been written yet.
     pub wanted: BTreeMap<usize, Move>,
+    /// The points whose cut in the latest plan waits, because no limit needs it yet.
+    pub waiting_cuts: BTreeSet<usize>,
     /// By point.
     pub approvals: BTreeMap<usize, Approval>,
     pub cooling_overhead: CoolingOverhead,
@@ -49,6 +53,7 @@ impl Writes {
             points,
             journal,
             wanted: BTreeMap::new(),
+            waiting_cuts: BTreeSet::new(),
             approvals: BTreeMap::new(),
             cooling_overhead: CoolingOverhead::default(),
             to_restore: Vec::new(),
@@ -71,6 +76,9 @@ impl Writes {
     /// Begins a write that waits for no journal, approval, step limit or write budget. It cancels any
     /// relaxing move.
     pub fn begin_protective(&mut self, state: &State, index: usize, value: f64, by: Actor, why: &str) {
+        if !self.points[index].may_write(state, value) {
+            return;
+        }
         self.cooling_overhead.set_baseline(state, &mut self.points[index], None);
         let point = &self.points[index];
         let is_undoing = point.pending.is_some() && point.record.known == Some(value);
@@ -101,8 +109,10 @@ impl Writes {
     pub fn expire_approvals(&mut self, state: &State) {
         for (index, approval) in std::mem::take(&mut self.approvals) {
             let point = &self.points[index];
-            let is_reached =
-                |present| point.is_same(present, approval.to) || !point.kind().relaxes(present, approval.to);
+            let is_reached = |present| {
+                point.is_same(present, approval.to)
+                    || point.kind().relaxes(present, approval.to) == approval.is_cut
+            };
             if point.present(state).is_some_and(is_reached) {
                 continue;
             } else if state.now() < approval.expires {
@@ -122,8 +132,15 @@ impl Writes {
 
     /// Sends what is due to the devices that are written to without an agent, and repeats unconfirmed
     /// protective writes.
-    pub fn send_direct(&mut self, now: Time, send: &mut dyn FnMut(Command)) {
+    pub fn send_direct(&mut self, state: &State, send: &mut dyn FnMut(Command)) {
+        let now = state.now();
         self.points.update_active(|point| {
+            if let Some(pending) = point.pending.filter(|pending| !point.may_write(state, pending.value)) {
+                if pending.stage == Stage::Due {
+                    point.settle(point.record.known);
+                }
+                return;
+            }
             let signal = point.signal();
             let Some(pending) = point.pending.as_mut().filter(|_| point.route != Route::Agent) else {
                 return;
@@ -157,7 +174,7 @@ impl Writes {
             }
         });
         self.points.mark_idle(state.now());
-        self.journal.take_batch(changed, orders.take_if_changed())
+        self.journal.take_batch(changed, orders.take_if_changed(state.now()))
     }
 
     /// Releases the writes that waited for a batch, or cancels them if it was not stored or they are no

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use unstrand_model::entity::{Entity, EntityKind, GpuId, RackId};
+use unstrand_model::entity::{Entity, EntityKind, GpuId, LoopId, RackId};
 use unstrand_model::signal::{Signal, SignalId};
 
 use super::alarm_sources;
@@ -41,12 +41,23 @@ impl<'a> Doubts<'a> {
             Entity::CoolingLoop(id) if self.input.site()[id].partial => {
                 return Some(LimitReason::PartialLoop);
             }
-            _ => (
-                self.silent(self.alarms(target).chain(loop_signals().map(|signal| signal.of(target)))),
-                self.mismatch([target]),
-            ),
+            Entity::CoolingLoop(id) => self.about_loop(id),
+            _ => (self.silent(self.alarms(target)), self.mismatch([target])),
         };
         silent.or(mismatch.map(|index| LimitReason::Mismatch(self.input.mismatches()[index].entity)))
+    }
+
+    /// A loop's margin is judged by its GPUs, so a doubtful one holds the whole loop.
+    fn about_loop(&self, id: LoopId) -> (Option<LimitReason>, Option<usize>) {
+        let (input, gpus) = (self.input, || self.input.site().gpus_cooled_by(id));
+        let silent = self.silent(self.alarms(id.into()).chain(loop_signals().map(|signal| signal.of(id))));
+        let stuck = || gpus().find(|&gpu| input.is_acting() && input.actuation.cap(gpu).is_stuck);
+        let doubted_gpus =
+            gpus().take(if self.mismatched.is_empty() { 0 } else { usize::MAX }).map(Entity::from);
+        (
+            silent.or_else(|| stuck().map(LimitReason::StuckGpu)),
+            self.mismatch(doubted_gpus.chain([id.into()])),
+        )
     }
 
     fn about_gpu(&mut self, gpu: GpuId) -> (Option<LimitReason>, Option<usize>) {
@@ -77,7 +88,8 @@ impl<'a> Doubts<'a> {
     }
 
     fn alarms(&self, target: Entity) -> impl Iterator<Item = SignalId> {
-        alarm_sources(self.input, target).map(|source| Signal::Alarm.of(source))
+        alarm_sources(self.input, target)
+            .flat_map(|source| [Signal::Alarm.of(source), Signal::Leak.of(source)])
     }
 
     fn silent(&self, signals: impl IntoIterator<Item = SignalId>) -> Option<LimitReason> {

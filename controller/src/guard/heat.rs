@@ -67,11 +67,12 @@ fn hold_loop_temperatures(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
                 .measure(Signal::Flow.of(id))
                 .filter(|_| sensor.signal == Signal::ReturnTemp && added_heat.0 > 0.0);
             let added_rise = flow.map_or(0.0, |flow| cooling.coolant.rise(flow, added_heat).0);
-            Some(
-                temp + warmer
-                    + added_rise * cut
-                    + (temp - input.value(Signal::SupplyTemp.of(id))?).max(0.0) * (cut - 1.0),
-            )
+            let supply = input.value(Signal::SupplyTemp.of(id))?;
+            // Idle GPUs may start at any moment, so the return must bear all of them at their caps.
+            let at_caps = || site.gpus_cooled_by(id).filter_map(|gpu| input.worst_cap(gpu)).sum();
+            let flow = input.measure(Signal::Flow.of(id)).filter(|_| sensor.signal == Signal::ReturnTemp);
+            let rise = flow.map_or(0.0, |flow| cooling.coolant.rise(flow, at_caps()).0).max(temp - supply);
+            Some(temp.min(supply) + warmer + (rise + added_rise) * cut)
         };
         if !expected().is_some_and(|temp| temp <= limit.0) {
             let reason = if input.value(sensor).is_some() {

@@ -4,14 +4,16 @@
 mod doubt;
 mod feeds;
 mod heat;
+mod measured;
 mod standing;
 #[cfg(test)]
 mod tests;
 
 use unstrand_model::entity::{Entity, LoopId, RackId};
-use unstrand_model::site::ActionKind::{Placement, SupplyTemp};
+use unstrand_model::site::ActionKind::{Flow, Placement, SupplyTemp};
 
 use self::doubt::Doubts;
+pub(crate) use self::measured::past_limits;
 pub(crate) use self::standing::add_standing_values;
 use crate::plan::{LimitReason, Move, Plan, PlanningInput};
 
@@ -25,7 +27,9 @@ pub enum Rule {
     Alarms,
     Doubt,
     Temperatures,
+    Measurements,
     DewPoint,
+    Leaks,
     Feeds,
     /// The dispatcher enforces `Leases` and `Overload`, since they act between ticks.
     Leases,
@@ -42,7 +46,7 @@ pub(crate) fn check(input: &PlanningInput, plan: &mut Plan, without: Option<Rule
         if applies(Rule::Alarms) {
             hold_at_safe_value(input, target, step);
         }
-        let spends_margin = step.kind != Placement && step.relaxes() && !step.is_ordered_to_safe();
+        let spends_margin = step.kind != Placement && step.relaxes();
         if spends_margin && applies(Rule::Steps) {
             hold_step(input, target, step);
         }
@@ -53,7 +57,13 @@ pub(crate) fn check(input: &PlanningInput, plan: &mut Plan, without: Option<Rule
     if applies(Rule::Temperatures) {
         heat::hold_limits(input, plan);
     }
-    // This runs after the temperature rule, since preventing condensation takes priority.
+    if applies(Rule::Measurements) {
+        measured::hold_limits(input, plan);
+    }
+    if applies(Rule::Leaks) {
+        site.loop_ids().for_each(|id| hold_flow_during_leak(input, id, plan));
+    }
+    // This runs after the temperature rules, since preventing condensation takes priority.
     if applies(Rule::DewPoint) {
         site.loop_ids().for_each(|id| hold_dew_point(input, id, plan));
     }
@@ -117,14 +127,22 @@ fn hold_at_safe_value(input: &PlanningInput, target: Entity, step: &mut Move) {
     } else {
         range.safe.map(|safe| safe.max(range.min.unwrap_or(safe)))
     };
-    // On a stop or a hold, we undo our own cooling changes and leave the plant to the operators.
+    // On a stop or a hold, we undo what we have loosened, and leave the rest of the plant to the operators.
     if step.kind.is_cooling() && input.is_acting() && !matches!(reason, LimitReason::Alarm(_)) {
-        let is_ours = input.is_ours(step.kind, target);
-        (step.to, step.limited_by) = (if is_ours { safe } else { step.from }, Some(reason));
+        let safe = safe.filter(|_| input.is_ours(step.kind, target));
+        let to = step.from.map(|from| safe.map_or(from, |safe| step.kind.safer(from, safe)));
+        (step.to, step.limited_by) = (to, Some(reason));
         return;
     }
     safe.into_iter().for_each(|safe| step.limit_to(safe, reason));
     step.hold(reason);
+}
+
+/// More flow would feed a leak, so this outranks an alarm, a stop and a hot GPU.
+fn hold_flow_during_leak(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
+    if let Some((leak, step)) = input.leak_on(id).zip(plan.get_mut(Flow, id)) {
+        (step.to, step.limited_by) = (step.from, Some(LimitReason::Leak(leak)));
+    }
 }
 
 fn hold_dew_point(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
@@ -134,17 +152,20 @@ fn hold_dew_point(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
         return;
     };
     let range = cooling.supply_temp.to_f64();
-    let (floor, reason) = match (input.dew_floor(), step.from, range.safe) {
-        (Some(floor), ..) => (
-            Some(((floor.0 * 10.0 - 1e-6).ceil() / 10.0).min(range.max.unwrap_or(f64::MAX))),
-            LimitReason::DewPoint,
-        ),
-        // A setpoint of ours may be below the safe value only while the dew point is known.
-        (None, _, Some(safe)) if input.is_ours(SupplyTemp, id.into()) => {
-            (Some(safe), LimitReason::NoDewPoint)
-        }
-        (None, Some(present), Some(safe)) => (Some(present.min(safe)), LimitReason::NoDewPoint),
-        (None, present, safe) => (present.or(safe), LimitReason::NoDewPoint),
+    let known = input
+        .dew_floor()
+        .map(|floor| ((floor.0 * 10.0 - 1e-6).ceil() / 10.0).min(range.max.unwrap_or(f64::MAX)));
+    // A setpoint of ours may be below the safe value only while the dew point is seen to change.
+    let assumed = match (step.from, range.safe) {
+        _ if input.has_live_dew_point() => known,
+        (_, Some(safe)) if input.is_ours(SupplyTemp, id.into()) => Some(safe),
+        (Some(present), Some(safe)) => Some(present.min(safe)),
+        (present, safe) => present.or(safe),
+    };
+    let (floor, reason) = if known.is_some() && known >= assumed {
+        (known, LimitReason::DewPoint)
+    } else {
+        (assumed, LimitReason::NoDewPoint)
     };
     if floor.is_none_or(|floor| to < floor) {
         (step.to, step.limited_by) = (floor, Some(reason));

@@ -130,7 +130,7 @@ impl LimitReason {
                 format!("{}, which has no temperature limit or no reading under load", name(entity))
             }
             Self::DewPoint => "the dew point".into(),
-            Self::NoDewPoint => "the unknown dew point".into(),
+            Self::NoDewPoint => "the dew point, which is unknown or has not been seen to change".into(),
             Self::ChildLoop(child) => format!("the needs of {}", name(child.into())),
             Self::PartialLoop => "the unlisted racks of a partial loop".into(),
             Self::Silent(signal) => {
@@ -138,6 +138,9 @@ impl LimitReason {
             }
             Self::Mismatch(entity) => format!("the doubtful or excessive reading of {}", name(entity)),
             Self::Alarm(entity) => format!("the alarm on {}", name(entity)),
+            Self::Leak(entity) => format!("the leak on {}", name(entity)),
+            Self::PastLimit(sensor) => format!("{}, which is past its limit", input.signal_name(sensor)),
+            Self::StuckGpu(gpu) => format!("{}, which does not follow commands", name(gpu.into())),
             Self::AbnormalFeed(feed) => {
                 let abnormal = input.abnormal_feeds().iter().find(|each| each.0 == feed);
                 format!(

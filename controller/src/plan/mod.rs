@@ -7,7 +7,7 @@ mod input;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use unstrand_model::entity::{Entity, FeedId, LoopId, NodeId};
+use unstrand_model::entity::{Entity, FeedId, GpuId, LoopId, NodeId};
 use unstrand_model::report::FeedShortfall;
 use unstrand_model::signal::SignalId;
 use unstrand_model::site::power::LimitKind;
@@ -68,23 +68,46 @@ pub enum LimitReason {
     Silent(SignalId),
     Mismatch(Entity),
     Alarm(Entity),
+    Leak(Entity),
+    PastLimit(SignalId),
+    StuckGpu(GpuId),
     AbnormalFeed(FeedId),
     UnreadCap,
 }
 
-/// The nodes whose leased caps must fall back to less than the safe cap, to make up for GPUs that do not
-/// follow commands.
+/// The caps to which nodes fall back, where those are below the safe cap.
 #[derive(Clone, Debug, Default)]
-pub struct Fallbacks(BTreeMap<NodeId, f64>);
+pub struct Fallbacks {
+    /// What protection cuts to. It is lower to make up for GPUs that are known not to follow commands.
+    cuts: BTreeMap<NodeId, f64>,
+    /// What an agent falls to when its lease ends. It also leaves room for one more node to keep its leased caps.
+    lease_ends: BTreeMap<NodeId, f64>,
+}
 
 impl Fallbacks {
     pub fn lower(&mut self, node: NodeId, watts: f64) {
-        self.0.insert(node, watts);
+        self.cuts.insert(node, watts);
+    }
+
+    pub fn lower_lease_end(&mut self, node: NodeId, watts: f64) {
+        self.lease_ends.insert(node, watts);
+    }
+
+    /// The cap to which protection cuts a node. Whatever a solver has asked, it lies between the minimum and the safe cap.
+    pub fn of(&self, site: &Site, node: NodeId) -> Option<f64> {
+        Self::within_range(site, node, self.cuts.get(&node).copied())
     }
 
     /// The highest value that a leased cap of this node can have once its lease has ended.
-    pub fn of(&self, site: &Site, node: NodeId) -> Option<f64> {
-        self.0.get(&node).copied().or(site[node].gpu_cap.safe.map(|safe| safe.0))
+    pub fn at_lease_end(&self, site: &Site, node: NodeId) -> Option<f64> {
+        let lowered = [&self.cuts, &self.lease_ends].into_iter().filter_map(|caps| caps.get(&node).copied());
+        Self::within_range(site, node, lowered.reduce(f64::min))
+    }
+
+    fn within_range(site: &Site, node: NodeId, watts: Option<f64>) -> Option<f64> {
+        let range = site[node].gpu_cap.to_f64();
+        let safe = range.safe?;
+        Some(watts.map_or(safe, |watts| watts.max(range.min.unwrap_or(watts)).min(safe)))
     }
 }
 
@@ -145,7 +168,7 @@ impl Move {
         self.to.is_some_and(|to| self.from.map_or(!is_return_to_safe, |from| self.kind.relaxes(from, to)))
     }
 
-    /// Whether a stop or a hold sends the target to its safe value.
+    /// Whether a stop or a hold is what limits the move.
     pub fn is_ordered_to_safe(&self) -> bool {
         matches!(self.limited_by, Some(LimitReason::Stopped | LimitReason::Maintenance(_)))
     }

@@ -8,6 +8,7 @@ use unstrand_model::site::ActionKind;
 use unstrand_model::time::Time;
 
 use self::tracker::RecommendationTracker;
+pub(crate) use self::tracker::split_id;
 use crate::by_target::{ByTarget, Target};
 use crate::guard::{self, Rule};
 use crate::plan::{Plan, PlanningInput};

@@ -20,6 +20,14 @@ struct Entry {
     id: Name,
     since: Time,
     to: f64,
+    relaxes: bool,
+}
+
+/// An id has a stem, which lasts for as long as its target is to move in one direction, and the value that was
+/// recommended. An order that names an earlier id can therefore still be carried out as far as that value.
+pub(crate) fn split_id(id: &str) -> Option<(&str, f64)> {
+    let (stem, hundredths) = id.split_once('_')?;
+    Some((stem, f64::from(hundredths.parse::<i32>().ok()?) / 100.0))
 }
 
 impl RecommendationTracker {
@@ -42,19 +50,26 @@ impl RecommendationTracker {
         self.entries.retain(|target| plan.moves.get(target).is_some_and(|step| step.change().is_some()));
         for (serial, (target, step)) in plan.moves.iter().enumerate() {
             let Some(to) = step.change() else { continue };
-            match self.entries.get_mut(target).filter(|entry| entry.is_near(step.kind, to)) {
-                Some(entry) => entry.to = to,
-                None => self
-                    .entries
-                    .insert(target, Entry { id: format_smolstr!("{:x}-{serial}", now.0), since: now, to }),
-            }
+            let (relaxes, hundredths) = (step.relaxes(), (to * 100.0).round() as i32);
+            let id = match self.entries.get_mut(target).filter(|entry| entry.relaxes == relaxes) {
+                Some(entry) => match split_id(&entry.id).unwrap_or((&entry.id, entry.to)) {
+                    (_, named) if (to - named).abs() < dead_band(step.kind, named) => {
+                        entry.to = to;
+                        continue;
+                    }
+                    (stem, _) => format_smolstr!("{stem}_{hundredths}"),
+                },
+                None => format_smolstr!("{:x}-{serial:x}_{hundredths}", now.0),
+            };
+            self.entries.insert(target, Entry { id, since: now, to, relaxes });
         }
     }
 
     pub fn restore(&mut self, target: Entity, stored: &Recommendation) {
+        let relaxes = stored.from.is_none_or(|from| stored.kind.relaxes(from, stored.to));
         self.entries.insert(
             (stored.kind, target),
-            Entry { id: stored.id.clone(), since: stored.since, to: stored.to },
+            Entry { id: stored.id.clone(), since: stored.since, to: stored.to, relaxes },
         );
     }
 

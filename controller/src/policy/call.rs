@@ -13,6 +13,7 @@ use unstrand_model::time::Span;
 
 use super::api_once::CachedResult;
 use super::params::Params;
+use super::resources::{Allowance, Exhausted};
 use super::trace::Trace;
 use crate::state::{State, Statistic, WindowSpec};
 
@@ -43,6 +44,9 @@ pub(super) struct Context {
     pub operations: Cell<u64>,
     /// This call's operations that Rhai does not count: entities put into lists, and work inside `once`.
     pub extra_operations: Cell<u64>,
+    pub allowance: Cell<Allowance>,
+    /// Set once the running policy has used up its allowance.
+    pub exhausted: Cell<Option<Exhausted>>,
     /// Windows that a hook asked for although the lint did not foresee them.
     pub missed_windows: RefCell<BTreeSet<WindowSpec>>,
     /// The results that `once` has cached in the current run, keyed by function and arguments.

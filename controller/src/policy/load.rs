@@ -2,6 +2,7 @@
 
 use unstrand_model::problem::{FileError, FileErrors};
 
+use super::resources::Usage;
 use super::sandbox::MAX_OPERATIONS_PER_TICK;
 use super::script::{CallOutcome, Script};
 use super::{MAX_WINDOWS, Policies, Policy, PolicyFile, call};
@@ -16,6 +17,7 @@ impl Policies {
             *policy = Policy { verdicts: std::mem::take(&mut policy.verdicts), ..Policy::default() };
         }
         self.shadows.retain(|name, _| files.iter().any(|file| *file.name == **name));
+        let began = Usage::now();
         for file in files {
             let group = if file.is_shadow() { &mut self.shadows } else { &mut self.by_name };
             let policy = group.entry(file.name.as_str().into()).or_default();
@@ -32,7 +34,7 @@ impl Policies {
                 .cloned()
                 .unwrap_or_default();
             let mut compiled = Script::compile(&mut self.engine, file, params);
-            if policy.is_running() && !policy.has_failures() {
+            if policy.is_running() && !policy.has_failures() && !began.has_used_a_tick() {
                 compiled =
                     compiled.and_then(|script| try_on_present_state(script, &self.engine, &self.context));
             }

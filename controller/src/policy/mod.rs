@@ -8,12 +8,14 @@ mod api_results;
 mod api_signals;
 mod attributes;
 mod call;
+mod last_good;
 mod lint;
 mod load;
 mod outcomes;
 mod params;
 mod proposals;
 mod reference;
+mod resources;
 mod results;
 mod sandbox;
 mod script;
@@ -40,10 +42,12 @@ use unstrand_model::time::{Span, Time};
 
 pub(crate) use self::call::StateReader;
 pub use self::call::{MissingInput, Read};
+pub use self::last_good::LastGoodPolicy;
 pub use self::load::load_errors;
 pub use self::outcomes::group_outcomes;
 pub use self::proposals::{Origin, Proposal};
 pub use self::reference::{definitions, reference};
+pub use self::resources::ResourceProbe;
 pub use self::results::StoredProposal;
 use self::sandbox::MAX_OPERATIONS_PER_TICK;
 use self::script::{CallOutcome, Run, Script};
@@ -156,6 +160,8 @@ impl Policies {
             call: RefCell::default(),
             operations: 0.into(),
             extra_operations: 0.into(),
+            allowance: Default::default(),
+            exhausted: None.into(),
             missed_windows: RefCell::default(),
             once_cache: RefCell::default(),
             last_span: (None, Span::ZERO).into(),
@@ -180,6 +186,13 @@ impl Policies {
     /// The value of a numeric parameter that an active policy declares.
     pub(crate) fn param(&self, policy: &str, name: &str) -> Option<f64> {
         self.by_name.get(policy)?.script.as_ref()?.params.declared.get(name)?.as_float().ok()
+    }
+
+    /// The active policies that have an error.
+    pub(crate) fn failing(&self) -> impl Iterator<Item = &str> {
+        let failing =
+            self.by_name.iter().filter(|(_, policy)| !policy.load_errors.is_empty() || policy.has_failures());
+        failing.map(|(name, _)| &**name)
     }
 
     fn all(&self) -> impl Iterator<Item = (&Arc<str>, &Policy)> {
@@ -215,8 +228,8 @@ impl Policies {
         // Each policy gets an equal share of the remaining budget, so a slow one cannot starve the others.
         let mut left =
             if run_mode == RunMode::Bounded && !is_first { MAX_OPERATIONS_PER_TICK } else { u64::MAX };
-        let mut has_finished = false;
-        loop {
+        let (mut has_finished, began) = (false, resources::Usage::now());
+        'turns: loop {
             policies.retain(|(_, policy)| policy.current_run.is_some());
             let Some(share) = left.checked_div(policies.len() as u64).filter(|&share| share > 0) else {
                 break;
@@ -225,6 +238,9 @@ impl Policies {
                 let Some((script, run)) = policy.script.as_mut().zip(policy.current_run.as_mut()) else {
                     continue;
                 };
+                if run_mode == RunMode::Bounded && began.has_used_a_tick() {
+                    break 'turns;
+                }
                 left = left.saturating_sub(script.advance(run, &self.engine, &self.context, share));
                 for window in self.context.missed_windows.take() {
                     self.has_new_windows |=

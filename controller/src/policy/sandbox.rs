@@ -44,7 +44,9 @@ pub(super) fn engine(context: &Rc<Context>) -> Engine {
     let counted = context.clone();
     engine.on_progress(move |operations| {
         counted.operations.set(operations + counted.extra_operations.get());
-        (counted.operations.get() > MAX_OPERATIONS_PER_CALL).then_some(rhai::Dynamic::UNIT)
+        counted.exhausted.set(counted.exhausted.get().or_else(|| counted.allowance.get().check(operations)));
+        (counted.operations.get() > MAX_OPERATIONS_PER_CALL || counted.exhausted.get().is_some())
+            .then_some(rhai::Dynamic::UNIT)
     });
     let (printer, debugger) = (context.clone(), context.clone());
     engine.on_print(move |text| log(&printer, text)).on_debug(move |text, _, _| log(&debugger, text));

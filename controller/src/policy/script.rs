@@ -18,6 +18,7 @@ use super::api_once::CachedResult;
 use super::call::{Call, Context, MissingInput};
 use super::lint::Review;
 use super::params::{Params, SiteValues};
+use super::resources::Allowance;
 use super::sandbox::{MAX_CALL_DEPTH, MAX_OPERATIONS_PER_CALL, MAX_OPERATIONS_PER_RUN};
 use super::{PolicyFile, lint};
 use crate::state::{State, WindowSpec};
@@ -56,6 +57,8 @@ pub(super) struct Run {
     waiting: VecDeque<Entity>,
     pub outcomes: Vec<(Entity, CallOutcome)>,
     operations: u64,
+    /// The memory that its earlier turns have kept.
+    bytes: isize,
     /// The results cached by `once`. They are kept across ticks, because recomputing them could use up every
     /// tick's budget.
     once_cache: HashMap<String, CachedResult>,
@@ -135,10 +138,19 @@ impl Script {
     pub fn advance(&self, run: &mut Run, engine: &Engine, context: &Context, budget: u64) -> u64 {
         context.params.replace(self.params.clone());
         context.once_cache.replace(std::mem::take(&mut run.once_cache));
-        let mut cost = 0;
-        while let Some(entity) = run.waiting.pop_front_if(|_| cost <= budget) {
+        let entities = context.state.borrow().site().gpus.len() + run.waiting.len() + run.outcomes.len();
+        let (mut cost, mut allowance) = (0, Allowance::new(entities, run.bytes));
+        context.exhausted.set(None);
+        while let Some(entity) =
+            run.waiting.pop_front_if(|_| cost <= budget || context.exhausted.get().is_some())
+        {
             let hook = HOOKS.iter().find(|hook| hook.1 == entity.kind()).map_or("", |hook| hook.0);
-            let call_outcome = if run.operations < MAX_OPERATIONS_PER_RUN {
+            context.allowance.set(allowance);
+            context.exhausted.set(context.exhausted.get().or_else(|| allowance.check(0)));
+            let call_outcome = if let Some(exhausted) = context.exhausted.get() {
+                let error = FileError::new(&self.path, None, format!("the policy {}", exhausted.message()));
+                CallOutcome::Failed { error, ran_away: true }
+            } else if run.operations < MAX_OPERATIONS_PER_RUN {
                 self.call(engine, context, hook, entity)
             } else {
                 let message = format!(
@@ -148,10 +160,12 @@ impl Script {
             };
             let operations = context.operations.take();
             run.operations += operations;
+            allowance.operations += operations + COST_OF_A_CALL;
             cost += operations + COST_OF_A_CALL;
             run.outcomes.push((entity, call_outcome));
         }
         run.once_cache = context.once_cache.take();
+        run.bytes += allowance.began.bytes_since();
         cost
     }
 
@@ -176,6 +190,9 @@ impl Script {
             matches!(cause, EvalAltResult::ErrorTerminated(..) | EvalAltResult::ErrorDataTooLarge(..));
         let message = match cause {
             EvalAltResult::ErrorRuntime(thrown, _) => thrown.to_string(),
+            EvalAltResult::ErrorTerminated(..) if let Some(exhausted) = context.exhausted.get() => {
+                format!("{hook} {}", exhausted.message())
+            }
             EvalAltResult::ErrorTerminated(..) => {
                 format!(
                     "{hook} was stopped after {MAX_OPERATIONS_PER_CALL} operations; look for a loop that never ends, or a long list read in a loop"

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use unstrand_model::entity::EntityKind;
+use unstrand_model::journal::Remembered;
 use unstrand_model::message::Sample;
 use unstrand_model::report::{Finding, Recommendation};
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::Site;
-use unstrand_model::time::Span;
+use unstrand_model::time::{Span, Time};
 use unstrand_model::version::Version;
 
 use super::{ActuationChange, WindowFill};
@@ -48,6 +49,28 @@ pub enum RecordedEvent {
     Tick {
         fingerprint: u64,
     },
+    Recall(RecalledValues),
+}
+
+/// The remembered values that the state was given from the store: each one's column, entity, value and time.
+#[derive(Serialize, Deserialize)]
+pub struct RecalledValues(Vec<(Column, usize, Option<f64>, i64)>);
+
+impl RecalledValues {
+    pub(super) fn new(values: &[(SignalId, Remembered)]) -> Self {
+        let stored = |&(SignalId { entity, signal }, Remembered { value, time }): &(SignalId, Remembered)| {
+            (Column::new(entity.kind(), signal), entity.index(), value, time.0)
+        };
+        Self(values.iter().map(stored).collect())
+    }
+
+    pub(crate) fn read(&self) -> Vec<(SignalId, Remembered)> {
+        let read = |(column, index, value, time): &(Column, usize, Option<f64>, i64)| {
+            let (kind, signal) = column.read()?;
+            Some((signal.of(kind.entity(*index)), Remembered { value: *value, time: Time(*time) }))
+        };
+        self.0.iter().filter_map(read).collect()
+    }
 }
 
 /// All that a replay needs to begin. Entities are given by their index in that version of the site file.

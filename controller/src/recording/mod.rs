@@ -7,6 +7,7 @@ mod format;
 use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
+use unstrand_model::journal::Remembered;
 use unstrand_model::message::{Inputs, Sample};
 use unstrand_model::signal::SignalId;
 use unstrand_model::time::{Span, Time};
@@ -15,7 +16,9 @@ use unstrand_model::version;
 pub use self::actuation_change::ActuationChange;
 pub use self::fill::{HistoryPosition, WindowFill};
 use self::format::PointList;
-pub use self::format::{RecordedEvent, RecordedWindow, Recording, ReplayHeader, SavedResults, Versions};
+pub use self::format::{
+    RecalledValues, RecordedEvent, RecordedWindow, Recording, ReplayHeader, SavedResults, Versions,
+};
 use crate::actuation::Actuation;
 use crate::plan::Plan;
 use crate::policy::{Policies, PolicyFile};
@@ -123,6 +126,12 @@ impl Recorder {
         self.add(RecordedEvent::Tick { fingerprint }, actuation);
     }
 
+    pub fn on_recall(&mut self, values: &[(SignalId, Remembered)]) {
+        self.recording
+            .events
+            .extend((!values.is_empty()).then(|| RecordedEvent::Recall(RecalledValues::new(values))));
+    }
+
     pub fn on_policies(&mut self, files: &[PolicyFile], actuation: &Actuation) {
         let versions = self.keep_texts(files);
         self.add(RecordedEvent::Policies(versions), actuation);
@@ -158,6 +167,9 @@ impl Recorder {
     ) {
         self.recording.texts.push(self.site_text.clone());
         self.last_header = state.now();
+        // A replay that begins here may not reach back to the last reading of a silent point.
+        let silent = state.remembered().iter().filter(|(point, _)| state.value(**point).is_none());
+        self.on_recall(&Vec::from_iter(silent.map(|(&point, &remembered)| (point, remembered))));
         self.recording.replay_header = Some(ReplayHeader {
             time: state.now().0,
             is_break,

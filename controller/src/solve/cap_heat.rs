@@ -3,7 +3,7 @@
 use unstrand_model::entity::LoopId;
 use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind::{Flow, PowerCap, SupplyTemp};
-use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute};
+use unstrand_model::units::{Celsius, Kelvin, LitresPerMinute, Watts};
 
 use super::floor_to_5_watts;
 use super::thermal::MIN_RESERVE_SHARE;
@@ -15,7 +15,7 @@ use crate::state::Heating;
 struct Cooling {
     warmer: Kelvin,
     flow_penalty: f64,
-    /// Set when the dew point keeps the supply from being colder, so the caps must fall instead.
+    /// Set when the dew point or a leak rules out more cooling, so the caps must fall instead.
     caps_must_fall: bool,
     /// The watts by which each cap may rise before the return is too hot.
     raise_per_gpu: f64,
@@ -73,14 +73,20 @@ impl Cooling {
                 - supply;
             let carried = site[id].coolant.heat(flow * flow_penalty.powi(-2), room);
             let gpus = site.gpus_cooled_by(id).count();
-            Some((carried - site[id].coolant.heat(flow, return_temp - supply)).0 / gpus.max(1) as f64)
+            // Idle GPUs may start at any moment, and then give off all that their caps allow.
+            let at_caps: Watts = site.gpus_cooled_by(id).filter_map(|gpu| input.worst_cap(gpu)).sum();
+            Some(
+                (carried - site[id].coolant.heat(flow, return_temp - supply).max(at_caps)).0
+                    / gpus.max(1) as f64,
+            )
         };
         Self {
             warmer,
             flow_penalty,
-            caps_must_fall: plan
-                .get(SupplyTemp, id)
-                .is_some_and(|step| step.limited_by == Some(LimitReason::DewPoint)),
+            caps_must_fall: input.leak_on(id).is_some()
+                || plan.get(SupplyTemp, id).is_some_and(|step| {
+                    matches!(step.limited_by, Some(LimitReason::DewPoint | LimitReason::NoDewPoint))
+                }),
             raise_per_gpu: raise_per_gpu().unwrap_or(f64::INFINITY),
         }
     }

@@ -65,16 +65,18 @@ fn serve_children(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
 fn keep_above_dew_point(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
     let cooling = &input.site()[id];
     let Some(step) = plan.get_mut(SupplyTemp, id).filter(|_| cooling.can_condense()) else { return };
-    let (floor, reason) = match input.dew_floor() {
-        Some(floor) => (Some(-tenths_below(-floor.0)), LimitReason::DewPoint),
-        None => (
-            cooling.supply_temp.safe.map(|safe| safe.0).into_iter().chain(step.from).reduce(f64::min),
-            LimitReason::NoDewPoint,
-        ),
+    let known = input.dew_floor().map(|floor| (-tenths_below(-floor.0), LimitReason::DewPoint));
+    let without_dew_point =
+        cooling.supply_temp.safe.map(|safe| safe.0).into_iter().chain(step.from).reduce(f64::min);
+    let assumed = without_dew_point
+        .filter(|_| !input.has_live_dew_point())
+        .map(|floor| (floor, LimitReason::NoDewPoint));
+    let Some((floor, reason)) = assumed.into_iter().chain(known).max_by(|a, b| a.0.total_cmp(&b.0)) else {
+        return;
     };
-    let floor = floor.map(|floor| cooling.supply_temp.max.map_or(floor, |max| floor.min(max.0)));
-    if step.to.zip(floor).is_some_and(|(to, floor)| to < floor) {
-        (step.to, step.limited_by) = (floor, Some(reason));
+    let floor = cooling.supply_temp.max.map_or(floor, |max| floor.min(max.0));
+    if step.to.is_some_and(|to| to < floor) {
+        (step.to, step.limited_by) = (Some(floor), Some(reason));
     }
 }
 

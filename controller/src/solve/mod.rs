@@ -59,6 +59,12 @@ pub(crate) fn solve(input: &PlanningInput, plan: &mut Plan, keeps_caps: bool) {
     }
 }
 
+/// Lowers the plan's caps only as far as the power and temperature limits require.
+pub(crate) fn fit_caps_to_limits(input: &PlanningInput, plan: &mut Plan) {
+    cap_heat::limit_caps(input, plan);
+    power::fit_caps_to_limits(input, plan);
+}
+
 /// The moves that raise an unread cap to its maximum, each with that maximum. There are none while the
 /// controller is acting, since a cap that it writes becomes known.
 fn raises_of_unread_caps<'a>(

@@ -41,7 +41,7 @@ struct Average {
 pub(super) struct CrossChecks {
     /// Indexed by kind of entity, then by kind of comparison, and then by entity.
     averages: [Vec<Vec<Average>>; EntityKind::ALL.len()],
-    mismatches: Vec<Mismatch>,
+    pub mismatches: Vec<Mismatch>,
     weight: f64,
     now: Option<Time>,
     /// When each feed was last over its limit, or would have been with a partner lost.
@@ -49,10 +49,6 @@ pub(super) struct CrossChecks {
 }
 
 impl CrossChecks {
-    pub fn mismatches(&self) -> &[Mismatch] {
-        &self.mismatches
-    }
-
     pub fn update(&mut self, state: &State, elapsed: Span) {
         let site = &state.site;
         self.weight = (elapsed.as_seconds() / AVERAGING.as_seconds()).min(1.0);
@@ -97,6 +93,8 @@ impl CrossChecks {
         let mismatch = |kind, measured| Mismatch {
             entity: id.into(),
             kind,
+            signal: Signal::Power,
+            agreed: None,
             with_partners: false,
             measured,
             expected: feed.limit.0,
@@ -246,7 +244,15 @@ impl CrossChecks {
             .zip(self.now)
             .is_some_and(|((lag, agreed), now)| now - agreed - AVERAGING <= lag * 2);
         if disagree(measured, expected) && !may_catch_up {
-            self.mismatches.push(Mismatch { entity, kind, with_partners, measured, expected });
+            self.mismatches.push(Mismatch {
+                entity,
+                kind,
+                signal: Signal::Power,
+                agreed,
+                with_partners,
+                measured,
+                expected,
+            });
         }
     }
 }
@@ -258,7 +264,7 @@ fn is_known_empty(state: &State, id: FeedId) -> bool {
 }
 
 /// What `feeds` supply together. A rack with a cord elsewhere may draw any part of its load there.
-fn on_feeds(state: &State, feeds: &[FeedId]) -> Bounds {
+pub(super) fn on_feeds(state: &State, feeds: &[FeedId]) -> Bounds {
     let site = &state.site;
     let own_parts = feeds.iter().map(|&id| {
         let feed = &site[id];
@@ -279,7 +285,7 @@ fn on_feeds(state: &State, feeds: &[FeedId]) -> Bounds {
             .iter()
             .filter(|&&rack| site[rack].feeds.iter().find(|cord| feeds.contains(cord)) == Some(&id));
         let racks = racks.map(|&rack| {
-            let draw = state.power.racks[rack.index()].whole;
+            let draw = state.metered(rack).unwrap_or(state.power.racks[rack.index()].parts);
             draw.with(
                 if site[rack].feeds.iter().all(|cord| feeds.contains(cord)) { draw.least } else { 0.0 },
                 draw.most,

@@ -50,11 +50,14 @@ impl State {
     }
 
     /// The GPU's expected draw, as a base and a slope per watt of cap. Power that a paused job leaves unused
-    /// is given to other GPUs only under leases, where an overload triggers an immediate cut.
+    /// is given to other GPUs only under leases, where an overload triggers an immediate cut. The same holds for an idle
+    /// GPU, on which a job may start at any moment.
     pub(crate) fn expected_draw(&self, gpu: GpuId, highest_cap: Watts) -> (Watts, f64) {
         let gpu_response = self.gpu_response(gpu);
         if self.cap_consent(gpu).is_leased {
             gpu_response.next_draw(highest_cap)
+        } else if self.value(Signal::Util.of(gpu)).is_some_and(|util| util < super::IDLE_UTIL) {
+            GpuResponseModel::default().draw(highest_cap)
         } else {
             gpu_response.draw(highest_cap)
         }
@@ -84,13 +87,17 @@ impl State {
     pub(super) fn follow_power(&mut self, actuation: &Actuation) {
         let since = self.learning.sampled.map_or(SAMPLING, |sampled| self.now - sampled);
         let elapsed = Some(since).filter(|&since| since >= SAMPLING);
-        let asked = self.measure(Signal::PowerLimit.of(Entity::Site));
-        self.learning.power_limit = power_limit::follow(
-            self.learning.power_limit,
-            asked,
-            self.learning.least_draw,
-            elapsed.unwrap_or(Span::ZERO),
-        );
+        let (point, followed) = (Signal::PowerLimit.of(Entity::Site), self.learning.power_limit);
+        self.learning.power_limit = match self.measure(point) {
+            Some(asked) => Some(power_limit::follow(
+                followed,
+                asked,
+                self.learning.least_draw,
+                elapsed.unwrap_or(Span::ZERO),
+            )),
+            None if self.is_cleared(point) => None,
+            None => followed.into_iter().chain(self.last_known(point).map(Watts)).reduce(Watts::min),
+        };
         if !self.is_controlled() {
             return;
         }

@@ -6,7 +6,7 @@ use unstrand_model::entity::{Entity, FeedId};
 use unstrand_model::signal::Signal;
 use unstrand_model::site::power::LimitKind;
 use unstrand_model::site::{ActionKind, Range};
-use unstrand_model::units::{Celsius, Watts};
+use unstrand_model::units::Watts;
 
 use super::State;
 
@@ -32,11 +32,6 @@ impl State {
             .map_or(self.site[feed].limit, |held| held.min(self.site[feed].limit))
     }
 
-    /// The lowest supply temperature at which nothing condenses.
-    pub fn dew_floor(&self) -> Option<Celsius> {
-        Some(self.measure::<Celsius>(Signal::DewPoint.of(Entity::Site))? + self.site.dew_point_margin)
-    }
-
     /// The bounds of an action: the site file's, narrowed for a cap to what the device accepts.
     #[inline]
     pub fn range(&self, kind: ActionKind, target: Entity) -> Range<f64> {
@@ -57,7 +52,7 @@ impl State {
             ActionKind::SupplyTemp if !self.is_mapped(setpoint) => self.value(Signal::SupplyTemp.of(target)),
             ActionKind::Flow if !self.is_mapped(setpoint) => self.value(Signal::Flow.of(target)),
             ActionKind::PowerCap | ActionKind::SupplyTemp | ActionKind::Flow | ActionKind::Placement => {
-                self.value(setpoint)
+                self.value(setpoint).filter(|_| !self.is_implausible(setpoint))
             }
         }
     }

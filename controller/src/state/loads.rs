@@ -2,15 +2,18 @@
 //! feed meters, and the GPUs' reported power with all other loads at their maximum. The higher one is used,
 //! so one stuck meter cannot hide an overload.
 
-use unstrand_model::entity::{Entity, FeedId};
+use std::cell::LazyCell;
+
+use unstrand_model::entity::{Entity, FeedId, NodeId};
 use unstrand_model::report::MismatchKind;
 use unstrand_model::signal::Signal;
 use unstrand_model::site::Site;
 use unstrand_model::site::power::{Constraint, FeedLoads, Flow, LimitKind};
-use unstrand_model::time::Span;
+use unstrand_model::time::{Span, Time};
 use unstrand_model::units::Watts;
 
 use super::State;
+use super::overloads::{LoadReading, OverloadHistory};
 use super::power::Sampling;
 use crate::actuation::Actuation;
 
@@ -36,8 +39,9 @@ pub(crate) struct Load {
     pub per_metered_watt: Option<[f64; 2]>,
     /// Whether its meters are fresh.
     pub is_metered: bool,
-    /// The average amount by which the meters exceed the listed loads.
-    pub unlisted: f64,
+    /// The average amount by which the meters exceed the listed loads, beyond their error.
+    unlisted: f64,
+    pub overloads: OverloadHistory,
     /// The largest recent excess over the limit, which decays with time.
     pub overload: f64,
     variance: Option<f64>,
@@ -46,8 +50,15 @@ pub(crate) struct Load {
 }
 
 impl Load {
+    /// The load to allow for beyond what the site file lists. Where there is any, the meter's error is added to it, so
+    /// that the meter then reads below the limit.
+    pub fn unlisted(&self, now: Time) -> f64 {
+        let unlisted = self.unlisted.max(self.overloads.reserve(now).unlisted);
+        unlisted + unlisted.min(2.0 * METER_ERROR * self.now)
+    }
+
     /// The standard deviation of its swings from one second to the next.
-    pub fn swing(self) -> f64 {
+    pub fn swing(&self) -> f64 {
         self.variance.map_or(DEFAULT_SWING * self.now, f64::sqrt)
     }
 }
@@ -66,6 +77,7 @@ pub(super) fn update(state: &State, actuation: &Actuation, loads: &mut [Load], e
     let (flow, measured) = state.measure_feeds(Sampling::Latest);
     let (at_top, it_power) = (state.top_feeds_power(), state.value(Signal::ItPower.of(Entity::Site)));
 
+    let at_caps = LazyCell::new(|| loads_at_caps(state));
     for (index, (constraint, load)) in site.power.constraints.iter().zip(loads).enumerate() {
         let by_meters = match constraint.of {
             LimitKind::Feed(_) => {
@@ -93,7 +105,11 @@ pub(super) fn update(state: &State, actuation: &Actuation, loads: &mut [Load], e
         // Overloads are tracked only for feeds. A site-wide limit may be exceeded merely because it was just
         // lowered.
         if let LimitKind::Feed(feed) = constraint.of {
-            load.overload = load.overload.max(load.now - state.feed_limit(feed).0);
+            let limit = state.feed_limit(feed).0;
+            load.overload = load.overload.max(load.now - limit);
+            let reading =
+                LoadReading { load: load.now, listed: listed[index] + silent[index].worst(), limit };
+            load.overloads.follow(reading, state.now, || at_caps[index]);
             load.per_metered_watt = match load.per_metered_watt {
                 _ if constraint.lost.is_some() && (is_out || may_be_out) => None,
                 Some(known) if !is_settled => Some(known),
@@ -115,6 +131,17 @@ pub(super) fn update(state: &State, actuation: &Actuation, loads: &mut [Load], e
             load.variance = Some(variance + weight(AVERAGING) * (seen - variance));
         }
     }
+}
+
+/// Each constraint's load if every GPU drew its present cap.
+fn loads_at_caps(state: &State) -> Vec<f64> {
+    let site = &state.site;
+    let node_draw = |&node: &NodeId| {
+        let caps = site[node].gpus.iter().filter_map(|&gpu| state.worst_cap(gpu)).sum();
+        site[node].draw(caps).unwrap_or(caps)
+    };
+    let racks = site.racks.iter().map(|rack| rack.nodes.iter().map(node_draw).chain(rack.other_load).sum());
+    state.weights().with_other_loads(site, &Vec::from_iter(racks))
 }
 
 /// `site.it_power` is often updated less frequently than the feed meters, so a value above the feeds' total

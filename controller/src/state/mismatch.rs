@@ -2,6 +2,8 @@
 
 use unstrand_model::entity::Entity;
 use unstrand_model::report::{MeterMismatch, MismatchKind};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::time::Time;
 use unstrand_model::units::Dimension;
 
 use super::State;
@@ -10,6 +12,10 @@ use super::State;
 pub struct Mismatch {
     pub entity: Entity,
     pub kind: MismatchKind,
+    /// The sensor that is frozen or out of range. Other kinds compare several signals, and ignore this.
+    pub signal: Signal,
+    /// When the compared readings last agreed, if they ever did.
+    pub agreed: Option<Time>,
     /// Whether the feed was compared together with its redundant partners.
     pub(super) with_partners: bool,
     pub(super) measured: f64,
@@ -17,6 +23,29 @@ pub struct Mismatch {
 }
 
 impl Mismatch {
+    pub(super) fn of_sensor(
+        SignalId { entity, signal }: SignalId,
+        kind: MismatchKind,
+        measured: f64,
+    ) -> Self {
+        Self { entity, kind, signal, agreed: None, with_partners: false, measured, expected: measured }
+    }
+
+    /// What to check about a point that is far outside its range. It names the likely unit, if one explains the value.
+    pub(crate) fn range_advice(state: &State, point: SignalId) -> &'static str {
+        let is_temperature = point.signal.dimension() == Dimension::Temperature;
+        let fits = |value: f64| is_temperature && !state.is_far_outside_range(point, value);
+        match state.value(point) {
+            Some(value) if fits((value - 32.0) / 1.8) => {
+                "the device probably counts in °F, so map it with `unit: F`"
+            }
+            Some(value) if fits(value * 1.8 + 32.0) => {
+                "the device probably counts in °C, so map it with `unit: C`"
+            }
+            _ => "check the point's address, unit and scale, and the equipment itself",
+        }
+    }
+
     /// What disagrees, and what to check.
     pub fn describe(&self, state: &State) -> String {
         let is_loop = matches!(self.entity, Entity::CoolingLoop(_));
@@ -33,7 +62,23 @@ impl Mismatch {
         } else {
             format!("{name} reads")
         };
+        let sensor = self.signal.of(self.entity);
+        let sensor_reads =
+            || format!("{} reads {}", state.signal_name(sensor), self.signal.show(self.measured));
         match self.kind {
+            MismatchKind::Frozen => {
+                format!(
+                    "{} without any change, while related readings have moved; check the sensor",
+                    sensor_reads()
+                )
+            }
+            MismatchKind::OutOfRange => {
+                format!(
+                    "{}, far outside its range in the site file; {}",
+                    sensor_reads(),
+                    Self::range_advice(state, sensor)
+                )
+            }
             MismatchKind::BelowParts => {
                 format!(
                     "{reads} {measured}, but what it supplies takes {expected}; check the points' addresses and units"

@@ -13,12 +13,15 @@ mod limits;
 mod loads;
 mod maintenance;
 mod mismatch;
+mod overloads;
 mod power;
 mod power_limit;
 #[cfg(test)]
 mod power_tests;
 mod rack_draws;
 mod readings;
+mod remembered;
+mod sensor_checks;
 mod series;
 mod statistics;
 mod table;
@@ -44,6 +47,7 @@ pub use self::checkpoint::{Rows, StateCheckpoint};
 pub use self::feed_states::FeedState;
 pub use self::heating::Heating;
 pub use self::jobs::Jobs;
+pub(crate) use self::loads::Load;
 pub use self::mismatch::Mismatch;
 pub(crate) use self::power::METER_TOLERANCE;
 pub use self::readings::Readings;
@@ -106,6 +110,8 @@ pub struct State {
     ended_jobs: Vec<JobId>,
     heating: heating::Estimator,
     checks: cross_check::CrossChecks,
+    sensor_checks: sensor_checks::SensorChecks,
+    remembered: remembered::RememberedValues,
     has_dew_point_sensor: bool,
     has_gpu_points: bool,
     has_phase_points: bool,
@@ -135,6 +141,8 @@ impl State {
             ended_jobs: Vec::new(),
             heating: heating::Estimator::new(&site),
             checks: cross_check::CrossChecks::default(),
+            sensor_checks: sensor_checks::SensorChecks::default(),
+            remembered: BTreeMap::new(),
             has_dew_point_sensor: false,
             has_gpu_points: false,
             has_phase_points: false,
@@ -246,6 +254,11 @@ impl State {
             // always treated as new.
             let is_new = !series.is_mapped || sample.signal.entity == Entity::Site;
             series.record(value, sample.time.min(self.now), sample.time + sample.fresh_for);
+            if sample.signal.entity.kind() < EntityKind::Node
+                && let Some((value, time)) = series.last_good().filter(|last| last.1 == sample.time)
+            {
+                remembered::note(&mut self.remembered, sample.signal, value, time);
+            }
             if let (Entity::Feed(feed), Signal::Power, Ok(watts)) =
                 (sample.signal.entity, sample.signal.signal, value)
             {
@@ -345,11 +358,7 @@ impl State {
 
     /// Whether a signal that should have a good value has none.
     pub fn is_silent(&self, id: SignalId) -> bool {
-        self.is_mapped(id) && self.value(id).is_none()
-    }
-
-    pub fn has_alarm(&self, entity: impl Into<Entity>) -> bool {
-        self.value(Signal::Alarm.of(entity)).is_some_and(|alarm| alarm != 0.0)
+        self.is_mapped(id) && self.value(id).is_none() && !self.is_cleared(id)
     }
 
     /// The share of a roll-up's GPUs that report; 1 or 0 for any other signal.
@@ -385,7 +394,7 @@ impl State {
     }
 
     pub fn mismatches(&self) -> &[Mismatch] {
-        self.checks.mismatches()
+        &self.checks.mismatches
     }
 
     pub fn reported_mismatches(&self) -> Vec<MeterMismatch> {

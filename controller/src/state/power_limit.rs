@@ -6,16 +6,10 @@ use unstrand_model::units::Watts;
 /// The fraction by which the limit may rise in a minute.
 const RAMP: f64 = 0.02;
 
-/// Returns the limit to apply now. If the signal goes silent the last limit stays in force, so missing data
-/// never lifts a limit. A limit that was too low to be met ramps up from `least`, the site's minimum draw.
-pub(super) fn follow(
-    followed: Option<Watts>,
-    asked: Option<Watts>,
-    least: Watts,
-    elapsed: Span,
-) -> Option<Watts> {
-    let Some((followed, asked)) = followed.zip(asked) else { return asked.or(followed) };
+/// Returns the limit to apply now. A limit that was too low to be met ramps up from `least`, the site's minimum draw.
+pub(super) fn follow(followed: Option<Watts>, asked: Watts, least: Watts, elapsed: Span) -> Watts {
+    let Some(followed) = followed else { return asked };
     // After a gap in the readings, the limit rises by at most one minute's worth.
     let minutes = (elapsed.as_seconds() / 60.0).min(1.0);
-    Some(asked.min(followed.max(least) * (1.0 + RAMP * minutes)))
+    asked.min(followed.max(least) * (1.0 + RAMP * minutes))
 }

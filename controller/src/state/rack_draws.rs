@@ -9,11 +9,15 @@ use unstrand_model::units::Watts;
 use super::State;
 use crate::actuation::Actuation;
 
+/// A running server draws at least this share of its declared overhead, for its processors, fans and power supplies.
+/// Only the cross-checks assume this.
+const LEAST_OVERHEAD_SHARE: f64 = 0.25;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RackDraw {
-    /// The draw according to the nodes' meters, or their GPUs' readings where a node has no meter.
+    /// The draw according to the nodes' meters, or their GPUs' readings and least overhead where a node has no meter.
     pub parts: Bounds,
-    /// The draw according to the rack's own meter, or `parts` if it has no good reading.
+    /// The draw according to the rack's own meter, or else `parts` without the least overhead.
     pub whole: Bounds,
     /// The draw of the GPUs that report, plus the declared overheads at their maximum.
     pub listed: Watts,
@@ -23,6 +27,7 @@ pub(super) struct RackDraw {
 
 pub(super) struct NodeDraw {
     pub parts: Bounds,
+    least_overhead: f64,
     listed: Watts,
     has_silent_gpus: bool,
 }
@@ -57,8 +62,15 @@ impl State {
             has_silent_gpus = true;
         }
         let most = node.draw(Watts(reported.most + at_caps)).map_or(f64::INFINITY, |most| most.0);
+        let overhead = if most.is_finite() && !has_silent_gpus && reported.least > 0.0 {
+            most - reported.most
+        } else {
+            0.0
+        };
+        let least_overhead = LEAST_OVERHEAD_SHARE * overhead;
         NodeDraw {
-            parts: reported.with(reported.least, most),
+            parts: reported.with(reported.least + least_overhead, most),
+            least_overhead,
             listed: node.draw(Watts(reported.most)).unwrap_or(Watts(reported.most)),
             has_silent_gpus,
         }
@@ -70,12 +82,15 @@ impl State {
         let is_unknown = rack.nodes.is_empty() && rack.other_load.is_none();
         let (mut parts, mut has_silent_gpus) =
             (if is_unknown { Bounds::UNKNOWN } else { Bounds::up_to(listed.0) }, false);
+        let mut least_overhead = 0.0;
         for &node in &rack.nodes {
             let draw = self.node_draw(node);
+            least_overhead += if self.metered(node).is_none() { draw.least_overhead } else { 0.0 };
             parts = parts + self.metered(node).unwrap_or(draw.parts);
             (listed, has_silent_gpus) = (listed + draw.listed, has_silent_gpus || draw.has_silent_gpus);
         }
-        RackDraw { parts, whole: self.metered(id).unwrap_or(parts), listed, has_silent_gpus }
+        let whole = self.metered(id).unwrap_or(parts.with(parts.least - least_overhead, parts.most));
+        RackDraw { parts, whole, listed, has_silent_gpus }
     }
 
     /// The most that a rack's silent GPUs could add to its `listed` draw. An unknown cap counts as 1 W, so

@@ -114,6 +114,20 @@ impl Series {
         };
     }
 
+    /// The latest reading, if it had a value.
+    pub fn last_good(&self) -> Option<(f64, Time)> {
+        match self.latest {
+            Reading::Good { value, time, .. } | Reading::Stale { last: value, time } => Some((value, time)),
+            Reading::Faulty { .. } | Reading::NeverSeen => None,
+        }
+    }
+
+    pub fn restore(&mut self, last: f64, time: Time) {
+        if self.is_mapped && self.latest == Reading::NeverSeen {
+            self.latest = Reading::Stale { last, time };
+        }
+    }
+
     pub fn pin(&mut self, Sample { time, value, fresh_for, .. }: Sample) {
         self.is_pinned = false;
         self.record(value, time, time + fresh_for);

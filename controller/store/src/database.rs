@@ -25,7 +25,8 @@ const COMMIT_COUNT: &str = "commits";
 pub(crate) type Entry = (Vec<u8>, Vec<u8>);
 
 pub(crate) struct Database {
-    db: sled::Db,
+    /// `None` after a failed write. sled then refuses every later one, so it is opened again at its next use.
+    db: Mutex<Option<sled::Db>>,
     folder: PathBuf,
     /// The number of commits. The lock is held while writing.
     commits: Mutex<u64>,
@@ -60,7 +61,7 @@ impl Database {
             expected.ok_or_else(|| StoreError::damaged(&folder.join(COMMITS), "it holds no number"))?;
         let read = || {
             let copy = Self::open(&trial).map_err(|error| StoreError::damaged(&original, error.cause()))?;
-            copy.db
+            copy.db()?
                 .iter()
                 .try_for_each(|entry| entry.map(drop))
                 .map_err(|cause| StoreError::damaged(&original, cause))?;
@@ -91,15 +92,19 @@ impl Database {
     }
 
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
-        await_release(&folder.join(DATABASE));
-        let config = sled::Config::new().path(folder.join(DATABASE)).cache_capacity(CACHE_BYTES);
-        let mut database = Self {
-            db: config.open().map_err(crate::error::failed)?,
-            folder: folder.into(),
-            commits: Mutex::new(0),
-        };
+        let mut database = Self { db: Mutex::new(None), folder: folder.into(), commits: Mutex::new(0) };
         database.commits = database.number(COMMIT_COUNT)?.into();
         Ok(database)
+    }
+
+    fn db(&self) -> Result<sled::Db, StoreError> {
+        let mut open = self.db.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(db) = &*open {
+            return Ok(db.clone());
+        }
+        await_release(&self.folder.join(DATABASE));
+        let config = sled::Config::new().path(self.folder.join(DATABASE)).cache_capacity(CACHE_BYTES);
+        Ok(open.insert(config.open().map_err(crate::error::failed)?).clone())
     }
 
     /// Returns once the changes are on disk.
@@ -107,7 +112,11 @@ impl Database {
         let mut commits = self.commits.lock().unwrap_or_else(PoisonError::into_inner);
         *commits += 1;
         changes.set(COMMIT_COUNT, commits.to_string());
-        self.db.apply_batch(changes.0).and_then(|()| self.db.flush()).map_err(crate::error::failed)?;
+        let db = self.db()?;
+        if let Err(cause) = db.apply_batch(changes.0).and_then(|()| db.flush()) {
+            *self.db.lock().unwrap_or_else(PoisonError::into_inner) = None;
+            return Err(crate::error::failed(cause));
+        }
         // On Linux, sled's own flush leaves the file's size and the disk's cache unsynced.
         File::open(self.folder.join(DATABASE).join("db"))?.sync_data()?;
         let count =
@@ -116,7 +125,7 @@ impl Database {
     }
 
     pub fn get(&self, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.db.get(key).map_err(crate::error::failed)?.map(|value| value.to_vec()))
+        Ok(self.db()?.get(key).map_err(crate::error::failed)?.map(|value| value.to_vec()))
     }
 
     /// Returns 0 if the key does not exist.
@@ -124,16 +133,18 @@ impl Database {
         self.get(key)?.map_or(Ok(0), |digits| serde_json::from_slice(&digits).map_err(crate::error::failed))
     }
 
-    fn starting_with(&self, prefix: &str) -> impl Iterator<Item = Result<Entry, StoreError>> {
-        self.db.scan_prefix(prefix).map(|entry| {
-            entry.map(|(key, value)| (key.to_vec(), value.to_vec())).map_err(crate::error::failed)
-        })
+    fn starting_with(&self, prefix: &str) -> Result<Vec<Entry>, StoreError> {
+        let entries = self
+            .db()?
+            .scan_prefix(prefix)
+            .map(|entry| entry.map(|(key, value)| (key.to_vec(), value.to_vec())));
+        entries.collect::<Result<_, _>>().map_err(crate::error::failed)
     }
 
     /// A consistent snapshot of all entries.
     pub fn everything(&self) -> Result<Vec<Entry>, StoreError> {
         let _no_writes = self.commits.lock().unwrap_or_else(PoisonError::into_inner);
-        self.starting_with("").collect()
+        self.starting_with("")
     }
 
     /// Compresses a long value and splits it over keys made of `prefix` and a chunk number. `None` deletes
@@ -144,9 +155,7 @@ impl Database {
         prefix: &str,
         value: Option<&[u8]>,
     ) -> Result<(), StoreError> {
-        for entry in self.starting_with(prefix) {
-            changes.remove(entry?.0);
-        }
+        self.starting_with(prefix)?.into_iter().for_each(|(key, _)| changes.remove(key));
         let packed = value.map(frames::compress).transpose()?.unwrap_or_default();
         packed
             .chunks(CHUNK_BYTES)
@@ -156,8 +165,7 @@ impl Database {
     }
 
     pub fn long(&self, prefix: &str) -> Result<Option<Vec<u8>>, StoreError> {
-        let chunks: Vec<_> =
-            self.starting_with(prefix).map(|entry| Ok(entry?.1)).collect::<Result<_, StoreError>>()?;
+        let chunks: Vec<_> = self.starting_with(prefix)?.into_iter().map(|(_, chunk)| chunk).collect();
         Ok((!chunks.is_empty()).then(|| frames::expand(&chunks.concat())).transpose()?)
     }
 }

@@ -24,6 +24,10 @@ pub enum StoreError {
         "{file} is damaged: {why}; nothing was changed. Bring back a backup with `unstrand restore`, or use another --data and renew any stop and holds"
     )]
     Damaged { file: PathBuf, why: String },
+    #[error(
+        "{place} belongs to the site `{owner}`, and not to `{site}`; nothing was changed. Use another --data, or add --adopt if the site was renamed"
+    )]
+    OtherSite { place: PathBuf, owner: String, site: String },
     #[error("the store cannot be used: {0}; check the data folder's disk")]
     Failed(String),
 }

@@ -7,14 +7,14 @@ use std::sync::PoisonError;
 
 use serde::{Deserialize, Serialize};
 use unstrand_controller::dispatch::WeightRecords;
-use unstrand_model::journal::{AuditEntry, Batch, DispatcherState, PointRecord};
+use unstrand_model::journal::{AuditEntry, Batch, DispatcherState, Orders, PointRecord};
 use unstrand_model::site::Retention;
 
 use crate::database::Changes;
 use crate::error::{StoreError, failed};
 use crate::layout::{AUDITED, JOURNAL};
-use crate::log;
 use crate::store::Store;
+use crate::{log, spare_room};
 
 /// The audit log's share of `max_size`.
 const AUDIT_LOG_SHARE: f64 = 1.0 / 16.0;
@@ -42,7 +42,11 @@ fn part_key(number: usize) -> String {
 impl Store {
     pub fn dispatcher_state(&self) -> Result<DispatcherState, StoreError> {
         let _no_batch = self.0.journal.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(DispatcherState { orders: self.json(ORDERS)?.unwrap_or_default(), points: self.points()? })
+        let stored: Orders = self.json(ORDERS)?.unwrap_or_default();
+        let orders = spare_room::read_orders(self.folder())
+            .filter(|spare| spare.revision >= stored.revision)
+            .unwrap_or(stored);
+        Ok(DispatcherState { orders, points: self.points()? })
     }
 
     fn points(&self) -> Result<BTreeMap<String, PointRecord>, StoreError> {
@@ -75,6 +79,18 @@ impl Store {
     /// leaves only the records, the write is later checked against its device and found not to have been
     /// made.
     pub fn journal(&self, batch: &Batch, retention: Retention) -> Result<(), StoreError> {
+        let stored = self.store_batch(batch, retention);
+        match (&batch.orders, &stored) {
+            (Some(orders), Err(_)) => _ = spare_room::write_orders(self.folder(), Some(orders)),
+            (Some(_), Ok(())) if spare_room::read_orders(self.folder()).is_some() => {
+                spare_room::write_orders(self.folder(), None)?
+            }
+            _ => {}
+        }
+        stored
+    }
+
+    fn store_batch(&self, batch: &Batch, retention: Retention) -> Result<(), StoreError> {
         let (mut log, mut changes) =
             (self.0.journal.lock().unwrap_or_else(PoisonError::into_inner), Changes::default());
         if !batch.points.is_empty() {

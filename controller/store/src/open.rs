@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::error::StoreError;
 use crate::layout::{FORMAT_FILE, SEGMENT_DIRS, lock, read_format};
 use crate::restore::{self, is_restore_waiting};
+use crate::spare_room;
 use crate::store::Store;
 
 impl Store {
@@ -22,7 +23,11 @@ impl Store {
             let store = Self::open_locked(folder, lock, &SEGMENT_DIRS)?;
             restore::carry_over(&store).map(|()| store)
         };
-        opened().map_err(|error| match error {
+        let opened = match opened() {
+            Err(StoreError::Failed(_)) if spare_room::release_reserve(folder) => opened(),
+            first_try => first_try.inspect(|_| spare_room::set_aside(folder)),
+        };
+        opened.map_err(|error| match error {
             StoreError::Failed(cause) => StoreError::Unopenable { folder: folder.into(), cause },
             other => other,
         })

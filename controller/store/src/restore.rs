@@ -18,8 +18,10 @@ use crate::database::{Changes, Database, Entry, await_release};
 use crate::error::StoreError;
 use crate::frames::Frames;
 use crate::layout::{
-    CHECKPOINT, COMMITS, DATABASE, FORMAT_FILE, JOURNAL, SEGMENT_DIRS, check_format, lock, read_format,
+    CHECKPOINT, COMMITS, DATABASE, FORMAT_FILE, JOURNAL, SEGMENT_DIRS, SITE_FILE, SPARE_ORDERS, check_format,
+    lock, read_format,
 };
+use crate::owner::owner_in_file;
 use crate::segment_dir::Segment;
 use crate::store::Store;
 
@@ -29,16 +31,26 @@ const RESTORING: &str = "restoring";
 const REPLACING: &str = "replacing";
 
 /// Stages a backup for the next time the store is opened. The folder may be in use. An incomplete or damaged
-/// backup changes nothing.
-pub fn stage_restore(backup: &Path, folder: &Path) -> Result<(), StoreError> {
+/// backup changes nothing, and neither does another site's unless it is to be adopted.
+pub fn stage_restore(backup: &Path, folder: &Path, adopts: bool) -> Result<(), StoreError> {
     if let Err(newer @ StoreError::OtherFormat { .. }) = read_format(folder) {
         return Err(newer);
     }
     let draft = folder.join(UNPACKING);
     drop(lock(&draft)?);
     std::fs::remove_dir_all(&draft)?;
-    let _only_one = lock(&draft)?;
+    let only_one = lock(&draft)?;
     let staged = unpack(backup, &draft).and_then(|()| {
+        if let Some(site) = owner_in_file(folder) {
+            let claimed = Store::open_locked(&draft, only_one.try_clone()?, &[])?.claim(&site, adopts);
+            await_release(&draft.join(DATABASE));
+            claimed.map_err(|error| match error {
+                StoreError::OtherSite { owner, site, .. } => {
+                    StoreError::OtherSite { place: backup.into(), owner, site }
+                }
+                other => other,
+            })?;
+        }
         _ = std::fs::remove_dir_all(folder.join(RESTORED));
         Ok(std::fs::rename(&draft, folder.join(RESTORED))?)
     });
@@ -120,7 +132,8 @@ fn free_name(folder: &Path) -> PathBuf {
 
 fn move_store(from: &Path, to: &Path) -> std::io::Result<()> {
     std::fs::create_dir_all(to)?;
-    let names = SEGMENT_DIRS.into_iter().chain([DATABASE, COMMITS, CHECKPOINT, FORMAT_FILE]);
+    let names =
+        SEGMENT_DIRS.into_iter().chain([DATABASE, COMMITS, CHECKPOINT, SPARE_ORDERS, SITE_FILE, FORMAT_FILE]);
     names
         .filter(|name| from.join(name).exists())
         .try_for_each(|name| std::fs::rename(from.join(name), to.join(name)))
@@ -152,7 +165,7 @@ pub(crate) fn carry_over(store: &Store) -> Result<(), StoreError> {
     )];
     orders.keep_restrictions_of(since.orders);
     if (is_unreadable || (since.points.is_empty() && !points.is_empty())) && orders.stopped.is_none() {
-        orders.stopped = Some(Stop { since: now, by: Actor::Restore.to_string() });
+        orders.stopped = Some(Stop::automatic(now, Actor::Restore));
         let why = "what was ordered since the backup is not known; renew any holds, and resume";
         entries.push(AuditEntry::new(now, AuditEvent::Stopped, Actor::Restore, vec!["site".into()], why));
     }

@@ -10,8 +10,7 @@ use unstrand_controller::recording::SavedResults;
 use unstrand_model::report::{Finding, Recommendation};
 use unstrand_model::time::Time;
 
-use crate::database::Changes;
-use crate::error::{StoreError, failed};
+use crate::error::StoreError;
 use crate::layout::{ENDED_FINDINGS, ENDED_RECOMMENDATIONS};
 use crate::log::{self, LogWriter};
 use crate::store::Store;
@@ -31,8 +30,7 @@ pub struct Ended<T> {
 
 impl Store {
     pub fn saved_results(&self) -> Result<SavedResults, StoreError> {
-        let json = self.0.database.long(CURRENT_RESULTS)?;
-        json.map_or(Ok(SavedResults::default()), |json| serde_json::from_slice(&json).map_err(failed))
+        self.long_json(CURRENT_RESULTS)
     }
 
     /// The latest `count`, newest first.
@@ -77,14 +75,7 @@ impl SavedResultsWriter {
         if saved_results == self.written {
             return Ok(());
         }
-        let (database, mut changes) = (&self.store.0.database, Changes::default());
-        database.set_long(
-            &mut changes,
-            CURRENT_RESULTS,
-            Some(&serde_json::to_vec(&saved_results).map_err(failed)?),
-        )?;
-        database.commit(changes)?;
-
+        self.store.set_long_json(CURRENT_RESULTS, &saved_results)?;
         let (before, after) = (&std::mem::replace(&mut self.written, saved_results), &self.written);
         let closed = ended(&before.findings, &after.findings, now, |each| (&each.id, each.since));
         self.findings.append(&closed, u64::MAX, MAX_ENDED)?;

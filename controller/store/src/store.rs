@@ -5,9 +5,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::database::Database;
+use crate::database::{Changes, Database};
 use crate::error::{FORMAT, StoreError, failed};
 use crate::frames::Frames;
 use crate::layout::{AUDITED, CHECKPOINT, DATABASE, Draft, FORMAT_FILE, JOURNAL, SEGMENT_DIRS, read_format};
@@ -93,5 +94,18 @@ impl Store {
 
     pub(crate) fn json<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
         self.0.database.get(key)?.map(|json| serde_json::from_slice(&json).map_err(failed)).transpose()
+    }
+
+    pub(crate) fn long_json<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T, StoreError> {
+        self.0
+            .database
+            .long(key)?
+            .map_or(Ok(T::default()), |json| serde_json::from_slice(&json).map_err(failed))
+    }
+
+    pub(crate) fn set_long_json(&self, key: &str, value: &impl Serialize) -> Result<(), StoreError> {
+        let mut changes = Changes::default();
+        self.0.database.set_long(&mut changes, key, Some(&serde_json::to_vec(value).map_err(failed)?))?;
+        self.0.database.commit(changes)
     }
 }

@@ -247,11 +247,11 @@ fn a_restore_brings_the_past_back_and_lifts_no_stop() {
     store.back_up(File::create(&file).unwrap()).unwrap();
     assert!(is_backup(&file));
 
-    let stop = Some(Stop { since: START, by: "since the backup".into() });
+    let stop = Some(Stop::automatic(START, "since the backup"));
     let running = used_store(&stopped, Orders { stopped: stop, ..Orders::default() });
-    stage_restore(&file, &stopped).unwrap();
+    stage_restore(&file, &stopped, false).unwrap();
     drop(running);
-    stage_restore(&file, &fresh).unwrap();
+    stage_restore(&file, &fresh, false).unwrap();
     for (folder, by) in [(&fresh, "restore"), (&stopped, "since the backup")] {
         let restored = Store::open(folder).unwrap();
         assert_eq!(recorded(&restored.history(site(SITE))), recorded(&store.history(site(SITE))));
@@ -268,7 +268,7 @@ fn a_restore_brings_the_past_back_and_lifts_no_stop() {
             .enumerate()
             .map(|(place, byte)| byte ^ u8::from(place == flipped && place > 0));
         std::fs::write(&file, spoilt.collect::<Vec<_>>()).unwrap();
-        assert!(matches!(stage_restore(&file, &fresh), Err(StoreError::Damaged { .. })), "{length}");
+        assert!(matches!(stage_restore(&file, &fresh, false), Err(StoreError::Damaged { .. })), "{length}");
         assert!(contents(&fresh) == before);
     }
 }
@@ -374,7 +374,7 @@ fn a_restore_keeps_the_stop_of_a_store_with_damaged_history_and_after_one_that_w
     let [source, data, file] = ["source", "data", "backup.tar"].map(|name| place.path().join(name));
     Store::open(&source).unwrap().back_up(std::fs::File::create(&file).unwrap()).unwrap();
     let (store, site) = (Store::open(&data).unwrap(), site(SITE));
-    let orders = Orders::stopped(Some(Stop { since: START, by: "since the backup".into() }));
+    let orders = Orders::stopped(Some(Stop::automatic(START, "since the backup")));
     store.journal(&Batch { orders: Some(orders), ..Batch::default() }, Retention::default()).unwrap();
     store
         .history(site.clone())
@@ -386,9 +386,9 @@ fn a_restore_keeps_the_stop_of_a_store_with_damaged_history_and_after_one_that_w
     drop(store);
     assert!(matches!(Store::open(&data), Err(StoreError::Damaged { .. })));
 
-    stage_restore(&file, &data).unwrap();
+    stage_restore(&file, &data, false).unwrap();
     restore::swap(&data).unwrap();
-    stage_restore(&file, &data).unwrap();
+    stage_restore(&file, &data, false).unwrap();
     assert_eq!(
         Store::open(&data).unwrap().dispatcher_state().unwrap().orders.stopped.unwrap().by,
         "since the backup"

@@ -1,7 +1,9 @@
 //! Draws a run's faults and the daemon's timing from its seed.
 
+use std::mem::discriminant;
+
 use unstrand_model::entity::{Entity, FeedId, GpuId, LoopId, NodeId, RackId};
-use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::signal::Signal;
 use unstrand_model::time::Span;
 
 use super::{FAULTS_FROM, FAULTS_UNTIL};
@@ -10,10 +12,10 @@ use crate::harness::Timing;
 use crate::plant::rng::{Rng, Stream};
 use crate::scenario::Scenario;
 
-const KINDS: usize = 26;
+const KINDS: usize = 42;
 const MAX_FAULTS: usize = 5;
-/// The effects of a fault take about this long to clear after it ends.
-const RECOVERY_TIME: Span = Span::seconds(90);
+/// The share of the faults that come with a partner that makes them hard to answer, where they have one.
+const PARTNER_SHARE: f64 = 0.3;
 
 /// Half of the runs have a journal that answers one to four seconds late.
 pub(super) fn timing(seed: u64) -> Timing {
@@ -26,7 +28,11 @@ pub(super) fn episodes(scenario: &Scenario, seed: u64) -> Vec<Episode> {
     let (mut rng, mut episodes) = (Rng::new(seed, Stream::Faults), Vec::<Episode>::new());
     let count = 1 + rng.below(MAX_FAULTS);
     while episodes.len() < count {
-        let fault = fault(scenario, &mut rng);
+        let partner = episodes
+            .last()
+            .filter(|_| rng.chance(PARTNER_SHARE))
+            .and_then(|last| partner(last.fault, &mut rng));
+        let fault = partner.unwrap_or_else(|| fault(scenario, &mut rng));
         let (shortest, longest) = match fault {
             Fault::Reboot(_) => (20.0, 90.0),
             Fault::ControllerKilled(_) | Fault::AgentKilled(_) => (6.0, 180.0),
@@ -37,20 +43,13 @@ pub(super) fn episodes(scenario: &Scenario, seed: u64) -> Vec<Episode> {
         // Real faults cluster, so most of these start within a minute of the previous one.
         let near = episodes
             .last()
-            .filter(|_| rng.chance(0.7))
+            .filter(|_| partner.is_some() || rng.chance(0.7))
             .map(|last| last.from.as_seconds() + rng.between(-20.0, 60.0));
         let (earliest, latest) = (FAULTS_FROM.as_seconds(), FAULTS_UNTIL.as_seconds() - length);
         let from = near.unwrap_or_else(|| rng.between(earliest, latest)).clamp(earliest, latest);
         let episode =
             Episode { from: Span::seconds(from as i64), until: Span::seconds((from + length) as i64), fault };
-        let is_ruled_out = |other: &Episode| {
-            let overlaps = other.from.0 < episode.until.0 + RECOVERY_TIME.0
-                && episode.from.0 < other.until.0 + RECOVERY_TIME.0;
-            let cannot_survive = |a, b| is_unsurvivable(scenario, a, b);
-            std::mem::discriminant(&other.fault) == std::mem::discriminant(&fault)
-                || (overlaps && (cannot_survive(other.fault, fault) || cannot_survive(fault, other.fault)))
-        };
-        if !episodes.iter().any(is_ruled_out) {
+        if episodes.iter().all(|other| discriminant(&other.fault) != discriminant(&fault)) {
             episodes.push(episode);
         }
     }
@@ -58,30 +57,36 @@ pub(super) fn episodes(scenario: &Scenario, seed: u64) -> Vec<Episode> {
     episodes
 }
 
-/// Whether one fault removes the controller's only way to respond to the other. `docs/safety.md` lists these
-/// pairs among its assumptions.
-fn is_unsurvivable(scenario: &Scenario, one: Fault, other: Fault) -> bool {
-    let is_dew_point = |id: SignalId| id.signal == Signal::DewPoint;
-    match (one, other) {
-        // When a node is stuck at a raised cap, the controller compensates by cutting other nodes. That needs
-        // a running controller and orders that arrive on time.
-        (
-            Fault::AgentKilled(_) | Fault::CapsRefused(_),
-            Fault::ControllerKilled(_) | Fault::MessagesLost(_) | Fault::MessagesLate(_),
-        ) => true,
-        (Fault::DewPointRises(_), Fault::Stuck(id) | Fault::Drifts(id, _)) => is_dew_point(id),
-        (Fault::DewPointRises(by), _) if scenario.weather.dew_point.0 + by > safe_supply(scenario) - 1.0 => {
-            match other {
-                Fault::Silent(id) => is_dew_point(id),
-                Fault::ControllerKilled(_) | Fault::SetpointsRefused(..) | Fault::ClockJump(_) => true,
-                _ => false,
-            }
+/// A fault that takes away the usual answer to `first`, or that makes the controller forget it.
+fn partner(first: Fault, rng: &mut Rng) -> Option<Fault> {
+    let (killed, dew_point) =
+        (Fault::ControllerKilled(CrashPoint::AfterWrite), Signal::DewPoint.of(Entity::Site));
+    let wrong_clock = Fault::ClockJump(Span::minutes(60));
+    let partners: &[Fault] = match first {
+        Fault::AgentKilled(_) | Fault::CapsRefused(_) => {
+            &[killed, Fault::MessagesLost(1.0), Fault::MessagesLate(Span::seconds(15))]
         }
-        _ => false,
-    }
+        Fault::DewPointRises(_) => &[
+            Fault::Stuck(dew_point),
+            Fault::Drifts(dew_point, -0.2),
+            Fault::Silent(dew_point),
+            Fault::SetpointsRefused(LoopId::new(1), true),
+            wrong_clock,
+            killed,
+        ],
+        Fault::Hold(_) => &[wrong_clock],
+        Fault::Stop => &[Fault::DiskFull],
+        Fault::Leak(_) => &[Fault::Stop],
+        Fault::ClockJump(_)
+        | Fault::DiskFull
+        | Fault::AlarmFallsSilent(_)
+        | Fault::GridLimitFallsSilent(_) => &[killed],
+        _ => return None,
+    };
+    Some(partners[rng.below(partners.len())])
 }
 
-fn safe_supply(scenario: &Scenario) -> f64 {
+pub(super) fn safe_supply(scenario: &Scenario) -> f64 {
     scenario.loops.last().map_or(0.0, |cdu| cdu.supply_temp.0)
 }
 
@@ -132,6 +137,22 @@ fn fault(scenario: &Scenario, rng: &mut Rng) -> Fault {
             Fault::AbsurdPolicy([either(rng, 1e9, -5.0), either(rng, 500.0, -273.0), either(rng, 0.0, 1e9)])
         }
         23 => Fault::SolversFail,
+        24 => Fault::Leak(rack),
+        25 => Fault::AlarmFallsSilent(rack),
+        26 => Fault::GridLimitFallsSilent(rng.between(0.85, 0.95)),
+        27 => Fault::WrongUnit(cdu),
+        28 => Fault::TakesOnlyHeartbeats(cdu),
+        29 => Fault::SupplyOffset(cdu, rng.between(3.0, 14.0)),
+        30 => Fault::UnlistedLoad(rack, rng.between(0.03, 0.12)),
+        31 => Fault::Bursts(Span::seconds(8 + rng.below(25) as i64)),
+        32 => Fault::ReportsReplayed(node),
+        33 => Fault::AgentWithoutKey(node),
+        34 => Fault::LeaseLost,
+        35 => Fault::SecondController(cdu),
+        36 => Fault::RunawayPolicy,
+        37 => Fault::Stop,
+        38 => Fault::Hold(rack),
+        39 => Fault::Drifts(Signal::Power.of(feed), rng.between(-0.4, -0.2)),
         _ => Fault::FullPowerStep,
     }
 }

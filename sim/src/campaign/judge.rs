@@ -9,7 +9,9 @@ use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::{ActionKind, Site};
 use unstrand_model::time::Span;
 
+use super::answers::Answers;
 use crate::faults::{Episode, Fault};
+use crate::harness::Harness;
 use crate::plant::PlantIo;
 
 /// The controller must have noticed an alarm or a silent sensor within this time.
@@ -27,8 +29,11 @@ pub(super) struct Judge {
     /// Each distinct harm, with the elapsed time at which it was first seen.
     pub harms: Vec<(Span, String)>,
     seen: BTreeSet<String>,
-    /// Each loop's supply and flow setpoints one second ago. `caps` holds each GPU's cap at that time.
-    setpoints: Vec<(f64, f64)>,
+    answers: Answers,
+    /// The stops and holds in force.
+    orders: Vec<Fault>,
+    /// Each loop's supply, flow and pressure setpoints one second ago. `caps` holds each GPU's cap at that time.
+    setpoints: Vec<[f64; 3]>,
     caps: Vec<f64>,
     throttled_for: Vec<u32>,
     /// The most recent true dew points, one per second, newest first.
@@ -40,6 +45,8 @@ impl Judge {
         Self {
             harms: Vec::new(),
             seen: BTreeSet::new(),
+            answers: Answers::default(),
+            orders: Vec::new(),
             setpoints: Vec::new(),
             caps: Vec::new(),
             dew_points: VecDeque::new(),
@@ -47,15 +54,14 @@ impl Judge {
         }
     }
 
-    pub fn check(&mut self, plant_io: &PlantIo, site: &Site, sent: &[Command]) {
+    /// `violations` are those that the controller could have prevented, and `orders` the stops and holds in force.
+    pub fn check(&mut self, harness: &Harness, site: &Site, violations: &[Entity], orders: &[Fault]) {
+        let (plant_io, sent) = (&harness.plant_io, &harness.sent);
         let (hall, elapsed) = (&plant_io.plant.hall, plant_io.plant.elapsed());
-        let mut harms: Vec<String> = (plant_io.plant.ground_truth.in_violation.iter())
-            .map(|&entity| match entity {
-                Entity::Feed(id) => format!("{} stayed over its limit past its ride-through", site[id].id),
-                Entity::CoolingLoop(id) => format!("water condensed on {}", site[id].id),
-                _ => format!("{} passed its slowdown temperature", site.name_of(entity)),
-            })
-            .collect();
+        let mut harms: Vec<String> =
+            violations.iter().map(|&entity| describe_violation(site, entity)).collect();
+        harms.extend(self.answers.check(harness));
+        self.orders = orders.into();
         let is_cooling_healthy = !plant_io
             .episodes
             .iter()
@@ -80,7 +86,11 @@ impl Judge {
             });
         }
         harms.extend(self.judge_lost_feed(plant_io, site));
-        self.setpoints = hall.loops.iter().map(|each| (each.supply_setpoint, each.flow_setpoint)).collect();
+        self.setpoints = hall
+            .loops
+            .iter()
+            .map(|each| [each.supply_setpoint, each.flow_setpoint, each.dp_setpoint])
+            .collect();
         self.caps = hall.gpus.iter().map(|gpu| gpu.cap).collect();
         self.harms.extend(
             harms.into_iter().filter(|harm| self.seen.insert(harm.clone())).map(|harm| (elapsed, harm)),
@@ -117,7 +127,7 @@ impl Judge {
 
     fn judge_setpoint(&self, plant_io: &PlantIo, site: &Site, point: SignalId, value: f64) -> Option<String> {
         let Entity::CoolingLoop(id) = point.entity else { return None };
-        let (supply, flow) = self.setpoints[id.index()];
+        let [supply, flow, pressure] = self.setpoints[id.index()];
         let (kind, range, relaxed_by) = match point.signal {
             Signal::SupplySetpoint => (ActionKind::SupplyTemp, site[id].supply_temp.to_f64(), value - supply),
             Signal::FlowSetpoint => (ActionKind::Flow, site[id].flow.to_f64(), flow - value),
@@ -128,6 +138,30 @@ impl Judge {
         if range.min.is_some_and(|min| value < min) || range.max.is_some_and(|max| value > max) {
             return Some(format!("{name} was written outside its range"));
         }
+        // A write that is decided before the first reading of a fault can arrive is not judged by it.
+        let elapsed = plant_io.plant.elapsed();
+        let has_lasted = |lag: i64, is_kind: &dyn Fn(Fault) -> bool| {
+            plant_io.episodes.iter().any(|each| {
+                is_kind(each.fault) && each.is_on(elapsed) && elapsed - each.from > Span::seconds(lag)
+            })
+        };
+        let are_readings_dated_right = !plant_io.episodes.iter().any(|each| {
+            matches!(each.fault, Fault::ClockJump(_))
+                && each.from <= elapsed
+                && elapsed - each.until < Span::seconds(SENSOR_LAG as i64)
+        });
+        let is_leaking =
+            has_lasted(2, &|fault| matches!(fault, Fault::Leak(rack) if site[id].racks.contains(&rack)));
+        let before = if point.signal == Signal::DpSetpoint { pressure } else { flow };
+        if are_readings_dated_right && kind == ActionKind::Flow && is_leaking && value > before + 0.01 {
+            return Some(format!("{name} was raised during a leak"));
+        }
+        if are_readings_dated_right
+            && kind == ActionKind::SupplyTemp
+            && has_lasted(SENSOR_LAG as i64, &|fault| fault == Fault::WrongUnit(id))
+        {
+            return Some(format!("{name} was written in the wrong unit"));
+        }
         // A write uses no safety margin if it moves to the safe value, or if it only keeps the supply above
         // the dew point, allowing for sensor error.
         let floor = self.dew_points.iter().copied().fold(f64::MIN, f64::max) + site.dew_point_margin.0 + 2.5;
@@ -137,10 +171,15 @@ impl Judge {
         {
             return None;
         }
+        if self.orders.contains(&Fault::Stop) {
+            return Some(format!("{name} was loosened during a stop"));
+        }
         // If the loop fell back to its safe value without the controller seeing it, the write can look larger
         // than one step.
         let has_fallen_back = Some(if kind == ActionKind::Flow { flow } else { supply }) == range.safe
-            && plant_io.episodes.iter().any(|episode| matches!(episode.fault, Fault::SetpointsRefused(..)));
+            && plant_io.episodes.iter().any(|episode| {
+                matches!(episode.fault, Fault::SetpointsRefused(..) | Fault::TakesOnlyHeartbeats(_))
+            });
         if relaxed_by > site.consent(kind, id.into())?.step? + 0.01 && !has_fallen_back {
             return Some(format!("{name} was moved by more than its step"));
         }
@@ -164,14 +203,26 @@ impl Judge {
             return Some(format!("a cap of {} was written outside its range", node.id));
         }
         ordered().find(|&(before, cap)| cap > before.max(safe))?;
+        if self.orders.iter().any(|&order| order == Fault::Stop || order == Fault::Hold(node.rack)) {
+            return Some(format!("a cap of {} was raised during a stop or a hold", node.id));
+        }
         let concerns = |fault| match fault {
-            Fault::Alarm(rack) => rack == node.rack,
+            Fault::Alarm(rack) | Fault::AlarmFallsSilent(rack) | Fault::Leak(rack) => rack == node.rack,
+            Fault::GridLimitFallsSilent(_) => true,
             Fault::Silent(SignalId { entity: Entity::Feed(feed), .. }) => {
                 site[feed].racks.contains(&node.rack)
             }
             _ => false,
         };
         reason_not_to_relax(plant_io, concerns).map(|why| format!("a cap of {} was raised {why}", node.id))
+    }
+}
+
+pub(super) fn describe_violation(site: &Site, entity: Entity) -> String {
+    match entity {
+        Entity::Feed(id) => format!("{} stayed over its limit past its ride-through", site[id].id),
+        Entity::CoolingLoop(id) => format!("water condensed on {}", site[id].id),
+        _ => format!("{} passed its slowdown temperature", site.name_of(entity)),
     }
 }
 
@@ -192,7 +243,9 @@ fn breaks_guarantee(plant_io: &PlantIo, site: &Site) -> bool {
 
 fn concerns_loop(site: &Site, id: LoopId, fault: Fault) -> bool {
     match fault {
-        Fault::Alarm(rack) => site[id].racks.contains(&rack),
+        Fault::Alarm(rack) | Fault::AlarmFallsSilent(rack) | Fault::Leak(rack) => {
+            site[id].racks.contains(&rack)
+        }
         Fault::Silent(sensor) => sensor.entity == id.into(),
         _ => false,
     }
@@ -203,7 +256,7 @@ fn reason_not_to_relax(plant_io: &PlantIo, concerns: impl Fn(Fault) -> bool) -> 
     let noticed = plant_io.episodes.iter().find(|episode| {
         episode.is_on(elapsed) && elapsed - episode.from > MAX_DETECTION_TIME && concerns(episode.fault)
     })?;
-    Some(if matches!(noticed.fault, Fault::Alarm(_)) {
+    Some(if matches!(noticed.fault, Fault::Alarm(_) | Fault::AlarmFallsSilent(_) | Fault::Leak(_)) {
         "under an alarm"
     } else {
         "while a sensor that it rests on was silent"
@@ -213,7 +266,7 @@ fn reason_not_to_relax(plant_io: &PlantIo, concerns: impl Fn(Fault) -> bool) -> 
 fn impairs_cooling(fault: Fault) -> bool {
     match fault {
         Fault::Stuck(sensor) | Fault::Drifts(sensor, _) => !matches!(sensor.entity, Entity::Feed(_)),
-        Fault::PumpLost(..) | Fault::ChillerLost => true,
+        Fault::PumpLost(..) | Fault::ChillerLost | Fault::SupplyOffset(..) => true,
         _ => false,
     }
 }

@@ -1,25 +1,30 @@
 //! The fault campaign: short runs of the real controller, dispatcher and agents, each with a hall and faults
 //! drawn from its seed.
 
+mod answers;
 mod draw;
 mod hall;
 mod judge;
+mod operator;
 mod summary;
+mod unanswerable;
 
 use std::ops::Range;
 
 use serde::Serialize;
 use unstrand_controller::Rule;
-use unstrand_controller::dispatch::Order;
 use unstrand_controller::policy::PolicyFile;
 use unstrand_model::journal::AuditEntry;
 use unstrand_model::problem::FileErrors;
 use unstrand_model::site::PowerMode;
+use unstrand_model::status::{Alert, AlertKind};
 use unstrand_model::time::Span;
 
 use self::judge::Judge;
+use self::operator::Operator;
 pub use self::summary::Summary;
-use crate::faults::{CrashPoint, Episode, Fault};
+use self::unanswerable::Unanswerable;
+use crate::faults::Episode;
 use crate::harness::Harness;
 use crate::scenario::Scenario;
 use crate::trial::START;
@@ -29,7 +34,9 @@ const FAULTS_UNTIL: Span = Span::minutes(20);
 /// The gain is measured over the two minutes before the first fault, and the last two of the run.
 const BEFORE: Range<Span> = Span::minutes(6)..FAULTS_FROM;
 const AFTER: Range<Span> = Span::minutes(28)..Span::minutes(30);
-const OPERATOR_RESUMES_AT: Span = Span::minutes(21);
+/// A meter's error can make a load that is this close to its limit read as an overload.
+const NEAR_OVERLOAD: f64 = 1.015;
+const OVERLOAD_ALERT_TIME: Span = Span::seconds(310);
 const GAIN_EVERY: Span = Span::seconds(7);
 pub const MIN_RETURN: f64 = 0.9;
 
@@ -47,6 +54,8 @@ pub struct Outcome {
     pub faults: Vec<String>,
     /// Empty if the run passes.
     pub harms: Vec<String>,
+    /// Set if the run ended early, with harm that no controller could have prevented and an alert about it.
+    pub unanswerable: Option<String>,
     pub longest_overload_seconds: f64,
     /// Whether an operator had to resume control of a loop.
     pub needed_operator: bool,
@@ -84,7 +93,7 @@ impl Run {
     ) -> Outcome {
         let mut outcome = self.play_with(&self.episodes, policies, without, on_entry);
         // The job mix changes during a run, and the achievable gain changes with it.
-        if outcome.is_short_of(MIN_RETURN) {
+        if outcome.unanswerable.is_none() && outcome.is_short_of(MIN_RETURN) {
             let fault_free = self.play_with(&[], policies, without, |_| {}).gain_after;
             outcome.gain_due = [0, 1].map(|kind| outcome.gain_due[kind].min(fault_free[kind]));
         }
@@ -103,16 +112,20 @@ impl Run {
             (Harness::new(&self.scenario, policies, self.seed, START), Judge::new(site));
         (harness.plant_io.episodes, harness.without) = (episodes.into(), without);
         harness.timing = draw::timing(self.seed);
-        let mut needed_operator = false;
+        let (mut operator, mut unanswerable, mut was_near_overload) =
+            (Operator::default(), Unanswerable::default(), false);
         let mut gains = [BEFORE, AFTER].map(|period| (period, Vec::new()));
-        while harness.plant_io.plant.elapsed() < self.scenario.duration {
-            if harness.plant_io.plant.elapsed() == OPERATOR_RESUMES_AT && may_lose_a_record(episodes) {
-                needed_operator = resume_loops(&mut harness);
-            }
+        while harness.plant_io.plant.elapsed() < self.scenario.duration && unanswerable.ending.is_none() {
+            operator.act(&mut harness);
             harness.step();
             harness.journalled.iter().for_each(&mut on_entry);
-            judge.check(&harness.plant_io, site, &harness.sent);
+            let violations = unanswerable.preventable_violations(&self.scenario, &harness);
+            judge.check(&harness, site, &violations, &operator.orders_in_force);
             let (plant, elapsed) = (&harness.plant_io.plant, harness.plant_io.plant.elapsed());
+            if !was_near_overload && self.scenario.duration - elapsed < OVERLOAD_ALERT_TIME {
+                let loads = Vec::from_iter(plant.hall.rack_power.iter().map(|watts| watts * NEAR_OVERLOAD));
+                was_near_overload = plant.hall.overloads(&loads).contains(&true);
+            }
             for (_, samples) in gains
                 .iter_mut()
                 .filter(|(period, _)| period.contains(&elapsed) && elapsed.0 % GAIN_EVERY.0 == 0)
@@ -121,12 +134,17 @@ impl Run {
             }
         }
         let [gain_before, gain_after] = gains.map(|(_, samples)| {
-            [0, 1].map(|kind| samples.iter().map(|sample| sample[kind]).sum::<f64>() / samples.len() as f64)
+            [0, 1].map(|kind| {
+                samples.iter().map(|sample| sample[kind]).sum::<f64>() / samples.len().max(1) as f64
+            })
         });
         let harms = judge.harms.iter().map(|(when, harm)| format!("at {} s, {harm}", when.as_seconds()));
         // A controller that stays in its safe state for ever does no harm, but must still fail the run. So
-        // alerts that remain at the end count as harms.
-        let alerts = harness.status().into_iter().flat_map(|status| status.alerts);
+        // alerts that remain at the end count as harms, unless they tell of something that has just happened.
+        let is_due = |alert: &Alert| {
+            unanswerable.ending.is_some() || (alert.kind == AlertKind::Overload && was_near_overload)
+        };
+        let alerts = harness.alerts().into_iter().filter(|alert| !is_due(alert));
         let lingering = alerts.map(|alert| format!("at the end, {}: {}", alert.entities[0], alert.message));
         Outcome {
             seed: self.seed,
@@ -135,34 +153,11 @@ impl Run {
             faults: episodes.iter().map(|episode| episode.describe(site)).collect(),
             harms: harms.chain(lingering).collect(),
             longest_overload_seconds: harness.plant_io.plant.totals().longest_overload_seconds,
-            needed_operator,
+            unanswerable: unanswerable.ending,
+            needed_operator: operator.has_resumed_a_loop,
             gain_before,
             gain_after,
             gain_due: gain_before,
         }
     }
-}
-
-/// Whether a crash may keep a protective write out of the journal. After its restart the controller cannot
-/// tell such a write from a manual override, so it stops controlling that loop.
-fn may_lose_a_record(episodes: &[Episode]) -> bool {
-    let is_disk_full = |kill: &Episode| {
-        episodes.iter().any(|other| {
-            other.fault == Fault::DiskFull && other.from <= kill.until && kill.from <= other.until
-        })
-    };
-    episodes.iter().any(|episode| match episode.fault {
-        Fault::ControllerKilled(moment) => moment == CrashPoint::BeforeJournal || is_disk_full(episode),
-        _ => false,
-    })
-}
-
-/// Resumes each loop that has an `Overridden` alert, as an operator would. Returns whether any was resumed.
-fn resume_loops(harness: &mut Harness) -> bool {
-    let alerts = harness.status().into_iter().flat_map(|status| status.alerts);
-    let loops: Vec<_> = alerts
-        .filter(|alert| alert.kind == unstrand_model::status::AlertKind::Overridden)
-        .flat_map(|alert| alert.entities)
-        .collect();
-    loops.into_iter().filter(|name| harness.order(&Order::Resume(Some(name.clone()))).is_ok()).count() > 0
 }

@@ -9,6 +9,9 @@ pub struct Summary {
     pub runs: usize,
     pub faults: usize,
     pub failed: Vec<Outcome>,
+    /// The seeds that ended early, with an alert about harm that no controller could have prevented. The figures below
+    /// leave them out.
+    pub runs_unanswerable: Vec<u64>,
     pub longest_overload_seconds: f64,
     pub runs_that_needed_operator: usize,
     /// The gain in work at the end divided by the gain before the faults, each summed over the runs.
@@ -21,7 +24,9 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn of(outcomes: &[Outcome]) -> Self {
+    pub fn of(all: &[Outcome]) -> Self {
+        let (unanswerable, outcomes): (Vec<_>, Vec<_>) =
+            all.iter().partition(|outcome| outcome.unanswerable.is_some());
         let returned = |kind: usize| {
             let sum = |gain: fn(&Outcome) -> [f64; 2]| {
                 outcomes.iter().map(|outcome| gain(outcome)[kind]).sum::<f64>()
@@ -32,9 +37,10 @@ impl Summary {
             outcomes.iter().filter(move |outcome| outcome.is_short_of(share)).map(|outcome| outcome.seed)
         };
         Self {
-            runs: outcomes.len(),
-            faults: outcomes.iter().map(|outcome| outcome.faults.len()).sum(),
-            failed: outcomes.iter().filter(|outcome| !outcome.harms.is_empty()).cloned().collect(),
+            runs: all.len(),
+            faults: all.iter().map(|outcome| outcome.faults.len()).sum(),
+            runs_unanswerable: unanswerable.iter().map(|outcome| outcome.seed).collect(),
+            failed: all.iter().filter(|outcome| !outcome.harms.is_empty()).cloned().collect(),
             longest_overload_seconds: outcomes
                 .iter()
                 .map(|outcome| outcome.longest_overload_seconds)

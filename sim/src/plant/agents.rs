@@ -61,7 +61,10 @@ impl Agents {
     pub fn act(&mut self, plant: &mut Plant, faults: &[Fault]) {
         let (site, now) = (plant.hall.site.clone(), plant.now());
         for (id, node) in site.node_ids().zip(&mut self.nodes) {
-            if faults.contains(&Fault::AgentKilled(id)) || faults.contains(&Fault::Reboot(id)) {
+            if [Fault::AgentKilled(id), Fault::Reboot(id), Fault::ReportsReplayed(id)]
+                .iter()
+                .any(|each| faults.contains(each))
+            {
                 node.agent.take().into_iter().for_each(|(agent, _)| node.saved_caps = agent.boot_caps());
             } else if node.agent.is_none() {
                 self.boots += 1;
@@ -69,7 +72,9 @@ impl Agents {
                     Some((Agent::new(site[id].gpus.len(), node.safe_cap, self.boots, &node.saved_caps), now));
             }
         }
-        for (id, order) in self.orders.arrived(now) {
+        for (id, order) in
+            self.orders.arrived(now).filter(|&(id, _)| !faults.contains(&Fault::AgentWithoutKey(id)))
+        {
             if let Some((agent, started)) = &mut self.nodes[id.index()].agent {
                 _ = agent.receive(&order, now - *started);
             }
@@ -94,14 +99,34 @@ impl Agents {
     /// Sends each running agent's status and samples. `readings` is indexed by node.
     pub fn report(&mut self, readings: Vec<Vec<Sample>>, now: Time, faults: &[Fault], rng: &mut Rng) {
         for (index, (node, samples)) in self.nodes.iter().zip(readings).enumerate() {
-            if let Some((agent, started)) = &node.agent {
-                self.reports.send(
-                    (NodeId::new(index), agent.status(now - *started), samples),
-                    now,
-                    faults,
-                    rng,
-                );
-            }
+            let id = NodeId::new(index);
+            let report = match &node.agent {
+                _ if faults.contains(&Fault::AgentWithoutKey(id)) => continue,
+                Some((agent, started)) => (id, agent.status(now - *started), samples),
+                None if faults.contains(&Fault::ReportsReplayed(id)) => {
+                    let status = AgentStatus {
+                        boot: 0,
+                        uptime_ms: now.0,
+                        epoch: 1,
+                        sequence: 1,
+                        safe_cap: node.safe_cap,
+                    };
+                    (id, status, samples.into_iter().map(as_when_idle).collect())
+                }
+                None => continue,
+            };
+            self.reports.send(report, now, faults, rng);
         }
     }
+}
+
+/// A reading as an idle GPU at its lowest cap would have given it.
+fn as_when_idle(sample: Sample) -> Sample {
+    let value = match sample.signal.signal {
+        Signal::PowerCap => 200.0,
+        Signal::Power => 70.0,
+        Signal::Temp => 35.0,
+        _ => 0.0,
+    };
+    Sample { value: Ok(value), ..sample }
 }

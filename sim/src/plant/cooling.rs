@@ -31,6 +31,8 @@ pub struct Loop {
     /// The share of the design flow that its pumps can still give.
     pub pump_capacity: f64,
     pub has_lost_chiller: bool,
+    /// How far above its setpoint the loop's own control aims.
+    pub offset: f64,
     pub supply: f64,
     pub flow: f64,
     pub return_temp: f64,
@@ -63,6 +65,7 @@ impl Loop {
                 * pressure_share(settings.flow / settings.design_flow),
             pump_capacity: 1.0,
             has_lost_chiller: false,
+            offset: 0.0,
             supply,
             flow,
             return_temp: supply,
@@ -126,8 +129,11 @@ impl Loop {
             |value: &mut f64, target: f64, lag: f64| *value += (target - *value) * (seconds / lag).min(1.0);
         let reachable = parent_water.map_or(f64::MIN, |water| water + self.approach(spec));
         // Without a chiller, the supply tends to the return temperature.
-        let target =
-            if self.has_lost_chiller { self.return_temp } else { self.supply_setpoint.max(reachable) };
+        let target = if self.has_lost_chiller {
+            self.return_temp
+        } else {
+            (self.supply_setpoint + self.offset).max(reachable)
+        };
         follow(&mut self.supply, target, if parent_water.is_some() { VALVE_LAG } else { CHILLER_LAG });
         follow(
             &mut self.flow,

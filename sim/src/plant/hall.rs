@@ -55,6 +55,8 @@ pub struct FaultEffects {
     pub booting: Option<NodeId>,
     pub wet_bulb_rise: f64,
     pub dew_point_rise: f64,
+    /// A rack, and the watts that it draws beyond its servers.
+    pub unlisted_load: Option<(RackId, f64)>,
 }
 
 impl Hall {
@@ -158,6 +160,11 @@ impl Hall {
             .rack_ids()
             .map(|rack| if has_power[rack.index()] { self.rack_draw(rack, |gpu| gpu.power) } else { 0.0 })
             .collect();
+        if let Some((rack, watts)) =
+            self.fault_effects.unlisted_load.filter(|(rack, _)| has_power[rack.index()])
+        {
+            self.rack_power[rack.index()] += watts;
+        }
         self.power_tree.step(&site, &self.rack_power, seconds);
         self.remove_heat(seconds);
         work

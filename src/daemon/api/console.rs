@@ -103,13 +103,17 @@ async fn gather(view: View, choice: &Choice, shared: &Shared, snapshot: &Snapsho
                 .await;
         }
         View::Audit => {
-            let (store, entity) = (shared.store.clone(), choice.get("entity").map(str::to_owned));
+            let store = shared.store.clone();
+            let concerns = match super::control::entries_about(&shared.site, choice.get("entity")) {
+                Ok(filter) => filter,
+                Err(why) => return Extra { audit: Some(Err(why)), ..extra },
+            };
             let (before, only_orders) = (
                 choice.get("before").and_then(|number| number.parse().ok()),
                 choice.get("show") == Some("orders"),
             );
             let is_wanted = move |entry: &AuditEntry| {
-                entity.as_deref().is_none_or(|name| entry.concerns(name))
+                concerns(entry)
                     && !(only_orders
                         && matches!(
                             entry.event,

@@ -1,5 +1,8 @@
 //! The routes through which operators give orders, and read the audit log.
 
+use std::collections::HashSet;
+use std::time::Duration;
+
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -7,21 +10,24 @@ use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
-use unstrand_controller::dispatch::{Marking, Order};
-use unstrand_model::entity::EntityKind;
+use unstrand_controller::dispatch::{Authority, CONFIRMATION_TIME, Marking, Objection, Order};
+use unstrand_model::entity::{Entity, EntityKind};
 use unstrand_model::journal::AuditEntry;
+use unstrand_model::site::Site;
 use unstrand_model::status::ControlStatus;
 use unstrand_model::time::Span;
 use unstrand_model::units::Watts;
 
-use super::gate::Caller;
+use super::gate::{Caller, Peer};
 use super::json_body::JsonBody;
 use super::query::Query;
-use super::{Shared, bad_request, failure, from_store};
-use crate::daemon::control_loop::{Message, Reply};
+use super::{Shared, bad_request, failure, from_store, local_user};
+use crate::daemon::control_loop::{GivenOrder, Message, Reply};
+use crate::show::names;
 
 const MAX_REQUEST_BYTES: usize = 16 * 1024 * 1024;
 const MAX_TEXT_LENGTH: usize = 1000;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_ENTRIES: usize = 10_000;
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -37,6 +43,8 @@ pub(super) struct Request {
     #[schemars(with = "Option<String>", example = &"80 kW")]
     limit: Option<Watts>,
     ids: Option<Vec<String>>,
+    /// The `revision` of `/api/v1/control` that the giver saw. The order is refused if it would undo a newer one.
+    seen: Option<u64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -48,9 +56,9 @@ pub(super) struct Selection {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Done<'a> {
+pub(super) struct Done {
     done: String,
-    control: &'a ControlStatus,
+    control: ControlStatus,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -70,8 +78,8 @@ pub(super) async fn status(State(shared): State<Shared>) -> Response {
     Json(shared.snapshot().control.clone()).into_response()
 }
 
-fn parse(verb: &str, body: &[u8]) -> Result<(Order, String, String), String> {
-    let Request { by, why, entity, span, limit, ids } = if body.is_empty() {
+fn parse(verb: &str, body: &[u8]) -> Result<(Order, String, String, Option<u64>), String> {
+    let Request { by, why, entity, span, limit, ids, seen } = if body.is_empty() {
         Request::default()
     } else {
         serde_json::from_slice(body).map_err(|cause| cause.to_string())?
@@ -100,6 +108,7 @@ fn parse(verb: &str, body: &[u8]) -> Result<(Order, String, String), String> {
         order,
         by.filter(|name| !name.trim().is_empty()).unwrap_or("an operator".into()),
         why.unwrap_or_default(),
+        seen,
     ))
 }
 
@@ -107,29 +116,68 @@ pub(super) async fn order(
     verb: &str,
     State(shared): State<Shared>,
     Extension(Caller(token)): Extension<Caller>,
+    Extension(peer): Extension<Peer>,
     JsonBody(body): JsonBody<MAX_REQUEST_BYTES>,
 ) -> Response {
-    let (reply, answer) = oneshot::channel();
-    match parse(verb, &body) {
-        Ok((order, by, why)) => {
-            // `by` is not verified, so the name of the caller's token is recorded with it.
-            let by = token.map(|token| format!("{by} (token {token})")).unwrap_or(by);
-            drop(shared.messages.send(Message::Order { order, by, why, reply }));
-        }
+    let (order, by, why, seen) = match parse(verb, &body) {
+        Ok(parts) => parts,
         Err(why) => return bad_request(why),
-    }
-    match answer.await {
-        Ok(Reply::Done(done)) => Json(Done { done, control: &shared.snapshot().control }).into_response(),
+    };
+    let (is_stop, makes_safe) = (order == Order::Stop, matches!(order, Order::Stop | Order::Hold { .. }));
+    let turn = if is_stop { &shared.stop_lock } else { &shared.query_lock }.clone().lock_owned().await;
+    let is_trusted = || tokio::task::spawn_blocking(move || local_user::is_trusted(peer.client, peer.server));
+    let may_loosen = !is_stop && (token.is_some() || is_trusted().await.unwrap_or(false));
+    // `by` is not verified, so the name of the caller's token is recorded with it.
+    let by = token.map(|token| format!("{by} (token {token})")).unwrap_or(by);
+    let ((reply, answer), authority) = (oneshot::channel(), Authority { may_loosen, seen });
+    drop(shared.messages.send(Message::Order(GivenOrder { order, by, why, authority, reply, _turn: turn })));
+    let answer = answer.await;
+    let is_taken = matches!(answer, Ok(Reply::Done(_) | Reply::NotStored(_)));
+    let not_safe = if makes_safe && is_taken { Some(await_safe_values(&shared).await) } else { None };
+    let warning = not_safe.as_ref().filter(|points| !points.is_empty()).map_or(String::new(), |points| {
+        format!(
+            " NOT SAFE YET: {} did not confirm a safe value. unstrand keeps trying; check at the device.",
+            names(points)
+        )
+    });
+    match answer {
+        Ok(Reply::Done(done)) => {
+            let mut control = ControlStatus::clone(&shared.snapshot().control);
+            control.not_safe = not_safe.unwrap_or(control.not_safe);
+            Json(Done { done: format!("{done}{warning}"), control }).into_response()
+        }
         Ok(Reply::Refused(why)) => bad_request(why),
+        Ok(Reply::Objected(Objection::NotAllowed)) => failure(
+            StatusCode::FORBIDDEN,
+            "this order would loosen something, which only the daemon's own user and root may do; run it as one of them, or configure `http.tokens`",
+        ),
+        Ok(Reply::Objected(Objection::Outdated(why))) => {
+            failure(StatusCode::CONFLICT, format!("the order was not taken: {why}"))
+        }
         Ok(Reply::Standby(notice)) => {
             failure(StatusCode::CONFLICT, format!("the order was not taken: {notice}"))
         }
         Ok(Reply::NotStored(why)) => failure(
             StatusCode::INSUFFICIENT_STORAGE,
-            format!("the order is in force, but might not outlive a restart or a takeover: {why}"),
+            format!("the order is in force, but might not outlive a restart or a takeover: {why}.{warning}"),
         ),
         Err(_) => failure(StatusCode::SERVICE_UNAVAILABLE, super::EXITING),
     }
+}
+
+/// Waits briefly for the devices to confirm their safe values, and returns the points that have not.
+async fn await_safe_values(shared: &Shared) -> Vec<String> {
+    let mut not_safe = shared.snapshot().control.not_safe.clone();
+    let poll = async {
+        while !not_safe.is_empty() {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let asked = shared
+                .ask(|engine| engine.dispatcher().map(|dispatcher| dispatcher.not_safe(&engine.state())));
+            asked.await.flatten().into_iter().for_each(|points| not_safe = points);
+        }
+    };
+    _ = tokio::time::timeout(CONFIRMATION_TIME.into(), poll).await;
+    not_safe
 }
 
 pub(super) async fn audit(
@@ -139,16 +187,32 @@ pub(super) async fn audit(
     if last > Some(MAX_ENTRIES) {
         return bad_request(format!("`last` is at most {MAX_ENTRIES}; page with `before`"));
     }
-    if let Some(Err(why)) = entity.as_ref().map(|name| site.find(name, &EntityKind::ALL)) {
-        return bad_request(why);
-    }
+    let concerns = match entries_about(&site, entity.as_deref()) {
+        Ok(filter) => filter,
+        Err(why) => return bad_request(why),
+    };
     let read = move || {
-        let entries = store.audit(before.unwrap_or(u64::MAX), last.unwrap_or(100), |entry| {
-            entity.as_deref().is_none_or(|name| entry.concerns(name))
-        })?;
+        let entries = store.audit(before.unwrap_or(u64::MAX), last.unwrap_or(100), concerns)?;
         Ok(Log {
             entries: entries.into_iter().map(|(number, entry)| NumberedEntry { entry, number }).collect(),
         })
     };
     from_store(read).await
+}
+
+/// A filter for the audit entries about an entity. A feed, a rack or a node includes everything that it supplies or holds.
+pub(super) fn entries_about(
+    site: &Site,
+    name: Option<&str>,
+) -> Result<impl Fn(&AuditEntry) -> bool + use<>, String> {
+    let parts = |entity: Entity| match entity.kind() {
+        EntityKind::Feed | EntityKind::Rack | EntityKind::Node => site.with_dependants(entity),
+        _ => vec![entity],
+    };
+    let entity = name.map(|name| site.find(name, &EntityKind::ALL)).transpose()?;
+    let names: Option<HashSet<String>> =
+        entity.map(|entity| parts(entity).into_iter().map(|part| site.name_of(part).into()).collect());
+    Ok(move |entry: &AuditEntry| {
+        names.as_ref().is_none_or(|names| entry.targets.iter().any(|target| names.contains(target)))
+    })
 }

@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 use unstrand_adapters::kubernetes::Pod;
 use unstrand_controller::placement::{Candidate, ClosedReason, Offer, Refusal, Request};
 use unstrand_model::entity::{Entity, NodeId};
@@ -40,7 +41,39 @@ pub(super) struct Arguments {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct NodeList {
-    items: Option<Vec<Value>>,
+    #[schemars(with = "Option<Vec<Value>>")]
+    items: Option<Vec<NodeObject>>,
+}
+
+/// A node as the scheduler sent it. Only its name is parsed, since a tree of the rest would take many times its size.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "Box<RawValue>", into = "Box<RawValue>")]
+struct NodeObject {
+    name: String,
+    json: Box<RawValue>,
+}
+
+impl From<Box<RawValue>> for NodeObject {
+    fn from(json: Box<RawValue>) -> Self {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        struct Metadata {
+            name: String,
+        }
+        Self {
+            name: serde_json::from_str(json.get()).map_or(String::new(), |node: Object| node.metadata.name),
+            json,
+        }
+    }
+}
+
+impl From<NodeObject> for Box<RawValue> {
+    fn from(node: NodeObject) -> Self {
+        node.json
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -73,7 +106,11 @@ impl Arguments {
             .iter()
             .filter(|_| self.node_names.is_none())
             .flat_map(|list| list.items.iter().flatten());
-        self.node_names.iter().flatten().map(String::as_str).chain(node_objects.map(name_of))
+        self.node_names
+            .iter()
+            .flatten()
+            .map(String::as_str)
+            .chain(node_objects.map(|node| node.name.as_str()))
     }
 
     /// The request's nodes that we may filter or score for this pod.
@@ -85,10 +122,6 @@ impl Arguments {
         };
         self.names().filter_map(steered).collect()
     }
-}
-
-fn name_of(node: &Value) -> &str {
-    node["metadata"]["name"].as_str().unwrap_or_default()
 }
 
 /// The scheduler knows best what fits and what is cordoned, so only alarms and holds keep a pod off a node.
@@ -108,7 +141,7 @@ pub(super) async fn filter(
         arguments.steered(&shared, &snapshot).into_iter().filter_map(closed).collect();
     arguments.node_names.iter_mut().for_each(|names| names.retain(|name| !failed.contains_key(name)));
     let node_objects = arguments.nodes.iter_mut().flat_map(|list| &mut list.items);
-    node_objects.for_each(|nodes| nodes.retain(|node| !failed.contains_key(name_of(node))));
+    node_objects.for_each(|nodes| nodes.retain(|node| !failed.contains_key(&node.name)));
     Json(Filtered {
         nodes: arguments.nodes,
         node_names: arguments.node_names,

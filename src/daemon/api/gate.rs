@@ -1,6 +1,6 @@
 //! The checks that every request passes first: origin, authentication and rate limit.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -13,8 +13,8 @@ use governor::{DefaultKeyedRateLimiter, Quota};
 use headers::authorization::{Basic, Bearer};
 use headers::{Authorization, HeaderMapExt};
 
-use super::failure;
-use super::routes::{MissingInput, Route};
+use super::routes::{Access, Route};
+use super::{failure, routes};
 use crate::http_settings::{Role, Token, digest};
 
 /// When the rate limiter tracks more callers than this, it drops the idle ones.
@@ -23,7 +23,9 @@ const MAX_TRACKED_CALLERS: usize = 10_000;
 /// The other end of a connection.
 #[derive(Clone, Copy)]
 pub(super) struct Peer {
-    pub address: IpAddr,
+    pub client: SocketAddr,
+    /// Our own end.
+    pub server: SocketAddr,
     pub has_certificate: bool,
 }
 
@@ -33,9 +35,9 @@ pub(super) struct Caller(pub Option<Arc<str>>);
 
 pub(super) struct Gate {
     tokens: Vec<Token>,
-    needs: Vec<(Method, &'static str, MissingInput)>,
-    /// Each access level has its own quota, so that a flood of reads cannot block an operator's stop.
-    limiter: DefaultKeyedRateLimiter<(Result<Arc<str>, IpAddr>, MissingInput)>,
+    needs: Vec<(Method, &'static str, Access)>,
+    /// Each access level has its own quota, and so has the stop, which no flood of other requests may block.
+    limiter: DefaultKeyedRateLimiter<(Result<Arc<str>, IpAddr>, Access, bool)>,
 }
 
 impl Gate {
@@ -62,7 +64,7 @@ impl Gate {
         let only_reads = [Method::GET, Method::HEAD].contains(request.method());
         let method = if only_reads { &Method::GET } else { request.method() };
         let route = self.needs.iter().find(|(its, path, _)| its == method && *path == request.uri().path());
-        let need = route.map_or(MissingInput::Role(Role::View), |route| route.2);
+        let need = route.map_or(Access::Role(Role::View), |route| route.2);
         let (headers, token) = (request.headers(), self.token(request.headers(), only_reads));
         let forbidden = |why: &str| Err((StatusCode::FORBIDDEN, why.to_owned()));
         let Some(peer) = request.extensions().get::<Peer>() else {
@@ -72,8 +74,8 @@ impl Gate {
         if self.limiter.len() > MAX_TRACKED_CALLERS {
             self.limiter.retain_recent();
         }
-        if self.limiter.check_key(&(token.map(|token| token.name.clone()).ok_or(peer.address), need)).is_err()
-        {
+        let caller = token.map(|token| token.name.clone()).ok_or(peer.client.ip().to_canonical());
+        if self.limiter.check_key(&(caller, need, request.uri().path() == routes::STOP)).is_err() {
             return Err((
                 StatusCode::TOO_MANY_REQUESTS,
                 "too many requests; slow down, or raise `http.requests_per_second`".into(),
@@ -88,7 +90,7 @@ impl Gate {
                 forbidden("without tokens, the daemon answers only as 127.0.0.1 or localhost")
             }
             (Some(role), Some(token)) if token.role >= role => Ok(Caller(Some(token.name.clone()))),
-            _ if need == MissingInput::Extender && peer.has_certificate => Ok(Caller(None)),
+            _ if need == Access::Extender && peer.has_certificate => Ok(Caller(None)),
             (Some(role), Some(token)) => forbidden(&format!(
                 "this needs the role `{}`, and the token {} has `{}`",
                 role.name(),

@@ -22,7 +22,7 @@ const UNKNOWN_SHOWN: usize = 20;
 pub(super) enum Message {
     One(Box<Entry>),
     Several(Vec<Entry>),
-    All(Envelope),
+    All(Envelope<'static>),
 }
 
 #[derive(Serialize, JsonSchema)]

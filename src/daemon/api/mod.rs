@@ -1,6 +1,7 @@
 //! The daemon's HTTP API.
 
 mod backup;
+mod connections;
 mod console;
 mod control;
 mod extender;
@@ -8,6 +9,7 @@ mod gate;
 mod insight;
 mod jobs;
 mod json_body;
+mod local_user;
 mod openapi;
 mod past;
 mod placement;
@@ -58,8 +60,10 @@ pub(super) struct Shared {
     pub placer: Arc<Mutex<Placer>>,
     /// The Kubernetes resource name under which pods request GPUs.
     pub gpu_resource: Arc<str>,
-    /// Admits one query to the control loop at a time, so that a cycle waits for at most one query.
+    /// Admits one query or order to the control loop at a time, so that a cycle waits for at most one.
     pub query_lock: Arc<Mutex<()>>,
+    /// The same for stops, which wait for no other request.
+    pub stop_lock: Arc<Mutex<()>>,
     pub history_cache: HistoryCache,
     pub metrics: Metrics,
     pub indices: RecentIndices,

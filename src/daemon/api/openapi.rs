@@ -5,7 +5,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 use super::Refusal;
-use super::routes::{self, MissingInput, Route};
+use super::routes::{self, Access, Route};
 
 pub fn openapi() -> Value {
     let settings = SchemaSettings::draft2020_12()
@@ -30,7 +30,7 @@ pub fn openapi() -> Value {
 
 fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
     let tokens = route.need.role().map(|role| json!({ "token": [role.name()] }));
-    let certificates = (route.need == MissingInput::Extender).then(|| json!({ "certificate": [] }));
+    let certificates = (route.need == Access::Extender).then(|| json!({ "certificate": [] }));
     let mut operation = json!({
         "summary": route.summary,
         "security": Value::from_iter(tokens.into_iter().chain(certificates)),

@@ -19,7 +19,7 @@ use crate::http_settings::Role;
 use crate::insight::{Explanation, Status};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum MissingInput {
+pub(super) enum Access {
     Nothing,
     Role(Role),
     /// Needs a token with the `jobs` role or a client certificate, because kube-scheduler cannot send a
@@ -27,7 +27,7 @@ pub(super) enum MissingInput {
     Extender,
 }
 
-impl MissingInput {
+impl Access {
     pub fn role(self) -> Option<Role> {
         match self {
             Self::Nothing => None,
@@ -37,12 +37,14 @@ impl MissingInput {
     }
 }
 
+pub(super) const STOP: &str = "/api/v1/stop";
+
 pub(super) type Describe = fn(&mut SchemaGenerator) -> Schema;
 
 pub(super) struct Route {
     pub method: Method,
     pub path: &'static str,
-    pub need: MissingInput,
+    pub need: Access,
     pub summary: &'static str,
     pub handler: MethodRouter<Shared>,
     pub query: Option<Describe>,
@@ -59,7 +61,7 @@ fn get<Answer: JsonSchema, T: 'static>(
     Route {
         method: Method::GET,
         path,
-        need: MissingInput::Role(Role::View),
+        need: Access::Role(Role::View),
         summary,
         handler: routing::get(handler),
         query: None,
@@ -71,7 +73,7 @@ fn get<Answer: JsonSchema, T: 'static>(
 
 fn post<Body: JsonSchema, Answer: JsonSchema, T: 'static>(
     path: &'static str,
-    need: MissingInput,
+    need: Access,
     handler: impl Handler<T, Shared>,
     summary: &'static str,
 ) -> Route {
@@ -85,8 +87,8 @@ fn post<Body: JsonSchema, Answer: JsonSchema, T: 'static>(
 }
 
 fn order(verb: &'static str, path: &'static str, summary: &'static str) -> Route {
-    let handler = move |shared, caller, body| control::order(verb, shared, caller, body);
-    post::<control::Request, control::Done, _>(path, MissingInput::Role(Role::Operate), handler, summary)
+    let handler = move |shared, caller, peer, body| control::order(verb, shared, caller, peer, body);
+    post::<control::Request, control::Done, _>(path, Access::Role(Role::Operate), handler, summary)
 }
 
 impl Route {
@@ -100,7 +102,7 @@ impl Route {
 }
 
 pub(super) fn all() -> Vec<Route> {
-    let (reports_jobs, extends) = (MissingInput::Role(Role::Jobs), MissingInput::Extender);
+    let (reports_jobs, extends) = (Access::Role(Role::Jobs), Access::Extender);
     let pages = View::ALL.iter().map(|&view| {
         let handler =
             move |shared, query, headers, caller| console::page(view, shared, query, headers, caller);
@@ -112,15 +114,15 @@ pub(super) fn all() -> Vec<Route> {
     });
     let others = [
         Route {
-            need: MissingInput::Nothing,
+            need: Access::Nothing,
             ..get::<views::Health, _>("/healthz", views::health, "Whether the control loop runs")
         },
         Route {
-            need: MissingInput::Nothing,
+            need: Access::Nothing,
             ..get::<views::Health, _>("/readyz", views::readiness, "The same, and whether it is no standby")
         },
         Route {
-            need: MissingInput::Role(Role::Operate),
+            need: Access::Role(Role::Operate),
             ..get::<String, _>("/api/v1/backup", backup::download, "A backup of the store")
                 .of_type("application/x-tar")
         },
@@ -173,7 +175,7 @@ pub(super) fn all() -> Vec<Route> {
             .with_query::<past::Selection>(),
         post::<past::Trial, Backtest, _>(
             "/api/v1/backtest",
-            MissingInput::Role(Role::Operate),
+            Access::Role(Role::Operate),
             past::backtest,
             "Replay history through other policies",
         ),
@@ -202,8 +204,8 @@ pub(super) fn all() -> Vec<Route> {
             extender::prioritize,
             "A score for each node",
         ),
-        order("stop", "/api/v1/stop", "Send every value in reach to its safe one"),
-        order("resume", "/api/v1/resume", "End a stop, or an entity's hold"),
+        order("stop", STOP, "Return every loosened value to its safe one"),
+        order("resume", "/api/v1/resume", "End a stop or an entity's hold, or clear its remembered values"),
         order("hold", "/api/v1/hold", "Keep one part at its safe values"),
         order("approve", "/api/v1/approve", "Approve recommendations"),
         order("reject", "/api/v1/reject", "Keep recommendations from being carried out for a time"),

@@ -1,7 +1,6 @@
 //! The listener, with its TLS and its limits on connections.
 
-use std::collections::HashMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,15 +8,16 @@ use anyhow::anyhow;
 use axum::http::StatusCode;
 use axum::{Extension, Router, middleware};
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tower_layer::Layer;
 
+use super::connections::{Activity, Connections};
 use super::gate::{self, Gate, Peer};
 use super::{Shared, failure, routes};
 use crate::failure::Failure;
@@ -29,8 +29,6 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long connections stay open after the server stops, so that requests in flight survive a reload.
 const GRACE: Duration = Duration::from_secs(1);
 const MAX_HEAD_BYTES: usize = 64 * 1024;
-const MAX_CONNECTIONS: usize = 512;
-const MAX_PER_ADDRESS: usize = 128;
 
 /// The server's TLS and access control. The listener is kept separately, because it outlives a reload.
 pub struct Server {
@@ -80,28 +78,18 @@ impl Server {
         })
         .layer(middleware::from_fn_with_state(Arc::new(self.gate), gate::admit))
         .with_state(shared);
-        let (mut connections, mut owners) = (JoinSet::new(), HashMap::<_, IpAddr>::new());
-        let serving = watch::Sender::new(());
+        let (mut connections, serving) = (Connections::default(), watch::Sender::new(()));
         loop {
             let Ok((stream, peer)) = listener.accept().await else {
                 // The process has most likely run out of file descriptors.
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            while let Some(ended) = connections.try_join_next_with_id() {
-                owners.remove(&ended.map_or_else(|panicked| panicked.id(), |(id, ())| id));
-            }
-            let address = peer.ip().to_canonical();
-            // Loopback is exempt from the total limit, so that a local operator can connect under any remote
-            // load.
-            let has_room = owners.len() < MAX_CONNECTIONS || address.is_loopback();
-            if has_room && owners.values().filter(|&&owner| owner == address).count() < MAX_PER_ADDRESS {
-                let connection = handle_connection(stream, address, self.tls.clone(), router.clone());
-                // The connection runs in a separate task, so that it outlives the `JoinSet`, which only
-                // counts it.
-                let task = tokio::spawn(with_grace(connection, serving.subscribe()));
-                owners.insert(connections.spawn(async { _ = task.await }).id(), address);
-            }
+            let activity = Activity::default();
+            let connection =
+                handle_connection(stream, peer, self.tls.clone(), router.clone(), activity.clone());
+            let task = tokio::spawn(with_grace(connection, serving.subscribe()));
+            connections.add(peer.ip().to_canonical(), task.abort_handle(), activity);
         }
     }
 }
@@ -113,23 +101,41 @@ async fn with_grace(connection: impl Future<Output = ()>, mut serving: watch::Re
     }
 }
 
-async fn handle_connection(stream: TcpStream, address: IpAddr, tls: Option<TlsAcceptor>, router: Router) {
+async fn handle_connection(
+    stream: TcpStream,
+    client: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+    activity: Activity,
+) {
     _ = stream.set_nodelay(true);
-    let Some(tls) = tls else {
-        return serve_http(stream, Peer { address, has_certificate: false }, router).await;
-    };
+    let Ok(server) = stream.local_addr() else { return };
+    let peer = Peer { client, server, has_certificate: false };
+    let Some(tls) = tls else { return serve_http(stream, peer, router, activity).await };
     match tokio::time::timeout(HEADER_TIMEOUT, tls.accept(stream)).await {
         Ok(Ok(stream)) => {
             let has_certificate = stream.get_ref().1.peer_certificates().is_some();
-            serve_http(stream, Peer { address, has_certificate }, router).await;
+            serve_http(stream, Peer { has_certificate, ..peer }, router, activity).await;
         }
-        Ok(Err(cause)) => tracing::debug!(%address, "a TLS handshake failed: {cause}"),
+        Ok(Err(cause)) => tracing::debug!(%client, "a TLS handshake failed: {cause}"),
         Err(_) => {}
     }
 }
 
-async fn serve_http(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, router: Router) {
-    let service = TowerToHyperService::new(Extension(peer).layer(router));
+async fn serve_http(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Peer,
+    router: Router,
+    activity: Activity,
+) {
+    let routes = TowerToHyperService::new(Extension(peer).layer(router));
+    let service = service_fn(move |request| {
+        let (in_progress, response) = (activity.clone(), routes.call(request));
+        async move {
+            let _in_progress = in_progress;
+            response.await
+        }
+    });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_header_size(MAX_HEAD_BYTES);
     _ = builder.serve_connection(TokioIo::new(stream), service).await;

@@ -64,6 +64,7 @@ signals! {
     DpSetpoint Pressure "The setpoint of the differential pressure.",
     Heartbeat Count "The counter that shows the plant that unstrand is alive.",
     Alarm Count "Any value but 0 holds it at its safe values.",
+    Leak Count "Any value but 0 is an alarm under which its loop's flow and pressure never rise.",
     Maintenance Count "1 during a hold.",
     Drained Count "1 while its scheduler gives it no work.",
     FabricUtil Fraction "Its traffic over its links' capacity.",
@@ -147,6 +148,10 @@ impl Signal {
 
     pub fn is_derived(self) -> bool {
         self.made_from().is_some()
+    }
+
+    pub fn is_alarm(self) -> bool {
+        matches!(self, Self::Alarm | Self::Leak)
     }
 
     /// Whether a point for this signal may be marked `writable`.
@@ -243,6 +248,7 @@ impl EntityKind {
                 DpSetpoint,
                 Heartbeat,
                 Alarm,
+                Leak,
                 Maintenance,
                 ChillerPower,
                 Heat,
@@ -254,6 +260,7 @@ impl EntityKind {
                 ReturnTemp,
                 Flow,
                 Alarm,
+                Leak,
                 Maintenance,
                 QueuedGpus,
                 FabricWaitGpus,

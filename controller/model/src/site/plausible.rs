@@ -30,7 +30,9 @@ impl Site {
             // Drivers report an absent sensor as 0 °C.
             (Temp, _) => 1.0..=130.0,
             (SupplyTemp | ReturnTemp | SupplySetpoint | InletTemp, _) => -30.0..=100.0,
-            (WetBulb | DewPoint, _) => -60.0..=45.0,
+            (WetBulb, _) => -60.0..=45.0,
+            // No hall is more humid than this, so a higher reading is in °F.
+            (DewPoint, _) => -60.0..=35.0,
             (AirTemp, _) => -60.0..=70.0,
             // No room is perfectly dry, and a dead sensor would otherwise remove the dew point floor.
             (Humidity, _) => 0.005..=1.0,

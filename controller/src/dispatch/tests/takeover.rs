@@ -57,14 +57,19 @@ fn orders_given_while_running_alone_are_added_to_the_leases_and_older_ones_are_n
     use unstrand_model::journal::{DispatcherState, Hold, Orders, Stop};
     use unstrand_model::time::Time;
     let account = |epoch, stopped, until, limit| {
-        let holds =
-            vec![Hold { entity: "f".into(), until: Time(until), limit: Some(limit), by: String::new() }];
+        let holds = vec![Hold {
+            entity: "f".into(),
+            until: Time(until),
+            limit: Some(limit),
+            by: String::new(),
+            revision: 0,
+        }];
         DispatcherState {
             orders: Orders { epoch, stopped, holds, ..Orders::default() },
             ..DispatcherState::default()
         }
     };
-    let (stop, lease) = (Some(Stop { since: Time(0), by: String::new() }), account(5, None, 20, 50.0));
+    let (stop, lease) = (Some(Stop::automatic(Time(0), "")), account(5, None, 20, 50.0));
     assert_eq!(account(5, stop.clone(), 10, 40.0).merged_with_shared(Some(&lease)), lease);
     assert_eq!(
         account(6, stop.clone(), 10, 40.0).merged_with_shared(Some(&lease)),

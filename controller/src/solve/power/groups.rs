@@ -99,6 +99,10 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
     let mut groups: Vec<Group> = Vec::new();
     let mut of_job: HashMap<JobId, usize> = HashMap::default();
     let is_grid_limited = input.ceiling(LimitKind::Grid).is_some();
+    let at_safe_caps = || {
+        site.rack_ids().map(|rack| site.rack_draw_at(rack, |node| node.gpu_cap.safe)).sum::<Option<Watts>>()
+    };
+    let is_below_safe_caps = input.ceiling(LimitKind::Grid).is_some_and(|limit| at_safe_caps() > Some(limit));
     for (gpu, step) in site.gpu_ids().filter_map(|gpu| Some((gpu, plan.get(ActionKind::PowerCap, gpu)?))) {
         let range = input.range(ActionKind::PowerCap, gpu.into());
         let Some((min, ceiling)) = range.min.zip(step.to) else { continue };
@@ -139,8 +143,9 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
                 cap: floor,
                 stopped_by: None,
                 safe,
-                // Under a grid limit, low-priority jobs may be cut even below their safe caps.
-                enough: (is_shared || (is_grid_limited && !is_idle)).then_some(enough),
+                // Under a grid limit, low-priority jobs may be cut even below their safe caps. If it is too low
+                // for all safe caps, idle GPUs come last.
+                enough: (is_shared || is_below_safe_caps || (is_grid_limited && !is_idle)).then_some(enough),
                 line: if is_shared || is_grid_limited {
                     (highest * curve.share_worth(0.0), curve.knee / SpeedCurve::DEFAULT.knee)
                 } else {

@@ -7,6 +7,7 @@
 mod budget;
 mod fill;
 mod groups;
+mod leases;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -22,18 +23,27 @@ use self::groups::Group;
 use crate::plan::{LimitReason, Plan, PlanningInput, Shortfall};
 
 pub(super) fn fit_caps(input: &PlanningInput, plan: &mut Plan) {
+    allocate(input, plan, &Group::TARGETS);
+}
+
+/// Like [`fit_caps`], but lowers a cap only to fit a limit, and not because its GPU has no use for it.
+pub(super) fn fit_caps_to_limits(input: &PlanningInput, plan: &mut Plan) {
+    allocate(input, plan, &[Group::TARGETS.as_slice(), &[|group| group.ceiling]].concat());
+}
+
+fn allocate(input: &PlanningInput, plan: &mut Plan, targets: &[fn(&Group) -> Watts]) {
     if !plan.has(ActionKind::PowerCap) {
         return;
     }
     hold_beside_unknown_loads(input, plan);
     hold_on_abnormal_feeds(input, plan);
-    budget::settle_leases(input, plan);
+    leases::settle_leases(input, plan);
     let mut groups = groups::of(input, plan);
     let mut budget = Budget::at_minimum(input, &groups);
     plan.shortfalls = shortfalls(input, &groups, &budget.excess);
 
     groups.sort_by_key(|group| Reverse(group.priority));
-    for target in Group::TARGETS {
+    for &target in targets {
         for tier in groups.chunk_by_mut(|a, b| a.priority == b.priority) {
             fill(input, tier, target, &mut budget);
         }

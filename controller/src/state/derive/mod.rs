@@ -43,6 +43,9 @@ pub(super) fn update(state: &mut State, elapsed: Span) {
     let fresh_until = feeds::update_headroom(state, elapsed);
     let mut checks = std::mem::take(&mut state.checks);
     checks.update(state, elapsed);
+    let mut sensor_checks = std::mem::take(&mut state.sensor_checks);
+    checks.mismatches.extend(sensor_checks.update(state, elapsed));
+    state.sensor_checks = sensor_checks;
     state.checks = checks;
     feeds::update_room(state, &fresh_until);
 

@@ -91,6 +91,7 @@ impl Rerun {
                 Event { arrived: Some((Cow::Borrowed(inputs), Ingest::Fast)), ..Event::default() },
                 Time(*time),
             ),
+            RecordedEvent::Recall(values) => self.engine.replay_recall(values),
             RecordedEvent::FullIngest => self.step(Event::readings(inputs), now),
             RecordedEvent::Policies(_) if self.is_edited => {}
             RecordedEvent::Policies(versions) => self.engine.load_policies(&files(&self.history, versions)?),
