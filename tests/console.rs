@@ -1,9 +1,11 @@
 //! The console's pages, as text and in a browser.
 
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 
+use crate::cdu::{Cdu, WANTED};
 use crate::one_feed::{Hall, finding, peak_over};
 use crate::security::{guarded_by_tokens, token};
 use crate::support::{Folder, Outcome, Process, ROOT, eventually};
@@ -74,6 +76,56 @@ fn in_a_browser_an_order_needs_the_token_of_an_operator() {
     let folder = guarded_by_tokens(crate::operate::hall(), "");
     let daemon = folder.daemon("");
     browse("tokens", &format!("http://{}", daemon.address), &["view", "operate"].map(token));
+}
+
+#[test]
+#[ignore = "needs chromium, and node with playwright-core and axe-core"]
+fn in_a_browser_an_order_undoes_no_newer_one_and_the_audit_log_knows_racks() {
+    let folder = crate::operate::hall();
+    folder.write("rules/seen.rhai", r#"fn on_site(site) { finding("ANY", "is there"); }"#);
+    let daemon = folder.daemon("--policies rules");
+    browse("orders", &format!("http://{}", daemon.address), &[]);
+}
+
+#[test]
+#[ignore = "needs chromium, and node with playwright-core and axe-core"]
+fn in_a_browser_a_stop_tells_of_a_device_that_hangs_until_it_answers() {
+    let (cdu, folder) = Cdu::start("auto", 20.0, 29.0);
+    let daemon = folder.daemon("--policies rules");
+    let address = format!("http://{}", daemon.address);
+    cdu.wait_for_setpoint(29.0);
+    cdu.hangs.store(true, Ordering::Relaxed);
+    browse("hung", &address, &[]);
+    cdu.hangs.store(false, Ordering::Relaxed);
+    cdu.wait_for_setpoint(20.0);
+    browse("recovered", &address, &[]);
+}
+
+#[test]
+#[ignore = "needs chromium, and node with playwright-core and axe-core"]
+fn in_a_browser_an_approval_survives_a_wobble_and_a_stop_spends_no_margin() {
+    let (cdu, folder) = Cdu::start("approve", 18.0, 18.5);
+    let mut daemon = folder.daemon("--policies rules");
+    let is_done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for wanted in
+                [18.5, 18.9].into_iter().cycle().take(200).take_while(|_| !is_done.load(Ordering::Relaxed))
+            {
+                cdu.set(WANTED, wanted);
+                daemon.wait_for_ticks(5);
+            }
+        });
+        browse("wobble", &format!("http://{}", daemon.address), &[]);
+        is_done.store(true, Ordering::Relaxed);
+    });
+    daemon.wait_for_ticks(4);
+    assert!([18.5, 18.9].contains(&cdu.setpoint()), "{}", cdu.setpoint());
+
+    daemon.process.terminate();
+    folder.write("rules/warm.rhai", "fn on_cooling_loop(c) {");
+    let daemon = folder.daemon("--policies rules");
+    browse("brokenPolicy", &format!("http://{}", daemon.address), &[]);
 }
 
 #[test]

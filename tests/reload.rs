@@ -45,18 +45,16 @@ fn a_file_with_any_mistake_changes_nothing_and_stands_as_an_alert() {
     for (tail, words) in [
         (r#","racks":[{"id":"r","feeds":["pdux"]}]}"#, "did you mean `pdu`?"),
         (r#","params":{"peak":{"windw":"1m"}}}"#, "windw"),
-        (r#","http":{"tokens":[{"name":"a","role":"view","token":{"file":"absent"}}]}}"#, "absent"),
+        (r#","http":{"tokens":[{"name":"a","role":"view","token":{"file":"absent.token"}}]}}"#, "absent"),
     ] {
-        folder.write(
-            "site.yaml",
-            &(good.replace("\"hall\"", "\"other\"").strip_suffix('}').unwrap().to_owned() + tail),
-        );
+        folder
+            .write("site.yaml", &(good.replace("1 MW", "2 MW").strip_suffix('}').unwrap().to_owned() + tail));
         daemon.process.signal("HUP");
         let is_told = |status: &serde_json::Value| {
             status["control"]["alerts"][0]["message"].as_str().is_some_and(|text| text.contains(words))
         };
         let status = daemon.wait_for("status", is_told);
-        assert_eq!([&status["site"], &status["site_version"]], [&json!("hall"), &json!(version::of(&good))]);
+        assert_eq!(status["site_version"], json!(version::of(&good)));
     }
     folder.write("site.yaml", &good);
     reload(folder, &daemon, "1 MW", "900 kW");

@@ -54,6 +54,24 @@ fn of_a_site_file_and_a_scenario() {
     let cords = repeat(17, |feed| format!("f{feed}, "));
     for (site, words) in [
         (past(16 * MIB, HALL), "16 MiB"),
+        (format!("{HALL}params: {}", "[ # ]\n".repeat(200_000)), "128"),
+        (
+            format!("{HALL}params: {{ a: &a [{}], b: [{}] }}", "1,".repeat(50_000), "*a,".repeat(50_000)),
+            "2000000",
+        ),
+        (
+            format!("{HALL}params: {{ a: &a {}, b: !x [{}] }}", "a".repeat(MIB), "*a,".repeat(50_000)),
+            "2000000",
+        ),
+        (format!("{HALL}act: {{ power_cap: [{}] }}", "{ mode: dry-run },".repeat(201)), "200 entries"),
+        (
+            format!(
+                "{}\nact: {{ power_cap: {{ mode: auto, only: [{}] }} }}",
+                nodes("{ id: 'n[1-1000]', rack: r, gpus: 1 }"),
+                "'n[1-1000]',".repeat(1001)
+            ),
+            "1000000 ids",
+        ),
         (nodes("{ id: 'n[1-100000]', rack: r, gpus: 9 }"), "1000000"),
         (nodes("{ id: 'n[0-100000]', rack: r, gpus: 0 }"), "100000"),
         (nodes(&format!("{{ id: {}, rack: r, gpus: 0 }}", "n".repeat(201))), "200"),
@@ -233,6 +251,23 @@ fn of_an_mqtt_message() {
 }
 
 #[test]
+fn of_the_time_and_memory_that_a_policy_may_take() {
+    let hoard = r#"let s = "x"; for i in 0..13 { s += s; } let m = #{}; for i in 0..9000 { m[s + i] = 1; }"#;
+    let table = "let a = []; a.pad(9000, 1); let b = a; for i in 0..9000 { b[i] = a; }";
+    let sort = "let a = []; a.pad(9000, 1); loop { let b = a; b.sort(); }";
+    for (body, words) in [(hoard, "too much memory"), (table, "too much memory"), (sort, "taking too long")] {
+        let folder = Folder::with(&[
+            ("site.yaml", HALL),
+            ("rules/own.rhai", &format!("fn on_feed(feed) {{ {body} }}")),
+        ]);
+        assert_refused(&folder, "check site.yaml --policies rules", words);
+    }
+    let folder = Folder::with(&[("site.yaml", HALL)]);
+    (0..5).for_each(|file| folder.write(&format!("rules/p{file}.rhai"), &" ".repeat(MIB)));
+    assert_refused(&folder, "check site.yaml --policies rules", "4 MiB");
+}
+
+#[test]
 fn of_requests() {
     let folder = Folder::with(&[("site.yaml", HALL)]);
     let daemon = Daemon::start(&mut capped(&folder, RUN));
@@ -244,6 +279,9 @@ fn of_requests() {
         ("backtest", past(16 * MIB, "{}"), 413, "16 MiB"),
         ("placement", past(4 * MIB, "{}"), 413, "4 MiB"),
         ("extender/filter", past(64 * MIB, "{}"), 413, "64 MiB"),
+        ("jobs", format!("[{}1]", "1,".repeat(4_000_001)), 413, "4000000"),
+        ("jobs", format!("[{}{{}}]", r#"{"a":0},"#.repeat(15 << 17)), 400, "job 1"),
+        ("jobs", job(&format!(r#""id": 1, "nodes": "{}""#, " ".repeat(4 * MIB))), 400, "4 MiB"),
         ("placement", r#"{ "gpus": 10000001 }"#.into(), 400, "10000000"),
         ("jobs", job(&format!(r#""gpus": 1, "id": "{}""#, "j".repeat(201))), 400, "200"),
         ("jobs", format!("[{spread}{}]", job(r#""id": "last", "nodes": "n""#)), 400, "2000000"),
@@ -266,8 +304,9 @@ fn of_requests() {
     };
     assert_eq!(status_line(connect(), &"x".repeat(64 * 1024)).as_deref(), Some("431"));
     let mut open: Vec<_> = (0..128).map(|_| connect()).collect();
-    assert_eq!(status_line(connect(), "x"), None);
-    assert_eq!(status_line(open.swap_remove(0), "x").as_deref(), Some("200"));
+    assert_eq!(status_line(connect(), "x").as_deref(), Some("200"));
+    assert_eq!(open.remove(0).read(&mut [0]).ok(), Some(0));
+    assert_eq!(status_line(open.pop().unwrap(), "x").as_deref(), Some("200"));
 }
 
 #[test]

@@ -87,6 +87,92 @@ async function withTokens(page) {
   await page.getByText("Stopped by night shift (token operate-team)").first().waitFor();
 }
 
+/** Gives an order as another operator would. */
+async function fromElsewhere(page, verb, body) {
+  const response = await page.request.post(`${origin}/api/v1/${verb}`, { data: { by: "day shift", ...body } });
+  assert.equal(response.status(), 200, await response.text());
+}
+
+/** Opens an order's dialog, lets `meanwhile` happen, and confirms. */
+async function slowOrder(page, name, meanwhile) {
+  await page.getByRole("button", { name, exact: true }).first().click();
+  await page.getByLabel("Your name").fill("night shift");
+  await meanwhile();
+  await page.keyboard.press("Enter");
+}
+
+async function orders(page) {
+  const api = async (route) => (await page.request.get(`${origin}/api/v1/${route}`)).json();
+  const assertRefused = async (words) => {
+    await page.getByRole("alert").getByText(`it would undo a newer order, ${words} by day shift`).waitFor();
+    await page.getByRole("button", { name: "Cancel" }).click();
+  };
+
+  await page.goto(`${origin}/recommendations`);
+  await slowOrder(page, "Approve", () => fromElsewhere(page, "reject", { ids: ["r03"] }));
+  await assertRefused("the rejection");
+
+  for (const entity of ["r01", "pdu-1a"]) {
+    await page.goto(`${origin}/audit?entity=${entity}`);
+    await page.locator("tr", { hasText: "n01/gpu0" }).filter({ hasText: "420 W → 500 W" }).first().waitFor();
+  }
+  await page.goto(`${origin}/audit?entity=r001`);
+  await page.getByText("did you mean `r01`?").waitFor();
+
+  const ids = (await api("findings")).findings.map(({ id }) => id);
+  await page.goto(`${origin}/finding?id=${ids[0]}`);
+  await slowOrder(page, "Acknowledge", () => fromElsewhere(page, "silence", { ids, for: "1h" }));
+  await assertRefused("the silence");
+  await fromElsewhere(page, "reopen", { ids });
+  await page.reload();
+  await order(page, page.getByRole("button", { name: "Acknowledge" }), {});
+  await page.getByText("Acknowledged by night shift").first().waitFor();
+  await order(page, page.getByRole("button", { name: "Silence" }), { "For how long": "5s" });
+  await page.getByText("Silenced by night shift").first().waitFor();
+  await page.getByText("Acknowledged by night shift").first().waitFor();
+
+  await slowOrder(page, "Stop all", () => fromElsewhere(page, "hold", { entity: "r04", for: "1h" }));
+  await page.getByText("Stopped by night shift").first().waitFor();
+  await slowOrder(page, "Resume", () => fromElsewhere(page, "resume").then(() => fromElsewhere(page, "stop")));
+  await assertRefused("the stop");
+  assert.equal((await api("control")).mode, "stopped");
+}
+
+async function hung(page) {
+  await page.goto(`${origin}/recommendations`);
+  await order(page, page.getByRole("button", { name: "Stop all" }), {});
+  await page.getByRole("status").getByText("NOT SAFE YET: cdu.supply_setpoint").waitFor();
+  await page.locator("#alerts").getByText("has not confirmed the safe value").waitFor();
+  assert.doesNotMatch(await page.locator("main").innerText(), /Raise the supply/);
+  await page.goto(`${origin}/audit`);
+  await page.locator("tr", { hasText: "protection" }).filter({ hasText: /29(\.0)? °C → 20(\.0)? °C/ }).first().waitFor();
+}
+
+async function recovered(page) {
+  await page.goto(origin);
+  await page.getByText("Stopped by night shift").first().waitFor();
+  await page.locator("#alerts .banner").first().waitFor({ state: "detached", timeout: 30_000 });
+}
+
+async function wobble(page) {
+  await page.goto(`${origin}/recommendations`);
+  await slowOrder(page, "Approve", async () => {
+    const seen = await page.locator("[data-ids]").getAttribute("data-ids");
+    await page.locator(`[data-ids]:not([data-ids="${seen}"])`).waitFor();
+  });
+  await page.getByRole("status").getByText("Approved 1").waitFor();
+  await page.goto(`${origin}/audit`);
+  await page.locator("tr", { hasText: "the device" }).filter({ hasText: "read back" }).first().waitFor();
+  await slowOrder(page, "Stop all", () => page.getByText("A value that is already safer").waitFor());
+  await page.getByText("Stopped by night shift").first().waitFor();
+}
+
+async function brokenPolicy(page) {
+  await page.goto(`${origin}/policies`);
+  await page.locator("#alerts").getByText("the policy warm fails").waitFor();
+  assert.match(await page.locator("main").innerText(), /last good version/i);
+}
+
 /** The median and the slowest of five, up to the first frame after the charts are drawn. */
 async function opening(view, tab) {
   const times = [];
@@ -120,7 +206,7 @@ async function main() {
     page.on("console", (message) => ["error", "warning"].includes(message.type()) && problems.push(message.text()));
     page.on("pageerror", (error) => problems.push(error.stack));
     page.on("request", (request) => request.url().startsWith(origin) || problems.push(`asked for ${request.url()}`));
-    await { demo, time, tokens: withTokens }[walk](page, problems);
+    await { demo, time, tokens: withTokens, orders, hung, recovered, wobble, brokenPolicy }[walk](page, problems);
     console.log("passed");
   } finally {
     await browser.close();

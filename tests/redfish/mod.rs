@@ -187,7 +187,7 @@ fn a_wrong_certificate_or_password_is_a_clear_error_and_no_secret_is_shown() {
             LOGIN.replace("ca: ca.pem", &format!("fingerprints: {}", "ab".repeat(32))),
             "none of the `fingerprints`",
         ),
-        (LOGIN.replace("file: password", "file: absent"), "absent: cannot be read"),
+        (LOGIN.replace("file: password", "file: absent.txt"), "absent.txt: cannot be read"),
         (
             LOGIN.replace("file: password", "file: wrong"),
             "401 Unauthorized; check the `username` and `password`",

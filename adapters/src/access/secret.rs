@@ -88,8 +88,11 @@ impl Secret {
 /// that exists, or has the usual form of such a name.
 impl fmt::Display for Secret {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        static FILE: LazyLock<Regex> =
-            LazyLock::new(|| unstrand_model::pattern(r"(^|/)[a-z0-9_.-]{1,40}\.[a-z]{2,8}$"));
+        static FILE: LazyLock<Regex> = LazyLock::new(|| {
+            unstrand_model::pattern(
+                r"(^|/)([a-z0-9_.-]{1,40}\.[a-z]{2,8}|([a-z]+[_-])*(token|password|key))$",
+            )
+        });
         static VARIABLE: LazyLock<Regex> =
             LazyLock::new(|| unstrand_model::pattern(r"^[A-Z]+(_[A-Z]+[0-9]{0,2}|_[0-9]{1,2})+$"));
         const HIDDEN: &str = "(its name is not shown, as that may be the secret itself)";

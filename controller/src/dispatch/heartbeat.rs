@@ -126,7 +126,10 @@ fn should_beat(state: &State, points: &Points, orders: &OrderBook, id: LoopId) -
         && cooling.supply_temp.safe.zip(state.dew_floor()).is_some_and(|(safe, floor)| safe < floor);
     let would_feed_leak = state.leak_on(id).is_some()
         && setpoints().any(|point| point.kind() == ActionKind::Flow && point.is_loosened(state));
-    if would_condense || would_feed_leak {
+    // A setpoint that cannot be trusted may be colder still, which only the measurement tells.
+    let is_measured_colder = setpoints().any(|point| point.is_implausible)
+        && state.value(Signal::SupplyTemp.of(id)) < cooling.supply_temp.to_f64().safe;
+    if (would_condense && !is_measured_colder) || would_feed_leak {
         return true;
     }
     let has_loosened = setpoints().any(|point| point.record.is_ours && point.is_loosened(state));

@@ -37,6 +37,8 @@ pub(super) struct Point {
     pub inherited: Option<f64>,
     /// Whether its last answer was a value that it cannot hold. Then our values would not mean what we intend either.
     pub is_implausible: bool,
+    /// Whether it has given a good reading since the start. Before that, nothing shows that its unit is right.
+    pub was_read: bool,
     /// Whether another controller is sending heartbeats to its loop.
     pub has_rival: bool,
 }
@@ -108,6 +110,7 @@ impl Point {
             abandoned: None,
             inherited: None,
             is_implausible: false,
+            was_read: route == Route::Agent,
             has_rival: false,
         }
     }
@@ -160,7 +163,7 @@ impl Point {
         self.pending.is_some_and(|pending| pending.has_failed) || now < self.retry_at
     }
 
-    /// The last check of every write and of every repeat, whatever its reason. Nothing goes to an implausible point,
+    /// The last check of every write and of every repeat, whatever its reason. Nothing goes to an unread or implausible point,
     /// and nothing raises the flow or the pressure of a loop that leaks.
     pub fn may_write(&self, state: &State, value: f64) -> bool {
         let feeds_leak = match self.actuator {
@@ -169,7 +172,7 @@ impl Point {
                 state.leak_on(id).is_some() && self.last_value(state).is_none_or(|present| value > present)
             }
         };
-        !self.is_implausible && !feeds_leak
+        self.was_read && !self.is_implausible && !feeds_leak
     }
 
     /// What the device shows now, or else what it was last known to hold.

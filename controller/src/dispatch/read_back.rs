@@ -48,6 +48,7 @@ impl ReadBack<'_> {
             };
             // An agent reports watts, so no unit or address can be wrong.
             if point.route != Route::Agent {
+                point.was_read |= reading.is_some();
                 point.is_implausible =
                     state.is_implausible(point.signal()) || (point.is_implausible && reading.is_none());
             }

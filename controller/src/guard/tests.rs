@@ -107,6 +107,11 @@ fn moves_that_are_each_sound_are_refused_if_together_too_hot() {
 #[test]
 fn the_dew_point_holds_known_or_not() {
     let mut bench = bench(&[]);
+    assert_eq!(guarded(&bench, &[(SupplyTemp, "c", 10.0)]), (Some(18.0), Some(LimitReason::NoDewPoint)));
+    let dew_point = bench.value("site.dew_point").unwrap();
+    [dew_point + 0.1, dew_point]
+        .into_iter()
+        .for_each(|moved| _ = bench.set(&[("site.dew_point", moved)]).tick());
     assert_eq!(guarded(&bench, &[(SupplyTemp, "c", 10.0)]), (Some(12.0), Some(LimitReason::DewPoint)));
     bench.silence("site.dew_point");
     assert_eq!(guarded(&bench, &[(SupplyTemp, "c", 10.0)]), (Some(18.0), Some(LimitReason::NoDewPoint)));

@@ -67,7 +67,9 @@ impl CrossChecks {
         }
         for (rack, draw) in site.rack_ids().zip(&state.power.racks) {
             self.check_temperature(state, Signal::InletTemp.of(rack), site[rack].inlet_temp.max);
-            self.check_parts(rack.into(), false, state.metered(rack), || draw.parts);
+            self.check_parts(rack.into(), false, state.metered(rack), || {
+                widened(draw.parts, state.swing(rack))
+            });
         }
         for node in site.node_ids() {
             self.check_parts(node.into(), false, state.metered(node), || state.node_draw(node).parts);
@@ -257,6 +259,10 @@ impl CrossChecks {
     }
 }
 
+fn widened(watts: Bounds, by: f64) -> Bounds {
+    watts.with((watts.least - by).max(0.0), watts.most + by)
+}
+
 /// Whether the site file declares that the feed carries nothing, so that a zero reading is expected.
 fn is_known_empty(state: &State, id: FeedId) -> bool {
     let feed = &state.site[id];
@@ -285,7 +291,8 @@ pub(super) fn on_feeds(state: &State, feeds: &[FeedId]) -> Bounds {
             .iter()
             .filter(|&&rack| site[rack].feeds.iter().find(|cord| feeds.contains(cord)) == Some(&id));
         let racks = racks.map(|&rack| {
-            let draw = state.metered(rack).unwrap_or(state.power.racks[rack.index()].parts);
+            let metered = state.metered(rack).map(|watts| widened(watts, state.swing(rack)));
+            let draw = metered.unwrap_or(state.power.racks[rack.index()].parts);
             draw.with(
                 if site[rack].feeds.iter().all(|cord| feeds.contains(cord)) { draw.least } else { 0.0 },
                 draw.most,

@@ -14,6 +14,9 @@ const MAX_KEPT_FOR: Span = Span::minutes(24 * 60);
 const MIN_RETURN_TIME: Span = Span::minutes(5);
 const RETURN_FACTOR: i64 = 5;
 
+/// An overload that returns doubles the caution, and adds at least this.
+const RETURN_CAUTION: f64 = 0.1;
+
 /// One reading of a constraint, in watts.
 #[derive(Clone, Copy)]
 pub(super) struct LoadReading {
@@ -77,7 +80,10 @@ impl OverloadHistory {
         let drawn_share = (self.peak_listed - limit).max(0.0) / oversubscribed;
         self.latest = Reserve {
             unlisted: self.earlier.unlisted.max(self.peak_load - self.peak_listed),
-            caution: (1.5 * self.earlier.caution + drawn_share).min(1.0),
+            caution: (2.0 * self.earlier.caution
+                + drawn_share
+                + if self.has_returned { RETURN_CAUTION } else { 0.0 })
+            .min(1.0),
         };
     }
 

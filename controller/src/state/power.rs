@@ -23,6 +23,8 @@ pub(super) struct PowerState {
     /// By rack, the most that the site file lets it draw.
     rack_maxima: Vec<f64>,
     pub racks: Vec<RackDraw>,
+    /// By rack, the lowest and highest listed draw since the signals were last derived.
+    pub swings: Vec<Option<(f64, f64)>>,
     /// This field and those below it date from when the signals were last derived.
     pub flow: Flow,
     /// Each constraint's load on its worst phase. `slack` is what that leaves for new load.
@@ -43,6 +45,7 @@ impl PowerState {
             losses: LossEstimator::new(site),
             rack_maxima: site.rack_ids().map(most).collect(),
             racks: Vec::new(),
+            swings: vec![None; site.racks.len()],
             flow: Flow::default(),
             loads: vec![None; site.power.constraints.len()],
             slack: vec![None; site.power.constraints.len()],
@@ -98,6 +101,16 @@ impl State {
 
     pub(super) fn update_rack_draws(&mut self) {
         self.power.racks = self.site.rack_ids().map(|rack: RackId| self.rack_draw(rack)).collect();
+        for (swing, rack) in self.power.swings.iter_mut().zip(&self.power.racks) {
+            let watts = rack.listed.0;
+            *swing = (!rack.has_silent_gpus)
+                .then(|| swing.map_or((watts, watts), |(low, high)| (low.min(watts), high.max(watts))));
+        }
+    }
+
+    /// How far a rack's draw has ranged since the last derivation. Readings from different moments may differ by this much.
+    pub(super) fn swing(&self, rack: RackId) -> f64 {
+        self.power.swings[rack.index()].map_or(0.0, |(low, high)| high - low)
     }
 
     /// Computes the power flow and the feed loads. Call [`Self::update_rack_draws`] first.

@@ -1,11 +1,12 @@
 //! Finds the sensors that cannot be trusted although their source calls them good: those that are frozen, and those
 //! that read far outside the site file's range.
 
-use unstrand_model::entity::{Entity, EntityKind, GpuId, LoopId};
+use unstrand_model::entity::{Entity, EntityKind, FeedId, GpuId, LoopId};
 use unstrand_model::message::Fault;
 use unstrand_model::reading::Reading;
 use unstrand_model::report::MismatchKind;
 use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::power::Bounds;
 use unstrand_model::site::{ActionKind, Medium, Range};
 use unstrand_model::time::{Span, Time};
 use unstrand_model::units::{LitresPerMinute, Watts};
@@ -41,13 +42,16 @@ struct Steadiness {
     /// The longest recent time between two changes. `None` until the value has been seen to change.
     usual_pause: Option<Span>,
     related_mean: f64,
-    /// The related signal's mean and its value when the sensor last changed, the lower one first.
+    /// The related signal's mean and its value shortly after the sensor last changed, the lower one first.
     related_then: (f64, f64),
+    /// When that value was read.
+    related_read_at: Option<Time>,
+    /// Since when the related signal has been far from that.
+    moved_since: Option<Time>,
 }
 
 impl Steadiness {
-    /// Takes a reading, and returns whether its value is new.
-    fn follow(&mut self, value: f64, time: Time) -> bool {
+    fn follow(&mut self, value: f64, time: Time) {
         let is_new = self.latest.is_none_or(|(latest, _)| latest != value);
         let pause = self.latest.map(|(_, since)| time - since);
         self.steady_for = pause.filter(|_| !is_new).unwrap_or(Span::ZERO);
@@ -56,7 +60,6 @@ impl Steadiness {
             (self.latest, self.usual_pause) =
                 (Some((value, time)), pause.max(fading).min(Some(MAX_USUAL_PAUSE)));
         }
-        is_new
     }
 
     /// Whether the value has stood still for more than `factor` times what counts as unusual.
@@ -84,17 +87,17 @@ impl SensorChecks {
         if let Reading::Good { value, time, .. } = state.reading(moisture.of(Entity::Site)) {
             self.dew_point.follow(value, time);
         }
-        for feed in site.feed_ids().filter(|&feed| !state.is_dead(feed) && state.metered(feed).is_some()) {
-            // Racks with several cords may draw on any of them, so their load is that of the whole set.
-            let partners = site.redundant_sets.iter().find(|set| set.contains(&feed));
-            let partners =
-                partners.filter(|set| !set.iter().any(|&each| site[each].is_catcher || state.is_dead(each)));
-            let feeds = partners.map_or(std::slice::from_ref(&feed), |set| set);
-            self.check_meter(state, feed.into(), on_feeds(state, feeds).least / feeds.len() as f64);
-        }
-        for (rack, draw) in site.rack_ids().zip(&state.power.racks).filter(|(_, draw)| !draw.has_silent_gpus)
-        {
-            self.check_meter(state, rack.into(), draw.parts.least);
+        // A rack with several cords may draw on any of them, so a feed follows the load of its whole set. That is certain
+        // only of a pair that shares its load.
+        let is_shared = |set: &&Vec<FeedId>| set.len() == 2 && !set.iter().any(|&feed| site[feed].is_catcher);
+        let alone =
+            site.feed_ids().filter(|&feed| site[feed].backups.is_empty() || site[feed].own_racks.is_empty());
+        let pairs =
+            site.redundant_sets.iter().filter(is_shared).filter(|pair| !site[pair[0]].own_racks.is_empty());
+        alone.for_each(|feed| self.check_feeds(state, &[feed]));
+        pairs.for_each(|pair| self.check_feeds(state, pair));
+        for (rack, draw) in site.rack_ids().zip(&state.power.racks) {
+            self.check_meter(state, rack.into(), (!draw.has_silent_gpus).then_some(draw.parts));
         }
         site.loop_ids().for_each(|id| self.check_loop(state, id));
         if state.is_controlled() && state.has_gpu_points {
@@ -103,11 +106,20 @@ impl SensorChecks {
         std::mem::take(&mut self.found)
     }
 
-    fn check_meter(&mut self, state: &State, meter: Entity, load_below: f64) {
+    fn check_feeds(&mut self, state: &State, feeds: &[FeedId]) {
+        if feeds
+            .iter()
+            .all(|&feed| !state.is_dead(feed) && state.metered(feed).is_some() && is_load_known(state, feed))
+        {
+            let load = on_feeds(state, feeds).times(1.0 / feeds.len() as f64);
+            feeds.iter().for_each(|&feed| self.check_meter(state, feed.into(), Some(load)));
+        }
+    }
+
+    fn check_meter(&mut self, state: &State, meter: Entity, load_below: Option<Bounds>) {
         let sensor = Signal::Power.of(meter);
-        // A load below that falls to nothing has lost its readings.
-        if let Some(watts) = state.value(sensor).filter(|_| load_below > 0.0) {
-            self.check_frozen(state, sensor, Some(load_below), METER_RESOLUTION.max(METER_TOLERANCE * watts));
+        if let Some(watts) = state.value(sensor) {
+            self.check_frozen(state, sensor, load_below, METER_RESOLUTION.max(METER_TOLERANCE * watts));
         }
     }
 
@@ -117,17 +129,25 @@ impl SensorChecks {
         for signal in [SupplySetpoint, FlowSetpoint, DpSetpoint, SupplyTemp, Flow, Dp] {
             self.check_range(state, signal.of(id));
         }
-        let plausible = |signal: Signal| read(signal).filter(|_| !state.is_implausible(signal.of(id)));
+        let plausible =
+            |signal: Signal| state.bounds(signal.of(id)).filter(|_| !state.is_implausible(signal.of(id)));
         self.check_frozen(state, SupplyTemp.of(id), plausible(SupplySetpoint), SURE_KELVIN);
         let asked = plausible(FlowSetpoint).or(plausible(DpSetpoint));
-        self.check_frozen(state, Flow.of(id), asked, SURE_FLOW_SHARE * asked.unwrap_or(0.0));
+        self.check_frozen(
+            state,
+            Flow.of(id),
+            asked,
+            SURE_FLOW_SHARE * asked.map_or(0.0, |asked| asked.least),
+        );
         // An air handler may hold its return steady on purpose.
         let expected_return = || {
             let flow = read(Flow).filter(|&flow| flow > 0.0 && cooling.medium == Medium::Liquid)?;
             let heat = state
-                .value(Signal::GpuPower.of(id))
-                .filter(|_| state.coverage(Signal::GpuPower.of(id)) == 1.0);
-            Some(read(SupplyTemp)? + cooling.coolant.rise(LitresPerMinute(flow), Watts(heat?)).0)
+                .bounds(Signal::GpuPower.of(id))
+                .filter(|_| state.coverage(Signal::GpuPower.of(id)) == 1.0)?;
+            let expected =
+                read(SupplyTemp)? + cooling.coolant.rise(LitresPerMinute(flow), Watts(heat.least)).0;
+            Some(heat.with(expected, expected))
         };
         self.check_frozen(state, ReturnTemp.of(id), expected_return(), SURE_KELVIN);
     }
@@ -142,31 +162,39 @@ impl SensorChecks {
         self.check_frozen(
             state,
             Signal::Temp.of(gpu),
-            (!is_throttled).then_some(power),
+            (!is_throttled).then(|| Bounds::NOTHING.with(power, power)),
             SURE_POWER_SHARE * highest.0,
         );
         let is_free = state.enforced_cap(gpu).is_some_and(|cap| power < PINNED_DRAW * cap);
-        let util = state.value(Signal::Util.of(gpu)).filter(|_| is_free);
+        let util = state.bounds(Signal::Util.of(gpu)).filter(|_| is_free);
         self.check_frozen(state, Signal::Power.of(gpu), util, SURE_UTIL);
         self.check_range(state, Signal::PowerCap.of(gpu));
     }
 
     /// A sensor is frozen if it is unusually steady, and its related signal has meanwhile moved by over `sure_move`.
     #[inline]
-    fn check_frozen(&mut self, state: &State, sensor: SignalId, related: Option<f64>, sure_move: f64) {
-        let (Reading::Good { value, time, .. }, Some(related)) = (state.reading(sensor), related) else {
+    fn check_frozen(&mut self, state: &State, sensor: SignalId, related: Option<Bounds>, sure_move: f64) {
+        let (Reading::Good { value, time, until }, Some(related)) = (state.reading(sensor), related) else {
             return;
         };
+        let (related, related_read_at) = (related.least, related.oldest.min(time));
         let signals = &mut self.sensors[sensor.entity.kind() as usize];
         let steadiness = grown_to(grown_to(signals, sensor.signal as usize), sensor.entity.index());
         let weight = if steadiness.latest.is_some() { self.weight } else { 1.0 };
         steadiness.related_mean += weight * (related - steadiness.related_mean);
         let (low, high) = (steadiness.related_mean.min(related), steadiness.related_mean.max(related));
-        if steadiness.follow(value, time) {
-            steadiness.related_then = (low, high);
+        // Either of the two may be the slower one, and need a few readings to follow the other.
+        let time_to_follow = (until - time).clamp(MIN_STEADY_TIME, MAX_USUAL_PAUSE);
+        steadiness.follow(value, time);
+        let changed_at = time - steadiness.steady_for;
+        if steadiness.related_read_at.is_none_or(|read_at| read_at - changed_at < time_to_follow) {
+            (steadiness.related_then, steadiness.related_read_at) = ((low, high), Some(related_read_at));
         }
         let moved = (low - steadiness.related_then.1).max(steadiness.related_then.0 - high);
-        if moved > sure_move && steadiness.is_steadier_than(1) {
+        steadiness.moved_since = (moved > sure_move).then(|| steadiness.moved_since.unwrap_or(state.now));
+        if steadiness.moved_since.is_some_and(|since| time - since > time_to_follow)
+            && steadiness.is_steadier_than(1)
+        {
             self.found.push(Mismatch::of_sensor(sensor, MismatchKind::Frozen, value));
         }
     }
@@ -177,6 +205,16 @@ impl SensorChecks {
             self.found.push(Mismatch::of_sensor(point, MismatchKind::OutOfRange, value));
         }
     }
+}
+
+/// Whether everything that a feed supplies has a reading, so that a change of their sum is a change of load.
+fn is_load_known(state: &State, feed: FeedId) -> bool {
+    let feed = &state.site[feed];
+    feed.children.iter().all(|&child| state.metered(child).is_some() || is_load_known(state, child))
+        && feed
+            .own_racks
+            .iter()
+            .all(|&rack| state.metered(rack).is_some() || !state.power.racks[rack.index()].has_silent_gpus)
 }
 
 impl State {

@@ -14,15 +14,15 @@ use crate::plant::Hall;
 const ALERT_TIME: Span = Span::seconds(40);
 /// Another fault's effects may last this long.
 const SETTLING_TIME: Span = Span::minutes(2);
-/// Overloads from one cause may come this often before the caps must have left room for them.
-const MAX_OVERLOADS: u32 = 5;
+/// One cause may overload a feed this often before the caps must have left room for it.
+const MAX_OVERLOADS: u32 = 3;
 
 #[derive(Default)]
 pub(super) struct Answers {
     /// The seconds for which the present fault has been without its answer.
     unanswered_for: u32,
-    overloads: u32,
-    was_overloaded: bool,
+    /// By feed, the number of its overloads, and whether it has one now.
+    overloads: Vec<(u32, bool)>,
     has_refused_a_write: bool,
 }
 
@@ -81,10 +81,17 @@ impl Answers {
                 )
             }
             Fault::UnlistedLoad(..) | Fault::Bursts(_) | Fault::FullPowerStep => {
-                let is_overloaded = hall.overloads(&hall.rack_power).contains(&true);
-                self.overloads +=
-                    u32::from(!std::mem::replace(&mut self.was_overloaded, is_overloaded) && is_overloaded);
-                (self.overloads > MAX_OVERLOADS, 0, "the same overload kept returning")
+                self.overloads.resize(site.feeds.len(), (0, false));
+                for ((count, was_over), is_over) in
+                    self.overloads.iter_mut().zip(hall.overloads(&hall.rack_power))
+                {
+                    *count += u32::from(!std::mem::replace(was_over, is_over) && is_over);
+                }
+                (
+                    self.overloads.iter().any(|&(count, _)| count > MAX_OVERLOADS),
+                    0,
+                    "the same overload kept returning",
+                )
             }
             _ => return None,
         };

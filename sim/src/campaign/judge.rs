@@ -145,18 +145,20 @@ impl Judge {
                 is_kind(each.fault) && each.is_on(elapsed) && elapsed - each.from > Span::seconds(lag)
             })
         };
-        let are_readings_dated_right = !plant_io.episodes.iter().any(|each| {
-            matches!(each.fault, Fault::ClockJump(_))
-                && each.from <= elapsed
-                && elapsed - each.until < Span::seconds(SENSOR_LAG as i64)
-        });
+        let has_wrong_dates_since = |since: Span| {
+            let mut jumps = plant_io.episodes.iter().filter(|each| matches!(each.fault, Fault::ClockJump(_)));
+            jumps.any(|each| each.from <= elapsed && since - each.until < Span::seconds(SENSOR_LAG as i64))
+        };
+        let wrong_unit = plant_io.episodes.iter().find(|each| each.fault == Fault::WrongUnit(id));
+        let is_unit_seen = wrong_unit.is_some_and(|each| !has_wrong_dates_since(each.from));
         let is_leaking =
             has_lasted(2, &|fault| matches!(fault, Fault::Leak(rack) if site[id].racks.contains(&rack)));
         let before = if point.signal == Signal::DpSetpoint { pressure } else { flow };
-        if are_readings_dated_right && kind == ActionKind::Flow && is_leaking && value > before + 0.01 {
+        if !has_wrong_dates_since(elapsed) && kind == ActionKind::Flow && is_leaking && value > before + 0.01
+        {
             return Some(format!("{name} was raised during a leak"));
         }
-        if are_readings_dated_right
+        if is_unit_seen
             && kind == ActionKind::SupplyTemp
             && has_lasted(SENSOR_LAG as i64, &|fault| fault == Fault::WrongUnit(id))
         {

@@ -75,8 +75,15 @@ fn required_alerts(
             let takes_no_writes = count(
                 &|fault| matches!(fault, Fault::SetpointsRefused(its, _) | Fault::TakesOnlyHeartbeats(its) | Fault::WrongUnit(its) if its == id),
             ) > 0;
-            // A setpoint that cannot be read may have changed its unit unseen.
-            let is_unit_unseen = has_wrong_dates && count(&|fault| fault == Fault::WrongUnit(id)) > 0;
+            // A setpoint that cannot be read may have changed its unit unseen. The register keeps what was written then.
+            let begun = || episodes.iter().filter(|each| each.from <= elapsed);
+            let is_unit_unseen = begun().filter(|unit| unit.fault == Fault::WrongUnit(id)).any(|unit| {
+                begun().any(|clock| {
+                    matches!(clock.fault, Fault::ClockJump(_))
+                        && clock.from < unit.until
+                        && unit.from < clock.until
+                })
+            });
             (is_unit_unseen
                 || (is_safe_supply_wet && (is_misread(Signal::DewPoint) || is_absent || takes_no_writes)))
                 .then_some(&[AlertKind::DewPoint, AlertKind::Restart])

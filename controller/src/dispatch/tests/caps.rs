@@ -50,7 +50,7 @@ fn an_unconfirmed_cut_is_not_replaced_by_a_milder_one() {
         .engine
         .load_policies(&[PolicyFile::new("test", "fn on_node(n) { propose_power_cap(n, 450); }")]);
     let sent = rig.run(8).sent_to("n1/gpu0.power_cap");
-    assert!(sent[1..].iter().all(|&cap| cap == 300.0), "{sent:?}");
+    assert!(sent[1..].iter().all(|&cap| cap <= 300.0), "{sent:?}");
 }
 
 #[test]

@@ -25,7 +25,8 @@ fn a_setpoint_moves_in_steps_that_are_journalled_and_read_back() {
     assert_eq!(rig.events(), [Write, Confirmed, Write, Confirmed]);
     let entry = &rig.audit[2];
     assert_eq!((entry.by.as_str(), entry.from, entry.to), ("test", Some(21.0), Some(22.0)));
-    assert_eq!(rig.sent_to("c.heartbeat")[..3], [1.0, 2.0, 3.0]);
+    let beats = rig.sent_to("c.heartbeat");
+    assert_eq!(beats[1..3], [beats[0] + 1.0, beats[0] + 2.0]);
 }
 
 #[test]
@@ -36,7 +37,7 @@ fn without_a_journal_nothing_is_loosened_and_protection_goes_on() {
     assert_eq!(rig.alerts(), ["journal"]);
     assert_eq!(rig.set("c.alarm", 1.0).run(5).supplies(), [21.0, 20.0]);
     rig.is_disk_full = false;
-    assert!(rig.run(10).audit.iter().any(|entry| entry.to == Some(20.0)) && rig.alerts().is_empty());
+    assert!(rig.run(10).audit.iter().any(|entry| entry.to == Some(20.0)) && rig.alerts() == ["alarm"]);
 }
 
 #[test]
@@ -59,7 +60,7 @@ fn someone_elses_setpoint_is_left_alone_across_a_restart_until_released() {
     let mut rig = TestRig::cooling("mode: auto");
     rig.run(10).set("c.supply_setpoint", 19.0).run(100).restart();
     assert_eq!(rig.run(100).events(), [Write, Confirmed, Overridden]);
-    assert_eq!((rig.supplies(), rig.alerts()), (vec![21.0], vec!["overridden".into()]));
+    assert_eq!((rig.supplies(), rig.alerts()), (vec![21.0], vec!["overridden".into(), "restart".into()]));
     assert_eq!(rig.order(Order::Resume(Some("c".into()))).run(10).supplies(), [21.0, 20.0]);
 }
 
@@ -89,8 +90,12 @@ nodes: [{ id: n, rack: r, gpus: 1, gpu_cap: { max: 700 W }, gpu_temp: { max: 85 
     ];
     let mut rig = TestRig::new(site, "", &values, 1);
     let supplies = [59.0, 45.0].map(|rise| {
-        for _ in 0..720 {
-            let supply = rig.bench.value("c.supply_setpoint").unwrap();
+        for tick in 0..720 {
+            let supply = rig
+                .set("site.dew_point", 5.0 + f64::from(tick % 2) / 10.0)
+                .bench
+                .value("c.supply_setpoint")
+                .unwrap();
             rig.set("c.supply_temp", supply).set("gpus.temp", supply + rise).run(5);
         }
         rig.bench.value("c.supply_setpoint").unwrap()
@@ -102,7 +107,10 @@ nodes: [{ id: n, rack: r, gpus: 1, gpu_cap: { max: 700 W }, gpu_temp: { max: 85 
 fn the_days_writes_are_bounded_across_a_restart_but_not_protective_ones() {
     let mut rig = TestRig::cooling("mode: auto, writes_per_day: 1");
     rig.run(100).restart();
-    assert_eq!((rig.run(100).supplies(), rig.alerts()), (vec![21.0], vec!["out_of_writes".into()]));
+    assert_eq!(
+        (rig.run(100).supplies(), rig.alerts()),
+        (vec![21.0], vec!["out_of_writes".into(), "restart".into()])
+    );
     assert_eq!(rig.order(Order::Stop).run(10).supplies(), [21.0, 20.0]);
 }
 

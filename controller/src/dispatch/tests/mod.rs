@@ -4,11 +4,17 @@ mod caps;
 mod cooling;
 mod gains;
 mod marks;
+mod order_checks;
 mod orders;
 mod overload_trip;
+mod overloads;
 mod reload;
+mod remembered;
 mod steering;
 mod takeover;
+mod trust;
+mod waiting_cuts;
+mod way_to_safety;
 
 use std::borrow::Cow;
 
@@ -31,6 +37,8 @@ enum Devices {
     Obey,
     Ignore,
     Refuse,
+    /// They take only heartbeats.
+    RefuseSetpoints,
 }
 
 struct TestRig {
@@ -39,6 +47,8 @@ struct TestRig {
     policy: String,
     wiring: Wiring,
     devices: Devices,
+    /// Whether a loop's supply is at once at its setpoint.
+    do_sensors_follow: bool,
     feedback: Feedback,
     /// They arrive with the next readings.
     jobs: Vec<Job>,
@@ -65,6 +75,7 @@ impl TestRig {
             policy: policy.into(),
             wiring,
             devices: Devices::Obey,
+            do_sensors_follow: true,
             feedback: Feedback::default(),
             jobs: Vec::new(),
             is_disk_full: false,
@@ -102,8 +113,10 @@ act: {{ power_cap: {{ {consent} }} }}"
 
     /// As after `kill -9`: only the journal and the devices remain.
     fn restart(&mut self) {
+        let points = Vec::from_iter(self.bench.engine.state().readings().iter().map(|(point, _)| point));
+        let points = Vec::from_iter(points.into_iter().filter(|point| !point.signal.is_derived()));
         self.bench.engine =
-            Engine::new(self.bench.site.clone(), &[PolicyFile::new("test", &self.policy)], &[]);
+            Engine::new(self.bench.site.clone(), &[PolicyFile::new("test", &self.policy)], &points);
         self.bench.observe_after(SECOND);
         self.trip = OverloadTrip::new(self.bench.site.clone());
         self.bench.engine.start_dispatcher(&self.wiring, self.disk.clone(), self.trip.clone());
@@ -117,7 +130,11 @@ act: {{ power_cap: {{ {consent} }} }}"
             let (mut commands, feedback) = (Vec::new(), std::mem::take(&mut self.feedback));
             let (mut send, tick) =
                 (|command| commands.push(command), (now.0 % TICK.0 == 0).then_some(RunMode::Bounded));
-            if let Some(batch) = engine.step(Event { arrived, feedback, tick }, *now, &mut send).journal {
+            let effects = engine.step(Event { arrived, feedback, tick }, *now, &mut send);
+            let extra = effects
+                .needs_tick
+                .then(|| engine.step(Event::tick(RunMode::Bounded), *now, &mut send).journal);
+            for batch in effects.journal.into_iter().chain(extra.flatten()) {
                 let failure = self.is_disk_full.then(|| "the disk is full".to_owned());
                 engine.on_journalled(batch.number, failure, &mut send);
                 if !self.is_disk_full {
@@ -134,7 +151,15 @@ act: {{ power_cap: {{ {consent} }} }}"
         let Command::Set { point, value } = command else { panic!("there is no agent") };
         let name = self.bench.site.signal_name(point);
         match self.devices {
-            Devices::Obey => _ = self.bench.set(&[(&name, value)]),
+            Devices::RefuseSetpoints if !name.ends_with("heartbeat") => {
+                self.feedback.refusals.push((point, "exception 4".into()))
+            }
+            Devices::Obey | Devices::RefuseSetpoints => {
+                let sensor = name.replace("supply_setpoint", "supply_temp");
+                let sensor =
+                    self.bench.value(&sensor).filter(|_| self.do_sensors_follow).map(|_| (&*sensor, value));
+                self.bench.set(&Vec::from_iter([(&*name, value)].into_iter().chain(sensor)));
+            }
             Devices::Ignore => {}
             Devices::Refuse => self.feedback.refusals.push((point, "exception 4".into())),
         }
@@ -171,6 +196,10 @@ act: {{ power_cap: {{ {consent} }} }}"
 
     fn alerts(&self) -> Vec<String> {
         self.bench.engine.status().alerts.into_iter().map(|alert| alert.kind.to_string()).collect()
+    }
+
+    fn has_alert(&self, kind: &str) -> bool {
+        self.alerts().iter().any(|alert| alert == kind)
     }
 
     fn recommendations(&self) -> Vec<Recommendation> {

@@ -29,7 +29,7 @@ fn a_late_write_of_the_controller_before_is_undone_and_only_once() {
 #[test]
 fn after_a_takeover_an_operators_setpoint_is_still_yielded_to() {
     let mut rig = after_a_takeover();
-    assert_eq!(rig.run(5).set("c.supply_setpoint", 23.0).run(30).alerts(), ["overridden"]);
+    assert_eq!(rig.run(5).set("c.supply_setpoint", 23.0).run(30).alerts(), ["overridden", "restart"]);
     assert!(rig.supplies().is_empty());
 }
 

@@ -73,6 +73,7 @@ fn one_silent_gpu_holds_its_loop() {
 #[test]
 fn the_dew_point_is_a_floor_and_caps_give_way_to_it() {
     let mut bench = bench("propose_supply_temp(c, 10); propose_power_cap(r.nodes[0], 500);");
+    assert_eq!(bench.tick().to(SupplyTemp, "c"), None);
     assert_eq!(bench.set(&[("site.dew_point", 12.0)]).tick().to(SupplyTemp, "c"), Some(15.0));
     bench.set(&[("gpus.temp", 68.0)]).run(Span::minutes(120));
     let report = bench.set(&[("site.dew_point", 24.0)]).tick();
@@ -136,6 +137,7 @@ fn a_gpu_that_has_just_turned_hot_gets_no_higher_cap() {
 #[test]
 fn caps_rise_only_as_far_as_the_return_allows() {
     let site = SITE.replace("parent: plant,", "return_temp: { max: 50 C },");
+    let site = unstrand_model::pattern(r"min: \d+ L/min").replace_all(&site, "min: 1 L/min");
     let mut bench = Bench::new(&site, "fn on_node(node) { propose_power_cap(node, 700); }");
     bench.set(&[
         ("c.supply_temp", 20.0),

@@ -47,6 +47,7 @@ pub(super) fn update(state: &mut State, elapsed: Span) {
     checks.mismatches.extend(sensor_checks.update(state, elapsed));
     state.sensor_checks = sensor_checks;
     state.checks = checks;
+    state.power.swings.fill(None);
     feeds::update_room(state, &fresh_until);
 
     let phases = Signal::PHASE_CURRENTS.into_iter().take(if state.has_phase_points { 3 } else { 0 });

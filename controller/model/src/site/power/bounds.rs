@@ -12,7 +12,8 @@ const SIMULTANEOUS: Span = Span::seconds(30);
 pub struct Bounds {
     pub least: f64,
     pub most: f64,
-    oldest: Time,
+    /// When the first of the readings was taken.
+    pub oldest: Time,
     newest: Time,
     /// When the first of the readings goes stale.
     pub until: Time,
