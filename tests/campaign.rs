@@ -1,10 +1,12 @@
 //! A slice of the fault campaign. `unstrand sim --sweep` runs it whole.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::mem::discriminant;
 
-use strum::VariantNames;
+use strum::{EnumCount, VariantNames};
 use unstrand_controller::Rule;
 use unstrand_model::entity::FeedId;
+use unstrand_model::signal::Signal;
 use unstrand_model::time::Span;
 use unstrand_sim::campaign::Run;
 use unstrand_sim::faults::{Episode, Fault};
@@ -29,15 +31,16 @@ fn with_any_rule_taken_out_a_run_fails() {
     let cases = [
         ("ranges", 12, "outside its range"),
         ("steps", 1, "more than its step"),
-        ("alarms", 35, "under an alarm"),
-        ("doubt", 112, "was silent"),
-        ("temperatures", 45, "heat throttled"),
-        ("dew-point", 95, "condensed"),
-        ("feeds", 27, "could overload"),
-        ("leases", 428, "past its ride-through"),
-        ("overload", 3, "past its ride-through"),
+        ("alarms", 16, "under an alarm"),
+        ("doubt", 2, "was silent"),
+        ("dew-point", 5637, "condensed"),
+        ("feeds", 79, "could overload"),
+        ("leases", 6, "past its ride-through"),
+        ("overload", 30, "past its ride-through"),
     ];
-    assert_eq!(cases.map(|case| case.0), Rule::VARIANTS);
+    // The two rules for heat cover for each other in most runs, and have a test of their own.
+    let rules = cases.iter().map(|case| case.0).chain(["temperatures", "measurements"]);
+    assert_eq!(BTreeSet::from_iter(rules), Rule::VARIANTS.iter().copied().collect());
     for (rule, seed, harm) in cases {
         let run = |flags: &str| Folder::with(&[]).run(&format!("sim --sweep 1 --seed {seed} --json{flags}"));
         let harms = run(&format!(" --without {rule}")).json(1)["run"]["harms"].to_string();
@@ -46,11 +49,47 @@ fn with_any_rule_taken_out_a_run_fails() {
 }
 
 #[test]
-fn a_lone_node_with_a_dead_agent_and_a_loop_that_falls_back_unseen_do_no_harm() {
-    for seed in [5080, 9493] {
-        let run = Folder::with(&[]).run(&format!("sim --sweep 1 --seed {seed} --json")).json(0)["run"].take();
-        assert!(run["harms"][0].is_null(), "{run}");
+fn one_rule_keeps_gpus_from_their_limit_and_another_takes_back_what_passed_it() {
+    let policies = unstrand::policies::load(None).unwrap();
+    let passes_a_limit = |seed, without| {
+        let mut has_passed = false;
+        let episodes =
+            vec![Episode { fault: Fault::SolversFail, from: Span::minutes(8), until: Span::minutes(18) }];
+        Run { episodes, ..Run::draw(seed).unwrap() }
+            .play(&policies, without, |entry| has_passed |= entry.why.contains("which is past its limit"));
+        has_passed
+    };
+    let seed = (1..20).find(|&seed| passes_a_limit(seed, Some(Rule::Temperatures))).unwrap();
+    assert!(!passes_a_limit(seed, None), "seed {seed}");
+}
+
+#[test]
+fn every_kind_of_fault_is_drawn_and_so_are_the_hardest_pairs() {
+    let runs = Vec::from_iter((1..=600).map(|seed| Run::draw(seed).unwrap().episodes));
+    let kinds: HashSet<_> = runs.iter().flatten().map(|episode| discriminant(&episode.fault)).collect();
+    assert_eq!(kinds.len(), Fault::COUNT);
+    let pairs: [fn(Fault, Fault) -> bool; 3] = [
+        |a, b| matches!((a, b), (Fault::AgentKilled(_) | Fault::CapsRefused(_), Fault::ControllerKilled(_))),
+        |a, b| matches!((a, b), (Fault::DewPointRises(_), Fault::Stuck(id)) if id.signal == Signal::DewPoint),
+        |a, b| matches!((a, b), (Fault::DewPointRises(_), Fault::ControllerKilled(_))),
+    ];
+    for is_pair in pairs {
+        let overlap = |a: &Episode, b: &Episode| is_pair(a.fault, b.fault) && a.is_on(b.from);
+        assert!(runs.iter().any(|run| run.iter().any(|a| run.iter().any(|b| overlap(a, b)))));
     }
+}
+
+#[test]
+fn harm_that_cannot_be_prevented_ends_the_run_with_an_alert() {
+    let run = Folder::with(&[]).run("sim --sweep 1 --seed 933 --json").json(0)["run"].take();
+    let ending = run["unanswerable"].as_str().unwrap();
+    assert!(ending.contains("water condensed") && ending.contains("look for condensation"), "{run}");
+}
+
+#[test]
+fn overloads_while_reports_are_lost_are_not_remembered_as_unlisted_load() {
+    let run = Folder::with(&[]).run("sim --sweep 1 --seed 4439 --json").json(0)["run"].take();
+    assert!(run["harms"][0].is_null(), "{run}");
 }
 
 #[test]

@@ -192,18 +192,18 @@ fn a_hall_with_no_room_at_its_peak_is_told_so() {
 
 #[test]
 fn a_steady_meter_is_frozen_only_if_its_slower_gpus_moved_after_it_last_did() {
-    let site = "feeds: [{ id: f, limit: 20 kW }]\nracks: [{ id: r, feeds: [f] }]
-nodes: [{ id: n, rack: r, gpus: 8, overhead: 9 kW, idle_overhead: 1 kW }]\nsources:
-  - { id: meter, kind: csv, path: meter.csv, time: { column: t, unit: s }, points: { f.power: { column: w, unit: W } } }
-  - { id: gpus, kind: csv, path: gpus.csv, time: { column: t, unit: s }, points: { 'n/gpu[0-7].power': { column: w, unit: W } } }";
+    let site = "name: hall\nfeeds: [{ id: f, limit: 20 kW }]\nracks: [{ id: r, feeds: [f] }]
+nodes: [{ id: n, rack: r, gpus: 2, overhead: 9 kW }]\nsources:
+  - { id: meter, kind: csv, path: meter.csv, time: { column: t, unit: s }, points: { f.power: { column: w0, unit: W } } }
+  - { id: gpus, kind: csv, path: gpus.csv, time: { column: t, unit: s }, points: { 'n/gpu[0-1].power': { column: 'w{n}', unit: W } } }";
     let export = |every: usize, watts: &dyn Fn(i64) -> i64| {
         let rows = (0..600)
             .step_by(every)
-            .map(|minute| format!("{},{}\n", 1_790_000_000 + 60 * minute, watts(minute)));
-        format!("t,w\n{}", String::from_iter(rows))
+            .map(|minute| format!("{},{1},{1}\n", 1_790_000_000 + 60 * minute, watts(minute)));
+        format!("t,w0,w1\n{}", String::from_iter(rows))
     };
     // The job ends a minute after the GPUs were read.
-    let gpus = export(15, &|minute| if minute < 301 { 700 } else { 100 });
+    let gpus = export(15, &|minute| if minute < 301 { 1000 } else { 100 });
     for (steady_from, is_frozen) in [(301, false), (240, true)] {
         let meter = export(1, &|minute| if minute < steady_from { 9000 + minute } else { 8000 });
         let folder = Folder::with(&[("site.yaml", site), ("meter.csv", &meter), ("gpus.csv", &gpus)]);

@@ -382,10 +382,10 @@ impl Engine {
         let dispatcher = self.dispatcher.as_ref();
         let mut status =
             dispatcher.map(|dispatcher| dispatcher.status(&self.state(), self.plan())).unwrap_or_default();
-        status.alerts.extend(self.policies.failing().map(|name| Alert {
+        status.alerts.extend(self.policies.failing().map(|(name, trouble)| Alert {
             kind: AlertKind::Policy,
             entities: vec!["site".into()],
-            message: format!("the policy {name} fails, or its latest edit was refused. Where it cannot judge, its proposals fall back to safe values; see `policy_errors`"),
+            message: format!("the policy {name} {trouble}; `unstrand status` shows the error"),
         }));
         status
     }

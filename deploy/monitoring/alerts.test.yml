@@ -49,6 +49,7 @@ tests:
       - { series: 'unstrand_alerts{instance="a", kind="journal"}', values: 1x10 }
       - { series: 'unstrand_alerts{instance="a", kind="dew_point"}', values: 1x10 }
       - { series: 'unstrand_alerts{instance="a", kind="limit"}', values: 1x10 }
+      - { series: 'unstrand_alerts{instance="a", kind="leak"}', values: 1x10 }
       - { series: 'unstrand_alerts{instance="b", kind="limit"}', values: 0x9 1 }
       - { series: 'unstrand_alerts{instance="a", kind="agent"}', values: 3x10 }
       - { series: 'unstrand_alerts{instance="b", kind="agent"}', values: 0x5 3x4 }
@@ -59,6 +60,7 @@ tests:
           - { labels: '{alertname="UnstrandControllerCritical", severity="critical", instance="a", kind="journal"}', value: 1 }
           - { labels: '{alertname="UnstrandControllerCritical", severity="critical", instance="a", kind="dew_point"}', value: 1 }
           - { labels: '{alertname="UnstrandControllerCritical", severity="critical", instance="a", kind="limit"}', value: 1 }
+          - { labels: '{alertname="UnstrandControllerCritical", severity="critical", instance="a", kind="leak"}', value: 1 }
           - { labels: '{alertname="UnstrandControllerWarning", severity="warning", instance="a", kind="agent"}', value: 1 }
 
   - name: readings fail, and missing points count neither way

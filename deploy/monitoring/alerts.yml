@@ -24,7 +24,7 @@ groups:
             /api/v1/recommendations says whether it takes the loss of a partner.
 
       - alert: UnstrandControllerCritical
-        expr: unstrand_alerts{kind=~"journal|limit|dew_point"} > 0
+        expr: unstrand_alerts{kind=~"journal|limit|dew_point|leak|not_safe|temperature|other_controller"} > 0
         for: 1m
         labels: { severity: critical }
         annotations:
@@ -32,11 +32,15 @@ groups:
           description: >-
             {{ if eq $labels.kind "journal" }}The journal cannot be written, so nothing is loosened. Free or repair the disk.
             {{- else if eq $labels.kind "limit" }}Caps do not keep a limit, or `site.power_limit` is silent. Shed load, or restore that point.
-            {{- else }}Liquid is too near the dew point. Warm the supply or dry the air, and look for condensation.
+            {{- else if eq $labels.kind "leak" }}The plant reports a leak. Find it; unstrand raises no flow there.
+            {{- else if eq $labels.kind "not_safe" }}A device has not confirmed the safe value of a stop or a hold. Set it at the device.
+            {{- else if eq $labels.kind "temperature" }}A temperature or a flow is past its limit. Check the cooling and the sensor.
+            {{- else if eq $labels.kind "other_controller" }}Two controllers write to the same devices. Stop one.
+            {{- else }}Liquid is too near the dew point, or its sensor has failed. Warm the supply or dry the air, and look for condensation.
             {{- end }} `unstrand audit` says where and why.
 
       - alert: UnstrandControllerWarning
-        expr: unstrand_alerts{kind!~"journal|limit|dew_point"} > 0
+        expr: unstrand_alerts{kind!~"journal|limit|dew_point|leak|not_safe|temperature|other_controller"} > 0
         for: 5m
         labels: { severity: warning }
         annotations:
@@ -47,7 +51,8 @@ groups:
             {{- else if eq $labels.kind "agent" }}Check the broker and the node's agent.
             {{- else if eq $labels.kind "scheduler" }}The scheduler does not follow. Check that it answers and lets unstrand set node weights.
             {{- else if eq $labels.kind "redundancy" }}A feed is out, on battery, on bypass or on generator. No cap in its group rises until it is back.
-            {{- else }}Writes do not take effect. Check that the device answers and allows remote control.
+            {{- else if match "refused|ignored|heartbeat" $labels.kind }}Writes do not take effect. Check that the device answers and allows remote control.
+            {{- else }}The alert's own message says what to check.
             {{- end }} `unstrand audit` says where and why.
 
       - alert: UnstrandStoppedForLong

@@ -13,7 +13,7 @@ pub struct Episode {
     pub fault: Fault,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumCount)]
 pub enum Fault {
     Stuck(SignalId),
     /// The error grows to this fraction of the value. For a temperature it grows to ten times this number, in

@@ -41,7 +41,7 @@ pub struct Operator {
 
 #[derive(Args)]
 pub struct Resume {
-    /// End this one's hold instead, and take back its setpoints if someone else had changed them. With neither, clear the limit, dew point or alarm that is remembered from its silent source
+    /// End this one's hold instead, and take back its setpoints if someone else had changed them. With neither, clear the limits, dew points, alarms and leaks that are remembered from its silent sources. A point, such as site.power_limit, clears only that one
     pub entity: Option<String>,
     #[command(flatten)]
     pub operator: Operator,

@@ -280,6 +280,12 @@ impl Daemon {
     pub async fn stop(self) -> anyhow::Result<()> {
         if self.can_write {
             self.settle(Cycle::Exit).await?;
+            let not_safe = self.snapshot().control.not_safe.join(", ");
+            if !not_safe.is_empty() {
+                tracing::error!(
+                    "exiting although these are not safe yet: {not_safe}; check them at their devices"
+                );
+            }
         }
         let election = self.resources.election.clone();
         self.shut_down().await?;

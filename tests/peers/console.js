@@ -169,8 +169,8 @@ async function wobble(page) {
 
 async function brokenPolicy(page) {
   await page.goto(`${origin}/policies`);
-  await page.locator("#alerts").getByText("the policy warm fails").waitFor();
-  assert.match(await page.locator("main").innerText(), /last good version/i);
+  await page.locator("#alerts").getByText("its last good version goes on running").waitFor();
+  await page.locator("tr", { hasText: "its file is refused" }).locator("code").waitFor();
 }
 
 /** The median and the slowest of five, up to the first frame after the charts are drawn. */

@@ -141,6 +141,7 @@ fn servers_pdus_and_cdus_are_read_without_a_list_of_points() {
         ("cdu.dp", 92.0),
         ("cdu.supply_setpoint", 30.0),
         ("cdu.alarm", 0.0),
+        ("cdu.leak", 0.0),
     ];
     for (name, keys, expected) in [
         ("server", &*format!("entity: n, {intake}"), &server[..]),
@@ -171,6 +172,7 @@ fn a_leak_a_null_and_a_limit_that_is_not_enforced_are_not_taken_at_face_value() 
         (value(&read, "cdu.alarm"), &read["signals"]["cdu.flow"]["quality"]),
         (Some(1.0), &json!("bad"))
     );
+    assert_eq!(value(&read, "cdu.leak"), Some(1.0));
 
     let server = Device::start("server");
     server.change(GPU, json!({ "PowerLimitWatts": { "SetPoint": 300, "ControlMode": "Disabled" } }));

@@ -119,6 +119,7 @@ async fn any_leak_is_an_alarm_and_an_unread_detector_is_no_all_clear() {
     {
         bms.send(tag, value, quality).await;
         assert_eq!(bms.harness.value("r.alarm"), alarm, "{tag} {value} {quality}");
+        assert_eq!(bms.harness.value("r.leak"), Some(f64::from(value)), "{tag} {value} {quality}");
     }
 }
 

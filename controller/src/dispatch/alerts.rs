@@ -105,7 +105,7 @@ impl<'a> Alerts<'a> {
     ) {
         let (state, site) = (self.state, self.state.site());
         for shortfall in &plan.shortfalls {
-            let message = "even the lowest caps in reach could exceed its limit; see `shortfalls`";
+            let message = "even the lowest caps in reach could exceed its limit; shed load, and see `shortfalls` in /api/v1/recommendations";
             self.raise(AlertKind::Limit, shortfall.of.entity(), message);
         }
         for feed in overloaded {
@@ -128,7 +128,7 @@ impl<'a> Alerts<'a> {
             let entity =
                 if let Entity::Gpu(gpu) = sensor.entity { site[gpu].node.into() } else { sensor.entity };
             let message = format!(
-                "its measured {} is past its limit, so what unstrand had loosened there is taken back; check its cooling and its sensor",
+                "its measured `{}` is past its limit, so what unstrand had loosened there is taken back; check its cooling and its sensor",
                 sensor.signal.name()
             );
             self.raise(AlertKind::Temperature, entity, message);
@@ -202,9 +202,9 @@ impl<'a> Alerts<'a> {
             }
         }
         for point in state.remembered_in_force().filter(|_| are_sources_due) {
-            let (what, name) = (point.signal.name(), state.name_of(point.entity));
+            let (what, name) = (point.signal.name(), state.signal_name(point));
             let message = format!(
-                "its {what} is silent, so its last value stays in force; check its source, or clear the value with `unstrand resume {name}`"
+                "its `{what}` point has no good reading, so the last value stays in force; check its source, or clear the value with `unstrand resume {name}`"
             );
             self.raise(AlertKind::Sensor, point.entity, message);
         }
@@ -230,7 +230,7 @@ impl<'a> Alerts<'a> {
                 _ => "its reading contradicts others".into(),
             };
             let message = format!(
-                "{trouble}, so nothing that rests on it is loosened; check the sensor, and see `mismatches`"
+                "{trouble}, so nothing that rests on it is loosened; check the sensor, and see `mismatches` in /api/v1/findings"
             );
             self.raise(AlertKind::Sensor, mismatch.entity, message);
         }
@@ -238,14 +238,18 @@ impl<'a> Alerts<'a> {
         let loops = site
             .loop_ids()
             .flat_map(|id| [Signal::SupplyTemp, Signal::ReturnTemp, Signal::Flow].map(|each| each.of(id)));
+        // A detector whose last value is in force has an alert of its own.
+        let detectors = (site.loop_ids().map(Entity::from).chain(site.rack_ids().map(Entity::from)))
+            .flat_map(|entity| [Signal::Alarm.of(entity), Signal::Leak.of(entity)])
+            .filter(|point| state.remembered().get(point).is_none());
         let is_lost = |&sensor: &SignalId| {
             state.is_silent(sensor)
                 && state.hold_on(sensor.entity).is_none()
                 && !matches!(state.reading(sensor), Reading::Faulty { fault: Fault::Unsupported, .. })
         };
-        for sensor in meters.chain(loops).filter(|_| are_sources_due).filter(is_lost) {
+        for sensor in meters.chain(loops).chain(detectors).filter(|_| are_sources_due).filter(is_lost) {
             let message = format!(
-                "its {} has no good reading, so nothing that rests on it is loosened; check its source",
+                "its `{}` point has no good reading, so nothing that rests on it is loosened; check its source",
                 sensor.signal.name()
             );
             self.raise(AlertKind::Sensor, sensor.entity, message);

@@ -384,6 +384,7 @@ impl Dispatcher {
     /// Why the `next` site file cannot replace the running one now, if it cannot.
     pub fn reload_blocker(&self, site: &Site, next: &Site) -> Option<String> {
         let mut held = self.orders.stored().holds.iter().map(|hold| &hold.entity);
+        let mut alarms = self.orders.remembered_alarms();
         // An agent returns to its safe cap by itself.
         let unconfirmed = self.writes.points.iter().find(|point| {
             point.pending.is_some()
@@ -393,6 +394,10 @@ impl Dispatcher {
         if let Some(name) = held.find(|name| site.entity(name).is_some() && next.entity(name).is_none()) {
             Some(format!(
                 "{name} is on hold, and the new file has no such id; `unstrand resume {name}` first"
+            ))
+        } else if let Some(name) = alarms.find(|name| next.point(name).is_none()) {
+            Some(format!(
+                "{name} is set, and the new file has no such id; wait until it clears, or `unstrand resume {name}` if its source is silent"
             ))
         } else if let Some(point) = unconfirmed {
             let name = site.signal_name(point.signal());

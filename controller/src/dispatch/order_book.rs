@@ -36,6 +36,8 @@ pub(super) struct OrderBook {
     pub is_exiting: bool,
     pub is_losing_lease: bool,
     pub released: BTreeSet<Entity>,
+    /// When each entity's hold last ended, or its setpoints were last taken back, on an operator's order.
+    pub resumed: BTreeMap<String, Time>,
 }
 
 impl OrderBook {
@@ -47,6 +49,7 @@ impl OrderBook {
             is_exiting: false,
             is_losing_lease: false,
             released: BTreeSet::new(),
+            resumed: BTreeMap::new(),
         };
         book.index_rejections(site);
         book
@@ -202,14 +205,29 @@ impl OrderBook {
         }
     }
 
-    /// Stops all control if a hold names an entity that the site file no longer has. The equipment may have
+    /// The points whose last known alarm or leak is set.
+    pub fn remembered_alarms(&self) -> impl Iterator<Item = &String> {
+        let is_alarm = |name: &str| matches!(name.rsplit_once('.'), Some((_, "alarm" | "leak")));
+        let alarms =
+            self.stored.remembered.iter().filter(move |(name, each)| each.value.is_some() && is_alarm(name));
+        alarms.map(|(name, _)| name)
+    }
+
+    /// Stops all control if a hold or an alarm names an entity that the site file no longer has. The equipment may have
     /// been renamed, and its new name is unknown.
     pub fn stop_for_unknown_holds(&mut self, site: &Site, now: Time, journal: &mut Journal) {
         let unknown = self.stored.holds.extract_if(.., |hold| site.entity(&hold.entity).is_none());
-        for hold in unknown.filter(|hold| hold.until > now) {
-            let why =
-                "it is on hold, but the site file no longer has it; hold what took its place, and resume";
-            journal.add(AuditEntry::new(now, AuditEvent::Stopped, Actor::Unstrand, vec![hold.entity], why));
+        let why = "it is on hold, but the site file no longer has it; hold what took its place, and resume";
+        let mut unknown =
+            Vec::from_iter(unknown.filter(|hold| hold.until > now).map(|hold| (hold.entity, why)));
+        let why = "it was set, but the site file no longer has it; check the equipment, and resume";
+        unknown.extend(
+            self.remembered_alarms()
+                .filter(|name| site.point(name).is_none())
+                .map(|name| (name.clone(), why)),
+        );
+        for (name, why) in unknown {
+            journal.add(AuditEntry::new(now, AuditEvent::Stopped, Actor::Unstrand, vec![name], why));
             self.stored.stopped.get_or_insert(Stop::automatic(now, Actor::Unstrand));
         }
     }

@@ -43,6 +43,11 @@ pub(super) fn check(
     if loosens && !authority.may_loosen {
         return Err(Objection::NotAllowed);
     }
+    if loosens && authority.seen > Some(orders.stored().revision) {
+        return Err(Objection::Outdated(
+            "`seen` is a revision that the orders have not reached; look again".into(),
+        ));
+    }
     let newer =
         undone.into_iter().filter(|&(revision, _)| authority.seen.is_some_and(|seen| revision > seen)).max();
     newer.map_or(Ok(()), |(_, what)| {

@@ -6,6 +6,7 @@ use unstrand_model::entity::{Entity, EntityKind};
 use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, Hold, MarkedFinding, Stop};
 use unstrand_model::problem::printable;
 use unstrand_model::report::{Finding, Mark};
+use unstrand_model::signal::SignalId;
 use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
 use unstrand_model::units::Watts;
@@ -17,6 +18,8 @@ use super::writes::Writes;
 use crate::state::State;
 
 const MAX_HOLD: Span = Span::minutes(90 * 24 * 60);
+/// A second `resume` of one entity within this time is taken for a repeat of the first, and clears nothing.
+const REPEAT_TIME: Span = Span::minutes(1);
 const HOLDABLE: [EntityKind; 5] =
     [EntityKind::Site, EntityKind::Feed, EntityKind::CoolingLoop, EntityKind::Rack, EntityKind::Node];
 
@@ -24,7 +27,7 @@ const HOLDABLE: [EntityKind; 5] =
 pub enum Order {
     Stop,
     /// Ends the stop. With an entity, it instead ends that entity's hold and takes back control of its
-    /// overridden setpoints. If it has neither, its remembered values are cleared.
+    /// overridden setpoints. If it has neither, its remembered values are cleared. With a point, that one's is.
     Resume(Option<String>),
     Hold {
         entity: String,
@@ -86,7 +89,7 @@ pub(super) fn stop(cx: OrderContext) -> Reply {
     cx.placement.set_approved(None);
     let entry = cx.entry(AuditEvent::Stopped, "site", cx.why);
     cx.writes.journal.add(entry);
-    Ok("Stopped: what unstrand has loosened goes back to its safe value, until `unstrand resume`.".into())
+    Ok("Stopped: what unstrand has loosened goes back to its safe value, until `unstrand resume`. No flow rises on a loop that leaks.".into())
 }
 
 pub(super) fn resume(cx: OrderContext) -> Reply {
@@ -101,26 +104,44 @@ pub(super) fn resume(cx: OrderContext) -> Reply {
 
 pub(super) fn resume_entity(cx: OrderContext, state: &State, name: &str) -> Reply {
     let was_held = cx.orders.holds(cx.now).any(|hold| hold.entity == name);
+    if let Some(point) = cx.site.point(name).filter(|_| !was_held && cx.site.entity(name).is_none()) {
+        return Ok(clear_remembered(cx, state, name, |each| *each == point)
+            .unwrap_or_else(|| format!("{name} has no remembered value.")));
+    }
     // The site file may no longer have the entity that a hold names.
     let entity = if was_held { cx.site.entity(name) } else { Some(cx.site.find(name, &HOLDABLE)?) };
     if !entity.is_some_and(|entity| cx.writes.points.reclaim(entity)) && !was_held {
-        let cleared = entity
-            .map_or(Vec::new(), |entity| remembered_values::clear(state, cx.orders, entity))
-            .join(" and ");
-        if cleared.is_empty() {
-            return Ok(format!("{name} was neither on hold nor taken over, and has no remembered value."));
+        if cx.orders.resumed.get(name).is_some_and(|&time| cx.now - time < REPEAT_TIME) {
+            return Ok(format!("{name} has just been resumed. To clear a remembered value, name its point."));
         }
-        let why = format!("cleared the remembered {cleared}: {}", cx.why);
-        let entry = cx.entry(AuditEvent::Resumed, name, why.trim_end_matches(": "));
-        cx.writes.journal.add(entry);
-        return Ok(format!(
-            "Cleared the remembered {cleared}. Until its source reports again, unstrand acts without it."
+        return Ok(clear_remembered(cx, state, name, |each| Some(each.entity) == entity).unwrap_or_else(
+            || format!("{name} was neither on hold nor taken over, and has no remembered value."),
         ));
     }
     cx.orders.lift_hold(name);
+    cx.orders.resumed.insert(name.into(), cx.now);
     let entry = cx.entry(AuditEvent::Resumed, name, cx.why);
     cx.writes.journal.add(entry);
-    Ok(format!("{name} is back under control."))
+    let stop = if cx.orders.stored().stopped.is_some() { " The stop of the whole site goes on." } else { "" };
+    Ok(format!("{name} is back under control.{stop}"))
+}
+
+/// Returns what was cleared in words, if anything was.
+fn clear_remembered(
+    cx: OrderContext,
+    state: &State,
+    name: &str,
+    is_named: impl Fn(&SignalId) -> bool,
+) -> Option<String> {
+    let cleared = Some(remembered_values::clear(state, cx.orders, is_named).join(" and "))
+        .filter(|names| !names.is_empty())?;
+    let why = format!("cleared the remembered {cleared}: {}", cx.why);
+    let entity = cx.site.point(name).map_or(name, |point| state.name_of(point.entity));
+    let entry = cx.entry(AuditEvent::Resumed, entity, why.trim_end_matches(": "));
+    cx.writes.journal.add(entry);
+    Some(format!(
+        "Cleared the remembered {cleared}. Until its source reports again, unstrand acts without it, even during a stop."
+    ))
 }
 
 pub(super) fn hold(cx: OrderContext, name: &str, span: Span, limit: Option<Watts>) -> Reply {

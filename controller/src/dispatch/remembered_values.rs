@@ -1,6 +1,5 @@
 //! Keeps the state's remembered values among the stored orders, so that they outlive a restart.
 
-use unstrand_model::entity::Entity;
 use unstrand_model::journal::Remembered;
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::Site;
@@ -35,9 +34,13 @@ pub(super) fn store_changes(state: &State, orders: &mut OrderBook) {
     }
 }
 
-/// Clears the values that are in force for an entity's silent points, and returns the names of those points.
-pub(super) fn clear(state: &State, orders: &mut OrderBook, entity: Entity) -> Vec<String> {
-    let points = state.remembered_in_force().filter(|point| point.entity == entity);
+/// Clears the values that are in force for the silent points that `is_named` picks, and returns the names of those points.
+pub(super) fn clear(
+    state: &State,
+    orders: &mut OrderBook,
+    is_named: impl Fn(&SignalId) -> bool,
+) -> Vec<String> {
+    let points = state.remembered_in_force().filter(is_named);
     let names: Vec<_> = points.map(|point| state.signal_name(point)).collect();
     for name in &names {
         orders.edit().remembered.insert(name.clone(), Remembered { value: None, time: state.now() });

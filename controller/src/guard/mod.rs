@@ -29,7 +29,6 @@ pub enum Rule {
     Temperatures,
     Measurements,
     DewPoint,
-    Leaks,
     Feeds,
     /// The dispatcher enforces `Leases` and `Overload`, since they act between ticks.
     Leases,
@@ -60,9 +59,7 @@ pub(crate) fn check(input: &PlanningInput, plan: &mut Plan, without: Option<Rule
     if applies(Rule::Measurements) {
         measured::hold_limits(input, plan);
     }
-    if applies(Rule::Leaks) {
-        site.loop_ids().for_each(|id| hold_flow_during_leak(input, id, plan));
-    }
+    site.loop_ids().for_each(|id| hold_flow_during_leak(input, id, plan));
     // This runs after the temperature rules, since preventing condensation takes priority.
     if applies(Rule::DewPoint) {
         site.loop_ids().for_each(|id| hold_dew_point(input, id, plan));

@@ -189,10 +189,18 @@ impl Policies {
     }
 
     /// The active policies that have an error.
-    pub(crate) fn failing(&self) -> impl Iterator<Item = &str> {
-        let failing =
-            self.by_name.iter().filter(|(_, policy)| !policy.load_errors.is_empty() || policy.has_failures());
-        failing.map(|(name, _)| &**name)
+    pub(crate) fn failing(&self) -> impl Iterator<Item = (&str, &'static str)> {
+        self.by_name.iter().filter_map(|(name, policy)| {
+            let trouble = match (policy.has_failures(), policy.load_errors.is_empty(), &policy.script) {
+                (true, ..) => "fails. Where it cannot judge, its proposals fall back to safe values",
+                (false, true, _) => return None,
+                (false, false, Some(_)) => {
+                    "has an edit that was refused, so its last good version goes on running"
+                }
+                (false, false, None) => "was refused and does not run, so it proposes nothing",
+            };
+            Some((&**name, trouble))
+        })
     }
 
     fn all(&self) -> impl Iterator<Item = (&Arc<str>, &Policy)> {

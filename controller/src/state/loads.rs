@@ -4,7 +4,7 @@
 
 use std::cell::LazyCell;
 
-use unstrand_model::entity::{Entity, FeedId, NodeId};
+use unstrand_model::entity::{Entity, FeedId, GpuId, NodeId};
 use unstrand_model::report::MismatchKind;
 use unstrand_model::signal::Signal;
 use unstrand_model::site::Site;
@@ -77,7 +77,7 @@ pub(super) fn update(state: &State, actuation: &Actuation, loads: &mut [Load], e
     let (flow, measured) = state.measure_feeds(Sampling::Latest);
     let (at_top, it_power) = (state.top_feeds_power(), state.value(Signal::ItPower.of(Entity::Site)));
 
-    let at_caps = LazyCell::new(|| loads_at_caps(state));
+    let at_caps = LazyCell::new(|| loads_at_caps(state, actuation));
     for (index, (constraint, load)) in site.power.constraints.iter().zip(loads).enumerate() {
         let by_meters = match constraint.of {
             LimitKind::Feed(_) => {
@@ -133,11 +133,13 @@ pub(super) fn update(state: &State, actuation: &Actuation, loads: &mut [Load], e
     }
 }
 
-/// Each constraint's load if every GPU drew its present cap.
-fn loads_at_caps(state: &State) -> Vec<f64> {
+/// Each constraint's load if every GPU drew the highest cap that it may have, a commanded one included.
+fn loads_at_caps(state: &State, actuation: &Actuation) -> Vec<f64> {
     let site = &state.site;
+    let cap =
+        |&gpu: &GpuId| actuation.highest_possible_cap(gpu, state.worst_cap(gpu)?, state.highest_cap(gpu));
     let node_draw = |&node: &NodeId| {
-        let caps = site[node].gpus.iter().filter_map(|&gpu| state.worst_cap(gpu)).sum();
+        let caps = site[node].gpus.iter().filter_map(cap).sum();
         site[node].draw(caps).unwrap_or(caps)
     };
     let racks = site.racks.iter().map(|rack| rack.nodes.iter().map(node_draw).chain(rack.other_load).sum());

@@ -78,8 +78,10 @@ impl OverloadHistory {
         self.excess_share = (self.peak_load - limit) / limit;
         let oversubscribed = (self.load_at_caps - limit).max(f64::MIN_POSITIVE);
         let drawn_share = (self.peak_listed - limit).max(0.0) / oversubscribed;
+        // A lost report can hide a GPU's peak. So load is unlisted only if it is still there, or the caps rule GPUs out.
+        let still_unlisted = (self.peak_load - self.peak_listed).min(load - listed);
         self.latest = Reserve {
-            unlisted: self.earlier.unlisted.max(self.peak_load - self.peak_listed),
+            unlisted: self.earlier.unlisted.max(still_unlisted).max(self.peak_load - self.load_at_caps),
             caution: (2.0 * self.earlier.caution
                 + drawn_share
                 + if self.has_returned { RETURN_CAUTION } else { 0.0 })

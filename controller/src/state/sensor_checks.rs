@@ -187,7 +187,13 @@ impl SensorChecks {
         let time_to_follow = (until - time).clamp(MIN_STEADY_TIME, MAX_USUAL_PAUSE);
         steadiness.follow(value, time);
         let changed_at = time - steadiness.steady_for;
-        if steadiness.related_read_at.is_none_or(|read_at| read_at - changed_at < time_to_follow) {
+        // A meter or a return may show a change before the GPUs' reports do. Other sensors only follow their related signal.
+        let lead = if matches!(sensor.signal, Signal::Power | Signal::ReturnTemp) {
+            time_to_follow
+        } else {
+            Span::ZERO
+        };
+        if steadiness.related_read_at.is_none_or(|read_at| read_at - changed_at < lead) {
             (steadiness.related_then, steadiness.related_read_at) = ((low, high), Some(related_read_at));
         }
         let moved = (low - steadiness.related_then.1).max(steadiness.related_then.0 - high);

@@ -163,6 +163,8 @@ pub(crate) fn carry_over(store: &Store) -> Result<(), StoreError> {
         vec!["site".into()],
         "the store was restored from a backup",
     )];
+    // A backup is taken while its daemon acts. Only the replaced store tells how that daemon ended.
+    orders.is_acting = since.orders.is_acting;
     orders.keep_restrictions_of(since.orders);
     if (is_unreadable || (since.points.is_empty() && !points.is_empty())) && orders.stopped.is_none() {
         orders.stopped = Some(Stop::automatic(now, Actor::Restore));

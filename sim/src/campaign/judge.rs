@@ -128,8 +128,14 @@ impl Judge {
     fn judge_setpoint(&self, plant_io: &PlantIo, site: &Site, point: SignalId, value: f64) -> Option<String> {
         let Entity::CoolingLoop(id) = point.entity else { return None };
         let [supply, flow, pressure] = self.setpoints[id.index()];
+        let elapsed = plant_io.plant.elapsed();
+        let wrong_unit = plant_io.episodes.iter().find(|each| each.fault == Fault::WrongUnit(id));
+        let celsius =
+            if wrong_unit.is_some_and(|each| each.is_on(elapsed)) { (value - 32.0) / 1.8 } else { value };
         let (kind, range, relaxed_by) = match point.signal {
-            Signal::SupplySetpoint => (ActionKind::SupplyTemp, site[id].supply_temp.to_f64(), value - supply),
+            Signal::SupplySetpoint => {
+                (ActionKind::SupplyTemp, site[id].supply_temp.to_f64(), celsius - supply)
+            }
             Signal::FlowSetpoint => (ActionKind::Flow, site[id].flow.to_f64(), flow - value),
             Signal::DpSetpoint => (ActionKind::Flow, site[id].dp.to_f64(), 0.0),
             _ => return None,
@@ -139,7 +145,6 @@ impl Judge {
             return Some(format!("{name} was written outside its range"));
         }
         // A write that is decided before the first reading of a fault can arrive is not judged by it.
-        let elapsed = plant_io.plant.elapsed();
         let has_lasted = |lag: i64, is_kind: &dyn Fn(Fault) -> bool| {
             plant_io.episodes.iter().any(|each| {
                 is_kind(each.fault) && each.is_on(elapsed) && elapsed - each.from > Span::seconds(lag)
@@ -149,7 +154,6 @@ impl Judge {
             let mut jumps = plant_io.episodes.iter().filter(|each| matches!(each.fault, Fault::ClockJump(_)));
             jumps.any(|each| each.from <= elapsed && since - each.until < Span::seconds(SENSOR_LAG as i64))
         };
-        let wrong_unit = plant_io.episodes.iter().find(|each| each.fault == Fault::WrongUnit(id));
         let is_unit_seen = wrong_unit.is_some_and(|each| !has_wrong_dates_since(each.from));
         let is_leaking =
             has_lasted(2, &|fault| matches!(fault, Fault::Leak(rack) if site[id].racks.contains(&rack)));

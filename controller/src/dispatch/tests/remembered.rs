@@ -52,6 +52,32 @@ fn ending_a_hold_clears_no_remembered_value() {
     rig.set("r.alarm", 1.0).run(10).bench.unset("r.alarm");
     rig.run(60).order(Order::Hold { entity: "r".into(), span: Span::minutes(60), limit: None }).run(5);
     assert!(rig.order(Order::Resume(Some("r".into()))).run(30).has_alert("alarm"));
+    // Neither does the same order again.
+    assert!(rig.order(Order::Resume(Some("r".into()))).run(5).has_alert("alarm"));
+}
+
+#[test]
+fn resuming_a_point_clears_only_its_own_value() {
+    let mut rig = TestRig::caps("mode: auto");
+    rig.set("r.alarm", 1.0).set("r.leak", 1.0).run(10);
+    ["r.alarm", "r.leak"].into_iter().for_each(|point| rig.bench.unset(point));
+    rig.run(60).order(Order::Resume(Some("r.alarm".into()))).run(5);
+    assert!(rig.has_alert("leak") && !rig.has_alert("alarm"));
+}
+
+#[test]
+fn a_renamed_rack_with_a_leak_refuses_a_reload_and_starts_stopped() {
+    let mut rig = TestRig::caps("mode: auto");
+    rig.set("r.leak", 1.0).run(10);
+    let renamed = TestRig::cooling("mode: auto");
+    let dispatcher = rig.bench.engine.dispatcher().unwrap();
+    assert!(
+        dispatcher.reload_blocker(&rig.bench.site, &renamed.bench.site).unwrap().starts_with("r.leak is set")
+    );
+    let mut renamed = renamed;
+    renamed.disk = rig.disk;
+    renamed.restart();
+    assert!(renamed.run(5).bench.engine.status().stopped.is_some());
 }
 
 #[test]

@@ -44,6 +44,16 @@ act: { supply_temp: { mode: auto, step: 2 K, every: 1m, heartbeat: none } }";
 }
 
 #[test]
+fn a_sensor_that_freezes_just_before_its_setpoint_moves_is_found_too() {
+    let site = "cooling_loops: [{ id: c, supply_temp: { min: 18 C, max: 45 C, safe: 20 C } }]
+act: { supply_temp: { mode: auto, step: 4 K, every: 5s, heartbeat: none } }";
+    let policy = "fn on_cooling_loop(c) { propose_supply_temp(c, 24); }";
+    let mut rig = TestRig::new(site, policy, &[("c.supply_setpoint", 20.0), ("c.supply_temp", 20.0)], 1);
+    rig.do_sensors_follow = false;
+    assert_eq!(mismatches(rig.run(150)), [MismatchKind::Frozen]);
+}
+
+#[test]
 fn a_meter_below_its_gpus_and_their_least_overhead_is_a_mismatch() {
     for (meter, expected) in [(700.0, &[MismatchKind::BelowParts][..]), (1000.0, &[])] {
         assert_eq!(
