@@ -154,18 +154,19 @@ impl SensorChecks {
 
     #[inline]
     fn check_gpu(&mut self, state: &State, gpu: GpuId) {
-        let Some((power, highest)) = state.steady_power(gpu).zip(state.highest_cap(gpu)) else {
-            return;
-        };
+        let Some(highest) = state.highest_cap(gpu) else { return };
         // A GPU that throttles holds its temperature, and one at its cap holds its power.
         let is_throttled = state.value(Signal::ThermalThrottle.of(gpu)) == Some(1.0);
         self.check_frozen(
             state,
             Signal::Temp.of(gpu),
-            (!is_throttled).then(|| Bounds::NOTHING.with(power, power)),
+            state.bounds(Signal::Power.of(gpu)).filter(|_| !is_throttled),
             SURE_POWER_SHARE * highest.0,
         );
-        let is_free = state.enforced_cap(gpu).is_some_and(|cap| power < PINNED_DRAW * cap);
+        let is_free = state
+            .steady_power(gpu)
+            .zip(state.enforced_cap(gpu))
+            .is_some_and(|(power, cap)| power < PINNED_DRAW * cap);
         let util = state.bounds(Signal::Util.of(gpu)).filter(|_| is_free);
         self.check_frozen(state, Signal::Power.of(gpu), util, SURE_UTIL);
         self.check_range(state, Signal::PowerCap.of(gpu));
@@ -174,12 +175,14 @@ impl SensorChecks {
     /// A sensor is frozen if it is unusually steady, and its related signal has meanwhile moved by over `sure_move`.
     #[inline]
     fn check_frozen(&mut self, state: &State, sensor: SignalId, related: Option<Bounds>, sure_move: f64) {
+        let signals = &mut self.sensors[sensor.entity.kind() as usize];
+        let steadiness = grown_to(grown_to(signals, sensor.signal as usize), sensor.entity.index());
         let (Reading::Good { value, time, until }, Some(related)) = (state.reading(sensor), related) else {
+            // The sensor may change unseen meanwhile.
+            steadiness.related_read_at = None;
             return;
         };
         let (related, related_read_at) = (related.least, related.oldest.min(time));
-        let signals = &mut self.sensors[sensor.entity.kind() as usize];
-        let steadiness = grown_to(grown_to(signals, sensor.signal as usize), sensor.entity.index());
         let weight = if steadiness.latest.is_some() { self.weight } else { 1.0 };
         steadiness.related_mean += weight * (related - steadiness.related_mean);
         let (low, high) = (steadiness.related_mean.min(related), steadiness.related_mean.max(related));
