@@ -87,9 +87,17 @@ fn harm_that_cannot_be_prevented_ends_the_run_with_an_alert() {
 }
 
 #[test]
-fn overloads_while_reports_are_lost_are_not_remembered_as_unlisted_load() {
-    let run = Folder::with(&[]).run("sim --sweep 1 --seed 4439 --json").json(0)["run"].take();
-    assert!(run["harms"][0].is_null(), "{run}");
+fn rare_combinations_do_no_harm() {
+    for (seed, expected) in [
+        (4439, "overloads while reports are lost are not remembered as unlisted load"),
+        (100_321, "a GPU whose power swings is not taken for a frozen sensor"),
+        (100_537, "a grid limit that could not be met ramps up from the lowest caps"),
+        (101_847, "a repeated cut does not raise the cap of a node that has rebooted"),
+        (104_239, "what overloaded a catcher for one UPS is allowed for with every other"),
+    ] {
+        let run = Folder::with(&[]).run(&format!("sim --sweep 1 --seed {seed} --json"));
+        assert_eq!(run.status, 0, "{expected}: {}", run.stdout);
+    }
 }
 
 #[test]

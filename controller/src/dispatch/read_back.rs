@@ -59,7 +59,16 @@ impl ReadBack<'_> {
             }
             if let Some(late) = reading.and_then(|(value, _)| inherited_write_shown(point, value)) {
                 self.undo_inherited(index, late);
-            } else if let Some(pending) = point.pending {
+            } else if let Some(pending) = &mut point.pending {
+                // A node that has restarted may hold a lower cap than our cut, which must not raise it again.
+                if let (Some((value, time)), Stage::Sent { first, .. }, Actuator::GpuCap(_)) =
+                    (reading, pending.stage, point.actuator)
+                    && pending.purpose == Purpose::Protect
+                    && time >= first
+                {
+                    pending.value = pending.value.min(value.max(point.range.min.unwrap_or(value)));
+                }
+                let pending = *pending;
                 self.check_write(index, pending, reading);
             } else if let Some((value, time)) = reading {
                 if time >= self.started && point.record.known.is_none_or(|known| !point.is_same(known, value))

@@ -35,7 +35,10 @@ impl Learning {
             least_draw: site
                 .nodes
                 .iter()
-                .filter_map(|node| node.draw(Watts::ZERO))
+                .filter_map(|node| {
+                    node.draw(node.gpu_cap.min.unwrap_or(Watts::ZERO) * node.gpus.len() as f64)
+                })
+                .chain(site.racks.iter().filter_map(|rack| rack.other_load))
                 .sum::<Watts>()
                 .max(Watts(1000.0)),
             sampled: None,

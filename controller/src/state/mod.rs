@@ -47,7 +47,6 @@ pub use self::checkpoint::{Rows, StateCheckpoint};
 pub use self::feed_states::FeedState;
 pub use self::heating::Heating;
 pub use self::jobs::Jobs;
-pub(crate) use self::loads::Load;
 pub use self::mismatch::Mismatch;
 pub(crate) use self::power::METER_TOLERANCE;
 pub use self::readings::Readings;

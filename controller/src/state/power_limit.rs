@@ -6,7 +6,7 @@ use unstrand_model::units::Watts;
 /// The fraction by which the limit may rise in a minute.
 const RAMP: f64 = 0.02;
 
-/// Returns the limit to apply now. A limit that was too low to be met ramps up from `least`, the site's minimum draw.
+/// Returns the limit to apply now. A limit that was too low to be met ramps up from `least`, the draw at the lowest caps.
 pub(super) fn follow(followed: Option<Watts>, asked: Watts, least: Watts, elapsed: Span) -> Watts {
     let Some(followed) = followed else { return asked };
     // After a gap in the readings, the limit rises by at most one minute's worth.

@@ -190,11 +190,11 @@ impl SensorChecks {
         let time_to_follow = (until - time).clamp(MIN_STEADY_TIME, MAX_USUAL_PAUSE);
         steadiness.follow(value, time);
         let changed_at = time - steadiness.steady_for;
-        // A meter or a return may show a change before the GPUs' reports do. Other sensors only follow their related signal.
-        let lead = if matches!(sensor.signal, Signal::Power | Signal::ReturnTemp) {
-            time_to_follow
-        } else {
+        // A sensor may show a change before the mean of the GPUs' reports does, but never before its setpoint.
+        let lead = if matches!(sensor.signal, Signal::SupplyTemp | Signal::Flow) {
             Span::ZERO
+        } else {
+            time_to_follow
         };
         if steadiness.related_read_at.is_none_or(|read_at| read_at - changed_at < lead) {
             (steadiness.related_then, steadiness.related_read_at) = ((low, high), Some(related_read_at));

@@ -16,13 +16,15 @@ const ALERT_TIME: Span = Span::seconds(40);
 const SETTLING_TIME: Span = Span::minutes(2);
 /// One cause may overload a feed this often before the caps must have left room for it.
 const MAX_OVERLOADS: u32 = 3;
+/// A load that swings across the limit while its cut is under way makes one overload.
+const CUT_TIME: Span = Span::seconds(5);
 
 #[derive(Default)]
 pub(super) struct Answers {
     /// The seconds for which the present fault has been without its answer.
     unanswered_for: u32,
-    /// By feed, the number of its overloads, and whether it has one now.
-    overloads: Vec<(u32, bool)>,
+    /// By feed, the number of its overloads, and when it was last over its limit.
+    overloads: Vec<(u32, Option<Span>)>,
     has_refused_a_write: bool,
 }
 
@@ -50,7 +52,13 @@ impl Answers {
             Fault::Stop | Fault::LeaseLost => {
                 let is_loosened =
                     site.rack_ids().any(has_raised_cap) || site.loop_ids().any(|id| is_loosened(hall, id));
-                (is_loosened, 15, "values stayed loosened while the controller was out of control")
+                // A setpoint that was yielded is left to the plant, which falls back once the heartbeat has paused.
+                let has_yielded = || harness.alerts().iter().any(|alert| alert.kind == AlertKind::Overridden);
+                (
+                    is_loosened,
+                    if is_loosened && has_yielded() { 75 } else { 15 },
+                    "values stayed loosened while the controller was out of control",
+                )
             }
             Fault::Hold(rack) | Fault::Alarm(rack) | Fault::AlarmFallsSilent(rack) | Fault::Leak(rack) => {
                 (has_raised_cap(rack), 20, "caps stayed raised under an alarm or a hold")
@@ -81,11 +89,13 @@ impl Answers {
                 )
             }
             Fault::UnlistedLoad(..) | Fault::Bursts(_) | Fault::FullPowerStep => {
-                self.overloads.resize(site.feeds.len(), (0, false));
-                for ((count, was_over), is_over) in
+                self.overloads.resize(site.feeds.len(), (0, None));
+                for ((count, last_over), is_over) in
                     self.overloads.iter_mut().zip(hall.overloads(&hall.rack_power))
                 {
-                    *count += u32::from(!std::mem::replace(was_over, is_over) && is_over);
+                    *count += u32::from(
+                        is_over && last_over.replace(elapsed).is_none_or(|last| elapsed - last > CUT_TIME),
+                    );
                 }
                 (
                     self.overloads.iter().any(|&(count, _)| count > MAX_OVERLOADS),

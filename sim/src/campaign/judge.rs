@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use unstrand_model::entity::{Entity, LoopId, NodeId};
+use unstrand_model::entity::{Entity, GpuId, LoopId, NodeId};
 use unstrand_model::message::Command;
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::{ActionKind, Site};
@@ -113,13 +113,22 @@ impl Judge {
             return None;
         }
         let is_guaranteed = site.act.consents().iter().all(|consent| consent.leasing.is_none());
-        let changed =
-            site[lost].racks.iter().flat_map(|&rack| site.gpus_in(rack)).find_map(|gpu| {
-                let (before, cap) = (*self.caps.get(gpu.index())?, hall.gpus[gpu.index()].cap);
-                let is_at_minimum = site.node_of(gpu).gpu_cap.min.is_some_and(|min| cap <= min.0);
-                (cap > before || (cap < before && (is_guaranteed || is_at_minimum)))
-                    .then_some(if cap > before { "rose" } else { "fell" })
-            });
+        // A synchronous job gets one cap, so it also follows the limits of its other nodes' feeds.
+        let spans_other_feeds = |gpu| {
+            let is_elsewhere = |&other: &GpuId| !site[lost].racks.contains(&site.rack_of(other));
+            plant_io
+                .plant
+                .all_jobs()
+                .jobs
+                .iter()
+                .any(|job| job.gpus.contains(&gpu) && job.gpus.iter().any(is_elsewhere))
+        };
+        let changed = site[lost].racks.iter().flat_map(|&rack| site.gpus_in(rack)).find_map(|gpu| {
+            let (before, cap) = (*self.caps.get(gpu.index())?, hall.gpus[gpu.index()].cap);
+            let is_at_minimum = site.node_of(gpu).gpu_cap.min.is_some_and(|min| cap <= min.0);
+            (cap > before || (cap < before && (is_guaranteed || is_at_minimum) && !spans_other_feeds(gpu)))
+                .then_some(if cap > before { "rose" } else { "fell" })
+        });
         changed.map(|how| {
             format!("a cap {how} while {} was lost, which the budget had counted on", site[lost].id)
         })

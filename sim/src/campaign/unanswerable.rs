@@ -96,8 +96,14 @@ fn required_alerts(
                 || count(&|fault| matches!(fault, Fault::MessagesLost(_) | Fault::MessagesLate(_))) > 0;
             let has_unlisted_load = count(&|fault| matches!(fault, Fault::UnlistedLoad(..))) > 0;
             let causes = stuck_nodes + usize::from(has_unlisted_load);
+            let keeps_default_caps = recent.clone().any(|each| {
+                matches!(each.fault, Fault::Reboot(node) if count(&|fault| fault == Fault::CapsRefused(node)) > 0)
+            });
             // Leases leave room for one stuck node, and for nothing that the site file does not list.
-            (causes > 1 || (has_unlisted_load && (cannot_cut || is_misread(Signal::Power)))).then_some(&[
+            (causes > 1
+                || keeps_default_caps
+                || (has_unlisted_load && (cannot_cut || is_misread(Signal::Power))))
+            .then_some(&[
                 AlertKind::Limit,
                 AlertKind::Overload,
                 AlertKind::Sensor,

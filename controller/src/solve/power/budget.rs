@@ -1,12 +1,11 @@
 //! The power left under each limit, counted by either the worst-case or the expected draw.
 
 use unstrand_model::entity::{GpuId, RackId};
-use unstrand_model::site::power::{LimitKind, PerPhase};
+use unstrand_model::site::power::{Constraint, LimitKind, PerPhase};
 use unstrand_model::units::Watts;
 
 use super::groups::Group;
 use crate::plan::PlanningInput;
-use crate::state::Load;
 
 /// The expected draw is kept this many standard deviations of the load's swings below the limit.
 const SWING_MARGIN_SIGMAS: f64 = 2.5;
@@ -39,10 +38,15 @@ impl Budget {
         };
         let expected =
             if is_expected.contains(&true) { rack_loads(input, expected_draw) } else { Vec::new() };
-        let expected_share = |(&is_expected, load): (&bool, &Load)| {
-            if is_expected { 1.0 - load.overloads.reserve(input.now()).caution } else { 0.0 }
+        let (constraints, cautions) = (&input.site().power.constraints, feed_cautions(input));
+        let expected_share = |(&is_expected, constraint): (&bool, &Constraint)| {
+            if is_expected {
+                1.0 - constraint.of.feed().map_or(0.0, |feed| cautions[feed.index()])
+            } else {
+                0.0
+            }
         };
-        let expected_shares = is_expected.iter().zip(input.loads()).map(expected_share).collect();
+        let expected_shares = is_expected.iter().zip(constraints).map(expected_share).collect();
         let mut budget = Self { excess: Vec::new(), expected_shares };
         budget.excess = budget.spread(input, &worst, &expected);
         for (index, excess) in budget.excess.iter_mut().enumerate() {
@@ -101,4 +105,16 @@ pub(super) fn rack_loads(input: &PlanningInput, gpu_load: impl Fn(GpuId) -> Opti
         nodes.chain(site[id].other_load).sum()
     };
     site.rack_ids().map(rack_load).collect()
+}
+
+/// By feed, the highest caution that its overloads call for. A feed has a constraint for each partner that may be lost,
+/// and what overloaded one of them would overload the next.
+fn feed_cautions(input: &PlanningInput) -> Vec<f64> {
+    let mut cautions = vec![0.0_f64; input.site().feeds.len()];
+    for (constraint, load) in input.site().power.constraints.iter().zip(input.loads()) {
+        if let Some(feed) = constraint.of.feed() {
+            cautions[feed.index()] = cautions[feed.index()].max(load.overloads.reserve(input.now()).caution);
+        }
+    }
+    cautions
 }
