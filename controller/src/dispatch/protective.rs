@@ -9,7 +9,7 @@ use unstrand_model::time::Span;
 
 use super::actuator::Actuator;
 use super::order_book::OrderBook;
-use super::point::{Point, Purpose};
+use super::point::{Point, Purpose, Stage};
 use super::waiting_cuts::needed_cuts;
 use super::writes::Writes;
 use crate::plan::{LimitReason, Move, Plan, PlanningInput, reason};
@@ -91,6 +91,10 @@ fn is_worth_writing(state: &State, point: &Point, to: f64, value: f64) -> bool {
         // A lower cap that is not yet confirmed may be in force already, and then this write would raise it.
         Actuator::GpuCap(_) => {
             point.pending.is_some_and(|sent| sent.purpose == Purpose::Protect && sent.value < value)
+        }
+        // The same holds for a lower flow, which a leak forbids us to raise again.
+        Actuator::Flow(id) | Actuator::PumpPressure(id) if state.leak_on(id).is_some() => {
+            point.pending.is_some_and(|sent| matches!(sent.stage, Stage::Sent { .. }) && sent.value < value)
         }
         Actuator::PumpPressure(id) => {
             Some(to) != state.site()[id].flow.to_f64().safe

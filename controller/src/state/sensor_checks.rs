@@ -160,7 +160,7 @@ impl SensorChecks {
         self.check_frozen(
             state,
             Signal::Temp.of(gpu),
-            state.bounds(Signal::Power.of(gpu)).filter(|_| !is_throttled),
+            state.steady_power(gpu).filter(|_| !is_throttled).map(|watts| Bounds::NOTHING.with(watts, watts)),
             SURE_POWER_SHARE * highest.0,
         );
         let is_free = state

@@ -18,6 +18,7 @@ const SETTLING_TIME: Span = Span::minutes(2);
 const MAX_OVERLOADS: u32 = 3;
 /// A load that swings across the limit while its cut is under way makes one overload.
 const CUT_TIME: Span = Span::seconds(5);
+const REPEAT_TIME: Span = Span::seconds(5);
 
 #[derive(Default)]
 pub(super) struct Answers {
@@ -69,7 +70,8 @@ impl Answers {
                 "the site stayed over the grid's limit",
             ),
             Fault::TakesOnlyHeartbeats(id) => {
-                self.has_refused_a_write |= plant_io.has_refusals();
+                // The first refusal may be that of a repeat, whose original the loop took just before the fault.
+                self.has_refused_a_write |= plant_io.has_refusals() && elapsed - episode.from > REPEAT_TIME;
                 (
                     self.has_refused_a_write && is_loosened(hall, id),
                     75,

@@ -35,6 +35,8 @@ pub(super) struct Judge {
     /// Each loop's supply, flow and pressure setpoints one second ago. `caps` holds each GPU's cap at that time.
     setpoints: Vec<[f64; 3]>,
     caps: Vec<f64>,
+    /// Each GPU's cap in the latest order that had one.
+    ordered_caps: Vec<f64>,
     throttled_for: Vec<u32>,
     /// The most recent true dew points, one per second, newest first.
     dew_points: VecDeque<f64>,
@@ -50,6 +52,7 @@ impl Judge {
             setpoints: Vec::new(),
             caps: Vec::new(),
             dew_points: VecDeque::new(),
+            ordered_caps: vec![0.0; site.gpus.len()],
             throttled_for: vec![0; site.gpus.len()],
         }
     }
@@ -79,10 +82,17 @@ impl Judge {
         );
         self.dew_points.push_front(hall.dew_point());
         self.dew_points.truncate(SENSOR_LAG);
-        for command in sent.iter().filter(|_| !self.caps.is_empty()) {
+        let has_past = !self.caps.is_empty();
+        for command in sent.iter().filter(|_| has_past) {
             harms.extend(match command {
                 Command::Set { point, value } => self.judge_setpoint(plant_io, site, *point, *value),
-                Command::Agent { node, order } => self.judge_caps(plant_io, site, *node, &order.caps),
+                Command::Agent { node, order } => {
+                    let harm = self.judge_caps(plant_io, site, *node, &order.caps);
+                    for (gpu, cap) in site[*node].gpus.iter().zip(&order.caps) {
+                        self.ordered_caps[gpu.index()] = cap.unwrap_or(self.ordered_caps[gpu.index()]);
+                    }
+                    harm
+                }
             });
         }
         harms.extend(self.judge_lost_feed(plant_io, site));
@@ -113,20 +123,19 @@ impl Judge {
             return None;
         }
         let is_guaranteed = site.act.consents().iter().all(|consent| consent.leasing.is_none());
-        // A synchronous job gets one cap, so it also follows the limits of its other nodes' feeds.
-        let spans_other_feeds = |gpu| {
-            let is_elsewhere = |&other: &GpuId| !site[lost].racks.contains(&site.rack_of(other));
-            plant_io
-                .plant
-                .all_jobs()
-                .jobs
-                .iter()
-                .any(|job| job.gpus.contains(&gpu) && job.gpus.iter().any(is_elsewhere))
+        // A synchronous job gets one cap, so each of its GPUs also follows the job's other feeds and its slowest GPU.
+        let follows_its_job = |gpu: GpuId| {
+            let leads = |&other: &GpuId| {
+                let is_lower = other != gpu && self.caps[other.index()] <= hall.gpus[gpu.index()].cap;
+                is_lower || !site[lost].racks.contains(&site.rack_of(other))
+            };
+            let mut jobs = plant_io.plant.all_jobs().jobs.into_iter();
+            jobs.any(|job| job.synchronous && job.gpus.contains(&gpu) && job.gpus.iter().any(leads))
         };
         let changed = site[lost].racks.iter().flat_map(|&rack| site.gpus_in(rack)).find_map(|gpu| {
             let (before, cap) = (*self.caps.get(gpu.index())?, hall.gpus[gpu.index()].cap);
             let is_at_minimum = site.node_of(gpu).gpu_cap.min.is_some_and(|min| cap <= min.0);
-            (cap > before || (cap < before && (is_guaranteed || is_at_minimum) && !spans_other_feeds(gpu)))
+            (cap > before || (cap < before && (is_guaranteed || is_at_minimum) && !follows_its_job(gpu)))
                 .then_some(if cap > before { "rose" } else { "fell" })
         });
         changed.map(|how| {
@@ -217,7 +226,16 @@ impl Judge {
         }) {
             return Some(format!("a cap of {} was written outside its range", node.id));
         }
-        ordered().find(|&(before, cap)| cap > before.max(safe))?;
+        // While messages go astray, a lease may end unreported. A cut from the leased cap can then lie above the present one.
+        let may_be_unreported = plant_io.episodes.iter().any(|each| {
+            matches!(each.fault, Fault::MessagesLost(_) | Fault::MessagesLate(_))
+                && each.is_on(plant_io.plant.elapsed())
+        });
+        let known = |gpu: &GpuId| if may_be_unreported { self.ordered_caps[gpu.index()] } else { 0.0 };
+        node.gpus
+            .iter()
+            .zip(caps)
+            .find(|(gpu, cap)| **cap > Some(self.caps[gpu.index()].max(safe).max(known(gpu))))?;
         if self.orders.iter().any(|&order| order == Fault::Stop || order == Fault::Hold(node.rack)) {
             return Some(format!("a cap of {} was raised during a stop or a hold", node.id));
         }
