@@ -124,7 +124,7 @@ fn set_lease_ends(
 
 /// For each feed's constraint and each phase that a rack loads: the constraint, the phase, and the watts there for each
 /// watt of the rack.
-fn phase_weights<'a>(input: &'a PlanningInput, rack: RackId) -> impl Iterator<Item = (usize, usize, f64)> {
+fn phase_weights(input: &PlanningInput, rack: RackId) -> impl Iterator<Item = (usize, usize, f64)> {
     let (site, weights) = (input.site(), input.weights());
     let on_feeds = weights
         .of_rack(rack)
