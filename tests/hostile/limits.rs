@@ -254,7 +254,9 @@ fn of_an_mqtt_message() {
 fn of_the_time_and_memory_that_a_policy_may_take() {
     let hoard = r#"let s = "x"; for i in 0..13 { s += s; } let m = #{}; for i in 0..9000 { m[s + i] = 1; }"#;
     let table = "let a = []; a.pad(9000, 1); let b = a; for i in 0..9000 { b[i] = a; }";
-    let sort = "let a = []; a.pad(9000, 1); loop { let b = a; b.sort(); }";
+    // The list is shuffled, so that the time runs out long before the operations do on any machine.
+    let sort =
+        "let a = []; a.pad(9000, 1); for i in 0..9000 { a[i] = i * i % 9001; } loop { let b = a; b.sort(); }";
     for (body, words) in [(hoard, "too much memory"), (table, "too much memory"), (sort, "taking too long")] {
         let folder = Folder::with(&[
             ("site.yaml", HALL),
