@@ -271,8 +271,8 @@ impl Dispatcher {
             (Points::new(site, wiring, &points, now), Journal::new(site.version.clone()));
         // The date keeps the epoch rising even if the data folder was lost.
         orders.epoch = (orders.epoch + 1).max((now.0 / 1000).max(0).unsigned_abs());
-        let was_interrupted =
-            std::mem::replace(&mut orders.is_acting, !points.is_empty()) && orders.is_acting;
+        let was_interrupted = orders.is_acting && !points.is_empty();
+        orders.is_acting = !points.is_empty();
         let mut orders = OrderBook::new(site, orders, !points.is_empty());
         let start_notices = [
             was_interrupted.then_some(
@@ -283,7 +283,7 @@ impl Dispatcher {
             ),
         ];
         if !points.is_empty() {
-            orders.stop_for_unknown_holds(site, now, &mut journal);
+            orders.stop_for_unknown_entities(site, now, &mut journal);
         }
         let mut dispatcher = Self {
             heartbeats: Heartbeats::new(&points, wiring, orders.epoch(), now),

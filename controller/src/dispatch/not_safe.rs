@@ -27,7 +27,7 @@ pub(super) fn points<'a>(
         Some(id) if point.kind() == ActionKind::Flow && state.leak_on(id).is_some() => false,
         Some(_) => (point.record.is_ours || point.has_rival) && point.is_loosened(state),
     };
-    points.iter().take(if has_orders { usize::MAX } else { 0 }).filter(is_unsafe)
+    has_orders.then(|| points.iter()).into_iter().flatten().filter(is_unsafe)
 }
 
 /// A cap goes by its node.

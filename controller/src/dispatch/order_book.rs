@@ -215,7 +215,7 @@ impl OrderBook {
 
     /// Stops all control if a hold or an alarm names an entity that the site file no longer has. The equipment may have
     /// been renamed, and its new name is unknown.
-    pub fn stop_for_unknown_holds(&mut self, site: &Site, now: Time, journal: &mut Journal) {
+    pub fn stop_for_unknown_entities(&mut self, site: &Site, now: Time, journal: &mut Journal) {
         let unknown = self.stored.holds.extract_if(.., |hold| site.entity(&hold.entity).is_none());
         let why = "it is on hold, but the site file no longer has it; hold what took its place, and resume";
         let mut unknown =

@@ -27,7 +27,8 @@ const HOLDABLE: [EntityKind; 5] =
 pub enum Order {
     Stop,
     /// Ends the stop. With an entity, it instead ends that entity's hold and takes back control of its
-    /// overridden setpoints. If it has neither, its remembered values are cleared. With a point, that one's is.
+    /// overridden setpoints. If it has neither, its remembered values are cleared. With a point, only
+    /// that point's remembered value is cleared.
     Resume(Option<String>),
     Hold {
         entity: String,

@@ -92,7 +92,7 @@ fn is_worth_writing(state: &State, point: &Point, to: f64, value: f64) -> bool {
         Actuator::GpuCap(_) => {
             point.pending.is_some_and(|sent| sent.purpose == Purpose::Protect && sent.value < value)
         }
-        // The same holds for a lower flow, which a leak forbids us to raise again.
+        // An unconfirmed lower flow may be in force already, and this write would then raise it during a leak.
         Actuator::Flow(id) | Actuator::PumpPressure(id) if state.leak_on(id).is_some() => {
             point.pending.is_some_and(|sent| matches!(sent.stage, Stage::Sent { .. }) && sent.value < value)
         }

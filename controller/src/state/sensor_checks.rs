@@ -155,19 +155,18 @@ impl SensorChecks {
     #[inline]
     fn check_gpu(&mut self, state: &State, gpu: GpuId) {
         let Some(highest) = state.highest_cap(gpu) else { return };
+        let power = state.steady_power(gpu);
         // A GPU that throttles holds its temperature, and one at its cap holds its power.
         let is_throttled = state.value(Signal::ThermalThrottle.of(gpu)) == Some(1.0);
         self.check_frozen(
             state,
             Signal::Temp.of(gpu),
-            state.steady_power(gpu).filter(|_| !is_throttled).map(|watts| Bounds::NOTHING.with(watts, watts)),
+            power.filter(|_| !is_throttled).map(|watts| Bounds::NOTHING.with(watts, watts)),
             SURE_POWER_SHARE * highest.0,
         );
-        let is_free = state
-            .steady_power(gpu)
-            .zip(state.enforced_cap(gpu))
-            .is_some_and(|(power, cap)| power < PINNED_DRAW * cap);
-        let util = state.bounds(Signal::Util.of(gpu)).filter(|_| is_free);
+        let is_below_cap =
+            power.zip(state.enforced_cap(gpu)).is_some_and(|(power, cap)| power < PINNED_DRAW * cap);
+        let util = state.bounds(Signal::Util.of(gpu)).filter(|_| is_below_cap);
         self.check_frozen(state, Signal::Power.of(gpu), util, SURE_UTIL);
         self.check_range(state, Signal::PowerCap.of(gpu));
     }

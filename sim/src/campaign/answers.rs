@@ -18,6 +18,7 @@ const SETTLING_TIME: Span = Span::minutes(2);
 const MAX_OVERLOADS: u32 = 3;
 /// A load that swings across the limit while its cut is under way makes one overload.
 const CUT_TIME: Span = Span::seconds(5);
+/// The repeat of a write reaches a loop within this time of the original.
 const REPEAT_TIME: Span = Span::seconds(5);
 
 #[derive(Default)]
