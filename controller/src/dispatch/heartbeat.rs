@@ -39,6 +39,8 @@ struct Heartbeat {
     sent: Time,
     /// The last value read back, and when that value last changed.
     seen: (Option<f64>, Time),
+    /// When one of our beats was last read back. Until the first, the plant's watchdog may be about to run out.
+    answered: Time,
     lapsed: Time,
     /// When the value last changed to a foreign count, and the time before that.
     foreign: [Time; 2],
@@ -56,6 +58,7 @@ impl Heartbeats {
             count,
             sent: Time::LONG_AGO,
             seen: (None, now),
+            answered: Time::LONG_AGO,
             lapsed: now,
             foreign: [Time::LONG_AGO; 2],
         };
@@ -101,11 +104,13 @@ impl Heartbeats {
                 (1.0..=MAX_COUNT.into()).contains(&value)
                     && distance.min(MAX_COUNT - distance) > FOREIGN_DISTANCE
             };
-            if value.zip(beat.seen.0).is_some_and(|(value, seen)| value != seen && is_foreign(value)) {
-                beat.foreign = [now, beat.foreign[0]];
-            }
-            if !is_in_control || now - beat.seen.1 > LAPSE_TIMEOUT {
+            if !is_in_control || now - beat.answered > LAPSE_TIMEOUT {
                 beat.lapsed = now;
+            }
+            match value.filter(|&value| beat.seen.0.is_some_and(|seen| seen != value)) {
+                Some(value) if is_foreign(value) => beat.foreign = [now, beat.foreign[0]],
+                Some(_) => beat.answered = now,
+                None => {}
             }
             if !is_in_control || (value.is_some() && value != beat.seen.0) {
                 beat.seen = (value, now);

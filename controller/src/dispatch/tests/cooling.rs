@@ -78,6 +78,15 @@ fn the_safe_value_is_a_fall_back_only_after_the_heartbeat_has_lapsed() {
 }
 
 #[test]
+fn a_new_controller_expects_a_fall_back_until_its_first_heartbeat_is_read_back() {
+    let mut rig = TestRig::cooling("mode: auto");
+    rig.run(60).audit.clear();
+    rig.restart();
+    rig.devices = Devices::Ignore;
+    assert_eq!(rig.run(15).set("c.supply_setpoint", 20.0).run(5).events()[0], FellBack);
+}
+
+#[test]
 fn a_hot_gpu_gets_a_colder_supply_which_is_given_back() {
     let site = "cooling_loops: [{ id: c, supply_temp: { min: 18 C, max: 30 C, safe: 24 C } }]
 racks: [{ id: r, cooling_loop: c }]\nact: { supply_temp: { mode: auto, heartbeat: none } }
