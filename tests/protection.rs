@@ -40,6 +40,20 @@ fn a_store_and_a_backup_belong_to_one_site_until_another_adopts_them() {
 }
 
 #[test]
+fn a_backup_of_an_acting_daemon_does_not_look_like_a_crash_when_it_is_restored() {
+    let (cdu, folder) = Cdu::start("auto", 20.0, 29.0);
+    let mut daemon = folder.daemon("--policies rules");
+    cdu.wait_for_setpoint(29.0);
+    folder.ask(&daemon, "backup a.tar").assert_prints(0, &["Wrote"]);
+    assert_eq!(daemon.process.terminate(), Some(0));
+    folder.run("restore a.tar").assert_prints(0, &["Restored"]);
+    let daemon = folder.daemon("--policies rules");
+    daemon.wait_for_ticks(1);
+    let alerts = daemon.api("control")["alerts"].as_array().unwrap().clone();
+    assert!(alerts.iter().all(|alert| alert["kind"] != "restart"), "{alerts:?}");
+}
+
+#[test]
 fn a_broken_policy_and_a_silent_point_keep_their_last_good_state_across_a_restart() {
     let (cdu, folder) = Cdu::start("auto", 20.0, 29.0);
     let mut daemon = folder.daemon("--policies rules");

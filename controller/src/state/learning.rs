@@ -131,9 +131,7 @@ impl State {
 
     fn update_gpu_responses(&mut self, update: impl Fn(&mut GpuResponseModel, &Self, GpuId) -> Option<()>) {
         let mut gpu_responses = std::mem::take(&mut self.learning.gpu_responses);
-        for (gpu, gpu_response) in
-            self.site.gpu_ids().zip(&mut gpu_responses).filter(|(gpu, _)| self.hold_on(*gpu).is_none())
-        {
+        for (gpu, gpu_response) in self.site.gpu_ids().zip(&mut gpu_responses) {
             update(gpu_response, self, gpu);
         }
         self.learning.gpu_responses = gpu_responses;

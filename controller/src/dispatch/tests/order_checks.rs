@@ -29,6 +29,7 @@ fn an_order_that_loosens_needs_the_right_and_must_have_seen_what_it_undoes() {
         let check = |may_loosen, seen| rig.bench.engine.check_order(&order, Authority { may_loosen, seen });
         assert_eq!(check(false, None).err(), loosens.then_some(Objection::NotAllowed), "{order:?}");
         assert_eq!(matches!(check(true, Some(0)), Err(Objection::Outdated(_))), loosens, "{order:?}");
+        assert_eq!(matches!(check(true, Some(99)), Err(Objection::Outdated(_))), loosens, "{order:?}");
         assert_eq!(
             [check(true, Some(rig.bench.engine.status().revision)), check(true, None)],
             [Ok(()), Ok(())]

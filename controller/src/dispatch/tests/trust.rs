@@ -1,6 +1,7 @@
 //! Sensors and points that cannot be trusted.
 
 use unstrand_model::report::MismatchKind;
+use unstrand_model::time::Span;
 
 use super::TestRig;
 use crate::dispatch::Order;
@@ -92,4 +93,24 @@ fn a_measured_supply_past_its_limit_takes_our_setpoint_back_for_good() {
     assert_eq!(rig.alerts(), ["temperature"]);
     // The plant supplies 9.5 K above its setpoint, so no step fits below the limit of 30 °C.
     assert_eq!(rig.set("c.supply_temp", 29.5).run(600).supplies(), [21.0, 22.0, 20.0]);
+}
+
+#[test]
+fn a_gpus_mean_draw_stays_current_during_a_hold() {
+    let mut rig = TestRig::caps("mode: auto");
+    rig.run(30).order(Order::Hold { entity: "r".into(), span: Span::minutes(60), limit: None });
+    let gpu = rig.set("gpus.power", 200.0).run(60).bench.site.gpu_ids().next().unwrap();
+    assert_eq!(rig.bench.engine.state().steady_power(gpu).map(f64::round), Some(200.0));
+}
+
+#[test]
+fn a_dead_leak_or_alarm_detector_raises_an_alert() {
+    for point in ["r.leak", "r.alarm"] {
+        let mut rig = TestRig::caps("mode: auto");
+        rig.set(point, 0.0).run(1).restart();
+        assert!(!rig.run(60).has_alert("sensor"));
+        rig.bench.unset(point);
+        assert!(rig.run(120).has_alert("sensor"), "{point}");
+        assert!(!rig.set(point, 0.0).run(10).has_alert("sensor"));
+    }
 }

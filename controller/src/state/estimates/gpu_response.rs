@@ -136,7 +136,7 @@ impl GpuResponseModel {
         let blend =
             |(mean, then): (f64, Time)| mean + ((now - then).as_seconds() / RECENT).min(1.0) * (power - mean);
         self.recent = Some((self.recent.map_or(power, blend), now));
-        let (cap, highest) = (state.enforced_cap(gpu)?, state.highest_cap(gpu)?.0);
+        let (cap, highest) = (cap_to_learn_at(state, gpu)?, state.highest_cap(gpu)?.0);
         // A start-up or a checkpoint says nothing of what the job draws at work.
         self.is_paused = self.is_training(state) && power < TRAINING_DRAW * highest;
         if self.is_paused {
@@ -158,7 +158,8 @@ impl GpuResponseModel {
     pub fn follow_speed(&mut self, state: &State, gpu: GpuId, seconds: f64) -> Option<()> {
         let read = |signal: Signal| state.value(signal.of(gpu));
         let demand = self.demand.take();
-        let (cap, util) = (state.enforced_cap(gpu)?, read(Signal::Util).filter(|&util| util >= IDLE_UTIL)?);
+        let (cap, util) =
+            (cap_to_learn_at(state, gpu)?, read(Signal::Util).filter(|&util| util >= IDLE_UTIL)?);
         let share = cap / state.highest_cap(gpu)?.0;
         let speed = read(Signal::Clock)? / state.site().node_of(gpu).gpu_clock?.0;
         let is_steady = (cap - self.cap).abs() < 0.05 * cap && self.samples > 3.0 * INITIAL_SAMPLES;
@@ -184,6 +185,11 @@ impl GpuResponseModel {
     fn is_training(&self, state: &State) -> bool {
         self.job.and_then(|(id, _)| state.jobs().get(id)).is_some_and(|job| job.synchronous)
     }
+}
+
+/// The GPU's cap, unless it is on hold. What it does during maintenance says nothing about its usual work.
+fn cap_to_learn_at(state: &State, gpu: GpuId) -> Option<f64> {
+    state.enforced_cap(gpu).filter(|_| state.hold_on(gpu).is_none())
 }
 
 fn at_draw_fraction(highest_cap: Watts, draw_fraction: f64) -> (Watts, f64) {
