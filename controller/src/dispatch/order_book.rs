@@ -207,7 +207,8 @@ impl OrderBook {
 
     /// The points whose last known alarm or leak is set.
     pub fn remembered_alarms(&self) -> impl Iterator<Item = &String> {
-        let is_alarm = |name: &str| matches!(name.rsplit_once('.'), Some((_, "alarm" | "leak")));
+        let is_alarm =
+            |name: &str| name.rsplit('.').next().and_then(Signal::named).is_some_and(Signal::is_alarm);
         let alarms =
             self.stored.remembered.iter().filter(move |(name, each)| each.value.is_some() && is_alarm(name));
         alarms.map(|(name, _)| name)

@@ -109,7 +109,7 @@ fn is_worth_writing(state: &State, point: &Point, to: f64, value: f64) -> bool {
 /// it.
 fn violated_dew_floor(state: &State, point: &Point, step: &Move) -> Option<f64> {
     let Actuator::SupplyTemp(id) = point.actuator else { return None };
-    let known = state.dew_floor().map(|floor| (floor.0 * 10.0).ceil() / 10.0);
+    let known = state.dew_floor().map(|floor| floor.0);
     let is_measured_too_cold =
         state.value(Signal::SupplyTemp.of(id)).zip(known).is_some_and(|(supply, floor)| supply < floor);
     let needs_safe = point.record.is_ours

@@ -52,8 +52,7 @@ impl<'a> Doubts<'a> {
         let (input, gpus) = (self.input, || self.input.site().gpus_cooled_by(id));
         let silent = self.silent(self.alarms(id.into()).chain(loop_signals().map(|signal| signal.of(id))));
         let stuck = || gpus().find(|&gpu| input.is_acting() && input.actuation.cap(gpu).is_stuck);
-        let doubted_gpus =
-            gpus().take(if self.mismatched.is_empty() { 0 } else { usize::MAX }).map(Entity::from);
+        let doubted_gpus = gpus().take_while(|_| !self.mismatched.is_empty()).map(Entity::from);
         (
             silent.or_else(|| stuck().map(LimitReason::StuckGpu)),
             self.mismatch(doubted_gpus.chain([id.into()])),

@@ -60,19 +60,18 @@ fn hold_loop_temperatures(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
         .filter_map(|gpu| plan.get(PowerCap, gpu))
         .filter_map(|step| Some((step.to? - step.from?).max(0.0)));
     let added_heat = Watts(raises.sum());
+    // Idle GPUs may start at any moment, so the return must bear all of them at their caps.
+    let at_caps = site.gpus_cooled_by(id).filter_map(|gpu| input.worst_cap(gpu)).sum();
     for (sensor, limit) in inlets.chain(returning).filter_map(|(sensor, limit)| Some((sensor, limit?))) {
         let expected = || {
             let ((warmer, cut), temp) = (cooling_change(input, id, plan)?, input.value(sensor)?);
-            let flow = input
-                .measure(Signal::Flow.of(id))
-                .filter(|_| sensor.signal == Signal::ReturnTemp && added_heat.0 > 0.0);
-            let added_rise = flow.map_or(0.0, |flow| cooling.coolant.rise(flow, added_heat).0);
-            let supply = input.value(Signal::SupplyTemp.of(id))?;
-            // Idle GPUs may start at any moment, so the return must bear all of them at their caps.
-            let at_caps = || site.gpus_cooled_by(id).filter_map(|gpu| input.worst_cap(gpu)).sum();
             let flow = input.measure(Signal::Flow.of(id)).filter(|_| sensor.signal == Signal::ReturnTemp);
-            let rise = flow.map_or(0.0, |flow| cooling.coolant.rise(flow, at_caps()).0).max(temp - supply);
-            Some(temp.min(supply) + warmer + (rise + added_rise) * cut)
+            let rise_from = |heat: Watts| {
+                flow.filter(|_| heat.0 > 0.0).map_or(0.0, |flow| cooling.coolant.rise(flow, heat).0)
+            };
+            let supply = input.value(Signal::SupplyTemp.of(id))?;
+            let rise = rise_from(at_caps).max(temp - supply);
+            Some(temp.min(supply) + warmer + (rise + rise_from(added_heat)) * cut)
         };
         if !expected().is_some_and(|temp| temp <= limit.0) {
             let reason = if input.value(sensor).is_some() {

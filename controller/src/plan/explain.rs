@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use unstrand_model::entity::Entity;
 use unstrand_model::report::Held;
+use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind;
 use unstrand_model::site::power::LimitKind;
 use unstrand_model::units::Dimension;
@@ -137,8 +138,10 @@ impl LimitReason {
                 format!("{}, which is {}", input.signal_name(signal), input.reading(signal).quality().name())
             }
             Self::Mismatch(entity) => format!("the doubtful or excessive reading of {}", name(entity)),
-            Self::Alarm(entity) => format!("the alarm on {}", name(entity)),
-            Self::Leak(entity) => format!("the leak on {}", name(entity)),
+            Self::Alarm(entity) if input.last_known(Signal::Leak.of(entity)).is_none() => {
+                format!("the alarm on {}", name(entity))
+            }
+            Self::Alarm(entity) | Self::Leak(entity) => format!("the leak on {}", name(entity)),
             Self::PastLimit(sensor) => format!("{}, which is past its limit", input.signal_name(sensor)),
             Self::StuckGpu(gpu) => format!("{}, which does not follow commands", name(gpu.into())),
             Self::AbnormalFeed(feed) => {

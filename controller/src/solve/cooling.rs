@@ -65,7 +65,7 @@ fn serve_children(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
 fn keep_above_dew_point(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
     let cooling = &input.site()[id];
     let Some(step) = plan.get_mut(SupplyTemp, id).filter(|_| cooling.can_condense()) else { return };
-    let known = input.dew_floor().map(|floor| (-tenths_below(-floor.0), LimitReason::DewPoint));
+    let known = input.dew_floor().map(|floor| (floor.0, LimitReason::DewPoint));
     let without_dew_point =
         cooling.supply_temp.safe.map(|safe| safe.0).into_iter().chain(step.from).reduce(f64::min);
     let assumed = without_dew_point

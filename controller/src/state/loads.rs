@@ -4,7 +4,7 @@
 
 use std::cell::LazyCell;
 
-use unstrand_model::entity::{Entity, FeedId, GpuId, NodeId};
+use unstrand_model::entity::{Entity, FeedId};
 use unstrand_model::report::MismatchKind;
 use unstrand_model::signal::Signal;
 use unstrand_model::site::Site;
@@ -135,15 +135,8 @@ pub(super) fn update(state: &State, actuation: &Actuation, loads: &mut [Load], e
 
 /// Each constraint's load if every GPU drew the highest cap that it may have, a commanded one included.
 fn loads_at_caps(state: &State, actuation: &Actuation) -> Vec<f64> {
-    let site = &state.site;
-    let cap =
-        |&gpu: &GpuId| actuation.highest_possible_cap(gpu, state.worst_cap(gpu)?, state.highest_cap(gpu));
-    let node_draw = |&node: &NodeId| {
-        let caps = site[node].gpus.iter().filter_map(cap).sum();
-        site[node].draw(caps).unwrap_or(caps)
-    };
-    let racks = site.racks.iter().map(|rack| rack.nodes.iter().map(node_draw).chain(rack.other_load).sum());
-    state.weights().with_other_loads(site, &Vec::from_iter(racks))
+    let cap = |gpu| actuation.highest_possible_cap(gpu, state.worst_cap(gpu)?, state.highest_cap(gpu));
+    state.weights().with_other_loads(&state.site, &state.site.rack_loads(cap))
 }
 
 /// `site.it_power` is often updated less frequently than the feed meters, so a value above the feeds' total

@@ -4,7 +4,7 @@ use unstrand_model::entity::Entity;
 use unstrand_model::report::{MeterMismatch, MismatchKind};
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::time::Time;
-use unstrand_model::units::Dimension;
+use unstrand_model::units::{Dimension, Unit};
 
 use super::State;
 
@@ -36,10 +36,10 @@ impl Mismatch {
         let is_temperature = point.signal.dimension() == Dimension::Temperature;
         let fits = |value: f64| is_temperature && !state.is_far_outside_range(point, value);
         match state.value(point) {
-            Some(value) if fits((value - 32.0) / 1.8) => {
+            Some(value) if fits(Unit::FAHRENHEIT.to_base(value)) => {
                 "the device probably counts in °F, so map it with `unit: F`"
             }
-            Some(value) if fits(value * 1.8 + 32.0) => {
+            Some(value) if fits(Unit::FAHRENHEIT.express(value)) => {
                 "the device probably counts in °C, so map it with `unit: C`"
             }
             _ => "check the point's address, unit and scale, and the equipment itself",

@@ -43,7 +43,7 @@ impl State {
         }
     }
 
-    pub(super) fn last_known(&self, point: SignalId) -> Option<f64> {
+    pub(crate) fn last_known(&self, point: SignalId) -> Option<f64> {
         self.remembered.get(&point)?.value
     }
 
@@ -76,7 +76,8 @@ impl State {
         })
     }
 
-    /// The lowest supply temperature at which nothing condenses, by the last known dew point.
+    /// The lowest supply temperature at which nothing condenses, by the last known dew point, rounded up
+    /// to a tenth of a degree.
     pub fn dew_floor(&self) -> Option<Celsius> {
         let last = |signal: Signal| self.last_known(signal.of(Entity::Site));
         let dew_point =
@@ -84,7 +85,8 @@ impl State {
                 true => last(Signal::DewPoint),
                 false => Some(units::dew_point(last(Signal::AirTemp)?, last(Signal::Humidity)?)),
             });
-        Some(Celsius(dew_point?) + self.site.dew_point_margin)
+        // The nudge keeps 20.3, which is not exact in binary, from becoming 20.4.
+        Some(Celsius(((dew_point? + self.site.dew_point_margin.0) * 10.0 - 1e-6).ceil() / 10.0))
     }
 
     /// The latest good reading of each measured point of the site, its feeds, loops and racks.

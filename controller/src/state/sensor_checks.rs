@@ -9,7 +9,7 @@ use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::power::Bounds;
 use unstrand_model::site::{ActionKind, Medium, Range};
 use unstrand_model::time::{Span, Time};
-use unstrand_model::units::{LitresPerMinute, Watts};
+use unstrand_model::units::{LitresPerMinute, Unit, Watts};
 
 use super::cross_check::on_feeds;
 use super::{METER_TOLERANCE, Mismatch, PINNED_DRAW, State};
@@ -257,7 +257,8 @@ impl State {
         }
         // A range can be so wide that it holds a cold supply's setpoint in °F too.
         let is_supply_in_fahrenheit = self.value(Signal::SupplyTemp.of(point.entity)).is_some_and(|supply| {
-            value > supply + 2.0 * FAR_KELVIN && (supply * 1.8 + 32.0 - value).abs() < SURE_KELVIN
+            value > supply + 2.0 * FAR_KELVIN
+                && (Unit::FAHRENHEIT.express(supply) - value).abs() < SURE_KELVIN
         });
         min.is_some_and(|min| value < min - FAR_KELVIN)
             || max.is_some_and(|max| value > max + FAR_KELVIN)

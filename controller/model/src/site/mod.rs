@@ -318,6 +318,16 @@ impl Site {
         self.feed_ids().filter(|&feed| self[feed].parent.is_none())
     }
 
+    /// Each rack's load while its GPUs draw `gpu_load`. Loads that the site file does not declare are left out, which is
+    /// safe because no cap rises on a feed that has one.
+    pub fn rack_loads(&self, gpu_load: impl Fn(GpuId) -> Option<Watts>) -> Vec<Watts> {
+        let node_load = |&node: &NodeId| {
+            let gpus = self[node].gpus.iter().filter_map(|&gpu| gpu_load(gpu)).sum();
+            self[node].draw(gpus).unwrap_or(gpus)
+        };
+        self.racks.iter().map(|rack| rack.nodes.iter().map(node_load).chain(rack.other_load).sum()).collect()
+    }
+
     pub fn limit_name(&self, of: LimitKind) -> &str {
         match of {
             LimitKind::Feed(feed) => &self[feed].id,

@@ -19,6 +19,8 @@ pub struct Unit {
 }
 
 impl Unit {
+    pub const FAHRENHEIT: Self = Self { dimension: Dimension::Temperature, zero: 32.0, scale: 5.0 / 9.0 };
+
     /// The unit used inside the program.
     pub fn base(dimension: Dimension) -> Self {
         Self { dimension, zero: 0.0, scale: 1.0 }
@@ -26,6 +28,11 @@ impl Unit {
 
     pub fn to_base(self, value: f64) -> f64 {
         (value - self.zero) * self.scale
+    }
+
+    /// Expresses a value of the base unit in this unit.
+    pub fn express(self, value: f64) -> f64 {
+        value / self.scale + self.zero
     }
 }
 
@@ -53,7 +60,7 @@ impl FromStr for Unit {
             "v" | "volt" | "volts" => (Voltage, 0.0, 1.0),
             "kv" => (Voltage, 0.0, 1e3),
             "c" | "degc" | "celsius" => (Temperature, 0.0, 1.0),
-            "f" | "degf" | "fahrenheit" => (Temperature, 32.0, 5.0 / 9.0),
+            "f" | "degf" | "fahrenheit" => return Ok(Self::FAHRENHEIT),
             "k" | "kelvin" => (Temperature, 273.15, 1.0),
             "l/min" | "lpm" | "l/m" => (Flow, 0.0, 1.0),
             "l/s" | "lps" | "l/sec" => (Flow, 0.0, 60.0),

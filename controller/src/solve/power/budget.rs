@@ -1,6 +1,6 @@
 //! The power left under each limit, counted by either the worst-case or the expected draw.
 
-use unstrand_model::entity::{GpuId, RackId};
+use unstrand_model::entity::GpuId;
 use unstrand_model::site::power::{Constraint, LimitKind, PerPhase};
 use unstrand_model::units::Watts;
 
@@ -25,7 +25,7 @@ impl Budget {
             .iter()
             .flat_map(|group| &group.members)
             .for_each(|member| member.gpus().for_each(|gpu| floors[gpu.index()] = Some(member.floor)));
-        let worst = rack_loads(input, |gpu| floors[gpu.index()].or_else(|| input.counted_cap(gpu)));
+        let worst = input.site().rack_loads(|gpu| floors[gpu.index()].or_else(|| input.counted_cap(gpu)));
         let mut is_expected = limits_with_leases(input);
         let grid = input.site().power.grid();
         is_expected[grid] = input.loads()[grid].is_metered && input.ceiling(LimitKind::Grid).is_some();
@@ -37,7 +37,7 @@ impl Budget {
             None => input.counted_cap(gpu),
         };
         let expected =
-            if is_expected.contains(&true) { rack_loads(input, expected_draw) } else { Vec::new() };
+            if is_expected.contains(&true) { input.site().rack_loads(expected_draw) } else { Vec::new() };
         let (constraints, cautions) = (&input.site().power.constraints, feed_cautions(input));
         let expected_share = |(&is_expected, constraint): (&bool, &Constraint)| {
             if is_expected {
@@ -91,20 +91,6 @@ pub(super) fn room(input: &PlanningInput, index: usize) -> f64 {
     let limit = &input.site().power.constraints[index];
     let ceiling = input.ceiling(limit.of).unwrap_or(Watts(f64::INFINITY));
     (ceiling - limit.other_load).0 - input.loads()[index].unlisted(input.now())
-}
-
-/// Each rack's load. Undeclared loads are left out, which is safe because no cap rises on a feed that has
-/// one.
-pub(super) fn rack_loads(input: &PlanningInput, gpu_load: impl Fn(GpuId) -> Option<Watts>) -> Vec<Watts> {
-    let site = input.site();
-    let rack_load = |id: RackId| {
-        let nodes = site[id].nodes.iter().map(|&node| {
-            let gpus = site[node].gpus.iter().filter_map(|&gpu| gpu_load(gpu)).sum();
-            site[node].draw(gpus).unwrap_or(gpus)
-        });
-        nodes.chain(site[id].other_load).sum()
-    };
-    site.rack_ids().map(rack_load).collect()
 }
 
 /// By feed, the highest caution that its overloads call for. A feed has a constraint for each partner that may be lost,

@@ -5,7 +5,7 @@ use unstrand_model::site::ActionKind;
 use unstrand_model::site::power::{LimitKind, PerPhase};
 use unstrand_model::units::Watts;
 
-use super::budget::{limits_with_leases, rack_loads, room};
+use super::budget::{limits_with_leases, room};
 use crate::plan::{LimitReason, Plan, PlanningInput};
 use crate::solve::floor_to_5_watts;
 
@@ -26,9 +26,9 @@ pub(super) fn settle_leases(input: &PlanningInput, plan: &mut Plan) {
     let load_at = |end: fn((f64, f64)) -> f64| {
         weights.spread(
             site,
-            &rack_loads(input, |gpu| {
-                ends[gpu.index()].map(end).map(Watts).or_else(|| input.counted_cap(gpu))
-            }),
+            &input
+                .site()
+                .rack_loads(|gpu| ends[gpu.index()].map(end).map(Watts).or_else(|| input.counted_cap(gpu))),
         )
     };
     let (least, most) = (load_at(|(min, _)| min), load_at(|(min, safe)| safe.max(min)));
