@@ -147,7 +147,7 @@ impl<'a> Harness<'a> {
         let mut daemon = self.daemon.take().unwrap_or_else(|| self.start_daemon());
         daemon.follow_policy_faults(faults, self.policies);
         self.follow_lease(&mut daemon);
-        let Daemon { engine, trip, unstored, needs_tick, skew, .. } = &mut daemon;
+        let Daemon { engine, trip, unstored, needs_tick, skew, is_standby, .. } = &mut daemon;
         engine.faults.skips_solvers = faults.contains(&Fault::SolversFail);
 
         let (now, is_tick) = (plant.now() + *skew, plant.elapsed().0 % self.site.tick.0 == 0);
@@ -164,6 +164,8 @@ impl<'a> Harness<'a> {
 
         // It dies at the first step that has something to journal, or else at the next tick.
         let death = death.filter(|_| batch.is_some() || is_tick);
+        // The stored orders stand for the Lease too, which a standby does not write.
+        let batch = batch.map(|batch| Batch { orders: batch.orders.filter(|_| !*is_standby), ..batch });
         unstored.extend(batch.map(|batch| (now + self.timing.journal_delay, batch)));
         let is_due = |(due, _): &mut (Time, Batch)| {
             death.map_or(*due <= now, |moment| moment != CrashPoint::BeforeJournal)

@@ -14,7 +14,7 @@ pub(super) struct Leadership {
     role: LeaseRole,
     /// The dispatcher state that this controller's own store held at start-up.
     local_state: DispatcherState,
-    /// A stop that was given while no controller was active. It holds if this one is the next.
+    /// A stop that the Lease may lack, as it could not be written then. It holds if this one is the next.
     kept_stop: Option<Stop>,
 }
 
@@ -37,6 +37,10 @@ impl Leadership {
     /// Makes the engine active or the standby, as the Lease says.
     pub fn follow(&mut self, engine: &mut Engine) {
         let role = self.election.role.borrow().clone();
+        if self.role.term.is_some() && role.term.is_none() {
+            // A stop that was given in the term's last seconds may not have reached the Lease.
+            self.kept_stop = engine.status().stopped;
+        }
         let shared = || {
             let mut shared = self.local_state.merged_with_shared(role.shared.as_deref());
             shared.orders.revision =
