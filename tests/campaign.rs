@@ -95,6 +95,7 @@ fn rare_combinations_do_no_harm() {
         (101_847, "a repeated cut does not raise the cap of a node that has rebooted"),
         (104_239, "what overloaded a catcher for one UPS is allowed for with every other"),
         (200_445, "readings that fall in a job's pauses do not make a temperature look frozen"),
+        (407_895, "an idle meter is not frozen because a stuck one below it recovers"),
         (201_731, "a lower flow that is under way when a leak begins is not undone"),
     ] {
         let run = Folder::with(&[]).run(&format!("sim --sweep 1 --seed {seed} --json"));

@@ -200,7 +200,10 @@ impl SensorChecks {
         }
         let moved = (low - steadiness.related_then.1).max(steadiness.related_then.0 - high);
         steadiness.moved_since = (moved > sure_move).then(|| steadiness.moved_since.unwrap_or(state.now));
+        // If the load has moved to what its meter shows, it was the load's reading that stood still before.
+        let is_meter = sensor.signal == Signal::Power && sensor.entity.kind() != EntityKind::Gpu;
         if steadiness.moved_since.is_some_and(|since| time - since > time_to_follow)
+            && !(is_meter && (value - related).abs() <= sure_move)
             && steadiness.is_steadier_than(1)
         {
             self.found.push(Mismatch::of_sensor(sensor, MismatchKind::Frozen, value));
