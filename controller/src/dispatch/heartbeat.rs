@@ -134,13 +134,22 @@ fn should_beat(state: &State, points: &Points, orders: &OrderBook, id: LoopId) -
     // A setpoint that cannot be trusted may be colder still, which only the measurement tells.
     let is_measured_colder = setpoints().any(|point| point.is_implausible)
         && state.value(Signal::SupplyTemp.of(id)) < cooling.supply_temp.to_f64().safe;
-    if (would_condense && !is_measured_colder) || would_feed_leak {
+    let is_stuck_too_cold = cooling.can_condense()
+        && setpoints()
+            .filter(|point| point.kind() == ActionKind::SupplyTemp && point.has_failed(state.now()))
+            .any(|point| {
+                let needed = point.range.safe.zip(state.dew_floor()).map(|(safe, floor)| safe.min(floor.0));
+                point.last_value(state).zip(needed).is_some_and(|(value, needed)| value < needed)
+            });
+    if (would_condense && !is_measured_colder && !is_stuck_too_cold) || would_feed_leak {
         return true;
     }
     let has_loosened = setpoints().any(|point| point.record.is_ours && point.is_loosened(state));
-    if setpoints().any(|point| {
-        point.is_implausible || point.has_rival || (point.has_failed(state.now()) && has_loosened)
-    }) {
+    if is_stuck_too_cold
+        || setpoints().any(|point| {
+            point.is_implausible || point.has_rival || (point.has_failed(state.now()) && has_loosened)
+        })
+    {
         return false;
     }
     let has_extra_margin = |point: &Point| {

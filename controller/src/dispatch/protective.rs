@@ -9,7 +9,7 @@ use unstrand_model::time::Span;
 
 use super::actuator::Actuator;
 use super::order_book::OrderBook;
-use super::point::{Point, Purpose, Stage};
+use super::point::{PendingWrite, Point, Purpose, Stage};
 use super::waiting_cuts::needed_cuts;
 use super::writes::Writes;
 use crate::plan::{LimitReason, Move, Plan, PlanningInput, reason};
@@ -44,6 +44,12 @@ pub(super) fn apply_plan(input: &PlanningInput, plan: &Plan, orders: &OrderBook,
         let value = point.device_value(input.site(), step.from, to, side);
         let Some(value) = value.filter(|&value| is_worth_writing(input, point, to, value)) else { continue };
 
+        // A protective write that is not yet confirmed may be in force already, and a milder one would then loosen it.
+        let is_further =
+            |sent: PendingWrite| sent.purpose == Purpose::Protect && point.kind().relaxes(sent.value, value);
+        if dew_floor.is_none() && point.pending.is_some_and(is_further) {
+            continue;
+        }
         // A value that no policy asked to change is put back once the limit that changed it has gone.
         let (target, is_our_setpoint) =
             (point.target(), point.actuator.cooling_loop().is_some() && point.record.is_ours);
@@ -88,10 +94,6 @@ fn protective_value(point: &Point, step: &Move, dew_floor: Option<f64>) -> Optio
 /// written for it.
 fn is_worth_writing(state: &State, point: &Point, to: f64, value: f64) -> bool {
     let must_wait = match point.actuator {
-        // A lower cap that is not yet confirmed may be in force already, and then this write would raise it.
-        Actuator::GpuCap(_) => {
-            point.pending.is_some_and(|sent| sent.purpose == Purpose::Protect && sent.value < value)
-        }
         // An unconfirmed lower flow may be in force already, and this write would then raise it during a leak.
         Actuator::Flow(id) | Actuator::PumpPressure(id) if state.leak_on(id).is_some() => {
             point.pending.is_some_and(|sent| matches!(sent.stage, Stage::Sent { .. }) && sent.value < value)
@@ -100,7 +102,7 @@ fn is_worth_writing(state: &State, point: &Point, to: f64, value: f64) -> bool {
             Some(to) != state.site()[id].flow.to_f64().safe
                 && point.record.last_write.is_some_and(|last| state.now() - last < PUMP_SETTLING_TIME)
         }
-        Actuator::SupplyTemp(_) | Actuator::Flow(_) => false,
+        Actuator::GpuCap(_) | Actuator::SupplyTemp(_) | Actuator::Flow(_) => false,
     };
     !must_wait && !point.intended().is_some_and(|intended| point.is_same(intended, value))
 }

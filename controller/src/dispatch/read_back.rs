@@ -98,6 +98,7 @@ impl ReadBack<'_> {
         // Another limiter may hold the GPU's cap even lower, which also satisfies a protective cut.
         let is_low_enough =
             |value| point.is_cap() && pending.purpose == Purpose::Protect && value < pending.value;
+        let is_overtaken = |value| point.record.known < Some(pending.value) && pending.value < value;
         match answer.map(|(value, _)| value) {
             Some(value) if is_low_enough(value) || point.is_same(pending.value, value) => {
                 self.confirm(index, value)
@@ -111,8 +112,12 @@ impl ReadBack<'_> {
                 let point = &mut self.writes.points[index];
                 point.settle(point.record.known.or(Some(value)));
             }
-            // Repeating the write would now reduce the cooling that the plant has restored by itself.
-            Some(value) if self.has_fallen_back(point, value) && point.is_looser(pending.value, value) => {
+            // Repeating the write would now undo some of the cooling, or of the distance from the dew point, that the
+            // plant has restored by itself.
+            Some(value)
+                if self.has_fallen_back(point, value)
+                    && (point.is_looser(pending.value, value) || is_overtaken(value)) =>
+            {
                 let point = &mut self.writes.points[index];
                 (point.pending, point.abandoned) = (None, Some(pending.value));
                 self.on_outside_change(index, value);

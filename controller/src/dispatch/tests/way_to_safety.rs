@@ -78,3 +78,27 @@ fn a_lease_that_runs_out_is_a_stop_until_it_is_renewed() {
         assert_eq!(rig.run(seconds).bench.value("n1/gpu0.power_cap"), Some(cap));
     }
 }
+
+#[test]
+fn the_heartbeat_stops_while_a_supply_below_the_dew_point_cannot_be_written() {
+    let site = "cooling_loops: [{ id: c, supply_temp: { min: 12 C, max: 30 C, safe: 22 C } }]
+racks: [{ id: r, cooling_loop: c }]\nact: { supply_temp: { mode: auto } }";
+    let values = [("c.supply_setpoint", 18.0), ("c.heartbeat", 0.0), ("site.dew_point", 10.0)];
+    let mut rig = TestRig::new(site, "", &values, 2);
+    rig.run(30).devices = Devices::RefuseSetpoints;
+    assert_eq!(beats_within(rig.set("site.dew_point", 18.0).run(15), 60), 0);
+    // Once the plant has fallen back, the colder write is not repeated.
+    rig.set("c.supply_setpoint", 22.0).run(10).devices = Devices::Obey;
+    assert_eq!(rig.run(400).bench.value("c.supply_setpoint"), Some(22.0));
+}
+
+#[test]
+fn an_unconfirmed_protective_write_is_not_replaced_by_a_milder_one() {
+    let site = "cooling_loops: [{ id: c, flow: { min: 10 L/min, max: 100 L/min, safe: 90 L/min } }]
+act: { flow: { mode: auto, heartbeat: none } }";
+    let policy = "fn on_cooling_loop(c) { propose_flow(c, c.site.wet_bulb.now); }";
+    let mut rig = TestRig::new(site, policy, &[("c.flow_setpoint", 20.0), ("site.wet_bulb", 30.0)], 1);
+    rig.devices = Devices::Ignore;
+    let sent = rig.run(6).set("site.wet_bulb", 25.0).run(10).sent_to("c.flow_setpoint");
+    assert!(!sent.is_empty() && sent.iter().all(|&flow| flow == 30.0), "{sent:?}");
+}
