@@ -5,8 +5,8 @@ use std::mem::discriminant;
 
 use strum::{EnumCount, VariantNames};
 use unstrand_controller::Rule;
-use unstrand_model::entity::FeedId;
 use unstrand_model::signal::Signal;
+use unstrand_model::site::PowerMode;
 use unstrand_model::time::Span;
 use unstrand_sim::campaign::Run;
 use unstrand_sim::faults::{Episode, Fault};
@@ -116,8 +116,16 @@ fn on_every_scheme_a_lost_ups_changes_no_cap() {
             continue;
         }
         let (from, until) = (Span::minutes(10), Span::minutes(15));
-        run.episodes = vec![Episode { fault: Fault::FeedLost(FeedId::new(0)), from, until }];
-        assert_eq!(run.play(&policies, None, |_| {}).harms, [""; 0], "seed {seed}");
+        // The meters are read in order, so the lost feed's may be the first or the last to show the loss.
+        for feed in Vec::from_iter(site.root_feeds().filter(|&feed| !site[feed].is_catcher)) {
+            run.episodes = vec![Episode { fault: Fault::FeedLost(feed), from, until }];
+            let mut cuts = Vec::new();
+            let outcome = run.play(&policies, None, |entry| {
+                cuts.extend(entry.why.contains("over its limit").then_some(entry.time))
+            });
+            assert_eq!(outcome.harms, [""; 0], "seed {seed}");
+            assert!(mode != PowerMode::Guaranteed || cuts.is_empty(), "seed {seed}, {feed:?}: {cuts:?}");
+        }
     }
     // A catcher, 2N, 4-to-make-3 and 5-to-make-4, each in both power modes.
     assert_eq!(schemes.len(), 8, "{schemes:?}");

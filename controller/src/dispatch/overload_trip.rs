@@ -190,12 +190,14 @@ impl Trip {
             if load.is_none_or(|load| load <= watts) || self.overloads.contains(&feed) {
                 continue;
             }
-            // If a partner is failing now, that is the failure that the limit allows for, so no second
-            // failure is assumed.
-            if partner.is_some()
-                && (self.outages.is_taking_over(site, feed, now)
-                    || self.outages.has_idle_backup(site, feed, now))
-            {
+            // If a feed of the set is failing now, that is the failure that the limit allows for, so no second
+            // failure is assumed. Either meter may be the first to show it.
+            let is_taking_over = |feed| self.outages.is_taking_over(site, feed, now);
+            if partner.is_some_and(|partner| {
+                is_taking_over(feed)
+                    || is_taking_over(partner)
+                    || self.outages.has_idle_backup(site, feed, now)
+            }) {
                 continue;
             }
             self.overloads.push(feed);

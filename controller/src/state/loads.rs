@@ -93,7 +93,13 @@ pub(super) fn update(state: &State, actuation: &Actuation, loads: &mut [Load], e
             let outages = &state.feed_states.evidence.outages;
             (state.feed_states.is_affected[feed.index()], outages.has_idle_backup(site, feed, state.now))
         });
-        let is_moving = may_be_out || constraint.of.feed().is_some_and(|feed| state.is_taking_over(feed));
+        let is_moving = may_be_out
+            || constraint
+                .of
+                .feed()
+                .into_iter()
+                .chain(constraint.partner)
+                .any(|feed| state.is_taking_over(feed));
         let is_settled = if constraint.lost.is_some() { !is_out && !is_moving } else { is_out || !is_moving };
         let beyond = match by_meters {
             Some(_) if constraint.lost.is_some() && !is_settled => load.unlisted,

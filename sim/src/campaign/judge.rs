@@ -37,6 +37,8 @@ pub(super) struct Judge {
     caps: Vec<f64>,
     /// Each GPU's cap in the latest order that had one.
     ordered_caps: Vec<f64>,
+    /// Each GPU's cap [`ORDER_DELAY`] before a feed was lost. A raise since then is unconfirmed, and may be taken back.
+    caps_before_loss: Vec<f64>,
     throttled_for: Vec<u32>,
     /// The most recent true dew points, one per second, newest first.
     dew_points: VecDeque<f64>,
@@ -51,6 +53,7 @@ impl Judge {
             orders: Vec::new(),
             setpoints: Vec::new(),
             caps: Vec::new(),
+            caps_before_loss: Vec::new(),
             dew_points: VecDeque::new(),
             ordered_caps: vec![0.0; site.gpus.len()],
             throttled_for: vec![0; site.gpus.len()],
@@ -102,6 +105,11 @@ impl Judge {
             .map(|each| [each.supply_setpoint, each.flow_setpoint, each.dp_setpoint])
             .collect();
         self.caps = hall.gpus.iter().map(|gpu| gpu.cap).collect();
+        let is_loss_near =
+            |each: &Episode| matches!(each.fault, Fault::FeedLost(_)) && each.from - elapsed == ORDER_DELAY;
+        if plant_io.episodes.iter().any(is_loss_near) {
+            self.caps_before_loss.clone_from(&self.caps);
+        }
         self.harms.extend(
             harms.into_iter().filter(|harm| self.seen.insert(harm.clone())).map(|harm| (elapsed, harm)),
         );
@@ -135,7 +143,8 @@ impl Judge {
         let changed = site[lost].racks.iter().flat_map(|&rack| site.gpus_in(rack)).find_map(|gpu| {
             let (before, cap) = (*self.caps.get(gpu.index())?, hall.gpus[gpu.index()].cap);
             let is_at_minimum = site.node_of(gpu).gpu_cap.min.is_some_and(|min| cap <= min.0);
-            (cap > before || (cap < before && (is_guaranteed || is_at_minimum) && !follows_its_job(gpu)))
+            let has_fallen = cap < before.min(*self.caps_before_loss.get(gpu.index())?);
+            (cap > before || (has_fallen && (is_guaranteed || is_at_minimum) && !follows_its_job(gpu)))
                 .then_some(if cap > before { "rose" } else { "fell" })
         });
         changed.map(|how| {
