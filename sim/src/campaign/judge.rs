@@ -4,6 +4,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use unstrand_model::entity::{Entity, GpuId, LoopId, NodeId};
+use unstrand_model::journal::Actor;
 use unstrand_model::message::Command;
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::{ActionKind, Site};
@@ -98,7 +99,7 @@ impl Judge {
                 }
             });
         }
-        harms.extend(self.judge_lost_feed(plant_io, site));
+        harms.extend(self.judge_lost_feed(harness, site));
         self.setpoints = hall
             .loops
             .iter()
@@ -117,7 +118,8 @@ impl Judge {
 
     /// Checks that losing a redundant feed changes no cap, since the budget already allows for that loss.
     /// Caps that follow the load may still fall with the load, and any cap may fall because of another fault.
-    fn judge_lost_feed(&self, plant_io: &PlantIo, site: &Site) -> Option<String> {
+    fn judge_lost_feed(&self, harness: &Harness, site: &Site) -> Option<String> {
+        let plant_io = &harness.plant_io;
         let (hall, elapsed) = (&plant_io.plant.hall, plant_io.plant.elapsed());
         let lost = hall
             .power_tree
@@ -126,11 +128,17 @@ impl Judge {
         let is_recent =
             |episode: &&Episode| episode.from <= elapsed && elapsed - episode.until < SETTLING_TIME;
         let [loss] = plant_io.episodes.iter().filter(is_recent).collect::<Vec<_>>()[..] else { return None };
+        let is_guaranteed = site.act.consents().iter().all(|consent| consent.leasing.is_none());
+        if is_guaranteed && harness.journalled.iter().any(|entry| *entry.by == Actor::Protection.to_string())
+        {
+            return Some(format!("the loss of {} was taken for an overload", site[lost].id));
+        }
         // No meter shows the loss of an idle catcher. Orders that were sent before the loss may still arrive.
         if site[lost].is_catcher || elapsed - loss.from < ORDER_DELAY {
             return None;
         }
-        let is_guaranteed = site.act.consents().iter().all(|consent| consent.leasing.is_none());
+        // Below a UPS, the lost feed's racks still share power with others, whose caps may rise at their expense.
+        let are_caps_fixed = is_guaranteed && site[lost].parent.is_none();
         // A synchronous job gets one cap, so each of its GPUs also follows the job's other feeds and its slowest GPU.
         let follows_its_job = |gpu: GpuId| {
             let leads = |&other: &GpuId| {
@@ -144,7 +152,7 @@ impl Judge {
             let (before, cap) = (*self.caps.get(gpu.index())?, hall.gpus[gpu.index()].cap);
             let is_at_minimum = site.node_of(gpu).gpu_cap.min.is_some_and(|min| cap <= min.0);
             let has_fallen = cap < before.min(*self.caps_before_loss.get(gpu.index())?);
-            (cap > before || (has_fallen && (is_guaranteed || is_at_minimum) && !follows_its_job(gpu)))
+            (cap > before || (has_fallen && (are_caps_fixed || is_at_minimum) && !follows_its_job(gpu)))
                 .then_some(if cap > before { "rose" } else { "fell" })
         });
         changed.map(|how| {
