@@ -17,7 +17,8 @@ use crate::plant::PlantIo;
 
 /// The controller must have noticed an alarm or a silent sensor within this time.
 const MAX_DETECTION_TIME: Span = Span::seconds(35);
-const ORDER_DELAY: Span = Span::seconds(6);
+/// The sensors, the slowest journal and the agents together take up to this long to turn an event into a cap.
+const ORDER_DELAY: Span = Span::seconds(8);
 /// Caps that another fault has moved take up to this long to settle.
 const SETTLING_TIME: Span = Span::minutes(5);
 /// If a GPU is thermally throttled for this many consecutive seconds while no fault impairs the cooling, the
