@@ -281,3 +281,15 @@ proptest! {
         prop_assert!((bench.site.feeds.iter().map(|feed| of(feed, "spare")).sum::<f64>() - room * 1e3).abs() < 1e-3);
     }
 }
+
+#[test]
+fn a_mended_meter_leaves_no_loss_behind() {
+    let site = "feeds: [{ id: ups, limit: 100 kW }, { id: pdu, parent: ups, limit: 100 kW }]\nracks: [{ id: r, feeds: [pdu] }]";
+    let mut bench = Bench::new(site, "");
+    bench.set(&[("ups.power", 60e3), ("pdu.power", 40e3)]).run(Span::minutes(5));
+    bench.set(&[("pdu.power", 60e3)]).run(Span::minutes(1));
+    for _ in 0..10 {
+        bench.run(Span::minutes(1));
+        assert_eq!(bench.engine.state().weights().corrections().losses, [1.0, 1.0]);
+    }
+}

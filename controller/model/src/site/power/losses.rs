@@ -17,6 +17,9 @@ const LOSS_RATIOS: std::ops::RangeInclusive<f64> = 1.01..=1.25;
 const MIN_LOAD: f64 = 0.02;
 /// If the ratio of two readings is further than this from the average ratio, the load changed between them.
 const MAX_RATIO_CHANGE: f64 = 0.05;
+/// If this many readings in a row, over a quarter of the averaging span, are that far below the average, the average is
+/// out of date: a meter was mended, or a load was removed. It would otherwise fade through a loss that never existed.
+const READINGS_TO_START_AGAIN: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Average {
@@ -44,7 +47,25 @@ struct Comparison {
     all: Average,
     /// The average without the readings between which the load changed.
     steady: Average,
+    /// The latest readings that were all far below `steady`, and the share of the averaging span that they cover.
+    lower: (Average, f64),
     longest_lag: f64,
+}
+
+impl Comparison {
+    fn start_again_if_outdated(&mut self, meter: f64, listed: f64, weight: f64) {
+        let (mut lower, covered) = std::mem::take(&mut self.lower);
+        if meter / listed < self.steady.ratio() - MAX_RATIO_CHANGE
+            && self.steady.ratio() > 1.0 + MAX_RATIO_CHANGE
+        {
+            lower.add(meter, listed, 0.0);
+            if lower.samples >= READINGS_TO_START_AGAIN && covered >= 0.25 {
+                (self.all, self.steady) = (lower, lower);
+            } else {
+                self.lower = (lower, covered + weight);
+            }
+        }
+    }
 }
 
 /// Holds one comparison for each feed.
@@ -73,6 +94,7 @@ impl LossEstimator {
             if (meter.most / listed.most - comparison.all.ratio()).abs() <= MAX_RATIO_CHANGE {
                 comparison.steady.add(meter.most, listed.most, weight);
             }
+            comparison.start_again_if_outdated(meter.most, listed.most, weight);
         }
     }
 
