@@ -158,6 +158,7 @@ impl Dispatcher {
             &self.orders,
             &mut self.writes,
         );
+        protection::warm_unread_supplies(state, &mut self.writes);
         self.writes.expire_approvals(state);
         self.send(state, send);
         actuation_updates::update_values_to_restore(actuation, state, &self.orders, &mut self.writes);

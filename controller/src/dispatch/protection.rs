@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use unstrand_model::entity::{Entity, FeedId, RackId};
 use unstrand_model::journal::Actor;
-use unstrand_model::site::Site;
 use unstrand_model::site::power::LimitKind;
+use unstrand_model::site::{ActionKind, Site};
 use unstrand_model::time::{Span, Time};
 
 use super::order_book::OrderBook;
@@ -169,6 +169,25 @@ pub(super) fn undo_loosened_setpoints(input: &PlanningInput, orders: &OrderBook,
                 let (value, why) = (point.route.round(safe, safe), order_reason(input, orders, id.into()));
                 writes.begin_protective(input, index, value, Actor::Protection, &why);
             }
+        }
+    }
+}
+
+/// The plan moves no setpoint that cannot be read. But one of ours must not stay too cold for the dew point meanwhile.
+pub(super) fn warm_unread_supplies(state: &State, writes: &mut Writes) {
+    for id in state.site().loop_ids().filter(|&id| state.site()[id].can_condense()) {
+        let is_supply = |&index: &usize| writes.points[index].kind() == ActionKind::SupplyTemp;
+        let Some(index) = writes.points.of_loop(id).find(is_supply) else { continue };
+        let point = &writes.points[index];
+        if state.value(point.signal()).is_some() || !point.record.is_ours || !point.is_controlled() {
+            continue;
+        }
+        let safe = point.range.safe.filter(|_| !state.has_live_dew_point());
+        let floor = state.dew_floor().map(|floor| floor.0).into_iter().chain(safe).reduce(f64::max);
+        let Some(floor) = floor.map(|floor| floor.min(point.range.max.unwrap_or(floor))) else { continue };
+        if point.intended().is_some_and(|intended| point.is_looser(floor, intended)) {
+            let value = point.route.round(floor, f64::MAX);
+            writes.begin_protective(state, index, value, Actor::Guard, "needed for the dew point");
         }
     }
 }

@@ -149,9 +149,7 @@ fn hold_dew_point(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
         return;
     };
     let range = cooling.supply_temp.to_f64();
-    let known = input
-        .dew_floor()
-        .map(|floor| ((floor.0 * 10.0 - 1e-6).ceil() / 10.0).min(range.max.unwrap_or(f64::MAX)));
+    let known = input.dew_floor().map(|floor| floor.0.min(range.max.unwrap_or(f64::MAX)));
     // A setpoint of ours may be below the safe value only while the dew point is seen to change.
     let assumed = match (step.from, range.safe) {
         _ if input.has_live_dew_point() => known,

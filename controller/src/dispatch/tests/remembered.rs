@@ -92,3 +92,14 @@ fn a_start_with_a_wrong_clock_leaves_a_hold_its_time() {
     assert_eq!(caps(rig.run(300)), 300.0);
     assert_eq!(caps(rig.run(300)), 500.0);
 }
+
+#[test]
+fn a_cold_setpoint_of_ours_that_cannot_be_read_returns_to_safe_with_the_dew_point() {
+    let site = "cooling_loops: [{ id: c, supply_temp: { min: 12 C, max: 30 C, safe: 20 C } }]
+racks: [{ id: r, cooling_loop: c }]\nact: { supply_temp: { mode: auto, heartbeat: none } }";
+    let policy = "fn on_cooling_loop(c) { propose_supply_temp(c, 15); }";
+    let mut rig = TestRig::new(site, policy, &[("c.supply_setpoint", 20.0), ("site.dew_point", 8.0)], 1);
+    rig.run(5).set("site.dew_point", 8.1).run(10).devices = super::Devices::Ignore;
+    ["c.supply_setpoint", "site.dew_point"].into_iter().for_each(|point| rig.bench.unset(point));
+    assert_eq!(rig.run(30).supplies()[..2], [15.0, 20.0]);
+}
