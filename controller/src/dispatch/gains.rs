@@ -15,7 +15,7 @@ use super::actuator::Actuator;
 use super::point::Point;
 use super::points::Points;
 use crate::plan::Move;
-use crate::state::{PINNED_DRAW, State};
+use crate::state::State;
 
 const AVERAGING_SECONDS: f64 = 300.0;
 
@@ -162,7 +162,7 @@ impl Gains {
 /// reduction counts as a loss.
 fn drawn_beyond(state: &State, gpu: GpuId, former_cap: f64, cap: Option<f64>) -> Option<f64> {
     let (draw, cap) = (state.steady_power(gpu)?, cap?);
-    Some(if cap < former_cap && draw >= PINNED_DRAW * cap {
+    Some(if cap < former_cap && state.is_held_by_cap(gpu)? {
         cap - former_cap
     } else {
         (draw.min(cap) - former_cap).max(0.0)

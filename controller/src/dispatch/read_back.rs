@@ -37,7 +37,9 @@ impl ReadBack<'_> {
             }
         }
         for index in 0..self.writes.points.len() {
-            let is_as_known = |(gpu, known)| state.enforced_cap(gpu).is_none_or(|cap| cap == known);
+            let is_as_known = |(gpu, known)| {
+                state.enforced_cap(gpu).is_none_or(|cap| cap == known) && !state.is_cap_below_requested(gpu)
+            };
             if self.writes.points.idle(index).is_some_and(is_as_known) {
                 continue;
             }
@@ -76,7 +78,21 @@ impl ReadBack<'_> {
                     self.on_outside_change(index, value);
                 }
                 self.writes.points[index].last_read = time;
+                self.lower_requested_cap(index, value);
             }
+        }
+    }
+
+    /// Budgets count on the enforced cap. If another limiter is what holds it there, it would jump when that lets go.
+    fn lower_requested_cap(&mut self, index: usize, enforced: f64) {
+        let (state, point) = (self.state, &mut self.writes.points[index]);
+        if point.actuator.capped_gpu().is_some_and(|gpu| state.is_cap_below_requested(gpu))
+            && point.pending.is_none()
+            && point.retry_at <= state.now()
+        {
+            point.retry_at = state.now() + point.actuator.retry_delay();
+            let why = "another limiter holds it below the cap that its host asks for, and may let go";
+            self.writes.begin_protective(state, index, enforced, Actor::Unstrand, why);
         }
     }
 

@@ -79,7 +79,12 @@ impl<'a> Doubts<'a> {
             )
         });
         self.rack = Some((rack, silent, mismatch));
-        let own = [Signal::PowerCap.of(gpu), Signal::Temp.of(gpu), Signal::PowerLimit.of(Entity::Site)];
+        let own = [
+            Signal::PowerCap.of(gpu),
+            Signal::Temp.of(gpu),
+            Signal::Leak.of(site[gpu].node),
+            Signal::PowerLimit.of(Entity::Site),
+        ];
         (
             silent.or_else(|| self.silent(own)),
             mismatch.into_iter().chain(self.mismatch([gpu.into(), site[gpu].node.into()])).min(),

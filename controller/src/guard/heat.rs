@@ -97,7 +97,7 @@ fn hold_gpu_temperature(input: &PlanningInput, gpu: GpuId, plan: &mut Plan) {
     if raised.is_none() && change == Some((0.0, 1.0)) {
         return;
     }
-    let temp = input.value(Signal::Temp.of(gpu));
+    let temp = input.hottest_temp(gpu).map(|temp| temp.0);
     let expected = || {
         let ((warmer, cut), heating) = (change?, input.heating(gpu)?);
         let cap_to_cool_for = input.cap_to_cool(gpu).filter(|_| change != Some((0.0, 1.0)));

@@ -69,10 +69,12 @@ pub(crate) fn past_limits(state: &State) -> impl Iterator<Item = SignalId> {
     let inlets = site
         .rack_ids()
         .map(move |rack| too_hot(Signal::InletTemp.of(rack), site[rack].inlet_temp.to_f64().max));
-    let dies = site
-        .gpu_ids()
-        .map(move |gpu| too_hot(Signal::Temp.of(gpu), site.node_of(gpu).gpu_temp.max.map(|max| max.0)));
-    loops.chain(inlets).chain(dies).flatten()
+    let gpus = site.gpu_ids().map(move |gpu| {
+        let node = site.node_of(gpu);
+        too_hot(Signal::Temp.of(gpu), node.gpu_temp.to_f64().max)
+            .or_else(|| too_hot(Signal::MemoryTemp.of(gpu), node.gpu_memory_temp.to_f64().max))
+    });
+    loops.chain(inlets).chain(gpus).flatten()
 }
 
 /// A measurement that differs from its setpoint is taken to differ as much after the move.

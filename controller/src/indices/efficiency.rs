@@ -10,8 +10,10 @@ use unstrand_model::site::Site;
 
 use super::usage::Usage;
 use super::{Gaps, ratio};
-use crate::state::estimates::IDLE_DRAW;
 use crate::state::{MIN_COVERAGE, State};
+
+/// What a GPU draws while its job waits, as a share of its maximum cap. It was measured on an H100.
+const WAITING_DRAW: f64 = 0.17;
 
 /// The stranded capacity index, and the three parts that add up to it.
 #[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
@@ -59,7 +61,7 @@ impl Power {
                     overhead.into_iter().chain(node.base_load.map(|base| base.0 / node.gpus.len() as f64));
                 let node_share =
                     if usage.is_active() { overhead } else { idle_overhead.clone().reduce(f64::min) };
-                let idle = IDLE_DRAW * node.gpu_cap.max.map_or(watts, |cap| cap.0)
+                let idle = WAITING_DRAW * node.gpu_cap.max.map_or(watts, |cap| cap.0)
                     + idle_overhead.reduce(f64::min).unwrap_or(0.0);
                 usage.add_draw(watts + node_share.unwrap_or(0.0), idle);
                 let Some(overhead) = overhead else { continue };

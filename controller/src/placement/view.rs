@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use unstrand_model::entity::{FeedId, GpuId, NodeId};
-use unstrand_model::signal::Signal;
 use unstrand_model::site::Site;
-use unstrand_model::units::Celsius;
 
 use super::condition::{ClosedReason, Condition, Headroom};
 use super::demand::ShapeCounts;
@@ -70,8 +68,7 @@ impl HallView {
 }
 
 fn margin(state: &State, gpu: GpuId) -> Option<f64> {
-    let (limit, now) =
-        (state.site().node_of(gpu).gpu_temp.max?, state.measure::<Celsius>(Signal::Temp.of(gpu))?);
+    let (limit, now) = (state.site().node_of(gpu).gpu_temp.max?, state.hottest_temp(gpu)?);
     match state.heating(gpu).zip(state.worst_cap(gpu)) {
         Some((heating, cap)) => Some((limit - heating.temp_at(cap).max(now)).0),
         // The GPU's temperature at its cap is not known, but a GPU that is already over its limit will not

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use unstrand_model::entity::Entity;
 use unstrand_model::report::Held;
-use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind;
 use unstrand_model::site::power::LimitKind;
 use unstrand_model::units::Dimension;
@@ -138,7 +137,7 @@ impl LimitReason {
                 format!("{}, which is {}", input.signal_name(signal), input.reading(signal).quality().name())
             }
             Self::Mismatch(entity) => format!("the doubtful or excessive reading of {}", name(entity)),
-            Self::Alarm(entity) if input.last_known(Signal::Leak.of(entity)).is_none() => {
+            Self::Alarm(entity) if !input.has_leak(entity) => {
                 format!("the alarm on {}", name(entity))
             }
             Self::Alarm(entity) | Self::Leak(entity) => format!("the leak on {}", name(entity)),

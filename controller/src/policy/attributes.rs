@@ -110,6 +110,7 @@ pub(super) fn range(site: &Site, entity: Entity, name: &str) -> Range<f64> {
         (Entity::Rack(id), "inlet_temp") => site[id].inlet_temp.to_f64(),
         (Entity::Node(id), "gpu_cap") => site[id].gpu_cap.to_f64(),
         (Entity::Node(id), "gpu_temp") => site[id].gpu_temp.to_f64(),
+        (Entity::Node(id), "gpu_memory_temp") => site[id].gpu_memory_temp.to_f64(),
         (Entity::Gpu(id), _) => range(site, site[id].node.into(), name),
         _ => Range::default(),
     }

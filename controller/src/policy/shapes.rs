@@ -153,7 +153,7 @@ pub(super) fn range_names(kind: EntityKind) -> &'static [&'static str] {
     match kind {
         EntityKind::CoolingLoop => &["supply_temp", "return_temp", "flow"],
         EntityKind::Rack => &["inlet_temp"],
-        EntityKind::Node | EntityKind::Gpu => &["gpu_cap", "gpu_temp"],
+        EntityKind::Node | EntityKind::Gpu => &["gpu_cap", "gpu_temp", "gpu_memory_temp"],
         _ => &[],
     }
 }

@@ -40,7 +40,7 @@ pub(super) fn limit_caps(input: &PlanningInput, plan: &mut Plan) {
         let Some((heating, limit)) = input.heating(gpu).zip(site.node_of(gpu).gpu_temp.max) else { continue };
         let room =
             limit - input.thresholds.gpu_reserve * MIN_RESERVE_SHARE - cooling.warmer - heating.coolant;
-        let allowed = floor_to_5_watts(room.0 / (heating.kelvin_per_watt * cooling.flow_penalty));
+        let allowed = floor_to_5_watts(heating.power_for(room * cooling.flow_penalty.recip()).0);
         let lower_bounds = input
             .range(PowerCap, gpu.into())
             .min

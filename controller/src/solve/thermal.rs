@@ -137,8 +137,7 @@ impl Part {
 
     fn die(input: &PlanningInput, gpu: GpuId, cap: Option<Watts>) -> Option<Self> {
         let heating = input.heating(gpu)?;
-        let rise =
-            heating.rise_at(cap?).max(input.measure::<Celsius>(Signal::Temp.of(gpu))? - heating.coolant);
+        let rise = heating.rise_at(cap?).max(input.hottest_temp(gpu)? - heating.coolant);
         let limit = input.site().node_of(gpu).gpu_temp.max?;
         Some(Self {
             entity: gpu.into(),

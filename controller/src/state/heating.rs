@@ -4,12 +4,14 @@
 
 use serde::{Deserialize, Serialize};
 use unstrand_model::entity::{GpuId, RackId};
+use unstrand_model::reading::{Quality, Reading};
 use unstrand_model::signal::Signal;
 use unstrand_model::site::{Medium, Site};
 use unstrand_model::time::{Span, Time};
 use unstrand_model::units::{Celsius, Kelvin, Watts};
 
 use super::State;
+use super::estimates::{MemoryPeak, TempRegression};
 
 /// This is far longer than a heat sink's lag, so that the start or end of a job barely affects the estimate.
 const AVERAGING: Span = Span::minutes(10);
@@ -18,20 +20,29 @@ const AVERAGING: Span = Span::minutes(10);
 const SETTLING: Span = Span::minutes(3);
 /// Below this share of its cap, a GPU's rise is too small to tell from sensor error.
 const LOADED: f64 = 0.4;
-/// The temperature assumed where no coolant sensor is mapped. A low guess errs on the safe side, since it
-/// overstates the rise per watt.
+/// The temperature assumed where no coolant sensor is mapped. It matters only while a GPU's power has not varied. A
+/// low guess errs on the safe side, since it overstates the rise per watt.
 const UNMEASURED_COOLANT: Celsius = Celsius(15.0);
 
+/// The temperature of a GPU's hottest part, as a straight line against power. It is to be compared with the die's
+/// limit: if the memory is the hottest part, `offset` allows for the difference between the two limits.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Heating {
     /// The liquid or air that reaches the GPU.
     pub coolant: Celsius,
+    /// The part of the rise above `coolant` that does not grow with power.
+    pub offset: Kelvin,
     pub kelvin_per_watt: f64,
 }
 
 impl Heating {
     pub fn rise_at(self, power: Watts) -> Kelvin {
-        Kelvin(self.kelvin_per_watt * power.0)
+        self.offset + Kelvin(self.kelvin_per_watt * power.0)
+    }
+
+    /// The inverse of [`Self::rise_at`].
+    pub fn power_for(self, rise: Kelvin) -> Watts {
+        Watts((rise - self.offset).0 / self.kelvin_per_watt)
     }
 
     pub fn temp_at(self, power: Watts) -> Celsius {
@@ -57,14 +68,16 @@ pub(super) struct Fit {
     /// The average of flow times power, so that the mean flow is weighted toward the moments under load.
     weighted_flow: f64,
     cap: f64,
-    /// A lower bound on the rise per watt from the latest reading alone. It shows a sudden fault sooner than
-    /// any average.
-    least_now: f64,
+    /// The latest rise, and the most power that can have caused it. This shows a sudden fault sooner than any average.
+    latest: Option<(f64, f64)>,
+    regression: TempRegression,
+    memory: Option<MemoryPeak>,
     learnt: Option<Learnt>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Learnt {
+    offset: f64,
     kelvin_per_watt: f64,
     at_flow: f64,
 }
@@ -101,26 +114,47 @@ impl Estimator {
             self.now[gpu.index()] = conditions[rack.index()].and_then(|(coolant, flow)| {
                 let fit = &mut self.fits[gpu.index()];
                 let learnt = fit.update(state, gpu, coolant, flow, elapsed)?;
-                let averaged = learnt.kelvin_per_watt * Heating::flow_penalty(learnt.at_flow, flow);
-                let kelvin_per_watt = averaged.max(fit.least_now);
-                let worst: &mut Option<f64> = &mut worst_on_loop[loop_slot(rack)];
-                *worst = Some(worst.map_or(kelvin_per_watt, |worst| worst.max(kelvin_per_watt)));
-                Some(Heating { coolant, kelvin_per_watt })
+                let heating = fit.heating(learnt, coolant, flow, site.node_of(gpu).memory_allowance());
+                let worst: &mut Heating = worst_on_loop[loop_slot(rack)].get_or_insert(heating);
+                worst.offset = worst.offset.max(heating.offset);
+                worst.kelvin_per_watt = worst.kelvin_per_watt.max(heating.kelvin_per_watt);
+                Some(heating)
             });
         }
         for gpu in site.gpu_ids() {
             let (rack, heating) = (site.rack_of(gpu), &mut self.now[gpu.index()]);
-            if state.value(Signal::Temp.of(gpu)).is_none() {
+            if self.fits[gpu.index()].hottest_temp(state, gpu).is_none() {
                 *heating = None;
             } else if heating.is_none() {
                 let guess = conditions[rack.index()].zip(worst_on_loop[loop_slot(rack)]);
-                *heating = guess.map(|((coolant, _), kelvin_per_watt)| Heating { coolant, kelvin_per_watt });
+                *heating = guess.map(|((coolant, _), worst)| Heating { coolant, ..worst });
             }
         }
     }
 }
 
 impl Fit {
+    /// See [`State::hottest_temp`].
+    #[inline]
+    pub fn hottest_temp(&self, state: &State, gpu: GpuId) -> Option<Celsius> {
+        let die: Celsius = state.measure(Signal::Temp.of(gpu))?;
+        match state.reading(Signal::MemoryTemp.of(gpu)) {
+            Reading::Good { value, .. } => {
+                Some(die.max(Celsius(value) - state.site.node_of(gpu).memory_allowance()))
+            }
+            reading => (self.memory.is_none() || reading.quality() == Quality::Missing).then_some(die),
+        }
+    }
+
+    fn heating(&self, learnt: Learnt, coolant: Celsius, flow: f64, memory_allowance: Kelvin) -> Heating {
+        let penalty = Heating::flow_penalty(learnt.at_flow, flow);
+        let least = self.latest.map_or(0.0, |(rise, power)| (rise - learnt.offset) / power);
+        let kelvin_per_watt = (learnt.kelvin_per_watt * penalty).max(least);
+        let of_memory = self.memory.map(|peak| Kelvin(peak.offset(kelvin_per_watt)) - memory_allowance);
+        let offset = of_memory.into_iter().fold(Kelvin(learnt.offset), Kelvin::max);
+        Heating { coolant, offset, kelvin_per_watt }
+    }
+
     fn update(
         &mut self,
         state: &State,
@@ -141,19 +175,28 @@ impl Fit {
         let is_settled = state.now - *self.since.get_or_insert(state.now) >= SETTLING;
         self.power += weight * (power - self.power);
         self.rise += weight * (temp - coolant.0 - self.rise);
+        self.regression.add(power, temp - coolant.0, elapsed, weight);
         self.weighted_flow += weight * (flow * power - self.weighted_flow);
         if let Some(Watts(cap)) = state.worst_cap(gpu) {
             // A die stays hot for a while after its cap is lowered.
             self.cap = (self.cap + weight * (cap - self.cap)).max(cap);
-            self.least_now = (temp - coolant.0) / self.cap.max(power);
+            self.latest = Some((temp - coolant.0, self.cap.max(power)));
         }
         // Nothing is learnt while the GPU cools down after a job, since the heat sink's lag would be mistaken
         // for thermal resistance.
         let is_loaded = state.worst_cap(gpu).is_some_and(|cap| self.power.min(power) > LOADED * cap.0);
-        let latest = (is_loaded && self.rise > 0.0).then(|| Learnt {
-            kelvin_per_watt: self.rise / self.power,
-            at_flow: self.weighted_flow / self.power,
+        let latest = (is_loaded && self.rise > 0.0).then(|| {
+            let kelvin_per_watt = self.regression.slope_at(self.power, self.rise);
+            let offset = self.rise - kelvin_per_watt * self.power;
+            Learnt { offset, kelvin_per_watt, at_flow: self.weighted_flow / self.power }
         });
+        if let Some(memory) = state.value(Signal::MemoryTemp.of(gpu)) {
+            let now = MemoryPeak { rise: memory - coolant.0, cap: self.cap.max(power) };
+            let slope = latest.or(self.learnt).map_or(0.0, |learnt| learnt.kelvin_per_watt);
+            let fading =
+                if is_loaded { (elapsed.as_seconds() / AVERAGING.as_seconds()).min(1.0) } else { 0.0 };
+            self.memory.get_or_insert(now).follow(now, slope, fading);
+        }
         self.learnt = latest.filter(|_| is_settled).or(self.learnt);
         latest.or(self.learnt)
     }

@@ -40,7 +40,7 @@ use unstrand_model::report::MeterMismatch;
 use unstrand_model::signal::{Signal, SignalId, split_job_signal};
 use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
-use unstrand_model::units::{Measure, Watts};
+use unstrand_model::units::{Celsius, Measure, Watts};
 
 use self::caps::CapConsent;
 pub use self::checkpoint::{Rows, StateCheckpoint};
@@ -253,7 +253,7 @@ impl State {
             // always treated as new.
             let is_new = !series.is_mapped || sample.signal.entity == Entity::Site;
             series.record(value, sample.time.min(self.now), sample.time + sample.fresh_for);
-            if sample.signal.entity.kind() < EntityKind::Node
+            if (sample.signal.entity.kind() < EntityKind::Node || sample.signal.signal == Signal::Leak)
                 && let Some((value, time)) = series.last_good().filter(|last| last.1 == sample.time)
             {
                 remembered::note(&mut self.remembered, sample.signal, value, time);
@@ -406,5 +406,12 @@ impl State {
 
     pub fn heating(&self, gpu: GpuId) -> Option<Heating> {
         self.heating.get(gpu)
+    }
+
+    /// The temperature to compare with `gpu_temp.max`: the die's, or the memory's less its allowance if that is higher.
+    /// It is unknown while the sensor of either has failed.
+    #[inline]
+    pub fn hottest_temp(&self, gpu: GpuId) -> Option<Celsius> {
+        self.heating.fits[gpu.index()].hottest_temp(self, gpu)
     }
 }

@@ -25,6 +25,8 @@ pub(super) struct PowerState {
     pub racks: Vec<RackDraw>,
     /// By rack, the lowest and highest listed draw since the signals were last derived.
     pub swings: Vec<Option<(f64, f64)>>,
+    /// By feed, its GPUs' latest draw, and their highest since the signals were last derived.
+    pub gpu_peaks: Vec<(f64, f64)>,
     /// This field and those below it date from when the signals were last derived.
     pub flow: Flow,
     /// Each constraint's load on its worst phase. `slack` is what that leaves for new load.
@@ -46,6 +48,7 @@ impl PowerState {
             rack_maxima: site.rack_ids().map(most).collect(),
             racks: Vec::new(),
             swings: vec![None; site.racks.len()],
+            gpu_peaks: vec![(0.0, 0.0); site.feeds.len()],
             flow: Flow::default(),
             loads: vec![None; site.power.constraints.len()],
             slack: vec![None; site.power.constraints.len()],
@@ -106,6 +109,20 @@ impl State {
             *swing = (!rack.has_silent_gpus)
                 .then(|| swing.map_or((watts, watts), |(low, high)| (low.min(watts), high.max(watts))));
         }
+        for (feed, peak) in self.site.feeds.iter().zip(&mut self.power.gpu_peaks) {
+            let watts = feed.racks.iter().map(|rack| self.power.racks[rack.index()].gpus).sum();
+            *peak = (watts, peak.1.max(watts));
+        }
+    }
+
+    /// How much more a feed's GPUs drew at the peak that its headroom is judged by than they do now.
+    pub(super) fn gpu_fall_since_peak(&self, feed: FeedId) -> f64 {
+        let above_latest = |&member: &FeedId| {
+            let meter = Signal::Power.of(member);
+            Some(self.table.get(meter)?.peak(self.now)? - self.value(meter)?)
+        };
+        let (latest, highest) = self.power.gpu_peaks[feed.index()];
+        (highest - latest).min(self.site.redundant_set(feed).iter().filter_map(above_latest).sum())
     }
 
     /// How far a rack's draw has ranged since the last derivation. Readings from different moments may differ by this much.

@@ -21,6 +21,8 @@ pub(super) struct RackDraw {
     pub whole: Bounds,
     /// The draw of the GPUs that report, plus the declared overheads at their maximum.
     pub listed: Watts,
+    /// The draw of the GPUs that report.
+    pub gpus: f64,
     /// Whether any of its GPUs does not report.
     pub has_silent_gpus: bool,
 }
@@ -29,6 +31,7 @@ pub(super) struct NodeDraw {
     pub parts: Bounds,
     least_overhead: f64,
     listed: Watts,
+    gpus: f64,
     has_silent_gpus: bool,
 }
 
@@ -50,7 +53,10 @@ impl State {
         if self.has_gpu_points {
             for &gpu in &node.gpus {
                 match self.metered(gpu) {
-                    Some(watts) => reported = reported + watts,
+                    Some(watts) => {
+                        let believed = watts.most.min(self.believable_draw(gpu, watts.oldest));
+                        reported = reported + watts.with(believed, believed);
+                    }
                     None => {
                         at_caps += self.worst_cap(gpu).map_or(f64::INFINITY, |cap| cap.0);
                         has_silent_gpus = true;
@@ -72,6 +78,7 @@ impl State {
             parts: reported.with(reported.least + least_overhead, most),
             least_overhead,
             listed: node.draw(Watts(reported.most)).unwrap_or(Watts(reported.most)),
+            gpus: reported.most,
             has_silent_gpus,
         }
     }
@@ -82,15 +89,16 @@ impl State {
         let is_unknown = rack.nodes.is_empty() && rack.other_load.is_none();
         let (mut parts, mut has_silent_gpus) =
             (if is_unknown { Bounds::UNKNOWN } else { Bounds::up_to(listed.0) }, false);
-        let mut least_overhead = 0.0;
+        let (mut least_overhead, mut gpus) = (0.0, 0.0);
         for &node in &rack.nodes {
             let draw = self.node_draw(node);
             least_overhead += if self.metered(node).is_none() { draw.least_overhead } else { 0.0 };
+            gpus += draw.gpus;
             parts = parts + self.metered(node).unwrap_or(draw.parts);
             (listed, has_silent_gpus) = (listed + draw.listed, has_silent_gpus || draw.has_silent_gpus);
         }
         let whole = self.metered(id).unwrap_or(parts.with(parts.least - least_overhead, parts.most));
-        RackDraw { parts, whole, listed, has_silent_gpus }
+        RackDraw { parts, whole, listed, gpus, has_silent_gpus }
     }
 
     /// The most that a rack's silent GPUs could add to its `listed` draw. An unknown cap counts as 1 W, so

@@ -61,18 +61,30 @@ impl State {
     /// A leak counts as an alarm too.
     pub fn has_alarm(&self, entity: impl Into<Entity>) -> bool {
         let entity = entity.into();
-        [Signal::Alarm, Signal::Leak].iter().any(|flag| self.last_known(flag.of(entity)).is_some())
+        self.last_known(Signal::Alarm.of(entity)).is_some() || self.has_leak(entity)
+    }
+
+    pub(crate) fn has_leak(&self, entity: Entity) -> bool {
+        self.leaks().any(|leaking| leaking == entity)
     }
 
     /// The loop itself, or one of its racks, if that has a leak.
     pub(crate) fn leak_on(&self, id: LoopId) -> Option<Entity> {
+        self.leaks().find(|&entity| match entity {
+            Entity::Rack(rack) => self.site[rack].cooling_loop == Some(id),
+            _ => entity == id.into(),
+        })
+    }
+
+    /// The loops and racks that leak. A node's leak counts as its rack's.
+    fn leaks(&self) -> impl Iterator<Item = Entity> {
         let leaks = self
             .remembered
             .iter()
             .filter(|(point, last)| point.signal == Signal::Leak && last.value.is_some());
-        leaks.map(|(point, _)| point.entity).find(|&entity| match entity {
-            Entity::Rack(rack) => self.site[rack].cooling_loop == Some(id),
-            _ => entity == id.into(),
+        leaks.map(|(point, _)| match point.entity {
+            Entity::Node(node) => self.site[node].rack.into(),
+            other => other,
         })
     }
 

@@ -166,7 +166,11 @@ impl SensorChecks {
         );
         let is_below_cap =
             power.zip(state.enforced_cap(gpu)).is_some_and(|(power, cap)| power < PINNED_DRAW * cap);
-        let util = state.bounds(Signal::Util.of(gpu)).filter(|_| is_below_cap);
+        // A kernel that only waits raises `util`, but not the power.
+        let util = state
+            .bounds(Signal::SmActive.of(gpu))
+            .or(state.bounds(Signal::Util.of(gpu)))
+            .filter(|_| is_below_cap);
         self.check_frozen(state, Signal::Power.of(gpu), util, SURE_UTIL);
         self.check_range(state, Signal::PowerCap.of(gpu));
     }

@@ -293,3 +293,83 @@ fn a_mended_meter_leaves_no_loss_behind() {
         assert_eq!(bench.engine.state().weights().corrections().losses, [1.0, 1.0]);
     }
 }
+
+/// Lets every GPU alternate between two draws for 20 minutes. Its die is at 36 °C plus 0.036 K for each watt, and its power
+/// reading is a tick late.
+fn swing(bench: &mut Bench, watts: [f64; 2]) {
+    for tick in 0..240 {
+        let [now, before] = [tick + 1, tick].map(|tick| watts[tick / 8 % 2]);
+        bench.set(&[("gpus.temp", (36.0 + 0.036 * now).round()), ("gpus.power", before)]).tick();
+    }
+}
+
+#[test]
+fn the_margin_is_learnt_from_a_changing_load_without_a_coolant_sensor() {
+    let mut bench = Bench::new(NODE, "");
+    swing(&mut bench, [350.0, 350.0]);
+    // The rise is taken to begin at 15 °C, and to double at the cap.
+    assert_near(bench.value("r.thermal_margin"), 85.0 - 15.0 - 2.0 * 34.0, 0.1);
+    let mut bench = Bench::new(NODE, "");
+    swing(&mut bench, [500.0, 200.0]);
+    let margin = bench.value("r.thermal_margin").unwrap();
+    assert!((16.0..=23.8).contains(&margin), "{margin}, where the true margin is 23.8");
+}
+
+#[test]
+fn the_margin_is_the_memorys_if_that_is_nearer_its_limit_and_unknown_if_its_sensor_fails() {
+    for (limit, margin) in
+        [("", 12.0), (", gpu_memory_temp: { max: 95 C }", 22.0), (", gpu_memory_temp: { max: 105 C }", 23.6)]
+    {
+        let mut bench =
+            Bench::new(&NODE.replace("85 C }", &format!("85 C }}{limit}")).replace("gpus: 4", "gpus: 1"), "");
+        bench
+            .set(&[("gpus.power", 513.0), ("gpus.temp", 49.0), ("gpus.memory_temp", 73.0)])
+            .run(Span::minutes(5));
+        assert_near(bench.value("r.thermal_margin"), margin, 0.1);
+        bench.silence("n/gpu0.memory_temp");
+        assert_eq!(bench.value("r.thermal_margin"), None);
+    }
+}
+
+#[test]
+fn a_cap_holds_a_bursty_job_although_its_mean_draw_is_far_below() {
+    let bench =
+        after(NODE, &[("gpus.power", 350.0), ("gpus.power_cap", 600.0), ("gpus.power_throttle", 0.54)]);
+    assert_near(bench.value("r.pinned_gpus"), 4.0 * 0.54, 1e-9);
+    assert_eq!(bench.engine.state().is_held_by_cap(GpuId::new(0)), Some(true));
+}
+
+#[test]
+fn an_older_power_reading_counts_for_no_more_than_a_cap_that_has_since_fallen() {
+    let mut bench = after(NODE, &[("gpus.power", 700.0), ("gpus.power_cap", 700.0)]);
+    let draw =
+        |bench: &Bench| bench.engine.state().rack_draw(unstrand_model::entity::RackId::new(0)).listed.0;
+    (0..4).for_each(|gpu| bench.unset(&format!("n/gpu{gpu}.power")));
+    bench.set(&[("gpus.power_cap", 400.0)]).tick();
+    assert_eq!(draw(&bench), 2600.0);
+    // A reading that comes with the cap shows a GPU that ignores it.
+    bench.set(&[("gpus.power", 700.0)]).tick();
+    assert_eq!(draw(&bench), 3800.0);
+}
+
+#[test]
+fn a_leak_in_a_node_is_its_racks() {
+    let bench = after(NODE, &[("n.leak", 1.0)]);
+    assert!(bench.engine.state().has_alarm(unstrand_model::entity::RackId::new(0)));
+}
+
+#[test]
+fn a_feeds_unused_power_is_of_the_same_peak_as_its_headroom() {
+    let site = format!("{NODE}\nact: {{ power_cap: {{ mode: dry-run }} }}")
+        .replace("max: 700 W", "min: 200 W, max: 700 W, safe: 500 W");
+    let mut bench = after(&site, &[("gpus.power_cap", 500.0), ("gpus.power", 150.0), ("f.power", 1600.0)]);
+    let burst = bench.set(&[("gpus.power", 490.0), ("f.power", 2960.0)]).readings_after(Span::seconds(1));
+    let event = crate::engine::Event {
+        arrived: Some((std::borrow::Cow::Owned(burst), Ingest::Fast)),
+        feedback: Default::default(),
+        tick: None,
+    };
+    bench.engine.step(event, bench.now, &mut drop);
+    bench.set(&[("gpus.power", 150.0), ("f.power", 1600.0)]).tick();
+    assert_eq!([bench.value("f.headroom"), bench.value("f.unused_power")], [Some(7040.0), Some(40.0)]);
+}

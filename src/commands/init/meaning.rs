@@ -174,7 +174,9 @@ impl Meaning {
             Dimension::Temperature if self.kind == EntityKind::Gpu || typical < 45.0 => "C",
             Dimension::Temperature if typical > 58.0 && typical < 150.0 => "F",
             Dimension::Fraction if typical > 1.0 => "%",
-            _ if matches!(self.signal, Signal::SmActive | Signal::TensorActive) => "fraction",
+            _ if matches!(self.signal, Signal::SmActive | Signal::TensorActive | Signal::MemoryActive) => {
+                "fraction"
+            }
             Dimension::Current => "A",
             Dimension::Frequency => "MHz",
             _ => return None,
@@ -191,6 +193,8 @@ fn gpu_signal(words: &Words, dimension: Option<Dimension>) -> Option<Signal> {
                 Signal::PowerThrottle
             }
         }
+        _ if words.has("memory mem hbm") && words.has("temp temperature") => Signal::MemoryTemp,
+        _ if words.has("dram") && words.has("active") => Signal::MemoryActive,
         _ if words.has("memory mem") => return words.has("used").then_some(Signal::MemoryUsed),
         _ if words.has("tensor") => Signal::TensorActive,
         _ if words.has("sm") && words.has("active") => Signal::SmActive,

@@ -40,6 +40,7 @@ impl Scrape {
 fn unit(dimension: Dimension) -> (&'static str, f64) {
     match dimension {
         Dimension::Power => ("_watts", 1.0),
+        Dimension::Energy => ("_joules", 1.0),
         Dimension::Current => ("_amperes", 1.0),
         Dimension::Voltage => ("_volts", 1.0),
         Dimension::Temperature => ("_celsius", 1.0),

@@ -160,7 +160,7 @@ impl Agent {
         self.lease.map(|lease| lease.0)
     }
 
-    /// Returns the cap to set on each GPU, if any, given the caps that the GPUs enforce now.
+    /// Returns the cap to set on each GPU, if any, given the limits that the host has set on them now.
     pub fn caps_to_set(&mut self, enforced: &[Option<f64>], uptime: Span) -> Vec<Option<f64>> {
         self.end_lease(uptime);
         let Some(safe) = self.status.safe_cap else { return vec![None; self.gpus.len()] };

@@ -130,6 +130,8 @@ pub(super) struct Node {
     pub gpu_cap: Range<Watts>,
     #[serde(default)]
     pub gpu_temp: Range<Celsius>,
+    #[serde(default)]
+    pub gpu_memory_temp: Range<Celsius>,
     pub gpu_clock: Option<Megahertz>,
 }
 

@@ -163,11 +163,18 @@ pub struct Node {
     pub base_load: Option<Watts>,
     pub gpu_cap: Range<Watts>,
     pub gpu_temp: Range<Celsius>,
+    /// Its `max` is that of `gpu_temp`, unless the site file gives one.
+    pub gpu_memory_temp: Range<Celsius>,
     /// The clock at which its GPUs reach their peak FLOPS.
     pub gpu_clock: Option<Megahertz>,
 }
 
 impl Node {
+    /// How much hotter a GPU's memory may run than its die.
+    pub fn memory_allowance(&self) -> Kelvin {
+        self.gpu_memory_temp.max.zip(self.gpu_temp.max).map_or(Kelvin::ZERO, |(memory, die)| memory - die)
+    }
+
     /// The node's maximum draw while its GPUs together draw `gpus`.
     pub fn draw(&self, gpus: Watts) -> Option<Watts> {
         Some(self.base_load? + gpus * self.per_gpu_watt)

@@ -20,7 +20,7 @@ impl Site {
             (Power, Entity::Rack(_)) => 0.0..=2e7,
             (Power, Entity::Feed(feed)) => 0.0..=self[feed].limit.0 * IMPOSSIBLE_OVERLOAD,
             (Power | ItPower | CoolingPower | ChillerPower | PowerLimit, _) => 0.0..=1e10,
-            (PowerCap | PowerCapMax, _) => 1.0..=MAX_GPU_WATTS,
+            (PowerCap | PowerCapRequested | PowerCapMax, _) => 1.0..=MAX_GPU_WATTS,
             (PowerCapMin, _) => 0.0..=MAX_GPU_WATTS,
             (CurrentL1 | CurrentL2 | CurrentL3, Entity::Feed(feed)) => {
                 0.0..=self[feed].phase_limit.map_or(5e4, |limit| limit.0 * IMPOSSIBLE_OVERLOAD)
@@ -28,7 +28,8 @@ impl Site {
             (CurrentLimit, _) => 0.1..=1e5,
             (LineVoltage, _) => 0.0..=1e6,
             // Drivers report an absent sensor as 0 °C.
-            (Temp, _) => 1.0..=130.0,
+            (Temp | MemoryTemp, _) => 1.0..=130.0,
+            (Energy, _) => 0.0..=1e13,
             (SupplyTemp | ReturnTemp | SupplySetpoint | InletTemp, _) => -30.0..=100.0,
             (WetBulb, _) => -60.0..=45.0,
             // No hall is more humid than this, so a higher reading is in °F.
@@ -37,7 +38,8 @@ impl Site {
             // No room is perfectly dry, and a dead sensor would otherwise remove the dew point floor.
             (Humidity, _) => 0.005..=1.0,
             (FabricLatency, _) => 0.0..=60.0,
-            (Util | SmActive | TensorActive | FabricUtil | ThermalThrottle | PowerThrottle, _) => 0.0..=1.0,
+            (Util | SmActive | TensorActive | MemoryActive | FabricUtil, _) => 0.0..=1.0,
+            (ThermalThrottle | PowerThrottle, _) => 0.0..=1.0,
             (Flow | FlowSetpoint, Entity::CoolingLoop(id)) => {
                 0.0..=self[id].flow.max.map_or(1e8, |max| max.0 * IMPOSSIBLE_OVERLOAD)
             }

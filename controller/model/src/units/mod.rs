@@ -18,6 +18,7 @@ const GIB: f64 = 1024.0 * 1024.0 * 1024.0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dimension {
     Power,
+    Energy,
     Current,
     Voltage,
     Temperature,
@@ -48,6 +49,7 @@ impl Dimension {
     fn facts(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::Power => ("power", "W", "W, kW or MW"),
+            Self::Energy => ("quantity of energy", "J", "J, mJ, Wh or kWh"),
             Self::Current => ("current", "A", "A or kA"),
             Self::Voltage => ("voltage", "V", "V or kV"),
             Self::Temperature => ("temperature", "°C", "C, F or K"),
@@ -66,6 +68,7 @@ impl Dimension {
         match self {
             Self::Power if value.abs() >= 1e6 => format!("{:.2} MW", value / 1e6),
             Self::Power if value.abs() >= 1e3 => format!("{:.1} kW", value / 1e3),
+            Self::Energy => format!("{:.1} kWh", value / 3.6e6),
             Self::Fraction => format!("{:.0}%", value * 100.0),
             Self::Bytes => format!("{:.1} GiB", value / GIB),
             Self::Duration if value.abs() < 1e-3 => format!("{:.0} µs", value * 1e6),

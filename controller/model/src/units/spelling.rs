@@ -54,6 +54,10 @@ impl FromStr for Unit {
                     "`{text}` is apparent power; multiply by the power factor, and use W or kW"
                 ));
             }
+            "j" | "joules" => (Energy, 0.0, 1.0),
+            "mj" if plain == "mJ" => (Energy, 0.0, 1e-3),
+            "wh" => (Energy, 0.0, 3.6e3),
+            "kwh" => (Energy, 0.0, 3.6e6),
             "a" | "amp" | "amps" | "ampere" | "amperes" => (Current, 0.0, 1.0),
             "ma" => (Current, 0.0, 1e-3),
             "ka" => (Current, 0.0, 1e3),

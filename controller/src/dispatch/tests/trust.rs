@@ -114,3 +114,20 @@ fn a_dead_leak_or_alarm_detector_raises_an_alert() {
         assert!(!rig.set(point, 0.0).run(10).has_alert("sensor"));
     }
 }
+
+#[test]
+fn hot_memory_keeps_a_cap_down_although_the_die_is_cool() {
+    for (memory, is_raised) in [(60.0, true), (84.0, false)] {
+        let site = "feeds: [{ id: f, limit: 3 kW }]\nracks: [{ id: r, feeds: [f] }]\nact: { power_cap: { mode: auto } }
+nodes: [{ id: n, rack: r, gpus: 1, overhead: 1 kW, gpu_cap: { min: 200 W, max: 700 W, safe: 400 W }, gpu_temp: { max: 85 C } }]";
+        let values = [
+            ("n/gpu0.power_cap", 400.0),
+            ("gpus.power", 390.0),
+            ("gpus.temp", 45.0),
+            ("gpus.memory_temp", memory),
+            ("f.power", 1390.0),
+        ];
+        let mut rig = TestRig::new(site, "fn on_node(node) { propose_power_cap(node, 700); }", &values, 1);
+        assert_eq!(rig.run(30).sent_to("n/gpu0.power_cap").iter().any(|&cap| cap > 400.0), is_raised);
+    }
+}

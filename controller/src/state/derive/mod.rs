@@ -48,6 +48,7 @@ pub(super) fn update(state: &mut State, elapsed: Span) {
     state.sensor_checks = sensor_checks;
     state.checks = checks;
     state.power.swings.fill(None);
+    state.power.gpu_peaks.fill((0.0, 0.0));
     feeds::update_room(state, &fresh_until);
 
     let phases = Signal::PHASE_CURRENTS.into_iter().take(if state.has_phase_points { 3 } else { 0 });

@@ -3,12 +3,11 @@
 use std::array;
 use std::iter::successors;
 
-use unstrand_model::entity::{EntityKind, GpuId};
+use unstrand_model::entity::{EntityKind, FeedId, GpuId};
 use unstrand_model::signal::Signal;
 use unstrand_model::signal::roll_ups::{self, COUNT, Combine, GpuValue, GpuValues, RollUp};
 use unstrand_model::site::ActionKind;
 use unstrand_model::time::Time;
-use unstrand_model::units::Celsius;
 
 use super::InputReader;
 use crate::state::State;
@@ -33,7 +32,7 @@ fn gpu_values(state: &State, inputs: &InputReader, gpu: GpuId) -> GpuValues {
         (read(Signal::Temp), read(Signal::Power), read(Signal::Util), read(Signal::PowerCap));
     let (cap, maximum) = (state.worst_cap(gpu), state.range(ActionKind::PowerCap, gpu.into()).max);
     let limit = state.site.node_of(gpu).gpu_temp.max;
-    let temp_at_cap = || Some(state.heating(gpu)?.temp_at(cap?).max(Celsius(temp.now?)));
+    let temp_at_cap = || Some(state.heating(gpu)?.temp_at(cap?).max(state.hottest_temp(gpu)?));
     // A `util` in the wrong unit must not make a working GPU idle.
     let idle = util.now.map(|util| {
         f64::from(util.max(read(Signal::SmActive).now.unwrap_or(0.0)) < state.thresholds.idle_util)
@@ -59,7 +58,7 @@ fn gpu_values(state: &State, inputs: &InputReader, gpu: GpuId) -> GpuValues {
         throttled: read(Signal::ThermalThrottle),
         idle: GpuValue { now: idle, ..util },
         pinned: GpuValue {
-            now: if throttle.is_mapped { throttle.now } else { at_cap },
+            now: throttle.now.or(at_cap),
             is_mapped: enforced.is_mapped && maximum.is_some() && (throttle.is_mapped || power.is_mapped),
         },
         below_maximum: enforced.now.zip(maximum).map(|(cap, maximum)| (maximum - cap).max(0.0)),
@@ -147,8 +146,17 @@ pub(super) fn update(state: &mut State) {
         }
     }
 
-    let feeds: Vec<_> =
-        site.feeds.iter().map(|feed| merged(&racks, feed.racks.iter().map(|rack| rack.index()))).collect();
+    // A feed's headroom is that of its peak within the tick. Policies subtract the unused power from it, so that must be
+    // of the same moment, or each swing of a training job would count twice.
+    let unused = roll_ups::ALL.iter().position(|each| each.signal == Signal::UnusedPower);
+    let of_feed = |feed: FeedId| {
+        let mut group = merged(&racks, site[feed].racks.iter().map(|rack| rack.index()));
+        if let Some(watts) = unused.map(|index| &mut group.totals[index]) {
+            *watts = (*watts - state.gpu_fall_since_peak(feed)).max(0.0);
+        }
+        group
+    };
+    let feeds: Vec<_> = site.feed_ids().map(of_feed).collect();
 
     let of_job = |gpus: &[GpuId]| {
         let mut group = Group::EMPTY;

@@ -9,7 +9,7 @@ use crate::state::{IDLE_UTIL, State};
 
 /// An idle GPU's draw, as a fraction of the maximum cap. `TRAINING_DRAW` is the least that a training GPU
 /// draws, on the same scale.
-pub(crate) const IDLE_DRAW: f64 = 0.10;
+const IDLE_DRAW: f64 = 0.10;
 const TRAINING_DRAW: f64 = 0.18;
 /// The draw fraction assumed for a job that has not yet been seen working. It is near the top of the usual
 /// range.
@@ -167,15 +167,17 @@ impl GpuResponseModel {
         // The error decays with time. Otherwise an untrusted curve could leave the cap so high that the curve
         // is never tested again.
         self.error *= 1.0 - fading;
-        if is_steady && share < 0.95 && read(Signal::PowerThrottle) == Some(1.0) {
+        // Between a job's bursts the clock is back at its top, which says nothing of the curve.
+        let held = read(Signal::PowerThrottle);
+        if is_steady && share < 0.95 && held.is_some_and(|held| held == 1.0 || (held > 0.0 && speed < 0.99)) {
             let residual = speed - self.curve.speed(share);
             let slope =
                 (SpeedCurve { knee: self.curve.knee + 0.01 }.speed(share) - self.curve.speed(share)) / 0.01;
             self.curve.knee = (self.curve.knee + 0.5 * residual / slope.min(-0.1)).clamp(0.1, 1.0);
             self.error += 0.3 * (residual.abs() - self.error);
         }
-        let is_server = self.job.is_some() && !self.is_training(state);
-        if is_server {
+        // A server's cap is trimmed to its demand only if the GPU says when that cap slows it.
+        if self.job.is_some() && !self.is_training(state) && held.is_some() {
             let served = if util < SATURATED { util * speed } else { speed / SERVING_UTIL };
             self.demand = Some(demand.map_or(served, |peak| served.max(peak - fading * (peak - served))));
         }

@@ -2,9 +2,13 @@
 //! only while that error is small.
 
 mod gpu_response;
+mod memory_peak;
 mod rack_heat;
+mod temp_regression;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::gpu_response::{GpuResponseModel, IDLE_DRAW, SpeedCurve};
+pub(crate) use self::gpu_response::{GpuResponseModel, SpeedCurve};
+pub(crate) use self::memory_peak::MemoryPeak;
 pub(crate) use self::rack_heat::RackHeat;
+pub(crate) use self::temp_regression::TempRegression;

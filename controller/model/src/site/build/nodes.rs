@@ -4,7 +4,7 @@ use super::Builder;
 use crate::entity::{EntityKind, GpuId, NodeId, RackId};
 use crate::problem::KeyPath;
 use crate::site::plausible::MAX_GPU_WATTS;
-use crate::site::{Gpu, Node, file, id_ranges};
+use crate::site::{Gpu, Node, Range, file, id_ranges};
 
 const MAX_ENTITIES: usize = 1_000_000;
 
@@ -14,6 +14,7 @@ impl Builder {
             let at = at.index(index);
             self.check_range(&written.gpu_cap, &at, "gpu_cap");
             self.check_range(&written.gpu_temp, &at, "gpu_temp");
+            self.check_range(&written.gpu_memory_temp, &at, "gpu_memory_temp");
             let caps = [written.gpu_cap.min, written.gpu_cap.safe, written.gpu_cap.max];
             if caps.into_iter().flatten().any(|cap| cap.0 > MAX_GPU_WATTS) {
                 self.refuse(&at, "gpu_cap", "gpu_cap: is for one GPU, so at most 5 kW; check the unit");
@@ -79,6 +80,10 @@ impl Builder {
             base_load,
             gpu_cap,
             gpu_temp,
+            gpu_memory_temp: Range {
+                max: written.gpu_memory_temp.max.or(gpu_temp.max),
+                ..written.gpu_memory_temp
+            },
             gpu_clock,
         });
     }
