@@ -16,6 +16,7 @@ mod example_sites;
 mod exporters;
 mod exports;
 mod extender;
+mod h100;
 mod hostile;
 mod inspect;
 mod jobs;

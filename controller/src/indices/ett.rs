@@ -9,6 +9,9 @@ use unstrand_model::message::Phases;
 use super::jobs::JobAccounts;
 use super::{Gaps, ratio};
 
+/// With fewer failures than this, the time between them is uncertain by more than a factor of two.
+const MIN_FAILURES: u64 = 5;
+
 /// By phase, in the order of [`Phases::NAMES`].
 const REMEDIES: [&str; 6] = [
     "",
@@ -40,13 +43,12 @@ impl AddAssign for Tally {
     }
 }
 
-/// From the surest to the least sure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     Reported,
     Estimated,
-    /// Estimated from `util` alone, which counts synchronisation as computing.
+    /// Estimated from `util` alone, which counts synchronisation and redone work as computing.
     UpperBound,
 }
 
@@ -97,9 +99,11 @@ impl Ett {
             .iter()
             .filter_map(|(id, account)| Some((id, account, account.training()?)))
             .collect();
-        let least_sure = jobs.iter().map(|(.., (_, source))| *source).max();
+        // An estimate may be too low, so a sum that includes one is no bound.
+        let is_used = |wanted: &Source| jobs.iter().any(|(.., (_, source))| source == wanted);
+        let source = [Source::Estimated, Source::UpperBound, Source::Reported].into_iter().find(is_used);
         let needs = "jobs that report their phases, or training jobs with known GPUs and those GPUs' util";
-        let Some(source) = gaps.note("ETT", least_sure.ok_or(needs)) else { return Self::default() };
+        let Some(source) = gaps.note("ETT", source.ok_or(needs)) else { return Self::default() };
 
         let (mut fleet, mut reported, mut failures) = (Tally::default(), 0.0, 0);
         for &(_, account, (tally, source)) in &jobs {
@@ -110,20 +114,21 @@ impl Ett {
         }
         // Any GPU's fault stops its whole job, so the rate is by GPU time, and shared by all jobs.
         let per_failure = ratio(fleet.phases.total(), failures as f64);
+        let for_advice = per_failure.filter(|_| failures >= MIN_FAILURES);
         let mut jobs: Vec<_> = (jobs.into_iter())
             .map(|(id, account, (tally, source))| JobEtt {
                 id: id.clone(),
                 tenant: account.tenant.clone(),
-                time: TrainingTime::of(tally, source, per_failure),
+                time: TrainingTime::of(tally, source, for_advice),
             })
             .collect();
         jobs.sort_by(|a, b| b.time.lost_gpu_hours().total_cmp(&a.time.lost_gpu_hours()));
 
-        let time = TrainingTime::of(fleet, source, per_failure);
+        let time = TrainingTime::of(fleet, source, for_advice);
         let advice = time.checkpoint.and_then(|advice| advice.advised_interval_seconds);
         gaps.note(
             "checkpoint interval",
-            advice.ok_or("a period with at least one checkpoint and one failure"),
+            advice.ok_or(format!("a period with at least one checkpoint and {MIN_FAILURES} failures")),
         );
         Self {
             fleet: Some(time),

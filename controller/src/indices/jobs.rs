@@ -68,7 +68,7 @@ struct Run {
 impl Account {
     pub fn training(&self) -> Option<(Tally, Source)> {
         let estimate =
-            (self.estimated, if self.usage.is_profiled() { Source::Estimated } else { Source::UpperBound });
+            (self.estimated, if self.usage.profiled > 0.0 { Source::Estimated } else { Source::UpperBound });
         let (tally, source) =
             self.reports.as_ref().map_or(estimate, |reports| (reports.tally, Source::Reported));
         (tally.phases.total() > 0.0).then_some((tally, source))

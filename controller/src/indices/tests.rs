@@ -201,8 +201,59 @@ fn telemetry_tells_start_up_checkpoints_and_redone_work_apart() {
         assert_near(Some(found), ticks / 200.0, 1e-6);
     }
     assert_eq!((fleet.source, fleet.largest_loss, ett.failures), (Source::Estimated, Some("sync"), Some(1)));
-    // A checkpoint of 50 s, and a failure in 1,000 s.
-    assert_near(fleet.checkpoint.unwrap().advised_interval_seconds, (2.0 * 50.0 * 1000.0_f64).sqrt(), 1e-6);
+    let checkpoint = fleet.checkpoint.unwrap();
+    assert_eq!((checkpoint.cost_seconds, checkpoint.advised_interval_seconds), (50.0, None));
+}
+
+const TRAINING: [(&str, f64); 3] = [("n1.util", 1.0), ("n1.sm_active", 0.7), ("n1.memory_used", 5e10)];
+const STALLED: [(&str, f64); 2] = [("n1.sm_active", 0.0), ("n1.memory_used", 5e10)];
+const RESTARTING: [(&str, f64); 2] = [("n1.sm_active", 0.0), ("n1.memory_used", 0.0)];
+
+#[test]
+fn an_interval_is_advised_from_five_failures_on() {
+    let mut replay = Replay::new();
+    replay.job("a", JobState::Running, 4, "n1");
+    for _ in 0..5 {
+        replay
+            .hold(60, &TRAINING)
+            .hold(4, &STALLED)
+            .hold(20, &TRAINING)
+            .hold(6, &RESTARTING)
+            .hold(10, &TRAINING);
+    }
+    // A checkpoint of 20 s, and a failure in every 500 s.
+    let advice = replay.finish().ett.fleet.unwrap().checkpoint.unwrap();
+    assert_near(advice.advised_interval_seconds, (2.0 * 20.0 * 500.0_f64).sqrt(), 1e-6);
+}
+
+#[test]
+fn a_checkpoint_is_told_by_its_shape_however_often_it_comes() {
+    let mut replay = Replay::new();
+    replay.job("a", JobState::Running, 4, "n1").hold(10, &TRAINING);
+    for _ in 0..4 {
+        (0..4).for_each(|_| _ = replay.hold(1, &STALLED).hold(4, &TRAINING));
+        replay.hold(4, &STALLED).hold(1, &TRAINING);
+    }
+    // Slower work, such as an evaluation, is no checkpoint either.
+    replay.hold(60, &TRAINING).hold(10, &[("n1.util", 1.0), ("n1.sm_active", 0.35)]).hold(20, &TRAINING);
+    let fleet = replay.finish().ett.fleet.unwrap();
+    assert_near(Some(fleet.shares.checkpoint), 16.0 / 200.0, 1e-6);
+    assert_near(Some(fleet.shares.data_loading), 16.0 / 200.0, 1e-6);
+    assert_eq!(fleet.checkpoint.unwrap().cost_seconds, 20.0);
+}
+
+#[test]
+fn no_guess_of_redone_work_is_taken_from_an_upper_bound() {
+    let mut replay = Replay::new();
+    let training = [("n1.util", 1.0), ("n1.memory_used", 5e10)];
+    replay
+        .job("a", JobState::Running, 4, "n1")
+        .hold(45, &training)
+        .hold(10, &RESTARTING[1..])
+        .hold(45, &training);
+    let fleet = replay.finish().ett.fleet.unwrap();
+    assert_eq!(fleet.source, Source::UpperBound);
+    assert_near(Some(fleet.ett), 0.9, EXACT);
 }
 
 #[test]

@@ -41,8 +41,10 @@ usage! {
     measured,
     /// With a reading of `sm_active`, which tells computing from waiting in a kernel.
     profiled,
-    /// While any kernel ran.
+    /// While any kernel ran. It is never less than `computing`.
     kernel,
+    /// The same, as `util` gives it. That covers only a moment, so it may be less, but its mean is right.
+    util,
     computing,
     /// Computing, with a reading of `tensor_active`.
     rated,
@@ -77,13 +79,15 @@ impl Usage {
         let unmeasured = Self { total: (end - state.now()).as_seconds(), ..Self::default() };
         let sm_active = read(Signal::SmActive);
         let lead = if sm_active.is_some() { Signal::SmActive } else { Signal::Util };
-        let Reading::Good { value: computing, until, .. } = state.reading(lead.of(gpu)) else {
+        let Reading::Good { value: lead, until, .. } = state.reading(lead.of(gpu)) else {
             return unmeasured;
         };
 
         let top_clock = state.site().node_of(gpu).gpu_clock;
         let speed = read(Signal::Clock).zip(top_clock).map(|(clock, top)| (clock / top.0).min(1.0));
         let (tensor_active, throttled) = (read(Signal::TensorActive), read(Signal::ThermalThrottle));
+        let computing = lead.max(tensor_active.unwrap_or(0.0));
+        let util = read(Signal::Util).unwrap_or(computing);
         let slowed = computing * (1.0 - speed.unwrap_or(1.0));
         let heat = slowed * throttled.unwrap_or(0.0);
         let computing_with = |reading: Option<f64>| if reading.is_some() { computing } else { 0.0 };
@@ -91,11 +95,12 @@ impl Usage {
             total: 0.0,
             measured: 1.0,
             profiled: f64::from(u8::from(sm_active.is_some())),
-            kernel: read(Signal::Util).map_or(computing, |util| util.max(computing)),
+            kernel: util.max(computing),
+            util,
             computing,
             rated: computing_with(tensor_active),
             // The counter is a share of cycles, so a slower clock does fewer FLOPS at the same reading.
-            achieved: tensor_active.map_or(0.0, |share| share.min(computing) * speed.unwrap_or(1.0)),
+            achieved: tensor_active.map_or(0.0, |share| share * speed.unwrap_or(1.0)),
             clocked: computing_with(speed),
             explained: computing_with(speed.and(throttled)),
             heat,
