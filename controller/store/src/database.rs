@@ -117,6 +117,7 @@ impl Database {
             *self.db.lock().unwrap_or_else(PoisonError::into_inner) = None;
             return Err(crate::error::failed(cause));
         }
+        sync_blobs(&self.folder.join(DATABASE).join("blobs"))?;
         // On Linux, sled's own flush leaves the file's size and the disk's cache unsynced.
         File::open(self.folder.join(DATABASE).join("db"))?.sync_data()?;
         let count =
@@ -168,6 +169,18 @@ impl Database {
         let chunks: Vec<_> = self.starting_with(prefix)?.into_iter().map(|(_, chunk)| chunk).collect();
         Ok((!chunks.is_empty()).then(|| frames::expand(&chunks.concat())).transpose()?)
     }
+}
+
+/// sled writes each large item to a file of its own, which it never syncs. It may delete an old one at any time.
+fn sync_blobs(folder: &Path) -> io::Result<()> {
+    let blobs: Vec<_> = std::fs::read_dir(folder)?.collect::<Result<_, _>>()?;
+    for blob in &blobs {
+        match File::open(blob.path()) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => {}
+            file => file?.sync_data()?,
+        }
+    }
+    if blobs.is_empty() { Ok(()) } else { File::open(folder)?.sync_all() }
 }
 
 /// If `from` does not exist, the copy is an empty folder.
