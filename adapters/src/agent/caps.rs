@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use unstrand_model::agent::{Agent, CapOrder};
@@ -13,8 +13,8 @@ use unstrand_model::time::Span;
 
 use super::report::{GpuReport, Reading, Readings, Report};
 use crate::clock::Clock;
-use crate::nvml::driver::{self, Gpu, Readout};
-use crate::nvml::fields::SIGNALS;
+use crate::nvml::driver::{Driver, Gpu, NOT_PERSISTENT, Readout};
+use crate::nvml::fields::{self, SIGNALS};
 
 /// Well below the report interval, so that a hung GPU does not long delay the other GPUs' fallback.
 const GPU_TIMEOUT: Span = Span(700);
@@ -66,7 +66,8 @@ pub(super) struct CapLoop<'a> {
     pub agent: Agent,
     pub gpus: Vec<Gpu>,
     saved_caps: Vec<f64>,
-    enforced: Vec<Option<f64>>,
+    /// The limits that the host asks for. Another limiter may enforce lower ones, but may also let go at any time.
+    requested: Vec<Option<f64>>,
     started: Instant,
     warning_log: WarningLog,
 }
@@ -75,18 +76,17 @@ impl<'a> CapLoop<'a> {
     /// Waits for the driver, and reads the present caps.
     pub async fn start(config: &'a CapSettings) -> anyhow::Result<Self> {
         let mut warning_log = WarningLog::default();
-        let nvml = driver::load(config.library.as_deref(), |why| warning_log.warn(why)).await;
-        let count = match config.uuids.len() {
-            0 => nvml.device_count().context("cannot count the GPUs; check that nvidia-smi works")? as usize,
-            listed => listed,
-        };
+        let (driver, found, _open) =
+            Driver::load(config.library.as_deref(), |why| warning_log.warn(why)).await;
+        let count = if config.uuids.is_empty() { found } else { config.uuids.len() };
         ensure!(count > 0, "the driver lists no GPU; check that nvidia-smi works");
-        let gpus = (0..count).map(|index| Gpu::new(nvml, index, config.uuids.get(index).cloned())).collect();
+        let gpus =
+            (0..count).map(|index| Gpu::new(&driver, index, config.uuids.get(index).cloned())).collect();
         // The boot number rises with each start, so replayed reports of an earlier start cannot displace ours.
         let (boot, saved_caps) = (Clock::steady().now().0.unsigned_abs(), config.load_caps());
         let agent = Agent::new(count, config.safe_cap, boot, &saved_caps);
-        let (enforced, started) = (vec![None; count], Instant::now());
-        let mut cap_loop = Self { config, agent, gpus, saved_caps, enforced, started, warning_log };
+        let (requested, started) = (vec![None; count], Instant::now());
+        let mut cap_loop = Self { config, agent, gpus, saved_caps, requested, started, warning_log };
         cap_loop.set_and_read(vec![None; count]).await;
         Ok(cap_loop)
     }
@@ -108,7 +108,7 @@ impl<'a> CapLoop<'a> {
     }
 
     pub async fn round(&mut self) -> Report {
-        let caps = self.agent.caps_to_set(&self.enforced, self.uptime());
+        let caps = self.agent.caps_to_set(&self.requested, self.uptime());
         // The status is taken before the readings, so that no lease outlasts the readings it is based on.
         let status = self.agent.status(self.uptime());
         let readouts = self.set_and_read(caps).await;
@@ -133,16 +133,16 @@ impl<'a> CapLoop<'a> {
         finished.sort_by_key(|(index, ..)| *index);
         let mut readouts = Vec::new();
         for (index, gpu, readout) in finished {
-            let cap = SIGNALS
-                .iter()
-                .zip(&readout.fields)
-                .find(|(signal, _)| **signal == Signal::PowerCap)
-                .and_then(|(_, cap)| cap.clone().ok());
-            if let Some((from, to)) = self.enforced[index].zip(cap).filter(|(from, to)| from != to) {
+            let read = |signal| fields::value(&readout.fields, signal);
+            let cap = read(Signal::PowerCapRequested).or(read(Signal::PowerCap));
+            if let Some((from, to)) = self.requested[index].zip(cap).filter(|(from, to)| from != to) {
                 tracing::debug!(gpu = index, from, to, "cap changed");
             }
             readout.refusal.iter().for_each(|why| self.warning_log.warn(format!("a cap was not set: {why}")));
-            self.enforced[index] = cap;
+            if readout.is_persistent == Some(false) && self.config.safe_cap.is_some() {
+                self.warning_log.warn(NOT_PERSISTENT.into());
+            }
+            self.requested[index] = cap;
             self.gpus.push(gpu);
             readouts.push(readout);
         }
@@ -150,7 +150,7 @@ impl<'a> CapLoop<'a> {
     }
 }
 
-fn report(Readout { fields, refusal }: Readout) -> GpuReport {
+fn report(Readout { fields, refusal, .. }: Readout) -> GpuReport {
     let readings = SIGNALS.into_iter().zip(fields).filter_map(|(signal, field)| match field {
         Ok(value) => Some((signal, Reading::Value(value))),
         Err((Fault::Unsupported, _)) => None,

@@ -117,7 +117,7 @@ impl SourceEntry {
         self.discovery != PointDiscovery::Listed
     }
 
-    fn is_scheduler(&self) -> bool {
+    pub fn is_scheduler(&self) -> bool {
         self.discovery == PointDiscovery::Scheduler
     }
 
@@ -237,7 +237,17 @@ impl Sources {
         let mut offers: Vec<_> = finders
             .flat_map(|(place, source)| source.points.iter().map(move |point| (place, point)))
             .collect();
-        offers.sort_by_key(|&(place, point)| (point.is_optional, self.0[place].is_open_ended()));
+        // NVML has the profiling counters only from Hopper on, so an exporter that may have them comes first.
+        let is_last_choice = |point: &Point| {
+            !point.is_optional
+                && matches!(
+                    point.signal.signal,
+                    Signal::SmActive | Signal::TensorActive | Signal::MemoryActive
+                )
+        };
+        offers.sort_by_key(|&(place, point)| {
+            (is_last_choice(point), point.is_optional, self.0[place].is_open_ended())
+        });
         for (place, point) in offers {
             suppliers.entry(point.signal).or_insert(place);
         }

@@ -7,12 +7,13 @@ use crate::files::table::{Row, plain};
 use crate::nvml::fields::{POWER_REASONS, THERMAL_REASONS};
 
 /// Each signal's unit, and the fields that supply it in order of preference.
-pub(super) const MEASURES: [(Signal, &str, &[&str]); 8] = [
+pub(super) const MEASURES: [(Signal, &str, &[&str]); 9] = [
     (Signal::Power, "W", &["power.draw", "power.draw.average", "power.draw.instant"]),
     (Signal::PowerCap, "W", &["enforced.power.limit", "power.limit"]),
     (Signal::PowerCapMin, "W", &["power.min_limit"]),
     (Signal::PowerCapMax, "W", &["power.max_limit"]),
     (Signal::Temp, "C", &["temperature.gpu"]),
+    (Signal::MemoryTemp, "C", &["temperature.memory"]),
     (Signal::Util, "%", &["utilization.gpu"]),
     (Signal::Clock, "MHz", &["clocks.current.sm", "clocks.sm", "clocks.current.graphics", "clocks.gr"]),
     (Signal::MemoryUsed, "MiB", &["memory.used"]),
