@@ -1,5 +1,10 @@
 //! dcgm-exporter, and any other exporter.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
 use crate::mock::Mock;
@@ -31,7 +36,7 @@ fn a_real_page_of_dcgm_exporter_is_read_rightly() {
     assert!(
         ["power_cap", "sm_active", "thermal_throttle"]
             .iter()
-            .all(|signal| read["signals"][format!("n2/gpu0.{signal}")].is_null())
+            .all(|signal| read["signals"][format!("n2/gpu0.{signal}")]["quality"] == "missing")
     );
 }
 
@@ -87,6 +92,77 @@ fn profiling_fields_blanks_instances_and_job_labels_are_understood() {
         (&jobs["jobs"][0]["id"], &jobs["jobs"][0]["nodes"], &jobs["jobs"][1]),
         (&json!("77"), &json!(["n1", "n2"]), &Value::Null)
     );
+}
+
+#[test]
+fn the_names_and_units_of_dcgm_exporter_4_9_are_read() {
+    let metrics = [
+        ("DEV_BOARD_POWER_WATTS", "612.5", "power", 612.5),
+        ("DEV_GPU_TEMP_CELSIUS", "64", "temp", 64.0),
+        ("DEV_MEMORY_TEMP_CELSIUS", "77", "memory_temp", 77.0),
+        ("DEV_GPU_UTIL_RATIO", "0.930000", "util", 0.93),
+        ("DEV_SM_CLOCK_HERTZ", "2400000000", "clock", 2400.0),
+        ("DEV_FB_USED_BYTES", "7e10", "memory_used", 7e10),
+        ("DEV_GPU_ENERGY_JOULES_TOTAL", "3e9", "energy", 3e9),
+        ("PROF_DRAM_UTIL_RATIO", "0.3", "memory_active", 0.3),
+    ];
+    let mut page: String =
+        metrics.map(|(name, raw, ..)| format!("DCGM_FI_{name}{{gpu=\"0\"}} {raw}\n")).concat();
+    // This GPU has no sensor on its memory, and DCGM could not read its temperature.
+    page += "DCGM_FI_DEV_GPU_UTIL_RATIO{gpu=\"1\"} 93\nDCGM_FI_DEV_MEMORY_TEMP{gpu=\"1\"} 0\n";
+    let exporter = Mock::pages(&[("/", &page)]);
+    let read = site(2, &format!("kind: dcgm, node: n1, url: '{}'", exporter.url))
+        .run("read site.yaml --json")
+        .json(1);
+    for (.., signal, expected) in metrics {
+        assert_eq!(value(&read, &format!("n1/gpu0.{signal}")), Some(expected), "{signal}");
+    }
+    assert_eq!(value(&read, "n1/gpu1.util"), Some(0.93));
+    assert_eq!(read["signals"]["n1/gpu1.memory_temp"]["quality"], "missing");
+    assert!(note(&read, "n1/gpu1.temp").contains("could not read"));
+}
+
+#[test]
+fn a_frozen_page_goes_stale_and_an_outage_ends_no_job() {
+    // The energy grows by this much with each request. The exporter is down at the highest value.
+    let (step, energy) = (Arc::new(AtomicU64::new(0)), AtomicU64::new(1000));
+    let shared = step.clone();
+    let exporter = Mock::start(None, move |_, _| match shared.load(SeqCst) {
+        u64::MAX => StatusCode::SERVICE_UNAVAILABLE.into_response(),
+        step => {
+            let (labels, energy) = (r#"{gpu="0",hpc_job="77"}"#, energy.fetch_add(step, SeqCst));
+            format!(
+                "DCGM_FI_DEV_POWER_USAGE{labels} 650\nDCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{labels} {energy}\n"
+            )
+            .into_response()
+        }
+    });
+    let folder =
+        site(1, &format!("kind: dcgm, node: n1, url: '{}', every: 100ms, stale_after: 1s", exporter.url));
+    let daemon = folder.daemon("");
+    let power_is = |quality: &str| {
+        daemon.wait_for("signals", |signals| signals["signals"]["n1/gpu0.power"]["quality"] == quality)
+    };
+    power_is("stale");
+    daemon.wait_for("status", |status| status["sources"].to_string().contains("has stood still"));
+    step.store(1000, SeqCst);
+    power_is("good");
+    step.store(u64::MAX, SeqCst);
+    power_is("stale");
+    daemon.wait_for("jobs", |jobs| jobs["jobs"][0]["state"] == "running");
+}
+
+#[test]
+fn a_prometheus_servers_warning_is_passed_on() {
+    let answer = json!({ "warnings": ["store eu-1 did not answer"], "data": { "result": [{ "metric": {}, "values": [[1772366400, "5"], [1772366460, "6"]] }] } });
+    let server = Mock::start(None, move |_, _| answer.to_string().into_response());
+    let keys = format!(
+        "kind: prometheus-history, url: '{}', points: {{ pdu-01.power: {{ query: w, unit: kW }} }}",
+        server.url
+    );
+    let result =
+        site(1, &keys).run("assess site.yaml --json --from 2026-03-01T12:00:00Z --to 2026-03-01T13:00:00Z");
+    assert!(result.stderr.contains("store eu-1 did not answer"), "{}", result.stderr);
 }
 
 #[test]

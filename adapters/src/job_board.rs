@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap};
 use indexmap::IndexMap;
 use unstrand_model::entity::{GpuId, NodeId};
 use unstrand_model::message::{Inputs, Job, JobState};
-use unstrand_model::time::Time;
 
 /// A job as its scheduler lists it.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,8 +21,8 @@ pub(crate) type GpuLabel = (String, GpuId);
 pub(crate) struct JobBoard {
     /// The jobs by source. An entry is `None` until that scheduler has answered.
     schedulers: BTreeMap<String, Option<Vec<Listed>>>,
-    /// Each node's labels, and the time at which they expire.
-    gpu_labels: BTreeMap<NodeId, (Vec<GpuLabel>, Time)>,
+    /// Each node's labels. Like a scheduler's jobs, they stand while their source does not answer.
+    gpu_labels: BTreeMap<NodeId, Vec<GpuLabel>>,
     is_changed: bool,
     reported: Option<IndexMap<String, Job>>,
 }
@@ -38,17 +37,10 @@ impl JobBoard {
         self.is_changed = true;
     }
 
-    pub fn set_labels(&mut self, node: NodeId, gpu_labels: Vec<GpuLabel>, until: Time) {
-        let known = self.gpu_labels.entry(node).or_insert((Vec::new(), until));
-        self.is_changed |= known.0 != gpu_labels;
-        *known = (gpu_labels, until);
-    }
-
-    /// Clears a node's labels if its exporter has not renewed them in time.
-    pub fn expire_labels(&mut self, node: NodeId, now: Time) {
-        if self.gpu_labels.get(&node).is_some_and(|&(_, until)| until < now) {
-            self.set_labels(node, Vec::new(), now);
-        }
+    pub fn set_labels(&mut self, node: NodeId, gpu_labels: Vec<GpuLabel>) {
+        let known = self.gpu_labels.entry(node).or_default();
+        self.is_changed |= *known != gpu_labels;
+        *known = gpu_labels;
     }
 
     /// Returns the changes since the last call. The first result is a complete list, which ends the jobs that
@@ -79,7 +71,7 @@ impl JobBoard {
     /// jobs hold.
     fn joined(&self) -> Vec<Job> {
         let mut labelled: BTreeMap<&str, Vec<(NodeId, GpuId)>> = BTreeMap::new();
-        for (&node, (gpu_labels, _)) in &self.gpu_labels {
+        for (&node, gpu_labels) in &self.gpu_labels {
             gpu_labels.iter().for_each(|(label, gpu)| labelled.entry(label).or_default().push((node, *gpu)));
         }
         if self.schedulers.is_empty() {
@@ -139,17 +131,16 @@ mod tests {
         let gpu_labels = || [1, 3].map(|gpu| ("pod-1".into(), GpuId::new(gpu))).into();
         for has_scheduler in [false, true] {
             let mut board = JobBoard::default();
-            board.set_labels(NodeId::new(0), Vec::new(), Time(0));
+            board.set_labels(NodeId::new(0), Vec::new());
             assert_eq!(board.take_changes(), None);
             if has_scheduler {
                 board.list("kube", vec![listed("1", JobState::Running)]);
             }
-            board.set_labels(NodeId::new(0), gpu_labels(), Time(30));
-            board.expire_labels(NodeId::new(0), Time(20));
+            board.set_labels(NodeId::new(0), gpu_labels());
             let [job] = &board.take_changes().unwrap().jobs[..] else { panic!("one job") };
             assert_eq!(job.id, if has_scheduler { "1" } else { "pod-1" });
             assert_eq!((&job.gpus[..], job.held()), (&[GpuId::new(1), GpuId::new(3)][..], 2.0));
-            board.expire_labels(NodeId::new(0), Time(40));
+            board.set_labels(NodeId::new(0), Vec::new());
             assert_eq!(
                 states(&mut board)[0].1,
                 if has_scheduler { JobState::Running } else { JobState::Ended }

@@ -12,7 +12,7 @@ use unstrand_model::message::{Fault, Inputs, Sample};
 use unstrand_model::reading::Reading;
 use unstrand_model::report::MeterMismatch;
 use unstrand_model::signal::SignalId;
-use unstrand_model::time::Span;
+use unstrand_model::time::{Span, Time};
 use unstrand_model::units::Dimension;
 
 use crate::failure::Failure;
@@ -56,6 +56,7 @@ pub async fn read(setup: Setup, timeout: Span, output: Output) -> Result<(), Fai
     // Whatever has not answered by then shows as missing.
     _ = tokio::time::timeout(timeout.into(), all_answered).await;
     inputs.samples.extend(inbox.take().samples);
+    inputs.samples.extend(not_offered(&setup, &inbox, &inputs.samples, clock.now()));
     state.observe(&inputs, clock.now());
 
     let notes = inbox.notes();
@@ -88,6 +89,28 @@ pub async fn read(setup: Setup, timeout: Span, output: Output) -> Result<(), Fai
             Err(anyhow!("{unread} of {} gave no good value", count(points.len(), "point", "points")).into())
         }
     }
+}
+
+/// Marks the optional points that a device did not give, although it has answered in full.
+fn not_offered(setup: &Setup, inbox: &Inbox, samples: &[Sample], time: Time) -> Vec<Sample> {
+    let (statuses, seen) =
+        (inbox.sources(), HashSet::<_>::from_iter(samples.iter().map(|sample| sample.signal)));
+    let answered = setup.sources.live().filter(|source| {
+        statuses.get(&source.id) == Some(&SourceStatus::Up)
+            && !source.is_open_ended()
+            && !source.is_scheduler()
+    });
+    let unseen = answered
+        .flat_map(|source| &source.points)
+        .filter(|point| point.is_optional && !seen.contains(&point.signal));
+    unseen
+        .map(|point| Sample {
+            signal: point.signal,
+            time,
+            value: Err(Fault::Unsupported),
+            fresh_for: Span::ZERO,
+        })
+        .collect()
 }
 
 /// The newest reading of each point that only files supply.

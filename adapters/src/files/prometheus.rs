@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_model::entity::Entity;
-use unstrand_model::problem::{FileError, KeyPath, Problem};
+use unstrand_model::problem::{FileError, KeyPath, Problem, printable};
 use unstrand_model::signal::Signal;
 use unstrand_model::site::Site;
 use unstrand_model::text_file::MIB;
@@ -22,7 +22,7 @@ use super::{Contents, Export, Request};
 use crate::access::{Access, Secret, Tls};
 use crate::clock::Clock;
 use crate::point::{self, CommonKeys, Point, Points};
-use crate::prometheus::dcgm_fields::{FIELDS, Field};
+use crate::prometheus::dcgm_fields::{FIELDS, Field, Metric};
 use crate::prometheus::text::Series;
 use crate::web::{self, Url, Web, parse_url};
 
@@ -36,6 +36,13 @@ const UNKNOWN_GPU: WarningKind = WarningKind {
     what: "series of GPUs that the site file does not list are left out",
     advice: "if they are this hall's, set `node_label` to the label that holds a node's id",
 };
+
+const SERVER_WARNING: WarningKind = WarningKind {
+    what: "answers of the server came with a warning, so readings may be missing",
+    advice: "check the server and its stores, and assess again",
+};
+/// The label that our queries add to tell which of a field's metrics a series came from.
+const METRIC_LABEL: &str = "unstrand_metric";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -79,6 +86,11 @@ pub struct Config {
 #[derive(Deserialize)]
 struct Answer {
     data: Data,
+    #[serde(default)]
+    warnings: Vec<String>,
+    /// VictoriaMetrics says so in place of a warning.
+    #[serde(default, rename = "isPartial")]
+    is_partial: bool,
 }
 
 #[derive(Deserialize)]
@@ -212,7 +224,9 @@ impl Reader<'_> {
             read.await.map_err(|why| format!("{}: {why}", site.signal_name(point.signal)))?;
             builders.push(builder);
         }
-        for field in FIELDS.iter().filter(|_| !config.node_labels.is_empty()) {
+        for field in
+            FIELDS.iter().filter(|field| field.signal != Signal::Energy && !config.node_labels.is_empty())
+        {
             builders.extend(self.gpus(field, site).await?);
         }
         Ok(builders)
@@ -221,13 +235,16 @@ impl Reader<'_> {
     async fn gpus(&mut self, field: &Field, site: &Site) -> Result<Vec<TrackBuilder>, String> {
         let (config, whole) = (self.config, if field.is_per_instance { r#"{GPU_I_ID=""}"# } else { "" });
         let labels = config.node_labels.join(", ");
-        let by_gpu = |metric| {
-            format!(
-                "max by ({labels}, gpu) ({})",
-                config.without_repeats("last", &format!("{metric}{whole}"))
-            )
+        let by_gpu = |Metric { name, .. }: &Metric| {
+            let last = config.without_repeats("last", &format!("{name}{whole}"));
+            format!(r#"label_replace(max by ({labels}, gpu) ({last}), "{METRIC_LABEL}", "{name}", "", "")"#)
         };
-        let query = field.metrics.iter().map(by_gpu).collect::<Vec<_>>().join(" or ");
+        let query = field
+            .metrics
+            .iter()
+            .map(by_gpu)
+            .collect::<Vec<_>>()
+            .join(&format!(" or ignoring ({METRIC_LABEL}) "));
         let (mut builders, mut unknown) = (IndexMap::new(), IndexSet::new());
         let read = self.query_range(&query, site.gpus.len(), |found| {
             for series in found {
@@ -240,11 +257,16 @@ impl Reader<'_> {
                     unknown.insert(name(host));
                     continue;
                 };
+                let metric = field.metrics.iter().find(|metric| Some(metric.name) == label(METRIC_LABEL));
+                let metric = metric.unwrap_or(&field.metrics[0]);
+                if cells(series).all(|(_, raw)| field.is_absent(raw)) {
+                    continue;
+                }
                 let builder = builders
                     .entry(gpu)
                     .or_insert_with(|| TrackBuilder::new(Point::plain(field.signal.of(gpu))));
                 cells(series).for_each(|(time, raw)| {
-                    builder.push(Stamp::exactly(time), field.value(raw).unwrap_or(f64::NAN))
+                    builder.push(Stamp::exactly(time), metric.value(raw).unwrap_or(f64::NAN))
                 });
             }
             Ok(())
@@ -258,7 +280,7 @@ impl Reader<'_> {
 
     /// Queries the period in consecutive chunks, sized for the expected number of `series`.
     async fn query_range(
-        &self,
+        &mut self,
         query: &str,
         series: usize,
         mut take: impl FnMut(&[Found]) -> Result<(), String>,
@@ -275,7 +297,15 @@ impl Reader<'_> {
                 ("end", seconds(end)),
                 ("step", seconds(step.0)),
             ]);
-            let mut found = web.get(url).await?.json::<Answer>()?.data.result;
+            let Answer { data: Data { result: mut found }, warnings, is_partial } =
+                web.get(url).await?.json()?;
+            if let Some(warning) =
+                warnings.first().map(String::as_str).or(is_partial.then_some("a partial answer"))
+            {
+                self.tally.note(SERVER_WARNING, 1, || {
+                    FileError::new(self.server, None, printable(&format!("{warning:.200}")))
+                });
+            }
             // Drop times outside the requested period, since the server could send any number.
             let period = self.start.0 as f64..=self.end.0 as f64;
             for series in &mut found {

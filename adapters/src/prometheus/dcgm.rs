@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
+use foldhash::HashSet;
 use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,15 +13,15 @@ use unstrand_model::message::Fault;
 use unstrand_model::problem::{KeyPath, Problem, printable};
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::Site;
-use unstrand_model::time::Span;
+use unstrand_model::time::{Span, Time};
 use unstrand_model::yaml::Scalar;
 
-use super::dcgm_fields::{FIELDS, Field};
+use super::dcgm_fields::{FIELDS, Field, Metric};
 use super::text::{self, Line, Series};
 use super::{DEFAULT_EVERY, DEFAULT_TIMEOUT, MAX_PAGE_BYTES};
 use crate::access::{Access, Secret, Tls};
 use crate::fleet::Fleet;
-use crate::inbox::{Reading, SampleSender};
+use crate::inbox::{Reading, SampleSender, sample_with_note};
 use crate::job_board::GpuLabel;
 use crate::point::Point;
 use crate::polling::Polling;
@@ -30,6 +31,8 @@ use crate::web::{Url, Web};
 
 /// Every exporter provides these signals. It provides the others only if configured to.
 const ALWAYS_EXPORTED: [Signal; 2] = [Signal::Power, Signal::Temp];
+/// By default the exporter collects every 30 s, and serves the same values in between.
+const DEFAULT_STALE_AFTER: Span = Span::seconds(90);
 const MAX_LABEL_LENGTH: usize = 400;
 
 #[derive(Deserialize, JsonSchema)]
@@ -51,6 +54,8 @@ pub(crate) struct File {
 pub(crate) struct Config {
     web: Web,
     polling: Polling,
+    /// How old a GPU's values may be, by its energy counter.
+    max_age: Span,
     nodes: Vec<(NodeId, Url)>,
     gpus: Vec<GpuId>,
     reads_jobs: bool,
@@ -65,9 +70,11 @@ impl File {
             .map_err(|why| at.key("node").problem(why))?;
         let urls = template::urls(site, &entities, &self.url, &access, at)?;
         let nodes: Vec<_> = entities.iter().map(|node| NodeId::new(node.index())).zip(urls).collect();
+        let polling = Polling::new(self.every.unwrap_or(DEFAULT_EVERY), self.stale_after, at)?;
         Ok(Config {
             web: Web::new(access, self.timeout.unwrap_or(DEFAULT_TIMEOUT), MAX_PAGE_BYTES),
-            polling: Polling::new(self.every.unwrap_or(DEFAULT_EVERY), self.stale_after, at)?,
+            polling,
+            max_age: self.stale_after.unwrap_or(polling.stale_after.max(DEFAULT_STALE_AFTER)),
             gpus: nodes.iter().flat_map(|&(node, _)| site[node].gpus.iter().copied()).collect(),
             nodes,
             reads_jobs: self.jobs.unwrap_or(true),
@@ -78,9 +85,11 @@ impl File {
 impl Config {
     pub async fn run(self, site: Arc<Site>, sender: SampleSender) {
         let fleet = Fleet::new(sender, self.nodes.len());
-        let nodes = self.nodes.iter().enumerate();
-        join_all(nodes.map(|(index, (node, url))| {
-            fleet.poll(index, self.polling.every, || self.scrape(*node, url, &site, &fleet.sender))
+        let counters =
+            Vec::from_iter(self.nodes.iter().map(|(node, _)| Mutex::new(vec![None; site[*node].gpus.len()])));
+        let nodes = self.nodes.iter().zip(&counters).enumerate();
+        join_all(nodes.map(|(index, ((node, url), counters))| {
+            fleet.poll(index, self.polling.every, || self.scrape(*node, url, counters, &site, &fleet.sender))
         }))
         .await;
     }
@@ -89,27 +98,56 @@ impl Config {
         &self,
         node: NodeId,
         url: &Url,
+        counters: &Mutex<Vec<Option<EnergyCounter>>>,
         site: &Site,
         sender: &SampleSender,
     ) -> Result<(), String> {
-        sender.update_board(|board| board.expire_labels(node, sender.clock.now()));
         let answer = self.web.get(url.clone()).await?;
         let page = read(&answer.text(), &site[node].id, &site[node].gpus);
         let (readings, gpu_labels) = page.map_err(|why| answer.fault(&why))?;
         if self.reads_jobs {
-            sender.update_board(|board| {
-                board.set_labels(node, gpu_labels, sender.clock.now() + self.polling.stale_after)
-            });
+            sender.update_board(|board| board.set_labels(node, gpu_labels));
         }
-        sender.send_now(self.polling.stale_after, readings);
+        let (now, mut oldest) = (sender.clock.now(), Span::ZERO);
+        let (mut counters, mut samples) =
+            (counters.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
+        for (readings, counter) in readings.into_iter().zip(counters.iter_mut()) {
+            let energy = readings
+                .iter()
+                .find(|(id, _)| id.signal == Signal::Energy)
+                .and_then(|(_, energy)| energy.clone().ok());
+            *counter =
+                energy.map(|energy| counter.filter(|known| known.0 == energy).unwrap_or((energy, now)));
+            let age = counter.map_or(Span::ZERO, |(_, first_seen)| now - first_seen);
+            let fresh_for = self.max_age.min(Span(age.0 + self.polling.stale_after.0));
+            oldest = oldest.max(age);
+            let sample = |(id, reading): (_, Reading)| {
+                sample_with_note(id, reading.map(|value| (value, age)), now, fresh_for)
+            };
+            samples.extend(readings.into_iter().map(sample));
+        }
+        sender.send(samples);
+        if oldest > self.max_age {
+            let why = format!(
+                "a GPU's energy counter has stood still for over {}; restart the exporter, or make `stale_after` longer than its collection interval",
+                self.max_age
+            );
+            return Err(answer.fault(&why));
+        }
         Ok(())
     }
 }
 
-type Page = (Vec<(SignalId, Reading)>, Vec<GpuLabel>);
+/// A GPU's energy counter, and when that value was first seen. It rises with every collection, even on an idle GPU.
+type EnergyCounter = (f64, Time);
+
+/// Each GPU's readings, and the job labels.
+type Page = (Vec<Vec<(SignalId, Reading)>>, Vec<GpuLabel>);
 
 fn read(page: &str, node: &str, gpus: &[GpuId]) -> Result<Page, String> {
-    let mut lines = text::lines(page, |name| FIELDS.iter().any(|field| field.metrics.contains(&name)))?;
+    static NAMES: LazyLock<HashSet<&str>> =
+        LazyLock::new(|| FIELDS.iter().flat_map(|field| field.metrics).map(|metric| metric.name).collect());
+    let mut lines = text::lines(page, |name| NAMES.contains(name))?;
     // In a pod, the exporter's host name differs from its node's, so it is used only if the page has several
     // hosts.
     let first_host = lines.first().map(|line| host(&line.series));
@@ -135,7 +173,12 @@ fn read(page: &str, node: &str, gpus: &[GpuId]) -> Result<Page, String> {
     }
     let (mut readings, mut gpu_labels) = (Vec::new(), Vec::new());
     for (&gpu, own) in gpus.iter().zip(&by_gpu) {
-        readings.extend(FIELDS.iter().filter_map(|field| Some((field.signal.of(gpu), reading(field, own)?))));
+        readings.push(
+            FIELDS
+                .iter()
+                .filter_map(|field| Some((field.signal.of(gpu), reading(field, own, &lines)?)))
+                .collect(),
+        );
         let alike = own.chunk_by(|a, b| Arc::ptr_eq(&a.series.labels, &b.series.labels));
         let labels: BTreeSet<_> = alike.filter_map(|lines| job_label(&lines[0].series)).collect();
         // A GPU that several jobs share is attributed to none of them.
@@ -145,21 +188,32 @@ fn read(page: &str, node: &str, gpus: &[GpuId]) -> Result<Page, String> {
 }
 
 /// Returns the highest value of a field, since one GPU has a series for each job and each MIG instance on it.
-fn reading(field: &Field, own: &[&Line]) -> Option<Reading> {
+fn reading(field: &Field, own: &[&Line], all: &[Line]) -> Option<Reading> {
     let counts = |line: &&&Line| !field.is_per_instance || line.series.label("GPU_I_ID").is_empty();
-    let highest = |metric: &&str| {
+    let highest = |metric: &Metric| {
         own.iter()
-            .filter(|line| line.series.name == *metric)
+            .filter(|line| line.series.name == metric.name)
             .filter(counts)
             .map(|line| line.value)
             .reduce(f64::max)
+            .map(|raw| (*metric, raw))
     };
+    let blank = || (Fault::NotAvailable, "DCGM could not read it; see whether the GPU is failing".into());
+    let is_exported =
+        || all.iter().any(|line| field.metrics.iter().any(|metric| line.series.name == metric.name));
     match field.metrics.iter().find_map(highest) {
-        Some(raw) => Some(field.value(raw).ok_or((Fault::NotAvailable, "DCGM could not read it".into()))),
+        Some((_, raw)) if field.is_absent(raw) => None,
+        Some((metric, raw)) => Some(metric.value(raw).ok_or_else(blank)),
         None if !ALWAYS_EXPORTED.contains(&field.signal) => None,
         None if own.is_empty() => Some(Err((Fault::Lost, "its exporter does not list this GPU".into()))),
+        // The exporter leaves out a value that DCGM could not read.
+        None if is_exported() => Some(Err(blank())),
         None => {
-            Some(Err((Fault::Unsupported, format!("add {} to the exporter's counters", field.metrics[0]))))
+            let why = format!(
+                "no GPU gives {}; if it is among the exporter's counters, see its log",
+                field.metrics[0].name
+            );
+            Some(Err((Fault::Unsupported, why)))
         }
     }
 }
