@@ -1,5 +1,7 @@
 //! Redfish, against mocks whose resources were written from the DMTF's schemas.
 
+mod vendors;
+
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex};
 
@@ -31,6 +33,19 @@ struct State {
     resources: Value,
     patches: usize,
     wrong_logins: usize,
+    requests: usize,
+    quirks: Quirks,
+}
+
+#[derive(Default)]
+struct Quirks {
+    /// Every third request is refused although its login is right.
+    has_stray_401s: bool,
+    /// The ETag is new with every request, as if it covered live readings.
+    has_moving_etag: bool,
+    /// A change is accepted as a task, which shows from the second request after it.
+    has_tasks: bool,
+    tasks: Vec<(usize, String, Value)>,
 }
 
 /// Merges `change` into `resource` as a PATCH does, including into the items of a list.
@@ -49,35 +64,62 @@ fn merge(resource: &mut Value, change: &Value) {
 impl Device {
     /// Starts a mock device that requires a login, and `If-Match` on every change.
     fn start(name: &str) -> Self {
+        Self::with(serde_json::from_str(&project_file(&format!("tests/redfish/{name}.json"))).unwrap())
+    }
+
+    fn with(resources: Value) -> Self {
         let folder = Folder::with(&[
             ("password", &format!("{PASSWORD}\r\n")),
             ("rules/caps.rhai", "fn on_node(node) { propose_power_cap(node, 700); }"),
         ]);
         add_certificates(&folder);
-        let resources = serde_json::from_str(&project_file(&format!("tests/redfish/{name}.json"))).unwrap();
-        let state = Arc::new(Mutex::new(State { resources, patches: 0, wrong_logins: 0 }));
+        let state = Arc::new(Mutex::new(State {
+            resources,
+            patches: 0,
+            wrong_logins: 0,
+            requests: 0,
+            quirks: Quirks::default(),
+        }));
         let shared = state.clone();
         let mock = Mock::start(Some(&folder), move |request, body| {
-            let State { resources, patches, wrong_logins } = &mut *shared.lock().unwrap();
+            let State { resources, patches, wrong_logins, requests, quirks } = &mut *shared.lock().unwrap();
             if request.headers.typed_get::<Authorization<Basic>>()
                 != Some(Authorization::basic("ops", PASSWORD))
             {
                 *wrong_logins += 1;
                 return StatusCode::UNAUTHORIZED.into_response();
             }
-            let path = request.uri.path().trim_end_matches('/');
+            *requests += 1;
+            if quirks.has_stray_401s && *requests % 3 == 0 {
+                return StatusCode::UNAUTHORIZED.into_response();
+            }
+            for (_, path, change) in quirks.tasks.extract_if(.., |task| task.0 <= *requests) {
+                merge(&mut resources[path], &change);
+            }
+            let path = request.uri.path_and_query().unwrap().as_str().trim_end_matches('/');
             let etag = format!(
                 "\"{}\"",
-                BuildHasherDefault::<DefaultHasher>::default()
-                    .hash_one(resources.get(path).map(Value::to_string))
+                BuildHasherDefault::<DefaultHasher>::default().hash_one((
+                    resources.get(path).map(Value::to_string),
+                    quirks.has_moving_etag.then_some(*requests)
+                ))
             );
             match resources.get_mut(path) {
                 None => StatusCode::NOT_FOUND.into_response(),
                 Some(resource) if request.method == Method::GET => {
                     ([("etag", etag)], Json(&*resource)).into_response()
                 }
-                Some(_) if request.headers.get("if-match").is_none_or(|given| *given != etag) => {
+                Some(_)
+                    if request
+                        .headers
+                        .get("if-match")
+                        .is_none_or(|given| *given != etag && *given != "*") =>
+                {
                     StatusCode::PRECONDITION_FAILED.into_response()
+                }
+                Some(_) if quirks.has_tasks => {
+                    quirks.tasks.push((*requests + 2, path.into(), serde_json::from_slice(body).unwrap()));
+                    StatusCode::ACCEPTED.into_response()
                 }
                 Some(resource) => {
                     merge(resource, &serde_json::from_slice(body).unwrap());
@@ -99,10 +141,11 @@ impl Device {
 
     /// The feed leaves the node's two GPUs 600 W each.
     fn site(&self, keys: &str, rest: &str) -> &Folder {
+        let every = if keys.contains("every") { "" } else { "every: 200ms, " };
         let site = format!(
             "name: hall\ntick: 200ms\nfeeds: [{{ id: f, limit: 2700 W }}, {{ id: pdu, limit: 30 kW }}]\ncooling_loops: [{{ id: cdu }}]\nracks: [{{ id: r, feeds: [f] }}]
 nodes: [{{ id: n, rack: r, gpus: 2, overhead: 1500 W, gpu_cap: {{ min: 200 W, max: 700 W, safe: 400 W }} }}]
-sources:\n  - {{ id: bmc, kind: redfish, url: '{}', every: 200ms, {keys} }}\n{rest}",
+sources:\n  - {{ id: bmc, kind: redfish, url: '{}', {every}{keys} }}\n{rest}",
             self.mock.url
         );
         self.folder.write("site.yaml", &site);

@@ -4,7 +4,7 @@ use serde_json::Value;
 use unstrand_model::message::Fault;
 use unstrand_model::signal::Signal;
 
-use super::limit;
+use super::{leaks, limit};
 use crate::inbox::Reading;
 use crate::point::Point;
 use crate::values::json_number;
@@ -16,7 +16,16 @@ pub(super) struct Binding {
     pub pointer: String,
 }
 
-pub(super) fn read(Binding { point, pointer, .. }: &Binding, resource: &Value) -> Reading {
+/// `None` if there is nothing to read, and that is no fault.
+pub(super) fn read(binding: &Binding, resource: &Value) -> Option<Reading> {
+    if binding.pointer == leaks::ANY_STATE {
+        leaks::read(resource)
+    } else {
+        Some(read_value(binding, resource))
+    }
+}
+
+fn read_value(Binding { point, pointer, .. }: &Binding, resource: &Value) -> Reading {
     let mut pointer = pointer.as_str();
     let owner = pointer.rsplit_once('/').and_then(|(owner, _)| resource.pointer(owner)).unwrap_or(resource);
     if [owner, resource]

@@ -1,8 +1,13 @@
 //! Redfish: servers, PDUs and CDUs, and power limits on nodes that have no agent.
 
 mod binding;
+mod equipment;
+mod gpu_temps;
+mod layout;
+mod leaks;
 mod limit;
 mod poll;
+mod server;
 mod service;
 mod walk;
 
@@ -31,6 +36,7 @@ use crate::template;
 use crate::web::{Url, Web};
 
 const MAX_RESOURCE_BYTES: u64 = 4 * MIB;
+const WATTS: &str = "/PowerWatts/Reading";
 const WHOLE_WATTS: Route = Route::Direct(Some(RegisterResolution { origin: 0.0, step: 1.0 }));
 
 #[derive(Deserialize, JsonSchema)]
@@ -194,6 +200,7 @@ fn default_points(entity: Entity, route: Option<Route>, site: &Site) -> Vec<Poin
         Entity::CoolingLoop(_) => {
             &[SupplyTemp, ReturnTemp, Flow, Dp, SupplySetpoint, FlowSetpoint, Alarm, Leak]
         }
+        Entity::Node(_) => &[Power, Leak],
         _ => &[Power],
     };
     let mut points = vec![Point::plain(signals[0].of(entity))];
@@ -201,7 +208,8 @@ fn default_points(entity: Entity, route: Option<Route>, site: &Site) -> Vec<Poin
     if let Entity::Node(node) = entity {
         for &gpu in &site[node].gpus {
             points.extend(
-                [Power, Temp, PowerCapMin, PowerCapMax].map(|signal| Point::optional(signal.of(gpu))),
+                [Power, Temp, MemoryTemp, PowerCapMin, PowerCapMax]
+                    .map(|signal| Point::optional(signal.of(gpu))),
             );
             points.push(
                 if route.is_some() { Point::plain } else { Point::optional }(PowerCap.of(gpu))

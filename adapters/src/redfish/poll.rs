@@ -12,22 +12,28 @@ use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
 
 use super::binding::{Binding, read};
+use super::layout::Layout;
+use super::leaks::urgency;
 use super::limit::{self, ServerLimit};
-use super::service::Service;
-use super::walk::Layout;
-use super::{Config, Device};
+use super::service::{ROOT, Service};
+use super::walk::Walk;
+use super::{Config, Device, equipment, server};
 use crate::command_router::CommandQueues;
 use crate::fleet::Fleet;
 use crate::inbox::{Reading, SampleSender};
 use crate::latest_queue::{self, LatestQueue};
 use crate::web::HttpError;
 
-/// A BMC locks an account after a few wrong logins.
-const LOGIN_RETRY_DELAY: Span = Span::minutes(5);
+/// A BMC locks an account after a few wrong logins. If the login has worked before, the delay starts short, and doubles.
+const LOGIN_RETRY_DELAYS: [Span; 2] = [Span::seconds(10), Span::minutes(5)];
+/// A BMC may take a write as a task, and carry it out later. It is polled this often, for this long, to see that happen.
+const AFTER_WRITE: (Span, Span) = (Span::seconds(1), Span::seconds(10));
 const POLLS_BETWEEN_DISCOVERIES: i64 = 12;
 /// A BMC accepts only a few connections.
 const MAX_CONCURRENT_WRITES: usize = 4;
 const NOT_FOUND: &str = "the device does not have it in the usual place; list it under `points`";
+const NO_TOTAL: &str =
+    "the BMC gives the power of the server's parts only; if it has a total, list that under `points`";
 const NO_LIMIT: &str = "the device has no such limit; `limit` chooses between the GPUs' own and the server's";
 
 pub(crate) async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
@@ -64,13 +70,15 @@ struct Poller<'a> {
     layout: Option<(Arc<Layout>, Time)>,
     /// Whether a resource has disappeared, or an expected one was not found, as on a server that is off.
     needs_discovery: bool,
+    /// Until when to poll often, for a write that has not shown yet.
+    awaits_write_until: Time,
 }
 
 impl<'a> Poller<'a> {
     fn new(config: &'a Config, device: &'a Device, site: &'a Site, sender: &'a SampleSender) -> Self {
         let node = if let Entity::Node(node) = device.entity { Some(&site[node]) } else { None };
         let (service, gpus) =
-            (Service { web: &config.web, url: &device.url }, node.map_or(&[][..], |node| &node.gpus));
+            (Service::new(&config.web, &device.url), node.map_or(&[][..], |node| &node.gpus));
         let (server, commands) = (node.map(ServerLimit::new), LatestQueue::behind(sender.fence()));
         Self {
             config,
@@ -83,14 +91,17 @@ impl<'a> Poller<'a> {
             commands,
             layout: None,
             needs_discovery: false,
+            awaits_write_until: Time::LONG_AGO,
         }
     }
 
     async fn run(mut self, index: usize, fleet: &Fleet) {
-        let (sender, mut command) = (self.sender, None);
+        let (sender, mut command, mut login_delay) = (self.sender, None, LOGIN_RETRY_DELAYS[1]);
         loop {
-            let next = sender.clock.now() + self.config.polling.every;
+            let (began, every) = (sender.clock.now(), self.config.polling.every);
             let outcome = self.round(&mut command).await;
+            let mut next =
+                began + if began < self.awaits_write_until { every.min(AFTER_WRITE.0) } else { every };
             if let (Some(Command::Set { point, .. }), Err(error)) = (command.take(), &outcome) {
                 sender.refuse(point, &error.why);
             }
@@ -101,7 +112,12 @@ impl<'a> Poller<'a> {
             );
             self.needs_discovery |= status == Some(StatusCode::NOT_FOUND);
             if status == Some(StatusCode::UNAUTHORIZED) {
-                sender.clock.sleep_until(next + LOGIN_RETRY_DELAY).await;
+                // A write may be protective, so it waits for only a tenth of the delay.
+                sender.clock.sleep_until(sender.clock.now() + Span(login_delay.0 / 10)).await;
+                next = next + login_delay;
+                login_delay = LOGIN_RETRY_DELAYS[1].min(login_delay * 2);
+            } else if self.layout.is_some() {
+                login_delay = LOGIN_RETRY_DELAYS[0];
             }
             tokio::select! {
                 () = sender.clock.sleep_until(next) => {}
@@ -132,11 +148,11 @@ impl<'a> Poller<'a> {
                 other => other,
             };
             let read = |binding: &Binding| match &resource {
-                Ok(resource) => (binding.point.signal, read(binding, &resource.json)),
-                Err(error) => (binding.point.signal, Err((Fault::Refused, error.why.clone()))),
+                Ok(resource) => Some((binding.point.signal, read(binding, &resource.json)?)),
+                Err(error) => Some((binding.point.signal, Err((Fault::Refused, error.why.clone())))),
             };
             let (flags, values): (Vec<_>, Vec<_>) =
-                bindings.iter().map(read).partition(|(id, _)| id.signal.is_alarm());
+                bindings.iter().filter_map(read).partition(|(id, _)| id.signal.is_alarm());
             // A leak is reported at once. The all-clear is reported only after every detector has been read.
             self.send(values.into_iter().chain(flags.iter().filter(|(_, flag)| urgency(flag) == 0).cloned()));
             alarms.extend(flags);
@@ -162,9 +178,24 @@ impl<'a> Poller<'a> {
         Ok(())
     }
 
+    async fn find_layout(&self) -> Result<Layout, HttpError> {
+        let (device, mut walk) = (self.device, Walk::new(&self.service));
+        let root = self.service.get(&format!("{ROOT}/")).await?;
+        match device.entity {
+            Entity::Node(_) => server::find(&mut walk, &root, device, self.gpus, self.config.limit).await?,
+            Entity::CoolingLoop(_) => equipment::find_cdu(&mut walk, &root, device).await?,
+            _ => equipment::find_pdu(&mut walk, &root, device).await?,
+        }
+        let bindings = &mut walk.layout.bindings;
+        bindings.retain(|found| device.listed.iter().all(|listed| listed.point.signal != found.point.signal));
+        bindings.extend(device.listed.iter().cloned());
+        bindings.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(walk.layout)
+    }
+
     /// Discovers the layout, and reports a fault for each required point that the device lacks.
     async fn discover(&mut self) -> Result<Arc<Layout>, HttpError> {
-        let found = Layout::find(self.service, self.device, self.config.limit, self.site).await;
+        let found = self.find_layout().await;
         let layout = match (found, self.layout.take()) {
             (Ok(found), known)
                 if known.as_ref().is_none_or(|(known, _)| found.bindings.len() >= known.bindings.len()) =>
@@ -180,12 +211,17 @@ impl<'a> Poller<'a> {
         };
         let lacking: Vec<_> =
             self.device.points.iter().filter(|point| !point.is_optional && !is_found(point.signal)).collect();
-        self.needs_discovery =
-            !lacking.is_empty() || self.gpus.iter().any(|&gpu| !is_found(Signal::Power.of(gpu)));
-        let note = |id: SignalId| if id.signal == Signal::PowerCap { NO_LIMIT } else { NOT_FOUND };
-        self.send(
-            lacking.iter().map(|point| (point.signal, Err((Fault::NotAvailable, note(point.signal).into())))),
-        );
+        self.needs_discovery = layout.is_partial
+            || !lacking.is_empty()
+            || self.gpus.iter().any(|&gpu| !is_found(Signal::Power.of(gpu)));
+        let flaw = |id: SignalId| match id.entity {
+            Entity::Gpu(_) => (Fault::NotAvailable, NO_LIMIT.into()),
+            Entity::Node(_) if !layout.is_partial && !layout.bindings.is_empty() => {
+                (Fault::Unsupported, NO_TOTAL.into())
+            }
+            _ => (Fault::NotAvailable, NOT_FOUND.into()),
+        };
+        self.send(lacking.iter().map(|point| (point.signal, Err(flaw(point.signal)))));
         self.layout = Some((layout.clone(), self.sender.clock.now()));
         Ok(layout)
     }
@@ -206,7 +242,8 @@ impl<'a> Poller<'a> {
         if let Some((path, server)) =
             layout.server_limit.as_ref().zip(self.server.as_mut()).filter(|_| !changes.is_empty())
         {
-            match server.set(self.service, path, &changes).await {
+            self.awaits_write_until = sender.clock.now() + AFTER_WRITE.1;
+            match server.set(&self.service, path, &changes).await {
                 Ok(()) => _ = self.read_server_limit(layout).await,
                 Err(error) => changes.iter().for_each(|&(place, _)| sender.refuse(cap(place), &error.why)),
             }
@@ -214,22 +251,30 @@ impl<'a> Poller<'a> {
         }
         let this = &*self;
         let set = |(place, watts)| async move {
-            this.set_gpu_limit(layout, cap(place), watts)
-                .await
-                .unwrap_or_else(|error| sender.refuse(cap(place), &error.why));
+            let shown = this.set_gpu_limit(layout, cap(place), watts).await;
+            shown
+                .inspect_err(|error| sender.refuse(cap(place), &error.why))
+                .is_ok_and(|shown| shown != Some(watts))
         };
-        stream::iter(changes).for_each_concurrent(MAX_CONCURRENT_WRITES, set).await;
+        let are_awaited: Vec<_> =
+            stream::iter(changes).map(set).buffer_unordered(MAX_CONCURRENT_WRITES).collect().await;
+        if are_awaited.contains(&true) {
+            self.awaits_write_until = sender.clock.now() + AFTER_WRITE.1;
+        }
     }
 
-    async fn set_gpu_limit(&self, layout: &Layout, cap: SignalId, watts: f64) -> Result<(), HttpError> {
+    /// Returns the limit that the GPU shows afterwards.
+    async fn set_gpu_limit(
+        &self,
+        layout: &Layout,
+        cap: SignalId,
+        watts: f64,
+    ) -> Result<Option<f64>, HttpError> {
         let binding = layout.binding(cap).ok_or(NO_LIMIT.to_owned())?;
-        limit::set_gpu_limit(self.service, &binding.path, watts).await?;
-        self.send(self.service.get(&binding.path).await.map(|metrics| (cap, read(binding, &metrics.json))));
-        Ok(())
+        limit::set_gpu_limit(&self.service, &binding.path, watts).await?;
+        let shown =
+            self.service.get(&binding.path).await.ok().and_then(|metrics| read(binding, &metrics.json));
+        self.send(shown.clone().map(|reading| (cap, reading)));
+        Ok(shown.and_then(Result::ok))
     }
-}
-
-/// Ranks leak detectors: one in alarm comes first, then an unreadable one, then one that is clear.
-fn urgency(flag: &Reading) -> u8 {
-    flag.as_ref().map_or(1, |&flag| if flag == 0.0 { 2 } else { 0 })
 }

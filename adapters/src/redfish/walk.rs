@@ -1,237 +1,79 @@
-//! Finds where a device keeps each value, since every maker names its resources differently.
+//! Follows the links of a device's resources. One that cannot be read does not hide the others.
 
-use unstrand_model::entity::{Entity, GpuId};
-use unstrand_model::signal::Signal::{self, *};
-use unstrand_model::signal::SignalId;
-use unstrand_model::site::Site;
+use reqwest::StatusCode;
+use serde_json::Value;
 
-use super::binding::Binding;
-use super::service::{ROOT, Resource, Service};
-use super::{Device, Limit};
-use crate::point::Point;
+use super::layout::Layout;
+use super::service::{Resource, Service};
 use crate::web::HttpError;
 
-pub(super) const SERVER_LIMIT: &str = "/PowerControl/0/PowerLimit/LimitInWatts";
-const GPU_LIMIT: &str = "/PowerLimitWatts/SetPoint";
-const WATTS: &str = "/PowerWatts/Reading";
+const MAX_MEMBERS: usize = 256;
 
-#[derive(Default)]
-pub(super) struct Layout {
-    pub bindings: Vec<Binding>,
-    /// With `limit: server`, the path of the resource that holds the limit.
-    pub server_limit: Option<String>,
-    /// Why the device's GPUs are left out, if they are.
-    pub problem: Option<String>,
+pub(super) struct Walk<'a> {
+    pub service: &'a Service<'a>,
+    pub layout: Layout,
+    /// Whether the last request got no usable answer.
+    was_unanswered: bool,
 }
 
-impl Layout {
-    pub async fn find(
-        service: Service<'_>,
-        device: &Device,
-        limit: Limit,
-        site: &Site,
-    ) -> Result<Self, HttpError> {
-        let (mut layout, root) = (Self::default(), service.get(&format!("{ROOT}/")).await?);
-        match device.entity {
-            Entity::Node(node) => {
-                let mut chassis = candidates(service, device, &root, &["Chassis"]).await?;
-                let is_metered = |each: &Resource| {
-                    each.json["EnvironmentMetrics"].is_object() || each.json["Power"].is_object()
-                };
-                chassis.retain(|each| {
-                    device.path.is_some() || (is_metered(each) && each.json["Links"]["ContainedBy"].is_null())
-                });
-                let chassis = exactly_one(chassis, "chassis with a power reading")?;
-                layout.add_server(service, &chassis, device.entity, limit).await?;
-                let systems = service.members(&root, "Systems").await?;
-                layout.add_gpus(service, &systems, &chassis, &site[node].gpus, limit).await?;
-            }
-            Entity::CoolingLoop(_) => {
-                let equipment = service.follow(&root, "ThermalEquipment").await?.unwrap_or(root);
-                let cdu = exactly_one(candidates(service, device, &equipment, &["CDUs"]).await?, "CDU")?;
-                layout.add_cdu(service, &cdu, device.entity).await?;
-            }
-            _ => {
-                let equipment = service.follow(&root, "PowerEquipment").await?.unwrap_or(root);
-                let pdus =
-                    candidates(service, device, &equipment, &["RackPDUs", "FloorPDUs", "PowerShelves"])
-                        .await?;
-                layout.add_pdu(service, &exactly_one(pdus, "PDU")?, device.entity).await?;
+impl<'a> Walk<'a> {
+    pub fn new(service: &'a Service<'a>) -> Self {
+        Self { service, layout: Layout::default(), was_unanswered: false }
+    }
+
+    /// Only a refused login, or a device that has stopped answering, ends the walk.
+    fn tolerate<T>(&mut self, result: Result<T, HttpError>) -> Result<Option<T>, HttpError> {
+        let is_unanswered = result.as_ref().is_err_and(|error| error.status.is_none());
+        let is_down = std::mem::replace(&mut self.was_unanswered, is_unanswered) && is_unanswered;
+        match result {
+            Err(error) if is_down || error.status == Some(StatusCode::UNAUTHORIZED) => Err(error),
+            result => {
+                self.layout.is_partial |= result.is_err();
+                Ok(result.ok())
             }
         }
-        layout
-            .bindings
-            .retain(|found| device.listed.iter().all(|listed| listed.point.signal != found.point.signal));
-        layout.bindings.extend(device.listed.iter().cloned());
-        layout.bindings.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(layout)
     }
 
-    pub fn binding(&self, id: SignalId) -> Option<&Binding> {
-        self.bindings.iter().find(|binding| binding.point.signal == id)
+    pub async fn get(&mut self, path: &str) -> Result<Option<Resource>, HttpError> {
+        let result = self.service.get(path).await;
+        self.tolerate(result)
     }
 
-    /// Binds each of `places` that the resource has, and returns whether there were any.
-    fn bind(
-        &mut self,
-        entity: impl Into<Entity> + Copy,
-        resource: Option<&Resource>,
-        places: &[(Signal, &str)],
-    ) -> bool {
-        let (Some(resource), before) = (resource, self.bindings.len()) else { return false };
-        for &(signal, pointer) in
-            places.iter().filter(|(_, pointer)| resource.json.pointer(pointer).is_some())
-        {
-            self.bindings.push(Binding {
-                point: Point::plain(signal.of(entity)),
-                path: resource.path.clone(),
-                pointer: pointer.into(),
-            });
-        }
-        self.bindings.len() > before
+    pub async fn follow(&mut self, from: &Resource, link: &str) -> Result<Option<Resource>, HttpError> {
+        let Some(path) = from.link(link) else { return Ok(None) };
+        self.get(path).await
     }
 
-    async fn add_server(
-        &mut self,
-        service: Service<'_>,
-        chassis: &Resource,
-        node: Entity,
-        limit: Limit,
-    ) -> Result<(), HttpError> {
-        let is_metered =
-            self.bind(node, service.follow(chassis, "EnvironmentMetrics").await?.as_ref(), &[(Power, WATTS)]);
-        if is_metered && limit == Limit::Gpu {
-            return Ok(());
-        }
-        let legacy = service.follow(chassis, "Power").await?;
-        if !is_metered {
-            self.bind(node, legacy.as_ref(), &[(Power, "/PowerControl/0/PowerConsumedWatts")]);
-        }
-        self.server_limit = legacy
-            .filter(|power| limit == Limit::Server && power.json.pointer(SERVER_LIMIT).is_some())
-            .map(|power| power.path);
-        Ok(())
+    /// The paths of a collection's members.
+    pub async fn list(&mut self, collection: Option<&str>) -> Result<Vec<String>, HttpError> {
+        let Some(collection) = collection else { return Ok(Vec::new()) };
+        let result = self.service.list(collection).await;
+        Ok(self.tolerate(result)?.unwrap_or_default())
     }
 
-    async fn add_gpus(
-        &mut self,
-        service: Service<'_>,
-        systems: &[Resource],
-        chassis: &Resource,
-        gpus: &[GpuId],
-        limit: Limit,
-    ) -> Result<(), HttpError> {
-        let mut found = Vec::new();
-        for system in systems {
-            found.extend(service.members(system, "Processors").await?);
+    /// The members of a linked collection, except those marked as absent. One that cannot be read keeps its place.
+    pub async fn members(&mut self, from: &Resource, link: &str) -> Result<Vec<Resource>, HttpError> {
+        let Some(collection) = from.link(link) else { return Ok(Vec::new()) };
+        let (paths, mut members) = (self.service.list(collection).await?, Vec::new());
+        if paths.len() > MAX_MEMBERS {
+            return Err(format!("{collection} has more than the limit of {MAX_MEMBERS} members").into());
         }
-        found.retain(|each| {
-            each.json["ProcessorType"] == "GPU" && each.json["EnvironmentMetrics"].is_object()
-        });
-        // A GPU baseboard can be a system that the server's chassis does not link to, so the chassis's links
-        // are used as a filter only if they lead to GPUs.
-        let own = chassis.json["Links"]["ComputerSystems"].as_array().into_iter().flatten();
-        let own: Vec<_> = own
-            .filter_map(|link| Some(format!("{}/", link["@odata.id"].as_str()?.trim_end_matches('/'))))
-            .collect();
-        let is_own = |gpu: &Resource| own.iter().any(|system| gpu.path.starts_with(system));
-        if found.iter().any(is_own) {
-            found.retain(is_own);
+        for path in paths {
+            let member = self.get(&path).await?.unwrap_or(Resource { path, json: Value::Null, etag: None });
+            members.extend(Some(member).filter(|member| member.json["Status"]["State"] != "Absent"));
         }
-        if !found.is_empty() && found.len() != gpus.len() {
-            self.problem = Some(format!(
-                "it has {} GPUs, and the site file lists {}; correct `gpus`, or look for a lost GPU",
-                found.len(),
-                gpus.len()
-            ));
-            return Ok(());
-        }
-        // Sort by length first, so that GPU_2 comes before GPU_10.
-        found.sort_by(|a, b| (a.path.len(), &a.path).cmp(&(b.path.len(), &b.path)));
-        for (processor, &gpu) in found.iter().zip(gpus) {
-            let metrics = service.follow(processor, "EnvironmentMetrics").await?;
-            self.bind(gpu, metrics.as_ref(), &[(Power, WATTS), (Temp, "/TemperatureCelsius/Reading")]);
-            let limits = [
-                (PowerCap, GPU_LIMIT),
-                (PowerCapMin, "/PowerLimitWatts/AllowableMin"),
-                (PowerCapMax, "/PowerLimitWatts/AllowableMax"),
-            ];
-            self.bind(gpu, metrics.as_ref().filter(|_| limit == Limit::Gpu), &limits);
-        }
-        Ok(())
-    }
-
-    async fn add_pdu(
-        &mut self,
-        service: Service<'_>,
-        pdu: &Resource,
-        entity: Entity,
-    ) -> Result<(), HttpError> {
-        self.bind(entity, service.follow(pdu, "Metrics").await?.as_ref(), &[(Power, WATTS)]);
-        if let (Entity::Feed(_), [inlet]) = (entity, &service.members(pdu, "Mains").await?[..]) {
-            let phases = [
-                (CurrentL1, "/PolyPhaseCurrentAmps/Line1/Reading"),
-                (CurrentL2, "/PolyPhaseCurrentAmps/Line2/Reading"),
-                (CurrentL3, "/PolyPhaseCurrentAmps/Line3/Reading"),
-            ];
-            self.bind(entity, Some(inlet), &phases);
-        }
-        Ok(())
-    }
-
-    async fn add_cdu(
-        &mut self,
-        service: Service<'_>,
-        cdu: &Resource,
-        entity: Entity,
-    ) -> Result<(), HttpError> {
-        // A `path` may name the connector itself.
-        let connectors = service.members(cdu, "SecondaryCoolantConnectors").await?;
-        let connector =
-            if connectors.is_empty() { None } else { Some(exactly_one(connectors, "secondary connector")?) };
-        let places = [
-            (SupplyTemp, "/SupplyTemperatureCelsius/Reading"),
-            (ReturnTemp, "/ReturnTemperatureCelsius/Reading"),
-            (Flow, "/FlowLitersPerMinute/Reading"),
-            (Dp, "/DeltaPressurekPa/Reading"),
-            (SupplySetpoint, "/SupplyTemperatureControlCelsius/SetPoint"),
-            (FlowSetpoint, "/FlowControlLitersPerMinute/SetPoint"),
-        ];
-        self.bind(entity, connector.as_ref().or(Some(cdu)), &places);
-        let unit = match cdu.path.split_once("/SecondaryCoolantConnectors") {
-            Some((unit, _)) => &service.get(unit).await?,
-            None => cdu,
-        };
-        if let Some(detection) = service.follow(unit, "LeakDetection").await? {
-            self.bind(entity, Some(&detection), &[(Leak, "/Status/Health"), (Alarm, "/Status/Health")]);
-            for detector in service.members(&detection, "LeakDetectors").await? {
-                self.bind(entity, Some(&detector), &[(Leak, "/DetectorState"), (Alarm, "/DetectorState")]);
-            }
-        }
-        Ok(())
+        Ok(members)
     }
 }
 
-async fn candidates(
-    service: Service<'_>,
-    device: &Device,
-    parent: &Resource,
-    links: &[&str],
-) -> Result<Vec<Resource>, HttpError> {
-    if let Some(path) = &device.path {
-        return Ok(vec![service.get(path).await?]);
-    }
-    let mut all = Vec::new();
-    for link in links {
-        all.extend(service.members(parent, link).await?);
-    }
-    Ok(all)
-}
-
-fn exactly_one(mut found: Vec<Resource>, what: &str) -> Result<Resource, HttpError> {
+pub(super) fn at_most_one<T>(
+    mut found: Vec<T>,
+    path: fn(&T) -> &str,
+    what: &str,
+) -> Result<Option<T>, HttpError> {
     if found.len() > 1 {
-        let paths: Vec<_> = found.iter().take(5).map(|each| each.path.as_str()).collect();
+        let paths: Vec<_> = found.iter().take(5).map(path).collect();
         return Err(format!("it has more than one {what}; set `path` to one of {}", paths.join(", ")).into());
     }
-    found.pop().ok_or_else(|| format!("it has no {what}; check the `entity`, or give a `path`").into())
+    Ok(found.pop())
 }
