@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{free_port, listening, program};
 use crate::certificates::{add_certificates, tls_client};
 use crate::manual::example;
-use crate::support::{Folder, Process, answer, eventually};
+use crate::support::{Folder, Process, answer, eventually, value};
 
 const ADMIN: &str = "the-administrators-token";
 const READER: &str = "the-token-of-unstrand";
@@ -78,6 +78,13 @@ impl Cluster {
         assert_eq!(status, 201, "{reply}");
     }
 
+    fn grant_the_manuals_rights(&self) {
+        let objects = example("kubernetes", "kind: ClusterRole");
+        for (object, kind) in objects.split("---\n").zip(["clusterroles", "clusterrolebindings"]) {
+            self.create(&format!("/apis/rbac.authorization.k8s.io/v1/{kind}"), object);
+        }
+    }
+
     /// Creates a pod, and returns the node that the pod is bound to.
     fn schedule(&self, name: &str) -> String {
         let container = json!({ "name": "main", "image": "none", "resources": { "limits": { "nvidia.com/gpu": 2 }, "requests": { "cpu": 8 } } });
@@ -94,11 +101,7 @@ impl Cluster {
 fn a_gpu_pod_is_bound_to_the_node_ranked_first_and_still_bound_without_us() {
     let cluster = Cluster::start();
     let Cluster { folder, url, .. } = &cluster;
-    for (object, kind) in
-        example("kubernetes", "kind: ClusterRole").split("---\n").zip(["clusterroles", "clusterrolebindings"])
-    {
-        cluster.create(&format!("/apis/rbac.authorization.k8s.io/v1/{kind}"), object);
-    }
+    cluster.grant_the_manuals_rights();
     let room = json!({ "cpu": 64, "memory": "500Gi", "pods": 100, "nvidia.com/gpu": 8 });
     for number in 1..=6 {
         let (metadata, status) =
@@ -147,4 +150,78 @@ http:\n  tls: {{ cert: server.pem, key: server.key, client_ca: ca.pem }}\n  toke
     assert_ne!(cluster.schedule("while-stopped"), "n5");
     assert_eq!(daemon.process.terminate(), Some(0));
     assert_ne!(cluster.schedule("while-down"), "n5");
+}
+
+#[test]
+#[ignore = "needs etcd and kube-apiserver"]
+fn claims_slices_and_taints_are_followed_through_a_kubeconfig_with_a_plugin() {
+    let cluster = Cluster::start();
+    cluster.grant_the_manuals_rights();
+    let (folder, pods) = (&cluster.folder, "/api/v1/namespaces/default/pods");
+    let credential = json!({ "apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": { "token": READER } });
+    let mut kubeconfig: Value = serde_json::from_str(&folder.read("kubeconfig")).unwrap();
+    kubeconfig["users"][0]["user"] = json!({
+        "exec": { "apiVersion": credential["apiVersion"], "command": "echo", "args": [credential.to_string()], "interactiveMode": "Never" }
+    });
+    folder.write("own.kubeconfig", &kubeconfig.to_string());
+    for (name, room, taints) in [
+        ("sliced", json!({ "nvidia.com/gpu": 16 }), json!([])),
+        ("dra", json!({}), json!([{ "key": "repair", "effect": "NoSchedule" }])),
+    ] {
+        let status = json!({ "capacity": room, "allocatable": room });
+        cluster.create(
+            "/api/v1/nodes",
+            json!({ "metadata": { "name": name }, "spec": { "taints": taints }, "status": status }),
+        );
+    }
+    folder.write(
+        "site.yaml",
+        "name: hall\ntick: 200ms\nracks: [{ id: r }]\nnodes: [{ id: sliced, rack: r, gpus: 4 }, { id: dra, rack: r, gpus: 4 }]
+sources: [{ id: kube, kind: kubernetes, kubeconfig: own.kubeconfig, every: 200ms }]",
+    );
+    let daemon = folder.daemon("");
+    daemon.wait_for("signals", |signals| {
+        [value(signals, "sliced.drained"), value(signals, "dra.drained")] == [Some(0.0), Some(1.0)]
+    });
+
+    let request = json!({ "name": "gpus", "exactly": { "deviceClassName": "gpu.nvidia.com", "count": 3 } });
+    let claim = json!({ "metadata": { "name": "three" }, "spec": { "devices": { "requests": [request] } } });
+    cluster.create("/apis/resource.k8s.io/v1/namespaces/default/resourceclaims", claim);
+    let container = |resources: Value| json!([{ "name": "main", "image": "none", "resources": resources }]);
+    let notebook = json!({ "nodeName": "sliced", "containers": container(json!({ "limits": { "nvidia.com/gpu": 1 } })) });
+    let trainer = json!({
+        "nodeName": "dra", "containers": container(json!({ "claims": [{ "name": "own" }] })),
+        "resourceClaims": [{ "name": "own", "resourceClaimName": "three" }],
+    });
+    for (name, spec) in [("notebook", notebook), ("trainer", trainer)] {
+        cluster.create(pods, json!({ "metadata": { "name": name }, "spec": spec }));
+    }
+    let held = |jobs: &Value| {
+        let running = jobs["jobs"].as_array().unwrap().iter().filter(|job| job["state"] == "running");
+        running.map(|job| job["gpus"].as_f64().unwrap() * job["gpu_share"].as_f64().unwrap()).sum::<f64>()
+    };
+    daemon.wait_for("jobs", |jobs| held(jobs) == 3.25);
+    answer(
+        cluster
+            .client
+            .delete(format!("{}{pods}/trainer?gracePeriodSeconds=0", cluster.url))
+            .bearer_auth(ADMIN),
+    );
+    daemon.wait_for("jobs", |jobs| held(jobs) == 0.25);
+
+    // The API server's own counters show that the changes came through watches.
+    let metrics = cluster
+        .client
+        .get(format!("{}/metrics", cluster.url))
+        .bearer_auth(ADMIN)
+        .send()
+        .unwrap()
+        .text()
+        .unwrap();
+    let is_pod_watch = |line: &str| {
+        line.starts_with("apiserver_request_total{code=\"200\"")
+            && line.contains(r#"resource="pods""#)
+            && line.contains("WATCH")
+    };
+    assert!(metrics.lines().any(is_pod_watch));
 }

@@ -1,37 +1,42 @@
-//! Kubernetes: its nodes and GPU pods, listed from its API server.
+//! Kubernetes: its nodes and GPU pods, as its API server has them.
 
+mod cache;
+mod claims;
+mod cluster;
+mod connection;
 mod election;
 mod lease;
+mod metadata;
+mod nodes;
 mod pods;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use unstrand_model::entity::Entity;
-use unstrand_model::problem::{KeyPath, Problem};
+use tokio::sync::Mutex;
+use unstrand_model::problem::{KeyPath, Problem, beside};
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::Site;
 use unstrand_model::text_file::MIB;
 use unstrand_model::time::Span;
 use unstrand_model::yaml::Scalars;
 
+use self::cluster::Cluster;
+use self::connection::Connection;
 pub use self::election::{Election, LeaseRole};
 pub use self::lease::Standby;
-use self::pods::Metadata;
+use self::nodes::Division;
 pub use self::pods::Pod;
 use crate::access::{Access, Secret, Tls};
 use crate::inbox::SampleSender;
 use crate::point::Point;
 use crate::polling::Polling;
 use crate::source::{SharedConnections, Source, Task};
-use crate::web::{self, Url, Web, parse_url};
+use crate::web::{Url, Web, parse_url};
 
-const PAGE_SIZE: &str = "500";
 const MAX_PAGE_BYTES: u64 = 128 * MIB;
-const MAX_PAGES: usize = 2000;
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const IN_CLUSTER: &str = "https://kubernetes.default.svc";
 pub const DEFAULT_RESOURCE: &str = "nvidia.com/gpu";
@@ -42,6 +47,8 @@ pub(crate) struct File {
     url: Option<String>,
     token: Option<Secret>,
     tls: Option<Tls>,
+    kubeconfig: Option<PathBuf>,
+    context: Option<String>,
     every: Option<Span>,
     stale_after: Option<Span>,
     timeout: Option<Span>,
@@ -51,49 +58,11 @@ pub(crate) struct File {
 
 #[derive(Clone)]
 pub struct Kubernetes {
-    web: Web,
-    url: Url,
+    server: Connection,
     polling: Polling,
     pub gpu_resource: String,
     /// The labels that make several pods one job.
     job_labels: Vec<String>,
-}
-
-#[derive(Deserialize)]
-struct Page<T> {
-    metadata: Continuation,
-    items: Vec<T>,
-}
-
-#[derive(Deserialize)]
-struct Continuation {
-    r#continue: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Node {
-    metadata: Metadata,
-    spec: NodeSpec,
-    status: NodeStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct NodeSpec {
-    unschedulable: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct NodeStatus {
-    conditions: Vec<Condition>,
-}
-
-#[derive(Deserialize)]
-struct Condition {
-    r#type: String,
-    status: String,
 }
 
 /// Without a `url`, this uses the API server of the cluster in which we run, with our pod's service account.
@@ -114,71 +83,68 @@ fn api_server(
 
 impl File {
     pub fn resolve(self, _: &Site, site_path: &Path, at: &KeyPath) -> Result<Kubernetes, Problem> {
-        let (url, access) = api_server(
-            self.url,
-            Access { token: self.token, tls: self.tls, ..Access::default() },
-            site_path,
-            at,
-        )?;
+        let timeout = self.timeout.unwrap_or(Span::seconds(30));
+        let server = match (self.kubeconfig, self.context) {
+            (Some(_), _) if self.url.is_some() || self.token.is_some() || self.tls.is_some() => {
+                return Err(at
+                    .key("kubeconfig")
+                    .problem("give `kubeconfig`, or `url`, `token` and `tls`, but not both"));
+            }
+            (Some(path), context) => Connection::Kubeconfig {
+                path: beside(site_path, &path),
+                context,
+                timeout,
+                client: Arc::default(),
+            },
+            (None, Some(_)) => return Err(at.key("context").problem("context: needs a `kubeconfig`")),
+            (None, None) => {
+                let access = Access { token: self.token, tls: self.tls, ..Access::default() };
+                let (url, access) = api_server(self.url, access, site_path, at)?;
+                Connection::Direct(Web::new(access, timeout, MAX_PAGE_BYTES).into(), url)
+            }
+        };
         Ok(Kubernetes {
-            url,
-            web: Web::new(access, self.timeout.unwrap_or(Span::seconds(30)), MAX_PAGE_BYTES),
+            server,
             polling: Polling::new(self.every.unwrap_or(Span::seconds(15)), self.stale_after, at)?,
             gpu_resource: self.gpu_resource.unwrap_or(DEFAULT_RESOURCE.into()),
             job_labels: self
                 .job_labels
-                .map_or_else(|| pods::JOB_LABELS.map(Into::into).into(), |labels| labels.0),
+                .map_or_else(|| cluster::JOB_LABELS.map(Into::into).into(), |labels| labels.0),
         })
     }
 }
 
 impl Kubernetes {
     pub(crate) async fn run(self, site: Arc<Site>, sender: SampleSender) {
-        sender.poll(self.polling.every, || self.poll(&site, &sender)).await;
+        let cluster = Mutex::new(Cluster::new());
+        sender
+            .poll(self.polling.every, || async {
+                self.poll(&mut *cluster.lock().await, &site, &sender).await
+            })
+            .await;
     }
 
-    async fn poll(&self, site: &Site, sender: &SampleSender) -> Result<(), String> {
-        let drained = |node: Node| {
-            let entity =
-                site.entity(&node.metadata.name).filter(|entity| matches!(entity, Entity::Node(_)))?;
-            let is_unready =
-                node.status.conditions.iter().any(|each| each.r#type == "Ready" && each.status != "True");
-            Some((Signal::Drained.of(entity), Ok(f64::from(node.spec.unschedulable || is_unready))))
-        };
-        let nodes = self.list("nodes", "", drained).await?;
-        if nodes.is_empty() && !site.nodes.is_empty() {
+    async fn poll(&self, cluster: &mut Cluster, site: &Site, sender: &SampleSender) -> Result<(), String> {
+        let (server, resource) = (&self.server, &self.gpu_resource);
+        let may_have_gpus =
+            |pod: &Pod| pod.requested(resource, Division::NONE) > 0.0 || !pod.spec.resource_claims.is_empty();
+        let (nodes, pods) = tokio::join!(
+            cluster.nodes.update(server, |node| site.entity(&node.metadata.name).is_some()),
+            cluster.pods.update(server, may_have_gpus)
+        );
+        nodes.and(pods)?;
+        let closed = cluster.closed_nodes(site, resource);
+        if closed.is_empty() && !site.nodes.is_empty() {
             return Err("none of the cluster's nodes is in the site file; use their names as ids".into());
         }
-        sender.send_now(self.polling.stale_after, nodes);
-        let with_gpus = |pod: Pod| (pod.gpus(&self.gpu_resource) > 0).then_some(pod);
-        let pods = self.list("pods", "status.phase!=Succeeded,status.phase!=Failed", with_gpus).await?;
-        let jobs = pods::jobs(&pods, &self.gpu_resource, &self.job_labels, site);
+        let drained =
+            closed.into_iter().map(|(node, is_closed)| (Signal::Drained.of(node), Ok(f64::from(is_closed))));
+        sender.send_now(self.polling.stale_after, drained);
+        let has_claims = cluster.pods.objects.values().any(|pod| !pod.spec.resource_claims.is_empty());
+        let claims = if has_claims { cluster.claims.update(server, |_| true).await } else { Ok(()) };
+        let jobs = cluster.jobs(site, resource, &self.job_labels);
         sender.update_board(|board| board.list(&sender.source, jobs));
-        Ok(())
-    }
-
-    async fn list<T: DeserializeOwned, Kept>(
-        &self,
-        resource: &str,
-        selector: &str,
-        keep: impl Fn(T) -> Option<Kept>,
-    ) -> Result<Vec<Kept>, String> {
-        let (mut kept, mut next) = (Vec::new(), String::new());
-        for _ in 0..MAX_PAGES {
-            let mut url = web::below(&self.url, &format!("/api/v1/{resource}"));
-            url.query_pairs_mut().extend_pairs([
-                ("limit", PAGE_SIZE),
-                ("fieldSelector", selector),
-                ("continue", &next),
-            ]);
-            let page: Page<T> = self.web.get(url).await?.json()?;
-            kept.extend(page.items.into_iter().filter_map(&keep));
-            next = page.metadata.r#continue.unwrap_or_default();
-            if next.is_empty() {
-                return Ok(kept);
-            }
-        }
-        Err(format!("the cluster has more than the limit of {MAX_PAGES} pages of {PAGE_SIZE} {resource}"))
+        claims.map_err(|why| format!("pods with resource claims count as filling their nodes, as {why}"))
     }
 }
 
@@ -197,6 +163,6 @@ impl Source for Kubernetes {
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.web.warnings(&self.url)
+        self.server.warnings()
     }
 }

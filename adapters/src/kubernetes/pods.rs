@@ -1,59 +1,53 @@
-//! Pods, and the jobs that they make up.
+//! Pods, and the GPUs that they ask for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use unstrand_model::entity::{Entity, NodeId};
-use unstrand_model::message::{Job, JobState};
-use unstrand_model::site::Site;
 use unstrand_model::time::Time;
 
-use crate::job_board::Listed;
+use super::cache::{Cache, Object};
+use super::claims::Claim;
+use super::metadata::{Metadata, device_count};
+use super::nodes::Division;
 
-/// The job-name labels of Kubeflow, JobSet, Volcano, the coscheduling plugin and a plain Job.
-pub(super) const JOB_LABELS: [&str; 5] = [
-    "training.kubeflow.org/job-name",
-    "jobset.sigs.k8s.io/jobset-name",
-    "volcano.sh/job-name",
-    "scheduling.x-k8s.io/pod-group",
-    "batch.kubernetes.io/job-name",
-];
-/// The owner kinds whose pods are independent services, not training workers.
+/// The owner kinds, and the labels, of pods that serve and do not train.
 const SERVING_OWNERS: [&str; 2] = ["ReplicaSet", "DaemonSet"];
+const SERVING_LABELS: [&str; 2] = ["leaderworkerset.sigs.k8s.io/name", "ray.io/serve"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Pod {
-    metadata: Metadata,
-    spec: Spec,
-    status: Status,
+    pub(super) metadata: Metadata,
+    pub(super) spec: Spec,
+    pub(super) status: Status,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Metadata {
-    pub name: String,
-    namespace: String,
-    labels: HashMap<String, String>,
-    owner_references: Vec<Owner>,
-    creation_timestamp: Option<Time>,
-}
-
-#[derive(Deserialize)]
-struct Owner {
-    kind: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    node_name: String,
-    priority: i32,
+pub(super) struct Spec {
+    pub node_name: String,
+    pub priority: i32,
     containers: Option<Vec<Container>>,
     init_containers: Vec<Container>,
-    scheduling_gates: Vec<IgnoredAny>,
+    pub scheduling_gates: Vec<IgnoredAny>,
+    pub tolerations: Vec<Toleration>,
+    pub resource_claims: Vec<ClaimName>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Toleration {
+    pub key: String,
+}
+
+/// For a claim that is made from a template, only the pod's status has the claim's name.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ClaimName {
+    name: String,
+    resource_claim_name: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,17 +66,35 @@ struct Resources {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
-    start_time: Option<Time>,
+pub(super) struct Status {
+    pub start_time: Option<Time>,
+    resource_claim_statuses: Vec<ClaimName>,
+}
+
+impl Object for Pod {
+    const PATH: &str = "/api/v1/pods";
+    const FIELD_SELECTOR: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
 }
 
 impl Pod {
+    /// The units of `resource` that it asks for.
     pub fn gpus(&self, resource: &str) -> u32 {
-        let of = |container: &Container| {
-            let amount = container.resources.limits.get(resource);
-            amount
-                .and_then(|amount| amount.to_string().trim_matches('"').parse::<u16>().ok())
-                .map_or(0, u32::from)
+        self.requested(resource, Division { unit: 1.0, mig_slice: 0.0 }) as u32
+    }
+
+    /// The GPUs in its containers' limits, on a node that divides its GPUs in this way.
+    pub(super) fn requested(&self, resource: &str, division: Division) -> f64 {
+        let of = |container: &Container| -> f64 {
+            let limits = container
+                .resources
+                .limits
+                .iter()
+                .map(|(name, amount)| (division.gpus_in(name, resource), amount));
+            limits.filter(|(each, _)| *each > 0.0).map(|(each, amount)| each * device_count(amount)).sum()
         };
         // An init container ends before the others start, unless it is a sidecar.
         let (sidecars, brief): (Vec<_>, Vec<_>) = self
@@ -90,61 +102,25 @@ impl Pod {
             .init_containers
             .iter()
             .partition(|each| each.restart_policy.as_deref() == Some("Always"));
-        let long_running =
-            self.spec.containers.iter().flatten().chain(sidecars).map(of).fold(0, u32::saturating_add);
-        brief.into_iter().map(of).fold(long_running, u32::max)
+        let long_running = self.spec.containers.iter().flatten().chain(sidecars).map(of).sum();
+        brief.into_iter().map(of).fold(long_running, f64::max)
+    }
+
+    /// The GPUs in its resource claims, or `None` if one of those is not known.
+    pub(super) fn claimed(&self, claims: &Cache<Claim>) -> Option<f64> {
+        let gpus = |claim: &ClaimName| {
+            let made = self.status.resource_claim_statuses.iter().find(|status| status.name == claim.name);
+            let name = made.unwrap_or(claim).resource_claim_name.clone()?;
+            Some(claims.objects.get(&(self.metadata.namespace.clone(), name))?.gpus())
+        };
+        self.spec.resource_claims.iter().map(gpus).sum()
     }
 
     pub fn trains(&self) -> bool {
-        !self.metadata.owner_references.iter().any(|owner| SERVING_OWNERS.contains(&owner.kind.as_str()))
+        let Metadata { owner_references, labels, .. } = &self.metadata;
+        !owner_references.iter().any(|owner| SERVING_OWNERS.contains(&owner.kind.as_str()))
+            && !SERVING_LABELS.iter().any(|&label| labels.contains_key(label))
     }
-}
-
-/// A job is running once one of its pods is on a node of this site. Its unscheduled pods form a separate
-/// waiting job.
-pub(super) fn jobs(pods: &[Pod], resource: &str, job_labels: &[String], site: &Site) -> Vec<Listed> {
-    let mut groups: BTreeMap<_, BTreeMap<Option<NodeId>, Vec<&Pod>>> = BTreeMap::new();
-    for pod in pods.iter().filter(|pod| pod.spec.scheduling_gates.is_empty()) {
-        let node = match site.entity(&pod.spec.node_name) {
-            Some(Entity::Node(node)) => Some(node),
-            _ if pod.spec.node_name.is_empty() => None,
-            _ => continue,
-        };
-        let Metadata { name, namespace, labels, .. } = &pod.metadata;
-        let name = job_labels.iter().find_map(|label| labels.get(label)).unwrap_or(name);
-        groups.entry(format!("{namespace}/{name}")).or_default().entry(node).or_default().push(pod);
-    }
-    let gpus = |pods: &[&Pod]| pods.iter().map(|pod| pod.gpus(resource)).fold(0, u32::saturating_add);
-    let describe = |id: String, state, pods: &[&Pod]| Listed {
-        job: Job {
-            tenant: pods.first().map(|pod| pod.metadata.namespace.clone()),
-            priority: pods.iter().map(|pod| pod.spec.priority).max().unwrap_or(0),
-            synchronous: pods.iter().all(|pod| pod.trains()),
-            nodes_requested: Some(pods.len() as u32),
-            submitted: pods.iter().filter_map(|pod| pod.metadata.creation_timestamp).min(),
-            started: pods.iter().filter_map(|pod| pod.status.start_time).min(),
-            ..Job::new(id, state, gpus(pods))
-        },
-        labels: pods.iter().map(|pod| format!("{}/{}", pod.metadata.namespace, pod.metadata.name)).collect(),
-    };
-    let mut listed = Vec::new();
-    for (id, mut by_node) in groups {
-        if let Some(waiting) = by_node.remove(&None) {
-            let id = if by_node.is_empty() { id.clone() } else { format!("{id}/rest") };
-            listed.push(describe(id, JobState::Waiting, &waiting));
-        }
-        if by_node.is_empty() {
-            continue;
-        }
-        let mut running =
-            describe(id, JobState::Running, &by_node.values().flatten().copied().collect::<Vec<_>>());
-        running.job.nodes_requested = Some(by_node.len() as u32);
-        for (node, count) in by_node.iter().filter_map(|(node, pods)| Some(((*node)?, gpus(pods)))) {
-            site.give_gpus(&mut running.job, node, Some(count));
-        }
-        listed.push(running);
-    }
-    listed
 }
 
 #[cfg(test)]
@@ -152,40 +128,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::testing::site_with_gpus;
-
-    fn pod(metadata: Value, node: &str, gpus: &str) -> Pod {
-        let containers = json!([{ "resources": { "limits": { "gpu": gpus } } }, {}]);
-        serde_json::from_value(
-            json!({ "metadata": metadata, "spec": { "nodeName": node, "containers": containers } }),
-        )
-        .unwrap()
-    }
-
-    #[test]
-    fn pods_of_one_job_are_joined_and_those_of_other_halls_left_out() {
-        let worker = |name| json!({ "name": name, "namespace": "lab", "labels": { "job": "llm" } });
-        let pods = [
-            pod(worker("w0"), "g1", "2"),
-            pod(worker("w1"), "g2", "1"),
-            pod(worker("w2"), "", "2"),
-            pod(json!({ "name": "far", "namespace": "lab" }), "elsewhere", "8"),
-            pod(
-                json!({ "name": "chat", "namespace": "web", "ownerReferences": [{ "kind": "ReplicaSet" }] }),
-                "g2",
-                "1",
-            ),
-        ];
-        let listed = jobs(&pods, "gpu", &["job".into()], &site_with_gpus());
-        let facts = listed.iter().map(|Listed { job, .. }| {
-            (&*job.id, job.gpus_requested, job.held(), job.gpus.len(), job.synchronous)
-        });
-        assert_eq!(
-            Vec::from_iter(facts),
-            [("lab/llm/rest", 2, 0.0, 0, true), ("lab/llm", 3, 3.0, 2, true), ("web/chat", 1, 1.0, 0, false)]
-        );
-        assert_eq!(listed[1].labels, ["lab/w0", "lab/w1"]);
-    }
 
     #[test]
     fn an_init_container_counts_only_where_it_needs_more() {

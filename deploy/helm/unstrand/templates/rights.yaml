@@ -27,7 +27,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: { name: {{ $name }} }
 rules:
-  - { apiGroups: [""], resources: [nodes, pods], verbs: [list] }
+  - { apiGroups: [""], resources: [nodes, pods], verbs: [list, watch] }
+  - { apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
