@@ -144,3 +144,22 @@ fn a_dry_run_only_reads_and_a_topology_is_overridden_only_on_request() {
     let _daemon = cluster.daemon("");
     cluster.wait_for_weights("11 11 10 10");
 }
+
+#[test]
+#[ignore = "needs slurmctld, slurm-client and munge"]
+fn a_job_that_can_never_start_is_no_demand_and_a_reserved_node_is_closed() {
+    let cluster = Cluster::start("");
+    let daemon = cluster.daemon("--dry-run");
+    cluster.run("scontrol create reservation=lab starttime=now duration=60 users=nobody nodes=n1");
+    cluster.run("scontrol update PartitionName=gpu MaxTime=60");
+    cluster.run("sbatch --nodes=1 --gpus-per-node=1 --time=120 --wrap=true");
+    cluster.run("sbatch --nodes=4 --sockets-per-node=1 --gpus-per-socket=3 --time=10 --wrap=true");
+    eventually(
+        || cluster.run("squeue --noheader --jobs=1 --Format=Reason:40"),
+        |reason| reason == "PartitionTimeLimit",
+    );
+    daemon.wait_for("jobs", |jobs| jobs["jobs"][0]["gpus"] == 12 && jobs["jobs"][1].is_null());
+    daemon.wait_for("signals", |signals| {
+        [value(signals, "n1.drained"), value(signals, "n2.drained")] == [Some(1.0), Some(0.0)]
+    });
+}

@@ -29,8 +29,9 @@ use crate::source::{SharedConnections, Source, Task};
 const NODES_PER_UPDATE: usize = 500;
 /// The topology plugins that do not model the network fabric.
 const FLAT_TOPOLOGIES: [&str; 4] = ["topology/none", "topology/default", "topology/flat", "(null)"];
-/// The prefixes of the states in which a node accepts no jobs.
-const CLOSED_STATES: [&str; 7] = ["down", "drain", "fail", "maint", "inval", "future", "reboot"];
+/// The prefixes of the states in which a node is not open to ordinary jobs.
+const CLOSED_STATES: [&str; 9] =
+    ["down", "drain", "fail", "maint", "inval", "future", "reboot", "reserved", "blocked"];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -110,8 +111,8 @@ impl Slurm {
         let listing = self.programs.run("sinfo", &["--all", "--Node", "--noheader", &fields]).await?;
         let node = |line| {
             let [name, weight, state] = cells(line)?;
-            let is_closed =
-                state.ends_with(['*', '$']) || CLOSED_STATES.iter().any(|closed| state.starts_with(closed));
+            let is_closed = |part: &str| CLOSED_STATES.iter().any(|closed| part.starts_with(closed));
+            let is_closed = state.ends_with(['*', '$']) || state.split('+').any(is_closed);
             Some((name.to_owned(), Node { weight: weight.parse().ok()?, is_closed }))
         };
         let lines = listing.lines().filter(|line| !line.trim().is_empty());

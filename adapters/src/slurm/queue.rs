@@ -1,6 +1,9 @@
 //! What `squeue` prints, as jobs.
 
+use std::sync::LazyLock;
+
 use indexmap::IndexMap;
+use regex::Regex;
 use unstrand_model::message::{Job, JobState};
 use unstrand_model::site::Site;
 use unstrand_model::time::Time;
@@ -9,7 +12,8 @@ use super::resources::Resources;
 use super::{cells, states, unexpected};
 use crate::job_board::Listed;
 
-/// Only the last field can be free text, which may contain the separator.
+/// Only the last field can be free text, which may contain the separator. The GPUs for each task and for each socket
+/// exclude each other, and share a cell with the number of sockets.
 pub(super) const FIELDS: [&str; 17] = [
     "JobArrayID",
     "JobID",
@@ -23,15 +27,19 @@ pub(super) const FIELDS: [&str; 17] = [
     "tres-alloc",
     "tres-per-node",
     "tres-per-job",
-    "tres-per-task",
+    "tres-per-task:;,tres-per-socket:;,Sockets",
     "SubmitTime",
     "StartTime",
     "NodeList",
     "Reason",
 ];
-/// The prefixes of the pending reasons for which a job would not start even on an empty cluster.
-const INELIGIBLE_REASONS: [&str; 5] =
-    ["JobHeld", "Dependency", "BeginTime", "JobArrayTaskLimit", "launch failed"];
+/// The pending reasons for which a job would not start even on an empty cluster.
+static INELIGIBLE_REASON: LazyLock<Regex> = LazyLock::new(|| {
+    unstrand_model::pattern(concat!(
+        "^JobHeld|^JobHold|held$|^launch failed|^Dependency|^BeginTime|^JobArrayTaskLimit|^Reservation|",
+        "^Invalid|^Partition[A-Z]|^BadConstraints|NotAllowed$|PerJob|PerNode|^QOSMin|^MaxMemPerLimit"
+    ))
+});
 
 /// Job classes by QOS or partition. Slurm's own priority only orders the queue, and does not show a job's
 /// value.
@@ -64,19 +72,22 @@ fn job(cells: [&str; FIELDS.len()], classes: &Classes, site: &Site) -> Result<Op
         tres,
         per_node,
         per_job,
-        per_task,
+        per_part,
         submitted,
         started,
         list,
         reason,
     ] = cells;
     let least = |range: &str| range.split('-').next().and_then(|count| count.parse::<u32>().ok());
+    let mut parts = per_part.split(';').map(str::trim);
+    let [per_task, per_socket, sockets] = [(); 3].map(|()| parts.next().unwrap_or_default());
     // The total in `tres-alloc` is present only if the cluster's accounting tracks GPUs.
     let counts = [
         Resources::parse(tres)?.gpus,
         gpus_in(per_job),
         gpus_in(per_node).saturating_mul(least(nodes).unwrap_or(1)),
         gpus_in(per_task).saturating_mul(least(tasks).unwrap_or(1)),
+        [sockets, nodes].into_iter().filter_map(least).fold(gpus_in(per_socket), u32::saturating_mul),
     ];
     let Some((gpus, known)) = counts.into_iter().find(|&count| count > 0).zip(states::state(state)) else {
         return Ok(None);
@@ -97,7 +108,7 @@ fn job(cells: [&str; FIELDS.len()], classes: &Classes, site: &Site) -> Result<Op
     };
     let is_here = match known {
         JobState::Waiting => {
-            !INELIGIBLE_REASONS.iter().any(|start| reason.starts_with(start))
+            !INELIGIBLE_REASON.is_match(reason)
                 && site.racks.iter().any(|rack| job.may_run_in(rack.partition.as_deref()))
         }
         _ => site.allocate(&mut job, list, Some(gpus)).map(|_| job.is_located() || list.is_empty())?,
@@ -131,6 +142,28 @@ mod tests {
             ("gres/gpumem=9", 0),
         ] {
             assert_eq!(gpus_in(list), gpus, "{list}");
+        }
+    }
+
+    #[test]
+    fn a_job_that_could_not_start_on_an_empty_cluster_is_no_demand() {
+        let demand = |reason: &str| {
+            let line = format!(
+                "1|1|PENDING|lab|ada|gpu|low|2|1|cpu=2|N/A|N/A|N/A;gres/gpu:2;2|1772366400|N/A||{reason}|"
+            );
+            jobs(&line, &Classes::default(), &site_with_gpus())
+                .unwrap()
+                .pop()
+                .map(|listed| listed.job.gpus_requested)
+        };
+        for reason in
+            ["Resources", "Priority", "QOSGrpGRES", "QOSMaxGRESPerUser", "AssocMaxJobsLimit", "None"]
+        {
+            assert_eq!(demand(reason), Some(8), "{reason}");
+        }
+        for reason in "JobHoldMaxRequeue BadConstraints PartitionDown PartitionNodeLimit QOSMaxGRESPerJob AssocMaxGRESPerNode \
+            QOSMaxWallDurationPerJobLimit QOSMinGRES InvalidQOS AccountNotAllowed MaxMemPerLimit ReservationDeleted".split(' ') {
+            assert_eq!(demand(reason), None, "{reason}");
         }
     }
 

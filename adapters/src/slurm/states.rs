@@ -5,9 +5,10 @@ use unstrand_model::message::JobState::{self, Ended, Running, Waiting};
 /// The final states that are caused by a machine failure.
 pub(crate) const MACHINE_FAULTS: [&str; 2] = ["node_fail", "boot_fail"];
 
-pub(crate) const STATES: [(&str, JobState); 19] = [
+pub(crate) const STATES: [(&str, JobState); 20] = [
     ("pending", Waiting),
     ("requeued", Waiting),
+    ("expediting", Waiting),
     ("running", Running),
     ("configuring", Running),
     ("completing", Running),
