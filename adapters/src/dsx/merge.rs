@@ -1,6 +1,6 @@
 //! Combines the several points that may map to one signal into a single value.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use unstrand_model::message::Fault;
 use unstrand_model::signal::Signal;
@@ -23,12 +23,13 @@ pub(super) struct Member<'a> {
 pub(super) type Merged = Result<(f64, Time, Time), Flaw>;
 
 pub(super) fn merge(signal: Signal, members: &[Member]) -> Option<Merged> {
-    let has = |wanted| members.iter().any(|member| member.signal == wanted);
-    if signal == Signal::DewPoint && !(has(Signal::AirTemp) && has(Signal::Humidity)) {
-        return None;
-    }
+    let pairs = if signal == Signal::DewPoint { sensor_pairs(members) } else { Vec::new() };
+    let members: Vec<_> = match signal {
+        Signal::DewPoint => pairs.iter().flatten().copied().collect(),
+        _ => members.iter().collect(),
+    };
     let good: Vec<_> =
-        members.iter().filter_map(|member| Some((member, *member.reading.as_ref().ok()?))).collect();
+        members.iter().filter_map(|&member| Some((member, *member.reading.as_ref().ok()?))).collect();
     let fault = members.iter().find_map(|member| member.reading.clone().err());
     let set: Vec<_> = good.iter().copied().filter(|&(_, flag)| signal.is_alarm() && flag != 0.0).collect();
     let based_on = |used: &[(&Member, f64)], value| {
@@ -39,7 +40,7 @@ pub(super) fn merge(signal: Signal, members: &[Member]) -> Option<Merged> {
         _ if !set.is_empty() => based_on(&set, 1.0),
         // The unreadable point may be the one in alarm, or the one with the highest dew point.
         (Signal::Alarm | Signal::Leak | Signal::DewPoint, Some(fault)) => Some(Err(fault)),
-        (Signal::DewPoint, None) => based_on(&good, highest_dew_point(&good)?),
+        (Signal::DewPoint, None) => based_on(&good, highest_dew_point(&pairs)?),
         (_, Some(fault)) if good.is_empty() => Some(Err(fault)),
         _ => {
             let (low, high) = (
@@ -67,19 +68,34 @@ fn tolerance(signal: Signal, value: f64) -> f64 {
     }
 }
 
-/// Metadata does not pair thermometers with hygrometers, so each area uses its highest temperature and its
-/// highest humidity. An area without a thermometer uses the highest temperature of all. Both choices err
-/// high.
-fn highest_dew_point(sensors: &[(&Member, f64)]) -> Option<f64> {
-    let mut areas: BTreeMap<_, [Option<f64>; 2]> = BTreeMap::new();
-    for &(member, value) in sensors {
-        let area = areas.entry((member.metadata.id(), member.metadata.areas())).or_default();
-        let highest = &mut area[usize::from(member.signal == Signal::Humidity)];
-        *highest = Some(highest.map_or(value, |highest| highest.max(value)));
+/// Pairs each hygrometer with the thermometers that measure the same air: those of the same object and area, or else those
+/// of the same area. A sensor on a rack is never paired with one elsewhere.
+fn sensor_pairs<'a>(members: &'a [Member<'a>]) -> Vec<[&'a Member<'a>; 2]> {
+    let mut thermometers: HashMap<_, Vec<_>> = HashMap::new();
+    let place = |member: &'a Member| (member.metadata.associate(), member.metadata.areas());
+    for member in members.iter().filter(|member| member.signal == Signal::AirTemp) {
+        thermometers.entry(place(member)).or_default().push(member);
     }
-    let hottest = areas.values().filter_map(|[temp, _]| *temp).reduce(f64::max);
-    areas
-        .into_values()
-        .filter_map(|[temp, humidity]| Some(dew_point(temp.or(hottest)?, humidity?)))
+    let mut pairs = Vec::new();
+    for hygrometer in members.iter().filter(|member| member.signal == Signal::Humidity) {
+        let near = thermometers.get(&place(hygrometer)).map_or(&[][..], Vec::as_slice);
+        let is_own = |thermometer: &Member| thermometer.metadata.id() == hygrometer.metadata.id();
+        // Without an area, only a lone thermometer is sure to be in the same room.
+        let takes_all = !near.iter().any(|each| is_own(each))
+            && (near.len() == 1 || !hygrometer.metadata.areas().is_empty());
+        pairs.extend(
+            near.iter()
+                .filter(|each| takes_all || is_own(each))
+                .map(|&thermometer| [thermometer, hygrometer]),
+        );
+    }
+    pairs
+}
+
+fn highest_dew_point(pairs: &[[&Member; 2]]) -> Option<f64> {
+    let value = |member: &Member| member.reading.as_ref().ok().copied();
+    pairs
+        .iter()
+        .filter_map(|[temp, humidity]| Some(dew_point(value(temp)?, value(humidity)?)))
         .reduce(f64::max)
 }

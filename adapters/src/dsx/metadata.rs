@@ -16,6 +16,7 @@ pub struct Metadata {
     pub(super) point_type: String,
     pub(super) eng_unit: Option<String>,
     object_id: Option<Scalar>,
+    associate_id: Option<Scalar>,
     rack_location_id: Option<Scalar>,
     serves_id: Option<Vec<Scalar>>,
     process_area: Option<Vec<String>>,
@@ -46,6 +47,11 @@ impl Metadata {
     /// The object's id. It is empty for a component that is identified only by its parent.
     pub fn id(&self) -> &str {
         self.rack_location_id.as_ref().or(self.object_id.as_ref()).map_or("", |id| &id.0)
+    }
+
+    /// The object that a component without an id of its own belongs to.
+    pub(super) fn associate(&self) -> Option<&str> {
+        self.associate_id.as_ref().map(|id| id.0.as_str())
     }
 
     pub fn serves(&self) -> impl Iterator<Item = &str> {

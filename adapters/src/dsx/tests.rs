@@ -124,7 +124,7 @@ async fn any_leak_is_an_alarm_and_an_unread_detector_is_no_all_clear() {
 }
 
 #[tokio::test]
-async fn the_dew_point_is_the_highest_that_any_indoor_area_could_have() {
+async fn the_dew_point_is_the_highest_of_the_indoor_sensors_that_belong_together() {
     let mut bms = Bms::start("").await;
     for (area, temp, humidity) in [("ColdAisle", 25, 60), ("HotAisle", 35, 25), ("Outdoor", 30, 95)] {
         for (point, unit, value) in [("AirTemperature", "C", temp), ("AirRelativeHumidity", "%RH", humidity)]
@@ -140,7 +140,15 @@ async fn the_dew_point_is_the_highest_that_any_indoor_area_could_have() {
     assert!((bms.harness.value("site.dew_point").unwrap() - 16.7).abs() < 0.05);
     bms.describe("lone", "Sensor/AirRelativeHumidity", json!({ "objectId": "t", "engUnit": "%" })).await;
     bms.send("lone", 50, 1).await;
-    assert!((bms.harness.value("site.dew_point").unwrap() - 23.0).abs() < 0.05);
+    let on_rack = json!({ "associateId": "r", "engUnit": "C" });
+    bms.describe("rear", "Sensor/AirTemperature", on_rack).await;
+    bms.send("rear", 44, 1).await;
+    assert!((bms.harness.value("site.dew_point").unwrap() - 16.7).abs() < 0.05);
+    // Two instruments in one area measure the same air.
+    let humid = json!({ "objectId": "u", "engUnit": "%", "processArea": ["ColdAisle"] });
+    bms.describe("second", "Sensor/AirRelativeHumidity", humid).await;
+    bms.send("second", 80, 1).await;
+    assert!((bms.harness.value("site.dew_point").unwrap() - 21.3).abs() < 0.05);
 }
 
 #[tokio::test]
