@@ -44,6 +44,7 @@ pub fn scenario(gpus: usize) -> Value {
             nodes.push(json!({
                 "id": node_ids(first + place * NODES_IN_A_RACK, NODES_IN_A_RACK), "rack": rack, "gpus": 8, "overhead": "1.5 kW",
                 "gpu_clock": "1980 MHz", "gpu_cap": range("200 W", "700 W", "420 W"), "gpu_temp": { "max": "85 C" },
+                "gpu_memory_temp": { "max": "95 C" },
             }));
         }
         let speed = if is_busy { 0.75 } else { 1.0 };

@@ -29,10 +29,12 @@ site:
     - { <<: *air, id: r05 }
   nodes:
     - &cold_plates { id: "n[01-08]", rack: r01, gpus: 8, overhead: 1.5 kW, gpu_clock: 1980 MHz,
-                     gpu_cap: { min: 200 W, max: 700 W, safe: 420 W }, gpu_temp: { max: 85 C } }
+                     gpu_cap: { min: 200 W, max: 700 W, safe: 420 W }, gpu_temp: { max: 85 C },
+                     gpu_memory_temp: { max: 95 C } }
     - { <<: *cold_plates, id: "n[09-16]", rack: r02 }
     - &fans { id: "n[17-20]", rack: r03, gpus: 8, overhead: 2.8 kW, gpu_clock: 1980 MHz,
-              gpu_cap: { min: 200 W, max: 700 W, safe: 650 W }, gpu_temp: { max: 85 C } }
+              gpu_cap: { min: 200 W, max: 700 W, safe: 650 W }, gpu_temp: { max: 85 C },
+              gpu_memory_temp: { max: 95 C } }
     - { <<: *fans, id: "n[21-24]", rack: r04 }
     - { <<: *fans, id: "n[25-28]", rack: r05 }
 cooling_loops:

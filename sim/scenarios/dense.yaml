@@ -27,7 +27,8 @@ site:
     - { <<: *rack, id: r13 }
   nodes:
     - &node { id: "n[01-05]", rack: r01, gpus: 8, overhead: 2.8 kW, idle_overhead: 1.1 kW, gpu_clock: 1980 MHz,
-              gpu_cap: { min: 200 W, max: 700 W, safe: 510 W }, gpu_temp: { max: 85 C } }
+              gpu_cap: { min: 200 W, max: 700 W, safe: 510 W }, gpu_temp: { max: 85 C },
+              gpu_memory_temp: { max: 95 C } }
     - { <<: *node, id: "n[06-10]", rack: r02 }
     - { <<: *node, id: "n[11-15]", rack: r03 }
     - { <<: *node, id: "n[16-20]", rack: r04 }

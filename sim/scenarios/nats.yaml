@@ -16,7 +16,8 @@ site:
     - { <<: *rack, id: r04, zone: east }
   nodes:
     - &node { id: "n[01-04]", rack: r01, gpus: 8, overhead: 2.8 kW, gpu_clock: 1980 MHz,
-              gpu_cap: { min: 200 W, max: 700 W, safe: 700 W }, gpu_temp: { max: 85 C } }
+              gpu_cap: { min: 200 W, max: 700 W, safe: 700 W }, gpu_temp: { max: 85 C },
+              gpu_memory_temp: { max: 95 C } }
     - { <<: *node, id: "n[05-08]", rack: r02 }
     - { <<: *node, id: "n[09-12]", rack: r03 }
     - { <<: *node, id: "n[13-16]", rack: r04 }

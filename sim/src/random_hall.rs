@@ -153,7 +153,8 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
             );
             self.nodes += &format!(
                 "{{ id: 'n{n}-[{}-{last}]', rack: {id}, gpus: 8, overhead: {} W, gpu_clock: 1980 MHz,
-                   gpu_cap: {{ min: 200 W, max: {max_cap} W }}, gpu_temp: {{ max: 85 C }} }},",
+                   gpu_cap: {{ min: 200 W, max: {max_cap} W }}, gpu_temp: {{ max: 85 C }}, \
+                 gpu_memory_temp: {{ max: 95 C }} }},",
                 last - row.nodes_per_rack + 1,
                 row.overhead()
             );

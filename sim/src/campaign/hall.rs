@@ -63,7 +63,8 @@ pub(super) fn draw(seed: u64) -> Result<Scenario, FileErrors> {
             _ = write!(
                 nodes,
                 "{{ id: 'n{rack}[1-{per_rack}]', rack: r{rack}, gpus: 8, overhead: 1.5 kW, idle_overhead: 900 W, gpu_clock: 1980 MHz, \
-                 gpu_cap: {{ min: 200 W, max: 700 W, safe: {safe} W }}, gpu_temp: {{ max: 85 C }} }}, "
+                 gpu_cap: {{ min: 200 W, max: 700 W, safe: {safe} W }}, gpu_temp: {{ max: 85 C }}, \
+                 gpu_memory_temp: {{ max: 95 C }} }}, "
             );
             _ = write!(node_caps, "'n{rack}[1-{per_rack}]': {{ gpu_cap: {safe} W }}, ");
         }

@@ -125,7 +125,7 @@ fn as_when_idle(sample: Sample) -> Sample {
     let value = match sample.signal.signal {
         Signal::PowerCap => 200.0,
         Signal::Power => 70.0,
-        Signal::Temp => 35.0,
+        Signal::Temp | Signal::MemoryTemp => 35.0,
         _ => 0.0,
     };
     Sample { value: Ok(value), ..sample }

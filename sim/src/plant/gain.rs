@@ -11,9 +11,8 @@ impl Plant {
     pub fn gain(&self, scenario: &Scenario) -> [f64; 2] {
         let (hall, site) = (&self.hall, &self.hall.site);
         let work = self.running().map(|job| {
-            let fixed =
-                job.merged_with_shared(&hall.gpus, |id| scenario.nodes[site[id].node.index()].cap.0).0;
-            job.merged_with_shared(&hall.gpus, |id| hall.gpus[id.index()].cap).0 - fixed
+            let fixed = job.expected_under(&hall.gpus, |id| scenario.nodes[site[id].node.index()].cap.0).0;
+            job.expected_under(&hall.gpus, |id| hall.gpus[id.index()].cap).0 - fixed
         });
         let cooling =
             site.cooling_loops.iter().zip(&hall.loops).zip(&scenario.loops).map(|((spec, now), fixed)| {

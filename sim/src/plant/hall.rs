@@ -142,8 +142,8 @@ impl Hall {
         for (id, gpu) in site.gpu_ids().zip(&mut self.gpus).filter(|(id, _)| is_stress_testing && is_up(*id))
         {
             let full_load = gpu.at_full_load(Curve::burn(), environment.sink(id), seconds);
-            gpu.draw_for(full_load.draw, environment.sink(id), seconds);
             let shares = Counters { kernel: 1.0, computing: 1.0, ..Counters::default() };
+            gpu.draw_for(full_load.draw, shares, environment.sink(id), seconds);
             gpu.activity = Some(Activity { full_load, shares, holds_memory: true });
         }
         for gpu in &mut self.gpus {
@@ -153,7 +153,12 @@ impl Hall {
         }
         for (id, gpu) in site.gpu_ids().zip(&mut self.gpus).filter(|(_, gpu)| gpu.activity.is_none()) {
             let rack = site.rack_of(id).index();
-            gpu.draw_for(if has_power[rack] { gpu.idle_draw() } else { 0.0 }, sinks[rack], seconds);
+            gpu.draw_for(
+                if has_power[rack] { gpu.idle_draw() } else { 0.0 },
+                Counters::default(),
+                sinks[rack],
+                seconds,
+            );
         }
 
         self.rack_power = site

@@ -129,7 +129,7 @@ impl PlantIo {
             let mut samples = Vec::with_capacity(node.gpus.len() * per_gpu);
             for &id in &node.gpus {
                 let gpu = &hall.gpus[id.index()];
-                samples.push(sample(Signal::Power.of(id), metered(&mut self.rng, gpu.power)));
+                samples.push(sample(Signal::Power.of(id), metered(&mut self.rng, gpu.power_reading)));
                 samples.push(sample(Signal::PowerCap.of(id), gpu.cap));
             }
             samples

@@ -14,6 +14,8 @@ use crate::scenario::{RackSettings, Workload};
 
 /// Jobs that share a node contend for its memory and buses, and keep this much of their throughput.
 const ON_SHARED_NODE: f64 = 0.82;
+/// How busy serving keeps the memory. It is a mix of prompts, like matrix products, and of decoding.
+const SERVING_MEMORY_ACTIVE: f64 = 0.55;
 
 pub struct Job {
     pub id: String,
@@ -159,19 +161,19 @@ impl Job {
 
     /// The job's work per second and its GPUs' mean total draw under the caps from `cap_of`, ignoring pauses
     /// and thermal throttling.
-    pub fn merged_with_shared(&self, gpus: &[Gpu], cap_of: impl Fn(GpuId) -> f64) -> (f64, f64) {
+    pub fn expected_under(&self, gpus: &[Gpu], cap_of: impl Fn(GpuId) -> f64) -> (f64, f64) {
         let demand = match self.kind {
             Kind::Training(ref training) => {
-                return training.merged_with_shared(&self.gpus, gpus, self.profile.curve, cap_of);
+                return training.expected_under(&self.gpus, gpus, self.profile.curve, cap_of);
             }
             Kind::Inference { offered, phase } => demand(offered, phase, self.age),
         };
         self.gpus.iter().fold((0.0, 0.0), |(work, watts), &id| {
             let gpu = &gpus[id.index()];
-            let (speed, draw) = gpu.merged_with_shared(cap_of(id), self.profile.curve);
+            let (speed, draw) = gpu.expected_under(cap_of(id), self.profile.curve);
             (
                 work + demand.min(speed),
-                watts + gpu.idle_draw() + (demand / speed).min(1.0) * (draw - gpu.idle_draw()),
+                watts + gpu.held_draw() + (demand / speed).min(1.0) * (draw - gpu.held_draw()),
             )
         })
     }
@@ -179,14 +181,20 @@ impl Job {
     fn serve(&self, id: GpuId, gpus: &mut [Gpu], demand: f64, environment: Environment) -> f64 {
         let (full_load, gpu) =
             (environment.at_full_load(gpus, id, self.profile.curve), &mut gpus[id.index()]);
-        let (busy, idle) = ((demand / (full_load.speed * gpu.health)).min(1.0), gpu.idle_draw());
-        gpu.draw_for(idle + busy * (full_load.draw - idle), environment.sink(id), environment.seconds);
+        let (busy, idle) = ((demand / (full_load.speed * gpu.health)).min(1.0), gpu.held_draw());
         let shares = Counters {
             kernel: busy,
             computing: busy,
             tensor: busy * self.profile.intensity * gpu.health,
+            memory: busy * SERVING_MEMORY_ACTIVE,
             link: 0.0,
         };
+        gpu.draw_for(
+            idle + busy * (full_load.draw - idle),
+            shares,
+            environment.sink(id),
+            environment.seconds,
+        );
         gpu.activity = Some(Activity { full_load, shares, holds_memory: true });
         busy * full_load.speed * gpu.health * environment.seconds
     }

@@ -49,7 +49,7 @@ impl Plant {
         let (mut racks, mut steps) = (hall.rack_power.clone(), Vec::new());
         for (index, job) in jobs.iter().enumerate() {
             let (mut cap, most) = limits(job);
-            let mut before = job.merged_with_shared(&hall.gpus, |_| cap);
+            let mut before = job.expected_under(&hall.gpus, |_| cap);
             add(
                 &mut racks,
                 job,
@@ -58,7 +58,7 @@ impl Plant {
             let mut work_per_watt = f64::INFINITY;
             while cap < most {
                 cap = (cap + CAP_STEP).min(most);
-                let after = job.merged_with_shared(&hall.gpus, |_| cap);
+                let after = job.expected_under(&hall.gpus, |_| cap);
                 work_per_watt = work_per_watt.min((after.0 - before.0) / (after.1 - before.1).max(1e-9));
                 // A step that adds no work now sorts last. It still helps if the load rises before the next
                 // optimisation.
@@ -123,7 +123,7 @@ impl Plant {
         let supply = (water + cooling.approach(spec)).max(spec.supply_temp.min?.0).max(hall.dew_point());
         let work: f64 = self
             .running()
-            .map(|job| job.merged_with_shared(&hall.gpus, |gpu| hall.gpus[gpu.index()].cap).0)
+            .map(|job| job.expected_under(&hall.gpus, |gpu| hall.gpus[gpu.index()].cap).0)
             .sum();
         let (watts_per_work, with_cooling) =
             (hall.total_power() / work.max(1.0), hall.total_power() / hall.it_power());
@@ -133,8 +133,8 @@ impl Plant {
         for job in self.running() {
             for &gpu_id in job.gpus.iter().filter(|&&gpu| site[site.rack_of(gpu)].gpu_loop() == Some(id)) {
                 let (gpu, rack) = (&hall.gpus[gpu_id.index()], site.rack_of(gpu_id));
-                let lost = gpu.merged_with_shared(gpu.cap, job.profile.curve).0
-                    - gpu.merged_with_shared(gpu.cap - 1.0, job.profile.curve).0;
+                let lost = gpu.expected_under(gpu.cap, job.profile.curve).0
+                    - gpu.expected_under(gpu.cap - 1.0, job.profile.curve).0;
                 let share = gpu.activity.map_or(0.0, |activity| activity.shares.computing);
                 busy.push((
                     gpu_id,

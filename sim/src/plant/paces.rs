@@ -34,8 +34,8 @@ impl Paces {
                 sums: (0.0, 0.0),
             });
             if job.is_working() {
-                pace.sums.0 += job.merged_with_shared(gpus, |id| gpus[id.index()].max_cap).0;
-                pace.sums.1 += job.merged_with_shared(gpus, |id| gpus[id.index()].cap).0;
+                pace.sums.0 += job.expected_under(gpus, |id| gpus[id.index()].max_cap).0;
+                pace.sums.1 += job.expected_under(gpus, |id| gpus[id.index()].cap).0;
                 pace.slowdown = 1.0 - pace.sums.1 / pace.sums.0;
             }
         }

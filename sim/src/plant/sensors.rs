@@ -45,7 +45,7 @@ impl Sensors {
     pub(super) fn step(&mut self, hall: &Hall, start: Time, now: Time) {
         let (arrival, tick) = (now + DELAY, hall.site.tick);
         if (arrival - start).0 % tick.0 == 0 {
-            let mut samples = Vec::with_capacity(hall.gpus.len() * (EntityKind::Gpu.signals().len() - 1));
+            let mut samples = Vec::with_capacity(hall.gpus.len() * EntityKind::Gpu.signals().len());
             let fresh_for = Span(DELAY.0 + tick.0 * TICKS_UNTIL_STALE);
             self.measure(hall, |signal, value| {
                 samples.push(Sample { signal, time: now, value: Ok(value), fresh_for })
@@ -125,9 +125,10 @@ fn measure_machines(hall: &Hall, means: &[Counters], rng: &mut Rng, mut emit: im
     }
     for ((id, gpu), mean) in site.gpu_ids().zip(&hall.gpus).zip(means) {
         let top_clock = site.node_of(id).gpu_clock.map_or(TOP_CLOCK, |clock| clock.0);
-        emit(Power.of(id), metered(rng, gpu.power));
+        emit(Power.of(id), metered(rng, gpu.power_reading));
         emit(PowerCap.of(id), gpu.cap);
         emit(Temp.of(id), (gpu.temp + rng.between(-0.3, 0.3)).round());
+        emit(MemoryTemp.of(id), gpu.memory_temp.round());
         emit(Util.of(id), (mean.kernel.clamp(0.0, 1.0) * 100.0).round() / 100.0);
         emit(SmActive.of(id), counted(rng, mean.computing));
         emit(TensorActive.of(id), counted(rng, mean.tensor));

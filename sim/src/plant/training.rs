@@ -5,13 +5,11 @@ use unstrand_model::entity::{GpuId, NodeId, RackId};
 use unstrand_model::message::{Phases, Progress};
 use unstrand_model::time::Time;
 
-use super::gpu::{Activity, Counters, Curve, FullLoad, Gpu};
+use super::gpu::{Activity, Counters, Curve, FullLoad, Gpu, USUAL_MEMORY_ACTIVE};
 use super::job::{Environment, Profile};
 use super::rng::Rng;
 use crate::scenario::Workload;
 
-/// A GPU that is waiting for its peers draws this fraction of its maximum cap.
-const WAITING_DRAW: f64 = 0.35;
 const REPORT_EVERY: f64 = 60.0;
 
 /// The state of a training job. Times are in seconds.
@@ -137,24 +135,18 @@ impl Training {
         let (mut computed, mut behind_straggler, mut caps) = (0.0, 0.0, 0.0);
         for ((&id, full_load), speed) in used.iter().zip(full_loads).zip(speeds) {
             let gpu = &mut gpus[id.index()];
-            let resting = if split.pace > 0.0 {
-                (WAITING_DRAW * gpu.max_cap).min(full_load.draw)
-            } else {
-                gpu.idle_draw()
-            };
-            gpu.draw_for(
-                resting + swing * slowest / speed * (full_load.draw - resting),
-                environment.sink(id),
-                seconds,
-            );
             let computing = split.computing * slowest / speed;
             let shares = Counters {
                 // A GPU that waits in a collective still runs a kernel.
                 kernel: split.computing + split.collective,
                 computing,
                 tensor: computing * profile.intensity * gpu.health,
+                memory: computing * USUAL_MEMORY_ACTIVE,
                 link: if spans_nodes { split.transfer * self.link_use } else { 0.0 },
             };
+            let resting = gpu.held_draw().min(full_load.draw);
+            let power = resting + swing * slowest / speed * (full_load.draw - resting);
+            gpu.draw_for(power, shares, environment.sink(id), seconds);
             let full_load = FullLoad {
                 is_hot: full_load.is_hot && split.pace > 0.0,
                 is_capped: full_load.is_capped && split.pace > 0.0,
@@ -180,7 +172,7 @@ impl Training {
 
     /// The job's work per second and its GPUs' mean total draw under the caps from `cap_of`, assuming that it
     /// is running training steps.
-    pub fn merged_with_shared(
+    pub fn expected_under(
         &self,
         held: &[GpuId],
         gpus: &[Gpu],
@@ -188,13 +180,12 @@ impl Training {
         cap_of: impl Fn(GpuId) -> f64,
     ) -> (f64, f64) {
         let used = &held[..self.gpus_used];
-        let each = || {
-            used.iter().map(|&id| (&gpus[id.index()], gpus[id.index()].merged_with_shared(cap_of(id), curve)))
-        };
+        let each =
+            || used.iter().map(|&id| (&gpus[id.index()], gpus[id.index()].expected_under(cap_of(id), curve)));
         let slowest = each().map(|(_, (speed, _))| speed).fold(f64::INFINITY, f64::min);
         let pace = (slowest.recip() + self.data_wait).recip();
         let draws = each().map(|(gpu, (speed, draw))| {
-            let resting = (WAITING_DRAW * gpu.max_cap).min(draw);
+            let resting = gpu.held_draw().min(draw);
             resting + (1.0 - self.collective) * pace / speed * (draw - resting)
         });
         (pace * used.len() as f64, draws.sum())

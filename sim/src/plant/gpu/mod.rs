@@ -1,6 +1,9 @@
 //! A GPU model. Speed depends on the cap and the die temperature, and the die temperature depends on power
 //! and coolant.
 
+#[cfg(test)]
+mod tests;
+
 /// Clocks start to fall here, in °C.
 const THROTTLE_AT: f64 = 87.0;
 pub const SLOWDOWN_AT: f64 = 89.0;
@@ -8,6 +11,22 @@ pub const SLOWDOWN_AT: f64 = 89.0;
 /// of its present cap.
 const IDLE_DRAW: f64 = 0.10;
 const DRAW_AT_CAP: f64 = 0.975;
+/// The draw of a GPU that a program has open but that computes nothing, as a fraction of the maximum cap. It is the same
+/// whether or not a waiting kernel runs.
+const HELD_DRAW: f64 = 0.17;
+/// A cap bounds only the mean over seconds. After a step below half of it, a burst draws this fraction of the cap.
+const DRAW_AFTER_PAUSE: f64 = 1.035;
+/// The power reading is a moving mean, which still holds this share of the step before.
+const READING_LAG: f64 = 0.1;
+/// The thermal resistance from the die to its heat sink, in K/W. The die follows its power within a step.
+const DIE_RESISTANCE: f64 = 0.030;
+/// How busy the memory is in a large matrix product, for which the thermal resistances are given.
+pub const USUAL_MEMORY_ACTIVE: f64 = 0.24;
+/// The watts that fully busy memory draws, which do not pass through the die.
+const MEMORY_WATTS: f64 = 230.0;
+/// The memory's rise over the heat sink: at rest, for each watt of the GPU, and when it is fully busy.
+const MEMORY_RISE: [f64; 3] = [11.8, 0.008, 20.0];
+const MEMORY_TIME_CONSTANT: f64 = 2.0;
 /// The power, in watts, of the GPU for which the thermal resistances are given. A more powerful GPU is
 /// modelled with a proportionally larger cold plate.
 const REFERENCE_WATTS: f64 = 700.0;
@@ -62,9 +81,9 @@ pub struct Sink {
 }
 
 impl Sink {
-    /// `flow` is a share of the design flow. The terms are the solid path, convection and coolant warming.
+    /// `flow` is a share of the design flow. The terms are the die, convection and coolant warming.
     pub fn cold_plate(coolant: f64, flow: f64) -> Self {
-        Self { coolant, resistance: 0.030 + 0.015 / flow.sqrt() + 0.007 / flow, capacity: 200.0 }
+        Self { coolant, resistance: DIE_RESISTANCE + 0.015 / flow.sqrt() + 0.007 / flow, capacity: 200.0 }
     }
 
     /// The server's own fans set the airflow.
@@ -89,8 +108,13 @@ pub struct Gpu {
     pub max_cap: f64,
     /// This GPU's thermal resistance as a multiple of the nominal one.
     spread: f64,
+    /// The temperatures of the die, the memory and the heat sink.
     pub temp: f64,
+    pub memory_temp: f64,
+    sink_temp: f64,
     pub power: f64,
+    /// The power as its driver reports it.
+    pub power_reading: f64,
     /// Leakage power at the present temperature, minus the leakage at 65 °C.
     leakage: f64,
     /// Work per clock cycle, as a fraction of a healthy GPU's.
@@ -109,12 +133,13 @@ pub struct Activity {
     pub holds_memory: bool,
 }
 
-/// The time spent running any kernel, computing, using the tensor cores, and saturating the link.
+/// The time spent running any kernel, computing, using the tensor cores, using the memory, and saturating the link.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counters {
     pub kernel: f64,
     pub computing: f64,
     pub tensor: f64,
+    pub memory: f64,
     pub link: f64,
 }
 
@@ -124,6 +149,7 @@ impl Counters {
             kernel: self.kernel + other.kernel * factor,
             computing: self.computing + other.computing * factor,
             tensor: self.tensor + other.tensor * factor,
+            memory: self.memory + other.memory * factor,
             link: self.link + other.link * factor,
         }
     }
@@ -137,7 +163,10 @@ impl Gpu {
             max_cap,
             spread,
             temp: 30.0,
+            memory_temp: 30.0,
+            sink_temp: 30.0,
             power: 0.0,
+            power_reading: 0.0,
             leakage: 0.0,
             health: 1.0,
             activity: None,
@@ -147,6 +176,15 @@ impl Gpu {
 
     fn resistance(&self, sink: Sink) -> f64 {
         sink.resistance * self.spread * REFERENCE_WATTS / self.max_cap
+    }
+
+    fn die_resistance(&self) -> f64 {
+        DIE_RESISTANCE * self.spread * REFERENCE_WATTS / self.max_cap
+    }
+
+    /// The watts that the heat sink passes to the coolant.
+    fn heat_removed(&self, sink: Sink) -> f64 {
+        (self.sink_temp - sink.coolant) / (self.resistance(sink) - self.die_resistance())
     }
 
     fn capacity(&self, sink: Sink) -> f64 {
@@ -170,8 +208,12 @@ impl Gpu {
         IDLE_DRAW * self.max_cap
     }
 
+    pub fn held_draw(&self) -> f64 {
+        HELD_DRAW * self.max_cap
+    }
+
     /// The speed and the draw while computing under `cap`, ignoring thermal throttling.
-    pub fn merged_with_shared(&self, cap: f64, curve: Curve) -> (f64, f64) {
+    pub fn expected_under(&self, cap: f64, curve: Curve) -> (f64, f64) {
         let speed = curve.speed(((cap - self.leakage) / self.max_cap).min(1.0)) * self.health;
         (speed, (curve.demand * self.max_cap + self.leakage).min(DRAW_AT_CAP * cap))
     }
@@ -192,77 +234,36 @@ impl Gpu {
 
     pub fn at_full_load(&self, curve: Curve, sink: Sink, seconds: f64) -> FullLoad {
         // Thermal throttling acts as a second cap, at the power that just brings the die to the threshold.
-        let coolable = (self.temp - sink.coolant) / self.resistance(sink)
-            + (THROTTLE_AT - self.temp) * self.capacity(sink) / seconds;
+        let kelvin_per_watt = seconds / self.capacity(sink);
+        let coolable = (THROTTLE_AT - self.sink_temp + self.heat_removed(sink) * kelvin_per_watt)
+            / (self.die_resistance() + kelvin_per_watt);
         let wanted = curve.demand * self.max_cap + self.leakage;
         let allowed = DRAW_AT_CAP * self.cap;
         let is_hot = coolable < wanted.min(allowed);
         let cap = if is_hot { (coolable / DRAW_AT_CAP).max(self.min_cap.min(self.cap)) } else { self.cap };
+        let burst = if self.power < 0.5 * self.cap { DRAW_AFTER_PAUSE * self.cap } else { 0.0 };
         // Leakage uses part of the cap, which leaves less for computing.
         let speed = curve.speed(((cap - self.leakage) / self.max_cap).min(1.0))
             * if self.temp > SLOWDOWN_AT { 0.5 } else { 1.0 };
         FullLoad {
             speed,
-            draw: wanted.min(DRAW_AT_CAP * cap),
+            draw: wanted.min((DRAW_AT_CAP * cap).max(burst.min(coolable))),
             is_hot,
             is_capped: !is_hot && allowed < wanted,
         }
     }
 
-    pub fn draw_for(&mut self, power: f64, sink: Sink, seconds: f64) {
-        self.power = power;
-        let (resistance, capacity) = (self.resistance(sink), self.capacity(sink));
-        self.temp += (power - (self.temp - sink.coolant) / resistance) * seconds / capacity;
+    /// `shares` is how the GPU spent the step.
+    pub fn draw_for(&mut self, power: f64, shares: Counters, sink: Sink, seconds: f64) {
+        (self.power, self.power_reading) = (power, power + READING_LAG * (self.power - power));
+        self.sink_temp += (power - self.heat_removed(sink)) * seconds / self.capacity(sink);
+        let size = self.max_cap / REFERENCE_WATTS;
+        let past_the_die =
+            MEMORY_WATTS * size * (shares.memory - USUAL_MEMORY_ACTIVE * shares.computing).max(0.0);
+        self.temp = self.sink_temp + (power - past_the_die).max(0.0) * self.die_resistance();
+        let [at_rest, per_watt, when_busy] = MEMORY_RISE;
+        let settled = self.sink_temp + at_rest + per_watt * power / size + when_busy * shares.memory;
+        self.memory_temp += (settled - self.memory_temp) * (seconds / MEMORY_TIME_CONSTANT).min(1.0);
         self.leakage = self.leakage_at(self.temp);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn settled(cap: f64, sink: Sink) -> (Gpu, FullLoad) {
-        let mut gpu = Gpu::new(cap, 200.0, 700.0, 1.0);
-        for _ in 0..600 {
-            gpu.draw_for(gpu.at_full_load(Curve::pre_training(), sink, 1.0).draw, sink, 1.0);
-        }
-        let full_load = gpu.at_full_load(Curve::pre_training(), sink, 1.0);
-        (gpu, full_load)
-    }
-
-    #[test]
-    fn speed_follows_the_fitted_curves() {
-        for (curve, expected) in [
-            (Curve::pre_training(), [0.63, 0.83, 0.96]),
-            (Curve::fine_tuning(), [0.79, 0.93, 0.99]),
-            (Curve::inference(), [0.77, 0.92, 0.98]),
-        ] {
-            for (cap, speed) in [0.5, 0.7, 0.9].into_iter().zip(expected) {
-                assert!((curve.speed(cap) - speed).abs() < 0.01, "{curve:?} at {cap}");
-            }
-        }
-    }
-
-    #[test]
-    fn less_flow_lifts_the_die() {
-        for (flow, rise_at_700_watts) in [(1.0, 36.4), (0.7, 40.5), (0.5, 45.6)] {
-            let (gpu, _) = settled(700.0, Sink::cold_plate(25.0, flow));
-            assert!(((gpu.temp - 25.0) * 700.0 / gpu.power - rise_at_700_watts).abs() < 0.1, "at {flow}");
-        }
-    }
-
-    #[test]
-    fn a_hot_gpu_holds_87_degrees_by_slowing() {
-        let ((hot, throttled), (_, free)) =
-            (settled(700.0, Sink::air(52.0)), settled(700.0, Sink::air(22.0)));
-        assert!((hot.temp - 87.0).abs() < 0.01 && (hot.power - 35.0 / 0.065).abs() < 1.0);
-        assert!(throttled.is_hot && !free.is_hot && throttled.speed < 0.9 * free.speed);
-    }
-
-    #[test]
-    fn at_its_cap_a_warmer_gpu_is_slower() {
-        let ((warm, slower), (cold, faster)) =
-            (settled(450.0, Sink::cold_plate(45.0, 1.0)), settled(450.0, Sink::cold_plate(20.0, 1.0)));
-        assert!(slower.is_capped && slower.speed < faster.speed && warm.power == cold.power);
     }
 }
