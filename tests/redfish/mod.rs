@@ -19,6 +19,8 @@ use crate::mock::Mock;
 use crate::support::{Daemon, Folder, eventually, project_file, value};
 
 const PASSWORD: &str = "correct horse";
+/// In place of a resource, this makes the device answer with an error.
+const FAILS: &str = "fails";
 const LOGIN: &str = "username: ops, password: { file: password }, tls: { ca: ca.pem }";
 const GPU: &str = "/redfish/v1/Systems/HGX_Baseboard_0/Processors/GPU_SXM_2/EnvironmentMetrics";
 const POWER: &str = "/redfish/v1/Chassis/1/Power";
@@ -106,6 +108,7 @@ impl Device {
             );
             match resources.get_mut(path) {
                 None => StatusCode::NOT_FOUND.into_response(),
+                Some(resource) if *resource == FAILS => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
                 Some(resource) if request.method == Method::GET => {
                     ([("etag", etag)], Json(&*resource)).into_response()
                 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Device, GPU, LOGIN, POWER};
+use super::{Device, FAILS, GPU, LOGIN, POWER};
 use crate::support::value;
 
 const V1: &str = "/redfish/v1";
@@ -92,6 +92,36 @@ fn a_gpu_or_a_sensor_that_cannot_be_read_gives_no_value_and_hides_no_other() {
             ["n/gpu0.power", "n/gpu0.temp", "n/gpu1.power"].map(|point| value(&read, point)),
             expected
         );
+    }
+}
+
+#[test]
+fn a_resource_that_fails_is_named_and_is_not_taken_for_one_that_the_device_lacks() {
+    for (failing, status, expected) in [
+        ("/Chassis/Broken", 0, [Some(2100.0), Some(301.0), Some(84.0)]),
+        ("/Chassis/Box/Sensors", 1, [None, Some(301.0), Some(84.0)]),
+        ("/Systems/Host/Processors?$skip=1", 1, [Some(2100.0), None, None]),
+        ("/Systems/Host/Processors/GPU_1", 1, [Some(2100.0), None, Some(84.0)]),
+        ("/Chassis/GPU_2/Sensors/GPU_2_Temp_0", 1, [Some(2100.0), Some(301.0), None]),
+    ] {
+        let mut resources = server_with_baseboard();
+        resources[format!("{V1}{failing}")] = FAILS.into();
+        let read = Device::with(resources).read(&format!("entity: n, {LOGIN}"), status);
+        assert_eq!(["n.power", "n/gpu0.power", "n/gpu1.temp"].map(|point| value(&read, point)), expected);
+        let is_named = read["sources"].to_string().contains(failing.split('?').next().unwrap());
+        assert_eq!(is_named, status == 1, "{read}");
+    }
+}
+
+#[test]
+fn there_is_no_all_clear_while_some_leak_detectors_cannot_be_listed() {
+    let cdu = json!({ "SupplyTemperatureCelsius": { "Reading": 30 }, "LeakDetection": link("/Leaks") });
+    for (health, expected) in [("OK", None), ("Critical", Some(1.0))] {
+        let detection = json!({ "Status": { "Health": health }, "LeakDetectors": link("/Detectors") });
+        let device =
+            Device::with(tree(json!({ "": {}, "/CDU": cdu, "/Leaks": detection, "/Detectors": FAILS })));
+        let read = device.read(&format!("entity: cdu, path: {V1}/CDU, {LOGIN}"), 1);
+        assert_eq!(value(&read, "cdu.leak"), expected);
     }
 }
 

@@ -54,7 +54,7 @@ async fn only_unit(
     what: &str,
 ) -> Result<Resource, HttpError> {
     if let Some(path) = &device.path {
-        return walk.service.get(path).await;
+        return walk.named(path).await;
     }
     let mut units = Vec::new();
     if let Some(path) = root.link(part) {

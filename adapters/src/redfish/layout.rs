@@ -12,10 +12,12 @@ pub(super) struct Layout {
     pub bindings: Vec<Binding>,
     /// With `limit: server`, the path of the resource that holds the limit.
     pub server_limit: Option<String>,
-    /// Why the device's GPUs are left out, if they are.
+    /// Why values are left out that the device may have.
     pub problem: Option<String>,
     /// Whether a resource that may hold values could not be read.
     pub is_partial: bool,
+    /// The leak signals that may have more detectors than were found, so that they cannot be known to be clear.
+    pub incomplete_leaks: Vec<SignalId>,
 }
 
 impl Layout {

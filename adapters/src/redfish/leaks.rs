@@ -20,6 +20,7 @@ pub(super) async fn find(
     unit: &Resource,
     signals: &[SignalId],
 ) -> Result<(), HttpError> {
+    walk.report_failure_if(true);
     let mut found = BTreeSet::new();
     let thermal = walk.follow(unit, "ThermalSubsystem").await?;
     for path in
@@ -39,6 +40,10 @@ pub(super) async fn find(
         let chassis = walk.get(path).await?;
         found.extend(walk.list(chassis.as_ref().and_then(|chassis| chassis.link("LeakDetectors"))).await?);
     }
+    if walk.failure.is_some() && !found.is_empty() {
+        walk.layout.incomplete_leaks.extend(signals);
+    }
+    walk.report_failure_if(true);
     for path in found {
         signals.iter().for_each(|&signal| walk.layout.add(signal, &path, ANY_STATE));
     }

@@ -34,6 +34,7 @@ const MAX_CONCURRENT_WRITES: usize = 4;
 const NOT_FOUND: &str = "the device does not have it in the usual place; list it under `points`";
 const NO_TOTAL: &str =
     "the BMC gives the power of the server's parts only; if it has a total, list that under `points`";
+const UNREAD_DETECTORS: &str = "some of its leak detectors could not be listed";
 const NO_LIMIT: &str = "the device has no such limit; `limit` chooses between the GPUs' own and the server's";
 
 pub(crate) async fn run(config: Config, site: Arc<Site>, sender: SampleSender) {
@@ -137,7 +138,9 @@ impl<'a> Poller<'a> {
             Some((layout, discovered)) if !is_discovery_due(*discovered) => layout.clone(),
             _ => self.discover().await?,
         };
-        let (mut alarms, mut failure) = (Vec::new(), layout.problem.clone().map(HttpError::from));
+        let mut failure = layout.problem.clone().map(HttpError::from);
+        let unknown = |&id: &SignalId| (id, Err((Fault::Refused, UNREAD_DETECTORS.into())));
+        let mut alarms = Vec::from_iter(layout.incomplete_leaks.iter().map(unknown));
         for bindings in layout.bindings.chunk_by(|a, b| a.path == b.path) {
             self.apply_commands(&layout, command.take()).await;
             // One resource that fails, as a lost GPU's does, must not hide the others.
@@ -186,8 +189,11 @@ impl<'a> Poller<'a> {
             Entity::CoolingLoop(_) => equipment::find_cdu(&mut walk, &root, device).await?,
             _ => equipment::find_pdu(&mut walk, &root, device).await?,
         }
+        walk.report_failure_if(true);
+        let is_unlisted = |id: &SignalId| device.listed.iter().all(|listed| listed.point.signal != *id);
+        walk.layout.incomplete_leaks.retain(is_unlisted);
         let bindings = &mut walk.layout.bindings;
-        bindings.retain(|found| device.listed.iter().all(|listed| listed.point.signal != found.point.signal));
+        bindings.retain(|found| is_unlisted(&found.point.signal));
         bindings.extend(device.listed.iter().cloned());
         bindings.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(walk.layout)
@@ -215,6 +221,7 @@ impl<'a> Poller<'a> {
             || !lacking.is_empty()
             || self.gpus.iter().any(|&gpu| !is_found(Signal::Power.of(gpu)));
         let flaw = |id: SignalId| match id.entity {
+            _ if let Some(problem) = &layout.problem => (Fault::NotAvailable, problem.clone()),
             Entity::Gpu(_) => (Fault::NotAvailable, NO_LIMIT.into()),
             Entity::Node(_) if !layout.is_partial && !layout.bindings.is_empty() => {
                 (Fault::Unsupported, NO_TOTAL.into())

@@ -30,6 +30,7 @@ pub(super) async fn find(
     limit: Limit,
 ) -> Result<(), HttpError> {
     let server = find_chassis(walk, root, device).await?;
+    walk.report_failure_if(server.as_ref().is_none_or(|server| server.power.is_none()));
     if let Some(Server { chassis, power }) = &server {
         power.iter().for_each(|(path, pointer)| walk.layout.add(Power.of(device.entity), path, pointer));
         leaks::find(walk, chassis, &[Leak.of(device.entity)]).await?;
@@ -39,9 +40,12 @@ pub(super) async fn find(
                 legacy.filter(|power| power.json.pointer(SERVER_LIMIT).is_some()).map(|power| power.path);
         }
     }
-    let found = find_gpus(walk, root, server.as_ref().map(|server| &server.chassis)).await?;
+    walk.report_failure_if(true);
+    let found = find_gpus(walk, root, server.as_ref().map(|server| &server.chassis)).await;
+    let found = walk.tolerate(found)?.unwrap_or_default();
+    walk.report_failure_if(found.iter().filter(|gpu| !gpu.json.is_null()).count() < gpus.len());
     if !found.is_empty() && found.len() != gpus.len() {
-        walk.layout.problem = Some(format!(
+        walk.layout.problem.get_or_insert(format!(
             "it has {} GPUs, and the site file lists {}; correct `gpus`, or look for a lost GPU",
             found.len(),
             gpus.len()
@@ -68,7 +72,7 @@ async fn find_chassis(
     device: &Device,
 ) -> Result<Option<Server>, HttpError> {
     if let Some(path) = &device.path {
-        let chassis = walk.service.get(path).await?;
+        let chassis = walk.named(path).await?;
         // A baseboard's power is never the node's, even if the site file names it.
         if chassis.json["ChassisType"] != "Zone" {
             return Ok(Some(Server { power: find_power(walk, &chassis).await?, chassis }));

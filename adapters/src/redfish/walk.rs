@@ -14,24 +14,44 @@ pub(super) struct Walk<'a> {
     pub layout: Layout,
     /// Whether the last request got no usable answer.
     was_unanswered: bool,
+    /// Why the latest resource that exists could not be read, until that is reported or found not to matter.
+    pub failure: Option<String>,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(service: &'a Service<'a>) -> Self {
-        Self { service, layout: Layout::default(), was_unanswered: false }
+        Self { service, layout: Layout::default(), was_unanswered: false, failure: None }
     }
 
     /// Only a refused login, or a device that has stopped answering, ends the walk.
-    fn tolerate<T>(&mut self, result: Result<T, HttpError>) -> Result<Option<T>, HttpError> {
+    pub fn tolerate<T>(&mut self, result: Result<T, HttpError>) -> Result<Option<T>, HttpError> {
         let is_unanswered = result.as_ref().is_err_and(|error| error.status.is_none());
         let is_down = std::mem::replace(&mut self.was_unanswered, is_unanswered) && is_unanswered;
         match result {
             Err(error) if is_down || error.status == Some(StatusCode::UNAUTHORIZED) => Err(error),
-            result => {
-                self.layout.is_partial |= result.is_err();
-                Ok(result.ok())
+            Err(error) => {
+                self.layout.is_partial = true;
+                if error.status != Some(StatusCode::NOT_FOUND) {
+                    self.failure = Some(error.why);
+                }
+                Ok(None)
             }
+            Ok(found) => Ok(Some(found)),
         }
+    }
+
+    /// Ends the search for some values. If they may be lacking, a failure on the way becomes the device's problem.
+    pub fn report_failure_if(&mut self, may_lack_values: bool) {
+        let failure = self.failure.take().filter(|_| may_lack_values);
+        self.layout.problem = self.layout.problem.take().or(failure);
+    }
+
+    /// The resource that the site file names as the device's `path`.
+    pub async fn named(&self, path: &str) -> Result<Resource, HttpError> {
+        self.service.get(path).await.map_err(|error| match error.status {
+            Some(StatusCode::NOT_FOUND) => format!("it has no {path}; check the `path`").into(),
+            _ => error,
+        })
     }
 
     pub async fn get(&mut self, path: &str) -> Result<Option<Resource>, HttpError> {
