@@ -22,6 +22,8 @@ pub struct Point {
     /// Whether the device may lack this point. An optional point is not reported missing until it has been
     /// seen once.
     pub is_optional: bool,
+    /// Whether any other source that offers the point supplies it instead.
+    pub(crate) is_last_choice: bool,
     scale: f64,
     offset: f64,
     pub(crate) unit: Unit,
@@ -42,6 +44,7 @@ impl Point {
             signal,
             route: None,
             is_optional: false,
+            is_last_choice: false,
             scale: 1.0,
             offset: 0.0,
             unit: Unit::base(signal.signal.dimension()),
@@ -85,6 +88,7 @@ impl Point {
             signal,
             route: keys.writable.then_some(Route::Direct(None)),
             is_optional: false,
+            is_last_choice: false,
             scale,
             offset,
             unit,
@@ -93,6 +97,10 @@ impl Point {
 
     pub(crate) fn optional(signal: SignalId) -> Self {
         Self { is_optional: true, ..Self::plain(signal) }
+    }
+
+    pub(crate) fn last_choice(signal: SignalId) -> Self {
+        Self { is_last_choice: true, ..Self::plain(signal) }
     }
 
     pub fn written_by(self, route: Option<Route>) -> Self {

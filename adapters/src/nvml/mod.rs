@@ -72,8 +72,12 @@ impl File {
 
 /// A GPU's points. `route` applies only to its power cap.
 pub(crate) fn points_of(gpu: GpuId, route: Option<Route>) -> [Point; fields::SIGNALS.len()] {
-    fields::SIGNALS
-        .map(|signal| Point::plain(signal.of(gpu)).written_by(route.filter(|_| signal == Signal::PowerCap)))
+    fields::SIGNALS.map(|signal| match signal {
+        // NVML has the profiling counters only from Hopper on, while an exporter has them on older GPUs too.
+        Signal::SmActive | Signal::TensorActive | Signal::MemoryActive => Point::last_choice(signal.of(gpu)),
+        Signal::PowerCap => Point::plain(signal.of(gpu)).written_by(route),
+        _ => Point::plain(signal.of(gpu)),
+    })
 }
 
 impl Source for Config {

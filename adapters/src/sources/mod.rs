@@ -171,7 +171,9 @@ impl Sources {
             }
             // Files may share a point, as consecutive monthly exports do. Two live sources would conflict.
             let is_claimed = |point: &&Point| {
-                source.export().is_none() && (!source.discovers_points() || point.route.is_some())
+                source.export().is_none()
+                    && !point.is_last_choice
+                    && (!source.discovers_points() || point.route.is_some())
             };
             let doubled: Vec<_> = (source.points.iter().filter(is_claimed))
                 .filter_map(|point| Some((point.signal, suppliers.insert(point.signal, sources.0.len())?)))
@@ -229,30 +231,19 @@ impl Sources {
         if let Some(&hygrometer) = suppliers.get(&Signal::Humidity.of(Entity::Site)) {
             suppliers.entry(Signal::DewPoint.of(Entity::Site)).or_insert(hygrometer);
         }
-        let finders = self
-            .0
-            .iter()
-            .enumerate()
-            .filter(|(_, source)| source.discovers_points() && !source.is_scheduler());
+        let finders = self.0.iter().enumerate().filter(|(_, source)| !source.is_scheduler());
         let mut offers: Vec<_> = finders
             .flat_map(|(place, source)| source.points.iter().map(move |point| (place, point)))
+            .filter(|&(place, point)| self.0[place].discovers_points() || point.is_last_choice)
             .collect();
-        // NVML has the profiling counters only from Hopper on, so an exporter that may have them comes first.
-        let is_last_choice = |point: &Point| {
-            !point.is_optional
-                && matches!(
-                    point.signal.signal,
-                    Signal::SmActive | Signal::TensorActive | Signal::MemoryActive
-                )
-        };
         offers.sort_by_key(|&(place, point)| {
-            (is_last_choice(point), point.is_optional, self.0[place].is_open_ended())
+            (point.is_last_choice, point.is_optional, self.0[place].is_open_ended())
         });
         for (place, point) in offers {
             suppliers.entry(point.signal).or_insert(place);
         }
         // Schedulers claim no points above, because only a scheduler itself knows which nodes it manages.
-        for (place, source) in self.0.iter_mut().enumerate().filter(|(_, source)| source.discovers_points()) {
+        for (place, source) in self.0.iter_mut().enumerate().filter(|(_, source)| source.export().is_none()) {
             source.keep(|point| suppliers.get(&point.signal).is_none_or(|&supplier| supplier == place));
         }
     }

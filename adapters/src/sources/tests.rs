@@ -129,11 +129,13 @@ fn a_source_without_a_list_supplies_what_no_other_does() {
   - { id: bmc, kind: redfish, entity: g2, url: 'https://x', writable: true }
   - { id: pdu, kind: redfish, entity: a, url: 'https://y' }
   - { id: unit, kind: redfish, entity: cdu, url: 'https://z' }
-  - { id: agents, kind: agents, address: x, nodes: g1 }";
+  - { id: agents, kind: agents, address: x, nodes: g1 }
+  - { id: listed, kind: mqtt, address: x, points: { g1/gpu0.sm_active: { topic: t, unit: fraction } } }";
     let (site, sources) = parse(written, Path::new("site.yaml")).unwrap();
     for (point, supplier) in [
         ("g1/gpu0.power", "agents"),
         ("g1/gpu0.tensor_active", "exporter"),
+        ("g1/gpu0.sm_active", "listed"),
         ("g2/gpu0.power", "exporter"),
         ("g2/gpu0.power_cap", "bmc"),
         ("a.power", "pdu"),
