@@ -68,6 +68,8 @@ pub(super) struct Fit {
     /// The average of flow times power, so that the mean flow is weighted toward the moments under load.
     weighted_flow: f64,
     cap: f64,
+    /// The recent peak of the power.
+    peak_power: f64,
     /// The latest rise, and the most power that can have caused it. This shows a sudden fault sooner than any average.
     latest: Option<(f64, f64)>,
     regression: TempRegression,
@@ -190,11 +192,14 @@ impl Fit {
             let offset = self.rise - kelvin_per_watt * self.power;
             Learnt { offset, kelvin_per_watt, at_flow: self.weighted_flow / self.power }
         });
+        let fading = if is_loaded { (elapsed.as_seconds() / AVERAGING.as_seconds()).min(1.0) } else { 0.0 };
+        self.peak_power = power.max(self.peak_power + fading * (power - self.peak_power));
         if let Some(memory) = state.value(Signal::MemoryTemp.of(gpu)) {
-            let now = MemoryPeak { rise: memory - coolant.0, cap: self.cap.max(power) };
+            // A slope that was only assumed is far too steep to carry the memory's temperature up to the cap.
+            let is_slope_known = is_loaded && self.regression.has_varied();
+            let power = if is_slope_known { self.peak_power } else { self.cap.max(power) };
+            let now = MemoryPeak { rise: memory - coolant.0, power };
             let slope = latest.or(self.learnt).map_or(0.0, |learnt| learnt.kelvin_per_watt);
-            let fading =
-                if is_loaded { (elapsed.as_seconds() / AVERAGING.as_seconds()).min(1.0) } else { 0.0 };
             self.memory.get_or_insert(now).follow(now, slope, fading);
         }
         self.learnt = latest.filter(|_| is_settled).or(self.learnt);

@@ -332,6 +332,18 @@ fn the_margin_is_the_memorys_if_that_is_nearer_its_limit_and_unknown_if_its_sens
 }
 
 #[test]
+fn memory_that_warms_with_the_power_is_judged_at_the_cap() {
+    let mut bench = Bench::new(NODE, "");
+    for tick in 0..480 {
+        let watts = [300.0, 500.0][tick / 24 % 2];
+        let die = 30.0 + 0.05 * watts;
+        bench.set(&[("gpus.power", watts), ("gpus.temp", die), ("gpus.memory_temp", die + 15.0)]).tick();
+    }
+    let margin = bench.value("r.thermal_margin").unwrap();
+    assert!((0.0..=5.0).contains(&margin), "{margin}, where the true margin is 5");
+}
+
+#[test]
 fn a_cap_holds_a_bursty_job_although_its_mean_draw_is_far_below() {
     let bench =
         after(NODE, &[("gpus.power", 350.0), ("gpus.power_cap", 600.0), ("gpus.power_throttle", 0.54)]);

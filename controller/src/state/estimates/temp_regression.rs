@@ -51,6 +51,10 @@ impl TempRegression {
         }
     }
 
+    pub fn has_varied(&self) -> bool {
+        self.line.is_some()
+    }
+
     /// The rise per watt of a GPU with this mean power and mean rise. Until the power has varied, all of the rise is put
     /// down to power. So is any rise that has been added since it last varied, as by a fouled cold plate.
     pub fn slope_at(&self, power: f64, rise: f64) -> f64 {
