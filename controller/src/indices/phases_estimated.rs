@@ -14,7 +14,7 @@ const MIN_DIP: f64 = 0.15;
 const STOPPED: f64 = 0.02;
 const MIN_CHECKPOINT_SECONDS: f64 = 3.0;
 const MAX_CHECKPOINT_SECONDS: f64 = 900.0;
-const MIN_CHECKPOINT_GAP_SECONDS: f64 = 30.0;
+const MIN_CHECKPOINT_GAP_SECONDS: f64 = 60.0;
 /// A checkpoint is this many times longer than the job's usual wait, and follows this many times its own length of work
 /// since the last dip like it.
 const STANDS_OUT: f64 = 3.0;

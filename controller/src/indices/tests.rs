@@ -243,6 +243,22 @@ fn a_checkpoint_is_told_by_its_shape_however_often_it_comes() {
 }
 
 #[test]
+fn stalls_that_come_twice_a_minute_are_waits_for_data() {
+    for checkpoint_ticks in [0, 12] {
+        let mut replay = Replay::new();
+        replay.job("a", JobState::Running, 4, "n1").hold(7, &TRAINING);
+        for _ in 0..3 {
+            (0..10).for_each(|_| _ = replay.hold(1, &STALLED).hold(7, &TRAINING));
+            replay.hold(checkpoint_ticks, &STALLED).hold(7, &TRAINING);
+        }
+        let (shares, ticks) =
+            (replay.finish().ett.fleet.unwrap().shares, 268.0 + 3.0 * checkpoint_ticks as f64);
+        assert_near(Some(shares.checkpoint), 3.0 * checkpoint_ticks as f64 / ticks, 1e-6);
+        assert_near(Some(shares.data_loading), 30.0 / ticks, 1e-6);
+    }
+}
+
+#[test]
 fn no_guess_of_redone_work_is_taken_from_an_upper_bound() {
     let mut replay = Replay::new();
     let training = [("n1.util", 1.0), ("n1.memory_used", 5e10)];
