@@ -162,9 +162,10 @@ fn the_agent_lets_go_of_idle_gpus_and_warns_if_a_cap_would_not_last() {
 #[test]
 fn a_source_reads_the_time_held_and_lowers_a_limit_that_another_hides() {
     let folder = with_library(&[]);
+    // Two daemons may not act on sites of one name at once, and another test runs one.
     folder.write(
         "site.yaml",
-        "name: n\ntick: 200ms\nfeeds: [{ id: f, limit: 1600 W }]\nracks: [{ id: r, feeds: [f] }]
+        "name: limited\ntick: 200ms\nfeeds: [{ id: f, limit: 1600 W }]\nracks: [{ id: r, feeds: [f] }]
 nodes: [{ id: n, rack: r, gpus: 1, overhead: 1 kW, gpu_cap: { min: 200 W, max: 700 W, safe: 400 W } }]
 sources: [{ id: g, kind: nvml, node: n, library: lib/libnvidia-ml.so.1, writable: true }]
 act: { power_cap: { mode: auto } }",

@@ -65,7 +65,11 @@ fn a_file_with_any_mistake_changes_nothing_and_stands_as_an_alert() {
 fn caps_that_the_new_file_no_longer_allows_go_to_their_safe_values_first() {
     let folder = hall();
     let daemon = folder.daemon("--policies rules");
-    wait_for_caps(&daemon, [500.0, 420.0]);
+    let before = daemon.wait_for("audit?last=10000", |audit| {
+        let entries = audit["entries"].as_array().unwrap().iter();
+        let raised = entries.filter(|entry| entry["event"] == "confirmed" && entry["to"] == 500.0);
+        raised.flat_map(|entry| entry["targets"].as_array().unwrap()).count() >= 64
+    });
     reload(&folder, &daemon, "{ mode: auto, only: [pdu-1a] }", "{ mode: auto, only: [r02] }");
 
     let entries = daemon.wait_for("audit?last=10000", |audit| {
@@ -76,6 +80,7 @@ fn caps_that_the_new_file_no_longer_allows_go_to_their_safe_values_first() {
         .as_array()
         .unwrap()
         .iter()
+        .filter(|entry| !before["entries"].as_array().unwrap().contains(entry))
         .filter(|entry| entry["event"] == "confirmed" && entry["to"] == 420.0);
     let nodes: std::collections::BTreeSet<_> = lowered
         .flat_map(|entry| entry["targets"].as_array().unwrap())
