@@ -41,6 +41,8 @@ pub(crate) struct Load {
     pub is_metered: bool,
     /// The average amount by which the meters exceed the listed loads, beyond their error.
     unlisted: f64,
+    /// That amount at the last whole second.
+    unlisted_before: f64,
     pub overloads: OverloadHistory,
     /// The largest recent excess over the limit, which decays with time.
     pub overload: f64,
@@ -128,7 +130,9 @@ pub(super) fn update(state: &State, actuation: &Actuation, loads: &mut [Load], e
         // A silent GPU already counts at its cap, and must not count again as unlisted.
         if load.is_metered && is_settled && silent[index].worst() == 0.0 {
             let unlisted = (beyond - METER_ERROR * load.now).max(0.0);
-            load.unlisted += weight(UNLISTED_AVERAGING) * (unlisted - load.unlisted);
+            // A GPU's power reading lags by a second, so a step in its load shows once on the meters alone.
+            let lasting = unlisted.min(std::mem::replace(&mut load.unlisted_before, unlisted));
+            load.unlisted += weight(UNLISTED_AVERAGING) * (lasting - load.unlisted);
         }
         if let Some(before) = load.before.replace(load.now) {
             let (variance, change) = (load.swing().powi(2), load.now - before);
