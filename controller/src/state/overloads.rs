@@ -14,8 +14,8 @@ const MAX_KEPT_FOR: Span = Span::minutes(24 * 60);
 const MIN_RETURN_TIME: Span = Span::minutes(5);
 const RETURN_FACTOR: i64 = 5;
 
-/// An overload that returns doubles the caution, and adds at least this.
-const RETURN_CAUTION: f64 = 0.1;
+/// An overload that returns doubles the caution, and adds at least this. So the caution is complete after its second return.
+const RETURN_CAUTION: f64 = 1.0 / 3.0;
 
 /// One reading of a constraint, in watts.
 #[derive(Clone, Copy)]
