@@ -137,15 +137,13 @@ impl Part {
 
     fn die(input: &PlanningInput, gpu: GpuId, cap: Option<Watts>) -> Option<Self> {
         let heating = input.heating(gpu)?;
-        let rise = heating.rise_at(cap?).max(input.hottest_temp(gpu)? - heating.coolant);
-        let limit = input.site().node_of(gpu).gpu_temp.max?;
-        Some(Self {
-            entity: gpu.into(),
-            base: heating.coolant,
-            rise,
-            is_die: true,
-            limit,
-            reserve: input.thresholds.gpu_reserve,
-        })
+        let (limit, reserve) = (input.site().node_of(gpu).gpu_temp.max?, input.thresholds.gpu_reserve);
+        let mut expected = heating.rise_at(cap?);
+        // Cooling is slow to give back. So a rough estimate may leave no room to loosen, but calls for no more cooling.
+        if input.is_heating_rough(gpu) {
+            expected = expected.min(limit - heating.coolant - reserve);
+        }
+        let rise = expected.max(input.hottest_temp(gpu)? - heating.coolant);
+        Some(Self { entity: gpu.into(), base: heating.coolant, rise, is_die: true, limit, reserve })
     }
 }

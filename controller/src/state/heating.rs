@@ -18,6 +18,8 @@ const AVERAGING: Span = Span::minutes(10);
 /// An estimate from less data than this is used while the load continues, but is too rough to keep
 /// afterwards.
 const SETTLING: Span = Span::minutes(3);
+/// A GPU's power reading lags its temperature, so the first few readings of a swinging load can be far off.
+const FIRST_READINGS: Span = Span::seconds(45);
 /// Below this share of its cap, a GPU's rise is too small to tell from sensor error.
 const LOADED: f64 = 0.4;
 /// The temperature assumed where no coolant sensor is mapped. It matters only while a GPU's power has not varied. A
@@ -102,6 +104,10 @@ impl Estimator {
     /// Whether this GPU's own heating has been measured under load.
     pub fn was_seen_under_load(&self, gpu: GpuId) -> bool {
         self.fits[gpu.index()].learnt.is_some()
+    }
+
+    pub fn has_few_readings(&self, gpu: GpuId, now: Time) -> bool {
+        self.fits[gpu.index()].since.is_some_and(|since| now - since < FIRST_READINGS)
     }
 
     pub fn update(&mut self, state: &State, elapsed: Span) {

@@ -408,6 +408,11 @@ impl State {
         self.heating.get(gpu)
     }
 
+    /// Whether [`Self::heating`] rests on too few readings to add cooling for.
+    pub(crate) fn is_heating_rough(&self, gpu: GpuId) -> bool {
+        self.heating.has_few_readings(gpu, self.now)
+    }
+
     /// The temperature to compare with `gpu_temp.max`: the die's, or the memory's less its allowance if that is higher.
     /// It is unknown while the sensor of either has failed.
     #[inline]

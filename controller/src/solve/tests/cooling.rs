@@ -57,9 +57,18 @@ fn caps_supply_and_flow_spend_one_margin() {
 fn without_margin_cooling_responds_at_once_and_a_cap_waits_for_it() {
     let mut bench =
         bench("propose_supply_temp(c, 45); propose_flow(c, 10); propose_power_cap(r.nodes[0], 700);");
-    let report = bench.set(&[("c.supply_temp", 44.0), ("gpus.temp", 68.0)]).tick();
+    let report = bench.set(&[("c.supply_temp", 44.0), ("gpus.temp", 68.0)]).run(Span::minutes(1));
     assert_eq!((report.to(SupplyTemp, "c"), report.to(Flow, "c")), (Some(38.0), Some(100.0)));
     assert_eq!(report.to(PowerCap, "n/gpu0"), Some(630.0));
+}
+
+#[test]
+fn first_readings_that_lag_call_for_no_cooling_but_a_hot_gpu_does() {
+    let mut bench = bench("propose_supply_temp(c, 45);");
+    // The power reading is still that of a pause, so the rise per watt seems far too steep.
+    bench.set(&[("c.supply_temp", 30.0), ("gpus.power", 210.0), ("gpus.temp", 60.0)]);
+    assert_eq!(bench.tick().to(SupplyTemp, "c"), None);
+    assert!(bench.set(&[("gpus.temp", 84.0)]).tick().to(SupplyTemp, "c").is_some_and(|to| to < 30.0));
 }
 
 #[test]
