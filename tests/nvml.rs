@@ -116,16 +116,22 @@ fn no_driver_or_no_library_is_a_clear_status() {
     }
 }
 
+/// Each test needs a `name` of its own, since two daemons may not act on one site at once.
+fn acting_site(name: &str) -> Folder {
+    let folder = with_library(&[]);
+    let site = format!(
+        "name: {name}\ntick: 200ms\nfeeds: [{{ id: f, limit: 1600 W }}]\nracks: [{{ id: r, feeds: [f] }}]
+nodes: [{{ id: n, rack: r, gpus: 1, overhead: 1 kW, gpu_cap: {{ min: 200 W, max: 700 W, safe: 400 W }} }}]
+sources: [{{ id: g, kind: nvml, node: n, library: lib/libnvidia-ml.so.1, writable: true }}]
+act: {{ power_cap: {{ mode: auto }} }}"
+    );
+    folder.write("site.yaml", &site);
+    folder
+}
+
 #[test]
 fn a_writable_source_sets_caps_and_a_clean_exit_takes_them_back() {
-    let folder = with_library(&[]);
-    folder.write(
-        "site.yaml",
-        "name: n\ntick: 200ms\nfeeds: [{ id: f, limit: 1600 W }]\nracks: [{ id: r, feeds: [f] }]
-nodes: [{ id: n, rack: r, gpus: 1, overhead: 1 kW, gpu_cap: { min: 200 W, max: 700 W, safe: 400 W } }]
-sources: [{ id: g, kind: nvml, node: n, library: lib/libnvidia-ml.so.1, writable: true }]
-act: { power_cap: { mode: auto } }",
-    );
+    let folder = acting_site("capped");
     folder.write("rules/caps.rhai", "fn on_node(node) { propose_power_cap(node, 700); }");
     let mut command = folder.command("run site.yaml --listen 127.0.0.1:0 --policies rules");
     let mut daemon = Process::start(command.env("STAND_IN_GPUS", "ok"));
@@ -161,15 +167,7 @@ fn the_agent_lets_go_of_idle_gpus_and_warns_if_a_cap_would_not_last() {
 
 #[test]
 fn a_source_reads_the_time_held_and_lowers_a_limit_that_another_hides() {
-    let folder = with_library(&[]);
-    // Two daemons may not act on sites of one name at once, and another test runs one.
-    folder.write(
-        "site.yaml",
-        "name: limited\ntick: 200ms\nfeeds: [{ id: f, limit: 1600 W }]\nracks: [{ id: r, feeds: [f] }]
-nodes: [{ id: n, rack: r, gpus: 1, overhead: 1 kW, gpu_cap: { min: 200 W, max: 700 W, safe: 400 W } }]
-sources: [{ id: g, kind: nvml, node: n, library: lib/libnvidia-ml.so.1, writable: true }]
-act: { power_cap: { mode: auto } }",
-    );
+    let folder = acting_site("limited");
     let daemon = Daemon::start(folder.command(RUN).env("STAND_IN_GPUS", "limited"));
     assert_eq!(daemon.process.wait_for_output("GPU 0 is capped at "), "350000");
     daemon.wait_for("signals", |signals| {

@@ -4,7 +4,7 @@ use serde_json::json;
 use unstrand_model::version;
 
 use crate::one_feed::{Hall, finding, peak_over};
-use crate::operate::{hall, wait_for_caps};
+use crate::operate::hall;
 use crate::support::{Daemon, Folder, distinct};
 
 /// Returns once the daemon runs the site file with `from` replaced.
