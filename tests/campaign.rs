@@ -96,6 +96,7 @@ fn rare_combinations_do_no_harm() {
         (200_445, "readings that fall in a job's pauses do not make a temperature look frozen"),
         (407_895, "an idle meter is not frozen because a stuck one below it recovers"),
         (201_731, "a lower flow that is under way when a leak begins is not undone"),
+        (603_673, "bursts that have overshot the caps once do not overload that feed again"),
         (560_950, "bursts overload a feed no more than three times"),
     ] {
         let run = Folder::with(&[]).run(&format!("sim --sweep 1 --seed {seed} --json"));

@@ -16,6 +16,8 @@ const RETURN_FACTOR: i64 = 5;
 
 /// An overload that returns doubles the caution, and adds at least this. So the caution is complete after its second return.
 const RETURN_CAUTION: f64 = 1.0 / 3.0;
+/// After a pause, GPUs briefly draw more than their caps, by up to this share.
+const MAX_OVERSHOOT: f64 = 0.04;
 
 /// One reading of a constraint, in watts.
 #[derive(Clone, Copy)]
@@ -39,6 +41,8 @@ pub(crate) struct OverloadHistory {
     peak_listed: f64,
     /// The load with every GPU at the cap that it had when the latest overload began.
     load_at_caps: f64,
+    /// The most by which the load has passed that, where bursts can explain it. GPUs will do so again, so it does not fade.
+    overshoot: f64,
     /// What was still in force from earlier overloads when the latest began.
     earlier: Reserve,
     latest: Reserve,
@@ -66,6 +70,7 @@ impl OverloadHistory {
                 has_returned,
                 kept_for: if has_returned { MAX_KEPT_FOR.min(self.kept_for * 2) } else { FIRST_KEPT_FOR },
                 load_at_caps: load_at_caps(),
+                overshoot: self.overshoot(now),
                 earlier: if has_returned { self.latest } else { Reserve::default() },
                 ..Self::default()
             };
@@ -80,22 +85,45 @@ impl OverloadHistory {
         let drawn_share = (self.peak_listed - limit).max(0.0) / oversubscribed;
         // A lost report can hide a GPU's peak. So load is unlisted only if it is still there, or the caps rule GPUs out.
         let still_unlisted = (self.peak_load - self.peak_listed).min(load - listed);
+        let above_caps = self.peak_load - self.load_at_caps;
+        if above_caps <= MAX_OVERSHOOT * limit {
+            self.overshoot = self.overshoot.max(above_caps);
+        }
+        let caution =
+            2.0 * self.earlier.caution + drawn_share + if self.has_returned { RETURN_CAUTION } else { 0.0 };
         self.latest = Reserve {
-            unlisted: self.earlier.unlisted.max(still_unlisted).max(self.peak_load - self.load_at_caps),
-            caution: (2.0 * self.earlier.caution
-                + drawn_share
-                + if self.has_returned { RETURN_CAUTION } else { 0.0 })
-            .min(1.0),
+            unlisted: self.earlier.unlisted.max(still_unlisted).max(above_caps),
+            caution: caution.min(1.0),
         };
+    }
+
+    fn overshoot(&self, now: Time) -> f64 {
+        if self.last_over.is_some_and(|last| now - last <= MAX_KEPT_FOR) { self.overshoot } else { 0.0 }
     }
 
     pub fn reserve(&self, now: Time) -> Reserve {
         let Some(last_over) = self.last_over else { return Reserve::default() };
         let faded_for = (now - last_over - self.kept_for).max(Span::ZERO);
         let share = (-faded_for.as_seconds() / self.kept_for.as_seconds()).exp();
-        if share < 0.01 {
-            return Reserve::default();
+        let share = if share < 0.01 { 0.0 } else { share };
+        Reserve {
+            unlisted: self.overshoot(now).max(share * self.latest.unlisted),
+            caution: share * self.latest.caution,
         }
-        Reserve { unlisted: share * self.latest.unlisted, caution: share * self.latest.caution }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn room_for_bursts_above_the_caps_is_kept_for_a_day_and_room_for_more_load_fades() {
+        for (load, kept) in [(102e3, 2e3), (120e3, 0.0)] {
+            let (mut history, start) = (OverloadHistory::default(), Time(0));
+            history.follow(LoadReading { load, listed: 99e3, limit: 100e3 }, start, || 100e3);
+            let room = [60, 25 * 60].map(|minutes| history.reserve(start + Span::minutes(minutes)).unlisted);
+            assert_eq!(room, [kept, 0.0]);
+        }
     }
 }
