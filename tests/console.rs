@@ -93,7 +93,10 @@ fn in_a_browser_a_stop_tells_of_a_device_that_hangs_until_it_answers() {
     let (cdu, folder) = Cdu::start("auto", 20.0, 29.0);
     let daemon = folder.daemon("--policies rules");
     let address = format!("http://{}", daemon.address);
-    cdu.wait_for_setpoint(29.0);
+    // The device must hang only after the daemon has read its write back.
+    daemon.wait_for("audit", |log| {
+        log["entries"].as_array().unwrap().iter().any(|its| its["event"] == "confirmed" && its["to"] == 29.0)
+    });
     cdu.hangs.store(true, Ordering::Relaxed);
     browse("hung", &address, &[]);
     cdu.hangs.store(false, Ordering::Relaxed);
