@@ -145,7 +145,8 @@ async function hung(page) {
   await page.locator("#alerts").getByText("has not confirmed the safe value").waitFor();
   assert.doesNotMatch(await page.locator("main").innerText(), /Raise the supply/);
   await page.goto(`${origin}/audit`);
-  await page.locator("tr", { hasText: "protection" }).filter({ hasText: /29(\.0)? °C → 20(\.0)? °C/ }).first().waitFor();
+  // The stop orders the write, unless the readings went stale first and the setpoint is already falling back.
+  await page.locator("tr", { hasText: "sets at once" }).filter({ hasText: /29(\.0)? °C → 20(\.0)? °C/ }).first().waitFor();
 }
 
 async function recovered(page) {
