@@ -6,7 +6,7 @@ use std::sync::Arc;
 use unstrand_adapters::kubernetes::Standby;
 use unstrand_adapters::{Sink, SourceKind, Sources, sink_kinds, sources_schema};
 use unstrand_controller::Engine;
-use unstrand_controller::policy::{PolicyFile, param_problems};
+use unstrand_controller::policy::{PolicyFile, param_problems, signal_name_problems};
 use unstrand_model::problem::{FileErrors, KeyPath};
 use unstrand_model::signal::SignalId;
 use unstrand_model::site::{Site, SiteFile};
@@ -51,6 +51,7 @@ impl Setup {
             let why = "a standby would take our node weights for Slurm's own; remove `standby`, or `placement` from `act`";
             problems.push(KeyPath::default().key("standby").problem(why));
         }
+        problems.extend(signal_name_problems(&site));
         problems.extend(param_problems(&site, &policies, &policies::BUILT_IN.map(|policy| policy.name)));
         if !problems.is_empty() {
             return Err(locate(problems));

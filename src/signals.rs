@@ -42,6 +42,14 @@ impl SignalView {
         };
         let (value, quality, time) = (reading.value(), reading.quality(), reading.time());
         let age_seconds = time.map(|time| (now - time).as_seconds());
-        Self { value, unit: dimension.symbol(), quality, time, age_seconds, note, id }
+        Self {
+            value,
+            unit: if let Signal::Own(_) = id.signal { id.signal.symbol() } else { dimension.symbol() },
+            quality,
+            time,
+            age_seconds,
+            note,
+            id,
+        }
     }
 }

@@ -4,6 +4,7 @@
 use std::fmt::{self, Write};
 
 use serde::Serialize;
+use unstrand_adapters::access::Secret;
 use unstrand_model::yaml::PLACEHOLDER;
 
 use crate::show::count;
@@ -99,6 +100,14 @@ pub fn scalar(text: &str) -> String {
         }
     }
     quoted + "\""
+}
+
+/// Where a secret is, as a site file writes it.
+pub fn secret(place: &Secret) -> String {
+    match place {
+        Secret::File(path) => format!("{{ file: {} }}", scalar(&path.to_string_lossy())),
+        Secret::Env(name) => format!("{{ env: {name} }}"),
+    }
 }
 
 /// One value, or a list of several.

@@ -1,7 +1,7 @@
 //! A device's `host:port`.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -29,6 +29,13 @@ impl Address {
                 "`{text}` is not an address; write host:port, such as 127.0.0.1:{usual_port}"
             ))
         })
+    }
+
+    /// Looks the host up, and prefers IPv4.
+    pub async fn resolve(&self) -> Result<SocketAddr, String> {
+        let found = tokio::net::lookup_host(self.to_string()).await.ok();
+        (found.and_then(|all| all.min_by_key(SocketAddr::is_ipv6)))
+            .ok_or_else(|| format!("there is no host called {}; check the `address`", self.host))
     }
 }
 

@@ -16,7 +16,7 @@ pub(crate) struct CommandQueues(pub HashMap<SignalId, LatestQueue<Command>>);
 impl CommandQueues {
     pub fn put(&self, command: Command, is_urgent: bool) {
         let key = match command {
-            Command::Set { point, .. } => point,
+            Command::Set { point, .. } | Command::Relinquish { point } => point,
             Command::Agent { node, .. } => Signal::PowerCap.of(node),
         };
         match self.0.get(&key) {

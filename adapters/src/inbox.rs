@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use tokio::sync::watch;
 use unstrand_model::agent::AgentStatus;
 use unstrand_model::entity::NodeId;
-use unstrand_model::message::{Command, Fault, Feedback, Inputs, Sample};
+use unstrand_model::message::{Command, Fault, Feedback, Inputs, Priorities, Sample};
 use unstrand_model::problem::printable;
 use unstrand_model::signal::SignalId;
 use unstrand_model::time::{Span, Time};
@@ -234,6 +234,13 @@ impl SampleSender {
             statuses.drain(..if statuses.len() < MAX_WAITING { 0 } else { MAX_WAITING / 2 });
             statuses.push((node, status));
             self.inbox.changes.send_replace(());
+        }
+    }
+
+    /// Passes on who commands a setpoint. Call this before sending the reading that came with it.
+    pub fn send_priorities(&self, point: SignalId, priorities: Priorities) {
+        if self.can_write() {
+            self.inbox.contents().feedback.priorities.insert(point, priorities);
         }
     }
 

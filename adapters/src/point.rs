@@ -54,7 +54,8 @@ impl Point {
     pub(crate) fn new(signal: SignalId, keys: CommonKeys, at: &KeyPath) -> Result<Self, Problem> {
         let (name, wanted) = (signal.signal.name(), signal.signal.dimension());
         let is_plain_number = |dimension| matches!(dimension, Dimension::Count | Dimension::Fraction);
-        let unit = match keys.unit {
+        let declared = if let Signal::Own(own) = signal.signal { Some(own.definition().unit) } else { None };
+        let unit = match keys.unit.or(declared) {
             Some(unit)
                 if unit.dimension == wanted
                     || (is_plain_number(wanted) && is_plain_number(unit.dimension)) =>
@@ -121,10 +122,11 @@ impl Point {
 
     /// Whether the point accepts `true` and `false` as values.
     pub(crate) fn is_flag(&self) -> bool {
-        matches!(
-            self.signal.signal,
-            Signal::Alarm | Signal::Leak | Signal::Drained | Signal::ThermalThrottle | Signal::PowerThrottle
-        )
+        match self.signal.signal {
+            Signal::Heartbeat => false,
+            Signal::ThermalThrottle | Signal::PowerThrottle => true,
+            signal => signal.dimension() == Dimension::Count,
+        }
     }
 
     /// `raw x scale + offset`, in the signal's own unit.

@@ -24,6 +24,7 @@ use crate::latest_queue::LatestQueue;
 use crate::mqtt::session::{Broker, Session, SessionEvent};
 use crate::sink::Sink;
 use crate::source::Task;
+use crate::web::Url;
 
 pub(crate) const KEY: &str = "publish";
 /// Brokers refuse a message of much more than a megabyte.
@@ -89,7 +90,7 @@ impl Sink for Publisher {
     }
 
     /// A standby controller does not connect to the broker, since both controllers use the same topics.
-    fn start(&self, inbox: &Inbox, clock: &Clock) -> Option<Task> {
+    fn start(&self, inbox: &Inbox, clock: &Clock, _: &Url) -> Option<Task> {
         let (publisher, inbox, clock, mut latest) =
             (self.clone(), inbox.clone(), clock.clone(), self.latest.subscribe());
         let is_active = |results: &Option<Results>| {

@@ -9,11 +9,14 @@ use unstrand_model::problem::{KeyPath, Problem};
 use unstrand_model::site::Site;
 use unstrand_model::yaml::Raw;
 
-use crate::publisher;
 use crate::sink::Sink;
+use crate::{notify, publisher};
 
 pub fn sink_kinds() -> Vec<SinkKind> {
-    vec![SinkKind::new(publisher::KEY, publisher::File::resolve)]
+    vec![
+        SinkKind::new(publisher::KEY, publisher::File::resolve),
+        SinkKind::new(notify::KEY, notify::File::resolve),
+    ]
 }
 
 type Parse = dyn Fn(&Raw, &Site, &Path) -> Result<Arc<dyn Sink>, Problem>;

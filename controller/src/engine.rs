@@ -332,7 +332,8 @@ impl Engine {
 
     /// In a replay, gives the state the remembered values that the daemon's dispatcher gave it.
     pub fn replay_recall(&mut self, values: &RecalledValues) {
-        self.state.borrow_mut().recall(&values.read());
+        let values = values.read(self.state.borrow().site());
+        self.state.borrow_mut().recall(&values);
     }
 
     /// Prepares the last step before an exit or a reload.

@@ -129,6 +129,7 @@ impl Names<'_> {
 
     fn their_command(&self, command: Command) -> Option<Command> {
         Some(match command {
+            Command::Relinquish { .. } => return None,
             Command::Set { point, value } => {
                 Command::Set { point: self.theirs.point(&self.ours.signal_name(point))?, value }
             }

@@ -17,10 +17,16 @@ pub struct BrokerFlags {
     /// The MQTT broker, as host:port
     #[arg(long = "broker", value_name = "ADDR")]
     pub address: String,
-    /// Our name to the broker
+    #[command(flatten)]
+    pub login: LoginFlags,
+}
+
+#[derive(Args, Clone)]
+pub struct LoginFlags {
+    /// The name to log in with
     #[arg(long, value_name = "NAME")]
     pub username: Option<String>,
-    /// Holds its password, unless UNSTRAND_BROKER_PASSWORD does
+    /// Holds its password. For a broker, UNSTRAND_BROKER_PASSWORD may instead
     #[arg(long, value_name = "FILE", requires = "username")]
     pub password_file: Option<PathBuf>,
     /// Use TLS, and trust the system's authorities
@@ -37,7 +43,7 @@ pub struct BrokerFlags {
     pub cert_key: Option<PathBuf>,
 }
 
-impl BrokerFlags {
+impl LoginFlags {
     pub fn access(&self) -> Access {
         let tls = Tls {
             ca: self.ca.clone(),
@@ -53,9 +59,11 @@ impl BrokerFlags {
             tls: (self.tls || tls.ca.is_some() || tls.cert.is_some()).then_some(tls),
         }
     }
+}
 
+impl BrokerFlags {
     pub fn resolve(&self) -> Result<Broker, Failure> {
-        Broker::new(&self.address, self.access(), Path::new(""), &KeyPath::default())
+        Broker::new(&self.address, self.login.access(), Path::new(""), &KeyPath::default())
             .map_err(|problem| Failure::Usage(format!("--broker: {}", without_login(&problem.message))))
     }
 }

@@ -1,6 +1,7 @@
 //! The command line. Commands and flags are public: add, but never rename.
 
-mod broker;
+pub mod broker;
+pub mod discover;
 pub mod operate;
 mod plan;
 pub mod policy;
@@ -112,8 +113,8 @@ pub enum Command {
     Schema,
     /// Draft a site file from exported files, and print it
     Init(Init),
-    /// Draft a site file from a building system on NVIDIA DSX Exchange, and print it
-    Discover(Discover),
+    /// Draft a site file from SNMP devices, BACnet devices or NVIDIA DSX Exchange, and print it
+    Discover(Box<discover::Discover>),
     /// Measure what is stranded, from the site's exported files
     Assess(Assess),
     /// Run a scenario with and without control, and compare the two
@@ -150,18 +151,6 @@ pub struct Init {
     /// CSV exports, nvidia-smi logs, job histories and node lists
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Discover {
-    #[command(flatten)]
-    pub broker: broker::BrokerFlags,
-    /// How long to wait for the first metadata, which is repeated every 100 s
-    #[arg(long, value_name = "TIME", default_value = "110s")]
-    pub timeout: Span,
-    /// End once no new point has come for this long
-    #[arg(long, value_name = "TIME", default_value = "5s")]
-    pub quiet: Span,
 }
 
 #[derive(Args)]

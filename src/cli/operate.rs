@@ -41,7 +41,7 @@ pub struct Operator {
 
 #[derive(Args)]
 pub struct Resume {
-    /// End this one's hold instead, and take back its setpoints if someone else had changed them. With neither, clear the limits, dew points, alarms and leaks that are remembered from its silent sources. A point, such as site.power_limit, clears only that one
+    /// End this one's hold instead, and take back its setpoints if someone else had changed them. With neither, cancel its scheduled holds, or else clear the limits, dew points, alarms and leaks that are remembered from its silent sources. A point, such as site.power_limit, clears only that one
     pub entity: Option<String>,
     #[command(flatten)]
     pub operator: Operator,
@@ -51,6 +51,9 @@ pub struct Resume {
 pub struct Hold {
     /// A feed, cooling loop, rack or node, or `site`
     pub entity: String,
+    /// Begin later: at "2027-03-01 22:00" in the site's time zone, or at a time with an offset
+    #[arg(long, value_name = "WHEN")]
+    pub from: Option<String>,
     /// How long, such as 4h
     #[arg(long = "for", value_name = "TIME")]
     pub span: Span,

@@ -5,7 +5,6 @@ use unstrand_controller::assessment::{Assessment, NewRackSpec};
 use unstrand_controller::capacity::{RackKind, RackPlan};
 use unstrand_model::problem::FileError;
 use unstrand_model::signal::Signal;
-use unstrand_model::units::Dimension;
 
 use crate::cli::Assess;
 use crate::failure::Failure;
@@ -86,10 +85,10 @@ fn text(site: &str, assessment: &Assessment, racks: Option<&RackPlan>) -> String
     let summaries = assessment
         .signals
         .iter()
-        .filter_map(|(name, summary)| Some((name, Signal::named(name.rsplit('.').next()?)?, summary)));
+        .filter_map(|(name, summary)| Some((name, Signal::from_point_name(name)?, summary)));
     let shown: Vec<_> = summaries.filter(|(_, signal, _)| is_listed(*signal)).collect();
     let rows = shown.iter().take(SIGNALS_SHOWN).map(|&(name, signal, summary)| {
-        let show = |value| Dimension::show(signal.dimension(), value);
+        let show = |value| signal.show(value);
         [name.clone(), summary.samples.to_string(), show(summary.min), show(summary.mean), show(summary.max)]
     });
     let rest = if shown.len() > SIGNALS_SHOWN {

@@ -33,7 +33,7 @@ pub fn dispatch(cli: Cli) -> Result<(), Failure> {
     match cli.command {
         Command::Check { site } => check::check(&Setup::open(&site, policies)?, output),
         Command::Init(options) => init::init(&options.files, output),
-        Command::Discover(options) => block_on(discover::discover(options, output)),
+        Command::Discover(options) => block_on(discover::discover(*options, output)),
         Command::Openapi => document(&openapi(), output),
         Command::Schema => document(&crate::setup::schema(), output),
         Command::AgentKey { node, key_file } => agent::key(&node, key_file, output),

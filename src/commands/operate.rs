@@ -22,12 +22,9 @@ pub fn resume(options: &Resume, output: Output) -> Result<(), Failure> {
 
 pub fn hold(options: &Hold, output: Output) -> Result<(), Failure> {
     let limit = options.limit.map(|limit| format!("{} W", limit.0));
-    order(
-        &options.operator,
-        "hold",
-        json!({ "entity": options.entity, "for": options.span.to_string(), "limit": limit }),
-        output,
-    )
+    let mut body = json!({ "entity": options.entity, "for": options.span.to_string(), "limit": limit });
+    options.from.iter().for_each(|from| body["from"] = from.as_str().into());
+    order(&options.operator, "hold", body, output)
 }
 
 pub fn approve(options: &Approve, output: Output) -> Result<(), Failure> {

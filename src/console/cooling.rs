@@ -70,6 +70,7 @@ fn card(page: &Page, id: LoopId) -> Markup {
                 @if let Some(parent) = cooling.parent { ", from " (page.entity(&site[parent].id)) }
                 @if !racks.is_empty() { ", for " (page.entities(&racks)) }
             }
+            (page.own_facts(id.into()))
             dl.readings {
                 @for (name, signal, range) in gauges { dt { (name) } (gauge(page, id, signal, range)) }
                 @if page.snapshot.reading(margin).is_some() {

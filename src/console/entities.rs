@@ -42,6 +42,25 @@ impl Page<'_> {
             (tags(findings))
         }
     }
+
+    /// An entity's labels, and its readings of the site's own signals.
+    pub(super) fn own_facts(&self, entity: Entity) -> Markup {
+        html! {
+            .own {
+                @for (name, value) in self.site().labels_of(entity) { span.fact { span.muted { (name) } " " (value) } " " }
+                (self.own_readings(entity))
+            }
+        }
+    }
+
+    pub(super) fn own_readings(&self, entity: Entity) -> Markup {
+        let own = self.site().signals.own().iter().map(|signal| signal.of(entity));
+        html! {
+            @for id in own.filter(|&id| self.snapshot.reading(id).is_some()) {
+                " " span.fact { span.muted { (id.signal.name()) } " " (self.value(id)) }
+            }
+        }
+    }
 }
 
 pub fn tags<'a>(findings: impl Iterator<Item = &'a Finding>) -> Markup {

@@ -207,7 +207,7 @@ fn facts(page: &Page, entity: Entity) -> Markup {
         ("Margin at their caps", Signal::ThermalMargin),
         ("Inlet air", Signal::InletTemp),
     ];
-    page.tiles(entity, &facts)
+    html! { (page.own_facts(entity)) (page.tiles(entity, &facts)) }
 }
 
 fn rack(page: &Page, id: RackId) -> Markup {
@@ -258,7 +258,7 @@ fn node(page: &Page, id: NodeId) -> Markup {
             value(Signal::SmActive),
             value(Signal::Clock),
             job.map_or_else(none, |job| text(&job.id)),
-            html! { @if throttled(page, gpu).is_some() { (alarm("heat slows it")) } @else if is_capped { "at its cap" } },
+            html! { @if throttled(page, gpu).is_some() { (alarm("heat slows it")) } @else if is_capped { "at its cap" } (page.own_readings(gpu.into())) },
         ]
     };
     let titles =

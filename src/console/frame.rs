@@ -127,10 +127,11 @@ fn tabs(page: &Page) -> Markup {
 fn alerts(page: &Page) -> Markup {
     let (control, report) = (&page.snapshot.control, &page.snapshot.report);
     let shown = if page.view == View::Health { super::ROWS } else { ALERTS_SHOWN };
-    let more = [control.alerts.len(), control.holds.len(), report.shortfalls.len()]
-        .map(|all| all.saturating_sub(shown))
-        .iter()
-        .sum();
+    let more =
+        [control.alerts.len(), control.holds.len(), control.scheduled_holds.len(), report.shortfalls.len()]
+            .map(|all| all.saturating_sub(shown))
+            .iter()
+            .sum();
     html! {
         #alerts data-stuck[page.is_stuck] {
             @if page.is_stuck { p.banner.alarm { "The control loop has been stuck for " (page.age(page.snapshot.time)) ". Every number here is that old." } }
@@ -148,6 +149,13 @@ fn alerts(page: &Page) -> Markup {
                     ", by " (hold.by)
                 }
             }
+            @for scheduled in control.scheduled_holds.iter().take(shown) {
+                p.banner.warning {
+                    (page.entity(&scheduled.hold.entity)) " will be on hold from " (clock(scheduled.from))
+                    " until " (clock(scheduled.hold.until)) " UTC, by " (scheduled.hold.by)
+                }
+            }
+            @for freeze in &control.freezes { p.banner.warning { "Nothing is loosened under " (freeze) } }
             @if more > 0 { p.banner.warning { a href=(View::Health.link(&[])) { (count(more, "more alert", "more alerts")) } } }
         }
     }

@@ -44,7 +44,9 @@ impl Look {
             (Dimension::Fraction, _) => ("%", |share| share * 100.0),
             (Dimension::Bytes, _) => ("GiB", |bytes| bytes / f64::from(1 << 30)),
             (Dimension::Duration, _) => ("µs", |seconds| seconds * 1e6),
-            (Dimension::Count, _) => ("", |count| count),
+            (Dimension::Count, _) => {
+                (if let Signal::Own(_) = signal { signal.symbol() } else { "" }, |count| count)
+            }
             (dimension, _) => (dimension.symbol(), |value| value),
         }
     }

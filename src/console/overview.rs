@@ -32,6 +32,7 @@ pub fn draw(page: &Page) -> Drawn {
     let open: Vec<_> = all.iter().filter(|each| each.first.rejected.is_none()).collect();
     let body = html! {
         .heading { h1 { "Overview" } p.muted { (period(page)) } }
+        (page.own_facts(Entity::Site))
         .tiles {
             (it_power(page))
             @match assessment {

@@ -99,6 +99,7 @@ fn row(page: &Page, id: FeedId, depth: usize) -> [Markup; 8] {
             @if let Some(state) = abnormal { (alarm(state)) " " }
             @if is_over { (alarm("over its limit")) " " } @else if is_at_risk { (warning("over in the worst case")) " " }
             (page.remarks(id.into()))
+            (page.own_facts(id.into()))
         },
     ]
 }

@@ -203,7 +203,14 @@ impl Daemon {
 
         let weight_sync_task =
             WeightSyncTask::start(weight_sync, previous_sync, snapshots.clone(), &messages);
-        for task in setup.sinks.iter().filter_map(|sink| sink.start(&inbox, &clock)) {
+        let host = match address.ip().is_unspecified() {
+            true => format!("{}:{}", gethostname::gethostname().to_string_lossy(), address.port()),
+            false => address.to_string(),
+        };
+        let console =
+            format!("{scheme}://{host}").parse().or_else(|_| format!("{scheme}://localhost").parse());
+        let console = console.context("cannot name the console's address")?;
+        for task in setup.sinks.iter().filter_map(|sink| sink.start(&inbox, &clock, &console)) {
             tasks.spawn(task);
         }
         tasks.spawn(server.serve(

@@ -1,6 +1,6 @@
 //! What the daemon is doing to the plant, and has done.
 
-use unstrand_model::journal::{AuditEntry, AuditEvent};
+use unstrand_model::journal::{AuditEntry, AuditEvent, Hold};
 use unstrand_model::report::Recommendation;
 use unstrand_model::site::ActionKind;
 use unstrand_model::status::{ControlMode, ControlStatus};
@@ -22,12 +22,23 @@ pub fn status(status: &ControlStatus) -> String {
         Some(standby) if status.stopped.is_some() => format!("{standby}\n{mode}"),
         standby => standby.unwrap_or(mode),
     };
-    let holds = status.holds.iter().map(|hold| {
+    let describe = |hold: &Hold, from: &str| {
         let limit = hold.limit.map(|limit| format!(", within {}", Watts(limit))).unwrap_or_default();
-        format!("{} until {}{limit}, by {}", hold.entity, to_the_second(hold.until), hold.by)
-    });
+        format!("{}{from} until {}{limit}, by {}", hold.entity, to_the_second(hold.until), hold.by)
+    };
+    let holds = status.holds.iter().map(|hold| describe(hold, ""));
+    let scheduled = status
+        .scheduled_holds
+        .iter()
+        .map(|its| describe(&its.hold, &format!(" from {}", to_the_second(its.from))));
     let alerts = status.alerts.iter().map(|alert| format!("{}: {}", names(&alert.entities), alert.message));
-    format!("{mode}\n{}{}", section("On hold", holds), section("Alerts", alerts))
+    let sections = [
+        section("Nothing is loosened under", status.freezes.iter().cloned()),
+        section("On hold", holds),
+        section("Scheduled holds", scheduled),
+        section("Alerts", alerts),
+    ];
+    format!("{mode}\n{}", sections.concat())
 }
 
 pub fn waiting(recommendations: &[Recommendation]) -> String {
@@ -77,6 +88,10 @@ pub fn verb(event: AuditEvent) -> &'static str {
         AuditEvent::Silenced => "silences a finding on",
         AuditEvent::Reopened => "reopens a finding on",
         AuditEvent::Loaded => "loads",
+        AuditEvent::Relinquished => "relinquishes",
+        AuditEvent::HoldScheduled => "schedules a hold on",
+        AuditEvent::FloorYielded => "breaks the floor of",
+        AuditEvent::FloorRestored => "restores the floor of",
     }
 }
 

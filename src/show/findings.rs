@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use unstrand_model::entity::EntityKind;
-use unstrand_model::report::Finding;
+use unstrand_model::report::{Finding, Severity};
 use unstrand_model::units::{Dimension, Watts};
 
 use super::{DETAIL, wrapped};
@@ -29,9 +29,10 @@ fn pattern_name(pattern: &str) -> Option<&'static str> {
     })
 }
 
-/// Groups findings by pattern. They are sorted largest first, by stranded and then by wasted power.
+/// Groups findings by pattern. The most severe come first, and then the largest by stranded and by wasted power.
 pub fn by_pattern(findings: &[Finding]) -> IndexMap<&str, Vec<&Finding>> {
-    let size = |each: &Finding| (each.mean_stranded_watts.or(each.stranded_watts), each.wasted_watts);
+    let size =
+        |each: &Finding| (each.severity, each.mean_stranded_watts.or(each.stranded_watts), each.wasted_watts);
     let mut sorted: Vec<_> = findings.iter().collect();
     sorted.sort_by(|a, b| size(b).partial_cmp(&size(a)).unwrap_or(std::cmp::Ordering::Equal));
     let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
@@ -68,7 +69,12 @@ pub fn amounts(finding: &Finding) -> String {
         };
         format!("{relation} {} on {}", cause.pattern, cause.entity)
     });
-    [stranded, held_back, wasted, seen, judged, link].into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let severity = (finding.severity > Severity::Info).then(|| finding.severity.to_string());
+    [severity, stranded, held_back, wasted, seen, judged, link]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub(super) fn heading(finding: &Finding) -> String {

@@ -1,6 +1,7 @@
 //! A signal's history, as a table or as CSV.
 
 use unstrand_model::signal::Signal;
+use unstrand_model::units::{Dimension, Unit};
 use unstrand_store::replay::{Row, SignalHistory};
 
 use super::{clock, table};
@@ -15,12 +16,18 @@ fn titles(history: &SignalHistory) -> &'static [&'static str] {
 }
 
 pub fn text(history: &SignalHistory) -> String {
-    let Some(signal) = Signal::from_point_name(&history.signal).filter(|_| !history.rows.is_empty()) else {
+    if history.rows.is_empty() {
         return "Nothing is stored of it in that period. `unstrand read` shows what the sources supply."
             .into();
+    }
+    // Only the daemon knows the site's own signals, so those go by the unit that it sent.
+    let show = |value: f64| match (Signal::from_point_name(&history.signal), history.unit.parse::<Unit>()) {
+        (Some(signal), _) => signal.show(value),
+        (None, Ok(unit)) => unit.dimension.show(value),
+        (None, Err(_)) => format!("{} {}", Dimension::Count.show(value), history.unit),
     };
     let row = |row: &Row| {
-        let values = cells(history, row, |value| value.map_or("-".into(), |value| signal.show(value)));
+        let values = cells(history, row, |value| value.map_or("-".into(), show));
         [vec![clock(row.time)], values, vec![row.quality.name().into()]].concat()
     };
     table([&["time (UTC)"], titles(history), &["quality"]].concat(), history.rows.iter().map(row))

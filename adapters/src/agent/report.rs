@@ -58,7 +58,7 @@ impl<'de> Visitor<'de> for ReadingsVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Readings, A::Error> {
-        let signals = EntityKind::Gpu.signals();
+        let signals = EntityKind::Gpu.built_in_signals();
         let mut readings = Vec::with_capacity(signals.len());
         while let Some(name) = map.next_key::<&str>()? {
             match signals.iter().find(|signal| signal.name() == name) {

@@ -58,12 +58,7 @@ impl TimeFile {
                 .problem("this kind of source takes no `column` here; remove it"));
         }
         let zone = self.zone.map(|name| {
-            let offset = jiff::fmt::strtime::parse("%:z", &name).ok().and_then(|parsed| parsed.offset());
-            offset.map(Offset::to_time_zone).or_else(|| TimeZone::get(&name).ok()).ok_or_else(|| {
-                source.key("time").key("zone").problem(format!(
-                    "`{name}` is not a known zone; write one such as Europe/Berlin or \"+01:00\""
-                ))
-            })
+            unstrand_model::site::time_zone(&name).map_err(|why| source.key("time").key("zone").problem(why))
         });
         Ok(TimeFormat { unit: self.unit, zone: zone.transpose()?, order: self.order })
     }

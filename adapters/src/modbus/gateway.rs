@@ -10,6 +10,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep_until};
 use tokio_modbus::client::Context;
 
+use super::Framing;
 use crate::address::Address;
 
 /// All silent units together get at most the fraction `1 / PROBING_SHARE` of the connection's time.
@@ -19,9 +20,16 @@ const MIN_PROBE_TIMEOUT: Duration = Duration::from_millis(250);
 pub(crate) type Gateways = HashMap<Address, Arc<Gateway>>;
 
 #[derive(Default)]
+pub(super) struct Connection {
+    pub open: Option<(Context, Framing)>,
+    /// Until when the reply to a request that was given up may still come from a serial line.
+    pub unsettled_until: Option<Instant>,
+}
+
+#[derive(Default)]
 pub(crate) struct Gateway {
     /// The units take turns to lock this, for one request each.
-    pub(super) connection: Mutex<Option<Context>>,
+    pub(super) connection: Mutex<Connection>,
     /// Reads lock this first, so that a write waits for at most one read.
     pub(super) readers: Mutex<()>,
     /// The earliest time at which a silent unit may be retried. The lock is held during a retry.

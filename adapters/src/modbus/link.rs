@@ -4,18 +4,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::io::{copy, sink};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, timeout};
-use tokio_modbus::client::{Client, Context, tcp};
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_modbus::client::{Client, Context, rtu, tcp};
 use tokio_modbus::slave::SlaveContext;
 use tokio_modbus::{ExceptionCode, Request, Response, Slave};
 
 use super::gateway::{Gateway, Probe};
-use super::{Table, Unit};
+use super::{Framing, Table, Unit};
 use crate::latest_queue::Fence;
 
 /// One in this many probes waits for the full timeout, in case the unit is merely slow.
 const FULL_TIMEOUT_EVERY: u32 = 10;
+const BUFFER_DRAIN_TIME: Duration = Duration::from_millis(50);
 
 pub(super) struct Link<'a> {
     unit: &'a Unit,
@@ -109,23 +111,25 @@ impl<'a> Link<'a> {
         accept: impl Fn(Response) -> Option<T>,
         patience: Duration,
     ) -> Result<Result<T, ExceptionCode>, String> {
-        let Unit { address, unit_id, timeout: whole, .. } = self.unit;
+        let Unit { address, framing, unit_id, timeout: whole, .. } = self.unit;
         let mut connection = self.gateway.connection.lock().await;
         loop {
             // The connection is reused only after a valid reply. A late reply would be mistaken for the next
             // one.
-            let was_open = connection.is_some();
-            let mut context = match connection.take() {
-                Some(context) => context,
-                None => self.connect().await?,
+            let open = connection.open.take().filter(|(_, its)| its == framing);
+            let was_open = open.is_some();
+            let mut context = match open {
+                Some((context, _)) => context,
+                None => self.connect(connection.unsettled_until).await?,
             };
             // The wait for the gateway and for a connection may have outlasted our lease.
             if !self.fence.is_open() {
-                *connection = Some(context);
+                connection.open = Some((context, *framing));
                 return Err("this controller is no longer the active one".into());
             }
             context.set_slave(Slave(*unit_id));
             let started = Instant::now();
+            connection.unsettled_until = Some(started + patience * 2);
             // Use `call`, because the typed methods panic on a short reply in debug builds.
             let reply = timeout(patience, context.call(request.clone())).await;
             let reply = match reply.map(|reply| reply.map(|reply| reply.map(&accept))) {
@@ -141,24 +145,33 @@ impl<'a> Link<'a> {
                 }
                 Ok(_) => {
                     return Err(format!(
-                        "{address} sent a reply that does not match the request; check that it speaks Modbus TCP"
+                        "{address} sent a reply that does not match the request; check its `framing`"
                     ));
                 }
                 Err(_) => {
                     return Err(format!(
-                        "unit {unit_id} at {address} gave no reply within {whole}; check `unit_id` and `timeout`"
+                        "unit {unit_id} at {address} gave no reply within {whole}; check `unit_id`, `framing` and `timeout`"
                     ));
                 }
             };
-            *connection = Some(context);
+            (connection.open, connection.unsettled_until) = (Some((context, *framing)), None);
             return Ok(reply);
         }
     }
 
-    async fn connect(&self) -> Result<Context, String> {
-        let Unit { address, timeout: patience, .. } = self.unit;
+    /// A serial frame does not say which request it answers, and a gateway may pass a late one to the next connection. So
+    /// whatever comes before `unsettled_until` is discarded.
+    async fn connect(&self, unsettled_until: Option<Instant>) -> Result<Context, String> {
+        let Unit { address, framing, timeout: patience, .. } = self.unit;
         match timeout((*patience).into(), TcpStream::connect(address.to_string())).await {
-            Ok(Ok(stream)) => Ok(tcp::attach(stream)),
+            Ok(Ok(stream)) if *framing == Framing::Tcp => Ok(tcp::attach(stream)),
+            Ok(Ok(mut stream)) => {
+                // A gateway may also hand over what it has buffered as soon as we connect.
+                let until =
+                    unsettled_until.unwrap_or_else(Instant::now).max(Instant::now() + BUFFER_DRAIN_TIME);
+                _ = timeout_at(until, copy(&mut stream, &mut sink())).await;
+                Ok(rtu::attach(stream))
+            }
             Ok(Err(cause)) => {
                 Err(format!("cannot connect to {address}: {cause}; check the address and the device"))
             }

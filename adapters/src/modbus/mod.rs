@@ -1,4 +1,4 @@
-//! Modbus TCP.
+//! Modbus TCP, and Modbus RTU over TCP.
 
 mod blocks;
 mod encoding;
@@ -42,6 +42,8 @@ const MAX_REGISTERS: u16 = 125;
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     address: String,
+    #[serde(default, deserialize_with = "any_case")]
+    framing: Framing,
     unit_id: Option<u8>,
     every: Option<Span>,
     stale_after: Option<Span>,
@@ -73,6 +75,15 @@ struct PointFile {
     writable: bool,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Framing {
+    #[default]
+    Tcp,
+    /// Serial frames, which a plain gateway passes through unchanged.
+    Rtu,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Config(Vec<Unit>);
 
@@ -80,6 +91,7 @@ pub(crate) struct Config(Vec<Unit>);
 #[derive(Clone, Debug)]
 struct Unit {
     address: Address,
+    framing: Framing,
     unit_id: u8,
     polling: Polling,
     timeout: Span,
@@ -104,7 +116,8 @@ struct RegisterPoint {
 
 impl File {
     pub fn resolve(self, site: &Site, site_path: &Path, at: &KeyPath) -> Result<Config, Vec<Problem>> {
-        let profile = self.profile.as_ref().map(|Scalar(name)| Profile::open(name, site_path)).transpose();
+        let profile =
+            self.profile.as_ref().map(|Scalar(name)| Profile::open(name, site, site_path)).transpose();
         let profile = profile.map_err(|why| at.key("profile").problem(format!("profile: {why}")))?;
         let max_registers = self
             .max_registers
@@ -116,6 +129,7 @@ impl File {
         }
         let first = Unit {
             address: Address::parse(&template::fill(&self.address, "0"), DEFAULT_PORT, at)?,
+            framing: self.framing,
             unit_id: self.unit_id.unwrap_or(1),
             polling: Polling::new(self.every.unwrap_or(Span::seconds(1)), self.stale_after, at)?,
             timeout: self.timeout.unwrap_or(Span::seconds(2)),
@@ -150,6 +164,11 @@ impl File {
             }
         }
         units.retain(|unit| !unit.points.is_empty());
+        if self.framing == Framing::Rtu && units.iter().any(|unit| unit.unit_id == 0) {
+            return Err(at
+                .problem("on a serial line, unit 0 means all devices; give the device's `unit_id`")
+                .into());
+        }
         Ok(Config(units))
     }
 

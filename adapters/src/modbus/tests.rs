@@ -406,7 +406,8 @@ async fn a_profile_stands_for_its_map_at_each_unit_and_a_point_replaces_its_own(
 #[test]
 fn every_profile_in_the_folder_is_built_in_names_its_source_and_measures_power() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../profiles");
-    assert_eq!(std::fs::read_dir(folder).unwrap().count(), BUILT_IN.len());
+    let files = std::fs::read_dir(folder).unwrap().filter(|entry| entry.as_ref().unwrap().path().is_file());
+    assert_eq!(files.count(), BUILT_IN.len());
     for (name, text) in BUILT_IN {
         let source = format!("  - {{ id: m, kind: modbus, address: x, profile: {name}, entity: r }}");
         let (site, sources) = parse(&source, Path::new("site.yaml")).unwrap();

@@ -241,7 +241,7 @@ impl<'a> Poller<'a> {
             Command::Set { point, value } => {
                 Some((gpus.iter().position(|&gpu| point.entity == gpu.into())?, value))
             }
-            Command::Agent { .. } => None,
+            Command::Agent { .. } | Command::Relinquish { .. } => None,
         };
         let waiting = std::iter::from_fn(|| self.commands.try_take(|_| true));
         let changes: Vec<_> = first.into_iter().chain(waiting).filter_map(change).collect();

@@ -12,13 +12,15 @@ use unstrand_model::yaml::Raw;
 use crate::files::{self, Export, csv, jobs, nvidia_smi};
 use crate::prometheus::{dcgm, exporter};
 use crate::source::Source;
-use crate::{agent, dsx, kubernetes, modbus, mqtt, nvml, redfish, slurm};
+use crate::{agent, bacnet, dsx, kubernetes, modbus, mqtt, nvml, redfish, slurm, snmp};
 
 /// The kinds that this crate reads. The simulator adds its own.
 pub fn source_kinds() -> Vec<SourceKind> {
     use PointDiscovery::{Announced, Listed, Queried, Scheduler};
     vec![
         SourceKind::live("modbus", Listed, modbus::File::resolve),
+        SourceKind::live("snmp", Listed, snmp::File::resolve),
+        SourceKind::live("bacnet", Listed, bacnet::File::resolve),
         SourceKind::live("mqtt", Listed, mqtt::File::resolve),
         SourceKind::live("dsx", Announced, dsx::File::resolve),
         SourceKind::live("nvml", Listed, nvml::File::resolve),

@@ -36,6 +36,11 @@ pub enum AuditEvent {
     Reopened,
     /// An edited policy, or the site file.
     Loaded,
+    /// A BACnet setpoint was handed back to the building system.
+    Relinquished,
+    HoldScheduled,
+    FloorYielded,
+    FloorRestored,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -142,6 +147,8 @@ pub struct Orders {
     pub stopped: Option<Stop>,
     pub holds: Vec<Hold>,
     #[serde(default)]
+    pub scheduled_holds: Vec<ScheduledHold>,
+    #[serde(default)]
     pub rejections: Vec<Rejection>,
     #[serde(default)]
     pub findings: Vec<MarkedFinding>,
@@ -184,6 +191,14 @@ pub struct Hold {
     pub by: String,
     #[serde(default)]
     pub revision: u64,
+}
+
+/// A hold that has not begun.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ScheduledHold {
+    pub from: Time,
+    #[serde(flatten)]
+    pub hold: Hold,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -292,15 +307,20 @@ impl Orders {
         self.findings.clear();
     }
 
+    /// Adds a hold without shortening or loosening one that its entity already has.
+    pub fn add_hold(&mut self, mut hold: Hold) {
+        for own in self.holds.extract_if(.., |own| own.entity == hold.entity) {
+            hold.until = hold.until.max(own.until);
+            hold.limit = hold.limit.into_iter().chain(own.limit).reduce(f64::min);
+        }
+        self.holds.push(hold);
+    }
+
     /// Merges in `other`, so that every stop, hold and rejection of either side stays in force.
     pub fn keep_restrictions_of(&mut self, other: Self) {
-        for mut hold in other.holds {
-            for own in self.holds.extract_if(.., |own| own.entity == hold.entity) {
-                hold.until = hold.until.max(own.until);
-                hold.limit = hold.limit.into_iter().chain(own.limit).reduce(f64::min);
-            }
-            self.holds.push(hold);
-        }
+        other.holds.into_iter().for_each(|hold| self.add_hold(hold));
+        self.scheduled_holds.retain(|own| !other.scheduled_holds.contains(own));
+        self.scheduled_holds.extend(other.scheduled_holds);
         for (point, theirs) in other.remembered {
             let ours = self.remembered.entry(point).or_insert(theirs);
             *ours = if theirs.time > ours.time { theirs } else { *ours };

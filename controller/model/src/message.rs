@@ -1,5 +1,7 @@
 //! What crosses the controller's boundary: samples and jobs in, commands out.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{AgentStatus, CapOrder};
@@ -83,11 +85,35 @@ pub struct Feedback {
     pub agents: Vec<(NodeId, AgentStatus)>,
     /// The points whose write failed, each with the reason.
     pub refusals: Vec<(SignalId, String)>,
+    pub priorities: BTreeMap<SignalId, Priorities>,
+}
+
+/// What a BACnet setpoint's priority array shows. The value at the highest priority that has one is in force.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Priorities {
+    /// When the device was asked.
+    pub time: Time,
+    /// Whether there is a value at our priority.
+    pub is_ours_filled: bool,
+    /// The highest priority that has a value, if that is above ours.
+    pub outranked_at: Option<u8>,
+    /// The building system's own value, which is in force once we and all above us have relinquished.
+    pub without_ours: Option<f64>,
 }
 
 /// A command to a device or to a node's agent.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
-    Set { point: SignalId, value: f64 },
-    Agent { node: NodeId, order: CapOrder },
+    Set {
+        point: SignalId,
+        value: f64,
+    },
+    /// Removes our value from a priority array.
+    Relinquish {
+        point: SignalId,
+    },
+    Agent {
+        node: NodeId,
+        order: CapOrder,
+    },
 }

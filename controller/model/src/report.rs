@@ -43,6 +43,8 @@ pub struct Finding {
     /// Where that version of its policy raised it.
     pub line: Option<usize>,
     pub message: String,
+    #[serde(default)]
+    pub severity: Severity,
     pub remedy: Option<String>,
     pub since: Time,
     /// When its policy last saw it. This falls behind while the policy abstains.
@@ -75,6 +77,32 @@ pub struct Finding {
     pub acknowledged: Option<Mark>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub silenced: Option<Mark>,
+}
+
+/// How urgent a finding is. All but `info` are sent to `notify`.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Severity {
+    #[default]
+    Info,
+    Warning,
+    Critical,
 }
 
 /// What an operator has said of a finding or a recommendation.
@@ -175,13 +203,19 @@ pub enum MismatchKind {
     NoVoltage,
     Frozen,
     OutOfRange,
+    VoltsAndAmps,
 }
 
 impl MismatchKind {
     pub fn overstates_headroom(self) -> bool {
         matches!(
             self,
-            Self::BelowParts | Self::NextToNothing | Self::OverCurrentLimit | Self::NoVoltage | Self::Frozen
+            Self::BelowParts
+                | Self::NextToNothing
+                | Self::OverCurrentLimit
+                | Self::NoVoltage
+                | Self::Frozen
+                | Self::VoltsAndAmps
         )
     }
 }

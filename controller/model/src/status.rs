@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::journal::{Hold, Stop};
+use crate::journal::{Hold, ScheduledHold, Stop};
 use crate::site::ActMode;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -11,6 +11,11 @@ pub struct ControlStatus {
     pub mode: ControlMode,
     pub stopped: Option<Stop>,
     pub holds: Vec<Hold>,
+    #[serde(default)]
+    pub scheduled_holds: Vec<ScheduledHold>,
+    /// The freezes of `act` that are in force, in words.
+    #[serde(default)]
+    pub freezes: Vec<String>,
     pub alerts: Vec<Alert>,
     /// The nodes and setpoints that a stop or a hold sends to safe values, and that have not confirmed them.
     #[serde(default)]
@@ -124,4 +129,5 @@ pub enum AlertKind {
     Restart,
     Policy,
     OtherController,
+    Floor,
 }

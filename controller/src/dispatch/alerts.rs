@@ -63,6 +63,13 @@ impl<'a> Alerts<'a> {
             let message = format!("someone else changed its {what}; `unstrand resume {name}` takes it back");
             self.raise(AlertKind::Overridden, target, message);
         }
+        let fall_back = point.slot.shown.and_then(|shown| shown.without_ours).zip(point.range.safe);
+        if fall_back.is_some_and(|(own, safe)| point.is_looser(own, safe)) {
+            let message = format!(
+                "the building system's own {what} leaves less margin than the `safe` one, and is in force after a stop or a crash; correct one of the two"
+            );
+            self.raise(AlertKind::Heartbeat, target, message);
+        }
         match point.failure.as_ref().map(|failure| (failure.event, &failure.why)) {
             Some((AuditEvent::Refused, why)) => {
                 self.raise(AlertKind::Refused, target, format!("a write of its {what} was refused: {why}"))

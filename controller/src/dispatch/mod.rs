@@ -10,6 +10,7 @@ mod actuator;
 mod agent_links;
 mod alerts;
 mod approvals;
+mod floors;
 mod gains;
 mod heartbeat;
 mod journal;
@@ -21,6 +22,7 @@ mod overload_trip;
 mod placement;
 mod point;
 mod points;
+mod priority_arrays;
 mod protection;
 mod protective;
 mod read_back;
@@ -51,6 +53,7 @@ use unstrand_model::wiring::{Route, Wiring};
 use self::agent_links::AgentLinks;
 use self::alerts::Alerts;
 pub use self::alerts::DEW_SLACK;
+use self::floors::YieldedFloors;
 pub use self::gains::{Gain, GainTotal, Gains};
 use self::heartbeat::Heartbeats;
 use self::journal::Journal;
@@ -83,6 +86,7 @@ pub struct Dispatcher {
     trip: OverloadTrip,
     relaxer: Relaxer,
     placement: PlacementControl,
+    yielded_floors: YieldedFloors,
     /// The fallback caps of the latest plan.
     fallbacks: Fallbacks,
     started: Time,
@@ -97,6 +101,7 @@ pub struct Dispatcher {
 impl Dispatcher {
     /// Returns the samples that report the holds to the state, and removes the holds that have expired.
     pub(crate) fn hold_samples(&mut self, site: &Site, now: Time) -> Vec<Sample> {
+        self.orders.begin_scheduled_holds(now, &mut self.writes.journal);
         let samples = self.orders.hold_samples(site, now);
         self.orders.expire_holds(site, now, &mut self.writes.points, &mut self.writes.journal);
         samples
@@ -137,6 +142,7 @@ impl Dispatcher {
         if !tripped.is_empty() {
             self.cut_caps(state, actuation, &tripped);
         }
+        priority_arrays::update(state, &self.orders, &feedback.priorities, &mut self.writes);
         let Self { writes, agents, heartbeats, started, .. } = self;
         ReadBack { state, writes, agents, heartbeats, epoch: self.orders.epoch(), started: *started }
             .run(&feedback.refusals);
@@ -190,6 +196,7 @@ impl Dispatcher {
             Interlocks { input: PlanningInput::new(state, actuation), orders, agents, protection, fallbacks };
         self.relaxer.apply(&interlocks, &mut self.writes, self.disabled_rule);
         self.send(state, send);
+        self.yielded_floors.update(&PlanningInput::new(state, actuation), new_plan, &mut self.writes);
         let batch = self.writes.take_batch(state, &mut self.orders, new_plan.is_some());
         if self.disabled_rule != Some(Rule::Overload) {
             let (points, epoch) = (&self.writes.points, self.orders.epoch());
@@ -251,6 +258,7 @@ impl Dispatcher {
             (self.protection.may_lease(site[node].rack) || caps.all(is_cut)).then_some(end)
         };
         self.writes.send_direct(state, send);
+        priority_arrays::send(state.now(), &mut self.writes, send);
         self.agents.send_orders(state, &mut self.writes.points, self.orders.epoch(), lease_end, send);
         self.heartbeats.send(state, &self.writes.points, &self.orders, send);
     }
@@ -295,12 +303,14 @@ impl Dispatcher {
             trip,
             relaxer: Relaxer::default(),
             placement: PlacementControl::new(site, wiring),
+            yielded_floors: YieldedFloors::default(),
             fallbacks: Fallbacks::default(),
             started: now,
             start_notices: start_notices.into_iter().flatten().collect(),
             has_values_to_recall: true,
             disabled_rule,
         };
+        priority_arrays::mark_leftovers(&mut dispatcher.writes, was_interrupted);
         *actuation = Actuation::new(site);
         dispatcher.update_actuation(state, actuation);
         dispatcher
@@ -384,11 +394,12 @@ impl Dispatcher {
 
     /// Why the `next` site file cannot replace the running one now, if it cannot.
     pub fn reload_blocker(&self, site: &Site, next: &Site) -> Option<String> {
-        let mut held = self.orders.stored().holds.iter().map(|hold| &hold.entity);
+        let scheduled = self.orders.stored().scheduled_holds.iter().map(|its| &its.hold);
+        let mut held = self.orders.stored().holds.iter().chain(scheduled).map(|hold| &hold.entity);
         let mut alarms = self.orders.remembered_alarms();
         // An agent returns to its safe cap by itself.
         let unconfirmed = self.writes.points.iter().find(|point| {
-            point.pending.is_some()
+            (point.pending.is_some() || point.slot.relinquishing.is_some())
                 && point.route != Route::Agent
                 && self.orders.released.contains(&point.target())
         });
@@ -439,6 +450,9 @@ impl Dispatcher {
             Order::Resume(None) => orders::resume(cx),
             Order::Resume(Some(entity)) => orders::resume_entity(cx, state, entity),
             Order::Hold { entity, span, limit } => orders::hold(cx, entity, *span, *limit),
+            Order::ScheduleHold { entity, from, span, limit } => {
+                orders::schedule_hold(cx, entity, from, *span, *limit)
+            }
             Order::Mark(marking, ids, span) => orders::mark_findings(cx, findings, *marking, ids, *span),
             Order::Approve(ids) => approvals::approve(cx, &recommendations(), ids),
             Order::Reject(ids, span) => approvals::reject(cx, &recommendations(), ids, *span),
@@ -506,6 +520,11 @@ impl Dispatcher {
             mode: if stopped.is_some() { ControlMode::Stopped } else { highest.into() },
             stopped,
             holds: self.orders.holds(state.now()).cloned().collect(),
+            scheduled_holds: self.orders.stored().scheduled_holds.clone(),
+            freezes: (state.site().act.freezes.iter())
+                .filter(|freeze| freeze.is_in_force(state.site(), state.now()))
+                .map(|freeze| freeze.description.clone())
+                .collect(),
             alerts: self.alerts(state, plan).finish(),
             not_safe: self.not_safe(state),
             revision: self.orders.stored().revision,
@@ -547,9 +566,8 @@ impl Dispatcher {
             alerts.raise(AlertKind::Restart, Entity::Site, notice);
         }
         for point in not_safe::points(state, &self.orders, &self.writes.points) {
-            if point
-                .pending
-                .and(point.record.last_write)
+            if (point.pending.and(point.record.last_write))
+                .or(point.slot.relinquishing.map(|(since, _)| since))
                 .map_or(are_reports_due, |sent| now - sent >= CONFIRMATION_TIME)
             {
                 let what = point.signal().signal.name();
@@ -559,6 +577,7 @@ impl Dispatcher {
                 alerts.raise(AlertKind::NotSafe, not_safe::entity(state, point), message);
             }
         }
+        self.yielded_floors.raise_alerts(state.site(), &mut alerts);
         alerts.check_redundancy();
         alerts.check_alarms(are_reports_due);
         if self.can_write() {

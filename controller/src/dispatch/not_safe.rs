@@ -22,6 +22,7 @@ pub(super) fn points<'a>(
     let has_orders = orders.is_stopped() || state.has_holds();
     let is_unsafe = move |point: &&Point| match point.actuator.cooling_loop() {
         _ if !is_ordered_to_safe(state, orders, point.target()) => false,
+        _ if point.slot.relinquishing.is_some() => true,
         None => point.is_implausible || point.last_value(state).is_none() || point.is_loosened(state),
         // During a leak, the lower flow is the safer one.
         Some(id) if point.kind() == ActionKind::Flow && state.leak_on(id).is_some() => false,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use unstrand_model::entity::{Entity, EntityKind};
-use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, Hold, Orders, Rejection, Stop};
+use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, Hold, Orders, Rejection, ScheduledHold, Stop};
 use unstrand_model::message::Sample;
 use unstrand_model::report::{Finding, Mark, Name, Recommendation};
 use unstrand_model::signal::Signal;
@@ -184,6 +184,28 @@ impl OrderBook {
         self.stored.holds.iter().filter_map(sample).collect()
     }
 
+    /// Turns each scheduled hold whose time has come into a hold. One whose whole period was missed is dropped.
+    pub fn begin_scheduled_holds(&mut self, now: Time, journal: &mut Journal) {
+        for ScheduledHold { hold, .. } in
+            Vec::from_iter(self.stored.scheduled_holds.extract_if(.., |its| its.from <= now))
+        {
+            let (event, why) = match hold.until > now {
+                true => (AuditEvent::Held, format!("as scheduled, until {}", hold.until)),
+                false => {
+                    (AuditEvent::Cancelled, "its scheduled hold passed while unstrand was not running".into())
+                }
+            };
+            let entry =
+                AuditEntry::new(now, event, Actor::Operator(&hold.by), vec![hold.entity.clone()], &why);
+            journal.add(AuditEntry { to: hold.limit, unit: hold.limit.map(|_| "W".into()), ..entry });
+            self.is_dirty = true;
+            if hold.until > now {
+                self.stored.holds.retain(|earlier| earlier.entity != hold.entity || earlier.until > now);
+                self.stored.add_hold(hold);
+            }
+        }
+    }
+
     pub fn expire_holds(&mut self, site: &Site, now: Time, points: &mut Points, journal: &mut Journal) {
         for hold in self.stored.holds.extract_if(.., |hold| now >= hold.until) {
             self.is_dirty = true;
@@ -208,7 +230,7 @@ impl OrderBook {
     /// The points whose last known alarm or leak is set.
     pub fn remembered_alarms(&self) -> impl Iterator<Item = &String> {
         let is_alarm =
-            |name: &str| name.rsplit('.').next().and_then(Signal::named).is_some_and(Signal::is_alarm);
+            |name: &str| name.rsplit('.').next().and_then(Signal::built_in).is_some_and(Signal::is_alarm);
         let alarms =
             self.stored.remembered.iter().filter(move |(name, each)| each.value.is_some() && is_alarm(name));
         alarms.map(|(name, _)| name)
@@ -218,6 +240,9 @@ impl OrderBook {
     /// been renamed, and its new name is unknown.
     pub fn stop_for_unknown_entities(&mut self, site: &Site, now: Time, journal: &mut Journal) {
         let unknown = self.stored.holds.extract_if(.., |hold| site.entity(&hold.entity).is_none());
+        let scheduled =
+            self.stored.scheduled_holds.extract_if(.., |its| site.entity(&its.hold.entity).is_none());
+        let unknown = unknown.chain(scheduled.map(|its| its.hold));
         let why = "it is on hold, but the site file no longer has it; hold what took its place, and resume";
         let mut unknown =
             Vec::from_iter(unknown.filter(|hold| hold.until > now).map(|hold| (hold.entity, why)));

@@ -38,7 +38,7 @@ pub(super) fn check(
     let loosens = match order {
         Order::Resume(_) | Order::Approve(_) => true,
         Order::Stop | Order::Hold { .. } | Order::Reject(..) => !undone.is_empty(),
-        Order::Mark(..) => false,
+        Order::ScheduleHold { .. } | Order::Mark(..) => false,
     };
     if loosens && !authority.may_loosen {
         return Err(Objection::NotAllowed);
@@ -63,7 +63,12 @@ fn undone_by(
 ) -> Vec<Undone> {
     let (now, stored) = (state.now(), orders.stored());
     let holds_on = |name: &str, weakens: &dyn Fn(_, _) -> bool| {
-        let holds = orders.holds(now).filter(|hold| hold.entity == name && weakens(hold.until, hold.limit));
+        let scheduled =
+            stored.scheduled_holds.iter().map(|its| &its.hold).filter(|_| matches!(order, Order::Resume(_)));
+        let holds = orders
+            .holds(now)
+            .chain(scheduled)
+            .filter(|hold| hold.entity == name && weakens(hold.until, hold.limit));
         holds.map(|hold| (hold.revision, format!("the hold on {name} by {}", hold.by))).collect()
     };
     // The rejections of the named recommendations that would last longer than `span`.
@@ -80,7 +85,7 @@ fn undone_by(
         lasting.into_iter().filter(is_named).map(describe).collect()
     };
     match order {
-        Order::Stop | Order::Mark(Marking::Silence, ..) => Vec::new(),
+        Order::Stop | Order::ScheduleHold { .. } | Order::Mark(Marking::Silence, ..) => Vec::new(),
         Order::Resume(None) => stored
             .stopped
             .iter()

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use unstrand_model::entity::{Entity, EntityKind};
-use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, Hold, MarkedFinding, Stop};
+use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, Hold, MarkedFinding, ScheduledHold, Stop};
 use unstrand_model::problem::printable;
 use unstrand_model::report::{Finding, Mark};
 use unstrand_model::signal::SignalId;
@@ -18,6 +18,7 @@ use super::writes::Writes;
 use crate::state::State;
 
 const MAX_HOLD: Span = Span::minutes(90 * 24 * 60);
+const MAX_SCHEDULED_HOLDS: usize = 1000;
 /// A second `resume` of one entity within this time is taken for a repeat of the first, and clears nothing.
 const REPEAT_TIME: Span = Span::minutes(1);
 const HOLDABLE: [EntityKind; 5] =
@@ -27,11 +28,18 @@ const HOLDABLE: [EntityKind; 5] =
 pub enum Order {
     Stop,
     /// Ends the stop. With an entity, it instead ends that entity's hold and takes back control of its
-    /// overridden setpoints. If it has neither, its remembered values are cleared. With a point, only
+    /// overridden setpoints. If it has neither, its scheduled holds are cancelled, or else its remembered values are cleared. With a point, only
     /// that point's remembered value is cleared.
     Resume(Option<String>),
     Hold {
         entity: String,
+        span: Span,
+        limit: Option<Watts>,
+    },
+    /// A hold that begins at a later time, which is written as [`Site::parse_time`] reads it.
+    ScheduleHold {
+        entity: String,
+        from: String,
         span: Span,
         limit: Option<Watts>,
     },
@@ -115,6 +123,14 @@ pub(super) fn resume_entity(cx: OrderContext, state: &State, name: &str) -> Repl
         if cx.orders.resumed.get(name).is_some_and(|&time| cx.now - time < REPEAT_TIME) {
             return Ok(format!("{name} has just been resumed. To clear a remembered value, name its point."));
         }
+        if cx.orders.stored().scheduled_holds.iter().any(|its| its.hold.entity == name) {
+            cx.orders.edit().scheduled_holds.retain(|its| its.hold.entity != name);
+            cx.orders.resumed.insert(name.into(), cx.now);
+            let why = format!("its scheduled holds: {}", cx.why);
+            let entry = cx.entry(AuditEvent::Cancelled, name, why.trim_end_matches(": "));
+            cx.writes.journal.add(entry);
+            return Ok(format!("Cancelled the scheduled holds of {name}."));
+        }
         return Ok(clear_remembered(cx, state, name, |each| Some(each.entity) == entity).unwrap_or_else(
             || format!("{name} was neither on hold nor taken over, and has no remembered value."),
         ));
@@ -164,6 +180,32 @@ pub(super) fn hold(cx: OrderContext, name: &str, span: Span, limit: Option<Watts
     cx.writes.journal.add(AuditEntry { to: limit, unit, why, ..entry });
     let within = limit.map(|limit| format!(" Its limit is {}.", Watts(limit))).unwrap_or_default();
     Ok(format!("{name} is on hold for {span}, with all that depends on it.{within}"))
+}
+
+pub(super) fn schedule_hold(
+    cx: OrderContext,
+    name: &str,
+    from: &str,
+    span: Span,
+    limit: Option<Watts>,
+) -> Reply {
+    check_hold(cx.site, cx.site.find(name, &HOLDABLE)?, span, limit)?;
+    let from = cx.site.parse_time(from).map_err(|why| printable(&why))?;
+    if from <= cx.now {
+        return Err(format!("{from} has passed; for a hold that begins now, give no start"));
+    } else if cx.orders.stored().scheduled_holds.len() >= MAX_SCHEDULED_HOLDS {
+        return Err(format!(
+            "at most {MAX_SCHEDULED_HOLDS} holds can be scheduled; cancel some with `unstrand resume`"
+        ));
+    }
+    let (until, limit) = (from + span, limit.map(|limit| limit.0));
+    let hold = Hold { entity: name.into(), until, limit, by: cx.by.into(), revision: cx.revision };
+    cx.orders.edit().scheduled_holds.push(ScheduledHold { from, hold });
+    let entry = cx.entry(AuditEvent::HoldScheduled, name, &format!("from {from} {}", cx.mark(Some(span))?.1));
+    cx.writes.journal.add(AuditEntry { to: limit, unit: limit.map(|_| "W".into()), ..entry });
+    Ok(format!(
+        "{name} will be on hold from {from} until {until}. Before then, `unstrand resume {name}` cancels that."
+    ))
 }
 
 fn check_hold(site: &Site, entity: Entity, span: Span, limit: Option<Watts>) -> Result<(), String> {

@@ -228,7 +228,7 @@ impl Trip {
                 }
                 is_low || !self.is_cut[node]
             }
-            Command::Set { .. } => true,
+            Command::Set { .. } | Command::Relinquish { .. } => true,
         }
     }
 }

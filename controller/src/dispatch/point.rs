@@ -5,6 +5,7 @@ use std::rc::Rc;
 use unstrand_model::agent::ROUNDING;
 use unstrand_model::entity::{Entity, NodeId};
 use unstrand_model::journal::{AuditEvent, PointRecord};
+use unstrand_model::message::Priorities;
 use unstrand_model::signal::SignalId;
 use unstrand_model::site::{ActionKind, Consent, Range, Site};
 use unstrand_model::time::{Span, Time};
@@ -41,6 +42,20 @@ pub(super) struct Point {
     pub was_read: bool,
     /// Whether another controller is sending heartbeats to its loop.
     pub has_rival: bool,
+    pub slot: Slot,
+}
+
+/// Our place in a BACnet setpoint's priority array. Any other point keeps the default.
+#[derive(Default)]
+pub(super) struct Slot {
+    pub shown: Option<Priorities>,
+    /// Whether a value there would be from an earlier run.
+    pub is_leftover: bool,
+    /// Whether the dew point or a leak rules out the building system's own value.
+    pub is_needed: bool,
+    pub must_stay_empty: bool,
+    /// When we began to relinquish it and when that was last sent, until the device shows it empty.
+    pub relinquishing: Option<(Time, Time)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -112,6 +127,7 @@ impl Point {
             is_implausible: false,
             was_read: route == Route::Agent,
             has_rival: false,
+            slot: Slot::default(),
         }
     }
 
@@ -155,7 +171,7 @@ impl Point {
 
     /// Whether a plan may move this point.
     pub fn is_controlled(&self) -> bool {
-        !(self.record.is_yielded || self.is_implausible)
+        !(self.record.is_yielded || self.is_implausible || self.slot.must_stay_empty)
     }
 
     /// Whether its last write failed, and has been neither confirmed since nor left long enough to try again.
@@ -172,7 +188,8 @@ impl Point {
                 state.leak_on(id).is_some() && self.last_value(state).is_none_or(|present| value > present)
             }
         };
-        self.was_read && !self.is_implausible && !feeds_leak
+        let is_outranked = self.slot.shown.is_some_and(|shown| shown.outranked_at.is_some());
+        self.was_read && !(self.is_implausible || feeds_leak || self.slot.must_stay_empty || is_outranked)
     }
 
     /// What the device shows now, or else what it was last known to hold.

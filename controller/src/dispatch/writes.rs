@@ -205,6 +205,8 @@ impl Writes {
 
     /// Whether every write has been confirmed, or has failed.
     pub fn is_settled(&self) -> bool {
-        self.points.active_points().all(|point| point.pending.is_none_or(|pending| pending.has_failed))
+        self.points.active_points().all(|point| {
+            point.pending.is_none_or(|pending| pending.has_failed) && point.slot.relinquishing.is_none()
+        })
     }
 }

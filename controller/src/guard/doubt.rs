@@ -11,7 +11,8 @@ use crate::state::FeedState;
 
 /// The readings that a loop's cooling is judged by: its sensors, and every setpoint that a loop can have.
 fn loop_signals() -> impl Iterator<Item = Signal> {
-    let settable = EntityKind::CoolingLoop.signals().iter().copied().filter(|signal| signal.is_settable());
+    let settable =
+        EntityKind::CoolingLoop.built_in_signals().iter().copied().filter(|signal| signal.is_settable());
     let setpoints = settable.filter(|&signal| signal != Signal::Heartbeat);
     [Signal::SupplyTemp, Signal::ReturnTemp, Signal::Flow].into_iter().chain(setpoints)
 }

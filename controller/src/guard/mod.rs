@@ -37,7 +37,7 @@ pub enum Rule {
 
 pub(crate) fn check(input: &PlanningInput, plan: &mut Plan, without: Option<Rule>) {
     let (site, applies) = (input.site(), |rule| without != Some(rule));
-    let mut doubts = Doubts::new(input);
+    let (mut doubts, freeze_on) = (Doubts::new(input), input.freezes());
     for ((_, target), step) in plan.moves.iter_mut() {
         if applies(Rule::Ranges) {
             hold_range(input, target, step);
@@ -48,6 +48,9 @@ pub(crate) fn check(input: &PlanningInput, plan: &mut Plan, without: Option<Rule
         let spends_margin = step.kind != Placement && step.relaxes();
         if spends_margin && applies(Rule::Steps) {
             hold_step(input, target, step);
+        }
+        if let Some(freeze) = freeze_on(target).filter(|_| spends_margin) {
+            step.hold(LimitReason::Frozen(freeze));
         }
         if spends_margin && applies(Rule::Doubt) {
             doubts.about(target).into_iter().for_each(|reason| step.hold(reason));

@@ -99,6 +99,8 @@ impl LimitReason {
             Self::UnreadCap => {
                 "its present cap, which is not read, so no gain is known; map the GPUs' `power_cap`".into()
             }
+            Self::Frozen(index) => input.site().act.freezes[index].description.clone(),
+            Self::Floor(index) => input.site().floors[index].description.clone(),
             Self::Range => "its range".into(),
             Self::NoRange => "the lack of a min or max in the site file".into(),
             Self::Step => "the step that `act` allows".into(),

@@ -60,6 +60,15 @@ impl<'a> PlanningInput<'a> {
         }
     }
 
+    /// Returns a function that gives the index of a freeze that now keeps a target from being loosened.
+    pub fn freezes(&self) -> impl Fn(Entity) -> Option<usize> + use<'a> {
+        let (site, now) = (self.state.site(), self.now());
+        let freezes = site.act.freezes.iter().enumerate();
+        let in_force =
+            Vec::from_iter(freezes.filter(|(_, its)| self.is_acting() && its.is_in_force(site, now)));
+        move |target| in_force.iter().find(|(_, freeze)| freeze.covers(target)).map(|&(index, _)| index)
+    }
+
     /// Whether a cooling setpoint is away from its safe value because of a write of ours.
     pub fn is_ours(&self, kind: ActionKind, target: Entity) -> bool {
         self.setpoint(kind, target).is_some_and(|setpoint| setpoint.is_ours)

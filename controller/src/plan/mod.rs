@@ -73,6 +73,9 @@ pub enum LimitReason {
     StuckGpu(GpuId),
     AbnormalFeed(FeedId),
     UnreadCap,
+    /// These two hold an index into the site's freezes and floors.
+    Frozen(usize),
+    Floor(usize),
 }
 
 /// The caps to which nodes fall back, where those are below the safe cap.

@@ -27,9 +27,12 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
 
 fn register_entity(engine: &mut Engine, context: &Rc<Context>) {
     engine.register_type_with_name::<Entity>("entity");
-    for &signal in Signal::ALL {
+    for &signal in context.state.borrow().site().signals.all() {
+        let cx = context.clone();
         let signature = format!("get {}(entity: entity) -> signal", signal.name());
-        define(engine, &signature, signal.meaning(), move |entity: &mut Entity| signal_of(*entity, signal));
+        define(engine, &signature, signal.meaning(), move |entity: &mut Entity| {
+            signal_of(&cx, *entity, signal)
+        });
     }
     let mut meanings: BTreeMap<_, (_, Vec<_>)> = BTreeMap::new();
     for kind in EntityKind::ALL {
@@ -56,8 +59,8 @@ fn register_entity(engine: &mut Engine, context: &Rc<Context>) {
     // Rhai falls back to the indexer for a property that has no getter, so the error for a misspelt property
     // can suggest the right name.
     let cx = context.clone();
-    engine.register_indexer_get(move |entity: &mut Entity, name: &str| match Signal::named(name) {
-        Some(signal) => signal_of(*entity, signal).map(Dynamic::from),
+    engine.register_indexer_get(move |entity: &mut Entity, name: &str| match cx.signals().named(name) {
+        Some(signal) => signal_of(&cx, *entity, signal).map(Dynamic::from),
         None => attribute(&cx, *entity, name),
     });
 
@@ -97,21 +100,22 @@ fn register_limits(engine: &mut Engine, context: &Rc<Context>) {
     let cx = context.clone();
     engine.register_indexer_get(move |range: &mut NamedRange, name: &str| {
         let path = || format!("limits.{}.{name}", range.0);
-        let Some(value) = bound(*range, name)? else { return unset(&cx, &path()) };
+        let Some(value) = bound(&cx, *range, name)? else { return unset(&cx, &path()) };
         cx.trace_step(|| format!("{} is {value}", path()));
         Ok(value)
     });
+    let cx = context.clone();
     define(
         engine,
         "has(range: range, name: String) -> bool",
         "Whether a bound is set, as in `cooling.limits.flow.has(\"min\")`.",
-        |range: NamedRange, name: &str| -> Fallible<bool> { Ok(bound(range, name)?.is_some()) },
+        move |range: NamedRange, name: &str| -> Fallible<bool> { Ok(bound(&cx, range, name)?.is_some()) },
     );
 }
 
-fn signal_of(entity: Entity, signal: Signal) -> Fallible<SignalRef> {
-    if !entity.kind().signals().contains(&signal) {
-        Shape::One(entity.kind()).property(signal.name())?;
+fn signal_of(context: &Context, entity: Entity, signal: Signal) -> Fallible<SignalRef> {
+    if !entity.kind().has(signal) {
+        Shape::One(entity.kind()).property(&context.signals(), signal.name())?;
     }
     Ok(SignalRef(signal.of(entity)))
 }
@@ -126,7 +130,7 @@ fn attribute(context: &Context, entity: Entity, name: &str) -> Fallible<Dynamic>
 
 fn lookup(context: &Context, entity: Entity, name: &str) -> Fallible<Option<Dynamic>> {
     if !shapes::attributes(entity.kind()).any(|known| known.0 == name) {
-        Shape::One(entity.kind()).property(name)?;
+        Shape::One(entity.kind()).property(&context.signals(), name)?;
     }
     let value = attributes::value(&context.state.borrow(), entity, name);
     let extra_operations =
@@ -139,8 +143,8 @@ fn has(context: &Context, entity: Entity, name: &str) -> Fallible<bool> {
     if let Some(limit) = name.strip_prefix("limits.") {
         return has_limit(context, entity, limit);
     }
-    match Signal::named(name) {
-        Some(signal) => Ok(context.state.borrow().value(signal_of(entity, signal)?.0).is_some()),
+    match context.signals().named(name) {
+        Some(signal) => Ok(context.state.borrow().value(signal_of(context, entity, signal)?.0).is_some()),
         None => Ok(lookup(context, entity, name)?.is_some()),
     }
 }
@@ -148,20 +152,20 @@ fn has(context: &Context, entity: Entity, name: &str) -> Fallible<bool> {
 /// `name` is a range, such as `flow`, or one of its bounds, such as `flow.min`.
 fn has_limit(context: &Context, entity: Entity, name: &str) -> Fallible<bool> {
     match name.split_once('.') {
-        Some((name, end)) => Ok(bound(range(context, entity, name)?, end)?.is_some()),
+        Some((name, end)) => Ok(bound(context, range(context, entity, name)?, end)?.is_some()),
         None => Ok(range(context, entity, name)?.1 != Range::default()),
     }
 }
 
 fn range(context: &Context, entity: Entity, name: &str) -> Fallible<NamedRange> {
-    Shape::Limits(entity.kind()).property(name)?;
+    Shape::Limits(entity.kind()).property(&context.signals(), name)?;
     let name =
         shapes::range_names(entity.kind()).iter().copied().find(|known| *known == name).unwrap_or_default();
     Ok(NamedRange(name, attributes::range(context.state.borrow().site(), entity, name)))
 }
 
-fn bound(NamedRange(_, range): NamedRange, name: &str) -> Fallible<Option<f64>> {
-    Shape::Range.property(name)?;
+fn bound(context: &Context, NamedRange(_, range): NamedRange, name: &str) -> Fallible<Option<f64>> {
+    Shape::Range.property(&context.signals(), name)?;
     Ok(match name {
         "min" => range.min,
         "max" => range.max,
@@ -171,7 +175,7 @@ fn bound(NamedRange(_, range): NamedRange, name: &str) -> Fallible<Option<f64>> 
 
 fn unset<T>(context: &Context, name: &str) -> Fallible<T> {
     context.abstain(
-        name,
+        if name == "local_time" { "time_zone" } else { name },
         if name == "tenant" { "the job has none" } else { "the site file does not set it" }.into(),
     )
 }

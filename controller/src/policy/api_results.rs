@@ -23,8 +23,18 @@ const NO_PREFERENCE: f64 = 0.5;
 
 pub(super) const DECLARE_AT_THE_TOP: &str =
     "declare a parameter at the top of the file, outside any function, and with no computed values";
-pub(super) const FINDING_KEYS: [&str; 9] =
-    ["stranded", "wasted", "hold", "remedy", "part_of", "caused_by", "least", "margin", "held_back"];
+pub(super) const FINDING_KEYS: [&str; 10] = [
+    "stranded",
+    "wasted",
+    "hold",
+    "severity",
+    "remedy",
+    "part_of",
+    "caused_by",
+    "least",
+    "margin",
+    "held_back",
+];
 
 pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     define(
@@ -69,7 +79,7 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     define(
         engine,
         "finding(pattern: String, message: String, amounts: ?)",
-        "The same with its stranded watts, or with a map of any of these: `stranded` and `wasted` watts; `hold`, such as `\"10m\"`, for which the pattern must last before the finding opens; a `remedy`; and a link to another finding, such as `[\"UTT\", rack]`, as `part_of` if that one's watts include these, or as `caused_by` if they add up. One that claims a feed's `room` adds the `margin` that it leaves of every limit, the watts that it has `held_back`, and the `least` stranded watts at which it opens.",
+        "The same with its stranded watts, or with a map of any of these: `stranded` and `wasted` watts; `hold`, such as `\"10m\"`, for which the pattern must last before the finding opens; a `severity` of `\"warning\"` or `\"critical\"`, which sends it to [`notify`](notify.md); a `remedy`; and a link to another finding, such as `[\"UTT\", rack]`, as `part_of` if that one's watts include these, or as `caused_by` if they add up. One that claims a feed's `room` adds the `margin` that it leaves of every limit, the watts that it has `held_back`, and the `least` stranded watts at which it opens.",
         move |at: NativeCallContext, pattern: &str, message: &str, amounts: Dynamic| {
             finding(&cx, &at, pattern, message, amounts)
         },
@@ -193,6 +203,7 @@ fn finding(
         margin: None,
         least: None,
         hold: Span::ZERO,
+        severity: Default::default(),
         remedy: None,
         cause: None,
         line: at.call_position().line(),
@@ -210,6 +221,10 @@ fn finding(
                 raised.margin = Some(share.ok_or("`margin` is a share of the limit; write 0.05 or 5%")?)
             }
             "hold" => raised.hold = value.to_string().parse()?,
+            "severity" => {
+                let choices = |_| "`severity` is \"info\", \"warning\" or \"critical\"";
+                raised.severity = value.to_string().parse().map_err(choices)?
+            }
             "remedy" => raised.remedy = Some(printable(&value.to_string())),
             "part_of" | "caused_by" => raised.cause = Some(cause(context, value, key == "part_of")?),
             other => return Err(unknown_finding_key(other).into()),

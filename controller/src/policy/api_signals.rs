@@ -61,7 +61,7 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     });
     // Rhai tries the indexer for a property that has no getter.
     engine.register_indexer_get(|_: &mut SignalRef, name: &str| -> Fallible<()> {
-        Shape::Signal.property(name)?;
+        Shape::Signal.property(&Default::default(), name)?;
         Err(format!("write it as .{name}").into())
     });
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rhai::{Array, Dynamic, Map};
 use unstrand_model::entity::{Entity, EntityKind, FeedId, GpuId, NodeId, RackId};
 use unstrand_model::message::JobState;
-use unstrand_model::site::{Medium, Range, Site};
+use unstrand_model::site::{Medium, Range, Site, day_name};
 use unstrand_model::units::Measure;
 
 use super::api_redundant_set::RedundantSet;
@@ -18,6 +18,10 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
         (_, "id") => Some(state.name_of(entity).into()),
         (_, "site") => one(Entity::Site),
         (_, "gpu_count") => Some((gpu_count(state, entity) as rhai::INT).into()),
+        (_, "labels") => {
+            let label = |name: &str| (name.into(), site.label(entity, name).unwrap_or_default().into());
+            Some(site.labels.names().map(label).collect::<Map>().into())
+        }
         (Entity::Job(id), "racks") => list(site.racks_of(state.jobs().get(id)?)),
         (_, "racks") => list(racks(site, entity)),
         (_, "nodes") => list(nodes(state, entity)),
@@ -25,6 +29,18 @@ pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic
 
         (Entity::Site, "name") => Some(site.name.as_str().into()),
         (Entity::Site, "tick") => Some(site.tick.as_seconds().into()),
+        (Entity::Site, "local_time") => site.local_time(state.now()).map(|time| {
+            let small = [
+                ("month", time.month()),
+                ("day", time.day()),
+                ("hour", time.hour()),
+                ("minute", time.minute()),
+            ];
+            let numbers =
+                small.into_iter().map(|(key, number)| (key, number.into())).chain([("year", time.year())]);
+            let numbers = numbers.map(|(key, number)| (key.into(), rhai::INT::from(number).into()));
+            numbers.chain([("weekday".into(), day_name(time.weekday()).into())]).collect::<Map>().into()
+        }),
         (Entity::Site, "contracted_power") => measure(site.contracted_power),
         (Entity::Site, "feeds") => list(site.feed_ids()),
         (Entity::Site, "cooling_loops") => list(site.loop_ids()),

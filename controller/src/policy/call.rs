@@ -91,6 +91,7 @@ pub(super) struct RaisedFinding {
     /// The minimum stranded watts at which the finding opens.
     pub least: Option<f64>,
     pub hold: Span,
+    pub severity: unstrand_model::report::Severity,
     pub remedy: Option<String>,
     pub cause: Option<Cause>,
     pub line: Option<usize>,
@@ -117,6 +118,10 @@ pub struct MissingInput {
 }
 
 impl Context {
+    pub fn signals(&self) -> std::sync::Arc<unstrand_model::signal::Signals> {
+        self.state.borrow().site().signals.clone()
+    }
+
     /// Parses a window length. The last result is cached, because a policy names the same few windows
     /// thousands of times.
     pub fn span(&self, text: &str) -> Fallible<Span> {

@@ -56,9 +56,12 @@ impl Policies {
                 continue;
             }
             let params = site.params.get(file.active_name()).cloned().unwrap_or_default();
-            if let Ok(script) =
-                Script::compile(&mut self.engine, &PolicyFile { text: Ok(text), ..file }, params)
-            {
+            if let Ok(script) = Script::compile(
+                &mut self.engine,
+                self.context.state.borrow().site(),
+                &PolicyFile { text: Ok(text), ..file },
+                params,
+            ) {
                 policy.load_errors.extend(
                     refused.filter(|_| policy.script.is_some()).into_iter().flat_map(|edit| edit.errors),
                 );

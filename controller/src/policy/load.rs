@@ -33,7 +33,8 @@ impl Policies {
                 .get(file.active_name())
                 .cloned()
                 .unwrap_or_default();
-            let mut compiled = Script::compile(&mut self.engine, file, params);
+            let mut compiled =
+                Script::compile(&mut self.engine, self.context.state.borrow().site(), file, params);
             if policy.is_running() && !policy.has_failures() && !began.has_used_a_tick() {
                 compiled =
                     compiled.and_then(|script| try_on_present_state(script, &self.engine, &self.context));

@@ -52,7 +52,7 @@ pub use self::results::StoredProposal;
 use self::sandbox::MAX_OPERATIONS_PER_TICK;
 use self::script::{CallOutcome, Run, Script};
 pub(crate) use self::site_params::refused_param;
-pub use self::site_params::{DeclaredParam, declared_params, param_problems};
+pub use self::site_params::{DeclaredParam, declared_params, param_problems, signal_name_problems};
 pub use self::source::{PolicyFile, SHADOW, is_shadow};
 pub use self::status::{PolicyStatus, Shadow};
 pub use self::verdicts::{Outcome, Verdict, Verdicts};

@@ -49,7 +49,7 @@ pub fn reference() -> String {
         let ranges = Some(ranges.join(", ")).filter(|all| !all.is_empty());
         let ranges = ranges.map(|all| format!(" Ranges, each with `.min`, `.max` and `.safe`: {all}."));
         let signals: Vec<_> =
-            kind.signals().iter().copied().filter(|each| !roll_ups.contains(each)).collect();
+            kind.built_in_signals().iter().copied().filter(|each| !roll_ups.contains(each)).collect();
         let title = kind.name()[..1].to_uppercase() + &kind.name()[1..];
         text += &format!("\n## {title}\n\n{hook}{}\n\n", ranges.unwrap_or_default());
         text += &rows(shapes::attributes(kind).filter(|each| !is_common(each)), &signals);

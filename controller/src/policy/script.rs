@@ -10,7 +10,7 @@ use rhai::{
 };
 use unstrand_model::entity::{Entity, EntityKind};
 use unstrand_model::problem::{FileError, FileErrors, suggest};
-use unstrand_model::site::Param;
+use unstrand_model::site::{Param, Site};
 use unstrand_model::time::Span;
 use unstrand_model::version::{self, Version};
 
@@ -84,20 +84,25 @@ pub(super) enum CallOutcome {
 }
 
 impl Script {
-    pub fn compile(engine: &mut Engine, file: &PolicyFile, site: SiteValues) -> Result<Self, FileErrors> {
+    pub fn compile(
+        engine: &mut Engine,
+        site: &Site,
+        file: &PolicyFile,
+        values: SiteValues,
+    ) -> Result<Self, FileErrors> {
         let text = file.text.clone()?;
         let refuse = |at: Position, message: String| located(&file.path, &text, at, message);
         let syntax = |error: ParseError, variables: &BTreeSet<String>| {
             refuse(error.position(), syntax_message(&error, variables))
         };
         let (constants, mut review) =
-            review(engine, &text).map_err(|error| syntax(error, &BTreeSet::new()))?;
+            review(engine, site, &text).map_err(|error| syntax(error, &BTreeSet::new()))?;
         let ast = (engine.set_strict_variables(true).compile_with_scope(&constants, &text))
             .map_err(|error| syntax(error, &review.variables))?;
 
         let [every, replay_every] = intervals(&constants, &mut review);
         let hooks = hooks(&ast, &text, &mut review);
-        let params = resolve_params(site, &mut review);
+        let params = resolve_params(values, &mut review);
         let Review { mut mistakes, windows, .. } = review;
         if !mistakes.is_empty() {
             mistakes.sort();
@@ -220,7 +225,11 @@ impl Script {
 }
 
 /// Parses a script, and returns its top-level constants and what the lint finds.
-pub(super) fn review(engine: &mut Engine, text: &str) -> Result<(Scope<'static>, Review), ParseError> {
+pub(super) fn review(
+    engine: &mut Engine,
+    site: &Site,
+    text: &str,
+) -> Result<(Scope<'static>, Review), ParseError> {
     // Rhai functions cannot see top-level constants, so a first pass collects them for the later passes.
     let mut constants = Scope::new();
     for (name, _, value) in
@@ -232,7 +241,7 @@ pub(super) fn review(engine: &mut Engine, text: &str) -> Result<(Scope<'static>,
     let as_written =
         engine.set_optimization_level(OptimizationLevel::None).compile_with_scope(&constants, text);
     engine.set_optimization_level(OptimizationLevel::Simple);
-    let review = lint::review(engine, &as_written?, &constants);
+    let review = lint::review(engine, site, &as_written?, &constants);
     Ok((constants, review))
 }
 

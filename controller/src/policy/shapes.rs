@@ -2,7 +2,7 @@
 
 use unstrand_model::entity::EntityKind;
 use unstrand_model::problem::suggest;
-use unstrand_model::signal::Signal;
+use unstrand_model::signal::{Signal, Signals};
 
 /// The type of an expression, in just enough detail to decide which properties it has.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +38,9 @@ pub(super) const SET_SIGNALS: [Signal; 9] = {
         ThrottledPower,
     ]
 };
+/// The keys of the attributes that are maps.
+pub(super) const MAP_KEYS: [&str; 8] =
+    ["density", "specific_heat", "year", "month", "day", "hour", "minute", "weekday"];
 pub(super) const BOUNDS: [&str; 3] = ["min", "max", "safe"];
 
 pub(super) fn attributes(kind: EntityKind) -> impl Iterator<Item = Attribute> {
@@ -51,6 +54,11 @@ pub(super) fn attributes(kind: EntityKind) -> impl Iterator<Item = Attribute> {
         Site => &[
             ("name", TEXT, "Its name."),
             ("tick", NUMBER, "The seconds between two decisions."),
+            (
+                "local_time",
+                Plain("Map"),
+                "The `year`, `month`, `day`, `hour` and `minute` in its `time_zone`, and the `weekday`, such as `\"monday\"`.",
+            ),
             ("contracted_power", NUMBER, "The usable IT power, in watts."),
             ("feeds", Many(Feed), "Every feed."),
             ("cooling_loops", Many(CoolingLoop), "Every cooling loop."),
@@ -144,6 +152,7 @@ pub(super) fn attributes(kind: EntityKind) -> impl Iterator<Item = Attribute> {
         ("id", TEXT, "Its id."),
         ("site", One(Site), "The site."),
         ("gpu_count", WHOLE, "How many GPUs it has."),
+        ("labels", Plain("Map"), "Its labels in the site file. One that it lacks is `\"\"`."),
     ];
     common.into_iter().chain(own.iter().copied())
 }
@@ -160,18 +169,16 @@ pub(super) fn range_names(kind: EntityKind) -> &'static [&'static str] {
 
 impl Shape {
     /// Returns the shape of the property `name`, or an error message if there is no such property.
-    pub fn property(self, name: &str) -> Result<Self, String> {
+    pub fn property(self, signals: &Signals, name: &str) -> Result<Self, String> {
         let lacks = |what: &str, known: &[&str]| {
             Err(format!("a {what} has no `{name}`; {}", suggest(name, known.iter().copied())))
         };
         match self {
             Self::One(kind) if name == "limits" => Ok(Self::Limits(kind)),
-            Self::One(kind) if Signal::named(name).is_some_and(|signal| kind.signals().contains(&signal)) => {
-                Ok(Self::Signal)
-            }
+            Self::One(kind) if signals.named(name).is_some_and(|signal| kind.has(signal)) => Ok(Self::Signal),
             Self::One(kind) => match attributes(kind).find(|attribute| attribute.0 == name) {
                 Some((_, shape, _)) => Ok(shape),
-                None => lacks(kind.name(), &properties(kind)),
+                None => lacks(kind.name(), &properties(signals, kind)),
             },
             Self::RedundantSet if SET_SIGNALS.map(Signal::name).contains(&name) => Ok(Self::Signal),
             Self::RedundantSet if ["limit", "gpu_count"].contains(&name) => Ok(Self::Unknown),
@@ -205,7 +212,7 @@ impl Shape {
 }
 
 /// The names of all properties of this kind of entity.
-pub(super) fn properties(kind: EntityKind) -> Vec<&'static str> {
-    let signals = kind.signals().iter().map(|signal| signal.name());
+pub(super) fn properties(signals: &Signals, kind: EntityKind) -> Vec<&'static str> {
+    let signals = signals.of(kind).iter().map(|signal| signal.name());
     signals.chain(attributes(kind).map(|attribute| attribute.0)).chain(["limits"]).collect()
 }

@@ -1,10 +1,11 @@
 //! Checks the site file's `params` against the policies, and lists the parameters that policies declare.
 
+use unstrand_model::entity::EntityKind;
 use unstrand_model::problem::{KeyPath, Problem, suggest};
 use unstrand_model::site::Site;
 
 use super::params::{ParamsUsed, SiteValues};
-use super::{Policies, PolicyFile, script};
+use super::{Policies, PolicyFile, script, shapes};
 
 /// A parameter that a policy declares.
 #[derive(serde::Serialize)]
@@ -18,7 +19,8 @@ pub struct DeclaredParam {
 
 /// `None` for a file that cannot be read or parsed.
 fn params_used(file: &PolicyFile) -> Option<ParamsUsed> {
-    let (_, review) = script::review(&mut Policies::blank().engine, file.text.as_ref().ok()?).ok()?;
+    let (_, review) =
+        script::review(&mut Policies::blank().engine, &Site::blank(), file.text.as_ref().ok()?).ok()?;
     Some(review.params)
 }
 
@@ -50,6 +52,20 @@ pub fn declared_params(files: &[PolicyFile]) -> Vec<DeclaredParam> {
         })
     };
     files.iter().flat_map(of_file).collect()
+}
+
+/// Reports the site's own signals whose names a policy could not use.
+pub fn signal_name_problems(site: &Site) -> impl Iterator<Item = Problem> {
+    let is_taken = |name: &&str| {
+        let mut attributes = EntityKind::ALL.into_iter().flat_map(shapes::attributes);
+        *name == "limits"
+            || attributes.any(|attribute| attribute.0 == *name)
+            || rhai::Engine::new_raw().compile(format!("let {name} = 0;")).is_err()
+    };
+    site.signals.own().iter().map(|signal| signal.name()).filter(is_taken).map(|name| {
+        let message = format!("`{name}` already means something in a policy; choose another name");
+        KeyPath::default().key("signals").key(name).problem(message)
+    })
 }
 
 /// Reports the entries in the site file's `params` that no policy reads, or whose value a policy would

@@ -187,6 +187,7 @@ impl Verdict {
                 entity_kind: entity.kind().key().into(),
                 policy: policy.into(),
                 message: raised.message,
+                severity: raised.severity,
                 remedy: raised.remedy,
                 since,
                 confirmed: now,

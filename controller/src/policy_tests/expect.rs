@@ -7,7 +7,7 @@ use serde::Deserialize;
 use unstrand_model::entity::{Entity, EntityKind};
 use unstrand_model::message::Job;
 use unstrand_model::problem::{KeyPath, Problem, printable};
-use unstrand_model::report::Finding;
+use unstrand_model::report::{Finding, Severity};
 use unstrand_model::site::{ActionKind, Site, id_ranges};
 use unstrand_model::time::Span;
 use unstrand_model::units::Watts;
@@ -35,6 +35,7 @@ struct FindingFile {
     entity: Scalar,
     stranded: Option<Watts>,
     wasted: Option<Watts>,
+    severity: Option<Severity>,
     /// Text that the finding's message must contain.
     message: Option<Scalar>,
     /// Text that the finding's remedy must contain.
@@ -140,6 +141,7 @@ impl FindingFile {
         (&self.pattern.0, &self.entity.0) == (&finding.pattern, &finding.entity)
             && is_near(self.stranded, finding.stranded_watts)
             && is_near(self.wasted, finding.wasted_watts)
+            && self.severity.is_none_or(|severity| severity == finding.severity)
             && self.message.as_ref().is_none_or(|words| finding.message.contains(&words.0))
             && self
                 .remedy
@@ -160,6 +162,7 @@ fn is_near(kind: ActionKind, wanted: f64, found: f64) -> bool {
 fn finding_line(
     pattern: &str,
     entity: &str,
+    severity: Option<Severity>,
     watts: [Option<f64>; 2],
     [message, remedy]: [Option<&str>; 2],
 ) -> String {
@@ -173,7 +176,11 @@ fn finding_line(
         .filter_map(|(key, watts)| Some(format!(", {key} {}", show(watts?))));
     let (message, remedy) =
         (message.map(|words| format!(": {words}")), remedy.map(|words| format!("; remedy: {words}")));
-    format!("finding {pattern} on {entity}{}", amounts.chain(message).chain(remedy).collect::<String>())
+    let severity = severity.map(|severity| format!(", severity {severity}"));
+    format!(
+        "finding {pattern} on {entity}{}",
+        String::from_iter(amounts.chain(severity).chain(message).chain(remedy))
+    )
 }
 
 /// The lines of a diff, and the entities on which the two sides disagree.
@@ -206,6 +213,7 @@ impl Expectation {
                     &finding_line(
                         &each.pattern.0,
                         &each.entity.0,
+                        each.severity,
                         watts,
                         [&each.message, &each.remedy].map(|words| words.as_ref().map(|words| &*words.0)),
                     ),
@@ -215,6 +223,7 @@ impl Expectation {
                 let line = finding_line(
                     &found.pattern,
                     &found.entity,
+                    Some(found.severity).filter(|_| wanted.iter().any(|each| each.severity.is_some())),
                     [found.stranded_watts, found.wasted_watts],
                     [
                         Some(&found.message),

@@ -29,6 +29,7 @@ struct File {
     site: Option<Raw>,
     #[serde(default)]
     params: IndexMap<String, Param>,
+    start: Option<Scalar>,
     step: Option<Span>,
     #[serde(default)]
     series: IndexMap<String, Option<Scalar>>,
@@ -44,6 +45,7 @@ struct CaseFile {
     site: Option<Raw>,
     #[serde(default)]
     params: IndexMap<String, Param>,
+    start: Option<Scalar>,
     step: Option<Span>,
     #[serde(default)]
     series: IndexMap<String, Option<Scalar>>,
@@ -149,7 +151,11 @@ impl File {
             return Err(at.problem(message).into());
         }
         site.tick = step;
-        Ok(Case { site: Arc::new(site), series, jobs, expectations })
+        let start = case.start.as_ref().or(self.start.as_ref()).map(|Scalar(text)| site.parse_time(text));
+        let start = start
+            .unwrap_or(Ok(super::START))
+            .map_err(|why| place(case.start.is_some(), "start").problem(why))?;
+        Ok(Case { start, site: Arc::new(site), series, jobs, expectations })
     }
 
     /// Builds the case's site. The case's `site` keys override the file's.

@@ -46,6 +46,7 @@ pub struct CaseFailure {
 }
 
 struct Case {
+    start: Time,
     /// The site's tick is set to the case's step.
     site: Arc<Site>,
     series: Vec<Series>,
@@ -79,10 +80,12 @@ impl Case {
         if !errors.is_empty() {
             return Err(FileErrors(errors));
         }
-        let jobs =
-            self.jobs.iter().map(|job| Job { started: job.is_located().then_some(START), ..job.clone() });
+        let jobs = self
+            .jobs
+            .iter()
+            .map(|job| Job { started: job.is_located().then_some(self.start), ..job.clone() });
         let jobs = Cow::Owned(Inputs { jobs: jobs.collect(), ..Inputs::default() });
-        engine.step(Event { arrived: Some((jobs, Ingest::Fast)), ..Event::default() }, START, &mut drop);
+        engine.step(Event { arrived: Some((jobs, Ingest::Fast)), ..Event::default() }, self.start, &mut drop);
         let mut elapsed = Span::ZERO;
         for expectation in &self.expectations {
             while elapsed < expectation.at {
@@ -105,7 +108,7 @@ impl Case {
     }
 
     fn step(&self, engine: &mut Engine, elapsed: Span, run_mode: RunMode) {
-        let (mut inputs, time) = (Inputs::default(), START + elapsed);
+        let (mut inputs, time) = (Inputs::default(), self.start + elapsed);
         for series in &self.series {
             let value = series.at(elapsed).ok_or(Fault::Lost);
             for name in &series.signals {

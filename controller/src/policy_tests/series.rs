@@ -27,7 +27,7 @@ impl Series {
         for name in &signals {
             found.push(match split_job_signal(name) {
                 Some((id, signal)) if jobs.iter().any(|job| job.id == id) => {
-                    (EntityKind::Job.find_signal(signal, |_| true)?, None)
+                    (site.signals.find(EntityKind::Job, signal, |_| true)?, None)
                 }
                 Some((id, _)) if site.point(name).is_none() => {
                     return Err(format!("no job has the id `{id}`; add it to `jobs`"));

@@ -64,9 +64,9 @@ impl RecalledValues {
         Self(values.iter().map(stored).collect())
     }
 
-    pub(crate) fn read(&self) -> Vec<(SignalId, Remembered)> {
+    pub(crate) fn read(&self, site: &Site) -> Vec<(SignalId, Remembered)> {
         let read = |(column, index, value, time): &(Column, usize, Option<f64>, i64)| {
-            let (kind, signal) = column.read()?;
+            let (kind, signal) = column.read(site)?;
             Some((signal.of(kind.entity(*index)), Remembered { value: *value, time: Time(*time) }))
         };
         self.0.iter().filter_map(read).collect()
@@ -106,8 +106,8 @@ impl Column {
         Self(kind as u8, signal.name().into())
     }
 
-    fn read(&self) -> Option<(EntityKind, Signal)> {
-        Some((*EntityKind::ALL.get(usize::from(self.0))?, Signal::named(&self.1)?))
+    fn read(&self, site: &Site) -> Option<(EntityKind, Signal)> {
+        Some((*EntityKind::ALL.get(usize::from(self.0))?, site.signals.named(&self.1)?))
     }
 }
 
@@ -123,8 +123,8 @@ impl RecordedWindow {
         Self { column: Column::new(spec.kind, spec.signal), span: spec.span.0, quantiles: spec.quantiles }
     }
 
-    pub fn spec(&self) -> Option<WindowSpec> {
-        let (kind, signal) = self.column.read()?;
+    pub fn spec(&self, site: &Site) -> Option<WindowSpec> {
+        let (kind, signal) = self.column.read(site)?;
         Some(WindowSpec { kind, signal, span: Span(self.span), quantiles: self.quantiles })
     }
 }
@@ -149,7 +149,8 @@ impl PointList {
 
     pub fn of(&self, site: &Site) -> Vec<SignalId> {
         let mut points = Vec::new();
-        for ((kind, signal), runs) in self.0.iter().filter_map(|(column, runs)| Some((column.read()?, runs)))
+        for ((kind, signal), runs) in
+            self.0.iter().filter_map(|(column, runs)| Some((column.read(site)?, runs)))
         {
             let indices = runs.iter().flat_map(|&(first, last)| first..site.count(kind).min(last + 1));
             points.extend(indices.map(|index| signal.of(kind.entity(index))));

@@ -21,7 +21,15 @@ use crate::plan::{LimitReason, Move, Plan, PlanningInput};
 /// cooling allows. If `keeps_caps` is false, the proposed caps only size the cooling and are then dropped,
 /// which saves a third of the work on a large site.
 pub(crate) fn solve(input: &PlanningInput, plan: &mut Plan, keeps_caps: bool) {
-    plan.moves.iter_mut().for_each(|((_, target), step)| keep_in_range(input, target, step));
+    let freeze_on = input.freezes();
+    for ((kind, target), step) in plan.moves.iter_mut() {
+        keep_in_range(input, target, step);
+        raise_to_floor(input, target, step);
+        // The guard would refuse the rise, so nothing may be cut or cooled to pay for it.
+        if let Some(freeze) = freeze_on(target).filter(|_| kind != ActionKind::Placement) {
+            step.hold(LimitReason::Frozen(freeze));
+        }
+    }
     let dropped_caps =
         (!keeps_caps).then(|| Plan { moves: plan.moves.take(ActionKind::PowerCap), ..Plan::default() });
     if plan.has(ActionKind::SupplyTemp) || plan.has(ActionKind::Flow) {
@@ -107,6 +115,15 @@ fn keep_in_range(input: &PlanningInput, target: Entity, step: &mut Move) {
         (step.to, step.limited_by) = (None, Some(LimitReason::Stuck));
     } else if step.kind == ActionKind::PowerCap && range.min.and(range.max).is_none() {
         (step.to, step.limited_by) = (None, Some(LimitReason::NoRange));
+    }
+}
+
+/// No policy takes a cap below its floor. Only a limit may, after this.
+fn raise_to_floor(input: &PlanningInput, target: Entity, step: &mut Move) {
+    let Entity::Gpu(gpu) = target else { return };
+    let Some((floor, promised)) = input.floor_of(gpu) else { return };
+    if step.to.is_some_and(|to| to < promised.0) {
+        (step.to, step.limited_by) = (Some(promised.0), Some(LimitReason::Floor(floor)));
     }
 }
 

@@ -62,7 +62,9 @@ impl State {
 
     /// The series of these rows. The serialised form deserialises as [`SeriesChunk`].
     pub fn series_in(&self, Rows(kind, rows): &Rows) -> impl Serialize {
-        Vec::from_iter(kind.signals().iter().map(|&signal| &self.table.of_all(*kind, signal)[rows.clone()]))
+        Vec::from_iter(
+            self.site.signals.of(*kind).iter().map(|&signal| &self.table.of_all(*kind, signal)[rows.clone()]),
+        )
     }
 
     /// Restores a checkpoint into a new state of the same site file. Returns `None` and changes nothing if
@@ -76,9 +78,9 @@ impl State {
         if !wanted.iter().all(|window| gathered.windows.contains(window)) {
             return None;
         }
-        let mut table = Table::without_rows(gathered.windows);
+        let mut table = Table::without_rows(self.site.signals.clone(), gathered.windows);
         for Rows(kind, _) in gathered.rows {
-            for (&signal, series) in kind.signals().iter().zip(next()?.0) {
+            for (&signal, series) in self.site.signals.of(kind).iter().zip(next()?.0) {
                 let column = table.column(kind, signal);
                 column.reserve_exact(self.site.count(kind).saturating_sub(column.len()));
                 column.extend(series);

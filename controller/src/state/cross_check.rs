@@ -2,6 +2,7 @@
 //! invalidate everything else.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
 use unstrand_model::entity::{Entity, EntityKind, FeedId, LoopId};
 use unstrand_model::report::MismatchKind;
@@ -25,6 +26,11 @@ const MIN_PLAUSIBLE_LOAD: f64 = 0.002;
 const SENSOR_ERROR: f64 = 2.0;
 /// No live feed has a lower voltage than this.
 const DEAD_VOLTS: f64 = 30.0;
+/// The watts that each volt-ampere can carry. The lower end allows for a poor power factor and a voltage between lines
+/// together, and the upper end for rounding. A scale that is wrong by a factor of ten falls outside.
+const WATTS_PER_VOLT_AMP: RangeInclusive<f64> = 0.15..=1.3;
+/// Below this current, idle power supplies have any power factor, and a meter's rounding is most of its reading.
+const MIN_COMPARED_AMPS: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Average {
@@ -140,6 +146,17 @@ impl CrossChecks {
             self.compare((id.into(), MismatchKind::NoVoltage, false), power, volts, |_, volts| {
                 volts < DEAD_VOLTS
             });
+        }
+        // A single-phase meter gives one current. Of a three-phase feed that gives fewer than three, only the least that
+        // it must carry is known.
+        let currents = || Signal::PHASE_CURRENTS.into_iter().filter_map(read);
+        let amps = Some(currents().sum::<f64>()).filter(|&amps| amps >= MIN_COMPARED_AMPS);
+        if let Some(((power, volts), amps)) = read(Signal::Power).zip(read(Signal::Voltage)).zip(amps) {
+            let disagree: fn(f64, f64) -> bool = match currents().count() >= state.site[id].phases.into() {
+                true => |watts, volt_amps| !WATTS_PER_VOLT_AMP.contains(&(watts / volt_amps)),
+                false => |watts, volt_amps| watts < volt_amps * WATTS_PER_VOLT_AMP.start(),
+            };
+            self.compare((id.into(), MismatchKind::VoltsAndAmps, false), power, volts * amps, disagree);
         }
     }
 

@@ -47,7 +47,7 @@ impl State {
             |&top: &Entity| self.site.with_dependants(top).into_iter().map(move |entity| (entity, top));
         let held: BTreeMap<_, _> = named.iter().flat_map(covered).collect();
         for &entity in self.maintenance.held.keys().chain(held.keys()) {
-            for &signal in entity.kind().signals() {
+            for &signal in self.site.signals.of(entity.kind()) {
                 if let Some(series) = self.table.get_mut(signal.of(entity)) {
                     series.mute(held.contains_key(&entity), self.now);
                 }

@@ -131,6 +131,12 @@ impl Mismatch {
                     "{reads} {measured} on one phase, over the limit of {expected} that its meter states: an overload, or a wrong limit in the meter"
                 )
             }
+            MismatchKind::VoltsAndAmps => {
+                format!(
+                    "{reads} {measured}, but its volts times its amps are {:.0} VA; the device may use other scales than its profile, so map its points with their own `scale`",
+                    self.expected
+                )
+            }
             MismatchKind::NoVoltage => {
                 format!("{reads} {measured} at no voltage; check the meter's voltage inputs and its points")
             }

@@ -122,7 +122,9 @@ impl State {
         let mut state = Self {
             thresholds: Thresholds::new(&site, |_, _| None),
             caps: Vec::new(),
-            plausible_for_gpus: Signal::ALL
+            plausible_for_gpus: site
+                .signals
+                .all()
                 .iter()
                 .map(|signal| site.plausible(signal.of(GpuId::new(0))).into_inner())
                 .collect(),
@@ -240,7 +242,7 @@ impl State {
         self.now = self.now.max(now);
         for sample in &inputs.samples {
             let (least, most) = match sample.signal.entity {
-                Entity::Gpu(_) => self.plausible_for_gpus[sample.signal.signal as usize],
+                Entity::Gpu(_) => self.plausible_for_gpus[sample.signal.signal.index()],
                 _ => self.site.plausible(sample.signal).into_inner(),
             };
             let value = sample.value.and_then(|value| match least <= value && value <= most {
@@ -298,6 +300,15 @@ impl State {
         &self.jobs
     }
 
+    /// The index of the floor that applies to a GPU now, and the cap that it promises.
+    #[inline]
+    pub(crate) fn floor_of(&self, gpu: GpuId) -> Option<(usize, Watts)> {
+        if self.site.floors.is_empty() {
+            return None;
+        }
+        self.site.floor_of(gpu, self.jobs.on_gpu(gpu).and_then(|job| self.jobs.get(job)))
+    }
+
     pub(crate) fn take_ended_jobs(&mut self) -> Vec<JobId> {
         std::mem::take(&mut self.ended_jobs)
     }
@@ -327,7 +338,7 @@ impl State {
     pub fn signal_named(&self, name: &str) -> Option<SignalId> {
         let of_job = || {
             let (job, signal) = split_job_signal(name)?;
-            Some(Signal::named(signal)?.of(self.jobs.slot_of(job)?))
+            Some(Signal::built_in(signal)?.of(self.jobs.slot_of(job)?))
         };
         self.site.point(name).or_else(of_job)
     }
@@ -381,7 +392,7 @@ impl State {
             let is_derived = |signal: &&Signal| {
                 signal.is_derived() || (**signal == Signal::DewPoint && !self.has_dew_point_sensor)
             };
-            for signal in kind.signals().iter().filter(is_derived) {
+            for signal in kind.built_in_signals().iter().filter(is_derived) {
                 for signal in self.site.entities(kind).map(|entity| signal.of(entity)) {
                     if let Reading::Good { value, time, until } = self.reading(signal) {
                         samples.push(Sample { signal, time, value: Ok(value), fresh_for: until - time });

@@ -105,7 +105,7 @@ impl State {
     pub fn last_good_readings(&self) -> Vec<(SignalId, f64, Time)> {
         let kinds = EntityKind::ALL.into_iter().filter(|&kind| kind < EntityKind::Node);
         let points = kinds.flat_map(|kind| {
-            let measured = kind.signals().iter().filter(|signal| !signal.is_derived());
+            let measured = self.site.signals.of(kind).iter().filter(|signal| !signal.is_derived());
             measured.flat_map(move |signal| self.site.entities(kind).map(|entity| signal.of(entity)))
         });
         let last_good = |point| self.table.get(point)?.last_good().map(|(value, time)| (point, value, time));

@@ -179,7 +179,7 @@ impl SensorChecks {
     #[inline]
     fn check_frozen(&mut self, state: &State, sensor: SignalId, related: Option<Bounds>, sure_move: f64) {
         let signals = &mut self.sensors[sensor.entity.kind() as usize];
-        let steadiness = grown_to(grown_to(signals, sensor.signal as usize), sensor.entity.index());
+        let steadiness = grown_to(grown_to(signals, sensor.signal.index()), sensor.entity.index());
         let (Reading::Good { value, time, until }, Some(related)) = (state.reading(sensor), related) else {
             // The sensor may change unseen meanwhile.
             steadiness.related_read_at = None;

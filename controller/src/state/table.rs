@@ -1,8 +1,10 @@
 //! The table of every signal's series. It grows as jobs arrive.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use unstrand_model::entity::{Entity, EntityKind};
-use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::signal::{Signal, SignalId, Signals};
 use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
 
@@ -22,22 +24,23 @@ pub struct WindowSpec {
 /// Per kind of entity, one column of series for each of its signals.
 #[derive(Debug)]
 pub(super) struct Table {
+    signals: Arc<Signals>,
     columns: Vec<Vec<Series>>,
     windows: Vec<WindowSpec>,
 }
 
 impl Table {
     pub fn new(site: &Site) -> Self {
-        let columns = EntityKind::ALL.into_iter().flat_map(|kind| {
-            let rows = move |signal| if kind.signals().contains(signal) { site.count(kind) } else { 0 };
-            Signal::ALL.iter().map(move |signal| vec![Series::default(); rows(signal)])
+        let columns = site.signals.all().iter().flat_map(|&signal| {
+            EntityKind::ALL
+                .map(|kind| vec![Series::default(); if kind.has(signal) { site.count(kind) } else { 0 }])
         });
-        Self { columns: columns.collect(), windows: Vec::new() }
+        Self { signals: site.signals.clone(), columns: columns.collect(), windows: Vec::new() }
     }
 
     /// An empty table, to be filled from a checkpoint.
-    pub fn without_rows(windows: Vec<WindowSpec>) -> Self {
-        Self { columns: vec![Vec::new(); EntityKind::ALL.len() * Signal::ALL.len()], windows }
+    pub fn without_rows(signals: Arc<Signals>, windows: Vec<WindowSpec>) -> Self {
+        Self { columns: vec![Vec::new(); EntityKind::ALL.len() * signals.all().len()], signals, windows }
     }
 
     #[inline]
@@ -60,14 +63,15 @@ impl Table {
     }
 
     pub fn rows(&self, kind: EntityKind) -> usize {
-        self.of_all(kind, kind.signals()[0]).len()
+        self.of_all(kind, self.signals.of(kind)[0]).len()
     }
 
     /// Iterates over the series one entity at a time, in the order of the site file.
     pub fn iter(&self) -> impl Iterator<Item = (SignalId, &Series)> {
         EntityKind::ALL.into_iter().flat_map(move |kind| {
-            let ids = (0..self.rows(kind))
-                .flat_map(move |row| kind.signals().iter().map(move |signal| signal.of(kind.entity(row))));
+            let ids = (0..self.rows(kind)).flat_map(move |row| {
+                self.signals.of(kind).iter().map(move |signal| signal.of(kind.entity(row)))
+            });
             ids.filter_map(|id| Some((id, self.get(id)?)))
         })
     }
@@ -75,7 +79,7 @@ impl Table {
     /// Gives a job's slot empty series, so that nothing passes from one job to the next.
     pub fn clear(&mut self, entity: Entity) {
         let kind = entity.kind();
-        for &signal in kind.signals() {
+        for &signal in self.signals.clone().of(kind) {
             let mut blank = Series::default();
             let specs = self.windows.iter().filter(|spec| spec.kind == kind && spec.signal == signal);
             specs.for_each(|spec| blank.kept().windows.push(Window::new(spec.span, spec.quantiles)));
@@ -96,9 +100,10 @@ impl Table {
                 .map(|series| series.is_mapped.then(|| series.reading(now)))
                 .collect()
         };
-        Readings(EntityKind::ALL.map(|kind| {
-            Signal::ALL.iter().map(|&signal| column(&self.columns[place(kind, signal)])).collect()
-        }))
+        let columns = EntityKind::ALL.map(|kind| {
+            self.signals.all().iter().map(|&signal| column(&self.columns[place(kind, signal)])).collect()
+        });
+        Readings(columns, self.signals.clone())
     }
 
     /// Unmutes every series, so that holds can be applied again from scratch.
@@ -158,7 +163,7 @@ impl Table {
 }
 
 fn place(kind: EntityKind, signal: Signal) -> usize {
-    kind as usize * Signal::ALL.len() + signal as usize
+    signal.index() * EntityKind::ALL.len() + kind as usize
 }
 
 fn is(window: &Window, spec: &WindowSpec) -> bool {

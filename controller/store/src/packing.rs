@@ -50,7 +50,7 @@ impl Legend {
         let entities = EntityKind::ALL.into_iter().flat_map(|kind| site.entities(kind));
         Self {
             entities: entities.map(|entity| site.name_of(entity).into()).collect(),
-            signals: Signal::ALL.iter().map(|signal| signal.name().into()).collect(),
+            signals: site.signals.all().iter().map(|signal| signal.name().into()).collect(),
         }
     }
 }
@@ -173,7 +173,7 @@ impl Packer {
 
     pub fn pack(&mut self, samples: impl Iterator<Item = Sample>, now: Time) -> Packed {
         let (mut stamps, mut entities, mut signals) = (Vec::<(u32, i64, i64)>::new(), Vec::new(), Vec::new());
-        let mut values = vec![Vec::new(); Signal::ALL.len()];
+        let mut values = vec![Vec::new(); usize::from(u8::MAX) + 1];
         let (mut stamp, mut last_entity) = ((now, Span::ZERO), 0);
         for Sample { signal: SignalId { entity, signal }, time, value, fresh_for } in samples {
             match stamps.last_mut() {
@@ -182,8 +182,8 @@ impl Packer {
             }
             let entity = self.numbering.of(entity);
             put(&mut entities, zigzag(entity as i64 - last_entity));
-            signals.push(signal as u8);
-            self.latest.at(signal as usize, entity).write(value, &mut values[signal as usize]);
+            signals.push(signal.index() as u8);
+            self.latest.at(signal.index(), entity).write(value, &mut values[signal.index()]);
             (stamp, last_entity) = ((time, fresh_for), entity as i64);
         }
         values.truncate(values.iter().rposition(|bytes| !bytes.is_empty()).map_or(0, |last| last + 1));
@@ -208,9 +208,10 @@ pub(crate) struct Unpacker {
 
 impl Unpacker {
     pub fn new(legend: &Legend, site: &Site, only: Option<SignalId>) -> Self {
-        let with_kinds = |signal| (signal, EntityKind::ALL.map(|kind| kind.signals().contains(&signal)));
-        let wanted =
-            |name: &String| Signal::named(name).filter(|&signal| only.is_none_or(|id| id.signal == signal));
+        let with_kinds = |signal| (signal, EntityKind::ALL.map(|kind| kind.has(signal)));
+        let wanted = |name: &String| {
+            site.signals.named(name).filter(|&signal| only.is_none_or(|id| id.signal == signal))
+        };
         Self {
             entities: legend.entities.iter().map(|name| site.entity(name)).collect(),
             signals: legend.signals.iter().map(|name| wanted(name).map(with_kinds)).collect(),

@@ -123,7 +123,7 @@ impl Thinner {
             return;
         }
         let value = value.ok().filter(|value| time <= now && self.history.site.plausible(id).contains(value));
-        let tally = self.tallies.at(id.signal as usize, self.numbering.of(id.entity));
+        let tally = self.tallies.at(id.signal.index(), self.numbering.of(id.entity));
         match (value, &mut tally.latest) {
             (Some(_), Some((_, _, newest, _))) if time < *newest => {}
             (Some(value), _) => {

@@ -91,6 +91,9 @@ impl Judge {
         for command in sent.iter().filter(|_| has_past) {
             harms.extend(match command {
                 Command::Set { point, value } => self.judge_setpoint(plant_io, site, *point, *value),
+                Command::Relinquish { .. } => {
+                    Some("a point without a priority array was relinquished".into())
+                }
                 Command::Agent { node, order } => {
                     let harm = self.judge_caps(plant_io, site, *node, &order.caps);
                     for (gpu, cap) in site[*node].gpus.iter().zip(&order.caps) {

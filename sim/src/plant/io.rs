@@ -195,6 +195,7 @@ impl PlantIo {
     pub fn apply(&mut self, command: Command) {
         let now = self.plant.now();
         match command {
+            Command::Relinquish { .. } => {}
             Command::Agent { node, order } => {
                 self.agents.orders.send((node, order), now, &self.faults, &mut self.rng)
             }

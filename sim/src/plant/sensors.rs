@@ -45,7 +45,7 @@ impl Sensors {
     pub(super) fn step(&mut self, hall: &Hall, start: Time, now: Time) {
         let (arrival, tick) = (now + DELAY, hall.site.tick);
         if (arrival - start).0 % tick.0 == 0 {
-            let mut samples = Vec::with_capacity(hall.gpus.len() * EntityKind::Gpu.signals().len());
+            let mut samples = Vec::with_capacity(hall.gpus.len() * EntityKind::Gpu.built_in_signals().len());
             let fresh_for = Span(DELAY.0 + tick.0 * TICKS_UNTIL_STALE);
             self.measure(hall, |signal, value| {
                 samples.push(Sample { signal, time: now, value: Ok(value), fresh_for })

@@ -141,7 +141,7 @@ impl Meaning {
             Signal::WetBulb | Signal::DewPoint | Signal::Humidity | Signal::AirTemp => {
                 (EntityKind::Site, signal)
             }
-            _ if rest.names("rack r cabinet cab") && EntityKind::Rack.signals().contains(&signal) => {
+            _ if rest.names("rack r cabinet cab") && EntityKind::Rack.has(signal) => {
                 (EntityKind::Rack, signal)
             }
             Signal::InletTemp if rest.names("cdu loop") => return None,

@@ -37,6 +37,8 @@ pub(super) struct Request {
     by: Option<String>,
     why: Option<String>,
     entity: Option<String>,
+    /// When a hold begins, if not now: in RFC 3339, or on the clock of the site's `time_zone`.
+    from: Option<String>,
     #[serde(rename = "for")]
     #[schemars(with = "Option<String>", example = &"4h")]
     span: Option<Span>,
@@ -79,18 +81,22 @@ pub(super) async fn status(State(shared): State<Shared>) -> Response {
 }
 
 fn parse(verb: &str, body: &[u8]) -> Result<(Order, String, String, Option<u64>), String> {
-    let Request { by, why, entity, span, limit, ids, seen } = if body.is_empty() {
+    let Request { by, why, entity, from, span, limit, ids, seen } = if body.is_empty() {
         Request::default()
     } else {
         serde_json::from_slice(body).map_err(|cause| cause.to_string())?
     };
-    if [&by, &why, &entity].into_iter().flatten().any(|text| text.len() > MAX_TEXT_LENGTH) {
-        return Err(format!("`by`, `why` and `entity` are at most {MAX_TEXT_LENGTH} bytes each"));
+    if [&by, &why, &entity, &from].into_iter().flatten().any(|text| text.len() > MAX_TEXT_LENGTH) {
+        return Err(format!("`by`, `why`, `entity` and `from` are at most {MAX_TEXT_LENGTH} bytes each"));
     }
     let order = match (verb, entity, span, limit, ids) {
+        _ if from.is_some() && verb != "hold" => return Err("only a hold takes `from`".into()),
         ("stop", None, None, None, None) => Order::Stop,
         ("resume", entity, None, None, None) => Order::Resume(entity),
-        ("hold", Some(entity), Some(span), limit, None) => Order::Hold { entity, span, limit },
+        ("hold", Some(entity), Some(span), limit, None) => match from {
+            Some(from) => Order::ScheduleHold { entity, from, span, limit },
+            None => Order::Hold { entity, span, limit },
+        },
         ("approve", None, None, None, Some(ids)) => Order::Approve(ids),
         ("reject", None, span, None, Some(ids)) => Order::Reject(ids, span),
         ("acknowledge", None, span, None, Some(ids)) => Order::Mark(Marking::Acknowledge, ids, span),
@@ -99,7 +105,9 @@ fn parse(verb: &str, body: &[u8]) -> Result<(Order, String, String, Option<u64>)
         ("stop", ..) => return Err("a stop takes only `by` and `why`; to stop one part, hold it".into()),
         ("resume", ..) => return Err("a resume takes only `entity`, `by` and `why`".into()),
         ("hold", ..) => {
-            return Err("a hold needs `entity` and `for`, and may have `limit`, `by` and `why`".into());
+            return Err(
+                "a hold needs `entity` and `for`, and may have `from`, `limit`, `by` and `why`".into()
+            );
         }
         ("approve" | "reopen", ..) => return Err("this needs `ids`, and may have `by` and `why`".into()),
         _ => return Err("this needs `ids`, and may have `for`, `by` and `why`".into()),

@@ -1,4 +1,5 @@
-//! The readings of the site, its feeds, loops and racks. Per-GPU readings are left to the GPUs' own exporter.
+//! The readings of the site, its feeds, loops and racks. Of nodes and GPUs, only the site's own signals are given, and the
+//! rest is left to the GPUs' own exporter.
 
 use std::collections::BTreeMap;
 
@@ -15,24 +16,51 @@ impl Scrape {
     /// A reading that is not good has no series.
     pub(super) fn readings(&self, snapshot: &Snapshot) -> Result<()> {
         let (site, mut families) = (&snapshot.hall.site, BTreeMap::<_, Vec<_>>::new());
-        for kind in [EntityKind::Site, EntityKind::Feed, EntityKind::CoolingLoop, EntityKind::Rack] {
-            let is_shown = |signal| {
-                is_listed(signal)
-                    || matches!(signal, Signal::GpuTemp | Signal::GpuPower | Signal::ThermalMargin)
+        for kind in EntityKind::ALL
+            .into_iter()
+            .filter(|&kind| kind < EntityKind::Node || !site.signals.own().is_empty())
+        {
+            let is_shown = |signal| match signal {
+                Signal::Own(_) => true,
+                _ if kind >= EntityKind::Node => false,
+                _ => {
+                    is_listed(signal)
+                        || matches!(signal, Signal::GpuTemp | Signal::GpuPower | Signal::ThermalMargin)
+                }
             };
             for (id, reading) in snapshot.readings.of_kind(kind).filter(|(id, _)| is_shown(id.signal)) {
                 let value = reading.value().map(|value| (site.name_of(id.entity), value));
                 families.entry((kind.key(), id.signal)).or_default().extend(value);
             }
         }
+        let limits = site.feeds.iter().map(|feed| ([feed.id.as_str()], feed.limit.0));
+        self.gauge("unstrand_feed_limit_watts", "What a feed may carry.", ["entity"], limits)?;
         for ((kind, signal), values) in families {
             let (suffix, factor) = unit(signal.dimension());
             let help = format!("Its `{}`, while that is good.", signal.name());
             let values = values.into_iter().map(|(entity, value)| ([entity], value * factor));
-            self.gauge(&format!("unstrand_{kind}_{}{suffix}", signal.name()), &help, ["entity"], values)?;
+            // The prefix keeps a name of the site's own from clashing with a built-in metric.
+            let own = if let Signal::Own(_) = signal { "own_" } else { "" };
+            self.gauge(
+                &format!("unstrand_{kind}_{own}{}{suffix}", signal.name()),
+                &help,
+                ["entity"],
+                values,
+            )?;
         }
-        let limits = site.feeds.iter().map(|feed| ([feed.id.as_str()], feed.limit.0));
-        self.gauge("unstrand_feed_limit_watts", "What a feed may carry.", ["entity"], limits)
+        let labelled = EntityKind::ALL
+            .into_iter()
+            .filter(|&kind| kind < EntityKind::Gpu)
+            .flat_map(|kind| site.entities(kind));
+        let labels = labelled.flat_map(|entity| {
+            site.labels_of(entity).map(move |(name, value)| ([site.name_of(entity), name, value], 1.0))
+        });
+        self.gauge(
+            "unstrand_label",
+            "1 for each label that an entity has.",
+            ["entity", "name", "value"],
+            labels,
+        )
     }
 }
 

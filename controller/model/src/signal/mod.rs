@@ -1,34 +1,64 @@
 //! The catalogue of signals: their names, what they measure, and which entities have them.
 
+mod own;
 pub mod roll_ups;
+mod set;
 
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::own::OwnSignal;
+pub use self::set::Signals;
+pub(crate) use self::set::{SignalFile, check_name};
 use crate::entity::{Entity, EntityKind};
-use crate::problem::suggest;
 use crate::units::Dimension;
 
 macro_rules! signals {
     ($($variant:ident $dimension:ident $meaning:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[derive(strum::IntoStaticStr, strum::EnumString, strum::VariantArray)]
-        #[strum(serialize_all = "snake_case")]
         pub enum Signal {
+            $($variant,)*
+            Own(OwnSignal),
+        }
+
+        /// Numbers and names the built-in signals.
+        #[derive(strum::IntoStaticStr, strum::EnumString)]
+        #[strum(serialize_all = "snake_case")]
+        enum BuiltIn {
             $($variant,)*
         }
 
         impl Signal {
+            pub const BUILT_IN: &[Self] = &[$(Self::$variant,)*];
+
+            /// Its place among all of its site's signals.
+            #[inline]
+            pub fn index(self) -> usize {
+                match self {
+                    $(Self::$variant => BuiltIn::$variant as usize,)*
+                    Self::Own(own) => Self::BUILT_IN.len() + usize::from(own.place),
+                }
+            }
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => BuiltIn::$variant.into(),)*
+                    Self::Own(own) => &own.definition().name,
+                }
+            }
+
             pub fn meaning(self) -> &'static str {
                 match self {
                     $(Self::$variant => $meaning,)*
+                    Self::Own(_) => "A signal of the site's own.",
                 }
             }
 
             pub fn dimension(self) -> Dimension {
                 match self {
                     $(Self::$variant => Dimension::$dimension,)*
+                    Self::Own(own) => own.definition().unit.dimension,
                 }
             }
         }
@@ -50,6 +80,7 @@ signals! {
     CurrentL3 Current "The current on the third phase.",
     CurrentLimit Current "Its limit, as its meter states it.",
     LineVoltage Voltage "The mean voltage between lines.",
+    Voltage Voltage "The voltage of the first phase as its meter gives it, to neutral or between lines.",
     Off Count "1 while it is switched off or has failed.",
     OnBattery Count "1 while it runs on its battery.",
     OnBypass Count "1 while its load is on the bypass.",
@@ -112,25 +143,36 @@ signals! {
 }
 
 impl Signal {
-    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
     pub const PHASE_CURRENTS: [Self; 3] = [Self::CurrentL1, Self::CurrentL2, Self::CurrentL3];
 
-    pub fn name(self) -> &'static str {
-        self.into()
+    pub fn built_in(name: &str) -> Option<Self> {
+        name.parse().ok().map(|signal: BuiltIn| Self::BUILT_IN[signal as usize])
     }
 
-    pub fn named(name: &str) -> Option<Self> {
-        name.parse().ok()
-    }
-
-    /// The signal of a name such as `pdu-1.power`.
+    /// The signal of a name such as `pdu-1.power`, for showing a value where the site is not at hand.
     pub fn from_point_name(name: &str) -> Option<Self> {
-        Self::named(name.rsplit('.').next()?)
+        let name = name.rsplit('.').next()?;
+        Self::built_in(name).or_else(|| OwnSignal::latest(name, None).map(Self::Own))
+    }
+
+    /// The unit of its values in policies and in JSON.
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::ThermalMargin => "K",
+            Self::Own(own) if self.dimension() == Dimension::Count => &own.definition().other_unit,
+            _ => self.dimension().symbol(),
+        }
     }
 
     /// Formats a value for display. A thermal margin is a temperature difference, so it is shown in kelvin.
     pub fn show(self, value: f64) -> String {
-        if self == Self::ThermalMargin { format!("{value:.1} K") } else { self.dimension().show(value) }
+        match self {
+            Self::ThermalMargin => format!("{value:.1} K"),
+            Self::Own(own) => {
+                format!("{} {}", self.dimension().show(value), own.definition().other_unit).trim_end().into()
+            }
+            _ => self.dimension().show(value),
+        }
     }
 
     /// What a derived signal is computed from; `None` for one that sources supply.
@@ -190,27 +232,27 @@ pub fn split_job_signal(name: &str) -> Option<(&str, &str)> {
 }
 
 impl EntityKind {
-    /// The signals that every entity of this kind has, derived ones included.
-    pub fn signals(self) -> &'static [Signal] {
+    /// Whether entities of this kind have the signal. All but jobs have each of the site's own.
+    pub fn has(self, signal: Signal) -> bool {
+        match signal {
+            Signal::Own(_) => self != Self::Job,
+            _ => self.built_in_signals().contains(&signal),
+        }
+    }
+
+    /// Derived ones are included. [`Signals::of`] adds the site's own.
+    pub fn built_in_signals(self) -> &'static [Signal] {
         static SIGNALS: LazyLock<[Vec<Signal>; EntityKind::ALL.len()]> = LazyLock::new(|| {
             EntityKind::ALL.map(|kind| {
                 let roll_ups =
                     roll_ups::ALL.iter().filter(|_| kind != EntityKind::Gpu).map(|each| each.signal);
-                kind.own_signals().iter().copied().chain(roll_ups).collect()
+                kind.signals_without_roll_ups().iter().copied().chain(roll_ups).collect()
             })
         });
         &SIGNALS[self as usize]
     }
 
-    pub fn find_signal(self, name: &str, is_suggested: fn(Signal) -> bool) -> Result<Signal, String> {
-        let offered = self.signals().iter().copied();
-        offered.clone().find(|signal| signal.name() == name).ok_or_else(|| {
-            let names = offered.filter(|&signal| is_suggested(signal)).map(Signal::name);
-            format!("a {} has no signal `{name}`; {}", self.name(), suggest(name, names))
-        })
-    }
-
-    fn own_signals(self) -> &'static [Signal] {
+    fn signals_without_roll_ups(self) -> &'static [Signal] {
         use Signal::*;
         match self {
             Self::Site => &[
@@ -232,6 +274,7 @@ impl EntityKind {
                 CurrentL3,
                 CurrentLimit,
                 LineVoltage,
+                Voltage,
                 Off,
                 OnBattery,
                 OnBypass,

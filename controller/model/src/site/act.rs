@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::freezes::{Freeze, FreezeFile, MAX_FREEZES};
 use super::{Range, Site};
 use crate::entity::{Entity, EntityKind};
 use crate::problem::{KeyPath, Problem};
@@ -150,16 +151,19 @@ pub struct Leasing {
 }
 
 #[derive(Debug, Default)]
-pub struct Act(Vec<Consent>);
+pub struct Act {
+    consents: Vec<Consent>,
+    pub freezes: Vec<Freeze>,
+}
 
 impl Act {
     pub fn consents(&self) -> &[Consent] {
-        &self.0
+        &self.consents
     }
 
     /// The consents that go beyond a dry run.
     pub fn allowing_writes(&self) -> impl Iterator<Item = &Consent> {
-        self.0.iter().filter(|consent| consent.mode != ActMode::DryRun)
+        self.consents.iter().filter(|consent| consent.mode != ActMode::DryRun)
     }
 }
 
@@ -179,6 +183,9 @@ pub(super) struct ActFile {
     #[serde(default)]
     #[schemars(schema_with = "crate::schema::one_or_many::<ConsentFile<Watts>>")]
     placement: Option<Raw>,
+    #[serde(default)]
+    #[schemars(schema_with = "crate::schema::one_or_many::<FreezeFile>")]
+    freeze: Option<Raw>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -263,7 +270,17 @@ impl ActFile {
                 consents.extend(consent.map_err(|problem| problems.push(problem)).ok());
             }
         }
-        Act(consents)
+        let mut freezes = Vec::new();
+        for (raw, at) in self.freeze.into_iter().flat_map(|block| block.one_or_many(&at.key("freeze"))) {
+            if freezes.len() + problems.len() >= MAX_FREEZES {
+                problems
+                    .push(at.problem(format!("`freeze` has more than the limit of {MAX_FREEZES} entries")));
+                break;
+            }
+            let freeze = raw.parse(&at).and_then(|written: FreezeFile| written.resolve(site, &at));
+            freezes.extend(freeze.map_err(|problem| problems.push(problem)).ok());
+        }
+        Act { consents, freezes }
     }
 }
 
@@ -359,7 +376,7 @@ impl Consent {
 impl Site {
     /// The first consent that covers a kind of action on a target.
     pub fn consent(&self, kind: ActionKind, target: Entity) -> Option<&Consent> {
-        self.act.0.iter().find(|consent| consent.kind == kind && consent.covers(self, target))
+        self.act.consents.iter().find(|consent| consent.kind == kind && consent.covers(self, target))
     }
 
     /// The site file's bounds for a kind of action on a GPU or a loop.

@@ -7,7 +7,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Range;
 use super::act::ActFile;
+use super::floors::{FloorFile, Shedding};
+use super::labels::LabelsFile;
 use crate::problem::{KeyPath, suggest};
+use crate::signal::SignalFile;
 use crate::time::Span;
 use crate::units::{
     Bytes, Celsius, Fraction, Kelvin, Kilopascals, LitresPerMinute, Megahertz, Rating, Volts, Watts,
@@ -19,6 +22,11 @@ use crate::yaml::{Raw, Scalar, any_case};
 pub struct Top {
     pub name: Scalar,
     pub tick: Option<Span>,
+    pub time_zone: Option<Scalar>,
+    #[serde(default)]
+    pub(super) signals: IndexMap<String, SignalFile>,
+    #[serde(default)]
+    pub(super) labels: LabelsFile,
     pub contracted_power: Option<Watts>,
     pub dew_point_margin: Option<Kelvin>,
     #[serde(default)]
@@ -39,10 +47,16 @@ pub struct Top {
     pub params: Params,
     #[serde(default)]
     pub(super) act: ActFile,
+    #[serde(default)]
+    pub(super) floors: Vec<FloorFile>,
+    #[serde(default, deserialize_with = "any_case")]
+    pub shedding: Shedding,
     pub http: Option<Raw>,
-    // The sinks read this key directly from the document.
+    // The sinks read these two keys directly from the document.
     #[serde(rename = "publish")]
     _publish: Option<Raw>,
+    #[serde(rename = "notify")]
+    _notify: Option<Raw>,
     pub standby: Option<Raw>,
 }
 
@@ -64,6 +78,8 @@ pub(super) struct Feed {
     pub static_cap: Option<Rating>,
     pub other_load: Option<Rating>,
     pub ride_through: Option<Span>,
+    #[serde(default)]
+    pub labels: LabelsFile,
 }
 
 /// From 0 for L1.
@@ -101,6 +117,8 @@ pub(super) struct CoolingLoop {
     pub capacity: Option<Watts>,
     #[serde(default)]
     pub partial: bool,
+    #[serde(default)]
+    pub labels: LabelsFile,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -116,6 +134,8 @@ pub(super) struct Rack {
     pub other_load: Option<Watts>,
     #[serde(default)]
     pub inlet_temp: Range<Celsius>,
+    #[serde(default)]
+    pub labels: LabelsFile,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -133,6 +153,8 @@ pub(super) struct Node {
     #[serde(default)]
     pub gpu_memory_temp: Range<Celsius>,
     pub gpu_clock: Option<Megahertz>,
+    #[serde(default)]
+    pub labels: LabelsFile,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

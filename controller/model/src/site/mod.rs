@@ -5,9 +5,13 @@ mod allocation;
 mod build;
 mod dependants;
 mod file;
+mod floors;
+mod freezes;
 mod gaps;
 mod heat_shares;
 pub mod id_ranges;
+mod labels;
+mod local_time;
 mod plausible;
 pub mod power;
 mod rack_types;
@@ -17,6 +21,7 @@ mod tests;
 
 use std::iter::successors;
 use std::ops::Index;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use schemars::JsonSchema;
@@ -25,9 +30,13 @@ use serde::Deserialize;
 pub use self::act::{Act, ActMode, ActionKind, Consent, DEFAULT_SUPPLY_STEP, Leasing, PowerMode};
 pub use self::build::SiteFile;
 pub use self::file::{Coolant, Medium, Param, Params, Prices, Retention, schema};
+pub use self::floors::{Floor, Shedding};
+pub use self::freezes::{Freeze, day_name};
+pub use self::labels::Labels;
+pub use self::local_time::time_zone;
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, LoopId, NodeId, RackId};
 use crate::problem::suggest;
-use crate::signal::{Signal, SignalId};
+use crate::signal::{Signal, SignalId, Signals};
 use crate::site::power::{LimitKind, PowerModel};
 use crate::time::Span;
 use crate::units::{Amps, Celsius, Kelvin, Kilopascals, LitresPerMinute, Megahertz, Volts, Watts};
@@ -39,6 +48,9 @@ pub struct Site {
     /// The version of the site file. A site that is embedded in a scenario has none.
     pub version: Option<Version>,
     pub tick: Span,
+    pub time_zone: Option<jiff::tz::TimeZone>,
+    pub signals: Arc<Signals>,
+    pub labels: Labels,
     pub contracted_power: Option<Watts>,
     pub dew_point_margin: Kelvin,
     pub history: Retention,
@@ -55,6 +67,8 @@ pub struct Site {
     pub largest_node: u32,
     pub params: Params,
     pub act: Act,
+    pub floors: Vec<Floor>,
+    pub shedding: Shedding,
     names: HashMap<String, Entity>,
 }
 
@@ -311,14 +325,14 @@ impl Site {
             .rsplit_once('.')
             .ok_or_else(|| format!("write `{name}` as <entity>.<signal>, such as pdu-1.power"))?;
         let entity = self.find(entity, &EntityKind::ALL)?;
-        Ok(entity.kind().find_signal(signal, is_suggested)?.of(entity))
+        Ok(self.signals.find(entity.kind(), signal, is_suggested)?.of(entity))
     }
 
     /// Like [`Self::find_signal`], without the cost of building an error message.
     pub fn point(&self, name: &str) -> Option<SignalId> {
         let (entity, signal) = name.rsplit_once('.')?;
-        let (entity, signal) = (self.entity(entity)?, Signal::named(signal)?);
-        entity.kind().signals().contains(&signal).then(|| signal.of(entity))
+        let (entity, signal) = (self.entity(entity)?, self.signals.named(signal)?);
+        entity.kind().has(signal).then(|| signal.of(entity))
     }
 
     pub fn root_feeds(&self) -> impl Iterator<Item = FeedId> {

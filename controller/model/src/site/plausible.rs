@@ -26,7 +26,7 @@ impl Site {
                 0.0..=self[feed].phase_limit.map_or(5e4, |limit| limit.0 * IMPOSSIBLE_OVERLOAD)
             }
             (CurrentLimit, _) => 0.1..=1e5,
-            (LineVoltage, _) => 0.0..=1e6,
+            (LineVoltage | Voltage, _) => 0.0..=1e6,
             // Drivers report an absent sensor as 0 °C.
             (Temp | MemoryTemp, _) => 1.0..=130.0,
             (Energy, _) => 0.0..=1e13,
@@ -47,6 +47,7 @@ impl Site {
             (Dp | DpSetpoint, _) => -100.0..=5000.0,
             (Clock, _) => 0.0..=2e4,
             (MemoryUsed, _) => 0.0..=1e13,
+            (Own(own), _) => own.definition().plausible.clone(),
             _ => f64::MIN..=f64::MAX,
         }
     }

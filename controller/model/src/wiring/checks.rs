@@ -109,7 +109,8 @@ impl Site {
         let is_by_pressure =
             wiring.setpoint(kind, id.into()).is_some_and(|point| point.signal == Signal::DpSetpoint);
         let step = consent.step.or((kind == ActionKind::SupplyTemp).then_some(DEFAULT_SUPPLY_STEP));
-        let resolution = match wiring.setpoint(kind, id.into()).and_then(|point| wiring.route(point)) {
+        let route = wiring.setpoint(kind, id.into()).and_then(|point| wiring.route(point));
+        let resolution = match route {
             Some(Route::Direct(Some(RegisterResolution { step, .. }))) if !is_by_pressure => step,
             _ => 0.0,
         };
@@ -123,8 +124,15 @@ impl Site {
             ),
             (self.range(kind, id.into()).safe.is_none(), format!("its `{}.safe`; add it", kind.name())),
             (
+                consent.without_heartbeat && route == Some(Route::PriorityArray),
+                "a heartbeat, since a BACnet value would outlast a crash; remove `heartbeat: none`".into(),
+            ),
+            (
                 !consent.without_heartbeat && wiring.route(Signal::Heartbeat.of(id)).is_none(),
-                format!("a writable {name}.heartbeat point, or `heartbeat: none`"),
+                match route {
+                    Some(Route::PriorityArray) => format!("a writable {name}.heartbeat point; add one"),
+                    _ => format!("a writable {name}.heartbeat point, or `heartbeat: none`"),
+                },
             ),
             (
                 is_by_pressure && cooling.dp.min.and(cooling.dp.max).and(cooling.dp.safe).is_none(),

@@ -22,6 +22,8 @@ pub struct Wiring {
 pub enum Route {
     /// The write goes to the device itself, which may accept only certain values.
     Direct(Option<RegisterResolution>),
+    /// The write goes to our slot in a BACnet priority array, and stays there until it is relinquished.
+    PriorityArray,
     Agent,
 }
 

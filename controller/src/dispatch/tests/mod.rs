@@ -8,6 +8,8 @@ mod order_checks;
 mod orders;
 mod overload_trip;
 mod overloads;
+mod priority_arrays;
+mod promises;
 mod reload;
 mod remembered;
 mod steering;
@@ -24,6 +26,7 @@ use unstrand_model::report::Recommendation;
 use unstrand_model::time::Span;
 use unstrand_model::wiring::{Route, Wiring};
 
+use self::priority_arrays::PriorityArray;
 use super::{Dispatcher, Order, OverloadTrip};
 use crate::engine::{Engine, Event};
 use crate::policy::{PolicyFile, RunMode};
@@ -49,6 +52,7 @@ struct TestRig {
     devices: Devices,
     /// Whether a loop's supply is at once at its setpoint.
     do_sensors_follow: bool,
+    array: Option<PriorityArray>,
     feedback: Feedback,
     /// They arrive with the next readings.
     jobs: Vec<Job>,
@@ -76,6 +80,7 @@ impl TestRig {
             wiring,
             devices: Devices::Obey,
             do_sensors_follow: true,
+            array: None,
             feedback: Feedback::default(),
             jobs: Vec::new(),
             is_disk_full: false,
@@ -124,6 +129,7 @@ act: {{ power_cap: {{ {consent} }} }}"
 
     fn run(&mut self, seconds: usize) -> &mut Self {
         for _ in 0..seconds {
+            self.poll_array();
             let inputs = Inputs { jobs: std::mem::take(&mut self.jobs), ..self.bench.readings_after(SECOND) };
             let arrived = Some((Cow::Owned(inputs), Ingest::Full));
             let Bench { engine, now, .. } = &mut self.bench;
@@ -148,8 +154,18 @@ act: {{ power_cap: {{ {consent} }} }}"
     }
 
     fn deliver(&mut self, command: Command) {
-        let Command::Set { point, value } = command else { panic!("there is no agent") };
+        let (point, value) = match command {
+            Command::Set { point, value } => (point, Some(value)),
+            Command::Relinquish { point } => (point, None),
+            Command::Agent { .. } => panic!("there is no agent"),
+        };
         let name = self.bench.site.signal_name(point);
+        if let Some(array) =
+            self.array.as_mut().filter(|its| its.point == name && self.devices == Devices::Obey)
+        {
+            array.ours = value;
+        }
+        let Some(value) = value else { return };
         match self.devices {
             Devices::RefuseSetpoints if !name.ends_with("heartbeat") => {
                 self.feedback.refusals.push((point, "exception 4".into()))

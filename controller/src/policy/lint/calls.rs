@@ -91,7 +91,9 @@ impl Lint {
                 "has",
                 [of @ (Shape::One(_) | Shape::Limits(_) | Shape::Range), _],
                 [.., Expr::StringConstant(path, at)],
-            ) => self.check(*at, |_| path.split('.').try_fold(*of, Shape::property).err()),
+            ) => self.check(*at, |lint| {
+                path.split('.').try_fold(*of, |of, name| of.property(&lint.signals, name)).err()
+            }),
             ("param", _, [name, rest @ ..]) => self.param(name, rest.first()),
             ("declare_param", _, [first, ..]) => {
                 self.check(first.start_position(), |_| Some(DECLARE_AT_THE_TOP.into()))
@@ -123,7 +125,7 @@ impl Lint {
     fn unknown_function(&self, name: &str, count: usize, receiver: Option<Shape>) -> Option<String> {
         let is_property = receiver.is_some_and(|of| match of {
             Shape::Unknown | Shape::Plain(_) => SIGNAL_PROPERTIES.contains(&name),
-            _ => of.property(name).is_ok(),
+            _ => of.property(&self.signals, name).is_ok(),
         });
         let functions =
             self.script_functions.iter().chain(&self.native).filter(|function| !function.0.contains('$'));

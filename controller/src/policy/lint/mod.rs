@@ -11,10 +11,13 @@ mod tests;
 mod windows;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use rhai::{AST, ASTNode, Engine, Expr, Module, Position, Scope, ScriptFuncDef, Shared, Stmt};
 use unstrand_model::entity::EntityKind;
 use unstrand_model::problem::suggest;
+use unstrand_model::signal::Signals;
+use unstrand_model::site::Site;
 
 use self::windows::SignalRead;
 pub(super) use self::windows::WindowsRead;
@@ -31,6 +34,7 @@ type Signature = (String, usize);
 
 #[derive(Default)]
 struct Lint {
+    signals: Arc<Signals>,
     native: BTreeSet<Signature>,
     script_functions: BTreeSet<Signature>,
     /// The shapes of the arguments that each script function is called with.
@@ -63,7 +67,7 @@ pub(super) struct Review {
     pub positions: BTreeMap<String, Position>,
 }
 
-pub(super) fn review(engine: &Engine, ast: &AST, constants: &Scope<'static>) -> Review {
+pub(super) fn review(engine: &Engine, site: &Site, ast: &AST, constants: &Scope<'static>) -> Review {
     let native = |info: rhai::FuncInfo| Some((info.metadata.name.to_string(), info.metadata.num_params));
     let signature = |function: &ScriptFuncDef| (function.name.to_string(), function.params.len());
     let functions: Vec<_> = ast.iter_fn_def().map(|function| (&**function, body(function))).collect();
@@ -72,6 +76,8 @@ pub(super) fn review(engine: &Engine, ast: &AST, constants: &Scope<'static>) -> 
         script_functions: functions.iter().map(|each| signature(each.0)).collect(),
         arguments: HOOKS.into_iter().map(|(name, kind)| ((name.into(), 1), vec![Shape::One(kind)])).collect(),
         constants: constants.clone(),
+        signals: site.signals.clone(),
+        keys: site.labels.names().map(Into::into).collect(),
         ..Lint::default()
     };
     let (declarations, top_level): (Vec<_>, Vec<_>) =
@@ -275,7 +281,7 @@ impl Lint {
         let mut next_signal = None;
         let shape = match step {
             Expr::Property(property, at) if !is_index => {
-                next_signal = self.windows.add_property(left, &property.2);
+                next_signal = self.windows.add_property(&self.signals, left, &property.2);
                 self.property(left, &property.2, *at)
             }
             Expr::MethodCall(call, at) if !is_index => {
@@ -294,7 +300,7 @@ impl Lint {
         if matches!(of, Shape::Unknown | Shape::Plain(_)) {
             self.check(at, |lint| lint.unknown_property(name));
         }
-        of.property(name).unwrap_or_else(|why| {
+        of.property(&self.signals, name).unwrap_or_else(|why| {
             self.check(at, |_| Some(why));
             Shape::Unknown
         })
@@ -303,7 +309,7 @@ impl Lint {
     fn unknown_property(&self, name: &str) -> Option<String> {
         let getters = self.native.iter().filter_map(|function| function.0.strip_prefix(GETTER));
         let ranges = EntityKind::ALL.into_iter().flat_map(shapes::range_names).copied();
-        let mut known: Vec<&str> = ranges.chain(shapes::BOUNDS).chain(["density", "specific_heat"]).collect();
+        let mut known: Vec<&str> = ranges.chain(shapes::BOUNDS).chain(shapes::MAP_KEYS).collect();
         known.extend(getters.chain(self.keys.iter().map(String::as_str)));
         (!known.contains(&name)).then(|| format!("nothing has a `{name}`; {}", suggest(name, known)))
     }

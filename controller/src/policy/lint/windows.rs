@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use rhai::Expr;
 use unstrand_model::entity::EntityKind;
-use unstrand_model::signal::Signal;
+use unstrand_model::signal::{Signal, Signals};
 use unstrand_model::time::Span;
 
 use crate::policy::MAX_WINDOWS;
@@ -41,7 +41,7 @@ impl WindowsRead {
         self.spans.extend(text.parse::<Span>());
     }
 
-    pub(super) fn add_property(&mut self, of: Shape, name: &str) -> Option<SignalRead> {
+    pub(super) fn add_property(&mut self, signals: &Signals, of: Shape, name: &str) -> Option<SignalRead> {
         self.reaches_nodes |= ["node", "nodes", "group_nodes"].contains(&name);
         self.reaches_gpus |= name == "gpus";
         let kind = match of {
@@ -49,7 +49,7 @@ impl WindowsRead {
             Shape::RedundantSet => Some(EntityKind::Feed),
             _ => None,
         };
-        let signal = (kind, Signal::named(name)?);
+        let signal = (kind, signals.named(name)?);
         self.signals.insert(signal);
         Some(signal)
     }
@@ -79,7 +79,7 @@ impl WindowsRead {
                 EntityKind::Node => self.reaches_nodes,
                 _ => true,
             };
-            certain.map_or(is_reached, |certain| certain == kind) && kind.signals().contains(&signal)
+            certain.map_or(is_reached, |certain| certain == kind) && kind.has(signal)
         };
         let mut windows = BTreeSet::new();
         for call in &self.calls {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use foldhash::HashMap;
 use unstrand_model::entity::{GpuId, JobId, RackId};
 use unstrand_model::signal::Signal;
-use unstrand_model::site::ActionKind;
 use unstrand_model::site::power::LimitKind;
+use unstrand_model::site::{ActionKind, Shedding};
 use unstrand_model::units::Watts;
 
 use crate::plan::{Plan, PlanningInput};
@@ -16,6 +16,8 @@ use crate::state::estimates::SpeedCurve;
 /// The cap that an inference server needs is rounded up to a multiple of this many watts, so that it does not
 /// follow every small change of load.
 const SERVER_STEP: f64 = 25.0;
+/// In an even cut, the water-filling level at which every GPU has its highest cap.
+const EVEN_LEVEL_AT_MAXIMUM: Watts = Watts(1000.0);
 
 /// The GPUs of one synchronous job, whose slowest GPU sets its pace, or else adjacent GPUs in a rack that
 /// have identical parameters.
@@ -29,6 +31,8 @@ pub(super) struct Group {
     pub stopped_by: Option<usize>,
     is_one_job: bool,
     safe: Watts,
+    /// The highest floor that the site promises any of its GPUs.
+    promised: Watts,
     /// Where power is shared, the cap above which the group does no more work.
     enough: Option<Watts>,
     /// The intercept and the slope of the group's cap as a function of the water-filling level.
@@ -57,10 +61,11 @@ impl Member {
 }
 
 impl Group {
-    /// The target cap of each allocation round. Each round goes in order of priority. Without power sharing,
-    /// every GPU first gets its safe cap, so that a job can start on any GPU. With sharing, working GPUs come
+    /// The target cap of each allocation round. Each round goes in order of priority. Floors come first. Without power sharing,
+    /// every GPU then gets its safe cap, so that a job can start on any GPU. With sharing, working GPUs come
     /// first, and power that no GPU can use stays unallocated.
-    pub const TARGETS: [fn(&Self) -> Watts; 3] = [
+    pub const TARGETS: [fn(&Self) -> Watts; 4] = [
+        |group| group.promised.min(group.ceiling),
         |group| if group.enough.is_some() { Watts::ZERO } else { group.safe.min(group.ceiling) },
         |group| group.enough.map_or(group.ceiling, |enough| enough.min(group.ceiling)),
         |group| group.safe.min(group.ceiling),
@@ -68,7 +73,15 @@ impl Group {
 
     fn is_like(&self, other: &Self) -> bool {
         let terms = |group: &Self| {
-            (group.is_one_job, group.priority, group.ceiling, group.safe, group.enough, group.line)
+            (
+                group.is_one_job,
+                group.priority,
+                group.ceiling,
+                group.safe,
+                group.promised,
+                group.enough,
+                group.line,
+            )
         };
         terms(self) == terms(other)
     }
@@ -98,6 +111,7 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
     let (site, jobs) = (input.site(), input.jobs());
     let mut groups: Vec<Group> = Vec::new();
     let mut of_job: HashMap<JobId, usize> = HashMap::default();
+    let (freeze_on, is_even) = (input.freezes(), site.shedding == Shedding::Even);
     let is_grid_limited = input.ceiling(LimitKind::Grid).is_some();
     let at_safe_caps = || {
         site.rack_ids().map(|rack| site.rack_draw_at(rack, |node| node.gpu_cap.safe)).sum::<Option<Watts>>()
@@ -109,6 +123,7 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
         let (floor, ceiling, node) = (Watts(min.min(ceiling)), Watts(ceiling), site.node_of(gpu));
         let job = jobs.on_gpu(gpu).and_then(|id| Some((id, jobs.get(id)?)));
         let safe = node.gpu_cap.safe.unwrap_or(floor);
+        let promised = input.floor_of(gpu).map_or(Watts::ZERO, |(_, promised)| promised);
         let mut index = match job.filter(|(_, job)| job.synchronous) {
             Some((id, _)) => *of_job.entry(id).or_insert(groups.len()),
             None => groups.len(),
@@ -127,9 +142,11 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
                 job.is_none() && input.value(Signal::Util.of(gpu)).is_some_and(|util| util < IDLE_UTIL);
             let is_shared = input.cap_consent(gpu).is_shared;
             let enough = match gpu_response.enough() {
-                // Caps cannot rise while a feed is abnormal, so a cap that was lowered now could not be
+                // Caps cannot rise while a feed is abnormal or during a freeze, so a cap that was lowered now could not be
                 // restored.
-                _ if input.abnormal_feed_of(node.rack).is_some() => highest,
+                _ if input.abnormal_feed_of(node.rack).is_some() || freeze_on(gpu.into()).is_some() => {
+                    highest
+                }
                 _ if is_idle => floor,
                 Some(share) if is_shared => Watts((share * highest.0 / SERVER_STEP).ceil() * SERVER_STEP),
                 _ => highest,
@@ -138,15 +155,20 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
             let group = Group {
                 members: Vec::new(),
                 is_one_job: job.is_some_and(|(_, job)| job.synchronous),
-                priority: job.map(|(_, job)| job.priority).or((is_shared && !is_idle).then_some(0)),
+                priority: job
+                    .map(|(_, job)| if is_even { 0 } else { job.priority })
+                    .or((is_shared && !is_idle).then_some(0)),
                 ceiling,
                 cap: floor,
                 stopped_by: None,
                 safe,
+                promised,
                 // Under a grid limit, low-priority jobs may be cut even below their safe caps. If it is too low
                 // for all safe caps, idle GPUs come last.
                 enough: (is_shared || is_below_safe_caps || (is_grid_limited && !is_idle)).then_some(enough),
-                line: if is_shared || is_grid_limited {
+                line: if is_even {
+                    (Watts::ZERO, highest / EVEN_LEVEL_AT_MAXIMUM)
+                } else if is_shared || is_grid_limited {
                     (highest * curve.share_worth(0.0), curve.knee / SpeedCurve::DEFAULT.knee)
                 } else {
                     (Watts::ZERO, 1.0)
@@ -159,6 +181,7 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
         }
         let group = &mut groups[index];
         group.add(member);
+        group.promised = group.promised.max(promised);
         (group.ceiling, group.safe, group.cap) =
             (group.ceiling.min(ceiling), group.safe.min(safe), group.cap.min(floor));
     }

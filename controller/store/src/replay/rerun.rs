@@ -5,9 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use unstrand_controller::policy::{PolicyFile, RunMode};
-use unstrand_controller::recording::{
-    HistoryPosition, RecordedEvent, RecordedWindow, ReplayHeader, Versions,
-};
+use unstrand_controller::recording::{HistoryPosition, RecordedEvent, ReplayHeader, Versions};
 use unstrand_controller::state::{Ingest, State, WindowSpec};
 use unstrand_controller::{Engine, Event};
 use unstrand_model::message::Inputs;
@@ -96,7 +94,9 @@ impl Rerun {
             RecordedEvent::Policies(_) if self.is_edited => {}
             RecordedEvent::Policies(versions) => self.engine.load_policies(&files(&self.history, versions)?),
             RecordedEvent::WindowsFilled(windows, fill) => {
-                let mut state = self.empty_state(windows.iter().filter_map(RecordedWindow::spec).collect());
+                let mut state = self.empty_state(
+                    windows.iter().filter_map(|window| window.spec(&self.history.site)).collect(),
+                );
                 self.is_exact &= self.history.refill(&mut state, *fill)?;
                 self.engine.adopt_windows(state, *fill);
             }

@@ -57,7 +57,9 @@ pub struct Row {
 impl SignalQuery<'_> {
     pub fn signal_of(site: &Site, name: &str) -> Result<Signal, String> {
         match split_job_signal(name) {
-            Some((_, signal)) if site.point(name).is_none() => EntityKind::Job.find_signal(signal, |_| true),
+            Some((_, signal)) if site.point(name).is_none() => {
+                site.signals.find(EntityKind::Job, signal, |_| true)
+            }
             _ => site.find_signal(name).map(|id| id.signal),
         }
     }
@@ -109,7 +111,7 @@ impl SignalQuery<'_> {
         let rows = Some(rows.finish())
             .filter(|rows| rows.len() <= MAX_ROWS)
             .ok_or_else(|| ReplayError::Refused(too_many()))?;
-        let unit = if signal == Signal::ThermalMargin { "K" } else { signal.dimension().symbol() };
+        let unit = signal.symbol();
         Ok(SignalHistory {
             signal: self.signal.into(),
             unit: unit.into(),

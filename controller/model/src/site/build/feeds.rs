@@ -25,6 +25,7 @@ impl Builder {
                 feed.power_factor = feed.power_factor.or(lowest_factor.map(Fraction));
             }
             self.declare(&feed.id.0, FeedId::new(index), &at.index(index));
+            self.label([FeedId::new(index)], &feed.labels, &at.index(index));
             let feed = self.feed(feed, &at.index(index));
             self.site.feeds.push(feed);
         }

@@ -12,6 +12,7 @@ impl Builder {
         for (index, written) in loops.into_iter().enumerate() {
             let at = at.index(index);
             self.declare(&written.id.0, LoopId::new(index), &at);
+            self.label([LoopId::new(index)], &written.labels, &at);
             self.check_range(&written.supply_temp, &at, "supply_temp");
             self.check_range(&written.return_temp, &at, "return_temp");
             self.check_range(&written.flow, &at, "flow");

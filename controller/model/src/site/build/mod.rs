@@ -7,9 +7,11 @@ mod racks;
 
 use std::iter::successors;
 
-use super::{Range, Site, file, redundancy};
+use super::labels::LabelsFile;
+use super::{Range, Site, file, floors, redundancy, time_zone};
 use crate::entity::{Entity, EntityKind};
 use crate::problem::{FileErrors, KeyPath, Problem};
+use crate::signal::Signals;
 use crate::site::power::PowerModel;
 use crate::time::Span;
 use crate::units::{Kelvin, Measure, Watts};
@@ -38,7 +40,7 @@ impl SiteFile {
     /// Reads the site at the path `at` in a document.
     pub fn from_yaml(raw: &Raw, at: &KeyPath) -> Result<Self, Vec<Problem>> {
         let top: file::Top = raw.parse(at)?;
-        raw.refuse_blanks_in(&["sources", "http", "publish", "standby"], at)?;
+        raw.refuse_blanks_in(&["sources", "http", "publish", "notify", "standby"], at)?;
         if top.history.max_size.0 <= 0.0 {
             return Err(at
                 .key("history")
@@ -47,7 +49,11 @@ impl SiteFile {
                 .into());
         }
         let defaults = Site::blank();
+        let zone = top.time_zone.map(|Scalar(name)| time_zone(&name)).transpose();
         let site = Site {
+            time_zone: zone.map_err(|why| at.key("time_zone").problem(why))?,
+            signals: Signals::from_file(top.signals, &at.key("signals"))?.into(),
+            shedding: top.shedding,
             name: top.name.0,
             tick: top.tick.unwrap_or(defaults.tick),
             contracted_power: top.contracted_power,
@@ -60,6 +66,7 @@ impl SiteFile {
         };
         let mut builder = Builder { site, problems: Vec::new() };
         builder.check_top(at);
+        builder.label([Entity::Site], &top.labels, at);
         builder.add_feeds(top.feeds, &at.key("feeds"));
         builder.add_loops(top.cooling_loops, &at.key("cooling_loops"));
         // The next steps walk the feed and loop trees, so they run only if those have no cycle.
@@ -69,9 +76,10 @@ impl SiteFile {
         }
         let Builder { mut site, mut problems } = builder;
         if problems.is_empty() {
-            site.act = top.act.resolve(&site, &at.key("act"), &mut problems);
             redundancy::analyse(&mut site);
             site.power = PowerModel::new(&site);
+            site.act = top.act.resolve(&site, &at.key("act"), &mut problems);
+            site.floors = floors::resolve(top.floors, &site, &at.key("floors"))?;
         }
         if problems.is_empty() {
             Ok(Self { site, sources: top.sources, http: top.http, standby: top.standby })
@@ -88,6 +96,9 @@ impl Site {
             name: String::new(),
             version: None,
             tick: Span::seconds(5),
+            time_zone: None,
+            signals: Default::default(),
+            labels: Default::default(),
             contracted_power: None,
             dew_point_margin: Kelvin(3.0),
             history: Default::default(),
@@ -102,6 +113,8 @@ impl Site {
             largest_node: 0,
             params: Default::default(),
             act: super::Act::default(),
+            floors: Vec::new(),
+            shedding: Default::default(),
             names: [("site".to_owned(), Entity::Site)].into_iter().collect(),
         }
     }
@@ -155,6 +168,17 @@ impl Builder {
             );
         } else {
             self.site.names.insert(id.to_owned(), entity.into());
+        }
+    }
+
+    fn label(
+        &mut self,
+        entities: impl IntoIterator<Item = impl Into<Entity>>,
+        labels: &LabelsFile,
+        at: &KeyPath,
+    ) {
+        if let Err(why) = self.site.labels.add(entities.into_iter().map(Into::into), labels) {
+            self.refuse(at, "labels", why);
         }
     }
 

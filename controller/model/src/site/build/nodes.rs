@@ -48,6 +48,7 @@ impl Builder {
                     format!("a site has at most {MAX_ENTITIES} entities, GPUs included; split it"),
                 );
             }
+            self.label((self.site.nodes.len()..).take(ids.len()).map(NodeId::new), &written.labels, &at);
             let problems_before = self.problems.len();
             for id in ids {
                 self.add_node(id, rack, &written, &at);

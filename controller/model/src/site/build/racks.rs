@@ -13,6 +13,7 @@ impl Builder {
         for (index, written) in racks.into_iter().enumerate() {
             let (id, at) = (RackId::new(index), at.index(index));
             self.declare(&written.id.0, id, &at);
+            self.label([id], &written.labels, &at);
             self.check_range(&written.inlet_temp, &at, "inlet_temp");
             let mut find_loop = |name: &Option<Scalar>, key| {
                 self.reference(name.as_ref(), EntityKind::CoolingLoop, &at, key).map(LoopId::new)
