@@ -26,6 +26,7 @@ mod mock;
 mod nvml;
 mod one_feed;
 mod operate;
+mod own_rules;
 mod peers;
 mod placement;
 mod plan;

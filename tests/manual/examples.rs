@@ -11,6 +11,8 @@ use crate::support::Folder;
 #[test]
 fn each_integration_has_a_whole_site_as_its_example() {
     for (page, words) in [
+        ("snmp", "kind: snmp"),
+        ("bacnet", "kind: bacnet"),
         ("dsx", "kind: dsx"),
         ("profiles", "profile:"),
         ("prometheus", "kind: dcgm"),
@@ -41,7 +43,7 @@ fn every_example_site_passes_check() {
 #[test]
 fn every_example_policy_and_scenario_runs() {
     let scenario = examples("yaml").into_iter().find(|yaml| yaml.starts_with("description:")).unwrap();
-    let policies = examples("rhai");
+    let policies = Vec::from_iter(examples("rhai").into_iter().filter(|policy| *policy != valve_rule()));
     assert!(!policies.is_empty());
     for policy in policies {
         let result = Folder::with(&[("mine.yaml", &scenario), ("rules/mine.rhai", &policy)])
@@ -49,6 +51,21 @@ fn every_example_policy_and_scenario_runs() {
             .json(0);
         assert!(result["policy_errors"][0].is_null() && !result["findings"][0].is_null(), "{policy}");
     }
+}
+
+fn valve_rule() -> String {
+    block("notify", "rhai", "valve")
+}
+
+#[test]
+fn the_rule_on_a_valve_passes_its_test_and_suits_its_site() {
+    let folder = Folder::with(&[
+        ("site.yaml", &example("notify", "name: hall")),
+        ("rules/valve.rhai", &valve_rule()),
+        ("rules/valve.test.yaml", &example("notify", "cases:")),
+    ]);
+    folder.run("policy test --policies rules").assert_prints(0, &[]);
+    folder.run("check site.yaml --policies rules").assert_prints(0, &[]);
 }
 
 #[test]

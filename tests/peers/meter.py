@@ -1,7 +1,8 @@
-"""A meter served by pymodbus, which also lays out the registers. Usage: meter.py PORT KILOWATTS"""
+"""A meter served by pymodbus, which also lays out the registers. Usage: meter.py PORT KILOWATTS FRAMING"""
 
 import sys
 
+from pymodbus import FramerType
 from pymodbus.client import ModbusTcpClient
 from pymodbus.datastore import ModbusDeviceContext, ModbusServerContext, ModbusSparseDataBlock
 from pymodbus.server import StartTcpServer
@@ -29,7 +30,9 @@ def main():
     ]
     inputs = [(52, 151.25, TYPES.FLOAT64, "big")]
     device = ModbusDeviceContext(hr=registers(holding), ir=registers(inputs))
-    StartTcpServer(ModbusServerContext(devices={7: device}, single=False), address=("127.0.0.1", port))
+    framer = {"tcp": FramerType.SOCKET, "rtu": FramerType.RTU}[sys.argv[3]]
+    context = ModbusServerContext(devices={7: device}, single=False)
+    StartTcpServer(context, address=("127.0.0.1", port), framer=framer)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 //! Tests against third-party programs. `.ci/run` installs them.
 
 mod acting;
+mod alertmanager;
+mod bacnet;
 mod chart;
 mod dsx;
 mod kubernetes;
@@ -10,10 +12,13 @@ mod packages;
 mod prometheus;
 mod schema;
 mod slurm;
+mod snmp;
 mod standby;
 
-use std::net::{TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::Value;
 
@@ -21,6 +26,10 @@ use crate::support::{Folder, Outcome, Process, ROOT, assert_within, eventually, 
 
 fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+fn free_udp_port() -> u16 {
+    UdpSocket::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 fn listening(port: u16, command: &mut Command) -> Process {
@@ -56,13 +65,19 @@ const OPEN: &str = "allow_anonymous true";
 #[test]
 #[ignore = "needs python3 with pymodbus"]
 fn pymodbus_is_read_rightly_across_a_restart() {
+    ["tcp", "rtu"].into_iter().for_each(read_pymodbus);
+}
+
+fn read_pymodbus(framing: &str) {
     let port = free_port();
     let meter = |kilowatts: &str| {
         listening(
             port,
-            Command::new("python3")
-                .arg(format!("{ROOT}/tests/peers/meter.py"))
-                .args([&port.to_string(), kilowatts]),
+            Command::new("python3").arg(format!("{ROOT}/tests/peers/meter.py")).args([
+                &port.to_string(),
+                kilowatts,
+                framing,
+            ]),
         )
     };
     let site = format!(
@@ -71,6 +86,7 @@ sources:
   - id: meter
     kind: modbus
     address: 127.0.0.1:{port}
+    framing: {framing}
     unit_id: 7
     every: 200ms
     stale_after: 3s
@@ -186,4 +202,45 @@ fn other_clients_read_our_simulator() {
         &["-t", "hall/nodes/1", "-C", "1", "-W", "60"],
     ));
     assert_eq!(message.json(0)["gpu7"]["power_cap"], 590.0);
+}
+
+/// Passes datagrams on to a port, and damages the first `count` answers, except every third. Returns its own port, and
+/// how many answers have passed.
+fn damaging_relay(server_port: u16, count: u64) -> (u16, Arc<AtomicU64>) {
+    let (socket, passed) = (UdpSocket::bind("127.0.0.1:0").unwrap(), Arc::<AtomicU64>::default());
+    let (port, counter) = (socket.local_addr().unwrap().port(), passed.clone());
+    std::thread::spawn(move || {
+        let (mut random, mut buffer, mut client) = (fastrand::Rng::with_seed(1), [0; 9000], None);
+        while let Ok((mut length, sender)) = socket.recv_from(&mut buffer) {
+            if sender.port() != server_port {
+                client = Some(sender);
+                _ = socket.send_to(&buffer[..length], ("127.0.0.1", server_port));
+                continue;
+            }
+            let number = counter.fetch_add(1, Ordering::Relaxed);
+            if number < count && number % 3 != 0 {
+                buffer[random.usize(..length)] = random.u8(..);
+                length = if random.u8(..8) == 0 { random.usize(..length) } else { length };
+            }
+            _ = socket.send_to(&buffer[..length], client.unwrap());
+        }
+    });
+    (port, passed)
+}
+
+/// Damaged answers must end neither the daemon nor the source.
+fn assert_survives_damaged_answers(folder: &Folder, server: u16, source: &str, point: &str, expected: f64) {
+    const DAMAGED: u64 = 100;
+    let (port, passed) = damaging_relay(server, DAMAGED);
+    let site = format!(
+        "name: hall\ntick: 200ms\nfeeds: [{{ id: f1, limit: 80 kW }}]\ncooling_loops: [{{ id: cdu }}]
+sources: [{{ id: s, address: '127.0.0.1:{port}', every: 10ms, timeout: 300ms, {source} }}]"
+    );
+    folder.write("site.yaml", &site);
+    let daemon = folder.daemon("");
+    for step in 1..=DAMAGED / 10 + 1 {
+        eventually(|| (passed.load(Ordering::Relaxed), daemon.process.output()), |seen| seen.0 > step * 10);
+    }
+    daemon.wait_for("signals", |signals| value(signals, point) == Some(expected));
+    assert!(!daemon.process.output().contains("panicked"), "{}", daemon.process.output());
 }
