@@ -1,6 +1,7 @@
-//! The daemon at 1,000, 10,000 and 100,000 GPUs, beside its peers. It needs Linux, mosquitto and Prometheus.
+//! The daemon at 1,000, 10,000 and 100,000 GPUs, beside its peers. It needs Linux, mosquitto, Prometheus,
+//! snmpd and snmp_exporter.
 //!
-//! Words on the command line pick parts: `1k`, `10k`, `100k`, `disk`, `simulator`, `crashes` and `month`.
+//! Words on the command line pick parts: `1k`, `10k`, `100k`, `disk`, `simulator`, `crashes`, `month` and `snmp`.
 //! With `quick`, each measurement takes a fifth of its time, which serves for profiling.
 
 mod acting;
@@ -15,6 +16,7 @@ mod month;
 mod process;
 mod readings;
 mod site;
+mod snmp;
 
 use std::time::{Duration, Instant};
 
@@ -64,11 +66,12 @@ fn main() -> Result<()> {
         }
     }
     type Part = fn() -> Result<()>;
-    let parts: [(&str, Part); 4] = [
+    let parts: [(&str, Part); 5] = [
         ("disk", disk::measure),
         ("simulator", simulator),
         ("crashes", crashes::measure),
         ("month", month::measure),
+        ("snmp", snmp::measure),
     ];
     parts.into_iter().filter(|(name, _)| is_wanted(name)).try_for_each(|(_, measure)| measure())
 }
