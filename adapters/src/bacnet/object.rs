@@ -157,7 +157,7 @@ impl Object {
         let value = |slot| values::number(slot).filter(|raw| raw.is_finite()).map(|raw| point.value(raw));
         Some(Priorities {
             time,
-            is_ours_filled: is_filled(ours),
+            ours: is_filled(ours).then(|| value(ours).unwrap_or(f64::NAN)),
             outranked_at: above.iter().position(is_filled).map(|index| index as u8 + 1),
             without_ours: below
                 .iter()

@@ -94,6 +94,6 @@ fn severity(kind: AlertKind) -> Severity {
             Severity::Critical
         }
         Journal | Refused | Ignored | Overridden | OutOfWrites | Agent | Heartbeat | Scheduler | Reload
-        | Lease | Sensor | Overload | Restart | Policy | Floor => Severity::Warning,
+        | Lease | Sensor | Overload | Restart | Policy | Floor | FallBack => Severity::Warning,
     }
 }

@@ -93,8 +93,8 @@ pub struct Feedback {
 pub struct Priorities {
     /// When the device was asked.
     pub time: Time,
-    /// Whether there is a value at our priority.
-    pub is_ours_filled: bool,
+    /// The value at our priority. It is NaN if something else than a number stands there.
+    pub ours: Option<f64>,
     /// The highest priority that has a value, if that is above ours.
     pub outranked_at: Option<u8>,
     /// The building system's own value, which is in force once we and all above us have relinquished.

@@ -130,4 +130,5 @@ pub enum AlertKind {
     Policy,
     OtherController,
     Floor,
+    FallBack,
 }

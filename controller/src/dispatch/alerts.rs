@@ -60,15 +60,26 @@ impl<'a> Alerts<'a> {
         }
         if point.record.is_yielded {
             let name = self.state.site().name_of(target);
-            let message = format!("someone else changed its {what}; `unstrand resume {name}` takes it back");
+            let message = match point.slot.shown.and_then(|shown| shown.outranked_at) {
+                Some(priority) => format!(
+                    "someone else commands its {what} at priority {priority}; once that is released, `unstrand resume {name}` takes it back"
+                ),
+                None => format!("someone else changed its {what}; `unstrand resume {name}` takes it back"),
+            };
             self.raise(AlertKind::Overridden, target, message);
+        }
+        if point.slot.is_stuck() {
+            let message = format!(
+                "its {what} keeps our value although that was relinquished; empty our priority at the device"
+            );
+            self.raise(AlertKind::Ignored, target, message);
         }
         let fall_back = point.slot.shown.and_then(|shown| shown.without_ours).zip(point.range.safe);
         if fall_back.is_some_and(|(own, safe)| point.is_looser(own, safe)) {
             let message = format!(
                 "the building system's own {what} leaves less margin than the `safe` one, and is in force after a stop or a crash; correct one of the two"
             );
-            self.raise(AlertKind::Heartbeat, target, message);
+            self.raise(AlertKind::FallBack, target, message);
         }
         match point.failure.as_ref().map(|failure| (failure.event, &failure.why)) {
             Some((AuditEvent::Refused, why)) => {

@@ -141,15 +141,21 @@ fn should_beat(state: &State, points: &Points, orders: &OrderBook, id: LoopId) -
                 let needed = point.range.safe.zip(state.dew_floor()).map(|(safe, floor)| safe.min(floor.0));
                 point.last_value(state).zip(needed).is_some_and(|(value, needed)| value < needed)
             });
-    let is_slot_needed = setpoints()
-        .any(|point| point.slot.is_needed && point.slot.shown.is_some_and(|shown| shown.is_ours_filled));
-    if ((would_condense || is_slot_needed) && !is_measured_colder && !is_stuck_too_cold) || would_feed_leak {
+    let must_keep_our_value = setpoints().any(|point| {
+        point.slot.must_keep_our_value && point.slot.shown.is_some_and(|shown| shown.ours.is_some())
+    });
+    if ((would_condense || must_keep_our_value) && !is_measured_colder && !is_stuck_too_cold)
+        || would_feed_leak
+    {
         return true;
     }
     let has_loosened = setpoints().any(|point| point.record.is_ours && point.is_loosened(state));
     if is_stuck_too_cold
         || setpoints().any(|point| {
-            point.is_implausible || point.has_rival || (point.has_failed(state.now()) && has_loosened)
+            point.is_implausible
+                || point.has_rival
+                || point.slot.is_stuck()
+                || (point.has_failed(state.now()) && has_loosened)
         })
     {
         return false;

@@ -142,7 +142,7 @@ impl Dispatcher {
         if !tripped.is_empty() {
             self.cut_caps(state, actuation, &tripped);
         }
-        priority_arrays::update(state, &self.orders, &feedback.priorities, &mut self.writes);
+        priority_arrays::update(state, &self.orders, &feedback.priorities, self.started, &mut self.writes);
         let Self { writes, agents, heartbeats, started, .. } = self;
         ReadBack { state, writes, agents, heartbeats, epoch: self.orders.epoch(), started: *started }
             .run(&feedback.refusals);

@@ -15,6 +15,7 @@ use super::actuator::Actuator;
 use crate::state::State;
 
 const DAY: Span = Span::minutes(24 * 60);
+const RELINQUISH_TIMEOUT: Span = Span::seconds(10);
 
 pub(super) struct Point {
     pub actuator: Actuator,
@@ -49,13 +50,22 @@ pub(super) struct Point {
 #[derive(Default)]
 pub(super) struct Slot {
     pub shown: Option<Priorities>,
-    /// Whether a value there would be from an earlier run.
+    /// Whether a value there is one that we no longer control, since it is from an earlier run or was outranked.
     pub is_leftover: bool,
     /// Whether the dew point or a leak rules out the building system's own value.
-    pub is_needed: bool,
+    pub must_keep_our_value: bool,
     pub must_stay_empty: bool,
     /// When we began to relinquish it and when that was last sent, until the device shows it empty.
     pub relinquishing: Option<(Time, Time)>,
+}
+
+impl Slot {
+    /// Whether the device still shows our value, although it has had time to take the relinquish.
+    pub fn is_stuck(&self) -> bool {
+        self.relinquishing
+            .zip(self.shown)
+            .is_some_and(|((since, _), shown)| shown.time - since >= RELINQUISH_TIMEOUT)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -3,9 +3,10 @@
 
 use std::collections::BTreeMap;
 
+use unstrand_model::entity::Entity;
 use unstrand_model::journal::{Actor, AuditEvent};
 use unstrand_model::message::{Command, Priorities};
-use unstrand_model::signal::SignalId;
+use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::time::{Span, Time};
 use unstrand_model::wiring::Route;
 
@@ -16,10 +17,14 @@ use super::writes::Writes;
 use crate::state::State;
 
 const REPEAT_INTERVAL: Span = Span::seconds(3);
+/// After a start, a value of an earlier run waits this long for the dew point and the leak detectors to report.
+const SENSOR_WAIT: Span = Span::seconds(30);
 
 /// Marks the values that an earlier run may have left. After a reload, a value that the journal explains is still ours.
 pub(super) fn mark_leftovers(writes: &mut Writes, was_interrupted: bool) {
-    writes.points.update_active(|point| point.slot.is_leftover = was_interrupted || !point.record.is_ours);
+    writes.points.update_active(|point| {
+        point.slot.is_leftover = was_interrupted || !point.record.is_ours || point.record.is_yielded
+    });
 }
 
 /// Takes in what the devices show, and begins to relinquish where that is due.
@@ -27,6 +32,7 @@ pub(super) fn update(
     state: &State,
     orders: &OrderBook,
     reported: &BTreeMap<SignalId, Priorities>,
+    started: Time,
     writes: &mut Writes,
 ) {
     let setpoints = state.site().loop_ids().flat_map(|id| writes.points.of_loop(id));
@@ -35,44 +41,31 @@ pub(super) fn update(
         let point = &mut writes.points[index];
         point.slot.shown = reported.get(&point.signal()).copied().or(point.slot.shown);
         let Some(shown) = point.slot.shown else { continue };
-        let is_needed = is_needed(state, point, shown.without_ours);
-        let is_stopped = orders.stops(point.target());
-        let may_be_filled = shown.is_ours_filled
-            || point.pending.is_some()
-            || point.record.last_write.is_some_and(|written| written > shown.time);
-
+        let (must_keep, is_filled) = (must_keep_our_value(state, point, shown), shown.ours.is_some());
         let slot = &mut point.slot;
-        slot.is_leftover &= shown.is_ours_filled && !is_needed;
-        let why = match shown.outranked_at {
-            _ if is_needed => None,
-            Some(_) => Some("a higher priority is in force"),
-            None if is_stopped => {
-                orders.release_reason(point.target()).or(Some("ordered by `unstrand stop`"))
-            }
-            None => point.slot.is_leftover.then_some("an earlier run left a value at our priority"),
-        };
-        let slot = &mut point.slot;
-        (slot.is_needed, slot.must_stay_empty) = (is_needed, why.is_some());
-        slot.relinquishing
-            .take_if(|&mut (since, _)| why.is_none() || (shown.time >= since && !shown.is_ours_filled));
-        let is_due = why.filter(|_| may_be_filled && slot.relinquishing.is_none());
-
-        if let Some(priority) = shown.outranked_at.filter(|_| !point.record.is_yielded) {
-            let why = format!(
-                "priority {priority} outranks ours; unstrand leaves it alone until `unstrand resume` names its loop"
-            );
-            let value = point.last_value(state);
-            (point.record.is_yielded, point.record.origin) = (true, None);
-            value.into_iter().for_each(|value| {
-                writes.audit(state, index, AuditEvent::Overridden, value, Actor::SomeoneElse, &why);
-            });
-            writes.points[index].settle(value);
+        slot.is_leftover = shown.outranked_at.is_some()
+            || (slot.is_leftover && is_filled && (point.record.is_yielded || !must_keep));
+        // Once begun, it goes on until the device shows our priority empty, even if its reason has passed.
+        slot.relinquishing.take_if(|&mut (since, _)| shown.time >= since && !is_filled);
+        if must_keep && slot.relinquishing.take().is_some() {
+            (point.record.is_ours, point.is_dirty) = (true, true);
         }
-        if let Some(why) = is_due {
-            let own = shown.without_ours.or(writes.points[index].range.safe);
-            own.into_iter().for_each(|own| {
-                writes.audit(state, index, AuditEvent::Relinquished, own, Actor::Unstrand, why)
-            });
+        let why = reason_to_relinquish(state, orders, point, shown).filter(|_| !must_keep);
+        point.slot.must_keep_our_value = must_keep;
+        point.slot.must_stay_empty = why.is_some() || point.slot.relinquishing.is_some();
+
+        let may_be_filled =
+            is_filled || point.pending.is_some() || point.record.last_write > Some(shown.time);
+        let waits =
+            point.slot.is_leftover && state.now() - started < SENSOR_WAIT && lacks_sensor(state, point);
+        let is_due = may_be_filled && !waits && point.slot.relinquishing.is_none();
+        if let Some(priority) = shown.outranked_at.filter(|_| !point.record.is_yielded) {
+            yield_to(state, priority, index, writes);
+        }
+        if let Some(why) = why.filter(|_| is_due) {
+            if let Some(own) = shown.without_ours.or(writes.points[index].range.safe) {
+                writes.audit(state, index, AuditEvent::Relinquished, own, Actor::Unstrand, why);
+            }
             let point = &mut writes.points[index];
             (point.record.is_ours, point.record.origin, point.failure) = (false, None, None);
             point.settle(point.record.known);
@@ -81,15 +74,62 @@ pub(super) fn update(
     }
 }
 
+fn reason_to_relinquish(
+    state: &State,
+    orders: &OrderBook,
+    point: &Point,
+    shown: Priorities,
+) -> Option<&'static str> {
+    let target = point.target();
+    if shown.outranked_at.is_some() {
+        Some("a higher priority is in force")
+    } else if orders.stops(target) {
+        orders.release_reason(target).or(Some("ordered by `unstrand stop`"))
+    } else if state.hold_on(target).is_some() {
+        Some("its loop is on hold")
+    } else if point.slot.is_leftover && point.record.is_yielded {
+        Some("someone else has taken it over")
+    } else {
+        point.slot.is_leftover.then_some("an earlier run left a value at our priority")
+    }
+}
+
+fn yield_to(state: &State, priority: u8, index: usize, writes: &mut Writes) {
+    let point = &mut writes.points[index];
+    (point.record.is_yielded, point.record.origin) = (true, None);
+    let value = point.last_value(state);
+    if let Some(value) = value {
+        let why = format!(
+            "priority {priority} outranks ours; unstrand leaves it alone until `unstrand resume` names its loop"
+        );
+        writes.audit(state, index, AuditEvent::Overridden, value, Actor::SomeoneElse, &why);
+    }
+    writes.points[index].settle(value);
+}
+
 /// Whether the building system's own value would let water condense, or would feed a leak.
-fn is_needed(state: &State, point: &Point, without_ours: Option<f64>) -> bool {
-    let own = without_ours.or(point.range.safe);
+fn must_keep_our_value(state: &State, point: &Point, shown: Priorities) -> bool {
+    let own = shown.without_ours.or(point.range.safe);
     match point.actuator {
         Actuator::SupplyTemp(id) => {
             state.site()[id].can_condense() && state.dew_floor().is_some_and(|floor| own < Some(floor.0))
         }
         Actuator::Flow(id) | Actuator::PumpPressure(id) => {
-            state.leak_on(id).is_some() && own > point.last_value(state)
+            state.leak_on(id).is_some() && own > shown.ours.or(point.last_value(state))
+        }
+        Actuator::GpuCap(_) => false,
+    }
+}
+
+/// Whether a sensor that [`must_keep_our_value`] rests on has no reading.
+fn lacks_sensor(state: &State, point: &Point) -> bool {
+    let site = state.site();
+    match point.actuator {
+        Actuator::SupplyTemp(id) => {
+            site[id].can_condense() && state.is_silent(Signal::DewPoint.of(Entity::Site))
+        }
+        Actuator::Flow(id) | Actuator::PumpPressure(id) => {
+            site.with_dependants(id.into()).into_iter().any(|entity| state.is_silent(Signal::Leak.of(entity)))
         }
         Actuator::GpuCap(_) => false,
     }

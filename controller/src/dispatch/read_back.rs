@@ -204,7 +204,7 @@ impl ReadBack<'_> {
             return self.confirm(index, value);
         }
         let is_systems_own =
-            point.slot.shown.is_some_and(|shown| !shown.is_ours_filled && shown.outranked_at.is_none());
+            point.slot.shown.is_some_and(|shown| shown.ours.is_none() && shown.outranked_at.is_none());
         let (event, by, why) = match point.actuator {
             // The building system's programs move its own value at will, and we may outrank it at any time. A value that is
             // being relinquished is one of ours, even if a crash kept its confirmation from the journal.

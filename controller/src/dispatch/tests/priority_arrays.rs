@@ -1,4 +1,4 @@
-use unstrand_model::journal::AuditEvent::{Confirmed, Overridden, Relinquished, Write};
+use unstrand_model::journal::AuditEvent::{Confirmed, Held, Overridden, Relinquished, Write};
 use unstrand_model::message::Priorities;
 use unstrand_model::wiring::Route;
 
@@ -26,7 +26,7 @@ impl TestRig {
         let Some(PriorityArray { point, operator, ours, own }) = self.array else { return };
         let shown = Priorities {
             time: self.bench.now + SECOND,
-            is_ours_filled: ours.is_some(),
+            ours,
             outranked_at: operator.map(|_| 8),
             without_ours: Some(own),
         };
@@ -87,11 +87,29 @@ fn the_building_systems_own_changes_are_no_override() {
     rig.run(20).array().own = 19.0;
     assert_eq!((rig.run(60).events(), rig.alerts()), (vec![], vec![]));
     rig.array().own = 26.0;
-    assert!(rig.run(10).has_alert("heartbeat"));
+    assert!(rig.run(10).has_alert("fall_back"));
 }
 
 #[test]
-fn our_value_stays_on_a_stop_while_the_buildings_own_would_condense() {
+fn a_hold_empties_our_priority() {
+    let mut rig = warmed();
+    let hold = Order::Hold { entity: "c".into(), span: SECOND * 60, limit: None };
+    assert_eq!((rig.order(hold).run(20).array().ours, rig.events()), (None, vec![Held, Relinquished]));
+    assert_eq!(rig.run(200).array().ours, Some(22.0));
+}
+
+#[test]
+fn a_relinquish_that_the_device_missed_goes_on_after_a_resume() {
+    let mut rig = warmed();
+    rig.devices = Devices::Ignore;
+    rig.order(Order::Stop).run(5).order(Order::Resume(None)).run(15).sent.clear();
+    assert!(rig.run(20).has_alert("ignored") && rig.sent.is_empty(), "{:?}", rig.sent);
+    rig.devices = Devices::Obey;
+    assert_eq!(rig.run(100).events()[3..], [Write, Confirmed, Write, Confirmed]);
+}
+
+/// Our value is above the building system's own, for the dew point.
+fn humid() -> TestRig {
     let site = "cooling_loops: [{ id: c, supply_temp: { min: 15 C, max: 30 C, safe: 20 C } }]
 racks: [{ id: r, cooling_loop: c }]\nact: { supply_temp: { mode: auto } }";
     let values = [
@@ -100,7 +118,21 @@ racks: [{ id: r, cooling_loop: c }]\nact: { supply_temp: { mode: auto } }";
         ("c.supply_temp", 20.0),
         ("site.dew_point", 21.0),
     ];
-    let mut rig = TestRig::new(site, "", &values, 2).with_array("c.supply_setpoint");
+    TestRig::new(site, "", &values, 2).with_array("c.supply_setpoint")
+}
+
+#[test]
+fn a_value_that_was_kept_beneath_an_operators_goes_once_the_air_is_dry() {
+    let mut rig = humid();
+    rig.run(30).array().operator = Some(26.0);
+    rig.run(30).array().operator = None;
+    assert!(rig.run(30).array().ours >= Some(24.0));
+    assert_eq!(rig.set("site.dew_point", 10.0).run(30).array().ours, None);
+}
+
+#[test]
+fn our_value_stays_on_a_stop_while_the_buildings_own_would_condense() {
+    let mut rig = humid();
     assert!(rig.run(30).order(Order::Stop).run(30).array().ours >= Some(24.0));
     rig.restart();
     rig.sent.clear();
@@ -109,14 +141,39 @@ racks: [{ id: r, cooling_loop: c }]\nact: { supply_temp: { mode: auto } }";
     assert_eq!(rig.set("site.dew_point", 10.0).run(600).array().ours, None);
 }
 
-#[test]
-fn our_lower_flow_stays_on_a_stop_during_a_leak() {
+fn at_low_flow() -> TestRig {
     let site = "cooling_loops: [{ id: c, flow: { min: 30 L/min, max: 90 L/min, safe: 90 L/min } }]
 act: { flow: { mode: auto, step: 60 L/min, every: 5s } }";
     let values = [("c.flow_setpoint", 90.0), ("c.heartbeat", 0.0), ("c.leak", 0.0)];
     let policy = "fn on_cooling_loop(c) { propose_flow(c, 40); }";
     let mut rig = TestRig::new(site, policy, &values, 2).with_array("c.flow_setpoint");
     assert_eq!(rig.run(60).array().ours, Some(40.0));
+    rig
+}
+
+#[test]
+fn our_lower_flow_stays_beneath_an_operators_during_a_leak() {
+    let mut rig = at_low_flow();
+    rig.set("c.leak", 1.0).run(5).array().operator = Some(90.0);
+    assert_eq!(rig.run(30).array().ours, Some(40.0));
+}
+
+#[test]
+fn after_a_crash_our_lower_flow_waits_for_the_leak_detector_but_not_for_ever() {
+    for (leak, expected) in [(Some(1.0), Some(40.0)), (None, None)] {
+        let mut rig = at_low_flow();
+        rig.bench.unset("c.leak");
+        rig.policy.clear();
+        rig.restart();
+        assert_eq!(rig.run(10).array().ours, Some(40.0));
+        leak.into_iter().for_each(|leak| _ = rig.set("c.leak", leak));
+        assert_eq!(rig.run(60).array().ours, expected);
+    }
+}
+
+#[test]
+fn our_lower_flow_stays_on_a_stop_during_a_leak() {
+    let mut rig = at_low_flow();
     assert_eq!(rig.set("c.leak", 1.0).run(5).order(Order::Stop).run(60).array().ours, Some(40.0));
     assert_eq!(rig.set("c.leak", 0.0).run(60).array().ours, None);
 }
