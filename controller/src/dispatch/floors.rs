@@ -34,9 +34,8 @@ impl YieldedFloors {
         for point in indices.into_iter().map(|index| &writes.points[index]) {
             let Some(gpu) = point.actuator.capped_gpu() else { continue };
             let Some((floor, promised)) = input.floor_of(gpu) else { continue };
-            if input.actuation.stops(gpu.into()) || input.hold_on(gpu).is_some() {
-                continue;
-            }
+            // An operator's order is no limit that a floor yields to.
+            let is_ordered = input.is_ordered_to_safe(gpu.into());
             let is_below =
                 |cap: Option<f64>| cap.is_some_and(|cap| cap < promised.0 - dead_band(PowerCap, cap));
             let planned = plan.and_then(|plan| plan.get(PowerCap, gpu)).filter(|step| is_below(step.to));
@@ -44,7 +43,7 @@ impl YieldedFloors {
             let cut = point
                 .pending
                 .filter(|write| write.purpose == Purpose::Protect && is_below(Some(write.value)));
-            if limit.is_some() || cut.is_some() {
+            if (limit.is_some() || cut.is_some()) && !is_ordered {
                 causes.entry(floor).or_insert_with(|| {
                     limit.map_or("the protection of a feed".into(), |limit| limit.describe(input, gpu.into()))
                 });

@@ -69,6 +69,11 @@ impl<'a> PlanningInput<'a> {
         move |target| in_force.iter().find(|(_, freeze)| freeze.covers(target)).map(|&(index, _)| index)
     }
 
+    /// Whether a stop or a hold sends the target to its safe value.
+    pub fn is_ordered_to_safe(&self, target: Entity) -> bool {
+        (self.is_acting() && self.actuation.stops(target)) || self.hold_on(target).is_some()
+    }
+
     /// Whether a cooling setpoint is away from its safe value because of a write of ours.
     pub fn is_ours(&self, kind: ActionKind, target: Entity) -> bool {
         self.setpoint(kind, target).is_some_and(|setpoint| setpoint.is_ours)

@@ -10,9 +10,10 @@ mod thermal;
 #[cfg(test)]
 mod tests;
 
-use unstrand_model::entity::Entity;
+use unstrand_model::entity::{Entity, GpuId};
 use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind;
+use unstrand_model::units::Watts;
 
 use crate::plan::{LimitReason, Move, Plan, PlanningInput};
 
@@ -121,10 +122,15 @@ fn keep_in_range(input: &PlanningInput, target: Entity, step: &mut Move) {
 /// No policy takes a cap below its floor. Only a limit may, after this.
 fn raise_to_floor(input: &PlanningInput, target: Entity, step: &mut Move) {
     let Entity::Gpu(gpu) = target else { return };
-    let Some((floor, promised)) = input.floor_of(gpu) else { return };
+    let Some((floor, promised)) = floor_of(input, gpu) else { return };
     if step.to.is_some_and(|to| to < promised.0) {
         (step.to, step.limited_by) = (Some(promised.0), Some(LimitReason::Floor(floor)));
     }
+}
+
+/// The index of a GPU's floor, and its cap. A GPU that is sent to its safe cap has none, or others would be cut for nothing.
+fn floor_of(input: &PlanningInput, gpu: GpuId) -> Option<(usize, Watts)> {
+    input.floor_of(gpu).filter(|_| !input.is_ordered_to_safe(gpu.into()))
 }
 
 /// Rounds a cap down to a multiple of 5 W.

@@ -133,15 +133,22 @@ impl Freeze {
     pub fn is_in_force(&self, site: &Site, now: Time) -> bool {
         match &self.when {
             When::Once { from, until } => (*from..*until).contains(&now),
-            When::Weekly { days, from, until } => site.local_time(now).is_some_and(|local| {
-                let (day, time) = (local.weekday(), local.time());
-                let began_today = days.contains(&day) && time >= *from;
-                if from < until {
-                    began_today && time < *until
-                } else {
-                    began_today || (days.contains(&day.previous()) && time < *until)
-                }
-            }),
+            When::Weekly { days, from, until } => {
+                // Where the clocks change, the window is the longer of the two that it could mean.
+                let window = |day: civil::Date| {
+                    let (zone, last_day) =
+                        (site.time_zone.as_ref()?, if from < until { day } else { day.tomorrow().ok()? });
+                    let start = zone.to_ambiguous_timestamp(day.to_datetime(*from)).earlier().ok()?;
+                    let end = zone.to_ambiguous_timestamp(last_day.to_datetime(*until)).later().ok()?;
+                    Some(Time::from(start)..Time::from(end))
+                };
+                let today = site.local_time(now).map(|local| local.date());
+                let first_days = [today, today.and_then(|day| day.yesterday().ok())].into_iter().flatten();
+                first_days
+                    .filter(|day| days.contains(&day.weekday()))
+                    .filter_map(window)
+                    .any(|window| window.contains(&now))
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ use unstrand_model::time::Span;
 
 use super::TestRig;
 use crate::dispatch::Order;
+use crate::testing::Bench;
 
 /// Two nodes of one GPU on a feed that leaves them 1,000 W, with the keys `act` and `more`.
 fn hall(act: &str, more: &str) -> TestRig {
@@ -51,6 +52,36 @@ fn a_freeze_covers_only_what_it_names_and_never_protection() {
 }
 
 #[test]
+fn a_frozen_gpu_is_not_cut_to_pay_for_another() {
+    let mut rig = hall("freeze: { days: sun, from: '21:05', until: '23:00', only: n1 }", "");
+    assert_eq!(caps(rig.job("launch", Running, 0, &["n1"]).run(400)), [700.0, 300.0]);
+    assert_eq!(caps(rig.job("urgent", Running, 9, &["n2"]).run(120)), [700.0, 300.0]);
+}
+
+#[test]
+fn a_freeze_has_no_gap_when_the_clocks_go_back() {
+    let site =
+        Bench::new("time_zone: Europe/Berlin\nact: { freeze: { from: '02:30', until: '06:00' } }", "").site;
+    let is_frozen =
+        |utc| site.act.freezes[0].is_in_force(&site, format!("2027-10-31T{utc}:00Z").parse().unwrap());
+    assert_eq!(
+        ["00:29", "00:30", "01:15", "04:59", "05:00"].map(is_frozen),
+        [false, true, true, true, false]
+    );
+}
+
+#[test]
+fn a_floor_needs_no_policy_and_none_can_break_it() {
+    for policy in ["", "fn on_node(node) { propose_power_cap(node, 250); }"] {
+        let mut rig = hall("", "floors: [{ label: { tier: gold }, gpu_cap: 450 W }]");
+        rig.policy = policy.into();
+        rig.restart();
+        rig.job("training", Running, 0, &["n1", "n2"]).jobs[0].synchronous = true;
+        assert_eq!((caps(rig.run(120))[0], rig.has_alert("floor")), (450.0, false), "{policy}");
+    }
+}
+
+#[test]
 fn a_scheduled_hold_outlives_a_restart_begins_and_ends() {
     let mut rig = hall("", "");
     let order = |from: &str| Order::ScheduleHold {
@@ -87,8 +118,11 @@ fn a_floor_is_kept_against_a_higher_priority_and_yields_only_to_a_limit() {
     assert!(!rig.has_alert("floor"));
     assert_eq!(caps(rig.set("site.power_limit", 2600.0).run(60)), [400.0, 200.0]);
     assert!(rig.has_alert("floor"));
+    assert!(rig.order(Order::Stop).run(20).has_alert("floor"));
+    rig.order(Order::Resume(None));
     rig.set("f.power", 2500.0).set("site.power_limit", 1e6).run(1800);
-    assert_eq!((caps(&rig), rig.has_alert("floor")), ([600.0, 400.0], false));
+    assert_eq!((caps(&rig)[0], rig.has_alert("floor")), (600.0, false));
+    assert!((390.0..=400.0).contains(&caps(&rig)[1]), "within the dead band");
     let records = rig.events().into_iter().filter(|event| [FloorYielded, FloorRestored].contains(event));
     assert_eq!(Vec::from_iter(records), [FloorYielded, FloorRestored]);
 }

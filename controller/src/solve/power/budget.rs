@@ -20,19 +20,19 @@ pub(super) struct Budget {
 impl Budget {
     /// The budget with the groups' GPUs at their minimum caps, and every other known load at its worst case.
     pub fn at_minimum(input: &PlanningInput, groups: &[Group]) -> Self {
-        let mut floors = vec![None; input.site().gpus.len()];
+        let mut min_caps = vec![None; input.site().gpus.len()];
         groups
             .iter()
             .flat_map(|group| &group.members)
-            .for_each(|member| member.gpus().for_each(|gpu| floors[gpu.index()] = Some(member.floor)));
-        let worst = input.site().rack_loads(|gpu| floors[gpu.index()].or_else(|| input.counted_cap(gpu)));
+            .for_each(|member| member.gpus().for_each(|gpu| min_caps[gpu.index()] = Some(member.min_cap)));
+        let worst = input.site().rack_loads(|gpu| min_caps[gpu.index()].or_else(|| input.counted_cap(gpu)));
         let mut is_expected = limits_with_leases(input);
         let grid = input.site().power.grid();
         is_expected[grid] = input.loads()[grid].is_metered && input.ceiling(LimitKind::Grid).is_some();
-        let expected_draw = |gpu: GpuId| match floors[gpu.index()].zip(input.highest_cap(gpu)) {
-            Some((floor, highest)) => {
+        let expected_draw = |gpu: GpuId| match min_caps[gpu.index()].zip(input.highest_cap(gpu)) {
+            Some((min_cap, highest)) => {
                 let (base, draw_fraction) = input.expected_draw(gpu, highest);
-                Some(base + floor * draw_fraction)
+                Some(base + min_cap * draw_fraction)
             }
             None => input.counted_cap(gpu),
         };

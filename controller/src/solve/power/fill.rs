@@ -30,7 +30,8 @@ pub(super) fn fill(
                 .min(target(group))
                 .max(group.cap)
         };
-        let extra = |from: Watts, to: Watts, member: &Member| to.max(member.floor) - from.max(member.floor);
+        let extra =
+            |from: Watts, to: Watts, member: &Member| to.max(member.min_cap) - from.max(member.min_cap);
 
         let mut worst = vec![Watts::ZERO; input.site().racks.len()];
         let mut expected = worst.clone();

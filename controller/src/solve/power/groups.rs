@@ -10,6 +10,7 @@ use unstrand_model::site::{ActionKind, Shedding};
 use unstrand_model::units::Watts;
 
 use crate::plan::{Plan, PlanningInput};
+use crate::solve::floor_of;
 use crate::state::IDLE_UTIL;
 use crate::state::estimates::SpeedCurve;
 
@@ -32,7 +33,8 @@ pub(super) struct Group {
     is_one_job: bool,
     safe: Watts,
     /// The highest floor that the site promises any of its GPUs.
-    promised: Watts,
+    floor: Watts,
+    is_frozen: bool,
     /// Where power is shared, the cap above which the group does no more work.
     enough: Option<Watts>,
     /// The intercept and the slope of the group's cap as a function of the water-filling level.
@@ -43,7 +45,7 @@ pub(super) struct Group {
 pub(super) struct Member {
     gpus: Range<usize>,
     pub rack: RackId,
-    pub floor: Watts,
+    pub min_cap: Watts,
     /// The watts added at the feeds when each of these GPUs' caps rises by one watt, in the worst case.
     /// `expected` is the same on average.
     pub worst: f64,
@@ -56,17 +58,18 @@ impl Member {
     }
 
     fn is_followed_by(&self, next: &Self) -> bool {
-        (self.gpus.end, self.rack, self.floor) == (next.gpus.start, next.rack, next.floor)
+        (self.gpus.end, self.rack, self.min_cap) == (next.gpus.start, next.rack, next.min_cap)
     }
 }
 
 impl Group {
     /// The target cap of each allocation round. Each round goes in order of priority. Floors come first. Without power sharing,
-    /// every GPU then gets its safe cap, so that a job can start on any GPU. With sharing, working GPUs come
-    /// first, and power that no GPU can use stays unallocated.
-    pub const TARGETS: [fn(&Self) -> Watts; 4] = [
-        |group| group.promised.min(group.ceiling),
+    /// every GPU then gets its safe cap, so that a job can start on any GPU. Frozen GPUs then keep what they have, since they could not get it back. With sharing, working GPUs come
+    /// next, and power that no GPU can use stays unallocated.
+    pub const TARGETS: [fn(&Self) -> Watts; 5] = [
+        |group| group.floor,
         |group| if group.enough.is_some() { Watts::ZERO } else { group.safe.min(group.ceiling) },
+        |group| if group.is_frozen { group.ceiling } else { Watts::ZERO },
         |group| group.enough.map_or(group.ceiling, |enough| enough.min(group.ceiling)),
         |group| group.safe.min(group.ceiling),
     ];
@@ -78,7 +81,8 @@ impl Group {
                 group.priority,
                 group.ceiling,
                 group.safe,
-                group.promised,
+                group.floor,
+                group.is_frozen,
                 group.enough,
                 group.line,
             )
@@ -120,10 +124,11 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
     for (gpu, step) in site.gpu_ids().filter_map(|gpu| Some((gpu, plan.get(ActionKind::PowerCap, gpu)?))) {
         let range = input.range(ActionKind::PowerCap, gpu.into());
         let Some((min, ceiling)) = range.min.zip(step.to) else { continue };
-        let (floor, ceiling, node) = (Watts(min.min(ceiling)), Watts(ceiling), site.node_of(gpu));
+        let (min_cap, ceiling, node) = (Watts(min.min(ceiling)), Watts(ceiling), site.node_of(gpu));
         let job = jobs.on_gpu(gpu).and_then(|id| Some((id, jobs.get(id)?)));
-        let safe = node.gpu_cap.safe.unwrap_or(floor);
-        let promised = input.floor_of(gpu).map_or(Watts::ZERO, |(_, promised)| promised);
+        let safe = node.gpu_cap.safe.unwrap_or(min_cap);
+        let floor = floor_of(input, gpu).map_or(Watts::ZERO, |(_, floor)| floor.min(ceiling));
+        let is_frozen = freeze_on(gpu.into()).is_some();
         let mut index = match job.filter(|(_, job)| job.synchronous) {
             Some((id, _)) => *of_job.entry(id).or_insert(groups.len()),
             None => groups.len(),
@@ -133,7 +138,7 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
         let member = Member {
             gpus: gpu.index()..gpu.index() + 1,
             rack: node.rack,
-            floor,
+            min_cap,
             worst,
             expected: worst * draw_fraction,
         };
@@ -144,10 +149,8 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
             let enough = match gpu_response.enough() {
                 // Caps cannot rise while a feed is abnormal or during a freeze, so a cap that was lowered now could not be
                 // restored.
-                _ if input.abnormal_feed_of(node.rack).is_some() || freeze_on(gpu.into()).is_some() => {
-                    highest
-                }
-                _ if is_idle => floor,
+                _ if input.abnormal_feed_of(node.rack).is_some() || is_frozen => highest,
+                _ if is_idle => min_cap,
                 Some(share) if is_shared => Watts((share * highest.0 / SERVER_STEP).ceil() * SERVER_STEP),
                 _ => highest,
             };
@@ -159,10 +162,11 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
                     .map(|(_, job)| if is_even { 0 } else { job.priority })
                     .or((is_shared && !is_idle).then_some(0)),
                 ceiling,
-                cap: floor,
+                cap: min_cap,
                 stopped_by: None,
                 safe,
-                promised,
+                floor,
+                is_frozen,
                 // Under a grid limit, low-priority jobs may be cut even below their safe caps. If it is too low
                 // for all safe caps, idle GPUs come last.
                 enough: (is_shared || is_below_safe_caps || (is_grid_limited && !is_idle)).then_some(enough),
@@ -181,9 +185,11 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
         }
         let group = &mut groups[index];
         group.add(member);
-        group.promised = group.promised.max(promised);
+        (group.floor, group.is_frozen) = (group.floor.max(floor), group.is_frozen || is_frozen);
         (group.ceiling, group.safe, group.cap) =
-            (group.ceiling.min(ceiling), group.safe.min(safe), group.cap.min(floor));
+            (group.ceiling.min(ceiling), group.safe.min(safe), group.cap.min(min_cap));
     }
+    // A GPU keeps its floor even if another GPU of its job is slower.
+    groups.iter_mut().for_each(|group| group.ceiling = group.ceiling.max(group.floor));
     groups
 }

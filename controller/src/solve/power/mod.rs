@@ -58,7 +58,7 @@ fn allocate(input: &PlanningInput, plan: &mut Plan, targets: &[fn(&Group) -> Wat
             for gpu in member.gpus() {
                 plan.get_mut(ActionKind::PowerCap, gpu)
                     .into_iter()
-                    .for_each(|step| step.limit_to(group.cap.max(member.floor).0, reason));
+                    .for_each(|step| step.limit_to(group.cap.max(member.min_cap).0, reason));
             }
         }
     }
