@@ -210,6 +210,7 @@ impl ControlLoop {
     fn run_cycle(&mut self, cycle: Cycle) -> Option<u64> {
         let (is_tick, started) = (matches!(cycle, Cycle::Tick | Cycle::Exit), Instant::now());
         if cycle == Cycle::Exit {
+            self.results.is_exiting = true;
             self.with_dispatcher(Dispatcher::prepare_exit);
         }
         let ((inputs, feedback), depth) = if cycle == Cycle::Protect {

@@ -23,6 +23,7 @@ pub(super) struct Results {
     pub report: Arc<Report>,
     pub last_tick: Option<Time>,
     pub policy_files: Arc<[PolicyFile]>,
+    pub is_exiting: bool,
     status: Arc<ControlStatus>,
     policies: Arc<[PolicyStatus]>,
     gains: Arc<Gains>,
@@ -41,6 +42,7 @@ impl Results {
             report: Arc::new(engine.report()),
             last_tick: None,
             policy_files: engine.policies().running().into(),
+            is_exiting: false,
             status: Arc::new(status),
             policies: engine.policies().statuses().into(),
             gains: Arc::default(),
@@ -125,8 +127,8 @@ impl Results {
     }
 
     fn send(&self, time: Time, changes: &[Change]) {
-        let update =
-            Update { time, report: self.last_tick.map(|_| &self.report), status: &self.status, changes };
+        let report = self.last_tick.map(|_| &self.report);
+        let update = Update { time, report, status: &self.status, changes, is_exiting: self.is_exiting };
         self.sinks.iter().for_each(|sink| sink.send(&update));
     }
 }

@@ -24,6 +24,9 @@ const MAX_UNSENT_ENDS: usize = 100_000;
 /// What one receiver has yet to be told.
 #[derive(Clone, Default)]
 pub(super) struct Backlog {
+    /// A silenced finding from before this time may have been announced by an earlier run.
+    pub started: Option<Time>,
+    /// Here `is_silenced` marks those that have not been announced.
     pub open: Notices,
     /// This may hold notices that have ended too, so that a short event is not lost while the receiver is down.
     pub opened: Notices,
@@ -32,16 +35,20 @@ pub(super) struct Backlog {
 
 impl Backlog {
     pub fn update(&mut self, mut current: Notices) {
-        current.retain(|identity, details| !details.is_silenced || self.open.contains_key(identity));
         for (identity, details) in &mut current {
-            match self.open.remove(identity) {
-                Some(known) => details.since = known.since,
-                // One that returns before its end was sent has simply gone on.
-                None if let Some(known) = self.ended.remove(identity) => details.since = known.since,
-                None => drop(self.opened.insert(identity.clone(), details.clone())),
+            let was_announced = self.open.get(identity).is_some_and(|known| !known.is_silenced);
+            // One that returns before its end was acknowledged goes on. The end may have arrived, so it opens again.
+            if let Some(known) = self.open.remove(identity).or_else(|| self.ended.remove(identity)) {
+                (details.since, details.is_silenced) =
+                    (known.since, details.is_silenced && known.is_silenced);
+            }
+            if !was_announced && !details.is_silenced {
+                self.opened.insert(identity.clone(), details.clone());
             }
         }
-        for (identity, details) in std::mem::replace(&mut self.open, current) {
+        let gone = std::mem::replace(&mut self.open, current).into_iter();
+        for (identity, details) in gone.filter(|(_, its)| !its.is_silenced || Some(its.since) < self.started)
+        {
             if self.ended.len() < MAX_UNSENT_ENDS || self.opened.remove(&identity).is_none() {
                 self.ended.insert(identity, details);
             }
@@ -51,6 +58,7 @@ impl Backlog {
     /// Moves out what is to be sent.
     pub fn take(&mut self) -> Self {
         Self {
+            started: self.started,
             open: self.open.clone(),
             opened: std::mem::take(&mut self.opened),
             ended: std::mem::take(&mut self.ended),
@@ -74,7 +82,7 @@ pub(super) async fn run(
     health.up();
     // Each pass is one term as the active controller.
     while latest.wait_for(Option::is_some).await.is_ok() {
-        let backlog = watch::Sender::new(Backlog::default());
+        let backlog = watch::Sender::new(Backlog { started: Some(health.clock.now()), ..Backlog::default() });
         let console = receiver.console.as_ref().unwrap_or(own_console);
         let follow = async {
             while let Some(results) = { latest.borrow_and_update().clone() } {
@@ -97,8 +105,13 @@ pub(super) async fn run(
 async fn deliver(receiver: &Receiver, backlog: &watch::Sender<Backlog>, health: &SampleSender) {
     let (clock, mut changes) = (&health.clock, backlog.subscribe());
     let (settled, mut retry_wait) = (clock.now() + SETTLING_TIME, MIN_RETRY_WAIT);
-    // When the receiver last got all that is open, and whether it has since we settled.
-    let (mut last_full, mut is_reconciled) = (Time::LONG_AGO, false);
+    // When the receiver last got all that is open, and when to tell it what ended before our start.
+    let (mut last_full, mut reconcile_at) = (Time::LONG_AGO, Some(settled));
+    let report_failure = |why: String| {
+        // The path of a webhook's URL is often its secret.
+        let origin = receiver.url.origin().ascii_serialization();
+        health.down(why.replace(&format!("{origin}{}", receiver.url.path().trim_end_matches('/')), &origin));
+    };
     loop {
         let (now, mut batch) = (clock.now(), Backlog::default());
         backlog.send_if_modified(|backlog| {
@@ -106,7 +119,7 @@ async fn deliver(receiver: &Receiver, backlog: &watch::Sender<Backlog>, health: 
             false
         });
         let has_news = !(batch.opened.is_empty() && batch.ended.is_empty());
-        let reconciles = now >= settled && !is_reconciled;
+        let reconciles = reconcile_at.is_some_and(|due| now >= due);
         let is_full =
             reconciles || (receiver.kind == ReceiverKind::Alertmanager && now - last_full >= REPEAT_INTERVAL);
         let outcome = match receiver.kind {
@@ -115,16 +128,12 @@ async fn deliver(receiver: &Receiver, backlog: &watch::Sender<Backlog>, health: 
                 Some(webhook::send(receiver, &batch, now >= settled, clock.date()).await)
             }
             ReceiverKind::Alertmanager => {
-                Some(alertmanager::send(receiver, &batch, is_full, reconciles, clock.date()).await)
+                Some(alertmanager::send(receiver, &batch, is_full, clock.date()).await)
             }
         };
         match outcome {
             Some(Err(why)) => {
-                // The path of a webhook's URL is often its secret.
-                let origin = receiver.url.origin().ascii_serialization();
-                health.down(
-                    why.replace(&format!("{origin}{}", receiver.url.path().trim_end_matches('/')), &origin),
-                );
+                report_failure(why);
                 backlog.send_modify(|backlog| backlog.put_back(batch));
                 clock.sleep_until(clock.now() + retry_wait).await;
                 retry_wait = (retry_wait * 2).min(MAX_RETRY_WAIT);
@@ -132,10 +141,18 @@ async fn deliver(receiver: &Receiver, backlog: &watch::Sender<Backlog>, health: 
             }
             Some(Ok(())) => {
                 health.up();
-                (retry_wait, is_reconciled) = (MIN_RETRY_WAIT, is_reconciled || reconciles);
-                last_full = if is_full { now } else { last_full };
+                (retry_wait, last_full) = (MIN_RETRY_WAIT, if is_full { now } else { last_full });
+                reconcile_at.take_if(|_| reconciles);
             }
             None => {}
+        }
+        // This may fail for good behind a proxy that takes only POST, and must then hold nothing up.
+        if reconciles
+            && receiver.kind == ReceiverKind::Alertmanager
+            && let Err(why) = alertmanager::end_leftovers(receiver, &batch, clock.date()).await
+        {
+            report_failure(format!("cannot end the alerts of an earlier run: {why}"));
+            reconcile_at = Some(now + REPEAT_INTERVAL);
         }
         _ = changes.changed().await;
     }

@@ -122,6 +122,9 @@ impl File {
 
 impl Sink for Notifier {
     fn send(&self, update: &Update) {
+        if update.is_exiting {
+            return;
+        }
         let report = update.report.filter(|_| update.status.mode != ControlMode::Standby);
         let results = |report: &Arc<Report>| Results {
             time: update.time,

@@ -55,14 +55,37 @@ fn what_returns_before_its_end_was_delivered_has_not_ended() {
     let unsent = backlog.take();
     backlog.update(notices("a", 3));
     backlog.put_back(unsent);
-    assert_eq!(letters(&backlog.take())[1..], ["", "a"]);
+    assert_eq!(letters(&backlog.take()), ["a", "", "a"]);
+}
+
+#[test]
+fn an_end_that_may_have_arrived_is_followed_by_a_new_opening() {
+    let mut backlog = Backlog::default();
+    backlog.update(notices("a", 1));
+    backlog.take();
+    backlog.update(notices("", 2));
+    let unanswered = backlog.take();
+    backlog.put_back(unanswered);
+    backlog.update(notices("a", 3));
+    assert_eq!(letters(&backlog.take()), ["a", "", "a"]);
 }
 
 #[test]
 fn a_silence_keeps_a_finding_from_being_announced_and_is_no_recovery() {
     let mut backlog = Backlog::default();
     backlog.update(notices("aB", 1));
-    assert_eq!(letters(&backlog.take()), ["a", "", "a"]);
-    backlog.update(notices("AB", 2));
+    assert_eq!(letters(&backlog.take()), ["a", "", "ab"]);
+    backlog.update(notices("ABC", 2));
+    assert_eq!(letters(&backlog.take()), ["", "", "abc"]);
+    backlog.update(notices("c", 3));
+    assert_eq!(letters(&backlog.take()), ["c", "a", "c"]);
+}
+
+#[test]
+fn a_silenced_finding_of_an_earlier_run_stays_open_until_it_ends() {
+    let mut backlog = Backlog { started: Some(Time(5)), ..Backlog::default() };
+    backlog.update(notices("A", 1));
     assert_eq!(letters(&backlog.take()), ["", "", "a"]);
+    backlog.update(notices("", 6));
+    assert_eq!(letters(&backlog.take()), ["", "a", ""]);
 }

@@ -16,6 +16,8 @@ pub struct Update<'a> {
     pub report: Option<&'a Arc<Report>>,
     pub status: &'a Arc<ControlStatus>,
     pub changes: &'a [Change<'a>],
+    /// While the daemon exits it acts as on a stop, so what vanishes from the results then has not really ended.
+    pub is_exiting: bool,
 }
 
 pub enum Change<'a> {
