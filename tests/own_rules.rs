@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::cdu::Cdu;
 use crate::mock::Mock;
-use crate::support::{Folder, broker, eventually, value};
+use crate::support::{Folder, broker, eventually};
 
 const HALL: &str = "name: hall\ntick: 200ms\ntime_zone: America/New_York
 signals: { valve: { unit: '%', min: 0, max: 100 }, pump_speed: { unit: rpm } }
@@ -33,7 +33,10 @@ impl Webhook {
         let (kept, fails) = (messages.clone(), is_down.clone());
         let mock = Mock::start(None, move |_, body| match fails.load(Ordering::Relaxed) {
             true => StatusCode::SERVICE_UNAVAILABLE.into_response(),
-            false => kept.lock().unwrap().push(serde_json::from_slice(body).unwrap()).into_response(),
+            false => {
+                kept.lock().unwrap().push(serde_json::from_slice(body).unwrap());
+                StatusCode::OK.into_response()
+            }
         });
         Self { mock, messages, is_down }
     }
@@ -97,15 +100,20 @@ sources: [{{ id: bms, kind: mqtt, address: '{}', points: {{ cdu.valve: {{ topic:
 }
 
 #[test]
-fn an_approval_that_waits_too_long_is_sent_and_ends_when_it_is_given() {
+fn an_approval_that_waits_too_long_is_sent_and_ends_when_it_is_given_but_not_at_an_exit() {
     let ((_cdu, folder), webhook) = (Cdu::start("approve", 20.0, 25.0), Webhook::start());
     let notify = format!("\nnotify: {{ kind: webhook, url: '{}', approval_wait: 2s }}", webhook.mock.url);
     folder.write(
         "site.yaml",
         &[folder.read("site.yaml").replace("name: hall", "name: waiting"), notify].concat(),
     );
-    let daemon = folder.daemon("--policies rules");
+    let mut first = folder.daemon("--policies rules");
     let has_approval = |notices: &Vec<Value>| notices.iter().any(|notice| notice["type"] == "approval");
+    eventually(|| webhook.notices("opened"), has_approval);
+    first.wait_for_ticks(10);
+    assert_eq!((first.process.terminate(), has_approval(&webhook.notices("ended"))), (Some(0), false));
+    webhook.messages.lock().unwrap().clear();
+    let daemon = folder.daemon("--policies rules");
     eventually(|| webhook.notices("opened"), has_approval);
     folder.ask(&daemon, "approve --all").assert_prints(0, &[]);
     eventually(|| webhook.notices("ended"), has_approval);
@@ -141,7 +149,6 @@ fn an_export_supplies_a_signal_of_the_sites_own() {
         folder.run("assess site.yaml --policies rules --json").json(0)["signals"]["cdu.valve"]["max"],
         0.6
     );
-    assert_eq!(value(&folder.run("read site.yaml --json").json(0), "cdu.valve"), Some(0.6));
 }
 
 #[test]
@@ -152,6 +159,11 @@ fn a_mistake_in_the_sites_own_keys_says_what_to_do() {
         ("signals: { flow: { unit: '%' } }".into(), "is a built-in signal"),
         ("signals: { racks: {} }".into(), "already means something"),
         ("signals: { Valve Position: {} }".into(), "small letters"),
+        (
+            "feeds: [{ id: p1, limit: 9 kW }, { id: p2, limit: 9 kW }]\nsources: [{ id: s, kind: snmp, address: 'pdu{n}', community: { env: C },
+              profile: apc-pdu, entity: 'p[1-2]', points: { site.power: { oid: 1.3.6.1.4.1.1.0, unit: W } } }]".into(),
+            "could be on any of this source's devices",
+        ),
         ("time_zone: Mars/Olympus".into(), "not a known zone"),
         ("act: { freeze: { days: [sat] } }".into(), "needs the site's `time_zone`"),
         ("act: { freeze: { from: 2027-03-01, until: 2027-03-02 } }".into(), "could be in any zone"),

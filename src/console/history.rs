@@ -2,7 +2,6 @@
 
 use maud::html;
 use unstrand_controller::state::HistoryBucket;
-use unstrand_model::signal::Signal;
 use unstrand_model::time::Span;
 use unstrand_store::replay::SignalQuery;
 
@@ -75,6 +74,6 @@ pub fn chart(
     height: usize,
 ) -> Option<Chart> {
     let largest = spreads.iter().map(|spread| spread.max.abs()).fold(0.0, f64::max);
-    let (unit, convert) = page.look.scale(Signal::from_point_name(name)?, largest);
+    let (unit, convert) = page.look.scale(page.site().signals.named(name.rsplit('.').next()?)?, largest);
     SignalHistoryChart { spreads, unit, convert: &convert, levels, height, caption: name.into() }.build()
 }

@@ -64,7 +64,13 @@ fn of_a_site_file_and_a_scenario() {
             "2000000",
         ),
         (format!("{HALL}act: {{ power_cap: [{}] }}", "{ mode: dry-run },".repeat(201)), "200 entries"),
-        (format!("{HALL}act: {{ freeze: [{}] }}", "{ until: 2027-03-01T00:00:00Z },".repeat(201)), "200"),
+        (
+            format!(
+                "{HALL}act: {{ freeze: [{}] }}",
+                "{ from: 2027-03-01T00:00Z, until: 2027-03-02T00:00Z },".repeat(201)
+            ),
+            "200",
+        ),
         (format!("{HALL}floors: [{}]", "{ tenant: a, gpu_cap: 500 W },".repeat(201)), "200"),
         (format!("{HALL}notify: [{}]", "{ kind: webhook, url: 'http://localhost' },".repeat(21)), "20"),
         (format!("{HALL}signals: {{ {} }}", repeat(65, |number| format!("s{number}: {{}},"))), "64"),

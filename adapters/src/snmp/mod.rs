@@ -111,7 +111,14 @@ impl File {
                 let measures = |device: &Device| {
                     device.points.iter().any(|its| its.signal.entity == point.signal.entity)
                 };
-                let home = devices.iter().position(measures).unwrap_or(0);
+                let Some(home) = devices.iter().position(measures).or((devices.len() == 1).then_some(0))
+                else {
+                    let name = site.signal_name(point.signal);
+                    let message = format!(
+                        "`{name}` could be on any of this source's devices; give it a source with its own `address`"
+                    );
+                    return Err(at.key("points").problem(message).into());
+                };
                 devices[home].points.retain(|its| its.signal != point.signal);
                 devices[home].points.push(point);
             }

@@ -35,7 +35,8 @@ impl OwnSignal {
     /// Returns `None` once the process has seen too many different definitions.
     pub(super) fn new(place: u8, definition: Definition) -> Option<Self> {
         let mut all = DEFINITIONS.write().unwrap_or_else(PoisonError::into_inner);
-        let index = all.iter().position(|&known| known == (place, &definition)).unwrap_or(all.len());
+        let latest = all.iter().rposition(|(_, known)| known.name == definition.name);
+        let index = latest.filter(|&index| all[index] == (place, &definition)).unwrap_or(all.len());
         let signal = Self { place, definition: index.try_into().ok()? };
         if index == all.len() {
             all.push((place, Box::leak(Box::new(definition))));
