@@ -41,7 +41,7 @@ pub struct Operator {
 
 #[derive(Args)]
 pub struct Resume {
-    /// End this one's hold instead, and take back its setpoints if someone else had changed them. With neither, cancel its scheduled holds, or else clear the limits, dew points, alarms and leaks that are remembered from its silent sources. A point, such as site.power_limit, clears only that one
+    /// End this one's hold instead, and take back its setpoints if someone else had changed them. With neither, clear the limits, dew points, alarms and leaks that are remembered from its silent sources. A point, such as site.power_limit, clears only that one
     pub entity: Option<String>,
     #[command(flatten)]
     pub operator: Operator,
@@ -54,9 +54,12 @@ pub struct Hold {
     /// Begin later: at "2027-03-01 22:00" in the site's time zone, or at a time with an offset
     #[arg(long, value_name = "WHEN")]
     pub from: Option<String>,
+    /// Cancel the hold that is scheduled for that time
+    #[arg(long, requires = "from", conflicts_with_all = ["span", "limit"])]
+    pub cancel: bool,
     /// How long, such as 4h
-    #[arg(long = "for", value_name = "TIME")]
-    pub span: Span,
+    #[arg(long = "for", value_name = "TIME", required_unless_present = "cancel")]
+    pub span: Option<Span>,
     /// For a feed or the site: a lower limit for that time, such as 80kW
     #[arg(long, value_name = "POWER", value_parser = watts)]
     pub limit: Option<Watts>,

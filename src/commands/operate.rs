@@ -22,8 +22,11 @@ pub fn resume(options: &Resume, output: Output) -> Result<(), Failure> {
 
 pub fn hold(options: &Hold, output: Output) -> Result<(), Failure> {
     let limit = options.limit.map(|limit| format!("{} W", limit.0));
-    let mut body = json!({ "entity": options.entity, "for": options.span.to_string(), "limit": limit });
-    options.from.iter().for_each(|from| body["from"] = from.as_str().into());
+    let span = options.span.map(|span| span.to_string());
+    let mut body = json!({ "entity": options.entity, "for": span, "limit": limit });
+    if let Some(from) = &options.from {
+        (body["from"], body["cancel"]) = (from.as_str().into(), options.cancel.into());
+    }
     order(&options.operator, "hold", body, output)
 }
 

@@ -60,7 +60,7 @@ impl<'a> Alerts<'a> {
         }
         if point.record.is_yielded {
             let name = self.state.site().name_of(target);
-            let message = match point.slot.shown.and_then(|shown| shown.outranked_at) {
+            let message = match point.slot.outranked_at() {
                 Some(priority) => format!(
                     "someone else commands its {what} at priority {priority}; once that is released, `unstrand resume {name}` takes it back"
                 ),

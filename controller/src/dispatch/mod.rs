@@ -453,6 +453,7 @@ impl Dispatcher {
             Order::ScheduleHold { entity, from, span, limit } => {
                 orders::schedule_hold(cx, entity, from, *span, *limit)
             }
+            Order::CancelHold { entity, from } => orders::cancel_hold(cx, entity, from),
             Order::Mark(marking, ids, span) => orders::mark_findings(cx, findings, *marking, ids, *span),
             Order::Approve(ids) => approvals::approve(cx, &recommendations(), ids),
             Order::Reject(ids, span) => approvals::reject(cx, &recommendations(), ids, *span),

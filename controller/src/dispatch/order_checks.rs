@@ -36,7 +36,7 @@ pub(super) fn check(
 ) -> Result<(), Objection> {
     let undone = undone_by(state, orders, order, recommendations);
     let loosens = match order {
-        Order::Resume(_) | Order::Approve(_) => true,
+        Order::Resume(_) | Order::CancelHold { .. } | Order::Approve(_) => true,
         Order::Stop | Order::Hold { .. } | Order::Reject(..) => !undone.is_empty(),
         Order::ScheduleHold { .. } | Order::Mark(..) => false,
     };
@@ -63,12 +63,7 @@ fn undone_by(
 ) -> Vec<Undone> {
     let (now, stored) = (state.now(), orders.stored());
     let holds_on = |name: &str, weakens: &dyn Fn(_, _) -> bool| {
-        let scheduled =
-            stored.scheduled_holds.iter().map(|its| &its.hold).filter(|_| matches!(order, Order::Resume(_)));
-        let holds = orders
-            .holds(now)
-            .chain(scheduled)
-            .filter(|hold| hold.entity == name && weakens(hold.until, hold.limit));
+        let holds = orders.holds(now).filter(|hold| hold.entity == name && weakens(hold.until, hold.limit));
         holds.map(|hold| (hold.revision, format!("the hold on {name} by {}", hold.by))).collect()
     };
     // The rejections of the named recommendations that would last longer than `span`.
@@ -91,6 +86,13 @@ fn undone_by(
             .iter()
             .map(|stop| (stop.revision, format!("the stop by {} at {}", stop.by, stop.since)))
             .collect(),
+        Order::CancelHold { entity, .. } => {
+            let holds =
+                stored.scheduled_holds.iter().map(|its| &its.hold).filter(|hold| hold.entity == *entity);
+            holds
+                .map(|hold| (hold.revision, format!("the scheduled hold on {entity} by {}", hold.by)))
+                .collect()
+        }
         Order::Resume(Some(name)) => holds_on(name, &|_, _| true),
         Order::Hold { entity, span, limit } => holds_on(entity, &|until, earlier: Option<f64>| {
             now + *span < until || limit.zip(earlier).is_some_and(|(limit, earlier)| limit.0 > earlier)

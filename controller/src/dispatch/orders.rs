@@ -28,7 +28,7 @@ const HOLDABLE: [EntityKind; 5] =
 pub enum Order {
     Stop,
     /// Ends the stop. With an entity, it instead ends that entity's hold and takes back control of its
-    /// overridden setpoints. If it has neither, its scheduled holds are cancelled, or else its remembered values are cleared. With a point, only
+    /// overridden setpoints. If it has neither, its remembered values are cleared. With a point, only
     /// that point's remembered value is cleared.
     Resume(Option<String>),
     Hold {
@@ -42,6 +42,11 @@ pub enum Order {
         from: String,
         span: Span,
         limit: Option<Watts>,
+    },
+    /// Cancels the entity's hold that is scheduled for this time.
+    CancelHold {
+        entity: String,
+        from: String,
     },
     /// Each id names a recommendation, or an entity with all the recommendations within it.
     Approve(Vec<String>),
@@ -119,17 +124,16 @@ pub(super) fn resume_entity(cx: OrderContext, state: &State, name: &str) -> Repl
     }
     // The site file may no longer have the entity that a hold names.
     let entity = if was_held { cx.site.entity(name) } else { Some(cx.site.find(name, &HOLDABLE)?) };
+    let own_points = cx.writes.points.active_points().filter(|point| Some(point.target()) == entity);
+    let outranked = own_points.filter_map(|point| point.slot.outranked_at()).min().map(|priority| {
+        format!("a setpoint of {name} is still commanded at priority {priority}; release that in the building system, and resume again")
+    });
     if !entity.is_some_and(|entity| cx.writes.points.reclaim(entity)) && !was_held {
+        if let Some(why) = outranked {
+            return Err(why);
+        }
         if cx.orders.resumed.get(name).is_some_and(|&time| cx.now - time < REPEAT_TIME) {
             return Ok(format!("{name} has just been resumed. To clear a remembered value, name its point."));
-        }
-        if cx.orders.stored().scheduled_holds.iter().any(|its| its.hold.entity == name) {
-            cx.orders.edit().scheduled_holds.retain(|its| its.hold.entity != name);
-            cx.orders.resumed.insert(name.into(), cx.now);
-            let why = format!("its scheduled holds: {}", cx.why);
-            let entry = cx.entry(AuditEvent::Cancelled, name, why.trim_end_matches(": "));
-            cx.writes.journal.add(entry);
-            return Ok(format!("Cancelled the scheduled holds of {name}."));
         }
         return Ok(clear_remembered(cx, state, name, |each| Some(each.entity) == entity).unwrap_or_else(
             || format!("{name} was neither on hold nor taken over, and has no remembered value."),
@@ -140,7 +144,8 @@ pub(super) fn resume_entity(cx: OrderContext, state: &State, name: &str) -> Repl
     let entry = cx.entry(AuditEvent::Resumed, name, cx.why);
     cx.writes.journal.add(entry);
     let stop = if cx.orders.stored().stopped.is_some() { " The stop of the whole site goes on." } else { "" };
-    Ok(format!("{name} is back under control.{stop}"))
+    let exception = outranked.map(|why| format!(" But {why}.")).unwrap_or_default();
+    Ok(format!("{name} is back under control.{exception}{stop}"))
 }
 
 /// Returns what was cleared in words, if anything was.
@@ -195,7 +200,7 @@ pub(super) fn schedule_hold(
         return Err(format!("{from} has passed; for a hold that begins now, give no start"));
     } else if cx.orders.stored().scheduled_holds.len() >= MAX_SCHEDULED_HOLDS {
         return Err(format!(
-            "at most {MAX_SCHEDULED_HOLDS} holds can be scheduled; cancel some with `unstrand resume`"
+            "at most {MAX_SCHEDULED_HOLDS} holds can be scheduled; cancel some with `unstrand hold --cancel`"
         ));
     }
     let (until, limit) = (from + span, limit.map(|limit| limit.0));
@@ -204,8 +209,23 @@ pub(super) fn schedule_hold(
     let entry = cx.entry(AuditEvent::HoldScheduled, name, &format!("from {from} {}", cx.mark(Some(span))?.1));
     cx.writes.journal.add(AuditEntry { to: limit, unit: limit.map(|_| "W".into()), ..entry });
     Ok(format!(
-        "{name} will be on hold from {from} until {until}. Before then, `unstrand resume {name}` cancels that."
+        "{name} will be on hold from {from} until {until}. `unstrand hold {name} --from {from} --cancel` cancels that."
     ))
+}
+
+pub(super) fn cancel_hold(cx: OrderContext, name: &str, from: &str) -> Reply {
+    let from = cx.site.parse_time(from).map_err(|why| printable(&why))?;
+    let is_named = |its: &ScheduledHold| its.hold.entity == name && its.from == from;
+    if !cx.orders.stored().scheduled_holds.iter().any(is_named) {
+        return Err(printable(&format!(
+            "{name} has no hold that is scheduled for {from}; `unstrand status` lists them"
+        )));
+    }
+    cx.orders.edit().scheduled_holds.retain(|its| !is_named(its));
+    let why = format!("its hold from {from}: {}", cx.why);
+    let entry = cx.entry(AuditEvent::Cancelled, name, why.trim_end_matches(": "));
+    cx.writes.journal.add(entry);
+    Ok(format!("Cancelled the hold of {name} from {from}."))
 }
 
 fn check_hold(site: &Site, entity: Entity, span: Span, limit: Option<Watts>) -> Result<(), String> {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use unstrand_model::agent::ROUNDING;
 use unstrand_model::entity::{Entity, NodeId};
-use unstrand_model::journal::{AuditEvent, PointRecord};
+use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, PointRecord};
 use unstrand_model::message::Priorities;
 use unstrand_model::signal::SignalId;
 use unstrand_model::site::{ActionKind, Consent, Range, Site};
@@ -60,6 +60,10 @@ pub(super) struct Slot {
 }
 
 impl Slot {
+    pub fn outranked_at(&self) -> Option<u8> {
+        self.shown?.outranked_at
+    }
+
     /// Whether the device still shows our value, although it has had time to take the relinquish.
     pub fn is_stuck(&self) -> bool {
         self.relinquishing
@@ -179,6 +183,25 @@ impl Point {
         (a - b).abs() <= self.actuator.tolerance(a)
     }
 
+    /// An entry about a change from the known value to `to`.
+    pub fn audit_entry(
+        &self,
+        state: &State,
+        event: AuditEvent,
+        to: Option<f64>,
+        by: Actor,
+        why: &str,
+    ) -> AuditEntry {
+        let targets = vec![state.site().name_of(self.target()).into()];
+        AuditEntry {
+            kind: Some(self.kind()),
+            from: self.record.known,
+            to,
+            unit: Some(self.signal().signal.dimension().symbol().into()),
+            ..AuditEntry::new(state.now(), event, by, targets, why)
+        }
+    }
+
     /// Whether a plan may move this point.
     pub fn is_controlled(&self) -> bool {
         !(self.record.is_yielded || self.is_implausible || self.slot.must_stay_empty)
@@ -198,7 +221,7 @@ impl Point {
                 state.leak_on(id).is_some() && self.last_value(state).is_none_or(|present| value > present)
             }
         };
-        let is_outranked = self.slot.shown.is_some_and(|shown| shown.outranked_at.is_some());
+        let is_outranked = self.slot.outranked_at().is_some();
         self.was_read && !(self.is_implausible || feeds_leak || self.slot.must_stay_empty || is_outranked)
     }
 

@@ -120,11 +120,11 @@ impl Points {
             && recommendation.from.is_some_and(|from| !recommendation.kind.relaxes(from, recommendation.to))
     }
 
-    /// Takes back the setpoints of a loop that someone else had changed. Returns whether there were any.
+    /// Takes back the setpoints of a loop that someone else had changed and no longer commands. Returns whether there were any.
     pub fn reclaim(&mut self, entity: Entity) -> bool {
         let mut has_any = false;
         self.update_active(|point| {
-            if point.target() == entity && point.record.is_yielded {
+            if point.target() == entity && point.record.is_yielded && point.slot.outranked_at().is_none() {
                 (point.record.is_yielded, point.is_dirty, has_any) = (false, true, true);
             }
         });

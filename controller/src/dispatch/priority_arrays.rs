@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use unstrand_model::entity::Entity;
-use unstrand_model::journal::{Actor, AuditEvent};
+use unstrand_model::journal::{Actor, AuditEntry, AuditEvent};
 use unstrand_model::message::{Command, Priorities};
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::time::{Span, Time};
@@ -63,10 +63,12 @@ pub(super) fn update(
             yield_to(state, priority, index, writes);
         }
         if let Some(why) = why.filter(|_| is_due) {
-            if let Some(own) = shown.without_ours.or(writes.points[index].range.safe) {
-                writes.audit(state, index, AuditEvent::Relinquished, own, Actor::Unstrand, why);
-            }
             let point = &mut writes.points[index];
+            let in_force =
+                if shown.outranked_at.is_some() { point.last_value(state) } else { shown.without_ours };
+            let entry = point.audit_entry(state, AuditEvent::Relinquished, in_force, Actor::Unstrand, why);
+            let from = shown.ours.filter(|ours| ours.is_finite()).or(entry.from);
+            writes.journal.add(AuditEntry { from, ..entry });
             (point.record.is_ours, point.record.origin, point.failure) = (false, None, None);
             point.settle(point.record.known);
             point.slot.relinquishing = Some((state.now(), Time::LONG_AGO));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, Batch};
+use unstrand_model::journal::{Actor, AuditEvent, Batch};
 use unstrand_model::message::Command;
 use unstrand_model::time::{Span, Time};
 use unstrand_model::wiring::Route;
@@ -62,15 +62,7 @@ impl Writes {
 
     /// Adds an entry about a change from the point's known value to `to`.
     pub fn audit(&mut self, state: &State, index: usize, event: AuditEvent, to: f64, by: Actor, why: &str) {
-        let point = &self.points[index];
-        let targets = vec![state.site().name_of(point.target()).into()];
-        self.journal.add(AuditEntry {
-            kind: Some(point.kind()),
-            from: point.record.known,
-            to: Some(to),
-            unit: Some(point.signal().signal.dimension().symbol().into()),
-            ..AuditEntry::new(state.now(), event, by, targets, why)
-        });
+        self.journal.add(self.points[index].audit_entry(state, event, Some(to), by, why));
     }
 
     /// Begins a write that waits for no journal, approval, step limit or write budget. It cancels any

@@ -39,6 +39,9 @@ pub(super) struct Request {
     entity: Option<String>,
     /// When a hold begins, if not now: in RFC 3339, or on the clock of the site's `time_zone`.
     from: Option<String>,
+    /// Cancels the hold that is scheduled for `from`.
+    #[serde(default)]
+    cancel: bool,
     #[serde(rename = "for")]
     #[schemars(with = "Option<String>", example = &"4h")]
     span: Option<Span>,
@@ -81,7 +84,7 @@ pub(super) async fn status(State(shared): State<Shared>) -> Response {
 }
 
 fn parse(verb: &str, body: &[u8]) -> Result<(Order, String, String, Option<u64>), String> {
-    let Request { by, why, entity, from, span, limit, ids, seen } = if body.is_empty() {
+    let Request { by, why, entity, from, cancel, span, limit, ids, seen } = if body.is_empty() {
         Request::default()
     } else {
         serde_json::from_slice(body).map_err(|cause| cause.to_string())?
@@ -90,6 +93,12 @@ fn parse(verb: &str, body: &[u8]) -> Result<(Order, String, String, Option<u64>)
         return Err(format!("`by`, `why`, `entity` and `from` are at most {MAX_TEXT_LENGTH} bytes each"));
     }
     let order = match (verb, entity, span, limit, ids) {
+        ("hold", Some(entity), None, None, None) if cancel && let Some(from) = from => {
+            Order::CancelHold { entity, from }
+        }
+        _ if cancel => {
+            return Err("`cancel` is for a scheduled hold, which needs only `entity` and `from`".into());
+        }
         _ if from.is_some() && verb != "hold" => return Err("only a hold takes `from`".into()),
         ("stop", None, None, None, None) => Order::Stop,
         ("resume", entity, None, None, None) => Order::Resume(entity),

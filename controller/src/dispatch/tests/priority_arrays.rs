@@ -61,10 +61,12 @@ fn a_stop_empties_our_priority_and_is_not_safe_until_the_device_shows_that() {
 #[test]
 fn nothing_waits_beneath_an_operators_value() {
     let mut rig = warmed();
-    rig.array().operator = Some(22.0);
+    rig.array().operator = Some(19.0);
     assert_eq!(rig.run(3).array().ours, None);
     assert_eq!((rig.events(), rig.alerts()), (vec![Overridden, Relinquished], vec!["overridden".into()]));
-    assert_eq!(rig.order(Order::Resume(Some("c".into()))).run(100).array().ours, None);
+    assert_eq!((rig.audit[1].from, rig.audit[1].to), (Some(22.0), Some(19.0)));
+    let too_early = rig.bench.engine.order(&Order::Resume(Some("c".into())), "operator", "");
+    assert!(too_early.unwrap_err().contains("at priority 8"));
     rig.array().operator = None;
     assert_eq!(rig.run(100).array().ours, None);
     assert_eq!(rig.order(Order::Resume(Some("c".into()))).run(100).array().ours, Some(22.0));

@@ -103,8 +103,12 @@ fn a_scheduled_hold_outlives_a_restart_begins_and_ends() {
     assert_eq!(caps(rig.run(400)), [500.0; 2]);
     assert!(rig.events().contains(&HoldScheduled) && rig.events().contains(&Held));
 
-    rig.order(order("2026-03-01 21:15")).order(Order::Resume(Some("f".into()))).sent.clear();
+    rig.order(order("2026-03-01 21:15"))
+        .order(order("2026-03-01 21:40"))
+        .order(Order::Resume(Some("f".into())));
+    rig.order(Order::CancelHold { entity: "f".into(), from: "2026-03-01T12:15Z".into() }).sent.clear();
     assert_eq!(rig.run(900).sent, []);
+    assert_eq!(rig.bench.engine.status().scheduled_holds.len(), 1);
 }
 
 #[test]
@@ -125,6 +129,17 @@ fn a_floor_is_kept_against_a_higher_priority_and_yields_only_to_a_limit() {
     assert!((390.0..=400.0).contains(&caps(&rig)[1]), "within the dead band");
     let records = rig.events().into_iter().filter(|event| [FloorYielded, FloorRestored].contains(event));
     assert_eq!(Vec::from_iter(records), [FloorYielded, FloorRestored]);
+}
+
+#[test]
+fn a_grid_limit_that_the_lowest_caps_meet_is_no_shortfall() {
+    let mut rig = hall("", "");
+    rig.bench.set(&[("gpus.power", 200.0), ("f.power", 2400.0)]);
+    assert_eq!(
+        (caps(rig.set("site.power_limit", 2410.0).run(10)), rig.has_alert("limit")),
+        ([200.0; 2], false)
+    );
+    assert!(rig.set("site.power_limit", 2390.0).run(10).has_alert("limit"));
 }
 
 #[test]
