@@ -13,6 +13,8 @@ const SWING_MARGIN_SIGMAS: f64 = 2.5;
 pub(super) struct Budget {
     /// For each constraint, the watts over its limit on each phase. A negative value is the headroom left.
     pub excess: Vec<PerPhase>,
+    /// The `excess` at the minimum caps. The grid's limit has none if even the worst case fits, whatever the margin for swings.
+    pub shortfalls: Vec<PerPhase>,
     /// For each constraint, how far it counts the expected draw instead of the worst case, from 0 to 1.
     expected_shares: Vec<f64>,
 }
@@ -47,12 +49,17 @@ impl Budget {
             }
         };
         let expected_shares = is_expected.iter().zip(constraints).map(expected_share).collect();
-        let mut budget = Self { excess: Vec::new(), expected_shares };
+        let mut budget = Self { excess: Vec::new(), shortfalls: Vec::new(), expected_shares };
         budget.excess = budget.spread(input, &worst, &expected);
         for (index, excess) in budget.excess.iter_mut().enumerate() {
             let load = &input.loads()[index];
             let swings = budget.expected_shares[index] * (SWING_MARGIN_SIGMAS * load.swing() + load.overload);
             *excess += PerPhase::BALANCED * (swings - room(input, index));
+        }
+        budget.shortfalls.clone_from(&budget.excess);
+        if budget.excess[grid].worst() > 0.0 {
+            let at_worst = input.weights().spread(input.site(), &worst)[grid].worst() - room(input, grid);
+            budget.shortfalls[grid] = PerPhase::BALANCED * at_worst.min(budget.excess[grid].worst());
         }
         budget
     }

@@ -40,7 +40,7 @@ fn allocate(input: &PlanningInput, plan: &mut Plan, targets: &[fn(&Group) -> Wat
     leases::settle_leases(input, plan);
     let mut groups = groups::of(input, plan);
     let mut budget = Budget::at_minimum(input, &groups);
-    plan.shortfalls = shortfalls(input, &groups, &budget.excess);
+    plan.shortfalls = shortfalls(input, &groups, &budget.shortfalls);
 
     groups.sort_by_key(|group| Reverse(group.priority));
     for &target in targets {
