@@ -152,6 +152,15 @@ fn an_export_supplies_a_signal_of_the_sites_own() {
 }
 
 #[test]
+fn check_lists_freezes_and_floors_and_warns_of_those_that_do_nothing() {
+    let site = "name: hall\nracks: [{ id: r }]\nnodes: [{ id: n, rack: r, gpus: 1, gpu_cap: { max: 700 W } }]
+act: { freeze: { from: 2020-03-01T00:00Z, until: 2020-03-02T00:00Z, why: launch } }
+floors: [{ partition: bach, gpu_cap: 500 W }]";
+    let words = ["Freezes and floors", "(launch) is over", "no rack has the partition"];
+    Folder::with(&[("site.yaml", site)]).run("check site.yaml").assert_prints(0, &words);
+}
+
+#[test]
 fn a_mistake_in_the_sites_own_keys_says_what_to_do() {
     let bacnet =
         "sources: [{ id: b, kind: bacnet, address: localhost, points: { cdu.supply_setpoint: { object: AV 1,";

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
+use unstrand_adapters::Clock;
 use unstrand_adapters::files::Request;
 use unstrand_controller::policy::PolicyFile;
 use unstrand_model::entity::Entity;
@@ -29,6 +30,8 @@ struct Checked<'a> {
     optional_points: usize,
     writable: Vec<Writable<'a>>,
     acts: Vec<Acting<'a>>,
+    freezes: Vec<&'a str>,
+    floors: Vec<&'a str>,
     gaps: Vec<Gap<'a>>,
     warnings: Vec<String>,
 }
@@ -79,6 +82,8 @@ pub fn check(setup: &Setup, output: Output) -> Result<(), Failure> {
             .map(|(source, point)| Writable { point: site.signal_name(point.signal), source: &source.id })
             .collect(),
         acts: acts(site, &wiring),
+        freezes: site.act.freezes.iter().map(|freeze| freeze.description.as_str()).collect(),
+        floors: site.floors.iter().map(|floor| floor.description.as_str()).collect(),
         gaps: site
             .gaps(|point| mapped.contains(&point))
             .into_iter()
@@ -149,6 +154,15 @@ fn warnings(setup: &Setup, wiring: &Wiring) -> Vec<String> {
     let echoed = setup.sources.0.iter().flat_map(|source| source.echoed_points()).map(|point| {
         format!("{} is written on the topic that it is read from, so its read-back proves nothing; add `write_topic`", site.signal_name(point.signal))
     });
+    let now = Clock::steady().now();
+    let past = (site.act.freezes.iter().filter(|freeze| freeze.has_passed(now)))
+        .map(|freeze| format!("{} is over; check its dates, or remove it", freeze.description));
+    let unplaced = site.floors.iter().filter(|floor| floor.has_unknown_partition()).map(|floor| {
+        format!(
+            "no rack has the partition of {}, so it covers only jobs that name it; check its spelling",
+            floor.description
+        )
+    });
     let no_policy = setup.policies.iter().all(PolicyFile::is_shadow).then(|| NO_POLICY.into());
     let access = setup
         .sources
@@ -156,7 +170,8 @@ fn warnings(setup: &Setup, wiring: &Wiring) -> Vec<String> {
         .chain(setup.http.warnings())
         .chain(setup.sinks.iter().flat_map(|sink| sink.warnings()))
         .chain(setup.standby.iter().flat_map(|standby| standby.warnings()));
-    overloads.chain(unwritable).chain(placement).chain(echoed).chain(access).chain(no_policy).collect()
+    let of_acting = overloads.chain(unwritable).chain(placement).chain(past).chain(unplaced);
+    of_acting.chain(echoed).chain(access).chain(no_policy).collect()
 }
 
 fn text(setup: &Setup, checked: &Checked) -> String {
@@ -220,6 +235,7 @@ fn text(setup: &Setup, checked: &Checked) -> String {
             section("Points that can be written", writable)
         },
         section("What `act` allows", acts),
+        section("Freezes and floors", checked.freezes.iter().chain(&checked.floors).map(ToString::to_string)),
         section("Warnings", checked.warnings.iter().cloned()),
         section(
             "What is left out",

@@ -47,6 +47,7 @@ fn register_entity(engine: &mut Engine, context: &Rc<Context>) {
     for (name, (shape, meanings)) in meanings {
         let result = match shape {
             Shape::Plain(name) => name,
+            Shape::Labels => "Map",
             Shape::Many(_) => "Array",
             Shape::RedundantSet => "redundant_set",
             _ => "entity",

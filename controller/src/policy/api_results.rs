@@ -158,6 +158,10 @@ pub(super) fn undeclared_param<'a>(name: &str, declared: impl Iterator<Item = &'
     format!("the parameter `{name}` is not declared; {fix}")
 }
 
+pub(super) fn severity(text: &str) -> Result<unstrand_model::report::Severity, &'static str> {
+    text.parse().map_err(|_| "`severity` is \"info\", \"warning\" or \"critical\"")
+}
+
 pub(super) fn unknown_finding_key(key: &str) -> String {
     format!("a finding has no `{key}`; {}", suggest(key, FINDING_KEYS))
 }
@@ -221,10 +225,7 @@ fn finding(
                 raised.margin = Some(share.ok_or("`margin` is a share of the limit; write 0.05 or 5%")?)
             }
             "hold" => raised.hold = value.to_string().parse()?,
-            "severity" => {
-                let choices = |_| "`severity` is \"info\", \"warning\" or \"critical\"";
-                raised.severity = value.to_string().parse().map_err(choices)?
-            }
+            "severity" => raised.severity = severity(&value.to_string())?,
             "remedy" => raised.remedy = Some(printable(&value.to_string())),
             "part_of" | "caused_by" => raised.cause = Some(cause(context, value, key == "part_of")?),
             other => return Err(unknown_finding_key(other).into()),

@@ -84,6 +84,7 @@ fn rows(attributes: impl Iterator<Item = shapes::Attribute>, signals: &[Signal])
             Shape::One(kind) => kind.name().into(),
             Shape::Many(kind) => format!("list of {}s", kind.name()),
             Shape::Plain(name) => name.to_lowercase(),
+            Shape::Labels => "map".into(),
             Shape::RedundantSet => "redundant set".into(),
             _ => String::new(),
         };

@@ -13,6 +13,8 @@ pub(super) enum Shape {
     RedundantSet,
     Limits(EntityKind),
     Range,
+    Labels,
+    Weekday,
     /// A built-in type, identified by Rhai's name for it.
     Plain(&'static str),
     Unknown,
@@ -152,7 +154,7 @@ pub(super) fn attributes(kind: EntityKind) -> impl Iterator<Item = Attribute> {
         ("id", TEXT, "Its id."),
         ("site", One(Site), "The site."),
         ("gpu_count", WHOLE, "How many GPUs it has."),
-        ("labels", Plain("Map"), "Its labels in the site file. One that it lacks is `\"\"`."),
+        ("labels", Shape::Labels, "Its labels in the site file. One that it lacks is `\"\"`."),
     ];
     common.into_iter().chain(own.iter().copied())
 }
@@ -200,6 +202,7 @@ impl Shape {
                     suggest(name, names.iter().copied())
                 )),
             },
+            Self::Plain("Map") if name == "weekday" => Ok(Self::Weekday),
             Self::Range if BOUNDS.contains(&name) => Ok(Self::Plain("float")),
             Self::Range => lacks("range", &BOUNDS),
             Self::Many(kind) if !["len", "is_empty"].contains(&name) => Err(format!(

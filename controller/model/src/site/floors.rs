@@ -84,6 +84,13 @@ impl FloorFile {
     }
 }
 
+impl Floor {
+    /// Whether it names a partition that no rack has, which only a job can then bring.
+    pub fn has_unknown_partition(&self) -> bool {
+        self.partition.is_some() && !self.covers_node.contains(&true)
+    }
+}
+
 impl Site {
     /// The index of the highest floor that applies to a GPU while it runs `job`, and the cap that it promises there.
     #[inline]

@@ -13,7 +13,8 @@ use crate::time::Time;
 use crate::yaml::{Scalar, Scalars};
 
 pub(super) const MAX_FREEZES: usize = 200;
-const DAY_NAMES: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+pub const DAY_NAMES: [&str; 7] =
+    ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,7 +33,7 @@ pub struct Freeze {
     when: When,
     /// All that it covers. `None` means the whole site.
     only: Option<BTreeSet<Entity>>,
-    /// Such as "the freeze until 18:00 (launch)".
+    /// Such as "the freeze until 18:00 local time (launch)".
     pub description: String,
 }
 
@@ -93,7 +94,10 @@ impl FreezeFile {
             }
         };
         let only = self.only.map(|ids| covered(site, ids)).transpose().map_err(|why| refuse("only", why))?;
-        let until = self.until.map(|Scalar(text)| format!(" until {text}")).unwrap_or_default();
+        let until = self.until.map_or(String::new(), |Scalar(text)| {
+            let is_local = text.trim().parse::<jiff::Timestamp>().is_err();
+            format!(" until {text}{}", if is_local { " local time" } else { "" })
+        });
         let why = self.why.map(|Scalar(text)| format!(" ({text:.200})")).unwrap_or_default();
         Ok(Freeze { when, only, description: printable(&format!("the freeze{until}{why}")) })
     }
@@ -128,6 +132,10 @@ fn covered(site: &Site, Scalars(patterns): Scalars) -> Result<BTreeSet<Entity>, 
 impl Freeze {
     pub fn covers(&self, target: Entity) -> bool {
         self.only.as_ref().is_none_or(|only| only.contains(&target))
+    }
+
+    pub fn has_passed(&self, now: Time) -> bool {
+        matches!(self.when, When::Once { until, .. } if until <= now)
     }
 
     pub fn is_in_force(&self, site: &Site, now: Time) -> bool {

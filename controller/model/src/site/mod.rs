@@ -31,7 +31,7 @@ pub use self::act::{Act, ActMode, ActionKind, Consent, DEFAULT_SUPPLY_STEP, Leas
 pub use self::build::SiteFile;
 pub use self::file::{Coolant, Medium, Param, Params, Prices, Retention, schema};
 pub use self::floors::{Floor, Shedding};
-pub use self::freezes::{Freeze, day_name};
+pub use self::freezes::{DAY_NAMES, Freeze, day_name};
 pub use self::labels::Labels;
 pub use self::local_time::time_zone;
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, LoopId, NodeId, RackId};

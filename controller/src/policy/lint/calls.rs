@@ -4,12 +4,14 @@ use rhai::{Expr, FnCallExpr, Position};
 use unstrand_model::entity::EntityKind;
 use unstrand_model::problem::suggest;
 use unstrand_model::signal::Signal;
-use unstrand_model::site::ActionKind;
+use unstrand_model::site::{ActionKind, DAY_NAMES};
 use unstrand_model::time::Span;
 
 use super::Lint;
 use crate::policy::api_redundant_set::NEEDS_A_FEED;
-use crate::policy::api_results::{DECLARE_AT_THE_TOP, FINDING_KEYS, unknown_finding_key, wrong_target};
+use crate::policy::api_results::{
+    DECLARE_AT_THE_TOP, FINDING_KEYS, severity, unknown_finding_key, wrong_target,
+};
 use crate::policy::shapes::{SIGNAL_PROPERTIES, STATISTICS, Shape};
 
 /// Rhai handles these itself.
@@ -117,6 +119,18 @@ impl Lint {
                 for (key, _) in amounts.0.iter().filter(|(key, _)| !FINDING_KEYS.contains(&key.as_str())) {
                     self.check(key.pos, |_| Some(unknown_finding_key(&key.name)));
                 }
+                if let Some((_, Expr::StringConstant(text, at))) =
+                    amounts.0.iter().find(|(key, _)| key.name == "severity")
+                {
+                    self.check(*at, |_| severity(text).err().map(Into::into));
+                }
+            }
+            ("==" | "!=", [Shape::Weekday, _], [_, Expr::StringConstant(day, at)])
+                if !DAY_NAMES.contains(&day.as_str()) =>
+            {
+                self.check(*at, |_| {
+                    Some(format!("a `weekday` is never `{day}`; {}", suggest(day, DAY_NAMES)))
+                })
             }
             _ => {}
         }
@@ -124,7 +138,9 @@ impl Lint {
 
     fn unknown_function(&self, name: &str, count: usize, receiver: Option<Shape>) -> Option<String> {
         let is_property = receiver.is_some_and(|of| match of {
-            Shape::Unknown | Shape::Plain(_) => SIGNAL_PROPERTIES.contains(&name),
+            Shape::Unknown | Shape::Plain(_) | Shape::Labels | Shape::Weekday => {
+                SIGNAL_PROPERTIES.contains(&name)
+            }
             _ => of.property(&self.signals, name).is_ok(),
         });
         let functions =

@@ -43,6 +43,7 @@ struct Lint {
     reassigned: BTreeSet<Position>,
     /// The script's map keys, and the words in its string literals, which may be used as keys.
     keys: BTreeSet<String>,
+    labels: BTreeSet<String>,
     scope: Vec<(String, Position, Shape)>,
     /// `None` until the last pass. Only that pass reports mistakes, once the fields above are complete.
     mistakes: Option<Vec<(Position, String)>>,
@@ -78,6 +79,7 @@ pub(super) fn review(engine: &Engine, site: &Site, ast: &AST, constants: &Scope<
         constants: constants.clone(),
         signals: site.signals.clone(),
         keys: site.labels.names().map(Into::into).collect(),
+        labels: site.labels.names().map(Into::into).collect(),
         ..Lint::default()
     };
     let (declarations, top_level): (Vec<_>, Vec<_>) =
@@ -299,6 +301,11 @@ impl Lint {
     fn property(&mut self, of: Shape, name: &str, at: Position) -> Shape {
         if matches!(of, Shape::Unknown | Shape::Plain(_)) {
             self.check(at, |lint| lint.unknown_property(name));
+        }
+        if of == Shape::Labels && !self.labels.contains(name) {
+            self.check(at, |_| {
+                Some(format!("nothing in the site file has the label `{name}`; add it, or correct its name"))
+            });
         }
         of.property(&self.signals, name).unwrap_or_else(|why| {
             self.check(at, |_| Some(why));
