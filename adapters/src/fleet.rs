@@ -57,9 +57,10 @@ impl Fleet {
             _ if health.unreported > 0 => {}
             (None, _) => self.sender.up(),
             (Some(why), 1) => self.sender.down(why.clone()),
-            (Some(why), all) => self
-                .sender
-                .down(format!("{} of its {all} devices, of which the first: {why}", health.down.len())),
+            (Some(why), all) => self.sender.down(format!(
+                "no reading from {} of its {all} devices. The first: {why}",
+                health.down.len()
+            )),
         }
     }
 }

@@ -73,10 +73,11 @@ pub fn gains(gains: &Gains) -> impl Iterator<Item = (&'static str, GainTotal)> {
 }
 
 fn gain(total: GainTotal) -> String {
-    let show = |watts: Option<f64>, how| {
-        watts.map_or(format!("not {how}"), |watts| format!("{} {how}", Watts(watts)))
-    };
-    format!("{}, {}", show(total.measured_watts, "measured"), show(total.expected_watts, "expected"))
+    let measured =
+        total.measured_watts.map_or("not measured".into(), |watts| format!("{} measured", Watts(watts)));
+    let expected =
+        total.expected_watts.map_or("no estimate".into(), |watts| format!("{} expected", Watts(watts)));
+    format!("{measured}, {expected}")
 }
 
 pub fn findings(findings: &[Finding], silenced: usize, abstained: &[Abstention]) -> String {

@@ -80,6 +80,10 @@ fn each_recording_gives_its_known_answer_over_v1_and_v2c() {
         draft.assert_prints(0, &[&format!("profile: {profile}")]);
     }
 
+    let wrong =
+        read(&folder, port, "community: { file: eaton-93e }, timeout: 20s, profile: apc-pdu, entity: f1");
+    assert!(wrong["sources"][0]["problem"].to_string().contains("check the `profile`"), "{wrong}");
+
     let banks_and_outlets = "community: { file: apc-ap8641 }, timeout: 20s, points: {
         'f[1-2].current_l1': { oid: '1.3.6.1.4.1.318.1.1.26.8.3.1.5.{number}', scale: 0.1, unit: A },
         f1.power: { oid: 1.3.6.1.4.1.318.1.1.26.9.4.3.1.7, sum: true, unit: W },

@@ -95,7 +95,9 @@ impl<'a> Client<'a> {
                 format!("{address} refused the login: {cause}; check the {keys}")
             }
             Error::Snmp { status, .. } => {
-                format!("{address} answered with the error {status}; check what it lets this login read")
+                format!(
+                    "{address} answered with the error {status}; check what it lets this login read, and for v3 whether it demands `privacy`"
+                )
             }
             Error::Network { source, .. } => format!("cannot reach {address}: {source}; check the network"),
             other => format!("{address} sent an answer that cannot be used: {other}"),

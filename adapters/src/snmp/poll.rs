@@ -52,7 +52,13 @@ async fn poll(
     loop {
         let now = clock.now();
         fleet.sender.send_now(config.polling.stale_after, reader.read(&client, now).await?);
-        fleet.report(index, Ok(()));
+        let address = &config.devices[index].address;
+        let has_none = || {
+            format!(
+                "{address} has none of the variables; check the `profile` or the OIDs, or try `unstrand discover`"
+            )
+        };
+        fleet.report(index, if reader.oids.is_empty() { Err(has_none()) } else { Ok(()) });
         backoff.reset();
         clock.sleep_until(now + config.polling.every).await;
     }

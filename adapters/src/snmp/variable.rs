@@ -129,7 +129,9 @@ impl Variable {
         if rows.is_empty() {
             return Err((
                 Fault::Unsupported,
-                format!("the device has no {oid}; check the OID, or the `profile`"),
+                format!(
+                    "the device has no {oid}; check the `profile`, or the OID: a single value ends in .0, and a column needs `sum` or `where`"
+                ),
             ));
         } else if rows.len() > 1 && !self.is_sum {
             return Err(unreadable(format!(
