@@ -27,8 +27,8 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
         .register_type_with_name::<SetSignal>("signal of a redundant set");
     let cx = context.clone();
     engine.register_indexer_get(move |set: &mut RedundantSet, name: &str| -> Fallible<Dynamic> {
-        Shape::RedundantSet.property(&Default::default(), name)?;
         let site = cx.state.borrow().site().clone();
+        Shape::RedundantSet.property(&site.signals, name)?;
         Ok(match SET_SIGNALS.into_iter().find(|signal| signal.name() == name) {
             Some(signal) => Dynamic::from(SetSignal(*set, signal)),
             None if name == "limit" => site.usable_power(site.redundant_set(set.0)).into(),

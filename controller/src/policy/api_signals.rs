@@ -60,8 +60,9 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
         Err("require takes the signal itself, as in require(rack.gpu_temp), and not its value".into())
     });
     // Rhai tries the indexer for a property that has no getter.
-    engine.register_indexer_get(|_: &mut SignalRef, name: &str| -> Fallible<()> {
-        Shape::Signal.property(&Default::default(), name)?;
+    let cx = context.clone();
+    engine.register_indexer_get(move |_: &mut SignalRef, name: &str| -> Fallible<()> {
+        Shape::Signal.property(&cx.signals(), name)?;
         Err(format!("write it as .{name}").into())
     });
 
