@@ -6,13 +6,16 @@ use unstrand_model::entity::EntityKind;
 use unstrand_model::reading::Reading;
 use unstrand_model::signal::{SignalId, Signals};
 
-/// Indexed by kind of entity, then signal, then entity. An entry is `None` if no source supplies the signal.
 #[derive(Clone, Debug, Default)]
-pub struct Readings(pub(super) [Vec<Vec<Option<Reading>>>; EntityKind::ALL.len()], pub(super) Arc<Signals>);
+pub struct Readings {
+    /// Indexed by kind of entity, then signal, then entity. An entry is `None` if no source supplies the signal.
+    pub(super) columns: [Vec<Vec<Option<Reading>>>; EntityKind::ALL.len()],
+    pub(super) signals: Arc<Signals>,
+}
 
 impl Readings {
     pub fn get(&self, id: SignalId) -> Option<Reading> {
-        *self.0[id.entity.kind() as usize].get(id.signal.index())?.get(id.entity.index())?
+        *self.columns[id.entity.kind() as usize].get(id.signal.index())?.get(id.entity.index())?
     }
 
     /// Iterates over the readings one entity at a time, in the order of the site file.
@@ -20,15 +23,16 @@ impl Readings {
         EntityKind::ALL.into_iter().flat_map(|kind| self.of_kind(kind))
     }
 
-    pub fn of_kind(&self, kind: EntityKind) -> impl Iterator<Item = (SignalId, Reading)> {
-        let entities = self.0[kind as usize].iter().map(Vec::len).max().unwrap_or(0);
-        let ids = (0..entities)
-            .flat_map(move |index| self.1.of(kind).iter().map(move |signal| signal.of(kind.entity(index))));
+    fn of_kind(&self, kind: EntityKind) -> impl Iterator<Item = (SignalId, Reading)> {
+        let entities = self.columns[kind as usize].iter().map(Vec::len).max().unwrap_or(0);
+        let ids = (0..entities).flat_map(move |index| {
+            self.signals.of(kind).iter().map(move |signal| signal.of(kind.entity(index)))
+        });
         ids.filter_map(|id| Some((id, self.get(id)?)))
     }
 
     pub(super) fn remove(&mut self, id: SignalId) {
-        let column = &mut self.0[id.entity.kind() as usize][id.signal.index()];
+        let column = &mut self.columns[id.entity.kind() as usize][id.signal.index()];
         column.get_mut(id.entity.index()).into_iter().for_each(|reading| *reading = None);
     }
 }

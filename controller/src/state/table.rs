@@ -103,7 +103,7 @@ impl Table {
         let columns = EntityKind::ALL.map(|kind| {
             self.signals.all().iter().map(|&signal| column(&self.columns[place(kind, signal)])).collect()
         });
-        Readings(columns, self.signals.clone())
+        Readings { columns, signals: self.signals.clone() }
     }
 
     /// Unmutes every series, so that holds can be applied again from scratch.

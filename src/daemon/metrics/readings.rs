@@ -16,21 +16,13 @@ impl Scrape {
     /// A reading that is not good has no series.
     pub(super) fn readings(&self, snapshot: &Snapshot) -> Result<()> {
         let (site, mut families) = (&snapshot.hall.site, BTreeMap::<_, Vec<_>>::new());
-        for kind in EntityKind::ALL
-            .into_iter()
-            .filter(|&kind| kind < EntityKind::Node || !site.signals.own().is_empty())
-        {
-            let is_shown = |signal| match signal {
-                Signal::Own(_) => true,
-                _ if kind >= EntityKind::Node => false,
-                _ => {
-                    is_listed(signal)
-                        || matches!(signal, Signal::GpuTemp | Signal::GpuPower | Signal::ThermalMargin)
+        for kind in EntityKind::ALL {
+            for &signal in site.signals.of(kind).iter().filter(|&&signal| is_exported(kind, signal)) {
+                for entity in site.entities(kind) {
+                    let Some(reading) = snapshot.readings.get(signal.of(entity)) else { continue };
+                    let value = reading.value().map(|value| (site.name_of(entity), value));
+                    families.entry((kind.key(), signal)).or_default().extend(value);
                 }
-            };
-            for (id, reading) in snapshot.readings.of_kind(kind).filter(|(id, _)| is_shown(id.signal)) {
-                let value = reading.value().map(|value| (site.name_of(id.entity), value));
-                families.entry((kind.key(), id.signal)).or_default().extend(value);
             }
         }
         let limits = site.feeds.iter().map(|feed| ([feed.id.as_str()], feed.limit.0));
@@ -61,6 +53,16 @@ impl Scrape {
             ["entity", "name", "value"],
             labels,
         )
+    }
+}
+
+fn is_exported(kind: EntityKind, signal: Signal) -> bool {
+    match signal {
+        Signal::Own(_) => true,
+        _ if kind >= EntityKind::Node => false,
+        _ => {
+            is_listed(signal) || matches!(signal, Signal::GpuTemp | Signal::GpuPower | Signal::ThermalMargin)
+        }
     }
 }
 
