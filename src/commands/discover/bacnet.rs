@@ -6,18 +6,18 @@ use unstrand_model::yaml::PLACEHOLDER;
 
 use crate::cli::discover::Discover;
 use crate::failure::Failure;
-use crate::output::{self, Output};
+use crate::output::Output;
 use crate::show::count;
-use crate::yaml_lines::{Drafted, Line, scalar};
+use crate::yaml_lines::{Line, scalar};
 
 pub async fn discover(options: &Discover, output: Output) -> Result<(), Failure> {
     let name = Line::new("name: hall").guess("a building system has no name for it");
-    let (mut lines, mut troubles) = (vec![name, Line::new("sources:")], Vec::new());
+    let (mut lines, mut failures) = (vec![name, Line::new("sources:")], Vec::new());
     for (number, address) in (1..).zip(&options.bacnet) {
         let survey = match bacnet::survey(address, options.network, options.mac.as_deref()).await {
             Ok(survey) => survey,
             Err(why) => {
-                troubles.push(why);
+                failures.push(why);
                 continue;
             }
         };
@@ -40,14 +40,10 @@ pub async fn discover(options: &Discover, output: Output) -> Result<(), Failure>
         ));
         lines.extend(survey.objects.iter().map(|object| Line::new(point(object)).indented(6)));
     }
-    if troubles.len() == options.bacnet.len() {
-        return Err(anyhow::Error::msg(troubles.join("\n")).into());
+    if failures.len() == options.bacnet.len() {
+        return Err(anyhow::Error::msg(failures.join("\n")).into());
     }
-    let drafted = Drafted::of(&lines);
-    output.result(&drafted, || drafted.site_file.clone())?;
-    troubles.iter().for_each(|why| output::note(format_args!("warning: left out: {why}")));
-    output::note(drafted.next_steps());
-    Ok(())
+    super::print_draft(&lines, &failures, output)
 }
 
 fn point(FoundObject { object, name, unit, value, is_commandable }: &FoundObject) -> String {

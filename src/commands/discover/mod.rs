@@ -7,7 +7,8 @@ mod snmp;
 
 use crate::cli::discover::Discover;
 use crate::failure::Failure;
-use crate::output::Output;
+use crate::output::{self, Output};
+use crate::yaml_lines::{Drafted, Line};
 
 pub async fn discover(options: Discover, output: Output) -> Result<(), Failure> {
     match options.broker() {
@@ -15,4 +16,13 @@ pub async fn discover(options: Discover, output: Output) -> Result<(), Failure> 
         None if options.bacnet.is_empty() => snmp::discover(&options, output).await,
         None => bacnet::discover(&options, output).await,
     }
+}
+
+/// Prints the draft, and a warning for each device that had to be left out of it.
+fn print_draft(lines: &[Line], failures: &[String], output: Output) -> Result<(), Failure> {
+    let drafted = Drafted::of(lines);
+    output.result(&drafted, || drafted.site_file.clone())?;
+    failures.iter().for_each(|why| output::note(format_args!("warning: left out: {why}")));
+    output::note(drafted.next_steps());
+    Ok(())
 }

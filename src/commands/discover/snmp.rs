@@ -11,8 +11,8 @@ use unstrand_model::yaml::{PLACEHOLDER, Scalar};
 
 use crate::cli::discover::Discover;
 use crate::failure::Failure;
-use crate::output::{self, Output};
-use crate::yaml_lines::{Drafted, Line, scalar, secret};
+use crate::output::Output;
+use crate::yaml_lines::{Line, scalar, secret};
 
 const DEVICES_AT_ONCE: usize = 32;
 
@@ -33,7 +33,7 @@ pub async fn discover(options: &Discover, output: Output) -> Result<(), Failure>
     let surveys = stream::iter(&addresses).map(|address| snmp::survey(address, &login));
     let surveys: Vec<_> = surveys.buffered(DEVICES_AT_ONCE).collect().await;
 
-    let (mut feeds, mut sources, mut troubles, mut ids) =
+    let (mut feeds, mut sources, mut failures, mut ids) =
         (Vec::new(), Vec::new(), Vec::new(), HashSet::new());
     for (number, (address, survey)) in (1..).zip(addresses.iter().zip(surveys)) {
         let (name, description, (profile, units)) = match survey {
@@ -41,11 +41,11 @@ pub async fn discover(options: &Discover, output: Output) -> Result<(), Failure>
             Ok(Survey { description, .. }) => {
                 let what =
                     description.map(|text| format!(", which is {:.100},", scalar(&text))).unwrap_or_default();
-                troubles.push(format!("{address}{what} suits no built-in profile; list its `points` by OID"));
+                failures.push(format!("{address}{what} suits no built-in profile; list its `points` by OID"));
                 continue;
             }
             Err(why) => {
-                troubles.push(why);
+                failures.push(why);
                 continue;
             }
         };
@@ -75,15 +75,11 @@ pub async fn discover(options: &Discover, output: Output) -> Result<(), Failure>
         sources.extend(own.map(|line| Line::new(line).indented(4)));
     }
     if sources.is_empty() {
-        return Err(anyhow::Error::msg(troubles.join("\n")).into());
+        return Err(anyhow::Error::msg(failures.join("\n")).into());
     }
     let name = Line::new("name: hall").guess("the devices have no name for it");
-    let drafted =
-        Drafted::of(&[vec![name, Line::new("feeds:")], feeds, vec![Line::new("sources:")], sources].concat());
-    output.result(&drafted, || drafted.site_file.clone())?;
-    troubles.iter().for_each(|why| output::note(format_args!("warning: left out: {why}")));
-    output::note(drafted.next_steps());
-    Ok(())
+    let lines = [vec![name, Line::new("feeds:")], feeds, vec![Line::new("sources:")], sources].concat();
+    super::print_draft(&lines, &failures, output)
 }
 
 /// The site file's keys for the same login as the flags gave.
