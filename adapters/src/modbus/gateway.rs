@@ -23,7 +23,7 @@ pub(crate) type Gateways = HashMap<Address, Arc<Gateway>>;
 pub(super) struct Connection {
     pub open: Option<(Context, Framing)>,
     /// Until when the reply to a request that was given up may still come from a serial line.
-    pub unsettled_until: Option<Instant>,
+    pub late_reply_until: Option<Instant>,
 }
 
 #[derive(Default)]

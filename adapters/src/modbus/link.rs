@@ -120,7 +120,7 @@ impl<'a> Link<'a> {
             let was_open = open.is_some();
             let mut context = match open {
                 Some((context, _)) => context,
-                None => self.connect(connection.unsettled_until).await?,
+                None => self.connect(connection.late_reply_until).await?,
             };
             // The wait for the gateway and for a connection may have outlasted our lease.
             if !self.fence.is_open() {
@@ -129,7 +129,7 @@ impl<'a> Link<'a> {
             }
             context.set_slave(Slave(*unit_id));
             let started = Instant::now();
-            connection.unsettled_until = Some(started + patience * 2);
+            connection.late_reply_until = Some(started + patience * 2);
             // Use `call`, because the typed methods panic on a short reply in debug builds.
             let reply = timeout(patience, context.call(request.clone())).await;
             let reply = match reply.map(|reply| reply.map(|reply| reply.map(&accept))) {
@@ -154,21 +154,21 @@ impl<'a> Link<'a> {
                     ));
                 }
             };
-            (connection.open, connection.unsettled_until) = (Some((context, *framing)), None);
+            (connection.open, connection.late_reply_until) = (Some((context, *framing)), None);
             return Ok(reply);
         }
     }
 
     /// A serial frame does not say which request it answers, and a gateway may pass a late one to the next connection. So
-    /// whatever comes before `unsettled_until` is discarded.
-    async fn connect(&self, unsettled_until: Option<Instant>) -> Result<Context, String> {
+    /// whatever comes before `late_reply_until` is discarded.
+    async fn connect(&self, late_reply_until: Option<Instant>) -> Result<Context, String> {
         let Unit { address, framing, timeout: patience, .. } = self.unit;
         match timeout((*patience).into(), TcpStream::connect(address.to_string())).await {
             Ok(Ok(stream)) if *framing == Framing::Tcp => Ok(tcp::attach(stream)),
             Ok(Ok(mut stream)) => {
                 // A gateway may also hand over what it has buffered as soon as we connect.
                 let until =
-                    unsettled_until.unwrap_or_else(Instant::now).max(Instant::now() + BUFFER_DRAIN_TIME);
+                    late_reply_until.unwrap_or_else(Instant::now).max(Instant::now() + BUFFER_DRAIN_TIME);
                 _ = timeout_at(until, copy(&mut stream, &mut sink())).await;
                 Ok(rtu::attach(stream))
             }

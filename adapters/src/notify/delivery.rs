@@ -26,7 +26,7 @@ const MAX_UNSENT_ENDS: usize = 100_000;
 pub(super) struct Backlog {
     /// A silenced finding from before this time may have been announced by an earlier run.
     pub started: Option<Time>,
-    /// Here `is_silenced` marks those that have not been announced.
+    /// A finding stays `is_silenced` here only while it has never been announced.
     pub open: Notices,
     /// This may hold notices that have ended too, so that a short event is not lost while the receiver is down.
     pub opened: Notices,
@@ -37,7 +37,8 @@ impl Backlog {
     pub fn update(&mut self, mut current: Notices) {
         for (identity, details) in &mut current {
             let was_announced = self.open.get(identity).is_some_and(|known| !known.is_silenced);
-            // One that returns before its end was acknowledged goes on. The end may have arrived, so it opens again.
+            // A notice that returns before its end was acknowledged keeps its first time. The receiver may have got
+            // that end, so the notice is announced again.
             if let Some(known) = self.open.remove(identity).or_else(|| self.ended.remove(identity)) {
                 (details.since, details.is_silenced) =
                     (known.since, details.is_silenced && known.is_silenced);

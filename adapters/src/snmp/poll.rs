@@ -66,13 +66,13 @@ async fn poll(
 
 /// Reads one device's points, and remembers in which rows it found them.
 pub(super) struct Reader<'a> {
-    places: Vec<Place<'a>>,
+    points: Vec<PolledPoint<'a>>,
     oids: Vec<Oid>,
     searched: Time,
     is_incomplete: bool,
 }
 
-struct Place<'a> {
+struct PolledPoint<'a> {
     point: &'a MappedPoint,
     /// The variable in use and its rows, once the device has shown one.
     found: Option<(&'a Variable, Vec<Oid>)>,
@@ -81,8 +81,9 @@ struct Place<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(points: &'a [MappedPoint]) -> Self {
-        let places = points.iter().map(|point| Place { point, found: None, has_had_value: false }).collect();
-        Self { places, oids: Vec::new(), searched: Time::LONG_AGO, is_incomplete: false }
+        let points =
+            points.iter().map(|point| PolledPoint { point, found: None, has_had_value: false }).collect();
+        Self { points, oids: Vec::new(), searched: Time::LONG_AGO, is_incomplete: false }
     }
 
     /// An optional point is left out until it has had a value.
@@ -93,7 +94,7 @@ impl<'a> Reader<'a> {
         }
         let values = agent.get(&self.oids).await?;
         let mut readings = Vec::new();
-        for Place { point, found, has_had_value } in &mut self.places {
+        for PolledPoint { point, found, has_had_value } in &mut self.points {
             let reading = match found {
                 Some((variable, rows)) => variable.read(rows, &values),
                 None => point.variables[0].read(&[], &values),
@@ -109,7 +110,7 @@ impl<'a> Reader<'a> {
     }
 
     async fn search(&mut self, agent: &impl Agent) -> Result<(), String> {
-        for Place { point, found, .. } in &mut self.places {
+        for PolledPoint { point, found, .. } in &mut self.points {
             if let Some((variable, known)) = found {
                 // A row that has gone would make a sum too small, so it is still asked for.
                 let rows = variable.find_rows(agent).await?;
@@ -126,7 +127,7 @@ impl<'a> Reader<'a> {
                 }
             }
         }
-        let found = self.places.iter().filter_map(|place| place.found.as_ref());
+        let found = self.points.iter().filter_map(|point| point.found.as_ref());
         self.oids = found.flat_map(|(variable, rows)| variable.oids(rows)).collect();
         self.oids.sort();
         self.oids.dedup();

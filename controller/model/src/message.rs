@@ -93,7 +93,7 @@ pub struct Feedback {
 pub struct Priorities {
     /// When the device was asked.
     pub time: Time,
-    /// The value at our priority. It is NaN if something else than a number stands there.
+    /// The value at our priority. It is NaN if that value is not a number.
     pub ours: Option<f64>,
     /// The highest priority that has a value, if that is above ours.
     pub outranked_at: Option<u8>,

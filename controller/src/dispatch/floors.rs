@@ -34,7 +34,7 @@ impl YieldedFloors {
         for point in indices.into_iter().map(|index| &writes.points[index]) {
             let Some(gpu) = point.actuator.capped_gpu() else { continue };
             let Some((floor, promised)) = input.floor_of(gpu) else { continue };
-            // An operator's order is no limit that a floor yields to.
+            // A cut that a stop or a hold causes is not recorded as the floor yielding.
             let is_ordered = input.is_ordered_to_safe(gpu.into());
             let is_below =
                 |cap: Option<f64>| cap.is_some_and(|cap| cap < promised.0 - dead_band(PowerCap, cap));

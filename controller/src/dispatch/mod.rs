@@ -568,7 +568,7 @@ impl Dispatcher {
         }
         for point in not_safe::points(state, &self.orders, &self.writes.points) {
             if (point.pending.and(point.record.last_write))
-                .or(point.slot.relinquishing.map(|(since, _)| since))
+                .or(point.slot.relinquishing.map(|pending| pending.since))
                 .map_or(are_reports_due, |sent| now - sent >= CONFIRMATION_TIME)
             {
                 let what = point.signal().signal.name();

@@ -229,8 +229,7 @@ impl OrderBook {
 
     /// The points whose last known alarm or leak is set.
     pub fn remembered_alarms(&self) -> impl Iterator<Item = &String> {
-        let is_alarm =
-            |name: &str| name.rsplit('.').next().and_then(Signal::built_in).is_some_and(Signal::is_alarm);
+        let is_alarm = |name: &str| Signal::from_point_name(name).is_some_and(Signal::is_alarm);
         let alarms =
             self.stored.remembered.iter().filter(move |(name, each)| each.value.is_some() && is_alarm(name));
         alarms.map(|(name, _)| name)

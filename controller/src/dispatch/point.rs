@@ -55,8 +55,14 @@ pub(super) struct Slot {
     /// Whether the dew point or a leak rules out the building system's own value.
     pub must_keep_our_value: bool,
     pub must_stay_empty: bool,
-    /// When we began to relinquish it and when that was last sent, until the device shows it empty.
-    pub relinquishing: Option<(Time, Time)>,
+    /// Set until the device shows our priority empty.
+    pub relinquishing: Option<PendingRelinquish>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct PendingRelinquish {
+    pub since: Time,
+    pub last_sent: Time,
 }
 
 impl Slot {
@@ -68,7 +74,7 @@ impl Slot {
     pub fn is_stuck(&self) -> bool {
         self.relinquishing
             .zip(self.shown)
-            .is_some_and(|((since, _), shown)| shown.time - since >= RELINQUISH_TIMEOUT)
+            .is_some_and(|(pending, shown)| shown.time - pending.since >= RELINQUISH_TIMEOUT)
     }
 }
 

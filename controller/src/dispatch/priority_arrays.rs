@@ -12,7 +12,7 @@ use unstrand_model::wiring::Route;
 
 use super::actuator::Actuator;
 use super::order_book::OrderBook;
-use super::point::Point;
+use super::point::{PendingRelinquish, Point};
 use super::writes::Writes;
 use crate::state::State;
 
@@ -46,7 +46,7 @@ pub(super) fn update(
         slot.is_leftover = shown.outranked_at.is_some()
             || (slot.is_leftover && is_filled && (point.record.is_yielded || !must_keep));
         // Once begun, it goes on until the device shows our priority empty, even if its reason has passed.
-        slot.relinquishing.take_if(|&mut (since, _)| shown.time >= since && !is_filled);
+        slot.relinquishing.take_if(|pending| shown.time >= pending.since && !is_filled);
         if must_keep && slot.relinquishing.take().is_some() {
             (point.record.is_ours, point.is_dirty) = (true, true);
         }
@@ -71,7 +71,8 @@ pub(super) fn update(
             writes.journal.add(AuditEntry { from, ..entry });
             (point.record.is_ours, point.record.origin, point.failure) = (false, None, None);
             point.settle(point.record.known);
-            point.slot.relinquishing = Some((state.now(), Time::LONG_AGO));
+            point.slot.relinquishing =
+                Some(PendingRelinquish { since: state.now(), last_sent: Time::LONG_AGO });
         }
     }
 }
@@ -141,10 +142,10 @@ fn lacks_sensor(state: &State, point: &Point) -> bool {
 pub(super) fn send(now: Time, writes: &mut Writes, send: &mut dyn FnMut(Command)) {
     writes.points.update_active(|point| {
         let signal = point.signal();
-        if let Some((_, sent)) =
-            point.slot.relinquishing.as_mut().filter(|times| now - times.1 >= REPEAT_INTERVAL)
+        if let Some(pending) =
+            point.slot.relinquishing.as_mut().filter(|pending| now - pending.last_sent >= REPEAT_INTERVAL)
         {
-            *sent = now;
+            pending.last_sent = now;
             send(Command::Relinquish { point: signal });
         }
     });

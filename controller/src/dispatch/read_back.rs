@@ -203,15 +203,15 @@ impl ReadBack<'_> {
             self.writes.points[index].record.is_ours = true;
             return self.confirm(index, value);
         }
-        let is_systems_own =
+        let is_buildings_value =
             point.slot.shown.is_some_and(|shown| shown.ours.is_none() && shown.outranked_at.is_none());
         let (event, by, why) = match point.actuator {
             // The building system's programs move its own value at will, and we may outrank it at any time. A value that is
             // being relinquished is one of ours, even if a crash kept its confirmation from the journal.
-            _ if (is_systems_own && !point.record.is_ours) || point.slot.relinquishing.is_some() => {
+            _ if (is_buildings_value && !point.record.is_ours) || point.slot.relinquishing.is_some() => {
                 return self.writes.points[index].settle(Some(value));
             }
-            _ if is_systems_own => {
+            _ if is_buildings_value => {
                 (AuditEvent::FellBack, Actor::Device, "the building system emptied our priority")
             }
             Actuator::GpuCap(_) if value < known && point.route == Route::Agent => (

@@ -85,7 +85,7 @@ impl FloorFile {
 }
 
 impl Floor {
-    /// Whether it names a partition that no rack has, which only a job can then bring.
+    /// Whether it names a partition that no rack has, so that it applies only to jobs that name it.
     pub fn has_unknown_partition(&self) -> bool {
         self.partition.is_some() && !self.covers_node.contains(&true)
     }

@@ -63,9 +63,13 @@ impl Member {
 }
 
 impl Group {
-    /// The target cap of each allocation round. Each round goes in order of priority. Floors come first. Without power sharing,
-    /// every GPU then gets its safe cap, so that a job can start on any GPU. Frozen GPUs then keep what they have, since they could not get it back. With sharing, working GPUs come
-    /// next, and power that no GPU can use stays unallocated.
+    /// The target cap of each allocation round. Each round goes in order of priority.
+    ///
+    /// 1. Floors.
+    /// 2. Without power sharing, every GPU's safe cap, so that a job can start on any GPU.
+    /// 3. The present caps of frozen GPUs, since a cut could not be undone during the freeze.
+    /// 4. As much as each GPU can use. Power that no GPU can use stays unallocated.
+    /// 5. The safe caps that are still lacking.
     pub const TARGETS: [fn(&Self) -> Watts; 5] = [
         |group| group.floor,
         |group| if group.enough.is_some() { Watts::ZERO } else { group.safe.min(group.ceiling) },
