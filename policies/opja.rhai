@@ -20,7 +20,7 @@ fn on_site(site) {
 fn on_job(job) {
     let window = param("window");
     let least = param("least");
-    if job.running_for < seconds(window) || !job.idle_gpus.mapped {
+    if !job.idle_gpus.mapped || job.running_for < seconds(window) {
         return;
     }
     // All of its GPUs are idle during a checkpoint, so only those that stay idle throughout count.

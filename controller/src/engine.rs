@@ -2,7 +2,7 @@
 //! only in the events that they pass in.
 
 use std::borrow::Cow;
-use std::cell::{Ref, RefCell};
+use std::cell::{Ref, RefCell, RefMut};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -157,9 +157,10 @@ impl Engine {
     fn plan_tick(&mut self, run_mode: RunMode) {
         let now = self.state().now();
         let sampling = self.policies.sampling.filter(|_| run_mode == RunMode::Sampled);
+        let is_same = |last: Time| self.state().building_derived() <= last && !self.policies.have_proposals();
         if sampling
             .zip(self.planner.last_planned)
-            .is_some_and(|(sampling, last)| now - last < sampling.interval)
+            .is_some_and(|(sampling, last)| now - last < sampling.interval || is_same(last))
         {
             return;
         }
@@ -250,7 +251,7 @@ impl Engine {
     fn follow_policies(&mut self) {
         let thresholds =
             Thresholds::new(self.state().site(), |policy, name| self.policies.param(policy, name));
-        self.state.borrow_mut().thresholds = thresholds;
+        self.state.borrow_mut().set_thresholds(thresholds);
         self.update_windows();
     }
 
@@ -346,9 +347,9 @@ impl Engine {
         self.policies.sampling = Some(crate::policy::Sampling { interval, end });
     }
 
-    /// Forgets all jobs. Call it before a gap in the history, during which any job may have ended.
-    pub(crate) fn forget_jobs(&mut self) {
-        self.state.borrow_mut().forget_jobs();
+    /// For an assessment, which records readings more often than it takes steps.
+    pub(crate) fn state_mut(&mut self) -> RefMut<'_, State> {
+        self.state.borrow_mut()
     }
 
     /// For a policy test: gives a derived signal a value that no derivation replaces.

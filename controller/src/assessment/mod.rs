@@ -6,6 +6,7 @@ mod findings;
 mod load_history;
 mod load_series;
 mod mismatches;
+mod pace;
 mod period;
 mod recoverable;
 mod room;
@@ -17,11 +18,12 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 use unstrand_model::entity::{Entity, EntityKind, FeedId};
-use unstrand_model::message::{Inputs, JobState};
+use unstrand_model::message::{Inputs, JobState, Sample};
 use unstrand_model::reading::GAPS_UNTIL_STALE;
 use unstrand_model::report::{Finding, Report};
 use unstrand_model::signal::{Signal, SignalId};
@@ -34,6 +36,7 @@ use self::findings::PeriodFindings;
 use self::load_history::LoadRecorder;
 pub use self::load_history::{LoadHistory, NewRackSpec};
 use self::mismatches::MismatchLog;
+use self::pace::Pace;
 use self::period::Period;
 pub use self::period::{FeedUse, Peaks};
 pub use self::recoverable::{Action, HOURS_PER_YEAR, Recoverable, Stranded, Wasted};
@@ -78,11 +81,15 @@ type Subject = (Entity, Option<String>);
 
 /// Feeds a period's inputs to an engine, and accumulates the results.
 pub struct Assessor {
+    site: Arc<Site>,
     engine: Engine,
+    pace: Pace,
     start: Option<Time>,
     last_tick: Option<Time>,
-    /// The duration given to the last readings: one normal sampling interval, like the readings before them.
-    last_step: Span,
+    /// A signal that was read at the latest moment. If the period ends there, it gets one more of its intervals.
+    last_read: Option<SignalId>,
+    /// The meters whose maxima are known.
+    with_maxima: HashSet<SignalId>,
     /// The longest time for which any power reading stayed fresh.
     longest_fresh: Span,
     /// By policy.
@@ -109,7 +116,9 @@ impl Assessor {
             engine,
             start: None,
             last_tick: None,
-            last_step: Span::ZERO,
+            last_read: None,
+            with_maxima: HashSet::default(),
+            pace: Pace::new(&site),
             longest_fresh: Span::ZERO,
             calls: BTreeMap::new(),
             mismatches: MismatchLog::default(),
@@ -119,13 +128,14 @@ impl Assessor {
             excluded: Vec::new(),
             keeps_indices: true,
             savings: BTreeMap::new(),
-            meter: Meter::default(),
+            meter: Meter::new(&site),
+            site,
         }
     }
 
     /// Sets the kind of new rack to record loads for. Call this before the first readings.
     pub fn set_new_rack_spec(&mut self, question: NewRackSpec) {
-        self.loads = LoadRecorder::new(self.engine.state().site(), question);
+        self.loads = LoadRecorder::new(&self.site, question);
     }
 
     /// Skips computing the indices, for callers that want only [`Assessment::loads`].
@@ -161,11 +171,12 @@ impl Assessor {
             .filter(|&from| from > state.now())
             .fold(end, Time::min);
         if self.keeps_indices {
-            self.meter.advance(&state, end);
+            self.meter.advance(&self.site, state.now(), end);
         }
         let seconds = (end - state.now()).as_seconds();
         self.loads.add_duration(seconds.min(self.longest_fresh.as_seconds()));
-        self.mismatches.add_duration(seconds.min(self.longest_fresh.max(self.last_step).as_seconds()));
+        let last_step = self.last_read.map_or(Span::ZERO, |id| state.last_interval(id));
+        self.mismatches.add_duration(seconds.min(self.longest_fresh.max(last_step).as_seconds()));
     }
 
     /// Declares the period in advance, so that policies that allow it run less often in a long period.
@@ -176,39 +187,82 @@ impl Assessor {
     /// Forgets all jobs. Call this before a gap in the history, during which any job may have ended
     /// unrecorded.
     pub fn forget_jobs(&mut self) {
-        self.engine.forget_jobs();
+        self.engine.state_mut().forget_jobs();
+        self.meter.on_inputs(&self.engine.state(), &Inputs { has_every_job: true, ..Inputs::default() });
     }
 
     /// Takes the inputs of one moment. Moments come in order, and need not be evenly spaced.
     pub fn observe(&mut self, inputs: &Inputs, now: Time) {
-        if self.start.is_some() {
-            self.advance(now);
-        }
-        self.start.get_or_insert(now);
+        self.observe_with_maxima(inputs, &[], now);
+    }
+
+    /// Like [`Self::observe`], where some samples are the means of intervals whose `maxima` are known too.
+    pub fn observe_with_maxima(&mut self, inputs: &Inputs, maxima: &[Sample], now: Time) {
         let mut inputs = Cow::Borrowed(inputs);
         if !self.excluded.is_empty() && inputs.samples.iter().any(|sample| self.is_excluded(sample.time)) {
             inputs.to_mut().samples.retain(|sample| !self.is_excluded(sample.time));
         }
-        let site = self.engine.state().site().clone();
-        let inputs = &*self.sample_filter.pass(&site, &inputs);
+        let is_excluded = self.is_excluded(now);
+        if self.pace.is_due_before(&inputs, now) || (is_excluded && self.pace.is_waiting()) {
+            self.derive();
+        }
+        if self.start.is_some() {
+            self.advance(now);
+        }
+        self.start.get_or_insert(now);
+        let inputs = &*self.sample_filter.pass(&self.site, &inputs);
+        self.record(inputs, maxima, now);
+        if self.pace.is_due_after(inputs, now) {
+            self.derive();
+        } else if self.keeps_indices
+            && inputs.samples.iter().any(|sample| sample.signal.entity.kind() == EntityKind::Gpu)
+        {
+            // A job's phases show only in every reading of its GPUs.
+            self.engine.state_mut().derive_gpus();
+            self.meter.on_gpus_derived(&self.engine.state());
+        }
+    }
+
+    fn record(&mut self, inputs: &Inputs, maxima: &[Sample], now: Time) {
         // If jobs end at the last moment of an export, no idle time is counted after them.
         let last =
             inputs.samples.last().filter(|_| inputs.jobs.iter().all(|job| job.state != JobState::Ended));
-        self.last_step = Span(last.map_or(0, |sample| sample.fresh_for.0 / GAPS_UNTIL_STALE));
+        self.last_read = last.map(|sample| sample.signal);
         let meters = inputs.samples.iter().filter(|sample| period::shows_peaks(sample.signal));
         self.longest_fresh = meters.map(|sample| sample.fresh_for).fold(self.longest_fresh, Span::max);
-        self.engine.step(Event::readings(inputs), now, &mut drop);
+        let mut state = self.engine.state_mut();
+        state.take(inputs, now);
+        maxima.iter().for_each(|&maximum| state.take_maximum(maximum));
+        self.with_maxima
+            .extend(maxima.iter().map(|maximum| maximum.signal).filter(|&id| period::shows_peaks(id)));
+        if self.keeps_indices {
+            self.meter.on_inputs(&state, inputs);
+        }
+    }
+
+    /// Derives what follows from the readings recorded so far, and runs the policies that are due.
+    fn derive(&mut self) {
+        let now = self.engine.state().now();
+        self.pace.on_derived(now);
+        self.engine.step(Event::readings(&Inputs::default()), now, &mut drop);
         let state = self.engine.state();
-        self.meter.observe(&state, inputs);
+        let has_building_changed = state.building_derived() == now;
+        if self.keeps_indices {
+            self.meter.on_gpus_derived(&state);
+            if has_building_changed {
+                self.meter.on_building_derived(&state);
+            }
+        }
         if self.is_excluded(now) {
             return;
         }
-        self.mismatches.observe(&state);
-        self.set_aside.observe(&state);
-        self.loads.observe(&state, |feed| self.sample_filter.confirms(&site, feed));
-        let is_due = self.last_tick.is_none_or(|last| now - last >= state.site().tick);
+        if has_building_changed {
+            self.mismatches.observe(&state);
+            self.set_aside.observe(&state);
+            self.loads.observe(&state, |feed| self.sample_filter.confirms(&self.site, feed));
+        }
         drop(state);
-        if is_due {
+        if self.last_tick.is_none_or(|last| now - last >= self.site.tick) {
             let seconds = self.last_tick.replace(now).map_or(0.0, |last| (now - last).as_seconds());
             for (policy, watts) in self.engine.plan().cooling_gains() {
                 *self.savings.entry(policy.clone()).or_default() += watts * seconds;
@@ -260,14 +314,19 @@ impl Assessor {
     /// no new load now. `closed` must be sorted.
     pub fn finish_without_room_on(mut self, closed: &[FeedId]) -> Assessment {
         if self.start.is_some() {
+            if self.pace.is_waiting() {
+                self.derive();
+            }
             // The last readings must be judged too, even if no policy is due.
             let now = self.engine.state().now();
             self.engine.step(Event::tick(RunMode::All), now, &mut drop);
             self.record_verdicts();
-            self.advance(now + self.last_step);
+            let last_step = self.last_read.map_or(Span::ZERO, |id| self.engine.state().last_interval(id));
+            self.advance(now + last_step);
         }
         self.sample_filter.finish();
-        let (meter, state) = (std::mem::take(&mut self.meter), self.engine.state());
+        let (meter, state) =
+            (std::mem::replace(&mut self.meter, Meter::new(&Site::blank())), self.engine.state());
         let summaries: IndexMap<_, _> = state.summaries().collect();
         let (site, start, end) = (state.site(), self.start.unwrap_or(state.now()), state.now());
         self.excluded.retain(|&(from, to)| from <= end && to > start);
@@ -278,7 +337,8 @@ impl Assessor {
         let loads = self.loads.finish(site, closed);
         let set_aside =
             std::mem::take(&mut self.set_aside).finish(site, end, &self.excluded, &self.sample_filter.found);
-        let peaks = Peaks::of(&summaries, length, Span(self.longest_fresh.0 / GAPS_UNTIL_STALE));
+        let peaks =
+            Peaks::of(&summaries, &self.with_maxima, length, Span(self.longest_fresh.0 / GAPS_UNTIL_STALE));
         let mut period = Period::new(site, length, peaks, &summaries, PeriodRoom::new(site, &loads));
         period.had_abnormal_feeds = set_aside.iter().any(|each| each.kind == SetAsideKind::FeedNotNormal);
 

@@ -1,5 +1,6 @@
 //! What a whole period's readings show.
 
+use foldhash::HashSet;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -46,16 +47,22 @@ pub(super) fn shows_peaks(id: SignalId) -> bool {
 impl Peaks {
     /// Data gaps inflate the mean interval, and a long `stale_after` inflates `usual_gap`, so the shorter of
     /// the two is used.
-    pub(super) fn of(summaries: &IndexMap<SignalId, Summary>, length: Span, usual_gap: Span) -> Self {
-        let fewest =
-            summaries.iter().filter(|(id, _)| shows_peaks(**id)).map(|(_, summary)| summary.samples).min();
+    pub(super) fn of(
+        summaries: &IndexMap<SignalId, Summary>,
+        with_maxima: &HashSet<SignalId>,
+        length: Span,
+        usual_gap: Span,
+    ) -> Self {
+        let meters = || summaries.iter().filter(|(id, _)| shows_peaks(**id));
+        let fewest = meters().map(|(_, summary)| summary.samples).min();
         let interval = fewest.map(|count| match count {
             ..=1 => usual_gap,
             _ => usual_gap.min(Span(length.0 / (count - 1) as i64)),
         });
         Self {
             interval_seconds: interval.map(Span::as_seconds),
-            upper_bound: interval > Some(MAX_PEAK_SAMPLING_INTERVAL),
+            upper_bound: interval > Some(MAX_PEAK_SAMPLING_INTERVAL)
+                && meters().any(|(id, _)| !with_maxima.contains(id)),
         }
     }
 }

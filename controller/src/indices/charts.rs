@@ -3,20 +3,19 @@
 use std::collections::BTreeMap;
 
 use unstrand_model::entity::Entity;
+use unstrand_model::message::Phases;
 use unstrand_model::reading::Reading;
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::Site;
 use unstrand_model::time::Time;
 
-use super::efficiency::Power;
+use super::gpus::Activity;
 use super::timeline::{Series, Timeline};
-use super::usage::Usage;
 use crate::state::State;
 
 /// The heat chart shows the first of these signals that any rack has.
 const HEAT_SIGNALS: [Signal; 4] = [Signal::GpuTemp, Signal::InletTemp, Signal::ReturnTemp, Signal::Power];
-/// The width of a clock bin, in MHz.
-const CLOCK_STEP: f64 = 15.0;
+const MAX_LOGGED_PHASES: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct Charts {
@@ -44,18 +43,55 @@ pub struct Steps {
     pub series: Series,
 }
 
+/// A job's phases over time. Only one job is drawn, so the first entries are put into steps only if that is needed.
+#[derive(Default)]
+pub(super) struct PhaseLog {
+    entries: Vec<(Time, Time, Phases)>,
+    timeline: Timeline<120>,
+}
+
+impl PhaseLog {
+    pub fn add(&mut self, from: Time, to: Time, phases: Phases) {
+        self.entries.push((from, to, phases));
+        if self.entries.len() == MAX_LOGGED_PHASES {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        for (from, to, phases) in self.entries.drain(..) {
+            for (row, part) in phases.parts().into_iter().enumerate() {
+                super::ratio(part, phases.total())
+                    .into_iter()
+                    .for_each(|share| self.timeline.add(row, from, to, share));
+            }
+        }
+    }
+
+    pub fn series(&mut self) -> Series {
+        self.flush();
+        self.timeline.series(Phases::NAMES.len())
+    }
+}
+
+/// A reading, and when it goes stale.
+type Fresh = (f64, Time);
+
 #[derive(Default)]
 pub(super) struct Recorder {
     capacity: Timeline<240>,
     heat: [Timeline<96>; HEAT_SIGNALS.len()],
-    clocks: BTreeMap<(bool, i32, i32), f64>,
+    /// The readings that are in force: the IT load, and for each rack an index into [`HEAT_SIGNALS`] with its reading.
+    it_load: Option<Fresh>,
+    racks: Vec<Option<(usize, Fresh)>>,
 }
 
 impl Recorder {
-    pub fn advance(&mut self, state: &State, end: Time, usages: &[Usage], all: Usage, power: Power) {
-        let (site, now) = (state.site(), state.now());
+    /// Takes the readings of the IT load and of the racks.
+    pub fn read(&mut self, state: &State) {
+        let site = state.site();
         let good_reading = |id: SignalId| match state.reading(id) {
-            Reading::Good { value, until, .. } => Some((value, until.min(end))),
+            Reading::Good { value, until, .. } => Some((value, until)),
             _ => None,
         };
         let top_feeds = || {
@@ -63,40 +99,40 @@ impl Recorder {
             tops.reduce(|sum, feed| Some((sum?.0 + feed?.0, sum?.1.min(feed?.1))))?
         };
         let it_power = Signal::ItPower.of(Entity::Site);
-        if let Some((watts, until)) =
-            if state.is_mapped(it_power) { good_reading(it_power) } else { top_feeds() }
-        {
-            self.capacity.add(0, now, until, watts);
-        }
-        if let Some(watts) = power.mean(site, all) {
-            self.capacity.add(1, now, end, watts);
-            if let Ok(etr) =
-                all.throughput_ratio().or_else(|needs| if watts == 0.0 { Ok(0.0) } else { Err(needs) })
-            {
-                self.capacity.add(2, now, end, watts * etr);
-            }
-        }
-        for rack in site.rack_ids() {
-            let mut readings = HEAT_SIGNALS.iter().zip(&mut self.heat);
-            let first =
-                readings.find_map(|(signal, timeline)| Some((good_reading(signal.of(rack))?, timeline)));
-            if let Some(((value, until), timeline)) = first {
-                timeline.add(rack.index(), now, until, value);
-            }
-        }
-        for (gpu, usage) in
-            site.gpu_ids().zip(usages).filter(|(_, usage)| usage.kernel > 0.5 * usage.measured)
-        {
-            let read = |signal: Signal| state.value(signal.of(gpu));
-            let Some((temp, clock)) = read(Signal::Temp).zip(read(Signal::Clock)) else { continue };
-            let is_throttled = read(Signal::ThermalThrottle).is_some_and(|share| share >= 0.5);
-            let clock = (clock / CLOCK_STEP).round() * CLOCK_STEP;
-            *self.clocks.entry((is_throttled, temp.round() as i32, clock as i32)).or_default() +=
-                usage.measured;
+        self.it_load = if state.is_mapped(it_power) { good_reading(it_power) } else { top_feeds() };
+        let first_signal = |rack| {
+            HEAT_SIGNALS
+                .iter()
+                .enumerate()
+                .find_map(|(index, signal)| Some((index, good_reading(signal.of(rack))?)))
+        };
+        self.racks = site.rack_ids().map(first_signal).collect();
+    }
+
+    /// Adds the readings that were last taken, for the time in which they were fresh.
+    pub fn add_readings(&mut self, from: Time, to: Time) {
+        self.it_load.into_iter().for_each(|(watts, until)| self.capacity.add(0, from, to.min(until), watts));
+        for (rack, reading) in self.racks.iter().enumerate() {
+            reading.iter().for_each(|&(signal, (value, until))| {
+                self.heat[signal].add(rack, from, to.min(until), value)
+            });
         }
     }
 
-    pub fn finish(self, site: &Site, steps: Option<Steps>) -> Charts {
+    pub fn add_gpus(&mut self, site: &Site, from: Time, to: Time, gpus: Activity) {
+        let Some(watts) = gpus.power.mean(site, gpus.usage) else { return };
+        self.capacity.add(1, from, to, watts);
+        if let Some(etr) = gpus.usage.throughput_ratio().ok().or((watts == 0.0).then_some(0.0)) {
+            self.capacity.add(2, from, to, watts * etr);
+        }
+    }
+
+    pub fn finish(
+        self,
+        site: &Site,
+        clocks: BTreeMap<(bool, i32, i32), f64>,
+        steps: Option<Steps>,
+    ) -> Charts {
         let mut heat = (HEAT_SIGNALS.into_iter().zip(&self.heat))
             .map(|(signal, timeline)| Heat { signal, series: timeline.series(site.racks.len()) });
         let heat = heat.find(|heat| !heat.series.times.is_empty());
@@ -104,6 +140,6 @@ impl Recorder {
             .contracted_power
             .or((!site.feeds.is_empty()).then(|| site.power.total_capacity()))
             .map(|power| power.0);
-        Charts { provisioned, capacity: self.capacity.series(3), heat, clocks: self.clocks, steps }
+        Charts { provisioned, capacity: self.capacity.series(3), heat, clocks, steps }
     }
 }

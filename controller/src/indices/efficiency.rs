@@ -4,16 +4,11 @@ use std::ops::AddAssign;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use unstrand_model::entity::{Entity, GpuId, NodeId};
-use unstrand_model::signal::Signal;
 use unstrand_model::site::Site;
 
 use super::usage::Usage;
 use super::{Gaps, ratio};
-use crate::state::{MIN_COVERAGE, State};
-
-/// What a GPU draws while its job waits, as a share of its maximum cap. It was measured on an H100.
-const WAITING_DRAW: f64 = 0.17;
+use crate::state::MIN_COVERAGE;
 
 /// The stranded capacity index, and the three parts that add up to it.
 #[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
@@ -44,31 +39,8 @@ impl AddAssign for Power {
 }
 
 impl Power {
-    /// Sums the energy of the computing GPUs, and adds each GPU's draw to its usage.
-    pub fn of(state: &State, usages: &mut [Usage]) -> Self {
-        let (site, mut sum) = (state.site(), Self::default());
-        for (id, node) in site.node_ids().zip(&site.nodes) {
-            if node.gpus.iter().all(|gpu| usages[gpu.index()].measured == 0.0) {
-                continue;
-            }
-            let overhead = overhead_per_gpu(state, id);
-            for &gpu in &node.gpus {
-                let Some(watts) = state.value(Signal::Power.of(gpu)) else { continue };
-                let usage = &mut usages[gpu.index()];
-                // The declared overhead is that of a busy node, so the node's `base_load` is more accurate
-                // for an idle GPU.
-                let idle_overhead =
-                    overhead.into_iter().chain(node.base_load.map(|base| base.0 / node.gpus.len() as f64));
-                let node_share =
-                    if usage.is_active() { overhead } else { idle_overhead.clone().reduce(f64::min) };
-                let idle = WAITING_DRAW * node.gpu_cap.max.map_or(watts, |cap| cap.0)
-                    + idle_overhead.reduce(f64::min).unwrap_or(0.0);
-                usage.add_draw(watts + node_share.unwrap_or(0.0), idle);
-                let Some(overhead) = overhead else { continue };
-                sum += Self { joules: usage.computing * (watts + overhead), gpu_seconds: usage.measured };
-            }
-        }
-        sum
+    pub fn over(self, seconds: f64) -> Self {
+        Self { joules: self.joules * seconds, gpu_seconds: self.gpu_seconds * seconds }
     }
 
     /// The mean computing power of all the site's GPUs. A GPU without readings counts as the average.
@@ -77,22 +49,6 @@ impl Power {
             ratio(self.joules, self.gpu_seconds).filter(|_| self.gpu_seconds >= MIN_COVERAGE * all.total);
         Some(per_gpu? * site.gpus.len() as f64)
     }
-}
-
-/// Each GPU's share of its node's overhead, from the node's meter. Without that meter, it is the lower of the
-/// figures from the rack's meter and the site file.
-fn overhead_per_gpu(state: &State, id: NodeId) -> Option<f64> {
-    let (site, node) = (state.site(), &state.site()[id]);
-    let beside_gpus = |entity: Entity, gpus: &mut dyn Iterator<Item = GpuId>, other_load: f64| {
-        let watts = state.value(Signal::Power.of(entity))? - state.value(Signal::GpuPower.of(entity))?;
-        Some((watts - other_load).max(0.0) / gpus.count() as f64)
-    };
-    let declared = node.overhead.map(|most| most.0 / node.gpus.len() as f64);
-    beside_gpus(id.into(), &mut node.gpus.iter().copied(), 0.0).or_else(|| {
-        let other_load = site[node.rack].other_load.map_or(0.0, |most| most.0);
-        let by_rack = beside_gpus(node.rack.into(), &mut site.gpus_in(node.rack), other_load);
-        by_rack.into_iter().chain(declared).reduce(f64::min)
-    })
 }
 
 impl Psci {

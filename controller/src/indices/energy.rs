@@ -1,9 +1,7 @@
 //! PUE by energy.
 
 use unstrand_model::reading::Reading;
-use unstrand_model::time::Time;
-
-use crate::state::last_gap;
+use unstrand_model::time::{Span, Time};
 
 /// The site's and the IT load's energy, over the time in which both were measured.
 #[derive(Default)]
@@ -28,9 +26,10 @@ impl Energy {
         }
     }
 
-    pub fn pue(mut self) -> Option<f64> {
-        if let Some((_, from, until)) = self.latest {
-            self.advance(from + last_gap(from, until), [Reading::NeverSeen; 2]);
+    /// The last readings count until `end`, and at least for `last_interval`.
+    pub fn pue(mut self, end: Time, last_interval: Span) -> Option<f64> {
+        if let Some((_, from, _)) = self.latest {
+            self.advance(end.max(from + last_interval), [Reading::NeverSeen; 2]);
         }
         (self.joules[1] > 0.0).then(|| self.joules[0] / self.joules[1])
     }

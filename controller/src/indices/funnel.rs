@@ -162,8 +162,9 @@ fn groups<K: Ord>(
     let is_located = is_located(&job_accounts.gpu_time);
     let group = |(key, jobs): (K, Vec<&Account>)| {
         let usage: Usage = jobs.iter().map(|job| job.usage).sum();
-        let (unusable, demand) =
-            jobs.iter().fold((0.0, 0.0), |sum, job| (sum.0 + job.unusable, sum.1 + job.demand));
+        let (unusable, demand) = jobs
+            .iter()
+            .fold((0.0, 0.0), |sum, job| (sum.0 + job.demand.unusable, sum.1 + job.demand.seconds));
         Group {
             name: name(key),
             jobs: jobs.len(),

@@ -1,28 +1,25 @@
-//! Each job's account over the period, and how the site's GPUs were divided among jobs.
+//! Each job's account over the period.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::BTreeMap;
 
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
-use unstrand_model::message::{Inputs, Job, JobState, Phases};
-use unstrand_model::signal::Signal;
+use unstrand_model::entity::JobId;
+use unstrand_model::message::{Job, JobState, Progress};
 use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
 
-use super::charts::Steps;
+use super::charts::{PhaseLog, Steps};
 use super::ett::{Source, Tally};
-use super::fragmentation::{FreeGpus, Shape};
+use super::fragmentation::{DemandTime, Shape};
+use super::gpus::Activity;
 use super::phases_estimated::Estimator;
 use super::phases_reported::Reports;
-use super::pools::Pools;
 use super::ratio;
-use super::timeline::Timeline;
 use super::usage::Usage;
-use crate::state::State;
 
-/// When no job is waiting, this many of the most recently started jobs represent the demand.
-const RECENT_JOBS: usize = 32;
 /// A job that is first seen within this time of its start is assumed to be still starting up.
 const MAX_STARTUP_AGE: Span = Span::minutes(10);
 
@@ -40,21 +37,20 @@ pub(super) struct Account {
     pub request: f64,
     /// The GPUs that it last held.
     pub gpus: f64,
-    shape: Shape,
+    pub shape: Shape,
     /// Whether it held whole nodes, if that is known.
     pub is_whole: Option<bool>,
     waited: Option<f64>,
-    held_seconds: f64,
+    pub held_seconds: f64,
     pub usage: Usage,
-    /// The seconds in which the job was part of the demand, weighted by its share of the demand. `unusable`
-    /// is the same sum multiplied by the free GPUs that the job could not use.
-    pub demand: f64,
-    pub unusable: f64,
+    pub demand: DemandTime,
     estimated: Tally,
-    reports: Option<Reports>,
+    reports: Option<Box<Reports>>,
     /// How many times a fault ended the job.
     pub failures: u64,
     is_running: bool,
+    /// Its slot in the state, while the scheduler lists it.
+    pub slot: Option<JobId>,
     run: Option<Box<Run>>,
 }
 
@@ -62,7 +58,7 @@ pub(super) struct Account {
 struct Run {
     estimator: Estimator,
     /// The estimated phases, and the reported phases.
-    timelines: [Timeline<120>; 2],
+    timelines: [PhaseLog; 2],
 }
 
 impl Account {
@@ -72,6 +68,19 @@ impl Account {
         let (tally, source) =
             self.reports.as_ref().map_or(estimate, |reports| (reports.tally, Source::Reported));
         (tally.phases.total() > 0.0).then_some((tally, source))
+    }
+
+    /// Adds `seconds` from `from` on to the estimated phases. `own` is one second of the GPUs that the job names.
+    pub fn estimate_phases(&mut self, job: &Job, own: Activity, from: Time, seconds: f64) {
+        if !job.synchronous || job.gpu_share < 1.0 || own.usage.measured == 0.0 {
+            return;
+        }
+        let mut tally = self.estimated;
+        let run = self.run(job.started.is_none_or(|started| from - started < MAX_STARTUP_AGE));
+        let busy_share = own.busy / own.usage.measured;
+        let phases = run.estimator.advance(&mut tally, own.usage * seconds, busy_share, seconds, own.memory);
+        run.timelines[0].add(from, from + Span((seconds * 1000.0) as i64), phases);
+        self.estimated = tally;
     }
 
     fn run(&mut self, is_starting: bool) -> &mut Run {
@@ -98,50 +107,42 @@ pub(super) struct GpuTimeSplit {
 
 #[derive(Default)]
 pub(super) struct JobAccounts {
-    pub accounts: IndexMap<String, Account>,
+    pub accounts: IndexMap<String, Account, RandomState>,
     pub gpu_time: GpuTimeSplit,
     /// By the number of tenants with a running job.
     pub by_tenant_count: BTreeMap<usize, Usage>,
-    /// The accounts with a [`Run`] whose job the scheduler lists as running.
-    running: BTreeSet<usize>,
-    recent: VecDeque<usize>,
     /// The job that lost the most GPU-seconds.
     featured: Option<(f64, Steps)>,
-    has_source: bool,
+    pub has_source: bool,
 }
 
 impl JobAccounts {
-    pub fn observe(&mut self, state: &State, inputs: &Inputs) {
-        let site = state.site();
-        self.has_source |= state.jobs().has_source();
-        inputs.jobs.iter().for_each(|job| self.update_account(site, job));
-        for report in &inputs.progress {
-            let account = self.accounts.entry(report.job.clone()).or_default();
-            account.gpus = account.gpus.max(report.gpus.map_or(0.0, f64::from));
-            let reports = account.reports.get_or_insert_default();
-            if let Some(phases) = reports.add(report, account.gpus, account.held_seconds) {
-                let from = report.time - Span((report.phases.total() * 1000.0) as i64);
-                add_to_timeline(&mut account.run(false).timelines[1], from, report.time, phases);
-            }
-        }
-        for job in inputs
-            .jobs
-            .iter()
-            .filter(|job| job.state == JobState::Ended && state.jobs().find(&job.id).is_none())
-        {
-            self.accounts.get_index_of(&job.id).into_iter().for_each(|index| self.close(index));
+    /// Adds a job's report of its progress. The job's GPU time must have been booked up to now.
+    pub fn add_report(&mut self, report: &Progress) {
+        let account = self.accounts.entry(report.job.clone()).or_default();
+        account.gpus = account.gpus.max(report.gpus.map_or(0.0, f64::from));
+        let reports = account.reports.get_or_insert_default();
+        if let Some(phases) = reports.add(report, account.gpus, account.held_seconds) {
+            let from = report.time - Span((report.phases.total() * 1000.0) as i64);
+            account.run(false).timelines[1].add(from, report.time, phases);
         }
     }
 
-    fn update_account(&mut self, site: &Site, job: &Job) {
+    /// Takes the scheduler's latest word on a job, and returns the index of its account.
+    pub fn update(&mut self, site: &Site, job: &Job) -> Option<usize> {
         let is_bare_end = job.state == JobState::Ended
             && job.gpus_requested == 0
             && job.submitted.or(job.started).is_none();
-        if is_bare_end && !self.accounts.contains_key(&job.id) {
-            return;
+        let add =
+            |accounts: &mut IndexMap<_, _, _>| accounts.insert_full(job.id.clone(), Account::default()).0;
+        let index = self
+            .accounts
+            .get_index_of(&job.id)
+            .or_else(|| (!is_bare_end).then(|| add(&mut self.accounts)))?;
+        let account = &mut self.accounts[index];
+        if job.tenant.is_some() {
+            account.tenant.clone_from(&job.tenant);
         }
-        let account = self.accounts.entry(job.id.clone()).or_default();
-        account.tenant = job.tenant.clone().or(account.tenant.take());
         // A scheduler may report the end of the same job many times.
         let was_running = std::mem::replace(&mut account.is_running, job.state == JobState::Running);
         account.failures += u64::from(was_running && job.state == JobState::Ended && job.failed);
@@ -156,80 +157,18 @@ impl JobAccounts {
             account.waited =
                 job.started.zip(job.submitted).map(|(start, submit)| (start - submit).as_seconds().max(0.0));
         }
+        Some(index)
     }
 
-    pub fn advance(&mut self, state: &State, usages: &[Usage], seconds: f64) {
-        let listed =
-            state.jobs().iter().filter_map(|(_, job)| Some((self.accounts.get_index_of(&job.id)?, job)));
-        let (running, waiting): (Vec<_>, Vec<_>) =
-            listed.partition(|(_, job)| job.state == JobState::Running);
-        let before = std::mem::replace(&mut self.running, running.iter().map(|job| job.0).collect());
-        for index in before.difference(&self.running).copied().collect::<Vec<_>>() {
-            self.close(index);
-        }
-        self.recent.extend(self.running.difference(&before));
-        self.recent.drain(..self.recent.len().saturating_sub(RECENT_JOBS));
-        if !state.jobs().has_source() {
-            return;
-        }
-
-        let (pools, mut allocated) = (Pools::new(state, usages, &running), Usage::default());
-        for &(index, job) in &running {
-            let usage = pools.usage_of(state.site(), job, usages, seconds);
-            let account = &mut self.accounts[index];
-            account.usage += usage;
-            account.held_seconds += seconds;
-            allocated += usage;
-            estimate_phases(account, job, state, usages);
-        }
-        let tenants: BTreeSet<_> = running.iter().filter_map(|(_, job)| job.tenant.as_ref()).collect();
-        if !tenants.is_empty() {
-            *self.by_tenant_count.entry(tenants.len()).or_default() += allocated;
-        }
-        let site = state.site();
-        self.gpu_time.all += site.gpus.len() as f64 * seconds;
-        self.gpu_time.allocated += allocated.total;
-        self.gpu_time.unscheduled += pools.unscheduled.iter().sum::<f64>() * seconds;
-        if running.iter().all(|(_, job)| job.is_located()) {
-            self.gpu_time.padding += running.iter().map(|(_, job)| padding(site, job)).sum::<f64>() * seconds;
-            let taken: Vec<_> =
-                pools.held.iter().zip(&pools.unscheduled).map(|(held, busy)| held + busy).collect();
-            self.count_fragments(site, &taken, waiting.iter().map(|job| job.0), seconds);
-        }
-    }
-
-    fn count_fragments(
-        &mut self,
-        site: &Site,
-        held: &[f64],
-        waiting: impl Iterator<Item = usize>,
-        seconds: f64,
-    ) {
-        let (free, gpus) = (FreeGpus::new(site, held), site.gpus.len() as f64);
-        // A job that the whole site could not hold waits for some other reason.
-        let mut demand: Vec<_> = waiting.filter(|&index| self.accounts[index].request <= gpus).collect();
-        if demand.is_empty() {
-            demand.extend(&self.recent);
-        }
-        let asked: f64 = demand.iter().map(|&index| self.accounts[index].request).sum();
-        for index in demand {
-            let account = &mut self.accounts[index];
-            let weight = ratio(account.request, asked).unwrap_or(0.0) * seconds;
-            let unusable = weight * free.unusable(account.shape);
-            (account.demand, account.unusable) = (account.demand + weight, account.unusable + unusable);
-            self.gpu_time.fragmented += unusable;
-        }
-        self.gpu_time.located += gpus * seconds;
-    }
-
-    fn close(&mut self, index: usize) {
+    /// Ends the estimate of a job that has stopped running.
+    pub fn close(&mut self, index: usize) {
         let Some((id, account)) = self.accounts.get_index_mut(index) else { return };
         let Some(mut run) = account.run.take() else { return };
         run.estimator.finish(&mut account.estimated);
         let Some((tally, source)) = account.training() else { return };
         let lost = tally.phases.total() - tally.phases.compute;
         if self.featured.as_ref().is_none_or(|(most, _)| lost > *most) {
-            let series = run.timelines[usize::from(source == Source::Reported)].series(Phases::NAMES.len());
+            let series = run.timelines[usize::from(source == Source::Reported)].series();
             self.featured = Some((lost, Steps { job: id.clone(), series }));
         }
     }
@@ -257,29 +196,8 @@ impl JobAccounts {
     }
 }
 
-fn estimate_phases(account: &mut Account, job: &Job, state: &State, usages: &[Usage]) {
-    let own = || job.gpus.iter().map(|gpu| usages[gpu.index()]);
-    let seconds = own().map(|usage| usage.measured).fold(0.0, f64::max);
-    if !job.synchronous || job.gpu_share < 1.0 || seconds == 0.0 {
-        return;
-    }
-    let (all, active) = (own().sum(), own().filter(Usage::is_active).sum());
-    let memory = job.gpus.iter().filter_map(|&gpu| state.value(Signal::MemoryUsed.of(gpu))).reduce(f64::max);
-    let (now, mut tally) = (state.now(), account.estimated);
-    let run = account.run(job.started.is_none_or(|started| now - started < MAX_STARTUP_AGE));
-    let phases = run.estimator.advance(&mut tally, all, active, seconds, memory);
-    add_to_timeline(&mut run.timelines[0], now, now + Span((seconds * 1000.0) as i64), phases);
-    account.estimated = tally;
-}
-
-fn add_to_timeline(timeline: &mut Timeline<120>, from: Time, to: Time, phases: Phases) {
-    for (row, part) in phases.parts().into_iter().enumerate() {
-        ratio(part, phases.total()).into_iter().for_each(|share| timeline.add(row, from, to, share));
-    }
-}
-
 /// The GPUs of a job's nodes that it does not hold.
-fn padding(site: &Site, job: &Job) -> f64 {
+pub(super) fn padding(site: &Site, job: &Job) -> f64 {
     (site.nodes_of(job).into_iter().map(|node| site[node].gpus.len() as f64).sum::<f64>() - job.held())
         .max(0.0)
 }

@@ -85,13 +85,13 @@ impl Estimator {
         }
     }
 
-    /// Adds an interval with the usage of `all` the job's GPUs and of the `active` ones. Returns the
+    /// Adds an interval with the usage of `all` the job's GPUs and the share of them that is busy. Returns the
     /// interval's phases as estimated so far.
     pub fn advance(
         &mut self,
         tally: &mut Tally,
         all: Usage,
-        active: Usage,
+        busy_share: f64,
         seconds: f64,
         memory: Option<f64>,
     ) -> Phases {
@@ -101,7 +101,7 @@ impl Estimator {
         if stalled == 0.0 && self.age >= READINGS_LAG {
             self.end_dip(tally);
         }
-        let mut phases = self.by_util(all, active);
+        let mut phases = self.by_util(all, busy_share);
         tally.phases += phases;
         tally.seconds += seconds;
         self.age += seconds;
@@ -137,9 +137,9 @@ impl Estimator {
         if lacking > MIN_DIP { lacking } else { 0.0 }
     }
 
-    fn by_util(&mut self, all: Usage, active: Usage) -> Phases {
+    fn by_util(&mut self, all: Usage, busy_share: f64) -> Phases {
         let earlier = if self.age < READINGS_LAG { 0.0 } else { self.used_share };
-        self.used_share = earlier.max(active.measured / all.measured);
+        self.used_share = earlier.max(busy_share);
         let unused = if self.used_share > 0.0 { (1.0 - self.used_share) * all.measured } else { 0.0 };
         let in_kernels = all.util - all.computing - self.util_owed;
         self.util_owed = (-in_kernels).clamp(0.0, 2.0 * all.measured);

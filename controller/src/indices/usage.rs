@@ -1,7 +1,7 @@
 //! GPU time, broken down by how much of it did useful work.
 
 use std::iter::Sum;
-use std::ops::{AddAssign, Mul};
+use std::ops::{AddAssign, Mul, Sub};
 
 use unstrand_model::entity::GpuId;
 use unstrand_model::reading::Reading;
@@ -23,6 +23,13 @@ macro_rules! usage {
         impl AddAssign for Usage {
             fn add_assign(&mut self, other: Self) {
                 $(self.$field += other.$field;)*
+            }
+        }
+
+        impl Sub for Usage {
+            type Output = Self;
+            fn sub(self, other: Self) -> Self {
+                Self { $($field: self.$field - other.$field,)* }
             }
         }
 
@@ -73,14 +80,14 @@ impl Sum for Usage {
 }
 
 impl Usage {
-    /// One GPU's usage from the state's time until `end`.
-    pub fn of(state: &State, gpu: GpuId, end: Time) -> Self {
+    /// One second of a GPU whose use is measured, and when that reading goes stale.
+    #[inline]
+    pub fn of(state: &State, gpu: GpuId) -> Option<(Self, Time)> {
         let read = |signal: Signal| state.value(signal.of(gpu));
-        let unmeasured = Self { total: (end - state.now()).as_seconds(), ..Self::default() };
         let sm_active = read(Signal::SmActive);
         let lead = if sm_active.is_some() { Signal::SmActive } else { Signal::Util };
         let Reading::Good { value: lead, until, .. } = state.reading(lead.of(gpu)) else {
-            return unmeasured;
+            return None;
         };
 
         let top_clock = state.site().node_of(gpu).gpu_clock;
@@ -92,7 +99,7 @@ impl Usage {
         let heat = slowed * throttled.unwrap_or(0.0);
         let computing_with = |reading: Option<f64>| if reading.is_some() { computing } else { 0.0 };
         let shares = Self {
-            total: 0.0,
+            total: 1.0,
             measured: 1.0,
             profiled: f64::from(u8::from(sm_active.is_some())),
             kernel: util.max(computing),
@@ -107,7 +114,7 @@ impl Usage {
             caps: slowed - heat,
             ..Self::default()
         };
-        Self { total: unmeasured.total, ..shares * (end.min(until) - state.now()).as_seconds() }
+        Some((shares, until))
     }
 
     /// Records one GPU's draw over its measured time. A GPU that computes part of the time is assumed to draw

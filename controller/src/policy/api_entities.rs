@@ -12,6 +12,7 @@ use super::api::define;
 use super::api_signals::SignalRef;
 use super::attributes;
 use super::call::{Context, Fallible};
+use super::repeats::Question;
 use super::shapes::{self, Shape};
 
 #[derive(Clone, Copy)]
@@ -133,7 +134,7 @@ fn lookup(context: &Context, entity: Entity, name: &str) -> Fallible<Option<Dyna
     if !shapes::attributes(entity.kind()).any(|known| known.0 == name) {
         Shape::One(entity.kind()).property(&context.signals(), name)?;
     }
-    let value = attributes::value(&context.state.borrow(), entity, name);
+    let value = attributes::value(&context.state, entity, name);
     let extra_operations =
         value.as_ref().and_then(|value| value.as_array_ref().ok().map(|list| list.len() as u64));
     context.extra_operations.update(|so_far| so_far + extra_operations.unwrap_or(0));
@@ -145,7 +146,9 @@ fn has(context: &Context, entity: Entity, name: &str) -> Fallible<bool> {
         return has_limit(context, entity, limit);
     }
     match context.signals().named(name) {
-        Some(signal) => Ok(context.state.borrow().value(signal_of(context, entity, signal)?.0).is_some()),
+        Some(signal) => {
+            Ok(context.state.ask(Question::IsKnown(signal_of(context, entity, signal)?.0)) == Ok(1.0))
+        }
         None => Ok(lookup(context, entity, name)?.is_some()),
     }
 }
@@ -162,7 +165,7 @@ fn range(context: &Context, entity: Entity, name: &str) -> Fallible<NamedRange> 
     Shape::Limits(entity.kind()).property(&context.signals(), name)?;
     let name =
         shapes::range_names(entity.kind()).iter().copied().find(|known| *known == name).unwrap_or_default();
-    Ok(NamedRange(name, attributes::range(context.state.borrow().site(), entity, name)))
+    Ok(NamedRange(name, attributes::range(context.state.constants().site(), entity, name)))
 }
 
 fn bound(context: &Context, NamedRange(_, range): NamedRange, name: &str) -> Fallible<Option<f64>> {

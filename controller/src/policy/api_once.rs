@@ -50,6 +50,7 @@ fn once(
     };
     let key =
         format!("{function}({})", arguments.iter().map(name).collect::<Result<Vec<_>, _>>()?.join(", "));
+    context.state.note_unlisted_input();
     let cached = context.once_cache.borrow().get(&key).cloned();
     let CachedResult { result, reads } = match cached {
         Some(cached) => cached,

@@ -269,13 +269,14 @@ fn propose(
     if let Some(why) = wrong_target(kind, target.kind()) {
         return Err(why.into());
     }
-    let state = context.state.borrow();
-    context.trace_step(|| format!("proposes {} for {}", kind.show(value), state.name_of(target)));
+    context.trace_step(|| {
+        format!("proposes {} for {}", kind.show(value), context.state.borrow().name_of(target))
+    });
     let proposals = &mut context.call.borrow_mut().proposals;
     let mut add = |target| proposals.push(Proposed { kind, target, value, gain });
     match (kind, target) {
         (ActionKind::PowerCap, Entity::Node(node)) => {
-            state.site()[node].gpus.iter().for_each(|&gpu| add(gpu.into()))
+            context.state.constants().site()[node].gpus.iter().for_each(|&gpu| add(gpu.into()))
         }
         _ => add(target),
     }

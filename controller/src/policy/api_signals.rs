@@ -8,6 +8,7 @@ use unstrand_model::signal::SignalId;
 
 use super::api::define;
 use super::call::{Context, Fallible, Read, number};
+use super::repeats::Question;
 use super::shapes::Shape;
 use crate::state::{Statistic, WindowGap};
 
@@ -30,9 +31,11 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
         "get known(signal: signal) -> bool",
         "Whether it has a good value now. It never abstains.",
         move |signal: &mut SignalRef| {
-            let quality = cx.state.borrow().reading(signal.0).quality();
-            cx.trace_step(|| format!("{} is {}", cx.state.borrow().signal_name(signal.0), quality.name()));
-            quality == Quality::Good
+            cx.trace_step(|| {
+                let state = cx.state.borrow();
+                format!("{} is {}", state.signal_name(signal.0), state.reading(signal.0).quality().name())
+            });
+            cx.state.ask(Question::IsKnown(signal.0)) == Ok(1.0)
         },
     );
     let cx = context.clone();
@@ -40,7 +43,7 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
         engine,
         "get mapped(signal: signal) -> bool",
         "Whether a source supplies it, or the GPU signals of a roll-up. Test this for an optional signal, so that a dead sensor still makes the policy abstain.",
-        move |signal: &mut SignalRef| cx.state.borrow().is_mapped(signal.0),
+        move |signal: &mut SignalRef| cx.state.ask(Question::IsMapped(signal.0)) == Ok(1.0),
     );
     let cx = context.clone();
     define(
@@ -97,8 +100,11 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
 }
 
 pub(super) fn now(context: &Context, at: &NativeCallContext, signal: SignalId) -> Fallible<f64> {
-    let reading = context.state.borrow().reading(signal);
-    let Some(value) = reading.value() else { return abstain_for(context, signal, reading.quality()) };
+    let value = match context.state.ask(Question::Now(signal)) {
+        Ok(value) => value,
+        Err(WindowGap::NotGood(quality)) => return abstain_for(context, signal, quality),
+        Err(_) => return abstain_for(context, signal, Quality::Missing),
+    };
     context.note(Read { signal, window: None, value, line: at.call_position().line() });
     Ok(value)
 }
@@ -111,8 +117,7 @@ pub(super) fn over(
     span: &str,
 ) -> Fallible<f64> {
     let span = context.span(span)?;
-    let result = context.state.borrow().statistic(signal, statistic, span);
-    match result {
+    match context.state.ask(Question::Statistic(signal, statistic, span)) {
         Ok(value) => {
             context.note(Read {
                 signal,

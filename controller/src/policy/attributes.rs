@@ -9,10 +9,13 @@ use unstrand_model::site::{Medium, Range, Site, day_name};
 use unstrand_model::units::Measure;
 
 use super::api_redundant_set::RedundantSet;
+use super::call::StateReader;
 use crate::state::State;
 
 /// The value of an attribute, or `None` where the site file leaves it out.
-pub(super) fn value(state: &State, entity: Entity, name: &str) -> Option<Dynamic> {
+pub(super) fn value(reader: &StateReader, entity: Entity, name: &str) -> Option<Dynamic> {
+    let may_change = entity.kind() == EntityKind::Job || matches!(name, "job" | "jobs" | "local_time");
+    let state = &*if may_change { reader.borrow() } else { reader.constants() };
     let site: &Site = state.site();
     match (entity, name) {
         (_, "id") => Some(state.name_of(entity).into()),
@@ -178,7 +181,10 @@ pub(super) fn gpu_count_of_set(site: &Site, feed: FeedId) -> usize {
 pub(super) fn gpu_count(state: &State, entity: Entity) -> usize {
     match entity {
         Entity::Site => state.site().gpus.len(),
-        Entity::Gpu(_) | Entity::Job(_) => gpus(state, entity).len(),
+        Entity::Node(id) => state.site()[id].gpus.len(),
+        Entity::Rack(id) => state.site()[id].nodes.iter().map(|&node| state.site()[node].gpus.len()).sum(),
+        Entity::Job(id) => state.jobs().get(id).map_or(0, |job| job.gpus.len()),
+        Entity::Gpu(_) => 1,
         _ => nodes(state, entity).into_iter().map(|node| state.site()[node].gpus.len()).sum(),
     }
 }

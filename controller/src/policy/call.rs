@@ -13,6 +13,7 @@ use unstrand_model::time::Span;
 
 use super::api_once::CachedResult;
 use super::params::Params;
+use super::repeats::{Answer, Question, Questions};
 use super::resources::{Allowance, Exhausted};
 use super::trace::Trace;
 use crate::state::{State, Statistic, WindowSpec};
@@ -23,16 +24,43 @@ const MAX_EVIDENCE: usize = 32;
 pub(super) type Fallible<T> = Result<T, Box<EvalAltResult>>;
 
 /// The policies' read-only handle to the engine's state.
-pub(crate) struct StateReader(Rc<RefCell<State>>);
+pub(crate) struct StateReader {
+    state: Rc<RefCell<State>>,
+    /// What the running call has asked.
+    questions: RefCell<Questions>,
+}
 
 impl StateReader {
     pub fn new(state: Rc<RefCell<State>>) -> Self {
-        Self(state)
+        Self { state, questions: RefCell::default() }
+    }
+
+    /// Anything may be read through this, so the running call cannot be known to repeat.
+    #[inline]
+    pub fn borrow(&self) -> Ref<'_, State> {
+        self.note_unlisted_input();
+        self.state.borrow()
+    }
+
+    /// Only for what never changes in a state.
+    #[inline]
+    pub(super) fn constants(&self) -> Ref<'_, State> {
+        self.state.borrow()
     }
 
     #[inline]
-    pub fn borrow(&self) -> Ref<'_, State> {
-        self.0.borrow()
+    pub(super) fn ask(&self, question: Question) -> Answer {
+        let answer = question.ask(&self.state.borrow());
+        self.questions.borrow_mut().add(question, answer);
+        answer
+    }
+
+    pub(super) fn note_unlisted_input(&self) {
+        self.questions.borrow_mut().is_incomplete = true;
+    }
+
+    pub(super) fn take_questions(&self) -> Questions {
+        self.questions.take()
     }
 }
 
@@ -56,7 +84,7 @@ pub(super) struct Context {
     pub trace: RefCell<Option<Trace>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Call {
     pub reads: Vec<Read>,
     pub raised_findings: Vec<RaisedFinding>,
@@ -81,6 +109,7 @@ impl Read {
 }
 
 /// The arguments of one call of `finding()`.
+#[derive(Clone)]
 pub(super) struct RaisedFinding {
     pub pattern: String,
     pub message: String,
@@ -97,12 +126,20 @@ pub(super) struct RaisedFinding {
     pub line: Option<usize>,
 }
 
+impl Call {
+    /// Whether it has read, raised and proposed nothing.
+    pub fn is_empty(&self) -> bool {
+        self.reads.is_empty() && self.raised_findings.is_empty() && self.proposals.is_empty()
+    }
+}
+
 impl RaisedFinding {
     pub fn is_too_small(&self) -> bool {
         self.stranded.zip(self.least).is_some_and(|(stranded, least)| stranded < least)
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Proposed {
     pub kind: ActionKind,
     pub target: Entity,
@@ -119,7 +156,7 @@ pub struct MissingInput {
 
 impl Context {
     pub fn signals(&self) -> std::sync::Arc<unstrand_model::signal::Signals> {
-        self.state.borrow().site().signals.clone()
+        self.state.constants().site().signals.clone()
     }
 
     /// Parses a window length. The last result is cached, because a policy names the same few windows

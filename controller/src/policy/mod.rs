@@ -15,6 +15,7 @@ mod outcomes;
 mod params;
 mod proposals;
 mod reference;
+mod repeats;
 mod resources;
 mod results;
 mod sandbox;
@@ -147,6 +148,21 @@ impl Policy {
         every.map_or(Time::LONG_AGO, |every| last + every - Span(tick.0 / 4))
     }
 
+    fn forget_jobs(&mut self, ended: &BTreeSet<Entity>) {
+        let Some(script) =
+            self.script.as_mut().filter(|script| script.kinds().any(|kind| kind == EntityKind::Job))
+        else {
+            return;
+        };
+        script
+            .last_calls
+            .get_mut()
+            .iter_mut()
+            .for_each(|calls| ended.iter().for_each(|&job| calls.forget(job)));
+        self.verdicts.forget_jobs(ended);
+        self.current_run.iter_mut().for_each(|run| run.forget(|entity| ended.contains(&entity)));
+    }
+
     fn has_failures(&self) -> bool {
         self.verdicts.by_entity.values().any(|verdict| matches!(verdict.outcome, Outcome::Failed(_)))
     }
@@ -203,31 +219,31 @@ impl Policies {
         })
     }
 
+    pub(crate) fn have_proposals(&self) -> bool {
+        self.by_name.values().any(|policy| policy.verdicts.proposals.iter().next().is_some())
+    }
+
     fn all(&self) -> impl Iterator<Item = (&Arc<str>, &Policy)> {
         self.by_name.iter().chain(&self.shadows)
     }
 
     /// Runs each policy that is due, or all of them, and returns whether any finished a run.
     pub(crate) fn run(&mut self, run_mode: RunMode, ended_jobs: &[JobId]) -> bool {
-        let ended: BTreeSet<_> = ended_jobs.iter().copied().collect();
+        let ended: BTreeSet<_> = ended_jobs.iter().copied().map(Entity::Job).collect();
         let interval = self.sampling.map_or(Span::ZERO, |sampling| sampling.interval);
-        let has_ended = |entity| matches!(entity, Entity::Job(job) if ended.contains(&job));
         let (state, is_first) = (self.context.state.borrow(), !std::mem::replace(&mut self.has_run, true));
         let mut policies: Vec<_> = self.by_name.iter_mut().chain(&mut self.shadows).collect();
         for (_, policy) in &mut policies {
-            if !ended.is_empty()
-                && policy
-                    .script
-                    .as_ref()
-                    .is_some_and(|script| script.kinds().any(|kind| kind == EntityKind::Job))
-            {
-                policy.verdicts.forget(has_ended);
-                policy.current_run.iter_mut().for_each(|run| run.forget(has_ended));
+            if !ended.is_empty() {
+                policy.forget_jobs(&ended);
             }
             let is_due = run_mode == RunMode::All
                 || (policy.current_run.is_none()
                     && policy.next_run(interval, state.site().tick) <= state.now());
             if let Some(script) = policy.script.as_ref().filter(|_| is_due) {
+                if self.sampling.is_some() {
+                    script.last_calls.borrow_mut().get_or_insert_default();
+                }
                 policy.current_run = Some(script.begin(&state, |entity| policy.verdicts.is_due(entity)));
                 policy.last_run = Some(state.now());
             }

@@ -25,7 +25,8 @@ pub(super) fn engine(context: &Rc<Context>) -> Engine {
     let site = context.state.borrow().site().clone();
     let mut engine = Engine::new();
     engine
-        .set_max_call_levels(MAX_CALL_DEPTH)
+        // Entering the hook takes a level.
+        .set_max_call_levels(MAX_CALL_DEPTH + 1)
         .set_max_expr_depths(64, 64)
         .set_max_variables(256)
         .set_max_string_size(MAX_STRING_LENGTH)

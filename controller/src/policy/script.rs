@@ -1,11 +1,12 @@
 //! A compiled policy.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use rhai::{
-    AST, CallFnOptions, Dynamic, Engine, EvalAltResult, OptimizationLevel, ParseError, ParseErrorType,
+    AST, Caches, Dynamic, Engine, EvalAltResult, EvalContext, OptimizationLevel, ParseError, ParseErrorType,
     Position, Scope,
 };
 use unstrand_model::entity::{Entity, EntityKind};
@@ -15,9 +16,10 @@ use unstrand_model::time::Span;
 use unstrand_model::version::{self, Version};
 
 use super::api_once::CachedResult;
-use super::call::{Call, Context, MissingInput};
+use super::call::{Call, Context, Fallible, MissingInput};
 use super::lint::Review;
 use super::params::{Params, SiteValues};
+use super::repeats::LastCalls;
 use super::resources::Allowance;
 use super::sandbox::{MAX_CALL_DEPTH, MAX_OPERATIONS_PER_CALL, MAX_OPERATIONS_PER_RUN};
 use super::{PolicyFile, lint};
@@ -49,6 +51,8 @@ pub(super) struct Script {
     pub every: Option<Span>,
     pub replay_every: Option<Span>,
     pub windows: BTreeSet<WindowSpec>,
+    /// Kept only in an assessment.
+    pub last_calls: RefCell<Option<LastCalls>>,
 }
 
 /// One run of a policy, which calls a hook once for each entity. A run may take several ticks.
@@ -77,6 +81,7 @@ impl Run {
 }
 
 /// How a call ended. Only a finished call contributes findings and proposals.
+#[derive(Clone)]
 pub(super) enum CallOutcome {
     Finished(Call),
     Abstained(MissingInput),
@@ -121,6 +126,7 @@ impl Script {
             every,
             replay_every,
             windows: windows.specs(),
+            last_calls: RefCell::default(),
         })
     }
 
@@ -135,8 +141,22 @@ impl Script {
 
     /// Starts a run that will call the hook for each entity that `wanted` accepts.
     pub fn begin(&self, state: &State, mut wanted: impl FnMut(Entity) -> bool) -> Run {
-        let entities = self.kinds().flat_map(|kind| state.entities(kind));
-        Run { waiting: entities.filter(|&entity| wanted(entity)).collect(), ..Run::default() }
+        let (mut run, last_calls) = (Run::default(), self.last_calls.borrow());
+        for entity in self.kinds().flat_map(|kind| state.entities(kind)) {
+            // A hold changes the outcome of a call.
+            match last_calls
+                .as_ref()
+                .and_then(|calls| calls.repeat(entity, state))
+                .filter(|_| state.hold_on(entity).is_none())
+            {
+                // Recording these again would change nothing.
+                Some(CallOutcome::Abstained(_)) => {}
+                Some(CallOutcome::Finished(call)) if call.is_empty() && entity.kind() == EntityKind::Job => {}
+                Some(outcome) => run.outcomes.push((entity, outcome.clone())),
+                None => run.waiting.extend(wanted(entity).then_some(entity)),
+            }
+        }
+        run
     }
 
     /// Continues a run until it is done or has cost more than `budget`. Returns the cost in operations.
@@ -146,6 +166,11 @@ impl Script {
         let entities = context.state.borrow().site().gpus.len() + run.waiting.len() + run.outcomes.len();
         let (mut cost, mut allowance) = (0, Allowance::new(entities, run.bytes));
         context.exhausted.set(None);
+        // The calls share Rhai's caches, so that each function is looked up once.
+        let (mut global, mut caches, mut scope) =
+            (engine.new_global_runtime_state(), Caches::new(), self.constants.clone());
+        global.lib.push(self.ast.shared_lib().clone());
+        let mut rhai = EvalContext::new(engine, &mut global, &mut caches, &mut scope, None);
         while let Some(entity) =
             run.waiting.pop_front_if(|_| cost <= budget || context.exhausted.get().is_some())
         {
@@ -156,7 +181,7 @@ impl Script {
                 let error = FileError::new(&self.path, None, format!("the policy {}", exhausted.message()));
                 CallOutcome::Failed { error, ran_away: true }
             } else if run.operations < MAX_OPERATIONS_PER_RUN {
-                self.call(engine, context, hook, entity)
+                self.call(&mut rhai, context, hook, entity)
             } else {
                 let message = format!(
                     "used its {MAX_OPERATIONS_PER_RUN} operations for this run; use roll-ups or `once` instead of loops"
@@ -174,22 +199,30 @@ impl Script {
         cost
     }
 
-    fn call(&self, engine: &Engine, context: &Context, hook: &str, entity: Entity) -> CallOutcome {
-        let options = CallFnOptions::new().eval_ast(false);
-        let result = engine.call_fn_with_options::<Dynamic>(
-            options,
-            &mut self.constants.clone(),
-            &self.ast,
-            hook,
-            (entity,),
-        );
+    fn call(&self, rhai: &mut EvalContext, context: &Context, hook: &str, entity: Entity) -> CallOutcome {
+        context.state.take_questions();
+        rhai.global_runtime_state_mut().num_operations = 0;
+        let result = rhai.call_fn_raw(hook, false, false, &mut [&mut Dynamic::from(entity)]);
+        let outcome = self.outcome(result.map(drop), context, hook);
+        if let Some(last_calls) = &mut *self.last_calls.borrow_mut() {
+            let mut questions = context.state.take_questions();
+            questions.is_incomplete |= context.state.borrow().hold_on(entity).is_some();
+            last_calls.keep(entity, questions, &outcome);
+        }
+        outcome
+    }
+
+    fn outcome(&self, result: Fallible<()>, context: &Context, hook: &str) -> CallOutcome {
         context.extra_operations.set(0);
         let mut call = context.call.take();
         if let Some(need) = call.need.take() {
             return CallOutcome::Abstained(need);
         }
-        let Err(error) = result else { return CallOutcome::Finished(call) };
-        let (at, mut cause) = innermost(*error);
+        let failure = result.err().map(|error| innermost(*error));
+        let Some((at, mut cause)) = failure.filter(|(_, cause)| !matches!(cause, EvalAltResult::Exit(..)))
+        else {
+            return CallOutcome::Finished(call);
+        };
         cause.clear_position();
         let ran_away =
             matches!(cause, EvalAltResult::ErrorTerminated(..) | EvalAltResult::ErrorDataTooLarge(..));

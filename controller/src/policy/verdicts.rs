@@ -1,6 +1,6 @@
 //! What one policy has concluded: its findings and its proposals, which outlive the calls that made them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -104,6 +104,12 @@ impl Verdicts {
         self.proposals.renew(fresh, |author| self.by_entity.get(&author).is_some_and(cannot_judge));
     }
 
+    /// Drops what was concluded about jobs that have ended.
+    pub(super) fn forget_jobs(&mut self, ended: &BTreeSet<Entity>) {
+        ended.iter().for_each(|job| _ = self.by_entity.remove(job));
+        self.proposals.orphan(|entity| ended.contains(&entity));
+    }
+
     /// Drops what was concluded about entities that are gone, or that no hook covers any longer.
     pub(super) fn forget(&mut self, is_gone: impl Fn(Entity) -> bool) {
         self.by_entity.retain(|&entity, _| !is_gone(entity));
@@ -149,8 +155,7 @@ fn collect_proposals(
 impl Verdict {
     fn conclude(&mut self, (policy, version): (&str, &Version), entity: Entity, call: Call, state: &State) {
         let now = state.now();
-        let is_empty = call.reads.is_empty() && call.raised_findings.is_empty() && call.proposals.is_empty();
-        self.outcome = if is_empty { Outcome::NoResult } else { Outcome::Judged };
+        self.outcome = if call.is_empty() { Outcome::NoResult } else { Outcome::Judged };
         self.runaways = 0;
         let (was_open, was_pending) = (std::mem::take(&mut self.open), std::mem::take(&mut self.pending));
         self.room_claim = call.raised_findings.iter().find_map(|raised| {

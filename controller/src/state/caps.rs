@@ -67,7 +67,7 @@ impl State {
         caps.resize(self.site.gpus.len(), CapReadings::UNKNOWN);
         let columns = [Signal::PowerCap, Signal::PowerCapRequested, Signal::PowerCapMin, Signal::PowerCapMax]
             .map(|signal| self.table.of_all(EntityKind::Gpu, signal));
-        for node in &self.site.nodes {
+        for node in self.changes.read.iter().map(|node| &self.site.nodes[node]) {
             let [min, max] =
                 [node.gpu_cap.min, node.gpu_cap.max].map(|end| end.map_or(f64::NAN, |end| end.0));
             for gpu in &node.gpus {

@@ -102,6 +102,10 @@ impl State {
         let measured: Vec<_> = points.map(|(id, _)| id).filter(is_measured).collect();
         measured.into_iter().for_each(|id| self.note_point(id));
         self.table.unmute(self.now);
+        self.derivation.resume_at(self.now);
+        self.heating.resume_at(self.now);
+        self.changes.everything(&self.site);
+        self.feed_states.may_have_changed = true;
         Some(())
     }
 }

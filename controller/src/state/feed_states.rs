@@ -30,6 +30,10 @@ impl FeedState {
         (Signal::OnGenerator, Self::OnGenerator),
     ];
 
+    pub(super) fn is_status(signal: Signal) -> bool {
+        Self::SIGNALS.iter().any(|status| status.0 == signal)
+    }
+
     /// Completes "it is ...".
     pub fn describe(self) -> &'static str {
         match self {
@@ -53,6 +57,8 @@ pub(super) struct Evidence {
 #[derive(Debug)]
 pub(super) struct FeedStates {
     pub evidence: Evidence,
+    /// Whether a reading has arrived that may show a feed as not normal.
+    pub may_have_changed: bool,
     /// The feeds that are not normal. Feeds below one that is out of service are not listed.
     abnormal: Vec<(FeedId, FeedState)>,
     /// The feeds whose meters have fallen to near zero, even if that does not prove an outage.
@@ -74,6 +80,7 @@ impl FeedStates {
         let count = site.feeds.len();
         Self {
             evidence: Evidence { outages: OutageDetector::new(site), flags: vec![Default::default(); count] },
+            may_have_changed: true,
             abnormal: Vec::new(),
             at_zero: Vec::new(),
             is_dead: vec![false; count],
@@ -82,6 +89,12 @@ impl FeedStates {
             of_group: vec![None; count],
             of_rack: vec![None; site.racks.len()],
         }
+    }
+
+    pub fn record_power(&mut self, site: &Site, feed: FeedId, watts: f64, (time, until): (Time, Time)) {
+        let outages = &mut self.evidence.outages;
+        outages.record(site, feed, watts, time, until);
+        self.may_have_changed |= outages.has_fallen_to_zero(site, feed) || outages.is_out(site, feed, time);
     }
 
     fn set(&mut self, site: &Site, abnormal: Vec<(FeedId, FeedState)>, is_dead: Vec<bool>) {
@@ -107,6 +120,10 @@ impl FeedStates {
 
 impl State {
     pub(super) fn update_feed_states(&mut self) {
+        let FeedStates { may_have_changed, abnormal, at_zero, .. } = &mut self.feed_states;
+        if !std::mem::take(may_have_changed) && abnormal.is_empty() && at_zero.is_empty() {
+            return;
+        }
         let site = self.site.clone();
         let outages = &self.feed_states.evidence.outages;
         self.feed_states.at_zero =
@@ -139,6 +156,7 @@ impl State {
         if (&abnormal, &is_dead) != (&self.feed_states.abnormal, &self.feed_states.is_dead) {
             self.power.weights.set_dead_feeds(&site, &|feed| is_dead[feed.index()]);
             self.feed_states.set(&site, abnormal, is_dead);
+            self.changes.building = true;
         }
     }
 

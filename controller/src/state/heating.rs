@@ -3,7 +3,7 @@
 //! A die heats in seconds and a plant answers in minutes, so cooling is sized for the cap, not the draw.
 
 use serde::{Deserialize, Serialize};
-use unstrand_model::entity::{GpuId, RackId};
+use unstrand_model::entity::{GpuId, NodeId, RackId};
 use unstrand_model::reading::{Quality, Reading};
 use unstrand_model::signal::Signal;
 use unstrand_model::site::{Medium, Site};
@@ -11,6 +11,7 @@ use unstrand_model::time::{Span, Time};
 use unstrand_model::units::{Celsius, Kelvin, Watts};
 
 use super::State;
+use super::changes::Changes;
 use super::estimates::{MemoryPeak, TempRegression};
 
 /// This is far longer than a heat sink's lag, so that the start or end of a job barely affects the estimate.
@@ -25,6 +26,9 @@ const LOADED: f64 = 0.4;
 /// The temperature assumed where no coolant sensor is mapped. It matters only while a GPU's power has not varied. A
 /// low guess errs on the safe side, since it overstates the rise per watt.
 const UNMEASURED_COOLANT: Celsius = Celsius(15.0);
+/// Between two readings of a GPU, a smaller change of its coolant is ignored: in kelvin, and as a share of the flow.
+const COOLANT_DEAD_BAND: f64 = 0.5;
+const FLOW_DEAD_BAND: f64 = 0.02;
 
 /// The temperature of a GPU's hottest part, as a straight line against power. It is to be compared with the die's
 /// limit: if the memory is the hottest part, `offset` allows for the difference between the two limits.
@@ -86,15 +90,29 @@ struct Learnt {
     at_flow: f64,
 }
 
+/// What a node's GPUs showed when they were last updated.
+#[derive(Clone, Debug)]
+struct NodeHeating {
+    updated: Time,
+    /// The coolant's temperature and flow.
+    conditions: Option<(Celsius, f64)>,
+    worst: Option<Heating>,
+    never_loaded: Vec<GpuId>,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Estimator {
     pub fits: Vec<Fit>,
     now: Vec<Option<Heating>>,
+    nodes: Vec<NodeHeating>,
 }
 
 impl Estimator {
     pub fn new(site: &Site) -> Self {
-        Self { fits: vec![Fit::default(); site.gpus.len()], now: vec![None; site.gpus.len()] }
+        let node =
+            NodeHeating { updated: Time::LONG_AGO, conditions: None, worst: None, never_loaded: Vec::new() };
+        let (gpus, nodes) = (site.gpus.len(), vec![node; site.nodes.len()]);
+        Self { fits: vec![Fit::default(); gpus], now: vec![None; gpus], nodes }
     }
 
     pub fn get(&self, gpu: GpuId) -> Option<Heating> {
@@ -110,35 +128,78 @@ impl Estimator {
         self.fits[gpu.index()].since.is_some_and(|since| now - since < FIRST_READINGS)
     }
 
-    pub fn update(&mut self, state: &State, elapsed: Span) {
+    pub fn resume_at(&mut self, time: Time) {
+        self.nodes.iter_mut().for_each(|node| node.updated = time);
+    }
+
+    /// Updates the nodes in `changes.read`, and those whose coolant has changed. Marks the roll-ups that this outdates.
+    pub fn update(&mut self, state: &State, changes: &mut Changes) {
         let site = &state.site;
         let conditions: Vec<_> = site.rack_ids().map(|rack| conditions(state, rack)).collect();
+        let mut has_updated = false;
+        for (index, node) in site.nodes.iter().enumerate() {
+            let conditions = conditions[node.rack.index()];
+            if changes.read.has(index) || has_moved(self.nodes[index].conditions, conditions) {
+                self.update_node(state, NodeId::new(index), conditions);
+                changes.roll_ups.mark(index);
+                has_updated = true;
+            }
+        }
+        if !has_updated {
+            return;
+        }
+
         // A GPU that has never been loaded is taken to be as bad as the worst on its loop.
         let mut worst_on_loop = vec![None; site.cooling_loops.len() + 1];
         let loop_slot = |rack: RackId| site[rack].gpu_loop().map_or(0, |id| id.index() + 1);
-
-        for gpu in site.gpu_ids() {
-            let rack = site.rack_of(gpu);
-            self.now[gpu.index()] = conditions[rack.index()].and_then(|(coolant, flow)| {
-                let fit = &mut self.fits[gpu.index()];
-                let learnt = fit.update(state, gpu, coolant, flow, elapsed)?;
-                let heating = fit.heating(learnt, coolant, flow, site.node_of(gpu).memory_allowance());
-                let worst: &mut Heating = worst_on_loop[loop_slot(rack)].get_or_insert(heating);
-                worst.offset = worst.offset.max(heating.offset);
-                worst.kelvin_per_watt = worst.kelvin_per_watt.max(heating.kelvin_per_watt);
-                Some(heating)
-            });
+        for (node, kept) in site.nodes.iter().zip(&self.nodes) {
+            kept.worst
+                .into_iter()
+                .for_each(|heating| worsen(&mut worst_on_loop[loop_slot(node.rack)], heating));
         }
-        for gpu in site.gpu_ids() {
-            let (rack, heating) = (site.rack_of(gpu), &mut self.now[gpu.index()]);
-            if self.fits[gpu.index()].hottest_temp(state, gpu).is_none() {
-                *heating = None;
-            } else if heating.is_none() {
-                let guess = conditions[rack.index()].zip(worst_on_loop[loop_slot(rack)]);
-                *heating = guess.map(|((coolant, _), worst)| Heating { coolant, ..worst });
+        for (index, (node, kept)) in site.nodes.iter().zip(&self.nodes).enumerate() {
+            let guess = kept.conditions.zip(worst_on_loop[loop_slot(node.rack)]);
+            let guess = guess.map(|((coolant, _), worst)| Heating { coolant, ..worst });
+            for gpu in &kept.never_loaded {
+                if std::mem::replace(&mut self.now[gpu.index()], guess) != guess {
+                    changes.roll_ups.mark(index);
+                }
             }
         }
     }
+
+    fn update_node(&mut self, state: &State, id: NodeId, conditions: Option<(Celsius, f64)>) {
+        let (node, kept) = (&state.site[id], &mut self.nodes[id.index()]);
+        let elapsed = state.now - std::mem::replace(&mut kept.updated, state.now);
+        (kept.conditions, kept.worst) = (conditions, None);
+        kept.never_loaded.clear();
+        for &gpu in &node.gpus {
+            let fit = &mut self.fits[gpu.index()];
+            let heating = conditions.and_then(|(coolant, flow)| {
+                let learnt = fit.update(state, gpu, coolant, flow, elapsed)?;
+                Some(fit.heating(learnt, coolant, flow, node.memory_allowance()))
+            });
+            let has_temp = fit.hottest_temp(state, gpu).is_some();
+            match heating {
+                Some(heating) => worsen(&mut kept.worst, heating),
+                None if has_temp => kept.never_loaded.push(gpu),
+                None => {}
+            }
+            self.now[gpu.index()] = heating.filter(|_| has_temp);
+        }
+    }
+}
+
+fn worsen(worst: &mut Option<Heating>, heating: Heating) {
+    let worst = worst.get_or_insert(heating);
+    worst.offset = worst.offset.max(heating.offset);
+    worst.kelvin_per_watt = worst.kelvin_per_watt.max(heating.kelvin_per_watt);
+}
+
+/// Whether the coolant has changed by enough to matter before the GPUs are next read.
+fn has_moved(before: Option<(Celsius, f64)>, now: Option<(Celsius, f64)>) -> bool {
+    let Some((before, now)) = before.zip(now) else { return before.is_some() != now.is_some() };
+    (now.0 - before.0).0.abs() > COOLANT_DEAD_BAND || (now.1 - before.1).abs() > FLOW_DEAD_BAND * before.1
 }
 
 impl Fit {

@@ -101,6 +101,7 @@ impl State {
             None if self.is_cleared(point) => None,
             None => followed.into_iter().chain(self.last_known(point).map(Watts)).reduce(Watts::min),
         };
+        self.changes.building |= self.learning.power_limit != followed;
         if !self.is_controlled() {
             return;
         }

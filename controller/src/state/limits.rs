@@ -12,6 +12,7 @@ use super::State;
 
 impl State {
     pub(crate) fn set_hold_limits(&mut self, limits: &BTreeMap<Entity, Watts>) {
+        self.changes.building |= self.hold_limits != *limits;
         self.hold_limits.clone_from(limits);
     }
 

@@ -54,5 +54,6 @@ impl State {
             }
         }
         (self.maintenance.named, self.maintenance.held) = (named, held);
+        self.changes.everything(&self.site);
     }
 }

@@ -1,6 +1,7 @@
 //! Everything that the controller knows about the site at one moment.
 
 mod caps;
+mod changes;
 mod checkpoint;
 mod cross_check;
 mod derive;
@@ -28,12 +29,13 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod thresholds;
+mod totals;
 mod window;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use unstrand_model::entity::{Entity, EntityKind, FeedId, GpuId, JobId};
+use unstrand_model::entity::{Entity, EntityKind, FeedId, GpuId, JobId, NodeId};
 use unstrand_model::message::{Fault, Inputs, Sample};
 use unstrand_model::reading::Reading;
 use unstrand_model::report::MeterMismatch;
@@ -50,11 +52,10 @@ pub use self::jobs::Jobs;
 pub use self::mismatch::Mismatch;
 pub(crate) use self::power::METER_TOLERANCE;
 pub use self::readings::Readings;
-pub use self::series::Summary;
-pub(crate) use self::series::last_gap;
 pub use self::statistics::{Statistic, WindowGap};
 pub use self::table::WindowSpec;
 pub(crate) use self::thresholds::Thresholds;
+pub use self::totals::Summary;
 pub use self::window::HistoryBucket;
 use crate::actuation::Actuation;
 
@@ -93,6 +94,8 @@ pub struct State {
     now: Time,
     /// When derived signals were last brought up to date.
     derived: Time,
+    changes: changes::Changes,
+    derivation: derive::Derivation,
     /// Derived values stay fresh at least until this time, when the next derivation is due. Their inputs may
     /// be renewed before then, so a derived value must not expire in between.
     next_derived: Time,
@@ -135,6 +138,8 @@ impl State {
             power: power::PowerState::new(&site),
             feed_states: feed_states::FeedStates::new(&site),
             derived: Time::LONG_AGO,
+            changes: changes::Changes::new(&site),
+            derivation: derive::Derivation::new(&site),
             next_derived: Time::LONG_AGO,
             now: Time::LONG_AGO,
             table: table::Table::new(&site),
@@ -167,6 +172,11 @@ impl State {
         Self { thresholds: self.thresholds, ..Self::with_windows(self.site.clone(), points, windows) }
     }
 
+    pub(crate) fn set_thresholds(&mut self, thresholds: Thresholds) {
+        self.thresholds = thresholds;
+        self.changes.everything(&self.site);
+    }
+
     /// For a policy's tests: gives a derived signal a value that no derivation replaces.
     pub(crate) fn pin(&mut self, sample: Sample) {
         // A job has no series until something is derived for it.
@@ -174,11 +184,13 @@ impl State {
             self.table.clear(sample.signal.entity);
         }
         self.table.get_mut(sample.signal).into_iter().for_each(|series| series.pin(sample));
+        self.changes.everything(&self.site);
     }
 
     /// Notes that a source supplies this point, so that its silence counts as missing data.
     pub fn expect(&mut self, point: SignalId) {
         self.note_point(point);
+        self.changes.reading(point);
         if let Some(series) = self.table.get_mut(point) {
             series.is_mapped = true;
         }
@@ -202,11 +214,13 @@ impl State {
     fn note_point(&mut self, point: SignalId) {
         self.has_dew_point_sensor |= point.signal == Signal::DewPoint;
         self.has_phase_points |= Signal::PHASE_CURRENTS.contains(&point.signal);
-        self.has_status_points |= FeedState::SIGNALS.iter().any(|status| status.0 == point.signal);
+        self.has_status_points |= FeedState::is_status(point.signal);
         if point.signal == Signal::Maintenance && !self.maintenance.flagged.contains(&point.entity) {
             self.maintenance.flagged.push(point.entity);
         }
-        self.has_gpu_points |= point.entity.kind() == EntityKind::Gpu;
+        if point.entity.kind() == EntityKind::Gpu && !std::mem::replace(&mut self.has_gpu_points, true) {
+            self.changes.everything(&self.site);
+        }
     }
 
     /// A full ingest, for a state that no dispatcher acts on.
@@ -216,25 +230,66 @@ impl State {
 
     /// Takes in what has arrived by `now`. Time never goes back.
     pub(crate) fn ingest(&mut self, inputs: &Inputs, now: Time, depth: Ingest, actuation: &Actuation) {
-        if self.now == self.derived {
-            self.feed_states.was_affected.clone_from(&self.feed_states.is_affected);
-        }
-        self.take_samples(inputs, now);
-        if self.has_gpu_points {
-            self.gather_caps();
-        }
-        let ended = self.jobs.update(inputs, self.now);
-        self.release(ended);
-        self.update_maintenance();
-        self.update_feed_states();
+        self.take(inputs, now);
+        self.note_stale_readings();
         self.follow_power(actuation);
         if depth == Ingest::Full {
             let elapsed = self.now - std::mem::replace(&mut self.derived, self.now);
             if self.is_controlled() {
                 self.next_derived = self.now + elapsed.min(self.site.tick);
             }
-            derive::update(self, elapsed);
+            derive::update_gpus(self);
+            derive::update_building(self);
             self.learn(elapsed);
+        }
+    }
+
+    /// Records the readings and the jobs, and leaves what derives from them for the next ingest. Its cost does not grow with
+    /// the site.
+    pub(crate) fn take(&mut self, inputs: &Inputs, now: Time) {
+        if self.now == self.derived {
+            self.feed_states.was_affected.clone_from(&self.feed_states.is_affected);
+        }
+        self.take_samples(inputs, now);
+        let ended = self.jobs.update(inputs, self.now, &mut self.changes);
+        self.release(ended);
+        self.update_maintenance();
+        self.update_feed_states();
+    }
+
+    /// Brings only the GPUs' roll-ups up to date.
+    pub(crate) fn derive_gpus(&mut self) {
+        self.note_stale_readings();
+        derive::update_gpus(self);
+    }
+
+    /// The nodes that had new or stale GPU readings when the roll-ups were last brought up to date.
+    pub(crate) fn nodes_read(&self) -> impl Iterator<Item = NodeId> {
+        self.derivation.nodes_read.iter().map(NodeId::new)
+    }
+
+    /// When anything that the feeds' signals depend on last changed.
+    pub(crate) fn building_derived(&self) -> Time {
+        self.derivation.building_at
+    }
+
+    /// Notes the readings that have gone stale as changes, and gathers the caps of the GPUs that changed.
+    fn note_stale_readings(&mut self) {
+        self.table.visit_newly_stale(self.now, |id| self.changes.reading(id));
+        // The models that control learns move with time alone, and the roll-ups depend on them.
+        if self.is_controlled() {
+            self.changes.everything(&self.site);
+        }
+        if self.has_gpu_points {
+            self.gather_caps();
+        }
+    }
+
+    /// Records the highest value of the interval that a signal's latest reading is the mean of.
+    pub(crate) fn take_maximum(&mut self, Sample { signal, time, value, .. }: Sample) {
+        let value = value.ok().filter(|value| self.site.plausible(signal).contains(value));
+        if let Some((series, value)) = self.table.get_mut(signal).zip(value) {
+            series.record_maximum(value, time);
         }
     }
 
@@ -250,11 +305,13 @@ impl State {
                 true => Ok(value),
                 false => Err(Fault::Absurd),
             });
-            let Some(series) = self.table.get_mut(sample.signal) else { continue };
+            let until = sample.time + sample.fresh_for;
+            let Some(series) = self.table.get_to_record(sample.signal, until) else { continue };
+            self.changes.reading(sample.signal);
             // The site's dew point may be marked as mapped only because it was derived, so site samples are
             // always treated as new.
             let is_new = !series.is_mapped || sample.signal.entity == Entity::Site;
-            series.record(value, sample.time.min(self.now), sample.time + sample.fresh_for);
+            series.record(value, sample.time.min(self.now), until);
             if (sample.signal.entity.kind() < EntityKind::Node || sample.signal.signal == Signal::Leak)
                 && let Some((value, time)) = series.last_good().filter(|last| last.1 == sample.time)
             {
@@ -263,28 +320,25 @@ impl State {
             if let (Entity::Feed(feed), Signal::Power, Ok(watts)) =
                 (sample.signal.entity, sample.signal.signal, value)
             {
-                self.feed_states.evidence.outages.record(
-                    &self.site,
-                    feed,
-                    watts,
-                    sample.time,
-                    sample.time + sample.fresh_for,
-                );
+                self.feed_states.record_power(&self.site, feed, watts, (sample.time, until));
             }
             if is_new {
                 self.note_point(sample.signal);
             }
+            self.feed_states.may_have_changed |=
+                self.has_status_points && FeedState::is_status(sample.signal.signal);
         }
     }
 
     /// Drops all jobs. This is for a gap in the job updates, during which any job may have ended unnoticed.
     pub fn forget_jobs(&mut self) {
-        let ended = self.jobs.forget();
+        let ended = self.jobs.forget(&mut self.changes);
         self.release(ended);
     }
 
     fn release(&mut self, slots: Vec<JobId>) {
-        slots.iter().for_each(|&slot| self.table.clear(slot.into()));
+        let rows = self.table.rows(EntityKind::Job);
+        slots.iter().filter(|slot| slot.index() < rows).for_each(|&slot| self.table.clear(slot.into()));
         self.ended_jobs.extend(slots);
     }
 
@@ -394,7 +448,8 @@ impl State {
             };
             for signal in kind.built_in_signals().iter().filter(is_derived) {
                 for signal in self.site.entities(kind).map(|entity| signal.of(entity)) {
-                    if let Reading::Good { value, time, until } = self.reading(signal) {
+                    if let Reading::Good { value, until, .. } = self.reading(signal) {
+                        let time = self.derived;
                         samples.push(Sample { signal, time, value: Ok(value), fresh_for: until - time });
                     }
                 }

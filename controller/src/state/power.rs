@@ -1,6 +1,6 @@
 //! The power model, fed with the present readings.
 
-use unstrand_model::entity::{Entity, FeedId, RackId};
+use unstrand_model::entity::{Entity, FeedId, NodeId, RackId};
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::Site;
 use unstrand_model::site::power::{
@@ -103,7 +103,20 @@ impl State {
     }
 
     pub(super) fn update_rack_draws(&mut self) {
-        self.power.racks = self.site.rack_ids().map(|rack: RackId| self.rack_draw(rack)).collect();
+        let mut racks = std::mem::take(&mut self.power.racks);
+        let has_changed =
+            |node: &NodeId| self.changes.draws.has(node.index()) || self.changes.read.has(node.index());
+        for id in self.site.rack_ids() {
+            if racks.len() == id.index() {
+                racks.push(self.rack_draw(id));
+            } else if self.site[id].nodes.iter().any(has_changed) {
+                racks[id.index()] = self.rack_draw(id);
+            }
+            let draw = &mut racks[id.index()];
+            draw.whole = self.metered(id).unwrap_or(draw.without_meter);
+        }
+        self.power.racks = racks;
+        self.changes.draws.clear();
         for (swing, rack) in self.power.swings.iter_mut().zip(&self.power.racks) {
             let watts = rack.listed.0;
             *swing = (!rack.has_silent_gpus)

@@ -17,8 +17,10 @@ const LEAST_OVERHEAD_SHARE: f64 = 0.25;
 pub(super) struct RackDraw {
     /// The draw according to the nodes' meters, or their GPUs' readings and least overhead where a node has no meter.
     pub parts: Bounds,
-    /// The draw according to the rack's own meter, or else `parts` without the least overhead.
+    /// The draw according to the rack's own meter, or else `without_meter`.
     pub whole: Bounds,
+    /// `parts` without the least overhead.
+    pub without_meter: Bounds,
     /// The draw of the GPUs that report, plus the declared overheads at their maximum.
     pub listed: Watts,
     /// The draw of the GPUs that report.
@@ -97,8 +99,8 @@ impl State {
             parts = parts + self.metered(node).unwrap_or(draw.parts);
             (listed, has_silent_gpus) = (listed + draw.listed, has_silent_gpus || draw.has_silent_gpus);
         }
-        let whole = self.metered(id).unwrap_or(parts.with(parts.least - least_overhead, parts.most));
-        RackDraw { parts, whole, listed, gpus, has_silent_gpus }
+        let without_meter = parts.with(parts.least - least_overhead, parts.most);
+        RackDraw { parts, whole: without_meter, without_meter, listed, gpus, has_silent_gpus }
     }
 
     /// The most that a rack's silent GPUs could add to its `listed` draw. An unknown cap counts as 1 W, so

@@ -1,21 +1,12 @@
 //! One signal's latest reading, and the windows kept of it.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use unstrand_model::message::{Fault, Sample};
 use unstrand_model::reading::{GAPS_UNTIL_STALE, Reading};
 use unstrand_model::time::{Span, Time};
 
-use super::window::{Moments, Stretch, Window};
-
-/// A signal's good readings over a whole assessment. The mean weighs them by time.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Summary {
-    pub samples: u64,
-    pub min: f64,
-    pub mean: f64,
-    pub max: f64,
-}
+use super::totals::{Summary, Totals};
+use super::window::{Stretch, Window};
 
 /// There can be a million series, so each is sized to fit one CPU cache line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,6 +23,7 @@ pub(super) struct Series {
     pub is_muted: bool,
     /// While set, only [`Self::pin`] changes it.
     is_pinned: bool,
+    pub keeps_totals: bool,
     kept: Option<Box<Kept>>,
 }
 
@@ -43,7 +35,9 @@ pub(super) struct Kept {
     /// For a roll-up, the share of its GPUs that reported.
     coverage: f64,
     pub windows: Vec<Window>,
-    pub totals: Option<(u64, Moments)>,
+    /// Only an assessment keeps totals, and it makes no checkpoint.
+    #[serde(skip)]
+    totals: Option<Totals>,
 }
 
 impl Default for Series {
@@ -56,6 +50,7 @@ impl Default for Series {
             is_allowed: false,
             is_muted: false,
             is_pinned: false,
+            keeps_totals: false,
             kept: None,
         }
     }
@@ -107,11 +102,36 @@ impl Series {
             Ok(value) => {
                 self.newest_good = time;
                 self.peak = self.peak.max(value);
-                self.kept.iter_mut().flat_map(|kept| &mut kept.totals).for_each(|totals| totals.0 += 1);
+                if self.keeps_totals {
+                    self.kept().totals.get_or_insert_default().samples += 1;
+                }
                 Reading::Good { value, time, until }
             }
             Err(fault) => Reading::Faulty { fault, time },
         };
+    }
+
+    /// Records a derived value, unless that would change nothing.
+    #[inline(always)]
+    pub fn derive(&mut self, value: Option<f64>, now: Time, fresh_until: Time) {
+        match (value, self.latest) {
+            (None, _) => self.expire(now),
+            (Some(new), Reading::Good { value, until, .. }) if (new, fresh_until) == (value, until) => {}
+            (Some(new), _) => self.record(Ok(new), now, fresh_until),
+        }
+    }
+
+    /// Raises the peak and the maxima, if the latest reading is of this time. Means are not changed.
+    pub fn record_maximum(&mut self, value: f64, at: Time) {
+        if matches!(self.latest, Reading::Good { value: mean, time, .. } if time == at && value > mean) {
+            self.peak = self.peak.max(value);
+            self.fold(Stretch { value, from: at, to: at });
+        }
+    }
+
+    #[inline]
+    pub fn fresh_until(&self) -> Option<Time> {
+        if let Reading::Good { until, .. } = self.latest { Some(until) } else { None }
     }
 
     /// The latest reading, if it had a value.
@@ -136,7 +156,7 @@ impl Series {
     }
 
     /// Marks a derived value as stale because its inputs are missing.
-    pub fn expire(&mut self, now: Time) {
+    fn expire(&mut self, now: Time) {
         if let (Reading::Good { value, time, .. }, false) = (self.latest, self.is_pinned) {
             self.close(now);
             self.latest = Reading::Stale { last: value, time };
@@ -147,14 +167,20 @@ impl Series {
     #[inline]
     fn close(&mut self, end: Time) {
         if self.kept.is_some()
-            && let Some((stretch, kept)) = self.open_stretch(end).zip(self.kept.as_mut())
+            && let Some(stretch) = self.open_stretch(end)
         {
-            if !self.is_muted {
-                kept.windows.iter_mut().for_each(|window| window.add(stretch));
-                kept.totals.iter_mut().for_each(|totals| totals.1.merge(Moments::of(stretch)));
-            }
-            kept.folded_to = stretch.to;
+            self.fold(stretch);
         }
+    }
+
+    #[inline]
+    fn fold(&mut self, stretch: Stretch) {
+        let Some(kept) = &mut self.kept else { return };
+        if !self.is_muted {
+            kept.windows.iter_mut().for_each(|window| window.add(stretch));
+            kept.totals.iter_mut().for_each(|totals| totals.add(stretch));
+        }
+        kept.folded_to = stretch.to;
     }
 
     pub fn mute(&mut self, is_muted: bool, now: Time) {
@@ -178,16 +204,20 @@ impl Series {
         self.peak = f64::NEG_INFINITY;
     }
 
-    pub fn summary(&self) -> Option<Summary> {
-        let (samples, mut moments) = self.kept.as_ref()?.totals?;
-        if let Reading::Good { time, until, .. } = self.latest {
-            moments.merge(Moments::of(self.open_stretch(time + last_gap(time, until))?));
-        }
-        (samples > 0).then_some(Summary { samples, min: moments.min, mean: moments.mean, max: moments.max })
+    /// How long the latest reading counts for if it is the last of a period: as long as the shortest before it. A
+    /// longer guess would skew a signal that is logged only when it changes.
+    pub fn last_interval(&self) -> Span {
+        let Reading::Good { time, until, .. } = self.latest else { return Span::ZERO };
+        let shortest = self.kept.iter().flat_map(|kept| &kept.totals).map(|totals| totals.shortest);
+        shortest.fold(Span((until - time).0 / GAPS_UNTIL_STALE), Span::min)
     }
-}
 
-/// The time weight of a period's last reading: one normal sampling interval, like the readings before it.
-pub(crate) fn last_gap(time: Time, until: Time) -> Span {
-    Span((until - time).0 / GAPS_UNTIL_STALE)
+    /// The summary of a period whose last readings came at `end`.
+    pub fn summary(&self, end: Time) -> Option<Summary> {
+        let mut totals = self.kept.as_ref()?.totals?;
+        if let Reading::Good { time, .. } = self.latest {
+            totals.add(self.open_stretch(end.max(time + self.last_interval()))?);
+        }
+        totals.summary()
+    }
 }

@@ -98,6 +98,11 @@ impl State {
     }
 
     pub fn summaries(&self) -> impl Iterator<Item = (SignalId, Summary)> {
-        self.table.iter().filter_map(|(id, series)| Some((id, series.summary()?)))
+        self.table.iter().filter_map(|(id, series)| Some((id, series.summary(self.now)?)))
+    }
+
+    /// How long a signal's latest reading counts for, if it is the last of a period.
+    pub(crate) fn last_interval(&self, id: SignalId) -> Span {
+        self.table.get(id).map_or(Span::ZERO, |series| series.last_interval())
     }
 }

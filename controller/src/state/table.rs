@@ -10,7 +10,7 @@ use unstrand_model::time::{Span, Time};
 
 use super::Readings;
 use super::series::Series;
-use super::window::{Moments, Window};
+use super::window::Window;
 
 /// A window that some policy reads, kept for every entity of one kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub struct WindowSpec {
 pub(super) struct Table {
     signals: Arc<Signals>,
     columns: Vec<Vec<Series>>,
+    /// By column, a time before which none of its measured readings goes stale, apart from those known to be stale.
+    fresh_until: Vec<Time>,
     windows: Vec<WindowSpec>,
 }
 
@@ -35,12 +37,15 @@ impl Table {
             EntityKind::ALL
                 .map(|kind| vec![Series::default(); if kind.has(signal) { site.count(kind) } else { 0 }])
         });
-        Self { signals: site.signals.clone(), columns: columns.collect(), windows: Vec::new() }
+        let columns: Vec<_> = columns.collect();
+        let fresh_until = vec![Time::FAR_AHEAD; columns.len()];
+        Self { signals: site.signals.clone(), columns, fresh_until, windows: Vec::new() }
     }
 
     /// An empty table, to be filled from a checkpoint.
     pub fn without_rows(signals: Arc<Signals>, windows: Vec<WindowSpec>) -> Self {
-        Self { columns: vec![Vec::new(); EntityKind::ALL.len() * signals.all().len()], signals, windows }
+        let count = EntityKind::ALL.len() * signals.all().len();
+        Self { columns: vec![Vec::new(); count], fresh_until: vec![Time::LONG_AGO; count], signals, windows }
     }
 
     #[inline]
@@ -51,6 +56,31 @@ impl Table {
     #[inline]
     pub fn get_mut(&mut self, id: SignalId) -> Option<&mut Series> {
         self.column(id.entity.kind(), id.signal).get_mut(id.entity.index())
+    }
+
+    /// The series, to record a measured reading that is fresh until `until`.
+    #[inline]
+    pub fn get_to_record(&mut self, id: SignalId, until: Time) -> Option<&mut Series> {
+        let place = place(id.entity.kind(), id.signal);
+        self.fresh_until[place] = self.fresh_until[place].min(until);
+        self.columns[place].get_mut(id.entity.index())
+    }
+
+    /// Visits each measured signal whose reading has gone stale since the last call.
+    pub fn visit_newly_stale(&mut self, now: Time, mut visit: impl FnMut(SignalId)) {
+        for (place, fresh_until) in self.fresh_until.iter_mut().enumerate().filter(|(_, until)| **until < now)
+        {
+            let kinds = EntityKind::ALL.len();
+            let (kind, signal) = (EntityKind::ALL[place % kinds], self.signals.all()[place / kinds]);
+            let since = std::mem::replace(fresh_until, Time::FAR_AHEAD);
+            for (row, series) in self.columns[place].iter().enumerate().filter(|_| !signal.is_derived()) {
+                match series.fresh_until() {
+                    Some(until) if until >= now => *fresh_until = until.min(*fresh_until),
+                    Some(until) if until >= since => visit(signal.of(kind.entity(row))),
+                    _ => {}
+                }
+            }
+        }
     }
 
     #[inline]
@@ -80,6 +110,9 @@ impl Table {
     pub fn clear(&mut self, entity: Entity) {
         let kind = entity.kind();
         for &signal in self.signals.clone().of(kind) {
+            if self.get(signal.of(entity)).is_some_and(|series| !series.is_mapped) {
+                continue;
+            }
             let mut blank = Series::default();
             let specs = self.windows.iter().filter(|spec| spec.kind == kind && spec.signal == signal);
             specs.for_each(|spec| blank.kept().windows.push(Window::new(spec.span, spec.quantiles)));
@@ -116,7 +149,7 @@ impl Table {
     }
 
     pub fn keep_totals(&mut self) {
-        self.columns.iter_mut().flatten().for_each(|series| series.kept().totals = Some((0, Moments::EMPTY)));
+        self.columns.iter_mut().flatten().for_each(|series| series.keeps_totals = true);
     }
 
     pub fn windows(&self) -> &[WindowSpec] {

@@ -22,7 +22,7 @@ use crate::layout::{CHECKPOINT, Draft};
 use crate::recording::HistoryWriter;
 
 /// Increment this on any change to the content or meaning of [`StateCheckpoint`] or of a series.
-const LAYOUT_VERSION: u32 = 5;
+const LAYOUT_VERSION: u32 = 6;
 /// Limits how long copying may take. For that period, a replay derives signals from readings that are newer
 /// than its own position.
 const MAX_COPY_TIME: Span = Span::minutes(1);

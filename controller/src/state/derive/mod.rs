@@ -8,39 +8,99 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use unstrand_model::entity::{Entity, EntityKind, LoopId};
-use unstrand_model::message::JobState;
 use unstrand_model::reading::Reading;
 use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
 use unstrand_model::units::{Kelvin, LitresPerMinute};
 
 use super::State;
+use crate::lists::Marks;
 
-/// Job updates arrive only on change, so the queue's length stays valid from one derivation to the next.
-const QUEUE_FRESH_FOR: Span = Span::minutes(60);
+/// How long a value stays fresh that rests on no reading: the length of the queue, or a load that the site file bounds.
+const CONSTANT_FRESH_FOR: Span = Span::minutes(60);
+/// Such a value is derived again after this time, so that it does not go stale.
+const CONSTANT_RENEWED_AFTER: Span = Span::minutes(29);
 
-pub(super) fn update(state: &mut State, elapsed: Span) {
-    let site = state.site.clone();
+/// What is kept from one derivation to the next.
+#[derive(Debug)]
+pub(super) struct Derivation {
+    roll_ups: roll_ups::RollUps,
+    waits: waits::Waits,
+    /// The nodes that had new or stale GPU readings at the last derivation.
+    pub nodes_read: Marks,
+    /// When the building's signals, and the queue, were last derived.
+    pub building_at: Time,
+    queue_at: Time,
+    has_known_loads: bool,
+}
+
+impl Derivation {
+    pub fn new(site: &Site) -> Self {
+        Self {
+            roll_ups: roll_ups::RollUps::new(site),
+            waits: waits::Waits::default(),
+            nodes_read: Marks::default(),
+            building_at: Time::LONG_AGO,
+            queue_at: Time::LONG_AGO,
+            has_known_loads: false,
+        }
+    }
+
+    pub fn resume_at(&mut self, time: Time) {
+        (self.building_at, self.queue_at) = (time, time);
+    }
+}
+
+/// Derives the roll-ups of the GPUs and jobs that have changed.
+pub(super) fn update_gpus(state: &mut State) {
+    let mut changes = std::mem::take(&mut state.changes);
+    if state.has_gpu_points {
+        let mut heating = std::mem::take(&mut state.heating);
+        heating.update(state, &mut changes);
+        state.heating = heating;
+    }
+    if state.has_gpu_points && (changes.queue || !changes.roll_ups.is_empty()) {
+        let mut roll_ups = std::mem::take(&mut state.derivation.roll_ups);
+        let mut waits = std::mem::take(&mut state.derivation.waits);
+        let jobs = state.jobs.iter().filter(|(slot, job)| changes.affect_job(*slot, &job.gpus));
+        let jobs: Vec<_> = jobs.map(|(slot, _)| slot).collect();
+        roll_ups.update(state, &changes.roll_ups, &jobs);
+        if state.jobs.ever_had_source() {
+            waits.update(state, &changes.roll_ups, &jobs);
+        }
+        (state.derivation.roll_ups, state.derivation.waits) = (roll_ups, waits);
+    }
+    // A controlled site's draws are already up to date.
+    if !state.is_controlled() {
+        changes.draws.extend(changes.read.iter());
+    }
+    std::mem::swap(&mut changes.read, &mut state.derivation.nodes_read);
+    [&mut changes.read, &mut changes.roll_ups, &mut changes.jobs].into_iter().for_each(Marks::clear);
+    state.changes = changes;
+}
+
+/// Derives the queue and the signals of the site, its feeds and its loops, and checks the readings against each other.
+pub(super) fn update_building(state: &mut State) {
+    let (site, now) = (state.site.clone(), state.now);
+    if std::mem::take(&mut state.changes.queue) || now - state.derivation.queue_at >= CONSTANT_RENEWED_AFTER {
+        queues(state);
+    }
+    let elapsed = now - state.derivation.building_at;
+    if !state.changes.building && (elapsed < CONSTANT_RENEWED_AFTER || !state.derivation.has_known_loads) {
+        return;
+    }
+    (state.changes.building, state.derivation.building_at) = (false, now);
     if !state.has_dew_point_sensor {
         dew_point(state);
     }
     site.loop_ids().for_each(|id| heat(state, id));
-    queues(state);
-
-    if state.has_gpu_points {
-        let mut heating = std::mem::take(&mut state.heating);
-        heating.update(state, elapsed);
-        state.heating = heating;
-        roll_ups::update(state);
-        if state.jobs.ever_had_source() {
-            waits::update(state);
-        }
-    }
-
     if !state.is_controlled() {
         state.update_rack_draws();
     }
     let fresh_until = feeds::update_headroom(state, elapsed);
+    state.derivation.has_known_loads =
+        site.feed_ids().any(|feed| state.value(Signal::FailoverPower.of(feed)).is_some());
     let mut checks = std::mem::take(&mut state.checks);
     checks.update(state, elapsed);
     let mut sensor_checks = std::mem::take(&mut state.sensor_checks);
@@ -62,10 +122,7 @@ impl State {
     #[inline]
     fn set_derived(&mut self, id: SignalId, value: Option<f64>, until: Time) {
         let Some(series) = self.table.get_mut(id) else { return };
-        match value {
-            Some(value) => series.record(Ok(value), self.now, until.max(self.next_derived)),
-            None => series.expire(self.now),
-        }
+        series.derive(value, self.now, until.max(self.next_derived));
     }
 }
 
@@ -95,17 +152,16 @@ impl<'a> InputReader<'a> {
 /// The expiry time of a derived value, given when its first input goes stale. A value that depends only on
 /// constants gets a fixed lifetime, which every derivation renews.
 fn fresh_until(state: &State, first_stale: Time) -> Time {
-    if first_stale < Time::FAR_AHEAD { first_stale } else { state.now + QUEUE_FRESH_FOR }
+    if first_stale < Time::FAR_AHEAD { first_stale } else { state.now + CONSTANT_FRESH_FOR }
 }
 
 /// Sets `queued_gpus` for the site and for each rack. A rack counts only the jobs that may run in its
 /// partition.
 fn queues(state: &mut State) {
-    let (site, until) = (state.site.clone(), state.now + QUEUE_FRESH_FOR);
+    let (site, until) = (state.site.clone(), state.now + CONSTANT_FRESH_FOR);
+    state.derivation.queue_at = state.now;
     let waiting = |state: &State, partition: Option<&str>| {
-        let jobs =
-            state.jobs.iter().filter(|(_, job)| job.state == JobState::Waiting && job.may_run_in(partition));
-        state.jobs.has_source().then(|| jobs.fold(0.0, |sum, (_, job)| sum + job.request()))
+        state.jobs.has_source().then(|| state.jobs.queued_gpus(partition))
     };
     let all = waiting(state, None);
     state.set_derived(Signal::QueuedGpus.of(Entity::Site), all, until);

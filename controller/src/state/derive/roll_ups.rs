@@ -3,17 +3,18 @@
 use std::array;
 use std::iter::successors;
 
-use unstrand_model::entity::{EntityKind, FeedId, GpuId};
+use unstrand_model::entity::{EntityKind, FeedId, GpuId, JobId};
 use unstrand_model::signal::Signal;
 use unstrand_model::signal::roll_ups::{self, COUNT, Combine, GpuValue, GpuValues, RollUp};
-use unstrand_model::site::ActionKind;
+use unstrand_model::site::{ActionKind, Site};
 use unstrand_model::time::Time;
 
 use super::InputReader;
+use crate::lists::Marks;
 use crate::state::State;
 
 /// The aggregates of a set of GPUs. The arrays are in the order of [`roll_ups::ALL`].
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct Group {
     gpus: u32,
     /// When the last of its GPUs goes stale.
@@ -104,11 +105,16 @@ impl Group {
 }
 
 /// Records the aggregates one signal at a time, which matches the table's layout in memory.
-fn publish(state: &mut State, kind: EntityKind, groups: &[Group]) {
+fn publish<'a>(
+    state: &mut State,
+    kind: EntityKind,
+    groups: impl Iterator<Item = (usize, &'a Group)> + Clone,
+) {
     let (now, next_derived) = (state.now, state.next_derived);
     for (index, RollUp { signal, combine, .. }) in roll_ups::ALL.into_iter().enumerate() {
-        let column = state.table.column(kind, signal).iter_mut().zip(groups);
-        for (series, group) in column.filter(|(_, group)| group.is_mapped[index]) {
+        let column = state.table.column(kind, signal);
+        for (row, group) in groups.clone().filter(|(_, group)| group.is_mapped[index]) {
+            let series = &mut column[row];
             let (total, reporting) = (group.totals[index], group.reporting[index]);
             let coverage =
                 if reporting == group.gpus { 1.0 } else { f64::from(reporting) / f64::from(group.gpus) };
@@ -117,11 +123,7 @@ fn publish(state: &mut State, kind: EntityKind, groups: &[Group]) {
                 Combine::Mean => total / f64::from(reporting),
                 Combine::Sum => total / coverage,
             };
-            if reporting > 0 {
-                series.record(Ok(value), now, group.until.max(next_derived))
-            } else {
-                series.expire(now)
-            }
+            series.derive((reporting > 0).then_some(value), now, group.until.max(next_derived));
             series.is_mapped = true;
             series.set_coverage(coverage);
         }
@@ -134,56 +136,81 @@ fn merged(groups: &[Group], members: impl IntoIterator<Item = usize>) -> Group {
     group
 }
 
-pub(super) fn update(state: &mut State) {
-    let site = state.site.clone();
-    let nodes: Vec<_> = site.nodes.iter().map(|node| Group::of_gpus(state, &node.gpus)).collect();
-    let racks: Vec<_> =
-        site.racks.iter().map(|rack| merged(&nodes, rack.nodes.iter().map(|node| node.index()))).collect();
-    let mut loops = vec![Group::EMPTY; site.cooling_loops.len()];
-    for (rack, group) in site.racks.iter().zip(&racks) {
-        for id in successors(rack.gpu_loop(), |&id| site[id].parent) {
-            loops[id.index()].merge(group);
-        }
+/// The groups of the nodes and the racks, kept so that only those that change are summed again.
+#[derive(Debug, Default)]
+pub(super) struct RollUps {
+    nodes: Vec<Group>,
+    racks: Vec<Group>,
+}
+
+impl RollUps {
+    pub fn new(site: &Site) -> Self {
+        Self { nodes: vec![Group::EMPTY; site.nodes.len()], racks: vec![Group::EMPTY; site.racks.len()] }
     }
 
-    // A feed's headroom is that of its peak within the tick. Policies subtract the unused power from it, so that must be
-    // of the same moment, or each swing of a training job would count twice.
-    let unused = roll_ups::ALL.iter().position(|each| each.signal == Signal::UnusedPower);
-    let of_feed = |feed: FeedId| {
-        let mut group = merged(&racks, site[feed].racks.iter().map(|rack| rack.index()));
-        if let Some(watts) = unused.map(|index| &mut group.totals[index]) {
-            *watts = (*watts - state.gpu_fall_since_peak(feed)).max(0.0);
+    /// Sums up these nodes and jobs again, and everything above the nodes.
+    pub fn update(&mut self, state: &mut State, nodes: &Marks, jobs: &[JobId]) {
+        let site = state.site.clone();
+        let mut racks = Marks::default();
+        for node in nodes.iter() {
+            self.nodes[node] = Group::of_gpus(state, &site.nodes[node].gpus);
+            racks.mark(site.nodes[node].rack.index());
         }
-        group
-    };
-    let feeds: Vec<_> = site.feed_ids().map(of_feed).collect();
+        for rack in racks.iter() {
+            self.racks[rack] = merged(&self.nodes, site.racks[rack].nodes.iter().map(|node| node.index()));
+        }
+        publish(state, EntityKind::Node, nodes.iter().map(|node| (node, &self.nodes[node])));
+        publish(state, EntityKind::Rack, racks.iter().map(|rack| (rack, &self.racks[rack])));
+        if !racks.is_empty() {
+            self.update_above_racks(state, &racks);
+        }
 
-    let of_job = |gpus: &[GpuId]| {
-        let mut group = Group::EMPTY;
+        let of_job = |&slot: &JobId| Some((slot.index(), self.of_job(state, &state.jobs.get(slot)?.gpus)));
+        let jobs: Vec<_> = jobs.iter().filter_map(of_job).collect();
+        for slot in state.table.rows(EntityKind::Job)..jobs.last().map_or(0, |last| last.0 + 1) {
+            state.table.clear(EntityKind::Job.entity(slot));
+        }
+        publish(state, EntityKind::Job, jobs.iter().map(|(slot, group)| (*slot, group)));
+    }
+
+    fn update_above_racks(&self, state: &mut State, changed: &Marks) {
+        let site = state.site.clone();
+        let mut loops = vec![Group::EMPTY; site.cooling_loops.len()];
+        for (rack, group) in site.racks.iter().zip(&self.racks) {
+            for id in successors(rack.gpu_loop(), |&id| site[id].parent) {
+                loops[id.index()].merge(group);
+            }
+        }
+
+        // A feed's headroom is that of its peak within the tick. Policies subtract the unused power from it, so that must
+        // be of the same moment, or each swing of a training job would count twice.
+        let unused = roll_ups::ALL.iter().position(|each| each.signal == Signal::UnusedPower);
+        let of_feed = |feed: FeedId| {
+            let mut group = merged(&self.racks, site[feed].racks.iter().map(|rack| rack.index()));
+            if let Some(watts) = unused.map(|index| &mut group.totals[index]) {
+                *watts = (*watts - state.gpu_fall_since_peak(feed)).max(0.0);
+            }
+            (feed.index(), group)
+        };
+        let feeds =
+            site.feed_ids().filter(|&feed| site[feed].racks.iter().any(|rack| changed.has(rack.index())));
+        let feeds: Vec<_> = feeds.map(of_feed).collect();
+
+        publish(state, EntityKind::Site, [(0, &merged(&self.racks, 0..self.racks.len()))].into_iter());
+        publish(state, EntityKind::CoolingLoop, loops.iter().enumerate());
+        publish(state, EntityKind::Feed, feeds.iter().map(|(feed, group)| (*feed, group)));
+    }
+
+    fn of_job(&self, state: &State, gpus: &[GpuId]) -> Group {
+        let (site, mut group) = (&state.site, Group::EMPTY);
         for on_node in gpus.chunk_by(|&a, &b| site[a].node == site[b].node) {
             let node = site[on_node[0]].node;
-            group.merge(&if on_node == site[node].gpus {
-                nodes[node.index()]
+            if on_node == site[node].gpus {
+                group.merge(&self.nodes[node.index()]);
             } else {
-                Group::of_gpus(state, on_node)
-            });
+                group.merge(&Group::of_gpus(state, on_node));
+            }
         }
         group
-    };
-    let mut jobs = Vec::new();
-    for (id, job) in state.jobs.iter() {
-        jobs.resize(id.index(), Group::EMPTY);
-        jobs.push(of_job(&job.gpus));
     }
-    for slot in state.table.rows(EntityKind::Job)..jobs.len() {
-        state.table.clear(EntityKind::Job.entity(slot));
-    }
-
-    publish(state, EntityKind::Site, &[merged(&racks, 0..racks.len())]);
-    let kinds =
-        [EntityKind::Feed, EntityKind::CoolingLoop, EntityKind::Rack, EntityKind::Node, EntityKind::Job];
-    kinds
-        .into_iter()
-        .zip([feeds, loops, racks, nodes, jobs])
-        .for_each(|(kind, groups)| publish(state, kind, &groups));
 }

@@ -1,0 +1,64 @@
+//! What has changed since the derived signals were last brought up to date, so that only that is computed again.
+
+use unstrand_model::entity::{Entity, GpuId, JobId, NodeId};
+use unstrand_model::signal::{Signal, SignalId};
+use unstrand_model::site::Site;
+
+use crate::lists::Marks;
+
+#[derive(Debug, Default)]
+pub(super) struct Changes {
+    /// By GPU. It is looked up for every sample, and is far smaller than the site's own table.
+    node_of: Vec<NodeId>,
+    /// The nodes on which a GPU's reading is new or has gone stale.
+    pub read: Marks,
+    /// The nodes whose roll-ups are out of date for another reason.
+    pub roll_ups: Marks,
+    /// The nodes whose draw is out of date.
+    pub draws: Marks,
+    /// The slots of the jobs that have appeared, changed or ended.
+    pub jobs: Marks,
+    /// Whether the queue has changed.
+    pub queue: bool,
+    /// Whether anything has changed that the feeds' signals or the cross-checks depend on.
+    pub building: bool,
+}
+
+impl Changes {
+    pub fn new(site: &Site) -> Self {
+        let mut changes = Self { node_of: site.gpus.iter().map(|gpu| gpu.node).collect(), ..Self::default() };
+        changes.everything(site);
+        changes
+    }
+
+    pub fn everything(&mut self, site: &Site) {
+        self.read.mark_all(site.nodes.len());
+        self.draws.mark_all(site.nodes.len());
+        (self.queue, self.building) = (true, true);
+    }
+
+    /// Notes that a measured signal has a new reading, or has gone stale.
+    #[inline]
+    pub fn reading(&mut self, SignalId { entity, signal }: SignalId) {
+        self.building = true;
+        match entity {
+            Entity::Gpu(gpu) => self.read.mark(self.node_of[gpu.index()].index()),
+            Entity::Node(node) if signal == Signal::Power => self.draws.mark(node.index()),
+            Entity::Node(node) => self.roll_ups.mark(node.index()),
+            _ => {}
+        }
+    }
+
+    /// Notes that a job has taken or left these GPUs.
+    pub fn job(&mut self, slot: JobId, gpus: &[GpuId]) {
+        self.queue = true;
+        self.jobs.mark(slot.index());
+        gpus.iter().for_each(|gpu| self.roll_ups.mark(self.node_of[gpu.index()].index()));
+    }
+
+    /// Whether a job's roll-ups are out of date, given the nodes whose roll-ups are.
+    pub fn affect_job(&self, slot: JobId, gpus: &[GpuId]) -> bool {
+        self.jobs.has(slot.index())
+            || gpus.iter().any(|gpu| self.roll_ups.has(self.node_of[gpu.index()].index()))
+    }
+}
