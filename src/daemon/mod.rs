@@ -19,7 +19,9 @@ mod results;
 mod control_loop;
 mod hall_lock;
 mod history_cache;
+mod history_replay;
 mod journal;
+mod last_day;
 mod leadership;
 mod metrics;
 mod policy_watch;
@@ -169,7 +171,8 @@ impl Daemon {
             setup.sources.start_with(fence.map(|fence| (fence, hook)), &site, &inbox, &clock)
         };
         let (messages, queue) = mpsc::channel();
-        let reviewer = Reviewer::new(&setup, store.clone());
+        let reviewer =
+            Reviewer::new(&setup, store.clone()).context("cannot start a thread for the indices")?;
         let (records, is_steering) = (store.weights()?, wiring.steered(&site).next().is_some());
         let slurm = setup.sources.slurm().filter(|_| is_steering).cloned();
         if slurm.is_none() && previous_sync.is_none() && !records.is_empty() {
@@ -213,6 +216,8 @@ impl Daemon {
         for task in setup.sinks.iter().filter_map(|sink| sink.start(&inbox, &clock, &console)) {
             tasks.spawn(task);
         }
+        let (indices, keep_up) = RecentIndices::start(reviewer.clone(), clock.clone(), snapshots.clone());
+        tasks.spawn(keep_up);
         tasks.spawn(server.serve(
             listener,
             api::Shared {
@@ -220,7 +225,7 @@ impl Daemon {
                 snapshots: snapshots.clone(),
                 store,
                 inbox: inbox.clone(),
-                indices: RecentIndices::new(reviewer.clone(), clock.clone()),
+                indices,
                 reviewer,
                 messages: messages.clone(),
                 placer: Arc::default(),

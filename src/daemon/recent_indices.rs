@@ -1,65 +1,79 @@
-//! Caches the indices of the last day. They need a replay, so a scrape or a page gets the latest finished
-//! result.
+//! Holds the latest assessment of the last day, so that a scrape or a page never waits for one.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use tokio::sync::{Notify, watch};
 use unstrand_adapters::Clock;
 use unstrand_controller::assessment::Assessment;
 use unstrand_model::entity::FeedId;
-use unstrand_model::time::Time;
+use unstrand_model::time::{Span, Time};
 
 use super::review::{DEFAULT_PERIOD, Request, Reviewer};
 use crate::snapshot::Snapshot;
 
+/// A new assessment is made at least this often, so that a report has few records left to replay.
+const MAX_INTERVAL: Span = Span::minutes(5);
+/// While the indices are being looked at, a new one is made after this many ticks.
 const MIN_TICKS_BETWEEN: i64 = 12;
-/// After a replay, the next one waits at least this many times as long as the replay took.
-const PAUSE_FACTOR: i64 = 20;
 
 #[derive(Clone)]
 pub(super) struct RecentIndices {
-    reviewer: Reviewer,
-    clock: Clock,
-    latest: Arc<Mutex<Latest>>,
+    latest: watch::Receiver<Option<Latest>>,
+    wanted: Arc<Notify>,
 }
 
 struct Latest {
     assessment: Option<Arc<Assessment>>,
-    /// The feeds that were closed to new load when the assessment was requested.
+    time: Time,
+    /// The feeds that were closed to new load at that time.
     closed_feeds: Vec<FeedId>,
-    /// When the next assessment is due. It is `None` while one is running.
-    due: Option<Time>,
 }
 
 impl RecentIndices {
-    pub fn new(reviewer: Reviewer, clock: Clock) -> Self {
-        let latest = Latest { assessment: None, closed_feeds: Vec::new(), due: Some(Time::LONG_AGO) };
-        Self { reviewer, clock, latest: Arc::new(Mutex::new(latest)) }
-    }
-
-    /// Returns the latest assessment, and starts the next if it is due, so that replays run only on demand.
-    /// An assessment from before a hold or an outage is withheld, because it would offer room that no longer
-    /// exists.
-    pub fn latest(&self, snapshot: &Snapshot) -> Option<Arc<Assessment>> {
-        let latest = &mut *self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        let (end, tick) = (self.clock.now(), snapshot.hall.site.tick);
-        let is_outdated = latest.closed_feeds != snapshot.closed_feeds;
-        if latest.due.take_if(|due| end >= *due || is_outdated).is_some() {
-            let Self { reviewer, clock, latest } = self.clone();
-            let request = Request::new(snapshot, DEFAULT_PERIOD, end);
-            tokio::spawn(async move {
-                let closed_feeds = request.closed_feeds.clone();
-                let mut assessment = (reviewer.assessment(request).await)
+    /// Also returns the task that makes the assessments.
+    pub fn start(
+        reviewer: Reviewer,
+        clock: Clock,
+        snapshots: watch::Receiver<Arc<Snapshot>>,
+    ) -> (Self, impl Future<Output = ()>) {
+        let ((publish, latest), wanted) = (watch::channel(None), Arc::new(Notify::new()));
+        let indices = Self { latest, wanted: wanted.clone() };
+        let keep_up = async move {
+            loop {
+                tokio::select! {
+                    () = wanted.notified() => {}
+                    () = clock.sleep_until(clock.now() + MAX_INTERVAL) => {}
+                }
+                let request = Request::new(&snapshots.borrow(), DEFAULT_PERIOD, clock.now());
+                let (time, closed_feeds) = (request.end, request.closed_feeds.clone());
+                let mut assessment = (reviewer.last_day(request).await)
                     .map_err(|cause| tracing::warn!("the indices are left out of /metrics: {cause}"))
                     .ok();
                 assessment.iter_mut().for_each(|each| each.loads.forget_series());
-                let due =
-                    Some(clock.now() + ((clock.now() - end) * PAUSE_FACTOR).max(tick * MIN_TICKS_BETWEEN));
-                *latest.lock().unwrap_or_else(PoisonError::into_inner) =
-                    Latest { assessment: assessment.map(Arc::new), closed_feeds, due };
-            });
+                publish.send_replace(Some(Latest {
+                    assessment: assessment.map(Arc::new),
+                    time,
+                    closed_feeds,
+                }));
+            }
+        };
+        (indices, keep_up)
+    }
+
+    /// Returns the latest assessment, and asks for the next if it is due. An assessment from before a hold or an outage is
+    /// withheld, because it would offer room that no longer exists.
+    pub fn latest(&self, snapshot: &Snapshot) -> Option<Arc<Assessment>> {
+        let latest = self.latest.borrow();
+        let is_current = |latest: &Latest| {
+            snapshot.time - latest.time < snapshot.hall.site.tick * MIN_TICKS_BETWEEN
+                && latest.closed_feeds == snapshot.closed_feeds
+        };
+        if !latest.as_ref().is_some_and(is_current) {
+            self.wanted.notify_one();
         }
-        latest.assessment.clone().filter(|_| {
-            snapshot.closed_feeds.iter().all(|feed| latest.closed_feeds.binary_search(feed).is_ok())
-        })
+        let Latest { assessment, closed_feeds, .. } = latest.as_ref()?;
+        assessment
+            .clone()
+            .filter(|_| snapshot.closed_feeds.iter().all(|feed| closed_feeds.binary_search(feed).is_ok()))
     }
 }

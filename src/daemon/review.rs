@@ -8,10 +8,8 @@ use anyhow::Context;
 use tokio::sync::{Mutex, oneshot};
 use unstrand_controller::assessment::{Assessment, Assessor};
 use unstrand_controller::policy::PolicyFile;
-use unstrand_controller::recording::JOB_LIST_INTERVAL;
 use unstrand_model::entity::FeedId;
 use unstrand_model::journal::AuditEvent;
-use unstrand_model::message::{Inputs, JobState};
 use unstrand_model::report::Report;
 use unstrand_model::signal::SignalId;
 use unstrand_model::site::{Params, Site};
@@ -20,6 +18,8 @@ use unstrand_store::replay::{Backtest, Backtester, ReplayError, SignalHistory, S
 use unstrand_store::{MAX_ENDED, Store};
 
 use super::control_loop::STACK_BYTES;
+use super::history_replay::HistoryReplay;
+use super::last_day::LastDay;
 use crate::report::{Origin, Page, Writes};
 use crate::setup::Setup;
 use crate::snapshot::Snapshot;
@@ -36,6 +36,8 @@ pub(super) struct Reviewer {
     /// A separate lock for queries of one signal, which are much quicker and should not wait for a day's
     /// assessment.
     signal_query_lock: Arc<Mutex<()>>,
+    page_lock: Arc<Mutex<()>>,
+    last_day: LastDay,
 }
 
 #[derive(Clone)]
@@ -62,24 +64,41 @@ impl Request {
 }
 
 impl Reviewer {
-    pub fn new(setup: &Setup, store: Store) -> Self {
-        Self {
+    pub fn new(setup: &Setup, store: Store) -> std::io::Result<Self> {
+        Ok(Self {
+            last_day: LastDay::start(setup.site.clone(), setup.points(), store.clone())?,
+            page_lock: Arc::default(),
             site: setup.site.clone(),
             points: setup.points(),
             store,
             replay_lock: Arc::default(),
             signal_query_lock: Arc::default(),
-        }
+        })
     }
 
     pub async fn assessment(self, request: Request) -> anyhow::Result<Assessment> {
-        self.run_exclusive(&self.replay_lock, move |reviewer, _| reviewer.assess(&request)).await
+        self.run_exclusive(&self.replay_lock, move |reviewer, should_continue| {
+            reviewer.replay(&request, should_continue)
+        })
+        .await
+    }
+
+    /// The assessment that is kept up as the daemon runs. `request` must be for the [`DEFAULT_PERIOD`].
+    pub async fn last_day(&self, request: Request) -> anyhow::Result<Assessment> {
+        self.last_day.assessment(request).await
     }
 
     pub async fn page(self, request: Request) -> anyhow::Result<String> {
-        self.run_exclusive(&self.replay_lock, move |reviewer, _| {
-            let (assessment, writes) = (reviewer.assess(&request)?, reviewer.writes(&request)?);
-            Ok(Page::new(&reviewer.site, &assessment, Origin::Daemon(writes)).html())
+        let assessment = match request.end - request.start {
+            DEFAULT_PERIOD => self.last_day(request.clone()).await?,
+            _ => self.clone().assessment(request.clone()).await?,
+        };
+        self.run_exclusive(&self.page_lock, move |reviewer, _| {
+            let request = Request {
+                start: assessment.start.map_or(request.start, |start| start.min(request.start)),
+                ..request
+            };
+            Ok(Page::new(&reviewer.site, &assessment, Origin::Daemon(reviewer.writes(&request)?)).html())
         })
         .await
     }
@@ -133,45 +152,10 @@ impl Reviewer {
         result.await.context("the replay failed")?
     }
 
-    fn assess(
-        &self,
-        &Request { start, end, ref live, ref policies, ref closed_feeds }: &Request,
-    ) -> anyhow::Result<Assessment> {
-        let mut assessor = Assessor::new(self.site.clone(), policies, self.points.iter().copied());
-        let max_gap = JOB_LIST_INTERVAL * 2;
-        let (mut carried, mut last_record, mut has_begun) = (Inputs::default(), None, false);
-        let mut take = |inputs: Inputs, now: Time, is_record: bool| {
-            let is_unbroken = last_record.is_some_and(|last| now - last <= max_gap);
-            if !is_record && !is_unbroken {
-                return;
-            }
-            last_record = Some(now);
-            if now < start {
-                carried.append(Inputs {
-                    jobs: inputs.jobs,
-                    has_every_job: inputs.has_every_job,
-                    ..Inputs::default()
-                });
-                return;
-            }
-            if !std::mem::replace(&mut has_begun, true) {
-                // The last record may be a little older than the request.
-                assessor.expect_period(now, end - max_gap);
-                if is_unbroken && carried != Inputs::default() {
-                    assessor.observe(&still_open(std::mem::take(&mut carried)), start);
-                }
-            } else if !is_unbroken {
-                assessor.forget_jobs();
-            }
-            assessor.observe(&inputs, now);
-        };
-        let history = self.store.history(self.site.clone());
-        history.replay(start - max_gap, end, |inputs, now| take(std::mem::take(inputs), now, true))?;
-        // Jobs keep running after the last record, so advance to the end of the period.
-        take(Inputs::default(), end, false);
-        let mut assessment = assessor.finish_without_room_on(closed_feeds);
-        assessment.report.recommendations.clone_from(&live.recommendations);
-        Ok(assessment)
+    fn replay(&self, request: &Request, should_continue: &dyn Fn() -> bool) -> anyhow::Result<Assessment> {
+        let assessor = Assessor::new(self.site.clone(), &request.policies, self.points.iter().copied());
+        let mut replay = HistoryReplay::new(assessor, self.store.history(self.site.clone()), request.start);
+        replay.assess(request, should_continue)
     }
 
     fn writes(&self, request: &Request) -> anyhow::Result<Writes> {
@@ -192,11 +176,4 @@ impl Reviewer {
             has_acted: latest.iter().any(|(_, entry)| entry.time >= request.start),
         })
     }
-}
-
-/// Keeps each job's latest state, and drops the jobs that ended before the period.
-fn still_open(mut inputs: Inputs) -> Inputs {
-    let latest: indexmap::IndexMap<_, _> = inputs.jobs.drain(..).map(|job| (job.id.clone(), job)).collect();
-    inputs.jobs.extend(latest.into_values().filter(|job| job.state != JobState::Ended));
-    inputs
 }

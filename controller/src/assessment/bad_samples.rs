@@ -49,6 +49,7 @@ struct Suspect {
     references: [Reference; 2],
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct BadSample {
     pub sample: Sample,
     /// The value of the previous reading.
@@ -59,7 +60,7 @@ pub(super) struct SampleFilter {
     /// The site's `it_power`; then each feed's power and currents; then each rack's power.
     tracks: Vec<RecentReadings>,
     suspects: HashMap<SignalId, Suspect>,
-    pub found: Vec<BadSample>,
+    found: Vec<BadSample>,
 }
 
 const FEED_SIGNALS: [Signal; 4] = [Signal::Power, Signal::CurrentL1, Signal::CurrentL2, Signal::CurrentL3];
@@ -145,12 +146,17 @@ impl SampleFilter {
         Cow::Owned(passed)
     }
 
-    /// Counts the samples that are still withheld at the end as bad, and sorts the list.
-    pub fn finish(&mut self) {
-        self.found.extend(
-            self.suspects.drain().map(|(_, each)| BadSample { sample: each.sample, before: each.before }),
-        );
-        self.found.sort_by_key(|each| (each.sample.time, each.sample.signal));
+    /// The bad samples in order of time. Those that are still withheld count as bad.
+    pub fn bad_samples(&self) -> Vec<BadSample> {
+        let withheld =
+            self.suspects.values().map(|each| BadSample { sample: each.sample, before: each.before });
+        let mut all: Vec<_> = self.found.iter().copied().chain(withheld).collect();
+        all.sort_by_key(|each| (each.sample.time, each.sample.signal));
+        all
+    }
+
+    pub fn forget_before(&mut self, time: Time) {
+        self.found.retain(|bad| bad.sample.time >= time);
     }
 
     /// Whether another meter shows the same load as this feed's latest reading.

@@ -11,7 +11,7 @@ use super::period::Period;
 use crate::policy::{Outcome, Read, Verdict};
 use crate::state::MIN_COVERAGE;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Calls {
     pub judged: u64,
     first_judged: Option<Time>,
@@ -32,6 +32,7 @@ pub(super) struct Calls {
     patterns: BTreeMap<String, Occurrences>,
 }
 
+#[derive(Clone)]
 struct Occurrences {
     /// The occurrence with the fewest stranded watts. `reads` holds the signals that its call read.
     least: Finding,
@@ -94,7 +95,7 @@ impl Calls {
                 count: 0,
                 stranded_sum: 0.0,
                 wasted_sum: 0.0,
-                is_unbroken: self.first_judged == Some(finding.since),
+                is_unbroken: self.first_judged >= Some(finding.since),
             });
             // An occurrence without any watts must not be taken as the one with the fewest.
             let has_amounts = finding.stranded_watts.or(finding.wasted_watts).is_some();

@@ -7,7 +7,7 @@ use unstrand_model::site::power::{Corrections, LimitKind, PerPhase, Weights};
 use unstrand_model::time::Time;
 use unstrand_model::units::Watts;
 
-use super::load_series::LoadSeries;
+use super::load_series::{LoadSeries, MAX_CELLS};
 use crate::state::State;
 
 #[derive(Clone, Copy, Debug)]
@@ -85,6 +85,7 @@ enum Reliability {
     AtLeast(f64),
 }
 
+#[derive(Clone)]
 pub(super) struct LoadRecorder {
     question: NewRackSpec,
     columns: Vec<usize>,
@@ -106,7 +107,8 @@ pub(super) struct LoadRecorder {
 }
 
 impl LoadRecorder {
-    pub fn new(site: &Site, question: NewRackSpec) -> Self {
+    /// `recorders` is how many share the memory for the loads of each moment.
+    pub fn new(site: &Site, question: NewRackSpec, recorders: usize) -> Self {
         let limits = site.power.declared_limits(site);
         let columns: Vec<_> = (0..limits.len())
             .filter(|&index| site.power.can_bind(index) && limits[index].is_finite())
@@ -121,7 +123,7 @@ impl LoadRecorder {
                 .collect()
         };
         Self {
-            series: LoadSeries::new(columns.len() + 1),
+            series: LoadSeries::new(columns.len() + 1, MAX_CELLS / recorders),
             peaks: vec![None; columns.len()],
             was_known: vec![false; columns.len()],
             provisional: vec![None; columns.len()],

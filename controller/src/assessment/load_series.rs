@@ -2,12 +2,13 @@
 //! higher load.
 
 /// Each cell takes four bytes. This is enough for a month of one-minute rows for about 270 limits.
-const MAX_CELLS: usize = 12_000_000;
+pub(super) const MAX_CELLS: usize = 12_000_000;
 const MIN_ROWS: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LoadSeries {
     width: usize,
+    max_cells: usize,
     /// The duration of each row.
     seconds: Vec<f32>,
     /// The loads in watts, row by row. NaN marks an unknown load.
@@ -18,13 +19,13 @@ pub(crate) struct LoadSeries {
 }
 
 impl LoadSeries {
-    pub fn new(width: usize) -> Self {
-        Self { width, ..Self::default() }
+    pub fn new(width: usize, max_cells: usize) -> Self {
+        Self { width, max_cells, ..Self::default() }
     }
 
     pub fn push(&mut self, loads: &[f32]) {
         if self.moments_in_last.is_multiple_of(1 << self.merges) {
-            if self.cells.len() + self.width > MAX_CELLS
+            if self.cells.len() + self.width > self.max_cells
                 && self.seconds.len() >= MIN_ROWS
                 && self.seconds.len().is_multiple_of(2)
             {
@@ -97,7 +98,7 @@ mod tests {
     #[test]
     fn a_full_table_merges_rows_and_loses_no_peak_and_no_time() {
         let width = MAX_CELLS / 100;
-        let mut series = LoadSeries::new(width);
+        let mut series = LoadSeries::new(width, MAX_CELLS);
         for moment in 0..1000 {
             series.push(&vec![if moment == 333 { 9.0 } else { 1.0 }; width]);
             series.add_duration(60.0);

@@ -6,7 +6,7 @@ use unstrand_model::report::{MeterMismatch, MismatchKind};
 
 use crate::state::State;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct MismatchLog {
     all: IndexMap<(Entity, MismatchKind), MeterMismatch>,
     /// The indices in `all` of the mismatches that are active now.

@@ -10,6 +10,10 @@ use unstrand_model::signal::SignalId;
 use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
 
+use crate::state::State;
+
+/// A feed's reading or flag that falls to this share of what it was, or rises from it, may show an outage.
+const NEAR_ZERO: f64 = 0.1;
 /// The longest time for which readings wait.
 const MAX_WAIT: Span = Span::seconds(60);
 /// A site with no more feeds, loops and racks than this is derived at every reading.
@@ -45,16 +49,22 @@ impl Pace {
     }
 
     /// Whether what is waiting must be derived before these inputs are recorded. A meter's peak would be lost if the meter
-    /// failed or went stale first.
-    pub fn is_due_before(&mut self, inputs: &Inputs, now: Time) -> bool {
+    /// failed or went stale first, and a peak from before a feed goes out or comes back must not be added to one from after.
+    pub fn is_due_before(&mut self, state: &State, inputs: &Inputs, now: Time) -> bool {
         if now > self.all_fresh_until {
             self.all_fresh_until = self.fresh_until.values().copied().fold(Time::FAR_AHEAD, Time::min);
         }
-        let fails = |sample: &Sample| sample.value.is_err() && self.fresh_until.contains_key(&sample.signal);
+        let is_break = |sample: &Sample| match (sample.value, sample.signal.entity) {
+            (Err(_), _) => self.fresh_until.contains_key(&sample.signal),
+            (Ok(new), Entity::Feed(_)) => {
+                state.value(sample.signal).is_some_and(|old| old.min(new) < NEAR_ZERO * old.max(new))
+            }
+            _ => false,
+        };
         self.is_waiting
             && (now > self.all_fresh_until
                 || now - self.derived > MAX_WAIT
-                || inputs.samples.iter().any(fails))
+                || inputs.samples.iter().any(is_break))
     }
 
     /// Notes the inputs that have been recorded, and returns whether to derive now.

@@ -36,7 +36,7 @@ pub enum SetAsideKind {
     Sample,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct SetAsideLog {
     /// The periods that have not ended, each with its start time. The key of a hold has no feed state.
     open: BTreeMap<(Entity, Option<FeedState>), Time>,

@@ -72,7 +72,7 @@ struct Node {
     free: Option<usize>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Allocation {
     nodes: Vec<Node>,
     /// By GPU, how many jobs name it.

@@ -44,7 +44,7 @@ pub struct Steps {
 }
 
 /// A job's phases over time. Only one job is drawn, so the first entries are put into steps only if that is needed.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct PhaseLog {
     entries: Vec<(Time, Time, Phases)>,
     timeline: Timeline<120>,
@@ -77,7 +77,7 @@ impl PhaseLog {
 /// A reading, and when it goes stale.
 type Fresh = (f64, Time);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Recorder {
     capacity: Timeline<240>,
     heat: [Timeline<96>; HEAT_SIGNALS.len()],
@@ -128,7 +128,7 @@ impl Recorder {
     }
 
     pub fn finish(
-        self,
+        &self,
         site: &Site,
         clocks: BTreeMap<(bool, i32, i32), f64>,
         steps: Option<Steps>,

@@ -4,7 +4,7 @@ use unstrand_model::reading::Reading;
 use unstrand_model::time::{Span, Time};
 
 /// The site's and the IT load's energy, over the time in which both were measured.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Energy {
     joules: [f64; 2],
     /// The latest site power and IT power, and the start and end of the time in which they are valid.

@@ -23,7 +23,7 @@ impl Shape {
 }
 
 /// How many nodes have each number of whole GPUs free.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct FreeGpus(Vec<u32>);
 
 impl FreeGpus {
@@ -45,12 +45,12 @@ impl FreeGpus {
 /// A set of jobs that ask for GPUs. Each second is divided among them by the size of their requests.
 ///
 /// Time is added for each shape and not for each job. A job takes its part when it leaves.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Demand {
     by_shape: BTreeMap<Shape, SameShape>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct SameShape {
     jobs: usize,
     requested: f64,
@@ -67,6 +67,7 @@ pub(super) struct DemandTime {
 }
 
 /// One job's place in a [`Demand`].
+#[derive(Clone)]
 pub(super) struct Member {
     shape: Shape,
     request: f64,

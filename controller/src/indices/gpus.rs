@@ -89,7 +89,7 @@ impl Activity {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Gpus {
     by_gpu: Vec<(Activity, Option<ClockBin>)>,
     by_node: SumTree<Activity>,
@@ -169,9 +169,9 @@ impl Gpus {
     }
 
     /// The GPU-seconds of busy GPUs in each bin.
-    pub fn into_clocks(mut self, site: &Site, counted: Span) -> BTreeMap<ClockBin, f64> {
+    pub fn clocks(&mut self, site: &Site, counted: Span) -> BTreeMap<ClockBin, f64> {
         site.node_ids().for_each(|node| self.change(site, node, counted, |_, _| ()));
-        self.clocks.into_iter().collect()
+        self.clocks.drain().collect()
     }
 }
 

@@ -31,7 +31,7 @@ pub struct JobTotals {
     pub mean_wait_seconds: Option<f64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Account {
     pub tenant: Option<String>,
     pub request: f64,
@@ -55,6 +55,7 @@ pub(super) struct Account {
 }
 
 /// What is kept of a job only while it runs.
+#[derive(Clone)]
 struct Run {
     estimator: Estimator,
     /// The estimated phases, and the reported phases.
@@ -105,7 +106,7 @@ pub(super) struct GpuTimeSplit {
     pub padding: f64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct JobAccounts {
     pub accounts: IndexMap<String, Account, RandomState>,
     pub gpu_time: GpuTimeSplit,

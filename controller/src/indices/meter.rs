@@ -19,6 +19,7 @@ use crate::state::State;
 
 const SITE_POWERS: [Signal; 2] = [Signal::Power, Signal::ItPower];
 
+#[derive(Clone)]
 pub(crate) struct Meter {
     energy: Energy,
     gpus: Gpus,
@@ -48,6 +49,19 @@ impl Meter {
         }
     }
 
+    /// Takes all that the state holds, for a period that begins after its first readings.
+    pub fn begin(&mut self, state: &State) {
+        let jobs = state.jobs().iter().map(|(_, job)| job.clone()).collect();
+        self.schedule.update(state, &Inputs { jobs, ..Inputs::default() });
+        state.site().node_ids().for_each(|node| self.gpus.read(state, node, self.schedule.counted()));
+        self.charts.read(state);
+        self.read_site_meters(state);
+    }
+
+    fn read_site_meters(&mut self, state: &State) {
+        self.energy.advance(state.now(), SITE_POWERS.map(|signal| state.reading(signal.of(Entity::Site))));
+    }
+
     /// Lets the time from `from` to `to` pass. Any time since the last call that lies before `from` is left out.
     pub fn advance(&mut self, site: &Site, from: Time, to: Time) {
         if from != self.now {
@@ -61,8 +75,7 @@ impl Meter {
     /// Takes the site's meters and the jobs that the state has just recorded.
     pub fn on_inputs(&mut self, state: &State, inputs: &Inputs) {
         if inputs.samples.iter().any(|sample| sample.signal.entity == Entity::Site) {
-            self.energy
-                .advance(state.now(), SITE_POWERS.map(|signal| state.reading(signal.of(Entity::Site))));
+            self.read_site_meters(state);
         }
         if inputs.has_every_job || !inputs.jobs.is_empty() || !inputs.progress.is_empty() {
             self.count(state.site());
@@ -108,14 +121,15 @@ impl Meter {
         }
     }
 
-    pub fn finish(mut self, state: &State, peak_it_power: Option<f64>) -> Indices {
+    /// Nothing may be added afterwards.
+    pub fn finish(&mut self, state: &State, peak_it_power: Option<f64>) -> Indices {
         let (site, mut gaps) = (state.site(), Gaps::default());
         self.count(site);
         self.chart();
-        let clocks = self.gpus.into_clocks(site, self.schedule.counted());
-        let jobs = self.schedule.finish(site);
+        let clocks = self.gpus.clocks(site, self.schedule.counted());
+        let jobs = std::mem::take(&mut self.schedule).finish(site);
         let [first, second] = SITE_POWERS.map(|signal| state.last_interval(signal.of(Entity::Site)));
-        let pue = self.energy.pue(state.now(), first.min(second));
+        let pue = std::mem::take(&mut self.energy).pue(state.now(), first.min(second));
         let pue = gaps.note("PUE", pue.ok_or("site.power and site.it_power"));
         let psci = Psci::of(site, peak_it_power, self.power, self.usage, &mut gaps);
         let mfu = Mfu::of(self.usage, jobs.allocated(), &mut gaps);

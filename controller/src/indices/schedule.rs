@@ -19,6 +19,7 @@ use crate::state::State;
 /// When no job is waiting, this many of the most recently started jobs represent the demand.
 const RECENT_JOBS: usize = 32;
 
+#[derive(Clone)]
 struct Listed {
     account: usize,
     job: Job,
@@ -29,6 +30,7 @@ struct Listed {
 }
 
 /// The time of a running job that is not in its account yet.
+#[derive(Clone)]
 struct Booking {
     from: Time,
     /// The counted time, and the usage of each GPU on unknown nodes, at `from`.
@@ -58,7 +60,7 @@ impl std::ops::AddAssign for Running {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Schedule {
     accounts: JobAccounts,
     /// By the job's slot in the state, as are `running` and `changed`.

@@ -8,7 +8,7 @@ const BRANCHES: usize = 8;
 
 /// Only the partial sums above a changed item are added up again. Subtracting an item's old value from the total would be
 /// simpler, but its rounding errors would leave a little of everything that was ever in the list.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct SumTree<T> {
     /// The items, and then each level of partial sums.
     levels: Vec<Vec<T>>,

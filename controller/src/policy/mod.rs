@@ -219,6 +219,14 @@ impl Policies {
         })
     }
 
+    /// Makes an assessment call every hook at its next run, even if nothing that it reads has changed.
+    pub(crate) fn forget_last_calls(&self) {
+        self.by_name
+            .values()
+            .flat_map(|policy| &policy.script)
+            .for_each(|script| _ = script.last_calls.take());
+    }
+
     pub(crate) fn have_proposals(&self) -> bool {
         self.by_name.values().any(|policy| policy.verdicts.proposals.iter().next().is_some())
     }

@@ -55,15 +55,32 @@ impl Questions {
     }
 }
 
+pub(super) enum Repeat<'a> {
+    /// Recording the outcome again would change no verdict.
+    ChangesNothing,
+    Outcome(&'a CallOutcome),
+}
+
 /// One policy's last call for each entity, by kind and index.
 #[derive(Default)]
 pub(super) struct LastCalls([Vec<Option<(Questions, CallOutcome)>>; EntityKind::ALL.len()]);
 
 impl LastCalls {
     /// How a call for the entity would end now, if that is known.
-    pub fn repeat(&self, entity: Entity, state: &State) -> Option<&CallOutcome> {
+    pub fn repeat(&self, entity: Entity, state: &State) -> Option<Repeat<'_>> {
         let (questions, outcome) = self.0[entity.kind() as usize].get(entity.index())?.as_ref()?;
-        questions.asked.iter().all(|(question, answer)| question.ask(state) == *answer).then_some(outcome)
+        questions.asked.iter().all(|(question, answer)| question.ask(state) == *answer).then(|| match outcome
+        {
+            CallOutcome::Abstained(_) => Repeat::ChangesNothing,
+            // The time for which a hook passes an entity matters only if it may come to judge that entity.
+            CallOutcome::Finished(call)
+                if call.is_empty()
+                    && questions.asked.iter().all(|asked| matches!(asked.0, Question::IsMapped(_))) =>
+            {
+                Repeat::ChangesNothing
+            }
+            outcome => Repeat::Outcome(outcome),
+        })
     }
 
     pub fn keep(&mut self, entity: Entity, questions: Questions, outcome: &CallOutcome) {

@@ -19,7 +19,7 @@ use super::api_once::CachedResult;
 use super::call::{Call, Context, Fallible, MissingInput};
 use super::lint::Review;
 use super::params::{Params, SiteValues};
-use super::repeats::LastCalls;
+use super::repeats::{LastCalls, Repeat};
 use super::resources::Allowance;
 use super::sandbox::{MAX_CALL_DEPTH, MAX_OPERATIONS_PER_CALL, MAX_OPERATIONS_PER_RUN};
 use super::{PolicyFile, lint};
@@ -149,10 +149,8 @@ impl Script {
                 .and_then(|calls| calls.repeat(entity, state))
                 .filter(|_| state.hold_on(entity).is_none())
             {
-                // Recording these again would change nothing.
-                Some(CallOutcome::Abstained(_)) => {}
-                Some(CallOutcome::Finished(call)) if call.is_empty() && entity.kind() == EntityKind::Job => {}
-                Some(outcome) => run.outcomes.push((entity, outcome.clone())),
+                Some(Repeat::ChangesNothing) => {}
+                Some(Repeat::Outcome(outcome)) => run.outcomes.push((entity, outcome.clone())),
                 None => run.waiting.extend(wanted(entity).then_some(entity)),
             }
         }

@@ -56,6 +56,7 @@ pub use self::statistics::{Statistic, WindowGap};
 pub use self::table::WindowSpec;
 pub(crate) use self::thresholds::Thresholds;
 pub use self::totals::Summary;
+pub(crate) use self::totals::Totals;
 pub use self::window::HistoryBucket;
 use crate::actuation::Actuation;
 
@@ -261,6 +262,11 @@ impl State {
     pub(crate) fn derive_gpus(&mut self) {
         self.note_stale_readings();
         derive::update_gpus(self);
+    }
+
+    /// For a caller that needs only the loads of the feeds and racks.
+    pub(crate) fn skip_roll_ups(&mut self) {
+        self.derivation.has_roll_ups = false;
     }
 
     /// The nodes that had new or stale GPU readings when the roll-ups were last brought up to date.

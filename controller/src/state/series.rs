@@ -5,7 +5,7 @@ use unstrand_model::message::{Fault, Sample};
 use unstrand_model::reading::{GAPS_UNTIL_STALE, Reading};
 use unstrand_model::time::{Span, Time};
 
-use super::totals::{Summary, Totals};
+use super::totals::Totals;
 use super::window::{Stretch, Window};
 
 /// There can be a million series, so each is sized to fit one CPU cache line.
@@ -212,12 +212,18 @@ impl Series {
         shortest.fold(Span((until - time).0 / GAPS_UNTIL_STALE), Span::min)
     }
 
-    /// The summary of a period whose last readings came at `end`.
-    pub fn summary(&self, end: Time) -> Option<Summary> {
+    /// Takes the totals up to `now`, and starts new ones.
+    pub fn take_totals(&mut self, now: Time) -> Option<Totals> {
+        self.close(now);
+        self.kept.as_mut()?.totals.as_mut().map(std::mem::take)
+    }
+
+    /// The totals of a period whose last readings came at `end`.
+    pub fn totals(&self, end: Time) -> Option<Totals> {
         let mut totals = self.kept.as_ref()?.totals?;
         if let Reading::Good { time, .. } = self.latest {
             totals.add(self.open_stretch(end.max(time + self.last_interval()))?);
         }
-        totals.summary()
+        Some(totals)
     }
 }

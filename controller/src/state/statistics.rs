@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use unstrand_model::entity::EntityKind;
 use unstrand_model::reading::Quality;
 use unstrand_model::signal::SignalId;
 use unstrand_model::time::{Span, Time};
 
-use super::{HistoryBucket, MIN_COVERAGE, State, Summary, WindowSpec};
+use super::{HistoryBucket, MIN_COVERAGE, State, Totals, WindowSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Statistic {
@@ -92,13 +93,20 @@ impl State {
         self.table.adopt_windows(replayed.table);
     }
 
-    /// Starts to keep what [`Self::summaries`] reports.
-    pub fn keep_summaries(&mut self) {
-        self.table.keep_totals();
+    /// Starts to keep the totals of the signals of the site and of every kind of entity down to `smallest`.
+    pub(crate) fn keep_totals(&mut self, smallest: EntityKind) {
+        self.table.keep_totals(smallest);
     }
 
-    pub fn summaries(&self) -> impl Iterator<Item = (SignalId, Summary)> {
-        self.table.iter().filter_map(|(id, series)| Some((id, series.summary(self.now)?)))
+    /// The totals so far, if the period ends now.
+    pub(crate) fn totals(&self) -> impl Iterator<Item = (SignalId, Totals)> {
+        self.table.iter().filter_map(|(id, series)| Some((id, series.totals(self.now)?)))
+    }
+
+    /// Takes the totals up to now, and starts new ones.
+    pub(crate) fn take_totals(&mut self) -> Vec<(SignalId, Totals)> {
+        let ids: Vec<_> = self.totals().map(|(id, _)| id).collect();
+        ids.into_iter().filter_map(|id| Some((id, self.table.get_mut(id)?.take_totals(self.now)?))).collect()
     }
 
     /// How long a signal's latest reading counts for, if it is the last of a period.

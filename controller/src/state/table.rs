@@ -148,8 +148,13 @@ impl Table {
             .for_each(|series| series.mute(false, now));
     }
 
-    pub fn keep_totals(&mut self) {
-        self.columns.iter_mut().flatten().for_each(|series| series.keeps_totals = true);
+    pub fn keep_totals(&mut self, smallest: EntityKind) {
+        for of_signal in self.columns.chunks_mut(EntityKind::ALL.len()) {
+            of_signal[..=smallest as usize]
+                .iter_mut()
+                .flatten()
+                .for_each(|series| series.keeps_totals = true);
+        }
     }
 
     pub fn windows(&self) -> &[WindowSpec] {

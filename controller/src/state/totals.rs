@@ -16,7 +16,7 @@ pub struct Summary {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Totals {
+pub(crate) struct Totals {
     pub samples: u64,
     /// The shortest time for which a reading held.
     pub shortest: Span,
@@ -42,13 +42,19 @@ impl Default for Totals {
 
 impl Totals {
     #[inline]
-    pub fn add(&mut self, Stretch { value, from, to }: Stretch) {
+    pub(super) fn add(&mut self, Stretch { value, from, to }: Stretch) {
         if to > from {
             let weight = (to - from).0 as f64;
             (self.weight, self.sum) = (self.weight + weight, self.sum + weight * value);
             self.shortest = self.shortest.min(to - from);
         }
         (self.min, self.max) = (self.min.min(value), self.max.max(value));
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        (self.samples, self.shortest) = (self.samples + other.samples, self.shortest.min(other.shortest));
+        (self.weight, self.sum) = (self.weight + other.weight, self.sum + other.sum);
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
     }
 
     /// `None` if every reading was taken during a hold.

@@ -169,11 +169,21 @@ impl History {
         end: Time,
         mut observe: impl FnMut(&mut Inputs, Time),
     ) -> Result<(), StoreError> {
+        self.replay_while(start, end, |inputs, now| {
+            observe(inputs, now);
+            true
+        })
+    }
+
+    /// Like [`Self::replay`], but stops when `observe` returns `false`.
+    pub fn replay_while(
+        &self,
+        start: Time,
+        end: Time,
+        mut observe: impl FnMut(&mut Inputs, Time) -> bool,
+    ) -> Result<(), StoreError> {
         self.records(start, end, |Record { mut inputs, now, .. }| {
-            if inputs != Inputs::default() {
-                observe(&mut inputs, now);
-            }
-            Ok(true)
+            Ok(inputs == Inputs::default() || observe(&mut inputs, now))
         })
     }
 

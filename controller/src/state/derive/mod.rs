@@ -33,6 +33,7 @@ pub(super) struct Derivation {
     pub building_at: Time,
     queue_at: Time,
     has_known_loads: bool,
+    pub has_roll_ups: bool,
 }
 
 impl Derivation {
@@ -44,6 +45,7 @@ impl Derivation {
             building_at: Time::LONG_AGO,
             queue_at: Time::LONG_AGO,
             has_known_loads: false,
+            has_roll_ups: true,
         }
     }
 
@@ -55,12 +57,13 @@ impl Derivation {
 /// Derives the roll-ups of the GPUs and jobs that have changed.
 pub(super) fn update_gpus(state: &mut State) {
     let mut changes = std::mem::take(&mut state.changes);
-    if state.has_gpu_points {
+    let has_roll_ups = state.has_gpu_points && state.derivation.has_roll_ups;
+    if has_roll_ups {
         let mut heating = std::mem::take(&mut state.heating);
         heating.update(state, &mut changes);
         state.heating = heating;
     }
-    if state.has_gpu_points && (changes.queue || !changes.roll_ups.is_empty()) {
+    if has_roll_ups && (changes.queue || !changes.roll_ups.is_empty()) {
         let mut roll_ups = std::mem::take(&mut state.derivation.roll_ups);
         let mut waits = std::mem::take(&mut state.derivation.waits);
         let jobs = state.jobs.iter().filter(|(slot, job)| changes.affect_job(*slot, &job.gpus));

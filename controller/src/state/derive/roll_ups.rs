@@ -19,6 +19,8 @@ struct Group {
     gpus: u32,
     /// When the last of its GPUs goes stale.
     until: Time,
+    /// When the oldest of its GPUs' good readings of `util` was taken.
+    util_read_at: Time,
     totals: [f64; COUNT],
     reporting: [u32; COUNT],
     is_mapped: [bool; COUNT],
@@ -75,7 +77,14 @@ impl Group {
             totals[index] = roll_ups::ALL[index].combine.identity();
             index += 1;
         }
-        Self { gpus: 0, until: Time::LONG_AGO, totals, reporting: [0; COUNT], is_mapped: [false; COUNT] }
+        Self {
+            gpus: 0,
+            until: Time::LONG_AGO,
+            util_read_at: Time::FAR_AHEAD,
+            totals,
+            reporting: [0; COUNT],
+            is_mapped: [false; COUNT],
+        }
     };
 
     fn of_gpu(state: &State, gpu: GpuId) -> Self {
@@ -84,6 +93,7 @@ impl Group {
         Self {
             gpus: 1,
             until: if parts.iter().any(|part| part.now.is_some()) { inputs.until() } else { Time::LONG_AGO },
+            util_read_at: state.bounds(Signal::Util.of(gpu)).map_or(Time::FAR_AHEAD, |util| util.oldest),
             totals: array::from_fn(|index| parts[index].now.unwrap_or(Self::EMPTY.totals[index])),
             reporting: array::from_fn(|index| parts[index].now.is_some().into()),
             is_mapped: array::from_fn(|index| parts[index].is_mapped),
@@ -101,6 +111,7 @@ impl Group {
         self.reporting.iter_mut().zip(other.reporting).for_each(|(ours, theirs)| *ours += theirs);
         self.is_mapped.iter_mut().zip(other.is_mapped).for_each(|(ours, theirs)| *ours |= theirs);
         (self.gpus, self.until) = (self.gpus + other.gpus, self.until.max(other.until));
+        self.util_read_at = self.util_read_at.min(other.util_read_at);
     }
 }
 
@@ -165,7 +176,14 @@ impl RollUps {
             self.update_above_racks(state, &racks);
         }
 
-        let of_job = |&slot: &JobId| Some((slot.index(), self.of_job(state, &state.jobs.get(slot)?.gpus)));
+        // Readings from before a job started show the job before it, or none.
+        let of_job = |&slot: &JobId| {
+            let job = state.jobs.get(slot)?;
+            let group = self.of_job(state, &job.gpus);
+            let started =
+                job.started.map(|started| started.min(state.jobs.seen_running(slot).unwrap_or(started)));
+            started.is_none_or(|started| group.util_read_at >= started).then_some((slot.index(), group))
+        };
         let jobs: Vec<_> = jobs.iter().filter_map(of_job).collect();
         for slot in state.table.rows(EntityKind::Job)..jobs.last().map_or(0, |last| last.0 + 1) {
             state.table.clear(EntityKind::Job.entity(slot));
