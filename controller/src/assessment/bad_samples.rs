@@ -78,7 +78,7 @@ fn slot(site: &Site, id: SignalId) -> Option<usize> {
 
 /// The readings at one time, to within a quarter of the checked meter's interval.
 #[derive(Clone, Copy)]
-struct CrashPoint<'a> {
+struct Moment<'a> {
     filter: &'a SampleFilter,
     site: &'a Site,
     time: Time,
@@ -168,13 +168,13 @@ impl SampleFilter {
     }
 
     /// A signal's two latest values, each with its moment.
-    fn moments<'a>(&'a self, site: &'a Site, id: SignalId) -> Option<[(f64, CrashPoint<'a>); 2]> {
+    fn moments<'a>(&'a self, site: &'a Site, id: SignalId) -> Option<[(f64, Moment<'a>); 2]> {
         let track = self.tracks[slot(site, id)?];
         let (previous, latest) = track.previous.zip(track.latest)?;
         let within = Span((latest.time - previous.time).0 / 4);
         Some(
             [previous, latest]
-                .map(|each| (each.value, CrashPoint { filter: self, site, time: each.time, within })),
+                .map(|each| (each.value, Moment { filter: self, site, time: each.time, within })),
         )
     }
 
@@ -205,8 +205,7 @@ impl SampleFilter {
     fn is_confirmed(&self, site: &Site, suspect: &Suspect, next: Sample) -> bool {
         let (Ok(value), Ok(after)) = (suspect.sample.value, next.value) else { return false };
         let shows_jump = |now: f64, before: f64| (now - before) / (value - suspect.before) >= 0.5;
-        let moment =
-            CrashPoint { filter: self, site, time: next.time, within: next.time - suspect.sample.time };
+        let moment = Moment { filter: self, site, time: next.time, within: next.time - suspect.sample.time };
         let mut references = moment.references(next.signal).into_iter().zip(suspect.references);
         shows_jump(after, suspect.before)
             || references
@@ -214,7 +213,7 @@ impl SampleFilter {
     }
 }
 
-impl CrashPoint<'_> {
+impl Moment<'_> {
     fn read(&self, id: SignalId) -> Option<f64> {
         let RecentReadings { latest, previous } = self.filter.tracks[slot(self.site, id)?];
         // A slower meter may give means, in which a short peak hardly shows.

@@ -76,7 +76,7 @@ impl LoadHistory {
 
 /// How far one moment's load of a constraint can be relied on.
 enum Reliability {
-    CachedResult(f64),
+    Known(f64),
     /// The load counts unless a feed turns out to have been failing, in which case its load showed on two
     /// meters at once.
     Provisional(f64),
@@ -151,7 +151,7 @@ impl LoadRecorder {
         let reliability = |index: usize| {
             let load = state.trusted_load(index);
             let LimitKind::Feed(feed) = site.power.constraints[index].of else {
-                return load.map_or(Reliability::AtLeast(0.0), Reliability::CachedResult);
+                return load.map_or(Reliability::AtLeast(0.0), Reliability::Known);
             };
             let present = || {
                 state
@@ -167,7 +167,7 @@ impl LoadRecorder {
                 Some(watts) if state.is_taking_over(feed) && !state.is_affected_by_outage(feed) => {
                     Reliability::Provisional(watts)
                 }
-                Some(watts) => Reliability::CachedResult(watts),
+                Some(watts) => Reliability::Known(watts),
                 None => Reliability::AtLeast(present().max(rebuilt[index])),
             }
         };
@@ -182,7 +182,7 @@ impl LoadRecorder {
                 *provisional = None;
             }
             match reliability(index) {
-                Reliability::CachedResult(watts) => {
+                Reliability::Known(watts) => {
                     let highest =
                         provisional.take().filter(|each| each.watts > watts).unwrap_or(Peak { watts, time });
                     Peak::raise(peak, highest);

@@ -18,7 +18,7 @@ const COST_PER_RACK: f64 = 0.1;
 #[derive(Clone, Debug)]
 pub struct Group {
     pub offers: Vec<Offer>,
-    pub spread: HistoryBucket,
+    pub spread: Extent,
     /// In the unit of [`super::Costs`].
     pub fabric_cost: f64,
     /// The feeds that could not carry the job at its caps, with the watts that each lacks.
@@ -28,7 +28,7 @@ pub struct Group {
 /// The smallest part of the fabric that holds a job. A rack stands for a leaf switch, and a zone for its spine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum HistoryBucket {
+pub enum Extent {
     Node,
     Rack,
     Zone,
@@ -107,21 +107,21 @@ impl<'a> Draft<'a> {
         self.members.iter().map(|(offer, _)| self.hall.site[offer.node].rack).collect()
     }
 
-    fn spread(&self) -> HistoryBucket {
+    fn spread(&self) -> Extent {
         let racks = self.racks();
         let zones: BTreeSet<_> = racks.iter().map(|&rack| &self.hall.site[rack].zone).collect();
         match (self.members.len(), racks.len(), zones.len()) {
-            (1, ..) => HistoryBucket::Node,
-            (_, 1, _) => HistoryBucket::Rack,
-            (.., 1) => HistoryBucket::Zone,
-            _ => HistoryBucket::Site,
+            (1, ..) => Extent::Node,
+            (_, 1, _) => Extent::Rack,
+            (.., 1) => Extent::Zone,
+            _ => Extent::Site,
         }
     }
 
     fn fabric_cost(&self, request: &Request) -> f64 {
         let tiers = match self.spread() {
-            HistoryBucket::Zone if request.training => 1.0,
-            HistoryBucket::Site if request.training => 2.0,
+            Extent::Zone if request.training => 1.0,
+            Extent::Site if request.training => 2.0,
             _ => return 0.0,
         };
         let size: f64 = self.members.iter().map(|(offer, _)| offer.size).sum();

@@ -22,7 +22,7 @@ use unstrand_model::entity::NodeId;
 pub use self::condition::{ClosedReason, Condition};
 use self::demand::RecentRequests;
 use self::fragments::Fragments;
-pub use self::group::{Group, HistoryBucket};
+pub use self::group::{Extent, Group};
 pub use self::offer::{Costs, Offer, Refusal};
 use self::request::Shape;
 pub use self::request::{Candidate, Request, Share, WHOLE, share_of};

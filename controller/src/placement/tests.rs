@@ -107,13 +107,7 @@ fn training_keeps_to_one_rack_and_else_to_one_zone() {
         [8, 16, 24, 32, 40].map(|gpus| bench.place(&Request::new(gpus)).chosen.map(|group| group.spread));
     assert_eq!(
         spreads,
-        [
-            Some(HistoryBucket::Node),
-            Some(HistoryBucket::Rack),
-            Some(HistoryBucket::Zone),
-            Some(HistoryBucket::Site),
-            None
-        ]
+        [Some(Extent::Node), Some(Extent::Rack), Some(Extent::Zone), Some(Extent::Site), None]
     );
 }
 

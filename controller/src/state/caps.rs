@@ -67,13 +67,13 @@ impl State {
         caps.resize(self.site.gpus.len(), CapReadings::UNKNOWN);
         let columns = [Signal::PowerCap, Signal::PowerCapRequested, Signal::PowerCapMin, Signal::PowerCapMax]
             .map(|signal| self.table.of_all(EntityKind::Gpu, signal));
-        for node in self.changes.read.iter().map(|node| &self.site.nodes[node]) {
+        for node in self.changes.caps.iter().map(|node| &self.site.nodes[node]) {
             let [min, max] =
                 [node.gpu_cap.min, node.gpu_cap.max].map(|end| end.map_or(f64::NAN, |end| end.0));
             for gpu in &node.gpus {
                 let [(enforced, read_at), (requested, requested_at), (lowest, _), (highest, _)] = columns
-                    .map(|column| match column[gpu.index()].reading(self.now) {
-                        Reading::Good { value, time, .. } => (value, time),
+                    .map(|column| match column.get(gpu.index()).map(|series| series.reading(self.now)) {
+                        Some(Reading::Good { value, time, .. }) => (value, time),
                         _ => (f64::NAN, Time::LONG_AGO),
                     });
                 // `f64::min` and `f64::max` ignore NaN.
@@ -90,6 +90,7 @@ impl State {
             }
         }
         self.caps = caps;
+        self.changes.on_caps_gathered();
     }
 
     #[inline]

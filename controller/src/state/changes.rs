@@ -10,7 +10,9 @@ use crate::lists::Marks;
 pub(super) struct Changes {
     /// By GPU. It is looked up for every sample, and is far smaller than the site's own table.
     node_of: Vec<NodeId>,
-    /// The nodes on which a GPU's reading is new or has gone stale.
+    /// The nodes on which a GPU's reading is new or has gone stale: since their caps were gathered, and since their roll-ups
+    /// were derived.
+    pub caps: Marks,
     pub read: Marks,
     /// The nodes whose roll-ups are out of date for another reason.
     pub roll_ups: Marks,
@@ -32,8 +34,7 @@ impl Changes {
     }
 
     pub fn everything(&mut self, site: &Site) {
-        self.read.mark_all(site.nodes.len());
-        self.draws.mark_all(site.nodes.len());
+        self.caps.mark_all(site.nodes.len());
         (self.queue, self.building) = (true, true);
     }
 
@@ -42,11 +43,18 @@ impl Changes {
     pub fn reading(&mut self, SignalId { entity, signal }: SignalId) {
         self.building = true;
         match entity {
-            Entity::Gpu(gpu) => self.read.mark(self.node_of[gpu.index()].index()),
+            Entity::Gpu(gpu) => self.caps.mark(self.node_of[gpu.index()].index()),
             Entity::Node(node) if signal == Signal::Power => self.draws.mark(node.index()),
             Entity::Node(node) => self.roll_ups.mark(node.index()),
             _ => {}
         }
+    }
+
+    /// Passes the nodes whose caps have been gathered on to all that depends on their readings.
+    pub fn on_caps_gathered(&mut self) {
+        self.read.extend(self.caps.iter());
+        self.draws.extend(self.caps.iter());
+        self.caps.clear();
     }
 
     /// Notes that a job has taken or left these GPUs.

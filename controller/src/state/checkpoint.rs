@@ -62,8 +62,9 @@ impl State {
 
     /// The series of these rows. The serialised form deserialises as [`SeriesChunk`].
     pub fn series_in(&self, Rows(kind, rows): &Rows) -> impl Serialize {
+        let columns = self.site.signals.of(*kind).iter().map(|&signal| self.table.of_all(*kind, signal));
         Vec::from_iter(
-            self.site.signals.of(*kind).iter().map(|&signal| &self.table.of_all(*kind, signal)[rows.clone()]),
+            columns.map(|column| column.get(rows.start..rows.end.min(column.len())).unwrap_or_default()),
         )
     }
 
@@ -78,12 +79,10 @@ impl State {
         if !wanted.iter().all(|window| gathered.windows.contains(window)) {
             return None;
         }
-        let mut table = Table::without_rows(self.site.signals.clone(), gathered.windows);
-        for Rows(kind, _) in gathered.rows {
+        let mut table = Table::for_checkpoint(&self.site, gathered.windows);
+        for Rows(kind, rows) in gathered.rows {
             for (&signal, series) in self.site.signals.of(kind).iter().zip(next()?.0) {
-                let column = table.column(kind, signal);
-                column.reserve_exact(self.site.count(kind).saturating_sub(column.len()));
-                column.extend(series);
+                table.restore(kind, signal, rows.start, series);
             }
         }
         // A job that started while the rows were being copied is cleared here, and is restored when its

@@ -181,7 +181,7 @@ impl State {
     /// For a policy's tests: gives a derived signal a value that no derivation replaces.
     pub(crate) fn pin(&mut self, sample: Sample) {
         // A job has no series until something is derived for it.
-        if self.table.get(sample.signal).is_none() {
+        if sample.signal.entity.index() >= self.table.rows(sample.signal.entity.kind()) {
             self.table.clear(sample.signal.entity);
         }
         self.table.get_mut(sample.signal).into_iter().for_each(|series| series.pin(sample));
@@ -238,6 +238,9 @@ impl State {
             let elapsed = self.now - std::mem::replace(&mut self.derived, self.now);
             if self.is_controlled() {
                 self.next_derived = self.now + elapsed.min(self.site.tick);
+                // The models that control learns move with time alone, and the roll-ups depend on them.
+                self.changes.read.mark_all(self.site.nodes.len());
+                (self.changes.queue, self.changes.building) = (true, true);
             }
             derive::update_gpus(self);
             derive::update_building(self);
@@ -282,13 +285,7 @@ impl State {
     /// Notes the readings that have gone stale as changes, and gathers the caps of the GPUs that changed.
     fn note_stale_readings(&mut self) {
         self.table.visit_newly_stale(self.now, |id| self.changes.reading(id));
-        // The models that control learns move with time alone, and the roll-ups depend on them.
-        if self.is_controlled() {
-            self.changes.everything(&self.site);
-        }
-        if self.has_gpu_points {
-            self.gather_caps();
-        }
+        self.gather_caps();
     }
 
     /// Records the highest value of the interval that a signal's latest reading is the mean of.

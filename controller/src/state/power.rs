@@ -104,8 +104,7 @@ impl State {
 
     pub(super) fn update_rack_draws(&mut self) {
         let mut racks = std::mem::take(&mut self.power.racks);
-        let has_changed =
-            |node: &NodeId| self.changes.draws.has(node.index()) || self.changes.read.has(node.index());
+        let has_changed = |node: &NodeId| self.changes.draws.has(node.index());
         for id in self.site.rack_ids() {
             if racks.len() == id.index() {
                 racks.push(self.rack_draw(id));

@@ -63,6 +63,11 @@ impl Series {
         })
     }
 
+    pub fn add_window(&mut self, window: Window) {
+        self.kept().windows.reserve_exact(1);
+        self.kept().windows.push(window);
+    }
+
     pub fn windows(&self) -> &[Window] {
         self.kept.as_ref().map_or(&[], |kept| &kept.windows)
     }

@@ -21,7 +21,8 @@ pub struct WindowSpec {
     pub quantiles: bool,
 }
 
-/// Per kind of entity, one column of series for each of its signals.
+/// Per kind of entity, one column of series for each of its signals. A column is empty until it is first written to, since
+/// most sites have few of the signals.
 #[derive(Debug)]
 pub(super) struct Table {
     signals: Arc<Signals>,
@@ -29,23 +30,48 @@ pub(super) struct Table {
     /// By column, a time before which none of its measured readings goes stale, apart from those known to be stale.
     fresh_until: Vec<Time>,
     windows: Vec<WindowSpec>,
+    /// By kind, the number of entities. For jobs it is the number of slots that have series.
+    rows: [usize; EntityKind::ALL.len()],
+    /// The smallest kind of entity whose series keep totals.
+    totals_down_to: Option<EntityKind>,
 }
 
 impl Table {
     pub fn new(site: &Site) -> Self {
-        let columns = site.signals.all().iter().flat_map(|&signal| {
-            EntityKind::ALL
-                .map(|kind| vec![Series::default(); if kind.has(signal) { site.count(kind) } else { 0 }])
-        });
-        let columns: Vec<_> = columns.collect();
-        let fresh_until = vec![Time::FAR_AHEAD; columns.len()];
-        Self { signals: site.signals.clone(), columns, fresh_until, windows: Vec::new() }
+        let count = EntityKind::ALL.len() * site.signals.all().len();
+        Self {
+            signals: site.signals.clone(),
+            columns: vec![Vec::new(); count],
+            fresh_until: vec![Time::LONG_AGO; count],
+            windows: Vec::new(),
+            rows: EntityKind::ALL.map(|kind| site.count(kind)),
+            totals_down_to: None,
+        }
     }
 
-    /// An empty table, to be filled from a checkpoint.
-    pub fn without_rows(signals: Arc<Signals>, windows: Vec<WindowSpec>) -> Self {
-        let count = EntityKind::ALL.len() * signals.all().len();
-        Self { columns: vec![Vec::new(); count], fresh_until: vec![Time::LONG_AGO; count], signals, windows }
+    /// A table to be filled from a checkpoint, whose series have these windows.
+    pub fn for_checkpoint(site: &Site, windows: Vec<WindowSpec>) -> Self {
+        Self { windows, ..Self::new(site) }
+    }
+
+    /// Puts in the series of one signal, from the row `first` on.
+    pub fn restore(&mut self, kind: EntityKind, signal: Signal, first: usize, series: Vec<Series>) {
+        if !series.is_empty() {
+            self.rows[kind as usize] = self.rows(kind).max(first + series.len());
+            self.column(kind, signal)
+                .iter_mut()
+                .skip(first)
+                .zip(series)
+                .for_each(|(row, series)| *row = series);
+        }
+    }
+
+    fn blank(&self, kind: EntityKind, signal: Signal) -> Series {
+        let mut blank = Series::default();
+        blank.keeps_totals = Some(kind) <= self.totals_down_to;
+        let specs = self.windows.iter().filter(|spec| spec.kind == kind && spec.signal == signal);
+        specs.for_each(|spec| blank.add_window(Window::new(spec.span, spec.quantiles)));
+        blank
     }
 
     #[inline]
@@ -63,7 +89,7 @@ impl Table {
     pub fn get_to_record(&mut self, id: SignalId, until: Time) -> Option<&mut Series> {
         let place = place(id.entity.kind(), id.signal);
         self.fresh_until[place] = self.fresh_until[place].min(until);
-        self.columns[place].get_mut(id.entity.index())
+        self.get_mut(id)
     }
 
     /// Visits each measured signal whose reading has gone stale since the last call.
@@ -84,16 +110,30 @@ impl Table {
     }
 
     #[inline]
-    pub fn column(&mut self, kind: EntityKind, signal: Signal) -> &mut Vec<Series> {
+    pub fn column(&mut self, kind: EntityKind, signal: Signal) -> &mut [Series] {
+        if self.of_all(kind, signal).len() < self.rows(kind) {
+            self.fill_column(kind, signal);
+        }
         &mut self.columns[place(kind, signal)]
     }
 
+    #[cold]
+    fn fill_column(&mut self, kind: EntityKind, signal: Signal) {
+        if kind.has(signal) {
+            let (rows, blank) = (self.rows(kind), self.blank(kind, signal));
+            self.columns[place(kind, signal)].resize(rows, blank);
+        }
+    }
+
+    /// The series of a signal, as far as any have been written to.
+    #[inline]
     pub fn of_all(&self, kind: EntityKind, signal: Signal) -> &[Series] {
         &self.columns[place(kind, signal)]
     }
 
+    #[inline]
     pub fn rows(&self, kind: EntityKind) -> usize {
-        self.of_all(kind, self.signals.of(kind)[0]).len()
+        self.rows[kind as usize]
     }
 
     /// Iterates over the series one entity at a time, in the order of the site file.
@@ -109,18 +149,11 @@ impl Table {
     /// Gives a job's slot empty series, so that nothing passes from one job to the next.
     pub fn clear(&mut self, entity: Entity) {
         let kind = entity.kind();
+        self.rows[kind as usize] = self.rows(kind).max(entity.index() + 1);
         for &signal in self.signals.clone().of(kind) {
-            if self.get(signal.of(entity)).is_some_and(|series| !series.is_mapped) {
-                continue;
+            if self.get(signal.of(entity)).is_some_and(|series| series.is_mapped) {
+                self.columns[place(kind, signal)][entity.index()] = self.blank(kind, signal);
             }
-            let mut blank = Series::default();
-            let specs = self.windows.iter().filter(|spec| spec.kind == kind && spec.signal == signal);
-            specs.for_each(|spec| blank.kept().windows.push(Window::new(spec.span, spec.quantiles)));
-            let column = self.column(kind, signal);
-            if column.len() <= entity.index() {
-                column.resize(entity.index() + 1, blank.clone());
-            }
-            column[entity.index()] = blank;
         }
     }
 
@@ -149,6 +182,7 @@ impl Table {
     }
 
     pub fn keep_totals(&mut self, smallest: EntityKind) {
+        self.totals_down_to = Some(smallest);
         for of_signal in self.columns.chunks_mut(EntityKind::ALL.len()) {
             of_signal[..=smallest as usize]
                 .iter_mut()
@@ -165,22 +199,19 @@ impl Table {
     pub fn set_windows(&mut self, wanted: Vec<WindowSpec>) {
         let before = std::mem::replace(&mut self.windows, wanted.clone());
         for spec in before.iter().filter(|spec| !wanted.contains(spec)) {
-            self.column(spec.kind, spec.signal)
-                .iter_mut()
-                .for_each(|series| series.kept().windows.retain(|window| !is(window, spec)));
+            let column = &mut self.columns[place(spec.kind, spec.signal)];
+            column.iter_mut().for_each(|series| series.kept().windows.retain(|window| !is(window, spec)));
         }
         for spec in wanted.iter().filter(|spec| !before.contains(spec)) {
-            let column = self.column(spec.kind, spec.signal);
-            for series in column {
-                series.kept().windows.reserve_exact(1);
-                series.kept().windows.push(Window::new(spec.span, spec.quantiles));
-            }
+            let column = &mut self.columns[place(spec.kind, spec.signal)];
+            column.iter_mut().for_each(|series| series.add_window(Window::new(spec.span, spec.quantiles)));
         }
     }
 
     pub fn skip_window_until(&mut self, spec: WindowSpec, until: Time) {
-        let windows =
-            self.column(spec.kind, spec.signal).iter_mut().flat_map(|series| &mut series.kept().windows);
+        let windows = self.columns[place(spec.kind, spec.signal)]
+            .iter_mut()
+            .flat_map(|series| &mut series.kept().windows);
         windows.filter(|window| is(window, &spec)).for_each(|window| window.wanted_from = until);
     }
 

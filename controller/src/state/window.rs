@@ -76,6 +76,12 @@ struct Slice {
 }
 
 impl Slice {
+    /// Whether the slice has one value throughout, which the stretch goes on with. Merging the two then loses nothing.
+    fn is_continued_by(&self, Stretch { value, from, .. }: Stretch) -> bool {
+        let Moments { weight, min, max, .. } = self.moments;
+        (min, max, self.to) == (value, value, from) && weight == (self.to - self.from).0 as f64
+    }
+
     /// The share of the slice that lies after `cutoff`.
     fn share_after(&self, cutoff: Time) -> f64 {
         if self.from >= cutoff {
@@ -132,7 +138,10 @@ impl Window {
         let width = Span(self.span.0 / SLICES);
         let moments = Moments::of(stretch);
         match &mut self.newest {
-            Some(last) if stretch.from - last.from <= width && stretch.to - stretch.from < width => {
+            Some(last)
+                if (stretch.from - last.from <= width && stretch.to - stretch.from < width)
+                    || (last.is_continued_by(stretch) && stretch.to - last.from <= self.span) =>
+            {
                 last.to = stretch.to;
                 last.moments.merge(moments);
             }
@@ -260,8 +269,16 @@ mod tests {
 
     #[test]
     fn a_dense_signal_stays_within_two_kilobytes() {
-        let (window, _) = filled(Span::minutes(60), &vec![1.0; 20_000]);
+        let (window, _) = filled(Span::minutes(60), &Vec::from_iter((0..20_000).map(f64::from)));
         assert!(window.older.capacity() * size_of::<Slice>() <= 2048);
+    }
+
+    #[test]
+    fn a_steady_signal_takes_a_few_slices_and_still_leaves_the_window_on_time() {
+        let (window, latest) = filled(Span::minutes(60), &[vec![5.0; 20_000], vec![1.0; 2701]].concat());
+        assert!(window.older.capacity() <= 2 * DROPPED_AT_ONCE);
+        assert!((window.moments(latest).mean - 2.0).abs() < 2e-3);
+        assert_eq!(window.quantile(latest, 0.8).round(), 5.0);
     }
 
     #[test]

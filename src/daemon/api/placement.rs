@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
-use unstrand_controller::placement::{Costs, HallView, HistoryBucket, Offer, Placement};
+use unstrand_controller::placement::{Costs, Extent, HallView, Offer, Placement};
 use unstrand_model::time::Time;
 
 use super::json_body::JsonBody;
@@ -45,7 +45,7 @@ struct OfferedNode<'a> {
 
 #[derive(Serialize, JsonSchema)]
 struct Fabric {
-    within: HistoryBucket,
+    within: Extent,
     cost: f64,
 }
 

@@ -74,10 +74,6 @@ pub(super) fn update_gpus(state: &mut State) {
         }
         (state.derivation.roll_ups, state.derivation.waits) = (roll_ups, waits);
     }
-    // A controlled site's draws are already up to date.
-    if !state.is_controlled() {
-        changes.draws.extend(changes.read.iter());
-    }
     std::mem::swap(&mut changes.read, &mut state.derivation.nodes_read);
     [&mut changes.read, &mut changes.roll_ups, &mut changes.jobs].into_iter().for_each(Marks::clear);
     state.changes = changes;
@@ -124,6 +120,9 @@ pub(super) fn update_building(state: &mut State) {
 impl State {
     #[inline]
     fn set_derived(&mut self, id: SignalId, value: Option<f64>, until: Time) {
+        if value.is_none() && !self.is_mapped(id) {
+            return;
+        }
         let Some(series) = self.table.get_mut(id) else { return };
         series.derive(value, self.now, until.max(self.next_derived));
     }

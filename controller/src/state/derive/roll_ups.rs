@@ -123,8 +123,12 @@ fn publish<'a>(
 ) {
     let (now, next_derived) = (state.now, state.next_derived);
     for (index, RollUp { signal, combine, .. }) in roll_ups::ALL.into_iter().enumerate() {
+        let mut mapped = groups.clone().filter(|(_, group)| group.is_mapped[index]).peekable();
+        if mapped.peek().is_none() {
+            continue;
+        }
         let column = state.table.column(kind, signal);
-        for (row, group) in groups.clone().filter(|(_, group)| group.is_mapped[index]) {
+        for (row, group) in mapped {
             let series = &mut column[row];
             let (total, reporting) = (group.totals[index], group.reporting[index]);
             let coverage =
@@ -185,7 +189,7 @@ impl RollUps {
             started.is_none_or(|started| group.util_read_at >= started).then_some((slot.index(), group))
         };
         let jobs: Vec<_> = jobs.iter().filter_map(of_job).collect();
-        for slot in state.table.rows(EntityKind::Job)..jobs.last().map_or(0, |last| last.0 + 1) {
+        if let Some(&(slot, _)) = jobs.last().filter(|last| last.0 >= state.table.rows(EntityKind::Job)) {
             state.table.clear(EntityKind::Job.entity(slot));
         }
         publish(state, EntityKind::Job, jobs.iter().map(|(slot, group)| (*slot, group)));
