@@ -41,6 +41,8 @@ pub struct Track {
     point: Point,
     /// The raw values, sorted by time. NaN marks a cell that holds no number.
     cells: Packed,
+    /// One entry for each of `cells`.
+    maxima: Option<Packed>,
     period: Option<Period>,
     /// The sampling interval from each time onwards, since files may differ in it. Never empty.
     intervals: Vec<(Time, Span)>,
@@ -61,9 +63,19 @@ impl Track {
         self.intervals.iter().map(|entry| entry.1).min()
     }
 
+    /// The readings in order of time. Where each row sums up an interval, these are its means.
     pub fn samples(&self) -> impl Iterator<Item = Sample> {
+        self.samples_of(&self.cells)
+    }
+
+    /// The highest value within the interval of each of [`Self::samples`], if the export has a column of them.
+    pub fn maxima(&self) -> Option<impl Iterator<Item = Sample>> {
+        Some(self.samples_of(self.maxima.as_ref()?))
+    }
+
+    fn samples_of(&self, cells: &Packed) -> impl Iterator<Item = Sample> {
         let mut intervals = &self.intervals[..];
-        self.cells.iter().map(move |(time, raw)| {
+        cells.iter().map(move |(time, raw)| {
             while intervals.get(1).is_some_and(|next| next.0 <= time) {
                 intervals = &intervals[1..];
             }
@@ -196,7 +208,7 @@ impl TrackBuilder {
         }
         let period =
             cells.first().zip(cells.last()).map(|(first, last)| Period { start: first.0, end: last.0 });
-        Track { point, cells: packed, period, intervals, stale_after }
+        Track { point, cells: packed, maxima: None, period, intervals, stale_after }
     }
 }
 
