@@ -1,7 +1,7 @@
 //! Shows on stderr how far a long task has come: a bar on a terminal, and a line now and then in a log.
 
-use std::cell::Cell;
 use std::io::{IsTerminal, stderr};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
@@ -16,7 +16,7 @@ pub struct Progress {
     bar: ProgressBar,
     is_on_terminal: bool,
     /// The time since the start at which progress is next shown.
-    due: Cell<Duration>,
+    due: Mutex<Duration>,
 }
 
 impl Progress {
@@ -27,22 +27,23 @@ impl Progress {
             .with_message(task)
             .with_finish(ProgressFinish::AndClear);
         let is_on_terminal = stderr().is_terminal();
-        Self { bar, is_on_terminal, due: Cell::new(if is_on_terminal { BAR_AFTER } else { LINE_EVERY }) }
+        Self { bar, is_on_terminal, due: Mutex::new(if is_on_terminal { BAR_AFTER } else { LINE_EVERY }) }
     }
 
     pub fn advance(&self, amount: u64) {
         self.bar.inc(amount);
         let elapsed = self.bar.elapsed();
-        if elapsed < self.due.get() {
+        let mut due = self.due.lock().unwrap_or_else(PoisonError::into_inner);
+        if elapsed < *due {
             return;
         }
         if self.is_on_terminal {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
-            self.due.set(Duration::MAX);
+            *due = Duration::MAX;
         } else {
             let share = self.bar.position() as f64 / self.bar.length().unwrap_or(1).max(1) as f64;
             output::note(format_args!("{}: {:.0}%", self.bar.message(), share.min(1.0) * 100.0));
-            self.due.set(elapsed + LINE_EVERY);
+            *due = elapsed + LINE_EVERY;
         }
     }
 }

@@ -109,14 +109,10 @@ pub fn replay(
 fn read(setup: &Setup, wanted: Period) -> Result<Contents, FileError> {
     let progress = Progress::new("reading", setup.sources.exports().map(|export| export.size()).sum());
     let on_progress = &|bytes| progress.advance(bytes);
+    let request = Request { site: &setup.site, from: wanted.start, to: wanted.end, on_progress };
     let mut all = Contents::default();
-    for export in setup.sources.exports() {
-        all.append(export.read(Request {
-            site: &setup.site,
-            from: wanted.start,
-            to: wanted.end,
-            on_progress,
-        })?);
+    for contents in unstrand_adapters::files::Export::read_all(setup.sources.exports(), request) {
+        all.append(contents?);
     }
     Ok(all)
 }

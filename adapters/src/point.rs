@@ -130,7 +130,11 @@ impl Point {
     }
 
     /// `raw x scale + offset`, in the signal's own unit.
+    #[inline]
     pub(crate) fn value(&self, raw: f64) -> f64 {
+        if self.scale == 1.0 {
+            return self.unit.to_base(raw + self.offset);
+        }
         // 0.1 is not exact in binary but 10 is, so dividing makes 233 into 23.3 and not 23.300000000000001.
         let divisor = self.scale.recip();
         let scaled = if divisor.fract() == 0.0 && divisor != 0.0 { raw / divisor } else { raw * self.scale };

@@ -1,5 +1,7 @@
 //! Numbers and timestamps as live sources send them, in JSON or as plain text.
 
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
 use serde_json::Value;
 use unstrand_model::message::Fault;
 use unstrand_model::time::{Span, Time};
@@ -12,7 +14,26 @@ const CLOCK_SKEW: Span = Span::seconds(5);
 
 /// The age of a reading with this timestamp.
 pub(crate) fn age(stamp: &Value, clock: &Clock) -> Result<Span, Flaw> {
-    match clock.date() - timestamp(stamp)? {
+    age_at(timestamp(stamp)?, clock)
+}
+
+/// The age of a reading whose timestamp may be a local time in `zone`. In the hour that a clock change repeats,
+/// that is the later of its two instants which has already passed.
+pub(crate) fn age_in_zone(stamp: &Value, zone: Option<&TimeZone>, clock: &Clock) -> Result<Span, Flaw> {
+    let local =
+        stamp.as_str().filter(|_| timestamp(stamp).is_err()).and_then(|text| text.parse::<DateTime>().ok());
+    let Some(local) = local else { return age(stamp, clock) };
+    let zone =
+        zone.ok_or_else(|| unreadable("the timestamp has no offset; give the source its `zone`".into()))?;
+    let instants = zone.to_ambiguous_timestamp(local);
+    let age_of = |instant: Result<jiff::Timestamp, jiff::Error>| {
+        age_at(instant.map_err(|cause| unreadable(cause.to_string()))?.into(), clock)
+    };
+    age_of(instants.later()).or_else(|_| age_of(instants.earlier()))
+}
+
+fn age_at(time: Time, clock: &Clock) -> Result<Span, Flaw> {
+    match clock.date() - time {
         age if age.0 < -CLOCK_SKEW.0 => Err((Fault::FromFuture, Fault::FromFuture.to_string())),
         age => Ok(age.max(Span::ZERO)),
     }

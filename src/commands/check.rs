@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use unstrand_adapters::Clock;
-use unstrand_adapters::files::Request;
+use unstrand_adapters::files::{Export, Request};
 use unstrand_controller::policy::PolicyFile;
 use unstrand_model::entity::Entity;
 use unstrand_model::signal::SignalId;
@@ -101,8 +101,8 @@ fn read_files(setup: &Setup, mapped: &mut HashSet<SignalId>) -> Vec<String> {
     let request =
         Request { on_progress: &|bytes| progress.advance(bytes), ..Request::everything(&setup.site) };
     let mut warnings = Vec::new();
-    for export in setup.sources.files() {
-        match export.read(request) {
+    for result in Export::read_all(setup.sources.files(), request) {
+        match result {
             Ok(contents) => {
                 mapped.extend(contents.tracks.iter().map(|track| track.signal()));
                 warnings.extend(contents.warnings);

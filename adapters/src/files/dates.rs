@@ -5,22 +5,31 @@ use jiff::tz::Offset;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
+use super::zones;
+
+/// In English, German, Dutch, French, Spanish, Italian and Portuguese. Accented letters are left out, as they
+/// are from the word that is looked up.
+const MONTHS: [&[&str]; 12] = [
+    &["january", "januari", "jnner", "janvier", "enero", "gennaio", "janeiro"],
+    &["february", "februari", "fvrier", "febrero", "febbraio", "fevereiro"],
+    &["march", "mrz", "maart", "mrt", "mars", "marzo", "maro"],
+    &["april", "avril", "abril", "aprile"],
+    &["may", "mai", "mei", "mayo", "maggio", "maio"],
+    &["june", "juni", "juin", "junio", "giugno", "junho"],
+    &["july", "juli", "juillet", "julio", "luglio", "julho"],
+    &["august", "augustus", "aot", "agosto"],
+    &["september", "septembre", "septiembre", "settembre", "setembro"],
+    &["october", "oktober", "octobre", "octubre", "ottobre", "outubro"],
+    &["november", "novembre", "noviembre", "novembro"],
+    &["december", "dezember", "dcembre", "diciembre", "dicembre", "dezembro"],
 ];
-const IGNORED_WORDS: [&str; 13] = [
+/// The words for before and after noon in Chinese, Japanese and Korean, which precede the time.
+const HALVES_OF_DAY: [(&str, i8); 6] =
+    [("上午", 0), ("午前", 0), ("오전", 0), ("下午", 12), ("午後", 12), ("오후", 12)];
+const IGNORED_WORDS: [&str; 15] = [
     "t",
+    "de",
+    "uhr",
     "at",
     "st",
     "nd",
@@ -53,8 +62,8 @@ pub(super) struct DateParts {
     /// Hour, minute, second and nanosecond.
     pub clock: Option<(i8, i8, i8, i32)>,
     pub offset: Option<Offset>,
-    /// Whether the date has an ambiguous zone abbreviation, such as CST.
-    pub has_unknown_zone: bool,
+    /// If the date abbreviates its zone, the offsets in minutes that are known to be abbreviated so.
+    pub abbreviated: Option<&'static [i16]>,
 }
 
 /// The part of a text that has not been parsed yet.
@@ -83,6 +92,33 @@ impl<'a> Rest<'a> {
         })
     }
 
+    /// Letters, which may have accents or have lost them.
+    fn word(&mut self) -> &'a [u8] {
+        let start = self.0;
+        loop {
+            self.run(u8::is_ascii_alphabetic);
+            if let [0xc3, _, rest @ ..] | [0xef, 0xbf, 0xbd, rest @ ..] = self.0 {
+                self.0 = rest;
+            } else {
+                return &start[..start.len() - self.0.len()];
+            }
+        }
+    }
+
+    /// Skips `AM`, `a.m.` or `a. m.`, or the like with another first letter.
+    fn skip_half_of_day(&mut self, letter: &str) -> bool {
+        let mut rest = Rest(self.0);
+        if !rest.skip(letter) {
+            return false;
+        }
+        if rest.skip(".") {
+            rest.skip_spaces();
+        }
+        let is_found = rest.skip("m");
+        self.0 = if is_found { rest.0 } else { self.0 };
+        is_found
+    }
+
     /// Spreadsheets put a narrow no-break space before AM and PM.
     fn skip_spaces(&mut self) {
         while self.skip(" ") || self.skip("\u{202f}") || self.skip("\u{a0}") {}
@@ -98,7 +134,12 @@ fn small(digits: &[u8]) -> Option<i8> {
 }
 
 impl DateParts {
+    #[inline]
     pub fn parse(cell: &str) -> Option<Self> {
+        Self::parse_usual(cell.as_bytes()).or_else(|| Self::parse_any(cell))
+    }
+
+    fn parse_any(cell: &str) -> Option<Self> {
         let (mut parts, mut rest) = (Self::default(), Rest(cell.as_bytes()));
         let (mut numbers, mut count, mut month): ([&[u8]; 3], _, _) = ([&[]; 3], 0, None);
         while let Some(&first) = rest.0.first() {
@@ -117,7 +158,7 @@ impl DateParts {
                     count += 1;
                 }
             } else if first.is_ascii_alphabetic() {
-                month = parts.read_word(rest.run(u8::is_ascii_alphabetic))?.or(month);
+                month = parts.read_word(rest.word())?.or(month);
             } else if first == b'[' && parts.offset.is_some() {
                 // A zone's name adds nothing to the offset before it.
                 break;
@@ -135,27 +176,58 @@ impl DateParts {
             }
             _ => return None,
         };
+        if let Some((hour, ..)) = parts.clock.as_mut().filter(|_| !cell.is_ascii()) {
+            *hour = HALVES_OF_DAY
+                .iter()
+                .find(|half| cell.contains(half.0))
+                .map_or(*hour, |half| *hour % 12 + half.1);
+        }
         Some(parts)
+    }
+
+    /// Reads `2026-03-01 12:00:00`, with or without `T` and `Z`. Most large files have this form.
+    #[inline]
+    fn parse_usual(cell: &[u8]) -> Option<Self> {
+        let (
+            [_, _, _, _, b'-', _, _, b'-', _, _, b' ' | b'T', _, _, b':', _, _, b':', _, _],
+            zone @ ([] | [b'Z']),
+        ) = cell.split_first_chunk::<19>()?
+        else {
+            return None;
+        };
+        let pair = |at: usize| {
+            let (tens, ones) = (cell[at].wrapping_sub(b'0'), cell[at + 1].wrapping_sub(b'0'));
+            (tens < 10 && ones < 10).then(|| (tens * 10 + ones) as i8)
+        };
+        Some(Self {
+            numbers: [i16::from(pair(0)?) * 100 + i16::from(pair(2)?), pair(5)?.into(), pair(8)?.into()],
+            order: Some(DateOrder::Ymd),
+            clock: Some((pair(11)?, pair(14)?, pair(17)?, 0)),
+            offset: (!zone.is_empty()).then_some(Offset::UTC),
+            ..Self::default()
+        })
     }
 
     /// Returns the month that a word names, if any. The outer `None` means that the word cannot be part of a
     /// date.
     fn read_word(&mut self, word: &[u8]) -> Option<Option<i16>> {
+        let letters = word.iter().filter(|byte| byte.is_ascii()).map(u8::to_ascii_lowercase);
+        let length = letters.clone().count();
         let abbreviates = |name: &&str| {
-            (word.len() >= 3 || word.len() == name.len())
-                && name.as_bytes().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+            (word.len() >= 3 || word.len() == name.len()) && letters.clone().eq(name.bytes().take(length))
         };
-        if IGNORED_WORDS.iter().any(abbreviates) {
+        if length == word.len() && IGNORED_WORDS.iter().any(abbreviates) {
             return Some(None);
         }
-        if let Some(index) = MONTHS.iter().position(abbreviates) {
-            return Some(Some(index as i16 + 1));
+        let mut months = (1..).zip(MONTHS).filter(|month| month.1.iter().any(abbreviates));
+        if let Some((month, _)) = months.next() {
+            return months.next().is_none().then_some(Some(month));
         }
         if ["utc", "gmt"].iter().any(abbreviates) {
             self.offset = self.offset.or(Some(Offset::UTC));
             return Some(None);
         }
-        self.has_unknown_zone = self.offset.is_none();
+        self.abbreviated = Some(zones::offsets_of(word));
         (word.len() <= 5 && word.iter().all(u8::is_ascii_uppercase)).then_some(None)
     }
 
@@ -175,8 +247,8 @@ impl DateParts {
         });
         let mut hour = small(hour)?;
         rest.skip_spaces();
-        let is_morning = rest.skip("am") || rest.skip("a.m");
-        if is_morning || rest.skip("pm") || rest.skip("p.m") {
+        let is_morning = rest.skip_half_of_day("a");
+        if is_morning || rest.skip_half_of_day("p") {
             hour = hour % 12 + if is_morning { 0 } else { 12 };
             rest.skip(".");
             rest.skip_spaces();

@@ -2,8 +2,10 @@
 
 pub(crate) mod csv;
 mod dates;
+mod energy;
 mod warnings;
 pub(crate) mod jobs;
+mod labels;
 mod numbers;
 pub(crate) mod nvidia_smi;
 mod packed;
@@ -16,9 +18,11 @@ mod tests;
 mod timeline;
 mod times;
 mod track;
+mod zones;
 
 use std::collections::HashSet;
 
+use rayon::prelude::*;
 use unstrand_model::problem::FileError;
 use unstrand_model::site::Site;
 use unstrand_model::time::Time;
@@ -44,7 +48,7 @@ pub struct Files {
 
 #[derive(Clone, Debug)]
 enum Format {
-    Csv(csv::Config),
+    Csv(Box<csv::Config>),
     NvidiaSmi(nvidia_smi::Config),
     Jobs(jobs::Config),
 }
@@ -57,9 +61,11 @@ pub struct Request<'a> {
     pub from: Time,
     /// Readings at this time or later are left out.
     pub to: Time,
-    /// Called with the bytes read since its last call.
-    pub on_progress: &'a dyn Fn(u64),
+    pub on_progress: Progress<'a>,
 }
+
+/// Called with the bytes read since its last call.
+pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
 
 impl<'a> Request<'a> {
     pub fn everything(site: &'a Site) -> Self {
@@ -80,7 +86,8 @@ impl Contents {
     /// Adds another source's contents. Two schedulers may use the same job ids, so a clashing id gets a `'`
     /// suffix.
     pub fn append(&mut self, mut other: Self) {
-        let taken: HashSet<_> = self.jobs.iter().map(|record| &record.job.id).collect();
+        let earlier = if other.jobs.is_empty() { &[] } else { &self.jobs[..] };
+        let taken: HashSet<_> = earlier.iter().map(|record| &record.job.id).collect();
         for record in &mut other.jobs {
             while taken.contains(&record.job.id) {
                 record.job.id.push('\'');
@@ -118,12 +125,21 @@ impl Export {
     /// The source's files. The list is empty if a pattern is invalid; `read` reports that error.
     pub fn paths(&self) -> Vec<std::path::PathBuf> {
         let Self::Files(Files { paths, .. }) = self else { return Vec::new() };
-        paths.files().unwrap_or_default()
+        let files = paths.files().unwrap_or_default();
+        files.iter().map(|path| table::workbook::file_and_sheet(path).0.into()).collect()
     }
 
     /// The total size in bytes of the source's files that exist.
     pub fn size(&self) -> u64 {
         self.paths().iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum()
+    }
+
+    /// Reads several sources at once. The results are in the order of the sources.
+    pub fn read_all<'a>(
+        exports: impl Iterator<Item = &'a Self>,
+        request: Request,
+    ) -> Vec<Result<Contents, FileError>> {
+        exports.collect::<Vec<_>>().par_iter().map(|export| export.read(request)).collect()
     }
 
     pub fn read(&self, request: Request) -> Result<Contents, FileError> {

@@ -1,10 +1,14 @@
 //! Numbers as spreadsheets write them.
 
+use std::sync::OnceLock;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use unicode_normalization::UnicodeNormalization;
 
-use super::table::Table;
+use unstrand_model::units::Unit;
+
+use super::table::{Separator, Table};
 
 /// After this many numbers such as `1.234` in a file without semicolons, the point is taken as the decimal
 /// mark.
@@ -38,15 +42,40 @@ impl Decimal {
     /// The cell's number, and any unit written after it.
     #[inline]
     pub fn read(self, cell: &str) -> Option<(f64, &str)> {
+        match self.read_digits(cell) {
+            Some(number) => Some((number, "")),
+            None => self.read_spelt(cell),
+        }
+    }
+
+    /// Reads the few digits that most cells hold. The digits and the power of ten are both exact, so their
+    /// quotient is the nearest number, as from `parse`.
+    #[inline]
+    fn read_digits(self, cell: &str) -> Option<f64> {
+        const POWERS: [f64; 15] =
+            [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+        if !(1..=POWERS.len()).contains(&cell.len()) {
+            return None;
+        }
+        let (mut digits, mut decimals) = (0_i64, 0);
+        for (place, byte) in cell.bytes().enumerate() {
+            match byte {
+                b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+                _ if byte == self.mark() as u8 && decimals == 0 && place + 1 < cell.len() => {
+                    decimals = cell.len() - place - 1
+                }
+                _ => return None,
+            }
+        }
+        Some(if decimals == 0 { digits as f64 } else { digits as f64 / POWERS[decimals] })
+    }
+
+    fn read_spelt(self, cell: &str) -> Option<(f64, &str)> {
         if self == Self::Point
             && let Ok(number) = cell.parse::<f64>()
         {
             return number.is_finite().then_some((number, ""));
         }
-        self.read_spelt(cell)
-    }
-
-    fn read_spelt(self, cell: &str) -> Option<(f64, &str)> {
         if cell.starts_with(|c| ('０'..='９').contains(&c)) {
             return self
                 .read(&cell.nfkc().collect::<String>())
@@ -54,6 +83,9 @@ impl Decimal {
                 .map(|read| (read.0, ""));
         }
         let (number, unit) = split(cell)?;
+        if let Some(number) = self.read_digits(number) {
+            return Some((number, unit));
+        }
         let mut plain = String::with_capacity(number.len());
         plain.extend(number.chars().map(|c| match c {
             '−' => '-',
@@ -110,39 +142,64 @@ fn clue(cell: &str) -> Clue {
 pub(super) struct NumberReader<'a> {
     table: &'a Table,
     columns: Vec<usize>,
-    decimal: Option<Decimal>,
-    /// Whether the whole file was searched without determining the decimal mark.
-    is_undecidable: bool,
+    /// Set when a cell first needs it. `None` if the file does not show it.
+    decimal: OnceLock<Option<Decimal>>,
 }
 
 impl<'a> NumberReader<'a> {
     pub fn new(table: &'a Table, mut columns: Vec<usize>, decimal: Option<Decimal>) -> Self {
         columns.sort_unstable();
         columns.dedup();
-        Self { table, columns, decimal, is_undecidable: false }
+        Self { table, columns, decimal: if decimal.is_some() { decimal.into() } else { OnceLock::new() } }
     }
 
     /// The cell's number and unit, if it holds a number. Fails if the decimal mark is ambiguous.
     #[inline]
-    pub fn read<'c>(&mut self, cell: &'c str) -> Result<Option<(f64, &'c str)>, String> {
-        if self.decimal.is_none() {
-            self.decimal = match clue(cell) {
-                Clue::None => None,
-                Clue::Is(decimal) => Some(decimal),
-                Clue::Either(mark) => Some(self.look_ahead(mark).ok_or_else(|| {
-                    format!("`{cell}` may have a decimal mark or a thousands separator; add `decimal: point` or `decimal: comma` to the source")
-                })?),
-            };
-        }
-        Ok(self.decimal.unwrap_or(Decimal::Point).read(cell))
+    pub fn read<'c>(&self, cell: &'c str) -> Result<Option<(f64, &'c str)>, String> {
+        let decimal = match self.decimal.get() {
+            Some(&Some(decimal)) => decimal,
+            _ if cell.bytes().all(|byte| byte != b'.' && byte != b',') => Decimal::Point,
+            _ => self.decimal_for(cell)?,
+        };
+        Ok(decimal.read(cell))
     }
 
-    fn look_ahead(&mut self, mark: Decimal) -> Option<Decimal> {
-        if self.is_undecidable {
-            return None;
+    /// The number in a cell that is not blank, or NaN for text such as `N/A`. A number that is written with
+    /// another unit than `unit` is converted to that.
+    #[inline]
+    pub fn read_in(&self, cell: &str, unit: Unit, last_unit: &mut LastUnit) -> Result<f64, String> {
+        match self.read(cell)? {
+            Some((number, "")) => Ok(number),
+            Some((number, written)) => match last_unit.parse(written) {
+                Some(written) if written == unit => Ok(number),
+                Some(written) if written.dimension == unit.dimension => {
+                    Ok(unit.express(written.to_base(number)))
+                }
+                Some(written) => Err(format!(
+                    "`{cell}` is a {}, but its point is read as a {}; check the column and the point's `unit`",
+                    written.dimension.name(),
+                    unit.dimension.name()
+                )),
+                None => Ok(f64::NAN),
+            },
+            None => Ok(f64::NAN),
         }
+    }
+
+    fn decimal_for(&self, cell: &str) -> Result<Decimal, String> {
+        let of_file = || *self.decimal.get_or_init(|| self.look_ahead());
+        match clue(cell) {
+            Clue::None => Ok(Decimal::Point),
+            Clue::Is(decimal) => Ok(of_file().unwrap_or(decimal)),
+            Clue::Either(_) => of_file().ok_or_else(|| {
+                format!("`{cell}` may have a decimal mark or a thousands separator; add `decimal: point` or `decimal: comma` to the source")
+            }),
+        }
+    }
+
+    fn look_ahead(&self) -> Option<Decimal> {
         // A point is assumed to group thousands only in files that are separated by semicolons.
-        let mut presumed = (mark == Decimal::Point && self.table.separator != b';').then_some(mark);
+        let mut presumed = (self.table.header.separator != Separator::Quoted(b';')).then_some(Decimal::Point);
         let (mut known, mut points) = (None, 0);
         // A read error is ignored here, because the main pass over the file reports it.
         _ = self.table.scan(|row| {
@@ -156,8 +213,20 @@ impl<'a> NumberReader<'a> {
             }
             Ok(known.is_none() && (presumed.is_none() || points < ENOUGH_POINTS))
         });
-        self.is_undecidable = known.or(presumed).is_none();
         known.or(presumed)
+    }
+}
+
+/// The last unit seen in a column's cells, kept so that it need not be parsed again.
+#[derive(Clone, Default)]
+pub(super) struct LastUnit(String, Option<Unit>);
+
+impl LastUnit {
+    fn parse(&mut self, text: &str) -> Option<Unit> {
+        if self.0 != text {
+            *self = Self(text.into(), text.parse().ok());
+        }
+        self.1
     }
 }
 

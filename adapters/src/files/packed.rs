@@ -64,6 +64,14 @@ impl Packed {
     }
 }
 
+impl FromIterator<(Time, f64)> for Packed {
+    fn from_iter<I: IntoIterator<Item = (Time, f64)>>(entries: I) -> Self {
+        let mut packed = Self::default();
+        entries.into_iter().for_each(|(time, value)| packed.push(time, value));
+        packed
+    }
+}
+
 pub(super) struct Entries<'a> {
     packed: &'a Packed,
     next_block: usize,
@@ -117,8 +125,7 @@ mod tests {
         fn every_time_and_number_comes_back_as_it_was(
             entries in prop::collection::vec((-1_i64 << 48..1 << 48, prop_oneof![prop::num::f64::ANY, any::<i32>().prop_map(|cents| f64::from(cents) / 100.0)]), 0..900)
         ) {
-            let mut packed = Packed::default();
-            entries.iter().for_each(|&(time, value)| packed.push(Time(time), value));
+            let packed: Packed = entries.iter().map(|&(time, value)| (Time(time), value)).collect();
             prop_assert_eq!(packed.iter().count(), entries.len());
             for ((time, value), found) in entries.into_iter().zip(packed.iter()) {
                 prop_assert!(found.0 == Time(time) && (found.1 == value || (found.1.is_nan() && value.is_nan())));

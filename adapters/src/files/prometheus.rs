@@ -1,7 +1,7 @@
 //! `kind: prometheus-history`: a Prometheus server's range queries.
 
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::path::Path;
+use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
@@ -16,7 +16,7 @@ use unstrand_model::units::Unit;
 use unstrand_model::yaml::Scalar;
 
 use super::times::Stamp;
-use super::track::TrackBuilder;
+use super::track::{Gathered, TrackBuilder};
 use super::warnings::{WarningKind, WarningTally};
 use super::{Contents, Export, Request};
 use crate::access::{Access, Secret, Tls};
@@ -154,22 +154,19 @@ impl Config {
     }
 
     pub(super) fn read(&self, request: Request) -> Result<Contents, FileError> {
-        let server = Rc::new(PathBuf::from(self.url.origin().ascii_serialization()));
+        let server = Arc::<Path>::from(self.url.origin().ascii_serialization().as_ref() as &Path);
         let end = request.to.min(Clock::steady().now());
         let start = if request.from == Time::LONG_AGO { end - self.last } else { request.from };
         // Align to whole steps, so that the result does not depend on the second at which the query is made.
         let start = Time(start.0 + (-start.0).rem_euclid(self.step.0));
         let mut reader = Reader { config: self, start, end, server: &server, tally: WarningTally::default() };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let builders = runtime
+        let mut builders = runtime
             .map_err(|cause| cause.to_string())
             .and_then(|runtime| runtime.block_on(reader.all(request.site)))
             .map_err(|why| FileError::new(&server, None, why))?;
-        let finish = |mut builder: TrackBuilder| {
-            builder.end_file(&server);
-            builder.finish(request, None, &server, &mut reader.tally)
-        };
-        let tracks = builders.into_iter().map(finish).collect();
+        builders.iter_mut().for_each(|builder| builder.values.end_file(&server));
+        let tracks = Gathered::finish_all(builders, request, None, &server, &mut reader.tally)?;
         Ok(Contents { tracks, jobs: Vec::new(), warnings: reader.tally.into_warnings() })
     }
 
@@ -189,7 +186,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    async fn all(&mut self, site: &Site) -> Result<Vec<TrackBuilder>, String> {
+    async fn all(&mut self, site: &Site) -> Result<Vec<Gathered>, String> {
         let config = self.config;
         if (self.end - self.start).0 / config.step.0 > MAX_STEPS {
             return Err(format!("the period has more than the limit of {MAX_STEPS} steps; lengthen `step`"));
@@ -209,7 +206,7 @@ impl Reader<'_> {
             } else {
                 query.clone()
             };
-            let mut builder = TrackBuilder::new(*point);
+            let mut builder = TrackBuilder::default();
             let read = self.query_range(&query, 1, |found| {
                 // Consecutive series, as when an exporter moves, may overlap by one step. More overlap means
                 // that the query matches several different series.
@@ -222,7 +219,7 @@ impl Reader<'_> {
                 Ok(())
             });
             read.await.map_err(|why| format!("{}: {why}", site.signal_name(point.signal)))?;
-            builders.push(builder);
+            builders.push(Gathered::new(*point, builder));
         }
         for field in
             FIELDS.iter().filter(|field| field.signal != Signal::Energy && !config.node_labels.is_empty())
@@ -232,7 +229,7 @@ impl Reader<'_> {
         Ok(builders)
     }
 
-    async fn gpus(&mut self, field: &Field, site: &Site) -> Result<Vec<TrackBuilder>, String> {
+    async fn gpus(&mut self, field: &Field, site: &Site) -> Result<Vec<Gathered>, String> {
         let (config, whole) = (self.config, if field.is_per_instance { r#"{GPU_I_ID=""}"# } else { "" });
         let labels = config.node_labels.join(", ");
         let by_gpu = |Metric { name, .. }: &Metric| {
@@ -262,9 +259,7 @@ impl Reader<'_> {
                 if cells(series).all(|(_, raw)| field.is_absent(raw)) {
                     continue;
                 }
-                let builder = builders
-                    .entry(gpu)
-                    .or_insert_with(|| TrackBuilder::new(Point::plain(field.signal.of(gpu))));
+                let builder = builders.entry(gpu).or_insert_with(TrackBuilder::default);
                 cells(series).for_each(|(time, raw)| {
                     builder.push(Stamp::exactly(time), metric.value(raw).unwrap_or(f64::NAN))
                 });
@@ -275,7 +270,8 @@ impl Reader<'_> {
         if let Some(first) = unknown.first() {
             self.tally.note(UNKNOWN_GPU, unknown.len(), || FileError::new(self.server, None, first));
         }
-        Ok(builders.into_values().collect())
+        let gathered = |(gpu, values)| Gathered::new(Point::plain(field.signal.of(gpu)), values);
+        Ok(builders.into_iter().map(gathered).collect())
     }
 
     /// Queries the period in consecutive chunks, sized for the expected number of `series`.

@@ -1,17 +1,20 @@
 //! Converts time cells to instants, handling units, time zones and daylight-saving changes.
 
+use std::sync::OnceLock;
+
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_model::problem::{KeyPath, Problem};
-use unstrand_model::time::Time;
+use unstrand_model::time::{Span, Time};
 use unstrand_model::yaml::{Scalars, any_case};
 
 use super::dates::{DateOrder, DateParts};
 use super::numbers::{Decimal, NumberReader, is_number};
-use super::table::{Row, Table};
+use super::table::Table;
 use super::warnings::WarningKind;
+use super::zones;
 
 pub(super) const SKIPPED_HOUR: WarningKind = WarningKind {
     what: "times in the hour that a clock change skipped count as the next hour's",
@@ -99,10 +102,10 @@ pub(super) struct TimeReader<'a> {
     table: &'a Table,
     columns: Vec<usize>,
     numbers: NumberReader<'a>,
-    order: Option<DateOrder>,
-    has_looked_ahead: bool,
-    /// Caches the last date, time of day and result, since the long layout repeats each time for every point.
-    last: (String, String, Option<Stamp>),
+    /// The zone of dates that state none, or why the file and the site file disagree about it.
+    zone: Result<Option<TimeZone>, String>,
+    /// Set when a date first needs it. `None` if the file does not show it.
+    order: OnceLock<Option<DateOrder>>,
 }
 
 impl<'a> TimeReader<'a> {
@@ -112,38 +115,20 @@ impl<'a> TimeReader<'a> {
         columns: Vec<usize>,
         decimal: Option<Decimal>,
     ) -> Self {
+        let zone = match (zones::stated(&table.header, &columns), &format.zone) {
+            (Some((stated, text)), Some(given)) if !zones::agree(&stated, given) => Err(format!(
+                "is in another zone than the source's, as `{text}` says; correct or remove its `zone`"
+            )),
+            (Some((stated, _)), given) if given.is_none() || stated == TimeZone::UTC => Ok(Some(stated)),
+            (_, given) => Ok(given.clone()),
+        };
         let numbers = NumberReader::new(table, columns.clone(), decimal);
-        Self {
-            format,
-            table,
-            columns,
-            numbers,
-            order: format.order,
-            has_looked_ahead: false,
-            last: Default::default(),
-        }
+        let order = if format.order.is_some() { format.order.into() } else { OnceLock::new() };
+        Self { format, table, columns, numbers, zone, order }
     }
 
-    /// Reads a time from one column, or from a date column and a time-of-day column. `None` if a cell has no
-    /// digit.
-    #[inline]
-    pub fn read(
-        &mut self,
-        row: &Row,
-        column: usize,
-        clock_column: Option<usize>,
-    ) -> Result<Option<Stamp>, String> {
-        let (date, clock) = (row.cell(column), clock_column.map(|column| row.cell(column)));
-        if date != self.last.0 || clock.is_some_and(|clock| clock != self.last.1) {
-            let stamp = self.parse(date, clock)?;
-            date.clone_into(&mut self.last.0);
-            clock.unwrap_or_default().clone_into(&mut self.last.1);
-            self.last.2 = stamp;
-        }
-        Ok(self.last.2)
-    }
-
-    fn parse(&mut self, date: &str, clock: Option<&str>) -> Result<Option<Stamp>, String> {
+    /// Reads a time from one cell, or from a date and a time of day. `None` if a cell has no digit.
+    pub fn read(&self, date: &str, clock: Option<&str>) -> Result<Option<Stamp>, String> {
         if ![Some(date), clock]
             .into_iter()
             .flatten()
@@ -163,7 +148,8 @@ impl<'a> TimeReader<'a> {
                 };
                 count += number;
             }
-            let stamp = self.counted(count, unit);
+            let zone = if matches!(unit, TimeUnit::Excel) { self.zone().map_err(refuse)? } else { None };
+            let stamp = Self::counted(count, unit, zone);
             return stamp
                 .map(Some)
                 .ok_or_else(|| refuse("is out of range; check the `unit` of the source's `time`"));
@@ -184,24 +170,19 @@ impl<'a> TimeReader<'a> {
                 "is not a date; write it as 2026-03-01 12:00:00"
             }));
         };
-        if parts.has_unknown_zone && self.format.zone.is_none() {
-            return Err(refuse(
-                "names its zone by an abbreviation; add a `zone`, such as Europe/Berlin, to the source's `time`",
-            ));
-        }
         let order = self.order_of(&parts).ok_or_else(|| {
             refuse("may have the day or the month first; add `order: dmy` or `order: mdy` to the source's `time`")
         })?;
-        let stamp = parts.civil(order).and_then(|civil| match parts.offset {
-            Some(offset) => Some(Stamp::exactly(offset.to_timestamp(civil).ok()?.into())),
-            None => Stamp::on_clock(civil, self.format.zone.as_ref()),
-        });
+        let stamp = match parts.civil(order) {
+            Some(civil) => self.stamp(civil, &parts).map_err(refuse)?,
+            None => None,
+        };
         let invalid = "is no valid date; correct it, or set the `order` of the source's `time`";
         stamp.map(Some).ok_or_else(|| refuse(if is_bare_number() { as_number } else { invalid }))
     }
 
     /// The instant `count` units after the unit's epoch. A Unix time must be before the year 3000.
-    fn counted(&self, count: f64, unit: TimeUnit) -> Option<Stamp> {
+    fn counted(count: f64, unit: TimeUnit, zone: Option<&TimeZone>) -> Option<Stamp> {
         let millis = match unit {
             TimeUnit::S => count * 1e3,
             TimeUnit::Ms => count,
@@ -210,25 +191,54 @@ impl<'a> TimeReader<'a> {
             TimeUnit::Excel => {
                 let seconds = ((count - 25_569.0) * 86_400.0).round() as i64;
                 let civil = Offset::UTC.to_datetime(jiff::Timestamp::from_second(seconds).ok()?);
-                return Stamp::on_clock(civil, self.format.zone.as_ref());
+                return Stamp::on_clock(civil, zone);
             }
         };
         (millis.abs() < 3.25e13).then(|| Stamp::exactly(Time(millis.round() as i64)))
     }
 
-    fn order_of(&mut self, parts: &DateParts) -> Option<DateOrder> {
-        if !parts.needs_order() {
-            return Some(self.order.unwrap_or(DateOrder::Dmy));
+    fn zone(&self) -> Result<Option<&TimeZone>, &str> {
+        self.zone.as_ref().map(Option::as_ref).map_err(String::as_str)
+    }
+
+    /// What a date states of its own zone comes first. The source's zone only picks among the meanings of an
+    /// abbreviation, and may be an hour off, since not every clock keeps summer time.
+    fn stamp(&self, civil: DateTime, parts: &DateParts) -> Result<Option<Stamp>, &str> {
+        let at = |offset: Offset| Some(Stamp::exactly(offset.to_timestamp(civil).ok()?.into()));
+        if let Some(offset) = parts.offset {
+            return Ok(at(offset));
         }
-        if self.order.is_none() && !std::mem::replace(&mut self.has_looked_ahead, true) {
+        match (parts.abbreviated, self.zone()?) {
+            (Some(&[minutes]), None) => Ok(zones::offset(minutes).and_then(at)),
+            (Some(_), None) => Err(
+                "names its zone by an abbreviation; add a `zone`, such as America/Chicago, to the source's `time`",
+            ),
+            (None | Some([]), zone) => Ok(Stamp::on_clock(civil, zone)),
+            (Some(meanings), Some(zone)) => {
+                let Some(by_zone) = Stamp::on_clock(civil, Some(zone)) else { return Ok(None) };
+                let distance = |stamp: &Stamp| (stamp.time - by_zone.time).0.abs();
+                let stamps = meanings.iter().filter_map(|&minutes| at(zones::offset(minutes)?));
+                let nearest =
+                    stamps.min_by_key(distance).filter(|stamp| distance(stamp) <= Span::minutes(60).0);
+                nearest.map(Some).ok_or("is in another zone than the source's; correct or remove its `zone`")
+            }
+        }
+    }
+
+    fn order_of(&self, parts: &DateParts) -> Option<DateOrder> {
+        if !parts.needs_order() {
+            return Some(self.format.order.unwrap_or(DateOrder::Dmy));
+        }
+        *self.order.get_or_init(|| {
+            let mut order = None;
             // A read error is ignored here, because the main pass over the file reports it.
             _ = self.table.scan(|row| {
                 let mut dates = self.columns.iter().filter_map(|&column| DateParts::parse(row.cell(column)));
-                self.order = dates.find_map(|date| date.implied_order());
-                Ok(self.order.is_none())
+                order = dates.find_map(|date| date.implied_order());
+                Ok(order.is_none())
             });
-        }
-        self.order
+            order
+        })
     }
 }
 

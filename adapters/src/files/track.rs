@@ -1,23 +1,26 @@
 //! One point's readings over time: gathered in the order of the files' rows, and then put in order of time.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::path::Path;
+use std::sync::Arc;
 
+use rayon::prelude::*;
 use unstrand_model::message::{Fault, Sample};
 use unstrand_model::problem::FileError;
 use unstrand_model::reading::GAPS_UNTIL_STALE;
 use unstrand_model::signal::SignalId;
 use unstrand_model::time::{Span, Time};
-use unstrand_model::units::Unit;
 
 use super::Request;
-use super::numbers::{NumberReader, flag};
+use super::energy::Energy;
 use super::packed::Packed;
 use super::timeline::Period;
 use super::times::Stamp;
 use super::warnings::{WarningKind, WarningTally};
 use crate::point::Point;
+
+/// A time and its raw value.
+type Cell = (Time, f64);
 
 /// The sampling interval that is assumed for a point with a single reading.
 const DEFAULT_INTERVAL: Span = Span::minutes(1);
@@ -35,6 +38,11 @@ const CONFLICT: WarningKind = WarningKind {
 };
 const IMPOSSIBLE: WarningKind =
     WarningKind { what: "impossible values count as bad readings", advice: "check its unit" };
+
+const COUNTER_FELL: WarningKind = WarningKind {
+    what: "intervals in which an energy counter fell count as bad readings",
+    advice: "a reset or a roll-over does no harm",
+};
 
 #[derive(Debug)]
 pub struct Track {
@@ -89,43 +97,21 @@ impl Track {
     }
 }
 
+#[derive(Default)]
 pub(super) struct TrackBuilder {
-    pub point: Point,
     cells: Packed,
     /// The files that have the point, each with the total number of cells once that file had been read.
-    files: Vec<(Rc<PathBuf>, usize)>,
+    files: Vec<(Arc<Path>, usize)>,
     /// This file's readings in an hour that a clock change repeats, each with its two possible instants.
     undecided: Vec<([Time; 2], f64)>,
     previous: Option<Time>,
     /// How many more of this file's rows step forward in time than back.
     forward_steps: i64,
-    /// The last unit text seen in a cell, cached so that it need not be parsed again.
-    known_unit: String,
 }
 
 impl TrackBuilder {
-    pub fn new(point: Point) -> Self {
-        let (cells, files, undecided, known_unit) = Default::default();
-        Self { point, cells, files, undecided, previous: None, forward_steps: 0, known_unit }
-    }
-
-    /// The raw number in a cell that is not blank, or NaN for text such as `N/A`.
-    #[inline]
-    pub fn number_in(&mut self, cell: &str, numbers: &mut NumberReader) -> Result<f64, String> {
-        match numbers.read(cell)? {
-            Some((raw, unit)) if unit.is_empty() || unit == self.known_unit => Ok(raw),
-            Some((raw, unit)) => match unit.parse::<Unit>() {
-                Ok(parsed) if parsed == self.point.unit => {
-                    unit.clone_into(&mut self.known_unit);
-                    Ok(raw)
-                }
-                Ok(_) => Err(format!(
-                    "`{cell}` is not in the unit that its point is read in; correct the one or the other"
-                )),
-                Err(_) => Ok(f64::NAN),
-            },
-            None => Ok(flag(cell).filter(|_| self.point.is_flag()).map_or(f64::NAN, f64::from)),
-        }
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty()
     }
 
     #[inline]
@@ -141,7 +127,7 @@ impl TrackBuilder {
     /// Resolves the hour that a clock change repeats. The second pass begins where the local time steps back.
     /// If the rows were sorted or shuffled, a time belongs to the second pass when it appears for the second
     /// time.
-    pub fn end_file(&mut self, file: &Rc<PathBuf>) {
+    pub fn end_file(&mut self, file: &Arc<Path>) {
         let mut undecided = std::mem::take(&mut self.undecided);
         if self.forward_steps < 0 {
             undecided.reverse();
@@ -162,19 +148,12 @@ impl TrackBuilder {
         self.forward_steps = 0;
     }
 
-    /// `fallback` is the file to name in warnings if no file had a reading.
-    pub fn finish(
-        self,
-        request: Request,
-        stale_after: Option<Span>,
-        fallback: &Path,
-        tally: &mut WarningTally,
-    ) -> Track {
-        let Self { point, cells: mut packed, files, .. } = self;
-        let mut cells = Vec::with_capacity(packed.len());
-        cells.extend(packed.iter());
+    /// The cells in order of time without repeats, each file's sampling interval, and whether the cells came so.
+    fn sorted(&self) -> (Vec<Cell>, Vec<(Time, Span)>, bool) {
+        let mut cells = Vec::with_capacity(self.cells.len());
+        self.cells.iter().for_each(|cell| cells.push(cell));
         let was_in_order = cells.is_sorted_by(|a, b| a.0 < b.0);
-        let mut intervals = intervals_of_files(&cells, files.iter().map(|file| file.1));
+        let mut intervals = intervals_of_files(&cells, self.files.iter().map(|file| file.1));
         if !was_in_order {
             // The last of several cells with one time takes effect, so sort text first and the highest number
             // last.
@@ -185,31 +164,115 @@ impl TrackBuilder {
             intervals
                 .push((Time::LONG_AGO, median_interval(&cells).map_or(DEFAULT_INTERVAL, |entry| entry.1)));
         }
-        let name = request.site.signal_name(point.signal);
-        let at = |case| FileError::new(files.first().map_or(fallback, |file| &file.0), None, case);
-        tally.note(NO_READING, usize::from(cells.is_empty()), || at(name.clone()));
+        (cells, intervals, was_in_order)
+    }
+}
 
-        cells.retain(|cell| (request.from..request.to).contains(&cell.0));
-        let mut conflicts = cells.windows(2).filter(|pair| pair[0].0 == pair[1].0 && !pair[0].1.is_nan());
-        if let Some(first) = conflicts.next() {
-            tally.note(CONFLICT, 1 + conflicts.count(), || at(format!("{name} at {}", first[0].0)));
+/// All that was gathered for one point.
+pub(super) struct Gathered {
+    pub point: Point,
+    pub values: TrackBuilder,
+    pub maxima: TrackBuilder,
+    /// Whether the values are energies, and of which kind if the site file says so.
+    pub energy: Option<Option<Energy>>,
+}
+
+impl Gathered {
+    pub fn new(point: Point, values: TrackBuilder) -> Self {
+        Self { point, values, maxima: TrackBuilder::default(), energy: None }
+    }
+
+    /// Makes a track of each. `fallback` is the file to name in warnings if no file had a reading.
+    pub fn finish_all(
+        all: Vec<Self>,
+        request: Request,
+        stale_after: Option<Span>,
+        fallback: &Path,
+        tally: &mut WarningTally,
+    ) -> Result<Vec<Track>, FileError> {
+        let finish = |gathered: Self| {
+            let mut tally = WarningTally::default();
+            Ok((gathered.finish(request, stale_after, fallback, &mut tally)?, tally))
+        };
+        let finished: Vec<Result<_, FileError>> = all.into_par_iter().map(finish).collect();
+        let keep = |(track, own)| {
+            tally.append(own);
+            track
+        };
+        Ok(finished.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().map(keep).collect())
+    }
+
+    fn finish(
+        self,
+        request: Request,
+        stale_after: Option<Span>,
+        fallback: &Path,
+        tally: &mut WarningTally,
+    ) -> Result<Track, FileError> {
+        let Self { point, values, maxima, energy } = self;
+        let (mut cells, intervals, was_in_order) = values.sorted();
+        let name = || request.site.signal_name(point.signal);
+        let at = |case| FileError::new(values.files.first().map_or(fallback, |file| &file.0), None, case);
+        let wanted = request.from..request.to;
+        if !was_in_order {
+            let conflicts = cells.windows(2).filter(|pair| pair[0].0 == pair[1].0 && !pair[0].1.is_nan());
+            for pair in conflicts.filter(|pair| wanted.contains(&pair[0].0)) {
+                tally.note(CONFLICT, 1, || at(format!("{} at {}", name(), pair[0].0)));
+            }
         }
+        if let Some(given) = energy.filter(|_| cells.iter().any(|cell| !cell.1.is_nan())) {
+            cells = cells.chunk_by(|a, b| a.0 == b.0).filter_map(|alike| alike.last().copied()).collect();
+            let energy = given.or_else(|| Energy::shown_by(&cells)).ok_or_else(|| {
+                let keys = "`energy: counter` or `energy: interval_end`";
+                at(format!("the readings of {} may be a running total or each interval's energy; give the point {keys}", name()))
+            })?;
+            let falls;
+            (cells, falls) = energy.power(cells);
+            for time in falls.iter().filter(|time| wanted.contains(time)) {
+                tally.note(COUNTER_FELL, 1, || at(format!("{} at {time}", name())));
+            }
+        }
+        tally.note(NO_READING, usize::from(cells.is_empty()), || at(name()));
+
+        cells.truncate(cells.partition_point(|cell| cell.0 < wanted.end));
+        cells.drain(..cells.partition_point(|cell| cell.0 < wanted.start));
         let plausible = request.site.plausible(point.signal);
-        let values = cells.iter().map(|cell| point.value(cell.1));
-        let mut impossible = values.filter(|value| !value.is_nan() && !plausible.contains(value));
-        if let Some(first) = impossible.next() {
-            let unit = point.signal.signal.dimension().symbol();
-            let shown = if unit == "1" { format!("{first:?}") } else { format!("{first:?} {unit}") };
-            tally.note(IMPOSSIBLE, 1 + impossible.count(), || at(format!("{shown} for {name}")));
-        }
-        if !was_in_order || cells.len() != packed.len() {
-            packed = Packed::default();
-            cells.iter().for_each(|&(time, raw)| packed.push(time, raw));
-        }
+        let mut check = |raw: f64| {
+            let value = point.value(raw);
+            let is_impossible = !plausible.contains(&value) && !value.is_nan();
+            tally.note(IMPOSSIBLE, usize::from(is_impossible), || {
+                let unit = point.signal.signal.dimension().symbol();
+                let shown = if unit == "1" { format!("{value:?}") } else { format!("{value:?} {unit}") };
+                at(format!("{shown} for {}", name()))
+            });
+            !is_impossible
+        };
+        cells.iter().for_each(|cell| _ = check(cell.1));
+        let maxima = (!maxima.is_empty()).then(|| {
+            let mut highest = maxima.sorted().0;
+            highest.retain(|cell| wanted.contains(&cell.0) && !cell.1.is_nan() && check(cell.1));
+            beside_means(&mut cells, &highest)
+        });
+        let is_unchanged =
+            was_in_order && cells.len() == values.cells.len() && energy.is_none() && maxima.is_none();
         let period =
             cells.first().zip(cells.last()).map(|(first, last)| Period { start: first.0, end: last.0 });
-        Track { point, cells: packed, maxima: None, period, intervals, stale_after }
+        let cells = if is_unchanged { values.cells } else { cells.into_iter().collect() };
+        Ok(Track { point, cells, maxima, period, intervals, stale_after })
     }
+}
+
+/// Gives each mean its maximum, which is the mean itself where there is none. A maximum without a mean gets a
+/// bad one, so that no peak is lost.
+fn beside_means(means: &mut Vec<(Time, f64)>, maxima: &[(Time, f64)]) -> Packed {
+    let alone = maxima.iter().filter(|cell| means.binary_search_by_key(&cell.0, |mean| mean.0).is_err());
+    means.extend(alone.map(|cell| (cell.0, f64::NAN)).collect::<Vec<_>>());
+    means.sort_by_key(|cell| cell.0);
+    let maximum = |&(time, mean): &(Time, f64)| {
+        let last = maxima[..maxima.partition_point(|cell| cell.0 <= time)].last();
+        (time, last.filter(|cell| cell.0 == time).map_or(mean, |cell| cell.1.max(mean)))
+    };
+    means.iter().map(maximum).collect()
 }
 
 /// Each file's first time and sampling interval, sorted by time. A file within another's period is ignored.
@@ -226,9 +289,12 @@ fn intervals_of_files(cells: &[(Time, f64)], ends: impl Iterator<Item = usize>) 
 /// The period of some readings, and the median gap between them.
 fn median_interval(cells: &[(Time, f64)]) -> Option<(Period, Span)> {
     let mut times: Vec<_> = cells.iter().map(|cell| cell.0).collect();
-    times.sort_unstable();
-    times.dedup();
+    if !times.is_sorted_by(|a, b| a < b) {
+        times.sort_unstable();
+        times.dedup();
+    }
     let mut gaps: Vec<_> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
     let middle = gaps.len().checked_sub(1)? / 2;
-    Some((Period { start: *times.first()?, end: *times.last()? }, *gaps.select_nth_unstable(middle).1))
+    let median = if gaps.is_sorted() { gaps[middle] } else { *gaps.select_nth_unstable(middle).1 };
+    Some((Period { start: *times.first()?, end: *times.last()? }, median))
 }

@@ -14,11 +14,21 @@ pub(super) struct WarningKind {
 
 impl WarningTally {
     /// `first` gives the location, with the offending text as its message. It is called only once for each
-    /// kind, since finding a line is slow.
+    /// kind.
+    #[inline]
     pub fn note(&mut self, kind: WarningKind, count: usize, first: impl FnOnce() -> FileError) {
         if count > 0 {
             self.0.entry(kind).or_insert_with(|| (0, first())).0 += count;
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Adds the warnings about later rows.
+    pub fn append(&mut self, later: Self) {
+        later.0.into_iter().for_each(|(kind, (count, first))| self.note(kind, count, || first));
     }
 
     pub fn into_warnings(self) -> Vec<FileError> {

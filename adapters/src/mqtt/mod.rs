@@ -11,11 +11,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_model::problem::{KeyPath, Problem};
 use unstrand_model::signal::SignalId;
-use unstrand_model::site::Site;
+use unstrand_model::site::{Site, time_zone};
 use unstrand_model::time::Span;
 use unstrand_model::units::Unit;
 use unstrand_model::yaml::Scalar;
@@ -38,6 +39,8 @@ pub(crate) struct File {
     password: Option<Secret>,
     tls: Option<Tls>,
     stale_after: Option<Span>,
+    /// The zone of timestamps that have no offset.
+    zone: Option<String>,
     #[serde(default)]
     #[schemars(schema_with = "unstrand_model::schema::points::<PointFile>")]
     points: Points,
@@ -74,6 +77,7 @@ struct TopicPoint {
     /// JSON pointers to the value and to its timestamp.
     json: Option<String>,
     time: Option<String>,
+    zone: Option<TimeZone>,
     /// The topic to which a new value is written, and the JSON pointer to the value in that payload.
     write: Option<(String, String)>,
 }
@@ -82,12 +86,14 @@ impl File {
     pub fn resolve(self, site: &Site, site_path: &Path, at: &KeyPath) -> Result<Config, Vec<Problem>> {
         let access = Access { username: self.username, password: self.password, token: None, tls: self.tls };
         let broker = Broker::new(&self.address, access, site_path, at)?;
+        let zone =
+            self.zone.map(|name| time_zone(&name).map_err(|why| at.key("zone").problem(why))).transpose()?;
         let mut topics: IndexMap<_, Vec<_>> = IndexMap::new();
         let jobs_topic = self.jobs_topic.map(|topic| exact_topic(topic, "jobs_topic", at)).transpose()?;
         topics.extend(jobs_topic.clone().map(|topic| (topic, Vec::new())));
         if jobs_topic.is_none() || !self.points.is_empty() {
             for (topic, point) in point::resolve_all(self.points, site, at, resolve_point)? {
-                topics.entry(topic).or_default().push(point);
+                topics.entry(topic).or_default().push(TopicPoint { zone: zone.clone(), ..point });
             }
         }
         Ok(Config {
@@ -148,6 +154,7 @@ fn resolve_point(
             point: Point::new(signal, CommonKeys { scale, offset, unit, writable }, at)?,
             json,
             time,
+            zone: None,
             write: writable.then_some(write),
         },
     ))

@@ -10,7 +10,7 @@ use unstrand_model::time::Span;
 use super::TopicPoint;
 use crate::clock::Clock;
 use crate::inbox::{Flaw, sample_with_note};
-use crate::values::{age, json_number, text_number, unreadable};
+use crate::values::{age_in_zone, json_number, text_number, unreadable};
 
 pub(crate) const MAX_PAYLOAD_BYTES: usize = 1024 * 1024;
 
@@ -34,7 +34,7 @@ impl Message<'_> {
                 .ok_or_else(|| unreadable(format!("the message has nothing at {pointer}"))),
             Err(cause) => Err(unreadable(format!("the message is not JSON: {cause}"))),
         };
-        let read = |TopicPoint { point, json, time, .. }: &TopicPoint| -> Result<(f64, Span), Flaw> {
+        let read = |TopicPoint { point, json, time, zone, .. }: &TopicPoint| -> Result<(f64, Span), Flaw> {
             if self.payload.len() > MAX_PAYLOAD_BYTES {
                 return Err(unreadable(format!(
                     "a message of {} bytes is past the limit of 1 MiB; publish smaller ones",
@@ -53,7 +53,7 @@ impl Message<'_> {
                 ));
             }
             match time {
-                Some(pointer) => Ok((value, age(find(pointer)?, clock)?)),
+                Some(pointer) => Ok((value, age_in_zone(find(pointer)?, zone.as_ref(), clock)?)),
                 None if self.is_retained => Err((
                     Fault::UnknownAge,
                     "a retained value of unknown age; point `time` at its timestamp".into(),

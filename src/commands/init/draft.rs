@@ -1,18 +1,21 @@
 //! The entities and sources that the files suggest, and their YAML. The draft has no limits, because exports
 //! do not state any.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 use unstrand_model::entity::EntityKind;
-use unstrand_model::yaml::PLACEHOLDER;
 
+use super::Left;
+use super::blanks::{blank, for_trial};
 use super::meaning::id_from;
+use super::points::Points;
 use super::sample::Sample;
 use crate::yaml_lines::{Line, scalar, scalars};
 
 /// The rack of nodes for which no file gives one.
 const DEFAULT_RACK: &str = "unplaced";
+const STAND_IN_LIMIT: &str = "1000 MW";
 const MAX_ID_LENGTH: usize = 120;
 
 #[derive(Default)]
@@ -21,6 +24,9 @@ pub(super) struct Draft {
     kinds: IndexMap<String, EntityKind>,
     nodes: BTreeMap<String, Node>,
     pub has_node_list: bool,
+    pub air_loops: HashSet<String>,
+    /// The feeds that exist only while the draft is tried.
+    stand_in_feeds: Vec<String>,
     sources: Vec<Source>,
 }
 
@@ -36,6 +42,8 @@ struct Source {
     kind: &'static str,
     paths: Vec<String>,
     lines: Vec<Line>,
+    /// For a file of readings, the keys that all its files must share, and its points.
+    readings: Option<(String, Points)>,
 }
 
 impl Draft {
@@ -95,19 +103,67 @@ impl Draft {
         listed.map(|(id, _)| id.clone()).max_by_key(String::len)
     }
 
+    pub fn stand_in_feed(&mut self) -> String {
+        let id = format!("Unnamed_{}", self.stand_in_feeds.len());
+        self.stand_in_feeds.push(id.clone());
+        id
+    }
+
     /// Files with the same kind and settings become one source.
     pub fn add_source(&mut self, sample: &Sample, kind: &'static str, lines: Vec<Line>) {
         match self.sources.iter_mut().find(|source| source.kind == kind && source.lines == lines) {
             Some(source) => source.paths.push(sample.path.clone()),
-            None => {
-                let stem = Some(id_from(&sample.stem)).filter(|stem| !stem.is_empty()).unwrap_or(kind.into());
-                let mut ids =
-                    (1..).map(|number| if number == 1 { stem.clone() } else { format!("{stem}-{number}") });
-                let id =
-                    ids.find(|id| self.sources.iter().all(|source| source.id != *id)).unwrap_or_default();
-                self.sources.push(Source { id, kind, paths: vec![sample.path.clone()], lines });
-            }
+            None => self.new_source(sample, kind, lines, None),
         }
+    }
+
+    /// Files with the same `layout` become one source if they have points in common. Otherwise a point that two
+    /// files have is read from the first. Returns the names of the points that are read, and what is left.
+    pub fn add_readings(
+        &mut self,
+        sample: &Sample,
+        layout: String,
+        lines: Vec<Line>,
+        mut points: Points,
+    ) -> (Vec<String>, Vec<Left>) {
+        let is_continued = |source: &Source| {
+            source
+                .readings
+                .as_ref()
+                .is_some_and(|theirs| theirs.0 == layout && theirs.1.continue_each_other(&points))
+        };
+        let continued = self.sources.iter().position(is_continued);
+        for (_, source) in self.sources.iter().enumerate().filter(|source| Some(source.0) != continued) {
+            source.readings.iter().for_each(|theirs| points.yield_to(&theirs.1, &source.id));
+        }
+        let outcome = (points.names().cloned().collect(), points.left());
+        match continued.map(|index| &mut self.sources[index]) {
+            Some(Source { paths, lines: known, readings: Some((_, theirs)), .. }) => {
+                paths.push(sample.path.clone());
+                theirs.append(points);
+                // What one file leaves open, such as the order of day and month, must be given for all.
+                let needs = |lines: &[Line]| lines.iter().map(|line| line.needs.len()).sum::<usize>();
+                if needs(&lines) > needs(known) {
+                    *known = lines;
+                }
+            }
+            _ if points.is_empty() => {}
+            _ => self.new_source(sample, "csv", lines, Some((layout, points))),
+        }
+        outcome
+    }
+
+    fn new_source(
+        &mut self,
+        sample: &Sample,
+        kind: &'static str,
+        lines: Vec<Line>,
+        readings: Option<(String, Points)>,
+    ) {
+        let stem = Some(id_from(&sample.stem)).filter(|stem| !stem.is_empty()).unwrap_or(kind.into());
+        let mut ids = (1..).map(|number| if number == 1 { stem.clone() } else { format!("{stem}-{number}") });
+        let id = ids.find(|id| self.sources.iter().all(|source| source.id != *id)).unwrap_or_default();
+        self.sources.push(Source { id, kind, paths: vec![sample.path.clone()], lines, readings });
     }
 
     pub fn lines(mut self) -> Vec<Line> {
@@ -115,23 +171,38 @@ impl Draft {
             let rack = self.entity(EntityKind::Rack, DEFAULT_RACK, None);
             self.nodes.values_mut().for_each(|node| _ = node.rack.get_or_insert_with(|| rack.clone()));
         }
-        let of_kind = |kind, line: fn(String) -> Line| -> Vec<Line> {
-            self.kinds.iter().filter(|entity| *entity.1 == kind).map(|(id, _)| line(scalar(id))).collect()
+        let of_kind = |kind, line: &dyn Fn(&str) -> Line| -> Vec<Line> {
+            self.kinds.iter().filter(|entity| *entity.1 == kind).map(|(id, _)| line(id)).collect()
         };
-        let feeds = of_kind(EntityKind::Feed, |id| {
-            Line::new(format!("- {{ id: {id}, limit: {PLACEHOLDER} }}"))
+        let mut feeds = of_kind(EntityKind::Feed, &|id| {
+            Line::new(format!("- {{ id: {}, limit: {} }}", scalar(id), blank(STAND_IN_LIMIT)))
                 .need("what it may carry continuously, in kW")
         });
-        let bare = |id| Line::new(format!("- {{ id: {id} }}"));
+        let bare = |id: &str| Line::new(format!("- {{ id: {} }}", scalar(id)));
+        let cooling_loop = |id: &str| {
+            let of_air = Line::new(format!("- {{ id: {}, medium: air }}", scalar(id)));
+            if self.air_loops.contains(id) {
+                of_air.guess("its medium, from its points' names")
+            } else {
+                bare(id)
+            }
+        };
+        let title = "feeds:   # give each its `parent`, or the same watts count twice";
+        let title = if feeds.is_empty() { for_trial(title).yaml } else { title.into() };
+        feeds.extend(
+            self.stand_in_feeds
+                .iter()
+                .map(|id| for_trial(&format!("- {{ id: {id}, limit: {STAND_IN_LIMIT} }}"))),
+        );
         let sections = [
-            ("feeds:   # give each its `parent`, or the same watts count twice", feeds),
+            (title.as_str(), feeds),
             (
                 "cooling_loops:   # to judge one, give its `supply_temp: { max }` and `flow: { min }`, and any `coolant` but water",
-                of_kind(EntityKind::CoolingLoop, bare),
+                of_kind(EntityKind::CoolingLoop, &cooling_loop),
             ),
             (
                 "racks:   # give each its `feeds` and `cooling_loop`; two feeds that back each other up must share a rack",
-                of_kind(EntityKind::Rack, bare),
+                of_kind(EntityKind::Rack, &bare),
             ),
             ("nodes:", self.node_lines()),
             (
@@ -152,23 +223,8 @@ impl Draft {
 
     /// Identical nodes with consecutive numbers share a line.
     fn node_lines(&self) -> Vec<Line> {
-        let numbered = |id: &str| {
-            let stem = id.trim_end_matches(|c: char| c.is_ascii_digit());
-            Some((stem.to_owned(), id.len(), id[stem.len()..].parse::<u32>().ok()?))
-        };
-        let nodes: Vec<_> = self.nodes.iter().collect();
-        let runs = nodes.chunk_by(|a, b| {
-            let next =
-                numbered(a.0).and_then(|(stem, length, number)| Some((stem, length, number.checked_add(1)?)));
-            a.1 == b.1 && next.is_some() && next == numbered(b.0)
-        });
-        let line = |run: &[(&String, &Node)]| {
-            let ((first, node), last) = (run[0], run[run.len() - 1].0);
-            let id = match numbered(first).filter(|_| run.len() > 1) {
-                Some((stem, ..)) => format!("{stem}[{}-{}]", &first[stem.len()..], &last[stem.len()..]),
-                None => first.clone(),
-            };
-            let gpus = node.gpus.map_or(PLACEHOLDER.into(), |gpus| gpus.to_string());
+        let line = |(id, node): (String, &Node)| {
+            let gpus = node.gpus.map_or(blank("8"), |gpus| gpus.to_string());
             let rack = scalar(node.rack.as_deref().unwrap_or(DEFAULT_RACK));
             let line = Line::new(format!("- {{ id: {}, rack: {rack}, gpus: {gpus} }}", scalar(&id)));
             match node.gpus {
@@ -177,16 +233,45 @@ impl Draft {
                 Some(_) => line.guess("the most GPUs that the files show on it"),
             }
         };
-        runs.map(line).collect()
+        ranges(self.nodes.iter().map(|(id, node)| (id.as_str(), node))).into_iter().map(line).collect()
     }
+}
+
+/// Joins each run of ids with consecutive numbers and equal values into a range, such as `n[01-04]`.
+pub(super) fn ranges<'a, T: Copy + PartialEq>(
+    ids: impl IntoIterator<Item = (&'a str, T)>,
+) -> Vec<(String, T)> {
+    let numbered = |id: &'a str| {
+        let stem = id.trim_end_matches(|c: char| c.is_ascii_digit());
+        Some((stem, id.len(), id[stem.len()..].parse::<u32>().ok()?))
+    };
+    let ids: Vec<_> = ids.into_iter().collect();
+    let runs = ids.chunk_by(|a, b| {
+        let next =
+            numbered(a.0).and_then(|(stem, length, number)| Some((stem, length, number.checked_add(1)?)));
+        a.1 == b.1 && next.is_some() && next == numbered(b.0)
+    });
+    let range = |run: &[(&'a str, T)]| {
+        let ((first, value), last) = (run[0], run[run.len() - 1].0);
+        match numbered(first).filter(|_| run.len() > 1) {
+            Some((stem, ..)) => (format!("{stem}[{}-{}]", &first[stem.len()..], &last[stem.len()..]), value),
+            None => (first.into(), value),
+        }
+    };
+    runs.map(range).collect()
 }
 
 impl Source {
     fn lines(&self) -> Vec<Line> {
         let path = Line::new(format!("path: {}", scalars(self.paths.iter().map(String::as_str))));
         let path = if self.paths.len() > 1 { path.guess("these files continue each other") } else { path };
-        let keys =
-            [Line::new(format!("kind: {}", self.kind)), path].into_iter().chain(self.lines.iter().cloned());
+        let points = self.readings.iter().flat_map(|(_, points)| {
+            [Line::new("points:")].into_iter().chain(points.lines().into_iter().map(|line| line.indented(2)))
+        });
+        let keys = [Line::new(format!("kind: {}", self.kind)), path]
+            .into_iter()
+            .chain(self.lines.iter().cloned())
+            .chain(points);
         [Line::new(format!("- id: {}", scalar(&self.id)))]
             .into_iter()
             .chain(keys.map(|line| line.indented(2)))

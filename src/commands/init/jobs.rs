@@ -1,7 +1,8 @@
 //! Drafts the sources of job histories.
 
 use indexmap::IndexSet;
-use unstrand_adapters::files::survey::{self, Resources};
+use unstrand_adapters::files::survey::{self, PerHeader, Resources, SacctColumns};
+use unstrand_model::entity::EntityKind;
 use unstrand_model::problem::FileError;
 use unstrand_model::site::id_ranges;
 
@@ -52,29 +53,25 @@ const RANKS: [(&str, i32); 8] = [
 ];
 
 pub(super) fn add_sacct(sample: &Sample, draft: &mut Draft) -> Result<Option<&'static str>, FileError> {
-    let resources = sample.find("alloctres reqtres");
-    if sample.find("jobid jobidraw").is_none() || (resources.is_none() && field(sample, "gpus").is_some()) {
+    let has_resources = sample.find("alloctres reqtres").is_some();
+    if sample.find("jobid jobidraw").is_none() || (!has_resources && field(sample, "gpus").is_some()) {
         return Ok(None);
     }
-    let (Some(resources), Some(start), Some(_)) = (resources, sample.find("start"), sample.find("end"))
-    else {
-        let message = format!(
-            "a job history needs starts, ends and GPUs; for Slurm, export with `sacct -P -o {}`",
-            survey::SACCT_FIELDS
-        );
-        return Err(sample.table.error(&sample.table.header, message));
-    };
-    if let Some(list) = sample.find("nodelist").filter(|_| !draft.has_node_list) {
-        sample.table.scan(|row| {
-            let nodes = id_ranges::expand_list(row.cell(list)).unwrap_or_default();
-            let gpus = Resources::parse(row.cell(resources)).map_or(0, |held| held.gpus);
-            if gpus > 0 && !row.cell(list).starts_with("None") {
-                nodes.iter().for_each(|node| draft.node_seen(node, Some(gpus.div_ceil(nodes.len() as u32))));
-            }
-            Ok(true)
-        })?;
-    }
-    let times: Vec<_> = [start].into_iter().chain(sample.find("submit")).collect();
+    let columns = SacctColumns::of(&sample.table.header, None)?;
+    let times: Vec<_> = columns.times().into_iter().flatten().collect();
+    let mut per_header = PerHeader::default();
+    sample.table.scan(|row| {
+        let columns = per_header.of(row, |header| SacctColumns::of(header, None))?;
+        let row = columns.aligned(row);
+        let [list, resources] = [columns.nodes, columns.allocated.or(columns.requested)]
+            .map(|column| column.map_or("", |column| row.cell(column)));
+        let gpus = Resources::parse(resources).map_or(0, |held| held.gpus);
+        if gpus > 0 && !list.starts_with("None") && !draft.has_node_list {
+            let nodes = id_ranges::expand_list(list).unwrap_or_default();
+            nodes.iter().for_each(|node| draft.node_seen(node, Some(gpus.div_ceil(nodes.len() as u32))));
+        }
+        Ok(!draft.has_node_list)
+    })?;
     let time = sample.time_line(&times, Vec::new())?;
     draft.add_source(sample, "sacct", vec![time]);
     Ok(Some("sacct"))
@@ -88,18 +85,18 @@ pub(super) fn add_mapped(sample: &Sample, draft: &mut Draft) -> Result<Option<&'
     let times: Vec<_> = ["submit", "start", "end"].into_iter().filter_map(column).collect();
     let mut lines =
         vec![sample.time_line(&times, Vec::new())?, Line::new("columns:").guess("each from its name")];
-    let mapped =
-        FIELDS.iter().filter_map(|(key, _)| Some(format!("  {key}: {}", scalar(sample.name(column(key)?)))));
+    let mapped = FIELDS.iter().filter_map(|(key, _)| {
+        Some(format!("  {key}: {}", scalar(&sample.table.header.unique_name(column(key)?))))
+    });
     lines.extend(mapped.map(Line::new));
 
-    let largest_share = column("gpu_share").and_then(|column| sample.numbers(column).reduce(f64::max));
-    if let Some(largest) = largest_share.filter(|&largest| largest > 1.0) {
-        let whole = if largest > 100.0 { 1000 } else { 100 };
-        lines.push(Line::new(format!("whole_gpu: {whole}")).guess("from the largest share"));
-    }
+    let (share, mut largest_share) = (column("gpu_share"), 0.0_f64);
     let (mut classes, nodes) = (IndexSet::new(), column("nodes").filter(|_| !draft.has_node_list));
     let (priority, gpus) = (column("priority"), column("gpus"));
     sample.table.scan(|row| {
+        let share =
+            share.and_then(|column| survey::number(row.cell(column))).filter(|share| share.1.is_empty());
+        largest_share = largest_share.max(share.map_or(0.0, |share| share.0));
         let class = priority.map(|column| survey::plain(row.cell(column)));
         classes.extend(RANKS.iter().filter(|rank| Some(rank.0) == class.as_deref()));
         let nodes =
@@ -108,12 +105,20 @@ pub(super) fn add_mapped(sample: &Sample, draft: &mut Draft) -> Result<Option<&'
         if gpus != Some(0)
             && times.iter().any(|&column| row.cell(column).contains(|c: char| c.is_ascii_digit()))
         {
-            nodes
-                .iter()
-                .for_each(|node| draft.node_seen(node, gpus.map(|gpus| gpus.div_ceil(nodes.len() as u32))));
+            for name in &nodes {
+                // A list may name single GPUs, as in `n01/gpu3`.
+                match name.rsplit_once("/gpu").and_then(|(node, gpu)| Some((node, gpu.parse().ok()?))) {
+                    Some((node, gpu)) => _ = draft.entity(EntityKind::Gpu, node, Some(gpu)),
+                    None => draft.node_seen(name, gpus.map(|gpus| gpus.div_ceil(nodes.len() as u32))),
+                }
+            }
         }
         Ok(true)
     })?;
+    if largest_share > 1.0 {
+        let whole = if largest_share > 100.0 { 1000 } else { 100 };
+        lines.push(Line::new(format!("whole_gpu: {whole}")).guess("from the largest share"));
+    }
     if !classes.is_empty() {
         let ranks: Vec<_> =
             classes.iter().map(|(class, rank): &&(&str, i32)| format!("{class}: {rank}")).collect();

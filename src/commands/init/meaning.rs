@@ -1,13 +1,27 @@
 //! Guesses the entity, signal and unit from what a column or point is called.
 
+use unstrand_adapters::files::survey;
 use unstrand_model::entity::EntityKind;
 use unstrand_model::signal::Signal;
 use unstrand_model::units::{Dimension, Unit};
 
 /// Words that indicate a quantity for which there is no signal, or a value that is not a measurement.
-const OTHER_QUANTITIES: &str = "heat energy kwh mwh wh voltage volts apparent reactive va kva kvar factor pf frequency hz limit capacity rated budget min pue delta deltat cost";
+const OTHER_QUANTITIES: &str = "heat energy kwh mwh wh voltage volts apparent reactive va kva kvar factor pf frequency hz limit capacity rated budget out export exported received generated pue delta deltat cost";
 /// Words that name the quantity, and so are no part of the entity's id.
-const QUANTITY_WORDS: &str = "power load demand draw active real measured util utilization utilisation usage value avg average mean max temp temperature supply return inlet outlet leaving entering flow rate flowrate dp differential diff pressure current amps phase l1 l2 l3 setpoint sp water coolant liquid air deg info sm";
+const QUANTITY_WORDS: &str = "power load demand draw active real measured util utilization utilisation usage value state sensor avg average mean max maximum peak high tot temp temperature supply return inlet outlet leaving entering flow rate flowrate dp differential diff pressure current amps phase l1 l2 l3 setpoint sp water coolant liquid air deg info sm wetbulb";
+const ENERGY_WORDS: &str =
+    "energy into the delivered del import imported consumption consumed counter int interval";
+const ABBREVIATIONS: [(&str, &str); 9] = [
+    ("pwr leistung", "power"),
+    ("wb", "wetbulb"),
+    ("vorlauf", "supply"),
+    ("rücklauf rcklauf", "return"),
+    ("chws chwst", "chw supply temp"),
+    ("chwr chwrt", "chw return temp"),
+    ("sat", "supply air temp"),
+    ("rat", "return air temp"),
+    ("hum", "humidity"),
+];
 const SITE_WORDS: &str = "site total facility building utility dc datacenter datacentre hall it compute cooling mechanical accessory";
 const MAX_ID_LENGTH: usize = 60;
 
@@ -22,21 +36,34 @@ pub(super) struct Meaning {
     pub unit: Option<String>,
     /// Whether the value is a share of some capacity rather than an absolute quantity.
     pub is_relative: bool,
+    /// Whether a power is given as energy.
+    pub is_energy: bool,
+    /// Whether the entity is a loop of air.
+    pub is_of_air: bool,
 }
 
 struct Words(Vec<String>);
 
 impl Words {
-    /// Splits at punctuation, and where an upper-case letter follows a lower-case one.
+    /// Abbreviations are spelt out.
     fn of(name: &str) -> Self {
-        let mut spaced = String::new();
-        for c in name.chars() {
-            if c.is_uppercase() && spaced.ends_with(char::is_lowercase) {
-                spaced.push(' ');
-            }
-            spaced.push(if c.is_alphanumeric() { c } else { ' ' });
+        let spelt_out = |word: String| {
+            let known = ABBREVIATIONS.iter().find(|known| is_among(&word, known.0));
+            known.map_or_else(|| vec![word], |known| known.1.split(' ').map(Into::into).collect())
+        };
+        Self(survey::words(name).into_iter().flat_map(spelt_out).collect())
+    }
+
+    /// After the name of a loop, a last single letter stands for its supply, return or flow.
+    fn spell_out_last_letter(&mut self) {
+        let letters = [("s", "supply"), ("r", "return"), ("f", "flow")];
+        let is_only_loop =
+            self.names("cdu loop") && !self.0.iter().any(|word| is_among(word, QUANTITY_WORDS));
+        if let [_, _, .., last] = &mut self.0[..]
+            && let Some((_, word)) = letters.iter().find(|letter| is_only_loop && letter.0 == last)
+        {
+            *last = (*word).into();
         }
-        Self(spaced.split_whitespace().map(str::to_lowercase).collect())
     }
 
     fn has(&self, any_of: &str) -> bool {
@@ -75,38 +102,40 @@ pub(super) fn id_from(text: &str) -> String {
     words.join("-").to_lowercase().chars().take(MAX_ID_LENGTH).collect()
 }
 
-/// Splits a trailing unit off a name, and returns the rest of the name and the unit.
-fn split_unit(name: &str) -> (&str, Option<&str>) {
-    let bracketed =
-        name.trim_end().strip_suffix([')', ']', '）']).and_then(|open| open.rsplit_once(['(', '[', '（']));
-    let last_word =
-        || name.rsplit_once([' ', '_', '.', '-', ':']).or(name.rsplit_once('/')).or(Some(("", name)));
-    let is_unit = |&(rest, unit): &(&str, &str)| {
-        let words = Words::of(rest);
-        // A single letter is more often the label of a feed or loop, as in "feed A", than a unit.
-        let is_likely = bracketed.is_some()
-            || match unit.to_lowercase().as_str() {
-                "a" => words.has("current amps phase l1 l2 l3"),
-                "c" | "f" | "k" => {
-                    words.has("temp temperature supply return inlet outlet bulb wetbulb dew dewpoint")
-                }
-                other => other == "w" || other == "%" || other.len() > 1,
-            };
-        is_likely && unit != "1" && (unit.parse::<Unit>().is_ok() || unit.eq_ignore_ascii_case("mw"))
+/// Returns the rest of a name, and the unit in it.
+fn split_unit(name: &str) -> (String, Option<&str>) {
+    let is_unit_letter = |letter: &str| match letter.to_lowercase().as_str() {
+        "a" => Words::of(name).has("current amps phase l1 l2 l3"),
+        "c" | "f" | "k" => {
+            Words::of(name).has("temp temperature supply return inlet outlet bulb wetbulb dew dewpoint")
+        }
+        _ => false,
     };
-    let found = [bracketed, last_word(), name.rsplit_once('/')].into_iter().flatten().find(is_unit);
-    found.map_or((name, None), |(rest, unit)| (rest, Some(unit.trim())))
+    survey::split_unit(name, is_unit_letter).map_or((name.into(), None), |(rest, unit)| (rest, Some(unit)))
 }
 
 impl Meaning {
-    /// `known_unit` is the unit given in the cells or in a column of units, if any.
-    pub fn of(name: &str, known_unit: Option<&str>) -> Option<Self> {
-        let (name, unit) = split_unit(name);
+    /// `parts` are the pieces of a name, such as a device, a field and a column. `known_unit` is the unit given in
+    /// the cells or in a column or row of units, if any.
+    pub fn of(parts: &[String], known_unit: Option<&str>) -> Option<Self> {
+        let (parts, units): (Vec<_>, Vec<_>) = parts.iter().map(|part| split_unit(part)).unzip();
+        let unit = units.into_iter().flatten().last();
+        let parts: Vec<_> = parts.iter().map(|part| Words::of(part).0).collect();
+        // A part such as `pdu` adds nothing to one such as `pdu-1`.
+        let is_repeated = |part: &&Vec<String>| {
+            parts.iter().any(|other| other.len() > part.len() && other.starts_with(part))
+        };
+        let mut words = Words(parts.iter().filter(|part| !is_repeated(part)).flatten().cloned().collect());
+        words.spell_out_last_letter();
         // No hall is metered in milliwatts.
         let unit = known_unit.or(unit).map(|unit| if unit == "mw" || unit == "Mw" { "MW" } else { unit });
         let dimension = unit.map(|unit| unit.parse::<Unit>().map(|unit| unit.dimension)).transpose().ok()?;
-        let mut words = Words::of(name);
         let gpu = words.take_gpu();
+        let is_energy = dimension == Some(Dimension::Energy) && gpu.is_none();
+        let dimension = if is_energy { Some(Dimension::Power) } else { dimension };
+        if is_energy {
+            words.0.retain(|word| !is_among(word, ENERGY_WORDS));
+        }
         let signal = if gpu.is_some() { gpu_signal(&words, dimension) } else { signal(&words, dimension) }?;
         let is_relative = signal.dimension() != Dimension::Fraction
             && dimension.map_or(words.has("util utilization utilisation"), |dimension| {
@@ -133,6 +162,8 @@ impl Meaning {
                 (EntityKind::Site, Signal::CoolingPower)
             }
             Signal::Power if is_only_site => (EntityKind::Site, signal),
+            Signal::Power if words.has("l1 l2 l3 phase") => return None,
+            Signal::Power if rest.0 == ["chiller"] => (EntityKind::CoolingLoop, Signal::ChillerPower),
             Signal::Power if rest.names("cdu pump fan chiller crah crac gpu cpu") => return None,
             Signal::Power if rest.names("pdu ups feed bus busway rpp panel tap breaker circuit") => {
                 (EntityKind::Feed, signal)
@@ -151,8 +182,14 @@ impl Meaning {
             }
             _ => (EntityKind::CoolingLoop, signal),
         };
-        let entity =
-            id_from(&rest.0.iter().filter(|word| *word != "total").cloned().collect::<Vec<_>>().join("-"));
+        let is_of_air = kind == EntityKind::CoolingLoop && words.has("air");
+        let entity = match signal {
+            Signal::ChillerPower => "chw".into(),
+            _ if is_of_air && rest.0.is_empty() => "room".into(),
+            _ => {
+                id_from(&rest.0.iter().filter(|word| *word != "total").cloned().collect::<Vec<_>>().join("-"))
+            }
+        };
         Some(Self {
             kind,
             entity,
@@ -160,6 +197,8 @@ impl Meaning {
             signal,
             unit: unit.filter(|_| !is_relative).map(Into::into),
             is_relative,
+            is_energy,
+            is_of_air,
         })
     }
 
@@ -224,6 +263,7 @@ fn signal(words: &Words, dimension: Option<Dimension>) -> Option<Signal> {
                 Signal::Flow
             }
         }
+        Some(Dimension::Temperature) if words.has("dp") => Signal::DewPoint,
         _ if words.has("dp differential") => {
             if is_setpoint {
                 Signal::DpSetpoint
@@ -232,7 +272,7 @@ fn signal(words: &Words, dimension: Option<Dimension>) -> Option<Signal> {
             }
         }
         _ if words.has("pressure") => return None,
-        _ if is(Dimension::Current, "current amps") => {
+        _ if is(Dimension::Current, "current amps l1 l2 l3") && !words.has("power load demand") => {
             let phase = ["l1", "l2", "l3"].iter().position(|phase| words.has(phase))?;
             Signal::PHASE_CURRENTS[phase]
         }

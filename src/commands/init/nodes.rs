@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use unstrand_adapters::files::survey;
+use unstrand_adapters::files::survey::{self, GpuLog};
 use unstrand_model::entity::EntityKind;
 use unstrand_model::problem::FileError;
+use unstrand_model::time::Time;
 
 use super::draft::Draft;
 use super::jobs;
@@ -16,7 +17,8 @@ const NODE_NAMES: &str = "node nodename hostname host sn server machine name id"
 const GPU_COUNTS: &str = "gpus gpu gpucount numgpu numgpus gpunum ngpus";
 
 pub(super) fn is_list(sample: &Sample) -> bool {
-    let has_times = sample.find("time timestamp date").is_some();
+    let has_times = sample.find(survey::TIME_NAMES).is_some()
+        || sample.columns().any(|column| sample.holds_dates(column) && column == 0);
     let is_of_jobs =
         ["start", "submit", "gpu_share", "priority"].iter().any(|key| jobs::field(sample, key).is_some());
     sample.find(NODE_NAMES).and(sample.find(GPU_COUNTS)).is_some() && !has_times && !is_of_jobs
@@ -44,17 +46,15 @@ pub(super) fn add_list(sample: &Sample, draft: &mut Draft) -> Result<(), FileErr
 }
 
 pub(super) fn add_gpu_log(sample: &Sample, draft: &mut Draft) -> Result<Option<&'static str>, FileError> {
-    let Some(log) = survey::gpu_log(&sample.table.header) else { return Ok(None) };
-    let Some(time) = log.time else {
-        return Err(sample
-            .table
-            .error(&sample.table.header, "this log has no times; add `timestamp` to its --query-gpu"));
-    };
+    if GpuLog::of(&sample.table.header.row).signals() == 0 {
+        return Ok(None);
+    }
+    let (log, time) = GpuLog::with_time(&sample.table.header)?;
     let gpus = match (log.index, log.identity) {
         (Some(index), _) => (sample.numbers(index).fold(0.0, f64::max) + 1.0) as u32,
         (None, Some(identity)) => sample.cells(identity).collect::<HashSet<_>>().len() as u32,
         (None, None) => rows_per_poll(
-            &sample.cells(time).filter_map(survey::date).map(|date| date.time.0).collect::<Vec<_>>(),
+            &sample.cells(time).filter_map(survey::date).map(|date| date.time).collect::<Vec<_>>(),
         ),
     };
     let node = draft.listed_node_in(&sample.stem).unwrap_or_else(|| {
@@ -76,14 +76,8 @@ pub(super) fn add_gpu_log(sample: &Sample, draft: &mut Draft) -> Result<Option<&
     Ok(Some("nvidia-smi"))
 }
 
-/// Infers the number of rows per poll, which is the number of GPUs, from the timestamps. The rows of one poll
-/// are much closer together than successive polls are.
-fn rows_per_poll(times: &[i64]) -> u32 {
-    let gaps: Vec<_> = times.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
-    let fits = |size: &usize| {
-        let mut polls = gaps.chunks_exact(*size).peekable();
-        polls.peek().is_some()
-            && polls.all(|poll| poll[..size - 1].iter().all(|inner| inner * 2 < poll[size - 1]))
-    };
-    (2..=16).find(fits).unwrap_or(1) as u32
+/// The number of GPUs in a log that names none, which is the number of rows that each poll writes.
+fn rows_per_poll(times: &[Time]) -> u32 {
+    let fits = |&size: &usize| times.len() > size && survey::gpus_by_position(times, size).is_some();
+    (2..=16).rev().find(fits).unwrap_or(1) as u32
 }

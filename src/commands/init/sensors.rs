@@ -1,185 +1,193 @@
-//! Drafts a `csv` source: its times, its layout, and a point for each column or name that can be recognised.
+//! Drafts a `csv` source: its times, its layout, and a point for each series that can be recognised.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use indexmap::IndexMap;
-use unstrand_adapters::files::survey::{self, Row};
+use unstrand_adapters::files::survey::{self, Energy, Statistic, readable};
 use unstrand_model::entity::EntityKind;
 use unstrand_model::problem::FileError;
 use unstrand_model::signal::Signal;
 use unstrand_model::units::Dimension;
-use unstrand_model::yaml::PLACEHOLDER;
 
+use super::Recognised;
+use super::blanks::blank;
 use super::draft::Draft;
+use super::layout::{GPU_NAMES, Layout};
 use super::meaning::{Meaning, id_from};
+use super::points::{Point, Points};
 use super::sample::Sample;
+use super::series::{self, Found, Series};
 use crate::yaml_lines::{Line, scalar, scalars};
 
-const MAX_POINTS: usize = 100_000;
-const TIME_NAMES: &str = "timestamp time datetime date ts t epoch unixtime times timems";
-const POINT_NAMES: &str = "point pointname pointid tag tagname sensor sensorid metric signal name series channel item topic device meter pdu rack id";
-const GPU_NAMES: &str = "gpu gpuindex gpuid";
-const VALUE_NAMES: &str = "value val reading presentvalue";
-
-/// One series: a column of a wide file, or in a long file, one column of the rows that have the same name.
-struct Series {
-    /// The YAML keys that select this series in the file.
+/// A series, and what the draft may make of it.
+#[derive(Clone)]
+struct Candidate<'a> {
+    series: &'a Series,
+    /// The YAML keys that select it in the file, and its maximum if it has one.
     keys: String,
+    /// Its name in the file.
+    label: String,
+    statistic: Statistic,
     meaning: Option<Meaning>,
+    /// The largest of its first values.
     typical: f64,
 }
 
-pub(super) fn add(sample: &Sample, draft: &mut Draft) -> Result<Option<&'static str>, FileError> {
-    let Some(time) = time_columns(sample) else { return Ok(None) };
-    let column_key = format!("column: {}", scalars(time.iter().map(|&column| sample.name(column))));
-    let mut lines = vec![sample.time_line(&time[..1], vec![column_key])?];
-
-    let says_good =
-        |&column: &usize| sample.mostly(column, |cell| ["good", "ok"].contains(&&*survey::plain(cell)));
-    let (unit, quality) = (
-        sample.find("unit units uom engunit"),
-        sample.find("quality").or(sample.find("status").filter(says_good)),
-    );
-    let others =
-        sample.columns().filter(|column| !time.contains(column) && ![unit, quality].contains(&Some(*column)));
-    let (mut values, texts): (Vec<_>, Vec<_>) = others.partition(|&column| {
-        sample.numbers(column).next().is_some() || sample.cells(column).all(is_missing_value)
-    });
-    let is_long = !texts.is_empty() && (has_repeats(sample, &time) || sample.find(VALUE_NAMES).is_some());
-    let named = sample.find(POINT_NAMES).filter(|column| texts.contains(column));
-    let mut names: Vec<_> = match named {
-        Some(named) if !has_repeats(sample, &[&time[..], &[named]].concat()) => vec![named],
-        _ if is_long => texts
-            .into_iter()
-            .filter(|&column| Some(column) != sample.find("status note comment description"))
-            .collect(),
-        named => named.into_iter().collect(),
-    };
-    // If a node has several rows for one time, the GPU's index is part of the point's name and not a reading.
-    if let Some(gpu) = sample
-        .find(GPU_NAMES)
-        .filter(|gpu| values.contains(gpu) && has_repeats(sample, &[&time[..], &names].concat()))
-    {
-        values.retain(|&column| column != gpu);
-        names.push(gpu);
+pub(super) fn add(sample: &Sample, draft: &mut Draft) -> Result<Option<Recognised>, FileError> {
+    let Some(layout) = Layout::of(sample) else { return Ok(None) };
+    let found = series::find(sample, &layout)?;
+    if found.series.is_empty() {
+        return Err(sample
+            .table
+            .header
+            .error("no row below this header has a time and a number; check the export"));
     }
-    let mut series = if names.is_empty() {
-        values.iter().map(|&column| wide_series(sample, column)).collect()
-    } else {
-        let value = sample.find(VALUE_NAMES);
-        let mut keys = vec![format!("point: {}", scalars(names.iter().map(|&column| sample.name(column))))];
-        keys.extend(value.map(|column| format!("value: {}", scalar(sample.name(column)))));
-        keys.extend(quality.map(|column| format!("quality: {}", scalar(sample.name(column)))));
-        lines.push(Line::new(format!("long: {{ {} }}", keys.join(", "))).guess("each row is of one point"));
-        long_series(sample, &names, value.map_or(values, |value| vec![value]), unit)?
+    let names_of = |columns: &[usize]| {
+        let names: Vec<_> = columns.iter().map(|&column| sample.table.header.unique_name(column)).collect();
+        scalars(names.iter().map(String::as_str))
     };
-    share_common_supply(&mut series);
-    lines.push(Line::new("points:"));
-    lines.extend(point_lines(sample, series, draft).into_iter().map(|line| line.indented(2)));
-    draft.add_source(sample, "csv", lines);
-    Ok(Some(if names.is_empty() { "wide" } else { "long" }))
+    let time_key = format!("column: {}", names_of(&layout.time));
+    let mut lines = vec![sample.time_line(&layout.time[..1], vec![time_key.clone()])?];
+    lines.extend(sample.decimal_line(&layout.values));
+    let value = layout.value.filter(|_| !found.names.is_empty());
+    let long = (!found.names.is_empty()).then(|| {
+        let value = value.map_or(String::new(), |column| format!(", value: {}", names_of(&[column])));
+        format!("long: {{ point: {}{value} }}", names_of(&found.names))
+    });
+    lines.extend(long.clone().map(|long| Line::new(long).guess("each row is of one point")));
+
+    let value = value.map(|column| sample.table.header.unique_name(column));
+    let mut candidates = candidates(sample, &found, value.as_deref());
+    read_dp_as_dew_point(&mut candidates);
+    share_common_supply(&mut candidates);
+    let mut points = choose_points(sample, candidates, draft);
+    let empty = layout
+        .values
+        .iter()
+        .map(|&column| sample.table.header.unique_name(column))
+        .filter(|_| value.is_none());
+    let with_numbers: HashSet<_> = found.series.iter().map(|series| &series.column.key).collect();
+    for name in empty.filter(|name| !with_numbers.contains(name)) {
+        points.leave(&format!("column: {}", scalar(&name)), name.clone(), "it holds no number".into());
+    }
+    let (mapped, left) = draft.add_readings(sample, format!("{time_key} {long:?}"), lines, points);
+    Ok(Some(Recognised {
+        mapped,
+        left,
+        ..Recognised::as_format(if long.is_some() { "long" } else { "wide" })
+    }))
 }
 
-fn is_missing_value(cell: &str) -> bool {
-    ["n/a", "na", "#n/a", "nan", "null", "-"].iter().any(|marker| marker.eq_ignore_ascii_case(cell))
-}
-
-/// The columns that hold the time: either one column, or a date column and a time-of-day column.
-fn time_columns(sample: &Sample) -> Option<Vec<usize>> {
-    let Some(date) =
-        sample.columns().find(|&column| sample.mostly(column, |cell| survey::date(cell).is_some()))
-    else {
-        return sample
-            .find(TIME_NAMES)
-            .filter(|&column| sample.numbers(column).next().is_some())
-            .map(|column| vec![column]);
+/// `value` is the column that the source names for all points. A maximum is no candidate, but part of its mean's.
+fn candidates<'a>(
+    sample: &Sample,
+    Found { names, series }: &'a Found,
+    value: Option<&str>,
+) -> Vec<Candidate<'a>> {
+    let name_of = |series: &Series| readable(&series.name.join("/")).into_owned();
+    let label_of = |series: &Series| {
+        let column = Some(series.column.key.clone()).filter(|key| Some(key.as_str()) != value);
+        Some(name_of(series))
+            .filter(|name| !name.is_empty())
+            .into_iter()
+            .chain(column)
+            .collect::<Vec<_>>()
+            .join(" ")
     };
-    let is_clock = |cell: &str| {
-        survey::date(&format!("2026-01-01 {cell}")).is_some_and(|date| date.has_clock) && cell.contains(':')
+    let maxima = survey::maxima(series.iter().map(|series| {
+        let column = &series.column;
+        if series.name.is_empty() {
+            format!("{} {}", column.groups.join(" "), column.name)
+        } else {
+            label_of(series)
+        }
+    }));
+    let mut is_maximum = vec![false; series.len()];
+    maxima.iter().flatten().for_each(|&index| is_maximum[index] = true);
+    // A GPU that idles in the first rows says nothing of the unit, but the others in its column do.
+    let largest =
+        |series: &Series| series.readings.iter().fold(0.0, |largest, reading| reading.1.max(largest));
+    let mut of_column = HashMap::<_, f64>::new();
+    for series in series {
+        let known = of_column.entry(&series.column.key).or_default();
+        *known = known.max(largest(series));
+    }
+    let gpu = names.iter().position(|&column| sample.is_named(column, GPU_NAMES));
+
+    let candidate = |(one, maximum): (&'a Series, Option<usize>)| {
+        let is_of_all = Some(one.column.key.as_str()) == value;
+        let mut keys: Vec<_> =
+            (!one.name.is_empty()).then(|| format!("name: {}", scalar(&name_of(one)))).into_iter().collect();
+        keys.extend((!is_of_all).then(|| format!("column: {}", scalar(&one.column.key))));
+        keys.extend(maximum.map(|index| match &series[index] {
+            other if other.name == one.name => format!("max_column: {}", scalar(&other.column.key)),
+            other => format!("max_name: {}", scalar(&name_of(other))),
+        }));
+        let label = label_of(one);
+        Candidate {
+            series: one,
+            keys: keys.join(", "),
+            statistic: Statistic::of(&label).0,
+            meaning: meaning_of(sample, one, gpu, series.len() == 1),
+            typical: if is_of_all { largest(one) } else { of_column[&one.column.key] },
+            label,
+        }
     };
-    let lacks_clock =
-        |cell: &str| survey::date(cell).is_none_or(|date| !date.has_clock) || cell.ends_with("00:00:00");
-    let clock = sample
-        .columns()
-        .find(|&column| sample.mostly(column, is_clock))
-        .filter(|_| sample.cells(date).all(lacks_clock));
-    Some([date].into_iter().chain(clock).collect())
+    series.iter().zip(maxima).zip(is_maximum).filter(|each| !each.1).map(|each| candidate(each.0)).collect()
 }
 
-/// Whether at least a third of the rows repeat an earlier row's values in `columns`.
-fn has_repeats(sample: &Sample, columns: &[usize]) -> bool {
-    let keys =
-        sample.rows.iter().map(|row| columns.iter().map(|&column| row.cell(column)).collect::<Vec<_>>());
-    keys.collect::<HashSet<_>>().len() * 3 <= sample.rows.len() * 2
-}
-
-fn wide_series(sample: &Sample, column: usize) -> Series {
-    let unit =
-        sample.cells(column).find_map(survey::number).map(|number| number.1).filter(|unit| !unit.is_empty());
+/// Where a series' own name gives only the quantity, its groups or the file's title may give the equipment.
+/// `gpu` is the place of the GPU's number in the name.
+fn meaning_of(sample: &Sample, series: &Series, gpu: Option<usize>, is_alone: bool) -> Option<Meaning> {
+    let part =
+        |(place, part): (usize, &String)| match part.trim_start_matches(|c: char| c.is_ascii_alphabetic()) {
+            number if Some(place) == gpu && number.trim().parse::<u8>().is_ok() => {
+                format!("gpu{}", number.trim())
+            }
+            _ => readable(part).into(),
+        };
+    let own: Vec<_> = series.name.iter().enumerate().map(part).chain([series.column.name.clone()]).collect();
+    let after = |first: &[String]| Meaning::of(&[first, &own].concat(), series.unit.as_deref());
+    let (groups, title) = (&series.column.groups[..], Vec::from_iter(sample.title()));
+    let is_repeated = series.column.key != series.column.name;
+    let mut meanings = [if is_repeated { groups } else { &[] }, groups, &title].map(after);
+    // Repeated names without groups are told apart only by their numbers.
+    if let Some((meaning, (_, number))) =
+        meanings[0].as_mut().zip(series.column.key.rsplit_once('#')).filter(|_| is_repeated)
+    {
+        meaning.entity = id_from(&format!(
+            "{} {number}",
+            if meaning.entity.is_empty() { &sample.stem } else { &meaning.entity }
+        ));
+    }
+    let names_equipment = |meaning: &&Meaning| !meaning.entity.is_empty() || meaning.kind == EntityKind::Site;
+    let best = meanings.iter().flatten().find(names_equipment).or(meanings.iter().flatten().next()).cloned();
     // A file with a single series is often named after that series.
     let by_file = || {
-        Meaning::of(&format!("{} {}", sample.name(column), sample.stem), unit)
-            .filter(|_| sample.columns().count() == 2)
-            .map(|meaning| Meaning { entity: String::new(), ..meaning })
+        after(std::slice::from_ref(&sample.stem)).map(|meaning| Meaning { entity: String::new(), ..meaning })
     };
-    Series {
-        keys: format!("column: {}", scalar(sample.name(column))),
-        meaning: Meaning::of(sample.name(column), unit).or_else(by_file),
-        typical: sample.numbers(column).fold(0.0, f64::max),
-    }
+    best.or_else(|| by_file().filter(|_| is_alone))
 }
 
-/// Reads the whole file, since its rows may be sorted by point.
-fn long_series(
-    sample: &Sample,
-    names: &[usize],
-    values: Vec<usize>,
-    unit: Option<usize>,
-) -> Result<Vec<Series>, FileError> {
-    let (mut first_rows, mut name) = (IndexMap::<String, Row>::new(), String::new());
-    sample.table.scan(|row| {
-        name.clear();
-        name.extend(names.iter().flat_map(|&column| ["/", row.cell(column)]).skip(1));
-        if !first_rows.contains_key(&name)
-            && !name.is_empty()
-            && values.iter().any(|&column| survey::number(row.cell(column)).is_some())
-        {
-            first_rows.insert(name.clone(), row.clone());
-        }
-        if first_rows.len() * values.len() > MAX_POINTS {
-            return Err(sample
-                .table
-                .error(row, format!("there are more than the limit of {MAX_POINTS} points; export fewer")));
-        }
-        Ok(true)
-    })?;
-    let has_value_column = sample.find(VALUE_NAMES).is_some();
-    let is_by_gpu = sample.find(GPU_NAMES).is_some_and(|gpu| names.last() == Some(&gpu));
-    let series = first_rows.iter().flat_map(|(name, row)| {
-        values.iter().map(move |&column| {
-            let (typical, cell_unit) = survey::number(row.cell(column)).unwrap_or_default();
-            let unit = [cell_unit, unit.map_or("", |column| row.cell(column))]
-                .into_iter()
-                .find(|unit| !unit.is_empty());
-            let (mut keys, mut label) = (format!("name: {}", scalar(name)), name.clone());
-            if is_by_gpu {
-                label.insert_str(name.rfind('/').map_or(0, |slash| slash + 1), "gpu");
+/// A bare `DP` is a dew point beside a wet bulb, and otherwise a differential pressure.
+fn read_dp_as_dew_point(candidates: &mut [Candidate]) {
+    if candidates
+        .iter()
+        .filter_map(|each| each.meaning.as_ref())
+        .any(|meaning| meaning.signal == Signal::WetBulb)
+    {
+        for meaning in candidates.iter_mut().filter_map(|each| each.meaning.as_mut()) {
+            if meaning.signal == Signal::Dp && meaning.entity.is_empty() && meaning.unit.is_none() {
+                (meaning.kind, meaning.signal) = (EntityKind::Site, Signal::DewPoint);
             }
-            if !has_value_column {
-                keys += &format!(", column: {}", scalar(sample.name(column)));
-                label += &format!(" {}", sample.name(column));
-            }
-            Series { keys, meaning: Meaning::of(&label, unit), typical }
-        })
-    });
-    Ok(series.collect())
+        }
+    }
 }
 
 /// A supply temperature that names no loop, or the loop `common`, is applied to every loop that has a return
 /// temperature but no supply temperature.
-fn share_common_supply(series: &mut Vec<Series>) {
+fn share_common_supply(candidates: &mut Vec<Candidate>) {
     let loops_with = |signal: Signal| -> Vec<String> {
-        let meanings = series.iter().filter_map(|series| series.meaning.as_ref());
+        let meanings = candidates.iter().filter_map(|each| each.meaning.as_ref());
         meanings
             .filter(|is| is.kind == EntityKind::CoolingLoop && is.signal == signal)
             .map(|is| is.entity.clone())
@@ -189,48 +197,87 @@ fn share_common_supply(series: &mut Vec<Series>) {
     lacking.retain(|entity| !supplied.contains(entity));
     let is_common =
         |is: &Meaning| is.signal == Signal::SupplyTemp && ["", "common"].contains(&is.entity.as_str());
-    let place = series.iter().position(|series| series.meaning.as_ref().is_some_and(is_common));
+    let place = candidates.iter().position(|each| each.meaning.as_ref().is_some_and(is_common));
     if let Some(place) = place.filter(|_| !lacking.is_empty()) {
-        let Series { keys, meaning, typical } = series.remove(place);
-        series.extend(lacking.into_iter().map(|entity| Series {
-            keys: keys.clone(),
-            meaning: meaning.clone().map(|meaning| Meaning { entity, ..meaning }),
-            typical,
+        let common = candidates.remove(place);
+        candidates.extend(lacking.into_iter().map(|entity| Candidate {
+            meaning: common.meaning.clone().map(|meaning| Meaning { entity, ..meaning }),
+            ..common.clone()
         }));
     }
 }
 
-fn point_lines(sample: &Sample, series: Vec<Series>, draft: &mut Draft) -> Vec<Line> {
-    let (mut taken, mut lines, mut unmapped) = (HashSet::new(), Vec::new(), Vec::new());
-    for Series { keys, meaning, typical } in series {
-        let point = meaning.and_then(|meaning| {
-            let id = if meaning.entity.is_empty() { id_from(&sample.stem) } else { meaning.entity.clone() };
-            let name = format!("{}.{}", draft.entity(meaning.kind, &id, meaning.gpu), meaning.signal.name());
-            taken.insert(name.clone()).then_some((name, meaning))
-        });
-        let Some((name, meaning)) = point else {
-            unmapped.push(Line::new(format!("# ENTITY.SIGNAL: {{ {keys} }}")));
-            continue;
-        };
-        let line = Line::default().guess("what it measures, from its name");
-        let is_flag = matches!(meaning.signal, Signal::ThermalThrottle | Signal::PowerThrottle);
-        let (unit, line) = match (&meaning.unit, meaning.likely_unit(typical)) {
-            (Some(unit), _) => (scalar(unit), line),
-            _ if is_flag => ("fraction".into(), line),
-            (None, Some(unit)) => (scalar(unit), line.guess("its unit, from its size")),
-            (None, None) if meaning.is_relative && meaning.signal.dimension() == Dimension::Power => (
-                PLACEHOLDER.into(),
-                line.need("it is a share of some capacity, so give that as `scale`, and its unit"),
-            ),
-            (None, None) => (PLACEHOLDER.into(), line.need(meaning.signal.dimension().choices())),
-        };
-        lines.push(Line { yaml: format!("{}: {{ {keys}, unit: {unit} }}", scalar(&name)), ..line });
+/// Of several series for one point, a power is preferred to an energy, and a mean to a maximum.
+fn choose_points(sample: &Sample, mut candidates: Vec<Candidate>, draft: &mut Draft) -> Points {
+    candidates.sort_by_key(|each| {
+        (each.meaning.as_ref().is_some_and(|meaning| meaning.is_energy), each.statistic == Statistic::Maximum)
+    });
+    let mut points = Points::default();
+    for candidate in &candidates {
+        let Candidate { keys, label, .. } = candidate;
+        let mut leave = |why: &str| points.leave(keys, label.clone(), why.into());
+        match &candidate.meaning {
+            _ if candidate.statistic == Statistic::Minimum => leave("it is a minimum, which nothing needs"),
+            None => leave("its name is not that of a known signal"),
+            Some(meaning) => {
+                let id =
+                    if meaning.entity.is_empty() { id_from(&sample.stem) } else { meaning.entity.clone() };
+                let entity = draft.entity(meaning.kind, &id, meaning.gpu);
+                if meaning.is_of_air {
+                    draft.air_loops.insert(entity.clone());
+                }
+                points.add(point(candidate, meaning, entity));
+            }
+        }
     }
-    if !unmapped.is_empty() {
-        lines.push(Line::new(
-            "# These are not read. To read one, name its entity and signal, and add its unit.",
-        ));
+    // A source needs a point, so the user has to name one.
+    if points.is_empty()
+        && let Some(first) =
+            candidates.iter().find(|each| each.statistic != Statistic::Minimum).or(candidates.first())
+    {
+        points.ask_for(&first.keys, draft.stand_in_feed());
     }
-    lines.extend(unmapped);
-    lines
+    points
+}
+
+fn point(candidate: &Candidate, meaning: &Meaning, entity: String) -> Point {
+    let Candidate { series, keys, label, typical, .. } = candidate;
+    let dimension = meaning.signal.dimension();
+    let line = Line::default().guess("what it measures, from its name");
+    let is_flag = matches!(meaning.signal, Signal::ThermalThrottle | Signal::PowerThrottle);
+    // The stand-in is so small that no value is impossible, whatever its true unit.
+    let unknown = || blank(&format!("{}, scale: 1e-9", scalar(dimension.symbol())));
+    let (mut unit, mut line) = match (&meaning.unit, meaning.likely_unit(*typical)) {
+        (Some(unit), _) => (scalar(unit), line),
+        _ if is_flag => ("fraction".into(), line),
+        (None, Some(unit)) => (scalar(unit), line.guess("its unit, from its size")),
+        (None, None) if meaning.is_relative && dimension == Dimension::Power => {
+            (unknown(), line.need("it is a share of some capacity, so give that as `scale`, and its unit"))
+        }
+        (None, None) => (unknown(), line.need(dimension.choices())),
+    };
+    if meaning.is_energy {
+        let mut readings = series.readings.clone();
+        readings.sort_by_key(|reading| reading.0);
+        let kind;
+        (kind, line) = match Energy::shown_by(&readings) {
+            Some(Energy::Counter) => ("counter".into(), line.guess("a running total, since it keeps rising")),
+            Some(_) => {
+                ("interval_end".into(), line.guess("each row's energy is that of the interval before it"))
+            }
+            None => (blank("interval_end"), line.need("counter for a running total, or interval_end")),
+        };
+        unit += &format!(", energy: {kind}");
+    }
+    if keys.contains(", max_") {
+        line = line.guess("its peaks come from the maximum");
+    }
+    Point {
+        entity,
+        signal: meaning.signal.name(),
+        keys: keys.clone(),
+        unit,
+        label: label.clone(),
+        remarks: line,
+    }
 }

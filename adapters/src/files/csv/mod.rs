@@ -1,18 +1,25 @@
 //! `kind: csv`: sensor readings, with a column for each point (wide) or a row for each reading (long).
 
+mod columns;
 mod names;
+mod read;
 mod rows;
+mod status;
 
 use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_model::problem::{KeyPath, Problem};
+use unstrand_model::signal::SignalId;
 use unstrand_model::site::Site;
 use unstrand_model::time::Span;
-use unstrand_model::units::Unit;
+use unstrand_model::units::{Dimension, Unit};
 use unstrand_model::yaml::{Scalar, Scalars, any_case};
 
+pub use self::columns::unit_column;
+pub use self::status::status_columns;
+use super::energy::Energy;
 use super::numbers::Decimal;
 use super::paths::Paths;
 use super::times::{TimeFile, TimeFormat};
@@ -25,6 +32,10 @@ pub(crate) struct File {
     path: Scalars,
     time: TimeFile,
     long: Option<Long>,
+    /// The column that says whether a row's readings can be trusted.
+    quality: Option<Scalar>,
+    /// What it says of a reading that can be.
+    good: Option<Scalars>,
     #[serde(default, deserialize_with = "any_case")]
     decimal: Option<Decimal>,
     stale_after: Option<Span>,
@@ -40,7 +51,6 @@ struct Long {
     point: Scalars,
     value: Option<Scalar>,
     quality: Option<Scalar>,
-    /// What `quality` says of a reading that can be trusted.
     good: Option<Scalars>,
 }
 
@@ -49,6 +59,12 @@ struct Long {
 struct PointFile {
     column: Option<Scalar>,
     name: Option<Scalar>,
+    /// The column of each interval's maximum.
+    max_column: Option<Scalar>,
+    /// The name that the rows of each interval's maximum carry.
+    max_name: Option<Scalar>,
+    #[serde(default, deserialize_with = "any_case")]
+    energy: Option<Energy>,
     scale: Option<f64>,
     offset: Option<f64>,
     unit: Option<Unit>,
@@ -62,14 +78,29 @@ pub(super) struct Config {
     long: Option<Long>,
     decimal: Option<Decimal>,
     stale_after: Option<Span>,
-    points: Vec<Mapping>,
+    quality: Option<String>,
+    good: Option<Vec<String>>,
+    points: Vec<Point>,
+    /// One for each of the points, followed by one for each `max_name`.
+    mappings: Vec<Mapping>,
 }
 
 /// Where in the files a point's readings are.
 #[derive(Clone, Debug)]
 struct Mapping {
-    point: Point,
+    /// The index of the point. For the rows of its maxima, the number of points is added.
+    track: usize,
+    /// The point's name, for messages.
+    label: String,
+    /// The unit of the cells, which for a power may be one of energy.
+    unit: Unit,
+    /// Whether the site file converts the cells itself, so that their unit may differ from `unit`.
+    is_scaled: bool,
+    is_flag: bool,
+    /// Whether the cells are energies, and of which kind if the site file says so.
+    energy: Option<Option<Energy>>,
     column: String,
+    max_column: Option<String>,
     /// In the long layout, the name that the point's rows carry.
     name: String,
 }
@@ -92,35 +123,90 @@ impl File {
                 .problem("point: name the column that tells the points apart")
                 .into());
         }
-        let points = point::resolve_all(self.points, site, at, |signal, written: PointFile, at| {
-            let PointFile { column, name, scale, offset, unit } = written;
-            if name.is_some() && long.is_none() {
-                let message = "`name` is for a file with a row for each reading; add `long: { point: COLUMN, value: COLUMN }` to the source";
-                return Err(at.key("name").problem(message));
-            }
-            let column = column.or_else(|| long.as_ref()?.value.clone()).ok_or_else(|| {
-                at.problem(if long.is_some() {
-                    "give this point a `column`, or `long` a `value`"
-                } else {
-                    "`column` is required here; add it"
-                })
-            })?;
-            Ok(Mapping {
-                point: Point::new(signal, CommonKeys { scale, offset, unit, writable: false }, at)?,
-                column: column.0,
-                name: name.map_or_else(|| site.signal_name(signal), |name| name.0),
+        let resolve =
+            |signal, written: PointFile, at: &KeyPath| written.resolve(signal, long.as_ref(), site, at);
+        let resolved = point::resolve_all(self.points, site, at, resolve)?;
+        let (count, mut points, mut mappings, mut of_maxima) =
+            (resolved.len(), Vec::new(), Vec::new(), Vec::new());
+        for (track, (point, mapping, max_name)) in resolved.into_iter().enumerate() {
+            of_maxima.extend(max_name.map(|name| Mapping { track: count + track, name, ..mapping.clone() }));
+            points.push(point);
+            mappings.push(Mapping { track, ..mapping });
+        }
+        mappings.append(&mut of_maxima);
+        let config = Config {
+            time_column,
+            clock_column,
+            time: self.time.resolve(at)?,
+            quality: self.quality.or_else(|| long.as_ref()?.quality.clone()).map(|column| column.0),
+            good: self.good.or_else(|| long.as_ref()?.good.clone()).map(|good| good.0),
+            long,
+            decimal: self.decimal,
+            stale_after: self.stale_after,
+            points,
+            mappings,
+        };
+        Ok(Export::files(Paths::new(self.path, site_path, at)?, Format::Csv(Box::new(config))))
+    }
+}
+
+impl PointFile {
+    /// Also returns the `max_name`.
+    fn resolve(
+        self,
+        signal: SignalId,
+        long: Option<&Long>,
+        site: &Site,
+        at: &KeyPath,
+    ) -> Result<(Point, Mapping, Option<String>), Problem> {
+        let Self { column, name, max_column, max_name, energy, scale, offset, unit } = self;
+        let refuse = |key: &str, message: &str| Err(at.key(key).problem(format!("`{key}` {message}")));
+        let is_energy = signal.signal.dimension() == Dimension::Power
+            && unit.is_some_and(|unit| unit.dimension == Dimension::Energy);
+        if (name.is_some() || max_name.is_some()) && long.is_none() {
+            let message = "is for a file with a row for each reading; add `long: { point: COLUMN, value: COLUMN }` to the source";
+            return refuse(if name.is_some() { "name" } else { "max_name" }, message);
+        }
+        if max_column.is_some() && max_name.is_some() {
+            return refuse("max_name", "and `max_column` exclude each other; remove one");
+        }
+        if energy.is_some() && !is_energy {
+            return refuse(
+                "energy",
+                "is for a power whose `unit` is one of energy, such as kWh; correct the one or the other",
+            );
+        }
+        if is_energy && (offset.is_some() || max_column.is_some() || max_name.is_some()) {
+            return refuse("unit", "is one of energy, which takes no offset and no maximum; remove those");
+        }
+        let column = column.or_else(|| long?.value.clone()).ok_or_else(|| {
+            at.problem(if long.is_some() {
+                "give this point a `column`, or `long` a `value`"
+            } else {
+                "`column` is required here; add it"
             })
         })?;
-        let (decimal, stale_after, time) = (self.decimal, self.stale_after, self.time.resolve(at)?);
-        Ok(Export::files(
-            Paths::new(self.path, site_path, at)?,
-            Format::Csv(Config { time_column, clock_column, time, long, decimal, stale_after, points }),
-        ))
+        let as_power = unit.filter(|_| is_energy).map(Unit::per_second);
+        let point =
+            Point::new(signal, CommonKeys { scale, offset, unit: as_power.or(unit), writable: false }, at)?;
+        let label = site.signal_name(signal);
+        let mapping = Mapping {
+            track: 0,
+            unit: unit.unwrap_or(point.unit),
+            is_scaled: scale.is_some() || offset.is_some(),
+            is_flag: point.is_flag(),
+            energy: is_energy.then_some(energy),
+            column: column.0,
+            max_column: max_column.map(|column| column.0),
+            name: name.map_or_else(|| label.clone(), |name| name.0),
+            label,
+        };
+        Ok((point, mapping, max_name.map(|name| name.0)))
     }
 }
 
 impl Config {
     pub fn points(&self) -> Vec<Point> {
-        self.points.iter().map(|mapping| mapping.point).collect()
+        self.points.clone()
     }
 }

@@ -1,201 +1,226 @@
-//! Reads the rows of a source's files into one track for each of its points.
-
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
+//! Turns rows into readings. This runs on all cores, each with a parser of its own.
 
 use unstrand_model::problem::FileError;
+use unstrand_model::time::{Span, Time};
 
-use super::Config;
+use super::columns::{Columns, Value};
 use super::names::Names;
-use crate::files::numbers::{NumberReader, is_number};
-use crate::files::table::{Row, Table};
-use crate::files::times::{SKIPPED_HOUR, TimeReader};
-use crate::files::track::{NO_NUMBER, TrackBuilder};
+use super::status::Status;
+use super::{Config, Mapping};
+use crate::files::numbers::{LastUnit, NumberReader, flag, is_number};
+use crate::files::table::{PerHeader, Row};
+use crate::files::times::{SKIPPED_HOUR, Stamp, TimeReader};
+use crate::files::track::NO_NUMBER;
 use crate::files::warnings::{WarningKind, WarningTally};
-use crate::files::{Contents, Request};
-
-/// 192 is OPC's code for a good reading.
-const GOOD_QUALITIES: [&str; 4] = ["good", "ok", "true", "192"];
 
 const NO_TIME: WarningKind =
     WarningKind { what: "rows with no time are left out", advice: "a row of totals does no harm" };
-const NOT_GOOD: WarningKind = WarningKind {
-    what: "readings whose quality is not good count as bad",
-    advice: "`good` in `long` lists the qualities to trust",
+const OTHER_HEADER: WarningKind = WarningKind {
+    what: "rows under a header that lacks a column are left out",
+    advice: "if they are readings of these points, give the columns the same names in every header",
 };
-const NO_ROWS: WarningKind = WarningKind { what: "files without readings", advice: "check the export" };
+const NOT_GOOD: WarningKind = WarningKind {
+    what: "readings whose status is not good count as bad",
+    advice: "the source's `good` lists the statuses to trust",
+};
+const UNKNOWN_STATUS: WarningKind = WarningKind {
+    what: "readings with a status of unknown meaning count as good",
+    advice: "list the statuses to trust as the source's `good`",
+};
 
-/// The indices, in one file, of the columns that the site file names.
-struct Columns {
-    time: usize,
-    clock: Option<usize>,
-    names: Vec<usize>,
-    quality: Option<usize>,
-    /// Each point's value column, if this file has it.
-    values: Vec<Option<usize>>,
+/// How one file spells its times and numbers.
+pub(super) struct Spelling<'a> {
+    pub times: TimeReader<'a>,
+    pub numbers: NumberReader<'a>,
 }
 
-struct Reader<'a> {
+/// One cell's value. It is kept small, since millions pass from one thread to another.
+pub(super) struct Reading {
+    time: Time,
+    pub raw: f64,
+    pub track: u32,
+    /// In the hour that a clock change repeats, the milliseconds until the same local time comes again.
+    again_after: i32,
+}
+
+impl Reading {
+    #[inline]
+    pub fn stamp(&self) -> Stamp {
+        let again = (self.again_after != 0).then(|| self.time + Span(self.again_after.into()));
+        Stamp { again, ..Stamp::exactly(self.time) }
+    }
+}
+
+/// What one block of rows held.
+#[derive(Default)]
+pub(super) struct Parsed {
+    pub readings: Vec<Reading>,
+    pub tally: WarningTally,
+    /// For each mapping, whether the header of some row had its column. Empty if no row could be read.
+    pub has_column: Vec<bool>,
+    /// Whether any row had a time.
+    pub has_rows: bool,
+}
+
+pub(super) struct Parser<'a> {
     config: &'a Config,
-    tracks: Vec<TrackBuilder>,
+    columns: PerHeader<Result<Columns, &'a str>>,
     names: Names<'a>,
-    tally: WarningTally,
-    /// For each point, whether any file has its column, and whether any row belongs to it.
-    has_column: Vec<bool>,
-    has_row: Vec<bool>,
+    every_mapping: Vec<usize>,
+    /// The last date and time of day with their result, since the long layout repeats them for every point.
+    last_time: (String, String, Option<Stamp>),
+    last_unit: LastUnit,
+    /// For each mapping, the last cell of a column of units that was found to fit.
+    checked_units: Vec<String>,
 }
 
-impl Config {
-    pub(in crate::files) fn read(&self, files: &[PathBuf], request: Request) -> Result<Contents, FileError> {
-        let mut reader = Reader {
-            config: self,
-            tracks: self.points.iter().map(|mapping| TrackBuilder::new(mapping.point)).collect(),
-            names: Names::new(&self.points),
-            tally: WarningTally::default(),
-            has_column: vec![false; self.points.len()],
-            has_row: vec![false; self.points.len()],
-        };
-        let mut has_rows = false;
-        for (index, file) in files.iter().enumerate() {
-            let table = self.open(file)?;
-            let columns = reader.columns(&table, index + 1 == files.len())?;
-            let has_own_rows = reader.read_file(&table, &columns, request)?;
-            reader.tally.note(NO_ROWS, usize::from(!has_own_rows), || table.file_error("this one"));
-            has_rows |= has_own_rows;
-        }
-        let Reader { tracks, names, mut tally, has_row, .. } = reader;
-        let about_files = |message| FileError::new(&files[0], None, message);
-        if !has_rows {
-            return Err(about_files(format!(
-                "has no row with a time in `{}`; check the export",
-                self.time_column
-            )));
-        }
-        let absence = has_row.iter().position(|has_row| !has_row);
-        let absence = absence.map(|point| about_files(names.absence(&self.points[point].name)));
-        if let Some(absence) = absence.clone().filter(|_| !has_row.contains(&true)) {
-            return Err(absence);
-        }
-        let finish = |track: TrackBuilder| track.finish(request, self.stale_after, &files[0], &mut tally);
-        let tracks = tracks.into_iter().map(finish).collect();
-        Ok(Contents {
-            tracks,
-            jobs: Vec::new(),
-            warnings: absence.into_iter().chain(tally.into_warnings()).collect(),
-        })
+impl<'a> Parser<'a> {
+    pub fn new(config: &'a Config, names: Names<'a>) -> Self {
+        let (columns, last_time, last_unit) = Default::default();
+        let count = config.mappings.len();
+        let (every_mapping, checked_units) = ((0..count).collect(), vec![String::new(); count]);
+        Self { config, columns, names, every_mapping, last_time, last_unit, checked_units }
     }
 
-    fn open(&self, file: &Path) -> Result<Table, FileError> {
-        let names = self.long.iter().flat_map(|long| &long.point.0);
-        let values = self.points.iter().map(|mapping| &mapping.column);
-        let wanted = [&self.time_column].into_iter().chain(&self.clock_column).chain(names).chain(values);
-        Table::with_columns(file, wanted.map(String::as_str))
-    }
-
-    fn is_good(&self, quality: &str) -> bool {
-        match self.long.as_ref().and_then(|long| long.good.as_ref()) {
-            Some(good) => good.0.iter().any(|good| good.eq_ignore_ascii_case(quality)),
-            None => GOOD_QUALITIES.iter().any(|good| good.eq_ignore_ascii_case(quality)),
-        }
-    }
-}
-
-impl Reader<'_> {
-    /// A file may lack some points' columns, as long as it has at least one and other files have the rest.
-    fn columns(&mut self, table: &Table, is_last: bool) -> Result<Columns, FileError> {
-        let (config, long) = (self.config, self.config.long.as_ref());
-        let names = long.iter().flat_map(|long| &long.point.0);
-        let columns = Columns {
-            time: table.column(&config.time_column)?,
-            clock: config.clock_column.as_ref().map(|name| table.column(name)).transpose()?,
-            names: names.map(|name| table.column(name)).collect::<Result<_, _>>()?,
-            quality: long
-                .and_then(|long| long.quality.as_ref())
-                .map(|name| table.column(&name.0))
-                .transpose()?,
-            values: config
-                .points
-                .iter()
-                .map(|mapping| table.find(&mapping.column))
-                .collect::<Result<_, _>>()?,
-        };
-        let has_none = columns.values.iter().all(Option::is_none);
-        for ((mapping, column), is_found) in
-            config.points.iter().zip(&columns.values).zip(&mut self.has_column)
-        {
-            *is_found |= column.is_some();
-            if has_none || (is_last && !*is_found) {
-                table.column(&mapping.column)?;
+    #[inline]
+    pub fn parse(&mut self, spelling: &Spelling, row: &Row, parsed: &mut Parsed) -> Result<(), FileError> {
+        let Self { config, names, last_time, last_unit, checked_units, .. } = self;
+        let mut is_new = false;
+        let columns = self.columns.of(row, |header| {
+            (is_new, *last_time) = (true, Default::default());
+            Columns::of(config, header)
+        });
+        let columns = match columns? {
+            Ok(columns) => columns,
+            Err(name) => {
+                let is_data = row.cells().any(|cell| {
+                    is_number(cell)
+                        && cell.ends_with(|c: char| c.is_ascii_digit())
+                        && !cell.contains([':', '/'])
+                });
+                parsed.tally.note(OTHER_HEADER, usize::from(is_data), || {
+                    row.error(format!("this one, without `{name}`"))
+                });
+                return Ok(());
             }
+        };
+        if is_new || parsed.has_column.is_empty() {
+            parsed.has_column.resize(columns.values.len(), false);
+            parsed
+                .has_column
+                .iter_mut()
+                .zip(&columns.values)
+                .for_each(|(has, value)| *has |= value.is_some());
         }
-        Ok(columns)
-    }
 
-    /// Returns whether any row had a time.
-    fn read_file(&mut self, table: &Table, columns: &Columns, request: Request) -> Result<bool, FileError> {
-        let Self { config, tracks, names, tally, has_row, .. } = self;
-        let mut times = TimeReader::new(&config.time, table, vec![columns.time], config.decimal);
-        let mut numbers =
-            NumberReader::new(table, columns.values.iter().flatten().copied().collect(), config.decimal);
-        let every_point: Vec<_> = (0..tracks.len()).collect();
-        let has_numbers =
-            |row: &Row| columns.values.iter().flatten().any(|&column| is_number(row.cell(column)));
-        let mut has_rows = false;
+        let (date, clock) = (row.cell(columns.time), columns.clock.map(|column| row.cell(column)));
+        if date != last_time.0 || clock.is_some_and(|clock| clock != last_time.1) || last_time.2.is_none() {
+            last_time.2 = match spelling.times.read(date, clock) {
+                Ok(Some(stamp)) => Some(stamp),
+                failed => return without_time(config, columns, row, failed.err(), &mut parsed.tally),
+            };
+            date.clone_into(&mut last_time.0);
+            clock.unwrap_or_default().clone_into(&mut last_time.1);
+        }
+        let Some(stamp) = last_time.2 else { return Ok(()) };
+        row.check_shape()?;
+        parsed.has_rows = true;
 
-        table.read(request.on_progress, |row| {
-            let stamp = match times.read(row, columns.time, columns.clock) {
-                Ok(Some(stamp)) => stamp,
-                // A repeated header, a blank row, a row of units or a footer.
-                _ if table.is_header(row, columns.time)? || !has_numbers(row) => return Ok(()),
-                Ok(None) => {
-                    tally.note(NO_TIME, 1, || table.error(row, "this one"));
+        let again_after = stamp.again.map_or(0, |again| (again - stamp.time).0 as i32);
+        let mappings =
+            if config.long.is_some() { names.mappings_of(row, &columns.names) } else { &self.every_mapping };
+        for &index in mappings {
+            let Some(value) = &columns.values[index] else { continue };
+            let mapping = &config.mappings[index];
+            if let Some(unit) =
+                value.unit.map(|column| row.cell(column)).filter(|unit| *unit != checked_units[index])
+            {
+                mapping.check_unit(unit).map_err(|why| row.error(why))?;
+                unit.clone_into(&mut checked_units[index]);
+            }
+            let mut add = |column: usize, track: usize| {
+                // A blank cell means that there is no reading, whereas text means a bad reading.
+                let cell = row.cell(column);
+                if cell.is_empty() {
                     return Ok(());
                 }
-                Err(why) => return Err(table.error(row, why)),
-            };
-            table.check_shape(row)?;
-            has_rows = true;
-            let points =
-                if config.long.is_some() { names.points_of(row, &columns.names) } else { &every_point };
-            let bad_quality =
-                columns.quality.map(|column| row.cell(column)).filter(|quality| !config.is_good(quality));
-            for &point in points {
-                has_row[point] = true;
-                // A blank cell means that there is no reading, whereas text means a bad reading.
-                let Some(cell) =
-                    columns.values[point].map(|column| row.cell(column)).filter(|cell| !cell.is_empty())
-                else {
-                    continue;
-                };
                 let mut raw =
-                    tracks[point].number_in(cell, &mut numbers).map_err(|why| table.error(row, why))?;
-                let case = |text: &str| {
-                    table.error(
-                        row,
-                        format!(
-                            "`{text}` for {}",
-                            request.site.signal_name(config.points[point].point.signal)
-                        ),
-                    )
-                };
-                if let Some(quality) = bad_quality {
-                    tally.note(NOT_GOOD, 1, || case(quality));
-                    raw = f64::NAN;
-                } else if raw.is_nan() {
-                    tally.note(NO_NUMBER, 1, || case(cell));
-                } else if stamp.is_skipped {
-                    tally.note(SKIPPED_HOUR, 1, || case(row.cell(columns.time)));
+                    spelling.numbers.read_in(cell, mapping.unit, last_unit).map_err(|why| row.error(why))?;
+                if raw.is_nan() || stamp.is_skipped || value.status.is_some() {
+                    raw = in_doubt(config, mapping, value, row, (cell, raw), &mut parsed.tally);
+                    // Some systems fill the skipped hour with `N/A`, which must not mark the next hour's
+                    // readings as bad.
+                    if stamp.is_skipped && raw.is_nan() {
+                        return Ok(());
+                    }
+                    parsed
+                        .tally
+                        .note(SKIPPED_HOUR, usize::from(stamp.is_skipped), || case(row, date, mapping));
                 }
-                // Some systems fill the skipped hour with `N/A`, which must not mark the next hour's readings
-                // as bad.
-                if !(stamp.is_skipped && raw.is_nan()) {
-                    tracks[point].push(stamp, raw);
+                parsed.readings.push(Reading { time: stamp.time, raw, track: track as u32, again_after });
+                Ok::<_, FileError>(())
+            };
+            for (column, track) in
+                [(Some(value.column), mapping.track), (value.maximum, mapping.track + config.points.len())]
+            {
+                if let Some(column) = column {
+                    add(column, track)?;
                 }
             }
-            Ok(())
-        })?;
-        let file = Rc::new(table.path.clone());
-        tracks.iter_mut().for_each(|track| track.end_file(&file));
-        Ok(has_rows)
+        }
+        Ok(())
     }
+}
+
+fn case(row: &Row, text: &str, mapping: &Mapping) -> FileError {
+    row.error(format!("`{text}` for {}", mapping.label))
+}
+
+/// The value of a cell that has a status or holds no number. NaN marks a bad reading.
+fn in_doubt(
+    config: &Config,
+    mapping: &Mapping,
+    value: &Value,
+    row: &Row,
+    (cell, raw): (&str, f64),
+    tally: &mut WarningTally,
+) -> f64 {
+    if let Some(text) = value.status.map(|column| row.cell(column)) {
+        match Status::of(text, config.good.as_deref()) {
+            Status::Good => {}
+            // A column that the site file does not name may be the status of the equipment.
+            Status::Unknown if config.quality.is_none() => {
+                tally.note(UNKNOWN_STATUS, usize::from(!text.is_empty()), || case(row, text, mapping))
+            }
+            Status::Unknown | Status::Bad => {
+                tally.note(NOT_GOOD, 1, || case(row, text, mapping));
+                return f64::NAN;
+            }
+        }
+    }
+    let raw = if raw.is_nan() && mapping.is_flag { flag(cell).map_or(raw, f64::from) } else { raw };
+    tally.note(NO_NUMBER, usize::from(raw.is_nan()), || case(row, cell, mapping));
+    raw
+}
+
+/// Deals with a row whose time cannot be read, for the reason `why` unless the cell has no digit. Without
+/// numbers it is a blank row, a footer or a row of units.
+fn without_time(
+    config: &Config,
+    columns: &Columns,
+    row: &Row,
+    why: Option<String>,
+    tally: &mut WarningTally,
+) -> Result<(), FileError> {
+    if columns.numeric.iter().any(|&column| is_number(row.cell(column))) {
+        tally.note(NO_TIME, 1, || row.error("this one"));
+        return why.map_or(Ok(()), |why| Err(row.error(why)));
+    }
+    if row.filled().next().is_some() {
+        for (mapping, value) in config.mappings.iter().zip(&columns.values) {
+            let cell = value.map_or("", |value| row.cell(value.column));
+            mapping.check_unit(cell).map_err(|why| row.error(why))?;
+        }
+    }
+    Ok(())
 }

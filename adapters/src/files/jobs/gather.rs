@@ -23,7 +23,7 @@ pub(super) const NO_GPU_COUNT: WarningKind = WarningKind {
     what: "jobs without a number of GPUs are left out",
     advice: "write 0 for a job that has none",
 };
-const NO_TIME: WarningKind =
+pub(super) const NO_TIME: WarningKind =
     WarningKind { what: "jobs with no submit or start time are left out", advice: "check the export" };
 const NO_END: WarningKind =
     WarningKind { what: "jobs that are over but have no end time are left out", advice: "check the export" };
@@ -71,28 +71,35 @@ pub(super) struct Attempt<'a> {
     pub computes_the_rest: bool,
 }
 
-pub(super) struct Gatherer<'a> {
-    site: &'a Site,
+#[derive(Default)]
+pub(super) struct Gatherer {
     records: Vec<JobRecord>,
     pub tally: WarningTally,
 }
 
-impl<'a> Gatherer<'a> {
-    pub fn new(site: &'a Site) -> Self {
-        Self { site, records: Vec::new(), tally: WarningTally::default() }
+impl Gatherer {
+    /// Adds the jobs of later rows of `table`.
+    pub fn append(&mut self, mut later: Self, table: &Table) -> Result<(), FileError> {
+        self.records.append(&mut later.records);
+        self.tally.append(later.tally);
+        if self.records.len() > MAX_JOBS {
+            let advice = "export a shorter period";
+            return Err(
+                table.file_error(format!("there are more than the limit of {MAX_JOBS} jobs; {advice}"))
+            );
+        }
+        Ok(())
     }
 
-    pub fn add(&mut self, attempt: Attempt, table: &Table, row: &Row) -> Result<(), FileError> {
-        if self.records.len() >= MAX_JOBS {
-            return Err(table.error(
-                row,
-                format!("there are more than the limit of {MAX_JOBS} jobs; export a shorter period"),
-            ));
-        }
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty() && self.tally.is_empty()
+    }
+
+    pub fn add(&mut self, attempt: Attempt, site: &Site, row: &Row) -> Result<(), FileError> {
         let Attempt { mut job, nodes, gpus_held, mut account, .. } = attempt;
         let name = job.id.clone();
         let mut warn = |kind| {
-            self.tally.note(kind, 1, || table.error(row, format!("`{name}`")));
+            self.tally.note(kind, 1, || row.error(format!("`{name}`")));
             Ok(())
         };
 
@@ -113,9 +120,8 @@ impl<'a> Gatherer<'a> {
         let no_later = |time: Time| time.min(started.or(ended).unwrap_or(time));
         (job.submitted, job.started) = (submitted.map(no_later), started);
 
-        if started.is_some() && !nodes.is_empty() && !self.site.nodes.is_empty() {
-            let unknown =
-                self.site.allocate(&mut job, nodes, gpus_held).map_err(|why| table.error(row, why))?;
+        if started.is_some() && !nodes.is_empty() && !site.nodes.is_empty() {
+            let unknown = site.allocate(&mut job, nodes, gpus_held).map_err(|why| row.error(why))?;
             match (unknown.first().filter(|_| gpus_held != Some(0)), job.is_located()) {
                 (Some(_), true) => warn(PARTLY_ELSEWHERE)?,
                 (Some(_), false) => return warn(ELSEWHERE),
@@ -193,7 +199,7 @@ impl<'a> Gatherer<'a> {
                 }
             }
         }
-        records.sort_by_key(|record| record.queued);
+        records.sort_by_cached_key(|record| record.queued);
 
         let warnings = tally.into_warnings();
         match warnings.first().filter(|_| records.is_empty()) {

@@ -1,6 +1,6 @@
 //! `kind: jobs`: a CSV file with a row for each job, whose columns the site file names.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -11,10 +11,10 @@ use unstrand_model::site::Site;
 use unstrand_model::yaml::{Scalar, Scalars, any_case};
 
 use super::RunAccount;
-use super::gather::{Attempt, Gatherer, NO_GPU_COUNT, ODD_PHASES};
+use super::gather::{Attempt, Gatherer, NO_GPU_COUNT, NO_TIME, ODD_PHASES};
 use crate::files::numbers::{Decimal, NumberReader, flag};
 use crate::files::paths::Paths;
-use crate::files::table::{Row, Table, plain};
+use crate::files::table::{Header, PerHeader, Row, Table, plain, read_in_parallel};
 use crate::files::times::{TimeFile, TimeFormat, TimeReader};
 use crate::files::warnings::WarningKind;
 use crate::files::{Export, Format, Request};
@@ -138,79 +138,92 @@ impl File {
     }
 }
 
+/// Reads the rows under one header.
 struct Reader<'a> {
     config: &'a Config,
-    table: &'a Table,
-    columns: IndexMap<Field, usize>,
-    times: TimeReader<'a>,
-    numbers: NumberReader<'a>,
+    columns: &'a IndexMap<Field, usize>,
+    times: &'a TimeReader<'a>,
+    numbers: &'a NumberReader<'a>,
 }
 
 impl Config {
     pub(super) fn read(
         &self,
-        file: &Path,
+        files: &[PathBuf],
         request: Request,
         gatherer: &mut Gatherer,
     ) -> Result<(), FileError> {
-        let table = &Table::with_columns(file, self.columns.values().map(|name| name.0.as_str()))?;
-        let columns = self.columns.iter().map(|(&field, name)| Ok((field, table.column(&name.0)?)));
-        let columns: IndexMap<_, _> = columns.collect::<Result<_, FileError>>()?;
-        let those_of =
-            |fields: &[Field]| fields.iter().filter_map(|field| columns.get(field).copied()).collect();
-        let mut reader = Reader {
-            config: self,
-            table,
-            times: TimeReader::new(&self.time, table, those_of(&[Submit, Start, End]), self.decimal),
-            numbers: NumberReader::new(
-                table,
-                those_of(&[&PHASES[..], &[Gpus, GpuShare, Priority]].concat()),
-                self.decimal,
-            ),
-            columns,
-        };
-        table.read(request.on_progress, |row| {
-            let has_digit = |field| reader.cell(row, field).contains(|c: char| c.is_ascii_digit());
-            // A blank row, a repeated header, a total or a footer.
-            let is_no_job = ![Gpus, Nodes, Submit, Start, End].into_iter().any(has_digit)
-                || row.cells().filter(|cell| !cell.is_empty()).count() < 2;
-            if is_no_job || plain(reader.cell(row, Id)) == "total" {
-                return table.is_header(row, reader.columns[&Id]).map(drop);
-            }
-            table.check_shape(row)?;
-            match reader.attempt(row, gatherer).map_err(|why| table.error(row, why))? {
-                Some(attempt) => gatherer.add(attempt, table, row),
-                None => Ok(()),
-            }
-        })
+        let names = self.columns.values().map(|name| name.0.as_str());
+        let tables = &Table::with_columns(files, &self.columns[&Start].0, names)?;
+        let mut spellings = Vec::new();
+        for table in tables {
+            table.note_rows_above(&mut gatherer.tally);
+            let columns = self.columns_of(&table.header)?;
+            let those_of =
+                |fields: &[Field]| fields.iter().filter_map(|field| columns.get(field).copied()).collect();
+            let numeric = those_of(&[&PHASES[..], &[Gpus, GpuShare, Priority]].concat());
+            spellings.push((
+                TimeReader::new(&self.time, table, those_of(&[Submit, Start, End]), self.decimal),
+                NumberReader::new(table, numeric, self.decimal),
+            ));
+        }
+        read_in_parallel(
+            tables,
+            request.on_progress,
+            PerHeader::default,
+            |columns, table, row, jobs| {
+                let (columns, (times, numbers)) =
+                    (columns.of(row, |header| self.columns_of(header))?, &spellings[table]);
+                Reader { config: self, columns, times, numbers }.add(row, request.site, jobs)
+            },
+            |table, jobs| gatherer.append(jobs, &tables[table]),
+        )
+    }
+
+    fn columns_of(&self, header: &Header) -> Result<IndexMap<Field, usize>, FileError> {
+        self.columns.iter().map(|(&field, name)| Ok((field, header.column(&name.0)?))).collect()
     }
 }
 
 impl Reader<'_> {
+    fn add(&self, row: &Row, site: &Site, gatherer: &mut Gatherer) -> Result<(), FileError> {
+        let has_digit = |field| self.cell(row, field).contains(|c: char| c.is_ascii_digit());
+        // A blank row, a footer or a total.
+        if row.filled().nth(1).is_none() || self.cell(row, Id).eq_ignore_ascii_case("total") {
+            return Ok(());
+        }
+        if ![Gpus, Nodes, Submit, Start, End].into_iter().any(has_digit) {
+            let id = self.cell(row, Id);
+            gatherer.tally.note(NO_TIME, usize::from(!id.is_empty()), || row.error(format!("`{id}`")));
+            return Ok(());
+        }
+        row.check_shape()?;
+        let attempt = self.attempt(row, gatherer).map_err(|why| row.error(why))?;
+        attempt.map_or(Ok(()), |attempt| gatherer.add(attempt, site, row))
+    }
+
     fn cell<'r>(&self, row: &'r Row, field: Field) -> &'r str {
         self.columns.get(&field).map_or("", |&column| row.cell(column))
     }
 
-    fn number(&mut self, row: &Row, field: Field) -> Result<Option<f64>, String> {
+    fn number(&self, row: &Row, field: Field) -> Result<Option<f64>, String> {
         let is_fitting = |unit: &str| unit.is_empty() || (unit == "s" && PHASES.contains(&field));
         Ok(self.numbers.read(self.cell(row, field))?.filter(|read| is_fitting(read.1)).map(|read| read.0))
     }
 
-    fn amount(&mut self, row: &Row, field: Field) -> Result<Option<f64>, String> {
+    fn amount(&self, row: &Row, field: Field) -> Result<Option<f64>, String> {
         Ok(self.number(row, field)?.filter(|&number| number >= 0.0))
     }
 
-    fn attempt<'r>(&mut self, row: &'r Row, gatherer: &mut Gatherer) -> Result<Option<Attempt<'r>>, String> {
-        let (config, table, id) = (self.config, self.table, self.cell(row, Id));
-        let [submit, start, end] = [Submit, Start, End].map(|field| {
-            self.columns.get(&field).map_or(Ok(None), |&column| self.times.read(row, column, None))
-        });
+    fn attempt<'r>(&self, row: &'r Row, gatherer: &mut Gatherer) -> Result<Option<Attempt<'r>>, String> {
+        let (config, id) = (self.config, self.cell(row, Id));
+        let [submit, start, end] =
+            [Submit, Start, End].map(|field| self.times.read(self.cell(row, field), None));
         let (submit, start, end) = (submit?, start?, end?);
         if id.is_empty() && submit.or(start).is_some() {
             return Err("this job has no id; fill it in, or name another column as `id`".into());
         }
-        let mut warn =
-            |kind, text: &str| gatherer.tally.note(kind, 1, || table.error(row, format!("`{text}`")));
+        let mut warn = |kind, text: &str| gatherer.tally.note(kind, 1, || row.error(format!("`{text}`")));
         let request = self.request(row)?;
         if request.is_none() && self.columns.contains_key(&Gpus) {
             warn(NO_GPU_COUNT, id);
@@ -260,7 +273,7 @@ impl Reader<'_> {
     }
 
     /// How many GPUs a job asks for, and what share of each.
-    fn request(&mut self, row: &Row) -> Result<Option<(u32, f64)>, String> {
+    fn request(&self, row: &Row) -> Result<Option<(u32, f64)>, String> {
         let Some(gpus) = self.amount(row, Gpus)?.filter(|&gpus| gpus <= MAX_GPUS) else { return Ok(None) };
         if gpus == 0.0 {
             return Ok(Some((0, 1.0)));
@@ -292,7 +305,7 @@ impl Reader<'_> {
     }
 
     /// `None` unless every phase that has a column has a number.
-    fn account(&mut self, row: &Row) -> Result<Option<Box<RunAccount>>, String> {
+    fn account(&self, row: &Row) -> Result<Option<Box<RunAccount>>, String> {
         if !PHASES.iter().any(|phase| self.columns.contains_key(phase)) {
             return Ok(None);
         }

@@ -4,6 +4,8 @@ pub(super) mod events;
 mod gather;
 pub(crate) mod mapped;
 pub(crate) mod sacct;
+pub(super) mod sacct_columns;
+pub(super) mod sacct_json;
 
 use std::path::PathBuf;
 
@@ -51,12 +53,10 @@ impl JobRecord {
 
 impl Config {
     pub fn read(&self, files: &[PathBuf], request: Request) -> Result<Contents, FileError> {
-        let mut gatherer = Gatherer::new(request.site);
-        for file in files {
-            match self {
-                Self::Sacct(config) => config.read(file, request, &mut gatherer)?,
-                Self::Mapped(config) => config.read(file, request, &mut gatherer)?,
-            }
+        let mut gatherer = Gatherer::default();
+        match self {
+            Self::Sacct(config) => config.read(files, request, &mut gatherer)?,
+            Self::Mapped(config) => config.read(files, request, &mut gatherer)?,
         }
         gatherer.finish(&files[0])
     }

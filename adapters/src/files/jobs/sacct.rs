@@ -1,6 +1,6 @@
-//! `kind: sacct`: what `sacct --parsable2` prints.
+//! `kind: sacct`: what `sacct --parsable2` or `sacct --json` prints.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,8 +10,9 @@ use unstrand_model::site::{Site, id_ranges};
 use unstrand_model::yaml::{Scalar, Scalars};
 
 use super::gather::{Attempt, Gatherer};
+use super::sacct_columns::Columns;
 use crate::files::paths::Paths;
-use crate::files::table::{Row, Table, plain};
+use crate::files::table::{PerHeader, Row, Table, plain, read_in_parallel};
 use crate::files::times::{TimeFile, TimeFormat, TimeReader};
 use crate::files::warnings::WarningKind;
 use crate::files::{Export, Format, Request};
@@ -24,6 +25,12 @@ pub const FIELDS: &str =
 
 /// The most array tasks in one file, not counting each array's first. A few rows could otherwise fill memory.
 const MAX_ARRAY_TASKS: usize = 1_000_000;
+const NO_ID: WarningKind =
+    WarningKind { what: "rows without a job's id are left out", advice: "check the export" };
+const NEVER_ELIGIBLE: WarningKind = WarningKind {
+    what: "jobs that were never eligible to run are left out",
+    advice: "one that is held or waits for another is no demand yet",
+};
 const UNCOUNTED_ARRAY: WarningKind = WarningKind {
     what: "waiting arrays whose range cannot be read count as one job",
     advice: "export with SLURM_BITSTR_LEN=0",
@@ -57,129 +64,118 @@ impl File {
     }
 }
 
-struct Columns {
-    id: usize,
-    start: usize,
-    end: usize,
-    submit: Option<usize>,
-    eligible: Option<usize>,
-    state: Option<usize>,
-    requested: Option<usize>,
-    allocated: Option<usize>,
-    nodes: Option<usize>,
-    priority: Option<usize>,
-    partition: Option<usize>,
-    /// The first of these columns that is not blank names the tenant.
-    tenants: Vec<usize>,
-    queues: Vec<usize>,
-}
-
-impl Columns {
-    fn of(table: &Table, tenant: Option<&str>) -> Result<Self, FileError> {
-        let lacking = |what: &str| {
-            table.error(
-                &table.header,
-                format!("this is no header with {what}; export with `sacct -P -o {FIELDS}`"),
-            )
-        };
-        let any_of = |names: &[&str]| -> Result<Vec<usize>, FileError> {
-            names.iter().filter_map(|name| table.find(name).transpose()).collect()
-        };
-        let columns = Self {
-            id: *any_of(&["JobID", "JobIDRaw"])?.first().ok_or_else(|| lacking("JobID"))?,
-            start: table.find("Start")?.ok_or_else(|| lacking("Start"))?,
-            end: table.find("End")?.ok_or_else(|| lacking("End"))?,
-            submit: table.find("Submit")?,
-            eligible: table.find("Eligible")?,
-            state: table.find("State")?,
-            requested: table.find("ReqTRES")?,
-            allocated: table.find("AllocTRES")?,
-            nodes: table.find("NodeList")?,
-            priority: table.find("Priority")?,
-            partition: table.find("Partition")?,
-            tenants: tenant
-                .map_or_else(|| any_of(&["Account", "User"]), |name| Ok(vec![table.column(name)?]))?,
-            queues: any_of(&["Partition", "QOS"])?,
-        };
-        columns.allocated.or(columns.requested).ok_or_else(|| lacking("AllocTRES"))?;
-        Ok(columns)
-    }
+/// What one block of rows held.
+#[derive(Default)]
+struct Parsed {
+    jobs: Gatherer,
+    /// The array tasks that its rows stand for, not counting each array's first.
+    array_tasks: usize,
+    first_step: Option<FileError>,
 }
 
 impl Config {
     pub(super) fn read(
         &self,
-        file: &Path,
+        files: &[PathBuf],
         request: Request,
         gatherer: &mut Gatherer,
     ) -> Result<(), FileError> {
-        let mut table = Table::with_columns(file, FIELDS.split(',').chain(["JobIDRaw"]))?;
-        // sacct quotes nothing, and a job's name may begin with a quote.
-        table.ignores_quotes = table.separator == b'|';
-        let columns = Columns::of(&table, self.tenant.as_deref())?;
-        let time_columns = [columns.submit, columns.eligible, Some(columns.start), Some(columns.end)];
-        let mut times =
-            TimeReader::new(&self.time, &table, time_columns.into_iter().flatten().collect(), None);
+        let tables = &Table::with_columns(files, "Start", FIELDS.split(',').chain(["JobIDRaw"]))?;
+        let columns_of_times = |table: &Table| {
+            table.note_rows_above(&mut gatherer.tally);
+            let columns = Columns::of(&table.header, self.tenant.as_deref())?;
+            Ok::<_, FileError>(columns.times().into_iter().flatten().collect::<Vec<_>>())
+        };
+        let time_columns = tables.iter().map(columns_of_times).collect::<Result<Vec<_>, _>>()?;
+        let times: Vec<_> = tables
+            .iter()
+            .zip(time_columns)
+            .map(|(table, columns)| TimeReader::new(&self.time, table, columns, None))
+            .collect();
+        let (mut array_tasks, mut first_step) = (vec![0; tables.len()], None);
+        read_in_parallel(
+            tables,
+            request.on_progress,
+            PerHeader::default,
+            |columns, table, row, parsed| {
+                let columns = columns.of(row, |header| Columns::of(header, self.tenant.as_deref()))?;
+                self.parse(&columns.aligned(row), columns, &times[table], request.site, parsed)
+            },
+            |table, parsed: Parsed| {
+                first_step = first_step.take().or(parsed.first_step);
+                array_tasks[table] += parsed.array_tasks;
+                check_array_tasks(array_tasks[table]).map_err(|why| tables[table].file_error(why))?;
+                gatherer.append(parsed.jobs, &tables[table])
+            },
+        )?;
+        first_step.filter(|_| gatherer.is_empty()).map_or(Ok(()), Err)
+    }
 
-        let mut array_tasks = 0;
-        table.read(request.on_progress, |row| {
-            let cell = |column: Option<usize>| column.map_or("", |column| row.cell(column));
-            let id = row.cell(columns.id);
-            // A step, such as `12.batch`, runs within its job's allocation.
-            let is_job = id.starts_with(|c: char| c.is_ascii_digit())
-                && !id.split('[').next().unwrap_or(id).contains('.');
-            if !is_job || id.contains(' ') {
-                return table.is_header(row, columns.id).map(drop);
-            }
-            table.check_shape(row)?;
-            let mut stamp = |column: Option<usize>| {
-                column
-                    .map_or(Ok(None), |column| times.read(row, column, None))
-                    .map_err(|why| table.error(row, why))
-            };
-            let [submit, eligible, start, end] = time_columns.map(&mut stamp);
-            let (state, nodes) = (cell(columns.state), cell(columns.nodes));
-            // A job that is cancelled in the queue is given a start, but no nodes.
-            let start = start?.filter(|_| {
-                !nodes.eq_ignore_ascii_case("None assigned") && !state.eq_ignore_ascii_case("pending")
+    fn parse(
+        &self,
+        row: &Row,
+        columns: &Columns,
+        times: &TimeReader,
+        site: &Site,
+        Parsed { jobs, array_tasks, first_step }: &mut Parsed,
+    ) -> Result<(), FileError> {
+        let cell = |column: Option<usize>| column.map_or("", |column| row.cell(column));
+        let id = row.cell(columns.id);
+        let mut leave_out = |kind| {
+            jobs.tally.note(kind, 1, || row.error(format!("`{id}`")));
+            Ok(())
+        };
+        if !id.starts_with(|c: char| c.is_ascii_digit()) || id.contains(' ') {
+            // Without any time it is a blank row, a footer, or the rest of a text with a line break.
+            let has_time =
+                columns.times().into_iter().any(|column| cell(column).contains(|c: char| c.is_ascii_digit()));
+            return if has_time { leave_out(NO_ID) } else { Ok(()) };
+        }
+        // A step, such as `12.batch`, runs within its job's allocation.
+        if id.split('[').next().unwrap_or(id).contains('.') {
+            first_step.get_or_insert_with(|| {
+                row.error(format!(
+                    "every id is that of a step, such as `{id}`; if a spreadsheet added decimals, remove them"
+                ))
             });
-            let (eligible, end) = (eligible?, end?);
-            // A job that is held, or waits for a dependency, does not count as demand yet.
-            if !cell(columns.eligible).is_empty() && eligible.or(start).is_none() {
-                return Ok(());
-            }
-            let resources = |column| Resources::parse(cell(column)).map_err(|why| table.error(row, why));
-            let (requested, allocated) = (resources(columns.requested)?, resources(columns.allocated)?);
-            let held = if cell(columns.allocated).is_empty() { requested } else { allocated };
-            let mut attempt = Attempt {
-                job: self.job(row, &columns, requested.gpus, held),
-                submit: submit?,
-                eligible,
-                start,
-                end,
-                is_over: !state.is_empty()
-                    && states::state(state).is_none_or(|state| state == JobState::Ended),
-                nodes,
-                gpus_held: Some(held.gpus),
-                account: None,
-                computes_the_rest: false,
-            };
-            let Some(tasks) = tasks(id) else {
-                gatherer.tally.note(UNCOUNTED_ARRAY, 1, || table.error(row, format!("`{id}`")));
-                return gatherer.add(attempt, &table, row);
-            };
-            array_tasks += tasks.len().saturating_sub(1);
-            if array_tasks > MAX_ARRAY_TASKS {
-                let advice = "leave them out of the export";
-                return Err(table.error(
-                    row,
-                    format!("waiting arrays add more than the limit of {MAX_ARRAY_TASKS} jobs; {advice}"),
-                ));
-            }
-            tasks.into_iter().try_for_each(|task| {
-                attempt.job.id = task;
-                gatherer.add(attempt.clone(), &table, row)
-            })
+            return Ok(());
+        }
+        row.check_shape()?;
+        let [submit, eligible, start, end] =
+            columns.times().map(|column| times.read(cell(column), None).map_err(|why| row.error(why)));
+        let (state, nodes) = (cell(columns.state), cell(columns.nodes));
+        // A job that is cancelled in the queue is given a start, but no nodes.
+        let start = start?.filter(|_| {
+            !nodes.eq_ignore_ascii_case("None assigned") && !state.eq_ignore_ascii_case("pending")
+        });
+        let (eligible, end) = (eligible?, end?);
+        if !cell(columns.eligible).is_empty() && eligible.or(start).is_none() {
+            return leave_out(NEVER_ELIGIBLE);
+        }
+        let resources = |column| Resources::parse(cell(column)).map_err(|why| row.error(why));
+        let (requested, allocated) = (resources(columns.requested)?, resources(columns.allocated)?);
+        let held = if cell(columns.allocated).is_empty() { requested } else { allocated };
+        let mut attempt = Attempt {
+            job: self.job(row, columns, requested.gpus, held),
+            submit: submit?,
+            eligible,
+            start,
+            end,
+            is_over: !state.is_empty() && states::state(state).is_none_or(|state| state == JobState::Ended),
+            nodes,
+            gpus_held: Some(held.gpus),
+            account: None,
+            computes_the_rest: false,
+        };
+        let Some(tasks) = tasks(id) else {
+            jobs.tally.note(UNCOUNTED_ARRAY, usize::from(id.contains('[')), || row.error(format!("`{id}`")));
+            return jobs.add(attempt, site, row);
+        };
+        *array_tasks += tasks.len().saturating_sub(1);
+        check_array_tasks(*array_tasks).map_err(|why| row.error(why))?;
+        tasks.into_iter().try_for_each(|task| {
+            attempt.job.id = task;
+            jobs.add(attempt.clone(), site, row)
         })
     }
 
@@ -209,9 +205,18 @@ impl Config {
     }
 }
 
-/// The job's own id, or the ids of the array tasks that a row such as `12_[4-9,15%2]` represents.
+fn check_array_tasks(count: usize) -> Result<(), String> {
+    if count > MAX_ARRAY_TASKS {
+        return Err(format!(
+            "waiting arrays add more than the limit of {MAX_ARRAY_TASKS} jobs; leave them out of the export"
+        ));
+    }
+    Ok(())
+}
+
+/// The ids of the array tasks that a row such as `12_[4-9,15%2]` represents.
 fn tasks(id: &str) -> Option<Vec<String>> {
-    let Some((array, range)) = id.split_once('[') else { return Some(vec![id.into()]) };
+    let (array, range) = id.split_once('[')?;
     let range = range.strip_suffix(']')?.split('%').next()?;
     let (range, stride) = range
         .split_once(':')

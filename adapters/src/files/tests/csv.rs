@@ -127,9 +127,8 @@ fn an_ambiguous_or_broken_file_gets_its_line_and_cause() {
         ("time,kW\n1772366400,1", 2, "add `unit: s`"),
         ("time,kW\n2026-02-30,1", 2, "no valid date"),
         ("time,kW\n2026-03-01 12:00 CST,1", 2, "add a `zone`"),
-        ("time,kW\n2026-03-01,5 W", 2, "not in the unit"),
+        ("time,kW\n2026-03-01,5 A", 2, "is a current"),
         ("Title\ntime,kWh\n2026-03-01,1", 2, "no column `kW`; did you mean `kWh`?"),
-        ("time,kW,x\n2026-03-01,1,2\ntime,x,kW\n2026-03-02,2,1", 3, "another header"),
         ("time,kW,note\n2026-03-01,1,\"5 inch\n2026-03-02,9,\n", 2, "not closed"),
         ("time,kW,kW\n2026-03-01,1,2", 1, "2 columns are called `kW`"),
     ] {

@@ -39,6 +39,7 @@ Unable to determine the device handle for GPU0000:19:00.0: Unknown Error
     assert_warns(
         &contents,
         &[
+            "f.csv:3: rows that hold no time are left out: 1",
             "f.csv:5: cells that hold no number count as bad readings: 2",
             "f.csv:6: rows that are cut short",
             "such as n1/gpu0",
@@ -73,7 +74,7 @@ fn a_log_that_does_not_fit_its_node_is_refused() {
     let one_gpu = format!(
         "timestamp, clocks_event_reasons.sw_thermal_slowdown, clocks_event_reasons.hw_thermal_slowdown\n{rows}"
     );
-    assert_refused(log("", &one_gpu), 4, "add `gpu: 0`");
+    assert_refused(log("", &one_gpu), 2, "add `gpu: 0`");
     assert_eq!(values(&log("gpu: 1", &one_gpu).unwrap(), 1, Signal::ThermalThrottle), [Some(1.0); 4]);
     assert_refused(log("", "timestamp, index, power.draw\n2026/03/01 12:00:00, 2, 70"), 2, "the node has 2");
     assert_refused(log("", &rows), 1, "its `query`");

@@ -26,6 +26,12 @@ impl Unit {
         Self { dimension, zero: 0.0, scale: 1.0 }
     }
 
+    /// The unit of power at which one of this unit of energy is used each second.
+    pub fn per_second(self) -> Self {
+        Self { dimension: Dimension::Power, ..self }
+    }
+
+    #[inline]
     pub fn to_base(self, value: f64) -> f64 {
         (value - self.zero) * self.scale
     }
@@ -49,6 +55,7 @@ impl FromStr for Unit {
             "w" | "watt" | "watts" => (Power, 0.0, 1.0),
             "kw" | "kilowatt" | "kilowatts" => (Power, 0.0, 1e3),
             "megawatt" | "megawatts" => (Power, 0.0, 1e6),
+            "gw" => (Power, 0.0, 1e9),
             "va" | "kva" | "mva" => {
                 return Err(format!(
                     "`{text}` is apparent power; multiply by the power factor, and use W or kW"
@@ -56,8 +63,13 @@ impl FromStr for Unit {
             }
             "j" | "joules" => (Energy, 0.0, 1.0),
             "mj" if plain == "mJ" => (Energy, 0.0, 1e-3),
+            "kj" => (Energy, 0.0, 1e3),
+            "mj" if plain == "MJ" => (Energy, 0.0, 1e6),
             "wh" => (Energy, 0.0, 3.6e3),
-            "kwh" => (Energy, 0.0, 3.6e6),
+            "kwh" | "kw-hr" => (Energy, 0.0, 3.6e6),
+            "mwh" if plain == "mWh" => (Energy, 0.0, 3.6),
+            "mwh" => (Energy, 0.0, 3.6e9),
+            "gwh" => (Energy, 0.0, 3.6e12),
             "a" | "amp" | "amps" | "ampere" | "amperes" => (Current, 0.0, 1.0),
             "ma" => (Current, 0.0, 1e-3),
             "ka" => (Current, 0.0, 1e3),

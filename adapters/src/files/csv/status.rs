@@ -1,0 +1,69 @@
+//! Columns that say whether a reading can be trusted.
+
+use crate::files::labels::words;
+use crate::files::table::Header;
+
+const NAMES: [&str; 5] = ["status", "quality", "statuscode", "qualitycode", "statusflags"];
+/// 192 is OPC's code for a good reading. A value that is in alarm or overridden was still measured, and the
+/// peaks are among those.
+const GOOD: &str = "good ok true 192 normal valid online alarm unacked unackedalarm in overridden";
+const BAD: &str = "bad down stale fault faulty disabled null invalid uncertain unreliable questionable offline fail failed failure error timeout lost loss unavailable missing disconnected nodata outofservice";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Status {
+    Good,
+    Bad,
+    Unknown,
+}
+
+impl Status {
+    /// `good` is the site file's list of good statuses, which makes every other one bad.
+    #[inline]
+    pub fn of(cell: &str, good: Option<&[String]>) -> Self {
+        let bare = cell.trim_matches(['{', '}', ' ']);
+        if let Some(good) = good {
+            let is_listed =
+                good.iter().any(|good| good.eq_ignore_ascii_case(cell) || good.eq_ignore_ascii_case(bare));
+            return if is_listed { Self::Good } else { Self::Bad };
+        }
+        let is_among =
+            |word: &str, list: &str| list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word));
+        if is_among(bare, GOOD) {
+            return Self::Good;
+        }
+        let words = words(cell);
+        if words.iter().all(|word| is_among(word, GOOD)) && !cell.is_empty() {
+            Self::Good
+        } else if words.iter().chain([&words.concat()]).any(|word| is_among(word, BAD)) {
+            // "No fault" is good, and "not disabled" is not known to be bad.
+            if words.iter().any(|word| is_among(word, "no not")) && words.concat() != "nodata" {
+                Self::Unknown
+            } else {
+                Self::Bad
+            }
+        } else {
+            Self::Unknown
+        }
+    }
+}
+
+/// For each column, the one that holds its status: the next column if that is named after it, or the nearest
+/// that is called `Status` or `Quality`.
+pub fn status_columns(header: &Header) -> Vec<Option<usize>> {
+    let names: Vec<_> = (0..header.row.cells().len()).map(|column| words(&header.name(column))).collect();
+    let mut bare: Vec<_> =
+        (0..names.len()).filter(|&column| NAMES.contains(&&*names[column].concat())).collect();
+    // Beside a `Quality`, a `Status` is that of the equipment.
+    if bare.iter().any(|&column| names[column][0] == "quality") {
+        bare.retain(|&column| names[column][0] == "quality");
+    }
+    let status_of = |column: usize| {
+        let next = names.get(column + 1).and_then(|name| name.split_last());
+        let is_own = next.is_some_and(|(last, subject)| {
+            NAMES.contains(&last.as_str()) && !subject.is_empty() && names[column].starts_with(subject)
+        });
+        let nearest = bare.get(bare.partition_point(|&status| status < column)).or(bare.last());
+        is_own.then_some(column + 1).or(nearest.copied())
+    };
+    (0..names.len()).map(status_of).collect()
+}

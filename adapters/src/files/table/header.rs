@@ -1,0 +1,213 @@
+//! The names of a table's columns: those in the header, in rows of groups above it, and in a legend.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use unicode_normalization::UnicodeNormalization;
+use unstrand_model::problem::{FileError, suggest};
+
+use super::MAX_ROWS_ABOVE;
+use super::cells::{Cells, Separator};
+use super::text::Text;
+use crate::files::survey::is_value;
+
+const MAX_ROWS_OF_GROUPS: usize = 4;
+
+#[derive(Debug)]
+pub struct Header {
+    pub(super) text: Arc<Text>,
+    pub(in crate::files) separator: Separator,
+    pub row: Cells,
+    /// The rows above the header: titles, details of the export, a legend and groups.
+    pub above: Vec<Cells>,
+    /// A column that every header of the file has, such as the time.
+    key: usize,
+    groups: Vec<Vec<String>>,
+    /// What the legend calls a column, by the column's name as normalised by [`plain`].
+    legend: HashMap<String, String>,
+    /// The columns by their own names, and by their longer names. Both are normalised by [`plain`].
+    by_name: HashMap<String, Vec<usize>>,
+    by_longer_name: HashMap<String, Vec<usize>>,
+}
+
+impl Header {
+    pub(super) fn new(
+        text: Arc<Text>,
+        separator: Separator,
+        row: Cells,
+        above: Vec<Cells>,
+        key: &str,
+    ) -> Self {
+        let key = (row.cells().position(|cell| !cell.is_empty() && plain(cell) == plain(key)))
+            .or_else(|| row.cells().position(|cell| !cell.is_empty()))
+            .unwrap_or(0);
+        let legend = above.iter().filter(|row| !row.cell(1).is_empty() && !is_value(row.cell(1)));
+        let legend = legend
+            .filter_map(|row| Some((plain(row.cell(0).strip_suffix(':')?), readable(row.cell(1)).into())));
+        let (groups, legend, (by_name, by_longer_name)) =
+            (groups(&row, &above), legend.collect(), Default::default());
+        let mut header = Self { text, separator, row, above, key, groups, legend, by_name, by_longer_name };
+        for column in 0..header.row.cells().len() {
+            header.by_name.entry(plain(header.row.cell(column))).or_default().push(column);
+            for name in header.longer_names(column) {
+                header.by_longer_name.entry(plain(&name)).or_default().push(column);
+            }
+        }
+        header
+    }
+
+    /// A later header of the same file.
+    pub(super) fn followed_by(&self, row: &Cells) -> Self {
+        Self::new(self.text.clone(), self.separator.clone(), row.clone(), Vec::new(), self.row.cell(self.key))
+    }
+
+    /// Whether a row is a header too, as where files were joined.
+    #[inline]
+    pub(super) fn is_followed_by(&self, row: &Cells) -> bool {
+        // This quickly settles nearly every row of readings.
+        let cell = row.untrimmed(self.key);
+        if !cell.is_empty() && cell.bytes().all(|byte| byte < b'A' || matches!(byte, b'T' | b'Z')) {
+            return false;
+        }
+        let key = self.row.cell(self.key);
+        row.cells().any(|cell| cell.eq_ignore_ascii_case(key))
+            && row.filled().nth(1).is_some()
+            && row.filled().all(|cell| !is_value(cell) || self.by_name.contains_key(&plain(cell)))
+    }
+
+    /// The column's name in the legend or else in the header.
+    pub fn name(&self, column: usize) -> Cow<'_, str> {
+        let own = self.row.cell(column);
+        self.legend.get(&plain(own)).map_or_else(|| readable(own), Cow::from)
+    }
+
+    /// The column's name after those of all its groups.
+    pub fn full_name(&self, column: usize) -> String {
+        [self.groups(column), &[self.name(column).into()]].concat().join(" ")
+    }
+
+    /// The groups that a column stands under, from the top down.
+    pub fn groups(&self, column: usize) -> &[String] {
+        self.groups.get(column).map_or(&[], Vec::as_slice)
+    }
+
+    /// The name from the legend, and then the column's own name after more and more of its groups.
+    fn longer_names(&self, column: usize) -> Vec<String> {
+        let own = self.row.cell(column);
+        let mut names: Vec<_> = self.legend.get(&plain(own)).cloned().into_iter().collect();
+        let mut name = readable(own).into_owned();
+        for group in self.groups(column).iter().rev() {
+            name = if name.is_empty() { group.clone() } else { format!("{group}/{name}") };
+            names.push(name.clone());
+        }
+        names
+    }
+
+    /// The shortest name by which [`Self::find`] finds this column and no other.
+    pub fn unique_name(&self, column: usize) -> String {
+        let mut names = [self.name(column).into_owned()].into_iter().chain(self.longer_names(column));
+        names.find(|name| !name.is_empty() && self.matches(name) == [column]).unwrap_or_else(|| {
+            let own = self.row.cell(column);
+            let alike = self.by_name.get(&plain(own)).map_or(&[][..], Vec::as_slice);
+            format!("{}#{}", readable(own), alike.partition_point(|&other| other <= column))
+        })
+    }
+
+    /// An exact match wins among names that differ only in case or spacing. `kW#2` is the second `kW`.
+    fn matches(&self, name: &str) -> Vec<usize> {
+        let numbered = || {
+            let (name, number) = name.rsplit_once('#')?;
+            self.by_name.get(&plain(name))?.get(number.trim().parse::<usize>().ok()?.checked_sub(1)?).copied()
+        };
+        let key = plain(name);
+        let Some(alike) = self.by_name.get(&key).or_else(|| self.by_longer_name.get(&key)) else {
+            return numbered().into_iter().collect();
+        };
+        let mut exact = alike.iter().filter(|&&column| self.row.cell(column) == name.trim());
+        if let (Some(&column), None) = (exact.next(), exact.next()) { vec![column] } else { alike.clone() }
+    }
+
+    pub fn find(&self, name: &str) -> Result<Option<usize>, FileError> {
+        match self.matches(name)[..] {
+            ref several @ [first, second, ..] => {
+                let [first, second] = [first, second].map(|column| self.unique_name(column));
+                let count = several.len();
+                Err(self.error(format!(
+                    "{count} columns are called `{name}`; name one, as `{first}` or `{second}`"
+                )))
+            }
+            ref found => Ok(found.first().copied()),
+        }
+    }
+
+    pub(in crate::files) fn column(&self, name: &str) -> Result<usize, FileError> {
+        self.find(name)?.ok_or_else(|| self.lacks(name))
+    }
+
+    pub(in crate::files) fn lacks(&self, name: &str) -> FileError {
+        let fix = if self.row.filled().count() == 1 {
+            format!("this looks like a title, and the header must follow within {MAX_ROWS_ABOVE} rows")
+        } else if self.row.cells().any(is_value) || self.row.cell(0).ends_with(':') {
+            format!(
+                "this does not look like a header, and one must be within the first {MAX_ROWS_ABOVE} rows"
+            )
+        } else {
+            suggest(name, self.row.filled())
+        };
+        self.error(format!("there is no column `{name}`; {fix}"))
+    }
+
+    /// An error at the header's own line.
+    pub fn error(&self, message: impl Into<String>) -> FileError {
+        self.error_at(&self.row, message)
+    }
+
+    pub(in crate::files) fn error_at(&self, row: &Cells, message: impl Into<String>) -> FileError {
+        self.text.error(Some(row.line.max(1)), message).showing(&self.separator.joined(row))
+    }
+}
+
+/// For each column, the text above it in the rows that directly precede the header. A group's name stands
+/// over its first column only, as in a merged cell.
+fn groups(header: &Cells, above: &[Cells]) -> Vec<Vec<String>> {
+    let is_of_groups = |&(row, distance): &(&Cells, usize)| {
+        row.line + distance == header.line
+            && row.width() > 1
+            && !(row.cell(0).starts_with('#') || row.cell(0).ends_with(':') || row.cells().any(is_value))
+    };
+    let mut groups = vec![Vec::new(); header.cells().len()];
+    for (row, _) in above.iter().rev().zip(1..=MAX_ROWS_OF_GROUPS).take_while(is_of_groups) {
+        let mut group = "";
+        for (column, groups) in groups.iter_mut().enumerate() {
+            if !row.cell(column).is_empty() || header.cell(column).is_empty() {
+                group = row.cell(column);
+            }
+            if !group.is_empty() {
+                groups.insert(0, readable(group).chars().take(200).collect());
+            }
+        }
+    }
+    groups
+}
+
+/// A name without the marks that stand for bytes that were not UTF-8. In a unit, the lost character is known.
+pub fn readable(name: &str) -> Cow<'_, str> {
+    if !name.contains('\u{fffd}') {
+        return name.into();
+    }
+    let restored = name.replace("\u{fffd}C", "°C").replace("\u{fffd}F", "°F").replace("m\u{fffd}/", "m³/");
+    restored.replace('\u{fffd}', "?").into()
+}
+
+/// Normalises a name by removing what varies between exports: case, spacing, quotes, full-width letters, and
+/// the degree sign and accented letters, which are lost in a file that is not UTF-8.
+pub fn plain(name: &str) -> String {
+    let is_kept = |c: &char| {
+        !c.is_whitespace() && !c.is_control() && !matches!(c, '_' | '"' | '?' | '°' | 'À'..='ÿ' | '\u{feff}')
+    };
+    if name.is_ascii() {
+        return name.chars().filter(is_kept).map(|c| c.to_ascii_lowercase()).collect();
+    }
+    readable(name).nfkc().filter(is_kept).flat_map(char::to_lowercase).collect()
+}

@@ -1,0 +1,343 @@
+//! A file of separated values or a sheet of a workbook: its separator, its header, and its rows.
+
+mod cells;
+mod header;
+mod parallel;
+mod text;
+pub(super) mod workbook;
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use unstrand_model::problem::FileError;
+
+pub use self::cells::Cells;
+pub(super) use self::cells::Separator;
+use self::cells::Splitter;
+pub use self::header::{Header, plain, readable};
+pub(super) use self::parallel::read_in_parallel;
+#[cfg(test)]
+pub(super) use self::text::SIZE_LIMIT;
+use self::text::{Block, MAX_ROW_BYTES, Text};
+use super::Progress;
+use super::survey::is_value;
+use super::warnings::{WarningKind, WarningTally};
+
+/// The header is first sought in this many rows, and only then up to the limit.
+const USUAL_ROWS_ABOVE: usize = 100;
+const MAX_ROWS_ABOVE: usize = 10_000;
+
+const ABOVE_HEADER: WarningKind = WarningKind {
+    what: "rows above the first header are left out",
+    advice: "if they are data, put their header above them",
+};
+
+/// A row below a header.
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub(super) cells: Cells,
+    /// The nearest header above the row.
+    pub header: Arc<Header>,
+    /// Whether a header comes directly before the row. Only [`Table::scan`] keeps track of this.
+    pub(super) follows_header: bool,
+}
+
+impl Deref for Row {
+    type Target = Cells;
+
+    #[inline]
+    fn deref(&self) -> &Cells {
+        &self.cells
+    }
+}
+
+impl Row {
+    pub fn error(&self, message: impl Into<String>) -> FileError {
+        self.header.error_at(self, message)
+    }
+
+    /// Rejects a row whose cells may be misaligned with the header, or whose unclosed quote has swallowed
+    /// other rows.
+    #[inline]
+    pub(super) fn check_shape(&self) -> Result<(), FileError> {
+        let (cells, width) = (self.cells().len(), self.header.row.cells().len());
+        if cells > width && self.width() > width {
+            let advice = "quote cells that hold the separator";
+            return Err(self.error(format!("this row has {cells} cells and the header {width}; {advice}")));
+        }
+        let last = self.untrimmed(cells.saturating_sub(1));
+        if (cells < width || last.ends_with('\n'))
+            && let Separator::Quoted(separator) = self.header.separator
+            && last.contains('\n')
+            && last.contains(char::from(separator))
+        {
+            return Err(self.error("a quote in this row is not closed; close or remove it"));
+        }
+        Ok(())
+    }
+}
+
+/// Something that is worked out from a header, and kept until a row has another header.
+pub struct PerHeader<T>(Option<(Arc<Header>, T)>);
+
+impl<T> Default for PerHeader<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T> PerHeader<T> {
+    #[inline]
+    pub fn of(
+        &mut self,
+        row: &Row,
+        work_out: impl FnOnce(&Header) -> Result<T, FileError>,
+    ) -> Result<&mut T, FileError> {
+        if self.0.as_ref().is_some_and(|known| !Arc::ptr_eq(&known.0, &row.header)) {
+            self.0 = None;
+        }
+        match &mut self.0 {
+            Some(known) => Ok(&mut known.1),
+            none => Ok(&mut none.insert((row.header.clone(), work_out(&row.header)?)).1),
+        }
+    }
+}
+
+/// How to tell the header from the other rows.
+pub(super) struct Search<'a> {
+    /// Gets a row and those after it. The row that scores highest is the header.
+    pub score: &'a (dyn Fn(&[Cells]) -> usize + Sync),
+    /// A row with this score is certainly a header.
+    pub enough: usize,
+    /// The name of a column that every header of the file has. By default it is the first column.
+    pub key: &'a str,
+}
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    /// The header that fits best. Rows above or below may have another.
+    pub header: Arc<Header>,
+    /// The line of the first header, or 0 if the file has none.
+    start: usize,
+    score: usize,
+}
+
+/// What one block leaves to the next.
+struct Place {
+    row: Row,
+    unfinished: Option<Block>,
+}
+
+impl Table {
+    /// Opens files, choosing as each one's header the row that contains `key` and the most of `names`.
+    pub(super) fn with_columns<'a>(
+        files: &[PathBuf],
+        key: &str,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Vec<Self>, FileError> {
+        let in_header = |name: &str| -> Vec<_> {
+            let without_groups = name.match_indices('/').map(|slash| &name[slash.0 + 1..]);
+            let without_number = name.rsplit_once('#').map(|parts| parts.0);
+            without_groups
+                .chain(without_number)
+                .chain([name])
+                .map(plain)
+                .filter(|name| !name.is_empty())
+                .collect()
+        };
+        let names: HashSet<_> = names.into_iter().collect();
+        let (keys, names): (_, HashSet<_>) =
+            (in_header(key), names.into_iter().flat_map(in_header).collect());
+        let key_score = names.len() + 1;
+        let score = |rows: &[Cells]| {
+            let cells: HashSet<_> = rows[0].filled().map(plain).collect();
+            let has_key = cells.len() > 1 && keys.iter().any(|key| cells.contains(key));
+            cells.intersection(&names).count() + if has_key { key_score } else { 0 }
+        };
+        Self::open_all(files, &Search { score: &score, enough: key_score + 1, key })
+    }
+
+    pub(super) fn open_all(files: &[PathBuf], search: &Search) -> Result<Vec<Self>, FileError> {
+        let opened: Vec<_> = files.par_iter().map(|file| Self::open(file, search)).collect();
+        Ok(opened.into_iter().collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// The table in a file. Of a workbook's sheets, those that have the header, or else the nearest to that.
+    fn open(path: &Path, search: &Search) -> Result<Vec<Self>, FileError> {
+        let mut tables = Self::sheets(path, search)?;
+        let best = tables.iter().map(|table| table.score).max().unwrap_or(0);
+        tables.retain(|table| table.score >= best.min(search.enough));
+        Ok(tables)
+    }
+
+    /// The table in a file, or that in each sheet of a workbook. There is at least one.
+    pub(super) fn sheets(path: &Path, search: &Search) -> Result<Vec<Self>, FileError> {
+        let mut tables = Vec::new();
+        for text in Text::all(path)?.into_iter().map(Arc::new) {
+            let first = Self::find(&text, search, USUAL_ROWS_ABOVE)?;
+            let is_settled = first.as_ref().is_some_and(|table| table.score >= search.enough);
+            tables.extend(if is_settled { first } else { Self::find(&text, search, MAX_ROWS_ABOVE)? });
+        }
+        if tables.is_empty() {
+            return Err(FileError::new(path, None, "is empty; export it again"));
+        }
+        Ok(tables)
+    }
+
+    /// Seeks the header among the first rows, under each separator. `None` if there is no row.
+    fn find(text: &Arc<Text>, search: &Search, rows_above: usize) -> Result<Option<Self>, FileError> {
+        let mut blocks = text.blocks();
+        let Some(mut start) = blocks.next().transpose()? else { return Ok(None) };
+        while start.text.len() < MAX_ROW_BYTES && start.text.lines().nth(rows_above).is_none() {
+            let Some(next) = blocks.next().transpose()? else { break };
+            start.text.push_str(&next.text);
+        }
+        start.is_last = true;
+        let mut separators = vec![Separator::Quoted(b',')];
+        if !text.is_converted() {
+            separators.extend([b';', b'\t', b'|'].map(Separator::Quoted));
+            separators.extend(start.text.lines().next().and_then(Separator::between_words_of));
+            separators.extend(start.text.contains('#').then_some(Separator::Spaces));
+        }
+        let mut best = None::<(_, Separator, Vec<Cells>)>;
+        for separator in separators {
+            let (mut splitter, mut rows, mut row) =
+                (Splitter::new(&start, &separator), Vec::new(), Cells::default());
+            while rows.len() <= rows_above && splitter.next(&mut row) {
+                if row.bytes() > MAX_ROW_BYTES {
+                    break;
+                }
+                rows.push(row.clone());
+            }
+            // Only a header that is marked as a comment has spaces between its names.
+            let candidates = (0..rows.len())
+                .filter(|&index| separator != Separator::Spaces || rows[index].cell(0).starts_with('#'));
+            let rank = |index: usize| {
+                let score = (search.score)(&rows[index..]);
+                // Without any match, the first row that could be a header is the one to complain about.
+                (
+                    score,
+                    rows[index].filled().count().min(if score > 0 { usize::MAX } else { 2 }),
+                    Reverse(index),
+                )
+            };
+            if let Some(rank) =
+                candidates.map(rank).max().filter(|rank| best.as_ref().is_none_or(|best| *rank > best.0))
+            {
+                best = Some((rank, separator, rows));
+            }
+        }
+        let Some(((score, 1.., Reverse(index)), mut separator, mut above)) = best else { return Ok(None) };
+        above.truncate(index + 1);
+        let row = above.pop().unwrap_or_default();
+        // sacct quotes nothing, and a job's name may begin with a quote.
+        if separator == Separator::Quoted(b'|') && row.cells().any(|cell| plain(cell).starts_with("jobid")) {
+            separator = Separator::Literal("|".into());
+        }
+        let header = Header::new(text.clone(), separator, row, above, search.key);
+        let start = header.above.iter().find(|row| header.is_followed_by(row)).unwrap_or(&header.row).line;
+        Ok(Some(Self { header: Arc::new(header), start, score }))
+    }
+
+    /// Supplies the column names for a file that was written without a header.
+    pub(super) fn named(self, names: &[String]) -> Self {
+        let mut row = Cells::default();
+        row.fill(names.iter().map(String::as_str));
+        Self { header: Arc::new(self.header.followed_by(&row)), start: 0, ..self }
+    }
+
+    /// The file's path, followed by `#` and the name of the sheet if a workbook has several.
+    pub fn path(&self) -> &Path {
+        &self.header.text.name
+    }
+
+    pub(super) fn file_error(&self, message: impl Into<String>) -> FileError {
+        self.header.text.error(None, message)
+    }
+
+    /// Counts the rows above the first header that look like data, as when a file begins in the middle.
+    pub(super) fn note_rows_above(&self, tally: &mut WarningTally) {
+        let rows = self.header.above.iter().filter(|row| row.line < self.start);
+        for row in rows.filter(|row| row.cells().filter(|cell| is_value(cell)).nth(1).is_some()) {
+            tally.note(ABOVE_HEADER, 1, || self.header.error_at(row, "this one"));
+        }
+    }
+
+    /// Visits each row that is not a header or above the first, until `visit` fails or says to stop.
+    pub fn scan(&self, visit: impl FnMut(&Row) -> Result<bool, FileError>) -> Result<(), FileError> {
+        self.scan_with_progress(&|_| (), visit)
+    }
+
+    /// Visits every row, and reports the bytes read.
+    pub(super) fn read(
+        &self,
+        on_progress: Progress,
+        mut visit: impl FnMut(&Row) -> Result<(), FileError>,
+    ) -> Result<(), FileError> {
+        self.scan_with_progress(on_progress, |row| visit(row).map(|()| true))
+    }
+
+    fn scan_with_progress(
+        &self,
+        on_progress: Progress,
+        mut visit: impl FnMut(&Row) -> Result<bool, FileError>,
+    ) -> Result<(), FileError> {
+        let mut place = Place::under(&self.header);
+        for block in self.header.text.blocks() {
+            let block = block?;
+            if !self.walk(&block, &mut place, &mut visit)? {
+                break;
+            }
+            on_progress(block.text.len() as u64);
+        }
+        Ok(())
+    }
+
+    /// Visits the rows of one block. Returns whether `visit` wants more.
+    fn walk(
+        &self,
+        block: &Block,
+        Place { row, unfinished }: &mut Place,
+        mut visit: impl FnMut(&Row) -> Result<bool, FileError>,
+    ) -> Result<bool, FileError> {
+        let joined = unfinished.take().map(|start| Block {
+            text: start.text + &block.text,
+            is_last: block.is_last,
+            ..start
+        });
+        let mut splitter = Splitter::new(joined.as_ref().unwrap_or(block), &self.header.separator);
+        while splitter.next(&mut row.cells) {
+            if row.line < self.start {
+                continue;
+            }
+            if row.line == self.header.row.line || row.header.is_followed_by(row) {
+                let known =
+                    [&self.header, &row.header].into_iter().find(|known| known.row.cells().eq(row.cells()));
+                row.header = known.cloned().unwrap_or_else(|| Arc::new(self.header.followed_by(row)));
+                row.follows_header = true;
+            } else if visit(row)? {
+                row.follows_header = false;
+            } else {
+                return Ok(false);
+            }
+        }
+        *unfinished = splitter.unfinished;
+        match unfinished.as_ref().filter(|start| start.text.len() > MAX_ROW_BYTES) {
+            Some(start) => Err(self.header.text.row_too_long(start.first_line)),
+            None => Ok(true),
+        }
+    }
+}
+
+impl Place {
+    fn under(header: &Arc<Header>) -> Self {
+        Self {
+            row: Row { cells: Cells::default(), header: header.clone(), follows_header: true },
+            unfinished: None,
+        }
+    }
+}
