@@ -12,6 +12,7 @@ mod check;
 mod console;
 mod daemon;
 mod demo;
+mod drafts;
 mod example_sites;
 mod exporters;
 mod exports;

@@ -13,6 +13,8 @@ const ENOUGH_DIGITS: f64 = 100.0;
 const DEMAND_INTERVAL: Span = Span::seconds(15 * 60 - 30);
 /// An interval that is this many times as long as those beside it is a gap in the log.
 const GAP: f64 = 1.5;
+/// A counter that stays too high for more readings than this is taken to have been reset afterwards.
+const MAX_HIGH_READINGS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -107,12 +109,19 @@ impl Energy {
     }
 }
 
-/// Marks as bad the readings after which a counter is back on its course: a single high one, or a run of low
+/// Marks as bad the readings after which a counter is back on its course: a few high ones, or a run of low
 /// ones such as the zeros of a meter that does not answer. Returns the time at which each run began.
 fn remove_glitches(cells: &mut [(Time, f64)]) -> Vec<Time> {
     let good: Vec<_> = (0..cells.len()).filter(|&index| !cells[index].1.is_nan()).collect();
     let values: Vec<_> = good.iter().map(|&index| cells[index].1).collect();
     let (mut glitches, mut fall) = (Vec::new(), None::<usize>);
+    // The log may also begin with such zeros.
+    if let Some(first @ 1..) = values.iter().position(|&value| value != 0.0) {
+        let largest_step = values[first..].windows(2).map(|pair| pair[1] - pair[0]).reduce(f64::max);
+        glitches.extend(
+            largest_step.is_some_and(|step| values[first] > step * GAP * first as f64).then_some(0..first),
+        );
+    }
     for next in 1..values.len() {
         let (before, value) = (values[next - 1], values[next]);
         match fall {
@@ -124,8 +133,14 @@ fn remove_glitches(cells: &mut [(Time, f64)]) -> Vec<Time> {
                 fall = None;
             }
             _ if value >= before => {}
-            _ if next >= 2 && value > values[next - 2] => glitches.push(next - 1..next),
-            _ => fall = Some(next),
+            _ => {
+                let last_lower =
+                    (next.saturating_sub(MAX_HIGH_READINGS + 1)..next).rfind(|&index| values[index] < value);
+                match last_lower.filter(|&index| values[index + 1] - values[index] >= before - value) {
+                    Some(index) => glitches.push(index + 1..next),
+                    None => fall = Some(next),
+                }
+            }
         }
     }
     glitches.iter().flat_map(|run| &good[run.clone()]).for_each(|&index| cells[index].1 = f64::NAN);

@@ -165,13 +165,22 @@ impl<'a> NumberReader<'a> {
     }
 
     /// The number in a cell that is not blank, or NaN for text such as `N/A`. A number that is written with
-    /// another unit than `unit` is converted to that.
+    /// another unit than `unit` is converted to that, unless the site file scales it, perhaps for that reason.
     #[inline]
-    pub fn read_in(&self, cell: &str, unit: Unit, last_unit: &mut LastUnit) -> Result<f64, String> {
+    pub fn read_in(
+        &self,
+        cell: &str,
+        unit: Unit,
+        is_scaled: bool,
+        last_unit: &mut LastUnit,
+    ) -> Result<f64, String> {
         match self.read(cell)? {
             Some((number, "")) => Ok(number),
             Some((number, written)) => match last_unit.parse(written) {
                 Some(written) if written == unit => Ok(number),
+                Some(_) if is_scaled => Err(format!(
+                    "`{cell}` is not in the unit that its point is read in; correct that, or remove the point's `scale` and `offset`"
+                )),
                 Some(written) if written.dimension == unit.dimension => {
                     Ok(unit.express(written.to_base(number)))
                 }

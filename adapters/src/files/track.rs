@@ -44,6 +44,11 @@ const COUNTER_FELL: WarningKind = WarningKind {
     advice: "a reset or a roll-over does no harm",
 };
 
+const MOSTLY_GAPS: WarningKind = WarningKind {
+    what: "points whose readings are stale for most of their period",
+    advice: "if the log records a value only when it changes, give the source a `stale_after` as long as its longest gap",
+};
+
 #[derive(Debug)]
 pub struct Track {
     point: Point,
@@ -175,11 +180,13 @@ pub(super) struct Gathered {
     pub maxima: TrackBuilder,
     /// Whether the values are energies, and of which kind if the site file says so.
     pub energy: Option<Option<Energy>>,
+    /// Whether the file says that it has a row only where a value changed.
+    pub logs_changes: bool,
 }
 
 impl Gathered {
     pub fn new(point: Point, values: TrackBuilder) -> Self {
-        Self { point, values, maxima: TrackBuilder::default(), energy: None }
+        Self { point, values, maxima: TrackBuilder::default(), energy: None, logs_changes: false }
     }
 
     /// Makes a track of each. `fallback` is the file to name in warnings if no file had a reading.
@@ -209,8 +216,8 @@ impl Gathered {
         fallback: &Path,
         tally: &mut WarningTally,
     ) -> Result<Track, FileError> {
-        let Self { point, values, maxima, energy } = self;
-        let (mut cells, intervals, was_in_order) = values.sorted();
+        let Self { point, values, maxima, energy, logs_changes } = self;
+        let (mut cells, mut intervals, was_in_order) = values.sorted();
         let name = || request.site.signal_name(point.signal);
         let at = |case| FileError::new(values.files.first().map_or(fallback, |file| &file.0), None, case);
         let wanted = request.from..request.to;
@@ -233,6 +240,12 @@ impl Gathered {
             }
         }
         tally.note(NO_READING, usize::from(cells.is_empty()), || at(name()));
+
+        match stale_after {
+            Some(_) => {}
+            None if logs_changes => intervals = until_next_change(&cells, &intervals),
+            None => tally.note(MOSTLY_GAPS, usize::from(is_mostly_stale(&cells, &intervals)), || at(name())),
+        }
 
         cells.truncate(cells.partition_point(|cell| cell.0 < wanted.end));
         cells.drain(..cells.partition_point(|cell| cell.0 < wanted.start));
@@ -260,6 +273,23 @@ impl Gathered {
         let cells = if is_unchanged { values.cells } else { cells.into_iter().collect() };
         Ok(Track { point, cells, maxima, period, intervals, stale_after })
     }
+}
+
+/// The sampling intervals with which each reading stands until the next, and the last one for the usual time.
+fn until_next_change(cells: &[Cell], usual: &[(Time, Span)]) -> Vec<(Time, Span)> {
+    let usual = usual[0].1;
+    let interval = |pair: &[Cell]| (pair[0].0, usual.max(pair[1].0 - pair[0].0));
+    let last = cells.last().map_or(Time::LONG_AGO, |cell| cell.0);
+    let mut intervals: Vec<_> = cells.windows(2).map(interval).chain([(last, usual)]).collect();
+    intervals.dedup_by_key(|entry| entry.1);
+    intervals
+}
+
+fn is_mostly_stale(cells: &[Cell], intervals: &[(Time, Span)]) -> bool {
+    let fresh_for = intervals.iter().map(|entry| entry.1 * GAPS_UNTIL_STALE).max().unwrap_or(Span::ZERO);
+    let stale: i64 =
+        cells.windows(2).map(|pair| (pair[1].0 - pair[0].0).0.saturating_sub(fresh_for.0).max(0)).sum();
+    cells.first().zip(cells.last()).is_some_and(|(first, last)| stale * 2 > (last.0 - first.0).0)
 }
 
 /// Gives each mean its maximum, which is the mean itself where there is none. A maximum without a mean gets a

@@ -161,3 +161,15 @@ async fn a_refused_subscription_is_reported_on_its_point() {
             && harness.quality("a.power") == Quality::Missing
     );
 }
+
+#[test]
+fn a_local_timestamp_is_read_in_the_sources_zone() {
+    let zone = unstrand_model::site::time_zone("Europe/Berlin").unwrap();
+    // The clocks go back at 01:00 UTC, so 02:29 comes twice.
+    for now in ["2026-10-25T00:30:00Z", "2026-10-25T01:30:00Z"] {
+        let (clock, _hand) = crate::clock::Clock::driven(now.parse().unwrap());
+        let age = |zone| crate::values::age_in_zone(&"2026-10-25T02:29:00".into(), zone, &clock);
+        assert_eq!(age(Some(&zone)), Ok(Span::minutes(1)), "{now}");
+        assert!(age(None).unwrap_err().1.contains("`zone`"));
+    }
+}

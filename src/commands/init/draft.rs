@@ -117,14 +117,14 @@ impl Draft {
         }
     }
 
-    /// Files with the same `layout` become one source if they have points in common. Otherwise a point that two
-    /// files have is read from the first. Returns the names of the points that are read, and what is left.
+    /// Files with the same `layout` become one source if they have points in common. Returns the names of the
+    /// points that are read, and what is left.
     pub fn add_readings(
         &mut self,
         sample: &Sample,
         layout: String,
         lines: Vec<Line>,
-        mut points: Points,
+        points: Points,
     ) -> (Vec<String>, Vec<Left>) {
         let is_continued = |source: &Source| {
             source
@@ -133,9 +133,6 @@ impl Draft {
                 .is_some_and(|theirs| theirs.0 == layout && theirs.1.continue_each_other(&points))
         };
         let continued = self.sources.iter().position(is_continued);
-        for (_, source) in self.sources.iter().enumerate().filter(|source| Some(source.0) != continued) {
-            source.readings.iter().for_each(|theirs| points.yield_to(&theirs.1, &source.id));
-        }
         let outcome = (points.names().cloned().collect(), points.left());
         match continued.map(|index| &mut self.sources[index]) {
             Some(Source { paths, lines: known, readings: Some((_, theirs)), .. }) => {
@@ -147,7 +144,6 @@ impl Draft {
                     *known = lines;
                 }
             }
-            _ if points.is_empty() => {}
             _ => self.new_source(sample, "csv", lines, Some((layout, points))),
         }
         outcome

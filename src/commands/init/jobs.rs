@@ -73,7 +73,7 @@ pub(super) fn add_sacct(sample: &Sample, draft: &mut Draft) -> Result<Option<&'s
         Ok(!draft.has_node_list)
     })?;
     let time = sample.time_line(&times, Vec::new())?;
-    draft.add_source(sample, "sacct", vec![time]);
+    draft.add_source(sample, "sacct", Vec::from_iter(time));
     Ok(Some("sacct"))
 }
 
@@ -83,8 +83,8 @@ pub(super) fn add_mapped(sample: &Sample, draft: &mut Draft) -> Result<Option<&'
         return Ok(None);
     }
     let times: Vec<_> = ["submit", "start", "end"].into_iter().filter_map(column).collect();
-    let mut lines =
-        vec![sample.time_line(&times, Vec::new())?, Line::new("columns:").guess("each from its name")];
+    let mut lines = Vec::from_iter(sample.time_line(&times, Vec::new())?);
+    lines.push(Line::new("columns:").guess("each from its name"));
     let mapped = FIELDS.iter().filter_map(|(key, _)| {
         Some(format!("  {key}: {}", scalar(&sample.table.header.unique_name(column(key)?))))
     });

@@ -68,10 +68,8 @@ pub(super) fn add_gpu_log(sample: &Sample, draft: &mut Draft) -> Result<Option<&
     });
     let node = draft.entity(EntityKind::Node, &node, None);
     draft.node_seen(&node, Some(gpus));
-    let lines = vec![
-        Line::new(format!("node: {}", scalar(&node))).guess("from the file's name"),
-        sample.time_line(&[time], Vec::new())?,
-    ];
+    let mut lines = vec![Line::new(format!("node: {}", scalar(&node))).guess("from the file's name")];
+    lines.extend(sample.time_line(&[time], Vec::new())?);
     draft.add_source(sample, "nvidia-smi", lines);
     Ok(Some("nvidia-smi"))
 }

@@ -79,14 +79,6 @@ impl Points {
             && common.all(|(ours, theirs)| ours.keys == theirs.keys && ours.unit == theirs.unit)
     }
 
-    /// Leaves out the points that another source already reads.
-    pub fn yield_to(&mut self, other: &Self, source: &str) {
-        let taken: Vec<_> = self.by_name.extract_if(.., |name, _| other.by_name.contains_key(name)).collect();
-        for (name, point) in taken {
-            self.leave(&point.keys, point.label, format!("{name} is read from the source `{source}`"));
-        }
-    }
-
     pub fn append(&mut self, other: Self) {
         other.by_name.into_values().for_each(|point| self.add(point));
         self.left.extend(other.left);

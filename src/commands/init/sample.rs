@@ -103,7 +103,7 @@ impl Sample {
 
     /// Drafts a source's `time` line from the times in `columns`. `keys` are the entries that the caller has
     /// already determined.
-    pub fn time_line(&self, columns: &[usize], mut keys: Vec<String>) -> Result<Line, FileError> {
+    pub fn time_line(&self, columns: &[usize], mut keys: Vec<String>) -> Result<Option<Line>, FileError> {
         let mut line = Line::default();
         let mut is_on_local_clock = false;
         let dates: Vec<_> =
@@ -121,11 +121,14 @@ impl Sample {
         let likely_offset = dates.iter().find_map(|date| date.likely_offset);
         let is_stated = survey::states_zone(&self.table.header, columns);
         if !is_stated && (is_on_local_clock || dates.iter().any(|date| !date.has_zone)) {
-            let zone = likely_offset.map_or("UTC".into(), |offset| format!("\"{offset}\""));
+            let zone = likely_offset.map_or("UTC".into(), |offset| {
+                let minutes = offset.seconds() / 60;
+                format!("\"{:+03}:{:02}\"", minutes / 60, minutes.abs() % 60)
+            });
             keys.push(format!("zone: {zone}"));
             line = line.guess("the zone; write the clock's own, such as Europe/Berlin");
         }
-        Ok(Line { yaml: format!("time: {{ {} }}", keys.join(", ")), ..line })
+        Ok((!keys.is_empty()).then(|| Line { yaml: format!("time: {{ {} }}", keys.join(", ")), ..line }))
     }
 
     /// Asks for the decimal mark, if the numbers in `columns` do not show it.

@@ -46,7 +46,7 @@ pub(super) fn add(sample: &Sample, draft: &mut Draft) -> Result<Option<Recognise
         scalars(names.iter().map(String::as_str))
     };
     let time_key = format!("column: {}", names_of(&layout.time));
-    let mut lines = vec![sample.time_line(&layout.time[..1], vec![time_key.clone()])?];
+    let mut lines = Vec::from_iter(sample.time_line(&layout.time[..1], vec![time_key.clone()])?);
     lines.extend(sample.decimal_line(&layout.values));
     let value = layout.value.filter(|_| !found.names.is_empty());
     let long = (!found.names.is_empty()).then(|| {

@@ -27,6 +27,8 @@ pub(super) struct Value {
     pub column: usize,
     pub maximum: Option<usize>,
     pub status: Option<usize>,
+    /// Whether the column of statuses is called a quality.
+    pub is_quality: bool,
     pub unit: Option<usize>,
 }
 
@@ -70,10 +72,12 @@ impl Columns {
         let value = |mapping: &Mapping| {
             let column = found[&mapping.column]?;
             let maximum = mapping.max_column.as_ref().map_or(maxima[column], |name| found[name]);
+            let status = quality.or(statuses[column].filter(is_free));
             Some(Value {
                 column,
                 maximum: maximum.filter(|_| mapping.track < config.points.len() && mapping.energy.is_none()),
-                status: quality.or(statuses[column].filter(is_free)),
+                status,
+                is_quality: status.is_some_and(|status| plain(header.row.cell(status)).contains("quality")),
                 unit,
             })
         };

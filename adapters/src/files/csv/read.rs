@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use unstrand_model::problem::FileError;
 
-use super::Config;
 use super::columns::Columns;
 use super::names::{self, Names};
 use super::rows::{Parsed, Parser, Spelling};
+use super::{Config, Mapping};
+use crate::files::labels::words;
 use crate::files::numbers::NumberReader;
 use crate::files::table::{Table, read_in_parallel};
 use crate::files::times::TimeReader;
@@ -58,12 +59,14 @@ impl Config {
         self.check_columns(&mut merged)?;
 
         let Merged { mut tracks, mut tally, .. } = merged;
-        let absent = |mapping: &&super::Mapping| tracks[mapping.track].is_empty();
+        let absent = |mapping: &&Mapping| tracks[mapping.track].is_empty();
         let absence =
             self.mappings.iter().find(absent).and_then(|mapping| names::absence(self, tables, mapping));
         if let Some(absence) = absence.clone().filter(|_| tracks.iter().all(TrackBuilder::is_empty)) {
             return Err(absence);
         }
+        let logs_changes =
+            words(&self.time_column).iter().any(|word| ["changed", "change", "cov"].contains(&&**word));
         let maxima = tracks.split_off(self.points.len());
         let gathered = (self.points.iter().zip(&self.mappings).zip(tracks).zip(maxima)).map(
             |(((&point, mapping), values), maxima)| Gathered {
@@ -71,6 +74,7 @@ impl Config {
                 values,
                 maxima,
                 energy: mapping.energy,
+                logs_changes,
             },
         );
         let tracks = Gathered::finish_all(

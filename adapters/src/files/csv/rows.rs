@@ -8,6 +8,7 @@ use super::names::Names;
 use super::status::Status;
 use super::{Config, Mapping};
 use crate::files::numbers::{LastUnit, NumberReader, flag, is_number};
+use crate::files::survey;
 use crate::files::table::{PerHeader, Row};
 use crate::files::times::{SKIPPED_HOUR, Stamp, TimeReader};
 use crate::files::track::NO_NUMBER;
@@ -15,6 +16,8 @@ use crate::files::warnings::{WarningKind, WarningTally};
 
 const NO_TIME: WarningKind =
     WarningKind { what: "rows with no time are left out", advice: "a row of totals does no harm" };
+const NO_NAME: WarningKind =
+    WarningKind { what: "rows that name no point are left out", advice: "repeat the name in every row" };
 const OTHER_HEADER: WarningKind = WarningKind {
     what: "rows under a header that lacks a column are left out",
     advice: "if they are readings of these points, give the columns the same names in every header",
@@ -93,11 +96,7 @@ impl<'a> Parser<'a> {
         let columns = match columns? {
             Ok(columns) => columns,
             Err(name) => {
-                let is_data = row.cells().any(|cell| {
-                    is_number(cell)
-                        && cell.ends_with(|c: char| c.is_ascii_digit())
-                        && !cell.contains([':', '/'])
-                });
+                let is_data = row.cells().any(|cell| survey::number(cell).is_some());
                 parsed.tally.note(OTHER_HEADER, usize::from(is_data), || {
                     row.error(format!("this one, without `{name}`"))
                 });
@@ -129,6 +128,9 @@ impl<'a> Parser<'a> {
         let again_after = stamp.again.map_or(0, |again| (again - stamp.time).0 as i32);
         let mappings =
             if config.long.is_some() { names.mappings_of(row, &columns.names) } else { &self.every_mapping };
+        if mappings.is_empty() && columns.names.iter().all(|&column| row.cell(column).is_empty()) {
+            parsed.tally.note(NO_NAME, 1, || row.error("this one"));
+        }
         for &index in mappings {
             let Some(value) = &columns.values[index] else { continue };
             let mapping = &config.mappings[index];
@@ -144,8 +146,10 @@ impl<'a> Parser<'a> {
                 if cell.is_empty() {
                     return Ok(());
                 }
-                let mut raw =
-                    spelling.numbers.read_in(cell, mapping.unit, last_unit).map_err(|why| row.error(why))?;
+                let mut raw = spelling
+                    .numbers
+                    .read_in(cell, mapping.unit, mapping.is_scaled, last_unit)
+                    .map_err(|why| row.error(why))?;
                 if raw.is_nan() || stamp.is_skipped || value.status.is_some() {
                     raw = in_doubt(config, mapping, value, row, (cell, raw), &mut parsed.tally);
                     // Some systems fill the skipped hour with `N/A`, which must not mark the next hour's
@@ -188,8 +192,8 @@ fn in_doubt(
     if let Some(text) = value.status.map(|column| row.cell(column)) {
         match Status::of(text, config.good.as_deref()) {
             Status::Good => {}
-            // A column that the site file does not name may be the status of the equipment.
-            Status::Unknown if config.quality.is_none() => {
+            // A `Status` that the site file does not name may be that of the equipment.
+            Status::Unknown if config.quality.is_none() && (!value.is_quality || text.is_empty()) => {
                 tally.note(UNKNOWN_STATUS, usize::from(!text.is_empty()), || case(row, text, mapping))
             }
             Status::Unknown | Status::Bad => {

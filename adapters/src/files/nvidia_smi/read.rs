@@ -91,7 +91,7 @@ impl Config {
             let (columns, time) = per_header.of(row, Columns::with_time)?;
             let (width, last_name) = (columns.width, row.header.row.cell(columns.width - 1));
             // A logger that is started again writes its header straight after the row that was cut.
-            let has_header = row.cells().len() > width && row.filled().last() == Some(last_name);
+            let has_header = row.cells().next_back() == Some(last_name);
             is_new_run |= row.follows_header || has_header;
             let ends_in_unit = row.cell(width - 1).ends_with(|c: char| !c.is_ascii_digit() && c != '.');
             let is_cut = row.cells().len() < width
@@ -172,7 +172,8 @@ impl Reader<'_> {
                 for &column in columns.measures.get(signal).into_iter().flatten() {
                     // `dmon` prints a dash for a sensor that the GPU lacks.
                     if raw.is_none_or(f64::is_nan) && row.cell(column) != "-" {
-                        let read = numbers.read_in(row.cell(column), point.unit, &mut last_units[signal]);
+                        let read =
+                            numbers.read_in(row.cell(column), point.unit, false, &mut last_units[signal]);
                         raw = Some(read.map_err(|why| row.error(why))?);
                     }
                 }

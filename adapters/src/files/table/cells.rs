@@ -22,6 +22,8 @@ pub struct Cells {
     pub(super) line: usize,
     /// Whether the file ends in this row without a line break.
     pub(in crate::files) is_unterminated: bool,
+    /// Whether the file ends in this row within quotes.
+    pub(super) has_open_quote: bool,
 }
 
 impl Cells {
@@ -151,6 +153,7 @@ impl<'a> Splitter<'a> {
                 self.unfinished = Some(Block { text: rest.into(), first_line: row.line, is_last: false });
                 return false;
             }
+            row.has_open_quote = self.offset == text.len() && rest.matches('"').count() % 2 == 1;
             row.fill(record.iter());
         } else {
             let line = &rest[..memchr::memchr2(b'\n', b'\r', rest.as_bytes()).unwrap_or(rest.len())];

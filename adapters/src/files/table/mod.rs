@@ -69,8 +69,8 @@ impl Row {
             let advice = "quote cells that hold the separator";
             return Err(self.error(format!("this row has {cells} cells and the header {width}; {advice}")));
         }
-        let last = self.untrimmed(cells.saturating_sub(1));
-        if (cells < width || last.ends_with('\n'))
+        if (cells < width || self.has_open_quote)
+            && let last = self.untrimmed(cells.saturating_sub(1))
             && let Separator::Quoted(separator) = self.header.separator
             && last.contains('\n')
             && last.contains(char::from(separator))

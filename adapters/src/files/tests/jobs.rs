@@ -218,3 +218,49 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_users_text_may_hold_bars_and_quotes() {
+    let text = "JobID|JobName|Account|Start|Constraints|End|AllocTRES|NodeList
+1|a|b|c|vision|@00|h100|h200|@09|gres/gpu=2|n1
+2|\"open|speech|@01|a|b|@08|gres/gpu=1|n2\n"
+        .replace('@', "2026-03-01T12:");
+    let delimited =
+        text.replace("a|b|c", "abc").replace("a|b", "ab").replace("0|h2", "0h2").replace('|', "^|^");
+    for text in [text, delimited] {
+        let contents = read("kind: sacct, path: f.txt", &[("f.txt", text)]).unwrap();
+        assert_eq!(event_log(&contents, None), "0: 1 runs on 2, 1: 2 runs on 1, 8: 2 ends, 9: 1 ends");
+        let tenants: Vec<_> =
+            contents.jobs.iter().filter_map(|record| record.job.tenant.as_deref()).collect();
+        assert_eq!(tenants, ["vision", "speech"]);
+    }
+}
+
+#[test]
+fn the_json_of_older_and_newer_slurm_is_read() {
+    let gpus = serde_json::json!([{ "type": "cpu", "name": null, "count": 8 }, { "type": "gres", "name": "gpu", "count": 2 }]);
+    let (noon, unset) = (1_772_366_400, serde_json::json!({ "set": false, "infinite": false, "number": 0 }));
+    let jobs = serde_json::json!({ "meta": {}, "jobs": [
+        { "job_id": 1, "nodes": "n1", "state": { "current": "NODE_FAIL" }, "tres": { "allocated": gpus },
+          "array": { "job_id": 0, "task_id": null }, "priority": 5, "steps": [{ "nodes": { "count": 1 } }],
+          "time": { "submission": noon, "eligible": noon, "start": noon + 60, "end": noon + 300 } },
+        { "job_id": 9, "nodes": "n2", "state": { "current": ["RUNNING"] }, "tres": { "allocated": gpus },
+          "array": { "job_id": 2, "task_id": { "set": true, "number": 0 }, "task": "" }, "priority": unset,
+          "time": { "submission": noon + 120, "start": { "set": true, "number": noon + 120 }, "end": noon + 9000 } },
+        { "job_id": 2, "nodes": "None assigned", "state": { "current": ["PENDING"] },
+          "tres": { "requested": gpus, "allocated": [] }, "array": { "job_id": 2, "task_id": unset, "task": "1-2%1" },
+          "time": { "submission": noon + 120, "eligible": noon + 180, "start": 0, "end": 0 } },
+    ] });
+    let json =
+        |text: String| read("kind: sacct, path: f.json, time: { zone: Asia/Tokyo }", &[("f.json", text)]);
+    assert_eq!(
+        event_log(&json(format!("{jobs:#}")).unwrap(), None),
+        "0: 1 waits for 2, 1: 1 runs on 2, 2: 2_0 runs on 2, 3: 2_1 waits for 2, 3: 2_2 waits for 2, 5: 1 fails"
+    );
+    assert_refused(json("{\n\"nodes\": []}".into()), 2, "not what `sacct --json` prints");
+}
+
+#[test]
+fn a_history_of_nothing_but_steps_says_so() {
+    assert_refused(sacct("", "7.0|a|p|COMPLETED|@00|@05|@20||gres/gpu=1|n1"), 2, "that of a step");
+}

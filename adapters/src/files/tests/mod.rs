@@ -1,7 +1,11 @@
 mod csv;
 mod csv_layouts;
+mod energy;
+mod headers;
 mod jobs;
 mod nvidia_smi;
+mod stated;
+mod workbooks;
 
 use unstrand_model::problem::KeyPath;
 use unstrand_model::site::SiteFile;
@@ -33,6 +37,20 @@ fn kilowatts(track: &Track) -> Vec<(i64, Option<f64>)> {
     track
         .samples()
         .map(|sample| ((sample.time - START).0 / 60_000, sample.value.ok().map(|watts| watts / 1e3)))
+        .collect()
+}
+
+/// Reads `f.csv`, with these keys for its `time` and for the power of the feed `a`.
+fn feed(time: &str, point: &str, text: impl AsRef<[u8]>) -> Result<Contents, String> {
+    let keys = format!("kind: csv, path: f.csv, time: {{ {time} }}, points: {{ a.power: {{ {point} }} }}");
+    read(&keys, &[("f.csv", text)])
+}
+
+/// Each reading's value in kW, to a thousandth. A bad one is -1.
+fn values(track: &Track) -> Vec<f64> {
+    kilowatts(track)
+        .into_iter()
+        .map(|reading| reading.1.map_or(-1.0, |kw| (kw * 1e3).round() / 1e3))
         .collect()
 }
 

@@ -79,3 +79,61 @@ fn a_log_that_does_not_fit_its_node_is_refused() {
     assert_refused(log("", "timestamp, index, power.draw\n2026/03/01 12:00:00, 2, 70"), 2, "the node has 2");
     assert_refused(log("", &rows), 1, "its `query`");
 }
+
+/// A log without `index` of a node with two GPUs, which draw 100 and 200 W. Each `.` is a pause.
+fn rounds(pattern: &str) -> String {
+    let mut millis = 0;
+    let rows = pattern.chars().filter_map(|mark| {
+        millis += if mark == '.' { 500 } else { 2 };
+        let gpu = mark.to_digit(10)?;
+        Some(format!("2026/03/01 12:00:{:02}.{:03}, {}00.00 W\n", millis / 1000, millis % 1000, gpu + 1))
+    });
+    format!("timestamp, power.draw [W]\n{}", rows.collect::<String>())
+}
+
+#[test]
+fn stalls_and_short_rounds_move_no_reading_to_another_gpu() {
+    let restarted = format!("{}2026/03/01 12:00:0{}", rounds("01.01.0"), rounds("....01.01"));
+    for (text, counts, warnings) in [
+        (rounds("01.01.0.1.01.01"), [5, 5], &[][..]),
+        (rounds("01.01.0.101.01.01"), [6, 6], &[]),
+        (rounds("01.01.01.0"), [4, 3], &[]),
+        (rounds("01.01.1.01.01"), [4, 4], &["f.csv:6: rows of rounds that lack a GPU are left out: 1"]),
+        (rounds("01.01.01.1.0.1.01.01"), [5, 5], &["lack a GPU are left out: 3"]),
+        (
+            rounds("01.01.01").trim_end_matches("0.00 W\n").into(),
+            [3, 2],
+            &["f.csv:7: rows that are cut short"],
+        ),
+        (restarted, [5, 4], &["f.csv:7: rows that are cut short"]),
+    ] {
+        let contents = log("", &text).unwrap();
+        for (gpu, watts) in [100.0, 200.0].into_iter().enumerate() {
+            assert_eq!(values(&contents, gpu, Signal::Power), vec![Some(watts); counts[gpu]], "{text}");
+        }
+        assert_warns(&contents, warnings);
+    }
+}
+
+#[test]
+fn the_columns_of_dmon_are_signals() {
+    let header = "#Date       Time        gpu    pwr  gtemp  mtemp     sm   pclk  pviol  tviol     fb
+#YYYYMMDD   HH:MM:SS    Idx      W      C      C      %    MHz      %   bool     MB\n";
+    let rows = |second: u8| -> String {
+        (0..2)
+            .map(|gpu| {
+                format!(" 20260301   12:00:0{second}  {gpu}  6{gpu}{second}  70  -  95  1755  40  1  2\n")
+            })
+            .collect()
+    };
+    let contents = log("", &format!("{header}{}{header}{}", rows(0), rows(5))).unwrap();
+    assert_eq!(values(&contents, 1, Signal::Power), [Some(610.0), Some(615.0)]);
+    for (signal, value) in
+        [(Signal::Util, 0.95), (Signal::PowerThrottle, 0.4), (Signal::ThermalThrottle, 1.0)]
+    {
+        assert!((values(&contents, 0, signal)[0].unwrap() - value).abs() < 1e-9, "{signal:?}");
+    }
+    assert_eq!(values(&contents, 0, Signal::MemoryTemp), []);
+    assert_warns(&contents, &[]);
+    assert_refused(log("", "# gpu    pwr  gtemp\n# Idx      W      C\n    0     60     40\n"), 1, "`-o DT`");
+}
