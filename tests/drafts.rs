@@ -174,6 +174,8 @@ fn the_layouts_of_historians_and_building_systems_are_drafted() {
             + &each(|clock, kw| format!("2026-03-01,{clock},{kw},{}\n", kw * 2)),
         ";UPS 1;;UPS 2;\nTime;Power;Voltage;Power;Voltage\n;[W];[V];[W];[V]\n".to_owned()
             + &each(|clock, kw| format!("01.03.2026 {clock};{kw}000;230;{}000;230\n", kw * 2)),
+        "# Source: Plant\nTime,UPS 1 K W,UPS 2 kW avg\n".to_owned()
+            + &each(|clock, kw| format!("2026-03-01 {clock},{kw},{}\n", kw * 2)),
         ",ups 1 power,ups 2 power\n".to_owned()
             + &each(|clock, kw| format!("2026-03-01 {clock},{kw} kW,0.{:03} MW\n", kw * 2)),
         "Timestamp UTC,Source,Measurement,Value,Unit\n".to_owned()

@@ -2,12 +2,13 @@
 //! maximum.
 
 use foldhash::HashMap;
+use unicode_normalization::UnicodeNormalization;
 use unstrand_model::units::{Dimension, Unit};
 
 /// The words of a name in lower case. They end at punctuation, and where a capital follows a small letter.
 pub fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
-    for c in name.chars().filter(|&c| c != '?') {
+    for c in name.nfkc().filter(|&c| c != '?') {
         if c.is_uppercase() && spaced.ends_with(char::is_lowercase) {
             spaced.push(' ');
         }
@@ -38,7 +39,15 @@ pub fn split_unit(name: &str, is_unit_letter: impl Fn(&str) -> bool) -> Option<(
     });
     let unit = bracketed.filter_map(bare_unit).last().or_else(|| last.chain(inner).next())?;
     let start = unit.as_ptr().addr() - name.as_ptr().addr();
-    Some((format!("{} {}", &name[..start], &name[start + unit.len()..]), unit))
+    let end = start + unit.len();
+    // A name that was split into words may have `k W` for `kW`.
+    let start = match name.as_bytes()[..start] {
+        [.., b' ' | b'.' | b'#' | b'_', b'k' | b'K' | b'M', b' '] if unit.starts_with(['W', 'w']) => {
+            start - 2
+        }
+        _ => start,
+    };
+    Some((format!("{} {}", &name[..start], &name[end..]), &name[start..end]))
 }
 
 /// Whether a unit that a file states rules out the one that the site file gives. A unit of an unrelated

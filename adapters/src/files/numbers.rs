@@ -13,6 +13,8 @@ use super::table::{Separator, Table};
 /// After this many numbers such as `1.234` in a file without semicolons, the point is taken as the decimal
 /// mark.
 const ENOUGH_POINTS: usize = 100_000;
+/// This many rows are searched for the decimal mark in any case, to see whether a file has both.
+const MIN_ROWS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub(super) enum Decimal {
@@ -43,15 +45,15 @@ impl Decimal {
     #[inline]
     pub fn read(self, cell: &str) -> Option<(f64, &str)> {
         match self.read_digits(cell) {
-            Some(number) => Some((number, "")),
+            Some((number, _)) => Some((number, "")),
             None => self.read_spelt(cell),
         }
     }
 
     /// Reads the few digits that most cells hold. The digits and the power of ten are both exact, so their
-    /// quotient is the nearest number, as from `parse`.
+    /// quotient is the nearest number, as from `parse`. Also returns whether there is a decimal mark.
     #[inline]
-    fn read_digits(self, cell: &str) -> Option<f64> {
+    fn read_digits(self, cell: &str) -> Option<(f64, bool)> {
         const POWERS: [f64; 15] =
             [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
         if !(1..=POWERS.len()).contains(&cell.len()) {
@@ -67,7 +69,7 @@ impl Decimal {
                 _ => return None,
             }
         }
-        Some(if decimals == 0 { digits as f64 } else { digits as f64 / POWERS[decimals] })
+        Some(if decimals == 0 { (digits as f64, false) } else { (digits as f64 / POWERS[decimals], true) })
     }
 
     fn read_spelt(self, cell: &str) -> Option<(f64, &str)> {
@@ -83,7 +85,7 @@ impl Decimal {
                 .map(|read| (read.0, ""));
         }
         let (number, unit) = split(cell)?;
-        if let Some(number) = self.read_digits(number) {
+        if let Some((number, _)) = self.read_digits(number) {
             return Some((number, unit));
         }
         let mut plain = String::with_capacity(number.len());
@@ -93,7 +95,10 @@ impl Decimal {
             c if c.is_ascii_alphanumeric() || c == '-' || c == '+' => c,
             _ => '_',
         }));
-        if is_grouped(&plain) {
+        let mut separators =
+            number.chars().zip(plain.chars()).filter(|pair| pair.1 == '_').map(|pair| pair.0);
+        if separators.next().is_some_and(|first| separators.all(|other| other == first)) && is_grouped(&plain)
+        {
             plain.retain(|c| c != '_');
         }
         Some((plain.parse().ok().filter(|number: &f64| number.is_finite())?, unit))
@@ -142,7 +147,7 @@ fn clue(cell: &str) -> Clue {
 pub(super) struct NumberReader<'a> {
     table: &'a Table,
     columns: Vec<usize>,
-    /// Set when a cell first needs it. `None` if the file does not show it.
+    /// Set when a cell first needs it. `None` if the file shows neither mark, or both.
     decimal: OnceLock<Option<Decimal>>,
 }
 
@@ -158,7 +163,6 @@ impl<'a> NumberReader<'a> {
     pub fn read<'c>(&self, cell: &'c str) -> Result<Option<(f64, &'c str)>, String> {
         let decimal = match self.decimal.get() {
             Some(&Some(decimal)) => decimal,
-            _ if cell.bytes().all(|byte| byte != b'.' && byte != b',') => Decimal::Point,
             _ => self.decimal_for(cell)?,
         };
         Ok(decimal.read(cell))
@@ -168,6 +172,20 @@ impl<'a> NumberReader<'a> {
     /// another unit than `unit` is converted to that, unless the site file scales it, perhaps for that reason.
     #[inline]
     pub fn read_in(
+        &self,
+        cell: &str,
+        unit: Unit,
+        is_scaled: bool,
+        last_unit: &mut LastUnit,
+    ) -> Result<f64, String> {
+        let decimal = self.decimal.get().copied().flatten();
+        match decimal.unwrap_or(Decimal::Point).read_digits(cell) {
+            Some((number, has_mark)) if decimal.is_some() || !has_mark => Ok(number),
+            _ => self.convert(cell, unit, is_scaled, last_unit),
+        }
+    }
+
+    fn convert(
         &self,
         cell: &str,
         unit: Unit,
@@ -209,20 +227,21 @@ impl<'a> NumberReader<'a> {
     fn look_ahead(&self) -> Option<Decimal> {
         // A point is assumed to group thousands only in files that are separated by semicolons.
         let mut presumed = (self.table.header.separator != Separator::Quoted(b';')).then_some(Decimal::Point);
-        let (mut known, mut points) = (None, 0);
+        let (mut known, mut is_mixed, mut points, mut rows) = (None, false, 0, 0);
         // A read error is ignored here, because the main pass over the file reports it.
         _ = self.table.scan(|row| {
             for &column in &self.columns {
                 match clue(row.cell(column)) {
-                    Clue::Is(decimal) => known = known.or(Some(decimal)),
+                    Clue::Is(decimal) => is_mixed |= *known.get_or_insert(decimal) != decimal,
                     Clue::Either(Decimal::Comma) => presumed = None,
                     Clue::Either(Decimal::Point) => points += 1,
                     Clue::None => {}
                 }
             }
-            Ok(known.is_none() && (presumed.is_none() || points < ENOUGH_POINTS))
+            rows += 1;
+            Ok(rows < MIN_ROWS || (known.is_none() && (presumed.is_none() || points < ENOUGH_POINTS)))
         });
-        known.or(presumed)
+        known.or(presumed).filter(|_| !is_mixed)
     }
 }
 

@@ -48,11 +48,16 @@ impl Packed {
 
     #[inline]
     fn write(&mut self, number: i64) {
-        let mut bytes = [0; 10];
-        let end = self.open.len() + number.encode_var(&mut bytes);
-        // Copying a fixed length and truncating is much faster than copying only the bytes used.
-        self.open.extend_from_slice(&bytes);
-        self.open.truncate(end);
+        // Nearly every number is small, and its one byte is its sign in the lowest bit and its size above that.
+        match number {
+            -64..64 => self.open.push(((number << 1) ^ (number >> 63)) as u8),
+            _ => {
+                let start = self.open.len();
+                self.open.extend_from_slice(&[0; 10]);
+                let length = number.encode_var(&mut self.open[start..]);
+                self.open.truncate(start + length);
+            }
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -82,7 +87,10 @@ pub(super) struct Entries<'a> {
 impl Entries<'_> {
     #[inline]
     fn read(&mut self) -> Option<i64> {
-        let (number, length) = i64::decode_var(self.bytes)?;
+        let (number, length) = match *self.bytes {
+            [byte @ ..0x80, ..] => (i64::from(byte >> 1) ^ -i64::from(byte & 1), 1),
+            _ => i64::decode_var(self.bytes)?,
+        };
         self.bytes = &self.bytes[length..];
         Some(number)
     }

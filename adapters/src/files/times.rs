@@ -242,6 +242,53 @@ impl<'a> TimeReader<'a> {
     }
 }
 
+/// The last time that was parsed. The long layout repeats each time for every point, and a fast meter's times
+/// mostly differ from the last in their seconds alone.
+#[derive(Default)]
+pub(super) struct LastTime {
+    date: String,
+    clock: String,
+    stamp: Option<Stamp>,
+}
+
+impl LastTime {
+    #[inline]
+    pub fn read(
+        &mut self,
+        times: &TimeReader,
+        date: &str,
+        clock: Option<&str>,
+    ) -> Result<Option<Stamp>, String> {
+        if date == self.date && clock.is_none_or(|clock| clock == self.clock) {
+            return Ok(self.stamp);
+        }
+        if let (Some(stamp), None, Some(last), Some(next)) =
+            (self.stamp, clock, split_seconds(&self.date), split_seconds(date))
+            && last.0 == next.0
+            && date.len() == self.date.len()
+        {
+            let later = |time| time + Span::seconds(next.1 - last.1);
+            return Ok(Some(Stamp { time: later(stamp.time), again: stamp.again.map(later), ..stamp }));
+        }
+        self.stamp = times.read(date, clock)?;
+        date.clone_into(&mut self.date);
+        clock.unwrap_or_default().clone_into(&mut self.clock);
+        Ok(self.stamp)
+    }
+}
+
+/// Splits a date of ten characters and a time such as `12:00:05` or `12:00:05Z` into the minute and the seconds.
+#[inline]
+fn split_seconds(cell: &str) -> Option<(&[u8; 17], i64)> {
+    let (minute, seconds) = cell.as_bytes().split_first_chunk::<17>()?;
+    match (minute, seconds.strip_suffix(b"Z").unwrap_or(seconds)) {
+        ([.., b' ' | b'T', _, _, b':', _, _, b':'], &[tens @ b'0'..=b'5', ones @ b'0'..=b'9']) => {
+            Some((minute, i64::from((tens - b'0') * 10 + (ones - b'0'))))
+        }
+        _ => None,
+    }
+}
+
 fn share_of_day(clock: &str) -> Option<f64> {
     let (hour, minute, second, _) =
         DateParts::parse(&format!("2000-01-01 {clock}")).filter(|_| clock.contains(':'))?.clock?;

@@ -1,5 +1,6 @@
 //! One point's readings over time: gathered in the order of the files' rows, and then put in order of time.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -260,7 +261,13 @@ impl Gathered {
             });
             !is_impossible
         };
-        cells.iter().for_each(|cell| _ = check(cell.1));
+        // If the extremes are possible, so is everything between them.
+        let (lowest, highest) = cells.iter().fold((f64::MAX, f64::MIN), |(lowest, highest), &(_, raw)| {
+            (if raw < lowest { raw } else { lowest }, if raw > highest { raw } else { highest })
+        });
+        if ![lowest, highest].iter().all(|&raw| plausible.contains(&point.value(raw))) {
+            cells.iter().for_each(|cell| _ = check(cell.1));
+        }
         let maxima = (!maxima.is_empty()).then(|| {
             let mut highest = maxima.sorted().0;
             highest.retain(|cell| wanted.contains(&cell.0) && !cell.1.is_nan() && check(cell.1));
@@ -318,13 +325,13 @@ fn intervals_of_files(cells: &[(Time, f64)], ends: impl Iterator<Item = usize>) 
 
 /// The period of some readings, and the median gap between them.
 fn median_interval(cells: &[(Time, f64)]) -> Option<(Period, Span)> {
-    let mut times: Vec<_> = cells.iter().map(|cell| cell.0).collect();
-    if !times.is_sorted_by(|a, b| a < b) {
-        times.sort_unstable();
-        times.dedup();
+    let mut cells = Cow::Borrowed(cells);
+    if !cells.is_sorted_by(|a, b| a.0 < b.0) {
+        cells.to_mut().sort_unstable_by_key(|cell| cell.0);
+        cells.to_mut().dedup_by_key(|cell| cell.0);
     }
-    let mut gaps: Vec<_> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    let mut gaps: Vec<_> = cells.windows(2).map(|pair| pair[1].0 - pair[0].0).collect();
     let middle = gaps.len().checked_sub(1)? / 2;
     let median = if gaps.is_sorted() { gaps[middle] } else { *gaps.select_nth_unstable(middle).1 };
-    Some((Period { start: *times.first()?, end: *times.last()? }, median))
+    Some((Period { start: cells.first()?.0, end: cells.last()?.0 }, median))
 }

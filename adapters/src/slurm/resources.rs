@@ -10,7 +10,8 @@ pub struct Resources {
 impl Resources {
     pub fn parse(list: &str) -> Result<Self, String> {
         let (mut all_gpus, mut typed_gpus, mut nodes) = (None, 0_u32, None);
-        for (name, amount) in list.split(',').filter_map(|item| item.split_once('=')) {
+        let is_wanted = |item: &&str| item.trim_start().starts_with(['g', 'G', 'n', 'N']);
+        for (name, amount) in list.split(',').filter(is_wanted).filter_map(|item| item.split_once('=')) {
             let count = || {
                 count(amount)
                     .ok_or_else(|| format!("`{name}={amount}` is no count; export again with --noconvert"))

@@ -207,10 +207,16 @@ fn share_common_supply(candidates: &mut Vec<Candidate>) {
     }
 }
 
-/// Of several series for one point, a power is preferred to an energy, and a mean to a maximum.
+/// Of several series for one point, one with many readings is preferred, a power to an energy, and a mean to a maximum.
 fn choose_points(sample: &Sample, mut candidates: Vec<Candidate>, draft: &mut Draft) -> Points {
+    let most_readings = candidates.iter().map(|each| each.series.readings.len()).max().unwrap_or(0);
     candidates.sort_by_key(|each| {
-        (each.meaning.as_ref().is_some_and(|meaning| meaning.is_energy), each.statistic == Statistic::Maximum)
+        let is_sparse = each.series.readings.len() * 4 < most_readings;
+        (
+            is_sparse,
+            each.meaning.as_ref().is_some_and(|meaning| meaning.is_energy),
+            each.statistic == Statistic::Maximum,
+        )
     });
     let mut points = Points::default();
     for candidate in &candidates {

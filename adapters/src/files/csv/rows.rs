@@ -10,7 +10,7 @@ use super::{Config, Mapping};
 use crate::files::numbers::{LastUnit, NumberReader, flag, is_number};
 use crate::files::survey;
 use crate::files::table::{PerHeader, Row};
-use crate::files::times::{SKIPPED_HOUR, Stamp, TimeReader};
+use crate::files::times::{LastTime, SKIPPED_HOUR, Stamp, TimeReader};
 use crate::files::track::NO_NUMBER;
 use crate::files::warnings::{WarningKind, WarningTally};
 
@@ -70,8 +70,7 @@ pub(super) struct Parser<'a> {
     columns: PerHeader<Result<Columns, &'a str>>,
     names: Names<'a>,
     every_mapping: Vec<usize>,
-    /// The last date and time of day with their result, since the long layout repeats them for every point.
-    last_time: (String, String, Option<Stamp>),
+    last_time: LastTime,
     last_unit: LastUnit,
     /// For each mapping, the last cell of a column of units that was found to fit.
     checked_units: Vec<String>,
@@ -113,15 +112,10 @@ impl<'a> Parser<'a> {
         }
 
         let (date, clock) = (row.cell(columns.time), columns.clock.map(|column| row.cell(column)));
-        if date != last_time.0 || clock.is_some_and(|clock| clock != last_time.1) || last_time.2.is_none() {
-            last_time.2 = match spelling.times.read(date, clock) {
-                Ok(Some(stamp)) => Some(stamp),
-                failed => return without_time(config, columns, row, failed.err(), &mut parsed.tally),
-            };
-            date.clone_into(&mut last_time.0);
-            clock.unwrap_or_default().clone_into(&mut last_time.1);
-        }
-        let Some(stamp) = last_time.2 else { return Ok(()) };
+        let stamp = match last_time.read(&spelling.times, date, clock) {
+            Ok(Some(stamp)) => stamp,
+            failed => return without_time(config, columns, row, failed.err(), &mut parsed.tally),
+        };
         row.check_shape()?;
         parsed.has_rows = true;
 

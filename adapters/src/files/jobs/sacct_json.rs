@@ -81,7 +81,9 @@ struct Array {
 /// A number is written bare, or since Slurm 23.02 often as `{ "set": true, "number": 5 }`.
 fn number(value: &Value) -> Option<u64> {
     let is_unset = value["set"] == false || value["infinite"] == true;
-    value.get("number").unwrap_or(value).as_u64().filter(|&number| !is_unset && number < NO_VALUE)
+    let value = value.get("number").unwrap_or(value);
+    let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
+    (!is_unset && (0.0..NO_VALUE as f64).contains(&number)).then_some(number as u64)
 }
 
 fn date(seconds: Option<u64>) -> String {

@@ -205,6 +205,12 @@ impl Table {
         }
         let mut best = None::<(_, Separator, Vec<Cells>)>;
         for separator in separators {
+            // Names and dates hold spaces too, so those are the last resort.
+            if separator == Separator::Spaces
+                && best.as_ref().is_some_and(|best: &((usize, _, _), _, _)| best.0.0 >= search.enough)
+            {
+                break;
+            }
             let (mut splitter, mut rows, mut row) =
                 (Splitter::new(&start, &separator), Vec::new(), Cells::default());
             while rows.len() <= rows_above && splitter.next(&mut row) {

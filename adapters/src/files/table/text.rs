@@ -50,7 +50,7 @@ impl Text {
         if start.starts_with(b"PK\x03\x04") {
             let sheets = workbook::sheets(file, sheet)?;
             Ok(sheets.into_iter().map(|(name, rows)| converted(name, rows, true)).collect())
-        } else if start.contains(&0) {
+        } else if start.iter().take_while(|&&byte| byte != b'\n').any(|&byte| byte == 0) {
             refuse("is not plain text; unpack it, or save it as CSV in UTF-8 or as an .xlsx workbook")
         } else if matches!(opening[..], [b'{', b'"' | b'}'] | [b'[', b'{']) {
             let rows = sacct_json::as_csv(file, text_file::open(file, SIZE_LIMIT)?)?;

@@ -4,7 +4,7 @@ use unstrand_model::time::Time;
 use super::{Contents, assert_warns, kilowatts, read, seeded};
 use crate::files::Request;
 use crate::files::table::SIZE_LIMIT;
-use crate::testing::parse;
+use crate::testing::{START, parse};
 
 /// Reads a file whose `kW` column is a feed's power. `time` and `keys` add to the source's settings.
 fn contents(bytes: impl AsRef<[u8]>, time: &str, keys: &str) -> Result<Contents, String> {
@@ -33,6 +33,7 @@ fn ordinary_files_read_like_a_clean_one() {
         clean.replace(',', ";").replace("1234.5", "1.234,5"),
         clean.replace(',', ";").replace("1234.5", "1\u{a0}234,5"),
         clean.replace("1234.5", "\"1,234.5\""),
+        clean.replace(',', ";").replace("1234.5", "1 234,500"),
         clean.replace("1234.5", "1.2345E+03"),
         clean.replace("1234.5", "1234.5 kW"),
         clean.replace("1234.5", "１２３４．５").replace("kW", "ｋＷ"),
@@ -96,6 +97,18 @@ fn dates_are_read_in_their_usual_spellings() {
 }
 
 #[test]
+fn times_a_second_apart_keep_their_seconds() {
+    let seconds = [57, 58, 59, 60, 61, 75, 63];
+    let rows: String = seconds
+        .iter()
+        .map(|second| format!("01.03.2026 13:0{}:{:02},1\n", second / 60, second % 60))
+        .collect();
+    let read = contents(format!("time,kW\n{rows}"), "zone: Europe/Berlin", "").unwrap();
+    let found: Vec<_> = read.tracks[0].samples().map(|sample| (sample.time - START).0 / 1000).collect();
+    assert_eq!(found, [57, 58, 59, 60, 61, 63, 75]);
+}
+
+#[test]
 fn the_hour_that_a_clock_change_repeats_is_read_in_any_order_of_rows() {
     let clocks = ["01:30", "02:00", "02:30", "02:00", "02:30", "03:00"];
     let first: Time = "2026-10-24T23:30:00Z".parse().unwrap();
@@ -130,6 +143,7 @@ fn an_ambiguous_or_broken_file_gets_its_line_and_cause() {
         ("time,kW\r\n\r\n01/03/2026 12:00,1", 3, "`order: dmy`"),
         ("time;kW\n2026-03-01;1.234", 2, "`decimal: point`"),
         ("time,kW\n2026-03-01,\"1,234\"", 2, "`decimal: point`"),
+        ("time;kW\n2026-03-01;1,5\n2026-03-02;2.5\n2026-03-03;2.125", 4, "`decimal: point`"),
         ("time,kW\n2026-03-01,12,5", 2, "3 cells and the header 2"),
         ("time,kW\n1772366400,1", 2, "add `unit: s`"),
         ("time,kW\n2026-02-30,1", 2, "no valid date"),

@@ -31,6 +31,7 @@ fn a_unit_that_contradicts_the_site_file_is_refused() {
         assert_refused(read(""), line, "correct the point's `unit`");
         assert_eq!(values(&read("scale: 2").unwrap().tracks[0]), [2.0]);
     }
+    assert!(feed(TIME, "column: Load K W, unit: kW", "t,Load K W\n0,1").is_ok());
     assert!(feed(TIME, "column: Feed (A), unit: kW", "t,Feed (A)\n0,1").is_ok());
     let keys = format!("{LONG}, points: {{ a.power: {{ unit: kW }} }}");
     assert_refused(
