@@ -164,29 +164,32 @@ fn the_layouts_of_historians_and_building_systems_are_drafted() {
     for text in [
         // Sorted by series, with a tag whose name tells nothing.
         annotated.to_owned()
-            + &each(|clock, kw| {
+            + &*each(|clock, kw| {
                 format!(",_result,0,2026-03-01T00:00:00Z,2026-03-01T{clock}:00Z,{kw},kw,ups-1\n")
             })
-            + &each(|clock, kw| {
+            + &*each(|clock, kw| {
                 format!(",_result,1,2026-03-01T00:00:00Z,2026-03-01T{clock}:00Z,{},kw,ups-2\n", kw * 2)
             }),
         "Key\nP1:,UPS 1 kW\nP2:,UPS 2 kW\nRange:,1 March\n\nDate,Time,P1,P2\n".to_owned()
-            + &each(|clock, kw| format!("2026-03-01,{clock},{kw},{}\n", kw * 2)),
+            + &*each(|clock, kw| format!("2026-03-01,{clock},{kw},{}\n", kw * 2)),
         ";UPS 1;;UPS 2;\nTime;Power;Voltage;Power;Voltage\n;[W];[V];[W];[V]\n".to_owned()
-            + &each(|clock, kw| format!("01.03.2026 {clock};{kw}000;230;{}000;230\n", kw * 2)),
+            + &*each(|clock, kw| format!("01.03.2026 {clock};{kw}000;230;{}000;230\n", kw * 2)),
         "# Source: Plant\nTime,UPS 1 K W,UPS 2 kW avg\n".to_owned()
-            + &each(|clock, kw| format!("2026-03-01 {clock},{kw},{}\n", kw * 2)),
+            + &*each(|clock, kw| format!("2026-03-01 {clock},{kw},{}\n", kw * 2)),
+        r#"Time,"load_kw{instance=""ups-1:161"",job=""snmp""}","load_kw{instance=""ups-2:161"",job=""snmp""}""#.to_owned()
+            + &*each(|clock, kw| format!("\n2026-03-01 {clock},{kw},{}", kw * 2)),
+        "Timestamp,UPS 1,UPS 2\n".to_owned() + &*each(|clock, kw| format!("2026-03-01 {clock},{kw} kW {{ok}},{} kW {{alarm}}\n", kw * 2)),
         ",ups 1 power,ups 2 power\n".to_owned()
-            + &each(|clock, kw| format!("2026-03-01 {clock},{kw} kW,0.{:03} MW\n", kw * 2)),
+            + &*each(|clock, kw| format!("2026-03-01 {clock},{kw} kW,0.{:03} MW\n", kw * 2)),
         "Timestamp UTC,Source,Measurement,Value,Unit\n".to_owned()
-            + &each(|clock, kw| {
+            + &*each(|clock, kw| {
                 let row = |ups: usize| {
                     format!("2026-03-01 {clock},UPS 1,Real Power,{},kW\n", kw * ups)
                         .replace("UPS 1", &format!("UPS {ups}"))
                 };
                 format!("{}{}2026-03-01 {clock},UPS 1,Apparent Power,999,kVA\n", row(1), row(2))
             }),
-        "Time,UPS 1 Energy (kWh),UPS 2 kWh Delivered\n".to_owned() + &counter.collect::<String>(),
+        "Time,UPS 1 Energy (kWh),UPS 2 kWh Delivered\n".to_owned() + counter.collect::<String>().as_str(),
         // A meter is added long after the first rows.
         format!(
             "Time,UPS 1 kW\n{}Time,UPS 2 kW,UPS 1 kW\n2026-03-01 04:00,140,1\n",
@@ -218,7 +221,8 @@ fn many_gpus_are_drafted_as_ranges() {
     };
     let numbered = format!("timestamp,Hostname,gpu,POWER_USAGE\n{}", (0..240).map(row).collect::<String>());
     let named = numbered.replace("nvidia", "gpu");
-    for text in [&numbered, &named] {
+    let of_smi = numbered.replace("nvidia", "").replace("gpu,POWER_USAGE", "index,power.draw [W]");
+    for text in [&numbered, &named, &of_smi] {
         let found = peaks(&[("f.csv", text.clone())], "/gpu3.power");
         assert_eq!((found.len(), &found[5]), (6, &("h13".into(), 323.0)));
     }

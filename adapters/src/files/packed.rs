@@ -6,8 +6,9 @@ use unstrand_model::time::Time;
 /// Exports round to a few decimals. A number that has more is kept in its full eight bytes.
 const STEPS_PER_UNIT: f64 = 1e4;
 const MAX_IN_STEPS: f64 = 1e11;
-/// Fixed-size blocks do not fragment the heap, as a thousand growing vectors would.
-const BLOCK_BYTES: usize = 2048;
+/// Fixed-size blocks do not fragment the heap, as a thousand growing vectors would. A block and one more entry
+/// fit in 2 KiB, so the open block never grows beyond that.
+const BLOCK_BYTES: usize = 2048 - 32;
 
 /// The previous entry. Each entry is stored as its difference from this.
 #[derive(Clone, Copy, Debug, Default)]

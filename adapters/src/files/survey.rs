@@ -77,7 +77,8 @@ pub fn is_value(cell: &str) -> bool {
 /// A cell's number, under whichever decimal mark fits, and its unit. `None` if the suffix is not a known
 /// unit.
 pub fn number(cell: &str) -> Option<(f64, &str)> {
-    read_either(cell).filter(|(_, unit)| unit.is_empty() || unit.parse::<Unit>().is_ok())
+    read_either(super::csv::split_status(cell).0)
+        .filter(|(_, unit)| unit.is_empty() || unit.parse::<Unit>().is_ok())
 }
 
 /// Whether some of `cells` could have a decimal mark or a thousands separator, and no row of the file tells.

@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use unstrand_adapters::files::survey::{self, TIME_NAMES};
+use unstrand_adapters::files::survey::{self, GpuLog, TIME_NAMES};
 
 use super::sample::Sample;
 
 /// Columns that name a point, or a part of its name.
 const POINT_NAMES: &str = "point pointname pointid tag tagname sensor sensorid metric signal name series channel item itemid key entityid topic field measurement source sourcename device deviceid meter meterid host hostname node instance pdu rack id";
 /// Columns that may tell points apart although they hold numbers.
-const NUMBERED_NAMES: &str = "pointid sensorid itemid deviceid meterid id channel gpu gpuindex gpuid";
-pub(super) const GPU_NAMES: &str = "gpu gpuindex gpuid";
+const NUMBERED_NAMES: &str = "pointid sensorid itemid deviceid meterid id channel";
+const GPU_NAMES: &str = "gpu gpuindex gpuid";
 const VALUE_NAMES: &str = "value val reading presentvalue";
 /// Columns that describe a row, and neither name a point nor measure anything.
 const OTHER_NAMES: &str = "note notes comment description trendflags flags result table index num ns";
@@ -25,6 +25,8 @@ pub(super) struct Layout {
     /// The column that holds all values of a long file, if there is such a one.
     pub value: Option<usize>,
     pub values: Vec<usize>,
+    /// The column that numbers a node's GPUs.
+    pub gpu: Option<usize>,
 }
 
 impl Layout {
@@ -33,9 +35,12 @@ impl Layout {
         let statuses: HashSet<_> = survey::status_columns(header).into_iter().flatten().collect();
         let unit = survey::unit_column(header)
             .filter(|&column| sample.cells(column).any(|cell| survey::bare_unit(cell).is_some()));
+        let log = GpuLog::of(&header.row);
+        let gpu = sample.find(GPU_NAMES).or(log.index.filter(|_| log.signals() > 0));
         let others = sample.columns().filter(|&column| {
             !(time.contains(&column) || statuses.contains(&column) || unit == Some(column))
-                && !(sample.is_named(column, OTHER_NAMES) || sample.holds_dates(column))
+                && (gpu == Some(column)
+                    || !(sample.is_named(column, OTHER_NAMES) || sample.holds_dates(column)))
         });
         let (mut values, mut tags): (Vec<_>, Vec<_>) = others.partition(|&column| {
             let is_measured =
@@ -43,7 +48,7 @@ impl Layout {
             // A name such as `1A` reads as a number with a unit.
             let is_name = sample.is_named(column, POINT_NAMES)
                 && !sample.cells(column).all(|cell| cell.parse::<f64>().is_ok());
-            is_measured && !is_name && !sample.is_named(column, NUMBERED_NAMES)
+            is_measured && !is_name && !sample.is_named(column, NUMBERED_NAMES) && gpu != Some(column)
         });
         // Some loggers put numbers and `unavailable` alike under `state`.
         let value =
@@ -52,14 +57,14 @@ impl Layout {
         // A bare `id` may be the number of the row.
         let is_name = |&column: &usize| {
             let is_of_rows = sample.is_named(column, "id") && sample.numbers(column).next().is_some();
-            !is_of_rows && (sample.is_named(column, POINT_NAMES) || sample.is_named(column, GPU_NAMES))
+            !is_of_rows && (sample.is_named(column, POINT_NAMES) || gpu == Some(column))
         };
         let mut names: Vec<_> = tags.iter().copied().filter(is_name).collect();
         if names.is_empty() && value.is_some() {
             names.extend(tags.iter().filter(|&&column| sample.numbers(column).next().is_none()));
         }
         values.extend(value.filter(|column| !values.contains(column)));
-        Some(Self { time, names, tags, value, values })
+        Some(Self { time, names, tags, value, values, gpu })
     }
 }
 

@@ -10,9 +10,10 @@ const OTHER_QUANTITIES: &str = "heat energy kwh mwh wh voltage volts apparent re
 /// Words that name the quantity, and so are no part of the entity's id.
 const QUANTITY_WORDS: &str = "power load demand draw active real measured util utilization utilisation usage value state sensor avg average mean max maximum peak high tot temp temperature supply return inlet outlet leaving entering flow rate flowrate dp differential diff pressure current amps phase l1 l2 l3 setpoint sp water coolant liquid air deg info sm wetbulb";
 const ENERGY_WORDS: &str =
-    "energy into the delivered del import imported consumption consumed counter int interval";
-const ABBREVIATIONS: [(&str, &str); 9] = [
+    "energy energie into the delivered del import imported consumption consumed counter int interval";
+const ABBREVIATIONS: [(&str, &str); 10] = [
     ("pwr leistung", "power"),
+    ("durchfluss", "flow"),
     ("wb", "wetbulb"),
     ("vorlauf", "supply"),
     ("rücklauf rcklauf", "return"),

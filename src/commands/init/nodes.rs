@@ -46,7 +46,9 @@ pub(super) fn add_list(sample: &Sample, draft: &mut Draft) -> Result<(), FileErr
 }
 
 pub(super) fn add_gpu_log(sample: &Sample, draft: &mut Draft) -> Result<Option<&'static str>, FileError> {
-    if GpuLog::of(&sample.table.header.row).signals() == 0 {
+    let log = GpuLog::of(&sample.table.header.row);
+    let is_of_several = log.host.is_some_and(|host| sample.cells(host).collect::<HashSet<_>>().len() > 1);
+    if log.signals() == 0 || is_of_several {
         return Ok(None);
     }
     let (log, time) = GpuLog::with_time(&sample.table.header)?;

@@ -20,6 +20,7 @@ pub(super) struct Point {
     pub unit: String,
     /// Its name in the file.
     pub label: String,
+    pub is_maximum: bool,
     pub remarks: Line,
 }
 
@@ -50,7 +51,12 @@ impl Points {
         match self.by_name.get(&name) {
             Some(taken) if taken.keys == point.keys => {}
             Some(taken) => {
-                self.leave(&point.keys, point.label, format!("{name} is read from `{}`", taken.label))
+                let hint = if point.is_maximum {
+                    "; if this is each interval's peak, make it that point's `max_column`"
+                } else {
+                    ""
+                };
+                self.leave(&point.keys, point.label, format!("{name} is read from `{}`{hint}", taken.label))
             }
             None => _ = self.by_name.insert(name, point),
         }

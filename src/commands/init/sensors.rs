@@ -11,7 +11,7 @@ use unstrand_model::units::Dimension;
 use super::Recognised;
 use super::blanks::blank;
 use super::draft::Draft;
-use super::layout::{GPU_NAMES, Layout};
+use super::layout::Layout;
 use super::meaning::{Meaning, id_from};
 use super::points::{Point, Points};
 use super::sample::Sample;
@@ -56,7 +56,7 @@ pub(super) fn add(sample: &Sample, draft: &mut Draft) -> Result<Option<Recognise
     lines.extend(long.clone().map(|long| Line::new(long).guess("each row is of one point")));
 
     let value = value.map(|column| sample.table.header.unique_name(column));
-    let mut candidates = candidates(sample, &found, value.as_deref());
+    let mut candidates = candidates(sample, &found, value.as_deref(), layout.gpu);
     read_dp_as_dew_point(&mut candidates);
     share_common_supply(&mut candidates);
     let mut points = choose_points(sample, candidates, draft);
@@ -82,6 +82,7 @@ fn candidates<'a>(
     sample: &Sample,
     Found { names, series }: &'a Found,
     value: Option<&str>,
+    gpu: Option<usize>,
 ) -> Vec<Candidate<'a>> {
     let name_of = |series: &Series| readable(&series.name.join("/")).into_owned();
     let label_of = |series: &Series| {
@@ -111,7 +112,7 @@ fn candidates<'a>(
         let known = of_column.entry(&series.column.key).or_default();
         *known = known.max(largest(series));
     }
-    let gpu = names.iter().position(|&column| sample.is_named(column, GPU_NAMES));
+    let gpu = names.iter().position(|&column| Some(column) == gpu);
 
     let candidate = |(one, maximum): (&'a Series, Option<usize>)| {
         let is_of_all = Some(one.column.key.as_str()) == value;
@@ -145,7 +146,8 @@ fn meaning_of(sample: &Sample, series: &Series, gpu: Option<usize>, is_alone: bo
             }
             _ => readable(part).into(),
         };
-    let own: Vec<_> = series.name.iter().enumerate().map(part).chain([series.column.name.clone()]).collect();
+    let own: Vec<_> =
+        series.name.iter().enumerate().map(part).chain(parts_of_selector(&series.column.name)).collect();
     let after = |first: &[String]| Meaning::of(&[first, &own].concat(), series.unit.as_deref());
     let (groups, title) = (&series.column.groups[..], Vec::from_iter(sample.title()));
     let is_repeated = series.column.key != series.column.name;
@@ -166,6 +168,28 @@ fn meaning_of(sample: &Sample, series: &Series, gpu: Option<usize>, is_alone: bo
         after(std::slice::from_ref(&sample.stem)).map(|meaning| Meaning { entity: String::new(), ..meaning })
     };
     best.or_else(|| by_file().filter(|_| is_alone))
+}
+
+/// Of a Prometheus series such as `power_watts{instance="pdu-1:161", job="snmp"}`, the metric and the labels that
+/// name the equipment. Any other name stays whole.
+fn parts_of_selector(name: &str) -> Vec<String> {
+    let Some((metric, labels)) = name.strip_suffix('}').and_then(|open| open.split_once('{')) else {
+        return vec![name.into()];
+    };
+    let labels: Vec<_> = labels.split(',').filter_map(|label| label.split_once('=')).collect();
+    let value = |key: &str| {
+        Some(labels.iter().find(|label| label.0.trim().eq_ignore_ascii_case(key))?.1.trim_matches('"'))
+    };
+    let metric = value("__name__").unwrap_or(metric).to_owned();
+    let equipment = ["hostname", "node", "pdu", "device", "instance"].into_iter().find_map(value);
+    let Some(equipment) = equipment.and_then(|address| address.split(':').next()) else {
+        return vec![name.into()];
+    };
+    [equipment.to_owned()]
+        .into_iter()
+        .chain(value("gpu").map(|gpu| format!("gpu{gpu}")))
+        .chain([metric])
+        .collect()
 }
 
 /// A bare `DP` is a dew point beside a wet bulb, and otherwise a differential pressure.
@@ -218,6 +242,10 @@ fn choose_points(sample: &Sample, mut candidates: Vec<Candidate>, draft: &mut Dr
             each.statistic == Statistic::Maximum,
         )
     });
+    let has_power = candidates
+        .iter()
+        .filter_map(|each| each.meaning.as_ref())
+        .any(|is| is.signal == Signal::Power && !is.is_energy);
     let mut points = Points::default();
     for candidate in &candidates {
         let Candidate { keys, label, .. } = candidate;
@@ -225,6 +253,9 @@ fn choose_points(sample: &Sample, mut candidates: Vec<Candidate>, draft: &mut Dr
         match &candidate.meaning {
             _ if candidate.statistic == Statistic::Minimum => leave("it is a minimum, which nothing needs"),
             None => leave("its name is not that of a known signal"),
+            Some(meaning) if meaning.is_energy && meaning.entity.is_empty() && has_power => {
+                leave("it names no equipment, and may be the energy of a power that is read")
+            }
             Some(meaning) => {
                 let id =
                     if meaning.entity.is_empty() { id_from(&sample.stem) } else { meaning.entity.clone() };
@@ -283,6 +314,7 @@ fn point(candidate: &Candidate, meaning: &Meaning, entity: String) -> Point {
         signal: meaning.signal.name(),
         keys: keys.clone(),
         unit,
+        is_maximum: candidate.statistic == Statistic::Maximum,
         label: label.clone(),
         remarks: line,
     }

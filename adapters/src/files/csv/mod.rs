@@ -18,7 +18,7 @@ use unstrand_model::units::{Dimension, Unit};
 use unstrand_model::yaml::{Scalar, Scalars, any_case};
 
 pub use self::columns::unit_column;
-pub use self::status::status_columns;
+pub use self::status::{split_status, status_columns};
 use super::energy::Energy;
 use super::numbers::Decimal;
 use super::paths::Paths;

@@ -5,7 +5,7 @@ use unstrand_model::time::{Span, Time};
 
 use super::columns::{Columns, Value};
 use super::names::Names;
-use super::status::Status;
+use super::status::{Status, split_status};
 use super::{Config, Mapping};
 use crate::files::numbers::{LastUnit, NumberReader, flag, is_number};
 use crate::files::survey;
@@ -136,16 +136,17 @@ impl<'a> Parser<'a> {
             }
             let mut add = |column: usize, track: usize| {
                 // A blank cell means that there is no reading, whereas text means a bad reading.
-                let cell = row.cell(column);
-                if cell.is_empty() {
+                let (cell, own_status) = split_status(row.cell(column));
+                if cell.is_empty() && own_status.is_none() {
                     return Ok(());
                 }
+                let status = own_status.or(value.status.map(|column| row.cell(column)));
                 let mut raw = spelling
                     .numbers
                     .read_in(cell, mapping.unit, mapping.is_scaled, last_unit)
                     .map_err(|why| row.error(why))?;
-                if raw.is_nan() || stamp.is_skipped || value.status.is_some() {
-                    raw = in_doubt(config, mapping, value, row, (cell, raw), &mut parsed.tally);
+                if raw.is_nan() || stamp.is_skipped || status.is_some() {
+                    raw = in_doubt(config, mapping, value, row, (cell, raw, status), &mut parsed.tally);
                     // Some systems fill the skipped hour with `N/A`, which must not mark the next hour's
                     // readings as bad.
                     if stamp.is_skipped && raw.is_nan() {
@@ -180,10 +181,10 @@ fn in_doubt(
     mapping: &Mapping,
     value: &Value,
     row: &Row,
-    (cell, raw): (&str, f64),
+    (cell, raw, status): (&str, f64, Option<&str>),
     tally: &mut WarningTally,
 ) -> f64 {
-    if let Some(text) = value.status.map(|column| row.cell(column)) {
+    if let Some(text) = status {
         match Status::of(text, config.good.as_deref()) {
             Status::Good => {}
             // A `Status` that the site file does not name may be that of the equipment.

@@ -67,3 +67,12 @@ pub fn status_columns(header: &Header) -> Vec<Option<usize>> {
     };
     (0..names.len()).map(status_of).collect()
 }
+
+/// Splits a cell such as `70.3 kW {ok}` into its value and its status.
+#[inline]
+pub fn split_status(cell: &str) -> (&str, Option<&str>) {
+    match cell.strip_suffix('}').and_then(|open| open.find('{')) {
+        Some(brace) => (cell[..brace].trim_end(), Some(&cell[brace..])),
+        None => (cell, None),
+    }
+}

@@ -53,6 +53,8 @@ pub struct Columns {
     pub(super) width: usize,
     pub index: Option<usize>,
     pub identity: Option<usize>,
+    /// The node's name, which a script may have added.
+    pub host: Option<usize>,
     /// In the order of [`MEASURES`].
     pub(super) measures: [Vec<usize>; MEASURES.len()],
     /// In the order of [`THROTTLES`].
@@ -83,6 +85,7 @@ impl Columns {
             width: header.width(),
             power_capped: find("power_capped").filter(|_| is_dmon),
             index: find("index"),
+            host: ["hostname", "host", "node"].into_iter().find_map(find),
             identity: IDENTITIES.into_iter().find_map(find),
             measures: MEASURES.map(|(.., names)| names.iter().copied().filter_map(find).collect()),
             reasons: THROTTLES.map(|(_, names, _)| names.into_iter().filter_map(reason).collect()),

@@ -47,6 +47,7 @@ impl Config {
                 gpus: self.gpus.len(),
                 only: self.only,
                 identities: Default::default(),
+                host: None,
             },
             tally: WarningTally::default(),
         };

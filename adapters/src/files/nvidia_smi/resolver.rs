@@ -11,11 +11,20 @@ pub(super) struct GpuResolver {
     pub only: Option<usize>,
     /// The GPUs' identifiers in order of first appearance, which is also the order of their indices.
     pub identities: IndexSet<String>,
+    pub host: Option<String>,
 }
 
 impl GpuResolver {
     /// The GPU's index in its node, or `None` if only the row's position can tell.
     pub fn gpu_of(&mut self, row: &Row, columns: &Columns) -> Result<Option<usize>, String> {
+        if let Some(host) = columns.host.map(|column| row.cell(column))
+            && self.host.get_or_insert_with(|| host.into()) != host
+        {
+            return Err(
+                "this row is of another node than the first; split the log, or read it with `kind: csv`"
+                    .into(),
+            );
+        }
         let gpu = match (columns.index, self.only, columns.identity) {
             (Some(column), ..) => {
                 let index = row

@@ -18,7 +18,8 @@ fn a_large_file_reads_alike_on_any_number_of_cores() {
     // Headers change, and quoted notes with line breaks straddle the blocks.
     let note = format!("\"{}\"", "some, text\n".repeat(30));
     let row = |row: usize| {
-        let header = if row % 2500 > 0 { "" } else { ["t,a,note\n", "note,a,t\n"][row / 2500 % 2] };
+        let header =
+            if !row.is_multiple_of(2500) { "" } else { ["t,a,note\n", "note,a,t\n"][row / 2500 % 2] };
         let kw = if row == 7000 { "N/A".into() } else { format!("{},5", row % 700) };
         let [first, last] = if (row / 2500).is_multiple_of(2) {
             [&row.to_string(), &note].map(String::clone)

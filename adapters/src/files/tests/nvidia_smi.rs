@@ -77,6 +77,8 @@ fn a_log_that_does_not_fit_its_node_is_refused() {
     assert_refused(log("", &one_gpu), 2, "add `gpu: 0`");
     assert_eq!(values(&log("gpu: 1", &one_gpu).unwrap(), 1, Signal::ThermalThrottle), [Some(1.0); 4]);
     assert_refused(log("", "timestamp, index, power.draw\n2026/03/01 12:00:00, 2, 70"), 2, "the node has 2");
+    let two_nodes = "timestamp,host,index,power.draw\n2026/03/01 12:00:00,a,0,70\n2026/03/01 12:00:01,b,0,70";
+    assert_refused(log("", two_nodes), 3, "another node");
     assert_refused(log("", &rows), 1, "its `query`");
 }
 

@@ -77,6 +77,9 @@ fn a_status_beside_a_reading_is_believed() {
         ],
     );
 
+    let in_cells = feed(TIME, "column: p, unit: kW", "t,p\n0,1.5 kW {ok}\n60,2 kW {down}").unwrap();
+    assert_eq!(values(&in_cells.tracks[0]), [1.5, -1.0]);
+
     let keys = "kind: csv, path: f.csv, time: { column: t, unit: s }, points: { a.power: { column: a kW, unit: kW }, b.power: { column: b kW, unit: kW } }";
     for header in ["t,a kW,a Quality,b kW,b Quality", "t,a kW,Status,b kW,Status"] {
         let tracks = read(keys, &[("f.csv", format!("{header}\n0,1,Good,2,Bad"))]).unwrap().tracks;
