@@ -116,7 +116,7 @@ fn of_readings_in_files() {
     let folder = with_source(&source("a.csv"));
     for (text, words) in [
         (format!("t,w\n{}\n", past(16 * MIB, "1,2")), "16 MiB"),
-        ("title\n".repeat(101) + "t,w\n1,2\n", "100"),
+        ("title\n".repeat(10_001) + "t,w\n1,2\n", "10000"),
     ] {
         folder.write("a.csv", &text);
         assert_refused(&folder, "assess site.yaml", words);

@@ -11,7 +11,7 @@ use unstrand_model::time::Time;
 use super::layout::Layout;
 use super::sample::Sample;
 
-const MAX_POINTS: usize = 1_000_000;
+const MAX_POINTS: usize = 100_000;
 /// This many readings of each series are kept, to judge its size and course.
 const READINGS_KEPT: usize = 64;
 

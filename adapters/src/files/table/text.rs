@@ -111,10 +111,13 @@ impl Blocks<'_> {
                 // Old Macs end a line with a carriage return alone.
                 bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
             }
+            // Only the first line can be longer than what was just read.
+            if memchr::memchr(b'\n', &bytes).unwrap_or(bytes.len()) > MAX_ROW_BYTES {
+                return Err(self.text.row_too_long(self.line));
+            }
             match memchr::memrchr(b'\n', &bytes) {
                 _ if is_last => break (bytes.len(), true),
                 Some(last) => break (last + 1, false),
-                None if bytes.len() > MAX_ROW_BYTES => return Err(self.text.row_too_long(self.line)),
                 None => {}
             }
         };
