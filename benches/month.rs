@@ -4,15 +4,17 @@
 //! Arguments select the cases whose names contain one of them. The files take up to 2 GB in the temporary
 //! folder.
 
+mod cost;
+
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use unstrand_model::time::{Span, Time};
-use wait4::Wait4;
+
+use self::cost::Cost;
 
 /// 2026-03-01T00:00:00Z.
 const START: Time = Time(1_772_323_200_000);
@@ -34,12 +36,6 @@ struct Site {
     entities: String,
     /// Each point's name, unit and usual value.
     points: Vec<(String, &'static str, f64)>,
-}
-
-struct Cost {
-    seconds: f64,
-    cpu_seconds: f64,
-    megabytes: f64,
 }
 
 fn main() -> Result<()> {
@@ -154,18 +150,14 @@ fn assess(site: &Site, layout: Layout, days: usize, folder: &Path) -> Result<Cos
     write_readings(site, layout, days * MINUTES_A_DAY, &folder.join("month.csv"))?;
 
     let mut command = Command::new(env!("CARGO_BIN_EXE_unstrand"));
-    command.args(["assess", "site.yaml", "--json"]).current_dir(folder).stderr(Stdio::null());
-    let started = Instant::now();
-    let used = command.stdout(File::create(folder.join("result.json"))?).spawn()?.wait4()?;
-    let seconds = started.elapsed().as_secs_f64();
-    ensure!(used.status.success(), "assess failed: {}", used.status);
+    command.args(["assess", "site.yaml", "--json"]).current_dir(folder);
+    let cost = Cost::of(command.stdout(File::create(folder.join("result.json"))?))?;
 
     let result: serde_json::Value = serde_json::from_slice(&std::fs::read(folder.join("result.json"))?)?;
     let is_whole = |name: &str| result["signals"][name]["samples"] == days * MINUTES_A_DAY;
     ensure!(site.points.iter().all(|(name, ..)| is_whole(name)), "not every reading was assessed");
     ensure!(result["findings"][0].is_object(), "nothing was found, though the feeds have room");
-    let cpu_seconds = (used.rusage.utime + used.rusage.stime).as_secs_f64();
-    Ok(Cost { seconds, cpu_seconds, megabytes: used.rusage.maxrss as f64 / 1e6 })
+    Ok(cost)
 }
 
 /// Each value swings by 5% over the day, with 4% of noise.

@@ -96,8 +96,8 @@ pub fn replay(
     assessor.expect_period(period.start, period.end);
     let (progress, mut reached) =
         (Progress::new("assessing", period.length().0.unsigned_abs()), period.start);
-    Timeline { tracks: &tracks, jobs: &jobs, period }.play(|now, inputs| {
-        assessor.observe(inputs, now);
+    Timeline { tracks: &tracks, jobs: &jobs, period }.play(|now, inputs, maxima| {
+        assessor.observe_with_maxima(inputs, maxima, now);
         progress.advance((now - std::mem::replace(&mut reached, now)).0.unsigned_abs());
     });
     let mut assessment = assessor.finish();

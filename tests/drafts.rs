@@ -252,6 +252,18 @@ fn a_draft_says_what_it_maps_and_what_it_leaves() {
 }
 
 #[test]
+fn the_peak_comes_from_the_maximum_and_the_mean_from_the_mean() {
+    let site = "name: hall\nfeeds: [{ id: pdu, limit: 120 kW }]\nsources:
+  - { id: f, kind: csv, path: f.csv, time: { column: time }, points: { pdu.power: { column: mean, max_column: max, unit: kW } } }";
+    let body = "time,mean,max\n2026-03-01 00:00,40,45\n2026-03-01 00:15,50,99\n2026-03-01 00:30,60,65\n";
+    let folder = Folder::with(&[("site.yaml", site), ("f.csv", body)]);
+    let result: serde_json::Value =
+        serde_json::from_str(&folder.run("assess site.yaml --json").stdout).unwrap();
+    let feed = &result["feeds"][0];
+    assert_eq!([&feed["mean"], &feed["peak"], &feed["failover_peak"]], [50e3, 99e3, 99e3]);
+}
+
+#[test]
 fn a_draft_asks_for_a_point_where_no_name_tells_anything() {
     let folder = Folder::with(&[(
         "f.csv",

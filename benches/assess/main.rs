@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use self::cost::Cost;
 use self::exports::Hall;
 
-/// Each figure is the least of this many runs, since a busy machine only adds to it.
+/// Each figure is the median of this many runs.
 const RUNS: usize = 3;
 
 const MONTH: Hall = Hall {
@@ -86,13 +86,17 @@ fn compare(title: &str, site: &Path) -> Result<serde_json::Value> {
         }
     }
     let result = tempfile::NamedTempFile::new()?;
-    let (mut ours, mut theirs) = (Cost::UNMEASURED, Cost::UNMEASURED);
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for _ in 0..RUNS {
         let mut assess = Command::new(env!("CARGO_BIN_EXE_unstrand"));
-        ours = ours.least(Cost::of(assess.arg("assess").arg(site).arg("--json").stdout(result.reopen()?))?);
+        ours.push(Cost::of(assess.arg("assess").arg(site).arg("--json").stdout(result.reopen()?))?);
         let mut duckdb = Command::new("duckdb");
-        theirs = theirs.least(Cost::of(duckdb.args(["-csv", "-c", &script]).stdout(tempfile::tempfile()?))?);
+        theirs.push(Cost::of(duckdb.args(["-csv", "-c", &script]).stdout(tempfile::tempfile()?))?);
     }
+    let [ours, theirs] = [ours, theirs].map(|mut runs| {
+        runs.sort_by(|a, b| a.cpu_seconds.total_cmp(&b.cpu_seconds));
+        runs[RUNS / 2]
+    });
     println!(
         "| {title} | {:.0} MB | {:.1} s | {:.2} s | {:.0} MB | {:.2} s | {:.1} |",
         bytes as f64 / 1e6,

@@ -14,9 +14,6 @@ pub struct Cost {
 }
 
 impl Cost {
-    pub const UNMEASURED: Self =
-        Self { seconds: f64::INFINITY, cpu_seconds: f64::INFINITY, megabytes: f64::INFINITY };
-
     /// Runs the command, which must succeed.
     pub fn of(command: &mut Command) -> Result<Self> {
         let (started, program) = (Instant::now(), command.get_program().display().to_string());
@@ -29,10 +26,5 @@ impl Cost {
             cpu_seconds: (used.rusage.utime + used.rusage.stime).as_secs_f64(),
             megabytes: used.rusage.maxrss as f64 / 1e6,
         })
-    }
-
-    /// The run that took less CPU time.
-    pub fn least(self, other: Self) -> Self {
-        if other.cpu_seconds < self.cpu_seconds { other } else { self }
     }
 }

@@ -6,6 +6,7 @@ mod energy;
 mod warnings;
 pub(crate) mod jobs;
 mod labels;
+mod merge;
 mod numbers;
 pub(crate) mod nvidia_smi;
 mod packed;

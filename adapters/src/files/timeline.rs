@@ -1,14 +1,13 @@
 //! Merges readings and job events into one sequence of time steps, called moments.
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::iter::Peekable;
 use std::sync::mpsc::sync_channel;
 
 use unstrand_model::message::{Inputs, Sample};
 use unstrand_model::time::{Span, Time};
 
 use super::jobs::events::Events;
+use super::merge::Readings;
 use super::{JobRecord, Track};
 
 /// Readings of different points form one moment if they lie within this span and within every point's
@@ -22,7 +21,7 @@ const IDLE_INTERVAL: Span = Span::minutes(30);
 const MAX_IDLE_MOMENTS: i64 = 100_000;
 
 /// The number of readings and job events that are passed between the two threads in one batch.
-const BATCH_SIZE: usize = 32_000;
+const BATCH_SIZE: usize = 8_000;
 
 /// A time range that includes both ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,16 +59,17 @@ pub struct Timeline<'a> {
 }
 
 impl Timeline<'_> {
-    /// Visits each moment of the period in order, with what happened since the one before.
-    pub fn play(&self, mut visit: impl FnMut(Time, &Inputs)) {
+    /// Visits each moment of the period in order, with what happened since the one before, and the maxima of those readings that
+    /// are means.
+    pub fn play(&self, mut visit: impl FnMut(Time, &Inputs, &[Sample])) {
         // Unpacking and visiting each fill the CPU cache, so they are faster on separate threads.
         std::thread::scope(|scope| {
             let (sender, receiver) = sync_channel(1);
             scope.spawn(move || {
                 let (mut batch, mut size) = (Vec::new(), 0);
-                self.moments(|now, inputs| {
+                self.moments(|now, inputs, maxima| {
                     size += 1 + inputs.samples.len() + inputs.jobs.len();
-                    batch.push((now, inputs));
+                    batch.push((now, inputs, maxima));
                     if size >= BATCH_SIZE || now >= self.period.end {
                         size = 0;
                         // Sending fails only if the visitor has panicked, and the scope propagates that
@@ -78,12 +78,13 @@ impl Timeline<'_> {
                     }
                 });
             });
-            receiver.into_iter().flatten().for_each(|(now, inputs)| visit(now, &inputs));
+            receiver.into_iter().flatten().for_each(|(now, inputs, maxima)| visit(now, &inputs, &maxima));
         });
     }
 
-    fn moments(&self, mut emit: impl FnMut(Time, Inputs)) {
+    fn moments(&self, mut emit: impl FnMut(Time, Inputs, Vec<Sample>)) {
         let mut readings = Readings::new(self.tracks.iter().map(Track::samples));
+        let mut maxima = Readings::new(self.tracks.iter().filter_map(Track::maxima));
         let mut events = Events::new(self.jobs, self.period);
         let gaps = self.tracks.iter().filter_map(Track::shortest_gap);
         let width = gaps.fold(MAX_MOMENT_WIDTH, Span::min);
@@ -96,7 +97,9 @@ impl Timeline<'_> {
         readings.take(now, width, &mut inputs.samples);
         loop {
             events.emit_until(now, &mut inputs);
-            emit(now, std::mem::take(&mut inputs));
+            let mut highest = Vec::new();
+            while maxima.take(now, width, &mut highest).is_some() {}
+            emit(now, std::mem::take(&mut inputs), highest);
             if now >= self.period.end {
                 return;
             }
@@ -106,55 +109,6 @@ impl Timeline<'_> {
                 now = readings
                     .take(now.min(first + Span((width.0 - 1).max(0))), width, &mut inputs.samples)
                     .unwrap_or(now);
-            }
-        }
-    }
-}
-
-struct Readings<I: Iterator<Item = Sample>> {
-    cursors: Vec<Peekable<I>>,
-    /// The cursors by the time of their next reading. Most cursors share a time, so this is cheaper than a
-    /// heap.
-    due: BTreeMap<Time, Vec<usize>>,
-}
-
-impl<I: Iterator<Item = Sample>> Readings<I> {
-    fn new(tracks: impl Iterator<Item = I>) -> Self {
-        let mut readings = Self { cursors: tracks.map(Iterator::peekable).collect(), due: BTreeMap::new() };
-        readings.schedule(&(0..readings.cursors.len()).collect::<Vec<_>>());
-        readings
-    }
-
-    fn next_time(&self) -> Option<Time> {
-        self.due.keys().next().copied()
-    }
-
-    /// Adds the readings up to `end`, and returns the time of the last. A gap of half the `width` ends the
-    /// moment early. Otherwise two meters that are read together could be paired with readings from different
-    /// polls.
-    fn take(&mut self, end: Time, width: Span, samples: &mut Vec<Sample>) -> Option<Time> {
-        let mut last: Option<Time> = None;
-        let belongs =
-            |time: Time, last: Option<Time>| time <= end && last.is_none_or(|last| (time - last) * 2 < width);
-        while let Some(entry) = self.due.first_entry().filter(|entry| belongs(*entry.key(), last)) {
-            let (time, cursors) = entry.remove_entry();
-            samples.reserve(cursors.len());
-            samples.extend(cursors.iter().filter_map(|&cursor| self.cursors[cursor].next()));
-            self.schedule(&cursors);
-            last = Some(time);
-        }
-        last
-    }
-
-    fn schedule(&mut self, mut cursors: &[usize]) {
-        let mut time_of = |cursor: usize| self.cursors[cursor].peek().map(|sample| sample.time);
-        while let Some(&first) = cursors.first() {
-            let time = time_of(first);
-            let alike;
-            (alike, cursors) =
-                cursors.split_at(cursors.iter().take_while(|&&cursor| time_of(cursor) == time).count());
-            if let Some(time) = time {
-                self.due.entry(time).or_default().extend(alike);
             }
         }
     }

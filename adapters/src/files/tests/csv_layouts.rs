@@ -114,7 +114,7 @@ fn readings_a_few_seconds_apart_share_a_moment_and_keep_their_own_times() {
             .tracks;
     let period = Period::covering(tracks.iter().filter_map(Track::period)).unwrap();
     let mut moments = Vec::new();
-    Timeline { tracks: &tracks, jobs: &[], period }.play(|now, inputs| {
+    Timeline { tracks: &tracks, jobs: &[], period }.play(|now, inputs, _| {
         moments.push((now, inputs.samples.iter().map(|sample| now - sample.time).collect::<Vec<_>>()));
     });
     let expected = [(0, &[0][..]), (2, &[0]), (62, &[2, 0]), (122, &[2, 0]), (180, &[0]), (210, &[0])];

@@ -24,7 +24,7 @@ fn mapped(columns: &str, keys: &str, text: &str) -> Result<Contents, String> {
 
 fn play(jobs: &[JobRecord], period: Option<Period>) -> Vec<(Time, Inputs)> {
     let (mut moments, period) = (Vec::new(), period.or(JobRecord::period(jobs)).unwrap());
-    Timeline { tracks: &[], jobs, period }.play(|now, inputs| moments.push((now, inputs.clone())));
+    Timeline { tracks: &[], jobs, period }.play(|now, inputs, _| moments.push((now, inputs.clone())));
     moments
 }
 

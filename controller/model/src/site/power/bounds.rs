@@ -36,6 +36,7 @@ impl Bounds {
         Self { least, most, ..self }
     }
 
+    #[inline]
     pub fn times(self, factor: f64) -> Self {
         // Zero times an unknown load is zero.
         if factor == 0.0 { Self::NOTHING } else { self.with(self.least * factor, self.most * factor) }
@@ -49,6 +50,7 @@ impl Bounds {
     }
 
     /// How far apart the readings were taken, if that is far enough for the load to have changed between them.
+    #[inline]
     pub fn lag(self) -> Option<Span> {
         Some(self.newest - self.oldest).filter(|&lag| lag > SIMULTANEOUS)
     }
@@ -57,6 +59,7 @@ impl Bounds {
 impl Add for Bounds {
     type Output = Self;
 
+    #[inline]
     fn add(self, other: Self) -> Self {
         Self {
             least: self.least + other.least,

@@ -9,7 +9,7 @@ use super::losses::LossEstimator;
 use super::outages::OutageDetector;
 use super::phases::{Imbalance, ImbalanceSum, LIGHT_LOAD, PerPhase};
 use super::weights::{Corrections, Weights};
-use crate::entity::{FeedId, RackId};
+use crate::entity::FeedId;
 use crate::site::Site;
 use crate::time::Time;
 
@@ -56,8 +56,8 @@ struct Failover<'a> {
     totals: &'a [Total],
     imbalance: Option<&'a Imbalance>,
     losses: &'a [f64],
-    /// Each rack's maximum draw according to the site file.
-    rack_maxima: &'a [f64],
+    /// By rack, the most that the site file lets it draw on each cord in normal running.
+    max_per_cord: Vec<f64>,
     counted: Vec<Counted>,
 }
 
@@ -91,7 +91,14 @@ impl FeedLoads {
             totals: &totals,
             imbalance: imbalance.as_ref(),
             losses: &corrections.losses,
-            rack_maxima,
+            max_per_cord: site
+                .racks
+                .iter()
+                .zip(rack_maxima)
+                .map(|(rack, most)| {
+                    most / rack.feeds.iter().filter(|&&cord| !site[cord].is_catcher).count().max(1) as f64
+                })
+                .collect(),
             counted: vec![Counted::default(); site.feeds.len()],
         };
         let mut cases = Vec::with_capacity(model.constraints.len());
@@ -240,7 +247,7 @@ impl Failover<'_> {
                 imbalances.add(&imbalance.cords[transfer.cord], weight, sure, watts - sure);
             }
             if let Some(rack) = cord.rack {
-                let left = self.max_per_cord(rack) * at_top - watts;
+                let left = self.max_per_cord[rack.index()] * at_top - watts;
                 // A rack that reads above its declared maximum has no known upper bound.
                 racks_could_add += if left < -1.0 { f64::INFINITY } else { weight * left.max(0.0) };
             }
@@ -265,15 +272,10 @@ impl Failover<'_> {
         gain
     }
 
-    fn max_per_cord(&self, rack: RackId) -> f64 {
-        let cords = self.site[rack].feeds.iter().filter(|&&cord| !self.site[cord].is_catcher);
-        self.rack_maxima[rack.index()] / cords.count().max(1) as f64
-    }
-
     /// A feed's declared maximum load in normal running, in top-feed watts (see [`Flow`]).
     fn declared_max(&self, feed: FeedId) -> f64 {
         let (site, model) = (self.site, &self.site.power);
-        let racks: f64 = site[feed].racks.iter().map(|&rack| self.max_per_cord(rack)).sum();
+        let racks: f64 = site[feed].racks.iter().map(|&rack| self.max_per_cord[rack.index()]).sum();
         (racks + model.constraints[model.of_feed(feed).start].other_load.0) * model.at_top[feed.index()]
     }
 

@@ -116,7 +116,8 @@ impl Flow {
             section_of: vec![None; meters.len()],
             sections: vec![Section::EMPTY; meters.len()],
             meters,
-            ..Self::default()
+            cords: Vec::with_capacity(model.cords.len()),
+            estimates: Vec::with_capacity(model.cords.len()),
         };
         let mut is_under_silent_meter = vec![false; site.feeds.len()];
         for &feed in &model.top_down {
@@ -126,7 +127,8 @@ impl Flow {
                 || site[feed].parent.is_some_and(|parent| is_under_silent_meter[parent.index()]);
         }
 
-        let mut shares = vec![1.0; site.feeds.len()];
+        let mut shares = Vec::with_capacity(model.cords.len());
+        shares.resize(site.feeds.len(), 1.0);
         for (id, feed) in site.feed_ids().zip(&site.feeds) {
             let is_unknown = match flow.section_of[id.index()] {
                 Some(_) => feed.other_load.is_none() && feed.has_nothing_listed(),

@@ -108,6 +108,7 @@ pub(super) struct ImbalanceSum {
 }
 
 impl ImbalanceSum {
+    #[inline]
     pub fn add(&mut self, cord: &CordImbalance, weight: f64, certain: f64, unassigned: f64) {
         self.certain += cord.per_watt * (weight * certain);
         self.unassigned += cord.per_unassigned_watt * (weight * unassigned);
