@@ -1,7 +1,6 @@
 //! The daemon and Prometheus, one after the other, on the same pages of `dcgm-exporter`.
 
 use std::fmt::Write;
-use std::process::Command;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use unstrand_model::message::Sample;
 use unstrand_model::signal::Signal;
 
 use crate::live::LiveHall;
-use crate::process::{Daemon, Process, cores, free_port, locked, wait_for};
+use crate::process::{Daemon, Process, cores, locked, wait_for};
 use crate::readings::EVERY;
 use crate::{figure, measured, site};
 
@@ -120,7 +119,7 @@ fn unstrand(hall: &LiveHall, address: &str) -> Result<(f64, f64)> {
 /// Returns Prometheus's CPU cores and peak megabytes, and the fraction of the scheduled scrapes that it
 /// completed.
 fn prometheus(hall: &LiveHall, address: &str) -> Result<(f64, f64, f64)> {
-    let (site, folder, port) = (&hall.site, hall.folder.path(), free_port()?);
+    let (site, folder) = (&hall.site, hall.folder.path());
     let target = |id: unstrand_model::entity::NodeId| {
         let rack = &site[site[id].rack];
         let path = format!("/{}", id.index() + 1);
@@ -129,21 +128,11 @@ fn prometheus(hall: &LiveHall, address: &str) -> Result<(f64, f64, f64)> {
     let job =
         json!({ "job_name": "dcgm", "static_configs": site.node_ids().map(target).collect::<Vec<_>>() });
     let settings = json!({ "global": { "scrape_interval": EVERY }, "rule_files": ["rules.yml"], "scrape_configs": [job] });
-    std::fs::write(folder.join("prometheus.yml"), settings.to_string())?;
     std::fs::write(folder.join("rules.yml"), RULES)?;
-    let flags = [
-        "--config.file=prometheus.yml",
-        "--storage.tsdb.path=tsdb",
-        &format!("--web.listen-address=127.0.0.1:{port}"),
-    ];
-    let process = Process::listening(Command::new("prometheus").args(flags).current_dir(folder), port)?;
+    let (process, api) = crate::prometheus::start(folder, &settings)?;
     let client = reqwest::blocking::Client::builder().no_proxy().build()?;
     let ask = |query: &str| -> Option<f64> {
-        let answer = client
-            .get(format!("http://127.0.0.1:{port}/api/v1/query"))
-            .query(&[("query", query)])
-            .send()
-            .ok()?;
+        let answer = client.get(format!("{api}/query")).query(&[("query", query)]).send().ok()?;
         serde_json::from_slice::<Value>(&answer.bytes().ok()?).ok()?["data"]["result"][0]["value"][1]
             .as_str()?
             .parse()

@@ -1,7 +1,7 @@
 //! The daemon at 1,000, 10,000 and 100,000 GPUs, beside its peers. It needs Linux, mosquitto, Prometheus,
 //! snmpd and snmp_exporter.
 //!
-//! Words on the command line pick parts: `1k`, `10k`, `100k`, `disk`, `simulator`, `crashes`, `month` and `snmp`.
+//! Words on the command line pick parts: `1k`, `10k`, `100k`, `disk`, `history`, `simulator`, `crashes`, `month` and `snmp`.
 //! With `quick`, each measurement takes a fifth of its time, which serves for profiling.
 
 mod acting;
@@ -10,11 +10,14 @@ mod disk;
 mod exporters;
 #[path = "../hall/mod.rs"]
 mod hall;
+mod history;
 mod intake;
 mod live;
 mod month;
 mod process;
+mod prometheus;
 mod readings;
+mod recorder;
 mod site;
 mod snmp;
 
@@ -66,8 +69,9 @@ fn main() -> Result<()> {
         }
     }
     type Part = fn() -> Result<()>;
-    let parts: [(&str, Part); 5] = [
+    let parts: [(&str, Part); 6] = [
         ("disk", disk::measure),
+        ("history", history::measure),
         ("simulator", simulator),
         ("crashes", crashes::measure),
         ("month", month::measure),

@@ -125,7 +125,7 @@ pub fn cores<const N: usize>(
 
 pub struct Daemon {
     pub process: Process,
-    origin: String,
+    pub origin: String,
     client: Client,
 }
 

@@ -1,4 +1,5 @@
-//! Caches signal histories for the console. Each needs a replay, so a page gets the latest finished result.
+//! Caches signal histories for the console, whose pages refresh often. One that reaches into history of format 2
+//! needs a replay, so a page gets the latest finished result.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -6,13 +7,15 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
+use unstrand_store::replay::SignalQuery;
 
 use super::review::Reviewer;
 use crate::snapshot::CachedHistory;
 
 const MAX_ENTRIES: usize = 16;
-/// The number of time steps in a chart.
+/// About the number of time steps in a chart.
 const STEPS: i64 = 240;
 const MIN_REFRESH_INTERVAL: Span = Span::seconds(30);
 /// How long a page waits for its history before it is served without the chart.
@@ -31,18 +34,18 @@ pub(super) struct HistoryCache(Arc<Mutex<IndexMap<(String, Span), Entry>>>);
 impl HistoryCache {
     pub async fn latest(
         &self,
-        reviewer: &Reviewer,
+        (site, reviewer): (&Site, &Reviewer),
         signal: &str,
         last: Span,
         now: Time,
     ) -> Option<CachedHistory> {
-        let mut latest = self.start(reviewer, signal, last, now);
+        let mut latest = self.start((site, reviewer), signal, last, now);
         tokio::time::timeout(PAGE_TIMEOUT, latest.wait_for(Option::is_some)).await.ok()?.ok()?.clone()
     }
 
     fn start(
         &self,
-        reviewer: &Reviewer,
+        (site, reviewer): (&Site, &Reviewer),
         signal: &str,
         last: Span,
         now: Time,
@@ -50,8 +53,8 @@ impl HistoryCache {
         let (mut entries, key) =
             (self.0.lock().unwrap_or_else(PoisonError::into_inner), (signal.to_owned(), last));
         let new = || Entry { asked: Time::LONG_AGO, latest: watch::Sender::new(None), work: JoinSet::new() };
-        let (mut entry, step) =
-            (entries.shift_remove(&key).unwrap_or_else(new), Span(last.0 / STEPS).max(Span::seconds(1)));
+        let mut entry = entries.shift_remove(&key).unwrap_or_else(new);
+        let step = SignalQuery::chart_step(site, signal, last, STEPS);
         entry.work.try_join_next();
         if entry.work.is_empty() && now - entry.asked >= step.max(MIN_REFRESH_INTERVAL) {
             let (history, latest) = (

@@ -123,14 +123,15 @@ impl Reviewer {
         step: Option<Span>,
     ) -> anyhow::Result<SignalHistory> {
         SignalQuery::signal_of(&self.site, &signal).map_err(ReplayError::Refused)?;
-        self.run_exclusive(
-            &self.signal_query_lock,
-            move |Self { site, points, store, .. }, should_continue| {
-                Ok(SignalQuery { site, points, signal: &signal, start, end, step, should_continue }
-                    .run(store)?)
-            },
-        )
-        .await
+        let (guard, (done, result)) = (self.signal_query_lock.clone().lock_owned().await, oneshot::channel());
+        // Starting a thread would take longer than most queries do, so this uses one from the runtime's pool.
+        tokio::task::spawn_blocking(move || {
+            let (site, points, should_continue) = (&self.site, &self.points, &|| !done.is_closed());
+            let history = SignalQuery { site, points, signal: &signal, start, end, step, should_continue }
+                .run(&self.store);
+            drop((done.send(history), guard));
+        });
+        Ok(result.await.context("the history could not be read")??)
     }
 
     /// Runs `work` on its own thread while holding `lock`. `work` is passed a function that returns whether

@@ -7,14 +7,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use unstrand_model::entity::EntityKind;
 use unstrand_model::journal::Remembered;
-use unstrand_model::message::Sample;
 use unstrand_model::report::{Finding, Recommendation};
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
 use unstrand_model::version::Version;
 
-use super::{ActuationChange, WindowFill};
+use super::{ActuationChange, DerivedValues, WindowFill};
 use crate::policy::StoredProposal;
 use crate::state::WindowSpec;
 
@@ -29,9 +28,8 @@ pub struct Recording {
     /// The policies and site files that the header and the events name by version.
     pub texts: Vec<Arc<str>>,
     pub events: Vec<RecordedEvent>,
-    /// The building's derived signals. Only thinned history keeps them, as it has no inputs to derive them
-    /// from.
-    pub derived: Vec<Sample>,
+    /// Without these, reading a derived signal takes a replay of the whole site.
+    pub derived: Option<DerivedValues>,
 }
 
 #[derive(Serialize, Deserialize)]

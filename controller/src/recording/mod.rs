@@ -1,6 +1,7 @@
 //! Records the engine's inputs and events, so that a replay can repeat them on another engine.
 
 mod actuation_change;
+mod derived;
 mod fill;
 mod format;
 
@@ -9,11 +10,12 @@ use std::sync::Arc;
 use ring::digest::{SHA256, digest};
 use unstrand_model::journal::Remembered;
 use unstrand_model::message::{Inputs, Sample};
-use unstrand_model::signal::SignalId;
+use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::time::{Span, Time};
 use unstrand_model::version;
 
 pub use self::actuation_change::ActuationChange;
+pub use self::derived::{DerivedValues, EntityValues};
 pub use self::fill::{HistoryPosition, WindowFill};
 use self::format::PointList;
 pub use self::format::{
@@ -39,6 +41,7 @@ pub(crate) struct Recorder {
     site_text: Arc<str>,
     points: PointList,
     optional_points: PointList,
+    derives_dew_point: bool,
     /// The actuation as it was last recorded.
     actuation: Actuation,
     last_header: Time,
@@ -62,6 +65,7 @@ impl Recorder {
             site_text,
             points: PointList::new(points),
             optional_points: PointList::new(&state.allowed()),
+            derives_dew_point: points.iter().all(|point| point.signal != Signal::DewPoint),
             actuation: Actuation::new(state.site()),
             last_header: state.now(),
             jobs_listed: None,
@@ -115,7 +119,9 @@ impl Recorder {
     }
 
     pub fn finish_record(&mut self, inputs: Inputs, state: &State, policies: &Policies) -> Record {
-        let recording = Recording { derived: state.derived_samples(), ..std::mem::take(&mut self.recording) };
+        let is_tick = self.recording.events.iter().any(|event| matches!(event, RecordedEvent::Tick { .. }));
+        let derived = Some(DerivedValues::of(state, is_tick, self.derives_dew_point));
+        let recording = Recording { derived, ..std::mem::take(&mut self.recording) };
         if state.now() - self.last_header >= HEADER_INTERVAL {
             self.add_header(state, policies, false, None);
         }

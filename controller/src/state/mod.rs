@@ -442,25 +442,6 @@ impl State {
         readings
     }
 
-    /// The good derived readings of the site, its feeds, loops and racks.
-    pub(crate) fn derived_samples(&self) -> Vec<Sample> {
-        let mut samples = Vec::new();
-        for kind in EntityKind::ALL.into_iter().filter(|&kind| kind < EntityKind::Node) {
-            let is_derived = |signal: &&Signal| {
-                signal.is_derived() || (**signal == Signal::DewPoint && !self.has_dew_point_sensor)
-            };
-            for signal in kind.built_in_signals().iter().filter(is_derived) {
-                for signal in self.site.entities(kind).map(|entity| signal.of(entity)) {
-                    if let Reading::Good { value, until, .. } = self.reading(signal) {
-                        let time = self.derived;
-                        samples.push(Sample { signal, time, value: Ok(value), fresh_for: until - time });
-                    }
-                }
-            }
-        }
-        samples
-    }
-
     pub fn mismatches(&self) -> &[Mismatch] {
         &self.checks.mismatches
     }

@@ -33,11 +33,12 @@ impl Store {
                 Frames::verify(&segment.path)?;
                 match File::open(&segment.path) {
                     Err(cause) if cause.kind() == ErrorKind::NotFound => {}
-                    file => add(
-                        segment.path.strip_prefix(self.folder()).map_err(failed)?,
-                        segment.bytes,
-                        &mut file?,
-                    )?,
+                    file => {
+                        // A block may have been sealed since it was listed, which changes its length.
+                        let (name, mut file) =
+                            (segment.path.strip_prefix(self.folder()).map_err(failed)?, file?);
+                        add(name, file.metadata()?.len(), &mut file)?
+                    }
                 }
             }
         }

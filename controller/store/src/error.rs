@@ -3,8 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// The format that this release reads and writes.
-pub(crate) const FORMAT: u32 = 2;
+/// The format that this release writes, and the oldest that it reads.
+pub(crate) const FORMAT: u32 = 3;
+pub(crate) const OLDEST_FORMAT: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -13,7 +14,7 @@ pub enum StoreError {
     )]
     Taken(PathBuf),
     #[error(
-        "{place} has format {found}, and this unstrand reads only {FORMAT}; nothing was changed. Use the unstrand that wrote it, or a newer one"
+        "{place} has format {found}, and this unstrand reads only {OLDEST_FORMAT} to {FORMAT}; nothing was changed. Use the unstrand that wrote it, or a newer one"
     )]
     OtherFormat { place: PathBuf, found: u64 },
     #[error(

@@ -4,11 +4,14 @@
 //! the CRC-32 of the body. The zstd-compressed body follows. A crash can truncate the last frame, which does
 //! not count as damage.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
+use zstd::bulk::{Compressor, Decompressor};
 
 use crate::error::StoreError;
 
@@ -17,14 +20,28 @@ const MAX_BODY_BYTES: u64 = 2 << 30;
 /// Higher levels save a few percent, for twice the work.
 const ZSTD_LEVEL: i32 = 1;
 
+thread_local! {
+    /// Making a context takes longer than a small frame does.
+    static CONTEXTS: RefCell<(Compressor<'static>, Decompressor<'static>)> = RefCell::default();
+}
+
 pub(crate) fn compress(body: &[u8]) -> io::Result<Vec<u8>> {
-    zstd::bulk::compress(body, ZSTD_LEVEL)
+    CONTEXTS.with_borrow_mut(|(compressor, _)| {
+        compressor.set_compression_level(ZSTD_LEVEL)?;
+        compressor.compress(body)
+    })
 }
 
 pub(crate) fn expand(packed: &[u8]) -> io::Result<Vec<u8>> {
     let size =
         zstd::zstd_safe::get_frame_content_size(packed).ok().flatten().filter(|&size| size <= MAX_BODY_BYTES);
-    zstd::bulk::decompress(packed, size.ok_or(ErrorKind::InvalidData)? as usize)
+    let size = size.ok_or(ErrorKind::InvalidData)? as usize;
+    CONTEXTS.with_borrow_mut(|(_, decompressor)| decompressor.decompress(packed, size))
+}
+
+/// The body of a frame that [`Frames::next_value`] reads.
+pub(crate) fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    postcard::to_stdvec(value).map_err(io::Error::other)
 }
 
 /// Returns the number of bytes written.
@@ -52,6 +69,22 @@ impl Frames {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
             Err(cause) => Err(StoreError::damaged(path, cause)),
         }
+    }
+
+    /// Ignores what was appended after the file had this length. No frame may have been read yet.
+    pub fn up_to(mut self, length: u64) -> Self {
+        self.rest.set_limit(self.rest.limit().min(length));
+        self
+    }
+
+    /// Passes over whole frames of this many bytes. Returns `false` if the file ends before they do.
+    pub fn skip(&mut self, bytes: u64) -> Result<bool, StoreError> {
+        let left = self.rest.limit().checked_sub(bytes);
+        self.rest.set_limit(left.unwrap_or(0));
+        if left.is_some() {
+            self.rest.get_mut().seek_relative(bytes as i64).map_err(|cause| self.damage(cause))?;
+        }
+        Ok(left.is_some())
     }
 
     pub fn verify(path: &Path) -> Result<(), StoreError> {

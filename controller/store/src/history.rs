@@ -1,11 +1,7 @@
 //! The inputs, recorded as the controller saw them, so that they replay to the same state.
-//!
-//! Each file holds a [`FileHeader`] followed by [`StoredRecord`]s. Both are encoded with postcard, so the
-//! order of their fields is part of the format.
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use unstrand_controller::recording::{HistoryPosition, RecordedEvent, ReplayHeader};
 use unstrand_model::message::Inputs;
@@ -14,34 +10,13 @@ use unstrand_model::site::Site;
 use unstrand_model::time::Time;
 
 use crate::error::{StoreError, failed};
+use crate::format_2::Unpacker;
 use crate::frames::Frames;
-use crate::job_records::StoredJobs;
+use crate::history_files::{BlockPlace, Entry, FileHeader, FileKind, StoredRecord, entry_of, last_time};
 use crate::layout::HISTORY;
-use crate::packing::{Legend, Packed, Unpacker};
+use crate::sample_source::{LoadedBlock, SampleSource, Unreadable};
 use crate::segment_dir::{Segment, SegmentDir};
 use crate::store::Store;
-
-/// The extensions of history files. A replay can start at a `REPLAY_START` file, must restart at a `BREAK`
-/// file, and can only continue through a `CONTINUATION` file.
-pub(crate) const REPLAY_START: &str = "entrance";
-pub(crate) const BREAK: &str = "break";
-pub(crate) const CONTINUATION: &str = "sequel";
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct FileHeader {
-    pub legend: Legend,
-    /// An encoded [`ReplayHeader`]. It is empty in a `CONTINUATION` file.
-    pub replay_header: ByteBuf,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct StoredRecord {
-    pub now: i64,
-    pub samples: Packed,
-    pub jobs: StoredJobs,
-    /// A list of [`RecordedEvent`]s.
-    pub events: ByteBuf,
-}
 
 pub(crate) struct Record {
     pub inputs: Inputs,
@@ -87,7 +62,7 @@ pub struct History {
     pub(crate) optional: Arc<[SignalId]>,
     /// Only the records between these two positions are visible.
     view: (HistoryPosition, HistoryPosition),
-    /// If set, only this signal's samples are returned.
+    /// If set, files of format 2 give only this signal's samples.
     only: Option<SignalId>,
 }
 
@@ -104,36 +79,23 @@ impl Store {
 
     /// The positions at which a replay can begin, oldest first.
     pub(crate) fn replay_starts(&self) -> Result<Vec<ReplayStart>, StoreError> {
-        let replay_start = |segment: Segment| ReplayStart {
-            place: HistoryPosition(segment.number, 0),
-            time: segment.time,
-            is_break: segment.mark == BREAK,
-            segment,
+        let replay_start = |segment: Segment| {
+            let entry = entry_of(&segment).filter(|&entry| entry != Entry::Continuation)?;
+            let place = HistoryPosition(segment.number, 0);
+            Some(ReplayStart { place, time: segment.time, is_break: entry == Entry::Break, segment })
         };
-        Ok(self
-            .segment_dir(HISTORY)
-            .segments()?
-            .into_iter()
-            .filter(|segment| segment.mark != CONTINUATION)
-            .map(replay_start)
-            .collect())
+        Ok(self.record_files()?.into_iter().filter_map(replay_start).collect())
     }
 
     /// When the latest record was made.
     pub fn last_recorded(&self) -> Result<Option<Time>, StoreError> {
-        for segment in self.segment_dir(HISTORY).segments()?.iter().rev() {
+        for segment in self.record_files()?.iter().rev() {
             if let Some(time) = last_time(segment)? {
                 return Ok(Some(time));
             }
         }
         Ok(None)
     }
-}
-
-pub(crate) fn last_time(segment: &Segment) -> Result<Option<Time>, StoreError> {
-    let Some(mut frames) = Frames::open(&segment.path)? else { return Ok(None) };
-    frames.next()?;
-    frames.last()?.map(|bytes| Ok(Time(postcard::from_bytes(&bytes).map_err(failed)?))).transpose()
 }
 
 impl History {
@@ -148,17 +110,6 @@ impl History {
 
     pub(crate) fn of_signal(&self, only: Option<SignalId>) -> Self {
         Self { only, ..self.clone() }
-    }
-
-    /// The time at which history begins, if retention has deleted older files.
-    pub(crate) fn cut_off(&self) -> Result<Option<Time>, StoreError> {
-        Ok(self
-            .store
-            .segment_dir(HISTORY)
-            .segments()?
-            .first()
-            .filter(|first| first.number > 1)
-            .map(|first| first.time))
     }
 
     /// Calls `observe`, in order, for each time from `start` to `end` at which inputs arrived. Entities that
@@ -194,31 +145,84 @@ impl History {
         end: Time,
         mut take: impl FnMut(Record) -> Result<bool, StoreError>,
     ) -> Result<(), StoreError> {
-        let (mut segments, (after, up_to)) = (self.store.segment_dir(HISTORY).segments()?, self.view);
-        segments.retain(|segment| segment.number >= after.0 && HistoryPosition(segment.number, 0) < up_to);
-        let mut latest = start;
-        for segment in SegmentDir::during(segments, start, end) {
-            let Some(mut frames) = Frames::open(&segment.path)? else { continue };
-            let Some(FileHeader { legend, .. }) = frames.next_value()? else { continue };
-            let mut unpacker = Unpacker::new(&legend, &self.site, self.only);
-            for place in
-                (1..).map(|count| HistoryPosition(segment.number, count)).take_while(|&place| place <= up_to)
-            {
-                let record = frames.next_value::<StoredRecord>()?.filter(|record| Time(record.now) <= end);
-                let Some(StoredRecord { now, samples, jobs, events }) = record else { break };
-                let now = Time(now);
-                let samples =
-                    unpacker.unpack(&samples, now).ok_or_else(|| frames.damage("a record makes no sense"))?;
-                // Records out of order were made after the clock was set back.
-                if place > after && now >= latest {
-                    latest = now;
-                    let inputs = Inputs { samples, ..jobs.decode(|number| unpacker.entity(number)) };
-                    if !take(Record { inputs, now, place, events })? {
-                        return Ok(());
-                    }
+        let (all, (after, up_to)) = (self.store.segment_dir(HISTORY).segments()?, self.view);
+        let (mut files, blocks): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|file| entry_of(file).is_some());
+        files.retain(|file| file.number >= after.0 && HistoryPosition(file.number, 0) < up_to);
+        let (mut replay, mut loaded) =
+            (Replay { view: self.view, latest: start, end, take: &mut take }, None);
+        for file in SegmentDir::during(&files, start, end) {
+            // A block is written before its records, so it has the samples of all that were there when listed.
+            let Some(mut frames) = Frames::open(&file.path)?.map(|frames| frames.up_to(file.bytes)) else {
+                continue;
+            };
+            let goes_on = if let Some(FileKind::Format2(_)) = FileKind::of(file) {
+                let Some(FileHeader { legend, .. }) = frames.next_value()? else { continue };
+                replay.file(file, frames, &mut Unpacker::new(legend.resolve(&self.site), self.only))?
+            } else {
+                let Some((FileHeader { legend, .. }, BlockPlace { block, counts })) = frames.next_value()?
+                else {
+                    continue;
+                };
+                loaded.take_if(|loaded: &mut LoadedBlock| loaded.number != block);
+                if loaded.is_none()
+                    && let Some(file) = blocks.iter().find(|file| file.number == block)
+                {
+                    loaded = LoadedBlock::load(file, &legend, &self.site)?;
                 }
+                let Some(loaded) = &mut loaded else { continue };
+                loaded.skip_to(&counts).ok_or_else(|| frames.damage(MALFORMED))?;
+                replay.file(file, frames, loaded)?
+            };
+            if !goes_on {
+                break;
             }
         }
         Ok(())
+    }
+}
+
+const MALFORMED: &str = "a record makes no sense";
+
+struct Replay<'a> {
+    view: (HistoryPosition, HistoryPosition),
+    /// The time of the latest record that was taken, and before that the start of the period.
+    latest: Time,
+    end: Time,
+    take: &'a mut dyn FnMut(Record) -> Result<bool, StoreError>,
+}
+
+impl Replay<'_> {
+    /// Returns whether the replay is to go on with the next file.
+    fn file<S: SampleSource>(
+        &mut self,
+        file: &Segment,
+        mut frames: Frames,
+        source: &mut S,
+    ) -> Result<bool, StoreError> {
+        let (after, up_to) = self.view;
+        for place in
+            (1..).map(|count| HistoryPosition(file.number, count)).take_while(|&place| place <= up_to)
+        {
+            let record =
+                frames.next_value::<StoredRecord<S::Stored>>()?.filter(|record| Time(record.now) <= self.end);
+            let Some(StoredRecord { now, samples, jobs, events }) = record else { break };
+            // Records out of order were made after the clock was set back.
+            let (now, is_wanted) = (Time(now), place > after && Time(now) >= self.latest);
+            let samples = match source.read(&samples, now, is_wanted) {
+                Ok(samples) => samples,
+                Err(Unreadable::CutShort) => break,
+                Err(Unreadable::Malformed) => return Err(frames.damage(MALFORMED)),
+            };
+            if is_wanted {
+                self.latest = now;
+                let inputs =
+                    Inputs { samples, ..jobs.decode(|number| source.legend().entity(number as usize)) };
+                if !(self.take)(Record { inputs, now, place, events })? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
     }
 }

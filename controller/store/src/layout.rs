@@ -1,10 +1,10 @@
 //! The files of a data folder, its lock and its format number. `docs/store.md` says what each holds.
 
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use crate::error::{FORMAT, StoreError};
+use crate::error::{FORMAT, OLDEST_FORMAT, StoreError};
 
 pub(crate) const FORMAT_FILE: &str = "format";
 pub(crate) const DATABASE: &str = "sled";
@@ -14,6 +14,7 @@ pub(crate) const RESERVE: &str = "reserve";
 pub(crate) const SITE_FILE: &str = "site";
 pub(crate) const TRIAL: &str = "trial";
 pub(crate) const CHECKPOINT: &str = "checkpoint";
+pub(crate) const BLOCK_DRAFT: &str = "block.new";
 pub(crate) const HISTORY: &str = "history";
 pub(crate) const JOURNAL: &str = "journal";
 pub(crate) const THINNED_BUILDING: &str = "thinned-building";
@@ -49,9 +50,16 @@ pub(crate) fn read_format(folder: &Path) -> Result<(), StoreError> {
     }
 }
 
+/// Marks the folder as being of this release's format, which older releases then refuse.
+pub(crate) fn write_format(folder: &Path) -> io::Result<()> {
+    let mut draft = Draft::of(folder.join(FORMAT_FILE))?;
+    writeln!(draft.file, "{FORMAT}")?;
+    draft.replace_original()
+}
+
 pub(crate) fn check_format(text: &[u8], file: &Path, place: &Path) -> Result<(), StoreError> {
     match serde_json::from_slice(text) {
-        Ok(found) if found == u64::from(FORMAT) => Ok(()),
+        Ok(found) if (OLDEST_FORMAT.into()..=FORMAT.into()).contains(&found) => Ok(()),
         Ok(found) => Err(StoreError::OtherFormat { place: place.into(), found }),
         Err(_) => Err(StoreError::damaged(file, "it holds no format's number")),
     }
@@ -60,16 +68,28 @@ pub(crate) fn check_format(text: &[u8], file: &Path, place: &Path) -> Result<(),
 /// A temporary file that replaces the original by a rename, so that a crash leaves one of the two intact.
 pub(crate) struct Draft {
     pub file: File,
+    path: PathBuf,
     original: PathBuf,
 }
 
 impl Draft {
     pub(crate) fn of(original: PathBuf) -> io::Result<Self> {
-        Ok(Self { file: File::create(original.with_extension("new"))?, original })
+        Self::at(original.with_extension("new"), original)
+    }
+
+    pub(crate) fn at(path: PathBuf, original: PathBuf) -> io::Result<Self> {
+        Ok(Self { file: File::create(&path)?, path, original })
     }
 
     pub(crate) fn replace_original(self) -> io::Result<()> {
         self.file.sync_data()?;
-        std::fs::rename(self.original.with_extension("new"), self.original)
+        std::fs::rename(&self.path, &self.original)
+    }
+}
+
+impl Drop for Draft {
+    /// An unfinished draft must not keep its room on a full disk.
+    fn drop(&mut self) {
+        _ = std::fs::remove_file(&self.path);
     }
 }

@@ -2,7 +2,7 @@
 //! which frees their disk space at once.
 
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use unstrand_model::time::Time;
@@ -38,6 +38,7 @@ impl Segment {
 
 pub(crate) struct SegmentWriter {
     file: File,
+    pub path: PathBuf,
     pub number: u64,
     pub bytes: u64,
 }
@@ -47,6 +48,12 @@ impl SegmentWriter {
     pub fn append(&mut self, body: &[u8]) -> io::Result<()> {
         self.bytes += frames::append(&mut self.file, body)?;
         Ok(())
+    }
+
+    /// Appends bytes that are whole frames already.
+    pub fn append_frames(&mut self, frames: &[u8]) -> io::Result<()> {
+        self.bytes += frames.len() as u64;
+        self.file.write_all(frames)
     }
 
     pub fn sync(&self) -> io::Result<()> {
@@ -70,9 +77,9 @@ impl SegmentDir {
     }
 
     /// The segments that may hold data from `start` to `end`. Segment times are assumed to increase.
-    pub fn during(mut segments: Vec<Segment>, start: Time, end: Time) -> impl Iterator<Item = Segment> {
+    pub fn during(segments: &[Segment], start: Time, end: Time) -> impl Iterator<Item = &Segment> {
         let first = segments.iter().rposition(|segment| segment.time < start).unwrap_or(0);
-        segments.split_off(first).into_iter().filter(move |segment| segment.time <= end)
+        segments[first..].iter().filter(move |segment| segment.time <= end)
     }
 
     /// Creates the next segment with its first frame. If that frame cannot be written, the file is removed.
@@ -80,7 +87,8 @@ impl SegmentDir {
         let number = self.segments()?.last().map_or(1, |last| last.number.saturating_add(1));
         let path = self.0.join(format!("{number:010}_{}_{count}.{mark}", time.0));
         std::fs::create_dir_all(&self.0)?;
-        let mut writer = SegmentWriter { file: File::create_new(&path)?, number, bytes: 0 };
+        let mut writer =
+            SegmentWriter { file: File::create_new(&path)?, path: path.clone(), number, bytes: 0 };
         writer.append(first).inspect_err(|_| _ = std::fs::remove_file(&path))?;
         Ok(writer)
     }
@@ -88,14 +96,22 @@ impl SegmentDir {
     /// Removes the oldest segment while the total size exceeds `bytes` or that segment lies wholly before
     /// `count`. The newest segment is never removed.
     pub fn prune(&self, bytes: u64, count: u64) -> io::Result<()> {
+        self.prune_groups(bytes, count, |_| true)
+    }
+
+    /// Like [`Self::prune`], but a segment that does not start a group is removed with the one before it.
+    pub fn prune_groups(&self, bytes: u64, count: u64, starts_group: fn(&Segment) -> bool) -> io::Result<()> {
         let segments = self.segments()?;
         let mut total: u64 = segments.iter().map(|segment| segment.bytes).sum();
-        for [oldest, next] in segments.array_windows() {
-            if total <= bytes && next.count > count {
+        let groups: Vec<_> = segments.chunk_by(|_, next| !starts_group(next)).collect();
+        for [oldest, next] in groups.array_windows() {
+            if total <= bytes && next[0].count > count {
                 break;
             }
-            std::fs::remove_file(&oldest.path)?;
-            total -= oldest.bytes;
+            for segment in *oldest {
+                std::fs::remove_file(&segment.path)?;
+                total -= segment.bytes;
+            }
         }
         Ok(())
     }

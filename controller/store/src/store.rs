@@ -1,19 +1,21 @@
 //! An open data folder.
 
 use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::database::{Changes, Database};
-use crate::error::{FORMAT, StoreError, failed};
+use crate::error::{StoreError, failed};
 use crate::frames::Frames;
-use crate::layout::{AUDITED, CHECKPOINT, DATABASE, Draft, FORMAT_FILE, JOURNAL, SEGMENT_DIRS, read_format};
+use crate::layout::{
+    AUDITED, CHECKPOINT, DATABASE, FORMAT_FILE, JOURNAL, SEGMENT_DIRS, read_format, write_format,
+};
 use crate::log::LogWriter;
-use crate::segment_dir::{self, SegmentDir};
+use crate::open_block::SharedLogs;
+use crate::segment_dir::{self, Segment, SegmentDir};
 
 /// At startup, this many bytes of the newest files in each segment directory are verified. Older files are
 /// verified when they are read, and by a backup.
@@ -27,8 +29,18 @@ pub(crate) struct Open {
     folder: PathBuf,
     pub database: Database,
     pub journal: Mutex<LogWriter>,
+    pub catalog: Mutex<Option<Catalog>>,
     /// Held for as long as the store is open, and released by the system however the process ends.
     _lock: File,
+}
+
+/// Where the samples are. It is kept in memory, since listing `history/` takes longer than reading a signal.
+#[derive(Clone)]
+pub(crate) struct Catalog {
+    /// The files of `history/` that hold samples, oldest first.
+    pub files: Arc<[Segment]>,
+    /// The block that is being written.
+    pub open_block: Weak<SharedLogs>,
 }
 
 impl Store {
@@ -65,14 +77,13 @@ impl Store {
                 _ => Ok(()),
             })?;
         } else {
-            let mut draft = Draft::of(folder.join(FORMAT_FILE))?;
-            writeln!(draft.file, "{FORMAT}")?;
-            draft.replace_original()?;
+            write_format(folder)?;
         }
         let database = Database::open(folder)?;
         // An empty commit makes damage detectable even in a store that holds no data yet.
         database.commit(Default::default())?;
-        Ok(Self(Arc::new(Open { folder: folder.into(), database, journal: journal.into(), _lock: lock })))
+        let (journal, catalog) = (journal.into(), Mutex::default());
+        Ok(Self(Arc::new(Open { folder: folder.into(), database, journal, catalog, _lock: lock })))
     }
 
     pub fn folder(&self) -> &Path {

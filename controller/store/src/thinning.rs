@@ -1,84 +1,98 @@
-//! The downsampled history that remains after `keep`: each signal's minimum, mean and maximum over fixed
-//! steps.
-//!
-//! Each file holds a [`Legend`] followed by [`Step`]s, encoded with postcard.
+//! Adds the readings up into the steps of the thinned history, which remain after `keep`.
 
-use serde::{Deserialize, Serialize};
-use strum::{EnumCount, VariantArray};
-use unstrand_controller::state::HistoryBucket;
-use unstrand_model::entity::{Entity, EntityKind};
+use std::ops::RangeInclusive;
+
+use foldhash::HashMap;
+use smol_str::SmolStr;
+use unstrand_controller::recording::DerivedValues;
+use unstrand_model::entity::{Entity, EntityKind, GpuId};
 use unstrand_model::message::{Fault, Sample};
-use unstrand_model::signal::SignalId;
 use unstrand_model::time::{Span, Time};
 
-use crate::error::{StoreError, failed};
-use crate::frames::Frames;
+use crate::error::StoreError;
+use crate::frames;
 use crate::history::History;
-use crate::layout::{THINNED_BUILDING, THINNED_MACHINES};
-use crate::packing::{Grid, Legend, Numbering, Packed, Packer, Unpacker};
-use crate::segment_dir::{SegmentDir, SegmentWriter};
+use crate::legend::{Numbering, SignalNames, job_name};
+use crate::name_table;
+use crate::segment_dir::SegmentWriter;
+use crate::thinned::{EXTENSION, StepHeader, StoredStep, Tier};
 
 /// Each tier's share of `max_size`.
 const TIER_SHARE: f64 = 1.0 / 8.0;
 const FILES_PER_TIER: f64 = 16.0;
 const MAX_STEPS_PER_FILE: u32 = 288;
-const SIGNIFICANT_DIGITS: i32 = 5;
+/// About what one signal takes in a step, before compression.
+const BYTES_PER_SIGNAL: usize = 12;
 
-/// Nodes and GPUs have their own tier, because they are so numerous that they would crowd out the building's
-/// signals.
-#[derive(Clone, Copy, PartialEq, EnumCount, VariantArray)]
-pub(crate) enum Tier {
-    Building,
-    Machines,
-}
-
-impl Tier {
-    pub(crate) const ALL: [Self; Self::COUNT] = *Self::VARIANTS.first_chunk().expect("it has them all");
-
-    pub fn of(entity: Entity) -> Self {
-        if entity.kind() < EntityKind::Node { Self::Building } else { Self::Machines }
-    }
-
-    pub fn step(self) -> Span {
-        Span::minutes(if self == Self::Building { 5 } else { 15 })
-    }
-
-    fn segment_dir(self, history: &History) -> SegmentDir {
-        history.store.segment_dir(if self == Self::Building { THINNED_BUILDING } else { THINNED_MACHINES })
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Step {
-    from: i64,
-    to: i64,
-    /// The minimum, the mean and the maximum. A sample's `fresh_for` holds how long the signal was good
-    /// during the step.
-    statistics: [Packed; 3],
-}
-
-#[derive(Default)]
+/// One signal in the current step. There can be a million, and a step keeps only five digits, so the fields are
+/// narrow. Times are milliseconds since the step began.
+#[derive(Clone, Copy)]
 struct Tally {
-    /// The latest good reading, which is not counted yet: its signal, its value, and the start and end of its
-    /// validity.
-    latest: Option<(SignalId, f64, Time, Time)>,
-    value_seconds: f64,
-    seconds: f64,
-    min: f64,
-    max: f64,
+    signal: u8,
+    /// The latest good reading, which is not counted yet, with the start and the end of its validity.
+    value: f32,
+    time: i32,
+    until: i32,
+    /// The time that is counted so far, and the statistics of that time.
+    held: i32,
+    min: f32,
+    mean: f32,
+    max: f32,
 }
 
 impl Tally {
-    /// Adds the latest reading, weighted by how long it was valid between `from` and `to`.
-    fn count(&mut self, from: Time, to: Time) {
-        let Some((_, value, time, until)) = self.latest else { return };
-        let seconds = (to.min(until) - from.max(time)).as_seconds();
-        if seconds > 0.0 {
-            (self.min, self.max) =
-                if self.seconds > 0.0 { (self.min.min(value), self.max.max(value)) } else { (value, value) };
-            (self.value_seconds, self.seconds) =
-                (self.value_seconds + value * seconds, self.seconds + seconds);
+    fn new(signal: u8) -> Self {
+        let (min, max) = (f32::INFINITY, f32::NEG_INFINITY);
+        Self { signal, value: 0.0, time: i32::MIN, until: i32::MIN, held: 0, min, mean: 0.0, max }
+    }
+
+    /// Adds the latest reading, weighted by how long it was valid before `to`.
+    #[inline]
+    fn count(&mut self, to: i32) {
+        let held = to.min(self.until).saturating_sub(self.time.max(0));
+        if held > 0 {
+            self.held = self.held.saturating_add(held);
+            let share = f64::from(held) / f64::from(self.held);
+            self.mean = (f64::from(self.mean) * (1.0 - share) + f64::from(self.value) * share) as f32;
+            (self.min, self.max) = (self.min.min(self.value), self.max.max(self.value));
         }
+    }
+
+    /// A reading without a value ends the latest one. One that is older than the latest is not counted.
+    #[inline]
+    fn take(&mut self, value: Option<f64>, time: i32, until: i32) {
+        match value.map(|value| value as f32).filter(|value| value.is_finite()) {
+            Some(_) if time < self.time => {}
+            Some(value) => {
+                self.count(time);
+                (self.value, self.time, self.until) = (value, time, until);
+            }
+            None => self.until = self.until.min(time),
+        }
+    }
+}
+
+/// The tallies of one entity.
+#[derive(Clone, Default)]
+struct Tallies(Vec<Tally>);
+
+impl Tallies {
+    /// `hint` is where the signal probably is. It is moved on, since signals mostly come in the same order.
+    #[inline]
+    fn of(&mut self, signal: u8, hint: &mut usize) -> &mut Tally {
+        if self.0.get(*hint).is_none_or(|tally| tally.signal != signal) {
+            *hint = self.0.iter().position(|tally| tally.signal == signal).unwrap_or_else(|| {
+                self.0.reserve_exact(1);
+                self.0.push(Tally::new(signal));
+                self.0.len() - 1
+            });
+        }
+        *hint += 1;
+        &mut self.0[*hint - 1]
+    }
+
+    fn counted(&self) -> impl Iterator<Item = &Tally> {
+        self.0.iter().filter(|tally| tally.held > 0)
     }
 }
 
@@ -86,139 +100,159 @@ pub(crate) struct Thinner {
     tier: Tier,
     history: History,
     numbering: Numbering,
-    tallies: Grid<Tally>,
+    /// By entity number.
+    of_site: Vec<Tallies>,
+    /// By stored name.
+    of_jobs: HashMap<SmolStr, Tallies>,
+    /// By signal. Nearly all samples come from GPUs.
+    plausible_for_gpus: Vec<RangeInclusive<f64>>,
     /// The start of the current step. The first step starts at the first record rather than on a round time.
     from: Option<Time>,
-    file: Option<(SegmentWriter, Packer, u32)>,
+    /// The newest file, and how many steps it has.
+    file: Option<(SegmentWriter, u32)>,
+}
+
+fn since(from: Time, time: Time) -> i32 {
+    time.0.saturating_sub(from.0).clamp(i32::MIN.into(), i32::MAX.into()) as i32
 }
 
 impl Thinner {
     pub fn new(tier: Tier, history: &History) -> Self {
-        let numbering = Numbering::new(&history.site);
-        Self { tier, history: history.clone(), numbering, tallies: Grid::default(), from: None, file: None }
+        let (site, numbering) = (&history.site, Numbering::new(&history.site));
+        let kinds =
+            EntityKind::ALL.into_iter().filter(|&kind| tier == Tier::Machines || Tier::of(kind) == tier);
+        Self {
+            tier,
+            history: history.clone(),
+            numbering,
+            of_site: vec![Tallies::default(); kinds.map(|kind| site.count(kind)).sum()],
+            of_jobs: HashMap::default(),
+            plausible_for_gpus: site
+                .signals
+                .all()
+                .iter()
+                .map(|signal| site.plausible(signal.of(GpuId::new(0))))
+                .collect(),
+            from: None,
+            file: None,
+        }
     }
 
-    pub fn add<'a>(
+    pub fn add(
         &mut self,
-        samples: impl Iterator<Item = &'a Sample> + Clone,
+        samples: &[Sample],
+        derived: Option<&DerivedValues>,
         now: Time,
     ) -> Result<(), StoreError> {
-        let (from, step) = (*self.from.get_or_insert(now), self.tier.step());
-        let end = from.floor(step) + step;
+        let (mut from, step) = (*self.from.get_or_insert(now), self.tier.step());
+        let (end, mut closed) = (from.floor(step) + step, Ok(()));
         if (from..end).contains(&now) {
-            samples.for_each(|sample| self.take(sample, from, now));
-            return Ok(());
+            self.take(samples.iter(), from, now);
+        } else {
+            self.take(samples.iter().filter(|sample| sample.time < end), from, now);
+            closed = self.close(end);
+            from = self.begin_step(from, now.floor(step));
+            self.take(samples.iter().filter(|sample| sample.time >= end), from, now);
         }
-        samples.clone().filter(|sample| sample.time < end).for_each(|sample| self.take(sample, from, now));
-        let closed = self.close(end);
-        let from = *self.from.insert(now.floor(step));
-        samples.filter(|sample| sample.time >= end).for_each(|sample| self.take(sample, from, now));
+        derived.into_iter().for_each(|derived| self.take_derived(derived, from, now));
         closed
     }
 
-    /// Applies the same rules as the state: a sample is not counted if it is implausible, dated in the future
-    /// or older than the latest one.
-    fn take(&mut self, &Sample { signal: id, time, value, fresh_for }: &Sample, from: Time, now: Time) {
-        if Tier::of(id.entity) != self.tier || value == Err(Fault::UnknownAge) {
-            return;
-        }
-        let value = value.ok().filter(|value| time <= now && self.history.site.plausible(id).contains(value));
-        let tally = self.tallies.at(id.signal.index(), self.numbering.of(id.entity));
-        match (value, &mut tally.latest) {
-            (Some(_), Some((_, _, newest, _))) if time < *newest => {}
-            (Some(value), _) => {
-                tally.count(from, time);
-                tally.latest = Some((id, value, time, time + fresh_for));
+    /// Applies the same rules as the state: a sample is not counted if it is implausible or dated in the future.
+    fn take<'a>(&mut self, samples: impl Iterator<Item = &'a Sample>, from: Time, now: Time) {
+        let (mut hint, mut previous) = (0, usize::MAX);
+        for &Sample { signal: id, time, value, fresh_for } in samples {
+            if Tier::of(id.entity.kind()) != self.tier || value == Err(Fault::UnknownAge) {
+                continue;
             }
-            (None, Some((.., until))) => *until = time.min(now).min(*until),
-            (None, None) => {}
+            let (number, signal) = (self.numbering.of(id.entity), id.signal.index());
+            let Some(tallies) = self.of_site.get_mut(number) else { continue };
+            let is_plausible = |value: &f64| match id.entity {
+                Entity::Gpu(_) => self.plausible_for_gpus[signal].contains(value),
+                _ => self.history.site.plausible(id).contains(value),
+            };
+            let value = value.ok().filter(|value| time <= now && is_plausible(value));
+            if std::mem::replace(&mut previous, number) != number {
+                hint = 0;
+            }
+            tallies.of(signal as u8, &mut hint).take(
+                value,
+                since(from, time.min(now)),
+                since(from, time + fresh_for),
+            );
         }
     }
 
+    fn take_derived(&mut self, derived: &DerivedValues, from: Time, now: Time) {
+        let (time, until) = (since(from, now), since(from, now + derived.fresh_for));
+        for values in derived.by_entity().filter(|values| Tier::of(values.entity.kind()) == self.tier) {
+            let (tallies, mut hint) = match values.job {
+                Some(id) => (self.of_jobs.entry(job_name(id)).or_default(), 0),
+                None => (&mut self.of_site[self.numbering.of(values.entity)], 0),
+            };
+            values.iter().for_each(|(signal, value)| tallies.of(signal, &mut hint).take(value, time, until));
+        }
+    }
+
+    fn all_tallies(&mut self) -> impl Iterator<Item = &mut Tally> {
+        self.of_site.iter_mut().chain(self.of_jobs.values_mut()).flat_map(|tallies| &mut tallies.0)
+    }
+
+    /// Starts every tally again but for its latest reading, and forgets the jobs that have ended.
+    fn begin_step(&mut self, previous: Time, from: Time) -> Time {
+        for tally in self.all_tallies() {
+            let [time, until] =
+                [tally.time, tally.until].map(|time| since(from, previous + Span(time.into())));
+            *tally = Tally { value: tally.value, time, until, ..Tally::new(tally.signal) };
+        }
+        self.of_jobs.retain(|_, tallies| tallies.0.iter().any(|tally| tally.until > 0));
+        *self.from.insert(from)
+    }
+
+    /// Writes the current step, as ending at `to`.
     pub fn close(&mut self, to: Time) -> Result<(), StoreError> {
         let Some(from) = self.from.filter(|&from| from < to) else { return Ok(()) };
-        self.tallies.0.iter_mut().flatten().for_each(|tally| tally.count(from, to));
-        let has_any = self.tallies.0.iter().flatten().any(|tally| tally.seconds > 0.0);
-        let written = if has_any { self.write(from, to) } else { Ok(()) };
-        self.tallies
-            .0
-            .iter_mut()
-            .flatten()
-            .for_each(|tally| (tally.value_seconds, tally.seconds) = (0.0, 0.0));
-        written
+        let mut signals = 0;
+        for tally in self.all_tallies() {
+            tally.count(since(from, to));
+            signals += usize::from(tally.held > 0);
+        }
+        if signals == 0 {
+            return Ok(());
+        }
+        let (site, stored) = (&self.history.site, |tally: &Tally| {
+            let statistics = [tally.min, tally.mean, tally.max].map(f64::from);
+            StoredStep::new(tally.signal, (to - from - Span(tally.held.into())).max(Span::ZERO), statistics)
+        });
+        let names = EntityKind::ALL
+            .into_iter()
+            .flat_map(|kind| site.entities(kind))
+            .map(|entity| site.name_of(entity));
+        let entities =
+            names.zip(&self.of_site).chain(self.of_jobs.iter().map(|(name, tallies)| (&**name, tallies)));
+        let (directory, table) = name_table::encode(
+            entities.filter(|(_, tallies)| tallies.counted().next().is_some()),
+            signals * BYTES_PER_SIGNAL,
+            |tallies| Vec::from_iter(tallies.counted().map(stored)),
+        )?;
+        let (mut file, steps) = self.take_file(from)?;
+        file.append(&frames::encode(&StepHeader { from, to, directory })?)?;
+        file.append_frames(&table)?;
+        self.file = Some((file, steps + 1));
+        Ok(())
     }
 
-    fn write(&mut self, from: Time, to: Time) -> Result<(), StoreError> {
-        let (segment_dir, budget) =
-            (self.tier.segment_dir(&self.history), self.history.site.history.max_size.0 * TIER_SHARE);
-        let has_room = |(file, _, steps): &(SegmentWriter, _, u32)| {
+    /// The file is to be put back only once a whole step has been written to it.
+    fn take_file(&mut self, from: Time) -> Result<(SegmentWriter, u32), StoreError> {
+        let (segment_dir, site) = (self.tier.segment_dir(&self.history), &self.history.site);
+        let budget = site.history.max_size.0 * TIER_SHARE;
+        let has_room = |(file, steps): &(SegmentWriter, u32)| {
             *steps < MAX_STEPS_PER_FILE && (file.bytes as f64) < budget / FILES_PER_TIER
         };
-        let (mut file, mut packer, steps) = match self.file.take().filter(has_room) {
-            Some(open) => open,
-            None => {
-                segment_dir.prune(budget as u64, 0)?;
-                let legend = postcard::to_stdvec(&Legend::of(&self.history.site)).map_err(failed)?;
-                (segment_dir.begin(from, u64::MAX, "steps", &legend)?, Packer::new(self.numbering), 0)
-            }
-        };
-        let statistics: [fn(&Tally) -> f64; 3] =
-            [|tally| tally.min, |tally| tally.value_seconds / tally.seconds, |tally| tally.max];
-        let statistics = statistics.map(|statistic| {
-            let sample = |tally: &Tally| {
-                let (signal, fresh_for) =
-                    (tally.latest?.0, Span::seconds((tally.seconds - 1e-6).ceil() as i64));
-                (tally.seconds > 0.0).then(|| Sample {
-                    signal,
-                    time: from,
-                    value: Ok(rounded(statistic(tally))),
-                    fresh_for,
-                })
-            };
-            packer.pack(self.tallies.0.iter().flatten().filter_map(sample), from)
-        });
-        file.append(&postcard::to_stdvec(&Step { from: from.0, to: to.0, statistics }).map_err(failed)?)?;
-        self.file = Some((file, packer, steps + 1));
-        Ok(())
-    }
-}
-
-/// Rounds to `SIGNIFICANT_DIGITS`. Further digits would be noise, and would take most of the space.
-fn rounded(value: f64) -> f64 {
-    let places = (SIGNIFICANT_DIGITS - 1 - value.abs().log10().floor().max(-20.0) as i32).clamp(0, 9);
-    (value * 10_f64.powi(places)).round() / 10_f64.powi(places)
-}
-
-impl History {
-    /// Calls `take` with each of a signal's steps that overlap the period and how long the signal was good in
-    /// it, until `take` returns `false`.
-    pub(crate) fn thinned(
-        &self,
-        id: SignalId,
-        (start, end): (Time, Time),
-        mut take: impl FnMut(HistoryBucket, Span) -> bool,
-    ) -> Result<(), StoreError> {
-        let mut latest = start;
-        for segment in SegmentDir::during(Tier::of(id.entity).segment_dir(self).segments()?, start, end) {
-            let Some(mut frames) = Frames::open(&segment.path)? else { continue };
-            let Some(legend) = frames.next_value()? else { continue };
-            let mut unpacker = Unpacker::new(&legend, &self.site, Some(id));
-            while let Some(Step { from, to, statistics }) =
-                frames.next_value::<Step>()?.filter(|step| Time(step.from) < end)
-            {
-                let (from, to) = (Time(from), Time(to));
-                let samples: Option<Vec<_>> =
-                    statistics.iter().map(|packed| unpacker.unpack(packed, from)).collect();
-                let samples = samples.ok_or_else(|| frames.damage("a step makes no sense"))?.concat();
-                let values: Vec<_> = samples.iter().flat_map(|sample| sample.value).collect();
-                if let (&[min, mean, max], true) = (&values[..], to > latest) {
-                    latest = to;
-                    if !take(HistoryBucket { from, to, min, mean, max }, samples[0].fresh_for) {
-                        return Ok(());
-                    }
-                }
-            }
+        if let Some(open) = self.file.take().filter(has_room) {
+            return Ok(open);
         }
-        Ok(())
+        segment_dir.prune(budget as u64, 0)?;
+        Ok((segment_dir.begin(from, u64::MAX, EXTENSION, &frames::encode(&SignalNames::of(site))?)?, 0))
     }
 }

@@ -99,7 +99,7 @@ async fn gather(view: View, choice: &Choice, shared: &Shared, snapshot: &Snapsho
         View::History if let Some(signal) = choice.get("signal") => {
             extra.signal_history = shared
                 .history_cache
-                .latest(&shared.reviewer, signal, console::looks_back(choice), snapshot.time)
+                .latest((&shared.site, &shared.reviewer), signal, console::looks_back(choice), snapshot.time)
                 .await;
         }
         View::Audit => {

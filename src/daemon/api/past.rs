@@ -2,7 +2,8 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::response::Response;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -52,7 +53,10 @@ pub(super) async fn history(
 ) -> Response {
     // A period excludes its end, so add a millisecond to include the latest values.
     match (Period { last, from, to }).resolve(DEFAULT_HISTORY, shared.snapshot().time + Span(1)) {
-        Ok(period) => answer(shared.reviewer.history(signal, period, step).await),
+        Ok(period) => {
+            let history = shared.reviewer.history(signal, period, step).await;
+            answer(history.and_then(|history| Ok(([(CONTENT_TYPE, "application/json")], history.to_json()?))))
+        }
         Err(why) => bad_request(why),
     }
 }
@@ -70,14 +74,14 @@ pub(super) async fn backtest(
     }
     let policies = policies.iter().map(|(name, text)| PolicyFile::new(&printable(name), text)).collect();
     match (Period { last, from, to }).resolve(DEFAULT_BACKTEST, shared.snapshot().time) {
-        Ok(period) => answer(shared.reviewer.backtest(policies, params, period).await),
+        Ok(period) => answer(shared.reviewer.backtest(policies, params, period).await.map(Json)),
         Err(why) => bad_request(why),
     }
 }
 
-fn answer(result: anyhow::Result<impl Serialize>) -> Response {
+fn answer(result: anyhow::Result<impl IntoResponse>) -> Response {
     match result.as_ref().err().and_then(anyhow::Error::downcast_ref) {
         Some(ReplayError::Refused(why)) => bad_request(printable(why)),
-        _ => or_failure(result.map(Json)),
+        _ => or_failure(result),
     }
 }

@@ -6,13 +6,16 @@
 mod backtest;
 mod difference;
 mod rerun;
+mod rows;
 mod signal_history;
+mod signal_json;
 #[cfg(test)]
 mod tests;
 
 pub use self::backtest::{Backtest, Backtester, PolicyChange, PolicyChangeKind};
 pub use self::difference::{FindingChange, FindingChangeKind, RecommendationChange, When};
-pub use self::signal_history::{Row, SignalHistory, SignalQuery};
+pub use self::rows::Row;
+pub use self::signal_history::{SignalHistory, SignalQuery};
 use crate::error::StoreError;
 
 #[derive(Debug, thiserror::Error)]

@@ -1,0 +1,345 @@
+//! Encodes the samples of one entity without loss, in their order of arrival, in about six bits each.
+//!
+//! Sources repeat themselves: the signals come in the same order, each with the same `fresh_for`, and most at the
+//! same time as the one before. A sample that follows this pattern is stored as just the change in its digits.
+//! Any other is stored in full, after an escape:
+//!
+//! | bits | field |
+//! |---|---|
+//! | 1, or 1 + 8 | The signal's number, unless it is the expected one. |
+//! | 1 | Whether this signal's samples have a time of their own. |
+//! | optional | `fresh_for`, if it has changed. |
+//! | optional | How far the sample was dated in the future. |
+//! | 4 + wide | The decimal places and the digits. |
+//!
+//! In both forms a time of its own comes last, as the change in the gap since the entity's previous sample.
+
+use unstrand_model::message::Fault;
+use unstrand_model::time::{Span, Time};
+
+use crate::bits::{BitReader, BitWriter, Order, unzigzag, zigzag};
+use crate::decimal::{Decimal, FLOAT};
+
+/// After this many changes in a row that had more places than they needed, a series takes fewer.
+const MAX_PADDED: u8 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct StoredSample {
+    /// The signal's number in the block.
+    pub signal: u8,
+    pub time: Time,
+    pub value: Result<f64, Fault>,
+    pub fresh_for: Span,
+    /// How far `time` was in the future when the sample was stored, or zero.
+    pub ahead: Span,
+}
+
+/// What is expected of one signal's next sample. There can be a million, so the fields are narrow. A gap or a
+/// `fresh_for` that is too long for them is only expected wrongly.
+#[derive(Clone, Copy, Default)]
+struct Series {
+    digits: i64,
+    gap: i32,
+    fresh_for: i32,
+    places: u8,
+    signal: u8,
+    /// The index of the series that last followed this one.
+    next: Option<u8>,
+    value_order: Order,
+    gap_order: Order,
+    has_own_time: bool,
+    /// Only the encoder counts this.
+    padded: u8,
+}
+
+impl Series {
+    fn restart(&mut self, Decimal { digits, places }: Decimal, fresh_for: Span, has_own_time: bool) {
+        if places == self.places {
+            self.value_order.widen(zigzag(digits.wrapping_sub(self.digits)));
+        }
+        (self.digits, self.places, self.padded) = (digits, places, 0);
+        (self.fresh_for, self.has_own_time) = (fresh_for.0 as i32, has_own_time);
+    }
+}
+
+/// What the encoder and the decoder both know of the samples so far.
+struct Pattern {
+    series: Vec<Series>,
+    time: Time,
+    /// The index of the latest sample's series.
+    latest: u8,
+    count: u32,
+}
+
+impl Pattern {
+    fn new(start: Time) -> Self {
+        Self { series: Vec::new(), time: start, latest: 0, count: 0 }
+    }
+
+    #[inline]
+    fn expected(&self) -> Option<u8> {
+        self.series.get(usize::from(self.latest))?.next
+    }
+
+    /// Makes this signal's series the latest, and expects it after the previous one from now on.
+    fn turn_to(&mut self, signal: u8) -> &mut Series {
+        let index = self.series.iter().position(|series| series.signal == signal).unwrap_or_else(|| {
+            let fresh_for = self.series.last().map_or(0, |series| series.fresh_for);
+            self.series.reserve_exact(1);
+            self.series.push(Series { signal, fresh_for, ..Series::default() });
+            self.series.len() - 1
+        });
+        self.series[usize::from(self.latest)].next = (self.count > 0).then_some(index as u8);
+        self.latest = index as u8;
+        &mut self.series[index]
+    }
+}
+
+pub(crate) struct SampleEncoder {
+    pub bits: BitWriter,
+    pattern: Pattern,
+}
+
+impl SampleEncoder {
+    pub fn new(start: Time) -> Self {
+        Self { bits: BitWriter::default(), pattern: Pattern::new(start) }
+    }
+
+    pub fn count(&self) -> u32 {
+        self.pattern.count
+    }
+
+    #[inline]
+    pub fn push(&mut self, sample: StoredSample) {
+        let gap = sample.time.0.wrapping_sub(self.pattern.time.0);
+        if self.push_change(&sample, gap).is_none() {
+            self.push_in_full(&sample, gap);
+        }
+        let series = &mut self.pattern.series[usize::from(self.pattern.latest)];
+        if series.has_own_time {
+            let change = zigzag(gap.wrapping_sub(series.gap.into()));
+            if series.gap_order.fits(change) {
+                self.bits.put_number(change, &mut series.gap_order);
+            } else {
+                self.bits.put_escape();
+                self.bits.put_wide(change);
+                series.gap_order.widen(change);
+            }
+            series.gap = gap as i32;
+        }
+        self.pattern.time = sample.time;
+        self.pattern.count += 1;
+    }
+
+    /// Writes nothing, and returns `None`, if the sample does not follow the pattern.
+    #[inline]
+    fn push_change(&mut self, sample: &StoredSample, gap: i64) -> Option<()> {
+        let index = self.pattern.expected()?;
+        let series = &mut self.pattern.series[usize::from(index)];
+        let is_usual = series.signal == sample.signal
+            && sample.fresh_for.0 == i64::from(series.fresh_for)
+            && sample.ahead.0 == 0
+            && (series.has_own_time || gap == 0)
+            && series.padded < MAX_PADDED;
+        let decimal = Decimal::with(series.places, sample.value).filter(|_| is_usual)?;
+        let change = zigzag(decimal.digits.wrapping_sub(series.digits));
+        series.value_order.fits(change).then(|| {
+            self.bits.put_number(change, &mut series.value_order);
+            if change != 0 {
+                series.padded = if decimal.is_padded() { series.padded + 1 } else { 0 };
+            }
+            (series.digits, self.pattern.latest) = (decimal.digits, index);
+        })
+    }
+
+    fn push_in_full(
+        &mut self,
+        &StoredSample { signal, value, fresh_for, ahead, .. }: &StoredSample,
+        gap: i64,
+    ) {
+        let expected = self.pattern.expected().map(|index| self.pattern.series[usize::from(index)].signal);
+        if expected.is_some() {
+            self.bits.put_escape();
+        }
+        if expected == Some(signal) {
+            self.bits.put(0, 1);
+        } else {
+            self.bits.put(u64::from(signal) << 1 | 1, 9);
+        }
+        let series = self.pattern.turn_to(signal);
+        let has_own_time = series.has_own_time || gap != 0;
+        let shortest = Decimal::shortest(value);
+        // A value that happens to end in zeros says nothing of the next one's places.
+        let as_before = Decimal::with(series.places, value).filter(|_| series.padded < MAX_PADDED);
+        let decimal = as_before.filter(|_| series.places < FLOAT).unwrap_or(shortest);
+        self.bits.put(has_own_time.into(), 1);
+        self.bits.put_optional((fresh_for.0 != i64::from(series.fresh_for)).then(|| zigzag(fresh_for.0)));
+        self.bits.put_optional((ahead.0 != 0).then(|| zigzag(ahead.0)));
+        self.bits.put(decimal.places.into(), 4);
+        self.bits.put_wide(zigzag(decimal.digits));
+        series.restart(decimal, fresh_for, has_own_time);
+    }
+}
+
+/// A sample whose digits have not been turned into a value yet, which most readers need for few of them.
+#[derive(Clone, Copy)]
+pub(crate) struct Decoded {
+    pub signal: u8,
+    time: Time,
+    decimal: Decimal,
+    fresh_for: Span,
+    ahead: Span,
+}
+
+impl Decoded {
+    /// Returns `None` if it is malformed.
+    #[inline]
+    pub fn sample(self) -> Option<StoredSample> {
+        let Self { signal, time, decimal, fresh_for, ahead } = self;
+        Some(StoredSample { signal, time, value: decimal.value()?, fresh_for, ahead })
+    }
+}
+
+pub(crate) struct SampleDecoder {
+    bits: BitReader,
+    pattern: Pattern,
+    total: u32,
+}
+
+impl SampleDecoder {
+    pub fn new(start: Time, total: u32, bytes: Vec<u8>) -> Self {
+        Self { bits: BitReader::new(bytes), pattern: Pattern::new(start), total }
+    }
+
+    /// How many samples have been read.
+    pub fn count(&self) -> u32 {
+        self.pattern.count
+    }
+
+    #[inline]
+    pub fn left(&self) -> u32 {
+        self.total.saturating_sub(self.pattern.count)
+    }
+
+    /// Some must be left. Returns `None` if the data is malformed.
+    #[inline(always)]
+    pub fn next(&mut self) -> Option<Decoded> {
+        let (fresh_for, ahead) = match self.pattern.expected() {
+            Some(index)
+                if let series = &mut self.pattern.series[usize::from(index)]
+                    && let Some(change) = self.bits.take_number(&mut series.value_order) =>
+            {
+                (series.digits, self.pattern.latest) = (series.digits.wrapping_add(unzigzag(change)), index);
+                (Span(series.fresh_for.into()), Span::ZERO)
+            }
+            _ => self.read_in_full()?,
+        };
+        let series = &mut self.pattern.series[usize::from(self.pattern.latest)];
+        if series.has_own_time {
+            let change = self.bits.take_number(&mut series.gap_order).unwrap_or_else(|| {
+                let change = self.bits.take_wide();
+                series.gap_order.widen(change);
+                change
+            });
+            let gap = unzigzag(change).wrapping_add(series.gap.into());
+            (series.gap, self.pattern.time) = (gap as i32, Time(self.pattern.time.0.wrapping_add(gap)));
+        }
+        self.pattern.count += 1;
+        let decimal = Decimal { digits: series.digits, places: series.places };
+        Some(Decoded { signal: series.signal, time: self.pattern.time, decimal, fresh_for, ahead })
+    }
+
+    /// Returns the sample's `fresh_for` and `ahead`.
+    #[inline(never)]
+    fn read_in_full(&mut self) -> Option<(Span, Span)> {
+        let signal = match self.bits.take(1) {
+            0 => self.pattern.series[usize::from(self.pattern.expected()?)].signal,
+            _ => self.bits.take(8) as u8,
+        };
+        let (series, has_own_time) = (self.pattern.turn_to(signal), self.bits.take(1) == 1);
+        let fresh_for = Span(self.bits.take_optional().map_or(series.fresh_for.into(), unzigzag));
+        let ahead = Span(self.bits.take_optional().map_or(0, unzigzag));
+        let places = self.bits.take(4) as u8;
+        series.restart(Decimal { digits: unzigzag(self.bits.take_wide()), places }, fresh_for, has_own_time);
+        (!self.bits.has_overrun()).then_some((fresh_for, ahead))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn value() -> impl Strategy<Value = Result<f64, Fault>> {
+        prop_oneof![
+            any::<u64>().prop_map(|bits| Ok(f64::from_bits(bits))),
+            (1.0..1.1).prop_map(Ok),
+            (-100_000..100_000, 0..5)
+                .prop_map(|(digits, places)| Ok(f64::from(digits) / 10_f64.powi(places))),
+            (0..3).prop_map(|whole| Ok(f64::from(whole))),
+            Just(Ok(-0.0)),
+            Just(Err(Fault::Absurd)),
+            Just(Err(Fault::Contradicted)),
+        ]
+    }
+
+    /// Mostly `usual`, and sometimes anything.
+    fn mostly(usual: impl Strategy<Value = i64> + 'static) -> impl Strategy<Value = i64> {
+        prop_oneof![20 => usual, 1 => any::<i64>()]
+    }
+
+    fn encoded(samples: &[StoredSample]) -> Vec<u8> {
+        let mut encoder = SampleEncoder::new(Time(0));
+        for record in samples.chunks(7) {
+            encoder.bits.resume();
+            record.iter().for_each(|&sample| encoder.push(sample));
+            encoder.bits.pause();
+        }
+        encoder.bits.bytes().into()
+    }
+
+    proptest! {
+        #![proptest_config(unstrand_controller::testing::seeded(256))]
+
+        #[test]
+        fn every_bit_comes_back(
+            signals in 1..4_i64,
+            parts in prop::collection::vec((mostly(Just(0)), mostly(0..3_i64), value(), mostly(Just(9)), mostly(Just(0))), 1..300),
+        ) {
+            let mut time = 0_i64;
+            let samples: Vec<_> = (0..).zip(parts).map(|(index, (stray, gap, value, fresh_for, ahead))| {
+                time = time.wrapping_add(gap);
+                let signal = stray.wrapping_add(index % signals) as u8;
+                StoredSample { signal, time: Time(time), value, fresh_for: Span(fresh_for), ahead: Span(ahead) }
+            }).collect();
+            let mut decoder = SampleDecoder::new(Time(0), samples.len() as u32, encoded(&samples));
+            let bits = |sample: StoredSample| (sample.value.map(f64::to_bits), StoredSample { value: Ok(0.0), ..sample });
+            for sample in samples {
+                prop_assert_eq!(bits(decoder.next().unwrap().sample().unwrap()), bits(sample));
+            }
+            prop_assert_eq!(decoder.left(), 0);
+        }
+
+        #[test]
+        fn any_bytes_come_to_an_end(bytes in prop::collection::vec(any::<u8>(), 0..200)) {
+            let most = 8 * bytes.len();
+            let mut decoder = SampleDecoder::new(Time(0), u32::MAX, bytes);
+            prop_assert!(std::iter::from_fn(|| decoder.next().map(Decoded::sample)).take(most + 2).count() <= most + 1);
+        }
+    }
+
+    #[test]
+    fn one_long_value_does_not_make_the_later_ones_long() {
+        for first in [0.123_456_789, 0.1 + 0.2] {
+            let sample = |index: i32| StoredSample {
+                signal: 0,
+                time: Time(5000 * i64::from(index)),
+                value: Ok(if index == 0 { first } else { f64::from(400 + index % 3) }),
+                fresh_for: Span(15_000),
+                ahead: Span::ZERO,
+            };
+            assert!(encoded(&Vec::from_iter((0..1000).map(sample))).len() < 800);
+        }
+    }
+}
