@@ -26,7 +26,7 @@ impl Order {
 
     /// Makes room for a number that needed an escape, since the next one is likely to be as large.
     pub fn widen(&mut self, number: u64) {
-        self.lengths = self.lengths.max(2 * length(number) as u8);
+        self.lengths = self.lengths.max(4 * length(number).saturating_sub(6) as u8);
     }
 
     #[inline]

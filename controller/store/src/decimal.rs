@@ -49,9 +49,8 @@ impl Decimal {
     #[inline]
     pub fn is_padded(self) -> bool {
         match self.places {
-            0 | FAULT => false,
-            FLOAT => self.value().and_then(|value| Self::with(6, value)).is_some(),
-            _ => self.digits % 10 == 0,
+            FLOAT.. => self.value().and_then(|value| Self::with(6, value)).is_some(),
+            places => (places > 0) & (self.digits % 10 == 0),
         }
     }
 }

@@ -134,6 +134,8 @@ impl Frames {
 
     fn take(&mut self, count: u64) -> Result<Option<Vec<u8>>, StoreError> {
         if count > self.rest.limit() {
+            // What is left is a part of one frame, and must not be read as the start of another.
+            self.rest.set_limit(0);
             return Ok(None);
         }
         let mut bytes = vec![0; count as usize];

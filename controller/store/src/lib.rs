@@ -37,6 +37,8 @@ mod restore;
 mod open;
 pub mod replay;
 #[cfg(test)]
+mod history_tests;
+#[cfg(test)]
 mod tests;
 
 pub use backup::is_backup;

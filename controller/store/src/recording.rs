@@ -50,8 +50,10 @@ pub struct HistoryWriter {
 struct OpenFiles {
     block: OpenBlock,
     has_derived: bool,
-    /// What all of the block's files of records take.
+    /// What the block's earlier files of records take.
     record_bytes: u64,
+    /// What the block may take with them.
+    max_bytes: u64,
     file: RecordFile,
 }
 
@@ -147,9 +149,7 @@ impl HistoryWriter {
         let longest =
             Span((retention.keep.0 as f64 * MAX_BLOCK_SHARE) as i64).clamp(MAX_FILE_SPAN, MAX_BLOCK_SPAN);
         let on_disk = block.file.bytes + open.record_bytes + open.file.segment.bytes;
-        now - block.start < longest
-            && block.bytes < MAX_BLOCK_BYTES
-            && (on_disk as f64) < retention.max_size.0 * MAX_BLOCK_SHARE
+        now - block.start < longest && block.bytes < MAX_BLOCK_BYTES && on_disk < open.max_bytes
     }
 
     fn seal(&mut self, block: OpenBlock) -> Result<(), StoreError> {
@@ -190,7 +190,11 @@ impl HistoryWriter {
         unsealed.push(block.file.path.clone());
         self.unsealed = Some(unsealed);
         store.update_catalog(Some(Arc::downgrade(&block.shared)))?;
-        Ok(OpenFiles { file: self.begin_file(&block, header, now)?, block, has_derived, record_bytes: 0 })
+        let file = self.begin_file(&block, header, now)?;
+        // However small the budget, the names that start each file must leave room for samples.
+        let least = 2 * (block.file.bytes + file.segment.bytes);
+        let max_bytes = least.max((self.history.site.history.max_size.0 * MAX_BLOCK_SHARE) as u64);
+        Ok(OpenFiles { block, has_derived, record_bytes: 0, max_bytes, file })
     }
 
     fn begin_file(

@@ -53,11 +53,16 @@ struct Series {
 }
 
 impl Series {
+    #[inline]
+    fn count_padded(&mut self, next: Decimal) {
+        self.padded = (self.padded + u8::from(next.digits != self.digits)) * u8::from(next.is_padded());
+    }
+
     fn restart(&mut self, Decimal { digits, places }: Decimal, fresh_for: Span, has_own_time: bool) {
         if places == self.places {
             self.value_order.widen(zigzag(digits.wrapping_sub(self.digits)));
         }
-        (self.digits, self.places, self.padded) = (digits, places, 0);
+        (self.digits, self.places) = (digits, places);
         (self.fresh_for, self.has_own_time) = (fresh_for.0 as i32, has_own_time);
     }
 }
@@ -145,9 +150,7 @@ impl SampleEncoder {
         let change = zigzag(decimal.digits.wrapping_sub(series.digits));
         series.value_order.fits(change).then(|| {
             self.bits.put_number(change, &mut series.value_order);
-            if change != 0 {
-                series.padded = if decimal.is_padded() { series.padded + 1 } else { 0 };
-            }
+            series.count_padded(decimal);
             (series.digits, self.pattern.latest) = (decimal.digits, index);
         })
     }
@@ -177,6 +180,7 @@ impl SampleEncoder {
         self.bits.put_optional((ahead.0 != 0).then(|| zigzag(ahead.0)));
         self.bits.put(decimal.places.into(), 4);
         self.bits.put_wide(zigzag(decimal.digits));
+        series.count_padded(decimal);
         series.restart(decimal, fresh_for, has_own_time);
     }
 }

@@ -66,7 +66,7 @@ fn inputs_replay_exactly_even_if_the_site_is_reordered() {
 #[test]
 fn history_is_bounded_by_age_and_by_size() {
     let ticks = || (0..1000).map(|tick| START + TICK * tick);
-    // History is deleted in whole files of six minutes each.
+    // History is deleted in whole blocks of six minutes each.
     assert!((121..121 + 2 * 72).contains(&kept("keep: 10m", ticks())));
     let [small, large] = ["max_size: 20 KiB", "max_size: 40 KiB"].map(|limit| kept(limit, ticks()));
     assert!(20 < small && small < large && large < 1000, "{small} and {large}");
@@ -123,8 +123,8 @@ fn a_folder_in_use_or_of_another_format_is_refused_untouched() {
     assert!(matches!(Store::open(folder.path()), Err(StoreError::Taken(_))));
 
     let newer = tempfile::tempdir().unwrap();
-    std::fs::write(newer.path().join("format"), "3\n").unwrap();
-    assert!(matches!(Store::open(newer.path()), Err(StoreError::OtherFormat { found: 3, .. })));
+    std::fs::write(newer.path().join("format"), "4\n").unwrap();
+    assert!(matches!(Store::open(newer.path()), Err(StoreError::OtherFormat { found: 4, .. })));
     assert_eq!(contents(newer.path()).len(), 1);
 }
 
@@ -344,7 +344,7 @@ fn a_checkpoint_that_is_copied_while_readings_go_on_gives_the_windows_of_a_whole
     }
     // An aborted checkpoint leaves the previous one in place.
     writer.keep(Checkpoint::of(&live), |piece| piece.copy(&state(span * 2))).unwrap();
-    std::fs::remove_file(first_file(folder.path(), HISTORY)).unwrap();
+    std::fs::remove_file(&history.store.record_files().unwrap()[0].path).unwrap();
     let means = |state: &State, span| points.map(|id| state.statistic(id, Statistic::Mean, span));
     let (mut resumed, mut longer) = (state(span), state(span * 2));
     history.warm_up(&mut resumed, end).unwrap();
