@@ -16,8 +16,9 @@ command_not_found_handle() { printf '%s\t' "$@" >&3; printf '\0' >&3; }
 deploy/release.sh() { :; }; .ci/run() { :; }
 "#;
 /// These are run as shown, here or among the peers; or they only handle files, which other tests see to be there.
-const OTHER_PROGRAMS: [&str; 14] = [
+const OTHER_PROGRAMS: [&str; 15] = [
     "curl",
+    "duckdb",
     "helm",
     "kubectl",
     "openssl",

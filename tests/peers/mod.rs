@@ -5,6 +5,7 @@ mod alertmanager;
 mod bacnet;
 mod chart;
 mod dsx;
+mod duckdb;
 mod kubernetes;
 mod mqtt_security;
 mod openapi;

@@ -10,11 +10,13 @@ use unstrand_model::reading::Quality;
 use unstrand_model::site::Site;
 use unstrand_model::time::{Span, Time};
 
+use crate::error::StoreError;
 use crate::history_files::holds_samples;
 use crate::layout::{FORMAT_FILE, HISTORY, THINNED_MACHINES};
+use crate::recording::HistoryWriter;
 use crate::replay::{ReplayError, Row, SignalQuery};
 use crate::segment_dir::Segment;
-use crate::{HistoryWriter, Store, StoreError};
+use crate::store::Store;
 
 const SITE: &str = "feeds: [{ id: f, limit: 100 kW }]\nracks: [{ id: r, feeds: [f] }]
 nodes: [{ id: 'n[1-2]', rack: r, gpus: 2, overhead: 5 kW }]";
