@@ -24,6 +24,7 @@ pub struct Setup {
     pub standby: Option<Standby>,
     pub policies: Vec<PolicyFile>,
     pub policy_folder: Option<PathBuf>,
+    points: Arc<[SignalId]>,
 }
 
 impl Setup {
@@ -59,6 +60,7 @@ impl Setup {
         Ok(Self {
             site: Arc::new(site),
             site_text: document.text().into(),
+            points: sources.live_points().map(|point| point.signal).collect(),
             sources,
             http,
             sinks,
@@ -75,7 +77,7 @@ impl Setup {
 
     /// The points that a live source always supplies, which excludes optional points.
     pub fn points(&self) -> Arc<[SignalId]> {
-        self.sources.live_points().map(|point| point.signal).collect()
+        self.points.clone()
     }
 }
 

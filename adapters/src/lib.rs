@@ -50,4 +50,6 @@ pub use mqtt::session::Broker;
 pub use point::Point;
 pub use sink::Sink;
 pub use sinks::{SinkKind, sink_kinds};
-pub use sources::{PointDiscovery, SourceEntry, SourceKind, Sources, source_kinds, sources_schema};
+pub use sources::{
+    OfferedPoint, PointDiscovery, SourceEntry, SourceKind, Sources, source_kinds, sources_schema,
+};

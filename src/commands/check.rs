@@ -71,7 +71,7 @@ pub fn check(setup: &Setup, output: Output) -> Result<(), Failure> {
     let file_warnings = read_files(setup, &mut mapped);
     let optional = points.iter().filter(|(_, point)| point.is_optional).map(|(_, point)| point.signal);
     let optional_points = optional.collect::<HashSet<_>>().len();
-    let writable = points.iter().filter(|(_, point)| point.route.is_some());
+    let writable = points.iter().filter(|(_, point)| point.is_writable);
     let wiring = setup.sources.wiring();
     let checked = Checked {
         site: &site.name,

@@ -35,7 +35,12 @@ pub async fn read(setup: Setup, timeout: Span, output: Output) -> Result<(), Fai
     let (inbox, clock) = (Inbox::default(), Clock::steady());
     let mut state = State::new(setup.site.clone());
     let in_files = setup.sources.files().flat_map(|export| export.points());
-    setup.sources.live_points().chain(in_files).for_each(|point| state.expect(point.signal));
+    setup
+        .points()
+        .iter()
+        .copied()
+        .chain(in_files.map(|point| point.signal))
+        .for_each(|point| state.expect(point));
     let mut inputs = Inputs { samples: last_rows(&setup, &live)?, ..Inputs::default() };
 
     let _tasks = setup.sources.start(&setup.site, &inbox, &clock);

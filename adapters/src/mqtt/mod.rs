@@ -66,7 +66,8 @@ struct PointFile {
 pub(crate) struct Config {
     pub broker: Broker,
     pub stale_after: Span,
-    topics: IndexMap<String, Vec<TopicPoint>>,
+    /// The running task shares these.
+    topics: Arc<IndexMap<String, Vec<TopicPoint>>>,
     /// This topic is also a key of `topics`.
     jobs_topic: Option<String>,
 }
@@ -96,10 +97,11 @@ impl File {
                 topics.entry(topic).or_default().push(TopicPoint { zone: zone.clone(), ..point });
             }
         }
+        topics.values_mut().for_each(Vec::shrink_to_fit);
         Ok(Config {
             broker,
             stale_after: self.stale_after.unwrap_or(DEFAULT_STALE_AFTER),
-            topics,
+            topics: topics.into(),
             jobs_topic,
         })
     }

@@ -36,10 +36,22 @@ use crate::source::{SharedConnections, Source};
 /// A few bytes of ranges can stand for a million points.
 const MAX_POINTS: usize = 20_000_000;
 
+/// What is kept of a [`Point`] outside its source. A large site has over a million, so the conversion of its values
+/// and its route are left out.
+#[derive(Clone, Copy)]
+pub struct OfferedPoint {
+    pub signal: SignalId,
+    pub is_writable: bool,
+    pub is_optional: bool,
+    is_last_choice: bool,
+}
+
 /// One entry of the site file's `sources`.
 pub struct SourceEntry {
     pub id: String,
-    pub points: Vec<Point>,
+    pub points: Vec<OfferedPoint>,
+    /// How each writable point is written.
+    routes: Vec<(SignalId, Route)>,
     discovery: PointDiscovery,
     adapter: Adapter,
     /// Changes whenever the source's keys in the site file do.
@@ -74,12 +86,20 @@ impl SourceEntry {
         let is_narrowed = kind.discovery != PointDiscovery::Listed && raw.has("signals");
         let signals = is_narrowed.then(|| raw.take::<Scalars>("signals", at)).transpose()?;
         let adapter = (kind.parse)(&raw, site, site_path, at)?;
+        let points = match &adapter {
+            Adapter::Live(source) => source.points(site),
+            Adapter::Export(export) => export.points(),
+        };
+        let offered = |&Point { signal, route, is_optional, is_last_choice, .. }: &Point| OfferedPoint {
+            signal,
+            is_writable: route.is_some(),
+            is_optional,
+            is_last_choice,
+        };
         let mut source = Self {
             id,
-            points: match &adapter {
-                Adapter::Live(source) => source.points(site),
-                Adapter::Export(export) => export.points(),
-            },
+            points: points.iter().map(offered).collect(),
+            routes: points.iter().filter_map(|point| Some((point.signal, point.route?))).collect(),
             discovery: kind.discovery,
             adapter,
             version: version::of(raw.to_text_without(&[])),
@@ -99,8 +119,9 @@ impl SourceEntry {
         Ok(source)
     }
 
-    fn keep(&mut self, is_kept: impl Fn(&Point) -> bool) {
+    fn keep(&mut self, is_kept: impl Fn(&OfferedPoint) -> bool) {
         self.left_out.extend(self.points.extract_if(.., |point| !is_kept(point)).map(|point| point.signal));
+        self.routes.retain(|(signal, _)| !self.left_out.contains(signal));
     }
 
     pub fn echoed_points(&self) -> Vec<Point> {
@@ -170,10 +191,10 @@ impl Sources {
                     .push(at.problem("a site has one Slurm cluster; give the other a site file of its own"));
             }
             // Files may share a point, as consecutive monthly exports do. Two live sources would conflict.
-            let is_claimed = |point: &&Point| {
+            let is_claimed = |point: &&OfferedPoint| {
                 source.export().is_none()
                     && !point.is_last_choice
-                    && (!source.discovers_points() || point.route.is_some())
+                    && (!source.discovers_points() || point.is_writable)
             };
             let doubled: Vec<_> = (source.points.iter().filter(is_claimed))
                 .filter_map(|point| Some((point.signal, suppliers.insert(point.signal, sources.0.len())?)))
@@ -262,7 +283,7 @@ impl Sources {
     }
 
     /// The points of the live sources that are not optional.
-    pub fn live_points(&self) -> impl Iterator<Item = Point> {
+    pub fn live_points(&self) -> impl Iterator<Item = OfferedPoint> {
         self.live().flat_map(|source| source.points.iter().copied()).filter(|point| !point.is_optional)
     }
 
@@ -299,8 +320,8 @@ impl Sources {
         let mut wiring = Wiring::default();
         for source in self.live() {
             wiring.has_scheduler |= source.is_scheduler();
-            for &Point { signal, route, .. } in &source.points {
-                wiring.routes.extend(route.map(|route| (signal, route)));
+            wiring.routes.extend(source.routes.iter().copied());
+            for &OfferedPoint { signal, .. } in &source.points {
                 if matches!(signal.entity, Entity::Feed(_) | Entity::CoolingLoop(_)) {
                     wiring.stale_after.extend(
                         source
@@ -316,19 +337,15 @@ impl Sources {
 
     /// Each writable point, with the version of its source's configuration.
     pub fn writers(&self) -> HashMap<SignalId, &Version> {
-        let writable =
-            self.live().flat_map(|source| source.points.iter().map(move |point| (point, &source.version)));
-        writable
-            .filter(|(point, _)| point.route.is_some())
-            .map(|(point, keys)| (point.signal, keys))
+        self.live()
+            .flat_map(|source| source.routes.iter().map(|&(signal, _)| (signal, &source.version)))
             .collect()
     }
 
     /// The version of each source that can write to real devices.
     pub fn device_writers(&self) -> impl Iterator<Item = &Version> {
         let real = self.0.iter().filter(|source| source.live().is_some_and(|live| !live.is_simulated()));
-        real.filter(|source| source.points.iter().any(|point| point.route.is_some()))
-            .map(|source| &source.version)
+        real.filter(|source| !source.routes.is_empty()).map(|source| &source.version)
     }
 
     /// Starts a task for each live source, to read only. Dropping the set stops them.
@@ -352,13 +369,11 @@ impl Sources {
             if source.is_scheduler() {
                 sender.update_board(|board| board.expect_scheduler(&source.id));
             }
-            for point in source.points.iter().filter(|point| point.route.is_some()) {
+            for &(signal, route) in &source.routes {
                 let Some((fence, _)) = &writing else { break };
-                let key = match point.signal.entity {
-                    Entity::Gpu(gpu) if point.route == Some(Route::Agent) => {
-                        Signal::PowerCap.of(site[gpu].node)
-                    }
-                    _ => point.signal,
+                let key = match signal.entity {
+                    Entity::Gpu(gpu) if route == Route::Agent => Signal::PowerCap.of(site[gpu].node),
+                    _ => signal,
                 };
                 queues.0.insert(
                     key,

@@ -49,6 +49,8 @@ pub(crate) struct Recorder {
     /// The record being built: the samples of the fast ingests so far, and the events in that time.
     samples: Vec<Sample>,
     recording: Recording,
+    /// The most samples that a recent record had.
+    usual_samples: usize,
     /// Job updates, which protection does not need, wait here for the next full ingest.
     deferred: Inputs,
 }
@@ -71,6 +73,7 @@ impl Recorder {
             jobs_listed: None,
             samples: Vec::new(),
             recording: Recording::default(),
+            usual_samples: 0,
             deferred: Inputs::default(),
         };
         recorder.add_header(state, policies, true, Some(start));
@@ -102,12 +105,14 @@ impl Recorder {
 
     /// After a full ingest, returns all the inputs of the record.
     pub fn after_ingest(&mut self, mut inputs: Inputs, depth: Ingest, state: &State) -> Option<Inputs> {
-        let earlier = self.samples.len();
-        self.samples.append(&mut inputs.samples);
-        if depth == Ingest::Fast {
-            return None;
+        if depth == Ingest::Fast || !self.samples.is_empty() {
+            self.gather(&mut inputs.samples);
+            if depth == Ingest::Fast {
+                return None;
+            }
+            inputs.samples = std::mem::take(&mut self.samples);
         }
-        inputs.samples = std::mem::replace(&mut self.samples, Vec::with_capacity(earlier + earlier / 2));
+        self.usual_samples = inputs.samples.len().max(self.usual_samples - self.usual_samples / 16);
         if state.jobs().has_source()
             && self.jobs_listed.is_none_or(|listed| state.now() - listed >= JOB_LIST_INTERVAL)
         {
@@ -116,6 +121,16 @@ impl Recorder {
             self.deferred = Inputs { jobs, has_every_job: true, ..Inputs::default() };
         }
         Some(inputs)
+    }
+
+    /// A large site's record takes tens of megabytes, so its list gets only a little more room than it will need.
+    fn gather(&mut self, samples: &mut Vec<Sample>) {
+        let needed = self.samples.len() + samples.len();
+        if needed > self.samples.capacity() {
+            let room = needed.max(self.usual_samples);
+            self.samples.reserve_exact(room + room / 8 - self.samples.len());
+        }
+        self.samples.append(samples);
     }
 
     pub fn finish_record(&mut self, inputs: Inputs, state: &State, policies: &Policies) -> Record {

@@ -153,6 +153,11 @@ impl<'a> RecordInProgress<'a> {
     }
 
     fn number_of(&mut self, name: LogName) -> u32 {
+        let known = self.logs.by_name.len();
+        if known == self.logs.by_name.capacity() {
+            // Doubling would leave megabytes unused at a large site.
+            self.logs.by_name.reserve_exact(known / 8 + 64);
+        }
         let entry = self.logs.by_name.entry(name);
         let number = entry.index();
         entry.or_insert_with(|| (SampleEncoder::new(self.logs.header.start), false));

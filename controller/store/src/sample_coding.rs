@@ -2,17 +2,19 @@
 //!
 //! Sources repeat themselves: the signals come in the same order, each with the same `fresh_for`, and most at the
 //! same time as the one before. A sample that follows this pattern is stored as just the change in its digits.
-//! Any other is stored in full, after an escape:
+//! A sample of another signal than expected starts with an escape, a set bit and the index of that signal's series.
+//! Any other is stored in full, after an escape and a clear bit:
 //!
 //! | bits | field |
 //! |---|---|
-//! | 1, or 1 + 8 | The signal's number, unless it is the expected one. |
+//! | 8 | The signal's number. |
 //! | 1 | Whether this signal's samples have a time of their own. |
 //! | optional | `fresh_for`, if it has changed. |
 //! | optional | How far the sample was dated in the future. |
 //! | 4 + wide | The decimal places and the digits. |
 //!
-//! In both forms a time of its own comes last, as the change in the gap since the entity's previous sample.
+//! Where no signal is expected yet, the escape is left out. A time of its own comes last. It is 0 for the time of
+//! the entity's previous sample, and otherwise one more than its distance from when the signal was due.
 
 use unstrand_model::message::Fault;
 use unstrand_model::time::{Span, Time};
@@ -34,25 +36,44 @@ pub(crate) struct StoredSample {
     pub ahead: Span,
 }
 
-/// What is expected of one signal's next sample. There can be a million, so the fields are narrow. A gap or a
-/// `fresh_for` that is too long for them is only expected wrongly.
+/// What is expected of one signal's next sample. There can be a million, so the fields are narrow. A time or a
+/// span that is too long for them is only expected wrongly.
 #[derive(Clone, Copy, Default)]
+#[repr(C, packed(4))]
 struct Series {
     digits: i64,
-    gap: i32,
+    /// The low bits of its latest time, and the usual milliseconds from one to the next.
+    time: i32,
+    interval: i32,
     fresh_for: i32,
     places: u8,
     signal: u8,
     /// The index of the series that last followed this one.
     next: Option<u8>,
     value_order: Order,
-    gap_order: Order,
+    time_order: Order,
     has_own_time: bool,
     /// Only the encoder counts this.
     padded: u8,
 }
 
 impl Series {
+    /// When its next sample is due, given any time that is near.
+    #[inline]
+    fn due(&self, near: Time) -> i64 {
+        near.0.wrapping_add(self.time.wrapping_add(self.interval).wrapping_sub(near.0 as i32).into())
+    }
+
+    #[inline]
+    fn follow_time(&mut self, time: Time) {
+        let interval = (time.0 as i32).wrapping_sub(self.time);
+        let change = interval.wrapping_sub(self.interval);
+        // Jitter is averaged out, and a new pace is taken up at once.
+        let is_jitter = change.unsigned_abs() < self.interval.unsigned_abs() / 4;
+        self.interval = if is_jitter { self.interval.wrapping_add(change / 4) } else { interval };
+        self.time = time.0 as i32;
+    }
+
     #[inline]
     fn count_padded(&mut self, next: Decimal) {
         self.padded = (self.padded + u8::from(next.digits != self.digits)) * u8::from(next.is_padded());
@@ -86,17 +107,31 @@ impl Pattern {
         self.series.get(usize::from(self.latest))?.next
     }
 
-    /// Makes this signal's series the latest, and expects it after the previous one from now on.
-    fn turn_to(&mut self, signal: u8) -> &mut Series {
-        let index = self.series.iter().position(|series| series.signal == signal).unwrap_or_else(|| {
+    fn index_of(&self, signal: u8) -> Option<u8> {
+        self.series.iter().position(|series| series.signal == signal).map(|index| index as u8)
+    }
+
+    /// How many bits an index takes.
+    fn index_bits(&self) -> u32 {
+        self.series.len().next_power_of_two().ilog2()
+    }
+
+    /// Makes this series the latest, and expects it after the previous one from now on.
+    fn turn_to(&mut self, index: u8) -> &mut Series {
+        self.series[usize::from(self.latest)].next = (self.count > 0).then_some(index);
+        self.latest = index;
+        &mut self.series[usize::from(index)]
+    }
+
+    /// Like [`Self::turn_to`], for a signal that may be new.
+    fn turn_to_signal(&mut self, signal: u8) -> &mut Series {
+        let index = self.index_of(signal).unwrap_or_else(|| {
             let fresh_for = self.series.last().map_or(0, |series| series.fresh_for);
             self.series.reserve_exact(1);
-            self.series.push(Series { signal, fresh_for, ..Series::default() });
-            self.series.len() - 1
+            self.series.push(Series { signal, fresh_for, time: self.time.0 as i32, ..Series::default() });
+            (self.series.len() - 1) as u8
         });
-        self.series[usize::from(self.latest)].next = (self.count > 0).then_some(index as u8);
-        self.latest = index as u8;
-        &mut self.series[index]
+        self.turn_to(index)
     }
 }
 
@@ -116,61 +151,69 @@ impl SampleEncoder {
 
     #[inline]
     pub fn push(&mut self, sample: StoredSample) {
-        let gap = sample.time.0.wrapping_sub(self.pattern.time.0);
-        if self.push_change(&sample, gap).is_none() {
-            self.push_in_full(&sample, gap);
+        let is_later = sample.time != self.pattern.time;
+        if self.push_change(&sample, is_later).is_none() {
+            self.push_in_full(&sample, is_later);
         }
         let series = &mut self.pattern.series[usize::from(self.pattern.latest)];
         if series.has_own_time {
-            let change = zigzag(gap.wrapping_sub(series.gap.into()));
-            if series.gap_order.fits(change) {
-                self.bits.put_number(change, &mut series.gap_order);
+            let distance = zigzag(sample.time.0.wrapping_sub(series.due(self.pattern.time)));
+            let code = if is_later { distance.saturating_add(1) } else { 0 };
+            if series.time_order.fits(code) {
+                self.bits.put_number(code, &mut series.time_order);
             } else {
                 self.bits.put_escape();
-                self.bits.put_wide(change);
-                series.gap_order.widen(change);
+                self.bits.put_wide(distance);
+                series.time_order.widen(distance);
             }
-            series.gap = gap as i32;
+            series.follow_time(sample.time);
         }
         self.pattern.time = sample.time;
         self.pattern.count += 1;
     }
 
-    /// Writes nothing, and returns `None`, if the sample does not follow the pattern.
+    /// Writes nothing, and returns `None`, if the sample must be stored in full.
     #[inline]
-    fn push_change(&mut self, sample: &StoredSample, gap: i64) -> Option<()> {
-        let index = self.pattern.expected()?;
-        let series = &mut self.pattern.series[usize::from(index)];
-        let is_usual = series.signal == sample.signal
-            && sample.fresh_for.0 == i64::from(series.fresh_for)
+    fn push_change(&mut self, sample: &StoredSample, is_later: bool) -> Option<()> {
+        let expected = self.pattern.expected();
+        let in_turn =
+            expected.filter(|&index| self.pattern.series[usize::from(index)].signal == sample.signal);
+        let index = in_turn.or_else(|| self.pattern.index_of(sample.signal))?;
+        let series = &self.pattern.series[usize::from(index)];
+        let is_usual = sample.fresh_for.0 == i64::from(series.fresh_for)
             && sample.ahead.0 == 0
-            && (series.has_own_time || gap == 0)
+            && (series.has_own_time || !is_later)
             && series.padded < MAX_PADDED;
         let decimal = Decimal::with(series.places, sample.value).filter(|_| is_usual)?;
-        let change = zigzag(decimal.digits.wrapping_sub(series.digits));
-        series.value_order.fits(change).then(|| {
-            self.bits.put_number(change, &mut series.value_order);
-            series.count_padded(decimal);
-            (series.digits, self.pattern.latest) = (decimal.digits, index);
-        })
+        let change = Some(zigzag(decimal.digits.wrapping_sub(series.digits)));
+        let change = change.filter(|&change| series.value_order.fits(change))?;
+        if in_turn.is_none() {
+            self.put_escape();
+            self.bits.put(u64::from(index) << 1 | 1, self.pattern.index_bits() + 1);
+            self.pattern.turn_to(index);
+        }
+        let series = &mut self.pattern.series[usize::from(index)];
+        self.bits.put_number(change, &mut series.value_order);
+        series.count_padded(decimal);
+        (series.digits, self.pattern.latest) = (decimal.digits, index);
+        Some(())
+    }
+
+    fn put_escape(&mut self) {
+        if self.pattern.expected().is_some() {
+            self.bits.put_escape();
+        }
     }
 
     fn push_in_full(
         &mut self,
         &StoredSample { signal, value, fresh_for, ahead, .. }: &StoredSample,
-        gap: i64,
+        is_later: bool,
     ) {
-        let expected = self.pattern.expected().map(|index| self.pattern.series[usize::from(index)].signal);
-        if expected.is_some() {
-            self.bits.put_escape();
-        }
-        if expected == Some(signal) {
-            self.bits.put(0, 1);
-        } else {
-            self.bits.put(u64::from(signal) << 1 | 1, 9);
-        }
-        let series = self.pattern.turn_to(signal);
-        let has_own_time = series.has_own_time || gap != 0;
+        self.put_escape();
+        self.bits.put(u64::from(signal) << 1, 9);
+        let series = self.pattern.turn_to_signal(signal);
+        let has_own_time = series.has_own_time || is_later;
         let shortest = Decimal::shortest(value);
         // A value that happens to end in zeros says nothing of the next one's places.
         let as_before = Decimal::with(series.places, value).filter(|_| series.padded < MAX_PADDED);
@@ -236,17 +279,18 @@ impl SampleDecoder {
                 (series.digits, self.pattern.latest) = (series.digits.wrapping_add(unzigzag(change)), index);
                 (Span(series.fresh_for.into()), Span::ZERO)
             }
-            _ => self.read_in_full()?,
+            _ => self.read_unexpected()?,
         };
         let series = &mut self.pattern.series[usize::from(self.pattern.latest)];
         if series.has_own_time {
-            let change = self.bits.take_number(&mut series.gap_order).unwrap_or_else(|| {
-                let change = self.bits.take_wide();
-                series.gap_order.widen(change);
-                change
-            });
-            let gap = unzigzag(change).wrapping_add(series.gap.into());
-            (series.gap, self.pattern.time) = (gap as i32, Time(self.pattern.time.0.wrapping_add(gap)));
+            let distance = match self.bits.take_number(&mut series.time_order) {
+                Some(code) => code.checked_sub(1),
+                None => Some(self.bits.take_wide()).inspect(|&distance| series.time_order.widen(distance)),
+            };
+            if let Some(distance) = distance {
+                self.pattern.time = Time(series.due(self.pattern.time).wrapping_add(unzigzag(distance)));
+            }
+            series.follow_time(self.pattern.time);
         }
         self.pattern.count += 1;
         let decimal = Decimal { digits: series.digits, places: series.places };
@@ -255,12 +299,17 @@ impl SampleDecoder {
 
     /// Returns the sample's `fresh_for` and `ahead`.
     #[inline(never)]
-    fn read_in_full(&mut self) -> Option<(Span, Span)> {
-        let signal = match self.bits.take(1) {
-            0 => self.pattern.series[usize::from(self.pattern.expected()?)].signal,
-            _ => self.bits.take(8) as u8,
-        };
-        let (series, has_own_time) = (self.pattern.turn_to(signal), self.bits.take(1) == 1);
+    fn read_unexpected(&mut self) -> Option<(Span, Span)> {
+        if self.bits.take(1) == 1 {
+            let index = self.bits.take(self.pattern.index_bits()) as u8;
+            self.pattern.series.get(usize::from(index))?;
+            let series = self.pattern.turn_to(index);
+            let change = self.bits.take_number(&mut series.value_order)?;
+            series.digits = series.digits.wrapping_add(unzigzag(change));
+            return Some((Span(series.fresh_for.into()), Span::ZERO));
+        }
+        let signal = self.bits.take(8) as u8;
+        let (series, has_own_time) = (self.pattern.turn_to_signal(signal), self.bits.take(1) == 1);
         let fresh_for = Span(self.bits.take_optional().map_or(series.fresh_for.into(), unzigzag));
         let ahead = Span(self.bits.take_optional().map_or(0, unzigzag));
         let places = self.bits.take(4) as u8;
@@ -309,7 +358,7 @@ mod tests {
         #[test]
         fn every_bit_comes_back(
             signals in 1..4_i64,
-            parts in prop::collection::vec((mostly(Just(0)), mostly(0..3_i64), value(), mostly(Just(9)), mostly(Just(0))), 1..300),
+            parts in prop::collection::vec((mostly(prop_oneof![9 => Just(0), 1 => 0..3_i64]), mostly(0..3_i64), value(), mostly(Just(9)), mostly(Just(0))), 1..300),
         ) {
             let mut time = 0_i64;
             let samples: Vec<_> = (0..).zip(parts).map(|(index, (stray, gap, value, fresh_for, ahead))| {

@@ -175,6 +175,10 @@ impl Thinner {
             if std::mem::replace(&mut previous, number) != number {
                 hint = 0;
             }
+            // A point that its device does not offer must not take a tally.
+            if value.is_none() && tallies.0.iter().all(|tally| usize::from(tally.signal) != signal) {
+                continue;
+            }
             tallies.of(signal as u8, &mut hint).take(
                 value,
                 since(from, time.min(now)),
