@@ -31,9 +31,10 @@ impl Fleet {
     where
         Read: Future<Output = Result<(), String>>,
     {
-        let mut backoff = Backoff::default();
+        let (mut backoff, first) = (Backoff::default(), self.sender.clock.now());
         loop {
-            let next = self.sender.clock.now() + every;
+            // A late poll does not move the later ones, or devices that began apart would come to be polled at once.
+            let next = first + every * ((self.sender.clock.now() - first).0 / every.0.max(1) + 1);
             let outcome = read().await;
             let is_up = outcome.is_ok();
             self.report(device, outcome);

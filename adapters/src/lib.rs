@@ -9,6 +9,7 @@ mod backoff;
 mod clock;
 mod polling;
 pub mod access;
+mod kept_socket;
 pub mod web;
 mod template;
 mod point;

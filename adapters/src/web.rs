@@ -15,6 +15,7 @@ use unstrand_model::text_file::MIB;
 use unstrand_model::time::Span;
 
 use crate::access::{Access, tls};
+use crate::kept_socket::KeptSocket;
 
 /// The client is rebuilt this often to reread the certificates, since they are renewed in place.
 const MAX_CLIENT_AGE: Duration = Duration::from_secs(300);
@@ -76,6 +77,12 @@ impl Web {
         self.send(Method::GET, url, |request| request).await?.accepted()
     }
 
+    /// Like [`Self::get`], for one of many servers that are each asked again and again.
+    pub(crate) async fn get_on(&self, socket: &KeptSocket, url: Url) -> Result<Answer, HttpError> {
+        let socket = Some(socket).filter(|_| url.scheme() == "http");
+        self.exchange(Method::GET, url, |request| request, None, socket).await?.accepted()
+    }
+
     /// Returns `Ok` for a response with any HTTP status.
     pub async fn send(
         &self,
@@ -83,12 +90,12 @@ impl Web {
         url: Url,
         complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Answer, String> {
-        self.exchange(method, url, complete, None).await
+        self.exchange(method, url, complete, None, None).await
     }
 
     /// Writes the body of a successful response to `file`, with no size limit.
     pub async fn download(&self, url: Url, file: &mut (dyn Write + Send)) -> Result<Answer, String> {
-        self.exchange(Method::GET, url, |request| request, Some(file)).await
+        self.exchange(Method::GET, url, |request| request, Some(file), None).await
     }
 
     async fn exchange(
@@ -97,6 +104,7 @@ impl Web {
         url: Url,
         complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
         file: Option<&mut (dyn Write + Send)>,
+        socket: Option<&KeptSocket>,
     ) -> Result<Answer, String> {
         // Messages leave out the query string, because some exporters take a secret there.
         let place = format!("{}{}", url.origin().ascii_serialization(), url.path());
@@ -106,14 +114,21 @@ impl Web {
         } else if let Some(token) = &self.access.token {
             request = request.bearer_auth(token.read()?.trim());
         }
-        let failed = |cause: reqwest::Error| match cause.without_url() {
-            cause if cause.is_timeout() => format!("{place} gave no whole answer within {}", self.timeout),
-            cause => format!(
-                "no answer from {place}: {}",
-                tls::explain(&cause, "check the address, and that it runs")
-            ),
+        let late = || format!("{place} gave no whole answer within {}", self.timeout);
+        let lost = |cause: &(dyn std::error::Error + 'static)| {
+            format!("no answer from {place}: {}", tls::explain(cause, "check the address, and that it runs"))
         };
-        let mut response = complete(request).send().await.map_err(failed)?;
+        let failed =
+            |cause: reqwest::Error| if cause.is_timeout() { late() } else { lost(&cause.without_url()) };
+        let mut response = match socket {
+            None => complete(request).send().await.map_err(failed)?,
+            Some(socket) => {
+                let request = complete(request).build().map_err(failed)?;
+                let sent =
+                    tokio::time::timeout(self.timeout.into(), socket.send(&request, self.max_answer_bytes));
+                sent.await.map_err(|_| late())?.map_err(|cause| lost(&*cause))?.into()
+            }
+        };
         let (mut body, mut file) = (Vec::new(), file.filter(|_| response.status().is_success()));
         let check_length = |length: u64| {
             let is_within = length <= self.max_answer_bytes;

@@ -23,11 +23,17 @@ use crate::access::{Access, Secret, Tls};
 use crate::fleet::Fleet;
 use crate::inbox::{Reading, SampleSender, sample_with_note};
 use crate::job_board::GpuLabel;
+use crate::kept_socket::KeptSocket;
 use crate::point::Point;
 use crate::polling::Polling;
 use crate::source::{SharedConnections, Source, Task};
 use crate::template;
 use crate::web::{Url, Web};
+
+/// More nodes than this are scraped in groups, spread over the interval or over `MAX_SPREAD` if that is shorter.
+/// Each page under way takes about 50 kB.
+const NODES_AT_ONCE: usize = 256;
+const MAX_SPREAD: Span = Span::seconds(4);
 
 /// Every exporter provides these signals. It provides the others only if configured to.
 const ALWAYS_EXPORTED: [Signal; 2] = [Signal::Power, Signal::Temp];
@@ -85,11 +91,15 @@ impl File {
 impl Config {
     pub async fn run(self, site: Arc<Site>, sender: SampleSender) {
         let fleet = Fleet::new(sender, self.nodes.len());
-        let counters =
-            Vec::from_iter(self.nodes.iter().map(|(node, _)| Mutex::new(vec![None; site[*node].gpus.len()])));
-        let nodes = self.nodes.iter().zip(&counters).enumerate();
-        join_all(nodes.map(|(index, ((node, url), counters))| {
-            fleet.poll(index, self.polling.every, || self.scrape(*node, url, counters, &site, &fleet.sender))
+        let (site, fleet, config, every) = (&*site, &fleet, &self, self.polling.every);
+        let (start, groups) = (fleet.sender.clock.now(), self.nodes.len().div_ceil(NODES_AT_ONCE) as i64);
+        join_all(self.nodes.iter().enumerate().map(|(index, &(node, ref url))| async move {
+            let (counters, socket) = (Mutex::new(vec![None; site[node].gpus.len()]), KeptSocket::default());
+            let delay = Span(every.min(MAX_SPREAD).0 * (index / NODES_AT_ONCE) as i64 / groups);
+            fleet.sender.clock.sleep_until(start + delay).await;
+            // The box gives a scrape's memory back while the node waits for its next turn.
+            let scrape = || Box::pin(config.scrape(node, (url, &socket), &counters, site, &fleet.sender));
+            fleet.poll(index, every, scrape).await;
         }))
         .await;
     }
@@ -97,12 +107,12 @@ impl Config {
     async fn scrape(
         &self,
         node: NodeId,
-        url: &Url,
+        (url, socket): (&Url, &KeptSocket),
         counters: &Mutex<Vec<Option<EnergyCounter>>>,
         site: &Site,
         sender: &SampleSender,
     ) -> Result<(), String> {
-        let answer = self.web.get(url.clone()).await?;
+        let answer = self.web.get_on(socket, url.clone()).await?;
         let page = read(&answer.text(), &site[node].id, &site[node].gpus);
         let (readings, gpu_labels) = page.map_err(|why| answer.fault(&why))?;
         if self.reads_jobs {

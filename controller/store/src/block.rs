@@ -145,6 +145,11 @@ impl Addition {
             let ((_, log), bytes) = (logs.get_mut(number)?, rest.split_off(..length as usize)?);
             log.count = log.count.checked_add(samples)?;
             log.bytes.pop();
+            if log.bytes.len() + bytes.len() > log.bytes.capacity() {
+                // There is a log for each entity, so doubling would waste much memory.
+                let room = bytes.len() + log.bytes.len() / 4;
+                log.bytes.reserve_exact(room);
+            }
             log.bytes.extend_from_slice(bytes);
         }
         Some(())
