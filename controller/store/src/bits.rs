@@ -123,6 +123,7 @@ impl BitWriter {
     }
 
     /// Writes a bit that says whether a number follows.
+    #[inline]
     pub fn put_optional(&mut self, number: Option<u64>) {
         self.put(number.is_some().into(), 1);
         number.into_iter().for_each(|number| self.put_wide(number));
@@ -185,6 +186,7 @@ impl BitReader {
         self.take(count.min(32)) | self.take(count.saturating_sub(32)) << 32
     }
 
+    #[inline]
     pub fn take_optional(&mut self) -> Option<u64> {
         (self.take(1) == 1).then(|| self.take_wide())
     }

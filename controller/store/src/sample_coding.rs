@@ -1,20 +1,20 @@
 //! Encodes the samples of one entity without loss, in their order of arrival, in about six bits each.
 //!
-//! Sources repeat themselves: the signals come in the same order, each with the same `fresh_for`, and most at the
-//! same time as the one before. A sample that follows this pattern is stored as just the change in its digits.
+//! Sources repeat themselves: the signals come in the same order, and most have the same time and `fresh_for` as
+//! the one before. A sample that follows this pattern is stored as just the change in its digits.
 //! A sample of another signal than expected starts with an escape, a set bit and the index of that signal's series.
 //! Any other is stored in full, after an escape and a clear bit:
 //!
 //! | bits | field |
 //! |---|---|
 //! | 8 | The signal's number. |
-//! | 1 | Whether this signal's samples have a time of their own. |
-//! | optional | `fresh_for`, if it has changed. |
+//! | 1 | Whether this signal's samples have a time and a `fresh_for` of their own. |
 //! | optional | How far the sample was dated in the future. |
 //! | 4 + wide | The decimal places and the digits. |
 //!
 //! Where no signal is expected yet, the escape is left out. A time of its own comes last. It is 0 for the time of
 //! the entity's previous sample, and otherwise one more than its distance from when the signal was due.
+//! `fresh_for` follows it, as an optional number, if it is not the expected one.
 
 use unstrand_model::message::Fault;
 use unstrand_model::time::{Span, Time};
@@ -64,14 +64,20 @@ impl Series {
         near.0.wrapping_add(self.time.wrapping_add(self.interval).wrapping_sub(near.0 as i32).into())
     }
 
+    /// A sample with the time of the entity's previous one is expected to have its `fresh_for` too.
     #[inline]
-    fn follow_time(&mut self, time: Time) {
+    fn expected_fresh_for(&self, is_later: bool, previous: Span) -> Span {
+        if is_later { Span(self.fresh_for.into()) } else { previous }
+    }
+
+    #[inline]
+    fn follow(&mut self, time: Time, fresh_for: Span) {
         let interval = (time.0 as i32).wrapping_sub(self.time);
         let change = interval.wrapping_sub(self.interval);
         // Jitter is averaged out, and a new pace is taken up at once.
         let is_jitter = change.unsigned_abs() < self.interval.unsigned_abs() / 4;
         self.interval = if is_jitter { self.interval.wrapping_add(change / 4) } else { interval };
-        self.time = time.0 as i32;
+        (self.time, self.fresh_for) = (time.0 as i32, fresh_for.0 as i32);
     }
 
     #[inline]
@@ -79,27 +85,27 @@ impl Series {
         self.padded = (self.padded + u8::from(next.digits != self.digits)) * u8::from(next.is_padded());
     }
 
-    fn restart(&mut self, Decimal { digits, places }: Decimal, fresh_for: Span, has_own_time: bool) {
+    fn restart(&mut self, Decimal { digits, places }: Decimal, has_own_time: bool) {
         if places == self.places {
             self.value_order.widen(zigzag(digits.wrapping_sub(self.digits)));
         }
-        (self.digits, self.places) = (digits, places);
-        (self.fresh_for, self.has_own_time) = (fresh_for.0 as i32, has_own_time);
+        (self.digits, self.places, self.has_own_time) = (digits, places, has_own_time);
     }
 }
 
 /// What the encoder and the decoder both know of the samples so far.
 struct Pattern {
     series: Vec<Series>,
+    /// The latest sample's time and `fresh_for`, and the index of its series.
     time: Time,
-    /// The index of the latest sample's series.
+    fresh_for: Span,
     latest: u8,
     count: u32,
 }
 
 impl Pattern {
     fn new(start: Time) -> Self {
-        Self { series: Vec::new(), time: start, latest: 0, count: 0 }
+        Self { series: Vec::new(), time: start, fresh_for: Span::ZERO, latest: 0, count: 0 }
     }
 
     #[inline]
@@ -126,7 +132,7 @@ impl Pattern {
     /// Like [`Self::turn_to`], for a signal that may be new.
     fn turn_to_signal(&mut self, signal: u8) -> &mut Series {
         let index = self.index_of(signal).unwrap_or_else(|| {
-            let fresh_for = self.series.last().map_or(0, |series| series.fresh_for);
+            let fresh_for = self.fresh_for.0 as i32;
             self.series.reserve_exact(1);
             self.series.push(Series { signal, fresh_for, time: self.time.0 as i32, ..Series::default() });
             (self.series.len() - 1) as u8
@@ -152,8 +158,9 @@ impl SampleEncoder {
     #[inline]
     pub fn push(&mut self, sample: StoredSample) {
         let is_later = sample.time != self.pattern.time;
-        if self.push_change(&sample, is_later).is_none() {
-            self.push_in_full(&sample, is_later);
+        let needs_own_time = is_later || sample.fresh_for != self.pattern.fresh_for;
+        if self.push_change(&sample, needs_own_time).is_none() {
+            self.push_in_full(&sample, needs_own_time);
         }
         let series = &mut self.pattern.series[usize::from(self.pattern.latest)];
         if series.has_own_time {
@@ -166,24 +173,24 @@ impl SampleEncoder {
                 self.bits.put_wide(distance);
                 series.time_order.widen(distance);
             }
-            series.follow_time(sample.time);
+            let is_expected = sample.fresh_for == series.expected_fresh_for(is_later, self.pattern.fresh_for);
+            self.bits.put_optional((!is_expected).then(|| zigzag(sample.fresh_for.0)));
+            series.follow(sample.time, sample.fresh_for);
+            (self.pattern.time, self.pattern.fresh_for) = (sample.time, sample.fresh_for);
         }
-        self.pattern.time = sample.time;
         self.pattern.count += 1;
     }
 
     /// Writes nothing, and returns `None`, if the sample must be stored in full.
     #[inline]
-    fn push_change(&mut self, sample: &StoredSample, is_later: bool) -> Option<()> {
+    fn push_change(&mut self, sample: &StoredSample, needs_own_time: bool) -> Option<()> {
         let expected = self.pattern.expected();
         let in_turn =
             expected.filter(|&index| self.pattern.series[usize::from(index)].signal == sample.signal);
         let index = in_turn.or_else(|| self.pattern.index_of(sample.signal))?;
         let series = &self.pattern.series[usize::from(index)];
-        let is_usual = sample.fresh_for.0 == i64::from(series.fresh_for)
-            && sample.ahead.0 == 0
-            && (series.has_own_time || !is_later)
-            && series.padded < MAX_PADDED;
+        let is_usual =
+            sample.ahead.0 == 0 && (series.has_own_time || !needs_own_time) && series.padded < MAX_PADDED;
         let decimal = Decimal::with(series.places, sample.value).filter(|_| is_usual)?;
         let change = Some(zigzag(decimal.digits.wrapping_sub(series.digits)));
         let change = change.filter(|&change| series.value_order.fits(change))?;
@@ -207,24 +214,23 @@ impl SampleEncoder {
 
     fn push_in_full(
         &mut self,
-        &StoredSample { signal, value, fresh_for, ahead, .. }: &StoredSample,
-        is_later: bool,
+        &StoredSample { signal, value, ahead, .. }: &StoredSample,
+        needs_own_time: bool,
     ) {
         self.put_escape();
         self.bits.put(u64::from(signal) << 1, 9);
         let series = self.pattern.turn_to_signal(signal);
-        let has_own_time = series.has_own_time || is_later;
+        let has_own_time = series.has_own_time || needs_own_time;
         let shortest = Decimal::shortest(value);
         // A value that happens to end in zeros says nothing of the next one's places.
         let as_before = Decimal::with(series.places, value).filter(|_| series.padded < MAX_PADDED);
         let decimal = as_before.filter(|_| series.places < FLOAT).unwrap_or(shortest);
         self.bits.put(has_own_time.into(), 1);
-        self.bits.put_optional((fresh_for.0 != i64::from(series.fresh_for)).then(|| zigzag(fresh_for.0)));
         self.bits.put_optional((ahead.0 != 0).then(|| zigzag(ahead.0)));
         self.bits.put(decimal.places.into(), 4);
         self.bits.put_wide(zigzag(decimal.digits));
         series.count_padded(decimal);
-        series.restart(decimal, fresh_for, has_own_time);
+        series.restart(decimal, has_own_time);
     }
 }
 
@@ -271,13 +277,13 @@ impl SampleDecoder {
     /// Some must be left. Returns `None` if the data is malformed.
     #[inline(always)]
     pub fn next(&mut self) -> Option<Decoded> {
-        let (fresh_for, ahead) = match self.pattern.expected() {
+        let ahead = match self.pattern.expected() {
             Some(index)
                 if let series = &mut self.pattern.series[usize::from(index)]
                     && let Some(change) = self.bits.take_number(&mut series.value_order) =>
             {
                 (series.digits, self.pattern.latest) = (series.digits.wrapping_add(unzigzag(change)), index);
-                (Span(series.fresh_for.into()), Span::ZERO)
+                Span::ZERO
             }
             _ => self.read_unexpected()?,
         };
@@ -290,31 +296,33 @@ impl SampleDecoder {
             if let Some(distance) = distance {
                 self.pattern.time = Time(series.due(self.pattern.time).wrapping_add(unzigzag(distance)));
             }
-            series.follow_time(self.pattern.time);
+            let expected = series.expected_fresh_for(distance.is_some(), self.pattern.fresh_for);
+            self.pattern.fresh_for = self.bits.take_optional().map(unzigzag).map_or(expected, Span);
+            series.follow(self.pattern.time, self.pattern.fresh_for);
         }
         self.pattern.count += 1;
         let decimal = Decimal { digits: series.digits, places: series.places };
-        Some(Decoded { signal: series.signal, time: self.pattern.time, decimal, fresh_for, ahead })
+        let Pattern { time, fresh_for, .. } = self.pattern;
+        Some(Decoded { signal: series.signal, time, decimal, fresh_for, ahead })
     }
 
-    /// Returns the sample's `fresh_for` and `ahead`.
+    /// Returns the sample's `ahead`.
     #[inline(never)]
-    fn read_unexpected(&mut self) -> Option<(Span, Span)> {
+    fn read_unexpected(&mut self) -> Option<Span> {
         if self.bits.take(1) == 1 {
             let index = self.bits.take(self.pattern.index_bits()) as u8;
             self.pattern.series.get(usize::from(index))?;
             let series = self.pattern.turn_to(index);
             let change = self.bits.take_number(&mut series.value_order)?;
             series.digits = series.digits.wrapping_add(unzigzag(change));
-            return Some((Span(series.fresh_for.into()), Span::ZERO));
+            return Some(Span::ZERO);
         }
         let signal = self.bits.take(8) as u8;
         let (series, has_own_time) = (self.pattern.turn_to_signal(signal), self.bits.take(1) == 1);
-        let fresh_for = Span(self.bits.take_optional().map_or(series.fresh_for.into(), unzigzag));
         let ahead = Span(self.bits.take_optional().map_or(0, unzigzag));
         let places = self.bits.take(4) as u8;
-        series.restart(Decimal { digits: unzigzag(self.bits.take_wide()), places }, fresh_for, has_own_time);
-        (!self.bits.has_overrun()).then_some((fresh_for, ahead))
+        series.restart(Decimal { digits: unzigzag(self.bits.take_wide()), places }, has_own_time);
+        (!self.bits.has_overrun()).then_some(ahead)
     }
 }
 
@@ -358,7 +366,7 @@ mod tests {
         #[test]
         fn every_bit_comes_back(
             signals in 1..4_i64,
-            parts in prop::collection::vec((mostly(prop_oneof![9 => Just(0), 1 => 0..3_i64]), mostly(0..3_i64), value(), mostly(Just(9)), mostly(Just(0))), 1..300),
+            parts in prop::collection::vec((mostly(prop_oneof![9 => Just(0), 1 => 0..3_i64]), mostly(0..3_i64), value(), mostly(prop_oneof![9 => Just(9), 1 => Just(8)]), mostly(Just(0))), 1..300),
         ) {
             let mut time = 0_i64;
             let samples: Vec<_> = (0..).zip(parts).map(|(index, (stray, gap, value, fresh_for, ahead))| {
@@ -380,6 +388,19 @@ mod tests {
             let mut decoder = SampleDecoder::new(Time(0), u32::MAX, bytes);
             prop_assert!(std::iter::from_fn(|| decoder.next().map(Decoded::sample)).take(most + 2).count() <= most + 1);
         }
+    }
+
+    /// A page of `dcgm-exporter` that is scraped again has the same time, and is fresh for longer.
+    #[test]
+    fn a_fresh_for_that_keeps_changing_is_stored_once_for_all_signals() {
+        let sample = |index: i64| StoredSample {
+            signal: (index % 10) as u8,
+            time: Time(index / 30 * 30_000),
+            value: Ok(400.0),
+            fresh_for: Span(30_000 + index / 10 % 3 * 10_001),
+            ahead: Span::ZERO,
+        };
+        assert!(encoded(&Vec::from_iter((0..3000).map(sample))).len() < 3000);
     }
 
     #[test]
