@@ -17,7 +17,9 @@ const CRATES: [(&str, &[&str]); 6] = [
 
 /// The code of each file under a path, without comments and tests.
 fn sources(path: &Path) -> Vec<(PathBuf, String)> {
-    if path.file_stem().is_some_and(|name| name.to_string_lossy().ends_with("tests")) {
+    if path.file_stem().is_some_and(|name| {
+        ["tests", "power_tests", "change_tests", "history_tests"].iter().any(|tests| name == *tests)
+    }) {
         return Vec::new();
     } else if path.is_dir() {
         return std::fs::read_dir(path).unwrap().flat_map(|entry| sources(&entry.unwrap().path())).collect();

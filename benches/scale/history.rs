@@ -1,4 +1,5 @@
-//! What it costs to read one signal's history over HTTP, beside Prometheus, and how soon the console has its chart.
+//! What it costs to read one signal's history over HTTP, beside Prometheus, and how soon the console has its chart and the
+//! daemon its report.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -32,6 +33,8 @@ const PEER_GPUS: usize = 64;
 /// The two are asked in turns, so that other work on the machine falls on both alike.
 const TURNS: u32 = 5;
 const TURN: Duration = Duration::from_secs(3);
+/// The daemon brings the day's assessment up to date every five minutes, so just before that a report has most to do.
+const BEFORE_NEXT_UPDATE: Duration = Duration::from_secs(280);
 
 pub fn measure() -> Result<()> {
     let small = Hall::start(MIN_GPUS, HOUR, HOUR)?.compare("an hour", HOUR)?;
@@ -43,7 +46,9 @@ pub fn measure() -> Result<()> {
         format!("{time:.1} times the CPU, {memory:.1} times the memory"),
     );
     Hall::start(MIN_GPUS, DAY, DAY)?.compare("a day", DAY)?;
-    Hall::start(10 * MIN_GPUS, WEEK, HOUR)?.time_charts()
+    let week = Hall::start(10 * MIN_GPUS, WEEK, HOUR)?;
+    week.time_charts()?;
+    week.time_report()
 }
 
 struct Hall {
@@ -147,6 +152,20 @@ impl Hall {
             ),
         );
         Ok(ours)
+    }
+
+    /// Times the first report after the start, which replays the day, and a later one.
+    fn time_report(&self) -> Result<()> {
+        let waits =
+            [("the first report for a day", Duration::ZERO), ("a later one", measured(BEFORE_NEXT_UPDATE))];
+        for (what, wait) in waits {
+            std::thread::sleep(wait.saturating_sub(self.daemon.process.started.elapsed()));
+            let started = Instant::now();
+            let page = wait_for("a report", || self.get(&format!("{}/report", self.daemon.origin)).ok())?;
+            ensure!(String::from_utf8(page)?.contains("PDS"), "the report lacks its findings");
+            figure(self.gpus, what, format!("{:.2} s", started.elapsed().as_secs_f64()));
+        }
+        Ok(())
     }
 
     /// Times the first request for each chart, until a page has it.

@@ -157,10 +157,14 @@ impl Engine {
     fn plan_tick(&mut self, run_mode: RunMode) {
         let now = self.state().now();
         let sampling = self.policies.sampling.filter(|_| run_mode == RunMode::Sampled);
-        let is_same = |last: Time| self.state().building_derived() <= last && !self.policies.have_proposals();
+        let is_unchanged_since = |last: Time| {
+            self.state().building_derived_at() <= last
+                && !self.policies.have_proposals()
+                && self.planner.plan.moves.is_empty()
+        };
         if sampling
             .zip(self.planner.last_planned)
-            .is_some_and(|(sampling, last)| now - last < sampling.interval || is_same(last))
+            .is_some_and(|(sampling, last)| now - last < sampling.interval || is_unchanged_since(last))
         {
             return;
         }
@@ -343,7 +347,7 @@ impl Engine {
     }
 
     /// Makes [`RunMode::Sampled`] run policies and plan once per `interval`, in an assessment up to `end`.
-    pub(crate) fn set_sampling(&mut self, interval: Span, end: Time) {
+    pub(crate) fn set_sampling(&mut self, interval: Span, end: Option<Time>) {
         self.policies.sampling = Some(crate::policy::Sampling { interval, end });
     }
 

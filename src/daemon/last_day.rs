@@ -8,6 +8,7 @@ use unstrand_controller::assessment::{Assessment, Assessor};
 use unstrand_controller::policy::PolicyFile;
 use unstrand_model::signal::SignalId;
 use unstrand_model::site::Site;
+use unstrand_model::time::Span;
 use unstrand_store::Store;
 
 use super::control_loop::STACK_BYTES;
@@ -15,7 +16,10 @@ use super::history_replay::HistoryReplay;
 use super::review::{DEFAULT_PERIOD, Request};
 
 /// The lowest priority, so that a tick never waits for this thread.
+#[cfg(target_os = "linux")]
 const NICENESS: i32 = 19;
+/// A rolling day is up to 28 hours long, and a little more until the next record.
+const MAX_PERIOD: Span = Span::minutes(28 * 60 + 10);
 
 type Question = (Request, oneshot::Sender<anyhow::Result<Assessment>>);
 
@@ -30,19 +34,9 @@ impl LastDay {
             // On Linux, this sets the priority of the calling thread alone.
             #[cfg(target_os = "linux")]
             let _ = rustix::process::setpriority_process(None, NICENESS);
-            let mut kept: Option<(Arc<[PolicyFile]>, HistoryReplay)> = None;
+            let mut follower = Follower { site, points, store, kept: None };
             for (request, answer) in questions {
-                // The whole day is judged by the policies that run now.
-                kept.take_if(|(policies, _)| *policies != request.policies);
-                let (_, replay) = kept.get_or_insert_with(|| {
-                    let assessor =
-                        Assessor::rolling(site.clone(), &request.policies, &points, DEFAULT_PERIOD);
-                    (
-                        request.policies.clone(),
-                        HistoryReplay::new(assessor, store.history(site.clone()), request.start),
-                    )
-                });
-                let assessment = replay.assess(&request, &|| !answer.is_closed());
+                let assessment = follower.assess(&request, &|| !answer.is_closed());
                 drop(answer.send(assessment));
             }
         })?;
@@ -53,5 +47,35 @@ impl LastDay {
         let (answer, answered) = oneshot::channel();
         drop(self.0.send((request, answer)));
         answered.await.context("the assessment of the last day has stopped")?
+    }
+}
+
+struct Follower {
+    site: Arc<Site>,
+    points: Arc<[SignalId]>,
+    store: Store,
+    /// The replay so far, and the policies that it runs.
+    kept: Option<(HistoryReplay, Arc<[PolicyFile]>)>,
+}
+
+impl Follower {
+    fn assess(
+        &mut self,
+        request: &Request,
+        should_continue: &dyn Fn() -> bool,
+    ) -> anyhow::Result<Assessment> {
+        // The whole day is judged by the policies that run now.
+        if let Some((replay, _)) = self.kept.as_mut().filter(|(_, policies)| *policies == request.policies) {
+            // The period moves on only with new records, and a damaged record stays in the way. Either needs a new start.
+            match replay.assess(request, should_continue) {
+                Ok(assessment) if assessment.start.is_some_and(|start| request.end - start > MAX_PERIOD) => {}
+                Err(_) if should_continue() => {}
+                result => return result,
+            }
+        }
+        self.kept = None;
+        let assessor = Assessor::rolling(self.site.clone(), &request.policies, &self.points, DEFAULT_PERIOD);
+        let replay = HistoryReplay::new(assessor, self.store.history(self.site.clone()), request.start);
+        self.kept.insert((replay, request.policies.clone())).0.assess(request, should_continue)
     }
 }

@@ -118,7 +118,7 @@ impl Assessor {
 
     /// Declares the period in advance, so that policies that allow it run less often in a long period.
     pub fn expect_period(&mut self, start: Time, end: Time) {
-        self.engine.set_sampling(Span((end - start).0 / MIN_RUNS), end);
+        self.engine.set_sampling(Span((end - start).0 / MIN_RUNS), Some(end));
     }
 
     /// Forgets all jobs. Call this before a gap in the history, during which any job may have ended
@@ -172,9 +172,8 @@ impl Assessor {
             self.ledgers.pop_front();
             self.sample_filter.forget_before(self.ledgers[0].start.unwrap_or(now));
         }
-        // An assessment may be asked for at any time, so no window may skip readings.
         let covered = age(self.ledgers.front()).unwrap_or_default().min(length);
-        self.engine.set_sampling(Span(covered.0 / MIN_RUNS), Time::LONG_AGO);
+        self.engine.set_sampling(Span(covered.0 / MIN_RUNS), None);
         if age(self.ledgers.back()) < Some(Span(length.0 / ROLLING_STEPS)) {
             return;
         }
@@ -245,7 +244,7 @@ impl Assessor {
         self.engine.step(Event::readings(&Inputs::default()), now, &mut drop);
         self.abnormal_feeds = self.engine.state().abnormal_feeds().into();
         self.update_meters(Meter::on_gpus_derived);
-        let has_building_changed = self.engine.state().building_derived() == now;
+        let has_building_changed = self.engine.state().building_derived_at() == now;
         if has_building_changed {
             self.update_meters(Meter::on_building_derived);
         }

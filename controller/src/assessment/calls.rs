@@ -19,6 +19,10 @@ pub(super) struct Calls {
     /// consecutive calls that both did.
     last_judged: Option<Time>,
     pub seconds_judged: f64,
+    /// Calls need not be evenly spaced, so each weighs as much as the time since the one before, in units of the first such
+    /// time. A call that follows no judgement weighs 1.
+    first_gap: Option<f64>,
+    judged_weight: f64,
     pub passed: bool,
     pub last_abstention: Option<Outcome>,
     pub first_failure: Option<Outcome>,
@@ -43,7 +47,8 @@ struct Occurrences {
     typical: Finding,
     first: Time,
     last: Time,
-    count: u64,
+    /// The weight of the calls in which it occurred, and the weighted sums of its watts.
+    weight: f64,
     stranded_sum: f64,
     wasted_sum: f64,
     /// Whether the finding was open at every judgement from the first to the latest.
@@ -78,8 +83,11 @@ impl Calls {
             }
         }
         self.last_judged = verdict.called;
-        self.seconds_judged +=
-            previous.zip(verdict.called).map_or(0.0, |(previous, now)| (now - previous).as_seconds());
+        let gap = previous.zip(verdict.called).map(|(previous, now)| (now - previous).as_seconds());
+        self.seconds_judged += gap.unwrap_or(0.0);
+        self.first_gap = self.first_gap.or(gap.filter(|&gap| gap > 0.0));
+        let weight = gap.map_or(1.0, |gap| gap / self.first_gap.unwrap_or(1.0));
+        self.judged_weight += if verdict.outcome == Outcome::Judged { weight } else { 0.0 };
         self.first_judged = self.first_judged.or(verdict.called);
         for (pattern, occurrences) in &mut self.patterns {
             occurrences.is_unbroken &= verdict.open.iter().any(|finding| finding.pattern == *pattern);
@@ -92,7 +100,7 @@ impl Calls {
                 typical: finding.clone(),
                 first: finding.since,
                 last: finding.confirmed,
-                count: 0,
+                weight: 0.0,
                 stranded_sum: 0.0,
                 wasted_sum: 0.0,
                 is_unbroken: self.first_judged >= Some(finding.since),
@@ -109,9 +117,9 @@ impl Calls {
                 occurrences.reads.clone_from(&verdict.reads);
             }
             occurrences.last = finding.confirmed;
-            occurrences.count += 1;
-            occurrences.stranded_sum += finding.stranded_watts.unwrap_or(0.0);
-            occurrences.wasted_sum += finding.wasted_watts.unwrap_or(0.0);
+            occurrences.weight += weight;
+            occurrences.stranded_sum += weight * finding.stranded_watts.unwrap_or(0.0);
+            occurrences.wasted_sum += weight * finding.wasted_watts.unwrap_or(0.0);
             occurrences.keep_typical(finding);
             for read in verdict.reads.iter().filter(|read| is_headroom(read)) {
                 let lowest = occurrences.lowest.entry(read.signal).or_insert(read.value);
@@ -127,7 +135,7 @@ fn is_headroom(read: &Read) -> bool {
 
 impl Occurrences {
     fn keep_typical(&mut self, finding: &Finding) {
-        let mean = (self.stranded_sum + self.wasted_sum) / self.count as f64;
+        let mean = (self.stranded_sum + self.wasted_sum) / self.weight.max(f64::MIN_POSITIVE);
         let distance =
             |each: &Finding| (each.stranded_watts.or(each.wasted_watts).unwrap_or(0.0) - mean).abs();
         let cause = finding.cause.clone().or(self.typical.cause.take());
@@ -161,7 +169,7 @@ impl Occurrences {
             let held_throughout = (self.is_unbroken || dip_explains_breaks) && presence >= MIN_COVERAGE;
             if held_throughout { after_dip } else { 0.0 }
         };
-        let mean = |sum: f64| sum / calls.judged.max(1) as f64;
+        let mean = |sum: f64| sum / calls.judged_weight.max(f64::MIN_POSITIVE);
         let (least, mean_stranded) = self
             .least
             .stranded_watts
@@ -187,7 +195,7 @@ impl Occurrences {
             wasted_watts: self.least.wasted_watts.map(|_| presence * mean(self.wasted_sum)),
             mean_stranded_watts: mean_stranded,
             counted_watts: if is_on_feed { least } else { mean_stranded },
-            share_of_period: Some(presence * mean(self.count as f64)),
+            share_of_period: Some(presence * mean(self.weight)),
             share_judged: Some(share_judged),
             upper_bound: dip.is_some() && period.peaks.upper_bound,
             cause: self.typical.cause.clone(),

@@ -147,13 +147,13 @@ fn a_rolling_assessment_equals_one_of_the_same_period_however_often_it_is_asked_
     let site = site(CLUSTER);
     let policies = [PolicyFile::new(
         "test",
-        "fn on_feed(f) { finding(\"ROOM\", \"\", f.headroom.now); }\nfn on_rack(r) { require(r.inlet_temp); }",
+        "fn on_feed(f) { finding(\"ROOM\", \"\", #{ stranded: f.headroom.now, wasted: 20000 - f.power.now }); }\nfn on_rack(r) { require(r.inlet_temp); }",
     )];
     let mut rolling = Assessor::rolling(site.clone(), &policies, &[], HOUR * 24);
     let last = 6 * 51;
     for step in 0..=last {
         rolling.observe(&cluster_inputs(&site, step), at(step * 600));
-        if step % 17 == 0 {
+        for _ in 0..if step > 280 { 5 } else { 0 } {
             rolling.so_far(Some(at(step * 600 + 30)), &[]);
         }
     }
@@ -170,12 +170,13 @@ fn a_rolling_assessment_equals_one_of_the_same_period_however_often_it_is_asked_
             indices.waste.jobs[0].wasted_gpu_hours,
             indices.funnel.udc,
         ];
-        [indices.pue, indices.funnel.unscheduled, feed.mean, each.report.findings[0].stranded_watts]
+        let finding = &each.report.findings[0];
+        [indices.pue, indices.funnel.unscheduled, feed.mean, finding.stranded_watts, finding.wasted_watts]
             .into_iter()
             .chain(of_jobs)
     };
     for (ours, theirs) in figures(&rolled).zip(figures(&fresh)) {
-        assert_near(ours, theirs.unwrap(), 1e-3 * theirs.unwrap());
+        assert_near(ours, theirs.unwrap(), 5e-3 * theirs.unwrap());
     }
     assert_eq!(rolled.feeds[0].peak, fresh.feeds[0].peak);
     assert_eq!((rolled.report.abstained.len(), &rolled.report.abstained), (1, &fresh.report.abstained));

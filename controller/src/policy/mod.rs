@@ -80,8 +80,8 @@ pub enum RunMode {
 pub(crate) struct Sampling {
     /// The time between two plans, and between two runs of a policy as far as its `REPLAY_EVERY` allows.
     pub interval: Span,
-    /// When the assessment ends, and every policy runs once more.
-    pub end: Time,
+    /// When the assessment ends, and every policy runs once more. `None` if that may happen at any time.
+    pub end: Option<Time>,
 }
 
 pub struct Policies {
@@ -291,7 +291,7 @@ impl Policies {
     /// The windows whose next read is more than their own span away, each with the time of that read. They
     /// need not be updated with samples that will have expired by then.
     pub(crate) fn unread_windows(&self, Sampling { interval, end }: Sampling) -> Vec<(WindowSpec, Time)> {
-        let state = self.context.state.borrow();
+        let (state, Some(end)) = (self.context.state.borrow(), end) else { return Vec::new() };
         let mut next_reads: BTreeMap<WindowSpec, Time> = BTreeMap::new();
         for policy in self.by_name.values() {
             let next = policy.next_run(interval, state.site().tick).min(end);

@@ -10,9 +10,9 @@ use crate::lists::Marks;
 pub(super) struct Changes {
     /// By GPU. It is looked up for every sample, and is far smaller than the site's own table.
     node_of: Vec<NodeId>,
-    /// The nodes on which a GPU's reading is new or has gone stale: since their caps were gathered, and since their roll-ups
-    /// were derived.
+    /// The nodes on which a GPU's reading is new or has gone stale since their caps were gathered.
     pub caps: Marks,
+    /// The nodes on which that has happened since their roll-ups were derived.
     pub read: Marks,
     /// The nodes whose roll-ups are out of date for another reason.
     pub roll_ups: Marks,

@@ -94,7 +94,8 @@ impl FeedStates {
     pub fn record_power(&mut self, site: &Site, feed: FeedId, watts: f64, (time, until): (Time, Time)) {
         let outages = &mut self.evidence.outages;
         outages.record(site, feed, watts, time, until);
-        self.may_have_changed |= outages.has_fallen_to_zero(site, feed) || outages.is_out(site, feed, time);
+        self.may_have_changed |= outages.has_fallen_to_zero(site, feed)
+            || site[feed].backups.iter().chain([&feed]).any(|&each| outages.is_out(site, each, time));
     }
 
     fn set(&mut self, site: &Site, abnormal: Vec<(FeedId, FeedState)>, is_dead: Vec<bool>) {

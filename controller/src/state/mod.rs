@@ -269,7 +269,7 @@ impl State {
 
     /// For a caller that needs only the loads of the feeds and racks.
     pub(crate) fn skip_roll_ups(&mut self) {
-        self.derivation.has_roll_ups = false;
+        self.derivation.wants_roll_ups = false;
     }
 
     /// The nodes that had new or stale GPU readings when the roll-ups were last brought up to date.
@@ -278,7 +278,7 @@ impl State {
     }
 
     /// When anything that the feeds' signals depend on last changed.
-    pub(crate) fn building_derived(&self) -> Time {
+    pub(crate) fn building_derived_at(&self) -> Time {
         self.derivation.building_at
     }
 

@@ -33,7 +33,7 @@ pub(super) struct Derivation {
     pub building_at: Time,
     queue_at: Time,
     has_known_loads: bool,
-    pub has_roll_ups: bool,
+    pub wants_roll_ups: bool,
 }
 
 impl Derivation {
@@ -45,7 +45,7 @@ impl Derivation {
             building_at: Time::LONG_AGO,
             queue_at: Time::LONG_AGO,
             has_known_loads: false,
-            has_roll_ups: true,
+            wants_roll_ups: true,
         }
     }
 
@@ -57,7 +57,7 @@ impl Derivation {
 /// Derives the roll-ups of the GPUs and jobs that have changed.
 pub(super) fn update_gpus(state: &mut State) {
     let mut changes = std::mem::take(&mut state.changes);
-    let has_roll_ups = state.has_gpu_points && state.derivation.has_roll_ups;
+    let has_roll_ups = state.has_gpu_points && state.derivation.wants_roll_ups;
     if has_roll_ups {
         let mut heating = std::mem::take(&mut state.heating);
         heating.update(state, &mut changes);
