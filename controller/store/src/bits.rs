@@ -147,7 +147,7 @@ impl BitReader {
 
     /// At least the next [`MAX_BITS`] bits.
     #[inline]
-    fn peek(&self) -> u64 {
+    pub fn peek(&self) -> u64 {
         let rest = self.bytes.get(self.position / 8..).unwrap_or_default();
         let word = match rest.first_chunk() {
             Some(&whole) => u64::from_le_bytes(whole),

@@ -16,6 +16,7 @@ use crate::segment_dir::Segment;
 
 /// A record's own count of its samples is trusted with no more memory than this many take.
 const MAX_RESERVED: usize = 1 << 22;
+const RUNS_PREFETCHED: usize = 32;
 
 pub(crate) enum Unreadable {
     /// The block ends before the record, as it may after a power cut.
@@ -65,6 +66,14 @@ impl LoadedBlock {
         Ok(Some(Self { number: file.number, legend: legend.resolve(site), decoders }))
     }
 
+    /// Each log lies elsewhere in memory. Fetched together, many take no longer than one.
+    fn prefetch(&self, mut number: usize, runs: &[(i32, u32)]) {
+        for &(step, _) in runs.iter().take(RUNS_PREFETCHED) {
+            number = number.wrapping_add_signed(step as isize);
+            self.decoders.get(number).into_iter().for_each(SampleDecoder::prefetch);
+        }
+    }
+
     /// Passes over the samples of the files that were not replayed. Returns `None` if they are malformed.
     pub fn skip_to(&mut self, counts: &[u32]) -> Option<()> {
         for (decoder, count) in self.decoders.iter_mut().zip(counts) {
@@ -87,7 +96,10 @@ impl SampleSource for LoadedBlock {
         let total: usize = order.iter().map(|&(_, count)| count as usize).sum();
         let mut samples = Vec::with_capacity(if is_wanted { total.min(MAX_RESERVED) } else { 0 });
         let mut number = 0_usize;
-        for &(step, count) in order {
+        for (index, &(step, count)) in order.iter().enumerate() {
+            if index % RUNS_PREFETCHED == 0 {
+                self.prefetch(number, &order[index..]);
+            }
             number = number.wrapping_add_signed(step as isize);
             let decoder = self.decoders.get_mut(number).ok_or(Unreadable::Malformed)?;
             if decoder.left() < count {
