@@ -264,6 +264,16 @@ fn the_peak_comes_from_the_maximum_and_the_mean_from_the_mean() {
 }
 
 #[test]
+fn energy_beside_the_start_of_an_interval_is_that_of_the_time_after_it() {
+    let body = rows(|clock, kw| format!("2026-03-01 {clock},{kw}\n")).concat();
+    for (time, kind) in [("Interval Start", "interval_start"), ("Timestamp", "interval_end")] {
+        let drafted = init(&Folder::with(&[("f.csv", &format!("{time},PDU 1 kWh\n{body}"))]), "f.csv");
+        let text = drafted["site_file"].as_str().unwrap();
+        assert!(text.contains(&format!("energy: {kind}")), "{text}");
+    }
+}
+
+#[test]
 fn a_draft_asks_for_a_point_where_no_name_tells_anything() {
     let folder = Folder::with(&[(
         "f.csv",

@@ -31,13 +31,14 @@ const JOBS: Hall = Hall { racks: 860, jobs: 100_000, gpus_every: None, ..MONTH }
 
 const CASES: [(&str, Hall); 8] = [
     ("a busy week", WEEK),
-    ("a busy week, ten times the GPUs and jobs", Hall { racks: 640, jobs: 210_000, ..WEEK }),
     ("a month", MONTH),
     ("a month, one meter each second", Hall { first_ups_every: 1, ..MONTH }),
     ("three days", Hall { days: 3, jobs: 50, ..MONTH }),
     ("three days, GPUs each minute", Hall { days: 3, jobs: 50, gpus_every: Some(60), ..MONTH }),
     ("jobs alone", JOBS),
     ("jobs alone, a tenth", Hall { racks: 86, jobs: 10_000, ..JOBS }),
+    // A child's peak memory is at least this process's, so the case that makes this one large comes last.
+    ("a busy week, ten times the GPUs and jobs", Hall { racks: 640, jobs: 210_000, ..WEEK }),
 ];
 
 fn main() -> Result<()> {

@@ -59,7 +59,7 @@ pub(super) fn add(sample: &Sample, draft: &mut Draft) -> Result<Option<Recognise
     let mut candidates = candidates(sample, &found, value.as_deref(), layout.gpu);
     read_dp_as_dew_point(&mut candidates);
     share_common_supply(&mut candidates);
-    let mut points = choose_points(sample, candidates, draft);
+    let mut points = choose_points(sample, &layout, candidates, draft);
     let empty = layout
         .values
         .iter()
@@ -232,7 +232,12 @@ fn share_common_supply(candidates: &mut Vec<Candidate>) {
 }
 
 /// Of several series for one point, one with many readings is preferred, a power to an energy, and a mean to a maximum.
-fn choose_points(sample: &Sample, mut candidates: Vec<Candidate>, draft: &mut Draft) -> Points {
+fn choose_points(
+    sample: &Sample,
+    layout: &Layout,
+    mut candidates: Vec<Candidate>,
+    draft: &mut Draft,
+) -> Points {
     let most_readings = candidates.iter().map(|each| each.series.readings.len()).max().unwrap_or(0);
     candidates.sort_by_key(|each| {
         let is_sparse = each.series.readings.len() * 4 < most_readings;
@@ -246,6 +251,9 @@ fn choose_points(sample: &Sample, mut candidates: Vec<Candidate>, draft: &mut Dr
         .iter()
         .filter_map(|each| each.meaning.as_ref())
         .any(|is| is.signal == Signal::Power && !is.is_energy);
+    let time_names = layout.time.iter().map(|&column| sample.table.header.name(column).to_lowercase());
+    let is_time_start =
+        time_names.into_iter().any(|name| ["start", "begin", "from"].iter().any(|word| name.contains(word)));
     let mut points = Points::default();
     for candidate in &candidates {
         let Candidate { keys, label, .. } = candidate;
@@ -263,7 +271,7 @@ fn choose_points(sample: &Sample, mut candidates: Vec<Candidate>, draft: &mut Dr
                 if meaning.is_of_air {
                     draft.air_loops.insert(entity.clone());
                 }
-                points.add(point(candidate, meaning, entity));
+                points.add(point(candidate, meaning, entity, is_time_start));
             }
         }
     }
@@ -277,7 +285,7 @@ fn choose_points(sample: &Sample, mut candidates: Vec<Candidate>, draft: &mut Dr
     points
 }
 
-fn point(candidate: &Candidate, meaning: &Meaning, entity: String) -> Point {
+fn point(candidate: &Candidate, meaning: &Meaning, entity: String, is_time_start: bool) -> Point {
     let Candidate { series, keys, label, typical, .. } = candidate;
     let dimension = meaning.signal.dimension();
     let line = Line::default().guess("what it measures, from its name");
@@ -299,10 +307,16 @@ fn point(candidate: &Candidate, meaning: &Meaning, entity: String) -> Point {
         let kind;
         (kind, line) = match Energy::shown_by(&readings) {
             Some(Energy::Counter) => ("counter".into(), line.guess("a running total, since it keeps rising")),
+            Some(_) if is_time_start => {
+                ("interval_start".into(), line.guess("each row's energy is that of the interval after it"))
+            }
             Some(_) => {
                 ("interval_end".into(), line.guess("each row's energy is that of the interval before it"))
             }
-            None => (blank("interval_end"), line.need("counter for a running total, or interval_end")),
+            None => (
+                blank("interval_end"),
+                line.need("counter for a running total, or interval_start or interval_end"),
+            ),
         };
         unit += &format!(", energy: {kind}");
     }

@@ -106,7 +106,7 @@ impl Config {
             if !has_rows {
                 Columns::of(self, &table.header)?.map_err(|name| table.header.lacks(name))?;
             }
-            table.note_rows_above(&mut merged.tally);
+            table.note_what_is_left_out(&mut merged.tally);
             merged.tally.note(NO_ROWS, usize::from(!has_rows), || table.file_error("this one"));
         }
         if !merged.has_rows.contains(&true) {

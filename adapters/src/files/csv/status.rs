@@ -1,5 +1,7 @@
 //! Columns that say whether a reading can be trusted.
 
+use foldhash::HashMap;
+
 use crate::files::labels::words;
 use crate::files::table::Header;
 
@@ -47,8 +49,8 @@ impl Status {
     }
 }
 
-/// For each column, the one that holds its status: the next column if that is named after it, or the nearest
-/// that is called `Status` or `Quality`.
+/// For each column, the one that holds its status: one that is named after it, or else the nearest that is called `Status`
+/// or `Quality`.
 pub fn status_columns(header: &Header) -> Vec<Option<usize>> {
     let names: Vec<_> = (0..header.row.cells().len()).map(|column| words(&header.name(column))).collect();
     let mut bare: Vec<_> =
@@ -57,13 +59,21 @@ pub fn status_columns(header: &Header) -> Vec<Option<usize>> {
     if bare.iter().any(|&column| names[column][0] == "quality") {
         bare.retain(|&column| names[column][0] == "quality");
     }
+    let subject_of = |column: usize| {
+        let (last, subject) = names.get(column)?.split_last()?;
+        (NAMES.contains(&last.as_str()) && !subject.is_empty()).then_some(subject)
+    };
+    let by_subject: HashMap<_, _> =
+        (0..names.len()).filter_map(|column| Some((subject_of(column)?, column))).collect();
+    // Each status stands before its readings if the first follows the time and the last has readings after it.
+    let are_before = bare.first().is_some_and(|&first| first <= 1) && bare.last() < Some(&(names.len() - 1));
     let status_of = |column: usize| {
-        let next = names.get(column + 1).and_then(|name| name.split_last());
-        let is_own = next.is_some_and(|(last, subject)| {
-            NAMES.contains(&last.as_str()) && !subject.is_empty() && names[column].starts_with(subject)
-        });
-        let nearest = bare.get(bare.partition_point(|&status| status < column)).or(bare.last());
-        is_own.then_some(column + 1).or(nearest.copied())
+        let name = &names[column];
+        let next = subject_of(column + 1).filter(|subject| name.starts_with(subject)).map(|_| column + 1);
+        let named = || (1..=name.len()).rev().find_map(|words| by_subject.get(&name[..words]).copied());
+        let after = bare.partition_point(|&status| status < column);
+        let nearest = bare.get(if are_before { after.saturating_sub(1) } else { after }).or(bare.last());
+        next.or_else(named).or(nearest.copied())
     };
     (0..names.len()).map(status_of).collect()
 }

@@ -157,7 +157,7 @@ impl Config {
         let tables = &Table::with_columns(files, &self.columns[&Start].0, names)?;
         let mut spellings = Vec::new();
         for table in tables {
-            table.note_rows_above(&mut gatherer.tally);
+            table.note_what_is_left_out(&mut gatherer.tally);
             let columns = self.columns_of(&table.header)?;
             let those_of =
                 |fields: &[Field]| fields.iter().filter_map(|field| columns.get(field).copied()).collect();

@@ -82,7 +82,7 @@ impl Config {
     ) -> Result<(), FileError> {
         let tables = &Table::with_columns(files, "Start", FIELDS.split(',').chain(["JobIDRaw"]))?;
         let columns_of_times = |table: &Table| {
-            table.note_rows_above(&mut gatherer.tally);
+            table.note_what_is_left_out(&mut gatherer.tally);
             let columns = Columns::of(&table.header, self.tenant.as_deref())?;
             Ok::<_, FileError>(columns.times().into_iter().flatten().collect::<Vec<_>>())
         };

@@ -136,8 +136,12 @@ impl From<Job> for Line {
 
 pub(in crate::files) fn as_csv(file: &Path, text: impl Read) -> Result<Vec<u8>, FileError> {
     let accounting: Accounting = serde_json::from_reader(BufReader::new(text)).map_err(|cause| {
-        let message =
-            format!("this JSON is not what `sacct --json` prints: {cause}; export anything else as CSV");
+        let message = match cause.is_eof() {
+            true => "this JSON is cut short; export it again".into(),
+            false => {
+                format!("this JSON is not what `sacct --json` prints: {cause}; export anything else as CSV")
+            }
+        };
         FileError::new(file, Some(cause.line().max(1)), message)
     })?;
     let mut rows = csv::Writer::from_writer(format!("{FIELDS}\n").into_bytes());

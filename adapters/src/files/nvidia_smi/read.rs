@@ -141,7 +141,7 @@ impl Config {
 impl Reader<'_> {
     fn read_file(&mut self, table: &Table, request: Request) -> Result<(), FileError> {
         let Self { config, tracks, gpu_resolver, tally } = self;
-        table.note_rows_above(tally);
+        table.note_what_is_left_out(tally);
         let numbers =
             NumberReader::new(table, Columns::of(&table.header.row).measures.concat(), config.decimal);
         let mut last_units = vec![LastUnit::default(); MEASURES.len()];

@@ -31,6 +31,10 @@ use super::warnings::{WarningKind, WarningTally};
 const USUAL_ROWS_ABOVE: usize = 100;
 const MAX_ROWS_ABOVE: usize = 10_000;
 
+const OTHER_SHEET: WarningKind = WarningKind {
+    what: "sheets that have none of the source's columns are left out",
+    advice: "if they hold its readings, give the columns the same names, and otherwise name the sheet in `path`",
+};
 const ABOVE_HEADER: WarningKind = WarningKind {
     what: "rows above the first header are left out",
     advice: "if they are data, put their header above them",
@@ -124,6 +128,8 @@ pub struct Table {
     /// The line of the first header, or 0 if the file has none.
     start: usize,
     score: usize,
+    /// The other sheets of its workbook that have the key column but none of the rest, and so are not read.
+    sheets_left_out: Vec<Arc<Header>>,
 }
 
 /// What one block leaves to the next.
@@ -170,7 +176,10 @@ impl Table {
     fn open(path: &Path, search: &Search) -> Result<Vec<Self>, FileError> {
         let mut tables = Self::sheets(path, search)?;
         let best = tables.iter().map(|table| table.score).max().unwrap_or(0);
-        tables.retain(|table| table.score >= best.min(search.enough));
+        let others = tables.extract_if(.., |table| table.score < best.min(search.enough));
+        let left_out =
+            others.filter(|table| table.score + 1 == search.enough).map(|table| table.header).collect();
+        tables[0].sheets_left_out = left_out;
         Ok(tables)
     }
 
@@ -246,7 +255,7 @@ impl Table {
         }
         let header = Header::new(text.clone(), separator, row, above, search.key);
         let start = header.above.iter().find(|row| header.is_followed_by(row)).unwrap_or(&header.row).line;
-        Ok(Some(Self { header: Arc::new(header), start, score }))
+        Ok(Some(Self { header: Arc::new(header), start, score, sheets_left_out: Vec::new() }))
     }
 
     /// Supplies the column names for a file that was written without a header.
@@ -265,8 +274,12 @@ impl Table {
         self.header.text.error(None, message)
     }
 
-    /// Counts the rows above the first header that look like data, as when a file begins in the middle.
-    pub(super) fn note_rows_above(&self, tally: &mut WarningTally) {
+    /// Counts the sheets that are not read, and the rows above the first header that look like data, as when a file begins in
+    /// the middle.
+    pub(super) fn note_what_is_left_out(&self, tally: &mut WarningTally) {
+        self.sheets_left_out
+            .iter()
+            .for_each(|header| tally.note(OTHER_SHEET, 1, || header.error("this one")));
         let rows = self.header.above.iter().filter(|row| row.line < self.start);
         for row in rows.filter(|row| row.cells().filter(|cell| is_value(cell)).nth(1).is_some()) {
             tally.note(ABOVE_HEADER, 1, || self.header.error_at(row, "this one"));

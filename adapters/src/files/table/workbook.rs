@@ -83,11 +83,15 @@ fn as_csv(workbook: &mut Workbook, sheet: &str, room: usize) -> Result<Vec<u8>, 
     let epoch = if workbook.has_1904_epoch() { 24_107.0 } else { 25_569.0 };
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
     let (mut text, mut previous) = (Vec::new(), None);
-    while let Some(cell) = cells.next_cell().map_err(damaged)? {
-        let (row, column) = cell.get_position();
-        if matches!(cell.get_value(), DataRef::Empty) {
-            continue;
-        }
+    while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
+        let (row, column) = cell.pos;
+        let value = match cell.value {
+            DataRef::Empty if cell.formula.is_some() => {
+                DataRef::SharedString("a formula without a saved value")
+            }
+            DataRef::Empty => continue,
+            value => value,
+        };
         if previous >= Some((row, column)) || row >= MAX_ROWS || column >= MAX_COLUMNS {
             return Err(damaged("its cells are out of order"));
         }
@@ -95,7 +99,7 @@ fn as_csv(workbook: &mut Workbook, sheet: &str, room: usize) -> Result<Vec<u8>, 
         let commas = if row == last_row { column - last_column } else { column };
         text.resize(text.len() + (row - last_row) as usize, b'\n');
         text.resize(text.len() + commas as usize, b',');
-        write_cell(&mut text, cell.get_value(), epoch).map_err(damaged)?;
+        write_cell(&mut text, &value, epoch).map_err(damaged)?;
         if text.len() > room {
             return Err(too_large());
         }

@@ -128,3 +128,27 @@ fn a_log_of_changes_stands_until_the_next_and_any_other_gets_a_hint() {
     assert_warns(&of_changes, &[]);
     assert_warns(&other, &["`stale_after`"]);
 }
+
+#[test]
+fn each_reading_takes_its_own_status_wherever_that_stands() {
+    let points = "points: { a.power: { column: A kW, unit: kW }, b.power: { column: B kW, unit: kW } }";
+    for (header, row) in [
+        ("A kW,B kW,A Status,B Status", "1,2,bad,ok"),
+        ("B Status,A Status,A kW,B kW", "ok,bad,1,2"),
+        ("A kW,A Max kW,A Status,B kW", "1,3,bad,2"),
+        ("Status,A kW,Status,B kW", "bad,1,ok,2"),
+        ("A kW,Status,B kW,Status,Note", "1,bad,2,ok,"),
+    ] {
+        let keys = format!("kind: csv, path: f.csv, time: {{ column: t }}, {points}");
+        let contents = read(&keys, &[("f.csv", format!("t,{header}\n2026-03-01 12:00,{row}\n"))]).unwrap();
+        assert_eq!([0, 1].map(|track| values(&contents.tracks[track])), [[-1.0], [2.0]], "{header}");
+    }
+}
+
+#[test]
+fn a_maximum_without_a_mean_is_the_reading() {
+    let text = "t,mean,max\n2026-03-01 12:00,70,80\n2026-03-01 12:15,,109\n2026-03-01 12:30,N/A,95\n";
+    let contents = feed("column: t", "column: mean, max_column: max, unit: kW", text).unwrap();
+    assert_eq!(values(&contents.tracks[0]), [70.0, 109.0, 95.0]);
+    assert_warns(&contents, &["maxima without a mean count as the reading: 2", "hold no number"]);
+}

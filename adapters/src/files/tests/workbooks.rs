@@ -5,7 +5,7 @@ use zip::{CompressionMethod, ZipWriter};
 
 use super::{Contents, assert_warns, kilowatts, read, values};
 
-/// A workbook with these sheets. In their rows, `|` separates cells, and `@` marks a number as a date.
+/// A workbook with these sheets. In their rows, `|` separates cells, `@` marks a number as a date, and `=` begins a formula.
 fn workbook(properties: &str, sheets: &[(&str, &str)]) -> Vec<u8> {
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
     let mut add = |name: &str, xml: String| {
@@ -23,6 +23,9 @@ fn workbook(properties: &str, sheets: &[(&str, &str)]) -> Vec<u8> {
         let row = |(row, cells): (usize, &str)| {
             let cell = |(column, cell): (char, &str)| match cell.strip_prefix('@') {
                 Some(days) => format!(r#"<c r="{column}{row}" s="1"><v>{days}</v></c>"#),
+                None if cell.starts_with('=') => {
+                    format!(r#"<c r="{column}{row}"><f>{}</f><v/></c>"#, &cell[1..])
+                }
                 None if cell.is_empty() => String::new(),
                 None if cell.parse::<f64>().is_ok() => format!(r#"<c r="{column}{row}"><v>{cell}</v></c>"#),
                 None => format!(r#"<c r="{column}{row}" t="inlineStr"><is><t>{cell}</t></is></c>"#),
@@ -78,9 +81,17 @@ fn every_sheet_with_the_columns_is_read_unless_the_path_names_one() {
     let read = |path| power(path, "Time", workbook("", &sheets));
     let all = read("f.xlsx").unwrap();
     assert_eq!(values(&all.tracks[0]), [1.0, 2.0, -1.0]);
-    assert_warns(&all, &["f.xlsx#April:4: cells that hold no number", "stale for most"]);
+    assert_warns(&all, &["f.xlsx#April:4: cells that hold no number", "stale for over a fifth"]);
     assert_eq!(values(&read("*.xlsx#march").unwrap().tracks[0]), [1.0]);
     assert!(read("f.xlsx#Marhc").unwrap_err().contains("did you mean `March`?"));
+}
+
+#[test]
+fn a_sheet_with_a_renamed_column_and_a_formula_without_its_value_get_warnings() {
+    let sheets = [("March", "Time|Load, kW\n@46082|1\n@46083|=B2*2"), ("April", "Time|Total load\n@46113|2")];
+    let contents = power("f.xlsx", "Time", workbook("", &sheets)).unwrap();
+    assert_eq!(values(&contents.tracks[0]), [1.0, -1.0]);
+    assert_warns(&contents, &["f.xlsx#April:1: sheets that have none", "a formula without a saved value"]);
 }
 
 #[test]

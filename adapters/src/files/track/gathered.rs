@@ -24,13 +24,17 @@ const CONFLICT: WarningKind = WarningKind {
 const IMPOSSIBLE: WarningKind =
     WarningKind { what: "impossible values count as bad readings", advice: "check its unit" };
 
+const NO_MEAN: WarningKind = WarningKind {
+    what: "maxima without a mean count as the reading",
+    advice: "the mean is then a little too high",
+};
 const COUNTER_FELL: WarningKind = WarningKind {
     what: "intervals in which an energy counter fell count as bad readings",
     advice: "a reset or a roll-over does no harm",
 };
 
-const MOSTLY_GAPS: WarningKind = WarningKind {
-    what: "points whose readings are stale for most of their period",
+const LONG_GAPS: WarningKind = WarningKind {
+    what: "points whose readings are stale for over a fifth of their period",
     advice: "if the log records a value only when it changes, give the source a `stale_after` as long as its longest gap",
 };
 
@@ -105,7 +109,7 @@ impl Gathered {
         match stale_after {
             Some(_) => {}
             None if logs_changes => intervals = until_next_change(&cells, &intervals),
-            None => tally.note(MOSTLY_GAPS, usize::from(is_mostly_stale(&cells, &intervals)), || at(name())),
+            None => tally.note(LONG_GAPS, usize::from(is_often_stale(&cells, &intervals)), || at(name())),
         }
 
         cells.truncate(cells.partition_point(|cell| cell.0 < wanted.end));
@@ -128,10 +132,13 @@ impl Gathered {
         if ![lowest, highest].iter().all(|&raw| plausible.contains(&point.value(raw))) {
             cells.iter().for_each(|cell| _ = check(cell.1));
         }
+        let mut highest = maxima.sorted().0;
+        highest.retain(|cell| wanted.contains(&cell.0) && !cell.1.is_nan() && check(cell.1));
         let maxima = (!maxima.is_empty()).then(|| {
-            let mut highest = maxima.sorted().0;
-            highest.retain(|cell| wanted.contains(&cell.0) && !cell.1.is_nan() && check(cell.1));
-            beside_means(&mut cells, &highest)
+            for time in stand_in_for_missing_means(&mut cells, &highest) {
+                tally.note(NO_MEAN, 1, || at(format!("{} at {time}", name())));
+            }
+            beside_means(&cells, &highest)
         });
         let is_unchanged =
             was_in_order && cells.len() == values.cells.len() && energy.is_none() && maxima.is_none();
@@ -152,19 +159,31 @@ fn until_next_change(cells: &[Cell], usual: &[(Time, Span)]) -> Vec<(Time, Span)
     intervals
 }
 
-fn is_mostly_stale(cells: &[Cell], intervals: &[(Time, Span)]) -> bool {
+fn is_often_stale(cells: &[Cell], intervals: &[(Time, Span)]) -> bool {
     let fresh_for = intervals.iter().map(|entry| entry.1 * GAPS_UNTIL_STALE).max().unwrap_or(Span::ZERO);
     let stale: i64 =
         cells.windows(2).map(|pair| (pair[1].0 - pair[0].0).0.saturating_sub(fresh_for.0).max(0)).sum();
-    cells.first().zip(cells.last()).is_some_and(|(first, last)| stale * 2 > (last.0 - first.0).0)
+    cells
+        .first()
+        .zip(cells.last())
+        .is_some_and(|(first, last)| stale.saturating_mul(5) > (last.0 - first.0).0)
 }
 
-/// Gives each mean its maximum, which is the mean itself where there is none. A maximum without a mean gets a
-/// bad one, so that no peak is lost.
-fn beside_means(means: &mut Vec<(Time, f64)>, maxima: &[(Time, f64)]) -> Packed {
-    let alone = maxima.iter().filter(|cell| means.binary_search_by_key(&cell.0, |mean| mean.0).is_err());
-    means.extend(alone.map(|cell| (cell.0, f64::NAN)).collect::<Vec<_>>());
+/// Takes each maximum that has no mean as the reading itself, so that no peak is lost. Returns their times.
+fn stand_in_for_missing_means(means: &mut Vec<Cell>, maxima: &[Cell]) -> Vec<Time> {
+    let lacks_mean = |maximum: &&Cell| {
+        let last = means[..means.partition_point(|mean| mean.0 <= maximum.0)].last();
+        last.is_none_or(|mean| mean.0 != maximum.0 || mean.1.is_nan())
+    };
+    let alone: Vec<Cell> = maxima.iter().filter(lacks_mean).copied().collect();
+    means.retain(|mean| alone.binary_search_by_key(&mean.0, |cell| cell.0).is_err());
+    means.extend(&alone);
     means.sort_by_key(|cell| cell.0);
+    alone.into_iter().map(|cell| cell.0).collect()
+}
+
+/// Gives each mean its maximum, which is the mean itself where there is none.
+fn beside_means(means: &[Cell], maxima: &[Cell]) -> Packed {
     let maximum = |&(time, mean): &(Time, f64)| {
         let last = maxima[..maxima.partition_point(|cell| cell.0 <= time)].last();
         (time, last.filter(|cell| cell.0 == time).map_or(mean, |cell| cell.1.max(mean)))
