@@ -265,7 +265,7 @@ fn the_peak_comes_from_the_maximum_and_the_mean_from_the_mean() {
 
 #[test]
 fn energy_beside_the_start_of_an_interval_is_that_of_the_time_after_it() {
-    let body = rows(|clock, kw| format!("2026-03-01 {clock},{kw}\n")).concat();
+    let body = rows(|clock, _| format!("2026-03-01 {clock},{}\n", 10 + clock.as_bytes()[4] % 2)).concat();
     for (time, kind) in [("Interval Start", "interval_start"), ("Timestamp", "interval_end")] {
         let drafted = init(&Folder::with(&[("f.csv", &format!("{time},PDU 1 kWh\n{body}"))]), "f.csv");
         let text = drafted["site_file"].as_str().unwrap();

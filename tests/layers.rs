@@ -56,7 +56,7 @@ fn each_module_imports_only_those_that_its_crate_lists_before_it() {
         for (index, module) in modules.iter().enumerate() {
             let files =
                 [sources(&src.join(module)), sources(&src.join(module).with_extension("rs"))].concat();
-            assert!(!files.is_empty() || module == "tests", "{folder}: {module} was not found");
+            assert!(!files.is_empty() || module.ends_with("tests"), "{folder}: {module} was not found");
             for (path, code) in files {
                 let is_top = path.parent() == Some(&src) || path == src.join(module).join("mod.rs");
                 let code = if is_top { code.replace("super::", "crate::") } else { code };

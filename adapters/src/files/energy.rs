@@ -49,7 +49,9 @@ impl Energy {
             values.windows(2).filter(|pair| holds(&pair[0], &pair[1])).count()
         };
         let (rises, falls) = (count(f64::lt), count(f64::gt));
-        if rises >= 3 && falls * 8 <= rises && rises * 2 >= values.len() {
+        // A counter starts again near zero. Apart from a glitch, only a load falls by less.
+        let slight_falls = count(|before, after| after < before && after * 2.0 > *before);
+        if rises >= 3 && falls * 8 <= rises && slight_falls <= 1 + rises / 50 && rises * 2 >= values.len() {
             return Some(Self::Counter);
         }
         (falls >= 3 && falls * 3 >= rises).then_some(Self::IntervalEnd)

@@ -80,3 +80,10 @@ fn energies_that_could_be_of_either_kind_are_refused() {
         assert!(quarter_hours("", cells).unwrap_err().contains("`energy: counter`"), "{cells}");
     }
 }
+
+#[test]
+fn a_load_that_keeps_climbing_and_dropping_back_is_not_taken_for_a_counter() {
+    let rows: String = (0..60).map(|row| format!("{},{}\n", row * 900, 20 + row % 10)).collect();
+    let result = feed("column: t, unit: s", "column: e, unit: kWh", format!("t,e\n{rows}"));
+    assert!(result.unwrap_err().contains("may be a running total or each interval's energy"));
+}

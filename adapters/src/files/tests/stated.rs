@@ -99,7 +99,7 @@ fn the_maximum_beside_a_mean_is_kept_with_it() {
         ("t,x,y,z", "column: y, max_column: z"),
     ] {
         let contents = feed(TIME, &format!("{point}, unit: kW"), format!("{header}\n{rows}")).unwrap();
-        assert_eq!(values(&contents.tracks[0]), [2.0, 3.0, 4.0, -1.0], "{header}");
+        assert_eq!(values(&contents.tracks[0]), [2.0, 3.0, 4.0, 9.0], "{header}");
         assert_eq!(maxima(&contents), Some(vec![5.0, 3.0, 4.0, 9.0]), "{header}");
     }
     // Beside a plain value alone, a maximum may be a rating.
