@@ -145,7 +145,9 @@ impl Assessor {
             self.derive();
         }
         if self.ledgers[0].start.is_some() {
-            self.rolling.into_iter().for_each(|length| self.roll(length));
+            if let Some(length) = self.rolling {
+                self.roll(length);
+            }
             let mut ledgers = std::mem::take(&mut self.ledgers);
             ledgers.iter_mut().for_each(|ledger| self.advance(ledger, now));
             self.ledgers = ledgers;
@@ -158,7 +160,7 @@ impl Assessor {
         if self.pace.is_due_after(inputs, now) || has_outage_changed {
             self.derive();
         } else if inputs.samples.iter().any(|sample| sample.signal.entity.kind() == EntityKind::Gpu) {
-            // A job's phases show only in every reading of its GPUs.
+            // Finding a job's phases takes every reading of its GPUs, so none is skipped.
             self.engine.state_mut().derive_gpus();
             self.update_meters(Meter::on_gpus_derived);
         }
@@ -179,7 +181,7 @@ impl Assessor {
         }
         let totals = self.engine.state_mut().take_totals();
         self.ledgers.iter_mut().for_each(|ledger| ledger.add_totals(totals.iter().copied()));
-        // The new ledger must hear of the policies that go on abstaining.
+        // Every hook is called again, so that the new ledger also records the policies that still abstain.
         self.engine.policies().forget_last_calls();
         let mut ledger = self.new_ledger();
         ledger.start = Some(now);
@@ -204,11 +206,7 @@ impl Assessor {
         }
         let span = end - state.now();
         ledger.loads.add_duration(span.min(ledger.longest_fresh).as_seconds());
-        let lasted = if span > ledger.longest_fresh {
-            span.min(ledger.longest_fresh.max(self.last_interval()))
-        } else {
-            span
-        };
+        let lasted = span.min(ledger.longest_fresh.max(self.last_interval()));
         ledger.mismatches.add_duration(lasted.as_seconds());
     }
 

@@ -107,7 +107,7 @@ pub(super) struct LoadRecorder {
 }
 
 impl LoadRecorder {
-    /// `recorders` is how many share the memory for the loads of each moment.
+    /// The memory limit for recorded loads is divided among `recorders`, the number that exist at once.
     pub fn new(site: &Site, question: NewRackSpec, recorders: usize) -> Self {
         let limits = site.power.declared_limits(site);
         let columns: Vec<_> = (0..limits.len())

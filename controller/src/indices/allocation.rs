@@ -135,7 +135,7 @@ impl Allocation {
         self.changed.clear();
     }
 
-    /// One second of a job whose nodes are known: its usage, and all that the GPUs do that it names.
+    /// For a job whose nodes are known: its usage per second, and the whole activity of the GPUs that it names.
     pub fn of_job(&self, site: &Site, gpus: &Gpus, job: &Job) -> (Usage, Activity) {
         let (mut usage, mut named) = (Usage::default(), Activity::default());
         for on_node in job.gpus.chunk_by(|&a, &b| site[a].node == site[b].node) {
@@ -151,8 +151,8 @@ impl Allocation {
         (usage, named)
     }
 
-    /// Given the GPUs that jobs on unknown nodes hold: one second of each of those GPUs, and the site's busy GPUs that no job
-    /// accounts for.
+    /// `held` is the number of GPUs that jobs on unknown nodes hold. Returns the usage per second of one such GPU,
+    /// and the number of the site's busy GPUs that no job accounts for.
     pub fn elsewhere(&mut self, held: f64) -> (Usage, f64) {
         let Rest { pool, unscheduled } = self.rest.total();
         (Usage { total: 1.0, ..pool.per_held_gpu(held) }, unscheduled + pool.unscheduled(held))

@@ -22,7 +22,7 @@ const CLOCK_STEP: f64 = 15.0;
 /// Whether a busy GPU is throttled, its temperature and its clock.
 type ClockBin = (bool, i32, i32);
 
-/// One second of some GPUs.
+/// What a group of GPUs adds to the totals each second.
 #[derive(Clone, Copy)]
 pub(super) struct Activity {
     pub usage: Usage,

@@ -129,7 +129,7 @@ impl JobAccounts {
         }
     }
 
-    /// Takes the scheduler's latest word on a job, and returns the index of its account.
+    /// Records the scheduler's latest report of a job, and returns the index of its account.
     pub fn update(&mut self, site: &Site, job: &Job) -> Option<usize> {
         let is_bare_end = job.state == JobState::Ended
             && job.gpus_requested == 0

@@ -40,7 +40,7 @@ struct Booking {
     named: Activity,
 }
 
-/// One second of some running jobs.
+/// What a group of running jobs adds to the totals each second.
 #[derive(Clone, Copy, Default)]
 struct Running {
     usage: Usage,

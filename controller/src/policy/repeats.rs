@@ -1,4 +1,4 @@
-//! Spares an assessment the calls that would only repeat the last one for their entity.
+//! Caches each entity's last hook call, so that an assessment skips the calls whose inputs have not changed.
 //!
 //! A hook has no memory, so it ends in the same way whenever all that it asks of the state gets the same answers.
 

@@ -40,7 +40,7 @@ use unstrand_model::message::{Fault, Inputs, Sample};
 use unstrand_model::reading::Reading;
 use unstrand_model::report::MeterMismatch;
 use unstrand_model::signal::{Signal, SignalId, split_job_signal};
-use unstrand_model::site::Site;
+use unstrand_model::site::{PlausibleRanges, Site};
 use unstrand_model::time::{Span, Time};
 use unstrand_model::units::{Celsius, Measure, Watts};
 
@@ -105,9 +105,7 @@ pub struct State {
     table: table::Table,
     /// By GPU.
     caps: Vec<caps::CapReadings>,
-    /// For each signal, the lowest and highest plausible GPU reading. This is cached because nearly all
-    /// samples come from GPUs.
-    plausible_for_gpus: Vec<(f64, f64)>,
+    plausible: PlausibleRanges,
     jobs: Jobs,
     /// The job slots freed since the last call to [`Self::take_ended_jobs`].
     ended_jobs: Vec<JobId>,
@@ -126,12 +124,7 @@ impl State {
         let mut state = Self {
             thresholds: Thresholds::new(&site, |_, _| None),
             caps: Vec::new(),
-            plausible_for_gpus: site
-                .signals
-                .all()
-                .iter()
-                .map(|signal| site.plausible(signal.of(GpuId::new(0))).into_inner())
-                .collect(),
+            plausible: PlausibleRanges::new(&site),
             learning: learning::Learning::new(&site),
             maintenance: maintenance::Maintenance::default(),
             hold_limits: BTreeMap::new(),
@@ -232,7 +225,7 @@ impl State {
     /// Takes in what has arrived by `now`. Time never goes back.
     pub(crate) fn ingest(&mut self, inputs: &Inputs, now: Time, depth: Ingest, actuation: &Actuation) {
         self.take(inputs, now);
-        self.note_stale_readings();
+        self.collect_changes();
         self.follow_power(actuation);
         if depth == Ingest::Full {
             let elapsed = self.now - std::mem::replace(&mut self.derived, self.now);
@@ -263,7 +256,7 @@ impl State {
 
     /// Brings only the GPUs' roll-ups up to date.
     pub(crate) fn derive_gpus(&mut self) {
-        self.note_stale_readings();
+        self.collect_changes();
         derive::update_gpus(self);
     }
 
@@ -283,7 +276,7 @@ impl State {
     }
 
     /// Notes the readings that have gone stale as changes, and gathers the caps of the GPUs that changed.
-    fn note_stale_readings(&mut self) {
+    fn collect_changes(&mut self) {
         self.table.visit_newly_stale(self.now, |id| self.changes.reading(id));
         self.gather_caps();
     }
@@ -299,11 +292,8 @@ impl State {
     pub fn take_samples(&mut self, inputs: &Inputs, now: Time) {
         self.now = self.now.max(now);
         for sample in &inputs.samples {
-            let (least, most) = match sample.signal.entity {
-                Entity::Gpu(_) => self.plausible_for_gpus[sample.signal.signal.index()],
-                _ => self.site.plausible(sample.signal).into_inner(),
-            };
-            let value = sample.value.and_then(|value| match least <= value && value <= most {
+            let is_plausible = |value| self.plausible.contain(&self.site, sample.signal, value);
+            let value = sample.value.and_then(|value| match is_plausible(value) {
                 _ if sample.time > self.now => Err(Fault::FromFuture),
                 true => Ok(value),
                 false => Err(Fault::Absurd),

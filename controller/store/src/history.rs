@@ -156,7 +156,7 @@ impl History {
             let Some(mut frames) = Frames::open(&file.path)?.map(|frames| frames.up_to(file.bytes)) else {
                 continue;
             };
-            let goes_on = if let Some(FileKind::Format2(_)) = FileKind::of(file) {
+            let should_continue = if let Some(FileKind::Format2(_)) = FileKind::of(file) {
                 let Some(FileHeader { legend, .. }) = frames.next_value()? else { continue };
                 replay.file(file, frames, &mut Unpacker::new(legend.resolve(&self.site), self.only))?
             } else {
@@ -174,7 +174,7 @@ impl History {
                 loaded.skip_to(&counts).ok_or_else(|| frames.damage(MALFORMED))?;
                 replay.file(file, frames, loaded)?
             };
-            if !goes_on {
+            if !should_continue {
                 break;
             }
         }

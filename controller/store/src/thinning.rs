@@ -1,12 +1,11 @@
 //! Adds the readings up into the steps of the thinned history, which remain after `keep`.
 
-use std::ops::RangeInclusive;
-
 use foldhash::HashMap;
 use smol_str::SmolStr;
 use unstrand_controller::recording::DerivedValues;
-use unstrand_model::entity::{Entity, EntityKind, GpuId};
+use unstrand_model::entity::EntityKind;
 use unstrand_model::message::{Fault, Sample};
+use unstrand_model::site::PlausibleRanges;
 use unstrand_model::time::{Span, Time};
 
 use crate::error::StoreError;
@@ -104,8 +103,7 @@ pub(crate) struct Thinner {
     of_site: Vec<Tallies>,
     /// By stored name.
     of_jobs: HashMap<SmolStr, Tallies>,
-    /// By signal. Nearly all samples come from GPUs.
-    plausible_for_gpus: Vec<RangeInclusive<f64>>,
+    plausible: PlausibleRanges,
     /// The start of the current step. The first step starts at the first record rather than on a round time.
     from: Option<Time>,
     /// The newest file, and how many steps it has.
@@ -127,12 +125,7 @@ impl Thinner {
             numbering,
             of_site: vec![Tallies::default(); kinds.map(|kind| site.count(kind)).sum()],
             of_jobs: HashMap::default(),
-            plausible_for_gpus: site
-                .signals
-                .all()
-                .iter()
-                .map(|signal| site.plausible(signal.of(GpuId::new(0))))
-                .collect(),
+            plausible: PlausibleRanges::new(site),
             from: None,
             file: None,
         }
@@ -167,10 +160,7 @@ impl Thinner {
             }
             let (number, signal) = (self.numbering.of(id.entity), id.signal.index());
             let Some(tallies) = self.of_site.get_mut(number) else { continue };
-            let is_plausible = |value: &f64| match id.entity {
-                Entity::Gpu(_) => self.plausible_for_gpus[signal].contains(value),
-                _ => self.history.site.plausible(id).contains(value),
-            };
+            let is_plausible = |&value: &f64| self.plausible.contain(&self.history.site, id, value);
             let value = value.ok().filter(|value| time <= now && is_plausible(value));
             if std::mem::replace(&mut previous, number) != number {
                 hint = 0;

@@ -34,6 +34,7 @@ pub use self::floors::{Floor, Shedding};
 pub use self::freezes::{DAY_NAMES, Freeze, day_name};
 pub use self::labels::Labels;
 pub use self::local_time::time_zone;
+pub use self::plausible::PlausibleRanges;
 use crate::entity::{Entity, EntityKind, FeedId, GpuId, LoopId, NodeId, RackId};
 use crate::problem::suggest;
 use crate::signal::{Signal, SignalId, Signals};

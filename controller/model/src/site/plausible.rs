@@ -3,12 +3,35 @@
 use std::ops::RangeInclusive;
 
 use super::Site;
-use crate::entity::Entity;
+use crate::entity::{Entity, GpuId};
 use crate::signal::{Signal, SignalId};
 
 pub(super) const MAX_GPU_WATTS: f64 = 5000.0;
 /// No breaker holds this multiple of its limit long enough for a meter to report it.
 const IMPOSSIBLE_OVERLOAD: f64 = 10.0;
+
+/// [`Site::plausible`] for every sample of a stream. The GPUs' ranges are cached, because nearly all samples come
+/// from GPUs.
+#[derive(Debug)]
+pub struct PlausibleRanges {
+    /// By signal.
+    of_gpus: Vec<RangeInclusive<f64>>,
+}
+
+impl PlausibleRanges {
+    pub fn new(site: &Site) -> Self {
+        let signals = site.signals.all().iter();
+        Self { of_gpus: signals.map(|signal| site.plausible(signal.of(GpuId::new(0)))).collect() }
+    }
+
+    #[inline]
+    pub fn contain(&self, site: &Site, id: SignalId, value: f64) -> bool {
+        match id.entity {
+            Entity::Gpu(_) => self.of_gpus[id.signal.index()].contains(&value),
+            _ => site.plausible(id).contains(&value),
+        }
+    }
+}
 
 impl Site {
     /// The physically possible range of a signal. All GPUs have the same ranges.

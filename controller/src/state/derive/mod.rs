@@ -32,7 +32,9 @@ pub(super) struct Derivation {
     /// When the building's signals, and the queue, were last derived.
     pub building_at: Time,
     queue_at: Time,
+    /// Whether any feed had a failover load at the last derivation.
     has_known_loads: bool,
+    /// False if the caller needs only the loads of the feeds and racks.
     pub wants_roll_ups: bool,
 }
 
