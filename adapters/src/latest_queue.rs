@@ -40,8 +40,14 @@ pub(crate) struct LatestQueue<T, K = SignalId> {
 }
 
 struct Waiting<T, K> {
-    messages: HashMap<K, (T, Instant)>,
-    order: VecDeque<K>,
+    messages: HashMap<(K, Urgency), (T, Instant)>,
+    order: VecDeque<(K, Urgency)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Urgency {
+    Ordinary,
+    Urgent,
 }
 
 impl<T, K: Copy + Eq + Hash> LatestQueue<T, K> {
@@ -59,27 +65,29 @@ impl<T, K: Copy + Eq + Hash> LatestQueue<T, K> {
     }
 
     pub fn put(&self, key: K, message: T) {
-        let mut waiting = self.waiting();
+        let (mut waiting, key) = (self.waiting(), (key, Urgency::Ordinary));
         if waiting.messages.insert(key, (message, Instant::now())).is_none() {
             waiting.order.push_back(key);
         }
         self.wakeup.send_replace(());
     }
 
-    /// Queues a message ahead of all the waiting ones.
+    /// Queues a message ahead of all the waiting ones. It replaces those with its key, but a later ordinary message does
+    /// not replace it: a cut lowers every cap of a node, and the order that follows may name only some of them.
     pub fn put_first(&self, key: K, message: T) {
         let mut waiting = self.waiting();
-        if waiting.messages.insert(key, (message, Instant::now())).is_some() {
-            waiting.order.retain(|&other| other != key);
+        let ordinary = waiting.messages.remove(&(key, Urgency::Ordinary));
+        if waiting.messages.insert((key, Urgency::Urgent), (message, Instant::now())).or(ordinary).is_some() {
+            waiting.order.retain(|other| other.0 != key);
         }
-        waiting.order.push_front(key);
+        waiting.order.push_front((key, Urgency::Urgent));
         self.wakeup.send_replace(());
     }
 
     pub fn try_take(&self, is_mine: impl Fn(K) -> bool) -> Option<T> {
         let Waiting { messages, order } = &mut *self.waiting();
         loop {
-            let key = order.remove(order.iter().position(|&key| is_mine(key))?)?;
+            let key = order.remove(order.iter().position(|entry| is_mine(entry.0))?)?;
             let (message, since) = messages.remove(&key)?;
             if since.elapsed() < MAX_WAIT && self.fence.is_open() {
                 return Some(message);
@@ -111,13 +119,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_latest_message_keeps_its_place_an_urgent_one_goes_first_and_none_passes_a_closed_fence() {
+    fn the_latest_message_keeps_its_place_an_urgent_one_goes_first_whatever_follows_and_none_passes_a_closed_fence()
+     {
         let (queue, key) = (LatestQueue::new(), |gpu| Signal::PowerCap.of(GpuId::new(gpu)));
         [(0, 'a'), (1, 'b'), (2, 'c'), (0, 'd')]
             .into_iter()
             .for_each(|(gpu, message)| queue.put(key(gpu), message));
         queue.put_first(key(2), 'e');
-        assert_eq!(std::iter::from_fn(|| queue.try_take(|_| true)).collect::<String>(), "edb");
+        queue.put(key(2), 'g');
+        assert_eq!(std::iter::from_fn(|| queue.try_take(|_| true)).collect::<String>(), "edbg");
         queue.put(key(0), 'f');
         queue.fence.close_at(Instant::now());
         assert_eq!(queue.try_take(|_| true), None);
