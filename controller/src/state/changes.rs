@@ -24,6 +24,8 @@ pub(super) struct Changes {
     pub queue: bool,
     /// Whether anything has changed that the feeds' signals or the cross-checks depend on.
     pub building: bool,
+    /// Without any GPU's readings there are no roll-ups, so a job outdates none.
+    pub has_roll_ups: bool,
 }
 
 impl Changes {
@@ -61,7 +63,9 @@ impl Changes {
     pub fn job(&mut self, slot: JobId, gpus: &[GpuId]) {
         self.queue = true;
         self.jobs.mark(slot.index());
-        gpus.iter().for_each(|gpu| self.roll_ups.mark(self.node_of[gpu.index()].index()));
+        if self.has_roll_ups {
+            gpus.iter().for_each(|gpu| self.roll_ups.mark(self.node_of[gpu.index()].index()));
+        }
     }
 
     /// Whether a job's roll-ups are out of date, given the nodes whose roll-ups are.

@@ -213,6 +213,7 @@ impl State {
             self.maintenance.flagged.push(point.entity);
         }
         if point.entity.kind() == EntityKind::Gpu && !std::mem::replace(&mut self.has_gpu_points, true) {
+            self.changes.has_roll_ups = true;
             self.changes.everything(&self.site);
         }
     }

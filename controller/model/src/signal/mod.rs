@@ -35,9 +35,16 @@ macro_rules! signals {
             /// Its place among all of its site's signals.
             #[inline]
             pub fn index(self) -> usize {
+                self.variant_index() + if let Self::Own(own) = self { usize::from(own.place) } else { 0 }
+            }
+
+            /// Every arm is a constant, so this compiles to a read of the tag. Adding an own signal's place in the same
+            /// `match` would make it a jump table, which every lookup of a reading would go through.
+            #[inline]
+            fn variant_index(self) -> usize {
                 match self {
                     $(Self::$variant => BuiltIn::$variant as usize,)*
-                    Self::Own(own) => Self::BUILT_IN.len() + usize::from(own.place),
+                    Self::Own(_) => Self::BUILT_IN.len(),
                 }
             }
 

@@ -40,9 +40,13 @@ impl Site {
         }
     }
 
-    pub fn nodes_of(&self, job: &Job) -> BTreeSet<NodeId> {
+    /// Sorted, and each node once.
+    pub fn nodes_of(&self, job: &Job) -> Vec<NodeId> {
         let named = job.gpus.chunk_by(|&a, &b| self[a].node == self[b].node).map(|gpus| self[gpus[0]].node);
-        named.chain(job.unnamed_gpus.iter().map(|held| held.0)).collect()
+        let mut nodes: Vec<_> = named.chain(job.unnamed_gpus.iter().map(|held| held.0)).collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        nodes
     }
 
     pub fn racks_of(&self, job: &Job) -> BTreeSet<RackId> {
