@@ -84,7 +84,7 @@ pub fn measure(hall: &LiveHall) -> Result<()> {
 }
 
 /// Fails unless all nine policies have run in the last two minutes, with few abstentions and no failure.
-fn judges_all(daemon: &Daemon) -> Result<String> {
+pub fn judges_all(daemon: &Daemon) -> Result<String> {
     let (answer, now) = (daemon.get("policies")?, unstrand_adapters::Clock::steady().now());
     let describe = |policy: &Value| {
         let count = |key: &str| policy[key].as_u64().unwrap_or(0);

@@ -62,6 +62,18 @@ pub struct Node {
     pub page: String,
 }
 
+impl Default for Node {
+    fn default() -> Self {
+        Self {
+            agent: Agent::new(8, Some(SAFE_CAP), 1, &[]),
+            caps: vec![Some(SAFE_CAP); 8],
+            raised: None,
+            cut: None,
+            page: String::new(),
+        }
+    }
+}
+
 impl Shared {
     fn uptime(&self) -> Span {
         Span(self.started.elapsed().as_millis() as i64)
@@ -97,15 +109,8 @@ impl LiveHall {
             Command::new("mosquitto").args(["-c", "broker.conf"]).current_dir(&folder),
             port,
         )?;
-        let node = |_| Node {
-            agent: Agent::new(8, Some(SAFE_CAP), 1, &[]),
-            caps: vec![Some(SAFE_CAP); 8],
-            raised: None,
-            cut: None,
-            page: String::new(),
-        };
         let shared = Arc::new(Shared {
-            nodes: site.node_ids().map(node).map(Mutex::new).collect(),
+            nodes: site.node_ids().map(|_| Mutex::default()).collect(),
             is_scraped: false.into(),
             started: Instant::now(),
         });
@@ -138,6 +143,11 @@ impl LiveHall {
         })
     }
 
+    /// Puts every node back at its safe cap, with an agent that has taken no order.
+    pub fn restart_agents(&self) {
+        self.shared.nodes.iter().for_each(|node| *locked(node) = Node::default());
+    }
+
     /// Writes `NAME.yaml`.
     pub fn write_site(&self, name: &str, keys: &Value) -> Result<()> {
         site::write(self.site.gpus.len(), self.folder.path(), name, keys)
@@ -149,8 +159,7 @@ fn apply_order(event: Event, site: &Site, shared: &Weak<Shared>) -> Option<()> {
     let order: CapOrder = serde_json::from_slice(&message.payload).ok()?;
     let mut node = locked(&shared.nodes[site.entity(message.topic.split('/').nth(1)?)?.index()]);
     node.agent.receive(&order, shared.uptime()).ok()?;
-    // An order from the control loop can replace an overload cut that has not been sent yet, so such an order
-    // counts as a cut too.
+    // A node that has nothing left to cut when the overload arrives gets only the control loop's order.
     let lowers_all = order.cut.is_some()
         || !order.caps.is_empty()
             && (node.caps.iter().zip(&order.caps)).all(|(&cap, new)| new.or(cap) <= Some(SAFE_CAP));

@@ -2,6 +2,7 @@
 //! snmpd and snmp_exporter.
 //!
 //! Words on the command line pick parts: `1k`, `10k`, `100k`, `disk`, `history`, `simulator`, `crashes`, `month` and `snmp`.
+//! `ticks` compares the tick with that of another build, which `BASELINE` names.
 //! With `quick`, each measurement takes a fifth of its time, which serves for profiling.
 
 mod acting;
@@ -20,6 +21,7 @@ mod readings;
 mod recorder;
 mod site;
 mod snmp;
+mod ticks;
 
 use std::time::{Duration, Instant};
 
@@ -67,6 +69,9 @@ fn main() -> Result<()> {
             exporters::measure(&hall)?;
             intake::measure(&hall)?;
         }
+    }
+    if words.iter().any(|word| word == "ticks") {
+        ticks::compare(&LiveHall::start(100 * MIN_GPUS)?)?;
     }
     type Part = fn() -> Result<()>;
     let parts: [(&str, Part); 6] = [

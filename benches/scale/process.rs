@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail};
 use reqwest::blocking::Client;
 use serde_json::Value;
 
+pub const THIS_BUILD: &str = env!("CARGO_BIN_EXE_unstrand");
 const TIMEOUT: Duration = Duration::from_secs(900);
 /// Linux reports CPU time in clock ticks, at this many per second.
 const TICKS_A_SECOND: f64 = 100.0;
@@ -132,8 +133,12 @@ pub struct Daemon {
 impl Daemon {
     /// Starts the daemon without waiting for it to listen.
     pub fn spawn(folder: &Path, arguments: &str) -> Result<Self> {
+        Self::spawn_program(Path::new(THIS_BUILD), folder, arguments)
+    }
+
+    pub fn spawn_program(program: &Path, folder: &Path, arguments: &str) -> Result<Self> {
         let address = format!("127.0.0.1:{}", free_port()?);
-        let mut command = Command::new(env!("CARGO_BIN_EXE_unstrand"));
+        let mut command = Command::new(program);
         command
             .args(["run", "--log-format", "json", "--listen", &address])
             .args(arguments.split(' '))
