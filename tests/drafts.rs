@@ -315,3 +315,17 @@ fn every_node_of_a_job_history_is_drafted() {
     init(&folder, "jobs.txt");
     assert_within(&folder.run("assess site.yaml --json").json(0)["jobs"]["gpu_hours"], 84.0, 1e-9);
 }
+
+#[test]
+fn results_that_only_an_annotation_names_are_told_apart() {
+    let table = |result: &str, above: u32| {
+        let rows = rows(|clock, kw| format!(",,0,2026-03-01T{clock}:00Z,{},power_kw\n", kw as u32 + above));
+        format!("#default,{result},,,,\n,result,table,_time,_value,_field\n{}\n", rows.concat())
+    };
+    let folder = Folder::with(&[("f.csv", &[table("pdu-1", 0), table("pdu-2", 10)].concat())]);
+    init(&folder, "f.csv");
+    fill_in(&folder, "limit", "100 kW");
+    let signals = &folder.run("assess site.yaml --json").json(0)["signals"];
+    assert_within(&signals["pdu-1.power"]["max"], 70_000.0, 1e-4);
+    assert_within(&signals["pdu-2.power"]["max"], 80_000.0, 1e-4);
+}

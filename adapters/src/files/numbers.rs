@@ -229,9 +229,9 @@ impl<'a> NumberReader<'a> {
         let mut presumed = (self.table.header.separator != Separator::Quoted(b';')).then_some(Decimal::Point);
         let (mut known, mut is_mixed, mut points, mut rows) = (None, false, 0, 0);
         // A read error is ignored here, because the main pass over the file reports it.
-        _ = self.table.scan(|row| {
-            for &column in &self.columns {
-                match clue(row.cell(column)) {
+        _ = self.table.scan_columns(&self.columns, |cells| {
+            for cell in cells {
+                match clue(cell) {
                     Clue::Is(decimal) => is_mixed |= *known.get_or_insert(decimal) != decimal,
                     Clue::Either(Decimal::Comma) => presumed = None,
                     Clue::Either(Decimal::Point) => points += 1,
@@ -239,7 +239,7 @@ impl<'a> NumberReader<'a> {
                 }
             }
             rows += 1;
-            Ok(rows < MIN_ROWS || (known.is_none() && (presumed.is_none() || points < ENOUGH_POINTS)))
+            rows < MIN_ROWS || (known.is_none() && (presumed.is_none() || points < ENOUGH_POINTS))
         });
         known.or(presumed).filter(|_| !is_mixed)
     }

@@ -232,10 +232,9 @@ impl<'a> TimeReader<'a> {
         *self.order.get_or_init(|| {
             let mut order = None;
             // A read error is ignored here, because the main pass over the file reports it.
-            _ = self.table.scan(|row| {
-                let mut dates = self.columns.iter().filter_map(|&column| DateParts::parse(row.cell(column)));
-                order = dates.find_map(|date| date.implied_order());
-                Ok(order.is_none())
+            _ = self.table.scan_columns(&self.columns, |cells| {
+                order = cells.filter_map(DateParts::parse).find_map(|date| date.implied_order());
+                order.is_none()
             });
             order
         })

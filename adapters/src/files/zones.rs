@@ -54,7 +54,7 @@ pub(super) fn offset(minutes: i16) -> Option<Offset> {
 /// The zone that the name of a column of times states, as in `Time (UTC)`, or else a row above the header
 /// such as `Time zone: Europe/Berlin`. It comes with the text that states it.
 pub(super) fn stated(header: &Header, columns: &[usize]) -> Option<(TimeZone, String)> {
-    let names = columns.iter().map(|&column| header.row.cell(column).to_owned());
+    let names = columns.iter().map(|&column| header.full_name(column));
     let details = header.above.iter().map(|row| row.filled().collect::<Vec<_>>().join(" "));
     let mut texts = names.chain(details.filter(|text| plain(text).contains("timezone")));
     texts.find_map(|text| Some((zone_in(&text)?, text)))

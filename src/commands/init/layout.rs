@@ -13,7 +13,7 @@ const NUMBERED_NAMES: &str = "pointid sensorid itemid deviceid meterid id channe
 const GPU_NAMES: &str = "gpu gpuindex gpuid";
 const VALUE_NAMES: &str = "value val reading presentvalue";
 /// Columns that describe a row, and neither name a point nor measure anything.
-const OTHER_NAMES: &str = "note notes comment description trendflags flags result table index num ns";
+const OTHER_NAMES: &str = "note notes comment description trendflags flags table index num ns";
 
 pub(super) struct Layout {
     /// One column, or a date and a time of day.
@@ -61,7 +61,11 @@ impl Layout {
         };
         let mut names: Vec<_> = tags.iter().copied().filter(is_name).collect();
         if names.is_empty() && value.is_some() {
-            names.extend(tags.iter().filter(|&&column| sample.numbers(column).next().is_none()));
+            // A `result` is part of the name only where it tells rows apart.
+            let is_text = |&&column: &&usize| {
+                sample.numbers(column).next().is_none() && !sample.is_named(column, "result")
+            };
+            names.extend(tags.iter().filter(is_text));
         }
         values.extend(value.filter(|column| !values.contains(column)));
         Some(Self { time, names, tags, value, values, gpu })

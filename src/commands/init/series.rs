@@ -1,8 +1,6 @@
 //! Lists the series in a file of readings. This reads the whole file, since its rows may be sorted by point,
 //! and a later header may add columns.
 
-use std::sync::Arc;
-
 use indexmap::IndexMap;
 use unstrand_adapters::files::survey::{self, Header, PerHeader, Row, Statistic};
 use unstrand_model::problem::FileError;
@@ -53,13 +51,15 @@ struct Columns {
 
 /// The rows that share a name.
 struct Named {
-    first: Row,
+    /// The time of the first of them, and each of the layout's tags that its header has.
+    time: Vec<String>,
+    tags: Vec<Option<String>>,
     /// By the index of the column among those of all headers.
     series: Vec<Series>,
 }
 
 /// Begins with the columns that are called like names. A tag joins them when two rows with one name and time
-/// differ in it, and a column leaves them when some header lacks it.
+/// differ in it, or when two headers give it different defaults. A column leaves them when some header lacks it.
 pub(super) fn find(sample: &Sample, layout: &Layout) -> Result<Found, FileError> {
     let mut is_name: Vec<_> = layout.tags.iter().map(|tag| layout.names.contains(tag)).collect();
     let mut is_settled = vec![false; is_name.len()];
@@ -110,15 +110,19 @@ fn scan(
                     row.error(format!("there are more than the limit of {MAX_POINTS} points; export fewer"))
                 );
             }
-            None => by_name.entry(name.clone()).or_insert(Named { first: row.clone(), series: Vec::new() }),
+            None => by_name.entry(name.clone()).or_insert(Named {
+                time: columns.time.iter().map(|&column| row.cell(column).into()).collect(),
+                tags: columns.tags.iter().map(|tag| tag.map(|column| row.cell(column).into())).collect(),
+                series: Vec::new(),
+            }),
         };
-        if columns.time.iter().all(|&column| row.cell(column) == named.first.cell(column)) {
-            let differs = |column: usize| row.cell(column) != named.first.cell(column);
-            let mut tags =
-                columns.tags.iter().enumerate().filter(|tag| !is_name[tag.0] && !is_settled[tag.0]);
-            let is_same_header = Arc::ptr_eq(&row.header, &named.first.header);
-            change = tags.find(|tag| is_same_header && tag.1.is_some_and(differs)).map(|tag| tag.0);
-        }
+        let is_same_time = columns.time.iter().map(|&column| row.cell(column)).eq(&named.time);
+        let tells_apart = |tag: usize| {
+            columns.tags[tag].zip(named.tags[tag].as_ref()).is_some_and(|(column, first)| {
+                (is_same_time || row.header.has_default(column)) && row.cell(column) != first
+            })
+        };
+        change = (0..is_name.len()).find(|&tag| !is_name[tag] && !is_settled[tag] && tells_apart(tag));
         named.series.resize_with(all_columns.len(), Series::default);
         for &(index, column) in &columns.values {
             let series = &mut named.series[index];

@@ -76,7 +76,7 @@ impl<'a> Names<'a> {
 
 /// Says that no row has a mapping's name, and suggests the closest unmapped one. `None` if a row does have it.
 pub(super) fn absence(config: &Config, tables: &[Table], mapping: &Mapping) -> Option<FileError> {
-    config.long.as_ref()?;
+    let long = config.long.as_ref()?;
     let (mut names, mut columns, mut rows) = (IndexSet::new(), PerHeader::default(), 0);
     for table in tables {
         // The files have been read once without an error.
@@ -92,7 +92,12 @@ pub(super) fn absence(config: &Config, tables: &[Table], mapping: &Mapping) -> O
     }
     let (mapped, name) = (index(config), &mapping.name);
     let unused = names.iter().filter(|name| !mapped.contains_key(&plain(name))).take(MAX_SUGGESTIONS);
-    let message = format!("no row is of the point `{name}`; {}", suggest(name, unused.map(String::as_str)));
+    let fix = if names.iter().all(|name| name.trim_matches('/').is_empty()) {
+        format!("`{}` is blank in every row, so name another column as `long.point`", long.point.0.join("/"))
+    } else {
+        suggest(name, unused.map(String::as_str))
+    };
+    let message = format!("no row is of the point `{name}`; {fix}");
     let wanted = plain(name);
     names.iter().all(|name| plain(name) != wanted).then(|| tables[0].file_error(message))
 }

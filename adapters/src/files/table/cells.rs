@@ -68,6 +68,30 @@ impl Cells {
         }
     }
 
+    /// Adds the next line, whose first cell is the rest of this row's last.
+    pub(in crate::files) fn continue_with(&mut self, next: &Self) {
+        self.text.push('\n');
+        let offset = self.text.len();
+        self.text.push_str(&next.text);
+        let mut bounds = next.bounds.iter().map(|bounds| bounds.start + offset..bounds.end + offset);
+        if let (Some(last), Some(rest)) = (self.bounds.last_mut(), bounds.next()) {
+            last.end = rest.end;
+        }
+        self.bounds.extend(bounds);
+    }
+
+    /// Gives each blank cell its column's default, unless the whole row is blank.
+    #[inline]
+    pub(super) fn fill_blanks(&mut self, defaults: &[(usize, String)]) {
+        for (column, default) in defaults {
+            if *column < self.bounds.len() && self.cell(*column).is_empty() && self.width() > 1 {
+                let start = self.text.len();
+                self.text.push_str(default);
+                self.bounds[*column] = start..self.text.len();
+            }
+        }
+    }
+
     pub(super) fn fill<'a>(&mut self, cells: impl IntoIterator<Item = &'a str>) {
         self.text.clear();
         self.bounds.clear();
@@ -83,9 +107,10 @@ impl Cells {
     }
 }
 
-/// The CSV reader keeps quotes that follow a space, and spreadsheets prefix text with `'`.
+/// The CSV reader keeps quotes that follow a space, and spreadsheets prefix text with `'`. Each of several joined
+/// files may begin with a byte-order mark.
 fn trimmed(cell: &str) -> &str {
-    cell.trim().trim_matches('"').trim_start_matches('\'').trim()
+    cell.trim_start_matches('\u{feff}').trim().trim_matches('"').trim_start_matches('\'').trim()
 }
 
 impl Separator {

@@ -3,16 +3,20 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use unicode_normalization::UnicodeNormalization;
 use unstrand_model::problem::{FileError, suggest};
 
 use super::MAX_ROWS_ABOVE;
 use super::cells::{Cells, Separator};
 use super::text::Text;
-use crate::files::survey::is_value;
+use crate::files::survey::{is_of_units, is_value};
+use crate::files::zones;
 
 const MAX_ROWS_OF_GROUPS: usize = 4;
+const SHORTEST_DATE_AND_TIME: usize = "1 May 26 0:00".len();
+/// In annotated CSV, the first cell of the row that says what each column's blank cells stand for.
+const DEFAULTS: &str = "#default";
 
 #[derive(Debug)]
 pub struct Header {
@@ -26,6 +30,8 @@ pub struct Header {
     groups: Vec<Vec<String>>,
     /// What the legend calls a column, by the column's name as normalised by [`plain`].
     legend: HashMap<String, String>,
+    /// The columns whose blank cells stand for some text, with that text.
+    pub(super) defaults: Vec<(usize, String)>,
     /// The columns by their own names, and by their longer names. Both are normalised by [`plain`].
     by_name: HashMap<String, Vec<usize>>,
     by_longer_name: HashMap<String, Vec<usize>>,
@@ -45,9 +51,12 @@ impl Header {
         let legend = above.iter().filter(|row| !row.cell(1).is_empty() && !is_value(row.cell(1)));
         let legend = legend
             .filter_map(|row| Some((plain(row.cell(0).strip_suffix(':')?), readable(row.cell(1)).into())));
-        let (groups, legend, (by_name, by_longer_name)) =
-            (groups(&row, &above), legend.collect(), Default::default());
-        let mut header = Self { text, separator, row, above, key, groups, legend, by_name, by_longer_name };
+        let names: HashSet<_> = row.cells().map(plain).collect();
+        let legend = legend.filter(|(name, _)| names.contains(name)).collect();
+        let (groups, defaults) = (groups(&row, &above), defaults(&above));
+        let (by_name, by_longer_name) = Default::default();
+        let mut header =
+            Self { text, separator, row, above, key, groups, legend, defaults, by_name, by_longer_name };
         for column in 0..header.row.cells().len() {
             header.by_name.entry(plain(header.row.cell(column))).or_default().push(column);
             for name in header.longer_names(column) {
@@ -57,23 +66,72 @@ impl Header {
         header
     }
 
-    /// A later header of the same file.
-    pub(super) fn followed_by(&self, row: &Cells) -> Self {
-        Self::new(self.text.clone(), self.separator.clone(), row.clone(), Vec::new(), self.row.cell(self.key))
+    /// Another header of the same file.
+    pub(super) fn followed_by(&self, row: &Cells, above: Vec<Cells>) -> Self {
+        Self::new(self.text.clone(), self.separator.clone(), row.clone(), above, self.row.cell(self.key))
     }
 
-    /// Whether a row is a header too, as where files were joined.
+    /// Settles nearly every row of readings quickly: its key is a number or a date in digits, or has a time of day.
     #[inline]
+    pub(super) fn is_plainly_data(&self, row: &Cells) -> bool {
+        let cell = row.untrimmed(self.key).as_bytes();
+        let is_in_digits = cell.iter().any(u8::is_ascii_digit)
+            && cell.iter().all(|&byte| byte < b'A' || matches!(byte, b'T' | b'Z'));
+        let is_clock = |text: &[u8]| matches!(text, [b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9']);
+        (is_in_digits || (cell.len() >= SHORTEST_DATE_AND_TIME && cell.windows(4).any(is_clock)))
+            && !is_labelled(row)
+    }
+
+    /// Whether a row is data, and so cannot be among the rows above a later header.
+    pub(super) fn is_data(&self, row: &Cells) -> bool {
+        !is_labelled(row)
+            && (is_value(row.cell(self.key)) || row.filled().filter(|cell| is_value(cell)).nth(1).is_some())
+    }
+
+    /// Whether a row is a header too, as where files were joined. It has the key, or has two of this header's names in
+    /// other columns.
     pub(super) fn is_followed_by(&self, row: &Cells) -> bool {
-        // This quickly settles nearly every row of readings.
-        let cell = row.untrimmed(self.key);
-        if !cell.is_empty() && cell.bytes().all(|byte| byte < b'A' || matches!(byte, b'T' | b'Z')) {
+        let has_only_names =
+            || row.filled().all(|cell| !is_value(cell) || self.by_name.contains_key(&plain(cell)));
+        if self.is_plainly_data(row) || row.filled().nth(1).is_none() || !has_only_names() {
             return false;
         }
-        let key = self.row.cell(self.key);
-        row.cells().any(|cell| cell.eq_ignore_ascii_case(key))
-            && row.filled().nth(1).is_some()
-            && row.filled().all(|cell| !is_value(cell) || self.by_name.contains_key(&plain(cell)))
+        let names = row.cells().map(plain).enumerate().filter(|(_, name)| !name.is_empty());
+        let mut known = names.filter_map(|(column, name)| Some((column, self.by_name.get(&name)?)));
+        let moved = known.clone().filter(|(column, here)| !here.contains(column));
+        let moved: HashSet<_> = moved.map(|(_, here)| here[0]).collect();
+        known.any(|(_, here)| here.contains(&self.key))
+            || (moved.len() > 1 && !is_of_units(row) && !row.cells().any(is_value))
+    }
+
+    /// Whether a later header says nothing new. A report in pages may repeat the names without the rows above them.
+    pub(super) fn is_repeated_by(&self, later: &Self) -> bool {
+        self.row.cells().eq(later.row.cells())
+            && (later.groups.iter().all(Vec::is_empty) || later.groups == self.groups)
+            && (later.legend.is_empty() || later.legend == self.legend)
+            && (later.defaults == self.defaults || !later.above.iter().any(|row| row.cell(0) == DEFAULTS))
+    }
+
+    /// Whether one of the rows above belongs to this header: a row of groups, of the legend or of defaults.
+    pub(super) fn includes(&self, row: &Cells) -> bool {
+        is_labelled(row) || rows_of_groups(&self.row, &self.above).any(|groups| groups.line == row.line)
+    }
+
+    /// Fails if the two headers state different zones, since a file is read in one.
+    pub(super) fn check_same_zone(&self, later: &Self) -> Result<(), FileError> {
+        match [self, later].map(|header| zones::stated(header, &[header.key])) {
+            [Some((zone, text)), Some((later_zone, later_text))] if !zones::agree(&zone, &later_zone) => {
+                Err(later.error(format!(
+                    "this header comes with `{later_text}`, and another with `{text}`; list the exports in `path` instead of joining them"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a row above the header says what the column's blank cells stand for.
+    pub fn has_default(&self, column: usize) -> bool {
+        self.defaults.iter().any(|default| default.0 == column)
     }
 
     /// The column's name in the legend or else in the header.
@@ -168,16 +226,35 @@ impl Header {
     }
 }
 
-/// For each column, the text above it in the rows that directly precede the header. A group's name stands
-/// over its first column only, as in a merged cell.
-fn groups(header: &Cells, above: &[Cells]) -> Vec<Vec<String>> {
+/// Whether a row's first cell says what the others are, as in a legend.
+#[inline]
+fn is_labelled(row: &Cells) -> bool {
+    let label = row.cell(0);
+    label.ends_with(':') || label == DEFAULTS
+}
+
+fn defaults(above: &[Cells]) -> Vec<(usize, String)> {
+    let mut annotations =
+        above.iter().rev().take_while(|row| row.cell(0).starts_with('#') || row.width() == 0);
+    let cells = annotations.find(|row| row.cell(0) == DEFAULTS).into_iter().flat_map(Cells::cells);
+    cells.map(String::from).enumerate().skip(1).filter(|(_, cell)| !cell.is_empty()).collect()
+}
+
+/// The rows of text that directly precede the header, from the bottom up.
+fn rows_of_groups<'a>(header: &Cells, above: &'a [Cells]) -> impl Iterator<Item = &'a Cells> {
     let is_of_groups = |&(row, distance): &(&Cells, usize)| {
         row.line + distance == header.line
             && row.width() > 1
-            && !(row.cell(0).starts_with('#') || row.cell(0).ends_with(':') || row.cells().any(is_value))
+            && !(row.cell(0).starts_with('#') || is_labelled(row) || row.cells().any(is_value))
     };
+    above.iter().rev().zip(1..=MAX_ROWS_OF_GROUPS).take_while(is_of_groups).map(|(row, _)| row)
+}
+
+/// For each column, the text above it in the rows of groups. A group's name stands over its first column only, as in a
+/// merged cell.
+fn groups(header: &Cells, above: &[Cells]) -> Vec<Vec<String>> {
     let mut groups = vec![Vec::new(); header.cells().len()];
-    for (row, _) in above.iter().rev().zip(1..=MAX_ROWS_OF_GROUPS).take_while(is_of_groups) {
+    for row in rows_of_groups(header, above) {
         let mut group = "";
         for (column, groups) in groups.iter_mut().enumerate() {
             if !row.cell(column).is_empty() || header.cell(column).is_empty() {

@@ -136,6 +136,8 @@ pub struct Table {
 struct Place {
     row: Row,
     unfinished: Option<Block>,
+    /// The rows since the last row of data. They are not visited yet, since they may belong to a header below them.
+    held: Vec<Cells>,
 }
 
 impl Table {
@@ -155,16 +157,38 @@ impl Table {
                 .filter(|name| !name.is_empty())
                 .collect()
         };
-        let names: HashSet<_> = names.into_iter().collect();
+        let wanted: HashSet<_> = names.into_iter().collect();
         let (keys, names): (_, HashSet<_>) =
-            (in_header(key), names.into_iter().flat_map(in_header).collect());
+            (in_header(key), wanted.iter().copied().flat_map(in_header).collect());
         let key_score = names.len() + 1;
         let score = |rows: &[Cells]| {
             let cells: HashSet<_> = rows[0].filled().map(plain).collect();
             let has_key = cells.len() > 1 && keys.iter().any(|key| cells.contains(key));
             cells.intersection(&names).count() + if has_key { key_score } else { 0 }
         };
-        Self::open_all(files, &Search { score: &score, enough: key_score + 1, key })
+        let tables = Self::open_all(files, &Search { score: &score, enough: key_score + 1, key })?;
+        let found = |header: &Header| {
+            wanted.iter().chain([&key]).filter(|name| !matches!(header.find(name), Ok(None))).count()
+        };
+        tables.into_iter().map(|table| table.with_lower_header(found)).collect()
+    }
+
+    /// The key may be named among the groups, as in a cell that is merged with the one below. The next row is then the
+    /// header, which shows in that more columns are `found` under it.
+    fn with_lower_header(mut self, found: impl Fn(&Header) -> usize) -> Result<Self, FileError> {
+        let (upper, mut lower) = (&self.header, None);
+        self.scan(|row| {
+            if row.line == upper.row.line + 1 && !row.cells().any(is_value) {
+                lower = Some(
+                    upper.followed_by(row, [&upper.above[..], std::slice::from_ref(&upper.row)].concat()),
+                );
+            }
+            Ok(row.line < upper.row.line)
+        })?;
+        if let Some(lower) = lower.filter(|lower| found(lower) > found(upper)) {
+            self.header = Arc::new(lower);
+        }
+        Ok(self)
     }
 
     pub(super) fn open_all(files: &[PathBuf], search: &Search) -> Result<Vec<Self>, FileError> {
@@ -262,7 +286,7 @@ impl Table {
     pub(super) fn named(self, names: &[String]) -> Self {
         let mut row = Cells::default();
         row.fill(names.iter().map(String::as_str));
-        Self { header: Arc::new(self.header.followed_by(&row)), start: 0, ..self }
+        Self { header: Arc::new(self.header.followed_by(&row, Vec::new())), start: 0, ..self }
     }
 
     /// The file's path, followed by `#` and the name of the sheet if a workbook has several.
@@ -289,6 +313,22 @@ impl Table {
     /// Visits each row that is not a header or above the first, until `visit` fails or says to stop.
     pub fn scan(&self, visit: impl FnMut(&Row) -> Result<bool, FileError>) -> Result<(), FileError> {
         self.scan_with_progress(&|_| (), visit)
+    }
+
+    /// Like [`Self::scan`], but visits only the cells of some columns of [`Self::header`], wherever a row's own header has them.
+    pub(super) fn scan_columns(
+        &self,
+        columns: &[usize],
+        mut visit: impl FnMut(&mut dyn Iterator<Item = &str>) -> bool,
+    ) -> Result<(), FileError> {
+        let mut per_header = PerHeader::default();
+        self.scan(|row| {
+            let columns = per_header.of(row, |header| {
+                let find = |&column: &usize| header.find(&self.header.unique_name(column)).ok().flatten();
+                Ok(Vec::from_iter(columns.iter().filter_map(find)))
+            })?;
+            Ok(visit(&mut columns.iter().map(|&column| row.cell(column))))
+        })
     }
 
     /// Visits every row, and reports the bytes read.
@@ -320,35 +360,102 @@ impl Table {
     fn walk(
         &self,
         block: &Block,
-        Place { row, unfinished }: &mut Place,
+        place: &mut Place,
         mut visit: impl FnMut(&Row) -> Result<bool, FileError>,
     ) -> Result<bool, FileError> {
-        let joined = unfinished.take().map(|start| Block {
+        let joined = place.unfinished.take().map(|start| Block {
             text: start.text + &block.text,
             is_last: block.is_last,
             ..start
         });
         let mut splitter = Splitter::new(joined.as_ref().unwrap_or(block), &self.header.separator);
-        while splitter.next(&mut row.cells) {
-            if row.line < self.start {
-                continue;
-            }
-            if row.line == self.header.row.line || row.header.is_followed_by(row) {
-                let known =
-                    [&self.header, &row.header].into_iter().find(|known| known.row.cells().eq(row.cells()));
-                row.header = known.cloned().unwrap_or_else(|| Arc::new(self.header.followed_by(row)));
-                row.follows_header = true;
-            } else if visit(row)? {
-                row.follows_header = false;
-            } else {
+        while splitter.next(&mut place.row.cells) {
+            if !self.take_row(place, &mut visit)? {
                 return Ok(false);
             }
         }
-        *unfinished = splitter.unfinished;
-        match unfinished.as_ref().filter(|start| start.text.len() > MAX_ROW_BYTES) {
+        place.unfinished = splitter.unfinished;
+        match place.unfinished.as_ref().filter(|start| start.text.len() > MAX_ROW_BYTES) {
             Some(start) => Err(self.header.text.row_too_long(start.first_line)),
+            None if block.is_last => self.visit_held(place, &mut visit),
             None => Ok(true),
         }
+    }
+
+    /// Visits the row at `place`, takes it as a header, or holds it back. Returns whether `visit` wants more.
+    #[inline]
+    fn take_row(
+        &self,
+        place: &mut Place,
+        visit: &mut impl FnMut(&Row) -> Result<bool, FileError>,
+    ) -> Result<bool, FileError> {
+        let Row { cells, header, .. } = &place.row;
+        let is_best_header = cells.line == self.header.row.line;
+        if is_best_header || !header.is_plainly_data(cells) {
+            if is_best_header || (cells.line >= self.start && header.is_followed_by(cells)) {
+                return self.take_header(place, visit);
+            }
+            if !header.is_data(cells) && place.held.len() < MAX_ROWS_ABOVE {
+                place.held.push(cells.clone());
+                return Ok(true);
+            }
+        }
+        Ok((place.held.is_empty() || self.visit_held(place, visit)?)
+            && self.visit_row(&mut place.row, visit)?)
+    }
+
+    fn take_header(
+        &self,
+        place: &mut Place,
+        visit: &mut impl FnMut(&Row) -> Result<bool, FileError>,
+    ) -> Result<bool, FileError> {
+        let Place { row, held, .. } = place;
+        let mut header = row.header.clone();
+        if !held.is_empty() || !header.row.cells().eq(row.cells()) {
+            let later = self.header.followed_by(row, held.clone());
+            self.header.check_same_zone(&later)?;
+            held.retain(|above| !later.includes(above));
+            if row.line == self.header.row.line {
+                header = self.header.clone();
+            } else if !header.is_repeated_by(&later) {
+                header =
+                    if self.header.is_repeated_by(&later) { self.header.clone() } else { Arc::new(later) };
+            }
+        }
+        let wants_more = self.visit_held(place, visit)?;
+        (place.row.header, place.row.follows_header) = (header, true);
+        Ok(wants_more)
+    }
+
+    fn visit_held(
+        &self,
+        Place { row, held, .. }: &mut Place,
+        visit: &mut impl FnMut(&Row) -> Result<bool, FileError>,
+    ) -> Result<bool, FileError> {
+        for mut cells in held.drain(..) {
+            std::mem::swap(&mut row.cells, &mut cells);
+            let wants_more = self.visit_row(row, visit)?;
+            row.cells = cells;
+            if !wants_more {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn visit_row(
+        &self,
+        row: &mut Row,
+        visit: &mut impl FnMut(&Row) -> Result<bool, FileError>,
+    ) -> Result<bool, FileError> {
+        if row.line < self.start {
+            return Ok(true);
+        }
+        row.cells.fill_blanks(&row.header.defaults);
+        let wants_more = visit(row)?;
+        row.follows_header = false;
+        Ok(wants_more)
     }
 }
 
@@ -357,6 +464,12 @@ impl Place {
         Self {
             row: Row { cells: Cells::default(), header: header.clone(), follows_header: true },
             unfinished: None,
+            held: Vec::new(),
         }
+    }
+
+    /// Whether the next block can be read as if it began a table with this header.
+    fn is_under(&self, header: &Arc<Header>) -> bool {
+        self.unfinished.is_none() && self.held.is_empty() && Arc::ptr_eq(&self.row.header, header)
     }
 }

@@ -1,10 +1,10 @@
 //! Parses the blocks of some tables on all cores, with the same result as one pass from top to bottom.
 //!
 //! Each block is parsed on the assumption that it begins with a new row under the last known header. Where
-//! the block before it turns out to end inside quotes or under another header, it is parsed again.
+//! the block before it turns out to end inside quotes, under another header or in rows that may belong to one, it
+//! is parsed again.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use rayon::prelude::*;
 use unstrand_model::problem::FileError;
@@ -54,8 +54,7 @@ pub(in crate::files) fn read_in_parallel<Worker: Send, Parsed: Default + Send>(
                     tables[table].walk(block, &mut place, |row| {
                         parse(worker, table, row, &mut parsed).map(|()| true)
                     })?;
-                    let is_as_assumed =
-                        place.unfinished.is_none() && Arc::ptr_eq(&place.row.header, assumed(table));
+                    let is_as_assumed = place.is_under(assumed(table));
                     Ok((table, parsed, block.text.len(), (!block.is_last).then_some(place), is_as_assumed))
                 });
                 results.collect::<Vec<Result<_, FileError>>>()
