@@ -10,7 +10,7 @@ use unstrand_model::units::Unit;
 pub use super::csv::{status_columns, unit_column};
 use super::dates::{DateOrder, DateParts};
 pub use super::energy::Energy;
-pub use super::jobs::sacct_columns::Columns as SacctColumns;
+pub use super::jobs::sacct_columns::{Columns as SacctColumns, Joiner};
 pub use super::labels::{Statistic, bare_unit, maxima, split_unit, words};
 use super::numbers::{NumberReader, read_either};
 pub use super::nvidia_smi::fields::Columns as GpuLog;

@@ -1,7 +1,9 @@
 //! Drafts the sources of job histories.
 
+use std::borrow::Cow;
+
 use indexmap::IndexSet;
-use unstrand_adapters::files::survey::{self, PerHeader, Resources, SacctColumns};
+use unstrand_adapters::files::survey::{self, Joiner, PerHeader, Resources, SacctColumns};
 use unstrand_model::entity::EntityKind;
 use unstrand_model::problem::FileError;
 use unstrand_model::site::id_ranges;
@@ -59,10 +61,16 @@ pub(super) fn add_sacct(sample: &Sample, draft: &mut Draft) -> Result<Option<&'s
     }
     let columns = SacctColumns::of(&sample.table.header, None)?;
     let times: Vec<_> = columns.times().into_iter().flatten().collect();
-    let mut per_header = PerHeader::default();
-    sample.table.scan(|row| {
-        let columns = per_header.of(row, |header| SacctColumns::of(header, None))?;
-        let row = columns.aligned(row);
+    let (mut per_header, mut joiner) = (PerHeader::default(), Joiner::default());
+    sample.table.scan(|line| {
+        let columns = per_header.of(line, |header| SacctColumns::of(header, None))?;
+        let row = match columns.whole(line) {
+            Some(row) => row,
+            None => match joiner.add(line, columns)?.pop() {
+                Some(row) => Cow::Owned(row),
+                None => return Ok(true),
+            },
+        };
         let [list, resources] = [columns.nodes, columns.allocated.or(columns.requested)]
             .map(|column| column.map_or("", |column| row.cell(column)));
         let gpus = Resources::parse(resources).map_or(0, |held| held.gpus);

@@ -10,9 +10,9 @@ use unstrand_model::site::{Site, id_ranges};
 use unstrand_model::yaml::{Scalar, Scalars};
 
 use super::gather::{Attempt, Gatherer};
-use super::sacct_columns::Columns;
+use super::sacct_columns::{Columns, Joiner};
 use crate::files::paths::Paths;
-use crate::files::table::{PerHeader, Row, Table, plain, read_in_parallel};
+use crate::files::table::{Header, PerHeader, Row, Table, plain, read_in_parallel};
 use crate::files::times::{TimeFile, TimeFormat, TimeReader};
 use crate::files::warnings::WarningKind;
 use crate::files::{Export, Format, Request};
@@ -71,6 +71,8 @@ struct Parsed {
     /// The array tasks that its rows stand for, not counting each array's first.
     array_tasks: usize,
     first_step: Option<FileError>,
+    /// The lines that are not whole rows. The rest of such a row may be in another block.
+    partial_lines: Vec<Row>,
 }
 
 impl Config {
@@ -93,21 +95,41 @@ impl Config {
             .map(|(table, columns)| TimeReader::new(&self.time, table, columns, None))
             .collect();
         let (mut array_tasks, mut first_step) = (vec![0; tables.len()], None);
+        let columns_of = |header: &Header| Columns::of(header, self.tenant.as_deref());
+        let mut merge = |table: usize, mut parsed: Parsed, joined_rows: Vec<Row>| {
+            let mut columns = PerHeader::default();
+            for row in &joined_rows {
+                self.parse(row, columns.of(row, columns_of)?, &times[table], request.site, &mut parsed)?;
+            }
+            first_step = first_step.take().or(parsed.first_step);
+            array_tasks[table] += parsed.array_tasks;
+            check_array_tasks(array_tasks[table]).map_err(|why| tables[table].file_error(why))?;
+            gatherer.append(parsed.jobs, &tables[table])
+        };
+        let mut joiners: Vec<_> = tables.iter().map(|_| Joiner::default()).collect();
         read_in_parallel(
             tables,
             request.on_progress,
             PerHeader::default,
-            |columns, table, row, parsed| {
-                let columns = columns.of(row, |header| Columns::of(header, self.tenant.as_deref()))?;
-                self.parse(&columns.aligned(row), columns, &times[table], request.site, parsed)
+            |columns, table, line, parsed: &mut Parsed| {
+                let columns = columns.of(line, columns_of)?;
+                let Some(row) = columns.whole(line) else {
+                    parsed.partial_lines.push(line.clone());
+                    return Ok(());
+                };
+                self.parse(&row, columns, &times[table], request.site, parsed)
             },
-            |table, parsed: Parsed| {
-                first_step = first_step.take().or(parsed.first_step);
-                array_tasks[table] += parsed.array_tasks;
-                check_array_tasks(array_tasks[table]).map_err(|why| tables[table].file_error(why))?;
-                gatherer.append(parsed.jobs, &tables[table])
+            |table, parsed| {
+                let (mut columns, mut rows) = (PerHeader::default(), Vec::new());
+                for line in &parsed.partial_lines {
+                    rows.extend(joiners[table].add(line, columns.of(line, columns_of)?)?);
+                }
+                merge(table, parsed, rows)
             },
         )?;
+        for (table, joiner) in joiners.iter_mut().enumerate() {
+            merge(table, Parsed::default(), joiner.finish()?)?;
+        }
         first_step.filter(|_| gatherer.is_empty()).map_or(Ok(()), Err)
     }
 
@@ -117,7 +139,7 @@ impl Config {
         columns: &Columns,
         times: &TimeReader,
         site: &Site,
-        Parsed { jobs, array_tasks, first_step }: &mut Parsed,
+        Parsed { jobs, array_tasks, first_step, .. }: &mut Parsed,
     ) -> Result<(), FileError> {
         let cell = |column: Option<usize>| column.map_or("", |column| row.cell(column));
         let id = row.cell(columns.id);
@@ -125,7 +147,7 @@ impl Config {
             jobs.tally.note(kind, 1, || row.error(format!("`{id}`")));
             Ok(())
         };
-        if !id.starts_with(|c: char| c.is_ascii_digit()) || id.contains(' ') {
+        if !columns.has_id(row) {
             // Without any time it is a blank row, a footer, or the rest of a text with a line break.
             let has_time =
                 columns.times().into_iter().any(|column| cell(column).contains(|c: char| c.is_ascii_digit()));

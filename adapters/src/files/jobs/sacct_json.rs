@@ -95,7 +95,10 @@ fn resource_list(resources: Option<Vec<Resource>>) -> String {
     let item = |resource: Resource| {
         let name =
             resource.name.filter(|name| !name.is_empty()).map_or(String::new(), |name| format!("/{name}"));
-        Some(format!("{}{name}={}", resource.r#type, number(&resource.count)?))
+        // A count of GPUs that is no number is passed on, to be refused as it is in a text file.
+        let unreadable = || (resource.r#type == "gres").then(|| resource.count.to_string());
+        let count = number(&resource.count).map(|count| count.to_string()).or_else(unreadable)?;
+        Some(format!("{}{name}={count}", resource.r#type))
     };
     resources.into_iter().flatten().filter_map(item).collect::<Vec<_>>().join(",")
 }

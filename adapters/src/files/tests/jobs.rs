@@ -236,6 +236,66 @@ fn a_users_text_may_hold_bars_and_quotes() {
     }
 }
 
+/// Two jobs, with a `JobName` at `column`.
+fn named_jobs(column: usize, name: &str) -> String {
+    let rows = [
+        ("JobID|Start|End|AllocTRES|NodeList|Account", "JobName"),
+        ("1|@00|@09|gres/gpu=2|n1|vision", name),
+        ("2|@01|@08|gres/gpu=1|n2|speech", name),
+    ];
+    let line = |(row, name): (&str, &str)| {
+        let mut cells: Vec<_> = row.split('|').collect();
+        cells.insert(column, name);
+        cells.join("|").replace('@', "2026-03-01T12:") + "\n"
+    };
+    rows.map(line).concat()
+}
+
+#[test]
+fn a_users_text_may_hold_line_breaks() {
+    for name in ["a\nb", "a\n", "\na", "a\n\n7\r\nb", "a|b\nc", "a\nb|c\nd|e"] {
+        for column in 0..=6 {
+            let text = named_jobs(column, name);
+            let contents = read("kind: sacct, path: f.txt", &[("f.txt", &text)]);
+            // Here the row seems to end early, with the text after the bar as its account.
+            if name.contains('|') && column == 5 {
+                assert!(contents.unwrap_err().contains("line break"));
+                continue;
+            }
+            let contents = contents.expect(&text);
+            let log = event_log(&contents, None);
+            assert_eq!(log, "0: 1 runs on 2, 1: 2 runs on 1, 8: 2 ends, 9: 1 ends", "{text}");
+            let tenants = contents.jobs.iter().filter_map(|record| record.job.tenant.as_deref());
+            assert!(tenants.eq(["vision", "speech"]), "{text}");
+            assert_warns(&contents, &[]);
+        }
+    }
+}
+
+#[test]
+fn a_row_with_a_line_break_may_span_two_blocks() {
+    let row = |id: usize| format!("{id}|{}|@00|@09|gres/gpu=1\n", "line\n".repeat(40));
+    let text = "JobID|JobName|Start|End|AllocTRES\n".to_owned() + &(1..=300).map(row).collect::<String>();
+    let contents =
+        read("kind: sacct, path: f.txt", &[("f.txt", text.replace('@', "2026-03-01T12:"))]).unwrap();
+    assert_eq!(contents.jobs.len(), 300);
+}
+
+#[test]
+fn a_row_that_is_cut_short_does_not_take_the_next_jobs_fields() {
+    let text = named_jobs(1, "a").replacen('\n', "\n9|cut\n", 1);
+    assert_refused(read("kind: sacct, path: f.txt", &[("f.txt", text)]), 2, "cut short");
+}
+
+#[test]
+fn a_count_of_gpus_in_json_that_is_no_number_is_not_taken_for_zero() {
+    let jobs = serde_json::json!({ "jobs": [{ "job_id": 1, "state": { "current": "COMPLETED" },
+        "tres": { "allocated": [{ "type": "gres", "name": "gpu", "count": null }] },
+        "time": { "start": 1_772_366_400, "end": 1_772_366_700 } }] });
+    let error = read("kind: sacct, path: f.json", &[("f.json", jobs.to_string())]).unwrap_err();
+    assert!(error.contains("gres/gpu=null"), "{error}");
+}
+
 #[test]
 fn the_json_of_older_and_newer_slurm_is_read() {
     let gpus = serde_json::json!([{ "type": "cpu", "name": null, "count": 8 }, { "type": "gres", "name": "gpu", "count": 2 }]);
