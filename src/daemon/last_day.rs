@@ -1,8 +1,9 @@
 //! Keeps the assessment of the last day up to date, on a thread of its own, so that a request replays only the latest records.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use tokio::sync::oneshot;
 use unstrand_controller::assessment::{Assessment, Assessor};
 use unstrand_controller::policy::PolicyFile;
@@ -35,10 +36,7 @@ impl LastDay {
             #[cfg(target_os = "linux")]
             let _ = rustix::process::setpriority_process(None, NICENESS);
             let mut follower = Follower { site, points, store, kept: None };
-            for (request, answer) in questions {
-                let assessment = follower.assess(&request, &|| !answer.is_closed());
-                drop(answer.send(assessment));
-            }
+            answer_all(questions, |request, should_continue| follower.assess(request, should_continue));
         })?;
         Ok(Self(sender))
     }
@@ -47,6 +45,17 @@ impl LastDay {
         let (answer, answered) = oneshot::channel();
         drop(self.0.send((request, answer)));
         answered.await.context("the assessment of the last day has stopped")?
+    }
+}
+
+/// `assess` is passed a function that returns whether the caller is still waiting for the result.
+fn answer_all(
+    questions: mpsc::Receiver<Question>,
+    mut assess: impl FnMut(&Request, &dyn Fn() -> bool) -> anyhow::Result<Assessment>,
+) {
+    for (request, answer) in questions {
+        let assessment = assess(&request, &|| !answer.is_closed());
+        drop(answer.send(assessment));
     }
 }
 
@@ -59,7 +68,19 @@ struct Follower {
 }
 
 impl Follower {
+    /// A panic fails this request alone. It may leave the replay half updated, so the next request starts afresh.
     fn assess(
+        &mut self,
+        request: &Request,
+        should_continue: &dyn Fn() -> bool,
+    ) -> anyhow::Result<Assessment> {
+        catch_unwind(AssertUnwindSafe(|| self.catch_up(request, should_continue))).unwrap_or_else(|_| {
+            self.kept = None;
+            Err(anyhow!("the assessment of the last day failed; the next request starts it afresh"))
+        })
+    }
+
+    fn catch_up(
         &mut self,
         request: &Request,
         should_continue: &dyn Fn() -> bool,
@@ -77,5 +98,72 @@ impl Follower {
         let assessor = Assessor::rolling(self.site.clone(), &request.policies, &self.points, DEFAULT_PERIOD);
         let replay = HistoryReplay::new(assessor, self.store.history(self.site.clone()), request.start);
         self.kept.insert((replay, request.policies.clone())).0.assess(request, should_continue)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::super::test_history::{RECORDS, START, TestHistory, abandon, pause};
+    use super::*;
+
+    fn follower(history: &TestHistory) -> Follower {
+        let TestHistory { setup, store, .. } = history;
+        Follower { site: setup.site.clone(), points: setup.points(), store: store.clone(), kept: None }
+    }
+
+    fn samples(assessment: &Assessment) -> serde_json::Value {
+        serde_json::to_value(&assessment.signals["f.power"]).unwrap()["samples"].clone()
+    }
+
+    #[test]
+    fn the_request_after_a_panic_starts_afresh() {
+        let history = TestHistory::new();
+        let (mut follower, request, calls) =
+            (follower(&history), history.request(DEFAULT_PERIOD), Cell::new(0));
+        let panics_midway = || {
+            assert!(calls.replace(calls.get() + 1) < RECORDS / 2, "a fault in the replay");
+            true
+        };
+        assert!(follower.assess(&request, &panics_midway).is_err());
+        assert!(follower.kept.is_none());
+        assert_eq!(samples(&follower.assess(&request, &|| true).unwrap()), RECORDS);
+    }
+
+    #[tokio::test]
+    async fn an_abandoned_request_stops_the_replay_and_the_next_resumes_it() {
+        let history = TestHistory::new();
+        let request = history.request(DEFAULT_PERIOD);
+        let ((replay_side, caller_side), (sender, questions)) = (pause(), mpsc::channel());
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+            let (mut follower, mut replay_side) = (follower(&history), Some(replay_side));
+            answer_all(questions, |request, should_continue| {
+                let mut assess =
+                    |should_continue: &dyn Fn() -> bool| follower.assess(request, should_continue);
+                match replay_side.take() {
+                    Some(pause) => pause.run(should_continue, assess),
+                    None => assess(should_continue),
+                }
+            });
+        });
+        let last_day = LastDay(sender);
+        abandon(last_day.assessment(request.clone()), caller_side).await;
+        assert_eq!(samples(&last_day.assessment(request).await.unwrap()), RECORDS);
+        drop(last_day);
+        thread.unwrap().join().unwrap();
+    }
+
+    #[test]
+    fn a_day_that_no_record_moves_on_is_renewed() {
+        let history = TestHistory::new();
+        let (mut follower, request) = (follower(&history), history.request(DEFAULT_PERIOD));
+        let mut start_at = |end| {
+            let request = Request { start: end - DEFAULT_PERIOD, end, ..request.clone() };
+            follower.assess(&request, &|| true).unwrap().start
+        };
+        assert_eq!(start_at(request.end), Some(START));
+        assert_eq!(start_at(START + MAX_PERIOD), Some(START));
+        assert_eq!(start_at(START + MAX_PERIOD + Span::minutes(1)), None);
     }
 }

@@ -29,6 +29,8 @@ mod prepare;
 mod recent_indices;
 mod reload;
 mod review;
+#[cfg(test)]
+mod test_history;
 mod signals;
 mod slurm_weights;
 mod store_writer;

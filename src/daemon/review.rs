@@ -178,3 +178,22 @@ impl Reviewer {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::test_history::{START, TestHistory, abandon, pause};
+    use super::*;
+
+    #[tokio::test]
+    async fn an_abandoned_request_stops_its_replay_and_admits_the_next() {
+        let history = TestHistory::new();
+        let reviewer = Reviewer::new(&history.setup, history.store.clone()).unwrap();
+        let (request, (replay_side, caller_side)) = (history.request(Span::minutes(60)), pause());
+        let abandoned = request.clone();
+        let replay = reviewer.run_exclusive(&reviewer.replay_lock, move |reviewer, should_continue| {
+            replay_side.run(should_continue, |should_continue| reviewer.replay(&abandoned, should_continue))
+        });
+        abandon(replay, caller_side).await;
+        assert_eq!(reviewer.assessment(request).await.unwrap().start, Some(START));
+    }
+}
