@@ -26,6 +26,7 @@ mod format_2;
 mod history_files;
 mod sample_source;
 mod history;
+mod validity;
 mod thinned;
 mod thinning;
 mod recording;

@@ -15,6 +15,7 @@ use crate::legend::{Numbering, SignalNames, job_name};
 use crate::name_table;
 use crate::segment_dir::SegmentWriter;
 use crate::thinned::{EXTENSION, StepHeader, StoredStep, Tier};
+use crate::validity::checked_value;
 
 /// Each tier's share of `max_size`.
 const TIER_SHARE: f64 = 1.0 / 8.0;
@@ -151,7 +152,6 @@ impl Thinner {
         closed
     }
 
-    /// Applies the same rules as the state: a sample is not counted if it is implausible or dated in the future.
     fn take<'a>(&mut self, samples: impl Iterator<Item = &'a Sample>, from: Time, now: Time) {
         let (mut hint, mut previous) = (0, usize::MAX);
         for &Sample { signal: id, time, value, fresh_for } in samples {
@@ -160,8 +160,8 @@ impl Thinner {
             }
             let (number, signal) = (self.numbering.of(id.entity), id.signal.index());
             let Some(tallies) = self.of_site.get_mut(number) else { continue };
-            let is_plausible = |&value: &f64| self.plausible.contain(&self.history.site, id, value);
-            let value = value.ok().filter(|value| time <= now && is_plausible(value));
+            let is_plausible = |value| self.plausible.contain(&self.history.site, id, value);
+            let value = checked_value(value, time > now, is_plausible).ok();
             if std::mem::replace(&mut previous, number) != number {
                 hint = 0;
             }

@@ -10,6 +10,7 @@ use unstrand_model::reading::{Quality, Reading};
 use unstrand_model::time::{Span, Time};
 
 use crate::sample_coding::StoredSample;
+use crate::validity::checked_value;
 
 // These field names are public JSON: add, but never rename.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -75,22 +76,17 @@ impl Rows {
     #[inline]
     pub fn add_sample(&mut self, sample: StoredSample, plausible: &RangeInclusive<f64>) {
         let (time, until) = (sample.time - sample.ahead, sample.time + sample.fresh_for);
-        let fault = match sample.value {
-            Ok(_) if sample.ahead > Span::ZERO => Fault::FromFuture,
-            Ok(value) if plausible.contains(&value) => {
-                if time >= self.newest_good {
-                    self.newest_good = time;
-                    self.add(value, time, until);
-                }
-                return;
+        match checked_value(sample.value, sample.ahead > Span::ZERO, |value| plausible.contains(&value)) {
+            Ok(value) if time >= self.newest_good => {
+                self.newest_good = time;
+                self.add(value, time, until);
             }
-            Ok(_) => Fault::Absurd,
-            Err(Fault::UnknownAge) if self.open.is_some_and(|(.., until)| time <= until) => return,
-            Err(fault) => fault,
-        };
-        if time < self.end {
-            self.close(time, false);
-            self.push_row(row(time, None, Reading::Faulty { fault, time }.quality()));
+            Err(Fault::UnknownAge) if self.open.is_some_and(|(.., until)| time <= until) => {}
+            Err(fault) if time < self.end => {
+                self.close(time, false);
+                self.push_row(row(time, None, Reading::Faulty { fault, time }.quality()));
+            }
+            _ => {}
         }
     }
 
