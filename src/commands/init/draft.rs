@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 use indexmap::IndexMap;
 use unstrand_model::entity::EntityKind;
 
-use super::Left;
+use super::LeftOut;
 use super::blanks::{blank, for_trial};
 use super::meaning::id_from;
 use super::points::Points;
@@ -125,7 +125,7 @@ impl Draft {
         layout: String,
         lines: Vec<Line>,
         points: Points,
-    ) -> (Vec<String>, Vec<Left>) {
+    ) -> (Vec<String>, Vec<LeftOut>) {
         let is_continued = |source: &Source| {
             source
                 .readings

@@ -1,13 +1,13 @@
 //! `unstrand init`: a draft of the site file, from the headers and rows of exported files.
 
 mod blanks;
+mod check;
 mod draft;
 mod jobs;
 mod layout;
 mod meaning;
 mod nodes;
 mod points;
-mod proof;
 mod sample;
 mod sensors;
 mod series;
@@ -41,12 +41,12 @@ struct Recognised {
     format: &'static str,
     /// The points that the draft names for it.
     mapped: Vec<String>,
-    left: Vec<Left>,
+    left: Vec<LeftOut>,
 }
 
 /// A column, a point of a long file or a sheet that the draft does not read.
 #[derive(Clone, Serialize)]
-struct Left {
+struct LeftOut {
     name: String,
     why: String,
 }
@@ -61,7 +61,7 @@ impl Recognised {
         if !self.mapped.is_empty() {
             text += &format!(", {} mapped", count(self.mapped.len(), "point", "points"));
         }
-        for Left { name, why } in self.left.iter().take(MAX_LEFT_SHOWN) {
+        for LeftOut { name, why } in self.left.iter().take(MAX_LEFT_SHOWN) {
             text += &format!("\n  {}", printable(&format!("left out `{name:.100}`: {why}")));
         }
         if let Some(more @ 1..) = self.left.len().checked_sub(MAX_LEFT_SHOWN) {
@@ -91,7 +91,7 @@ pub fn init(files: &[PathBuf], output: Output) -> Result<(), Failure> {
             Ok(found) => recognised.push(Recognised { path: sample.path.clone(), ..found }),
             // A workbook may have sheets of notes beside those of data.
             Err(error) if is_usable[*file] => {
-                let left = vec![Left { name: sample.stem.clone(), why: error.message }];
+                let left = vec![LeftOut { name: sample.stem.clone(), why: error.message }];
                 recognised.push(Recognised {
                     path: sample.path.clone(),
                     left,
@@ -106,12 +106,12 @@ pub fn init(files: &[PathBuf], output: Output) -> Result<(), Failure> {
     }
 
     let lines = draft.lines();
-    let proof = proof::read_with(&lines);
+    let checked = check::read_with(&lines);
     let outcome = Outcome { drafted: Drafted::of(&blanks::to_fill_in(lines)), files: recognised };
     // A draft that fails is printed too, since the key that an error asks for has to be added to it.
     output.result(&outcome, || outcome.drafted.site_file.clone())?;
     outcome.files.iter().for_each(|file| output::note(file.summary()));
-    proof?.iter().for_each(output::note);
+    checked?.iter().for_each(output::note);
     output::note(outcome.drafted.next_steps());
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::Left;
+use super::LeftOut;
 use super::blanks::blank;
 use super::draft::ranges;
 use crate::yaml_lines::{Line, scalar};
@@ -30,7 +30,7 @@ pub(super) struct Points {
     /// The line for the user to complete, if no series was recognised.
     asked: Option<Line>,
     /// By the keys that would select each.
-    left: IndexMap<String, Left>,
+    left: IndexMap<String, LeftOut>,
 }
 
 impl Points {
@@ -42,7 +42,7 @@ impl Points {
         self.by_name.keys()
     }
 
-    pub fn left(&self) -> Vec<Left> {
+    pub fn left(&self) -> Vec<LeftOut> {
         self.left.values().cloned().collect()
     }
 
@@ -63,7 +63,7 @@ impl Points {
     }
 
     pub fn leave(&mut self, keys: &str, name: String, why: String) {
-        self.left.insert(keys.into(), Left { name, why });
+        self.left.insert(keys.into(), LeftOut { name, why });
     }
 
     /// `feed` is the entity that the point has while the draft is tried.
@@ -129,7 +129,7 @@ impl Points {
                 "# These are not read. To read one, name its entity and signal, and add its unit.",
             ));
         }
-        let comment = |(keys, left): (&String, &Left)| {
+        let comment = |(keys, left): (&String, &LeftOut)| {
             Line::new(format!(
                 "# ENTITY.SIGNAL: {{ {keys} }}   # {}",
                 left.why.replace(|c: char| !c.is_alphanumeric() && !c.is_ascii_graphic(), " ")
