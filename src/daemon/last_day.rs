@@ -114,7 +114,7 @@ mod tests {
     }
 
     fn samples(assessment: &Assessment) -> serde_json::Value {
-        serde_json::to_value(&assessment.signals["f.power"]).unwrap()["samples"].clone()
+        serde_json::to_value(assessment.signals["f.power"]).unwrap()["samples"].clone()
     }
 
     #[test]
