@@ -220,7 +220,10 @@ fn write_history(gpus: usize, folder: &Path, [start, dense, end]: [Time; 3]) -> 
 
     let seconds = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).map(|time| time.as_secs_f64());
     let (before, mut samples) = (seconds()?, 0);
-    store.history(scenario.site.clone()).replay(dense, end, |inputs, _| samples += inputs.samples.len())?;
+    store.history(scenario.site.clone()).replay_while(dense, end, |inputs, _| {
+        samples += inputs.samples.len();
+        true
+    })?;
     figure(
         gpus,
         "replaying the whole site",

@@ -27,6 +27,15 @@ pub enum Energy {
     IntervalStart,
 }
 
+/// What the cells of a point hold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum CellContent {
+    /// The signal itself.
+    Readings,
+    /// Energies, of this kind if the site file says so.
+    Energies(Option<Energy>),
+}
+
 /// The energy of one interval. NaN if it is not known.
 struct Interval {
     start: Time,

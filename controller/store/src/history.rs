@@ -113,20 +113,7 @@ impl History {
     }
 
     /// Calls `observe`, in order, for each time from `start` to `end` at which inputs arrived. Entities that
-    /// the site no longer lists are left out.
-    pub fn replay(
-        &self,
-        start: Time,
-        end: Time,
-        mut observe: impl FnMut(&mut Inputs, Time),
-    ) -> Result<(), StoreError> {
-        self.replay_while(start, end, |inputs, now| {
-            observe(inputs, now);
-            true
-        })
-    }
-
-    /// Like [`Self::replay`], but stops when `observe` returns `false`.
+    /// the site no longer lists are left out. It stops when `observe` returns `false`.
     pub fn replay_while(
         &self,
         start: Time,
@@ -138,7 +125,7 @@ impl History {
         })
     }
 
-    /// Like [`Self::replay`], but visits every record, and stops when `take` returns `false`.
+    /// Like [`Self::replay_while`], but also visits the records without inputs.
     pub(crate) fn records(
         &self,
         start: Time,

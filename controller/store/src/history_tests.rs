@@ -92,7 +92,10 @@ impl Hall {
     fn replayed(&self, first_tick: i64) -> Vec<(Inputs, Time)> {
         let (history, mut all) = (self.store.history(self.site.clone()), Vec::new());
         history
-            .replay(START + TICK * first_tick, Time::FAR_AHEAD, |inputs, now| all.push((inputs.clone(), now)))
+            .replay_while(START + TICK * first_tick, Time::FAR_AHEAD, |inputs, now| {
+                all.push((inputs.clone(), now));
+                true
+            })
             .unwrap();
         all
     }

@@ -21,7 +21,10 @@ nodes: [{ id: n, rack: r, gpus: 1, overhead: 5 kW, gpu_cap: { min: 200 W, max: 7
 fn recorded(history: &History) -> Vec<(Inputs, Time)> {
     let mut moments = Vec::new();
     history
-        .replay(Time::LONG_AGO, Time::FAR_AHEAD, |inputs, now| moments.push((inputs.clone(), now)))
+        .replay_while(Time::LONG_AGO, Time::FAR_AHEAD, |inputs, now| {
+            moments.push((inputs.clone(), now));
+            true
+        })
         .unwrap();
     moments
 }

@@ -5,6 +5,7 @@ use unstrand_model::problem::FileError;
 
 use super::status::status_columns;
 use super::{Config, Mapping};
+use crate::files::energy::CellContent;
 use crate::files::labels::{self, bare_unit, contradicts};
 use crate::files::table::{Header, plain};
 
@@ -75,7 +76,9 @@ impl Columns {
             let status = quality.or(statuses[column].filter(is_free));
             Some(Value {
                 column,
-                maximum: maximum.filter(|_| mapping.track < config.points.len() && mapping.energy.is_none()),
+                maximum: maximum.filter(|_| {
+                    mapping.track < config.points.len() && mapping.content == CellContent::Readings
+                }),
                 status,
                 is_quality: status.is_some_and(|status| plain(header.row.cell(status)).contains("quality")),
                 unit,

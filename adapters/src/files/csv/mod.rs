@@ -19,7 +19,7 @@ use unstrand_model::yaml::{Scalar, Scalars, any_case};
 
 pub use self::columns::unit_column;
 pub use self::status::{split_status, status_columns};
-use super::energy::Energy;
+use super::energy::{CellContent, Energy};
 use super::numbers::Decimal;
 use super::paths::Paths;
 use super::times::{TimeFile, TimeFormat};
@@ -97,8 +97,7 @@ struct Mapping {
     /// Whether the site file converts the cells itself, so that their unit may differ from `unit`.
     is_scaled: bool,
     is_flag: bool,
-    /// Whether the cells are energies, and of which kind if the site file says so.
-    energy: Option<Option<Energy>>,
+    content: CellContent,
     column: String,
     max_column: Option<String>,
     /// In the long layout, the name that the point's rows carry.
@@ -195,7 +194,7 @@ impl PointFile {
             unit: unit.unwrap_or(point.unit),
             is_scaled: scale.is_some() || offset.is_some(),
             is_flag: point.is_flag(),
-            energy: is_energy.then_some(energy),
+            content: if is_energy { CellContent::Energies(energy) } else { CellContent::Readings },
             column: column.0,
             max_column: max_column.map(|column| column.0),
             name: name.map_or_else(|| label.clone(), |name| name.0),

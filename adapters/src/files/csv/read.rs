@@ -73,7 +73,7 @@ impl Config {
                 point,
                 values,
                 maxima,
-                energy: mapping.energy,
+                content: mapping.content,
                 logs_changes,
             },
         );

@@ -9,7 +9,7 @@ use unstrand_model::time::{Span, Time};
 
 use super::{Cell, Track, TrackBuilder};
 use crate::files::Request;
-use crate::files::energy::Energy;
+use crate::files::energy::{CellContent, Energy};
 use crate::files::packed::Packed;
 use crate::files::timeline::Period;
 use crate::files::warnings::{WarningKind, WarningTally};
@@ -43,15 +43,20 @@ pub(in crate::files) struct Gathered {
     pub point: Point,
     pub values: TrackBuilder,
     pub maxima: TrackBuilder,
-    /// Whether the values are energies, and of which kind if the site file says so.
-    pub energy: Option<Option<Energy>>,
+    pub content: CellContent,
     /// Whether the file says that it has a row only where a value changed.
     pub logs_changes: bool,
 }
 
 impl Gathered {
     pub fn new(point: Point, values: TrackBuilder) -> Self {
-        Self { point, values, maxima: TrackBuilder::default(), energy: None, logs_changes: false }
+        Self {
+            point,
+            values,
+            maxima: TrackBuilder::default(),
+            content: CellContent::Readings,
+            logs_changes: false,
+        }
     }
 
     /// Makes a track of each. `fallback` is the file to name in warnings if no file had a reading.
@@ -81,7 +86,7 @@ impl Gathered {
         fallback: &Path,
         tally: &mut WarningTally,
     ) -> Result<Track, FileError> {
-        let Self { point, values, maxima, energy, logs_changes } = self;
+        let Self { point, values, maxima, content, logs_changes } = self;
         let (mut cells, mut intervals, was_in_order) = values.sorted();
         let name = || request.site.signal_name(point.signal);
         let at = |case| FileError::new(values.files.first().map_or(fallback, |file| &file.0), None, case);
@@ -92,7 +97,9 @@ impl Gathered {
                 tally.note(CONFLICT, 1, || at(format!("{} at {}", name(), pair[0].0)));
             }
         }
-        if let Some(given) = energy.filter(|_| cells.iter().any(|cell| !cell.1.is_nan())) {
+        if let CellContent::Energies(given) = content
+            && cells.iter().any(|cell| !cell.1.is_nan())
+        {
             cells = cells.chunk_by(|a, b| a.0 == b.0).filter_map(|alike| alike.last().copied()).collect();
             let energy = given.or_else(|| Energy::shown_by(&cells)).ok_or_else(|| {
                 let keys = "`energy: counter` or `energy: interval_end`";
@@ -140,8 +147,10 @@ impl Gathered {
             }
             beside_means(&cells, &highest)
         });
-        let is_unchanged =
-            was_in_order && cells.len() == values.cells.len() && energy.is_none() && maxima.is_none();
+        let is_unchanged = was_in_order
+            && cells.len() == values.cells.len()
+            && content == CellContent::Readings
+            && maxima.is_none();
         let period =
             cells.first().zip(cells.last()).map(|(first, last)| Period { start: first.0, end: last.0 });
         let cells = if is_unchanged { values.cells } else { cells.into_iter().collect() };
