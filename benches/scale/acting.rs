@@ -80,7 +80,24 @@ pub fn measure(hall: &LiveHall) -> Result<()> {
     );
     // The false readings have made the daemon doubt some meters for a while.
     figure(gpus, "findings by policy", wait_for("every policy to judge", || judges_all(&daemon).ok())?);
+    with_indices(gpus, &daemon)?;
     restart(hall, daemon)
+}
+
+/// The largest halls assess the last day only once something has asked for the indices.
+fn with_indices(gpus: usize, daemon: &Daemon) -> Result<()> {
+    let asked = Instant::now();
+    wait_for("the indices", || {
+        std::thread::sleep(Duration::from_secs(2));
+        daemon.metric("unstrand_indices_period_seconds").ok()
+    })?;
+    let (seconds, megabytes) = (asked.elapsed().as_secs_f64(), daemon.process.peak_megabytes()?);
+    figure(
+        gpus,
+        "the first indices, and the peak memory with them",
+        format!("{seconds:.0} s, {megabytes:.0} MB"),
+    );
+    Ok(())
 }
 
 /// Fails unless all nine policies have run in the last two minutes, with few abstentions and no failure.

@@ -15,6 +15,9 @@ use crate::snapshot::Snapshot;
 const MAX_INTERVAL: Span = Span::minutes(5);
 /// While the indices are being looked at, a new one is made after this many ticks.
 const MIN_TICKS_BETWEEN: i64 = 12;
+/// The assessment keeps a second state of the site, at about 10 kB for each GPU. A larger site spends that only once the
+/// indices are asked for.
+const MAX_GPUS_ASSESSED_UNASKED: usize = 50_000;
 
 #[derive(Clone)]
 pub(super) struct RecentIndices {
@@ -39,10 +42,11 @@ impl RecentIndices {
         let ((publish, latest), wanted) = (watch::channel(None), Arc::new(Notify::new()));
         let indices = Self { latest, wanted: wanted.clone() };
         let keep_up = async move {
+            let mut is_kept_up = snapshots.borrow().hall.site.gpus.len() <= MAX_GPUS_ASSESSED_UNASKED;
             loop {
                 tokio::select! {
-                    () = wanted.notified() => {}
-                    () = clock.sleep_until(clock.now() + MAX_INTERVAL) => {}
+                    () = wanted.notified() => is_kept_up = true,
+                    () = clock.sleep_until(clock.now() + MAX_INTERVAL), if is_kept_up => {}
                 }
                 let request = Request::new(&snapshots.borrow(), DEFAULT_PERIOD, clock.now());
                 let (time, closed_feeds) = (request.end, request.closed_feeds.clone());

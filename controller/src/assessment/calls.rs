@@ -33,7 +33,8 @@ pub(super) struct Calls {
     /// Among the calls that held back any watts, the stranded and held-back watts of the call with the fewest
     /// stranded.
     pub least_with_held_back: Option<(f64, f64)>,
-    patterns: BTreeMap<String, Occurrences>,
+    /// Sorted by pattern. There is nearly always just one, for which a map would take the room of eleven.
+    patterns: Vec<Occurrences>,
 }
 
 #[derive(Clone)]
@@ -57,7 +58,7 @@ struct Occurrences {
 
 impl Calls {
     pub fn findings(&self, period: &Period) -> impl Iterator<Item = Finding> {
-        self.patterns.values().map(|occurrences| occurrences.for_period(self, period))
+        self.patterns.iter().map(|occurrences| occurrences.for_period(self, period))
     }
 
     pub fn note(&mut self, verdict: &Verdict) {
@@ -89,22 +90,12 @@ impl Calls {
         let weight = gap.map_or(1.0, |gap| gap / self.first_gap.unwrap_or(1.0));
         self.judged_weight += if verdict.outcome == Outcome::Judged { weight } else { 0.0 };
         self.first_judged = self.first_judged.or(verdict.called);
-        for (pattern, occurrences) in &mut self.patterns {
-            occurrences.is_unbroken &= verdict.open.iter().any(|finding| finding.pattern == *pattern);
+        for occurrences in &mut self.patterns {
+            occurrences.is_unbroken &=
+                verdict.open.iter().any(|finding| finding.pattern == occurrences.least.pattern);
         }
         for finding in &verdict.open {
-            let occurrences = self.patterns.entry(finding.pattern.clone()).or_insert_with(|| Occurrences {
-                least: finding.clone(),
-                reads: verdict.reads.clone(),
-                lowest: BTreeMap::new(),
-                typical: finding.clone(),
-                first: finding.since,
-                last: finding.confirmed,
-                weight: 0.0,
-                stranded_sum: 0.0,
-                wasted_sum: 0.0,
-                is_unbroken: self.first_judged >= Some(finding.since),
-            });
+            let occurrences = self.occurrences_of(finding, &verdict.reads);
             // An occurrence without any watts must not be taken as the one with the fewest.
             let has_amounts = finding.stranded_watts.or(finding.wasted_watts).is_some();
             if has_amounts
@@ -126,6 +117,28 @@ impl Calls {
                 *lowest = lowest.min(read.value);
             }
         }
+    }
+
+    fn occurrences_of(&mut self, finding: &Finding, reads: &[Read]) -> &mut Occurrences {
+        let found = self.patterns.binary_search_by(|each| each.least.pattern.cmp(&finding.pattern));
+        let index = found.unwrap_or_else(|index| {
+            let first = Occurrences {
+                least: finding.clone(),
+                reads: reads.into(),
+                lowest: BTreeMap::new(),
+                typical: finding.clone(),
+                first: finding.since,
+                last: finding.confirmed,
+                weight: 0.0,
+                stranded_sum: 0.0,
+                wasted_sum: 0.0,
+                is_unbroken: self.first_judged >= Some(finding.since),
+            };
+            self.patterns.reserve_exact(1);
+            self.patterns.insert(index, first);
+            index
+        });
+        &mut self.patterns[index]
     }
 }
 
