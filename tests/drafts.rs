@@ -329,3 +329,47 @@ fn results_that_only_an_annotation_names_are_told_apart() {
     assert_within(&signals["pdu-1.power"]["max"], 70_000.0, 1e-4);
     assert_within(&signals["pdu-2.power"]["max"], 80_000.0, 1e-4);
 }
+
+#[test]
+fn an_energy_is_drafted_by_its_name_and_across_the_end_of_summer_time() {
+    let hours = [
+        "01:00+02:00",
+        "01:30+02:00",
+        "02:00+02:00",
+        "02:30+02:00",
+        "02:00+01:00",
+        "02:30+01:00",
+        "03:00+01:00",
+    ];
+    let rows: String =
+        hours.iter().zip(0..).map(|(time, row)| format!("2025-10-26T{time},{}\n", 40 + row)).collect();
+    for (name, kind) in [("PDU 1 kWh", "counter"), ("PDU 1 Interval Energy (kWh)", "interval_end")] {
+        let folder = Folder::with(&[("meter.csv", &format!("Time,{name}\n{rows}"))]);
+        let draft = folder.run("init meter.csv").stdout;
+        assert!(draft.contains(&format!("energy: {kind} }}")), "{draft}");
+    }
+}
+
+#[test]
+fn a_column_of_zones_and_the_columns_of_a_later_header_are_drafted() {
+    let export = |name: &str| {
+        format!(
+            "Time,Time Zone,{name}\n2026-07-01 08:00,America/New_York,60\n2026-07-01 08:15,America/New_York,70\n"
+        )
+    };
+    let folder = Folder::with(&[("meters.csv", &["PDU 1 kW", "PDU 2 kW"].map(export).concat())]);
+    assert_eq!(
+        init(&folder, "meters.csv")["files"][0]["mapped"],
+        serde_json::json!(["pdu-1.power", "pdu-2.power"])
+    );
+    fill_in(&folder, "limit", "100 kW");
+    let assessed: Value = serde_json::from_str(&folder.run("assess site.yaml --json").stdout).unwrap();
+    assert_eq!(assessed["start"], "2026-07-01T12:00:00Z");
+}
+
+#[test]
+fn a_log_without_a_header_is_not_drafted() {
+    let rows: String =
+        (0..9).map(|row| format!("2026/03/14 00:00:0{row}.000, 0, 152.9{row} W, 65\n")).collect();
+    Folder::with(&[("n01.csv", &rows)]).run("init n01.csv").assert_fails(2, "begins with readings");
+}

@@ -96,6 +96,7 @@ impl Energy {
     fn power_of_intervals(self, cells: &[(Time, f64)]) -> Vec<(Time, f64)> {
         let ends = self == Self::IntervalEnd;
         let gaps: Vec<_> = cells.windows(2).map(|pair| pair[1].0 - pair[0].0).collect();
+        let usual_in_runs = usual_lengths_in_runs(&gaps, |gap| cells[gap + usize::from(ends)].1);
         // Each row's length, and its shorter usual length if it is beside a gap.
         let lengths = |row: usize| {
             let index = row.saturating_sub(usize::from(ends)).min(gaps.len().checked_sub(1)?);
@@ -103,7 +104,11 @@ impl Energy {
                 [index.checked_sub(1), Some(index + 1)].into_iter().filter_map(|index| gaps.get(index?));
             Some((
                 gaps[index],
-                beside.max().copied().filter(|usual| gaps[index].0 as f64 > usual.0 as f64 * GAP),
+                beside
+                    .max()
+                    .copied()
+                    .filter(|usual| gaps[index].0 as f64 > usual.0 as f64 * GAP)
+                    .or(usual_in_runs[index]),
             ))
         };
         let rows = || cells.iter().enumerate().filter_map(|(row, cell)| Some((row, *cell, lengths(row)?)));
@@ -118,6 +123,25 @@ impl Energy {
         };
         rows().map(power).collect()
     }
+}
+
+/// Several long gaps in a row mean either that rows are missing or that the interval has changed. Where rows are missing, the
+/// energy of a row stays about as it was. For each gap of such a run, this returns the usual length.
+fn usual_lengths_in_runs(gaps: &[Span], energy_of_gap: impl Fn(usize) -> f64) -> Vec<Option<Span>> {
+    let mut sorted = gaps.to_vec();
+    sorted.sort_unstable();
+    let usual = sorted.get(gaps.len().saturating_sub(1) / 2).copied().unwrap_or_default();
+    let times_usual = |gap: &Span| gap.0 as f64 / usual.0 as f64;
+    let mut lengths = Vec::with_capacity(gaps.len());
+    for run in gaps.chunk_by(|a, b| (times_usual(a) > GAP) == (times_usual(b) > GAP)) {
+        let start = lengths.len();
+        let (own, beside) = if start > 0 { (start, start - 1) } else { (run.len() - 1, run.len()) };
+        let lacks_rows = run.len() > 1
+            && times_usual(&run[0]) > GAP
+            && energy_of_gap(own) < energy_of_gap(beside) * times_usual(&gaps[own]).sqrt();
+        lengths.extend(run.iter().map(|_| lacks_rows.then_some(usual)));
+    }
+    lengths
 }
 
 /// Marks as bad the readings after which a counter is back on its course: a few high ones, or a run of low

@@ -102,7 +102,20 @@ impl Statistic {
 /// For each name that is the mean of an interval, the index of the name of its maximum. A maximum beside a
 /// plain value may be a rating or the highest since some reset, so it counts only if a minimum is there too.
 pub fn maxima(names: impl Iterator<Item = String>) -> Vec<Option<usize>> {
-    let names: Vec<_> = names.map(|name| Statistic::of(&name)).collect();
+    let names: Vec<_> = names.collect();
+    // A maximum may be in another unit of the same quantity.
+    let with_quantity = |name: &String| {
+        let (rest, unit) = split_unit(name, |_| false)?;
+        Some(format!("{rest} {}", unit.parse::<Unit>().ok()?.dimension as usize))
+    };
+    let in_any_unit =
+        maxima_by_words(names.iter().map(|name| Statistic::of(with_quantity(name).as_ref().unwrap_or(name))));
+    let in_same_unit = maxima_by_words(names.iter().map(|name| Statistic::of(name)));
+    in_same_unit.into_iter().zip(in_any_unit).map(|(same, any)| same.or(any)).collect()
+}
+
+fn maxima_by_words(names: impl Iterator<Item = (Statistic, Vec<String>)>) -> Vec<Option<usize>> {
+    let names: Vec<_> = names.collect();
     let mut places = HashMap::<_, Vec<_>>::default();
     for (index, (statistic, words)) in names.iter().enumerate() {
         places.entry((*statistic, words)).or_default().push(index);

@@ -18,6 +18,7 @@ pub use super::nvidia_smi::rounds::gpus_by_position;
 use super::table::Search;
 pub use super::table::{Cells, Header, PerHeader, Row, Table, plain, readable};
 use super::zones;
+pub use super::zones::column as zone_column;
 pub use crate::slurm::resources::Resources;
 
 /// The usual names of a column of times, normalised by [`plain`].
@@ -94,6 +95,12 @@ pub fn needs_decimal<'a>(
 /// Whether the file states the zone of these columns in or above its header.
 pub fn states_zone(header: &Header, columns: &[usize]) -> bool {
     zones::stated(header, columns).is_some()
+}
+
+/// Whether a row has a known zone in a column of zones.
+pub fn row_states_zone(row: &Row) -> bool {
+    zones::column(&row.header)
+        .is_some_and(|column| zones::in_cell(row.header.row.cell(column), row.cell(column)).is_some())
 }
 
 /// What can be inferred from a single date cell.

@@ -104,6 +104,7 @@ pub(super) struct TimeReader<'a> {
     numbers: NumberReader<'a>,
     /// The zone of dates that state none, or why the file and the site file disagree about it.
     zone: Result<Option<TimeZone>, String>,
+    is_zone_in_header: bool,
     /// Set when a date first needs it. `None` if the file does not show it.
     order: OnceLock<Option<DateOrder>>,
 }
@@ -115,7 +116,9 @@ impl<'a> TimeReader<'a> {
         columns: Vec<usize>,
         decimal: Option<Decimal>,
     ) -> Self {
-        let zone = match (zones::stated(&table.header, &columns), &format.zone) {
+        let stated = zones::stated(&table.header, &columns);
+        let is_zone_in_header = stated.is_some();
+        let zone = match (stated, &format.zone) {
             (Some((stated, text)), Some(given)) if !zones::agree(&stated, given) => Err(format!(
                 "is in another zone than the source's, as `{text}` says; correct or remove its `zone`"
             )),
@@ -124,11 +127,37 @@ impl<'a> TimeReader<'a> {
         };
         let numbers = NumberReader::new(table, columns.clone(), decimal);
         let order = if format.order.is_some() { format.order.into() } else { OnceLock::new() };
-        Self { format, table, columns, numbers, zone, order }
+        Self { format, table, columns, numbers, zone, is_zone_in_header, order }
     }
 
     /// Reads a time from one cell, or from a date and a time of day. `None` if a cell has no digit.
     pub fn read(&self, date: &str, clock: Option<&str>) -> Result<Option<Stamp>, String> {
+        self.read_in(date, clock, self.zone.as_ref().map(Option::as_ref).map_err(String::as_str))
+    }
+
+    /// The zone of a row that has `text` in the column of zones, which has this `name`.
+    fn zone_of_row(&self, name: &str, text: &str) -> Result<Option<TimeZone>, String> {
+        if text.is_empty() || self.is_zone_in_header {
+            return self.zone.clone();
+        }
+        match (zones::in_cell(name, text), &self.format.zone) {
+            (Some(stated), Some(given)) if !zones::agree(&stated, given) => Err(format!(
+                "is in another zone than the source's, as `{text}` under `{name}` says; correct or remove its `zone`, or rename that column if it does not apply"
+            )),
+            (None, None) => Err(format!(
+                "is in the unknown zone `{text}`; add a `zone`, such as America/Chicago, to the source's `time`"
+            )),
+            // An offset holds for its own row, and so settles the hour that a clock change repeats.
+            (stated, given) => Ok(stated.or(given.clone())),
+        }
+    }
+
+    fn read_in(
+        &self,
+        date: &str,
+        clock: Option<&str>,
+        zone: Result<Option<&TimeZone>, &str>,
+    ) -> Result<Option<Stamp>, String> {
         if ![Some(date), clock]
             .into_iter()
             .flatten()
@@ -148,7 +177,7 @@ impl<'a> TimeReader<'a> {
                 };
                 count += number;
             }
-            let zone = if matches!(unit, TimeUnit::Excel) { self.zone().map_err(refuse)? } else { None };
+            let zone = if matches!(unit, TimeUnit::Excel) { zone.map_err(refuse)? } else { None };
             let stamp = Self::counted(count, unit, zone);
             return stamp
                 .map(Some)
@@ -174,7 +203,7 @@ impl<'a> TimeReader<'a> {
             refuse("may have the day or the month first; add `order: dmy` or `order: mdy` to the source's `time`")
         })?;
         let stamp = match parts.civil(order) {
-            Some(civil) => self.stamp(civil, &parts).map_err(refuse)?,
+            Some(civil) => Self::stamp(civil, &parts, zone).map_err(refuse)?,
             None => None,
         };
         let invalid = "is no valid date; correct it, or set the `order` of the source's `time`";
@@ -197,18 +226,18 @@ impl<'a> TimeReader<'a> {
         (millis.abs() < 3.25e13).then(|| Stamp::exactly(Time(millis.round() as i64)))
     }
 
-    fn zone(&self) -> Result<Option<&TimeZone>, &str> {
-        self.zone.as_ref().map(Option::as_ref).map_err(String::as_str)
-    }
-
     /// What a date states of its own zone comes first. The source's zone only picks among the meanings of an
     /// abbreviation, and may be an hour off, since not every clock keeps summer time.
-    fn stamp(&self, civil: DateTime, parts: &DateParts) -> Result<Option<Stamp>, &str> {
+    fn stamp<'z>(
+        civil: DateTime,
+        parts: &DateParts,
+        zone: Result<Option<&TimeZone>, &'z str>,
+    ) -> Result<Option<Stamp>, &'z str> {
         let at = |offset: Offset| Some(Stamp::exactly(offset.to_timestamp(civil).ok()?.into()));
         if let Some(offset) = parts.offset {
             return Ok(at(offset));
         }
-        match (parts.abbreviated, self.zone()?) {
+        match (parts.abbreviated, zone?) {
             (Some(&[minutes]), None) => Ok(zones::offset(minutes).and_then(at)),
             (Some(_), None) => Err(
                 "names its zone by an abbreviation; add a `zone`, such as America/Chicago, to the source's `time`",
@@ -248,9 +277,18 @@ pub(super) struct LastTime {
     date: String,
     clock: String,
     stamp: Option<Stamp>,
+    /// The last cell of a column of zones, and the zone that it stands for.
+    zone: Option<(String, Result<Option<TimeZone>, String>)>,
 }
 
 impl LastTime {
+    /// Sets the zone of the next times, from a cell of the column with this `name`.
+    pub fn set_zone(&mut self, times: &TimeReader, name: &str, cell: &str) {
+        if self.zone.as_ref().is_none_or(|last| last.0 != cell) {
+            *self = Self { zone: Some((cell.into(), times.zone_of_row(name, cell))), ..Self::default() };
+        }
+    }
+
     #[inline]
     pub fn read(
         &mut self,
@@ -269,7 +307,8 @@ impl LastTime {
             let later = |time| time + Span::seconds(next.1 - last.1);
             return Ok(Some(Stamp { time: later(stamp.time), again: stamp.again.map(later), ..stamp }));
         }
-        self.stamp = times.read(date, clock)?;
+        let zone = self.zone.as_ref().map_or(&times.zone, |last| &last.1);
+        self.stamp = times.read_in(date, clock, zone.as_ref().map(Option::as_ref).map_err(String::as_str))?;
         date.clone_into(&mut self.date);
         clock.unwrap_or_default().clone_into(&mut self.clock);
         Ok(self.stamp)

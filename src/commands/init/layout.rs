@@ -35,10 +35,11 @@ impl Layout {
         let statuses: HashSet<_> = survey::status_columns(header).into_iter().flatten().collect();
         let unit = survey::unit_column(header)
             .filter(|&column| sample.cells(column).any(|cell| survey::bare_unit(cell).is_some()));
+        let zone = survey::zone_column(header);
         let log = GpuLog::of(&header.row);
         let gpu = sample.find(GPU_NAMES).or(log.index.filter(|_| log.signals() > 0));
         let others = sample.columns().filter(|&column| {
-            !(time.contains(&column) || statuses.contains(&column) || unit == Some(column))
+            !(time.contains(&column) || statuses.contains(&column) || [unit, zone].contains(&Some(column)))
                 && (gpu == Some(column)
                     || !(sample.is_named(column, OTHER_NAMES) || sample.holds_dates(column)))
         });

@@ -127,7 +127,7 @@ fn add(sample: &Sample, draft: &mut Draft) -> Result<Recognised, FileError> {
     }
     sensors::add(sample, draft)?.ok_or_else(|| {
         sample.table.header.error(
-            "this is no header with a column of times, nor that of a job history or a node list; export the file with its header and times, or leave it out",
+            "this is no header with a column of times, nor that of a job history or a node list; export the file with its header and times, and from sacct with --parsable2, or leave it out",
         )
     })
 }

@@ -103,7 +103,25 @@ impl Sample {
 
     /// Drafts a source's `time` line from the times in `columns`. `keys` are the entries that the caller has
     /// already determined.
-    pub fn time_line(&self, columns: &[usize], mut keys: Vec<String>) -> Result<Option<Line>, FileError> {
+    pub fn time_line(&self, columns: &[usize], keys: Vec<String>) -> Result<Option<Line>, FileError> {
+        self.time_line_unless_stated(columns, keys, false)
+    }
+
+    /// Like [`Self::time_line`], for a source that reads a column of zones.
+    pub fn time_line_with_zones(
+        &self,
+        columns: &[usize],
+        keys: Vec<String>,
+    ) -> Result<Option<Line>, FileError> {
+        self.time_line_unless_stated(columns, keys, self.rows.iter().all(survey::row_states_zone))
+    }
+
+    fn time_line_unless_stated(
+        &self,
+        columns: &[usize],
+        mut keys: Vec<String>,
+        has_zones: bool,
+    ) -> Result<Option<Line>, FileError> {
         let mut line = Line::default();
         let mut is_on_local_clock = false;
         let dates: Vec<_> =
@@ -119,7 +137,7 @@ impl Sample {
             line = line.need("dmy if the day comes first, mdy if the month does");
         }
         let likely_offset = dates.iter().find_map(|date| date.likely_offset);
-        let is_stated = survey::states_zone(&self.table.header, columns);
+        let is_stated = has_zones || survey::states_zone(&self.table.header, columns);
         if !is_stated && (is_on_local_clock || dates.iter().any(|date| !date.has_zone)) {
             let zone = likely_offset.map_or("UTC".into(), |offset| {
                 let minutes = offset.seconds() / 60;

@@ -34,6 +34,11 @@ struct Candidate<'a> {
 
 pub(super) fn add(sample: &Sample, draft: &mut Draft) -> Result<Option<Recognised>, FileError> {
     let Some(layout) = Layout::of(sample) else { return Ok(None) };
+    if layout.time.iter().any(|&column| survey::date(sample.name(column)).is_some()) {
+        return Err(sample.table.header.error(
+            "this file begins with readings; put its header above them, or for an nvidia-smi log write a source with `query`",
+        ));
+    }
     let found = series::find(sample, &layout)?;
     if found.series.is_empty() {
         return Err(sample
@@ -46,7 +51,7 @@ pub(super) fn add(sample: &Sample, draft: &mut Draft) -> Result<Option<Recognise
         scalars(names.iter().map(String::as_str))
     };
     let time_key = format!("column: {}", names_of(&layout.time));
-    let mut lines = Vec::from_iter(sample.time_line(&layout.time[..1], vec![time_key.clone()])?);
+    let mut lines = Vec::from_iter(sample.time_line_with_zones(&layout.time[..1], vec![time_key.clone()])?);
     lines.extend(sample.decimal_line(&layout.values));
     let value = layout.value.filter(|_| !found.names.is_empty());
     let long = (!found.names.is_empty()).then(|| {
@@ -303,10 +308,16 @@ fn point(candidate: &Candidate, meaning: &Meaning, entity: String, is_time_start
     };
     if meaning.is_energy {
         let mut readings = series.readings.clone();
-        readings.sort_by_key(|reading| reading.0);
+        // The times are on the local clock, which steps back once when summer time ends.
+        if readings.windows(2).filter(|pair| pair[1].0 < pair[0].0).count() > 1 {
+            readings.sort_by_key(|reading| reading.0);
+        }
+        let is_of_interval = survey::words(label).iter().any(|word| word == "interval");
         let kind;
         (kind, line) = match Energy::shown_by(&readings) {
-            Some(Energy::Counter) => ("counter".into(), line.guess("a running total, since it keeps rising")),
+            Some(Energy::Counter) if !is_of_interval => {
+                ("counter".into(), line.guess("a running total, since it keeps rising"))
+            }
             Some(_) if is_time_start => {
                 ("interval_start".into(), line.guess("each row's energy is that of the interval after it"))
             }

@@ -161,7 +161,7 @@ fn columns(
         values.retain(|&column| {
             Some(column) == find(&value) || Statistic::of(&header.name(column)).0 != Statistic::Unstated
         });
-    } else if !values.is_empty() {
+    } else if !values.is_empty() || !is_long {
         let is_new = |&column: &usize| matches!(best.find(&header.unique_name(column)), Ok(None));
         values.extend(
             (0..header.row.cells().len())

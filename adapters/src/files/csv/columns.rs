@@ -2,12 +2,14 @@
 
 use foldhash::HashMap;
 use unstrand_model::problem::FileError;
+use unstrand_model::units::Unit;
 
 use super::status::status_columns;
 use super::{Config, Mapping};
 use crate::files::energy::CellContent;
 use crate::files::labels::{self, bare_unit, contradicts};
 use crate::files::table::{Header, plain};
+use crate::files::zones;
 
 const UNIT_NAMES: [&str; 7] =
     ["unit", "units", "uom", "engunit", "engunits", "unitofmeasure", "unitofmeasurement"];
@@ -15,6 +17,8 @@ const UNIT_NAMES: [&str; 7] =
 pub(super) struct Columns {
     pub time: usize,
     pub clock: Option<usize>,
+    /// The column that gives each row's time zone.
+    pub zone: Option<usize>,
     /// The columns that name a row's point in the long layout.
     pub names: Vec<usize>,
     /// For each mapping, where its readings are, if this header has them.
@@ -27,6 +31,8 @@ pub(super) struct Columns {
 pub(super) struct Value {
     pub column: usize,
     pub maximum: Option<usize>,
+    /// The units of the maximum and of the mean, if their names state different ones.
+    pub maximum_units: Option<[Unit; 2]>,
     pub status: Option<usize>,
     /// Whether the column of statuses is called a quality.
     pub is_quality: bool,
@@ -70,6 +76,12 @@ impl Columns {
         numeric.sort_unstable();
         let is_free = |column: &usize| numeric.binary_search(column).is_err() && !keys.contains(column);
         let (statuses, unit) = (status_columns(header), unit_column(header).filter(is_free));
+        let names: Vec<_> = (0..width).map(|column| header.name(column)).collect();
+        let units: Vec<_> = names.iter().map(|name| unit_in(name)).collect();
+        let differing_units = |columns: [usize; 2]| {
+            let [a, b] = columns.map(|column| units[column]?.parse::<Unit>().ok());
+            Some([a?, b?]).filter(|[a, b]| a != b && a.dimension == b.dimension)
+        };
         let value = |mapping: &Mapping| {
             let column = found[&mapping.column]?;
             let maximum = mapping.max_column.as_ref().map_or(maxima[column], |name| found[name]);
@@ -79,6 +91,7 @@ impl Columns {
                 maximum: maximum.filter(|_| {
                     mapping.track < config.points.len() && mapping.content == CellContent::Readings
                 }),
+                maximum_units: maximum.and_then(|maximum| differing_units([maximum, column])),
                 status,
                 is_quality: status.is_some_and(|status| plain(header.row.cell(status)).contains("quality")),
                 unit,
@@ -92,12 +105,11 @@ impl Columns {
         numeric.sort_unstable();
         numeric.dedup();
 
-        let names: Vec<_> = (0..width).map(|column| header.name(column)).collect();
-        let units: Vec<_> = names.iter().map(|name| unit_in(name)).collect();
         for (mapping, value) in config.mappings.iter().zip(&values) {
             let Some(value) = value else { continue };
+            let maximum = value.maximum.filter(|_| value.maximum_units.is_none());
             let stated =
-                [Some(value.column), value.maximum].into_iter().flatten().filter_map(|column| units[column]);
+                [Some(value.column), maximum].into_iter().flatten().filter_map(|column| units[column]);
             let by_name =
                 config.long.as_ref().filter(|long| long.value.is_some()).and_then(|_| unit_in(&mapping.name));
             stated
@@ -105,7 +117,7 @@ impl Columns {
                 .try_for_each(|unit| mapping.check_unit(unit))
                 .map_err(|why| header.error(why))?;
         }
-        Ok(Ok(Self { time, clock, names: keys, values, numeric }))
+        Ok(Ok(Self { time, clock, zone: zones::column(header), names: keys, values, numeric }))
     }
 }
 

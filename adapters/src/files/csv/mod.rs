@@ -4,6 +4,7 @@ mod columns;
 mod names;
 mod read;
 mod rows;
+mod sections;
 mod status;
 
 use std::path::Path;

@@ -7,6 +7,7 @@ use unstrand_model::problem::FileError;
 use super::columns::Columns;
 use super::names::{self, Names};
 use super::rows::{Parsed, Parser, Spelling};
+use super::sections::Sections;
 use super::{Config, Mapping};
 use crate::files::labels::words;
 use crate::files::numbers::NumberReader;
@@ -28,6 +29,8 @@ struct Merged<'a> {
     /// For each table, whether any row had a time.
     has_rows: Vec<bool>,
     table: usize,
+    /// Those of the table that is being read.
+    sections: Sections,
 }
 
 impl Config {
@@ -43,6 +46,7 @@ impl Config {
             has_column: vec![false; self.mappings.len()],
             has_rows: vec![false; tables.len()],
             table: 0,
+            sections: Sections::default(),
         };
         let by_name = &names::index(self);
         read_in_parallel(
@@ -50,12 +54,9 @@ impl Config {
             request.on_progress,
             || Parser::new(self, Names::new(&self.mappings, by_name)),
             |parser, table, row, parsed| parser.parse(&spellings[table], row, parsed),
-            |table, parsed| {
-                merged.add(table, parsed);
-                Ok(())
-            },
+            |table, parsed| merged.add(table, parsed),
         )?;
-        merged.end_table();
+        merged.end_table()?;
         self.check_columns(&mut merged)?;
 
         let Merged { mut tracks, mut tally, .. } = merged;
@@ -129,9 +130,9 @@ impl Config {
 }
 
 impl Merged<'_> {
-    fn add(&mut self, table: usize, parsed: Parsed) {
+    fn add(&mut self, table: usize, parsed: Parsed) -> Result<(), FileError> {
         if table != self.table {
-            self.end_table();
+            self.end_table()?;
             self.table = table;
         }
         parsed
@@ -141,10 +142,13 @@ impl Merged<'_> {
         self.has_column.iter_mut().zip(parsed.has_column).for_each(|(has, in_block)| *has |= in_block);
         self.has_rows[table] |= parsed.has_rows;
         self.tally.append(parsed.tally);
+        self.sections.append(parsed.sections);
+        Ok(())
     }
 
-    fn end_table(&mut self) {
+    fn end_table(&mut self) -> Result<(), FileError> {
         let file = self.tables[self.table].path().into();
         self.tracks.iter_mut().for_each(|track| track.end_file(&file));
+        std::mem::take(&mut self.sections).check()
     }
 }

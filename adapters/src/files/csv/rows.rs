@@ -5,6 +5,7 @@ use unstrand_model::time::{Span, Time};
 
 use super::columns::{Columns, Value};
 use super::names::Names;
+use super::sections::Sections;
 use super::status::{Status, split_status};
 use super::{Config, Mapping};
 use crate::files::numbers::{LastUnit, NumberReader, flag, is_number};
@@ -25,6 +26,10 @@ const OTHER_HEADER: WarningKind = WarningKind {
 const NOT_GOOD: WarningKind = WarningKind {
     what: "readings whose status is not good count as bad",
     advice: "the source's `good` lists the statuses to trust",
+};
+const CUT_SHORT: WarningKind = WarningKind {
+    what: "numbers that the end of the file may have cut short are left out",
+    advice: "if the number is whole, end the file with a line break",
 };
 const UNKNOWN_STATUS: WarningKind = WarningKind {
     what: "readings with a status of unknown meaning count as good",
@@ -63,6 +68,8 @@ pub(super) struct Parsed {
     pub has_column: Vec<bool>,
     /// Whether any row had a time.
     pub has_rows: bool,
+    /// Empty for a long file, whose rows name their points.
+    pub sections: Sections,
 }
 
 pub(super) struct Parser<'a> {
@@ -111,6 +118,12 @@ impl<'a> Parser<'a> {
                 .for_each(|(has, value)| *has |= value.is_some());
         }
 
+        if config.long.is_none() {
+            parsed.sections.note_row(row, columns);
+        }
+        if let Some(column) = columns.zone {
+            last_time.set_zone(&spelling.times, row.header.row.cell(column), row.cell(column));
+        }
         let (date, clock) = (row.cell(columns.time), columns.clock.map(|column| row.cell(column)));
         let stamp = match last_time.read(&spelling.times, date, clock) {
             Ok(Some(stamp)) => stamp,
@@ -118,6 +131,9 @@ impl<'a> Parser<'a> {
         };
         row.check_shape()?;
         parsed.has_rows = true;
+        if config.long.is_none() {
+            parsed.sections.note_time(stamp.time);
+        }
 
         let again_after = stamp.again.map_or(0, |again| (again - stamp.time).0 as i32);
         let mappings =
@@ -141,10 +157,22 @@ impl<'a> Parser<'a> {
                     return Ok(());
                 }
                 let status = own_status.or(value.status.map(|column| row.cell(column)));
+                let units = value.maximum_units.filter(|_| column != value.column);
+                let unit = units.map_or(mapping.unit, |[own, _]| own);
                 let mut raw = spelling
                     .numbers
-                    .read_in(cell, mapping.unit, mapping.is_scaled, last_unit)
+                    .read_in(cell, unit, mapping.is_scaled, last_unit)
                     .map_err(|why| row.error(why))?;
+                if let Some([own, of_mean]) = units {
+                    raw = of_mean.express(own.to_base(raw));
+                }
+                let previous = || parsed.readings.iter().rfind(|reading| reading.track == track as u32);
+                if row.is_unterminated
+                    && previous().is_some_and(|previous| row.may_be_cut(column, raw, previous.raw))
+                {
+                    parsed.tally.note(CUT_SHORT, 1, || case(row, cell, mapping));
+                    return Ok(());
+                }
                 if raw.is_nan() || stamp.is_skipped || status.is_some() {
                     raw = in_doubt(config, mapping, value, row, (cell, raw, status), &mut parsed.tally);
                     // Some systems fill the skipped hour with `N/A`, which must not mark the next hour's

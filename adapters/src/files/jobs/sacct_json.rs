@@ -142,7 +142,7 @@ pub(in crate::files) fn as_csv(file: &Path, text: impl Read) -> Result<Vec<u8>, 
         let message = match cause.is_eof() {
             true => "this JSON is cut short; export it again".into(),
             false => {
-                format!("this JSON is not what `sacct --json` prints: {cause}; export anything else as CSV")
+                format!("this JSON is not what `sacct --json` prints: {cause}; list several outputs in `path` instead of joining them, and export anything else as CSV")
             }
         };
         FileError::new(file, Some(cause.line().max(1)), message)

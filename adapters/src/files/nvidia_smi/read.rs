@@ -88,6 +88,7 @@ impl Config {
         let times =
             TimeReader::new(&self.time, table, vec![Columns::with_time(&table.header)?.1], self.decimal);
         let (mut per_header, mut is_new_run, mut ended_in_unit) = (PerHeader::default(), true, false);
+        let mut last_number = f64::NAN;
         table.read(on_progress, |row| {
             let (columns, time) = per_header.of(row, Columns::with_time)?;
             let (width, last_name) = (columns.width, row.header.row.cell(columns.width - 1));
@@ -95,7 +96,9 @@ impl Config {
             let has_header = row.cells().next_back() == Some(last_name);
             is_new_run |= row.follows_header || has_header;
             let ends_in_unit = row.cell(width - 1).ends_with(|c: char| !c.is_ascii_digit() && c != '.');
+            let number = row.cell(width - 1).parse().unwrap_or(f64::NAN);
             let is_cut = row.cells().len() < width
+                || row.may_be_cut(width - 1, number, std::mem::replace(&mut last_number, number))
                 || has_header
                 || (row.is_unterminated && ended_in_unit && !ends_in_unit);
             let has_numbers = || columns.measures.iter().flatten().any(|&column| is_number(row.cell(column)));

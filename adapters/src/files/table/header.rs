@@ -233,6 +233,18 @@ fn is_labelled(row: &Cells) -> bool {
     label.ends_with(':') || label == DEFAULTS
 }
 
+/// The text of the titles among the rows above a header. Rows with a number or a year are left out, since they differ
+/// between two exports of one meter.
+pub(super) fn title(above: &[Cells]) -> String {
+    let has_year = |cell: &str| {
+        cell.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() == 4 && digits.starts_with("20"))
+    };
+    let is_title = |row: &&Cells| {
+        row.filled().count() <= 2 && !row.filled().any(|cell| is_value(cell) || has_year(cell))
+    };
+    above.iter().filter(is_title).flat_map(Cells::filled).collect::<Vec<_>>().join(" ")
+}
+
 fn defaults(above: &[Cells]) -> Vec<(usize, String)> {
     let mut annotations =
         above.iter().rev().take_while(|row| row.cell(0).starts_with('#') || row.width() == 0);

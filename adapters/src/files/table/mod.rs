@@ -48,6 +48,8 @@ pub struct Row {
     pub header: Arc<Header>,
     /// Whether a header comes directly before the row. Only [`Table::scan`] keeps track of this.
     pub(super) follows_header: bool,
+    /// Set on the first row under a header, to the text of the titles above that header.
+    pub(super) title: Option<String>,
 }
 
 impl Deref for Row {
@@ -64,13 +66,25 @@ impl Row {
         self.header.error_at(self, message)
     }
 
+    /// Whether the file may end in the middle of this cell's number. A whole number that has lost a digit is about a tenth
+    /// of the one before it.
+    pub(super) fn may_be_cut(&self, column: usize, number: f64, previous: f64) -> bool {
+        self.is_unterminated
+            && column + 1 == self.cells().len()
+            && self.cell(column).bytes().all(|byte| byte.is_ascii_digit())
+            && number > 0.0
+            && previous >= 10.0
+            && number * 5.0 < previous
+    }
+
     /// Rejects a row whose cells may be misaligned with the header, or whose unclosed quote has swallowed
     /// other rows.
     #[inline]
     pub(super) fn check_shape(&self) -> Result<(), FileError> {
         let (cells, width) = (self.cells().len(), self.header.row.cells().len());
         if cells > width && self.width() > width {
-            let advice = "quote cells that hold the separator";
+            let advice =
+                "quote cells that hold the separator, and end each of several joined files with a line break";
             return Err(self.error(format!("this row has {cells} cells and the header {width}; {advice}")));
         }
         if (cells < width || self.has_open_quote)
@@ -410,7 +424,7 @@ impl Table {
         visit: &mut impl FnMut(&Row) -> Result<bool, FileError>,
     ) -> Result<bool, FileError> {
         let Place { row, held, .. } = place;
-        let mut header = row.header.clone();
+        let (mut header, title) = (row.header.clone(), header::title(held));
         if !held.is_empty() || !header.row.cells().eq(row.cells()) {
             let later = self.header.followed_by(row, held.clone());
             self.header.check_same_zone(&later)?;
@@ -423,7 +437,7 @@ impl Table {
             }
         }
         let wants_more = self.visit_held(place, visit)?;
-        (place.row.header, place.row.follows_header) = (header, true);
+        (place.row.header, place.row.follows_header, place.row.title) = (header, true, Some(title));
         Ok(wants_more)
     }
 
@@ -454,7 +468,7 @@ impl Table {
         }
         row.cells.fill_blanks(&row.header.defaults);
         let wants_more = visit(row)?;
-        row.follows_header = false;
+        (row.follows_header, row.title) = (false, None);
         Ok(wants_more)
     }
 }
@@ -462,7 +476,7 @@ impl Table {
 impl Place {
     fn under(header: &Arc<Header>) -> Self {
         Self {
-            row: Row { cells: Cells::default(), header: header.clone(), follows_header: true },
+            row: Row { cells: Cells::default(), header: header.clone(), follows_header: true, title: None },
             unfinished: None,
             held: Vec::new(),
         }
@@ -470,6 +484,9 @@ impl Place {
 
     /// Whether the next block can be read as if it began a table with this header.
     fn is_under(&self, header: &Arc<Header>) -> bool {
-        self.unfinished.is_none() && self.held.is_empty() && Arc::ptr_eq(&self.row.header, header)
+        self.unfinished.is_none()
+            && self.held.is_empty()
+            && self.row.title.is_none()
+            && Arc::ptr_eq(&self.row.header, header)
     }
 }

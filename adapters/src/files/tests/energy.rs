@@ -75,6 +75,15 @@ fn the_energy_of_an_interval_is_dated_at_its_start() {
 }
 
 #[test]
+fn a_run_of_missing_rows_is_told_from_a_longer_interval() {
+    for kwh in ["20", "40"] {
+        let row = |minute| (minute, if (61..=150).contains(&minute) { kwh } else { "20" });
+        let rows = [0, 15, 30, 45, 60, 90, 120, 150, 165, 180].map(row);
+        assert_eq!(values(&meter("energy: interval_end", &rows).unwrap().tracks[0]), [80.0; 10], "{kwh}");
+    }
+}
+
+#[test]
 fn energies_that_could_be_of_either_kind_are_refused() {
     for cells in ["20 20 20 20 20", "20 20 20 25 25 25 30 30 30 35 35 35"] {
         assert!(quarter_hours("", cells).unwrap_err().contains("`energy: counter`"), "{cells}");

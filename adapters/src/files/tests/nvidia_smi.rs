@@ -48,6 +48,15 @@ Unable to determine the device handle for GPU0000:19:00.0: Unknown Error
 }
 
 #[test]
+fn a_log_without_units_that_ends_within_a_number_loses_that_row() {
+    let contents =
+        log("gpu: 0", "timestamp, power.draw [W]\n2026/03/01 12:00:00, 150.00\n2026/03/01 12:00:01, 15")
+            .unwrap();
+    assert_eq!(values(&contents, 0, Signal::Power), [Some(150.0)]);
+    assert_warns(&contents, &["rows that are cut short"]);
+}
+
+#[test]
 fn gpus_are_told_apart_without_an_index() {
     let rows = |extra: [&str; 2]| -> String {
         (0..4)

@@ -11,7 +11,7 @@ fn maxima(contents: &Contents) -> Option<Vec<f64>> {
 
 #[test]
 fn a_unit_in_a_cell_is_believed() {
-    let text = "t,p\n0,950 W\n60,2.5 kW\n120,1.25 MW\n180,7";
+    let text = "t,p\n0,950 W\n60,2.5 kW\n120,1.25 MW\n180,7\n";
     assert_eq!(values(&feed(TIME, "column: p, unit: kW", text).unwrap().tracks[0]), [0.95, 2.5, 1250.0, 7.0]);
     assert_refused(feed(TIME, "column: p, unit: W, scale: 1000", text), 3, "remove the point's `scale`");
 }
@@ -47,6 +47,7 @@ fn a_stated_zone_is_believed_or_contradicts_the_site_file() {
         ("", "Time (UTC)", "2026-03-01 12:00", "Europe/London"),
         ("", "Time (GMT+1)", "2026-03-01 13:00", "Europe/Paris"),
         ("Time zone:,America/Denver\n", "Time", "2026-03-01 05:00", "America/Denver"),
+        ("", "Time (CET/CEST)", "2026-03-01 13:00", "Europe/Paris"),
         ("", "Time", "2026-03-01 07:00 EST", "America/New_York"),
     ] {
         let text = format!("{above}{name},kW\n{date},1");
@@ -62,6 +63,79 @@ fn a_stated_zone_is_believed_or_contradicts_the_site_file() {
         &feed("column: t, zone: America/New_York", "column: kW, unit: kW", text).unwrap().tracks[0],
     );
     assert_eq!((readings[0].1, readings[1].0 - readings[0].0), (Some(1.0), 45));
+}
+
+#[test]
+fn summer_time_is_kept_wherever_the_file_states_its_zone() {
+    let noon_on_1_july = 122 * 24 * 60;
+    for (above, header, row) in [
+        ("Time Zone: (UTC-05:00) Eastern Time (US & Canada)\n", "t", "08:00"),
+        ("\"Time Zone: (UTC+01:00) Amsterdam, Berlin, Bern\"\n", "t", "14:00"),
+        ("Time Zone: (UTC+00:00) Dublin\n", "t", "13:00"),
+        ("Time Zone: (UTC-07:00) Arizona\n", "t", "05:00"),
+        ("Time Zone: (UTC-06:00) Central America\n", "t", "06:00"),
+        ("Time Zone: CET/CEST\n", "t", "14:00"),
+        ("Time Zone: GMT/BST\n", "t", "13:00"),
+        ("", "t,Time Zone", "08:00,America/New_York"),
+        ("", "t,Time Zone", "05:00,Pacific Standard Time"),
+        ("", "t,TZ", "08:00,EDT"),
+        ("", "t,UTC Offset (minutes)", "08:00,-240"),
+        ("", "t,utc_offset", "17:30,5.5"),
+        ("", "t,utc_offset", "17:30,+0530"),
+        ("", "t,utc_offset", "14:00,7200"),
+    ] {
+        let text = format!("{above}{header},kW\n2026-07-01 {row},1\n");
+        let read = |zone: &str| feed(&format!("column: t, {zone}"), "column: kW, unit: kW", &text);
+        assert_eq!(kilowatts(&read("").unwrap().tracks[0]), [(noon_on_1_july, Some(1.0))], "{text}");
+        assert!(read("zone: Asia/Tokyo").unwrap_err().contains("is in another zone"), "{text}");
+    }
+    let read = |text| feed("column: t", "column: kW, unit: kW", text);
+    let repeated = read("t,tz,kW\n2026-11-01 01:30,-4,1\n2026-11-01 01:30,-5,2\n").unwrap();
+    let readings = kilowatts(&repeated.tracks[0]);
+    assert_eq!(readings[1].0 - readings[0].0, 60);
+    assert_refused(read("t,tz,kW\n2026-11-01 01:30,local,1\n"), 2, "unknown zone `local`");
+}
+
+#[test]
+fn a_maximum_in_another_unit_is_converted() {
+    let contents =
+        feed(TIME, "column: Avg (kW), unit: kW", "t,Avg (kW),Max (W),Max (A)\n0,2,5000,9\n60,3,4 kW,9\n")
+            .unwrap();
+    assert_eq!(maxima(&contents), Some(vec![5.0, 4.0]));
+}
+
+#[test]
+fn a_number_that_the_end_of_the_file_cuts_short_is_left_out() {
+    for (end, last, warnings) in [
+        ("7", 80.0, &["may have cut short"][..]),
+        ("7\n", 7.0, &[]),
+        ("75", 75.0, &[]),
+        ("7.5", 7.5, &[]),
+        ("0", 0.0, &[]),
+    ] {
+        let contents = feed(TIME, "column: p, unit: kW", format!("t,p\n0,70\n60,80\n120,{end}")).unwrap();
+        assert_eq!(values(&contents.tracks[0]).last(), Some(&last), "{end}");
+        assert_warns(&contents, warnings);
+    }
+}
+
+#[test]
+fn joined_exports_of_two_meters_are_not_read_as_one() {
+    let export = |title: &str, start: usize| {
+        let rows: String = (0..5000).map(|row| format!("{},30\n", start + row * 900)).collect();
+        format!("{title}\nt,p\n{rows}")
+    };
+    let read = |title, start| {
+        feed(TIME, "column: p, unit: kW", export("history:Hall/PDU1", 0) + &export(title, start))
+    };
+    for title in ["history:Hall/PDU2", "Meter:,PDU 2"] {
+        assert_refused(read(title, 420), 5005, "same columns and period");
+    }
+    for (title, start, count) in
+        [("Next month", 4_500_000, 10_000), ("history:Hall/PDU1\nExported 2026-04-01", 900, 5001)]
+    {
+        assert_eq!(read(title, start).unwrap().tracks[0].samples().count(), count, "{title}");
+    }
 }
 
 #[test]
