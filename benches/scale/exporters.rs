@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use axum::extract::Path;
 use serde_json::{Value, json};
 use unstrand_model::message::Sample;
@@ -19,7 +19,7 @@ const WARM_UP: Duration = Duration::from_secs(20);
 const MEASURED: Duration = Duration::from_secs(120);
 const RULES: &str = include_str!("rules.yml");
 
-/// The two throttle flags are bits of one DCGM field, so memory use is added to make eight fields.
+/// The two throttle flags are bits of one DCGM field, so these eight fields give nine signals.
 const FIELDS: [(&str, Signal, f64); 8] = [
     ("DEV_POWER_USAGE", Signal::Power, 1.0),
     ("DEV_ENFORCED_POWER_LIMIT", Signal::PowerCap, 1.0),
@@ -28,7 +28,7 @@ const FIELDS: [(&str, Signal, f64); 8] = [
     ("DEV_SM_CLOCK", Signal::Clock, 1.0),
     ("PROF_SM_ACTIVE", Signal::SmActive, 1.0),
     ("DEV_CLOCKS_EVENT_REASONS", Signal::PowerThrottle, 4.0),
-    ("DEV_FB_USED", Signal::MemoryUsed, 1.0),
+    ("DEV_MEMORY_TEMP", Signal::MemoryTemp, 1.0),
 ];
 const THERMAL_REASON: f64 = 32.0;
 
@@ -44,7 +44,8 @@ pub fn page(node: &str, samples: &[Sample]) -> Result<String> {
             let thermal =
                 read(Signal::ThermalThrottle).filter(|_| signal == Signal::PowerThrottle).unwrap_or(0.0)
                     * THERMAL_REASON;
-            let value = ((read(signal).unwrap_or(61_440.0) * factor + thermal) * 1e6).round() / 1e6;
+            let value =
+                ((read(signal).context("a GPU lacks a reading")? * factor + thermal) * 1e6).round() / 1e6;
             writeln!(
                 page,
                 r#"DCGM_FI_{field}{{gpu="{gpu}",UUID="GPU-5e1d03a7-91c2-4b68-a0f3-{node}00000{gpu}",pci_bus_id="00000000:{gpu}B:00.0",device="nvidia{gpu}",modelName="NVIDIA H100 80GB HBM3",Hostname="{node}",DCGM_FI_DRIVER_VERSION="570.86.15"}} {value}"#

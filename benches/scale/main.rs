@@ -3,6 +3,7 @@
 //!
 //! Words on the command line pick parts: `1k`, `10k`, `100k`, `disk`, `history`, `simulator`, `crashes`, `month` and `snmp`.
 //! `ticks` compares the tick with that of another build, which `BASELINE` names.
+//! With `sources`, a hall is only scraped and read over MQTT, which leaves out the daemon that acts.
 //! With `quick`, each measurement takes a fifth of its time, which serves for profiling.
 
 mod acting;
@@ -60,17 +61,20 @@ fn main() -> Result<()> {
         return intake::parse_and_discard(port.parse()?);
     }
     rlimit::increase_nofile_limit(u64::MAX)?;
-    let is_wanted = |part: &str| words.is_empty() || words.iter().any(|word| word == part);
+    let is_given = |part: &str| words.iter().any(|word| word == part);
+    let is_wanted = |part: &str| words.is_empty() || is_given(part);
     println!("| GPUs | measure | result |\n|---|---|---|");
     for (name, gpus) in [("1k", MIN_GPUS), ("10k", 10 * MIN_GPUS), ("100k", 100 * MIN_GPUS)] {
         if is_wanted(name) {
             let hall = LiveHall::start(gpus)?;
-            acting::measure(&hall)?;
+            if !is_given("sources") {
+                acting::measure(&hall)?;
+            }
             exporters::measure(&hall)?;
             intake::measure(&hall)?;
         }
     }
-    if words.iter().any(|word| word == "ticks") {
+    if is_given("ticks") {
         ticks::compare(&LiveHall::start(100 * MIN_GPUS)?)?;
     }
     type Part = fn() -> Result<()>;

@@ -145,7 +145,7 @@ impl Daemon {
             .current_dir(folder);
         command.env(
             "RUST_LOG",
-            "unstrand=info,unstrand::daemon::control_loop=debug,unstrand::daemon::recorder=debug",
+            "unstrand=info,unstrand::daemon::control_loop=debug,unstrand::daemon::store_writer=debug",
         );
         let client = Client::builder().no_proxy().timeout(TIMEOUT).build()?;
         Ok(Self { process: Process::start(&mut command)?, origin: format!("http://{address}"), client })
