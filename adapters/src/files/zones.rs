@@ -101,7 +101,7 @@ fn winter_and_summer(zone: &TimeZone) -> [Offset; 2] {
     offsets
 }
 
-/// Of the zones whose name `is_named` and whose offsets `fit`, the most usual.
+/// Finds a zone by its name and by its offsets in winter and summer. [`USUAL_REGIONS`] decides between several.
 fn usual_zone(is_named: impl Fn(&str) -> bool, fit: impl Fn([Offset; 2]) -> bool) -> Option<TimeZone> {
     let all = TimeZoneDatabase::bundled();
     let mut names: Vec<_> =

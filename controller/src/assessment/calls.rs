@@ -33,7 +33,7 @@ pub(super) struct Calls {
     /// Among the calls that held back any watts, the stranded and held-back watts of the call with the fewest
     /// stranded.
     pub least_with_held_back: Option<(f64, f64)>,
-    /// Sorted by pattern. There is nearly always just one, for which a map would take the room of eleven.
+    /// Sorted by pattern. There is nearly always just one, and a `BTreeMap` would allocate room for eleven.
     patterns: Vec<Occurrences>,
 }
 

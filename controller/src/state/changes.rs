@@ -24,7 +24,7 @@ pub(super) struct Changes {
     pub queue: bool,
     /// Whether anything has changed that the feeds' signals or the cross-checks depend on.
     pub building: bool,
-    /// Without any GPU's readings there are no roll-ups, so a job outdates none.
+    /// False while no source supplies GPU readings. A job's start or end then need not mark its nodes.
     pub has_roll_ups: bool,
 }
 

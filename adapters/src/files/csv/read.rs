@@ -29,7 +29,7 @@ struct Merged<'a> {
     /// For each table, whether any row had a time.
     has_rows: Vec<bool>,
     table: usize,
-    /// Those of the table that is being read.
+    /// The sections of the table that is being read.
     sections: Sections,
 }
 

@@ -1,7 +1,7 @@
-//! Tells when a wide file joins the exports of different meters, whose columns have the same names.
+//! Detects a wide file that joins the exports of different meters under the same column names.
 //!
-//! Only their titles differ, and the title of one meter's exports may change too. But those follow each other in time,
-//! whereas two meters cover the same period.
+//! A different title is not enough to tell, since one meter's exports may have different titles too. One meter's exports
+//! follow each other in time, whereas the exports of two meters cover the same period.
 
 use unstrand_model::problem::FileError;
 use unstrand_model::time::{Span, Time};
