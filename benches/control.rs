@@ -1,5 +1,5 @@
-//! Measures the gains from control in power, in cooling and in a grid event, and prints the tables of
-//! `docs/benchmarks.md`. The argument `power`, `cooling` or `grid` runs only that part, and two numeric
+//! Measures the gains from control in power and in a grid event, and prints the tables of
+//! `docs/benchmarks.md`. The argument `power` or `grid` runs only that part, and two numeric
 //! arguments set the first and last seed.
 
 use std::path::Path;
@@ -30,7 +30,7 @@ fn main() -> anyhow::Result<()> {
     let chosen: Vec<u64> = arguments.iter().filter_map(|argument| argument.parse().ok()).collect();
     let [first, last] = chosen.try_into().unwrap_or(SEEDS);
     let bench = Bench { policies: unstrand::policies::load(None)?, seeds: (first..=last).collect() };
-    let parts = [("power", power as fn(&Bench) -> _), ("cooling", cooling), ("grid", grid)];
+    let parts = [("power", power as fn(&Bench) -> _), ("grid", grid)];
     let is_named = |part: &str| arguments.iter().any(|argument| argument == part);
     let runs_all = !parts.iter().any(|part| is_named(part.0));
     parts.iter().filter(|part| runs_all || is_named(part.0)).try_for_each(|part| part.1(&bench))
@@ -72,28 +72,6 @@ fn power(bench: &Bench) -> anyhow::Result<()> {
         "\n| inference | mode | training jobs | inference jobs |\n|---|---|---|---|\n{}\n",
         slowdowns.join("\n")
     );
-    Ok(())
-}
-
-fn cooling(bench: &Bench) -> anyhow::Result<()> {
-    println!(
-        "| scenario | run | chiller | pumps | energy per work | work | throttled GPU-hours |\n|{}",
-        "---|".repeat(7)
-    );
-    for name in ["sth", "lcfm", "tuned"] {
-        let results = bench.run(&variant(name, &[])?);
-        for run in ["unstrand", "oracle"] {
-            println!(
-                "| `{name}` | {run} | {:+.1}% | {:+.1}% | {:+.2}% | {:+.2}% | {:.1} |",
-                results.change(run, "static", |run| run.chiller_kwh),
-                results.change(run, "static", |run| run.pump_kwh),
-                results.change(run, "static", |run| run.energy_kwh / run.work),
-                results.change(run, "static", |run| run.work),
-                results.sum(run, |run| run.throttled_gpu_hours),
-            );
-        }
-    }
-    println!();
     Ok(())
 }
 
@@ -153,7 +131,11 @@ impl Bench {
         let play = |&seed: &u64| {
             let trial = self.trial(scenario, seed);
             let (controlled, control) = trial.control();
-            (Runs { unchanged: trial.unchanged(), controlled, others: trial.others() }, control)
+            let others = [("oracle", trial.oracle(unstrand_sim::scenario::Oracle::Caps))].into();
+            (
+                Runs { unchanged: trial.unchanged(), controlled, best_fixed: trial.best_fixed(), others },
+                control,
+            )
         };
         Results(self.seeds.par_iter().map(play).collect())
     }

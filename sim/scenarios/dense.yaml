@@ -44,7 +44,7 @@ site:
   act:
     power_cap: { mode: auto, power_mode: measured }
 nodes:
-  # The highest cap at which all GPUs together cannot overload a feed, by the servers' true draw.
+  # About the highest cap at which all GPUs together cannot overload a feed. `best_fixed` finds it for each seed.
   "n[01-65]": { gpu_cap: 528 W }
 workloads:
   - { load: 1.3, inference: 0.2, offered: [0.4, 0.8], largest_job: 2 }

@@ -1,5 +1,6 @@
-//! Runs the controller against the plant twice, once in dry-run and once acting, plus any other baselines
-//! that the scenario asks for.
+//! Runs the controller against the plant twice, once in dry-run and once acting, and runs the baselines to compare it with.
+
+use std::thread::ScopedJoinHandle;
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -7,9 +8,10 @@ use unstrand_controller::assessment::{Assessment, Assessor};
 use unstrand_controller::policy::PolicyFile;
 use unstrand_model::journal::AuditEvent;
 use unstrand_model::time::{Span, Time};
+use unstrand_model::units::Watts;
 
 use crate::harness::Harness;
-use crate::plant::{GridOutcome, Pace, Paces, Plant, Totals, Yields};
+use crate::plant::{BestFixed, GridOutcome, Pace, Paces, Plant, Totals, Yields};
 use crate::scenario::{Oracle, Scenario};
 
 const PACES_EVERY: Span = Span::seconds(7);
@@ -45,6 +47,7 @@ pub struct Runs {
     pub unchanged: Totals,
     #[serde(rename = "unstrand")]
     pub controlled: Totals,
+    pub best_fixed: BestFixed,
     /// The extra baseline runs that the scenario asks for.
     #[serde(flatten)]
     pub others: IndexMap<&'static str, Totals>,
@@ -59,16 +62,15 @@ pub struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    /// Both runs, side by side, on the same hardware, jobs and weather.
+    /// All runs, side by side, on the same hardware, jobs and weather.
     pub fn compare(self) -> Comparison {
-        let (((assessment, watched), others), (controlled, control)) = std::thread::scope(|scope| {
-            let controlled = scope.spawn(|| self.control());
-            (
-                (self.watch(), self.others()),
-                controlled.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            )
-        });
-        let runs = Runs { unchanged: watched.totals(), controlled, others };
+        let ((assessment, watched), (best_fixed, others), (controlled, control)) =
+            std::thread::scope(|scope| {
+                let controlled = scope.spawn(|| self.control());
+                let baselines = scope.spawn(|| (self.best_fixed(), self.others()));
+                (self.watch(), joined(baselines), joined(controlled))
+            });
+        let runs = Runs { unchanged: watched.totals(), controlled, best_fixed, others };
         Comparison { assessment, runs, books: watched.yields(), control, simulated: true, seed: self.seed }
     }
 
@@ -109,37 +111,48 @@ impl Trial<'_> {
 
     /// Runs the plant with the scenario's static settings and no controller.
     pub fn unchanged(self) -> Totals {
-        self.run(Plant::new(self.scenario, self.seed, self.start), None)
+        self.run(Plant::new(self.scenario, self.seed, self.start))
     }
 
-    pub fn others(self) -> IndexMap<&'static str, Totals> {
+    /// Searches for the best constant settings that break no limit, and runs the plant with them.
+    pub fn best_fixed(self) -> BestFixed {
+        BestFixed::find(self.scenario, self.seed, self.start)
+    }
+
+    /// Runs the plant under an optimiser that sees its true state.
+    pub fn oracle(self, oracle: Oracle) -> Totals {
+        let mut plant =
+            Plant::new(self.scenario, self.seed, self.start).without_loss_tracking().without_sensors();
+        plant.run_under(oracle, self.scenario);
+        plant.totals()
+    }
+
+    /// Runs the plant uncapped, with only as many nodes as the feeds carry at this power for each.
+    pub fn filled(self, per_node: Watts) -> Totals {
+        let nodes = self.scenario.site.nodes_that_fit(per_node);
+        self.run(Plant::with_nodes(self.scenario, self.seed, self.start, |node| nodes.contains(&node)))
+    }
+
+    /// The further runs that the scenario asks for.
+    fn others(self) -> IndexMap<&'static str, Totals> {
         let wanted = self.scenario.compare;
-        let filled = |per_node| {
-            let nodes = self.scenario.site.nodes_that_fit(per_node);
-            self.run(
-                Plant::with_nodes(self.scenario, self.seed, self.start, |node| nodes.contains(&node)),
-                None,
-            )
-        };
-        let oracle = wanted
-            .oracle
-            .map(|oracle| self.run(Plant::new(self.scenario, self.seed, self.start), Some(oracle)));
         let runs = [
-            ("nameplate", wanted.nameplate.map(filled)),
-            ("measured_peak", wanted.measured_peak.map(filled)),
-            ("oracle", oracle),
+            ("nameplate", wanted.nameplate.map(|per_node| self.filled(per_node))),
+            ("measured_peak", wanted.measured_peak.map(|per_node| self.filled(per_node))),
+            ("oracle", wanted.oracle.map(|oracle| self.oracle(oracle))),
         ];
         runs.into_iter().filter_map(|(name, totals)| Some((name, totals?))).collect()
     }
 
-    fn run(self, plant: Plant, oracle: Option<Oracle>) -> Totals {
-        let mut plant = plant.without_loss_tracking();
+    fn run(self, plant: Plant) -> Totals {
+        let mut plant = plant.without_loss_tracking().without_sensors();
         while plant.elapsed() < self.scenario.duration {
-            match oracle {
-                Some(oracle) => plant.advance_under(oracle),
-                None => _ = plant.advance(),
-            }
+            plant.advance();
         }
         plant.totals()
     }
+}
+
+fn joined<T>(thread: ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -14,6 +14,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use strum::VariantNames;
 use unstrand_controller::Rule;
 use unstrand_model::time::Span;
+use unstrand_sim::scenario::MAX_RUN_DURATION;
 
 pub use self::plan::Plan;
 pub use self::selection::Selection;
@@ -205,9 +206,12 @@ pub struct Sim {
     /// With --sweep: take one rule out of the simulated guard, to see the campaign fail
     #[arg(long, value_name = "RULE", requires = "sweep", value_parser = rule)]
     pub without: Option<Rule>,
-    /// Decides the hardware's spread, the jobs and the sensors' noise
+    /// Decides the plant's constants, the jobs and the sensors' noise
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
+    /// How long to simulate, such as 2d, in place of the scenario's own duration
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["serve", "sweep"], value_parser = run_duration)]
+    pub duration: Option<Span>,
     /// Also write a report on the static run, as one HTML file
     #[arg(long, value_name = "FILE", conflicts_with = "serve")]
     pub report: Option<PathBuf>,
@@ -223,6 +227,12 @@ pub struct Sim {
     /// With --serve: write the site file that reads the plant here, not in a temporary folder
     #[arg(long, value_name = "FILE", requires = "serve")]
     pub write_site: Option<PathBuf>,
+}
+
+fn run_duration(text: &str) -> Result<Span, String> {
+    let duration = text.parse::<Span>().map_err(|why| why.to_string())?;
+    let is_allowed = (Span::seconds(1)..=MAX_RUN_DURATION).contains(&duration);
+    is_allowed.then_some(duration).ok_or_else(|| format!("write a time from 1s to {MAX_RUN_DURATION}"))
 }
 
 fn rule(text: &str) -> Result<Rule, String> {

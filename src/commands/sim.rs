@@ -12,13 +12,14 @@ use crate::output::Output;
 use crate::policies;
 use crate::report::{Origin, Page};
 use crate::show::account::account;
-use crate::show::comparison::{comparison, control};
+use crate::show::comparison::{comparison, control, fixed_settings};
 use crate::show::indices::indices;
 use crate::show::worth::worth;
 use crate::show::wrapped;
 
 pub fn compare(options: &Sim, policy_folder: Option<&Path>, output: Output) -> Result<(), Failure> {
-    let scenario = Scenario::open(&options.scenario, Path::new(""))?;
+    let mut scenario = Scenario::open(&options.scenario, Path::new(""))?;
+    scenario.duration = options.duration.unwrap_or(scenario.duration);
     let policies = policies::load(policy_folder)?;
     let compared =
         Trial { scenario: &scenario, policies: &policies, seed: options.seed, start: START }.compare();
@@ -35,6 +36,7 @@ pub fn compare(options: &Sim, policy_folder: Option<&Path>, output: Output) -> R
             account(&compared.assessment.report),
             indices(&compared.assessment.indices),
             comparison(&compared.runs, scenario.duration),
+            fixed_settings(&compared.runs.best_fixed),
             control(&compared.control),
         ]
         .concat()

@@ -1,8 +1,8 @@
 //! The runs of a trial, side by side.
 
 use unstrand_model::time::Span;
-use unstrand_model::units::Watts;
-use unstrand_sim::plant::{GridOutcome, Pace, Totals, slowdown};
+use unstrand_model::units::{Celsius, LitresPerMinute, Watts};
+use unstrand_sim::plant::{BestFixed, GridOutcome, Pace, Totals, slowdown};
 use unstrand_sim::trial::{Control, Runs};
 
 use super::numbers::percent;
@@ -17,24 +17,46 @@ pub fn comparison(runs: &Runs, duration: Span) -> String {
         } else {
             String::new()
         };
-        let others = runs.others.values().map(|run| show(figure(run)));
+        let others =
+            [&runs.best_fixed.totals].into_iter().chain(runs.others.values()).map(|run| show(figure(run)));
         [name.into(), show(before), show(after), change].into_iter().chain(others).collect::<Vec<_>>()
     };
     let rows = [
         row("work (GPU-hours at full speed)", 1, |run| run.work),
         row("energy (kWh)", 1, |run| run.energy_kwh),
         row("energy per GPU-hour of work (kWh)", 3, |run| run.energy_kwh / run.work),
+        row("cooling energy (kWh)", 1, |run| run.cooling_kwh),
         row("chiller energy (kWh)", 1, |run| run.chiller_kwh),
         row("pump energy (kWh)", 1, |run| run.pump_kwh),
         row("thermally throttled GPU-hours", 1, |run| run.throttled_gpu_hours),
         row("seconds over a feed's limit", 0, |run| run.overload_seconds),
         row("limit violations", 0, |run| run.violations as f64),
     ];
-    let header = ["", "static", "unstrand", "change"].into_iter().chain(runs.others.keys().copied());
+    let header =
+        ["", "static", "unstrand", "change", "best fixed"].into_iter().chain(runs.others.keys().copied());
     let table = table(header.map(|name| name.replace('_', " ")).collect::<Vec<_>>(), rows);
     format!(
         "\nWhat that would gain (simulated: the same jobs and weather for {duration} in each run)\n{table}"
     )
+}
+
+/// The settings of the best fixed run. Neighbouring nodes with the same cap share a line.
+pub fn fixed_settings(best: &BestFixed) -> String {
+    let loops =
+        best.settings.cooling_loops.iter().map(|(id, each)| {
+            format!("{id}: {} and {}", Celsius(each.supply_temp), LitresPerMinute(each.flow))
+        });
+    let nodes: Vec<_> = best.settings.nodes.iter().collect();
+    let caps = nodes.chunk_by(|a, b| a.1 == b.1).map(|alike| match alike {
+        [(first, _), .., (last, node)] => format!("{first} to {last}: {}", Watts(node.gpu_cap)),
+        _ => format!("{}: {}", alike[0].0, Watts(alike[0].1.gpu_cap)),
+    });
+    let title = if best.keeps_limits {
+        "The best fixed settings that break no limit, found by search"
+    } else {
+        "No fixed settings were found that keep every limit. These come nearest"
+    };
+    section(title, loops.chain(caps))
 }
 
 /// What caps cost the jobs of the controlled run, and how it met a grid event.

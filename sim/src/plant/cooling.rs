@@ -6,23 +6,19 @@ use unstrand_model::entity::LoopId;
 use unstrand_model::site::{CoolingLoop, Medium, Site};
 use unstrand_model::units::{Kelvin, LitresPerMinute, Watts};
 
-use super::chiller::{self, Duty, Tower};
+use super::chiller::{Duty, Tower};
+use super::constants::{Constants, LoopConstants};
 use crate::scenario::LoopSettings;
 
-/// Lags and delays, in seconds.
-const VALVE_LAG: f64 = 60.0;
-const CHILLER_LAG: f64 = 300.0;
-const PUMP_LAG: f64 = 8.0;
-const RETURN_LAG: f64 = 45.0;
-const DELAY_TO_RACKS: f64 = 20.0;
-const DELAY_TO_CHILDREN: f64 = 180.0;
-/// The fraction of the design pressure that a pump maintains at any flow.
-const FIXED_PRESSURE: f64 = 0.3;
-const PUMP_EFFICIENCY: f64 = 0.65;
 /// The lowest flow that a pump can deliver, as a fraction of the design flow.
 const MIN_FLOW: f64 = 0.2;
+/// In a loop that is set by pressure, the pump holds at most this share of the design pressure at no flow. With more, the
+/// pressure would hardly decide the flow.
+const MAX_FIXED_PRESSURE: f64 = 0.3;
 
+#[derive(Clone)]
 pub struct Loop {
+    constants: LoopConstants,
     pub supply_setpoint: f64,
     pub flow_setpoint: f64,
     pub design_flow: f64,
@@ -55,14 +51,20 @@ pub struct CoolingPower {
 }
 
 impl Loop {
-    pub fn new(settings: LoopSettings) -> Self {
+    pub fn new(spec: &CoolingLoop, settings: LoopSettings, plant: &Constants) -> Self {
+        let mut constants = if spec.medium == Medium::Air { plant.air_loop } else { plant.liquid_loop };
+        if let Some(max) = spec.dp.max {
+            let pump = &mut constants.pump;
+            (pump.design_pressure, pump.fixed_pressure) =
+                (max.0, pump.fixed_pressure.min(MAX_FIXED_PRESSURE));
+        }
         let (supply, flow) = (settings.supply_temp.0, settings.flow.0);
         Self {
+            constants,
             supply_setpoint: supply,
             flow_setpoint: flow,
             design_flow: settings.design_flow.0,
-            dp_setpoint: design_pressure(Medium::Liquid)
-                * pressure_share(settings.flow / settings.design_flow),
+            dp_setpoint: constants.pump.pressure(settings.flow / settings.design_flow),
             pump_capacity: 1.0,
             has_lost_chiller: false,
             offset: 0.0,
@@ -77,10 +79,15 @@ impl Loop {
     }
 
     pub fn set_pressure(&mut self, kilopascals: f64) {
-        let of_friction =
-            (kilopascals / design_pressure(Medium::Liquid) - FIXED_PRESSURE) / (1.0 - FIXED_PRESSURE);
         (self.dp_setpoint, self.flow_setpoint) =
-            (kilopascals, self.design_flow * of_friction.max(0.0).sqrt());
+            (kilopascals, self.design_flow * self.constants.pump.flow_share_at(kilopascals));
+    }
+
+    /// Takes these settings at once, without the lags of the valve and the pump.
+    pub fn jump_to(&mut self, settings: LoopSettings) {
+        (self.supply_setpoint, self.flow_setpoint) = (settings.supply_temp.0, settings.flow.0);
+        (self.supply, self.flow) =
+            (self.supply_setpoint, self.flow_setpoint.max(MIN_FLOW * self.design_flow));
     }
 
     pub fn flow_share(&self) -> f64 {
@@ -88,21 +95,19 @@ impl Loop {
     }
 
     /// The pressure across the loop, in kPa.
-    pub fn pressure(&self, medium: Medium) -> f64 {
-        design_pressure(medium) * pressure_share(self.flow_share())
+    pub fn pressure(&self) -> f64 {
+        self.constants.pump.pressure(self.flow_share())
     }
 
-    pub fn pump_power(&self, medium: Medium, flow: f64) -> f64 {
-        let (at_design, share) =
-            (self.design_flow / 60.0 * design_pressure(medium) / PUMP_EFFICIENCY, flow / self.design_flow);
-        at_design * (0.05 + 0.95 * share * pressure_share(share))
+    pub fn pump_power(&self, flow: f64) -> f64 {
+        self.constants.pump.power(self.design_flow, flow / self.design_flow)
     }
 
     /// What the loop's own chiller would draw if the supply were `warmer` kelvin higher.
     pub fn chiller_power(&self, spec: &CoolingLoop, tower: Tower, warmer: f64) -> f64 {
         // Room units with no listed parent have chilled water of their own.
         let supply = self.supply + warmer - if spec.medium == Medium::Air { 8.0 } else { 0.0 };
-        chiller::power(
+        self.constants.chiller.power(
             Duty {
                 heat: self.heat,
                 rated_heat: self.rated_heat(spec),
@@ -119,69 +124,86 @@ impl Loop {
     }
 
     /// The heat exchanger's approach: how far the loop's supply stays above the water that cools it.
-    pub fn approach(&self, spec: &CoolingLoop) -> f64 {
-        let at_rated_heat = if spec.medium == Medium::Air { 7.0 } else { 4.0 };
-        at_rated_heat * self.heat / self.rated_heat(spec)
+    fn approach(&self, spec: &CoolingLoop) -> f64 {
+        self.constants.approach * self.heat / self.rated_heat(spec)
+    }
+
+    /// The supply temperature that the loop tends to.
+    fn target(&self, spec: &CoolingLoop, parent_water: Option<f64>) -> f64 {
+        let reachable = parent_water.map_or(f64::MIN, |water| water + self.approach(spec));
+        // Without a chiller, the supply tends to the return temperature.
+        if self.has_lost_chiller {
+            self.return_temp
+        } else {
+            (self.supply_setpoint + self.offset).max(reachable)
+        }
+    }
+
+    fn settled_return(&self, spec: &CoolingLoop) -> f64 {
+        self.delivered + spec.coolant.rise(LitresPerMinute(self.flow), Watts(self.heat)).0
     }
 
     fn step(&mut self, spec: &CoolingLoop, parent_water: Option<f64>, seconds: f64) {
         let follow =
             |value: &mut f64, target: f64, lag: f64| *value += (target - *value) * (seconds / lag).min(1.0);
-        let reachable = parent_water.map_or(f64::MIN, |water| water + self.approach(spec));
-        // Without a chiller, the supply tends to the return temperature.
-        let target = if self.has_lost_chiller {
-            self.return_temp
-        } else {
-            (self.supply_setpoint + self.offset).max(reachable)
-        };
-        follow(&mut self.supply, target, if parent_water.is_some() { VALVE_LAG } else { CHILLER_LAG });
+        let (lags, target) = (self.constants.lags, self.target(spec, parent_water));
+        follow(&mut self.supply, target, if parent_water.is_some() { lags.valve } else { lags.chiller });
         follow(
             &mut self.flow,
             self.flow_setpoint.min(self.pump_capacity * self.design_flow).max(MIN_FLOW * self.design_flow),
-            PUMP_LAG,
+            lags.pump,
         );
 
         // The slower the flow, the longer the coolant spends in the pipe.
-        let delay = if spec.children.is_empty() { DELAY_TO_RACKS } else { DELAY_TO_CHILDREN } / seconds;
+        let delay = if spec.children.is_empty() { lags.to_racks } else { lags.to_children } / seconds;
         self.pipe.push_front(self.supply);
         self.pipe.truncate((delay / MIN_FLOW) as usize + 1);
         self.delivered = self.pipe[((delay / self.flow_share()) as usize).min(self.pipe.len() - 1)];
-        follow(
-            &mut self.return_temp,
-            self.delivered + spec.coolant.rise(LitresPerMinute(self.flow), Watts(self.heat)).0,
-            RETURN_LAG,
-        );
+        let settled = self.settled_return(spec);
+        follow(&mut self.return_temp, settled, lags.return_temp);
     }
 }
 
-fn pressure_share(flow_share: f64) -> f64 {
-    FIXED_PRESSURE + (1.0 - FIXED_PRESSURE) * flow_share * flow_share
-}
-
-fn design_pressure(medium: Medium) -> f64 {
-    if medium == Medium::Air { 0.3 } else { 250.0 }
-}
-
-/// Advances every loop, given the heat that racks put into each, and returns the cooling power used.
-pub fn step(site: &Site, loops: &mut [Loop], rack_heat: &[f64], tower: Tower, seconds: f64) -> CoolingPower {
+/// Advances every loop, given the heat that racks put into each, and returns the cooling power used. Without `seconds`,
+/// the temperatures go to their steady state.
+pub fn step(
+    site: &Site,
+    loops: &mut [Loop],
+    rack_heat: &[f64],
+    tower: Tower,
+    seconds: Option<f64>,
+) -> CoolingPower {
     loops.iter_mut().for_each(|each| each.heat = 0.0);
     let mut power = CoolingPower::default();
     for id in site.loop_ids() {
-        let pump = loops[id.index()].pump_power(site[id].medium, loops[id.index()].flow);
+        let pump = loops[id.index()].pump_power(loops[id.index()].flow);
         *(if site[id].medium == Medium::Air { &mut power.fans } else { &mut power.pumps }) += pump;
         for carrier in std::iter::successors(Some(id), |&id: &LoopId| site[id].parent) {
             loops[carrier.index()].heat += rack_heat[id.index()] + pump;
         }
     }
-    for (index, spec) in site.cooling_loops.iter().enumerate() {
+    for (id, spec) in site.loop_ids().zip(&site.cooling_loops) {
         let parent_water = spec.parent.map(|parent| loops[parent.index()].delivered);
-        let cooling = &mut loops[index];
-        cooling.step(spec, parent_water, seconds);
+        match seconds {
+            Some(seconds) => loops[id.index()].step(spec, parent_water, seconds),
+            None if spec.parent.is_none() => settle(site, loops, id, None),
+            None => {}
+        }
         if spec.parent.is_none() {
+            let cooling = &mut loops[id.index()];
             cooling.chiller = cooling.chiller_power(spec, tower, 0.0);
             power.chiller += cooling.chiller;
-            power.fans += chiller::AUXILIARY_SHARE * cooling.heat;
+            power.fans += cooling.constants.chiller.auxiliary_share * cooling.heat;
         }
     }
     power
+}
+
+/// Brings a loop and those below it to their steady state.
+fn settle(site: &Site, loops: &mut [Loop], id: LoopId, parent_water: Option<f64>) {
+    let cooling = &mut loops[id.index()];
+    let supply = cooling.target(&site[id], parent_water);
+    (cooling.supply, cooling.delivered) = (supply, supply);
+    cooling.return_temp = cooling.settled_return(&site[id]);
+    site[id].children.iter().for_each(|&child| settle(site, loops, child, Some(supply)));
 }

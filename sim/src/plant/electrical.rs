@@ -27,6 +27,7 @@ impl Breaker {
     }
 }
 
+#[derive(Clone)]
 pub struct PowerTree {
     pub breakers: Vec<Breaker>,
     /// The feed that an injected fault has de-energised. Tripped breakers are tracked separately.
@@ -38,10 +39,25 @@ pub struct PowerTree {
     transfers: Vec<Transfer>,
 }
 
+#[derive(Clone)]
 struct Transfer {
     onto: FeedId,
     /// For each rack, the watts added to the feed per watt of the rack's load.
     gains: Vec<(RackId, f64)>,
+}
+
+/// A limit that the racks' loads must keep: the contract's, or a feed's with or without one other feed lost.
+pub struct Case {
+    /// The limit, less the loads that are in no rack.
+    limit: f64,
+    /// For each rack, the watts here for each watt of its load.
+    pub weights: Vec<f64>,
+}
+
+impl Case {
+    pub fn room(&self, rack_power: &[f64]) -> f64 {
+        self.limit - self.weights.iter().zip(rack_power).map(|(weight, watts)| weight * watts).sum::<f64>()
+    }
 }
 
 impl PowerTree {
@@ -127,6 +143,26 @@ impl PowerTree {
             worst[onto.index()] = worst[onto.index()].max(now[onto.index()] + gained);
         }
         worst
+    }
+
+    pub fn cases(&self, site: &Site) -> Vec<Case> {
+        let mut weights = vec![vec![0.0; site.racks.len()]; site.feeds.len()];
+        for (index, rack) in site.racks.iter().enumerate() {
+            let mut add = |feed: FeedId, watts| weights[feed.index()][index] += watts;
+            draw_on_cords(site, &rack.feeds, 1.0, |feed| self.is_live(site, feed), &mut add);
+        }
+        let others = self.loads_of(site, &[]);
+        let case = |feed: FeedId, gains: &[(RackId, f64)]| {
+            let mut weights = weights[feed.index()].clone();
+            gains.iter().for_each(|&(rack, gain)| weights[rack.index()] += gain);
+            Case { limit: site[feed].limit.0 - others[feed.index()], weights }
+        };
+        let contract = site.contracted_power.map(|limit| Case {
+            limit: limit.0 - self.unlisted_load(site),
+            weights: vec![1.0; site.racks.len()],
+        });
+        let failovers = self.transfers.iter().map(|transfer| case(transfer.onto, &transfer.gains));
+        site.feed_ids().map(|feed| case(feed, &[])).chain(failovers).chain(contract).collect()
     }
 
     /// The conversion losses of the top-level feeds, which are modelled as UPSs.

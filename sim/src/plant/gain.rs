@@ -17,7 +17,7 @@ impl Plant {
         let cooling =
             site.cooling_loops.iter().zip(&hall.loops).zip(&scenario.loops).map(|((spec, now), fixed)| {
                 let pump = |flow| {
-                    if spec.medium == Medium::Liquid { now.pump_power(spec.medium, flow) } else { 0.0 }
+                    if spec.medium == Medium::Liquid { now.pump_power(flow) } else { 0.0 }
                 };
                 let chiller = |warmer| {
                     if spec.parent.is_none() { now.chiller_power(spec, hall.tower(), warmer) } else { 0.0 }

@@ -14,6 +14,8 @@ pub struct Totals {
     /// GPU-hours at full speed.
     pub work: f64,
     pub energy_kwh: f64,
+    /// All of the cooling: chillers, towers, pumps, fans and room units.
+    pub cooling_kwh: f64,
     pub chiller_kwh: f64,
     pub pump_kwh: f64,
     pub throttled_gpu_hours: f64,
@@ -42,6 +44,7 @@ impl GroundTruth {
         let (hours, totals) = (seconds / 3600.0, &mut self.totals);
         totals.work += work / 3600.0;
         totals.energy_kwh += hall.total_power() / 1000.0 * hours;
+        totals.cooling_kwh += hall.cooling_power() / 1000.0 * hours;
         totals.chiller_kwh += hall.cooling.chiller / 1000.0 * hours;
         totals.pump_kwh += hall.cooling.pumps / 1000.0 * hours;
         totals.throttled_gpu_hours += hall.gpus.iter().filter(|gpu| gpu.is_hot()).count() as f64 * hours;

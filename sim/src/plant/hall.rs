@@ -7,28 +7,25 @@ use unstrand_model::entity::{LoopId, NodeId, RackId};
 use unstrand_model::site::{Medium, Site};
 
 use super::chiller::Tower;
+use super::constants::{Constants, Server};
 use super::cooling::{self, CoolingPower, Loop};
 use super::electrical::{OTHER_LOAD_SHARE, PowerTree};
 use super::gpu::{Activity, Counters, Curve, Gpu, Sink};
 use super::job::{Environment, Job};
-use super::rng::Rng;
+use super::rng::{Rng, Stream};
 use crate::scenario::{RackSettings, Scenario, Weather};
 
-/// The share of a liquid-cooled server's heat that its cold plates take.
-const HEAT_TO_LIQUID: f64 = 0.75;
-/// Heat that reaches no listed loop goes to room units, which hold this air temperature and run at
-/// `ROOM_COP`.
+/// Heat that reaches no listed loop goes to room units, which hold this air temperature.
 const ROOM_AIR: f64 = 22.0;
-const ROOM_COP: f64 = 4.0;
 
+#[derive(Clone)]
 pub struct Hall {
     pub site: Arc<Site>,
+    pub constants: Constants,
     pub weather: Weather,
     pub wet_bulb: f64,
     pub gpus: Vec<Gpu>,
     pub racks: Vec<RackSettings>,
-    /// How far the tower's water stays above the wet bulb.
-    tower_approach: f64,
     pub rack_power: Vec<f64>,
     pub loops: Vec<Loop>,
     pub power_tree: PowerTree,
@@ -37,14 +34,6 @@ pub struct Hall {
     pub fault_effects: FaultEffects,
     /// Marks the nodes that are left out of a baseline run with fewer nodes.
     pub absent_nodes: Vec<bool>,
-}
-
-/// What an 8-GPU server draws.
-pub struct Server {
-    /// The draw without the GPUs, in watts.
-    pub base: f64,
-    /// The server's extra input power per watt of GPU power.
-    pub slope: f64,
 }
 
 /// What faults do to the hall as a whole.
@@ -60,11 +49,13 @@ pub struct FaultEffects {
 }
 
 impl Hall {
-    pub fn new(scenario: &Scenario, mut rng: Rng) -> Self {
+    pub fn new(scenario: &Scenario, seed: u64) -> Self {
+        let (constants, mut rng) = (Constants::draw(seed), Rng::new(seed, Stream::Hardware));
         let site = scenario.site.clone();
         let gpus = site.gpus.iter().map(|gpu| {
             let node = scenario.nodes[gpu.node.index()];
-            let mut gpu = Gpu::new(node.cap.0, node.min_cap.0, node.max_cap.0, 1.0 + rng.noise(0.06));
+            let mut gpu =
+                Gpu::new(constants.chip, node.cap.0, node.min_cap.0, node.max_cap.0, 1.0 + rng.noise(0.06));
             gpu.health = node.speed;
             gpu
         });
@@ -78,9 +69,14 @@ impl Hall {
             wet_bulb: scenario.weather.wet_bulb.0,
             gpus,
             racks: racks.collect(),
-            tower_approach: rng.between(3.0, 5.0),
+            constants,
             rack_power: vec![0.0; site.racks.len()],
-            loops: scenario.loops.iter().map(|&settings| Loop::new(settings)).collect(),
+            loops: site
+                .cooling_loops
+                .iter()
+                .zip(&scenario.loops)
+                .map(|(spec, &settings)| Loop::new(spec, settings, &constants))
+                .collect(),
             power_tree: PowerTree::new(&site),
             cooling: CoolingPower::default(),
             room_units: 0.0,
@@ -90,7 +86,7 @@ impl Hall {
         }
     }
 
-    fn loop_of(&self, rack: RackId, medium: Medium) -> Option<LoopId> {
+    pub fn loop_of(&self, rack: RackId, medium: Medium) -> Option<LoopId> {
         let rack = &self.site[rack];
         [rack.cooling_loop, rack.air_loop].into_iter().flatten().find(|&id| self.site[id].medium == medium)
     }
@@ -107,7 +103,10 @@ impl Hall {
     }
 
     pub fn tower(&self) -> Tower {
-        Tower { water: self.wet_bulb + self.tower_approach, has_economiser: self.weather.economiser }
+        Tower {
+            water: self.wet_bulb + self.constants.tower_approach,
+            has_economiser: self.weather.economiser,
+        }
     }
 
     pub fn sink(&self, rack: RackId) -> Sink {
@@ -171,15 +170,15 @@ impl Hall {
             self.rack_power[rack.index()] += watts;
         }
         self.power_tree.step(&site, &self.rack_power, seconds);
-        self.remove_heat(seconds);
+        self.remove_heat(Some(seconds));
         work
     }
 
     /// The power model of the rack's servers. An air-cooled server has a steeper slope because of its fans.
     pub fn server(&self, rack: RackId) -> Server {
         match self.loop_of(rack, Medium::Liquid) {
-            Some(_) => Server { base: 900.0, slope: 1.10 },
-            None => Server { base: 1100.0, slope: 1.30 },
+            Some(_) => self.constants.liquid_server,
+            None => self.constants.air_server,
         }
     }
 
@@ -197,18 +196,23 @@ impl Hall {
         worst.into_iter().zip(&self.site.feeds).map(|(load, feed)| load > feed.limit.0).collect()
     }
 
-    fn remove_heat(&mut self, seconds: f64) {
+    /// Brings the loops to their steady state under `rack_power`.
+    pub fn settle_cooling(&mut self) {
+        self.remove_heat(None);
+    }
+
+    fn remove_heat(&mut self, seconds: Option<f64>) {
         let (mut per_loop, mut to_room) = (vec![0.0; self.loops.len()], 0.0);
         for (rack, &power) in self.site.rack_ids().zip(&self.rack_power) {
             let liquid = self.loop_of(rack, Medium::Liquid);
-            let to_liquid = liquid.map_or(0.0, |_| HEAT_TO_LIQUID * power);
+            let to_liquid = liquid.map_or(0.0, |_| self.constants.heat_to_liquid * power);
             liquid.into_iter().for_each(|id| per_loop[id.index()] += to_liquid);
             *self.loop_of(rack, Medium::Air).map_or(&mut to_room, |id| &mut per_loop[id.index()]) +=
                 power - to_liquid;
         }
         let tower = self.tower();
         self.cooling = cooling::step(&self.site, &mut self.loops, &per_loop, tower, seconds);
-        self.room_units = to_room / ROOM_COP;
+        self.room_units = to_room / self.constants.room_cop;
     }
 
     pub fn it_power(&self) -> f64 {

@@ -7,7 +7,7 @@ use unstrand_model::message::{self, JobState};
 use unstrand_model::site::Site;
 use unstrand_model::time::Time;
 
-use super::gpu::{Activity, Counters, Curve, FullLoad, Gpu, Sink};
+use super::gpu::{Activity, Counters, Curve, Curves, FullLoad, Gpu, Sink, USUAL_MEMORY_ACTIVE};
 use super::rng::Rng;
 use super::training::Training;
 use crate::scenario::{RackSettings, Workload};
@@ -15,7 +15,7 @@ use crate::scenario::{RackSettings, Workload};
 /// Jobs that share a node contend for its memory and buses, and keep this much of their throughput.
 const ON_SHARED_NODE: f64 = 0.82;
 /// How busy serving keeps the memory. It is a mix of prompts, like matrix products, and of decoding.
-const SERVING_MEMORY_ACTIVE: f64 = 0.55;
+pub const SERVING_MEMORY_ACTIVE: f64 = 0.55;
 
 pub struct Job {
     pub id: String,
@@ -79,6 +79,7 @@ impl Job {
     pub fn draw(
         id: String,
         workload: &Workload,
+        curves: &Curves,
         (node_size, node_count): (usize, usize),
         now: Time,
         rng: &mut Rng,
@@ -90,10 +91,10 @@ impl Job {
                 offered: rng.between(workload.offered[0], workload.offered[1]),
                 phase: rng.between(0.0, TAU),
             };
-            (if rng.chance(0.5) { node_size } else { node_size.div_ceil(2) }, Curve::inference(), kind)
+            (if rng.chance(0.5) { node_size } else { node_size.div_ceil(2) }, curves.inference, kind)
         } else {
             let nodes = 1 + rng.below(usize::from(workload.largest_job).min(node_count));
-            let curve = if rng.chance(0.7) { Curve::pre_training() } else { Curve::fine_tuning() };
+            let curve = if rng.chance(0.7) { curves.pre_training } else { curves.fine_tuning };
             (
                 nodes * node_size,
                 curve,
@@ -120,6 +121,16 @@ impl Job {
 
     pub fn training(&self) -> Option<&Training> {
         if let Kind::Training(training) = &self.kind { Some(training) } else { None }
+    }
+
+    /// Its GPUs, without those that it holds and never uses.
+    pub fn gpus_at_work(&self) -> &[GpuId] {
+        &self.gpus[..self.training().map_or(self.gpus.len(), |training| training.gpus_used)]
+    }
+
+    /// How busy it keeps the memory while it computes.
+    pub fn memory_active(&self) -> f64 {
+        if self.training().is_some() { USUAL_MEMORY_ACTIVE } else { SERVING_MEMORY_ACTIVE }
     }
 
     /// False while a training job is starting up or saving a checkpoint.

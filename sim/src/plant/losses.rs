@@ -166,7 +166,7 @@ impl LossTruth {
         if spec.medium == Medium::Liquid {
             let per_litre = spec.coolant.heat(LitresPerMinute(1.0), DESIGN_RISE).0;
             let needed = (cooling.heat / per_litre).max(spec.flow.min.map_or(0.0, |min| min.0));
-            let [now, then] = [cooling.flow, needed].map(|flow| cooling.pump_power(spec.medium, flow));
+            let [now, then] = [cooling.flow, needed].map(|flow| cooling.pump_power(flow));
             self.add("LCFM", id, now - then, seconds);
         }
         // A chiller saving can be attributed only to a loop that has its own chiller and no child loops.

@@ -2,10 +2,14 @@
 
 mod advice;
 mod agents;
+mod best_fixed;
 mod chiller;
+mod constants;
 mod cooling;
+mod cooling_search;
 mod electrical;
 mod fault_effects;
+mod fixed_caps;
 mod gain;
 mod gpu;
 mod grid_event;
@@ -14,11 +18,14 @@ mod hall;
 mod io;
 mod job;
 mod losses;
-pub mod oracle;
+mod margins;
+mod oracle;
 mod paces;
+mod pump;
 pub(crate) mod rng;
 mod scheduler;
 mod sensors;
+mod steady;
 mod training;
 mod yields;
 
@@ -27,6 +34,7 @@ use unstrand_model::message::{Inputs, JobState};
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::time::{Span, Time};
 
+pub use self::best_fixed::{BestFixed, FixedSettings};
 pub use self::grid_event::GridOutcome;
 use self::grid_event::GridTruth;
 use self::ground_truth::GroundTruth;
@@ -55,6 +63,7 @@ pub struct Plant {
     schedulers: Vec<Scheduler>,
     job_updates: Inputs,
     sensors: Sensors,
+    has_sensors: bool,
     pub(crate) ground_truth: GroundTruth,
     grid_event: Option<GridTruth>,
     /// Whether `losses` and `yields` are recorded. Recording them takes as long as the rest of the
@@ -79,26 +88,28 @@ impl Plant {
         is_present: impl Fn(NodeId) -> bool,
     ) -> Self {
         let mut job_updates = Inputs { has_every_job: true, ..Inputs::default() };
+        let mut hall = Hall::new(scenario, seed);
+        hall.absent_nodes = scenario.site.node_ids().map(|node| !is_present(node)).collect();
+        if hall.absent_nodes.contains(&true) {
+            hall.gpus.iter_mut().for_each(|gpu| gpu.cap = gpu.max_cap);
+        }
         let schedulers = scenario.workloads.iter().enumerate().map(|(index, (nodes, workload))| {
             let rng = Rng::new(seed, Stream::Workload(index));
             let present: Vec<_> = nodes.iter().copied().filter(|&node| is_present(node)).collect();
             let (mut workload, scale) = (workload.clone(), nodes.len() as f64 / present.len().max(1) as f64);
             (workload.load, workload.swing) = (workload.load * scale, workload.swing * scale);
-            Scheduler::new(index, &scenario.site, &present, workload, rng, start - SETTLING, &mut job_updates)
+            Scheduler::new(index, &hall, &present, workload, rng, start - SETTLING, &mut job_updates)
         });
-        let mut hall = Hall::new(scenario, Rng::new(seed, Stream::Hardware));
-        hall.absent_nodes = scenario.site.node_ids().map(|node| !is_present(node)).collect();
-        if hall.absent_nodes.contains(&true) {
-            hall.gpus.iter_mut().for_each(|gpu| gpu.cap = gpu.max_cap);
-        }
+        let schedulers = schedulers.collect();
         let mut plant = Self {
             start,
             now: start - SETTLING,
-            schedulers: schedulers.collect(),
+            schedulers,
             job_updates,
             sensors: Sensors::new(&hall, Rng::new(seed, Stream::Sensors)),
             ground_truth: GroundTruth::default(),
             grid_event: scenario.grid_event.map(GridTruth::new),
+            has_sensors: true,
             is_audited: true,
             losses: LossTruth::default(),
             yields: YieldTruth::default(),
@@ -115,6 +126,11 @@ impl Plant {
     /// Stops recording the data behind [`Self::losses`] and [`Self::yields`].
     pub fn without_loss_tracking(self) -> Self {
         Self { is_audited: false, ..self }
+    }
+
+    /// Stops reading the sensors, for a run that no controller watches.
+    pub fn without_sensors(self) -> Self {
+        Self { has_sensors: false, ..self }
     }
 
     pub fn elapsed(&self) -> Span {
@@ -195,7 +211,9 @@ impl Plant {
                 self.losses.record(&self.hall, &self.schedulers, seconds);
                 self.yields.record(&self.hall, &self.schedulers, seconds);
             }
-            self.sensors.step(&self.hall, self.start, self.now);
+            if self.has_sensors {
+                self.sensors.step(&self.hall, self.start, self.now);
+            }
         }
     }
 

@@ -8,6 +8,8 @@ use rand_distr::StandardNormal;
 #[derive(Clone, Copy)]
 pub enum Stream {
     Hardware,
+    /// Draws the plant's physical constants.
+    Constants,
     Sensors,
     Workload(usize),
     /// Draws a random hall.
@@ -33,6 +35,7 @@ impl Rng {
             Stream::Wires => u64::MAX - 2,
             Stream::Scheme => u64::MAX - 3,
             Stream::Timing => u64::MAX - 4,
+            Stream::Constants => u64::MAX - 5,
             Stream::Workload(index) => 2 + index as u64,
         };
         Self(Xoshiro256PlusPlus::seed_from_u64(seed ^ number.wrapping_mul(0x9e37_79b9_7f4a_7c15)))

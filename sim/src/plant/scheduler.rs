@@ -9,10 +9,11 @@ use unstrand_model::message::{Inputs, JobState};
 use unstrand_model::site::Site;
 use unstrand_model::time::Time;
 
-use super::Plant;
 use super::advice::Advisor;
+use super::gpu::Curves;
 use super::job::{Job, Kind};
 use super::rng::Rng;
+use super::{Hall, Plant};
 use crate::scenario::Workload;
 
 /// Jobs that find the queue this long are turned away, which bounds an overloaded run.
@@ -21,6 +22,7 @@ const MAX_QUEUE_LENGTH: usize = 200;
 pub struct Scheduler {
     index: usize,
     workload: Workload,
+    curves: Curves,
     /// The partition of the scheduler's first node.
     partition: Option<String>,
     rng: Rng,
@@ -43,17 +45,19 @@ impl Scheduler {
     /// Starts as if it had been running for a while, with jobs at every stage.
     pub fn new(
         index: usize,
-        site: &Site,
+        hall: &Hall,
         nodes: &[NodeId],
         workload: Workload,
         rng: Rng,
         now: Time,
         updates: &mut Inputs,
     ) -> Self {
+        let site = &hall.site;
         let sizes = nodes.iter().map(|&node| site[node].gpus.len());
         let mut scheduler = Self {
             index,
             workload,
+            curves: hall.constants.curves,
             partition: nodes.first().and_then(|&node| site[site[node].rack].partition.clone()),
             rng,
             nodes: nodes.iter().map(|&node| (node, site[node].gpus.clone())).collect(),
@@ -82,7 +86,14 @@ impl Scheduler {
     fn next_job(&mut self, now: Time) -> Job {
         self.arrivals += 1;
         let id = format!("job-{}-{}", self.index + 1, self.arrivals);
-        let mut job = Job::draw(id, &self.workload, (self.node_size, self.nodes.len()), now, &mut self.rng);
+        let mut job = Job::draw(
+            id,
+            &self.workload,
+            &self.curves,
+            (self.node_size, self.nodes.len()),
+            now,
+            &mut self.rng,
+        );
         job.partition.clone_from(&self.partition);
         job
     }

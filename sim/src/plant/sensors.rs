@@ -26,6 +26,7 @@ const LATENCY: f64 = 5e-6;
 /// The top clock in MHz, used where the site gives no `gpu_clock`.
 const TOP_CLOCK: f64 = 1980.0;
 const IDLE_CLOCK: f64 = 345.0;
+const CLOCK_STEP: f64 = 15.0;
 const MEMORY_IN_USE: f64 = 60.0 * 1024.0 * 1024.0 * 1024.0;
 
 pub struct Sensors {
@@ -103,7 +104,7 @@ fn measure_building(hall: &Hall, rng: &mut Rng, mut emit: impl FnMut(SignalId, f
             emit(ChillerPower.of(id), metered(rng, cooling.chiller));
         }
         if site[id].medium == Medium::Liquid {
-            emit(Dp.of(id), cooling.pressure(Medium::Liquid) * (1.0 + rng.noise(FLOW_ERROR)));
+            emit(Dp.of(id), cooling.pressure() * (1.0 + rng.noise(FLOW_ERROR)));
         }
     }
     for id in site.rack_ids() {
@@ -125,17 +126,21 @@ fn measure_machines(hall: &Hall, means: &[Counters], rng: &mut Rng, mut emit: im
     }
     for ((id, gpu), mean) in site.gpu_ids().zip(&hall.gpus).zip(means) {
         let top_clock = site.node_of(id).gpu_clock.map_or(TOP_CLOCK, |clock| clock.0);
+        let speed = gpu.activity.map(|activity| activity.full_load.speed);
+        let clock = speed.map_or(IDLE_CLOCK, |speed| {
+            let steps_down = (top_clock * (1.0 - hall.constants.chip.clock_at(speed)) / CLOCK_STEP).round();
+            (top_clock - CLOCK_STEP * steps_down).max(CLOCK_STEP)
+        });
         emit(Power.of(id), metered(rng, gpu.power_reading));
         emit(PowerCap.of(id), gpu.cap);
         emit(Temp.of(id), (gpu.temp + rng.between(-0.3, 0.3)).round());
         emit(MemoryTemp.of(id), gpu.memory_temp.round());
         emit(Util.of(id), (mean.kernel.clamp(0.0, 1.0) * 100.0).round() / 100.0);
         emit(SmActive.of(id), counted(rng, mean.computing));
-        emit(TensorActive.of(id), counted(rng, mean.tensor));
-        emit(
-            Clock.of(id),
-            gpu.activity.map_or(IDLE_CLOCK, |activity| (top_clock * activity.full_load.speed).round()),
-        );
+        // The counter is a share of the cycles, so its product with the clock is the true rate of work.
+        let work_per_cycle = speed.map_or(1.0, |speed| speed * top_clock / clock);
+        emit(TensorActive.of(id), counted(rng, mean.tensor * work_per_cycle));
+        emit(Clock.of(id), clock);
         emit(
             MemoryUsed.of(id),
             f64::from(gpu.activity.is_some_and(|activity| activity.holds_memory)) * MEMORY_IN_USE,

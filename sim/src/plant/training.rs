@@ -191,6 +191,17 @@ impl Training {
         (pace * used.len() as f64, draws.sum())
     }
 
+    /// The standard deviation of its draw from second to second, as a share of its mean draw above rest.
+    pub fn relative_swing(&self) -> f64 {
+        const PHASES: u32 = 32;
+        let computing = (1.0 - self.collective) / (1.0 + self.data_wait);
+        let errors = (0..PHASES).map(|phase| {
+            let age = self.period * f64::from(phase) / f64::from(PHASES);
+            (1.0 - self.share_at_end_of_steps(1.0 - computing, age, 1.0) - computing).powi(2)
+        });
+        (errors.sum::<f64>() / f64::from(PHASES)).sqrt() / computing
+    }
+
     pub fn is_stepping(&self) -> bool {
         matches!(self.stage, Stage::Steps(_))
     }

@@ -9,7 +9,7 @@ use unstrand_model::site::Site;
 use unstrand_model::time::Time;
 
 use super::Hall;
-use super::hall::Server;
+use super::constants::Server;
 use super::job::Job;
 use super::scheduler::Scheduler;
 

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use unstrand_model::entity::{Entity, EntityKind, NodeId};
 use unstrand_model::problem::{FileError, FileErrors, KeyPath, Problem, beside, suggest};
-use unstrand_model::site::{Site, SiteFile, id_ranges};
+use unstrand_model::site::{ActMode, ActionKind, Site, SiteFile, id_ranges};
 use unstrand_model::time::Span;
 use unstrand_model::units::{Celsius, Kelvin, Watts};
 use unstrand_model::yaml::{Document, Raw, Scalar};
@@ -36,9 +36,9 @@ pub const BUILT_IN: [(&str, &str); 13] = [
 ];
 /// The `act` section used when the site has none.
 const ACT_ON_ALL: &str = "act: { power_cap: { mode: auto }, supply_temp: { mode: auto }, flow: { mode: auto }, placement: { mode: auto } }";
-const MAX_RUN_DURATION: Span = Span::minutes(90 * 24 * 60);
+pub const MAX_RUN_DURATION: Span = Span::minutes(90 * 24 * 60);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Scenario {
     pub description: String,
     pub duration: Span,
@@ -167,6 +167,11 @@ impl Scenario {
             scenario.acting_site = Arc::new(site.site);
         }
         Ok(scenario)
+    }
+
+    /// Whether the controlled run may write this setting.
+    pub fn may_write(&self, kind: ActionKind, target: Entity) -> bool {
+        self.acting_site.consent(kind, target).is_some_and(|consent| consent.mode != ActMode::DryRun)
     }
 }
 

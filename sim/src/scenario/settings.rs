@@ -10,7 +10,7 @@ use unstrand_model::yaml::Scalar;
 
 use super::find_all;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LoopSettings {
     pub supply_temp: Celsius,
     pub flow: LitresPerMinute,

@@ -1,19 +1,16 @@
 //! A GPU model. Speed depends on the cap and the die temperature, and the die temperature depends on power
 //! and coolant.
 
+mod curve;
 #[cfg(test)]
 mod tests;
 
+pub use self::curve::{Curve, Curves};
+use super::rng::Rng;
+
 /// Clocks start to fall here, in °C.
-const THROTTLE_AT: f64 = 87.0;
+pub const THROTTLE_AT: f64 = 87.0;
 pub const SLOWDOWN_AT: f64 = 89.0;
-/// The idle draw, as a fraction of the maximum cap. `DRAW_AT_CAP` is the draw of a capped GPU, as a fraction
-/// of its present cap.
-const IDLE_DRAW: f64 = 0.10;
-const DRAW_AT_CAP: f64 = 0.975;
-/// The draw of a GPU that a program has open but that computes nothing, as a fraction of the maximum cap. It is the same
-/// whether or not a waiting kernel runs.
-const HELD_DRAW: f64 = 0.17;
 /// A cap bounds only the mean over seconds. After a step below half of it, a burst draws this fraction of the cap.
 const DRAW_AFTER_PAUSE: f64 = 1.035;
 /// The power reading is a moving mean, which still holds this share of the step before.
@@ -31,43 +28,42 @@ const MEMORY_TIME_CONSTANT: f64 = 2.0;
 /// modelled with a proportionally larger cold plate.
 const REFERENCE_WATTS: f64 = 700.0;
 
-/// How a kind of work responds to power. Fitted to Emerald AI's published sweep of caps.
+/// The constants that all GPUs of a plant share. Draws are fractions of the maximum cap.
 #[derive(Clone, Copy, Debug)]
-pub struct Curve {
-    /// The share of the maximum cap at which speed would be zero.
-    stall: f64,
-    knee: f64,
-    /// The uncapped draw, as a fraction of the maximum cap.
-    demand: f64,
-    /// The divisor that normalises the speed to 1 at the maximum cap.
-    full: f64,
+pub struct Chip {
+    idle_draw: f64,
+    /// The draw of a GPU that a program has open but that computes nothing. It is the same whether or not a waiting kernel runs.
+    held_draw: f64,
+    /// The draw of a capped GPU, as a fraction of its present cap.
+    draw_at_cap: f64,
+    /// The leakage at 65 °C, and the kelvins in which it doubles.
+    leakage: f64,
+    leakage_doubles: f64,
+    /// Speed goes with this power of the clock, since work that waits for memory gains less from a faster clock.
+    clock_exponent: f64,
 }
 
-impl Curve {
-    pub fn pre_training() -> Self {
-        Self::new(0.179, 0.404, 0.955)
+impl Chip {
+    pub fn draw(rng: &mut Rng) -> Self {
+        let idle_draw = rng.between(0.08, 0.13);
+        Self {
+            idle_draw,
+            held_draw: idle_draw + rng.between(0.05, 0.09),
+            draw_at_cap: rng.between(0.97, 1.0),
+            leakage: rng.between(0.07, 0.12),
+            leakage_doubles: rng.between(35.0, 50.0),
+            clock_exponent: rng.between(0.9, 1.0),
+        }
     }
 
-    pub fn fine_tuning() -> Self {
-        Self::new(0.196, 0.205, 0.83)
+    /// The leakage at `temp` minus that at 65 °C, as a fraction of the maximum cap.
+    pub fn leakage_at(self, temp: f64) -> f64 {
+        self.leakage * (((temp - 65.0) / self.leakage_doubles).exp2() - 1.0)
     }
 
-    pub fn inference() -> Self {
-        Self::new(0.195, 0.222, 0.92)
-    }
-
-    /// A stress test, which draws as much as its cap allows.
-    pub fn burn() -> Self {
-        Self::new(0.179, 0.404, 1.0)
-    }
-
-    fn new(stall: f64, knee: f64, demand: f64) -> Self {
-        let unscaled = Self { stall, knee, demand, full: 1.0 };
-        Self { full: unscaled.speed(1.0), ..unscaled }
-    }
-
-    pub fn speed(self, cap_share: f64) -> f64 {
-        ((1.0 - ((self.stall - cap_share) / self.knee).exp()) / self.full).max(0.01)
+    /// The share of the top clock that gives this speed.
+    pub fn clock_at(self, speed: f64) -> f64 {
+        speed.powf(self.clock_exponent.recip())
     }
 }
 
@@ -90,6 +86,15 @@ impl Sink {
     pub fn air(inlet: f64) -> Self {
         Self { coolant: inlet, resistance: 0.065, capacity: 700.0 }
     }
+
+    /// The heat sink's steady-state temperature under a GPU's [thermal load](Gpu::thermal_load).
+    pub fn temp(self, load: f64) -> f64 {
+        self.coolant + load * (self.resistance - DIE_RESISTANCE)
+    }
+
+    pub fn die_temp(self, load: f64) -> f64 {
+        self.coolant + load * self.resistance
+    }
 }
 
 /// How a GPU would run if it computed for a whole step.
@@ -101,8 +106,9 @@ pub struct FullLoad {
     pub is_capped: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Gpu {
+    chip: Chip,
     pub cap: f64,
     pub min_cap: f64,
     pub max_cap: f64,
@@ -116,7 +122,7 @@ pub struct Gpu {
     /// The power as its driver reports it.
     pub power_reading: f64,
     /// Leakage power at the present temperature, minus the leakage at 65 °C.
-    leakage: f64,
+    pub leakage: f64,
     /// Work per clock cycle, as a fraction of a healthy GPU's.
     pub health: f64,
     /// What the GPU did in the last step, or `None` if no job used it.
@@ -156,8 +162,9 @@ impl Counters {
 }
 
 impl Gpu {
-    pub fn new(cap: f64, min_cap: f64, max_cap: f64, spread: f64) -> Self {
+    pub fn new(chip: Chip, cap: f64, min_cap: f64, max_cap: f64, spread: f64) -> Self {
         Self {
+            chip,
             cap,
             min_cap,
             max_cap,
@@ -205,31 +212,46 @@ impl Gpu {
     }
 
     pub fn idle_draw(&self) -> f64 {
-        IDLE_DRAW * self.max_cap
+        self.chip.idle_draw * self.max_cap
     }
 
     pub fn held_draw(&self) -> f64 {
-        HELD_DRAW * self.max_cap
+        self.chip.held_draw * self.max_cap
     }
 
     /// The speed and the draw while computing under `cap`, ignoring thermal throttling.
     pub fn expected_under(&self, cap: f64, curve: Curve) -> (f64, f64) {
         let speed = curve.speed(((cap - self.leakage) / self.max_cap).min(1.0)) * self.health;
-        (speed, (curve.demand * self.max_cap + self.leakage).min(DRAW_AT_CAP * cap))
+        (speed, (curve.demand * self.max_cap + self.leakage).min(self.chip.draw_at_cap * cap))
     }
 
     pub fn most_draw(&self) -> f64 {
-        DRAW_AT_CAP * self.cap
+        self.chip.draw_at_cap * self.cap
     }
 
     /// The steady-state die temperature at this power.
     pub fn temp_at(&self, power: f64, sink: Sink) -> f64 {
-        sink.coolant + power * self.resistance(sink)
+        sink.die_temp(self.thermal_load(power))
+    }
+
+    /// The watts at which the reference GPU would be as hot as this one is at `power`.
+    pub fn thermal_load(&self, power: f64) -> f64 {
+        power * self.spread * REFERENCE_WATTS / self.max_cap
+    }
+
+    /// The highest temperature of the heat sink at which the die and the memory keep their limits.
+    pub fn sink_limit(&self, power: f64, memory_active: f64, [die, memory]: [f64; 2]) -> f64 {
+        (die - power * self.die_resistance()).min(memory - self.memory_rise(power, memory_active))
+    }
+
+    fn memory_rise(&self, power: f64, memory_active: f64) -> f64 {
+        let [at_rest, per_watt, when_busy] = MEMORY_RISE;
+        at_rest + per_watt * power * REFERENCE_WATTS / self.max_cap + when_busy * memory_active
     }
 
     /// Leakage power at `temp`, minus the leakage at 65 °C.
     pub fn leakage_at(&self, temp: f64) -> f64 {
-        0.10 * self.max_cap * (((temp - 65.0) / 40.0).exp2() - 1.0)
+        self.max_cap * self.chip.leakage_at(temp)
     }
 
     pub fn at_full_load(&self, curve: Curve, sink: Sink, seconds: f64) -> FullLoad {
@@ -238,16 +260,20 @@ impl Gpu {
         let coolable = (THROTTLE_AT - self.sink_temp + self.heat_removed(sink) * kelvin_per_watt)
             / (self.die_resistance() + kelvin_per_watt);
         let wanted = curve.demand * self.max_cap + self.leakage;
-        let allowed = DRAW_AT_CAP * self.cap;
+        let allowed = self.chip.draw_at_cap * self.cap;
         let is_hot = coolable < wanted.min(allowed);
-        let cap = if is_hot { (coolable / DRAW_AT_CAP).max(self.min_cap.min(self.cap)) } else { self.cap };
+        let cap = if is_hot {
+            (coolable / self.chip.draw_at_cap).max(self.min_cap.min(self.cap))
+        } else {
+            self.cap
+        };
         let burst = if self.power < 0.5 * self.cap { DRAW_AFTER_PAUSE * self.cap } else { 0.0 };
         // Leakage uses part of the cap, which leaves less for computing.
         let speed = curve.speed(((cap - self.leakage) / self.max_cap).min(1.0))
             * if self.temp > SLOWDOWN_AT { 0.5 } else { 1.0 };
         FullLoad {
             speed,
-            draw: wanted.min((DRAW_AT_CAP * cap).max(burst.min(coolable))),
+            draw: wanted.min((self.chip.draw_at_cap * cap).max(burst.min(coolable))),
             is_hot,
             is_capped: !is_hot && allowed < wanted,
         }
@@ -261,8 +287,7 @@ impl Gpu {
         let past_the_die =
             MEMORY_WATTS * size * (shares.memory - USUAL_MEMORY_ACTIVE * shares.computing).max(0.0);
         self.temp = self.sink_temp + (power - past_the_die).max(0.0) * self.die_resistance();
-        let [at_rest, per_watt, when_busy] = MEMORY_RISE;
-        let settled = self.sink_temp + at_rest + per_watt * power / size + when_busy * shares.memory;
+        let settled = self.sink_temp + self.memory_rise(power, shares.memory);
         self.memory_temp += (settled - self.memory_temp) * (seconds / MEMORY_TIME_CONSTANT).min(1.0);
         self.leakage = self.leakage_at(self.temp);
     }

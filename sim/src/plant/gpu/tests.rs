@@ -1,24 +1,49 @@
+use super::curve::Fit;
 use super::*;
 
+/// The constants of the recorded H100. Each plant draws its own from around these.
+const H100: Chip = Chip {
+    idle_draw: 0.10,
+    held_draw: 0.17,
+    draw_at_cap: 0.975,
+    leakage: 0.10,
+    leakage_doubles: 40.0,
+    clock_exponent: 1.0,
+};
+
 fn settled(cap: f64, sink: Sink) -> (Gpu, FullLoad) {
-    let mut gpu = Gpu::new(cap, 200.0, 700.0, 1.0);
+    let mut gpu = Gpu::new(H100, cap, 200.0, 700.0, 1.0);
     for _ in 0..600 {
-        gpu.draw_for(gpu.at_full_load(Curve::pre_training(), sink, 1.0).draw, Counters::default(), sink, 1.0);
+        gpu.draw_for(
+            gpu.at_full_load(Fit::PRE_TRAINING.exponential(), sink, 1.0).draw,
+            Counters::default(),
+            sink,
+            1.0,
+        );
     }
-    let full_load = gpu.at_full_load(Curve::pre_training(), sink, 1.0);
+    let full_load = gpu.at_full_load(Fit::PRE_TRAINING.exponential(), sink, 1.0);
     (gpu, full_load)
 }
 
 #[test]
 fn speed_follows_the_fitted_curves() {
-    for (curve, expected) in [
-        (Curve::pre_training(), [0.63, 0.83, 0.96]),
-        (Curve::fine_tuning(), [0.79, 0.93, 0.99]),
-        (Curve::inference(), [0.77, 0.92, 0.98]),
+    for (fit, expected) in [
+        (Fit::PRE_TRAINING, [0.63, 0.83, 0.96]),
+        (Fit::FINE_TUNING, [0.79, 0.93, 0.99]),
+        (Fit::INFERENCE, [0.77, 0.92, 0.98]),
     ] {
-        for (cap, speed) in [0.5, 0.7, 0.9].into_iter().zip(expected) {
-            assert!((curve.speed(cap) - speed).abs() < 0.01, "{curve:?} at {cap}");
+        for (curve, tolerance) in [(fit.exponential(), 0.01), (fit.power_law(), 0.035)] {
+            for (cap, speed) in [0.5, 0.7, 0.9].into_iter().zip(expected) {
+                assert!((curve.speed(cap) - speed).abs() < tolerance, "{curve:?} at {cap}");
+            }
         }
+    }
+}
+
+#[test]
+fn the_h200_curve_passes_through_and_between_its_measured_points() {
+    for (watts, speed) in [(350.0, 0.70), (425.0, 0.74), (500.0, 0.78), (600.0, 0.89), (700.0, 1.0)] {
+        assert!((Fit::INFERENCE.h200().speed(watts / 700.0) - speed).abs() < 1e-9, "at {watts} W");
     }
 }
 
@@ -63,7 +88,7 @@ fn the_model_follows_a_recorded_h100_through_its_loads() {
     let number =
         |row: &std::collections::HashMap<String, String>, column: &str| row[column].parse::<f64>().unwrap();
     let (mut gpu, mut errors, mut highest) =
-        (Gpu::new(700.0, 200.0, 700.0, 1.0), [const { Vec::new() }; 3], [0.0_f64; 2]);
+        (Gpu::new(H100, 700.0, 200.0, 700.0, 1.0), [const { Vec::new() }; 3], [0.0_f64; 2]);
     (0..60).for_each(|_| gpu.draw_for(gpu.held_draw(), Counters::default(), sink, 1.0));
     for load in recorded("steps-loads.csv") {
         let (watts, memory) = match &*load["load"] {
@@ -81,7 +106,8 @@ fn the_model_follows_a_recorded_h100_through_its_loads() {
                 |column| during.iter().map(|row| number(row, column)).sum::<f64>() / during.len() as f64;
             let is_swing = load["load"] == "swing";
             let busy = if is_swing { (mean("sm_active") / 0.97).min(1.0) } else { 1.0 };
-            let curve = Curve { demand: (watts - gpu.leakage) / 700.0, ..Curve::burn() };
+            let mut curve = Curve::burn();
+            curve.demand = (watts - gpu.leakage) / 700.0;
             let full = gpu.at_full_load(curve, sink, 1.0).draw;
             let shares = Counters { computing: busy, memory: busy * memory, ..Counters::default() };
             gpu.draw_for(gpu.held_draw() + busy * (full - gpu.held_draw()), shares, sink, 1.0);
