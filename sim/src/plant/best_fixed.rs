@@ -10,12 +10,13 @@ use unstrand_model::units::Kelvin;
 
 use super::cooling_search::{CoolingSearch, Ranges};
 use super::margins::{Margins, UNLIMITED};
+use super::steady::Moment;
 use super::{Hall, Plant, STEP, Totals};
 use crate::scenario::{Oracle, Scenario};
 
 /// How many moments of a run the search sees. It is prime, so that they do not keep step with a periodic load.
 const MOMENTS: i64 = 97;
-/// The most runs that check a search. Each corrects the estimated margins for the next search.
+/// The most runs that check a search. Each gives the next search its moments, and corrects its margins.
 const MAX_CHECKS: usize = 4;
 /// The margin that the search leaves, because jobs land differently in each run. It grows with each run that breaks a limit.
 const SLACK: Kelvin = Kelvin(0.1);
@@ -59,63 +60,41 @@ impl BestFixed {
             tried.nodes = hall.clone().highest_fixed_caps(scenario, &tried.loops);
         }
         let caps: Vec<_> = site.gpus.iter().map(|gpu| tried.nodes[gpu.node.index()].cap.0).collect();
-        let (mut moments, every) = (Vec::new(), (scenario.duration.0 / STEP.0 / MOMENTS).max(1));
-        let (unchanged, _) = Self::run(scenario, &ranges, Plant::new(scenario, seed, start), |plant| {
-            moments.extend((plant.elapsed().0 / STEP.0 % every == 0).then(|| plant.moment(&caps)))
-        });
-
+        let unchanged = Run::of(scenario, &ranges, Plant::new(scenario, seed, start), &caps);
         let reserves = vec![[SLACK.0; 3]; site.cooling_loops.len()];
-        let mut search =
-            CoolingSearch { hall, ranges: &ranges, moments: &moments, reserves, watts_per_work: 0.0 };
-        let mut estimate = search.estimate(&tried.loops);
-        search.watts_per_work = estimate.watts / estimate.work.max(1.0);
+        let mut search = CoolingSearch {
+            hall,
+            ranges: &ranges,
+            moments: unchanged.moments,
+            reserves,
+            watts_per_work: 0.0,
+        };
         let (mut best, mut slack): (Option<Self>, _) = (None, SLACK.0);
         for _ in 0..MAX_CHECKS {
+            let before = search.estimate(&tried.loops);
+            search.watts_per_work = before.watts / before.work.max(1.0);
             let loops = search.best_from(ranges.most_cooling(site));
-            let before = std::mem::replace(&mut estimate, search.estimate(&loops));
-            let saving = 1.0 - (estimate.watts / estimate.work) / (before.watts / before.work);
-            if best
-                .as_ref()
-                .is_some_and(|best| loops == tried.loops || (best.keeps_limits && saving < WORTHWHILE_SAVING))
+            let after = search.estimate(&loops);
+            let is_worthwhile =
+                after.watts * before.work < (1.0 - WORTHWHILE_SAVING) * before.watts * after.work;
+            if best.as_ref().is_some_and(|best| loops == tried.loops || (best.keeps_limits && !is_worthwhile))
             {
                 break;
             }
             tried.loops = loops;
-            let (run, margins) = Self::run(&tried, &ranges, Plant::new(&tried, seed, start), |_| {});
-            slack *= if run.keeps_limits { 1.0 } else { 3.0 };
-            for ((reserves, estimated), found) in
-                search.reserves.iter_mut().zip(&estimate.margins).zip(margins)
-            {
+            let Run { result, margins, moments } =
+                Run::of(&tried, &ranges, Plant::new(&tried, seed, start), &caps);
+            slack *= if result.keeps_limits { 1.0 } else { 3.0 };
+            search.moments = moments;
+            let estimated = search.estimate(&tried.loops).margins;
+            for ((reserves, estimated), found) in search.reserves.iter_mut().zip(estimated).zip(margins) {
                 let error =
                     |kind: usize| Some(estimated[kind] - found[kind]).filter(|error| error.is_finite());
                 *reserves = std::array::from_fn(|kind| slack + error(kind).unwrap_or(0.0));
             }
-            best = best.filter(|best| best.beats(&run)).or(Some(run));
+            best = best.filter(|best| best.beats(&result)).or(Some(result));
         }
-        best.filter(|best| !unchanged.beats(best)).unwrap_or(unchanged)
-    }
-
-    /// Runs the plant, and also returns each loop's least true margins.
-    fn run(
-        scenario: &Scenario,
-        ranges: &Ranges,
-        plant: Plant,
-        mut watch: impl FnMut(&Plant),
-    ) -> (Self, Vec<Margins>) {
-        let (site, mut plant) = (&scenario.site, plant.without_loss_tracking().without_sensors());
-        let mut margins = vec![UNLIMITED; scenario.loops.len()];
-        while plant.elapsed() < whole_ticks(scenario) {
-            plant.advance_by(STEP);
-            plant.hall.lower_to_margins(&mut margins, |rack| plant.hall.gpu_margin(rack));
-            watch(&plant);
-        }
-        let totals = plant.totals();
-        let keeps_limits = totals.violations == 0
-            && totals.throttled_gpu_hours == 0.0
-            && margins.as_flattened().iter().all(|&margin| margin >= 0.0)
-            && ranges.allow(site, &scenario.loops)
-            && plant.hall.carries_worst_case();
-        (Self { totals, keeps_limits, settings: FixedSettings::of(scenario) }, margins)
+        best.filter(|best| !unchanged.result.beats(best)).unwrap_or(unchanged.result)
     }
 
     /// Only a run that keeps the limits beats another. Caps are judged by work, and cooling by energy for each unit of it.
@@ -127,6 +106,39 @@ impl BestFixed {
             ours.work > theirs.work
         };
         self.keeps_limits && (is_better || !other.keeps_limits)
+    }
+}
+
+/// A whole run under constant settings.
+struct Run {
+    result: BestFixed,
+    /// Each loop's least true margins.
+    margins: Vec<Margins>,
+    moments: Vec<Moment>,
+}
+
+impl Run {
+    /// The moments are recorded as they would be under `caps`.
+    fn of(scenario: &Scenario, ranges: &Ranges, plant: Plant, caps: &[f64]) -> Self {
+        let mut plant = plant.without_loss_tracking().without_sensors();
+        let (mut margins, mut moments) = (vec![UNLIMITED; scenario.loops.len()], Vec::new());
+        let every = STEP * (scenario.duration.0 / STEP.0 / MOMENTS).max(1);
+        while plant.elapsed() < whole_ticks(scenario) {
+            plant.advance_by(STEP);
+            plant.hall.lower_to_margins(&mut margins, |rack| plant.hall.gpu_margin(rack));
+            moments.extend((plant.elapsed().0 % every.0 == 0).then(|| plant.moment(caps)));
+        }
+        let totals = plant.totals();
+        let keeps_limits = totals.violations == 0
+            && totals.throttled_gpu_hours == 0.0
+            && margins.as_flattened().iter().all(|&margin| margin >= 0.0)
+            && ranges.allow(&scenario.site, &scenario.loops)
+            && plant.hall.carries_worst_case();
+        Self {
+            result: BestFixed { totals, keeps_limits, settings: FixedSettings::of(scenario) },
+            margins,
+            moments,
+        }
     }
 }
 
@@ -162,7 +174,8 @@ mod tests {
     }
 
     fn run(scenario: &Scenario, seed: u64) -> BestFixed {
-        BestFixed::run(scenario, &Ranges::of(scenario, SLACK), Plant::new(scenario, seed, Time(0)), |_| {}).0
+        let caps = vec![700.0; scenario.site.gpus.len()];
+        Run::of(scenario, &Ranges::of(scenario, SLACK), Plant::new(scenario, seed, Time(0)), &caps).result
     }
 
     #[test]

@@ -25,7 +25,7 @@ pub struct CoolingSearch<'a> {
     /// A copy of the hall to calculate in.
     pub hall: Hall,
     pub ranges: &'a Ranges,
-    pub moments: &'a [Moment],
+    pub moments: Vec<Moment>,
     /// For each loop, the margins that must be left.
     pub reserves: Vec<Margins>,
     /// The power that a full-speed GPU's work is worth, which is the run's energy for each unit of work.
@@ -102,7 +102,7 @@ fn approach_missed(site: &Site, settings: &[LoopSettings], id: LoopId) -> f64 {
 
 impl CoolingSearch<'_> {
     pub fn estimate(&mut self, settings: &[LoopSettings]) -> Estimate {
-        estimate(&mut self.hall, self.moments, settings)
+        estimate(&mut self.hall, &self.moments, settings)
     }
 
     pub fn best_from(&mut self, start: Vec<LoopSettings>) -> Vec<LoopSettings> {

@@ -13,7 +13,7 @@ use super::electrical::{OTHER_LOAD_SHARE, PowerTree};
 use super::gpu::{Activity, Counters, Curve, Gpu, Sink};
 use super::job::{Environment, Job};
 use super::rng::{Rng, Stream};
-use crate::scenario::{RackSettings, Scenario, Weather};
+use crate::scenario::{RackSettings, Scenario, Trace, Weather};
 
 /// Heat that reaches no listed loop goes to room units, which hold this air temperature.
 const ROOM_AIR: f64 = 22.0;
@@ -23,6 +23,7 @@ pub struct Hall {
     pub site: Arc<Site>,
     pub constants: Constants,
     pub weather: Weather,
+    recorded_wet_bulb: Option<Trace>,
     pub wet_bulb: f64,
     pub gpus: Vec<Gpu>,
     pub racks: Vec<RackSettings>,
@@ -66,6 +67,7 @@ impl Hall {
             .map(|&rack| RackSettings { flow_share: rack.flow_share * (1.0 + rng.noise(0.08)), ..rack });
         Self {
             weather: scenario.weather,
+            recorded_wet_bulb: scenario.recorded_wet_bulb.clone(),
             wet_bulb: scenario.weather.wet_bulb.0,
             gpus,
             racks: racks.collect(),
@@ -126,8 +128,8 @@ impl Hall {
     /// Advances everything by one step, and returns the work done, in GPU-seconds at full speed.
     pub fn step<'a>(&mut self, jobs: impl Iterator<Item = &'a mut Job>, elapsed: f64, seconds: f64) -> f64 {
         let site = self.site.clone();
-        self.wet_bulb = self.weather.wet_bulb.0
-            + self.weather.swing.0 * (TAU * elapsed / 86_400.0).sin()
+        let daily = self.weather.wet_bulb.0 + self.weather.swing.0 * (TAU * elapsed / 86_400.0).sin();
+        self.wet_bulb = self.recorded_wet_bulb.as_ref().map_or(daily, |trace| trace.at(elapsed))
             + self.fault_effects.wet_bulb_rise;
         let sinks: Vec<_> = site.rack_ids().map(|rack| self.sink(rack)).collect();
         let has_power: Vec<_> = site.rack_ids().map(|rack| self.has_power(rack)).collect();

@@ -10,7 +10,7 @@ use unstrand_model::time::Time;
 use super::gpu::{Activity, Counters, Curve, Curves, FullLoad, Gpu, Sink, USUAL_MEMORY_ACTIVE};
 use super::rng::Rng;
 use super::training::Training;
-use crate::scenario::{RackSettings, Workload};
+use crate::scenario::{RackSettings, Trace, Workload};
 
 /// Jobs that share a node contend for its memory and buses, and keep this much of their throughput.
 const ON_SHARED_NODE: f64 = 0.82;
@@ -42,7 +42,16 @@ pub struct Profile {
 
 pub enum Kind {
     Training(Box<Training>),
-    Inference { offered: f64, phase: f64 },
+    Inference(Demand),
+}
+
+/// An inference server's load.
+pub struct Demand {
+    /// The usual load, as a fraction of what it could serve at full speed.
+    offered: f64,
+    /// Where in its cycle, or in the recording, it starts, from 0 to 1.
+    phase: f64,
+    recorded: Option<Trace>,
 }
 
 /// The conditions in which a job runs during one step of the plant.
@@ -87,10 +96,11 @@ impl Job {
         let remaining = workload.job_length.as_seconds() * rng.between(0.5, 1.5);
         let tenant = format!("team-{}", 1 + rng.below(workload.tenants.into()));
         let (gpus_wanted, curve, kind) = if rng.chance(workload.inference) {
-            let kind = Kind::Inference {
+            let kind = Kind::Inference(Demand {
                 offered: rng.between(workload.offered[0], workload.offered[1]),
-                phase: rng.between(0.0, TAU),
-            };
+                phase: rng.between(0.0, 1.0),
+                recorded: workload.recorded.requests.clone(),
+            });
             (if rng.chance(0.5) { node_size } else { node_size.div_ceil(2) }, curves.inference, kind)
         } else {
             let nodes = 1 + rng.below(usize::from(workload.largest_job).min(node_count));
@@ -98,7 +108,7 @@ impl Job {
             (
                 nodes * node_size,
                 curve,
-                Kind::Training(Box::new(Training::draw(workload, nodes * node_size, rng))),
+                Kind::Training(Box::new(Training::draw(workload, nodes, node_size, rng))),
             )
         };
         let intensity = rng.between(0.45, 0.65) * if gpus_wanted < node_size { ON_SHARED_NODE } else { 1.0 };
@@ -162,9 +172,9 @@ impl Job {
                 self.remaining -= advance;
                 advance * training.gpus_used as f64
             }
-            &mut Kind::Inference { offered, phase } => {
+            Kind::Inference(demand) => {
                 self.remaining -= environment.seconds;
-                let demand = demand(offered, phase, age);
+                let demand = demand.at(age);
                 self.gpus.iter().map(|&id| self.serve(id, gpus, demand, environment)).sum()
             }
         }
@@ -177,7 +187,7 @@ impl Job {
             Kind::Training(ref training) => {
                 return training.expected_under(&self.gpus, gpus, self.profile.curve, cap_of);
             }
-            Kind::Inference { offered, phase } => demand(offered, phase, self.age),
+            Kind::Inference(ref demand) => demand.at(self.age),
         };
         self.gpus.iter().fold((0.0, 0.0), |(work, watts), &id| {
             let gpu = &gpus[id.index()];
@@ -211,7 +221,11 @@ impl Job {
     }
 }
 
-/// An inference server's load, as a fraction of what it could serve at full speed.
-fn demand(offered: f64, phase: f64, age: f64) -> f64 {
-    offered + 0.1 * (phase + TAU * age / 600.0).sin()
+impl Demand {
+    fn at(&self, age: f64) -> f64 {
+        match &self.recorded {
+            Some(trace) => self.offered * trace.at(self.phase * trace.seconds() + age),
+            None => self.offered + 0.1 * (TAU * (self.phase + age / 600.0)).sin(),
+        }
+    }
 }

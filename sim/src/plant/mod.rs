@@ -22,6 +22,7 @@ mod margins;
 mod oracle;
 mod paces;
 mod pump;
+mod replay;
 pub(crate) mod rng;
 mod scheduler;
 mod sensors;

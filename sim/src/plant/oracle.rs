@@ -62,7 +62,7 @@ impl Plant {
                     let mut search = CoolingSearch {
                         hall: self.hall.clone(),
                         ranges: &ranges,
-                        moments: &[self.moment(&caps)],
+                        moments: vec![self.moment(&caps)],
                         reserves: vec![RESERVES; cooling.len()],
                         watts_per_work: if totals.work > 0.0 {
                             1000.0 * totals.energy_kwh / totals.work

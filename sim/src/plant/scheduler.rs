@@ -114,9 +114,11 @@ impl Scheduler {
             updates.jobs.push(job.describe(JobState::Ended));
         }
         let Workload { load, swing, period, .. } = self.workload;
-        self.pending_work += (load + swing * (TAU * elapsed / period.as_seconds()).sin()).max(0.0)
-            * self.gpu_count as f64
-            * seconds;
+        let offered = match &self.workload.recorded.load {
+            Some(trace) => load * trace.at(elapsed),
+            None => load + swing * (TAU * elapsed / period.as_seconds()).sin(),
+        };
+        self.pending_work += offered.max(0.0) * self.gpu_count as f64 * seconds;
         while self.pending_work > 0.0 {
             let job = self.next_job(now);
             self.pending_work -= job.remaining * job.gpus_wanted as f64;

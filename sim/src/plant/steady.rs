@@ -8,6 +8,9 @@ use super::margins::{Margins, UNLIMITED, gpu_limits};
 use super::{Hall, Plant};
 use crate::scenario::LoopSettings;
 
+/// The watts of leakage by which its effect is measured. So few do not change which GPU of a job is the slowest.
+const NUDGE: f64 = 1e-3;
+
 pub struct Moment {
     wet_bulb: f64,
     /// In full-speed GPUs.
@@ -23,6 +26,8 @@ struct RackMoment {
     /// The work that leakage displaces, and the watts that it adds.
     lost_work: Leakage,
     added_watts: Leakage,
+    /// The watts that it saves, because the other GPUs of a job wait for its slowest.
+    saved_watts: Leakage,
     /// The GPU whose die or memory would come nearest to its limit at its cap.
     hottest: Option<Hottest>,
 }
@@ -88,20 +93,22 @@ impl Plant {
             work += jobs_work;
             for &id in job.gpus_at_work() {
                 let (rack, watts) = (site.rack_of(id), jobs_watts / job.gpus_at_work().len() as f64);
-                hall.gpus[id.index()].leakage += 1.0;
+                hall.gpus[id.index()].leakage += NUDGE;
                 let leakier = expected(&hall.gpus);
-                hall.gpus[id.index()].leakage -= 1.0;
+                hall.gpus[id.index()].leakage -= NUDGE;
                 hall.gpus[id.index()].power = watts;
 
                 let (gpu, sink, moment) = (&hall.gpus[id.index()], hall.sink(rack), &mut racks[rack.index()]);
-                let (mut lost, mut added) = (jobs_work - leakier.0, leakier.1 - jobs_watts);
+                let (mut lost, mut added) =
+                    ((jobs_work - leakier.0) / NUDGE, (leakier.1 - jobs_watts) / NUDGE);
                 // While no job waits, a slower training job loses no work. It keeps its GPUs busy for longer.
                 if has_time_to_spare && job.training().is_some() {
                     let above_idle = jobs_watts - gpu.idle_draw() * job.gpus_at_work().len() as f64;
                     added += above_idle * std::mem::take(&mut lost) / jobs_work;
                 }
                 moment.lost_work.add(lost, gpu, watts, sink);
-                moment.added_watts.add(hall.server(rack).slope * added.max(0.0), gpu, watts, sink);
+                let sum = if added > 0.0 { &mut moment.added_watts } else { &mut moment.saved_watts };
+                sum.add(hall.server(rack).slope * added.abs(), gpu, watts, sink);
                 let hottest = Hottest {
                     load: gpu.thermal_load(caps[id.index()]),
                     sink_limit: gpu.sink_limit(caps[id.index()], job.memory_active(), gpu_limits(site, id)),
@@ -135,7 +142,8 @@ pub(super) fn estimate(hall: &mut Hall, moments: &[Moment], settings: &[LoopSett
         for (id, rack) in site.rack_ids().zip(&moment.racks) {
             let sink = hall.sink(id);
             sum.work -= rack.lost_work.change(chip, sink);
-            hall.rack_power[id.index()] += rack.added_watts.change(chip, sink);
+            hall.rack_power[id.index()] +=
+                rack.added_watts.change(chip, sink) - rack.saved_watts.change(chip, sink);
         }
         hall.settle_cooling();
         sum.watts += moment.supply_factor * hall.rack_power.iter().sum::<f64>() + hall.cooling_power();

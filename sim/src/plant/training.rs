@@ -7,6 +7,7 @@ use unstrand_model::time::Time;
 
 use super::gpu::{Activity, Counters, Curve, FullLoad, Gpu, USUAL_MEMORY_ACTIVE};
 use super::job::{Environment, Profile};
+use super::replay::Replay;
 use super::rng::Rng;
 use crate::scenario::Workload;
 
@@ -17,6 +18,8 @@ pub struct Training {
     /// The job uses only this many of its GPUs, counted from the first.
     pub gpus_used: usize,
     period: f64,
+    /// Replaces the regular steps of `period`.
+    replay: Option<Replay>,
     /// The fraction of a full-speed step spent in collectives. `data_wait` is on the same scale, but adds to
     /// the step's length.
     collective: f64,
@@ -73,10 +76,11 @@ struct Split {
 }
 
 impl Training {
-    pub fn draw(workload: &Workload, gpus: usize, rng: &mut Rng) -> Self {
-        let (share_used, startup) = (rng.between(0.25, 0.6), rng.between(30.0, 120.0));
+    pub fn draw(workload: &Workload, nodes: usize, node_size: usize, rng: &mut Rng) -> Self {
+        let (gpus, [least_used, most_used]) = (nodes * node_size, workload.share_used);
+        let (share_used, startup) = (rng.between(least_used, most_used), rng.between(30.0, 120.0));
         let between_failures = workload.gpu_hours_per_failure * 3600.0 / gpus as f64;
-        Self {
+        let mut training = Self {
             gpus_used: if rng.chance(workload.over_asking) {
                 (share_used * gpus as f64).ceil() as usize
             } else {
@@ -96,7 +100,13 @@ impl Training {
             furthest: 0.0,
             unreported: rng.chance(workload.reporting).then(Default::default),
             last: StepTruth::default(),
+            replay: Replay::draw(&workload.recorded.training_nodes, nodes, node_size, rng),
+        };
+        // A recording has all of the job's waits in it.
+        if let Some(replay) = &training.replay {
+            (training.collective, training.data_wait) = (1.0 - replay.mean(), 0.0);
         }
+        training
     }
 
     /// Runs for one step, and returns the new progress in seconds at full speed. Work that is redone after a
@@ -133,7 +143,9 @@ impl Training {
         };
 
         let (mut computed, mut behind_straggler, mut caps) = (0.0, 0.0, 0.0);
-        for ((&id, full_load), speed) in used.iter().zip(full_loads).zip(speeds) {
+        for (index, ((&id, full_load), speed)) in used.iter().zip(full_loads).zip(speeds).enumerate() {
+            let replay = self.replay.as_ref().filter(|_| split.pace > 0.0);
+            let swing = replay.map_or(swing, |replay| replay.computing(index, age));
             let gpu = &mut gpus[id.index()];
             let computing = split.computing * slowest / speed;
             let shares = Counters {
@@ -195,11 +207,17 @@ impl Training {
     pub fn relative_swing(&self) -> f64 {
         const PHASES: u32 = 32;
         let computing = (1.0 - self.collective) / (1.0 + self.data_wait);
-        let errors = (0..PHASES).map(|phase| {
+        let in_phase = |phase: u32| {
             let age = self.period * f64::from(phase) / f64::from(PHASES);
-            (1.0 - self.share_at_end_of_steps(1.0 - computing, age, 1.0) - computing).powi(2)
-        });
-        (errors.sum::<f64>() / f64::from(PHASES)).sqrt() / computing
+            1.0 - self.share_at_end_of_steps(1.0 - computing, age, 1.0)
+        };
+        let shares: Vec<_> = match &self.replay {
+            Some(replay) => replay.shares().collect(),
+            None => (0..PHASES).map(in_phase).collect(),
+        };
+        let variance =
+            shares.iter().map(|share| (share - computing).powi(2)).sum::<f64>() / shares.len() as f64;
+        variance.sqrt() / computing
     }
 
     pub fn is_stepping(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Scenario files: a site, how its plant is set today, and the work that it is given.
 
+mod recorded;
 mod settings;
 mod workload;
 
@@ -15,6 +16,7 @@ use unstrand_model::time::Span;
 use unstrand_model::units::{Celsius, Kelvin, Watts};
 use unstrand_model::yaml::{Document, Raw, Scalar};
 
+pub use self::recorded::{Recorded, Trace};
 use self::settings::{LoopFile, NodeFile};
 pub use self::settings::{LoopSettings, NodeSettings, RackSettings};
 pub use self::workload::Workload;
@@ -50,6 +52,8 @@ pub struct Scenario {
     /// The site as written, so that a served plant can hand out a site file for it.
     pub site_yaml: Raw,
     pub weather: Weather,
+    /// Replaces the wet bulb of `weather` and its swing.
+    pub recorded_wet_bulb: Option<Trace>,
     /// The settings of each loop, rack and node, in the site's order.
     pub loops: Vec<LoopSettings>,
     pub racks: Vec<RackSettings>,
@@ -206,6 +210,7 @@ impl File {
             description: self.description,
             duration: self.duration,
             weather: self.weather,
+            recorded_wet_bulb: None,
             loops: settings::loops(&site, self.cooling_loops, &root.key("cooling_loops"))?,
             racks,
             nodes: settings::nodes(&site, self.nodes, &root.key("nodes"))?,

@@ -7,7 +7,7 @@ use unstrand_model::site::Site;
 use unstrand_model::time::Span;
 use unstrand_model::yaml::Scalar;
 
-use super::find_all;
+use super::{Recorded, find_all};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -34,6 +34,11 @@ pub struct Workload {
     /// The shares of training jobs that use only some of their GPUs, and that report their phases.
     pub over_asking: f64,
     pub reporting: f64,
+    /// The range of the share of its GPUs that a job uses when it asks for too many.
+    #[serde(skip)]
+    pub share_used: [f64; 2],
+    #[serde(skip)]
+    pub recorded: Recorded,
 }
 
 impl Default for Workload {
@@ -54,6 +59,8 @@ impl Default for Workload {
             gpu_hours_per_failure: 100.0,
             over_asking: 0.0,
             reporting: 0.5,
+            share_used: [0.25, 0.6],
+            recorded: Recorded::default(),
         }
     }
 }
