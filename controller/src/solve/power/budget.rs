@@ -1,9 +1,12 @@
 //! The power left under each limit, counted by either the worst-case or the expected draw.
 
+use std::collections::BTreeMap;
+
 use unstrand_model::entity::GpuId;
 use unstrand_model::site::power::{Constraint, LimitKind, PerPhase};
 use unstrand_model::units::Watts;
 
+use super::fill::ROUNDING;
 use super::groups::Group;
 use crate::plan::PlanningInput;
 
@@ -51,9 +54,16 @@ impl Budget {
         let expected_shares = is_expected.iter().zip(constraints).map(expected_share).collect();
         let mut budget = Self { excess: Vec::new(), shortfalls: Vec::new(), expected_shares };
         budget.excess = budget.spread(input, &worst, &expected);
+        let of_jobs = if is_expected.contains(&true) {
+            swings_of_jobs(input, groups)
+        } else {
+            vec![0.0; constraints.len()]
+        };
         for (index, excess) in budget.excess.iter_mut().enumerate() {
             let load = &input.loads()[index];
-            let swings = budget.expected_shares[index] * (SWING_MARGIN_SIGMAS * load.swing() + load.overload);
+            // The meters show swings that no job explains, but miss the slow ones and the chance that a paused job resumes.
+            let swing = load.swing().max(of_jobs[index]);
+            let swings = budget.expected_shares[index] * (SWING_MARGIN_SIGMAS * swing + load.overload);
             *excess += PerPhase::BALANCED * (swings - room(input, index));
         }
         budget.shortfalls.clone_from(&budget.excess);
@@ -62,6 +72,24 @@ impl Budget {
             budget.shortfalls[grid] = PerPhase::BALANCED * at_worst.min(budget.excess[grid].worst());
         }
         budget
+    }
+
+    /// Gives one group this cap, unless that would pass a limit.
+    pub fn move_cap(&mut self, input: &PlanningInput, group: &mut Group, to: Watts) {
+        let (site, weights, mut after) = (input.site(), input.weights(), BTreeMap::new());
+        for member in &group.members {
+            let (worst, expected) = group.extra(member, to);
+            for share in weights.of_rack(member.rack) {
+                let (index, expected_share) = (share.constraint, self.expected_shares[share.constraint]);
+                let watts = share.weight * (worst * (1.0 - expected_share) + expected * expected_share).0;
+                *after.entry(index).or_insert(self.excess[index]) +=
+                    weights.phase_split(site, member.rack, index) * watts;
+            }
+        }
+        if to < group.cap || after.values().all(|excess| excess.worst() <= ROUNDING.0) {
+            after.into_iter().for_each(|(index, excess)| self.excess[index] = excess);
+            group.cap = to;
+        }
     }
 
     /// The load that the racks put on each constraint, taken from `expected` and `worst` in that
@@ -77,6 +105,22 @@ impl Budget {
         };
         both.map(blend).collect()
     }
+}
+
+/// For each constraint, the standard deviation of the jobs' draw. One job's GPUs swing together, so their swings add
+/// in full. Those of unrelated jobs add as the root of the sum of squares.
+fn swings_of_jobs(input: &PlanningInput, groups: &[Group]) -> Vec<f64> {
+    let mut variances = vec![0.0; input.site().power.constraints.len()];
+    for group in groups {
+        let mut swings = BTreeMap::new();
+        for member in &group.members {
+            for share in input.weights().of_rack(member.rack) {
+                *swings.entry(share.constraint).or_insert(0.0) += share.weight * member.swing;
+            }
+        }
+        swings.into_iter().for_each(|(index, swing): (usize, f64)| variances[index] += swing * swing);
+    }
+    variances.into_iter().map(f64::sqrt).collect()
 }
 
 /// For each constraint, whether it supplies any GPU with a leased cap. The grid limit protects no breaker, so

@@ -4,13 +4,13 @@
 use unstrand_model::units::Watts;
 
 use super::budget::Budget;
-use super::groups::{Group, Member};
+use super::groups::Group;
 use crate::plan::PlanningInput;
 
 /// A cap that a feed limits is a multiple of this.
-const MIN_STEP: Watts = Watts(5.0);
+pub(super) const MIN_STEP: Watts = Watts(5.0);
 const MAX_STEP: Watts = Watts(160.0);
-const ROUNDING: Watts = Watts(1e-6);
+pub(super) const ROUNDING: Watts = Watts(1e-6);
 
 /// Raises a tier's groups together, until each has reached its target or met a full limit.
 pub(super) fn fill(
@@ -30,16 +30,15 @@ pub(super) fn fill(
                 .min(target(group))
                 .max(group.cap)
         };
-        let extra =
-            |from: Watts, to: Watts, member: &Member| to.max(member.min_cap) - from.max(member.min_cap);
 
         let mut worst = vec![Watts::ZERO; input.site().racks.len()];
         let mut expected = worst.clone();
         for group in &rising {
             let to = next_cap(group);
             for member in &group.members {
-                worst[member.rack.index()] += extra(group.cap, to, member) * member.worst;
-                expected[member.rack.index()] += extra(group.cap, to, member) * member.expected;
+                let (at_worst, on_average) = group.extra(member, to);
+                worst[member.rack.index()] += at_worst;
+                expected[member.rack.index()] += on_average;
             }
         }
         let asked = budget.spread(input, &worst, &expected);
@@ -57,8 +56,8 @@ pub(super) fn fill(
             step = step * 0.5;
         } else {
             for group in &mut rising {
-                let (from, to) = (group.cap, next_cap(group));
-                let asking = group.members.iter().filter(|member| extra(from, to, member) > Watts::ZERO);
+                let to = next_cap(group);
+                let asking = group.members.iter().filter(|member| group.extra(member, to).0 > Watts::ZERO);
                 group.stopped_by = asking
                     .flat_map(|member| input.weights().constraints_on(member.rack))
                     .find(|&limit| is_full(limit));

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use unstrand_model::entity::{GpuId, JobId, RackId};
 use unstrand_model::signal::Signal;
 use unstrand_model::site::power::LimitKind;
-use unstrand_model::site::{ActionKind, Shedding};
+use unstrand_model::site::{ActMode, ActionKind, Shedding};
 use unstrand_model::units::Watts;
 
 use crate::plan::{Plan, PlanningInput};
@@ -16,7 +16,10 @@ use crate::state::estimates::SpeedCurve;
 
 /// The cap that an inference server needs is rounded up to a multiple of this many watts, so that it does not
 /// follow every small change of load.
-const SERVER_STEP: f64 = 25.0;
+const SERVER_STEP: f64 = 10.0;
+/// The share of a further watt of cap that a usual job draws on average, and the least that is believed.
+const USUAL_DRAW_FRACTION: f64 = 0.8;
+const MIN_DRAW_FRACTION: f64 = 0.2;
 /// In an even cut, the water-filling level at which every GPU has its highest cap.
 const EVEN_LEVEL_AT_MAXIMUM: Watts = Watts(1000.0);
 
@@ -39,6 +42,14 @@ pub(super) struct Group {
     enough: Option<Watts>,
     /// The intercept and the slope of the group's cap as a function of the water-filling level.
     line: (Watts, f64),
+    /// Under leases, the cap above which its job's expected draw grows no more.
+    saturation: Option<Watts>,
+    /// Once its line reaches this cap, it gets its ceiling.
+    lifted_from: Option<Watts>,
+    /// Whether its job is in a pause, and lends its watts to the working jobs of its priority.
+    pub is_lending: bool,
+    /// Where watts move between jobs all the time, the lowest present cap of its GPUs.
+    pub present: Option<Watts>,
 }
 
 /// GPUs with consecutive indices in one rack.
@@ -50,6 +61,8 @@ pub(super) struct Member {
     /// `expected` is the same on average.
     pub worst: f64,
     pub expected: f64,
+    /// The standard deviation of what these GPUs draw at the feeds under their present caps.
+    pub swing: f64,
 }
 
 impl Member {
@@ -89,6 +102,7 @@ impl Group {
                 group.is_frozen,
                 group.enough,
                 group.line,
+                group.present,
             )
         };
         terms(self) == terms(other)
@@ -98,7 +112,8 @@ impl Group {
         match self.members.last_mut().filter(|last| last.is_followed_by(&member)) {
             Some(last) => {
                 (last.gpus.end, last.worst, last.expected) =
-                    (member.gpus.end, last.worst + member.worst, last.expected + member.expected)
+                    (member.gpus.end, last.worst + member.worst, last.expected + member.expected);
+                last.swing += member.swing;
             }
             None => self.members.push(member),
         }
@@ -107,7 +122,15 @@ impl Group {
     /// The group's cap at a water-filling level. At one level, a further watt gives every group the same
     /// gain.
     pub fn cap_at(&self, level: Watts) -> Watts {
-        self.line.0 + level * self.line.1
+        let cap = self.line.0 + level * self.line.1;
+        if self.lifted_from.is_some_and(|from| cap >= from) { self.ceiling.max(cap) } else { cap }
+    }
+
+    /// What a member adds to its rack's worst-case and expected draw if the group's cap moves to `to`.
+    pub fn extra(&self, member: &Member, to: Watts) -> (Watts, Watts) {
+        let [from, to] = [self.cap, to].map(|cap| cap.max(member.min_cap));
+        let drawn = |cap: Watts| self.saturation.map_or(cap, |most| cap.min(most));
+        ((to - from) * member.worst, (drawn(to) - drawn(from)) * member.expected)
     }
 
     pub fn level(&self) -> Watts {
@@ -145,23 +168,40 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
             min_cap,
             worst,
             expected: worst * draw_fraction,
+            swing: worst * gpu_response.swing(highest),
         };
         if index == groups.len() {
             let is_idle =
                 job.is_none() && input.value(Signal::Util.of(gpu)).is_some_and(|util| util < IDLE_UTIL);
-            let is_shared = input.cap_consent(gpu).is_shared;
+            let (is_shared, is_leased) = (input.cap_consent(gpu).is_shared, input.cap_consent(gpu).is_leased);
+            let is_one_job = job.is_some_and(|(_, job)| job.synchronous);
+            let can_rise = input.abnormal_feed_of(node.rack).is_none() && !is_frozen;
             let enough = match gpu_response.enough() {
                 // Caps cannot rise while a feed is abnormal or during a freeze, so a cap that was lowered now could not be
                 // restored.
-                _ if input.abnormal_feed_of(node.rack).is_some() || is_frozen => highest,
+                _ if !can_rise => highest,
                 _ if is_idle => min_cap,
                 Some(share) if is_shared => Watts((share * highest.0 / SERVER_STEP).ceil() * SERVER_STEP),
                 _ => highest,
             };
             let curve = gpu_response.curve().unwrap_or(SpeedCurve::DEFAULT);
+            // Under leases a watt of cap costs only what is drawn of it. A server that needs more draws all of it.
+            let drawn = match (is_leased, is_one_job) {
+                (false, _) => USUAL_DRAW_FRACTION,
+                (true, true) => gpu_response.draw_fraction().max(MIN_DRAW_FRACTION),
+                (true, false) => 1.0,
+            };
+            let steepness = gpu_response.steepness() * USUAL_DRAW_FRACTION / drawn;
+            let is_moving = is_shared && input.is_acting();
             let group = Group {
+                saturation: gpu_response.saturation().filter(|_| is_leased),
+                lifted_from: (is_leased && is_one_job && !is_even)
+                    .then(|| gpu_response.cap_to_lift_from(highest))
+                    .flatten(),
+                is_lending: is_one_job && is_moving && !is_leased && !is_grid_limited,
+                present: step.from.map(Watts).filter(|_| is_moving),
                 members: Vec::new(),
-                is_one_job: job.is_some_and(|(_, job)| job.synchronous),
+                is_one_job,
                 priority: job
                     .map(|(_, job)| if is_even { 0 } else { job.priority })
                     .or((is_shared && !is_idle).then_some(0)),
@@ -177,7 +217,7 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
                 line: if is_even {
                     (Watts::ZERO, highest / EVEN_LEVEL_AT_MAXIMUM)
                 } else if is_shared || is_grid_limited {
-                    (highest * curve.share_worth(0.0), curve.knee / SpeedCurve::DEFAULT.knee)
+                    (highest * curve.share_worth(0.0, steepness), curve.knee / SpeedCurve::DEFAULT.knee)
                 } else {
                     (Watts::ZERO, 1.0)
                 },
@@ -189,6 +229,9 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
         }
         let group = &mut groups[index];
         group.add(member);
+        group.is_lending &= gpu_response.can_lend() && !is_frozen && rises_at_once(input, gpu);
+        group.saturation = group.saturation.zip(gpu_response.saturation()).map(|(ours, its)| ours.max(its));
+        group.present = group.present.zip(step.from).map(|(ours, its)| ours.min(Watts(its)));
         (group.floor, group.is_frozen) = (group.floor.max(floor), group.is_frozen || is_frozen);
         (group.ceiling, group.safe, group.cap) =
             (group.ceiling.min(ceiling), group.safe.min(safe), group.cap.min(min_cap));
@@ -196,4 +239,13 @@ pub(super) fn of(input: &PlanningInput, plan: &Plan) -> Vec<Group> {
     // A GPU keeps its floor even if another GPU of its job is slower.
     groups.iter_mut().for_each(|group| group.ceiling = group.ceiling.max(group.floor));
     groups
+}
+
+/// Whether a cap that was lowered could be put back in one write, without waiting for anyone.
+fn rises_at_once(input: &PlanningInput, gpu: GpuId) -> bool {
+    let consent = input.site().consent(ActionKind::PowerCap, gpu.into());
+    input.abnormal_feed_of(input.site().rack_of(gpu)).is_none()
+        && consent.is_some_and(|consent| {
+            consent.mode == ActMode::Auto && consent.step.is_none() && consent.every.is_none()
+        })
 }

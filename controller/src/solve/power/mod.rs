@@ -8,6 +8,7 @@ mod budget;
 mod fill;
 mod groups;
 mod leases;
+mod top_up;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use unstrand_model::units::Watts;
 use self::budget::Budget;
 use self::fill::fill;
 use self::groups::Group;
+use self::top_up::top_up;
 use crate::plan::{LimitReason, Plan, PlanningInput, Shortfall};
 
 pub(super) fn fit_caps(input: &PlanningInput, plan: &mut Plan) {
@@ -42,10 +44,11 @@ fn allocate(input: &PlanningInput, plan: &mut Plan, targets: &[fn(&Group) -> Wat
     let mut budget = Budget::at_minimum(input, &groups);
     plan.shortfalls = shortfalls(input, &groups, &budget.shortfalls);
 
-    groups.sort_by_key(|group| Reverse(group.priority));
+    groups.sort_by_key(|group| (Reverse(group.priority), group.is_lending));
     for &target in targets {
-        for tier in groups.chunk_by_mut(|a, b| a.priority == b.priority) {
+        for tier in groups.chunk_by_mut(|a, b| (a.priority, a.is_lending) == (b.priority, b.is_lending)) {
             fill(input, tier, target, &mut budget);
+            top_up(input, tier, target, &mut budget);
         }
     }
     for group in &groups {

@@ -1,6 +1,7 @@
 use unstrand_model::entity::GpuId;
 use unstrand_model::message::JobState::Running;
 use unstrand_model::time::Span;
+use unstrand_model::units::Watts;
 
 use super::{RackHeat, SpeedCurve};
 use crate::testing::{Bench, assert_near};
@@ -28,8 +29,8 @@ fn a_rack_that_fouls_is_no_longer_predicted() {
     assert_eq!(heat.kelvin_per_watt(100.0), None);
 }
 
-/// The curve learnt from a job that is capped at 60%, and whose speed takes these values in turn.
-fn learnt(speeds: &[f64]) -> Option<SpeedCurve> {
+/// One GPU of a training job that is held by a cap of 60%.
+fn training() -> Bench {
     let site = "racks: [{ id: r }]\nact: { power_cap: { mode: dry-run, share: true } }
 nodes: [{ id: n, rack: r, gpus: 1, gpu_clock: 2000 MHz, gpu_cap: { min: 200 W, max: 700 W, safe: 300 W } }]";
     let mut bench = Bench::new(site, "");
@@ -40,6 +41,12 @@ nodes: [{ id: n, rack: r, gpus: 1, gpu_clock: 2000 MHz, gpu_cap: { min: 200 W, m
         ("gpus.power_throttle", 1.0),
     ]);
     bench.job("train", Running, 0, &["n"]);
+    bench
+}
+
+/// The curve that is learnt if the job's speed takes these values in turn.
+fn learnt(speeds: &[f64]) -> Option<SpeedCurve> {
+    let mut bench = training();
     for speed in speeds.iter().cycle().take(60) {
         bench.set(&[("gpus.clock", 2000.0 * speed)]).observe_after(Span::seconds(5));
     }
@@ -52,4 +59,51 @@ fn a_jobs_speed_is_learnt_and_used_only_while_it_predicts() {
         assert_near(learnt(&[SpeedCurve { knee }.speed(0.6)]).map(|curve| curve.knee), knee, 0.005);
     }
     assert_eq!(learnt(&[0.9, 0.7]), None);
+}
+
+#[test]
+fn the_slope_of_a_curve_of_another_form_is_measured() {
+    let mut bench = training();
+    for cap in [420.0, 480.0].into_iter().flat_map(|cap| [cap; 8]).cycle().take(200) {
+        let speed = 0.8 + 0.3 * (cap - 450.0) / 700.0;
+        bench
+            .set(&[("gpus.power_cap", cap), ("gpus.power", cap), ("gpus.clock", 2000.0 * speed)])
+            .observe_after(Span::seconds(1));
+    }
+    // The curve through the mean of those points has a slope of about 0.9.
+    let steepness = bench.engine.state().gpu_response(GpuId::new(0)).steepness();
+    assert!(steepness < 0.6, "{steepness}");
+}
+
+#[test]
+fn a_job_that_runs_free_of_its_cap_is_expected_to_draw_no_more_until_a_cap_holds_it() {
+    let mut bench = training();
+    let mut saturation_after = |cap, power, throttle| {
+        bench.set(&[
+            ("gpus.power_cap", cap),
+            ("gpus.power", power),
+            ("gpus.power_throttle", throttle),
+            ("gpus.clock", 1900.0),
+        ]);
+        (0..30).for_each(|_| bench.observe_after(Span::seconds(1)));
+        bench.engine.state().gpu_response(GpuId::new(0)).saturation()
+    };
+    assert_eq!(saturation_after(420.0, 410.0, 1.0), None);
+    assert_eq!(saturation_after(700.0, 560.0, 0.0), Some(Watts(560.0)));
+    // A cap holds back a job that computes in bursts long before its mean draw reaches it.
+    assert_eq!(saturation_after(620.0, 540.0, 0.5), Some(Watts(620.0)));
+}
+
+#[test]
+fn a_swing_counts_the_rests_within_steps_but_not_the_pauses() {
+    let mut bench = training();
+    let powers = [[410.0, 120.0]; 30].concat();
+    for power in [powers.as_slice(), &[120.0; 40], &powers].concat() {
+        bench.set(&[("gpus.power", power)]).observe_after(Span::seconds(1));
+    }
+    let state = bench.engine.state();
+    let (response, highest) = (state.gpu_response(GpuId::new(0)), Watts(700.0));
+    let (base, slope) = response.draw(highest);
+    assert_near(Some(base.0 + slope * 420.0), 265.0, 15.0);
+    assert_near(Some(response.swing(highest)), 145.0, 10.0);
 }
