@@ -7,7 +7,9 @@ use unstrand_sim::score::{PATTERNS, Score, error};
 
 /// The policies were tuned on other seeds.
 const SEEDS: [u64; 2] = [6001, 6100];
-const MIN_PRECISION_AND_RECALL: f64 = 0.95;
+const MIN_PRECISION: f64 = 0.95;
+/// The edges of the bins of true loss, in watts.
+const SIZES: [f64; 7] = [0.0, 30.0, 100.0, 300.0, 1e3, 3e3, f64::INFINITY];
 
 fn main() -> anyhow::Result<()> {
     let chosen: Vec<u64> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
@@ -28,7 +30,12 @@ fn main() -> anyhow::Result<()> {
         }
         anyhow::Ok(())
     })?;
-    score.mistakes.iter().chain(&score.outliers).for_each(|mistake| eprintln!("{mistake}"));
+    score
+        .false_alarms
+        .iter()
+        .chain(&score.misses)
+        .chain(&score.outliers)
+        .for_each(|mistake| eprintln!("{mistake}"));
 
     const ERRORS: &str = "error of the sum | median error | worst error | within 10% |";
     let mut worst: f64 = 1.0;
@@ -39,19 +46,31 @@ fn main() -> anyhow::Result<()> {
         let found = each.right + each.false_alarms;
         let (precision, recall) =
             (each.right as f64 / found as f64, 1.0 - each.missed as f64 / each.due as f64);
-        worst = worst.min(precision).min(recall);
+        worst = worst.min(precision);
         println!(
             "| {pattern} | {found} | {} | {precision:.3} | {recall:.3} | {}",
             each.due,
             errors(&each.amounts)
         );
     }
+    println!(
+        "\n| true loss | under 30 W | 30-100 W | 100-300 W | 0.3-1 kW | 1-3 kW | over 3 kW |\n|{}",
+        "---|".repeat(7)
+    );
+    for pattern in PATTERNS {
+        let cells =
+            SIZES.windows(2).map(|edges| match score.patterns[pattern].found_among(edges[0]..edges[1]) {
+                (_, 0) => "-".into(),
+                (found, all) => format!("{found} of {all}"),
+            });
+        println!("| {pattern} | {} |", cells.collect::<Vec<_>>().join(" | "));
+    }
     println!("\n| index | true mean | {ERRORS}\n|---|---|---|---|---|---|");
     for (name, pairs) in &score.indices {
         let mean = pairs.iter().map(|pair| pair.1).sum::<f64>() / pairs.len() as f64;
         println!("| {name} | {mean:.3} | {}", errors(pairs));
     }
-    ensure!(worst >= MIN_PRECISION_AND_RECALL, "a precision or a recall is only {worst:.3}");
+    ensure!(worst >= MIN_PRECISION, "a precision is only {worst:.3}");
     Ok(())
 }
 

@@ -1,29 +1,45 @@
 //! Measures the gains from control in power and in a grid event, and prints the tables of
 //! `docs/benchmarks.md`. The argument `power` or `grid` runs only that part, and two numeric
-//! arguments set the first and last seed.
+//! arguments set the first and last seed. The rows with recorded loads need `../shared/data`.
+
+mod recorded;
 
 use std::path::Path;
 
 use anyhow::{Context, ensure};
 use rayon::prelude::*;
 use unstrand_controller::policy::PolicyFile;
+use unstrand_model::time::Span;
+use unstrand_model::units::Watts;
 use unstrand_model::yaml::Document;
 use unstrand_sim::plant::{GridOutcome, Pace, Totals, slowdown};
-use unstrand_sim::scenario::{BUILT_IN, Scenario};
-use unstrand_sim::trial::{Control, Runs, START, Trial};
+use unstrand_sim::scenario::{BUILT_IN, Oracle, Scenario};
+use unstrand_sim::trial::{Control, START, Trial};
 
 /// Control was tuned on seeds below 100.
 const SEEDS: [u64; 2] = [401, 406];
 const MIX: &str = "inference: 0.2";
 const MODE: &str = "power_mode: measured";
+/// Each mode, and what selects it in a site file.
+const MODES: [(&str, &str); 2] = [("measured", MODE), ("guaranteed", "share: true")];
+/// The search for the highest cap that happened to fit ends within this of it.
+const HINDSIGHT_STEP: Watts = Watts(6.0);
 
 struct Bench {
     policies: Vec<PolicyFile>,
     seeds: Vec<u64>,
 }
 
-/// The results of each seed.
-struct Results(Vec<(Runs, Control)>);
+/// The runs of one seed that need no controller.
+struct Baselines {
+    best_fixed: Totals,
+    oracle: Totals,
+    /// Under the highest cap that fits by the site file's figures, as `guaranteed` mode must count them.
+    declared: Totals,
+    /// Under the highest cap at which no feed happened to pass its limit.
+    hindsight: Totals,
+    uncapped: Totals,
+}
 
 fn main() -> anyhow::Result<()> {
     let arguments: Vec<_> = std::env::args().collect();
@@ -37,54 +53,127 @@ fn main() -> anyhow::Result<()> {
 }
 
 fn power(bench: &Bench) -> anyhow::Result<()> {
-    let mut slowdowns = Vec::new();
-    println!(
-        "| inference | mode | over nameplate | over measured peak | over `static` | oracle over `static` | share of that \
-         | energy per work | longest overload | violations | violations uncapped |\n|{}",
-        "---|".repeat(11)
-    );
-    for share in ["0.2", "0", "0.35", "0.5", "0.7"] {
-        let mix = format!("inference: {share}");
-        let uncapped = variant("dense", &[(MIX, &mix), ("gpu_cap: 528 W", "gpu_cap: 700 W")])?;
-        let harm: u64 =
-            bench.seeds.par_iter().map(|&seed| bench.trial(&uncapped, seed).unchanged().violations).sum();
-        for (mode, keys) in [("measured", MODE), ("guaranteed", "share: true")] {
-            let results = bench.run(&variant("dense", &[(MIX, &mix), (MODE, keys)])?);
-            let over = |ours, theirs| results.change(ours, theirs, |run| run.work);
-            let (gain, oracles) = (over("unstrand", "static"), over("oracle", "static"));
-            println!(
-                "| {share} | `{mode}` | {:+.1}% | {:+.1}% | {gain:+.1}% | {oracles:+.1}% | {:.0}% | {:+.1}% | {} s | {} | {harm} |",
-                over("unstrand", "nameplate"),
-                over("unstrand", "measured_peak"),
-                100.0 * gain / oracles,
-                results.change("unstrand", "static", |run| run.energy_kwh / run.work),
-                results.each("unstrand", |run| run.longest_overload_seconds).fold(0.0, f64::max),
-                results.sum("unstrand", |run| run.violations as f64),
-            );
-            if ["0.2", "0"].contains(&share) {
-                let [training, serving] =
-                    [true, false].map(|kind| results.slowdowns(|job| job.training == kind));
-                slowdowns.push(format!("| {share} | `{mode}` | {training} | {serving} |"));
+    let [mut gains, mut fixed, mut added_nodes, mut slowdowns] = [const { Vec::new() }; 4];
+    let loads = [
+        ("usual mix", MIX, false, 240),
+        ("training alone", "inference: 0", false, 120),
+        ("recorded", MIX, true, 120),
+    ];
+    for (load, mix, is_recorded, minutes) in loads {
+        let dense = |mode| {
+            let mut scenario = variant("dense", &[(MIX, mix), (MODE, mode)])?;
+            scenario.duration = Span::minutes(minutes);
+            if is_recorded {
+                recorded::replay_jobs(&mut scenario)?;
+            }
+            anyhow::Ok(scenario)
+        };
+        let scenario = dense(MODE)?;
+        let baselines = bench.each_seed(&scenario, Baselines::of);
+        let work = |run: fn(&Baselines) -> Totals| baselines.iter().map(|each| run(each).work).sum::<f64>();
+        let (best, oracle, hindsight) =
+            (work(|each| each.best_fixed), work(|each| each.oracle), work(|each| each.hindsight));
+        fixed.push(format!(
+            "| {load} | {} | {} | {} | {} |",
+            change(work(|each| each.declared), best),
+            change(hindsight, best),
+            change(work(|each| each.uncapped), best),
+            baselines.iter().map(|each| each.uncapped.violations).sum::<u64>(),
+        ));
+        if added_nodes.is_empty() {
+            for (name, per_node) in
+                [("nameplate", scenario.compare.nameplate), ("measured peak", scenario.compare.measured_peak)]
+            {
+                let per_node = per_node.context("dense no longer compares with fewer nodes")?;
+                let fewer: f64 = bench.each_seed(&scenario, |trial| trial.filled(per_node).work).iter().sum();
+                let nodes = scenario.site.nodes_that_fit(per_node).len();
+                added_nodes.push(format!("| {name}, {per_node} | {nodes} | {} |", change(best, fewer)));
             }
         }
+        for (mode, keys) in MODES {
+            let (runs, controls): (Vec<_>, Vec<_>) =
+                bench.each_seed(&dense(keys)?, |trial| trial.control()).into_iter().unzip();
+            let ours: f64 = runs.iter().map(|run| run.work).sum();
+            let worst = runs
+                .iter()
+                .zip(&baselines)
+                .map(|(run, each)| run.work / each.best_fixed.work)
+                .fold(f64::INFINITY, f64::min);
+            gains.push(format!(
+                "| {load} | `{mode}` | {} | {} | {} | {:.0}% | {} | {} | {} s | {} |",
+                change(ours, best),
+                change(worst, 1.0),
+                change(oracle, best),
+                100.0 * (ours - best) / (oracle - best),
+                change(ours, hindsight),
+                change(
+                    runs.iter().map(|run| run.energy_kwh).sum::<f64>() / ours,
+                    baselines.iter().map(|each| each.best_fixed.energy_kwh).sum::<f64>() / best
+                ),
+                runs.iter().map(|run| run.longest_overload_seconds).fold(0.0, f64::max),
+                runs.iter().map(|run| run.violations).sum::<u64>(),
+            ));
+            let [training, serving] =
+                [true, false].map(|kind| percentiles(&controls, |job| job.training == kind));
+            slowdowns.push(format!("| {load} | `{mode}` | {training} | {serving} |"));
+        }
     }
-    println!(
-        "\n| inference | mode | training jobs | inference jobs |\n|---|---|---|---|\n{}\n",
-        slowdowns.join("\n")
+    print_table(
+        "load | mode | work over `best_fixed` | worst seed | oracle | share of the oracle's gain | over hindsight \
+         | energy per work | longest overload | violations",
+        &gains,
     );
+    print_table("load | declared cap | hindsight cap | no cap | violations with no cap", &fixed);
+    print_table("nodes counted by | nodes | `best_fixed` on all nodes, over those uncapped", &added_nodes);
+    print_table("load | mode | training jobs | inference jobs", &slowdowns);
     Ok(())
 }
 
+impl Baselines {
+    fn of(trial: Trial) -> Self {
+        let (site, node) = (&trial.scenario.site, trial.scenario.nodes[0]);
+        let under = |cap: Watts| {
+            let mut scenario = trial.scenario.clone();
+            scenario.nodes.iter_mut().for_each(|node| node.cap = cap);
+            Trial { scenario: &scenario, ..trial }.unchanged()
+        };
+        let fits_as_declared = |&cap: &Watts| {
+            site.rack_ids().map(|rack| site.rack_draw_at(rack, |_| Some(cap))).sum::<Option<Watts>>()
+                <= site.contracted_power
+        };
+        let caps = (node.min_cap.0 as u32..=node.max_cap.0 as u32).map(|watts| Watts(watts.into()));
+        let declared_cap = caps.take_while(fits_as_declared).last().unwrap_or(node.min_cap);
+        let (declared, uncapped) = (under(declared_cap), under(node.max_cap));
+
+        let (mut low, mut high, mut hindsight) = (declared_cap, node.max_cap, declared);
+        if uncapped.overload_seconds == 0.0 {
+            (low, hindsight) = (high, uncapped);
+        }
+        while high - low > HINDSIGHT_STEP {
+            let cap = (low + high) * 0.5;
+            match under(cap) {
+                run if run.overload_seconds == 0.0 => (low, hindsight) = (cap, run),
+                _ => high = cap,
+            }
+        }
+        Self {
+            best_fixed: trial.best_fixed().totals,
+            oracle: trial.oracle(Oracle::Caps),
+            declared,
+            hindsight,
+            uncapped,
+        }
+    }
+}
+
 fn grid(bench: &Bench) -> anyhow::Result<()> {
-    let results = bench.run(&variant("grid", &[])?);
-    let events: Option<Vec<_>> = results.0.iter().map(|(_, control)| control.grid_event).collect();
+    let controls = bench.each_seed(&variant("grid", &[])?, |trial| trial.control().1);
+    let events: Option<Vec<_>> = controls.iter().map(|control| control.grid_event).collect();
     let events = events.context("a run had no grid event")?;
     let of_events = |figure: fn(&GridOutcome) -> f64| events.iter().map(figure).collect::<Vec<_>>();
     let lost = |is_top: bool| {
-        let each = results
-            .0
-            .iter()
-            .map(|(_, control)| control.jobs.iter().filter(|job| (job.priority > 0) == is_top));
+        let each =
+            controls.iter().map(|control| control.jobs.iter().filter(|job| (job.priority > 0) == is_top));
         each.map(|jobs| 100.0 * slowdown(jobs)).collect()
     };
     let rows = [
@@ -123,49 +212,28 @@ fn variant(name: &str, changes: &[(&str, &str)]) -> anyhow::Result<Scenario> {
 }
 
 impl Bench {
-    fn trial<'a>(&'a self, scenario: &'a Scenario, seed: u64) -> Trial<'a> {
-        Trial { scenario, policies: &self.policies, seed, start: START }
-    }
-
-    fn run(&self, scenario: &Scenario) -> Results {
-        let play = |&seed: &u64| {
-            let trial = self.trial(scenario, seed);
-            let (controlled, control) = trial.control();
-            let others = [("oracle", trial.oracle(unstrand_sim::scenario::Oracle::Caps))].into();
-            (
-                Runs { unchanged: trial.unchanged(), controlled, best_fixed: trial.best_fixed(), others },
-                control,
-            )
-        };
-        Results(self.seeds.par_iter().map(play).collect())
+    fn each_seed<T: Send>(&self, scenario: &Scenario, run: impl Fn(Trial) -> T + Sync) -> Vec<T> {
+        self.seeds
+            .par_iter()
+            .map(|&seed| run(Trial { scenario, policies: &self.policies, seed, start: START }))
+            .collect()
     }
 }
 
-impl Results {
-    fn each(&self, run: &str, figure: fn(&Totals) -> f64) -> impl Iterator<Item = f64> {
-        self.0.iter().map(move |(runs, _)| match run {
-            "static" => figure(&runs.unchanged),
-            "unstrand" => figure(&runs.controlled),
-            other => figure(&runs.others[other]),
-        })
-    }
+fn change(value: f64, baseline: f64) -> String {
+    format!("{:+.1}%", 100.0 * (value / baseline - 1.0))
+}
 
-    fn sum(&self, run: &str, figure: fn(&Totals) -> f64) -> f64 {
-        self.each(run, figure).sum()
-    }
+fn print_table(header: &str, rows: &[String]) {
+    println!("| {header} |\n|{}\n{}\n", "---|".repeat(header.split('|').count()), rows.join("\n"));
+}
 
-    /// The change of `figure` in `run` against `baseline`, in percent.
-    fn change(&self, run: &str, baseline: &str, figure: fn(&Totals) -> f64) -> f64 {
-        100.0 * (self.sum(run, figure) / self.sum(baseline, figure) - 1.0)
-    }
-
-    /// The median, 99th-percentile and worst slowdown of the selected jobs.
-    fn slowdowns(&self, is_wanted: impl Fn(&Pace) -> bool) -> String {
-        let jobs = self.0.iter().flat_map(|(_, control)| &control.jobs);
-        let mut all: Vec<_> =
-            jobs.filter(|job| is_wanted(job) && job.sums.0 > 0.0).map(|job| job.slowdown).collect();
-        all.sort_by(f64::total_cmp);
-        let Some(last) = all.len().checked_sub(1) else { return "-".into() };
-        [50, 99, 100].map(|percentile| format!("{:.1}%", 100.0 * all[last * percentile / 100])).join(", ")
-    }
+/// The median, 99th-percentile and worst slowdown of the selected jobs.
+fn percentiles(controls: &[Control], is_wanted: impl Fn(&Pace) -> bool) -> String {
+    let jobs = controls.iter().flat_map(|control| &control.jobs);
+    let mut all: Vec<_> =
+        jobs.filter(|job| is_wanted(job) && job.sums.0 > 0.0).map(|job| job.slowdown).collect();
+    all.sort_by(f64::total_cmp);
+    let Some(last) = all.len().checked_sub(1) else { return "-".into() };
+    [50, 99, 100].map(|percentile| format!("{:.1}%", 100.0 * all[last * percentile / 100])).join(", ")
 }

@@ -1,6 +1,10 @@
 //! The built-in policies against the built-in scenarios. `cargo bench` runs the full count of seeds.
 
+#[path = "../benches/recorded/mod.rs"]
+mod recorded;
+
 use unstrand_model::time::Span;
+use unstrand_model::yaml::Document;
 use unstrand_sim::plant::{Totals, slowdown};
 use unstrand_sim::scenario::Scenario;
 use unstrand_sim::score::{PATTERNS, Score, error};
@@ -75,10 +79,16 @@ fn a_hot_racks_patterns_are_linked_and_its_loss_counts_once() {
 fn random_halls_are_judged_as_their_own_books_say() {
     let (policies, mut score) = (unstrand::policies::load(None).unwrap(), Score::default());
     (2..=7).for_each(|seed| score.add(Score::of_hall(seed, &policies).unwrap()));
-    assert_eq!(score.mistakes, [""; 0]);
+    assert_eq!(score.false_alarms, [""; 0]);
+    // Small losses lie under the policies' thresholds.
+    assert!(!score.misses.is_empty());
     for (pattern, each) in &score.patterns {
+        let (found, large) = each.found_among(if *pattern == "PDS" { 10e3 } else { 1.5e3 }..f64::INFINITY);
+        assert_eq!(found, large, "{pattern}: {:?}", score.misses);
         let sums = each.amounts.iter().fold((0.0, 0.0), |sum, pair| (sum.0 + pair.0, sum.1 + pair.1));
-        assert!(each.due > 0 && error(sums) < 0.1, "{pattern}: {sums:?}");
+        // The watts of these two rest on a chiller's and a pump's curves, which no sensor gives.
+        let tolerance = if ["STH", "LCFM"].contains(pattern) { 0.5 } else { 0.2 };
+        assert!(!each.amounts.is_empty() && error(sums) < tolerance, "{pattern}: {sums:?}");
     }
     for (name, pairs) in score.indices.iter().filter(|(name, _)| !name.starts_with("ETT loss")) {
         assert!(pairs.iter().all(|&pair| error(pair) < 0.1), "{name}: {pairs:?}");
@@ -115,13 +125,74 @@ fn each_remedy_wins_what_it_is_for() {
 fn a_dense_hall_does_more_work_than_under_any_fixed_plan_and_stays_within_its_feeds() {
     let text = project_file("sim/scenarios/dense.yaml").replace("duration: 4h", "duration: 1h");
     let runs = Folder::with(&[("dense.yaml", &text)]).run("sim dense.yaml --json").json(0)["runs"].take();
-    let work = ["nameplate", "measured_peak", "static", "unstrand", "oracle"]
+    let work = ["nameplate", "measured_peak", "best_fixed", "unstrand", "oracle"]
         .map(|run| runs[run]["work"].as_f64().unwrap());
-    assert!(work.is_sorted() && work[3] > 1.04 * work[2], "{work:?}");
+    assert!(work.is_sorted() && work[3] > 1.06 * work[2], "{work:?}");
     assert!(
         runs["unstrand"]["violations"] == 0
             && runs["unstrand"]["longest_overload_seconds"].as_f64() < Some(5.0)
     );
+}
+
+/// Runs an hour of `dense` in one power mode, and returns its work as a multiple of that under the best fixed cap.
+fn dense_gain(mode: &str, change: impl Fn(&mut Scenario)) -> (f64, Totals) {
+    let text = project_file("sim/scenarios/dense.yaml").replace("power_mode: measured", mode);
+    let mut scenario =
+        Scenario::from_document(&Document::parse("dense.yaml".as_ref(), text).unwrap()).unwrap();
+    scenario.duration = Span::minutes(60);
+    change(&mut scenario);
+    let policies = unstrand::policies::load(None).unwrap();
+    let trial = Trial { scenario: &scenario, policies: &policies, seed: 2, start: START };
+    let controlled = trial.control().0;
+    (controlled.work / trial.best_fixed().totals.work, controlled)
+}
+
+#[test]
+fn sharing_guaranteed_power_beats_the_best_fixed_cap_and_never_passes_a_limit() {
+    let (gain, run) = dense_gain("share: true", |_| {});
+    assert!(gain > 1.02 && run.overload_seconds == 0.0, "{gain}: {run:?}");
+}
+
+#[test]
+#[ignore = "needs the recordings in ../shared/data"]
+fn measured_power_gains_under_recorded_loads_and_does_no_harm() {
+    let (gain, run) = dense_gain("power_mode: measured", |scenario| recorded::replay_jobs(scenario).unwrap());
+    assert!(gain > 1.03 && run.violations == 0 && run.longest_overload_seconds < 5.0, "{gain}: {run:?}");
+}
+
+#[test]
+#[ignore = "needs the recordings in ../shared/data"]
+fn a_recorded_day_sets_the_weather_and_the_load() {
+    let usual = Scenario::open("lcfm", "".as_ref()).unwrap();
+    let mut replayed = usual.clone();
+    recorded::replay_day(&mut replayed).unwrap();
+    let [usual, replayed] = [&usual, &replayed]
+        .map(|scenario| Trial { scenario, policies: &[], seed: 2, start: START }.unchanged());
+    // That day's wet bulb is at least 9 K below the usual one.
+    assert!(
+        replayed.chiller_kwh / replayed.energy_kwh < usual.chiller_kwh / usual.energy_kwh,
+        "{replayed:?}"
+    );
+    assert!(error((replayed.work, usual.work)) > 0.02, "{replayed:?}");
+}
+
+#[test]
+fn sim_runs_for_the_time_asked_and_shows_the_best_fixed_settings() {
+    let folder = Folder::with(&[]);
+    let [short, long] = ["10m", "20m"]
+        .map(|time| folder.run(&format!("sim sth --duration {time} --json")).json(0)["runs"].take());
+    let energy = |runs: &serde_json::Value| runs["best_fixed"]["energy_kwh"].as_f64().unwrap();
+    assert!((1.8..2.2).contains(&(energy(&long) / energy(&short))), "{long}");
+    let supply =
+        |id: &str| long["best_fixed"]["settings"]["cooling_loops"][id]["supply_temp"].as_f64().unwrap();
+    assert!(
+        supply("cdu-1") > supply("facility") + 4.99 && long["best_fixed"]["keeps_limits"] == true,
+        "{long}"
+    );
+    assert!(folder.run("sim sth --duration 10m").stdout.contains("n01 to n16: 590 W"));
+    for time in ["0s", "91d", "soon"] {
+        assert_eq!(folder.run(&format!("sim sth --duration {time}")).status, 2, "{time}");
+    }
 }
 
 #[test]

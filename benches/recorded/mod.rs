@@ -52,7 +52,8 @@ fn requests() -> anyhow::Result<Trace> {
     let (mut counts, mut first) = (Vec::new(), None);
     for row in rows("azure-llm/AzureLLMInferenceTrace_conv.csv")? {
         let clock = row[0].split_once(' ').context("a request has no time of day")?.1;
-        let seconds = clock.split(':').try_fold(0.0, |sum, part| part.parse().map(|part: f64| 60.0 * sum + part))?;
+        let seconds =
+            clock.split(':').try_fold(0.0, |sum, part| part.parse().map(|part: f64| 60.0 * sum + part))?;
         let index = ((seconds - *first.get_or_insert(seconds)) / REQUESTS_EVERY.as_seconds()) as usize;
         counts.resize(counts.len().max(index + 1), 0.0);
         counts[index] += 1.0;
@@ -69,7 +70,11 @@ fn trace(every: Span, values: Vec<f64>) -> anyhow::Result<Trace> {
 /// The numbers of each row, without its time.
 fn numbers(file: &str) -> anyhow::Result<Vec<Vec<f64>>> {
     let parse = |row: &csv::StringRecord| row.iter().skip(1).map(str::parse).collect::<Result<_, _>>();
-    rows(file)?.iter().map(parse).collect::<Result<_, _>>().with_context(|| format!("{file} has more than numbers"))
+    rows(file)?
+        .iter()
+        .map(parse)
+        .collect::<Result<_, _>>()
+        .with_context(|| format!("{file} has more than numbers"))
 }
 
 fn rows(file: &str) -> anyhow::Result<Vec<csv::StringRecord>> {

@@ -35,7 +35,7 @@ site:
     - { <<: *uncapped, id: "n[13-16]", rack: r04 }
 cooling_loops:
   facility: { supply_temp: 24 C }
-  "cdu-[1-2]": { supply_temp: 30 C, flow: 58 L/min }
+  "cdu-[1-2]": { supply_temp: 30 C, flow: 54 L/min }
   cdu-1: { supply_temp: 30 C, flow: 48 L/min }
 nodes:
   "n[01-16]": { gpu_cap: 700 W }

@@ -35,7 +35,7 @@ site:
     - { <<: *node, id: "n[13-16]", rack: r04 }
 cooling_loops:
   facility: { supply_temp: 24 C }
-  "cdu-[1-2]": { supply_temp: 30 C, flow: 56 L/min }
+  "cdu-[1-2]": { supply_temp: 30 C, flow: 53 L/min }
 nodes:
   "n[01-16]": { gpu_cap: 590 W }
 workloads:

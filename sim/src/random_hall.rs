@@ -1,4 +1,5 @@
-//! Halls drawn at random, with patterns planted at random, for measuring how well they are found.
+//! Halls drawn at random, with patterns planted at random, for measuring how well they are found. Each cause is drawn from
+//! next to harmless up to severe, so that it falls on both sides of the policies' thresholds.
 
 use std::path::Path;
 
@@ -55,7 +56,7 @@ impl RandomHall {
                 nodes_per_rack: integer_between(rng, 3, 4),
                 is_liquid: rng.chance(0.7),
                 is_busy: rng.chance(0.6),
-                cap: if is_capped_low { rng.between(380.0, 480.0) } else { rng.between(560.0, 660.0) }
+                cap: if is_capped_low { rng.between(380.0, 640.0) } else { rng.between(560.0, 660.0) }
                     .round(),
                 hot_rack: rng.chance(CHANCE).then(|| integer_between(rng, 1, racks)),
                 // Three racks on three feeds are the smallest distributed scheme.
@@ -80,7 +81,9 @@ impl RandomHall {
 cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_settings}}}\nworkloads: [{workloads}]",
             self.wet_bulb, self.contracted_kw
         );
-        Scenario::from_document(&Document::parse(Path::new("random.yaml"), text)?)
+        let mut scenario = Scenario::from_document(&Document::parse(Path::new("random.yaml"), text)?)?;
+        scenario.workloads.iter_mut().for_each(|(_, workload)| workload.share_used = [0.25, 0.95]);
+        Ok(scenario)
     }
 
     /// A feed has surplus power if the caps are low, or if it is oversized for GPUs that are already
@@ -88,7 +91,7 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
     fn add_power(&mut self, row: &Row, is_capped_low: bool, rng: &mut Rng) {
         let has_surplus = is_capped_low || row.is_oversized();
         let worst = row.nodes() as f64 * (row.overhead() + 8.0 * row.cap) / 1000.0;
-        let limit = worst * if has_surplus { rng.between(1.25, 1.6) } else { rng.between(1.0, 1.03) };
+        let limit = worst * if has_surplus { rng.between(1.03, 1.6) } else { rng.between(1.0, 1.03) };
         self.contracted_kw += limit * rng.between(1.0, 1.3);
         let n = row.number;
         let cords = row.scheme.blocks(row.racks);
@@ -112,7 +115,7 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
         let max = if row.is_liquid { rng.between(27.0, 32.0) } else { rng.between(24.0, 27.0) };
         let supply = max
             - if is_cold {
-                rng.between(5.0, if row.is_liquid { 12.0 } else { 8.0 })
+                rng.between(2.0, if row.is_liquid { 12.0 } else { 8.0 })
             } else {
                 rng.between(0.0, 2.0)
             };
@@ -122,8 +125,11 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
             let needed = row.nodes() as f64 * (900.0 + 7.2 * row.cap) * 0.75 / 680.0;
             (kind, design) = ("coolant: pg25", needed * rng.between(1.6, 2.0));
             least = needed * if row.is_busy { 0.7 } else { 0.9 };
-            flow =
-                if is_over_pumped { design * rng.between(0.9, 1.0) } else { needed * rng.between(0.9, 1.05) };
+            flow = if is_over_pumped {
+                rng.between(1.05 * needed, design)
+            } else {
+                needed * rng.between(0.9, 1.05)
+            };
         } else {
             (kind, design) = ("medium: air", row.nodes() as f64 * 42_000.0);
             (least, flow) = (design, design);
@@ -160,13 +166,13 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
             );
             let heat = match hot == Some(rack) {
                 true if row.is_liquid => {
-                    format!("flow_share: {}", rng.between(0.1, 0.2) * (row.cap / MAX_CAP))
+                    format!("flow_share: {}", rng.between(0.1, 0.35) * (row.cap / MAX_CAP))
                 }
-                true => format!("recirculation: {} K", rng.between(28.0, 36.0) + (MAX_CAP - row.cap) * 0.04),
+                true => format!("recirculation: {} K", rng.between(14.0, 36.0) + (MAX_CAP - row.cap) * 0.04),
                 false => format!("recirculation: {} K", rng.between(0.5, 2.0)),
             };
             let uplinks =
-                if slow_path == Some(rack) { rng.between(0.2, 0.45) } else { rng.between(0.95, 1.0) };
+                if slow_path == Some(rack) { rng.between(0.2, 0.95) } else { rng.between(0.95, 1.0) };
             self.rack_settings += &format!("{id}: {{ {heat}, uplink_share: {uplinks} }},");
         }
         self.planted.extend(hot.map(|rack| ("UTT", row.rack(rack))));
@@ -177,7 +183,7 @@ cooling_loops: {{{loop_settings}}}\nracks: {{{rack_settings}}}\nnodes: {{{node_s
         if rng.chance(CHANCE) {
             let id = format!("n{n}-{}", integer_between(rng, 1, row.nodes()));
             self.node_settings +=
-                &format!("{id}: {{ gpu_cap: {} W, speed: {} }},", row.cap, rng.between(0.6, 0.85));
+                &format!("{id}: {{ gpu_cap: {} W, speed: {} }},", row.cap, rng.between(0.6, 1.0));
             self.planted.push(("BSI", id));
         }
     }

@@ -1,6 +1,7 @@
 //! Scores assessments of random halls against the planted patterns and the plant's ground truth.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use unstrand_controller::assessment::Assessment;
 use unstrand_controller::policy::PolicyFile;
@@ -23,8 +24,9 @@ pub struct Score {
     pub patterns: BTreeMap<&'static str, PatternScore>,
     /// For each index, the measured and the true value in each hall.
     pub indices: Vec<(&'static str, Vec<(f64, f64)>)>,
-    /// Each false and each missed finding, in words.
-    pub mistakes: Vec<String>,
+    /// Each false finding, and each missed one, in words.
+    pub false_alarms: Vec<String>,
+    pub misses: Vec<String>,
     /// A description of each reported amount that is wrong by more than 10%.
     pub outliers: Vec<String>,
 }
@@ -37,6 +39,16 @@ pub struct PatternScore {
     pub missed: usize,
     /// The reported and the true watts of each finding that was required and was found.
     pub amounts: Vec<(f64, f64)>,
+    /// The true watts of every planted cause that cost anything, and whether it was found.
+    pub sizes: Vec<(f64, bool)>,
+}
+
+impl PatternScore {
+    /// Of the causes whose true watts lie in this range, how many were found, and how many there are.
+    pub fn found_among(&self, watts: Range<f64>) -> (usize, usize) {
+        let among = || self.sizes.iter().filter(|size| watts.contains(&size.0));
+        (among().filter(|size| size.1).count(), among().count())
+    }
 }
 
 impl Score {
@@ -49,8 +61,9 @@ impl Score {
             score.judge(pattern, &hall, &assessment.report.findings, &losses);
         }
         score
-            .mistakes
+            .false_alarms
             .iter_mut()
+            .chain(&mut score.misses)
             .chain(&mut score.outliers)
             .for_each(|mistake| *mistake = format!("seed {seed}: {mistake}"));
         Ok(score)
@@ -76,7 +89,7 @@ impl Score {
                 score.right += 1;
             } else {
                 score.false_alarms += 1;
-                self.mistakes.push(format!("false {pattern} on {}: {}", finding.entity, finding.message));
+                self.false_alarms.push(format!("false {pattern} on {}: {}", finding.entity, finding.message));
             }
         }
         let is_significant = |loss: &Loss| {
@@ -84,12 +97,17 @@ impl Score {
                 && (loss.watts >= MIN_WATTS || matches!(pattern, "STH" | "LCFM" | "OPJA"))
         };
         for ((_, entity), loss) in losses.iter().filter(|((each, entity), loss)| {
-            *each == pattern && is_planted(pattern, entity) && is_significant(loss)
+            *each == pattern && is_planted(pattern, entity) && loss.watts > 0.0
         }) {
+            let finding = found().find(|finding| finding.entity == *entity);
+            score.sizes.push((loss.watts, finding.is_some()));
+            if !is_significant(loss) {
+                continue;
+            }
             score.due += 1;
-            let Some(finding) = found().find(|finding| finding.entity == *entity) else {
+            let Some(finding) = finding else {
                 score.missed += 1;
-                self.mistakes.push(format!(
+                self.misses.push(format!(
                     "missed {pattern} on {entity}: {:.0} W for {} s",
                     loss.watts, loss.seconds
                 ));
@@ -115,6 +133,7 @@ impl Score {
             ours.false_alarms += theirs.false_alarms;
             ours.due += theirs.due;
             ours.missed += theirs.missed;
+            ours.sizes.append(&mut theirs.sizes);
             ours.amounts.append(&mut theirs.amounts);
         }
         if self.indices.is_empty() {
@@ -122,7 +141,8 @@ impl Score {
         } else {
             self.indices.iter_mut().zip(other.indices).for_each(|(ours, theirs)| ours.1.extend(theirs.1));
         }
-        self.mistakes.append(&mut other.mistakes);
+        self.false_alarms.append(&mut other.false_alarms);
+        self.misses.append(&mut other.misses);
         self.outliers.append(&mut other.outliers);
     }
 }

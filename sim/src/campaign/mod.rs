@@ -19,6 +19,7 @@ use unstrand_model::problem::FileErrors;
 use unstrand_model::site::PowerMode;
 use unstrand_model::status::{Alert, AlertKind};
 use unstrand_model::time::Span;
+use unstrand_model::units::Watts;
 
 use self::judge::Judge;
 use self::operator::Operator;
@@ -123,7 +124,11 @@ impl Run {
             judge.check(&harness, site, &violations, &operator.orders_in_force);
             let (plant, elapsed) = (&harness.plant_io.plant, harness.plant_io.plant.elapsed());
             if !was_near_overload && self.scenario.duration - elapsed < OVERLOAD_ALERT_TIME {
-                let loads = Vec::from_iter(plant.hall.rack_power.iter().map(|watts| watts * NEAR_OVERLOAD));
+                // The controller must count each server at what the site file declares, even if it draws less.
+                let declared = site.rack_loads(|gpu| Some(Watts(plant.hall.gpus[gpu.index()].power)));
+                let racks = plant.hall.rack_power.iter().zip(declared);
+                let loads =
+                    Vec::from_iter(racks.map(|(watts, declared)| watts.max(declared.0) * NEAR_OVERLOAD));
                 was_near_overload = plant.hall.overloads(&loads).contains(&true);
             }
             for (_, samples) in gains

@@ -1,5 +1,8 @@
-//! The true cost of each pattern for each entity, computed from values that no sensor shows. No detection
-//! threshold is applied.
+//! The true cost of each pattern for each entity, computed from values that no sensor shows. Every loss
+//! counts, however small.
+//!
+//! What counts as a loss is the policies' own definition, and the margins below are their defaults. So a comparison with these
+//! figures shows how well a loss is measured through the sensors, and not whether it is well defined.
 
 use std::collections::{BTreeMap, BTreeSet};
 
