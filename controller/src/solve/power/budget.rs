@@ -32,6 +32,7 @@ impl Budget {
             .for_each(|member| member.gpus().for_each(|gpu| min_caps[gpu.index()] = Some(member.min_cap)));
         let worst = input.site().rack_loads(|gpu| min_caps[gpu.index()].or_else(|| input.counted_cap(gpu)));
         let mut is_expected = limits_with_leases(input);
+        let of_jobs = swings_of_jobs(input, groups, &is_expected);
         let grid = input.site().power.grid();
         is_expected[grid] = input.loads()[grid].is_metered && input.ceiling(LimitKind::Grid).is_some();
         let expected_draw = |gpu: GpuId| match min_caps[gpu.index()].zip(input.highest_cap(gpu)) {
@@ -54,11 +55,6 @@ impl Budget {
         let expected_shares = is_expected.iter().zip(constraints).map(expected_share).collect();
         let mut budget = Self { excess: Vec::new(), shortfalls: Vec::new(), expected_shares };
         budget.excess = budget.spread(input, &worst, &expected);
-        let of_jobs = if is_expected.contains(&true) {
-            swings_of_jobs(input, groups)
-        } else {
-            vec![0.0; constraints.len()]
-        };
         for (index, excess) in budget.excess.iter_mut().enumerate() {
             let load = &input.loads()[index];
             // The meters show swings that no job explains, but miss the slow ones and the chance that a paused job resumes.
@@ -107,14 +103,19 @@ impl Budget {
     }
 }
 
-/// For each constraint, the standard deviation of the jobs' draw. One job's GPUs swing together, so their swings add
-/// in full. Those of unrelated jobs add as the root of the sum of squares.
-fn swings_of_jobs(input: &PlanningInput, groups: &[Group]) -> Vec<f64> {
+/// For each constraint with leases, the standard deviation of the jobs' draw. One job's GPUs swing together, so their swings
+/// add in full. Those of unrelated jobs add as the root of the sum of squares.
+fn swings_of_jobs(input: &PlanningInput, groups: &[Group], has_leases: &[bool]) -> Vec<f64> {
     let mut variances = vec![0.0; input.site().power.constraints.len()];
+    if !has_leases.contains(&true) {
+        return variances;
+    }
     for group in groups {
         let mut swings = BTreeMap::new();
         for member in &group.members {
-            for share in input.weights().of_rack(member.rack) {
+            for share in
+                input.weights().of_rack(member.rack).iter().filter(|share| has_leases[share.constraint])
+            {
                 *swings.entry(share.constraint).or_insert(0.0) += share.weight * member.swing;
             }
         }

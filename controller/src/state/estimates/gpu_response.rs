@@ -179,7 +179,8 @@ impl GpuResponseModel {
         self.standing = (cap, if cap == self.standing.0 { self.standing.1.saturating_add(1) } else { 0 });
         self.peak = self.peak.max(power);
         if self.is_training(state) {
-            self.pauses.follow(power, taken, cap, highest);
+            let is_idle = || state.value(Signal::Util.of(gpu)).is_some_and(|util| util < IDLE_UTIL);
+            self.pauses.follow(power, taken, cap, highest, is_idle);
         }
         let (end, (rested, sum)) = (self.usable(cap), std::mem::take(&mut self.in_rest));
         let fraction = share_of_range(power, IDLE_DRAW * highest, end);

@@ -5,7 +5,7 @@ use unstrand_model::time::{Span, Time};
 /// A GPU is resting while it draws less than both of these shares, of its maximum cap and of its present one.
 const RESTING_DRAW: [f64; 2] = [0.25, 0.85];
 /// Under this share of the maximum cap, work can draw as little as that. There, a GPU is at work once it draws `ABOVE_PAUSE`
-/// times what it drew in its latest pause.
+/// times what it drew in its latest pause. Until it has had one, it is at work unless its utilisation says otherwise.
 const LOW_CAP: f64 = 0.4;
 const ABOVE_PAUSE: f64 = 1.08;
 /// A rest is a pause once it has lasted for this many readings. A shorter one is part of a step.
@@ -42,11 +42,18 @@ impl Pauses {
         })
     }
 
-    /// Takes a reading of the power. The same reading may come again.
-    pub fn follow(&mut self, power: f64, taken: Time, cap: f64, highest_cap: f64) {
+    /// Takes a reading of the power. The same reading may come again. `is_idle` is what the utilisation says.
+    pub fn follow(
+        &mut self,
+        power: f64,
+        taken: Time,
+        cap: f64,
+        highest_cap: f64,
+        is_idle: impl Fn() -> bool,
+    ) {
         let is_cap_low = cap <= LOW_CAP * highest_cap;
         let is_resting = power < (RESTING_DRAW[0] * highest_cap).min(RESTING_DRAW[1] * cap)
-            && self.draw.is_none_or(|draw| !is_cap_low || power < ABOVE_PAUSE * draw);
+            && (!is_cap_low || self.draw.map_or_else(is_idle, |draw| power < ABOVE_PAUSE * draw));
         let (readings, first, latest) = self.rest.unwrap_or((1, taken, taken));
         if !is_resting && self.is_paused() {
             self.was_short = taken - first < LONG_PAUSE;
@@ -67,7 +74,7 @@ mod tests {
         let (mut pauses, mut now) = (Pauses::default(), 0);
         spells.map(|(seconds, power, cap)| {
             for _ in 0..seconds {
-                pauses.follow(power, Time(now / every * every * 1000), cap, 700.0);
+                pauses.follow(power, Time(now / every * every * 1000), cap, 700.0, || false);
                 now += 1;
             }
             pauses.is_worth_lending()
@@ -78,6 +85,11 @@ mod tests {
     fn work_under_the_lowest_cap_ends_a_pause() {
         let spells = [(2, 120.0, 520.0), (5, 120.0, 520.0), (40, 120.0, 200.0), (10, 160.0, 200.0)];
         assert_eq!(lends(1, spells), [false, true, true, false]);
+    }
+
+    #[test]
+    fn a_job_that_is_first_seen_at_work_under_the_lowest_cap_is_not_paused() {
+        assert_eq!(lends(1, [(60, 160.0, 200.0)]), [false]);
     }
 
     #[test]

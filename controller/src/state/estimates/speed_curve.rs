@@ -23,12 +23,13 @@ impl SpeedCurve {
 
     /// The curve that comes nearest to this speed at this share.
     fn through(share: f64, speed: f64) -> Self {
-        let mut curve = Self::DEFAULT;
-        for _ in 0..4 {
-            let per_knee = (Self { knee: curve.knee + 0.01 }.speed(share) - curve.speed(share)) / 0.01;
-            curve.knee = (curve.knee + (speed - curve.speed(share)) / per_knee.min(-0.03)).clamp(0.1, 1.0);
-        }
-        curve
+        (0..4).fold(Self::DEFAULT, |curve, _| curve.shifted(share, speed - curve.speed(share)))
+    }
+
+    /// The curve whose speed at this share is about `by` higher. This is one step of Newton's method.
+    fn shifted(self, share: f64, by: f64) -> Self {
+        let per_knee = (Self { knee: self.knee + 0.01 }.speed(share) - self.speed(share)) / 0.01;
+        Self { knee: (self.knee + by / per_knee.min(-0.03)).clamp(0.1, 1.0) }
     }
 
     fn unscaled(self, share: f64) -> f64 {
@@ -123,7 +124,7 @@ impl SpeedFit {
             self.curve = SpeedCurve::through(share, speed);
         }
         let residual = speed - self.curve.speed(share);
-        self.curve = SpeedCurve::through(share, speed - 0.5 * residual);
+        self.curve = self.curve.shifted(share, 0.5 * residual);
         self.error += 0.3 * (residual.abs() - self.error);
     }
 
@@ -135,7 +136,8 @@ impl SpeedFit {
         line.speed += (speed - line.speed) / line.readings;
         line.variance += (from_mean * (share - line.share) - line.variance) / line.readings;
         line.covariance += (from_mean * (speed - line.speed) - line.covariance) / line.readings;
-        let of_curve = SpeedCurve::through(line.share, line.speed).slope(line.share);
+        let of_curve =
+            self.curve.shifted(line.share, line.speed - self.curve.speed(line.share)).slope(line.share);
         let measured = (line.readings * line.covariance + CURVE_WEIGHT * of_curve)
             / (line.readings * line.variance + CURVE_WEIGHT);
         self.steepness = (measured / of_curve).clamp(0.5, 2.0);
