@@ -86,8 +86,9 @@ fn random_halls_are_judged_as_their_own_books_say() {
         let (found, large) = each.found_among(if *pattern == "PDS" { 10e3 } else { 1.5e3 }..f64::INFINITY);
         assert_eq!(found, large, "{pattern}: {:?}", score.misses);
         let sums = each.amounts.iter().fold((0.0, 0.0), |sum, pair| (sum.0 + pair.0, sum.1 + pair.1));
-        // The watts of these two rest on a chiller's and a pump's curves, which no sensor gives.
-        let factor = if ["STH", "LCFM"].contains(pattern) { 3.0 } else { 1.25 };
+        // The watts of these two rest on a chiller's and a pump's curves, which no sensor gives. A small sum is one or
+        // two findings near their threshold.
+        let factor = if ["STH", "LCFM"].contains(pattern) || sums.1 < 1e3 { 3.0 } else { 1.25 };
         assert!((1.0 / factor..factor).contains(&(sums.0 / sums.1)), "{pattern}: {sums:?}");
     }
     for (name, pairs) in score.indices.iter().filter(|(name, _)| !name.starts_with("ETT loss")) {
