@@ -16,12 +16,14 @@ declare_param("least_saving", 0.005, "share",
 declare_param("shortfall", 0.1, "share", "The setpoint goes back up once the heat needs this much more flow.");
 declare_param("reserve", 5, "K", "There is no finding while a GPU at its cap would be closer than this to its limit.");
 declare_param("pump_kpa", 250, "kPa", "The pump's pressure, where no `dp` is mapped.");
-declare_param("pump_efficiency", 0.65, "share", "The pump's hydraulic power over its electric power.");
+declare_param("pump_efficiency", 0.65, "share", "The pump's hydraulic power over its electric power. The cooling solver starts from it too.");
 declare_param("fixed_pressure", 0.3, "share", "The share of the pump's pressure that does not fall with the flow.");
+declare_param("pump_heat", 0.15, "share", "What the cooling solver adds to the pump's power for removing its heat.");
+declare_param("uncertainty", 0.6, "share", "How far an estimated saving may be off, as a share of it.");
 declare_param("variable_power", 0.95, "share", "The share of the pump's power that falls with its hydraulic power.");
 
 fn on_cooling_loop(cooling) {
-    if cooling.medium != "liquid" || !cooling.children.is_empty() {
+    if cooling.medium != "liquid" || cooling.condenser || !cooling.children.is_empty() {
         return;
     }
     let window = param("window");
@@ -36,18 +38,18 @@ fn on_cooling_loop(cooling) {
     if has_margin && wasted > 0 && wasted >= param("least_saving") * heat {
         let message = `pumps ${litres(flow)}, where its heat needs ${litres(needed)} on average`;
         let remedy = `Let the flow of ${cooling.id} follow its load, toward ${litres(needed)} as far as temperatures allow`;
-        finding("LCFM", message, #{ wasted: wasted, remedy: remedy });
+        finding("LCFM", message, #{ wasted: estimated(wasted), remedy: remedy });
     }
 
     // The setpoint follows the recent peak of heat. It falls only when much flow is surplus, and rises no further than `safe`.
     let present = if cooling.flow_setpoint.mapped { cooling.flow_setpoint.now } else { cooling.flow.now };
     let target = flow_for(cooling, cooling.heat.max(param("follow")));
     if target < present * (1 - least) {
-        propose_flow(cooling, target, pump_saving(cooling, present, target));
+        propose_best_flow(cooling, target, estimated(pump_saving(cooling, present, target)));
     } else if target > present * (1 + param("shortfall")) && cooling.limits.flow.has("safe") {
-        propose_flow(cooling, max(present, min(target, cooling.limits.flow.safe)));
+        propose_best_flow(cooling, max(present, min(target, cooling.limits.flow.safe)), 0);
     } else {
-        propose_flow(cooling, present); // replaces what was proposed at a lighter load
+        propose_best_flow(cooling, present, 0); // replaces what was proposed at a lighter load
     }
 }
 
@@ -57,6 +59,11 @@ fn flow_for(cooling, heat) {
     let joules_per_litre = coolant.density * coolant.specific_heat / LITRES_PER_CUBIC_METRE * param("rise");
     let lowest = if cooling.limits.flow.has("min") { cooling.limits.flow.min } else { 0.0 };
     max(heat * SECONDS_PER_MINUTE / joules_per_litre, lowest)
+}
+
+fn estimated(watts) {
+    let error = abs(param("uncertainty") * watts);
+    #{ watts: watts, low: watts - error, high: watts + error }
 }
 
 // Pump power is flow times pressure, and most of the pressure falls with the square of the flow.

@@ -1,5 +1,6 @@
 // STH, static thermal headroom: a supply colder than anything that it cools needs.
-// Remedy: a warmer setpoint, as far as that lets the chiller's own water get warmer too.
+// Remedy: a warmer setpoint, as far as that lets the chiller's own water get warmer too. Where the cooling meter can check
+// the saving, it chooses the setpoint, and that of a condenser loop as well.
 
 const EVERY = "1m";
 const REPLAY_EVERY = "2h";
@@ -19,13 +20,29 @@ declare_param("approaches", 12, "K",
 declare_param("least_lift", 12, "K", "The lowest lift at which the chiller runs.");
 declare_param("saving_per_kelvin", 0.025, "share",
     "The share of the chiller's power that a kelvin saves, where no `wet_bulb` is mapped.");
+declare_param("worst_per_kelvin", 0.035, "share",
+    "The low end of an estimate: the share of the chiller's power that a kelvin may cost, in pumps and fans.");
+declare_param("best_per_kelvin", 0.05, "share", "The high end of an estimate: the share that a kelvin may save.");
+declare_param("leakage", 0.0014, "share",
+    "What a working GPU leaks for each kelvin, as a share of its highest cap. The solvers weigh savings against it.");
+declare_param("leakage_at_cap", 0.8, "share",
+    "How much of that counts for a capped GPU, which loses speed instead. Half of this counts while no job waits.");
 
 fn on_cooling_loop(cooling) {
     let window = param("window");
     let least = param("least");
 
+    if cooling.condenser {
+        if cooling.is_tuned {
+            propose_best_supply(cooling, cooling.limits.supply_temp.max);
+        }
+        return;
+    }
     let supply = cooling.supply_temp.mean(window);
     let room = min(cooling.limits.supply_temp.max - supply, room_in_racks(cooling, window));
+    if cooling.is_tuned {
+        propose_best_supply(cooling, warmest_supply(cooling).celsius);
+    }
     for child in cooling.children {
         room = min(room, child.supply_temp.min(window) - child.approach - supply);
     }
@@ -63,13 +80,42 @@ fn on_cooling_loop(cooling) {
     }
 
     let result = #{ remedy: `Raise the supply of ${cooling.id} in small steps, toward ${celsius(target)}` };
-    if cooling.heat.known || (!cooling.has("parent") && cooling.chiller_power.known) {
-        result.wasted = chiller_power(cooling, chilled, window) * share_saved(chilled, water, warmer, window);
-        propose_supply_temp(cooling, target, result.wasted);
-    } else {
-        propose_supply_temp(cooling, target);
+    let saving = saving_of(cooling, chilled, water, warmer, window);
+    if saving != () && saving.measured && saving.watts <= 0 {
+        saving.watts = 0;
+        saving.high = max(saving.high, 0.0);
+        finding("STH", message + "; but the cooling meter shows that warmer water would cost more than it saves", #{ wasted: saving });
+        if !cooling.is_tuned {
+            // This replaces what was proposed on the estimate.
+            propose_supply_temp(cooling, if cooling.supply_setpoint.mapped { cooling.supply_setpoint.now } else { cooling.supply_temp.now });
+        }
+        return;
     }
+    result.wasted = saving;
     finding("STH", message, result);
+    if cooling.is_tuned {
+        return;
+    } else if saving == () {
+        propose_supply_temp(cooling, target);
+    } else {
+        propose_supply_temp(cooling, target, saving);
+    }
+}
+
+// This loop's part of what warmer water would save: as the meter has shown it, or else as an estimate from the chiller alone.
+fn saving_of(cooling, chilled, water, warmer, window) {
+    let measured = measured_saving(chilled, warmer);
+    if measured != () {
+        let share = if cooling.has("parent") && cooling.heat.known { share_of_heat(cooling, chilled, window) } else { 1.0 };
+        return #{ watts: share * measured.watts, low: share * measured.low, high: share * measured.high, measured: true };
+    }
+    if !cooling.heat.known && (cooling.has("parent") || !cooling.chiller_power.known) {
+        return ();
+    }
+    let power = max(chiller_power(cooling, chilled, window), 0.0);
+    let watts = max(power * share_saved(chilled, water, warmer, window), 0.0);
+    let most = power * (1 - (1 - param("best_per_kelvin")) ** warmer);
+    #{ watts: watts, low: -power * param("worst_per_kelvin") * warmer, high: max(most, watts), measured: false }
 }
 
 // The kelvin by which its GPUs, its return and its racks' inlets could get warmer.
@@ -128,17 +174,22 @@ fn chiller_power(cooling, chilled, window) {
         return chilled.chiller_power.mean(window);
     }
     let heat = max(cooling.heat.mean(window), 0.0);
-    let share = heat / max(max(heat, 1.0), once("measured_heat", chilled));
     if chilled.chiller_power.known {
-        return share * chilled.chiller_power.mean(window);
+        return share_of_heat(cooling, chilled, window) * chilled.chiller_power.mean(window);
     }
     let power = heat / param("chiller_cop");
     let site = cooling.site;
     if site.cooling_power.known || (site.power.known && site.it_power.known) {
         let all = if site.cooling_power.known { site.cooling_power.now } else { site.power.now - site.it_power.now };
-        power = min(power, max(all, 0.0) * heat / max(max(heat, 1.0), once("measured_heat", site)));
+        power = min(power, max(all, 0.0) * share_of_heat(cooling, site, window));
     }
     power
+}
+
+// A loop's share of the heat of a loop above it, or of the site.
+fn share_of_heat(cooling, whole, window) {
+    let heat = max(cooling.heat.mean(window), 0.0);
+    heat / max(max(heat, 1.0), once("measured_heat", whole))
 }
 
 // A loop's heat by its own meters, or else by those of the loops below it. The site's heat is that of all its loops.
@@ -149,7 +200,7 @@ fn measured_heat(entity) {
     }
     let sum = 0.0;
     for child in if is_site { entity.cooling_loops } else { entity.children } {
-        if !is_site || !child.has("parent") {
+        if !is_site || !(child.has("parent") || child.condenser) {
             sum += measured_heat(child);
         }
     }

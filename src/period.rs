@@ -5,6 +5,7 @@ use unstrand_model::time::{Span, Time};
 
 pub const DEFAULT_HISTORY: Span = Span::minutes(60);
 pub const DEFAULT_BACKTEST: Span = Span::minutes(6 * 60);
+pub const DEFAULT_STATEMENT: Span = Span::minutes(30 * 24 * 60);
 
 #[derive(Args, Clone, Copy)]
 pub struct Period {
@@ -20,6 +21,16 @@ pub struct Period {
 }
 
 impl Period {
+    /// The flags that were given, as the parameters of a request.
+    pub fn query(self) -> Vec<(&'static str, String)> {
+        let times = [("from", self.from), ("to", self.to)].map(|(key, time)| Some((key, time?.to_string())));
+        self.last
+            .map(|last| ("last", last.to_string()))
+            .into_iter()
+            .chain(times.into_iter().flatten())
+            .collect()
+    }
+
     /// Returns the period's start and end.
     pub fn resolve(self, default_span: Span, now: Time) -> Result<(Time, Time), &'static str> {
         let end = self.to.map_or(now, |to| to.min(now));

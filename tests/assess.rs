@@ -105,3 +105,45 @@ fn less_flow_is_no_longer_recommended_once_the_load_is_back() {
         );
     }
 }
+
+/// Eight days of a plant whose supply was moved every six hours, and whose power changes by this share for each kelvin.
+fn assess_moved_supply(per_kelvin: f64) -> serde_json::Value {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let (mut rows, mut supply) = ("time,it,cooling,chiller,wet,supply\n".to_owned(), 18.0);
+    for step in 0..8 * 96 {
+        if step % 24 == 0 {
+            supply = if step < 7 * 96 { f64::from(rng.u8(16..=24)) } else { 18.0 };
+        }
+        let (it, wet) =
+            (800.0 + 60.0 * (f64::from(step) / 21.0).sin(), 22.0 + 3.0 * (f64::from(step) / 15.3).sin());
+        let cooling =
+            (0.2 * it + 2.0 * wet + 200.0 * per_kelvin * (supply - 18.0)) * (0.99 + 0.02 * rng.f64());
+        rows += &format!("{},{it},{cooling},{},{wet},{supply}\n", 1_780_000_200 + step * 900, 0.6 * cooling);
+    }
+    let site = "name: plant
+cooling_loops: [{ id: water, supply_temp: { min: 15 C, max: 25 C } }]
+sources:
+  - id: export
+    kind: csv
+    path: plant.csv
+    time: { column: time, unit: s }
+    points:
+      site.it_power: { column: it, unit: kW }
+      site.cooling_power: { column: cooling, unit: kW }
+      site.wet_bulb: { column: wet, unit: C }
+      water.chiller_power: { column: chiller, unit: kW }
+      water.supply_temp: { column: supply, unit: C }";
+    Folder::with(&[("site.yaml", site), ("plant.csv", &rows)]).run("assess site.yaml --json").json(0)
+}
+
+#[test]
+fn what_the_meter_shows_takes_the_place_of_the_estimate() {
+    let saves = assess_moved_supply(-0.02);
+    let (advice, finding) = (&saves["recommendations"][0], &saves["findings"][0]);
+    assert_eq!((&advice["to"], &finding["wasted_range"]["measured"]), (&25.0.into(), &true.into()));
+    assert_within(&advice["gain_watts"], 7.0 * 4000.0, 0.3);
+
+    let costs = assess_moved_supply(0.02);
+    assert_eq!(costs["recommendations"], serde_json::json!([]));
+    assert!(costs["recoverable"]["wasted"]["watts"].as_f64() < Some(500.0), "{}", costs["recoverable"]);
+}

@@ -97,13 +97,14 @@ fn random_halls_are_judged_as_their_own_books_say() {
 }
 
 #[test]
-fn the_tuned_hall_is_left_alone() {
-    let (unchanged, (controlled, control)) = trial("tuned", 1, |trial| (trial.unchanged(), trial.control()));
-    assert_eq!(control.writes, 0);
+fn trial_steps_cost_the_tuned_hall_next_to_nothing() {
+    let (unchanged, (controlled, _)) = trial("tuned", 1, |trial| (trial.unchanged(), trial.control()));
     // Allow a small difference: jobs land on different nodes, and no two GPUs are quite alike.
-    let figures = |run: Totals| [run.work, run.energy_kwh, run.chiller_kwh, run.pump_kwh];
+    let figures = |run: Totals| [run.work, run.energy_kwh];
     let mut pairs = figures(controlled).into_iter().zip(figures(unchanged));
-    assert!(pairs.all(|pair| error(pair) < 0.005) && controlled.throttled_gpu_hours == 0.0, "{controlled:?}");
+    assert!(pairs.all(|pair| error(pair) < 0.005), "{controlled:?} against {unchanged:?}");
+    assert!(controlled.cooling_kwh - unchanged.cooling_kwh < 0.002 * unchanged.energy_kwh, "{controlled:?}");
+    assert_eq!((controlled.throttled_gpu_hours, controlled.violations), (0.0, 0));
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use unstrand_model::journal::{Batch, DispatcherState, Orders};
+use unstrand_model::ledger::LedgerEntry;
 use unstrand_model::message::{Command, Feedback, Inputs, Sample};
 use unstrand_model::problem::FileError;
 use unstrand_model::report::Report;
@@ -60,6 +61,8 @@ pub struct Effects {
     pub journal: Option<Batch>,
     /// The caller must append this record to the history.
     pub record: Option<Record>,
+    /// The caller must append this entry to the ledger.
+    pub ledger: Option<LedgerEntry>,
     /// Whether any policy finished a run.
     pub has_run_policies: bool,
     /// Whether the caller should make the next step a tick at once, because an overload needs a new plan.
@@ -99,6 +102,7 @@ impl Engine {
 
         // 3. On a tick, policies propose values, solvers fit them to the limits, and the guard checks them.
         if let Some(run_mode) = tick {
+            self.state.borrow_mut().follow_cooling_meter(&self.actuation);
             effects.has_run_policies = self.run_policies(run_mode);
             if run_mode != RunMode::Sampled || effects.has_run_policies {
                 self.plan_tick(run_mode);
@@ -111,6 +115,7 @@ impl Engine {
             let new_plan = tick.map(|_| &self.planner.plan);
             effects.journal = dispatcher.dispatch(&state, &mut self.actuation, new_plan, send);
             effects.needs_tick = dispatcher.take_need_for_tick(&state) && tick.is_none();
+            effects.ledger = tick.and_then(|_| dispatcher.follow_ledger(&state));
         }
 
         // 5. Record what a replay will need.
@@ -341,9 +346,9 @@ impl Engine {
         self.state.borrow_mut().recall(&values);
     }
 
-    /// Prepares the last step before an exit or a reload.
-    pub fn close(&mut self) {
-        self.dispatcher.iter_mut().for_each(|dispatcher| dispatcher.close(&self.state.borrow()));
+    /// Prepares the last step before an exit or a reload. The caller must append the result to the ledger.
+    pub fn close(&mut self) -> Option<LedgerEntry> {
+        self.dispatcher.as_mut()?.close(&self.state.borrow())
     }
 
     /// Makes [`RunMode::Sampled`] run policies and plan once per `interval`, in an assessment up to `end`.

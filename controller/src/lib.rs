@@ -21,6 +21,7 @@ pub mod policy_tests;
 pub mod indices;
 pub mod assessment;
 pub mod capacity;
+pub mod statement;
 
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;

@@ -9,6 +9,7 @@ use unstrand_controller::policy::{PolicyFile, RunMode};
 use unstrand_controller::state::Ingest;
 use unstrand_controller::{Effects, Engine, Event, Rule};
 use unstrand_model::journal::{AuditEntry, Batch, DispatcherState, Orders};
+use unstrand_model::ledger::LedgerEntry;
 use unstrand_model::message::Command;
 use unstrand_model::report::Report;
 use unstrand_model::site::{ActMode, ActionKind, Consent, Site};
@@ -34,6 +35,7 @@ pub struct Harness<'a> {
     pub sent: Vec<Command>,
     /// The audit entries that the latest step stored.
     pub journalled: Vec<AuditEntry>,
+    pub ledger: Vec<LedgerEntry>,
     site: Arc<Site>,
     wiring: Wiring,
     policies: &'a [PolicyFile],
@@ -91,6 +93,7 @@ impl<'a> Harness<'a> {
             timing: Timing { journal_delay: Span::ZERO, derives_every_second: false },
             sent: Vec::new(),
             journalled: Vec::new(),
+            ledger: Vec::new(),
             wiring: crate::wiring::plant_wiring(&site),
             site,
             policies,
@@ -159,8 +162,10 @@ impl<'a> Harness<'a> {
         let depth =
             if tick.is_some() || self.timing.derives_every_second { Ingest::Full } else { Ingest::Fast };
         let event = Event { arrived: Some((Cow::Owned(inputs), depth)), feedback, tick };
-        let Effects { journal: batch, needs_tick: is_tick_needed, .. } = engine.step(event, now, &mut send);
+        let Effects { journal: batch, needs_tick: is_tick_needed, ledger, .. } =
+            engine.step(event, now, &mut send);
         *needs_tick = is_tick_needed;
+        self.ledger.extend(ledger);
 
         // It dies at the first step that has something to journal, or else at the next tick.
         let death = death.filter(|_| batch.is_some() || is_tick);

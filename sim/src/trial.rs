@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use unstrand_controller::assessment::{Assessment, Assessor};
 use unstrand_controller::policy::PolicyFile;
+use unstrand_controller::statement::Statement;
 use unstrand_model::journal::AuditEvent;
 use unstrand_model::time::{Span, Time};
 use unstrand_model::units::Watts;
@@ -39,6 +40,8 @@ pub struct Control {
     pub jobs: Vec<Pace>,
     pub grid_event: Option<GridOutcome>,
     pub writes: usize,
+    /// What the controller itself says that it gained.
+    pub statement: Statement,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -103,9 +106,15 @@ impl Trial<'_> {
             }
         }
         let plant = &harness.plant_io.plant;
+        let statement = Statement::of(&self.scenario.site, &harness.ledger, (self.start, plant.now()));
         (
             plant.totals(),
-            Control { jobs: paces.0.into_values().collect(), grid_event: plant.grid_outcome(), writes },
+            Control {
+                jobs: paces.0.into_values().collect(),
+                grid_event: plant.grid_outcome(),
+                writes,
+                statement,
+            },
         )
     }
 

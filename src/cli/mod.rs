@@ -76,6 +76,8 @@ pub enum Command {
     Explain(operate::Explain),
     /// Print a signal's stored readings
     History(operate::History),
+    /// Say what acting gained and cost, over the last 30 days unless a period is given
+    Statement(operate::Statement),
     /// Mark findings as seen
     Acknowledge(operate::Mark),
     /// Set findings aside for a time

@@ -144,6 +144,17 @@ pub struct History {
 }
 
 #[derive(Args)]
+pub struct Statement {
+    #[command(flatten)]
+    pub period: Period,
+    /// Print CSV
+    #[arg(long, conflicts_with = "json")]
+    pub csv: bool,
+    #[command(flatten)]
+    pub daemon: Daemon,
+}
+
+#[derive(Args)]
 pub struct Audit {
     /// Only what concerns this entity; a node includes its GPUs
     pub entity: Option<String>,

@@ -60,7 +60,7 @@ async fn show(options: &Demo, policy_folder: Option<&Path>, output: Output) -> R
         hall.step().await?;
     }
     output::note(format_args!(
-        "[4/4] Simulating {} twice: as it is, and with the recommendations applied",
+        "[4/4] Simulating {}: as it is, with the recommendations applied, and at the best fixed settings",
         scenario.duration
     ));
     let (tried, policies) = (scenario.clone(), crate::policies::load(policy_folder)?);

@@ -1,14 +1,14 @@
-//! `status`, `findings`, `explain` and `history`: the console's views, for a terminal.
+//! `status`, `findings`, `explain`, `history` and `statement`: the console's views, for a terminal.
 
 use unstrand_controller::policy::PolicyStatus;
 use unstrand_model::report::Finding;
 use unstrand_store::replay::SignalHistory;
 
 use super::client::{ask, read};
-use crate::cli::operate::{Daemon, Explain, Findings, History};
+use crate::cli::operate::{Daemon, Explain, Findings, History, Statement};
 use crate::failure::Failure;
 use crate::output::Output;
-use crate::show::{history, insight};
+use crate::show::{history, insight, statement};
 
 pub fn status(daemon: &Daemon, output: Output) -> Result<(), Failure> {
     let document = ask(daemon, "status", &[], None)?;
@@ -39,17 +39,19 @@ pub fn explain(options: &Explain, output: Output) -> Result<(), Failure> {
 
 pub fn history(options: &History, output: Output) -> Result<(), Failure> {
     let History { signal, period, step, .. } = options;
-    let spans =
-        [("last", period.last), ("step", *step)].map(|(key, span)| (key, span.map(|span| span.to_string())));
-    let times = [("from", period.from), ("to", period.to)]
-        .map(|(key, time)| (key, time.map(|time| time.to_string())));
-    let given = spans.into_iter().chain(times).filter_map(|(key, text)| Some((key, text?)));
-    let document = ask(
-        &options.daemon,
-        "history",
-        &given.chain([("signal", signal.clone())]).collect::<Vec<_>>(),
-        None,
-    )?;
+    let mut query = period.query();
+    query.extend(step.map(|step| ("step", step.to_string())).into_iter().chain([("signal", signal.clone())]));
+    let document = ask(&options.daemon, "history", &query, None)?;
     let past: SignalHistory = read(&document)?;
     Ok(output.result(&document, || if options.csv { history::csv(&past) } else { history::text(&past) })?)
+}
+
+pub fn statement(options: &Statement, output: Output) -> Result<(), Failure> {
+    let document = ask(&options.daemon, "statement", &options.period.query(), None)?;
+    let found = read(&document)?;
+    let text = match options.csv {
+        true => String::from_utf8_lossy(&statement::csv(&found).map_err(anyhow::Error::from)?).into_owned(),
+        false => statement::text(&found),
+    };
+    Ok(output.result(&document, || text)?)
 }

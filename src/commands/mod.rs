@@ -58,6 +58,7 @@ pub fn dispatch(cli: Cli) -> Result<(), Failure> {
         Command::Findings(options) => inspect::findings(&options, output),
         Command::Explain(options) => inspect::explain(&options, output),
         Command::History(options) => inspect::history(&options, output),
+        Command::Statement(options) => inspect::statement(&options, output),
         Command::Audit(options) => operate::audit(&options, output),
         Command::Backup(options) => backup::backup(&options, output),
         Command::Restore(options) => backup::restore(&options, output),

@@ -14,7 +14,7 @@ use crate::show::decisions::decisions;
 use crate::show::{clock, count};
 
 const ALERTS_SHOWN: usize = 3;
-const TABS: [(View, &str); 10] = [
+const TABS: [(View, &str); 11] = [
     (View::Overview, "Overview"),
     (View::Power, "Power"),
     (View::Cooling, "Cooling"),
@@ -25,6 +25,7 @@ const TABS: [(View, &str); 10] = [
     (View::Audit, "Audit log"),
     (View::Policies, "Policies"),
     (View::Health, "Health"),
+    (View::Statement, "Statement"),
 ];
 
 pub fn frame(page: &Page, drawn: Drawn) -> Markup {
@@ -111,8 +112,8 @@ fn tabs(page: &Page) -> Markup {
         _ => 0,
     };
     html! {
-        @for ((view, name), key) in TABS.into_iter().zip("1234567890".chars()) {
-            a href=(view.link(&[])) aria-keyshortcuts=(key) aria-current=[(view == current).then_some("page")] {
+        @for ((view, name), key) in TABS.into_iter().zip("1234567890".chars().map(Some).chain([None])) {
+            a href=(view.link(&[])) aria-keyshortcuts=[key] aria-current=[(view == current).then_some("page")] {
                 (name)
                 @match badge(view) {
                     0 => {}

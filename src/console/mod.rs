@@ -20,6 +20,7 @@ mod parts;
 mod policies;
 mod power;
 mod recommendations;
+mod statement;
 mod values;
 
 use std::sync::Arc;
@@ -28,12 +29,14 @@ use maud::Markup;
 use unstrand_controller::assessment::Assessment;
 use unstrand_controller::policy::Why;
 use unstrand_controller::state::HistoryBucket;
+use unstrand_controller::statement::Statement;
 use unstrand_model::journal::AuditEntry;
 use unstrand_model::site::Site;
 
 pub use self::choice::Choice;
 pub use self::history::looks_back;
 pub use self::look::Look;
+pub use self::statement::statement_period;
 use crate::charts;
 use crate::insight::Explanation;
 use crate::snapshot::{CachedHistory, Snapshot};
@@ -101,6 +104,7 @@ views! {
     Findings "/findings" findings::draw, "the open findings";
     Finding "/finding" finding::draw, "one finding";
     Recommendations "/recommendations" recommendations::draw, "decisions and gains";
+    Statement "/statement" statement::draw, "what acting gained and cost";
     Audit "/audit" audit::draw, "the audit log";
     Health "/health" health::draw, "sources, points and what cannot be judged";
     Policies "/policies" policies::list, "the policies";
@@ -118,6 +122,7 @@ pub struct Extra {
     pub policy_text: Option<String>,
     pub why: Option<Result<Why, String>>,
     pub signal_history: Option<CachedHistory>,
+    pub statement: Option<Result<Arc<Statement>, String>>,
     pub audit: Option<Result<Vec<(u64, AuditEntry)>, String>>,
 }
 

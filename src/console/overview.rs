@@ -131,7 +131,7 @@ fn indices(assessment: &Assessment) -> Markup {
         }
         @match recoverable.wasted {
             Some(wasted) if wasted.watts <= 0.0 && has_gaps => (tile("Wasted, and avoidable", "None so far", GAPS)),
-            Some(wasted) => (tile("Wasted, and avoidable", Watts(wasted.watts).to_string(), yearly_waste(wasted))),
+            Some(wasted) => (tile("Wasted, and avoidable", Watts(wasted.watts).to_string(), html! { (yearly_waste(wasted)) @if let Some(range) = wasted.range { " (" (range) ")" } })),
             None => (tile("Wasted, and avoidable", "Not measured", "no policy could judge it yet")),
         }
     }

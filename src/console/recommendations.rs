@@ -51,8 +51,8 @@ pub fn decision(page: &Page, decision: &Decision, in_full: bool) -> Markup {
         first.status,
         Status::Failed | Status::Overridden | Status::JournalFailed | Status::OutOfWrites
     );
-    let is_protective = (first.status == Status::Applying || decision.awaits_approval())
-        && first.from.is_some_and(|from| !first.kind.relaxes(from, first.to));
+    let is_protective =
+        (first.status == Status::Applying || decision.awaits_approval()) && first.is_protective();
     let reasons = decision.members.iter().map(|each| &each.reason).collect::<IndexSet<_>>().len();
     html! {
         article.decision id={ "decision-" (decision.key()) } data-ids=(ids.join(" ")) {
@@ -148,8 +148,8 @@ fn gains_table(page: &Page) -> Markup {
     html! {
         (table(["What", "Change", ">Expected", ">Measured"], totals.chain(all.changes.iter().take(ROWS).map(change)), ""))
         p.muted {
-            "For caps, the measure is what the GPUs draw now beyond their former caps. For cooling, it is the fall of the whole "
-            "site's cooling power for each watt of IT power, which the weather moves too."
+            "For caps, the measure is what the GPUs draw now beyond their former caps. For cooling, it is what the cooling "
+            "meter has shown at the present load and weather. " a href=(View::Statement.link(&[])) { "The statement" } " adds both up over time."
         }
     }
 }

@@ -18,6 +18,7 @@ use unstrand_model::journal::{AuditEntry, Batch};
 use unstrand_model::message::Command;
 use unstrand_model::site::Site;
 use unstrand_model::status::{Alert, AlertKind, ControlStatus};
+use unstrand_model::time::Span;
 use unstrand_model::wiring::Wiring;
 use unstrand_store::Store;
 
@@ -116,6 +117,9 @@ impl ControlLoop {
     ) -> anyhow::Result<Self> {
         let now = clock.now();
         let fill = engine.restore_state(|state| history.catch_up(state, fill, now))?;
+        // During a reload, the loop before this one has gone on writing.
+        let ledger = store.ledger(now - Span::minutes(24 * 60), now)?;
+        engine.restore_state(|state| state.recall_cooling(&ledger));
         for (name, (value, time)) in store.last_readings()? {
             engine.restore_state(|state| {
                 state.site().point(&name).map(|point| state.restore_reading(point, value, time))
@@ -196,7 +200,7 @@ impl ControlLoop {
                     })
                 }
                 Message::Reloaded(Err(why)) => self.refused_reload = Some(why),
-                Message::Close => self.engine.close(),
+                Message::Close => self.store_writer.store_ledger(self.engine.close()),
                 Message::Exit => break,
             }
         }
@@ -230,6 +234,7 @@ impl ControlLoop {
 
         let number = effects.journal.map(|batch| self.store_batch(batch));
         self.needs_tick = effects.needs_tick;
+        self.store_writer.store_ledger(effects.ledger);
         let Some(record) = effects.record else { return number };
         self.store_writer.save_last_known(&self.engine, false);
         self.results.update_jobs(&self.engine.state(), &record.inputs);

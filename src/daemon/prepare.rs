@@ -61,10 +61,13 @@ impl Prepared {
             resources.clock.now(),
         );
         let last_good = resources.store.last_good_policies()?;
+        let store = resources.store.clone();
         let warm_up = move || -> Result<WarmEngine, StoreError> {
             let mut engine = Engine::new(site, &policies, &points);
             engine.restore_policies(last_good);
             let fill = engine.restore_state(|state| history.warm_up(state, now))?;
+            let ledger = store.ledger_with_memory(now, now)?;
+            engine.restore_state(|state| state.recall_cooling(&ledger));
             let policy_watch = folder.map(|folder| PolicyWatch::start(folder, policies)).transpose()?;
             Ok(WarmEngine { engine, history, fill, site_text, points, policy_watch })
         };

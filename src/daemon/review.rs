@@ -8,6 +8,7 @@ use anyhow::Context;
 use tokio::sync::{Mutex, oneshot};
 use unstrand_controller::assessment::{Assessment, Assessor};
 use unstrand_controller::policy::PolicyFile;
+use unstrand_controller::statement::Statement;
 use unstrand_model::entity::FeedId;
 use unstrand_model::journal::AuditEvent;
 use unstrand_model::report::Report;
@@ -38,6 +39,8 @@ pub(super) struct Reviewer {
     signal_query_lock: Arc<Mutex<()>>,
     page_lock: Arc<Mutex<()>>,
     last_day: LastDay,
+    /// The console asks for the same statement again and again. The lock also admits only one at a time.
+    last_statement: Arc<Mutex<Option<Arc<Statement>>>>,
 }
 
 #[derive(Clone)]
@@ -68,6 +71,7 @@ impl Reviewer {
         Ok(Self {
             last_day: LastDay::start(setup.site.clone(), setup.points(), store.clone())?,
             page_lock: Arc::default(),
+            last_statement: Arc::default(),
             site: setup.site.clone(),
             points: setup.points(),
             store,
@@ -114,6 +118,20 @@ impl Reviewer {
                 .run(&reviewer.store)?)
         })
         .await
+    }
+
+    /// The period is rounded down to whole minutes.
+    pub async fn statement(self, (from, to): (Time, Time)) -> anyhow::Result<Arc<Statement>> {
+        let period = (from.floor(Span::minutes(1)), to.floor(Span::minutes(1)));
+        let mut last = self.last_statement.clone().lock_owned().await;
+        let work = move || match last.as_ref().filter(|last| (last.from, last.to) == period) {
+            Some(same) => Ok(same.clone()),
+            None => {
+                let statement = Statement::of(&self.site, &self.store.ledger_for_statement(period)?, period);
+                Ok(last.insert(statement.into()).clone())
+            }
+        };
+        tokio::task::spawn_blocking(work).await?
     }
 
     pub async fn history(

@@ -7,10 +7,12 @@ use std::time::Instant;
 use unstrand_controller::Engine;
 use unstrand_controller::policy::LastGoodPolicy;
 use unstrand_controller::recording::{Record, SavedResults, WindowFill};
+use unstrand_model::ledger::LedgerEntry;
 use unstrand_model::report::Report;
 use unstrand_model::time::{Span, Time};
 use unstrand_store::{
-    Checkpoint, CheckpointPiece, History, HistoryWriter, LastReadings, SavedResultsWriter, Store, StoreError,
+    Checkpoint, CheckpointPiece, History, HistoryWriter, LastReadings, LedgerWriter, SavedResultsWriter,
+    Store, StoreError,
 };
 
 use super::control_loop::Message;
@@ -34,6 +36,7 @@ enum Write {
     Record(Box<Record>, Time),
     SavedResults(SavedResults, Time),
     Checkpoint(Box<Checkpoint>),
+    Ledger(Box<LedgerEntry>),
     LastKnown(LastReadings, Vec<LastGoodPolicy>),
 }
 
@@ -62,6 +65,7 @@ impl StoreWriter {
         let writer = WriterThread {
             history: history.writer()?,
             saved_results: store.saved_results_writer(saved_results)?,
+            ledger: store.ledger_writer(history.retention())?,
             store,
             metrics: metrics.clone(),
             last_size_check: Time::LONG_AGO,
@@ -90,6 +94,12 @@ impl StoreWriter {
         if !self.send(has_room.then_some(write)) {
             self.metrics.store_waiting.sub(samples as i64);
             engine.on_record_lost();
+        }
+    }
+
+    pub fn store_ledger(&mut self, entry: Option<LedgerEntry>) {
+        if let Some(entry) = entry {
+            self.send(Some(Write::Ledger(entry.into())));
         }
     }
 
@@ -150,6 +160,7 @@ struct WriterThread {
     store: Store,
     history: HistoryWriter,
     saved_results: SavedResultsWriter,
+    ledger: LedgerWriter,
     metrics: Metrics,
     last_size_check: Time,
     control: Sender<Message>,
@@ -184,6 +195,7 @@ impl WriterThread {
                 self.history.append_with(&inputs, &recording, now)
             }
             Write::SavedResults(saved_results, now) => self.saved_results.save(saved_results, now),
+            Write::Ledger(entry) => self.ledger.append(&entry),
             Write::LastKnown(readings, policies) => {
                 if self.store.last_good_policies()? != policies {
                     self.store.save_policies(&policies)?;

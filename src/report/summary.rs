@@ -92,8 +92,9 @@ fn waste(wasted: Wasted, currency: Option<&str>) -> Markup {
             p { "Wasted, and avoidable" }
             strong { (Watts(wasted.watts)) }
             @if wasted.watts > 0.0 {
+                @if let Some(range) = wasted.range { p { (range) } }
                 p { (yearly_waste(wasted)) }
-                @if let Some(cost) = wasted.cost_per_year { p { "which cost at most " (money(cost, currency)) } }
+                @if let Some(cost) = wasted.cost_per_year { p { "which cost about " (money(cost, currency)) } }
             }
         }
     }

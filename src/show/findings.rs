@@ -53,7 +53,8 @@ pub fn amounts(finding: &Finding) -> String {
         .held_back_watts
         .filter(|&watts| watts >= 0.5)
         .map(|watts| format!("{} more held back for GPUs", Watts(watts)));
-    let wasted = finding.wasted_watts.map(|watts| format!("{} wasted", Watts(watts)));
+    let range = finding.wasted_range.map(|range| format!(" ({range})")).unwrap_or_default();
+    let wasted = finding.wasted_watts.map(|watts| format!("{} wasted{range}", Watts(watts)));
     let show = |share: f64| if share < 0.005 { "under 1%".into() } else { Dimension::Fraction.show(share) };
     let seen = finding
         .share_of_period

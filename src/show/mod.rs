@@ -14,6 +14,7 @@ pub mod numbers;
 pub mod plan;
 pub mod policy;
 pub mod room;
+pub mod statement;
 pub mod waste;
 pub mod worth;
 
@@ -59,6 +60,11 @@ pub fn names(names: &[impl AsRef<str>]) -> String {
         }
         _ => names.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", "),
     }
+}
+
+/// A user's text for a cell of CSV. A spreadsheet would run a cell that begins like a formula.
+pub fn spreadsheet_text(text: &str) -> String {
+    format!("{}{text}", if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" })
 }
 
 pub fn or_dash(cell: Option<String>) -> String {

@@ -63,10 +63,7 @@ pub fn waste(waste: &Waste, currency: Option<&str>) -> String {
 
 /// Lists the tenants and then the jobs, each by rank. A value that was not measured is an empty cell.
 pub fn csv(waste: &Waste, currency: Option<&str>) -> csv::Result<Vec<u8>> {
-    // A spreadsheet would run a cell that begins like a formula.
-    let text = |text: &str| {
-        format!("{}{text}", if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" })
-    };
+    let text = super::spreadsheet_text;
     let number = |value: Option<f64>| value.map_or(String::new(), |value| format!("{value:.2}"));
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record([

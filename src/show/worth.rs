@@ -62,7 +62,7 @@ pub fn yearly_basis(recoverable: &Recoverable) -> Option<String> {
         hours => Dimension::Duration.show(hours * 3600.0),
     };
     amounts.into_iter().flatten().any(|amount| amount > 0.0).then(|| {
-        format!("Money for a year is an upper bound: it is scaled up from these {period}, and takes all of this to be won back and used.")
+        format!("Money for a year is scaled up from these {period}, and takes all of this to be won back and used. For stranded power it is an upper bound.")
     })
 }
 
@@ -124,9 +124,13 @@ fn prices(stranded: Stranded, currency: Option<&str>) -> Option<String> {
 
 fn wasted(wasted: Wasted, currency: Option<&str>) -> String {
     sentence([
-        Some(format!("Wasted: {}", Watts(wasted.watts))),
+        Some(format!(
+            "Wasted: {}{}",
+            Watts(wasted.watts),
+            wasted.range.map(|range| format!(" ({range})")).unwrap_or_default()
+        )),
         Some(yearly_waste(wasted)),
-        wasted.cost_per_year.map(|cost| format!("which cost at most {}", money(cost, currency))),
+        wasted.cost_per_year.map(|cost| format!("which cost about {}", money(cost, currency))),
     ])
 }
 

@@ -229,8 +229,6 @@ pub struct Baseline {
     pub value: f64,
     /// The policy's estimate of the watts gained per unit of change.
     pub watts_per_unit: Option<f64>,
-    /// Cooling power over IT power.
-    pub cooling_share: Option<f64>,
 }
 
 /// The stored state of one writable point.

@@ -19,6 +19,7 @@ pub mod site;
 pub mod wiring;
 pub mod report;
 pub mod journal;
+pub mod ledger;
 pub mod status;
 pub mod change;
 

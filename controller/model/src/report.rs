@@ -8,6 +8,7 @@ use crate::problem::FileError;
 use crate::signal::Signal;
 use crate::site::ActionKind;
 use crate::time::Time;
+use crate::units::Watts;
 use crate::version::Version;
 
 /// A string type for text that a report may hold a million times. Short strings need no allocation, and long
@@ -51,6 +52,9 @@ pub struct Finding {
     pub confirmed: Time,
     pub stranded_watts: Option<f64>,
     pub wasted_watts: Option<f64>,
+    /// What would truly be saved of those, if its policy says how uncertain that is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wasted_range: Option<SavingRange>,
     /// Its stranded watts less those that its `cause` has counted, as far as they fit beside all others. These add up.
     pub counted_watts: Option<f64>,
     /// Further watts that are unused, but that its policy leaves to GPUs that may still draw them.
@@ -77,6 +81,38 @@ pub struct Finding {
     pub acknowledged: Option<Mark>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub silenced: Option<Mark>,
+}
+
+/// The range that a saving is expected to lie in, in watts. Below zero, the change would cost power.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SavingRange {
+    pub low: f64,
+    pub high: f64,
+    /// Whether the cooling meter has shown it. Otherwise it is an estimate.
+    pub measured: bool,
+}
+
+impl SavingRange {
+    /// The range for a saving that has been scaled by this factor, which must not be negative.
+    pub fn times(self, factor: f64) -> Self {
+        Self { low: self.low * factor, high: self.high * factor, ..self }
+    }
+
+    /// The range of the sum of two savings, whose errors may well have the same cause.
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            low: self.low + other.low,
+            high: self.high + other.high,
+            measured: self.measured && other.measured,
+        }
+    }
+}
+
+impl std::fmt::Display for SavingRange {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let basis = if self.measured { "measured" } else { "an estimate" };
+        write!(f, "{basis}, between {} and {}", Watts(self.low), Watts(self.high))
+    }
 }
 
 /// How urgent a finding is. All but `info` are sent to `notify`.
@@ -124,6 +160,13 @@ impl Mark {
 impl Finding {
     pub fn is_on(&self, kind: EntityKind) -> bool {
         self.entity_kind == kind.key()
+    }
+
+    /// Changes its wasted watts, and their range in proportion.
+    pub fn set_wasted(&mut self, watts: f64) {
+        let factor = self.wasted_watts.map(|before| watts / before).filter(|factor| factor.is_finite());
+        self.wasted_range = self.wasted_range.map(|range| range.times(factor.unwrap_or(1.0).abs()));
+        self.wasted_watts = Some(watts);
     }
 }
 
@@ -250,12 +293,24 @@ pub struct Recommendation {
     pub reason: Name,
     pub gain: Name,
     pub gain_watts: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gain_range: Option<SavingRange>,
+    /// Whether it is made only to save energy, so that it needs consent even if it makes a supply colder.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
     /// For a placement, where the target's best node stands in `node_ranking`, from 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rank: Option<usize>,
     pub since: Time,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rejected: Option<Mark>,
+}
+
+impl Recommendation {
+    /// Whether it restores margin, and so needs no consent.
+    pub fn is_protective(&self) -> bool {
+        !self.optional && self.from.is_some_and(|from| !self.kind.relaxes(from, self.to))
+    }
 }
 
 /// How far a recommendation has come.

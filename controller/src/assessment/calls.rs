@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use unstrand_model::entity::{EntityKind, RackId};
-use unstrand_model::report::Finding;
+use unstrand_model::report::{Finding, SavingRange};
 use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::time::Time;
 
@@ -51,9 +51,39 @@ struct Occurrences {
     /// The weight of the calls in which it occurred, and the weighted sums of its watts.
     weight: f64,
     stranded_sum: f64,
-    wasted_sum: f64,
+    waste: MeanWaste,
     /// Whether the finding was open at every judgement from the first to the latest.
     is_unbroken: bool,
+}
+
+/// The mean of a finding's wasted watts. Once the cooling meter has shown them, the estimates no longer count.
+#[derive(Clone, Copy, Default)]
+struct MeanWaste {
+    watts: f64,
+    range: Option<SavingRange>,
+    weight: f64,
+}
+
+impl MeanWaste {
+    /// Returns whether the finding counts.
+    fn add(&mut self, finding: &Finding, weight: f64) -> bool {
+        let [was_measured, is_measured] =
+            [self.range, finding.wasted_range].map(|range| range.map(|range| range.measured));
+        match (was_measured, is_measured) {
+            (Some(true), Some(false)) => return false,
+            (Some(false), Some(true)) => *self = Self::default(),
+            _ => {}
+        }
+        self.weight += weight;
+        let share = weight / self.weight.max(f64::MIN_POSITIVE);
+        self.watts += share * (finding.wasted_watts.unwrap_or(0.0) - self.watts);
+        let ranges = [(self.range, 1.0 - share), (finding.wasted_range, share)];
+        self.range = ranges
+            .into_iter()
+            .filter_map(|(range, share)| Some(range?.times(share)))
+            .reduce(SavingRange::plus);
+        true
+    }
 }
 
 impl Calls {
@@ -110,8 +140,9 @@ impl Calls {
             occurrences.last = finding.confirmed;
             occurrences.weight += weight;
             occurrences.stranded_sum += weight * finding.stranded_watts.unwrap_or(0.0);
-            occurrences.wasted_sum += weight * finding.wasted_watts.unwrap_or(0.0);
-            occurrences.keep_typical(finding);
+            if occurrences.waste.add(finding, weight) {
+                occurrences.keep_typical(finding);
+            }
             for read in verdict.reads.iter().filter(|read| is_headroom(read)) {
                 let lowest = occurrences.lowest.entry(read.signal).or_insert(read.value);
                 *lowest = lowest.min(read.value);
@@ -131,7 +162,7 @@ impl Calls {
                 last: finding.confirmed,
                 weight: 0.0,
                 stranded_sum: 0.0,
-                wasted_sum: 0.0,
+                waste: MeanWaste::default(),
                 is_unbroken: self.first_judged >= Some(finding.since),
             };
             self.patterns.reserve_exact(1);
@@ -148,7 +179,7 @@ fn is_headroom(read: &Read) -> bool {
 
 impl Occurrences {
     fn keep_typical(&mut self, finding: &Finding) {
-        let mean = (self.stranded_sum + self.wasted_sum) / self.weight.max(f64::MIN_POSITIVE);
+        let mean = self.stranded_sum / self.weight.max(f64::MIN_POSITIVE) + self.waste.watts;
         let distance =
             |each: &Finding| (each.stranded_watts.or(each.wasted_watts).unwrap_or(0.0) - mean).abs();
         let cause = finding.cause.clone().or(self.typical.cause.take());
@@ -205,7 +236,8 @@ impl Occurrences {
             since: self.first,
             confirmed: self.last,
             stranded_watts: least,
-            wasted_watts: self.least.wasted_watts.map(|_| presence * mean(self.wasted_sum)),
+            wasted_watts: self.least.wasted_watts.map(|_| presence * mean(self.weight * self.waste.watts)),
+            wasted_range: self.waste.range.map(|range| range.times(presence * mean(self.weight))),
             mean_stranded_watts: mean_stranded,
             counted_watts: if is_on_feed { least } else { mean_stranded },
             share_of_period: Some(presence * mean(self.weight)),

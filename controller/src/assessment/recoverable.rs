@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::Serialize;
 use unstrand_model::entity::EntityKind;
-use unstrand_model::report::{Finding, Held};
+use unstrand_model::report::{Finding, Held, SavingRange};
 use unstrand_model::site::Site;
 use unstrand_model::time::Span;
 
@@ -45,6 +45,8 @@ pub struct Stranded {
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 pub struct Wasted {
     pub watts: f64,
+    /// What would truly be saved, if any finding says how uncertain its part is.
+    pub range: Option<SavingRange>,
     /// Further watts that findings name, but that the limits would not let the cooling save.
     pub held_back_watts: f64,
     pub kwh_per_year: f64,
@@ -171,8 +173,19 @@ impl Wasted {
         let water = prices.water_litres_per_kwh.map(|litres| litres * kwh);
         let water_cost =
             water.zip(prices.per_m3_water).map_or(0.0, |(litres, price)| litres / 1000.0 * price);
+        let range_of = |share: &&Share| {
+            let (counted, found) =
+                share.wasted.zip(share.finding.wasted_watts).filter(|each| each.0 > 0.0)?;
+            let exact = SavingRange { low: counted, high: counted, measured: false };
+            Some(share.finding.wasted_range.map_or(exact, |range| range.times(counted / found.max(counted))))
+        };
         Self {
             watts,
+            range: shares
+                .iter()
+                .filter_map(range_of)
+                .reduce(SavingRange::plus)
+                .filter(|range| range.low < range.high),
             held_back_watts: shares
                 .iter()
                 .filter_map(|share| share.finding.wasted_watts)

@@ -63,12 +63,13 @@ pub(super) fn approve(cx: OrderContext, current: &[Recommendation], ids: &[Strin
     }
     for (&index, recommendation) in &approved {
         // If the recommendation has changed since the operator saw it, the approval covers no more than what was seen.
-        let Recommendation { kind, from, to, .. } = **recommendation;
-        let to = seen_values.get(&recommendation.id).map_or(to, |&seen| kind.safer(to, seen));
+        let Recommendation { kind, from, to, optional, .. } = **recommendation;
+        let is_cut = from.is_some_and(|from| !kind.relaxes(from, to));
+        let shorter = |&seen: &f64| if optional && is_cut { to.max(seen) } else { kind.safer(to, seen) };
+        let to = seen_values.get(&recommendation.id).map_or(to, shorter);
         let entry = entry(recommendation, if why.is_empty() { &recommendation.reason } else { why });
         writes.journal.add(AuditEntry { to: Some(to), ..entry });
         let expires = now + writes.points[index].consent.approval_lasts;
-        let is_cut = from.is_some_and(|from| !kind.relaxes(from, recommendation.to));
         writes.approvals.insert(index, Approval { to, is_cut, by: by.into(), expires });
     }
     let count = approved.len() + placements.len() + unrejected.len();

@@ -5,25 +5,24 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use unstrand_model::entity::{Entity, GpuId};
+use unstrand_model::entity::GpuId;
 use unstrand_model::journal::Baseline;
-use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind;
 use unstrand_model::time::Time;
 
 use super::actuator::Actuator;
+use super::ledger::undo_cooling;
 use super::point::Point;
 use super::points::Points;
 use crate::plan::Move;
 use crate::state::State;
-
-const AVERAGING_SECONDS: f64 = 300.0;
+use crate::state::estimates::Changes;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Gains {
     /// Expected: what the caps have risen by. Measured: what the GPUs now draw beyond their former caps.
     pub computing: Option<GainTotal>,
-    /// Expected: the policies' estimates. Measured: the fall of `site.cooling_power` for each watt of `site.it_power`.
+    /// Expected: the policies' estimates. Measured: what the cooling meter has shown, at the present load and weather.
     pub cooling: Option<GainTotal>,
     /// One for each rack's caps, and for each loop's setpoint.
     pub changes: Vec<Gain>,
@@ -49,38 +48,22 @@ pub struct Gain {
     pub total: GainTotal,
 }
 
-/// Moving averages of the site's cooling power and IT power, kept while both readings are good.
-#[derive(Default)]
-pub(super) struct CoolingOverhead(Option<(Time, [f64; 2])>);
+/// Records the point's state before our first write to it. Call this before every write, and pass `step` for a relaxing
+/// write.
+pub(super) fn set_baseline(state: &State, point: &mut Point, step: Option<&Move>) {
+    let Some(value) = point.present(state) else { return };
+    let baseline =
+        point.record.origin.get_or_insert(Baseline { time: state.now(), value, watts_per_unit: None });
+    let by_policy = step.filter(|step| !step.proposal.is_tuned);
+    let estimate = by_policy.and_then(|step| Some(step.proposal.gain? / (step.proposal.value? - value)));
+    baseline.watts_per_unit = baseline.watts_per_unit.or(estimate.filter(|watts| watts.is_finite()));
+}
 
-impl CoolingOverhead {
-    pub fn update(&mut self, state: &State) {
-        let read = |signal: Signal| state.value(signal.of(Entity::Site));
-        self.0 = read(Signal::CoolingPower).zip(read(Signal::ItPower)).map(|(cooling, it)| {
-            let (time, [was_cooling, was_it]) = self.0.unwrap_or((state.now(), [cooling, it]));
-            let weight = ((state.now() - time).as_seconds() / AVERAGING_SECONDS).min(1.0);
-            (state.now(), [was_cooling + weight * (cooling - was_cooling), was_it + weight * (it - was_it)])
-        });
-    }
-
-    /// Records the point's state before our first write to it. Call this before every write, and pass `step`
-    /// for a relaxing write.
-    pub fn set_baseline(&self, state: &State, point: &mut Point, step: Option<&Move>) {
-        let Some(value) = point.present(state) else { return };
-        let new = Baseline { time: state.now(), value, watts_per_unit: None, cooling_share: self.share() };
-        let baseline = point.record.origin.get_or_insert(new);
-        let estimate = step.and_then(|step| Some(step.proposal.gain? / (step.proposal.value? - value)));
-        baseline.watts_per_unit = baseline.watts_per_unit.or(estimate.filter(|watts| watts.is_finite()));
-    }
-
-    fn share(&self) -> Option<f64> {
-        self.0.map(|(_, [cooling, it])| cooling / it).filter(|share| share.is_finite())
-    }
-
-    fn saving(&self, former_share: Option<f64>) -> Option<f64> {
-        let (_, [cooling, it]) = self.0?;
-        Some(former_share? * it - cooling)
-    }
+/// What our changes save in the cooling plant now, once the meter has shown it.
+fn cooling_saved(state: &State, points: &Points) -> Option<f64> {
+    let model = state.metered_powers().and(state.cooling_model())?;
+    let undoing = model.savings()(&model.undone(&undo_cooling(state, points)?, Changes::All));
+    undoing.range().measured.then_some(0.0 - undoing.mean)
 }
 
 impl GainTotal {
@@ -92,18 +75,20 @@ impl GainTotal {
     }
 }
 
-/// Clears the baseline of each point that has returned to its baseline value.
+/// Clears the baseline of each point that has returned to its baseline value, or that someone else has set.
 pub(super) fn clear_baselines(state: &State, points: &mut Points) {
     points.update_active(|point| {
         let Some(baseline) = point.record.origin.filter(|_| point.pending.is_none()) else { return };
-        if point.present(state).is_some_and(|value| point.is_same(baseline.value, value)) {
+        if point.record.is_yielded
+            || point.present(state).is_some_and(|value| point.is_same(baseline.value, value))
+        {
             (point.record.origin, point.is_dirty) = (None, true);
         }
     });
 }
 
 impl Gains {
-    pub(super) fn new(state: &State, points: &Points, overhead: &CoolingOverhead) -> Self {
+    pub(super) fn new(state: &State, points: &Points) -> Self {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (point, baseline) in points.iter().filter_map(|point| Some((point, point.record.origin?))) {
             let present = point.present(state);
@@ -126,8 +111,6 @@ impl Gains {
                 GainTotal { expected_watts, measured_watts },
             ));
         }
-        let cooling = groups.iter().filter(|(key, _)| key.0.is_cooling()).flat_map(|(_, members)| members);
-        let earliest = cooling.map(|member| member.0).min_by_key(|baseline| baseline.time);
         let gain = |((kind, entity), members): (_, Vec<(Baseline, Option<f64>, GainTotal)>)| {
             let count = members.len() as f64;
             Some(Gain {
@@ -149,10 +132,10 @@ impl Gains {
                     .map(|each| each.total),
             )
         };
-        let measured_watts = earliest.and_then(|baseline| overhead.saving(baseline.cooling_share));
         Gains {
             computing: total(false),
-            cooling: total(true).map(|total| GainTotal { measured_watts, ..total }),
+            cooling: total(true)
+                .map(|total| GainTotal { measured_watts: cooling_saved(state, points), ..total }),
             changes,
         }
     }

@@ -14,6 +14,7 @@ mod floors;
 mod gains;
 mod heartbeat;
 mod journal;
+mod ledger;
 mod not_safe;
 mod order_book;
 mod order_checks;
@@ -40,6 +41,7 @@ use std::ops::Range;
 use unstrand_model::agent::{MAX_ORDER_AGE, ROUNDING};
 use unstrand_model::entity::{Entity, FeedId, NodeId};
 use unstrand_model::journal::{Actor, AuditEntry, AuditEvent, Batch, DispatcherState, Orders, Remembered};
+use unstrand_model::ledger::LedgerEntry;
 use unstrand_model::message::{Command, Feedback, Sample};
 use unstrand_model::problem::printable;
 use unstrand_model::report::{Finding, Recommendation, RecommendationStatus};
@@ -57,6 +59,7 @@ use self::floors::YieldedFloors;
 pub use self::gains::{Gain, GainTotal, Gains};
 use self::heartbeat::Heartbeats;
 use self::journal::Journal;
+use self::ledger::Ledger;
 pub use self::not_safe::CONFIRMATION_TIME;
 use self::order_book::OrderBook;
 pub use self::order_checks::{Authority, Objection};
@@ -87,6 +90,7 @@ pub struct Dispatcher {
     relaxer: Relaxer,
     placement: PlacementControl,
     yielded_floors: YieldedFloors,
+    ledger: Ledger,
     /// The fallback caps of the latest plan.
     fallbacks: Fallbacks,
     started: Time,
@@ -180,7 +184,6 @@ impl Dispatcher {
         send: &mut dyn FnMut(Command),
     ) -> Option<Batch> {
         if let Some(plan) = new_plan {
-            self.writes.cooling_overhead.update(state);
             gains::clear_baselines(state, &mut self.writes.points);
             self.fallbacks.clone_from(&plan.fallbacks);
             protective::apply_plan(
@@ -203,6 +206,11 @@ impl Dispatcher {
             self.trip.arm(TripTable::new(state, points, &self.agents, &self.fallbacks, epoch));
         }
         batch
+    }
+
+    /// Returns the ledger's entry for an interval that has just ended.
+    pub(crate) fn follow_ledger(&mut self, state: &State) -> Option<LedgerEntry> {
+        self.ledger.follow(state, &self.writes.points)
     }
 
     pub(crate) fn take_need_for_tick(&mut self, state: &State) -> bool {
@@ -304,6 +312,7 @@ impl Dispatcher {
             relaxer: Relaxer::default(),
             placement: PlacementControl::new(site, wiring),
             yielded_floors: YieldedFloors::default(),
+            ledger: Ledger::default(),
             fallbacks: Fallbacks::default(),
             started: now,
             start_notices: start_notices.into_iter().flatten().collect(),
@@ -349,7 +358,7 @@ impl Dispatcher {
         });
     }
 
-    /// Rebuilds the dispatcher from `stored`. It keeps the journal, since batches may be in flight, and the
+    /// Rebuilds the dispatcher from `stored`. It keeps the journal, since batches may be in flight, the ledger, and the
     /// agents' last reports.
     fn restart(
         &mut self,
@@ -364,7 +373,7 @@ impl Dispatcher {
         let unsent = std::mem::replace(&mut self.writes.journal, before.writes.journal);
         self.writes.journal.adopt(unsent);
         self.audit_load(state.now(), "site", None, why);
-        self.agents = before.agents;
+        (self.agents, self.ledger) = (before.agents, before.ledger);
         let epoch = self.orders.epoch().max(self.agents.highest_epoch().saturating_add(1));
         self.orders.set_epoch(epoch, self.can_write());
     }
@@ -374,11 +383,13 @@ impl Dispatcher {
         self.orders.is_exiting = true;
     }
 
-    /// Notes that this run ends in order, unless some value is still not safe.
-    pub fn close(&mut self, state: &State) {
+    /// Notes that this run ends in order, unless some value is still not safe. Returns the ledger's entry for the
+    /// unfinished interval.
+    pub fn close(&mut self, state: &State) -> Option<LedgerEntry> {
         if self.can_write() && not_safe::points(state, &self.orders, &self.writes.points).next().is_none() {
             self.orders.edit().is_acting = false;
         }
+        self.ledger.close(state)
     }
 
     /// While the Lease is about to run out, acts as on a stop, so that safe values are in place once it may not write.
@@ -506,7 +517,7 @@ impl Dispatcher {
     }
 
     pub fn gains(&self, state: &State) -> Gains {
-        Gains::new(state, &self.writes.points, &self.writes.cooling_overhead)
+        Gains::new(state, &self.writes.points)
     }
 
     pub fn steering(&self, state: &State, plan: &Plan) -> PlacementBands {

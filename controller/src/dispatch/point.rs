@@ -44,6 +44,7 @@ pub(super) struct Point {
     /// Whether another controller is sending heartbeats to its loop.
     pub has_rival: bool,
     pub slot: Slot,
+    is_condenser_supply: bool,
 }
 
 /// Our place in a BACnet setpoint's priority array. Any other point keeps the default.
@@ -148,6 +149,7 @@ impl Point {
             was_read: route == Route::Agent,
             has_rival: false,
             slot: Slot::default(),
+            is_condenser_supply: matches!(actuator, Actuator::SupplyTemp(id) if site[id].is_condenser),
         }
     }
 
@@ -249,7 +251,12 @@ impl Point {
 
     /// Whether `value` leaves less margin than `other`, by more than the device's rounding.
     pub fn is_looser(&self, value: f64, other: f64) -> bool {
-        self.kind().relaxes(other, value) && !self.is_same(other, value)
+        let has_less_margin = match self.range.safe {
+            // A chiller suffers from condenser water that is too cold, as from water that is too warm.
+            Some(safe) if self.is_condenser_supply => (value - safe).abs() > (other - safe).abs(),
+            _ => self.kind().relaxes(other, value),
+        };
+        has_less_margin && !self.is_same(other, value)
     }
 
     /// Whether the device holds a value that is looser than its safe one, or may soon hold one.

@@ -116,8 +116,7 @@ impl Points {
 
     /// Whether a recommendation will be written at once because it restores margin.
     pub fn is_protective(&self, site: &Site, recommendation: &Recommendation) -> bool {
-        self.index_for(site, recommendation).is_some()
-            && recommendation.from.is_some_and(|from| !recommendation.kind.relaxes(from, recommendation.to))
+        self.index_for(site, recommendation).is_some() && recommendation.is_protective()
     }
 
     /// Takes back the setpoints of a loop that someone else had changed and no longer commands. Returns whether there were any.

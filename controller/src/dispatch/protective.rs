@@ -36,7 +36,7 @@ pub(super) fn apply_plan(input: &PlanningInput, plan: &Plan, orders: &OrderBook,
         let shortened = needed_cuts.get(&index).map(|&to| Move { to: Some(to), ..step.clone() });
         let step = shortened.as_ref().unwrap_or(step);
         let dew_floor = violated_dew_floor(input, point, step);
-        if step.relaxes() && dew_floor.is_none() {
+        if step.needs_consent() && dew_floor.is_none() {
             writes.wanted.insert(index, step.clone());
         }
         let Some(to) = protective_value(point, step, dew_floor) else { continue };
@@ -78,15 +78,17 @@ fn protective_value(point: &Point, step: &Move, dew_floor: Option<f64>) -> Optio
     // taken it.
     let overshoots = match point.actuator {
         Actuator::GpuCap(_) | Actuator::SupplyTemp(_) | Actuator::Flow(_) => {
-            point.pending.is_some_and(|pending| point.kind().relaxes(to, pending.value))
+            // An optional move to a colder supply may go further than the write that is under way.
+            let allowed = step.from.filter(|_| step.is_optional && !step.relaxes()).unwrap_or(to);
+            point.pending.is_some_and(|pending| point.kind().relaxes(allowed, pending.value))
         }
         // The pending value is a pressure, which cannot be compared with the plan's flow.
         Actuator::PumpPressure(_) => false,
     };
     match dew_floor {
         Some(floor) => Some(floor.min(to)),
-        None if step.change().is_some() && !step.relaxes() => Some(to),
-        None => overshoots.then(|| step.from.filter(|_| step.relaxes()).unwrap_or(to)),
+        None if step.change().is_some() && !step.needs_consent() => Some(to),
+        None => overshoots.then(|| step.from.filter(|_| step.needs_consent()).unwrap_or(to)),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Writes the moves that reduce the safety margin: only with consent, in limited steps, and after the guard
+//! Writes the moves that reduce the safety margin, or that are optional: only with consent, in limited steps, and after the guard
 //! has checked exactly the writes that will be sent.
 
 use unstrand_model::report::{Recommendation, RecommendationStatus as Status};
@@ -59,6 +59,7 @@ impl Interlocks<'_> {
         let point = &writes.points[index];
         let is_beyond_approval = writes.approvals.get(&index).is_some_and(|approval| {
             point.kind().relaxes(approval.to, recommendation.to)
+                != (approval.is_cut && recommendation.optional)
                 && !point.is_same(approval.to, recommendation.to)
         });
         match point.pending {
@@ -88,21 +89,27 @@ impl Interlocks<'_> {
     fn limit_step(&self, writes: &Writes, index: usize, step: &mut Move) {
         let Some(from) = step.from else { return };
         let (point, site) = (&writes.points[index], self.input.site());
-        let mut limit_to = |value| step.limit_to(value, LimitReason::Step);
         match point.actuator {
             // The guard enforces a step that the site file gives.
             _ if point.consent.step.is_some() => {}
             Actuator::GpuCap(_) => {}
-            Actuator::SupplyTemp(_) => limit_to(from + DEFAULT_SUPPLY_STEP),
-            Actuator::Flow(_) | Actuator::PumpPressure(_) => limit_to(from * (1.0 - DEFAULT_FLOW_STEP)),
+            Actuator::SupplyTemp(_) => step.shorten_to(DEFAULT_SUPPLY_STEP, LimitReason::Step),
+            Actuator::Flow(_) | Actuator::PumpPressure(_) => {
+                step.limit_to(from * (1.0 - DEFAULT_FLOW_STEP), LimitReason::Step)
+            }
         }
-        if let Some(approval) = writes.approvals.get(&index) {
-            limit_to(approval.to);
+        match writes.approvals.get(&index).zip(step.to) {
+            // An approval of the other direction allows nothing.
+            Some((approval, to)) if step.is_optional => {
+                step.shorten_to(((approval.to - from) * (to - from).signum()).max(0.0), LimitReason::Step)
+            }
+            Some((approval, _)) => step.limit_to(approval.to, LimitReason::Step),
+            None => {}
         }
         if let Some(gpu) = point.actuator.capped_gpu().filter(|_| point.consent.leasing.is_some())
             && !self.protection.may_lease(site.rack_of(gpu))
         {
-            limit_to(self.fallbacks.of(site, site[gpu].node).unwrap_or(from));
+            step.limit_to(self.fallbacks.of(site, site[gpu].node).unwrap_or(from), LimitReason::Step);
         }
     }
 }
@@ -130,7 +137,8 @@ impl Relaxer {
         indices.sort_unstable();
         for index in indices {
             let point = &writes.points[index];
-            let Some(step) = plan.get(point.kind(), point.target()).filter(|step| step.relaxes()) else {
+            let Some(step) = plan.get(point.kind(), point.target()).filter(|step| step.needs_consent())
+            else {
                 continue;
             };
             let Some((from, to)) = step.from.zip(step.to) else { continue };
@@ -161,7 +169,7 @@ impl Relaxer {
             }
             let mut step = Move { from: point.present(state), ..step.clone() };
             interlocks.limit_step(writes, index, &mut step);
-            if step.from.is_some() && step.relaxes() {
+            if step.from.is_some() && step.needs_consent() {
                 plan.moves.insert((point.kind(), point.target()), step);
                 indices.push(index);
             }

@@ -7,7 +7,7 @@ use unstrand_model::message::Command;
 use unstrand_model::time::{Span, Time};
 use unstrand_model::wiring::Route;
 
-use super::gains::CoolingOverhead;
+use super::gains::set_baseline;
 use super::journal::Journal;
 use super::order_book::OrderBook;
 use super::point::{Purpose, Stage};
@@ -26,7 +26,7 @@ const MAX_JOURNAL_DELAY: Span = Span::seconds(5);
 /// An operator's consent to move one point as far as `to`.
 pub(super) struct Approval {
     pub to: f64,
-    /// Whether it approves a cut that would otherwise wait for the raise that it pays for.
+    /// Whether it approves a colder supply, or a cut that would otherwise wait for the raise that it pays for.
     pub is_cut: bool,
     pub by: String,
     pub expires: Time,
@@ -42,7 +42,6 @@ pub(super) struct Writes {
     pub waiting_cuts: BTreeSet<usize>,
     /// By point.
     pub approvals: BTreeMap<usize, Approval>,
-    pub cooling_overhead: CoolingOverhead,
     /// The values that protective writes have just replaced, kept until they are moved to the `Actuation`.
     pub to_restore: Vec<(Target, f64)>,
 }
@@ -55,7 +54,6 @@ impl Writes {
             wanted: BTreeMap::new(),
             waiting_cuts: BTreeSet::new(),
             approvals: BTreeMap::new(),
-            cooling_overhead: CoolingOverhead::default(),
             to_restore: Vec::new(),
         }
     }
@@ -71,7 +69,7 @@ impl Writes {
         if !self.points[index].may_write(state, value) {
             return;
         }
-        self.cooling_overhead.set_baseline(state, &mut self.points[index], None);
+        set_baseline(state, &mut self.points[index], None);
         let point = &self.points[index];
         let is_undoing = point.pending.is_some() && point.record.known == Some(value);
         let why = if is_undoing { &format!("undoes an unconfirmed write; {why}") } else { why };
@@ -85,7 +83,7 @@ impl Writes {
     pub fn begin_relaxing(&mut self, state: &State, index: usize, value: f64, step: &Move, why: &str) {
         let approver = self.approvals.get(&index).map(|approval| approval.by.clone());
         self.audit(state, index, AuditEvent::Write, value, step.proposal.actor(approver.as_deref()), why);
-        self.cooling_overhead.set_baseline(state, &mut self.points[index], Some(step));
+        set_baseline(state, &mut self.points[index], Some(step));
         let stage = Stage::Journalling { batch: self.journal.next_number(), since: state.now() };
         self.points[index].begin_write(value, Purpose::Relax, stage, state.now());
     }

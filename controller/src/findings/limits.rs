@@ -57,10 +57,10 @@ pub(crate) fn limit_wasted(
     let on_loops: f64 = findings.iter().filter(is_on_loop).filter_map(|finding| finding.wasted_watts).sum();
     let cooling = of_site(Signal::CoolingPower).or_else(non_it_power).filter(|&cooling| cooling < on_loops);
     for (finding, &(entity, _)) in findings.iter_mut().zip(locations) {
-        let Some(watts) = &mut finding.wasted_watts else { continue };
-        *watts = match entity {
-            Entity::CoolingLoop(_) => *watts * cooling.map_or(1.0, |cooling| cooling / on_loops),
-            _ => read(Signal::Power.of(entity)).map_or(*watts, |drawn| watts.min(drawn)),
-        };
+        let Some(watts) = finding.wasted_watts else { continue };
+        finding.set_wasted(match entity {
+            Entity::CoolingLoop(_) => watts * cooling.map_or(1.0, |cooling| cooling / on_loops),
+            _ => read(Signal::Power.of(entity)).map_or(watts, |drawn| watts.min(drawn)),
+        });
     }
 }

@@ -81,7 +81,8 @@ pub(crate) fn past_limits(state: &State) -> impl Iterator<Item = SignalId> {
 fn allow_for_offsets(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
     let cooling = &input.site()[id];
     let (supply, flow) = (Signal::SupplyTemp.of(id), Signal::Flow.of(id));
-    if let Some(step) = plan.get_mut(SupplyTemp, id)
+    // In warm weather a tower stays above its setpoint, which says nothing about a warmer setpoint.
+    if let Some(step) = plan.get_mut(SupplyTemp, id).filter(|_| !cooling.is_condenser)
         && let Some((from, measured)) = step.from.zip(input.value(supply))
     {
         let offset = measured - from;

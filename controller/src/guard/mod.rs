@@ -5,6 +5,7 @@ mod doubt;
 mod feeds;
 mod heat;
 mod measured;
+mod optional;
 mod standing;
 #[cfg(test)]
 mod tests;
@@ -42,10 +43,18 @@ pub(crate) fn check(input: &PlanningInput, plan: &mut Plan, without: Option<Rule
         if applies(Rule::Ranges) {
             hold_range(input, target, step);
         }
+        if step.is_optional && step.change().is_some() {
+            let freeze = freeze_on(target).map(LimitReason::Frozen);
+            let alarm = || optional::alarm(input, target).filter(|_| applies(Rule::Alarms));
+            let doubt = || optional::doubt(input, &mut doubts, target).filter(|_| applies(Rule::Doubt));
+            if let Some(reason) = freeze.or_else(alarm).or_else(doubt) {
+                (step.to, step.limited_by, step.is_optional) = (step.from, Some(reason), false);
+            }
+        }
         if applies(Rule::Alarms) {
             hold_at_safe_value(input, target, step);
         }
-        let spends_margin = step.kind != Placement && step.relaxes();
+        let spends_margin = step.kind != Placement && step.needs_consent();
         if spends_margin && applies(Rule::Steps) {
             hold_step(input, target, step);
         }
@@ -87,11 +96,7 @@ fn hold_range(input: &PlanningInput, target: Entity, step: &mut Move) {
 fn hold_step(input: &PlanningInput, target: Entity, step: &mut Move) {
     let Some(size) = input.site().consent(step.kind, target).and_then(|consent| consent.step) else { return };
     match step.from {
-        Some(from) => {
-            let (lower, higher) = (from - size, from + size);
-            let looser = if step.kind.safer(lower, higher) == lower { higher } else { lower };
-            step.limit_to(looser, LimitReason::Step)
-        }
+        Some(_) => step.shorten_to(size, LimitReason::Step),
         None => step.hold(LimitReason::Step),
     }
 }
@@ -130,8 +135,10 @@ fn hold_at_safe_value(input: &PlanningInput, target: Entity, step: &mut Move) {
     // On a stop or a hold, we undo what we have loosened, and leave the rest of the plant to the operators.
     if step.kind.is_cooling() && input.is_acting() && !matches!(reason, LimitReason::Alarm(_)) {
         let safe = safe.filter(|_| input.is_ours(step.kind, target));
-        let to = step.from.map(|from| safe.map_or(from, |safe| step.kind.safer(from, safe)));
-        (step.to, step.limited_by) = (to, Some(reason));
+        let is_condenser = input.site().is_condenser(target);
+        let safer = |from, safe| if is_condenser { safe } else { step.kind.safer(from, safe) };
+        let to = step.from.map(|from| safe.map_or(from, |safe| safer(from, safe)));
+        (step.to, step.limited_by, step.is_optional) = (to, Some(reason), false);
         return;
     }
     safe.into_iter().for_each(|safe| step.limit_to(safe, reason));

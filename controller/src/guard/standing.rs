@@ -34,6 +34,8 @@ pub(crate) fn add_standing_values(input: &PlanningInput, plan: &mut Plan) {
                 origin: Origin::Guard,
                 value,
                 gain: None,
+                gain_range: None,
+                is_tuned: false,
                 reason: reason.into(),
                 author: None,
                 version: None,
@@ -47,6 +49,7 @@ pub(crate) fn add_standing_values(input: &PlanningInput, plan: &mut Plan) {
             asked,
             limited_by: None,
             proposal: shared.get_or_insert_with(new).clone(),
+            is_optional: false,
         };
         plan.moves.insert((kind, target), step);
     };

@@ -42,6 +42,8 @@ fn guarded(bench: &Bench, moves: &[(ActionKind, &str, f64)]) -> (Option<f64>, Op
             origin: crate::policy::Origin::Guard,
             value: Some(asked),
             gain: None,
+            gain_range: None,
+            is_tuned: false,
             reason: "".into(),
             author: None,
             version: None,
@@ -54,6 +56,7 @@ fn guarded(bench: &Bench, moves: &[(ActionKind, &str, f64)]) -> (Option<f64>, Op
             asked,
             limited_by: None,
             proposal,
+            is_optional: false,
         };
         plan.moves.insert((kind, target), step);
     }

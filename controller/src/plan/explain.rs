@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use unstrand_model::entity::Entity;
-use unstrand_model::report::Held;
+use unstrand_model::report::{Held, SavingRange};
 use unstrand_model::site::ActionKind;
 use unstrand_model::site::power::LimitKind;
 use unstrand_model::units::Dimension;
@@ -58,15 +58,22 @@ pub(crate) fn reason(step: &Move, to: f64, target: Entity, input: &PlanningInput
 /// A cap's gain is its change in watts. Any other gain is the policy's estimate, scaled by the fraction of
 /// the requested change that is granted.
 pub(crate) fn gain_watts(step: &Move, to: f64) -> Option<f64> {
-    let change = to - step.from?;
     if step.kind == ActionKind::PowerCap {
-        return Some(change);
+        return Some(to - step.from?);
     }
-    let share = change / (step.proposal.value? - step.from?);
-    (share > 0.0 && share.is_finite()).then_some(step.proposal.gain? * share.min(1.0))
+    Some(step.proposal.gain? * share_granted(step, to)?)
 }
 
-pub(crate) fn describe_gain(step: &Move, watts: Option<f64>) -> String {
+pub(crate) fn gain_range(step: &Move, to: f64) -> Option<SavingRange> {
+    Some(step.proposal.gain_range?.times(share_granted(step, to)?))
+}
+
+fn share_granted(step: &Move, to: f64) -> Option<f64> {
+    let share = (to - step.from?) / (step.proposal.value? - step.from?);
+    (share > 0.0 && share.is_finite()).then_some(share.min(1.0))
+}
+
+pub(crate) fn describe_gain(step: &Move, watts: Option<f64>, range: Option<SavingRange>) -> String {
     let show = |watts: f64| Dimension::Power.show(watts.abs());
     match (step.kind, watts) {
         (ActionKind::PowerCap, Some(watts)) if watts > 0.0 => format!("{} more for computing", show(watts)),
@@ -74,9 +81,15 @@ pub(crate) fn describe_gain(step: &Move, watts: Option<f64>) -> String {
         (ActionKind::Placement, Some(watts)) if watts > 0.0 => {
             format!("regains up to {} of computing", show(watts))
         }
-        (ActionKind::SupplyTemp | ActionKind::Flow, _) if !step.relaxes() => "restores cooling margin".into(),
+        (ActionKind::SupplyTemp | ActionKind::Flow, _) if !step.needs_consent() => {
+            "restores cooling margin".into()
+        }
+        (ActionKind::SupplyTemp | ActionKind::Flow, Some(watts)) if let Some(range) = range => {
+            let verb = if watts < 0.0 { "costs" } else { "saves" };
+            format!("{verb} about {} ({range})", show(watts))
+        }
         (ActionKind::SupplyTemp | ActionKind::Flow, Some(watts)) if watts > 0.0 => {
-            format!("saves about {}", show(watts))
+            format!("saves about {} (an estimate)", show(watts))
         }
         _ if step.limited_by == Some(LimitReason::DewPoint) => "prevents condensation".into(),
         _ => "not estimated".into(),

@@ -14,7 +14,7 @@ use unstrand_model::site::power::LimitKind;
 use unstrand_model::site::{ActionKind, Site};
 use unstrand_model::units::Watts;
 
-pub(crate) use self::explain::{describe_gain, gain_watts, reason};
+pub(crate) use self::explain::{describe_gain, gain_range, gain_watts, reason};
 pub(crate) use self::input::PlanningInput;
 use crate::by_target::ByTarget;
 use crate::policy::{Policies, Proposal};
@@ -43,6 +43,8 @@ pub struct Move {
     /// The reason why `to` differs from `asked`.
     pub limited_by: Option<LimitReason>,
     pub proposal: Rc<Proposal>,
+    /// Whether the move is made only to save energy, so that it counts as loosening in either direction.
+    pub is_optional: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,9 +152,24 @@ impl Move {
 
     /// Limits the move so that it relaxes no further than `value`.
     pub fn limit_to(&mut self, value: f64, reason: LimitReason) {
-        if self.to.is_some_and(|to| self.kind.relaxes(value, to)) {
+        // What a limit needs must not wait behind an optional move in the same direction.
+        let is_needed = self.is_optional && self.from.is_some_and(|from| self.kind.relaxes(value, from));
+        if is_needed || self.to.is_some_and(|to| self.kind.relaxes(value, to)) {
             (self.to, self.limited_by) = (Some(value), Some(reason));
+            self.is_optional &= !is_needed;
         }
+    }
+
+    /// Shortens the move, in whichever direction it goes, so that it ends within `distance` of the present value.
+    pub fn shorten_to(&mut self, distance: f64, reason: LimitReason) {
+        if let Some((from, to)) = self.from.zip(self.to).filter(|(from, to)| (to - from).abs() > distance) {
+            (self.to, self.limited_by) = (Some(from + distance.copysign(to - from)), Some(reason));
+        }
+    }
+
+    /// Whether the move needs the operator's consent, and is made in paced steps.
+    pub fn needs_consent(&self) -> bool {
+        self.relaxes() || (self.is_optional && self.change().is_some())
     }
 
     /// Stops the move from reducing the safety margin. It may still add margin.
@@ -208,6 +225,10 @@ impl Plan {
                         asked,
                         limited_by: None,
                         proposal: proposal.clone(),
+                        // Colder water is no protection on a condenser loop.
+                        is_optional: proposal.value.is_some()
+                            && kind == ActionKind::SupplyTemp
+                            && state.site().is_condenser(target),
                     };
                     plan.moves.insert((kind, target), step);
                 }

@@ -1,6 +1,7 @@
 //! Makes each tick's plan from the policies' proposals: solvers first, and the guard last.
 
 mod tracker;
+mod tuner;
 
 use unstrand_model::entity::Entity;
 use unstrand_model::report::Recommendation;
@@ -9,6 +10,7 @@ use unstrand_model::time::Time;
 
 use self::tracker::RecommendationTracker;
 pub(crate) use self::tracker::split_id;
+use self::tuner::Tuner;
 use crate::by_target::{ByTarget, Target};
 use crate::guard::{self, Rule};
 use crate::plan::{Plan, PlanningInput};
@@ -28,6 +30,7 @@ pub(crate) struct Planner {
     pub plan: Plan,
     pub last_planned: Option<Time>,
     tracker: RecommendationTracker,
+    tuner: Tuner,
     /// The recommendations from before a restart, which are shown until there is a plan.
     pub restored: Vec<Recommendation>,
 }
@@ -36,7 +39,8 @@ impl Planner {
     /// Makes a new plan. The moves that will be written must not depend on advice that operators may ignore,
     /// so the two are planned separately.
     pub fn replan(&mut self, input: PlanningInput, policies: &Policies, faults: FaultInjection) {
-        let proposed = Plan::from_proposals(&input, policies);
+        let mut proposed = Plan::from_proposals(&input, policies);
+        self.tuner.choose(&input, &mut proposed);
         let is_carried_out = |(kind, target): Target| {
             !input.is_acting() || kind == ActionKind::Placement || input.will_write(kind, target)
         };

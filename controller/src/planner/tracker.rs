@@ -8,7 +8,7 @@ use unstrand_model::site::ActionKind;
 use unstrand_model::time::Time;
 
 use crate::by_target::ByTarget;
-use crate::plan::{Plan, PlanningInput, describe_gain, gain_watts, reason};
+use crate::plan::{Plan, PlanningInput, describe_gain, gain_range, gain_watts, reason};
 use crate::solve::dead_band;
 
 #[derive(Default)]
@@ -82,14 +82,15 @@ impl RecommendationTracker {
         let (mut all, mut last) = (Vec::<Recommendation>::with_capacity(self.entries.values().count()), None);
         for ((kind, target), entry) in self.entries.iter() {
             let Some(step) = plan.get(kind, target) else { continue };
-            let gain_watts = gain_watts(step, entry.to);
+            let (gain_watts, gain_range) = (gain_watts(step, entry.to), gain_range(step, entry.to));
             let is_alike =
                 last.replace((step, target)).is_some_and(|last| step.reads_like(target, last, input));
             let (reason, gain) = match all.last().filter(|_| is_alike) {
                 Some(last) => (last.reason.clone(), last.gain.clone()),
-                None => {
-                    (reason(step, entry.to, target, input).into(), describe_gain(step, gain_watts).into())
-                }
+                None => (
+                    reason(step, entry.to, target, input).into(),
+                    describe_gain(step, gain_watts, gain_range).into(),
+                ),
             };
             all.push(Recommendation {
                 id: entry.id.clone(),
@@ -105,6 +106,8 @@ impl RecommendationTracker {
                 reason,
                 gain,
                 gain_watts,
+                gain_range,
+                optional: step.is_optional,
                 rank: ranks.get((kind, target)).copied(),
                 since: entry.since,
                 rejected: None,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rhai::{Engine, FuncRegistration, RhaiNativeFunc, Variant};
 
 use super::call::Context;
-use super::{api_entities, api_once, api_redundant_set, api_results, api_signals};
+use super::{api_cooling, api_entities, api_once, api_redundant_set, api_results, api_signals};
 
 /// The prefix that Rhai gives the name of a property getter.
 pub(super) const GETTER: &str = "get$";
@@ -15,6 +15,7 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     api_signals::register(engine, context);
     api_redundant_set::register(engine, context);
     api_results::register(engine, context);
+    api_cooling::register(engine, context);
     api_once::register(engine, context);
 }
 

@@ -12,7 +12,7 @@ use unstrand_model::time::Span;
 use unstrand_model::units::Dimension;
 
 use super::api::define;
-use super::call::{Context, Fallible, Proposed, RaisedFinding, number};
+use super::call::{Context, Fallible, Gain, Proposed, RaisedFinding, number};
 use super::params::read_like_default;
 
 const MAX_FINDINGS_PER_CALL: usize = 100;
@@ -79,7 +79,7 @@ pub(super) fn register(engine: &mut Engine, context: &Rc<Context>) {
     define(
         engine,
         "finding(pattern: String, message: String, amounts: ?)",
-        "The same with its stranded watts, or with a map of any of these: `stranded` and `wasted` watts; `hold`, such as `\"10m\"`, for which the pattern must last before the finding opens; a `severity` of `\"warning\"` or `\"critical\"`, which sends it to [`notify`](notify.md); a `remedy`; and a link to another finding, such as `[\"UTT\", rack]`, as `part_of` if that one's watts include these, or as `caused_by` if they add up. One that claims a feed's `room` adds the `margin` that it leaves of every limit, the watts that it has `held_back`, and the `least` stranded watts at which it opens.",
+        "The same with its stranded watts, or with a map of any of these: `stranded` and `wasted` watts, the second also as a map with its range, like a proposal's gain; `hold`, such as `\"10m\"`, for which the pattern must last before the finding opens; a `severity` of `\"warning\"` or `\"critical\"`, which sends it to [`notify`](notify.md); a `remedy`; and a link to another finding, such as `[\"UTT\", rack]`, as `part_of` if that one's watts include these, or as `caused_by` if they add up. One that claims a feed's `room` adds the `margin` that it leaves of every limit, the watts that it has `held_back`, and the `least` stranded watts at which it opens.",
         move |at: NativeCallContext, pattern: &str, message: &str, amounts: Dynamic| {
             finding(&cx, &at, pattern, message, amounts)
         },
@@ -115,9 +115,9 @@ fn register_proposals(engine: &mut Engine, context: &Rc<Context>) {
             define(
                 engine,
                 &format!("{name}({parameters}, gain: ?)"),
-                "The same, with the watts won if the target is met, from which the recommendation's gain is scaled.",
+                "The same, with the watts won if the target is met, from which the recommendation's gain is scaled. A map of `watts`, `low` and `high` gives them with their range, and `measured: true` says that it is no estimate.",
                 move |target: Entity, value: Dynamic, gain: Dynamic| {
-                    propose(&cx, kind, target, &value, Some(number(&gain, "the gain")?))
+                    propose(&cx, kind, target, &value, Some(Gain::read(&gain, "the gain")?))
                 },
             );
         }
@@ -217,7 +217,7 @@ fn finding(
     for (key, value) in amounts.iter().filter(|(_, value)| !value.is_unit()) {
         match key.as_str() {
             "stranded" => raised.stranded = Some(number(value, "`stranded`")?),
-            "wasted" => raised.wasted = Some(number(value, "`wasted`")?),
+            "wasted" => raised.wasted = Some(Gain::read(value, "`wasted`")?),
             "held_back" => raised.held_back = Some(number(value, "`held_back`")?.max(0.0)),
             "least" => raised.least = Some(number(value, "`least`")?),
             "margin" => {
@@ -263,7 +263,7 @@ fn propose(
     kind: ActionKind,
     target: Entity,
     value: &Dynamic,
-    gain: Option<f64>,
+    gain: Option<Gain>,
 ) -> Fallible<()> {
     let value = number(value, "the proposed value")?;
     if let Some(why) = wrong_target(kind, target.kind()) {
@@ -273,7 +273,7 @@ fn propose(
         format!("proposes {} for {}", kind.show(value), context.state.borrow().name_of(target))
     });
     let proposals = &mut context.call.borrow_mut().proposals;
-    let mut add = |target| proposals.push(Proposed { kind, target, value, gain });
+    let mut add = |target| proposals.push(Proposed { kind, target, value, gain, is_tuned: false });
     match (kind, target) {
         (ActionKind::PowerCap, Entity::Node(node)) => {
             context.state.constants().site()[node].gpus.iter().for_each(|&gpu| add(gpu.into()))

@@ -77,6 +77,8 @@ pub(super) fn value(reader: &StateReader, entity: Entity, name: &str) -> Option<
             )
         }
         (Entity::CoolingLoop(id), "partial") => Some(site[id].partial.into()),
+        (Entity::CoolingLoop(id), "condenser") => Some(site[id].is_condenser.into()),
+        (Entity::CoolingLoop(id), "is_tuned") => Some(state.is_tuned(id).into()),
         (Entity::CoolingLoop(id), "capacity") => measure(site[id].capacity),
         (Entity::CoolingLoop(id), "approach") => measure(Some(site[id].approach)),
         (Entity::CoolingLoop(id), "parent") => one(site[id].parent?),

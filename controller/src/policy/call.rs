@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use rhai::{Dynamic, EvalAltResult, Position};
 use unstrand_model::entity::Entity;
-use unstrand_model::report::{Cause, Evidence, Name};
+use unstrand_model::report::{Cause, Evidence, Name, SavingRange};
 use unstrand_model::signal::SignalId;
 use unstrand_model::site::ActionKind;
 use unstrand_model::time::Span;
@@ -114,7 +114,7 @@ pub(super) struct RaisedFinding {
     pub pattern: String,
     pub message: String,
     pub stranded: Option<f64>,
-    pub wasted: Option<f64>,
+    pub wasted: Option<Gain>,
     pub held_back: Option<f64>,
     pub margin: Option<f64>,
     /// The minimum stranded watts at which the finding opens.
@@ -144,7 +144,32 @@ pub(super) struct Proposed {
     pub kind: ActionKind,
     pub target: Entity,
     pub value: f64,
-    pub gain: Option<f64>,
+    pub gain: Option<Gain>,
+    pub is_tuned: bool,
+}
+
+/// The watts that a change is expected to win.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Gain {
+    pub watts: f64,
+    pub range: Option<SavingRange>,
+}
+
+impl Gain {
+    /// A number, or a map of `watts`, `low`, `high` and optionally `measured`.
+    pub fn read(value: &Dynamic, what: &str) -> Fallible<Self> {
+        let Ok(map) = value.as_map_ref() else {
+            return Ok(Self { watts: number(value, what)?, range: None });
+        };
+        let [watts, low, high] = ["watts", "low", "high"]
+            .map(|key| number(map.get(key).unwrap_or(&Dynamic::UNIT), &format!("`{key}` of {what}")));
+        let (watts, low, high) = (watts?, low?, high?);
+        if !(low..=high).contains(&watts) {
+            return Err(format!("`watts` of {what} must lie between its `low` and its `high`").into());
+        }
+        let measured = map.get("measured").is_some_and(|flag| flag.as_bool() == Ok(true));
+        Ok(Self { watts, range: Some(SavingRange { low, high, measured }) })
+    }
 }
 
 /// The missing input that made a hook abstain.

@@ -1,6 +1,7 @@
 //! The policy engine: it loads Rhai scripts, calls their hooks, and keeps what they conclude.
 
 mod api;
+mod api_cooling;
 mod api_entities;
 mod api_once;
 mod api_redundant_set;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use unstrand_model::entity::Entity;
 use unstrand_model::journal::Actor;
+use unstrand_model::report::SavingRange;
 use unstrand_model::site::ActionKind;
 use unstrand_model::version::Version;
 
@@ -35,6 +36,10 @@ pub struct Proposal {
     pub value: Option<f64>,
     /// The watts gained if the value is reached.
     pub gain: Option<f64>,
+    pub gain_range: Option<SavingRange>,
+    /// Whether the value of least energy is wanted. For a supply, `value` is then its upper bound. For a flow, it is what
+    /// holds while that value is not known.
+    pub is_tuned: bool,
     pub reason: Arc<str>,
     /// The entity whose hook made the proposal, or `None` once that entity is gone.
     pub author: Option<Entity>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use unstrand_model::entity::{Entity, EntityKind};
-use unstrand_model::report::{Abstention, Finding, Name, PolicyError};
+use unstrand_model::report::{Abstention, Finding, Name, PolicyError, SavingRange};
 use unstrand_model::site::{ActionKind, Site};
 use unstrand_model::version::Version;
 
@@ -20,6 +20,10 @@ pub struct StoredProposal {
     pub targets: Vec<Name>,
     pub value: Option<f64>,
     pub gain: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gain_range: Option<SavingRange>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_tuned: bool,
     pub reason: Arc<str>,
     pub author: Option<Name>,
     pub version: Option<Version>,
@@ -79,7 +83,8 @@ impl Policies {
         let (state, all) = (self.context.state.borrow(), self.proposals().collect::<Vec<_>>());
         let stored = all.chunk_by(|a, b| a.0 == b.0 && Rc::ptr_eq(a.2, b.2)).map(|alike| {
             let (kind, _, proposal) = alike[0];
-            let Proposal { origin, value, gain, reason, author, version } = Proposal::clone(proposal);
+            let Proposal { origin, value, gain, gain_range, is_tuned, reason, author, version } =
+                Proposal::clone(proposal);
             let author = author
                 .filter(|author| author.kind() != EntityKind::Job)
                 .map(|author| state.name_of(author).into());
@@ -90,6 +95,8 @@ impl Policies {
                 targets,
                 value,
                 gain,
+                gain_range,
+                is_tuned,
                 reason,
                 author,
                 version,
@@ -108,8 +115,19 @@ impl Policies {
                 policy.verdicts.by_entity.entry(entity).or_default().open.push(finding);
             }
         }
-        for StoredProposal { policy: name, kind, targets, value, gain, reason, author, version } in proposals
-        {
+        for stored in proposals {
+            let StoredProposal {
+                policy: name,
+                kind,
+                targets,
+                value,
+                gain,
+                gain_range,
+                is_tuned,
+                reason,
+                author,
+                version,
+            } = stored;
             let targets = targets.iter().filter_map(|target| site.entity(target));
             let targets: Vec<_> = targets.filter(|&target| kind.applies_to(target)).collect();
             if targets.is_empty() {
@@ -118,7 +136,16 @@ impl Policies {
             let policy = self.by_name.entry(name.clone()).or_default();
             let author = author.and_then(|author| site.entity(&author));
             let author = author.filter(|&author| policy.is_running() && policy.may_judge(author));
-            let proposal = Proposal { origin: Origin::Policy(name), value, gain, reason, author, version };
+            let proposal = Proposal {
+                origin: Origin::Policy(name),
+                value,
+                gain,
+                gain_range,
+                is_tuned,
+                reason,
+                author,
+                version,
+            };
             let proposal = Rc::new(if author.is_some() { proposal } else { proposal.withdrawn() });
             targets
                 .into_iter()

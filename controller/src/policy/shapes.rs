@@ -41,8 +41,20 @@ pub(super) const SET_SIGNALS: [Signal; 9] = {
     ]
 };
 /// The keys of the attributes that are maps.
-pub(super) const MAP_KEYS: [&str; 8] =
-    ["density", "specific_heat", "year", "month", "day", "hour", "minute", "weekday"];
+pub(super) const MAP_KEYS: [&str; 12] = [
+    "density",
+    "specific_heat",
+    "year",
+    "month",
+    "day",
+    "hour",
+    "minute",
+    "weekday",
+    "watts",
+    "low",
+    "high",
+    "measured",
+];
 pub(super) const BOUNDS: [&str; 3] = ["min", "max", "safe"];
 
 pub(super) fn attributes(kind: EntityKind) -> impl Iterator<Item = Attribute> {
@@ -106,6 +118,12 @@ pub(super) fn attributes(kind: EntityKind) -> impl Iterator<Item = Attribute> {
             ("medium", TEXT, "`\"liquid\"` or `\"air\"`."),
             ("coolant", Plain("Map"), "Its `density` in kg/m³, and its `specific_heat` in J/kg/K."),
             ("partial", FLAG, "Whether it also serves racks that are not listed."),
+            ("condenser", FLAG, "Whether it carries the chillers' heat to the towers."),
+            (
+                "is_tuned",
+                FLAG,
+                "Whether its supply and that of the loop at its top may be written, and the cooling power is metered.",
+            ),
             ("capacity", NUMBER, "The most heat that it can take up, in watts."),
             ("approach", NUMBER, "The kelvin by which its parent's supply must be colder."),
             ("parent", One(CoolingLoop), "The loop that takes its heat."),

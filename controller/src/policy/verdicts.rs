@@ -139,11 +139,15 @@ fn collect_proposals(
             .join(", ")
             .into(),
     };
-    for alike in call.proposals.chunk_by(|a, b| (a.value, a.gain) == (b.value, b.gain)) {
+    for alike in
+        call.proposals.chunk_by(|a, b| (a.value, a.gain, a.is_tuned) == (b.value, b.gain, b.is_tuned))
+    {
         let proposal = Rc::new(Proposal {
             origin: Origin::Policy(policy.clone()),
             value: Some(alike[0].value),
-            gain: alike[0].gain,
+            gain: alike[0].gain.map(|gain| gain.watts),
+            gain_range: alike[0].gain.and_then(|gain| gain.range),
+            is_tuned: alike[0].is_tuned,
             reason: reason.clone(),
             author: Some(author),
             version: Some(version.clone()),
@@ -197,7 +201,8 @@ impl Verdict {
                 since,
                 confirmed: now,
                 stranded_watts: raised.stranded,
-                wasted_watts: raised.wasted,
+                wasted_watts: raised.wasted.map(|gain| gain.watts),
+                wasted_range: raised.wasted.and_then(|gain| gain.range),
                 counted_watts: None,
                 held_back_watts: raised.held_back.filter(|&watts| watts > 0.0),
                 margin: raised.margin.filter(|_| entity.kind() == EntityKind::Feed),

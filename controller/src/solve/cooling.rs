@@ -25,7 +25,10 @@ pub(super) fn fit_setpoints(input: &PlanningInput, caps: &Plan, plan: &mut Plan)
     // Child loops are solved first, since a parent must be cold enough for their chosen setpoints.
     loops.sort_by_key(|&id| Reverse(successors(Some(id), |&id| site[id].parent).count()));
     let mut arrivals = Arrivals::new();
-    for id in loops {
+    for id in loops.into_iter().filter(|&id| !site[id].is_condenser) {
+        // A colder supply that is only optional may never come, so the limits are fitted without it.
+        let optional = plan.get_mut(SupplyTemp, id).filter(|step| step.is_optional && !step.relaxes());
+        let colder = optional.and_then(|step| std::mem::replace(&mut step.to, step.from));
         serve_children(input, id, plan);
         keep_above_dew_point(input, id, plan);
         let budget = Budget::of(input, id, caps);
@@ -33,8 +36,16 @@ pub(super) fn fit_setpoints(input: &PlanningInput, caps: &Plan, plan: &mut Plan)
             plan.hold_loop(id, reason);
         }
         let economy = Economy::of(input, id, plan, &mut arrivals);
-        economy.iter().for_each(|economy| stop_at_least_energy(input, id, economy, plan));
+        let is_held = budget.missing_data.is_some()
+            || !site[id].children.is_empty()
+            || input.freezes()(id.into()).is_some();
+        economy.iter().for_each(|economy| stop_at_least_energy(input, id, economy, is_held, plan));
         fit_thermal_budget(input, id, &budget, economy.as_ref(), plan);
+        let unlimited =
+            plan.get_mut(SupplyTemp, id).filter(|step| step.is_optional && step.change().is_none());
+        if let Some((step, colder)) = unlimited.zip(colder) {
+            step.to = Some(colder);
+        }
         keep_above_dew_point(input, id, plan);
     }
 }
@@ -48,7 +59,9 @@ fn serve_children(input: &PlanningInput, id: LoopId, plan: &mut Plan) {
         }
         // The effect of lower flow on a heat exchanger is not modelled, so a parent's flow is not reduced.
         plan.hold(Flow, id, reason);
-        let aims = input.present(SupplyTemp, child.into()).into_iter().chain(plan.planned(SupplyTemp, child));
+        let needed_by_limits =
+            plan.get(SupplyTemp, child).filter(|step| !step.is_optional).and_then(|step| step.to);
+        let aims = input.present(SupplyTemp, child.into()).into_iter().chain(needed_by_limits);
         let Some(step) = plan.get_mut(SupplyTemp, id) else { continue };
         let Some(supply) = input.value(sensor) else {
             step.hold(LimitReason::Silent(sensor));
@@ -111,9 +124,17 @@ fn furthest(fits: impl Fn(f64) -> bool) -> f64 {
     good
 }
 
-fn stop_at_least_energy(input: &PlanningInput, id: LoopId, economy: &Economy, plan: &mut Plan) {
-    if let Some(step) =
-        plan.get_mut(SupplyTemp, id).filter(|step| step.relaxes() && step.proposal.value.is_some())
+/// `is_held` says that nothing on the loop may be loosened.
+fn stop_at_least_energy(
+    input: &PlanningInput,
+    id: LoopId,
+    economy: &Economy,
+    is_held: bool,
+    plan: &mut Plan,
+) {
+    if let Some(step) = plan
+        .get_mut(SupplyTemp, id)
+        .filter(|step| step.relaxes() && step.proposal.value.is_some() && !step.is_optional)
         && let Some((start, end)) = step.from.zip(step.to)
     {
         let range = SetpointRange { start, end };
@@ -128,13 +149,17 @@ fn stop_at_least_energy(input: &PlanningInput, id: LoopId, economy: &Economy, pl
     {
         // Flow that the controller has reduced may rise again before a load arrives. Flow that the operator
         // chose is not raised to save energy.
-        let safe = input.site()[id].flow.safe.filter(|_| input.is_ours(Flow, id.into()));
-        let range = SetpointRange { start: safe.map_or(present, |safe| safe.0).max(end), end };
+        let limits = input.site()[id].flow.to_f64();
+        let safe = limits.safe.filter(|_| input.is_ours(Flow, id.into()));
+        let is_free =
+            step.proposal.is_tuned && step.proposal.value.is_some() && input.will_write(Flow, id.into());
+        let end = limits.min.filter(|_| is_free && !is_held).unwrap_or(end);
+        let range = SetpointRange { start: safe.unwrap_or(present).max(end), end };
         let share = cheapest(|share| economy.flow_cost(range.at(share)));
-        step.limit_to(
-            if share < 1.0 { range.at(share).ceil().min(range.start) } else { end },
-            LimitReason::LeastEnergy,
-        );
+        let best = if share < 1.0 { range.at(share).ceil().min(range.start) } else { end };
+        let is_worthwhile = present < end || economy.is_worth_a_write(present, best);
+        step.to = Some(end);
+        step.limit_to(if is_worthwhile { best } else { present }, LimitReason::LeastEnergy);
     }
 }
 

@@ -10,18 +10,9 @@ use unstrand_model::site::ActionKind::SupplyTemp;
 use unstrand_model::site::Medium;
 
 use crate::plan::{Plan, PlanningInput};
-use crate::state::IDLE_UTIL;
 
-/// A busy GPU's extra leakage per kelvin, as a fraction of its maximum cap.
-const LEAKAGE: f64 = 0.0014;
-/// The weight of leakage for a capped GPU, where leakage costs speed instead of power. The last watt under
-/// the cap yields only this fraction of the work of an average watt.
-const AT_CAP: f64 = 0.6;
-const PUMP_EFFICIENCY: f64 = 0.65;
-/// The share of a pump's pressure that does not fall with the flow.
-const FIXED_PRESSURE: f64 = 0.3;
-/// The factor on pump power that adds the cost of removing the pump's heat.
-const WITH_COOLING: f64 = 1.15;
+/// A change of flow must save this share of the pump's power.
+const LEAST_GAIN: f64 = 0.01;
 
 /// A cache of [`arriving_share`] by partition.
 pub(super) type Arrivals<'a> = BTreeMap<Option<&'a str>, f64>;
@@ -34,8 +25,9 @@ pub(super) struct Economy<'a> {
     saving_per_kelvin: f64,
     /// Above this supply temperature, the parent's chilled water cannot get any warmer.
     warmest_useful: f64,
-    flow: f64,
-    pump: f64,
+    id: LoopId,
+    /// What the meter has shown the pumps to draw, as a multiple of what the site's stated constants give.
+    pump_factor: f64,
 }
 
 impl<'a> Economy<'a> {
@@ -51,7 +43,7 @@ impl<'a> Economy<'a> {
         let flow = input
             .value(Signal::Flow.of(id))
             .filter(|&flow| flow > 0.0 && cooling.medium == Medium::Liquid)?;
-        let pump = flow / 60.0 * input.value(Signal::Dp.of(id))? / PUMP_EFFICIENCY * WITH_COOLING;
+        input.value(Signal::Dp.of(id))?;
         let (mut racks, mut leakage_per_kelvin) = (Vec::new(), 0.0);
         for rack in site.racks_cooled_by(id) {
             let partition = site[rack].partition.as_deref();
@@ -82,8 +74,8 @@ impl<'a> Economy<'a> {
             leakage_per_kelvin,
             saving_per_kelvin,
             warmest_useful,
-            flow,
-            pump,
+            id,
+            pump_factor: input.cooling_model().map_or(1.0, |model| model.pump_factor()),
         })
     }
 
@@ -92,13 +84,18 @@ impl<'a> Economy<'a> {
         self.leakage_per_kelvin * supply - self.saving_per_kelvin * supply.min(self.warmest_useful)
     }
 
+    /// Near the best flow the cost is flat, and following every change of load would only wear the device.
+    pub fn is_worth_a_write(&self, from: f64, to: f64) -> bool {
+        self.flow_cost(from) - self.flow_cost(to)
+            > LEAST_GAIN * self.input.pump_power(self.id, from).unwrap_or(0.0)
+    }
+
     pub fn flow_cost(&self, flow: f64) -> f64 {
-        let share = flow / self.flow;
         let leakage = self
             .racks
             .iter()
             .filter_map(|&(rack, weight)| Some(weight * self.input.rack_heat(rack).kelvin_per_watt(flow)?));
-        self.pump * share * (FIXED_PRESSURE + (1.0 - FIXED_PRESSURE) * share * share) + leakage.sum::<f64>()
+        self.pump_factor * self.input.pump_power(self.id, flow).unwrap_or(0.0) + leakage.sum::<f64>()
     }
 }
 
@@ -115,8 +112,7 @@ fn arriving_share(input: &PlanningInput, partition: Option<&str>) -> f64 {
 /// counts as working, so that its cooling is in place before the load.
 fn leakage_and_draw(input: &PlanningInput, gpu: GpuId, arriving: f64) -> Option<(f64, f64)> {
     let (cap, highest) = (input.worst_cap(gpu)?, input.highest_cap(gpu)?);
-    let is_busy = input.jobs().on_gpu(gpu).is_some() || input.value(Signal::Util.of(gpu))? >= IDLE_UTIL;
-    let leakage = LEAKAGE * highest.0 * if cap < highest * 0.9 { AT_CAP } else { 1.0 };
+    let (is_busy, leakage) = (input.is_busy(gpu)?, input.leakage_at_work(gpu)?);
     let (base, draw_fraction) = input.gpu_response(gpu).draw(highest);
     Some(if is_busy { (leakage, base.0 + draw_fraction * cap.0) } else { (leakage * arriving, cap.0) })
 }

@@ -3,12 +3,14 @@
 mod caps;
 mod changes;
 mod checkpoint;
+mod cooling_meter;
 mod cross_check;
 mod derive;
 pub(crate) mod estimates;
 mod feed_states;
 mod heating;
 mod jobs;
+mod leakage;
 mod learning;
 mod limits;
 mod loads;
@@ -46,6 +48,8 @@ use unstrand_model::units::{Celsius, Measure, Watts};
 
 use self::caps::CapConsent;
 pub use self::checkpoint::{Rows, StateCheckpoint};
+pub(crate) use self::cooling_meter::SAMPLE_EVERY;
+pub use self::estimates::COOLING_MEMORY;
 pub use self::feed_states::FeedState;
 pub use self::heating::Heating;
 pub use self::jobs::Jobs;
@@ -101,6 +105,7 @@ pub struct State {
     /// be renewed before then, so a derived value must not expire in between.
     next_derived: Time,
     learning: learning::Learning,
+    cooling_meter: cooling_meter::CoolingMeter,
     maintenance: maintenance::Maintenance,
     table: table::Table,
     /// By GPU.
@@ -126,6 +131,7 @@ impl State {
             caps: Vec::new(),
             plausible: PlausibleRanges::new(&site),
             learning: learning::Learning::new(&site),
+            cooling_meter: cooling_meter::CoolingMeter::new(&site),
             maintenance: maintenance::Maintenance::default(),
             hold_limits: BTreeMap::new(),
             cap_consents: site.gpu_ids().map(|gpu| CapConsent::new(&site, gpu)).collect(),

@@ -17,6 +17,17 @@ pub(crate) struct Thresholds {
     pub gpu_reserve: Kelvin,
     pub inlet_reserve: Kelvin,
     pub return_reserve: Kelvin,
+    /// A working GPU's extra leakage for each kelvin, as a share of its maximum cap.
+    pub leakage: f64,
+    /// The weight of leakage for a capped GPU, where it costs speed instead of power.
+    pub leakage_at_cap: f64,
+    /// A pump's pressure at its maximum flow, where no `dp` is measured.
+    pub pump_kpa: f64,
+    pub pump_efficiency: f64,
+    /// The share of a pump's pressure that does not fall with the flow, until the pump's curve has been seen.
+    pub fixed_pressure: f64,
+    /// What it takes to remove a pump's heat, as a share of its power.
+    pub pump_heat: f64,
 }
 
 impl Thresholds {
@@ -41,6 +52,12 @@ impl Thresholds {
             gpu_reserve: Kelvin(read("sth", "reserve", 5.0)),
             inlet_reserve: Kelvin(read("sth", "inlet_reserve", 1.0)),
             return_reserve: Kelvin(read("sth", "return_reserve", 2.0)),
+            leakage: read("sth", "leakage", 0.0014),
+            leakage_at_cap: read("sth", "leakage_at_cap", 0.8),
+            pump_kpa: read("lcfm", "pump_kpa", 250.0),
+            pump_efficiency: read("lcfm", "pump_efficiency", 0.65).max(0.05),
+            fixed_pressure: read("lcfm", "fixed_pressure", 0.3).min(1.0),
+            pump_heat: read("lcfm", "pump_heat", 0.15),
         }
     }
 }

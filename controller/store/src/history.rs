@@ -99,6 +99,10 @@ impl Store {
 }
 
 impl History {
+    pub fn retention(&self) -> unstrand_model::site::Retention {
+        self.site.history
+    }
+
     /// Window fills also load these points, in addition to the points that the state expects.
     pub fn with_optional(self, optional: Arc<[SignalId]>) -> Self {
         Self { optional, ..self }

@@ -21,8 +21,9 @@ pub(crate) const THINNED_BUILDING: &str = "thinned-building";
 pub(crate) const THINNED_MACHINES: &str = "thinned-machines";
 pub(crate) const ENDED_FINDINGS: &str = "ended-findings";
 pub(crate) const ENDED_RECOMMENDATIONS: &str = "ended-recommendations";
-pub(crate) const SEGMENT_DIRS: [&str; 6] =
-    [JOURNAL, HISTORY, THINNED_BUILDING, THINNED_MACHINES, ENDED_FINDINGS, ENDED_RECOMMENDATIONS];
+pub(crate) const LEDGER: &str = "ledger";
+pub(crate) const SEGMENT_DIRS: [&str; 7] =
+    [JOURNAL, HISTORY, THINNED_BUILDING, THINNED_MACHINES, ENDED_FINDINGS, ENDED_RECOMMENDATIONS, LEDGER];
 
 /// The database key for a lower bound on the number of audit log entries. It reveals a lost audit log file.
 pub(crate) const AUDITED: &str = "audited";

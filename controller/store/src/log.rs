@@ -79,6 +79,21 @@ pub(crate) fn latest<T: DeserializeOwned>(
     Ok(found)
 }
 
+/// The entries of the newest files, back to the first file that begins with an entry that `is_too_old`. Oldest first.
+pub(crate) fn back_to<T: DeserializeOwned>(
+    segment_dir: &SegmentDir,
+    is_too_old: impl Fn(&T) -> bool,
+) -> Result<Vec<T>, StoreError> {
+    let mut files = Vec::<Vec<T>>::new();
+    for segment in segment_dir.segments()?.iter().rev() {
+        if files.last().and_then(|newer| newer.first()).is_some_and(&is_too_old) {
+            break;
+        }
+        files.push(entries(segment)?);
+    }
+    Ok(files.into_iter().rev().flatten().collect())
+}
+
 fn entries<T: DeserializeOwned>(segment: &Segment) -> Result<Vec<T>, StoreError> {
     let (Some(mut frames), mut entries) = (Frames::open(&segment.path)?, Vec::new()) else {
         return Ok(Vec::new());

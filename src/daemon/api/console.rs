@@ -102,6 +102,14 @@ async fn gather(view: View, choice: &Choice, shared: &Shared, snapshot: &Snapsho
                 .latest((&shared.site, &shared.reviewer), signal, console::looks_back(choice), snapshot.time)
                 .await;
         }
+        View::Statement => {
+            extra.statement = Some(match console::statement_period(choice, snapshot.time) {
+                Ok(period) => {
+                    shared.reviewer.clone().statement(period).await.map_err(|error| error.to_string())
+                }
+                Err(why) => Err(why),
+            });
+        }
         View::Audit => {
             let store = shared.store.clone();
             let concerns = match super::control::entries_about(&shared.site, choice.get("entity")) {

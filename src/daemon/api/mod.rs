@@ -17,6 +17,7 @@ mod placement_request;
 mod query;
 mod routes;
 mod server;
+mod statement;
 mod views;
 
 use std::sync::{Arc, mpsc};

@@ -8,11 +8,13 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use unstrand_controller::assessment::Assessment;
 use unstrand_controller::dispatch::Gains;
 use unstrand_controller::policy::Why;
+use unstrand_controller::statement::Statement;
 use unstrand_model::status::ControlStatus;
 use unstrand_store::replay::{Backtest, SignalHistory};
 
 use super::{
-    Shared, backup, console, control, extender, insight, jobs, past, placement, placement_request, views,
+    Shared, backup, console, control, extender, insight, jobs, past, placement, placement_request, statement,
+    views,
 };
 use crate::console::{ASSETS, View};
 use crate::http_settings::Role;
@@ -164,6 +166,15 @@ pub(super) fn all() -> Vec<Route> {
             insight::gains,
             "What the standing changes were expected to win, and have",
         ),
+        get::<Statement, _>(
+            "/api/v1/statement",
+            statement::json,
+            "What acting gained and cost over a period",
+        )
+        .with_query::<statement::StatementPeriod>(),
+        get::<String, _>("/api/v1/statement.csv", statement::csv, "The same as CSV")
+            .of_type("text/csv")
+            .with_query::<statement::StatementPeriod>(),
         get::<insight::Policies, _>(
             "/api/v1/policies",
             insight::policies,

@@ -379,6 +379,10 @@ impl Site {
         self.act.consents.iter().find(|consent| consent.kind == kind && consent.covers(self, target))
     }
 
+    pub fn is_condenser(&self, entity: Entity) -> bool {
+        matches!(entity, Entity::CoolingLoop(id) if self[id].is_condenser)
+    }
+
     /// The site file's bounds for a kind of action on a GPU or a loop.
     #[inline]
     pub fn range(&self, kind: ActionKind, target: Entity) -> Range<f64> {

@@ -118,6 +118,8 @@ pub(super) struct CoolingLoop {
     #[serde(default)]
     pub partial: bool,
     #[serde(default)]
+    pub condenser: bool,
+    #[serde(default)]
     pub labels: LabelsFile,
 }
 

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{CoolingLoop, Medium, Site};
+use super::{ActionKind, CoolingLoop, Medium, Site};
 use crate::entity::{Entity, FeedId};
 use crate::signal::{Signal, SignalId};
 
@@ -83,6 +83,38 @@ impl Site {
                 !has(entity, &[Signal::SupplyTemp]) || cooling.supply_temp.max.is_none(),
                 "no `supply_temp` point or no `supply_temp.max`, so its temperature is not judged",
             );
+            let has_meter = has(Entity::Site, &[Signal::CoolingPower, Signal::ItPower])
+                || has(Entity::Site, &[Signal::Power, Signal::ItPower]);
+            let is_acted_on =
+                self.consent(ActionKind::SupplyTemp, entity).is_some() && cooling.parent.is_none();
+            let can_be_tuned =
+                has_meter && has(entity, &[Signal::SupplyTemp]) && cooling.supply_temp.max.is_some();
+            note(
+                entity,
+                is_acted_on && cooling.is_condenser && !can_be_tuned,
+                "the built-in policies move a condenser loop only with its `supply_temp` point and `max`, `site.cooling_power` and `site.it_power`",
+            );
+            note(
+                entity,
+                is_acted_on && !cooling.is_condenser && !has_meter,
+                "no meter checks what its supply temperature saves; map `site.cooling_power` and `site.it_power`",
+            );
+            note(
+                entity,
+                is_acted_on && can_be_tuned && !has(site, &[Signal::WetBulb]),
+                "no `site.wet_bulb` point, so the weather hides much of what its supply temperature saves",
+            );
+            note(
+                entity,
+                is_acted_on
+                    && !cooling.is_condenser
+                    && cooling.racks.is_empty()
+                    && cooling.children.is_empty(),
+                "cools no listed rack or loop, so only its range bounds it; if it is tower water, add `condenser: true`",
+            );
+            if cooling.is_condenser {
+                continue;
+            }
             let has_heat = has(entity, &[Signal::SupplyTemp, Signal::ReturnTemp, Signal::Flow]);
             note(
                 entity,

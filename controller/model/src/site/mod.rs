@@ -133,6 +133,8 @@ pub struct CoolingLoop {
     /// The most heat that the loop can remove.
     pub capacity: Option<Watts>,
     pub partial: bool,
+    /// Whether it carries the chillers' heat to the towers. It then has no parent, children or racks.
+    pub is_condenser: bool,
     /// The racks that name it as their `cooling_loop` or `air_loop`.
     pub racks: Vec<RackId>,
 }

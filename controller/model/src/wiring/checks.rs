@@ -124,6 +124,10 @@ impl Site {
             ),
             (self.range(kind, id.into()).safe.is_none(), format!("its `{}.safe`; add it", kind.name())),
             (
+                cooling.is_condenser && self.range(kind, id.into()).min.is_none(),
+                format!("its `{}.min`, the least that its chillers allow; add it", kind.name()),
+            ),
+            (
                 consent.without_heartbeat && route == Some(Route::PriorityArray),
                 "a heartbeat, since a BACnet value would outlast a crash; remove `heartbeat: none`".into(),
             ),

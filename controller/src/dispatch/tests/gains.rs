@@ -26,7 +26,7 @@ fn a_cap_gains_only_what_is_drawn_beyond_the_former_one_and_a_cut_is_a_loss() {
 }
 
 #[test]
-fn cooling_is_measured_for_each_watt_of_it_power_and_forgotten_once_undone() {
+fn a_change_of_load_is_not_taken_for_a_saving_and_a_change_is_forgotten_once_undone() {
     let site = "cooling_loops: [{ id: c, supply_temp: { min: 18 C, max: 30 C, safe: 20 C } }]
 act: { supply_temp: { mode: auto, step: 1 K, every: 30s } }";
     let values = [
@@ -37,10 +37,10 @@ act: { supply_temp: { mode: auto, step: 1 K, every: 30s } }";
     ];
     let policy = "fn on_cooling_loop(c) { propose_supply_temp(c, 22, 1000 * (22 - c.supply_setpoint.now)); }";
     let mut rig = TestRig::new(site, policy, &values, 2);
-    assert_eq!(gains(rig.run(20)).cooling, total(1000.0, 0.0));
-    let cooling =
-        gains(rig.set("site.cooling_power", 9e3).set("site.it_power", 50e3).run(3000)).cooling.unwrap();
+    let cooling = gains(rig.run(20).set("site.cooling_power", 9e3).set("site.it_power", 50e3).run(3000))
+        .cooling
+        .unwrap();
     assert_near(cooling.expected_watts, 2000.0, 1e-6);
-    assert_near(cooling.measured_watts, 1000.0, 1.0);
+    assert_eq!(cooling.measured_watts, None);
     assert_eq!(gains(rig.order(Order::Stop).run(20)), Gains::default());
 }

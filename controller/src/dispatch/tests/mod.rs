@@ -4,6 +4,7 @@ mod caps;
 mod cooling;
 mod gains;
 mod marks;
+mod optional;
 mod order_checks;
 mod orders;
 mod overload_trip;
@@ -15,12 +16,14 @@ mod remembered;
 mod steering;
 mod takeover;
 mod trust;
+mod tuning;
 mod waiting_cuts;
 mod way_to_safety;
 
 use std::borrow::Cow;
 
 use unstrand_model::journal::{AuditEntry, AuditEvent, DispatcherState};
+use unstrand_model::ledger::LedgerEntry;
 use unstrand_model::message::{Command, Feedback, Inputs, Job, JobState};
 use unstrand_model::report::Recommendation;
 use unstrand_model::time::Span;
@@ -59,6 +62,7 @@ struct TestRig {
     is_disk_full: bool,
     disk: DispatcherState,
     audit: Vec<AuditEntry>,
+    ledger: Vec<LedgerEntry>,
     /// Every command, by the name of its point.
     sent: Vec<(String, f64)>,
 }
@@ -86,6 +90,7 @@ impl TestRig {
             is_disk_full: false,
             disk: DispatcherState::default(),
             audit: Vec::new(),
+            ledger: Vec::new(),
             sent: Vec::new(),
         }
     }
@@ -123,6 +128,7 @@ act: {{ power_cap: {{ {consent} }} }}"
         self.bench.engine =
             Engine::new(self.bench.site.clone(), &[PolicyFile::new("test", &self.policy)], &points);
         self.bench.observe_after(SECOND);
+        self.bench.engine.restore_state(|state| state.recall_cooling(&self.ledger));
         self.trip = OverloadTrip::new(self.bench.site.clone());
         self.bench.engine.start_dispatcher(&self.wiring, self.disk.clone(), self.trip.clone());
     }
@@ -137,6 +143,7 @@ act: {{ power_cap: {{ {consent} }} }}"
             let (mut send, tick) =
                 (|command| commands.push(command), (now.0 % TICK.0 == 0).then_some(RunMode::Bounded));
             let effects = engine.step(Event { arrived, feedback, tick }, *now, &mut send);
+            self.ledger.extend(effects.ledger);
             let extra = effects
                 .needs_tick
                 .then(|| engine.step(Event::tick(RunMode::Bounded), *now, &mut send).journal);

@@ -107,3 +107,23 @@ fn a_swing_counts_the_rests_within_steps_but_not_the_pauses() {
     assert_near(Some(base.0 + slope * 420.0), 265.0, 15.0);
     assert_near(Some(response.swing(highest)), 145.0, 10.0);
 }
+
+#[test]
+fn a_tower_is_known_to_be_flat_out_only_when_it_stays_above_a_steady_setpoint() {
+    use super::cooling_terms::Conditions;
+    let at = |wet_bulb| Conditions {
+        load: 1.0,
+        wet_bulb,
+        supplies: Vec::new(),
+        above_parents: 0.0,
+        pumps: 0.0,
+        fans: 0.0,
+    };
+    let mut tower = super::tower_reach::TowerReach::default();
+    let colder = [24.0, 24.9, 24.0].map(|supply| tower.follow(&at(9.0), supply, 24.0));
+    assert!(colder.iter().all(|&celsius| celsius < 15.0), "{colder:?}");
+    let flat_out = [(); 4].map(|()| tower.follow(&at(22.0), 28.0, 24.0));
+    assert_eq!(flat_out[3], 28.0);
+    // Colder air holds less water, so the same tower stays further above it.
+    assert!((17.0..22.0).contains(&tower.follow(&at(9.0), 24.0, 24.0)));
+}

@@ -72,6 +72,8 @@ impl Rerun {
             }
         };
 
+        let ledger = store.ledger_with_memory(now, now)?;
+        engine.restore_state(|state| state.recall_cooling(&ledger));
         let saved_results = replay_header
             .start
             .as_ref()

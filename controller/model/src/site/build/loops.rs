@@ -26,6 +26,13 @@ impl Builder {
                     "coolant: does not suit the loop's `medium`; density is in kg/m3",
                 );
             }
+            if written.condenser && written.medium == Medium::Air {
+                self.refuse(
+                    &at,
+                    "condenser",
+                    "condenser: is for the water of a cooling tower, and this loop is air",
+                );
+            }
             self.site.cooling_loops.push(CoolingLoop {
                 id: written.id.0,
                 parent: None,
@@ -43,11 +50,16 @@ impl Builder {
                 dp: written.dp,
                 capacity: written.capacity,
                 partial: written.partial,
+                is_condenser: written.condenser,
                 racks: Vec::new(),
             });
         }
         for (index, parent) in self.tree(parents, EntityKind::CoolingLoop, at).into_iter().enumerate() {
             let Some(parent) = parent else { continue };
+            if [index, parent].iter().any(|&each| self.site.cooling_loops[each].is_condenser) {
+                let message = "parent: a `condenser` loop can neither have a parent nor be one, since a chiller lies between it and the other loops; remove this key";
+                self.refuse(&at.index(index), "parent", message);
+            }
             self.site.cooling_loops[index].parent = Some(LoopId::new(parent));
             self.site.cooling_loops[parent].children.push(LoopId::new(index));
         }

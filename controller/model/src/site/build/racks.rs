@@ -27,6 +27,9 @@ impl Builder {
                     "air_loop: names a liquid loop; give that loop `medium: air`, or use `cooling_loop`",
                 );
             }
+            if [cooling_loop, air_loop].into_iter().flatten().any(|id| self.site[id].is_condenser) {
+                self.refuse(&at, "cooling_loop", "a `condenser` loop cools no rack; name the loop that does");
+            }
             let rack = Rack {
                 id: written.id.0,
                 feeds: self.rack_feeds(&written.feeds, &at),
