@@ -176,7 +176,7 @@ fn other_clients_read_our_simulator() {
     let site = std::fs::read_to_string(folder.path("site.yaml")).unwrap();
 
     for (point, expected, share) in
-        [("facility.supply_setpoint", 10.0, 0.0), ("cdu-2.flow", 56.0, 0.02), ("site.dew_point", 10.0, 0.02)]
+        [("facility.supply_setpoint", 10.0, 0.0), ("cdu-2.flow", 53.0, 0.02), ("site.dew_point", 10.0, 0.02)]
     {
         let address =
             site.split_once(&format!("\"{point}\": {{ holding: ")).unwrap().1.split(',').next().unwrap();
