@@ -30,7 +30,7 @@ fn main() -> anyhow::Result<()> {
             let compared = trial.compare();
             match planted::found(&compared.assessment) {
                 found if found == planted => exact += 1,
-                found if is_only_short_of_unmet_causes(trial, planted, &found) => {}
+                found if agrees_with_the_books(trial, planted, &found) => {}
                 found => {
                     wrong += 1;
                     eprintln!("{name}, seed {seed}: found {found:?}");
@@ -44,15 +44,25 @@ fn main() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Whether the only missing findings are for causes that cost next to nothing. On some seeds no job spans the
-/// slow node or the slow path, as the plant's ground truth shows.
-fn is_only_short_of_unmet_causes(trial: Trial, planted: &[&str], found: &[String]) -> bool {
-    let losses = trial.watch().1.losses();
-    let is_unmet = |name: &str| {
-        let mut own = losses.iter().filter(|((pattern, entity), _)| format!("{pattern} {entity}") == name);
-        (name.starts_with("BSI") || name.starts_with("UIB")) && own.all(|(_, loss)| loss.watts < MIN_WATTS)
+/// Whether the plant's ground truth explains every difference from what was planted. On some seeds no job spans the
+/// slow node or the slow path, and on some the servers give off so little heat that the usual flow is in surplus.
+fn agrees_with_the_books(trial: Trial, planted: &[&str], found: &[String]) -> bool {
+    let (assessment, truth) = trial.watch();
+    let losses = truth.losses();
+    let true_watts = |name: &str| {
+        let own = losses.iter().find(|((pattern, entity), _)| format!("{pattern} {entity}") == name);
+        own.map_or(0.0, |(_, loss)| loss.watts)
     };
-    found.iter().all(|name| planted.contains(&name.as_str()))
+    let is_unmet =
+        |name: &str| (name.starts_with("BSI") || name.starts_with("UIB")) && true_watts(name) < MIN_WATTS;
+    let is_true_surplus = |name: &str| {
+        assessment.report.findings.iter().any(|finding| {
+            name == format!("LCFM {}", finding.entity)
+                && finding.pattern == "LCFM"
+                && finding.wasted_range.is_some_and(|range| range.low <= true_watts(name))
+        })
+    };
+    found.iter().all(|name| planted.contains(&name.as_str()) || is_true_surplus(name))
         && planted.iter().all(|&name| found.iter().any(|each| each == name) || is_unmet(name))
 }
 
