@@ -31,6 +31,12 @@ impl Period {
             .collect()
     }
 
+    /// A period whose times are given as text, each a time or a date.
+    pub fn parse(last: Option<Span>, from: Option<&str>, to: Option<&str>) -> Result<Self, String> {
+        let time = |text: Option<&str>| text.map(str::parse).transpose();
+        Ok(Self { last, from: time(from)?, to: time(to)? })
+    }
+
     /// Returns the period's start and end.
     pub fn resolve(self, default_span: Span, now: Time) -> Result<(Time, Time), &'static str> {
         let end = self.to.map_or(now, |to| to.min(now));

@@ -17,6 +17,7 @@ use unstrand_model::message::{Command, Inputs, Sample};
 use unstrand_model::signal::SignalId;
 use unstrand_model::site::{Site, SiteFile};
 use unstrand_model::time::{Span, Time};
+use unstrand_model::units::JOULES_PER_KWH;
 use unstrand_model::wiring::{Route, Wiring};
 use unstrand_model::yaml::Document;
 use unstrand_sim::trial::START;
@@ -141,7 +142,7 @@ impl Controlled {
 }
 
 pub fn kwh(steps: &[Step]) -> f64 {
-    steps.iter().map(|step| step.cooling_power * INTERVAL.as_seconds() / 3.6e6).sum()
+    steps.iter().map(|step| step.cooling_power * INTERVAL.as_seconds() / JOULES_PER_KWH).sum()
 }
 
 struct Controller {

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use unstrand_model::ledger::{INTERVAL, LedgerEntry, TenantUse};
 use unstrand_model::site::Site;
 use unstrand_model::time::Time;
+use unstrand_model::units::JOULES_PER_KWH;
 
 use crate::state::estimates::{Changes, CoolingModel};
 
-const JOULES_PER_KWH: f64 = 3.6e6;
 /// How far the estimates that no meter checks may be off, as a share of themselves.
 const CAP_ERROR: f64 = 0.4;
 const LEAKAGE_ERROR: f64 = 0.6;
@@ -209,7 +209,8 @@ fn cooling_lines(site: &Site, before: &[LedgerEntry], within: &[LedgerEntry]) ->
         }
     }
     [Changes::Supplies, Changes::Flows, Changes::All].map(|changes| {
-        let (saving, range) = (model.total(changes), model.total(changes).range());
+        let saving = model.total(changes);
+        let range = saving.range();
         let error = (range.high - saving.mean) / JOULES_PER_KWH;
         let error = if error > 0.0 { error.hypot(COOLING_ERROR * changed_kwh) } else { 0.0 };
         Line {

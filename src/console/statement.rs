@@ -12,12 +12,8 @@ use crate::show::numbers::about;
 use crate::show::statement::{METHOD, NO_TENANT, cells, effect_name, notes, titles};
 
 pub fn statement_period(choice: &Choice, now: Time) -> Result<(Time, Time), String> {
-    let time = |key| choice.get(key).map(str::parse).transpose();
-    let period = Period {
-        last: choice.get("last").map(str::parse).transpose()?,
-        from: time("from")?,
-        to: time("to")?,
-    };
+    let last = choice.get("last").map(str::parse).transpose()?;
+    let period = Period::parse(last, choice.get("from"), choice.get("to"))?;
     Ok(period.resolve(DEFAULT_STATEMENT, now)?)
 }
 
@@ -28,6 +24,7 @@ pub fn draw(page: &Page) -> Drawn {
     let actions = statement.actions.iter().map(|each| (effect_name(each.kind), &each.line));
     let (tenants, pager) = page.paged(&statement.tenants);
     let tenants = tenants.iter().map(|each| (each.tenant.as_deref().unwrap_or(NO_TENANT), &each.line));
+    let notes = notes(statement);
     let body = html! {
         .heading {
             h1 { "Statement" }
@@ -50,8 +47,8 @@ pub fn draw(page: &Page) -> Drawn {
                 @if let Some(money) = total.money { (total_tile("Worth", money, statement.currency.as_deref().unwrap_or_default())) }
             }
         }
-        @if !notes(statement).is_empty() {
-            section.panel { @for note in notes(statement) { p { (note.replace('`', "")) } } }
+        @if !notes.is_empty() {
+            section.panel { @for note in &notes { p { (note.replace('`', "")) } } }
         }
         @if let Some(total) = &statement.total {
             (panel("By kind of action", lines(statement, "Action", actions.chain([("Total", total)]))))

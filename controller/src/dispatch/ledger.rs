@@ -7,13 +7,13 @@ use unstrand_model::ledger::{CoolingSettings, LedgerEntry, TenantUse, interval_e
 use unstrand_model::signal::Signal;
 use unstrand_model::site::ActionKind::{self, Flow, PowerCap, SupplyTemp};
 use unstrand_model::time::Time;
+use unstrand_model::units::JOULES_PER_KWH;
 
 use super::points::Points;
 use crate::state::estimates::SpeedCurve;
 use crate::state::{IDLE_UTIL, SAMPLE_EVERY, State};
 
 const SECONDS_PER_HOUR: f64 = 3600.0;
-const JOULES_PER_KWH: f64 = 3.6e6;
 /// A server this busy has work waiting, so it would serve more if it were faster.
 const SATURATED: f64 = 0.985;
 /// A job that no cap holds back draws about this share of its bursts, on average.

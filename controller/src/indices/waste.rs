@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 use unstrand_model::site::Prices;
+use unstrand_model::units::JOULES_PER_KWH;
 
 use super::jobs::{Account, JobAccounts};
 use super::ratio;
 use crate::state::MIN_COVERAGE;
-
-const JOULES_PER_KWH: f64 = 3.6e6;
 
 /// In each list, those that wasted the most GPU-hours come first.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]

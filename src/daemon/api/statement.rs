@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use unstrand_controller::statement::Statement;
-use unstrand_model::time::{Span, Time};
+use unstrand_model::time::Span;
 
 use super::query::Query;
 use super::{Shared, bad_request, or_failure};
@@ -42,11 +42,9 @@ async fn answer(
     StatementPeriod { last, from, to }: StatementPeriod,
     write: impl FnOnce(Arc<Statement>) -> anyhow::Result<Response>,
 ) -> Response {
-    let period = || -> Result<_, String> {
-        let [from, to] = [from, to].map(|text| text.as_deref().map(str::parse::<Time>).transpose());
-        Ok(Period { last, from: from?, to: to? }.resolve(DEFAULT_STATEMENT, shared.snapshot().time)?)
-    };
-    match period() {
+    let period = Period::parse(last, from.as_deref(), to.as_deref())
+        .and_then(|period| Ok(period.resolve(DEFAULT_STATEMENT, shared.snapshot().time)?));
+    match period {
         Ok(period) => or_failure(shared.reviewer.statement(period).await.and_then(write)),
         Err(why) => bad_request(unstrand_model::problem::printable(&why)),
     }

@@ -12,6 +12,8 @@ pub use self::measure::{
 pub use self::rating::{Fraction, Rating};
 pub use self::spelling::{Quantity, Unit};
 
+pub const JOULES_PER_KWH: f64 = 3.6e6;
+
 const GIB: f64 = 1024.0 * 1024.0 * 1024.0;
 
 /// What a number measures. Each has one unit inside the program.
@@ -68,7 +70,7 @@ impl Dimension {
         match self {
             Self::Power if value.abs() >= 1e6 => format!("{:.2} MW", value / 1e6),
             Self::Power if value.abs() >= 1e3 => format!("{:.1} kW", value / 1e3),
-            Self::Energy => format!("{:.1} kWh", value / 3.6e6),
+            Self::Energy => format!("{:.1} kWh", value / JOULES_PER_KWH),
             Self::Fraction => format!("{:.0}%", value * 100.0),
             Self::Bytes => format!("{:.1} GiB", value / GIB),
             Self::Duration if value.abs() < 1e-3 => format!("{:.0} µs", value * 1e6),
