@@ -63,22 +63,22 @@ impl Tuner {
         };
         let warmest: Warmest = input.site().loop_ids().filter_map(bound).collect();
         let model = input.cooling_model().filter(|_| !warmest.is_empty());
-        let occasion = model.map(|model| (model.learnt_until(), warmest.keys().copied().collect()));
-        if self.chosen_for != occasion {
-            self.chosen_for = occasion;
+        let inputs = model.map(|model| (model.learnt_until(), warmest.keys().copied().collect()));
+        if self.chosen_for != inputs {
+            self.chosen_for = inputs;
             self.goals =
                 model.map(|model| Search { input, model, warmest: &warmest }.goals()).unwrap_or_default();
         }
         for (&id, &warmest) in &warmest {
             let Some(step) = plan.get_mut(SupplyTemp, id) else { continue };
             let goal = self.goals.get(&id);
-            // A child gets colder only behind its parent, which it would otherwise force to follow at once.
+            // A child gets colder only after its parent has. Otherwise it would force the parent to follow at once.
             let cooling = &input.site()[id];
             let parents = cooling.parent.and_then(|parent| input.present(SupplyTemp, parent.into()));
-            let served = parents
+            let coldest_for_parent = parents
                 .zip(step.from)
                 .map_or(f64::MIN, |(parents, from)| from.min(parents + cooling.approach.0));
-            let celsius = goal.map(|goal| goal.celsius.min(warmest).max(served)).or(step.from);
+            let celsius = goal.map(|goal| goal.celsius.min(warmest).max(coldest_for_parent)).or(step.from);
             (step.to, step.asked, step.is_optional) = (celsius, celsius.unwrap_or(warmest), true);
             let saving = goal.and_then(|goal| goal.saving);
             step.proposal = Rc::new(Proposal {
@@ -134,8 +134,9 @@ impl Search<'_> {
         let mut candidates = vec![model.latest().clone()];
         for &index in group {
             let supplies = self.supplies_to_compare(index);
-            let vary =
-                |base: &Conditions| Vec::from_iter(supplies.iter().map(|&supply| with(base, index, supply)));
+            let vary = |base: &Conditions| {
+                Vec::from_iter(supplies.iter().map(|&supply| with_supply(base, index, supply)))
+            };
             candidates = candidates.iter().flat_map(vary).collect();
         }
         let leakages = Vec::from_iter(group.iter().map(|&index| self.leakage_below(loops[index].id)));
@@ -144,18 +145,18 @@ impl Search<'_> {
                 let supply = conditions.supplies[index].unwrap_or(0.0);
                 below
                     .iter()
-                    .map(move |each| each.watts_per_kelvin * each.coldest.max(supply + each.approaches))
+                    .map(move |each| each.watts_per_kelvin * each.coldest.max(supply + each.total_approach))
             });
             each.sum::<f64>()
         };
-        let (usual, leaks_now) = (model.usual_power(), leakage(model.latest()));
-        let trust = (model.experience().as_seconds() / FULL_OPTIMISM_AFTER.as_seconds()).min(1.0);
-        let optimism = trust * OPTIMISM;
+        let (usual, present_leakage) = (model.usual_power(), leakage(model.latest()));
+        let ramp = (model.experience().as_seconds() / FULL_OPTIMISM_AFTER.as_seconds()).min(1.0);
+        let optimism = ramp * OPTIMISM;
         let judged = candidates.into_iter().map(|conditions| {
             let saving = savings(&conditions);
-            let gain = saving.mean + leaks_now - leakage(&conditions);
-            let hope = (optimism * saving.deviation - NEGLIGIBLE_UNCERTAINTY * usual).max(0.0);
-            (gain + hope, gain > 2.0 * saving.deviation, conditions)
+            let gain = saving.mean + present_leakage - leakage(&conditions);
+            let exploration_bonus = (optimism * saving.deviation - NEGLIGIBLE_UNCERTAINTY * usual).max(0.0);
+            (gain + exploration_bonus, gain > 2.0 * saving.deviation, conditions)
         });
         let best = judged.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|best| best.0 > NEGLIGIBLE_GAIN * usual);
 
@@ -175,14 +176,14 @@ impl Search<'_> {
             let is_flat_out = supply <= model.coldest(index);
             let setpoint = if is_flat_out { present.min((supply - BELOW_REACH).floor()) } else { supply };
             setpoints.push((id, setpoint.clamp(loops[index].min, loops[index].max)));
-            reached = with(&reached, index, if supply == start { latest } else { supply });
+            reached = with_supply(&reached, index, if supply == start { latest } else { supply });
         }
         let cause = if best.is_none_or(|best| best.1) { Cause::Measured } else { Cause::Trial };
         let mut saving = Some(savings(&reached));
         for (id, celsius) in setpoints {
             let moves = self.input.present(SupplyTemp, id.into()) != Some(celsius);
             goals.insert(id, Goal { celsius, saving: saving.take_if(|_| moves), cause });
-            self.lead_children(id, celsius, goals);
+            self.set_childrens_goals(id, celsius, goals);
         }
     }
 
@@ -217,14 +218,14 @@ impl Search<'_> {
     fn leakage_below(&self, id: LoopId) -> Vec<Leakage> {
         let own = Leakage {
             watts_per_kelvin: self.input.leakage_per_kelvin(id),
-            approaches: 0.0,
+            total_approach: 0.0,
             coldest: self.coldest(id),
         };
         let below = self.tuned_children(id).flat_map(|child| {
             let approach = self.input.site()[child].approach.0;
             self.leakage_below(child)
                 .into_iter()
-                .map(move |each| Leakage { approaches: each.approaches + approach, ..each })
+                .map(move |each| Leakage { total_approach: each.total_approach + approach, ..each })
         });
         below.chain([own]).collect()
     }
@@ -233,8 +234,9 @@ impl Search<'_> {
         self.input.site()[id].children.iter().copied().filter(|child| self.warmest.contains_key(child))
     }
 
-    /// A child is as cold as its parent allows, which its GPUs gain from, unless the meter shows that this costs more.
-    fn lead_children(&self, parent: LoopId, parents_goal: f64, goals: &mut BTreeMap<LoopId, Goal>) {
+    /// Each child goes as cold as its parent allows, since colder GPUs leak less, unless the meter shows that a warmer one
+    /// saves more.
+    fn set_childrens_goals(&self, parent: LoopId, parents_goal: f64, goals: &mut BTreeMap<LoopId, Goal>) {
         for child in self.tuned_children(parent) {
             let needed = (parents_goal + self.input.site()[child].approach.0).max(self.coldest(child));
             let present = self.input.present(SupplyTemp, Entity::from(child)).unwrap_or(needed);
@@ -244,7 +246,7 @@ impl Search<'_> {
                 step > 0.0 || self.leakage_below(child).iter().any(|each| each.watts_per_kelvin > 0.0);
             let celsius = needed.max(if has_gain { present + step } else { present });
             goals.insert(child, Goal { celsius, saving: None, cause: Cause::Parent });
-            self.lead_children(child, celsius, goals);
+            self.set_childrens_goals(child, celsius, goals);
         }
     }
 
@@ -262,11 +264,11 @@ impl Search<'_> {
 struct Leakage {
     watts_per_kelvin: f64,
     /// How much warmer the loop is than the one whose supply is being chosen.
-    approaches: f64,
+    total_approach: f64,
     coldest: f64,
 }
 
-fn with(conditions: &Conditions, index: usize, supply: f64) -> Conditions {
+fn with_supply(conditions: &Conditions, index: usize, supply: f64) -> Conditions {
     let mut changed = conditions.clone();
     changed.supplies[index] = Some(supply);
     changed

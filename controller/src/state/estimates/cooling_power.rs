@@ -19,8 +19,8 @@ const RESIDUAL_MEMORY: Span = Span::minutes(2 * 60);
 /// The noise of an interval's mean, as a share of the usual power, that is assumed at first and at the least: in a steady
 /// plant, for a change of the whole load, and for a change of a supply by a kelvin.
 const NOISES: [(f64, f64); 3] = [(0.01, 0.002), (0.15, 0.02), (0.004, 0.001)];
-/// How much of the plant's unrest after a change is left an interval later.
-const UNREST_LEFT: f64 = 0.3;
+/// The share of the transient after a change that is left an interval later.
+const TRANSIENT_DECAY: f64 = 0.3;
 /// The weight of each interval in the estimate of how far a supply is off its setpoint.
 const OFFSET_LEARNING_RATE: f64 = 0.03;
 
@@ -175,8 +175,9 @@ impl CoolingModel {
             now.supplies.iter().zip(&before.supplies).filter_map(|(now, before)| Some((*now)? - (*before)?));
         let [steady, after_load, after_supply] = &mut self.noises;
         steady.1 = 1.0;
-        after_load.1 = UNREST_LEFT * after_load.1 + (now.load - before.load).powi(2);
-        after_supply.1 = UNREST_LEFT * after_supply.1 + supplies.map(|kelvin| kelvin * kelvin).sum::<f64>();
+        after_load.1 = TRANSIENT_DECAY * after_load.1 + (now.load - before.load).powi(2);
+        after_supply.1 =
+            TRANSIENT_DECAY * after_supply.1 + supplies.map(|kelvin| kelvin * kelvin).sum::<f64>();
 
         let mut terms = terms(&self.loops, &now, &before);
         if end - self.last_drift >= DAY {
@@ -220,7 +221,7 @@ impl CoolingModel {
         terms
     }
 
-    /// The terms and the assumed power that the latest conditions have more of than these.
+    /// The latest conditions' terms and assumed power, minus those of `conditions`.
     fn saved_terms(&self, conditions: &Conditions, latest_terms: &[f64]) -> (Vec<f64>, f64) {
         let mut terms = self.settled_terms(conditions);
         terms.iter_mut().zip(latest_terms).for_each(|(term, latest)| *term = latest - *term);
@@ -250,7 +251,7 @@ impl CoolingModel {
         }
     }
 
-    /// The conditions that the latest interval would have had without some of the changes that `undo` takes back.
+    /// The latest interval's conditions with our `changes` undone. `undo` is what to add to the settings for that.
     pub fn undone(&self, undo: &CoolingSettings, changes: Changes) -> Conditions {
         let mut conditions = self.latest().clone();
         if changes != Changes::Supplies {
