@@ -5,7 +5,7 @@ use unstrand_model::time::{Span, Time};
 
 pub const DEFAULT_HISTORY: Span = Span::minutes(60);
 pub const DEFAULT_BACKTEST: Span = Span::minutes(6 * 60);
-pub const DEFAULT_STATEMENT: Span = Span::minutes(30 * 24 * 60);
+pub const DEFAULT_STATEMENT: Span = Span::days(30);
 
 #[derive(Args, Clone, Copy)]
 pub struct Period {

@@ -11,7 +11,7 @@ use unstrand_sim::trial::{START, Trial};
 
 use crate::{Claims, mean, recorded};
 
-const DURATION: Span = Span::minutes(2 * 24 * 60);
+const DURATION: Span = Span::days(2);
 /// The percentage over `best_fixed` that still counts as matching it.
 const MATCHES_WITHIN: f64 = 0.2;
 

@@ -23,8 +23,8 @@ use crate::recorder::Recorder;
 use crate::{MIN_GPUS, figure, measured, site};
 
 const HOUR: Span = Span::minutes(60);
-const DAY: Span = Span::minutes(24 * 60);
-const WEEK: Span = Span::minutes(7 * 24 * 60);
+const DAY: Span = Span::days(1);
+const WEEK: Span = Span::days(7);
 /// How often the hall is read before the period that is compared. A week of readings every 5 s would take an hour
 /// to write, and a chart of a week reads only the thinned steps of that time, which are as many either way.
 const SPARSE: Span = Span::minutes(5);

@@ -16,7 +16,7 @@ use crate::process::megabytes;
 use crate::{MIN_GPUS, figure, site};
 
 const DAYS: i64 = 30;
-const DAY: Span = Span::minutes(24 * 60);
+const DAY: Span = Span::days(1);
 /// The most samples that may wait for the store, about ten ticks' worth. Otherwise the manual clock could
 /// outrun the disk, and the daemon would drop history.
 const MAX_WAITING: i64 = 100_000;

@@ -18,7 +18,7 @@ use crate::failure::Failure;
 const TOKEN_VARIABLE: &str = "UNSTRAND_TOKEN";
 const REQUEST_TIMEOUT: Span = Span::seconds(60);
 /// The timeout for routes that read through stored history.
-const HISTORY_TIMEOUT: Span = Span::minutes(24 * 60);
+const HISTORY_TIMEOUT: Span = Span::days(1);
 const MAX_ANSWER_BYTES: u64 = 1 << 30;
 
 pub fn read<T: DeserializeOwned>(document: &Value) -> anyhow::Result<T> {

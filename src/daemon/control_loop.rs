@@ -118,7 +118,7 @@ impl ControlLoop {
         let now = clock.now();
         let fill = engine.restore_state(|state| history.catch_up(state, fill, now))?;
         // During a reload, the loop before this one has gone on writing.
-        let ledger = store.ledger(now - Span::minutes(24 * 60), now)?;
+        let ledger = store.ledger(now - Span::days(1), now)?;
         engine.restore_state(|state| state.recall_cooling(&ledger));
         for (name, (value, time)) in store.last_readings()? {
             engine.restore_state(|state| {

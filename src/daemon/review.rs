@@ -25,7 +25,7 @@ use crate::report::{Origin, Page, Writes};
 use crate::setup::Setup;
 use crate::snapshot::Snapshot;
 
-pub(super) const DEFAULT_PERIOD: Span = Span::minutes(24 * 60);
+pub(super) const DEFAULT_PERIOD: Span = Span::days(1);
 
 #[derive(Clone)]
 pub(super) struct Reviewer {

@@ -132,7 +132,7 @@ impl File {
         Ok(Export::Server(Config {
             url: web::below(&parse_url(&self.url, &access, at)?, "/api/v1/query_range"),
             web: Web::new(access, self.timeout.unwrap_or(Span::minutes(2)), MAX_ANSWER_BYTES),
-            last: self.last.unwrap_or(Span::minutes(7 * 24 * 60)),
+            last: self.last.unwrap_or(Span::days(7)),
             step: self.step.unwrap_or(Span::minutes(1)),
             node_labels,
             points: if has_only_gpus {

@@ -22,7 +22,7 @@ const MAX_NAMES: usize = 2_000_000;
 const MAX_JOB_BYTES: usize = 4 * 1024 * 1024;
 const MAX_NAME_LENGTH: usize = 200;
 const MAX_GPUS: u32 = 10_000_000;
-const MAX_PHASE_DURATION: Span = Span::minutes(366 * 24 * 60);
+const MAX_PHASE_DURATION: Span = Span::days(366);
 const CLOCK_SKEW: Span = Span::minutes(1);
 /// Our own state names. Slurm's state names are accepted too.
 const OWN_STATES: [(&str, JobState); 3] =

@@ -14,7 +14,7 @@ use crate::web::{Url, below};
 const ALERTS_PATH: &str = "/api/v2/alerts";
 const ALERTS_PER_REQUEST: usize = 1000;
 /// Alertmanager announces an alert as resolved once its end passes. If that were soon, our own death would look like recovery.
-const OPEN_FOR: Span = Span::minutes(365 * 24 * 60);
+const OPEN_FOR: Span = Span::days(365);
 
 type Labels = BTreeMap<String, String>;
 

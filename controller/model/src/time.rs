@@ -83,10 +83,14 @@ pub struct Span(pub i64);
 
 impl Span {
     pub const ZERO: Self = Self(0);
-    const MAX: Self = Self::minutes(3660 * 24 * 60);
+    const MAX: Self = Self::days(3660);
 
     pub const fn seconds(count: i64) -> Self {
         Self(count * 1000)
+    }
+
+    pub const fn days(count: i64) -> Self {
+        Self::minutes(count * 24 * 60)
     }
 
     pub const fn minutes(count: i64) -> Self {

@@ -266,9 +266,7 @@ impl<'a> Alerts<'a> {
                 && !matches!(state.reading(sensor), Reading::Faulty { fault: Fault::Unsupported, .. })
         };
         let has_tuned_loop = site.loop_ids().any(|id| state.is_tuned(id));
-        let cooling_meters =
-            state.meter_points().into_iter().chain([Signal::WetBulb]).filter(|_| has_tuned_loop);
-        let meters = meters.chain(cooling_meters.map(|signal| signal.of(Entity::Site)));
+        let meters = meters.chain(state.cooling_model_points().into_iter().filter(|_| has_tuned_loop));
         for sensor in meters.chain(loops).chain(detectors).filter(|_| are_sources_due).filter(is_lost) {
             let message = format!(
                 "its `{}` point has no good reading, so nothing that rests on it is loosened; check its source",

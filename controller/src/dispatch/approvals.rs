@@ -14,7 +14,7 @@ use super::orders::{OrderContext, Reply};
 use super::writes::Approval;
 use crate::planner::split_id;
 
-pub(super) const DEFAULT_REJECTION: Span = Span::minutes(24 * 60);
+pub(super) const DEFAULT_REJECTION: Span = Span::days(1);
 
 pub(super) fn approve(cx: OrderContext, current: &[Recommendation], ids: &[String]) -> Reply {
     let OrderContext { by, why, now, site, orders, writes, placement, .. } = cx;

@@ -10,12 +10,10 @@ use unstrand_model::time::Time;
 use unstrand_model::units::JOULES_PER_KWH;
 
 use super::points::Points;
-use crate::state::estimates::SpeedCurve;
+use crate::state::estimates::{SATURATED_UTIL, SpeedCurve};
 use crate::state::{IDLE_UTIL, SAMPLE_EVERY, State};
 
 const SECONDS_PER_HOUR: f64 = 3600.0;
-/// A server this busy has work waiting, so it would serve more if it were faster.
-const SATURATED: f64 = 0.985;
 /// A job that no cap holds back draws about this share of its bursts, on average.
 const MEAN_OVER_BURSTS: f64 = 0.85;
 
@@ -132,7 +130,7 @@ fn cap_effect(state: &State, gpu: GpuId, former: f64, draw: f64, is_training: bo
     }
     let curve = state.gpu_response(gpu).curve().unwrap_or(SpeedCurve::DEFAULT);
     let [speed, former_speed] = [used, former].map(|watts| curve.speed((watts / highest).min(1.0)).max(0.0));
-    let (work, wants_more) = (util * speed, is_training || util >= SATURATED);
+    let (work, wants_more) = (util * speed, is_training || util >= SATURATED_UTIL);
     let former_work = if wants_more { util * former_speed } else { work.min(former_speed) };
     // Work that is done faster keeps the GPU busy for less of the time.
     let former_draw = draw * former / used * former_work / (util * former_speed).max(f64::MIN_POSITIVE);

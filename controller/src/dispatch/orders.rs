@@ -17,7 +17,7 @@ use super::remembered_values;
 use super::writes::Writes;
 use crate::state::State;
 
-const MAX_HOLD: Span = Span::minutes(90 * 24 * 60);
+const MAX_HOLD: Span = Span::days(90);
 const MAX_SCHEDULED_HOLDS: usize = 1000;
 /// A second `resume` of one entity within this time is taken for a repeat of the first, and clears nothing.
 const REPEAT_TIME: Span = Span::minutes(1);

@@ -14,7 +14,7 @@ use unstrand_model::wiring::Route;
 use super::actuator::Actuator;
 use crate::state::State;
 
-const DAY: Span = Span::minutes(24 * 60);
+const DAY: Span = Span::days(1);
 const RELINQUISH_TIMEOUT: Span = Span::seconds(10);
 
 pub(super) struct Point {

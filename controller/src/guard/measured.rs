@@ -38,7 +38,7 @@ pub(super) fn hold_limits(input: &PlanningInput, plan: &mut Plan) {
             }
             _ => None,
         };
-        for id in std::iter::successors(cooling, |&id| site[id].parent) {
+        for id in site.loops_upstream(cooling) {
             take_back(SupplyTemp, id.into());
             take_back(Flow, id.into());
         }

@@ -1,7 +1,6 @@
 //! The reasons against a move that is made only to save energy. Such a move can wait, so anything amiss nearby stops it.
 
 use unstrand_model::entity::{Entity, LoopId};
-use unstrand_model::signal::Signal;
 
 use super::doubt::Doubts;
 use super::safe_hold_reason;
@@ -10,9 +9,7 @@ use crate::plan::{LimitReason, PlanningInput};
 /// The loops that a move on the target affects. Every loop depends on the condenser water, through its chiller.
 fn affected<'a>(input: &'a PlanningInput, target: Entity) -> impl Iterator<Item = Entity> + 'a {
     let site = input.site();
-    let is_below = move |&id: &LoopId| {
-        std::iter::successors(Some(id), |&id| site[id].parent).any(|above| target == above.into())
-    };
+    let is_below = move |&id: &LoopId| site.loops_upstream(id).any(|above| target == above.into());
     site.loop_ids().filter(move |id| site.is_condenser(target) || is_below(id)).map(Entity::from)
 }
 
@@ -23,8 +20,7 @@ pub(super) fn alarm(input: &PlanningInput, target: Entity) -> Option<LimitReason
 }
 
 pub(super) fn doubt(input: &PlanningInput, doubts: &mut Doubts, target: Entity) -> Option<LimitReason> {
-    let mut meters =
-        input.meter_points().into_iter().chain([Signal::WetBulb]).map(|each| each.of(Entity::Site));
+    let mut meters = input.cooling_model_points().into_iter();
     let silent = meters.find(|&meter| input.is_silent(meter)).map(LimitReason::Silent);
     // A loop that is never written to is no reason against writing to its parent.
     let own =

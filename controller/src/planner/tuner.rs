@@ -19,7 +19,7 @@ const TRIAL_STEP: f64 = 2.0;
 const OPTIMISM: f64 = 1.2;
 /// At first nearly everything is unknown, and trying all of it would cost more than it could find. So the optimism grows from
 /// nothing over this time.
-const FULL_OPTIMISM_AFTER: Span = Span::minutes(7 * 24 * 60);
+const FULL_OPTIMISM_AFTER: Span = Span::days(7);
 /// As shares of the plant's usual power: the uncertainty that is not worth a trial, and the gain that is not worth a move.
 const NEGLIGIBLE_UNCERTAINTY: f64 = 0.015;
 const NEGLIGIBLE_GAIN: f64 = 0.001;

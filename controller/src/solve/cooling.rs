@@ -3,7 +3,6 @@
 //! energy.
 
 use std::cmp::Reverse;
-use std::iter::successors;
 
 use unstrand_model::entity::LoopId;
 use unstrand_model::signal::Signal;
@@ -23,7 +22,7 @@ pub(super) fn fit_setpoints(input: &PlanningInput, caps: &Plan, plan: &mut Plan)
     let mut loops: Vec<_> =
         site.loop_ids().filter(|&id| plan.get(SupplyTemp, id).or(plan.get(Flow, id)).is_some()).collect();
     // Child loops are solved first, since a parent must be cold enough for their chosen setpoints.
-    loops.sort_by_key(|&id| Reverse(successors(Some(id), |&id| site[id].parent).count()));
+    loops.sort_by_key(|&id| Reverse(site.loops_upstream(id).count()));
     let mut arrivals = Arrivals::new();
     for id in loops.into_iter().filter(|&id| !site[id].is_condenser) {
         // A colder supply that is only optional may never come, so the limits are fitted without it.

@@ -2,7 +2,7 @@
 
 use unstrand_model::entity::{Entity, LoopId};
 use unstrand_model::ledger::{CoolingReadings, CoolingSettings, INTERVAL, LedgerEntry, interval_end};
-use unstrand_model::signal::Signal;
+use unstrand_model::signal::{Signal, SignalId};
 use unstrand_model::site::ActionKind::{self, Flow, SupplyTemp};
 use unstrand_model::site::{Medium, Site};
 use unstrand_model::time::{Span, Time};
@@ -79,7 +79,7 @@ impl State {
         let (now, sampled) = (self.now, self.cooling_meter.sampled);
         let has_meter = self.meter_points().iter().all(|&signal| self.is_mapped(signal.of(Entity::Site)));
         let is_tuned = |&id: &LoopId| {
-            let root = std::iter::successors(Some(id), |&id| self.site[id].parent).last();
+            let root = self.site.loops_upstream(id).last();
             has_meter
                 && self.is_mapped(Signal::SupplyTemp.of(id))
                 && actuation.setpoints.contains_key(&(SupplyTemp, id))
@@ -128,6 +128,12 @@ impl State {
     pub(crate) fn meter_points(&self) -> [Signal; 2] {
         let has_own_meter = self.is_mapped(Signal::CoolingPower.of(Entity::Site));
         [if has_own_meter { Signal::CoolingPower } else { Signal::Power }, Signal::ItPower]
+    }
+
+    /// The site's points that the cooling model learns from.
+    pub(crate) fn cooling_model_points(&self) -> [SignalId; 3] {
+        let [power, it_power] = self.meter_points();
+        [power, it_power, Signal::WetBulb].map(|signal| signal.of(Entity::Site))
     }
 
     /// The cooling power and the IT power. Neither is ever zero in a hall that runs.

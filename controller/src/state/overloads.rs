@@ -8,7 +8,7 @@ const SAME_OVERLOAD: Span = Span::seconds(3);
 /// The room that an overload calls for is kept this long, and twice as long each time that the overload returns.
 /// After that, it fades with the same time constant.
 const FIRST_KEPT_FOR: Span = Span::seconds(60);
-const MAX_KEPT_FOR: Span = Span::minutes(24 * 60);
+const MAX_KEPT_FOR: Span = Span::days(1);
 /// An overload has returned if it follows the last one within this time, or within [`RETURN_FACTOR`] times as long as
 /// the room was kept.
 const MIN_RETURN_TIME: Span = Span::minutes(5);

@@ -13,7 +13,7 @@ use crate::store::Store;
 /// The ledger's share of `max_size`. The clock never deletes from it.
 const LEDGER_SHARE: f64 = 1.0 / 32.0;
 const MIN_LEDGER_BYTES: u64 = 4 * 1024 * 1024;
-const DAY: Span = Span::minutes(24 * 60);
+const DAY: Span = Span::days(1);
 
 pub struct LedgerWriter {
     log: LogWriter,

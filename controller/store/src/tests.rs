@@ -77,7 +77,7 @@ fn history_is_bounded_by_age_and_by_size() {
 
 #[test]
 fn a_step_of_the_clock_deletes_nothing() {
-    let years = Span::minutes(5 * 365 * 24 * 60);
+    let years = Span::days(5 * 365);
     assert_eq!(
         kept("keep: 1h", (0..100).map(|tick| START + TICK * tick + years * i64::from(tick >= 50))),
         100

@@ -178,7 +178,7 @@ pub fn step(
     for id in site.loop_ids() {
         let pump = loops[id.index()].pump_power(loops[id.index()].flow);
         *(if site[id].medium == Medium::Air { &mut power.fans } else { &mut power.pumps }) += pump;
-        for carrier in std::iter::successors(Some(id), |&id: &LoopId| site[id].parent) {
+        for carrier in site.loops_upstream(id) {
             loops[carrier.index()].heat += rack_heat[id.index()] + pump;
         }
     }

@@ -1,7 +1,5 @@
 //! Finds the supply temperatures and flows that use the least energy for each unit of work, by a pattern search.
 
-use std::iter::successors;
-
 use unstrand_model::entity::LoopId;
 use unstrand_model::site::{ActionKind, Site};
 use unstrand_model::units::{Celsius, Kelvin};
@@ -140,9 +138,7 @@ impl CoolingSearch<'_> {
     ) -> Vec<LoopSettings> {
         let (site, mut settings) = (&self.hall.site, settings.to_vec());
         let follows = |&other: &LoopId| {
-            other == id
-                || (kelvin < 0.0
-                    && successors(Some(other), |&each| site[each].parent).any(|above| above == id))
+            other == id || (kelvin < 0.0 && site.loops_upstream(other).any(|above| above == id))
         };
         site.loop_ids()
             .filter(follows)

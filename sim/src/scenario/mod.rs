@@ -38,7 +38,7 @@ pub const BUILT_IN: [(&str, &str); 13] = [
 ];
 /// The `act` section used when the site has none.
 const ACT_ON_ALL: &str = "act: { power_cap: { mode: auto }, supply_temp: { mode: auto }, flow: { mode: auto }, placement: { mode: auto } }";
-pub const MAX_RUN_DURATION: Span = Span::minutes(90 * 24 * 60);
+pub const MAX_RUN_DURATION: Span = Span::days(90);
 
 #[derive(Clone, Debug)]
 pub struct Scenario {

@@ -15,7 +15,7 @@ use crate::files::warnings::{WarningKind, WarningTally};
 
 pub(super) const MAX_JOBS: usize = 10_000_000;
 /// Clock skew or a requeue can date a submission after the job's start, but not by more than this.
-const MAX_SKEW: Span = Span::minutes(24 * 60);
+const MAX_SKEW: Span = Span::days(1);
 /// Because of rounding, the phases may add up to this multiple of the run time.
 const PHASE_SLACK: f64 = 1.02;
 

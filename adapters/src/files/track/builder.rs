@@ -16,7 +16,7 @@ use crate::files::times::Stamp;
 const DEFAULT_INTERVAL: Span = Span::minutes(1);
 /// A file needs this many readings of a point to show its sampling interval.
 const MIN_READINGS_FOR_INTERVAL: usize = 4;
-const ONE_DAY: Span = Span::minutes(24 * 60);
+const ONE_DAY: Span = Span::days(1);
 
 #[derive(Default)]
 pub(in crate::files) struct TrackBuilder {

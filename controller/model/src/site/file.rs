@@ -233,7 +233,7 @@ pub struct Retention {
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { keep: Span::minutes(8 * 24 * 60), max_size: Bytes(4.0 * 1024.0 * 1024.0 * 1024.0) }
+        Self { keep: Span::days(8), max_size: Bytes(4.0 * 1024.0 * 1024.0 * 1024.0) }
     }
 }
 

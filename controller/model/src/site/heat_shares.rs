@@ -1,7 +1,6 @@
 //! Which cooling loops take a rack's heat.
 
 use std::collections::BTreeMap;
-use std::iter::successors;
 
 use super::Site;
 use crate::entity::{LoopId, RackId};
@@ -23,7 +22,7 @@ impl Site {
         let mut shares = BTreeMap::new();
         for (first, share) in [(cooling, if air.is_some() { to_liquid } else { 1.0 }), (air, 1.0 - to_liquid)]
         {
-            successors(first, |&id| self[id].parent).for_each(|id| *shares.entry(id).or_default() += share);
+            self.loops_upstream(first).for_each(|id| *shares.entry(id).or_default() += share);
         }
         shares.retain(|_, share| *share > 0.0);
         shares

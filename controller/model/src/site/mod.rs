@@ -374,6 +374,11 @@ impl Site {
         successors(Some(feed), |&feed| self[feed].parent)
     }
 
+    /// A cooling loop, its parent, and so on to the root.
+    pub fn loops_upstream(&self, first: impl Into<Option<LoopId>>) -> impl Iterator<Item = LoopId> {
+        successors(first.into(), |&id| self[id].parent)
+    }
+
     /// Whether `feed` is `top` or lies below it.
     pub fn is_under(&self, feed: FeedId, top: FeedId) -> bool {
         self.upstream(feed).any(|above| above == top)

@@ -1,7 +1,6 @@
 //! Summaries of the GPUs under each node, rack, feed, loop and job, and under the site.
 
 use std::array;
-use std::iter::successors;
 
 use unstrand_model::entity::{EntityKind, FeedId, GpuId, JobId};
 use unstrand_model::signal::Signal;
@@ -199,7 +198,7 @@ impl RollUps {
         let site = state.site.clone();
         let mut loops = vec![Group::EMPTY; site.cooling_loops.len()];
         for (rack, group) in site.racks.iter().zip(&self.racks) {
-            for id in successors(rack.gpu_loop(), |&id| site[id].parent) {
+            for id in site.loops_upstream(rack.gpu_loop()) {
                 loops[id.index()].merge(group);
             }
         }

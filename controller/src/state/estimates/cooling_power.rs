@@ -10,8 +10,8 @@ use super::regression::{Noise, Normal, Regression, add, dot};
 use super::tower_reach::TowerReach;
 
 /// What was learnt this long ago still has a third of its weight. A restart learns this much of the ledger again.
-pub const COOLING_MEMORY: Span = Span::minutes(120 * 24 * 60);
-const DAY: Span = Span::minutes(24 * 60);
+pub const COOLING_MEMORY: Span = Span::days(120);
+const DAY: Span = Span::days(1);
 /// What the terms do not explain lasts for about this long, so that many intervals in a row are less evidence than
 /// the same number far apart.
 const RESIDUAL_MEMORY: Span = Span::minutes(2 * 60);

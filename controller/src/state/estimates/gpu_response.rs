@@ -35,10 +35,10 @@ const WARM_SAMPLES: u8 = 60;
 const TRIAL_SHARE: f64 = 0.7;
 /// Above this utilisation, a throttle flag that is off means that the cap is high enough, and not that the job rests.
 const WORKING_UTIL: f64 = 0.7;
-/// An inference server is kept below this utilisation. At or above `SATURATED`, its true demand cannot be
-/// measured.
+/// An inference server is kept below this utilisation.
 const SERVING_UTIL: f64 = 0.94;
-const SATURATED: f64 = 0.985;
+/// An inference server this busy has work waiting, so its true demand cannot be measured.
+pub(crate) const SATURATED_UTIL: f64 = 0.985;
 /// The times, in seconds, over which a demand peak and the curve's prediction error decay.
 const DEMAND_MEMORY: f64 = 120.0;
 const ERROR_MEMORY: f64 = 240.0;
@@ -227,7 +227,7 @@ impl GpuResponseModel {
                 self.follow_saturation(held > 0.0, cap, IDLE_DRAW * highest);
             }
         } else if self.job.is_some() {
-            let served = if util < SATURATED { util * speed } else { speed / SERVING_UTIL };
+            let served = if util < SATURATED_UTIL { util * speed } else { speed / SERVING_UTIL };
             let fading = (seconds / DEMAND_MEMORY).min(1.0);
             self.demand = Some(demand.map_or(served, |peak| served.max(peak - fading * (peak - served))));
         }

@@ -18,7 +18,7 @@ mod tower_reach;
 pub use self::cooling_power::COOLING_MEMORY;
 pub(crate) use self::cooling_power::{Changes, CoolingModel, Saving};
 pub(crate) use self::cooling_terms::{Conditions, ModelledLoop, modelled_loops};
-pub(crate) use self::gpu_response::GpuResponseModel;
+pub(crate) use self::gpu_response::{GpuResponseModel, SATURATED_UTIL};
 pub(crate) use self::memory_peak::MemoryPeak;
 pub(crate) use self::pump_curve::PumpCurve;
 pub(crate) use self::rack_heat::RackHeat;
