@@ -117,9 +117,9 @@ impl ControlLoop {
     ) -> anyhow::Result<Self> {
         let now = clock.now();
         let fill = engine.restore_state(|state| history.catch_up(state, fill, now))?;
-        // During a reload, the loop before this one has gone on writing.
+        // During a reload, the previous control loop may have added entries since the warm-up read the ledger.
         let ledger = store.ledger(now - Span::days(1), now)?;
-        engine.restore_state(|state| state.recall_cooling(&ledger));
+        engine.restore_state(|state| state.restore_cooling_model(&ledger));
         for (name, (value, time)) in store.last_readings()? {
             engine.restore_state(|state| {
                 state.site().point(&name).map(|point| state.restore_reading(point, value, time))

@@ -67,7 +67,7 @@ impl Prepared {
             engine.restore_policies(last_good);
             let fill = engine.restore_state(|state| history.warm_up(state, now))?;
             let ledger = store.ledger_with_memory(now, now)?;
-            engine.restore_state(|state| state.recall_cooling(&ledger));
+            engine.restore_state(|state| state.restore_cooling_model(&ledger));
             let policy_watch = folder.map(|folder| PolicyWatch::start(folder, policies)).transpose()?;
             Ok(WarmEngine { engine, history, fill, site_text, points, policy_watch })
         };

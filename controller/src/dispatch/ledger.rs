@@ -20,7 +20,7 @@ const MEAN_OVER_BURSTS: f64 = 0.85;
 #[derive(Default)]
 pub(super) struct Ledger {
     sampled: Option<Time>,
-    /// Its `undo` is still a sum over the seconds.
+    /// The entry of the unfinished interval. Its `undo` is a sum over time, which `close` turns into a mean.
     open: Option<LedgerEntry>,
 }
 

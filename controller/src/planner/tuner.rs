@@ -26,7 +26,7 @@ const NEGLIGIBLE_GAIN: f64 = 0.001;
 /// The settings that are compared lie this far apart for a chiller, and twice as far for a tower.
 const GRID: f64 = 0.5;
 const MAX_CANDIDATES: f64 = 40.0;
-/// A tower that is to run flat out gets a setpoint this far below what it can reach.
+/// A tower whose fans are to run at full speed gets a setpoint this far below what it can reach.
 const BELOW_REACH: f64 = 2.0;
 
 #[derive(Default)]
@@ -173,8 +173,9 @@ impl Search<'_> {
             let start = present.max(model.coldest(index));
             let supply =
                 if is_proven { wanted } else { wanted.clamp(start - TRIAL_STEP, start + TRIAL_STEP) };
-            let is_flat_out = supply <= model.coldest(index);
-            let setpoint = if is_flat_out { present.min((supply - BELOW_REACH).floor()) } else { supply };
+            let is_at_full_speed = supply <= model.coldest(index);
+            let setpoint =
+                if is_at_full_speed { present.min((supply - BELOW_REACH).floor()) } else { supply };
             setpoints.push((id, setpoint.clamp(loops[index].min, loops[index].max)));
             reached = with_supply(&reached, index, if supply == start { latest } else { supply });
         }

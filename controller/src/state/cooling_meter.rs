@@ -68,7 +68,7 @@ impl CoolingMeter {
 
 impl State {
     /// Learns from the entries that an earlier run stored, oldest first.
-    pub fn recall_cooling(&mut self, entries: &[LedgerEntry]) {
+    pub fn restore_cooling_model(&mut self, entries: &[LedgerEntry]) {
         for (end, readings) in entries.iter().filter_map(|entry| Some((entry.end, entry.cooling.as_ref()?))) {
             self.cooling_meter.learn(&self.site, end, readings);
         }

@@ -128,7 +128,7 @@ act: {{ power_cap: {{ {consent} }} }}"
         self.bench.engine =
             Engine::new(self.bench.site.clone(), &[PolicyFile::new("test", &self.policy)], &points);
         self.bench.observe_after(SECOND);
-        self.bench.engine.restore_state(|state| state.recall_cooling(&self.ledger));
+        self.bench.engine.restore_state(|state| state.restore_cooling_model(&self.ledger));
         self.trip = OverloadTrip::new(self.bench.site.clone());
         self.bench.engine.start_dispatcher(&self.wiring, self.disk.clone(), self.trip.clone());
     }

@@ -4,7 +4,7 @@ use super::cooling_terms::{Conditions, tower_duty};
 use super::regression::Regression;
 
 /// A supply this far above a setpoint that has stood still, twice in a row, shows that the fans are at full speed.
-const SATURATED: f64 = 0.3;
+const SETPOINT_TOLERANCE: f64 = 0.3;
 /// The highest duty that is assumed at first. It errs high, so that colder water is tried.
 const FIRST_DUTY: f64 = -2.6;
 const DUTY_ERROR: f64 = 0.05;
@@ -29,20 +29,20 @@ impl TowerReach {
     pub fn follow(&mut self, now: &Conditions, supply: f64, setpoint: f64) -> f64 {
         let moved = self.setpoint.replace(setpoint).map_or(0.0, |before| (setpoint - before).abs());
         self.unsettled = 0.5 * self.unsettled + moved;
-        let is_above = supply > setpoint + SATURATED + 2.0 * self.unsettled;
-        let is_flat_out = std::mem::replace(&mut self.was_above, is_above) && is_above;
+        let is_above = supply > setpoint + SETPOINT_TOLERANCE + 2.0 * self.unsettled;
+        let is_at_full_speed = std::mem::replace(&mut self.was_above, is_above) && is_above;
         let (terms, duty) =
             ([0.6, 0.15 * (now.wet_bulb - 15.0) / 10.0, 0.2 * (now.load - 1.0)], tower_duty(supply, now));
         let highest = FIRST_DUTY + self.highest_duty.mean(&terms);
-        if is_flat_out || duty > highest {
+        if is_at_full_speed || duty > highest {
             self.highest_duty.observe(&terms, duty - FIRST_DUTY, DUTY_ERROR.powi(2));
         }
-        // A tower that holds its setpoint has something in hand, whatever has been learnt.
-        let least_in_hand = if supply <= setpoint + SATURATED { 1.0 } else { 0.0 };
+        // A tower that holds its setpoint can go at least a kelvin colder, whatever has been learnt.
+        let spare_kelvin = if supply <= setpoint + SETPOINT_TOLERANCE { 1.0 } else { 0.0 };
         let is_reachable = |&colder: &f64| {
-            !is_flat_out
+            !is_at_full_speed
                 && colder > now.wet_bulb
-                && (supply - colder <= least_in_hand || tower_duty(colder, now) <= highest)
+                && (supply - colder <= spare_kelvin || tower_duty(colder, now) <= highest)
         };
         (1..400)
             .map(|tenths| supply - 0.1 * f64::from(tenths))

@@ -73,7 +73,7 @@ impl Rerun {
         };
 
         let ledger = store.ledger_with_memory(now, now)?;
-        engine.restore_state(|state| state.recall_cooling(&ledger));
+        engine.restore_state(|state| state.restore_cooling_model(&ledger));
         let saved_results = replay_header
             .start
             .as_ref()
